@@ -1,0 +1,33 @@
+"""Source spans, errors as data, and their rendering. Internal: `playground` exports the errors."""
+
+from .errors import (
+    CompileError,
+    KernelError,
+    KernelFault,
+    LaunchError,
+    OwnershipError,
+    RaceError,
+    RaceWarning,
+    UnprovedError,
+    interruption,
+)
+from .spans import Label, Source, Span
+from .wording import count_of, did_you_mean, listing
+
+__all__ = [
+    "CompileError",
+    "KernelError",
+    "KernelFault",
+    "Label",
+    "LaunchError",
+    "OwnershipError",
+    "RaceError",
+    "RaceWarning",
+    "Source",
+    "Span",
+    "UnprovedError",
+    "count_of",
+    "did_you_mean",
+    "interruption",
+    "listing",
+]

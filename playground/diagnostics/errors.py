@@ -1,0 +1,76 @@
+"""The errors that users see."""
+
+from __future__ import annotations
+
+from .render import render
+from .spans import Label, Span
+
+
+class KernelError(Exception):
+    """The base of every error about a kernel. `str(error)` is the whole message."""
+
+    def __init__(self, message: str, *labels: Label | Span | None, hint: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.labels = tuple(Label(at) if isinstance(at, Span) else at for at in labels if at is not None)
+        self.hint = hint
+
+    @property
+    def line(self) -> int | None:
+        """The line at fault, counting a cell's magic as line 1; None where no line is."""
+        return self.labels[0].span.line if self.labels else None
+
+    def __str__(self) -> str:
+        return render(self.message, self.labels, self.hint)
+
+    def __repr__(self) -> str:
+        where = "" if self.line is None else f", line={self.line}"
+        return f"{type(self).__name__}({self.message!r}{where})"
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of a traceback, which would hold only our own frames."""
+        return _headed(type(self).__name__, str(self))
+
+
+class CompileError(KernelError):
+    """The source has a mistake of syntax, names or types, or goes beyond the language or a limit."""
+
+
+class OwnershipError(KernelError):
+    """Something is written by a party that does not own it."""
+
+
+class LaunchError(KernelError):
+    """The arguments, the geometry or the device do not fit the kernel."""
+
+
+class RaceError(KernelError):
+    """Two threads collide, or disagree about a barrier."""
+
+
+class UnprovedError(KernelError):
+    """The launch could be neither proved safe nor shown to race."""
+
+
+class KernelFault(KernelError):
+    """A running thread did something meaningless, such as reading past the end of an array."""
+
+
+class RaceWarning(UserWarning):
+    """The simulator saw a race between accesses that opted out of the proof."""
+
+    def __init__(self, error: RaceError) -> None:
+        super().__init__(str(error))
+        self.error = error
+
+
+def interruption(message: str, *labels: Label) -> KeyboardInterrupt:
+    """A plain KeyboardInterrupt, as every tool expects, that a notebook shows like one of our errors."""
+    text = render(message, labels, "Nothing is left running. The outputs are unspecified.")
+    interrupt = KeyboardInterrupt(text)
+    vars(interrupt)["_render_traceback_"] = lambda: _headed("KeyboardInterrupt", text)
+    return interrupt
+
+
+def _headed(kind: str, text: str) -> list[str]:
+    return f"\x1b[1;31m{kind}\x1b[0m: {text}".split("\n")
