@@ -1,0 +1,299 @@
+"""The typed builder: every front end and lowering pass makes arithmetic through it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import reduce
+from typing import Any, TypeVar
+
+import numpy as np
+
+from playground.diagnostics import CompileError, Span
+
+from . import numerics, ops
+from .elementwise import TABLE, meaning
+from .promotion import common_type, float_for, literal_dtype
+from .types import DType, Shape, Type, boolean, f32, f64, i32, i64, tf32, u32, u64
+from .values import FALSE, Message, Operand, Value, constant
+from .walk import result_of
+
+MOST_OPS = 100_000
+
+_Op = TypeVar("_Op", bound=ops.Op)
+_DIVISIONS = ("floor_div", "floor_mod", "trunc_div", "trunc_mod")
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+
+
+class Builder:
+    def __init__(self, span: Span, stage: ops.Stage, index_dtype: DType = i32, widen: bool = False) -> None:
+        self.span = span
+        self.stage = stage
+        self.index_dtype = index_dtype
+        # Whether narrow integers become i32 before arithmetic, as in C.
+        self.widen = widen
+        self.unsafe: Span | None = None
+        self.region: ops.Region = []
+        self.declared: list[Value] = []
+        self.makers: dict[Value, ops.Op] = {}
+        # For each loaded tile, a way to build the mask of its elements that are padding.
+        self.padding: dict[Value, Callable[[], Value]] = {}
+        self.rounded_to_tf32: set[Value] = set()
+        self._emitted = 0
+
+    def error(self, message: str, hint: str = "") -> CompileError:
+        return CompileError(message, self.span, hint=hint)
+
+    def emit(self, kind: type[_Op], *fields: Any, **named: Any) -> _Op:
+        op = kind(*fields, span=self.span, **named)
+        self._emitted += 1
+        if self._emitted > MOST_OPS:
+            raise self.error(
+                f"the kernel grows past {MOST_OPS:,} operations once its helpers are inlined",
+                "Call helpers from a loop over range(), which is not unrolled.",
+            )
+        self.region.append(op)
+        if (result := result_of(op)) is not None:
+            self.makers[result] = op
+        return op
+
+    def make(self, kind: type[ops.Op], result_type: Type, *fields: Any, **named: Any) -> Value:
+        """Emits an op whose first field is its result, and returns that."""
+        result = Value(result_type)
+        self.emit(kind, result, *fields, **named)
+        return result
+
+    @contextmanager
+    def inside(self, region: ops.Region) -> Iterator[ops.Region]:
+        outer, self.region = self.region, region
+        try:
+            yield region
+        finally:
+            self.region = outer
+
+    @contextmanager
+    def at(self, span: Span) -> Iterator[None]:
+        outer, self.span = self.span, span
+        try:
+            yield
+        finally:
+            self.span = outer
+
+    def special(self, name: str, dtype: DType | None = None) -> Value:
+        return self.make(ops.Special, Type(dtype or self.index_dtype), name)
+
+    def check(self, condition: Value, kind: ops.FaultKind, message: Message) -> None:
+        if not condition.constant:
+            self.emit(ops.Check, condition, kind, message)
+
+    # Conversions
+
+    def value(self, operand: Operand) -> Value:
+        return operand if isinstance(operand, Value) else self.cast(operand, literal_dtype(operand))
+
+    def cast(self, operand: Operand, dtype: DType) -> Value:
+        if dtype is tf32:
+            return self._round_to_tf32(self.cast(operand, f32))
+        if isinstance(operand, Value):
+            if operand.dtype is dtype and not (operand.type.weak or operand.type.witness):
+                return operand
+            return self.raw("cast", Type(dtype, operand.shape), operand)
+        if not isinstance(operand, float) and not i64.lowest <= operand <= u64.highest:
+            if not (dtype.is_float and f64.holds(operand)):
+                raise self.error("this integer does not fit in 64 bits", "Write it as a float.")
+            operand = float(operand)
+        exact = f64 if isinstance(operand, float) else literal_dtype(operand)
+        return self.cast(constant(operand, exact), dtype)
+
+    def _round_to_tf32(self, value: Value) -> Value:
+        """To nearest, ties away from zero, as the hardware's own conversion does."""
+        bits = self.apply("and", self.apply("add", self.bitcast(value, u32), 0x1000), 0xFFFFE000)
+        rounded = self.select(self.apply("isnan", value), math.nan, self.bitcast(bits, f32))
+        self.rounded_to_tf32.add(rounded)
+        return rounded
+
+    def coerce(self, operand: Operand, dtype: DType) -> Value:
+        """Like `cast`, but leaves a value of the right dtype as it is, marks and all."""
+        return operand if isinstance(operand, Value) and operand.dtype is dtype else self.cast(operand, dtype)
+
+    def bitcast(self, operand: Operand, dtype: DType) -> Value:
+        source = self.value(operand)
+        if source.dtype.bits != dtype.bits:
+            raise self.error(
+                f"bitcast needs types of one width, but {source.dtype} has {source.dtype.bits} bits "
+                f"and {dtype} has {dtype.bits}"
+            )
+        return self.raw("bitcast", Type(dtype, source.shape), source)
+
+    def truth(self, operand: Operand) -> Value:
+        return self.coerce(operand, boolean)
+
+    # Shapes
+
+    def broadcast(self, source: Value, shape: Shape) -> Value:
+        if source.shape == shape:
+            return source
+        if self.common_shape([source.shape, shape]) != shape:
+            raise self.error(f"a tile of shape {source.shape} does not broadcast to {shape}")
+        if source.constant is not None:
+            return constant(source.constant, source.dtype, shape)
+        if self.stage == "thread":
+            return self.make(ops.Pick, Type(source.dtype, shape), source, (0,) * shape[0])
+        if source.shape:
+            source = self.reshape(source, (1,) * (len(shape) - len(source.shape)) + source.shape)
+        return self.make(ops.Broadcast, Type(source.dtype, shape), source)
+
+    def reshape(self, source: Value, shape: Shape) -> Value:
+        if math.prod(shape) != math.prod(source.shape):
+            raise self.error(f"a tile of shape {source.shape} cannot be reshaped to {shape}")
+        if source.shape == shape:
+            return source
+        if source.constant is not None:
+            return constant(source.constant, source.dtype, shape)
+        return self.make(ops.Reshape, Type(source.dtype, shape), source)
+
+    def common_shape(self, shapes: Sequence[Shape]) -> Shape:
+        try:
+            return np.broadcast_shapes(*shapes)
+        except ValueError:
+            named = " and ".join(str(shape) for shape in shapes if shape)
+            raise self.error(
+                f"tiles of shapes {named} do not broadcast together",
+                "Counting from the last axis, lengths must be equal or 1. t[:, None] adds an axis.",
+            ) from None
+
+    def broadcast_together(self, values: Sequence[Value]) -> tuple[Shape, list[Value]]:
+        """Gives tiles their common shape. Scalars stay scalars."""
+        shapes = {value.shape for value in values} - {()}
+        if len(shapes) <= 1:
+            return next(iter(shapes), ()), list(values)
+        shape = self.common_shape([value.shape for value in values])
+        return shape, [self.broadcast(value, shape) if value.shape else value for value in values]
+
+    # Arithmetic
+
+    def raw(self, name: str, result_type: Type, *operands: Value) -> Value:
+        """An elementwise op on operands that already have the right types. Constants fold."""
+        if all(operand.constant is not None for operand in operands):
+            with np.errstate(all="ignore"):
+                arrays = [np.array([operand.constant], operand.dtype.numpy) for operand in operands]
+                folded = meaning(name, operands[-1].dtype, result_type.dtype)(*arrays)
+                number = (numerics.convert(folded, f64) if result_type.dtype.is_float else folded).item()
+            # A NaN's payload would not survive as a Python float.
+            if not (name == "bitcast" and math.isnan(number)):
+                return Value(result_type, constant=number)
+        return self.make(ops.Elementwise, result_type, name, operands)
+
+    def apply(self, name: str, *operands: Operand) -> Value:
+        """An elementwise op under the language's rules of promotion and broadcasting."""
+        entry = TABLE[name]
+        if self.widen and not entry.keeps_width:
+            operands = tuple(self._widened(operand) for operand in operands)
+        common = self._operand_type(name, operands)
+        if name in _COMPARISONS and common.dtype.kind == "unsigned" and any(map(_may_be_negative, operands)):
+            return self._compare_mixed_signs(name, *operands)
+        shape, typed = self.broadcast_together([self.coerce(operand, common.dtype) for operand in operands])
+        if name in _DIVISIONS and common.dtype.is_integer:
+            self._check_divisor(typed[1])
+        return self.raw(
+            name, Type(entry.result or common.dtype, shape, common.weak and not entry.result), *typed
+        )
+
+    def select(self, condition: Operand, then: Operand, otherwise: Operand) -> Value:
+        common = common_type([then, otherwise])
+        arms = [self.coerce(arm, common.dtype) for arm in (then, otherwise)]
+        shape, typed = self.broadcast_together([self.truth(condition), *arms])
+        return self.raw("select", replace(common, shape=shape, weak=common.weak and not shape), *typed)
+
+    def _widened(self, operand: Operand) -> Operand:
+        narrow = isinstance(operand, Value) and operand.dtype.is_integer and operand.dtype.bits < 32
+        return self.cast(operand, i32) if narrow else operand
+
+    def _operand_type(self, name: str, operands: Sequence[Operand]) -> Type:
+        domain, common = TABLE[name].domain, common_type(operands)
+        if any(isinstance(operand, Value) and operand.shape for operand in operands):
+            common = Type(common.dtype)
+        if domain == "float":
+            return replace(common, dtype=float_for(common.dtype))
+        if common.dtype.is_float and domain in ("integer", "bits"):
+            raise self.error(
+                f"this operation works on integers, but an operand is {common.dtype}",
+                "Convert it with i32(x), or take its bits with bitcast(x, u32).",
+            )
+        if common.dtype is boolean and domain in ("number", "integer"):
+            return Type(i32)
+        left = operands[0]
+        if name in ("shl", "shr") and isinstance(left, Value) and left.dtype.bits == common.dtype.bits:
+            # An unsigned count must not turn an arithmetic shift into a logical one.
+            return Type(left.dtype)
+        return common
+
+    def _compare_mixed_signs(self, name: str, left: Operand, right: Operand) -> Value:
+        """Compares by value: in C, -1 would be greater than every unsigned number."""
+        signed_is_left = _may_be_negative(left)
+        negative = self.apply("lt", left if signed_is_left else right, 0)
+        if_negative = name == "ne" or name in (("lt", "le") if signed_is_left else ("gt", "ge"))
+        dtype = common_type([left, right]).dtype
+        return self.select(
+            negative, if_negative, self.apply(name, self.cast(left, dtype), self.cast(right, dtype))
+        )
+
+    def _check_divisor(self, divisor: Value) -> None:
+        # Zeros that only pad a ragged edge are not the user's, and are clipped on the way out.
+        nonzero = self.either(self.apply("ne", divisor, 0), self._padded(divisor, {}))
+        self.check(nonzero, "division", ("integer division by zero",))
+
+    def _padded(self, tile: Value, known: dict[Value, Value]) -> Value:
+        """Where a tile was computed from the padding of a load."""
+        if tile in self.padding:
+            return self.padding[tile]()
+        if tile.shape and tile not in known:
+            match self.makers.get(tile):
+                case ops.Elementwise(operands=operands):
+                    known[tile] = reduce(self.either, [self._padded(operand, known) for operand in operands])
+                case (
+                    ops.Broadcast(source=source)
+                    | ops.Reshape(source=source)
+                    | ops.Permute(source=source) as op
+                ):
+                    if (mask := self._padded(source, known)).shape:
+                        known[tile] = Value(Type(boolean, tile.shape))
+                        self.region.append(replace(op, result=known[tile], source=mask))
+        return known.get(tile, FALSE)
+
+    # Index arithmetic of the compiler's own, which drops what does nothing
+
+    def index(self, operand: Operand) -> Value:
+        return self.coerce(operand, self.index_dtype)
+
+    def plus(self, a: Operand, b: Operand) -> Value:
+        a, b = self.index(a), self.index(b)
+        if a.constant == 0 and not a.shape:
+            return b
+        return a if b.constant == 0 and not b.shape else self.apply("add", a, b)
+
+    def times(self, a: Operand, b: Operand) -> Value:
+        a, b = self.index(a), self.index(b)
+        for factor, other in ((a, b), (b, a)):
+            if factor.constant in (0, 1) and not factor.shape:
+                return other if factor.constant else factor
+        return self.apply("mul", a, b)
+
+    def both(self, a: Value, b: Value) -> Value:
+        if a.constant is not None or b.constant is not None:
+            known, other = (a, b) if a.constant is not None else (b, a)
+            return other if known.constant else FALSE
+        return self.apply("and", a, b)
+
+    def either(self, a: Value, b: Value) -> Value:
+        if a.constant is False or b.constant is False:
+            return b if a.constant is False else a
+        return self.apply("or", a, b)
+
+
+def _may_be_negative(operand: Operand) -> bool:
+    if isinstance(operand, Value):
+        return operand.dtype.kind == "signed" and (operand.constant is None or operand.constant < 0)
+    return operand < 0

@@ -1,0 +1,162 @@
+"""What a running kernel reports. The simulator and the GPU both word it here, so they agree."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from playground.diagnostics import KernelFault, Label, count_of
+
+from . import ops
+from .program import Track
+from .types import Dim3, DType, Number, f64
+from .values import Field, Message, Value, View
+
+MOST_PRINTED_LINES = 1024
+
+# An index that is further than this below zero is more likely an overflow than a slip.
+_NEAR_ZERO = 1 << 20
+_NEGATIVE_HINT = "A computed negative index does not wrap round to the end, as it would in Python."
+_HINTS: dict[ops.FaultKind, str] = {
+    "index": "Guard the access with an `if`, or launch fewer threads.",
+    "tile": "Tile indices count tiles, not elements. Check the array's shape against the grid.",
+    "slice": "Computed bounds must not be negative, and a computed step must be positive.",
+    "division": "Test the divisor first, or divide floats.",
+    "step": "A range needs a step other than zero.",
+    "assert": "",
+    "lane": "Every thread that calls a warp operation must have its own lane's bit set in the mask.",
+}
+
+
+@dataclass(frozen=True)
+class Geometry:
+    grid: Dim3
+    block: Dim3
+    shared_bytes: int = 0
+
+    @property
+    def blocks(self) -> int:
+        return math.prod(self.grid)
+
+    @property
+    def block_threads(self) -> int:
+        return math.prod(self.block)
+
+    def name_block(self, block: int) -> str:
+        return f"block {_spelled(block, self.grid)}"
+
+    def name_thread(self, thread: int, track: Track = "simt") -> str:
+        """Words for a thread's flat id in the whole launch. Tile kernels speak only of blocks."""
+        block, local = divmod(thread, self.block_threads)
+        if track == "tile":
+            return self.name_block(block)
+        return f"thread {_spelled(local, self.block)} of {self.name_block(block)}"
+
+
+def coordinates(flat: int, extents: Dim3) -> Dim3:
+    return flat % extents[0], flat // extents[0] % extents[1], flat // (extents[0] * extents[1])
+
+
+def _spelled(flat: int, extents: Dim3) -> str:
+    x, y, z = coordinates(flat, extents)
+    return str((x, y, z) if extents[2] > 1 else (x, y) if extents[1] > 1 else x)
+
+
+def separated(parts: Sequence[str | Field], separator: str = ", ") -> Message:
+    return tuple(item for part in parts for item in (separator, part))[1:]
+
+
+def shape_message(shape: Sequence[Value]) -> Message:
+    return ("(", *separated([Field(extent) for extent in shape]), ",)" if len(shape) == 1 else ")")
+
+
+def index_message(view: View, indices: Sequence[str | Field]) -> Message:
+    name = view.name
+    return (
+        f"{name}[",
+        *separated(indices),
+        f"] is out of range: {name} has shape ",
+        *shape_message(view.shape),
+    )
+
+
+def fault_message(op: ops.Check | ops.MemoryOp) -> Message:
+    if isinstance(op, ops.Check):
+        return op.message
+    return index_message(op.access.view, [Field(index) for index in op.access.indices])
+
+
+def fields_of(message: Message) -> list[Value]:
+    return [part.value for part in message if isinstance(part, Field)]
+
+
+def format_number(number: Number, dtype: DType, spec: str) -> str:
+    if spec.startswith("%"):
+        return spec % number
+    if spec or not dtype.is_float or dtype is f64:
+        return format(number, spec)
+    # The shortest digits that name this float among its own dtype's, as NumPy prints it.
+    return str(np.float32(number) if dtype.name == "bf16" else dtype.numpy.type(number))
+
+
+def format_message(message: Message, lookup: Callable[[Value], Number]) -> str:
+    return "".join(
+        part if isinstance(part, str) else format_number(lookup(part.value), part.value.dtype, part.spec)
+        for part in message
+    )
+
+
+def _index_hint(op: ops.Check | ops.MemoryOp, lookup: Callable[[Value], Number]) -> str:
+    for value in fields_of(fault_message(op)):
+        number, dtype = lookup(value), value.dtype
+        if dtype.kind == "unsigned" and number > dtype.highest - _NEAR_ZERO:
+            return (
+                f"This is {number - dtype.highest - 1} wrapped round: a {dtype} cannot go below zero.\n"
+                "Compare before you subtract, or convert to a signed type first."
+            )
+        if dtype.bits == 32 and number < -_NEAR_ZERO:
+            return (
+                "This looks like a 32-bit integer that overflowed. Convert an "
+                "operand first, as in i64(row) * n."
+            )
+        if number < 0:
+            return (
+                f"{_NEGATIVE_HINT}\nGuard the access with an `if`, or look for an overflow on the way to it."
+            )
+    if isinstance(op, ops.Check) or op.access.view.space == "global":
+        return _HINTS["index"]
+    view = op.access.view
+    if view.buffers[0].shape is None:
+        return "The launch sets the size of dynamic shared memory, in bytes: k[grid, block, 0, shared_bytes]."
+    return f"Guard the access with an `if`, or declare a larger {view.space} array."
+
+
+def describe_fault(op: ops.Check | ops.MemoryOp, lookup: Callable[[Value], Number], who: str) -> KernelFault:
+    """The error for one thread's fault. `lookup` gives the values that the thread held."""
+    message = fault_message(op)
+    kind = op.kind if isinstance(op, ops.Check) else "index"
+    verb = {ops.Load: "reads it", ops.Store: "writes it", ops.Atomic: "updates it"}.get(type(op))
+    hint = _index_hint(op, lookup) if kind == "index" else _HINTS[kind]
+    note = f"{who} {verb}" if verb else f"in {who}"
+    return KernelFault(format_message(message, lookup), Label(op.span, note), hint=hint)
+
+
+def summarise(fault: KernelFault, kernel: str, track: Track, faulting_threads: int) -> KernelFault:
+    """Adds what is known only once the launch has ended."""
+    others = ""
+    if track == "simt" and faulting_threads > 1:
+        others = f"{count_of(faulting_threads, 'thread')} faulted; this is the lowest. "
+    ending = f"{others}The outputs of {kernel} are unspecified."
+    return KernelFault(fault.message, *fault.labels, hint=f"{fault.hint}\n{ending}".strip())
+
+
+def printed_text(lines: Sequence[str], total: int) -> str:
+    """The output of a launch, given its first lines in the order of their threads."""
+    shown = list(lines[:MOST_PRINTED_LINES])
+    if total > len(shown):
+        left_out = total - len(shown)
+        shown.append(f"... {left_out} more {'line' if left_out == 1 else 'lines'} left out")
+    return "".join(f"{line}\n" for line in shown)

@@ -1,0 +1,184 @@
+"""Thread-stage ops that each stand for one of the chip's instructions. Only lowering makes them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from .ops import Pure, ThreadOp
+from .types import Shape
+from .values import Access, Value, Variable, View
+
+
+class Butterfly(ThreadOp):
+    """Each register of the lane whose number differs by `distance`, a power of two (shfl.bfly)."""
+
+    result: Value
+    source: Value
+    distance: int
+
+
+class Elect(ThreadOp):
+    """True in one lane of the warp (elect.sync). ptxas then knows that what follows has just one thread."""
+
+    result: Value
+
+
+class Pack(Pure):
+    """Neighbouring registers side by side in 32-bit words, lowest first."""
+
+    stages = ("thread",)
+    source: Value
+
+
+# Tensor cores, one warp at a time
+
+
+class LoadMatrices(ThreadOp):
+    """ldmatrix, once for each register of the index: `count` 8 x 8 matrices of 16-bit elements."""
+
+    result: Value
+    rows: Access
+    count: int
+    transposed: bool
+
+
+class WarpMma(ThreadOp):
+    """mma.sync.m16n8k{depth} for each pair of fragments. The operands are packed words.
+
+    With `tiles` = (batches, m, n), `a` holds batches x m fragments, `b` batches x n, and the
+    accumulator batches x m x n.
+    """
+
+    result: Value
+    a: Value
+    b: Value
+    accumulator: Value
+    # The operands' types as PTX names them, such as ("f16", "f16") or ("s8", "u8").
+    kinds: tuple[str, str]
+    depth: int
+    tiles: tuple[int, int, int]
+
+
+# Copies that run beside the thread that started them
+
+
+class CopyAsync(ThreadOp):
+    """cp.async of 16 bytes for each register. Only the first `valid` elements are read; the rest are zero."""
+
+    source: Access
+    valid: Value
+    target: Access
+
+
+class CommitCopies(ThreadOp):
+    """Closes a group of the thread's copies."""
+
+
+class WaitCopies(ThreadOp):
+    """Waits until at most `pending` of the thread's groups are unfinished."""
+
+    pending: int
+
+
+@dataclass(frozen=True, eq=False)
+class TensorMap:
+    """What the copy engine (TMA) is told about an array. The host encodes it at each launch."""
+
+    view: View
+    # The view's axes, fastest first, and the box's length along each.
+    axes: tuple[int, ...]
+    box: Shape
+    swizzle_bytes: int
+
+    def __str__(self) -> str:
+        return f"{self.view.name} in boxes of {self.box}"
+
+
+class CopyTensor(ThreadOp):
+    """Starts the copy engine on one box, padded with zeros. Its bytes count towards the barrier's phase."""
+
+    tensor: TensorMap
+    corner: tuple[Value, ...]
+    target: Access
+    barrier: Access
+
+
+class InitBarrier(ThreadOp):
+    """Makes an mbarrier whose phases end after `arrivals` arrivals."""
+
+    barrier: Access
+    arrivals: int
+
+
+class Arrive(ThreadOp):
+    """Arrives at an mbarrier, and makes its phase wait for `expected_bytes` too."""
+
+    barrier: Access
+    expected_bytes: int = 0
+
+
+class WaitBarrier(ThreadOp):
+    """Waits until the mbarrier's phase of this parity has ended."""
+
+    barrier: Access
+    parity: Value
+
+
+class ProxyFence(ThreadOp):
+    """Lets the copy engine and wgmma see what this thread has written to shared memory."""
+
+
+# Tensor cores, four warps at a time (wgmma)
+
+
+class SharedMatrix(NamedTuple):
+    """A matrix descriptor. `transposed` says that the M or N axis is contiguous, and not K."""
+
+    start: Access
+    further_bytes: int
+    leading_bytes: int
+    stride_bytes: int
+    swizzle_bytes: int
+    transposed: bool
+
+
+class GroupFence(ThreadOp):
+    """Orders what has been done to these registers before the wgmma that follows."""
+
+    registers: tuple[Value, ...]
+
+
+class GroupMma(ThreadOp):
+    """Starts wgmma.m64n{columns}k16 on the accumulator's registers from `first`.
+
+    `a` is in shared memory, or is four packed words from register `a_first`.
+    """
+
+    accumulator: Variable
+    first: int
+    columns: int
+    a: SharedMatrix | Value
+    a_first: int
+    b: SharedMatrix
+    accumulate: bool
+
+
+class GroupCommit(ThreadOp):
+    """Closes a group of wgmma."""
+
+
+class GroupWait(ThreadOp):
+    """Waits until at most `pending` groups are unfinished. Only then may `registers` be used."""
+
+    pending: int
+    registers: tuple[Value, ...]
+
+
+class Turn(ThreadOp):
+    """Two warpgroups hand a token back and forth. It only schedules them: no access relies on it."""
+
+    step: Literal["first", "take", "pass"]
+
+
+ASYNCHRONOUS = (CopyAsync, CopyTensor, GroupMma)

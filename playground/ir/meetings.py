@@ -1,0 +1,75 @@
+"""Barriers and warp operations that some threads might skip, and the ops that decide whether they do."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import lru_cache
+
+from . import ops
+from .program import Program
+from .uniformity import Uniformities, Uniformity
+from .values import Value
+from .walk import operands, regions, result_of, walk
+
+WarpOp = ops.WarpBarrier | ops.Shuffle | ops.Vote | ops.Match
+BlockOp = ops.Barrier | ops.BarrierVote
+
+
+def enclosing(region: ops.Region, wanted: ops.Op) -> list[ops.Op]:
+    """The branches, loops and blocks around an op, outermost first."""
+    for op in region:
+        for inner in regions(op):
+            if wanted in walk(inner):
+                return [op, *enclosing(inner, wanted)]
+    return []
+
+
+@lru_cache(maxsize=256)
+def doubtful_meetings(program: Program) -> dict[ops.Op, set[ops.Op] | None]:
+    """For each, the ops that decide who reaches it; None if memory or another thread has a say."""
+    if program.track != "simt" or not program.has(ops.ThreadOp):
+        return {}
+    uniformities, deciders = Uniformities(program), _Deciders(program)
+    return {op: deciders.of(op) for op in program.all_ops if _is_doubtful(op, uniformities)}
+
+
+def _is_doubtful(op: ops.Op, uniformities: Uniformities) -> bool:
+    control = uniformities.control(op)
+    if isinstance(op, WarpOp):
+        return max(control, uniformities.of(op.lanes)) > Uniformity.WARP
+    if isinstance(op, ops.Collective) and op.group == "warp":
+        return control > Uniformity.WARP
+    return isinstance(op, BlockOp | ops.Collective) and control > Uniformity.BLOCK
+
+
+class _Deciders:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._parents = {inner: op for op in program.all_ops for region in regions(op) for inner in region}
+        # The ops that give each value or variable its contents, and the jumps to each target.
+        self._sources: dict[Value | ops.Target, list[ops.Op]] = defaultdict(list)
+        for op in program.all_ops:
+            if isinstance(op, ops.Declare | ops.Assign):
+                self._sources[op.variable].append(op)
+            elif isinstance(op, ops.Break | ops.Continue):
+                self._sources[op.target].append(op)
+            elif (result := result_of(op)) is not None:
+                self._sources[result].append(op)
+
+    def of(self, meeting: ops.Op) -> set[ops.Op] | None:
+        program, around = self._program, enclosing(self._program.body, meeting)
+        *_, last = walk(around[:1] or [meeting])
+        earlier = program.all_ops[: program.all_ops.index(last) + 1]
+        pending = around + [op for op in earlier if isinstance(op, ops.Return)]
+        pending += self._sources[meeting.lanes] if isinstance(meeting, WarpOp) else []
+        found = set()
+        while pending:
+            if (op := pending.pop()) in found:
+                continue
+            if isinstance(op, ops.MemoryOp | ops.ThreadOp):
+                return None
+            found.add(op)
+            pending += [source for value in operands(op) for source in self._sources[value]]
+            pending += self._sources[op.target] if isinstance(op, ops.For | ops.Loop | ops.Block) else []
+            pending += [self._parents[op]] if op in self._parents else []
+        return found

@@ -1,0 +1,113 @@
+"""The meaning of those elementwise ops on which NumPy, C++ and the hardware would disagree."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from .types import UNSIGNED, Array, DType, bf16
+
+
+def convert(values: Array, dtype: DType) -> Array:
+    """Integers wrap. A float truncates and saturates on its way to an integer, and NaN gives 0."""
+    if values.dtype == dtype.numpy:
+        return values
+    if values.dtype == bf16.numpy or dtype is bf16:
+        values = values.astype(np.float32)
+    if values.dtype.kind != "f" or not dtype.is_integer:
+        return values.astype(dtype.numpy)
+    wide = values.astype(np.float64)
+    too_high = wide >= float(dtype.highest)
+    inside = np.where(too_high | np.isnan(wide), 0.0, np.maximum(wide, float(dtype.lowest)))
+    return np.where(too_high, dtype.numpy.type(dtype.highest), inside.astype(dtype.numpy))
+
+
+def unsigned(values: Array) -> Array:
+    """The same bits, as unsigned integers."""
+    return values.view(UNSIGNED[values.dtype.itemsize].numpy)
+
+
+def truncating_divide(dividend: Array, divisor: Array) -> Array:
+    exact: Array = (dividend - np.fmod(dividend, divisor)) // divisor
+    return exact
+
+
+def power(base: Array, exponent: Array) -> Array:
+    """A negative integer exponent gives the true result rounded towards zero."""
+    if base.dtype.kind == "f":
+        return np.asarray(np.power(base, exponent))
+    negative = exponent < 0
+    result = np.power(base, np.where(negative, exponent & 1, exponent))
+    return np.where(negative & (base != 1) & (base != -1), base.dtype.type(0), result)
+
+
+def extreme(choose: Callable[..., Array]) -> Callable[..., Array]:
+    """`np.fmin` or `np.fmax`. They return either of two zeros, but to a GPU -0.0 is the smaller."""
+
+    def apply(a: Array, b: Array) -> Array:
+        result = choose(a, b)
+        if result.all():
+            return result
+        return np.where(a == b, np.where(np.signbit(a) == (choose is np.fmin), a, b), result)
+
+    return apply
+
+
+def fused_multiply_add(a: Array, b: Array, c: Array) -> Array:
+    wider = np.float64 if a.dtype == np.float32 else np.longdouble
+    return np.asarray(a.astype(wider) * b + c).astype(a.dtype)
+
+
+def count_ones(values: Array) -> Array:
+    return np.asarray(np.bitwise_count(unsigned(values))).astype(np.int32)
+
+
+def leading_zeros(values: Array) -> Array:
+    smeared = unsigned(values)
+    for shift in (1, 2, 4, 8, 16, 32):
+        smeared = smeared | (smeared >> shift)
+    return count_ones(np.asarray(~smeared))
+
+
+def first_set(values: Array) -> Array:
+    bits = unsigned(values)
+    return np.where(bits == 0, np.int32(0), count_ones(np.asarray(bits ^ (bits - bits.dtype.type(1)))))
+
+
+_REVERSED_BYTES = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)], np.uint8)
+
+
+def reverse_bits(values: Array) -> Array:
+    flat = np.ascontiguousarray(values).reshape(-1)
+    return _REVERSED_BYTES[flat.view(np.uint8)].view(values.dtype).byteswap().reshape(values.shape)
+
+
+def multiply_high(a: Array, b: Array) -> Array:
+    wider = object if a.dtype.itemsize == 8 else f"{a.dtype.kind}8"
+    return np.asarray((a.astype(wider) * b.astype(wider)) >> 8 * a.dtype.itemsize).astype(a.dtype)
+
+
+def from_math(
+    function: Callable[[float], float], undefined: Callable[[float], float]
+) -> Callable[..., Array]:
+    """An array version of a function that NumPy lacks. `undefined` answers where `math` raises."""
+
+    def total(x: float) -> float:
+        try:
+            return function(x)
+        except (ValueError, OverflowError):
+            return undefined(x)
+
+    def apply(values: Array) -> Array:
+        results = np.fromiter(map(total, values.ravel().tolist()), np.float64, values.size)
+        return results.reshape(values.shape).astype(values.dtype)
+
+    return apply
+
+
+erf = from_math(math.erf, lambda _: math.nan)
+erfc = from_math(math.erfc, lambda _: math.nan)
+gamma = from_math(math.gamma, lambda x: math.copysign(math.inf, x) if x >= 0 else math.nan)
+lgamma = from_math(math.lgamma, lambda _: math.inf)

@@ -1,0 +1,353 @@
+"""Every op. The simulator and the C++ printer each have a handler for each, and no catch-all."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal, dataclass_transform
+
+from playground.diagnostics import Span
+
+from .types import Shape
+from .values import Access, Message, Value, Variable, View
+
+Stage = Literal["tile", "thread"]
+Scope = Literal["block", "device", "system"]
+Order = Literal["relaxed", "acquire", "release", "acq_rel", "seq_cst"]
+FaultKind = Literal["index", "tile", "slice", "division", "step", "assert", "lane"]
+
+ACQUIRING = ("acquire", "acq_rel", "seq_cst")
+RELEASING = ("release", "acq_rel", "seq_cst")
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
+@dataclass(frozen=True, eq=False)
+class _Record:
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, eq=False)(cls)
+
+
+class Op(_Record):
+    # The stages at which the op may appear.
+    stages: ClassVar[tuple[Stage, ...]] = ("tile", "thread")
+    span: Span = field(kw_only=True)
+
+
+Region = list[Op]
+
+
+class Pure(Op):
+    """An op with no effect but its result, so that it may be dropped, or run when not needed."""
+
+    result: Value
+
+
+# Arithmetic
+
+
+class Elementwise(Pure):
+    """An entry of the elementwise table. Operands are scalars or have the result's shape."""
+
+    name: str
+    operands: tuple[Value, ...]
+
+
+class Special(Pure):
+    """A fact about the running thread or the launch, such as `threadIdx.x`."""
+
+    name: str
+
+
+# Variables and control flow
+
+
+class Declare(Op):
+    """Starts a variable at zero. With `unset`, some path reads it without assigning it."""
+
+    variable: Variable
+    unset: bool = False
+
+
+class Assign(Op):
+    variable: Variable
+    value: Value
+
+
+class Read(Pure):
+    variable: Variable
+
+
+class Target:
+    """Names the loop or block that a Break or Continue leaves."""
+
+
+class If(Op):
+    condition: Value
+    then: Region
+    otherwise: Region
+
+
+class For(Op):
+    """Python's `for index in range(start, stop, step)`. The index never wraps."""
+
+    target: Target
+    index: Value
+    start: Value
+    stop: Value
+    step: Value
+    body: Region
+    # False for a short loop of the compiler's own, counting up by one, that an interrupt must not leave.
+    stoppable: bool = True
+
+
+class Loop(Op):
+    """Repeats its body until a Break."""
+
+    target: Target
+    body: Region
+
+
+class Block(Op):
+    """Runs its body once. A helper's early `return` is a Break out of it."""
+
+    target: Target
+    body: Region
+
+
+class Break(Op):
+    target: Target
+
+
+class Continue(Op):
+    target: Target
+
+
+class Return(Op):
+    """Ends the thread."""
+
+
+JUMPS = (Break, Continue, Return)
+
+
+# Memory
+
+
+class Load(Op):
+    result: Value
+    access: Access
+    # What the result is where the access does not happen.
+    padding: Value
+
+
+class Store(Op):
+    access: Access
+    value: Value
+
+
+class Atomic(Op):
+    """Gives the element's old value. `cas` takes the expected value first."""
+
+    result: Value
+    operation: str
+    access: Access
+    operands: tuple[Value, ...]
+    scope: Scope
+    order: Order
+
+
+MemoryOp = Load | Store | Atomic
+
+
+# Reports
+
+
+class Check(Op):
+    """A fault where the condition is false. The thread carries on."""
+
+    condition: Value
+    kind: FaultKind
+    message: Message
+
+
+class Print(Op):
+    message: Message
+
+
+# Threads working together
+
+
+class ThreadOp(Op):
+    stages: ClassVar[tuple[Stage, ...]] = ("thread",)
+
+
+class Barrier(ThreadOp):
+    """Waits for the block's live threads."""
+
+
+class BarrierVote(ThreadOp):
+    """A barrier that also combines a predicate over the block."""
+
+    result: Value
+    mode: Literal["count", "and", "or"]
+    predicate: Value
+
+
+class GridBarrier(ThreadOp):
+    """Waits for every live thread of the launch, which must be cooperative."""
+
+
+class Fence(ThreadOp):
+    scope: Scope
+
+
+class WarpBarrier(ThreadOp):
+    lanes: Value
+
+
+class Shuffle(ThreadOp):
+    result: Value
+    mode: Literal["index", "up", "down", "xor"]
+    lanes: Value
+    value: Value
+    selector: Value
+    width: int = 32
+
+
+class Vote(ThreadOp):
+    """The mask of those of `lanes` whose predicate holds."""
+
+    result: Value
+    lanes: Value
+    predicate: Value
+
+
+class Match(ThreadOp):
+    """The mask of those of `lanes` whose value has the same bits as this thread's."""
+
+    result: Value
+    lanes: Value
+    value: Value
+
+
+class ActiveLanes(ThreadOp):
+    result: Value
+
+
+class Collective(ThreadOp):
+    """Combines a value over the live threads of a warp or a block, in the order of their ids."""
+
+    result: Value
+    group: Literal["warp", "block"]
+    mode: Literal["reduce", "inclusive", "exclusive"]
+    combine: str
+    value: Value
+    identity: Value
+
+
+# One thread's registers
+
+
+class Table(Pure):
+    """Registers that hold known integers."""
+
+    stages: ClassVar[tuple[Stage, ...]] = ("thread",)
+    entries: tuple[int, ...]
+
+
+class Pick(Pure):
+    """Register `i` of the result is register `registers[i]` of the source. Either may be a scalar."""
+
+    stages: ClassVar[tuple[Stage, ...]] = ("thread",)
+    source: Value
+    registers: tuple[int, ...]
+
+
+# Whole tiles
+
+
+class TileOp(Op):
+    stages: ClassVar[tuple[Stage, ...]] = ("tile",)
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """The part of a view that a tile covers, which may overhang the view's edges."""
+
+    view: View
+    # The element index of the tile's first corner.
+    origin: tuple[Value, ...]
+    shape: Shape
+    # The origin is a multiple of the shape, and not negative.
+    on_grid: bool = True
+    unsafe: Span | None = None
+
+
+class LoadTile(TileOp):
+    result: Value
+    window: Window
+    padding: Value
+
+
+class StoreTile(TileOp):
+    window: Window
+    value: Value
+
+
+class PureTileOp(Pure):
+    stages: ClassVar[tuple[Stage, ...]] = ("tile",)
+
+
+class Iota(PureTileOp):
+    """Each element holds its own index along `axis`."""
+
+    axis: int
+
+
+class Broadcast(PureTileOp):
+    """Repeats a scalar, or a tile of the result's rank along its axes of length one."""
+
+    source: Value
+
+
+class Reshape(PureTileOp):
+    source: Value
+
+
+class Permute(PureTileOp):
+    """Axis `i` of the result is axis `axes[i]` of the source."""
+
+    source: Value
+    axes: tuple[int, ...]
+
+
+class Element(PureTileOp):
+    """The scalar at a row-major position of a tile."""
+
+    source: Value
+    position: int
+
+
+class Reduce(PureTileOp):
+    """Combines along an axis, which stays with length one. `combine` is in the elementwise table."""
+
+    source: Value
+    axis: int
+    combine: str
+
+
+class Scan(PureTileOp):
+    """Combines each element with all those before it along an axis; or after it, in `reverse`."""
+
+    source: Value
+    axis: int
+    combine: str
+    reverse: bool
+
+
+class Mma(PureTileOp):
+    """accumulator + a @ b, for three tiles of rank 2, or of rank 3 with one batch length."""
+
+    a: Value
+    b: Value
+    accumulator: Value
+    # The operands are f32 that has been rounded to tf32.
+    tf32: bool = False

@@ -1,0 +1,94 @@
+"""A whole kernel, specialised to one signature."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+from playground.diagnostics import Span
+
+from . import ops
+from .hardware import CopyTensor, TensorMap
+from .types import Buffer, DType, Role
+from .values import Value, View
+from .walk import operands, reads, view_of, walk, writes
+
+Track = Literal["tile", "simt"]
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    name: str
+    span: Span
+    track: Track
+    stage: ops.Stage
+    # The run-time parameters. Two names share a view when they were given the very same array.
+    parameters: dict[str, View | Value]
+    # The addresses of the shared and local arrays that the kernel declares.
+    declared: tuple[Value, ...]
+    body: ops.Region
+    index_dtype: DType
+    opt_outs: tuple[Span, ...] = ()
+    # The block size that lowering chose for a tile kernel.
+    threads: int | None = None
+    # Why lowering took a slower path than it might have.
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def all_ops(self) -> tuple[ops.Op, ...]:
+        return tuple(walk(self.body))
+
+    def has(self, *kinds: Any) -> bool:
+        return any(isinstance(op, kinds) for op in self.all_ops)
+
+    @cached_property
+    def arrays(self) -> dict[str, View]:
+        return {name: given for name, given in self.parameters.items() if isinstance(given, View)}
+
+    @cached_property
+    def inputs(self) -> tuple[Value, ...]:
+        """What a launch supplies, in order: addresses, run-time extents and strides, and scalars."""
+        given = operands(tuple(self.parameters.values()))
+        return tuple(dict.fromkeys(value for value in given if value.constant is None))
+
+    @cached_property
+    def written(self) -> frozenset[Buffer]:
+        return frozenset(
+            buffer for op in self.all_ops if writes(op) and (view := view_of(op)) for buffer in view.buffers
+        )
+
+    @cached_property
+    def read(self) -> frozenset[Buffer]:
+        return frozenset(
+            buffer for op in self.all_ops if reads(op) and (view := view_of(op)) for buffer in view.buffers
+        )
+
+    @cached_property
+    def tensor_maps(self) -> tuple[TensorMap, ...]:
+        return tuple(dict.fromkeys(op.tensor for op in self.all_ops if isinstance(op, CopyTensor)))
+
+    @cached_property
+    def cooperative(self) -> bool:
+        return self.has(ops.GridBarrier)
+
+    @cached_property
+    def declared_buffers(self) -> tuple[Buffer, ...]:
+        return tuple(address.type.points_to[0] for address in self.declared)
+
+    @cached_property
+    def static_shared_bytes(self) -> int:
+        return sum(
+            -(-buffer.nbytes // 16) * 16
+            for buffer in self.declared_buffers
+            if buffer.space == "shared" and buffer.scratch_offset is None
+        )
+
+    @cached_property
+    def scratch_bytes(self) -> int:
+        """The dynamic shared memory that the compiler's own buffers need."""
+        ends = [b.scratch_offset + b.nbytes for b in self.declared_buffers if b.scratch_offset is not None]
+        return max(ends, default=0)
+
+    def role(self, buffer: Buffer) -> Role:
+        return buffer.role or ("Mut" if buffer in self.written else "Tensor")

@@ -1,0 +1,103 @@
+"""What a kernel declares about its arguments, and what a specialisation knows about them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from playground.diagnostics import Span
+
+from .types import Dim3, DType, Role, Shape
+
+
+@dataclass(frozen=True)
+class ArrayAnnotation:
+    role: Role | None
+    dtype: DType | None = None
+    # -1 stands for a run-time extent. For a Partition this is the shape of a piece.
+    shape: Shape | None = None
+
+    def __str__(self) -> str:
+        items: list[object] = [self.dtype] if self.dtype else []
+        if self.shape is not None:
+            items.append(len(self.shape) if set(self.shape) <= {-1} else self.shape)
+        return f"{self.role or 'array'}[{', '.join(map(str, items))}]" if items else self.role or "array"
+
+
+@dataclass(frozen=True)
+class ConstAnnotation:
+    kind: type | None = None
+
+    def __str__(self) -> str:
+        return f"Const[{self.kind.__name__}]" if self.kind else "Const"
+
+
+# Python's `int` and `float` stand for a scalar whose width is taken from the argument.
+Annotation = ArrayAnnotation | ConstAnnotation | DType | type[int] | type[float] | None
+
+NO_DEFAULT = object()
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    annotation: Annotation
+    span: Span
+    default: object = NO_DEFAULT
+    keyword_only: bool = False
+
+
+@dataclass(frozen=True)
+class Contract:
+    span: Span
+    block: Dim3 | None = None
+    domain: int | None = None
+    requires: tuple[str, ...] = ()
+    # The constants that `requires` mentions.
+    constants: dict[str, object] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Header:
+    """A kernel's `def` line and decorators."""
+
+    name: str
+    span: Span
+    parameters: tuple[Parameter, ...]
+    contract: Contract | None
+
+
+@dataclass(frozen=True)
+class ArrayFacts:
+    """All that generated code may assume about an array. Sizes are never among it."""
+
+    dtype: DType
+    unit_strides: tuple[bool, ...]
+    aligned: bool
+    piece: Shape | None = None
+    # The earlier parameter that was given this very view.
+    same_as: str | None = None
+    # An aligned array of two or more dimensions whose contiguous runs also end on 16 bytes.
+    ends_aligned: bool = False
+
+
+@dataclass(frozen=True)
+class ScalarFacts:
+    dtype: DType
+    weak: bool = False
+
+
+@dataclass(frozen=True)
+class ConstFacts:
+    value: object = field(compare=False)
+    # 1, 1.0 and True are equal in Python, yet make different kernels.
+    text: str = ""
+
+
+Facts = ArrayFacts | ScalarFacts | ConstFacts
+
+
+@dataclass(frozen=True)
+class Signature:
+    arguments: tuple[Facts, ...]
+    # Some array or the launch is too large for 32-bit indices.
+    wide: bool = False

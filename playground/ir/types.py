@@ -1,0 +1,155 @@
+"""Element types, and the types of values."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Number = bool | int | float
+Shape = tuple[int, ...]
+Dim3 = tuple[int, int, int]
+Space = Literal["global", "shared", "local"]
+Role = Literal["Tensor", "Partition", "Disjoint", "Mut"]
+
+WARP_SIZE = 32
+
+_serials = itertools.count()
+
+
+def next_serial() -> int:
+    """Values and buffers made after this call have higher serials, which tells what a region defined."""
+    return next(_serials)
+
+
+@dataclass(frozen=True, eq=False)
+class DType:
+    name: str
+    kind: Literal["bool", "signed", "unsigned", "float"]
+    numpy: np.dtype[Any]
+
+    def __repr__(self) -> str:
+        return self.name
+
+    @cached_property
+    def itemsize(self) -> int:
+        return self.numpy.itemsize
+
+    @cached_property
+    def bits(self) -> int:
+        return 1 if self.kind == "bool" else 8 * self.itemsize
+
+    @cached_property
+    def is_float(self) -> bool:
+        return self.kind == "float"
+
+    @cached_property
+    def is_integer(self) -> bool:
+        return self.kind in ("signed", "unsigned")
+
+    @cached_property
+    def is_half(self) -> bool:
+        return self.is_float and self.bits == 16
+
+    @cached_property
+    def lowest(self) -> Number:
+        if self.is_float:
+            return -math.inf
+        return -(1 << (self.bits - 1)) if self.kind == "signed" else 0
+
+    @cached_property
+    def highest(self) -> Number:
+        return math.inf if self.is_float else (1 << (self.bits - (self.kind == "signed"))) - 1
+
+    def holds(self, number: Number) -> bool:
+        """Whether `number` is in range. A float may be rounded, but not to infinity."""
+        if not self.is_float:
+            return self.lowest <= number <= self.highest
+        if isinstance(number, float) and not math.isfinite(number):
+            return True
+        largest = ml_dtypes.finfo(self.numpy)  # type: ignore[no-untyped-call]
+        return abs(number) <= float(largest.max) * (1 + float(largest.eps) / 4)
+
+
+boolean = DType("bool", "bool", np.dtype(np.bool_))
+i8, i16, i32, i64 = (DType(f"i{bits}", "signed", np.dtype(f"int{bits}")) for bits in (8, 16, 32, 64))
+u8, u16, u32, u64 = (DType(f"u{bits}", "unsigned", np.dtype(f"uint{bits}")) for bits in (8, 16, 32, 64))
+f16, f32, f64 = (DType(f"f{bits}", "float", np.dtype(f"float{bits}")) for bits in (16, 32, 64))
+bf16 = DType("bf16", "float", np.dtype(ml_dtypes.bfloat16))
+# Only an operand of mma: an f32 that has been rounded to ten bits of fraction.
+tf32 = DType("tf32", "float", np.dtype(np.float32))
+
+DTYPES = (boolean, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64)
+UNSIGNED = {dtype.itemsize: dtype for dtype in (u8, u16, u32, u64)}
+_FROM_NUMPY = {dtype.numpy: dtype for dtype in DTYPES}
+
+
+def from_numpy(dtype: np.dtype[Any]) -> DType | None:
+    return _FROM_NUMPY.get(dtype)
+
+
+@dataclass(eq=False)
+class Buffer:
+    """An allocation: an array argument, or an array that the kernel declares."""
+
+    name: str
+    space: Space
+    dtype: DType
+    # None for an unannotated argument, and for what the kernel declares.
+    role: Role | None = None
+    # The shape of a declared array. Dynamic shared memory has none: its views all start at byte 0.
+    shape: Shape | None = None
+    # The shape of a Partition's pieces.
+    piece: Shape | None = None
+    # The start, and every stride but a unit one, are multiples of 16 bytes, and none is negative.
+    aligned: bool = False
+    # The value of the contiguous axis's extent, if that is a multiple of 16 bytes too.
+    aligned_extent: object = None
+    # Where a buffer of the compiler's own lies in dynamic shared memory, in bytes.
+    scratch_offset: int | None = None
+    scratch_alignment: int = 16
+    serial: int = field(default_factory=next_serial)
+
+    def __repr__(self) -> str:
+        return self.name
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape or (0,)) * self.dtype.itemsize
+
+
+@dataclass(frozen=True)
+class Type:
+    """A scalar, a tile, or (with `points_to`) the address of one of several buffers."""
+
+    dtype: DType
+    shape: Shape = ()
+    # A float that came from Python yields to the floats that it meets.
+    weak: bool = False
+    # Only the thread's own index carries this mark, and arithmetic removes it.
+    witness: Literal["index_1d", "row", "column"] | None = None
+    points_to: tuple[Buffer, ...] = ()
+
+    def __str__(self) -> str:
+        if self.points_to:
+            return f"&{self.dtype}"
+        return f"{self.dtype}[{', '.join(map(str, self.shape))}]" if self.shape else str(self.dtype)
+
+
+def is_power_of_two(number: int) -> bool:
+    return number > 0 and number & (number - 1) == 0
+
+
+def next_power_of_two(number: int) -> int:
+    return 1 << max(0, number - 1).bit_length()
+
+
+def ceil_div(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)

@@ -1,0 +1,112 @@
+"""Checks that a program is legal at its stage. A failure is a bug in the compiler, never the user's."""
+
+from __future__ import annotations
+
+from . import ops
+from .arrays import access_shape
+from .elementwise import TABLE
+from .hardware import GroupFence, GroupMma, GroupWait
+from .program import Program
+from .types import boolean, is_power_of_two
+from .values import Value, Variable
+from .walk import operands, regions, result_of, writes
+
+
+class MalformedProgramError(AssertionError):
+    pass
+
+
+def verify(program: Program) -> Program:
+    visible = {*operands(tuple(program.parameters.values())), *program.declared}
+    _Verifier(program).region(program.body, visible, {})
+    return program
+
+
+class _Verifier:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.defined: set[Value] = set()
+
+    def require(self, holds: object, op: ops.Op, rule: str) -> None:
+        if not holds:
+            raise MalformedProgramError(
+                f"{type(op).__name__} at {op.span.place} of {self.program.name}: {rule}"
+            )
+
+    def region(self, region: ops.Region, visible: set[Value], targets: dict[ops.Target, ops.Op]) -> None:
+        added: list[Value] = []
+        for op in region:
+            stage = self.program.stage
+            self.require(stage in op.stages, op, f"the {stage} stage has no such op")
+            self.require(not isinstance(op, ops.JUMPS) or op is region[-1], op, "a jump ends its region")
+            if isinstance(op, ops.Declare):
+                added.append(self.define(op, op.variable, visible))
+            for value in operands(op):
+                self.require(value.constant is not None or value in visible, op, "an operand is out of scope")
+                stores = isinstance(op, ops.Declare | ops.Assign | ops.Read) and value is op.variable
+                stores |= isinstance(op, GroupFence | GroupMma | GroupWait) and isinstance(value, Variable)
+                self.require(isinstance(value, Variable) == stores, op, "a variable must be read before use")
+            if isinstance(op, ops.Break | ops.Continue):
+                owner = targets.get(op.target)
+                self.require(owner, op, "the target does not enclose the jump")
+                self.require(
+                    isinstance(op, ops.Break) or not isinstance(owner, ops.Block), op, "only loops repeat"
+                )
+            self.types(op)
+            if (result := result_of(op)) is not None:
+                added.append(self.define(op, result, visible))
+            inner = {op.target: op} if isinstance(op, ops.For | ops.Loop | ops.Block) else {}
+            for nested in regions(op):
+                self.region(nested, visible, targets | inner)
+            if isinstance(op, ops.For):
+                visible.remove(added.pop())
+        visible.difference_update(added)
+
+    def define(self, op: ops.Op, value: Value, visible: set[Value]) -> Value:
+        self.require(value not in self.defined, op, "a value is defined twice")
+        self.require(all(map(is_power_of_two, value.shape)), op, "lengths are powers of two")
+        self.require(self.program.stage == "tile" or len(value.shape) <= 1, op, "registers are a flat array")
+        self.defined.add(value)
+        visible.add(value)
+        return value
+
+    def types(self, op: ops.Op) -> None:
+        match op:
+            case ops.Elementwise(result, name, inputs):
+                self.require(len(inputs) == TABLE[name].arity, op, "the number of operands is wrong")
+                self.require(all(v.shape in ((), result.shape) for v in inputs), op, "shapes differ")
+                dtypes = {value.dtype for value in (inputs[1:] if name == "select" else inputs)}
+                self.require(len(dtypes) == 1, op, "dtypes differ")
+                if name not in ("cast", "bitcast"):
+                    self.require(
+                        result.dtype is (TABLE[name].result or dtypes.pop()), op, "the result is mistyped"
+                    )
+            case ops.Assign(variable, value):
+                self.require(
+                    (variable.dtype, variable.shape) == (value.dtype, value.shape), op, "types differ"
+                )
+            case ops.If(condition):
+                self.require(condition.dtype is boolean and not condition.shape, op, "needs a scalar bool")
+            case ops.For(_, index, start, stop, step):
+                bounds = {(value.dtype, value.shape) for value in (index, start, stop, step)}
+                self.require(
+                    bounds == {(index.dtype, ())} and index.dtype.is_integer, op, "bounds are mistyped"
+                )
+            case ops.Load() | ops.Store() | ops.Atomic():
+                access = op.access
+                self.require(len(access.indices) == access.view.rank, op, "needs one index an axis")
+                self.require(
+                    all(index.dtype.is_integer for index in access.indices), op, "needs integer indices"
+                )
+                data = op.value if isinstance(op, ops.Store) else op.result
+                self.require(data.dtype is access.view.dtype, op, "dtypes differ")
+                self.require(data.shape in ((), access_shape(access)), op, "shapes differ")
+                roles = {buffer.role for buffer in access.view.buffers}
+                self.require(not (writes(op) and "Tensor" in roles), op, "a Tensor is written")
+            case ops.Mma(result, a, b, accumulator):
+                fits = a.shape[-1] == b.shape[-2] and (*a.shape[:-1], b.shape[-1]) == result.shape
+                self.require(fits and accumulator.shape == result.shape, op, "shapes differ")
+            case ops.StoreTile(window, value) | ops.LoadTile(value, window):
+                self.require(
+                    (value.dtype, value.shape) == (window.view.dtype, window.shape), op, "types differ"
+                )
