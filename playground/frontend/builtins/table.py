@@ -1,0 +1,218 @@
+"""The one table of built-ins, under our names and the peers'.
+
+A built-in is a Python function whose first parameter is the builder. The annotations of the others
+say what they accept, and `Builtin.call` turns anything else into an error at the call.
+"""
+
+from __future__ import annotations
+
+import inspect
+import types
+import typing
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, TypeVar
+
+from playground.diagnostics import CompileError, listing
+from playground.frontend.items import Helper, UnknownArray
+from playground.ir.arrays import refuse_write_to_tensor
+from playground.ir.builder import Builder
+from playground.ir.flow import Unknown, absorb, describe
+from playground.ir.program import Track
+from playground.ir.types import DType, Shape, boolean, f64, i64
+from playground.ir.values import Operand, Value, View
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+# Where a tuple of indices is expected, one index alone will do.
+Indices = tuple[Operand, ...]
+
+_PYTHON_DTYPES = {"int": i64, "float": f64, "bool": boolean}
+_REFUSED = object()
+
+
+@dataclass(frozen=True)
+class Builtin:
+    name: str
+    function: Callable[..., Any]
+    track: Track | None = None
+    # It is used without a call, as `threadIdx.x` is.
+    is_property: bool = False
+    # The value whose method this is.
+    bound: tuple[Any, ...] = ()
+
+    def __str__(self) -> str:
+        return f"the function {self.name}"
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        full = inspect.signature(self.function, eval_str=True)
+        return full.replace(parameters=list(full.parameters.values())[1:])
+
+    def bind(self, receiver: object) -> Builtin:
+        return replace(self, bound=(receiver,))
+
+    def call(self, b: Builder, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        given = self._accepted(b, arguments, keywords)
+        items = tuple(given.arguments.values())
+        if not unknown_in(items):
+            return self.function(b, *given.args, **given.kwargs)
+        if self._writes_first_argument and (array := as_unknown_array(items[0])) and array.role == "Tensor":
+            raise refuse_write_to_tensor(b, array.name)
+        # The length of a tuple or a tile is a constant, even if its items are not.
+        return Unknown(maybe_constant=True) if self.name == "len" else absorb(flatten(items))
+
+    def suits(self, b: Builder, track: Track, arguments: list[Any], keywords: dict[str, Any]) -> bool:
+        """Whether a call with these arguments could mean this built-in."""
+        try:
+            self._accepted(b, arguments, keywords)
+        except CompileError:
+            return False
+        return self.track in (None, track) and not self.is_property
+
+    @property
+    def _writes_first_argument(self) -> bool:
+        return self.name.startswith(("atomic", "store", "scatter")) and not self.name.endswith("load")
+
+    def _accepted(self, b: Builder, arguments: list[Any], keywords: dict[str, Any]) -> inspect.BoundArguments:
+        try:
+            given = self.signature.bind(*self.bound, *arguments, **keywords)
+        except TypeError as error:
+            raise b.error(f"{self.name}(): {error}", f"The call is {self._usage()}.") from None
+        for name, item in given.arguments.items():
+            parameter = self.signature.parameters[name]
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                given.arguments[name] = tuple(self._accept(b, parameter, part) for part in item)
+            else:
+                given.arguments[name] = self._accept(b, parameter, item)
+        return given
+
+    def _usage(self) -> str:
+        parameters = list(self.signature.parameters.values())[len(self.bound) :]
+        plain = [str(parameter.replace(annotation=parameter.empty)) for parameter in parameters]
+        return f"{self.name}({', '.join(plain)})"
+
+    def _accept(self, b: Builder, parameter: inspect.Parameter, item: Any) -> Any:
+        converted = item if unknown_in(item) else _convert(b, parameter.annotation, item)
+        if converted is _REFUSED:
+            needed = _expectation(parameter.annotation)
+            run_time = "constant" in needed and any(isinstance(part, Value) for part in flatten(item))
+            found = repr(item) if isinstance(item, str) else describe(item)
+            raise b.error(
+                f"{self.name}() needs {needed} for `{parameter.name}`, but this is "
+                + ("known only at run time" if run_time else found),
+                "Use a literal, a constant of the cell or the notebook, or a Const[int] parameter."
+                * run_time,
+            )
+        return converted
+
+
+def flatten(item: Any) -> list[Any]:
+    return [leaf for part in item for leaf in flatten(part)] if isinstance(item, tuple) else [item]
+
+
+def unknown_in(item: Any) -> bool:
+    return any(isinstance(leaf, Unknown) for leaf in flatten(item))
+
+
+def as_unknown_array(item: object) -> UnknownArray | None:
+    """What the rules of ownership need of an array, whether or not its argument is known."""
+    if isinstance(item, View):
+        return UnknownArray(name=item.buffers[0].name, role=item.buffers[0].role)
+    return item if isinstance(item, UnknownArray) else None
+
+
+def is_number(item: object) -> bool:
+    return isinstance(item, Value | bool | int | float)
+
+
+def constant_integer(item: object) -> int | None:
+    if isinstance(item, Value) and not item.shape:
+        item = item.constant
+    return int(item) if isinstance(item, int) else None
+
+
+def as_dtype(item: object) -> DType | None:
+    if isinstance(item, Builtin):
+        return _PYTHON_DTYPES.get(item.name)
+    if isinstance(item, str):
+        item = TABLE.get(item, item)
+        return None if isinstance(item, str) else as_dtype(item)
+    return item if isinstance(item, DType) else None
+
+
+def _convert(b: Builder, kind: Any, item: Any) -> Any:
+    origin = typing.get_origin(kind)
+    if kind is Any:
+        return item
+    if kind == Operand or kind is Value:
+        return _REFUSED if not is_number(item) else b.value(item) if kind is Value else item
+    if kind is int or kind is DType:
+        found = constant_integer(item) if kind is int else as_dtype(item)
+        return _REFUSED if found is None else found
+    if origin is Literal:
+        return item if isinstance(item, str) and item in typing.get_args(kind) else _REFUSED
+    if origin is tuple:
+        parts = tuple(
+            _convert(b, typing.get_args(kind)[0], p) for p in (item if isinstance(item, tuple) else [item])
+        )
+        return _REFUSED if any(part is _REFUSED for part in parts) else parts
+    if origin in (types.UnionType, typing.Union):
+        tried = (_convert(b, option, item) for option in _options(kind))
+        return next((found for found in tried if found is not _REFUSED), _REFUSED)
+    return item if isinstance(item, kind) else _REFUSED
+
+
+def _options(union: Any) -> list[Any]:
+    """The members of a union, in which those of Operand count as one."""
+    members, numbers = typing.get_args(union), typing.get_args(Operand)
+    if set(numbers) <= set(members):
+        return [Operand, *(member for member in members if member not in numbers)]
+    return list(members)
+
+
+_EXPECTATIONS: dict[Any, str] = {
+    Operand: "a number or a tile",
+    Value: "a number or a tile",
+    Indices: "an index or a tuple of indices",
+    Shape: "constant integers",
+    View: "an array",
+    Helper: "a function of yours",
+    Builtin: "a built-in function",
+    DType: "a dtype, such as f32,",
+    int: "a constant integer",
+    bool: "a constant True or False",
+    str: "a string",
+    type(None): "None",
+}
+
+
+def _expectation(kind: Any) -> str:
+    if kind in _EXPECTATIONS:
+        return _EXPECTATIONS[kind]
+    if typing.get_origin(kind) is Literal:
+        return listing(map(repr, typing.get_args(kind)), "or")
+    return listing(map(_expectation, _options(kind)), "or") if typing.get_args(kind) else "something else"
+
+
+# Keys have no first prefix: "atomic.add" is also cuda.atomic.add.
+TABLE: dict[str, Any] = {}
+# Methods and attributes, by the kind of their owner.
+MEMBERS: dict[type, dict[str, Builtin]] = {Value: {}, View: {}}
+
+
+def builtin(
+    *names: str, track: Track | None = None, is_property: bool = False, member_of: tuple[type, ...] = ()
+) -> Callable[[_F], _F]:
+    """Registers a function. A name that starts with a dot is a member of the types `member_of`."""
+
+    def register(function: _F) -> _F:
+        for name in names:
+            entry = Builtin(name.lstrip("."), function, track, is_property)
+            for table in [MEMBERS[owner] for owner in member_of] if name.startswith(".") else [TABLE]:
+                assert entry.name not in table, f"{name} is registered twice"
+                table[entry.name] = entry
+        return function
+
+    return register

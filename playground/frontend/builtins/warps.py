@@ -1,0 +1,161 @@
+"""What the lanes of a warp, or the threads of a block, compute together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Literal
+
+from playground.ir import ops
+from playground.ir.builder import Builder
+from playground.ir.types import WARP_SIZE, Number, Type, i32, u32
+from playground.ir.values import Field, Operand, Value
+
+from .table import builtin
+
+FULL_MASK = 0xFFFFFFFF
+
+Combine = Literal["sum", "prod", "min", "max", "and", "or", "xor"]
+_ELEMENTWISE = {"sum": "add", "prod": "mul"}
+
+
+@builtin("laneid", track="simt", is_property=True)
+def _lane(b: Builder) -> Value:
+    return b.special("lane", i32)
+
+
+@builtin("warpid", track="simt", is_property=True)
+def _warp(b: Builder) -> Value:
+    return b.special("warp", i32)
+
+
+def _own_bit(b: Builder) -> Value:
+    return b.apply("shl", b.cast(1, u32), _lane(b))
+
+
+def _lane_mask(build: Callable[[Builder, Value, Value], Value]) -> Callable[[Builder], Value]:
+    def mask(b: Builder) -> Value:
+        own = _own_bit(b)
+        return build(b, own, b.apply("sub", own, 1))
+
+    return mask
+
+
+for _name, _build in {
+    "eq": lambda b, own, below: own,
+    "lt": lambda b, own, below: below,
+    "le": lambda b, own, below: b.apply("or", own, below),
+    "ge": lambda b, own, below: b.apply("not", below),
+    "gt": lambda b, own, below: b.apply("not", b.apply("or", own, below)),
+}.items():
+    builtin(f"lanemask_{_name}", track="simt")(_lane_mask(_build))
+
+
+@builtin("activemask", track="simt")
+def _activemask(b: Builder) -> Value:
+    return b.make(ops.ActiveLanes, Type(u32))
+
+
+def _lanes(b: Builder, mask: Operand) -> Value:
+    """A mask that holds the caller's own lane. Without it, the hardware may abort the whole context."""
+    if b.value(mask).dtype.is_float:
+        raise b.error("a mask of lanes is an integer, such as 0xFFFFFFFF")
+    lanes = b.cast(mask, u32)
+    if lanes.constant == FULL_MASK:
+        return lanes
+    own = _own_bit(b)
+    included = b.apply("ne", b.apply("and", lanes, own), 0)
+    b.check(
+        included,
+        "lane",
+        ("the mask ", Field(lanes, "#010x"), " leaves out the caller, lane ", Field(_lane(b))),
+    )
+    return b.select(included, lanes, own)
+
+
+@builtin("syncwarp", track="simt")
+def _syncwarp(b: Builder, mask: Operand = FULL_MASK) -> None:
+    b.emit(ops.WarpBarrier, _lanes(b, mask))
+
+
+def _shuffle(b: Builder, mode: str, mask: Operand, value: Value, selector: Operand, width: int) -> Value:
+    if width not in (1, 2, 4, 8, 16, WARP_SIZE):
+        raise b.error(f"the width of a shuffle is a power of two up to 32, not {width}")
+    if b.value(selector).dtype.is_float:
+        raise b.error("a shuffle chooses its lane with an integer", "Use // for integer division.")
+    result_type = Type(value.dtype, weak=value.type.weak)
+    return b.make(ops.Shuffle, result_type, mode, _lanes(b, mask), value, b.cast(selector, i32), width)
+
+
+@builtin("shfl_sync", track="simt")
+def _shfl(b: Builder, mask: Operand, value: Value, src_lane: Operand, width: int = WARP_SIZE) -> Value:
+    return _shuffle(b, "index", mask, value, src_lane, width)
+
+
+@builtin("shfl_up_sync", track="simt")
+def _shfl_up(b: Builder, mask: Operand, value: Value, delta: Operand, width: int = WARP_SIZE) -> Value:
+    return _shuffle(b, "up", mask, value, delta, width)
+
+
+@builtin("shfl_down_sync", track="simt")
+def _shfl_down(b: Builder, mask: Operand, value: Value, delta: Operand, width: int = WARP_SIZE) -> Value:
+    return _shuffle(b, "down", mask, value, delta, width)
+
+
+@builtin("shfl_xor_sync", track="simt")
+def _shfl_xor(b: Builder, mask: Operand, value: Value, lane_mask: Operand, width: int = WARP_SIZE) -> Value:
+    return _shuffle(b, "xor", mask, value, lane_mask, width)
+
+
+@builtin("ballot_sync", track="simt")
+def _ballot(b: Builder, mask: Operand, predicate: Operand) -> Value:
+    return b.make(ops.Vote, Type(u32), _lanes(b, mask), b.truth(predicate))
+
+
+@builtin("any_sync", track="simt")
+def _any(b: Builder, mask: Operand, predicate: Operand) -> Value:
+    return b.apply("ne", _ballot(b, mask, predicate), 0)
+
+
+@builtin("all_sync", track="simt")
+def _all(b: Builder, mask: Operand, predicate: Operand) -> Value:
+    return b.apply("eq", _ballot(b, mask, b.apply("not", b.truth(predicate))), 0)
+
+
+@builtin("eq_sync", track="simt")
+def _agree(b: Builder, mask: Operand, predicate: Operand) -> Value:
+    return b.apply("eq", _any(b, mask, predicate), _all(b, mask, predicate))
+
+
+@builtin("match_any_sync", track="simt")
+def _match_any(b: Builder, mask: Operand, value: Value) -> Value:
+    return b.make(ops.Match, Type(u32), _lanes(b, mask), value)
+
+
+@builtin("match_all_sync", track="simt")
+def _match_all(b: Builder, mask: Operand, value: Value) -> tuple[Value, Value]:
+    matching = _match_any(b, mask, value)
+    everyone = b.apply("eq", matching, _ballot(b, mask, True))
+    return b.select(everyone, matching, 0), everyone
+
+
+def _collective(b: Builder, group: str, mode: str, value: Value, op: Combine) -> Value:
+    combine = _ELEMENTWISE.get(op, op)
+    with b.inside([]):
+        dtype = b.apply(combine, value, value).dtype
+    identities: dict[str, Number] = {"prod": 1, "min": dtype.highest, "max": dtype.lowest, "and": -1}
+    identity = b.cast(identities.get(op, 0), dtype)
+    return b.make(ops.Collective, Type(dtype), group, mode, combine, b.cast(value, dtype), identity)
+
+
+def _register_collectives(group: str) -> None:
+    @builtin(f"{group}_reduce", track="simt")
+    def reduce(b: Builder, value: Value, op: Combine = "sum") -> Value:
+        return _collective(b, group, "reduce", value, op)
+
+    @builtin(f"{group}_scan", track="simt")
+    def scan(b: Builder, value: Value, op: Combine = "sum", exclusive: bool = False) -> Value:
+        return _collective(b, group, "exclusive" if exclusive else "inclusive", value, op)
+
+
+_register_collectives("warp")
+_register_collectives("block")

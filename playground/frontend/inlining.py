@@ -1,0 +1,89 @@
+"""Calls of helpers. Each call builds the helper's body anew, for the types that it is given."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+from playground.ir import flow, ops
+from playground.ir.builder import Builder
+from playground.ir.flow import Conflict, Edge, Names, Unknown, describe
+from playground.ir.signature import NO_DEFAULT, ArrayAnnotation, ConstAnnotation, Header
+from playground.ir.values import Value, View
+
+from .builtins.table import is_number
+from .expressions import Compilation, Evaluator
+from .header import read_annotation, read_header, signature_dtypes
+from .items import Function
+from .statements import RESULT, Body, Exit
+
+DEEPEST_CALL = 24
+
+
+def python_signature(header: Header) -> inspect.Signature:
+    kind = inspect.Parameter
+    return inspect.Signature(
+        [
+            kind(
+                p.name,
+                kind.KEYWORD_ONLY if p.keyword_only else kind.POSITIONAL_OR_KEYWORD,
+                default=kind.empty if p.default is NO_DEFAULT else p.default,
+            )
+            for p in header.parameters
+        ]
+    )
+
+
+def inline(
+    compilation: Compilation, function: Function, arguments: list[Any], keywords: dict[str, Any]
+) -> Any:
+    b = compilation.b
+    if function in compilation.calls:
+        raise b.error(f"{function.name} calls itself, and kernels do not have recursion", "Write a loop.")
+    if len(compilation.calls) >= DEEPEST_CALL:
+        raise b.error(f"helpers are nested more than {DEEPEST_CALL} deep")
+    outside = Evaluator(compilation, function.module, b.span)
+    header = read_header(outside, function)
+    try:
+        given = python_signature(header).bind(*arguments, **keywords)
+    except TypeError as error:
+        listed = ", ".join(parameter.name for parameter in header.parameters)
+        raise b.error(f"{function.name}(): {error}", f"The call is {function.name}({listed}).") from None
+    given.apply_defaults()
+    body = Body(compilation, function, {}, b.span)
+    result_dtype, *dtypes = signature_dtypes(function) + [None] * (1 + len(header.parameters))
+    for parameter, dtype in zip(header.parameters, dtypes, strict=False):
+        item = given.arguments[parameter.name]
+        _require_match(b, function, parameter.name, parameter.annotation, item)
+        body.names[parameter.name] = body.converted(item, dtype or parameter.annotation)
+
+    def build(target: ops.Target, edges: list[Edge]) -> Names | None:
+        body.return_exit = Exit(ops.Break, target, edges)
+        return {RESULT: None} if body.build() else None
+
+    compilation.calls.append(function)
+    names = flow.block(b, build)
+    compilation.calls.pop()
+    if body.uncertain:
+        return Unknown(maybe_constant=True)
+    result = None if names is None else names[RESULT]
+    if isinstance(result, Conflict):
+        raise b.error(
+            f"{function.name} returns {result.first} on one path, and {result.second} on another",
+            "End every path with a return of the same kind.",
+        )
+    returns = function.node.returns if is_number(result) else None
+    return body.converted(result, result_dtype or read_annotation(outside, returns))
+
+
+def _require_match(b: Builder, function: Function, name: str, annotation: object, item: Any) -> None:
+    if isinstance(item, Unknown):
+        return
+    if isinstance(annotation, ArrayAnnotation):
+        rank = None if annotation.shape is None else len(annotation.shape)
+        fits = isinstance(item, View) and annotation.dtype in (None, item.dtype) and rank in (None, item.rank)
+    else:
+        is_const = isinstance(annotation, ConstAnnotation)
+        fits = not (is_const and isinstance(item, Value) and item.constant is None)
+    if not fits:
+        raise b.error(f"{function.name}() declares {name}: {annotation}, but is given {describe(item)}")

@@ -1,0 +1,152 @@
+"""What a Python expression can stand for at compile time, besides values, views, literals and tuples."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from playground.diagnostics import CompileError, KernelError, Label, Source, Span
+from playground.ir.flow import Unknown
+from playground.ir.program import Track
+from playground.ir.types import Role
+from playground.ir.values import Message, Operand, Value
+
+from .parsing import assigned_names, span_of
+
+
+@dataclass(frozen=True, eq=False)
+class Module:
+    """A cell, or the surroundings of a decorated function."""
+
+    source: Source
+    track: Track
+    # The notebook's names, or the function's closure and globals. They are read at each launch.
+    outer: Mapping[str, object]
+    # The cell's own functions, constants and imports.
+    names: dict[str, Any] = field(default_factory=dict)
+    # The opt-out that covers the whole cell.
+    unsafe: Span | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    node: ast.FunctionDef
+    module: Module
+
+    def __str__(self) -> str:
+        return f"the function {self.name}"
+
+    @property
+    def name(self) -> str:
+        return self.node.name
+
+    @cached_property
+    def span(self) -> Span:
+        return span_of(self.module.source, self.node)
+
+    @cached_property
+    def returns_value(self) -> bool:
+        returned = (node.value for node in ast.walk(self.node) if isinstance(node, ast.Return))
+        return any(v is not None and not (isinstance(v, ast.Constant) and v.value is None) for v in returned)
+
+    @cached_property
+    def local_names(self) -> frozenset[str]:
+        return frozenset(assigned_names(self.node.body))
+
+
+@dataclass(frozen=True, eq=False)
+class Helper:
+    """A function given to a built-in, with the means to inline it."""
+
+    function: Function
+    call: Callable[[list[Any]], Any]
+
+    def __str__(self) -> str:
+        return str(self.function)
+
+
+@dataclass(frozen=True, eq=False)
+class BrokenFunction:
+    """Takes a function's place when the cell that would have replaced it fails."""
+
+    name: str
+    cause: KernelError
+    returns_value: bool
+
+    def refusal(self, use: Span | None = None) -> CompileError:
+        return CompileError(
+            f"{self.name} cannot be used, because its cell failed to compile: {self.cause.message}",
+            *self.cause.labels,
+            use and Label(use, "needed here"),
+            hint="Mend that cell and run it again.",
+        )
+
+
+class HoldsFunction:
+    """The base of the objects that stand for a kernel function in the notebook."""
+
+    _function: Function | BrokenFunction
+
+
+@dataclass(frozen=True)
+class Namespace:
+    """A module or a group of built-ins, such as `cuda` or `cuda.atomic`."""
+
+    # The prefix of its members in the table of built-ins.
+    prefix: str
+    spelling: str = field(compare=False)
+
+    def __str__(self) -> str:
+        return f"the namespace {self.spelling}"
+
+
+@dataclass(frozen=True)
+class Foreign:
+    """An imported name that means nothing in a kernel. Only using it is an error."""
+
+    spelling: str
+
+
+@dataclass(frozen=True)
+class UnknownArray(Unknown):
+    """An array parameter before its argument is known. Its role can already be enforced."""
+
+    name: str = ""
+    role: Role | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Text:
+    """An f-string."""
+
+    message: Message
+
+    def __str__(self) -> str:
+        return "a string"
+
+
+@dataclass(frozen=True, eq=False)
+class Counted:
+    """Something that a run-time loop goes through: a range, and what each of its numbers stands for."""
+
+    start: Operand
+    stop: Operand
+    step: Operand
+    element: Callable[[Value], Any] = lambda index: index
+
+    def __str__(self) -> str:
+        return "a range"
+
+
+class Index2D(NamedTuple):
+    row: Value
+    col: Value
+
+
+@dataclass(frozen=True)
+class UnsafeMark:
+    def __str__(self) -> str:
+        return "unsafe()"

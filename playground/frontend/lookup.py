@@ -1,0 +1,146 @@
+"""Finds what a name means beyond the locals: in the cell, then the notebook, then the built-ins."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from playground.ir.types import DTYPES, DType, from_numpy
+from playground.ir.values import Value, constant
+
+from . import builtins
+from .builtins.arithmetic import MOST_LITERAL_BITS
+from .builtins.table import as_dtype
+from .items import BrokenFunction, Function, HoldsFunction, Module, Namespace
+
+MISSING: Any = object()
+
+_LONGEST_TUPLE = 4096
+_PEER_DTYPE_CLASSES = ("dtype", "Integer", "Float", "Boolean", "DType", "NumericDType", "ArithmeticDType")
+
+
+def host_dtype(thing: object) -> DType | None:
+    """The dtype that a host object names: NumPy's, PyTorch's, Numba's, cuTile's or our own."""
+    if isinstance(thing, DType):
+        return thing
+    if isinstance(thing, np.dtype):
+        return from_numpy(thing)
+    if isinstance(thing, type):
+        if thing in (bool, int, float):
+            return as_dtype(builtins.TABLE[thing.__name__])
+        declared = getattr(thing, "dtype", None)
+        if isinstance(declared, np.dtype):
+            return from_numpy(declared)
+        return next((dtype for dtype in DTYPES if dtype.numpy.type is thing), None)
+    kind = type(thing)
+    if kind.__module__.split(".")[0] in ("torch", "numba", "cuda") and kind.__name__ in _PEER_DTYPE_CLASSES:
+        found = builtins.TABLE.get(str(thing).rsplit(".", 1)[-1])
+        return found if isinstance(found, DType) else None
+    return None
+
+
+def host_constant(thing: object) -> Any:
+    """A host object as a compile-time item, if it is a number, a dtype or a tuple of such."""
+    if isinstance(thing, np.generic):
+        dtype = from_numpy(thing.dtype)
+        return MISSING if dtype is None else constant(thing.item(), dtype)
+    if isinstance(thing, int) and thing.bit_length() > MOST_LITERAL_BITS:
+        return MISSING
+    for kind in (bool, int, float):
+        if isinstance(thing, kind):
+            return kind(thing)
+    if isinstance(thing, tuple) and len(thing) <= _LONGEST_TUPLE:
+        items = tuple(map(host_constant, thing))
+        return MISSING if any(item is MISSING for item in items) else items
+    return host_dtype(thing) or MISSING
+
+
+def to_host(item: Any) -> object:
+    """The inverse of `host_constant`."""
+    if isinstance(item, Value) and item.constant is not None and not item.shape:
+        return item.dtype.numpy.type(item.constant)
+    if isinstance(item, tuple):
+        things = tuple(map(to_host, item))
+        return MISSING if any(thing is MISSING for thing in things) else things
+    if isinstance(item, DType):
+        # NumPy has no tf32, and its f32 must not stand in for it.
+        return item.numpy.type if item in DTYPES else item
+    return item if isinstance(item, bool | int | float | str) else MISSING
+
+
+def _seen(thing: object) -> Any:
+    """What kernels see of an object of the notebook."""
+    if isinstance(thing, HoldsFunction):
+        return thing._function
+    if isinstance(thing, types.ModuleType):
+        return builtins.imported(thing.__name__) or MISSING
+    return host_constant(thing)
+
+
+def _fingerprint(item: Any) -> object:
+    if item is MISSING or isinstance(item, Function | BrokenFunction | Namespace):
+        return item
+    return repr(to_host(item))
+
+
+class Dependencies:
+    """The notebook's names that a compilation read, so that a change is noticed at the next launch."""
+
+    def __init__(self) -> None:
+        self._read: dict[tuple[int, str], tuple[Mapping[str, object], object]] = {}
+
+    def read(self, outer: Mapping[str, object], name: str) -> Any:
+        item = _seen(outer.get(name, MISSING))
+        self._read[id(outer), name] = outer, _fingerprint(item)
+        return item
+
+    def changed(self) -> bool:
+        for (_, name), (outer, before) in list(self._read.items()):
+            thing = outer.get(name, MISSING)
+            if thing is not before and _fingerprint(_seen(thing)) != before:
+                return True
+        return False
+
+
+def resolve(module: Module, name: str, dependencies: Dependencies, called: bool) -> Any:
+    """What `name` means, or MISSING. A call skips constants, and a kernel never hides a built-in."""
+    item, built_in = _defined(module, name, dependencies), builtins.find(name)
+    if called and isinstance(item, bool | int | float | tuple | Value):
+        item = MISSING
+    return built_in if built_in is not None and (item is MISSING or _is_launchable(item)) else item
+
+
+def kernel_behind_builtin(
+    module: Module, name: str, dependencies: Dependencies
+) -> Function | BrokenFunction | None:
+    """The launchable kernel that `resolve` passes over, because a built-in has the same name."""
+    item = _defined(module, name, dependencies)
+    return item if _is_launchable(item) and builtins.find(name) is not None else None
+
+
+def _defined(module: Module, name: str, dependencies: Dependencies) -> Any:
+    return module.names[name] if name in module.names else dependencies.read(module.outer, name)
+
+
+def _is_launchable(item: Any) -> bool:
+    return isinstance(item, Function | BrokenFunction) and not item.returns_value
+
+
+def explain_unseen(module: Module, name: str) -> tuple[str, str] | None:
+    """The message and hint for a name that the notebook has, but that kernels do not see."""
+    thing = module.names.get(name, module.outer.get(name, MISSING))
+    if thing is MISSING or isinstance(thing, types.ModuleType):
+        return None
+    if _seen(thing) is not MISSING:
+        return f"{name} is a constant, so it cannot be called", ""
+    if isinstance(thing, types.FunctionType):
+        hint = f"Define it in a %%{module.track} cell, or decorate it with @pg.{module.track}."
+        return f"{name} is a plain Python function, which a kernel cannot call", hint
+    if isinstance(thing, int):
+        return f"the constant {name} is too large", "Integers have at most 64 bits."
+    hint = "Make it a tuple." if isinstance(thing, list) else f"Pass {name} as an argument."
+    kind = type(thing).__name__
+    return f"{name} is of type {kind}, but kernels see only the notebook's numbers, tuples and dtypes", hint

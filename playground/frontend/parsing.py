@@ -1,0 +1,111 @@
+"""Text, as people paste it, to a syntax tree whose positions are those of the cell."""
+
+from __future__ import annotations
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+
+from playground.diagnostics import CompileError, Source, Span
+
+MOST_CHARACTERS = 500_000
+
+_ODD_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u3000]")
+_INVISIBLE = re.compile("[\u200b-\u200d\u2060\ufeff]")
+_CURLY_QUOTES = "\u2018\u2019\u201c\u201d"
+_OTHER_LANGUAGES = {
+    r"\b__(global|device|shared)__\b": "This looks like CUDA C++. Cells hold Python: "
+    "write the kernel with def.",
+    r"(?m)^\s*(pub\s+)?(unsafe\s+)?fn\s+\w+": "This looks like Rust. Cells hold Python: "
+    "write the kernel with def.",
+}
+
+
+def split_lines(text: str) -> list[str]:
+    # str.splitlines would also break at form feeds and the like, where Python's parser does not.
+    return re.split(r"\r\n|\r|\n", text.removeprefix("\ufeff"))
+
+
+def parse(name: str, text: str, first_line: int = 1, skipped_lines: int = 0) -> tuple[Source, list[ast.stmt]]:
+    """Parses all but the first `skipped_lines` of `text`, which hold the magic."""
+    if len(text) > MOST_CHARACTERS:
+        raise CompileError(
+            f"{name} has {len(text):,} characters, and the limit is {MOST_CHARACTERS:,}",
+            hint="Split it into several cells, and pass tables of numbers as arrays.",
+        )
+    failure, misindented = None, False
+    for lines in _readings(split_lines(text)):
+        source = Source(name, tuple(lines), first_line)
+        try:
+            return source, _parse_lines([""] * skipped_lines + lines[skipped_lines:], first_line)
+        except SyntaxError as error:
+            # Expanding tabs is a guess, so it must not take the blame for bad indentation.
+            if not (misindented and isinstance(error, IndentationError)):
+                failure, misindented = _syntax_error(source, error), isinstance(error, IndentationError)
+        except (RecursionError, MemoryError, ValueError) as error:
+            raise CompileError(f"{name} cannot be parsed: {error}", hint="Split long expressions.") from None
+    assert failure is not None
+    raise failure
+
+
+def _readings(lines: list[str]) -> Iterator[list[str]]:
+    """The text as it is, then mended. Mending comes second so that valid strings are never touched."""
+    yield lines
+    spaced = [_INVISIBLE.sub("", _ODD_SPACE.sub(" ", line)) for line in lines]
+    for width in (4, 8):
+        if (mended := [line.expandtabs(width) for line in spaced]) != lines:
+            yield mended
+
+
+def _parse_lines(lines: list[str], first_line: int) -> list[ast.stmt]:
+    code = [line for line in lines if line.strip() and not line.lstrip().startswith("#")]
+    # Wrapping an indented body, unlike dedenting it, keeps its columns.
+    indented = bool(code) and code[0][0] in " \t"
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse("\n".join(["if 1:"] * indented + lines) + "\n")
+    except SyntaxError as error:
+        error.lineno = (error.lineno or 1) + first_line - 1 - indented
+        raise
+    ast.increment_lineno(tree, first_line - 1 - indented)
+    if indented and isinstance(wrapper := tree.body[0], ast.If):
+        return wrapper.body + tree.body[1:]
+    return tree.body
+
+
+def _syntax_error(source: Source, error: SyntaxError) -> CompileError:
+    line = min(error.lineno or 1, source.first_line + len(source.lines) - 1)
+    start = max((error.offset or 1) - 1, 0)
+    span = Span(source, line, start, max((error.end_offset or 0) - 1, start + 1))
+    whole = "\n".join(source.lines)
+    hint = next((hint for pattern, hint in _OTHER_LANGUAGES.items() if re.search(pattern, whole)), "")
+    if any(quote in error.msg for quote in _CURLY_QUOTES):
+        hint = "This is a curly quote, as word processors make them. Type a straight one."
+    culprit = source.line(line).lstrip()
+    if culprit.startswith("```"):
+        hint = "This line is Markdown's fence around the code. Leave it out."
+    elif culprit.startswith("%%"):
+        hint = "A cell has one cell magic. Move this one, and what follows it, to the next cell."
+    elif culprit.startswith(("%", "!")):
+        hint = "This is a command for IPython, so it is host code. Move it to the next cell."
+    return CompileError(error.msg, span, hint=hint)
+
+
+def span_of(source: Source, node: ast.AST, caller: Span | None = None) -> Span:
+    """A node's place. One that covers several lines is cut at the end of its first."""
+    number: int = getattr(node, "lineno", source.first_line)
+    # Python counts columns in UTF-8 bytes.
+    encoded = source.line(number).encode(errors="replace")
+    one_line = getattr(node, "end_lineno", None) == number
+    end = getattr(node, "end_col_offset", None) if one_line else len(encoded.rstrip())
+    start, stop = (len(encoded[:at].decode(errors="ignore")) for at in (getattr(node, "col_offset", 0), end))
+    return Span(source, number, start, stop, caller)
+
+
+def assigned_names(nodes: Sequence[ast.AST]) -> list[str]:
+    found = (node for root in nodes for node in ast.walk(root))
+    return list(
+        dict.fromkeys(n.id for n in found if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
+    )

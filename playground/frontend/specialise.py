@@ -1,0 +1,137 @@
+"""The front end's entry points: check a function, and build it for a signature."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from playground.diagnostics import CompileError, Span
+from playground.ir import arrays
+from playground.ir.builder import Builder
+from playground.ir.flow import Names, Unknown
+from playground.ir.program import Program
+from playground.ir.signature import (
+    ArrayAnnotation,
+    ArrayFacts,
+    ConstAnnotation,
+    ConstFacts,
+    Facts,
+    Header,
+    Parameter,
+    ScalarFacts,
+    Signature,
+)
+from playground.ir.types import DType, Type, i32, i64
+from playground.ir.values import Value, View
+from playground.ir.verify import verify
+from playground.ir.walk import remove_dead_code
+
+from .expressions import Compilation, Evaluator, NeedsArgumentsError
+from .header import read_header
+from .inlining import inline
+from .items import Function, Module, UnknownArray
+from .lookup import Dependencies
+from .statements import Body
+
+
+@contextmanager
+def compiling(
+    module: Module, span: Span, dependencies: Dependencies, wide: bool = False
+) -> Iterator[Compilation]:
+    is_tile = module.track == "tile"
+    b = Builder(span, "tile" if is_tile else "thread", i64 if wide else i32, widen=not is_tile)
+    try:
+        yield Compilation(b, module.track, dependencies, inline)
+    except RecursionError:
+        raise CompileError(
+            "this code is nested too deeply to compile",
+            span,
+            hint="Split long expressions and chains of elif.",
+        ) from None
+
+
+def header_of(function: Function, dependencies: Dependencies) -> Header:
+    with compiling(function.module, function.span, dependencies) as compilation:
+        return read_header(Evaluator(compilation, function.module), function)
+
+
+def annotated_facts(parameter: Parameter) -> Facts | None:
+    """What the annotation alone says, taking an array to be dense and aligned; None if it leaves a gap."""
+    annotation = parameter.annotation
+    if isinstance(annotation, DType):
+        return ScalarFacts(annotation)
+    if not isinstance(annotation, ArrayAnnotation) or annotation.dtype is None or annotation.shape is None:
+        return None
+    piece = annotation.shape if annotation.role == "Partition" else None
+    if piece is not None and -1 in piece:
+        return None
+    rank = len(annotation.shape)
+    return ArrayFacts(
+        annotation.dtype, tuple(axis == rank - 1 for axis in range(rank)), aligned=True, piece=piece
+    )
+
+
+def check(function: Function, dependencies: Dependencies) -> None:
+    """Raises every error that does not depend on the arguments."""
+    header = header_of(function, dependencies)
+    with (
+        compiling(function.module, function.span, dependencies) as compilation,
+        suppress(NeedsArgumentsError),
+    ):
+        names: Names = {}
+        for parameter in header.parameters:
+            annotation = parameter.annotation
+            if (facts := annotated_facts(parameter)) is not None:
+                names[parameter.name] = _bind(compilation.b, parameter, facts, names)
+            elif isinstance(annotation, ArrayAnnotation):
+                names[parameter.name] = UnknownArray(name=parameter.name, role=annotation.role)
+            else:
+                # A helper may be given constants for any parameter.
+                names[parameter.name] = Unknown(
+                    isinstance(annotation, ConstAnnotation) or function.returns_value
+                )
+        compilation.calls.append(function)
+        Body(compilation, function, names, None).build()
+
+
+def specialise(
+    function: Function, header: Header, signature: Signature, dependencies: Dependencies
+) -> Program:
+    with compiling(function.module, function.span, dependencies, signature.wide) as compilation:
+        b = compilation.b
+        names: Names = {}
+        parameters: dict[str, View | Value] = {}
+        for parameter, facts in zip(header.parameters, signature.arguments, strict=True):
+            names[parameter.name] = _bind(b, parameter, facts, names)
+            if not isinstance(facts, ConstFacts):
+                parameters[parameter.name] = names[parameter.name]
+        compilation.calls.append(function)
+        Body(compilation, function, names, None).build()
+        remove_dead_code(b.region)
+        program = Program(
+            function.name,
+            function.span,
+            function.module.track,
+            b.stage,
+            parameters,
+            tuple(b.declared),
+            b.region,
+            b.index_dtype,
+            tuple(dict.fromkeys(compilation.opt_outs)),
+        )
+        return verify(program)
+
+
+def _bind(b: Builder, parameter: Parameter, facts: Facts, earlier: Names) -> Any:
+    if isinstance(facts, ConstFacts):
+        return facts.value
+    if isinstance(facts, ScalarFacts):
+        return Value(Type(facts.dtype, weak=facts.weak), parameter.name)
+    if facts.same_as is not None:
+        return earlier[facts.same_as]
+    annotation = (
+        parameter.annotation if isinstance(parameter.annotation, ArrayAnnotation) else ArrayAnnotation(None)
+    )
+    role = "Partition" if facts.piece is not None else annotation.role
+    return arrays.parameter(b, parameter.name, role, facts, None if role == "Partition" else annotation.shape)
