@@ -1,0 +1,1 @@
+"""Decides whether a launch may run: ownership of the arguments, the contract, and races. Internal."""
