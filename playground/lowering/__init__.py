@@ -1,0 +1,67 @@
+"""Turns what one tile does into what each of its threads does. Internal.
+
+The passes, in order: choose each matrix product's instruction (`products`) and the block's size
+(`sizing`); find the loads that go straight to shared memory (`staging`); assign layouts (`layouts`);
+distribute over threads, pipelining loops on the way (`distribute`, `pipelines`); place the shared
+buffers (`allocation`); insert barriers (`barriers`); and stagger warpgroups (`turns`).
+"""
+
+from __future__ import annotations
+
+import math
+
+from playground.ir import ops
+from playground.ir.program import Program
+from playground.ir.targets import HOPPER, Target
+from playground.ir.verify import verify
+from playground.ir.walk import remove_dead_code
+
+from .allocation import allocate
+from .barriers import insert_barriers
+from .distribute import distribute
+from .layouts import assign_layouts
+from .products import plan_products
+from .sizing import block_threads, largest_tile, too_large
+from .staging import find_staging, settle
+from .turns import insert_turns
+
+# The stages that each engine is given, if they fit.
+_DEEPEST = {"tma": 4, "cp.async": 3, "registers": 1}
+
+
+def lower(
+    program: Program, target: Target = HOPPER, warps: int | None = None, stages: int | None = None
+) -> Program:
+    if program.stage == "thread":
+        return program
+    threads = block_threads(program, target, warps)
+    products = plan_products(program, target, threads)
+    staging = find_staging(program, products, target)
+    layouts = assign_layouts(program, threads, products, staging)
+    fitting: list[Program] = []
+    deepest = max((_DEEPEST[pipeline.engine] for pipeline in staging.pipelines.values()), default=1)
+    for depth in [stages] if stages else range(deepest, 0, -1):
+        lowered, owners = distribute(
+            program, layouts, products, settle(staging, layouts, products, depth), threads, depth
+        )
+        remove_dead_code(lowered.body)
+        lowered = allocate(lowered)
+        insert_barriers(lowered.body, owners)
+        insert_turns(lowered.body, threads)
+        # A second block on each multiprocessor hides more latency than a fourth stage does.
+        if lowered.scratch_bytes <= target.shared_bytes // 2 - 512 and (depth >= 3 or not fitting):
+            return verify(lowered)
+        if lowered.scratch_bytes <= target.shared_bytes:
+            fitting.append(lowered)
+        if fitting and depth <= 3:
+            break
+    if fitting:
+        return verify(fitting[0])
+    op, shape = largest_tile(
+        [op for op in program.all_ops if isinstance(op, ops.LoadTile)] or program.all_ops
+    )
+    resource = f"the {target.shared_bytes:,} bytes of shared memory of {target.arch}"
+    needs = f": the kernel needs {lowered.scratch_bytes:,}{f' with stages={stages}' if stages else ''}"
+    raise too_large(
+        op, shape, math.prod(shape) * target.shared_bytes // lowered.scratch_bytes, resource + needs
+    )

@@ -1,0 +1,54 @@
+"""Places the compiler's buffers in dynamic shared memory. Those that are never live together share bytes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from playground.ir import hardware, ops
+from playground.ir.program import Program
+from playground.ir.types import Buffer, ceil_div
+from playground.ir.walk import operands, walk
+
+
+def scratch_buffers(op: ops.Op) -> list[Buffer]:
+    return [
+        buffer
+        for value in operands(op)
+        for buffer in value.type.points_to
+        if buffer.scratch_offset is not None
+    ]
+
+
+def allocate(program: Program) -> Program:
+    lifetimes: dict[Buffer, range] = {}
+    mbarriers = {op.barrier.view.buffers[0] for op in program.all_ops if isinstance(op, hardware.InitBarrier)}
+    loops = []
+    for position, op in enumerate(program.all_ops):
+        for buffer in scratch_buffers(op):
+            lifetimes[buffer] = range(
+                lifetimes[buffer].start if buffer in lifetimes else position, position + 1
+            )
+        if isinstance(op, ops.For | ops.Loop):
+            loops.append(range(position, position + 1 + sum(1 for _ in walk(op.body))))
+    for buffer, life in lifetimes.items():
+        # What was filled before a loop is needed again on its next turn.
+        ends = [loop.stop for loop in loops if life.start < loop.start < life.stop]
+        # A slow warp may arrive at an mbarrier long after the others have moved on.
+        ends += [len(program.all_ops)] * (buffer in mbarriers)
+        lifetimes[buffer] = range(life.start, max([life.stop, *ends]))
+
+    placed: list[tuple[range, int, int]] = []
+    for buffer in sorted(lifetimes, key=lambda buffer: (-buffer.scratch_alignment, -buffer.nbytes)):
+        life, offset = lifetimes[buffer], 0
+        for other, start, end in sorted(placed, key=lambda entry: entry[1]):
+            if (
+                other.start < life.stop
+                and life.start < other.stop
+                and start < offset + buffer.nbytes
+                and offset < end
+            ):
+                offset = ceil_div(end, buffer.scratch_alignment) * buffer.scratch_alignment
+        buffer.scratch_offset = offset
+        placed.append((life, offset, offset + buffer.nbytes))
+    used = tuple(address for address in program.declared if address.type.points_to[0] in lifetimes)
+    return replace(program, declared=used)

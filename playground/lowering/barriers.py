@@ -1,0 +1,126 @@
+"""Puts a barrier wherever a block's threads would otherwise race on memory that they share, and a
+proxy fence wherever the copy engine or wgmma follows a thread's own write."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from playground.ir import hardware, ops
+from playground.ir.types import Buffer
+from playground.ir.walk import regions, view_of, walk, writes
+
+from .allocation import scratch_buffers
+from .registers import Owners
+
+_OTHER_PROXY = (hardware.CopyTensor, hardware.GroupMma)
+
+
+class _Use(NamedTuple):
+    buffer: Buffer
+    is_write: bool
+    other_proxy: bool
+    owner: Hashable | None
+
+
+class _State(NamedTuple):
+    # The uses that are not yet behind a barrier, and the writes that are not yet behind a proxy fence.
+    pending: frozenset[_Use] = frozenset()
+    unfenced: frozenset[_Use] = frozenset()
+    # The copies outside any pipeline that have not been waited for.
+    copying: frozenset[_Use] = frozenset()
+
+    def __or__(self, other: _State) -> _State:
+        return _State(
+            self.pending | other.pending, self.unfenced | other.unfenced, self.copying | other.copying
+        )
+
+
+def insert_barriers(body: ops.Region, owners: Owners) -> None:
+    _Inserter(owners).region(body, _State())
+
+
+def _overlap(a: Buffer, b: Buffer) -> bool:
+    if a.scratch_offset is None or b.scratch_offset is None:
+        return a is b
+    return a.scratch_offset < b.scratch_offset + b.nbytes and b.scratch_offset < a.scratch_offset + a.nbytes
+
+
+def _collide(earlier: _Use, later: _Use) -> bool:
+    ordered = earlier.owner is not None and earlier.owner == later.owner and earlier.buffer is later.buffer
+    return (earlier.is_write or later.is_write) and not ordered and _overlap(earlier.buffer, later.buffer)
+
+
+class _Inserter:
+    def __init__(self, owners: Owners) -> None:
+        self.owners = owners
+        # The state when a jump to each target was taken.
+        self.jumps: dict[ops.Target, _State] = {}
+
+    def uses(self, op: ops.Op) -> list[_Use]:
+        if view := view_of(op):
+            buffers = list(view.buffers)
+        else:
+            # mbarriers order themselves.
+            buffers = [buffer for buffer in scratch_buffers(op) if buffer.dtype.bits < 64]
+        is_write = writes(op) or isinstance(op, hardware.CopyAsync | hardware.CopyTensor)
+        other_proxy = isinstance(op, _OTHER_PROXY)
+        return [_Use(buffer, is_write, other_proxy, self.owners.get((op, buffer))) for buffer in buffers]
+
+    def protect(self, region: ops.Region, op: ops.Op, uses: list[_Use], state: _State) -> _State:
+        """Adds what must come before `uses`."""
+        fence = any(use.other_proxy and _collide(write, use) for write in state.unfenced for use in uses)
+        wait = any(_collide(copy, use) for copy in state.copying for use in uses)
+        if not (
+            fence or wait or any(_collide(earlier, later) for earlier in state.pending for later in uses)
+        ):
+            return state
+        # Nothing may come between a wgmma and its fence.
+        at = len(region)
+        while at and isinstance(region[at - 1], hardware.GroupFence | hardware.GroupMma):
+            at -= 1
+        needed: list[ops.Op] = [hardware.WaitCopies(0, span=op.span)] * wait
+        region[at:at] = [*needed, *[hardware.ProxyFence(span=op.span)] * fence, ops.Barrier(span=op.span)]
+        copying = frozenset() if wait else state.copying
+        return _State(unfenced=copying if fence else state.unfenced, copying=copying)
+
+    def region(self, region: ops.Region, state: _State) -> _State:
+        original, region[:] = list(region), []
+        for op in original:
+            if isinstance(op, ops.Barrier):
+                state = state._replace(pending=frozenset())
+            elif isinstance(op, hardware.WaitCopies) and op.pending == 0:
+                state = _State(state.pending | state.copying, state.unfenced)
+            elif isinstance(op, hardware.ProxyFence):
+                state = state._replace(unfenced=state.copying)
+            elif isinstance(op, ops.Break | ops.Continue):
+                self.jumps[op.target] = self.jumps.get(op.target, _State()) | state
+            elif isinstance(op, ops.For | ops.Loop):
+                # What was filled before a loop needs one barrier before it, and not one on each turn.
+                reads = [use for inner in walk(op.body) for use in self.uses(inner) if not use.is_write]
+                filled = {use.buffer for use in state.pending | state.unfenced if use.is_write}
+                if (op, None) in self.owners:
+                    filled.clear()
+                state = self.protect(region, op, [use for use in reads if use.buffer in filled], state)
+                state = self.repeated(op, state)
+            elif isinstance(op, ops.Block):
+                state = self.region(op.body, state) | self.jumps.get(op.target, _State())
+            elif isinstance(op, ops.If) and (op, None) not in self.owners:
+                then, otherwise = (self.region(arm, state) for arm in regions(op))
+                state = then | otherwise
+            else:
+                # An If with an owner is for some threads alone, so a barrier may only go before it.
+                uses = [use for inner in walk([op]) for use in self.uses(inner)]
+                state = self.protect(region, op, uses, state)
+                own_writes = [use for use in uses if use.is_write and not use.other_proxy]
+                copies = [use for use in uses if isinstance(op, hardware.CopyAsync) and use.owner is None]
+                state |= _State(frozenset(uses), frozenset(own_writes), frozenset(copies))
+            region.append(op)
+        return state
+
+    def repeated(self, op: ops.For | ops.Loop, state: _State) -> _State:
+        while True:
+            after = state | self.region(op.body, state) | self.jumps.get(op.target, _State())
+            if after == state:
+                return after
+            state = after

@@ -1,0 +1,53 @@
+"""How a tile's layout meets the memory that it is loaded from or stored to."""
+
+from __future__ import annotations
+
+import math
+
+from playground.ir import ops
+from playground.ir.layout import LANE_BITS, Bit, Layout, coalesced, log2
+
+VECTOR_BYTES = 16
+_SECTOR_BYTES = 32
+
+
+def contiguous_axis(window: ops.Window) -> int | None:
+    axes = [axis for axis, stride in enumerate(window.view.strides) if stride.constant == 1]
+    return axes[-1] if axes else None
+
+
+def widest_vector(window: ops.Window) -> int:
+    view, axis = window.view, contiguous_axis(window)
+    whole_array = view.offset.constant == 0 and all(buffer.aligned for buffer in view.buffers)
+    if axis is None or not (whole_array and window.on_grid):
+        return 1
+    return min(VECTOR_BYTES // view.dtype.itemsize, window.shape[axis])
+
+
+def vector_width(window: ops.Window, layout: Layout) -> int:
+    axis = contiguous_axis(window)
+    return 1 if axis is None else min(widest_vector(window), layout.run_length(axis))
+
+
+def best_layout(window: ops.Window, threads: int) -> Layout:
+    fastest = contiguous_axis(window)
+    order = sorted(range(len(window.shape)), key=lambda axis: (axis != fastest, -axis))
+    return coalesced(window.shape, threads, widest_vector(window), order)
+
+
+def wastes_bandwidth(window: ops.Window, layout: Layout) -> bool:
+    """Whether a warp would use only a part of each sector, so that a detour through shared memory pays."""
+    axis = contiguous_axis(window)
+    if axis is None or layout.replica_mask or math.prod(window.shape) <= 1 << LANE_BITS:
+        return False
+    run = min(window.shape[axis], _SECTOR_BYTES // window.view.dtype.itemsize)
+    near = {*layout.registers[: log2(layout.run_length(axis))], *layout.threads[:LANE_BITS]}
+    return any(Bit(axis, position) not in near for position in range(log2(run)))
+
+
+def ends_on_a_vector(window: ops.Window) -> bool:
+    """Whether each vector is wholly inside the array or wholly outside."""
+    axis = contiguous_axis(window)
+    return axis is not None and all(
+        buffer.aligned_extent is window.view.shape[axis] for buffer in window.view.buffers
+    )

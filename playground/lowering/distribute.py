@@ -1,0 +1,274 @@
+"""Rewrites each op on whole tiles as ops on one thread's registers."""
+
+from __future__ import annotations
+
+import math
+from collections import ChainMap
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from playground.ir import arrays, hardware, ops
+from playground.ir.builder import Builder
+from playground.ir.layout import Layout, bits_of, coalesced
+from playground.ir.program import Program
+from playground.ir.types import i32
+from playground.ir.values import TRUE, Access, Value, Variable, View
+from playground.ir.walk import operands, result_of, substitute, view_of, walk
+
+from . import reductions
+from .coalescing import best_layout, wastes_bandwidth
+from .layouts import Layouts, source_layout
+from .multiply import Multiplier
+from .pipelines import pipelined
+from .products import Products
+from .registers import Owners, Registers
+from .staging import Staging
+
+
+def distribute(
+    program: Program, layouts: Layouts, products: Products, staging: Staging, threads: int, stages: int
+) -> tuple[Program, Owners]:
+    worker = _Distributor(program, layouts, products, staging, threads, stages)
+    with worker.scope() as body:
+        worker.region(program.body)
+    b = worker.b
+    if worker.opening:
+        b.region += worker.opening
+        b.emit(hardware.ProxyFence)
+        b.emit(ops.Barrier)
+    notes = tuple(dict.fromkeys(staging.notes))
+    lowered = replace(
+        program,
+        stage="thread",
+        body=b.region + body,
+        declared=tuple(b.declared),
+        threads=threads,
+        notes=notes,
+    )
+    return lowered, worker.registers.owners
+
+
+class _Distributor:
+    def __init__(
+        self,
+        program: Program,
+        layouts: Layouts,
+        products: Products,
+        staging: Staging,
+        threads: int,
+        stages: int,
+    ) -> None:
+        self.b = Builder(program.span, "thread", program.index_dtype)
+        self.layouts, self.products, self.staging = layouts, products, staging
+        self.threads, self.stages = threads, stages
+        self.registers = Registers(
+            self.b, threads, any(product.path == "wgmma" for product in products.values())
+        )
+        self.opening: ops.Region = []
+        self.loop_depth = 0
+        self.used = {value for op in program.all_ops for value in operands(op)}
+        # The order of atomics can be seen only through plain accesses to memory that blocks share.
+        views = [view for op in program.all_ops if not isinstance(op, ops.Atomic) and (view := view_of(op))]
+        self.orders_matter = any(program.role(buffer) == "Mut" for view in views for buffer in view.buffers)
+        # The ops that make the tiles without a layout.
+        self.recipes: dict[Value, ops.Op] = {}
+        # Each tile's registers in the layouts that it has been needed in, and its row-major copy, by region.
+        self.held: ChainMap[tuple[Value, Layout], Value] = ChainMap()
+        self.spilled: ChainMap[Value, View] = ChainMap()
+        self.multiplier = Multiplier(self.registers, products, staging, self.get, self.layout_of)
+        # The products that run in their variables' own registers, and the reads and assignments around them.
+        self.in_flight: dict[ops.Op, Variable] = {}
+        self.absorbed: set[ops.Op] = set()
+        for loop, pipeline in staging.pipelines.items():
+            self.in_flight |= pipeline.in_flight
+            moves = [op for op in walk([loop]) if isinstance(op, ops.Read | ops.Assign)]
+            self.absorbed |= {op for op in moves if op.variable in pipeline.in_flight.values()}
+
+    def region(self, region: ops.Region) -> None:
+        for op in region:
+            with self.b.at(op.span):
+                self.lower(op)
+
+    @contextmanager
+    def scope(self) -> Iterator[ops.Region]:
+        self.held, self.spilled = self.held.new_child(), self.spilled.new_child()
+        with self.b.inside([]) as region:
+            yield region
+        self.held, self.spilled = self.held.parents, self.spilled.parents
+
+    def nested(self, region: ops.Region) -> ops.Region:
+        with self.scope() as lowered:
+            self.region(region)
+        return lowered
+
+    def variable(self, variable: Variable) -> Variable:
+        registers = self.held[variable, self.layouts[variable]]
+        assert isinstance(registers, Variable)
+        return registers
+
+    def layout_of(self, tile: Value) -> Layout:
+        return self.layouts.get(tile) or coalesced(tile.shape, self.threads)
+
+    def get(self, tile: Value, layout: Layout) -> Value:
+        """A tile's registers. A scalar stands for a tile whose elements are all alike."""
+        if not tile.shape:
+            return tile
+        if tile.constant is not None:
+            return Value(replace(tile.type, shape=()), constant=tile.constant)
+        if (tile, layout) not in self.held:
+            if tile in self.recipes:
+                self.held[tile, layout] = self.compute(self.recipes[tile], layout)
+            else:
+                own = self.layouts[tile]
+                self.held[tile, layout] = self.registers.convert(self.held[tile, own], own, layout)
+        return self.held[tile, layout]
+
+    def lower(self, op: ops.Op) -> None:
+        b, result = self.b, result_of(op)
+        if isinstance(op, ops.If):
+            b.region.append(replace(op, then=self.nested(op.then), otherwise=self.nested(op.otherwise)))
+        elif isinstance(op, ops.For) and op in self.staging.pipelines:
+            nested, self.loop_depth = self.loop_depth > 0, self.loop_depth + 1
+            pipelined(self, op, self.staging.pipelines[op], self.stages, nested)
+            self.loop_depth -= 1
+        elif isinstance(op, ops.For | ops.Loop | ops.Block):
+            self.loop_depth += not isinstance(op, ops.Block)
+            b.region.append(replace(op, body=self.nested(op.body)))
+            self.loop_depth -= not isinstance(op, ops.Block)
+        elif result in self.staging.views:
+            if isinstance(op, ops.LoadTile):
+                self.multiplier.stage(self.staging.views[op.result][0])
+        elif op in self.absorbed:
+            pass
+        elif isinstance(op, ops.Mma) and op in self.in_flight:
+            self.multiplier.add_to(op, self.variable(self.in_flight[op]))
+        elif result is not None and result.shape:
+            if result in self.layouts:
+                registers = self.held[result, self.layouts[result]] = self.compute(op, self.layouts[result])
+                registers.name = registers.name or result.name
+                self.multiplier.note_computed(result)
+            else:
+                self.recipes[result] = op
+        elif tile := next((value for value in operands(op) if value.shape), None):
+            self.consume(op, tile)
+        else:
+            self.scalar(op)
+
+    def scalar(self, op: ops.Op) -> None:
+        """Every thread computes each scalar, and the first alone acts on it."""
+        if isinstance(op, ops.Atomic):
+            everywhere = coalesced((1,), self.threads)
+            self.b.emit(ops.Pick, op.result, self.atomic(op, everywhere), (0,))
+        elif isinstance(op, ops.Store | ops.Print):
+            with self.registers.only_where(self.registers.is_primary(self.threads - 1)):
+                self.b.region.append(op)
+            if isinstance(op, ops.Store):
+                self.registers.own([op], op.access.view.buffers, "the first thread")
+        else:
+            self.b.region.append(op)
+
+    def compute(self, op: ops.Op, layout: Layout) -> Value:
+        b, registers = self.b, self.registers
+        match op:
+            case ops.Elementwise(result, name, inputs):
+                shape, values = b.broadcast_together([self.get(value, layout) for value in inputs])
+                return b.raw(name, replace(result.type, shape=shape), *values)
+            case ops.Read(_, variable):
+                return b.make(ops.Read, self.variable(variable).type, self.variable(variable))
+            case ops.Iota(_, axis):
+                return b.cast(registers.coordinates(layout, axis, b.index(0)), i32)
+            case ops.Broadcast(_, source) | ops.Reshape(_, source) | ops.Permute(_, source):
+                if not source.shape:
+                    return source
+                needed = source_layout(op, layout)
+                value = self.get(source, needed)
+                return registers.convert(value, needed, layout) if isinstance(op, ops.Broadcast) else value
+            case ops.LoadTile(_, window, padding):
+                used = self.memory_layout(window, layout)
+                loaded = arrays.load(b, registers.window_access(window, used), padding)
+                self.note_owner(window, used)
+                return registers.convert(loaded, used, layout)
+            case ops.Load(_, access, padding):
+                return arrays.load(b, self.scattered(access, layout, TRUE), self.get(padding, layout))
+            case ops.Atomic():
+                return self.atomic(op, layout)
+            case ops.Reduce(_, source):
+                own = self.layout_of(source)
+                return registers.convert(
+                    *reductions.reduce(registers, op, self.get(source, own), own), layout
+                )
+            case ops.Scan(_, source):
+                return reductions.scan(registers, op, self.get(source, layout), layout)
+            case ops.Mma(_, _, _, start):
+                own = self.products[op].accumulator
+                return registers.convert(self.multiplier.product(op, self.get(start, own)), own, layout)
+        raise AssertionError(f"{type(op).__name__} has no lowering")
+
+    def consume(self, op: ops.Op, tile: Value) -> None:
+        """Lowers an op that takes tiles and makes none."""
+        b, registers = self.b, self.registers
+        held = [value for value in operands(op) if value in self.layouts]
+        layout = self.layout_of(held[0] if held else tile)
+        match op:
+            case ops.Declare(variable, unset):
+                own = Variable(replace(variable.type, shape=(layout.register_count,)), variable.name)
+                self.held[variable, layout] = own
+                b.emit(ops.Declare, own, unset)
+            case ops.Assign(variable, value):
+                b.emit(ops.Assign, self.variable(variable), registers.spread(self.get(value, layout), layout))
+            case ops.Check():
+                b.region.append(substitute(op, lambda value: self.get(value, layout)))
+            case ops.StoreTile(window, value):
+                used = self.memory_layout(window, layout) if held else best_layout(window, self.threads)
+                data = self.get(value, used)
+                arrays.store(
+                    b, registers.window_access(window, used, registers.is_primary(used.replica_mask)), data
+                )
+                self.note_owner(window, used)
+            case ops.Store(access, value):
+                primary = registers.is_primary(layout.replica_mask)
+                arrays.store(b, self.scattered(access, layout, primary), self.get(value, layout))
+            case ops.Reshape(result, source):
+                b.emit(ops.Pick, result, self.get(source, coalesced(source.shape, self.threads)), (0,))
+            case ops.Element(result, source, position):
+                if source not in self.spilled:
+                    self.spilled[source] = registers.scratch(source.dtype, math.prod(source.shape))
+                    weights = {bit: 1 << at for at, bit in enumerate(bits_of(source.shape))}
+                    registers.store_shared(self.get(source, layout), layout, self.spilled[source], weights)
+                access = Access(self.spilled[source], (b.index(position),), checked=False)
+                b.emit(ops.Load, result, access, b.cast(0, result.dtype))
+            case _:
+                raise AssertionError(f"{type(op).__name__} has no lowering")
+
+    # Global memory
+
+    def memory_layout(self, window: ops.Window, layout: Layout) -> Layout:
+        return best_layout(window, self.threads) if wastes_bandwidth(window, layout) else layout
+
+    def scattered(self, access: Access, layout: Layout, mask: Value) -> Access:
+        indices = tuple(self.registers.spread(self.get(index, layout), layout) for index in access.indices)
+        mask = self.registers.spread(self.b.both(self.get(access.mask, layout), mask), layout)
+        return replace(access, indices=indices, mask=mask)
+
+    def note_owner(self, window: ops.Window, layout: Layout) -> None:
+        if window.view.buffers[0].piece and window.on_grid and not layout.replica_mask:
+            self.registers.own(self.b.region[-1:], window.view.buffers, layout)
+
+    def atomic(self, op: ops.Atomic, layout: Layout) -> Value:
+        """One of the threads that hold each element does it, and tells the others what it found."""
+        b, registers = self.b, self.registers
+        order = op.order if self.orders_matter else "relaxed"
+        access = self.scattered(op.access, layout, registers.is_primary(layout.replica_mask))
+        inputs = [self.get(value, layout) for value in op.operands]
+        if order in ops.RELEASING:
+            b.emit(ops.Barrier)
+        found = arrays.atomic(b, op.operation, access, inputs, op.scope, order)
+        if op.result not in self.used and op.operation not in ("exch", "cas"):
+            # Updates of one kind give the same result in any order.
+            registers.own(b.region[-1:], access.view.buffers, op.operation)
+        if op.result in self.used and layout.replica_mask:
+            return registers.through_shared(found, layout, layout)
+        if order in ops.ACQUIRING:
+            b.emit(ops.Barrier)
+        return found

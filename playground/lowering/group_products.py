@@ -1,0 +1,90 @@
+"""A matrix product on wgmma, which four warps issue together and which runs beside them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from playground.ir import hardware, ops
+from playground.ir.layout import LANE_BITS, Layout
+from playground.ir.types import Type
+from playground.ir.values import Access, Value, Variable
+
+from .operands import Chores, Held, Operand, packed
+from .products import operand_layout
+from .registers import Registers
+from .shared_tiles import SharedTile
+
+_GROUP_COLUMN_BITS = 8
+
+
+def start_group_product(
+    registers: Registers,
+    op: ops.Mma,
+    layout: Layout,
+    left: Operand,
+    right: Operand,
+    accumulator: Variable,
+    accumulate: bool,
+) -> tuple[Value, ...]:
+    """Starts and commits the product. Returns the registers that it may use until it is waited for."""
+    b = registers.b
+    assert isinstance(right, SharedTile)
+    steps = op.a.shape[1] // 16
+    words = packed(registers, left, operand_layout(op, layout, left=True)) if isinstance(left, Held) else None
+    # One instruction covers the first register bits; the others repeat it.
+    covered = 2 + sum(bit.axis == 1 and bit.position < _GROUP_COLUMN_BITS for bit in layout.registers[2:])
+    repeats = replace(layout, registers=layout.registers[covered:])
+    row_tiles = sorted(set(repeats.register_offsets(0)))
+    group_bits = (*[None] * (LANE_BITS + 2), *layout.threads[LANE_BITS + 2 :])
+
+    def describer(tile: SharedTile, own_axis: int) -> Callable[[int, int], hardware.SharedMatrix]:
+        weights = {bit: offset for bit, offset in tile.unswizzled.items() if bit.axis == own_axis}
+        start = b.plus(tile.start, registers.from_thread(group_bits, weights, registers.warp_leader))
+        transposed, width = tile.inner == own_axis, tile.swizzle_bytes
+        leading = tile.panel_elements * tile.itemsize if transposed else 16
+
+        def describe(first: int, step: int) -> hardware.SharedMatrix:
+            further = tile.offset_of({own_axis: first, 1 - own_axis: 16 * step}) * tile.itemsize
+            access = Access(tile.memory, (start,), checked=False)
+            return hardware.SharedMatrix(access, further, leading, 8 * width, width, transposed)
+
+        return describe
+
+    describe_left = describer(left, 0) if isinstance(left, SharedTile) else None
+    describe_right = describer(right, 1)
+    instructions = []
+    for step in range(steps):
+        for repeat in range(repeats.register_count):
+            row, column = repeats.element(0, repeat)
+            a = describe_left(row, step) if describe_left else words
+            a_first = 4 * (step * len(row_tiles) + row_tiles.index(row))
+            matrix = describe_right(column, step)
+            instructions.append((repeat << covered, 2 << covered, a, a_first, matrix, accumulate or step > 0))
+    in_use = (accumulator,) if words is None else (accumulator, words)
+    b.emit(hardware.GroupFence, in_use)
+    for fields in instructions:
+        b.emit(hardware.GroupMma, accumulator, *fields)
+    b.emit(hardware.GroupCommit)
+    return in_use
+
+
+def group_product(
+    registers: Registers,
+    op: ops.Mma,
+    layout: Layout,
+    left: Operand,
+    right: Operand,
+    start: Value,
+    meanwhile: Chores,
+) -> Value:
+    b = registers.b
+    accumulator = Variable(Type(start.dtype, (layout.register_count,)), "product")
+    b.emit(ops.Declare, accumulator)
+    if start.constant != 0:
+        b.emit(ops.Assign, accumulator, registers.spread(start, layout))
+    in_use = start_group_product(registers, op, layout, left, right, accumulator, start.constant != 0)
+    for chore in meanwhile:
+        chore()
+    b.emit(hardware.GroupWait, 0, in_use)
+    return b.make(ops.Read, accumulator.type, accumulator)

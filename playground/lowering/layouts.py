@@ -1,0 +1,116 @@
+"""Gives every tile a layout.
+
+Tiles that meet in an elementwise op or in a variable form a group with one layout. Matrix
+products dictate theirs; then the largest group left takes the one that suits its stores and loads.
+Each choice spreads through broadcasts, reshapes, transposes and reductions. Where two
+layouts still meet, `distribute` converts.
+
+Tiles made only of indices and scalars get no layout: they are computed afresh in each one that
+needs them, which is cheaper than moving them.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+
+from playground.ir import ops
+from playground.ir.layout import Layout, coalesced
+from playground.ir.program import Program
+from playground.ir.values import Value
+from playground.ir.walk import operands, result_of
+
+from .coalescing import best_layout
+from .products import Products, operand_layout
+from .staging import Staging
+
+Layouts = dict[Value, Layout]
+
+
+def source_layout(op: ops.Broadcast | ops.Reshape | ops.Permute, result: Layout) -> Layout:
+    """The layout of an op's source from which the result needs no data from another thread."""
+    if isinstance(op, ops.Broadcast):
+        return result.narrowed(op.source.shape)
+    if isinstance(op, ops.Reshape):
+        return result.reshaped(op.source.shape)
+    return result.permuted([op.axes.index(axis) for axis in range(len(op.axes))])
+
+
+class _Groups:
+    def __init__(self) -> None:
+        self.parent: dict[Value, Value] = {}
+
+    def find(self, tile: Value) -> Value:
+        while (parent := self.parent.setdefault(tile, tile)) is not tile:
+            self.parent[tile] = self.parent[parent]
+            tile = parent
+        return tile
+
+    def merge(self, tiles: list[Value]) -> None:
+        for tile in tiles:
+            self.parent[self.find(tile)] = self.find(tiles[0])
+
+
+def assign_layouts(program: Program, threads: int, products: Products, staging: Staging) -> Layouts:
+    groups = _Groups()
+    links: list[tuple[Value, Value, Callable[[Layout], Layout]]] = []
+    anchors: list[tuple[Value, ops.Window]] = []
+    # The layouts that tensor cores dictate, for their results and then for their operands.
+    dictated: list[tuple[Value, Layout]] = []
+    for op in program.all_ops:
+        if result_of(op) in staging.views:
+            continue
+        if isinstance(op, ops.Mma):
+            product = products[op]
+            groups.merge([op.result, *[op.accumulator] * (op.accumulator in groups.parent)])
+            dictated.insert(0, (op.result, product.accumulator))
+            if product.left_in_registers and op.a in groups.parent:
+                dictated.append((op.a, operand_layout(op, product.accumulator, left=True)))
+            continue
+        if isinstance(op, ops.Reduce):
+            groups.find(op.result)
+            if op.source in groups.parent:
+                links.append((op.source, op.result, partial(Layout.narrowed, shape=op.result.shape)))
+            continue
+        if isinstance(op, ops.Declare) and op.variable.shape:
+            groups.find(op.variable)
+        held = [value for value in operands(op) if value in groups.parent]
+        result = result_of(op)
+        if (
+            result is not None
+            and result.shape
+            and (held or isinstance(op, ops.Scan) or not isinstance(op, ops.Pure))
+        ):
+            groups.find(result)
+        else:
+            result = None
+        if isinstance(op, ops.Broadcast | ops.Reshape | ops.Permute):
+            if result is not None:
+                links.append((result, op.source, partial(source_layout, op)))
+                if isinstance(op, ops.Reshape):
+                    links.append((op.source, result, partial(Layout.reshaped, shape=result.shape)))
+                elif isinstance(op, ops.Permute):
+                    links.append((op.source, result, partial(Layout.permuted, axes=op.axes)))
+            continue
+        groups.merge(held + ([result] if result else []))
+        if isinstance(op, ops.StoreTile) and held:
+            anchors.insert(0, (op.value, op.window))
+        elif isinstance(op, ops.LoadTile):
+            anchors.append((op.result, op.window))
+
+    neighbours = defaultdict(list)
+    for known, other, derive in links:
+        neighbours[groups.find(known)].append((groups.find(other), derive))
+    seeds = [(tile, best_layout(window, threads)) for tile, window in anchors]
+    seeds += [(tile, coalesced(tile.shape, threads)) for tile in groups.parent]
+    chosen: Layouts = {}
+    seeds.sort(key=lambda pair: -math.prod(pair[0].shape))
+    for first_choices in [dictated, *([seed] for seed in seeds)]:
+        queue = [(groups.find(tile), layout) for tile, layout in first_choices]
+        for group, layout in queue:
+            if group not in chosen:
+                chosen[group] = layout
+                queue.extend((other, derive(layout)) for other, derive in neighbours[group])
+    return {tile: chosen[groups.find(tile)] for tile in list(groups.parent)}

@@ -1,0 +1,42 @@
+"""The operands of a matrix product: in registers, or in shared memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from playground.ir import hardware
+from playground.ir.layout import Layout
+from playground.ir.types import Type, u32
+from playground.ir.values import Value
+
+from .registers import Registers
+from .shared_tiles import SWIZZLE_ALIGNMENT, SharedTile
+
+
+@dataclass(frozen=True)
+class Held:
+    """An operand in registers."""
+
+    value: Value
+    layout: Layout
+
+
+Operand = Held | SharedTile
+# Other work to be built where it overlaps the tensor cores'.
+Chores = list[Callable[[], None]]
+
+
+def to_shared(registers: Registers, operand: Held) -> SharedTile:
+    layout = operand.layout
+    inner = next(bit for bit in (*layout.registers[:1], *layout.threads) if bit).axis
+    memory = registers.scratch(operand.value.dtype, math.prod(layout.shape), "operand", SWIZZLE_ALIGNMENT)
+    tile = SharedTile(memory, registers.b.index(0), layout.shape, 1 - inner, inner)
+    registers.store_shared(operand.value, layout, memory, tile.weights)
+    return tile
+
+
+def packed(registers: Registers, operand: Held, layout: Layout) -> Value:
+    value = registers.spread(registers.convert(operand.value, operand.layout, layout), layout)
+    return registers.b.make(hardware.Pack, Type(u32, (value.shape[0] * value.dtype.itemsize // 4,)), value)

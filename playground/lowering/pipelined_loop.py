@@ -1,0 +1,122 @@
+"""What the pipelines of all engines share: the steps of a loop, its stages, and its loads at a later step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from typing import Protocol
+
+from playground.ir import ops
+from playground.ir.types import Type, u32
+from playground.ir.values import Value, Variable
+from playground.ir.walk import substitute, walk
+
+from . import copies
+from .multiply import Multiplier
+from .operands import Chores
+from .registers import Registers
+from .shared_tiles import SharedTile
+from .staging import Pipeline, StagedLoad
+
+
+class Host(Protocol):
+    """The pass that lowers the loop's body."""
+
+    registers: Registers
+    multiplier: Multiplier
+    # Ops for the very start of the kernel.
+    opening: ops.Region
+
+    def region(self, region: ops.Region) -> None: ...
+    def scope(self) -> AbstractContextManager[ops.Region]: ...
+    def variable(self, variable: Variable) -> Variable: ...
+
+
+class PipelinedLoop:
+    def __init__(self, host: Host, loop: ops.For, pipeline: Pipeline, stages: int) -> None:
+        self.host, self.loop, self.pipeline, self.stages = host, loop, pipeline, stages
+        self.registers, self.multiplier = host.registers, host.multiplier
+        b = self.b = host.registers.b
+        self.memories = {load: copies.make_room(self.registers, load, stages) for load in pipeline.loads}
+        distance = b.cast(b.apply("sub", loop.stop, loop.start), u32)
+        count = b.apply("add", b.apply("floor_div", b.apply("sub", distance, 1), b.cast(loop.step, u32)), 1)
+        self.steps = self.named("steps", b.select(b.apply("lt", loop.start, loop.stop), count, 0))
+
+    @staticmethod
+    def named(name: str, value: Value) -> Value:
+        value.name = name
+        return value
+
+    def index_at(self, step: Value) -> Value:
+        b, loop = self.b, self.loop
+        return b.apply("add", loop.start, b.apply("mul", b.cast(step, loop.index.dtype), loop.step))
+
+    def windows_at(self, step: Value) -> Iterator[tuple[StagedLoad, ops.Window]]:
+        """Each load's window as it will be at a later step."""
+        known = {self.loop.index: self.index_at(step)}
+        for op in self.pipeline.recipe:
+            assert isinstance(op, ops.Pure)
+            copy = replace(
+                substitute(op, lambda value: known.get(value, value)), result=Value(op.result.type)
+            )
+            known[op.result] = copy.result
+            self.b.region.append(copy)
+        for load in self.pipeline.loads:
+            with self.b.at(load.op.span):
+                yield load, substitute(load.op.window, lambda value: known.get(value, value))
+
+    def tile(self, load: StagedLoad, turn: Value) -> SharedTile:
+        return copies.tile_in(
+            self.registers, load, self.memories[load], self.b.apply("floor_mod", turn, self.stages)
+        )
+
+    @contextmanager
+    def counting(self, name: str, stop: Value, step: int = 1, stoppable: bool = True) -> Iterator[Value]:
+        b, index = self.b, Value(Type(u32), name)
+        with self.host.scope() as body:
+            yield index
+        b.emit(ops.For, ops.Target(), index, b.cast(0, u32), stop, b.cast(step, u32), body, stoppable)
+
+    @contextmanager
+    def when(self, condition: Value) -> Iterator[None]:
+        with self.b.inside([]) as region:
+            yield
+        self.b.emit(ops.If, condition, region, [])
+
+    @contextmanager
+    def ordering_its_own_buffers(self) -> Iterator[None]:
+        first = len(self.b.region)
+        yield
+        self.registers.own(
+            self.b.region[first:], [memory.buffers[0] for memory in self.memories.values()], self.loop
+        )
+
+    def body(self, step: Value, turn: Value, after_last_use: Callable[[], None] = lambda: None) -> None:
+        """Lowers the user's body for one step, whose tiles are in the stage of this `turn`."""
+        self.b.emit(ops.Elementwise, self.loop.index, "cast", (self.index_at(step),))
+        self.multiplier.staged.update({load: self.tile(load, turn) for load in self.pipeline.loads})
+        users = {user for load in self.pipeline.loads for user in load.users}
+        last_user = next(op for op in reversed(self.loop.body) if not users.isdisjoint(walk([op])))
+        # The checks of tile indices only report, so they can wait until the tensor cores are busy.
+        for op in sorted(self.loop.body, key=lambda op: isinstance(op, ops.Check) and op.kind == "tile"):
+            self.host.region([op])
+            if op is last_user:
+                after_last_use()
+
+    @property
+    def products(self) -> list[ops.Op]:
+        """The tensor cores' products that every step makes."""
+        return [
+            op
+            for op in self.loop.body
+            if op in self.multiplier.products and self.multiplier.products[op].path != "fma"
+        ]
+
+    def during(self, product: ops.Op | None, chores: Chores) -> None:
+        """Has the chores done while a product runs, or at once if there is none."""
+        if product is not None:
+            self.multiplier.meanwhile[product] = chores
+            return
+        for chore in chores:
+            chore()

@@ -1,0 +1,172 @@
+"""Software pipelining: a loop's loads are started some steps before the products that use them."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+
+from playground.ir import hardware, ops
+from playground.ir.types import WARP_SIZE, Type, i32, u32, u64
+from playground.ir.values import Access, Value, Variable
+
+from . import copies
+from .coalescing import best_layout
+from .operands import Chores
+from .pipelined_loop import Host, PipelinedLoop
+from .staging import Pipeline, StagedLoad
+
+# The copy engine must be idle when a block ends, so an interrupt is heeded only between runs of this many
+# steps.
+_STEPS_BETWEEN_DRAINS = 4096
+
+
+def pipelined(host: Host, loop: ops.For, pipeline: Pipeline, stages: int, nested: bool) -> None:
+    """A `nested` loop may be run again, while slower threads still read its last tiles."""
+    if pipeline.engine == "cp.async" and nested:
+        host.registers.b.emit(ops.Barrier)
+    build = {"tma": _by_copy_engine, "cp.async": _by_async_copies, "registers": _by_registers}[
+        pipeline.engine
+    ]
+    build(PipelinedLoop(host, loop, pipeline, 1 if pipeline.engine == "registers" else stages))
+
+
+def _by_registers(p: PipelinedLoop) -> None:
+    """The next tiles wait in registers while the present ones are multiplied."""
+    b, registers = p.b, p.registers
+    waiting: dict[StagedLoad, Variable] = {}
+    layouts = {load: best_layout(load.op.window, registers.threads) for load in p.pipeline.loads}
+    for load, layout in layouts.items():
+        waiting[load] = Variable(Type(load.op.result.dtype, (layout.register_count,)), "next_tile")
+        b.emit(ops.Declare, waiting[load])
+
+    def fetch(step: Value) -> None:
+        with p.when(b.apply("lt", step, p.steps)):
+            for load, window in p.windows_at(step):
+                b.emit(ops.Assign, waiting[load], copies.into_registers(registers, load, window)[0])
+
+    fetch(b.cast(0, u32))
+    with p.counting("step", p.steps) as step:
+        for load, variable in waiting.items():
+            tile = copies.tile_in(registers, load, p.memories[load])
+            registers.store_shared(
+                b.make(ops.Read, variable.type, variable), layouts[load], tile.memory, tile.weights
+            )
+        fetch(b.apply("add", step, 1))
+        p.body(step, b.cast(0, u32))
+
+
+def _by_async_copies(p: PipelinedLoop) -> None:
+    """One barrier a step says both that this step's tiles have come, and that the last step's are
+    free."""
+    b = p.b
+
+    def fetches(step: Value) -> Chores:
+        # Past the last step these copy zeros. With no branch, their arithmetic overlaps the products.
+        wanted = b.apply("lt", step, p.steps)
+
+        def fetch(load: StagedLoad, window: ops.Window) -> None:
+            with b.at(load.op.span):
+                copies.copy_async(p.registers, window, p.tile(load, step), wanted)
+                if load is p.pipeline.loads[-1]:
+                    b.emit(hardware.CommitCopies)
+
+        return [partial(fetch, *pair) for pair in p.windows_at(step)]
+
+    lagging = {
+        p.multiplier.on_warps[op]: p.host.variable(total) for op, total in p.pipeline.in_flight.items()
+    }
+    for product in lagging:
+        product.hold_over()
+    with p.ordering_its_own_buffers():
+        with p.counting("ahead", b.cast(p.stages - 1, u32), stoppable=False) as step:
+            p.during(None, fetches(step))
+        with p.counting("step", p.steps) as step:
+            b.emit(hardware.WaitCopies, p.stages - 2)
+            if any(p.multiplier.products[user].path == "wgmma" for load in p.memories for user in load.users):
+                b.emit(hardware.ProxyFence)
+            b.emit(ops.Barrier)
+            p.during(next(iter(p.products), None), fetches(b.apply("add", step, p.stages - 1)))
+            p.body(step, step)
+        for product, total in lagging.items():
+            b.emit(ops.Assign, total, product.finish(b.make(ops.Read, total.type, total)))
+        b.emit(hardware.WaitCopies, 0)
+
+
+def _by_copy_engine(p: PipelinedLoop) -> None:
+    """One thread drives the copy engine. Each stage has two mbarriers, which say that it is full and
+    that it is free; there is no block barrier, so one warpgroup's arithmetic overlaps another's products."""
+    b, registers, stages = p.b, p.registers, p.stages
+    barriers = registers.scratch(u64, 2 * stages, "mbarriers")
+    tensors = {load: copies.tensor_map(load, p.tile(load, b.cast(0, u32))) for load in p.memories}
+    stage_bytes = sum(math.prod(load.op.result.shape) * load.op.result.dtype.itemsize for load in tensors)
+    in_flight = tuple(map(p.host.variable, p.pipeline.in_flight.values()))
+
+    def full(turn: Value) -> Access:
+        return Access(barriers, (b.cast(b.apply("floor_mod", turn, stages), i32),), checked=False)
+
+    def free(turn: Value) -> Access:
+        return Access(barriers, (b.plus(full(turn).indices[0], stages),), checked=False)
+
+    def parity(turn: Value) -> Value:
+        return b.apply("and", b.apply("floor_div", turn, stages), 1)
+
+    # The mbarriers' phases run on from one run of the loop to the next.
+    turns_taken = Variable(Type(u32), "turns_taken")
+    with b.inside(p.host.opening):
+        b.emit(ops.Declare, turns_taken)
+        b.emit(ops.Assign, turns_taken, b.cast(0, u32))
+        with registers.elected():
+            for stage in range(stages):
+                b.emit(hardware.InitBarrier, full(b.cast(stage, u32)), 1)
+                b.emit(hardware.InitBarrier, free(b.cast(stage, u32)), registers.threads // WARP_SIZE)
+
+    with (
+        p.ordering_its_own_buffers(),
+        p.counting("first", p.steps, _STEPS_BETWEEN_DRAINS) as first,
+    ):
+        count = p.named("count", b.apply("min", b.apply("sub", p.steps, first), _STEPS_BETWEEN_DRAINS))
+        base = b.make(ops.Read, turns_taken.type, turns_taken)
+
+        def fetch(n: Value) -> None:
+            turn = p.named("turn", b.apply("add", base, n))
+            # On a new mbarrier, the phase before the first counts as ended.
+            b.emit(hardware.WaitBarrier, free(turn), b.apply("xor", parity(turn), 1))
+            b.emit(hardware.Arrive, full(turn), stage_bytes)
+            for load, window in p.windows_at(b.apply("add", first, n)):
+                copies.copy_tensor(registers, tensors[load], window, p.tile(load, turn), full(turn))
+
+        def release(n: Value) -> None:
+            with registers.only_where(registers.is_primary(WARP_SIZE - 1)):
+                b.emit(hardware.Arrive, free(b.apply("add", base, n)))
+
+        def refill_the_stage_before(n: Value) -> None:
+            later = b.apply("add", n, stages - 1)
+            with registers.elected(b.both(b.apply("gt", n, 0), b.apply("lt", later, count))):
+                fetch(later)
+
+        def catch_up(n: Value) -> None:
+            """Waits for the products of the step before, and so frees their stage."""
+            b.emit(hardware.GroupWait, len(in_flight), ())
+            with p.when(b.apply("gt", n, 0)):
+                release(b.apply("sub", n, 1))
+            refill_the_stage_before(n)
+
+        with (
+            registers.elected(),
+            p.counting("ahead", b.apply("min", count, stages), stoppable=False) as n,
+        ):
+            fetch(n)
+        with p.counting("step", count, stoppable=False) as n:
+            turn = p.named("turn", b.apply("add", base, n))
+            b.emit(hardware.WaitBarrier, full(turn), parity(turn))
+            if not in_flight:
+                # The later the refill, the further apart the warpgroups can drift; two stages cannot wait.
+                products = p.products[:: -1 if stages > 2 else 1]
+                p.during(next(iter(products), None), [partial(refill_the_stage_before, n)])
+            p.body(b.apply("add", first, n), turn, partial(catch_up if in_flight else release, n))
+        if in_flight:
+            b.emit(hardware.GroupWait, 0, in_flight)
+            release(b.apply("sub", count, 1))
+        b.emit(ops.Assign, turns_taken, b.apply("add", base, count))
+    # What was filled before may be waited for after the first copies have been started.
+    registers.owners[b.region[-1], None] = "seldom repeats"

@@ -1,0 +1,242 @@
+"""Builds one thread's share of a tile: its indices, and its moves between layouts and to shared memory."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import reduce
+
+from playground.ir import arrays, hardware, ops
+from playground.ir.builder import Builder
+from playground.ir.layout import LANE_BITS, Bit, Layout, log2
+from playground.ir.types import Buffer, DType, Type, boolean, i32, u32
+from playground.ir.values import TRUE, Access, Value, View
+from playground.ir.walk import walk
+
+from .coalescing import VECTOR_BYTES, ends_on_a_vector, vector_width
+
+_BANKS_BYTES = 128
+# A larger tile changes its layout in several rounds, where its registers allow it.
+_MOST_SCRATCH_BYTES = 1 << 16
+
+# Uses of one buffer that have equal owners need no barrier between them: the same thread makes
+# both, or something else orders them. An If that only some threads enter is listed with no buffer,
+# and so is a loop that seldom repeats.
+Owners = dict[tuple[ops.Op, Buffer | None], Hashable]
+
+
+class Registers:
+    def __init__(self, b: Builder, threads: int, has_warpgroups: bool) -> None:
+        self.b = b
+        self.threads = threads
+        self.owners: Owners = {}
+        self.thread = b.special("threadIdx.x", i32)
+        self.thread.name = "thread"
+        self.warp_leader = self.thread
+        if has_warpgroups:
+            # After a shuffle, ptxas knows that the lanes agree, and keeps descriptors in uniform registers.
+            self.warp_leader = b.make(
+                ops.Shuffle, Type(i32), "index", b.cast(-1, u32), self.thread, b.value(0)
+            )
+            self.warp_leader.name = "warp_leader"
+
+    def table(self, entries: Sequence[int], dtype: DType = i32) -> Value:
+        return self.b.make(ops.Table, Type(dtype, (len(entries),)), tuple(entries))
+
+    def pick(self, source: Value, registers: Sequence[int]) -> Value:
+        if not source.shape or list(registers) == list(range(source.shape[0])):
+            return source
+        return self.b.make(ops.Pick, Type(source.dtype, (len(registers),)), source, tuple(registers))
+
+    def spread(self, value: Value, layout: Layout) -> Value:
+        return self.b.broadcast(value, (layout.register_count,))
+
+    def from_thread(
+        self, bits: Sequence[Bit | None], weights: dict[Bit, int], thread: Value | None = None
+    ) -> Value:
+        """The XOR of the weights of those `bits` that are set in the thread's id."""
+        b, thread = self.b, thread or self.thread
+        masks: dict[int, int] = {}
+        for position, bit in enumerate(bits):
+            weight = weights.get(bit, 0) if bit else 0
+            for target in range(weight.bit_length()):
+                if weight >> target & 1:
+                    masks[target - position] = masks.get(target - position, 0) | 1 << position
+        terms = []
+        for shift, mask in masks.items():
+            term = thread if mask == self.threads - 1 else b.apply("and", thread, mask)
+            terms.append(b.apply("shl" if shift > 0 else "shr", term, abs(shift)) if shift else term)
+        return reduce(lambda total, term: b.apply("xor", total, term), terms) if terms else b.value(0)
+
+    def coordinates(self, layout: Layout, axis: int, origin: Value) -> Value:
+        """The index along `axis` of the element in each register."""
+        weights = {bit: 1 << bit.position for bit in layout.bits if bit.axis == axis}
+        first = self.b.plus(origin, self.from_thread(layout.threads, weights))
+        return self.b.apply("add", first, self.table(layout.register_offsets(axis), first.dtype))
+
+    def linear(self, layout: Layout, weights: dict[Bit, int], fixed: int = 0) -> Value:
+        """For each register, the XOR of `fixed` and the weights of its element's bits."""
+        offsets = [fixed]
+        for bit in layout.registers:
+            offsets += [offset ^ weights.get(bit, 0) for offset in offsets]
+        # Bits that no thread sets are added, not XORed, so that they fold into the instruction's offset.
+        mixed = reduce(int.__or__, (weights.get(bit, 0) for bit in layout.threads if bit), 0)
+        base = self.from_thread(layout.threads, weights)
+        if any(offset & mixed for offset in offsets):
+            base = self.b.apply("xor", base, self.table([offset & mixed for offset in offsets]))
+        return self.b.apply("add", base, self.table([offset & ~mixed for offset in offsets]))
+
+    # Who acts
+
+    def is_primary(self, replica_mask: int) -> Value:
+        """Of the threads that hold copies, only one may write."""
+        return self.b.apply("eq", self.b.apply("and", self.thread, replica_mask), 0) if replica_mask else TRUE
+
+    @contextmanager
+    def only_where(self, condition: Value) -> Iterator[None]:
+        """What is built inside is run by only some of the block's threads."""
+        with self.b.inside([]) as region:
+            yield
+        self.owners[self.b.emit(ops.If, condition, region, []), None] = "some threads"
+
+    @contextmanager
+    def elected(self, also: Value = TRUE) -> Iterator[None]:
+        """What is built inside is run by one thread of the first warp."""
+        b = self.b
+        in_first_warp = b.both(b.apply("eq", self.warp_leader, 0), also)
+        with self.only_where(in_first_warp), self.only_where(b.make(hardware.Elect, Type(boolean))):
+            yield
+
+    def own(self, region: Sequence[ops.Op], buffers: Sequence[Buffer], owner: Hashable) -> None:
+        self.owners.update(((op, buffer), owner) for op in walk(list(region)) for buffer in buffers)
+
+    # Global memory
+
+    def window_access(self, window: ops.Window, layout: Layout, mask: Value = TRUE) -> Access:
+        b = self.b
+        indices = [self.coordinates(layout, axis, start) for axis, start in enumerate(window.origin)]
+        inside = [
+            b.apply("lt", index, extent) if window.on_grid else arrays.within(b, index, extent)
+            for index, extent in zip(indices, window.view.shape, strict=True)
+        ]
+        for axis, index in enumerate(indices):
+            index.name = f"{window.view.buffers[0].name}_index{axis}"
+        mask = reduce(b.both, inside, mask)
+        vector = vector_width(window, layout)
+        if ends_on_a_vector(window):
+            mask = self.pick(
+                mask, [register - register % vector for register in range(layout.register_count)]
+            )
+        mask.name = "inside"
+        return Access(window.view, tuple(indices), mask, False, window.unsafe, vector)
+
+    # Shared memory
+
+    def scratch(
+        self, dtype: DType, elements: int, name: str = "scratch", alignment: int = VECTOR_BYTES
+    ) -> View:
+        buffer = Buffer(
+            name, "shared", dtype, shape=(elements,), scratch_offset=0, scratch_alignment=alignment
+        )
+        return arrays.dense_view(self.b, buffer, [self.b.index(elements)])
+
+    def _shared_access(
+        self, memory: View, layout: Layout, weights: dict[Bit, int], start: Value | int
+    ) -> tuple[Layout, Access]:
+        """An access with the widest vectors that the weights allow, and the order of registers that it
+        needs."""
+        by_weight = {weights[bit]: bit for bit in layout.registers}
+        vector: list[Bit] = []
+        while (step := 1 << len(vector)) in by_weight and step * memory.dtype.itemsize < VECTOR_BYTES:
+            if any(weight & step for weight in weights.values() if weight != step):
+                break
+            vector.append(by_weight[step])
+        ordered = replace(
+            layout, registers=(*vector, *(bit for bit in layout.registers if bit not in vector))
+        )
+        offsets = self.b.plus(self.linear(ordered, weights), start)
+        return ordered, Access(memory, (offsets,), checked=False, vector=1 << len(vector))
+
+    def store_shared(self, value: Value, layout: Layout, memory: View, weights: dict[Bit, int]) -> None:
+        ordered, access = self._shared_access(memory, layout, weights, 0)
+        mask = self.is_primary(layout.replica_mask)
+        arrays.store(self.b, replace(access, mask=mask), self.convert(value, layout, ordered))
+
+    def load_shared(
+        self, layout: Layout, memory: View, weights: dict[Bit, int], start: Value | int = 0
+    ) -> Value:
+        ordered, access = self._shared_access(memory, layout, weights, start)
+        return self.convert(arrays.load(self.b, access), ordered, layout)
+
+    def convert(self, value: Value, source: Layout, target: Layout) -> Value:
+        """The same tile in another layout: by renaming registers if that will do, else through shared
+        memory."""
+        if not value.shape:
+            return value
+        if (moves := target.registers_in(source)) is not None:
+            return self.pick(value, moves)
+        common = [bit for bit in source.registers if bit in target.registers]
+        if common and value.dtype.itemsize << len(source.bits) > _MOST_SCRATCH_BYTES:
+            bit = common[-1]
+            low, high = (
+                self.convert(half, source.without([bit]), target.without([bit]))
+                for half in self.halves(value, source, bit)
+            )
+            return self.joined(low, high, target, bit)
+        return self.through_shared(value, source, target)
+
+    def through_shared(self, value: Value, source: Layout, target: Layout) -> Value:
+        common = [bit for bit in source.registers if bit in target.registers]
+        weights = _swizzle(
+            source, target, common[: log2(VECTOR_BYTES // value.dtype.itemsize)], value.dtype.itemsize
+        )
+        memory = self.scratch(value.dtype, 1 << len(source.bits))
+        self.store_shared(value, source, memory, weights)
+        return self.load_shared(target, memory, weights)
+
+    def halves(self, value: Value, layout: Layout, bit: Bit) -> tuple[Value, Value]:
+        """The registers in which a register bit is clear, and those in which it is set."""
+        position = layout.registers.index(bit)
+        low, high = (
+            [r for r in range(layout.register_count) if r >> position & 1 == side] for side in (0, 1)
+        )
+        return self.pick(value, low), self.pick(value, high)
+
+    def joined(self, low: Value, high: Value, layout: Layout, bit: Bit) -> Value:
+        """The inverse of `halves`."""
+        half = layout.without([bit])
+        return self.b.select(
+            self.is_set(layout, bit), self.convert(high, half, layout), self.convert(low, half, layout)
+        )
+
+    def is_set(self, layout: Layout, bit: Bit) -> Value:
+        """Whether the element in each register has this bit set."""
+        if bit in layout.threads:
+            return self.b.apply("ne", self.b.apply("and", self.thread, 1 << layout.threads.index(bit)), 0)
+        position = layout.registers.index(bit)
+        return self.b.truth(
+            self.table([register >> position & 1 for register in range(layout.register_count)])
+        )
+
+
+def _swizzle(source: Layout, target: Layout, vector: list[Bit], itemsize: int) -> dict[Bit, int]:
+    """What each bit of the tile adds to an element's offset, so that neither side has bank conflicts.
+
+    The writing lanes take the bank bits. Each reading lane's bit that did not get one is also XORed
+    into a bank bit that the other reading lanes leave alone.
+    """
+    bank_bits = log2(_BANKS_BYTES // itemsize) - len(vector)
+    writers, readers = (
+        [bit for bit in layout.threads[: min(bank_bits, LANE_BITS)] if bit] for layout in (source, target)
+    )
+    # Bits that the readers hold in registers come first and stay unswizzled, so that they read wider vectors.
+    wide = [bit for bit in target.registers[len(vector) : log2(VECTOR_BYTES // itemsize)] if bit in writers]
+    readers = readers[: bank_bits - len(wide)]
+    order = list(dict.fromkeys([*vector, *wide, *writers, *readers, *source.bits]))
+    weights = {bit: 1 << position for position, bit in enumerate(order)}
+    banks = order[len(vector) : len(vector) + bank_bits]
+    free = [bit for bit in reversed(banks) if bit not in readers and bit not in wide]
+    for reader, bank in zip((bit for bit in readers if bit not in banks), free, strict=False):
+        weights[reader] ^= weights[bank]
+    return weights

@@ -1,0 +1,68 @@
+"""Chooses how many threads a tile kernel's block has."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from playground.diagnostics import CompileError
+from playground.ir import ops
+from playground.ir.program import Program
+from playground.ir.targets import BLOCK_THREADS, Target
+from playground.ir.types import WARP_SIZE, Shape
+from playground.ir.walk import operands, result_of
+
+from .products import preferred_threads
+
+# Two 16-byte accesses of f32 keep enough loads in flight to fill the memory bus.
+_USUAL_ELEMENTS = 8
+_USUAL_MOST_THREADS = 256
+_COMFORTABLE_ELEMENTS = 32
+_MOST_ELEMENTS = 256
+_LARGEST_TILE = 1 << 16
+# An accumulator stays in registers throughout, and can have half of the multiprocessor's.
+_LARGEST_ACCUMULATOR_BYTES = 1 << 17
+
+
+def largest_tile(among: Sequence[ops.Op]) -> tuple[ops.Op, Shape]:
+    tiles = [(op, value.shape) for op in among for value in (result_of(op), *operands(op)) if value]
+    return max(tiles, key=lambda pair: math.prod(pair[1]))
+
+
+def block_threads(program: Program, target: Target, warps: int | None) -> int:
+    if not any(value and value.shape for op in program.all_ops for value in (result_of(op), *operands(op))):
+        return (warps or 1) * WARP_SIZE
+    op, largest = largest_tile(program.all_ops)
+    elements = math.prod(largest)
+    products = [op for op in program.all_ops if isinstance(op, ops.Mma)]
+    for product in products:
+        most = _LARGEST_ACCUMULATOR_BYTES // product.result.dtype.itemsize
+        if math.prod(product.result.shape) > most:
+            raise too_large(
+                product, product.result.shape, most, "an accumulator, which must stay in registers"
+            )
+    if warps:
+        threads = warps * WARP_SIZE
+    elif products:
+        threads = max(preferred_threads(program, product, target) for product in products)
+        threads = min(max(threads, elements // _MOST_ELEMENTS), BLOCK_THREADS)
+    else:
+        # Each warp of a reduction repeats its shuffles and waits at its barriers, so fewer are better.
+        most = _USUAL_MOST_THREADS // (2 if program.has(ops.Reduce) else 1)
+        usual = min(max(elements // _USUAL_ELEMENTS, WARP_SIZE), most)
+        threads = min(max(usual, elements // _COMFORTABLE_ELEMENTS), BLOCK_THREADS)
+    limit = min(threads * _MOST_ELEMENTS, _LARGEST_TILE)
+    if elements > limit:
+        raise too_large(op, largest, limit, f"the registers of {threads} threads")
+    return threads
+
+
+def too_large(op: ops.Op, shape: Shape, most_elements: int, resource: str) -> CompileError:
+    smaller = list(shape)
+    while math.prod(smaller) > max(most_elements, 1):
+        smaller[smaller.index(max(smaller))] //= 2
+    return CompileError(
+        f"a tile of shape {shape} is too large for {resource}",
+        op.span,
+        hint=f"Try tiles of shape {tuple(smaller)} or smaller. The grid grows to cover the array.",
+    )

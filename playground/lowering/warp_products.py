@@ -1,0 +1,112 @@
+"""A matrix product on mma.sync, one warp and one slice along k at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from playground.ir import hardware, ops
+from playground.ir.layout import LANE_BITS, Bit, Layout, log2
+from playground.ir.types import Type, u32
+from playground.ir.values import Access, Value, Variable
+
+from .operands import Chores, Operand, packed
+from .products import axis_bits, operand_layout, step_depth
+from .registers import Registers
+from .shared_tiles import SharedTile
+
+_PTX_KINDS = {"i8": "s8", "f32": "tf32"}
+
+
+def _load_fragments(registers: Registers, tile: SharedTile, layout: Layout, k_axis: int, step: int) -> Value:
+    """ldmatrix: lanes 8i to 8i + 7 give the addresses of the rows of matrix i."""
+    b = registers.b
+    matrices = layout.registers[1:3]
+    lanes = (*(Bit(tile.outer, position) for position in range(3)), *matrices, *[None] * (2 - len(matrices)))
+    rows = Layout(layout.shape, layout.registers[3:], (*lanes, *layout.threads[LANE_BITS:]))
+    fixed = 0
+    for position in range(step.bit_length()):
+        fixed ^= tile.weights[Bit(k_axis, 4 + position)] * (step >> position & 1)
+    access = Access(
+        tile.memory, (b.plus(registers.linear(rows, tile.weights, fixed), tile.start),), checked=False
+    )
+    words = Type(u32, (layout.register_count // 2,))
+    return b.make(hardware.LoadMatrices, words, access, 1 << len(matrices), tile.inner != k_axis)
+
+
+class WarpProduct:
+    def __init__(self, registers: Registers, op: ops.Mma, layout: Layout, half_depth: bool) -> None:
+        """With `half_depth`, each slice takes two of sm_75's shallower instructions."""
+        self.registers, self.b, self.op, self.layout, self.half_depth = (
+            registers,
+            registers.b,
+            op,
+            layout,
+            half_depth,
+        )
+        self.slices = op.a.shape[-1] // step_depth(op)
+        self.operand_layouts = [operand_layout(op, layout, left=is_left) for is_left in (True, False)]
+        self.held_over: list[Variable] = []
+
+    def hold_over(self) -> None:
+        """Leaves each step's last slice to the next step, where it keeps the tensor cores busy after the
+        barrier."""
+        for layout in self.operand_layouts:
+            words = Variable(Type(u32, (layout.register_count // self.slices // 2,)), "last_slice")
+            self.b.emit(ops.Declare, words)
+            self.b.emit(ops.Assign, words, self.b.broadcast(self.b.cast(0, u32), words.shape))
+            self.held_over.append(words)
+
+    def finish(self, total: Value) -> Value:
+        """Adds the slice that is held over."""
+        return self._multiply([self.b.make(ops.Read, words.type, words) for words in self.held_over], total)
+
+    def run(self, left: Operand, right: Operand, start: Value, meanwhile: Chores) -> Value:
+        sources = [
+            operand if isinstance(operand, SharedTile) else packed(self.registers, operand, layout)
+            for operand, layout in zip((left, right), self.operand_layouts, strict=True)
+        ]
+        total = self.registers.spread(start, self.layout)
+        fragments = list(self._fragments(sources, 0))
+        if self.held_over:
+            total = self.finish(total)
+        for number in range(1, self.slices):
+            # Shared memory answers in order, so the next fragments are asked for before a copy is started.
+            following = list(self._fragments(sources, number))
+            if meanwhile and len(meanwhile) >= self.slices - number:
+                meanwhile.pop(0)()
+            total, fragments = self._multiply(fragments, total), following
+        for chore in meanwhile:
+            chore()
+        for words, fragment in zip(self.held_over, fragments, strict=False):
+            self.b.emit(ops.Assign, words, fragment)
+        return total if self.held_over else self._multiply(fragments, total)
+
+    def _fragments(self, sources: list[SharedTile | Value], number: int) -> Iterator[Value]:
+        for source, layout, k_axis in zip(sources, self.operand_layouts, (1, 0), strict=True):
+            if isinstance(source, SharedTile):
+                one_slice = replace(
+                    layout, registers=layout.registers[: len(layout.registers) - log2(self.slices)]
+                )
+                yield _load_fragments(self.registers, source, one_slice, k_axis, number)
+            else:
+                count = source.shape[0] // self.slices
+                yield self.registers.pick(source, range(number * count, (number + 1) * count))
+
+    def _multiply(self, fragments: list[Value], total: Value) -> Value:
+        op, repeats = self.op, self.layout.registers[2:]
+        tiles = tuple(
+            1 << sum(bit in repeats for bit in axis_bits(op.result.shape, axis)) for axis in (-3, -2, -1)
+        )
+        kinds = tuple(_PTX_KINDS.get(tile.dtype.name, tile.dtype.name) for tile in (op.a, op.b))
+        for half in (0, 1) if self.half_depth else (None,):
+            # The last bit of a fragment's word number is the highest bit of k.
+            operands = [
+                words
+                if half is None
+                else self.registers.pick(words, [r for r in range(words.shape[0]) if r >> bit & 1 == half])
+                for words, bit in zip(fragments, (1, 0), strict=True)
+            ]
+            depth = step_depth(op) >> self.half_depth
+            total = self.b.make(hardware.WarpMma, total.type, *operands, total, kinds, depth, tiles)
+        return total
