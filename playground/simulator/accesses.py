@@ -1,0 +1,180 @@
+"""Handlers for loads and stores, of elements and of whole tiles."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from playground.diagnostics import KernelFault
+from playground.ir import ops
+from playground.ir.arrays import access_shape
+from playground.ir.types import Array, Shape
+from playground.ir.values import TRUE, View
+from playground.ir.walk import reads, writes
+
+from . import explain
+from .lanes import ALL, both, expand, simplified
+from .machine import Machine, handles
+from .memory import Memory, Touch
+
+
+def _within(index: Array, extent: Array) -> Array:
+    """A negative index is a huge one once it is taken as unsigned."""
+    found: Array = index.astype(np.int64, copy=False).view(np.uint64) < extent.astype(np.uint64)
+    return found
+
+
+def _touches(
+    m: Machine, op: ops.Op, view: View, indices: list[Array], shape: Shape, mask: Array, vector: int = 1
+) -> Iterator[Touch]:
+    rank = len(shape)
+    offsets = expand(m[view.offset], rank).astype(np.int64)
+    for index, stride in zip(indices, view.strides, strict=True):
+        offsets = offsets + (index if stride.constant == 1 else index * expand(m[stride], rank))
+    for buffer in view.buffers:
+        own = mask if len(view.buffers) == 1 else both(mask, m[view.base] == buffer.serial)
+        if own is ALL or own.any():
+            yield Touch(op, m.memories[buffer], m.chunk, shape, offsets, own, indices, vector)
+
+
+def _inside(m: Machine, view: View, indices: Sequence[Array], rank: int) -> Array:
+    tests = (
+        _within(index, expand(m[extent], rank)) for index, extent in zip(indices, view.shape, strict=True)
+    )
+    return reduce(both, map(simplified, tests), ALL)
+
+
+def _enabled(m: Machine, view: View) -> Array:
+    return m.active if view.valid is TRUE else both(m.active, simplified(m[view.valid]))
+
+
+def element_touches(m: Machine, op: ops.MemoryOp) -> Iterator[Touch]:
+    """The accesses of an op that really happen, once those out of range have been reported."""
+    access, shape = op.access, access_shape(op.access)
+    indices = [expand(m[index], len(shape)).astype(np.int64) for index in access.indices]
+    mask = _enabled(m, access.view)
+    if access.mask is not TRUE:
+        mask = both(mask, simplified(m[access.mask]))
+    if (inside := _inside(m, access.view, indices, len(shape))) is not ALL:
+        m.fault(op, both(mask, ~inside))
+        mask = both(mask, inside)
+    return _touches(m, op, access.view, indices, shape, mask, access.vector)
+
+
+def observe(m: Machine, touch: Touch) -> None:
+    simulation, storage = m.simulation, touch.memory.storage
+    if touch.memory.buffer in simulation.watched:
+        simulation.detector.observe(touch)
+    if simulation.recorder is not None:
+        simulation.recorder.observe(touch)
+    if m.asynchrony is not None and touch.memory.buffer.scratch_offset is not None:
+        m.asynchrony.observe(touch)
+    if storage.initialised is not None and reads(touch.op):
+        _require_initialised(m, touch)
+    if storage.initialised is not None and writes(touch.op):
+        storage.initialised[touch.units] = True
+        storage.changed = True
+
+
+def _require_initialised(m: Machine, touch: Touch) -> None:
+    storage, buffer = touch.memory.storage, touch.memory.buffer
+    assert storage.initialised is not None
+    if storage.changed and storage.units <= 16 * m.chunk.size and storage.initialised.all():
+        storage.initialised = None
+        return
+    storage.changed = False
+    missing = ~storage.initialised[touch.units]
+    if missing.any():
+        where = touch.unflatten(
+            np.asarray(missing.reshape(-1, touch.units_per_element).any(axis=1)), np.zeros((1, 1), bool)
+        )
+
+        def describe(position: Shape) -> KernelFault:
+            own = missing & (touch.unit_threads == m.chunk.ids[position[:2]])
+            element = touch.name_element(int(own.argmax()))
+            return explain.uninitialised(touch.op, element, m.who(position), buffer.space)
+
+        m.fault(touch.op, where, describe)
+
+
+def _load(m: Machine, touches: Iterator[Touch], padding: Array) -> Array:
+    result = padding
+    for touch in touches:
+        observe(m, touch)
+        # Clipping keeps idle lanes inside the memory without spreading the index over all threads.
+        loaded = touch.memory.data.take(touch.positions, mode="clip")
+        everyone = touch.mask is ALL or touch.mask is m.active
+        result = loaded if everyone else np.where(expand(touch.mask, len(touch.shape)), loaded, result)
+    return result
+
+
+def _store(m: Machine, touches: Iterator[Touch], values: Array) -> None:
+    for touch in touches:
+        observe(m, touch)
+        touch.memory.data[touch.flat_positions] = touch.flat(values)
+        m.simulation.changes += touch.memory.buffer.space != "local"
+
+
+@handles(ops.Load)
+def _load_element(m: Machine, op: ops.Load) -> None:
+    m[op.result] = _load(m, element_touches(m, op), expand(m[op.padding], len(op.result.shape)))
+
+
+@handles(ops.Store)
+def _store_element(m: Machine, op: ops.Store) -> None:
+    _store(m, element_touches(m, op), m[op.value])
+
+
+# Whole tiles
+
+
+def _window_touches(m: Machine, op: ops.LoadTile | ops.StoreTile) -> Iterator[Touch]:
+    window, rank = op.window, len(op.window.shape)
+    steps = np.ix_(*map(np.arange, window.shape))
+    indices = [expand(m[start], rank) + step for start, step in zip(window.origin, steps, strict=True)]
+    mask = both(_enabled(m, window.view), _inside(m, window.view, indices, rank))
+    return _touches(m, op, window.view, indices, window.shape, mask)
+
+
+def _whole_tiles(m: Machine, window: ops.Window) -> tuple[Array, Array] | None:
+    """If no tile overhangs: every possible tile as a strided array, and where each block's is in it.
+
+    Copying through these is several times quicker than computing an address for each element.
+    """
+    view = window.view
+    memory: Memory = m.memories[view.buffers[0]]
+    plain = (
+        len(view.buffers) == 1 and memory.buffer not in m.simulation.watched and m.simulation.recorder is None
+    )
+    if not plain or _enabled(m, view) is not ALL or any(m[stride].size > 1 for stride in view.strides):
+        return None
+    strides = [m[stride].item() for stride in view.strides]
+    first = memory.base + m[view.offset]
+    for start, length, extent, stride in zip(window.origin, window.shape, view.shape, strides, strict=True):
+        if not ((m[start] >= 0) & (m[start] <= m[extent] - length)).all():
+            return None
+        first = first + m[start].astype(np.int64) * stride
+    raw = memory.data.view(f"u{memory.data.itemsize}")
+    byte_strides = [stride * raw.itemsize for stride in (1, *strides)]
+    return as_strided(raw, (raw.size, *window.shape), byte_strides).view(memory.data.dtype), first
+
+
+@handles(ops.LoadTile)
+def _load_tile(m: Machine, op: ops.LoadTile) -> None:
+    if (whole := _whole_tiles(m, op.window)) is not None:
+        tiles, first = whole
+        m[op.result] = tiles[first]
+    else:
+        m[op.result] = _load(m, _window_touches(m, op), expand(m[op.padding], len(op.window.shape)))
+
+
+@handles(ops.StoreTile)
+def _store_tile(m: Machine, op: ops.StoreTile) -> None:
+    if (whole := _whole_tiles(m, op.window)) is not None:
+        tiles, first = whole
+        tiles[np.broadcast_to(first, m.chunk.shape)] = m[op.value]
+    else:
+        _store(m, _window_touches(m, op), m[op.value])

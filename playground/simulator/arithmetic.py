@@ -1,0 +1,138 @@
+"""Handlers for the ops that only compute, and for reports."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from playground.ir import ops
+from playground.ir.elementwise import meaning
+from playground.ir.faults import MOST_PRINTED_LINES, format_message
+from playground.ir.types import WARP_SIZE, Array, Dim3
+from playground.ir.values import Value
+
+from .lanes import ALL, both, expand
+from .machine import Machine, handles
+
+_meaning = lru_cache(maxsize=None)(meaning)
+
+
+def whole(m: Machine, value: Value) -> Array:
+    """A value with its own axes at full length."""
+    array = m[value]
+    return np.broadcast_to(array, array.shape[:2] + value.shape)
+
+
+@handles(ops.Elementwise)
+def _elementwise(m: Machine, op: ops.Elementwise) -> None:
+    result = op.result.type
+    arrays = [m.values[operand] for operand in op.operands]
+    if result.shape:
+        arrays = [expand(array, len(result.shape)) for array in arrays]
+    m[op.result] = _meaning(op.name, op.operands[-1].type.dtype, result.dtype)(*arrays)
+
+
+def _along(flat: Array, extents: Dim3, axis: int) -> Array:
+    if extents[axis] == 1:
+        return np.zeros((1, 1), int)
+    return np.asarray(flat // math.prod(extents[:axis]) % extents[axis])
+
+
+@handles(ops.Special)
+def _special(m: Machine, op: ops.Special) -> None:
+    chunk, geometry, dtype = m.chunk, m.simulation.geometry, op.result.dtype.numpy
+    register, _, letter = op.name.partition(".")
+    axis = "xyz".find(letter)
+
+    def thread() -> Array:
+        return _along(chunk.thread, geometry.block, axis).astype(dtype)
+
+    def block() -> Array:
+        return _along(chunk.block + chunk.first_block, geometry.grid, axis).astype(dtype)
+
+    readers: dict[str, Callable[[], object]] = {
+        "threadIdx": thread,
+        "blockIdx": block,
+        "position": lambda: block() * geometry.block[axis] + thread(),
+        "blockDim": lambda: geometry.block[axis],
+        "gridDim": lambda: geometry.grid[axis],
+        "lane": lambda: chunk.lane,
+        "warp": lambda: chunk.thread // WARP_SIZE,
+        "dynamic_shared_bytes": lambda: geometry.shared_bytes,
+    }
+    m[op.result] = np.array(readers[register](), dtype, ndmin=2)
+
+
+@handles(ops.Declare)
+def _declare(m: Machine, op: ops.Declare) -> None:
+    variable = op.variable
+    dtype = np.int64 if variable.type.points_to else variable.dtype.numpy
+    m[variable] = np.zeros((1,) * (2 + len(variable.shape)), dtype)
+    if op.unset:
+        m.mark_undefined(variable, ALL, op)
+
+
+@handles(ops.Assign)
+def _assign(m: Machine, op: ops.Assign) -> None:
+    m.assign(op.variable, m[op.value])
+
+
+@handles(ops.Read)
+def _read(m: Machine, op: ops.Read) -> None:
+    m[op.result] = m[op.variable]
+
+
+@handles(ops.Table)
+def _table(m: Machine, op: ops.Table) -> None:
+    m[op.result] = np.array(op.entries, op.result.dtype.numpy, ndmin=3)
+
+
+@handles(ops.Pick)
+def _pick(m: Machine, op: ops.Pick) -> None:
+    source = expand(m[op.source], 1)
+    picked = source if source.shape[2] == 1 else source[:, :, op.registers]
+    m[op.result] = picked if op.result.shape else picked[:, :, 0]
+
+
+@handles(ops.Iota)
+def _iota(m: Machine, op: ops.Iota) -> None:
+    shape = op.result.shape
+    lengths = [extent if axis == op.axis else 1 for axis, extent in enumerate(shape)]
+    m[op.result] = np.arange(shape[op.axis], dtype=op.result.dtype.numpy).reshape(1, 1, *lengths)
+
+
+@handles(ops.Broadcast)
+def _broadcast(m: Machine, op: ops.Broadcast) -> None:
+    m[op.result] = expand(m[op.source], len(op.result.shape))
+
+
+@handles(ops.Reshape)
+def _reshape(m: Machine, op: ops.Reshape) -> None:
+    source = whole(m, op.source)
+    m[op.result] = source.reshape(source.shape[:2] + op.result.shape)
+
+
+@handles(ops.Permute)
+def _permute(m: Machine, op: ops.Permute) -> None:
+    m[op.result] = m[op.source].transpose(0, 1, *(axis + 2 for axis in op.axes))
+
+
+@handles(ops.Check)
+def _check(m: Machine, op: ops.Check) -> None:
+    if not m[op.condition].all():
+        m.fault(op, both(m.active, ~m[op.condition]))
+
+
+@handles(ops.Print)
+def _print(m: Machine, op: ops.Print) -> None:
+    chunk = m.chunk
+    printing = np.flatnonzero(np.broadcast_to(m.active, chunk.shape))
+    first = printing[:MOST_PRINTED_LINES].tolist()
+    m.simulation.findings.print(
+        [chunk.first_thread + thread for thread in first],
+        printing.size,
+        lambda n: format_message(op.message, m.lookup(divmod(first[n], chunk.block_threads))),
+    )

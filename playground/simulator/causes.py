@@ -1,0 +1,239 @@
+"""Works out which mistake lies behind a race, so that its message can name the right repair."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from playground.diagnostics import Span, listing
+from playground.ir import ops
+from playground.ir.faults import Geometry, coordinates
+from playground.ir.meetings import enclosing
+from playground.ir.program import Program, Track
+from playground.ir.types import WARP_SIZE, boolean
+from playground.ir.uniformity import Uniformities, Uniformity
+from playground.ir.values import Value
+from playground.ir.walk import operands, reads, view_of, writes
+
+from .asynchrony import NOT_THE_USERS_FAULT
+from .races import Race
+
+_FENCE_REPAIRS = {
+    "release": 'call threadfence() before the atomic that sets the flag, or give it order="release"',
+    "acquire": 'call threadfence() after the atomic that reads the flag, or give it order="acquire"',
+    "scope": "give the fences and the atomics device scope: threadfence_block() reaches only one block",
+}
+
+# A message and a hint.
+Words = tuple[str, str]
+
+
+def _calls(span: Span) -> list[Span]:
+    return [*(_calls(span.caller) if span.caller else ()), span]
+
+
+@dataclass(frozen=True)
+class Cause:
+    race: Race
+    program: Program
+    geometry: Geometry
+
+    @property
+    def accesses(self) -> tuple[ops.Op, ops.Op]:
+        return self.race.earlier_op, self.race.touch.op
+
+    @property
+    def threads(self) -> tuple[int, int]:
+        return self.race.earlier_thread, int(self.race.touch.unit_threads[self.race.unit])
+
+    @property
+    def track(self) -> Track:
+        # Inside a block of a tile kernel, only the compiler's own code can race.
+        return self.program.track if self._across_blocks else "simt"
+
+    def words(self) -> Words:
+        return (
+            self._in_generated_code()
+            or self._overlapping_views()
+            or self._narrow_scope()
+            or self._unfenced_flag()
+            or self._atomic_and_plain()
+            or self._lost_update()
+            or self._two_writers()
+            or self._unordered_blocks()
+            or self._missing_barrier()
+        )
+
+    def _in_generated_code(self) -> Words | None:
+        if self.race.touch.memory.buffer.scratch_offset is None:
+            return None
+        return f"two threads use {self._element} with no barrier between them", NOT_THE_USERS_FAULT
+
+    @cached_property
+    def _element(self) -> str:
+        return self.race.touch.name_element(self.race.unit)
+
+    @cached_property
+    def _across_blocks(self) -> bool:
+        return len({thread // self.geometry.block_threads for thread in self.threads}) == 2
+
+    @property
+    def _parties(self) -> str:
+        return "blocks" if self.track == "tile" else "threads"
+
+    def _place(self, op: ops.Op) -> int:
+        return self.program.all_ops.index(op)
+
+    @cached_property
+    def _tested(self) -> set[Value]:
+        """The values that are compared, directly or by way of a variable."""
+        tested: set[Value] = set()
+        for op in self.program.all_ops[::-1] * 2:
+            is_test = isinstance(op, ops.Elementwise) and op.result.dtype is boolean
+            copy = (
+                op.variable if isinstance(op, ops.Assign) else op.result if isinstance(op, ops.Read) else None
+            )
+            if is_test or copy in tested:
+                tested.update(operands(op))
+        return tested
+
+    def _overlapping_views(self) -> Words | None:
+        view, buffer = view_of(self.accesses[0]), self.race.touch.memory.buffer
+        if view is None or buffer in view.buffers or buffer.scratch_offset is not None:
+            return None
+        other = view.buffers[0].name
+        return (
+            f"{self._element} is also part of {other}: the two arrays overlap",
+            (
+                "Every shared.array(0, dtype) starts at byte 0 of the same dynamic shared memory.\n"
+                f"Cut them apart, as in {other}[:n] and {buffer.name}[n:], counting in each one's own dtype."
+            ),
+        )
+
+    def _narrow_scope(self) -> Words | None:
+        if not all(isinstance(op, ops.Atomic) for op in self.accesses):
+            return None
+        verb = "update" if all(map(writes, self.accesses)) else "use"
+        return (
+            f"two blocks {verb} {self._element} with an atomic whose scope is only one block",
+            'Use scope="device", which is the default.',
+        )
+
+    def _unfenced_flag(self) -> Words | None:
+        """Between the two accesses, one atomic was written and the kernel tested what one had read."""
+        ordering, when = self.race.ordering, self.race.when
+        atomics = {op for op in ordering.events[when + 1 : -1] if isinstance(op, ops.Atomic)}
+        is_flag = any(map(writes, atomics)) and any(op.result in self._tested for op in atomics)
+        if not is_flag or self.track == "tile" or any(isinstance(op, ops.Atomic) for op in self.accesses):
+            return None
+        gaps = ordering.gaps(self.threads[0], when, self.threads[1])
+        return (
+            f"two threads use {self._element}, and the atomics between them do not order other memory",
+            "To hand data over through a flag or a lock,\n"
+            + ";\nand ".join(_FENCE_REPAIRS[gap] for gap in gaps)
+            + ".",
+        )
+
+    def _atomic_and_plain(self) -> Words | None:
+        if not any(isinstance(op, ops.Atomic) for op in self.accesses):
+            return None
+        apart = (
+            "separate them into two launches" if self._across_blocks else "call syncthreads() between them"
+        )
+        return (
+            f"two {self._parties} use {self._element} at once, one atomically and one not",
+            f"Make both accesses atomic (atomic.load and atomic.store exist), or {apart}.",
+        )
+
+    def _lost_update(self) -> Words | None:
+        load, store = sorted(self.accesses, key=writes)
+        if not reads(load) or load.span.text != store.span.text or self._place(load) > self._place(store):
+            return None
+        same_path = enclosing(self.program.body, load) == enclosing(self.program.body, store)
+        if not (same_path or self.race.both_write):
+            return None
+        return (
+            f"two {self._parties} update {self._element} at once, so one update can be lost",
+            (
+                "Reading, changing and writing back are three steps. Use an atomic, "
+                "such as atomic.add(array, index, x)."
+            ),
+        )
+
+    def _two_writers(self) -> Words | None:
+        first, second = self.accesses
+        if first.span != second.span or not (writes(first) and writes(second)):
+            return None
+        hint = "That is a race even if they write the same value. "
+        if unread := self._unread_differences():
+            hint += f"These two differ only in {listing(unread)}, which the kernel never reads.\n"
+            hint += "Work that into the index, launch a geometry without it, or let only one write."
+        elif isinstance(first, ops.Store) and all(
+            index.constant is not None for index in first.access.indices
+        ):
+            hint += "Let only one write it, or use an atomic."
+        else:
+            hint += "If each should have an element of its own, check the index:\n"
+            hint += "a missing guard, a wrong stride or an overflow makes two alike. "
+            hint += "Otherwise let only one write it, or use an atomic."
+        return f"two {self._parties} write {self._element}", hint
+
+    def _unread_differences(self) -> list[str]:
+        """The ids that tell the two threads apart, if the kernel reads none of them."""
+        geometry = self.geometry
+        read = {op.name for op in self.program.all_ops if isinstance(op, ops.Special)}
+        ids = []
+        for thread in self.threads:
+            block, local = divmod(thread, geometry.block_threads)
+            ids.append(coordinates(local, geometry.block) + coordinates(block, geometry.grid))
+        names = [f"{register}.{axis}" for register in ("threadIdx", "blockIdx") for axis in "xyz"]
+        differing = [name for name, ours, theirs in zip(names, *ids, strict=True) if ours != theirs]
+        is_read = any({name, f"position.{name[-1]}"} & read for name in differing)
+        return [] if is_read or read & {"lane", "warp"} or self.program.track == "tile" else differing
+
+    def _unordered_blocks(self) -> Words | None:
+        if not self._across_blocks:
+            return None
+        hint = "Blocks run in any order. Write to a separate array, or split the work into two launches."
+        if self.track == "simt":
+            hint = (
+                "Blocks run in any order, and syncthreads() waits only for its own block.\n"
+                "Write to a separate array, split the work into two launches, or call grid_sync()."
+            )
+        return f"two blocks use {self._element}, and nothing orders one before the other", hint
+
+    def _missing_barrier(self) -> Words:
+        first, second = self.accesses
+        # Inside helpers, the barrier belongs where the two chains of calls part.
+        pairs = list(zip(_calls(first.span), _calls(second.span), strict=False))
+        before, after = (span.line for span in next((p for p in pairs if p[0] != p[1]), pairs[-1]))
+        if before > after or self._place(first) > self._place(second):
+            hint = f"Call syncthreads() after line {before}, before the loop comes round to line {after}."
+        elif before == after:
+            hint = (
+                "Read into a variable, call syncthreads(), then write; in a "
+                "loop, call it after the write too."
+            )
+        else:
+            hint = f"Call syncthreads() between lines {before} and {after}."
+        return f"two threads use {self._element} with no barrier between them", "\n".join(
+            [hint, *self._caveats()]
+        )
+
+    def _caveats(self) -> list[str]:
+        first, second = self.accesses
+        passed = self.program.all_ops[self._place(first) : self._place(second)]
+        uniformities, caveats = Uniformities(self.program), []
+        if uniformities.control(first) > Uniformity.BLOCK:
+            caveats.append("Put it where every thread of the block reaches it, outside the branch.")
+        if len({thread % self.geometry.block_threads // WARP_SIZE for thread in self.threads}) == 1:
+            caveats.append(
+                "These two share a warp, but lanes do not run in lockstep: even they need syncwarp()."
+            )
+        elif any(isinstance(op, ops.WarpBarrier) for op in passed):
+            caveats.append("syncwarp() is not enough: these two are in different warps.")
+        if any(isinstance(op, ops.Shuffle | ops.Vote | ops.Match) for op in passed):
+            caveats.append("A shuffle or a vote moves registers, and does not order memory.")
+        if any(isinstance(op, ops.Fence) for op in passed):
+            caveats.append("A fence waits for no other thread.")
+        return caveats

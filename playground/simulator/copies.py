@@ -1,0 +1,193 @@
+"""Handlers for cp.async, the copy engine and mbarriers, modelled on the PTX manual."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from playground.ir import hardware, ops
+from playground.ir.types import WARP_SIZE, Array
+from playground.ir.values import TRUE, Access
+
+from .accesses import observe
+from .asynchrony import CHUNK_BYTES, Asynchrony, Work
+from .lanes import both, expand
+from .machine import Machine, handles
+from .memory import Touch
+
+_EXPECTED, _MISSING, _BYTES, _PHASES, _FIRST_ARRIVAL, _LAST_PHASE_BEGAN = range(6)
+
+
+def watcher(m: Machine) -> Asynchrony:
+    assert m.asynchrony is not None
+    return m.asynchrony
+
+
+def swizzled(addresses: Array, swizzle_bytes: int) -> Array:
+    """Byte addresses within a block: as many of bits 4 to 6 as the mode has are XORed with bits 7 to 9."""
+    return np.asarray(addresses ^ (addresses >> 7 & swizzle_bytes // 16 - 1) << 4)
+
+
+def byte_address(m: Machine, access: Access) -> Array:
+    """Each thread's address in its block's shared memory."""
+    buffer = access.view.buffers[0]
+    start = m[access.indices[0]].astype(np.int64) * buffer.dtype.itemsize + (buffer.scratch_offset or 0)
+    return np.broadcast_to(start, m.chunk.shape)
+
+
+def runs(m: Machine, op: ops.Op, access: Access, length: int, mask: Array) -> Touch:
+    """`length` consecutive elements from each of an access's, used by the stand-in `op`."""
+    view, count = access.view, access.indices[0].shape[0]
+    first = expand(m[view.offset], 1).astype(np.int64)
+    for index, stride in zip(access.indices, view.strides, strict=True):
+        first = first + m[index].astype(np.int64) * expand(m[stride], 1)
+    offsets = np.broadcast_to(first, (*first.shape[:2], count))[..., None] + np.arange(length)
+    offsets = offsets.reshape(*first.shape[:2], -1)
+    return Touch(op, m.memories[view.buffers[0]], m.chunk, (count * length,), offsets, mask, [offsets])
+
+
+@handles(hardware.CopyAsync)
+def _copy_async(m: Machine, op: hardware.CopyAsync) -> None:
+    watch, length = watcher(m), CHUNK_BYTES // op.source.view.dtype.itemsize
+    enabled = m.active if op.target.mask is TRUE else both(m.active, m[op.target.mask])
+    valid = np.broadcast_to(m[op.valid], (*m[op.valid].shape[:2], *op.valid.shape))
+    wanted = both(enabled, (np.arange(length) < valid[..., None]).reshape(*valid.shape[:2], -1))
+    source = runs(m, ops.Load(op.valid, op.source, op.valid, span=op.span), op.source, length, wanted)
+    source.vector = length
+    observe(m, source)
+    values = np.where(
+        wanted, source.memory.data.take(source.positions, mode="clip"), source.memory.data.dtype.type(0)
+    )
+    store = ops.Store(op.target, op.valid, span=op.span)
+    target = runs(m, store, op.target, length, enabled)
+    observe(m, target)
+    watch.being_written[watch.chunks_of(target)] = True
+
+    def finish(blocks: Array) -> None:
+        done = Touch(
+            store,
+            target.memory,
+            m.chunk,
+            target.shape,
+            target.offsets,
+            enabled & blocks[:, None],
+            target.indices,
+        )
+        watch.being_written[watch.chunks_of(done)] = False
+        observe(m, done)
+        done.memory.data[done.flat_positions] = done.flat(values)
+
+    watch.copies.running.append(Work(watch.blocks_of(enabled), watch.copies.commits.copy(), finish))
+
+
+@handles(hardware.CommitCopies)
+def _commit_copies(m: Machine, op: hardware.CommitCopies) -> None:
+    watcher(m).copies.commits += watcher(m).blocks_of(m.active)
+
+
+@handles(hardware.WaitCopies)
+def _wait_copies(m: Machine, op: hardware.WaitCopies) -> None:
+    watcher(m).copies.wait(watcher(m).blocks_of(m.active), op.pending)
+
+
+@handles(hardware.ProxyFence)
+def _proxy_fence(m: Machine, op: hardware.ProxyFence) -> None:
+    watch = watcher(m)
+    np.copyto(watch.fenced_at, watch.tick(), where=watch.blocks_of(m.active))
+
+
+def _mbarriers(m: Machine, op: ops.Op, barrier: Access) -> tuple[Array, Array, Array]:
+    """The block, the thread and the mbarrier's slot, for each active thread."""
+    watch = watcher(m)
+    block, thread = np.nonzero(np.broadcast_to(m.active, m.chunk.shape))
+    slot = byte_address(m, barrier)[block, thread] // 8
+    if not isinstance(op, hardware.InitBarrier):
+        made = watch.written_at[block * watch.block_chunks + slot // 2]
+        usable = (watch.mbarriers[_EXPECTED, block, slot] > 0) & (made < watch.ordered_until[block, thread])
+        watch.require(usable, op, "an mbarrier is used before its initialisation is behind a barrier")
+    return block, thread, slot
+
+
+@handles(hardware.InitBarrier)
+def _init_barrier(m: Machine, op: hardware.InitBarrier) -> None:
+    watch, (block, _, slot) = watcher(m), _mbarriers(m, op, op.barrier)
+    watch.mbarriers[_EXPECTED, block, slot] = watch.mbarriers[_MISSING, block, slot] = op.arrivals
+    watch.written_at[block * watch.block_chunks + slot // 2] = watch.tick()
+
+
+def _end_phases(watch: Asynchrony, block: Array, slot: Array) -> None:
+    state = watch.mbarriers
+    ended = (state[_MISSING, block, slot] == 0) & (state[_BYTES, block, slot] == 0)
+    at = block[ended], slot[ended]
+    state[_PHASES][at] += 1
+    state[_MISSING][at], state[_LAST_PHASE_BEGAN][at] = state[_EXPECTED][at], state[_FIRST_ARRIVAL][at]
+
+
+@handles(hardware.Arrive)
+def _arrive(m: Machine, op: hardware.Arrive) -> None:
+    watch, (block, _, slot) = watcher(m), _mbarriers(m, op, op.barrier)
+    state = watch.mbarriers
+    first = state[_MISSING, block, slot] == state[_EXPECTED, block, slot]
+    state[_FIRST_ARRIVAL, block[first], slot[first]] = watch.tick()
+    np.subtract.at(state[_MISSING], (block, slot), 1)
+    np.add.at(state[_BYTES], (block, slot), op.expected_bytes)
+    watch.require(
+        state[_MISSING, block, slot] >= 0, op, "an mbarrier gets more arrivals than its phase expects"
+    )
+    _end_phases(watch, block, slot)
+
+
+@handles(hardware.WaitBarrier)
+def _wait_barrier(m: Machine, op: hardware.WaitBarrier) -> None:
+    watch, (block, thread, slot) = watcher(m), _mbarriers(m, op, op.barrier)
+    state, parity = watch.mbarriers, np.broadcast_to(m[op.parity], m.chunk.shape)[block, thread]
+    awaited = np.full(m.chunk.blocks, -1)
+    unfinished = state[_PHASES, block, slot] % 2 == parity
+    awaited[block[unfinished]] = slot[unfinished]
+    watch.tensor_copies.finish(lambda work: work.tag == awaited)
+    watch.require(state[_PHASES, block, slot] % 2 != parity, op, "a wait on an mbarrier would never end")
+    by_all_warps = state[_EXPECTED, block, slot] == m.chunk.block_threads // WARP_SIZE
+    at = block[by_all_warps], thread[by_all_warps]
+    watch.ordered_until[at] = np.maximum(
+        watch.ordered_until[at], state[_LAST_PHASE_BEGAN, block, slot][by_all_warps]
+    )
+
+
+@handles(hardware.CopyTensor)
+def _copy_tensor(m: Machine, op: hardware.CopyTensor) -> None:
+    watch, (block, thread, slot) = watcher(m), _mbarriers(m, op, op.barrier)
+    tensor, view = op.tensor, op.tensor.view
+    source, target = m.memories[view.buffers[0]], m.memories[op.target.view.buffers[0]]
+    itemsize = view.dtype.itemsize
+    within_box = np.unravel_index(np.arange(np.prod(tensor.box)), tensor.box, order="F")
+    positions, inside = source.base + m[view.offset], np.ones((1, 1), bool)
+    for axis, corner, step in zip(tensor.axes, op.corner, within_box, strict=True):
+        index = np.broadcast_to(m[corner], m.chunk.shape)[block, thread][:, None] + step
+        inside = inside & (index >= 0) & (index < m[view.shape[axis]])
+        positions = positions + index * m[view.strides[axis]]
+    values = np.where(inside, source.data.take(positions, mode="clip"), source.data.dtype.type(0))
+    if (recorder := m.simulation.recorder) is not None:
+        recorder.observe_boxes(op, source, np.where(inside, positions, -1), m.chunk.ids[block, thread])
+
+    dense = byte_address(m, op.target)[block, thread][:, None] + itemsize * np.arange(values.shape[1])
+    addresses = swizzled(dense, tensor.swizzle_bytes) + block[:, None] * watch.block_chunks * CHUNK_BYTES
+    chunks = addresses[:, :: CHUNK_BYTES // itemsize] // CHUNK_BYTES
+    ordered_until = watch.ordered_until[block, thread][:, None]
+    watch.require_visible(op, np.append(chunks, block * watch.block_chunks + slot // 2))
+    watch.require_unread(op, chunks, ordered_until)
+    watch.require(
+        watch.used_at[chunks] < ordered_until,
+        op,
+        "a copy overwrites shared memory that threads may still be using",
+    )
+    watch.being_written[chunks] = True
+
+    def finish(blocks: Array) -> None:
+        mine = blocks[block]
+        watch.being_written[chunks[mine]] = False
+        target.data[addresses[mine] // itemsize] = values[mine]
+        watch.mbarriers[_BYTES, block[mine], slot[mine]] -= values[0].nbytes
+        _end_phases(watch, block[mine], slot[mine])
+
+    slots = np.full(m.chunk.blocks, -2)
+    slots[block] = slot
+    watch.tensor_copies.running.append(Work(watch.blocks_of(m.active), slots, finish))

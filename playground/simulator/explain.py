@@ -1,0 +1,123 @@
+"""The words for what only the simulator can see."""
+
+from __future__ import annotations
+
+from playground.diagnostics import KernelFault, Label, LaunchError, RaceError, Span, count_of, interruption
+from playground.ir import ops
+from playground.ir.faults import Geometry
+from playground.ir.program import Program
+from playground.ir.walk import writes
+
+from .causes import Cause
+from .races import Race
+
+
+def _verb(op: ops.Op) -> str:
+    if isinstance(op, ops.Atomic):
+        return f"{'updates' if writes(op) else 'reads'} it atomically"
+    return "writes it" if writes(op) else "reads it"
+
+
+def race(found: Race, program: Program, geometry: Geometry) -> RaceError:
+    cause = Cause(found, program, geometry)
+    message, hint = cause.words()
+    labels = [
+        Label(op.span, f"{geometry.name_thread(thread, cause.track)} {_verb(op)}")
+        for op, thread in zip(cause.accesses, cause.threads, strict=True)
+    ]
+    return RaceError(message, *labels, hint=hint)
+
+
+def divergence(
+    op: ops.Op, group: str, names: tuple[str, str], counts: tuple[int, int], fork: ops.Op | None
+) -> RaceError:
+    """`names` are a thread that arrives and one that does not, and `fork` is where they parted.
+    `counts` are the threads of the group that arrive, and that should."""
+    present, absent = names
+    labels = [Label(op.span, f"{present} waits here, but {absent} does not come")]
+    in_loop = isinstance(fork, ops.For | ops.Loop)
+    if fork is not None:
+        labels.append(
+            Label(fork.span, f"{absent} {'has left this loop' if in_loop else 'goes the other way'}")
+        )
+    repair = "Give every thread the same number of loop steps" if in_loop else "Move it out of the branch"
+    if group == "warp":
+        return RaceError(
+            f"the mask of this warp operation names {count_of(counts[1], 'live lane')}, but only {counts[0]} "
+            f"{'takes' if counts[0] == 1 else 'take'} part",
+            *labels,
+            hint=f"{repair}, or make the mask beforehand with ballot_sync(0xFFFFFFFF, condition)."
+            if hasattr(op, "lanes")
+            else f"{repair}, and let idle threads give a neutral value.",
+        )
+    group = "launch" if group == "grid" else group
+    return RaceError(
+        f"a divergent barrier: only {counts[0]:,} of the {group}'s {counts[1]:,} live threads "
+        f"{'reaches' if counts[0] == 1 else 'reach'} it",
+        *labels,
+        hint=f"Every thread of the {group} that has not returned must reach the same barrier.\n"
+        f"{repair}, and guard only the work around it.",
+    )
+
+
+def unequal_masks(op: ops.Op, names: tuple[str, str], masks: tuple[int, int]) -> RaceError:
+    return RaceError(
+        "lanes that meet in a warp operation give different masks",
+        Label(
+            op.span, f"{names[0]} gives {masks[0]:#010x}, which names {names[1]}; that gives {masks[1]:#010x}"
+        ),
+        hint="Every lane that a mask names must give the same mask.",
+    )
+
+
+def uninitialised(op: ops.Op, element: str, who: str, space: str) -> KernelFault:
+    more = " Check that the thread that should write it does, and that a barrier follows." * (
+        space == "shared"
+    )
+    return KernelFault(
+        f"{element} is read before anything has been written to it",
+        Label(op.span, f"{who} reads it"),
+        hint=f"A {space} array starts uninitialised, holding garbage.{more}",
+    )
+
+
+def undefined_use(origin: ops.Op, use: Span, who: str) -> KernelFault:
+    if isinstance(origin, ops.Declare):
+        name = origin.variable.name
+        return KernelFault(
+            f"{name} is used before it is assigned",
+            Label(use, f"{who} uses it"),
+            Label(origin.span, f"that thread does not assign {name} here"),
+            hint=f"Give {name} a value before the branch or loop.",
+        )
+    return KernelFault(
+        "a shuffle reads from a lane that takes no part in it, so the value is undefined",
+        Label(
+            origin.span, "the source lane is outside the mask, has returned, or lies beyond a short last warp"
+        ),
+        Label(use, f"{who} uses a result that depends on it"),
+        hint="Keep every lane alive with a neutral value, ignore such lanes' results, or use warp_reduce().",
+    )
+
+
+def unsupported_schedule(loop: Span, blocks: int) -> LaunchError:
+    return LaunchError(
+        "unsupported schedule: this loop waits for a block that the simulator has not started",
+        Label(loop, f"all running threads wait here, and {count_of(blocks, 'block')} run at a time"),
+        hint="A GPU does not promise to run all blocks at once either. Launch fewer blocks,\n"
+        "or wait only for blocks with lower numbers.",
+    )
+
+
+def endless(loop: Span, iterations: int) -> KernelFault:
+    return KernelFault(
+        f"this loop is still running after {iterations:,} steps, so the trace stops here",
+        loop,
+        hint="If it is meant to end, check that its condition can become false.",
+    )
+
+
+def interrupted(program: Program, loop: Span | None, iterations: int) -> KeyboardInterrupt:
+    labels = [Label(loop, f"still running after {count_of(iterations, 'step')}")] if loop else []
+    where = f" in the loop at line {loop.line}" if loop else ""
+    return interruption(f"{program.name} was interrupted{where}", *labels)

@@ -1,0 +1,57 @@
+"""Collects what a simulated launch has to report: faults, races and printed lines."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+
+from playground.diagnostics import KernelError, KernelFault, RaceError
+from playground.ir.faults import MOST_PRINTED_LINES, printed_text
+
+_MOST_FINDINGS = 32
+
+
+class Findings:
+    def __init__(self) -> None:
+        self.errors: dict[Hashable, KernelError] = {}
+        self.races: list[RaceError] = []
+        # The fault that a launch raises: the lowest thread's first, as on a GPU.
+        self.fault: KernelFault | None = None
+        self.faulting_threads = 0
+        self._fault_thread = 0
+        self._fault_is_root_cause = False
+        self._lines: list[tuple[int, str]] = []
+        self._line_count = 0
+        self._last_printer: float = float("inf")
+
+    def add(self, key: Hashable, describe: Callable[[], KernelError]) -> KernelError | None:
+        """Keeps one finding for each place in the source. Returns it if it is new."""
+        if key in self.errors or len(self.errors) >= _MOST_FINDINGS:
+            return None
+        self.errors[key] = describe()
+        return self.errors[key]
+
+    def add_fault(self, key: Hashable, thread: int, count: int, fault: KernelFault, poisons: bool) -> None:
+        """A fault that `poisons` hands out garbage, so whatever faults follow may be its doing."""
+        self.add(key, lambda: fault)
+        if self.fault is None:
+            self.fault, self._fault_thread, self._fault_is_root_cause = fault, thread, poisons
+        elif poisons != self._fault_is_root_cause:
+            return
+        elif thread < self._fault_thread and not poisons:
+            self.fault, self._fault_thread = fault, thread
+        self.faulting_threads += count
+
+    def print(self, threads: list[int], count: int, line: Callable[[int], str]) -> None:
+        """`threads` are the first of the `count` that print, and `line` formats the nth one's."""
+        self._line_count += count
+        self._lines += [(thread, line(n)) for n, thread in enumerate(threads) if thread < self._last_printer]
+        if len(self._lines) > 2 * MOST_PRINTED_LINES:
+            self._trim()
+            self._last_printer = self._lines[-1][0]
+
+    def _trim(self) -> None:
+        self._lines = sorted(self._lines, key=lambda entry: entry[0])[:MOST_PRINTED_LINES]
+
+    def printed(self) -> str:
+        self._trim()
+        return printed_text([text for _, text in self._lines], self._line_count)

@@ -1,0 +1,198 @@
+"""The state of one chunk of blocks: its values, and where each of its threads has got to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from playground.diagnostics import KernelError, KernelFault
+from playground.ir import ops
+from playground.ir.faults import Geometry, describe_fault
+from playground.ir.program import Program
+from playground.ir.types import Array, Buffer, Number
+from playground.ir.values import Value
+
+from .asynchrony import Asynchrony
+from .findings import Findings
+from .flatten import Code, LoopInfo
+from .lanes import ALL, Chunk, both, element_at, expand, first_true, simplified
+from .memory import Memory
+from .ordering import Ordering
+from .races import RaceDetector
+from .recorder import Recorder
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+# A handler returns True if it has moved the threads itself. Otherwise they go on to the next step.
+HANDLERS: dict[type, Callable[..., bool | None]] = {}
+
+
+def handles(*kinds: type) -> Callable[[_F], _F]:
+    def register(handler: _F) -> _F:
+        HANDLERS.update(dict.fromkeys(kinds, handler))
+        return handler
+
+    return register
+
+
+class StopLaunchError(Exception):
+    """The launch ends here. What there is to say is in its findings."""
+
+
+@dataclass
+class Simulation:
+    """What all the chunks of a launch share."""
+
+    program: Program
+    code: Code
+    geometry: Geometry
+    constants: dict[Value, Array]
+    memories: dict[Buffer, Memory]
+    # The buffers on which races are looked for.
+    watched: frozenset[Buffer]
+    findings: Findings
+    ordering: Ordering
+    detector: RaceDetector
+    recorder: Recorder | None
+    # Called at each turn of a loop: shows progress and applies the limits.
+    on_repeat: Callable[[Machine, LoopInfo], None]
+    random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+    # Counts the ops that changed memory, to tell a loop that waits from one that works.
+    changes: int = 0
+    work: int = 0
+
+
+@dataclass
+class Undefined:
+    """The threads in which a value is garbage, and the op that made it so."""
+
+    mask: Array
+    origin: ops.Op
+
+
+class Machine:
+    def __init__(self, simulation: Simulation, chunk: Chunk, memories: dict[Buffer, Memory]) -> None:
+        self.simulation = simulation
+        self.chunk = chunk
+        self.memories = memories
+        self.values = dict(simulation.constants)
+        self.undefined: dict[Value, Undefined] = {}
+        self.position = 0
+        self.active = ALL
+        self.live = ALL
+        self.finished = False
+        # Threads that can run, and threads that wait for others, by their position.
+        self.ready: dict[int, Array] = {}
+        self.parked: dict[int, Array] = {}
+        # Once a loop has let others overtake it, threads may be in different turns of the same code.
+        self.out_of_step = False
+        # Whether any thread has got anywhere since the parked ones were last tried, and if not, that.
+        self.advanced = True
+        self.stuck = False
+        self.iterations: dict[LoopInfo, int] = {}
+        # For loops that may be waiting: the count of changes when last seen, and the idle turns since.
+        self.idle: dict[LoopInfo, tuple[int, int]] = {}
+        self.faulted = np.zeros((1, 1), bool)
+        self.asynchrony: Asynchrony | None = None
+
+    def __getitem__(self, value: Value) -> Array:
+        return self.values[value]
+
+    def __setitem__(self, value: Value, array: Array) -> None:
+        if self.out_of_step and value in self.values:
+            self.assign(value, array)
+        else:
+            self.values[value] = array
+
+    def assign(self, value: Value, array: Array) -> None:
+        """Changes a value for the active threads alone."""
+        if self.active is not ALL:
+            array = np.where(expand(self.active, len(value.shape)), array, self.values[value])
+        self.values[value] = array
+
+    def mark_undefined(self, value: Value, mask: Array, origin: ops.Op) -> None:
+        """Says in which of the active threads a value is garbage."""
+        if (before := self.undefined.pop(value, None)) is not None:
+            origin = origin if mask.any() else before.origin
+        mask = np.where(self.active, mask, before.mask if before else False)
+        if mask.any():
+            self.undefined[value] = Undefined(mask, origin)
+
+    # Moving threads
+
+    def send(self, mask: Array, position: int, queue: dict[int, Array] | None = None) -> None:
+        queue = self.ready if queue is None else queue
+        queue[position] = simplified(queue[position] | mask) if position in queue else mask
+
+    def go(self, position: int) -> bool:
+        if not self.ready:
+            self.position = position
+            return True
+        self.send(self.active, position)
+        return self.switch()
+
+    def switch(self) -> bool:
+        """Gives up the active threads, and takes the earliest that can run."""
+        if not self.ready:
+            self.stuck, self.advanced = not self.advanced, False
+            self.ready, self.parked = self.parked, {}
+        if self.ready:
+            self.position = min(self.ready)
+            self.active = self.ready.pop(self.position)
+        else:
+            self.finished = True
+        return True
+
+    def split(self, stay: Array, others_to: int) -> bool:
+        """The active threads outside `stay` jump, and the rest go on."""
+        if stay.all():
+            return False
+        staying = both(self.active, stay)
+        if not staying.any():
+            return self.go(others_to)
+        if (leaving := both(self.active, ~stay)).any():
+            self.send(leaving, others_to)
+            self.active = staying
+        return False
+
+    # Reporting
+
+    def lookup(self, position: tuple[int, ...]) -> Callable[[Value], Number]:
+        def number(value: Value) -> Number:
+            found: Number = element_at(self[value], position).item()
+            return found
+
+        return number
+
+    def who(self, position: tuple[int, ...]) -> str:
+        simulation = self.simulation
+        return simulation.geometry.name_thread(int(self.chunk.ids[position[:2]]), simulation.program.track)
+
+    def fault(
+        self, op: ops.Op, where: Array, describe: Callable[[tuple[int, ...]], KernelFault] | None = None
+    ) -> None:
+        """Notes a fault in the threads `where`. Without `describe`, it is one that a GPU sees too."""
+        fresh = both(where, ~self.faulted)
+        if not fresh.any():
+            return
+        threads = np.broadcast_to(fresh.any(axis=tuple(range(2, fresh.ndim))), self.chunk.shape)
+        self.faulted = self.faulted | threads
+        position = first_true(fresh)
+        if describe is None:
+            assert isinstance(op, ops.Check | ops.MemoryOp)
+            error = describe_fault(op, self.lookup(position), self.who(position))
+        else:
+            error = describe(position)
+        thread, count = int(self.chunk.ids[position[:2]]), int(np.count_nonzero(threads))
+        self.simulation.findings.add_fault(
+            (op.span, KernelFault), thread, count, error, poisons=describe is not None
+        )
+
+    def refuse(self, op: ops.Op, describe: Callable[[], KernelError]) -> None:
+        """Something that would hang a GPU. It ends a launch, while a trace notes it and goes on."""
+        if self.simulation.recorder is None:
+            raise describe()
+        self.simulation.findings.add((op.span, KernelError), describe)

@@ -1,0 +1,155 @@
+"""The simulator's memories, and one op's use of one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from playground.ir import ops
+from playground.ir.program import Program
+from playground.ir.types import Array, Buffer, Shape, Space
+from playground.ir.walk import view_of
+
+from .lanes import ALL, Chunk, expand
+
+_POISON = 0xFF
+
+
+@dataclass(frozen=True)
+class GlobalArray:
+    """An argument, as the flat run of elements from its lowest address to its highest."""
+
+    flat: Array
+    # The position in `flat` of the element whose indices are all zero.
+    origin: int
+    # The address of `flat[0]` on a GPU, which decides the sectors.
+    address: int = 0
+
+
+@dataclass(eq=False)
+class Storage:
+    """Bytes that one or more buffers name. Races and initialisation are tracked in units."""
+
+    space: Space
+    units: int
+    unit_bytes: int
+    # None where everything counts as written.
+    initialised: Array | None = None
+    # Whether `initialised` may have become all true since it was last looked at.
+    changed: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Memory:
+    buffer: Buffer
+    storage: Storage
+    data: Array
+    # Where element 0 lies in `data`, for each block or thread.
+    base: Array
+
+
+def global_memory(buffer: Buffer, array: GlobalArray) -> Memory:
+    # Masked lanes read position 0, so there must be one.
+    data = array.flat if array.flat.size else np.zeros(1, buffer.dtype.numpy)
+    return Memory(
+        buffer, Storage("global", data.size, buffer.dtype.itemsize), data, np.full((1, 1), array.origin)
+    )
+
+
+def dynamic_bytes(program: Program, requested: int) -> int:
+    return -(-max(program.scratch_bytes + requested, 1) // 16) * 16
+
+
+def declared_memories(program: Program, chunk: Chunk, requested: int) -> dict[Buffer, Memory]:
+    """Fresh, poisoned shared and local arrays for a chunk."""
+    dynamic = [b for b in program.declared_buffers if b.shape is None or b.scratch_offset is not None]
+    groups = [([b], b.nbytes) for b in program.declared_buffers if b not in dynamic]
+    memories = {}
+    for buffers, nbytes in groups + [(dynamic, dynamic_bytes(program, requested))] * bool(dynamic):
+        owner = chunk.block if buffers[0].space == "shared" else chunk.ids - chunk.first_thread
+        raw = np.full(owner.size * nbytes, _POISON, np.uint8)
+        unit = min(buffer.dtype.itemsize for buffer in buffers)
+        storage = Storage(buffers[0].space, raw.size // unit, unit, np.zeros(raw.size // unit, bool))
+        for buffer in buffers:
+            base = (owner * nbytes + (buffer.scratch_offset or 0)) // buffer.dtype.itemsize
+            memories[buffer] = Memory(buffer, storage, raw.view(buffer.dtype.numpy), base)
+    return memories
+
+
+@dataclass(eq=False)
+class Touch:
+    """The elements of one memory that one op uses. The flat forms list the active lanes in order."""
+
+    op: ops.Op
+    memory: Memory
+    chunk: Chunk
+    shape: Shape
+    # From element 0 of the buffer. Where the mask is false they may be anything.
+    offsets: Array
+    mask: Array
+    # For a message: the indices as the kernel wrote them.
+    indices: list[Array] = field(default_factory=list)
+    # How many of a thread's elements one instruction moves.
+    vector: int = 1
+
+    @cached_property
+    def positions(self) -> Array:
+        found: Array = self.offsets + expand(self.memory.base, len(self.shape))
+        return found
+
+    @cached_property
+    def _selected(self) -> Array | None:
+        if self.mask is ALL:
+            return None
+        return np.broadcast_to(expand(self.mask, len(self.shape)), self.chunk.shape + self.shape)
+
+    def flat(self, array: Array) -> Array:
+        full = self.chunk.shape + self.shape
+        if array.shape != full:
+            array = np.broadcast_to(expand(array, len(self.shape)), full)
+        return array.reshape(-1) if self._selected is None else array[self._selected]
+
+    def unflatten(self, values: Array, elsewhere: Array) -> Array:
+        full = self.chunk.shape + self.shape
+        if self._selected is None:
+            return values.reshape(full)
+        result = np.broadcast_to(expand(elsewhere, len(self.shape)), full).copy()
+        result[self._selected] = values
+        return result
+
+    @cached_property
+    def flat_positions(self) -> Array:
+        return self.flat(self.positions)
+
+    @cached_property
+    def flat_threads(self) -> Array:
+        return self.flat(self.chunk.ids)
+
+    @property
+    def units_per_element(self) -> int:
+        return self.memory.buffer.dtype.itemsize // self.memory.storage.unit_bytes
+
+    @cached_property
+    def units(self) -> Array:
+        count = self.units_per_element
+        return (
+            self.flat_positions
+            if count == 1
+            else (self.flat_positions[:, None] * count + np.arange(count)).ravel()
+        )
+
+    @cached_property
+    def unit_threads(self) -> Array:
+        count = self.units_per_element
+        return self.flat_threads if count == 1 else self.flat_threads.repeat(count)
+
+    def name_element(self, unit: int) -> str:
+        """Words for the element behind `units[unit]`."""
+        view = view_of(self.op)
+        assert view is not None
+        # A variable that stands for one of several whole arrays says less than the array's own name.
+        name = self.memory.buffer.name if len(view.buffers) > 1 and view.offset.constant == 0 else view.name
+        at = unit // self.units_per_element
+        return f"{name}[{', '.join(str(self.flat(index)[at]) for index in self.indices) or '()'}]"

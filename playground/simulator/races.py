@@ -1,0 +1,187 @@
+"""Finds races from shadow state: who last wrote each location, and who has read it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+import numpy as np
+
+from playground.ir import ops
+from playground.ir.types import Array
+from playground.ir.walk import writes
+
+from .lanes import Chunk
+from .memory import Storage, Touch
+from .ordering import Ordering
+from .overlays import Overlay
+
+# A shadow entry is the time of an access, shifted above the id of its thread. Zero means none.
+_TIME_SHIFT = 32
+_THREAD_MASK = (1 << _TIME_SHIFT) - 1
+_MOST_DEFERRED = 128
+
+
+class Kind(Enum):
+    WRITE = auto()
+    READ = auto()
+    ATOMIC = auto()
+    ATOMIC_READ = auto()
+    BLOCK_ATOMIC = auto()
+    BLOCK_ATOMIC_READ = auto()
+
+
+_PLAIN = (Kind.WRITE, Kind.READ)
+_READS = (Kind.READ, Kind.ATOMIC_READ, Kind.BLOCK_ATOMIC_READ)
+_NARROW = (Kind.BLOCK_ATOMIC, Kind.BLOCK_ATOMIC_READ)
+# Two atomics conflict only across blocks, and then only if the scope of one is too narrow.
+_CONFLICTS = {
+    kind: tuple(
+        other for other in Kind if not {kind, other} <= set(_READS) and {kind, other} & {*_PLAIN, *_NARROW}
+    )
+    for kind in Kind
+}
+
+
+def _kind(op: ops.Op, storage: Storage) -> Kind:
+    if not isinstance(op, ops.Atomic):
+        return Kind.WRITE if writes(op) else Kind.READ
+    if op.scope == "block" and storage.space == "global":
+        return Kind.BLOCK_ATOMIC if writes(op) else Kind.BLOCK_ATOMIC_READ
+    return Kind.ATOMIC if writes(op) else Kind.ATOMIC_READ
+
+
+@dataclass(frozen=True)
+class Race:
+    """Two accesses that collide. It describes the present, so it must be put into words at once."""
+
+    ordering: Ordering
+    # The time and the thread of the earlier access.
+    when: int
+    earlier_thread: int
+    touch: Touch
+    # The position in `touch.units` of the later access.
+    unit: int
+
+    @property
+    def earlier_op(self) -> ops.Op:
+        op = self.ordering.events[self.when]
+        assert op is not None
+        return op
+
+    @property
+    def both_write(self) -> bool:
+        """Whether the earlier thread is among those that now write the element."""
+        touch = self.touch
+        return (
+            writes(touch.op)
+            and self.earlier_thread in touch.unit_threads[touch.units == touch.units[self.unit]]
+        )
+
+
+@dataclass
+class _History:
+    """For writes, the last one. For the other kinds the lowest and the highest thread: if any two
+    of them lie in different warps or blocks then so do these, so a later writer collides with one."""
+
+    slots: list[Array]
+    latest: int = 0
+
+
+@dataclass
+class _Shadow:
+    histories: dict[Kind, _History] = field(default_factory=dict)
+    # Reads of shared memory are recorded only if a write follows before the next barrier.
+    deferred: list[tuple[Touch, int]] = field(default_factory=list)
+    overlay: Overlay | None = None
+
+
+class RaceDetector:
+    def __init__(self, ordering: Ordering, report: Callable[[Race], None]) -> None:
+        self._ordering = ordering
+        self._report = report
+        self._shadows: dict[Storage, _Shadow] = {}
+        dynamic = {buffer for buffer in ordering.program.declared_buffers if buffer.shape is None}
+        self._overlaid = dynamic if len(dynamic) > 1 else set()
+
+    def start(self, chunk: Chunk) -> None:
+        self._ordering.start(chunk)
+        self._shadows = {
+            storage: shadow for storage, shadow in self._shadows.items() if storage.space == "global"
+        }
+
+    def observe(self, touch: Touch) -> None:
+        storage, ordering = touch.memory.storage, self._ordering
+        shadow = self._shadows.get(storage) or self._shadows.setdefault(storage, _Shadow())
+        kind, now = _kind(touch.op, storage), ordering.tick(touch.op)
+        settled = ordering.settled if storage.space == "shared" else ordering.grid_barrier
+        if touch.memory.buffer in self._overlaid:
+            shadow.overlay = shadow.overlay or Overlay(storage.units)
+            if lost := shadow.overlay.observe(touch, now):
+                unit, when, thread = lost
+                self._report(Race(ordering, when, thread, touch, unit))
+        if shadow.deferred and shadow.deferred[-1][1] < settled:
+            shadow.deferred.clear()
+        if kind is not Kind.READ or len(shadow.deferred) >= _MOST_DEFERRED:
+            for read, when in shadow.deferred:
+                self._record(shadow, Kind.READ, read, when, settled)
+            shadow.deferred.clear()
+        for other in _CONFLICTS[kind]:
+            history = shadow.histories.get(other)
+            if history is not None and history.latest > settled:
+                self._check(history, touch, settled, kind not in _PLAIN and other not in _PLAIN)
+        if kind is Kind.READ and storage.space == "shared":
+            shadow.deferred.append((touch, now))
+            return
+        history = self._record(shadow, kind, touch, now, settled)
+        if kind in _CONFLICTS[kind]:
+            # The threads of this very op may collide with each other.
+            self._check(history, touch, now - 1, kind is Kind.BLOCK_ATOMIC)
+
+    def _record(self, shadow: _Shadow, kind: Kind, touch: Touch, when: int, settled: int) -> _History:
+        if kind not in shadow.histories:
+            slots = [
+                np.zeros(touch.memory.storage.units, np.int64) for _ in range(1 if kind is Kind.WRITE else 2)
+            ]
+            shadow.histories[kind] = _History(slots)
+        history = shadow.histories[kind]
+        units, threads = touch.units, touch.unit_threads
+        entries = threads + (when << _TIME_SHIFT)
+        for slot, direction in zip(history.slots, (-1, 1), strict=False):
+            chosen: Array | slice = slice(None)
+            if kind is not Kind.WRITE and history.latest > settled:
+                old = slot[units]
+                old_threads = old & _THREAD_MASK
+                chosen = (old >> _TIME_SHIFT <= settled) | ((threads - old_threads) * direction >= 0)
+                if (rest := np.flatnonzero(~chosen)).size:
+                    chosen[rest] = self._ordering.ordered(
+                        old_threads[rest], old[rest] >> _TIME_SHIFT, threads[rest]
+                    )
+            # Of several threads at one location, the one that is assigned last stays.
+            slot[units[chosen][::direction].copy()] = entries[chosen][::direction].copy()
+        history.latest = max(history.latest, when)
+        return history
+
+    def _check(self, history: _History, touch: Touch, settled: int, only_across_blocks: bool) -> None:
+        threads, found = touch.unit_threads, []
+        for slot in history.slots:
+            entries = slot[touch.units]
+            suspects = np.flatnonzero(
+                (entries >> _TIME_SHIFT > settled) & (entries & _THREAD_MASK != threads)
+            )
+            if suspects.size:
+                found.append((suspects, entries[suspects]))
+        if not found:
+            return
+        units, entries = map(np.concatenate, zip(*found, strict=True))
+        earlier, when, later = entries & _THREAD_MASK, entries >> _TIME_SHIFT, threads[units]
+        racing = ~self._ordering.ordered(earlier, when, later)
+        if not racing.any():
+            return
+        across = earlier // touch.chunk.block_threads != later // touch.chunk.block_threads
+        # A pair from two blocks is the better witness: it shows that no barrier will do.
+        for chosen in (racing & across, racing & ~across)[: 2 - only_across_blocks]:
+            firsts = np.unique(when[chosen], return_index=True)[1]
+            for at in np.sort(np.flatnonzero(chosen)[firsts]):
+                self._report(Race(self._ordering, int(when[at]), int(earlier[at]), touch, int(units[at])))

@@ -1,0 +1,249 @@
+"""Runs a whole launch, a bounded chunk of blocks at a time."""
+
+from __future__ import annotations
+
+import math
+import sys
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from playground.diagnostics import KernelError, KernelFault, RaceError, Span
+from playground.ir import hardware, ops
+from playground.ir.faults import Geometry, summarise
+from playground.ir.program import Program
+from playground.ir.types import Array, Buffer, Number
+from playground.ir.values import Address, Value
+from playground.ir.walk import operands, result_of
+
+from . import (
+    accesses,
+    arithmetic,
+    atomics,
+    control,
+    cooperation,
+    copies,
+    explain,
+    tensor_cores,
+    tile_math,
+    undefined,
+)
+from .asynchrony import Asynchrony
+from .findings import Findings
+from .flatten import Code, LoopInfo
+from .lanes import Chunk
+from .machine import HANDLERS, Machine, Simulation, StopLaunchError
+from .memory import GlobalArray, declared_memories, dynamic_bytes, global_memory
+from .ordering import Ordering
+from .races import Race, RaceDetector
+from .recorder import Recorder
+
+# These modules are imported for their handlers.
+_HANDLER_MODULES = (accesses, arithmetic, atomics, control, cooperation, copies, tensor_cores, tile_math)
+
+# Small enough to stay in the processor's cache and to let an interrupt through at once.
+_CHUNK_THREADS = 1 << 16
+_CHUNK_ELEMENTS = 1 << 18
+_CHUNK_BYTES = 1 << 27
+# A fault may have made a loop endless, so the launch ends after this many more turns, as on a GPU.
+_TURNS_AFTER_A_FAULT = 1024
+# What one step costs Python, counted in lanes of NumPy's work.
+_STEP_OVERHEAD = 4096
+_PROGRESS_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Limits:
+    # The turns that one `while` loop may take.
+    loop_turns: float = math.inf
+    # Steps times lanes: roughly a nanosecond each, but the same on every machine.
+    work: float = math.inf
+
+
+@dataclass(frozen=True)
+class Outcome:
+    findings: tuple[KernelError, ...]
+    races: tuple[RaceError, ...]
+    fault: KernelFault | None
+    printed: str
+    finished_blocks: int
+
+
+# Is told the blocks that have finished, and the loop that is running, if any.
+Progress = Callable[[int, Span | None], None]
+
+_code_of = lru_cache(maxsize=32)(Code)
+
+
+def simulate(
+    program: Program,
+    geometry: Geometry,
+    arrays: Mapping[Buffer, GlobalArray],
+    scalars: Mapping[Value, Number],
+    recorder: Recorder | None = None,
+    limits: Limits = Limits(),
+    progress: Progress | None = None,
+) -> Outcome:
+    """Runs a launch in place. With a recorder, it goes on past a divergent barrier."""
+    if program.stage == "tile":
+        geometry = replace(geometry, block=(1, 1, 1))
+    return _Launch(program, geometry, arrays, scalars, recorder, limits, progress).run()
+
+
+def _constants(program: Program, scalars: Mapping[Value, Number]) -> dict[Value, Array]:
+    known = {value: np.array(number, value.dtype.numpy, ndmin=2) for value, number in scalars.items()}
+    for value in {value for op in program.all_ops for value in operands(op)}:
+        if isinstance(value, Address):
+            known[value] = np.full((1, 1), value.type.points_to[0].serial)
+        elif value.constant is not None:
+            known[value] = np.full((1,) * (2 + len(value.shape)), value.constant, value.dtype.numpy)
+    return known
+
+
+def _watched(program: Program, thorough: bool) -> frozenset[Buffer]:
+    """Owned outputs cannot race, but the compiler's own code for them is checked when it is run."""
+    shared = {buffer for buffer in program.declared_buffers if buffer.space == "shared"}
+    written = {buffer for buffer in program.written if buffer.space == "global"}
+    return frozenset(shared | {buffer for buffer in written if thorough or program.role(buffer) == "Mut"})
+
+
+def _usual_length(program: Program) -> int:
+    """How many elements an average step gives each thread."""
+    lengths = [math.prod(result.shape) for op in program.all_ops if (result := result_of(op))]
+    return max(1, sum(lengths) // max(1, len(lengths)))
+
+
+def _chunk_blocks(program: Program, code: Code, geometry: Geometry) -> int:
+    if program.cooperative:
+        return geometry.blocks
+    results = [result for op in program.all_ops if (result := result_of(op))]
+    largest = max((math.prod(result.shape) for result in results), default=1)
+    held = sum(math.prod(result.shape) * result.dtype.itemsize for result in results)
+    threads = geometry.block_threads
+    # A race entry takes 8 bytes for each of three histories.
+    declared = sum(b.nbytes * (8 if b.space == "shared" else 2 * threads) for b in program.declared_buffers)
+    block_bytes = held * threads + declared + 8 * dynamic_bytes(program, geometry.shared_bytes)
+    # Blocks that wait for each other should run together, as many would on a GPU.
+    most_threads = _CHUNK_THREADS * (4 if any(loop.has_atomic for loop in code.loops) else 1)
+    return max(
+        1, min(most_threads // threads, _CHUNK_ELEMENTS // (threads * largest), _CHUNK_BYTES // block_bytes)
+    )
+
+
+class _Launch:
+    def __init__(
+        self,
+        program: Program,
+        geometry: Geometry,
+        arrays: Mapping[Buffer, GlobalArray],
+        scalars: Mapping[Value, Number],
+        recorder: Recorder | None,
+        limits: Limits,
+        progress: Progress | None,
+    ) -> None:
+        ordering = Ordering(program, geometry.blocks * geometry.block_threads)
+        self.simulation = Simulation(
+            program,
+            _code_of(program),
+            geometry,
+            _constants(program, scalars),
+            {buffer: global_memory(buffer, array) for buffer, array in arrays.items()},
+            _watched(program, thorough=program.threads is not None),
+            Findings(),
+            ordering,
+            RaceDetector(ordering, self.report_race),
+            recorder,
+            self.on_repeat,
+        )
+        self.limits = limits
+        self.progress = progress
+        self.last_progress = time.monotonic()
+        self.finished_blocks = 0
+        self.turns_since_fault = 0
+        self.machine: Machine | None = None
+
+    def run(self) -> Outcome:
+        simulation = self.simulation
+        program, geometry, findings = simulation.program, simulation.geometry, simulation.findings
+        step = _chunk_blocks(program, simulation.code, geometry)
+        try:
+            with np.errstate(all="ignore"):
+                while self.finished_blocks < geometry.blocks:
+                    blocks = min(step, geometry.blocks - self.finished_blocks)
+                    self.run_chunk(Chunk(self.finished_blocks, blocks, geometry.block_threads))
+                    self.finished_blocks += blocks
+                    self.keep_watch(None)
+        except StopLaunchError:
+            pass
+        except KeyboardInterrupt:
+            sys.stdout.write(findings.printed() if simulation.recorder is None else "")
+            raise explain.interrupted(program, *self.busiest_loop()) from None
+        fault = findings.fault and summarise(
+            findings.fault, program.name, program.track, findings.faulting_threads
+        )
+        errors = tuple(findings.errors.values())
+        return Outcome(errors, tuple(findings.races), fault, findings.printed(), self.finished_blocks)
+
+    def run_chunk(self, chunk: Chunk) -> None:
+        simulation = self.simulation
+        simulation.detector.start(chunk)
+        declared = declared_memories(simulation.program, chunk, simulation.geometry.shared_bytes)
+        m = self.machine = Machine(simulation, chunk, simulation.memories | declared)
+        if simulation.program.has(*hardware.ASYNCHRONOUS):
+            block_bytes = dynamic_bytes(simulation.program, simulation.geometry.shared_bytes)
+            m.asynchrony = Asynchrony(chunk, block_bytes, lambda op, error: m.refuse(op, lambda: error))
+        steps, cost = simulation.code.steps, chunk.size * _usual_length(simulation.program) + _STEP_OVERHEAD
+        while not m.finished:
+            step = steps[m.position]
+            simulation.work += cost
+            if m.asynchrony is not None:
+                m.asynchrony.before(step, m.active)
+            if m.undefined:
+                undefined.follow(m, step)
+            if not HANDLERS[type(step)](m, step):
+                m.position += 1
+                if m.position in m.ready:
+                    m.go(m.position)
+
+    def on_repeat(self, m: Machine, loop: LoopInfo) -> None:
+        findings = self.simulation.findings
+        if findings.fault is not None:
+            self.turns_since_fault += 1
+            if self.turns_since_fault > _TURNS_AFTER_A_FAULT:
+                raise StopLaunchError
+        if m.iterations[loop] >= self.limits.loop_turns and isinstance(loop.op, ops.Loop):
+            findings.add(loop, lambda: explain.endless(loop.op.span, m.iterations[loop]))
+            raise StopLaunchError
+        self.keep_watch(loop)
+
+    def keep_watch(self, loop: LoopInfo | None) -> None:
+        if self.simulation.work > self.limits.work:
+            raise StopLaunchError
+        if self.progress and time.monotonic() - self.last_progress > _PROGRESS_SECONDS:
+            self.last_progress = time.monotonic()
+            self.progress(self.finished_blocks, self.busiest_loop()[0] if loop else None)
+
+    def busiest_loop(self) -> tuple[Span | None, int]:
+        """Of the loops that threads are in, the one that has turned most often."""
+        if (m := self.machine) is None:
+            return None, 0
+        places = [m.position, *m.parked]
+        running = [
+            loop
+            for loop in m.iterations
+            if any(loop.head.position <= at < loop.end.position for at in places)
+        ]
+        loop = max(running, key=m.iterations.__getitem__, default=None)
+        return (None, 0) if loop is None else (loop.op.span, m.iterations[loop])
+
+    def report_race(self, race: Race) -> None:
+        simulation = self.simulation
+        key = frozenset((race.earlier_op.span, race.touch.op.span))
+        error = simulation.findings.add(
+            key, lambda: explain.race(race, simulation.program, simulation.geometry)
+        )
+        if isinstance(error, RaceError):
+            simulation.findings.races.append(error)

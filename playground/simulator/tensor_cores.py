@@ -1,0 +1,184 @@
+"""Handlers for ldmatrix, mma.sync and wgmma.
+
+The fragments are written out from the PTX manual's formulas, and never from the compiler's layouts:
+if the two shared a mistake they would agree with each other, and not with the GPU.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from playground.ir import hardware, ops
+from playground.ir.types import WARP_SIZE, Array, bf16
+from playground.ir.values import Value
+
+from .accesses import observe
+from .arithmetic import whole
+from .asynchrony import CHUNK_BYTES, Work
+from .copies import byte_address, runs, swizzled, watcher
+from .machine import Machine, handles
+
+_GROUP_THREADS = 128
+_KINDS: dict[str, DTypeLike] = {
+    "f16": np.float16,
+    "bf16": bf16.numpy,
+    "tf32": np.float32,
+    "s8": np.int8,
+    "u8": np.uint8,
+}
+
+# The manual's groupID and threadID_in_group, as columns.
+_GROUP, _IN_GROUP = (part[:, None] for part in np.divmod(np.arange(WARP_SIZE), 4))
+
+
+def _left_fragment(elements: int, per_word: int) -> tuple[Array, Array]:
+    """The row and the column of each lane's elements of A."""
+    word, within = np.divmod(np.arange(elements), per_word)
+    return _GROUP + 8 * (word % 2), (_IN_GROUP + 4 * (word // 2)) * per_word + within
+
+
+def _right_fragment(elements: int, per_word: int) -> tuple[Array, Array]:
+    word, within = np.divmod(np.arange(elements), per_word)
+    return (_IN_GROUP + 4 * word) * per_word + within, _GROUP + 0 * word
+
+
+def _accumulator_fragment(elements: int) -> tuple[Array, Array]:
+    i = np.arange(elements)
+    return _GROUP + 8 * (i // 2 % 2), 8 * (i // 4) + 2 * _IN_GROUP + i % 2
+
+
+def _by_warp(m: Machine, value: Value) -> Array:
+    """Registers as (warp, lane, register)."""
+    everywhere = np.broadcast_to(m[value], m.chunk.shape + value.shape)
+    return np.ascontiguousarray(everywhere).reshape(-1, WARP_SIZE, *value.shape)
+
+
+def _assembled(fragments: Array, places: tuple[Array, Array], dtype: type) -> Array:
+    """From (warp, lane, ..., element) to (warp, ..., row, column)."""
+    by_lane = np.moveaxis(fragments, 1, -2)
+    matrices = np.zeros((*by_lane.shape[:-2], places[0].max() + 1, places[1].max() + 1), dtype)
+    matrices[..., places[0], places[1]] = by_lane
+    return matrices
+
+
+@handles(hardware.Butterfly)
+def _butterfly(m: Machine, op: hardware.Butterfly) -> None:
+    m[op.result] = m.chunk.across(m[op.source])[:, m.chunk.thread[0] ^ op.distance]
+
+
+@handles(hardware.Elect)
+def _elect(m: Machine, op: hardware.Elect) -> None:
+    m[op.result] = m.chunk.lane == 0
+
+
+@handles(hardware.Pack)
+def _pack(m: Machine, op: hardware.Pack) -> None:
+    m[op.result] = np.ascontiguousarray(whole(m, op.source)).view(np.uint32)
+
+
+@handles(hardware.LoadMatrices)
+def _load_matrices(m: Machine, op: hardware.LoadMatrices) -> None:
+    stand_in = ops.Load(op.result, op.rows, op.result, span=op.span)
+    touch = runs(m, stand_in, op.rows, 8, m.active & (m.chunk.lane < 8 * op.count))
+    observe(m, touch)
+    rows = touch.memory.data.view(np.uint16).take(touch.positions, mode="clip")
+    # The axes are the warp, the matrix, its row, the instruction and the column.
+    matrices = np.broadcast_to(rows, m.chunk.shape + touch.shape).reshape(
+        m.chunk.size // WARP_SIZE, 4, 8, -1, 8
+    )
+    matrices = matrices[:, : op.count].transpose(0, 3, 1, *((4, 2) if op.transposed else (2, 4)))
+    pairs = matrices[..., _GROUP, 2 * _IN_GROUP + np.arange(2)]
+    m[op.result] = np.ascontiguousarray(np.moveaxis(pairs, 3, 1)).reshape(*m.chunk.shape, -1).view(np.uint32)
+
+
+@handles(hardware.WarpMma)
+def _warp_mma(m: Machine, op: hardware.WarpMma) -> None:
+    batches, down, across = op.tiles
+    wide = np.float32 if op.result.dtype.is_float else np.int32
+    matrices = []
+    for value, kind, count, fragment in zip(
+        (op.a, op.b), op.kinds, (down, across), (_left_fragment, _right_fragment), strict=True
+    ):
+        words = _by_warp(m, value)
+        elements = (words & 0xFFFFE000 if kind == "tf32" else words).view(_KINDS[kind])
+        fragments = elements.reshape(len(words), WARP_SIZE, batches, count, -1)
+        matrices.append(_assembled(fragments, fragment(fragments.shape[-1], 4 // elements.itemsize), wide))
+    assert matrices[0].shape[-1] == matrices[1].shape[-2] == op.depth
+    products = matrices[0][:, :, :, None] @ matrices[1][:, :, None]
+    added = np.moveaxis(products[(..., *_accumulator_fragment(4))], -2, 1)
+    m[op.result] = m[op.accumulator] + added.reshape(*m.chunk.shape, -1)
+
+
+def _described(m: Machine, matrix: hardware.SharedMatrix, length: int) -> Array:
+    """The addresses of a descriptor's `length` x 16 elements, for each warpgroup of each block."""
+    along, k = np.arange(length)[:, None], np.arange(16)
+    width = matrix.swizzle_bytes
+    if matrix.transposed:
+        panel, within = np.divmod(2 * along, width)
+        offsets = panel * matrix.leading_bytes + within + k // 8 * matrix.stride_bytes + k % 8 * width
+    else:
+        offsets = along // 8 * matrix.stride_bytes + along % 8 * width + 2 * k
+    starts = byte_address(m, matrix.start)[:, ::_GROUP_THREADS, None, None] + matrix.further_bytes
+    block_starts = m.chunk.block[..., None, None] * watcher(m).block_chunks * CHUNK_BYTES
+    return np.asarray(swizzled(starts + offsets, width) + block_starts)
+
+
+@handles(hardware.GroupMma)
+def _group_mma(m: Machine, op: hardware.GroupMma) -> None:
+    watch, blocks = watcher(m), watcher(m).blocks_of(m.active)
+    memory = m.memories[op.b.start.view.buffers[0]]
+    registers = (op.accumulator, op.a) if isinstance(op.a, Value) else (op.accumulator,)
+    watch.require(
+        watch.fenced_registers.issuperset(registers), op, "wgmma uses registers that have not been fenced"
+    )
+    described = [_described(m, op.b, op.columns)]
+    if isinstance(op.a, Value):
+        halves = np.ascontiguousarray(_by_warp(m, op.a)[..., op.a_first : op.a_first + 4]).view(
+            memory.data.dtype
+        )
+        left = _assembled(halves, _left_fragment(8, 2), np.float32).reshape(m.chunk.blocks, -1, 64, 16)
+    else:
+        described.append(_described(m, op.a, 64))
+        left = memory.data.take(described[1] // 2, mode="clip").astype(np.float32)
+    right = memory.data.take(described[0] // 2, mode="clip").astype(np.float32)
+    product = (left @ right.swapaxes(-1, -2)).reshape(-1, 16, op.columns)
+    added = product[(..., *_accumulator_fragment(op.columns // 2))].reshape(*m.chunk.shape, -1)
+    updated = np.broadcast_to(m[op.accumulator], m.chunk.shape + op.accumulator.shape).copy()
+    own = updated[..., op.first : op.first + op.columns // 2]
+    own[...] = own + added if op.accumulate else added
+    m.assign(op.accumulator, updated)
+
+    read = np.zeros(watch.being_read.size, bool)
+    for addresses in described:
+        read[addresses[blocks] // CHUNK_BYTES] = True
+    chunks = np.flatnonzero(read)
+    watch.require_visible(op, chunks)
+    watch.being_read[chunks] += 1
+
+    def finish(finished: Array) -> None:
+        mine = chunks[finished[chunks // watch.block_chunks]]
+        watch.being_read[mine] -= 1
+        watch.multiplied_at[mine] = watch.tick()
+
+    watch.products.running.append(Work(blocks, watch.products.commits.copy(), finish, registers))
+
+
+@handles(hardware.GroupFence)
+def _group_fence(m: Machine, op: hardware.GroupFence) -> None:
+    watcher(m).fenced_registers.update(op.registers)
+
+
+@handles(hardware.GroupCommit)
+def _group_commit(m: Machine, op: hardware.GroupCommit) -> None:
+    watcher(m).products.commits += watcher(m).blocks_of(m.active)
+
+
+@handles(hardware.GroupWait)
+def _group_wait(m: Machine, op: hardware.GroupWait) -> None:
+    watcher(m).products.wait(watcher(m).blocks_of(m.active), op.pending)
+
+
+@handles(hardware.Turn)
+def _turn(m: Machine, op: hardware.Turn) -> None:
+    """Lockstep is one of the schedules that a program must be right under with no turns at all."""

@@ -1,0 +1,53 @@
+"""Handlers for reductions, scans and matrix products of whole tiles."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from playground.ir import ops
+from playground.ir.numerics import convert
+
+from .arithmetic import whole
+from .machine import Machine, handles
+
+_UFUNCS: dict[str, np.ufunc] = {
+    "add": np.add,
+    "mul": np.multiply,
+    "min": np.fmin,
+    "max": np.fmax,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+}
+
+
+@handles(ops.Reduce)
+def _reduce(m: Machine, op: ops.Reduce) -> None:
+    source = whole(m, op.source)
+    m[op.result] = _UFUNCS[op.combine].reduce(source, axis=op.axis + 2, dtype=source.dtype, keepdims=True)
+
+
+@handles(ops.Scan)
+def _scan(m: Machine, op: ops.Scan) -> None:
+    axis, source = op.axis + 2, whole(m, op.source)
+    flipped = (axis,) * op.reverse
+    scanned = _UFUNCS[op.combine].accumulate(np.flip(source, flipped), axis=axis, dtype=source.dtype)
+    m[op.result] = np.flip(scanned, flipped)
+
+
+@handles(ops.Element)
+def _element(m: Machine, op: ops.Element) -> None:
+    source = whole(m, op.source)
+    m[op.result] = source.reshape(*source.shape[:2], -1)[:, :, op.position]
+
+
+@handles(ops.Mma)
+def _mma(m: Machine, op: ops.Mma) -> None:
+    dtype = op.result.dtype
+    # Sums of 8-bit products are exact in f64, where NumPy is many times quicker than in integers.
+    small = op.a.dtype.bits == 8 and dtype.is_integer
+    a, b = (
+        whole(m, tile).astype(np.float64) if small else convert(whole(m, tile), dtype)
+        for tile in (op.a, op.b)
+    )
+    product = np.matmul(np.ascontiguousarray(a), np.ascontiguousarray(b))
+    m[op.result] = m[op.accumulator] + (product.astype(np.int64).astype(dtype.numpy) if small else product)

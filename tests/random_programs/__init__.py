@@ -1,0 +1,1 @@
+"""Seeded random kernels, and a second opinion on what they compute."""
