@@ -1,0 +1,100 @@
+"""Prints loads, stores and atomics, each guarded so that it can never leave its array."""
+
+from __future__ import annotations
+
+from playground.ir import ops
+from playground.ir.arrays import access_shape
+from playground.ir.types import Type
+from playground.ir.values import Access, Value
+
+from .expressions import convert, wrapped
+from .writer import Writer, prints
+
+FENCES = {
+    "block": "__threadfence_block();",
+    "device": "__threadfence();",
+    "system": "__threadfence_system();",
+}
+
+
+def _offset(w: Writer, access: Access) -> str:
+    view, dtype = access.view, w.program.index_dtype
+    terms = [] if view.offset.constant == 0 else [w.text(view.offset)]
+    for index, stride in zip(access.indices, view.strides, strict=True):
+        term = convert(w.text(index), index.dtype, dtype)
+        terms.append(term if stride.constant == 1 else f"{wrapped(term)} * {wrapped(w.text(stride))}")
+    return " + ".join(terms) or "0"
+
+
+def element(w: Writer, access: Access) -> str:
+    return f"{w.text(access.view.base)}[{_offset(w, access)}]"
+
+
+def _bounds_test(w: Writer, index: Value, extent: Value) -> str:
+    """Empty if the index is sure to be in range."""
+    low, high = w.ranges.of(index)
+    if low < 0 or index.dtype is not extent.dtype:
+        return (
+            ""
+            if 0 <= low <= high < w.ranges.of(extent)[0]
+            else f"pg::within({w.text(index)}, {w.text(extent)})"
+        )
+    # Spelt as a kernel's own guard is, so that NVRTC sees when that has tested it already.
+    return "" if high < w.ranges.of(extent)[0] else f"{w.text(index)} < {w.text(extent)}"
+
+
+def _guard(w: Writer, op: ops.MemoryOp) -> str:
+    """The condition under which the access happens; empty if it always does."""
+    access, view = op.access, op.access.view
+    conditions = [w.text(flag) for flag in (access.mask, view.valid)[: 1 + w.checks] if not flag.constant]
+    tests = [_bounds_test(w, *pair) for pair in zip(access.indices, view.shape, strict=True)]
+    if access.checked and w.checks and (bounds := " && ".join(filter(None, tests))):
+        conditions.append(w.checked(op, bounds))
+    return " && ".join(conditions)
+
+
+def when(guard: str, statement: str) -> str:
+    return f"if ({guard}) {statement}" if guard else statement
+
+
+def _by_register(w: Writer, op: ops.Load | ops.Store) -> str:
+    """The two functions that say where a vector's register lies, and whether it is in range."""
+    return (
+        f"[&](int r) {{ return &{element(w, op.access)}; }}, [&](int r) "
+        f"{{ return {_guard(w, op) or 'true'}; }}"
+    )
+
+
+@prints(ops.Load)
+def _load(w: Writer, op: ops.Load) -> None:
+    access, padding = op.access, w.text(op.padding)
+    if access.vector == 1:
+        guard, loaded = _guard(w, op), element(w, access)
+        w.define(op.result, f"{guard} ? {loaded} : {padding}" if guard else loaded)
+    else:
+        w.line(f"{w.declaration(op.result)};")
+        w.line(f"pg::load_vectors<{access.vector}>({w.array(op.result)}, {_by_register(w, op)}, {padding});")
+
+
+@prints(ops.Store)
+def _store(w: Writer, op: ops.Store) -> None:
+    access, shape, value = op.access, access_shape(op.access), op.value
+    if access.vector == 1:
+        w.each(shape, when(_guard(w, op), f"{element(w, access)} = {w.text(value)};"))
+        return
+    if not value.shape:
+        value = Value(Type(value.dtype, shape), "copies")
+        w.define(value, w.text(op.value))
+    w.line(f"pg::store_vectors<{access.vector}>({w.array(value)}, {_by_register(w, op)});")
+
+
+@prints(ops.Atomic)
+def _atomic(w: Writer, op: ops.Atomic) -> None:
+    scope = "block" if op.access.view.space == "shared" else op.scope
+    arguments = ", ".join([f"&{element(w, op.access)}", *map(w.text, op.operands)])
+    call, guard = f"pg::atomic_{op.operation}<pg::{scope}>({arguments})", _guard(w, op)
+    if op.order in ops.RELEASING:
+        w.line(FENCES[op.scope])
+    w.define(op.result, f"{guard} ? {call} : {op.result.dtype}{{}}" if guard else call)
+    if op.order in ops.ACQUIRING:
+        w.line(FENCES[op.scope])

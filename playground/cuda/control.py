@@ -1,0 +1,183 @@
+"""Prints values, variables and control flow. Loops that may run long can be stopped by the host."""
+
+from __future__ import annotations
+
+import math
+
+from playground.ir import ops
+from playground.ir.walk import regions
+
+from .expressions import wrapped
+from .names import literal
+from .writer import Writer, prints
+
+# A nest of loops with constant bounds and at most this many steps counts as straight-line code.
+_MOST_UNPOLLED_STEPS = 4096
+_LONGEST_STRIP = 1024
+_LONG_ARITHMETIC = 16
+_STEPS_OF_AN_UNSTOPPABLE_LOOP = 256
+_MOST_STEPS_IN_A_STRIP = 16384
+
+
+@prints(ops.Elementwise, ops.Special, ops.Read)
+def _value(w: Writer, op: ops.Pure) -> None:
+    w.define(op.result, w.expressions.definition(op))
+
+
+@prints(ops.Table)
+def _table(w: Writer, op: ops.Table) -> None:
+    w.line(f"const {w.declaration(op.result)} = {{{', '.join(map(str, op.entries))}}};")
+
+
+@prints(ops.Pick)
+def _pick(w: Writer, op: ops.Pick) -> None:
+    picked = [w.text(op.source, str(register)) for register in op.registers]
+    if len(set(picked)) == 1:
+        w.define(op.result, picked[0])
+    else:
+        w.line(f"{w.declaration(op.result)} = {{{', '.join(picked)}}};")
+
+
+@prints(ops.Declare)
+def _declare(w: Writer, op: ops.Declare) -> None:
+    w.line(f"{w.declaration(op.variable)}{' = {}' * op.unset};")
+
+
+@prints(ops.Assign)
+def _assign(w: Writer, op: ops.Assign) -> None:
+    w.each(op.variable.shape, f"{w.text(op.variable)} = {w.text(op.value)};")
+
+
+@prints(ops.Check)
+def _check(w: Writer, op: ops.Check) -> None:
+    if w.checks or op.kind not in ("index", "tile", "slice"):
+        w.each(op.condition.shape, f"{w.checked(op, w.text(op.condition))};")
+
+
+@prints(ops.Print)
+def _print(w: Writer, op: ops.Print) -> None:
+    values = map(w.text, w.sites.sent(op.message))
+    w.line(f"pg::print({', '.join(['status', str(w.sites.number(op)), *values])});")
+
+
+def _is_long_arithmetic(region: ops.Region) -> bool:
+    return any(
+        isinstance(op, ops.Elementwise) and math.prod(op.result.shape) >= _LONG_ARITHMETIC for op in region
+    )
+
+
+@prints(ops.If)
+def _if(w: Writer, op: ops.If) -> None:
+    condition, then, otherwise = w.text(op.condition), op.then, op.otherwise
+    if not then:
+        condition, then, otherwise = f"!{wrapped(condition)}", otherwise, then
+    with w.braces(f"if ({condition})", "} else {" if otherwise else "}"):
+        if w.program.track == "tile" and _is_long_arithmetic(then):
+            w.line("__syncwarp();  // Keeps this a branch, which the whole block takes or skips.")
+        w.region(then)
+    if otherwise:
+        with w.braces(""):
+            w.region(otherwise)
+
+
+@prints(ops.Return)
+def _return(w: Writer, op: ops.Return) -> None:
+    w.line("return;")
+
+
+@prints(ops.Continue)
+def _continue(w: Writer, op: ops.Continue) -> None:
+    w.line("continue;")
+
+
+@prints(ops.Break)
+def _break(w: Writer, op: ops.Break) -> None:
+    if w.loops and w.loops[-1] is op.target:
+        w.line("break;")
+    else:
+        w.labelled.add(op.target)
+        w.line(f"goto {w.names.of(op.target, 'done')};")
+
+
+def _label(w: Writer, target: ops.Target) -> None:
+    if target in w.labelled:
+        w.line(f"{w.names.of(target, 'done')}:;")
+
+
+@prints(ops.Block)
+def _block(w: Writer, op: ops.Block) -> None:
+    with w.braces(" "):
+        w.region(op.body)
+    _label(w, op.target)
+
+
+def _constant_range(op: ops.Op) -> range | None:
+    if not isinstance(op, ops.For):
+        return None
+    start, stop, step = (bound.constant for bound in (op.start, op.stop, op.step))
+    if isinstance(start, int) and isinstance(stop, int) and isinstance(step, int) and step:
+        return range(start, stop, step) if op.index.dtype.holds(stop + step) else None
+    return None
+
+
+def _unpolled_steps(op: ops.Op) -> int | None:
+    """The steps of a loop nest that is short enough to go unpolled."""
+    numbers = _constant_range(op)
+    if isinstance(op, ops.For) and not op.stoppable:
+        return _STEPS_OF_AN_UNSTOPPABLE_LOOP
+    if numbers is None or numbers[_MOST_UNPOLLED_STEPS:]:
+        return None
+    steps = len(numbers) * _weight(op)
+    return steps if steps <= _MOST_UNPOLLED_STEPS else None
+
+
+def _weight(op: ops.Op) -> int:
+    """The steps of unpolled loops in one pass through an op's regions."""
+    inner = [nested for region in regions(op) for nested in region if regions(nested)]
+    is_loop = (ops.For, ops.Loop)
+    return max(1, sum((_unpolled_steps(n) or 0) if isinstance(n, is_loop) else _weight(n) - 1 for n in inner))
+
+
+def _poll(w: Writer, op: ops.Op, steps: str) -> None:
+    w.polls = True
+    w.line(
+        "if "
+        f"(watch.should_stop{'<true>' * (w.program.track == 'tile')}({steps}, {w.sites.number(op)})) return;"
+    )
+
+
+def _body(w: Writer, body: ops.Region, breakable: ops.Target | None) -> None:
+    w.loops.append(breakable)
+    w.region(body)
+    w.loops.pop()
+
+
+@prints(ops.Loop)
+def _loop(w: Writer, op: ops.Loop) -> None:
+    with w.braces("while (true)"):
+        _poll(w, op, str(_weight(op)))
+        _body(w, op.body, op.target)
+    _label(w, op.target)
+
+
+@prints(ops.For)
+def _for(w: Writer, op: ops.For) -> None:
+    dtype, index = op.index.dtype, w.text(op.index)
+    if not op.stoppable:
+        with w.braces(f"for ({dtype} {index} = {w.text(op.start)}; {index} < {w.text(op.stop)}; ++{index})"):
+            _body(w, op.body, op.target)
+    elif _unpolled_steps(op) is not None and (numbers := _constant_range(op)) is not None:
+        start, stop, step = (literal(number, dtype) for number in (numbers.start, numbers.stop, numbers.step))
+        with w.braces(
+            f"for ({dtype} {index} = {start}; {index} {'<>'[numbers.step < 0]} {stop}; {index} += {step})"
+        ):
+            _body(w, op.body, op.target)
+    else:
+        strips, weight = w.names.fresh("strip"), _weight(op)
+        bounds = ", ".join(map(w.text, (op.start, op.stop, op.step)))
+        longest = max(1, min(_LONGEST_STRIP, _MOST_STEPS_IN_A_STRIP // weight))
+        with w.braces(f"for (pg::Strips<{dtype}> {strips}({bounds}); {strips}.next({longest});)"):
+            _poll(w, op, f"{strips}.length" + f" * {weight}" * (weight > 1))
+            with w.braces(f"for ({dtype} {index} : {strips})"):
+                _body(w, op.body, None)
+    _label(w, op.target)

@@ -1,0 +1,153 @@
+"""Decides which values get a C++ variable of their own, and spells the others out where they are used."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections import Counter, defaultdict
+
+from playground.ir import ops
+from playground.ir.elementwise import TABLE
+from playground.ir.program import Program
+from playground.ir.types import DType, boolean, f32, i64
+from playground.ir.values import Value
+from playground.ir.walk import operands, regions
+
+from .names import Names, literal
+
+_DEEPEST_EXPRESSION = 6
+_BOOL_SPELLINGS = {"and": "{0} && {1}", "or": "{0} || {1}", "xor": "{0} != {1}", "not": "!{0}"}
+
+
+def wrapped(text: str) -> str:
+    """`text` in parentheses, unless it is one name, call or subscript."""
+    outline, count = text, 1
+    while count:
+        outline, count = re.subn(r"\([^()]*\)|\[[^\[\]]*\]|<\w+>| /\*.*?\*/", "", outline)
+    return text if re.fullmatch(r"[\w.:]*", outline) else f"({text})"
+
+
+def convert(text: str, source: DType, target: DType) -> str:
+    if source is target:
+        return text
+    as_in_c = not (source.is_half or target.is_half or (source.is_float and target.is_integer))
+    return f"{target}({text})" if as_in_c else f"pg::cast<{target}>({text})"
+
+
+def spell(name: str, texts: list[str], dtype: DType, result: DType) -> str:
+    """An elementwise op on operands of `dtype`, as an expression whose type is exactly `result`."""
+    entry = TABLE[name]
+    if name == "cast":
+        return convert(texts[0], dtype, result)
+    if dtype.is_half and not entry.moves_bits:
+        computed = entry.result or f32
+        return convert(
+            spell(name, [convert(text, dtype, f32) for text in texts], f32, computed), computed, result
+        )
+    template = entry.cuda if dtype.is_float else entry.cuda_integer or entry.cuda
+    if dtype is boolean:
+        template = _BOOL_SPELLINGS.get(name, template)
+        if name == "select" and texts[2] == "false":
+            template = "{0} && {1}"
+        elif name == "select" and texts[1] == "true":
+            template = "{0} || {2}"
+    if template.endswith(")"):
+        return template.format(*texts, f="f" * (dtype is f32), type=result)
+    text = template.format(*map(wrapped, texts))
+    return f"{result}({text})" if result.is_integer and result.bits < 32 else text
+
+
+def special(name: str, dtype: DType) -> str:
+    register, _, axis = name.partition(".")
+    if register == "position":
+        block = f"i64(blockIdx.{axis})" if dtype is i64 else f"blockIdx.{axis}"
+        return f"{dtype}({block} * blockDim.{axis} + threadIdx.{axis})"
+    return f"{dtype}({name})" if axis else f"{dtype}(pg::{name}())"
+
+
+class Expressions:
+    def __init__(self, program: Program, names: Names) -> None:
+        self.names = names
+        # The ops whose results are written out where they are used.
+        self.inlined: dict[Value, ops.Op] = {}
+        self._choose_inlined(program)
+
+    def name(self, value: Value) -> str:
+        return self.names.of(value, value.name)
+
+    def text(self, value: Value, register: str = "r") -> str:
+        if value.constant is not None:
+            return literal(value.constant, value.dtype)
+        if value in self.inlined:
+            return self.definition(self.inlined[value], register)
+        return f"{self.name(value)}[{register}]" if value.shape else self.name(value)
+
+    def definition(self, op: ops.Op, register: str = "r") -> str:
+        match op:
+            case ops.Elementwise(result, name, inputs):
+                return spell(
+                    name, [self.text(value, register) for value in inputs], inputs[-1].dtype, result.dtype
+                )
+            case ops.Special(result, name):
+                return special(name, result.dtype)
+            case ops.Read(_, variable):
+                return self.text(variable, register)
+        raise AssertionError(f"{type(op).__name__} is not an expression")
+
+    def _choose_inlined(self, program: Program) -> None:
+        order = {op: position for position, op in enumerate(program.all_ops)}
+        home: dict[ops.Op, ops.Op | None] = dict.fromkeys(program.body)
+        users: dict[Value, list[ops.Op]] = defaultdict(list)
+        assignments: dict[Value, list[int]] = defaultdict(list)
+        for op in program.all_ops:
+            home.update((inner, op) for region in regions(op) for inner in region)
+            for value in operands(op):
+                users[value].append(op)
+            if isinstance(op, ops.Assign):
+                assignments[op.variable].append(order[op])
+        last_inside = dict(order)
+        for op in reversed(program.all_ops):
+            if (parent := home[op]) is not None:
+                last_inside[parent] = max(last_inside[parent], last_inside[op])
+        # The statement in which each op's text ends up, and how deep inside its expression.
+        statement: dict[ops.Op, ops.Op] = {}
+        depth: Counter[ops.Op] = Counter()
+
+        def last_moment(user: ops.Op, maker: ops.Op) -> int:
+            """A use inside a loop that the maker is outside of lasts until that loop's end."""
+            at: ops.Op | None = statement.get(user, user)
+            moment = order[statement.get(user, user)]
+            while at is not None and at is not home[maker]:
+                if isinstance(at, ops.For | ops.Loop):
+                    moment = last_inside[at] + 1
+                at = home[at]
+            return moment
+
+        for op in reversed(program.all_ops):
+            if isinstance(op, ops.Read):
+                later = assignments[op.variable][bisect_right(assignments[op.variable], order[op]) :]
+                if not later or all(last_moment(user, op) <= later[0] for user in users[op.result]):
+                    self.inlined[op.result] = op
+            elif isinstance(op, ops.Elementwise | ops.Special) and len(users[op.result]) == 1:
+                (user,) = users[op.result]
+                anonymous = not op.result.name or isinstance(user, ops.Assign)
+                if (
+                    anonymous
+                    and home[user] is home[op]
+                    and depth[user] < _DEEPEST_EXPRESSION
+                    and _takes_text(user, op.result)
+                ):
+                    self.inlined[op.result] = op
+                    statement[op], depth[op] = statement.get(user, user), depth[user] + 1
+
+
+def _takes_text(user: ops.Op, value: Value) -> bool:
+    """Whether the user mentions the value once, and evaluates it once for each of its elements."""
+    match user:
+        case ops.Elementwise(result):
+            return result.shape == value.shape
+        case ops.Store(access, stored):
+            return stored is value and access.vector == 1
+        case ops.Check(condition):
+            return condition is value
+    return isinstance(user, ops.Assign | ops.If | ops.Shuffle | ops.Vote | ops.BarrierVote)

@@ -1,0 +1,229 @@
+"""Prints the chip's own instructions. Each form that a kernel needs becomes a small function before it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from playground.ir import hardware
+from playground.ir.values import Value
+
+from .accesses import element, when
+from .writer import Writer, prints
+
+_SWIZZLE_MODES = {128: 1, 64: 2, 32: 3}
+
+
+def _vector(first: int, count: int) -> str:
+    return "{" + ", ".join(f"%{first + n}" for n in range(count)) + "}"
+
+
+def _bound(constraint: str, array: str, count: int) -> list[str]:
+    return [f'"{constraint}"({array}[{n}])' for n in range(count)]
+
+
+def _instruction(
+    w: Writer,
+    name: str,
+    parameters: str,
+    ptx: str,
+    outputs: Sequence[str],
+    inputs: Sequence[str],
+    pure: bool = False,
+) -> str:
+    """Defines a function that is one instruction, and returns its name."""
+    qualifier, clobbers = ("", "") if pure else (" volatile", ' : "memory"')
+    w.functions[name] = (
+        f"PG_FUNCTION void {name}({parameters}) {{\n"
+        f'  asm{qualifier}("{ptx}"\n'
+        f"      : {', '.join(outputs)}\n"
+        f"      : {', '.join(inputs)}{clobbers});\n}}"
+    )
+    return f"pg::{name}"
+
+
+def _plain(w: Writer, ptx: str) -> None:
+    w.line(f'asm volatile("{ptx};" ::: "memory");')
+
+
+@prints(hardware.Butterfly)
+def _butterfly(w: Writer, op: hardware.Butterfly) -> None:
+    moved = f"__shfl_xor_sync(0xFFFFFFFF, pg::bits({w.text(op.source)}), {op.distance})"
+    w.define(op.result, f"pg::from_bits<{op.result.dtype}>({moved})")
+
+
+@prints(hardware.Elect)
+def _elect(w: Writer, op: hardware.Elect) -> None:
+    w.define(op.result, "pg::elect()")
+
+
+@prints(hardware.Pack)
+def _pack(w: Writer, op: hardware.Pack) -> None:
+    w.define(op.result, f"pg::pack(&{w.text(op.source, f'r * {4 // op.source.dtype.itemsize}')})")
+
+
+@prints(hardware.LoadMatrices)
+def _load_matrices(w: Writer, op: hardware.LoadMatrices) -> None:
+    form = f"x{op.count}{'.trans' * op.transposed}"
+    function = _instruction(
+        w,
+        f"ldmatrix_{form.replace('.', '_')}",
+        "u32* d, const void* row",
+        f"ldmatrix.sync.aligned.m8n8.{form}.shared.b16 {_vector(0, op.count)}, [%{op.count}];",
+        _bound("=r", "d", op.count),
+        ['"r"(shared_address(row))'],
+    )
+    w.line(f"{w.declaration(op.result)};")
+    w.each(
+        op.rows.indices[0].shape,
+        f"{function}(&{w.text(op.result, f'r * {op.count}')}, &{element(w, op.rows)});",
+    )
+
+
+@prints(hardware.WarpMma)
+def _warp_mma(w: Writer, op: hardware.WarpMma) -> None:
+    batches, down, across = op.tiles
+    a_words, b_words = op.a.shape[0] // (batches * down), op.b.shape[0] // (batches * across)
+    dtype = op.result.dtype
+    total, constraint = ("f32", "+f") if dtype.is_float else ("s32", "+r")
+    registers = f"{_vector(0, 4)}, {_vector(4, a_words)}, {_vector(4 + a_words, b_words)}, {_vector(0, 4)}"
+    function = _instruction(
+        w,
+        f"mma_m16n8k{op.depth}_{'_'.join(op.kinds)}",
+        f"{dtype}* d, const u32* a, const u32* b",
+        f"mma.sync.aligned.m16n8k{op.depth}.row.col.{total}.{'.'.join(op.kinds)}.{total} {registers};",
+        _bound(constraint, "d", 4),
+        _bound("r", "a", a_words) + _bound("r", "b", b_words),
+        pure=True,
+    )
+    w.define(op.result, w.text(op.accumulator))
+    column = f"r % {across}" if batches == 1 else f"(r / {down * across} * {across} + r % {across})"
+    fragments = (
+        w.text(op.result, "r * 4"),
+        w.text(op.a, f"r / {across} * {a_words}"),
+        w.text(op.b, f"{column} * {b_words}"),
+    )
+    w.each((batches * down * across,), f"{function}({', '.join(f'&{text}' for text in fragments)});")
+
+
+@prints(hardware.CopyAsync)
+def _copy_async(w: Writer, op: hardware.CopyAsync) -> None:
+    call = f"pg::copy_async(&{element(w, op.target)}, &{element(w, op.source)}, {w.text(op.valid)});"
+    w.each(op.valid.shape, when("" if op.target.mask.constant else w.text(op.target.mask), call))
+
+
+@prints(hardware.CommitCopies)
+def _commit_copies(w: Writer, op: hardware.CommitCopies) -> None:
+    _plain(w, "cp.async.commit_group")
+
+
+@prints(hardware.WaitCopies)
+def _wait_copies(w: Writer, op: hardware.WaitCopies) -> None:
+    _plain(w, f"cp.async.wait_group {op.pending}")
+
+
+@prints(hardware.CopyTensor)
+def _copy_tensor(w: Writer, op: hardware.CopyTensor) -> None:
+    rank = len(op.corner)
+    function = _instruction(
+        w,
+        f"copy_tensor_{rank}d",
+        f"void* target, const TensorMap* map, u64* barrier, {', '.join(f'i32 i{n}' for n in range(rank))}",
+        "c"
+        f"p.async.bulk.tensor.{rank}d.shared::cluster.global.mbarrier::complete_tx::bytes "
+        f"[%0], [%1, {_vector(3, rank)}], [%2];",
+        [],
+        [
+            '"r"(shared_address(target))',
+            '"l"(map)',
+            '"r"(shared_address(barrier))',
+            *(f'"r"(i{n})' for n in range(rank)),
+        ],
+    )
+    places = f"&{element(w, op.target)}, &{w.tensor_map(op.tensor)}, &{element(w, op.barrier)}"
+    w.line(f"{function}({places}, {', '.join(map(w.text, op.corner))});")
+
+
+@prints(hardware.InitBarrier)
+def _init_barrier(w: Writer, op: hardware.InitBarrier) -> None:
+    w.line(f"pg::init_barrier(&{element(w, op.barrier)}, {op.arrivals});")
+
+
+@prints(hardware.Arrive)
+def _arrive(w: Writer, op: hardware.Arrive) -> None:
+    w.line(f"pg::arrive(&{element(w, op.barrier)}{f', {op.expected_bytes}' if op.expected_bytes else ''});")
+
+
+@prints(hardware.WaitBarrier)
+def _wait_barrier(w: Writer, op: hardware.WaitBarrier) -> None:
+    w.line(f"pg::wait_barrier(&{element(w, op.barrier)}, {w.text(op.parity)});")
+
+
+@prints(hardware.ProxyFence)
+def _proxy_fence(w: Writer, op: hardware.ProxyFence) -> None:
+    _plain(w, "fence.proxy.async.shared::cta")
+
+
+def _pin(w: Writer, registers: Sequence[Value]) -> None:
+    for value in registers:
+        w.each(value.shape, f"pg::pin({w.text(value)});")
+
+
+@prints(hardware.GroupFence)
+def _group_fence(w: Writer, op: hardware.GroupFence) -> None:
+    _pin(w, op.registers)
+    _plain(w, "wgmma.fence.sync.aligned")
+
+
+@prints(hardware.GroupCommit)
+def _group_commit(w: Writer, op: hardware.GroupCommit) -> None:
+    _plain(w, "wgmma.commit_group.sync.aligned")
+
+
+@prints(hardware.GroupWait)
+def _group_wait(w: Writer, op: hardware.GroupWait) -> None:
+    _plain(w, f"wgmma.wait_group.sync.aligned {op.pending}")
+    _pin(w, op.registers)
+
+
+def _descriptor(w: Writer, matrix: hardware.SharedMatrix) -> str:
+    layout = (
+        matrix.further_bytes // 16
+        | matrix.leading_bytes // 16 << 16
+        | matrix.stride_bytes // 16 << 32
+        | _SWIZZLE_MODES[matrix.swizzle_bytes] << 62
+    )
+    return (
+        f"pg::describe({w.text(matrix.start.view.base)}, {w.text(matrix.start.indices[0])}, {layout:#x}ull)"
+    )
+
+
+@prints(hardware.GroupMma)
+def _group_mma(w: Writer, op: hardware.GroupMma) -> None:
+    count, dtype = op.columns // 2, op.b.start.view.dtype
+    if isinstance(op.a, Value):
+        a_type, a_operand, a_inputs, transposes = "const u32*", _vector(count, 4), _bound("r", "a", 4), []
+        a = f"&{w.text(op.a, str(op.a_first))}"
+    else:
+        a_type, a_operand, a_inputs, transposes = "u64", f"%{count}", ['"l"(a)'], [op.a.transposed]
+        a = _descriptor(w, op.a)
+    flags = [str(int(flag)) for flag in (op.accumulate, 1, 1, *transposes, op.b.transposed)]
+    function = _instruction(
+        w,
+        f"wgmma_m64n{op.columns}k16_{dtype}_{''.join(flags)}",
+        f"f32* d, {a_type} a, u64 b",
+        f"wgmma.mma_async.sync.aligned.m64n{op.columns}k16.f32.{dtype}.{dtype} "
+        f"{_vector(0, count)}, {a_operand}, %{count + len(a_inputs)}, {', '.join(flags)};",
+        _bound("+f" if op.accumulate else "=f", "d", count),
+        [*a_inputs, '"l"(b)'],
+    )
+    w.line(f"{function}(&{w.text(op.accumulator, str(op.first))}, {a}, {_descriptor(w, op.b)});")
+
+
+@prints(hardware.Turn)
+def _turn(w: Writer, op: hardware.Turn) -> None:
+    # At first the second group passes, so that the first group begins.
+    w.line(
+        "pg::take_turn();"
+        if op.step == "take"
+        else when("threadIdx.x >= 128" * (op.step == "first"), "pg::pass_turn();")
+    )

@@ -1,0 +1,49 @@
+// The chip's own instructions for tiles: tensor cores, and copies that run beside the threads.
+
+namespace pg {
+
+struct alignas(64) TensorMap { u64 words[16]; };
+
+PG_FUNCTION u32 shared_address(const void* at) { return u32(__cvta_generic_to_shared(at)); }
+
+// A copy of no elements reads nothing, whatever its address.
+template <class T> PG_FUNCTION void copy_async(T* target, const T* source, i32 elements) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+               :: "r"(shared_address(target)), "l"(source), "r"(elements * u32(sizeof(T))) : "memory");
+}
+
+PG_FUNCTION bool elect() {
+  u32 chosen;
+  asm volatile("{\n\t.reg .pred one;\n\telect.sync _|one, 0xFFFFFFFF;\n\tselp.u32 %0, 1, 0, one;\n\t}" : "=r"(chosen));
+  return chosen;
+}
+
+PG_FUNCTION void init_barrier(u64* barrier, u32 arrivals) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" :: "r"(shared_address(barrier)), "r"(arrivals) : "memory");
+}
+PG_FUNCTION void arrive(u64* barrier) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(shared_address(barrier)) : "memory");
+}
+PG_FUNCTION void arrive(u64* barrier, u32 bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" :: "r"(shared_address(barrier)), "r"(bytes) : "memory");
+}
+PG_FUNCTION void wait_barrier(u64* barrier, u32 parity) {
+  asm volatile("{\n\t.reg .pred ended;\n\tagain:\n\tmbarrier.try_wait.parity.shared::cta.b64 ended, [%0], %1;\n\t@!ended bra again;\n\t}"
+               :: "r"(shared_address(barrier)), "r"(parity) : "memory");
+}
+
+// The low word of a matrix descriptor counts 16-byte chunks. The rest is known when the kernel is compiled.
+template <class T> PG_FUNCTION u64 describe(const T* tiles, u32 offset, u64 layout) {
+  u32 start = (shared_address(tiles) & 0x3FFFF) / 16 + offset / (16 / sizeof(T));
+  return layout >> 32 << 32 | (start + u32(layout));
+}
+
+// Each of two warpgroups waits at its own named barrier, at which the other arrives.
+PG_FUNCTION void take_turn() { asm volatile("bar.sync %0, 256;" :: "r"(1 + threadIdx.x / 128) : "memory"); }
+PG_FUNCTION void pass_turn() { asm volatile("bar.arrive %0, 256;" :: "r"(2 - threadIdx.x / 128) : "memory"); }
+
+// Keeps the compiler from moving a use of these registers across a wgmma fence or wait.
+PG_FUNCTION void pin(f32& x) { asm volatile("" : "+f"(x) :: "memory"); }
+PG_FUNCTION void pin(u32& x) { asm volatile("" : "+r"(x) :: "memory"); }
+
+}  // namespace pg

@@ -1,0 +1,181 @@
+// Numbers, with the one meaning that the simulator also gives them.
+
+typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
+typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; typedef unsigned long long u64;
+typedef float f32; typedef double f64;
+struct f16 { u16 bits; };
+struct bf16 { u16 bits; };
+
+#define PG_FUNCTION __device__ __forceinline__
+// A tile lives in registers, so a loop over one must be unrolled.
+#define PG_EACH(r, count, step) _Pragma("unroll") for (int r = 0; r < count; r += step)
+
+namespace pg {
+
+template <bool If, class Then, class Else> struct Choice { typedef Then type; };
+template <class Then, class Else> struct Choice<false, Then, Else> { typedef Else type; };
+template <bool If, class Then, class Else> using choose = typename Choice<If, Then, Else>::type;
+template <class A, class B> constexpr bool same = false;
+template <class A> constexpr bool same<A, A> = true;
+template <class T> constexpr bool is_half = same<T, f16> || same<T, bf16>;
+template <class T> constexpr bool is_float = same<T, f32> || same<T, f64> || is_half<T>;
+template <class T> constexpr bool is_signed = same<T, i8> || same<T, i16> || same<T, i32> || same<T, i64>;
+template <class T> using Word = choose<sizeof(T) == 8, u64, u32>;
+template <class T> using Bits = choose<sizeof(T) == 1, u8, choose<sizeof(T) == 2, u16, Word<T>>>;
+
+template <class To, class From> PG_FUNCTION To bitcast(From x) {
+  union { From from; To to; } both = {x};
+  return both.to;
+}
+template <class T> PG_FUNCTION Word<T> bits(T x) { return bitcast<Bits<T>>(x); }
+template <class T> PG_FUNCTION T from_bits(Word<T> x) { return bitcast<T>(Bits<T>(x)); }
+
+// A float truncates and saturates on its way to an integer, and NaN gives 0.
+template <class To, class From> PG_FUNCTION To saturate(From x) {
+  if (x != x) return 0;
+  if constexpr (sizeof(To) < 4) {
+    constexpr i32 highest = (1 << (8 * sizeof(To) - is_signed<To>)) - 1;
+    return To(::min(::max(saturate<i32>(x), is_signed<To> ? -highest - 1 : 0), highest));
+  } else if constexpr (same<From, f32>) {
+    if constexpr (sizeof(To) == 4) return is_signed<To> ? To(__float2int_rz(x)) : To(__float2uint_rz(x));
+    else return is_signed<To> ? To(__float2ll_rz(x)) : To(__float2ull_rz(x));
+  } else {
+    if constexpr (sizeof(To) == 4) return is_signed<To> ? To(__double2int_rz(x)) : To(__double2uint_rz(x));
+    else return is_signed<To> ? To(__double2ll_rz(x)) : To(__double2ull_rz(x));
+  }
+}
+
+template <class To, class From> PG_FUNCTION To cast(From x) {
+  if constexpr (same<To, From>) {
+    return x;
+  } else if constexpr (same<From, f16>) {
+    f32 wide;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
+    return cast<To>(wide);
+  } else if constexpr (same<From, bf16>) {
+    return cast<To>(bitcast<f32>(u32(x.bits) << 16));
+  } else if constexpr (same<To, f16>) {
+    f16 narrow;
+    if constexpr (same<From, f64>) asm("cvt.rn.f16.f64 %0, %1;" : "=h"(narrow.bits) : "d"(x));
+    else asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(f32(x)));
+    return narrow;
+  } else if constexpr (same<To, bf16>) {
+    bf16 narrow;
+#if __CUDA_ARCH__ >= 800
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(f32(x)));
+#else
+    u32 wide = bits(f32(x));
+    narrow.bits = x != x ? 0x7FFF : (wide + 0x7FFF + (wide >> 16 & 1)) >> 16;
+#endif
+    return narrow;
+  } else if constexpr (is_float<From> && !is_float<To> && !same<To, bool>) {
+    return saturate<To>(x);
+  } else {
+    return To(x);
+  }
+}
+
+// Signed overflow is undefined in C++, so integers wrap by way of unsigned ones.
+template <class T> PG_FUNCTION T add(T a, T b) { return T(Word<T>(a) + Word<T>(b)); }
+template <class T> PG_FUNCTION T sub(T a, T b) { return T(Word<T>(a) - Word<T>(b)); }
+template <class T> PG_FUNCTION T mul(T a, T b) { return T(Word<T>(a) * Word<T>(b)); }
+template <class T> PG_FUNCTION T neg(T a) { return sub(T(0), a); }
+template <class T> PG_FUNCTION bool negative(T a) { if constexpr (is_signed<T>) return a < 0; else return false; }
+template <class T> PG_FUNCTION T abs(T a) { return negative(a) ? neg(a) : a; }
+template <class T> PG_FUNCTION T min(T a, T b) { return b < a ? b : a; }
+template <class T> PG_FUNCTION T max(T a, T b) { return a < b ? b : a; }
+template <class T> PG_FUNCTION T invert(T a) { return T(~a); }
+
+template <class T> PG_FUNCTION T shl(T a, T count) { return Bits<T>(count) < 8 * sizeof(T) ? T(Word<T>(a) << count) : T(0); }
+template <class T> PG_FUNCTION T shr(T a, T count) { return Bits<T>(count) < 8 * sizeof(T) ? T(a >> count) : T(-negative(a)); }
+
+template <class T> PG_FUNCTION T trunc_div(T a, T b) { return b == 0 ? T(0) : is_signed<T> && b == T(-1) ? neg(a) : T(a / b); }
+template <class T> PG_FUNCTION T trunc_mod(T a, T b) { return b == 0 || (is_signed<T> && b == T(-1)) ? T(0) : T(a % b); }
+
+template <class T> PG_FUNCTION T floor_mod(T a, T b) {
+  if constexpr (is_float<T>) {
+    T rest = ::fmod(a, b);
+    return rest == 0 ? ::copysign(T(0), b) : (rest < 0) != (b < 0) ? rest + b : rest;
+  } else {
+    // For a positive divisor, flipping the bits of a negative dividend leaves a cheap unsigned division.
+    if (b > 0) return negative(a) ? T(b - 1 - T(Bits<T>(~a) % Bits<T>(b))) : T(Bits<T>(a) % Bits<T>(b));
+    T rest = trunc_mod(a, b);
+    return rest > 0 ? add(rest, b) : rest;
+  }
+}
+
+template <class T> PG_FUNCTION T floor_div(T a, T b) {
+  if constexpr (is_float<T>) {
+    if (b == 0) return a / b;
+    T rest = ::fmod(a, b), exact = (a - rest) / b;
+    if (rest != 0 && (rest < 0) != (b < 0)) exact -= 1;
+    if (exact == 0) return ::copysign(T(0), a / b);
+    T whole = ::floor(exact);
+    return exact - whole > T(0.5) ? whole + 1 : whole;
+  } else {
+    T flip = T(-negative(a));
+    if (b > 0) return T(flip ^ T(Bits<T>(a ^ flip) / Bits<T>(b)));
+    return sub(trunc_div(a, b), T(trunc_mod(a, b) > 0));
+  }
+}
+
+template <class T> PG_FUNCTION T pow(T base, T exponent) {
+  if (negative(exponent)) return base == 1 || base == T(-1) ? (exponent & 1 ? base : T(1)) : T(0);
+  T result = 1;
+  for (; exponent; exponent >>= 1, base = mul(base, base))
+    if (exponent & 1) result = mul(result, base);
+  return result;
+}
+
+template <class T> PG_FUNCTION T mulhi(T a, T b) {
+  if constexpr (same<T, i64>) return __mul64hi(a, b);
+  else if constexpr (same<T, u64>) return __umul64hi(a, b);
+  else return T(u64(a) * u64(b) >> 8 * sizeof(T));
+}
+template <class T> PG_FUNCTION i32 popc(T a) { return sizeof(T) == 8 ? __popcll(bits(a)) : __popc(bits(a)); }
+template <class T> PG_FUNCTION i32 ffs(T a) { return sizeof(T) == 8 ? __ffsll(bits(a)) : __ffs(bits(a)); }
+template <class T> PG_FUNCTION i32 clz(T a) {
+  if constexpr (sizeof(T) == 8) return __clzll(a); else return __clz(bits(a)) - (32 - 8 * sizeof(T));
+}
+template <class T> PG_FUNCTION T brev(T a) {
+  if constexpr (sizeof(T) == 8) return __brevll(a); else return T(__brev(bits(a)) >> (32 - 8 * sizeof(T)));
+}
+
+PG_FUNCTION f32 exp2_ftz(f32 x) { asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
+
+// Whether 0 <= index < extent.
+template <class I, class E> PG_FUNCTION bool within(I index, E extent) {
+  typedef choose<sizeof(I) == 8 || sizeof(E) == 8, u64, u32> Unsigned;
+  return Unsigned(index) < Unsigned(extent);
+}
+
+PG_FUNCTION u32 thread_in_block() { return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x; }
+PG_FUNCTION u32 block_threads() { return blockDim.x * blockDim.y * blockDim.z; }
+PG_FUNCTION i32 lane() { return thread_in_block() % 32; }
+PG_FUNCTION i32 warp() { return thread_in_block() / 32; }
+// Unlike __syncthreads_count(), this does not promise the compiler that whole warps arrive together.
+PG_FUNCTION i32 barrier_count(bool holds) {
+  i32 count;
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; barrier.red.popc.u32 %0, 0, p; }" : "=r"(count) : "r"(u32(holds)) : "memory");
+  return count;
+}
+
+// Lanes that wait for their whole warp in two different places would hang the GPU. So those that arrive
+// without the rest leave a note of where they wait, and whoever finds the note of another place gives up.
+PG_FUNCTION u64* waiting_place() { __shared__ u64 notes[32]; return notes + warp(); }
+PG_FUNCTION bool announce_wait(u32 place) {
+  // The mark tells a note from what shared memory held at the start.
+  constexpr u64 mark = 0x9E3779B97F4ull;
+  u64 note = mark << 20 | place;
+  for (u64 expected = 0;;) {
+    u64 found = atomicCAS(waiting_place(), expected, note);
+    if (found == expected) return true;
+    if (found >> 20 == mark) return found == note;
+    expected = found;
+  }
+}
+PG_FUNCTION void end_wait() { atomicExch(waiting_place(), 0ull); __syncwarp(); }
+
+PG_FUNCTION u32 dynamic_shared_bytes() { u32 bytes; asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(bytes)); return bytes; }
+
+}  // namespace pg

@@ -1,0 +1,123 @@
+"""Prints a thread-stage program as one CUDA C++ file that needs no header."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from importlib import resources
+
+from playground.diagnostics import Source, Span
+from playground.ir import hardware, ops
+from playground.ir.program import Program
+from playground.ir.types import Dim3
+from playground.ir.values import Value
+
+from . import accesses, control, cooperation, instructions
+from .names import identifier
+from .status import Sites
+from .writer import Writer
+
+# These modules are imported for their handlers.
+_HANDLER_MODULES = (accesses, control, cooperation, instructions)
+
+
+@dataclass(frozen=True)
+class CudaSource:
+    text: str
+    # The kernel alone, without the prelude and the #line directives.
+    kernel: str
+    entry: str
+    sites: Sites
+
+
+@cache
+def _prelude(name: str) -> str:
+    return resources.files(__package__).joinpath("prelude", f"{name}.cuh").read_text(encoding="utf-8")
+
+
+def print_cuda(program: Program, block: Dim3 | None, checks: bool = True) -> CudaSource:
+    """Knowing the `block` lets NVRTC drop the checks on indices that come from threadIdx."""
+    w = Writer(program, block, checks)
+    parameters = [_parameter(w, value) for value in program.inputs]
+    parameters += [
+        f"const __grid_constant__ pg::TensorMap {w.tensor_map(tensor)}" for tensor in program.tensor_maps
+    ]
+    _declare_arrays(w)
+    w.region(program.body)
+    entry = f"{identifier(program.name)}_kernel"
+    bounds = f"__launch_bounds__({math.prod(block)}) " if block else ""
+    head = [
+        f'extern "C" __global__ void {bounds}{entry}(',
+        *(f"    {parameter}," for parameter in parameters),
+        "    pg::Status* status) {",
+        *(f"  {line}" for line in _opening(w, block)),
+    ]
+    lines: list[tuple[Span | None, str]] = [(program.span, line) for line in head]
+    lines += [*w.lines, (program.span, "}")]
+    needed = {
+        "numbers": True,
+        "status": True,
+        "vectors": program.has(hardware.Pack)
+        or any(isinstance(op, ops.MemoryOp) and op.access.vector > 1 for op in program.all_ops),
+        "atomics": program.has(ops.Atomic),
+        "hardware": bool(w.functions) or program.has(hardware.CopyAsync),
+        "groups": program.has(ops.Collective, ops.GridBarrier),
+    }
+    prelude = "\n".join(_prelude(name) for name, is_needed in needed.items() if is_needed)
+    if w.functions:
+        prelude += "\n\n".join(["\nnamespace pg {", *w.functions.values(), "}  // namespace pg\n"])
+    kernel = "".join(f"{text}\n" for _, text in lines)
+    return CudaSource(f"{prelude}\n{_with_line_directives(lines, len(head))}", kernel, entry, w.sites)
+
+
+def _parameter(w: Writer, value: Value) -> str:
+    declaration = w.declaration(value)
+    # Other threads may write a Mut between two barriers, which __restrict__ would deny.
+    if value.type.points_to and w.program.role(value.type.points_to[0]) != "Mut":
+        return declaration.replace("* ", "* __restrict__ ")
+    return declaration
+
+
+def _declare_arrays(w: Writer) -> None:
+    if any(
+        buffer.shape is None or buffer.scratch_offset is not None for buffer in w.program.declared_buffers
+    ):
+        alignment = max(buffer.scratch_alignment for buffer in w.program.declared_buffers)
+        w.line(f"extern __shared__ __align__({alignment}) u8 dynamic_shared[];")
+    for address, buffer in zip(w.program.declared, w.program.declared_buffers, strict=True):
+        name, dtype = w.text(address), buffer.dtype
+        if buffer.shape is None or buffer.scratch_offset is not None:
+            offset = f" + {buffer.scratch_offset}" if buffer.scratch_offset else ""
+            w.line(f"{dtype}* {name} = reinterpret_cast<{dtype}*>(dynamic_shared{offset});")
+        else:
+            prefix = "__shared__ __align__(16) " * (buffer.space == "shared")
+            w.line(f"{prefix}{dtype} {name}[{math.prod(buffer.shape)}];")
+
+
+def _opening(w: Writer, block: Dim3 | None) -> list[str]:
+    lines = []
+    for axis, extent in zip("xyz", block or (), strict=False):
+        lines.append(
+            f"__builtin_assume(blockDim.{axis} == {extent}); __builtin_assume(threadIdx.{axis} < {extent});"
+        )
+    if w.program.cooperative:
+        lines.append("pg::Grid whole_grid{status};")
+    if w.details or w.polls:
+        wide = any(value.dtype.bits == 64 for details in w.details for value in details)
+        lines.append(
+            f"pg::Watch<{'u64' if wide else 'u32'}, {max([1, *map(len, w.details)])}> watch{{status}};"
+        )
+    return lines
+
+
+def _with_line_directives(lines: list[tuple[Span | None, str]], head_lines: int) -> str:
+    """Files are named by order of appearance, so that running a cell again hits the cache."""
+    files: dict[Source, str] = {}
+    out = []
+    for position, (span, text) in enumerate(lines):
+        if span is not None and not 0 < position < head_lines and not text.lstrip().startswith("}"):
+            name = files.setdefault(span.source, f"cell_{len(files) + 1}" if files else "cell")
+            out.append(f'#line {span.line} "{name}"')
+        out.append(text)
+    return "\n".join(out) + "\n"
