@@ -1,0 +1,191 @@
+"""Matches the arguments of a call to a kernel's parameters."""
+
+from __future__ import annotations
+
+import inspect
+import numbers
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from playground.diagnostics import Label, LaunchError
+from playground.frontend.items import BrokenFunction, Function, HoldsFunction
+from playground.frontend.lookup import MISSING, host_constant, to_host
+from playground.ir.program import Track
+from playground.ir.promotion import literal_dtype
+from playground.ir.signature import (
+    NO_DEFAULT,
+    ArrayAnnotation,
+    ConstAnnotation,
+    ConstFacts,
+    Facts,
+    Header,
+    Parameter,
+    ScalarFacts,
+)
+from playground.ir.types import DType, Number, Shape, f64, from_numpy
+from playground.ir.values import constant
+
+from .arrays import ArrayArgument, describe, is_array
+from .partition import Partitioned, Schedule, require_same_rank
+
+
+@dataclass
+class Arguments:
+    facts: dict[str, Facts] = field(default_factory=dict)
+    arrays: dict[str, ArrayArgument] = field(default_factory=dict)
+    pieces: dict[str, Shape] = field(default_factory=dict)
+    schedule: Schedule | None = None
+    # Scalars and compile-time constants.
+    numbers: dict[str, Any] = field(default_factory=dict)
+
+
+def bind(header: Header, signature: inspect.Signature, track: Track, args: Any, kwargs: Any) -> Arguments:
+    try:
+        given = signature.bind(*args, **kwargs).arguments
+    except TypeError as error:
+        names = ", ".join(parameter.name for parameter in header.parameters)
+        raise LaunchError(f"{header.name}(): {error}", hint=f"The call is {header.name}({names}).") from None
+    bound = Arguments()
+    for parameter in header.parameters:
+        name, annotation = parameter.name, parameter.annotation
+        thing = given[name] if name in given else _default(parameter)
+        if isinstance(annotation, ArrayAnnotation) or (annotation is None and _is_array(thing)):
+            _bind_array(bound, parameter, annotation or ArrayAnnotation(None), thing, track)
+        elif isinstance(annotation, ConstAnnotation) or (annotation is None and not _is_number(thing)):
+            bound.facts[name], bound.numbers[name] = _constant_facts(parameter, thing), thing
+        else:
+            bound.facts[name], bound.numbers[name] = _scalar(parameter, thing)
+    return bound
+
+
+def _default(parameter: Parameter) -> object:
+    assert parameter.default is not NO_DEFAULT
+    default = parameter.default
+    return default if default is None or isinstance(default, Function) else to_host(default)
+
+
+def _is_array(thing: object) -> bool:
+    return isinstance(thing, Partitioned) or is_array(thing)
+
+
+def _is_number(thing: object) -> bool:
+    return isinstance(thing, numbers.Real) or (
+        isinstance(thing, np.generic) and from_numpy(thing.dtype) is not None
+    )
+
+
+def _mismatch(parameter: Parameter, found: str, hint: str = "") -> LaunchError:
+    annotation = getattr(parameter.annotation, "__name__", parameter.annotation)
+    problem = f"is declared as {annotation}, but is given" if annotation else "cannot be given"
+    return LaunchError(
+        f"{parameter.name} {problem} {found}", Label(parameter.span, "declared here"), hint=hint
+    )
+
+
+def _kind_of(thing: object) -> str:
+    if _is_array(thing):
+        return "an array"
+    if isinstance(thing, int) and thing.bit_length() > 100:
+        return "a huge integer"
+    if thing is None or _is_number(thing):
+        return repr(thing)
+    kind = "complex number" if isinstance(thing, numbers.Complex) else type(thing).__name__
+    return f"{'an' if kind[0].lower() in 'aeiou' else 'a'} {kind}"
+
+
+def _bind_array(
+    bound: Arguments, parameter: Parameter, annotation: ArrayAnnotation, thing: Any, track: Track
+) -> None:
+    name, piece = parameter.name, None
+    if isinstance(thing, Partitioned):
+        if annotation.role not in (None, "Partition") or track != "tile":
+            raise _mismatch(
+                parameter, "a partition", "Pass the array itself. Only a tile kernel's outputs are cut up."
+            )
+        if thing.schedule and bound.schedule not in (None, thing.schedule):
+            raise _mismatch(
+                parameter,
+                "a partition that is mapped unlike an earlier one",
+                "Map only one: the others follow it.",
+            )
+        bound.schedule = thing.schedule or bound.schedule
+        thing, piece = thing.array, thing.tile_shape
+    if not is_array(thing):
+        raise _mismatch(
+            parameter, _kind_of(thing), "Pass a NumPy, CuPy or PyTorch array; np.asarray makes one."
+        )
+    if annotation.role == "Partition" and piece is None:
+        raise _mismatch(
+            parameter, "a whole array", f"Say how to cut it up: pg.partition({name}, tile_shape)."
+        )
+    array = describe(name, parameter.span, thing)
+    if annotation.dtype not in (None, array.dtype):
+        assert annotation.dtype is not None
+        raise _mismatch(
+            parameter,
+            f"an array of {array.dtype} ({array.dtype.numpy.name})",
+            f"Make the array with dtype {annotation.dtype.numpy.name}, or "
+            "leave the dtype out of the annotation.",
+        )
+    fixed, actual = annotation.shape, array.shape if piece is None else piece
+    if fixed is not None and (
+        len(fixed) != len(actual) or any(f not in (-1, a) for f, a in zip(fixed, actual, strict=True))
+    ):
+        raise _mismatch(parameter, f"{'an array' if piece is None else 'tiles'} of shape {actual}")
+    if annotation.role == "Disjoint" and len(array.shape) not in (1, 2):
+        raise _mismatch(parameter, f"an array of shape {array.shape}", "Reshape it to one or two dimensions.")
+    if piece is not None:
+        require_same_rank(array.shape, piece)
+        bound.pieces[name] = piece
+    bound.arrays[name], bound.facts[name] = array, array.facts(piece)
+
+
+def _constant_facts(parameter: Parameter, thing: Any) -> ConstFacts:
+    kind = parameter.annotation.kind if isinstance(parameter.annotation, ConstAnnotation) else None
+    if kind is not None:
+        number = thing.item() if isinstance(thing, np.generic) else thing
+        if not isinstance(number, (int, float) if kind is float else int) or (
+            kind is bool and number not in (0, 1)
+        ):
+            raise _mismatch(parameter, _kind_of(thing))
+        thing = kind(number)
+    if isinstance(thing, HoldsFunction | Function):
+        function = thing if isinstance(thing, Function) else thing._function
+        if isinstance(function, BrokenFunction):
+            raise function.refusal(parameter.span)
+        return ConstFacts(function, f"function {id(function)}")
+    item = thing if thing is None or isinstance(thing, str) else host_constant(thing)
+    if item is MISSING:
+        raise _mismatch(
+            parameter,
+            _kind_of(thing),
+            "Pass an array (np.asarray makes one), a number, a tuple of numbers or a dtype.",
+        )
+    return ConstFacts(item, repr(item if item is thing else to_host(item)))
+
+
+def _scalar(parameter: Parameter, thing: Any) -> tuple[ScalarFacts, Number]:
+    annotation = parameter.annotation
+    if isinstance(thing, np.ndarray) and thing.ndim == 0:
+        thing = thing[()]
+    if not _is_number(thing):
+        raise _mismatch(parameter, _kind_of(thing), "Pass a number.")
+    own = from_numpy(thing.dtype) if isinstance(thing, np.generic) else None
+    number: Number = thing.item() if own else thing if isinstance(thing, int) else float(thing)
+    if isinstance(annotation, DType):
+        facts = ScalarFacts(annotation)
+    elif annotation is float or (own is None and isinstance(number, float)):
+        facts = ScalarFacts(f64, weak=True)
+    else:
+        facts = ScalarFacts(own or literal_dtype(number))
+    if isinstance(number, float) and (annotation is int or not facts.dtype.is_float):
+        raise _mismatch(parameter, f"the float {number}", "Convert it with int().")
+    if not facts.dtype.holds(number):
+        raise _mismatch(
+            parameter, f"{_kind_of(number)}, which does not fit in {facts.dtype}", "Use a wider dtype."
+        )
+    rounded = constant(number, facts.dtype).constant
+    assert rounded is not None
+    return facts, rounded

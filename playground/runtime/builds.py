@@ -1,0 +1,87 @@
+"""Everything that has been compiled from one function, kept until a name that it read changes."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from playground.cuda import nvrtc, toolchain
+from playground.cuda.printer import CudaSource, print_cuda
+from playground.diagnostics import CompileError
+from playground.frontend import specialise
+from playground.frontend.inlining import python_signature
+from playground.frontend.items import Function
+from playground.frontend.lookup import Dependencies
+from playground.ir.program import Program
+from playground.ir.signature import Signature
+from playground.ir.targets import Target
+from playground.ir.types import Dim3
+from playground.lowering import lower
+from playground.lowering.mapping import map_pieces
+
+from .cache import cached_build
+
+
+@dataclass(frozen=True)
+class Options:
+    warps: int | None = None
+    stages: int | None = None
+    checks: bool = True
+    # The chip whose code is run or traced, if it is not the one at hand.
+    arch: str | None = None
+
+
+@dataclass(eq=False)
+class Build:
+    """One specialisation, for one chip. Each later form is made when it is first needed."""
+
+    source: Program
+    lowered: Program
+    options: Options
+    target: Target
+    block: Dim3 | None
+    # The loaded kernel on each GPU.
+    loaded: dict[int, Any] = field(default_factory=dict)
+
+    @cached_property
+    def cuda(self) -> CudaSource:
+        return print_cuda(self.lowered, self.block, self.options.checks)
+
+    @cached_property
+    def binary(self) -> nvrtc.Binary:
+        try:
+            return cached_build(self.cuda.text, self.target.arch)
+        except toolchain.Unavailable as error:
+            raise CompileError(f"there is no PTX: {error.problem}", hint=error.fix) from None
+        except nvrtc.BuildError as error:
+            raise CompileError(
+                f"NVRTC could not build {self.source.name} for {self.target.arch}",
+                self.source.span,
+                hint=str(error),
+            ) from None
+
+
+class Builds:
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.dependencies = Dependencies()
+        self.header = specialise.header_of(function, self.dependencies)
+        self.call_signature = python_signature(self.header)
+        self._programs: dict[Hashable, Program] = {}
+        self._builds: dict[Hashable, Build] = {}
+
+    def program(self, signature: Signature, band: int | None = None) -> Program:
+        if (program := self._programs.get((signature, band))) is None:
+            program = specialise.specialise(self.function, self.header, signature, self.dependencies)
+            program = self._programs[signature, band] = map_pieces(program, band) if band else program
+        return program
+
+    def build(self, program: Program, options: Options, target: Target, block: Dim3 | None) -> Build:
+        key = program, options, target, block
+        if (build := self._builds.get(key)) is None:
+            lowered = lower(program, target, options.warps, options.stages)
+            block = (lowered.threads, 1, 1) if lowered.threads else block
+            build = self._builds[key] = Build(program, lowered, options, target, block)
+        return build

@@ -1,0 +1,130 @@
+"""The disk cache of compiled kernels.
+
+An entry is one file: a SHA-256 checksum, a line of JSON, then the cubin. The checksum covers the key
+too, so a damaged entry, or one under the wrong name, is rebuilt. The cache only ever saves time: when
+the disk refuses, the kernel is compiled and nothing is kept.
+"""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from playground.cuda import nvrtc
+
+FORMAT = 1
+LIMIT_BYTES = 256 * 2**20
+
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+# Eviction deletes only names that match, since the folder may be one that the user keeps other files in.
+_ENTRY_PATTERN = "[0-9a-f]" * 64 + ".kernel*"
+
+
+def folder() -> Path:
+    """`PLAYGROUND_CACHE_DIR`, else the platform's cache folder."""
+    if chosen := os.environ.get("PLAYGROUND_CACHE_DIR"):
+        return Path(chosen).expanduser()
+    if sys.platform == "win32":
+        base = os.environ.get("LOCALAPPDATA") or "~/AppData/Local"
+    elif sys.platform == "darwin":
+        base = "~/Library/Caches"
+    else:
+        base = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return Path(base, "kernel-playground").expanduser()
+
+
+def cached_build(source: str, arch: str) -> nvrtc.Binary:
+    """`nvrtc.build(source, arch)`, from disk if any process of this user has built it before."""
+    identity = json.dumps([FORMAT, nvrtc.version(), nvrtc.options(arch), source])
+    try:
+        entry = folder() / f"{hashlib.sha256(identity.encode()).hexdigest()}.kernel"
+    except RuntimeError:  # The user has no home folder.
+        return nvrtc.build(source, arch)
+    if binary := _read(entry):
+        return binary
+    binary = nvrtc.build(source, arch)
+    with contextlib.suppress(OSError):
+        _write(entry, binary)
+        _evict(entry.parent)
+    return binary
+
+
+@contextlib.contextmanager
+def cubin_file(cubin: bytes) -> Iterator[str]:
+    """A path that holds `cubin` while the block runs.
+
+    `cupy.RawModule(path=…)` reads the file lazily, so call its `get_function` inside the block.
+    """
+    # CuPy remembers modules by path, so two cubins must never share one.
+    name = f"{hashlib.sha256(cubin).hexdigest()[:32]}.cubin"
+    # Linux's shared memory is a file system that still has room when the disk is full.
+    for parent in (None, "/dev/shm"):
+        with contextlib.ExitStack() as cleanup:
+            try:
+                path = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=parent)), name)
+                path.write_bytes(cubin)
+            except OSError:
+                continue
+            yield str(path)
+            return
+    raise OSError(
+        "The compiled kernel cannot be loaded, because no temporary file could be written. "
+        "Free some disk space, or set TMPDIR to a writable folder and restart Python."
+    )
+
+
+def _checksum(entry: Path, payload: bytes) -> bytes:
+    return hashlib.sha256(entry.name.encode() + payload).digest()
+
+
+def _read(entry: Path) -> nvrtc.Binary | None:
+    try:
+        with entry.open("rb") as file:
+            # An entry is code that will run, so another user's is never trusted.
+            if sys.platform != "win32" and os.fstat(file.fileno()).st_uid != os.geteuid():
+                return None
+            checksum, payload = file.read(_CHECKSUM_BYTES), file.read()
+    except OSError:
+        return None
+    if checksum != _checksum(entry, payload):
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(entry)  # Eviction goes by last use.
+    fields, _, cubin = payload.partition(b"\n")
+    return nvrtc.Binary(**json.loads(fields), cubin=cubin)
+
+
+def _write(entry: Path, binary: nvrtc.Binary) -> None:
+    fields = dataclasses.asdict(binary)
+    del fields["cubin"]
+    payload = json.dumps(fields).encode() + b"\n" + binary.cubin
+    entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # Renaming a finished file means that another process sees all of an entry or none of it.
+    descriptor, name = tempfile.mkstemp(dir=entry.parent, prefix=f"{entry.name}.")
+    draft = Path(name)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(_checksum(entry, payload) + payload)
+        draft.replace(entry)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _evict(cache: Path) -> None:
+    """Delete the entries that were used longest ago, until the rest fit the limit."""
+    entries = []
+    for entry in cache.glob(_ENTRY_PATTERN):
+        with contextlib.suppress(FileNotFoundError):  # Another process may be evicting too.
+            status = entry.stat()
+            entries.append((status.st_mtime_ns, status.st_size, entry))
+    kept_bytes = 0
+    for _, size, entry in sorted(entries, reverse=True):
+        kept_bytes += size
+        if kept_bytes > LIMIT_BYTES:
+            with contextlib.suppress(OSError):
+                entry.unlink()

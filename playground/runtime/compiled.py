@@ -1,0 +1,74 @@
+"""A kernel in each of the forms that it takes on its way to the GPU."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from playground.cuda import sass, toolchain
+from playground.diagnostics import CompileError
+from playground.ir.printer import print_program
+
+from .builds import Build
+from .display import Displayable
+
+
+class Compiled(Displayable):
+    """The IR and the C++ are always there. The rest needs NVRTC, and `sass` needs nvdisasm."""
+
+    def __init__(self, build: Build) -> None:
+        self._build = build
+        self.kernel = build.source.name
+        self.arch = build.target.arch
+        self.shared_bytes = build.lowered.static_shared_bytes + build.lowered.scratch_bytes
+        # Why the compiler took a slower path than it might have.
+        self.notes = build.lowered.notes
+        # Why there is no PTX, and the fix; None if there is.
+        self.unavailable: str | None = None
+        try:
+            toolchain.nvrtc()
+        except toolchain.Unavailable as error:
+            self.unavailable = str(error)
+        else:
+            build.binary  # noqa: B018
+
+    @cached_property
+    def ir(self) -> str:
+        """The IR. A tile kernel's is given twice: for one tile, then lowered for one thread."""
+        return "\n".join(map(print_program, dict.fromkeys((self._build.source, self._build.lowered))))
+
+    @property
+    def cuda(self) -> str:
+        """The whole CUDA C++ file."""
+        return self._build.cuda.text
+
+    @property
+    def cuda_kernel(self) -> str:
+        """The kernel's own C++, without the helper functions before it."""
+        return self._build.cuda.kernel
+
+    @property
+    def ptx(self) -> str:
+        return self._build.binary.ptx
+
+    @property
+    def cubin(self) -> bytes:
+        return self._build.binary.cubin
+
+    @property
+    def registers(self) -> int:
+        """For each thread."""
+        return self._build.binary.registers
+
+    @property
+    def spill_bytes(self) -> int:
+        return self._build.binary.spill_bytes
+
+    @cached_property
+    def sass(self) -> str:
+        try:
+            return sass.disassemble(self.cubin)
+        except toolchain.Unavailable as error:
+            raise CompileError(f"there is no SASS: {error.problem}", hint=error.fix) from None
+
+    def __repr__(self) -> str:
+        return "\n  ".join([f"Compiled({self.kernel}, arch={self.arch!r})", *self.notes])

@@ -1,0 +1,184 @@
+"""One GPU, through CuPy: its memory, its streams, and the status that kernels report to."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from playground.cuda import nvrtc, status, toolchain
+from playground.diagnostics import LaunchError
+from playground.ir.targets import Target
+from playground.ir.types import Array
+
+from .arrays import ArrayArgument
+from .builds import Build
+from .cache import cached_build, cubin_file
+
+# A short kernel is waited for without sleeping, which would add to its latency.
+_BUSY_WAIT_SECONDS = 0.002
+_SLEEP_SECONDS = 0.0002
+_STOPPING_SECONDS = 5
+
+
+class Gpu:
+    def __init__(self, number: int) -> None:
+        self.cupy = toolchain.cupy()
+        self.cuda, self.runtime = self.cupy.cuda, self.cupy.cuda.runtime
+        self.number = number
+        self.device = self.cuda.Device(number)
+        properties = self.runtime.getDeviceProperties(number)
+        self.name: str = properties["name"].decode()
+        self.target = Target(10 * properties["major"] + properties["minor"])
+        self.multiprocessors: int = properties["multiProcessorCount"]
+        self.cache_bytes: int = properties["l2CacheSize"]
+        # There is one status, so one launch at a time may use it.
+        self._lock = threading.RLock()
+        # A kernel was told to stop, and has not been seen to end.
+        self._is_stuck = False
+        with self.in_use():
+            self.status = self.cuda.Memory(status.STATUS_BYTES)
+            # Word 0 is raised by a kernel that has something to report, and word 1 is a source of ones.
+            self._pinned = self.cuda.alloc_pinned_memory(16)
+            self.attention = np.frombuffer(self._pinned, np.uint64, 2)
+            self.attention[:] = 0, 1
+            self._control = self.cuda.Stream(non_blocking=True)
+            self.clear_status()
+            self.copy_in(self.status.ptr + status.HEAD.itemsize, np.array([self._pinned.ptr], np.uint64))
+            self.stream.synchronize()
+
+    @property
+    def stream(self) -> Any:
+        return self.cuda.get_current_stream(self.number)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        try:
+            with self._lock, self.device:
+                if self._is_stuck:
+                    self._require_free()
+                    self.clear_status()
+                yield
+        except self.cuda.memory.OutOfMemoryError as error:
+            raise LaunchError(
+                f"the GPU is out of memory: {error}", hint="Free some arrays, or use smaller ones."
+            ) from None
+        except (self.runtime.CUDARuntimeError, self.cuda.driver.CUDADriverError) as error:
+            raise LaunchError(
+                f"CUDA reported an error: {error}",
+                hint='If every launch now fails, the CUDA context is lost: restart, or call pg.use("sim").',
+            ) from None
+
+    def load(self, build: Build) -> Any:
+        if self.number not in build.loaded:
+            try:
+                with cubin_file(self._image(build)) as path:
+                    build.loaded[self.number] = self.cupy.RawModule(path=path).get_function(build.cuda.entry)
+            except self.cuda.driver.CUDADriverError as error:
+                versions = [toolchain.dotted(v) for v in (toolchain.driver().cuda_version, nvrtc.version())]
+                raise LaunchError(
+                    f"the driver (CUDA {versions[0]}) cannot load the cubin "
+                    f"from NVRTC {versions[1]}: {error}",
+                    hint="Install an NVRTC of the driver's major version. `playground doctor` says how.",
+                ) from None
+        return build.loaded[self.number]
+
+    def _image(self, build: Build) -> bytes:
+        """Code for an older chip runs through its PTX, unless the driver is too old to read that."""
+        if build.target == self.target:
+            return build.binary.cubin
+        if build.target.capability > self.target.capability or build.target.arch.endswith("a"):
+            raise LaunchError(
+                f"code for {build.target.arch} cannot run on the {self.name}, which is {self.target.arch}"
+            )
+        if nvrtc.version() <= toolchain.driver().cuda_version:
+            return build.binary.ptx.encode() + b"\0"
+        return cached_build(build.cuda.text, self.target.arch).cubin
+
+    def wait_for_streams(self, handles: Iterable[int | None]) -> None:
+        stream = self.stream
+        for handle in set(handles) - {None, stream.ptr}:
+            event = self.cuda.Event(disable_timing=True)
+            self.runtime.eventRecord(event.ptr, handle)
+            stream.wait_event(event)
+
+    def wait(self, most_seconds: float = math.inf) -> bool:
+        """Polls, because Python cannot be interrupted inside a call that blocks. False if time ran out."""
+        stream, start = self.stream, time.perf_counter()
+        while not stream.done:
+            if (waited := time.perf_counter() - start) > most_seconds:
+                return False
+            if waited > _BUSY_WAIT_SECONDS:
+                time.sleep(_SLEEP_SECONDS)
+        return True
+
+    def stop_kernels(self) -> None:
+        # A copy needs no multiprocessor, so it gets through however full the GPU is.
+        self.runtime.memcpyAsync(
+            self.status.ptr, self._pinned.ptr + 8, 8, self.runtime.memcpyHostToDevice, self._control.ptr
+        )
+        self._control.synchronize()
+        self._is_stuck = True
+        self._is_stuck = not self.wait(_STOPPING_SECONDS)
+        self._require_free()
+
+    def _require_free(self) -> None:
+        if self._is_stuck and not self.stream.done:
+            raise LaunchError(
+                "an interrupted kernel is still running on the GPU",
+                hint="If its threads wait at a barrier that others skipped, only restarting Python ends it.\n"
+                'Until then, pg.use("sim") runs kernels on the simulator, which finds such a barrier.',
+            )
+
+    def clear_status(self) -> None:
+        self.attention[0], self._is_stuck = 0, False
+        self.runtime.memsetAsync(self.status.ptr, 0, status.HEAD.itemsize, self.stream.ptr)
+        self.stream.synchronize()
+
+    def copy(self, target: int, source: int, nbytes: int) -> None:
+        if nbytes:
+            self.runtime.memcpyAsync(target, source, nbytes, self.runtime.memcpyDefault, self.stream.ptr)
+
+    def copy_in(self, address: int, flat: Array) -> None:
+        self.copy(address, flat.ctypes.data, flat.nbytes)
+        self.stream.synchronize()
+
+    def copy_out(self, flat: Array, address: int) -> Array:
+        self.copy(flat.ctypes.data, address, flat.nbytes)
+        self.stream.synchronize()
+        return flat
+
+    def download(self, array: ArrayArgument) -> Array:
+        """A device array's flat run of elements."""
+        with self.in_use():
+            self.wait_for_streams([array.stream])
+            return self.copy_out(np.empty(array.span, array.dtype.numpy), array.device_address)
+
+    def update(self, array: ArrayArgument, flat: Array) -> None:
+        """Writes a device array's own elements, and leaves those in its gaps as they are now."""
+        if array.span > array.placement.footprint.size:
+            current = self.download(array)
+            array.shaped(current)[...] = array.shaped(flat)
+            flat = current
+        with self.in_use():
+            self.copy_in(array.device_address, flat)
+
+
+@cache
+def gpu_numbered(number: int) -> Gpu:
+    return Gpu(number)
+
+
+def gpu_holding(array: ArrayArgument) -> Gpu:
+    try:
+        return gpu_numbered(array.placement.device)
+    except toolchain.Unavailable as error:
+        raise LaunchError(
+            f"an argument is on a GPU, which cannot be reached: {error.problem}", hint=error.fix
+        ) from None

@@ -1,0 +1,36 @@
+"""A launch together with its trace, its code and its timing, as shown for a launch on a magic's line."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from playground.diagnostics import KernelError
+
+from . import on_simulator
+from .kernel import Kernel
+from .results import Compiled
+
+# Nobody asked for this trace, so it may take only a few seconds.
+_QUICK = replace(on_simulator.TRACE_LIMITS, work=2e9)
+_MOST_DRAWN_ELEMENTS = 1 << 24
+
+
+def launch_and_inspect(kernel: Kernel, args: Any, kwargs: Any) -> list[object]:
+    """The results to show, in order. The trace and the timing come first, on copies, so the arrays change
+    once."""
+    plan, gpu = kernel._checked_plan(args, kwargs)
+    trace: object = "The arrays are too large to draw. The picture is the same on smaller ones."
+    if sum(array.span for array in plan.arrays.values()) <= _MOST_DRAWN_ELEMENTS:
+        try:
+            trace = on_simulator.trace(plan, _QUICK)
+        except KernelError as error:
+            trace = f"There is no picture: {error.message}."
+    timing: object = "No timing: the kernel ran on the simulator, whose speed says nothing about a GPU's."
+    if gpu is not None:
+        try:
+            timing = kernel.time(*args, **kwargs)
+        except KernelError as error:
+            # The launch reports its own fault, and may fit in memory where the copies do not.
+            timing = f"No timing: {error.message}."
+    return [kernel(*args, **kwargs), trace, Compiled(plan.build), timing]

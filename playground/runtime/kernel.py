@@ -1,0 +1,204 @@
+"""The object that a kernel function becomes, and its verbs."""
+
+from __future__ import annotations
+
+import ast
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from playground.diagnostics import CompileError, LaunchError, did_you_mean
+from playground.frontend import specialise
+from playground.frontend.items import BrokenFunction, Function, HoldsFunction
+from playground.ir.signature import Signature
+from playground.ir.targets import BLOCK_THREADS, HOPPER, Target, parse_target
+from playground.ir.types import WARP_SIZE, is_power_of_two
+from playground.simulator.rehearsal import require_convergence
+
+from . import backend, geometry, on_gpu, on_simulator
+from .binding import Arguments, bind
+from .builds import Builds, Options
+from .gpu import Gpu
+from .plan import Plan, choose_build, make_plan
+from .results import Compiled, Launch, Timing, Trace, Verdict
+
+_MOST_STAGES = 16
+
+
+@dataclass
+class _Latest:
+    """Shared by a kernel and those made from it by `k[...]` and `k.options(...)`."""
+
+    builds: Builds | None = None
+
+
+class Kernel(HoldsFunction):
+    """A function of a %%tile or %%simt cell. Other kernels can call it; if it returns nothing, it can be
+    launched."""
+
+    def __init__(self, function: Function | BrokenFunction) -> None:
+        self._function = function
+        self._latest = _Latest()
+        self._options = Options()
+        self._request = geometry.Request()
+        self.__name__ = function.name
+        if isinstance(function, Function):
+            self.__doc__ = ast.get_docstring(function.node) or Kernel.__doc__
+
+    def __repr__(self) -> str:
+        function = self._function
+        if isinstance(function, BrokenFunction):
+            return f"<kernel {function.name}, whose cell failed to compile>"
+        kind = "helper" if function.returns_value else "kernel"
+        return f"<{function.module.track} {kind} {function.name}({ast.unparse(function.node.args)})>"
+
+    def __getitem__(self, key: Any) -> Kernel:
+        """`k[grid, block]` for threads, `k[grid]` for tiles; Numba's `k[grid, block, stream,
+        shared_bytes]` too."""
+        configured = copy.copy(self)
+        configured._request = geometry.from_subscript(key, self._launchable().module.track)
+        return configured
+
+    def forall(self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Kernel:
+        """A 1-D geometry with at least `ntasks` threads, in blocks of `tpb`."""
+        if self._launchable().module.track != "simt":
+            raise LaunchError(
+                "forall counts threads, so it is for %%simt kernels", hint="Give a tile kernel k[grid]."
+            )
+        configured = copy.copy(self)
+        configured._request = geometry.from_forall(ntasks, tpb, stream, sharedmem)
+        return configured
+
+    def options(self, **options: Any) -> Kernel:
+        """The same kernel with other compile options.
+
+        warps: how many warps a tile kernel's block has.
+        stages: how many steps' tiles a pipelined loop keeps in shared memory.
+        checks: False removes the GPU's bounds checks.
+        arch: runs or traces the code for an older chip, such as "sm_75".
+        """
+        known = vars(self._options)
+        for name in options.keys() - known:
+            raise CompileError(
+                f"there is no option {name}",
+                hint=did_you_mean(name, known) or f"There are {', '.join(known)}.",
+            )
+        chosen = replace(self._options, **options)
+        if (warps := chosen.warps) is not None:
+            if self._launchable().module.track != "tile":
+                raise CompileError(
+                    "warps is an option of tile kernels", hint="Give threads a block: k[grid, block]."
+                )
+            warps = geometry.whole_number("warps", warps, 1)
+            if not is_power_of_two(warps) or warps * WARP_SIZE > BLOCK_THREADS:
+                raise CompileError(f"warps must be 1, 2, 4, 8, 16 or 32, but is {warps}")
+        if (stages := chosen.stages) is not None:
+            stages = geometry.whole_number("stages", stages, 1)
+            if stages > _MOST_STAGES:
+                raise CompileError(f"stages can be at most {_MOST_STAGES}, but is {stages}")
+        arch = chosen.arch and parse_target(chosen.arch).arch
+        configured = copy.copy(self)
+        configured._options = replace(
+            chosen, warps=warps, stages=stages, arch=arch, checks=bool(chosen.checks)
+        )
+        return configured
+
+    # The verbs
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Launch:
+        """Checks the launch, runs it, and waits for it."""
+        plan, gpu = self._checked_plan(args, kwargs)
+        grid, block = plan.geometry.grid, plan.geometry.block
+        if gpu is None:
+            on_simulator.run(plan)
+            return Launch(self.__name__, "sim", grid, block, "simulator", backend.simulator_note())
+        on_gpu.run(gpu, plan)
+        return Launch(self.__name__, "gpu", grid, block, gpu.name)
+
+    def check(self, /, *args: Any, **kwargs: Any) -> Verdict:
+        """Checks the launch without running it, and raises what it would raise."""
+        return self._checked_plan(args, kwargs)[0].verdict()
+
+    def compile(self, /, *args: Any, arch: str | None = None, **kwargs: Any) -> Compiled:
+        """Compiles for these arguments; no GPU is needed. `arch` defaults to the GPU's, or else sm_90."""
+        builds = self._builds()
+        target = self._target(backend.select_gpu()) if arch is None else parse_target(arch)
+        block = geometry.block_for(builds.header, self._request)
+        if not args and not kwargs and (signature := self._annotated_signature()) is not None:
+            return Compiled(builds.build(builds.program(signature), self._options, target, block))
+        arguments = self._bind(builds, args, kwargs)
+        grid = geometry.grid_for(builds.header, self._request, arguments)
+        return Compiled(choose_build(builds, self._options, target, arguments, grid, block))
+
+    def trace(self, /, *args: Any, **kwargs: Any) -> Trace:
+        """Simulates on copies, racy or not, and records who touched what."""
+        plan, _ = self._plan(args, kwargs)
+        plan.require_single_owners()
+        return on_simulator.trace(plan)
+
+    def time(self, /, *args: Any, **kwargs: Any) -> Timing:
+        """Times the kernel on copies of its outputs."""
+        plan, gpu = self._checked_plan(args, kwargs)
+        nbytes = sum(array.placement.footprint.size * array.dtype.itemsize for array in plan.arrays.values())
+        if gpu is None:
+            return Timing(self.__name__, "sim", "simulator", tuple(on_simulator.samples(plan)), nbytes)
+        return Timing(self.__name__, "gpu", gpu.name, tuple(on_gpu.samples(gpu, plan)), nbytes)
+
+    # Internal
+
+    def _enqueuer(self, /, *args: Any, **kwargs: Any) -> Callable[[], None]:
+        """For benchmarks: checks once, and returns a call that only enqueues the kernel."""
+        with backend.use("gpu"):
+            plan, gpu = self._checked_plan(args, kwargs)
+        assert gpu is not None
+        return on_gpu.enqueuer(gpu, plan)
+
+    def _launchable(self) -> Function:
+        function = self._function
+        if isinstance(function, BrokenFunction):
+            raise function.refusal()
+        if function.returns_value:
+            raise LaunchError(
+                f"{function.name} returns a value, so it is a helper and cannot be launched",
+                function.span,
+                hint="Call it from a kernel. A kernel returns nothing, and writes its results to an array.",
+            )
+        return function
+
+    def _builds(self) -> Builds:
+        builds = self._latest.builds
+        if builds is None or builds.dependencies.changed():
+            builds = self._latest.builds = Builds(self._launchable())
+        return builds
+
+    def _annotated_signature(self) -> Signature | None:
+        """The signature, if the annotations alone fix it."""
+        facts = [specialise.annotated_facts(parameter) for parameter in self._builds().header.parameters]
+        known = tuple(fact for fact in facts if fact is not None)
+        return Signature(known) if len(known) == len(facts) else None
+
+    def _bind(self, builds: Builds, args: Any, kwargs: Any) -> Arguments:
+        return bind(builds.header, builds.call_signature, builds.function.module.track, args, kwargs)
+
+    def _plan(self, args: Any, kwargs: Any) -> tuple[Plan, Gpu | None]:
+        builds = self._builds()
+        arguments = self._bind(builds, args, kwargs)
+        gpu = backend.select_gpu(arguments.arrays.values())
+        return make_plan(builds, self._options, self._request, self._target(gpu), arguments), gpu
+
+    def _checked_plan(self, args: Any, kwargs: Any) -> tuple[Plan, Gpu | None]:
+        plan, gpu = self._plan(args, kwargs)
+        plan.require_safe()
+        if plan.build.source.track == "simt":
+            require_convergence(plan.build.source, plan.geometry, plan.scalars)
+        if gpu is None:
+            on_simulator.require_launchable(plan)
+        else:
+            on_gpu.require_launchable(gpu, plan)
+        return plan, gpu
+
+    def _target(self, gpu: Gpu | None) -> Target:
+        if self._options.arch:
+            return parse_target(self._options.arch)
+        return HOPPER if gpu is None else gpu.target

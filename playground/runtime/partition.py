@@ -1,0 +1,83 @@
+"""An output cut into pieces, one for each block."""
+
+from __future__ import annotations
+
+import numbers
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from playground.diagnostics import LaunchError, count_of
+from playground.ir.types import Shape
+
+from .arrays import is_array
+
+_WHOLE_COLUMN = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Schedule:
+    band: int
+    blocks: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Partitioned:
+    """What `partition` returns: pass it for a `Partition` parameter."""
+
+    array: Any
+    tile_shape: Shape
+    schedule: Schedule | None = None
+
+    def map(self, band: int | None = None, blocks: int | None = None) -> Partitioned:
+        """Sets the order of the pieces, and how many blocks share them. The kernel stays as it is.
+
+        The pieces are taken down a `band` of that many rows of tiles, then across it, so that blocks
+        which run together reuse each other's inputs. With `blocks`, block b takes the pieces b,
+        b + blocks, and so on. In the kernel, bid() gives the coordinates of the piece at hand.
+        """
+        for name, count in (("band", band), ("blocks", blocks)):
+            if count is not None and (not isinstance(count, numbers.Integral) or not 1 <= int(count) < 2**31):
+                raise LaunchError(f"{name} must be a positive integer, but is {count!r}")
+        return replace(
+            self,
+            schedule=Schedule(int(band or _WHOLE_COLUMN), blocks and int(blocks)),
+        )
+
+    def __repr__(self) -> str:
+        return f"partition(array of shape {tuple(getattr(self.array, 'shape', ()))}, {self.tile_shape})"
+
+
+def partition(array: Any, tile_shape: int | Sequence[int]) -> Partitioned:
+    """Cuts an array of one to three dimensions into pieces of `tile_shape`, and so sets the grid.
+
+    Piece (i, j, k) belongs to the block with bid(0), bid(1), bid(2) = i, j, k. The last piece along
+    an axis may overhang the array.
+    """
+    if not is_array(array):
+        raise LaunchError(
+            f"partition() needs an array, but is given a {type(array).__name__}", hint="Make one with NumPy."
+        )
+    try:
+        lengths = tile_shape if isinstance(tile_shape, Sequence) else [tile_shape]
+        shape = tuple(operator.index(length) for length in lengths)
+    except TypeError:
+        shape = ()
+    if not 1 <= len(shape) <= 3 or min(shape) < 1:
+        raise LaunchError(
+            f"{tile_shape!r} is not a tile shape",
+            hint="Give one to three positive integers, such as 128 or (32, 32).",
+        )
+    if hasattr(array, "shape"):
+        require_same_rank(tuple(array.shape), shape)
+    return Partitioned(array, shape)
+
+
+def require_same_rank(array_shape: Shape, tile_shape: Shape) -> None:
+    if len(array_shape) != len(tile_shape):
+        raise LaunchError(
+            f"an array of shape {array_shape} cannot be cut into tiles of "
+            f"{count_of(len(tile_shape), 'dimension')}",
+            hint="Give one tile length for each of the array's axes, of which there can be one to three.",
+        )

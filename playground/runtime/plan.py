@@ -1,0 +1,164 @@
+"""A launch that is ready to run: the build, the geometry and the arguments, and the checks on them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from itertools import combinations
+from weakref import WeakKeyDictionary
+
+from playground.diagnostics import LaunchError
+from playground.ir.faults import Geometry
+from playground.ir.program import Program
+from playground.ir.signature import ArrayAnnotation, ArrayFacts, Header, Signature
+from playground.ir.targets import LARGEST_NARROW_INDEX, Target
+from playground.ir.types import Buffer, Dim3, Number
+from playground.ir.values import Value, View
+from playground.safety import contracts, ownership, races
+
+from . import geometry as geometries
+from .arrays import ArrayArgument
+from .binding import Arguments
+from .builds import Build, Builds, Options
+from .results import OptOut, Ownership, Verdict
+
+_OWNERS = {
+    "Tensor": "shared by all, read-only",
+    "Partition": "each block owns one piece",
+    "Disjoint": "each thread owns one element",
+    "Mut": "shared by all, writable",
+}
+_reasons: WeakKeyDictionary[Program, dict[Buffer, str]] = WeakKeyDictionary()
+
+
+def choose_build(
+    builds: Builds,
+    options: Options,
+    target: Target,
+    arguments: Arguments,
+    grid: Dim3 | None,
+    block: Dim3 | None,
+) -> Build:
+    reaches = [
+        max(array.span, *array.shape, array.placement.footprint.size) for array in arguments.arrays.values()
+    ]
+    reaches += [blocks * threads for blocks, threads in zip(grid or (), block or (), strict=False)]
+    wide = max(reaches, default=0) > LARGEST_NARROW_INDEX
+    band = arguments.schedule.band if arguments.schedule else None
+    program = builds.program(Signature(tuple(arguments.facts.values()), wide), band)
+    if same := _same_views(builds.header, program, arguments):
+        facts = [
+            replace(f, same_as=same.get(n)) if isinstance(f, ArrayFacts) else f
+            for n, f in arguments.facts.items()
+        ]
+        program = builds.program(Signature(tuple(facts), wide), band)
+    return builds.build(program, options, target, block)
+
+
+def _same_views(header: Header, program: Program, arguments: Arguments) -> dict[str, str]:
+    """The very same view, given only to Mut or unannotated parameters of which one is written, is one
+    array."""
+    free = [
+        p.name
+        for p in header.parameters
+        if p.name in arguments.arrays
+        and p.name not in arguments.pieces
+        and (not isinstance(p.annotation, ArrayAnnotation) or p.annotation.role in (None, "Mut"))
+    ]
+    same: dict[str, str] = {}
+    for first, second in combinations(free, 2):
+        a, b = arguments.arrays[first], arguments.arrays[second]
+        if (a.placement, a.dtype, a.is_repacked) == (b.placement, b.dtype, b.is_repacked):
+            same.setdefault(second, first)
+    outputs = ownership.outputs_of(program) if same else frozenset()
+    written = {same.get(name, name) for name in outputs}
+    return {name: first for name, first in same.items() if first in written}
+
+
+@dataclass(frozen=True)
+class Plan:
+    header: Header
+    build: Build
+    geometry: Geometry
+    arguments: Arguments
+    stream: int | None
+
+    @property
+    def arrays(self) -> dict[Buffer, ArrayArgument]:
+        return {
+            view.buffers[0]: self.arguments.arrays[name] for name, view in self.build.source.arrays.items()
+        }
+
+    @property
+    def scalars(self) -> dict[Value, Number]:
+        """The value of each of the program's inputs but the addresses."""
+        values: dict[Value, Number] = {}
+        for name, given in self.build.source.parameters.items():
+            if isinstance(given, View):
+                array = self.arguments.arrays[name]
+                values.update(zip(given.shape + given.strides, array.shape + array.strides, strict=True))
+            else:
+                values[given] = self.arguments.numbers[name]
+        return values
+
+    def require_single_owners(self) -> None:
+        placements = {name: array.placement for name, array in self.arguments.arrays.items()}
+        ownership.require_single_owners(self.header, self.build.source, placements)
+
+    def require_safe(self) -> dict[Buffer, str]:
+        """Raises unless every output has one owner and nothing can race. Returns the reasons."""
+        program = self.build.source
+        self.require_single_owners()
+        if program not in _reasons:
+            _reasons[program] = races.reasons(program)
+        return _reasons[program]
+
+    def verdict(self) -> Verdict:
+        program, reasons = self.build.source, self.require_safe()
+        rows = []
+        for name, view in program.arrays.items():
+            role = program.role(view.buffers[0])
+            rows.append(Ownership(name, role, _OWNERS[role], reasons[view.buffers[0]]))
+        rows += [
+            Ownership(b.name, "shared", "each block has its own", why)
+            for b, why in reasons.items()
+            if b.space == "shared"
+        ]
+        opt_outs = [
+            OptOut(span.line, span.text, "its accesses are not proved free of races")
+            for span in program.opt_outs
+        ]
+        if not self.build.options.checks:
+            opt_outs.append(OptOut(program.span.line, "checks=False", "indices are not checked on a GPU"))
+        return Verdict(program.name, self.geometry.grid, self.geometry.block, tuple(rows), tuple(opt_outs))
+
+
+def make_plan(
+    builds: Builds, options: Options, request: geometries.Request, target: Target, arguments: Arguments
+) -> Plan:
+    header, track = builds.header, builds.function.module.track
+    grid, block = geometries.grid_for(header, request, arguments), geometries.block_for(header, request)
+    if grid is None or (block is None and track == "simt"):
+        raise geometries.missing(header, track)
+    if header.contract is not None:
+        sizes = {name: contracts.Sizes(array.shape) for name, array in arguments.arrays.items()}
+        asked = Geometry(grid, block or (1, 1, 1))
+        contracts.require_contract(header.name, header.contract, asked, {**sizes, **arguments.numbers})
+    build = choose_build(builds, options, target, arguments, grid, block)
+    assert build.block is not None
+    if arguments.schedule is not None:
+        pieces = math.prod(grid)
+        grid = min(pieces, arguments.schedule.blocks or pieces), 1, 1
+    geometry = Geometry(grid, build.block, request.shared_bytes)
+    contracts.require_device_limits(build.lowered, geometry, target)
+    contracts.require_unique_indices(build.source, geometry)
+    return Plan(header, build, geometry, arguments, request.stream)
+
+
+def require_resident(plan: Plan, most_blocks: int) -> None:
+    if plan.geometry.blocks > most_blocks:
+        raise LaunchError(
+            f"a grid barrier needs all {plan.geometry.blocks:,} blocks to run at once, "
+            f"but only {most_blocks:,} of this size can",
+            hint="Launch fewer blocks, and let each loop over its share of the work.",
+        )

@@ -1,0 +1,57 @@
+"""Describes an array to the copy engine."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+from collections.abc import Mapping
+from functools import lru_cache
+
+import numpy as np
+
+from playground.diagnostics import LaunchError
+from playground.ir.hardware import TensorMap
+from playground.ir.types import Array, Number, Shape
+from playground.ir.values import Value
+
+_MAP_BYTES = 128
+
+
+def encode(tensor: TensorMap, address: int, inputs: Mapping[Value, Number], spare_address: int) -> Array:
+    """The map as a one-element array, which CuPy passes by value."""
+    view = tensor.view
+
+    def number(value: Value) -> int:
+        return int(inputs[value] if value.constant is None else value.constant)
+
+    extents = tuple(number(view.shape[axis]) for axis in tensor.axes)
+    strides = tuple(number(view.strides[axis]) * view.dtype.itemsize for axis in tensor.axes[1:])
+    if 0 in extents:
+        # Every load from an empty array is a fault, but the engine still needs something to read.
+        address, extents = spare_address, (1,) * len(extents)
+    return _encoded(address, extents, strides, tensor.box, tensor.swizzle_bytes)
+
+
+@lru_cache(maxsize=256)
+def _encoded(address: int, extents: Shape, strides: Shape, box: Shape, swizzle_bytes: int) -> Array:
+    driver = importlib.import_module("cuda.bindings.driver")
+    status, handle = driver.cuTensorMapEncodeTiled(
+        driver.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_UINT16,
+        len(extents),
+        address,
+        [driver.cuuint64_t(extent) for extent in extents],
+        [driver.cuuint64_t(stride) for stride in strides],
+        [driver.cuuint32_t(length) for length in box],
+        [driver.cuuint32_t(1) for _ in box],
+        driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
+        getattr(driver.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{swizzle_bytes}B"),
+        driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+        driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+    )
+    if status != driver.CUresult.CUDA_SUCCESS:
+        raise LaunchError(
+            f"the copy engine refuses an array with extents {extents} and "
+            f"byte strides {strides}: {status.name}",
+            hint="Pass a contiguous copy.",
+        )
+    return np.frombuffer(ctypes.string_at(handle.getPtr(), _MAP_BYTES), [("words", "u8", _MAP_BYTES // 8)])
