@@ -1,0 +1,68 @@
+"""A compiled kernel as plain HTML: its PTX in view, its CUDA C++ and IR folded."""
+
+from __future__ import annotations
+
+import re
+from html import escape
+from importlib.resources import files
+
+from pygments import highlight
+from pygments.formatters.html import HtmlFormatter
+from pygments.lexers import get_lexer_by_name
+
+from playground.diagnostics import count_of
+from playground.runtime.results import Compiled
+from playground.widgets.markup import code, display_block, machine_dependent
+from playground.widgets.wording import byte_size
+
+_BOX = (
+    "max-height:200px;overflow:auto;margin:4px 0 6px;padding:6px 10px;white-space:pre;"
+    "font-size:12px;line-height:1.35;border:1px solid rgba(128,128,128,0.35);border-radius:4px"
+)
+
+
+def compiled_html(compiled: Compiled) -> str:
+    stylesheet = files(__package__).joinpath("static/listings.css").read_text(encoding="utf-8")
+    if compiled.unavailable is None:
+        summary = _resources(compiled)
+        ptx = _listing("PTX", _highlighted(_without_noise(compiled.ptx), "ptx"))
+        before_cuda = f"<details open>{ptx}</details><details>"
+    else:
+        summary = f"was translated to CUDA C++. <b>PTX is unavailable.</b> {escape(compiled.unavailable)}"
+        before_cuda = "<details open>"
+    parts = [
+        f"<style>{stylesheet}</style>",
+        f"<div>{code(compiled.kernel)} {machine_dependent(summary)}</div>",
+        machine_dependent("".join(f"<div>{escape(note)}</div>" for note in compiled.notes) + before_cuda),
+        f"{_listing('CUDA C++', _highlighted(compiled.cuda_kernel, 'cuda'))}</details>",
+        f"<details>{_listing('IR', escape(compiled.ir))}</details>",
+    ]
+    return display_block("compiled", "\n".join(parts), "font-size:13px")
+
+
+def _resources(compiled: Compiled) -> str:
+    facts = [f"{count_of(compiled.registers, 'register')} a thread"]
+    if compiled.spill_bytes:
+        facts.append(f"{byte_size(compiled.spill_bytes)} spilled")
+    if compiled.shared_bytes:
+        facts.append(f"{byte_size(compiled.shared_bytes)} of shared memory a block")
+    return f"compiled for <b>{escape(compiled.arch)}</b>: {', '.join(facts)}."
+
+
+def _without_noise(ptx: str) -> str:
+    """Drops comments, blank lines and debugging information, which would fill the box."""
+    program = re.split(r"\.section\s+\.debug", ptx)[0]
+    return "\n".join(
+        line for line in program.splitlines() if not re.match(r"\s*($|//|\.loc\s|\.file\s)", line)
+    )
+
+
+def _listing(title: str, html: str) -> str:
+    return f'<summary style="cursor:pointer">{title}</summary><pre tabindex="0" style="{_BOX}">{html}</pre>'
+
+
+def _highlighted(source: str, language: str) -> str:
+    lexer = get_lexer_by_name(language, tabsize=4)
+    lexer.add_filter("tokenmerge")
+    html: str = highlight(source, lexer, HtmlFormatter(nowrap=True))
+    return html

@@ -1,0 +1,39 @@
+"""The small results as HTML: where a launch ran, and why it is safe."""
+
+from __future__ import annotations
+
+import re
+from html import escape
+
+from playground.runtime.results import Launch, Verdict
+from playground.widgets.markup import QUIET, code, display_block, machine_dependent, table
+from playground.widgets.wording import geometry
+
+
+def launch_html(launch: Launch) -> str:
+    problem, *fix = re.split(r"(?<=\.)\s+", launch.note, maxsplit=1)
+    opening, closing = "", f"the <b>{escape(launch.device)}</b>. {escape(problem)}".rstrip()
+    if fix:
+        # A laptop shows this under every launch, so all but the note's first sentence is folded.
+        opening = '<details><summary style="cursor:pointer;display:list-item">'
+        closing += f"</summary>{escape(fix[0])}</details>"
+    ran = f"{code(launch.kernel)} ran as {geometry(launch.grid, launch.block)} on "
+    return display_block("launch", machine_dependent(opening) + ran + machine_dependent(closing), QUIET)
+
+
+def verdict_html(verdict: Verdict) -> str:
+    conclusion = "may be launched, but not all of it is checked" if verdict.opt_outs else "cannot race"
+    parts = [f"{code(verdict.kernel)}, as {geometry(verdict.grid, verdict.block)}, <b>{conclusion}</b>."]
+    if verdict.arguments:
+        owners = (
+            (code(each.name), code(each.role), escape(each.owner), escape(each.reason))
+            for each in verdict.arguments
+        )
+        parts.append(table(("Argument", "Role", "Owner", "Why"), owners))
+    if verdict.opt_outs:
+        opt_outs = (
+            ("" if each.line is None else str(each.line), code(each.text), escape(each.reason))
+            for each in verdict.opt_outs
+        )
+        parts.append(table(("Line", "Opt-out", "Why"), opt_outs))
+    return display_block("verdict", "\n".join(parts), "font-size:13px")
