@@ -1,0 +1,23 @@
+"""The IPython side: `%%tile` and `%%simt`. Internal: load it with `%load_ext playground`."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from .cell_magics import PlaygroundMagics, refuse_below_code
+from .raw_cells import lift_magic
+
+
+def load(shell: Any) -> None:
+    earlier = shell.magics_manager.registry.get(PlaygroundMagics.__name__)
+    if earlier is not None:
+        shell.events.unregister("pre_run_cell", earlier.cells.remember)
+    magics = PlaygroundMagics(shell)
+    shell.register_magics(magics)
+    for track in ("tile", "simt"):
+        # Below other code, IPython reads `%%simt` as the line magic `%simt`.
+        shell.register_magic_function(partial(refuse_below_code, track), "line", f"%{track}")
+    shell.events.register("pre_run_cell", magics.cells.remember)
+    if lift_magic not in shell.input_transformers_cleanup:
+        shell.input_transformers_cleanup.insert(0, lift_magic)

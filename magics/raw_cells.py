@@ -1,0 +1,63 @@
+"""Recovers a cell as the user typed it, since IPython drops and changes lines before a magic sees them."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from playground.frontend.parsing import split_lines
+
+_MAGIC = re.compile(r"[\s\ufeff\u200b]*%%(tile|simt)(?![\w.?])")
+
+
+def _magic_position(lines: list[str]) -> int | None:
+    """Where our magic is, if only blank lines and comments come before it."""
+    for position, line in enumerate(lines):
+        if _MAGIC.match(line):
+            return position
+        if line.strip("\ufeff\u200b").strip()[:1] not in ("", "#"):
+            break
+    return None
+
+
+def lift_magic(lines: list[str]) -> list[str]:
+    """An input transformer. IPython takes a cell magic only from the very start of a cell."""
+    position = _magic_position(lines)
+    if position is None:
+        return lines
+    magic = re.sub(r"^.*?(%%\w+)[^\S\n]*", r"\1 ", lines[position], count=1)
+    # IPython refuses an empty body with a usage message, which does not fail the cell.
+    return [magic.rstrip() + "\n", *(lines[position + 1 :] or ["\n"])]
+
+
+@dataclass(frozen=True)
+class RawCell:
+    name: str
+    text: str
+    magic_line: int
+
+
+class RawCells:
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+        self._latest = ""
+
+    def remember(self, info: Any) -> None:
+        self._latest = info.raw_cell or ""
+
+    def current(self, magic: str, line: str, body: str) -> RawCell:
+        # The shell's own count is one ahead inside a magic on some versions of IPython.
+        count = getattr(self._shell.displayhook.exec_result, "execution_count", None)
+        name = f"In[{count}]" if count else "cell"
+        lines = split_lines(self._latest)
+        position = _magic_position(lines)
+        given = f"%%{magic} {line}\n{body}"
+        if position is not None and _words("\n".join(lines[position:])) == _words(given):
+            return RawCell(name, self._latest, position + 1)
+        # The magic was called from code, as run_cell_magic does.
+        return RawCell(name, given, 1)
+
+
+def _words(cell: str) -> list[str]:
+    return _MAGIC.sub(r"%%\1 ", cell, count=1).split()
