@@ -1,0 +1,141 @@
+"""The GPU groups. Every contender works on the same arrays, on the default stream, under one timer."""
+
+import random
+import statistics
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import playground as pg
+from benchmarks import course_kernels, kernels, workloads
+from benchmarks.report import OURS, Row, attempt, compared
+from playground.cuda import toolchain
+from playground.runtime import cache
+
+CUDA_SOURCE = Path(__file__).with_name("course_kernels.cu")
+TRITON_TILES = (512, 1024, 2048, 4096)
+ROUNDS = 21
+LAUNCHES_PER_SAMPLE = 10
+
+
+def add():
+    workload = workloads.add(2**27)
+    triton = {f"tile {tile}": partial(_triton, tile=tile) for tile in TRITON_TILES}
+    contenders = {OURS: {"": _our_tile_add}, "Triton": triton}
+    yield race("tile add f32 2^27", workload, contenders, {"Triton": 0.97})
+    contenders = {OURS: {"": _our_simt_add}, "CUDA C++": {"": _cuda_cpp}}
+    yield race("SIMT add f32 2^27", workload, contenders, {"CUDA C++": 0.97})
+
+
+def simt():
+    contenders = {OURS: {"": _our_course_kernel}, "CUDA C++": {"": _cuda_cpp}, "Numba-CUDA": {"": _numba}}
+    goals = {"CUDA C++": 0.9, "Numba-CUDA": 1}
+    yield race("transpose f32 8192^2", workloads.transpose(8192, 8192), contenders, goals)
+    yield race("shuffle sum f32 2^27", workloads.shuffle_sums(2**27, blocks=4096), contenders, goals)
+    yield race("histogram u8 2^28", workloads.histogram(2**28, blocks=4096), contenders, goals)
+    yield race("matmul f32 2048^3", workloads.matmul(2048, 2048, 2048), contenders, goals)
+
+
+# Each of these returns a function that only enqueues the kernel.
+
+
+def _our_tile_add(workload, arrays):
+    z, x, y = arrays
+    return kernels.tile_add._enqueuer(pg.partition(z, kernels.ADD_TILE), x, y)
+
+
+def _our_simt_add(workload, arrays):
+    return kernels.simt_add._enqueuer(*arrays)
+
+
+def _our_course_kernel(workload, arrays):
+    return kernels.course_kernel(workload)._enqueuer(*arrays)
+
+
+def _triton(workload, arrays, tile):
+    import torch
+
+    from benchmarks import triton_peers
+
+    return triton_peers.add(*map(torch.from_dlpack, arrays), tile)
+
+
+def _cuda_cpp(workload, arrays):
+    # The same compiler and flags as ours: RawModule(code=…) would flush denormals.
+    binary = cache.cached_build(CUDA_SOURCE.read_text(), "sm_{}{}".format(*_capability()))
+    with cache.cubin_file(binary.cubin) as path:
+        kernel = toolchain.cupy().RawModule(path=path).get_function(workload.function.__name__)
+    return partial(kernel, workload.grid, workload.block, (*arrays, *map(np.int32, workload.sizes)))
+
+
+def _capability():
+    return toolchain.driver().devices[toolchain.cupy().cuda.Device().id].capability
+
+
+def _numba(workload, arrays):
+    kernel = course_kernels.for_numba(workload.function)
+    from numba import cuda
+
+    # Given an array that names a stream, as CuPy's do, Numba may wait for it at every launch.
+    views = [cuda.from_cuda_array_interface(a.__cuda_array_interface__ | {"stream": None}, a) for a in arrays]
+    return partial(kernel[workload.grid, workload.block], *views)
+
+
+def race(name, workload, contenders, goals):
+    cupy = toolchain.cupy()
+    arrays = [cupy.asarray(array) for array in (workload.blank_output(), *workload.inputs)]
+    output = arrays[0]
+
+    def verify(enqueue):
+        output.data.memset(0, output.nbytes)
+        enqueue()
+        workload.verify(output.get())
+
+    prepared = {
+        contender: {variant: partial(prepare, workload, arrays) for variant, prepare in variants.items()}
+        for contender, variants in contenders.items()
+    }
+    return timed_rows(name, prepared, verify, goals)
+
+
+def timed_rows(name, contenders, verify, goals):
+    """A row for each contender. One that has several variants is given the time of its fastest."""
+    rows, entrants = [], []
+    for contender, variants in contenders.items():
+        for variant, prepare in variants.items():
+            rows.append(row := Row(name, contender, note=variant))
+            with attempt(row), pg.use("gpu"):
+                enqueue = prepare()
+                verify(enqueue)
+                entrants.append((row, enqueue, []))
+
+    order = random.Random(0)
+    for _ in range(ROUNDS):
+        # Taking turns, in a changing order, spreads any drift of the clocks over all alike.
+        order.shuffle(entrants)
+        for row, enqueue, samples in entrants:
+            if not row.failed:
+                with attempt(row):
+                    samples.append(_seconds_per_launch(enqueue))
+                    row.seconds = statistics.median(samples)
+
+    best = [min((row for row in rows if row.contender == who), key=_rank) for who in contenders]
+    return compared(best, goals)
+
+
+def _rank(row):
+    """A variant that failed is shown before any that ran, so that no failure is hidden."""
+    return not row.failed, row.seconds or 0
+
+
+def _seconds_per_launch(enqueue):
+    cuda = toolchain.cupy().cuda
+    start, end = cuda.Event(), cuda.Event()
+    enqueue()  # Keeps the GPU busy while the host queues the rest, so that no host time is counted.
+    start.record()
+    for _ in range(LAUNCHES_PER_SAMPLE):
+        enqueue()
+    end.record()
+    end.synchronize()
+    return cuda.get_elapsed_time(start, end) / 1e3 / LAUNCHES_PER_SAMPLE
