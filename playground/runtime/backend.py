@@ -5,12 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from functools import cache
+from typing import Literal
 
 from playground.cuda import toolchain
 from playground.diagnostics import LaunchError, listing
 
 from .arrays import ArrayArgument
 from .gpu import Gpu, gpu_numbered
+
+Backend = Literal["gpu", "sim"]
 
 _CHOICES = ("gpu", "sim", "auto")
 _OLDEST_CAPABILITY = 75

@@ -21,7 +21,8 @@ from .binding import Arguments, bind
 from .builds import Builds, Options
 from .gpu import Gpu
 from .plan import Plan, choose_build, make_plan
-from .results import Compiled, Launch, Timing, Trace, Verdict
+from .results import Compiled, Launch, Trace, Verdict
+from .timing import Timing, measure
 
 _MOST_STAGES = 16
 
@@ -139,11 +140,7 @@ class Kernel(HoldsFunction):
 
     def time(self, /, *args: Any, **kwargs: Any) -> Timing:
         """Times the kernel on copies of its outputs."""
-        plan, gpu = self._checked_plan(args, kwargs)
-        nbytes = sum(array.placement.footprint.size * array.dtype.itemsize for array in plan.arrays.values())
-        if gpu is None:
-            return Timing(self.__name__, "sim", "simulator", tuple(on_simulator.samples(plan)), nbytes)
-        return Timing(self.__name__, "gpu", gpu.name, tuple(on_gpu.samples(gpu, plan)), nbytes)
+        return measure(*self._checked_plan(args, kwargs))
 
     # Internal
 

@@ -20,7 +20,7 @@ from . import geometry as geometries
 from .arrays import ArrayArgument
 from .binding import Arguments
 from .builds import Build, Builds, Options
-from .results import OptOut, Ownership, Verdict
+from .verdict import OptOut, Ownership, Verdict
 
 _OWNERS = {
     "Tensor": "shared by all, read-only",

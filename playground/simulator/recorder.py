@@ -13,12 +13,9 @@ from playground.ir.walk import reads, writes
 
 from .lanes import expand
 from .memory import GlobalArray, Memory, Touch
+from .traffic import count_passes, count_sectors
 
 NOBODY = np.iinfo(np.int64).max
-
-_SECTOR_BYTES = 32
-_WORD_BYTES = 4
-_BANKS = 32
 
 
 @dataclass
@@ -57,7 +54,7 @@ class Recorder:
                 self._note_users(touch.memory, is_write, touch.flat_positions, touch.flat_threads)
         requests, copies = self._requests(touch)
         cost.requests += copies * len(requests)
-        count = _count_sectors if buffer.space == "global" else _count_passes
+        count = count_sectors if buffer.space == "global" else count_passes
         cost.transactions += copies * count(requests, buffer.dtype.itemsize)
 
     def observe_boxes(self, op: ops.Op, memory: Memory, positions: Array, threads: Array) -> None:
@@ -67,7 +64,7 @@ class Recorder:
         if (cost := self.cost_of(op, buffer)) is not None:
             addresses = np.where(inside, self.arrays[buffer].address + positions * buffer.dtype.itemsize, -1)
             cost.requests += len(positions)
-            cost.transactions += _count_sectors(addresses, buffer.dtype.itemsize)
+            cost.transactions += count_sectors(addresses, buffer.dtype.itemsize)
 
     def _note_users(self, memory: Memory, is_write: bool, positions: Array, threads: Array) -> None:
         key, size = (memory.buffer, is_write), memory.data.size
@@ -94,24 +91,3 @@ class Recorder:
         grouped = padded.reshape(blocks * warps, WARP_SIZE, registers // vector, vector).swapaxes(1, 2)
         requests = grouped.reshape(-1, WARP_SIZE * vector)
         return requests[requests.max(axis=1) >= 0], chunk.blocks // blocks
-
-
-def _distinct(requests: Array, granule: int) -> tuple[Array, Array]:
-    """Each request's granules in order, and a mask of the first of each."""
-    granules = np.sort(requests // granule, axis=1)
-    return granules, np.diff(granules, axis=1, prepend=-1) != 0
-
-
-def _count_sectors(requests: Array, itemsize: int) -> int:
-    return int(np.count_nonzero(_distinct(requests, _SECTOR_BYTES)[1]))
-
-
-def _count_passes(requests: Array, itemsize: int) -> int:
-    """A bank serves one word a pass, to however many lanes want it."""
-    width = max(itemsize, _WORD_BYTES)
-    words, first = _distinct(requests, width)
-    banks = _BANKS * _WORD_BYTES // width
-    stacks = np.bincount(
-        (np.arange(len(words))[:, None] * banks + words % banks)[first], minlength=len(words) * banks
-    )
-    return int(stacks.reshape(-1, banks).max(axis=1, initial=0).sum())

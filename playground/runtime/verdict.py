@@ -1,0 +1,45 @@
+"""What `check` returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from playground.ir.types import Dim3
+
+from .display import Displayable
+
+
+@dataclass(frozen=True)
+class Ownership:
+    name: str
+    role: str
+    owner: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class OptOut:
+    line: int | None
+    text: str
+    reason: str
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict(Displayable):
+    """Who owns each array of a launch that would be accepted, and why that is safe."""
+
+    kernel: str
+    grid: Dim3
+    block: Dim3
+    arguments: tuple[Ownership, ...]
+    opt_outs: tuple[OptOut, ...]
+
+    @property
+    def unsafe_lines(self) -> list[int]:
+        """The line of each opt-out."""
+        return sorted({opt_out.line for opt_out in self.opt_outs if opt_out.line is not None})
+
+    def __repr__(self) -> str:
+        roles = ", ".join(f"{row.name}: {row.role}" for row in self.arguments)
+        opt_outs = ", ".join(f"{opt_out.text} at line {opt_out.line}" for opt_out in self.opt_outs)
+        return f"Verdict({self.kernel}({roles}), {f'opted out with {opt_outs}' if opt_outs else 'safe'})"
