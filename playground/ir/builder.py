@@ -47,6 +47,8 @@ class Builder:
         return CompileError(message, self.span, hint=hint)
 
     def emit(self, kind: type[_Op], *fields: Any, **named: Any) -> _Op:
+        if issubclass(kind, ops.ThreadOp):
+            named["unsafe"] = self.unsafe
         op = kind(*fields, span=self.span, **named)
         self._emitted += 1
         if self._emitted > MOST_OPS:

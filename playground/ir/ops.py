@@ -177,6 +177,19 @@ class Print(Op):
 
 class ThreadOp(Op):
     stages: ClassVar[tuple[Stage, ...]] = ("thread",)
+    # The opt-out under which the op was written.
+    unsafe: Span | None = field(default=None, kw_only=True)
+
+
+class Unanimous(ThreadOp):
+    """Needs every thread of a group: none may be elsewhere, have returned, or be missing from a warp."""
+
+    group: ClassVar[Literal["warp", "block"]] = "block"
+
+    @property
+    def agreed(self) -> tuple[Value, ...]:
+        """The operands that must be the same in all those threads."""
+        return ()
 
 
 class Barrier(ThreadOp):

@@ -59,7 +59,7 @@ class _Printer:
                 return f"for {show(target)} {show(index)} in range{show((start, stop, step))}:"
             case ops.Elementwise(result, name, operands):
                 return f"{show(result)}: {result.type} = {name} {', '.join(map(show, operands))}"
-        fields = [getattr(op, f.name) for f in dataclasses.fields(op) if f.name not in ("result", "span")]
+        fields = [getattr(op, f.name) for f in dataclasses.fields(op) if f.name != "result" and not f.kw_only]
         name = re.sub(r"(?<=.)([A-Z])", r"_\1", type(op).__name__).lower()
         text = f"{name} {', '.join(show(item) for item in fields if not isinstance(item, list))}".rstrip()
         if (defined := result_of(op)) is not None:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, TypeVar
 
+from playground.diagnostics import Span
+
 from . import ops
 from .hardware import TensorMap
 from .values import Access, Field, Value, View
@@ -77,6 +79,12 @@ def place_of(op: ops.Op) -> Access | ops.Window | None:
 def view_of(op: ops.Op) -> View | None:
     place = place_of(op)
     return None if place is None else place.view
+
+
+def opt_out_of(op: ops.Op) -> Span | None:
+    """The `unsafe` under which an access or a barrier was written."""
+    opt_out: Span | None = getattr(place_of(op) or op, "unsafe", None)
+    return opt_out
 
 
 def reads(op: ops.Op) -> bool:

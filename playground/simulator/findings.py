@@ -14,6 +14,7 @@ class Findings:
     def __init__(self) -> None:
         self.errors: dict[Hashable, KernelError] = {}
         self.races: list[RaceError] = []
+        self.refusable_races: list[RaceError] = []
         # The fault that a launch raises: the lowest thread's first, as on a GPU.
         self.fault: KernelFault | None = None
         self.faulting_threads = 0

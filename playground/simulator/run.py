@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -17,7 +17,7 @@ from playground.ir.faults import Geometry, summarise
 from playground.ir.program import Program
 from playground.ir.types import Array, Buffer, Number
 from playground.ir.values import Address, Value
-from playground.ir.walk import operands, result_of
+from playground.ir.walk import operands, opt_out_of, result_of
 
 from . import (
     accesses,
@@ -67,6 +67,8 @@ class Limits:
 class Outcome:
     findings: tuple[KernelError, ...]
     races: tuple[RaceError, ...]
+    # Those of the races in which neither access has opted out.
+    refusable_races: tuple[RaceError, ...]
     fault: KernelFault | None
     printed: str
     finished_blocks: int
@@ -86,11 +88,13 @@ def simulate(
     recorder: Recorder | None = None,
     limits: Limits = Limits(),
     progress: Progress | None = None,
+    blocks: Sequence[range] | None = None,
 ) -> Outcome:
-    """Runs a launch in place. With a recorder, it goes on past a divergent barrier."""
+    """Runs a launch in place, or only the ascending runs of `blocks`. With a recorder, it goes on past a
+    divergent barrier."""
     if program.stage == "tile":
         geometry = replace(geometry, block=(1, 1, 1))
-    return _Launch(program, geometry, arrays, scalars, recorder, limits, progress).run()
+    return _Launch(program, geometry, arrays, scalars, recorder, limits, progress).run(blocks)
 
 
 def _constants(program: Program, scalars: Mapping[Value, Number]) -> dict[Value, Array]:
@@ -165,17 +169,18 @@ class _Launch:
         self.turns_since_fault = 0
         self.machine: Machine | None = None
 
-    def run(self) -> Outcome:
+    def run(self, chosen: Sequence[range] | None) -> Outcome:
         simulation = self.simulation
         program, geometry, findings = simulation.program, simulation.geometry, simulation.findings
         step = _chunk_blocks(program, simulation.code, geometry)
         try:
             with np.errstate(all="ignore"):
-                while self.finished_blocks < geometry.blocks:
-                    blocks = min(step, geometry.blocks - self.finished_blocks)
-                    self.run_chunk(Chunk(self.finished_blocks, blocks, geometry.block_threads))
-                    self.finished_blocks += blocks
-                    self.keep_watch(None)
+                for run in [range(geometry.blocks)] if chosen is None or program.cooperative else chosen:
+                    for first in run[::step]:
+                        blocks = min(step, run.stop - first)
+                        self.run_chunk(Chunk(first, blocks, geometry.block_threads))
+                        self.finished_blocks += blocks
+                        self.keep_watch(None)
         except StopLaunchError:
             pass
         except KeyboardInterrupt:
@@ -184,8 +189,9 @@ class _Launch:
         fault = findings.fault and summarise(
             findings.fault, program.name, program.track, findings.faulting_threads
         )
-        errors = tuple(findings.errors.values())
-        return Outcome(errors, tuple(findings.races), fault, findings.printed(), self.finished_blocks)
+        errors, races = tuple(findings.errors.values()), tuple(findings.races)
+        refusable = tuple(findings.refusable_races)
+        return Outcome(errors, races, refusable, fault, findings.printed(), self.finished_blocks)
 
     def run_chunk(self, chunk: Chunk) -> None:
         simulation = self.simulation
@@ -247,3 +253,5 @@ class _Launch:
         )
         if isinstance(error, RaceError):
             simulation.findings.races.append(error)
+            if not (opt_out_of(race.earlier_op) or opt_out_of(race.touch.op)):
+                simulation.findings.refusable_races.append(error)
