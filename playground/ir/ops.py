@@ -204,6 +204,27 @@ class BarrierVote(ThreadOp):
     predicate: Value
 
 
+@dataclass(eq=False)
+class SplitBarrier:
+    """A declared arrive-and-wait barrier."""
+
+    name: str
+    span: Span
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class BarrierArrive(Unanimous):
+    """What any thread did before its n-th arrival is ordered before what any does after its n-th wait."""
+
+    barrier: SplitBarrier
+
+
+class BarrierWait(Unanimous):
+    barrier: SplitBarrier
+
+
 class GridBarrier(ThreadOp):
     """Waits for every live thread of the launch, which must be cooperative."""
 

@@ -23,7 +23,7 @@ _FULL_MASK = np.full((1, 1), 0xFFFFFFFF, np.uint32)
 
 
 def _group(op: ops.Op) -> str:
-    if isinstance(op, ops.Collective):
+    if isinstance(op, ops.Collective | ops.Unanimous):
         return op.group
     return "grid" if isinstance(op, ops.GridBarrier) else "warp" if hasattr(op, "lanes") else "block"
 
@@ -138,6 +138,16 @@ def _barrier_vote(m: Machine, op: ops.BarrierVote) -> None:
     counted = m.active & (~m[op.predicate] if op.mode == "and" else m[op.predicate])
     count = m.chunk.across(counted).sum(axis=1, keepdims=True)
     m[op.result] = {"count": count, "and": count == 0, "or": count != 0}[op.mode].astype(np.int32)
+
+
+@converging(ops.BarrierArrive)
+def _barrier_arrive(m: Machine, op: ops.BarrierArrive) -> None:
+    m.simulation.ordering.arrive(op.barrier, m.active)
+
+
+@converging(ops.BarrierWait)
+def _barrier_wait(m: Machine, op: ops.BarrierWait) -> None:
+    m.simulation.ordering.wait(op.barrier, m.active)
 
 
 @converging(ops.GridBarrier)

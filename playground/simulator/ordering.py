@@ -42,6 +42,8 @@ class Ordering:
     def start(self, chunk: Chunk) -> None:
         self.chunk = chunk
         self._block_barrier = np.zeros(chunk.blocks, np.int64)
+        # When each block last arrived at each arrive-and-wait barrier.
+        self._arrivals: dict[ops.SplitBarrier, Array] = {}
         # Before this, every access to the chunk's shared memory is behind a barrier.
         self.settled = self.tick()
         # When each thread last met its whole warp, and each single lane, at a warp barrier.
@@ -100,6 +102,14 @@ class Ordering:
             self._last_barrier[arrived] = self.now
             for times in (self._acquired, self._seen, self._fenced, self._last_acquire):
                 np.copyto(times, times.max(axis=-1, keepdims=True), where=active)
+
+    def arrive(self, barrier: ops.SplitBarrier, active: Array) -> None:
+        times = self._arrivals.setdefault(barrier, np.zeros(self.chunk.blocks, np.int64))
+        np.copyto(times, self.tick(), where=active.any(axis=1))
+
+    def wait(self, barrier: ops.SplitBarrier, active: Array) -> None:
+        times = self._arrivals.get(barrier, 0)
+        np.maximum(self._block_barrier, times, out=self._block_barrier, where=active.any(axis=1))
 
     def pass_grid_barrier(self) -> None:
         self.grid_barrier = self.settled = self.tick()
