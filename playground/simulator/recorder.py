@@ -13,7 +13,7 @@ from playground.ir.walk import reads, writes
 
 from .lanes import expand
 from .memory import GlobalArray, Memory, Touch
-from .traffic import count_passes, count_sectors
+from .traffic import count_sectors, count_transactions
 
 NOBODY = np.iinfo(np.int64).max
 
@@ -33,6 +33,10 @@ class Cost:
     transactions: int = 0
 
 
+def kind_of(op: ops.Op) -> str:
+    return "atomic" if isinstance(op, ops.Atomic) else "store" if writes(op) else "load"
+
+
 class Recorder:
     def __init__(self, arrays: dict[Buffer, GlobalArray]) -> None:
         self.arrays = arrays
@@ -42,8 +46,7 @@ class Recorder:
     def cost_of(self, op: ops.Op, buffer: Buffer) -> Cost | None:
         if buffer.space == "local" or buffer.scratch_offset is not None:
             return None
-        kind = "atomic" if isinstance(op, ops.Atomic) else "store" if writes(op) else "load"
-        return self.costs.setdefault((op.span, buffer, kind), Cost())
+        return self.costs.setdefault((op.span, buffer, kind_of(op)), Cost())
 
     def observe(self, touch: Touch) -> None:
         op, buffer = touch.op, touch.memory.buffer
@@ -54,8 +57,9 @@ class Recorder:
                 self._note_users(touch.memory, is_write, touch.flat_positions, touch.flat_threads)
         requests, copies = self._requests(touch)
         cost.requests += copies * len(requests)
-        count = count_sectors if buffer.space == "global" else count_passes
-        cost.transactions += copies * count(requests, buffer.dtype.itemsize)
+        cost.transactions += copies * count_transactions(
+            requests, buffer.dtype.itemsize, buffer.space, kind_of(op)
+        )
 
     def observe_boxes(self, op: ops.Op, memory: Memory, positions: Array, threads: Array) -> None:
         """For the copy engine: each row of `positions` is one request of one thread, with -1 for padding."""
@@ -64,7 +68,7 @@ class Recorder:
         if (cost := self.cost_of(op, buffer)) is not None:
             addresses = np.where(inside, self.arrays[buffer].address + positions * buffer.dtype.itemsize, -1)
             cost.requests += len(positions)
-            cost.transactions += count_sectors(addresses, buffer.dtype.itemsize)
+            cost.transactions += count_sectors(addresses)
 
     def _note_users(self, memory: Memory, is_write: bool, positions: Array, threads: Array) -> None:
         key, size = (memory.buffer, is_write), memory.data.size

@@ -1,14 +1,94 @@
-"""What warp-level requests cost. A request is a row of byte addresses, with -1 for idle lanes."""
+"""What warp-level requests cost: 32-byte sectors in global memory, passes over the banks in shared memory.
+
+A request is a row of byte addresses, one for each element that it moves, with -1 for those it does not.
+Where a lane moves a vector, its elements are neighbours in the row. `kind` is "load", "store" or "atomic".
+"""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from playground.ir.types import Array
+from playground.ir.types import WARP_SIZE, Array
 
-_SECTOR_BYTES = 32
-_WORD_BYTES = 4
-_BANKS = 32
+SECTOR_BYTES = 32
+WORD_BYTES = 4
+BANKS = 32
+PASS_BYTES = BANKS * WORD_BYTES
+
+
+@dataclass(frozen=True)
+class Service:
+    """How memory serves one request."""
+
+    # Sectors or passes.
+    count: int
+    # The fewest that could carry the same bytes.
+    ideal: int
+    # For each lane, its pass, or its sector's place among those fetched. From 0; -1 for an idle lane.
+    served_in: tuple[int, ...]
+    # Wide words go to the banks by half or quarter warps. Only lanes of one such group can conflict.
+    group_lanes: int = WARP_SIZE
+
+
+def serve(request: Array, itemsize: int, space: str, kind: str) -> Service:
+    """The service of a single request. One address a lane, with its whole width as `itemsize`, will do."""
+    request = np.asarray(request, np.int64).reshape(1, -1)
+    lanes, lane_bytes = _by_lane(request, itemsize)
+    count = count_transactions(request, itemsize, space, kind)
+    wanted_bytes = np.unique(request[request >= 0]).size * itemsize
+    active = lanes[0] >= 0
+    if space == "global":
+        places = np.searchsorted(np.unique(lanes[0, active] // SECTOR_BYTES), lanes[0] // SECTOR_BYTES)
+        return Service(count, -(-wanted_bytes // SECTOR_BYTES), tuple(np.where(active, places, -1).tolist()))
+    group_lanes = int(_group_lanes(lanes, lane_bytes, kind)[0])
+    width = max(lane_bytes, WORD_BYTES)
+    served_in, first_pass, ideal = [-1] * WARP_SIZE, 0, 0
+    for start in range(0, WARP_SIZE, group_lanes):
+        stacks: dict[int, list[int]] = {}
+        for lane in start + np.flatnonzero(active[start : start + group_lanes]):
+            word = int(lanes[0, lane]) // width
+            stack = stacks.setdefault(word % (PASS_BYTES // width), [])
+            if word not in stack:
+                stack.append(word)
+            served_in[lane] = first_pass + stack.index(word)
+        first_pass += max(map(len, stacks.values()), default=0)
+        ideal += bool(stacks)
+    return Service(count, ideal, tuple(served_in), group_lanes)
+
+
+def count_transactions(requests: Array, itemsize: int, space: str, kind: str) -> int:
+    """The sectors or passes of many requests together."""
+    if space == "global":
+        return count_sectors(requests)
+    lanes, lane_bytes = _by_lane(requests, itemsize)
+    groups = _group_lanes(lanes, lane_bytes, kind)
+    return sum(
+        _count_passes(lanes[groups == size].reshape(-1, size), max(lane_bytes, WORD_BYTES))
+        for size in np.unique(groups)
+    )
+
+
+def count_sectors(requests: Array) -> int:
+    return int(np.count_nonzero(_distinct(requests, SECTOR_BYTES)[1]))
+
+
+def _by_lane(requests: Array, itemsize: int) -> tuple[Array, int]:
+    """Each lane's first address, and how many bytes a lane moves."""
+    vector = requests.shape[1] // WARP_SIZE
+    return requests[:, ::vector], vector * itemsize
+
+
+def _group_lanes(lanes: Array, lane_bytes: int, kind: str) -> Array:
+    """How many lanes of each request go to the banks together."""
+    size = min(WARP_SIZE, PASS_BYTES // lane_bytes)
+    if size == WARP_SIZE or kind != "load":
+        return np.full(len(lanes), size)
+    # Groups are twice as large where all lanes pair up, each pair wanting one word.
+    partners = (lanes[:, np.arange(WARP_SIZE) ^ distance] for distance in (1, 2))
+    paired = [((lanes == other) | (lanes < 0) | (other < 0)).all(axis=1) for other in partners]
+    return np.where(paired[0] | paired[1], 2 * size, size)
 
 
 def _distinct(requests: Array, granule: int) -> tuple[Array, Array]:
@@ -17,15 +97,10 @@ def _distinct(requests: Array, granule: int) -> tuple[Array, Array]:
     return granules, np.diff(granules, axis=1, prepend=-1) != 0
 
 
-def count_sectors(requests: Array, itemsize: int) -> int:
-    return int(np.count_nonzero(_distinct(requests, _SECTOR_BYTES)[1]))
-
-
-def count_passes(requests: Array, itemsize: int) -> int:
+def _count_passes(groups: Array, width: int) -> int:
     """A bank serves one word a pass, to however many lanes want it."""
-    width = max(itemsize, _WORD_BYTES)
-    words, first = _distinct(requests, width)
-    banks = _BANKS * _WORD_BYTES // width
+    words, first = _distinct(groups, width)
+    banks = PASS_BYTES // width
     stacks = np.bincount(
         (np.arange(len(words))[:, None] * banks + words % banks)[first], minlength=len(words) * banks
     )
