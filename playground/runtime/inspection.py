@@ -7,12 +7,12 @@ from typing import Any
 
 from playground.diagnostics import KernelError
 
-from . import on_simulator
+from . import tracing
 from .kernel import Kernel
 from .results import Compiled
 
 # Nobody asked for this trace, so it may take only a few seconds.
-_QUICK = replace(on_simulator.TRACE_LIMITS, work=2e9)
+_QUICK = replace(tracing.TRACE_LIMITS, work=2e9)
 _MOST_DRAWN_ELEMENTS = 1 << 24
 
 
@@ -23,7 +23,7 @@ def launch_and_inspect(kernel: Kernel, args: Any, kwargs: Any) -> list[object]:
     trace: object = "The arrays are too large to draw. The picture is the same on smaller ones."
     if sum(array.span for array in plan.arrays.values()) <= _MOST_DRAWN_ELEMENTS:
         try:
-            trace = on_simulator.trace(plan, _QUICK)
+            trace = tracing.trace(plan, _QUICK)
         except KernelError as error:
             trace = f"There is no picture: {error.message}."
     timing: object = "No timing: the kernel ran on the simulator, whose speed says nothing about a GPU's."

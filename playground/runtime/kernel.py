@@ -16,7 +16,7 @@ from playground.ir.targets import BLOCK_THREADS, HOPPER, Target, parse_target
 from playground.ir.types import WARP_SIZE, is_power_of_two
 from playground.simulator.rehearsal import require_convergence
 
-from . import backend, geometry, on_gpu, on_simulator
+from . import backend, geometry, on_gpu, on_simulator, tracing
 from .binding import Arguments, bind
 from .builds import Builds, Options
 from .gpu import Gpu
@@ -136,7 +136,7 @@ class Kernel(HoldsFunction):
         """Simulates on copies, racy or not, and records who touched what."""
         plan, _ = self._plan(args, kwargs)
         plan.require_single_owners()
-        return on_simulator.trace(plan)
+        return tracing.trace(plan)
 
     def time(self, /, *args: Any, **kwargs: Any) -> Timing:
         """Times the kernel on copies of its outputs."""
