@@ -1,0 +1,1 @@
+"""The traffic model, held against Nsight Compute's hardware counters."""
