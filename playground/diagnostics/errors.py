@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from .render import render
 from .spans import Label, Span
+from .witness import Witness
 
 
 class KernelError(Exception):
@@ -46,6 +47,9 @@ class LaunchError(KernelError):
 
 class RaceError(KernelError):
     """Two threads collide, or disagree about a barrier."""
+
+    # Set by the simulator, for the picture.
+    _witness: Witness | None = None
 
 
 class UnprovedError(KernelError):

@@ -12,8 +12,8 @@ from .kernel import Kernel
 from .results import Compiled
 
 # Nobody asked for this trace, so it may take only a few seconds.
-_QUICK = replace(tracing.TRACE_LIMITS, work=2e9)
-_MOST_DRAWN_ELEMENTS = 1 << 24
+_QUICK = replace(tracing.TRACE_LIMITS, work=1e9)
+_MOST_COPIED_BYTES = 1 << 32
 
 
 def launch_and_inspect(kernel: Kernel, args: Any, kwargs: Any) -> list[object]:
@@ -21,9 +21,12 @@ def launch_and_inspect(kernel: Kernel, args: Any, kwargs: Any) -> list[object]:
     once."""
     plan, gpu = kernel._checked_plan(args, kwargs)
     trace: object = "The arrays are too large to draw. The picture is the same on smaller ones."
-    if sum(array.span for array in plan.arrays.values()) <= _MOST_DRAWN_ELEMENTS:
+    if (
+        sum(array.span_bytes for b, array in plan.arrays.items() if b in plan.build.source.read)
+        <= _MOST_COPIED_BYTES
+    ):
         try:
-            trace = tracing.trace(plan, _QUICK)
+            trace = tracing.trace(plan, _QUICK, tracing.QUICK_EFFORT)
         except KernelError as error:
             trace = f"There is no picture: {error.message}."
     timing: object = "No timing: the kernel ran on the simulator, whose speed says nothing about a GPU's."

@@ -10,6 +10,7 @@ from playground.ir.program import Track
 from playground.ir.types import Array, Dim3, Role, Shape
 
 from .display import Displayable
+from .recording import Recording
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,10 @@ class Trace(Displayable):
     accesses: tuple[AccessCount, ...]
     findings: list[KernelError]
     notes: tuple[str, ...]
+    # The runs of blocks that were traced: all of them, unless the launch is too large.
+    traced_blocks: tuple[range, ...]
     _owners: Callable[[str, bool], Owners] = field(kw_only=True)
+    _recording: Recording = field(kw_only=True)
 
     def writers(self, name: str) -> Owners:
         """Who wrote each element of the array parameter `name`. Ids are flat, x fastest."""
@@ -77,4 +81,5 @@ class Trace(Displayable):
         found = listing(dict.fromkeys(type(finding).__name__ for finding in self.findings))
         findings = count_of(len(self.findings), "finding") + (f": {found}" if self.findings else "")
         requests = count_of(sum(access.requests for access in self.accesses), "request")
+        requests += " in sampled blocks" * self._recording.is_sampled
         return f"Trace({self.kernel}, grid={self.grid}, block={self.block}, {requests}, {findings})"

@@ -6,89 +6,117 @@ from functools import cache
 
 import numpy as np
 
-from playground.diagnostics import LaunchError
+from playground.diagnostics import listing
 from playground.ir import ops
 from playground.ir.values import Value
 from playground.ir.walk import view_of
-from playground.simulator import Limits, Recorder
-from playground.simulator.recorder import NOBODY
+from playground.simulator import GlobalArray, Limits
+from playground.simulator.recorder import lowest_users
 
-from .on_simulator import _simulate, _stage
+from .gpu import gpu_holding
 from .plan import Plan
+from .recording import Inputs, Placed, Recording
 from .trace import AccessCount, Owners, Trace, TracedArray
 
-# A trace keeps 16 bytes for each element that is read, and as many for each that is written.
-MOST_TRACED_ELEMENTS = 1 << 26
 TRACE_LIMITS = Limits(loop_turns=200_000)
+# About ten seconds, for a trace that was asked for, and about one for a picture that comes unasked.
+PATIENT_EFFORT = 1e10
+QUICK_EFFORT = 1e9
+# A larger input on the host is used where it lies, so a replay would see later changes to it.
+_MOST_COPIED_BYTES = 1 << 26
 
 
-def trace(plan: Plan, limits: Limits = TRACE_LIMITS) -> Trace:
-    source, program, geometry = plan.build.source, plan.build.lowered, plan.geometry
-    if (elements := sum(array.span for array in plan.arrays.values())) > MOST_TRACED_ELEMENTS:
-        raise LaunchError(
-            f"the arrays have {elements:,} elements, and a trace can follow {MOST_TRACED_ELEMENTS:,}",
-            hint="Trace the same kernel on smaller arrays: the pattern is the same.",
-        )
-    staged = _stage(plan, copy_outputs=True)
-    recorder = Recorder(staged)
-    for op in source.all_ops:
-        for buffer in view.buffers if (view := view_of(op)) else ():
-            recorder.cost_of(op, buffer)
-    outcome = _simulate(plan, program, staged, recorder, limits)
-    users, arrays = recorder.users, plan.arguments.arrays
+def trace(plan: Plan, limits: Limits = TRACE_LIMITS, effort: float = PATIENT_EFFORT) -> Trace:
+    return summarise(Recording(plan.build, plan.geometry, _inputs(plan), limits, effort))
+
+
+def _inputs(plan: Plan) -> Inputs:
+    source, contents = plan.build.source, {}
+    for buffer, array in plan.arrays.items():
+        if buffer in source.written - source.read:
+            flat = np.zeros(array.span, array.dtype.numpy)
+        elif not array.on_host:
+            flat = gpu_holding(array).download(array)
+        elif buffer in source.written or array.span_bytes <= _MOST_COPIED_BYTES:
+            flat = array.host_span().copy()
+        else:
+            flat = array.host_span()
+        contents[buffer] = GlobalArray(flat, array.origin, array.device_address)
+    arguments = plan.arguments.arrays
+    placed = {
+        name: Placed(view.buffers[0], arguments[name].shape, arguments[name].strides, arguments[name].origin)
+        for name, view in source.arrays.items()
+    }
+    return Inputs(placed, contents, plan.scalars)
+
+
+def summarise(recording: Recording) -> Trace:
+    source, geometry, recorder = recording.build.source, recording.geometry, recording.recorder
 
     @cache
     def owners(name: str, is_write: bool) -> Owners:
-        array, found = arrays[name], users.get((program.arrays[name].buffers[0], is_write))
-        if found is None or not array.span:
+        array = recording.inputs.arrays[name]
+        users = recorder.users.get((array.buffer, is_write))
+        if users is None or 0 in array.shape:
             return Owners(np.full(array.shape, -1), np.full(array.shape, -1), np.zeros(array.shape, int))
-        lowest = array.shaped(found.lowest)
-        block, thread = (
-            np.where(lowest == NOBODY, -1, ids) for ids in np.divmod(lowest, geometry.block_threads)
-        )
-        return Owners(block, thread, array.shaped(found.count).copy())
+        block, thread = lowest_users(array.shaped(users.seniority), geometry.block_threads)
+        return Owners(block, thread, array.shaped(users.count).astype(int))
 
-    tiles = {
-        op.window.view.buffers[0]: op.window
-        for op in source.all_ops[::-1]
-        if isinstance(op, ops.LoadTile | ops.StoreTile)
-    }
-    traced = []
-    for name, view in source.arrays.items():
-        buffer = view.buffers[0]
-        tile = buffer.piece or (_tile_in_array_order(tiles[buffer], view.shape) if buffer in tiles else None)
-        used = buffer in source.written, buffer in source.read
-        traced.append(
-            TracedArray(name, arrays[name].shape, buffer.dtype.name, source.role(buffer), *used, tile)
-        )
     accesses = []
     for (span, buffer, kind), cost in recorder.costs.items():
         sectors, passes = (cost.transactions, None) if buffer.space == "global" else (None, cost.transactions)
         accesses.append(
             AccessCount(span.line, buffer.name, kind, buffer.space, cost.requests, sectors, passes)
         )
-    notes = []
-    if outcome.finished_blocks < geometry.blocks:
-        notes.append(
-            f"The trace stopped early: {outcome.finished_blocks:,} of "
-            f"{geometry.blocks:,} blocks had finished."
-        )
-    findings = list(outcome.findings)
     return Trace(
         source.name,
         source.track,
         geometry.grid,
         geometry.block,
-        tuple(traced),
+        _traced_arrays(recording),
         tuple(accesses),
-        findings,
-        tuple(notes),
+        list(recording.outcome.findings),
+        _notes(recording),
+        tuple(recording.runs),
         _owners=owners,
+        _recording=recording,
     )
 
 
+def _notes(recording: Recording) -> tuple[str, ...]:
+    notes, finished = [], recording.outcome.finished_blocks
+    if recording.is_sampled:
+        runs = listing(f"{run[0]:,} to {run[-1]:,}" for run in recording.runs)
+        notes.append(
+            f"The launch is too large to trace whole, so {recording.traced_blocks:,} of its "
+            f"{recording.geometry.blocks:,} blocks were sampled: {runs}. "
+            "Counts and findings cover only those."
+        )
+    if finished < recording.traced_blocks:
+        notes.append(
+            f"The trace stopped early: {finished:,} of {recording.traced_blocks:,} blocks had finished."
+        )
+    return tuple(notes)
+
+
+def _traced_arrays(recording: Recording) -> tuple[TracedArray, ...]:
+    source, traced = recording.build.source, []
+    windows = {
+        view.buffers[0]: op.window
+        for op in source.all_ops[::-1]
+        if isinstance(op, ops.LoadTile | ops.StoreTile) and (view := view_of(op))
+    }
+    for name, view in source.arrays.items():
+        buffer, shape = view.buffers[0], recording.inputs.arrays[name].shape
+        window = windows.get(buffer)
+        tile = buffer.piece or (_tile_in_array_order(window, view.shape) if window else None)
+        used = buffer in source.written, buffer in source.read
+        traced.append(TracedArray(name, shape, buffer.dtype.name, source.role(buffer), *used, tile))
+    return tuple(traced)
+
+
 def _tile_in_array_order(window: ops.Window, extents: tuple[Value, ...]) -> tuple[int, ...] | None:
-    """None for a tile of a row or a slice, whose borders are not those of the whole array."""
+    """None for a tile of a row or a slice, or at any offset: its borders are not those of the whole array."""
     lengths = dict(zip(window.view.shape, window.shape, strict=True))
-    whole = window.view.offset.constant == 0 and all(extent in lengths for extent in extents)
+    whole = window.on_grid and window.view.offset.constant == 0 and all(e in lengths for e in extents)
     return tuple(lengths[extent] for extent in extents) if whole else None

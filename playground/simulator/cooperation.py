@@ -51,8 +51,12 @@ def _divergence(m: Machine, op: ops.Op, waiting: Array) -> RaceError:
         members = members & named & (chunk.thread // WARP_SIZE == thread // WARP_SIZE)
     absent = first_true(members & ~m.active)
     counts = int(np.count_nonzero(members & m.active)), int(np.count_nonzero(members))
-    return explain.divergence(
+    error = explain.divergence(
         op, group, (m.who(position), m.who(absent)), counts, _fork(m, op, position, absent)
+    )
+    threads = int(chunk.ids[position]), int(chunk.ids[absent])
+    return m.simulation.history.report_divergence(
+        error, op, threads, members[block], (members & m.active)[block]
     )
 
 

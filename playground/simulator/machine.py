@@ -18,6 +18,7 @@ from playground.ir.values import Value
 from .asynchrony import Asynchrony
 from .findings import Findings
 from .flatten import Code, LoopInfo
+from .history import History
 from .lanes import ALL, Chunk, both, element_at, expand, first_true, simplified
 from .memory import Memory
 from .ordering import Ordering
@@ -57,6 +58,7 @@ class Simulation:
     ordering: Ordering
     detector: RaceDetector
     recorder: Recorder | None
+    history: History
     # Called at each turn of a loop: shows progress and applies the limits.
     on_repeat: Callable[[Machine, LoopInfo], None]
     random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))

@@ -2,96 +2,184 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from playground.diagnostics import Span
 from playground.ir import ops
-from playground.ir.types import WARP_SIZE, Array, Buffer
+from playground.ir.types import WARP_SIZE, Array, Buffer, ceil_div
 from playground.ir.walk import reads, writes
 
-from .lanes import expand
+from .lanes import Chunk, expand
 from .memory import GlobalArray, Memory, Touch
-from .traffic import count_sectors, count_transactions
+from .traffic import PASS_BYTES, Service, count_sectors, count_transactions, serve
 
-NOBODY = np.iinfo(np.int64).max
+_HIGHEST = np.iinfo(np.int64).max
+_MOST_MARKED_SITES = 31
+_MOST_EXAMINED_TOUCHES = 24
+_MOST_LANDMARKED_TOUCHES = 1024
+_LANDMARKS_OF_A_TOUCH = 128
+
+
+class Site(NamedTuple):
+    """An access in the source."""
+
+    span: Span
+    buffer: Buffer
+    kind: str
 
 
 @dataclass
 class Users:
-    """For each position of an array's flat memory: the lowest thread, and the number of accesses."""
+    """Who used each position of an array's flat memory. Zero stands for nobody in every field, so the
+    pages of a huge array that a sampled trace never touches take no memory."""
 
-    lowest: Array
+    # The distance of the lowest thread from the highest possible one.
+    seniority: Array
     count: Array
+    # The `mark` of each site that used it.
+    sites: Array
+    total: int = 0
+    # A few of the positions used, which show where in a huge array the sampled blocks lie.
+    landmarks: list[Array] = field(default_factory=list)
+
+    @classmethod
+    def none(cls, size: int) -> Users:
+        return cls(np.zeros(size, np.int64), np.zeros(size, np.int32), np.zeros(size, np.int32))
+
+    def note(self, positions: Array, threads: Array, mark: int) -> None:
+        np.maximum.at(self.seniority, positions, _HIGHEST - threads)
+        np.add.at(self.count, positions, np.int32(1))
+        self.sites[positions] |= mark
+        self.total += positions.size
+        if positions.size and len(self.landmarks) < _MOST_LANDMARKED_TOUCHES:
+            self.landmarks.append(positions[:: positions.size // _LANDMARKS_OF_A_TOUCH + 1].copy())
+
+
+def lowest_users(seniority: Array, block_threads: int) -> tuple[Array, Array]:
+    """The lowest block and thread, or -1."""
+    block, thread = np.divmod(_HIGHEST - seniority, block_threads)
+    return np.where(seniority == 0, -1, block), np.where(seniority == 0, -1, thread)
 
 
 @dataclass
 class Cost:
+    # A bit that tells this site from the others on its array.
+    mark: int
     requests: int = 0
     # Sectors in global memory, passes in shared memory.
     transactions: int = 0
+    # The most wasteful of the few requests that were examined, and its block.
+    worst: Service | None = None
+    worst_block: int = 0
+    touches: int = 0
+    examined: set[bytes] = field(default_factory=set)
 
 
 def kind_of(op: ops.Op) -> str:
     return "atomic" if isinstance(op, ops.Atomic) else "store" if writes(op) else "load"
 
 
+def is_users_own(buffer: Buffer) -> bool:
+    """Whether it is a global or shared array that the source names."""
+    return buffer.space != "local" and buffer.scratch_offset is None
+
+
+def waste(service: Service) -> float:
+    return service.count / max(service.ideal, 1)
+
+
+def by_request(addresses: Array, vector: int) -> Array:
+    """From (blocks, threads, registers) to (blocks, warps, instructions, a request's addresses)."""
+    blocks, threads, registers = addresses.shape
+    warps = ceil_div(threads, WARP_SIZE)
+    if threads % WARP_SIZE:
+        addresses = np.pad(addresses, ((0, 0), (0, -threads % WARP_SIZE), (0, 0)), constant_values=-1)
+    grouped = addresses.reshape(blocks, warps, WARP_SIZE, registers // vector, vector).swapaxes(2, 3)
+    return grouped.reshape(blocks, warps, registers // vector, WARP_SIZE * vector)
+
+
 class Recorder:
     def __init__(self, arrays: dict[Buffer, GlobalArray]) -> None:
         self.arrays = arrays
+        # Both are keyed by the array, and by whether its writers or its readers are meant.
         self.users: dict[tuple[Buffer, bool], Users] = {}
-        self.costs: dict[tuple[Span, Buffer, str], Cost] = {}
+        self.busy_threads: dict[tuple[Buffer, bool], dict[Chunk, Array]] = {}
+        self.costs: dict[Site, Cost] = {}
+
+    @property
+    def global_elements(self) -> int:
+        return sum(users.total for users in self.users.values())
 
     def cost_of(self, op: ops.Op, buffer: Buffer) -> Cost | None:
-        if buffer.space == "local" or buffer.scratch_offset is not None:
+        if not is_users_own(buffer):
             return None
-        return self.costs.setdefault((op.span, buffer, kind_of(op)), Cost())
+        if (site := Site(op.span, buffer, kind_of(op))) not in self.costs:
+            earlier = sum(other.buffer is buffer for other in self.costs)
+            self.costs[site] = Cost(1 << earlier if earlier < _MOST_MARKED_SITES else 0)
+        return self.costs[site]
 
     def observe(self, touch: Touch) -> None:
-        op, buffer = touch.op, touch.memory.buffer
+        op, buffer, chunk = touch.op, touch.memory.buffer, touch.chunk
         if (cost := self.cost_of(op, buffer)) is None:
             return
         if buffer.space == "global":
             for is_write in [False] * reads(op) + [True] * writes(op):
-                self._note_users(touch.memory, is_write, touch.flat_positions, touch.flat_threads)
-        requests, copies = self._requests(touch)
+                self._note_users(touch.memory, is_write, touch.flat_positions, touch.flat_threads, cost)
+                busy = self.busy_threads.setdefault((buffer, is_write), {})
+                mine = touch.mask.any(axis=tuple(range(2, touch.mask.ndim)))
+                busy[chunk] = np.asarray(busy.get(chunk, False) | mine)
+        grouped = by_request(self._addresses(touch), touch.vector)
+        made = grouped.max(axis=3) >= 0
+        requests, copies = grouped[made], chunk.blocks // len(grouped)
         cost.requests += copies * len(requests)
         cost.transactions += copies * count_transactions(
             requests, buffer.dtype.itemsize, buffer.space, kind_of(op)
         )
+        if len(requests) and cost.touches < _MOST_EXAMINED_TOUCHES:
+            cost.touches += 1
+            blocks = np.nonzero(made)[0] + chunk.first_block
+            for at in {0, 1 % len(requests), len(requests) // 2}:
+                self._examine(cost, requests[at], int(blocks[at]), buffer, kind_of(op))
 
     def observe_boxes(self, op: ops.Op, memory: Memory, positions: Array, threads: Array) -> None:
         """For the copy engine: each row of `positions` is one request of one thread, with -1 for padding."""
         buffer, inside = memory.buffer, positions >= 0
-        self._note_users(memory, False, positions[inside], threads.repeat(inside.sum(axis=1)))
         if (cost := self.cost_of(op, buffer)) is not None:
+            self._note_users(memory, False, positions[inside], threads.repeat(inside.sum(axis=1)), cost)
             addresses = np.where(inside, self.arrays[buffer].address + positions * buffer.dtype.itemsize, -1)
             cost.requests += len(positions)
             cost.transactions += count_sectors(addresses)
 
-    def _note_users(self, memory: Memory, is_write: bool, positions: Array, threads: Array) -> None:
-        key, size = (memory.buffer, is_write), memory.data.size
-        if key not in self.users:
-            self.users[key] = Users(np.full(size, NOBODY), np.zeros(size, np.int64))
-        np.minimum.at(self.users[key].lowest, positions, threads)
-        np.add.at(self.users[key].count, positions, 1)
+    def _note_users(
+        self, memory: Memory, is_write: bool, positions: Array, threads: Array, cost: Cost
+    ) -> None:
+        if (key := (memory.buffer, is_write)) not in self.users:
+            self.users[key] = Users.none(memory.data.size)
+        self.users[key].note(positions, threads, cost.mark)
 
-    def _requests(self, touch: Touch) -> tuple[Array, int]:
-        """The byte addresses of each warp-level request, -1 for idle lanes, and how many blocks share
-        them."""
-        buffer, chunk = touch.memory.buffer, touch.chunk
+    def _addresses(self, touch: Touch) -> Array:
+        """In bytes, with -1 for idle lanes. Blocks that all use the same addresses appear once."""
+        buffer, rank = touch.memory.buffer, len(touch.shape)
         array = self.arrays.get(buffer)
         start = 0 if array is None else array.address + array.origin * buffer.dtype.itemsize
-        rank = len(touch.shape)
         addresses = np.where(
             expand(touch.mask, rank), start + expand(touch.offsets, rank) * buffer.dtype.itemsize, -1
         )
-        blocks, registers = addresses.shape[0], (*touch.shape, 1)[0]
-        warps = -(-chunk.block_threads // WARP_SIZE)
-        padded = np.full((blocks, warps * WARP_SIZE, registers), -1)
-        padded[:, : chunk.block_threads] = expand(addresses, 1)
-        vector = touch.vector
-        grouped = padded.reshape(blocks * warps, WARP_SIZE, registers // vector, vector).swapaxes(1, 2)
-        requests = grouped.reshape(-1, WARP_SIZE * vector)
-        return requests[requests.max(axis=1) >= 0], chunk.blocks // blocks
+        full = len(addresses), touch.chunk.block_threads, *touch.shape
+        return np.broadcast_to(addresses, full).reshape(*full[:2], -1)
+
+    @staticmethod
+    def _examine(cost: Cost, request: Array, block: int, buffer: Buffer, kind: str) -> None:
+        if (pattern := pattern_of(request)) not in cost.examined:
+            cost.examined.add(pattern)
+            service = serve(request, buffer.dtype.itemsize, buffer.space, kind)
+            if cost.worst is None or waste(service) > waste(cost.worst):
+                cost.worst, cost.worst_block = service, block
+
+
+def pattern_of(request: Array) -> bytes:
+    """Requests with one pattern lie alike over the sectors and the banks."""
+    return np.where(request >= 0, request - request.max() // PASS_BYTES * PASS_BYTES, PASS_BYTES).tobytes()

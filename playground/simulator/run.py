@@ -34,6 +34,8 @@ from . import (
 from .asynchrony import Asynchrony
 from .findings import Findings
 from .flatten import Code, LoopInfo
+from .history import History, Suspect, is_memorable, verb_of
+from .journal import Journal
 from .lanes import Chunk
 from .machine import HANDLERS, Machine, Simulation, StopLaunchError
 from .memory import GlobalArray, declared_memories, dynamic_bytes, global_memory
@@ -72,6 +74,9 @@ class Outcome:
     fault: KernelFault | None
     printed: str
     finished_blocks: int
+    # In the units of `Limits.work`, and the part of it that a larger chunk would not add to.
+    work: int = 0
+    overhead: int = 0
 
 
 # Is told the blocks that have finished, and the loop that is running, if any.
@@ -95,6 +100,11 @@ def simulate(
     if program.stage == "tile":
         geometry = replace(geometry, block=(1, 1, 1))
     return _Launch(program, geometry, arrays, scalars, recorder, limits, progress).run(blocks)
+
+
+def chunk_blocks(program: Program, geometry: Geometry) -> int:
+    """How many blocks of a thread-stage program are simulated together."""
+    return _chunk_blocks(program, _code_of(program), geometry)
 
 
 def _constants(program: Program, scalars: Mapping[Value, Number]) -> dict[Value, Array]:
@@ -160,6 +170,7 @@ class _Launch:
             ordering,
             RaceDetector(ordering, self.report_race),
             recorder,
+            History(geometry),
             self.on_repeat,
         )
         self.limits = limits
@@ -167,6 +178,9 @@ class _Launch:
         self.last_progress = time.monotonic()
         self.finished_blocks = 0
         self.turns_since_fault = 0
+        self.overhead = 0
+        may_race = bool(self.simulation.watched) or program.has(ops.ThreadOp)
+        self.memorable = [may_race and is_memorable(step) for step in self.simulation.code.steps]
         self.machine: Machine | None = None
 
     def run(self, chosen: Sequence[range] | None) -> Outcome:
@@ -191,7 +205,16 @@ class _Launch:
         )
         errors, races = tuple(findings.errors.values()), tuple(findings.races)
         refusable = tuple(findings.refusable_races)
-        return Outcome(errors, races, refusable, fault, findings.printed(), self.finished_blocks)
+        return Outcome(
+            errors,
+            races,
+            refusable,
+            fault,
+            findings.printed(),
+            self.finished_blocks,
+            simulation.work,
+            self.overhead,
+        )
 
     def run_chunk(self, chunk: Chunk) -> None:
         simulation = self.simulation
@@ -201,10 +224,29 @@ class _Launch:
         if simulation.program.has(*hardware.ASYNCHRONOUS):
             block_bytes = dynamic_bytes(simulation.program, simulation.geometry.shared_bytes)
             m.asynchrony = Asynchrony(chunk, block_bytes, lambda op, error: m.refuse(op, lambda: error))
-        steps, cost = simulation.code.steps, chunk.size * _usual_length(simulation.program) + _STEP_OVERHEAD
+        recorder, work = simulation.recorder, simulation.work
+        journal = recorder if isinstance(recorder, Journal) and recorder.begin_chunk(m) else None
+        cost = chunk.size * _usual_length(simulation.program) + _STEP_OVERHEAD
+        simulation.history.start(chunk)
+        try:
+            self.run_steps(m, cost, journal)
+        finally:
+            self.overhead += (simulation.work - work) // cost * _STEP_OVERHEAD
+            simulation.history.close()
+            if journal is not None:
+                journal.end_chunk(m)
+        if journal is not None:
+            raise StopLaunchError
+
+    def run_steps(self, m: Machine, cost: int, journal: Journal | None) -> None:
+        simulation, steps = self.simulation, self.simulation.code.steps
         while not m.finished:
             step = steps[m.position]
             simulation.work += cost
+            if self.memorable[m.position] and isinstance(step, ops.Op):
+                simulation.history.note(step, m.active, simulation.ordering.now)
+            if journal is not None:
+                journal.before(m, step)
             if m.asynchrony is not None:
                 m.asynchrony.before(step, m.active)
             if m.undefined:
@@ -253,5 +295,13 @@ class _Launch:
         )
         if isinstance(error, RaceError):
             simulation.findings.races.append(error)
+            first, second, touch = race.earlier_op, race.touch.op, race.touch
+            suspects = [
+                Suspect(race.earlier_thread, first.span, verb_of(first), race.when),
+                Suspect(int(touch.unit_threads[race.unit]), second.span, verb_of(second)),
+            ]
+            blocks = {suspect.thread // simulation.geometry.block_threads for suspect in suspects}
+            track = simulation.program.track if len(blocks) == 2 else "simt"
+            simulation.history.report_race(error, suspects, touch.name_element(race.unit), track)
             if not (opt_out_of(race.earlier_op) or opt_out_of(race.touch.op)):
                 simulation.findings.refusable_races.append(error)

@@ -1,0 +1,208 @@
+"""A launch that was simulated for a trace, kept with its inputs so that any block can be run again."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from playground.diagnostics import KernelError
+from playground.ir import ops
+from playground.ir.faults import Geometry
+from playground.ir.program import Program
+from playground.ir.targets import Target
+from playground.ir.types import Array, Buffer, Number, Shape, ceil_div
+from playground.ir.values import Value
+from playground.ir.walk import reads, view_of, walk
+from playground.lowering import lower
+from playground.simulator import GlobalArray, Limits, Outcome, Recorder, simulate
+from playground.simulator.journal import Journal
+from playground.simulator.run import Progress, chunk_blocks
+
+from .arrays import strided
+from .builds import Build
+from .progress import progress_line
+
+# Effort is counted in roughly nanoseconds, but is the same on every machine, so that a trace is too.
+_EFFORT_OF_WORK = 2.5
+_EFFORT_OF_AN_ELEMENT = 70
+_SAMPLE_EFFORT = 5e8
+_REPLAY_EFFORT = 1e9
+# A trace keeps 16 bytes for each element that is read, and as many for each that is written.
+_MOST_ELEMENTS_OF_A_WHOLE_TRACE = 1 << 26
+_KEPT_JOURNALS = 3
+
+
+@dataclass(frozen=True)
+class Placed:
+    """Where an array's elements lie in its flat memory."""
+
+    buffer: Buffer
+    shape: Shape
+    strides: Shape
+    origin: int = 0
+
+    def shaped(self, flat: Array) -> Array:
+        return strided(flat[self.origin :], self.shape, self.strides)
+
+    def position(self, index: Sequence[int]) -> int:
+        return self.origin + sum(at * stride for at, stride in zip(index, self.strides, strict=True))
+
+    def indices(self, positions: Array) -> Array:
+        """One row for each axis. Where elements share a position, as in a broadcast, the first of them."""
+        found, rest = np.zeros((len(self.shape), len(positions)), np.int64), positions
+        for axis in sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis])):
+            if stride := self.strides[axis]:
+                steps = np.minimum(rest // abs(stride), self.shape[axis] - 1)
+                found[axis] = steps if stride > 0 else self.shape[axis] - 1 - steps
+                rest = rest - steps * abs(stride)
+        return found
+
+
+@dataclass(frozen=True)
+class Inputs:
+    arrays: dict[str, Placed]
+    # The arrays before the launch. Those that the kernel only writes hold zeros.
+    contents: dict[Buffer, GlobalArray]
+    scalars: dict[Value, Number]
+
+
+class Recording:
+    def __init__(
+        self, build: Build, geometry: Geometry, inputs: Inputs, limits: Limits, effort: float
+    ) -> None:
+        """Traces the whole launch if that takes no more than `effort`, and else a sample of its blocks."""
+        self.build, self.geometry, self.inputs = build, geometry, inputs
+        self._limits, self._effort = limits, effort
+        self._journals: dict[tuple[int, Program], Journal] = {}
+        self._on_other_chips: dict[Target, Recording] = {}
+        self.runs = self._choose_blocks()
+        self.traced_blocks = sum(map(len, self.runs))
+        self.recorder = Recorder(self._fresh_arrays())
+        for op in build.source.all_ops:
+            for buffer in view.buffers if (view := view_of(op)) else ():
+                self.recorder.cost_of(op, buffer)
+        with progress_line(build.source.name, self.traced_blocks) as progress:
+            self.outcome = self._simulate(build.lowered, self.recorder, limits, self.runs, progress)
+        self.recorder.arrays = {}
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.traced_blocks < self.geometry.blocks
+
+    @property
+    def is_complete(self) -> bool:
+        return self.outcome.finished_blocks == self.geometry.blocks
+
+    @property
+    def nbytes(self) -> int:
+        """About how much memory this keeps alive."""
+        source = self.build.source
+        inputs = sum(
+            array.flat.nbytes for buffer, array in self.inputs.contents.items() if buffer in source.read
+        )
+        elements = sum(users.count.size for users in self.recorder.users.values())
+        return (
+            inputs
+            + 16 * min(elements, self.recorder.global_elements)
+            + sum(journal.nbytes for journal in self._journals.values())
+            + sum(other.nbytes - inputs for other in self._on_other_chips.values())
+        )
+
+    @property
+    def replays_in_company(self) -> bool:
+        """Blocks that may read what others write are replayed with the others, if that is quick."""
+        quick = self.is_complete and self._effort_of(self.outcome, self.recorder) < _REPLAY_EFFORT
+        return self.build.source.cooperative or (self.blocks_communicate and quick)
+
+    @property
+    def blocks_communicate(self) -> bool:
+        source = self.build.source
+        both = source.read & source.written
+        return self.geometry.blocks > 1 and any(b.space == "global" and source.role(b) == "Mut" for b in both)
+
+    def journal(self, block: int, of_tiles: bool = False) -> Journal:
+        """What any block does, traced or not: thread by thread, or in whole tiles."""
+        program = self.build.source if of_tiles else self.build.lowered
+        if (journal := self._journals.pop((block, program), None)) is None:
+            journal = Journal(self._fresh_arrays(), block)
+            runs = None if self.replays_in_company else [range(block, block + 1)]
+            # What stopped the trace is among its findings, and stops the journal at the same place.
+            with suppress(KernelError):
+                self._simulate(program, journal, Limits(work=_REPLAY_EFFORT / _EFFORT_OF_WORK), runs)
+        self._journals = dict([*self._journals.items(), ((block, program), journal)][-_KEPT_JOURNALS:])
+        return journal
+
+    def on_chip(self, target: Target, effort: float) -> Recording:
+        """The same launch as it is compiled for another chip."""
+        build = self.build
+        if target == build.target:
+            return self
+        if target not in self._on_other_chips:
+            lowered = lower(build.source, target, build.options.warps, build.options.stages)
+            block = (lowered.threads, 1, 1) if lowered.threads else self.geometry.block
+            other = Build(build.source, lowered, build.options, target, block)
+            geometry = replace(self.geometry, block=block)
+            limits = replace(self._limits, work=min(self._limits.work, effort))
+            self._on_other_chips[target] = Recording(other, geometry, self.inputs, limits, effort)
+        return self._on_other_chips[target]
+
+    def _fresh_arrays(self) -> dict[Buffer, GlobalArray]:
+        source, fresh = self.build.source, dict(self.inputs.contents)
+        for buffer in source.written & fresh.keys():
+            flat = fresh[buffer].flat
+            flat = flat.copy() if buffer in source.read else np.zeros(flat.size, flat.dtype)
+            fresh[buffer] = replace(fresh[buffer], flat=flat)
+        return fresh
+
+    def _simulate(
+        self,
+        program: Program,
+        recorder: Recorder,
+        limits: Limits,
+        runs: Sequence[range] | None,
+        progress: Progress | None = None,
+    ) -> Outcome:
+        scalars = self.inputs.scalars
+        return simulate(program, self.geometry, recorder.arrays, scalars, recorder, limits, progress, runs)
+
+    @staticmethod
+    def _effort_of(outcome: Outcome, recorder: Recorder) -> float:
+        return outcome.work * _EFFORT_OF_WORK + recorder.global_elements * _EFFORT_OF_AN_ELEMENT
+
+    def _choose_blocks(self) -> list[range]:
+        """Runs the first block, to see what they all would cost."""
+        program, blocks = self.build.lowered, self.geometry.blocks
+        if blocks <= 2 or _blocks_may_wait(self.build.source):
+            return [range(blocks)]
+        recorder = Recorder(self._fresh_arrays())
+        limits = replace(self._limits, work=min(self._limits.work, _SAMPLE_EFFORT / _EFFORT_OF_WORK))
+        outcome = self._simulate(program, recorder, limits, [range(1)])
+        each_chunk = outcome.overhead * _EFFORT_OF_WORK
+        each_block = self._effort_of(outcome, recorder) - each_chunk
+        whole = blocks * each_block + ceil_div(blocks, chunk_blocks(program, self.geometry)) * each_chunk
+        elements = sum(array.flat.size for array in self.inputs.contents.values())
+        is_light = elements <= _MOST_ELEMENTS_OF_A_WHOLE_TRACE or whole <= _SAMPLE_EFFORT
+        if whole <= self._effort and is_light:
+            return [range(blocks)]
+        count = min(3, blocks // 3, math.floor(_SAMPLE_EFFORT / (each_chunk + 2 * each_block))) or 1
+        affordable = math.floor((_SAMPLE_EFFORT / count - each_chunk) / each_block)
+        # Two neighbours are the fewest that can race, and a power of two often ends where a row does.
+        length = 1 << max(min(affordable, blocks // count // 2), 2).bit_length() - 1
+        starts = [0, blocks - length, blocks // 2 // length * length][:count]
+        return [range(start, start + length) for start in sorted(starts)]
+
+
+def _blocks_may_wait(program: Program) -> bool:
+    """Whether a block may be unable to finish without the others."""
+    loops = (op for op in program.all_ops if isinstance(op, ops.Loop))
+    watched = (view_of(op) for loop in loops for op in walk(loop.body) if reads(op))
+    return program.cooperative or any(
+        buffer.space == "global" and buffer in program.written
+        for view in watched
+        if view is not None
+        for buffer in view.buffers
+    )
