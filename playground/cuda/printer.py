@@ -29,6 +29,8 @@ class CudaSource:
     kernel: str
     entry: str
     sites: Sites
+    # Where each line of `kernel` came from.
+    spans: tuple[Span | None, ...]
 
 
 @cache
@@ -68,7 +70,10 @@ def print_cuda(program: Program, block: Dim3 | None, checks: bool = True) -> Cud
     if w.functions:
         prelude += "\n\n".join(["\nnamespace pg {", *w.functions.values(), "}  // namespace pg\n"])
     kernel = "".join(f"{text}\n" for _, text in lines)
-    return CudaSource(f"{prelude}\n{_with_line_directives(lines, len(head))}", kernel, entry, w.sites)
+    text = f"{prelude}\n{_with_line_directives(lines, len(head))}"
+    return CudaSource(
+        text, kernel, entry, w.sites, tuple(span for span, line in lines for _ in line.split("\n"))
+    )
 
 
 def _parameter(w: Writer, value: Value) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from playground.cuda import toolchain
 
 
-def disassemble(cubin: bytes) -> str:
+def disassemble(cubin: bytes, with_callers: bool = False) -> str:
     """The code of `cubin`, with a `//## File "…", line …` comment wherever the source line changes."""
     program = toolchain.nvdisasm()
     fix = "Install the newest with `pip install --upgrade nvidia-cuda-nvdisasm`."
@@ -16,7 +16,8 @@ def disassemble(cubin: bytes) -> str:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "kernel.cubin")
             path.write_bytes(cubin)
-            command = [program, "--print-code", "--print-line-info", str(path)]
+            lines = "--print-line-info-inline" if with_callers else "--print-line-info"
+            command = [program, "--print-code", lines, str(path)]
             result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     except OSError as error:
         raise toolchain.Unavailable(f"{program} could not be run ({error}).", fix) from error

@@ -19,14 +19,22 @@ from playground.ir.walk import remove_dead_code
 from .allocation import allocate
 from .barriers import insert_barriers
 from .distribute import distribute
-from .layouts import assign_layouts
-from .products import plan_products
+from .layouts import Layouts, assign_layouts
+from .products import Products, plan_products
 from .sizing import block_threads, largest_tile, too_large
-from .staging import find_staging, settle
+from .staging import Staging, find_staging, settle
 from .turns import insert_turns
 
 # The stages that each engine is given, if they fit.
 _DEEPEST = {"tma": 4, "cp.async": 3, "registers": 1}
+
+
+def arrange(program: Program, target: Target, warps: int | None) -> tuple[int, Products, Staging, Layouts]:
+    """The block's size, and where each tile of a tile-stage program is held."""
+    threads = block_threads(program, target, warps)
+    products = plan_products(program, target, threads)
+    staging = find_staging(program, products, target)
+    return threads, products, staging, assign_layouts(program, threads, products, staging)
 
 
 def lower(
@@ -34,10 +42,7 @@ def lower(
 ) -> Program:
     if program.stage == "thread":
         return program
-    threads = block_threads(program, target, warps)
-    products = plan_products(program, target, threads)
-    staging = find_staging(program, products, target)
-    layouts = assign_layouts(program, threads, products, staging)
+    threads, products, staging, layouts = arrange(program, target, warps)
     fitting: list[Program] = []
     deepest = max((_DEEPEST[pipeline.engine] for pipeline in staging.pipelines.values()), default=1)
     for depth in [stages] if stages else range(deepest, 0, -1):
