@@ -36,15 +36,13 @@ def serve(request: Array, itemsize: int, space: str, kind: str) -> Service:
     """The service of a single request. One address a lane, with its whole width as `itemsize`, will do."""
     request = np.asarray(request, np.int64).reshape(1, -1)
     lanes, lane_bytes = _by_lane(request, itemsize)
-    count = count_transactions(request, itemsize, space, kind)
-    wanted_bytes = np.unique(request[request >= 0]).size * itemsize
+    count, ideal = (int(each[0]) for each in costs(request, itemsize, space, kind))
     active = lanes[0] >= 0
     if space == "global":
         places = np.searchsorted(np.unique(lanes[0, active] // SECTOR_BYTES), lanes[0] // SECTOR_BYTES)
-        return Service(count, -(-wanted_bytes // SECTOR_BYTES), tuple(np.where(active, places, -1).tolist()))
-    group_lanes = int(_group_lanes(lanes, lane_bytes, kind)[0])
-    width = max(lane_bytes, WORD_BYTES)
-    served_in, first_pass, ideal = [-1] * WARP_SIZE, 0, 0
+        return Service(count, ideal, tuple(np.where(active, places, -1).tolist()))
+    group_lanes, width = int(_group_lanes(lanes, lane_bytes, kind)[0]), max(lane_bytes, WORD_BYTES)
+    served_in, first_pass = [-1] * WARP_SIZE, 0
     for start in range(0, WARP_SIZE, group_lanes):
         stacks: dict[int, list[int]] = {}
         for lane in start + np.flatnonzero(active[start : start + group_lanes]):
@@ -54,24 +52,37 @@ def serve(request: Array, itemsize: int, space: str, kind: str) -> Service:
                 stack.append(word)
             served_in[lane] = first_pass + stack.index(word)
         first_pass += max(map(len, stacks.values()), default=0)
-        ideal += bool(stacks)
     return Service(count, ideal, tuple(served_in), group_lanes)
+
+
+def costs(requests: Array, itemsize: int, space: str, kind: str) -> tuple[Array, Array]:
+    """For each request, its sectors or passes, and the fewest that could carry the same bytes."""
+    if space == "shared":
+        return _passes(requests, itemsize, kind)
+    addresses, first = _distinct(requests, 1)
+    sectors = np.count_nonzero(np.diff(addresses // SECTOR_BYTES, axis=1, prepend=-1), axis=1)
+    return sectors, -(-np.count_nonzero(first, axis=1) * itemsize // SECTOR_BYTES)
 
 
 def count_transactions(requests: Array, itemsize: int, space: str, kind: str) -> int:
     """The sectors or passes of many requests together."""
-    if space == "global":
-        return count_sectors(requests)
-    lanes, lane_bytes = _by_lane(requests, itemsize)
-    groups = _group_lanes(lanes, lane_bytes, kind)
-    return sum(
-        _count_passes(lanes[groups == size].reshape(-1, size), max(lane_bytes, WORD_BYTES))
-        for size in np.unique(groups)
-    )
+    return count_sectors(requests) if space == "global" else int(_passes(requests, itemsize, kind)[0].sum())
 
 
 def count_sectors(requests: Array) -> int:
     return int(np.count_nonzero(_distinct(requests, SECTOR_BYTES)[1]))
+
+
+def _passes(requests: Array, itemsize: int, kind: str) -> tuple[Array, Array]:
+    lanes, lane_bytes = _by_lane(requests, itemsize)
+    sizes = _group_lanes(lanes, lane_bytes, kind)
+    passes, ideal = np.zeros((2, len(lanes)), np.int64)
+    for size in np.unique(sizes):
+        chosen = sizes == size
+        tallest = _tallest_stacks(lanes[chosen].reshape(-1, size), max(lane_bytes, WORD_BYTES))
+        by_group = tallest.reshape(-1, WARP_SIZE // size)
+        passes[chosen], ideal[chosen] = by_group.sum(axis=1), np.count_nonzero(by_group, axis=1)
+    return passes, ideal
 
 
 def _by_lane(requests: Array, itemsize: int) -> tuple[Array, int]:
@@ -97,11 +108,11 @@ def _distinct(requests: Array, granule: int) -> tuple[Array, Array]:
     return granules, np.diff(granules, axis=1, prepend=-1) != 0
 
 
-def _count_passes(groups: Array, width: int) -> int:
+def _tallest_stacks(groups: Array, width: int) -> Array:
     """A bank serves one word a pass, to however many lanes want it."""
     words, first = _distinct(groups, width)
     banks = PASS_BYTES // width
     stacks = np.bincount(
         (np.arange(len(words))[:, None] * banks + words % banks)[first], minlength=len(words) * banks
     )
-    return int(stacks.reshape(-1, banks).max(axis=1, initial=0).sum())
+    return np.asarray(stacks.reshape(-1, banks).max(axis=1, initial=0))

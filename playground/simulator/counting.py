@@ -1,0 +1,247 @@
+"""Counts a launch's operations and memory traffic, at any size.
+
+Only the ops that decide control flow and addresses run, and only for a sample of blocks and of loop turns.
+Every other op is replaced by a step that adds up what it would have done.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from playground.diagnostics import KernelError
+from playground.ir import ops
+from playground.ir.elementwise import TABLE
+from playground.ir.faults import Geometry
+from playground.ir.program import Program
+from playground.ir.types import WARP_SIZE, Array, Buffer, DType, Number, f64
+from playground.ir.values import Value
+from playground.ir.walk import operands, place_of, reads, walk, writes
+
+from . import traffic
+from .accesses import _window_touches, element_touches
+from .lanes import expand
+from .machine import Machine, handles
+from .memory import GlobalArray, Touch
+from .recorder import kind_of
+from .run import Limits, simulate
+from .sampling import BlockSample, TurnSample, sample_blocks, sample_turns
+from .slicing import deciding_slice
+
+# The elements that the sampled blocks hold at once, the turns of one loop, and the work allowed.
+# The second try is for deep nests of loops.
+_TRIES = ((1 << 17, 30, Limits(work=6e8)), (1 << 12, 3, Limits(work=1.2e9)))
+_LOOP_SHRINKS_SAMPLE = 8
+# In the simulator's units of work.
+_COST_OF_AN_ADDRESS = 30
+_COST_OF_AN_ACCESS = 100_000
+_NOT_ARITHMETIC = ("neg", "abs", "copysign")
+
+
+@dataclass
+class Counts:
+    # By the unit that does them: "f32", "f64", "tensor f16", "tensor tf32" or "tensor i8".
+    operations: Counter[str] = field(default_factory=Counter)
+    # For each line, buffer and kind of access: its sectors or passes, and the ideal number.
+    traffic: dict[tuple[int, Buffer, str], Array] = field(
+        default_factory=lambda: defaultdict(lambda: np.zeros(2))
+    )
+    # For each global buffer, the distinct elements that are read (False) and written (True).
+    elements: Counter[tuple[Buffer, bool]] = field(default_factory=Counter)
+    # The accesses and operations that the busiest thread does one after another.
+    depth: int = 0
+    is_sampled: bool = False
+
+
+def count(
+    program: Program,
+    geometry: Geometry,
+    scalars: dict[Value, Number],
+    stage: Callable[[Buffer, bool], GlobalArray],
+) -> Counts | None:
+    """None if loops that cannot be sampled run too long. `stage` is told whether the contents matter."""
+    needed = deciding_slice(program)
+    shapes = [op.window.shape for op in program.all_ops if isinstance(op, ops.LoadTile | ops.StoreTile)]
+    shapes += [value.shape for op in program.all_ops for value in operands(place_of(op))]
+    block_elements = max(map(math.prod, shapes), default=1)
+    block_elements *= geometry.block_threads if program.stage == "thread" else 1
+    block_elements *= _LOOP_SHRINKS_SAMPLE if program.has(ops.For, ops.Loop) else 1
+    for elements, turns, limits in _TRIES:
+        most_blocks = geometry.blocks if _share_work(needed.kept) else elements // block_elements
+        if most_blocks * block_elements > limits.work:
+            break
+        blocks = sample_blocks(geometry.grid, most_blocks)
+        buffers = {view.buffers[0] for view in program.arrays.values()}
+        arrays = {buffer: stage(buffer, buffer in needed.buffers) for buffer in buffers}
+        counter = _Counter(program, needed.kept, arrays, blocks, turns)
+        skeleton, chosen = replace(program, body=counter.rewrite(program.body)), range(len(blocks.weights))
+        try:
+            outcome = simulate(skeleton, geometry, arrays, scalars, limits=limits, blocks=[chosen])
+        except KernelError:
+            # A sampled block may wait for one that was left out.
+            break
+        if outcome.finished_blocks == len(chosen):
+            counter.counts.is_sampled = len(chosen) < geometry.blocks or any(
+                loop.has_skipped for loop in counter.loops
+            )
+            return counter.counts
+    return None
+
+
+def _share_work(kept: frozenset[ops.Op]) -> bool:
+    """Whether blocks take tasks from one queue or meet at a barrier, so that none can stand for others."""
+    in_loops = (op for loop in kept if isinstance(loop, ops.Loop) for op in walk(loop.body) if op in kept)
+    return any(isinstance(op, ops.GridBarrier) for op in kept) or any(
+        isinstance(op, ops.Atomic) and op.access.view.space == "global" and op.operation in ("add", "inc")
+        for op in in_loops
+    )
+
+
+def _unit_of(dtype: DType) -> str:
+    return "f64" if dtype is f64 else "f32"
+
+
+def _operations(op: ops.Op) -> tuple[str, int] | None:
+    """The unit that does an op's arithmetic, and how many operations that is for each thread or block."""
+    match op:
+        case ops.Mma(result, a):
+            kind = "tf32" if op.tf32 else "f16" if a.dtype.is_half else "i8" if a.dtype.is_integer else None
+            unit = f"tensor {kind}" if kind else _unit_of(a.dtype)
+            return unit, 2 * math.prod(result.shape) * a.shape[-1]
+        case ops.Elementwise(result, name) if not TABLE[name].moves_bits and name not in _NOT_ARITHMETIC:
+            number = math.prod(result.shape) * (2 if name == "fma" else 1)
+        case ops.Reduce(result, source):
+            number = math.prod(source.shape) - math.prod(result.shape)
+        case ops.Scan(result) | ops.Collective(result):
+            number = math.prod(result.shape)
+        case ops.Atomic(result, "add" | "sub" | "min" | "max"):
+            number = math.prod(result.shape)
+        case _:
+            return None
+    return (_unit_of(result.dtype), number) if result.dtype.is_float else None
+
+
+class _Step(tuple[Value, ...]):
+    """Stands among the ops. It holds the values that it reads, so that the simulator sets their constants."""
+
+    run: Callable[[Machine], None]
+
+
+def _step(run: Callable[[Machine], None], reading: object = None) -> _Step:
+    step = _Step(operands(reading))
+    step.run = run
+    return step
+
+
+@handles(_Step)
+def _run_step(m: Machine, step: _Step) -> None:
+    step.run(m)
+
+
+class _Counter:
+    def __init__(
+        self,
+        program: Program,
+        kept: frozenset[ops.Op],
+        arrays: dict[Buffer, GlobalArray],
+        blocks: BlockSample,
+        most_turns: int,
+    ) -> None:
+        self.is_tiled, self.kept, self.arrays = program.stage == "tile", kept, arrays
+        self.blocks, self.most_turns = blocks, most_turns
+        self.counts = Counts()
+        self.loops: list[TurnSample] = []
+        self.seen: dict[tuple[Buffer, bool], Array] = {}
+
+    def rewrite(self, region: ops.Region, around: tuple[TurnSample, ...] = ()) -> list[Any]:
+        steps: list[Any] = []
+        for op in region:
+            if operations := _operations(op):
+                steps.append(_step(partial(self.count_operations, *operations, around)))
+            if place := place_of(op):
+                steps.append(_step(partial(self.count_access, op, around), place))
+            if op not in self.kept:
+                continue
+            match op:
+                case ops.Special() if op.name.startswith(("blockIdx", "position")):
+                    steps.append(_step(partial(self.stand_in, op)))
+                case ops.If(_, then, otherwise):
+                    arms = self.rewrite(then, around), self.rewrite(otherwise, around)
+                    steps.append(replace(op, then=arms[0], otherwise=arms[1]))
+                case ops.For() | ops.Loop() if turns := sample_turns(op, self.kept, self.most_turns):
+                    self.loops.append(turns)
+                    body = [_step(turns.start_turn), *self.rewrite(op.body, (*around, turns))]
+                    steps.append(replace(op, body=body))
+                case ops.For() | ops.Loop() | ops.Block():
+                    steps.append(replace(op, body=self.rewrite(op.body, around)))
+                case _:
+                    steps.append(op)
+        return steps
+
+    def stand_in(self, op: ops.Special, m: Machine) -> None:
+        """Gives each running block the index of the one that it plays."""
+        axis, block = "xyz".index(op.name[-1]), m.simulation.geometry.block
+        index = self.blocks.coordinates[axis][m.chunk.first_block + m.chunk.block]
+        if op.name.startswith("position"):
+            index = index * block[axis] + m.chunk.thread // math.prod(block[:axis]) % block[axis]
+        m[op.result] = index.astype(op.result.dtype.numpy)
+
+    def weights(self, m: Machine, around: tuple[TurnSample, ...]) -> Array:
+        """How many times each thread's present step counts."""
+        turns = math.prod((loop.weight for loop in around), start=m.active.astype(float))
+        self.counts.depth += int(turns.max())
+        weights = self.blocks.weights[m.chunk.first_block + m.chunk.block] * turns
+        return np.broadcast_to(weights, m.chunk.shape)
+
+    def count_operations(self, unit: str, number: int, around: tuple[TurnSample, ...], m: Machine) -> None:
+        self.counts.operations[unit] += number * int(self.weights(m, around).sum())
+
+    def count_access(self, op: ops.Op, around: tuple[TurnSample, ...], m: Machine) -> None:
+        if isinstance(op, ops.LoadTile | ops.StoreTile):
+            touches = _window_touches(m, op)
+        else:
+            assert isinstance(op, ops.MemoryOp)
+            touches = element_touches(m, op)
+        weights = self.weights(m, around)
+        for touch in touches:
+            if touch.memory.buffer.space != "local":
+                self.count_traffic(m, touch, weights)
+            if touch.memory.buffer.space == "global":
+                self.count_elements(touch, weights)
+
+    def count_traffic(self, m: Machine, touch: Touch, weights: Array) -> None:
+        buffer, rank = touch.memory.buffer, len(touch.shape)
+        itemsize, array = buffer.dtype.itemsize, self.arrays.get(buffer)
+        start = 0 if array is None else array.address + array.origin * itemsize
+        addresses = np.where(expand(touch.mask, rank), start + expand(touch.offsets, rank) * itemsize, -1)
+        m.simulation.work += _COST_OF_AN_ACCESS + _COST_OF_AN_ADDRESS * addresses.size
+        if self.is_tiled:
+            # The compiler lays a tile out so that no sector is fetched twice: it counts as one request.
+            requests = addresses.reshape(len(addresses), 1, -1)
+        else:
+            requests, weights = _by_warp(m.chunk.across(addresses), -1), _by_warp(weights, 0).max(axis=2)
+        rows, kind = requests.reshape(-1, requests.shape[2]), kind_of(touch.op)
+        costs = np.reshape(traffic.costs(rows, itemsize, buffer.space, kind), (2, len(requests), -1))
+        self.counts.traffic[touch.op.span.line, buffer, kind] += (costs * weights).sum(axis=(1, 2))
+
+    def count_elements(self, touch: Touch, weights: Array) -> None:
+        """An element counts with the weight of the first thread that touches it."""
+        buffer = touch.memory.buffer
+        for is_write in [False] * reads(touch.op) + [True] * writes(touch.op):
+            if (key := (buffer, is_write)) not in self.seen:
+                self.seen[key] = np.zeros(touch.memory.data.size, bool)
+            fresh = np.flatnonzero(~self.seen[key][touch.flat_positions])
+            positions, first = np.unique(touch.flat_positions[fresh], return_index=True)
+            self.seen[key][positions] = True
+            self.counts.elements[key] += int(touch.flat(weights)[fresh[first]].sum())
+
+
+def _by_warp(threads: Array, idle: int) -> Array:
+    padded = np.pad(threads, [(0, 0), (0, -threads.shape[1] % WARP_SIZE)], constant_values=idle)
+    return padded.reshape(len(padded), -1, WARP_SIZE)
