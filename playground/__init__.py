@@ -13,18 +13,25 @@ from .diagnostics import (
     KernelError,
     KernelFault,
     LaunchError,
+    MeasurementError,
     OwnershipError,
     RaceError,
     RaceWarning,
     UnprovedError,
 )
 from .runtime.backend import use
+from .runtime.comparison import Comparison, compare, roofline
 from .runtime.define import simt, tile
 from .runtime.kernel import Kernel
+from .runtime.measurement import load
 from .runtime.partition import partition
 from .runtime.results import Compiled, Launch, Timing, Trace, Verdict
+from .runtime.sweeps import Sweep, sweep
+from .runtime.timing import Roofline
+from .widgets.explore import explore
 
 __all__ = [
+    "Comparison",
     "CompileError",
     "Compiled",
     "Kernel",
@@ -32,15 +39,23 @@ __all__ = [
     "KernelFault",
     "Launch",
     "LaunchError",
+    "MeasurementError",
     "OwnershipError",
     "RaceError",
     "RaceWarning",
+    "Roofline",
+    "Sweep",
     "Timing",
     "Trace",
     "UnprovedError",
     "Verdict",
+    "compare",
+    "explore",
+    "load",
     "partition",
+    "roofline",
     "simt",
+    "sweep",
     "tile",
     "use",
 ]

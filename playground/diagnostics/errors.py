@@ -60,6 +60,10 @@ class KernelFault(KernelError):
     """A running thread did something meaningless, such as reading past the end of an array."""
 
 
+class MeasurementError(KernelError, ValueError):
+    """Results that should agree do not, or a file of measurements cannot be used."""
+
+
 class RaceWarning(UserWarning):
     """The simulator saw a race between accesses that opted out of the proof."""
 

@@ -58,7 +58,8 @@ def read_cell(
                 notes.append(f"Skipped the __main__ block at line {statement.lineno}: host code is not run.")
                 host_names.update(node.id for node in ast.walk(statement) if isinstance(node, ast.Name))
             case _:
-                module.names.update(_constants(module, statement))
+                module.names.update(constants_in(module, statement))
+                module.assignments.append(statement)
     match module.names.get("main"):
         case Function(node=main) if "main" in host_names and not main.decorator_list:
             notes.append(f"Skipped main at line {main.lineno}: host code is not run.")
@@ -94,7 +95,7 @@ def _imports(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, Any]]:
             yield name, Foreign(dotted)
 
 
-def _constants(module: Module, statement: ast.stmt) -> dict[str, Any]:
+def constants_in(module: Module, statement: ast.stmt) -> dict[str, Any]:
     span = span_of(module.source, statement)
     refusal = CompileError(
         f"a %%{module.track} cell holds only functions, constants and imports, and this is host code",

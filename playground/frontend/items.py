@@ -29,6 +29,8 @@ class Module:
     names: dict[str, Any] = field(default_factory=dict)
     # The opt-out that covers the whole cell.
     unsafe: Span | None = None
+    # The statements that define its constants, in order.
+    assignments: list[ast.stmt] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)

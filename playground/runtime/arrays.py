@@ -130,7 +130,7 @@ def is_array(thing: object) -> bool:
     )
 
 
-def describe(name: str, span: Span, thing: Any) -> ArrayArgument:
+def describe(name: str, span: Span | None, thing: Any) -> ArrayArgument:
     try:
         argument = _describe(thing)
     except (BufferError, RuntimeError, TypeError, ValueError, KeyError, toolchain.Unavailable) as error:

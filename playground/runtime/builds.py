@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -42,6 +44,8 @@ class Build:
     options: Options
     target: Target
     block: Dim3 | None
+    # Spent on it so far, from the cell to the cubin.
+    seconds: float = 0.0
     # The loaded kernel on each GPU.
     loaded: dict[int, Any] = field(default_factory=dict)
 
@@ -51,8 +55,9 @@ class Build:
 
     @cached_property
     def binary(self) -> nvrtc.Binary:
+        start = time.perf_counter()
         try:
-            return cached_build(self.cuda.text, self.target.arch)
+            binary = cached_build(self.cuda.text, self.target.arch)
         except toolchain.Unavailable as error:
             raise CompileError(f"there is no PTX: {error.problem}", hint=error.fix) from None
         except nvrtc.BuildError as error:
@@ -61,6 +66,8 @@ class Build:
                 self.source.span,
                 hint=str(error),
             ) from None
+        self.seconds += time.perf_counter() - start
+        return binary
 
 
 class Builds:
@@ -71,17 +78,22 @@ class Builds:
         self.call_signature = python_signature(self.header)
         self._programs: dict[Hashable, Program] = {}
         self._builds: dict[Hashable, Build] = {}
+        self._seconds: dict[Program, float] = defaultdict(float)
 
     def program(self, signature: Signature, band: int | None = None) -> Program:
         if (program := self._programs.get((signature, band))) is None:
+            start = time.perf_counter()
             program = specialise.specialise(self.function, self.header, signature, self.dependencies)
             program = self._programs[signature, band] = map_pieces(program, band) if band else program
+            self._seconds[program] = time.perf_counter() - start
         return program
 
     def build(self, program: Program, options: Options, target: Target, block: Dim3 | None) -> Build:
         key = program, options, target, block
         if (build := self._builds.get(key)) is None:
+            start = time.perf_counter()
             lowered = lower(program, target, options.warps, options.stages)
             block = (lowered.threads, 1, 1) if lowered.threads else block
-            build = self._builds[key] = Build(program, lowered, options, target, block)
+            seconds = self._seconds[program] + time.perf_counter() - start
+            build = self._builds[key] = Build(program, lowered, options, target, block, seconds)
         return build

@@ -6,7 +6,11 @@ import importlib
 from typing import Any
 
 
+def widgets() -> Any:
+    return importlib.import_module("playground.widgets")
+
+
 class Displayable:
     def _repr_mimebundle_(self, **_: object) -> tuple[dict[str, Any], dict[str, Any]]:
-        data, metadata = importlib.import_module("playground.widgets").mimebundle(self)
+        data, metadata = widgets().mimebundle(self)
         return {**data, "text/plain": repr(self)}, metadata

@@ -108,6 +108,12 @@ class Gpu:
             self.runtime.eventRecord(event.ptr, handle)
             stream.wait_event(event)
 
+    def hold_back(self, handles: Iterable[int | None]) -> None:
+        """Makes other streams wait for what this one has been given so far."""
+        for handle in set(handles) - {None, self.stream.ptr}:
+            event = self.stream.record()
+            self.runtime.streamWaitEvent(handle, event.ptr)
+
     def wait(self, most_seconds: float = math.inf) -> bool:
         """Polls, because Python cannot be interrupted inside a call that blocks. False if time ran out."""
         stream, start = self.stream, time.perf_counter()

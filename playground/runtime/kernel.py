@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import copy
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,6 +26,10 @@ from .results import Compiled, Launch, Trace, Verdict
 from .timing import Timing, measure
 
 _MOST_STAGES = 16
+
+# Is told of each launch before it runs. So `compare`, `sweep` and `explore` see what a function launches.
+Watcher = Callable[["Kernel", tuple[Any, ...], dict[str, Any]], None]
+launch_watcher: ContextVar[Watcher | None] = ContextVar("launch_watcher", default=None)
 
 
 @dataclass
@@ -109,6 +114,8 @@ class Kernel(HoldsFunction):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Launch:
         """Checks the launch, runs it, and waits for it."""
+        if (watcher := launch_watcher.get()) is not None:
+            watcher(self, args, kwargs)
         plan, gpu = self._checked_plan(args, kwargs)
         grid, block = plan.geometry.grid, plan.geometry.block
         if gpu is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -17,10 +18,9 @@ from playground.ir.types import UNSIGNED, Buffer
 from . import tensor_maps
 from .gpu import Gpu
 from .plan import Plan, require_resident
+from .stopwatch import between_events
 
 _ALIGNMENT = 256
-_TIMING_SECONDS = 0.2
-_TIMING_SAMPLES = (3, 50)
 
 
 def _function(gpu: Gpu, plan: Plan) -> tuple[Any, int]:
@@ -56,11 +56,15 @@ class _Run:
         self.allocations: list[Any] = []
         # Of each array's lowest element.
         self.addresses: dict[Buffer, int] = {}
+        # Spent moving arrays between the host and the GPU.
+        self.copy_seconds = 0.0
         for buffer, array in self.arrays.items():
             self.addresses[buffer] = array.device_address
             if array.on_host:
                 self.addresses[buffer] = self.allocate(array.span_bytes)
+                start = time.perf_counter()
                 gpu.copy_in(self.addresses[buffer], array.host_span())
+                self.copy_seconds += time.perf_counter() - start
             elif copy_outputs and buffer in program.written:
                 self.addresses[buffer] = self.duplicate(buffer)
         parameters = []
@@ -152,29 +156,24 @@ def enqueuer(gpu: Gpu, plan: Plan) -> Callable[[], None]:
         return _Run(gpu, plan).enqueue
 
 
-def samples(gpu: Gpu, plan: Plan) -> list[float]:
-    """Seconds between two CUDA events, after a warm-up and with the L2 cache flushed."""
+def samples(gpu: Gpu, plan: Plan) -> tuple[list[float], float]:
+    """The seconds of each run, and those that a launch would spend copying host arrays in and out."""
     with gpu.in_use():
         launch, program = _Run(gpu, plan, copy_outputs=True), plan.build.lowered
+        outputs = {buffer: array for buffer, array in launch.arrays.items() if buffer in program.written}
         # A kernel that reads its outputs must find the same values in them every time.
-        originals = {
-            b: launch.duplicate(b) for b in launch.arrays if b in program.written and b in program.read
-        }
-        flush = launch.allocate(2 * gpu.cache_bytes)
+        originals = {buffer: launch.duplicate(buffer) for buffer in outputs if buffer in program.read}
 
-        def measure(count: int) -> list[float]:
-            events = [(gpu.cuda.Event(), gpu.cuda.Event()) for _ in range(count)]
-            with launch.watched(quiet=True):
-                for start, end in events:
-                    for buffer, original in originals.items():
-                        gpu.copy(launch.addresses[buffer], original, launch.arrays[buffer].span_bytes)
-                    # The flush also keeps the GPU busy while Python enqueues the kernel.
-                    gpu.runtime.memsetAsync(flush, 0, 2 * gpu.cache_bytes, gpu.stream.ptr)
-                    start.record()
-                    launch.enqueue()
-                    end.record()
-            return [gpu.cuda.get_elapsed_time(start, end) / 1000 for start, end in events]
+        def reset() -> None:
+            for buffer, original in originals.items():
+                gpu.copy(launch.addresses[buffer], original, outputs[buffer].span_bytes)
 
-        fewest, most = _TIMING_SAMPLES
-        (warm_up,) = measure(1)
-        return measure(max(fewest, min(most, int(_TIMING_SECONDS / max(warm_up, 1e-6)))))
+        seconds = between_events(gpu, launch.enqueue, reset, lambda: launch.watched(quiet=True))
+        for buffer, array in outputs.items():
+            if array.on_host:
+                # Filled first, or the copy would also pay for the first touch of each page.
+                landing = np.ones(array.span_bytes, np.uint8)
+                start = time.perf_counter()
+                gpu.copy_out(landing, launch.addresses[buffer])
+                launch.copy_seconds += time.perf_counter() - start
+        return seconds, launch.copy_seconds

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import time
 import warnings
 
 import numpy as np
@@ -19,11 +18,10 @@ from .arrays import ArrayArgument
 from .gpu import gpu_holding
 from .plan import Plan, require_resident
 from .progress import progress_line
+from .stopwatch import by_the_clock
 
 _THREADS_PER_MULTIPROCESSOR = 2048
 _BLOCKS_PER_MULTIPROCESSOR = 32
-_TIMING_SECONDS = 0.2
-_TIMING_SAMPLES = (3, 10)
 
 
 def require_launchable(plan: Plan) -> None:
@@ -82,13 +80,10 @@ def _warn(races: tuple[RaceError, ...]) -> None:
 
 
 def samples(plan: Plan) -> list[float]:
-    fewest, most = _TIMING_SAMPLES
-    found: list[float] = []
-    while len(found) < fewest or (len(found) < most and sum(found) < _TIMING_SECONDS):
-        staged = _stage(plan, copy_outputs=True)
-        start = time.perf_counter()
-        outcome = _simulate(plan, plan.build.source, staged, None, Limits())
-        found.append(time.perf_counter() - start)
-        if outcome.fault is not None:
-            raise outcome.fault
-    return found
+    staged: dict[Buffer, GlobalArray] = {}
+
+    def simulate_once() -> None:
+        if fault := _simulate(plan, plan.build.source, staged, None, Limits()).fault:
+            raise fault
+
+    return by_the_clock(simulate_once, lambda: staged.update(_stage(plan, copy_outputs=True)))

@@ -1,31 +1,27 @@
-"""A line on stderr that shows how far a long simulation has got, and goes away when it ends."""
+"""A line on stderr that shows how far a long simulation or a sweep has got, and goes away when it ends."""
 
 from __future__ import annotations
 
+import math
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from playground.diagnostics import Span
 from playground.simulator.run import Progress
 
 QUIET_SECONDS = 2.0
+_BAR_CELLS = 20
 
 
 @contextmanager
-def progress_line(kernel: str, blocks: int) -> Iterator[Progress]:
-    start, width, due = time.monotonic(), 0, QUIET_SECONDS
+def _passing_line(quiet_seconds: float) -> Iterator[Callable[[str], None]]:
+    start, width = time.monotonic(), 0
 
-    def show(finished_blocks: int, loop: Span | None) -> None:
-        nonlocal width, due
-        if (elapsed := time.monotonic() - start) >= due:
-            due = int(elapsed) + 1
-            where = f", in the loop at line {loop.line}" if loop else ""
-            text = (
-                f"Simulating {kernel}: {finished_blocks:,} of {blocks:,} blocks "
-                f"done after {elapsed:.0f} s{where}"
-            )
+    def show(text: str) -> None:
+        nonlocal width
+        if time.monotonic() - start >= quiet_seconds:
             width = max(width, len(text))
             print(f"\r{text:<{width}}", end="", file=sys.stderr, flush=True)
 
@@ -34,3 +30,30 @@ def progress_line(kernel: str, blocks: int) -> Iterator[Progress]:
     finally:
         if width:
             print(f"\r{'':<{width}}\r", end="", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress_line(kernel: str, blocks: int) -> Iterator[Progress]:
+    start, due = time.monotonic(), QUIET_SECONDS
+
+    def report(finished_blocks: int, loop: Span | None) -> None:
+        nonlocal due
+        if (elapsed := time.monotonic() - start) >= due:
+            due = int(elapsed) + 1
+            where = f", in the loop at line {loop.line}" if loop else ""
+            done = f"{finished_blocks:,} of {blocks:,} blocks done"
+            show(f"Simulating {kernel}: {done} after {elapsed:.0f} s{where}")
+
+    with _passing_line(0) as show:
+        yield report
+
+
+@contextmanager
+def progress_bar(steps: int, is_wanted: bool | None) -> Iterator[Callable[[int, str], None]]:
+    """Is told the steps that are done, and what comes next. With None, it shows only if they are slow."""
+
+    def report(done: int, doing: str) -> None:
+        show(f"{'█' * (_BAR_CELLS * done // steps):░<{_BAR_CELLS}} {done} of {steps} done, now {doing}")
+
+    with _passing_line({True: 0, None: QUIET_SECONDS / 2, False: math.inf}[is_wanted]) as show:
+        yield report

@@ -14,6 +14,7 @@ from playground.simulator.counting import count
 from playground.simulator.traffic import SECTOR_BYTES
 
 from .arrays import ArrayArgument
+from .ceilings import Ceilings
 from .gpu import gpu_holding
 from .plan import Plan
 
@@ -76,6 +77,11 @@ class Work:
     def passes(self) -> int:
         return sum(each.count for each in self.traffic if each.space == "shared")
 
+    def is_compute_bound(self, ceilings: Ceilings) -> bool:
+        rates = ceilings.operations
+        seconds = (number / rates[unit] for unit, number in self.operations.items() if unit in rates)
+        return max(seconds, default=0) > self.bytes_moved / ceilings.bandwidth
+
     def __add__(self, other: Work) -> Work:
         units = self.operations | other.operations
         bases: list[Basis] = ["arrays", "sampled", "exact"]
@@ -113,14 +119,8 @@ def count_work(plan: Plan) -> Work:
 
     def moved(is_write: bool) -> int:
         used = (program.written if is_write else program.read).intersection(arrays)
-        return sum(
-            buffer.dtype.itemsize
-            * min(
-                _elements(arrays[buffer]),
-                counts.elements[buffer, is_write] if counts else arrays[buffer].span,
-            )
-            for buffer in used
-        )
+        touched = {b: counts.elements[b, is_write] if counts else arrays[b].span for b in used}
+        return sum(b.dtype.itemsize * min(touched[b], _elements(arrays[b])) for b in used)
 
     if counts is None:
         return Work(moved(False), moved(True), {}, (), "arrays", is_tiny=False)

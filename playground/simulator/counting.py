@@ -7,6 +7,7 @@ Every other op is replaced by a step that adds up what it would have done.
 from __future__ import annotations
 
 import math
+import mmap
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -176,7 +177,7 @@ class _Counter:
                     steps.append(replace(op, then=arms[0], otherwise=arms[1]))
                 case ops.For() | ops.Loop() if turns := sample_turns(op, self.kept, self.most_turns):
                     self.loops.append(turns)
-                    body = [_step(turns.start_turn), *self.rewrite(op.body, (*around, turns))]
+                    body: list[Any] = [_step(turns.start_turn), *self.rewrite(op.body, (*around, turns))]
                     steps.append(replace(op, body=body))
                 case ops.For() | ops.Loop() | ops.Block():
                     steps.append(replace(op, body=self.rewrite(op.body, around)))
@@ -235,7 +236,8 @@ class _Counter:
         buffer = touch.memory.buffer
         for is_write in [False] * reads(touch.op) + [True] * writes(touch.op):
             if (key := (buffer, is_write)) not in self.seen:
-                self.seen[key] = np.zeros(touch.memory.data.size, bool)
+                # A sample touches few of these pages, and NumPy's own allocator would clear huge ones.
+                self.seen[key] = np.frombuffer(mmap.mmap(-1, touch.memory.data.size), bool)
             fresh = np.flatnonzero(~self.seen[key][touch.flat_positions])
             positions, first = np.unique(touch.flat_positions[fresh], return_index=True)
             self.seen[key][positions] = True

@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
-from playground.runtime.results import Compiled, Launch, Timing, Trace, Verdict
+from typing import TYPE_CHECKING
+
+from playground.runtime.measurement import Measurement
+from playground.runtime.results import Compiled, Launch, Trace, Verdict
 from playground.widgets.bundles import MimeBundle, html_bundle
 from playground.widgets.summaries import launch_html, verdict_html
 
-__all__ = ["MimeBundle", "mimebundle"]
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+__all__ = ["MimeBundle", "figure_of", "mimebundle"]
 
 
-def mimebundle(result: Launch | Verdict | Compiled | Timing | Trace) -> MimeBundle:
+def figure_of(measurement: Measurement) -> Figure:
+    from playground.widgets.plots import plot
+
+    return plot(measurement)
+
+
+def mimebundle(result: Launch | Verdict | Compiled | Measurement | Trace) -> MimeBundle:
     """The data and metadata that display `result`. The caller adds `text/plain`."""
     # Pygments, matplotlib and anywidget load only when a result needs them.
     match result:
@@ -21,10 +33,10 @@ def mimebundle(result: Launch | Verdict | Compiled | Timing | Trace) -> MimeBund
             from playground.widgets.listings import compiled_html
 
             return html_bundle(compiled_html(result))
-        case Timing():
-            from playground.widgets.timing import timing_bundle
+        case Measurement():
+            from playground.widgets.figures import Picture
 
-            return timing_bundle(result)
+            return Picture._repr_mimebundle_(result.figure)
         case Trace():
             from playground.widgets.inspector.widget import inspector_bundle
 

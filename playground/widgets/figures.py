@@ -30,10 +30,18 @@ def house_style() -> Iterator[None]:
         yield
 
 
+class Picture(Figure):
+    """A figure that a notebook shows even if pyplot was never imported. Its label describes it."""
+
+    def _repr_mimebundle_(self: Figure, **_: object) -> MimeBundle:
+        with house_style():
+            return figure_bundle(self, str(self.get_label()))
+
+
 def new_figure(width: float, height: float) -> Figure:
     """A figure of that many CSS pixels. It is opaque, so that it reads on a dark page too."""
     size = (width / _PIXELS_PER_INCH, height / _PIXELS_PER_INCH)
-    return Figure(figsize=size, dpi=_PIXELS_PER_INCH * _OVERSAMPLING, facecolor=PAPER)
+    return Picture(figsize=size, dpi=_PIXELS_PER_INCH * _OVERSAMPLING, facecolor=PAPER)
 
 
 def figure_bundle(figure: Figure, description: str) -> MimeBundle:

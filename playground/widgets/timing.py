@@ -1,76 +1,120 @@
-"""The timing plot: every sample, the median and the spread."""
+"""The plot of one timing: every run with the median and the spread, or with no GPU the modelled traffic."""
 
 from __future__ import annotations
 
 import numpy as np
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from playground.diagnostics import count_of
-from playground.runtime.results import Timing
-from playground.widgets.bundles import MimeBundle
-from playground.widgets.figures import figure_bundle, house_style, new_figure
-from playground.widgets.palette import ACCENT, INK, MUTED, RULE
+from playground.runtime.timing import Timing
+from playground.runtime.work import Traffic, Work
+from playground.simulator.traffic import SECTOR_BYTES
+from playground.widgets import charts
+from playground.widgets.palette import ACCENT, INK
 from playground.widgets.wording import byte_size, three_figures
 
-# Below both of these, a bandwidth figure would describe the launch and not the kernel.
-_LAUNCH_BOUND_SECONDS = 20e-6
-_LAUNCH_BOUND_BYTES = 2**22
+_MOST_ACCESSES = 12
 
 
-def timing_bundle(timing: Timing) -> MimeBundle:
-    with house_style():
-        return figure_bundle(timing_figure(timing), f"{_headline(timing)}. {_meaning(timing)}")
+def draw_timing(timing: Timing) -> Axes:
+    return _modelled(timing) if timing.modelled else _measured(timing)
 
 
-def timing_figure(timing: Timing) -> Figure:
-    unit, seconds_per_unit = _unit(timing.median)
-    samples = np.array(timing.samples) / seconds_per_unit
-    low, high = np.percentile(samples, [25, 75])
+def _measured(timing: Timing) -> Axes:
+    unit, scale = charts.time_unit(timing.median)
+    samples, (low, high) = np.array(timing.samples) / scale, np.array(timing.spread) / scale
     on_gpu = timing.backend == "gpu"
-    colour = ACCENT if on_gpu else MUTED
+    method = "CUDA events, after a warm-up, with the L2 cache flushed." if on_gpu else "The host's clock."
+    apart = [("compiling", timing.compile_seconds), ("copies from and to the host", timing.copy_seconds)]
+    if left_out := [f"{what} ({charts.duration(seconds)})" for what, seconds in apart if seconds]:
+        method += f" Not included: {', '.join(left_out)}."
+    headline = (
+        f"{charts.shortened(timing.kernel)} takes {charts.duration(timing.median)} on the {timing.device}"
+    )
+    axes = charts.framed(headline, [_meaning(timing), method, *charts.caveats([timing])], 120)
 
-    figure = new_figure(720, 220)
-    figure.text(0.015, 0.91, _headline(timing), size=13, weight="bold")
-    figure.text(0.015, 0.82, _meaning(timing), size=11.5, color=MUTED)
-    axes = figure.add_axes((0.1, 0.19, 0.62, 0.56))
     runs = np.arange(1, len(samples) + 1)
-    axes.plot(runs, samples, "o", color=colour, markersize=4, label=count_of(len(samples), "run"), zorder=3)
-    axes.axhline(timing.median / seconds_per_unit, color=INK, linewidth=1, label="median")
+    axes.plot(runs, samples, "o", color=ACCENT, markersize=4, label=count_of(len(samples), "run"), zorder=3)
+    axes.axhline(timing.median / scale, color=INK, linewidth=1, label="median")
     spread = f"middle half:\n{three_figures(low)} to {three_figures(high)} {unit}"
-    axes.axhspan(low, high, color=colour, alpha=0.2, linewidth=0, label=spread)
-
+    axes.axhspan(low, high, color=ACCENT, alpha=0.2, linewidth=0, label=spread)
     # From zero, so that a spread of one per cent looks like one per cent.
     axes.set_ylim(0, samples.max() * 1.2 or 1)
     axes.set_xlim(0.5, len(samples) + 0.5)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.set_xlabel("run", size=11, color=MUTED, labelpad=2)
-    axes.set_ylabel(f"{'GPU' if on_gpu else 'simulator'} time ({unit})", size=11, color=MUTED)
-    axes.tick_params(labelsize=10, color=RULE, labelcolor=MUTED)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.spines[["left", "bottom"]].set_color(RULE)
-    axes.legend(loc="center left", bbox_to_anchor=(1.01, 0.5), frameon=False, fontsize=11)
-    return figure
-
-
-def _unit(seconds: float) -> tuple[str, float]:
-    return ("s", 1.0) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("µs", 1e-6)
-
-
-def _headline(timing: Timing) -> str:
-    unit, seconds_per_unit = _unit(timing.median)
-    median = f"{three_figures(timing.median / seconds_per_unit)} {unit}"
-    if timing.backend == "gpu":
-        return f"{timing.kernel} takes {median} on the {timing.device}"
-    return f"Not GPU time: simulating {timing.kernel} takes {median}"
+    charts.label_axes(axes, "run", f"{'GPU' if on_gpu else 'CPU'} time ({unit})")
+    charts.legend(axes)
+    return axes
 
 
 def _meaning(timing: Timing) -> str:
-    if timing.backend != "gpu":
-        return "This is the simulator's wall time on the CPU. It says nothing about speed on a GPU."
-    if not timing.bytes_moved or not timing.median:
-        return "Measured with CUDA events."
-    arrays = f"Measured with CUDA events. {byte_size(timing.bytes_moved)} of arrays"
-    if timing.median < _LAUNCH_BOUND_SECONDS and timing.bytes_moved < _LAUNCH_BOUND_BYTES:
-        return f"{arrays}: so little work that this is mostly the cost of a launch."
-    return f"{arrays} in that time is {three_figures(timing.bytes_moved / timing.median / 1e9)} GB/s."
+    work, ceilings = timing.work, timing.ceilings
+    if work is None or ceilings is None:
+        return ""
+    if timing.launch_bound:
+        floor = charts.duration(ceilings.launch_seconds)
+        return f"Bound by the launch: it moves {byte_size(work.bytes_moved)}, and any kernel takes {floor}."
+    if timing.bound == "compute" and work.unit in ceilings.operations:
+        share = (timing.flops_per_second or 0) / ceilings.operations[work.unit]
+        peak = f"{share:.0%} of the measured {work.unit} peak"
+        return f"{_operations(work)} in that time is {charts.speed_of(timing)}: {peak}."
+    share = (timing.bytes_per_second or 0) / ceilings.bandwidth
+    return (
+        f"{byte_size(work.bytes_moved)} in that time is {charts.speed_of(timing) or 'nothing'}: "
+        f"{share:.0%} of a plain copy's {charts.byte_rate(ceilings.bandwidth)}."
+    )
+
+
+def _operations(work: Work) -> str:
+    prefix, scale = charts.prefix_of(work.flops)
+    return f"{three_figures(work.flops / scale)} {prefix}FLOP" if prefix else f"{work.flops} FLOP"
+
+
+def _modelled(timing: Timing) -> Axes:
+    work, notes = timing.work, charts.caveats([timing])
+    if work is not None and work.basis != "arrays":
+        notes.append(
+            f"It needs {byte_size(work.bytes_moved)} of its arrays, asks for {byte_size(work.sector_bytes)} "
+            f"in {SECTOR_BYTES}-byte sectors, and does {_operations(work)}."
+        )
+    if timing.launch_bound:
+        notes.append("That is so little that on a GPU it would be bound by the launch.")
+    if timing.samples:
+        notes.append(
+            f"Not GPU time: the simulator took {charts.duration(timing.median)}, which says nothing of a GPU."
+        )
+    accesses = [each for each in (work.traffic if work else ()) if each.ideal]
+    if len(accesses) > _MOST_ACCESSES:
+        notes.append(f"These are the {_MOST_ACCESSES} costliest of {len(accesses)} accesses.")
+        costliest = sorted(accesses, key=lambda each: -each.count)[:_MOST_ACCESSES]
+        accesses = [each for each in accesses if each in costliest][:_MOST_ACCESSES]
+    headline = f"{charts.MODELLED}: the memory traffic of {charts.shortened(timing.kernel)}"
+    axes = charts.framed(headline, notes, 22 * max(len(accesses), 1) + 6, left=190, right=250)
+    names = [charts.shortened(f"line {each.line}: {each.kind} {each.array}", 28) for each in accesses]
+    ratios = np.array([each.count / each.ideal for each in accesses])
+    draw_waste(axes, names, np.minimum(ratios, 1), ratios, list(map(_cost, accesses)))
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    charts.tick_labels(axes.xaxis, lambda value: f"{value:g}\N{MULTIPLICATION SIGN}")
+    charts.label_axes(axes, "modelled cost, as a multiple of the ideal")
+    return axes
+
+
+def _cost(access: Traffic) -> str:
+    amount = (
+        count_of(access.count, "sector")
+        if access.space == "global"
+        else count_of(access.count, "pass", "passes")
+    )
+    return f"{amount}, ideal" if access.count <= access.ideal else f"{amount}, ideally {access.ideal:,}"
+
+
+def draw_waste(
+    axes: Axes, names: list[str], needed: np.ndarray, asked: np.ndarray, remarks: list[str]
+) -> None:
+    """A bar a row: solid for what is needed, and hatched for the rest."""
+    rows = np.arange(len(names))
+    axes.barh(rows, asked, 0.62, color="#fbe3b3", edgecolor=charts.colour(1), hatch="////", linewidth=0)
+    axes.barh(rows, needed, 0.62, color=charts.colour(0))
+    charts.label_rows(axes, names, remarks)
+    axes.set_xlim(0, max(asked.max(initial=0), 1))

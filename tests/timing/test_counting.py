@@ -8,22 +8,7 @@ import pytest
 import playground as pg
 from playground.runtime.work import count_work
 from support import tile, unsafe_simt
-
-TILED_PRODUCT = """
-    def product(c, a, b):
-        sa, sb = shared.array((16, 16), f32), shared.array((16, 16), f32)
-        col, row = grid(2)
-        tx, ty = threadIdx.x, threadIdx.y
-        total = f32(0)
-        for k in range(0, a.shape[1], 16):
-            sa[ty, tx] = a[row, k + tx]
-            sb[ty, tx] = b[k + ty, col]
-            syncthreads()
-            for j in range(16):
-                total += sa[ty, j] * sb[j, tx]
-            syncthreads()
-        c[row, col] = total
-"""
+from timing.kernels import TILE_PRODUCT, TILED_PRODUCT
 
 
 def work(kernel, *args):
@@ -51,9 +36,11 @@ def test_a_ragged_add_of_any_size_is_counted_exactly():
         "for i in range(grid(1), x.size, gridsize(1)):\n  total += x[i]",
         "i = grid(1)\n while i < x.size:\n  total += x[i]\n  i += blockDim.x * gridDim.x",
         "i = x.size - 1 - grid(1)\n while i >= 0:\n  total += x[i]\n  i -= gridsize(1)",
-        "base = 0\n while x.size > base + grid(1):\n  total += x[base + grid(1)]\n  base = gridsize(1) + base",
-        "at = grid(1)\n for _ in range(x.size // gridsize(1)):\n  total += x[at]\n  at += gridsize(1)\n"
-        " if at < x.size:\n  total += x[at]",
+        "b = 0\n while x.size > b + grid(1):\n  total += x[b + grid(1)]\n  b = gridsize(1) + b",
+        (
+            "at = grid(1)\n for _ in range(x.size // gridsize(1)):\n  total += x[at]\n  at += gridsize(1)\n"
+            " if at < x.size:\n  total += x[at]"
+        ),
     ],
 )
 def test_long_loops_are_counted_however_they_are_written(loop):
@@ -74,13 +61,7 @@ def test_a_product_moves_each_matrix_once_but_asks_for_far_more():
 
 @pytest.mark.parametrize(("dtype", "unit"), [("f2", "tensor f16"), ("f4", "f32")])
 def test_tile_products_name_the_unit_that_does_them(dtype, unit):
-    product = tile("""
-        def product(c: Partition, a, b):
-            total = zeros((128, 128), f32)
-            for k in range(cdiv(a.shape[1], 32)):
-                total = mma(load(a, (bid(0), k), (128, 32)), load(b, (k, bid(1)), (32, 128)), total)
-            c.store(total)
-    """)
+    product = tile(TILE_PRODUCT)
     n = 8192
     found = work(product, pg.partition(blank(n, n), (128, 128)), *blank(2, n, n, dtype=dtype))
     assert found.operations == {unit: 2 * n**3}
@@ -109,18 +90,37 @@ SMALL = {
         (np.zeros(80), RANDOM.integers(9, size=81).cumsum(), np.ones(800)),
     ),
     "indices staged in shared memory": (
-        "def k(z, at):\n s = shared.array(64, i64)\n t = threadIdx.x\n s[t] = at[grid(1)]\n syncthreads()\n"
-        " atomic.add(z, s[63 - t], 1)",
+        """
+        def k(z, at):
+            s = shared.array(64, i64)
+            s[threadIdx.x] = at[grid(1)]
+            syncthreads()
+            atomic.add(z, s[63 - threadIdx.x], 1)
+        """,
         (3, 64),
         (np.zeros(500), RANDOM.integers(500, size=192)),
     ),
     "a loop that its data ends": (
-        "def k(z, x):\n v = x[grid(1)]\n for _ in range(90):\n  if v > 1:\n   break\n  v *= 1.1\n  z[grid(1)] = v",
+        """
+        def k(z, x):
+            v = x[grid(1)]
+            for _ in range(90):
+                if v > 1:
+                    break
+                v *= 1.1
+                z[grid(1)] = v
+        """,
         (2, 64),
         (np.zeros(128), RANDOM.random(128) ** 4),
     ),
     "a queue of tasks": (
-        "def k(z, next):\n while True:\n  i = atomic.add(next, 0, 1)\n  if i >= z.size:\n   break\n  z[i] = 1",
+        """
+        def k(z, taken):
+            i = atomic.add(taken, 0, 1)
+            while i < z.size:
+                z[i] = 1
+                i = atomic.add(taken, 0, 1)
+        """,
         (5, 32),
         (np.zeros(999), np.zeros(1, "i4")),
     ),

@@ -8,9 +8,8 @@ from widgets.kernels import add, scatter
 import playground as pg
 from needs import needs_nvrtc
 from playground.cuda import toolchain
-from playground.runtime.results import Launch, Timing
+from playground.runtime.results import Launch
 from playground.widgets import mimebundle
-from playground.widgets.timing import timing_figure
 
 Z, X = np.zeros(1024, "f4"), np.ones(1024, "f4")
 
@@ -87,33 +86,6 @@ def test_without_nvrtc_the_cuda_is_shown_with_the_fix(remove_nvrtc):
     assert "Install the <ptx> extra." in text_of(html)
     assert "__global__" in unfolded(html)
     assert portable_part(html) == portable_part(usual)
-
-
-def test_the_timing_plot_holds_each_sample_and_the_median():
-    timing = Timing("add", "gpu", "NVIDIA H100", (0.002, 0.001, 0.006), bytes_moved=4 * 10**9)
-    figure = timing_figure(timing)
-    (axes,) = figure.axes
-    samples, median = axes.lines
-    assert list(samples.get_ydata()) == pytest.approx([2, 1, 6])
-    assert median.get_ydata()[0] == pytest.approx(2)
-    assert (axes.get_ylabel(), axes.get_ylim()[0]) == ("GPU time (ms)", 0)
-    headline, meaning = (text.get_text() for text in figure.texts)
-    assert headline == "add takes 2.00 ms on the NVIDIA H100"
-    assert "2,000 GB/s" in meaning
-
-
-def test_a_tiny_kernel_is_given_no_bandwidth():
-    description = mimebundle(Timing("add", "gpu", "H100", (5e-6,), 12288))[1]["image/png"]["alt"]
-    assert "cost of a launch" in description
-    assert "GB/s" not in description
-
-
-def test_simulator_time_is_not_passed_off_as_gpu_time(sim):
-    figure = timing_figure(add.time(pg.partition(Z, 128), X, X))
-    headline, meaning = (text.get_text() for text in figure.texts)
-    assert headline.startswith("Not GPU time")
-    assert "GB/s" not in meaning
-    assert figure.axes[0].get_ylabel().startswith("simulator time")
 
 
 def test_other_objects_are_refused():

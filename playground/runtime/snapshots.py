@@ -1,0 +1,48 @@
+"""Reads, blanks and puts back an array of any library, on the host or on a GPU."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from playground.ir.types import Array
+
+from .arrays import ArrayArgument
+from .gpu import gpu_holding
+
+
+def host_copy(array: ArrayArgument) -> Array:
+    if array.on_host:
+        return np.array(array.owner, array.dtype.numpy)
+    return array.shaped(gpu_holding(array).download(array))
+
+
+def blank(array: ArrayArgument) -> None:
+    if array.on_host:
+        array.owner[...] = 0
+    else:
+        gpu_holding(array).update(array, np.zeros(array.span, array.dtype.numpy))
+
+
+class Snapshot:
+    """An array's contents now, kept where the array is."""
+
+    def __init__(self, array: ArrayArgument) -> None:
+        self.array = array
+        if array.on_host:
+            self._saved = array.owner.copy()
+            return
+        with (gpu := gpu_holding(array)).in_use():
+            gpu.wait_for_streams([array.stream])
+            self._saved = gpu.cuda.alloc(array.span_bytes)
+            gpu.copy(self._saved.ptr, array.device_address, array.span_bytes)
+            gpu.wait()
+
+    def restore(self) -> None:
+        array = self.array
+        if array.on_host:
+            array.owner[...] = self._saved
+            return
+        with (gpu := gpu_holding(array)).in_use():
+            gpu.wait_for_streams([array.stream])
+            gpu.copy(array.device_address, self._saved.ptr, array.span_bytes)
+            gpu.wait()

@@ -1,0 +1,144 @@
+"""Runs one contender for its result, times it, and leaves its arrays as they were."""
+
+from __future__ import annotations
+
+import io
+import numbers
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from playground.diagnostics import MeasurementError
+from playground.ir.types import Array
+from playground.safety.ownership import Placement
+
+from .arrays import ArrayArgument, describe, is_array
+from .calls import Call, watching, whole
+from .ceilings import measure_ceilings
+from .gpu import gpu_holding
+from .kernel import Kernel
+from .results import Launch
+from .snapshots import Snapshot, blank, host_copy
+from .stopwatch import between_events, by_the_clock
+from .timing import Timing, in_sequence, measure
+
+
+@dataclass(eq=False)
+class Trial:
+    name: str
+    call: Call
+    # Set by `run`.
+    returned: Any = None
+    result: list[Array] = field(default_factory=list)
+    precisions: set[str] = field(default_factory=set)
+    outputs: dict[Placement, ArrayArgument] = field(default_factory=dict)
+    launches: list[Timing] = field(default_factory=list)
+    _result_arrays: list[ArrayArgument] = field(default_factory=list)
+
+    def run(self, keep_result: bool, outputs_of_others: dict[Placement, ArrayArgument]) -> None:
+        """The result is what the call returns, or else what it writes. Its launches are timed on the way."""
+        function = self.call.function
+        if isinstance(function, Kernel) and not keep_result:
+            self.launches = [
+                measure(*function._checked_plan(self.call.args, self.call.kwargs), simulate=False)
+            ]
+            return
+        self._run_once(keep_result, outputs_of_others, blank_outputs=keep_result)
+        if keep_result and self.launches and _arrays_in(self.name, self.returned):
+            # The function may have filled an output itself, before its launch.
+            self._run_once(keep_result, outputs_of_others, blank_outputs=False)
+
+    def _run_once(
+        self, keep_result: bool, outputs_of_others: dict[Placement, ArrayArgument], blank_outputs: bool
+    ) -> None:
+        timed: dict[Hashable, Timing] = {}
+        self.launches, self.outputs = [], {}
+
+        def before_launch(kernel: Kernel, args: Any, kwargs: Any) -> None:
+            plan, gpu = kernel._checked_plan(args, kwargs)
+            if (key := (plan.build, plan.geometry, *plan.scalars.values())) not in timed:
+                timed[key] = measure(plan, gpu, simulate=False)
+            self.launches.append(timed[key])
+            program = plan.build.source
+            self.precisions |= {array.dtype.name for array in plan.arrays.values()}
+            if work := timed[key].work:
+                self.precisions |= {unit.split()[-1] for unit in work.operations}
+            for buffer, array in plan.arrays.items():
+                if buffer in program.written and array.placement not in self.outputs:
+                    self.outputs[array.placement] = array
+                    snapshots.append(Snapshot(array))
+                    if blank_outputs and buffer not in program.read:
+                        blank(array)
+
+        with self._undone(outputs_of_others) as snapshots, watching(before_launch):
+            self.returned = self.call()
+            written = self.outputs or outputs_of_others
+            self._result_arrays = _arrays_in(self.name, self.returned) or list(written.values())
+            self.precisions |= {array.dtype.name for array in self._result_arrays}
+            self.result = list(map(host_copy, self._result_arrays)) if keep_result else []
+
+    @contextmanager
+    def _undone(self, outputs_of_others: dict[Placement, ArrayArgument]) -> Iterator[list[Snapshot]]:
+        """Another library's function may write to anything that it is given."""
+        arrays = {}
+        if not isinstance(self.call.function, Kernel):
+            arrays = {array.placement: array for array in self._arguments()} | outputs_of_others
+        snapshots = [Snapshot(array) for array in arrays.values() if not array.placement.read_only]
+        try:
+            with redirect_stdout(io.StringIO()):
+                yield snapshots
+        finally:
+            for snapshot in reversed(snapshots):
+                snapshot.restore()
+
+    def _arguments(self) -> list[ArrayArgument]:
+        given = map(whole, (*self.call.args, *self.call.kwargs.values()))
+        return [describe(f"an argument of {self.name}", None, each) for each in given if is_array(each)]
+
+    def timing(self, outputs_of_others: dict[Placement, ArrayArgument], beside: Timing | None) -> Timing:
+        """Of its launches alone, if it has any. Otherwise of the whole call, for the work of `beside`."""
+        if self.launches:
+            return in_sequence(self.name, self.launches)
+        work = replace(beside.work, traffic=()) if beside and beside.work else None
+        on_gpu = [array for array in self._result_arrays if not array.on_host]
+        with self._undone(outputs_of_others):
+            if not on_gpu:
+                return Timing(self.name, "cpu", "CPU", tuple(by_the_clock(self.call)), work, launches=0)
+            gpu = gpu_holding(on_gpu[0])
+            with gpu.in_use():
+                streams = {array.stream for array in on_gpu}
+
+                def enqueue() -> None:
+                    gpu.hold_back(streams)
+                    self.call()
+                    gpu.wait_for_streams(streams)
+
+                samples = tuple(between_events(gpu, enqueue))
+        ceilings = measure_ceilings(gpu, work.operations if work else ())
+        return Timing(self.name, "gpu", gpu.name, samples, work, ceilings, launches=0)
+
+
+def _arrays_in(name: str, returned: Any) -> list[ArrayArgument]:
+    if isinstance(returned, dict):
+        returned = tuple(returned.values())
+    if isinstance(returned, list) and returned and all(isinstance(each, numbers.Real) for each in returned):
+        returned = np.array(returned)
+    if isinstance(returned, tuple | list):
+        return [array for each in returned for array in _arrays_in(name, each)]
+    if isinstance(returned, numbers.Real | np.generic):
+        returned = np.asarray(returned)
+    return [describe(f"the result of {name}", None, returned)] if is_array(returned) else []
+
+
+def require_result(trial: Trial) -> None:
+    if not trial.result:
+        kind = (
+            "nothing" if isinstance(trial.returned, Launch | None) else f"a {type(trial.returned).__name__}"
+        )
+        raise MeasurementError(
+            f"{trial.name} returns {kind}, so its result cannot be checked",
+            hint="Let it return its array or number, or pass check=False.",
+        )

@@ -1,0 +1,110 @@
+"""The plot of a comparison: a bar for each contender."""
+
+from __future__ import annotations
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from playground.diagnostics import count_of
+from playground.runtime.comparison import Comparison
+from playground.runtime.timing import Timing
+from playground.widgets import charts
+from playground.widgets.palette import INK, MUTED
+from playground.widgets.timing import draw_waste
+from playground.widgets.wording import byte_size
+
+_ROW_HEIGHT = 28
+# A bar this many times the slowest GPU time is cut short, or the others could not be told apart.
+_LONGEST_BAR = 3
+
+
+def draw_comparison(comparison: Comparison) -> Axes:
+    timings = list(comparison.timings.values())
+    names = [charts.shortened(name, 24) for name in comparison]
+    agreement = (
+        "Their results agree." if comparison.checked else "Their results were not checked." * (len(names) > 1)
+    )
+    draw = _modelled if comparison.backend == "sim" else _measured
+    return draw(comparison, timings, names, [agreement, *charts.caveats(timings)])
+
+
+def _margin(names: list[str]) -> float:
+    return 30 + 7 * max(map(len, names))
+
+
+def _measured(comparison: Comparison, timings: list[Timing], names: list[str], notes: list[str]) -> Axes:
+    medians = np.array([0 if timing.modelled else timing.median for timing in timings])
+    fastest = min((timing for timing in timings if not timing.modelled), key=lambda timing: timing.median)
+    notes[0] += " Bars are medians, and whiskers hold the middle half of the runs."
+    if comparison.backend == "gpu":
+        notes.append(
+            "GPU time by CUDA events, with the L2 cache flushed. Compiling and host copies are left out."
+        )
+    rivals = [t for t in timings if t is not fastest and not t.modelled]
+    is_clear = all(t.spread[0] > fastest.spread[1] for t in rivals)
+    verdict = (
+        f"{charts.shortened(fastest.kernel)} is fastest"
+        if is_clear
+        else "The fastest are within each other's spread"
+    )
+    headline = f"{verdict} on the {fastest.device}" if rivals else f"Time on the {fastest.device}"
+    axes = charts.framed(headline, notes, _ROW_HEIGHT * len(names), _margin(names), 290)
+
+    on_gpu = [timing.median for timing in timings if timing.backend == "gpu"]
+    longest = min(medians.max(), _LONGEST_BAR * max(on_gpu, default=np.inf))
+    unit, scale = charts.time_unit(longest)
+    colours = [MUTED if t.backend == "cpu" else charts.colour(0 if t.launches else 1) for t in timings]
+    axes.barh(range(len(names)), medians / scale, 0.62, color=colours)
+    for row, timing in enumerate(timings):
+        if medians[row] > longest:
+            axes.text(
+                longest / scale, row, "off the scale ▸ ", color="white", ha="right", va="center", size=10
+            )
+        elif not timing.modelled:
+            axes.plot(np.array(timing.spread) / scale, [row, row], "|-", color=INK, linewidth=1, markersize=7)
+    axes.set_xlim(0, 1.04 * longest / scale or 1)
+    charts.label_rows(axes, names, [_remark(timing, fastest) for timing in timings])
+    charts.label_axes(axes, f"time ({unit}); shorter is better")
+    return axes
+
+
+def _remark(timing: Timing, fastest: Timing) -> str:
+    if timing.modelled:
+        return "not measured: it ran on the simulator"
+    ratio = timing.median / (fastest.median or 1)
+    parts = [
+        charts.duration(timing.median),
+        "" if timing is fastest else f"{ratio:,.{2 if ratio < 10 else 0}f}\N{MULTIPLICATION SIGN}",
+        "by the host's clock"
+        if timing.backend == "cpu"
+        else "bound by the launch"
+        if timing.launch_bound
+        else charts.speed_of(timing),
+        count_of(timing.launches, "launch", "launches") * (timing.launches > 1),
+        f"on the {timing.device}" * (timing.backend == "gpu" and timing.device != fastest.device),
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def _modelled(comparison: Comparison, timings: list[Timing], names: list[str], notes: list[str]) -> Axes:
+    works = [timing.work if timing.launches else None for timing in timings]
+    asked = np.array([work.sector_bytes if work else 0 for work in works])
+    needed = np.array([work.bytes_moved if work else 0 for work in works])
+    prefix, scale = charts.prefix_of(max(asked.max(), needed.max()))
+    notes[0] += " There is no GPU to time them on."
+    notes.append("Solid: the bytes needed. Hatched: asked for again, which caches may absorb, or never used.")
+    if all(timing.launch_bound for timing in timings if timing.launches):
+        notes.append("This is so little work that on a GPU it would be bound by the launch.")
+    remarks = []
+    for work in works:
+        passes = f", {count_of(work.passes, 'shared pass', 'shared passes')}" if work and work.passes else ""
+        remarks.append(
+            f"{byte_size(work.sector_bytes or work.bytes_moved)}{passes}"
+            if work
+            else "not a kernel, so not modelled"
+        )
+    headline = f"{charts.MODELLED}: what each kernel asks of global memory"
+    axes = charts.framed(headline, notes, _ROW_HEIGHT * len(names), _margin(names), 260)
+    draw_waste(axes, names, needed / scale, np.maximum(asked, needed) / scale, remarks)
+    charts.label_axes(axes, f"modelled traffic ({prefix}B); shorter is better")
+    return axes

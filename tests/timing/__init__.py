@@ -1,0 +1,1 @@
+"""Timing, comparisons, sweeps and their plots and files."""

@@ -1,0 +1,40 @@
+"""Makes the plots of docs/timing.md, and saves the measurements behind them. It needs a GPU and PyTorch.
+
+cd tests && python -m timing.pictures FOLDER
+"""
+
+import sys
+from pathlib import Path
+
+import torch
+
+import playground as pg
+from support import tile, unsafe_simt
+from timing.kernels import TILE_PRODUCT, TILED_PRODUCT, add, vecadd
+
+
+def vectors(n):
+    z, x, y = torch.rand(3, n, device="cuda")
+    return pg.partition(z, 1024), x, y
+
+
+def measurements():
+    yield "timing", (adding := add.time(*vectors(2**26)))
+    rivals = {"tiles": add, "threads": vecadd, "PyTorch": torch.add}
+    yield "compare", pg.compare(rivals, *vectors(2**26))
+    yield "sweep", pg.sweep(rivals, vectors, n=[4**power for power in range(5, 14)])
+    c, a, b = torch.randn(3, 4096, 4096, device="cuda", dtype=torch.float16)
+    tiled = tile(TILE_PRODUCT).time(pg.partition(c, (128, 256)), a, b)
+    threaded = unsafe_simt(TILED_PRODUCT)[(128, 128), (16, 16)].time(
+        *torch.randn(3, 2048, 2048, device="cuda")
+    )
+    yield (
+        "roofline",
+        pg.roofline({"add": adding, "product, threads, f32": threaded, "product, tiles, f16": tiled}),
+    )
+
+
+if __name__ == "__main__":
+    for name, measurement in measurements():
+        measurement.save(Path(sys.argv[1], f"{name}.json"))
+        measurement.figure.savefig(Path(sys.argv[1], f"{name}.png"))
