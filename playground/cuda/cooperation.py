@@ -73,16 +73,6 @@ def _barrier_vote(w: Writer, op: ops.BarrierVote) -> None:
         w.define(op.result, f"pg::barrier_count({predicate}){' != 0' * (op.mode == 'or')}")
 
 
-@prints(ops.BarrierArrive)
-def _barrier_arrive(w: Writer, op: ops.BarrierArrive) -> None:
-    w.line("// The wait is a whole barrier, so there is nothing to do here.")
-
-
-@prints(ops.BarrierWait)
-def _barrier_wait(w: Writer, op: ops.BarrierWait) -> None:
-    w.line("__syncthreads();")
-
-
 @_prints_meeting(ops.GridBarrier)
 def _grid_barrier(w: Writer, op: ops.GridBarrier) -> None:
     w.line("whole_grid.sync();")

@@ -68,6 +68,7 @@ def special(name: str, dtype: DType) -> str:
 class Expressions:
     def __init__(self, program: Program, names: Names) -> None:
         self.names = names
+        self.scratch_bytes = program.scratch_bytes
         # The ops whose results are written out where they are used.
         self.inlined: dict[Value, ops.Op] = {}
         self._choose_inlined(program)
@@ -88,6 +89,8 @@ class Expressions:
                 return spell(
                     name, [self.text(value, register) for value in inputs], inputs[-1].dtype, result.dtype
                 )
+            case ops.Special(result, "dynamic_shared_bytes" as name) if self.scratch_bytes:
+                return f"{special(name, result.dtype)} - {self.scratch_bytes}"
             case ops.Special(result, name):
                 return special(name, result.dtype)
             case ops.Read(_, variable):

@@ -155,7 +155,18 @@ def _arrive(w: Writer, op: hardware.Arrive) -> None:
 
 @prints(hardware.WaitBarrier)
 def _wait_barrier(w: Writer, op: hardware.WaitBarrier) -> None:
-    w.line(f"pg::wait_barrier(&{element(w, op.barrier)}, {w.text(op.parity)});")
+    arguments = f"&{element(w, op.barrier)}, {w.text(op.parity)}"
+    w.line(
+        f"if (!pg::wait_barrier({arguments}, status)) return;"
+        if op.stoppable
+        else f"pg::wait_barrier({arguments});"
+    )
+
+
+@prints(hardware.AwaitAtExit)
+def _await_at_exit(w: Writer, op: hardware.AwaitAtExit) -> None:
+    arguments = f"{w.text(op.barriers.base)}, {w.text(op.started)}"
+    w.line(f"pg::AwaitAtExit<{op.count}> {w.names.fresh('copies_under_way')}{{{arguments}}};")
 
 
 @prints(hardware.ProxyFence)

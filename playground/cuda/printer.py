@@ -63,7 +63,7 @@ def print_cuda(program: Program, block: Dim3 | None, checks: bool = True) -> Cud
         "vectors": program.has(hardware.Pack)
         or any(isinstance(op, ops.MemoryOp) and op.access.vector > 1 for op in program.all_ops),
         "atomics": program.has(ops.Atomic),
-        "hardware": bool(w.functions) or program.has(hardware.CopyAsync),
+        "hardware": bool(w.functions) or program.has(hardware.CopyAsync, hardware.InitBarrier),
         "groups": program.has(ops.Collective, ops.GridBarrier),
     }
     prelude = "\n".join(_prelude(name) for name, is_needed in needed.items() if is_needed)
@@ -93,7 +93,7 @@ def _declare_arrays(w: Writer) -> None:
     for address, buffer in zip(w.program.declared, w.program.declared_buffers, strict=True):
         name, dtype = w.text(address), buffer.dtype
         if buffer.shape is None or buffer.scratch_offset is not None:
-            offset = f" + {buffer.scratch_offset}" if buffer.scratch_offset else ""
+            offset = f" + {start}" if (start := w.program.dynamic_offset(buffer)) else ""
             w.line(f"{dtype}* {name} = reinterpret_cast<{dtype}*>(dynamic_shared{offset});")
         else:
             prefix = "__shared__ __align__(16) " * (buffer.space == "shared")

@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from playground.diagnostics import CompileError, Span
+from playground.ir import fragments
 from playground.ir.arrays import Slice
 from playground.ir.builder import Builder
 from playground.ir.flow import Conflict, Names, Unknown, absorb, choose, describe
 from playground.ir.program import Track
 from playground.ir.types import DType
-from playground.ir.values import Field, Value, View
+from playground.ir.values import Field, Fragment, Value, View
 
 from . import builtins, subscripts
 from .builtins.arithmetic import operate
@@ -209,6 +210,10 @@ class Evaluator:
 
     def operator(self, op: ast.AST, *operands: Any) -> Any:
         if isinstance(op, ast.MatMult):
+            if any(isinstance(operand, Fragment) for operand in operands):
+                raise self.b.error(
+                    "fragments are not multiplied with @", "Write acc = fragment.mma(a, b, acc)."
+                )
             self._require_track(builtins.TABLE["matmul"])
             return builtins.TABLE["matmul"].call(self.b, list(operands), {})
         if type(op) not in _OPERATORS:
@@ -218,6 +223,8 @@ class Evaluator:
             return absorb(flatten(operands))
         if all(map(is_number, operands)):
             return operate(self.b, name, *operands)
+        if any(isinstance(operand, Fragment) for operand in operands):
+            return fragments.elementwise(self.b, operands, lambda items: self.operator(op, *items))
         match name, *operands:
             case "add", tuple(left), tuple(right) if len(left + right) <= MOST_UNROLLED:
                 return left + right

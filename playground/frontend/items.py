@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -138,9 +139,11 @@ class Counted:
     stop: Operand
     step: Operand
     element: Callable[[Value], Any] = lambda index: index
+    # What is built before and after the loop. With any, the elements come only once each and in order.
+    around: tuple[Callable[[], AbstractContextManager[None]], ...] = ()
 
     def __str__(self) -> str:
-        return "a range"
+        return "a pipeline's tiles()" if self.around else "a range"
 
 
 class Index2D(NamedTuple):

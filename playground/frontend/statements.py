@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,12 +12,14 @@ from typing import Any
 from playground.diagnostics import Span, count_of
 from playground.ir import flow, ops
 from playground.ir.flow import Edge, LoopExits, Names, Unknown, describe
+from playground.ir.pipelines import Pipeline
 from playground.ir.promotion import common_type, promote_dtypes
 from playground.ir.types import DType, Type, boolean, i32, i64
-from playground.ir.values import Value, View
+from playground.ir.values import Fragment, Value, View
 
 from . import builtins, subscripts
 from .builtins.general import counted, message_of
+from .builtins.pipelines import name_declaration
 from .builtins.table import Builtin, is_number, unknown_in
 from .expressions import Compilation, Evaluator
 from .header import read_annotation
@@ -173,6 +176,10 @@ class Body(Evaluator):
         """Passes the user's name on, so that messages, the IR and the C++ use it."""
         if isinstance(item, Value) and item.constant is None:
             item.name = item.name or name
+        elif isinstance(item, Fragment):
+            self._named(item.registers, name)
+        elif isinstance(item, Pipeline | ops.SplitBarrier):
+            name_declaration(item, name)
         elif isinstance(item, View) and item.name == item.space and item.base.name == item.space:
             item.buffers[0].name = item.base.name = name
             return replace(item, name=name)
@@ -319,9 +326,12 @@ class Body(Evaluator):
                 self.assign(node.target, source.element(indices[-1]))
             return True
 
-        return self._loop(
-            node, enter, lambda target, body: b.emit(ops.For, target, indices[-1], *bounds, body)
-        )
+        with ExitStack() as stack:
+            for surround in source.around:
+                stack.enter_context(surround())
+            return self._loop(
+                node, enter, lambda target, body: b.emit(ops.For, target, indices[-1], *bounds, body)
+            )
 
     def _unrolled(self, node: ast.For, items: tuple[Any, ...]) -> bool:
         def iteration(item: Any, leave: Exit, target: ops.Target, edges: list[Edge]) -> Names | None:

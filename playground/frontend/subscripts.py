@@ -10,9 +10,10 @@ from playground.ir import arrays, tiles
 from playground.ir.arrays import Slice
 from playground.ir.builder import Builder
 from playground.ir.flow import Conflict, Unknown, absorb, choose, describe
+from playground.ir.pipelines import Pipeline
 from playground.ir.signature import ArrayAnnotation, ConstAnnotation
 from playground.ir.types import DType
-from playground.ir.values import Field, Value, View
+from playground.ir.values import Field, Fragment, Value, View
 
 from . import builtins
 from .builtins.declarations import refine
@@ -20,6 +21,10 @@ from .builtins.table import as_unknown_array, constant_integer, is_number, unkno
 from .items import Counted, Index2D, Namespace, UnknownArray
 
 _STATIC_ATTRIBUTES = ("ndim", "dtype", "itemsize")
+_INSTEAD_OF_INDEXING: dict[type, str] = {
+    Pipeline: "A stage can be read only after its wait, which gives the tile: tile = pipe.wait().",
+    Fragment: "Its elements are spread over the warp. Use where() with fragment.indices(), or store it.",
+}
 
 
 def attribute(b: Builder, owner: Any, name: str) -> Any:
@@ -35,13 +40,7 @@ def attribute(b: Builder, owner: Any, name: str) -> Any:
         return getattr(owner, name)
     if isinstance(owner, DType) and name in ("type", "itemsize"):
         return owner if name == "type" else owner.itemsize
-    members = (
-        builtins.MEMBERS[View]
-        if isinstance(owner, View)
-        else builtins.MEMBERS[Value]
-        if is_number(owner)
-        else {}
-    )
+    members = builtins.MEMBERS.get(Value if is_number(owner) else type(owner), {})
     if name not in members:
         raise b.error(f"{describe(owner)} has no attribute {name}", did_you_mean(name, members))
     return members[name].bind(owner)
@@ -128,7 +127,7 @@ def read(b: Builder, owner: Any, keys: list[Any]) -> Any:
         return ArrayAnnotation(None, owner, (-1,) * len(keys))
     if isinstance(owner, Value) and b.stage == "tile":
         return _with_new_axes(b, owner, keys)
-    raise b.error(f"{describe(owner)} cannot be indexed")
+    raise b.error(f"{describe(owner)} cannot be indexed", _INSTEAD_OF_INDEXING.get(type(owner), ""))
 
 
 def write(b: Builder, owner: Any, keys: list[Any], item: Any) -> Counted | None:
@@ -145,7 +144,7 @@ def write(b: Builder, owner: Any, keys: list[Any], item: Any) -> Counted | None:
         hint = (
             "Build a new one with where()."
             if isinstance(owner, Value) and owner.shape
-            else "Use local.array."
+            else _INSTEAD_OF_INDEXING.get(type(owner), "Use local.array.")
         )
         raise b.error(f"{describe(owner)} cannot be changed in place", hint)
     keys = _array_keys(b, owner, keys)

@@ -61,7 +61,7 @@ def declare(b: Builder, name: str, space: Space, dtype: DType, shape: Shape) -> 
         raise b.error(f"a {space} array cannot have shape {shape}", "Every length must be at least 1.")
     buffer = Buffer(name, space, dtype, shape=shape)
     others = [address.type.points_to[0] for address in b.declared]
-    total = buffer.nbytes + sum(other.nbytes for other in others if other.space == space)
+    total = buffer.nbytes + sum(other.nbytes for other in others if other.space == space and not other.ring)
     limit = STATIC_SHARED_BYTES if space == "shared" else LOCAL_BYTES
     if total > limit:
         owner = "block" if space == "shared" else "thread"
@@ -135,8 +135,24 @@ def require_permission(
         _require_own_index(b, name, rank, indices)
 
 
+def _require_plain_read_of_stage(b: Builder, view: View, write: bool) -> None:
+    if write:
+        raise OwnershipError(
+            f"{view.name} is a pipeline's tile, which is read-only",
+            b.span,
+            hint="Only the pipeline's copies write its stages. Write to a shared.array of your own.",
+        )
+    if len(view.buffers) > 1:
+        raise b.error(
+            f"{view.name} is a pipeline's tile on one path to here, and another array's on another",
+            "Read each of them before the paths meet.",
+        )
+
+
 def _require_access(b: Builder, view: View, indices: Sequence[object], write: bool) -> None:
     for buffer in view.buffers:
+        if buffer.ring is not None:
+            _require_plain_read_of_stage(b, view, write)
         require_permission(b, buffer.name, buffer.role, view.rank, indices, write)
 
 
@@ -178,7 +194,10 @@ def _fitted(b: Builder, access: Access, operand: Operand) -> Value:
 
 
 def load(b: Builder, access: Access, padding: Operand = 0) -> Value:
-    result_type = Type(access.view.dtype, access_shape(access))
+    view = access.view
+    if (ring := view.buffers[0].ring) is not None:
+        b.emit(ops.PipelineRead, ring, view.ticket, view.name)
+    result_type = Type(view.dtype, access_shape(access))
     return b.make(ops.Load, result_type, access, _fitted(b, access, padding))
 
 
@@ -195,6 +214,8 @@ def atomic(
     order: ops.Order,
 ) -> Value:
     view = access.view
+    if view.buffers[0].ring is not None:
+        raise b.error(f"{view.name} is a pipeline's tile, so it needs no atomics", "Read it directly.")
     if view.space == "local":
         raise b.error(f"{view.name} is local to one thread, so it needs no atomics", "Assign to it directly.")
     if view.dtype.bits < 32 and not (view.dtype.is_half and operation in ("add", "min", "max")):
@@ -227,7 +248,7 @@ def subview(b: Builder, view: View, keys: Sequence[Operand | Slice], name: str) 
             shown = [":"] * axis + [Field(start)]
             b.check(fits, "index", index_message(view, shown))
         offset, valid = b.plus(offset, b.times(start, stride)), b.both(valid, fits)
-    return View(name, view.base, offset, tuple(shape), tuple(strides), valid)
+    return View(name, view.base, offset, tuple(shape), tuple(strides), valid, view.ticket)
 
 
 def scalar_index(b: Builder, value: Value) -> Value:

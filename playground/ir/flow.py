@@ -15,7 +15,7 @@ from . import ops
 from .builder import Builder
 from .promotion import common_type
 from .types import Type, next_serial
-from .values import FALSE, Address, Value, Variable, View
+from .values import FALSE, NO_TICKET, Address, Fragment, Value, Variable, View
 
 Names = dict[str, Any]
 
@@ -96,6 +96,8 @@ class _Joiner:
             return conflicts[0] if conflicts else same_kind_of_tuple(first, parts)
         if all(isinstance(item, View) and describe(item) == describe(first) for item in items):
             return self._views(items)
+        if all(isinstance(item, Fragment) and describe(item) == describe(first) for item in items):
+            return replace(first, registers=self.join([item.registers for item in items], force))
         if all(type(item) is type(first) and item == first for item in items):
             # What was computed on one path does not outlive it, and only the kinds above become variables.
             return Conflict(describe(first), "nothing") if self._holds_local(first) else first
@@ -143,6 +145,10 @@ class _Joiner:
             part("shape", (view.shape for view in views)),
             part("stride", (view.strides for view in views)),
             part("valid", (view.valid for view in views)),
+            # A tile that some path has not waited for needs a variable, whose zero is no ticket.
+            _Joiner(f"{self.name}_ticket", self.first_local, self.unset).join(
+                [view.ticket for view in views], self.unset and views[0].ticket is not NO_TICKET
+            ),
         )
         if self.unset and any(_variables(joined)):
             # Variables start at zero, so a view that was never assigned is never accessed.
@@ -168,7 +174,9 @@ def _conflict(items: Sequence[object]) -> Conflict:
 
 def _parts(item: Any) -> tuple[Any, ...]:
     if isinstance(item, View):
-        return item.base, item.offset, item.shape, item.strides, item.valid
+        return item.base, item.offset, item.shape, item.strides, item.valid, item.ticket
+    if isinstance(item, Fragment):
+        return (item.registers,)
     return item if isinstance(item, tuple) else ()
 
 
@@ -183,7 +191,7 @@ def _outline(plan: Any) -> Any:
     """A plan without the identity of its variables, to tell when a loop's types have settled."""
     if isinstance(plan, Variable):
         return replace(plan.type, points_to=()), frozenset(plan.type.points_to)
-    if isinstance(plan, View | tuple):
+    if isinstance(plan, View | Fragment | tuple):
         return tuple(_outline(part) for part in _parts(plan))
     return Conflict if isinstance(plan, Conflict) else repr(plan) if isinstance(plan, float) else plan
 
@@ -204,6 +212,8 @@ def _read(b: Builder, plan: Any) -> Any:
         return b.make(ops.Read, plan.type, plan)
     if isinstance(plan, View):
         return View(plan.name, *(_read(b, part) for part in _parts(plan)))
+    if isinstance(plan, Fragment):
+        return replace(plan, registers=_read(b, plan.registers))
     return same_kind_of_tuple(plan, (_read(b, part) for part in plan)) if isinstance(plan, tuple) else plan
 
 

@@ -89,6 +89,7 @@ class TensorMap:
     # The view's axes, fastest first, and the box's length along each.
     axes: tuple[int, ...]
     box: Shape
+    # 16 for none.
     swizzle_bytes: int
 
     def __str__(self) -> str:
@@ -123,6 +124,19 @@ class WaitBarrier(ThreadOp):
 
     barrier: Access
     parity: Value
+    # The thread ends if the launch is stopped meanwhile, since those that it waits for may have ended.
+    stoppable: bool = False
+
+
+class AwaitAtExit(ThreadOp):
+    """However the block's first thread ends, it first waits for the copy engine to finish its copies.
+
+    They report to the first `count` mbarriers in turn, and `started` counts them modulo 2 * `count`.
+    """
+
+    barriers: View
+    count: int
+    started: Variable
 
 
 class ProxyFence(ThreadOp):
@@ -181,4 +195,4 @@ class Turn(ThreadOp):
     step: Literal["first", "take", "pass"]
 
 
-ASYNCHRONOUS = (CopyAsync, CopyTensor, GroupMma)
+ASYNCHRONOUS = (CopyAsync, WaitCopies, InitBarrier, GroupMma)

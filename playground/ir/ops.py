@@ -7,7 +7,8 @@ from typing import ClassVar, Literal, dataclass_transform
 
 from playground.diagnostics import Span
 
-from .types import Shape
+from .layout import Layout
+from .types import Ring, Shape
 from .values import Access, Message, Value, Variable, View
 
 Stage = Literal["tile", "thread"]
@@ -209,7 +210,6 @@ class SplitBarrier:
     """A declared arrive-and-wait barrier."""
 
     name: str
-    span: Span
 
     def __str__(self) -> str:
         return self.name
@@ -275,6 +275,94 @@ class Collective(ThreadOp):
     combine: str
     value: Value
     identity: Value
+
+
+# Pipelines. Like an arrive-and-wait barrier and the ops on fragments, they are lowered for each chip.
+
+
+class PipelineOp(Unanimous):
+    pipeline: Ring = field(kw_only=True)
+    # The op belongs to a loop over `tiles()`, whose order is right by construction.
+    automatic: bool = field(default=False, kw_only=True)
+
+
+class PipelineCopy(PipelineOp):
+    """Starts to fill the next stage, with a window for each buffer. What overhangs is zero."""
+
+    windows: tuple[Window, ...]
+    # For each window, a view of the window's shape that says how the stage holds it.
+    targets: tuple[View, ...]
+
+    @property
+    def agreed(self) -> tuple[Value, ...]:
+        return tuple(value for window in self.windows for value in _placing(window))
+
+
+class PipelineWait(PipelineOp):
+    """Waits for the oldest copy, and holds its stage. The result is the ticket to read that with."""
+
+    result: Value
+
+
+class PipelineRelease(PipelineOp):
+    """Frees the stage that has been held longest."""
+
+
+class PipelineDrain(PipelineOp):
+    """Frees every stage, where a pipeline is declared and after a loop over `tiles()`."""
+
+
+class PipelineHandOver(PipelineOp):
+    """A loop over `tiles()` takes the pipeline, whose stages must all be free, until the next drain."""
+
+
+class PipelineRead(Op):
+    """Comes just before each load from a stage."""
+
+    stages: ClassVar[tuple[Stage, ...]] = ("thread",)
+    pipeline: Ring
+    ticket: Value
+    name: str
+
+
+def _placing(window: Window) -> tuple[Value, ...]:
+    view = window.view
+    bases = (view.base,) * (len(view.buffers) > 1)
+    values = (*bases, view.offset, *view.shape, *view.strides, *window.origin)
+    return tuple(value for value in values if value.constant is None)
+
+
+# Matrices that a warp holds in its registers
+
+
+class FragmentOp(Unanimous):
+    group: ClassVar[Literal["warp", "block"]] = "warp"
+
+
+class FragmentPlace(FragmentOp):
+    """Says that the next load or store moves this window to or from registers in this layout."""
+
+    place: Window
+    layout: Layout
+
+    @property
+    def agreed(self) -> tuple[Value, ...]:
+        return _placing(self.place)
+
+
+class FragmentMeeting(FragmentOp):
+    """Says that the shuffles which follow need every lane."""
+
+
+class FragmentMma(FragmentOp):
+    """accumulator + a @ b. The operands are slices along k, each of instruction-sized fragments."""
+
+    result: Value
+    a: Value
+    b: Value
+    accumulator: Value
+    # How many instructions there are along m, n and k.
+    tiles: tuple[int, int, int]
 
 
 # One thread's registers

@@ -60,6 +60,7 @@ class _Printer:
             case ops.Elementwise(result, name, operands):
                 return f"{show(result)}: {result.type} = {name} {', '.join(map(show, operands))}"
         fields = [getattr(op, f.name) for f in dataclasses.fields(op) if f.name != "result" and not f.kw_only]
+        fields += [op.pipeline] if isinstance(op, ops.PipelineOp) else []
         name = re.sub(r"(?<=.)([A-Z])", r"_\1", type(op).__name__).lower()
         text = f"{name} {', '.join(show(item) for item in fields if not isinstance(item, list))}".rstrip()
         if (defined := result_of(op)) is not None:

@@ -10,7 +10,7 @@ from playground.diagnostics import Span
 
 from . import ops
 from .hardware import CopyTensor, TensorMap
-from .types import Buffer, DType, Role
+from .types import Buffer, DType, Role, ceil_div
 from .values import Value, View
 from .walk import operands, reads, view_of, walk, writes
 
@@ -60,9 +60,9 @@ class Program:
 
     @cached_property
     def read(self) -> frozenset[Buffer]:
-        return frozenset(
-            buffer for op in self.all_ops if reads(op) and (view := view_of(op)) for buffer in view.buffers
-        )
+        views = [view for op in self.all_ops if reads(op) and (view := view_of(op))]
+        views += [w.view for op in self.all_ops if isinstance(op, ops.PipelineCopy) for w in op.windows]
+        return frozenset(buffer for view in views for buffer in view.buffers)
 
     @cached_property
     def tensor_maps(self) -> tuple[TensorMap, ...]:
@@ -88,7 +88,11 @@ class Program:
     def scratch_bytes(self) -> int:
         """The dynamic shared memory that the compiler's own buffers need."""
         ends = [b.scratch_offset + b.nbytes for b in self.declared_buffers if b.scratch_offset is not None]
-        return max(ends, default=0)
+        return ceil_div(max(ends, default=0), 16) * 16
+
+    def dynamic_offset(self, buffer: Buffer) -> int:
+        """Where a buffer starts in dynamic shared memory, in which the kernel's own arrays come last."""
+        return self.scratch_bytes if buffer.shape is None else buffer.scratch_offset or 0
 
     def role(self, buffer: Buffer) -> Role:
         return buffer.role or ("Mut" if buffer in self.written else "Tensor")

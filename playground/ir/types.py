@@ -96,6 +96,19 @@ def from_numpy(dtype: np.dtype[Any]) -> DType | None:
 
 
 @dataclass(eq=False)
+class Ring:
+    """A declared pipeline: stages that are filled, waited for and released in turn."""
+
+    name: str
+    stages: int
+    # One for each array, with room for its tile in every stage.
+    buffers: list[Buffer] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(eq=False)
 class Buffer:
     """An allocation: an array argument, or an array that the kernel declares."""
 
@@ -115,6 +128,8 @@ class Buffer:
     # Where a buffer of the compiler's own lies in dynamic shared memory, in bytes.
     scratch_offset: int | None = None
     scratch_alignment: int = 16
+    # The pipeline whose stages this buffer holds.
+    ring: Ring | None = None
     serial: int = field(default_factory=next_serial)
 
     def __repr__(self) -> str:
@@ -123,6 +138,11 @@ class Buffer:
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape or (0,)) * self.dtype.itemsize
+
+    @property
+    def stage_elements(self) -> int:
+        assert self.ring is not None
+        return math.prod(self.shape or (0,)) // self.ring.stages
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,7 @@ class Uniformities:
     def _result_level(self, op: ops.Op, from_operands: Uniformity) -> Uniformity:
         if isinstance(op, ops.Special):
             return _special(op.name)
-        if isinstance(op, ops.BarrierVote):
+        if isinstance(op, ops.BarrierVote | ops.PipelineWait):
             return Uniformity.BLOCK
         if isinstance(op, ops.Collective) and op.mode == "reduce":
             return Uniformity.BLOCK if op.group == "block" else Uniformity.WARP

@@ -8,7 +8,8 @@ import numpy as np
 
 from playground.diagnostics import Span
 
-from .types import Buffer, DType, Number, Shape, Space, Type, boolean, next_serial
+from .layout import Layout
+from .types import Buffer, DType, Number, Shape, Space, Type, boolean, next_serial, u32
 
 
 @dataclass(eq=False)
@@ -49,6 +50,7 @@ def constant(number: Number, dtype: DType, shape: Shape = ()) -> Value:
 
 TRUE = constant(True, boolean)
 FALSE = constant(False, boolean)
+NO_TICKET = constant(0, u32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +64,8 @@ class View:
     strides: tuple[Value, ...]
     # False where the view was cut with a bad index: that is a fault, and accesses are skipped.
     valid: Value = TRUE
+    # For a pipeline's tile: the result of the wait that gave it. The offset counts from that stage's start.
+    ticket: Value = NO_TICKET
 
     @property
     def dtype(self) -> DType:
@@ -94,6 +98,27 @@ class Access:
     unsafe: Span | None = None
     # This many consecutive registers are consecutive, and aligned, in memory.
     vector: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Fragment:
+    """A matrix that the lanes of a warp hold together."""
+
+    layout: Layout
+    registers: Value
+    # What the layout suits, for messages.
+    kind: str
+
+    @property
+    def dtype(self) -> DType:
+        return self.registers.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.layout.shape
+
+    def __str__(self) -> str:
+        return f"{self.kind} of {self.dtype} with shape {self.shape}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,11 +5,13 @@ from __future__ import annotations
 from . import ops
 from .arrays import access_shape
 from .elementwise import TABLE
-from .hardware import GroupFence, GroupMma, GroupWait
+from .hardware import AwaitAtExit, GroupFence, GroupMma, GroupWait
 from .program import Program
 from .types import boolean, is_power_of_two
 from .values import Value, Variable
 from .walk import operands, regions, result_of, writes
+
+_USING_VARIABLES = (GroupFence, GroupMma, GroupWait, AwaitAtExit)
 
 
 class MalformedProgramError(AssertionError):
@@ -44,7 +46,7 @@ class _Verifier:
             for value in operands(op):
                 self.require(value.constant is not None or value in visible, op, "an operand is out of scope")
                 stores = isinstance(op, ops.Declare | ops.Assign | ops.Read) and value is op.variable
-                stores |= isinstance(op, GroupFence | GroupMma | GroupWait) and isinstance(value, Variable)
+                stores |= isinstance(op, _USING_VARIABLES) and isinstance(value, Variable)
                 self.require(isinstance(value, Variable) == stores, op, "a variable must be read before use")
             if isinstance(op, ops.Break | ops.Continue):
                 owner = targets.get(op.target)

@@ -62,6 +62,7 @@ from ._common import (
     unsafe,
     where,
 )
+from ._pipelines import barrier, fragment, pipeline
 from ._threads import (
     activemask,
     all_sync,
@@ -205,6 +206,7 @@ __all__ = [
     "atomic_xchg",
     "atomic_xor",
     "ballot_sync",
+    "barrier",
     "bf16",
     "bid",
     "bitcast",
@@ -243,6 +245,7 @@ __all__ = [
     "floor",
     "fma",
     "fmod",
+    "fragment",
     "full",
     "gamma",
     "gather",
@@ -287,6 +290,7 @@ __all__ = [
     "num_tiles",
     "ones",
     "permute",
+    "pipeline",
     "popc",
     "printf",
     "prod",

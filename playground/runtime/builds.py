@@ -22,6 +22,7 @@ from playground.ir.targets import Target
 from playground.ir.types import Dim3
 from playground.lowering import lower
 from playground.lowering.mapping import map_pieces
+from playground.lowering.threads import lower_threads
 
 from .cache import cached_build
 
@@ -92,7 +93,10 @@ class Builds:
         key = program, options, target, block
         if (build := self._builds.get(key)) is None:
             start = time.perf_counter()
-            lowered = lower(program, target, options.warps, options.stages)
+            if program.track == "simt":
+                lowered = lower_threads(program, target, block)
+            else:
+                lowered = lower(program, target, options.warps, options.stages)
             block = (lowered.threads, 1, 1) if lowered.threads else block
             seconds = self._seconds[program] + time.perf_counter() - start
             build = self._builds[key] = Build(program, lowered, options, target, block, seconds)

@@ -21,6 +21,7 @@ from . import backend, geometry, on_gpu, on_simulator, tracing
 from .binding import Arguments, bind
 from .builds import Builds, Options
 from .gpu import Gpu
+from .pipelines import require_order, traceable
 from .plan import Plan, choose_build, make_plan
 from .results import Compiled, Launch, Trace, Verdict
 from .timing import Timing, measure
@@ -143,7 +144,7 @@ class Kernel(HoldsFunction):
         """Simulates on copies, racy or not, and records who touched what."""
         plan, _ = self._plan(args, kwargs)
         plan.require_single_owners()
-        return tracing.trace(plan)
+        return tracing.trace(traceable(plan))
 
     def time(self, /, *args: Any, **kwargs: Any) -> Timing:
         """Times the kernel on copies of its outputs."""
@@ -196,6 +197,7 @@ class Kernel(HoldsFunction):
         plan.require_safe()
         if plan.build.source.track == "simt":
             require_convergence(plan.build.source, plan.geometry, plan.scalars)
+            require_order(plan)
         if gpu is None:
             on_simulator.require_launchable(plan)
         else:

@@ -29,22 +29,26 @@ def encode(tensor: TensorMap, address: int, inputs: Mapping[Value, Number], spar
     if 0 in extents:
         # Every load from an empty array is a fault, but the engine still needs something to read.
         address, extents = spare_address, (1,) * len(extents)
-    return _encoded(address, extents, strides, tensor.box, tensor.swizzle_bytes)
+    return _encoded(address, extents, strides, tensor.box, tensor.swizzle_bytes, view.dtype.itemsize)
 
 
 @lru_cache(maxsize=256)
-def _encoded(address: int, extents: Shape, strides: Shape, box: Shape, swizzle_bytes: int) -> Array:
+def _encoded(
+    address: int, extents: Shape, strides: Shape, box: Shape, swizzle_bytes: int, itemsize: int
+) -> Array:
     driver = importlib.import_module("cuda.bindings.driver")
+    swizzle = f"{swizzle_bytes}B" if swizzle_bytes > 16 else "NONE"
     status, handle = driver.cuTensorMapEncodeTiled(
-        driver.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_UINT16,
+        getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_UINT{8 * itemsize}"),
         len(extents),
         address,
         [driver.cuuint64_t(extent) for extent in extents],
-        [driver.cuuint64_t(stride) for stride in strides],
+        # One dimension has no stride, but the driver wants a list all the same.
+        [driver.cuuint64_t(stride) for stride in strides or (0,)],
         [driver.cuuint32_t(length) for length in box],
         [driver.cuuint32_t(1) for _ in box],
         driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-        getattr(driver.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{swizzle_bytes}B"),
+        getattr(driver.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{swizzle}"),
         driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
         driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
     )

@@ -52,12 +52,19 @@ class Queue:
 
 
 class Asynchrony:
-    def __init__(self, chunk: Chunk, block_bytes: int, report: Callable[[ops.Op, RaceError], None]) -> None:
+    def __init__(
+        self,
+        chunk: Chunk,
+        block_bytes: int,
+        tick: Callable[[], int],
+        report: Callable[[ops.Op, RaceError], None],
+    ) -> None:
+        """`tick` is the race detector's clock, since mbarriers order the kernel's own accesses too."""
+        self.tick = tick
         self.chunk, self.block_chunks, self._report = chunk, block_bytes // CHUNK_BYTES, report
         self.copies, self.tensor_copies, self.products = (
             Queue(np.zeros(chunk.blocks, int)) for _ in range(3)
         )
-        self.now = 1
         size = chunk.blocks * self.block_chunks
         self.being_written, self.being_read = np.zeros(size, bool), np.zeros(size, int)
         # When a thread last wrote each chunk, and last used it at all, and when wgmma last read it.
@@ -70,10 +77,8 @@ class Asynchrony:
         # For each mbarrier of each block: its arrivals, those still missing, bytes to come, phases ended,
         # and the time of the first arrival in this phase and in the last.
         self.mbarriers = np.zeros((6, chunk.blocks, block_bytes // 8), int)
-
-    def tick(self) -> int:
-        self.now += 1
-        return self.now
+        # What a block's first thread does before it ends, given those blocks.
+        self.at_exit: list[Callable[[Array], None]] = []
 
     def require(self, holds: Array | bool, op: ops.Op, problem: str) -> None:
         if not np.all(holds):
@@ -94,8 +99,11 @@ class Asynchrony:
             if not isinstance(step, ops.Read):
                 self.fenced_registers.discard(step.variable)
         elif isinstance(step, ops.Return):
+            ending = self.blocks_of(active[:, :1])
+            for action in self.at_exit:
+                action(ending)
             running = self.tensor_copies.running + self.products.running
-            overlap = any((work.blocks & self.blocks_of(active)).any() for work in running)
+            overlap = any((work.blocks & ending).any() for work in running)
             self.require(not overlap, step, "a block ends while the copy engine or wgmma is still at work")
 
     def chunks_of(self, touch: Touch) -> Array:

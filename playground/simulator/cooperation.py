@@ -144,16 +144,6 @@ def _barrier_vote(m: Machine, op: ops.BarrierVote) -> None:
     m[op.result] = {"count": count, "and": count == 0, "or": count != 0}[op.mode].astype(np.int32)
 
 
-@converging(ops.BarrierArrive)
-def _barrier_arrive(m: Machine, op: ops.BarrierArrive) -> None:
-    m.simulation.ordering.arrive(op.barrier, m.active)
-
-
-@converging(ops.BarrierWait)
-def _barrier_wait(m: Machine, op: ops.BarrierWait) -> None:
-    m.simulation.ordering.wait(op.barrier, m.active)
-
-
 @converging(ops.GridBarrier)
 def _grid_barrier(m: Machine, op: ops.GridBarrier) -> None:
     m.simulation.ordering.pass_grid_barrier()

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from playground.ir import hardware, ops
-from playground.ir.types import WARP_SIZE, Array
+from playground.ir.types import WARP_SIZE, Array, ceil_div
 from playground.ir.values import TRUE, Access
 
 from .accesses import observe
 from .asynchrony import CHUNK_BYTES, Asynchrony, Work
-from .lanes import both, expand
+from .lanes import both, expand, simplified
 from .machine import Machine, handles
 from .memory import Touch
 
@@ -34,31 +36,36 @@ def byte_address(m: Machine, access: Access) -> Array:
     return np.broadcast_to(start, m.chunk.shape)
 
 
-def runs(m: Machine, op: ops.Op, access: Access, length: int, mask: Array) -> Touch:
-    """`length` consecutive elements from each of an access's, used by the stand-in `op`."""
+def runs(m: Machine, op: ops.Op, access: Access, length: int, mask: Array) -> list[Touch]:
+    """`length` consecutive elements from each of an access's, used by the stand-in `op`: one touch for each
+    array that its view may be."""
     view, count = access.view, access.indices[0].shape[0]
     first = expand(m[view.offset], 1).astype(np.int64)
     for index, stride in zip(access.indices, view.strides, strict=True):
         first = first + m[index].astype(np.int64) * expand(m[stride], 1)
     offsets = np.broadcast_to(first, (*first.shape[:2], count))[..., None] + np.arange(length)
     offsets = offsets.reshape(*first.shape[:2], -1)
-    return Touch(op, m.memories[view.buffers[0]], m.chunk, (count * length,), offsets, mask, [offsets])
+    masks = [both(mask, simplified(m[view.base] == buffer.serial)) for buffer in view.buffers]
+    return [
+        Touch(op, m.memories[buffer], m.chunk, (count * length,), offsets, own, [offsets], length)
+        for buffer, own in zip(view.buffers, masks, strict=True)
+    ]
 
 
 @handles(hardware.CopyAsync)
 def _copy_async(m: Machine, op: hardware.CopyAsync) -> None:
     watch, length = watcher(m), CHUNK_BYTES // op.source.view.dtype.itemsize
     enabled = m.active if op.target.mask is TRUE else both(m.active, m[op.target.mask])
+    if op.target.mask.shape:
+        enabled = np.broadcast_to(enabled, (*enabled.shape[:2], *op.valid.shape)).repeat(length, axis=2)
     valid = np.broadcast_to(m[op.valid], (*m[op.valid].shape[:2], *op.valid.shape))
     wanted = both(enabled, (np.arange(length) < valid[..., None]).reshape(*valid.shape[:2], -1))
-    source = runs(m, ops.Load(op.valid, op.source, op.valid, span=op.span), op.source, length, wanted)
-    source.vector = length
-    observe(m, source)
-    values = np.where(
-        wanted, source.memory.data.take(source.positions, mode="clip"), source.memory.data.dtype.type(0)
-    )
+    values = np.zeros((1, 1, 1), op.source.view.dtype.numpy)
+    for source in runs(m, ops.Load(op.valid, op.source, op.valid, span=op.span), op.source, length, wanted):
+        observe(m, source)
+        values = np.where(source.mask, source.memory.data.take(source.positions, mode="clip"), values)
     store = ops.Store(op.target, op.valid, span=op.span)
-    target = runs(m, store, op.target, length, enabled)
+    (target,) = runs(m, store, op.target, length, enabled)
     observe(m, target)
     watch.being_written[watch.chunks_of(target)] = True
 
@@ -69,14 +76,14 @@ def _copy_async(m: Machine, op: hardware.CopyAsync) -> None:
             m.chunk,
             target.shape,
             target.offsets,
-            enabled & blocks[:, None],
+            both(enabled, blocks[:, None]),
             target.indices,
         )
         watch.being_written[watch.chunks_of(done)] = False
         observe(m, done)
         done.memory.data[done.flat_positions] = done.flat(values)
 
-    watch.copies.running.append(Work(watch.blocks_of(enabled), watch.copies.commits.copy(), finish))
+    watch.copies.running.append(Work(watch.blocks_of(m.active), watch.copies.commits.copy(), finish))
 
 
 @handles(hardware.CommitCopies)
@@ -127,7 +134,9 @@ def _arrive(m: Machine, op: hardware.Arrive) -> None:
     watch, (block, _, slot) = watcher(m), _mbarriers(m, op, op.barrier)
     state = watch.mbarriers
     first = state[_MISSING, block, slot] == state[_EXPECTED, block, slot]
-    state[_FIRST_ARRIVAL, block[first], slot[first]] = watch.tick()
+    # The arrival that starts a copy speaks for no other thread.
+    now = 0 if op.expected_bytes else m.simulation.ordering.arrive(m.active)
+    state[_FIRST_ARRIVAL, block[first], slot[first]] = now
     np.subtract.at(state[_MISSING], (block, slot), 1)
     np.add.at(state[_BYTES], (block, slot), op.expected_bytes)
     watch.require(
@@ -143,13 +152,34 @@ def _wait_barrier(m: Machine, op: hardware.WaitBarrier) -> None:
     awaited = np.full(m.chunk.blocks, -1)
     unfinished = state[_PHASES, block, slot] % 2 == parity
     awaited[block[unfinished]] = slot[unfinished]
-    watch.tensor_copies.finish(lambda work: work.tag == awaited)
+    watch.tensor_copies.finish(partial(_reports_to, awaited))
     watch.require(state[_PHASES, block, slot] % 2 != parity, op, "a wait on an mbarrier would never end")
-    by_all_warps = state[_EXPECTED, block, slot] == m.chunk.block_threads // WARP_SIZE
+    by_all_warps = state[_EXPECTED, block, slot] == ceil_div(m.chunk.block_threads, WARP_SIZE)
     at = block[by_all_warps], thread[by_all_warps]
     watch.ordered_until[at] = np.maximum(
         watch.ordered_until[at], state[_LAST_PHASE_BEGAN, block, slot][by_all_warps]
     )
+    if m.simulation.program.track == "simt":
+        m.simulation.ordering.order_until(watch.ordered_until.min(axis=1))
+
+
+@handles(hardware.AwaitAtExit)
+def _await_at_exit(m: Machine, op: hardware.AwaitAtExit) -> None:
+    watch, first = watcher(m), (op.barriers.buffers[0].scratch_offset or 0) // 8
+
+    def await_copies(blocks: Array) -> None:
+        started = np.broadcast_to(m[op.started], m.chunk.shape)[:, 0]
+        for number in range(op.count):
+            parity = (started > number) & (started <= number + op.count)
+            waiting = blocks & (watch.mbarriers[_PHASES, :, first + number] % 2 != parity)
+            slots = np.where(waiting, first + number, -1)
+            watch.tensor_copies.finish(partial(_reports_to, slots))
+
+    watch.at_exit.append(await_copies)
+
+
+def _reports_to(slots: Array, work: Work) -> Array:
+    return np.asarray(work.tag == slots)
 
 
 @handles(hardware.CopyTensor)
@@ -185,6 +215,7 @@ def _copy_tensor(m: Machine, op: hardware.CopyTensor) -> None:
         mine = blocks[block]
         watch.being_written[chunks[mine]] = False
         target.data[addresses[mine] // itemsize] = values[mine]
+        target.mark_written(addresses[mine] // itemsize)
         watch.mbarriers[_BYTES, block[mine], slot[mine]] -= values[0].nbytes
         _end_phases(watch, block[mine], slot[mine])
 

@@ -12,6 +12,7 @@ from playground.diagnostics import KernelError, KernelFault
 from playground.ir import ops
 from playground.ir.faults import Geometry, describe_fault
 from playground.ir.program import Program
+from playground.ir.protocol import Subject
 from playground.ir.types import Array, Buffer, Number
 from playground.ir.values import Value
 
@@ -75,6 +76,19 @@ class Undefined:
     origin: ops.Op
 
 
+@dataclass
+class Turns:
+    """For each block, how many stages of a pipeline are being filled, are held, and have been freed."""
+
+    coming: Array
+    held: Array
+    freed: Array
+    # For an arrive-and-wait barrier, when each block last arrived.
+    arrived_at: Array
+    last_taker: ops.Op | None = None
+    last_release: ops.Op | None = None
+
+
 class Machine:
     def __init__(self, simulation: Simulation, chunk: Chunk, memories: dict[Buffer, Memory]) -> None:
         self.simulation = simulation
@@ -99,6 +113,7 @@ class Machine:
         self.idle: dict[LoopInfo, tuple[int, int]] = {}
         self.faulted = np.zeros((1, 1), bool)
         self.asynchrony: Asynchrony | None = None
+        self.turns: dict[Subject, Turns] = {}
 
     def __getitem__(self, value: Value) -> Array:
         return self.values[value]

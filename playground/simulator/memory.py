@@ -49,6 +49,15 @@ class Memory:
     # Where element 0 lies in `data`, for each block or thread.
     base: Array
 
+    def mark_written(self, positions: Array) -> None:
+        """For a write that no thread makes."""
+        storage = self.storage
+        if storage.initialised is not None:
+            storage.initialised.reshape(-1, self.buffer.dtype.itemsize // storage.unit_bytes)[positions] = (
+                True
+            )
+            storage.changed = True
+
 
 def global_memory(buffer: Buffer, array: GlobalArray) -> Memory:
     # Masked lanes read position 0, so there must be one.
@@ -73,7 +82,7 @@ def declared_memories(program: Program, chunk: Chunk, requested: int) -> dict[Bu
         unit = min(buffer.dtype.itemsize for buffer in buffers)
         storage = Storage(buffers[0].space, raw.size // unit, unit, np.zeros(raw.size // unit, bool))
         for buffer in buffers:
-            base = (owner * nbytes + (buffer.scratch_offset or 0)) // buffer.dtype.itemsize
+            base = (owner * nbytes + program.dynamic_offset(buffer)) // buffer.dtype.itemsize
             memories[buffer] = Memory(buffer, storage, raw.view(buffer.dtype.numpy), base)
     return memories
 

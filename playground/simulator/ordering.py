@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from playground.ir import ops
+from playground.ir import hardware, ops
 from playground.ir.program import Program
 from playground.ir.types import WARP_SIZE, Array
 
@@ -35,6 +35,7 @@ class Ordering:
             isinstance(op, ops.Fence) or (isinstance(op, ops.Atomic) and op.order != "relaxed")
             for op in program.all_ops
         )
+        self.has_arrivals = program.track == "simt" and program.has(ops.BarrierArrive, hardware.Arrive)
         # Up to when each thread's accesses have been released.
         self._released = np.zeros((2, launch_threads if self.hands_over else 0), np.int64)
         self._published: dict[Storage, Array] = {}
@@ -42,8 +43,8 @@ class Ordering:
     def start(self, chunk: Chunk) -> None:
         self.chunk = chunk
         self._block_barrier = np.zeros(chunk.blocks, np.int64)
-        # When each block last arrived at each arrive-and-wait barrier.
-        self._arrivals: dict[ops.SplitBarrier, Array] = {}
+        # When each block last arrived at an arrive-and-wait barrier.
+        self._arrival = np.zeros(chunk.blocks, np.int64)
         # Before this, every access to the chunk's shared memory is behind a barrier.
         self.settled = self.tick()
         # When each thread last met its whole warp, and each single lane, at a warp barrier.
@@ -103,13 +104,18 @@ class Ordering:
             for times in (self._acquired, self._seen, self._fenced, self._last_acquire):
                 np.copyto(times, times.max(axis=-1, keepdims=True), where=active)
 
-    def arrive(self, barrier: ops.SplitBarrier, active: Array) -> None:
-        times = self._arrivals.setdefault(barrier, np.zeros(self.chunk.blocks, np.int64))
-        np.copyto(times, self.tick(), where=active.any(axis=1))
+    def arrive(self, active: Array) -> int:
+        np.copyto(self._arrival, self.tick(), where=active.any(axis=1))
+        return self.now
 
-    def wait(self, barrier: ops.SplitBarrier, active: Array) -> None:
-        times = self._arrivals.get(barrier, 0)
-        np.maximum(self._block_barrier, times, out=self._block_barrier, where=active.any(axis=1))
+    def order_until(self, times: Array) -> None:
+        """A wait: what each block's threads did before its time is ordered before what they do next."""
+        np.maximum(self._block_barrier, times, out=self._block_barrier)
+
+    def arrived_between(self, earlier: Array, later: int, threads: Array) -> Array:
+        """Whether the last arrival of each thread's block lies between two times."""
+        arrival = self._arrival[(threads - self.chunk.first_thread) // self.chunk.block_threads]
+        return np.asarray((earlier < arrival) & (arrival < later))
 
     def pass_grid_barrier(self) -> None:
         self.grid_barrier = self.settled = self.tick()

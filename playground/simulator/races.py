@@ -83,7 +83,8 @@ class Race:
 @dataclass
 class _History:
     """For writes, the last one. For the other kinds the lowest and the highest thread: if any two
-    of them lie in different warps or blocks then so do these, so a later writer collides with one."""
+    of them lie in different warps or blocks then so do these, so a later writer collides with one.
+    With arrive-and-wait barriers, two more slots keep those from before the block's last arrival."""
 
     slots: list[Array]
     latest: int = 0
@@ -131,7 +132,9 @@ class RaceDetector:
             history = shadow.histories.get(other)
             if history is not None and history.latest > settled:
                 self._check(history, touch, settled, kind not in _PLAIN and other not in _PLAIN)
-        if kind is Kind.READ and storage.space == "shared":
+        # Recording a read takes the block's last arrival into account, so then it cannot be put off.
+        at_once = ordering.has_arrivals and touch.memory.buffer in ordering.program.written
+        if kind is Kind.READ and storage.space == "shared" and not at_once:
             shadow.deferred.append((touch, now))
             return
         history = self._record(shadow, kind, touch, now, settled)
@@ -141,13 +144,19 @@ class RaceDetector:
 
     def _record(self, shadow: _Shadow, kind: Kind, touch: Touch, when: int, settled: int) -> _History:
         if kind not in shadow.histories:
-            slots = [
-                np.zeros(touch.memory.storage.units, np.int64) for _ in range(1 if kind is Kind.WRITE else 2)
-            ]
-            shadow.histories[kind] = _History(slots)
+            count = 1 if kind is Kind.WRITE else 4 if self._ordering.has_arrivals else 2
+            shadow.histories[kind] = _History(list(np.zeros((count, touch.memory.storage.units), np.int64)))
         history = shadow.histories[kind]
         units, threads = touch.units, touch.unit_threads
         entries = threads + (when << _TIME_SHIFT)
+        for slot, older in zip(history.slots, history.slots[2:], strict=False):
+            # The wait will order these and not the present access, so neither can stand for the other.
+            old = slot[units]
+            own_block = (
+                old & _THREAD_MASK
+            ) // touch.chunk.block_threads == threads // touch.chunk.block_threads
+            aged = (old != 0) & own_block & self._ordering.arrived_between(old >> _TIME_SHIFT, when, threads)
+            older[units[aged]], slot[units[aged]] = old[aged], 0
         for slot, direction in zip(history.slots, (-1, 1), strict=False):
             chosen: Array | slice = slice(None)
             if kind is not Kind.WRITE and history.latest > settled:

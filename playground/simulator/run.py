@@ -27,6 +27,7 @@ from . import (
     cooperation,
     copies,
     explain,
+    pipelines,
     tensor_cores,
     tile_math,
     undefined,
@@ -44,7 +45,17 @@ from .races import Race, RaceDetector
 from .recorder import Recorder
 
 # These modules are imported for their handlers.
-_HANDLER_MODULES = (accesses, arithmetic, atomics, control, cooperation, copies, tensor_cores, tile_math)
+_HANDLER_MODULES = (
+    accesses,
+    arithmetic,
+    atomics,
+    control,
+    cooperation,
+    copies,
+    pipelines,
+    tensor_cores,
+    tile_math,
+)
 
 # Small enough to stay in the processor's cache and to let an interrupt through at once.
 _CHUNK_THREADS = 1 << 16
@@ -223,7 +234,9 @@ class _Launch:
         m = self.machine = Machine(simulation, chunk, simulation.memories | declared)
         if simulation.program.has(*hardware.ASYNCHRONOUS):
             block_bytes = dynamic_bytes(simulation.program, simulation.geometry.shared_bytes)
-            m.asynchrony = Asynchrony(chunk, block_bytes, lambda op, error: m.refuse(op, lambda: error))
+            m.asynchrony = Asynchrony(
+                chunk, block_bytes, simulation.ordering.tick, lambda op, error: m.refuse(op, lambda: error)
+            )
         recorder, work = simulation.recorder, simulation.work
         journal = recorder if isinstance(recorder, Journal) and recorder.begin_chunk(m) else None
         cost = chunk.size * _usual_length(simulation.program) + _STEP_OVERHEAD

@@ -10,12 +10,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from playground.ir import hardware, ops
+from playground.ir.fragments import depth_of, ptx_kind
 from playground.ir.types import WARP_SIZE, Array, bf16
 from playground.ir.values import Value
 
 from .accesses import observe
 from .arithmetic import whole
 from .asynchrony import CHUNK_BYTES, Work
+from .cooperation import converging
 from .copies import byte_address, runs, swizzled, watcher
 from .machine import Machine, handles
 
@@ -80,7 +82,7 @@ def _pack(m: Machine, op: hardware.Pack) -> None:
 @handles(hardware.LoadMatrices)
 def _load_matrices(m: Machine, op: hardware.LoadMatrices) -> None:
     stand_in = ops.Load(op.result, op.rows, op.result, span=op.span)
-    touch = runs(m, stand_in, op.rows, 8, m.active & (m.chunk.lane < 8 * op.count))
+    (touch,) = runs(m, stand_in, op.rows, 8, m.active & (m.chunk.lane < 8 * op.count))
     observe(m, touch)
     rows = touch.memory.data.view(np.uint16).take(touch.positions, mode="clip")
     # The axes are the warp, the matrix, its row, the instruction and the column.
@@ -92,22 +94,42 @@ def _load_matrices(m: Machine, op: hardware.LoadMatrices) -> None:
     m[op.result] = np.ascontiguousarray(np.moveaxis(pairs, 3, 1)).reshape(*m.chunk.shape, -1).view(np.uint32)
 
 
+def _warp_product(
+    words: list[Array], kinds: tuple[str, str], tiles: tuple[int, int, int], depth: int
+) -> Array:
+    """From both operands' words as (warp, lane, word), to (warp, lane, batch, m, n, register)."""
+    batches, down, across = tiles
+    matrices = []
+    for own, kind, count, fragment in zip(
+        words, kinds, (down, across), (_left_fragment, _right_fragment), strict=True
+    ):
+        elements = (own & 0xFFFFE000 if kind == "tf32" else own).view(_KINDS[kind])
+        wide = np.int32 if elements.itemsize == 1 else np.float32
+        fragments = elements.reshape(len(own), WARP_SIZE, batches, count, -1)
+        matrices.append(_assembled(fragments, fragment(fragments.shape[-1], 4 // elements.itemsize), wide))
+    assert matrices[0].shape[-1] == matrices[1].shape[-2] == depth
+    products = matrices[0][:, :, :, None] @ matrices[1][:, :, None]
+    return np.moveaxis(products[(..., *_accumulator_fragment(4))], -2, 1)
+
+
 @handles(hardware.WarpMma)
 def _warp_mma(m: Machine, op: hardware.WarpMma) -> None:
-    batches, down, across = op.tiles
-    wide = np.float32 if op.result.dtype.is_float else np.int32
-    matrices = []
-    for value, kind, count, fragment in zip(
-        (op.a, op.b), op.kinds, (down, across), (_left_fragment, _right_fragment), strict=True
-    ):
-        words = _by_warp(m, value)
-        elements = (words & 0xFFFFE000 if kind == "tf32" else words).view(_KINDS[kind])
-        fragments = elements.reshape(len(words), WARP_SIZE, batches, count, -1)
-        matrices.append(_assembled(fragments, fragment(fragments.shape[-1], 4 // elements.itemsize), wide))
-    assert matrices[0].shape[-1] == matrices[1].shape[-2] == op.depth
-    products = matrices[0][:, :, :, None] @ matrices[1][:, :, None]
-    added = np.moveaxis(products[(..., *_accumulator_fragment(4))], -2, 1)
+    added = _warp_product([_by_warp(m, op.a), _by_warp(m, op.b)], op.kinds, op.tiles, op.depth)
     m[op.result] = m[op.accumulator] + added.reshape(*m.chunk.shape, -1)
+
+
+@converging(ops.FragmentMma)
+def _fragment_mma(m: Machine, op: ops.FragmentMma) -> None:
+    down, across, slices = op.tiles
+    words = [_by_warp(m, value).view(np.uint32) for value in (op.a, op.b)]
+    kinds = ptx_kind(op.a.dtype), ptx_kind(op.b.dtype)
+    added = _warp_product(words, kinds, (slices, down, across), depth_of(op.a.dtype))
+    m[op.result] = m[op.accumulator] + added.sum(axis=2, dtype=added.dtype).reshape(*m.chunk.shape, -1)
+
+
+@converging(ops.FragmentPlace, ops.FragmentMeeting)
+def _meet(m: Machine, op: ops.FragmentOp) -> None:
+    """That the lanes are here together is all there is to it."""
 
 
 def _described(m: Machine, matrix: hardware.SharedMatrix, length: int) -> Array:

@@ -6,7 +6,7 @@ import json
 import sys
 from pathlib import Path
 
-from benchmarks import gpu, plot, report, simulator, tiles
+from benchmarks import gpu, pipelines, plot, report, simulator, tiles
 from playground.cuda import toolchain
 
 GROUPS = {
@@ -15,11 +15,12 @@ GROUPS = {
     "memory": tiles.memory_bound,
     "gemm": tiles.gemm,
     "attention": tiles.attention,
+    "pipelines": pipelines.pipelined,
     "tile-simulator": simulator.against_triton,
     "simulator": simulator.against_numba,
     "stencil": simulator.stencil,
 }
-GPU_GROUPS = ("add", "simt", "memory", "gemm", "attention")
+GPU_GROUPS = ("add", "simt", "memory", "gemm", "attention", "pipelines")
 
 
 def main():

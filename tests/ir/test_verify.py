@@ -11,6 +11,7 @@ from playground.ir import ops
 from playground.ir.types import Type, f32, i32
 from playground.ir.values import TRUE, Value, Variable, constant
 from playground.ir.verify import MalformedProgramError, verify
+from playground.lowering.threads import LOWERED_AWAY
 from playground.simulator import machine
 from support import simt
 
@@ -71,4 +72,7 @@ def test_every_op_can_be_simulated():
 
 
 def test_every_op_of_the_thread_stage_can_be_printed():
-    assert {kind for kind in concrete_ops() if "thread" in kind.stages} == writer.HANDLERS.keys()
+    kinds = {
+        kind for kind in concrete_ops() if "thread" in kind.stages and not issubclass(kind, LOWERED_AWAY)
+    }
+    assert kinds == writer.HANDLERS.keys()

@@ -32,6 +32,35 @@ PG_FUNCTION void wait_barrier(u64* barrier, u32 parity) {
                :: "r"(shared_address(barrier)), "r"(parity) : "memory");
 }
 
+PG_FUNCTION bool phase_ended(u64* barrier, u32 parity) {
+  u32 ended;
+  asm volatile("{\n\t.reg .pred ended;\n\t"
+#if __CUDA_ARCH__ >= 900
+               "mbarrier.try_wait.parity.shared::cta.b64 ended, [%1], %2;\n\t"
+#else
+               "mbarrier.test_wait.parity.shared::cta.b64 ended, [%1], %2;\n\t"
+#endif
+               "selp.u32 %0, 1, 0, ended;\n\t}" : "=r"(ended) : "r"(shared_address(barrier)), "r"(parity) : "memory");
+  return ended;
+}
+// After a fault or an interrupt, threads end one by one. False says that those waited for may be gone.
+PG_FUNCTION bool wait_barrier(u64* barrier, u32 parity, Status* status) {
+  _Pragma("unroll 1") for (u32 tries = 1; !phase_ended(barrier, parity); ++tries)
+    if (tries % 256 == 0 && fresh(status->stop)) return false;
+  return true;
+}
+
+// A block's shared memory must outlive the copies into it, so the thread that starts them waits as it ends.
+template <u32 Stages> struct AwaitAtExit {
+  u64* full;
+  const u32& started;
+
+  PG_FUNCTION ~AwaitAtExit() {
+    if (thread_in_block() == 0)
+      PG_EACH(stage, Stages, 1) wait_barrier(full + stage, started <= stage || started > stage + Stages);
+  }
+};
+
 // The low word of a matrix descriptor counts 16-byte chunks. The rest is known when the kernel is compiled.
 template <class T> PG_FUNCTION u64 describe(const T* tiles, u32 offset, u64 layout) {
   u32 start = (shared_address(tiles) & 0x3FFFF) / 16 + offset / (16 / sizeof(T));

@@ -8,7 +8,19 @@ from playground.diagnostics import did_you_mean
 from playground.frontend.items import Namespace
 from playground.ir.types import DTYPES
 
-from . import arithmetic, atomics, declarations, general, libdevice, threads, tile_math, tiles, warps
+from . import (
+    arithmetic,
+    atomics,
+    declarations,
+    fragments,
+    general,
+    libdevice,
+    pipelines,
+    threads,
+    tile_math,
+    tiles,
+    warps,
+)
 from .table import MEMBERS, TABLE, Builtin
 
 __all__ = [
@@ -20,9 +32,11 @@ __all__ = [
     "declarations",
     "explain_missing",
     "find",
+    "fragments",
     "general",
     "imported",
     "libdevice",
+    "pipelines",
     "threads",
     "tile_math",
     "tiles",

@@ -16,7 +16,7 @@ from playground.ir.builder import Builder
 from playground.ir.faults import format_number
 from playground.ir.flow import describe
 from playground.ir.types import DType, Shape, Type, i64
-from playground.ir.values import Field, Message, Operand, Value, View
+from playground.ir.values import Field, Fragment, Message, Operand, Value, View
 
 from .arithmetic import operate
 from .table import builtin, constant_integer, is_number
@@ -150,7 +150,7 @@ def counted(b: Builder, sequence: Any) -> Counted:
     return Counted(0, plain(sequence.shape[0]), 1, element)
 
 
-def _from_zero(b: Builder, sequence: Any) -> Counted:
+def from_zero(b: Builder, sequence: Any) -> Counted:
     """The same elements, counted 0, 1, 2 and so on."""
     source = counted(b, sequence)
     if constant_integer(source.start) == 0 and constant_integer(source.step) == 1:
@@ -163,11 +163,20 @@ def _from_zero(b: Builder, sequence: Any) -> Counted:
     )
 
 
+def _in_any_order(b: Builder, source: Counted) -> Counted:
+    if source.around:
+        raise b.error(
+            "a pipeline's tiles come one at a time, in order",
+            "Go through them with a for loop. To go backwards, give tiles() a range that counts down.",
+        )
+    return source
+
+
 @builtin("reversed")
 def _reversed(b: Builder, sequence: Any) -> Any:
     if isinstance(sequence, tuple):
         return sequence[::-1]
-    source = _from_zero(b, sequence)
+    source = _in_any_order(b, from_zero(b, sequence))
     return Counted(operate(b, "sub", source.stop, 1), -1, -1, source.element)
 
 
@@ -175,17 +184,18 @@ def _reversed(b: Builder, sequence: Any) -> Any:
 def _enumerate(b: Builder, sequence: Any, start: int = 0) -> Any:
     if isinstance(sequence, tuple):
         return tuple(enumerate(sequence, start))
-    source = _from_zero(b, sequence)
-    return Counted(0, source.stop, 1, lambda n: (b.apply("add", n, start), source.element(n)))
+    source = from_zero(b, sequence)
+    return Counted(0, source.stop, 1, lambda n: (b.apply("add", n, start), source.element(n)), source.around)
 
 
 @builtin("zip")
 def _zip(b: Builder, *sequences: Any) -> Any:
     if all(isinstance(sequence, tuple) for sequence in sequences):
         return tuple(zip(*sequences, strict=False))
-    sources = [_from_zero(b, sequence) for sequence in sequences]
+    sources = [from_zero(b, sequence) for sequence in sequences]
     shortest = reduce(lambda least, stop: operate(b, "min", least, stop), [source.stop for source in sources])
-    return Counted(0, shortest, 1, lambda n: tuple(source.element(n) for source in sources))
+    around = tuple(surround for source in sources for surround in source.around)
+    return Counted(0, shortest, 1, lambda n: tuple(source.element(n) for source in sources), around)
 
 
 @builtin("static_iter", "literal_unroll", "tuple")
@@ -193,7 +203,7 @@ def _static_iter(b: Builder, sequence: Any) -> tuple[Any, ...]:
     """A tuple, so that a loop over it is unrolled and its variable is a constant."""
     if isinstance(sequence, tuple):
         return sequence
-    source = counted(b, sequence)
+    source = _in_any_order(b, counted(b, sequence))
     bounds: Shape = tuple(
         n for n in map(constant_integer, (source.start, source.stop, source.step)) if n is not None
     )
@@ -215,6 +225,8 @@ def message_of(b: Builder, item: Any, spec: str = "") -> Message:
         return ("(", *inner, ",)" if len(item) == 1 else ")")
     if isinstance(item, Value) and item.shape:
         return _tile_message(b, item, spec, ())
+    if isinstance(item, Fragment):
+        raise b.error(f"{item} cannot be printed", "Store it with fragment.store(), and print the array.")
     if isinstance(item, View):
         raise b.error(
             f"only numbers, tiles and strings can be printed, but this is {describe(item)}",

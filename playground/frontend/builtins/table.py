@@ -16,12 +16,15 @@ from typing import Any, Literal, TypeVar
 
 from playground.diagnostics import CompileError, listing
 from playground.frontend.items import Helper, UnknownArray
+from playground.ir import fragments
 from playground.ir.arrays import refuse_write_to_tensor
 from playground.ir.builder import Builder
 from playground.ir.flow import Unknown, absorb, describe
+from playground.ir.ops import SplitBarrier
+from playground.ir.pipelines import Pipeline
 from playground.ir.program import Track
 from playground.ir.types import DType, Shape, boolean, f64, i64
-from playground.ir.values import Operand, Value, View
+from playground.ir.values import Fragment, Operand, Value, View
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -30,6 +33,9 @@ Indices = tuple[Operand, ...]
 
 _PYTHON_DTYPES = {"int": i64, "float": f64, "bool": boolean}
 _REFUSED = object()
+# These built-ins work element by element, and so on fragments too.
+_ELEMENTWISE_MODULES = (".arithmetic", ".libdevice")
+_OTHER_ELEMENTWISE = ("min", "max", "minimum", "maximum", "fmin", "fmax", "exp2")
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,14 @@ class Builtin:
         return replace(self, bound=(receiver,))
 
     def call(self, b: Builder, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        everything = [*self.bound, *arguments, *keywords.values()]
+        if any(isinstance(item, Fragment) for item in everything) and self._is_elementwise:
+            unbound, count = replace(self, bound=()), len(everything) - len(keywords)
+            return fragments.elementwise(
+                b,
+                everything,
+                lambda items: unbound.call(b, items[:count], dict(zip(keywords, items[count:], strict=True))),
+            )
         given = self._accepted(b, arguments, keywords)
         items = tuple(given.arguments.values())
         if not unknown_in(items):
@@ -70,6 +84,10 @@ class Builtin:
         except CompileError:
             return False
         return self.track in (None, track) and not self.is_property
+
+    @property
+    def _is_elementwise(self) -> bool:
+        return self.name in _OTHER_ELEMENTWISE or self.function.__module__.endswith(_ELEMENTWISE_MODULES)
 
     @property
     def _writes_first_argument(self) -> bool:
@@ -178,6 +196,7 @@ _EXPECTATIONS: dict[Any, str] = {
     Indices: "an index or a tuple of indices",
     Shape: "constant integers",
     View: "an array",
+    Fragment: "a fragment",
     Helper: "a function of yours",
     Builtin: "a built-in function",
     DType: "a dtype, such as f32,",
@@ -199,7 +218,9 @@ def _expectation(kind: Any) -> str:
 # Keys have no first prefix: "atomic.add" is also cuda.atomic.add.
 TABLE: dict[str, Any] = {}
 # Methods and attributes, by the kind of their owner.
-MEMBERS: dict[type, dict[str, Builtin]] = {Value: {}, View: {}}
+MEMBERS: dict[type, dict[str, Builtin]] = {
+    owner: {} for owner in (Value, View, Fragment, Pipeline, SplitBarrier)
+}
 
 
 def builtin(

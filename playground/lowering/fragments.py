@@ -1,0 +1,145 @@
+"""A SIMT kernel's fragments: ldmatrix or vectors to move them, and mma.sync to multiply them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property, reduce
+
+from playground.ir import hardware, ops
+from playground.ir.fragments import depth_of, ptx_kind
+from playground.ir.layout import Bit, Layout
+from playground.ir.types import Type, f16, u16, u32
+from playground.ir.uniformity import Uniformities, Uniformity
+from playground.ir.values import Access, Value, View
+
+from .stage_layouts import StageLayouts
+from .workshop import Workshop
+
+# ldmatrix moves 8 x 8 matrices.
+_MATRIX_BITS = 3
+
+
+class Fragments:
+    def __init__(self, shop: Workshop, layouts: StageLayouts) -> None:
+        self.shop, self.b, self.layouts = shop, shop.b, layouts
+        # What the next load or store moves.
+        self.place: ops.FragmentPlace | None = None
+        # The packed form of registers that ldmatrix loaded.
+        self.words: dict[Value, Value] = {}
+
+    @cached_property
+    def uniformities(self) -> Uniformities:
+        return Uniformities(self.shop.program)
+
+    def pick(self, source: Value, registers: list[int]) -> Value:
+        return self.b.make(ops.Pick, Type(source.dtype, (len(registers),)), source, tuple(registers))
+
+    def move(self, op: ops.Load | ops.Store) -> None:
+        assert self.place is not None
+        window, layout, self.place = self.place.place, self.place.layout, None
+        access, view = op.access, op.access.view
+        if isinstance(op, ops.Load) and view.space == "shared" and view.dtype.is_half:
+            if not (reason := self._why_no_ldmatrix(view, layout)):
+                self._load_matrices(op, window, layout)
+                return
+            self.shop.note(f"{view.name} is not loaded by ldmatrix: {reason}")
+        axis = layout.registers[0].axis
+        vector = layout.run_length(axis)
+        vector = vector if self.shop.is_aligned(view, view.rank - 2 + axis, vector) else 1
+        if vector > 1 and self.shop.divisor(view.shape[view.rank - 2 + axis]) % vector == 0:
+            # No vector crosses the edge, which the C++ can tell if a vector's registers share one mask.
+            firsts = [register - register % vector for register in range(layout.register_count)]
+            access = replace(access, mask=self.pick(access.mask, firsts))
+        if view.buffers[0] in self.layouts.layouts:
+            stage, mask = self.layouts.layouts[view.buffers[0]], self.b.both(access.mask, view.valid)
+            places = stage.place(self.b, self.layouts.offset_of(view, access.indices, view.offset))
+            start = self.layouts.start(view.buffers[0], view.ticket)
+            access = replace(self.shop.at(stage.memory, self.b.plus(start, places)), mask=mask)
+        self.b.region.append(replace(op, access=replace(access, vector=vector)))
+
+    def _why_no_ldmatrix(self, view: View, layout: Layout) -> str:
+        if layout.run_length(layout.registers[0].axis) != 2:
+            return "it is converted to a type of another width"
+        if len(view.buffers) > 1 or self.uniformities.of(view.ticket) > Uniformity.WARP:
+            return "it is chosen at run time"
+        if not any(self.shop.is_aligned(view, axis, 8) for axis in (view.rank - 2, view.rank - 1)):
+            return "its rows are not contiguous, or not known to start at multiples of 16 bytes"
+        extents = [extent.constant for extent in view.shape[-2:]]
+        if any(not n or n % length for n, length in zip(extents, layout.shape, strict=True)):
+            return "its shape is not a constant multiple of the fragment's"
+        known = all(stride.constant is not None for stride in view.strides[-2:])
+        return "" if known else "its strides are not constants"
+
+    def _load_matrices(self, op: ops.Load, window: ops.Window, layout: Layout) -> None:
+        """Lanes 8i to 8i + 7 give the addresses of the rows of matrix i."""
+        shop, b, view = self.shop, self.b, window.view
+        strides = [int(stride.constant or 0) for stride in view.strides[-2:]]
+        inner = int(shop.is_aligned(view, view.rank - 1, 8))
+
+        def weight(bit: Bit) -> int:
+            return strides[bit.axis] << bit.position
+
+        matrices = layout.registers[1:3]
+        by_lane = [b.times(b.apply("and", shop.lane, 7), strides[1 - inner])]
+        for number, bit in enumerate(matrices, _MATRIX_BITS):
+            by_lane.append(b.times(b.apply("and", b.apply("shr", shop.lane, number), 1), weight(bit)))
+        steps = [0]
+        for bit in layout.registers[3:]:
+            steps += [step + weight(bit) for step in steps]
+        # After a fault, any rows will do that are aligned and inside the buffer.
+        inside = [b.apply("lt", *pair) for pair in zip(window.origin, view.shape, strict=True)]
+        exists = reduce(b.both, inside, view.valid)
+        corner = self.layouts.offset_of(view, window.origin, view.offset)
+        first = reduce(b.plus, by_lane, b.select(exists, corner, self._fallback(layout, strides)))
+        if view.buffers[0] in self.layouts.layouts:
+            rows = self.layouts.spread(view, first, steps)
+        else:
+            start = self.layouts.start(view.buffers[0], view.ticket) if view.buffers[0].ring else 0
+            flat = View(view.name, view.base, b.index(0), (b.index(0),), (b.index(1),))
+            rows = shop.at(flat, b.plus(b.plus(start, first), shop.table(steps)))
+        self._unpack(op.result, rows, layout, len(matrices), layout.registers[0].axis != inner)
+
+    @staticmethod
+    def _fallback(layout: Layout, strides: list[int]) -> int:
+        """The lowest corner from which a view that runs backwards stays inside its buffer."""
+        return sum(
+            max(0, -stride) * (length - 1) for stride, length in zip(strides, layout.shape, strict=True)
+        )
+
+    def _unpack(
+        self, result: Value, rows: Access, layout: Layout, matrix_bits: int, transposed: bool
+    ) -> None:
+        b, numbers = self.b, range(layout.register_count)
+        words_type = Type(u32, (layout.register_count // 2,))
+        words = self.words[result] = b.make(
+            hardware.LoadMatrices, words_type, rows, 1 << matrix_bits, transposed
+        )
+        shifts = b.cast(self.shop.table([16 * (number % 2) for number in numbers]), u32)
+        halves = b.apply("shr", self.pick(words, [number // 2 for number in numbers]), shifts)
+        b.emit(ops.Elementwise, result, "bitcast", (b.cast(halves, u16),))
+
+    def _packed(self, registers: Value) -> Value:
+        words = Type(u32, (registers.shape[0] * registers.dtype.itemsize // 4,))
+        return self.words.get(registers) or self.b.make(hardware.Pack, words, registers)
+
+    def multiply(self, op: ops.FragmentMma) -> None:
+        b, target, (down, across, slices) = self.b, self.shop.target, op.tiles
+        # sm_75 takes two shallower instructions for each slice.
+        halves = 2 if target.capability < 80 else 1
+        if halves == 2 and op.a.dtype is not f16:
+            raise b.error(
+                f"the tensor cores of {target.arch} cannot multiply these {ptx_kind(op.a.dtype)} fragments",
+                "Load them with dtype=f16. The other dtypes need sm_80 or newer.",
+            )
+        operands, total = (self._packed(op.a), self._packed(op.b)), op.accumulator
+        kinds, depth = (ptx_kind(op.a.dtype), ptx_kind(op.b.dtype)), depth_of(op.a.dtype) // halves
+        for number in range(slices * halves):
+            parts = []
+            # The last bit of a word's number within its fragment is the highest bit of k.
+            for words, bit in zip(operands, (1, 0), strict=True):
+                count = words.shape[0] // slices
+                own = range(number // halves * count, (number // halves + 1) * count)
+                parts.append(self.pick(words, [r for r in own if halves == 1 or r >> bit & 1 == number % 2]))
+            result = op.result if number == slices * halves - 1 else Value(op.result.type)
+            b.emit(hardware.WarpMma, result, *parts, total, kinds, depth, (1, down, across))
+            total = result

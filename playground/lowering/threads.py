@@ -1,0 +1,125 @@
+"""Turns a SIMT kernel's pipelines, arrive-and-wait barriers and fragments into one chip's instructions."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from playground.diagnostics import CompileError
+from playground.ir import ops
+from playground.ir.program import Program
+from playground.ir.targets import Target
+from playground.ir.types import Dim3, Ring, ceil_div
+from playground.ir.verify import verify
+from playground.ir.walk import remove_dead_code
+
+from .fragments import Fragments
+from .rings import Engine, SplitBarrier, engine_for
+from .stage_layouts import StageLayouts
+from .workshop import Workshop
+
+# The source's ops that no printer knows.
+LOWERED_AWAY = (ops.PipelineOp, ops.PipelineRead, ops.FragmentOp, ops.BarrierArrive, ops.BarrierWait)
+
+
+def lower_threads(program: Program, target: Target, block: Dim3 | None) -> Program:
+    if not program.has(*LOWERED_AWAY):
+        return program
+    shop = Workshop(program, target, block)
+    if block is None and program.has(ops.PipelineCopy, ops.BarrierArrive):
+        shop.notes.append(f"no block size is known yet, so this code is for {shop.threads} threads")
+    lowering = _Lowering(shop)
+    with shop.b.inside([]) as body:
+        lowering.region(program.body, in_loop=False)
+        if not (body and isinstance(body[-1], ops.Return)):
+            shop.end_thread()
+    body = [*shop.opening(), *body]
+    remove_dead_code(body)
+    declared, notes = (*program.declared, *shop.b.declared), tuple(dict.fromkeys(shop.notes))
+    lowered = replace(program, body=body, declared=declared, notes=notes)
+    _require_room(lowered, target)
+    return verify(lowered)
+
+
+def _require_room(program: Program, target: Target) -> None:
+    alignment = max((buffer.scratch_alignment for buffer in program.declared_buffers), default=1)
+    needed = ceil_div(program.static_shared_bytes, alignment) * alignment + program.scratch_bytes
+    if needed > target.shared_bytes:
+        raise CompileError(
+            f"{program.name} needs {needed:,} bytes of shared memory a block, "
+            f"but {target.arch} has {target.shared_bytes:,}",
+            program.span,
+            hint="Give its pipelines smaller tiles or fewer stages.",
+        )
+
+
+class _Lowering:
+    def __init__(self, shop: Workshop) -> None:
+        self.shop, self.b = shop, shop.b
+        self.layouts = StageLayouts(shop)
+        self.fragments = Fragments(shop, self.layouts)
+        self.engines: dict[Ring, Engine] = {}
+        self.barriers: dict[ops.SplitBarrier, SplitBarrier] = {}
+        for op in shop.program.all_ops:
+            with self.b.at(op.span):
+                if isinstance(op, ops.PipelineOp) and op.pipeline not in self.engines:
+                    self.engines[op.pipeline] = engine_for(shop, self.layouts, op.pipeline)
+                elif isinstance(op, ops.BarrierArrive | ops.BarrierWait) and op.barrier not in self.barriers:
+                    self.barriers[op.barrier] = SplitBarrier(shop, op.barrier)
+
+    def nested(self, region: ops.Region, in_loop: bool) -> ops.Region:
+        with self.b.inside([]) as lowered:
+            self.region(region, in_loop)
+        return lowered
+
+    def region(self, region: ops.Region, in_loop: bool) -> None:
+        for op in region:
+            with self.b.at(op.span):
+                self.op(op, in_loop)
+
+    def op(self, op: ops.Op, in_loop: bool) -> None:
+        shop, keep = self.shop, self.b.region.append
+        match op:
+            case ops.If(_, then, otherwise):
+                before = shop.unmet
+                then, after = self.nested(then, in_loop), shop.unmet
+                shop.unmet = before
+                keep(replace(op, then=then, otherwise=self.nested(otherwise, in_loop)))
+                shop.unmet |= after
+            case ops.For() | ops.Loop() | ops.Block():
+                # Control may come to the body's start or its end from any release inside it.
+                shop.note_releases(op.body)
+                before = shop.unmet
+                keep(replace(op, body=self.nested(op.body, in_loop or not isinstance(op, ops.Block))))
+                shop.unmet = before
+            case ops.Return():
+                shop.end_thread()
+                keep(op)
+            case ops.Barrier():
+                shop.unmet = frozenset()
+                keep(op)
+            case ops.Check(condition) if shop.is_sure(condition):
+                pass
+            case ops.PipelineCopy():
+                self.engines[op.pipeline].copy(op)
+            case ops.PipelineWait():
+                self.engines[op.pipeline].wait(op.result)
+            case ops.PipelineRelease():
+                self.engines[op.pipeline].release()
+            case ops.PipelineDrain() if op.automatic or in_loop:
+                self.engines[op.pipeline].drain()
+            case ops.BarrierArrive():
+                self.barriers[op.barrier].arrive()
+            case ops.BarrierWait():
+                self.barriers[op.barrier].wait()
+            case ops.FragmentPlace():
+                self.fragments.place = op
+            case ops.FragmentMma():
+                self.fragments.multiply(op)
+            case ops.Load() | ops.Store() if self.fragments.place is not None:
+                self.fragments.move(op)
+            case ops.Load() if op.access.view.buffers[0].ring is not None:
+                keep(replace(op, access=self.layouts.element(op.access)))
+            case ops.PipelineDrain() | ops.PipelineHandOver() | ops.PipelineRead() | ops.FragmentMeeting():
+                pass
+            case _:
+                keep(op)

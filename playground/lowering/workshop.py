@@ -1,0 +1,146 @@
+"""What the parts of a SIMT kernel's lowering share: the builder, the block, and facts about the source."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+
+from playground.ir import arrays, hardware, ops
+from playground.ir.builder import Builder
+from playground.ir.pipelines import when
+from playground.ir.program import Program
+from playground.ir.ranges import Ranges
+from playground.ir.targets import Target
+from playground.ir.types import WARP_SIZE, Buffer, Dim3, DType, Ring, Type, ceil_div, i32, u32, u64
+from playground.ir.values import Access, Operand, Value, Variable, View
+from playground.ir.walk import walk
+
+from .coalescing import VECTOR_BYTES
+
+# Only to show code before any launch has given the block's size.
+USUAL_THREADS = 128
+
+
+class Workshop:
+    def __init__(self, program: Program, target: Target, block: Dim3 | None) -> None:
+        self.program, self.target = program, target
+        self.threads = math.prod(block) if block else USUAL_THREADS
+        self.warps = ceil_div(self.threads, WARP_SIZE)
+        b = self.b = Builder(program.span, "thread", program.index_dtype)
+        self.notes: list[str] = []
+        self.lane = b.special("lane", i32)
+        self.thread = b.apply("add", b.apply("mul", b.special("warp", i32), WARP_SIZE), self.lane)
+        self.lane.name, self.thread.name = "lane", "thread"
+        # The pipelines with a release that no barrier has followed yet.
+        self.unmet: frozenset[Ring] = frozenset()
+        # How many groups of cp.async the thread has closed, and the most that can be unfinished.
+        self.commits: Variable | None = None
+        self.most_groups = 0
+        # The host encodes each at every launch, so copies of one array share one.
+        self.tensor_maps: dict[Hashable, hardware.TensorMap] = {}
+        self._initialisations: ops.Region = []
+        self._makers = {op.result: op for op in program.all_ops if isinstance(op, ops.Elementwise)}
+        self._ranges = Ranges(program, block)
+        self._divisors = {
+            value: VECTOR_BYTES // view.dtype.itemsize
+            for view in program.arrays.values()
+            for value in (*view.strides, view.buffers[0].aligned_extent)
+            if view.buffers[0].aligned
+        }
+
+    def note(self, text: str) -> None:
+        self.notes.append(f"line {self.b.span.line}: {text}")
+
+    def note_releases(self, region: ops.Region) -> None:
+        self.unmet |= {
+            op.pipeline for op in walk(region) if isinstance(op, ops.PipelineRelease | ops.PipelineDrain)
+        }
+
+    # The kernel's start and end
+
+    def counter(self, name: str, dtype: DType = u32) -> Variable:
+        variable = Variable(Type(dtype), name)
+        self.b.emit(ops.Declare, variable)
+        self.b.emit(ops.Assign, variable, self.b.cast(0, dtype))
+        return variable
+
+    def mbarriers(self, name: str, arrivals: list[int]) -> View:
+        """One for each number of arrivals, after the buffers that are in dynamic shared memory already."""
+        b = self.b
+        ours = [address.type.points_to[0] for address in b.declared]
+        end = max([self.program.scratch_bytes, *((old.scratch_offset or 0) + old.nbytes for old in ours)])
+        start = ceil_div(end, VECTOR_BYTES) * VECTOR_BYTES
+        buffer = Buffer(name, "shared", u64, shape=(len(arrivals),), scratch_offset=start)
+        view = arrays.dense_view(b, buffer, [b.index(len(arrivals))])
+        with b.inside(self._initialisations):
+            for number, count in enumerate(arrivals):
+                b.emit(hardware.InitBarrier, self.at(view, number), count)
+        return view
+
+    def opening(self) -> ops.Region:
+        b = self.b
+        if self._initialisations:
+            with when(b, b.apply("eq", self.thread, 0)):
+                b.region.extend(self._initialisations)
+                if self.target.capability >= 90:
+                    b.emit(hardware.ProxyFence)
+            b.emit(ops.Barrier)
+        return b.region
+
+    def end_thread(self) -> None:
+        if self.commits is not None:
+            self.b.emit(hardware.WaitCopies, 0)
+
+    # Small pieces of code
+
+    def at(self, memory: View, index: Operand) -> Access:
+        return Access(memory, (self.b.index(index),), checked=False)
+
+    def read(self, variable: Variable) -> Value:
+        return self.b.make(ops.Read, variable.type, variable)
+
+    def table(self, entries: list[int]) -> Value:
+        return self.b.make(ops.Table, Type(self.b.index_dtype, (len(entries),)), tuple(entries))
+
+    def barrier(self) -> None:
+        self.b.emit(ops.Barrier)
+        self.unmet = frozenset()
+
+    def meet_warp(self) -> None:
+        self.b.emit(ops.WarpBarrier, self.b.cast(-1, u32))
+
+    def arrive_for_warp(self, mbarrier: Access) -> None:
+        self.meet_warp()
+        with when(self.b, self.b.apply("eq", self.lane, 0)):
+            self.b.emit(hardware.Arrive, mbarrier)
+
+    # Facts about the source's values
+
+    def is_sure(self, condition: Value) -> bool:
+        """Whether it says of a tile index that it is not negative, which cannot fail."""
+        match self._makers.get(condition):
+            case ops.Elementwise(_, "ge", (index, Value(constant=0))) if index.dtype.is_integer:
+                return self._ranges.of(index)[0] >= 0
+        return False
+
+    def divisor(self, value: Value) -> int:
+        """A power of two, up to 16, of which `value` is sure to be a multiple."""
+        if value.constant is not None:
+            return math.gcd(int(value.constant), VECTOR_BYTES)
+        maker = self._makers.get(value)
+        if maker is None or not all(operand.dtype.is_integer for operand in maker.operands[-2:]):
+            return self._divisors.get(value, 1)
+        if maker.name == "mul":
+            return min(math.prod(map(self.divisor, maker.operands)), VECTOR_BYTES)
+        if maker.name in ("add", "sub", "min", "max", "cast", "select"):
+            return min(map(self.divisor, maker.operands[-2:]))
+        return 1
+
+    def is_aligned(self, view: View, axis: int, elements: int) -> bool:
+        """Whether the view is contiguous along `axis`, in lines that start at multiples of `elements`."""
+        others = (view.offset, *(stride for other, stride in enumerate(view.strides) if other != axis))
+        return (
+            view.strides[axis].constant == 1
+            and all(buffer.aligned or buffer.space == "shared" for buffer in view.buffers)
+            and all(self.divisor(value) % elements == 0 for value in others)
+        )

@@ -1,0 +1,26 @@
+"""Checks the order of a launch's pipelines and arrive-and-wait barriers."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+from playground.diagnostics import OwnershipError, RaceError, UnprovedError
+from playground.safety import pipelines
+from playground.simulator.skeletons import run_skeleton
+
+from .plan import Plan
+
+
+def require_order(plan: Plan) -> None:
+    if plan.build.lowered is not plan.build.source:
+        pipelines.require_order(plan.build.source, partial(run_skeleton, plan.geometry, plan.scalars))
+
+
+def traceable(plan: Plan) -> Plan:
+    """The chip's instructions assume the right order. Without it, tracing the source shows what is wrong."""
+    try:
+        require_order(plan)
+    except (OwnershipError, RaceError, UnprovedError):
+        return replace(plan, build=replace(plan.build, lowered=plan.build.source))
+    return plan

@@ -1,0 +1,118 @@
+"""Cuts a kernel down to one pipeline's or barrier's steps, and the control flow that leads to them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from playground.ir import ops
+from playground.ir.program import Program
+from playground.ir.protocol import Step, Subject, subject_of
+from playground.ir.uniformity import Uniformities, Uniformity
+from playground.ir.values import Value, View
+from playground.ir.walk import operands, regions, result_of
+
+
+@dataclass(frozen=True)
+class Skeleton:
+    """It touches no memory and is the same for all of a block's threads. Whatever breaks the order in the
+    kernel does so here too; but a read may have lost its guard, and a `return` may be missing."""
+
+    program: Program
+    unguarded: frozenset[ops.Op]
+    has_every_return: bool
+
+    def is_exact(self, op: ops.Op) -> bool:
+        return self.has_every_return and op not in self.unguarded
+
+
+def skeleton_of(program: Program, subject: Subject) -> Skeleton | None:
+    """None if memory, or what differs between a block's threads, decides the steps."""
+    cutter = _Cutter(program)
+    own = [op for op in program.all_ops if subject_of(op) is subject]
+    reads = [op for op in own if isinstance(op, ops.PipelineRead)]
+    steps = [op for op in own if isinstance(op, Step)]
+    if not cutter.keep([*steps, *(source for op in reads for source in cutter.sources[op.ticket])]):
+        return None
+    unguarded = set()
+    for read in reads:
+        for outer in reversed(list(cutter.around(read))):
+            # A loop that only reads would take long to run, and would show nothing new.
+            is_loop = isinstance(outer, ops.For | ops.Loop)
+            if outer not in cutter.kept and (is_loop or not cutter.keep([outer])):
+                unguarded.add(read)
+    cutter.kept.update(reads)
+    last = program.all_ops.index(max(own, key=program.all_ops.index))
+    outermost = [*cutter.around(program.all_ops[last])][-1:]
+    returns = [
+        cutter.keep([op])
+        for position, op in enumerate(program.all_ops)
+        if isinstance(op, ops.Return) and (position < last or [*cutter.around(op)][-1:] == outermost != [])
+    ]
+    body = list(cutter.cut(program.body))
+    mentioned = {value for op in cutter.kept for value in _inputs_of(op)}
+    parameters: dict[str, View | Value] = {str(v.serial): v for v in program.inputs if v in mentioned}
+    cut = replace(program, body=body, parameters=parameters, declared=())
+    return Skeleton(cut, frozenset(unguarded), all(returns))
+
+
+def _inputs_of(op: ops.Op) -> Iterable[Value]:
+    """Which tile a copy fetches has no bearing on the order."""
+    return () if isinstance(op, Step) else operands(op)
+
+
+class _Cutter:
+    def __init__(self, program: Program) -> None:
+        self.kept: set[ops.Op] = set()
+        self.uniformities = Uniformities(program)
+        self.parents = {inner: op for op in program.all_ops for region in regions(op) for inner in region}
+        # The ops that give each value or variable its contents, and the jumps to each target.
+        self.sources: dict[Value | ops.Target, list[ops.Op]] = defaultdict(list)
+        for op in program.all_ops:
+            if isinstance(op, ops.Declare | ops.Assign):
+                self.sources[op.variable].append(op)
+            elif isinstance(op, ops.Break | ops.Continue):
+                self.sources[op.target].append(op)
+            elif (result := result_of(op)) is not None:
+                self.sources[result].append(op)
+
+    def around(self, op: ops.Op) -> Iterator[ops.Op]:
+        """The branches, loops and blocks around an op, innermost first."""
+        while op in self.parents:
+            op = self.parents[op]
+            yield op
+
+    def keep(self, wanted: list[ops.Op]) -> bool:
+        """Keeps these ops and all that decides them; or nothing, if that cannot be done."""
+        found: set[ops.Op] = set()
+        pending = list(wanted)
+        while pending:
+            if (op := pending.pop()) in found or op in self.kept:
+                continue
+            result = result_of(op)
+            varies = isinstance(op, ops.Special) and self.uniformities.of(op.result) > Uniformity.BLOCK
+            if varies or (result is not None and not isinstance(op, ops.Pure | ops.For | ops.PipelineWait)):
+                return False
+            found.add(op)
+            pending += [source for value in _inputs_of(op) for source in self.sources[value]]
+            pending += self.sources[op.target] if isinstance(op, ops.For | ops.Loop | ops.Block) else []
+            if op in self.parents and not isinstance(op, ops.Pure):
+                pending.append(self.parents[op])
+        self.kept |= found
+        return True
+
+    def cut(self, region: ops.Region) -> Iterator[ops.Op]:
+        for op in region:
+            inner = [list(self.cut(nested)) for nested in regions(op)]
+            if op not in self.kept:
+                yield from (nested for ops_of_region in inner for nested in ops_of_region)
+            elif isinstance(op, ops.If):
+                yield replace(op, then=inner[0], otherwise=inner[1])
+            elif isinstance(op, ops.For | ops.Loop | ops.Block):
+                yield replace(op, body=inner[0])
+            elif isinstance(op, ops.PipelineCopy):
+                yield replace(op, windows=(), targets=())
+            else:
+                # On a GPU, a variable that was never assigned is zero.
+                yield replace(op, unset=False) if isinstance(op, ops.Declare) else op

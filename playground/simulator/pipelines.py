@@ -1,0 +1,122 @@
+"""Handlers for a SIMT kernel's pipelines and arrive-and-wait barriers, as it wrote them.
+
+A copy lands at once. Nothing can tell, since any use out of order is refused here.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from playground.ir import ops, protocol
+from playground.ir.protocol import Step, subject_of
+from playground.ir.types import Array, Ring
+from playground.ir.values import View
+
+from .cooperation import converging
+from .lanes import first_true
+from .machine import Machine, Turns, handles
+
+
+def _turns(m: Machine, op: ops.Op) -> Turns:
+    subject = subject_of(op)
+    assert subject is not None
+    if subject not in m.turns:
+        m.turns[subject] = Turns(*np.zeros((4, m.chunk.blocks, 1), np.int64))
+    return m.turns[subject]
+
+
+def _name_block(m: Machine, block: int) -> str:
+    return m.simulation.geometry.name_block(m.chunk.first_block + block)
+
+
+def _step(m: Machine, op: Step) -> Turns:
+    turns, here = _turns(m, op), m.active.any(axis=1, keepdims=True)
+    if (wrong := here & (protocol.slack(op, turns.coming, turns.held) < 0)).any():
+        block = first_true(wrong)[0]
+        counts = int(turns.coming[block, 0]), int(turns.held[block, 0])
+        m.refuse(op, lambda: protocol.breach(op, *counts, _name_block(m, block), turns.last_taker))
+        here = here & ~wrong
+    before = turns.coming + turns.held
+    coming, held = protocol.after(op, turns.coming, turns.held)
+    turns.coming, turns.held = np.where(here, coming, turns.coming), np.where(here, held, turns.held)
+    turns.freed = turns.freed + np.maximum(before - turns.coming - turns.held, 0)
+    if isinstance(op, ops.PipelineWait | ops.BarrierArrive):
+        turns.last_taker = op
+    elif isinstance(op, ops.PipelineRelease | ops.PipelineDrain):
+        turns.last_release = op
+    return turns
+
+
+@converging(ops.PipelineRelease, ops.PipelineDrain, ops.PipelineHandOver)
+def _count(m: Machine, op: ops.PipelineOp) -> None:
+    _step(m, op)
+
+
+@converging(ops.BarrierArrive)
+def _arrive(m: Machine, op: ops.BarrierArrive) -> None:
+    here = m.active.any(axis=1, keepdims=True)
+    np.copyto(_step(m, op).arrived_at, m.simulation.ordering.arrive(m.active), where=here)
+
+
+@converging(ops.BarrierWait)
+def _await(m: Machine, op: ops.BarrierWait) -> None:
+    m.simulation.ordering.order_until(np.where(m.active.any(axis=1), _step(m, op).arrived_at[:, 0], 0))
+
+
+@converging(ops.PipelineWait)
+def _wait(m: Machine, op: ops.PipelineWait) -> None:
+    """A ticket is the number of its copy, from 1."""
+    turns = _step(m, op)
+    m[op.result] = (turns.freed + turns.held).astype(np.uint32)
+
+
+@handles(ops.PipelineRead)
+def _read(m: Machine, op: ops.PipelineRead) -> None:
+    turns, ticket = _turns(m, op), m[op.ticket]
+    if (wrong := m.active & (ticket <= turns.freed)).any():
+        at = first_true(wrong)
+        release = turns.last_release if m.lookup(at)(op.ticket) else None
+        m.refuse(op, lambda: protocol.bad_read(op, _name_block(m, at[0]), release))
+    _turn_to(m, op.pipeline, ticket)
+
+
+def _turn_to(m: Machine, ring: Ring, ticket: Array) -> None:
+    """Makes offsets in the ring's buffers count from the stage of this ticket."""
+    for buffer in filter(m.memories.__contains__, ring.buffers):
+        memory = m.memories[buffer]
+        first = (
+            m.chunk.block * (memory.data.nbytes // m.chunk.blocks) + buffer.scratch_offset
+        ) // buffer.dtype.itemsize
+        m.memories[buffer] = replace(memory, base=first + ticket % ring.stages * buffer.stage_elements)
+
+
+@converging(ops.PipelineCopy)
+def _copy(m: Machine, op: ops.PipelineCopy) -> None:
+    turns = _step(m, op)
+    _turn_to(m, op.pipeline, turns.freed + turns.held + turns.coming)
+    blocks = np.flatnonzero(np.broadcast_to(m.active.any(axis=1), m.chunk.blocks))
+    for window, target in zip(op.windows, op.targets, strict=True):
+        _fill(m, op, blocks, window, target)
+
+
+def _fill(m: Machine, op: ops.Op, blocks: Array, window: ops.Window, target: View) -> None:
+    def per_block(array: Array) -> Array:
+        return np.broadcast_to(array[:, :1], (m.chunk.blocks, 1))[blocks].astype(np.int64)
+
+    view, stage = window.view, m.memories[target.buffers[0]]
+    offsets, places, inside = per_block(m[view.offset]), per_block(stage.base), per_block(m[view.valid]) != 0
+    for axis, steps in enumerate(np.indices(window.shape).reshape(view.rank, -1)):
+        index = per_block(m[window.origin[axis]]) + steps
+        inside = inside & (index < per_block(m[view.shape[axis]]))
+        offsets = offsets + index * per_block(m[view.strides[axis]])
+        places = places + steps * per_block(m[target.strides[axis]])
+    stage.data[places] = 0
+    for buffer in view.buffers:
+        source, own = m.memories[buffer], inside & (per_block(m[view.base]) == buffer.serial)
+        positions = source.base + offsets
+        stage.data[places[own]] = source.data[positions[own]]
+        if (recorder := m.simulation.recorder) is not None:
+            recorder.observe_boxes(op, source, np.where(own, positions, -1), m.chunk.ids[blocks, 0])
+    stage.mark_written(places)

@@ -1,0 +1,1 @@
+"""Pipelines, arrive-and-wait barriers and fragments in SIMT kernels."""
