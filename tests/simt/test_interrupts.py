@@ -93,3 +93,33 @@ def test_an_interrupt_ends_a_pipelined_tile_loop(session, backend):
 
     assert "again was interrupted in the loop at line 4" in error["evalue"]
     assert session.run(launch.format(2)) == "128.0 128.0\n"
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
+def test_an_interrupt_ends_threads_that_wait_for_a_pipeline(arch, session, backend, record_property):
+    session.run(
+        "%%simt\n"
+        "def stream(out: Disjoint[f32], a: Tensor[f16], turns: i64, stall: bool):\n"
+        "    acc, bar = fragment.zeros((16, 16)), barrier()\n"
+        "    for tile in pipeline(a, (16, 64), stages=3).tiles(range(turns), 0):\n"
+        "        bar.arrive()\n"
+        "        while stall and threadIdx.x == 40: pass\n"
+        "        left = fragment.load_a(tile, (0, 0), (16, 16))\n"
+        "        right = fragment.load_b(tile, (0, 0), (16, 16))\n"
+        "        acc = fragment.mma(left, right, acc)\n"
+        "        bar.wait()\n"
+        "    out[index_1d()] = turns"
+    )
+    session.run(f"pg.use('{backend}'); a, out = np.ones((64, 64), 'f2'), np.zeros(2000 * 128, 'f4')")
+    launch = f"stream[{{}}, 128].options(arch='{arch}')(out, a, {{}}, {{}}); print(out[0])"
+    for stall in (False, True) if backend == "gpu" else (False,):
+        assert session.run(launch.format(1, 3, False)) == "3.0\n"
+        outputs = session.start(f"print('started', flush=True); {launch.format(2000, 2**60, stall)}")
+        next(output for output in outputs if "text" in output)
+        time.sleep(0.5)
+        interrupted = time.monotonic()
+        session.manager.interrupt_kernel()
+        (error,) = [output for output in outputs if "ename" in output]
+        record_property("seconds_to_stop", round(time.monotonic() - interrupted, 4))
+        assert "stream was interrupted" in error["evalue"]
+    assert session.run(launch.format(1, 2, False)) == "2.0\n"
