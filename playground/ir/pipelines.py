@@ -14,6 +14,7 @@ from playground.diagnostics import count_of
 
 from . import arrays, ops, tiles
 from .builder import Builder
+from .layout import log2
 from .targets import HOPPER
 from .types import Buffer, Ring, Shape, Type, ceil_div, u32
 from .values import Address, Field, Operand, Value, View
@@ -109,7 +110,8 @@ def padded_window(b: Builder, array: View, index: Sequence[Operand], shape: Shap
         )
     lengths, origin = (1,) * (array.rank - len(shape)) + shape, []
     for operand, extent, length in zip(index, array.shape, lengths, strict=True):
-        item, count = arrays.integer_index(b, operand), tiles.tile_count(b, extent, length)
+        item = arrays.integer_index(b, operand)
+        count = b.plus(b.apply("shr", b.plus(extent, -1), log2(length)), 1) if length > 1 else extent
         message = ("a tile of ", array.name, " has the negative index ", Field(item))
         b.check(b.apply("ge", item, 0), "index", message)
         # The first tile past the end stands in for all others, so that the origin never wraps round.

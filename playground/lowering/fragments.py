@@ -92,7 +92,7 @@ class Fragments:
         corner = self.layouts.offset_of(view, window.origin, view.offset)
         first = reduce(b.plus, by_lane, b.select(exists, corner, self._fallback(layout, strides)))
         if view.buffers[0] in self.layouts.layouts:
-            rows = self.layouts.spread(view, first, steps)
+            rows = self.layouts.rows(view, first, steps)
         else:
             start = self.layouts.start(view.buffers[0], view.ticket) if view.buffers[0].ring else 0
             flat = View(view.name, view.base, b.index(0), (b.index(0),), (b.index(1),))

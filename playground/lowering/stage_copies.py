@@ -12,7 +12,7 @@ from functools import reduce
 from playground.ir import arrays, hardware, ops
 from playground.ir.layout import Bit, log2
 from playground.ir.pipelines import counting
-from playground.ir.types import ceil_div, i32, next_power_of_two
+from playground.ir.types import ceil_div, i32, is_power_of_two, next_power_of_two
 from playground.ir.values import TRUE, Access, Value
 from playground.ir.walk import operands
 
@@ -24,6 +24,11 @@ _LONGEST_BOX_BITS = 8
 _MOST_TENSOR_MAP_RANK = 5
 # How many copies or loads a thread has in one unrolled batch.
 _BATCH = 8
+
+
+def _part(number: int, bits: list[Bit], axis: int) -> int:
+    """What `number`, taken as these bits, adds to the index along an axis."""
+    return sum((number >> n & 1) << bit.position for n, bit in enumerate(bits) if bit.axis == axis)
 
 
 class TileCopy:
@@ -100,19 +105,26 @@ class TileCopy:
     def _shared_out(self, start: Value, vector: int) -> Iterator[tuple[Access, Access]]:
         """The source and the target of a batch of this thread's vectors. Neighbours take neighbours."""
         b, shop, layout = self.b, self.shop, self.layout
-        count = math.prod(self.window.shape) // vector
+        bits = layout.dense_bits[log2(vector) :]
+        count = 1 << len(bits)
         batch = min(_BATCH, next_power_of_two(ceil_div(count, shop.threads)))
         with self._repeated("batch", ceil_div(count, batch * shop.threads)) as number:
             first = b.plus(b.times(number, batch * shop.threads), shop.thread)
-            numbers = b.plus(first, shop.table([n * shop.threads for n in range(batch)]))
+            steps = [n * shop.threads for n in range(batch)]
+            numbers = b.plus(first, shop.table(steps))
             wanted = b.apply("lt", numbers, count) if count % (batch * shop.threads) else TRUE
-            indices = [
-                b.broadcast(index, (batch,))
-                for index in self._indices(layout.dense_bits[log2(vector) :], numbers)
-            ]
+            if is_power_of_two(shop.threads):
+                # The steps have bits of their own, so one thread's vectors lie at constant distances.
+                indices = [
+                    b.plus(index, shop.table([_part(step, bits, axis) for step in steps]))
+                    for axis, index in enumerate(self._indices(bits, first))
+                ]
+                places = layout.spread(shop, start, b.times(first, vector), [step * vector for step in steps])
+            else:
+                indices = [b.broadcast(index, (batch,)) for index in self._indices(bits, numbers)]
+                places = b.plus(start, layout.place(b, b.times(numbers, vector)))
             inside = [b.apply("lt", *pair) for pair in zip(indices, self.view.shape, strict=True)]
             source = Access(self.view, tuple(indices), reduce(b.both, inside, wanted), checked=False)
-            places = b.plus(start, layout.place(b, b.times(numbers, vector)))
             yield source, replace(shop.at(layout.memory, places), mask=wanted)
 
     def by_async_copies(self, start: Value) -> None:

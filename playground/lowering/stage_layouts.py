@@ -12,7 +12,7 @@ from functools import cached_property, reduce
 
 from playground.ir import ops
 from playground.ir.builder import Builder
-from playground.ir.layout import Bit, bits_of, log2
+from playground.ir.layout import Bit, bits_of
 from playground.ir.types import Buffer, Shape
 from playground.ir.values import NO_TICKET, Access, Value, View
 
@@ -66,6 +66,15 @@ class StageLayout:
         ]
         return reduce(lambda total, term: b.apply("xor", total, term), terms)
 
+    def spread(self, shop: Workshop, start: Value, first: Value, steps: list[int]) -> Value:
+        """The places of the dense offsets `first` + `steps`, of which no sum carries."""
+        b, places = shop.b, list(map(self.place_of, steps))
+        base, mixed = self.place(b, first), (self.swizzle_bytes - VECTOR_BYTES) // self.memory.dtype.itemsize
+        if mixed:
+            base = b.apply("xor", base, shop.table([place & mixed for place in places]))
+        # Bits that the swizzle leaves alone are added, so that they fold into the instruction's offset.
+        return b.plus(b.plus(start, base), shop.table([place & ~mixed for place in places]))
+
 
 class StageLayouts:
     def __init__(self, shop: Workshop) -> None:
@@ -111,7 +120,7 @@ class StageLayouts:
         b = self.shop.b
         return reduce(b.plus, map(b.times, indices, view.strides), start)
 
-    def spread(self, view: View, first: Value, steps: list[int]) -> Access:
+    def rows(self, view: View, first: Value, steps: list[int]) -> Access:
         """A stage's elements at the dense offsets `first` + `steps`, which never carry if the view starts
         where its stage does."""
         shop, b, buffer = self.shop, self.shop.b, view.buffers[0]
@@ -119,9 +128,4 @@ class StageLayouts:
         strides = [int(stride.constant or 3) for stride in view.strides]
         if layout.panels is None or view.offset.constant != 0 or any(s < 0 or s & s - 1 for s in strides):
             return shop.at(layout.memory, b.plus(start, layout.place(b, b.plus(first, shop.table(steps)))))
-        # Bits that the swizzle leaves alone are added, so that they fold into the instruction's offset.
-        mixed = (layout.swizzle_bytes - VECTOR_BYTES) >> log2(buffer.dtype.itemsize)
-        places = list(map(layout.place_of, steps))
-        swizzled = b.apply("xor", layout.place(b, first), shop.table([place & mixed for place in places]))
-        rest = shop.table([place & ~mixed for place in places])
-        return shop.at(layout.memory, b.plus(b.plus(start, swizzled), rest))
+        return shop.at(layout.memory, layout.spread(shop, start, first, steps))

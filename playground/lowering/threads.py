@@ -21,9 +21,15 @@ from .workshop import Workshop
 LOWERED_AWAY = (ops.PipelineOp, ops.PipelineRead, ops.FragmentOp, ops.BarrierArrive, ops.BarrierWait)
 
 
-def lower_threads(program: Program, target: Target, block: Dim3 | None) -> Program:
+def lower_threads(program: Program, target: Target, block: Dim3 | None, stages: int | None = None) -> Program:
     if not program.has(*LOWERED_AWAY):
         return program
+    if stages and (declared_at := [op.span for op in program.all_ops if isinstance(op, ops.PipelineDrain)]):
+        raise CompileError(
+            "the option stages is for tile kernels: a pipeline declares its own",
+            declared_at[0],
+            hint="To vary them, write pipeline(..., stages=n) with a parameter n: Const[int].",
+        )
     shop = Workshop(program, target, block)
     if block is None and program.has(ops.PipelineCopy, ops.BarrierArrive):
         shop.notes.append(f"no block size is known yet, so this code is for {shop.threads} threads")

@@ -94,7 +94,7 @@ class Builds:
         if (build := self._builds.get(key)) is None:
             start = time.perf_counter()
             if program.track == "simt":
-                lowered = lower_threads(program, target, block)
+                lowered = lower_threads(program, target, block, options.stages)
             else:
                 lowered = lower(program, target, options.warps, options.stages)
             block = (lowered.threads, 1, 1) if lowered.threads else block

@@ -130,6 +130,19 @@ def test_attention_keeps_its_scores_in_registers(launch):
     np.testing.assert_allclose(out, weights / weights.sum(axis=2, keepdims=True) @ v, atol=2e-3)
 
 
+@pytest.mark.parametrize("threads", [32, 96, 1024])
+def test_a_swizzled_stage_is_filled_by_any_number_of_threads(launch, threads):
+    source = """
+    def corner(out: Mut, x: Tensor):
+        for tile in pipeline(x, (32, 128)).tiles(range(1), 0):
+            if warpid == 0:
+                fragment.store(out, (0, 0), fragment.load(tile, (0, 0), (32, 128)))
+    """
+    x, out = distinct((32, 128), "f2"), np.zeros((32, 128), "f2")
+    launch(simt(source)[1, threads], out, x)
+    np.testing.assert_array_equal(out, x)
+
+
 def test_columns_can_be_reduced_too(launch):
     source = """
     def lowest(out: Mut, x: Tensor):

@@ -182,6 +182,11 @@ def test_stages_that_do_not_fit_an_older_chip():
         simt("def k(x):\n pipeline(x, 8192, stages=3).copy(0)")[1, 32].compile(distinct(8), arch="sm_75")
 
 
+def test_the_stages_are_not_an_option():
+    with refusal(pg.CompileError, "Const[int]"):
+        simt("def k(x):\n pipeline(x, 8).copy(0)")[1, 32].options(stages=3).compile(distinct(8))
+
+
 class Model:
     """A pipeline in plain Python, which raises LookupError at any step out of order."""
 
