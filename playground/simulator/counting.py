@@ -6,6 +6,7 @@ Every other op is replaced by a step that adds up what it would have done.
 
 from __future__ import annotations
 
+import copy
 import math
 import mmap
 from collections import Counter, defaultdict
@@ -20,9 +21,10 @@ from playground.diagnostics import KernelError
 from playground.ir import ops
 from playground.ir.elementwise import TABLE
 from playground.ir.faults import Geometry
+from playground.ir.fragments import depth_of
 from playground.ir.program import Program
 from playground.ir.types import WARP_SIZE, Array, Buffer, DType, Number, f64
-from playground.ir.values import Value
+from playground.ir.values import FALSE, Value
 from playground.ir.walk import operands, place_of, reads, walk, writes
 
 from . import traffic
@@ -115,6 +117,9 @@ def _operations(op: ops.Op) -> tuple[str, int] | None:
             kind = "tf32" if op.tf32 else "f16" if a.dtype.is_half else "i8" if a.dtype.is_integer else None
             unit = f"tensor {kind}" if kind else _unit_of(a.dtype)
             return unit, 2 * math.prod(result.shape) * a.shape[-1]
+        case ops.FragmentMma(result, a, tiles=(_, _, slices)):
+            kind = "f16" if a.dtype.is_half else "i8" if a.dtype.is_integer else "tf32"
+            return f"tensor {kind}", 2 * result.shape[0] * slices * depth_of(a.dtype)
         case ops.Elementwise(result, name) if not TABLE[name].moves_bits and name not in _NOT_ARITHMETIC:
             number = math.prod(result.shape) * (2 if name == "fma" else 1)
         case ops.Reduce(result, source):
@@ -167,6 +172,9 @@ class _Counter:
                 steps.append(_step(partial(self.count_operations, *operations, around)))
             if place := place_of(op):
                 steps.append(_step(partial(self.count_access, op, around), place))
+            for window in op.windows if isinstance(op, ops.PipelineCopy) else ():
+                load = ops.LoadTile(FALSE, window, FALSE, span=op.span)
+                steps.append(_step(partial(self.count_copy, load, around), window))
             if op not in self.kept:
                 continue
             match op:
@@ -211,10 +219,19 @@ class _Counter:
             touches = element_touches(m, op)
         weights = self.weights(m, around)
         for touch in touches:
-            if touch.memory.buffer.space != "local":
+            # Which banks a fragment meets depends on the chip's instructions.
+            space, is_fragment = touch.memory.buffer.space, touch.shape and not self.is_tiled
+            if space == "global" or (space == "shared" and not is_fragment):
                 self.count_traffic(m, touch, weights)
             if touch.memory.buffer.space == "global":
                 self.count_elements(touch, weights)
+
+    def count_copy(self, load: ops.LoadTile, around: tuple[TurnSample, ...], m: Machine) -> None:
+        """A pipeline's copy is one load of a tile by the whole block."""
+        block = copy.copy(m)
+        block.chunk, block.active = replace(m.chunk, block_threads=1), m.active[:, :1]
+        block.values = {value: m[value][:, :1] for value in operands(load.window)}
+        self.count_access(load, around, block)
 
     def count_traffic(self, m: Machine, touch: Touch, weights: Array) -> None:
         buffer, rank = touch.memory.buffer, len(touch.shape)
@@ -222,7 +239,7 @@ class _Counter:
         start = 0 if array is None else array.address + array.origin * itemsize
         addresses = np.where(expand(touch.mask, rank), start + expand(touch.offsets, rank) * itemsize, -1)
         m.simulation.work += _COST_OF_AN_ACCESS + _COST_OF_AN_ADDRESS * addresses.size
-        if self.is_tiled:
+        if self.is_tiled or isinstance(touch.op, ops.LoadTile):
             # The compiler lays a tile out so that no sector is fetched twice: it counts as one request.
             requests = addresses.reshape(len(addresses), 1, -1)
         else:
@@ -245,5 +262,7 @@ class _Counter:
 
 
 def _by_warp(threads: Array, idle: int) -> Array:
-    padded = np.pad(threads, [(0, 0), (0, -threads.shape[1] % WARP_SIZE)], constant_values=idle)
-    return padded.reshape(len(padded), -1, WARP_SIZE)
+    """A warp's whole fragment counts as one request."""
+    threads = threads.reshape(*threads.shape[:2], -1)
+    padded = np.pad(threads, [(0, 0), (0, -threads.shape[1] % WARP_SIZE), (0, 0)], constant_values=idle)
+    return padded.reshape(len(padded), -1, WARP_SIZE * threads.shape[2])

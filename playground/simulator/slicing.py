@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from playground.ir import ops
 from playground.ir.program import Program
+from playground.ir.protocol import subject_of
 from playground.ir.types import Buffer
 from playground.ir.values import Value
 from playground.ir.walk import operands, place_of, result_of, view_of, writes
@@ -29,11 +30,14 @@ def deciding_slice(program: Program) -> Slice:
             makers.setdefault(buffer, []).append(op)
     dynamic = [buffer for buffer in program.declared_buffers if buffer.shape is None]
     meetings = [op for op in program.all_ops if isinstance(op, ops.ThreadOp) and result_of(op) is None]
+    meetings = [op for op in meetings if not isinstance(op, ops.PipelineOp)]
+    places = [place for op in program.all_ops if (place := place_of(op))]
+    places += [window for op in program.all_ops if isinstance(op, ops.PipelineCopy) for window in op.windows]
 
     kept: set[ops.Op] = set()
     buffers: set[Buffer] = set()
     pending: list[ops.Op | Value | Buffer] = [op for op in program.all_ops if isinstance(op, _CONTROL)]
-    pending += [value for op in program.all_ops for value in operands(place_of(op))]
+    pending += [value for place in places for value in operands(place) if value is not place.view.ticket]
     while pending:
         item = pending.pop()
         if isinstance(item, Value):
@@ -43,6 +47,7 @@ def deciding_slice(program: Program) -> Slice:
             pending += makers.pop(item, [])
             # Views of dynamic shared memory overlap.
             pending += dynamic if item in dynamic else []
+            pending += [op for op in program.all_ops if item.ring and subject_of(op) is item.ring]
             # What one thread stores, another sees only once they have met.
             is_exchanged = item.space == "shared" or (item.space == "global" and item in program.written)
             pending += meetings if is_exchanged else []
