@@ -6,11 +6,10 @@ Every other op is replaced by a step that adds up what it would have done.
 
 from __future__ import annotations
 
-import copy
 import math
 import mmap
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -21,11 +20,10 @@ from playground.diagnostics import KernelError
 from playground.ir import ops
 from playground.ir.elementwise import TABLE
 from playground.ir.faults import Geometry
-from playground.ir.fragments import depth_of
 from playground.ir.program import Program
 from playground.ir.types import WARP_SIZE, Array, Buffer, DType, Number, f64
-from playground.ir.values import FALSE, Value
-from playground.ir.walk import operands, place_of, reads, walk, writes
+from playground.ir.values import TRUE, Value
+from playground.ir.walk import reads, walk, writes
 
 from . import traffic
 from .accesses import _window_touches, element_touches
@@ -35,7 +33,7 @@ from .memory import GlobalArray, Touch
 from .recorder import kind_of
 from .run import Limits, simulate
 from .sampling import BlockSample, TurnSample, sample_blocks, sample_turns
-from .slicing import deciding_slice
+from .slicing import deciding_slice, placing_values
 
 # The elements that the sampled blocks hold at once, the turns of one loop, and the work allowed.
 # The second try is for deep nests of loops.
@@ -70,10 +68,10 @@ def count(
 ) -> Counts | None:
     """None if loops that cannot be sampled run too long. `stage` is told whether the contents matter."""
     needed = deciding_slice(program)
-    shapes = [op.window.shape for op in program.all_ops if isinstance(op, ops.LoadTile | ops.StoreTile)]
-    shapes += [value.shape for op in program.all_ops for value in operands(place_of(op))]
-    block_elements = max(map(math.prod, shapes), default=1)
-    block_elements *= geometry.block_threads if program.stage == "thread" else 1
+    threads = geometry.block_threads if program.stage == "thread" else 1
+    sizes = [math.prod(window.shape) for op in program.all_ops for window in _windows_of(op)]
+    sizes += [threads * math.prod(value.shape) for op in program.all_ops for value in placing_values(op)]
+    block_elements = max([threads, *sizes])
     block_elements *= _LOOP_SHRINKS_SAMPLE if program.has(ops.For, ops.Loop) else 1
     for elements, turns, limits in _TRIES:
         most_blocks = geometry.blocks if _share_work(needed.kept) else elements // block_elements
@@ -82,7 +80,7 @@ def count(
         blocks = sample_blocks(geometry.grid, most_blocks)
         buffers = {view.buffers[0] for view in program.arrays.values()}
         arrays = {buffer: stage(buffer, buffer in needed.buffers) for buffer in buffers}
-        counter = _Counter(program, needed.kept, arrays, blocks, turns)
+        counter = _Counter(needed.kept, arrays, blocks, turns)
         skeleton, chosen = replace(program, body=counter.rewrite(program.body)), range(len(blocks.weights))
         try:
             outcome = simulate(skeleton, geometry, arrays, scalars, limits=limits, blocks=[chosen])
@@ -106,6 +104,12 @@ def _share_work(kept: frozenset[ops.Op]) -> bool:
     )
 
 
+def _windows_of(op: ops.Op) -> tuple[ops.Window, ...]:
+    if isinstance(op, ops.PipelineCopy):
+        return op.windows
+    return (op.window,) if isinstance(op, ops.LoadTile | ops.StoreTile) else ()
+
+
 def _unit_of(dtype: DType) -> str:
     return "f64" if dtype is f64 else "f32"
 
@@ -117,9 +121,10 @@ def _operations(op: ops.Op) -> tuple[str, int] | None:
             kind = "tf32" if op.tf32 else "f16" if a.dtype.is_half else "i8" if a.dtype.is_integer else None
             unit = f"tensor {kind}" if kind else _unit_of(a.dtype)
             return unit, 2 * math.prod(result.shape) * a.shape[-1]
-        case ops.FragmentMma(result, a, tiles=(_, _, slices)):
+        case ops.FragmentMma(a=a, tiles=tiles):
             kind = "f16" if a.dtype.is_half else "i8" if a.dtype.is_integer else "tf32"
-            return f"tensor {kind}", 2 * result.shape[0] * slices * depth_of(a.dtype)
+            # One instruction multiplies 16 x 8 pairs of 32-byte rows.
+            return f"tensor {kind}", 2 * math.prod(tiles) * 16 * 8 * (32 // a.dtype.itemsize) // WARP_SIZE
         case ops.Elementwise(result, name) if not TABLE[name].moves_bits and name not in _NOT_ARITHMETIC:
             number = math.prod(result.shape) * (2 if name == "fma" else 1)
         case ops.Reduce(result, source):
@@ -139,8 +144,8 @@ class _Step(tuple[Value, ...]):
     run: Callable[[Machine], None]
 
 
-def _step(run: Callable[[Machine], None], reading: object = None) -> _Step:
-    step = _Step(operands(reading))
+def _step(run: Callable[[Machine], None], reading: Iterable[Value] = ()) -> _Step:
+    step = _Step(reading)
     step.run = run
     return step
 
@@ -153,13 +158,12 @@ def _run_step(m: Machine, step: _Step) -> None:
 class _Counter:
     def __init__(
         self,
-        program: Program,
         kept: frozenset[ops.Op],
         arrays: dict[Buffer, GlobalArray],
         blocks: BlockSample,
         most_turns: int,
     ) -> None:
-        self.is_tiled, self.kept, self.arrays = program.stage == "tile", kept, arrays
+        self.kept, self.arrays = kept, arrays
         self.blocks, self.most_turns = blocks, most_turns
         self.counts = Counts()
         self.loops: list[TurnSample] = []
@@ -170,11 +174,8 @@ class _Counter:
         for op in region:
             if operations := _operations(op):
                 steps.append(_step(partial(self.count_operations, *operations, around)))
-            if place := place_of(op):
-                steps.append(_step(partial(self.count_access, op, around), place))
-            for window in op.windows if isinstance(op, ops.PipelineCopy) else ():
-                load = ops.LoadTile(FALSE, window, FALSE, span=op.span)
-                steps.append(_step(partial(self.count_copy, load, around), window))
+            if values := placing_values(op):
+                steps.append(_step(partial(self.count_access, op, around), values))
             if op not in self.kept:
                 continue
             match op:
@@ -212,26 +213,14 @@ class _Counter:
         self.counts.operations[unit] += number * int(self.weights(m, around).sum())
 
     def count_access(self, op: ops.Op, around: tuple[TurnSample, ...], m: Machine) -> None:
-        if isinstance(op, ops.LoadTile | ops.StoreTile):
-            touches = _window_touches(m, op)
-        else:
-            assert isinstance(op, ops.MemoryOp)
-            touches = element_touches(m, op)
         weights = self.weights(m, around)
-        for touch in touches:
-            # Which banks a fragment meets depends on the chip's instructions.
-            space, is_fragment = touch.memory.buffer.space, touch.shape and not self.is_tiled
-            if space == "global" or (space == "shared" and not is_fragment):
-                self.count_traffic(m, touch, weights)
-            if touch.memory.buffer.space == "global":
-                self.count_elements(touch, weights)
-
-    def count_copy(self, load: ops.LoadTile, around: tuple[TurnSample, ...], m: Machine) -> None:
-        """A pipeline's copy is one load of a tile by the whole block."""
-        block = copy.copy(m)
-        block.chunk, block.active = replace(m.chunk, block_threads=1), m.active[:, :1]
-        block.values = {value: m[value][:, :1] for value in operands(load.window)}
-        self.count_access(load, around, block)
+        for touch in _touches(m, op):
+            buffer, own = touch.memory.buffer, weights[:, : touch.chunk.block_threads]
+            if buffer.space == "global":
+                self.count_elements(touch, own)
+            # How a fragment crosses the banks is up to each chip's instructions.
+            if buffer.space == "global" or (buffer.space == "shared" and not touch.shape):
+                self.count_traffic(m, touch, own)
 
     def count_traffic(self, m: Machine, touch: Touch, weights: Array) -> None:
         buffer, rank = touch.memory.buffer, len(touch.shape)
@@ -239,9 +228,10 @@ class _Counter:
         start = 0 if array is None else array.address + array.origin * itemsize
         addresses = np.where(expand(touch.mask, rank), start + expand(touch.offsets, rank) * itemsize, -1)
         m.simulation.work += _COST_OF_AN_ACCESS + _COST_OF_AN_ADDRESS * addresses.size
-        if self.is_tiled or isinstance(touch.op, ops.LoadTile):
-            # The compiler lays a tile out so that no sector is fetched twice: it counts as one request.
+        if touch.chunk.block_threads == 1:
+            # A tile is laid out so that no sector is fetched twice: it counts as one request.
             requests = addresses.reshape(len(addresses), 1, -1)
+            requests = requests if touch.shape else _by_warp(requests[:, 0], -1)
         else:
             requests, weights = _by_warp(m.chunk.across(addresses), -1), _by_warp(weights, 0).max(axis=2)
         rows, kind = requests.reshape(-1, requests.shape[2]), kind_of(touch.op)
@@ -261,8 +251,21 @@ class _Counter:
             self.counts.elements[key] += int(touch.flat(weights)[fresh[first]].sum())
 
 
+def _touches(m: Machine, op: ops.Op) -> Iterator[Touch]:
+    if isinstance(op, ops.PipelineCopy):
+        # All threads agree on the copy, so the first speaks for its block.
+        for window in op.windows:
+            for touch in _window_touches(m, ops.LoadTile(TRUE, window, TRUE, span=op.span)):
+                chunk = replace(touch.chunk, block_threads=1)
+                yield replace(touch, chunk=chunk, offsets=touch.offsets[:, :1], mask=touch.mask[:, :1])
+    elif isinstance(op, ops.LoadTile | ops.StoreTile):
+        yield from _window_touches(m, op)
+    elif isinstance(op, ops.MemoryOp):
+        yield from element_touches(m, op)
+
+
 def _by_warp(threads: Array, idle: int) -> Array:
-    """A warp's whole fragment counts as one request."""
-    threads = threads.reshape(*threads.shape[:2], -1)
-    padded = np.pad(threads, [(0, 0), (0, -threads.shape[1] % WARP_SIZE), (0, 0)], constant_values=idle)
-    return padded.reshape(len(padded), -1, WARP_SIZE * threads.shape[2])
+    """From blocks x threads, and perhaps registers, to blocks x warps x all that a warp has."""
+    padding = [(0, 0), (0, -threads.shape[1] % WARP_SIZE), (0, 0)][: threads.ndim]
+    padded = np.pad(threads, padding, constant_values=idle)
+    return padded.reshape(len(padded), padded.shape[1] // WARP_SIZE, -1)

@@ -114,7 +114,9 @@ def sample_turns(loop: ops.For | ops.Loop, kept: frozenset[ops.Op], most_turns: 
         if isinstance(op, ops.JUMPS) and op is not way_out and getattr(op, "target", None) not in own:
             return None
         # Arrays that one turn fills and uses, such as a staged tile of indices, carry nothing on.
-        if writes(op) and (view := view_of(op)) and view.space == "global":
+        if isinstance(op, ops.PipelineOp) or (
+            writes(op) and (view := view_of(op)) and view.space == "global"
+        ):
             return None
         if isinstance(op, ops.Assign) and op.variable not in declared:
             if op not in loop.body or op.variable in counters or not body.adds_a_fixed_step(op):

@@ -6,12 +6,20 @@ from dataclasses import dataclass
 
 from playground.ir import ops
 from playground.ir.program import Program
-from playground.ir.protocol import subject_of
 from playground.ir.types import Buffer
 from playground.ir.values import Value
 from playground.ir.walk import operands, place_of, result_of, view_of, writes
 
 _CONTROL = (ops.If, ops.For, ops.Loop, ops.Block, *ops.JUMPS)
+_MEETINGS = (
+    ops.Barrier,
+    ops.BarrierVote,
+    ops.BarrierArrive,
+    ops.BarrierWait,
+    ops.GridBarrier,
+    ops.WarpBarrier,
+    ops.Fence,
+)
 
 
 @dataclass(frozen=True)
@@ -19,6 +27,14 @@ class Slice:
     kept: frozenset[ops.Op]
     # The buffers whose contents matter.
     buffers: frozenset[Buffer]
+
+
+def placing_values(op: ops.Op) -> list[Value]:
+    """What decides the addresses that an op touches. Which stage of a pipeline they lie in does not."""
+    if isinstance(op, ops.PipelineCopy):
+        return list(operands(op.windows))
+    view = view_of(op)
+    return [value for value in operands(place_of(op)) if view and value is not view.ticket]
 
 
 def deciding_slice(program: Program) -> Slice:
@@ -29,15 +45,13 @@ def deciding_slice(program: Program) -> Slice:
         for buffer in view.buffers if writes(op) and (view := view_of(op)) else ():
             makers.setdefault(buffer, []).append(op)
     dynamic = [buffer for buffer in program.declared_buffers if buffer.shape is None]
-    meetings = [op for op in program.all_ops if isinstance(op, ops.ThreadOp) and result_of(op) is None]
-    meetings = [op for op in meetings if not isinstance(op, ops.PipelineOp)]
-    places = [place for op in program.all_ops if (place := place_of(op))]
-    places += [window for op in program.all_ops if isinstance(op, ops.PipelineCopy) for window in op.windows]
+    staging = [op for op in program.all_ops if isinstance(op, ops.PipelineOp | ops.PipelineRead)]
+    meetings = [op for op in program.all_ops if isinstance(op, _MEETINGS)]
 
     kept: set[ops.Op] = set()
     buffers: set[Buffer] = set()
     pending: list[ops.Op | Value | Buffer] = [op for op in program.all_ops if isinstance(op, _CONTROL)]
-    pending += [value for place in places for value in operands(place) if value is not place.view.ticket]
+    pending += [value for op in program.all_ops for value in placing_values(op)]
     while pending:
         item = pending.pop()
         if isinstance(item, Value):
@@ -47,7 +61,7 @@ def deciding_slice(program: Program) -> Slice:
             pending += makers.pop(item, [])
             # Views of dynamic shared memory overlap.
             pending += dynamic if item in dynamic else []
-            pending += [op for op in program.all_ops if item.ring and subject_of(op) is item.ring]
+            pending += staging if item.ring else []
             # What one thread stores, another sees only once they have met.
             is_exchanged = item.space == "shared" or (item.space == "global" and item in program.written)
             pending += meetings if is_exchanged else []

@@ -68,6 +68,17 @@ def test_tile_products_name_the_unit_that_does_them(dtype, unit):
     assert (found.bytes_read, found.bytes_written) == (2 * n**2 * np.dtype(dtype).itemsize, 4 * n**2)
 
 
+def test_a_pipeline_whose_tiles_steer_the_kernel_is_followed():
+    kernel = unsafe_simt("""
+        def k(z, x):
+            for tile in pipeline(x, 32, stages=2).tiles(range(x.size // 32)):
+                if tile[threadIdx.x] > 0:
+                    z[threadIdx.x] += 1
+    """)
+    x = RANDOM.standard_normal(3200, "f4")
+    assert work(kernel[1, 32], blank(32), x).flops == np.count_nonzero(x > 0)
+
+
 def test_triangular_work_is_close():
     n = 20_000
     kernel = unsafe_simt("def k(z, x):\n t = 0.0\n for j in range(grid(1)):\n  t += x[j]\n z[grid(1)] = t")
