@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,22 +13,22 @@ from .agreement import Result, require_agreement
 from .calls import Call, as_call, kernel_call, name_of, parameters_of, peer_call, whole
 from .kernel import Kernel
 from .measurement import Measurement
-from .timing import Roofline, Timing, backend_of, hardware_of
+from .timing import Roofline, Timing, TimingGroup
 from .trials import Trial, require_result
 
 Contenders = dict[str, Call | Timing]
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison(Measurement):
+class Comparison(TimingGroup):
     """A Timing for each name, as in `comparison["torch"].median`."""
 
     timings: dict[str, Timing]
     # Whether the results were found to agree.
     checked: bool
 
-    def __post_init__(self) -> None:
-        hardware_of(self.timings.values())
+    def _members(self) -> Collection[Timing]:
+        return self.timings.values()
 
     def __getitem__(self, name: str) -> Timing:
         return self.timings[name]
@@ -40,23 +40,11 @@ class Comparison(Measurement):
         return len(self.timings)
 
     @property
-    def hardware(self) -> str:
-        return hardware_of(self.timings.values())
-
-    @property
-    def backend(self) -> str:
-        return backend_of(self.timings.values())
-
-    @property
     def data(self) -> list[dict[str, Any]]:
         return [timing.data[0] for timing in self.timings.values()]
 
-    def roofline(self) -> Roofline:
-        return Roofline(tuple(self.timings.values()))
-
     def __repr__(self) -> str:
-        caveat = ", modelled" * (self.backend == "sim")
-        return f"Comparison({', '.join(self.timings)}, backend={self.backend!r}{caveat})"
+        return self._described(", ".join(self.timings))
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import is_dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -59,7 +60,9 @@ class Measurement(Displayable):
 
     @classmethod
     def _parse(cls, text: str | bytes, origin: str) -> Self:
-        kinds = {name: kind for name, kind in cls._kinds.items() if issubclass(kind, cls)}
+        kinds = {
+            name: kind for name, kind in cls._kinds.items() if issubclass(kind, cls) and is_dataclass(kind)
+        }
         loaded: Self = records.loads(text, origin, kinds)
         return loaded
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -18,10 +18,9 @@ from .comparison import Check, Comparison, gather, run_comparison
 from .display import widgets
 from .experiments import Experiment, read_experiment
 from .kernel import Kernel
-from .measurement import Measurement
 from .progress import progress_bar
 from .records import DamageError
-from .timing import Roofline, Timing, backend_of, hardware_of
+from .timing import Roofline, Timing, TimingGroup
 from .trials import Trial
 
 if TYPE_CHECKING:
@@ -55,7 +54,7 @@ def spelled(settings: Mapping[str, Any]) -> str:
 
 
 @dataclass(frozen=True, repr=False)
-class Sweep(Measurement):
+class Sweep(TimingGroup):
     # The first is the plot's x axis.
     parameters: tuple[str, ...]
     points: tuple[Point, ...]
@@ -63,7 +62,7 @@ class Sweep(Measurement):
     metric: Metric
 
     def __post_init__(self) -> None:
-        hardware_of(self.timings)
+        super().__post_init__()
         if not self.parameters or any(
             p.settings.keys() != set(self.parameters) for p in self.points + self.refused
         ):
@@ -73,13 +72,8 @@ class Sweep(Measurement):
     def timings(self) -> tuple[Timing, ...]:
         return tuple(point.timing for point in self.points)
 
-    @property
-    def hardware(self) -> str:
-        return hardware_of(self.timings)
-
-    @property
-    def backend(self) -> str:
-        return backend_of(self.timings)
+    def _members(self) -> Collection[Timing]:
+        return self.timings
 
     @property
     def data(self) -> list[dict[str, Any]]:
@@ -97,10 +91,8 @@ class Sweep(Measurement):
 
     def __repr__(self) -> str:
         names = ", ".join(dict.fromkeys(timing.kernel for timing in self.timings))
-        return (
-            f"Sweep({names} over {', '.join(self.parameters)}, {count_of(len(self.points), 'point')}, "
-            f"backend={self.backend!r}{', modelled' * (self.backend == 'sim')})"
-        )
+        points = count_of(len(self.points), "point")
+        return self._described(f"{names} over {', '.join(self.parameters)}, {points}")
 
 
 def _metric(name: object) -> Metric:

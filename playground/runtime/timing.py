@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
@@ -125,46 +125,52 @@ class Timing(Measurement):
         return f"Timing({self.kernel}, backend={self.backend!r}{caveat})"
 
 
-def hardware_of(timings: Iterable[Timing]) -> str:
-    """The GPUs, or else whatever else there is."""
-    timings = list(timings)
-    for backend in ("gpu", "sim", "cpu"):
-        if devices := dict.fromkeys(each.device for each in timings if each.backend == backend):
-            return " and ".join(devices)
-    raise DamageError("it has no timings")
+class TimingGroup(Measurement):
+    """A result that is made of several timings."""
 
+    def _members(self) -> Collection[Timing]:
+        raise NotImplementedError
 
-def backend_of(timings: Iterable[Timing]) -> str:
-    return min((each.backend for each in timings), key=("gpu", "sim", "cpu").index)
+    def __post_init__(self) -> None:
+        if not self._members():
+            raise DamageError("it has no timings")
+
+    @property
+    def backend(self) -> str:
+        """Of its timings' backends, the first of "gpu", "sim" and "cpu"."""
+        return min((each.backend for each in self._members()), key=("gpu", "sim", "cpu").index)
+
+    @property
+    def hardware(self) -> str:
+        backend = self.backend
+        return " and ".join(dict.fromkeys(each.device for each in self._members() if each.backend == backend))
+
+    @property
+    def modelled(self) -> bool:
+        return self.backend == "sim"
+
+    def roofline(self) -> Roofline:
+        return Roofline(tuple(self._members()))
+
+    def _described(self, subject: str) -> str:
+        return f"{type(self).__name__}({subject}, backend={self.backend!r}{', modelled' * self.modelled})"
 
 
 @dataclass(frozen=True, repr=False)
-class Roofline(Measurement):
+class Roofline(TimingGroup):
     """Operations a second against operations a byte, under the measured ceilings."""
 
     timings: tuple[Timing, ...]
 
-    def __post_init__(self) -> None:
-        hardware_of(self.timings)
-
-    @property
-    def hardware(self) -> str:
-        return hardware_of(self.timings)
-
-    @property
-    def backend(self) -> str:
-        return backend_of(self.timings)
+    def _members(self) -> Collection[Timing]:
+        return self.timings
 
     @property
     def data(self) -> list[dict[str, Any]]:
         return [each.data[0] | {"intensity": each.work and each.work.intensity} for each in self.timings]
 
-    def roofline(self) -> Roofline:
-        return self
-
     def __repr__(self) -> str:
-        names = ", ".join(each.kernel for each in self.timings)
-        return f"Roofline({names}, backend={self.backend!r}{', modelled' * (self.backend == 'sim')})"
+        return self._described(", ".join(each.kernel for each in self.timings))
 
 
 def measure(plan: Plan, gpu: Gpu | None, simulate: bool = True) -> Timing:

@@ -24,7 +24,7 @@ def draw_comparison(comparison: Comparison) -> Axes:
     agreement = (
         "Their results agree." if comparison.checked else "Their results were not checked." * (len(names) > 1)
     )
-    draw = _modelled if comparison.backend == "sim" else _measured
+    draw = _modelled if comparison.modelled else _measured
     return draw(comparison, timings, names, [agreement, *charts.caveats(timings)])
 
 

@@ -22,7 +22,7 @@ Height = Callable[[Timing], float | None]
 
 
 def draw_sweep(sweep: Sweep) -> Axes:
-    is_modelled, name = sweep.backend == "sim", sweep.parameters[0]
+    is_modelled, name = sweep.modelled, sweep.parameters[0]
     points = [p for p in sweep.points if (p.timing.launches > 0 if is_modelled else not p.timing.modelled)]
     timings = [point.timing for point in points]
     notes = charts.caveats(timings)
