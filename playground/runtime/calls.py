@@ -52,6 +52,11 @@ def as_call(thing: object) -> Call | None:
     return Call(thing) if is_function(thing) else None
 
 
+def are_arguments(thing: object) -> bool:
+    """No argument of a kernel is itself a list or a tuple that holds an array."""
+    return isinstance(thing, tuple | list) and any(is_array(whole(each)) for each in thing)
+
+
 def name_of(function: object) -> str:
     function = getattr(function, "func", function)
     return str(getattr(function, "__name__", type(function).__name__)).strip("<>")

@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from playground.diagnostics import LaunchError
+from playground.diagnostics import LaunchError, listing
 
 from .agreement import Result, require_agreement
-from .calls import Call, as_call, kernel_call, name_of, parameters_of, peer_call, whole
+from .calls import Call, are_arguments, as_call, kernel_call, name_of, parameters_of, peer_call, whole
 from .kernel import Kernel
 from .measurement import Measurement
 from .timing import Roofline, Timing, TimingGroup
@@ -56,6 +56,7 @@ class Check:
 def compare(
     *contenders: Any,
     args: Sequence[Any] = (),
+    labels: Sequence[str] = (),
     check: bool = True,
     rtol: float | None = None,
     atol: float | None = None,
@@ -71,6 +72,10 @@ def compare(
     kernels is timed by those launches alone. With no GPU, kernels show their modelled traffic.
     """
     found, shared = gather(contenders, named)
+    if labels:
+        if len(set(labels)) != len(found):
+            raise LaunchError(f"labels must hold a different name for each of {listing(found)}")
+        found = dict(zip(map(str, labels), found.values(), strict=False))
     calls = share(found, replace(shared, args=(*shared.args, *args)))
     return run_comparison(calls, Check(rtol, atol) if check else None)
 
@@ -101,7 +106,12 @@ def gather(things: Sequence[Any], named: Mapping[str, Any]) -> tuple[Contenders,
     """The contenders under distinct names, and the arguments that follow them."""
     leading = list(itertools.takewhile(bool, map(_entries, things)))
     entries = [entry for part in leading for entry in part]
-    entries += [(name, found) for name, thing in named.items() if (found := _contender(thing))]
+    by_keyword = {
+        name: found
+        for name, thing in named.items()
+        if (found := _entries({name: thing} if _contender(thing) else thing))
+    }
+    entries += [entry for part in by_keyword.values() for entry in part]
     if not entries:
         raise LaunchError(
             "there is nothing to time", hint="Start with kernels or functions, and give their arguments next."
@@ -112,9 +122,8 @@ def gather(things: Sequence[Any], named: Mapping[str, Any]) -> tuple[Contenders,
         names = itertools.chain([stem], (f"{stem} {number}" for number in itertools.count(2)))
         contenders[next(name for name in names if name not in contenders)] = each
     rest = tuple(things[len(leading) :])
-    if len(rest) == 1 and isinstance(rest[0], tuple):
-        rest = rest[0]
-    return contenders, Call(compare, rest, {k: v for k, v in named.items() if _contender(v) is None})
+    rest = tuple(rest[0]) if len(rest) == 1 and are_arguments(rest[0]) else rest
+    return contenders, Call(compare, rest, {k: v for k, v in named.items() if k not in by_keyword})
 
 
 def share(contenders: Contenders, shared: Call, model: Call | None = None) -> Contenders:

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
-
-import numpy as np
 
 from playground.diagnostics import LaunchError
 
 from .arrays import is_array
-from .calls import Call, is_function, kernel_call, name_of, parameters_of, required_names, whole
+from .calls import (
+    Call,
+    are_arguments,
+    is_function,
+    kernel_call,
+    name_of,
+    parameters_of,
+    required_names,
+    whole,
+)
 from .comparison import Contenders, gather, share
 from .kernel import Kernel
-from .knobs import MEANINGS, own_knobs, require_effect, require_knob, turned
+from .knobs import MEANINGS, made_up_arguments, own_knobs, require_effect, require_knob, turned
 
 
 @dataclass(frozen=True)
@@ -90,37 +97,44 @@ def _is_values(thing: object) -> bool:
 
 def read_experiment(things: Sequence[Any], named: Mapping[str, Any]) -> Experiment:
     """`things` starts with a kernel, a function, or a collection of them."""
-    first, *rest = things or [None]
-    while isinstance(first, Kernel | list) and rest and isinstance(rest[0], Kernel):
-        first = [*(first if isinstance(first, list) else [first]), rest.pop(0)]
-    contenders = {name: call for name, call in gather([first], {})[0].items() if isinstance(call, Call)}
-    knobs = dict(named)
-    if "args" in knobs:
-        given = knobs.pop("args")
-        rest += [given] if is_function(given) else list(given)
-    makers = [each for each in rest if is_function(each) and not isinstance(each, Kernel)]
-    makers += [
-        knobs.pop(name)
-        for name in list(knobs)
-        if is_function(knobs[name]) and not isinstance(knobs[name], Kernel)
-    ]
-    rest = [each for each in rest if not any(each is maker for maker in makers)]
-    if len(rest) == 1 and isinstance(rest[0], tuple) and any(is_array(whole(each)) for each in rest[0]):
-        rest = list(rest[0])
+    knobs, rest = dict(named), list(things)
+    subject = [rest.pop(0) if rest else knobs.pop(next(iter(knobs), ""), None)]
+    while rest and isinstance(rest[0], Kernel):
+        subject.append(rest.pop(0))
+    contenders = {name: call for name, call in gather(subject, {})[0].items() if isinstance(call, Call)}
     kernels = [call.function for call in contenders.values() if isinstance(call.function, Kernel)]
-    # With no kernel to pass them to, a lone tuple or array can only be the values.
-    are_values = len(rest) == 1 and (bool(makers) or not kernels)
-    lists = [each for each in rest if are_values or _is_values(each)]
     parameters = {p.name for kernel in kernels for p in parameters_of(kernel) or ()}
-    arrays = {n: knobs.pop(n) for n in list(knobs) if n in parameters and _is_argument(knobs[n])}
-    fixed = Call(read_experiment, tuple(each for each in rest if not any(each is v for v in lists)), arrays)
-    experiment = Experiment(contenders, makers[0] if makers else None, fixed, {})
+
+    # What makes the arguments, or holds them or the values, may come under any keyword.
+    for name, thing in list(knobs.items()):
+        if name == "args" or _is_maker(thing) or isinstance(thing, Mapping):
+            rest.append(knobs.pop(name))
+    arrays = {n: knobs.pop(n) for n in list(knobs) if n in parameters and is_array(whole(knobs[n]))}
+    maker = next(filter(_is_maker, rest), None)
+    rest = [each for each in rest if each is not maker]
+    if len(rest) >= 2 and isinstance(rest[-2], str):
+        rest[-2:] = [{rest[-2]: rest[-1]}]
+    rest = [each for thing in rest for each in (thing if are_arguments(thing) else [thing])]
+    # With no kernel to pass them to, a lone tuple or array can only be the values.
+    is_lone = len(rest) == 1 and (maker is not None or not kernels)
+    lists = [each for each in rest if is_lone or _is_values(each)]
+    args = tuple(each for each in rest if not (is_lone or _is_values(each)))
+
+    experiment = Experiment(contenders, maker, Call(read_experiment, args, arrays), {})
     _name_the_knobs(experiment, lists, knobs)
+    first = next(iter(contenders.values()), None)
+    if (
+        first
+        and isinstance(first.function, Kernel)
+        and not (experiment.shares_arguments or first.args or first.kwargs)
+    ):
+        made_up = made_up_arguments(first.function, experiment.knobs)
+        return replace(experiment, fixed=Call(read_experiment, (), made_up))
     return experiment
 
 
-def _is_argument(thing: Any) -> bool:
-    return is_array(whole(thing)) and not (isinstance(thing, np.ndarray) and thing.dtype == object)
+def _is_maker(thing: object) -> bool:
+    return is_function(thing) and not isinstance(thing, Kernel)
 
 
 def _name_the_knobs(experiment: Experiment, lists: list[Any], named: dict[str, Any]) -> None:

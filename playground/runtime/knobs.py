@@ -15,7 +15,8 @@ from playground.diagnostics import LaunchError, did_you_mean, listing
 from playground.frontend.variations import constants_of, with_constants
 from playground.ir import ops
 from playground.ir.program import Program
-from playground.ir.types import Dim3, ceil_div
+from playground.ir.signature import NO_DEFAULT, ArrayAnnotation, ConstAnnotation
+from playground.ir.types import Dim3, ceil_div, f32
 from playground.ir.walk import result_of
 
 from . import geometry
@@ -49,6 +50,28 @@ def named_arguments(call: Call) -> dict[str, Any]:
 def own_knobs(kernel: Kernel) -> list[str]:
     """The kernel's parameters and constants."""
     return [*(p.name for p in parameters_of(kernel) or ()), *constants_of(kernel._launchable())]
+
+
+def made_up_arguments(kernel: Kernel, knobs: Mapping[str, Any]) -> dict[str, Any]:
+    """Random arrays of one size, for a kernel whose annotations say enough."""
+    header, random = kernel._builds().header, np.random.default_rng(0)
+    usual_rank = (header.contract and header.contract.domain) or 1
+    arguments: dict[str, Any] = {}
+    for parameter in header.parameters:
+        if isinstance(annotation := parameter.annotation, ArrayAnnotation):
+            rank = usual_rank if annotation.shape is None else len(annotation.shape)
+            side, tile = (1024, 128) if rank == 1 else (64, 16)
+            fixed = annotation.shape if annotation.role != "Partition" and annotation.shape else (-1,) * rank
+            shape = [side if extent < 0 else extent for extent in fixed]
+            array = random.integers(1, 9, shape).astype((annotation.dtype or f32).numpy)
+            tiles = [tile if extent < 0 else extent for extent in annotation.shape or fixed]
+            arguments[parameter.name] = partition(array, tiles) if annotation.role == "Partition" else array
+        elif parameter.default is NO_DEFAULT and parameter.name not in knobs:
+            raise LaunchError(
+                f"nothing says what to give {header.name} for {parameter.name}",
+                hint="After the kernel, pass its arguments or a function that makes them.",
+            )
+    return arguments
 
 
 def require_knob(name: str, known: list[str], of_kernels: bool) -> None:
@@ -93,7 +116,12 @@ def turned(call: Call, settings: Mapping[str, Any]) -> Call:
     if "size" in others:
         kernel, arguments = _resized(kernel, arguments, others["size"])
     if "tile" in others:
-        arguments = {name: _cut(each, others["tile"]) for name, each in arguments.items()}
+        pieces = {
+            p.name
+            for p in kernel._builds().header.parameters
+            if getattr(p.annotation, "role", "") == "Partition"
+        }
+        arguments = {name: _cut(each, others["tile"], name in pieces) for name, each in arguments.items()}
     if "block" in others and kernel._launchable().module.track == "simt":
         kernel = _with_block(kernel, arguments, geometry.from_subscript((1, others["block"]), "simt").block)
     if "grid" in others:
@@ -107,7 +135,9 @@ def _asking(kernel: Kernel, **changes: Any) -> Kernel:
     return changed
 
 
-def _cut(argument: Any, tile: Any) -> Any:
+def _cut(argument: Any, tile: Any, must_be_cut: bool) -> Any:
+    if must_be_cut and is_array(argument):
+        argument = partition(argument, (1,) * len(argument.shape))
     if not isinstance(argument, Partitioned):
         return argument
     shape: Any = (tile,) * len(argument.tile_shape) if isinstance(tile, numbers.Integral) else tile
@@ -165,7 +195,9 @@ def _resized(kernel: Kernel, arguments: dict[str, Any], size: Any) -> tuple[Kern
                     lengths = ({blocks: grid[axis]} if blocks > 1 else {}) | lengths
                     break
         kernel = _asking(kernel, grid=tuple(grid))
-    constant = {p.name for p in kernel._builds().header.parameters if str(p.annotation).startswith("Const")}
+    constant = {
+        p.name for p in kernel._builds().header.parameters if isinstance(p.annotation, ConstAnnotation)
+    }
     return kernel, {
         name: each if name in constant else _stretched(each, lengths if is_array(whole(each)) else scalars)
         for name, each in arguments.items()

@@ -25,7 +25,9 @@ TILE_PRODUCT = """
         c.store(total)
 """
 
-add = tile("def add(z: Partition, x, y):\n z.store(load_tile_like(x, z) + load_tile_like(y, z))")
+add = tile(
+    "def add(z: Partition, x: Tensor, y: Tensor):\n z.store(load_tile_like(x, z) + load_tile_like(y, z))"
+)
 vecadd = simt("""
     @contract(block=256)
     def vecadd(c: Disjoint, a, b):

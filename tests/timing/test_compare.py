@@ -21,6 +21,7 @@ FORMS = {
     "a dict": lambda: pg.compare({"ours": add, "numpy": np.add}, PIECES, X, Y),
     "one by one": lambda: pg.compare(add, vecadd, PIECES, X, Y),
     "a list and args": lambda: pg.compare([add, lambda p, q: p + q], args=(PIECES, X, Y)),
+    "labels": lambda: pg.compare(vecadd, [Z, X, Y], against=[np.add], labels=["ours", "numpy"]),
     "keywords": lambda: pg.compare(ours=lambda: add(PIECES, X, Y), numpy=lambda: X + Y),
     "arguments by name": lambda: pg.compare(vecadd, lambda b, a: a + b, c=Z, a=X, b=Y),
     "own arguments": lambda: pg.compare({"a": (add, PIECES, X, Y), "b": partial(vecadd, Z, X, Y)}),

@@ -26,6 +26,8 @@ FORMS = {
     "general names": lambda: pg.sweep(add, sizes=SIZES, args=cut),
     "a dict of values": lambda: pg.sweep(add, cut, {"n": SIZES}),
     "fixed arguments": lambda: pg.sweep(add, *cut(1000), size=SIZES),
+    "made-up arguments": lambda: pg.sweep(add, sizes=SIZES),
+    "a name and its values": lambda: pg.sweep(add, cut, "n", SIZES),
     "a function that launches": lambda: pg.sweep(lambda n: vecadd(*vectors(n)), SIZES),
     "a function that times": lambda: pg.sweep(lambda size: add.time(*cut(size)), sizes=SIZES),
     "a function that sets up": lambda: pg.sweep(lambda n: (add, cut(n)), n=iter(SIZES)),
