@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from functools import lru_cache
+from typing import Literal
 
 from . import ops
 from .program import Program
@@ -24,22 +25,30 @@ def enclosing(region: ops.Region, wanted: ops.Op) -> list[ops.Op]:
     return []
 
 
+def group_of(op: ops.Op) -> Literal["warp", "block", "grid"] | None:
+    """The threads that wait for each other at an op, if any do."""
+    if isinstance(op, ops.Collective | ops.Unanimous):
+        return op.group
+    if isinstance(op, ops.GridBarrier):
+        return "grid"
+    return "warp" if isinstance(op, WarpOp) else "block" if isinstance(op, BlockOp) else None
+
+
+def may_diverge(op: ops.Op, uniformities: Uniformities) -> bool:
+    if (group := group_of(op)) is None:
+        return False
+    lanes = uniformities.of(op.lanes) if isinstance(op, WarpOp) else Uniformity.GRID
+    return max(uniformities.control(op), lanes) > Uniformity[group.upper()]
+
+
 @lru_cache(maxsize=256)
 def doubtful_meetings(program: Program) -> dict[ops.Op, set[ops.Op] | None]:
     """For each, the ops that decide who reaches it; None if memory or another thread has a say."""
     if program.track != "simt" or not program.has(ops.ThreadOp):
         return {}
     uniformities, deciders = Uniformities(program), _Deciders(program)
-    return {op: deciders.of(op) for op in program.all_ops if _is_doubtful(op, uniformities)}
-
-
-def _is_doubtful(op: ops.Op, uniformities: Uniformities) -> bool:
-    control = uniformities.control(op)
-    if isinstance(op, WarpOp):
-        return max(control, uniformities.of(op.lanes)) > Uniformity.WARP
-    if isinstance(op, ops.Collective) and op.group == "warp":
-        return control > Uniformity.WARP
-    return isinstance(op, BlockOp | ops.Collective) and control > Uniformity.BLOCK
+    meetings = (op for op in program.all_ops if isinstance(op, WarpOp | BlockOp | ops.Collective))
+    return {op: deciders.of(op) for op in meetings if may_diverge(op, uniformities)}
 
 
 class _Deciders:

@@ -74,7 +74,9 @@ class Uniformities:
         if isinstance(op, ops.Vote):
             return max(Uniformity.WARP, self.of(op.lanes))
         view = view_of(op)
-        changing = view is not None and any(buffer in self._program.written for buffer in view.buffers)
+        changing = view is not None and (
+            view.space != "global" or not self._program.written.isdisjoint(view.buffers)
+        )
         if changing or isinstance(op, ops.Atomic | ops.ThreadOp):
             return Uniformity.THREAD if self._program.stage == "thread" else Uniformity.BLOCK
         return from_operands

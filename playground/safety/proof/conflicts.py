@@ -1,0 +1,153 @@
+"""For each two accesses: can two threads make them on one element, with no barrier between?"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
+from itertools import chain, combinations_with_replacement, product
+
+from playground.ir import ops
+from playground.ir.program import Program
+from playground.ir.types import Buffer
+from playground.ir.walk import opt_out_of, view_of, writes
+
+from .doubts import Doubt, Kind
+from .logic import FALSE, TRUE, all_equal, all_of, any_of, conjuncts, eq, le, ne, negate
+from .rewriting import Substitution
+from .summary import PEER, Clock, Other, Summary, TooLargeError, Use
+from .terms import ZERO, Term
+
+_MOST_PAIRS = 30_000
+
+
+def storage_of(buffer: Buffer) -> Buffer | None:
+    """All arrays in dynamic shared memory lie in the same bytes."""
+    return None if buffer.space == "shared" and buffer.shape is None else buffer
+
+
+def contested_accesses(program: Program) -> list[ops.Op]:
+    """Those that need a proof: no owner, no opt-out and no atomicity keeps them apart from all the others."""
+    by_storage: dict[Buffer | None, list[ops.Op]] = defaultdict(list)
+    for op in program.all_ops:
+        for buffer in view.buffers if (view := view_of(op)) and not opt_out_of(op) else ():
+            if _is_unowned(program, buffer):
+                by_storage[storage_of(buffer)].append(op)
+    contested = [
+        group
+        for storage, group in by_storage.items()
+        if any(map(writes, group)) and not all(_is_atomic_enough(op, storage) for op in group)
+    ]
+    return list(dict.fromkeys(op for group in contested for op in group))
+
+
+def _is_unowned(program: Program, buffer: Buffer) -> bool:
+    return buffer.space == "shared" or (buffer.space == "global" and program.role(buffer) == "Mut")
+
+
+def _is_atomic_enough(op: ops.Op, storage: Buffer | None) -> bool:
+    is_global = storage is not None and storage.space == "global"
+    return isinstance(op, ops.Atomic) and not (is_global and op.scope == "block")
+
+
+def _conflict(a: Use, b: Use, same_block: bool) -> bool:
+    is_atomic = all(_is_atomic_enough(use.op, None if same_block else use.buffer) for use in (a, b))
+    return (writes(a.op) or writes(b.op)) and not is_atomic
+
+
+class Conflicts:
+    def __init__(self, program: Program, summary: Summary, rules_out: Callable[[Term], bool]) -> None:
+        self.rules_out = rules_out
+        self.program, self.summary, self.place = program, summary, summary.place
+        self.near, self.far = Other(self.place, same_block=True), Other(self.place, same_block=False)
+        self._pairs = 0
+        self._all_equal = cache(all_equal)
+        self._happens = cache(lambda wanted, inside: all_of([wanted, inside]))
+        # Each thread's warp clock counts the barriers that it shares with the other.
+        self._with_peer = Substitution({PEER: self.near(self.place.lane)})
+        self._as_peer = Substitution({self.near(PEER): self.place.lane})
+
+    def doubts(self) -> Iterator[Doubt]:
+        by_storage: dict[Buffer | None, list[Use]] = defaultdict(list)
+        for use in self.summary.uses:
+            if _is_unowned(self.program, use.buffer):
+                by_storage[storage_of(use.buffer)].append(use)
+        for storage, uses in by_storage.items():
+            if self.near.is_distinct is not FALSE:
+                yield from self._races(uses, self.near)
+            if storage is not None and storage.space == "global" and self.far.is_distinct is not FALSE:
+                yield from self._races(uses, self.far)
+            if self.program.stage == "tile":
+                yield from self._duplicates(uses)
+        yield from self._overlays(by_storage[None])
+
+    def _races(self, uses: list[Use], other: Other) -> Iterator[Doubt]:
+        # Accesses that differ only in their kind, or in guards on data, are first tried all at once.
+        groups: dict[object, tuple[Use, list[Use]]] = {}
+        for use in uses:
+            guard = all_of(term for term in conjuncts(use.wanted) if not term.has("data"))
+            clocks = tuple(use.clocks.values()) if other.same_block else use.clocks.get("grid")
+            key = use.buffer, use.offset, use.inside, guard, clocks
+            groups.setdefault(key, (replace(use, wanted=guard), []))[1].append(use)
+        clock: Clock = "block" if other.same_block else "grid"
+        for (a, ours), (b, theirs) in combinations_with_replacement(groups.values(), 2):
+            first, second = a.clocks.get(clock, ZERO), b.clocks.get(clock, ZERO)
+            if first.high < second.low or second.high < first.low:
+                continue
+            pairs = combinations_with_replacement(ours, 2) if a is b else product(ours, theirs)
+            conflicting = (pair for pair in pairs if _conflict(*pair, other.same_block))
+            if (pair := next(conflicting, None)) is None:
+                continue
+            apart = all_of([self._unordered(a, b, other), other.is_distinct])
+            if not all(self.rules_out(doubt.formula) for doubt in self._doubt("race", a, b, other, apart)):
+                for members in chain([pair], conflicting):
+                    yield from self._doubt("race", *members, other, apart)
+
+    def _duplicates(self, uses: list[Use]) -> Iterator[Doubt]:
+        for use in uses:
+            if isinstance(use.op, ops.Store):
+                same_turn = all_equal(use.turns, [self.near(turn) for turn in use.turns])
+                apart = negate(all_equal(use.positions, [self.near(at) for at in use.positions]))
+                yield from self._doubt("duplicate", use, use, self.near, all_of([same_turn, apart]))
+
+    def _overlays(self, uses: list[Use]) -> Iterator[Doubt]:
+        written = list({(use.op, use.buffer): use for use in uses if writes(use.op)}.values())
+        for a, b in combinations_with_replacement(written, 2):
+            if a.buffer is not b.buffer:
+                yield from self._doubt("overlay", a, b, self.near, TRUE)
+
+    def _doubt(self, kind: Kind, a: Use, b: Use, other: Other, condition: Term) -> Iterator[Doubt]:
+        self._pairs += 1
+        if self._pairs > _MOST_PAIRS:
+            raise TooLargeError
+        if condition is FALSE:
+            return
+        if (formula := all_of([condition, self._same_element(a, b, other)])) is not FALSE:
+            formula = all_of(
+                [formula, self._happens(a.wanted, a.inside), other(self._happens(b.wanted, b.inside))]
+            )
+            blocks = self.place.flat_block, other(self.place.flat_block)
+            yield Doubt(
+                kind, (a.op, b.op), formula, blocks, a.buffer, (a.offset, b.offset), kind != "overlay"
+            )
+
+    def _same_element(self, a: Use, b: Use, other: Other) -> Term:
+        if a.indices is not None and b.indices is not None and a.buffer is b.buffer:
+            return self._all_equal(a.indices, tuple(map(other, b.indices)))
+        sizes = a.buffer.dtype.itemsize, b.buffer.dtype.itemsize
+        return eq(a.offset * sizes[0] // max(sizes), other(b.offset) * sizes[1] // max(sizes))
+
+    def _unordered(self, a: Use, b: Use, other: Other) -> Term:
+        conditions = []
+        for clock, count in a.clocks.items():
+            if clock == "grid" or (clock == "block" and other.same_block):
+                conditions.append(eq(count, other(b.clocks[clock])))
+            elif clock == "warp" and other.same_block:
+                level = eq(self._with_peer(count), self._as_peer(other(b.clocks[clock])))
+                conditions.append(any_of([level, ne(self.place.warp, other(self.place.warp))]))
+            elif isinstance(clock, tuple) and clock[0] is ops.BarrierWait and other.same_block:
+                arrivals = ops.BarrierArrive, clock[1]
+                conditions.append(le(count, other(b.clocks.get(arrivals, ZERO))))
+                conditions.append(le(other(b.clocks[clock]), a.clocks.get(arrivals, ZERO)))
+        return all_of(conditions)

@@ -1,0 +1,160 @@
+"""Rules a formula out by trying every thread, which is quick and sees through any bit trick.
+
+Each of the two threads is tried by itself, and they are joined on the addresses. Conditions on what is too
+large to try are left out, which can only let more pairs through.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache, reduce
+
+import numpy as np
+
+from playground.ir.types import Array
+
+from . import bits, calls
+from .logic import conjuncts
+from .terms import Term, from_parts, parts, subterms
+
+_MOST_CASES = 1 << 15
+_MOST_PAIRS = 1 << 18
+_LARGEST = (1 << 63) - 1
+
+
+def _fits(term: Term) -> bool:
+    numbers = [*term.data[0], term.data[1]] if term.op == "sum" else []
+    numbers += [term.data] if term.op in ("le", "eq", "ne") else []
+    is_function = term.op == "total" or (term.op == "unknown" and bool(term.args))
+    return not is_function and all(-_LARGEST - 1 <= n <= _LARGEST for n in (term.low, term.high, *numbers))
+
+
+def _compute(term: Term, args: list[Array]) -> Array:
+    match term.op:
+        case "sum":
+            scaled = (arg * factor for arg, factor in zip(args, term.data[0], strict=True))
+            return np.asarray(sum(scaled, np.int64(term.data[1])))
+        case "call":
+            return calls.compute(term.data[0], args)
+        case "choice":
+            return np.where(*args)
+        case "le" | "eq" | "ne":
+            test = {"le": np.less_equal, "eq": np.equal, "ne": np.not_equal}[term.op]
+            return np.asarray(test(args[0], term.data))
+    binary: dict[str, Callable[[Array, Array], Array]] = {
+        "product": np.multiply,
+        "quotient": np.floor_divide,
+        "remainder": np.mod,
+        "max": np.maximum,
+        "all": np.bitwise_and,
+        "any": np.bitwise_or,
+        **bits.OPERATORS,
+    }
+    return np.asarray(reduce(binary[term.op], args))
+
+
+class _Cases:
+    """A column of numbers for each unknown."""
+
+    def __init__(self, columns: dict[Term, Array], length: int) -> None:
+        self.columns, self.length = columns, length
+        self._known = dict(columns)
+
+    @staticmethod
+    def every(unknowns: Sequence[Term]) -> _Cases:
+        shape = [_size(term) for term in unknowns]
+        grids = np.indices(shape, np.int64).reshape(len(shape), math.prod(shape))
+        return _Cases(
+            {term: grid + term.low for term, grid in zip(unknowns, grids, strict=True)}, math.prod(shape)
+        )
+
+    def __getitem__(self, root: Term) -> Array:
+        for term in subterms(root, self._known):
+            self._known[term] = _compute(term, [self._known[arg] for arg in term.args]).astype(
+                np.int64, copy=False
+            )
+        return np.broadcast_to(self._known[root], self.length)
+
+    def rows(self, chosen: Array) -> _Cases:
+        return _Cases({term: column[chosen] for term, column in self.columns.items()}, len(chosen))
+
+    def where(self, conditions: Sequence[Term]) -> _Cases:
+        kept = reduce(
+            np.logical_and, (self[condition] for condition in conditions), np.ones(self.length, bool)
+        )
+        return self.rows(np.flatnonzero(kept))
+
+
+def _size(unknown: Term) -> int:
+    return unknown.high - unknown.low + 1
+
+
+def _is_theirs(term: Term) -> bool:
+    return any(symbol.other for symbol in term.symbols)
+
+
+def _sides(equation: Term) -> tuple[Term, Term]:
+    factors = parts(equation.args[0])[0]
+    theirs = from_parts(
+        {term: -factor for term, factor in factors.items() if _is_theirs(term)}, equation.data
+    )
+    return from_parts({term: factor for term, factor in factors.items() if not _is_theirs(term)}), theirs
+
+
+def rules_out(formula: Term) -> bool:
+    computable: set[Term] = set()
+    for term in subterms(formula):
+        if computable.issuperset(term.args) and _fits(term):
+            computable.add(term)
+    return _have_no_solution(tuple(condition for condition in conjuncts(formula) if condition in computable))
+
+
+@lru_cache(maxsize=1024)
+def _have_no_solution(conditions: Sequence[Term]) -> bool:
+    unknowns = {term.data[0]: term for c in conditions for term in subterms(c) if term.op == "unknown"}
+    equations = {c: _sides(c) for c in conditions if c.op == "eq" and _is_theirs(c)}
+    equations = {c: sides for c, sides in equations.items() if all(map(_fits, sides))}
+    in_theirs = {symbol for _, theirs in equations.values() for symbol in theirs.symbols}
+    in_equations = {
+        symbol for condition in conditions if condition.op == "eq" for symbol in condition.symbols
+    }
+    left, right = list[Term](), list[Term]()
+    for symbol in sorted(unknowns, key=lambda s: (s.kind != "thread", _size(unknowns[s]), s)):
+        sides = [right] if symbol.other else [left, right] if symbol in in_theirs else [left]
+        is_useful = symbol.kind == "thread" or (symbol in in_equations and symbol.kind != "input")
+        if is_useful and all(
+            math.prod(map(_size, [*side, unknowns[symbol]])) <= _MOST_CASES for side in sides
+        ):
+            for side in sides:
+                side.append(unknowns[symbol])
+    ours, theirs = ({term.data[0] for term in side} for side in (left, right))
+    conditions = [condition for condition in conditions if condition.symbols <= ours | theirs]
+    keys = [equations[c] for c in conditions if c in equations] + [(t, t) for t in left if t in right]
+    with np.errstate(all="ignore"):
+        a = _Cases.every(left).where([c for c in conditions if c.symbols <= ours])
+        b = _Cases.every(right).where([c for c in conditions if c.symbols <= theirs])
+        if not (a.length and b.length):
+            return True
+        if (pairs := _join(a, b, keys)) is None:
+            return False
+        return not pairs.where(
+            [c for c in conditions if not (c.symbols <= ours or c.symbols <= theirs)]
+        ).length
+
+
+def _join(a: _Cases, b: _Cases, keys: Sequence[tuple[Term, Term]]) -> _Cases | None:
+    """The pairs whose keys are equal; None if there are too many."""
+    ranks = np.zeros(a.length + b.length, np.int64)
+    for ours, theirs in keys:
+        digits = np.unique(np.concatenate([a[ours], b[theirs]]), return_inverse=True)[1]
+        ranks = np.unique(ranks * len(ranks) + digits, return_inverse=True)[1]
+    order = np.argsort(ranks[a.length :], kind="stable")
+    firsts, ends = (
+        np.searchsorted(ranks[a.length :][order], ranks[: a.length], s) for s in ("left", "right")
+    )
+    counts = ends - firsts
+    if (total := int(counts.sum())) > _MOST_PAIRS:
+        return None
+    partners = order[np.arange(total) + np.repeat(ends - np.cumsum(counts), counts)]
+    return _Cases(a.rows(np.repeat(np.arange(a.length), counts)).columns | b.rows(partners).columns, total)

@@ -1,0 +1,222 @@
+"""Runs a loop on symbols: once, for an unknown turn, or else turn by turn if it is short and irregular."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from playground.ir import ops
+from playground.ir.uniformity import Uniformity
+from playground.ir.values import Value
+from playground.ir.walk import operands, walk
+
+from .logic import FALSE, TRUE, all_of, any_of, between, choice, eq, le, lt, negate
+from .recurrences import Form, Recurrences
+from .rewriting import Substitution
+from .state import Jump, Slot, State, merge
+from .summary import TooLargeError
+from .terms import ZERO, Symbol, Term, constant, maximum, unknown
+from .values import positions
+
+if TYPE_CHECKING:
+    from .execution import Execution
+
+# No GPU runs long enough to take more turns, or to pass more barriers.
+_ENDLESS = 1 << 60
+_MOST_UNROLLED_TURNS = 64
+_MOST_COPIES = 1024
+
+
+def run_loop(execution: Execution, op: ops.For | ops.Loop, entry: State) -> State | None:
+    return _Loop(execution, op, entry).run()
+
+
+class _Loop:
+    def __init__(self, execution: Execution, op: ops.For | ops.Loop, entry: State) -> None:
+        self.execution, self.values, self.summary = execution, execution.values, execution.summary
+        self.op, self.entry = op, entry
+        self.inner = [inner for inner in walk(op.body) if inner in execution.part.kept]
+        changed = {execution.slot_changed_by(inner) for inner in self.inner}
+        self.carried = [slot for slot in entry.held if slot in changed]
+        self.first_jump = len(execution.jumps)
+        self.last_turn = _ENDLESS
+        if isinstance(op, ops.For):
+            self.start, self.stop, self.step = (self.values[v] for v in (op.start, op.stop, op.step))
+            self.last_turn = min(_ENDLESS, entry.path.bounds(self._trips())[1] - 1)
+
+    def run(self) -> State | None:
+        if self.last_turn < 0:
+            return self.entry
+        room = min(_MOST_UNROLLED_TURNS, _MOST_COPIES // self.execution.copies)
+        is_exponential = any(map(_is_exponential, self.inner))
+        if self.last_turn == 0 or (self.last_turn < room and is_exponential):
+            return self._unrolled()
+        if is_exponential and isinstance(self.op, ops.For) and self._trips().has("input"):
+            # With the launch's own numbers the loop is probably short, and that proof is far quicker.
+            raise TooLargeError
+        forms: dict[Slot, Form] = {}
+        if self.carried or isinstance(self.op, ops.Loop):
+            if (recurrences := self._study()) is None:
+                self.last_turn = 0
+                return self._unrolled()
+            if recurrences.irregular and room > 1 and (turns := recurrences.turns_to_end(room)) is not None:
+                self.last_turn = turns
+                return self._unrolled()
+            forms, self.last_turn = recurrences.forms, recurrences.last_turn
+        return self._rolled(forms)
+
+    def _trips(self) -> Term:
+        up = maximum((self.stop - self.start - 1) // maximum(self.step, constant(1)) + 1, ZERO)
+        down = maximum((self.start - self.stop - 1) // maximum(-self.step, constant(1)) + 1, ZERO)
+        return choice(lt(0, self.step), up, choice(lt(self.step, 0), down, ZERO))
+
+    def _goes_on(self, turn: Term) -> Term:
+        """Whether the loop's own test lets a turn start."""
+        if isinstance(self.op, ops.Loop):
+            return TRUE
+        index = self.start + turn * self.step
+        return choice(
+            lt(0, self.step), lt(index, self.stop), all_of([lt(self.step, 0), lt(self.stop, index)])
+        )
+
+    def _turn(self, state: State, turn: Term) -> State | None:
+        """Runs the body. Returns the state in which the next turn starts, and leaves the exits as jumps."""
+        execution, op = self.execution, self.op
+        if isinstance(op, ops.For):
+            self.values.known[op.index] = self.start + turn * self.step
+        at_end = execution.region(op.body, state.given(state.path.settled(self._goes_on(turn))))
+        skips = execution.land(lambda jump: jump.continues and jump.target is op.target, self.first_jump)
+        return merge(state, [*(jump.state for jump in skips), at_end])
+
+    def _unrolled(self) -> State | None:
+        execution, state = self.execution, self.entry
+        copies = execution.copies
+        execution.copies *= self.last_turn + 1
+        for number in range(self.last_turn + 1):
+            turn = constant(number)
+            execution.jump(self.op.target, state.given(negate(state.path.settled(self._goes_on(turn)))))
+            self.values.loops.append(number)
+            repeat = self._turn(state, turn)
+            self.values.loops.pop()
+            if repeat is None:
+                break
+            state = repeat
+        else:
+            # A `while` loop has been shown to end before this.
+            execution.jump(self.op.target, state if isinstance(self.op, ops.For) else None)
+        execution.copies = copies
+        exits = execution.land(lambda jump: jump.target is self.op.target, self.first_jump)
+        return merge(self.entry, [jump.state for jump in exits])
+
+    def _counter(self, detail: str) -> Term:
+        return unknown(Symbol("turn", self.values.label(self.op, detail)), (0, max(self.last_turn, 1)))
+
+    def _study(self) -> Recurrences | None:
+        """Runs one turn on placeholders, and records nothing. None if no turn is followed by another."""
+        values, summary, turn = self.values, self.summary, self._counter("trial")
+        before: dict[Slot, Term] = {}
+        for number, slot in enumerate(self.carried):
+            symbol = Symbol("placeholder", values.label(self.op, str(number)))
+            if isinstance(slot, Value):
+                before[slot] = unknown(symbol, values.bounds_of(slot), positions(slot.shape))
+            else:
+                before[slot] = unknown(symbol, (0, _ENDLESS))
+        records: list[list[Any]] = [summary.uses, summary.checks, summary.meetings, summary.bypasses]
+        lengths = [len(record) for record in records]
+        values.loops.append(turn)
+        repeat = self._turn(self.entry.holding(before), turn)
+        values.loops.pop()
+        for record, length in zip(records, lengths, strict=True):
+            del record[length:]
+        del self.execution.jumps[self.first_jump :]
+        if repeat is None:
+            return None
+        recurrences = Recurrences(self.entry, turn, before, repeat, self._guess, self.last_turn)
+        recurrences.solve()
+        return recurrences
+
+    def _guess(self, slot: Slot) -> Form:
+        values, detail = self.values, str(self.carried.index(slot))
+        if not isinstance(slot, Value):
+            raise TooLargeError
+        bounds, level = values.bounds_of(slot), values.uniformities.of(slot)
+
+        def form(turns: Term) -> Term:
+            args = [turns, *positions(slot.shape)]
+            later = values.opaque(self.op, bounds, level, args, "guess", detail, slot.name)
+            return choice(le(turns, 0), self.entry.held[slot], later)
+
+        return form
+
+    def _holding(self, forms: dict[Slot, Form], turn: Term) -> State:
+        held = {slot: form(turn) for slot, form in forms.items()}
+        fits = [between(term, *self.values.bounds_of(s)) for s, term in held.items() if isinstance(s, Value)]
+        return State(self.entry.path.given(all_of(fits)), self.entry.held | held)
+
+    def _rolled(self, forms: dict[Slot, Form]) -> State | None:
+        execution, summary, turn = self.execution, self.summary, self._counter("turn")
+        first_use, first_meeting, head = len(summary.uses), len(summary.meetings), self._holding(forms, turn)
+        self.values.loops.append(turn)
+        repeat = self._turn(head, turn)
+        repeats = FALSE if repeat is None else self._own_decisions(repeat)
+        meetings = range(first_meeting, len(summary.meetings))
+        execution.bypass(self.entry.given(negate(self._goes_on(turn))), meetings)
+        exits = execution.land(lambda jump: True, self.first_jump)
+        for jump in exits:
+            execution.bypass(jump.state, meetings, jump.target is None, repeats)
+        self.values.loops.pop()
+
+        def has_reached(number: Term) -> Term:
+            return any_of([le(number, 0), Substitution({turn: number - 1})(repeats)])
+
+        if self._works_before_it_tests():
+            summary.uses[first_use:] = [
+                replace(use, wanted=all_of([use.wanted, has_reached(turn)]))
+                for use in summary.uses[first_use:]
+            ]
+        if not exits and isinstance(self.op, ops.For):
+            return State(self.entry.path, self._holding(forms, self._trips()).held)
+        arrivals = []
+        for jump in exits:
+            last = self._last_turn(turn.high + 1, returns=jump.target is None)
+            moved = jump.state.mapped(Substitution({turn: last})).given(le(last, turn.high))
+            if (state := moved and moved.given(has_reached(last))) is not None:
+                if jump.target is self.op.target:
+                    arrivals.append(state)
+                else:
+                    execution.jumps.append(Jump(jump.target, state, meetings.stop, jump.continues))
+        if isinstance(self.op, ops.For):
+            last, trips = self._last_turn(turn.high + 1, returns=False), self._trips()
+            finished = State(self.entry.path, self._holding(forms, trips).held)
+            if (state := finished.given(all_of([eq(last, trips), has_reached(trips)]))) is not None:
+                arrivals.append(state)
+        after = merge(self.entry, arrivals)
+        everyone_arrives = len(execution.jumps) == self.first_jump
+        if after is not None and everyone_arrives and all(after.held[s] is self.entry.held[s] for s in forms):
+            return self.entry
+        return after
+
+    def _own_decisions(self, state: State) -> Term:
+        return all_of(state.path.decisions[len(self.entry.path.decisions) :])
+
+    def _works_before_it_tests(self) -> bool:
+        """Then an access is guarded only by what the turn before it found."""
+        watched = [at for at, op in enumerate(self.inner) if op in self.execution.part.watched]
+        return bool(watched) and any(
+            isinstance(op, ops.Break | ops.Return) for op in self.inner[watched[0] :]
+        )
+
+    def _last_turn(self, most: int, returns: bool) -> Term:
+        """The turn in which the thread leaves the loop."""
+        uniformities, op = self.values.uniformities, self.op
+        levels = [uniformities.control(op), uniformities.of(op.target), *map(uniformities.of, operands(op))]
+        level = Uniformity.THREAD if returns else max(levels)
+        return self.values.opaque(op, (0, most), level, (), "guess", "return" if returns else "exit")
+
+
+def _is_exponential(op: ops.Op) -> bool:
+    return (
+        isinstance(op, ops.Elementwise)
+        and op.name in ("shl", "shr", "pow")
+        and op.operands[1].constant is None
+    )

@@ -1,0 +1,126 @@
+"""Tries a proof for a whole class of launches and then for the one at hand, and remembers both."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from playground.ir import ops
+from playground.ir.faults import Geometry
+from playground.ir.program import Program
+from playground.ir.types import Number
+from playground.ir.values import Value
+from playground.ir.walk import opt_out_of, place_of, result_of
+
+from .assumptions import Assumptions, exactly, roughly
+from .conflicts import Conflicts, contested_accesses
+from .convergence import Convergence, doubtful_meetings
+from .deciding import Answer, Decider
+from .doubts import Doubt
+from .execution import clock_of, summarise
+from .slicing import slice_for
+from .summary import Summary, TooLargeError
+from .terms import maximum, minimum
+
+# In z3's steps, of which it takes one to five million a second.
+_STEPS_FOR_A_CLASS = 300_000
+_STEPS_FOR_A_LAUNCH = 6_000_000
+_STEPS_FOR_A_WITNESS = 1_000_000
+_MOST_SUSPICIONS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Suspicion:
+    """A doubt that could not be ruled out."""
+
+    doubt: Doubt
+    answer: Answer
+
+    @cached_property
+    def blocks(self) -> tuple[int, ...]:
+        """The lowest blocks in which it might come true."""
+        numbers = maximum(*self.doubt.blocks), minimum(*self.doubt.blocks)
+        found = Decider(_STEPS_FOR_A_WITNESS).lowest(self.doubt.formula, numbers)
+        return tuple(sorted(set(found or ())))
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    assumptions: Assumptions
+    suspicions: tuple[Suspicion, ...] = ()
+    # The first op that needs a proof, if the kernel was too large to finish.
+    gave_up_at: ops.Op | None = None
+    origins: Mapping[str, tuple[ops.Op, str]] | None = None
+    solver_calls: int = 0
+
+    @property
+    def is_clear(self) -> bool:
+        return not self.suspicions and self.gave_up_at is None
+
+    @property
+    def is_proved(self) -> bool:
+        is_finished = self.gave_up_at is None or bool(opt_out_of(self.gave_up_at))
+        return is_finished and not any(each.doubt.needs_proof for each in self.suspicions)
+
+
+class Prover:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.accesses, self.meetings = contested_accesses(program), doubtful_meetings(program)
+        barriers = [op for op in program.all_ops if self.accesses and clock_of(op)]
+        self.part = slice_for(program, [*self.accesses, *self.meetings], barriers)
+        self._inputs = self.part.inputs
+        self._for_class = lru_cache(maxsize=64)(self._attempt_class)
+        self._for_launch = lru_cache(maxsize=256)(self._attempt_launch)
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.part.watched)
+
+    @cached_property
+    def _follows_memory(self) -> bool:
+        return any(place_of(op) and result_of(op) in self.part.needed for op in self.part.kept)
+
+    def depends_on_data(self, doubt: Doubt) -> bool:
+        return self._follows_memory and doubt.formula.has("data", "guess")
+
+    def attempt(self, geometry: Geometry, scalars: Mapping[Value, Number]) -> Attempt:
+        general = self._for_class(roughly(self.program, self._inputs, geometry, scalars))
+        if general.is_clear:
+            return general
+        return self._for_launch(exactly(self.program, self._inputs, geometry, scalars))
+
+    def _attempt_class(self, assumptions: Assumptions) -> Attempt:
+        return self._attempt(assumptions, _STEPS_FOR_A_CLASS, 1)
+
+    def _attempt_launch(self, assumptions: Assumptions) -> Attempt:
+        return self._attempt(assumptions, _STEPS_FOR_A_LAUNCH, _MOST_SUSPICIONS)
+
+    def _attempt(self, assumptions: Assumptions, steps: int, most: int) -> Attempt:
+        decider, found, origins, gave_up_at = Decider(steps), dict[object, Suspicion](), None, None
+        try:
+            summary = summarise(self.part, assumptions)
+            origins = summary.origins
+            for doubt in self._doubts(summary, decider):
+                key = doubt.kind, doubt.ops
+                alike = [each for each in found.values() if each.doubt.needs_proof == doubt.needs_proof]
+                if key in found or len(alike) >= most:
+                    continue
+                if (answer := decider.decide(doubt.formula)) is not Answer.IMPOSSIBLE:
+                    found[key] = Suspicion(doubt, answer)
+                    if most == 1 or (doubt.needs_proof and len(alike) + 1 == most):
+                        break
+        except TooLargeError:
+            gave_up_at = min(
+                self.part.watched, key=lambda op: (bool(opt_out_of(op)), self.program.all_ops.index(op))
+            )
+        return Attempt(assumptions, tuple(found.values()), gave_up_at, origins, decider.solver_calls)
+
+    def _doubts(self, summary: Summary, decider: Decider) -> Iterator[Doubt]:
+        # Barriers order accesses only if they converge, so that comes first.
+        yield from Convergence(summary).doubts()
+        yield from Conflicts(self.program, summary, decider.rules_out).doubts()
+
+
+prover_of = lru_cache(maxsize=256)(Prover)

@@ -1,0 +1,167 @@
+"""Finds what a loop's variables hold at the start of any turn, from what one turn does to them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from playground.ir.types import DType
+from playground.ir.values import Value
+
+from .logic import FALSE, choice, le, table
+from .paths import Path
+from .rewriting import Substitution, total
+from .state import Slot, State
+from .terms import Symbol, Term, combine, congruent, constant, parts
+
+# What a variable holds after so many turns.
+Form = Callable[[Term], Term]
+
+# Doubling a 32-bit number settles at zero within this many turns.
+_LONGEST_ORBIT = 40
+_LONGEST_SYMBOLIC_ORBIT = 4
+
+
+def _without_wrap(term: Term, modulus: int, depth: int = 8) -> Term:
+    factors, offset = parts(congruent(term, modulus))
+
+    def plain(summand: Term) -> Term:
+        if summand.op != "choice" or not depth:
+            return summand
+        return choice(summand.args[0], *(_without_wrap(arm, modulus, depth - 1) for arm in summand.args[1:]))
+
+    return combine([(factor, plain(summand)) for summand, factor in factors.items()], offset)
+
+
+def _integer_type(slot: Slot) -> DType | None:
+    is_integer = isinstance(slot, Value) and slot.dtype.is_integer and not slot.type.points_to
+    return slot.dtype if isinstance(slot, Value) and is_integer else None
+
+
+@dataclass
+class Recurrences:
+    entry: State
+    # One turn, numbered `turn`, takes the variables from `before` to those of `repeat`.
+    turn: Term
+    before: dict[Slot, Term]
+    repeat: State
+    # A form that claims nothing, but to be as uniform as its variable.
+    guess: Callable[[Slot], Form]
+    # No thread starts a later turn than this.
+    last_turn: int
+    forms: dict[Slot, Form] = field(default_factory=dict)
+    # The variables that unrolling would follow better.
+    irregular: list[Slot] = field(default_factory=list)
+
+    def solve(self) -> None:
+        while pending := [slot for slot in self.before if slot not in self.forms]:
+            for slot in pending:
+                if (form := self._stepping(slot) or self._following(slot) or self._cycling(slot)) is not None:
+                    self.forms[slot] = form
+                    break
+            else:
+                # The variable that the most others wait for is given up first.
+                slot = max(pending, key=lambda s: sum(s in self._needs(self._after(o)) for o in pending))
+                self.forms[slot] = self.guess(slot)
+                if not self.repeat.held[slot].has("data", "guess"):
+                    self.irregular.append(slot)
+
+    def turns_to_end(self, most: int) -> int | None:
+        """The last turn that any thread can start, if that is among the first `most`."""
+        held = {slot: self.entry.held[slot] for slot in self.before}
+        for turn in range(most):
+            now = Substitution({self.turn: constant(turn), **{self.before[s]: held[s] for s in held}})
+            goes_on = now(Path(self.repeat.path.decisions[len(self.entry.path.decisions) :]).condition)
+            if goes_on is FALSE or turn >= self.last_turn:
+                return turn
+            if goes_on.has("input") and not goes_on.has("thread", "block", "data"):
+                break
+            held = {slot: now(self.repeat.held[slot]) for slot in held}
+            # A proof for many sizes at once would need a phase for each size, so it is left to fail.
+            if any(held[slot].has("input") for slot in self.irregular) or any(
+                map(self._needs, held.values())
+            ):
+                break
+        return None
+
+    def _after(self, slot: Slot) -> Term:
+        """What a turn leaves in a variable, in terms of only those that have no form yet."""
+        after = self.repeat.held[slot]
+        solved = [s for s in self.forms if self._symbol(s) in after.symbols]
+        return Substitution({self.before[s]: self.forms[s](self.turn) for s in solved})(after)
+
+    def _symbol(self, slot: Slot) -> Symbol:
+        symbol: Symbol = self.before[slot].data[0]
+        return symbol
+
+    def _needs(self, term: Term) -> list[Slot]:
+        return [slot for slot in self.before if self._symbol(slot) in term.symbols]
+
+    def _changes(self, term: Term) -> bool:
+        return not self.turn.symbols.isdisjoint(term.symbols)
+
+    def _stepping(self, slot: Slot) -> Form | None:
+        """For a variable that each turn adds to."""
+        start, after, dtype = self.entry.held[slot], self._after(slot), _integer_type(slot)
+        step = after - self.before[slot]
+        if not (is_exact := not self._needs(step)) and dtype is not None:
+            step = _without_wrap(after, 1 << dtype.bits) - self.before[slot]
+        if self._needs(step):
+            return None
+        if is_exact and dtype is not None and (step.low > 0 or step.high < 0):
+            low, high = self.repeat.path.bounds(self.repeat.held[slot])
+            turns = (high - start.low) // step.low if step.low > 0 else (start.high - low) // -step.high
+            self.last_turn = min(self.last_turn, max(turns, 0))
+        # Barriers are only ever added, whatever the interval says.
+        sign = 1 if step.low >= 0 or not isinstance(slot, Value) else -1 if step.high <= 0 else 0
+        if self._changes(step) and not sign:
+            return None
+        if self._changes(step) and isinstance(slot, Value) and not step.has("data", "guess"):
+            self.irregular.append(slot)
+
+        def form(turns: Term) -> Term:
+            moved = total(step * sign, self.turn, turns) * sign if self._changes(step) else step * turns
+            return start + moved if is_exact or dtype is None else Path().wrapped(start + moved, dtype)
+
+        return form
+
+    def _following(self, slot: Slot) -> Form | None:
+        """For a variable that each turn sets afresh."""
+        start, after = self.entry.held[slot], self._after(slot)
+        if self._needs(after):
+            return None
+        return lambda turns: choice(le(turns, 0), start, Substitution({self.turn: turns - 1})(after))
+
+    def _cycling(self, slot: Slot) -> Form | None:
+        """For variables that come back to what they once held: swapped buffers, parities, halved strides."""
+        group, after = [slot], {}
+        for member in group:
+            if member in self.forms or self._changes(term := self._after(member)):
+                return None
+            after[member] = term
+            group += [other for other in self._needs(term) if other not in group]
+        orbit = [[self.entry.held[member] for member in group]]
+        while True:
+            now = Substitution(dict(zip((self.before[member] for member in group), orbit[-1], strict=True)))
+            held = [self._in_register(member, now(after[member])) for member in group]
+            if held in orbit:
+                break
+            is_constant = all(term.value is not None for term in held)
+            if len(orbit) >= (_LONGEST_ORBIT if is_constant else _LONGEST_SYMBOLIC_ORBIT):
+                return None
+            if any(map(self._needs, held)):
+                return None
+            orbit.append(held)
+        lead, entries = orbit.index(held), [state[0] for state in orbit]
+        if lead:
+            self.irregular.append(slot)
+
+        def form(turns: Term) -> Term:
+            cycle = table((turns - lead) % (len(entries) - lead), entries[lead:])
+            return table(turns, [*entries[:lead], cycle])
+
+        return form
+
+    def _in_register(self, slot: Slot, term: Term) -> Term:
+        dtype = _integer_type(slot)
+        return Path().wrapped(term, dtype) if dtype is not None and term.value is not None else term

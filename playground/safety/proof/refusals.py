@@ -1,0 +1,144 @@
+"""The words for a launch that could be neither proved nor shown to race."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from playground.diagnostics import Label, UnprovedError
+from playground.ir import ops
+from playground.ir.meetings import group_of
+from playground.ir.program import Program
+from playground.ir.walk import place_of, view_of, writes
+
+from .deciding import Answer
+from .doubts import Doubt
+from .prover import Attempt, Suspicion
+from .terms import Kind, Term
+
+_TOO_LARGE = (
+    "The proof used up its budget: the kernel has too many accesses, or their indices are too intricate."
+)
+
+
+def unproved(program: Program, attempt: Attempt) -> UnprovedError:
+    suspicion = next((each for each in attempt.suspicions if each.doubt.needs_proof), None)
+    if suspicion is not None:
+        return _Refusal(program, attempt, suspicion).error()
+    assert attempt.gave_up_at is not None
+    return UnprovedError(
+        f"{program.name} is not proved free of races",
+        Label(attempt.gave_up_at.span, "the first thing that needs a proof"),
+        hint=f"{_TOO_LARGE}\nUse loops in place of repeated lines, or split the kernel.\n{_opt_out(program)}",
+    )
+
+
+def _opt_out(program: Program) -> str:
+    return (
+        "If you are sure of it, put it inside `with unsafe():`, "
+        f"or start the cell with %%{program.track} --unsafe.\n"
+        "The simulator still checks it there, and so does trace(). Nothing was launched."
+    )
+
+
+class _Refusal:
+    def __init__(self, program: Program, attempt: Attempt, suspicion: Suspicion) -> None:
+        self.program, self.origins = program, attempt.origins or {}
+        self.doubt: Doubt = suspicion.doubt
+        self.is_undecided = suspicion.answer is Answer.UNDECIDED
+        self.party = "block" if program.track == "tile" else "thread"
+
+    def error(self) -> UnprovedError:
+        is_access = self.doubt.kind in ("race", "duplicate")
+        message, labels = self._about_accesses() if is_access else self._about_meeting()
+        reason, cause = self._reason()
+        labels += [label for label in cause if all(label.span != other.span for other in labels)]
+        advice = self._advice_on_accesses() if is_access else self._advice_on_meeting()
+        lines = [reason, advice, _opt_out(self.program) if self._can_opt_out() else "Nothing was launched."]
+        return UnprovedError(message, *labels, hint="\n".join(filter(None, lines)))
+
+    def _can_opt_out(self) -> bool:
+        return not isinstance(self.doubt.ops[0], ops.Unanimous)
+
+    def _about_accesses(self) -> tuple[str, list[Label]]:
+        assert self.doubt.buffer is not None
+        first, second = sorted(self.doubt.ops, key=lambda op: not writes(op))
+        message = f"the accesses to {self.doubt.buffer.name} are not proved free of races"
+        if self.doubt.kind == "duplicate":
+            return message, [Label(first.span, "two elements of this tile might go to the same place")]
+        if first.span == second.span:
+            return message, [Label(first.span, f"two {self.party}s might write the same element")]
+        verb = "writes" if writes(second) else "reads"
+        return message, [
+            Label(first.span, f"one {self.party} might write an element here"),
+            Label(second.span, f"while another {verb} it here"),
+        ]
+
+    def _about_meeting(self) -> tuple[str, list[Label]]:
+        (op,), kind = self.doubt.ops, self.doubt.kind
+        group = "launch" if group_of(op) == "grid" else group_of(op)
+        what = "warp operation" if group == "warp" else "barrier"
+        note = {
+            "divergence": f"some threads of the {group} might wait here for others that do not come",
+            "disagreement": f"the threads of a {group} might give different masks or operands",
+        }.get(kind, "this needs all 32 lanes, and the block's last warp is short")
+        return f"this {what} is not proved to be reached by all the threads that it needs", [
+            Label(op.span, note)
+        ]
+
+    def _origin(self, terms: Iterable[Term], kind: Kind) -> tuple[ops.Op, str] | None:
+        labels = {symbol.label for term in terms for symbol in term.symbols if symbol.kind == kind}
+        found = [self.origins[label] for label in sorted(labels)]
+        return max(found, key=lambda o: (bool(o[1]), self.program.all_ops.index(o[0])), default=None)
+
+    def _reason(self) -> tuple[str, list[Label]]:
+        for terms, subject in ((self.doubt.addresses, "The index"), ([self.doubt.formula], "Who gets here")):
+            if subject != "The index" and self._hands_over():
+                return "The proof does not follow locks, flags or fences.", []
+            if subject != "The index" and self.is_undecided:
+                return _TOO_LARGE, []
+            if origin := self._origin(terms, "data"):
+                return f"{subject} depends on {_source(origin[0])}.", [
+                    Label(origin[0].span, "it depends on this")
+                ]
+            if origin := self._origin(terms, "guess"):
+                loop, name = origin
+                what = f"how the loop changes {name}" if name else "when the loop ends"
+                return f"{subject} depends on {what}, which the proof cannot follow.", [
+                    Label(loop.span, "this loop")
+                ]
+        if self.doubt.kind in ("duplicate", "short warp"):
+            return "", []
+        return "The proof could not rule that out, and a short simulation did not show it.", []
+
+    def _hands_over(self) -> bool:
+        return self.doubt.kind == "race" and any(
+            isinstance(op, ops.Fence) or (isinstance(op, ops.Atomic) and op.order != "relaxed")
+            for op in self.program.all_ops
+        )
+
+    def _advice_on_accesses(self) -> str:
+        buffer = self.doubt.buffer
+        assert buffer is not None
+        if any(address.has("data") for address in self.doubt.addresses):
+            atomic = "atomic_add or atomic_xchg" if self.party == "block" else "atomic.add or atomic.store"
+            return f"Use {atomic}, or have each {self.party} fetch what belongs in its own place."
+        if buffer.space != "global" or self._hands_over():
+            return ""
+        owned = "Partition" if self.party == "block" else "Disjoint"
+        return f"If each {self.party} needs only its own part of {buffer.name}, declare it as {owned}."
+
+    def _advice_on_meeting(self) -> str:
+        if self.doubt.kind == "short warp":
+            return "Launch blocks of a multiple of 32 threads."
+        vote = "any_sync" if group_of(self.doubt.ops[0]) == "warp" else "syncthreads_or"
+        return f"Move it out of the branch, or have the threads agree on the condition first, with {vote}."
+
+
+def _source(op: ops.Op) -> str:
+    if isinstance(op, ops.Atomic):
+        return "what an atomic returns"
+    if place_of(op) and (view := view_of(op)):
+        return f"the contents of {view.name}, which are not known before the launch"
+    if isinstance(op, ops.Elementwise):
+        return "floating-point arithmetic, whose last bit can differ on a GPU"
+    return "a value that the proof does not follow"

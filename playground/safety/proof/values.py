@@ -1,0 +1,186 @@
+"""The term that each op's result is. A tile, or a run of registers, is one term over its positions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from playground.ir import ops
+from playground.ir.types import WARP_SIZE, Shape
+from playground.ir.uniformity import Uniformities, Uniformity
+from playground.ir.values import Address, Value
+
+from . import calls
+from .arithmetic import elementwise
+from .bits import runs_of_ones
+from .logic import TRUE, all_of, any_of, between, choice, eq, table, truth
+from .paths import Path
+from .rewriting import Substitution
+from .slicing import Slice
+from .summary import Summary
+from .terms import Interval, Kind, Symbol, Term, combine, constant, unknown
+
+_ALL_LANES = (1 << WARP_SIZE) - 1
+
+
+def positions(shape: Shape) -> tuple[Term, ...]:
+    return tuple(
+        unknown(Symbol("position", f"{axis}of{length}"), (0, length - 1)) for axis, length in enumerate(shape)
+    )
+
+
+def _at(term: Term, shape: Shape, places: Iterable[Term]) -> Term:
+    return Substitution(dict(zip(positions(shape), places, strict=True)))(term)
+
+
+def _unravel(flat: Term, shape: Shape) -> list[Term]:
+    return [flat // math.prod(shape[axis + 1 :]) % length for axis, length in enumerate(shape)]
+
+
+def _look_up(index: Term, entries: Sequence[int]) -> Term:
+    """Most tables of registers add a fixed amount for each bit of the index."""
+    steps = [entries[1 << bit] - entries[0] for bit in range((len(entries) - 1).bit_length())]
+    if all(
+        e == entries[0] + sum(s for b, s in enumerate(steps) if n >> b & 1) for n, e in enumerate(entries)
+    ):
+        return combine(((step, index // (1 << bit) % 2) for bit, step in enumerate(steps)), entries[0])
+    return table(index, [constant(entry) for entry in entries])
+
+
+def names_lane(mask: Term, lane: Term) -> Term:
+    if mask.value is not None:
+        return any_of(between(lane, run.start, run.stop - 1) for run in runs_of_ones(mask.value & _ALL_LANES))
+    if mask.op == "choice":
+        return choice(mask.args[0], names_lane(mask.args[1], lane), names_lane(mask.args[2], lane))
+    return any_of(all_of([eq(lane, bit), eq(mask // (1 << bit) % 2, 1)]) for bit in range(WARP_SIZE))
+
+
+class Values:
+    def __init__(self, part: Slice, summary: Summary, follows_shuffles: bool) -> None:
+        self.program, self.summary, self.place = part.program, summary, summary.place
+        self.uniformities = Uniformities(self.program)
+        self.follows_shuffles = follows_shuffles
+        assumed = self.place.assumptions.terms
+        self.known: dict[Value, Term] = {value: assumed[value] for value in part.inputs}
+        # For each loop around the present op: its turn, which is a number if the loop is unrolled.
+        self.loops: list[Term | int] = []
+        self._numbers = {op: number for number, op in enumerate(self.program.all_ops)}
+        buffers = [view.buffers[0] for view in self.program.arrays.values()]
+        self.buffers = {b: constant(n) for n, b in enumerate([*buffers, *self.program.declared_buffers], 1)}
+
+    def __getitem__(self, value: Value) -> Term:
+        if (term := self.known.get(value)) is None:
+            if isinstance(value, Address):
+                return self.buffers[value.type.points_to[0]]
+            assert value.constant is not None
+            term = self.known[value] = calls.from_number(value.constant, value.dtype)
+        return term
+
+    def bounds_of(self, value: Value) -> Interval:
+        return (0, len(self.buffers) + 1) if value.type.points_to else calls.bounds_of(value.dtype)
+
+    @property
+    def turns(self) -> tuple[Term, ...]:
+        return tuple(turn for turn in self.loops if isinstance(turn, Term))
+
+    def label(self, op: ops.Op, detail: str = "") -> str:
+        """Names an op in the present turns of the unrolled loops."""
+        turns = (str(turn) if isinstance(turn, int) else "k" for turn in self.loops)
+        return ".".join([str(self._numbers[op]), *turns, detail])
+
+    def opaque(
+        self,
+        op: ops.Op,
+        bounds: Interval,
+        level: Uniformity,
+        args: Iterable[Term] = (),
+        kind: Kind = "data",
+        detail: str = "",
+        name: str = "",
+    ) -> Term:
+        """A number that is known only to be the same within `level`, for equal `args` and turns."""
+        place, symbol = self.place, Symbol(kind, self.label(op, detail))
+        ids = [[], place.blocks, [*place.blocks, place.warp], [*place.blocks, *place.threads]][level]
+        self.summary.origins[symbol.label] = op, name
+        return unknown(symbol, bounds, [*ids, *self.turns, *args])
+
+    def unknown_result(self, op: ops.Op, result: Value, level: Uniformity, *args: Term) -> Term:
+        return self.opaque(op, self.bounds_of(result), level, [*args, *positions(result.shape)])
+
+    def compute(self, op: ops.Op, result: Value, path: Path) -> Term:
+        """For any op with a result but those that read memory or a variable."""
+        match op:
+            case ops.Elementwise():
+                operands = [self[operand] for operand in op.operands]
+                exact = elementwise(op, operands, path)
+                return exact or self.unknown_result(op, result, Uniformity.GRID, *operands)
+            case ops.Special(name=name):
+                return path.wrapped(self._special(name), result.dtype)
+            case ops.Iota(axis=axis):
+                return positions(result.shape)[axis]
+            case ops.Broadcast(source=source):
+                return self[source]
+            case ops.Reshape(source=source):
+                weights = (math.prod(result.shape[axis + 1 :]) for axis in range(len(result.shape)))
+                flat = combine(zip(weights, positions(result.shape), strict=True))
+                return _at(self[source], source.shape, _unravel(flat, source.shape))
+            case ops.Permute(source=source, axes=axes):
+                places = positions(result.shape)
+                return _at(self[source], source.shape, (places[axes.index(a)] for a in range(len(axes))))
+            case ops.Element(source=source, position=position):
+                return _at(self[source], source.shape, _unravel(constant(position), source.shape))
+            case ops.Table(entries=entries):
+                return _look_up(positions(result.shape or (1,))[0], entries)
+            case ops.Pick(source=source, registers=registers):
+                register = _look_up(positions(result.shape or (1,))[0], registers)
+                return _at(self[source], source.shape, [register] * len(source.shape))
+            case ops.Vote() | ops.Match() | ops.ActiveLanes():
+                return self._mask(op, path)
+            case ops.Shuffle(mode="index") if self.follows_shuffles:
+                first = self.place.flat_thread // op.width * op.width
+                return self.place.moved_to(first + self[op.selector] % op.width)(self[op.value])
+        return self.unknown_result(op, result, self.uniformities.of(result))
+
+    def _special(self, name: str) -> Term:
+        place, (register, _, letter) = self.place, name.partition(".")
+        if not letter:
+            shared_bytes = constant(place.assumptions.shared_bytes)
+            return {"lane": place.lane, "warp": place.warp, "dynamic_shared_bytes": shared_bytes}[name]
+        axis = "xyz".index(letter)
+        threads = place.assumptions.block[axis]
+        return {
+            "threadIdx": place.threads[axis],
+            "blockIdx": place.blocks[axis],
+            "position": place.blocks[axis] * threads + place.threads[axis],
+            "blockDim": constant(threads),
+            "gridDim": place.assumptions.grid[axis],
+        }[register]
+
+    def given_mask(self, lanes: Value) -> tuple[Term, Term]:
+        """A mask that leaves out its caller is a fault, and the caller's own lane stands in for it."""
+        if (guard := self._guarded_masks.get(lanes)) is None:
+            return self[lanes], TRUE
+        return self[guard.operands[1]], truth(self[guard.operands[0]])
+
+    @cached_property
+    def _guarded_masks(self) -> dict[Value, ops.Elementwise]:
+        tests = {
+            op.condition for op in self.program.all_ops if isinstance(op, ops.Check) and op.kind == "lane"
+        }
+        selects = (
+            op for op in self.program.all_ops if isinstance(op, ops.Elementwise) and op.name == "select"
+        )
+        return {op.result: op for op in selects if op.operands[0] in tests}
+
+    def _mask(self, op: ops.Vote | ops.Match | ops.ActiveLanes, path: Path) -> Term:
+        voted = path.condition
+        if isinstance(op, ops.ActiveLanes):
+            mask = self.unknown_result(op, op.result, Uniformity.THREAD)
+        else:
+            given = [self[op.lanes], *([self[op.value]] if isinstance(op, ops.Match) else [])]
+            mask = self.unknown_result(op, op.result, Uniformity.WARP, *given)
+        if isinstance(op, ops.Vote):
+            voted = all_of([voted, truth(self[op.predicate])])
+        self.summary.voters[mask] = voted
+        return mask
