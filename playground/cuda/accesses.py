@@ -48,7 +48,8 @@ def _guard(w: Writer, op: ops.MemoryOp) -> str:
     access, view = op.access, op.access.view
     conditions = [w.text(flag) for flag in (access.mask, view.valid)[: 1 + w.checks] if not flag.constant]
     tests = [_bounds_test(w, *pair) for pair in zip(access.indices, view.shape, strict=True)]
-    if access.checked and w.checks and (bounds := " && ".join(filter(None, tests))):
+    is_checked = access.checked and w.checks and op not in w.needless
+    if is_checked and (bounds := " && ".join(filter(None, tests))):
         conditions.append(w.checked(op, bounds))
     return " && ".join(conditions)
 

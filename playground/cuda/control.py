@@ -50,7 +50,7 @@ def _assign(w: Writer, op: ops.Assign) -> None:
 
 @prints(ops.Check)
 def _check(w: Writer, op: ops.Check) -> None:
-    if w.checks or op.kind not in ("index", "tile", "slice"):
+    if op not in w.needless and (w.checks or op.kind not in ("index", "tile", "slice")):
         w.each(op.condition.shape, f"{w.checked(op, w.text(op.condition))};")
 
 

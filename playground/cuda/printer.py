@@ -38,9 +38,11 @@ def _prelude(name: str) -> str:
     return resources.files(__package__).joinpath("prelude", f"{name}.cuh").read_text(encoding="utf-8")
 
 
-def print_cuda(program: Program, block: Dim3 | None, checks: bool = True) -> CudaSource:
+def print_cuda(
+    program: Program, block: Dim3 | None, checks: bool = True, needless: frozenset[ops.Op] = frozenset()
+) -> CudaSource:
     """Knowing the `block` lets NVRTC drop the checks on indices that come from threadIdx."""
-    w = Writer(program, block, checks)
+    w = Writer(program, block, checks, needless)
     parameters = [_parameter(w, value) for value in program.inputs]
     parameters += [
         f"const __grid_constant__ pg::TensorMap {w.tensor_map(tensor)}" for tensor in program.tensor_maps

@@ -35,9 +35,13 @@ def prints(*kinds: type) -> Callable[[_F], _F]:
 
 
 class Writer:
-    def __init__(self, program: Program, block: Dim3 | None, checks: bool) -> None:
+    def __init__(
+        self, program: Program, block: Dim3 | None, checks: bool, needless: frozenset[ops.Op]
+    ) -> None:
         self.program = program
         self.checks = checks
+        # The accesses and the checks that are proved never to fault.
+        self.needless = needless
         self.names = Names()
         self.expressions = Expressions(program, self.names)
         self.text = self.expressions.text

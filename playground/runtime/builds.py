@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +23,8 @@ from playground.ir.types import Dim3
 from playground.lowering import lower
 from playground.lowering.mapping import map_pieces
 from playground.lowering.threads import lower_threads
+from playground.safety.proof.assumptions import Assumptions
+from playground.safety.proof.bounds import needless_checks
 
 from .cache import cached_build
 
@@ -49,10 +51,19 @@ class Build:
     seconds: float = 0.0
     # The loaded kernel on each GPU.
     loaded: dict[int, Any] = field(default_factory=dict)
+    # The launches that the code may be used for, if it leaves out the checks that those cannot fail.
+    assumptions: Assumptions | None = None
+    _variants: dict[Assumptions, Build] = field(default_factory=dict)
+
+    def assuming(self, assumptions: Assumptions) -> Build:
+        if (variant := self._variants.get(assumptions)) is None:
+            variant = self._variants[assumptions] = replace(self, loaded={}, assumptions=assumptions)
+        return variant
 
     @cached_property
     def cuda(self) -> CudaSource:
-        return print_cuda(self.lowered, self.block, self.options.checks)
+        needless = needless_checks(self.source, self.assumptions) if self.assumptions else frozenset()
+        return print_cuda(self.lowered, self.block, self.options.checks, needless)
 
     @cached_property
     def binary(self) -> nvrtc.Binary:

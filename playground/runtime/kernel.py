@@ -15,9 +15,8 @@ from playground.frontend.items import BrokenFunction, Function, HoldsFunction
 from playground.ir.signature import Signature
 from playground.ir.targets import BLOCK_THREADS, HOPPER, Target, parse_target
 from playground.ir.types import WARP_SIZE, is_power_of_two
-from playground.simulator.rehearsal import require_convergence
 
-from . import backend, geometry, on_gpu, on_simulator, tracing
+from . import backend, geometry, on_gpu, on_simulator, proofs, tracing
 from .binding import Arguments, bind
 from .builds import Builds, Options
 from .gpu import Gpu
@@ -127,7 +126,7 @@ class Kernel(HoldsFunction):
 
     def check(self, /, *args: Any, **kwargs: Any) -> Verdict:
         """Checks the launch without running it, and raises what it would raise."""
-        return self._checked_plan(args, kwargs)[0].verdict()
+        return proofs.verdict(self._checked_plan(args, kwargs)[0])
 
     def compile(self, /, *args: Any, arch: str | None = None, **kwargs: Any) -> Compiled:
         """Compiles for these arguments; no GPU is needed. `arch` defaults to the GPU's, or else sm_90."""
@@ -138,7 +137,8 @@ class Kernel(HoldsFunction):
             return Compiled(builds.build(builds.program(signature), self._options, target, block))
         arguments = self._bind(builds, args, kwargs)
         grid = geometry.grid_for(builds.header, self._request, arguments)
-        return Compiled(choose_build(builds, self._options, target, arguments, grid, block))
+        shared_bytes = self._request.shared_bytes
+        return Compiled(choose_build(builds, self._options, target, arguments, grid, block, shared_bytes))
 
     def trace(self, /, *args: Any, **kwargs: Any) -> Trace:
         """Simulates on copies, racy or not, and records who touched what."""
@@ -194,9 +194,8 @@ class Kernel(HoldsFunction):
 
     def _checked_plan(self, args: Any, kwargs: Any) -> tuple[Plan, Gpu | None]:
         plan, gpu = self._plan(args, kwargs)
-        plan.require_safe()
+        proofs.require_safe(plan)
         if plan.build.source.track == "simt":
-            require_convergence(plan.build.source, plan.geometry, plan.scalars)
             require_order(plan)
         if gpu is None:
             on_simulator.require_launchable(plan)

@@ -30,7 +30,7 @@ def require_launchable(plan: Plan) -> None:
         require_resident(plan, HOPPER_MULTIPROCESSORS * resident)
 
 
-def _stage(plan: Plan, copy_outputs: bool) -> dict[Buffer, GlobalArray]:
+def stage(plan: Plan, copy_outputs: bool) -> dict[Buffer, GlobalArray]:
     staged = {}
     for buffer, array in plan.arrays.items():
         flat = array.host_span() if array.on_host else gpu_holding(array).download(array)
@@ -57,7 +57,7 @@ def _write_back(array: ArrayArgument, flat: Array) -> None:
 def run(plan: Plan, lowered: bool = False) -> None:
     program = plan.build.lowered if lowered else plan.build.source
     # Only a kernel whose threads wait for each other can be refused half way, which must change nothing.
-    staged = _stage(plan, copy_outputs=program.has(ops.ThreadOp, ops.Loop))
+    staged = stage(plan, copy_outputs=program.has(ops.ThreadOp, ops.Loop))
     outcome = _simulate(plan, program, staged, None, Limits())
     for buffer, array in plan.arrays.items():
         if buffer in program.written:
@@ -86,4 +86,4 @@ def samples(plan: Plan) -> list[float]:
         if fault := _simulate(plan, plan.build.source, staged, None, Limits()).fault:
             raise fault
 
-    return by_the_clock(simulate_once, lambda: staged.update(_stage(plan, copy_outputs=True)))
+    return by_the_clock(simulate_once, lambda: staged.update(stage(plan, copy_outputs=True)))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
-from weakref import WeakKeyDictionary
 
 from playground.diagnostics import LaunchError
 from playground.ir.faults import Geometry
@@ -14,21 +14,13 @@ from playground.ir.signature import ArrayAnnotation, ArrayFacts, Header, Signatu
 from playground.ir.targets import LARGEST_NARROW_INDEX, Target
 from playground.ir.types import Buffer, Dim3, Number
 from playground.ir.values import Value, View
-from playground.safety import contracts, ownership, races
+from playground.safety import contracts, ownership
+from playground.safety.proof.bounds import class_of_launch
 
 from . import geometry as geometries
 from .arrays import ArrayArgument
 from .binding import Arguments
 from .builds import Build, Builds, Options
-from .verdict import OptOut, Ownership, Verdict
-
-_OWNERS = {
-    "Tensor": "shared by all, read-only",
-    "Partition": "each block owns one piece",
-    "Disjoint": "each thread owns one element",
-    "Mut": "shared by all, writable",
-}
-_reasons: WeakKeyDictionary[Program, dict[Buffer, str]] = WeakKeyDictionary()
 
 
 def choose_build(
@@ -38,6 +30,7 @@ def choose_build(
     arguments: Arguments,
     grid: Dim3 | None,
     block: Dim3 | None,
+    shared_bytes: int,
 ) -> Build:
     reaches = [
         max(array.span, *array.shape, array.placement.footprint.size) for array in arguments.arrays.values()
@@ -52,7 +45,23 @@ def choose_build(
             for n, f in arguments.facts.items()
         ]
         program = builds.program(Signature(tuple(facts), wide), band)
-    return builds.build(program, options, target, block)
+    build = builds.build(program, options, target, block)
+    if program.track == "tile" or not options.checks or grid is None or block is None:
+        return build
+    geometry = Geometry(grid, block, shared_bytes)
+    return build.assuming(class_of_launch(program, geometry, _scalars(program, arguments)))
+
+
+def _scalars(program: Program, arguments: Arguments) -> dict[Value, Number]:
+    """The value of each of the program's inputs but the addresses."""
+    values: dict[Value, Number] = {}
+    for name, given in program.parameters.items():
+        if isinstance(given, View):
+            array = arguments.arrays[name]
+            values.update(zip(given.shape + given.strides, array.shape + array.strides, strict=True))
+        else:
+            values[given] = arguments.numbers[name]
+    return values
 
 
 def _same_views(header: Header, program: Program, arguments: Arguments) -> dict[str, str]:
@@ -89,48 +98,13 @@ class Plan:
             view.buffers[0]: self.arguments.arrays[name] for name, view in self.build.source.arrays.items()
         }
 
-    @property
+    @cached_property
     def scalars(self) -> dict[Value, Number]:
-        """The value of each of the program's inputs but the addresses."""
-        values: dict[Value, Number] = {}
-        for name, given in self.build.source.parameters.items():
-            if isinstance(given, View):
-                array = self.arguments.arrays[name]
-                values.update(zip(given.shape + given.strides, array.shape + array.strides, strict=True))
-            else:
-                values[given] = self.arguments.numbers[name]
-        return values
+        return _scalars(self.build.source, self.arguments)
 
     def require_single_owners(self) -> None:
         placements = {name: array.placement for name, array in self.arguments.arrays.items()}
         ownership.require_single_owners(self.header, self.build.source, placements)
-
-    def require_safe(self) -> dict[Buffer, str]:
-        """Raises unless every output has one owner and nothing can race. Returns the reasons."""
-        program = self.build.source
-        self.require_single_owners()
-        if program not in _reasons:
-            _reasons[program] = races.reasons(program)
-        return _reasons[program]
-
-    def verdict(self) -> Verdict:
-        program, reasons = self.build.source, self.require_safe()
-        rows = []
-        for name, view in program.arrays.items():
-            role = program.role(view.buffers[0])
-            rows.append(Ownership(name, role, _OWNERS[role], reasons[view.buffers[0]]))
-        rows += [
-            Ownership(b.name, "shared", "each block has its own", why)
-            for b, why in reasons.items()
-            if b.space == "shared"
-        ]
-        opt_outs = [
-            OptOut(span.line, span.text, "its accesses are not proved free of races")
-            for span in program.opt_outs
-        ]
-        if not self.build.options.checks:
-            opt_outs.append(OptOut(program.span.line, "checks=False", "indices are not checked on a GPU"))
-        return Verdict(program.name, self.geometry.grid, self.geometry.block, tuple(rows), tuple(opt_outs))
 
 
 def make_plan(
@@ -144,7 +118,7 @@ def make_plan(
         sizes = {name: contracts.Sizes(array.shape) for name, array in arguments.arrays.items()}
         asked = Geometry(grid, block or (1, 1, 1))
         contracts.require_contract(header.name, header.contract, asked, {**sizes, **arguments.numbers})
-    build = choose_build(builds, options, target, arguments, grid, block)
+    build = choose_build(builds, options, target, arguments, grid, block, request.shared_bytes)
     assert build.block is not None
     if arguments.schedule is not None:
         pieces = math.prod(grid)

@@ -33,6 +33,10 @@ class Verdict(Displayable):
     block: Dim3
     arguments: tuple[Ownership, ...]
     opt_outs: tuple[OptOut, ...]
+    # What is known of the barriers and warp operations, if there are any.
+    convergence: str = ""
+    # Other launches with this block shape need no new proof as long as all of these hold.
+    assumptions: tuple[str, ...] = ()
 
     @property
     def unsafe_lines(self) -> list[int]:

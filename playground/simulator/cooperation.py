@@ -98,6 +98,7 @@ def _end_skippers(m: Machine, op: ops.GridBarrier) -> None:
         error = _divergence(m, op, m.active)
         if simulation.findings.add((op.span, RaceError), lambda: error):
             simulation.findings.races.append(error)
+            simulation.findings.refusable_races += [error] * (op.unsafe is None)
         m.live = m.live & ~m.ready.pop(last)
 
 

@@ -74,6 +74,8 @@ class Limits:
     loop_turns: float = math.inf
     # Steps times lanes: roughly a nanosecond each, but the same on every machine.
     work: float = math.inf
+    # Whether to stop at the first race that has not opted out.
+    ends_at_a_race: bool = False
 
 
 @dataclass(frozen=True)
@@ -318,3 +320,5 @@ class _Launch:
             simulation.history.report_race(error, suspects, touch.name_element(race.unit), track)
             if not (opt_out_of(race.earlier_op) or opt_out_of(race.touch.op)):
                 simulation.findings.refusable_races.append(error)
+                if self.limits.ends_at_a_race:
+                    raise StopLaunchError

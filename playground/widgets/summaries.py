@@ -30,6 +30,14 @@ def verdict_html(verdict: Verdict) -> str:
             for each in verdict.arguments
         )
         parts.append(table(("Argument", "Role", "Owner", "Why"), owners))
+    if verdict.convergence:
+        parts.append(f"<div>{escape(verdict.convergence)}</div>")
+    if verdict.assumptions:
+        facts = "".join(f"<li>{code(fact)}</li>" for fact in verdict.assumptions)
+        parts.append(
+            '<details><summary style="cursor:pointer;display:list-item">The proof also covers every launch '
+            f"with this block shape in which…</summary><ul>{facts}</ul></details>"
+        )
     if verdict.opt_outs:
         opt_outs = (
             ("" if each.line is None else str(each.line), code(each.text), escape(each.reason))

@@ -5,7 +5,7 @@ import pytest
 from simulator.bugs import BUGS
 
 import playground as pg
-from support import distinct, run, simt, unsafe_simt
+from support import distinct, run, unsafe_simt
 
 each_bug = pytest.mark.parametrize("bug", BUGS, ids=lambda bug: f"{bug.kind}-{bug.name}")
 
@@ -184,20 +184,3 @@ def test_a_block_does_not_inherit_the_shared_memory_of_another(sim):
     """)
     with pytest.raises(pg.KernelFault, match="thread 0 of block 1 reads it"):
         kernel[2, 1](np.zeros(2))
-
-
-def test_shared_memory_needs_the_opt_out(sim):
-    source = """
-        def k(out: Disjoint[f32]):
-            s = shared.array(8, f32)
-            with unsafe():
-                s[threadIdx.x] = threadIdx.x
-                syncthreads()
-                out[index_1d()] = s[7 - threadIdx.x]
-    """
-    out = np.zeros(8, "f4")
-    with pytest.raises(pg.UnprovedError, match="--unsafe"):
-        simt(source.replace("with unsafe()", "if True"))[1, 8](out)
-    assert simt(source)[1, 8].check(out).unsafe_lines == [4]
-    run(simt(source)[1, 8], out)
-    np.testing.assert_array_equal(out, np.arange(8)[::-1])

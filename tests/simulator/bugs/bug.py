@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import playground as pg
-from support import distinct, unsafe_simt
+from support import distinct, simt
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,13 @@ class Bug:
     size: int = 64
     dtype: str = "i4"
 
-    def kernel(self, repaired=False):
+    def kernel(self, repaired=False, unsafe=True):
         body = textwrap.dedent(self.body).strip("\n")
         for old, new in self.repair if repaired else ():
             assert old in body
             body = body.replace(old, new)
         name = f"{'repaired' if repaired else 'broken'}_{self.name}"
-        return unsafe_simt(f"def {name}(out, x):\n{textwrap.indent(body, '    ')}")[self.geometry]
+        return simt(f"def {name}(out, x):\n{textwrap.indent(body, '    ')}", unsafe=unsafe)[self.geometry]
 
     def arguments(self):
         x = distinct(self.size, self.dtype)

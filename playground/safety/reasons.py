@@ -1,0 +1,57 @@
+"""Why each array of an accepted launch is safe, in words."""
+
+from __future__ import annotations
+
+from playground.diagnostics import listing
+from playground.ir import ops
+from playground.ir.meetings import group_of
+from playground.ir.program import Program
+from playground.ir.types import Buffer
+from playground.ir.walk import opt_out_of, view_of, writes
+
+from .proof.conflicts import storage_of
+from .proof.execution import clock_of
+
+_BY_ROLE = {
+    "Tensor": "nobody writes it",
+    "Partition": "the pieces are disjoint",
+    "Disjoint": "the threads' indices are unique",
+}
+
+
+def reason_for(program: Program, buffer: Buffer) -> str:
+    if buffer.space == "global" and (role := program.role(buffer)) != "Mut":
+        return _BY_ROLE[role]
+    accesses = [
+        op
+        for op in program.all_ops
+        if (view := view_of(op)) and storage_of(buffer) in map(storage_of, view.buffers)
+    ]
+    covered = [op for op in accesses if not opt_out_of(op)]
+    if not any(map(writes, accesses)):
+        return _BY_ROLE["Tensor"]
+    if not any(map(writes, covered)):
+        return "not proved: its writes have opted out"
+    if covered != accesses:
+        return "not proved: some of its accesses have opted out, and the others cannot race with each other"
+    atomics = [op for op in accesses if isinstance(op, ops.Atomic)]
+    if atomics == accesses:
+        return "every access is atomic, with a scope that covers all who use the element"
+    lines = sorted({op.span.line for op in program.all_ops if clock_of(op)})
+    party = "block" if program.track == "tile" else "thread"
+    proved = f"proved: no {party} uses an element that another writes"
+    if lines:
+        where = f"line{'s' * (len(lines) > 1)} {listing(lines)}"
+        proved += f", unless a barrier ({where}) lies between"
+    return proved + ", or both use atomics" * bool(atomics)
+
+
+def convergence_of(program: Program) -> str:
+    meetings = [op for op in program.all_ops if group_of(op)]
+    if not meetings:
+        return ""
+    if any(map(opt_out_of, meetings)):
+        return (
+            "Some barriers or warp operations have opted out of the proof that their threads all reach them."
+        )
+    return "Every barrier and warp operation is reached by all the threads that it waits for."
