@@ -6,7 +6,7 @@ import json
 import sys
 from pathlib import Path
 
-from benchmarks import gpu, pipelines, plot, report, simulator, tiles
+from benchmarks import gpu, pipelines, plot, proofs, report, simulator, tiles
 from playground.cuda import toolchain
 
 GROUPS = {
@@ -19,6 +19,7 @@ GROUPS = {
     "tile-simulator": simulator.against_triton,
     "simulator": simulator.against_numba,
     "stencil": simulator.stencil,
+    "proof": proofs.corpus,
 }
 GPU_GROUPS = ("add", "simt", "memory", "gemm", "attention", "pipelines")
 

@@ -20,5 +20,5 @@ def simt_add(z: Disjoint[f32], x: Tensor[f32], y: Tensor[f32]):
 
 
 def course_kernel(workload):
-    """The workload's kernel with its geometry. `unsafe` lifts only the proof: bounds checks stay on."""
-    return pg.simt(workload.function, unsafe=True)[workload.grid, workload.block]
+    """The workload's kernel with its geometry."""
+    return pg.simt(workload.function)[workload.grid, workload.block]
