@@ -111,3 +111,11 @@ erf = from_math(math.erf, lambda _: math.nan)
 erfc = from_math(math.erfc, lambda _: math.nan)
 gamma = from_math(math.gamma, lambda x: math.copysign(math.inf, x) if x >= 0 else math.nan)
 lgamma = from_math(math.lgamma, lambda _: math.inf)
+
+
+def trip_count(start: Array, stop: Array, step: Array) -> Array:
+    """The length of range(start, stop, step)."""
+    forward = step > 0
+    distance = unsigned(np.where(forward, stop - start, start - stop))
+    count = (distance - 1) // unsigned(np.where(forward, step, -step)) + 1
+    return np.where(np.where(forward, start < stop, (start > stop) & (step != 0)), count, 0)

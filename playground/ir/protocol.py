@@ -8,15 +8,13 @@ from __future__ import annotations
 
 from typing import TypeVar
 
-from playground.diagnostics import Label, RaceError, count_of
+from playground.diagnostics import Label, RaceError, count_of, listing
 
 from . import ops
 from .types import Array, Ring
 
 Subject = Ring | ops.SplitBarrier
 Step = ops.PipelineOp | ops.BarrierArrive | ops.BarrierWait
-# Of a run through the steps: whether every block finished, and the first op that was refused.
-Ending = tuple[bool, tuple[ops.Op, RaceError] | None]
 
 _Count = TypeVar("_Count", int, Array)
 
@@ -61,7 +59,11 @@ def slack(op: Step, coming: _Count, held: _Count) -> _Count:
 def breach(op: Step, coming: int, held: int, who: str, earlier: ops.Op | None) -> RaceError:
     """`earlier` is the last wait of a pipeline, or the last arrival at a barrier."""
     name = subject_of(op)
-    taken = f"{count_of(coming, 'stage')} being filled and {held} held"
+    taken = listing(
+        f"{count_of(count, 'stage')} {state}"
+        for count, state in ((coming, "being filled"), (held, "held"))
+        if count
+    )
     before = ""
     match op:
         case ops.PipelineCopy():
@@ -84,13 +86,13 @@ def breach(op: Step, coming: int, held: int, who: str, earlier: ops.Op | None) -
             hint = f"Call {name}.release() once after each {name}.wait()."
         case ops.BarrierArrive():
             message = f"the threads arrive at {name} twice with no wait between"
-            note, before = f"{who} arrives again", "and has not waited since this arrival"
+            note, before = f"{who} arrives again", "it has not waited since this arrival"
             hint = f"Call {name}.wait() between the two."
         case _:
             message = f"this wait would never end: the threads have not arrived at {name}"
             note = f"{who} waits for its own arrival"
             hint = f"Call {name}.arrive() once before each wait."
-    other = Label(earlier.span, before) if earlier and before else None
+    other = Label(earlier.span, before) if earlier and before and earlier is not op else None
     return RaceError(message, Label(op.span, note), other, hint=hint)
 
 

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 
 from playground.diagnostics import OwnershipError, RaceError, UnprovedError
 from playground.safety import pipelines
-from playground.simulator.skeletons import run_skeleton
 
 from .plan import Plan
 
 
 def require_order(plan: Plan) -> None:
     if plan.build.lowered is not plan.build.source:
-        pipelines.require_order(plan.build.source, partial(run_skeleton, plan.geometry, plan.scalars))
+        pipelines.require_order(plan.build.source, plan.geometry, plan.scalars)
 
 
 def traceable(plan: Plan) -> Plan:

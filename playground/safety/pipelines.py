@@ -2,45 +2,47 @@
 
 First every path is followed, with only the counts of stages as its state. That settles a kernel for all
 launches unless its guards matter, as in `if k + 2 < n: pipe.copy(k + 2)`. Then the control flow that
-leads to the steps is run for this launch, with one thread standing for each block. Both rely on the
+leads to the steps is run for each block of this launch. Both rely on the
 proof that a block's threads take each step together.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
 from playground.diagnostics import KernelError, Label, OwnershipError, RaceError, UnprovedError
 from playground.ir import ops, protocol
+from playground.ir.faults import Geometry
 from playground.ir.program import Program
-from playground.ir.protocol import Ending, Step, Subject, subject_of
+from playground.ir.protocol import Step, Subject, subject_of
+from playground.ir.types import Number
 from playground.ir.values import Value
 from playground.ir.walk import walk
 
+from .rehearsals import BreachError, TooLongError, rehearse
 from .skeletons import Skeleton, skeleton_of
 
 _MOST_UNROLLED_STEPS = 64
 _NOTHING_RAN = "Nothing was launched."
 
 
-def require_order(program: Program, rehearse: Callable[[Program], Ending]) -> None:
-    """`rehearse` runs a program that touches no memory, on one thread of each block of the launch."""
+def require_order(program: Program, geometry: Geometry, scalars: Mapping[Value, Number]) -> None:
     for doubt in _doubts(program):
-        skeleton, reason = doubt.skeleton, "loaded values or the thread's index decide which steps are taken"
-        if skeleton is not None:
-            finished, breach = rehearse(skeleton.program)
-            if breach is not None:
-                op, error = breach
-                if skeleton.is_exact(op) or op in doubt.certain:
-                    raise _refusal(error)
-                raise _unproved(error, "that is what happens if this line is reached")
-            if finished:
+        reason = "loaded values or the thread's index decide which steps are taken"
+        try:
+            if doubt.skeleton is not None:
+                rehearse(doubt.skeleton, geometry, scalars)
                 continue
-            reason = "this launch's loops are too long to follow to their end"
+        except BreachError as breach:
+            if breach.op in doubt.certain or (doubt.skeleton and doubt.skeleton.is_exact(breach.op)):
+                raise _refusal(breach.error) from None
+            raise _unproved(breach.error, "that is what happens if this line is reached") from None
+        except TooLongError:
+            reason = "this launch's loops are too long and too irregular to follow to their end"
         for error in doubt.certain.values():
             raise _refusal(error)
         raise _unproved(doubt.first, reason)
@@ -80,11 +82,12 @@ def _doubts(program: Program) -> list[_Doubt]:
         paths.region(program.body, {_Counts(): frozenset()})
         if paths.breaches:
             certain = {op: error for op, error in paths.breaches.items() if op not in paths.passed}
-            doubts.append(_Doubt(next(iter(paths.breaches.values())), certain, skeleton_of(program, subject)))
+            skeleton = skeleton_of(program, subject, paths.holders)
+            doubts.append(_Doubt(next(iter(paths.breaches.values())), certain, skeleton))
     return doubts
 
 
-def _ticket_holders(program: Program, subject: Subject) -> set[Value]:
+def _ticket_holders(program: Program, subject: Subject) -> frozenset[Value]:
     """The values and variables through which a ticket may come to a read."""
     sources = defaultdict(list)
     for op in program.all_ops:
@@ -96,7 +99,7 @@ def _ticket_holders(program: Program, subject: Subject) -> set[Value]:
     ]
     for holder in holders:
         holders += sources.pop(holder, [])
-    return set(holders)
+    return frozenset(holders)
 
 
 def _require_unwritten_sources(program: Program) -> None:
@@ -158,7 +161,7 @@ class _Paths:
     """Follows one pipeline or barrier along every path. A path ends at its first breach."""
 
     subject: Subject
-    holders: set[Value]
+    holders: frozenset[Value]
     breaches: dict[ops.Op, RaceError] = field(default_factory=dict)
     # The ops that are in order on some path.
     passed: set[ops.Op] = field(default_factory=set)

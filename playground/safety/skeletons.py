@@ -10,16 +10,21 @@ from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.protocol import Step, Subject, subject_of
 from playground.ir.uniformity import Uniformities, Uniformity
-from playground.ir.values import Value, View
+from playground.ir.values import Value
 from playground.ir.walk import operands, regions, result_of
 
+_COMPUTABLE = (ops.Elementwise, ops.Special, ops.Read, ops.For, ops.PipelineWait)
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Skeleton:
     """It touches no memory and is the same for all of a block's threads. Whatever breaks the order in the
     kernel does so here too; but a read may have lost its guard, and a `return` may be missing."""
 
-    program: Program
+    body: ops.Region
+    # The kernel's inputs that it uses, and the values and variables that carry tickets to its reads.
+    inputs: tuple[Value, ...]
+    tickets: frozenset[Value]
     unguarded: frozenset[ops.Op]
     has_every_return: bool
 
@@ -27,7 +32,7 @@ class Skeleton:
         return self.has_every_return and op not in self.unguarded
 
 
-def skeleton_of(program: Program, subject: Subject) -> Skeleton | None:
+def skeleton_of(program: Program, subject: Subject, tickets: frozenset[Value]) -> Skeleton | None:
     """None if memory, or what differs between a block's threads, decides the steps."""
     cutter = _Cutter(program)
     own = [op for op in program.all_ops if subject_of(op) is subject]
@@ -52,9 +57,8 @@ def skeleton_of(program: Program, subject: Subject) -> Skeleton | None:
     ]
     body = list(cutter.cut(program.body))
     mentioned = {value for op in cutter.kept for value in _inputs_of(op)}
-    parameters: dict[str, View | Value] = {str(v.serial): v for v in program.inputs if v in mentioned}
-    cut = replace(program, body=body, parameters=parameters, declared=())
-    return Skeleton(cut, frozenset(unguarded), all(returns))
+    inputs = tuple(value for value in program.inputs if value in mentioned)
+    return Skeleton(body, inputs, tickets, frozenset(unguarded), all(returns))
 
 
 def _inputs_of(op: ops.Op) -> Iterable[Value]:
@@ -92,7 +96,8 @@ class _Cutter:
                 continue
             result = result_of(op)
             varies = isinstance(op, ops.Special) and self.uniformities.of(op.result) > Uniformity.BLOCK
-            if varies or (result is not None and not isinstance(op, ops.Pure | ops.For | ops.PipelineWait)):
+            varies |= any(value.shape or value.type.points_to for value in _inputs_of(op))
+            if varies or (result is not None and not isinstance(op, _COMPUTABLE)):
                 return False
             found.add(op)
             pending += [source for value in _inputs_of(op) for source in self.sources[value]]
@@ -111,8 +116,5 @@ class _Cutter:
                 yield replace(op, then=inner[0], otherwise=inner[1])
             elif isinstance(op, ops.For | ops.Loop | ops.Block):
                 yield replace(op, body=inner[0])
-            elif isinstance(op, ops.PipelineCopy):
-                yield replace(op, windows=(), targets=())
             else:
-                # On a GPU, a variable that was never assigned is zero.
-                yield replace(op, unset=False) if isinstance(op, ops.Declare) else op
+                yield op

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from playground.ir import ops
-from playground.ir.numerics import unsigned
-from playground.ir.types import Array
+from playground.ir.numerics import trip_count
 
 from . import explain
 from .flatten import Branch, Enter, Jump, LoopInfo, Repeat, Test
@@ -36,20 +33,13 @@ def _return(m: Machine, op: ops.Return) -> bool:
     return m.switch()
 
 
-def _trip_count(start: Array, stop: Array, step: Array) -> Array:
-    forward = step > 0
-    distance = unsigned(np.where(forward, stop - start, start - stop))
-    count = (distance - 1) // unsigned(np.where(forward, step, -step)) + 1
-    return np.where(np.where(forward, start < stop, (start > stop) & (step != 0)), count, 0)
-
-
 @handles(Enter)
 def _enter(m: Machine, step: Enter) -> None:
     loop, op = step.loop, step.loop.op
     m.iterations[loop] = 0
     if isinstance(op, ops.For) and loop.remaining:
         m[op.index] = m[op.start]
-        m[loop.remaining] = _trip_count(m[op.start], m[op.stop], m[op.step])
+        m[loop.remaining] = trip_count(m[op.start], m[op.stop], m[op.step])
 
 
 @handles(Test)

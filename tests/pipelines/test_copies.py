@@ -225,7 +225,7 @@ def test_a_fault_in_one_thread_ends_a_long_pipelined_loop(launch):
 @needs_nvrtc
 @pytest.mark.parametrize(
     ("arch", "instruction"),
-    zip(TARGETS, ["ld.global.nc.v4", "cp.async.cg", "cp.async.bulk.tensor"], strict=True),
+    [("sm_75", "ld.global.nc.v4"), ("sm_80", "cp.async.cg"), ("sm_90", "cp.async.bulk.tensor")],
 )
 def test_each_chip_gets_its_own_instructions(arch, instruction):
     compiled = simt(COPY)[3, 128].compile(*np.zeros((2, 4096), "f4"), 1024, 4, arch=arch)

@@ -55,6 +55,14 @@ MISTAKES = {
         "for tile in pipe.tiles(range(2)):\n    pass\ntotal = «tile[t]»",
         "its step ends",
     ),
+    "a tile from before a loop that goes on releasing": (
+        (
+            "deep = pipeline(x, 32, stages=6)\nfor k in range(5):\n    deep.copy(k)\n    tile = deep.wait()\n"
+            "for k in range(4 * n):\n    total += «tile[t]»\n    deep.copy(k)\n"
+            "    deep.wait()\n    deep.release()"
+        ),
+        "read after its release",
+    ),
     "read before wait": (
         "pipe.copy(0)\nif n > 9:\n    tile = pipe.wait()\ntotal = «tile[t]»",
         "tile is read before its wait",
@@ -116,6 +124,42 @@ def test_a_mistake_is_refused_even_with_an_opt_out(backend, mistake):
 @pytest.mark.parametrize("doubt", DOUBTS)
 def test_what_cannot_be_settled_is_unproved(sim, doubt):
     assert_refused(pg.UnprovedError, *DOUBTS[doubt], "cannot be ruled out")
+
+
+LONG_LOOPS = {
+    "guarded": (
+        "for k in range(min(2, n)):\n    pipe.copy(k)\nfor k in range(n):\n    total += pipe.wait()[t]\n"
+        "    pipe.release()\n    if k < n - 2 and k != {}:\n        pipe.copy(k + 2)"
+    ),
+    "topped up": (
+        "fetched = 0\nfor k in range(n):\n    while fetched < n and fetched - k < 2:\n"
+        "        if fetched != {}:\n"
+        "            pipe.copy(fetched)\n        fetched += 1\n    pipe.wait()\n    pipe.release()"
+    ),
+    "strided over the grid, in a long outer loop": (
+        "for again in range(n):\n    k = i64(blockIdx.x)\n    if k < n:\n        pipe.copy(k)\n"
+        "    while k < n:\n"
+        "        k += gridDim.x\n        if k < n and k != {}:\n            pipe.copy(k)\n"
+        "        pipe.wait()\n        pipe.release()"
+    ),
+}
+
+
+@pytest.mark.parametrize("loop", LONG_LOOPS)
+def test_two_billion_steps_are_checked_and_one_slip_among_them_is_found(sim, loop):
+    arguments = np.zeros(96, "f4"), distinct(64), 2_000_000_000
+    simt(framed(LONG_LOOPS[loop].format(-1)))[3, 32].check(*arguments)
+    with refusal(pg.RaceError, "would never end"):
+        simt(framed(LONG_LOOPS[loop].format(1_234_567_891)))[3, 32].check(*arguments)
+
+
+def test_a_guard_that_wraps_is_not_skipped_over(sim):
+    kernel = simt(framed("for k in range(n):\n    if k * 4096 >= 0:\n        bar.arrive()\n    bar.wait()"))[
+        1, 32
+    ]
+    kernel.check(np.zeros(32, "f4"), distinct(64), 2**19)
+    with refusal(pg.RaceError, "would never end"):
+        kernel.check(np.zeros(32, "f4"), distinct(64), 2**19 + 1)
 
 
 def test_the_verdict_follows_the_launch(sim):
@@ -224,9 +268,9 @@ def random_body(rng, stages):
 
 def test_random_orders_are_accepted_exactly_when_a_model_accepts_them(sim):
     rng, verdicts = random.Random(0), Counter()
-    x = np.arange(1, 17, dtype="f4").repeat(32)
-    for _ in range(100):
-        stages, n = rng.randint(1, 4), rng.randint(0, 7)
+    x = np.arange(1, 33, dtype="f4").repeat(32)
+    for _ in range(60):
+        stages, n = rng.randint(1, 4), rng.randint(0, 12)
         body, out = random_body(rng, stages), np.zeros(64, "f4")
         names = {"pipe": Model(stages), "n": n, "t": 0, "total": 0}
         try:
@@ -244,4 +288,4 @@ def test_random_orders_are_accepted_exactly_when_a_model_accepts_them(sim):
         else:
             assert (out == names["total"]).all(), body
             verdicts["accepted"] += 1
-    assert min(verdicts["accepted"], verdicts["refused"]) >= 20
+    assert min(verdicts["accepted"], verdicts["refused"]) >= 15
