@@ -137,6 +137,24 @@ def test_an_unproved_launch_names_the_reason_and_runs_under_unsafe(body, words, 
     run(marked_kernel("simt", source, unsafe=True)[1, 64], *arguments, targets=())
 
 
+@pytest.mark.parametrize(
+    ("ticket", "error"),
+    [
+        ("atomic.add(counts, grid(1) % 2, 1)", pg.RaceError),
+        ("atomic.add(counts, 0, grid(1) % 2)", pg.RaceError),
+        ("atomic.add(counts, 0, 1 - grid(1) % 2 * 2)", pg.RaceError),
+        ("atomic.add(counts, 0, 1 << 30)", pg.RaceError),
+        ("atomic.add(counts, 0, 1) + 0 * atomic.exch(counts, 0, 0)", pg.UnprovedError),
+        ("atomic.max(counts, 0, 1)", pg.RaceError),
+    ],
+)
+def test_numbers_from_a_counter_are_distinct_only_if_it_always_goes_up(ticket, error, sim):
+    arguments = np.zeros(64), np.zeros(2, "i4")
+    simt("def k(out, counts):\n out[atomic.add(counts, 0, 1)] = 1")[2, 32].check(*arguments)
+    with refusal(error):
+        simt(f"def k(out, counts):\n out[{ticket}] = 1")[2, 32].check(*arguments)
+
+
 def test_two_blocks_that_store_one_tile_race(backend):
     kernel = tile("def k(out):\n store(out, (bid(0) // 2,), ones((8,), f32))")
     kernel[1](np.zeros(32, "f4"))

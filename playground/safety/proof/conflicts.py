@@ -14,10 +14,11 @@ from playground.ir.types import Buffer
 from playground.ir.walk import opt_out_of, view_of, writes
 
 from .doubts import Doubt, Kind
-from .logic import FALSE, TRUE, all_equal, all_of, any_of, conjuncts, eq, le, ne, negate
+from .logic import FALSE, TRUE, all_equal, all_of, any_of, between, conjuncts, eq, implies, le, ne, negate
 from .rewriting import Substitution
 from .summary import PEER, Clock, Other, Summary, TooLargeError, Use
-from .terms import ZERO, Term
+from .terms import ZERO, Term, subterms
+from .tickets import distinct_tickets, is_ever_reset
 
 _MOST_PAIRS = 30_000
 
@@ -62,6 +63,7 @@ class Conflicts:
         self.program, self.summary, self.place = program, summary, summary.place
         self.near, self.far = Other(self.place, same_block=True), Other(self.place, same_block=False)
         self._pairs = 0
+        self._tickets = distinct_tickets(summary)
         self._all_equal = cache(all_equal)
         self._happens = cache(lambda wanted, inside: all_of([wanted, inside]))
         # Each thread's warp clock counts the barriers that it shares with the other.
@@ -127,10 +129,34 @@ class Conflicts:
             formula = all_of(
                 [formula, self._happens(a.wanted, a.inside), other(self._happens(b.wanted, b.inside))]
             )
+            formula = all_of([formula, *self._about_tickets(a, b, other)])
             blocks = self.place.flat_block, other(self.place.flat_block)
             yield Doubt(
                 kind, (a.op, b.op), formula, blocks, a.buffer, (a.offset, b.offset), kind != "overlay"
             )
+
+    def _about_tickets(self, a: Use, b: Use, other: Other) -> Iterator[Term]:
+        ours, theirs = (self._tickets_in(use.offset) for use in (a, b))
+        for first, second in product(ours, theirs):
+            assert first.ticket
+            assert second.ticket
+            if first.buffer is not second.buffer or not (other.same_block or first.buffer.space == "global"):
+                continue
+            premises = [first.wanted, first.inside, other(second.wanted), other(second.inside)]
+            premises.append(self._same_element(first, second, other))
+            if is_ever_reset(self.program, first.buffer):
+                premises.append(self._unordered(first, second, other))
+            two_elements = negate(all_equal(first.positions, [other(at) for at in first.positions]))
+            premises.append(any_of([other.is_distinct, two_elements if first is second else FALSE]))
+            modulus = 1 << first.buffer.dtype.bits
+            gap = (other(second.ticket[0]) - first.ticket[0]) % modulus
+            takes_none = [le(first.ticket[1], 0), le(other(second.ticket[1]), 0)]
+            apart = between(gap, first.ticket[1], -other(second.ticket[1]) + modulus)
+            yield implies(all_of(premises), any_of([*takes_none, apart]))
+
+    def _tickets_in(self, address: Term) -> list[Use]:
+        terms = set(subterms(address)) if self._tickets else ()
+        return [use for use in self._tickets if use.ticket and use.ticket[0] in terms]
 
     def _same_element(self, a: Use, b: Use, other: Other) -> Term:
         if a.indices is not None and b.indices is not None and a.buffer is b.buffer:

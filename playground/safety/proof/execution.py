@@ -172,11 +172,16 @@ class Execution:
         steps = (index * values[stride] for index, stride in zip(indices, view.strides, strict=True))
         offset = combine((1, term) for term in (values[view.offset], *steps))
         clocks = {slot: term for slot, term in state.held.items() if isinstance(slot, str | tuple)}
+        ticket = None
+        if isinstance(op, ops.Atomic) and op in self.part.takers:
+            ticket = values.unknown_result(op, op.result, Uniformity.THREAD), values[op.operands[0]]
         for buffer in view.buffers if op in self.part.watched else ():
             here = all_of([state.path.condition, wanted, eq(values[view.base], values.buffers[buffer])])
             if here is not FALSE:
                 whole = indices if self._is_whole(view, buffer) else None
-                use = Use(op, buffer, here, inside, offset, whole, clocks, positions(shape), values.turns)
+                use = Use(
+                    op, buffer, here, inside, offset, whole, clocks, positions(shape), values.turns, ticket
+                )
                 self.summary.uses.append(use)
         if (result := result_of(op)) is not None and result in self.part.needed:
             if isinstance(op, ops.Load | ops.LoadTile):

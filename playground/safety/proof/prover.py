@@ -22,6 +22,7 @@ from .execution import clock_of, summarise
 from .slicing import slice_for
 from .summary import Summary, TooLargeError
 from .terms import maximum, minimum
+from .tickets import ticket_takers
 
 # In z3's steps, of which it takes one to five million a second.
 _STEPS_FOR_A_CLASS = 300_000
@@ -70,6 +71,8 @@ class Prover:
         self.accesses, self.meetings = contested_accesses(program), doubtful_meetings(program)
         barriers = [op for op in program.all_ops if self.accesses and clock_of(op)]
         self.part = slice_for(program, [*self.accesses, *self.meetings], barriers)
+        if self.accesses and (takers := ticket_takers(self.part)):
+            self.part = slice_for(program, self.part.watched, barriers, takers)
         self._inputs = self.part.inputs
         self._for_class = lru_cache(maxsize=64)(self._attempt_class)
         self._for_launch = lru_cache(maxsize=256)(self._attempt_launch)

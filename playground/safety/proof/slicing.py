@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from playground.ir import ops
@@ -19,6 +19,8 @@ class Slice:
     watched: frozenset[ops.Op]
     kept: frozenset[ops.Op]
     needed: frozenset[Value]
+    # The watched atomics that hand out numbers.
+    takers: frozenset[ops.Op]
 
     @property
     def inputs(self) -> tuple[Value, ...]:
@@ -44,7 +46,12 @@ def _result_operands(op: ops.Op) -> Iterator[Value]:
             yield from (op.value, op.selector)
 
 
-def slice_for(program: Program, watched: Iterable[ops.Op], barriers: Iterable[ops.Op] = ()) -> Slice:
+def slice_for(
+    program: Program,
+    watched: Iterable[ops.Op],
+    barriers: Iterable[ops.Op] = (),
+    takers: Sequence[ops.Atomic] = (),
+) -> Slice:
     parents = {inner: op for op in program.all_ops for region in regions(op) for inner in region}
     # The ops that give each value or variable its contents, and the jumps to each target.
     sources: dict[Value | ops.Target, list[ops.Op]] = defaultdict(list)
@@ -55,9 +62,9 @@ def slice_for(program: Program, watched: Iterable[ops.Op], barriers: Iterable[op
             sources[op.target].append(op)
         elif (result := result_of(op)) is not None:
             sources[result].append(op)
-    chosen = frozenset(watched)
+    chosen = frozenset([*watched, *takers])
     kept, needed = set[ops.Op](), set[Value]()
-    pending: list[ops.Op | Value] = [*chosen, *barriers]
+    pending: list[ops.Op | Value] = [*chosen, *barriers, *(op.operands[0] for op in takers)]
     pending += [op for op in program.all_ops if isinstance(op, ops.Return)]
     while pending:
         item = pending.pop()
@@ -71,4 +78,4 @@ def slice_for(program: Program, watched: Iterable[ops.Op], barriers: Iterable[op
             pending += _deciding_operands(item)
             pending += [parents[item]] if item in parents else []
             pending += sources[item.target] if isinstance(item, ops.For | ops.Loop | ops.Block) else []
-    return Slice(program, chosen, frozenset(kept), frozenset(needed))
+    return Slice(program, chosen, frozenset(kept), frozenset(needed), frozenset(takers))

@@ -106,6 +106,8 @@ class Use:
     # The place in a tile, or the register, and the turns of the loops around.
     positions: tuple[Term, ...]
     turns: tuple[Term, ...]
+    # For an addition to a counter: the number that it gets, and how much it adds.
+    ticket: tuple[Term, Term] | None = None
 
 
 @dataclass(frozen=True)

@@ -342,6 +342,38 @@ CASES = [
     ),
     Case(
         """
+        def places_from_a_counter(out, x):
+            for i in range(grid(1), x.size, gridsize(1)):
+                if x[i] % 3 == 0:
+                    at = atomic.add(out, 0, 2)
+                    if 0 <= at < x.size:
+                        out[at + 1], out[at + 2] = 5, 7
+        """,
+        (2, 32),
+        [(201,)],
+        lambda x: [2 * 67, *[5, 7] * 67],
+    ),
+    Case(
+        """
+        def a_queue_in_shared_memory(out, x):
+            queue = shared.array(64, i32)
+            length = shared.array(1, i32)
+            i, t = grid(1), threadIdx.x
+            if t == 0:
+                length[0] = 0
+            syncthreads()
+            if i < x.size and x[i] % 3 == 0:
+                queue[atomic.add(length, 0, 1)] = x[i]
+            syncthreads()
+            if t < length[0]:
+                atomic.add(out, blockIdx.x, queue[t])
+        """,
+        (4, 64),
+        [(201,)],
+        lambda x: block_sums(64)(x * (x % 3 == 0)),
+    ),
+    Case(
+        """
         def counts_for_each_thread(out, x):
             counts = shared.array((8, 32), i32)
             t = threadIdx.x

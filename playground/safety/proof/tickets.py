@@ -1,0 +1,65 @@
+"""Threads that add to one counter atomically get different numbers back, which they may use as places."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+
+from playground.ir import ops
+from playground.ir.program import Program
+from playground.ir.types import Buffer
+from playground.ir.walk import opt_out_of, view_of, writes
+
+from .slicing import Slice
+from .summary import Summary, Use
+
+
+def _writers(program: Program, buffer: Buffer) -> list[ops.Op]:
+    return [op for op in program.all_ops if writes(op) and (view := view_of(op)) and buffer in view.buffers]
+
+
+def _adds(op: ops.Op) -> bool:
+    return isinstance(op, ops.Atomic) and op.operation == "add" and op.result.dtype.is_integer
+
+
+def is_ever_reset(program: Program, counter: Buffer) -> bool:
+    return not all(map(_adds, _writers(program, counter)))
+
+
+def ticket_takers(part: Slice) -> list[ops.Atomic]:
+    """All the additions to those counters whose numbers the slice uses.
+
+    A plain store may reset a counter, since it cannot come between two additions that no barrier separates
+    without a race. Warp barriers could chain it between them unseen.
+    """
+    program, takers = part.program, []
+    used = [op for op in program.all_ops if isinstance(op, ops.Atomic) and op.result in part.needed]
+    for counter in dict.fromkeys(buffer for op in used for buffer in op.access.view.buffers):
+        writers = _writers(program, counter)
+        may_reset = (ops.Store,) * (not program.has(ops.WarpBarrier) and program.stage == "thread")
+        is_plain = counter.space == "global" or counter.shape is not None
+        is_plain &= all((view := view_of(op)) and view.buffers == (counter,) for op in writers)
+        if is_plain and all(
+            (_adds(op) or isinstance(op, may_reset)) and not opt_out_of(op) for op in writers
+        ):
+            takers += [op for op in writers if isinstance(op, ops.Atomic)]
+    return takers
+
+
+def distinct_tickets(summary: Summary) -> list[Use]:
+    """The additions to counters that only go up, and by too little to come round to a number again."""
+    by_counter: dict[Buffer, list[Use]] = defaultdict(list)
+    for use in summary.uses:
+        if use.ticket is not None:
+            by_counter[use.buffer].append(use)
+    place, found = summary.place, []
+    for counter, uses in by_counter.items():
+        ids = [*place.threads, *(place.blocks if counter.space == "global" else ())]
+        amounts = [(use, use.ticket[1]) for use in uses if use.ticket]
+        most = sum(
+            amount.high * math.prod(term.high + 1 for term in (*ids, *use.turns, *use.positions))
+            for use, amount in amounts
+        )
+        if most <= 1 << counter.dtype.bits and all(amount.low >= 0 for _, amount in amounts):
+            found += uses
+    return found
