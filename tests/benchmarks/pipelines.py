@@ -30,7 +30,7 @@ COPY_SHAPES = ((1024, 4, 4), (2048, 3, 8))
 GEMM_SHAPES = ((32, 4), (64, 3))
 
 
-@pg.simt(unsafe=True)
+@pg.simt
 @contract(block=COPY_THREADS)
 def copy(out: Mut[f32], x: Tensor[f32], length: Const[int], stages: Const[int], tiles: Const[int]):
     own = range(blockIdx.x * tiles, (blockIdx.x + 1) * tiles)
@@ -41,7 +41,7 @@ def copy(out: Mut[f32], x: Tensor[f32], length: Const[int], stages: Const[int], 
                 out[k * length + i] = tile[i]
 
 
-@pg.simt(unsafe=True)
+@pg.simt
 @contract(block=128)
 def gemm(c: Mut[f16], a: Tensor[f16], b: Tensor[f16], depth: Const[int], stages: Const[int]):
     row, col, down, across = blockIdx.y, blockIdx.x, warpid // 2, warpid % 2

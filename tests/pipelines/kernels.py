@@ -7,7 +7,7 @@ import support
 
 @cache
 def simt(source):
-    return support.simt(source, unsafe=True)
+    return support.simt(source)
 
 
 COPY = """
