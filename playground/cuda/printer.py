@@ -72,7 +72,7 @@ def print_cuda(
     if w.functions:
         prelude += "\n\n".join(["\nnamespace pg {", *w.functions.values(), "}  // namespace pg\n"])
     kernel = "".join(f"{text}\n" for _, text in lines)
-    text = f"{prelude}\n{_with_line_directives(lines, len(head))}"
+    text = f"{prelude}\n{_with_line_directives(lines, len(parameters) + 2)}"
     return CudaSource(
         text, kernel, entry, w.sites, tuple(span for span, line in lines for _ in line.split("\n"))
     )
@@ -123,7 +123,7 @@ def _with_line_directives(lines: list[tuple[Span | None, str]], head_lines: int)
     files: dict[Source, str] = {}
     out = []
     for position, (span, text) in enumerate(lines):
-        if span is not None and not 0 < position < head_lines and not text.lstrip().startswith("}"):
+        if span is not None and not 0 < position < head_lines:
             name = files.setdefault(span.source, f"cell_{len(files) + 1}" if files else "cell")
             out.append(f'#line {span.line} "{name}"')
         out.append(text)
