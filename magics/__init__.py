@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from .cell_magics import PlaygroundMagics, refuse_below_code
+from .races import show_race
 from .raw_cells import lift_magic
 
 
@@ -13,11 +14,13 @@ def load(shell: Any) -> None:
     earlier = shell.magics_manager.registry.get(PlaygroundMagics.__name__)
     if earlier is not None:
         shell.events.unregister("pre_run_cell", earlier.cells.remember)
+        shell.events.unregister("post_run_cell", show_race)
     magics = PlaygroundMagics(shell)
     shell.register_magics(magics)
     for track in ("tile", "simt"):
         # Below other code, IPython reads `%%simt` as the line magic `%simt`.
         shell.register_magic_function(partial(refuse_below_code, track), "line", f"%{track}")
     shell.events.register("pre_run_cell", magics.cells.remember)
+    shell.events.register("post_run_cell", show_race)
     if lift_magic not in shell.input_transformers_cleanup:
         shell.input_transformers_cleanup.insert(0, lift_magic)

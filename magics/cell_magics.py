@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
@@ -56,13 +58,13 @@ class PlaygroundMagics(Magics):
         defined = define_cell(
             cell.text, track, self._namespace, cell.name, cell.magic_line, magic_line.unsafe
         )
-        results: list[object] = list(defined.notes)
+        results: Iterable[object]
         if magic_line.launch is None:
             names = ", ".join(kernel.__name__ for kernel in defined.kernels)
-            results += [f"Defined {names}."] * bool(names) + list(defined.compiled)
+            results = [*[f"Defined {names}."] * bool(names), *defined.compiled]
         else:
-            results += magic_line.run(self._namespace)
-        for result in results:
+            results = magic_line.run(self._namespace)
+        for result in chain(defined.notes, results):
             if isinstance(result, str):
                 display({"text/plain": result}, raw=True)
             elif result is not None:

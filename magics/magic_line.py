@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +24,7 @@ class MagicLine:
     launch: ast.Call | None
     span: Span
 
-    def run(self, namespace: dict[str, Any]) -> list[object]:
+    def run(self, namespace: dict[str, Any]) -> Iterable[object]:
         """Makes the call, and returns what to show. Each expression in it is evaluated once."""
         assert self.launch is not None
         collector = ast.parse("lambda callee, /, *args, **kwargs: (callee, args, kwargs)", mode="eval").body

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -16,17 +17,15 @@ _QUICK = replace(tracing.TRACE_LIMITS, work=1e9)
 _MOST_COPIED_BYTES = 1 << 32
 
 
-def launch_and_inspect(kernel: Kernel, args: Any, kwargs: Any) -> list[object]:
-    """The results to show, in order. The trace and the timing come first, on copies, so the arrays change
-    once."""
+def launch_and_inspect(kernel: Kernel, args: Any, kwargs: Any) -> Iterator[object]:
+    """The results to show, in order. The trace and the timing are taken first, on copies, so the arrays
+    change once. The picture need not wait for NVRTC."""
     plan, gpu = kernel._checked_plan(args, kwargs)
-    trace: object = "The arrays are too large to draw. The picture is the same on smaller ones."
-    if (
-        sum(array.span_bytes for b, array in plan.arrays.items() if b in plan.build.source.read)
-        <= _MOST_COPIED_BYTES
-    ):
+    trace: object = "The inputs are too large to copy for a picture. It is the same on smaller ones."
+    inputs = (array for buffer, array in plan.arrays.items() if buffer in plan.build.source.read)
+    if sum(array.span_bytes for array in inputs) <= _MOST_COPIED_BYTES:
         try:
-            trace = tracing.trace(plan, _QUICK, tracing.QUICK_EFFORT)
+            trace = tracing.trace(plan, _QUICK, tracing.QUICK_BUDGET)
         except KernelError as error:
             trace = f"There is no picture: {error.message}."
     timing: object = "No timing: the kernel ran on the simulator, whose speed says nothing about a GPU's."
@@ -36,4 +35,7 @@ def launch_and_inspect(kernel: Kernel, args: Any, kwargs: Any) -> list[object]:
         except KernelError as error:
             # The launch reports its own fault, and may fit in memory where the copies do not.
             timing = f"No timing: {error.message}."
-    return [kernel(*args, **kwargs), trace, Compiled(plan.build), timing]
+    yield kernel(*args, **kwargs)
+    yield trace
+    yield Compiled(plan.build)
+    yield timing

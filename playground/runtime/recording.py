@@ -26,21 +26,22 @@ from .arrays import strided
 from .builds import Build
 from .progress import progress_line
 
-# Effort is counted in roughly nanoseconds, but is the same on every machine, so that a trace is too.
-_EFFORT_OF_WORK = 2.5
-_EFFORT_OF_AN_ELEMENT = 70
-_SAMPLE_EFFORT = 5e8
-_REPLAY_EFFORT = 1e9
+# In the units of `Limits.work`, which are the same on every machine, so that a trace is too.
+_SAMPLE_WORK = 1e8
+_REPLAY_WORK = 3e8
 # A trace keeps 16 bytes for each element that is read, and as many for each that is written.
 _MOST_ELEMENTS_OF_A_WHOLE_TRACE = 1 << 26
 _KEPT_JOURNALS = 3
+# Two neighbours are the fewest that can race.
+_PROBED_BLOCKS = 2
 
 
 @dataclass(frozen=True)
 class Placed:
     """Where an array's elements lie in its flat memory."""
 
-    buffer: Buffer
+    # None for a tile in registers.
+    buffer: Buffer | None
     shape: Shape
     strides: Shape
     origin: int = 0
@@ -72,22 +73,33 @@ class Inputs:
 
 class Recording:
     def __init__(
-        self, build: Build, geometry: Geometry, inputs: Inputs, limits: Limits, effort: float
+        self, build: Build, geometry: Geometry, inputs: Inputs, limits: Limits, budget: float
     ) -> None:
-        """Traces the whole launch if that takes no more than `effort`, and else a sample of its blocks."""
+        """Traces the whole launch if its work is within the `budget`, and else a sample of its blocks."""
         self.build, self.geometry, self.inputs = build, geometry, inputs
-        self._limits, self._effort = limits, effort
+        self._limits, self._budget = limits, budget
         self._journals: dict[tuple[int, Program], Journal] = {}
+        self._builds = {build.target: build}
         self._on_other_chips: dict[Target, Recording] = {}
-        self.runs = self._choose_blocks()
-        self.traced_blocks = sum(map(len, self.runs))
+        blocks = geometry.blocks
+        if blocks <= 2 * _PROBED_BLOCKS or _blocks_may_wait(build.source):
+            self._record([range(blocks)], limits)
+            return
+        self._record([range(_PROBED_BLOCKS)], replace(limits, work=min(limits.work, budget)))
+        is_cut_short = self._work > budget and self.outcome.finished_blocks == 0 and limits.work > budget
+        if (runs := self._choose_blocks()) != self.runs or is_cut_short:
+            self._record(runs, limits)
+
+    def _record(self, runs: list[range], limits: Limits) -> None:
+        self.runs, self.traced_blocks = runs, sum(map(len, runs))
         self.recorder = Recorder(self._fresh_arrays())
-        for op in build.source.all_ops:
+        for op in self.build.source.all_ops:
             for buffer in view.buffers if (view := view_of(op)) else ():
                 self.recorder.cost_of(op, buffer)
-        with progress_line(build.source.name, self.traced_blocks) as progress:
-            self.outcome = self._simulate(build.lowered, self.recorder, limits, self.runs, progress)
+        with progress_line(self.build.source.name, self.traced_blocks) as progress:
+            self.outcome = self._simulate(self.build.lowered, self.recorder, limits, runs, progress)
         self.recorder.arrays = {}
+        self._work = self.outcome.work + self.recorder.work
 
     @property
     def is_sampled(self) -> bool:
@@ -115,7 +127,7 @@ class Recording:
     @property
     def replays_in_company(self) -> bool:
         """Blocks that may read what others write are replayed with the others, if that is quick."""
-        quick = self.is_complete and self._effort_of(self.outcome, self.recorder) < _REPLAY_EFFORT
+        quick = self.is_complete and self._work < _REPLAY_WORK
         return self.build.source.cooperative or (self.blocks_communicate and quick)
 
     @property
@@ -132,22 +144,27 @@ class Recording:
             runs = None if self.replays_in_company else [range(block, block + 1)]
             # What stopped the trace is among its findings, and stops the journal at the same place.
             with suppress(KernelError):
-                self._simulate(program, journal, Limits(work=_REPLAY_EFFORT / _EFFORT_OF_WORK), runs)
+                self._simulate(program, journal, Limits(work=_REPLAY_WORK), runs)
         self._journals = dict([*self._journals.items(), ((block, program), journal)][-_KEPT_JOURNALS:])
         return journal
 
-    def on_chip(self, target: Target, effort: float) -> Recording:
+    def build_for(self, target: Target) -> Build:
+        if target not in self._builds:
+            source, options = self.build.source, self.build.options
+            lowered = lower(source, target, options.warps, options.stages)
+            block = (lowered.threads, 1, 1) if lowered.threads else self.geometry.block
+            self._builds[target] = Build(source, lowered, options, target, block)
+        return self._builds[target]
+
+    def on_chip(self, target: Target, budget: float) -> Recording:
         """The same launch as it is compiled for another chip."""
-        build = self.build
-        if target == build.target:
+        if target == self.build.target:
             return self
         if target not in self._on_other_chips:
-            lowered = lower(build.source, target, build.options.warps, build.options.stages)
-            block = (lowered.threads, 1, 1) if lowered.threads else self.geometry.block
-            other = Build(build.source, lowered, build.options, target, block)
-            geometry = replace(self.geometry, block=block)
-            limits = replace(self._limits, work=min(self._limits.work, effort))
-            self._on_other_chips[target] = Recording(other, geometry, self.inputs, limits, effort)
+            other = self.build_for(target)
+            geometry = replace(self.geometry, block=other.block or self.geometry.block)
+            limits = replace(self._limits, work=min(self._limits.work, 3 * budget))
+            self._on_other_chips[target] = Recording(other, geometry, self.inputs, limits, budget)
         return self._on_other_chips[target]
 
     def _fresh_arrays(self) -> dict[Buffer, GlobalArray]:
@@ -169,29 +186,22 @@ class Recording:
         scalars = self.inputs.scalars
         return simulate(program, self.geometry, recorder.arrays, scalars, recorder, limits, progress, runs)
 
-    @staticmethod
-    def _effort_of(outcome: Outcome, recorder: Recorder) -> float:
-        return outcome.work * _EFFORT_OF_WORK + recorder.global_elements * _EFFORT_OF_AN_ELEMENT
-
     def _choose_blocks(self) -> list[range]:
-        """Runs the first block, to see what they all would cost."""
-        program, blocks = self.build.lowered, self.geometry.blocks
-        if blocks <= 2 or _blocks_may_wait(self.build.source):
-            return [range(blocks)]
-        recorder = Recorder(self._fresh_arrays())
-        limits = replace(self._limits, work=min(self._limits.work, _SAMPLE_EFFORT / _EFFORT_OF_WORK))
-        outcome = self._simulate(program, recorder, limits, [range(1)])
-        each_chunk = outcome.overhead * _EFFORT_OF_WORK
-        each_block = self._effort_of(outcome, recorder) - each_chunk
-        whole = blocks * each_block + ceil_div(blocks, chunk_blocks(program, self.geometry)) * each_chunk
+        """From what the first blocks have cost. A sample is the first, the last and the middle blocks."""
+        blocks = self.geometry.blocks
+        each_chunk = self.outcome.overhead + self.recorder.overhead
+        each_block = max(self._work - each_chunk, 1) / _PROBED_BLOCKS
+        chunks = ceil_div(blocks, chunk_blocks(self.build.lowered, self.geometry))
         elements = sum(array.flat.size for array in self.inputs.contents.values())
-        is_light = elements <= _MOST_ELEMENTS_OF_A_WHOLE_TRACE or whole <= _SAMPLE_EFFORT
-        if whole <= self._effort and is_light:
+        budget = self._budget if elements <= _MOST_ELEMENTS_OF_A_WHOLE_TRACE else _SAMPLE_WORK
+        if blocks * each_block + chunks * each_chunk <= budget:
             return [range(blocks)]
-        count = min(3, blocks // 3, math.floor(_SAMPLE_EFFORT / (each_chunk + 2 * each_block))) or 1
-        affordable = math.floor((_SAMPLE_EFFORT / count - each_chunk) / each_block)
-        # Two neighbours are the fewest that can race, and a power of two often ends where a row does.
-        length = 1 << max(min(affordable, blocks // count // 2), 2).bit_length() - 1
+        count = min(3, blocks // (2 * _PROBED_BLOCKS), math.floor(_SAMPLE_WORK / self._work))
+        if count < 2:
+            return self.runs
+        affordable = min(math.floor((_SAMPLE_WORK / count - each_chunk) / each_block), blocks // count // 2)
+        # A power of two often ends where a row of blocks does.
+        length = 1 << max(affordable, _PROBED_BLOCKS).bit_length() - 1
         starts = [0, blocks - length, blocks // 2 // length * length][:count]
         return [range(start, start + length) for start in sorted(starts)]
 

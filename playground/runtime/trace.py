@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from playground.diagnostics import KernelError, LaunchError, count_of, listing
+from playground.diagnostics import KernelError, LaunchError, RaceError, count_of, listing
 from playground.ir.program import Track
 from playground.ir.types import Array, Dim3, Role, Shape
 
@@ -60,6 +60,37 @@ class Trace(Displayable):
     traced_blocks: tuple[range, ...]
     _owners: Callable[[str, bool], Owners] = field(kw_only=True)
     _recording: Recording = field(kw_only=True)
+    # The view that it opens on, and the line to look at.
+    _opening: tuple[str, int | None] | None = field(default=None, kw_only=True)
+
+    @property
+    def views(self) -> tuple[str, ...]:
+        """The inspector's views that apply to this launch."""
+        has_elements = any(0 not in array.shape for array in self.arrays)
+        has_blocks = 0 not in self.grid
+        applies = {
+            "partition": self.track == "tile" and has_elements and has_blocks,
+            "ownership": True,
+            "memory": any(access.requests for access in self.accesses),
+            "steps": self.track == "simt" and has_blocks,
+            "race": any(isinstance(finding, RaceError) for finding in self.findings),
+            "code": True,
+        }
+        return tuple(name for name, does in applies.items() if does)
+
+    def view(self, name: str, line: int | None = None) -> Trace:
+        """The same trace, whose inspector and still open on one of `views`, at a `line` of the cell."""
+        if (view := str(name).strip().lower()) not in self.views:
+            raise LaunchError(
+                f"this trace of {self.kernel} has no view {name!r}", hint=f"It has {listing(self.views)}."
+            )
+        lines = sorted({access.line for access in self.accesses})
+        if view == "memory" and line is not None and line not in lines:
+            raise LaunchError(
+                f"line {line!r} of {self.kernel} has no memory access",
+                hint=f"These lines do: {listing(lines)}.",
+            )
+        return replace(self, _opening=(view, line))
 
     def writers(self, name: str) -> Owners:
         """Who wrote each element of the array parameter `name`. Ids are flat, x fastest."""

@@ -20,14 +20,14 @@ from .trace import AccessCount, Owners, Trace, TracedArray
 
 TRACE_LIMITS = Limits(loop_turns=200_000)
 # About ten seconds, for a trace that was asked for, and about one for a picture that comes unasked.
-PATIENT_EFFORT = 1e10
-QUICK_EFFORT = 1e9
+PATIENT_BUDGET = 4e9
+QUICK_BUDGET = 4e8
 # A larger input on the host is used where it lies, so a replay would see later changes to it.
 _MOST_COPIED_BYTES = 1 << 26
 
 
-def trace(plan: Plan, limits: Limits = TRACE_LIMITS, effort: float = PATIENT_EFFORT) -> Trace:
-    return summarise(Recording(plan.build, plan.geometry, _inputs(plan), limits, effort))
+def trace(plan: Plan, limits: Limits = TRACE_LIMITS, budget: float = PATIENT_BUDGET) -> Trace:
+    return summarise(Recording(plan.build, plan.geometry, _inputs(plan), limits, budget))
 
 
 def _inputs(plan: Plan) -> Inputs:
@@ -56,7 +56,7 @@ def summarise(recording: Recording) -> Trace:
     @cache
     def owners(name: str, is_write: bool) -> Owners:
         array = recording.inputs.arrays[name]
-        users = recorder.users.get((array.buffer, is_write))
+        users = recorder.users.get((source.arrays[name].buffers[0], is_write))
         if users is None or 0 in array.shape:
             return Owners(np.full(array.shape, -1), np.full(array.shape, -1), np.zeros(array.shape, int))
         block, thread = lowest_users(array.shaped(users.seniority), geometry.block_threads)

@@ -102,8 +102,8 @@ class History:
     ) -> RaceError:
         """`threads` are one that waits at `op` and one that does not. The masks are those of its block."""
         parting = error.labels[-1].span
-        suspects = [Suspect(threads[0], op.span, "waits at"), Suspect(threads[1], parting, "")]
-        suspects[1] = suspects[1]._replace(verb="never reaches" if parting == op.span else "turns away at")
+        absence = "never gets here" if parting == op.span else "turns away here"
+        suspects = [Suspect(threads[0], op.span, "waits here"), Suspect(threads[1], parting, absence)]
         attendance = np.where(members, np.where(arrived, "arrives", "absent"), "")
         self._open(error, suspects, Witness((), attendance=tuple(attendance.tolist())), "simt")
         self._cases[-1].events_wanted = 0

@@ -14,11 +14,15 @@ from playground.ir.walk import reads, writes
 
 from .lanes import Chunk, expand
 from .memory import GlobalArray, Memory, Touch
-from .traffic import PASS_BYTES, Service, count_sectors, count_transactions, serve
+from .traffic import costs, count_sectors
 
 _HIGHEST = np.iinfo(np.int64).max
 _MOST_MARKED_SITES = 31
-_MOST_EXAMINED_TOUCHES = 24
+# What recording costs, in the units of `Limits.work`.
+_WORK_OF_A_TOUCH = 40_000
+_WORK_OF_AN_ADDRESS = 6
+_WORK_OF_A_USER = 24
+_MOST_REMEMBERED_BYTES = 1 << 23
 _MOST_LANDMARKED_TOUCHES = 1024
 _LANDMARKS_OF_A_TOUCH = 128
 
@@ -71,11 +75,11 @@ class Cost:
     requests: int = 0
     # Sectors in global memory, passes in shared memory.
     transactions: int = 0
-    # The most wasteful of the few requests that were examined, and its block.
-    worst: Service | None = None
+    # The fewest that could have carried the same bytes; 0 for the copy engine, whose requests have no lanes.
+    ideal: int = 0
+    # The most that a request took, as a multiple of its ideal, and the first block in which one did.
+    worst: float = 0
     worst_block: int = 0
-    touches: int = 0
-    examined: set[bytes] = field(default_factory=set)
 
 
 def kind_of(op: ops.Op) -> str:
@@ -85,10 +89,6 @@ def kind_of(op: ops.Op) -> str:
 def is_users_own(buffer: Buffer) -> bool:
     """Whether it is a global or shared array that the source names."""
     return buffer.space != "local" and buffer.scratch_offset is None
-
-
-def waste(service: Service) -> float:
-    return service.count / max(service.ideal, 1)
 
 
 def by_request(addresses: Array, vector: int) -> Array:
@@ -108,6 +108,10 @@ class Recorder:
         self.users: dict[tuple[Buffer, bool], Users] = {}
         self.busy_threads: dict[tuple[Buffer, bool], dict[Chunk, Array]] = {}
         self.costs: dict[Site, Cost] = {}
+        # As in `Outcome`.
+        self.work = self.overhead = 0
+        # A loop often makes the same requests of shared memory on each turn.
+        self._remembered: dict[tuple[ops.Op, bytes], tuple[Array, Array, Array]] = {}
 
     @property
     def global_elements(self) -> int:
@@ -131,18 +135,37 @@ class Recorder:
                 busy = self.busy_threads.setdefault((buffer, is_write), {})
                 mine = touch.mask.any(axis=tuple(range(2, touch.mask.ndim)))
                 busy[chunk] = np.asarray(busy.get(chunk, False) | mine)
-        grouped = by_request(self._addresses(touch), touch.vector)
+        addresses = self._addresses(touch)
+        blocks, counts, ideals = self._serve(touch, addresses)
+        if len(blocks):
+            copies = chunk.blocks // len(addresses)
+            cost.requests += copies * len(blocks)
+            cost.transactions += copies * int(counts.sum())
+            cost.ideal += copies * int(ideals.sum())
+            if (waste := counts / ideals).max() > cost.worst:
+                cost.worst, cost.worst_block = (
+                    float(waste.max()),
+                    chunk.first_block + int(blocks[waste.argmax()]),
+                )
+
+    def _serve(self, touch: Touch, addresses: Array) -> tuple[Array, Array, Array]:
+        """For each request: its block in the chunk, its cost and its ideal."""
+        buffer = touch.memory.buffer
+        has_room = (len(self._remembered) + 1) * addresses.nbytes < _MOST_REMEMBERED_BYTES
+        key = (touch.op, addresses.tobytes()) if buffer.space == "shared" and len(addresses) == 1 else None
+        if key in self._remembered:
+            return self._remembered[key]
+        grouped = by_request(addresses, touch.vector)
         made = grouped.max(axis=3) >= 0
-        requests, copies = grouped[made], chunk.blocks // len(grouped)
-        cost.requests += copies * len(requests)
-        cost.transactions += copies * count_transactions(
-            requests, buffer.dtype.itemsize, buffer.space, kind_of(op)
+        served = (
+            np.nonzero(made)[0],
+            *costs(grouped[made], buffer.dtype.itemsize, buffer.space, kind_of(touch.op)),
         )
-        if len(requests) and cost.touches < _MOST_EXAMINED_TOUCHES:
-            cost.touches += 1
-            blocks = np.nonzero(made)[0] + chunk.first_block
-            for at in {0, 1 % len(requests), len(requests) // 2}:
-                self._examine(cost, requests[at], int(blocks[at]), buffer, kind_of(op))
+        self.overhead += _WORK_OF_A_TOUCH
+        self.work += _WORK_OF_A_TOUCH + addresses.size * _WORK_OF_AN_ADDRESS
+        if key and has_room:
+            self._remembered[key] = served
+        return served
 
     def observe_boxes(self, op: ops.Op, memory: Memory, positions: Array, threads: Array) -> None:
         """For the copy engine: each row of `positions` is one request of one thread, with -1 for padding."""
@@ -159,6 +182,7 @@ class Recorder:
         if (key := (memory.buffer, is_write)) not in self.users:
             self.users[key] = Users.none(memory.data.size)
         self.users[key].note(positions, threads, cost.mark)
+        self.work += positions.size * _WORK_OF_A_USER
 
     def _addresses(self, touch: Touch) -> Array:
         """In bytes, with -1 for idle lanes. Blocks that all use the same addresses appear once."""
@@ -170,16 +194,3 @@ class Recorder:
         )
         full = len(addresses), touch.chunk.block_threads, *touch.shape
         return np.broadcast_to(addresses, full).reshape(*full[:2], -1)
-
-    @staticmethod
-    def _examine(cost: Cost, request: Array, block: int, buffer: Buffer, kind: str) -> None:
-        if (pattern := pattern_of(request)) not in cost.examined:
-            cost.examined.add(pattern)
-            service = serve(request, buffer.dtype.itemsize, buffer.space, kind)
-            if cost.worst is None or waste(service) > waste(cost.worst):
-                cost.worst, cost.worst_block = service, block
-
-
-def pattern_of(request: Array) -> bytes:
-    """Requests with one pattern lie alike over the sectors and the banks."""
-    return np.where(request >= 0, request - request.max() // PASS_BYTES * PASS_BYTES, PASS_BYTES).tobytes()

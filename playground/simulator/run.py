@@ -283,7 +283,8 @@ class _Launch:
         self.keep_watch(loop)
 
     def keep_watch(self, loop: LoopInfo | None) -> None:
-        if self.simulation.work > self.limits.work:
+        recorder = self.simulation.recorder
+        if self.simulation.work + (recorder.work if recorder else 0) > self.limits.work:
             raise StopLaunchError
         if self.progress and time.monotonic() - self.last_progress > _PROGRESS_SECONDS:
             self.last_progress = time.monotonic()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from html import escape
 from importlib.resources import files
@@ -11,6 +12,7 @@ from pygments.formatters.html import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 from playground.diagnostics import count_of
+from playground.runtime.occupancy import occupancy
 from playground.runtime.results import Compiled
 from playground.widgets.markup import code, display_block, machine_dependent
 from playground.widgets.wording import byte_size
@@ -24,7 +26,7 @@ _BOX = (
 def compiled_html(compiled: Compiled) -> str:
     stylesheet = files(__package__).joinpath("static/listings.css").read_text(encoding="utf-8")
     if compiled.unavailable is None:
-        summary = _resources(compiled)
+        summary = f"compiled for <b>{escape(compiled.arch)}</b>: {escape(resources(compiled))}."
         ptx = _listing("PTX", _highlighted(_without_noise(compiled.ptx), "ptx"))
         before_cuda = f"<details open>{ptx}</details><details>"
     else:
@@ -40,13 +42,19 @@ def compiled_html(compiled: Compiled) -> str:
     return display_block("compiled", "\n".join(parts), "font-size:13px")
 
 
-def _resources(compiled: Compiled) -> str:
-    facts = [f"{count_of(compiled.registers, 'register')} a thread"]
-    if compiled.spill_bytes:
-        facts.append(f"{byte_size(compiled.spill_bytes)} spilled")
-    if compiled.shared_bytes:
-        facts.append(f"{byte_size(compiled.shared_bytes)} of shared memory a block")
-    return f"compiled for <b>{escape(compiled.arch)}</b>: {', '.join(facts)}."
+def resources(compiled: Compiled, dynamic_bytes: int = 0) -> str:
+    """In words. `dynamic_bytes` is the shared memory that a launch adds."""
+    build, shared_bytes = compiled._build, compiled.shared_bytes + dynamic_bytes
+    facts = [
+        f"{count_of(compiled.registers, 'register')} a thread",
+        f"{byte_size(compiled.spill_bytes)} spilled" if compiled.spill_bytes else "no spills",
+        f"{byte_size(shared_bytes)} of shared memory a block" if shared_bytes else "no shared memory",
+    ]
+    if build.block and (
+        found := occupancy(build.target, math.prod(build.block), compiled.registers, shared_bytes)
+    ):
+        facts.append(str(found))
+    return ", ".join(facts)
 
 
 def _without_noise(ptx: str) -> str:

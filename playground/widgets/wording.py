@@ -12,6 +12,12 @@ def dimensions(shape: Sequence[int]) -> str:
     return " \N{MULTIPLICATION SIGN} ".join(f"{extent:,}" for extent in shape)
 
 
+def subscript(window: Sequence[range]) -> str:
+    """For instance "[3, 0:16]"."""
+    parts = (str(axis.start) if len(axis) == 1 else f"{axis.start}:{axis.stop}" for axis in window)
+    return f"[{', '.join(parts) or '()'}]"
+
+
 def geometry(grid: Sequence[int], block: Sequence[int]) -> str:
     """For instance "4 blocks of 256 threads". Trailing extents of 1 are left out."""
     return f"{_extent(grid, 'block')} of {_extent(block, 'thread')}"

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import nbformat
+from nbformat.v4 import new_code_cell, new_notebook
 
 _CHROMIUM_FLAGS = [
     "--disable-background-networking",
@@ -44,6 +45,13 @@ def find_chromium(playwright):
 
 def launch_chromium(playwright, path):
     return playwright.chromium.launch(executable_path=path, args=_CHROMIUM_FLAGS)
+
+
+def notebook_of(sources, may_fail=None):
+    cells = [
+        new_code_cell(text, metadata={"tags": ["raises-exception"] * (text == may_fail)}) for text in sources
+    ]
+    return new_notebook(cells=cells, metadata={"kernelspec": {"name": "python3", "display_name": "Python 3"}})
 
 
 class Lab:

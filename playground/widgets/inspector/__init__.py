@@ -1,10 +1,12 @@
 """The inspector: a trace as an interactive picture, and as a still of its first frame.
 
-Python decides what a picture holds and where it goes; two thin painters put it on screen.
+Python draws every frame, and two thin painters put it on screen. The browser handles pointing by itself;
+a click changes the reader's `Choice`, and asks the kernel for the next frame.
 
-    Trace ─► scene ─┬─► payload ─► widget ─► static/*.js
-               │    └─► still (matplotlib)
-               └── sheet (where each element goes), drawings (borders, marks, labels), captions
+    Trace, Choice ─► subject ─► views/* ─► Frame ─┬─► widget ─► static/*.js
+                                   │              └─► still (a PNG)
+                                   └── drawing (shapes, labels, spots), and its larger parts:
+                                       plates (arrays, placed by sheet), source_rows, strips
 
-A new view adds its facts to the scene, and a module under `static/` that paints them.
+A new view is a function under `views/`, entered in `views/__init__.py`. It needs no JavaScript.
 """

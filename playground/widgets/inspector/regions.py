@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from playground.widgets.inspector.sheet import NOBODY, Cells, Mask
+from .sheet import NOBODY, Cells, Mask
 
 Regions = NDArray[np.int64]
 """One row for each region: left, top, right and bottom, in cells, and then its id."""

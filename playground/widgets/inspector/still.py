@@ -1,202 +1,218 @@
-"""The inspector's first frame as a PNG, for GitHub, nbconvert and other viewers with no kernel."""
+"""A frame as a PNG, for GitHub, nbconvert and other viewers with no kernel.
+
+It is painted with Pillow, since importing matplotlib would take longer than all the rest of a first picture.
+"""
 
 from __future__ import annotations
 
-import textwrap
-from typing import Any
+import importlib.util
+import io
+import math
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection, PolyCollection
-from matplotlib.colors import to_rgba_array
+from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from playground.widgets.bundles import MimeBundle
-from playground.widgets.figures import figure_bundle, house_style, new_figure
-from playground.widgets.inspector.drawings import Box, Drawing, LabelStyle, ShapeStyle
-from playground.widgets.inspector.scene import (
-    CLOSE_UP_COLUMNS,
-    CLOSE_UP_ROWS,
-    Colouring,
-    Legend,
-    Picture,
-    Scene,
+from playground.widgets import palette
+from playground.widgets.bundles import MimeBundle, png_bundle
+
+from .drawing import (
+    CODE,
+    QUIET,
+    ROW_TICK,
+    WIDTH,
+    Box,
+    Drawing,
+    Font,
+    Pen,
+    Raster,
+    Shapes,
+    shortened,
+    text_width,
 )
-from playground.widgets.inspector.sheet import LEFT_MARGIN, NOBODY, PLOT_WIDTH, RIGHT_MARGIN, Cells
-from playground.widgets.palette import ERROR, INK, MUTED, OWNER_COLOURS, PAPER
+from .frame import CodeLine, Frame, Listing
 
-_WIDTH = LEFT_MARGIN + PLOT_WIDTH + RIGHT_MARGIN
-_TEXT_LEFT = 8
-_TEXT_COLUMNS = 118
-_CLOSE_UP_CELL = (PLOT_WIDTH / CLOSE_UP_COLUMNS, 20)
+_SCALE = 2
+_MARGIN = 8
 _MOST_FINDINGS = 2
-
-_LINE_STYLES: dict[ShapeStyle, dict[str, Any]] = {
-    "grid": {"color": INK, "alpha": 0.14, "linewidth": 0.6},
-    "border": {"color": INK, "linewidth": 1.2},
-    "edge": {"color": INK, "linewidth": 1.8},
+_MOST_CODE_LINES = 28
+_TONES = {
+    "ink": palette.INK,
+    "dark": palette.INK,
+    "muted": palette.MUTED,
+    "rule": palette.RULE,
+    "faint": palette.FAINT,
+    "paper": palette.PAPER,
+    "accent": palette.ACCENT,
+    "warning": palette.WARNING,
+    "error": palette.ERROR,
 }
-_AREA_STYLES: dict[ShapeStyle, dict[str, Any]] = {
-    "padding": {"facecolor": "#e6e8eb"},
-    "untouched": {"facecolor": "none", "edgecolor": MUTED, "hatch": "////"},
-    "repeated": {"facecolor": "none", "edgecolor": INK, "hatch": "..."},
-}
-_LABEL_STYLES: dict[LabelStyle, dict[str, Any]] = {
-    "owner": {"ha": "center", "size": 11},
-    "padding": {"ha": "center", "size": 11, "color": MUTED, "style": "italic"},
-    "row": {"ha": "right", "size": 10, "color": MUTED},
-    "column": {"ha": "center", "size": 10, "color": MUTED},
-    "plane": {"ha": "left", "size": 11},
-}
-# `NOBODY` indexes the last row, which is transparent.
-_RGBA = (to_rgba_array([*OWNER_COLOURS, "none"]) * 255).astype(np.uint8)
+_ANCHORS = {"start": "lm", "middle": "mm", "end": "rm"}
 
 
-class _Page:
-    """Axes in CSS pixels, filled from the top down."""
-
-    def __init__(self, axes: Axes) -> None:
-        self.axes = axes
-        self.top = 6.0
-
-    def paragraph(self, text: str, **style: Any) -> None:
-        for line in textwrap.wrap(text, _TEXT_COLUMNS):
-            self.line(line, **style)
-
-    def line(self, text: str, height: int = 18, **style: Any) -> None:
-        self.axes.text(_TEXT_LEFT, self.top + height * 0.72, text, **style)
-        self.top += height
-
-    def cells(self, ids: Cells, box: Box) -> None:
-        left, top, right, bottom = box
-        colours = _RGBA[np.where(ids == NOBODY, NOBODY, ids % len(OWNER_COLOURS))]
-        extent = (left, right, self.top + bottom, self.top + top)
-        self.axes.imshow(colours, extent=extent, interpolation="nearest", aspect="auto")
-
-    def draw(self, drawing: Drawing, on_pattern: bool = False) -> None:
-        for style, boxes in drawing.shapes:
-            corners = np.add(np.reshape(boxes, (-1, 4)), (0, self.top, 0, self.top))
-            if style in _LINE_STYLES:
-                lines = list(corners.reshape(-1, 2, 2))
-                self.axes.add_collection(LineCollection(lines, capstyle="projecting", **_LINE_STYLES[style]))
-            else:
-                outlines = list(corners[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2))
-                self.axes.add_collection(PolyCollection(outlines, linewidth=0, **_AREA_STYLES[style]))
-        backing = {"facecolor": PAPER, "alpha": 0.8, "linewidth": 0, "pad": 1} if on_pattern else None
-        for label_style, x, y, text in drawing.labels:
-            self.axes.text(x, self.top + y, text, va="center", bbox=backing, **_LABEL_STYLES[label_style])
-
-    def outline(self, box: Box) -> None:
-        left, top, right, bottom = box
-        xs, ys = [left, right, right, left, left], np.add([top, top, bottom, bottom, top], self.top)
-        self.axes.plot(xs, ys, color=PAPER, linewidth=1.2)
-        self.axes.plot(xs, ys, color=INK, linewidth=1.2, dashes=(3, 2))
+def still_bundle(frame: Frame) -> MimeBundle:
+    parts = [
+        _heading(frame),
+        frame.drawing,
+        *([_listing(frame.listing)] if frame.listing else []),
+        _ending(frame),
+    ]
+    height = math.ceil(sum(part.bottom for part in parts)) + 2 * _MARGIN
+    image = Image.new("RGB", ((WIDTH + 2 * _MARGIN) * _SCALE, height * _SCALE), palette.PAPER)
+    top = float(_MARGIN)
+    for part in parts:
+        _Painter(image, top).paint(part)
+        top += part.bottom
+    # Notebooks are saved with every picture in them, and a palette makes these a third of the size.
+    image.quantize(method=Image.Quantize.FASTOCTREE).save(png := io.BytesIO(), "PNG")
+    return png_bundle(png.getvalue(), WIDTH + 2 * _MARGIN, f"{frame.title}. {frame.caption}".lstrip(". "))
 
 
-def still_bundle(scene: Scene) -> MimeBundle:
-    with house_style():
-        figure = new_figure(_WIDTH, 100)
-        page = _Page(figure.add_axes((0, 0, 1, 1)))
-        title = f"{scene.kernel}: {scene.geometry}"
-        page.paragraph(title, size=13, weight="bold")
-        caption = _draw_picture(page, scene, scene.pictures[0]) if scene.pictures else ""
-        _draw_reports(page, scene)
-        height = round(page.top) + 6
-        figure.set_figheight(figure.get_figwidth() * height / _WIDTH)
-        page.axes.set(xlim=(0, _WIDTH), ylim=(height, 0))
-        page.axes.set_axis_off()
-        return figure_bundle(figure, f"{title}. {caption}".strip())
+def _heading(frame: Frame) -> Drawing:
+    drawing, right = Drawing(), WIDTH - 2.0
+    for view in frame.views[::-1]:
+        font = Font(12, "accent" if view == frame.view else "muted", "end", bold=view == frame.view)
+        drawing.label(font, right, 9, view.capitalize())
+        right -= text_width(view, font) + 16
+    if frame.title:
+        drawing.paragraph(shortened(frame.title, font := Font(13, bold=True), right), font)
+        drawing.lines(Pen(stroke="rule"), [(2, 22, WIDTH - 2, 22)])
+    drawing.paragraph(frame.caption, Font(12.5), gap=9 * bool(frame.title))
+    drawing.bottom += 6
+    return drawing
 
 
-def _draw_picture(page: _Page, scene: Scene, picture: Picture) -> str:
-    sheet, layer = picture.sheet, picture.layers[0]
-    colouring: Colouring = scene.colouring
-    caption, owners = layer.caption, layer.labels[colouring]
-    colour_key = layer.colour_keys[colouring]
-    if tiling := picture.tiling:
-        colouring, caption, owners, colour_key = "block", tiling.caption, tiling.drawing, tiling.colour_key
-    page.paragraph(caption)
-    page.top += 4
-
-    ids = layer.colour_ids(colouring)
-    for (x, y), plane in zip(sheet.origins, ids, strict=True):
-        page.cells(plane, (x, y, x + sheet.columns * sheet.cell_width, y + sheet.rows * sheet.cell_height))
-    page.draw(picture.frame)
-    page.draw(layer.marks)
-    if not picture.tiling:
-        page.draw(layer.block_borders)
-    page.draw(owners, on_pattern=bool(layer.marks.shapes))
-
-    rows = min(sheet.rows, CLOSE_UP_ROWS if len(sheet.shape) > 1 else 1)
-    columns = min(sheet.columns, CLOSE_UP_COLUMNS)
-    has_close_up = not (colouring == "thread" and layer.names_every_thread)
-    if has_close_up:
-        x, y = sheet.origins[0]
-        page.outline((x, y, x + max(columns * sheet.cell_width, 4), y + max(rows * sheet.cell_height, 4)))
-    page.top += sheet.height + 2
-    _draw_legend(page, colour_key, picture.legend + layer.legend)
-    page.paragraph(picture.note, size=11, color=MUTED)
-    if has_close_up:
-        page.top += 4
-        page.paragraph(layer.close_up_caption, size=11, color=MUTED)
-        _draw_close_up(page, picture, ids[0, :rows, :columns])
-    return caption
-
-
-def _draw_legend(page: _Page, colour_key: str, legend: Legend) -> None:
-    def explain(meaning: str) -> None:
-        page.axes.text(_TEXT_LEFT + 26, page.top + 9, meaning, size=11, color=MUTED, va="center")
-        page.top += 17
-
-    swatch = (_TEXT_LEFT, 3, _TEXT_LEFT + 20, 15)
-    if colour_key:
-        page.cells(np.array([[0, 1, 2]], np.int32), swatch)
-        explain(colour_key)
-    for style, meaning in legend:
-        page.draw(Drawing([(style, [swatch])]))
-        explain(meaning)
-
-
-def _draw_close_up(page: _Page, picture: Picture, ids: Cells) -> None:
-    sheet, layer = picture.sheet, picture.layers[0]
-    (width, height), top = _CLOSE_UP_CELL, 16
-    inside = sheet.inside()[0]
+def _ending(frame: Frame) -> Drawing:
     drawing = Drawing()
-    lines: list[Box] = []
-    untouched: list[Box] = []
-    repeated: list[Box] = []
-    for row, column in np.ndindex(ids.shape):
-        if not inside[row, column]:
-            continue
-        x, y = LEFT_MARGIN + column * width, top + row * height
-        right, bottom = x + width, y + height
-        lines += [(x, y, right, y), (x, bottom, right, bottom), (x, y, x, bottom), (right, y, right, bottom)]
-        if (thread := layer.thread[0, row, column]) == NOBODY:
-            untouched.append((x, y, right, bottom))
-        else:
-            drawing.labels.append(("owner", x + width / 2, y + height / 2, str(thread)))
-        if layer.count[0, row, column] > 1:
-            repeated.append((x, bottom - 5, right, bottom))
-        if row == 0 and column % 4 == 0 and sheet.shape:
-            drawing.labels.append(("column", x + width / 2, top - 8, f"[{column * sheet.steps[-1]}]"))
-        if column == 0 and len(sheet.shape) > 1:
-            drawing.labels.append(("row", x - 6, y + height / 2, f"[{row * sheet.steps[-2]}]"))
-    drawing.shapes = [("grid", lines), ("untouched", untouched), ("repeated", repeated)]
-    rows, columns = ids.shape
-    page.cells(ids, (LEFT_MARGIN, top, LEFT_MARGIN + columns * width, top + rows * height))
-    page.draw(drawing)
-    page.top += top + rows * height + 4
-
-
-def _draw_reports(page: _Page, scene: Scene) -> None:
-    for finding in scene.findings[:_MOST_FINDINGS]:
-        page.top += 8
+    for note in frame.notes:
+        drawing.paragraph(note, Font(11.5), gap=4)
+    for finding in frame.findings[:_MOST_FINDINGS]:
         headline, *details = finding.splitlines()
-        for line in textwrap.wrap(headline, _TEXT_COLUMNS):
-            page.line(line, 15, family="monospace", size=11, color=ERROR, weight="bold")
-        for detail in details:
-            for line in textwrap.wrap(detail, _TEXT_COLUMNS, subsequent_indent="  ") or [""]:
-                page.line(line, 14 if line else 6, family="monospace", size=11)
-    if (left_out := len(scene.findings) - _MOST_FINDINGS) > 0:
-        page.paragraph(f"And {left_out} more in the trace's findings.", size=11, color=ERROR)
-    for note in scene.notes:
-        page.paragraph(note, size=11, color=MUTED)
+        drawing.paragraph(headline, replace(CODE, tone="error", bold=True), gap=8)
+        for line in details:
+            drawing.label(CODE, 2, drawing.bottom + 7, shortened(line, CODE, WIDTH))
+            drawing.bottom += 14 if line else 5
+    if (left_out := len(frame.findings) - _MOST_FINDINGS) > 0:
+        drawing.paragraph(f"And {left_out} more in the trace's findings.", replace(QUIET, tone="error"))
+    return drawing
+
+
+def _listing(listing: Listing) -> Drawing:
+    drawing, half = Drawing(), WIDTH / 2
+    for left, title, lines in ((0, "Cell", listing.source), (half, listing.title, listing.lines)):
+        drawing.label(QUIET, left + 2, 8, title)
+        wanted = [
+            at for at, line in enumerate(lines) if line.key and line.key == (listing.chosen or line.key)
+        ]
+        first = max(min(wanted[0] - 3, len(lines) - _MOST_CODE_LINES), 0) if wanted else 0
+        for row, line in enumerate(lines[first:][:_MOST_CODE_LINES]):
+            _draw_code_line(
+                drawing, line, (left, 18 + row * 15, left + half - 8, 33 + row * 15), listing.chosen
+            )
+    return drawing
+
+
+def _draw_code_line(drawing: Drawing, line: CodeLine, box: Box, chosen: str) -> None:
+    left, top, right, bottom = box
+    if line.colour:
+        drawing.box(Pen(line.colour, opacity=0.8 if line.key == chosen else 0.3), box)
+    drawing.label(ROW_TICK, left + 24, top + 7.5, line.number)
+    drawing.label(
+        CODE,
+        left + 32,
+        top + 7.5,
+        shortened("".join(text for _, text in line.tokens), CODE, right - left - 32),
+    )
+    drawing.bottom = max(drawing.bottom, bottom)
+
+
+@cache
+def _typeface(size: float, mono: bool, bold: bool) -> ImageFont.FreeTypeFont:
+    spec = importlib.util.find_spec("matplotlib")
+    assert spec is not None
+    name = f"DejaVuSans{'Mono' * mono}{'-Bold' * bold}.ttf"
+    path = Path(spec.origin or "").parent / "mpl-data" / "fonts" / "ttf" / name
+    # Linux distributions take the fonts out of matplotlib, and Pillow then finds the system's by name.
+    return ImageFont.truetype(
+        path if path.exists() else name, size * _SCALE, layout_engine=ImageFont.Layout.BASIC
+    )
+
+
+def _rgba(colour: str, opacity: float = 1) -> tuple[int, ...]:
+    return *ImageColor.getrgb(_TONES.get(colour, colour))[:3], round(255 * opacity)
+
+
+class _Painter:
+    def __init__(self, image: Image.Image, top: float) -> None:
+        self.image, self.top = image, top
+        self.draw = ImageDraw.Draw(image, "RGBA")
+
+    def paint(self, drawing: Drawing) -> None:
+        for layer in drawing.layers:
+            if isinstance(layer, Raster):
+                left, top, right, bottom = self._pixels(layer.box)
+                size = max(right - left, 1), max(bottom - top, 1)
+                cells = (
+                    Image.open(io.BytesIO(layer.png)).convert("RGBA").resize(size, Image.Resampling.NEAREST)
+                )
+                self.image.paste(cells, (left, top), cells)
+            else:
+                self._shapes(layer)
+        for font, labels in drawing.labels.items():
+            typeface, fill = _typeface(font.size, font.mono, font.bold), _rgba(font.tone)
+            for x, y, text in labels:
+                self.draw.text(
+                    self._pixels((x, y, x, y))[:2],
+                    text,
+                    fill,
+                    typeface,
+                    _ANCHORS[font.anchor],
+                    stroke_width=3 * font.backed,
+                    stroke_fill=palette.PAPER,
+                )
+
+    def _pixels(self, box: Box) -> tuple[int, int, int, int]:
+        left, right = (round((x + _MARGIN) * _SCALE) for x in box[::2])
+        top, bottom = (round((y + self.top) * _SCALE) for y in box[1::2])
+        return left, top, right, bottom
+
+    def _shapes(self, shapes: Shapes) -> None:
+        pen, lines = shapes.pen, list(map(self._pixels, shapes.lines))
+        for left, top, right, bottom in map(self._pixels, shapes.boxes):
+            if pen.fill in ("hatch", "dots"):
+                self._pattern(pen.fill, left, top, right, bottom)
+            elif pen.fill:
+                corners = left, top, max(right - 1, left), max(bottom - 1, top)
+                self.draw.rectangle(corners, _rgba(pen.fill, pen.opacity))
+            lines += [(left, top, right, top), (left, bottom, right, bottom)]
+            lines += [(left, top, left, bottom), (right, top, right, bottom)]
+        for line in lines if pen.stroke and pen.width else ():
+            self._line(pen, *line)
+
+    def _line(self, pen: Pen, left: int, top: int, right: int, bottom: int) -> None:
+        colour, width = _rgba(pen.stroke, pen.opacity), max(round(pen.width * _SCALE), 1)
+        if left != right and top != bottom:
+            self.draw.line((left, top, right, bottom), colour, width)
+            return
+        (left, right), (top, bottom) = sorted((left, right)), sorted((top, bottom))
+        length, before = right - left + bottom - top, width // 2
+        for start in range(0, length + 1, 14) if pen.dashed else [0]:
+            stop = min(start + 5, length) if pen.dashed else length
+            x0, x1, y0, y1 = (
+                (left + start, left + stop, top, top)
+                if top == bottom
+                else (left, left, top + start, top + stop)
+            )
+            self.draw.rectangle(
+                (x0 - before, y0 - before, x1 - before + width - 1, y1 - before + width - 1), colour
+            )
+
+    def _pattern(self, name: str, left: int, top: int, right: int, bottom: int) -> None:
+        if right > left and bottom > top:
+            y, x = np.ogrid[top:bottom, left:right]
+            mask = (x + y) % 12 < 2 if name == "hatch" else (x % 12 < 3) & (y % 12 < 3)
+            self.image.paste(
+                _TONES["muted" if name == "hatch" else "dark"], (left, top), Image.fromarray(mask)
+            )

@@ -1,41 +1,123 @@
-"""The anywidget that carries a scene to the browser."""
+"""The anywidget that shows a frame, and asks for the next when the reader chooses something."""
 
 from __future__ import annotations
 
+import base64
+import dataclasses
+import json
 import re
 from importlib.resources import files
+from typing import Any
 
 import anywidget
+import numpy as np
 import traitlets
 
+from playground.diagnostics import RaceError
 from playground.runtime.results import Trace
 from playground.widgets.bundles import MimeBundle
-from playground.widgets.inspector.payload import build_payload
-from playground.widgets.inspector.still import still_bundle
+
+from .drawing import WIDTH, Drawing
+from .frame import Choice, Frame
+from .still import still_bundle
+from .views import first_choice, frame_of
+from .views.race import error_frame
 
 _STATIC = files(__package__) / "static"
-_MODULES = ("dom.js", "cells.js", "readout.js", "closeup.js", "plot.js", "reports.js", "inspector.js")
+_MODULES = ("dom", "paint", "cells", "readout", "spots", "stage", "listing", "controls", "inspector")
+# A widget lives as long as the kernel, even once its cell has been run again. Its trace must not.
+MOST_KEPT_BYTES = 1 << 28
+_LET_GO = "To save memory, newer traces have taken this one's place. Run the cell again to explore it."
 
 
 def _script() -> str:
     """The modules as one, each after those it imports: anywidget cannot resolve relative imports."""
-    source = "\n".join((_STATIC / name).read_text(encoding="utf-8") for name in _MODULES)
+    source = "\n".join((_STATIC / f"{name}.js").read_text(encoding="utf-8") for name in _MODULES)
     return re.sub(r'^import \{[^}]*\} from "\./\w+\.js";$', "", source, flags=re.MULTILINE)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Drawing):
+        labels = list(value.labels.items())
+        return {
+            "width": WIDTH,
+            "height": value.bottom + 2,
+            "layers": value.layers,
+            "labels": labels,
+            "regions": value.regions,
+        }
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    if isinstance(value, np.generic):
+        return value.item()
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+
+
+def as_json(thing: Frame | Choice) -> str:
+    return json.dumps(thing, default=_plain, separators=(",", ":"))
 
 
 class Inspector(anywidget.AnyWidget):
     _esm = _script()
     _css = (_STATIC / "inspector.css").read_text(encoding="utf-8")
 
-    scene = traitlets.Unicode().tag(sync=True)
-    cells = traitlets.Bytes().tag(sync=True)
+    first_frame = traitlets.Unicode().tag(sync=True)
+    first_choice = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, frame: Frame, choice: Choice, trace: Trace | None) -> None:
+        super().__init__(first_frame=as_json(frame), first_choice=as_json(choice))
+        self.on_msg(_answer)
+        if trace is not None:
+            _keep(self, trace)
+
+    def close(self) -> None:
+        _traces.pop(self, None)
+        super().close()
+
+
+# The inspectors that can still answer, the most recently used last.
+_traces: dict[Inspector, Trace] = {}
+
+
+def _keep(inspector: Inspector, trace: Trace) -> None:
+    _traces.pop(inspector, None)
+    _traces[inspector] = trace
+    while (
+        len(_traces) > 2 and sum(r.nbytes for r in {t._recording for t in _traces.values()}) > MOST_KEPT_BYTES
+    ):
+        del _traces[max(list(_traces)[:-2], key=lambda older: _traces[older]._recording.nbytes)]
+
+
+def _answer(inspector: Inspector, request: dict[str, Any], _buffers: object) -> None:
+    # The browser waits for an answer to each request, so there must be one even if drawing fails.
+    answer = {"id": request["id"], "problem": "This frame could not be drawn. The kernel's log says why."}
+    try:
+        if (trace := _traces.get(inspector)) is None:
+            answer["problem"] = _LET_GO
+        else:
+            answer = {
+                "id": request["id"],
+                "frame": as_json(frame_of(trace, Choice.from_browser(request["choice"]))),
+            }
+            _keep(inspector, trace)
+    finally:
+        inspector.send(answer)
+
+
+def _bundle(frame: Frame, choice: Choice, trace: Trace | None = None) -> MimeBundle:
+    """The live widget, with a still of its first frame for viewers that run no kernel."""
+    data, metadata = still_bundle(frame)
+    inspector = Inspector(frame, choice, trace)
+    live_data, live_metadata = inspector._repr_mimebundle_() or ({}, {})
+    live_data.pop("text/plain", None)
+    return data | live_data, metadata | live_metadata
 
 
 def inspector_bundle(trace: Trace) -> MimeBundle:
-    """The live widget, with a still of its first frame for viewers that run no kernel."""
-    payload = build_payload(trace)
-    data, metadata = still_bundle(payload.scene)
-    live = Inspector(scene=payload.description, cells=payload.cells)._repr_mimebundle_()
-    live_data, live_metadata = live or ({}, {})
-    live_data.pop("text/plain", None)
-    return data | live_data, metadata | live_metadata
+    choice = first_choice(trace)
+    return _bundle(frame_of(trace, choice), choice, trace)
+
+
+def race_bundle(error: RaceError) -> MimeBundle:
+    data, metadata = _bundle(error_frame(error), Choice())
+    return data | {"text/plain": f"The picture of {type(error).__name__}({error.message!r})"}, metadata

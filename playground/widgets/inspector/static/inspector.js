@@ -1,99 +1,124 @@
-// The widget: the reader's choices, and the frame that they select from the scene (see scene.py).
+// The widget: it holds the reader's choice, and shows the frame that the kernel draws for it (see frame.py).
 
-import { loadOwners } from "./cells.js";
-import { html, makePatterns } from "./dom.js";
-import { drawPlot } from "./plot.js";
-import { drawReports } from "./reports.js";
+import { makeControls, makeTabs } from "./controls.js";
+import { html, isModified, uniqueId } from "./dom.js";
+import { makeListing } from "./listing.js";
+import { makeStage } from "./stage.js";
 
-/** What to draw for the choices made. One that the array cannot honour falls back. */
-function selectFrame(scene, chosen) {
-  const picture = scene.pictures.find(({ name }) => name === chosen.array);
-  const [first] = picture.layers;
-  if (chosen.view === "partition" && picture.tiling) {
-    const { caption, drawing, colour_key: colourKey } = picture.tiling;
-    const drawings = [picture.frame, first.marks, drawing];
-    return { view: "partition", picture, layer: first, colouring: "block", colourKey, caption, drawings };
+const KEPT_FRAMES = 64;
+const PATIENCE_MS = 1500;
+const WAITING = "Waiting for the kernel, which draws each frame. It answers once it has finished other work.";
+
+/** Asks for one frame at a time. Choices made meanwhile collapse into the latest. */
+function makeFetcher(model, receive) {
+  const frames = new Map();
+  let [asked, wanted] = [null, null];
+
+  function fetchWanted() {
+    if (frames.has(wanted)) return receive({ frame: frames.get(wanted) }, true);
+    if (asked) return;
+    asked = { id: uniqueId(), key: wanted };
+    model.send({ id: asked.id, choice: JSON.parse(wanted) });
   }
-  const layer = picture.layers.find(({ access }) => access === chosen.access) ?? first;
-  const { colouring } = chosen;
-  const drawings = [picture.frame, layer.marks, layer.block_borders, layer.labels[colouring]];
-  const colourKey = layer.colour_keys[colouring];
-  return { view: "threads", picture, layer, colouring, colourKey, caption: layer.caption, drawings };
+
+  function onAnswer(answer) {
+    if (answer.id !== asked?.id) return;
+    const { key } = asked;
+    asked = null;
+    if (answer.frame) frames.set(key, answer.frame);
+    if (frames.size > KEPT_FRAMES) frames.delete(frames.keys().next().value);
+    if (key === wanted || !frames.has(wanted)) receive(answer, key === wanted);
+    if (key !== wanted) fetchWanted();
+  }
+
+  frames.set(JSON.stringify(JSON.parse(model.get("first_choice"))), model.get("first_frame"));
+  model.on("msg:custom", onAnswer);
+  return {
+    fetch(choice) {
+      wanted = JSON.stringify(choice);
+      fetchWanted();
+    },
+    stop: () => model.off("msg:custom", onAnswer),
+  };
 }
 
-/** A row of buttons, of which one is pressed. They outlive each frame, and so keep the focus. */
-function makeChoice(title, options, choose) {
-  const buttons = options.map((option) => {
-    const button = html("button", { type: "button" }, option);
-    button.addEventListener("click", () => choose(option));
-    return button;
-  });
-  const attributes = { class: "pg-choice", role: "group", "aria-label": title };
-  const node = html("div", attributes, html("span", { class: "pg-quiet" }, title), ...buttons);
-  function show(current, available = options) {
-    for (const [position, button] of buttons.entries()) {
-      button.setAttribute("aria-pressed", options[position] === current);
-      button.disabled = !available.includes(options[position]);
-    }
-  }
-  return { node, show };
-}
-
-function drawExplorer(scene, cells) {
-  const names = scene.pictures.map(({ name }) => name);
-  const chosen = { view: scene.view, array: names[0], access: "writers", colouring: scene.colouring };
-  const patterns = makePatterns();
-  const stage = html("div", { class: "pg-stage" });
-  const choiceOf = (key, title, options, implied = {}) =>
-    makeChoice(title, options, (option) => {
-      Object.assign(chosen, implied, { [key]: option });
-      update();
-    });
-  const view = choiceOf("view", "View", ["partition", "threads"]);
-  const array = choiceOf("array", "Array", names);
-  const access = choiceOf("access", "Show", ["writers", "readers"], { view: "threads" });
-  const colouring = choiceOf("colouring", "Colour by", ["block", "warp", "thread"], { view: "threads" });
-  let loaded = { layer: null, owners: null };
-  let latest = null;
-
-  async function update() {
-    const frame = (latest = selectFrame(scene, chosen));
-    const { picture, layer } = frame;
-    view.show(frame.view, picture.tiling ? ["partition", "threads"] : ["threads"]);
-    array.show(picture.name);
-    access.show(
-      layer.access,
-      picture.layers.map((each) => each.access),
-    );
-    colouring.show(frame.colouring);
-    stage.setAttribute("aria-busy", true);
-    if (loaded.layer !== layer) loaded = { layer, owners: loadOwners(cells, layer, scene.warp_size) };
-    const owners = await loaded.owners;
-    // A later click may have overtaken this one while its cells were inflating.
-    if (frame !== latest) return;
-    const plot = drawPlot({ ...frame, scene, owners, fills: patterns.fills });
-    stage.replaceChildren(html("div", { class: "pg-caption" }, frame.caption), ...plot);
-    stage.setAttribute("aria-busy", false);
-  }
-
-  update();
-  const hasTiles = scene.pictures.some(({ tiling }) => tiling);
-  const choices = [...(hasTiles ? [view] : []), array, access, colouring].map(({ node }) => node);
-  return [patterns.node, html("div", { class: "pg-controls" }, ...choices), stage];
+function makeFinding(finding) {
+  const [headline, ...details] = finding.split("\n");
+  return html("pre", { class: "pg-finding" }, html("b", {}, headline), details.map((line) => `\n${line}`));
 }
 
 function render({ model, el }) {
-  const scene = JSON.parse(model.get("scene"));
-  const title = html("div", { class: "pg-title" }, html("b", {}, scene.kernel), `: ${scene.geometry}`);
-  const explorer = scene.pictures.length > 0 ? drawExplorer(scene, model.get("cells")) : [];
-  const root = html("div", { class: "pg-inspector" }, title, ...explorer, ...drawReports(scene));
-  // JupyterLab would take a plain Enter to mean "edit the cell". Shift-Enter still runs it.
-  root.addEventListener("keydown", (event) => {
-    const isModified = event.shiftKey || event.ctrlKey || event.metaKey || event.altKey;
-    if (event.key === "Enter" && !isModified) event.stopPropagation();
-  });
-  root.style.maxWidth = `${scene.width}px`;
+  const choice = JSON.parse(model.get("first_choice"));
+  let frame = JSON.parse(model.get("first_frame"));
+  let [latest, impatience] = [null, null];
+  const [title, caption, stage, ending] = ["title", "caption", "stage", "ending"].map((part) =>
+    html("div", { class: `pg-${part}` }),
+  );
+  const readout = html("div", { class: "pg-readout", role: "status" });
+  const fetcher = makeFetcher(model, receive);
+  const reader = {
+    cursors: new Map(),
+    say: (text) => readout.replaceChildren(text || html("span", { class: "pg-quiet" }, frame.hint)),
+    remember: (changes) => Object.assign(choice, changes),
+    choose(changes) {
+      if (!changes) return;
+      root.setAttribute("aria-busy", true);
+      clearTimeout(impatience);
+      impatience = setTimeout(() => reader.say(WAITING), PATIENCE_MS);
+      fetcher.fetch(reader.remember(changes));
+    },
+    zoom(levels, changes) {
+      const slider = frame.controls.find(({ key }) => key === "zoom");
+      if (slider) reader.choose({ ...changes, zoom: Math.min(Math.max(slider.value + levels, 0), slider.last) });
+    },
+  };
+  const tabs = makeTabs(frame.views, reader.choose);
+  const controls = makeControls(reader.choose);
+  const header = frame.title ? [html("div", { class: "pg-header" }, title, tabs.node)] : [];
+  const root = html("div", { class: "pg-inspector", "aria-busy": true }, header, controls.node, caption, readout, stage, ending);
+
+  async function receive(answer, isLatest) {
+    latest = answer;
+    if (isLatest) clearTimeout(impatience);
+    if (answer.frame) {
+      const next = JSON.parse(answer.frame);
+      const listing = next.listing && makeListing(next.listing, reader);
+      const picture = listing ? listing.node : await makeStage(next, reader);
+      // Another frame may have overtaken this one while its cells were inflating.
+      if (answer !== latest) return;
+      show(next, picture, isLatest);
+      listing?.settle();
+    } else {
+      reader.say(answer.problem);
+    }
+    root.setAttribute("aria-busy", !isLatest);
+  }
+
+  function show(next, picture, isLatest) {
+    frame = next;
+    const active = root.getRootNode().activeElement;
+    const focused = stage.contains(active) && active.getAttribute("aria-label");
+    const [name, ...geometry] = frame.title.split(":");
+    title.replaceChildren(html("b", {}, name), `:${geometry}`);
+    tabs.show(frame.view);
+    controls.show(frame.controls, isLatest);
+    caption.textContent = frame.caption;
+    stage.replaceChildren(picture);
+    const notes = frame.notes.map((note) => html("div", { class: "pg-note" }, note));
+    ending.replaceChildren(...notes, ...frame.findings.map(makeFinding));
+    reader.say();
+    if (!focused) return;
+    const stops = [...stage.querySelectorAll("[tabindex]")];
+    (stops.find((stop) => stop.getAttribute("aria-label") === focused) ?? stops[0])?.focus({ preventScroll: true });
+  }
+
+  // Plain keys belong to the controls, not to JupyterLab's shortcuts. Shift-Enter still runs the cell.
+  root.dataset.lmSuppressShortcuts = "";
+  root.addEventListener("keydown", (event) => root.toggleAttribute("data-lm-suppress-shortcuts", !isModified(event)), true);
+  root.style.maxWidth = `${frame.drawing.width}px`;
   el.replaceChildren(root);
+  fetcher.fetch(choice);
+  return fetcher.stop;
 }
 
 export default { render };

@@ -1,7 +1,8 @@
-// Says in words who uses the element under the cursor.
+// Says in words who uses an element.
 
-import { NOBODY, elementIndex } from "./cells.js";
 import { formatCount } from "./dom.js";
+
+export const WARP_SIZE = 32;
 
 /** "7", or "7 (x=3, y=1)" in a launch of several dimensions. */
 function spellId(id, [width, height, depth]) {
@@ -16,25 +17,22 @@ function spellTile(index, tile) {
   return position.length === 1 ? `tile ${position[0]}` : `tile (${position.join(", ")})`;
 }
 
-export function describeCell({ scene, picture, layer, owners }, cell) {
-  const index = elementIndex(picture.sheet, cell);
-  const element = `${picture.name}[${index.join(", ") || "()"}]`;
-  const tile = picture.tiling && spellTile(index, picture.tiling.tile);
-  const count = owners.count[cell];
-  if (count === NOBODY) return `${element} is outside the array: padding of ${tile}.`;
-
-  const subject = tile ? `${element}, in ${tile},` : element;
-  const verb = layer.access === "writers" ? "written" : "read";
-  if (count === 0) return `${subject} is never ${verb}.`;
-  const thread = owners.thread[cell];
-  const owner =
-    `block ${spellId(owners.block[cell], scene.grid)}, thread ${spellId(thread, scene.block)}: ` +
-    `warp ${owners.warp[cell]}, lane ${thread % scene.warp_size}`;
-  if (count === 1) return `${subject} is ${verb} by ${owner}.`;
-  return `${subject} is ${verb} ${formatCount(count)} times; the lowest is ${owner}.`;
+export function nameThread(frame, thread) {
+  return `thread ${spellId(thread, frame.block)}, warp ${Math.floor(thread / WARP_SIZE)}, lane ${thread % WARP_SIZE}`;
 }
 
-export function describeLit({ picture, colouring }, count) {
-  const sampled = picture.sheet.steps.some((step) => step > 1) ? " sampled" : "";
-  return `Lit: this ${colouring}'s ${formatCount(count)}${sampled} element${count === 1 ? "" : "s"}.`;
+export function describeCell(frame, { name, verb, tile, copies, is_partial: isPartial }, facts, lines) {
+  const { index, block, thread, count, register } = facts;
+  const element = `${name}[${index.join(", ") || "()"}]`;
+  if (count < 0) return `${element} is outside the array: padding of ${spellTile(index, tile)}.`;
+  if (verb === "held") {
+    const others = copies > 1 ? ` ${copies - 1} more ${copies > 2 ? "threads hold" : "thread holds"} a copy.` : "";
+    return `${element} is in register ${register} of ${nameThread(frame, thread)}.${others}`;
+  }
+  const subject = tile ? `${element}, in ${spellTile(index, tile)},` : element;
+  if (count === 0) return `${subject} is ${isPartial ? `not ${verb} in what was traced` : `never ${verb}`}.`;
+  const where = lines.length > 0 ? ` at ${[...new Set(lines)].join(" and ")}` : "";
+  const owner = `block ${spellId(block, frame.grid)}, ${nameThread(frame, thread)}`;
+  if (count === 1) return `${subject} is ${verb}${where} by ${owner}.`;
+  return `${subject} is ${verb} ${formatCount(count)} times${where}; the lowest is ${owner}.`;
 }

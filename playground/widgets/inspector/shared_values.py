@@ -1,0 +1,218 @@
+"""The values in a block's shared arrays, with who has written and read them since the last barrier."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from playground.ir.types import WARP_SIZE, Array, Buffer, ceil_div
+from playground.simulator.journal import Contents, Visit
+from playground.widgets.wording import dimensions, subscript
+
+from . import usage as usages
+from .drawing import (
+    EMPTY,
+    HEADING,
+    NEVER,
+    ON_CELL,
+    QUIET,
+    ROW_TICK,
+    TICK,
+    WIDTH,
+    Box,
+    Drawing,
+    Pen,
+    Spot,
+    colour_of,
+    shortened,
+    text_width,
+)
+from .frame import Choice, Control, Range, within
+from .subject import Subject
+
+_MARGIN = 40
+_CELL_HEIGHT = 16
+_MOST_ROWS = 16
+_MOST_COLUMNS = 34
+_MOST_ARRAYS = 6
+_VALUE = replace(ON_CELL, size=9.5)
+_OWN = Pen(stroke="ink", width=2)
+
+
+def spell(value: Array, room: int) -> str:
+    """The number in at most `room` characters, rounded if it must be."""
+    if value.dtype.kind in "biu" and len(text := str(value.item())) <= room:
+        return text
+    for digits in range(min(room, 7), 0, -1):
+        text = f"{float(value):.{digits}g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
+        if len(text) > room:
+            text = text.replace("0.", ".", text.lstrip("-").startswith("0."))
+        if len(text) <= room:
+            return text
+    return "…"
+
+
+@dataclass(frozen=True)
+class _Activity:
+    """For each element, in the phase so far. Threads are the lowest, or -1."""
+
+    writer: Array
+    reader: Array
+    readings: Array
+    is_own: Array
+    # The steps of the phase that use each element.
+    steps: list[list[int]]
+
+
+def _activity(buffer: Buffer, size: int, visits: list[Visit], thread: int) -> _Activity:
+    writer, reader = np.full((2, size), -1)
+    found = _Activity(writer, reader, np.zeros(size, int), np.zeros(size, bool), [[] for _ in range(size)])
+    for step, visit in enumerate(visits):
+        for use in (use for use in visit.uses if use.site.buffer is buffer):
+            made = (use.positions >= 0) & (use.positions < size)
+            positions, threads = use.positions[made][::-1], np.nonzero(made)[0][::-1]
+            (reader if use.site.kind == "load" else writer)[positions] = threads
+            found.readings[:] += np.bincount(positions, minlength=size) * (use.site.kind == "load")
+            found.is_own[positions[threads == thread]] = True
+            # Only the last few lines are on the page, to be lit.
+            for position in np.unique(positions).tolist() if step >= len(visits) - 10 else ():
+                found.steps[position].append(step)
+    return found
+
+
+def draw_shared(
+    drawing: Drawing, subject: Subject, choice: Choice, visits: list[Visit], thread: int
+) -> list[Control]:
+    """`visits` are the lines since the last barrier. Arrays too large for the page are cut into pages."""
+    arrays = [(b, contents) for b, contents in visits[-1].shared.items() if contents.values.size]
+    if not arrays:
+        return []
+    shown = arrays[:_MOST_ARRAYS]
+    tables = [_Table(subject, buffer, contents, visits, thread) for buffer, contents in shown]
+    pages = max(table.pages for table in tables)
+    page = within(choice.page, pages, next((table.own_page for table in tables if table.pages == pages), 0))
+    half = WIDTH / 2
+    side_by_side = len(tables) > 1 and all(table.columns <= 17 for table in tables)
+    top = drawing.bottom + 10
+    for number, table in enumerate(tables):
+        if side_by_side and number % 2:
+            table.draw(drawing, half, top, half, page)
+        else:
+            top = drawing.bottom + 10
+            table.draw(drawing, 0, top, half if side_by_side else WIDTH, page)
+    drawing.bottom += 4
+    drawing.key(
+        [
+            ([Pen(colour_of(warp)) for warp in range(3)], "written in this phase, by that warp"),
+            ([Pen(stroke="accent", width=2)], "read in it"),
+            ([_OWN], f"used by thread {thread}"),
+            ([NEVER], "not initialised"),
+        ]
+    )
+    if len(shown) < len(arrays):
+        drawing.paragraph(f"The other {len(arrays) - len(shown)} shared arrays are in the Ownership view.")
+    return [Range("Page", "page", page, pages - 1, reading=f"{page + 1} of {pages}")] * (pages > 1)
+
+
+class _Table:
+    def __init__(
+        self, subject: Subject, buffer: Buffer, contents: Contents, visits: list[Visit], thread: int
+    ) -> None:
+        self.buffer, self.contents = buffer, contents
+        self.shape = usages.place_shared(subject, buffer).shape
+        self.size = contents.values.size
+        self.activity = _activity(buffer, self.size, visits, thread)
+        self.is_matrix = len(self.shape) > 1
+        self.length = (
+            self.shape[-1] if self.is_matrix else min(self.size, WARP_SIZE if self.size > 128 else 16)
+        )
+        self.columns = self.length if self.length <= _MOST_COLUMNS else WARP_SIZE
+        self.rows = ceil_div(self.size, self.length)
+        self.pages_across = ceil_div(self.length, self.columns)
+        self.pages = ceil_div(self.rows, _MOST_ROWS) * self.pages_across
+        row, column = divmod(int(self.activity.is_own.argmax()), self.length)
+        self.own_page = row // _MOST_ROWS * self.pages_across + column // self.columns
+
+    def draw(self, drawing: Drawing, left: float, top: float, width: float, page: int) -> None:
+        down, across = divmod(min(page, self.pages - 1), self.pages_across)
+        rows = range(self.rows)[down * _MOST_ROWS :][:_MOST_ROWS]
+        columns = range(self.length)[across * self.columns :][: self.columns]
+        title = shortened(
+            f"{self.buffer.name} (shared, {dimensions(self.shape) or 'one'} {self.buffer.dtype})",
+            HEADING,
+            width - 130,
+        )
+        drawing.label(HEADING, left + 2, top + 8, title)
+        if self.pages > 1:
+            drawing.label(
+                QUIET,
+                left + 12 + text_width(title, HEADING),
+                top + 8,
+                f"page {min(page + 1, self.pages)} of {self.pages}",
+            )
+        margin = _MARGIN + 16 * (len(self.shape) > 2)
+        x, y, cell = left + margin, top + 32, min((width - margin - 4) / self.columns, 64)
+        is_wrapped = not self.is_matrix and self.rows > 1
+        for at, column in enumerate(columns):
+            drawing.label(replace(TICK, size=9), x + (at + 0.5) * cell, y - 7, f"{'+' * is_wrapped}{column}")
+        boxes: dict[int, Box] = {}
+        for line, row in enumerate(rows):
+            first = np.unravel_index(row * self.length, self.shape) if self.shape else ()
+            name = ",".join(map(str, first[:-1] if self.is_matrix else first))
+            drawing.label(
+                ROW_TICK, x - 5, y + (line + 0.5) * _CELL_HEIGHT, name * (self.is_matrix or is_wrapped)
+            )
+            for at, column in enumerate(columns):
+                if (position := row * self.length + column) < self.size:
+                    corner = x + at * cell, y + line * _CELL_HEIGHT
+                    boxes[position] = *corner, corner[0] + cell - 1, corner[1] + _CELL_HEIGHT - 1
+        self._draw_cells(drawing, boxes, math.floor((cell - 1) / (0.62 * _VALUE.size)))
+        drawing.bottom = max(drawing.bottom, y + len(rows) * _CELL_HEIGHT)
+
+    def _draw_cells(self, drawing: Drawing, boxes: dict[int, Box], room: int) -> None:
+        (values, initialised), activity = self.contents, self.activity
+        region = drawing.region(f"Values of {self.buffer.name}")
+        fills: dict[Pen, list[Box]] = {}
+        for position, box in boxes.items():
+            writer = int(activity.writer[position])
+            pen = Pen(colour_of(writer // WARP_SIZE)) if writer >= 0 else EMPTY
+            fills.setdefault(pen if initialised[position] else NEVER, []).append(box)
+            if initialised[position]:
+                font = replace(_VALUE, tone="dark" if writer >= 0 else "ink")
+                if len(text := spell(values[position], room + 1)) > room:
+                    font = replace(font, size=_VALUE.size * (room + 0.3) / (room + 1))
+                drawing.label(font, (box[0] + box[2]) / 2, (box[1] + box[3]) / 2, text)
+            region.spots.append(self._spot(position, box))
+        for pen, same in fills.items():
+            drawing.boxes(pen, same)
+        read = (box for position, box in boxes.items() if activity.readings[position])
+        drawing.boxes(Pen(stroke="accent"), [(b[0] + 0.5, b[1] + 0.5, b[2] - 0.5, b[3] - 0.5) for b in read])
+        drawing.boxes(_OWN, [box for position, box in boxes.items() if activity.is_own[position]])
+
+    def _spot(self, position: int, box: Box) -> Spot:
+        activity, index = self.activity, np.unravel_index(position, self.shape) if self.shape else ()
+        writer, reader, readings = (
+            int(each[position]) for each in (activity.writer, activity.reader, activity.readings)
+        )
+        value = (
+            f"= {self.contents.values[position]}"
+            if self.contents.initialised[position]
+            else "is not initialised"
+        )
+        text = f"{self.buffer.name}{subscript([range(at, at + 1) for at in index])} {value}."
+        text += f" Thread {writer} wrote it in this phase." * (writer >= 0)
+        if readings:
+            text += f" Thread {reader} read it" + f", one of {readings:,} reads" * (readings > 1) + "."
+        threads = [f"thread:{thread}" for thread in dict.fromkeys((writer, reader)) if thread >= 0]
+        keys, lights = (
+            threads + [f"{kind}:{step}" for step in activity.steps[position]] for kind in ("used", "step")
+        )
+        return Spot(
+            box,
+            text,
+            keys,
+            lights,
+            {"thread": reader if writer < 0 else writer} if threads else None,
+        )

@@ -1,0 +1,82 @@
+"""The trace that is being inspected, with what all its views need to know about it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from playground.diagnostics import Source, Span
+from playground.ir.targets import parse_target
+from playground.runtime import tracing
+from playground.runtime.recording import Recording
+from playground.runtime.results import Trace
+from playground.simulator.journal import Journal
+from playground.simulator.recorder import Cost, Site
+
+from .drawing import Changes
+from .frame import Choice, Control, Options, Range, options, within
+
+_CHIPS = ("sm_75", "sm_80", "sm_90")
+# What depends on the block and the thread, and so starts afresh when they change.
+RESTART: Changes = {"request": None, "step": None, "phase": None, "visit": None, "page": None}
+
+
+@dataclass(frozen=True)
+class Subject:
+    trace: Trace
+    # The trace as it was made, from which those for other chips are derived.
+    original: Trace
+
+    @classmethod
+    def of(cls, trace: Trace, arch: str | None = None) -> Subject:
+        if arch is None or trace.track != "tile":
+            return cls(trace, trace)
+        recording = trace._recording.on_chip(parse_target(arch), tracing.QUICK_BUDGET)
+        return cls(tracing.summarise(recording), trace)
+
+    @property
+    def recording(self) -> Recording:
+        return self.trace._recording
+
+    @cached_property
+    def sites(self) -> list[tuple[Site, Cost]]:
+        return list(self.recording.recorder.costs.items())
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        program = self.recording.build.source
+        return list(dict.fromkeys([program.span.source, *(op.span.source for op in program.all_ops)]))
+
+    def line_key(self, span: Span) -> str:
+        return f"line:{self.sources.index(span.source)}:{span.line}"
+
+    def name_line(self, span: Span) -> str:
+        return f"line {span.line}" if span.source is self.sources[0] else span.place
+
+    def site_number(self, site: Site) -> int | None:
+        return next((number for number, (known, _) in enumerate(self.sites) if known == site), None)
+
+    def name_block(self, block: int) -> str:
+        geometry = self.recording.geometry
+        flat = f"block {block}"
+        return flat if geometry.grid[0] == geometry.blocks else f"{flat} {geometry.name_block(block)[6:]}"
+
+    def block_of(self, choice: Choice, default: int = 0) -> int:
+        return within(choice.block, self.recording.geometry.blocks, default)
+
+    def block_control(self, block: int) -> list[Control]:
+        last = self.recording.geometry.blocks - 1
+        return [Range("Block", "block", block, last, {"element": None} | RESTART)] * (last > 0)
+
+    def chip_control(self, arch: str | None = None) -> Options:
+        own, shown = (trace._recording.build.target.capability for trace in (self.original, self.trace))
+        chips = sorted({*_CHIPS, f"sm_{own}"}, key=lambda chip: int(chip[3:]))
+        return options("Chip", "arch", chips, arch or f"sm_{shown}", request=None)
+
+    def replay_notes(self, journal: Journal) -> list[str]:
+        recording, notes = self.recording, []
+        if not journal.reached_end:
+            notes.append(f"The block is followed for its first {len(journal.visits):,} lines only.")
+        if recording.blocks_communicate and not recording.replays_in_company:
+            notes.append("The block is replayed alone, so it sees nothing that other blocks write.")
+        return notes

@@ -1,0 +1,69 @@
+"""The six views. Each is a function from the subject and the reader's choice to a frame."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from playground.diagnostics import KernelError, RaceError
+from playground.runtime.results import Trace
+from playground.widgets.inspector.frame import Choice, Frame
+from playground.widgets.inspector.source_rows import waste_of
+from playground.widgets.inspector.subject import Subject
+from playground.widgets.wording import geometry
+
+from .code import code_frame
+from .memory import memory_frame
+from .ownership import ownership_frame
+from .partition import partition_frame
+from .race import race_frame
+from .steps import steps_frame
+
+_VIEWS: dict[str, Callable[[Subject, Choice], Frame]] = {
+    "partition": partition_frame,
+    "ownership": ownership_frame,
+    "memory": memory_frame,
+    "steps": steps_frame,
+    "race": race_frame,
+    "code": code_frame,
+}
+
+
+def first_choice(trace: Trace) -> Choice:
+    """A race comes before all else."""
+    view, line = trace._opening or ("race" if "race" in trace.views else trace.views[0], None)
+    subject = Subject.of(trace)
+    on_line = [number for number, (site, _) in enumerate(subject.sites) if site.span.line == line]
+    site = max(on_line, key=lambda number: waste_of(subject.sites[number][1]), default=None)
+    return Choice(view, site=site, line=None if line is None else f"line:0:{line}")
+
+
+def frame_of(trace: Trace, choice: Choice) -> Frame:
+    view = choice.view if choice.view in trace.views else trace.views[0]
+    subject = Subject.of(trace)
+    try:
+        # Only these views depend on how the compiler deals a tile out to threads.
+        if view in ("ownership", "memory"):
+            subject = Subject.of(trace, choice.arch)
+        frame = _VIEWS[view](subject, choice)
+    except KernelError as error:
+        frame = Frame("This cannot be drawn.", controls=[subject.chip_control(choice.arch)])
+        frame.findings.append(finding_text(error))
+    shown = subject.trace
+    if view != "race":
+        races = [finding for finding in shown.findings if isinstance(finding, RaceError)]
+        frame.findings += [f"RaceError: {race.message}. See the Race view." for race in races[:1]]
+    frame.findings += [finding_text(each) for each in shown.findings if not isinstance(each, RaceError)]
+    return replace(
+        frame,
+        notes=[*frame.notes, *shown.notes],
+        title=f"{shown.kernel}: {geometry(shown.grid, shown.block)}",
+        view=view,
+        views=trace.views,
+        grid=shown.grid,
+        block=shown.block,
+    )
+
+
+def finding_text(error: KernelError) -> str:
+    return f"{type(error).__name__}: {error}"

@@ -1,0 +1,332 @@
+"""Every array of a tile kernel, cut into tiles, with what one block reads and writes lit."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from playground.diagnostics import count_of
+from playground.ir import ops
+from playground.ir.types import Array, Buffer, Shape, ceil_div
+from playground.runtime.results import TracedArray
+from playground.simulator.journal import Use
+from playground.widgets.inspector import usage as usages
+from playground.widgets.inspector.drawing import (
+    CHOSEN,
+    HEADING,
+    LEFT,
+    NEVER,
+    ON_CELL,
+    QUIET,
+    WIDTH,
+    Box,
+    Drawing,
+    Pen,
+    colour_of,
+    shortened,
+)
+from playground.widgets.inspector.frame import Choice, Frame, Range, within
+from playground.widgets.inspector.plates import BORDER, PADDING, REPEATED, TILE_BORDER, Plate, Spelling
+from playground.widgets.inspector.sheet import NOBODY, Cells, Mask, Sheet, lay_out, whole
+from playground.widgets.inspector.source_rows import draw_accesses
+from playground.widgets.inspector.subject import Subject
+from playground.widgets.inspector.usage import Owned, Usage
+from playground.widgets.wording import dimensions, subscript
+
+_HEIGHT = 400
+_TITLE_HEIGHT = 36
+_VECTOR_HEIGHT = 170
+_MOST_ARRAYS = 9
+_MARKS = ((NEVER, (0, 0), "never written"), (REPEATED, (2, math.inf), "written more than once"))
+_ON_PAPER = replace(ON_CELL, tone="muted")
+
+
+@dataclass(frozen=True)
+class _Work:
+    """What the chosen block does for one piece: in the chosen step or outside any loop, and in all."""
+
+    block: int
+    now: list[Use]
+    ever: list[Use]
+    step: int
+    steps: list[tuple[tuple[ops.Op, int], ...]]
+
+
+def partition_frame(subject: Subject, choice: Choice) -> Frame:
+    arrays = sorted(
+        (a for a in subject.trace.arrays if 0 not in a.shape), key=lambda array: not array.written
+    )
+    shown, drawing = arrays[:_MOST_ARRAYS], Drawing()
+    journal = subject.recording.journal(_chosen_block(subject, choice, arrays[0]), of_tiles=True)
+    work = _work(subject, choice, journal.block, journal.uses)
+    rooms = _rooms(shown)
+    marks: dict[Pen, str] = {}
+    for array, sheet, room in zip(shown, _sheets(shown, rooms), rooms, strict=True):
+        marks |= _draw_array(drawing, subject, array, sheet, room, work)
+    colour, block = colour_of(work.block), subject.name_block(work.block)
+    key = [([Pen(colour)], f"read by {block}" + " in this step" * bool(work.steps))]
+    key += [([Pen(colour, opacity=0.35)], "in its other steps")] * (len(work.steps) > 1)
+    key += [([replace(CHOSEN, width=2)], "written by it")]
+    key += [([PADDING], "padding: filled in on load, dropped on store")] * any(map(_padded_share, shown))
+    key += [([pen], meaning) for pen, meaning in marks.items()]
+    drawing.key(key)
+    draw_accesses(drawing, subject)
+    controls = subject.block_control(work.block)
+    if len(work.steps) > 1:
+        reading = f"{work.step + 1} of {len(work.steps)}"
+        controls.append(Range("Loop step", "step", work.step, len(work.steps) - 1, reading=reading))
+    notes = subject.replay_notes(journal)
+    notes += [f"{count_of(len(arrays) - len(shown), 'more array')} in the Ownership view."] * (
+        shown != arrays
+    )
+    hint = "Click a tile of the output to light the tiles that its block reads."
+    return Frame(_caption(subject, arrays[0]), drawing, controls, hint, notes=notes)
+
+
+def _counts(array: TracedArray) -> Shape:
+    return tuple(map(ceil_div, array.shape, array.tile or array.shape))
+
+
+def _padded_share(array: TracedArray) -> float:
+    return 1 - math.prod(array.shape) / math.prod(map(len, whole(array.shape, array.tile)))
+
+
+def _piece_loop(subject: Subject) -> ops.Op | None:
+    """The loop in which a block of a mapped partition goes through its pieces."""
+    program = subject.recording.build.source
+    return next((op for op in program.body if isinstance(op, ops.For) and op.span == program.span), None)
+
+
+def _has_a_block_for_each_tile(subject: Subject, array: TracedArray) -> bool:
+    return array.role == "Partition" and _piece_loop(subject) is None
+
+
+def _caption(subject: Subject, array: TracedArray) -> str:
+    name = str(usages.of_global(subject, array, array.written))
+    if array.tile is None:
+        return f"{name} is not cut into tiles: blocks use it element by element."
+    counts = _counts(array)
+    tiles = f"{dimensions(counts)} tiles" if len(counts) > 1 else count_of(counts[0], "tile")
+    padding = f" Padding is {share:.0%} of them." if (share := _padded_share(array)) >= 0.005 else ""
+    if array.role != "Partition":
+        return f"{name} is seen as {tiles} of {dimensions(array.tile)}. Any block may use any.{padding}"
+    owner = "Each has one owner, a block."
+    if (blocks := subject.recording.geometry.blocks) < math.prod(counts):
+        owner = f"Each has one owner, and {count_of(blocks, 'block')} share them out."
+    return f"{name} is cut into {tiles} of {dimensions(array.tile)}. {owner}{padding}"
+
+
+def _chosen_block(subject: Subject, choice: Choice, output: TracedArray) -> int:
+    """Unless one is chosen, a block off the diagonal: there, swapped axes show."""
+    grid = subject.trace.grid
+    clicked = next((array for array in subject.trace.arrays if array.name == choice.array), output)
+    if choice.element and clicked.name == choice.array and _has_a_block_for_each_tile(subject, clicked):
+        tile = np.floor_divide(choice.element, clicked.tile or 1)
+        return int(np.ravel_multi_index(tuple(tile), _counts(clicked), mode="clip", order="F"))
+    return subject.block_of(
+        choice, max(grid[0] // 4, 1) + grid[0] * (grid[1] // 2 if grid[1] > 3 and grid[0] > 1 else 0)
+    )
+
+
+def _work(subject: Subject, choice: Choice, block: int, uses: list[Use]) -> _Work:
+    if (loop := _piece_loop(subject)) is not None and uses:
+        placed = subject.recording.inputs.arrays.get(choice.array or "")
+        covering = (
+            use
+            for use in uses
+            if placed and choice.element and use.site.buffer is placed.buffer
+            if len(choice.element) == len(placed.shape) and placed.position(choice.element) in use.positions
+        )
+        piece = next(covering, uses[0]).turns[:1]
+        uses = [
+            replace(use, turns=use.turns[1:])
+            for use in uses
+            if use.turns[:1] == piece and piece[0][0] is loop
+        ]
+    turns = list(dict.fromkeys(use.turns for use in uses if use.turns))
+    outer = {each[:depth] for each in turns for depth in range(len(each))}
+    steps = [each for each in turns if each not in outer]
+    step = within(choice.step, len(steps))
+    now = [use for use in uses if not steps or use.turns == steps[step][: len(use.turns)]]
+    return _Work(block, now, uses, step, steps)
+
+
+def _rooms(arrays: list[TracedArray]) -> list[Box]:
+    """Matrices go side by side, as many across as makes them largest. Vectors get a line each."""
+    matrices = [array for array in arrays if len(array.shape) > 1]
+
+    def rooms(across: int) -> dict[str, Box]:
+        lines = ceil_div(len(matrices), across)
+        width, height = WIDTH / across, max(_HEIGHT / max(lines, 1), 170)
+        corners = ((at % across * width, at // across * height) for at in range(len(matrices)))
+        margin = LEFT if across == 1 else 40
+        return {
+            array.name: (x + margin, y + _TITLE_HEIGHT, x + width - 8, y + height)
+            for array, (x, y) in zip(matrices, corners, strict=True)
+        }
+
+    def merit(across: int) -> float:
+        sheets = _sheets(matrices, list(rooms(across).values()))
+        sides = (min(s.cell_width / s.steps[-1], s.cell_height / s.steps[-2], 12) for s in sheets)
+        return min(sides, default=1) * math.pow(across, 0.45)
+
+    across = max(range(1, min(len(matrices), 4) + 1), key=merit, default=1)
+    found, top = rooms(across), 0.0
+    # Each line is only as tall as its tallest array.
+    for first in range(0, len(matrices), across):
+        line = [array.name for array in matrices[first : first + across]]
+        for name in line:
+            left, old_top, right, bottom = found[name]
+            found[name] = left, top + _TITLE_HEIGHT, right, top + _TITLE_HEIGHT + bottom - old_top
+        sheets = _sheets(matrices, list(found.values()))[first : first + across]
+        top = max(sheet.bottom for sheet in sheets) + 8
+    for array in arrays:
+        if array.name not in found:
+            height = _VECTOR_HEIGHT if len(arrays) < 4 else _VECTOR_HEIGHT * 0.7
+            found[array.name] = LEFT, top + _TITLE_HEIGHT / 2 + 2, WIDTH - 12, top + _TITLE_HEIGHT + height
+            top = _sheets([array], [found[array.name]])[0].bottom + 8
+    return [found[array.name] for array in arrays]
+
+
+def _sheets(arrays: list[TracedArray], rooms: list[Box]) -> list[Sheet]:
+    """Matrices of like size are drawn to one scale, so that their tiles can be compared."""
+    pairs = list(zip(arrays, rooms, strict=True))
+    sheets = [lay_out(array.shape, whole(array.shape, array.tile), room) for array, room in pairs]
+    scales = [
+        min(s.cell_width, s.cell_height) / s.steps[-1] if len(s.shape) > 1 else math.inf for s in sheets
+    ]
+    least = min(scales, default=0)
+    return [
+        lay_out(array.shape, whole(array.shape, array.tile), room, largest=least * sheet.steps[-1])
+        if least < scale <= 2.5 * least
+        else sheet
+        for (array, room), sheet, scale in zip(pairs, sheets, scales, strict=True)
+    ]
+
+
+def _elements(usage: Usage, uses: list[Use], buffer: Buffer | None, writes: bool) -> Array:
+    """The indices that are written, or read, as one row for each axis."""
+    own = [use.positions for use in uses if use.site.buffer is buffer and (use.site.kind != "load") == writes]
+    positions = np.concatenate([each[each >= 0] for each in own]) if own else np.zeros(0, int)
+    return usage.placed.indices(positions)
+
+
+def _draw_array(
+    drawing: Drawing, subject: Subject, array: TracedArray, sheet: Sheet, room: Box, work: _Work
+) -> dict[Pen, str]:
+    """Returns the meaning of each mark that it makes."""
+    usage = usages.of_global(subject, array, array.written)
+    plate, owned, buffer = Plate(drawing, sheet, array.tile), usage.on(sheet), usage.placed.buffer
+    read, written = (_elements(usage, work.now, buffer, writes) for writes in (False, True))
+    plate.blank()
+    marks = {}
+    if array.written:
+        blocks = _owners(subject, array, sheet, owned, plate.inside)
+        plate.colour(blocks)
+        for pen, counts, meaning in () if usage.is_partial else _MARKS:
+            if (marked := sheet.anywhere(usage.counts, *counts)).any():
+                plate.fill(pen, marked, least=5)
+                marks[pen] = meaning
+        coloured = blocks >= 0
+    else:
+        blocks, coloured = None, sheet.holding(read)
+        if len(work.steps) > 1:
+            ever = sheet.holding(_elements(usage, work.ever, buffer, False))
+            plate.fill(Pen(colour_of(work.block), opacity=0.35), ever, least=2)
+        plate.fill(Pen(colour_of(work.block)), coloured, least=3)
+    plate.grid()
+    if array.tile:
+        plate.divide(BORDER if array.written else TILE_BORDER, sheet.tile_ids(array.tile))
+        _name_tiles(plate, array, blocks, coloured)
+    plate.edge()
+    if array.written:
+        plate.outline(
+            Pen(stroke="paper", width=5), mine := sheet.holding(_elements(usage, work.ever, buffer, True))
+        )
+        plate.outline(CHOSEN, mine)
+    elif len(work.steps) > 1:
+        plate.outline(Pen(stroke="ink", width=1.5), coloured)
+    deeds = [
+        f"{verb} {_describe(array, found)}"
+        for verb, found in (("reads", read), ("writes", written))
+        if found.size
+    ]
+    deed = f"block {work.block} {' and '.join(deeds)}" if deeds else f"not used by block {work.block} here"
+    if (
+        not array.written
+        and not usage.is_partial
+        and (reuse := usage.users.total / math.prod(array.shape)) >= 1.5
+    ):
+        deed += f"; reuse {round(reuse, 1):g}\N{MULTIPLICATION SIGN}"
+    _draw_title(drawing, usage, deed, room)
+    usage.make_pointable(
+        drawing, f"Tiles of {array.name}", sheet, owned, "block", block=work.block, lights=False
+    )
+    return marks
+
+
+def _draw_title(drawing: Drawing, usage: Usage, deed: str, room: Box) -> None:
+    left, top, right, _ = room
+    title = shortened(str(usage), HEADING, right - left)
+    if len(usage.shape) > 1:
+        drawing.label(HEADING, left, top - 26, title)
+        drawing.label(QUIET, left, top - 10, shortened(deed, QUIET, right - left + 30))
+    else:
+        drawing.label(HEADING, left, top - 10, title)
+        drawing.label(replace(QUIET, anchor="end"), right, top - 10, deed)
+
+
+def _owners(subject: Subject, array: TracedArray, sheet: Sheet, owned: Owned, inside: Mask) -> Cells:
+    if not (array.tile and _has_a_block_for_each_tile(subject, array)) or subject.recording.is_complete:
+        return owned.block
+    # The grid alone says who owns a tile, even where its block was not among those sampled.
+    blocks = np.ravel_multi_index(sheet.tile_coordinates(array.tile), _counts(array), mode="clip", order="F")
+    return np.where(inside, sheet.fold(np.asarray(blocks)), np.int32(NOBODY))
+
+
+def _coordinates(index: Shape | Array) -> str:
+    return str(index[0]) if len(index) == 1 else f"({', '.join(map(str, index))})"
+
+
+def _describe(array: TracedArray, indices: Array) -> str:
+    if not array.shape:
+        return "it"
+    lowest, highest = indices.min(axis=1), indices.max(axis=1)
+    if array.tile and (lowest // array.tile == highest // array.tile).all():
+        return f"tile {_coordinates(lowest // array.tile)}"
+    box = tuple(range(low, high + 1) for low, high in zip(lowest, highest, strict=True))
+    distinct = np.unique(np.ravel_multi_index(tuple(indices), array.shape)).size
+    return (
+        f"{array.name}{subscript(box)}"
+        if distinct == math.prod(map(len, box))
+        else count_of(distinct, "element")
+    )
+
+
+def _name_tiles(plate: Plate, array: TracedArray, blocks: Cells | None, coloured: Mask) -> None:
+    assert array.tile is not None
+    counts, ids = _counts(array), plate.sheet.tile_ids(array.tile)
+
+    def place(tile: int) -> str:
+        return _coordinates(tuple(map(int, np.unravel_index(tile, counts))))
+
+    plain: list[Spelling] = [lambda tile: f"tile {place(tile)}", lambda tile: place(tile).replace(" ", "")]
+    spellings = plain
+    if blocks is not None:
+        owner = dict(zip(ids[coloured].tolist(), blocks[coloured].tolist(), strict=True))
+        highest = int(blocks.max())
+        spellings = [
+            lambda tile: f"tile {place(tile)} · block {owner.get(tile, highest)}",
+            lambda tile: f"tile {place(tile)}\nblock {owner.get(tile, highest)}",
+            lambda tile: f"{plain[1](tile)}\nblock {owner.get(tile, highest)}",
+            *plain,
+        ]
+    last = math.prod(counts) - 1
+    plate.name_regions(np.where(coloured, ids, np.int32(NOBODY)), spellings, longest=last)
+    untouched = plate.inside & ~np.isin(ids, np.unique(ids[coloured]))
+    plate.name_regions(np.where(untouched, ids, np.int32(NOBODY)), plain, _ON_PAPER, longest=last)
+    plate.name_regions(
+        np.where(plate.padding, ids, np.int32(NOBODY)), [lambda _: "padding"], replace(_ON_PAPER, size=10)
+    )
