@@ -213,7 +213,8 @@ class Execution:
         is_dynamic = any(buffer.shape is None for buffer in view.buffers if buffer.space == "shared")
         doubted = any(b in view.buffers or (is_dynamic and b.space == "shared") for b in self._unproved)
         level = Uniformity.THREAD if view.space == "local" or doubted else Uniformity.BLOCK
-        return values.opaque(op, bounds, level, address)
+        stage = [values[view.ticket]] if view.buffers[0].ring else []
+        return values.opaque(op, bounds, level, [*address, *stage])
 
 
 def _shape_of(place: Access | ops.Window) -> Shape:
