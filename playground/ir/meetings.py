@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from functools import lru_cache
 from typing import Literal
 
 from . import ops
 from .program import Program
 from .uniformity import Uniformities, Uniformity
-from .values import Value
-from .walk import operands, regions, result_of, walk
+from .walk import operands, parents_in, regions, sources_in, walk
 
 WarpOp = ops.WarpBarrier | ops.Shuffle | ops.Vote | ops.Match
 BlockOp = ops.Barrier | ops.BarrierVote
@@ -54,16 +52,7 @@ def doubtful_meetings(program: Program) -> dict[ops.Op, set[ops.Op] | None]:
 class _Deciders:
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._parents = {inner: op for op in program.all_ops for region in regions(op) for inner in region}
-        # The ops that give each value or variable its contents, and the jumps to each target.
-        self._sources: dict[Value | ops.Target, list[ops.Op]] = defaultdict(list)
-        for op in program.all_ops:
-            if isinstance(op, ops.Declare | ops.Assign):
-                self._sources[op.variable].append(op)
-            elif isinstance(op, ops.Break | ops.Continue):
-                self._sources[op.target].append(op)
-            elif (result := result_of(op)) is not None:
-                self._sources[result].append(op)
+        self._parents, self._sources = parents_in(program.body), sources_in(program.body)
 
     def of(self, meeting: ops.Op) -> set[ops.Op] | None:
         program, around = self._program, enclosing(self._program.body, meeting)

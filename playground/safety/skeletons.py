@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -11,7 +10,7 @@ from playground.ir.program import Program
 from playground.ir.protocol import Step, Subject, subject_of
 from playground.ir.uniformity import Uniformities, Uniformity
 from playground.ir.values import Value
-from playground.ir.walk import operands, regions, result_of
+from playground.ir.walk import operands, parents_in, regions, result_of, sources_in
 
 _COMPUTABLE = (ops.Elementwise, ops.Special, ops.Read, ops.For, ops.PipelineWait)
 
@@ -70,16 +69,7 @@ class _Cutter:
     def __init__(self, program: Program) -> None:
         self.kept: set[ops.Op] = set()
         self.uniformities = Uniformities(program)
-        self.parents = {inner: op for op in program.all_ops for region in regions(op) for inner in region}
-        # The ops that give each value or variable its contents, and the jumps to each target.
-        self.sources: dict[Value | ops.Target, list[ops.Op]] = defaultdict(list)
-        for op in program.all_ops:
-            if isinstance(op, ops.Declare | ops.Assign):
-                self.sources[op.variable].append(op)
-            elif isinstance(op, ops.Break | ops.Continue):
-                self.sources[op.target].append(op)
-            elif (result := result_of(op)) is not None:
-                self.sources[result].append(op)
+        self.parents, self.sources = parents_in(program.body), sources_in(program.body)
 
     def around(self, op: ops.Op) -> Iterator[ops.Op]:
         """The branches, loops and blocks around an op, innermost first."""

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.values import Value
-from playground.ir.walk import operands, place_of, regions, result_of
+from playground.ir.walk import operands, parents_in, place_of, sources_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,16 +51,7 @@ def slice_for(
     barriers: Iterable[ops.Op] = (),
     takers: Sequence[ops.Atomic] = (),
 ) -> Slice:
-    parents = {inner: op for op in program.all_ops for region in regions(op) for inner in region}
-    # The ops that give each value or variable its contents, and the jumps to each target.
-    sources: dict[Value | ops.Target, list[ops.Op]] = defaultdict(list)
-    for op in program.all_ops:
-        if isinstance(op, ops.Declare | ops.Assign):
-            sources[op.variable].append(op)
-        elif isinstance(op, ops.Break | ops.Continue):
-            sources[op.target].append(op)
-        elif (result := result_of(op)) is not None:
-            sources[result].append(op)
+    parents, sources = parents_in(program.body), sources_in(program.body)
     chosen = frozenset([*watched, *takers])
     kept, needed = set[ops.Op](), set[Value]()
     pending: list[ops.Op | Value] = [*chosen, *barriers, *(op.operands[0] for op in takers)]
