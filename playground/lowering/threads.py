@@ -46,6 +46,12 @@ def lower_threads(program: Program, target: Target, block: Dim3 | None, stages: 
     return verify(lowered)
 
 
+def with_lowered_loads(chosen: frozenset[ops.Op], lowered: Program) -> frozenset[ops.Op]:
+    """Adds, to ops of the source, the loads that stand for them. One from a stage keeps its indices."""
+    results = {op.result for op in chosen if isinstance(op, ops.Load)}
+    return chosen | {op for op in lowered.all_ops if isinstance(op, ops.Load) and op.result in results}
+
+
 def _require_room(program: Program, target: Target) -> None:
     alignment = max((buffer.scratch_alignment for buffer in program.declared_buffers), default=1)
     needed = ceil_div(program.static_shared_bytes, alignment) * alignment + program.scratch_bytes

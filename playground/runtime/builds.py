@@ -22,7 +22,7 @@ from playground.ir.targets import Target
 from playground.ir.types import Dim3
 from playground.lowering import lower
 from playground.lowering.mapping import map_pieces
-from playground.lowering.threads import lower_threads
+from playground.lowering.threads import lower_threads, with_lowered_loads
 from playground.safety.proof.assumptions import Assumptions
 from playground.safety.proof.bounds import needless_checks
 
@@ -63,7 +63,9 @@ class Build:
     @cached_property
     def cuda(self) -> CudaSource:
         needless = needless_checks(self.source, self.assumptions) if self.assumptions else frozenset()
-        return print_cuda(self.lowered, self.block, self.options.checks, needless)
+        return print_cuda(
+            self.lowered, self.block, self.options.checks, with_lowered_loads(needless, self.lowered)
+        )
 
     @cached_property
     def binary(self) -> nvrtc.Binary:

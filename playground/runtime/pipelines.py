@@ -7,6 +7,7 @@ from dataclasses import replace
 from playground.diagnostics import OwnershipError, RaceError, UnprovedError
 from playground.safety import pipelines
 
+from . import proofs
 from .plan import Plan
 
 
@@ -16,9 +17,12 @@ def require_order(plan: Plan) -> None:
 
 
 def traceable(plan: Plan) -> Plan:
-    """The chip's instructions assume the right order. Without it, tracing the source shows what is wrong."""
+    """The chip's instructions are made for a safe launch, and their barriers could hide a race. So of any
+    other launch the source is traced, which shows what is wrong."""
     try:
-        require_order(plan)
+        if plan.build.source.track == "simt" and plan.build.lowered is not plan.build.source:
+            proofs.require_safe(plan)
+            require_order(plan)
     except (OwnershipError, RaceError, UnprovedError):
         return replace(plan, build=replace(plan.build, lowered=plan.build.source))
     return plan

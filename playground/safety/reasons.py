@@ -22,6 +22,8 @@ _BY_ROLE = {
 def reason_for(program: Program, buffer: Buffer) -> str:
     if buffer.space == "global" and (role := program.role(buffer)) != "Mut":
         return _BY_ROLE[role]
+    if buffer.ring is not None:
+        return f"only {buffer.ring} fills it, and each tile is read between its wait and its release"
     accesses = [
         op
         for op in program.all_ops

@@ -15,7 +15,7 @@ from playground.ir.meetings import enclosing
 from playground.ir.numerics import first_set, unsigned
 from playground.ir.types import WARP_SIZE, Array, Shape
 
-from . import explain
+from . import explain, unanimity
 from .lanes import ALL, element_at, first_true, simplified
 from .machine import Machine, handles
 
@@ -54,6 +54,8 @@ def _divergence(m: Machine, op: ops.Op, waiting: Array) -> RaceError:
     error = explain.divergence(
         op, group, (m.who(position), m.who(absent)), counts, _fork(m, op, position, absent)
     )
+    if isinstance(op, ops.Unanimous):
+        error = unanimity.reworded(op, error)
     threads = int(chunk.ids[position]), int(chunk.ids[absent])
     return m.simulation.history.report_divergence(
         error, op, threads, members[block], (members & m.active)[block]
@@ -122,6 +124,8 @@ def converging(*kinds: type) -> Callable[[Callable[[Machine, Any], None]], objec
                         return m.switch()
                 else:
                     m.refuse(op, lambda: _divergence(m, op, waiting))
+            if isinstance(op, ops.Unanimous):
+                unanimity.require_unanimity(m, op)
             _require_equal_masks(m, op)
             m.advanced, m.stuck = True, False
             handler(m, op)
