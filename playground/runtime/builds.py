@@ -84,6 +84,17 @@ class Build:
         return binary
 
 
+def lower_for(
+    program: Program, options: Options, target: Target, block: Dim3 | None
+) -> tuple[Program, Dim3 | None]:
+    """The program for one thread on that chip, and its block."""
+    if program.track == "simt":
+        lowered = lower_threads(program, target, block, options.stages)
+    else:
+        lowered = lower(program, target, options.warps, options.stages)
+    return lowered, (lowered.threads, 1, 1) if lowered.threads else block
+
+
 class Builds:
     def __init__(self, function: Function) -> None:
         self.function = function
@@ -106,11 +117,7 @@ class Builds:
         key = program, options, target, block
         if (build := self._builds.get(key)) is None:
             start = time.perf_counter()
-            if program.track == "simt":
-                lowered = lower_threads(program, target, block, options.stages)
-            else:
-                lowered = lower(program, target, options.warps, options.stages)
-            block = (lowered.threads, 1, 1) if lowered.threads else block
+            lowered, block = lower_for(program, options, target, block)
             seconds = self._seconds[program] + time.perf_counter() - start
             build = self._builds[key] = Build(program, lowered, options, target, block, seconds)
         return build
