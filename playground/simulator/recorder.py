@@ -88,7 +88,7 @@ def kind_of(op: ops.Op) -> str:
 
 def is_users_own(buffer: Buffer) -> bool:
     """Whether it is a global or shared array that the source names."""
-    return buffer.space != "local" and buffer.scratch_offset is None
+    return buffer.space != "local" and (buffer.scratch_offset is None or buffer.ring is not None)
 
 
 def by_request(addresses: Array, vector: int) -> Array:
