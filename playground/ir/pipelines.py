@@ -139,7 +139,7 @@ def copy(
 
 def wait(b: Builder, pipeline: Pipeline, automatic: bool = False) -> View | tuple[View, ...]:
     ticket = b.make(ops.PipelineWait, Type(u32), pipeline=pipeline.ring, automatic=automatic)
-    ticket.name = "ticket"
+    ticket.name = "stage_ticket"
     held = tuple(replace(tile, ticket=ticket) for tile in pipeline.tiles)
     return held if len(held) > 1 else held[0]
 

@@ -34,7 +34,7 @@ class Engine(ABC):
 
     def turn(self, counter: Variable) -> Value:
         turn = self.shop.read(counter)
-        turn.name = "turn"
+        turn.name = "ring_turn"
         return turn
 
     def stage(self, turn: Value) -> Value:
@@ -173,7 +173,10 @@ class ByCopyEngine(Engine):
         copied = shop.read(self.copied)
         ahead = b.apply("sub", b.apply("add", copied, 2 * self.stages), shop.read(self.released))
         taken = b.apply("floor_mod", ahead, 2 * self.stages)
-        with counting(b, "left", b.cast(self.stages, u32)) as number, when(b, b.apply("lt", number, taken)):
+        with (
+            counting(b, "stage_to_drain", b.cast(self.stages, u32)) as number,
+            when(b, b.apply("lt", number, taken)),
+        ):
             self.await_turn(self.turn(self.released))
             self.release()
         b.emit(ops.Assign, self.waited, copied)

@@ -96,7 +96,7 @@ class TileCopy:
             (self.view, layout.axes, box, layout.swizzle_bytes),
             hardware.TensorMap(self.view, layout.axes, box, layout.swizzle_bytes),
         )
-        with self._repeated("box", 1 << len(bits) - inside) as number:
+        with self._repeated("box_number", 1 << len(bits) - inside) as number:
             corner = self._indices(bits[inside:], number)
             target = self.shop.at(layout.memory, b.plus(start, b.times(number, 1 << inside)))
             b.emit(hardware.CopyTensor, tensor, tuple(corner[axis] for axis in layout.axes), target, barrier)
@@ -108,7 +108,7 @@ class TileCopy:
         bits = layout.dense_bits[log2(vector) :]
         count = 1 << len(bits)
         batch = min(_BATCH, next_power_of_two(ceil_div(count, shop.threads)))
-        with self._repeated("batch", ceil_div(count, batch * shop.threads)) as number:
+        with self._repeated("batch_number", ceil_div(count, batch * shop.threads)) as number:
             first = b.plus(b.times(number, batch * shop.threads), shop.thread)
             steps = [n * shop.threads for n in range(batch)]
             numbers = b.plus(first, shop.table(steps))

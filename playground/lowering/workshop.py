@@ -30,7 +30,7 @@ class Workshop:
         self.notes: list[str] = []
         self.lane = b.special("lane", i32)
         self.thread = b.apply("add", b.apply("mul", b.special("warp", i32), WARP_SIZE), self.lane)
-        self.lane.name, self.thread.name = "lane", "thread"
+        self.lane.name, self.thread.name = "own_lane", "own_thread"
         # The pipelines with a release that no barrier has followed yet.
         self.unmet: frozenset[Ring] = frozenset()
         # How many groups of cp.async the thread has closed, and the most that can be unfinished.

@@ -53,7 +53,12 @@ class Build:
     loaded: dict[int, Any] = field(default_factory=dict)
     # The launches that the code may be used for, if it leaves out the checks that those cannot fail.
     assumptions: Assumptions | None = None
+    is_traced_as_written: bool = False
     _variants: dict[Assumptions, Build] = field(default_factory=dict)
+
+    @property
+    def traced(self) -> Program:
+        return self.source if self.is_traced_as_written else self.lowered
 
     def assuming(self, assumptions: Assumptions) -> Build:
         if (variant := self._variants.get(assumptions)) is None:

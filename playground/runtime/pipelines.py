@@ -24,5 +24,5 @@ def traceable(plan: Plan) -> Plan:
             proofs.require_safe(plan)
             require_order(plan)
     except (OwnershipError, RaceError, UnprovedError):
-        return replace(plan, build=replace(plan.build, lowered=plan.build.source))
+        return replace(plan, build=replace(plan.build, is_traced_as_written=True))
     return plan

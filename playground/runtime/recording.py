@@ -97,7 +97,7 @@ class Recording:
             for buffer in view.buffers if (view := view_of(op)) else ():
                 self.recorder.cost_of(op, buffer)
         with progress_line(self.build.source.name, self.traced_blocks) as progress:
-            self.outcome = self._simulate(self.build.lowered, self.recorder, limits, runs, progress)
+            self.outcome = self._simulate(self.build.traced, self.recorder, limits, runs, progress)
         self.recorder.arrays = {}
         self._work = self.outcome.work + self.recorder.work
 
@@ -138,7 +138,7 @@ class Recording:
 
     def journal(self, block: int, of_tiles: bool = False) -> Journal:
         """What any block does, traced or not: thread by thread, or in whole tiles."""
-        program = self.build.source if of_tiles else self.build.lowered
+        program = self.build.source if of_tiles else self.build.traced
         if (journal := self._journals.pop((block, program), None)) is None:
             journal = Journal(self._fresh_arrays(), block)
             runs = None if self.replays_in_company else [range(block, block + 1)]
@@ -191,7 +191,7 @@ class Recording:
         blocks = self.geometry.blocks
         each_chunk = self.outcome.overhead + self.recorder.overhead
         each_block = max(self._work - each_chunk, 1) / _PROBED_BLOCKS
-        chunks = ceil_div(blocks, chunk_blocks(self.build.lowered, self.geometry))
+        chunks = ceil_div(blocks, chunk_blocks(self.build.traced, self.geometry))
         elements = sum(array.flat.size for array in self.inputs.contents.values())
         budget = self._budget if elements <= _MOST_ELEMENTS_OF_A_WHOLE_TRACE else _SAMPLE_WORK
         if blocks * each_block + chunks * each_chunk <= budget:

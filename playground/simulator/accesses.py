@@ -32,6 +32,9 @@ def _touches(
 ) -> Iterator[Touch]:
     rank = len(shape)
     offsets = expand(m[view.offset], rank).astype(np.int64)
+    # Counting leaves a pipeline's waits out, since no cost depends on the stage.
+    if (ring := view.buffers[0].ring) is not None and view.ticket in m.values:
+        offsets = offsets + expand(m[view.ticket], rank) % ring.stages * view.buffers[0].stage_elements
     for index, stride in zip(indices, view.strides, strict=True):
         offsets = offsets + (index if stride.constant == 1 else index * expand(m[stride], rank))
     for buffer in view.buffers:
@@ -64,11 +67,11 @@ def element_touches(m: Machine, op: ops.MemoryOp) -> Iterator[Touch]:
     return _touches(m, op, access.view, indices, shape, mask, access.vector)
 
 
-def observe(m: Machine, touch: Touch) -> None:
+def observe(m: Machine, touch: Touch, recorded: bool = True) -> None:
     simulation, storage = m.simulation, touch.memory.storage
     if touch.memory.buffer in simulation.watched:
         simulation.detector.observe(touch)
-    if simulation.recorder is not None:
+    if simulation.recorder is not None and recorded:
         simulation.recorder.observe(touch)
     if m.asynchrony is not None and touch.memory.buffer.scratch_offset is not None:
         m.asynchrony.observe(touch)

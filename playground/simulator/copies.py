@@ -80,7 +80,7 @@ def _copy_async(m: Machine, op: hardware.CopyAsync) -> None:
             target.indices,
         )
         watch.being_written[watch.chunks_of(done)] = False
-        observe(m, done)
+        observe(m, done, recorded=False)
         done.memory.data[done.flat_positions] = done.flat(values)
 
     watch.copies.running.append(Work(watch.blocks_of(m.active), watch.copies.commits.copy(), finish))

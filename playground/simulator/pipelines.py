@@ -5,13 +5,11 @@ A copy lands at once. Nothing can tell, since any use out of order is refused he
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from playground.ir import ops, protocol
 from playground.ir.protocol import Step, subject_of
-from playground.ir.types import Array, Ring
+from playground.ir.types import Array
 from playground.ir.values import View
 
 from .cooperation import converging
@@ -79,34 +77,27 @@ def _read(m: Machine, op: ops.PipelineRead) -> None:
         at = first_true(wrong)
         release = turns.last_release if m.lookup(at)(op.ticket) else None
         m.refuse(op, lambda: protocol.bad_read(op, _name_block(m, at[0]), release))
-    _turn_to(m, op.pipeline, ticket)
-
-
-def _turn_to(m: Machine, ring: Ring, ticket: Array) -> None:
-    """Makes offsets in the ring's buffers count from the stage of this ticket."""
-    for buffer in filter(m.memories.__contains__, ring.buffers):
-        memory = m.memories[buffer]
-        first = (
-            m.chunk.block * (memory.data.nbytes // m.chunk.blocks) + buffer.scratch_offset
-        ) // buffer.dtype.itemsize
-        m.memories[buffer] = replace(memory, base=first + ticket % ring.stages * buffer.stage_elements)
 
 
 @converging(ops.PipelineCopy)
 def _copy(m: Machine, op: ops.PipelineCopy) -> None:
     turns = _step(m, op)
-    _turn_to(m, op.pipeline, turns.freed + turns.held + turns.coming)
+    number = (turns.freed + turns.held + turns.coming) % op.pipeline.stages
     blocks = np.flatnonzero(np.broadcast_to(m.active.any(axis=1), m.chunk.blocks))
     for window, target in zip(op.windows, op.targets, strict=True):
-        _fill(m, op, blocks, window, target)
+        _fill(m, op, blocks, window, target, number * target.buffers[0].stage_elements)
 
 
-def _fill(m: Machine, op: ops.Op, blocks: Array, window: ops.Window, target: View) -> None:
+def _fill(m: Machine, op: ops.Op, blocks: Array, window: ops.Window, target: View, start: Array) -> None:
     def per_block(array: Array) -> Array:
         return np.broadcast_to(array[:, :1], (m.chunk.blocks, 1))[blocks].astype(np.int64)
 
     view, stage = window.view, m.memories[target.buffers[0]]
-    offsets, places, inside = per_block(m[view.offset]), per_block(stage.base), per_block(m[view.valid]) != 0
+    offsets, places, inside = (
+        per_block(m[view.offset]),
+        per_block(stage.base + start),
+        per_block(m[view.valid]) != 0,
+    )
     for axis, steps in enumerate(np.indices(window.shape).reshape(view.rank, -1)):
         index = per_block(m[window.origin[axis]]) + steps
         inside = inside & (index < per_block(m[view.shape[axis]]))

@@ -117,7 +117,9 @@ def _tiles(b: Builder, pipeline: Pipeline, *indices: Any) -> Counted:
         with b.at(span):
             b.emit(ops.PipelineHandOver, pipeline=ring)
             if ahead:
-                with pipelines.counting(b, "ahead", b.apply("min", count, ahead), stoppable=False) as step:
+                with pipelines.counting(
+                    b, "tile_ahead", b.apply("min", count, ahead), stoppable=False
+                ) as step:
                     copy(step)
         yield
         with b.at(span):
