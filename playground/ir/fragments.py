@@ -88,6 +88,11 @@ def coordinates(b: Builder, layout: Layout, axis: int, origin: Operand = 0) -> V
 
 
 def _access(b: Builder, array: View, index: Sequence[Operand], layout: Layout, write: bool) -> Access:
+    if array.space == "local":
+        raise b.error(
+            f"{array.name} is local to one thread, but a fragment belongs to the whole warp",
+            "Use a shared.array.",
+        )
     arrays.require_whole_array(b, array, write)
     require_tile_of(b, array, layout.shape)
     window = padded_window(b, array, index, layout.shape)

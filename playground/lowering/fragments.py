@@ -40,7 +40,9 @@ class Fragments:
         access, view = op.access, op.access.view
         if isinstance(op, ops.Load) and view.space == "shared" and view.dtype.is_half:
             if not (reason := self._why_no_ldmatrix(view, layout)):
+                self._meet_around(view)
                 self._load_matrices(op, window, layout)
+                self._meet_around(view)
                 return
             self.shop.note(f"{view.name} is not loaded by ldmatrix: {reason}")
         axis = layout.registers[0].axis
@@ -56,6 +58,11 @@ class Fragments:
             start = self.layouts.start(view.buffers[0], view.ticket)
             access = replace(self.shop.at(stage.memory, self.b.plus(start, places)), mask=mask)
         self.b.region.append(replace(op, access=replace(access, vector=vector)))
+
+    def _meet_around(self, view: View) -> None:
+        """The proof takes each lane to read its own elements, but with ldmatrix it reads those of others."""
+        if view.buffers[0].ring is None:
+            self.shop.meet_warp()
 
     def _why_no_ldmatrix(self, view: View, layout: Layout) -> str:
         if layout.run_length(layout.registers[0].axis) != 2:

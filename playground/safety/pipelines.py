@@ -2,8 +2,8 @@
 
 First every path is followed, with only the counts of stages as its state. That settles a kernel for all
 launches unless its guards matter, as in `if k + 2 < n: pipe.copy(k + 2)`. Then the control flow that
-leads to the steps is run for each block of this launch. Both rely on the
-proof that a block's threads take each step together.
+leads to the steps is run for each block of this launch. Both rely on the proof that a block's threads
+take each step together.
 """
 
 from __future__ import annotations

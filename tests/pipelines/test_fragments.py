@@ -88,6 +88,28 @@ def test_fragments_from_the_kernels_own_shared_memory(launch, padding, note):
     assert [note in found for found in kernel.compile(c, x, padding).notes] == [True] * 2 * bool(note)
 
 
+def test_fragments_pass_through_shared_memory_variables_and_helpers(launch):
+    source = """
+    def step(state, by):
+        return fragment.mma(state.astype(f16), by, fragment.zeros(state.shape)), state
+
+    def powers(out: Mut, x: Tensor, n: i32):
+        s = shared.array((16, 16), f16)
+        by, state = fragment.load_b(x, (0, 0), (16, 16)), fragment.load(x, (0, 0), (16, 16), f32)
+        before = state
+        for k in range(n):
+            fragment.store(s, (0, 0), state)
+            state, before = step(fragment.load(s, (0, 0), (16, 16), f32), by)
+            fragment.store(s, (0, 0), before)
+            if k % 2:
+                state = -state
+        fragment.store(out, (0, 0), state + before)
+    """
+    x, out = np.roll(np.eye(16, dtype="f2"), 3, axis=1) + np.eye(16, dtype="f2"), np.zeros((16, 16), "f4")
+    launch(simt(source)[1, 32], out, x, 3)
+    np.testing.assert_array_equal(out, -sum(np.linalg.matrix_power(x.astype("f4"), k) for k in (3, 4)))
+
+
 def test_slices_of_a_swizzled_stage_and_its_single_elements(launch):
     source = """
     def parts(c: Mut, picked: Mut, x: Tensor):
@@ -190,6 +212,7 @@ def test_sm_75_says_that_it_multiplies_only_f16():
         ("«fragment.mma(acc, b, acc)»", "cannot multiply f32 by f16"),
         ("«fragment.mma(a, b, acc.astype(f16))»", "add up in f32"),
         ("«fragment.mma(a, b, 0)»", "needs a fragment"),
+        ("«fragment.store(local.array((16, 16), f32), (0, 0), acc)»", "local to one thread"),
         ("«a @ b»", "fragment.mma"),
         ("«a + b»", "cannot be combined"),
         ("«acc[0, 0]»", "spread over the warp"),
