@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from playground.ir.types import Array, Buffer
+from playground.ir.types import Array, Buffer, Space
 from playground.simulator import GlobalArray
 from playground.simulator.counting import count
 from playground.simulator.traffic import SECTOR_BYTES
@@ -34,7 +34,7 @@ class Traffic:
     line: int
     array: str
     kind: str
-    space: str
+    space: Space
     count: int
     ideal: int
 
