@@ -89,6 +89,8 @@ def _keep(inspector: Inspector, trace: Trace) -> None:
 
 
 def _answer(inspector: Inspector, request: dict[str, Any], _buffers: object) -> None:
+    if "id" not in request:
+        return
     # The browser waits for an answer to each request, so there must be one even if drawing fails.
     answer = {"id": request["id"], "problem": "This frame could not be drawn. The kernel's log says why."}
     try:
@@ -113,8 +115,8 @@ def _bundle(frame: Frame, choice: Choice, trace: Trace | None = None) -> MimeBun
     return data | live_data, metadata | live_metadata
 
 
-def inspector_bundle(trace: Trace) -> MimeBundle:
-    choice = first_choice(trace)
+def inspector_bundle(trace: Trace, choice: Choice | None = None) -> MimeBundle:
+    choice = choice or first_choice(trace)
     return _bundle(frame_of(trace, choice), choice, trace)
 
 

@@ -15,7 +15,11 @@ function makeFetcher(model, receive) {
   let [asked, wanted] = [null, null];
 
   function fetchWanted() {
-    if (frames.has(wanted)) return receive({ frame: frames.get(wanted) }, true);
+    if (frames.has(wanted)) {
+      // With no id it needs no answer. pg.explore opens its next inspector at the same choice.
+      model.send({ choice: JSON.parse(wanted) });
+      return receive({ frame: frames.get(wanted) }, true);
+    }
     if (asked) return;
     asked = { id: uniqueId(), key: wanted };
     model.send({ id: asked.id, choice: JSON.parse(wanted) });
