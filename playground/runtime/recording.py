@@ -17,13 +17,12 @@ from playground.ir.targets import Target
 from playground.ir.types import Array, Buffer, Number, Shape, ceil_div
 from playground.ir.values import Value
 from playground.ir.walk import reads, view_of, walk
-from playground.lowering import lower
 from playground.simulator import GlobalArray, Limits, Outcome, Recorder, simulate
 from playground.simulator.journal import Journal
 from playground.simulator.run import Progress, chunk_blocks
 
 from .arrays import strided
-from .builds import Build
+from .builds import Build, lower_for
 from .progress import progress_line
 
 # In the units of `Limits.work`, which are the same on every machine, so that a trace is too.
@@ -136,9 +135,9 @@ class Recording:
         both = source.read & source.written
         return self.geometry.blocks > 1 and any(b.space == "global" and source.role(b) == "Mut" for b in both)
 
-    def journal(self, block: int, of_tiles: bool = False) -> Journal:
-        """What any block does, traced or not: thread by thread, or in whole tiles."""
-        program = self.build.source if of_tiles else self.build.traced
+    def journal(self, block: int, as_written: bool = False) -> Journal:
+        """What any block does, traced or not: in the code for the chip, or in the kernel as written."""
+        program = self.build.source if as_written else self.build.traced
         if (journal := self._journals.pop((block, program), None)) is None:
             journal = Journal(self._fresh_arrays(), block)
             runs = None if self.replays_in_company else [range(block, block + 1)]
@@ -150,10 +149,10 @@ class Recording:
 
     def build_for(self, target: Target) -> Build:
         if target not in self._builds:
-            source, options = self.build.source, self.build.options
-            lowered = lower(source, target, options.warps, options.stages)
-            block = (lowered.threads, 1, 1) if lowered.threads else self.geometry.block
-            self._builds[target] = Build(source, lowered, options, target, block)
+            own = self.build
+            lowered, block = lower_for(own.source, own.options, target, own.block)
+            build = Build(own.source, lowered, own.options, target, block)
+            self._builds[target] = build.assuming(own.assumptions) if own.assumptions else build
         return self._builds[target]
 
     def on_chip(self, target: Target, budget: float) -> Recording:

@@ -29,7 +29,9 @@ def joins_block(op: object) -> bool:
     """Whether it is a barrier for the whole block."""
     if isinstance(op, ops.Collective):
         return op.group == "block"
-    return isinstance(op, ops.Barrier | ops.BarrierVote | ops.GridBarrier | ops.BarrierWait)
+    return isinstance(
+        op, ops.Barrier | ops.BarrierVote | ops.GridBarrier | ops.BarrierWait | ops.PipelineWait
+    )
 
 
 def is_memorable(step: object) -> bool:

@@ -87,8 +87,13 @@ def kind_of(op: ops.Op) -> str:
 
 
 def is_users_own(buffer: Buffer) -> bool:
-    """Whether it is a global or shared array that the source names."""
+    """Whether it is a global or shared array that the source names, or the stages of its pipeline."""
     return buffer.space != "local" and (buffer.scratch_offset is None or buffer.ring is not None)
+
+
+def is_users_access(op: ops.Op, buffer: Buffer) -> bool:
+    """The compiler's own code fills a pipeline's stages."""
+    return is_users_own(buffer) and not (buffer.ring and writes(op))
 
 
 def by_request(addresses: Array, vector: int) -> Array:
@@ -118,7 +123,7 @@ class Recorder:
         return sum(users.total for users in self.users.values())
 
     def cost_of(self, op: ops.Op, buffer: Buffer) -> Cost | None:
-        if not is_users_own(buffer):
+        if not is_users_access(op, buffer):
             return None
         if (site := Site(op.span, buffer, kind_of(op))) not in self.costs:
             earlier = sum(other.buffer is buffer for other in self.costs)

@@ -177,6 +177,25 @@ def test_steps_follow_helpers_returns_and_uninitialised_memory():
     ]
 
 
+def test_a_pipelines_waits_end_phases_and_its_stages_are_drawn():
+    kernel = simt("""
+        def k(c: Disjoint, x):
+            pipe, own = pipeline(x, 64, stages=2), 0.0
+            for tile in pipe.tiles(range(3)):
+                own += tile[2 * threadIdx.x]
+            c[index_1d()] = own
+    """)
+    trace = kernel[1, 32].trace(zeros(32), np.arange(192, dtype="f4"))
+    shown = frame(trace, view="steps", phase=3, thread=1)
+    assert {"own = 198", "x_stages (shared, 2 \N{MULTIPLICATION SIGN} 64 f32)"} <= set(labels(shown))
+    (values,) = (region.spots for region in shown.drawing.regions if region.name == "Values of x_stages")
+    assert [spot.text.split("] ")[1] for spot in values if "Thread 1 read" in spot.text] == [
+        "= 130.0. Thread 1 read it."
+    ]
+    for arch in ("sm_75", "sm_80", "sm_90"):
+        assert "load x_stages, block 0, warp 0: 2 passes" in frame(trace, view="memory", arch=arch).caption
+
+
 def test_a_replay_sees_the_inputs_as_they_were_and_what_other_blocks_did():
     kernel = simt("def k(tickets, x):\n mine = atomic.add(tickets, 0, x[0])\n print(mine)")
     tickets, x = np.zeros(1, "i4"), np.ones(1, "i4")

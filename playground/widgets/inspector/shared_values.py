@@ -124,7 +124,8 @@ class _Table:
         self.shape = usages.place_shared(subject, buffer).shape
         self.size = contents.values.size
         self.activity = _activity(buffer, self.size, visits, thread)
-        self.is_matrix = len(self.shape) > 1
+        # A pipeline's stages are far longer than they are many, so they are wrapped like a vector.
+        self.is_matrix = len(self.shape) > 1 and buffer.ring is None
         self.length = (
             self.shape[-1] if self.is_matrix else min(self.size, WARP_SIZE if self.size > 128 else 16)
         )
@@ -152,7 +153,7 @@ class _Table:
                 top + 8,
                 f"page {min(page + 1, self.pages)} of {self.pages}",
             )
-        margin = _MARGIN + 16 * (len(self.shape) > 2)
+        margin = _MARGIN + 16 * (len(self.shape) - self.is_matrix > 1)
         x, y, cell = left + margin, top + 32, min((width - margin - 4) / self.columns, 64)
         is_wrapped = not self.is_matrix and self.rows > 1
         for at, column in enumerate(columns):
@@ -160,7 +161,7 @@ class _Table:
         boxes: dict[int, Box] = {}
         for line, row in enumerate(rows):
             first = np.unravel_index(row * self.length, self.shape) if self.shape else ()
-            name = ",".join(map(str, first[:-1] if self.is_matrix else first))
+            name = ", ".join(map(str, first[:-1] if self.is_matrix else first))
             drawing.label(
                 ROW_TICK, x - 5, y + (line + 0.5) * _CELL_HEIGHT, name * (self.is_matrix or is_wrapped)
             )

@@ -21,6 +21,10 @@ _CHIPS = ("sm_75", "sm_80", "sm_90")
 RESTART: Changes = {"request": None, "step": None, "phase": None, "visit": None, "page": None}
 
 
+def _outermost(span: Span) -> Span:
+    return span if span.caller is None else _outermost(span.caller)
+
+
 @dataclass(frozen=True)
 class Subject:
     trace: Trace
@@ -29,7 +33,7 @@ class Subject:
 
     @classmethod
     def of(cls, trace: Trace, arch: str | None = None) -> Subject:
-        if arch is None or trace.track != "tile":
+        if arch is None or not cls(trace, trace).depends_on_chip:
             return cls(trace, trace)
         recording = trace._recording.on_chip(parse_target(arch), tracing.QUICK_BUDGET)
         return cls(tracing.summarise(recording), trace)
@@ -38,9 +42,15 @@ class Subject:
     def recording(self) -> Recording:
         return self.trace._recording
 
+    @property
+    def depends_on_chip(self) -> bool:
+        build = self.recording.build
+        return build.traced is not build.source
+
     @cached_property
     def sites(self) -> list[tuple[Site, Cost]]:
-        return list(self.recording.recorder.costs.items())
+        """In the order of the kernel's lines, and so the same on every chip."""
+        return sorted(self.recording.recorder.costs.items(), key=lambda pair: _outermost(pair[0].span).line)
 
     @cached_property
     def sources(self) -> list[Source]:
@@ -52,9 +62,6 @@ class Subject:
 
     def name_line(self, span: Span) -> str:
         return f"line {span.line}" if span.source is self.sources[0] else span.place
-
-    def site_number(self, site: Site) -> int | None:
-        return next((number for number, (known, _) in enumerate(self.sites) if known == site), None)
 
     def name_block(self, block: int) -> str:
         geometry = self.recording.geometry

@@ -142,6 +142,8 @@ def shared_key(subject: Subject, buffer: Buffer) -> str:
 
 
 def place_shared(subject: Subject, buffer: Buffer) -> Placed:
+    if buffer.ring is not None:
+        return dense(buffer, (buffer.ring.stages, buffer.stage_elements))
     length = subject.recording.geometry.shared_bytes // buffer.dtype.itemsize
     return dense(buffer, (length,) if buffer.shape is None else buffer.shape)
 

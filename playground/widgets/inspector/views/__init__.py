@@ -42,7 +42,7 @@ def frame_of(trace: Trace, choice: Choice) -> Frame:
     view = choice.view if choice.view in trace.views else trace.views[0]
     subject = Subject.of(trace)
     try:
-        # Only these views depend on how the compiler deals a tile out to threads.
+        # Only these views depend on how the compiler deals the work out to threads.
         if view in ("ownership", "memory"):
             subject = Subject.of(trace, choice.arch)
         frame = _VIEWS[view](subject, choice)

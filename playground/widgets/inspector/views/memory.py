@@ -87,7 +87,7 @@ def memory_frame(subject: Subject, choice: Choice) -> Frame:
         frame.caption = (
             f"{where}, {subject.name_block(journal.block)}, {_draw_warp(frame, subject, choice, site, uses)}"
         )
-    frame.controls += [subject.chip_control()] * (subject.trace.track == "tile")
+    frame.controls += [subject.chip_control()] * subject.depends_on_chip
     draw_accesses(frame.drawing, subject, number)
     frame.notes += subject.replay_notes(journal)
     return frame
@@ -344,7 +344,7 @@ def _draw_stacks(drawing: Drawing, region: Region, request: _Request, service: S
 def _suggest_padding(drawing: Drawing, request: _Request, service: Service) -> None:
     """The same request, were the rows of the array a little longer."""
     shape = request.placed.shape
-    if len(shape) < 2 or service.count <= service.ideal:
+    if len(shape) < 2 or request.site.buffer.ring or service.count <= service.ideal:
         return
     rows = request.addresses // (shape[-1] * request.itemsize)
     for more in (1, 2, 4, 8):

@@ -65,7 +65,7 @@ def ownership_frame(subject: Subject, choice: Choice) -> Frame:
         for name, entries in menus.items()
         if entries
     ]
-    frame.controls += [subject.chip_control()] * (subject.trace.track == "tile")
+    frame.controls += [subject.chip_control()] * subject.depends_on_chip
     frame.notes += [f"{array.name} is empty." for array in subject.trace.arrays if 0 in array.shape]
     return frame
 
@@ -86,7 +86,9 @@ def _arrays(subject: Subject) -> dict[str, _Candidate]:
     found += [
         _Candidate(usages.shared_key(subject, buffer), f"{buffer.name} (shared)", buffer)
         for buffer in source.declared_buffers
-        if is_users_own(buffer) and 0 not in usages.place_shared(subject, buffer).shape
+        if is_users_own(buffer)
+        and buffer.ring is None
+        and 0 not in usages.place_shared(subject, buffer).shape
     ]
     return {each.key: each for each in found}
 

@@ -59,7 +59,7 @@ def partition_frame(subject: Subject, choice: Choice) -> Frame:
         (a for a in subject.trace.arrays if 0 not in a.shape), key=lambda array: not array.written
     )
     shown, drawing = arrays[:_MOST_ARRAYS], Drawing()
-    journal = subject.recording.journal(_chosen_block(subject, choice, arrays[0]), of_tiles=True)
+    journal = subject.recording.journal(_chosen_block(subject, choice, arrays[0]), as_written=True)
     work = _work(subject, choice, journal.block, journal.uses)
     rooms = _rooms(shown)
     marks: dict[Pen, str] = {}

@@ -65,7 +65,7 @@ class _Place:
 
 
 def steps_frame(subject: Subject, choice: Choice) -> Frame:
-    journal = subject.recording.journal(subject.block_of(choice))
+    journal = subject.recording.journal(subject.block_of(choice), as_written=True)
     frame = Frame(
         "", controls=subject.block_control(journal.block), hint=_HINT, notes=subject.replay_notes(journal)
     )
@@ -124,7 +124,7 @@ def _linked_visit(subject: Subject, choice: Choice, visits: list[Visit], thread:
         position = placed.position(choice.element)
         for at in on_line:
             if any(
-                use.site.buffer is placed.buffer and position in use.positions[thread]
+                use.site.buffer is placed.buffer and position in use.positions[thread : thread + 1]
                 for use in visits[at].uses
             ):
                 return at
@@ -160,7 +160,8 @@ def _window(count: int, chosen: int, most: int) -> range:
 def _working(visits: list[Visit]) -> Array:
     working = np.zeros(len(visits[0].active), bool)
     for use in (use for visit in visits for use in visit.uses):
-        working |= (use.positions >= 0).any(axis=1)
+        if use.engine_thread is None:
+            working |= (use.positions >= 0).any(axis=1)
     return working
 
 
