@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from playground.diagnostics import LaunchError
+from playground.diagnostics import LaunchError, listing
 from playground.frontend.variations import constants_of
 from playground.runtime import knobs
 from playground.runtime.calls import Call, as_call, parameters_of, watching
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _MOST_TRACES = 4
 
 
-def explore(*subject: Any, **sliders: Any) -> Explorer:
+def explore(*subject: Any, view: str = "", **sliders: Any) -> Explorer:
     """Sliders over a launch's pictures, which are redrawn as they move.
 
         pg.explore(add, pg.partition(z, 128), x, y)
@@ -33,15 +33,19 @@ def explore(*subject: Any, **sliders: Any) -> Explorer:
 
     The subject and the names are those of `sweep`. A slider is a list of values, (lowest, highest), (lowest,
     highest, step), a value to start from, or a widget. With none, there is one for whatever can be varied.
+    `view` is the inspector's view to open on, such as "memory".
     """
     from playground.widgets.explorer import Explorer
+    from playground.widgets.inspector.views import _VIEWS
 
+    if (view := str(view).strip().lower()) and view not in _VIEWS:
+        raise LaunchError(f"the inspector has no view {view!r}", hint=f"It has {listing(_VIEWS)}.")
     experiment = read_experiment(subject, sliders)
     starts = _starts(experiment)
     specs = experiment.knobs | {n: v for n, v in _defaults(experiment).items() if n not in experiment.knobs}
     if not (specs := specs or starts):
         raise LaunchError("there is nothing to explore", hint="Name some values, as in size=(1, 1000).")
-    return Explorer(replace(experiment, knobs=specs), starts | _defaults(experiment), results_at)
+    return Explorer(replace(experiment, knobs=specs), starts | _defaults(experiment), results_at, view)
 
 
 def _can_slide(value: object) -> bool:

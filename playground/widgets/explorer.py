@@ -14,15 +14,21 @@ import ipywidgets
 from IPython.core.formatters import DisplayFormatter
 from IPython.core.interactiveshell import InteractiveShell
 
-from playground.diagnostics import KernelError
+from playground.diagnostics import KernelError, RaceError
 from playground.runtime.display import Displayable
 from playground.runtime.experiments import Experiment
+from playground.runtime.results import Trace
 from playground.runtime.sweeps import spelled
 from playground.widgets.bundles import MimeBundle
+from playground.widgets.inspector.frame import Choice
+from playground.widgets.inspector.views import first_choice
+from playground.widgets.inspector.widget import inspector_bundle, race_bundle
 from playground.widgets.sliders import slider
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 _PACKAGE = str(Path(__file__).parents[1])
+# An element, a thread or a step may not exist at the next setting, but these keep their meaning.
+_LASTING_CHOICES = ("view", "arch", "array", "site", "line", "access", "colouring", "language")
 
 Draw = Callable[[Experiment, Mapping[str, Any]], list[object]]
 
@@ -33,8 +39,10 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
     # With this, ipywidgets 7 would show the widget without its still picture.
     _ipython_display_ = None
 
-    def __init__(self, experiment: Experiment, starts: Mapping[str, Any], draw: Draw) -> None:
-        self._experiment, self._draw = experiment, draw
+    def __init__(self, experiment: Experiment, starts: Mapping[str, Any], draw: Draw, view: str) -> None:
+        self._experiment, self._draw, self._view = experiment, draw, view
+        # What the reader has chosen in each inspector, from the top.
+        self._choices: dict[int, Choice] = {}
         self.sliders = {name: slider(name, spec, starts.get(name)) for name, spec in experiment.knobs.items()}
         self.output = ipywidgets.Output()
         self.result: object = None
@@ -52,22 +60,43 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         return {name: control.value for name, control in self.sliders.items()}
 
     def _redraw(self, _change: object = None) -> None:
-        printed, results = io.StringIO(), []
+        printed, old, self._ours = io.StringIO(), self._ours, []
         try:
             with redirect_stdout(printed):
                 results = self._draw(self._experiment, self.settings)
-            outputs = list(map(_output_of, results))
+            outputs = [self._output_of(result, place) for place, result in enumerate(results)]
             self.result, self.error = results[-1] if results else None, None
         except Exception as error:
             # It may be the user's own function that fails, and nobody would see an observer's traceback.
             outputs, self.result, self.error = [_output_of_error(error)], None, error
-        views = [output["data"][_WIDGET] for output in outputs if _WIDGET in output.get("data", ())]
-        made = [_widget_behind(view) for view in views]
-        old, self._ours = self._ours, [each for each in made if not any(each is result for result in results)]
+            if isinstance(error, RaceError) and error.labels:
+                outputs.append(self._adopt(race_bundle(error)))
         if text := printed.getvalue():
             outputs.insert(0, {"output_type": "stream", "name": "stdout", "text": text})
         self.output.outputs = tuple(outputs)
         _close(old)
+
+    def _output_of(self, result: object, place: int) -> dict[str, Any]:
+        if not isinstance(result, Trace):
+            return _display_data(_bundle_of(result))
+        trace = result.view(self._view) if self._view in result.views else result
+        opening = self._choices.get(place) or first_choice(trace)
+        data, metadata = inspector_bundle(trace, opening)
+        output = self._adopt(({**data, "text/plain": repr(trace)}, metadata))
+
+        def remember(_inspector: object, request: dict[str, Any], _buffers: object) -> None:
+            chosen = Choice.from_browser({key: request["choice"].get(key) for key in _LASTING_CHOICES})
+            if place in self._choices or chosen != opening:
+                self._choices[place] = chosen
+
+        self._ours[-1].on_msg(remember)
+        return output
+
+    def _adopt(self, bundle: MimeBundle) -> dict[str, Any]:
+        """Takes on the closing of the bundle's widget."""
+        reference = f"IPY_MODEL_{bundle[0][_WIDGET]['model_id']}"
+        self._ours.append(ipywidgets.widget_serialization["from_json"](reference, None))
+        return _display_data(bundle)
 
     def close(self) -> None:
         _close(getattr(self, "_ours", []))
@@ -78,29 +107,35 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
 
     def _repr_mimebundle_(self, **_: object) -> MimeBundle:
         """The live widget, with the present picture for viewers that run no kernel."""
-        data = {
-            "text/plain": repr(self),
-            _WIDGET: {"version_major": 2, "version_minor": 0, "model_id": self.model_id},
-        }
+        data = _view_of(self)
         for output in self.output.outputs:
             if "image/png" in output.get("data", ()):
                 return data | {"image/png": output["data"]["image/png"]}, output["metadata"]
         return data, {}
 
 
-def _output_of(result: object) -> dict[str, Any]:
-    if isinstance(result, Displayable | ipywidgets.Widget) and hasattr(result, "_repr_mimebundle_"):
+def _bundle_of(result: object) -> MimeBundle:
+    if isinstance(result, Displayable):
         # Called directly, since IPython's formatter would hide an error in it.
-        bundle = result._repr_mimebundle_()
-        data, metadata = bundle if isinstance(bundle, tuple) else (bundle, {})
-    else:
-        shell = InteractiveShell.instance() if InteractiveShell.initialized() else None
-        data, metadata = (getattr(shell, "display_formatter", None) or DisplayFormatter()).format(result)
+        return result._repr_mimebundle_()
+    if isinstance(result, ipywidgets.Widget):
+        return _view_of(result), {}
+    shell = InteractiveShell.instance() if InteractiveShell.initialized() else None
+    bundle: MimeBundle = (getattr(shell, "display_formatter", None) or DisplayFormatter()).format(result)
+    return bundle
+
+
+def _view_of(widget: Any) -> dict[str, Any]:
+    view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
+    return {"text/plain": repr(widget), _WIDGET: view}
+
+
+def _display_data(bundle: MimeBundle) -> dict[str, Any]:
     data = {
         kind: base64.b64encode(each).decode() if isinstance(each, bytes) else each
-        for kind, each in data.items()
+        for kind, each in bundle[0].items()
     }
-    return {"output_type": "display_data", "data": data, "metadata": metadata}
+    return {"output_type": "display_data", "data": data, "metadata": bundle[1]}
 
 
 def _output_of_error(error: Exception) -> dict[str, Any]:
@@ -114,10 +149,6 @@ def _output_of_error(error: Exception) -> dict[str, Any]:
         ]
         lines = "".join(traceback.format_list(theirs) + traceback.format_exception_only(error)).splitlines()
     return {"output_type": "error", "ename": type(error).__name__, "evalue": str(error), "traceback": lines}
-
-
-def _widget_behind(view: Mapping[str, Any]) -> Any:
-    return ipywidgets.widget_serialization["from_json"](f"IPY_MODEL_{view['model_id']}", None)
 
 
 def _close(widgets: list[Any]) -> None:

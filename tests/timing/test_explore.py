@@ -4,6 +4,7 @@ import pytest
 from refusals import refusal
 
 import playground as pg
+from support import simt
 from timing.kernels import add, gather, vectors
 
 Z, X, Y = vectors(200)
@@ -90,3 +91,12 @@ def test_a_viewer_with_no_kernel_gets_a_still_picture():
 def test_an_unknown_name_is_refused_at_once():
     with refusal(pg.LaunchError, "nothing called STRIDES", "Did you mean STRIDE?"):
         pg.explore(gather[4, 64], Z, X, 200, STRIDES=(1, 4))
+
+
+def test_a_race_is_drawn_under_its_error():
+    racy = simt("def racy(a, n):\n a[threadIdx.x % n] = threadIdx.x")
+    explorer = pg.explore(lambda n: racy[1, 8](Z.copy(), n), n=[4, 8])
+    error, picture = explorer.output.outputs
+    assert (error["ename"], "image/png" in picture["data"]) == ("RaceError", True)
+    explorer.sliders["n"].value = 8
+    assert explorer.result.findings == []
