@@ -20,7 +20,7 @@ from .history import joins_block
 from .lanes import expand
 from .machine import Machine, StopLaunchError
 from .memory import GlobalArray, Memory, Touch
-from .recorder import Recorder, Site, is_users_access, is_users_own, kind_of
+from .recorder import Recorder, Site, is_users_own, kind_of
 
 _MOST_BYTES = 32 << 20
 _MOST_VISITS = 20_000
@@ -114,7 +114,7 @@ class Journal(Recorder):
 
     def observe(self, touch: Touch) -> None:
         buffer, rank = touch.memory.buffer, len(touch.shape)
-        if (m := self._machine) is None or not is_users_access(touch.op, buffer) or not self.visits:
+        if (m := self._machine) is None or not is_users_own(buffer) or not self.visits:
             return
         start = self.arrays[buffer].origin if buffer.space == "global" else 0
         offsets, mask = (self._ours(m, expand(array, rank)) for array in (touch.offsets, touch.mask))

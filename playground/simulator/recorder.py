@@ -91,11 +91,6 @@ def is_users_own(buffer: Buffer) -> bool:
     return buffer.space != "local" and (buffer.scratch_offset is None or buffer.ring is not None)
 
 
-def is_users_access(op: ops.Op, buffer: Buffer) -> bool:
-    """The compiler's own code fills a pipeline's stages."""
-    return is_users_own(buffer) and not (buffer.ring and writes(op))
-
-
 def by_request(addresses: Array, vector: int) -> Array:
     """From (blocks, threads, registers) to (blocks, warps, instructions, a request's addresses)."""
     blocks, threads, registers = addresses.shape
@@ -123,7 +118,7 @@ class Recorder:
         return sum(users.total for users in self.users.values())
 
     def cost_of(self, op: ops.Op, buffer: Buffer) -> Cost | None:
-        if not is_users_access(op, buffer):
+        if not is_users_own(buffer):
             return None
         if (site := Site(op.span, buffer, kind_of(op))) not in self.costs:
             earlier = sum(other.buffer is buffer for other in self.costs)

@@ -49,7 +49,7 @@ class Subject:
 
     @cached_property
     def sites(self) -> list[tuple[Site, Cost]]:
-        """In the order of the kernel's lines, and so the same on every chip."""
+        """In the order of the kernel's lines."""
         return sorted(self.recording.recorder.costs.items(), key=lambda pair: _outermost(pair[0].span).line)
 
     @cached_property
@@ -78,7 +78,7 @@ class Subject:
     def chip_control(self, arch: str | None = None) -> Options:
         own, shown = (trace._recording.build.target.capability for trace in (self.original, self.trace))
         chips = sorted({*_CHIPS, f"sm_{own}"}, key=lambda chip: int(chip[3:]))
-        return options("Chip", "arch", chips, arch or f"sm_{shown}", request=None)
+        return options("Chip", "arch", chips, arch or f"sm_{shown}", site=None, request=None)
 
     def replay_notes(self, journal: Journal) -> list[str]:
         recording, notes = self.recording, []

@@ -32,10 +32,7 @@ _VIEWS: dict[str, Callable[[Subject, Choice], Frame]] = {
 def first_choice(trace: Trace) -> Choice:
     """A race comes before all else."""
     view, line = trace._opening or ("race" if "race" in trace.views else trace.views[0], None)
-    subject = Subject.of(trace)
-    on_line = [number for number, (site, _) in enumerate(subject.sites) if site.span.line == line]
-    site = max(on_line, key=lambda number: waste_of(subject.sites[number][1]), default=None)
-    return Choice(view, site=site, line=None if line is None else f"line:0:{line}")
+    return Choice(view, line=None if line is None else f"line:0:{line}")
 
 
 def frame_of(trace: Trace, choice: Choice) -> Frame:

@@ -72,8 +72,7 @@ class _Request:
 
 def memory_frame(subject: Subject, choice: Choice) -> Frame:
     sites, recording = subject.sites, subject.recording
-    worst = max(range(len(sites)), key=lambda n: (waste_of(sites[n][1]), sites[n][1].requests > 0))
-    number = within(choice.site, len(sites), worst)
+    number = _chosen_site(subject, choice)
     site, cost = sites[number]
     journal = recording.journal(subject.block_of(choice, cost.worst_block))
     uses = list(islice((use for use in journal.uses if use.site == site), _MOST_USES))
@@ -91,6 +90,17 @@ def memory_frame(subject: Subject, choice: Choice) -> Frame:
     draw_accesses(frame.drawing, subject, number)
     frame.notes += subject.replay_notes(journal)
     return frame
+
+
+def _chosen_site(subject: Subject, choice: Choice) -> int:
+    """The chosen one, unless another line has been chosen since. Else that line's most wasteful, or any's."""
+
+    def interest(number: int) -> tuple[bool, bool, float, bool]:
+        site, cost = subject.sites[number]
+        is_on_line = subject.line_key(site.span) == choice.line
+        return is_on_line, is_on_line and number == choice.site, waste_of(cost), cost.requests > 0
+
+    return max(range(len(subject.sites)), key=interest)
 
 
 def _site_menu(subject: Subject, chosen: int) -> Control:
