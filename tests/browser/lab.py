@@ -47,9 +47,9 @@ def launch_chromium(playwright, path):
     return playwright.chromium.launch(executable_path=path, args=_CHROMIUM_FLAGS)
 
 
-def notebook_of(sources, may_fail=None):
+def notebook_of(sources, may_fail=()):
     cells = [
-        new_code_cell(text, metadata={"tags": ["raises-exception"] * (text == may_fail)}) for text in sources
+        new_code_cell(text, metadata={"tags": ["raises-exception"] * (text in may_fail)}) for text in sources
     ]
     return new_notebook(cells=cells, metadata={"kernelspec": {"name": "python3", "display_name": "Python 3"}})
 

@@ -19,7 +19,8 @@ from widgets.lessons import (
     VECADD,
 )
 
-LAUNCHED = (VECADD, DIVERGENT)
+REFUSED = REVERSE.given(REVERSE.arguments, kernel="reverse[1,64]")
+LAUNCHED = (VECADD, DIVERGENT, REFUSED)
 TRACED = (MATMUL, MAPPED, LARGE_ADD, STRIDED, TRANSPOSE, TREE, REVERSE)
 
 
@@ -27,7 +28,7 @@ TRACED = (MATMUL, MAPPED, LARGE_ADD, STRIDED, TRANSPOSE, TREE, REVERSE)
 def notebook(chromium, lab):
     cells = [f"%load_ext playground\n{SETUP}", *(each.cell("") for each in LAUNCHED)]
     cells += [each.cell() for each in TRACED]
-    with lab.open(chromium, "views.ipynb", notebook_of(cells, may_fail=DIVERGENT.cell(""))) as opened:
+    with lab.open(chromium, "views.ipynb", notebook_of(cells, may_fail=cells[2:4])) as opened:
         opened.run_all()
         # The page stops moving once its last picture is drawn.
         inspector_of(opened, TRACED[-1])
@@ -191,6 +192,12 @@ def test_a_race_opens_on_its_timelines_and_its_source_stays_text(notebook):
 
 
 def test_a_race_error_is_drawn_under_its_text(notebook):
+    cell = cell_of(notebook, REFUSED)
+    assert "Nothing was launched" in cell.inner_text()
+    assert Inspector(cell).hover_label("reads s[63]").endswith("line 6: thread 0 of block 0 reads s[63].")
+
+
+def test_a_divergent_barrier_shows_who_stays_away(notebook):
     cell = cell_of(notebook, DIVERGENT)
     assert "RaceError" in cell.inner_text()
     assert Inspector(cell).hover("Threads", 0, 40, (1, 64)) == "Thread 40, warp 1, lane 8, does not come."
@@ -225,6 +232,13 @@ def test_the_keyboard_does_all_that_the_pointer_does(notebook):
     assert inspector.text("caption").startswith("Line 6, load a, block 1, warp 4:")
     inspector.region("Lanes").focus()
     assert inspector.press("Home", "ArrowRight").startswith("Lane 1 (thread 129) reads a[385]")
+
+
+def test_each_picture_is_saved_with_its_still(notebook):
+    cells = notebook.page.evaluate("jupyterapp.shell.currentWidget.model.toJSON().cells")
+    bundles = [output.get("data", {}) for cell in cells for output in cell["outputs"]]
+    stills = ["image/png" in data for data in bundles if "application/vnd.jupyter.widget-view+json" in data]
+    assert stills == [True] * len(LAUNCHED + TRACED)
 
 
 def test_text_follows_the_theme(notebook):

@@ -29,6 +29,7 @@ from widgets.lessons import (
 )
 
 import playground as pg
+from needs import needs_nvrtc
 from playground.cuda import toolchain
 from playground.widgets import mimebundle
 from playground.widgets.inspector import widget
@@ -241,6 +242,7 @@ def test_a_race_error_in_a_notebook_is_followed_by_its_picture():
     assert pixels_of(bundle, ERROR) > 0
 
 
+@needs_nvrtc
 def test_code_links_a_helpers_lines_to_the_cell_that_defines_it():
     names = {}
     simt("def first(x):\n return x[0]", names)

@@ -8,7 +8,6 @@ from dataclasses import replace
 from playground.diagnostics import KernelError, RaceError
 from playground.runtime.results import Trace
 from playground.widgets.inspector.frame import Choice, Frame
-from playground.widgets.inspector.source_rows import waste_of
 from playground.widgets.inspector.subject import Subject
 from playground.widgets.wording import geometry
 
