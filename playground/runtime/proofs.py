@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from weakref import WeakSet
 
 import numpy as np
 
 from playground.diagnostics import LaunchError, RaceError
+from playground.ir.program import Program
 from playground.safety import reasons
-from playground.safety.proof.prover import Attempt, Prover, Suspicion, prover_of
+from playground.safety.proof.prover import Attempt, prover_of
 from playground.safety.proof.refusals import unproved
+from playground.safety.proof.skeletons import skeleton_for
 from playground.simulator import GlobalArray, Limits, simulate
 
 from .on_simulator import stage
@@ -26,6 +28,7 @@ _OWNERS = {
 # About a second, at most.
 _REPLAY = Limits(work=4e8, ends_at_a_race=True)
 _MOST_COPIED_ELEMENTS = 1 << 24
+_MOST_ELEMENTS_FOR_ALL_BLOCKS = 1 << 22
 
 # Attempts whose doubts needed no proof, and have been replayed in vain.
 _cleared: WeakSet[Attempt] = WeakSet()
@@ -40,8 +43,8 @@ def require_safe(plan: Plan) -> Attempt | None:
     attempt = prover.attempt(plan.geometry, plan.scalars)
     if attempt.is_clear or attempt in _cleared:
         return attempt
-    if (race := _witness(plan, prover, attempt)) is not None:
-        race.hint += f"{chr(10) if chr(10) in race.hint else ' '}Nothing was launched."
+    if (race := _witness(plan, attempt)) is not None:
+        race.hint += ("\n" if "\n" in race.hint else " ") + "Nothing was launched."
         raise race.with_traceback(None)
     if not attempt.is_proved:
         raise unproved(prover.program, attempt)
@@ -49,56 +52,47 @@ def require_safe(plan: Plan) -> Attempt | None:
     return attempt
 
 
-def _witness(plan: Plan, prover: Prover, attempt: Attempt) -> RaceError | None:
-    by_indices = [each for each in attempt.suspicions if not prover.depends_on_data(each.doubt)]
-    has_data = sum(array.span for array in plan.arrays.values()) <= _MOST_COPIED_ELEMENTS
-    suspicions = attempt.suspicions if has_data and not attempt.is_proved else by_indices
-    spans = {frozenset(op.span for op in each.doubt.ops) for each in by_indices}
+def _witness(plan: Plan, attempt: Attempt) -> RaceError | None:
     tried = []
-    for blocks in _choices_of_blocks(plan, suspicions, attempt) if suspicions or has_data else ():
-        if blocks not in tried:
-            tried.append(blocks)
-            for race in _replay(plan, blocks, has_data):
-                places = [label.span for label in race.labels]
-                # On stand-in data, only a race that the indices alone decide is real.
-                if has_data or frozenset(places) in spans or frozenset(places[:1]) in spans:
-                    return race
+    for replay in _replays(plan, attempt):
+        if replay not in tried and (race := _first_race(plan, *replay)) is not None:
+            return race
+        tried.append(replay)
     return None
 
 
-def _choices_of_blocks(
-    plan: Plan, suspicions: Sequence[Suspicion], attempt: Attempt
-) -> Iterator[list[range]]:
-    """The lowest first, so that they are the ones named."""
-    blocks = plan.geometry.blocks
-    if suspicions or not attempt.is_proved:
-        yield [range(blocks if plan.build.source.cooperative else min(blocks, 2))]
-    if blocks > 2 and not plan.build.source.cooperative:
-        for suspicion in suspicions:
+def _replays(plan: Plan, attempt: Attempt) -> Iterator[tuple[Program, list[range]]]:
+    """What to simulate, and in which blocks. The lowest come first, so that they are the ones named."""
+    source, blocks = plan.build.source, plan.geometry.blocks
+    elements = sum(array.span for array in plan.arrays.values())
+    whole_kernel = [source] * (not attempt.is_proved and elements <= _MOST_COPIED_ELEMENTS)
+    skeletons = [skeleton_for(source, each.doubt) for each in attempt.suspicions]
+    for program in [*whole_kernel, *filter(None, skeletons)]:
+        yield program, [range(min(blocks, 2))]
+    for suspicion, skeleton in zip(attempt.suspicions, skeletons, strict=True):
+        for program in [*whole_kernel, *filter(None, [skeleton])] if blocks > 2 else ():
             if max(suspicion.blocks, default=0) > 1:
-                yield [range(block, block + 1) for block in suspicion.blocks]
-        if not attempt.is_proved:
-            yield [range(blocks)]
+                yield program, [range(block, block + 1) for block in suspicion.blocks]
+    if whole_kernel and elements <= _MOST_ELEMENTS_FOR_ALL_BLOCKS:
+        yield source, [range(blocks)]
 
 
-def _replay(plan: Plan, blocks: list[range], has_data: bool) -> Sequence[RaceError]:
+def _first_race(plan: Plan, program: Program, blocks: list[range]) -> RaceError | None:
     """Blocks may run in any order, so what these do on their own is something that the launch may do."""
     try:
-        if has_data:
+        if program is plan.build.source:
             staged = stage(plan, copy_outputs=True)
         else:
             # Zeros take no memory until they are touched.
             staged = {
                 b: GlobalArray(np.zeros(a.span, a.dtype.numpy), a.origin) for b, a in plan.arrays.items()
             }
-        outcome = simulate(
-            plan.build.source, plan.geometry, staged, plan.scalars, limits=_REPLAY, blocks=blocks
-        )
+        outcome = simulate(program, plan.geometry, staged, plan.scalars, limits=_REPLAY, blocks=blocks)
     except RaceError as divergence:
-        return [divergence]
+        return divergence
     except (LaunchError, MemoryError):
-        return []
-    return outcome.refusable_races
+        return None
+    return next(iter(outcome.refusable_races), None)
 
 
 def verdict(plan: Plan) -> Verdict:

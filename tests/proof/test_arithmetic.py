@@ -84,6 +84,6 @@ def test_a_term_has_the_value_that_the_simulator_computes(seed, sim):
     ]
     formula = all_of([*pinned, eq(term, int(out[thread]))])
     assert not enumeration.rules_out(
-        all_of([eq(t, thread), eq(Substitution(inputs)(term), int(out[thread]))])
+        all_of([eq(t, thread), eq(Substitution(inputs)(term), int(out[thread]))]), 1000
     ), text
     assert Decider(300_000).decide(formula) is not Answer.IMPOSSIBLE, text

@@ -73,6 +73,20 @@ def test_the_witness_is_the_lowest_pair_of_blocks_wherever_they_are(size, sim):
         kernel[size // 200, 250](np.empty(size, "i1"), size)
 
 
+def test_a_race_after_a_long_computation_on_large_arrays_has_a_witness(sim):
+    kernel = simt("""
+        def k(c, a, b):
+            column, row = grid(2)
+            total = 0
+            for j in range(a.size):
+                total += a[j] * b[j]
+            c[row * 4000 + column] = total
+    """)
+    vector = np.empty(10**8, "i1")
+    with refusal(pg.RaceError, "two threads write c[4000]", "of block (250, 0)"):
+        kernel[(256, 256), (16, 16)](np.empty(4096**2, "i1"), vector, vector)
+
+
 def test_a_race_by_overflow_alone_is_found(sim):
     source = "def k(out, step):\n out[{}(grid(1)) * step // step] = 1"
     simt(source.format("i64"))[40, 128](np.zeros(5120), 1 << 20)

@@ -1,4 +1,4 @@
-"""Decides whether a formula can hold: by simplifying, then by enumerating, and last by asking z3.
+"""Decides whether a formula can hold: by simplifying, by enumerating, and by asking z3.
 
 The budgets count z3's steps and not seconds, so a verdict is the same on every machine.
 """
@@ -15,6 +15,7 @@ from .rewriting import Substitution
 from .smt import Script
 from .terms import Term, constant, parts, subterms
 
+_FEW_CASES, _MANY_CASES = 1 << 15, 1 << 21
 _STEPS_OF_A_QUERY = 1_000_000
 # Reading a formula takes z3 time, but no steps.
 _STEPS_OF_A_TERM = 100
@@ -61,9 +62,18 @@ class Decider:
     def decide(self, formula: Term) -> Answer:
         formula = simplified(formula)
         if formula not in self._answers:
-            is_ruled_out = enumeration.rules_out(formula)
-            self._answers[formula] = Answer.IMPOSSIBLE if is_ruled_out else self._ask(formula)
+            self._answers[formula] = self._work_out(formula)
         return self._answers[formula]
+
+    def _work_out(self, formula: Term) -> Answer:
+        if enumeration.rules_out(formula, _FEW_CASES):
+            return Answer.IMPOSSIBLE
+        answer = self._ask(formula)
+        if answer is Answer.UNDECIDED and self.steps_left > 0 and not formula.has("input"):
+            self.steps_left -= _STEPS_OF_A_QUERY
+            if enumeration.rules_out(formula, _MANY_CASES):
+                return Answer.IMPOSSIBLE
+        return answer
 
     def rules_out(self, formula: Term) -> bool:
         return self.decide(formula) is Answer.IMPOSSIBLE
@@ -103,6 +113,8 @@ class Decider:
 
     def _solver(self, script: Script) -> Any:
         solver = self._z3.SimpleSolver(self._context)
+        # With the older arithmetic engine, steps are a far better measure of time.
+        solver.set("arith.solver", 2)
         solver.from_string(script.text())
         return solver
 

@@ -18,8 +18,8 @@ from . import bits, calls
 from .logic import conjuncts
 from .terms import Term, from_parts, parts, subterms
 
-_MOST_CASES = 1 << 15
-_MOST_PAIRS = 1 << 18
+_PAIRS_FOR_A_CASE = 4
+_ROWS_AT_A_TIME = 1 << 15
 _LARGEST = (1 << 63) - 1
 
 
@@ -70,6 +70,9 @@ class _Cases:
         )
 
     def __getitem__(self, root: Term) -> Array:
+        if self.length > _ROWS_AT_A_TIME:
+            batches = np.array_split(np.arange(self.length), -(-self.length // _ROWS_AT_A_TIME))
+            return np.concatenate([self.rows(batch)[root] for batch in batches])
         for term in subterms(root, self._known):
             self._known[term] = _compute(term, [self._known[arg] for arg in term.args]).astype(
                 np.int64, copy=False
@@ -102,16 +105,18 @@ def _sides(equation: Term) -> tuple[Term, Term]:
     return from_parts({term: factor for term, factor in factors.items() if not _is_theirs(term)}), theirs
 
 
-def rules_out(formula: Term) -> bool:
+def rules_out(formula: Term, most_cases: int) -> bool:
     computable: set[Term] = set()
     for term in subterms(formula):
         if computable.issuperset(term.args) and _fits(term):
             computable.add(term)
-    return _have_no_solution(tuple(condition for condition in conjuncts(formula) if condition in computable))
+    return _have_no_solution(
+        tuple(condition for condition in conjuncts(formula) if condition in computable), most_cases
+    )
 
 
 @lru_cache(maxsize=1024)
-def _have_no_solution(conditions: Sequence[Term]) -> bool:
+def _have_no_solution(conditions: Sequence[Term], most_cases: int) -> bool:
     unknowns = {term.data[0]: term for c in conditions for term in subterms(c) if term.op == "unknown"}
     equations = {c: _sides(c) for c in conditions if c.op == "eq" and _is_theirs(c)}
     equations = {c: sides for c, sides in equations.items() if all(map(_fits, sides))}
@@ -124,7 +129,7 @@ def _have_no_solution(conditions: Sequence[Term]) -> bool:
         sides = [right] if symbol.other else [left, right] if symbol in in_theirs else [left]
         is_useful = symbol.kind == "thread" or (symbol in in_equations and symbol.kind != "input")
         if is_useful and all(
-            math.prod(map(_size, [*side, unknowns[symbol]])) <= _MOST_CASES for side in sides
+            math.prod(map(_size, [*side, unknowns[symbol]])) <= most_cases for side in sides
         ):
             for side in sides:
                 side.append(unknowns[symbol])
@@ -136,25 +141,32 @@ def _have_no_solution(conditions: Sequence[Term]) -> bool:
         b = _Cases.every(right).where([c for c in conditions if c.symbols <= theirs])
         if not (a.length and b.length):
             return True
-        if (pairs := _join(a, b, keys)) is None:
+        if (pairs := _join(a, b, keys, most_cases * _PAIRS_FOR_A_CASE)) is None:
             return False
         return not pairs.where(
             [c for c in conditions if not (c.symbols <= ours or c.symbols <= theirs)]
         ).length
 
 
-def _join(a: _Cases, b: _Cases, keys: Sequence[tuple[Term, Term]]) -> _Cases | None:
+def _small(numbers: Array) -> Array:
+    """Numbers of at most 31 bits that are equal where these are."""
+    if int(numbers.max()) - int(numbers.min()) < 1 << 31:
+        return np.asarray(numbers - numbers.min())
+    return np.unique(numbers, return_inverse=True)[1]
+
+
+def _join(a: _Cases, b: _Cases, keys: Sequence[tuple[Term, Term]], most: int) -> _Cases | None:
     """The pairs whose keys are equal; None if there are too many."""
     ranks = np.zeros(a.length + b.length, np.int64)
     for ours, theirs in keys:
-        digits = np.unique(np.concatenate([a[ours], b[theirs]]), return_inverse=True)[1]
-        ranks = np.unique(ranks * len(ranks) + digits, return_inverse=True)[1]
+        digits = _small(np.concatenate([a[ours], b[theirs]]))
+        ranks = _small(ranks) * (digits.max() + 1) + digits
     order = np.argsort(ranks[a.length :], kind="stable")
     firsts, ends = (
         np.searchsorted(ranks[a.length :][order], ranks[: a.length], s) for s in ("left", "right")
     )
     counts = ends - firsts
-    if (total := int(counts.sum())) > _MOST_PAIRS:
+    if (total := int(counts.sum())) > most:
         return None
     partners = order[np.arange(total) + np.repeat(ends - np.cumsum(counts), counts)]
     return _Cases(a.rows(np.repeat(np.arange(a.length), counts)).columns | b.rows(partners).columns, total)

@@ -11,7 +11,7 @@ from playground.ir.faults import Geometry
 from playground.ir.program import Program
 from playground.ir.types import Number
 from playground.ir.values import Value
-from playground.ir.walk import opt_out_of, place_of, result_of
+from playground.ir.walk import opt_out_of
 
 from .assumptions import Assumptions, exactly, roughly
 from .conflicts import Conflicts, contested_accesses
@@ -80,13 +80,6 @@ class Prover:
     @property
     def has_work(self) -> bool:
         return bool(self.part.watched)
-
-    @cached_property
-    def _follows_memory(self) -> bool:
-        return any(place_of(op) and result_of(op) in self.part.needed for op in self.part.kept)
-
-    def depends_on_data(self, doubt: Doubt) -> bool:
-        return self._follows_memory and doubt.formula.has("data", "guess")
 
     def attempt(self, geometry: Geometry, scalars: Mapping[Value, Number]) -> Attempt:
         general = self._for_class(roughly(self.program, self._inputs, geometry, scalars))

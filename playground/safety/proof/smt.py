@@ -17,6 +17,8 @@ from .terms import CONDITIONS, ZERO, Term, constant, minimum, subterms
 
 _MOST_FACTOR_CASES = 32
 _MOST_RELATED = 12
+# Their definitions do not tell z3 their intervals, or not plainly.
+_BOUNDED = ("unknown", "call", "product", "quotient", "remainder", "total", "and", "or", "xor")
 
 
 def _number(number: int) -> str:
@@ -61,9 +63,7 @@ class Script:
             self._lines.append(
                 f"(define-fun {name} () {'Bool' if term.op in CONDITIONS else 'Int'} {definition})"
             )
-            if term.op in ("unknown", "call", "product", "total", "and", "or", "xor") or _divides_by_unknown(
-                term
-            ):
+            if term.op in _BOUNDED:
                 self._lines.append(f"(assert (<= {_number(term.low)} {name} {_number(term.high)}))")
         return self._names[root]
 
@@ -99,8 +99,11 @@ class Script:
                 return f"(ite (<= {args[0]} {args[1]}) {args[1]} {args[0]})"
             case "and" | "or" | "xor":
                 return self._bitwise(term)
-            case "quotient" | "remainder" if not _divides_by_unknown(term):
-                return _applied("div" if term.op == "quotient" else "mod", args)
+            case "quotient" if not _divides_by_unknown(term):
+                return _applied("div", args)
+            case "remainder" if not _divides_by_unknown(term):
+                dividend, divisor = term.args
+                return self._integer(dividend - dividend // divisor * divisor)
             case "quotient" | "remainder":
                 self._relate_division(*term.args)
             case "product":

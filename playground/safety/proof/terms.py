@@ -191,8 +191,10 @@ def _quotient(dividend: Term, divisor: Term) -> Term:
     if number <= 0:
         return -dividend // -number if number else ZERO
     whole, rest = split(dividend, number)
-    if rest.op == "quotient" and (inner := rest.args[1].value) is not None:
-        return whole + rest.args[0] // (inner * number)
+    # However a number is cut into digits, the same digits then have the same terms.
+    for summand, factor in parts(rest)[0].items():
+        if factor == 1 and summand.op == "quotient" and (inner := summand.args[1].value) is not None:
+            return whole + ((rest - summand) * inner + summand.args[0]) // (inner * number)
     return whole + node("quotient", None, rest, divisor)
 
 

@@ -260,6 +260,18 @@ CASES = [
     ),
     Case(
         """
+        def channels_last(out, x, channels, height, width):
+            for i in range(grid(1), x.size, gridsize(1)):
+                column, row = i % width, i // width % height
+                channel, image = i // (width * height) % channels, i // (width * height * channels)
+                out[((image * height + row) * width + column) * channels + channel] = x[i]
+        """,
+        (8, 64),
+        [(7 * 5 * 33 * 46,), 5, 33, 46],
+        lambda x, *shape: x.reshape(-1, *shape).transpose(0, 2, 3, 1).ravel(),
+    ),
+    Case(
+        """
         def packed_triangle(out, x):
             column, row = grid(2)
             if column <= row < x.shape[0]:
