@@ -6,6 +6,7 @@ import secrets
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -97,6 +98,10 @@ class Notebook:
         script = "async ([name, args]) => { await jupyterapp.commands.execute(name, args); }"
         self.page.evaluate(script, [name, arguments])
 
+    def wait_until_idle(self):
+        name = self.page.evaluate("jupyterapp.shell.currentWidget.context.path")
+        self.page.wait_for_function(_KERNEL_IS_IDLE, arg=name)
+
     def run_all(self):
         """One cell at a time: JupyterLab's "run all" returns at the first error, even an expected one."""
         panel = self.page.evaluate_handle("jupyterapp.shell.currentWidget")
@@ -157,6 +162,21 @@ def running_lab(home):
             server.wait(30)
         except subprocess.TimeoutExpired:
             server.kill()
+
+
+@contextmanager
+def opened_alone(notebook, **page_options):
+    """For scripts: the notebook, with a server and a browser of its own."""
+    from playwright.sync_api import sync_playwright
+
+    with (
+        tempfile.TemporaryDirectory() as home,
+        sync_playwright() as playwright,
+        running_lab(Path(home)) as lab,
+    ):
+        browser = launch_chromium(playwright, find_chromium(playwright))
+        with lab.open(browser, "alone.ipynb", notebook, **page_options) as opened:
+            yield opened
 
 
 def _wait_for_origin(server, runtime, log):

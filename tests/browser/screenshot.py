@@ -1,63 +1,63 @@
 """Takes the screenshots in docs/images: `PYTHONPATH=tests python -m browser.screenshot`."""
 
-import tempfile
+import io
 from pathlib import Path
 
 from browser.inspector import Inspector
-from browser.lab import find_chromium, launch_chromium, running_lab
-from nbformat.v4 import new_code_cell, new_notebook
-from playwright.sync_api import sync_playwright
+from browser.lab import notebook_of, opened_alone
+from PIL import Image
+from widgets.lessons import MATMUL, REVERSE, SETUP, STRIDED, TRANSPOSE, TREE, VECADD
 
 IMAGES = Path(__file__).resolve().parents[2] / "docs" / "images"
-
-SETUP = """\
-%load_ext playground
-import numpy as np
-import playground as pg
-
-x, y, z = np.ones((3, 1024), "f4")
-a, c = np.ones((2, 40, 80), "f4")"""
-THREADS = """\
-%%simt vecadd(z, x, y)
-@contract(block=256)
-def vecadd(c: Disjoint[f32], a: Tensor[f32], b: Tensor[f32]):
-    i = index_1d()
-    if i < c.size:
-        c[i] = a[i] + b[i]"""
-TILES = """\
-%%tile add(pg.partition(c, (16, 32)), a, a)
-def add(z: Partition[f32], x: Tensor[f32], y: Tensor[f32]):
-    z.store(load_tile_like(x, z) + load_tile_like(y, z))"""
+FIRST_LOOK = VECADD.given("z, x, y")
+RACY = REVERSE.cell("").replace("  # <img src=x>", "")
 
 
-def save_down_to_picture(cell, inspector, name):
-    top, picture = cell.bounding_box(), inspector.root.locator(".pg-stage").bounding_box()
-    clip = top | {"height": picture["y"] + picture["height"] - top["y"] + 2}
-    cell.page.screenshot(path=IMAGES / name, clip=clip, style=".jp-cell-toolbar { display: none !important }")
+def save(name, part, down_to=None):
+    box = part.bounding_box()
+    if down_to is not None:
+        last = down_to.bounding_box()
+        box["height"] = last["y"] + last["height"] - box["y"] + 2
+    png = part.page.screenshot(clip=box, style=".jp-cell-toolbar { display: none !important }")
+    image = Image.open(io.BytesIO(png)).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE)
+    image.save(IMAGES / f"{name}.png", optimize=True)
 
 
 def main():
-    source = new_notebook(
-        cells=[new_code_cell(text) for text in (SETUP, THREADS, TILES, "")],
-        metadata={"kernelspec": {"name": "python3", "display_name": "Python 3"}},
-    )
-    page = {"viewport": {"width": 1050, "height": 2400}, "device_scale_factor": 2}
-    with (
-        tempfile.TemporaryDirectory() as home,
-        sync_playwright() as playwright,
-        running_lab(Path(home)) as lab,
-    ):
-        browser = launch_chromium(playwright, find_chromium(playwright))
-        with lab.open(browser, "pictures.ipynb", source, **page) as notebook:
-            notebook.run_all()
-            partition = Inspector(notebook.cell("%%tile"))
-            cell = notebook.cell("%%simt")
-            inspector = Inspector(cell)
-            inspector.choose("Colour by", "warp")
-            inspector.hover(4, 69, of=(8, 128))
-            save_down_to_picture(cell, inspector, "first-look.png")
-            notebook.use_dark_theme()
-            partition.root.screenshot(path=IMAGES / "partition.png")
+    cells = [f'%load_ext playground\n{SETUP}\nx, y, z = np.ones((3, 1000), "f4")', FIRST_LOOK.cell("")]
+    cells += [*(lesson.cell() for lesson in (MATMUL, STRIDED, TRANSPOSE, TREE)), RACY, ""]
+    page = {"viewport": {"width": 1050, "height": 7000}, "device_scale_factor": 1.5}
+    with opened_alone(notebook_of(cells, may_fail=[RACY]), **page) as notebook:
+        notebook.run_all()
+        racy = notebook.cell("%%simt reverse")
+        Inspector(racy)
+        save("race", racy.locator(".jp-OutputArea"))
+
+        cell = notebook.cell("%%simt vecadd")
+        inspector = Inspector(cell)
+        inspector.choose("Colour by", "warp")
+        inspector.hover("Elements of c", 4, 69, (8, 128))
+        save("first-look", cell, inspector.root)
+
+        inspector = Inspector(notebook.cell("%%simt every_third")).open("Memory")
+        save("sectors", inspector.root)
+        inspector = Inspector(notebook.cell("%%simt transpose")).open("Memory")
+        save("banks", inspector.root)
+
+        inspector = Inspector(notebook.cell("%%simt tree_sum")).open("Steps")
+        inspector.set("Thread", 5)
+        inspector.set("Phase", 2)
+        save("steps", inspector.root)
+        inspector.open("Code").region("Cell").locator(".pg-line", has_text="+=").click()
+        save("code", inspector.root)
+
+        inspector = Inspector(notebook.cell("%%tile matmul")).open("Ownership")
+        inspector.choose("Chip", "sm_80")
+        inspector.hover("Close-up of acc", 1, 2, (16, 16))
+        save("registers", inspector.root)
+        notebook.use_dark_theme()
+        inspector.open("Partition").set("Loop step", 1)
+        save("partition", inspector.root)
 
 
 if __name__ == "__main__":
