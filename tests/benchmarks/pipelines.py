@@ -3,7 +3,7 @@
 from functools import partial
 
 import playground as pg
-from benchmarks.gpu import timed_rows
+from benchmarks.gpu import _capability, timed_rows
 from benchmarks.report import OURS
 from benchmarks.tiles import _library, _randn, _verifier
 from playground.lang import (
@@ -26,8 +26,8 @@ PATHS = {"TMA": "sm_90", "cp.async": "sm_80", "loads": "sm_75"}
 COPY_THREADS = 256
 # The length of a tile, the stages, and the tiles that each block copies.
 COPY_SHAPES = ((1024, 4, 4), (2048, 3, 8))
-# The length of a step along k, and the stages.
-GEMM_SHAPES = ((32, 4), (64, 3))
+# The length of a step along k, and the stages. The first fills sm_75's shared memory.
+GEMM_SHAPES = ((64, 2), (64, 3))
 
 
 @pg.simt
@@ -66,8 +66,6 @@ def gemm_launch(rows, columns):
 
 def _paths():
     """Code for a chip also runs on newer ones."""
-    from benchmarks.gpu import _capability
-
     major, minor = _capability()
     return {path: arch for path, arch in PATHS.items() if int(arch[3:]) <= 10 * major + minor}
 
@@ -95,7 +93,7 @@ def pipelined():
         return gemm_launch(4096, 4096).options(arch=arch)._enqueuer(c, a, b, depth, stages)
 
     for path, arch in _paths().items():
-        shapes = [(32, 2)] if path == "loads" else GEMM_SHAPES
+        shapes = GEMM_SHAPES[:1] if path == "loads" else GEMM_SHAPES
         ours = {"k {}, {} stages".format(*shape): partial(prepare_gemm, arch, *shape) for shape in shapes}
         contenders = {OURS: ours, "cuBLAS": _library(lambda: torch.matmul(a, b, out=c))}
         yield timed_rows(f"mma GEMM 4096^3, {path}", contenders, _verifier(c, expected, 1e-3), {})

@@ -21,5 +21,5 @@ def test_the_copy_and_the_gemm_agree_with_numpy(backend):
 @needs_nvrtc
 @pytest.mark.parametrize("arch", pipelines.PATHS.values())
 def test_the_gemm_takes_the_fast_path_without_spills(arch):
-    compiled = pipelines.gemm.compile(*np.zeros((3, 128, 128), "f2"), 32, 2, arch=arch)
+    compiled = pipelines.gemm.compile(*np.zeros((3, 128, 128), "f2"), *pipelines.GEMM_SHAPES[0], arch=arch)
     assert (compiled.notes, compiled.spill_bytes) == ((), 0)
