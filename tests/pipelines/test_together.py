@@ -54,6 +54,12 @@ def test_the_kernels_own_accesses_are_still_proved(sim, race):
     assert kernel.trace(*arrays()).findings[0].message == caught.value.message
 
 
+def test_a_tile_index_that_each_thread_loads_for_itself_is_unproved(sim):
+    simt(FRAME.format("pipe.copy(int(x[0, blockIdx.x]), 0)"))[2, 80].check(*arrays())
+    with refusal(pg.UnprovedError, "name the same tile", "contents of x", "the same element"):
+        simt(FRAME.format("pipe.copy(int(x[0, t]), 0)"))[2, 80].check(*arrays())
+
+
 def test_a_large_ragged_gemm_is_proved_with_no_opt_out(sim):
     c, a, b = np.empty((5000, 3001), "f4"), np.empty((5000, 777), "f2"), np.empty((777, 3001), "f2")
     verdict = simt(GEMM)[(47, 79),].check(c, a, b)

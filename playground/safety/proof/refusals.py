@@ -74,10 +74,17 @@ class _Refusal:
             Label(second.span, f"while another {verb} it here"),
         ]
 
+    def _is_about_a_tile(self) -> bool:
+        return self.doubt.kind == "disagreement" and isinstance(self.doubt.ops[0], ops.Unanimous)
+
     def _about_meeting(self) -> tuple[str, list[Label]]:
         (op,), kind = self.doubt.ops, self.doubt.kind
         group = "launch" if group_of(op) == "grid" else group_of(op)
-        what = "warp operation" if group == "warp" else "barrier"
+        if self._is_about_a_tile():
+            return f"the threads of a {group} are not proved to name the same tile", [
+                Label(op.span, "they might give different indices")
+            ]
+        what = "call" if isinstance(op, ops.Unanimous) else "warp operation" if group == "warp" else "barrier"
         note = {
             "divergence": f"some threads of the {group} might wait here for others that do not come",
             "disagreement": f"the threads of a {group} might give different masks or operands",
@@ -92,7 +99,8 @@ class _Refusal:
         return max(found, key=lambda o: (bool(o[1]), self.program.all_ops.index(o[0])), default=None)
 
     def _reason(self) -> tuple[str, list[Label]]:
-        for terms, subject in ((self.doubt.addresses, "The index"), ([self.doubt.formula], "Who gets here")):
+        other = "The tile" if self._is_about_a_tile() else "Who gets here"
+        for terms, subject in ((self.doubt.addresses, "The index"), ([self.doubt.formula], other)):
             if subject != "The index" and self._hands_over():
                 return "The proof does not follow locks, flags or fences.", []
             if subject != "The index" and self.is_undecided:
@@ -128,6 +136,8 @@ class _Refusal:
     def _advice_on_meeting(self) -> str:
         if self.doubt.kind == "short warp":
             return "Launch blocks of a multiple of 32 threads."
+        if self._is_about_a_tile():
+            return "Have them all load that value from the same element."
         vote = "any_sync" if group_of(self.doubt.ops[0]) == "warp" else "syncthreads_or"
         return f"Move it out of the branch, or have the threads agree on the condition first, with {vote}."
 
