@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from playground.diagnostics import count_of, did_you_mean
-from playground.ir import arrays, tiles
+from playground.ir import arrays, fragments, tiles
 from playground.ir.arrays import Slice
 from playground.ir.builder import Builder
 from playground.ir.flow import Conflict, Unknown, absorb, choose, describe
@@ -102,7 +103,9 @@ def _check_unknown(b: Builder, owner: Any, keys: list[Any], write: bool) -> None
     """Applies the rules of ownership that need no argument."""
     if (owner := as_unknown_array(owner)) is not None:
         keys = _spread(keys)
-        _require_indices(b, [key for key in keys if key is not Ellipsis])
+        _require_indices(
+            b, [key for key in keys if key is not Ellipsis and (write or not isinstance(key, Fragment))]
+        )
         if owner.role != "Disjoint" or not _any_unknown(keys):
             arrays.require_permission(b, owner.name, owner.role, len(keys), keys, write)
 
@@ -111,6 +114,8 @@ def read(b: Builder, owner: Any, keys: list[Any]) -> Any:
     if isinstance(owner, Unknown) or _any_unknown(keys):
         _check_unknown(b, owner, keys, write=False)
         return absorb([owner, *keys])
+    if isinstance(owner, View) and any(isinstance(key, Fragment) for key in _spread(keys)):
+        return fragments.elementwise(b, _spread(keys), partial(_gathered, b, owner))
     if isinstance(owner, View):
         keys = _array_keys(b, owner, keys)
         if len(keys) < owner.rank or any(isinstance(key, Slice) for key in keys):
@@ -128,6 +133,12 @@ def read(b: Builder, owner: Any, keys: list[Any]) -> Any:
     if isinstance(owner, Value) and b.stage == "tile":
         return _with_new_axes(b, owner, keys)
     raise b.error(f"{describe(owner)} cannot be indexed", _INSTEAD_OF_INDEXING.get(type(owner), ""))
+
+
+def _gathered(b: Builder, view: View, keys: list[Any]) -> Value:
+    if not all(map(is_number, keys)):
+        raise b.error("beside a fragment of indices, the other indices must be integers or fragments too")
+    return arrays.load(b, arrays.element(b, view, keys, write=False))
 
 
 def write(b: Builder, owner: Any, keys: list[Any], item: Any) -> Counted | None:

@@ -165,6 +165,21 @@ def test_a_swizzled_stage_is_filled_by_any_number_of_threads(launch, threads):
     np.testing.assert_array_equal(out, x)
 
 
+def test_fragments_of_indices_gather_from_any_array(launch):
+    source = """
+    def biased(out: Mut, x: Tensor, bias: Tensor, last: i32):
+        for tile in pipeline(x, (16, 64)).tiles(range(1), 0):
+            part = fragment.load(tile, (0, 1), (16, 32), f32)
+            rows, columns = fragment.indices(part)
+            fragment.store(out, (0, 0), part + bias[min(columns, last)] + tile[15 - rows, columns])
+    """
+    x, bias, out = small((16, 64)), distinct(20), np.zeros((16, 20), "f4")
+    launch(simt(source)[1, 32], out, x, bias, 19)
+    np.testing.assert_array_equal(out, x[:, 32:52] + bias + x[::-1, :20])
+    with pytest.raises(pg.KernelFault, match=r"bias\[20\] is out of range"):
+        launch(simt(source)[1, 32], out, x, bias, 20)
+
+
 def test_columns_can_be_reduced_too(launch):
     source = """
     def lowest(out: Mut, x: Tensor):
@@ -213,6 +228,9 @@ def test_sm_75_says_that_it_multiplies_only_f16():
         ("«fragment.mma(a, b, acc.astype(f16))»", "add up in f32"),
         ("«fragment.mma(a, b, 0)»", "needs a fragment"),
         ("«fragment.store(local.array((16, 16), f32), (0, 0), acc)»", "local to one thread"),
+        ("«c[acc, 0]»", "must be an integer"),
+        ("«c[fragment.indices(acc)[0], :]»", "other indices"),
+        ("«c[fragment.indices(acc)]» = 1", "must be an integer"),
         ("«a @ b»", "fragment.mma"),
         ("«a + b»", "cannot be combined"),
         ("«acc[0, 0]»", "spread over the warp"),
