@@ -38,7 +38,11 @@ class Ceilings:
 
 # For pictures on a machine with no GPU: what `measure_ceilings` gave on this one.
 RECORDED_DEVICE = "NVIDIA H100 80GB HBM3"
-RECORDED = Ceilings(2.98e12, {}, 5e-6)
+RECORDED = Ceilings(
+    2.99e12,
+    {"f32": 65.0e12, "f64": 30.5e12, "tensor f16": 897e12, "tensor tf32": 470e12, "tensor i8": 1912e12},
+    4.13e-6,
+)
 
 
 def measure_ceilings(gpu: Gpu, units: Iterable[str]) -> Ceilings:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from matplotlib.axes import Axes
 
-from playground.diagnostics import count_of
+from playground.diagnostics import count_of, listing
 from playground.runtime.comparison import Comparison
 from playground.runtime.timing import Timing
 from playground.widgets import charts
@@ -41,13 +41,10 @@ def _measured(comparison: Comparison, timings: list[Timing], names: list[str], n
             "GPU time by CUDA events, with the L2 cache flushed. Compiling and host copies are left out."
         )
     rivals = [t for t in timings if t is not fastest and not t.modelled]
-    is_clear = all(t.spread[0] > fastest.spread[1] for t in rivals)
-    verdict = (
-        f"{charts.shortened(fastest.kernel)} is fastest"
-        if is_clear
-        else "The fastest are within each other's spread"
-    )
-    headline = f"{verdict} on the {fastest.device}" if rivals else f"Time on the {fastest.device}"
+    level = [fastest, *(t for t in rivals if t.spread[0] <= fastest.spread[1])]
+    leaders = listing(charts.shortened(timing.kernel, 24) for timing in level)
+    verdict = f"{leaders} is fastest" if len(level) == 1 else f"{leaders} are level"
+    headline = f"{verdict if rivals else 'Time'} on the {fastest.device}"
     axes = charts.framed(headline, notes, _ROW_HEIGHT * len(names), _margin(names), 290)
 
     on_gpu = [timing.median for timing in timings if timing.backend == "gpu"]

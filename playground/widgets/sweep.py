@@ -88,9 +88,13 @@ def _draw_line(
     # Matplotlib leaves a label that starts with an underscore out of the legend.
     label = charts.shortened(label, 26).lstrip("_")
     size = charts.marker_size(number)
-    axes.plot(xs, ys, marker=marker, color=colour, markersize=size, linewidth=size / 4, label=label)
+    axes.plot(
+        xs, ys, marker=marker, color=colour, markersize=size, linewidth=size / 4, label=label, clip_on=False
+    )
     tiny = [timing.launch_bound for timing in timings]
-    axes.scatter(xs[tiny], ys[tiny], size**2, PAPER, marker=marker, edgecolors=colour, zorder=3)
+    axes.scatter(
+        xs[tiny], ys[tiny], size**2, PAPER, marker=marker, edgecolors=colour, zorder=3, clip_on=False
+    )
     if not timings[0].modelled:
         ratios = (
             np.array([np.divide(t.spread, t.median) if t.median else (1, 1) for t in timings]).clip(1e-3).T
@@ -179,7 +183,7 @@ def _measured_axis(axes: Axes, sweep: Sweep, timings: list[Timing]) -> tuple[Hei
     roofs = {unit: rate for unit, rate in (ceilings.operations if ceilings else {}).items() if unit in used}
     prefix, scale = charts.prefix_of(max([*roofs.values(), *(t.flops_per_second or 0 for t in timings)]))
     for unit, rate in roofs.items():
-        rule(rate / scale, f"measured {unit} peak:\n{charts.flop_rate(rate)}")
+        rule(rate / scale, f"measured peak, in\n{unit}:\n{charts.flop_rate(rate)}")
     return lambda timing: (timing.flops_per_second or 0) / scale, f"{prefix}FLOP/s"
 
 

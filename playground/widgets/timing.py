@@ -25,8 +25,8 @@ def _measured(timing: Timing) -> Axes:
     unit, scale = charts.time_unit(timing.median)
     samples, (low, high) = np.array(timing.samples) / scale, np.array(timing.spread) / scale
     on_gpu = timing.backend == "gpu"
-    method = "CUDA events, after a warm-up, with the L2 cache flushed." if on_gpu else "The host's clock."
-    apart = [("compiling", timing.compile_seconds), ("copies from and to the host", timing.copy_seconds)]
+    method = "CUDA events, warmed up, L2 flushed." if on_gpu else "The host's clock."
+    apart = [("compiling", timing.compile_seconds), ("host copies", timing.copy_seconds)]
     if left_out := [f"{what} ({charts.duration(seconds)})" for what, seconds in apart if seconds]:
         method += f" Not included: {', '.join(left_out)}."
     headline = (
@@ -53,8 +53,8 @@ def _meaning(timing: Timing) -> str:
     if work is None or ceilings is None:
         return ""
     if timing.launch_bound:
-        floor = charts.duration(ceilings.launch_seconds)
-        return f"Bound by the launch: it moves {byte_size(work.bytes_moved)}, and any kernel takes {floor}."
+        floor = f"the smallest kernel takes {charts.duration(ceilings.launch_seconds)}"
+        return f"Bound by the launch: it moves {byte_size(work.bytes_moved)}, and {floor}."
     if timing.bound == "compute" and work.unit in ceilings.operations:
         share = (timing.flops_per_second or 0) / ceilings.operations[work.unit]
         peak = f"{share:.0%} of the measured {work.unit} peak"

@@ -3,13 +3,14 @@
 cd tests && python -m timing.pictures FOLDER
 """
 
+import base64
 import sys
 from pathlib import Path
 
 import torch
 
 import playground as pg
-from support import tile, unsafe_simt
+from support import simt, tile
 from timing.kernels import TILE_PRODUCT, TILED_PRODUCT, add, vecadd
 
 
@@ -25,9 +26,7 @@ def measurements():
     yield "sweep", pg.sweep(rivals, vectors, n=[4**power for power in range(5, 14)])
     c, a, b = torch.randn(3, 4096, 4096, device="cuda", dtype=torch.float16)
     tiled = tile(TILE_PRODUCT).time(pg.partition(c, (128, 256)), a, b)
-    threaded = unsafe_simt(TILED_PRODUCT)[(128, 128), (16, 16)].time(
-        *torch.randn(3, 2048, 2048, device="cuda")
-    )
+    threaded = simt(TILED_PRODUCT)[(128, 128), (16, 16)].time(*torch.randn(3, 2048, 2048, device="cuda"))
     yield (
         "roofline",
         pg.roofline({"add": adding, "product, threads, f32": threaded, "product, tiles, f16": tiled}),
@@ -37,4 +36,5 @@ def measurements():
 if __name__ == "__main__":
     for name, measurement in measurements():
         measurement.save(Path(sys.argv[1], f"{name}.json"))
-        measurement.figure.savefig(Path(sys.argv[1], f"{name}.png"))
+        png = base64.b64decode(measurement._repr_mimebundle_()[0]["image/png"])
+        Path(sys.argv[1], f"{name}.png").write_bytes(png)

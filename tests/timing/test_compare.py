@@ -5,7 +5,7 @@ import pytest
 from refusals import refusal
 
 import playground as pg
-from support import simt, unsafe_simt
+from support import simt
 from timing.kernels import add, vecadd, vectors
 
 Z, X, Y = vectors()
@@ -60,7 +60,7 @@ def test_wrong_results_are_refused(sim, peer, words):
 
 
 def test_a_sum_in_another_order_passes_but_not_one_that_drops_an_element(backend):
-    total = unsafe_simt("def total(out, x):\n atomic.add(out, 0, x[grid(1)])")[4, 250]
+    total = simt("def total(out, x):\n atomic.add(out, 0, x[grid(1)])")[4, 250]
     out, x = np.zeros(1, "f4"), 1 + np.random.default_rng(0).random(1000, "f4")
     assert pg.compare(total, lambda x: float(x.sum()), out, x).checked
     with refusal(pg.MeasurementError, "disagree"):

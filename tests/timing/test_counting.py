@@ -7,7 +7,7 @@ import pytest
 
 import playground as pg
 from playground.runtime.work import count_work
-from support import tile, unsafe_simt
+from support import simt, tile
 from timing.kernels import TILE_PRODUCT, TILED_PRODUCT
 
 
@@ -23,7 +23,7 @@ def blank(*shape, dtype="f4"):
 
 def test_a_ragged_add_of_any_size_is_counted_exactly():
     n = 10**8 + 3
-    add = unsafe_simt("def add(z, x, y):\n i = grid(1)\n if i < z.size:\n  z[i] = x[i] + y[i]")
+    add = simt("def add(z, x, y):\n i = grid(1)\n if i < z.size:\n  z[i] = x[i] + y[i]")
     found = work(add.forall(n), blank(n), blank(n), blank(n))
     assert (found.bytes_read, found.bytes_written, found.operations) == (8 * n, 4 * n, {"f32": n})
     assert found.sector_bytes == 3 * 32 * -(-n // 8)
@@ -46,7 +46,7 @@ def test_a_ragged_add_of_any_size_is_counted_exactly():
 def test_long_loops_are_counted_however_they_are_written(loop):
     n = 10**8 + 3
     found = work(
-        unsafe_simt(f"def k(z, x):\n total = 0.0\n {loop}\n z[grid(1)] = total")[3, 64], blank(192), blank(n)
+        simt(f"def k(z, x):\n total = 0.0\n {loop}\n z[grid(1)] = total")[3, 64], blank(192), blank(n)
     )
     assert (found.operations, found.bytes_written) == ({"f32": n}, 4 * 192)
     assert found.bytes_read == pytest.approx(4 * n, rel=1e-5)
@@ -54,7 +54,7 @@ def test_long_loops_are_counted_however_they_are_written(loop):
 
 def test_a_product_moves_each_matrix_once_but_asks_for_far_more():
     n = 4096
-    found = work(unsafe_simt(TILED_PRODUCT)[(n // 16, n // 16), (16, 16)], *blank(3, n, n))
+    found = work(simt(TILED_PRODUCT)[(n // 16, n // 16), (16, 16)], *blank(3, n, n))
     assert (found.operations, found.bytes_moved) == ({"f32": 2 * n**3}, 12 * n**2)
     assert found.sector_bytes == 8 * n**3 // 16 + 4 * n**2
 
@@ -69,7 +69,7 @@ def test_tile_products_name_the_unit_that_does_them(dtype, unit):
 
 
 def test_a_pipeline_whose_tiles_steer_the_kernel_is_followed():
-    kernel = unsafe_simt("""
+    kernel = simt("""
         def k(z, x):
             for tile in pipeline(x, 32, stages=2).tiles(range(x.size // 32)):
                 if tile[threadIdx.x] > 0:
@@ -81,12 +81,12 @@ def test_a_pipeline_whose_tiles_steer_the_kernel_is_followed():
 
 def test_triangular_work_is_close():
     n = 20_000
-    kernel = unsafe_simt("def k(z, x):\n t = 0.0\n for j in range(grid(1)):\n  t += x[j]\n z[grid(1)] = t")
+    kernel = simt("def k(z, x):\n t = 0.0\n for j in range(grid(1)):\n  t += x[j]\n z[grid(1)] = t")
     assert work(kernel[n // 100, 100], blank(n), blank(n)).flops == pytest.approx(n * n / 2, rel=0.01)
 
 
 def test_only_the_elements_that_are_touched_count():
-    kernel = unsafe_simt("def k(z, x, w):\n col, row = grid(2)\n z[row, col] = x[row, 2 * col] * w[0, col]")
+    kernel = simt("def k(z, x, w):\n col, row = grid(2)\n z[row, col] = x[row, 2 * col] * w[0, col]")
     found = work(kernel[(64, 256), (32, 8)], blank(2048, 2048), blank(2048, 4096), blank(2048, 2048))
     assert found.bytes_read == 4 * (2048 * 2048 + 2048)
     assert [(each.array, each.count / each.ideal) for each in found.traffic] == [("x", 2), ("w", 1), ("z", 1)]
@@ -141,7 +141,7 @@ SMALL = {
 @pytest.mark.parametrize("name", SMALL)
 def test_small_launches_agree_with_their_trace(name):
     source, geometry, arguments = SMALL[name]
-    kernel, before = unsafe_simt(source)[geometry], [array.copy() for array in arguments]
+    kernel, before = simt(source)[geometry], [array.copy() for array in arguments]
     found, trace = work(kernel, *arguments), kernel.trace(*arguments)
     traced = Counter()
     for access in trace.accesses:
@@ -156,6 +156,6 @@ def test_small_launches_agree_with_their_trace(name):
 
 
 def test_a_loop_too_long_to_follow_falls_back_on_the_sizes_of_the_arrays():
-    kernel = unsafe_simt("def k(z, x):\n v = x[0]\n while v < 1e15:\n  v += 1\n z[0] = v")
+    kernel = simt("def k(z, x):\n v = x[0]\n while v < 1e15:\n  v += 1\n z[0] = v")
     found = work(kernel[1, 1], np.zeros(2), np.zeros(3))
     assert (found.basis, found.bytes_moved, found.flops) == ("arrays", 40, 0)

@@ -10,11 +10,11 @@ from traffic.patterns import WORDS
 
 DTYPES = {1: "u1", 2: "f2", 4: "f4", 8: "f8"}
 
-# Lanes that share an index race on purpose.
+# Each block is one warp with one pattern. Lanes that share an index race on purpose.
 MOVE = f"""
     def move(indices, x, y):
         s = shared.array({WORDS}, x.dtype)
-        j = indices[threadIdx.x]
+        j = indices[grid(1)]
         if j >= 0:
             s[j] = x[j]
         syncthreads()
@@ -24,7 +24,7 @@ MOVE = f"""
 ACCUMULATE = f"""
     def accumulate(indices, x, y):
         s = shared.array({WORDS}, x.dtype)
-        j = indices[threadIdx.x]
+        j = indices[grid(1)]
         if j >= 0:
             s[j] = 0
         syncthreads()
@@ -35,7 +35,7 @@ ACCUMULATE = f"""
 MOVE_16 = f"""
 extern "C" __global__ void move(const int* indices, const uint4* x, uint4* y) {{
   __shared__ uint4 s[{WORDS}];
-  int j = indices[threadIdx.x];
+  int j = indices[32 * blockIdx.x + threadIdx.x];
   if (j >= 0) s[j] = x[j];
   __syncthreads();
   if (j >= 0) y[j] = s[j];
@@ -65,7 +65,7 @@ def _simt(source):
 
 def _pattern(indices, lane_bytes, atomic):
     x, y = np.ones((2, WORDS), "u4" if atomic else DTYPES[lane_bytes])
-    return _simt(ACCUMULATE if atomic else MOVE)[1, 32], (np.array(indices, "i4"), x, y)
+    return _simt(ACCUMULATE if atomic else MOVE)[len(indices) // 32, 32], (np.array(indices, "i4"), x, y)
 
 
 def _transpose(dtype, padding):

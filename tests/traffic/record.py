@@ -1,6 +1,8 @@
 """Takes the readings that the tests expect. It needs a GPU whose counters Nsight Compute (`ncu`) may read.
 
 cd tests && python -m traffic.record traffic/h100.json
+
+Readings that the file has already are kept.
 """
 
 import argparse
@@ -29,8 +31,11 @@ METRICS = {
     "shared atomic": "l1tex__data_pipe_lsu_wavefronts_mem_shared_op_atom.sum",
 }
 NCU = ["ncu", "--clock-control", "none", "--cache-control", "none", "--metrics", ",".join(METRICS.values())]
-# Wide words have the most rules, so most random patterns go to them.
-DRAWN_BYTES = (16, 8, 16, 8, 4, 16, 8, 2, 16, 8, 1, "atomic")
+WIDTHS = (16, 8, 4, "atomic", 1, 2)
+# A reading takes a fifth of a second, so random patterns are read in batches, as one sum each. Wide words
+# have the most rules, and get the most.
+BATCHES = (16, 8) * 5 + WIDTHS * 2
+BATCH_PATTERNS = 16
 
 
 def _pattern(name, indices, width):
@@ -38,12 +43,18 @@ def _pattern(name, indices, width):
     return {"name": name, **kind, "indices": indices.tolist()}
 
 
-def cases(seeds):
-    for width in (16, 8, 4, 2, 1, "atomic"):
-        yield from (_pattern(name, indices, width) for name, indices in patterns.NAMED.items())
+def cases():
     yield from ({"name": name} for name in probes.KERNELS)
-    for seed in seeds:
-        yield _pattern(f"seed {seed}", patterns.drawn(seed), DRAWN_BYTES[seed % len(DRAWN_BYTES)])
+    for number, width in enumerate(BATCHES):
+        seeds = range(number * BATCH_PATTERNS, (number + 1) * BATCH_PATTERNS)
+        indices = np.concatenate([patterns.drawn(seed) for seed in seeds])
+        yield _pattern(f"seeds {seeds[0]} to {seeds[-1]}", indices, width)
+    for width in WIDTHS:
+        yield from (_pattern(name, indices, width) for name, indices in patterns.NAMED.items())
+
+
+def label(case):
+    return case["name"] + f", {case.get('bytes')}-byte" * ("bytes" in case) + " atomic" * ("atomic" in case)
 
 
 @cache
@@ -57,18 +68,18 @@ def launch(case):
     if case.get("bytes") == 16:
         cupy, words = toolchain.cupy(), np.ones(4 * patterns.WORDS, "u4")
         arrays = np.array(case["indices"], "i4"), words, words
-        _move_16()((1,), (32,), tuple(map(cupy.asarray, arrays)))
+        _move_16()((len(case["indices"]) // 32,), (32,), tuple(map(cupy.asarray, arrays)))
         cupy.cuda.Device().synchronize()
     else:
         kernel, arguments = probes.launch_of(case)
         kernel(*arguments)
 
 
-def launch_all(seeds, seconds):
+def launch_all(missing, seconds):
     """Runs under the profiler: one launch a case, in order."""
     deadline = time.monotonic() + seconds
     with pg.use("gpu"):
-        for case in cases(seeds):
+        for case in missing:
             if time.monotonic() < deadline:
                 launch(case)
 
@@ -94,15 +105,16 @@ def profile():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path)
-    parser.add_argument("--seeds", type=int, nargs=2, default=(0, 600), help="the range of random patterns")
     parser.add_argument("--seconds", type=float, default=600, help="leaves out the cases that come later")
     parser.add_argument("--launch", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    seeds = range(*options.seeds)
+    readings = json.loads(options.output.read_text())["readings"] if options.output.exists() else []
+    known = set(map(label, readings))
+    missing = [case for case in cases() if label(case) not in known]
     if options.launch:
-        launch_all(seeds, options.seconds)
+        launch_all(missing, options.seconds)
         return
-    readings = [case | {"counts": counts} for case, counts in zip(cases(seeds), profile(), strict=False)]
+    readings += [case | {"counts": counts} for case, counts in zip(missing, profile(), strict=False)]
     head = {
         "device": toolchain.driver().devices[0].name,
         "cuda": toolchain.dotted(toolchain.driver().cuda_version),
