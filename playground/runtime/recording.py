@@ -119,8 +119,8 @@ class Recording:
         return (
             inputs
             + 16 * min(elements, self.recorder.global_elements)
-            + sum(journal.nbytes for journal in self._journals.values())
-            + sum(other.nbytes - inputs for other in self._on_other_chips.values())
+            + sum(journal.nbytes for journal in list(self._journals.values()))
+            + sum(other.nbytes - inputs for other in list(self._on_other_chips.values()))
         )
 
     @property
@@ -195,7 +195,7 @@ class Recording:
         budget = self._budget if elements <= _MOST_ELEMENTS_OF_A_WHOLE_TRACE else _SAMPLE_WORK
         if blocks * each_block + chunks * each_chunk <= budget:
             return [range(blocks)]
-        count = min(3, blocks // (2 * _PROBED_BLOCKS), math.floor(_SAMPLE_WORK / self._work))
+        count = min(3, blocks // (2 * _PROBED_BLOCKS), math.floor(_SAMPLE_WORK / self._work) - 1)
         if count < 2:
             return self.runs
         affordable = min(math.floor((_SAMPLE_WORK / count - each_chunk) / each_block), blocks // count // 2)

@@ -175,6 +175,8 @@ class Recorder:
             addresses = np.where(inside, self.arrays[buffer].address + positions * buffer.dtype.itemsize, -1)
             cost.requests += len(positions)
             cost.transactions += count_sectors(addresses)
+            self.overhead += _WORK_OF_A_TOUCH
+            self.work += _WORK_OF_A_TOUCH + addresses.size * _WORK_OF_AN_ADDRESS
 
     def _note_users(
         self, memory: Memory, is_write: bool, positions: Array, threads: Array, cost: Cost

@@ -101,6 +101,8 @@ class Listing:
     source: Sequence[CodeLine]
     lines: Sequence[CodeLine]
     chosen: str
+    # The key of the line that is in view at first.
+    opening: str
 
 
 @dataclass

@@ -70,6 +70,8 @@ class Plate:
         sheet = self.sheet
         down, across = (max(1, math.ceil(least / size)) for size in (sheet.cell_height, sheet.cell_width))
         limits = (sheet.columns, sheet.rows, sheet.columns, sheet.rows, 0)
+        if least and _has_room(mask, down, across):
+            down = across = 1
         coarse = pooled(mask, (1, down, across))
         regions = [np.minimum(covering(plane) * (across, down, across, down, 0), limits) for plane in coarse]
         for region in regions:
@@ -95,10 +97,9 @@ class Plate:
         """Lines around the cells of each id, unless there would be more line than colour."""
         sheet = self.sheet
         side = math.sqrt(sheet.cell_width * sheet.cell_height)
-        most = (
-            2 * (sheet.rows + sheet.columns) + 2 * sheet.rows * sheet.columns * side / _LEAST_BORDER_SPACING
-        )
-        lines = [borders(plane, most) for plane in ids]
+        owned = np.count_nonzero(ids >= 0, axis=(1, 2))
+        most = 2 * (sheet.rows + sheet.columns) + 2 * owned * side / _LEAST_BORDER_SPACING
+        lines = [borders(plane, limit) for plane, limit in zip(ids, most, strict=True)]
         if is_drawn := 0 < sum(map(len, lines)) <= _MOST_BORDERS:
             self.drawing.lines(pen, self._boxes(lines))
         return is_drawn
@@ -194,6 +195,14 @@ class Plate:
             index = ", ".join(str(start + at * step) for at, start, step in axes)
             # The first line of planes leaves room for the column ticks beneath its titles.
             self.drawing.label(QUIET, x, y - (23 if y == sheet.origins[0][1] else 9), f"[{index}]")
+
+
+def _has_room(mask: Mask, down: int, across: int) -> bool:
+    """Whether it is made of a few rectangles, each large enough as it is."""
+    if np.count_nonzero(np.diff(mask, axis=2)) > 8 * mask.shape[1] * len(mask):
+        return False
+    regions = np.concatenate([covering(plane) for plane in mask])
+    return bool((regions[:, 2:4] - regions[:, :2] >= (across, down)).all())
 
 
 def _tick_spacing(cell_size: float, label_size: float) -> int:

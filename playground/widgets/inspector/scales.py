@@ -74,10 +74,13 @@ def _first_zoom(subject: Subject, usage: Usage, levels: list[Shape]) -> int:
     blocks, size = subject.recording.geometry.blocks, math.prod(usage.shape)
     if not usage.is_global or not usage.users.total:
         return 0
+    # A vector's blocks are strips, which need more room each.
+    legible = _LEGIBLE_BLOCKS if len(usage.shape) > 1 else _LEGIBLE_BLOCKS // 4
     if usage.is_partial:
-        enough = 8 * usage.users.total / len(subject.recording.runs)
+        share = usage.users.total / subject.recording.traced_blocks
+        enough = share * min(8 * len(subject.recording.runs[0]), legible)
     elif blocks > 4 * _LEGIBLE_BLOCKS and size > _LEGIBLE_ELEMENTS and usage.counts.all():
-        enough = max(size / blocks * _LEGIBLE_BLOCKS, _LEGIBLE_ELEMENTS / 4)
+        enough = max(size / blocks * legible, _LEGIBLE_ELEMENTS / 4)
     else:
         return 0
     return next((at for at, sizes in enumerate(levels) if math.prod(sizes) <= enough), len(levels) - 1)

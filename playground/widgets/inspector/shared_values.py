@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,6 +23,7 @@ from .drawing import (
     WIDTH,
     Box,
     Drawing,
+    Font,
     Pen,
     Spot,
     colour_of,
@@ -41,17 +42,14 @@ _VALUE = replace(ON_CELL, size=9.5)
 _OWN = Pen(stroke="ink", width=2)
 
 
-def spell(value: Array, room: int) -> str:
-    """The number in at most `room` characters, rounded if it must be."""
-    if value.dtype.kind in "biu" and len(text := str(value.item())) <= room:
-        return text
-    for digits in range(min(room, 7), 0, -1):
-        text = f"{float(value):.{digits}g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
-        if len(text) > room:
-            text = text.replace("0.", ".", text.lstrip("-").startswith("0."))
-        if len(text) <= room:
-            return text
-    return "…"
+def spell(value: Array, font: Font, width: float, most_digits: int = 7) -> str:
+    """The number, rounded as far as it must be to fit."""
+    number = float(value)
+    exact = [str(value.item())] * (value.dtype.kind in "biu")
+    whole = [f"{number:.0f}"] * (10 <= abs(number) < 1e7)
+    rounded = [re.sub(r"e\+?(-?)0*", r"e\1", f"{number:.{digits}g}") for digits in range(most_digits, 0, -1)]
+    spellings = [*exact, *(text for text in rounded if "e" not in text), *whole, *rounded]
+    return next((text for text in spellings if text_width(text, font) <= width), "…")
 
 
 @dataclass(frozen=True)
@@ -126,9 +124,9 @@ class _Table:
         self.activity = _activity(buffer, self.size, visits, thread)
         # A pipeline's stages are far longer than they are many, so they are wrapped like a vector.
         self.is_matrix = len(self.shape) > 1 and buffer.ring is None
-        self.length = (
-            self.shape[-1] if self.is_matrix else min(self.size, WARP_SIZE if self.size > 128 else 16)
-        )
+        known = contents.values[contents.initialised].astype(float)
+        is_dense = self.size > 128 and bool(((np.abs(known) < 1000) & (known == np.floor(known))).all())
+        self.length = self.shape[-1] if self.is_matrix else min(self.size, WARP_SIZE if is_dense else 16)
         self.columns = self.length if self.length <= _MOST_COLUMNS else WARP_SIZE
         self.rows = ceil_div(self.size, self.length)
         self.pages_across = ceil_div(self.length, self.columns)
@@ -169,10 +167,10 @@ class _Table:
                 if (position := row * self.length + column) < self.size:
                     corner = x + at * cell, y + line * _CELL_HEIGHT
                     boxes[position] = *corner, corner[0] + cell - 1, corner[1] + _CELL_HEIGHT - 1
-        self._draw_cells(drawing, boxes, math.floor((cell - 1) / (0.62 * _VALUE.size)))
+        self._draw_cells(drawing, boxes, replace(_VALUE, size=8.5) if cell < 30 else _VALUE)
         drawing.bottom = max(drawing.bottom, y + len(rows) * _CELL_HEIGHT)
 
-    def _draw_cells(self, drawing: Drawing, boxes: dict[int, Box], room: int) -> None:
+    def _draw_cells(self, drawing: Drawing, boxes: dict[int, Box], plain: Font) -> None:
         (values, initialised), activity = self.contents, self.activity
         region = drawing.region(f"Values of {self.buffer.name}")
         fills: dict[Pen, list[Box]] = {}
@@ -181,9 +179,8 @@ class _Table:
             pen = Pen(colour_of(writer // WARP_SIZE)) if writer >= 0 else EMPTY
             fills.setdefault(pen if initialised[position] else NEVER, []).append(box)
             if initialised[position]:
-                font = replace(_VALUE, tone="dark" if writer >= 0 else "ink")
-                if len(text := spell(values[position], room + 1)) > room:
-                    font = replace(font, size=_VALUE.size * (room + 0.3) / (room + 1))
+                font = replace(plain, tone="dark" if writer >= 0 else "ink")
+                text = spell(values[position], font, box[2] - box[0] - 1, 4)
                 drawing.label(font, (box[0] + box[2]) / 2, (box[1] + box[3]) / 2, text)
             region.spots.append(self._spot(position, box))
         for pen, same in fills.items():

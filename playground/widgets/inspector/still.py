@@ -65,9 +65,21 @@ def still_bundle(frame: Frame) -> MimeBundle:
     for part in parts:
         _Painter(image, top).paint(part)
         top += part.bottom
-    # Notebooks are saved with every picture in them, and a palette makes these a third of the size.
-    image.quantize(method=Image.Quantize.FASTOCTREE).save(png := io.BytesIO(), "PNG")
+    _with_palette(image).save(png := io.BytesIO(), "PNG")
     return png_bundle(png.getvalue(), WIDTH + 2 * _MARGIN, f"{frame.title}. {frame.caption}".lstrip(". "))
+
+
+def _with_palette(image: Image.Image) -> Image.Image:
+    """Notebooks are saved with every picture in them, and a palette makes these a third of the size.
+    It holds the commonest colours as they are: Pillow's own would merge the pale ones."""
+    sample = image.resize((image.width // 3, image.height // 3), Image.Resampling.NEAREST)
+    commonest = sorted(sample.getcolors(sample.width * sample.height) or [], reverse=True)[:256]
+    entries = np.array([colour for _, colour in commonest], np.uint8)
+    # Pillow drops two bits before it matches colours, and would take a near-white for the paper.
+    entries[(entries >= 248).all(axis=1)] = 255
+    colours = Image.new("P", (1, 1))
+    colours.putpalette(entries.tobytes())
+    return image.quantize(palette=colours, dither=Image.Dither.NONE)
 
 
 def _heading(frame: Frame) -> Drawing:
@@ -103,9 +115,7 @@ def _listing(listing: Listing) -> Drawing:
     drawing, half = Drawing(), WIDTH / 2
     for left, title, lines in ((0, "Cell", listing.source), (half, listing.title, listing.lines)):
         drawing.label(QUIET, left + 2, 8, title)
-        wanted = [
-            at for at, line in enumerate(lines) if line.key and line.key == (listing.chosen or line.key)
-        ]
+        wanted = [at for at, line in enumerate(lines) if line.key == listing.opening]
         first = max(min(wanted[0] - 3, len(lines) - _MOST_CODE_LINES), 0) if wanted else 0
         for row, line in enumerate(lines[first:][:_MOST_CODE_LINES]):
             _draw_code_line(

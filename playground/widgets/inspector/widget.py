@@ -6,6 +6,7 @@ import base64
 import dataclasses
 import json
 import re
+import threading
 from importlib.resources import files
 from typing import Any
 
@@ -71,21 +72,27 @@ class Inspector(anywidget.AnyWidget):
             _keep(self, trace)
 
     def close(self) -> None:
-        _traces.pop(self, None)
+        with _lock:
+            _traces.pop(self, None)
         super().close()
 
 
 # The inspectors that can still answer, the most recently used last.
 _traces: dict[Inspector, Trace] = {}
+# A kernel may answer the browser on another thread than the one that runs cells.
+_lock = threading.RLock()
 
 
 def _keep(inspector: Inspector, trace: Trace) -> None:
-    _traces.pop(inspector, None)
-    _traces[inspector] = trace
-    while (
-        len(_traces) > 2 and sum(r.nbytes for r in {t._recording for t in _traces.values()}) > MOST_KEPT_BYTES
-    ):
-        del _traces[max(list(_traces)[:-2], key=lambda older: _traces[older]._recording.nbytes)]
+    """Makes room by letting the largest traces go, but never the latest two."""
+    with _lock:
+        _traces.pop(inspector, None)
+        _traces[inspector] = trace
+        sizes = {each._recording: each._recording.nbytes for each in _traces.values()}
+        for older in sorted(list(_traces)[:-2], key=lambda each: -sizes[_traces[each]._recording]):
+            if sum(sizes[kept] for kept in {each._recording for each in _traces.values()}) <= MOST_KEPT_BYTES:
+                break
+            del _traces[older]
 
 
 def _answer(inspector: Inspector, request: dict[str, Any], _buffers: object) -> None:

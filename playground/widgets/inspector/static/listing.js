@@ -2,6 +2,8 @@
 
 import { consume, html, isModified } from "./dom.js";
 
+const MARGIN = 32;
+
 function makeRow({ key, number, tokens, colour }) {
   const text = tokens.map(([style, part]) => (style ? html("span", { class: `pg-${style}` }, part) : part));
   const row = html("div", { class: "pg-line", "data-key": key }, html("span", { class: "pg-number" }, number), text);
@@ -9,7 +11,7 @@ function makeRow({ key, number, tokens, colour }) {
   return row;
 }
 
-export function makeListing({ title, source, lines, chosen }, reader) {
+export function makeListing({ title, source, lines, chosen, opening }, reader) {
   const panes = [["Cell", source], [title, lines]].map(([name, rows]) =>
     html("div", { class: "pg-pane", tabindex: 0, role: "application", "aria-label": name }, rows.map(makeRow)),
   );
@@ -32,7 +34,7 @@ export function makeListing({ title, source, lines, chosen }, reader) {
     const [top, bottom] = [pane.scrollTop, pane.scrollTop + pane.clientHeight - 12];
     const isInView = rows.some((row) => top <= row.offsetTop && row.offsetTop < bottom);
     const next = (isInView && rows.find((row) => row.offsetTop >= bottom)) || rows[0];
-    if (next && (onward || !isInView)) pane.scrollTop = next.offsetTop - 34;
+    if (next && (onward || !isInView)) pane.scrollTop = next.offsetTop - MARGIN;
   }
 
   function pin(row, other) {
@@ -62,8 +64,8 @@ export function makeListing({ title, source, lines, chosen }, reader) {
 
   const node = html("div", { class: "pg-listing" }, panes);
   const settle = () => {
-    const first = pinned || lines.find(({ key }) => key)?.key;
-    for (const pane of panes) reveal(pane, first, false);
+    reveal(panes[0], opening, false);
+    panes[1].scrollTop = (rowsOf(panes[1], opening)[0]?.offsetTop ?? 0) - MARGIN;
     light(pinned);
   };
   return { node, settle };

@@ -73,7 +73,8 @@ def _listing(subject: Subject, language: str, lines: list[_Line], chosen: str) -
         CodeLine(own, own.rpartition(":")[2], tokens, colours.get(own, ""))
         for own, tokens in zip(keys, _tokens([text for text, _ in lines], _LEXERS[language]), strict=True)
     ]
-    return Listing(language, cell, listed, chosen)
+    body = (own for own in keys if own not in ("", subject.line_key(subject.recording.build.source.span)))
+    return Listing(language, cell, listed, chosen, chosen or next(body, ""))
 
 
 def _tokens(lines: Sequence[str], language: str) -> list[list[tuple[str, str]]]:

@@ -97,7 +97,7 @@ def _chosen_site(subject: Subject, choice: Choice) -> int:
 
     def interest(number: int) -> tuple[bool, bool, float, bool]:
         site, cost = subject.sites[number]
-        is_on_line = subject.line_key(site.span) == choice.line
+        is_on_line = choice.line in (None, subject.line_key(site.span))
         return is_on_line, is_on_line and number == choice.site, waste_of(cost), cost.requests > 0
 
     return max(range(len(subject.sites)), key=interest)

@@ -128,7 +128,7 @@ def _array_frame(subject: Subject, choice: Choice, array: _Candidate) -> Frame:
 def _tally(usage: Usage, where: str) -> str:
     name, verb, total = f"{usage}{where}", usage.verb, math.prod(usage.shape)
     if usage.is_partial:
-        return f"{name}, as far as it is {verb} by the part of the launch that was traced."
+        return f"{name}: the elements {verb} by the blocks that were traced."
     counts = usage.counts
     never, repeatedly = total - int(np.count_nonzero(counts)), int(np.count_nonzero(counts > 1))
     if never == total:

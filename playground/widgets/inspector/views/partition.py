@@ -39,6 +39,7 @@ _HEIGHT = 400
 _TITLE_HEIGHT = 36
 _VECTOR_HEIGHT = 170
 _MOST_ARRAYS = 9
+_PALE = 0.42
 _MARKS = ((NEVER, (0, 0), "never written"), (REPEATED, (2, math.inf), "written more than once"))
 _ON_PAPER = replace(ON_CELL, tone="muted")
 
@@ -67,7 +68,7 @@ def partition_frame(subject: Subject, choice: Choice) -> Frame:
         marks |= _draw_array(drawing, subject, array, sheet, room, work)
     colour, block = colour_of(work.block), subject.name_block(work.block)
     key = [([Pen(colour)], f"read by {block}" + " in this step" * bool(work.steps))]
-    key += [([Pen(colour, opacity=0.35)], "in its other steps")] * (len(work.steps) > 1)
+    key += [([Pen(colour, opacity=_PALE)], "in its other steps")] * (len(work.steps) > 1)
     key += [([replace(CHOSEN, width=2)], "written by it")]
     key += [([PADDING], "padding: filled in on load, dropped on store")] * any(map(_padded_share, shown))
     key += [([pen], meaning) for pen, meaning in marks.items()]
@@ -234,8 +235,8 @@ def _draw_array(
         blocks, coloured = None, sheet.holding(read)
         if len(work.steps) > 1:
             ever = sheet.holding(_elements(usage, work.ever, buffer, False))
-            plate.fill(Pen(colour_of(work.block), opacity=0.35), ever, least=2)
-        plate.fill(Pen(colour_of(work.block)), coloured, least=3)
+            plate.fill(Pen(colour_of(work.block), opacity=_PALE), ever, least=3)
+        plate.fill(Pen(colour_of(work.block)), coloured, least=7)
     plate.grid()
     if array.tile:
         plate.divide(BORDER if array.written else TILE_BORDER, sheet.tile_ids(array.tile))
@@ -246,8 +247,8 @@ def _draw_array(
             Pen(stroke="paper", width=5), mine := sheet.holding(_elements(usage, work.ever, buffer, True))
         )
         plate.outline(CHOSEN, mine)
-    elif len(work.steps) > 1:
-        plate.outline(Pen(stroke="ink", width=1.5), coloured)
+    elif len(work.steps) > 1 and array.tile:
+        plate.fill(Pen(stroke="ink", width=1.2), coloured, least=7)
     deeds = [
         f"{verb} {_describe(array, found)}"
         for verb, found in (("reads", read), ("writes", written))

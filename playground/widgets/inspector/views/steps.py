@@ -42,7 +42,7 @@ from playground.widgets.inspector.strips import (
 )
 from playground.widgets.inspector.subject import Subject
 
-_STRIP_LEFT, _STRIP_WIDTH = 372, 384
+_STRIP_LEFT, _STRIP_WIDTH = 364, 384
 _MOST_PHASES = 12
 _MOST_LINES = 10
 _PHASE_HEIGHT = 11
@@ -238,6 +238,7 @@ def _draw_lines(drawing: Drawing, subject: Subject, place: _Place) -> None:
         [
             (colours, "active, coloured by warp"),
             ([EMPTY], "idle"),
+            *[([Pen("paper")], "returned")] * (GONE in states),
             ([Pen(stroke="ink")], f"thread {place.thread}"),
         ]
     )
@@ -260,7 +261,7 @@ def _draw_variables(drawing: Drawing, subject: Subject, place: _Place) -> None:
     region, x = drawing.region("Variables"), 2.0
     drawing.bottom += 20
     for name, (value, visit) in known.items():
-        text = shortened(f"{name} = {spell(value, 9)}", CODE, 300)
+        text = shortened(f"{name} = {spell(value, CODE, 140)}", CODE, 300)
         if x + (width := text_width(text, CODE) + 10) > WIDTH:
             x, drawing.bottom = 2, drawing.bottom + 21
         box = x, drawing.bottom - 18, x + width, drawing.bottom
