@@ -9,6 +9,7 @@ from playground.ir import ops
 from playground.ir.meetings import BlockOp, WarpOp, doubtful_meetings
 from playground.ir.targets import STATIC_SHARED_BYTES
 from playground.ir.values import FALSE
+from playground.ir.walk import opt_out_of
 
 from .accesses import FENCES
 from .expressions import spell, wrapped
@@ -21,9 +22,9 @@ _SPARE_SHARED_BYTES = 1024
 
 
 def _may_hang(w: Writer, op: ops.Op) -> bool:
-    """A launch is refused if its indices alone would split a warp. This is for when loaded values might."""
+    """Indices alone never split a warp in an accepted launch. Under `unsafe`, loaded values might."""
     return (
-        None in doubtful_meetings(w.program).values()
+        any(by_data and opt_out_of(meeting) for meeting, by_data in doubtful_meetings(w.program).items())
         and (not isinstance(op, WarpOp) or op.lanes.constant == _ALL_LANES)
         and w.program.static_shared_bytes + _SPARE_SHARED_BYTES <= STATIC_SHARED_BYTES
     )

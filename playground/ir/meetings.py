@@ -40,13 +40,13 @@ def may_diverge(op: ops.Op, uniformities: Uniformities) -> bool:
 
 
 @lru_cache(maxsize=256)
-def doubtful_meetings(program: Program) -> dict[ops.Op, set[ops.Op] | None]:
-    """For each, the ops that decide who reaches it; None if memory or another thread has a say."""
+def doubtful_meetings(program: Program) -> dict[ops.Op, bool]:
+    """For each, whether memory or another thread has a say in who reaches it."""
     if program.track != "simt" or not program.has(ops.ThreadOp):
         return {}
     uniformities, deciders = Uniformities(program), _Deciders(program)
     meetings = (op for op in program.all_ops if isinstance(op, WarpOp | BlockOp | ops.Collective))
-    return {op: deciders.of(op) for op in meetings if may_diverge(op, uniformities)}
+    return {op: deciders.include_data(op) for op in meetings if may_diverge(op, uniformities)}
 
 
 class _Deciders:
@@ -54,7 +54,7 @@ class _Deciders:
         self._program = program
         self._parents, self._sources = parents_in(program.body), sources_in(program.body)
 
-    def of(self, meeting: ops.Op) -> set[ops.Op] | None:
+    def include_data(self, meeting: ops.Op) -> bool:
         program, around = self._program, enclosing(self._program.body, meeting)
         *_, last = walk(around[:1] or [meeting])
         earlier = program.all_ops[: program.all_ops.index(last) + 1]
@@ -65,9 +65,9 @@ class _Deciders:
             if (op := pending.pop()) in found:
                 continue
             if isinstance(op, ops.MemoryOp | ops.ThreadOp):
-                return None
+                return True
             found.add(op)
             pending += [source for value in operands(op) for source in self._sources[value]]
             pending += self._sources[op.target] if isinstance(op, ops.For | ops.Loop | ops.Block) else []
             pending += [self._parents[op]] if op in self._parents else []
-        return found
+        return False

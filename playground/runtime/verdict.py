@@ -35,7 +35,7 @@ class Verdict(Displayable):
     opt_outs: tuple[OptOut, ...]
     # What is known of the barriers and warp operations, if there are any.
     convergence: str = ""
-    # Other launches with this block shape need no new proof as long as all of these hold.
+    # The proof covers any launch with this block shape for which all of these hold.
     assumptions: tuple[str, ...] = ()
 
     @property

@@ -20,7 +20,7 @@ from .terms import Term, congruent
 from .values import names_lane
 
 
-def doubtful_meetings(program: Program) -> list[ops.Op]:
+def meetings_to_prove(program: Program) -> list[ops.Op]:
     """Those that uniform control flow alone does not vouch for."""
     if program.stage != "thread" or not program.has(ops.ThreadOp):
         return []

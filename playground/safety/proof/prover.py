@@ -15,7 +15,7 @@ from playground.ir.walk import opt_out_of
 
 from .assumptions import Assumptions, exactly, roughly
 from .conflicts import Conflicts, contested_accesses
-from .convergence import Convergence, doubtful_meetings
+from .convergence import Convergence, meetings_to_prove
 from .deciding import Answer, Decider
 from .doubts import Doubt
 from .execution import clock_of, summarise
@@ -68,7 +68,7 @@ class Attempt:
 class Prover:
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.accesses, self.meetings = contested_accesses(program), doubtful_meetings(program)
+        self.accesses, self.meetings = contested_accesses(program), meetings_to_prove(program)
         barriers = [op for op in program.all_ops if self.accesses and clock_of(op)]
         self.part = slice_for(program, [*self.accesses, *self.meetings], barriers)
         if self.accesses and (takers := ticket_takers(self.part)):
