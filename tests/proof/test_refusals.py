@@ -180,3 +180,13 @@ def test_a_tile_that_scatters_twice_to_one_place_is_refused(sim):
     source = "def k(out):\n «scatter(out, arange(8) // 2, arange(8))»"
     with refusal(pg.UnprovedError, "two elements of this tile", "%%tile --unsafe", at=source):
         marked_kernel("tile", source)[1](np.zeros(8, "i4"))
+
+
+def test_a_kernel_beyond_the_budget_is_unproved_and_never_passed(sim, monkeypatch):
+    for budget in ("_WORK_FOR_A_CLASS", "_WORK_FOR_A_LAUNCH"):
+        monkeypatch.setattr(f"playground.safety.proof.prover.{budget}", 10)
+    source = "def k(out, x):\n «out[grid(1)]» = x[0]"
+    with refusal(pg.UnprovedError, "budget", "--unsafe", at=source):
+        marked_kernel("simt", source)[2, 32](np.zeros(64), np.zeros(1))
+    with refusal(pg.RaceError):
+        simt(REVERSE)[1, 64](np.zeros(64, "f4"), distinct(64))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 
 from playground.ir import ops
@@ -13,15 +14,15 @@ from playground.ir.types import Number
 from playground.ir.values import Value
 
 from .assumptions import Assumptions, roughly
+from .budget import TooLargeError, limited_to
 from .deciding import Decider
 from .execution import summarise
 from .logic import all_of, negate
 from .slicing import Slice, slice_for
-from .summary import TooLargeError
 from .terms import Term
 
 _STEPS = 400_000
-_MOST_QUERIES = 200
+_WORK = 100_000
 
 
 def _is_checked(op: ops.Op) -> bool:
@@ -42,19 +43,15 @@ def class_of_launch(program: Program, geometry: Geometry, scalars: Mapping[Value
 
 @lru_cache(maxsize=256)
 def needless_checks(program: Program, assumptions: Assumptions) -> frozenset[ops.Op]:
-    try:
+    proved = []
+    with suppress(TooLargeError), limited_to(_WORK):
         summary = summarise(_checked_part(program)[0], assumptions, ordered=False)
-    except TooLargeError:
-        return frozenset()
-    failures: dict[ops.Op, list[Term]] = defaultdict(list)
-    for use in summary.uses:
-        failures[use.op].append(all_of([use.wanted, negate(use.inside)]))
-    for op, failure in summary.checks:
-        failures[op].append(failure)
-    decider, queries, proved = Decider(_STEPS), 0, set()
-    for op, formulas in failures.items():
-        if (queries := queries + len(formulas)) > _MOST_QUERIES:
-            break
-        if all(map(decider.rules_out, formulas)):
-            proved.add(op)
+        failures: dict[ops.Op, list[Term]] = defaultdict(list)
+        for use in summary.uses:
+            failures[use.op].append(all_of([use.wanted, negate(use.inside)]))
+        for op, failure in summary.checks:
+            failures[op].append(failure)
+        decider = Decider(_STEPS)
+        for op, formulas in failures.items():
+            proved += [op] * all(map(decider.rules_out, formulas))
     return frozenset(proved)

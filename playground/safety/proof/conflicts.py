@@ -13,14 +13,13 @@ from playground.ir.program import Program
 from playground.ir.types import Buffer
 from playground.ir.walk import opt_out_of, view_of, writes
 
+from .budget import spend
 from .doubts import Doubt, Kind
 from .logic import FALSE, TRUE, all_equal, all_of, any_of, between, conjuncts, eq, implies, le, ne, negate
 from .rewriting import Substitution
-from .summary import PEER, Clock, Other, Summary, TooLargeError, Use
+from .summary import PEER, Clock, Other, Summary, Use
 from .terms import ZERO, Term, subterms
 from .tickets import distinct_tickets, is_ever_reset
-
-_MOST_PAIRS = 30_000
 
 
 def storage_of(buffer: Buffer) -> Buffer | None:
@@ -70,7 +69,6 @@ class Conflicts:
         self.rules_out = rules_out
         self.program, self.summary, self.place = program, summary, summary.place
         self.near, self.far = Other(self.place, same_block=True), Other(self.place, same_block=False)
-        self._pairs = 0
         self._tickets = distinct_tickets(summary)
         self._all_equal = cache(all_equal)
         self._happens = cache(lambda wanted, inside: all_of([wanted, inside]))
@@ -101,6 +99,7 @@ class Conflicts:
             key = use.buffer, use.offset, use.inside, guard, clocks
             groups.setdefault(key, (replace(use, wanted=guard), []))[1].append(use)
         clock: Clock = "block" if other.same_block else "grid"
+        spend(len(groups) ** 2 // 8)
         for (a, ours), (b, theirs) in combinations_with_replacement(groups.values(), 2):
             first, second = a.clocks.get(clock, ZERO), b.clocks.get(clock, ZERO)
             if first.high < second.low or second.high < first.low:
@@ -128,9 +127,6 @@ class Conflicts:
                 yield from self._doubt("overlay", a, b, self.near, TRUE)
 
     def _doubt(self, kind: Kind, a: Use, b: Use, other: Other, condition: Term) -> Iterator[Doubt]:
-        self._pairs += 1
-        if self._pairs > _MOST_PAIRS:
-            raise TooLargeError
         if condition is FALSE:
             return
         if (formula := all_of([condition, self._same_element(a, b, other)])) is not FALSE:

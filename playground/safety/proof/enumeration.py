@@ -15,6 +15,7 @@ import numpy as np
 from playground.ir.types import Array
 
 from . import bits, calls
+from .budget import spend
 from .logic import conjuncts
 from .terms import Term, from_parts, parts, subterms
 
@@ -108,6 +109,7 @@ def _sides(equation: Term) -> tuple[Term, Term]:
 def rules_out(formula: Term, most_cases: int) -> bool:
     computable: set[Term] = set()
     for term in subterms(formula):
+        spend(4)
         if computable.issuperset(term.args) and _fits(term):
             computable.add(term)
     return _have_no_solution(

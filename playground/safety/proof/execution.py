@@ -12,16 +12,15 @@ from playground.ir.values import Access, View
 from playground.ir.walk import opt_out_of, place_of, result_of, view_of
 
 from .assumptions import Assumptions
+from .budget import spend
 from .logic import FALSE, TRUE, all_of, between, choice, eq, negate, truth
 from .loops import run_loop
 from .paths import Path
 from .slicing import Slice
 from .state import Jump, Slot, State, merge
-from .summary import PEER, Bypass, Clock, Meeting, Place, Summary, TooLargeError, Use
+from .summary import PEER, Bypass, Clock, Meeting, Place, Summary, Use
 from .terms import ONE, ZERO, Symbol, Term, combine, constant, unknown
 from .values import Values, names_lane, positions
-
-_MOST_STEPS = 100_000
 
 
 def clock_of(op: ops.Op) -> Clock | None:
@@ -57,16 +56,13 @@ class Execution:
         self.jumps: list[Jump] = []
         # How many times the unrolled loops around the present op repeat it.
         self.copies = 1
-        self._steps = 0
         racy = [op for op in part.program.all_ops if opt_out_of(op)]
         self._unproved = {buffer for op in racy if (view := view_of(op)) for buffer in view.buffers}
 
     def region(self, region: ops.Region, state: State | None) -> State | None:
         for op in region:
             if state is not None and op in self.part.kept:
-                self._steps += 1
-                if self._steps > _MOST_STEPS:
-                    raise TooLargeError
+                spend(2)
                 state = self._step(op, state)
         return state
 

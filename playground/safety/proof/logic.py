@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 
+from .budget import spend
 from .terms import CONDITIONS, ONE, ZERO, Term, as_term, from_parts, in_order, node, parts
 
 TRUE, FALSE = ONE, ZERO
@@ -12,6 +13,7 @@ TRUE, FALSE = ONE, ZERO
 
 def le(a: Term | int, b: Term | int) -> Term:
     difference = as_term(a) - b
+    spend(3 + len(difference.args))
     if difference.high <= 0 or difference.low > 0:
         return TRUE if difference.high <= 0 else FALSE
     factors, offset = parts(difference)
@@ -29,6 +31,7 @@ def between(term: Term, low: Term | int, high: Term | int) -> Term:
 
 def eq(a: Term | int, b: Term | int) -> Term:
     difference = as_term(a) - b
+    spend(3 + len(difference.args))
     if not difference.low <= 0 <= difference.high:
         return FALSE
     factors, offset = parts(difference)
@@ -102,6 +105,7 @@ def all_of(conditions: Iterable[Term]) -> Term:
         found.update(dict.fromkeys(conjuncts(condition)))
     if len(found) <= 1:
         return next(iter(found), TRUE)
+    spend(sum(len(term.args) if term.op == "any" else 1 for term in found))
     # For each sum, the tightest upper limit on it.
     limits: dict[Term, int] = {}
     for term in found:
@@ -142,6 +146,7 @@ def choice(condition: Term, then: Term, otherwise: Term) -> Term:
     if all(arm.op in CONDITIONS or arm in (TRUE, FALSE) for arm in (then, otherwise)):
         return any_of([all_of([condition, then]), all_of([negate(condition), otherwise])])
     first, second = parts(then)[0], parts(otherwise)[0]
+    spend(len(first) + len(second))
     if shared := {term: factor for term, factor in first.items() if second.get(term) == factor}:
         common = from_parts(shared)
         return common + choice(condition, then - common, otherwise - common)

@@ -10,11 +10,11 @@ from playground.ir.uniformity import Uniformity
 from playground.ir.values import Value
 from playground.ir.walk import operands, walk
 
+from .budget import TooLargeError
 from .logic import FALSE, TRUE, all_of, any_of, between, choice, eq, le, lt, negate
 from .recurrences import Form, Recurrences
 from .rewriting import Substitution
 from .state import Jump, Slot, State, merge
-from .summary import TooLargeError
 from .terms import ZERO, Symbol, Term, constant, maximum, unknown
 from .values import positions
 

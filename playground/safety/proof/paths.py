@@ -7,6 +7,7 @@ from functools import cached_property
 
 from playground.ir.types import DType
 
+from .budget import spend
 from .calls import bounds_of
 from .logic import FALSE, TRUE, all_of, conjuncts, negate
 from .terms import Interval, Term, interval, parts
@@ -64,6 +65,7 @@ class Path:
         if not depth or term.value is not None:
             return term.high
         if (term, depth) not in self._known:
+            spend(3 + len(term.args) + len(self._limits) // 2)
             self._known[term, depth] = min(
                 term.high, self._by_summands(term, depth), *self._by_limits(term, depth)
             )

@@ -14,13 +14,14 @@ from playground.ir.values import Value
 from playground.ir.walk import opt_out_of
 
 from .assumptions import Assumptions, exactly, roughly
+from .budget import TooLargeError, limited_to
 from .conflicts import Conflicts, contested_accesses
 from .convergence import Convergence, meetings_to_prove
 from .deciding import Answer, Decider
 from .doubts import Doubt
 from .execution import clock_of, summarise
 from .slicing import slice_for
-from .summary import Summary, TooLargeError
+from .summary import Summary
 from .terms import maximum, minimum
 from .tickets import ticket_takers
 
@@ -28,6 +29,8 @@ from .tickets import ticket_takers
 _STEPS_FOR_A_CLASS = 300_000
 _STEPS_FOR_A_LAUNCH = 6_000_000
 _STEPS_FOR_A_WITNESS = 1_000_000
+_WORK_FOR_A_CLASS = 150_000
+_WORK_FOR_A_LAUNCH = 800_000
 _MOST_SUSPICIONS = 4
 
 
@@ -88,10 +91,12 @@ class Prover:
         return self._for_launch(exactly(self.program, self._inputs, geometry, scalars))
 
     def _attempt_class(self, assumptions: Assumptions) -> Attempt:
-        return self._attempt(assumptions, _STEPS_FOR_A_CLASS, 1)
+        with limited_to(_WORK_FOR_A_CLASS):
+            return self._attempt(assumptions, _STEPS_FOR_A_CLASS, 1)
 
     def _attempt_launch(self, assumptions: Assumptions) -> Attempt:
-        return self._attempt(assumptions, _STEPS_FOR_A_LAUNCH, _MOST_SUSPICIONS)
+        with limited_to(_WORK_FOR_A_LAUNCH):
+            return self._attempt(assumptions, _STEPS_FOR_A_LAUNCH, _MOST_SUSPICIONS)
 
     def _attempt(self, assumptions: Assumptions, steps: int, most: int) -> Attempt:
         decider, found, origins, gave_up_at = Decider(steps), dict[object, Suspicion](), None, None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from . import bits, calls, logic
+from .budget import spend
 from .terms import CONDITIONS, ZERO, Symbol, Term, combine, maximum, node, subterms, unknown
 
 
@@ -55,6 +56,7 @@ class Substitution:
     def __call__(self, root: Term) -> Term:
         done = self._done
         for term in subterms(root, done, self._affects):
+            spend(1 + len(term.args))
             args = [done[arg] for arg in term.args] if self._affects(term) else None
             done[term] = term if args is None or tuple(args) == term.args else rebuild(term, args)
         return done[root]

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from itertools import permutations
 
 from .bits import masked
+from .budget import spend
 from .logic import TRUE, all_equal, all_of, between, eq, implies, le, lt
 from .rewriting import Substitution
 from .terms import CONDITIONS, ZERO, Term, constant, minimum, subterms
@@ -58,6 +59,7 @@ class Script:
             # Defining one term can define others on the way.
             if term in self._names:
                 continue
+            spend(2)
             definition = self._define(term)
             name = self._names[term] = f"t{len(self._names)}"
             self._lines.append(

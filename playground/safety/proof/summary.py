@@ -23,10 +23,6 @@ Clock = Literal["grid", "block", "warp"] | tuple[type[ops.Op], ops.SplitBarrier]
 PEER = unknown(Symbol("thread", "peer"), (0, WARP_SIZE - 1))
 
 
-class TooLargeError(Exception):
-    """The proof has used up its budget, which counts steps and not time."""
-
-
 @dataclass(frozen=True)
 class Place:
     """Where the thread is in the launch."""
