@@ -270,8 +270,8 @@ def test_a_launch_too_large_to_trace_shows_sampled_blocks_and_says_so():
     assert (trace.traced_blocks[0][0], trace.traced_blocks[-1][-1]) == (0, 2**18 - 1)
     shown = frame(trace)
     assert "of its 262,144 blocks were sampled" in shown.notes[0]
-    assert "not traced" in labels(shown)
-    assert "never written" not in labels(shown)
+    assert "block 1" in labels(shown)
+    assert {"not traced", "never written"} & set(labels(frame(trace, zoom=0))) == {"not traced"}
     assert "block 100000, warp 0: 1 sector" in frame(trace, view="memory", block=100_000).caption
 
 

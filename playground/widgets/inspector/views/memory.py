@@ -31,6 +31,7 @@ from playground.widgets.inspector.drawing import (
     Region,
     Spot,
     colour_of,
+    text_width,
 )
 from playground.widgets.inspector.frame import Choice, Control, Frame, Option, Options, Range, within
 from playground.widgets.inspector.source_rows import draw_accesses, unit_of, waste_of
@@ -255,7 +256,8 @@ def _draw_sectors(drawing: Drawing, region: Region, request: _Request, service: 
         drawing.box(Pen(colour_of(place), stroke="paper", width=0.6 * (box[2] - x > 5)), box)
         threads = [(LEFT + (lane + 0.5) * _LANE_WIDTH, 26, (x + box[2]) / 2, top) for lane in lanes]
         drawing.lines(Pen(stroke=colour_of(place), width=1.4), threads)
-        drawing.centred(_SMALL, box, _name_lanes(lanes), "all" if len(lanes) > 1 else "")
+        if box[2] - x >= text_width(str(WARP_SIZE), _SMALL):
+            drawing.centred(_SMALL, box, _name_lanes(lanes), f"\N{MULTIPLICATION SIGN}{len(lanes)}")
         keys = [f"lane:{lane}" for lane in lanes]
         region.spots.append(
             Spot(box, f"{request.name_elements(lanes[0])} goes with {_list_lanes(lanes)}.", keys, keys)
