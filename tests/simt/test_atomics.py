@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import playground as pg
-from support import distinct, run, simt, unsafe_simt
+from support import distinct, run, simt
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -18,7 +18,7 @@ BITWISE = {"and_": np.bitwise_and, "or_": np.bitwise_or, "xor": np.bitwise_xor}
 def test_updates_in_global_and_shared_memory(dtype):
     updates = NUMERIC | (BITWISE if np.dtype(dtype).kind in "iu" else {})
     calls = "; ".join(f"atomic.{name}(target, ({row}, bin), v)" for row, name in enumerate(updates))
-    kernel = unsafe_simt(f"""
+    kernel = simt(f"""
         def update(target, bin, v):
             {calls}
         def k(direct, staged, bins, x):
@@ -46,7 +46,7 @@ def test_updates_in_global_and_shared_memory(dtype):
 @pytest.mark.parametrize("dtype", ["i4", "u4", "u8"])
 @pytest.mark.parametrize("locations", [1, 50])
 def test_each_thread_sees_the_value_before_its_own_update(dtype, locations):
-    kernel = unsafe_simt("""
+    kernel = simt("""
         def k(cells, seen):
             i = grid(1)
             at = i % cells.shape[1]
@@ -77,7 +77,7 @@ def test_float_extremes_ignore_nan():
 
 @pytest.mark.parametrize("scope", ["block", "device", "system"])
 def test_every_scope_with_every_order(scope):
-    kernel = unsafe_simt(f"""
+    kernel = simt(f"""
         def k(counts):
             for order in ("relaxed", "acquire", "release", "acq_rel", "seq_cst"):
                 atomic.add(counts, blockIdx.x if {scope == "block"} else 0, 1, scope="{scope}", order=order)
@@ -114,4 +114,4 @@ def test_a_compare_and_swap_loop_builds_a_new_atomic():
 )
 def test_misuse_is_refused(call, dtype, says):
     with pytest.raises(pg.CompileError, match=says):
-        unsafe_simt(f"def k(a):\n    {call}")[1, 1](np.zeros(1, dtype))
+        simt(f"def k(a):\n    {call}")[1, 1](np.zeros(1, dtype))

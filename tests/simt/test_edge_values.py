@@ -1,20 +1,20 @@
 import numpy as np
 import pytest
 
-from support import run, unsafe_simt
+from support import run, simt
 
 pytestmark = pytest.mark.usefixtures("backend")
 
 
 def test_integers_wrap_as_in_ptx():
-    kernel = unsafe_simt("def k(out, x):\n    out[0], out[1] = x[0] * 2, (grid(1) + 70_000) * 70_000")
+    kernel = simt("def k(out, x):\n    out[0], out[1] = x[0] * 2, (grid(1) + 70_000) * 70_000")
     out = np.zeros(2, "i8")
     run(kernel[1, 1], out, np.array([2**31 - 1], "i4"))
     assert out.tolist() == [-2, 605_032_704]
 
 
 def test_negative_zero_is_below_zero():
-    kernel = unsafe_simt("""
+    kernel = simt("""
         def k(out, x):
             i = grid(1)
             out[0, i], out[1, i] = min(x[i], x[1 - i]), max(x[i], x[1 - i])

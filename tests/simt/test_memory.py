@@ -3,13 +3,13 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import playground as pg
-from support import distinct, run, unsafe_simt
+from support import distinct, run, simt
 
 pytestmark = pytest.mark.usefixtures("backend")
 
 
 def test_a_padded_shared_tile_transposes_a_ragged_matrix():
-    transpose = unsafe_simt("""
+    transpose = simt("""
         def transpose(out, x):
             tile = shared.array((16, 17), f32)
             tx, ty = threadIdx.x, threadIdx.y
@@ -27,7 +27,7 @@ def test_a_padded_shared_tile_transposes_a_ragged_matrix():
 
 
 def test_dynamic_shared_memory_is_cut_into_arrays_of_two_dtypes():
-    kernel = unsafe_simt("""
+    kernel = simt("""
         def k(out, sizes, x):
             t, n = threadIdx.x, blockDim.x
             wide = shared.array(0, f64)[:n]
@@ -45,7 +45,7 @@ def test_dynamic_shared_memory_is_cut_into_arrays_of_two_dtypes():
 
 
 def test_dynamic_shared_memory_may_be_read_as_another_dtype_and_reused():
-    kernel = unsafe_simt("""
+    kernel = simt("""
         def k(out, x):
             t = threadIdx.x
             floats, bits = shared.array(0, f32), shared.array(0, u32)
@@ -62,7 +62,7 @@ def test_dynamic_shared_memory_may_be_read_as_another_dtype_and_reused():
 
 
 def test_dynamic_shared_memory_goes_past_48_kb():
-    kernel = unsafe_simt("""
+    kernel = simt("""
         def k(out, x):
             s = shared.array(0, f32)
             for i in range(threadIdx.x, s.size, blockDim.x):
@@ -78,7 +78,7 @@ def test_dynamic_shared_memory_goes_past_48_kb():
 
 
 def test_forgetting_the_dynamic_size_says_where_to_give_it():
-    kernel = unsafe_simt("""
+    kernel = simt("""
         def k(out):
             s = shared.array(0, f32)
             s[0] = 1
@@ -94,8 +94,8 @@ def test_the_limits_of_the_device_apply():
             s[0] = 1
     """
     with pytest.raises(pg.CompileError, match="49,156 bytes"):
-        unsafe_simt(source.format(12289))
-    kernel, out = unsafe_simt(source.format(4)), np.zeros(1)
+        simt(source.format(12289))
+    kernel, out = simt(source.format(4)), np.zeros(1)
     with pytest.raises(pg.LaunchError, match="bytes of shared memory"):
         kernel[1, 1, 0, 227 * 1024](out)
     with pytest.raises(pg.LaunchError, match="1,056 threads"):
@@ -103,7 +103,7 @@ def test_the_limits_of_the_device_apply():
 
 
 def test_each_thread_sorts_its_own_local_array():
-    kernel = unsafe_simt("""
+    kernel = simt("""
         def k(out, x):
             i = grid(1)
             own = local.array(6, i32)
@@ -122,7 +122,7 @@ def test_each_thread_sorts_its_own_local_array():
 
 
 def test_rows_columns_and_slices_go_to_helpers():
-    kernel = unsafe_simt("""
+    kernel = simt("""
         def weighted(view):
             total = 0
             for n in range(len(view)):
@@ -148,7 +148,7 @@ def test_rows_columns_and_slices_go_to_helpers():
 def test_slices_mean_what_they_do_in_numpy(size):
     keys = ["::-1", "-2::-2", "5:1:-3", ":-9:-1", "-9::-1", "n:0:-1", "n::-2", "-3:", ":n", "n:2", "1:-1:n"]
     copies = "".join(f"\n    copy(out[{row}], x[{key}])" for row, key in enumerate(keys))
-    kernel = unsafe_simt(
+    kernel = simt(
         "def copy(row, part):\n    for i, value in enumerate(part):\n        row[i] = value\n"
         f"def k(out, x, n):{copies}"
     )
@@ -159,7 +159,7 @@ def test_slices_mean_what_they_do_in_numpy(size):
 
 
 def test_array_variables_swap():
-    kernel = unsafe_simt("""
+    kernel = simt("""
         def k(out, x):
             t = threadIdx.x
             old, new = shared.array(50, i32), shared.array(50, i32)
@@ -178,7 +178,7 @@ def test_array_variables_swap():
 
 
 def test_each_thread_may_choose_another_array():
-    kernel = unsafe_simt("""
+    kernel = simt("""
         def k(even, odd):
             t = threadIdx.x
             chosen = odd if t % 2 else even
@@ -190,7 +190,7 @@ def test_each_thread_may_choose_another_array():
 
 
 def test_tuples_index_unpack_and_loop():
-    kernel = unsafe_simt("""
+    kernel = simt("""
         STEPS = ((0, 1), (1, 0), (0, -1), (-1, 0))
         def k(out, x):
             at = grid(2)

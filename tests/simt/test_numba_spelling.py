@@ -7,13 +7,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import playground as pg
-from support import distinct, run, unsafe_simt
+from support import distinct, run, simt, unsafe_simt
 
 pytestmark = pytest.mark.usefixtures("backend")
 
 
 def test_a_tiled_product_with_imports_and_signatures():
-    kernel = unsafe_simt("""
+    kernel = simt("""
         import numba
         from numba import cuda, float32
         SIDE = 8
@@ -47,7 +47,7 @@ def test_a_tiled_product_with_imports_and_signatures():
 
 
 def test_a_grid_stride_histogram_under_forall():
-    kernel = unsafe_simt("""
+    kernel = simt("""
         import math
         import numpy as np
         from numba import cuda
@@ -87,7 +87,7 @@ def test_threads_that_skip_a_grid_barrier_and_end_get_a_warning_and_the_result(b
 
 def each_pair(expressions, x, y):
     stores = "".join(f"\n    out[{row}, i] = {expression}" for row, expression in enumerate(expressions))
-    kernel = unsafe_simt(f"def k(out, xs, ys):\n    i = cuda.grid(1)\n    x, y = xs[i], ys[i]{stores}")
+    kernel = simt(f"def k(out, xs, ys):\n    i = cuda.grid(1)\n    x, y = xs[i], ys[i]{stores}")
     out = np.zeros((len(expressions), x.size))
     run(kernel[1, x.size], out, x, y)
     return out
@@ -127,4 +127,4 @@ def test_fp16_and_libdevice_names_compute_in_their_own_dtype():
 )
 def test_what_is_missing_is_named(opening, expression, feature):
     with pytest.raises(pg.CompileError, match=feature):
-        unsafe_simt(f"{opening}\n@cuda.jit\ndef k(out):\n    out[0] = {expression}")
+        simt(f"{opening}\n@cuda.jit\ndef k(out):\n    out[0] = {expression}")

@@ -5,13 +5,13 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import playground as pg
-from support import distinct, run, simt, unsafe_simt
+from support import distinct, run, simt
 
 pytestmark = pytest.mark.usefixtures("backend")
 
 
 def fault_of(statement, geometry=(2, 8)):
-    kernel = unsafe_simt(f"def k(out, x, grid2):\n    i = grid(1)\n    {statement}")
+    kernel = simt(f"def k(out, x, grid2):\n    i = grid(1)\n    {statement}")
     with pytest.raises(pg.KernelFault) as raised:
         kernel[geometry](np.zeros(16, "i4"), np.arange(10, dtype="i4"), np.zeros((3, 4)))
     assert raised.value.line == 4

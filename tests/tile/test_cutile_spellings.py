@@ -26,7 +26,7 @@ def test_tiled_views_load_and_store(launch, backend):
                 results.store(ct.bid(0), row_maximum(rows))
     """
     x, out = -1 - distinct((10, 50)), np.zeros(10, "f4")
-    launch(tile(source, unsafe=True)[3], out, x)
+    launch(tile(source)[3], out, x)
     np.testing.assert_array_equal(out, x.max(1))
 
 
