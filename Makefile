@@ -38,7 +38,7 @@ doctor: $(call installed)
 	$(BIN)/playground doctor
 
 test: dev browser
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .
