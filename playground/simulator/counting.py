@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import mmap
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -34,11 +34,14 @@ from .recorder import kind_of
 from .run import Limits, simulate
 from .sampling import BlockSample, TurnSample, sample_blocks, sample_turns
 from .slicing import deciding_slice, placing_values
+from .traffic import SECTOR_BYTES
 
 # The elements that the sampled blocks hold at once, the turns of one loop, and the work allowed.
 # The second try is for deep nests of loops.
 _TRIES = ((1 << 17, 30, Limits(work=6e8)), (1 << 12, 3, Limits(work=1.2e9)))
 _LOOP_SHRINKS_SAMPLE = 8
+_LONG_ROW_BYTES = 64
+_MOST_BLOCKS = 1024
 # In the simulator's units of work.
 _COST_OF_AN_ADDRESS = 30
 _COST_OF_AN_ACCESS = 100_000
@@ -69,12 +72,14 @@ def count(
     """None if loops that cannot be sampled run too long. `stage` is told whether the contents matter."""
     needed = deciding_slice(program)
     threads = geometry.block_threads if program.stage == "thread" else 1
-    sizes = [math.prod(window.shape) for op in program.all_ops for window in _windows_of(op)]
+    sizes = [math.prod(_row_starts(window)[0].shape) for op in program.all_ops for window in _windows_of(op)]
     sizes += [threads * math.prod(value.shape) for op in program.all_ops for value in placing_values(op)]
     block_elements = max([threads, *sizes])
     block_elements *= _LOOP_SHRINKS_SAMPLE if program.has(ops.For, ops.Loop) else 1
     for elements, turns, limits in _TRIES:
-        most_blocks = geometry.blocks if _share_work(needed.kept) else elements // block_elements
+        most_blocks = (
+            geometry.blocks if _share_work(needed.kept) else min(_MOST_BLOCKS, elements // block_elements)
+        )
         if most_blocks * block_elements > limits.work:
             break
         blocks = sample_blocks(geometry.grid, most_blocks)
@@ -108,6 +113,14 @@ def _windows_of(op: ops.Op) -> tuple[ops.Window, ...]:
     if isinstance(op, ops.PipelineCopy):
         return op.windows
     return (op.window,) if isinstance(op, ops.LoadTile | ops.StoreTile) else ()
+
+
+def _row_starts(window: ops.Window) -> tuple[ops.Window, int | None]:
+    """A tile with long dense rows is counted a row at a time. This gives their starts and their axis."""
+    for axis, (length, stride) in enumerate(zip(window.shape, window.view.strides, strict=True)):
+        if window.on_grid and stride.constant == 1 and length * window.view.dtype.itemsize >= _LONG_ROW_BYTES:
+            return replace(window, shape=(*window.shape[:axis], 1, *window.shape[axis + 1 :])), axis
+    return window, None
 
 
 def _unit_of(dtype: DType) -> str:
@@ -167,7 +180,7 @@ class _Counter:
         self.blocks, self.most_turns = blocks, most_turns
         self.counts = Counts()
         self.loops: list[TurnSample] = []
-        self.seen: dict[tuple[Buffer, bool], Array] = {}
+        self.seen: dict[tuple[Buffer, bool, int], Array] = {}
 
     def rewrite(self, region: ops.Region, around: tuple[TurnSample, ...] = ()) -> list[Any]:
         steps: list[Any] = []
@@ -214,54 +227,72 @@ class _Counter:
 
     def count_access(self, op: ops.Op, around: tuple[TurnSample, ...], m: Machine) -> None:
         weights = self.weights(m, around)
-        for touch in _touches(m, op):
-            buffer, own = touch.memory.buffer, weights[:, : touch.chunk.block_threads]
-            if buffer.space == "global":
-                self.count_elements(touch, own)
+        for window in _windows_of(op):
+            self.count_window(m, op, window, weights[:, :1])
+        for touch in element_touches(m, op) if isinstance(op, ops.MemoryOp) else ():
+            space = touch.memory.buffer.space
+            if space == "global":
+                self.count_elements(touch, weights)
             # How a fragment crosses the banks is up to each chip's instructions.
-            if buffer.space == "global" or (buffer.space == "shared" and not touch.shape):
-                self.count_traffic(m, touch, own)
+            if space == "global" or (space == "shared" and not touch.shape):
+                self.count_requests(m, touch, weights)
 
-    def count_traffic(self, m: Machine, touch: Touch, weights: Array) -> None:
+    def count_window(self, m: Machine, op: ops.Op, window: ops.Window, weights: Array) -> None:
+        starts, axis = _row_starts(window)
+        whole = op if isinstance(op, ops.StoreTile) else ops.LoadTile(TRUE, window, TRUE, span=op.span)
+        for touch in _window_touches(m, replace(whole, window=starts)):
+            # All threads agree on a pipeline's copy, so the first speaks for its block.
+            chunk = replace(touch.chunk, block_threads=1)
+            touch = replace(touch, chunk=chunk, offsets=touch.offsets[:, :1], mask=touch.mask[:, :1])
+            if axis is None:
+                self.count_elements(touch, weights)
+                self.count_requests(m, touch, weights)
+                continue
+            left = m[window.view.shape[axis]].astype(np.int64) - m[window.origin[axis]]
+            lengths = np.clip(left, 0, window.shape[axis])[:, :1]
+            self.count_elements(touch, weights * lengths, window.shape[axis])
+            first, nbytes = self.addresses(m, touch), lengths * window.view.dtype.itemsize
+            first = first.reshape(len(first), -1)
+            sectors = (first % SECTOR_BYTES + nbytes + SECTOR_BYTES - 1) // SECTOR_BYTES * (first >= 0)
+            ideal = -(-(nbytes * (first >= 0)).sum(axis=1) // SECTOR_BYTES)
+            self.add_traffic(touch, np.array([sectors.sum(axis=1), ideal])[..., None], weights)
+
+    def addresses(self, m: Machine, touch: Touch) -> Array:
+        """In bytes, with -1 where there is no access."""
         buffer, rank = touch.memory.buffer, len(touch.shape)
         itemsize, array = buffer.dtype.itemsize, self.arrays.get(buffer)
         start = 0 if array is None else array.address + array.origin * itemsize
         addresses = np.where(expand(touch.mask, rank), start + expand(touch.offsets, rank) * itemsize, -1)
         m.simulation.work += _COST_OF_AN_ACCESS + _COST_OF_AN_ADDRESS * addresses.size
-        if touch.chunk.block_threads == 1:
+        return addresses
+
+    def count_requests(self, m: Machine, touch: Touch, weights: Array) -> None:
+        buffer, addresses = touch.memory.buffer, self.addresses(m, touch)
+        if touch.chunk.block_threads == 1 and touch.shape:
             # A tile is laid out so that no sector is fetched twice: it counts as one request.
             requests = addresses.reshape(len(addresses), 1, -1)
-            requests = requests if touch.shape else _by_warp(requests[:, 0], -1)
         else:
             requests, weights = _by_warp(m.chunk.across(addresses), -1), _by_warp(weights, 0).max(axis=2)
-        rows, kind = requests.reshape(-1, requests.shape[2]), kind_of(touch.op)
-        costs = np.reshape(traffic.costs(rows, itemsize, buffer.space, kind), (2, len(requests), -1))
-        self.counts.traffic[touch.op.span.line, buffer, kind] += (costs * weights).sum(axis=(1, 2))
+        rows = requests.reshape(-1, requests.shape[2])
+        costs = traffic.costs(rows, buffer.dtype.itemsize, buffer.space, kind_of(touch.op))
+        self.add_traffic(touch, np.reshape(costs, (2, len(requests), -1)), weights)
 
-    def count_elements(self, touch: Touch, weights: Array) -> None:
-        """An element counts with the weight of the first thread that touches it."""
+    def add_traffic(self, touch: Touch, costs: Array, weights: Array) -> None:
+        """`costs` holds the counts and the ideals, each by block and warp."""
+        key = touch.op.span.line, touch.memory.buffer, kind_of(touch.op)
+        self.counts.traffic[key] += (costs * weights).sum(axis=(1, 2))
+
+    def count_elements(self, touch: Touch, weights: Array, row_length: int = 1) -> None:
+        """An element, or a row that starts at it, counts with the weight of the first thread to touch it."""
         buffer = touch.memory.buffer
         for is_write in [False] * reads(touch.op) + [True] * writes(touch.op):
-            if (key := (buffer, is_write)) not in self.seen:
+            if (key := (buffer, is_write, row_length)) not in self.seen:
                 # A sample touches few of these pages, and NumPy's own allocator would clear huge ones.
                 self.seen[key] = np.frombuffer(mmap.mmap(-1, touch.memory.data.size), bool)
             fresh = np.flatnonzero(~self.seen[key][touch.flat_positions])
             positions, first = np.unique(touch.flat_positions[fresh], return_index=True)
             self.seen[key][positions] = True
-            self.counts.elements[key] += int(touch.flat(weights)[fresh[first]].sum())
-
-
-def _touches(m: Machine, op: ops.Op) -> Iterator[Touch]:
-    if isinstance(op, ops.PipelineCopy):
-        # All threads agree on the copy, so the first speaks for its block.
-        for window in op.windows:
-            for touch in _window_touches(m, ops.LoadTile(TRUE, window, TRUE, span=op.span)):
-                chunk = replace(touch.chunk, block_threads=1)
-                yield replace(touch, chunk=chunk, offsets=touch.offsets[:, :1], mask=touch.mask[:, :1])
-    elif isinstance(op, ops.LoadTile | ops.StoreTile):
-        yield from _window_touches(m, op)
-    elif isinstance(op, ops.MemoryOp):
-        yield from element_touches(m, op)
+            self.counts.elements[buffer, is_write] += int(touch.flat(weights)[fresh[first]].sum())
 
 
 def _by_warp(threads: Array, idle: int) -> Array:

@@ -1,8 +1,8 @@
 """Lets a few blocks stand for a whole grid, and a few turns for a long loop.
 
-Each one that runs is from the middle of the stretch that it stands for, and has that stretch's length as its
-weight. The ends, where guards cut work short, stand only for themselves. So sums come out exact where the
-work between the ends is even, and close where it grows steadily.
+Each one that runs has the length of the stretch that it stands for as its weight. The ends, where guards cut
+work short, stand only for themselves. So sums come out exact where the work between the ends is even, and
+close where it grows steadily.
 """
 
 from __future__ import annotations
@@ -46,8 +46,12 @@ def _stretches(length: int, count: int) -> tuple[Array, Array]:
         return np.arange(length), np.ones(length, np.int64)
     edges = np.array([0, *(1 + np.arange(count - 1) * (length - 2) // (count - 2)), length])
     weights = np.diff(edges)
-    # A middle that lies between two is rounded up and down in turn.
-    return edges[:-1] + (weights - 1 + np.arange(count) % 2) // 2, weights
+    # Even spacing would fall in step with a grid that a kernel folds into rows. So neighbouring stretches
+    # are entered at random but mirrored places, which still balance.
+    places = np.full(count, 0.5)
+    drawn = np.random.default_rng(0).random((count - 2) // 2)
+    places[1 : 1 + 2 * len(drawn)] = np.column_stack([drawn, 1 - drawn]).ravel()
+    return edges[:-1] + (places * weights).astype(np.int64), weights
 
 
 @dataclass(eq=False)
@@ -81,6 +85,7 @@ class TurnSample:
             return
         self.has_skipped = True
         self.weight = np.clip(self._left - 1, 1, self._stride)
+        # A middle that lies between two turns is rounded up and down in turn.
         to_middle = (self.weight - 1 + turn % 2) // 2
         for value, step in zip(moving, self._steps, strict=True):
             m.assign(value, m[value] + step * (self._owed + to_middle).astype(step.dtype))

@@ -85,6 +85,30 @@ def test_triangular_work_is_close():
     assert work(kernel[n // 100, 100], blank(n), blank(n)).flops == pytest.approx(n * n / 2, rel=0.01)
 
 
+def test_a_grid_that_the_kernel_folds_does_not_fool_the_sample():
+    kernel = tile("""
+        def k(z: Partition, x):
+            total = zeros((1, 128), f32)
+            for j in range(bid(1) + 1):
+                total += load(x, (bid(0), j), (1, 128))
+            z.store(total)
+    """)
+    z, x = blank(2, 1024, 32 * 128)
+    found = work(kernel, pg.partition(z, (1, 128)).map(band=1), x)
+    assert found.flops == pytest.approx(1024 * 128 * 32 * 33 / 2, rel=0.05)
+    assert found.bytes_moved == pytest.approx(2 * x.nbytes, rel=0.05)
+
+
+@pytest.mark.parametrize(("shape", "tile_shape"), [((203,), 64), ((40, 72), (16, 32)), ((40, 72), (16, 4))])
+def test_ragged_tiles_move_only_what_is_inside(shape, tile_shape):
+    z, x = blank(*shape), blank(*shape)
+    found = work(
+        tile("def k(z: Partition, x):\n z.store(load_tile_like(x, z))"), pg.partition(z, tile_shape), x
+    )
+    assert (found.bytes_read, found.bytes_written) == (x.nbytes, z.nbytes)
+    assert found.sector_bytes == 2 * -(-x.nbytes // 32) * 32 * (2 if tile_shape == (16, 4) else 1)
+
+
 def test_only_the_elements_that_are_touched_count():
     kernel = simt("def k(z, x, w):\n col, row = grid(2)\n z[row, col] = x[row, 2 * col] * w[0, col]")
     found = work(kernel[(64, 256), (32, 8)], blank(2048, 2048), blank(2048, 4096), blank(2048, 2048))

@@ -74,7 +74,7 @@ def test_a_constant_of_the_notebook_reaches_helpers_in_other_cells_and_stays_as_
 
 def test_the_grid_and_a_length_argument_follow_the_size_and_the_block(sim):
     found = pg.sweep(gather[4, 256], Z, X, 1000, size=[64, 50_000], block=[32, 512])
-    assert column(found, "bytes_moved") == [8 * 64] * 2 + [8 * 50_000] * 2
+    assert column(found, "bytes_moved") == pytest.approx([8 * 64] * 2 + [8 * 50_000] * 2, rel=1e-3)
 
 
 def test_a_huge_size_needs_no_simulation(sim):
