@@ -11,7 +11,7 @@ from playground.diagnostics import RaceError
 
 def show_race(result: Any) -> None:
     error = getattr(result, "error_in_exec", None)
-    if isinstance(error, RaceError) and error.labels:
+    if isinstance(error, RaceError) and error._witness:
         # The widgets load only when there is something to draw.
         from playground.widgets.inspector.widget import race_bundle
 

@@ -234,6 +234,13 @@ def test_the_keyboard_does_all_that_the_pointer_does(notebook):
     assert inspector.press("Home", "ArrowRight").startswith("Lane 1 (thread 129) reads a[385]")
 
 
+def test_running_a_cell_again_comes_back_to_the_same_tab(notebook):
+    inspector_of(notebook, STRIDED).open("Steps").set("Block", 1)
+    cell_of(notebook, STRIDED).locator(".jp-InputPrompt").click()
+    notebook.command("notebook:run-cell")
+    assert inspector_of(notebook, STRIDED).text("caption").startswith("Block 0, which passes no barrier")
+
+
 def test_each_picture_is_saved_with_its_still(notebook):
     cells = notebook.page.evaluate("jupyterapp.shell.currentWidget.model.toJSON().cells")
     bundles = [output.get("data", {}) for cell in cells for output in cell["outputs"]]

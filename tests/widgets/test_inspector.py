@@ -227,10 +227,10 @@ def test_a_race_round_a_loop_shows_the_barriers_on_either_side():
     assert sum(party.thread for party in race._witness.parties) == 63
 
 
-def test_any_race_error_can_be_drawn_from_its_labels():
-    (race,) = REVERSE.trace().findings
-    shown = widget.error_frame(pg.RaceError(race.message, *race.labels))
-    assert {label.note for label in race.labels} <= set(labels(shown))
+def test_a_pipeline_out_of_order_has_its_text_and_no_timelines():
+    shown = frame(simt("def k(x):\n pipeline(x, 32).wait()")[1, 32].trace(zeros(32)))
+    assert (shown.view, labels(shown)) == ("race", [])
+    assert "would never end" in shown.findings[0]
 
 
 def test_a_race_error_in_a_notebook_is_followed_by_its_picture():

@@ -9,6 +9,10 @@ const KEPT_FRAMES = 64;
 const PATIENCE_MS = 1500;
 const WAITING = "Waiting for the kernel, which draws each frame. It answers once it has finished other work.";
 
+// The tab on which each kernel's inspector was when it left the page, so that running its cell again
+// comes back to it. Each widget has its own copy of this module.
+const lastTabs = (globalThis[Symbol.for("playground.lastTabs")] ??= new Map());
+
 /** Asks for one frame at a time. Choices made meanwhile collapse into the latest. */
 function makeFetcher(model, receive) {
   const frames = new Map();
@@ -122,7 +126,15 @@ function render({ model, el }) {
   root.style.maxWidth = `${frame.drawing.width}px`;
   el.replaceChildren(root);
   fetcher.fetch(choice);
-  return fetcher.stop;
+
+  const [kernel, firstView] = [frame.title.split(":")[0], frame.view];
+  const { openedOn, ...tab } = lastTabs.get(kernel) ?? {};
+  lastTabs.delete(kernel);
+  if (openedOn === firstView && tab.view !== firstView && frame.views.includes(tab.view)) reader.choose(tab);
+  return () => {
+    lastTabs.set(kernel, { openedOn: firstView, view: choice.view, language: choice.language });
+    fetcher.stop();
+  };
 }
 
 export default { render };

@@ -54,28 +54,22 @@ def race_frame(subject: Subject, choice: Choice) -> Frame:
 
 def error_frame(error: RaceError, subject: Subject | None = None) -> Frame:
     """With no subject, it stands alone under the error's own text."""
-    witness, drawing = error._witness or _from_labels(error), Drawing()
-    if witness.parties:
-        _draw_timelines(drawing, witness, subject)
+    frame = Frame(f"{error.message[:1].upper()}{error.message[1:]}.")
+    # A pipeline that is used out of order sets no two threads against each other.
+    if (witness := error._witness) is None:
+        return frame
+    _draw_timelines(frame.drawing, witness, subject)
     if witness.attendance:
-        _draw_attendance(drawing, witness)
-    caption = f"{error.message[:1].upper()}{error.message[1:]}."
-    hint = "Point at a step." + " Click it to follow that thread in the Steps view." * _has_steps(subject)
-    hint += " The kernel's trace() shows this launch in the other views." * (subject is None)
-    return Frame(caption, drawing, hint=hint * bool(witness.parties))
+        _draw_attendance(frame.drawing, witness)
+    frame.hint = "Point at a step." + " Click it to follow that thread in the Steps view." * _has_steps(
+        subject
+    )
+    frame.hint += " The kernel's trace() shows this launch in the other views." * (subject is None)
+    return frame
 
 
 def _has_steps(subject: Subject | None) -> bool:
     return subject is not None and "steps" in subject.trace.views
-
-
-def _from_labels(error: RaceError) -> Witness:
-    """All that is known of a race that the simulator did not watch is its lines."""
-    moments = (
-        Moment(at, label.span, label.note or "is here", is_culprit=True)
-        for at, label in enumerate(error.labels[:2])
-    )
-    return Witness(tuple(Party(moment.span.place, -1, -1, (moment,)) for moment in moments))
 
 
 def _draw_timelines(drawing: Drawing, witness: Witness, subject: Subject | None) -> None:
@@ -91,7 +85,7 @@ def _draw_timelines(drawing: Drawing, witness: Witness, subject: Subject | None)
     top, bottom = min(row[0] for row in culprits), max(row[1] for row in culprits)
     if witness.element:
         drawing.box(Pen("error", opacity=0.08), (0, top - 2, WIDTH, bottom))
-    for number, (party, left) in enumerate(zip(parties, _LEFTS, strict=False)):
+    for number, (party, left) in enumerate(zip(parties, _LEFTS, strict=True)):
         header = left, 2, left + _COLUMN, 24
         drawing.box(Pen(colour_of(number)), header)
         drawing.centred(
@@ -102,7 +96,7 @@ def _draw_timelines(drawing: Drawing, witness: Witness, subject: Subject | None)
             _draw_moment(
                 drawing, region, party, moment, _deed(witness, moment), left, rows[moment.time], subject
             )
-    if len(parties) == 2 and parties[0].block == parties[1].block:
+    if parties[0].block == parties[1].block:
         barriers = [{m.time for m in party.moments if not m.verb} for party in parties]
         middles = (sum(rows[time]) / 2 for time in barriers[0] & barriers[1])
         drawing.lines(
@@ -150,12 +144,11 @@ def _draw_moment(
             [(left + 48 + text_width(text, CODE), top + 11, left + _COLUMN, top + 11)],
         )
     sets = None
-    if subject is not None and _has_steps(subject) and party.thread >= 0:
+    if subject is not None and _has_steps(subject):
         sets = {"view": "steps", "block": party.block, "thread": party.thread, "element": None}
         sets = {**sets, **RESTART, "line": subject.line_key(span)}
     keys = [f"line:{span.place}", *["element"] * moment.is_culprit]
-    who = f"{party.name} " * (party.thread >= 0)
-    region.spots.append(Spot(box, f"{span.place}: {who}{deed}.", keys, keys, sets))
+    region.spots.append(Spot(box, f"{span.place}: {party.name} {deed}.", keys, keys, sets))
 
 
 def _draw_element(drawing: Drawing, region: Region, witness: Witness, heights: list[float]) -> None:
