@@ -16,7 +16,9 @@ async function inflate(packed) {
 
 export async function cellTarget(frame, name, cells) {
   const { sheet, sites, colouring } = cells;
-  const fields = await Promise.all(Object.entries(cells.fields).map(async ([key, packed]) => [key, await inflate(packed)]));
+  const fields = await Promise.all(
+    Object.entries(cells.fields).map(async ([key, packed]) => [key, await inflate(packed)]),
+  );
   const { block, thread, count, detail } = Object.fromEntries(fields);
   const total = sheet.extent.reduce((product, length) => product * length, 1);
   const planeSize = sheet.rows * sheet.columns;
@@ -38,14 +40,22 @@ export async function cellTarget(frame, name, cells) {
     const [x, y] = sheet.origins[Math.floor(cell / planeSize)];
     const left = x + (cell % sheet.columns) * sheet.cell_width;
     const top = y + Math.floor((cell % planeSize) / sheet.columns) * sheet.cell_height;
-    return [left, top, left + Math.max(length * sheet.cell_width, least), top + Math.max(sheet.cell_height, least)];
+    return [
+      left,
+      top,
+      left + Math.max(length * sheet.cell_width, least),
+      top + Math.max(sheet.cell_height, least),
+    ];
   }
 
   function at(x, y) {
-    const plane = planes.findIndex(([left, top, right, bottom]) => left <= x && x < right && top <= y && y < bottom);
+    const plane = planes.findIndex(
+      ([left, top, right, bottom]) => left <= x && x < right && top <= y && y < bottom,
+    );
     if (plane < 0) return null;
     const row = Math.floor((y - planes[plane][1]) / sheet.cell_height);
-    const cell = plane * planeSize + row * sheet.columns + Math.floor((x - planes[plane][0]) / sheet.cell_width);
+    const cell =
+      plane * planeSize + row * sheet.columns + Math.floor((x - planes[plane][0]) / sheet.cell_width);
     return cell < total ? cell : null;
   }
 
@@ -60,7 +70,13 @@ export async function cellTarget(frame, name, cells) {
     const index = indexOf(cell);
     const isUsed = count[cell] > 0;
     const own = isUsed ? sites.filter(([mark]) => detail[cell] & mark) : [];
-    const facts = { index, block: block[cell], thread: thread[cell], count: count[cell], register: detail[cell] };
+    const facts = {
+      index,
+      block: block[cell],
+      thread: thread[cell],
+      count: count[cell],
+      register: detail[cell],
+    };
     const lights = own.map(([, number]) => `site:${number}`);
     if (isUsed) lights.push(`owner:${cells.verb}:${colouring}:${block[cell]}:${ownerOf(cell)}`);
     if (isUsed && block[cell] === cells.block) lights.push(`thread:${thread[cell]}`);
@@ -68,13 +84,19 @@ export async function cellTarget(frame, name, cells) {
     if (isUsed) sets.thread = thread[cell];
     if (isUsed && cells.verb !== "held") sets.block = block[cell];
     if (own.length > 0) [, sets.site, sets.line] = own[0];
-    const text = describeCell(frame, cells, facts, own.map(([, , , words]) => words));
+    const text = describeCell(
+      frame,
+      cells,
+      facts,
+      own.map(([, , , words]) => words),
+    );
     return { box: boxOf(cell, 1, SMALLEST_BOX), text, lights, sets: count[cell] < 0 ? null : sets };
   }
 
   /** Which cells the keys pick out: an owner's if a cell is pointed at, else a thread's or an access's. */
   function picker(keys) {
-    const parts = (kind) => [...keys].filter((key) => key.startsWith(`${kind}:`)).map((key) => key.split(":"));
+    const parts = (kind) =>
+      [...keys].filter((key) => key.startsWith(`${kind}:`)).map((key) => key.split(":"));
     const [owner] = parts("owner");
     if (owner) {
       if (cells.lights === false || owner[1] !== cells.verb || owner[2] !== colouring) return null;
@@ -82,7 +104,9 @@ export async function cellTarget(frame, name, cells) {
     }
     const [one] = parts("thread");
     if (one) return (cell) => block[cell] === cells.block && thread[cell] === +one[1];
-    const marks = sites.filter(([, number]) => keys.has(`site:${number}`)).reduce((all, [mark]) => all | mark, 0);
+    const marks = sites
+      .filter(([, number]) => keys.has(`site:${number}`))
+      .reduce((all, [mark]) => all | mark, 0);
     return marks ? (cell) => detail[cell] & marks : null;
   }
 

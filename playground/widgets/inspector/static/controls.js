@@ -19,14 +19,19 @@ function makeButtons({ options }, choose) {
   });
   function show(control) {
     current = control.options;
-    for (const [number, button] of nodes.entries()) button.setAttribute("aria-pressed", current[number].is_chosen);
+    for (const [number, button] of nodes.entries())
+      button.setAttribute("aria-pressed", current[number].is_chosen);
   }
   return { nodes, show };
 }
 
 function makeMenu({ name, options }, choose) {
   let current = options;
-  const menu = html("select", { "aria-label": name }, options.map(({ label }) => html("option", {}, label)));
+  const menu = html(
+    "select",
+    { "aria-label": name },
+    options.map(({ label }) => html("option", {}, label)),
+  );
   menu.addEventListener("change", () => choose(current[menu.selectedIndex].sets));
   function show(control) {
     current = control.options;
@@ -62,7 +67,10 @@ export function makeControls(choose) {
     const maker = { buttons: makeButtons, menu: makeMenu }[kindOf(control)] ?? makeRange;
     const { nodes, show } = maker(control, choose);
     const title = html("span", { class: "pg-quiet" }, control.name);
-    return { node: html("div", { class: "pg-control", role: "group", "aria-label": control.name }, title, nodes), show };
+    return {
+      node: html("div", { class: "pg-control", role: "group", "aria-label": control.name }, title, nodes),
+      show,
+    };
   }
 
   function show(controls, isLatest) {

@@ -52,7 +52,12 @@ function makeFetcher(model, receive) {
 
 function makeFinding(finding) {
   const [headline, ...details] = finding.split("\n");
-  return html("pre", { class: "pg-finding" }, html("b", {}, headline), details.map((line) => `\n${line}`));
+  return html(
+    "pre",
+    { class: "pg-finding" },
+    html("b", {}, headline),
+    details.map((line) => `\n${line}`),
+  );
 }
 
 function render({ model, el }) {
@@ -66,7 +71,8 @@ function render({ model, el }) {
   const fetcher = makeFetcher(model, receive);
   const reader = {
     cursors: new Map(),
-    say: (text) => readout.replaceChildren(text || html("span", { class: "pg-quiet" }, frame.hint)),
+    say: (text) =>
+      readout.replaceChildren(html("div", text ? {} : { class: "pg-quiet" }, text || frame.hint)),
     remember: (changes) => Object.assign(choice, changes),
     choose(changes) {
       if (!changes) return;
@@ -77,13 +83,23 @@ function render({ model, el }) {
     },
     zoom(levels, changes) {
       const slider = frame.controls.find(({ key }) => key === "zoom");
-      if (slider) reader.choose({ ...changes, zoom: Math.min(Math.max(slider.value + levels, 0), slider.last) });
+      if (slider)
+        reader.choose({ ...changes, zoom: Math.min(Math.max(slider.value + levels, 0), slider.last) });
     },
   };
   const tabs = makeTabs(frame.views, reader.choose);
   const controls = makeControls(reader.choose);
   const header = frame.title ? [html("div", { class: "pg-header" }, title, tabs.node)] : [];
-  const root = html("div", { class: "pg-inspector", "aria-busy": true }, header, controls.node, caption, readout, stage, ending);
+  const root = html(
+    "div",
+    { class: "pg-inspector", "aria-busy": true },
+    header,
+    controls.node,
+    caption,
+    readout,
+    stage,
+    ending,
+  );
 
   async function receive(answer, isLatest) {
     latest = answer;
@@ -117,12 +133,18 @@ function render({ model, el }) {
     reader.say();
     if (!focused) return;
     const stops = [...stage.querySelectorAll("[tabindex]")];
-    (stops.find((stop) => stop.getAttribute("aria-label") === focused) ?? stops[0])?.focus({ preventScroll: true });
+    (stops.find((stop) => stop.getAttribute("aria-label") === focused) ?? stops[0])?.focus({
+      preventScroll: true,
+    });
   }
 
   // Plain keys belong to the controls, not to JupyterLab's shortcuts. Shift-Enter still runs the cell.
   root.dataset.lmSuppressShortcuts = "";
-  root.addEventListener("keydown", (event) => root.toggleAttribute("data-lm-suppress-shortcuts", !isModified(event)), true);
+  root.addEventListener(
+    "keydown",
+    (event) => root.toggleAttribute("data-lm-suppress-shortcuts", !isModified(event)),
+    true,
+  );
   root.style.maxWidth = `${frame.drawing.width}px`;
   el.replaceChildren(root);
   fetcher.fetch(choice);

@@ -6,14 +6,26 @@ const MARGIN = 32;
 
 function makeRow({ key, number, tokens, colour }) {
   const text = tokens.map(([style, part]) => (style ? html("span", { class: `pg-${style}` }, part) : part));
-  const row = html("div", { class: "pg-line", "data-key": key }, html("span", { class: "pg-number" }, number), text);
+  const row = html(
+    "div",
+    { class: "pg-line", "data-key": key },
+    html("span", { class: "pg-number" }, number),
+    text,
+  );
   if (colour) row.style.setProperty("--pg-line", colour);
   return row;
 }
 
 export function makeListing({ title, source, lines, chosen, opening }, reader) {
-  const panes = [["Cell", source], [title, lines]].map(([name, rows]) =>
-    html("div", { class: "pg-pane", tabindex: 0, role: "application", "aria-label": name }, rows.map(makeRow)),
+  const panes = [
+    ["Cell", source],
+    [title, lines],
+  ].map(([name, rows]) =>
+    html(
+      "div",
+      { class: "pg-pane", tabindex: 0, role: "application", "aria-label": name },
+      rows.map(makeRow),
+    ),
   );
   const rowsOf = (pane, key) => (key ? [...pane.children].filter((row) => row.dataset.key === key) : []);
   let [lit, pinned, cursor] = [[], chosen, null];
@@ -24,7 +36,8 @@ export function makeListing({ title, source, lines, chosen, opening }, reader) {
     lit = partners.flat();
     for (const row of lit) row.classList.add("pg-lit");
     const count = partners[1].length;
-    const became = count === 0 ? `no ${title} of its own` : `${count} line${count > 1 ? "s" : ""} of ${title}`;
+    const became =
+      count === 0 ? `no ${title} of its own` : `${count} line${count > 1 ? "s" : ""} of ${title}`;
     reader.say(key && `Line ${key.split(":")[2]} has ${became}.`);
   }
 

@@ -23,7 +23,8 @@ function cssColour(colour, id) {
 }
 
 function paintShapes({ pen, boxes, lines }, id) {
-  const d = boxes.map(boxPath).join("") + lines.map(([x1, y1, x2, y2]) => `M${x1} ${y1}L${x2} ${y2}`).join("");
+  const d =
+    boxes.map(boxPath).join("") + lines.map(([x1, y1, x2, y2]) => `M${x1} ${y1}L${x2} ${y2}`).join("");
   const path = svg("path", { d, opacity: pen.opacity, "stroke-width": pen.width });
   Object.assign(path.style, { fill: cssColour(pen.fill, id), stroke: cssColour(pen.stroke, id) });
   path.setAttribute(...(pen.dashed ? ["stroke-dasharray", "4 3"] : ["stroke-linecap", "square"]));
@@ -39,10 +40,18 @@ function paintLabels([font, labels]) {
   const texts = labels.map(([x, y, text]) => {
     // Marks under parts of a line assume one width of character, whichever font the browser has.
     const isPinned = font.mono && /^[ -~…]+$/.test(text);
-    return svg("text", isPinned ? { x, y, textLength: text.length * MONO_ADVANCE * font.size } : { x, y }, text);
+    return svg(
+      "text",
+      isPinned ? { x, y, textLength: text.length * MONO_ADVANCE * font.size } : { x, y },
+      text,
+    );
   });
   const traits = ["mono", "bold", "backed"].filter((trait) => font[trait]).map((trait) => `pg-${trait}`);
-  const group = svg("g", { class: traits.join(" "), "font-size": font.size, "text-anchor": font.anchor }, texts);
+  const group = svg(
+    "g",
+    { class: traits.join(" "), "font-size": font.size, "text-anchor": font.anchor },
+    texts,
+  );
   group.style.fill = cssColour(font.tone);
   return group;
 }

@@ -26,7 +26,8 @@ export function describeCell(frame, { name, verb, tile, copies, is_partial: isPa
   const element = `${name}[${index.join(", ") || "()"}]`;
   if (count < 0) return `${element} is outside the array: padding of ${spellTile(index, tile)}.`;
   if (verb === "held") {
-    const others = copies > 1 ? ` ${copies - 1} more ${copies > 2 ? "threads hold" : "thread holds"} a copy.` : "";
+    const others =
+      copies > 1 ? ` ${copies - 1} more ${copies > 2 ? "threads hold" : "thread holds"} a copy.` : "";
     return `${element} is in register ${register} of ${nameThread(frame, thread)}.${others}`;
   }
   const subject = tile ? `${element}, in ${spellTile(index, tile)},` : element;

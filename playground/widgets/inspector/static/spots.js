@@ -43,10 +43,22 @@ export function spotTarget(frame, region) {
   }
 
   function lit(keys) {
-    return { veil: "", rings: spots.filter((spot) => spot.keys.some((key) => keys.has(key))).map(({ box }) => box) };
+    return {
+      veil: "",
+      rings: spots.filter((spot) => spot.keys.some((key) => keys.has(key))).map(({ box }) => box),
+    };
   }
 
-  const edge = (side, extreme) => spots.reduce((found, { box }) => extreme(found, box[side]), spots[0]?.box[side]);
+  const edge = (side, extreme) =>
+    spots.reduce((found, { box }) => extreme(found, box[side]), spots[0]?.box[side]);
   const bounds = [edge(0, Math.min), edge(1, Math.min), edge(2, Math.max), edge(3, Math.max)];
-  return { name: region.name, bounds, size: spots.length, at, step, describe: (number) => spots[number], lit };
+  return {
+    name: region.name,
+    bounds,
+    size: spots.length,
+    at,
+    step,
+    describe: (number) => spots[number],
+    lit,
+  };
 }

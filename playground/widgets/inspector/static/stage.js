@@ -11,7 +11,9 @@ export async function makeStage(frame, reader) {
     region.cells ? cellTarget(frame, region.name, region.cells) : spotTarget(frame, region),
   );
   const targets = (await Promise.all(making)).filter(({ size }) => size > 0);
-  const [veil, rings, cursor] = ["veil", "rings", "cursor"].map((part) => svg("path", { class: `pg-${part}` }));
+  const [veil, rings, cursor] = ["veil", "rings", "cursor"].map((part) =>
+    svg("path", { class: `pg-${part}` }),
+  );
   const picture = paint(frame.drawing);
   let pointed = null;
   let litKeys = "";
@@ -30,7 +32,9 @@ export async function makeStage(frame, reader) {
   }
 
   function followPointer(event) {
-    const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(picture.getScreenCTM().inverse());
+    const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(
+      picture.getScreenCTM().inverse(),
+    );
     for (const target of targets) {
       const place = target.at(x, y);
       if (place === null) continue;
