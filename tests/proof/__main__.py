@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections import Counter
 
+from .aimed_kernels import slips
 from .trials import judged_mutants, judged_random_kernels
 
 
@@ -24,6 +25,13 @@ def report(title, trials, verbose):
     return unsound
 
 
+def report_planted(seeds):
+    planted = [found for found in map(slips, seeds) if found is not None]
+    missed = [source for found in planted for source in found]
+    print(*missed, f"Planted bugs: {len(planted):,} kernels, {len(missed)} missed", sep="\n\n")
+    return len(missed)
+
+
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--mutants", type=int, help="how many; by default all")
 parser.add_argument("--random", type=int, default=1000, help="how many kernels")
@@ -32,4 +40,5 @@ parser.add_argument("--verbose", action="store_true", help="also print each laun
 options = parser.parse_args()
 seeds = range(options.seed, options.seed + options.random)
 failures = report("Mutants", judged_mutants(options.mutants, options.seed), options.verbose)
+failures += report_planted(seeds)
 sys.exit(failures + report("Random kernels", judged_random_kernels(seeds), options.verbose) > 0)

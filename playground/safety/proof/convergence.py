@@ -78,11 +78,21 @@ class Convergence:
         return all_of([eq(self.place.warp, other(self.place.warp)), named, meeting.waits])
 
     def _names_other(self, meeting: Meeting, mask: Term) -> Term:
-        if (voted := self.summary.voters.get(congruent(mask, 1 << WARP_SIZE))) is not None:
+        if (voted := self._voted(congruent(mask, 1 << WARP_SIZE))) is not None:
             return all_of([self._alongside(meeting, voted), eq(mask, self._alongside(meeting, mask))])
         if mask.op == "choice":
             return choice(mask.args[0], *(self._names_other(meeting, arm) for arm in mask.args[1:]))
         return names_lane(mask, self.near(self.place.lane))
+
+    def _voted(self, mask: Term) -> Term | None:
+        """What holds in each lane that a vote's mask names. The vote may be of an earlier turn."""
+        if mask.op != "unknown" or mask.data[0].kind != "data":
+            return None
+        if (vote := self.summary.voters.get(mask.data[0].label)) is None:
+            return None
+        turns, voted = vote
+        then = Substitution(dict(zip(turns, mask.args, strict=False)))
+        return then(voted)
 
     def _misses(self, meeting: Meeting, bypass: Bypass, other: Other) -> Term:
         ours, theirs = meeting.turns[: len(bypass.turns)], [other(turn) for turn in bypass.turns]

@@ -12,10 +12,9 @@ from typing import Any
 from . import enumeration
 from .logic import FALSE, TRUE, all_of, between, conjuncts
 from .rewriting import Substitution
-from .smt import Script
+from .smt import Script, is_beyond_z3
 from .terms import Term, constant, parts, subterms
 
-_FEW_CASES, _MANY_CASES = 1 << 15, 1 << 21
 _STEPS_OF_A_QUERY = 1_000_000
 # Reading a formula takes z3 time, but no steps.
 _STEPS_OF_A_TERM = 100
@@ -66,12 +65,13 @@ class Decider:
         return self._answers[formula]
 
     def _work_out(self, formula: Term) -> Answer:
-        if enumeration.rules_out(formula, _FEW_CASES):
+        if enumeration.rules_out(formula):
             return Answer.IMPOSSIBLE
         answer = self._ask(formula)
-        if answer is Answer.UNDECIDED and self.steps_left > 0 and not formula.has("input"):
+        is_open = answer is Answer.UNDECIDED or (answer is Answer.POSSIBLE and is_beyond_z3(formula))
+        if is_open and self.steps_left > 0 and not formula.has("input"):
             self.steps_left -= _STEPS_OF_A_QUERY
-            if enumeration.rules_out(formula, _MANY_CASES):
+            if enumeration.rules_out(formula, thoroughly=True):
                 return Answer.IMPOSSIBLE
         return answer
 

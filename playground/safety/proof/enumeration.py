@@ -19,6 +19,8 @@ from .budget import spend
 from .logic import conjuncts
 from .terms import Term, from_parts, parts, subterms
 
+_FEW_CASES, _MANY_CASES = 1 << 15, 1 << 21
+_FIRST_FEW = 4
 _PAIRS_FOR_A_CASE = 4
 _ROWS_AT_A_TIME = 1 << 15
 _LARGEST = (1 << 63) - 1
@@ -63,8 +65,9 @@ class _Cases:
         self._known = dict(columns)
 
     @staticmethod
-    def every(unknowns: Sequence[Term]) -> _Cases:
-        shape = [_size(term) for term in unknowns]
+    def every(unknowns: Sequence[Term], first: int) -> _Cases:
+        """Every thread of a block, and the `first` values of each other unknown."""
+        shape = [_size(term) if term.has("thread") else min(first, _size(term)) for term in unknowns]
         grids = np.indices(shape, np.int64).reshape(len(shape), math.prod(shape))
         return _Cases(
             {term: grid + term.low for term, grid in zip(unknowns, grids, strict=True)}, math.prod(shape)
@@ -106,19 +109,20 @@ def _sides(equation: Term) -> tuple[Term, Term]:
     return from_parts({term: factor for term, factor in factors.items() if not _is_theirs(term)}), theirs
 
 
-def rules_out(formula: Term, most_cases: int) -> bool:
+def rules_out(formula: Term, thoroughly: bool = False) -> bool:
     computable: set[Term] = set()
     for term in subterms(formula):
         spend(4)
         if computable.issuperset(term.args) and _fits(term):
             computable.add(term)
     return _have_no_solution(
-        tuple(condition for condition in conjuncts(formula) if condition in computable), most_cases
+        tuple(condition for condition in conjuncts(formula) if condition in computable), thoroughly
     )
 
 
 @lru_cache(maxsize=1024)
-def _have_no_solution(conditions: Sequence[Term], most_cases: int) -> bool:
+def _have_no_solution(conditions: Sequence[Term], thoroughly: bool) -> bool:
+    most_cases = _MANY_CASES if thoroughly else _FEW_CASES
     unknowns = {term.data[0]: term for c in conditions for term in subterms(c) if term.op == "unknown"}
     equations = {c: _sides(c) for c in conditions if c.op == "eq" and _is_theirs(c)}
     equations = {c: sides for c, sides in equations.items() if all(map(_fits, sides))}
@@ -127,9 +131,13 @@ def _have_no_solution(conditions: Sequence[Term], most_cases: int) -> bool:
         symbol for condition in conditions if condition.op == "eq" for symbol in condition.symbols
     }
     left, right = list[Term](), list[Term]()
-    for symbol in sorted(unknowns, key=lambda s: (s.kind != "thread", _size(unknowns[s]), s)):
+    for symbol in sorted(
+        unknowns, key=lambda s: (s.kind != "thread", s not in in_equations, _size(unknowns[s]), s)
+    ):
         sides = [right] if symbol.other else [left, right] if symbol in in_theirs else [left]
-        is_useful = symbol.kind == "thread" or (symbol in in_equations and symbol.kind != "input")
+        is_useful = symbol.kind == "thread" or (
+            (thoroughly or symbol in in_equations) and symbol.kind != "input"
+        )
         if is_useful and all(
             math.prod(map(_size, [*side, unknowns[symbol]])) <= most_cases for side in sides
         ):
@@ -138,9 +146,10 @@ def _have_no_solution(conditions: Sequence[Term], most_cases: int) -> bool:
     ours, theirs = ({term.data[0] for term in side} for side in (left, right))
     conditions = [condition for condition in conditions if condition.symbols <= ours | theirs]
     keys = [equations[c] for c in conditions if c in equations] + [(t, t) for t in left if t in right]
-    with np.errstate(all="ignore"):
-        a = _Cases.every(left).where([c for c in conditions if c.symbols <= ours])
-        b = _Cases.every(right).where([c for c in conditions if c.symbols <= theirs])
+
+    def has_none_among(first: int) -> bool:
+        a = _Cases.every(left, first).where([c for c in conditions if c.symbols <= ours])
+        b = _Cases.every(right, first).where([c for c in conditions if c.symbols <= theirs])
         if not (a.length and b.length):
             return True
         if (pairs := _join(a, b, keys, most_cases * _PAIRS_FOR_A_CASE)) is None:
@@ -148,6 +157,10 @@ def _have_no_solution(conditions: Sequence[Term], most_cases: int) -> bool:
         return not pairs.where(
             [c for c in conditions if not (c.symbols <= ours or c.symbols <= theirs)]
         ).length
+
+    with np.errstate(all="ignore"):
+        # Most races show in the first blocks and turns, which spares trying the rest.
+        return (not thoroughly or has_none_among(_FIRST_FEW)) and has_none_among(most_cases)
 
 
 def _small(numbers: Array) -> Array:
@@ -163,12 +176,12 @@ def _join(a: _Cases, b: _Cases, keys: Sequence[tuple[Term, Term]], most: int) ->
     for ours, theirs in keys:
         digits = _small(np.concatenate([a[ours], b[theirs]]))
         ranks = _small(ranks) * (digits.max() + 1) + digits
-    order = np.argsort(ranks[a.length :], kind="stable")
-    firsts, ends = (
-        np.searchsorted(ranks[a.length :][order], ranks[: a.length], s) for s in ("left", "right")
-    )
+    # Searching in order is several times as quick.
+    mine, order = np.argsort(ranks[: a.length]), np.argsort(ranks[a.length :])
+    sought, among = ranks[mine], ranks[a.length + order]
+    firsts, ends = np.searchsorted(among, sought, "left"), np.searchsorted(among, sought, "right")
     counts = ends - firsts
     if (total := int(counts.sum())) > most:
         return None
     partners = order[np.arange(total) + np.repeat(ends - np.cumsum(counts), counts)]
-    return _Cases(a.rows(np.repeat(np.arange(a.length), counts)).columns | b.rows(partners).columns, total)
+    return _Cases(a.rows(np.repeat(mine, counts)).columns | b.rows(partners).columns, total)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from playground.ir import ops
 from playground.ir.types import Buffer, Shape
@@ -13,7 +13,8 @@ from playground.ir.walk import opt_out_of, place_of, result_of, view_of
 
 from .assumptions import Assumptions
 from .budget import spend
-from .logic import FALSE, TRUE, all_of, between, choice, eq, negate, truth
+from .cells import after_store
+from .logic import FALSE, TRUE, all_of, between, choice, eq, negate, table, truth
 from .loops import run_loop
 from .paths import Path
 from .slicing import Slice
@@ -43,7 +44,7 @@ def summarise(part: Slice, assumptions: Assumptions, ordered: bool = True) -> Su
     clocks = [clock for op in part.program.all_ops if ordered and op in part.kept and (clock := clock_of(op))]
     if all(extent.high for extent in assumptions.grid):
         start = State(Path().given(execution.summary.place.exists), dict.fromkeys(clocks, ZERO))
-        execution.region(part.program.body, start)
+        execution.region(part.program.body, start.holding(execution.values.unset_cells()))
         execution.land(lambda jump: True)
     return execution.summary
 
@@ -85,8 +86,10 @@ class Execution:
             taken = state.path.condition
             self.summary.bypasses.append(Bypass(taken, self.values.turns, meetings, by_returning, repeats))
 
-    def slot_changed_by(self, op: ops.Op) -> Slot | None:
-        return op.variable if isinstance(op, ops.Assign) else clock_of(op)
+    def slots_changed_by(self, op: ops.Op) -> Sequence[Slot | None]:
+        if isinstance(op, ops.Store):
+            return self.values.cells_behind(op)
+        return [op.variable if isinstance(op, ops.Assign) else clock_of(op)]
 
     def _step(self, op: ops.Op, state: State) -> State | None:
         values = self.values
@@ -115,7 +118,7 @@ class Execution:
                 self.jump(None, state)
                 return None
             case _ if (place := place_of(op)) is not None:
-                self._access(op, place, state)
+                return self._access(op, place, state)
             case _:
                 if (found := result_of(op)) is not None and found in self.part.needed:
                     values.known[found] = values.compute(op, found, state.path)
@@ -152,7 +155,7 @@ class Execution:
             return state
         return state.holding({clock: state.held[clock] + (ONE if lanes is None else names_lane(lanes, PEER))})
 
-    def _access(self, op: ops.Op, place: Access | ops.Window, state: State) -> None:
+    def _access(self, op: ops.Op, place: Access | ops.Window, state: State) -> State:
         values, view, shape = self.values, place.view, _shape_of(place)
         wanted = truth(values[view.valid])
         if isinstance(place, Access):
@@ -179,12 +182,20 @@ class Execution:
                     op, buffer, here, inside, offset, whole, clocks, positions(shape), values.turns, ticket
                 )
                 self.summary.uses.append(use)
+        cells = values.cells_behind(op)
         if (result := result_of(op)) is not None and result in self.part.needed:
             if isinstance(op, ops.Load | ops.LoadTile):
                 happens = state.path.settled(all_of([wanted, inside]))
-                values.known[result] = choice(happens, self._loaded(op, view, offset), values[op.padding])
+                found = (
+                    table(offset, [state.held[c] for c in cells]) if cells else self._loaded(op, view, offset)
+                )
+                values.known[result] = choice(happens, found, values[op.padding])
             else:
                 values.known[result] = values.unknown_result(op, result, Uniformity.THREAD)
+        if cells and isinstance(op, ops.Store):
+            happens = state.path.settled(all_of([wanted, inside]))
+            return state.holding(after_store(cells, state.held, happens, offset, values[op.value]))
+        return state
 
     def _is_whole(self, view: View, buffer: Buffer) -> bool:
         values = self.values

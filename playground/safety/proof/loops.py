@@ -15,8 +15,8 @@ from .logic import FALSE, TRUE, all_of, any_of, between, choice, eq, le, lt, neg
 from .recurrences import Form, Recurrences
 from .rewriting import Substitution
 from .state import Jump, Slot, State, merge
-from .terms import ZERO, Symbol, Term, constant, maximum, unknown
-from .values import positions
+from .terms import ZERO, Interval, Symbol, Term, constant, maximum, unknown
+from .values import TRIAL, positions
 
 if TYPE_CHECKING:
     from .execution import Execution
@@ -36,7 +36,7 @@ class _Loop:
         self.execution, self.values, self.summary = execution, execution.values, execution.summary
         self.op, self.entry = op, entry
         self.inner = [inner for inner in walk(op.body) if inner in execution.part.kept]
-        changed = {execution.slot_changed_by(inner) for inner in self.inner}
+        changed = {slot for inner in self.inner for slot in execution.slots_changed_by(inner)}
         self.carried = [slot for slot in entry.held if slot in changed]
         self.first_jump = len(execution.jumps)
         self.last_turn = _ENDLESS
@@ -113,7 +113,7 @@ class _Loop:
 
     def _study(self) -> Recurrences | None:
         """Runs one turn on placeholders, and records nothing. None if no turn is followed by another."""
-        values, summary, turn = self.values, self.summary, self._counter("trial")
+        values, summary, turn = self.values, self.summary, self._counter(TRIAL)
         before: dict[Slot, Term] = {}
         for number, slot in enumerate(self.carried):
             symbol = Symbol("placeholder", values.label(self.op, str(number)))
@@ -135,18 +135,14 @@ class _Loop:
         recurrences.solve()
         return recurrences
 
-    def _guess(self, slot: Slot) -> Form:
-        values, detail = self.values, str(self.carried.index(slot))
+    def _guess(self, slot: Slot, what: str, within: Interval | None) -> Form:
+        values, detail = self.values, f"{what}{self.carried.index(slot)}"
         if not isinstance(slot, Value):
             raise TooLargeError
-        bounds, level = values.bounds_of(slot), values.uniformities.of(slot)
-
-        def form(turns: Term) -> Term:
-            args = [turns, *positions(slot.shape)]
-            later = values.opaque(self.op, bounds, level, args, "guess", detail, slot.name)
-            return choice(le(turns, 0), self.entry.held[slot], later)
-
-        return form
+        bounds, level = within or values.bounds_of(slot), values.level_of(slot)
+        return lambda turns: values.opaque(
+            self.op, bounds, level, [turns, *positions(slot.shape)], "guess", detail, slot.name
+        )
 
     def _holding(self, forms: dict[Slot, Form], turn: Term) -> State:
         held = {slot: form(turn) for slot, form in forms.items()}

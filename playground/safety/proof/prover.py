@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from playground.ir import ops
 from playground.ir.faults import Geometry
 from playground.ir.program import Program
-from playground.ir.types import Number
+from playground.ir.types import Buffer, Number
 from playground.ir.values import Value
 from playground.ir.walk import opt_out_of
 
 from .assumptions import Assumptions, exactly, roughly
 from .budget import TooLargeError, limited_to
+from .cells import arrays_to_follow
 from .conflicts import Conflicts, contested_accesses
 from .convergence import Convergence, meetings_to_prove
 from .deciding import Answer, Decider
@@ -69,13 +70,13 @@ class Attempt:
 
 
 class Prover:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, followed: Sequence[Buffer] = ()) -> None:
         self.program = program
         self.accesses, self.meetings = contested_accesses(program), meetings_to_prove(program)
         barriers = [op for op in program.all_ops if self.accesses and clock_of(op)]
-        self.part = slice_for(program, [*self.accesses, *self.meetings], barriers)
+        self.part = slice_for(program, [*self.accesses, *self.meetings], barriers, (), followed)
         if self.accesses and (takers := ticket_takers(self.part)):
-            self.part = slice_for(program, self.part.watched, barriers, takers)
+            self.part = slice_for(program, self.part.watched, barriers, takers, followed)
         self._inputs = self.part.inputs
         self._for_class = lru_cache(maxsize=64)(self._attempt_class)
         self._for_launch = lru_cache(maxsize=256)(self._attempt_launch)
@@ -88,13 +89,26 @@ class Prover:
         general = self._for_class(roughly(self.program, self._inputs, geometry, scalars))
         if general.is_clear:
             return general
-        return self._for_launch(exactly(self.program, self._inputs, geometry, scalars))
+        exact = self._for_launch(exactly(self.program, self._inputs, geometry, scalars))
+        if not exact.is_proved and self._through_local_arrays is not None:
+            closer = self._through_local_arrays.attempt(geometry, scalars)
+            return closer if closer.is_clear else exact
+        return exact
+
+    @cached_property
+    def _through_local_arrays(self) -> Prover | None:
+        """It comes second, since following them can use up a budget that would have done without."""
+        followed = [] if self.part.followed else arrays_to_follow(self.part)
+        return Prover(self.program, followed) if followed else None
 
     def _attempt_class(self, assumptions: Assumptions) -> Attempt:
         with limited_to(_WORK_FOR_A_CLASS):
             return self._attempt(assumptions, _STEPS_FOR_A_CLASS, 1)
 
     def _attempt_launch(self, assumptions: Assumptions) -> Attempt:
+        if self.part.followed:
+            # A second try, after a whole budget may have been spent in vain.
+            return self._attempt_class(assumptions)
         with limited_to(_WORK_FOR_A_LAUNCH):
             return self._attempt(assumptions, _STEPS_FOR_A_LAUNCH, _MOST_SUSPICIONS)
 

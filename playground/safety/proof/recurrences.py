@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from playground.ir.types import DType
 from playground.ir.values import Value
 
-from .logic import FALSE, choice, le, table
+from .logic import FALSE, choice, le, lt, table
 from .paths import Path
 from .rewriting import Substitution, total
 from .state import Slot, State
-from .terms import Symbol, Term, combine, congruent, constant, parts
+from .terms import Interval, Symbol, Term, combine, congruent, constant, parts
 
 # What a variable holds after so many turns.
 Form = Callable[[Term], Term]
+# Some number for each count of turns, as uniform as the variable. It may have a name, and its own interval.
+Guess = Callable[[Slot, str, Interval | None], Form]
 
 # Doubling a 32-bit number settles at zero within this many turns.
 _LONGEST_ORBIT = 40
 _LONGEST_SYMBOLIC_ORBIT = 4
+_MOST_REPLACEMENTS = 6
 
 
 def _without_wrap(term: Term, modulus: int, depth: int = 8) -> Term:
@@ -45,13 +49,13 @@ class Recurrences:
     turn: Term
     before: dict[Slot, Term]
     repeat: State
-    # A form that claims nothing, but to be as uniform as its variable.
-    guess: Callable[[Slot], Form]
+    guess: Guess
     # No thread starts a later turn than this.
     last_turn: int
     forms: dict[Slot, Form] = field(default_factory=dict)
     # The variables that unrolling would follow better.
     irregular: list[Slot] = field(default_factory=list)
+    _solving: dict[tuple[Slot, ...], Substitution] = field(default_factory=dict)
 
     def solve(self) -> None:
         while pending := [slot for slot in self.before if slot not in self.forms]:
@@ -61,8 +65,9 @@ class Recurrences:
                     break
             else:
                 # The variable that the most others wait for is given up first.
-                slot = max(pending, key=lambda s: sum(s in self._needs(self._after(o)) for o in pending))
-                self.forms[slot] = self.guess(slot)
+                waits = Counter(needed for other in pending for needed in self._needs(self._after(other)))
+                slot = max(pending, key=waits.__getitem__)
+                self.forms[slot] = self._replacing(slot) or self._anything(slot)
                 if not self.repeat.held[slot].has("data", "guess"):
                     self.irregular.append(slot)
 
@@ -87,8 +92,10 @@ class Recurrences:
     def _after(self, slot: Slot) -> Term:
         """What a turn leaves in a variable, in terms of only those that have no form yet."""
         after = self.repeat.held[slot]
-        solved = [s for s in self.forms if self._symbol(s) in after.symbols]
-        return Substitution({self.before[s]: self.forms[s](self.turn) for s in solved})(after)
+        solved = tuple(s for s in self.forms if self._symbol(s) in after.symbols)
+        if solved not in self._solving:
+            self._solving[solved] = Substitution({self.before[s]: self.forms[s](self.turn) for s in solved})
+        return self._solving[solved](after)
 
     def _symbol(self, slot: Slot) -> Symbol:
         symbol: Symbol = self.before[slot].data[0]
@@ -161,6 +168,33 @@ class Recurrences:
             return table(turns, [*entries[:lead], cycle])
 
         return form
+
+    def _replacing(self, slot: Slot) -> Form | None:
+        """For a variable that each turn keeps or sets afresh, such as the place of the best so far."""
+        start, options, pending = self.entry.held[slot], list[Term](), [self._after(slot)]
+        while pending and len(options) + len(pending) <= _MOST_REPLACEMENTS:
+            if not self._needs(term := pending.pop()):
+                options.append(term)
+            elif term.op == "choice":
+                pending += term.args[1:]
+            elif term is not self.before[slot]:
+                return None
+        if pending or _integer_type(slot) is None:
+            return None
+        # The loop is met again once a loop around it has been studied, perhaps with other options.
+        name = hash(tuple(option.order for option in options))
+        which = self.guess(slot, f"which of {name} for ", (0, len(options)))
+        when = self.guess(slot, f"when of {name} for ", (0, self.turn.high))
+
+        def form(turns: Term) -> Term:
+            latest = table(which(turns), [start, *map(Substitution({self.turn: when(turns)}), options)])
+            return choice(lt(when(turns), turns), latest, start)
+
+        return form
+
+    def _anything(self, slot: Slot) -> Form:
+        later = self.guess(slot, "", None)
+        return lambda turns: choice(le(turns, 0), self.entry.held[slot], later(turns))
 
     def _in_register(self, slot: Slot, term: Term) -> Term:
         dtype = _integer_type(slot)

@@ -100,6 +100,7 @@ class _Refusal:
 
     def _reason(self) -> tuple[str, list[Label]]:
         other = "The tile" if self._is_about_a_tile() else "Who gets here"
+        other = "Whether they meet" if self.doubt.buffer else other
         for terms, subject in ((self.doubt.addresses, "The index"), ([self.doubt.formula], other)):
             if subject != "The index" and self._hands_over():
                 return "The proof does not follow locks, flags or fences.", []
@@ -125,13 +126,22 @@ class _Refusal:
     def _advice_on_accesses(self) -> str:
         buffer = self.doubt.buffer
         assert buffer is not None
-        if any(address.has("data") for address in self.doubt.addresses):
-            atomic = "atomic_add or atomic_xchg" if self.party == "block" else "atomic.add or atomic.store"
+        atomic = "atomic_add or atomic_xchg" if self.party == "block" else "atomic.add or atomic.store"
+        addresses, keeps = (
+            self.doubt.addresses,
+            f"If each {self.party} keeps to its own part of {buffer.name}",
+        )
+        if any(address.has("data") for address in addresses):
             return f"Use {atomic}, or have each {self.party} fetch what belongs in its own place."
-        if buffer.space != "global" or self._hands_over():
+        if self._hands_over():
             return ""
-        owned = "Partition" if self.party == "block" else "Disjoint"
-        return f"If each {self.party} needs only its own part of {buffer.name}, declare it as {owned}."
+        if self.doubt.kind == "race" and not any(a.has("thread", "block", "guess") for a in addresses):
+            return f"Every {self.party} that gets here uses the same elements. Use {atomic}."
+        if self.party == "block":
+            return f"{keeps}, declare it as Partition."
+        if any(address.has("guess") for address in addresses) or self.doubt.formula.has("guess"):
+            return f"{keeps}, cut that out first, as in own = {buffer.name}[start:stop], and index only that."
+        return ""
 
     def _advice_on_meeting(self) -> str:
         if self.doubt.kind == "short warp":
@@ -149,4 +159,12 @@ def _source(op: ops.Op) -> str:
         return f"the contents of {view.name}, which are not known before the launch"
     if isinstance(op, ops.Elementwise):
         return "floating-point arithmetic, whose last bit can differ on a GPU"
+    if isinstance(op, ops.ActiveLanes):
+        return "which lanes happen to run together, and a GPU may split a warp anywhere"
+    if isinstance(op, ops.Collective | ops.Reduce | ops.Scan):
+        return "the result of a reduction or a scan, which the proof does not follow"
+    if isinstance(op, ops.Shuffle) and op.mode == "index":
+        return "a shuffle from a lane that might take no part"
+    if isinstance(op, ops.ThreadOp):
+        return "the result of a vote or a shuffle, which the proof does not follow"
     return "a value that the proof does not follow"

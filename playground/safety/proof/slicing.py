@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from playground.ir import ops
 from playground.ir.program import Program
+from playground.ir.types import Buffer
 from playground.ir.values import Value
 from playground.ir.walk import operands, parents_in, place_of, sources_in
 
@@ -20,6 +21,8 @@ class Slice:
     needed: frozenset[Value]
     # The watched atomics that hand out numbers.
     takers: frozenset[ops.Op]
+    # The local arrays whose contents are followed.
+    followed: tuple[Buffer, ...]
 
     @property
     def inputs(self) -> tuple[Value, ...]:
@@ -50,11 +53,15 @@ def slice_for(
     watched: Iterable[ops.Op],
     barriers: Iterable[ops.Op] = (),
     takers: Sequence[ops.Atomic] = (),
+    followed: Sequence[Buffer] = (),
 ) -> Slice:
     parents, sources = parents_in(program.body), sources_in(program.body)
     chosen = frozenset([*watched, *takers])
     kept, needed = set[ops.Op](), set[Value]()
     pending: list[ops.Op | Value] = [*chosen, *barriers, *(op.operands[0] for op in takers)]
+    for op in program.all_ops:
+        if isinstance(op, ops.Store) and op.access.view.buffers[0] in followed:
+            pending += [op, op.value]
     pending += [op for op in program.all_ops if isinstance(op, ops.Return)]
     while pending:
         item = pending.pop()
@@ -68,4 +75,4 @@ def slice_for(
             pending += _deciding_operands(item)
             pending += [parents[item]] if item in parents else []
             pending += sources[item.target] if isinstance(item, ops.For | ops.Loop | ops.Block) else []
-    return Slice(program, chosen, frozenset(kept), frozenset(needed), frozenset(takers))
+    return Slice(program, chosen, frozenset(kept), frozenset(needed), frozenset(takers), tuple(followed))

@@ -36,8 +36,9 @@ class Script:
         self._names: dict[Term, str] = {}
         self._functions: dict[object, str] = {}
         self._facts = [formula]
-        # For each factor, its products and their other factors; and the sums of each kind.
+        # For each factor, its products and their other factors; the latest square's; the sums of each kind.
         self._products: dict[Term, list[tuple[Term, Term]]] = defaultdict(list)
+        self._squares: list[Term] = []
         self._totals: dict[object, list[Term]] = defaultdict(list)
 
     def text(self) -> str:
@@ -158,6 +159,12 @@ class Script:
                     self._facts.append(implies(all_of([le(0, size), lt(0, gap)]), le(size, more * sign)))
                     self._facts.append(implies(all_of([le(0, size), lt(gap, 0)]), le(more * sign, -size)))
             self._products[factor].append((product, rest))
+        if narrow.symbols == wide.symbols:
+            # Two squares share no factor, but each shares one with the products in between.
+            earlier, self._squares = self._squares, [narrow, wide]
+            for factor in earlier:
+                if factor.symbols != narrow.symbols:
+                    self._name(narrow * factor)
 
     def _relate_total(self, total: Term) -> None:
         """A sum over more turns exceeds one over fewer by at least the next step."""
@@ -175,6 +182,14 @@ class Script:
                 self._facts.append(implies(follows, le(fewer + step, more)))
         if len(self._totals[total.data]) < _MOST_RELATED:
             self._totals[total.data].append(total)
+
+
+def is_beyond_z3(formula: Term) -> bool:
+    """Whether it has arithmetic on known numbers that z3 takes for some function, and so may get wrong."""
+    return any(
+        (term.op in ("call", "product") or _divides_by_unknown(term)) and not term.has("data", "guess")
+        for term in subterms(formula)
+    )
 
 
 def _divides_by_unknown(term: Term) -> bool:

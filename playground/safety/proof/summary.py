@@ -139,7 +139,7 @@ class Summary:
     checks: list[tuple[ops.Op, Term]] = field(default_factory=list)
     meetings: list[Meeting] = field(default_factory=list)
     bypasses: list[Bypass] = field(default_factory=list)
-    # For a mask that a vote gave: what holds in every lane that it names.
-    voters: dict[Term, Term] = field(default_factory=dict)
+    # For each vote, by the label of its mask: the turns around, and what holds in every lane that it names.
+    voters: dict[str, tuple[tuple[Term, ...], Term]] = field(default_factory=dict)
     # For each unknown of the kinds "data" and "guess", the op and the variable that it stands for.
     origins: dict[str, tuple[ops.Op, str]] = field(default_factory=dict)

@@ -9,19 +9,24 @@ from functools import cached_property
 from playground.ir import ops
 from playground.ir.types import WARP_SIZE, Shape
 from playground.ir.uniformity import Uniformities, Uniformity
-from playground.ir.values import Address, Value
+from playground.ir.values import Address, Value, Variable
+from playground.ir.walk import view_of
 
 from . import calls
 from .arithmetic import elementwise
 from .bits import runs_of_ones
-from .logic import TRUE, all_of, any_of, between, choice, eq, table, truth
+from .cells import cells_of
+from .logic import TRUE, all_of, any_of, between, choice, eq, lt, table, truth
 from .paths import Path
 from .rewriting import Substitution
 from .slicing import Slice
+from .state import Slot
 from .summary import Summary
 from .terms import Interval, Kind, Symbol, Term, combine, constant, unknown
 
 _ALL_LANES = (1 << WARP_SIZE) - 1
+# Ends the label of the turn in which a loop is studied.
+TRIAL = "trial"
 
 
 def positions(shape: Shape) -> tuple[Term, ...]:
@@ -65,9 +70,25 @@ class Values:
         self.known: dict[Value, Term] = {value: assumed[value] for value in part.inputs}
         # For each loop around the present op: its turn, which is a number if the loop is unrolled.
         self.loops: list[Term | int] = []
+        self.cells = {buffer: cells_of(buffer) for buffer in part.followed}
         self._numbers = {op: number for number, op in enumerate(self.program.all_ops)}
-        buffers = [view.buffers[0] for view in self.program.arrays.values()]
+        buffers = dict.fromkeys(view.buffers[0] for view in self.program.arrays.values())
         self.buffers = {b: constant(n) for n, b in enumerate([*buffers, *self.program.declared_buffers], 1)}
+
+    def cells_behind(self, op: ops.Op) -> list[Variable]:
+        """The elements of the local array that the op uses, if that is followed."""
+        return self.cells.get(view.buffers[0], []) if (view := view_of(op)) else []
+
+    def unset_cells(self) -> dict[Slot, Term]:
+        first, cells = self.program.body[0], (cell for cells in self.cells.values() for cell in cells)
+        return {
+            cell: self.opaque(first, self.bounds_of(cell), Uniformity.THREAD, detail=f"unset{number}")
+            for number, cell in enumerate(cells)
+        }
+
+    def level_of(self, variable: Value) -> Uniformity:
+        is_cell = any(variable in cells for cells in self.cells.values())
+        return Uniformity.THREAD if is_cell else self.uniformities.of(variable)
 
     def __getitem__(self, value: Value) -> Term:
         if (term := self.known.get(value)) is None:
@@ -103,7 +124,7 @@ class Values:
         place, symbol = self.place, Symbol(kind, self.label(op, detail))
         ids = [[], place.blocks, [*place.blocks, place.warp], [*place.blocks, *place.threads]][level]
         self.summary.origins[symbol.label] = op, name
-        return unknown(symbol, bounds, [*ids, *self.turns, *args])
+        return unknown(symbol, bounds, [*self.turns, *ids, *args])
 
     def unknown_result(self, op: ops.Op, result: Value, level: Uniformity, *args: Term) -> Term:
         return self.opaque(op, self.bounds_of(result), level, [*args, *positions(result.shape)])
@@ -138,9 +159,16 @@ class Values:
             case ops.Vote() | ops.Match() | ops.ActiveLanes():
                 return self._mask(op, path)
             case ops.Shuffle(mode="index") if self.follows_shuffles:
-                first = self.place.flat_thread // op.width * op.width
-                return self.place.moved_to(first + self[op.selector] % op.width)(self[op.value])
+                return self._shuffled(op, path)
         return self.unknown_result(op, result, self.uniformities.of(result))
+
+    def _shuffled(self, op: ops.Shuffle, path: Path) -> Term:
+        place = self.place
+        source = place.flat_thread // op.width * op.width + self[op.selector] % op.width
+        at_source, exists = place.moved_to(source), lt(source, math.prod(place.assumptions.block))
+        takes_part = [exists, names_lane(self[op.lanes], source % WARP_SIZE), at_source(path.condition)]
+        undefined = self.unknown_result(op, op.result, Uniformity.THREAD)
+        return choice(path.settled(all_of(takes_part)), at_source(self[op.value]), undefined)
 
     def _special(self, name: str) -> Term:
         place, (register, _, letter) = self.place, name.partition(".")
@@ -174,13 +202,11 @@ class Values:
         return {op.result: op for op in selects if op.operands[0] in tests}
 
     def _mask(self, op: ops.Vote | ops.Match | ops.ActiveLanes, path: Path) -> Term:
-        voted = path.condition
-        if isinstance(op, ops.ActiveLanes):
-            mask = self.unknown_result(op, op.result, Uniformity.THREAD)
-        else:
-            given = [self[op.lanes], *([self[op.value]] if isinstance(op, ops.Match) else [])]
-            mask = self.unknown_result(op, op.result, Uniformity.WARP, *given)
-        if isinstance(op, ops.Vote):
-            voted = all_of([voted, truth(self[op.predicate])])
-        self.summary.voters[mask] = voted
-        return mask
+        voted = all_of([path.condition, truth(self[op.predicate]) if isinstance(op, ops.Vote) else TRUE])
+        if not any(turn.data[0].label.endswith(TRIAL) for turn in self.turns):
+            self.summary.voters |= {self.label(op, detail): (self.turns, voted) for detail in ("", "own")}
+        # A mask that is made from the one before has no formula, unless that link is forgotten.
+        if isinstance(op, ops.ActiveLanes) or self[op.lanes].has("placeholder"):
+            return self.opaque(op, self.bounds_of(op.result), Uniformity.THREAD, detail="own")
+        given = [self[op.lanes], *([self[op.value]] if isinstance(op, ops.Match) else [])]
+        return self.unknown_result(op, op.result, Uniformity.WARP, *given)

@@ -1,0 +1,141 @@
+"""Safe kernels that need one rule each, beside the nearest kernels that the rule must not let through."""
+
+import numpy as np
+import pytest
+from refusals import refusal
+
+import playground as pg
+from support import distinct, simt
+
+from .aimed_kernels import slips
+
+# A kernel with a hole, what fills it safely, and what makes it race.
+PAIRS = {
+    "indices in a local array": (
+        """
+        at = local.array(4, i32)
+        for j in range(4):
+            at[j] = grid(1) + j * {}
+        for j in range(4):
+            out[at[j]] = 1
+        """,
+        "gridsize(1)",
+        "blockDim.x",
+    ),
+    "a ballot mask that the loop carries round": (
+        """
+        i = grid(1)
+        mask = ballot_sync(0xFFFFFFFF, i < x.size)
+        while i < x.size:
+            out[i] = ballot_sync(mask, x[i] > 0)
+            i += gridsize(1)
+            mask = ballot_sync(mask, i {} x.size)
+        """,
+        "<",
+        "<=",
+    ),
+    "the place of the best so far": (
+        """
+        first, best = grid(1) * 7, 0
+        for j in range(1, {}):
+            if x[(first + j) % 1001] > x[(first + best) % 1001]:
+                best = j
+        out[first + best] = 1
+        """,
+        "7",
+        "12",
+    ),
+    "a bound and a float comparison in one test": (
+        """
+        first = grid(1) * 7
+        for i in range(first + 1, first + 7):
+            j = i - 1
+            while j >= {} and x[j] > -1:
+                out[j + 1] = out[j]
+                j -= 1
+        """,
+        "first",
+        "max(first - 1, 0)",
+    ),
+    "a packed triangle": (
+        """
+        i = grid(1)
+        for j in range(i + {}):
+            out[i * (i - 1) // 2 + j] = 1
+        """,
+        "0",
+        "1",
+    ),
+    "a triangle packed from its long side": (
+        """
+        i = grid(1)
+        for j in range(i + {}, 96):
+            out[96 * i - i * (i + 1) // 2 + j - i] = 1
+        """,
+        "1",
+        "0",
+    ),
+    "reversed bits": ("\n        out[brev(u32(grid(1))) >> {}] = 1", "25", "26"),
+}
+
+
+@pytest.mark.parametrize(("body", "safe", "racy"), PAIRS.values(), ids=PAIRS)
+def test_a_kernel_is_proved_and_its_racy_twin_is_not(body, safe, racy, sim):
+    source, arguments = "    def k(out, x):" + body, (np.zeros(5000, "u4"), distinct(1001))
+    assert simt(source.format(safe))[3, 32].check(*arguments).unsafe_lines == []
+    with refusal(pg.RaceError):
+        simt(source.format(racy))[3, 32].check(*arguments)
+
+
+def test_one_view_given_many_times_hides_no_race_in_a_loop_that_swaps_arrays(sim):
+    kernel = simt("""
+        def k(a, b, c, d, turns):
+            old, new = shared.array(1, f32), shared.array(1, f32)
+            for turn in range(turns):
+                a[0] = 1
+                old, new = new, old
+                old[0] = 1
+    """)
+    with refusal(pg.RaceError):
+        kernel[1, 2].check(*[np.zeros(1)] * 4, 5)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "if t < 16: out[shfl_sync(0xFFFF, t, t + {})] = 1",
+        "if t >= 16: return\n out[shfl_sync(-1, t, t + {})] = 1",
+    ],
+)
+def test_a_shuffle_from_a_lane_that_takes_no_part_could_be_anything(source, sim):
+    source = "def k(out):\n t = threadIdx.x\n " + source
+    simt(source.format(0))[1, 32].check(np.zeros(32))
+    with refusal(pg.UnprovedError, "a lane that might take no part"):
+        simt(source.format(16))[1, 32].check(np.zeros(32))
+
+
+def test_an_index_that_cannot_be_followed_is_proved_within_the_slice_that_the_message_suggests(sim):
+    source = """
+        def k(out):
+            first, at = grid(1) * 8, 0
+            own = out[first : first + 8]
+            for turn in range(99):
+                at = at // 2 + turn % 4
+                {} = turn
+    """
+    with refusal(pg.UnprovedError, "how the loop changes at", "own = out[start:stop]"):
+        simt(source.format("out[first + at]"))[1, 8].check(np.zeros(64))
+    assert simt(source.format("own[at]"))[1, 8].check(np.zeros(64)).unsafe_lines == []
+
+
+def test_a_flag_that_any_thread_may_set_is_told_to_use_an_atomic(sim):
+    source = "def k(found, x):\n if x[grid(1)] > 0:\n  {}"
+    with refusal(pg.UnprovedError, "the contents of x", "the same elements", "atomic.store"):
+        simt(source.format("found[0] = 1"))[1, 8].check(np.zeros(1), np.zeros(8))
+    simt(source.format("atomic.store(found, 0, 1)"))[1, 8].check(np.zeros(1), np.zeros(8))
+
+
+def test_no_planted_race_or_stray_index_is_missed():
+    planted = [found for found in map(slips, range(30)) if found is not None]
+    assert len(planted) > 15
+    assert [source for found in planted for source in found] == []
