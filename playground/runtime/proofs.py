@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from weakref import WeakSet
 
 import numpy as np
 
 from playground.diagnostics import LaunchError, RaceError
+from playground.ir import ops
 from playground.ir.program import Program
+from playground.ir.walk import walk
 from playground.safety import reasons
 from playground.safety.proof.prover import Attempt, prover_of
 from playground.safety.proof.refusals import unproved
 from playground.safety.proof.skeletons import skeleton_for
-from playground.simulator import GlobalArray, Limits, simulate
+from playground.simulator import GlobalArray, Limits, Outcome, simulate
 
 from .on_simulator import stage
 from .plan import Plan
@@ -25,8 +28,11 @@ _OWNERS = {
     "Disjoint": "each thread owns one element",
     "Mut": "shared by all, writable",
 }
-# About a second, at most.
-_REPLAY = Limits(work=4e8, ends_at_a_race=True)
+# About a second for all the replays of one program. Each has a little, however long those before it took.
+_WORK = 3e8
+_LEAST_SHARE = 1 / 8
+# Threads that queue at an atomic cost the simulator this much more than it counts.
+_COST_OF_SPINNING = 16
 _MOST_COPIED_ELEMENTS = 1 << 24
 _MOST_ELEMENTS_FOR_ALL_BLOCKS = 1 << 22
 
@@ -53,12 +59,37 @@ def require_safe(plan: Plan) -> Attempt | None:
 
 
 def _witness(plan: Plan, attempt: Attempt) -> RaceError | None:
-    tried = []
-    for replay in _replays(plan, attempt):
-        if replay not in tried and (race := _first_race(plan, *replay)) is not None:
-            return race
-        tried.append(replay)
+    tried, spent = [], Counter[Program]()
+    for program, blocks in _replays(plan, attempt):
+        if (program, blocks) in tried:
+            continue
+        tried.append((program, blocks))
+        work = _WORK / _COST_OF_SPINNING if _spins(program) else _WORK
+        limits = Limits(work=max(work - spent[program], work * _LEAST_SHARE), ends_at_a_race=True)
+        try:
+            outcome = _replay(plan, program, blocks, limits)
+        except RaceError as divergence:
+            return divergence
+        except (LaunchError, MemoryError):
+            continue
+        if outcome.refusable_races:
+            race = outcome.refusable_races[0]
+            return _with_its_fault(race, outcome) if program is plan.build.source else race
+        spent[program] += outcome.work
     return None
+
+
+def _spins(program: Program) -> bool:
+    loops = (op for op in program.all_ops if isinstance(op, ops.Loop))
+    atomics = (op for loop in loops for op in walk(loop.body) if isinstance(op, ops.Atomic))
+    return any(op.operation in ("cas", "exch") for op in atomics)
+
+
+def _with_its_fault(race: RaceError, outcome: Outcome) -> RaceError:
+    """A read out of range gives zero, and many threads may then take that for their index."""
+    if (fault := outcome.fault) is not None:
+        race.hint = f"First mend line {fault.line}, which may be the cause: {fault.message}.\n{race.hint}"
+    return race
 
 
 def _replays(plan: Plan, attempt: Attempt) -> Iterator[tuple[Program, list[range]]]:
@@ -77,22 +108,14 @@ def _replays(plan: Plan, attempt: Attempt) -> Iterator[tuple[Program, list[range
         yield source, [range(blocks)]
 
 
-def _first_race(plan: Plan, program: Program, blocks: list[range]) -> RaceError | None:
+def _replay(plan: Plan, program: Program, blocks: list[range], limits: Limits) -> Outcome:
     """Blocks may run in any order, so what these do on their own is something that the launch may do."""
-    try:
-        if program is plan.build.source:
-            staged = stage(plan, copy_outputs=True)
-        else:
-            # Zeros take no memory until they are touched.
-            staged = {
-                b: GlobalArray(np.zeros(a.span, a.dtype.numpy), a.origin) for b, a in plan.arrays.items()
-            }
-        outcome = simulate(program, plan.geometry, staged, plan.scalars, limits=_REPLAY, blocks=blocks)
-    except RaceError as divergence:
-        return divergence
-    except (LaunchError, MemoryError):
-        return None
-    return next(iter(outcome.refusable_races), None)
+    if program is plan.build.source:
+        staged = stage(plan, copy_outputs=True)
+    else:
+        # Zeros take no memory until they are touched.
+        staged = {b: GlobalArray(np.zeros(a.span, a.dtype.numpy), a.origin) for b, a in plan.arrays.items()}
+    return simulate(program, plan.geometry, staged, plan.scalars, limits=limits, blocks=blocks)
 
 
 def verdict(plan: Plan) -> Verdict:

@@ -1,10 +1,13 @@
 """Safe kernels that need one rule each, beside the nearest kernels that the rule must not let through."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from refusals import refusal
 
 import playground as pg
+from playground.runtime import proofs
 from support import distinct, simt
 
 from .aimed_kernels import slips
@@ -112,6 +115,40 @@ def test_a_shuffle_from_a_lane_that_takes_no_part_could_be_anything(source, sim)
     simt(source.format(0))[1, 32].check(np.zeros(32))
     with refusal(pg.UnprovedError, "a lane that might take no part"):
         simt(source.format(16))[1, 32].check(np.zeros(32))
+
+
+def test_a_lane_that_returned_in_an_earlier_turn_takes_no_part(sim):
+    kernel = simt("""
+        def k(out):
+            t = threadIdx.x
+            for turn in range(99):
+                if turn == 0 and t >= 16:
+                    return
+                if turn == 1:
+                    out[shfl_sync(-1, t, t + 16)] = 1
+    """)
+    with refusal(pg.UnprovedError, "a lane that might take no part"):
+        kernel[1, 32].check(np.zeros(32))
+
+
+def test_a_race_that_a_stray_read_causes_names_that_read(sim):
+    kernel = simt("def k(out, order):\n at = order[grid(1)]\n out[at] = 1")
+    with refusal(pg.RaceError, "two threads write out[0]", "First mend line 3", "order[100] is out of range"):
+        kernel[1, 128].check(np.zeros(100), np.arange(100))
+
+
+def test_the_search_for_a_witness_gives_up_early_on_threads_that_queue_for_a_lock(sim):
+    kernel = simt("""
+        def k(total, mutex):
+            while atomic.cas(mutex, 0, 0, 1, order="acquire"):
+                pass
+            total[0] += 1
+            atomic.store(mutex, 0, 0, order="release")
+    """)
+    watching = mock.patch.object(proofs, "simulate", side_effect=proofs.simulate)
+    with watching as replays, refusal(pg.UnprovedError, "locks"):
+        kernel[64, 256].check(np.zeros(1), np.zeros(1, "i4"))
+    assert 0 < sum(call.kwargs["limits"].work for call in replays.call_args_list) < 5e7
 
 
 def test_an_index_that_cannot_be_followed_is_proved_within_the_slice_that_the_message_suggests(sim):

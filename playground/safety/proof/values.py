@@ -10,7 +10,7 @@ from playground.ir import ops
 from playground.ir.types import WARP_SIZE, Shape
 from playground.ir.uniformity import Uniformities, Uniformity
 from playground.ir.values import Address, Value, Variable
-from playground.ir.walk import view_of
+from playground.ir.walk import view_of, walk
 
 from . import calls
 from .arithmetic import elementwise
@@ -65,7 +65,7 @@ class Values:
     def __init__(self, part: Slice, summary: Summary, follows_shuffles: bool) -> None:
         self.program, self.summary, self.place = part.program, summary, summary.place
         self.uniformities = Uniformities(self.program)
-        self.follows_shuffles = follows_shuffles
+        self.follows_shuffles = follows_shuffles and not self._loses_lanes_in_a_loop()
         assumed = self.place.assumptions.terms
         self.known: dict[Value, Term] = {value: assumed[value] for value in part.inputs}
         # For each loop around the present op: its turn, which is a number if the loop is unrolled.
@@ -74,6 +74,12 @@ class Values:
         self._numbers = {op: number for number, op in enumerate(self.program.all_ops)}
         buffers = dict.fromkeys(view.buffers[0] for view in self.program.arrays.values())
         self.buffers = {b: constant(n) for n, b in enumerate([*buffers, *self.program.declared_buffers], 1)}
+
+    def _loses_lanes_in_a_loop(self) -> bool:
+        """A path does not tell whether another lane returned in an earlier turn."""
+        loops = (op for op in self.program.all_ops if isinstance(op, ops.For | ops.Loop))
+        returns = (op for loop in loops for op in walk(loop.body) if isinstance(op, ops.Return))
+        return any(self.uniformities.control(op) > Uniformity.WARP for op in returns)
 
     def cells_behind(self, op: ops.Op) -> list[Variable]:
         """The elements of the local array that the op uses, if that is followed."""
