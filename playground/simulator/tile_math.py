@@ -6,6 +6,7 @@ import numpy as np
 
 from playground.ir import ops
 from playground.ir.numerics import convert
+from playground.ir.types import Array
 
 from .arithmetic import whole
 from .machine import Machine, handles
@@ -18,6 +19,8 @@ _UFUNCS: dict[str, np.ufunc] = {
     "and": np.bitwise_and,
     "or": np.bitwise_or,
 }
+
+_LARGEST_UNTHREADED_PRODUCT = 1 << 18
 
 
 @handles(ops.Reduce)
@@ -40,6 +43,15 @@ def _element(m: Machine, op: ops.Element) -> None:
     m[op.result] = source.reshape(*source.shape[:2], -1)[:, :, op.position]
 
 
+def _in_bands(a: Array, b: Array) -> Array:
+    """a @ b, a few rows at a time. BLAS gives a larger product to several threads, and on a busy machine
+    their waiting for each other makes it a hundred times slower."""
+    *batch, rows, depth = a.shape
+    band = min(rows, max(_LARGEST_UNTHREADED_PRODUCT // (depth * b.shape[-1]), 1))
+    product: Array = a.reshape(*batch, rows // band, band, depth) @ b[..., None, :, :]
+    return product.reshape(*product.shape[:-3], rows, -1)
+
+
 @handles(ops.Mma)
 def _mma(m: Machine, op: ops.Mma) -> None:
     dtype = op.result.dtype
@@ -49,5 +61,5 @@ def _mma(m: Machine, op: ops.Mma) -> None:
         whole(m, tile).astype(np.float64) if small else convert(whole(m, tile), dtype)
         for tile in (op.a, op.b)
     )
-    product = np.matmul(np.ascontiguousarray(a), np.ascontiguousarray(b))
+    product = _in_bands(np.ascontiguousarray(a), np.ascontiguousarray(b))
     m[op.result] = m[op.accumulator] + (product.astype(np.int64).astype(dtype.numpy) if small else product)
