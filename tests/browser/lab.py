@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import nbformat
@@ -182,8 +182,10 @@ def opened_alone(notebook, **page_options):
 def _wait_for_origin(server, runtime, log):
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while server.poll() is None and time.monotonic() < deadline:
-        if "is running at" in log.read_text():
+        # The record may not be there yet, or be half written.
+        with suppress(ValueError):
             (record,) = runtime.glob("jpserver-*.json")
-            return f"http://127.0.0.1:{json.loads(record.read_text())['port']}"
+            if "is running at" in log.read_text():
+                return f"http://127.0.0.1:{json.loads(record.read_text())['port']}"
         time.sleep(0.1)
     raise RuntimeError(f"JupyterLab did not start:\n{log.read_text()}")
