@@ -87,3 +87,8 @@ def test_an_index_from_memory_stays_checked_unless_it_is_clamped(sim):
     arguments = np.zeros(64), np.zeros(7), np.zeros(64, "i4")
     assert checks_in(simt(source.format("at[grid(1)]"))[2, 32], *arguments) == 1
     assert checks_in(simt(source.format("at[grid(1)] % x.size"))[2, 32], *arguments) == 0
+
+
+@pytest.mark.parametrize("body", ["pass", "return", "places = local.array(4, i32)"])
+def test_a_kernel_that_does_nothing_compiles_for_a_launch(body):
+    assert checks_in(simt(f"def k(x):\n {body}")[2, 32], np.zeros(4)) == 0

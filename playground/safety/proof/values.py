@@ -86,10 +86,10 @@ class Values:
         return self.cells.get(view.buffers[0], []) if (view := view_of(op)) else []
 
     def unset_cells(self) -> dict[Slot, Term]:
-        first, cells = self.program.body[0], (cell for cells in self.cells.values() for cell in cells)
+        body, cells = self.program.body, (cell for cells in self.cells.values() for cell in cells)
         return {
-            cell: self.opaque(first, self.bounds_of(cell), Uniformity.THREAD, detail=f"unset{number}")
-            for number, cell in enumerate(cells)
+            cell: self.opaque(body[0], self.bounds_of(cell), Uniformity.THREAD, detail=f"unset{number}")
+            for number, cell in enumerate(cells if body else ())
         }
 
     def level_of(self, variable: Value) -> Uniformity:
