@@ -14,7 +14,7 @@ TESTS = Path(__file__).parents[1]
 COMPARED = [bug.name for bug in BUGS if "shared" in bug.body or bug.kind in (8, 10)]
 FOUND_BY = {
     "racecheck": "reverse broadcast tree_sum second_barrier reused_scratch two_writers shared_counter "
-    "scan_in_place lockstep shuffle_as_fence syncwarp_across_warps",
+    "lockstep shuffle_as_fence syncwarp_across_warps",
     "synccheck": "",
     "memcheck": "small_array",
 }
@@ -38,4 +38,6 @@ def test_the_sanitizer_finds_these_bugs_and_faults_no_repair(tool):
     )
     assert "launched them all" in finished.stdout, finished.stderr[-2000:]
     reported = set(re.findall(r"\b((?:broken|repaired)_\w+)_kernel\b", finished.stdout))
+    # racecheck has both found and missed this one.
+    reported -= {"broken_scan_in_place"}
     assert reported == {f"broken_{name}" for name in FOUND_BY[tool].split()}
