@@ -48,9 +48,9 @@ def serve(request: Array, itemsize: int, space: str, kind: str) -> Service:
         for lane in start + np.flatnonzero(active[start : start + group_lanes]):
             word = int(lanes[0, lane]) // width
             stack = stacks.setdefault(word % (PASS_BYTES // width), [])
-            if word not in stack:
+            if kind == "atomic" or word not in stack:
                 stack.append(word)
-            served_in[lane] = first_pass + stack.index(word)
+            served_in[lane] = first_pass + (len(stack) - 1 if kind == "atomic" else stack.index(word))
         first_pass += max(map(len, stacks.values()), default=0)
     return Service(count, ideal, tuple(served_in), group_lanes)
 
@@ -60,13 +60,19 @@ def costs(requests: Array, itemsize: int, space: str, kind: str) -> tuple[Array,
     if space == "shared":
         return _passes(requests, itemsize, kind)
     addresses, first = _distinct(requests, 1)
+    if kind == "atomic":
+        lanes = np.count_nonzero(addresses >= 0, axis=1)
+        return _atomic_sectors(addresses, first), -(-lanes * itemsize // SECTOR_BYTES)
     sectors = np.count_nonzero(np.diff(addresses // SECTOR_BYTES, axis=1, prepend=-1), axis=1)
     return sectors, -(-np.count_nonzero(first, axis=1) * itemsize // SECTOR_BYTES)
 
 
-def count_transactions(requests: Array, itemsize: int, space: str, kind: str) -> int:
-    """The sectors or passes of many requests together."""
-    return count_sectors(requests) if space == "global" else int(_passes(requests, itemsize, kind)[0].sum())
+def _atomic_sectors(addresses: Array, first: Array) -> Array:
+    """A sector is sent once for each lane that wants its most wanted element. The rows are sorted."""
+    at = np.arange(addresses.shape[1])
+    repeat = at - np.maximum.accumulate(np.where(first, at, 0), axis=1)
+    trips = np.where(addresses < 0, -1, addresses // SECTOR_BYTES * len(at) + repeat)
+    return np.asarray(np.count_nonzero(_distinct(trips, 1)[1], axis=1))
 
 
 def count_sectors(requests: Array) -> int:
@@ -79,7 +85,7 @@ def _passes(requests: Array, itemsize: int, kind: str) -> tuple[Array, Array]:
     passes, ideal = np.zeros((2, len(lanes)), np.int64)
     for size in np.unique(sizes):
         chosen = sizes == size
-        tallest = _tallest_stacks(lanes[chosen].reshape(-1, size), max(lane_bytes, WORD_BYTES))
+        tallest = _tallest_stacks(lanes[chosen].reshape(-1, size), max(lane_bytes, WORD_BYTES), kind)
         by_group = tallest.reshape(-1, WARP_SIZE // size)
         passes[chosen], ideal[chosen] = by_group.sum(axis=1), np.count_nonzero(by_group, axis=1)
     return passes, ideal
@@ -108,9 +114,10 @@ def _distinct(requests: Array, granule: int) -> tuple[Array, Array]:
     return granules, np.diff(granules, axis=1, prepend=-1) != 0
 
 
-def _tallest_stacks(groups: Array, width: int) -> Array:
-    """A bank serves one word a pass, to however many lanes want it."""
+def _tallest_stacks(groups: Array, width: int, kind: str) -> Array:
+    """A bank serves one word a pass, to however many lanes want it. An atomic serves one lane."""
     words, first = _distinct(groups, width)
+    first = words >= 0 if kind == "atomic" else first
     banks = PASS_BYTES // width
     stacks = np.bincount(
         (np.arange(len(words))[:, None] * banks + words % banks)[first], minlength=len(words) * banks
