@@ -35,8 +35,9 @@ def draw_banks(drawing: Drawing, region: Region, request: Request, service: Serv
     drawing.bottom = 52
     _draw_stacks(drawing, region, request, service)
     draw_tally(drawing, request.site, service)
+    sharing = "to one lane of an atomic" if request.site.kind == "atomic" else "to however many lanes want it"
     drawing.paragraph(
-        "A bank serves one word in each pass, to however many lanes want it. Each brick is a word, "
+        f"A bank serves one word in each pass, {sharing}. Each brick is a word, "
         "labelled with its lanes and coloured by pass."
         + f" Words this wide go {service.group_lanes} lanes at a time."
         * (service.group_lanes < WARP_SIZE)

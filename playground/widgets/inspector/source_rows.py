@@ -106,5 +106,6 @@ def _draw_access(drawing: Drawing, site: Site, cost: Cost, y: float) -> None:
         drawing.box(pen, (_BAR_LEFT, y - 4, _BAR_LEFT + _BAR_WIDTH * min(count / WARP_SIZE, 1), y + 4))
     words += ", the ideal" if average == ideal else f", ideal {round(ideal, 1):g}"
     if is_wasteful := waste_of(cost) > _NOTABLE_WASTE:
-        words += ": not coalesced" if site.buffer.space == "global" else ": bank conflicts"
+        cause = "not coalesced" if site.buffer.space == "global" else "bank conflicts"
+        words += f": {'scattered or colliding' if site.kind == 'atomic' else cause}"
     drawing.label(Font(tone="warning" if is_wasteful else "ink"), _BAR_LEFT + _BAR_WIDTH + 8, y, words)

@@ -147,6 +147,8 @@ def _draw_warp(frame: Frame, subject: Subject, choice: Choice, site: Site, uses:
         suggest_padding(frame.drawing, request, service)
         return f"warp {warp}: {count} over the banks for {lanes}, {verdict}."
     draw_sectors(frame.drawing, region, request, service)
+    if site.kind == "atomic":
+        return f"warp {warp}: {count} for {lanes}, {verdict}. Lanes that hit one element take turns."
     used = np.unique(request.addresses[request.addresses >= 0]).size * request.itemsize
     moved = service.count * SECTOR_BYTES
     return f"warp {warp}: {count} for {lanes}, {verdict}. Of the {moved:,} bytes moved, {used:,} are wanted."
