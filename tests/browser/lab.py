@@ -4,6 +4,7 @@ import json
 import os
 import secrets
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -179,13 +180,19 @@ def opened_alone(notebook, **page_options):
             yield opened
 
 
+def is_listening(port):
+    """Jupyter prints its address and writes its record before it opens the port."""
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def _wait_for_origin(server, runtime, log):
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while server.poll() is None and time.monotonic() < deadline:
         # The record may not be there yet, or be half written.
         with suppress(ValueError):
             (record,) = runtime.glob("jpserver-*.json")
-            if "is running at" in log.read_text():
-                return f"http://127.0.0.1:{json.loads(record.read_text())['port']}"
+            if is_listening(port := json.loads(record.read_text())["port"]):
+                return f"http://127.0.0.1:{port}"
         time.sleep(0.1)
     raise RuntimeError(f"JupyterLab did not start:\n{log.read_text()}")

@@ -19,6 +19,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from browser.lab import is_listening
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 PACKAGED_FOLDERS = ("playground", "magics", "notebooks")
@@ -143,6 +144,10 @@ def running_lab(command, folder, scratch):
                 time.sleep(0.1)
             (record,) = (scratch / "RUNTIME").glob("jpserver-*.json")
             info = json.loads(record.read_text())
+            while not is_listening(info["port"]):
+                assert server.poll() is None, log.read_text()
+                assert time.monotonic() < deadline, log.read_text()
+                time.sleep(0.1)
             opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
             opener.addheaders = [("Authorization", f"token {info['token']}")]
             yield lambda path: opener.open(info["url"] + path, timeout=60)
