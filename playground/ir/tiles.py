@@ -75,6 +75,26 @@ def tile_count(b: Builder, extent: Value, tile_extent: int) -> Value:
     return b.plus(b.apply("floor_div", b.plus(extent, -1), tile_extent), 1)
 
 
+def piece_coordinates(
+    b: Builder, number: Value, counts: list[Value], band: int
+) -> tuple[Value, Value, Value]:
+    """Pieces go down a band of rows, then across it, then on to the next band. The last band may be short."""
+
+    def divide(dividend: Value, divisor: Value) -> tuple[Value, Value]:
+        quotient, rest = (
+            b.raw(op, Type(b.index_dtype), dividend, divisor) for op in ("trunc_div", "trunc_mod")
+        )
+        return quotient, rest
+
+    rows, columns, _ = counts
+    layer, in_layer = divide(number, b.times(rows, columns))
+    height = b.apply("min", rows, band)
+    band_number, in_band = divide(in_layer, b.times(columns, height))
+    top = b.times(band_number, height)
+    column, down = divide(in_band, b.apply("min", b.apply("sub", rows, top), height))
+    return b.plus(top, down), column, layer
+
+
 def window(
     b: Builder, view: View, index: Sequence[Operand], shape: Shape, write: bool, steps: Shape | None = None
 ) -> ops.Window:

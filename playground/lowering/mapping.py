@@ -30,7 +30,7 @@ def map_pieces(program: Program, band: int) -> Program:
         known = {f"gridDim.{axis}": count for axis, count in zip("xyz", counts, strict=True)}
         known |= {
             f"blockIdx.{axis}": at
-            for axis, at in zip("xyz", _coordinates(b, number, counts, band), strict=True)
+            for axis, at in zip("xyz", tiles.piece_coordinates(b, number, counts, band), strict=True)
         }
         done = ops.Target()
         b.emit(ops.Block, done, _rewritten(program.body, known, done))
@@ -44,24 +44,6 @@ def map_pieces(program: Program, band: int) -> Program:
         body,
     )
     return verify(replace(program, body=b.region))
-
-
-def _coordinates(b: Builder, number: Value, counts: list[Value], band: int) -> tuple[Value, Value, Value]:
-    """Pieces go down a band of rows, then across it, then on to the next band. The last band may be short."""
-
-    def divide(dividend: Value, divisor: Value) -> tuple[Value, Value]:
-        quotient, rest = (
-            b.raw(op, Type(b.index_dtype), dividend, divisor) for op in ("trunc_div", "trunc_mod")
-        )
-        return quotient, rest
-
-    rows, columns, _ = counts
-    layer, in_layer = divide(number, b.times(rows, columns))
-    height = b.apply("min", rows, band)
-    band_number, in_band = divide(in_layer, b.times(columns, height))
-    top = b.times(band_number, height)
-    column, down = divide(in_band, b.apply("min", b.apply("sub", rows, top), height))
-    return b.plus(top, down), column, layer
 
 
 def _rewritten(region: ops.Region, known: dict[str, Value], next_piece: ops.Target) -> ops.Region:

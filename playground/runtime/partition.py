@@ -20,6 +20,8 @@ _WHOLE_COLUMN = 2**31 - 1
 class Schedule:
     band: int
     blocks: int | None
+    # The map shape of cutile-rs, if one was given.
+    shape: Shape | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,23 +32,41 @@ class Partitioned:
     tile_shape: Shape
     schedule: Schedule | None = None
 
-    def map(self, band: int | None = None, blocks: int | None = None) -> Partitioned:
+    def map(self, band: int | Sequence[int] | None = None, blocks: int | None = None) -> Partitioned:
         """Sets the order of the pieces, and how many blocks share them. The kernel stays as it is.
 
         The pieces are taken down a `band` of that many rows of tiles, then across it, so that blocks
         which run together reuse each other's inputs. With `blocks`, block b takes the pieces b,
         b + blocks, and so on. In the kernel, bid() gives the coordinates of the piece at hand.
+
+        In place of a band, cutile-rs's map shape will do: (8, 1) is a band of 8 rows, and 0 gives
+        a MappedPartitionMut's block the whole of that axis.
         """
+        shape = None
+        if isinstance(band, Sequence) and not isinstance(band, str):
+            shape = _map_shape(band, self.tile_shape)
+            band = shape[-2:][0] or 1
         for name, count in (("band", band), ("blocks", blocks)):
             if count is not None and (not isinstance(count, numbers.Integral) or not 1 <= int(count) < 2**31):
                 raise LaunchError(f"{name} must be a positive integer, but is {count!r}")
         return replace(
             self,
-            schedule=Schedule(int(band or _WHOLE_COLUMN), blocks and int(blocks)),
+            schedule=Schedule(int(band or _WHOLE_COLUMN), blocks and int(blocks), shape),
         )
 
     def __repr__(self) -> str:
         return f"partition(array of shape {tuple(getattr(self.array, 'shape', ()))}, {self.tile_shape})"
+
+
+def _map_shape(given: Sequence[Any], tile_shape: Shape) -> Shape:
+    if len(given) != len(tile_shape) or not all(
+        isinstance(n, numbers.Integral) and int(n) >= 0 for n in given
+    ):
+        raise LaunchError(
+            f"{given!r} is not a map shape for tiles of shape {tile_shape}",
+            hint="Give one count of tiles for each axis, as in .map((8, 1), blocks).",
+        )
+    return tuple(map(int, given))
 
 
 def partition(array: Any, tile_shape: int | Sequence[int]) -> Partitioned:

@@ -79,3 +79,12 @@ def test_a_mapped_partition_sets_the_order_and_needs_no_opt_out(sim):
 def test_a_bad_map_is_refused(bad):
     with pytest.raises(pg.LaunchError, match="band must be a positive integer"):
         pg.partition(np.zeros(8), 4).map(band=bad)
+
+
+def test_a_map_shape_is_a_band():
+    banded, shaped = np.zeros((12, 24), "i4"), np.zeros((12, 24), "i4")
+    tile(MARK)(pg.partition(banded, (4, 8)).map(2, 4))
+    assert tile(MARK)(pg.partition(shaped, (4, 8)).map((2, 1), 4)).grid == (4, 1, 1)
+    assert (shaped == banded).all()
+    with pytest.raises(pg.LaunchError, match="not a map shape"):
+        pg.partition(shaped, (4, 8)).map((2,), 4)
