@@ -75,6 +75,8 @@ class Compilation:
     inline: Callable[[Compilation, Function, list[Any], dict[str, Any]], Any]
     calls: list[Function] = field(default_factory=list)
     opt_outs: list[Span] = field(default_factory=list)
+    # Is told of each Python expression with its item, and of each statement, when it has been built.
+    observe: Callable[[Evaluator, ast.AST, Any], None] = lambda evaluator, node, item: None
 
 
 class Evaluator:
@@ -99,7 +101,8 @@ class Evaluator:
             item = self._evaluate(node, called)
             if isinstance(item, Builtin):
                 self._require_track(item)
-                return item.call(self.b, [], {}) if item.is_property else item
+                item = item.call(self.b, [], {}) if item.is_property else item
+            self.compilation.observe(self, node, item)
             return item
 
     def _evaluate(self, node: ast.expr, called: bool) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -96,9 +96,14 @@ def check(function: Function, dependencies: Dependencies) -> None:
 
 
 def specialise(
-    function: Function, header: Header, signature: Signature, dependencies: Dependencies
+    function: Function,
+    header: Header,
+    signature: Signature,
+    dependencies: Dependencies,
+    prepare: Callable[[Compilation], None] = lambda compilation: None,
 ) -> Program:
     with compiling(function.module, function.span, dependencies, signature.wide) as compilation:
+        prepare(compilation)
         b = compilation.b
         names: Names = {}
         parameters: dict[str, View | Value] = {}

@@ -61,7 +61,9 @@ class Body(Evaluator):
         """Returns whether control reaches the end of the statements."""
         for statement in statements:
             with self.b.at(self.span(statement)):
-                if not self._statement(statement):
+                reached = self._statement(statement)
+                self.compilation.observe(self, statement, None)
+                if not reached:
                     return False
         return True
 
