@@ -28,6 +28,7 @@ from .runtime.partition import partition
 from .runtime.results import Compiled, Launch, Timing, Trace, Verdict
 from .runtime.sweeps import Sweep, sweep
 from .runtime.timing import Roofline
+from .runtime.translation import Translation, translate
 from .widgets.explore import explore
 
 __all__ = [
@@ -47,6 +48,7 @@ __all__ = [
     "Sweep",
     "Timing",
     "Trace",
+    "Translation",
     "UnprovedError",
     "Verdict",
     "compare",
@@ -57,6 +59,7 @@ __all__ = [
     "simt",
     "sweep",
     "tile",
+    "translate",
     "use",
 ]
 

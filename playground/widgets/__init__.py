@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from playground.runtime.measurement import Measurement
 from playground.runtime.results import Compiled, Launch, Trace, Verdict
+from playground.runtime.translation import Translation
 from playground.widgets.bundles import MimeBundle, html_bundle
 from playground.widgets.summaries import launch_html, verdict_html
 
@@ -21,7 +22,7 @@ def figure_of(measurement: Measurement) -> Figure:
     return plot(measurement)
 
 
-def mimebundle(result: Launch | Verdict | Compiled | Measurement | Trace) -> MimeBundle:
+def mimebundle(result: Launch | Verdict | Compiled | Measurement | Trace | Translation) -> MimeBundle:
     """The data and metadata that display `result`. The caller adds `text/plain`."""
     # Pygments, matplotlib and anywidget load only when a result needs them.
     match result:
@@ -41,4 +42,8 @@ def mimebundle(result: Launch | Verdict | Compiled | Measurement | Trace) -> Mim
             from playground.widgets.inspector.widget import inspector_bundle
 
             return inspector_bundle(result)
+        case Translation():
+            from playground.widgets.translation import translation_html
+
+            return html_bundle(translation_html(result))
     raise TypeError(f"{type(result).__name__} is not a result that the playground can display")

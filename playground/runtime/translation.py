@@ -1,0 +1,120 @@
+"""`translate`: a kernel in another language, read back and run beside the original."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from playground import translate as targets
+from playground.diagnostics import CompileError, KernelError, LaunchError
+from playground.frontend.items import Function
+from playground.ir.signature import ArrayFacts, Facts, Signature
+from playground.safety import ownership
+from playground.translate.subject import Output, Subject
+
+from . import geometry
+from .binding import Arguments
+from .define import define_cell
+from .display import Displayable
+from .kernel import Kernel
+from .side_by_side import Trial, run_both, translated_arguments, with_geometry
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Translation(Displayable):
+    """A kernel in another language, and what came of running both versions on copies of the arguments."""
+
+    source: str
+    # The source as it was read back, with the original's geometry. None if that failed.
+    kernel: Kernel | None
+    # What `kernel` is launched with, by name. The arrays are those that `translate` was given.
+    arguments: Mapping[str, Any]
+    # Whether both versions gave the same results. None if they could not be compared.
+    agrees: bool | None
+    # The same, in a sentence.
+    outcome: str
+    _subject: Subject = field(kw_only=True)
+    _output: Output = field(kw_only=True)
+    _trial: Trial = field(kw_only=True)
+
+    def __repr__(self) -> str:
+        verdict = {True: "same results", False: "results differ", None: "not compared"}[self.agrees]
+        opt_outs = f", {len(self._output.opt_outs)} unsafe" if self._output.opt_outs else ""
+        return f"Translation({self._subject.header.name} to {self._output.dialect}{opt_outs}, {verdict})"
+
+
+def translate(kernel: Kernel, /, *args: Any, to: str | None = None, **kwargs: Any) -> Translation:
+    """Writes a kernel in "rust", "python" or "cutile", for the dtypes and ranks of these arguments.
+
+    Without `to`, Python becomes Rust and Rust becomes Python. The output is read back, and both versions
+    run on copies of the arguments. Give a geometry as for a launch: `translate(k[grid, block], ...)`.
+    """
+    if not isinstance(kernel, Kernel):
+        raise LaunchError(
+            f"translate() needs a kernel, but is given a {type(kernel).__name__}",
+            hint="Give it a %%tile or %%simt kernel, and then the arguments: translate(k, z, x).",
+        )
+    subject, arguments = _subject_of(kernel, args, kwargs)
+    target = targets.require_target(to or {"python": "rust", "rust": "python"}[subject.language])
+    if target == subject.language:
+        raise CompileError(
+            f"{kernel.__name__} is in {target.capitalize()} already",
+            hint=f'Choose another target, such as to="{"python" if target == "rust" else "rust"}".',
+        )
+    output = targets.write(subject, target)
+    given = {} if arguments is None else translated_arguments(output, arguments)
+    read_back = None
+    try:
+        read_back = _read_back(subject.function, output)
+    except KernelError as error:
+        trial = Trial(False, "The translation could not be read back.", error)
+    else:
+        if arguments is None:
+            trial = Trial(None, "The translation was read back. Give arguments to run both versions.")
+        else:
+            read_back = with_geometry(read_back, kernel, arguments)
+            trial = run_both(kernel, read_back, output, arguments)
+    return Translation(
+        output.source,
+        read_back,
+        given,
+        trial.agrees,
+        trial.outcome,
+        _subject=subject,
+        _output=output,
+        _trial=trial,
+    )
+
+
+def _subject_of(kernel: Kernel, args: Any, kwargs: Any) -> tuple[Subject, Arguments | None]:
+    """There need be no arguments if the annotations fix every type."""
+    builds = kernel._builds()
+    header, arguments, defaulted = builds.header, None, frozenset[str]()
+    annotated = kernel._annotated_signature() if header.parameters and not (args or kwargs) else None
+    if annotated is None:
+        arguments = kernel._bind(builds, args, kwargs)
+        defaulted = frozenset(arguments.facts.keys() - builds.call_signature.bind(*args, **kwargs).arguments)
+    signature = annotated or Signature(tuple(map(_dense, arguments.facts.values() if arguments else ())))
+    program = builds.program(signature)
+    if arguments is not None:
+        placements = {name: array.placement for name, array in arguments.arrays.items()}
+        ownership.require_single_owners(header, program, placements)
+    block = geometry.block_for(header, kernel._request)
+    return Subject(builds.function, header, signature, program, defaulted, block), arguments
+
+
+def _dense(facts: Facts) -> Facts:
+    if not isinstance(facts, ArrayFacts):
+        return facts
+    rank = len(facts.unit_strides)
+    return replace(facts, unit_strides=tuple(axis == rank - 1 for axis in range(rank)))
+
+
+def _read_back(original: Function, output: Output) -> Kernel:
+    """In a namespace of its own, which shows that the source needs nothing from the notebook."""
+    namespace: dict[str, Any] = {}
+    track = original.module.track
+    define_cell(f"%%{track}\n{output.source}", track, namespace, "the translation")
+    kernel: Kernel = namespace[output.entry]
+    return kernel
