@@ -104,6 +104,13 @@ def test_elements_written_twice_are_dotted_and_the_race_is_pointed_to():
     assert shown.findings == ["RaceError: two threads write out[2]. See the Race view."]
 
 
+@pytest.mark.parametrize(
+    ("places", "tally"), [([0, 2, 2, 3], "once, 1 twice, 1 never"), ([0, 2, 2, 2], "once, 1 written 3 times")]
+)
+def test_a_count_of_elements_never_runs_into_a_count_of_writes(places, tally):
+    assert tally in frame(scatter_trace(4, places), view="ownership").caption
+
+
 def test_shared_arrays_are_drawn_for_the_chosen_block():
     shown = frame(TREE.trace(), array="shared:0", block=1)
     assert shown.caption.startswith(

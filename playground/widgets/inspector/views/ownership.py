@@ -134,14 +134,17 @@ def _tally(usage: Usage, where: str) -> str:
     if never == total:
         return f"{name} is never {verb}."
     most = int(counts.max())
-    often = f"{most:,} times" if repeatedly == np.count_nonzero(counts == most) else f"up to {most:,} times"
+    often = "twice" if most == 2 else f"{most:,} times"
+    often = often if repeatedly == np.count_nonzero(counts == most) else f"up to {often}"
     if total == 1:
         return f"{name} is {verb} {often if repeatedly else 'once'}."
     tallies = {"exactly once": total - never - repeatedly, often: repeatedly, "never": never}
     (how, count), *rest = ((how, count) for how, count in tallies.items() if count)
     elements = "every element" if count == total else count_of(count, "element")
     sentence = f"{name}: {elements} {'is' if count in (1, total) else 'are'} {verb} {how}"
-    return sentence + "".join(f", {count:,} {how}" for how, count in rest) + "."
+    # Without a word between them, "1" and "3 times" would read as one number.
+    others = (f", {count:,} {f'{verb} ' * how[0].isdigit()}{how}" for how, count in rest)
+    return f"{sentence}{''.join(others)}."
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,6 +27,7 @@ from playground.widgets.inspector.drawing import (
     Pen,
     colour_of,
     shortened,
+    text_width,
 )
 from playground.widgets.inspector.frame import Choice, Frame, Range, within
 from playground.widgets.inspector.plates import BORDER, PADDING, REPEATED, TILE_BORDER, Plate, Spelling
@@ -273,7 +275,10 @@ def _draw_title(drawing: Drawing, usage: Usage, deed: str, room: Box) -> None:
     title = shortened(str(usage), HEADING, right - left)
     if len(usage.shape) > 1:
         drawing.label(HEADING, left, top - 26, title)
-        drawing.label(QUIET, left, top - 10, shortened(deed, QUIET, right - left + 30))
+        width = min(right + 30, WIDTH) - left
+        # The key names the block too, so its name is the first thing to go.
+        deed = deed if text_width(deed, QUIET) <= width else re.sub(r"^block \d+ ", "", deed)
+        drawing.label(QUIET, left, top - 10, shortened(deed, QUIET, width))
     else:
         drawing.label(HEADING, left, top - 10, title)
         drawing.label(replace(QUIET, anchor="end"), right, top - 10, deed)
