@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
+from playground.lessons import tutorials_folder
+
 DEFAULT_FOLDER = "playground-tutorials"
 
 # JupyterLab's options that take no value, so that a word after one of them is the folder.
@@ -48,12 +50,6 @@ def split_arguments(words: Sequence[str]) -> tuple[Path, list[str]]:
 
 def _takes_no_value(word: str) -> bool:
     return not word.startswith("-") or "=" in word or word in _SWITCHES
-
-
-def tutorials_folder() -> Path:
-    """Inside the package when it came from a wheel, beside it in a checkout."""
-    package = Path(__file__).resolve().parents[1]
-    return package / "notebooks" if (package / "notebooks").is_dir() else package.parent / "notebooks"
 
 
 def tutorial_files() -> list[Path]:

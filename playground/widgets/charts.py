@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from playground.runtime.timing import Timing
-from playground.widgets.figures import new_figure
+from playground.widgets.figures import house_style, new_figure
 from playground.widgets.palette import INK, MUTED, RULE
 from playground.widgets.wording import three_figures
 
@@ -59,6 +60,15 @@ def framed(headline: str, notes: Sequence[str], height: float, left: float = 72,
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(RULE)
     return axes
+
+
+def stamp(figure: Figure, text: str) -> None:
+    """A remark in the bottom right corner, which is also added to the figure's label."""
+    with house_style():
+        figure.text(
+            1 - 8 / WIDTH, 6 / figure.bbox_inches.height / 72, text, size=11, weight="bold", ha="right"
+        )
+    figure.set_label(f"{text}. {figure.get_label()}")
 
 
 def label_axes(axes: Axes, x: str, y: str = "") -> None:

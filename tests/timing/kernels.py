@@ -24,17 +24,19 @@ TILE_PRODUCT = """
             total = mma(load(a, (bid(0), k), (c.shape[0], 64)), load(b, (k, bid(1)), (64, c.shape[1])), total)
         c.store(total)
 """
-
-add = tile(
-    "def add(z: Partition, x: Tensor, y: Tensor):\n z.store(load_tile_like(x, z) + load_tile_like(y, z))"
-)
-vecadd = simt("""
+ADD = """
+    def add(z: Partition, x: Tensor, y: Tensor):
+        z.store(load_tile_like(x, z) + load_tile_like(y, z))
+"""
+VECADD = """
     @contract(block=256)
     def vecadd(c: Disjoint, a, b):
         i = index_1d()
         if i < c.size:
             c[i] = a[i] + b[i]
-""")
+"""
+
+add, vecadd = tile(ADD), simt(VECADD)
 gather = simt("""
     STRIDE = 1
     STEP = STRIDE * 1
