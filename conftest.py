@@ -15,6 +15,7 @@ MACHINE_DEPENDENT = {
         (r"^(Launch\(\w+), backend='(?:gpu|sim)'", r"\1"),
         (r"^(Compiled\(\w+), arch='sm_\w+'", r"\1"),
         (r"^(Timing\(\w+), backend=(?:'gpu'|'sim', simulator time and not GPU time)", r"\1"),
+        (r"^((?:Comparison|Sweep|Roofline)\(.*), backend=(?:'gpu'|'sim', modelled)\)$", r"\1)"),
     ],
 }
 # A launch on a magic's line ends with a plot on a GPU, and with a sentence on the simulator.

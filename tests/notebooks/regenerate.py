@@ -1,4 +1,7 @@
-"""Runs tutorials and saves their outputs: `python tests/notebooks/regenerate.py [NOTEBOOK ...]`.
+"""Runs the lessons and their solutions, and saves their outputs.
+
+    python tests/notebooks/regenerate.py                           all of them
+    python tests/notebooks/regenerate.py 04 softmax solutions/04   some, by a part of their name, or by path
 
 They run on the simulator, so that the saved outputs are the same whoever regenerates them.
 """
@@ -13,12 +16,23 @@ from jupyter_client import KernelManager
 from jupyter_client.kernelspec import KernelSpecManager
 from nbclient import NotebookClient
 
-TUTORIALS = Path(__file__).resolve().parents[2] / "notebooks"
+COURSE = Path(__file__).resolve().parents[2] / "notebooks"
+LESSONS = sorted(COURSE.glob("*.ipynb"))
+SOLUTIONS = sorted(COURSE.glob("solutions/*.ipynb"))
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 METADATA = {
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
     "language_info": {"name": "python", "pygments_lexer": "ipython3"},
 }
+
+
+def named(name):
+    """The notebook at that path, or those of the folder whose names hold its last part."""
+    if Path(name).is_file():
+        return [Path(name).resolve()]
+    folder, part = (name, "") if (COURSE / name).is_dir() else (Path(name).parent, Path(name).name)
+    found = [path for path in sorted((COURSE / folder).glob("*.ipynb")) if part in path.name]
+    return found or sys.exit(f"No notebook in {COURSE / folder} has {part!r} in its name.")
 
 
 def regenerate(path):
@@ -38,6 +52,6 @@ def regenerate(path):
 
 
 if __name__ == "__main__":
-    for path in [Path(name).resolve() for name in sys.argv[1:]] or sorted(TUTORIALS.glob("*.ipynb")):
+    for path in [path for name in sys.argv[1:] for path in named(name)] or LESSONS + SOLUTIONS:
         regenerate(path)
-        print(f"{path.name}: {path.stat().st_size // 1000} kB")
+        print(f"{os.path.relpath(path)}: {path.stat().st_size // 1000} kB", flush=True)

@@ -10,7 +10,7 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook, new_output
 
-from playground.runtime.results import Launch, Timing
+from playground import Comparison, Launch, Timing
 
 ROOT = Path(__file__).parents[2]
 
@@ -58,6 +58,10 @@ MISTAKES = {
         ),
         "outputs differ",
     ),
+    "other contenders": (
+        ran(showing("Comparison(a, b, backend='gpu')"), shown("Comparison(a, c, backend='sim', modelled)")),
+        "outputs differ",
+    ),
     "another geometry": (
         ran(
             showing("Launch(add, backend='gpu', grid=(4, 1, 1))"),
@@ -74,6 +78,10 @@ SOUND = {
     "a GPU's timing": ran(
         showing(repr(Timing("add", "gpu", "H100", (1e-5,))), **{"image/png": "AAAA"}),
         shown("No timing: the kernel ran on the simulator."),
+    ),
+    "a GPU's comparison": ran(
+        showing(repr(Comparison({"add": Timing("add", "gpu", "H100", (1e-5,))}, True))),
+        shown(repr(Comparison({"add": Timing("add", "sim", "simulator", ())}, True))),
     ),
     "right value": ran("display(1 + 1)", shown("2")),
     "expected error": ran("raise ValueError('bad')", ERROR, tags=["raises-exception"]),
