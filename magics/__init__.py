@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from .cell_magics import PlaygroundMagics, refuse_below_code
+from .cpp_magic import CppMagic
 from .races import show_race
 from .raw_cells import lift_magic
 
@@ -17,7 +18,8 @@ def load(shell: Any) -> None:
         shell.events.unregister("post_run_cell", show_race)
     magics = PlaygroundMagics(shell)
     shell.register_magics(magics)
-    for track in ("tile", "simt"):
+    shell.register_magics(CppMagic(shell, magics.cells))
+    for track in ("tile", "simt", "cpp"):
         # Below other code, IPython reads `%%simt` as the line magic `%simt`.
         shell.register_magic_function(partial(refuse_below_code, track), "line", f"%{track}")
     shell.events.register("pre_run_cell", magics.cells.remember)

@@ -64,14 +64,18 @@ class PlaygroundMagics(Magics):
             results = [*[f"Defined {names}."] * bool(names), *defined.compiled]
         else:
             results = magic_line.run(self._namespace)
-        for result in chain(defined.notes, results):
-            if isinstance(result, str):
-                display({"text/plain": result}, raw=True)
-            elif result is not None:
-                display(result)
+        show(chain(defined.notes, results))
 
 
-def refuse_below_code(track: Track, _line: str) -> None:
+def show(results: Iterable[object]) -> None:
+    for result in results:
+        if isinstance(result, str):
+            display({"text/plain": result}, raw=True)
+        elif result is not None:
+            display(result)
+
+
+def refuse_below_code(track: str, _line: str) -> None:
     raise CompileError(
         f"%%{track} must be the first line of its cell",
         hint="Move the code above it, which has just run, to a cell of its own.",

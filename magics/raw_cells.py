@@ -8,7 +8,7 @@ from typing import Any
 
 from playground.frontend.parsing import split_lines
 
-_MAGIC = re.compile(r"[\s\ufeff\u200b]*%%(tile|simt)(?![\w.?])")
+_MAGIC = re.compile(r"[\s\ufeff\u200b]*%%(tile|simt|cpp)(?![\w.?])")
 
 
 def _magic_position(lines: list[str]) -> int | None:

@@ -21,6 +21,7 @@ from .diagnostics import (
 )
 from .runtime.backend import use
 from .runtime.comparison import Comparison, compare, roofline
+from .runtime.cpp import cpp
 from .runtime.define import simt, tile
 from .runtime.kernel import Kernel
 from .runtime.measurement import load
@@ -52,6 +53,7 @@ __all__ = [
     "UnprovedError",
     "Verdict",
     "compare",
+    "cpp",
     "explore",
     "load",
     "partition",

@@ -1,5 +1,8 @@
 """Marks for tests that need one of NVIDIA's tools, which a Mac, for one, cannot have."""
 
+import os
+import shutil
+
 import pytest
 
 from playground.cuda import toolchain
@@ -14,5 +17,13 @@ def _needs(*tools):
     return pytest.mark.skipif(False, reason="")
 
 
+def nvcc():
+    folders = os.pathsep.join(str(root / "bin") for root in toolchain.installations())
+    if (path := shutil.which("nvcc", path=folders)) and shutil.which("g++"):
+        return path
+    raise toolchain.Unavailable("nvcc or g++ is not installed.", "")
+
+
+needs_nvcc = _needs(toolchain.nvrtc, nvcc)
 needs_nvrtc = _needs(toolchain.nvrtc)
 needs_sass = _needs(toolchain.nvrtc, toolchain.nvdisasm)

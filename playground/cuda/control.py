@@ -24,6 +24,21 @@ def _value(w: Writer, op: ops.Pure) -> None:
     w.define(op.result, w.expressions.definition(op))
 
 
+@prints(ops.CallCpp)
+def _call_cpp(w: Writer, op: ops.CallCpp) -> None:
+    callee = op.callee
+    space = w.units.setdefault(callee.unit, f"cpp_{len(w.units) + 1}")
+    arguments = [
+        f"pg::bitcast<{kind}>({w.text(value)})" if value.dtype.is_half else f"({kind})({w.text(value)})"
+        for value, kind in zip(op.operands, callee.parameter_types, strict=True)
+    ]
+    call = f"{space}::{callee.spelling}({', '.join(arguments)})"
+    if op.result is None:
+        w.line(f"{call};")
+    else:
+        w.define(op.result, f"pg::bitcast<{op.result.dtype}>({call})" if op.result.dtype.is_half else call)
+
+
 @prints(ops.Table)
 def _table(w: Writer, op: ops.Table) -> None:
     w.line(f"const {w.declaration(op.result)} = {{{', '.join(map(str, op.entries))}}};")

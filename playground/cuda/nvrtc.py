@@ -44,11 +44,11 @@ def options(arch: str) -> list[str]:
     return flags
 
 
-def build(source: str, arch: str) -> Binary:
+def build(source: str, arch: str, *more_flags: str) -> Binary:
     """Compile `source` for `arch`, such as "sm_75" or "sm_90a"."""
     _check_architecture(arch)
     api = toolchain.nvrtc()
-    flags = [flag.encode() for flag in options(arch)]
+    flags = [flag.encode() for flag in (*options(arch), *more_flags)]
     (program,) = _call("nvrtcCreateProgram", source.encode(), b"kernel.cu", 0, [], [])
     try:
         (status,) = api.nvrtcCompileProgram(program, len(flags), flags)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import resources
 
@@ -16,6 +16,7 @@ from playground.ir.values import Value
 from . import accesses, control, cooperation, instructions
 from .names import identifier
 from .status import Sites
+from .user_code import print_unit
 from .writer import Writer
 
 # These modules are imported for their handlers.
@@ -31,6 +32,8 @@ class CudaSource:
     sites: Sites
     # Where each line of `kernel` came from.
     spans: tuple[Span | None, ...]
+    # The user's own C++, by its name in the #line directives.
+    user_files: dict[str, Source] = field(default_factory=dict)
 
 
 @cache
@@ -73,9 +76,17 @@ def print_cuda(
         prelude += "\n\n".join(["\nnamespace pg {", *w.functions.values(), "}  // namespace pg\n"])
     kernel = "".join(f"{text}\n" for _, text in lines)
     text = f"{prelude}\n{_with_line_directives(lines, len(parameters) + 2)}"
-    return CudaSource(
-        text, kernel, entry, w.sites, tuple(span for span, line in lines for _ in line.split("\n"))
-    )
+    spans = tuple(span for span, line in lines for _ in line.split("\n"))
+    user_files = {file: unit.source for unit, file in w.units.items()}
+    return CudaSource(_user_code(w) + text, kernel, entry, w.sites, spans, user_files)
+
+
+def _user_code(w: Writer) -> str:
+    """It comes first, so that it sees none of our names."""
+    calls = [op for op in w.program.all_ops if isinstance(op, ops.CallCpp)]
+    dtypes = {value.dtype for op in calls for value in (op.result, *op.operands) if value is not None}
+    units = [print_unit(unit, file, dtypes, enclosed=True) for unit, file in w.units.items()]
+    return "".join(units) + '#line 1 "kernel.cu"\n' * bool(units)
 
 
 def _parameter(w: Writer, value: Value) -> str:

@@ -222,15 +222,35 @@ def gpu() -> Driver:
     return found
 
 
+def _wheels() -> list[Path]:
+    wheels = importlib.util.find_spec("nvidia")
+    roots = wheels.submodule_search_locations if wheels else None
+    return [folder for root in roots or () for folder in Path(root).glob("cu*")]
+
+
+def _toolkits() -> list[Path]:
+    toolkits = os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"
+    return [Path(toolkit) for toolkit in toolkits if toolkit]
+
+
+def installations() -> list[Path]:
+    """The folders that may have parts of CUDA, such as `bin` and `include`."""
+    return _wheels() + _toolkits()
+
+
+def has(tool: Callable[[], object]) -> bool:
+    try:
+        tool()
+    except Unavailable:
+        return False
+    return True
+
+
 @_remembered
 def nvdisasm() -> str:
     """The path of the disassembler: from its wheel, else from PATH, else from a CUDA toolkit."""
-    wheels = importlib.util.find_spec("nvidia")
-    roots = wheels.submodule_search_locations if wheels else None
-    folders = [str(folder) for root in roots or () for folder in Path(root).glob("cu*/bin")]
-    folders += os.get_exec_path()
-    toolkits = os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"
-    folders += [str(Path(toolkit, "bin")) for toolkit in toolkits if toolkit]
+    folders = [str(root / "bin") for root in _wheels()] + os.get_exec_path()
+    folders += [str(root / "bin") for root in _toolkits()]
     if path := shutil.which("nvdisasm", path=os.pathsep.join(folders)):
         return path
     raise Unavailable(

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from playground.diagnostics import CompileError, Source, Span
 from playground.ir import ops
+from playground.ir.cpp import Unit
 from playground.ir.faults import fault_message
 from playground.ir.hardware import TensorMap
 from playground.ir.program import Program
@@ -54,6 +55,8 @@ class Writer:
         self.polls = False
         # The functions that the kernel needs before it, by name.
         self.functions: dict[str, str] = {}
+        # The user's own C++ that it calls, and the namespace that each is given.
+        self.units: dict[Unit, str] = {}
         # The innermost C++ loops, and the targets that a `goto` has needed.
         self.loops: list[ops.Target | None] = []
         self.labelled: set[ops.Target] = set()

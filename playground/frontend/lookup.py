@@ -22,6 +22,12 @@ _LONGEST_TUPLE = 4096
 _PEER_DTYPE_CLASSES = ("dtype", "Integer", "Float", "Boolean", "DType", "NumericDType", "ArithmeticDType")
 
 
+class HoldsBuiltin:
+    """The base of the objects that stand for a C++ device function in the notebook."""
+
+    _builtin: builtins.Builtin
+
+
 def host_dtype(thing: object) -> DType | None:
     """The dtype that a host object names: NumPy's, PyTorch's, Numba's, cuTile's or our own."""
     if isinstance(thing, DType):
@@ -75,13 +81,15 @@ def _seen(thing: object) -> Any:
     """What kernels see of an object of the notebook."""
     if isinstance(thing, HoldsFunction):
         return thing._function
+    if isinstance(thing, HoldsBuiltin):
+        return thing._builtin
     if isinstance(thing, types.ModuleType):
         return builtins.imported(thing.__name__) or MISSING
     return host_constant(thing)
 
 
 def _fingerprint(item: Any) -> object:
-    if item is MISSING or isinstance(item, Function | BrokenFunction | Namespace):
+    if item is MISSING or isinstance(item, Function | BrokenFunction | Namespace | builtins.Builtin):
         return item
     return repr(to_host(item))
 

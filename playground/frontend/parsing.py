@@ -15,8 +15,7 @@ _ODD_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u3000]")
 _INVISIBLE = re.compile("[\u200b-\u200d\u2060\ufeff]")
 _CURLY_QUOTES = "\u2018\u2019\u201c\u201d"
 _OTHER_LANGUAGES = {
-    r"\b__(global|device|shared)__\b": "This looks like CUDA C++. Cells hold Python: "
-    "write the kernel with def.",
+    r"\b__(global|device|shared)__\b": "This looks like CUDA C++. Start the cell with %%cpp.",
     r"(?m)^\s*(pub\s+)?(unsafe\s+)?fn\s+\w+": "This looks like Rust. Cells hold Python: "
     "write the kernel with def.",
 }

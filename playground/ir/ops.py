@@ -7,6 +7,7 @@ from typing import ClassVar, Literal, dataclass_transform
 
 from playground.diagnostics import Span
 
+from .cpp import Callee
 from .layout import Layout
 from .types import Ring, Shape
 from .values import Access, Message, Value, Variable, View
@@ -56,6 +57,14 @@ class Special(Pure):
     """A fact about the running thread or the launch, such as `threadIdx.x`."""
 
     name: str
+
+
+class CallCpp(Op):
+    """The user's device function, for each element. It may do anything, so it runs just where it stands."""
+
+    result: Value | None
+    callee: Callee
+    operands: tuple[Value, ...]
 
 
 # Variables and control flow

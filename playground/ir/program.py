@@ -2,19 +2,34 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 from playground.diagnostics import Span
 
 from . import ops
+from .cpp import Twin
 from .hardware import CopyTensor, TensorMap
 from .types import Buffer, DType, Role, ceil_div
 from .values import Value, View
 from .walk import operands, reads, view_of, walk, writes
 
 Track = Literal["tile", "simt"]
+
+
+@dataclass(frozen=True, eq=False)
+class Opaque:
+    """What is known of a kernel that has no ops, because another compiler makes its code."""
+
+    inputs: tuple[Value, ...]
+    read: frozenset[Buffer]
+    written: frozenset[Buffer]
+    shared_bytes: int = 0
+    is_cooperative: bool = False
+    twin: Twin | None = None
+    # What the twin is given besides the parameters.
+    constants: dict[str, object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +49,7 @@ class Program:
     threads: int | None = None
     # Why lowering took a slower path than it might have.
     notes: tuple[str, ...] = ()
+    opaque: Opaque | None = None
 
     @cached_property
     def all_ops(self) -> tuple[ops.Op, ...]:
@@ -49,17 +65,23 @@ class Program:
     @cached_property
     def inputs(self) -> tuple[Value, ...]:
         """What a launch supplies, in order: addresses, run-time extents and strides, and scalars."""
+        if self.opaque:
+            return self.opaque.inputs
         given = operands(tuple(self.parameters.values()))
         return tuple(dict.fromkeys(value for value in given if value.constant is None))
 
     @cached_property
     def written(self) -> frozenset[Buffer]:
+        if self.opaque:
+            return self.opaque.written
         return frozenset(
             buffer for op in self.all_ops if writes(op) and (view := view_of(op)) for buffer in view.buffers
         )
 
     @cached_property
     def read(self) -> frozenset[Buffer]:
+        if self.opaque:
+            return self.opaque.read
         views = [view for op in self.all_ops if reads(op) and (view := view_of(op))]
         views += [w.view for op in self.all_ops if isinstance(op, ops.PipelineCopy) for w in op.windows]
         return frozenset(buffer for view in views for buffer in view.buffers)
@@ -70,7 +92,7 @@ class Program:
 
     @cached_property
     def cooperative(self) -> bool:
-        return self.has(ops.GridBarrier)
+        return self.opaque.is_cooperative if self.opaque else self.has(ops.GridBarrier)
 
     @cached_property
     def declared_buffers(self) -> tuple[Buffer, ...]:
@@ -78,6 +100,8 @@ class Program:
 
     @cached_property
     def static_shared_bytes(self) -> int:
+        if self.opaque:
+            return self.opaque.shared_bytes
         return sum(
             -(-buffer.nbytes // 16) * 16
             for buffer in self.declared_buffers

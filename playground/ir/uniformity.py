@@ -73,6 +73,8 @@ class Uniformities:
             return Uniformity.BLOCK if op.group == "block" else Uniformity.WARP
         if isinstance(op, ops.Vote):
             return max(Uniformity.WARP, self.of(op.lanes))
+        if isinstance(op, ops.CallCpp) and self._program.track == "simt":
+            return Uniformity.THREAD
         view = view_of(op)
         changing = view is not None and (
             view.space != "global" or not self._program.written.isdisjoint(view.buffers)

@@ -11,7 +11,7 @@ import numpy as np
 
 from playground.diagnostics import Label, LaunchError
 from playground.frontend.items import BrokenFunction, Function, HoldsFunction
-from playground.frontend.lookup import MISSING, host_constant, to_host
+from playground.frontend.lookup import MISSING, HoldsBuiltin, host_constant, to_host
 from playground.ir.program import Track
 from playground.ir.promotion import literal_dtype
 from playground.ir.signature import (
@@ -151,6 +151,8 @@ def _constant_facts(parameter: Parameter, thing: Any) -> ConstFacts:
         ):
             raise _mismatch(parameter, _kind_of(thing))
         thing = kind(number)
+    if isinstance(thing, HoldsBuiltin):
+        return ConstFacts(thing._builtin, f"function {id(thing._builtin)}")
     if isinstance(thing, HoldsFunction | Function):
         function = thing if isinstance(thing, Function) else thing._function
         if isinstance(function, BrokenFunction):

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from playground.cuda import nvrtc, toolchain
+from playground.cuda import nvrtc, toolchain, user_code
 from playground.cuda.printer import CudaSource, print_cuda
-from playground.diagnostics import CompileError
+from playground.diagnostics import CompileError, Source, Span
 from playground.frontend import specialise
 from playground.frontend.inlining import python_signature
 from playground.frontend.items import Function
@@ -75,18 +75,26 @@ class Build:
     @cached_property
     def binary(self) -> nvrtc.Binary:
         start = time.perf_counter()
-        try:
-            binary = cached_build(self.cuda.text, self.target.arch)
-        except toolchain.Unavailable as error:
-            raise CompileError(f"there is no PTX: {error.problem}", hint=error.fix) from None
-        except nvrtc.BuildError as error:
-            raise CompileError(
-                f"NVRTC could not build {self.source.name} for {self.target.arch}",
-                self.source.span,
-                hint=str(error),
-            ) from None
+        binary = built(self.cuda.text, self.target, self.source.name, self.source.span, self.cuda.user_files)
         self.seconds += time.perf_counter() - start
         return binary
+
+    @cached_property
+    def entry(self) -> str:
+        return self.cuda.entry
+
+
+def built(
+    text: str, target: Target, name: str, span: Span | None, user_files: Mapping[str, Source]
+) -> nvrtc.Binary:
+    try:
+        return cached_build(text, target.arch)
+    except toolchain.Unavailable as error:
+        raise CompileError(f"there is no PTX: {error.problem}", hint=error.fix) from None
+    except nvrtc.BuildError as error:
+        raise user_code.explain(error.log, user_files, target.arch) or CompileError(
+            f"NVRTC could not build {name} for {target.arch}", span, hint=str(error)
+        ) from None
 
 
 def lower_for(

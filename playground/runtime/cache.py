@@ -12,10 +12,10 @@ import json
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from playground.cuda import nvrtc
+from playground.cuda import headers, nvrtc, user_code
 
 FORMAT = 1
 LIMIT_BYTES = 256 * 2**20
@@ -40,14 +40,23 @@ def folder() -> Path:
 
 def cached_build(source: str, arch: str) -> nvrtc.Binary:
     """`nvrtc.build(source, arch)`, from disk if any process of this user has built it before."""
-    identity = json.dumps([FORMAT, nvrtc.version(), nvrtc.options(arch), source])
+    flags = user_code.flags_for(source, folder)
+    if flags and headers.may_change(source):
+        return nvrtc.build(source, arch, *flags)
+    identity = [nvrtc.version(), [*nvrtc.options(arch), *flags], source]
+    return cached(identity, lambda: nvrtc.build(source, arch, *flags))
+
+
+def cached(identity: Sequence[object], build: Callable[[], nvrtc.Binary]) -> nvrtc.Binary:
+    """`identity` holds all that the result depends on."""
+    key = hashlib.sha256(json.dumps([FORMAT, *identity]).encode()).hexdigest()
     try:
-        entry = folder() / f"{hashlib.sha256(identity.encode()).hexdigest()}.kernel"
+        entry = folder() / f"{key}.kernel"
     except RuntimeError:  # The user has no home folder.
-        return nvrtc.build(source, arch)
+        return build()
     if binary := _read(entry):
         return binary
-    binary = nvrtc.build(source, arch)
+    binary = build()
     with contextlib.suppress(OSError):
         _write(entry, binary)
         _evict(entry.parent)

@@ -79,7 +79,7 @@ class Gpu:
         if self.number not in build.loaded:
             try:
                 with cubin_file(self._image(build)) as path:
-                    build.loaded[self.number] = self.cupy.RawModule(path=path).get_function(build.cuda.entry)
+                    build.loaded[self.number] = self.cupy.RawModule(path=path).get_function(build.entry)
             except self.cuda.driver.CUDADriverError as error:
                 versions = [toolchain.dotted(v) for v in (toolchain.driver().cuda_version, nvrtc.version())]
                 raise LaunchError(

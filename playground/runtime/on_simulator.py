@@ -9,10 +9,10 @@ import numpy as np
 
 from playground.diagnostics import RaceError, RaceWarning, count_of
 from playground.ir import ops
-from playground.ir.program import Program
+from playground.ir.program import Opaque, Program
 from playground.ir.targets import HOPPER_MULTIPROCESSORS
 from playground.ir.types import Array, Buffer
-from playground.simulator import GlobalArray, Limits, Outcome, Recorder, simulate
+from playground.simulator import GlobalArray, Limits, Outcome, Recorder, simulate, twins
 
 from .arrays import ArrayArgument
 from .gpu import gpu_holding
@@ -43,8 +43,27 @@ def stage(plan: Plan, copy_outputs: bool) -> dict[Buffer, GlobalArray]:
 def _simulate(
     plan: Plan, program: Program, staged: dict[Buffer, GlobalArray], recorder: Recorder | None, limits: Limits
 ) -> Outcome:
+    if program.opaque:
+        _run_twin(plan, program.opaque, staged)
+        return Outcome((), (), (), None, "", plan.geometry.blocks)
     with progress_line(program.name, plan.geometry.blocks) as progress:
         return simulate(program, plan.geometry, staged, plan.scalars, recorder, limits, progress)
+
+
+def _run_twin(plan: Plan, opaque: Opaque, staged: dict[Buffer, GlobalArray]) -> None:
+    assert opaque.twin is not None
+    span, arguments = plan.build.source.span, []
+    function = twins.required(opaque.twin, span)
+    for value in opaque.inputs:
+        if buffers := value.type.points_to:
+            arguments.append(plan.arrays[buffers[0]].shaped(staged[buffers[0]].flat))
+            arguments[-1].flags.writeable = buffers[0] in opaque.written
+        else:
+            arguments.append(value.dtype.numpy.type(plan.scalars[value]))
+    try:
+        function(*arguments, **opaque.constants)
+    except Exception as error:
+        raise twins.failure(opaque.twin, span, error) from None
 
 
 def _write_back(array: ArrayArgument, flat: Array) -> None:

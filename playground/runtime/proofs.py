@@ -133,7 +133,11 @@ def verdict(plan: Plan) -> Verdict:
         OptOut(span.line, span.text, "its accesses and barriers are not proved safe")
         for span in program.opt_outs
     ]
-    if not plan.build.options.checks:
+    calls = dict.fromkeys(op.span for op in program.all_ops if isinstance(op, ops.CallCpp))
+    opt_outs += [OptOut(span.line, span.text, "it calls C++, which is not checked") for span in calls]
+    if program.opaque:
+        opt_outs.append(OptOut(program.span.line, "C++", "its indices, races and barriers are not checked"))
+    elif not plan.build.options.checks:
         opt_outs.append(OptOut(program.span.line, "checks=False", "indices are not checked on a GPU"))
     assumed = () if attempt is None else tuple(attempt.assumptions.describe(program))
     grid, block = plan.geometry.grid, plan.geometry.block

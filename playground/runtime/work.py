@@ -115,7 +115,7 @@ def count_work(plan: Plan) -> Work:
             flat = np.broadcast_to(np.zeros(1, array.dtype.numpy), array.span)
         return GlobalArray(flat, array.origin, array.device_address)
 
-    counts = count(program, plan.geometry, plan.scalars, stage)
+    counts = None if program.opaque else count(program, plan.geometry, plan.scalars, stage)
 
     def moved(is_write: bool) -> int:
         used = (program.written if is_write else program.read).intersection(arrays)

@@ -22,6 +22,8 @@ _BY_ROLE = {
 def reason_for(program: Program, buffer: Buffer) -> str:
     if buffer.space == "global" and (role := program.role(buffer)) != "Mut":
         return _BY_ROLE[role]
+    if program.opaque:
+        return "not proved: C++ may write it, but it overlaps no other argument"
     if buffer.ring is not None:
         return f"only {buffer.ring} fills it, and each tile is read between its wait and its release"
     accesses = [

@@ -30,6 +30,7 @@ from . import (
     pipelines,
     tensor_cores,
     tile_math,
+    twins,
     undefined,
 )
 from .asynchrony import Asynchrony
@@ -110,6 +111,7 @@ def simulate(
 ) -> Outcome:
     """Runs a launch in place, or only the ascending runs of `blocks`. With a recorder, it goes on past a
     divergent barrier."""
+    twins.require_twins(program)
     if program.stage == "tile":
         geometry = replace(geometry, block=(1, 1, 1))
     return _Launch(program, geometry, arrays, scalars, recorder, limits, progress).run(blocks)

@@ -159,6 +159,8 @@ def _source(op: ops.Op) -> str:
         return f"the contents of {view.name}, which are not known before the launch"
     if isinstance(op, ops.Elementwise):
         return "floating-point arithmetic, whose last bit can differ on a GPU"
+    if isinstance(op, ops.CallCpp):
+        return f"what the C++ function {op.callee.name} returns"
     if isinstance(op, ops.ActiveLanes):
         return "which lanes happen to run together, and a GPU may split a warp anywhere"
     if isinstance(op, ops.Collective | ops.Reduce | ops.Scan):

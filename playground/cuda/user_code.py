@@ -1,0 +1,122 @@
+"""Prints the user's own C++ for NVRTC, and points NVRTC's errors back at it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from playground.diagnostics import CompileError, Label, Source, Span, count_of
+from playground.ir.cpp import CPP_NAMES, Unit, blanked
+from playground.ir.types import DTYPES, DType, bf16, f16
+
+from . import headers
+
+_HALF_HEADERS = {f16: "cuda_fp16.h", bf16: "cuda_bf16.h"}
+# NVRTC has no C library. These are the parts of it that kernels use.
+_TYPES = {f"{dtype.numpy.name}_t": CPP_NAMES[dtype] for dtype in DTYPES if dtype.is_integer} | {
+    "uint": "unsigned int",
+    "uintptr_t": "unsigned long long",
+    "intptr_t": "long long",
+}
+_MACROS = {
+    "INFINITY": "(1.0f / 0.0f)",
+    "NAN": "(0.0f / 0.0f)",
+    "FLT_MAX": "3.402823466e+38f",
+    "FLT_MIN": "1.175494351e-38f",
+    "FLT_EPSILON": "1.192092896e-07f",
+    "DBL_MAX": "1.7976931348623158e+308",
+    "DBL_MIN": "2.2250738585072014e-308",
+    "DBL_EPSILON": "2.2204460492503131e-16",
+    "M_PI": "3.14159265358979323846",
+    "M_E": "2.7182818284590452354",
+    "M_LN2": "0.69314718055994530942",
+    "M_LOG2E": "1.4426950408889634074",
+    "M_SQRT2": "1.41421356237309504880",
+    "M_SQRT1_2": "0.70710678118654752440",
+    "M_2_SQRTPI": "1.12837916709551257390",
+    **dict.fromkeys(("INT_MAX", "INT32_MAX"), "2147483647"),
+    **dict.fromkeys(("INT_MIN", "INT32_MIN"), "(-2147483647 - 1)"),
+    **dict.fromkeys(("UINT_MAX", "UINT32_MAX"), "4294967295u"),
+    **dict.fromkeys(("LLONG_MAX", "INT64_MAX"), "9223372036854775807ll"),
+}
+_MATH = re.compile(
+    r"(f?(min|max|abs)|fmod|floor|ceil|round|trunc|sqrt|pow|fma|erf|exp2?|expm1|log(2|10|1p)?|a?(sin|cos|tan)h?"
+    r"|atan2|hypot|copysign)f?|is(nan|inf|finite)"
+)
+_ERROR = re.compile(r"(?m)^(\w+)\((\d+)\): (?:catastrophic )?error[^:\n]*: (.*)(?:\n.*\n  ([ \t]*)\^)?")
+_OWN_FILE = re.compile(r'^#line 1 "cpp', re.MULTILINE)
+_MOST_SHOWN_ERRORS = 3
+
+
+def print_unit(
+    unit: Unit, file: str, dtypes: Iterable[DType] = (), kernels: Iterable[range] = (), enclosed: bool = False
+) -> str:
+    """With only those of its `kernels`. If `enclosed`, its names stay in a namespace called `file`."""
+    text = blanked(unit.text, *set(unit.kernels).difference(kernels))
+    # An overload for float4, say, must not hide the function that it is made of.
+    unhidden = "".join(f" using ::{name};" for name in sorted(filter(_MATH.fullmatch, unit.functions)))
+    opening, closing = ([f"namespace {file} {{{unhidden}"], ["}"]) if enclosed else ([], [])
+
+    def include(found: re.Match[str]) -> str:
+        lines = (
+            ["#ifndef __CUDACC_RTC__", found[0], "#endif"]
+            if headers.is_for_the_host(found[1])
+            else [found[0]]
+        )
+        number = text.count("\n", 0, found.start()) + 1
+        after = f'#line {number + 1} "{file}"'
+        return "\n".join([*closing, f'#line {number} "{file}"', *lines, *opening, after])
+
+    code = re.sub(r"(?m)(?<!\\) +$", "", headers.INCLUDE.sub(include, text))
+    halves = sorted({f"#include <{_HALF_HEADERS[dtype]}>" for dtype in dtypes if dtype.is_half})
+    # A macro must not reach the code that follows.
+    forgotten = [f"#undef {name}" for name in unit.macros] * enclosed
+    return "\n".join(
+        [*halves, *_library(unit), *opening, f'#line 1 "{file}"', code, "", *closing, *forgotten, ""]
+    )
+
+
+def _library(unit: Unit) -> list[str]:
+    lines = [f"typedef {meaning} {name};" for name, meaning in _TYPES.items() if name in unit.mentioned]
+    lines += [f"#define {name} {meaning}" for name, meaning in _MACROS.items() if name in unit.mentioned]
+    if "std" in unit.mentioned:
+        wanted = sorted(set(re.findall(r"(?<!cuda::)std::(\w+)", unit.text)))
+        known = [name for name in wanted if name in (*_TYPES, "size_t", "ptrdiff_t") or _MATH.fullmatch(name)]
+        lines.append(f"namespace std {{{''.join(f' using ::{name};' for name in known)} }}")
+    real = [f"#include <{header}>" for header in ("cfloat", "climits", "cmath", "cstdint")]
+    return ["#ifdef __CUDACC_RTC__", *lines, "#else", *real, "#endif"] if lines else []
+
+
+def flags_for(source: str, cache: Callable[[], Path]) -> list[str]:
+    """What NVRTC needs besides, if the source has any of the user's C++ in it."""
+    if not _OWN_FILE.search(source):
+        return []
+    folders = headers.folders(cache()) if headers.are_needed(source) else []
+    # Otherwise NVRTC refuses constexpr functions, and the methods of a struct that only the host uses.
+    return ["--device-as-default-execution-space", *(f"--include-path={folder}" for folder in folders)]
+
+
+def explain(log: str, files: Mapping[str, Source], arch: str) -> CompileError | None:
+    """NVRTC's errors at the user's own lines. None if it names none of them."""
+    # An error at the end of the source has no line, but the note on the bracket that is still open has.
+    log = re.sub(r"At end of source: error: (.*)\n(\w+\(\d+\)): note.*: (.*)", r"\2: error: \1 \3", log)
+    errors = [found for found in _ERROR.finditer(log) if found[1] in files]
+    labels = []
+    for found in errors[:_MOST_SHOWN_ERRORS]:
+        source = files[found[1]]
+        number = min(int(found[2]), len("\n".join(source.lines).rstrip().split("\n")))
+        line = source.line(number)
+        start = len(line) - len(line.lstrip()) if found[4] is None else len(found[4])
+        word = re.match(r"\w*", line[start:])
+        labels.append(Label(Span(source, number, start, start + len(word[0] if word else "")), found[3]))
+    if not labels:
+        return None
+    first, at, more = errors[0][3], labels[0].span, len(errors) - len(labels)
+    hints = [f"NVRTC found {count_of(more, 'more error')}."] * bool(more)
+    if "open source file" in first:
+        hints.append("Paste in what you need of that header. CUDA's own come with NVRTC 13.3, or a toolkit.")
+    elif first.endswith("is undefined") and at.source.line(at.line)[at.end :].startswith("("):
+        hints.append("A function that a kernel calls must be marked __device__, and be in the same cell.")
+    labels[0] = Label(at)
+    return CompileError(f"the C++ does not compile for {arch}: {first}", *labels, hint=" ".join(hints))

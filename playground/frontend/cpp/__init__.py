@@ -1,0 +1,1 @@
+"""Reads enough of CUDA C++ to call its functions. The bodies are NVRTC's business."""

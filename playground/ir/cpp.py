@@ -1,0 +1,81 @@
+"""The user's CUDA C++, of which only the outline is understood."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from playground.diagnostics import Source
+
+from .types import DType, bf16, boolean, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
+
+CPP_NAMES = {
+    boolean: "bool",
+    i8: "signed char",
+    i16: "short",
+    i32: "int",
+    i64: "long long",
+    u8: "unsigned char",
+    u16: "unsigned short",
+    u32: "unsigned int",
+    u64: "unsigned long long",
+    f16: "__half",
+    bf16: "__nv_bfloat16",
+    f32: "float",
+    f64: "double",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Unit:
+    """A C++ cell or string. Ranges count the characters of `text`."""
+
+    source: Source
+    # As many lines as the source, with the magic's line and the host code blanked.
+    text: str
+    kernels: tuple[range, ...]
+    macros: tuple[str, ...]
+    # The names that it mentions, but does not define as a macro or a type.
+    mentioned: frozenset[str]
+    functions: frozenset[str]
+
+
+@dataclass(eq=False)
+class Twin:
+    """Holds the Python function that the simulator runs in place of some C++, once there is one."""
+
+    name: str
+    function: Callable[..., Any] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Callee:
+    """One overload or instance of a device function."""
+
+    name: str
+    unit: Unit
+    # With its namespaces and template arguments.
+    spelling: str
+    parameter_types: tuple[str, ...]
+    twin: Twin
+    # The template arguments that are not taken from the call's own.
+    constants: dict[str, object]
+
+    def __str__(self) -> str:
+        return self.spelling
+
+
+def blanked(text: str, *ranges: range) -> str:
+    """The same lines and columns, with nothing in `ranges`."""
+    for part in ranges:
+        lines = text[part.start : part.stop].split("\n")
+        text = text[: part.start] + "\n".join(" " * len(line) for line in lines) + text[part.stop :]
+    return text
+
+
+def spelled(argument: object) -> str:
+    """A template argument in C++."""
+    if isinstance(argument, DType):
+        return CPP_NAMES[argument]
+    return str(argument).lower() if isinstance(argument, bool) else str(argument)
