@@ -91,6 +91,8 @@ class Outcome:
     # In the units of `Limits.work`, and the part of it that a larger chunk would not add to.
     work: int = 0
     overhead: int = 0
+    # If the launch was cut short: the loop that had turned most often.
+    stopped_in: Span | None = None
 
 
 # Is told the blocks that have finished, and the loop that is running, if any.
@@ -201,7 +203,7 @@ class _Launch:
     def run(self, chosen: Sequence[range] | None) -> Outcome:
         simulation = self.simulation
         program, geometry, findings = simulation.program, simulation.geometry, simulation.findings
-        step = _chunk_blocks(program, simulation.code, geometry)
+        step, stopped_in = _chunk_blocks(program, simulation.code, geometry), None
         try:
             with np.errstate(all="ignore"):
                 for run in [range(geometry.blocks)] if chosen is None or program.cooperative else chosen:
@@ -211,7 +213,7 @@ class _Launch:
                         self.finished_blocks += blocks
                         self.keep_watch(None)
         except StopLaunchError:
-            pass
+            stopped_in = self.busiest_loop()[0]
         except KeyboardInterrupt:
             sys.stdout.write(findings.printed() if simulation.recorder is None else "")
             raise explain.interrupted(program, *self.busiest_loop()) from None
@@ -229,6 +231,7 @@ class _Launch:
             self.finished_blocks,
             simulation.work,
             self.overhead,
+            stopped_in,
         )
 
     def run_chunk(self, chunk: Chunk) -> None:
