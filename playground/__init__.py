@@ -8,6 +8,7 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
+from . import exercises
 from .diagnostics import (
     CompileError,
     KernelError,
@@ -54,6 +55,7 @@ __all__ = [
     "Verdict",
     "compare",
     "cpp",
+    "exercises",
     "explore",
     "load",
     "partition",

@@ -1,0 +1,253 @@
+"""Lessons 9, 11 and 15: matrix products, softmax and attention, all on ragged sizes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from playground.exercises.data import distinct
+from playground.exercises.exercise import Exercise
+from playground.ir.types import Array, ceil_div
+
+from .shared import output
+
+_HEAD = 16
+
+
+def _product(dtype: str = "f4") -> dict[str, Any]:
+    return dict(
+        arguments=lambda m, n, k: dict(c=output(m, n), a=distinct((m, k), dtype), b=distinct((k, n), dtype)),
+        expected=lambda a, b: a @ b,
+        sizes=[(16, 16, 16), (19, 37, 50), (35, 9, 21)],
+    )
+
+
+def _softmax(x: Array) -> Array:
+    weights = np.exp(x - x.max(axis=1, keepdims=True))
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+
+def _scores(rows: int, columns: int) -> dict[str, Any]:
+    """Some rows overflow `exp`, and in others a padding of 0 would be the largest."""
+    levels = np.linspace(-110, 110, rows, dtype="f4")[:, None]
+    return dict(out=output(rows, columns), x=distinct((rows, columns), between=(-3, 3)) + levels)
+
+
+def _heads(queries: int, keys: int) -> dict[str, Any]:
+    q, k, v = (distinct((length, _HEAD), "f2", between=(-1, 1)) for length in (queries, keys, keys))
+    return dict(out=output(queries, _HEAD), q=q, k=k, v=v)
+
+
+EXERCISES = [
+    Exercise(
+        "matmul_naive",
+        "Make `c` equal to `a @ b`, with one thread for each element of `c`. Blocks have 16 by 16 threads. "
+        "The matrices need not be square, nor a whole number of blocks.",
+        block=(16, 16),
+        hints=[
+            "`c[row, column]` is the dot product of a row of `a` and a column of `b`.",
+            "Guard with the shape of `c`. The loop goes over `a.shape[1]`, which is neither of its extents.",
+        ],
+        starter="""
+            %%simt exercises.check(matmul_naive)
+            def matmul_naive(c, a, b):
+                column, row = grid(2)
+                # Add up in a variable, and store it once.
+        """,
+        lesson=9,
+        **_product(),
+    ),
+    Exercise(
+        "matmul_shared",
+        "This product passes 16 by 16 squares through shared memory. It has two bugs, and neither shows when "
+        "the matrices are one square. Mend both.",
+        block=(16, 16),
+        budget=lambda m, n, k: dict(reads=m * k * ceil_div(n, 16) + k * n * ceil_div(m, 16)),
+        hints=[
+            "A square that overhangs `a` or `b` must be filled with something that adds nothing to the sum.",
+            (
+                "Do not guard the whole body: a thread outside `c` still loads for "
+                "the others, and meets the barriers."
+            ),
+            "A fast thread goes round the loop and refills the squares. What if a slow one is still reading?",
+        ],
+        starter="""
+            %%simt exercises.check(matmul_shared)
+            def matmul_shared(c, a, b):
+                tx, ty = threadIdx.x, threadIdx.y
+                column, row = grid(2)
+                of_a, of_b = shared.array((16, 16), f32), shared.array((16, 16), f32)
+                total = 0.0
+                for start in range(0, a.shape[1], 16):
+                    of_a[ty, tx] = a[row, start + tx]
+                    of_b[ty, tx] = b[start + ty, column]
+                    syncthreads()
+                    for k in range(16):
+                        total += of_a[ty, k] * of_b[k, tx]
+                if row < c.shape[0] and column < c.shape[1]:
+                    c[row, column] = total
+        """,
+        lesson=9,
+        **_product(),
+    ),
+    Exercise(
+        "matmul_tiles",
+        "Make `c` equal to `a @ b` in tiles of 16 by 16. This kernel takes only the first step along `a`'s "
+        "rows. Finish it, for an inner size such as 50.",
+        tile=(16, 16),
+        hints=[
+            "Slide across `a` and down `b`. A tile's index counts tiles, not elements.",
+            (
+                "50 needs 4 steps, not 3: `cdiv` rounds up. The last tiles are "
+                "padded with 0, which does no harm."
+            ),
+        ],
+        starter="""
+            %%tile exercises.check(matmul_tiles)
+            def matmul_tiles(c: Partition[f32], a: Tensor[f32], b: Tensor[f32]):
+                total = zeros((16, 16))
+                total = mma(load(a, (bid(0), 0), (16, 16)), load(b, (0, bid(1)), (16, 16)), total)
+                c.store(total)
+        """,
+        lesson=9,
+        **_product(),
+    ),
+    Exercise(
+        "row_max",
+        "Make `out[r]` the largest element of row `r`. A block takes 4 rows, of up to 64 elements. This "
+        "kernel is wrong for some rows. Find out which, and mend it.",
+        arguments=lambda rows, columns: _scores(rows, columns) | dict(out=output(rows)),
+        expected=lambda x: x.max(axis=1),
+        sizes=[(4, 64), (11, 50)],
+        tile=4,
+        hints=[
+            "The wrong answers are all 0, and no element of `x` is. Where does the 0 come from?",
+            (
+                "Padding takes part in a reduction. `load` has a `padding_mode`: "
+                "which one can never be the largest?"
+            ),
+        ],
+        starter="""
+            %%tile exercises.check(row_max)
+            def row_max(out: Partition[f32], x: Tensor[f32]):
+                rows = load(x, (bid(0), 0), (4, 64))
+                out.store(max(rows, axis=1))
+        """,
+        lesson=11,
+    ),
+    Exercise(
+        "softmax_rows",
+        "Make each row of `out` the softmax of that of `x`. A block takes 4 rows, of up to 64 elements. "
+        "Some scores are above 100, and some below -100.",
+        arguments=_scores,
+        expected=_softmax,
+        sizes=[(4, 64), (11, 50)],
+        tile=(4, 64),
+        budget=lambda rows, columns: dict(reads=rows * columns),
+        hints=[
+            (
+                "`exp(100)` is too large for `f32`. Subtracting one number from a "
+                "whole row leaves its softmax as it is."
+            ),
+            "Subtract each row's maximum, with `keepdims=True` so that it broadcasts.",
+            "Short rows are padded. Which padding has an `exp` of 0?",
+        ],
+        starter="""
+            %%tile exercises.check(softmax_rows)
+            def softmax_rows(out: Partition[f32], x: Tensor[f32]):
+                weights = exp(load_tile_like(x, out))
+                out.store(weights / sum(weights, axis=1, keepdims=True))
+        """,
+        lesson=11,
+    ),
+    Exercise(
+        "online_softmax",
+        "A stretch. Now a row is too long for one tile, and this kernel reads it three times: for the "
+        "maximum, for the sum, and for the result. Find the first two in one pass.",
+        arguments=_scores,
+        expected=_softmax,
+        sizes=[(2, 64), (5, 203)],
+        tile=lambda rows, columns: (1, columns),
+        budget=lambda rows, columns: dict(reads=2 * rows * columns),
+        hints=[
+            "Keep the largest score so far, and the sum of `exp(score - largest)` so far.",
+            "When the largest grows, every term already in the sum is too big, and all by the same factor.",
+            (
+                "That factor is undone by `exp(old_largest - new_largest)`. Apply "
+                "it before you add the new terms."
+            ),
+        ],
+        starter="""
+            %%tile exercises.check(online_softmax)
+            def scores_at(x, step):
+                return load(x, (bid(0), step), (1, 32), padding_mode="neg_inf")
+
+            def online_softmax(out: Partition[f32], x: Tensor[f32]):
+                steps = cdiv(x.shape[1], 32)
+                largest, total = f32(-inf), f32(0)
+                for step in range(steps):
+                    largest = max(largest, max(scores_at(x, step)))
+                for step in range(steps):
+                    total += sum(exp(scores_at(x, step) - largest))
+                for step in range(steps):
+                    out.store(exp(scores_at(x, step) - largest) / total, (0, step))
+        """,
+        lesson=11,
+    ),
+    Exercise(
+        "matmul_half",
+        "`a` and `b` are `f16`, for the tensor cores, and `c` is `f32`. This product gives infinities, "
+        "though every result fits in `c`. Mend it.",
+        tile=(16, 16),
+        hints=[
+            "The largest `f16` is 65,504. What is the dtype of `left @ right`?",
+            "A tensor core multiplies in `f16` but adds in `f32`. `mma(x, y, acc)` keeps that sum.",
+        ],
+        starter="""
+            %%tile exercises.check(matmul_half)
+            def matmul_half(c: Partition[f32], a: Tensor[f16], b: Tensor[f16]):
+                total = zeros((16, 16), f32)
+                for step in range(cdiv(a.shape[1], 16)):
+                    left, right = load(a, (bid(0), step), (16, 16)), load(b, (step, bid(1)), (16, 16))
+                    total += left @ right
+                c.store(total)
+        """,
+        lesson=15,
+        **_product("f2"),
+    ),
+    Exercise(
+        "attention",
+        "Make `out` equal to `softmax(q @ k.T) @ v`, taking the keys 16 at a time. This kernel is right only "
+        "for exactly 16 keys. It has two bugs: one shows with 48 keys, and the other with 21.",
+        arguments=_heads,
+        expected=lambda q, k, v: _softmax(q @ k.T) @ v,
+        sizes=[(16, 16), (16, 48), (35, 21)],
+        tile=(16, _HEAD),
+        # The weights are rounded to f16 for the second product.
+        tolerance=3e-3,
+        hints=[
+            (
+                "When `largest` grows, `total` is scaled down to match. What else "
+                "has been summed with the old one?"
+            ),
+            "A key that is only padding gets a score of 0, and so a weight. Its score should be `-inf`.",
+            "The keys of this step are numbers `step * 16 + arange(16)`. Choose with `where`.",
+        ],
+        starter="""
+            %%tile exercises.check(attention)
+            def attention(out: Partition[f32], q: Tensor[f16], k: Tensor[f16], v: Tensor[f16]):
+                queries = load_tile_like(q, out)
+                largest, total, mixed = full((16, 1), -inf, f32), zeros((16, 1)), zeros((16, 16))
+                for step in range(cdiv(k.shape[0], 16)):
+                    scores = mma(queries, load(k, (step, 0), (16, 16)).T, zeros((16, 16)))
+                    new_largest = max(largest, max(scores, axis=1, keepdims=True))
+                    weights, shrink = exp(scores - new_largest), exp(largest - new_largest)
+                    total = total * shrink + sum(weights, axis=1, keepdims=True)
+                    mixed = mma(weights.astype(f16), load(v, (step, 0), (16, 16)), mixed)
+                    largest = new_largest
+                out.store(mixed / total)
+        """,
+        lesson=15,
+    ),
+]

@@ -1,0 +1,62 @@
+"""Inputs on which a wrong index cannot go unnoticed."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import DTypeLike
+
+from playground.ir.types import Array
+
+# Above 0, so that every element counts in a sum, and out of step with the indices.
+_LOWEST = 10
+
+_outside_a_check = itertools.count()
+_seeds: ContextVar[Iterator[int]] = ContextVar("seeds")
+
+
+@contextmanager
+def repeatable() -> Iterator[None]:
+    """Inside, the n-th call of `distinct` always shuffles in the same way."""
+    token = _seeds.set(itertools.count())
+    try:
+        yield
+    finally:
+        _seeds.reset(token)
+
+
+def distinct(
+    shape: int | Sequence[int], dtype: DTypeLike = "f4", between: tuple[float, float] | None = None
+) -> Array:
+    """An array of different values, shuffled anew at each call, but alike in every check.
+
+    They are whole numbers from 10 up, or are spread evenly `between` two bounds, both included. Values
+    repeat only where the dtype or the bounds have too few.
+    """
+    dtype = np.dtype(dtype)
+    size = math.prod(np.atleast_1d(shape).tolist())
+    # Unlike a Generator's, RandomState's numbers are the same in every version of NumPy.
+    order = np.random.RandomState(next(_seeds.get(_outside_a_check))).permutation(size)
+    is_whole = dtype.kind in "iub"
+    if between is None:
+        low, high = _LOWEST, min(_LOWEST + size - 1, _highest_whole(dtype))
+        values = order % 2 if dtype.kind == "b" else low + order % max(high - low + 1, 1)
+    elif is_whole:
+        low, count = int(between[0]), int(between[1]) - int(between[0]) + 1
+        values = (low + order.astype(object) * count // max(size, 1)).astype(dtype)
+    else:
+        values = np.linspace(*between, size)[order]
+    return np.asarray(values.reshape(shape).astype(dtype))
+
+
+def _highest_whole(dtype: np.dtype[np.generic]) -> int:
+    """Up to here the dtype has every whole number."""
+    if dtype.kind in "iub":
+        return 1 if dtype.kind == "b" else int(np.iinfo(dtype.name).max)
+    return int(2 ** (ml_dtypes.finfo(dtype).nmant + 1))  # type: ignore[no-untyped-call]

@@ -1,0 +1,104 @@
+"""Draws an output with its wrong elements marked: a map of all of it, and the numbers round the first.
+
+The map is text, so it still reads where styles are stripped, and without telling colours apart.
+"""
+
+from __future__ import annotations
+
+from html import escape
+from itertools import groupby
+
+import numpy as np
+
+from playground.ir.types import Array, ceil_div
+from playground.widgets.palette import ERROR, INK, PAPER
+from playground.widgets.wording import dimensions
+
+from .values import RIGHT, UNWRITTEN, WRONG, Comparison, number
+
+_SIGNS = {RIGHT: "\N{MIDDLE DOT}", UNWRITTEN: "\N{EN DASH}", WRONG: "\N{MULTIPLICATION SIGN}"}
+_STYLES = {
+    RIGHT: f"background:#cde6d7;color:{INK}",
+    UNWRITTEN: f"background:#f6dd9c;color:{INK}",
+    WRONG: f"background:{ERROR};color:{PAPER}",
+}
+_MEANINGS = {RIGHT: "right", WRONG: "wrong", UNWRITTEN: "not written"}
+_OUTSIDE = -1
+_MOST_ROWS, _MOST_COLUMNS = 40, 64
+_NUMBERS_SHOWN = 8
+_MAP = "margin:6px 0;font-size:11px;line-height:12px;letter-spacing:4px;white-space:pre;overflow-x:auto"
+_NUMBER = "text-align:right;padding:2px 8px"
+
+
+def picture_html(comparison: Comparison) -> str:
+    is_small = comparison.states.ndim == 1 and comparison.states.size <= _NUMBERS_SHOWN
+    return _map(comparison) * (not is_small) + _numbers(comparison)
+
+
+def _map(comparison: Comparison) -> str:
+    states = comparison.states
+    if states.ndim == 1:
+        each = 1 << (ceil_div(states.size, _MOST_ROWS * _MOST_COLUMNS) - 1).bit_length()
+        marks = _padded(_worst(states[None], 1, each), 1, _MOST_COLUMNS).reshape(-1, _MOST_COLUMNS)
+        labels = [f"[{row * each * _MOST_COLUMNS}]" for row in range(len(marks))]
+        scale = f"{each} elements" * (each > 1)
+    else:
+        plane = states.reshape(-1, states.shape[-1])
+        rows, columns = ceil_div(len(plane), _MOST_ROWS), ceil_div(plane.shape[1], _MOST_COLUMNS)
+        marks = _worst(plane, rows, columns)
+        starts = (np.unravel_index(row * rows, states.shape[:-1]) for row in range(len(marks)))
+        labels = [f"[{', '.join(map(str, start))}]" for start in starts]
+        scale = f"{dimensions((rows, columns))} elements" * (rows * columns > 1)
+    width, every = max(map(len, labels)), 4 if len(marks) > 16 else 1
+    lines = (
+        f'<span style="letter-spacing:0">{label * (row % every == 0):>{width}} </span>{_runs(marks[row])}'
+        for row, label in enumerate(labels)
+    )
+    legend = " ".join(
+        f"{_run(state, f'&nbsp;{_SIGNS[state]}&nbsp;')} {text}" for state, text in _MEANINGS.items()
+    )
+    caption = f"{escape(comparison.name)}: {legend}" + f". A sign is the worst of {scale}." * bool(scale)
+    return f'<div style="margin-top:8px">{caption}</div><pre style="{_MAP}">' + "\n".join(lines) + "</pre>"
+
+
+def _padded(plane: Array, rows: int, columns: int) -> Array:
+    return np.pad(plane, ((0, -len(plane) % rows), (0, -plane.shape[1] % columns)), constant_values=_OUTSIDE)
+
+
+def _worst(plane: Array, rows: int, columns: int) -> Array:
+    padded = _padded(plane, rows, columns)
+    return np.asarray(padded.reshape(len(padded) // rows, rows, -1, columns).max(axis=(1, 3)))
+
+
+def _runs(row: Array) -> str:
+    runs = groupby(state for state in row.tolist() if state != _OUTSIDE)
+    return "".join(_run(state, _SIGNS[state] * len(list(run))) for state, run in runs)
+
+
+def _run(state: int, text: str) -> str:
+    return f'<span style="{_STYLES[state]}">{text}</span>'
+
+
+def _numbers(comparison: Comparison) -> str:
+    *outer, at = comparison.first_wrong
+    length = comparison.states.shape[-1]
+    start = max(0, min(at - 2, length - _NUMBERS_SHOWN))
+    indices = [(*outer, last) for last in range(start, min(start + _NUMBERS_SHOWN, length))]
+    head, found, expected = [escape(comparison.name)], [_cell("yours")], [_cell("expected")]
+    for index in indices:
+        state, ours, theirs = (
+            int(comparison.states[index]),
+            comparison.expected[index],
+            comparison.found[index],
+        )
+        head.append(f"[{', '.join(map(str, index))}]")
+        shown = {RIGHT: number(ours), UNWRITTEN: _SIGNS[UNWRITTEN], WRONG: number(theirs, ours)}[state]
+        found.append(_cell(shown, _STYLES[state]))
+        expected.append(_cell(number(ours, theirs if state == WRONG else None)))
+    rows = ("".join(row) for row in (map(_cell, head), found, expected))
+    body = "".join(f'<tr style="background:none">{row}</tr>' for row in rows)
+    return f'<table style="margin:6px 0;table-layout:auto;font-size:12px"><tbody>{body}</tbody></table>'
+
+
+def _cell(html: str, style: str = "") -> str:
+    return f'<td style="{_NUMBER};{style}">{html}</td>'

@@ -1,0 +1,122 @@
+"""Compares an output with the expected one, forgiving rounding and nothing else."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from playground.ir.types import Array, Shape
+
+RIGHT, UNWRITTEN, WRONG = range(3)
+
+_GARBAGE = -12345
+_NUDGES = 3
+_NUDGE = 2.0**-20
+# Roundings allowed for the arithmetic around a sum, and for math functions.
+_FEW_ROUNDINGS = 8
+
+
+def is_float(thing: object) -> bool:
+    return isinstance(thing, np.ndarray) and thing.dtype.kind not in "iub"
+
+
+def garbage_like(array: Array) -> Array:
+    garbage = np.empty_like(array)
+    garbage[...] = np.array(_GARBAGE).astype(array.dtype)
+    return garbage
+
+
+def rounding_allowed(
+    reference: Callable[[Mapping[str, Any]], dict[str, Array]],
+    arguments: Mapping[str, Any],
+    expected: Mapping[str, Array],
+) -> dict[str, Array]:
+    """How far each element may be from `expected`, whatever the order of the additions.
+
+    The error of n additions grows as the root of n, and with the size of the terms, which may cancel in
+    the result. Nudging the inputs shows how large the terms are.
+    """
+    floats = [each for each in arguments.values() if is_float(each)]
+    step = np.finfo("f8" if all(each.itemsize == 8 for each in floats) else "f4").eps
+    terms = max((each.size for each in arguments.values() if isinstance(each, np.ndarray)), default=1)
+    sizes = {name: np.abs(each) for name, each in expected.items() if is_float(arguments[name])}
+    random = np.random.RandomState(0)
+    spreads = dict.fromkeys(sizes, np.zeros(()))
+    for _ in range(_NUDGES if sizes else 0):
+        noise = {name: random.randn(*each.shape) for name, each in arguments.items() if is_float(each)}
+        far, near = (
+            reference({**arguments, **{n: arguments[n].astype("f8") * (1 + by * noise[n]) for n in noise}})
+            for by in (_NUDGE, _NUDGE / 16)
+        )
+        for name in sizes:
+            slope, check = np.abs(far[name] - expected[name]), 16 * np.abs(near[name] - expected[name])
+            # Where the result jumps, as floor() does, the two disagree, and the jump is no rounding.
+            is_smooth = np.abs(slope - check) <= slope / 2
+            spreads[name] = np.maximum(spreads[name], np.where(is_smooth, slope / _NUDGE, 0))
+    allowed = {}
+    for name, size in sizes.items():
+        stored = ml_dtypes.finfo(arguments[name].dtype)  # type: ignore[no-untyped-call]
+        summing = float(step) * (_FEW_ROUNDINGS + math.sqrt(terms)) * (size + spreads[name])
+        allowed[name] = summing + 2 * float(stored.eps) * size + float(stored.tiny)
+    return allowed
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    name: str
+    found: Array
+    expected: Array
+    # RIGHT, UNWRITTEN or WRONG for each element.
+    states: Array
+
+    @property
+    def first_wrong(self) -> Shape:
+        return tuple(map(int, np.unravel_index(np.argmax(self.states != RIGHT), self.states.shape)))
+
+    def element(self, index: Shape) -> str:
+        return f"{self.name}[{', '.join(map(str, index))}]"
+
+    def in_words(self, writer: str) -> str:
+        """`writer` is who wrote the first wrong element, if that is known."""
+        at, size = self.first_wrong, self.states.size
+        found, expected = self.found[at], self.expected[at]
+        counts = {"wrong": np.sum(self.states == WRONG), "not written": np.sum(self.states == UNWRITTEN)}
+        tally = " and ".join(f"{n:,} {'is' if n == 1 else 'are'} {how}" for how, n in counts.items() if n)
+        if counts["not written"] == size:
+            return f"nothing is written to {self.name}. {self.element(at)} should be {number(expected)}."
+        text = f"of the {size:,} elements of {self.name}, {tally}. " * (size > 1)
+        text += f"{self.element(at)} should be {number(expected, found)}, but "
+        if self.states[at] == UNWRITTEN:
+            return text + "is left as it was."
+        text += f"{writer} makes it" if writer else "is"
+        places = np.argwhere(self.expected == found)
+        belongs = f", which belongs in {self.element(tuple(places[0]))}" if len(places) == 1 else ""
+        return f"{text} {number(found, expected)}{belongs}."
+
+
+def compare(name: str, before: Array, found: Array, expected: Array, allowed: Array | None) -> Comparison:
+    """With nothing `allowed`, the two must be equal."""
+    before, found, expected = (np.atleast_1d(each) for each in (before, found, expected))
+    if is_float(found):
+        before, found, expected = (each.astype("f8") for each in (before, found, expected))
+    is_right = (found == expected) | ((found != found) & (expected != expected))
+    if allowed is not None:
+        is_right |= np.isfinite(expected) & (np.abs(found - expected) <= allowed)
+    return Comparison(
+        name, found, expected, np.select([is_right, found == before], [RIGHT, UNWRITTEN], WRONG)
+    )
+
+
+def number(value: Any, unlike: Any = None) -> str:
+    """Few digits, since the last ones vary between processors, but enough to differ from `unlike`."""
+    if not isinstance(value, np.floating) or (np.isfinite(value) and abs(value) < 1e9 and value % 1 == 0):
+        return str(int(value))
+    shown = (
+        digits for digits in range(4, 17) if unlike is None or f"{value:.{digits}g}" != f"{unlike:.{digits}g}"
+    )
+    return f"{value:.{next(shown, 4)}g}"
