@@ -7,6 +7,7 @@ import math
 from playground.ir import ops
 from playground.ir.walk import regions
 
+from .accesses import when
 from .expressions import wrapped
 from .names import literal
 from .writer import Writer, prints
@@ -28,15 +29,22 @@ def _value(w: Writer, op: ops.Pure) -> None:
 def _call_cpp(w: Writer, op: ops.CallCpp) -> None:
     callee = op.callee
     space = w.units.setdefault(callee.unit, f"cpp_{len(w.units) + 1}")
+    numbers = [(w.text(value), value.dtype.is_half) for value in op.operands]
+    pointers = [(f"{w.text(view.base)} + {wrapped(w.text(view.offset))}", False) for view in op.arrays]
     arguments = [
-        f"pg::bitcast<{kind}>({w.text(value)})" if value.dtype.is_half else f"({kind})({w.text(value)})"
-        for value, kind in zip(op.operands, callee.parameter_types, strict=True)
+        f"pg::bitcast<{kind}>({text})" if is_half else f"({kind})({text})"
+        for (text, is_half), kind in zip(
+            callee.in_order(numbers, pointers), callee.parameter_types, strict=True
+        )
     ]
     call = f"{space}::{callee.spelling}({', '.join(arguments)})"
+    guard = " && ".join(w.text(view.valid) for view in op.arrays if not view.valid.constant)
     if op.result is None:
-        w.line(f"{call};")
-    else:
-        w.define(op.result, f"pg::bitcast<{op.result.dtype}>({call})" if op.result.dtype.is_half else call)
+        w.line(when(guard, f"{call};"))
+        return
+    dtype = op.result.dtype
+    call = f"pg::bitcast<{dtype}>({call})" if dtype.is_half else call
+    w.define(op.result, f"{guard} ? {call} : {literal(0, dtype)}" if guard else call)
 
 
 @prints(ops.Table)

@@ -84,7 +84,9 @@ def print_cuda(
 def _user_code(w: Writer) -> str:
     """It comes first, so that it sees none of our names."""
     calls = [op for op in w.program.all_ops if isinstance(op, ops.CallCpp)]
-    dtypes = {value.dtype for op in calls for value in (op.result, *op.operands) if value is not None}
+    dtypes = {
+        value.dtype for op in calls for value in (op.result, *op.operands, *op.arrays) if value is not None
+    }
     units = [print_unit(unit, file, dtypes, enclosed=True) for unit, file in w.units.items()]
     return "".join(units) + '#line 1 "kernel.cu"\n' * bool(units)
 

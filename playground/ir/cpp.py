@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from playground.diagnostics import Source
 
 from .types import DType, bf16, boolean, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
+
+_T = TypeVar("_T")
 
 CPP_NAMES = {
     boolean: "bool",
@@ -64,6 +66,10 @@ class Callee:
 
     def __str__(self) -> str:
         return self.spelling
+
+    def in_order(self, numbers: Iterable[_T], arrays: Iterable[_T]) -> list[_T]:
+        sources = iter(numbers), iter(arrays)
+        return [next(sources[kind.endswith("*")]) for kind in self.parameter_types]
 
 
 def blanked(text: str, *ranges: range) -> str:

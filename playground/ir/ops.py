@@ -65,6 +65,8 @@ class CallCpp(Op):
     result: Value | None
     callee: Callee
     operands: tuple[Value, ...]
+    # What its pointers are given. It is not called if one was cut with a bad index.
+    arrays: tuple[View, ...]
 
 
 # Variables and control flow

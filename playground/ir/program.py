@@ -84,6 +84,7 @@ class Program:
             return self.opaque.read
         views = [view for op in self.all_ops if reads(op) and (view := view_of(op))]
         views += [w.view for op in self.all_ops if isinstance(op, ops.PipelineCopy) for w in op.windows]
+        views += [view for op in self.all_ops if isinstance(op, ops.CallCpp) for view in op.arrays]
         return frozenset(buffer for view in views for buffer in view.buffers)
 
     @cached_property

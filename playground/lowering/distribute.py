@@ -174,9 +174,9 @@ class _Distributor:
             case ops.Elementwise(result, name, inputs):
                 shape, values = b.broadcast_together([self.get(value, layout) for value in inputs])
                 return b.raw(name, replace(result.type, shape=shape), *values)
-            case ops.CallCpp(Value() as result, callee, inputs):
+            case ops.CallCpp(Value() as result, callee, inputs, views):
                 shape, values = b.broadcast_together([self.get(value, layout) for value in inputs])
-                return b.make(ops.CallCpp, replace(result.type, shape=shape), callee, tuple(values))
+                return b.make(ops.CallCpp, replace(result.type, shape=shape), callee, tuple(values), views)
             case ops.Read(_, variable):
                 return b.make(ops.Read, self.variable(variable).type, self.variable(variable))
             case ops.Iota(_, axis):

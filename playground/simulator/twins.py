@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,9 @@ from playground.ir import numerics, ops
 from playground.ir.cpp import Twin
 from playground.ir.program import Program
 from playground.ir.types import Array, from_numpy
+from playground.ir.values import Value, View
 
-from .lanes import expand
+from .lanes import both, expand
 from .machine import Machine, handles
 
 
@@ -46,8 +47,19 @@ def failure(twin: Twin, span: Span, error: Exception, note: str = "") -> KernelF
 def _call(m: Machine, op: ops.CallCpp) -> None:
     own = op.result.shape if op.result else ()
     shape = m.chunk.shape + own
-    active = np.broadcast_to(expand(m.active, len(own)), shape)
-    columns = [np.broadcast_to(expand(m[value], len(own)), shape)[active] for value in op.operands]
+    callers = reduce(both, [m[view.valid] for view in op.arrays], m.active)
+    active = np.broadcast_to(expand(callers, len(own)), shape)
+
+    def column(value: Value) -> Array:
+        return np.asarray(np.broadcast_to(expand(m[value], len(own)), shape)[active])
+
+    def rows(view: View) -> list[Array]:
+        memory = m.memories[view.buffers[0]]
+        data = np.broadcast_to(memory.data, memory.data.shape)  # A view that is read-only.
+        starts = column(view.offset) + memory.base.item()
+        return [data[start:][:length] for start, length in zip(starts, column(view.shape[0]), strict=True)]
+
+    columns: list[Any] = op.callee.in_order(map(column, op.operands), map(rows, op.arrays))
     with np.errstate(all="ignore"):
         answers = _answers(op, columns, int(np.count_nonzero(active)))
     if op.result:
@@ -60,7 +72,7 @@ def _answers(op: ops.CallCpp, columns: list[Array], count: int) -> Array:
     """A twin that can take whole arrays is far quicker. One that cannot is given a number at a time."""
     twin = op.callee.twin
     function = partial(required(twin, op.span), **op.callee.constants)
-    if count > 1 and op.result:
+    if count > 1 and op.result and not op.arrays:
         with suppress(Exception):
             answers = np.asarray(function(*(column.copy() for column in columns)))
             if answers.shape == (count,) and from_numpy(answers.dtype):

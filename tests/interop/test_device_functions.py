@@ -48,6 +48,23 @@ def test_a_tile_calls_it_for_each_element_and_broadcasts(launch, backend):
     np.testing.assert_array_equal(z, (x << 8 | (np.arange(13) + 250) % 256) + 513)
 
 
+def test_a_const_pointer_takes_a_row_of_a_tensor(backend):
+    source = "template <class T> __device__ T at(int i, const T* row) { return row[i]; }"
+    names = vars(pg.cpp(source))
+    names["at"].twin(lambda i, row: row[i])
+    x, z = distinct((4, 6), "f2"), np.zeros(4, "f2")
+    run(simt(EACH.format("at(i + 1, x[i])"), names), z, x)
+    np.testing.assert_array_equal(z, x.diagonal(1))
+    reverse = tile("def reverse(z: Partition, x: Tensor):\n    z.store(at(3 - arange(4), x[1, 2:]))", names)
+    run_lowered(reverse, pg.partition(z, 4), x)
+    np.testing.assert_array_equal(z, x[1, :1:-1])
+    with pytest.raises(pg.KernelFault, match="out of range"):
+        simt(EACH.format("at(0, x[i + 1])"), names)(z, x)
+    for call, message in [("at(0, x[:, 0])", "not contiguous"), ("at(0, z)", "not declared as one")]:
+        with pytest.raises(pg.CompileError, match=message):
+            simt(EACH.format(call), names)(z, x)
+
+
 def test_the_twin_sees_only_the_threads_that_make_the_call(sim):
     seen = []
     kernel = simt(

@@ -15,7 +15,7 @@ from playground.ir.cpp import CPP_NAMES, Callee, Twin, Unit, spelled
 from playground.ir.flow import describe
 from playground.ir.promotion import common_type
 from playground.ir.types import DType, Type
-from playground.ir.values import Value
+from playground.ir.values import Value, View
 
 from .outline import CppParameter, Definition
 from .types import CppType
@@ -44,6 +44,9 @@ class _Call:
         self.given = self._bound(arguments, keywords)
         self.template = {p.name: self._template_argument(p, keywords) for p in definition.template}
         self.types = [self._resolved(parameter.type, parameter) for parameter in self.given]
+        for (parameter, item), (_, dtype) in zip(self.given.items(), self.types, strict=True):
+            if parameter.type.pointers:
+                self._require_plain_input(parameter, item, dtype)
         self.result = None if str(definition.result) == "void" else self._resolved(definition.result, None)
 
     def _error(self, problem: str, hint: str = "", at: CppParameter | None = None) -> CompileError:
@@ -74,8 +77,9 @@ class _Call:
         if name in keywords:
             given = keywords[name]
             found = as_dtype(given) if parameter.is_type else constant_integer(given)
-        elif alike := [item for p, item in self.given.items() if p.type.name == name and is_number(item)]:
-            return common_type(alike).dtype
+        elif alike := [item for p, item in self.given.items() if p.type.name == name and _has_dtype(item)]:
+            arrays = [item for item in alike if isinstance(item, View)]
+            return arrays[0].dtype if arrays else common_type(alike).dtype
         elif parameter.default is not None:
             return parameter.default_type or parameter.default
         if found is None or (isinstance(found, DType) and found not in CPP_NAMES):
@@ -88,17 +92,32 @@ class _Call:
     def _resolved(self, kind: CppType, parameter: CppParameter | None) -> tuple[str, DType]:
         if isinstance(dtype := self.template.get(kind.name), DType):
             kind = replace(kind, name=CPP_NAMES[dtype])
-        if not kind.is_value or kind.dtype is None:
+        is_input = parameter and (kind.is_const, kind.pointers, kind.width) == (True, 1, 1)
+        if not (kind.is_value or is_input) or kind.dtype is None:
             raise self._error(
-                f"{'takes' if parameter else 'returns'} {kind}, but only numbers pass to and from C++",
-                "Call it through a C++ function that takes and returns types such as float and int.",
+                f"{'takes' if parameter else 'returns'} {kind}, which a kernel cannot handle",
+                "Call it through a C++ function that takes numbers and const pointers, and returns a number.",
                 parameter,
             )
-        return kind.name if kind.name.split()[-1] in ("long", "char") else CPP_NAMES[kind.dtype], kind.dtype
+        name = kind.name if kind.name.split()[-1] in ("long", "char") else CPP_NAMES[kind.dtype]
+        return f"const {name}*" if is_input else name, kind.dtype
+
+    def _require_plain_input(self, parameter: CppParameter, item: Any, dtype: DType) -> None:
+        """The proof cannot see what C++ reads, so nobody may write it."""
+        wanted = f"needs a 1-D Tensor of {dtype} for `{parameter.name}`"
+        if not isinstance(item, View) or item.dtype is not dtype or item.rank != 1:
+            raise self._error(f"{wanted}, but this is {describe(item)}", at=parameter)
+        if [buffer.role for buffer in item.buffers] != ["Tensor"]:
+            raise self._error(f"{wanted}, but {item.name} is not declared as one", at=parameter)
+        if item.strides[0].constant != 1:
+            raise self._error(f"{wanted}, but {item.name} is not contiguous", "Pass a copy.", parameter)
 
     def cost(self) -> tuple[int, ...]:
         """As in C++, an exact match beats a conversion, and a plain function beats a template."""
-        dtypes = [common_type([item]).dtype for item in self.given.values()]
+        dtypes = [
+            each.dtype if isinstance(each, View) else common_type([each]).dtype
+            for each in self.given.values()
+        ]
         pairs = [(have, need) for have, (_, need) in zip(dtypes, self.types, strict=True)]
         return (
             sum(have.kind != need.kind for have, need in pairs),
@@ -112,7 +131,10 @@ class _Call:
         if self.result is None and b.stage == "tile":
             raise self._error("returns nothing, so it can do nothing for a tile")
         pairs = zip(self.given.values(), self.types, strict=True)
-        shape, operands = b.broadcast_together([b.cast(item, dtype) for item, (_, dtype) in pairs])
+        shape, operands = b.broadcast_together(
+            [b.cast(item, dtype) for item, (_, dtype) in pairs if is_number(item)]
+        )
+        arrays = tuple(item for item in self.given.values() if isinstance(item, View))
         inferred = {parameter.type.name for parameter in self.given}
         callee = Callee(
             definition.name,
@@ -123,8 +145,12 @@ class _Call:
             {name: for_python(item) for name, item in self.template.items() if name not in inferred},
         )
         result = Value(Type(self.result[1], shape)) if self.result else None
-        b.emit(ops.CallCpp, result, callee, tuple(operands))
+        b.emit(ops.CallCpp, result, callee, tuple(operands), arrays)
         return result
+
+
+def _has_dtype(item: object) -> bool:
+    return is_number(item) or isinstance(item, View)
 
 
 def instance_name(definition: Definition, arguments: dict[str, object]) -> str:
