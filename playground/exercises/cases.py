@@ -19,7 +19,8 @@ from playground.runtime.partition import partition
 
 from .data import repeatable
 from .errors import ExerciseError
-from .values import garbage_like, is_float, rounding_allowed
+from .rounding import Reference, rounding_allowed
+from .values import garbage_like, is_float
 
 if TYPE_CHECKING:
     from .exercise import Exercise
@@ -128,7 +129,8 @@ def _case(exercise: Exercise, dimensions: list[str], size: Shape) -> Case:
         raise ExerciseError(f"arguments of {exercise.name} must give a dict", hint="Write dict(out=…, x=…).")
     arguments = {name: _own_copy(each) for name, each in made.items()}
     read, reference = _reference(exercise, arguments)
-    expected = reference(arguments)
+    if not (expected := reference(arguments)):
+        raise ExerciseError(f"expected of {exercise.name} gives no output, so every answer would pass")
     arguments |= {name: garbage_like(arguments[name]) for name in expected if name not in read}
     if exercise.tolerance is None:
         allowed = rounding_allowed(reference, arguments, expected)
@@ -159,9 +161,7 @@ def _covering(shape: Shape, block: Shape) -> Shape:
     return tuple(max(ceil_div(extent, threads), 1) for extent, threads in zip(extents, block, strict=True))
 
 
-def _reference(
-    exercise: Exercise, arguments: Mapping[str, Any]
-) -> tuple[list[str], Callable[[Mapping[str, Any]], dict[str, Array]]]:
+def _reference(exercise: Exercise, arguments: Mapping[str, Any]) -> tuple[list[str], Reference]:
     """The arguments that `expected` reads, and a function from all the arguments to the outputs."""
     parameters = parameters_of(exercise.expected) or []
     read = [each.name for each in parameters if each.name in arguments]

@@ -1,13 +1,10 @@
-"""Compares an output with the expected one, forgiving rounding and nothing else."""
+"""Compares an output with the expected one, and says how they differ."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from playground.ir.types import Array, Shape
@@ -15,10 +12,6 @@ from playground.ir.types import Array, Shape
 RIGHT, UNWRITTEN, WRONG = range(3)
 
 _GARBAGE = -12345
-_NUDGES = 3
-_NUDGE = 2.0**-20
-# Roundings allowed for the arithmetic around a sum, and for math functions.
-_FEW_ROUNDINGS = 8
 
 
 def is_float(thing: object) -> bool:
@@ -29,41 +22,6 @@ def garbage_like(array: Array) -> Array:
     garbage = np.empty_like(array)
     garbage[...] = np.array(_GARBAGE).astype(array.dtype)
     return garbage
-
-
-def rounding_allowed(
-    reference: Callable[[Mapping[str, Any]], dict[str, Array]],
-    arguments: Mapping[str, Any],
-    expected: Mapping[str, Array],
-) -> dict[str, Array]:
-    """How far each element may be from `expected`, whatever the order of the additions.
-
-    The error of n additions grows as the root of n, and with the size of the terms, which may cancel in
-    the result. Nudging the inputs shows how large the terms are.
-    """
-    floats = [each for each in arguments.values() if is_float(each)]
-    step = np.finfo("f8" if all(each.itemsize == 8 for each in floats) else "f4").eps
-    terms = max((each.size for each in arguments.values() if isinstance(each, np.ndarray)), default=1)
-    sizes = {name: np.abs(each) for name, each in expected.items() if is_float(arguments[name])}
-    random = np.random.RandomState(0)
-    spreads = dict.fromkeys(sizes, np.zeros(()))
-    for _ in range(_NUDGES if sizes else 0):
-        noise = {name: random.randn(*each.shape) for name, each in arguments.items() if is_float(each)}
-        far, near = (
-            reference({**arguments, **{n: arguments[n].astype("f8") * (1 + by * noise[n]) for n in noise}})
-            for by in (_NUDGE, _NUDGE / 16)
-        )
-        for name in sizes:
-            slope, check = np.abs(far[name] - expected[name]), 16 * np.abs(near[name] - expected[name])
-            # Where the result jumps, as floor() does, the two disagree, and the jump is no rounding.
-            is_smooth = np.abs(slope - check) <= slope / 2
-            spreads[name] = np.maximum(spreads[name], np.where(is_smooth, slope / _NUDGE, 0))
-    allowed = {}
-    for name, size in sizes.items():
-        stored = ml_dtypes.finfo(arguments[name].dtype)  # type: ignore[no-untyped-call]
-        summing = float(step) * (_FEW_ROUNDINGS + math.sqrt(terms)) * (size + spreads[name])
-        allowed[name] = summing + 2 * float(stored.eps) * size + float(stored.tiny)
-    return allowed
 
 
 @dataclass(frozen=True, eq=False)
