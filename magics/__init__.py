@@ -6,7 +6,9 @@ from functools import partial
 from typing import Any
 
 from .cell_magics import PlaygroundMagics, refuse_below_code
+from .completion import add_completion
 from .cpp_magic import CppMagic
+from .help import add_help
 from .races import show_race
 from .raw_cells import lift_magic
 
@@ -16,6 +18,9 @@ def load(shell: Any) -> None:
     if earlier is not None:
         shell.events.unregister("pre_run_cell", earlier.cells.remember)
         shell.events.unregister("post_run_cell", show_race)
+    else:
+        add_completion(shell)
+        add_help(shell)
     magics = PlaygroundMagics(shell)
     shell.register_magics(magics)
     shell.register_magics(CppMagic(shell, magics.cells))

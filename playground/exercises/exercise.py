@@ -25,7 +25,7 @@ Extents = int | Sequence[int] | Callable[..., int | Sequence[int]]
 class Exercise:
     """A task whose answer is a kernel, or a function that launches kernels.
 
-        axpy = Exercise(
+        exercise = Exercise(
             "axpy",
             "Set `out` to `a * x + y`.",
             arguments=lambda n: dict(out=np.empty(n, "f4"), a=3.0, x=distinct(n), y=distinct(n)),

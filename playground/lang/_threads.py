@@ -9,18 +9,25 @@ from ._types import Value, kernel_only
 Shape = int | tuple[int, ...]
 
 
-class _Dim3:
-    """A position or a size along x, y and z."""
+class _Known:
+    """Something that has a value only in a kernel."""
 
+    def __init__(self, meaning: str) -> None:
+        self.__doc__ = meaning
+
+
+class _Dim3(_Known):
     x: Value
     y: Value
     z: Value
 
 
-threadIdx, blockIdx, blockDim, gridDim = _Dim3(), _Dim3(), _Dim3(), _Dim3()  # noqa: N816
-# The thread's lane in its warp, and its warp in its block. They have values only in a kernel.
-laneid: Value = None
-warpid: Value = None
+threadIdx = _Dim3("The thread's place in its block, from 0: `.x`, `.y` and `.z`.")  # noqa: N816
+blockIdx = _Dim3("The block's place in the grid, from 0: `.x`, `.y` and `.z`.")  # noqa: N816
+blockDim = _Dim3("How many threads a block has along `.x`, `.y` and `.z`.")  # noqa: N816
+gridDim = _Dim3("How many blocks the launch has along `.x`, `.y` and `.z`.")  # noqa: N816
+laneid: Value = _Known("The thread's place in its warp, from 0 to 31.")
+warpid: Value = _Known("The warp's place in its block, from 0.")
 warpsize = 32
 
 
