@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from playground.cli import doctor, lab
+from playground.cli import doctor, grade, lab
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,7 +26,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         "A file that is already there is kept. Other options, such as --no-browser or --port=9999, "
         "go to JupyterLab.",
     )
+    grade.add_arguments(
+        commands.add_parser(
+            "grade",
+            help="run a class's notebooks, check their answers, and write a CSV",
+            description="Run each notebook in a kernel of its own, on the simulator, and check the answers "
+            "that it defines. By default these are the built-in exercises that any notebook answers. "
+            "The notebooks' code runs as you, so use an account or a container with nothing to lose.",
+        )
+    )
     if parser.parse_known_args(words)[0].command == "lab":
         return lab.run(words[words.index("lab") + 1 :])
-    parser.parse_args(words)
-    return doctor.run()
+    options = parser.parse_args(words)
+    return grade.run(options) if options.command == "grade" else doctor.run()

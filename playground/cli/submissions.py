@@ -1,0 +1,193 @@
+"""Runs one learner's notebook in a kernel of its own, and checks the answers that it leaves behind."""
+
+from __future__ import annotations
+
+import ast
+import asyncio
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from queue import Empty
+from typing import Any
+
+import nbformat
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+
+from playground.diagnostics import listing
+
+_PASSED = "passed"
+_MOST_KERNELS = 4
+# A loaded machine's slow start is not the learner's fault.
+_START_SECONDS = 120.0
+_SECONDS_TO_HEED_AN_INTERRUPT = 10.0
+_POLL_SECONDS = 0.1
+_GRADING = "__import__('importlib').import_module('playground.exercises.grading')"
+
+
+@dataclass(frozen=True)
+class Rules:
+    names: list[str]
+    # The instructor's own exercises.
+    file: Path | None
+    notebook_seconds: float
+    cell_seconds: float
+
+
+@dataclass
+class Grade:
+    # For each exercise that the notebook answers.
+    results: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def passed(self) -> int:
+        return list(self.results.values()).count(_PASSED)
+
+
+class _KernelLostError(Exception):
+    """It has died, or no longer heeds an interrupt."""
+
+
+class _Kernel:
+    def __init__(self, manager: AsyncKernelManager, client: Any) -> None:
+        self._manager, self._client = manager, client
+
+    async def run(self, code: str, seconds: float, **expressions: str) -> dict[str, Any] | None:
+        """The kernel's reply, or None if the code had to be interrupted."""
+        request = self._client.execute(
+            code, user_expressions=expressions, allow_stdin=False, stop_on_error=False
+        )
+        if (reply := await self._reply(request, seconds)) is None:
+            await self._manager.interrupt_kernel()
+            if await self._reply(request, _SECONDS_TO_HEED_AN_INTERRUPT) is None:
+                raise _KernelLostError
+        # exit() replies first, and ends the kernel a moment later.
+        if reply and any(page.get("source") == "ask_exit" for page in reply.get("payload", ())):
+            raise _KernelLostError
+        return reply
+
+    async def ask(self, call: str, seconds: float) -> list[str] | None:
+        """What a function of `grading` returns, or None if it does not."""
+        reply = await self.run("", seconds, found=f"' '.join({_GRADING}.{call})") or {}
+        with suppress(KeyError, ValueError, SyntaxError):
+            return str(ast.literal_eval(reply["user_expressions"]["found"]["data"]["text/plain"])).split()
+        return None
+
+    async def _reply(self, request: str, seconds: float) -> dict[str, Any] | None:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            try:
+                message = await self._client.get_shell_msg(timeout=_POLL_SECONDS)
+            except Empty:
+                if not await self._manager.is_alive():
+                    raise _KernelLostError from None
+            else:
+                if message["parent_header"].get("msg_id") == request:
+                    return dict(message["content"])
+        return None
+
+
+@asynccontextmanager
+async def _fresh_kernel(rules: Rules) -> AsyncIterator[_Kernel]:
+    """In an empty folder, so that no notebook sees another's files. Its outputs are never even received."""
+    # With no folders to search, "python3" is this interpreter and not a kernel that the user installed.
+    manager = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        paths = [*([str(rules.file.parent)] if rules.file else []), os.environ.get("PYTHONPATH")]
+        environment = os.environ | {
+            "PLAYGROUND_BACKEND": "sim",
+            "IPYTHONDIR": str(Path(folder, ".ipython")),
+            "PYTHONPATH": os.pathsep.join(filter(None, paths)),
+        }
+        await manager.start_kernel(
+            cwd=folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
+        client = manager.client()
+        try:
+            client.start_channels(iopub=False, stdin=False, hb=False, control=False)
+            kernel = _Kernel(manager, client)
+            await kernel.run(_GRADING + ";", _START_SECONDS)
+            yield kernel
+        finally:
+            client.stop_channels()
+            await asyncio.shield(manager.shutdown_kernel(now=True))
+
+
+def _code_cells(path: Path) -> dict[int, str]:
+    """By their place among all the cells, from 1. Stored outputs are not looked at."""
+    notebook = nbformat.convert(nbformat.reader.reads(path.read_text(encoding="utf-8-sig")), 4)  # type: ignore[no-untyped-call]
+    cells = enumerate(notebook["cells"], 1)
+    return {place: "".join(cell["source"]) for place, cell in cells if cell["cell_type"] == "code"}
+
+
+class _Submission:
+    def __init__(self, cells: dict[int, str], rules: Rules) -> None:
+        self.grade = Grade()
+        # A cell that hangs or kills its kernel is dropped, so that a fresh kernel can do without it.
+        self._cells, self._rules = cells, rules
+        self._troubles: dict[str, set[int]] = {}
+
+    async def run(self) -> Grade:
+        for _ in range(_MOST_KERNELS):
+            with suppress(_KernelLostError):
+                async with _fresh_kernel(self._rules) as kernel:
+                    await self._run_cells(kernel)
+                    await self._check_answers(kernel)
+                    break
+        else:
+            self.grade.notes.append(f"gave up after losing {_MOST_KERNELS} kernels")
+        for trouble, places in self._troubles.items():
+            self.grade.notes.append(f"{trouble}: cell{'s' * (len(places) > 1)} {listing(sorted(places))}")
+        return self.grade
+
+    def _note(self, trouble: str, place: int) -> None:
+        self._troubles.setdefault(trouble, set()).add(place)
+
+    async def _run_cells(self, kernel: _Kernel) -> None:
+        deadline = time.monotonic() + self._rules.notebook_seconds
+        for place, code in sorted(self._cells.items()):
+            del self._cells[place]
+            if (left := deadline - time.monotonic()) <= 0:
+                self._note("not run, for lack of time", place)
+                continue
+            try:
+                reply = await kernel.run(code, min(left, self._rules.cell_seconds))
+            except _KernelLostError:
+                self._note("lost its kernel", place)
+                raise
+            if reply is None:
+                self._note("interrupted", place)
+                continue
+            self._cells[place] = code
+            if reply["status"] != "ok":
+                self._note("raised an error", place)
+
+    async def _check_answers(self, kernel: _Kernel) -> None:
+        rules, results = self._rules, self.grade.results
+        namespace = "__import__('IPython').get_ipython().user_ns"
+        names = await kernel.ask(f"answered({namespace}, {rules.names!r})", _START_SECONDS)
+        if names is None:
+            self.grade.notes.append("the notebook left its kernel unable to check answers")
+        for name in (name for name in names or () if name not in results):
+            # This stands if the kernel is lost.
+            results[name] = "failed: its check did not end"
+            call = f"failed_parts({namespace}, {name!r}, {rules.file and str(rules.file)!r})"
+            if (failed := await kernel.ask(call, rules.cell_seconds)) is not None:
+                results[name] = f"failed: {', '.join(failed)}" if failed else _PASSED
+
+
+async def grade_notebook(path: Path, rules: Rules) -> Grade:
+    try:
+        cells = _code_cells(path)
+    except OSError as error:
+        return Grade(notes=[f"cannot be read: {error.strerror}"])
+    except Exception:
+        # nbformat fails in many ways on a file that is damaged, or is something else.
+        return Grade(notes=["not a notebook, or damaged"])
+    return await _Submission(cells, rules).run()
