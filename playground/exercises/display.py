@@ -14,11 +14,10 @@ from playground.widgets.wording import dimensions, geometry
 from .cases import COSTS, Case
 from .exercise import Exercise
 from .picture import picture_html
-from .report import WORDS, Mark, Report
+from .report import NO_BUDGET, WORDS, Mark, Report
 
 _COLOURS = {True: "#1b7a43", False: ERROR, None: MUTED}
 _SIGNS = {True: "\N{CHECK MARK}", False: "\N{BALLOT X}", None: "\N{EN DASH}"}
-_CELL = "text-align:left;vertical-align:top;padding:4px 10px 4px 0"
 _LISTING = "margin:4px 0;font-size:12px;line-height:1.35;white-space:pre-wrap"
 
 
@@ -38,26 +37,26 @@ def exercise_html(exercise: Exercise) -> str:
 
 def report_html(report: Report) -> str:
     picture = picture_html(report._wrong) if report._wrong else ""
-    rows = "\n".join(_row(part, mark, picture * (part == "values")) for part, mark in report._marks.items())
+    marks = ((part, mark) for part, mark in report._marks.items() if mark is not NO_BUDGET)
     parts = [
         f"<div>{code(report.name)} <b>{'passes.' if report.passed else 'does not pass yet.'}</b></div>",
-        f'<table style="margin:6px 0;table-layout:auto;font-size:13px"><tbody>{rows}</tbody></table>',
+        *(_mark(part, mark, picture * (part == "values")) for part, mark in marks),
         f'<div style="{QUIET}">It printed:</div>{_listing(report.printed)}' * bool(report.printed),
         _hints(() if report.passed else report._hints),
     ]
     return display_block("report", "\n".join(parts), "font-size:14px")
 
 
-def _row(part: str, mark: Mark, picture: str) -> str:
+def _mark(part: str, mark: Mark, picture: str) -> str:
     badge = (
         f'<span style="background:{_COLOURS[mark.passed]};color:{PAPER};padding:1px 8px;border-radius:9px;'
-        f'white-space:nowrap">{_SIGNS[mark.passed]} {WORDS[mark.passed]}</span>'
+        f'white-space:nowrap">{_SIGNS[mark.passed]} {part.capitalize()} {WORDS[mark.passed]}</span>'
     )
-    text = escape(mark.message) + _listing(mark.details) * bool(mark.details) + picture
-    cells = "".join(
-        f'<td style="{_CELL}">{cell}</td>' for cell in (f"<b>{part.capitalize()}</b>", badge, text)
+    more = _listing(mark.details) * bool(mark.details) + picture
+    return (
+        f'<div style="margin:8px 0;font-size:13px;line-height:1.5">{badge} {escape(mark.message)}'
+        f'<div style="margin-left:12px">{more}</div></div>'
     )
-    return f'<tr style="background:none">{cells}</tr>'
 
 
 def _described(case: Case) -> str:

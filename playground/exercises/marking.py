@@ -14,7 +14,7 @@ from playground.widgets.wording import geometry
 from .cases import COSTS, Case
 from .errors import quoted
 from .launches import Observed, observe
-from .report import Mark, Report
+from .report import NO_BUDGET, Mark, Report
 from .values import RIGHT, WRONG, Comparison, compare
 
 if TYPE_CHECKING:
@@ -144,8 +144,8 @@ def _safety(trials: list[_Trial], allow_unsafe: bool) -> Mark:
 
 
 def _budget(trials: list[_Trial]) -> Mark:
-    if not any(trial.case.budget for trial in trials) and trials[-1].seen.finished:
-        return Mark(True, "This exercise has none.")
+    if not any(trial.case.budget for trial in trials):
+        return NO_BUDGET
     over = [trial for trial in trials if trial.seen.finished and trial.overspent]
     if not over and not trials[-1].seen.finished:
         return trials[-1].cut_short

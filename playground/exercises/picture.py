@@ -26,7 +26,7 @@ _MEANINGS = {RIGHT: "right", WRONG: "wrong", UNWRITTEN: "not written"}
 _OUTSIDE = -1
 _MOST_ROWS, _MOST_COLUMNS = 40, 64
 _NUMBERS_SHOWN = 8
-_MAP = "margin:6px 0;font-size:11px;line-height:12px;letter-spacing:4px;white-space:pre;overflow-x:auto"
+_MAP = "margin:6px 0;font-size:11px;line-height:12px;letter-spacing:3px;white-space:pre;overflow-x:auto"
 _NUMBER = "text-align:right;padding:2px 8px"
 
 

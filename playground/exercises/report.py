@@ -24,6 +24,9 @@ class Mark:
         return self.passed is True
 
 
+NO_BUDGET = Mark(True, "This exercise has none.")
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
     """It is true if the answer passed, and `print` gives all of it as text."""

@@ -112,7 +112,7 @@ def test_nans_and_infinities_must_be_where_they_are_expected():
 def test_an_endless_loop_is_stopped_and_named(loop, monkeypatch):
     monkeypatch.setattr(launches, "_LEAST_WORK", 5e7)
     report = COPY.check(copier(f"{loop}\n            out[i] = x[i]"))
-    assert marks(report) == (None, False, None)
+    assert marks(report) == (None, False, True)
     assert "this loop does not end" in report.safety.details
     assert f"cell, line 5 |         {loop}" in report.safety.details
 

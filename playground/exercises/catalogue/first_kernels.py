@@ -161,7 +161,7 @@ EXERCISES = [
     Exercise(
         "outer_add",
         "Make `out[r, c]` equal to `a[r] + b[c]`, as NumPy's `a[:, None] + b` does. Blocks have 16 by 8 "
-        "threads, with x along the rows.",
+        "threads, and x goes across.",
         arguments=_two_sides,
         expected=lambda a, b: a[:, None] + b,
         sizes=[(5, 7), (19, 37), (35, 21)],

@@ -58,7 +58,8 @@ EXERCISES = [
         starter="""
             @pg.tile
             def blur(out, x):
-                out.store((load_tile_like(x, out) + load_at(x, bid(0) * 64 + 1, 64)) / 2)
+                following = load_at(x, bid(0) * 64 + 1, 64)  # The 64 elements from that offset on.
+                out.store((load_tile_like(x, out) + following) / 2)
 
 
             def blur_twice(out, x):
