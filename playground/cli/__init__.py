@@ -21,10 +21,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands.add_parser(
         "lab",
         help="copy the tutorials to a folder and open them in JupyterLab",
-        usage="playground lab [DIR] [JUPYTERLAB OPTIONS]",
+        usage="playground lab [DIR] [--copy-only | JUPYTERLAB OPTIONS]",
         description=f"Copy the tutorials to DIR (default: {lab.DEFAULT_FOLDER}) and open them in JupyterLab. "
         "A file that is already there is kept. Other options, such as --no-browser or --port=9999, "
-        "go to JupyterLab.",
+        f"go to JupyterLab. With {lab.COPY_ONLY} it is not started.",
     )
     grade.add_arguments(
         commands.add_parser(

@@ -9,13 +9,14 @@ from urllib.parse import quote
 from playground.lessons import tutorials_folder
 
 DEFAULT_FOLDER = "playground-tutorials"
+COPY_ONLY = "--copy-only"
 
 # JupyterLab's options that take no value, so that a word after one of them is the folder.
 _SWITCHES = {"--allow-root", "--debug", "--no-browser", "-y"}
 
 
 def run(words: Sequence[str]) -> int:
-    folder, options = split_arguments(words)
+    folder, options = split_arguments([word for word in words if word != COPY_ONLY])
     try:
         copied, kept = copy_tutorials(folder)
     except OSError as error:
@@ -28,6 +29,8 @@ def run(words: Sequence[str]) -> int:
     print(f"Copied {len(copied)} file{'' if len(copied) == 1 else 's'} to {folder}.", flush=True)
     for path in kept:
         print(f"Kept your {path}, which differs from the original. Delete it to get a new copy.", flush=True)
+    if COPY_ONLY in words:
+        return 0
 
     try:
         from jupyterlab.labapp import LabApp

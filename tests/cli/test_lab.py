@@ -29,6 +29,11 @@ def files_in(folder):
     return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
 
 
+def test_they_can_be_copied_without_starting_jupyterlab(tutorials, launches, tmp_path):
+    assert main(["lab", "--copy-only", str(tmp_path / "course")]) == 0
+    assert (len(files_in(tmp_path / "course")), launches) == (3, [])
+
+
 def test_the_tutorials_are_copied_and_the_first_is_opened(tutorials, launches, tmp_path):
     folder = tmp_path / "new" / "my course"
     assert main(["lab", str(folder), "--port", "9999"]) == 0
