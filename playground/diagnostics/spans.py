@@ -12,6 +12,7 @@ class Source:
     name: str
     lines: tuple[str, ...]
     first_line: int = 1
+    is_rust: bool = False
 
     def line(self, number: int) -> str:
         index = number - self.first_line

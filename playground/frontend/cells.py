@@ -10,24 +10,24 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from playground.diagnostics import CompileError, KernelError, Span
+from playground.diagnostics import CompileError, KernelError, Source, Span
 from playground.ir.program import Track
 from playground.ir.signature import ArrayAnnotation, ConstAnnotation
 
 from . import builtins
 from .expressions import Evaluator
 from .header import is_marker
-from .items import BrokenFunction, Foreign, Function, Module, Namespace
+from .items import AnyFunction, BrokenFunction, Foreign, Function, Module, Namespace
 from .lookup import MISSING, Dependencies, to_host
-from .parsing import parse, span_of, split_lines
+from .parsing import is_rust, parse, span_of, split_lines
 from .specialise import compiling
 
 
 @dataclass(frozen=True)
 class Cell:
-    functions: tuple[Function, ...]
+    functions: tuple[AnyFunction, ...]
     # In a cell that marks its kernels, the unmarked functions may be host code.
-    to_check: tuple[Function, ...]
+    to_check: tuple[AnyFunction, ...]
     constants: dict[str, object]
     notes: tuple[str, ...]
 
@@ -36,14 +36,19 @@ def read_cell(
     name: str, text: str, magic_line: int, track: Track, outer: Mapping[str, object], unsafe: bool
 ) -> Cell:
     """Reads the lines of `text` after `magic_line`, which counts from 1."""
+
+    def module_of(source: Source) -> Module:
+        flag = max(0, source.line(magic_line).find("--unsafe"))
+        opt_out = Span(source, magic_line, flag, flag + len("--unsafe")) if unsafe else None
+        return Module(source, track, outer, unsafe=opt_out)
+
+    if is_rust(text):
+        from .rust import cells, parser
+
+        source, items = parser.parse(name, text, magic_line)
+        return cells.read_items(module_of(source), items)
     source, statements = parse(name, text, skipped_lines=magic_line)
-    flag = max(0, source.line(magic_line).find("--unsafe"))
-    module = Module(
-        source,
-        track,
-        outer,
-        unsafe=Span(source, magic_line, flag, flag + len("--unsafe")) if unsafe else None,
-    )
+    module = module_of(source)
     notes = []
     host_names: set[str] = set()
     for statement in statements:
@@ -144,6 +149,9 @@ def constants_in(module: Module, statement: ast.stmt) -> dict[str, Any]:
 
 def functions_in_failed_cell(text: str, cause: KernelError) -> list[BrokenFunction]:
     """Found by pattern, since the cell may not even parse."""
+    if is_rust(text):
+        found = re.findall(r"(?m)^[^/\n]*?\bfn\s+(\w+)([^{;]*)", text)
+        return [BrokenFunction(name, cause, "->" in rest) for name, rest in found if name != "main"]
     pieces = re.split(r"(?m)^\s*def\s+(\w+)", "\n".join(split_lines(text)))
     return [
         BrokenFunction(name, cause, bool(re.search(r"\breturn[^\S\n]+[^\s#]", body)))

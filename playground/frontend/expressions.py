@@ -20,7 +20,7 @@ from . import builtins, subscripts
 from .builtins.arithmetic import operate
 from .builtins.general import MOST_UNROLLED, message_of
 from .builtins.table import Builtin, flatten, is_number, unknown_in
-from .items import BrokenFunction, Foreign, Function, Helper, Module, Namespace, Text
+from .items import AnyFunction, BrokenFunction, Foreign, Helper, Module, Namespace, Text
 from .lookup import MISSING, Dependencies, explain_unseen, resolve
 from .parsing import span_of
 
@@ -72,11 +72,13 @@ class Compilation:
     b: Builder
     track: Track
     dependencies: Dependencies
-    inline: Callable[[Compilation, Function, list[Any], dict[str, Any]], Any]
-    calls: list[Function] = field(default_factory=list)
+    inline: Callable[[Compilation, AnyFunction, list[Any], dict[str, Any]], Any]
+    calls: list[AnyFunction] = field(default_factory=list)
     opt_outs: list[Span] = field(default_factory=list)
     # Is told of each Python expression with its item, and of each statement, when it has been built.
     observe: Callable[[Evaluator, ast.AST, Any], None] = lambda evaluator, node, item: None
+    # What the front end of another language keeps between its functions.
+    notes: dict[object, Any] = field(default_factory=dict)
 
 
 class Evaluator:
@@ -349,7 +351,7 @@ class Evaluator:
         keywords = {str(keyword.arg): self.evaluate(keyword.value) for keyword in node.keywords}
         if isinstance(callee, Unknown):
             return Unknown()
-        if isinstance(callee, Function):
+        if isinstance(callee, AnyFunction):
             return self.compilation.inline(self.compilation, callee, arguments, keywords)
         if isinstance(callee, DType):
             if len(arguments) != 1 or keywords:
@@ -364,7 +366,7 @@ class Evaluator:
         raise self.b.error(f"{describe(callee)} cannot be called")
 
     def _for_builtin(self, item: Any) -> Any:
-        if not isinstance(item, Function):
+        if not isinstance(item, AnyFunction):
             return item
         return Helper(item, lambda given: self.compilation.inline(self.compilation, item, given, {}))
 

@@ -14,7 +14,7 @@ from playground.ir.values import Value, View
 from .builtins.table import is_number
 from .expressions import Compilation, Evaluator
 from .header import read_annotation, read_header, signature_dtypes
-from .items import Function
+from .items import AnyFunction, Function, RustFunction
 from .statements import RESULT, Body, Exit
 
 DEEPEST_CALL = 24
@@ -27,7 +27,7 @@ def python_signature(header: Header) -> inspect.Signature:
             kind(
                 p.name,
                 kind.KEYWORD_ONLY if p.keyword_only else kind.POSITIONAL_OR_KEYWORD,
-                default=kind.empty if p.default is NO_DEFAULT else p.default,
+                default=None if p.ties else kind.empty if p.default is NO_DEFAULT else p.default,
             )
             for p in header.parameters
         ]
@@ -35,13 +35,15 @@ def python_signature(header: Header) -> inspect.Signature:
 
 
 def inline(
-    compilation: Compilation, function: Function, arguments: list[Any], keywords: dict[str, Any]
+    compilation: Compilation, function: AnyFunction, arguments: list[Any], keywords: dict[str, Any]
 ) -> Any:
     b = compilation.b
     if function in compilation.calls:
         raise b.error(f"{function.name} calls itself, and kernels do not have recursion", "Write a loop.")
     if len(compilation.calls) >= DEEPEST_CALL:
         raise b.error(f"helpers are nested more than {DEEPEST_CALL} deep")
+    if isinstance(function, RustFunction):
+        return function.inline(compilation, arguments, keywords)
     outside = Evaluator(compilation, function.module, b.span)
     header = read_header(outside, function)
     try:

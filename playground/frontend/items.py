@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import ast
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from playground.diagnostics import CompileError, KernelError, Label, Source, Span
 from playground.ir.flow import Unknown
 from playground.ir.program import Track
+from playground.ir.signature import Header
 from playground.ir.types import Role
 from playground.ir.values import Message, Operand, Value
 
 from .parsing import assigned_names, span_of
+
+if TYPE_CHECKING:
+    from .expressions import Compilation
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +43,7 @@ class Module:
 class Function:
     node: ast.FunctionDef
     module: Module
+    language: ClassVar[str] = "python"
 
     def __str__(self) -> str:
         return f"the function {self.name}"
@@ -45,6 +51,14 @@ class Function:
     @property
     def name(self) -> str:
         return self.node.name
+
+    @property
+    def doc(self) -> str:
+        return ast.get_docstring(self.node) or ""
+
+    @property
+    def parameter_text(self) -> str:
+        return ast.unparse(self.node.args)
 
     @cached_property
     def span(self) -> Span:
@@ -60,11 +74,53 @@ class Function:
         return frozenset(assigned_names(self.node.body))
 
 
+class RustFunction(ABC):
+    """A function of a Rust cell. The front end behind it is loaded only when such a cell is run."""
+
+    language: ClassVar[str] = "rust"
+    name: str
+    span: Span
+    module: Module
+    returns_value: bool
+    doc: str
+    parameter_text: str
+
+    def __str__(self) -> str:
+        return f"the function {self.name}"
+
+    @abstractmethod
+    def header(self, compilation: Compilation) -> Header:
+        """Its generics are keyword-only constants, after the other parameters."""
+
+    @abstractmethod
+    def check(self, compilation: Compilation) -> None:
+        """Raises the errors that do not depend on the arguments."""
+
+    @abstractmethod
+    def build(self, compilation: Compilation, arguments: dict[str, Any]) -> None:
+        """Builds it as a kernel, given a view, a value or a constant for each parameter of its header."""
+
+    @abstractmethod
+    def inline(self, compilation: Compilation, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        """Builds a call of it from Python."""
+
+    @abstractmethod
+    def constants(self) -> dict[str, object]:
+        """Those of its cell that it uses."""
+
+    @abstractmethod
+    def with_constants(self, values: Mapping[str, object]) -> RustFunction:
+        """The function as it would be if these constants had other values."""
+
+
+AnyFunction = Function | RustFunction
+
+
 @dataclass(frozen=True, eq=False)
 class Helper:
     """A function given to a built-in, with the means to inline it."""
 
-    function: Function
+    function: AnyFunction
     call: Callable[[list[Any]], Any]
 
     def __str__(self) -> str:
@@ -91,7 +147,7 @@ class BrokenFunction:
 class HoldsFunction:
     """The base of the objects that stand for a kernel function in the notebook."""
 
-    _function: Function | BrokenFunction
+    _function: AnyFunction | BrokenFunction
 
 
 @dataclass(frozen=True)

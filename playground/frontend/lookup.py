@@ -14,7 +14,7 @@ from playground.ir.values import Value, constant
 from . import builtins
 from .builtins.arithmetic import MOST_LITERAL_BITS
 from .builtins.table import as_dtype
-from .items import BrokenFunction, Function, HoldsFunction, Module, Namespace
+from .items import AnyFunction, BrokenFunction, HoldsFunction, Module, Namespace
 
 MISSING: Any = object()
 
@@ -89,7 +89,7 @@ def _seen(thing: object) -> Any:
 
 
 def _fingerprint(item: Any) -> object:
-    if item is MISSING or isinstance(item, Function | BrokenFunction | Namespace | builtins.Builtin):
+    if item is MISSING or isinstance(item, AnyFunction | BrokenFunction | Namespace | builtins.Builtin):
         return item
     return repr(to_host(item))
 
@@ -123,7 +123,7 @@ def resolve(module: Module, name: str, dependencies: Dependencies, called: bool)
 
 def kernel_behind_builtin(
     module: Module, name: str, dependencies: Dependencies
-) -> Function | BrokenFunction | None:
+) -> AnyFunction | BrokenFunction | None:
     """The launchable kernel that `resolve` passes over, because a built-in has the same name."""
     item = _defined(module, name, dependencies)
     return item if _is_launchable(item) and builtins.find(name) is not None else None
@@ -134,7 +134,7 @@ def _defined(module: Module, name: str, dependencies: Dependencies) -> Any:
 
 
 def _is_launchable(item: Any) -> bool:
-    return isinstance(item, Function | BrokenFunction) and not item.returns_value
+    return isinstance(item, AnyFunction | BrokenFunction) and not item.returns_value
 
 
 def explain_unseen(module: Module, name: str) -> tuple[str, str] | None:

@@ -14,11 +14,23 @@ MOST_CHARACTERS = 500_000
 _ODD_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u3000]")
 _INVISIBLE = re.compile("[\u200b-\u200d\u2060\ufeff]")
 _CURLY_QUOTES = "\u2018\u2019\u201c\u201d"
+_CURLY_HINT = "This is a curly quote, as word processors make them. Type a straight one."
 _OTHER_LANGUAGES = {
     r"\b__(global|device|shared)__\b": "This looks like CUDA C++. Start the cell with %%cpp.",
-    r"(?m)^\s*(pub\s+)?(unsafe\s+)?fn\s+\w+": "This looks like Rust. Cells hold Python: "
-    "write the kernel with def.",
+    r"(?m)^\s*(pub\s+)?(unsafe\s+)?fn\s+\w+": "This looks like Rust beside Python. "
+    "A cell holds one language: move the Rust to a cell of its own.",
 }
+_BLOCK_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.DOTALL)
+_PYTHON = re.compile(r"(?m)^[^\S\n]*def\s+\w+\s*\(")
+_RUST = re.compile(
+    r"(?m)^[^#\n]*\bfn\s+\w+\s*[(<]|^[^\S\n]*(?:#!?\[[\w:]+(?:\]|\().*\bfn\s|#\[(?:kernel|cuda_module|cutile::)"
+    r"|(?:pub(?:\(\w+\))?\s+)?(?:use\s+\w+::|(?:mod|struct|enum)\s+\w+\s*\{|(?:const|static)\s+\w+\s*:))"
+)
+
+
+def is_rust(text: str) -> bool:
+    code = "\n".join(split_lines(text))
+    return not _PYTHON.search(_BLOCK_COMMENT.sub("", code)) and bool(_RUST.search(code))
 
 
 def split_lines(text: str) -> list[str]:
@@ -26,15 +38,19 @@ def split_lines(text: str) -> list[str]:
     return re.split(r"\r\n|\r|\n", text.removeprefix("\ufeff"))
 
 
-def parse(name: str, text: str, first_line: int = 1, skipped_lines: int = 0) -> tuple[Source, list[ast.stmt]]:
-    """Parses all but the first `skipped_lines` of `text`, which hold the magic."""
+def require_short(name: str, text: str) -> None:
     if len(text) > MOST_CHARACTERS:
         raise CompileError(
             f"{name} has {len(text):,} characters, and the limit is {MOST_CHARACTERS:,}",
             hint="Split it into several cells, and pass tables of numbers as arrays.",
         )
+
+
+def parse(name: str, text: str, first_line: int = 1, skipped_lines: int = 0) -> tuple[Source, list[ast.stmt]]:
+    """Parses all but the first `skipped_lines` of `text`, which hold the magic."""
+    require_short(name, text)
     failure, misindented = None, False
-    for lines in _readings(split_lines(text)):
+    for lines in readings(split_lines(text)):
         source = Source(name, tuple(lines), first_line)
         try:
             return source, _parse_lines([""] * skipped_lines + lines[skipped_lines:], first_line)
@@ -48,11 +64,11 @@ def parse(name: str, text: str, first_line: int = 1, skipped_lines: int = 0) -> 
     raise failure
 
 
-def _readings(lines: list[str]) -> Iterator[list[str]]:
+def readings(lines: list[str], tab_widths: Sequence[int] = (4, 8)) -> Iterator[list[str]]:
     """The text as it is, then mended. Mending comes second so that valid strings are never touched."""
     yield lines
     spaced = [_INVISIBLE.sub("", _ODD_SPACE.sub(" ", line)) for line in lines]
-    for width in (4, 8):
+    for width in tab_widths:
         if (mended := [line.expandtabs(width) for line in spaced]) != lines:
             yield mended
 
@@ -81,15 +97,24 @@ def _syntax_error(source: Source, error: SyntaxError) -> CompileError:
     whole = "\n".join(source.lines)
     hint = next((hint for pattern, hint in _OTHER_LANGUAGES.items() if re.search(pattern, whole)), "")
     if any(quote in error.msg for quote in _CURLY_QUOTES):
-        hint = "This is a curly quote, as word processors make them. Type a straight one."
-    culprit = source.line(line).lstrip()
+        hint = _CURLY_HINT
+    return CompileError(error.msg, span, hint=hint_for_stray_line(source.line(line)) or hint)
+
+
+def hint_for_stray_line(line: str) -> str:
+    culprit = line.lstrip()
     if culprit.startswith("```"):
-        hint = "This line is Markdown's fence around the code. Leave it out."
-    elif culprit.startswith("%%"):
-        hint = "A cell has one cell magic. Move this one, and what follows it, to the next cell."
-    elif culprit.startswith(("%", "!")):
-        hint = "This is a command for IPython, so it is host code. Move it to the next cell."
-    return CompileError(error.msg, span, hint=hint)
+        return "This line is Markdown's fence around the code. Leave it out."
+    if culprit.startswith("%%"):
+        return "A cell has one cell magic. Move this one, and what follows it, to the next cell."
+    if culprit.startswith(("%", "!")):
+        return "This is a command for IPython, so it is host code. Move it to the next cell."
+    return ""
+
+
+def hint_for_paste(line: str) -> str:
+    """What to say of a line that does not parse, if it bears the marks of having been pasted."""
+    return hint_for_stray_line(line) or _CURLY_HINT * any(quote in line for quote in _CURLY_QUOTES)
 
 
 def span_of(source: Source, node: ast.AST, caller: Span | None = None) -> Span:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 from playground.diagnostics import CompileError, Span
@@ -30,7 +31,7 @@ from playground.ir.walk import remove_dead_code
 from .expressions import Compilation, Evaluator, NeedsArgumentsError
 from .header import read_header
 from .inlining import inline
-from .items import Function, Module, UnknownArray
+from .items import AnyFunction, Module, RustFunction, UnknownArray
 from .lookup import Dependencies
 from .statements import Body
 
@@ -51,8 +52,10 @@ def compiling(
         ) from None
 
 
-def header_of(function: Function, dependencies: Dependencies) -> Header:
+def header_of(function: AnyFunction, dependencies: Dependencies) -> Header:
     with compiling(function.module, function.span, dependencies) as compilation:
+        if isinstance(function, RustFunction):
+            return function.header(compilation)
         return read_header(Evaluator(compilation, function.module), function)
 
 
@@ -72,8 +75,12 @@ def annotated_facts(parameter: Parameter) -> Facts | None:
     )
 
 
-def check(function: Function, dependencies: Dependencies) -> None:
+def check(function: AnyFunction, dependencies: Dependencies) -> None:
     """Raises every error that does not depend on the arguments."""
+    if isinstance(function, RustFunction):
+        with compiling(function.module, function.span, dependencies) as compilation:
+            function.check(compilation)
+        return
     header = header_of(function, dependencies)
     with (
         compiling(function.module, function.span, dependencies) as compilation,
@@ -96,7 +103,7 @@ def check(function: Function, dependencies: Dependencies) -> None:
 
 
 def specialise(
-    function: Function,
+    function: AnyFunction,
     header: Header,
     signature: Signature,
     dependencies: Dependencies,
@@ -108,11 +115,14 @@ def specialise(
         names: Names = {}
         parameters: dict[str, View | Value] = {}
         for parameter, facts in zip(header.parameters, signature.arguments, strict=True):
-            names[parameter.name] = _bind(b, parameter, facts, names)
+            names[parameter.name] = _bind(b, _with_generics(parameter, header, signature), facts, names)
             if not isinstance(facts, ConstFacts):
                 parameters[parameter.name] = names[parameter.name]
         compilation.calls.append(function)
-        Body(compilation, function, names, None).build()
+        if isinstance(function, RustFunction):
+            function.build(compilation, names)
+        else:
+            Body(compilation, function, names, None).build()
         remove_dead_code(b.region)
         program = Program(
             function.name,
@@ -126,6 +136,20 @@ def specialise(
             tuple(dict.fromkeys(compilation.opt_outs)),
         )
         return verify(program)
+
+
+def _with_generics(parameter: Parameter, header: Header, signature: Signature) -> Parameter:
+    """The parameter, with the extents that const generics fix."""
+    annotation = parameter.annotation
+    if not isinstance(annotation, ArrayAnnotation) or annotation.shape is None:
+        return parameter
+    shape = list(annotation.shape)
+    for generic, facts in zip(header.parameters, signature.arguments, strict=True):
+        value: Any = getattr(facts, "value", None)
+        for tie in generic.ties:
+            if tie.parameter == parameter.name and tie.fact != "dtype":
+                shape[slice(None) if tie.fact == "shape" else tie.fact] = value
+    return replace(parameter, annotation=replace(annotation, shape=tuple(shape)))
 
 
 def _bind(b: Builder, parameter: Parameter, facts: Facts, earlier: Names) -> Any:

@@ -23,7 +23,7 @@ from .builtins.pipelines import name_declaration
 from .builtins.table import Builtin, is_number, unknown_in
 from .expressions import Compilation, Evaluator
 from .header import read_annotation
-from .items import Counted, Function, UnsafeMark
+from .items import AnyFunction, Counted, Function, UnsafeMark
 from .lookup import kernel_behind_builtin
 from .parsing import assigned_names
 
@@ -83,7 +83,7 @@ class Body(Evaluator):
             case ast.Expr(value=ast.Call(func=ast.Name(id=name)) as call) if name not in self.names:
                 self._call_for_effect(call, name)
             case ast.Expr(value=value):
-                if isinstance(self.evaluate(value), Builtin | Function):
+                if isinstance(self.evaluate(value), Builtin | AnyFunction):
                     text = self.b.span.text
                     raise self.b.error(f"{text} is named here, but never called", f"Write {text}().")
             case ast.Assign(targets=targets, value=value):
@@ -134,7 +134,7 @@ class Body(Evaluator):
         rival = builtins.find(name)
         if isinstance(rival, Builtin) and rival.suits(self.b, compilation.track, arguments, keywords):
             rival.call(self.b, arguments, keywords)
-        elif isinstance(kernel, Function):
+        elif isinstance(kernel, AnyFunction):
             compilation.inline(compilation, kernel, arguments, keywords)
         else:
             raise kernel.refusal(self.b.span)

@@ -7,12 +7,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from .cells import constants_in
-from .items import Function, HoldsFunction, Module
+from .items import AnyFunction, Function, HoldsFunction, Module, RustFunction
 from .lookup import MISSING, Dependencies, host_constant, resolve, to_host
 
 
-def constants_of(function: Function) -> dict[str, object]:
+def constants_of(function: AnyFunction) -> dict[str, object]:
     """The constants that a function and its helpers mention, and those that they are made from."""
+    if isinstance(function, RustFunction):
+        return function.constants()
     found: dict[str, object] = {}
     functions = [function]
     for each in functions:
@@ -37,8 +39,10 @@ def _parameters_of(function: Function) -> set[str]:
     return {node.arg for node in ast.walk(function.node.args) if isinstance(node, ast.arg)}
 
 
-def with_constants(function: Function, values: Mapping[str, object]) -> Function:
+def with_constants(function: AnyFunction, values: Mapping[str, object]) -> AnyFunction:
     """Constants of a cell that are made from these follow them. The notebook is left as it is."""
+    if isinstance(function, RustFunction):
+        return function.with_constants(values)
     return _Variation(values).of(function)
 
 

@@ -94,6 +94,8 @@ def fields_of(message: Message) -> list[Value]:
 
 
 def format_number(number: Number, dtype: DType, spec: str) -> str:
+    if spec == "bool":
+        return "true" if number else "false"
     if spec.startswith("%"):
         return spec % number
     if spec or not dtype.is_float or dtype is f64:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass, replace
-from typing import Any
+from typing import Any, ClassVar, Self
 
 from . import ops
 from .builder import Builder
@@ -48,6 +48,32 @@ class Conflict:
     second: str
 
 
+class _Absent:
+    def __str__(self) -> str:
+        return "nothing"
+
+
+# A part that is never used on this path, such as the payload of a `None`. It yields to any other.
+ABSENT: Any = _Absent()
+
+
+@dataclass(frozen=True)
+class Composite:
+    """An item of a front end's own. Its `varying` fields may differ between paths, and the rest may not."""
+
+    varying: ClassVar[tuple[str, ...]] = ()
+
+    def parts(self) -> tuple[Any, ...]:
+        return tuple(getattr(self, name) for name in self.varying)
+
+    def with_parts(self, parts: Iterable[Any]) -> Self:
+        return replace(self, **dict(zip(self.varying, parts, strict=True)))
+
+    def is_like(self, other: object) -> bool:
+        fixed = (part.name for part in fields(self) if part.name not in self.varying)
+        return type(other) is type(self) and all(getattr(self, n) == getattr(other, n) for n in fixed)
+
+
 @dataclass(frozen=True)
 class Edge:
     """The end of a region, from which control goes to a meeting point."""
@@ -83,6 +109,7 @@ class _Joiner:
         self.unset = unset
 
     def join(self, items: Sequence[Any], force: bool = False) -> Any:
+        items = [item for item in items if item is not ABSENT] or items
         first = items[0]
         if unknown := [item for item in items if isinstance(item, Unknown)]:
             return first if all(item is first for item in items) else absorb(unknown)
@@ -94,6 +121,9 @@ class _Joiner:
             parts = [self.join(column, force) for column in zip(*items, strict=True)]
             conflicts = [part for part in parts if isinstance(part, Conflict)]
             return conflicts[0] if conflicts else same_kind_of_tuple(first, parts)
+        if isinstance(first, Composite) and all(map(first.is_like, items)):
+            joined = self.join([item.parts() for item in items], force)
+            return joined if isinstance(joined, Conflict) else first.with_parts(joined)
         if all(isinstance(item, View) and describe(item) == describe(first) for item in items):
             return self._views(items)
         if all(isinstance(item, Fragment) and describe(item) == describe(first) for item in items):
@@ -177,6 +207,8 @@ def _parts(item: Any) -> tuple[Any, ...]:
         return item.base, item.offset, item.shape, item.strides, item.valid, item.ticket
     if isinstance(item, Fragment):
         return (item.registers,)
+    if isinstance(item, Composite):
+        return item.parts()
     return item if isinstance(item, tuple) else ()
 
 
@@ -191,13 +223,15 @@ def _outline(plan: Any) -> Any:
     """A plan without the identity of its variables, to tell when a loop's types have settled."""
     if isinstance(plan, Variable):
         return replace(plan.type, points_to=()), frozenset(plan.type.points_to)
-    if isinstance(plan, View | Fragment | tuple):
+    if isinstance(plan, View | Fragment | Composite | tuple):
         return tuple(_outline(part) for part in _parts(plan))
     return Conflict if isinstance(plan, Conflict) else repr(plan) if isinstance(plan, float) else plan
 
 
 def _assign(b: Builder, plan: Any, item: Any, current: Any = None) -> None:
     """Emits the assignments that make `plan` hold `item`. It holds `current` already."""
+    if item is ABSENT:
+        return
     if isinstance(plan, Variable):
         if item is not current:
             b.emit(ops.Assign, plan, b.coerce(item, plan.dtype))
@@ -214,6 +248,8 @@ def _read(b: Builder, plan: Any) -> Any:
         return View(plan.name, *(_read(b, part) for part in _parts(plan)))
     if isinstance(plan, Fragment):
         return replace(plan, registers=_read(b, plan.registers))
+    if isinstance(plan, Composite):
+        return plan.with_parts(_read(b, part) for part in plan.parts())
     return same_kind_of_tuple(plan, (_read(b, part) for part in plan)) if isinstance(plan, tuple) else plan
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from playground.diagnostics import Span
 
@@ -15,8 +16,14 @@ class ArrayAnnotation:
     dtype: DType | None = None
     # -1 stands for a run-time extent. For a Partition this is the shape of a piece.
     shape: Shape | None = None
+    # A contiguous array of another shape is viewed in this one, as a matrix is in a Rust slice.
+    reshapes: bool = False
+    # How another language wrote it.
+    spelling: str = field(default="", compare=False)
 
     def __str__(self) -> str:
+        if self.spelling:
+            return self.spelling
         items: list[object] = [self.dtype] if self.dtype else []
         if self.shape is not None:
             items.append(len(self.shape) if set(self.shape) <= {-1} else self.shape)
@@ -38,12 +45,22 @@ NO_DEFAULT = object()
 
 
 @dataclass(frozen=True)
+class Tie:
+    """A fact about another argument, which a generic parameter must equal and so need not be given."""
+
+    parameter: str
+    # A number is an axis. The shape of a Partition is that of its piece.
+    fact: Literal["dtype", "shape"] | int
+
+
+@dataclass(frozen=True)
 class Parameter:
     name: str
     annotation: Annotation
     span: Span
     default: object = NO_DEFAULT
     keyword_only: bool = False
+    ties: tuple[Tie, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -54,6 +71,9 @@ class Contract:
     requires: tuple[str, ...] = ()
     # The constants that `requires` mentions.
     constants: dict[str, object] = field(default_factory=dict)
+    most_threads: int | None = None
+    # The least and the most dynamic shared memory, in bytes.
+    shared_bytes: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)

@@ -156,6 +156,8 @@ class Type:
     # Only the thread's own index carries this mark, and arithmetic removes it.
     witness: Literal["index_1d", "row", "column"] | None = None
     points_to: tuple[Buffer, ...] = ()
+    # The Rust front end's note that this dtype is so far only its guess.
+    guess: object = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         if self.points_to:

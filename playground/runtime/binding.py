@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import inspect
+import math
 import numbers
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from playground.diagnostics import Label, LaunchError
-from playground.frontend.items import BrokenFunction, Function, HoldsFunction
+from playground.frontend.items import AnyFunction, BrokenFunction, HoldsFunction
 from playground.frontend.lookup import MISSING, HoldsBuiltin, host_constant, to_host
 from playground.ir.program import Track
 from playground.ir.promotion import literal_dtype
@@ -50,7 +51,10 @@ def bind(header: Header, signature: inspect.Signature, track: Track, args: Any, 
     bound = Arguments()
     for parameter in header.parameters:
         name, annotation = parameter.name, parameter.annotation
-        thing = given[name] if name in given else _default(parameter)
+        if parameter.ties:
+            thing = _inferred(header, parameter, given.get(name), bound)
+        else:
+            thing = given[name] if name in given else _default(parameter)
         if isinstance(annotation, ArrayAnnotation) or (annotation is None and _is_array(thing)):
             _bind_array(bound, parameter, annotation or ArrayAnnotation(None), thing, track)
         elif isinstance(annotation, ConstAnnotation) or (annotation is None and not _is_number(thing)):
@@ -60,10 +64,54 @@ def bind(header: Header, signature: inspect.Signature, track: Track, args: Any, 
     return bound
 
 
+def _inferred(header: Header, generic: Parameter, given: object, bound: Arguments) -> object:
+    """A Rust generic, on which the arguments and the keyword, if there is one, must agree."""
+    found = [] if given is None else [(_constant_facts(generic, given).value, generic, "is given as")]
+    for tie in generic.ties:
+        parameter = next(each for each in header.parameters if each.name == tie.parameter)
+        value: object = getattr(bound.facts[tie.parameter], "dtype", None)
+        if tie.fact != "dtype":
+            shape = bound.pieces.get(tie.parameter) or bound.arrays[tie.parameter].shape
+            value = shape if tie.fact == "shape" else shape[tie.fact]
+        # A scalar is converted to the type that anything else has fixed.
+        if tie.parameter in bound.arrays or not found:
+            found.append((value, parameter, f"makes {generic.name}"))
+    first = found[0]
+    if other := next((each for each in found if each[0] != first[0]), None):
+        raise LaunchError(
+            f"{generic.name} cannot be both {first[0]} and {other[0]}",
+            *(Label(parameter.span, f"{words} {value}") for value, parameter, words in (first, other)),
+            hint="A generic has one value in all the arguments that mention it. Nothing was launched.",
+        )
+    return first[0]
+
+
+def _viewed_as(parameter: Parameter, array: ArrayArgument, shape: Shape) -> ArrayArgument:
+    """The same elements in row-major order, in a shape whose first extent may be -1."""
+    footprint, row = array.placement.footprint, math.prod(shape[1:])
+    if len(shape) == len(array.shape) or min(shape[1:], default=1) < 1 or footprint.size % row:
+        return array
+    dense = [footprint.itemsize * math.prod(array.shape[axis + 1 :]) for axis in range(len(array.shape))]
+    if footprint.size and any(
+        n > 1 and a != b for n, a, b in zip(array.shape, footprint.strides, dense, strict=True)
+    ):
+        raise _mismatch(
+            parameter,
+            "an array that is not contiguous",
+            "A slice is flat. Pass np.ascontiguousarray() of it.",
+        )
+    shape = (footprint.size // row, *shape[1:])
+    strides = tuple(footprint.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    placement = replace(array.placement, footprint=replace(footprint, shape=shape, strides=strides))
+    return replace(
+        array, placement=placement, owner=array.owner.reshape(shape) if array.on_host else array.owner
+    )
+
+
 def _default(parameter: Parameter) -> object:
     assert parameter.default is not NO_DEFAULT
     default = parameter.default
-    return default if default is None or isinstance(default, Function) else to_host(default)
+    return default if default is None or isinstance(default, AnyFunction) else to_host(default)
 
 
 def _is_array(thing: object) -> bool:
@@ -129,6 +177,8 @@ def _bind_array(
             f"Make the array with dtype {annotation.dtype.numpy.name}, or "
             "leave the dtype out of the annotation.",
         )
+    if annotation.reshapes and annotation.shape:
+        array = _viewed_as(parameter, array, annotation.shape)
     fixed, actual = annotation.shape, array.shape if piece is None else piece
     if fixed is not None and (
         len(fixed) != len(actual) or any(f not in (-1, a) for f, a in zip(fixed, actual, strict=True))
@@ -153,8 +203,8 @@ def _constant_facts(parameter: Parameter, thing: Any) -> ConstFacts:
         thing = kind(number)
     if isinstance(thing, HoldsBuiltin):
         return ConstFacts(thing._builtin, f"function {id(thing._builtin)}")
-    if isinstance(thing, HoldsFunction | Function):
-        function = thing if isinstance(thing, Function) else thing._function
+    if isinstance(thing, HoldsFunction | AnyFunction):
+        function = thing if isinstance(thing, AnyFunction) else thing._function
         if isinstance(function, BrokenFunction):
             raise function.refusal(parameter.span)
         return ConstFacts(function, f"function {id(function)}")

@@ -14,7 +14,7 @@ from playground.cuda.printer import CudaSource, print_cuda
 from playground.diagnostics import CompileError, Source, Span
 from playground.frontend import specialise
 from playground.frontend.inlining import python_signature
-from playground.frontend.items import Function
+from playground.frontend.items import AnyFunction
 from playground.frontend.lookup import Dependencies
 from playground.ir.program import Program
 from playground.ir.signature import Signature
@@ -109,7 +109,7 @@ def lower_for(
 
 
 class Builds:
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: AnyFunction) -> None:
         self.function = function
         self.dependencies = Dependencies()
         self.header = specialise.header_of(function, self.dependencies)

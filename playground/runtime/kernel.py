@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import copy
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -11,7 +10,7 @@ from typing import Any
 
 from playground.diagnostics import CompileError, LaunchError, did_you_mean
 from playground.frontend import specialise
-from playground.frontend.items import BrokenFunction, Function, HoldsFunction
+from playground.frontend.items import AnyFunction, BrokenFunction, HoldsFunction
 from playground.ir.signature import Signature
 from playground.ir.targets import BLOCK_THREADS, HOPPER, Target, parse_target
 from playground.ir.types import WARP_SIZE, is_power_of_two
@@ -43,21 +42,21 @@ class Kernel(HoldsFunction):
     """A function of a %%tile or %%simt cell. Other kernels can call it; if it returns nothing, it can be
     launched."""
 
-    def __init__(self, function: Function | BrokenFunction) -> None:
+    def __init__(self, function: AnyFunction | BrokenFunction) -> None:
         self._function = function
         self._latest = _Latest()
         self._options = Options()
         self._request = geometry.Request()
         self.__name__ = function.name
-        if isinstance(function, Function):
-            self.__doc__ = ast.get_docstring(function.node) or Kernel.__doc__
+        if not isinstance(function, BrokenFunction):
+            self.__doc__ = function.doc or Kernel.__doc__
 
     def __repr__(self) -> str:
         function = self._function
         if isinstance(function, BrokenFunction):
             return f"<kernel {function.name}, whose cell failed to compile>"
         kind = "helper" if function.returns_value else "kernel"
-        return f"<{function.module.track} {kind} {function.name}({ast.unparse(function.node.args)})>"
+        return f"<{function.module.track} {kind} {function.name}({function.parameter_text})>"
 
     def __getitem__(self, key: Any) -> Kernel:
         """`k[grid, block]` for threads, `k[grid]` for tiles; Numba's `k[grid, block, stream,
@@ -159,7 +158,7 @@ class Kernel(HoldsFunction):
         assert gpu is not None
         return on_gpu.enqueuer(gpu, plan)
 
-    def _launchable(self) -> Function:
+    def _launchable(self) -> AnyFunction:
         function = self._function
         if isinstance(function, BrokenFunction):
             raise function.refusal()

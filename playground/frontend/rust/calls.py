@@ -1,0 +1,301 @@
+"""Calls. Each builds the callee's body anew, for the types that it is given."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from playground.diagnostics import count_of, did_you_mean
+from playground.frontend.builtins import Builtin
+from playground.frontend.inlining import DEEPEST_CALL
+from playground.frontend.items import Function
+from playground.ir.builder import Builder
+from playground.ir.values import View
+
+from . import syntax
+from .arguments import Call, given
+from .control import leavable
+from .frame import Exit, Frame, evaluates
+from .inference import Inference
+from .loops import changed_in
+from .paths import (
+    Bound,
+    BoundIntrinsic,
+    MethodOf,
+    Variant,
+    associated,
+    frame_for,
+    resolve_type,
+    until_settled,
+)
+from .patterns import bind
+from .places import as_view, conform, describe, read, type_of, value_of
+from .scalars import from_host
+from .scopes import Definition
+from .types import Named, Reference, RustType, TupleOf, Unbound, argument_of, pairings, referent
+from .values import Memory, Record, Slot, Typed
+
+
+@dataclass(frozen=True, eq=False)
+class Closure:
+    node: syntax.Closure
+    # The function around it, as it stood when the closure was made.
+    frame: Frame
+
+    def __str__(self) -> str:
+        return "a closure"
+
+
+@evaluates(syntax.Closure)
+def _closure(frame: Frame, node: syntax.Closure, expected: RustType) -> Closure:
+    frame.session.borrowed |= changed_in(frame, node.body)
+    captured = copy.copy(frame)
+    captured.locals = dict(frame.locals)
+    return Closure(node, captured)
+
+
+@contextmanager
+def promoting(b: Builder, widen: bool) -> Iterator[None]:
+    """Python's SIMT code widens narrow integers before arithmetic, and Rust's does not."""
+    outer, b.widen = b.widen, widen
+    try:
+        yield
+    finally:
+        b.widen = outer
+
+
+def apply(frame: Frame, callee: Any, *items: Any, expected: RustType = None) -> Any:
+    """Calls a closure or a function with arguments that have been evaluated."""
+    return call(frame, callee, given(frame, *items), expected)
+
+
+def call(frame: Frame, callee: Any, nodes: tuple[syntax.Node, ...], expected: RustType = None) -> Any:
+    match callee := value_of(frame, callee):
+        case BoundIntrinsic(intrinsic, generics, owner):
+            return intrinsic.handler(Call(frame, intrinsic.name, nodes, expected, generics, owner))
+        case Bound(Definition(syntax.Function() as node)):
+            return _call_function(Call(frame, node.name, nodes, expected), callee, node)
+        case Bound(Definition(syntax.StructItem())) | Variant():
+            return construct(frame, callee, [(str(at), node) for at, node in enumerate(nodes)], expected)
+        case Closure():
+            return _call_closure(Call(frame, "this closure", nodes, expected), callee)
+        case MethodOf(owner, name):
+            receiver = Call(frame, name, nodes).argument(0, hint=owner)
+            return call_method(
+                Call(frame, name, nodes[1:], expected, receiver=conform(frame, receiver, Reference(owner)))
+            )
+        case Function() | Builtin():
+            return _call_outside(Call(frame, callee.name, nodes, expected), callee)
+    raise frame.error(f"{describe(frame, callee)} cannot be called")
+
+
+def call_method(request: Call) -> Any:
+    """The receiver of `request` may still be a reference."""
+    frame, name, receiver = request.frame, request.name, request.receiver
+    method = associated(frame, referent(type_of(frame, receiver)), name)
+    if method is not None and isinstance(node := method.definition.node, syntax.Function) and node.parameters:
+        by_value = not isinstance(node.parameters[0].type, syntax.ReferenceType)
+        receiver = value_of(frame, receiver) if by_value else receiver
+        return call(
+            frame,
+            replace(method, generics=request.generics),
+            given(frame, receiver) + request.nodes,
+            request.expected,
+        )
+    place = receiver if isinstance(receiver, Slot | Memory) else None
+    if isinstance(receiver, Memory) and not receiver.is_element:
+        receiver = as_view(frame, receiver)
+    receiver = value_of(frame, receiver)
+    if isinstance(receiver, Memory):
+        receiver = as_view(frame, receiver)
+    if (handler := frame.dialect.find_method(receiver, name)) is not None:
+        return handler(replace(request, receiver=receiver, place=place))
+    layers = frame.dialect.layers
+    if feature := next((layer.lacking[name] for layer in layers if name in layer.lacking), None):
+        raise frame.certain_error(f"{name} cannot be used: kernels do not have {feature}")
+    known = [
+        each
+        for layer in layers
+        for kind, each in layer.methods
+        if isinstance(receiver, kind) and each.isidentifier()
+    ]
+    raise frame.certain_error(f"{describe(frame, receiver)} has no method {name}", did_you_mean(name, known))
+
+
+def learn(inner: Frame, declared: RustType, actual: RustType) -> None:
+    for name, kind in pairings(declared, actual):
+        if isinstance(inner.generics.get(name), Unbound):
+            inner.generics[name] = kind
+
+
+def typed_arguments(
+    request: Call, inner: Frame, types: Sequence[syntax.Node | None], result: RustType
+) -> list[Any]:
+    """Evaluates a call's arguments, and binds the callee's generics from them and from the expected type."""
+    frame, items = request.frame, []
+    request.require_count(len(types))
+    hoped = dict(pairings(result, request.expected))
+    for position, node in enumerate(types):
+        declared = resolve_type(inner, node)
+        hint = hoped.get(declared.name) if isinstance(declared, Unbound) else declared
+        items.append(request.argument(position, hint=hint))
+        learn(inner, declared, type_of(frame, items[-1], open_guesses=False))
+    learn(inner, result, request.expected)
+    for position, node in enumerate(types):
+        learn(inner, resolve_type(inner, node), type_of(frame, items[position]))
+        with frame.b.at(frame.span(request.nodes[position])):
+            items[position] = conform(frame, items[position], resolve_type(inner, node))
+    return items
+
+
+def _call_function(request: Call, callee: Bound, node: syntax.Function) -> Any:
+    inner = frame_for(request.frame, callee)
+    inner.caller = request.b.span
+    types = [parameter.type for parameter in node.parameters]
+    return inline(
+        inner, callee.definition, typed_arguments(request, inner, types, resolve_type(inner, node.result))
+    )
+
+
+def inline(inner: Frame, definition: Definition, items: Sequence[Any]) -> Any:
+    node, session = definition.node, inner.session
+    assert isinstance(node, syntax.Function)
+    if node.body is None or node.is_async:
+        raise inner.lacks("async functions" if node.is_async else f"a body for {node.name}")
+    # With constant arguments, recursion may end while compiling.
+    if len(session.calls) + len(inner.compilation.calls) >= DEEPEST_CALL:
+        if definition in session.calls:
+            raise inner.error(f"{node.name} calls itself, and kernels do not have recursion", "Write a loop.")
+        raise inner.error(f"helpers are nested more than {DEEPEST_CALL} deep")
+    inner.inference = session.inferences.setdefault((node, repr(inner.generics)), Inference())
+    result = TupleOf() if node.result is None else resolve_type(inner, node.result)
+    session.calls.append(definition)
+    try:
+        with inner.opted_out(node.unsafe or definition.scope.crate.module.unsafe):
+            return until_settled(
+                inner, lambda: _body(inner, node.parameters, node.body or node, items, result)
+            )
+    finally:
+        session.calls.pop()
+
+
+def _body(
+    inner: Frame,
+    parameters: Sequence[syntax.Parameter],
+    body: syntax.Node,
+    items: Sequence[Any],
+    result: RustType,
+) -> Any:
+    def build(exit_: Exit) -> Any:
+        inner.return_exit, inner.loops = exit_, []
+        for parameter, item in zip(parameters, items, strict=True):
+            bind(inner, parameter.pattern, item)
+        returned = inner.evaluate(body, result)
+        with inner.b.at(inner.span(getattr(body, "tail", None) or body)):
+            return conform(inner, returned, result)
+
+    return leavable(inner, build, result)
+
+
+def _call_closure(request: Call, closure: Closure) -> Any:
+    inner, node = copy.copy(closure.frame), closure.node
+    items = request.arguments(*(resolve_type(inner, parameter.type) for parameter in node.parameters))
+    if node.result is not None:
+        return _body(inner, node.parameters, node.body, items, resolve_type(inner, node.result))
+
+    def build(exit_: Exit) -> Any:
+        inner.return_exit, inner.loops = exit_, []
+        for parameter, item in zip(node.parameters, items, strict=True):
+            bind(inner, parameter.pattern, item)
+        return inner.evaluate(node.body, request.expected)
+
+    return leavable(inner, build)
+
+
+def for_python(frame: Frame, item: Any) -> Any:
+    item = value_of(frame, item)
+    if isinstance(item, Memory):
+        return as_view(frame, item)
+    if isinstance(item, tuple):
+        return tuple(for_python(frame, part) for part in item)
+    return item.for_python() if isinstance(item, Typed) else item
+
+
+def _call_outside(request: Call, callee: Function | Builtin) -> Any:
+    """A Python helper, or a function in C++. A literal is passed as Python would pass it."""
+    frame, compilation = request.frame, request.frame.compilation
+    arguments = [for_python(frame, request.argument(at)) for at in range(len(request.nodes))]
+    arguments = [_as_python_literal(each) for each in arguments]
+    with promoting(frame.b, compilation.track == "simt"):
+        if isinstance(callee, Builtin):
+            result = callee.call(frame.b, arguments, {})
+        else:
+            result = compilation.inline(compilation, callee, arguments, {})
+    return from_host(frame, frame.b.span, result, request.expected)
+
+
+def _as_python_literal(item: Any) -> Any:
+    is_open = getattr(getattr(item, "type", None), "guess", None) is not None
+    return item.constant if is_open and item.constant is not None else item
+
+
+def construct(
+    frame: Frame, maker: Any, members: Sequence[tuple[str, syntax.Node]], expected: RustType, rest: Any = None
+) -> Any:
+    """A struct or a variant, from the members that are given and those of `rest`."""
+    if isinstance(maker, Variant) and maker.definition is None:
+        position = 1 if maker.name == "Err" else 0
+        request = Call(frame, maker.name, tuple(node for _, node in members))
+        request.require_count(len(maker.kind.members[maker.kind.variants.index(maker.name)]))
+        return maker.kind.make(
+            maker.name, request.argument(0, hint=argument_of(expected, maker.kind.name, position))
+        )
+    bound = Bound(maker.definition) if isinstance(maker, Variant) and maker.definition else maker
+    owner = node = bound.definition.node if isinstance(bound, Bound) else None
+    if isinstance(owner, syntax.EnumItem):
+        node = next(variant for variant in owner.variants if variant.name == maker.name)
+    if not isinstance(node, syntax.StructItem) or not isinstance(owner, syntax.StructItem | syntax.EnumItem):
+        raise frame.error(f"{maker} is not a struct")
+    declared, written = dict(node.members), dict(members)
+    if isinstance(rest, Record):
+        written |= {
+            n: given(frame, m)[0] for n, m in zip(rest.names, rest.members, strict=True) if n not in written
+        }
+    if written.keys() != declared.keys():
+        listed = ", ".join(declared)
+        raise frame.error(
+            f"{node.name} has {count_of(len(declared), 'field')}",
+            f"Give each of them: {listed}." * bool(listed),
+        )
+    inner = frame_for(frame, bound)
+
+    def own_type() -> Named:
+        return Named(owner.name, tuple(inner.generics[each.name] for each in owner.generics))
+
+    request = Call(frame, node.name, tuple(written.values()), expected)
+    items = dict(
+        zip(
+            written,
+            typed_arguments(request, inner, [declared[name] for name in written], own_type()),
+            strict=True,
+        )
+    )
+    ordered = tuple(items[name] for name in declared)
+    return (
+        maker.kind.make(maker.name, *ordered)
+        if isinstance(maker, Variant)
+        else Record(own_type(), tuple(declared), ordered)
+    )
+
+
+def whole_array(frame: Frame, item: Any) -> Any:
+    """The array that a reference refers to, as a value."""
+    item = value_of(frame, item)
+    return (
+        read(frame, Memory(item) if isinstance(item, View) else item)
+        if isinstance(item, View | Memory)
+        else item
+    )

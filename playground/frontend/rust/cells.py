@@ -1,0 +1,81 @@
+"""Sorts the items of a Rust cell into kernels, helpers, constants and host code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from playground.diagnostics import CompileError
+from playground.frontend.cells import Cell
+from playground.frontend.items import Module
+from playground.frontend.lookup import MISSING
+
+from . import syntax
+from .dialect import dialect_of
+from .functions import CellFunction, constant_of
+from .scopes import Crate, Definition, Scope
+
+_MARKS_OF_TRACK = {"kernel": "simt", "entry": "tile"}
+_CRATE_OF_TRACK = {"simt": "cuda-oxide", "tile": "cutile-rs"}
+
+
+def _definitions(scope: Scope) -> Iterator[Definition]:
+    for definition in scope.items.values():
+        if isinstance(definition.node, syntax.Module):
+            yield from _definitions(scope.crate.scopes[definition.node])
+        else:
+            yield definition
+
+
+def _require_items(module: Module, nodes: tuple[syntax.Node, ...]) -> None:
+    for node in nodes:
+        if isinstance(node, syntax.Module):
+            _require_items(module, node.items)
+        elif not isinstance(node, syntax.Item | syntax.Macro):
+            raise CompileError(
+                f"a %%{module.track} cell holds only functions, constants and types, and this is host code",
+                node.span,
+                hint="Launch the kernel from Python, in the next cell.",
+            )
+
+
+def _require_track(module: Module, functions: list[CellFunction]) -> None:
+    """A file may hold both kinds of kernel, but a cell must hold one of its own kind."""
+    marks = [mark for function in functions if (mark := function.node.attribute(*_MARKS_OF_TRACK))]
+    tracks = [_MARKS_OF_TRACK[mark.path.name] for mark in marks]
+    if tracks and module.track not in tracks:
+        raise CompileError(
+            f"this is a {_CRATE_OF_TRACK[tracks[0]]} kernel, but the cell is %%{module.track}",
+            marks[0].span,
+            hint=f"Start the cell with %%{tracks[0]}.",
+        )
+
+
+def read_items(module: Module, nodes: tuple[syntax.Node, ...]) -> Cell:
+    _require_items(module, nodes)
+    dialect = dialect_of(module.track)
+    definitions = list(_definitions(Scope(Crate(module, nodes), nodes)))
+    notes = [
+        f"Skipped {node.name} at line {node.span.line}: host code is not run."
+        for node in nodes
+        if isinstance(node, syntax.Function) and (node.name == "main" or node.is_async)
+    ]
+    found = [CellFunction(each) for each in definitions if isinstance(each.node, syntax.Function)]
+    found = [function for function in found if not function.node.is_async]
+    _require_track(module, found)
+    marked = [function for function in found if dialect.is_kernel(function.node)]
+    # Of two with one name, the notebook gets the kernel.
+    functions = {function.name: function for function in (*found, *marked)}
+    # Those of a module come last, since they are the kernels' own.
+    constants = {
+        each.node.name: value
+        for each in sorted(definitions, key=lambda each: each.scope.parent is not None)
+        if each.node.name != "_" and (value := constant_of(each)) is not MISSING
+    }
+    has_host_code = bool(notes)
+    to_check = marked or [function for function in functions.values() if not has_host_code]
+    return Cell(
+        tuple(functions.values()),
+        tuple(each for each in to_check if each in functions.values()),
+        constants,
+        tuple(notes),
+    )

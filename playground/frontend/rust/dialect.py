@@ -1,0 +1,178 @@
+"""The table through which a dialect says what its types, functions, methods, macros and operators mean."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from playground.ir.program import Track
+from playground.ir.signature import Contract
+from playground.ir.types import Role
+from playground.ir.values import View
+
+from . import syntax
+from .types import RustType
+
+if TYPE_CHECKING:
+    from .arguments import Call
+    from .frame import Frame
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+Handler = Callable[["Call"], Any]
+
+
+@dataclass(frozen=True)
+class ArrayParameter:
+    """What a kernel's parameter takes at a launch. Generics in it are inferred from the argument."""
+
+    # None is Mut if the kernel writes it, and Tensor otherwise.
+    role: Role | None
+    element: RustType
+    # Extents (-1 or None for any), or one generic that stands for them all. Of a Partition, its piece.
+    shape: RustType
+    # Makes what the body sees.
+    wrap: Callable[[Frame, View], Any] = lambda frame, view: view
+    # A contiguous array of another shape is viewed in this one.
+    reshapes: bool = False
+    # Values for the generics that no argument fixes, which would otherwise have to be passed.
+    defaults: dict[str, object] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Intrinsic:
+    name: str
+    handler: Handler
+    # It is used without a call, as `f32::MAX` is.
+    is_constant: bool = False
+
+    def __str__(self) -> str:
+        return f"the function {self.name}"
+
+
+class Dialect:
+    """A track's dialect overrides the hooks that it needs, and falls back on CORE for names."""
+
+    # What to say where a kernel's parameter has a type that no launch can supply.
+    parameter_hint = ""
+
+    def __init__(self, crate: str, base: Dialect | None = None) -> None:
+        self.crate = crate
+        self.base = base
+        self.paths: dict[str, Intrinsic] = {}
+        self.methods: dict[tuple[type, str], Handler] = {}
+        self.macros: dict[str, Handler] = {}
+        # The last names of the types that it knows. Any other name in a type is an error.
+        self.types: set[str] = set()
+        # For the names that upstream has and kernels lack: what the feature is called.
+        self.lacking: dict[str, str] = {}
+
+    # Registering
+
+    def function(self, *paths: str, is_constant: bool = False) -> Callable[[_F], _F]:
+        """`a::b::f` is also found as `b::f` and `f`. `number::f` is `f32::f`, `T::f` and so on."""
+
+        def register(handler: _F) -> _F:
+            for path in paths:
+                self.paths[path] = Intrinsic(path, handler, is_constant)
+                for suffix in _suffixes(path.split("::")):
+                    self.paths.setdefault(suffix, self.paths[path])
+            return handler
+
+        return register
+
+    def constant(self, *paths: str) -> Callable[[_F], _F]:
+        return self.function(*paths, is_constant=True)
+
+    def method(self, owners: type | tuple[type, ...], *names: str) -> Callable[[_F], _F]:
+        """By the receiver's class. `x[i]` is "index", `x.name` is ".name", and `for` uses "into_iter"."""
+
+        def register(handler: _F) -> _F:
+            for owner in owners if isinstance(owners, tuple) else (owners,):
+                self.methods.update({(owner, name): handler for name in names})
+            return handler
+
+        return register
+
+    def macro(self, *names: str) -> Callable[[_F], _F]:
+        def register(handler: _F) -> _F:
+            self.macros.update(dict.fromkeys(names, handler))
+            return handler
+
+        return register
+
+    # Looking up
+
+    @property
+    def layers(self) -> list[Dialect]:
+        return [self, *(self.base.layers if self.base else ())]
+
+    def find(self, names: Sequence[str]) -> Intrinsic | None:
+        found = (layer.paths.get(path) for path in _suffixes(names) for layer in self.layers)
+        return next(filter(None, found), None)
+
+    def find_method(self, receiver: object, name: str) -> Handler | None:
+        found = (layer.methods.get((kind, name)) for layer in self.layers for kind in type(receiver).__mro__)
+        return next(filter(None, found), None)
+
+    def find_macro(self, name: str) -> Handler | None:
+        return next(filter(None, (layer.macros.get(name) for layer in self.layers)), None)
+
+    # Hooks
+
+    def is_kernel(self, function: syntax.Function) -> bool:
+        return False
+
+    def parameter(self, frame: Frame, kind: RustType) -> ArrayParameter | None:
+        """For a type that is not a scalar. Its generics may be Unbound."""
+        return None
+
+    def contract(self, frame: Frame, function: syntax.Function, parameters: list[str]) -> Contract | None:
+        return None
+
+    def enter(self, frame: Frame, function: syntax.Function) -> None:
+        """Is called before a kernel's body is built, with its parameters bound."""
+
+    def type_named(self, frame: Frame, name: str, arguments: tuple[RustType, ...]) -> RustType:
+        """The meaning of one of `types`, if it is not simply Named."""
+        return None
+
+    def type_of(self, frame: Frame, item: Any) -> RustType:
+        """The type of a tile or a view, where the dialect has its own."""
+        return None
+
+    def conform(self, frame: Frame, item: Any, kind: RustType) -> Any:
+        """The item under a Named type, or a reference to one. NotImplemented leaves it to the core."""
+        return NotImplemented
+
+    def operator(self, frame: Frame, symbol: str, *operands: Any) -> Any:
+        """A unary or binary operator. NotImplemented gives Rust's own meaning."""
+        return NotImplemented
+
+    def cast(self, frame: Frame, item: Any, kind: RustType) -> Any:
+        return NotImplemented
+
+    def static(self, frame: Frame, item: syntax.Static, kind: RustType) -> Any:
+        """What a `static` stands for. It is made once for each kernel."""
+        return NotImplemented
+
+
+def _suffixes(names: Sequence[str]) -> Iterator[str]:
+    """Modules may be left out of a path, but types may not."""
+    for start in range(len(names)):
+        yield "::".join(names[start:])
+        if names[start] == "number" or not names[start].islower():
+            break
+
+
+CORE = Dialect("core")
+
+
+@cache
+def dialect_of(track: Track) -> Dialect:
+    """Importing a dialect's package fills its table."""
+    importlib.import_module(f"{__package__}.core")
+    dialect: Dialect = importlib.import_module(f"{__package__}.{track}").DIALECT
+    return dialect

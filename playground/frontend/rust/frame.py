@@ -1,0 +1,178 @@
+"""The state in which one function is built: its variables, its generics, and where its jumps go."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import Any, TypeVar
+
+from playground.diagnostics import CompileError, KernelError, Span
+from playground.frontend.expressions import Compilation
+from playground.ir import ops
+from playground.ir.flow import Edge, Names
+from playground.ir.values import Value
+
+from . import syntax
+from .dialect import dialect_of
+from .inference import Inference
+from .scopes import Definition, Scope
+from .types import RustType
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+_MOST_STEPS = 500_000
+
+_EVALUATORS: dict[type, Callable[[Frame, Any, RustType], Any]] = {}
+
+
+def evaluates(*kinds: type) -> Callable[[_F], _F]:
+    def register(function: _F) -> _F:
+        _EVALUATORS.update(dict.fromkeys(kinds, function))
+        return function
+
+    return register
+
+
+class Diverged(Exception):
+    """Control has jumped away, so the rest of this path is not built."""
+
+
+@dataclass(frozen=True)
+class Local:
+    # Its entry in the names. Shadowing gives one name several.
+    key: str
+    mutable: bool
+    type: RustType = None
+
+
+@dataclass(frozen=True)
+class Exit:
+    """Where a `break`, `continue` or `return` goes, and the edges that lead there."""
+
+    jump: type[ops.Break | ops.Continue]
+    target: ops.Target
+    edges: list[Edge]
+    # The variables that are alive there.
+    keys: frozenset[str]
+    # Where its value goes, if it takes one.
+    result: str = ""
+    expected: RustType = None
+
+
+@dataclass
+class Session:
+    """What all the Rust functions of one kernel share."""
+
+    # The variables of every function being inlined, since a callee may be given a reference to one.
+    names: Names = field(default_factory=dict)
+    # Those that can change without being named.
+    borrowed: set[str] = field(default_factory=set)
+    inferences: dict[Hashable, Inference] = field(default_factory=dict)
+    # The values of constants and statics.
+    items: dict[Hashable, Any] = field(default_factory=dict)
+    # For an index or a length that has been widened, the value before.
+    narrow: dict[Value, Value] = field(default_factory=dict)
+    # Every exit that is open, in any function.
+    exits: list[Exit] = field(default_factory=list)
+    calls: list[Definition] = field(default_factory=list)
+    # Errors that no choice of generic arguments would avoid.
+    certain: list[KernelError] = field(default_factory=list)
+    # While a constant is computed, loops are run instead of built.
+    is_folding: bool = False
+    steps: int = 0
+
+
+class Frame:
+    def __init__(
+        self,
+        compilation: Compilation,
+        scope: Scope,
+        generics: dict[str, RustType] | None = None,
+        caller: Span | None = None,
+    ) -> None:
+        self.compilation = compilation
+        self.b = compilation.b
+        self.dialect = dialect_of(compilation.track)
+        self.session: Session = compilation.notes.get(Session) or compilation.notes.setdefault(
+            Session, Session()
+        )
+        self.scope = scope
+        self.caller = caller
+        # Each is a type, a constant or Unbound. `Self` is among them.
+        self.generics = generics or {}
+        self.generic_types: dict[str, RustType] = {}
+        self.inference = Inference()
+        self.locals: dict[str, Local] = {}
+        # None in the kernel itself, whose `return` ends the thread.
+        self.return_exit: Exit | None = None
+        # For each open loop or labelled block: its label, its `break` and its `continue`.
+        self.loops: list[tuple[str, Exit, Exit | None]] = []
+
+    def span(self, node: syntax.Node) -> Span:
+        return node.span if self.caller is None else replace(node.span, caller=self.caller)
+
+    def error(self, message: str, hint: str = "") -> CompileError:
+        return self.b.error(message, hint)
+
+    def certain_error(self, message: str, hint: str = "") -> CompileError:
+        """An error that is reported when the cell is run, even if the kernel is generic."""
+        self.session.certain.append(error := self.error(message, hint))
+        return error
+
+    def lacks(self, feature: str, hint: str = "") -> CompileError:
+        return self.certain_error(f"kernels do not have {feature}", hint)
+
+    def evaluate(self, node: syntax.Node, expected: RustType = None) -> Any:
+        """`expected` is only a hint, for what cannot tell its own type. `conform` enforces one."""
+        b, outer = self.b, self.b.span
+        b.span = self.span(node)
+        try:
+            self.session.steps += 1
+            if self.session.steps > _MOST_STEPS:
+                raise self.error(
+                    "this kernel takes too many steps to compile",
+                    "Call helpers from a loop, and pass large tables as arrays.",
+                )
+            if type(node) not in _EVALUATORS:
+                raise self.error("this is not a value")
+            return _EVALUATORS[type(node)](self, node, expected)
+        finally:
+            b.span = outer
+
+    def fresh_key(self, name: str) -> str:
+        keys = (name if number == 1 else f"{name}_{number}" for number in count(1))
+        return next(key for key in keys if key not in self.session.names)
+
+    def declare(self, name: str, item: Any, mutable: bool = False, kind: RustType = None) -> None:
+        key = self.fresh_key(name)
+        self.session.names[key] = item
+        self.locals[name] = Local(key, mutable, kind)
+
+    @contextmanager
+    def scoped(self) -> Iterator[None]:
+        """What is declared inside is forgotten at the end."""
+        session, outer, scope = self.session, self.locals, self.scope
+        self.locals, alive = dict(outer), set(session.names)
+        try:
+            yield
+        finally:
+            self.locals, self.scope = outer, scope
+            session.names = {key: item for key, item in session.names.items() if key in alive}
+            session.borrowed &= alive
+
+    @contextmanager
+    def opted_out(self, span: Span | None) -> Iterator[None]:
+        outer = self.b.unsafe
+        if span is not None:
+            self.b.unsafe = span
+            self.compilation.opt_outs.append(span)
+        try:
+            yield
+        finally:
+            self.b.unsafe = outer
+
+
+@evaluates(syntax.Unsupported)
+def _unsupported(frame: Frame, node: syntax.Unsupported, expected: RustType) -> Any:
+    raise frame.lacks(node.feature, node.hint)

@@ -1,0 +1,319 @@
+"""A Rust function as the rest of the compiler sees it: launched as a kernel, or called from Python."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from playground.diagnostics import CompileError, KernelError, OwnershipError, count_of
+from playground.frontend.builtins.table import is_number, unknown_in
+from playground.frontend.expressions import Compilation
+from playground.frontend.items import RustFunction
+from playground.frontend.lookup import MISSING, Dependencies
+from playground.frontend.specialise import compiling
+from playground.ir import arrays
+from playground.ir.flow import Unknown
+from playground.ir.signature import (
+    NO_DEFAULT,
+    ArrayAnnotation,
+    ArrayFacts,
+    ConstAnnotation,
+    Header,
+    Parameter,
+    Tie,
+)
+from playground.ir.types import DType, Type, f32
+from playground.ir.values import Value, View
+
+from . import syntax
+from .arguments import Call, given
+from .calls import for_python, inline, learn, promoting, typed_arguments
+from .dialect import ArrayParameter
+from .frame import Diverged, Frame
+from .paths import Bound, constant_item, frame_for, known_now, resolve_type, until_settled
+from .patterns import bind
+from .places import type_of
+from .scalars import from_host
+from .scopes import Crate, Definition, Scope
+from .types import ArrayOf, RustType, Unbound, referent, spell
+from .values import UNIT, Array
+
+# What a generic kernel is tried with when its cell is run.
+_SAMPLE_EXTENT = 16
+
+
+class CellFunction(RustFunction):
+    def __init__(self, definition: Definition) -> None:
+        node = definition.node
+        assert isinstance(node, syntax.Function)
+        self.definition, self.node = definition, node
+        self.name, self.span, self.doc = node.name, node.span, node.doc
+        self.module = definition.scope.crate.module
+        self.returns_value = node.result is not None and node.result.span.text not in ("()", "!")
+        self.parameter_text = ", ".join(parameter.span.text for parameter in node.parameters)
+        self._names = [
+            parameter.pattern.name if isinstance(parameter.pattern, syntax.Binding) else f"argument_{at}"
+            for at, parameter in enumerate(node.parameters)
+        ]
+
+    def _frame(self, compilation: Compilation, generics: Mapping[str, Any]) -> Frame:
+        known = {each.name: generics[each.name] for each in self.node.generics if each.name in generics}
+        return frame_for(Frame(compilation, self.definition.scope), Bound(self.definition, known))
+
+    # As a kernel
+
+    def header(self, compilation: Compilation) -> Header:
+        frame = self._frame(compilation, {})
+        ties: dict[str, list[Tie]] = defaultdict(list)
+        parameters, defaults = [], dict[str, object]()
+        for name, node in zip(self._names, self.node.parameters, strict=True):
+            with frame.b.at(node.span):
+                kind = resolve_type(frame, node.type)
+                annotation: ArrayAnnotation | DType | None = kind if isinstance(kind, DType) else None
+                if isinstance(kind, Unbound):
+                    ties[kind.name].append(Tie(name, "dtype"))
+                elif annotation is None:
+                    array = _array_parameter(frame, kind)
+                    annotation = _annotation(frame, array, node.type.span.text if node.type else "")
+                    defaults |= array.defaults
+                    for generic, tie in _ties(name, array):
+                        ties[generic].insert(sum(each.fact != "dtype" for each in ties[generic]), tie)
+            parameters.append(Parameter(name, annotation, node.span))
+        for each in self.node.generics:
+            default = defaults.get(each.name, NO_DEFAULT)
+            default = default if each.default is None else resolve_type(frame, each.default)
+            kind = frame.generic_types.get(each.name)
+            constant = ConstAnnotation(int if isinstance(kind, DType) and kind.is_integer else None)
+            parameters.append(
+                Parameter(each.name, constant, each.span, default, True, tuple(ties[each.name]))
+            )
+        for at, parameter in enumerate(parameters):
+            if parameter.name in (other.name for other in parameters[:at]):
+                raise CompileError(f"two parameters are called {parameter.name}", parameter.span)
+        return Header(
+            self.name, self.span, tuple(parameters), frame.dialect.contract(frame, self.node, self._names)
+        )
+
+    def build(self, compilation: Compilation, arguments: dict[str, Any]) -> None:
+        frame, node = self._frame(compilation, arguments), self.node
+        for each in node.generics:
+            with frame.b.at(each.span):
+                _require_generic(frame, each, arguments[each.name])
+
+        def body() -> None:
+            with frame.scoped():
+                for name, parameter in zip(self._names, node.parameters, strict=True):
+                    with frame.b.at(parameter.span):
+                        kind = resolve_type(frame, parameter.type)
+                        bind(frame, parameter.pattern, _from_python(frame, parameter, arguments[name], kind))
+                frame.dialect.enter(frame, node)
+                if frame.evaluate(node.body or node) != UNIT:
+                    with frame.b.at(((node.body and node.body.tail) or node).span):
+                        raise frame.certain_error(
+                            "a kernel returns nothing", "End this line with a semicolon."
+                        )
+
+        with (
+            promoting(frame.b, False),
+            frame.opted_out(self.module.unsafe),
+            frame.opted_out(node.unsafe),
+            suppress(Diverged),
+        ):
+            until_settled(frame, body)
+
+    def check(self, compilation: Compilation) -> None:
+        """Builds it for made-up arguments. If those had to be guessed, only some errors count."""
+        for part in syntax.walk(self.node):
+            if isinstance(part, syntax.Unsupported) and not part.feature.startswith("arguments"):
+                raise CompileError(f"kernels do not have {part.feature}", part.span, hint=part.hint)
+        frame = self._frame(compilation, {})
+        is_marked = frame.dialect.is_kernel(self.node)
+        if is_marked and self.returns_value:
+            raise CompileError("a kernel returns nothing", self.span, hint="Write its results to an array.")
+        if is_marked:
+            self.header(compilation)
+        generics = {each.name: _sample(frame.generic_types.get(each.name)) for each in self.node.generics}
+        try:
+            arguments = dict(self._samples(self._frame(compilation, generics)))
+            if len(arguments) == len(self._names) and self.returns_value:
+                self.inline(compilation, list(arguments.values()), generics)
+            elif len(arguments) == len(self._names):
+                self.build(compilation, arguments | generics)
+        except KernelError as error:
+            if not generics or error in frame.session.certain or isinstance(error, OwnershipError):
+                raise
+
+    def _samples(self, frame: Frame) -> Iterator[tuple[str, Any]]:
+        for name, node in zip(self._names, self.node.parameters, strict=True):
+            with frame.b.at(node.span):
+                if isinstance(kind := resolve_type(frame, node.type), DType):
+                    yield name, Value(Type(kind), name)
+                elif (array := frame.dialect.parameter(frame, kind)) and isinstance(array.element, DType):
+                    shape = _annotation(frame, array, "").shape or ()
+                    piece = tuple(abs(extent) for extent in shape) if array.role == "Partition" else None
+                    units = tuple(axis == len(shape) - 1 for axis in range(len(shape)))
+                    facts = ArrayFacts(array.element, units, True, piece)
+                    yield name, arrays.parameter(frame.b, name, array.role, facts, None if piece else shape)
+
+    # As a helper of Python's
+
+    def inline(self, compilation: Compilation, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        if unknown_in((*arguments, *keywords.values())):
+            return Unknown(maybe_constant=True)
+        b, node, generic_names = compilation.b, self.node, {each.name for each in self.node.generics}
+        by_name = dict(zip(self._names, arguments, strict=False))
+        by_name |= {name: item for name, item in keywords.items() if name not in generic_names}
+        if by_name.keys() != set(self._names) or len(arguments) + len(keywords.keys() - generic_names) != len(
+            by_name
+        ):
+            raise b.error(
+                f"{self.name}() takes {count_of(len(self._names), 'argument')}",
+                f"The call is {self.name}({', '.join(self._names)}).",
+            )
+        outer = Frame(compilation, self.definition.scope)
+        known = {
+            name: item if isinstance(item, DType) else _known(outer, item)
+            for name, item in keywords.items()
+            if name in generic_names
+        }
+        inner = self._frame(compilation, known)
+        inner.caller, session = b.span, inner.session
+        names, session.names = session.names, {}
+        try:
+            with promoting(b, False):
+                for name, parameter in zip(self._names, node.parameters, strict=True):
+                    learn(inner, resolve_type(inner, parameter.type), type_of(outer, by_name[name]))
+                items = [
+                    _from_python(outer, parameter, by_name[name], resolve_type(inner, parameter.type))
+                    for name, parameter in zip(self._names, node.parameters, strict=True)
+                ]
+                request = Call(outer, self.name, given(outer, *items))
+                items = typed_arguments(request, inner, [each.type for each in node.parameters], None)
+                result = for_python(outer, inline(inner, self.definition, items))
+        except Diverged:
+            raise b.error(f"{self.name} always panics with these arguments") from None
+        finally:
+            session.names = names
+        return result if self.returns_value else None
+
+    # Sweeps
+
+    def constants(self) -> dict[str, object]:
+        crate, found = self.definition.scope.crate, dict[str, object]()
+        reached = [self.definition]
+        for definition in reached:
+            mentioned = {
+                name
+                for part in syntax.walk(definition.node)
+                if isinstance(part, syntax.Path)
+                for name in part.names
+            }
+            for name in sorted(mentioned):
+                other = definition.scope.anywhere(name)
+                if other and other not in reached and isinstance(other.node, syntax.Function | syntax.Const):
+                    reached.append(other)
+                    found[name] = constant_of(other)
+                elif (
+                    other is None and isinstance(crate.module.outer.get(name), int | float) and name.isupper()
+                ):
+                    found[name] = crate.module.outer[name]
+        return {name: value for name, value in found.items() if value is not MISSING}
+
+    def with_constants(self, values: Mapping[str, object]) -> RustFunction:
+        old = self.definition.scope.crate
+        module = replace(old.module, outer={**old.module.outer, **values})
+        crate = Crate(module, old.items, {**old.overrides, **values})
+        scopes = [Scope(crate, crate.items), *crate.scopes.values()]
+        return CellFunction(
+            next(each for scope in scopes for each in scope.items.values() if each.node is self.node)
+        )
+
+
+def constant_of(definition: Definition) -> object:
+    """A `const` as a Python number or tuple; MISSING if it is anything else, or the host's business."""
+    if isinstance(definition.node, syntax.Const):
+        with (
+            suppress(KernelError),
+            compiling(definition.scope.crate.module, definition.node.span, Dependencies()) as compilation,
+        ):
+            frame = Frame(compilation, definition.scope)
+            with promoting(frame.b, False):
+                return known_now(frame, constant_item(frame, Bound(definition)))
+    return MISSING
+
+
+def _known(frame: Frame, item: Any) -> Any:
+    return known_now(frame, from_host(frame, object(), item, None))
+
+
+def _array_parameter(frame: Frame, kind: RustType) -> ArrayParameter:
+    array = frame.dialect.parameter(frame, kind)
+    if array is None or not isinstance(array.element, DType | Unbound):
+        raise frame.certain_error(f"a launch cannot supply {spell(kind)}", frame.dialect.parameter_hint)
+    return array
+
+
+def _annotation(frame: Frame, array: ArrayParameter, spelling: str) -> ArrayAnnotation:
+    shape = array.shape
+    if isinstance(shape, Unbound):
+        rank = getattr(frame.generic_types.get(shape.name), "length", None)
+        shape = (-1,) * rank if isinstance(rank, int) else None
+    extents = (
+        tuple(each if isinstance(each, int) else -1 for each in shape) if isinstance(shape, tuple) else None
+    )
+    dtype = array.element if isinstance(array.element, DType) else None
+    return ArrayAnnotation(array.role, dtype, extents, array.reshapes, spelling)
+
+
+def _ties(name: str, array: ArrayParameter) -> Iterator[tuple[str, Tie]]:
+    if isinstance(array.element, Unbound):
+        yield array.element.name, Tie(name, "dtype")
+    if isinstance(array.shape, Unbound):
+        yield array.shape.name, Tie(name, "shape")
+    for axis, extent in enumerate(array.shape if isinstance(array.shape, tuple) else ()):
+        if isinstance(extent, Unbound):
+            yield extent.name, Tie(name, axis)
+
+
+def _sample(kind: RustType) -> Any:
+    if isinstance(kind, ArrayOf):
+        return (_SAMPLE_EXTENT,) * (kind.length if isinstance(kind.length, int) else 1)
+    return f32 if kind is None else True if spell(kind) == "bool" else _SAMPLE_EXTENT
+
+
+def _require_generic(frame: Frame, generic: syntax.Generic, value: object) -> None:
+    kind = frame.generic_types.get(generic.name)
+    if generic.type is None:
+        fits, wanted = isinstance(value, DType), "a dtype, such as np.float32"
+    elif isinstance(kind, ArrayOf):
+        fits = (
+            isinstance(value, tuple) and len(value) == kind.length and all(isinstance(n, int) for n in value)
+        )
+        wanted = f"a tuple of {count_of(kind.length or 0, 'integer')}"
+    else:
+        fits = isinstance(value, int) and isinstance(kind, DType) and kind.holds(value)
+        wanted = f"a number that fits in {spell(kind)}"
+    if not fits:
+        raise frame.error(f"{generic.name} must be {wanted}, but is {value!r}")
+
+
+def _from_python(frame: Frame, parameter: syntax.Node, item: Any, kind: RustType) -> Any:
+    """Numbers are converted, as they are for an annotated parameter in Python."""
+    target = referent(kind)
+    if is_number(item) and isinstance(target, DType) and not getattr(item, "shape", ()):
+        return frame.b.cast(item, target)
+    if isinstance(item, View) and (array := frame.dialect.parameter(frame, kind)):
+        if isinstance(array.shape, tuple) and len(array.shape) != item.rank:
+            raise frame.error(
+                f"{parameter.span.text} needs {count_of(len(array.shape), 'dimension')}, "
+                f"but {item.name} has {item.rank}"
+            )
+        return array.wrap(frame, item)
+    if isinstance(item, tuple) and isinstance(target, ArrayOf):
+        return Array(_from_python(frame, parameter, part, target.element) for part in item)
+    if isinstance(item, tuple) and len(item) == len(kinds := getattr(target, "elements", ())):
+        return tuple(_from_python(frame, parameter, *pair) for pair in zip(item, kinds, strict=True))
+    return from_host(frame, parameter, item, None)

@@ -1,0 +1,79 @@
+"""The types of literals that nothing around them fixes, as in `let mut sum = 0;`.
+
+Such a value is built with Rust's default type and carries a Guess, as does all that is computed from
+it. When it later meets a real type, the guess learns that, and the function is built again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+
+from playground.ir.types import DType
+from playground.ir.values import Value
+
+
+@dataclass(eq=False)
+class Inference:
+    """The guesses of one function, for one set of generic arguments."""
+
+    guesses: dict[Hashable, Guess] = field(default_factory=dict)
+    # Something has been built with a type that has since proved wrong.
+    is_stale: bool = False
+
+    def guess(self, origin: Hashable, default: DType) -> Guess:
+        return self.guesses.setdefault(origin, Guess(default, [self])).root
+
+
+@dataclass(eq=False)
+class Guess:
+    dtype: DType
+    users: list[Inference]
+    is_settled: bool = False
+    _same_as: Guess | None = None
+
+    @property
+    def root(self) -> Guess:
+        found = self
+        while found._same_as is not None:
+            found = found._same_as
+        return found
+
+    def settle(self, dtype: DType) -> None:
+        self._become(dtype)
+        self.is_settled = True
+
+    def unite(self, other: Guess) -> None:
+        if other is not self:
+            wider = max(self.dtype, other.dtype, key=lambda dtype: dtype.highest)
+            self._become(wider)
+            other._become(wider)
+            other._same_as = self
+            self.users.extend(user for user in other.users if user not in self.users)
+
+    def suits(self, dtype: DType) -> bool:
+        return dtype.is_float if self.dtype.is_float else dtype.is_integer
+
+    def _become(self, dtype: DType) -> None:
+        for user in self.users if dtype is not self.dtype else ():
+            user.is_stale = True
+        self.dtype = dtype
+
+
+def guess_of(value: Value) -> Guess | None:
+    """The value's guess, while that is still open."""
+    guess = value.type.guess
+    return guess.root if isinstance(guess, Guess) and not guess.root.is_settled else None
+
+
+def dtype_of(value: Value) -> DType:
+    """What the value's dtype is now known to be, whatever it was built with."""
+    guess = value.type.guess
+    return guess.root.dtype if isinstance(guess, Guess) else value.dtype
+
+
+def guessed(value: Value, guess: Guess | None) -> Value:
+    """Marks a value that has just been made."""
+    if guess is not None and not guess.is_settled:
+        value.type = replace(value.type, guess=guess)
+    return value

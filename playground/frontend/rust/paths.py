@@ -1,0 +1,441 @@
+"""What a path means, as a type or as a value: in the function, the cell, the dialect, then the notebook."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from playground.diagnostics import CompileError, did_you_mean
+from playground.frontend.items import BrokenFunction, Namespace
+from playground.frontend.lookup import MISSING, explain_unseen, host_constant
+from playground.ir.types import DType, i64
+from playground.ir.values import Value, View
+
+from . import syntax
+from .arguments import Call
+from .dialect import Intrinsic
+from .frame import Diverged, Frame
+from .places import conform, value_of
+from .scalars import from_host
+from .scopes import Definition
+from .types import (
+    SCALARS,
+    ArrayOf,
+    Named,
+    PointerTo,
+    Reference,
+    RustType,
+    SliceOf,
+    TupleOf,
+    Unbound,
+    agree,
+    pairings,
+    spell,
+    usize,
+)
+from .values import OPTION, ORDERING, RESULT, EnumKind, Record
+
+_TYPE_ITEMS = (syntax.StructItem, syntax.EnumItem, syntax.Alias)
+_KNOWN_ENUMS = {kind.name: kind for kind in (OPTION, RESULT, ORDERING)}
+_PRELUDE = {name: kind for kind in (OPTION, RESULT) for name in kind.variants}
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A function, a constant or a struct, with the generics that its path has fixed."""
+
+    definition: Definition
+    # Those of its `impl`, and `Self`.
+    known: dict[str, RustType] = field(default_factory=dict)
+    generics: tuple[RustType, ...] = ()
+
+    def __str__(self) -> str:
+        return f"the function {self.definition.node.name}"
+
+
+@dataclass(frozen=True)
+class BoundIntrinsic:
+    intrinsic: Intrinsic
+    generics: tuple[RustType, ...]
+    owner: RustType = None
+
+    def __str__(self) -> str:
+        return str(self.intrinsic)
+
+
+@dataclass(frozen=True)
+class Variant:
+    kind: EnumKind
+    name: str
+    # Of a variant of the cell's own, whose members have declared types.
+    definition: Definition | None = None
+
+    def __str__(self) -> str:
+        return f"the variant {self.name}"
+
+
+@dataclass(frozen=True)
+class MethodOf:
+    """`f32::max`, which takes its receiver as an argument."""
+
+    owner: RustType
+    name: str
+
+    def __str__(self) -> str:
+        return f"the method {self.name}"
+
+
+# Types
+
+
+def resolve_type(frame: Frame, node: syntax.Node | None) -> RustType:
+    """A type, or a constant argument of one."""
+    match node:
+        case None | syntax.Wildcard():
+            return None
+        case syntax.ReferenceType(target, mutable):
+            return Reference(resolve_type(frame, target), mutable)
+        case syntax.PointerType(target, mutable):
+            return PointerTo(resolve_type(frame, target), mutable)
+        case syntax.ArrayType(element, None):
+            return SliceOf(resolve_type(frame, element))
+        case syntax.ArrayType(element, syntax.Node() as length):
+            return ArrayOf(resolve_type(frame, element), constant_argument(frame, length, usize))
+        case syntax.Tuple(elements):
+            return TupleOf(tuple(resolve_type(frame, element) for element in elements))
+        case syntax.Path():
+            with frame.b.at(frame.span(node)):
+                found = type_named(frame, node, len(node.names))
+                if found is None and _meaning(frame, node, called=False) is None:
+                    raise _missing(frame, node, "the type")
+            return constant_argument(frame, node) if found is None else found
+    return constant_argument(frame, node)
+
+
+def constant_argument(frame: Frame, node: syntax.Node, expected: RustType = None) -> RustType:
+    """A number or a tuple of numbers; None if it hangs on a generic that is still unbound."""
+    match node:
+        case syntax.Wildcard():
+            return None
+        case syntax.Block((), syntax.Node() as inner):
+            return constant_argument(frame, inner, expected)
+        case syntax.Array(elements):
+            return tuple(constant_argument(frame, element) for element in elements)
+        case syntax.Path((name,)) if name in frame.generics:
+            return frame.generics[name]
+    mentioned = (each.names[0] for each in syntax.walk(node) if isinstance(each, syntax.Path))
+    if any(isinstance(frame.generics.get(name), Unbound) for name in mentioned):
+        return None
+    with frame.b.at(frame.span(node)):
+        return known_now(frame, frame.evaluate(node, expected))
+
+
+def known_now(frame: Frame, item: Any) -> Any:
+    """The Python number, or the tuple of numbers, that an item must be while compiling."""
+    item = value_of(frame, item)
+    if isinstance(item, tuple):
+        return tuple(known_now(frame, part) for part in item)
+    if not isinstance(item, Value) or item.constant is None:
+        raise frame.error("this must be a constant number", "Use a literal, a `const` or a const generic.")
+    return item.constant
+
+
+def type_named(frame: Frame, path: syntax.Path, length: int) -> RustType:
+    """The type that the first `length` names of a path stand for, or None."""
+    if path.owner is not None and length == 0:
+        return resolve_type(frame, path.owner)
+    if length == 1 and path.owner is None and path.names[0] in frame.generics:
+        return frame.generics[path.names[0]]
+    if length == 0:
+        return None
+    names = frame.scope.expand(path.names[:length])
+    name, own = names[-1], frame.scope.follow(names)
+    is_known = name in SCALARS or any(name in layer.types for layer in frame.dialect.layers)
+    if length > 1 or path.owner is not None:
+        owner = (
+            type_named(frame, path, length - 1) if length == 1 or path.names[0] in frame.generics else None
+        )
+        if isinstance(owner, Unbound):
+            return Unbound(str(path))
+        if owner is not None and (member := associated(frame, owner, name)):
+            return _aliased(frame, member) if isinstance(member.definition.node, syntax.Alias) else None
+    if own is None and not is_known:
+        own = frame.scope.anywhere(name)
+    if own is not None and isinstance(own.node, _TYPE_ITEMS):
+        arguments = tuple(resolve_type(frame, each) for each in path.generics)
+        return (
+            _aliased(frame, Bound(own, {}, arguments))
+            if isinstance(own.node, syntax.Alias)
+            else Named(name, arguments)
+        )
+    if name in SCALARS:
+        return SCALARS[name]
+    if is_known:
+        arguments = tuple(resolve_type(frame, each) for each in path.generics)
+        return frame.dialect.type_named(frame, name, arguments) or Named(name, arguments)
+    outside = _outside(frame, name) if length == 1 and own is None else None
+    return outside if isinstance(outside, DType) else None
+
+
+def frame_for(frame: Frame, bound: Bound) -> Frame:
+    """A frame in which an item's own types can be read. What its path has not fixed is Unbound."""
+    definition = bound.definition
+    declared: Sequence[syntax.Generic] = getattr(definition.node, "generics", ())
+    of_impl = definition.impl.generics if definition.impl else ()
+    generics = {each.name: Unbound(each.name) for each in (*of_impl, *declared)} | bound.known
+    generics |= {
+        each.name: kind for each, kind in zip(declared, bound.generics, strict=False) if kind is not None
+    }
+    inner = Frame(frame.compilation, definition.scope, generics, frame.caller)
+    inner.generic_types = {
+        each.name: resolve_type(inner, each.type) for each in (*of_impl, *declared) if each.type
+    }
+    return inner
+
+
+@contextmanager
+def _defining(frame: Frame, definition: Definition) -> Iterator[None]:
+    calls = frame.session.calls
+    if definition in calls:
+        raise frame.certain_error(f"{definition.node.name} is defined in terms of itself")
+    calls.append(definition)
+    try:
+        yield
+    finally:
+        calls.pop()
+
+
+def _aliased(frame: Frame, alias: Bound) -> RustType:
+    assert isinstance(alias.definition.node, syntax.Alias)
+    if isinstance(lacking := alias.definition.node.type, syntax.Unsupported):
+        raise frame.lacks(lacking.feature, lacking.hint)
+    with _defining(frame, alias.definition):
+        return resolve_type(frame_for(frame, alias), alias.definition.node.type)
+
+
+def associated(frame: Frame, owner: RustType, name: str) -> Bound | None:
+    """The item of this name in an `impl` for the type, or in the trait that the `impl` is of."""
+    for impl in list(frame.scope.crate.impls) if owner is not None else ():
+        node = impl.node
+        assert isinstance(node, syntax.Impl)
+        trait = impl.scope.anywhere(node.name)
+        candidates = (*node.items, *(getattr(trait.node, "items", ()) if trait else ()))
+        member = next((each for each in candidates if getattr(each, "name", "") == name), None)
+        if not isinstance(member, syntax.Item):
+            continue
+        try:
+            declared = resolve_type(frame_for(frame, Bound(impl)), node.type)
+        except CompileError:
+            # It is for a type of the host's.
+            continue
+        if agree(declared, owner):
+            return Bound(
+                Definition(member, impl.scope, node), {**dict(pairings(declared, owner)), "Self": owner}
+            )
+    return None
+
+
+def enum_kind(frame: Frame, definition: Definition) -> EnumKind:
+    node = definition.node
+    assert isinstance(node, syntax.EnumItem)
+    numbers: list[int] = []
+    with _defining(frame, definition):
+        for variant in node.variants:
+            fixed = variant.discriminant and constant_argument(
+                frame_for(frame, Bound(definition)), variant.discriminant, i64
+            )
+            numbers.append(fixed if isinstance(fixed, int) else numbers[-1] + 1 if numbers else 0)
+    members = tuple(tuple(name for name, _ in variant.members) for variant in node.variants)
+    return EnumKind(node.name, tuple(variant.name for variant in node.variants), members, tuple(numbers))
+
+
+# Values
+
+
+def _outside(frame: Frame, name: str) -> Any:
+    item = frame.compilation.dependencies.read(frame.scope.crate.module.outer, name)
+    return None if item is MISSING or isinstance(item, Namespace) else item
+
+
+def _of_type(frame: Frame, owner: RustType, name: str, generics: tuple[RustType, ...]) -> Any:
+    definition = frame.scope.anywhere(owner.name) if isinstance(owner, Named) else None
+    if definition is not None and isinstance(definition.node, syntax.EnumItem):
+        for variant in definition.node.variants:
+            if variant.name == name:
+                return Variant(enum_kind(frame, definition), name, definition)
+    if (member := associated(frame, owner, name)) is not None:
+        inherited = len(owner.arguments) if isinstance(owner, Named) else 0
+        return Bound(member.definition, member.known, generics[inherited:])
+    if isinstance(owner, Named) and name in getattr(_KNOWN_ENUMS.get(owner.name), "variants", ()):
+        return Variant(_KNOWN_ENUMS[owner.name], name)
+    group = "number" if isinstance(owner, DType) else getattr(owner, "name", "")
+    if intrinsic := frame.dialect.find((group, name)) or frame.dialect.find(("Any", name)):
+        return BoundIntrinsic(intrinsic, generics or getattr(owner, "arguments", ()), owner)
+    layers = frame.dialect.layers
+    return (
+        MethodOf(owner, name)
+        if any(name == known for layer in layers for _, known in layer.methods)
+        else None
+    )
+
+
+def _meaning(frame: Frame, path: syntax.Path, called: bool) -> Any:
+    names = frame.scope.expand(path.names)
+    generics = tuple(resolve_type(frame, each) for each in path.generics)
+    if names == ("Self",) and isinstance(own_type := frame.generics.get("Self"), Named):
+        names, generics = (own_type.name,), own_type.arguments
+    if len(names) > 1 or path.owner:
+        expanded = syntax.Path(names, path.generics, path.owner, span=path.span)
+        owner = type_named(frame, expanded, len(names) - 1)
+        found = None if owner is None else _of_type(frame, owner, names[-1], generics)
+        if found is not None or not (owner is None or isinstance(owner, Named)):
+            return found
+    own, intrinsic = frame.scope.follow(names), frame.dialect.find(names)
+    if own is None or (isinstance(own.node, syntax.Function) and frame.dialect.is_kernel(own.node)):
+        if intrinsic is not None:
+            return BoundIntrinsic(intrinsic, generics)
+        if len(names) > 1 and not names[-2].islower():
+            return None
+        if names[-1] in _PRELUDE:
+            return Variant(_PRELUDE[names[-1]], names[-1])
+    if (own := own or frame.scope.anywhere(names[-1])) is not None:
+        return (
+            None
+            if isinstance(own.node, syntax.Module | syntax.Trait | syntax.EnumItem)
+            else Bound(own, {}, generics)
+        )
+    outside = _outside(frame, names[-1])
+    if isinstance(outside, BrokenFunction):
+        raise outside.refusal(frame.b.span)
+    if isinstance(definition := getattr(outside, "definition", None), Definition):
+        return Bound(definition, {}, generics)
+    return None if called and isinstance(outside, int | float | tuple | Value) else outside
+
+
+def meaning(frame: Frame, path: syntax.Path, called: bool = False) -> Any:
+    """What a path that is not a local stands for, before any constant is computed."""
+    if (found := _meaning(frame, path, called)) is None:
+        raise _missing(frame, path, "the function" if called else "the name")
+    return found
+
+
+def pattern_constant(frame: Frame, node: syntax.Binding) -> syntax.Path | None:
+    """The path, if a lone name in a pattern is that of a constant or a variant."""
+    path = syntax.Path((node.name,), span=node.span)
+    if not node.name[0].isupper() or node.mutable or node.pattern:
+        return None
+    found = _meaning(frame, path, called=False)
+    is_own = isinstance(found, Bound) and isinstance(found.definition.node, syntax.Const)
+    return path if is_own or isinstance(found, Variant) or node.name in frame.generic_types else None
+
+
+def _missing(frame: Frame, path: syntax.Path, what: str) -> CompileError:
+    layers, module = frame.dialect.layers, frame.scope.crate.module
+    for name in frame.scope.expand(path.names)[::-1]:
+        if feature := next((layer.lacking[name] for layer in layers if name in layer.lacking), None):
+            return frame.certain_error(f"{path} cannot be used: kernels do not have {feature}")
+    if len(path.names) == 1 and what != "the type" and (unseen := explain_unseen(module, path.name)):
+        return frame.certain_error(*unseen)
+    if what == "the type":
+        known = [*SCALARS, *(name for layer in layers for name in layer.types)]
+    else:
+        known = [*frame.locals, *(name.split("::")[-1] for layer in layers for name in layer.paths)]
+    hint = did_you_mean(path.name, {*known, *frame.generics, *frame.scope.crate.flattened} - {path.name})
+    problem = "is not defined" if len(path.names) == 1 else "is not available in kernels"
+    return frame.certain_error(f"{what} {path} {problem}", hint)
+
+
+def value_named(frame: Frame, path: syntax.Path, expected: RustType) -> Any:
+    """The value of a path that is not a local."""
+    if len(path.names) == 1 and path.name in frame.generic_types:
+        if isinstance(frame.generics[path.name], Unbound):
+            raise frame.error(
+                f"nothing says what {path.name} is", f"Give it in the call, as in f::<{path.name}>(...)."
+            )
+        return from_host(frame, path, frame.generics[path.name], frame.generic_types[path.name])
+    match found := meaning(frame, path):
+        case Bound(Definition(syntax.Const() | syntax.Static())):
+            return constant_item(frame, found)
+        case Bound(Definition(syntax.StructItem(name=name, members=()))):
+            return Record(Named(name, found.generics), (), ())
+        case Bound(Definition(syntax.Alias())):
+            raise frame.error(f"{spell(_aliased(frame, found))} is a type, not a value")
+        case Variant(kind, name) if not kind.members[kind.variants.index(name)]:
+            return kind.make(name)
+        case BoundIntrinsic(Intrinsic(name, handler, is_constant=True), generics, owner):
+            return handler(Call(frame, name, (), expected, generics, owner))
+    return from_host(frame, path, found, expected)
+
+
+def constant_item(frame: Frame, bound: Bound) -> Any:
+    """The value of a `const`, or what a `static` stands for."""
+    node, session = bound.definition.node, frame.session
+    assert isinstance(node, syntax.Const | syntax.Static)
+    key = node, repr(bound.known)
+    if key in session.items and _is_still_declared(frame, session.items[key]):
+        return session.items[key]
+    inner = frame_for(frame, bound)
+    inner.caller = None
+    with _defining(frame, bound.definition), frame.b.at(node.span):
+        kind = resolve_type(inner, node.type)
+        item = frame.dialect.static(inner, node, kind) if isinstance(node, syntax.Static) else NotImplemented
+        session.items[key] = _folded(inner, node, kind) if item is NotImplemented else item
+    return session.items[key]
+
+
+def _is_still_declared(frame: Frame, item: Any) -> bool:
+    """A loop's body may be built more than once, and what the earlier passes declared is dropped."""
+    view = getattr(item, "view", item)
+    return not isinstance(view, View) or view.base in frame.b.declared
+
+
+def _folded(frame: Frame, node: syntax.Const | syntax.Static, kind: RustType) -> Any:
+    session, overrides = frame.session, frame.scope.crate.overrides
+    if isinstance(node, syntax.Static) and node.mutable:
+        raise frame.lacks("variables that outlive a launch", "Pass an array as an argument instead.")
+    if node.name in overrides or node.value is None:
+        if node.name not in overrides:
+            raise frame.error(f"{node.name} has no value")
+        return conform(frame, from_host(frame, node, host_constant(overrides[node.name]), kind), kind)
+    outer, session.is_folding = session.is_folding, True
+    try:
+        with frame.b.inside([]) as region:
+            item = until_settled(
+                frame, lambda: conform(frame, frame.evaluate(node.value or node, kind), kind)
+            )
+    except Diverged:
+        raise frame.error(f"computing {node.name} panics") from None
+    finally:
+        session.is_folding = outer
+    if region:
+        raise frame.error(
+            f"{node.name} cannot be computed while compiling", "Use `let` for what is known only at run time."
+        )
+    return item
+
+
+def until_settled(frame: Frame, build: Any) -> Any:
+    """Builds a function's body again for as long as its literals learn new types."""
+    b, session = frame.b, frame.session
+    names, declared, opt_outs = dict(session.names), len(b.declared), len(frame.compilation.opt_outs)
+    edges = [(each.edges, len(each.edges)) for each in session.exits]
+    while True:
+        frame.inference.is_stale = False
+        outcome: Any = None
+        try:
+            with b.inside([]) as region:
+                outcome = build()
+        except (CompileError, Diverged) as stop:
+            outcome = stop
+        if not frame.inference.is_stale:
+            break
+        session.names = dict(names)
+        del b.declared[declared:], frame.compilation.opt_outs[opt_outs:]
+        for found, length in edges:
+            del found[length:]
+    b.region.extend(region)
+    if isinstance(outcome, CompileError | Diverged):
+        raise outcome
+    return outcome

@@ -1,0 +1,114 @@
+"""The items of a cell, and which of them a name can reach."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from playground.frontend.items import Module
+
+from . import syntax
+
+
+@dataclass(frozen=True)
+class Definition:
+    node: syntax.Item
+    scope: Scope
+    # The `impl` that it belongs to.
+    impl: syntax.Impl | None = None
+
+
+@dataclass(eq=False)
+class Crate:
+    """A cell. Its modules are flattened: what no scope has is looked for in all of them."""
+
+    module: Module
+    items: tuple[syntax.Node, ...]
+    # Constants that a sweep has given other values.
+    overrides: Mapping[str, object] = field(default_factory=dict)
+    flattened: dict[str, Definition] = field(default_factory=dict)
+    impls: list[Definition] = field(default_factory=list)
+    scopes: dict[syntax.Node, Scope] = field(default_factory=dict)
+
+
+class Scope:
+    """The file, a `mod` or a block."""
+
+    def __init__(
+        self, crate: Crate, nodes: Iterable[syntax.Node], parent: Scope | None = None, is_block: bool = False
+    ) -> None:
+        self.crate = crate
+        self.parent = parent
+        self.items: dict[str, Definition] = {}
+        self.uses: dict[str, tuple[str, ...]] = {}
+        self._sees_parent = is_block
+        for node in nodes:
+            self._add(node, is_block)
+
+    def _add(self, node: syntax.Node, is_block: bool) -> None:
+        match node:
+            case syntax.Item() if _is_for_tests(node):
+                pass
+            case syntax.Use(name="*", path=path):
+                self._sees_parent |= path[0] in ("super", "crate")
+            case syntax.Use():
+                self.uses[node.name] = node.path
+            case syntax.Impl():
+                self.crate.impls.append(Definition(node, self))
+            case syntax.Function(body=None) | syntax.Static(value=None):
+                # What `extern` declares is defined in another cell.
+                pass
+            case syntax.Item():
+                if isinstance(node, syntax.Module):
+                    self.crate.scopes[node] = Scope(self.crate, node.items, self)
+                self.items[node.name] = Definition(node, self)
+                if not is_block and (self.parent or node.name not in self.crate.flattened):
+                    self.crate.flattened[node.name] = self.items[node.name]
+
+    def inside(self, block: syntax.Block) -> Scope:
+        if not any(isinstance(statement, syntax.Item) for statement in block.statements):
+            return self
+        if block not in self.crate.scopes:
+            self.crate.scopes[block] = Scope(self.crate, block.statements, self, is_block=True)
+        return self.crate.scopes[block]
+
+    def _visible(self) -> Iterator[Scope]:
+        yield self
+        if self.parent is not None and self._sees_parent:
+            yield from self.parent._visible()
+
+    def find(self, name: str) -> Definition | None:
+        return next((scope.items[name] for scope in self._visible() if name in scope.items), None)
+
+    def expand(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        """A path with its first name replaced by what `use` says that it stands for."""
+        if self.find(names[0]) is not None:
+            return names
+        used = next((scope.uses[names[0]] for scope in self._visible() if names[0] in scope.uses), names[:1])
+        return (*used, *names[1:])
+
+    def follow(self, names: tuple[str, ...]) -> Definition | None:
+        """The item at the end of a path through the cell's own modules."""
+        first, rest = names[0], names[1:]
+        if not rest:
+            return self.find(first)
+        if first in ("super", "crate", "self"):
+            return (
+                self.follow(rest)
+                if first == "self"
+                else (self.parent or self).follow(rest) or self.anywhere(rest[-1])
+            )
+        found = self.find(first) or self.anywhere(first)
+        inner = self.crate.scopes.get(found.node) if found else None
+        return inner.follow(rest) if inner else None
+
+    def anywhere(self, name: str) -> Definition | None:
+        scope: Scope | None = self
+        while scope is not None and name not in scope.items:
+            scope = scope.parent
+        return self.crate.flattened.get(name) if scope is None else scope.items[name]
+
+
+def _is_for_tests(item: syntax.Item) -> bool:
+    condition = item.attribute("cfg")
+    return bool(item.attribute("test") or (condition and condition.span.text.endswith("(test)]")))
