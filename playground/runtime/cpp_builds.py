@@ -17,7 +17,7 @@ from playground.frontend.builtins.table import as_dtype
 from playground.frontend.cpp.calls import for_python, instance_name
 from playground.frontend.cpp.outline import CppParameter, Definition
 from playground.frontend.inlining import python_signature
-from playground.frontend.items import Function
+from playground.frontend.items import AnyFunction
 from playground.ir import arrays
 from playground.ir.builder import Builder
 from playground.ir.cpp import Twin, Unit, spelled
@@ -86,7 +86,7 @@ class CppBuild(Build):
 
 
 class CppBuilds(Builds):
-    def __init__(self, function: Function, unit: Unit, definition: Definition, twin: Twin) -> None:
+    def __init__(self, function: AnyFunction, unit: Unit, definition: Definition, twin: Twin) -> None:
         super().__init__(function)
         self.unit, self.definition, self.twin = unit, definition, twin
         inferred = {parameter.type.name for parameter in definition.parameters}

@@ -101,7 +101,8 @@ def _subject_of(kernel: Kernel, args: Any, kwargs: Any) -> tuple[Subject, Argume
         placements = {name: array.placement for name, array in arguments.arrays.items()}
         ownership.require_single_owners(header, program, placements)
     block = geometry.block_for(header, kernel._request)
-    return Subject(builds.function, header, signature, program, defaulted, block), arguments
+    function: Any = builds.function
+    return Subject(function, header, signature, program, defaulted, block), arguments
 
 
 def _dense(facts: Facts) -> Facts:

@@ -67,7 +67,7 @@ def typed_view(subject: Subject) -> Instance:
     def prepare(compilation: Compilation) -> None:
         inline = compilation.inline
 
-        def watched(compilation: Compilation, function: Function, *arguments: Any) -> Any:
+        def watched(compilation: Compilation, function: Any, *arguments: Any) -> Any:
             running.append((Instance(function), []))
             result = inline(compilation, function, *arguments)
             instance, _ = running.pop()

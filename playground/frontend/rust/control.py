@@ -271,7 +271,9 @@ def _match(frame: Frame, node: syntax.Match, expected: RustType) -> Any:
                     frame.b.check(passes, "assert", unmatched)
                 return body()
         is_simple = len(arm.guards) == 1 and not isinstance(arm.guards[0], syntax.Matches)
-        tests: list[Callable[[], Value]] = [partial(guarded, arm)] if is_simple else [test, *tests_of(frame, arm.guards)]
+        tests: list[Callable[[], Value]] = (
+            [partial(guarded, arm)] if is_simple else [test, *tests_of(frame, arm.guards)]
+        )
         return when(frame, tests, body, partial(from_arm, position + 1))
 
     return from_arm(0)
