@@ -5,7 +5,10 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from playground.runtime.lazy import sites
+
 from .cell_magics import PlaygroundMagics, refuse_below_code
+from .cell_names import cell_named
 from .completion import add_completion
 from .cpp_magic import CppMagic
 from .help import add_help
@@ -23,6 +26,7 @@ def load(shell: Any) -> None:
         add_help(shell)
     magics = PlaygroundMagics(shell)
     shell.register_magics(magics)
+    sites.cell_named = partial(cell_named, shell)
     shell.register_magics(CppMagic(shell, magics.cells))
     for track in ("tile", "simt", "cpp"):
         # Below other code, IPython reads `%%simt` as the line magic `%simt`.

@@ -25,10 +25,14 @@ from .runtime.comparison import Comparison, compare, roofline
 from .runtime.cpp import cpp
 from .runtime.define import simt, tile
 from .runtime.kernel import Kernel
+from .runtime.lazy.graph import Graph
+from .runtime.lazy.op import Op, zip
 from .runtime.measurement import load
 from .runtime.partition import partition
 from .runtime.results import Compiled, Launch, Timing, Trace, Verdict
 from .runtime.sweeps import Sweep, sweep
+from .runtime.tensors.creation import arange, full, ones, rand, randn, to_device, zeros
+from .runtime.tensors.tensor import Tensor
 from .runtime.timing import Roofline
 from .runtime.translation import Translation, translate
 from .widgets.explore import explore
@@ -37,34 +41,45 @@ __all__ = [
     "Comparison",
     "CompileError",
     "Compiled",
+    "Graph",
     "Kernel",
     "KernelError",
     "KernelFault",
     "Launch",
     "LaunchError",
     "MeasurementError",
+    "Op",
     "OwnershipError",
     "RaceError",
     "RaceWarning",
     "Roofline",
     "Sweep",
+    "Tensor",
     "Timing",
     "Trace",
     "Translation",
     "UnprovedError",
     "Verdict",
+    "arange",
     "compare",
     "cpp",
     "exercises",
     "explore",
+    "full",
     "load",
+    "ones",
     "partition",
+    "rand",
+    "randn",
     "roofline",
     "simt",
     "sweep",
     "tile",
+    "to_device",
     "translate",
     "use",
+    "zeros",
+    "zip",
 ]
 
 

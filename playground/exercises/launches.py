@@ -24,10 +24,11 @@ from playground.diagnostics import (
 )
 from playground.ir.types import Array, Buffer
 from playground.runtime import backend, on_simulator, tracing
-from playground.runtime.calls import Call, watching
+from playground.runtime.calls import Call
 from playground.runtime.kernel import Kernel
 from playground.runtime.pipelines import traceable
 from playground.runtime.plan import Plan
+from playground.runtime.watching import watching
 from playground.simulator import GlobalArray, Limits, Outcome, Recorder, simulate
 from playground.simulator.memory import Memory, Touch
 from playground.simulator.recorder import kind_of

@@ -115,6 +115,13 @@ class ArrayArgument:
         return strided(flat[self.origin :], self.shape, self.strides)
 
 
+class OurArray:
+    """The base of `pg.Tensor`."""
+
+    def _for_launch(self) -> ArrayArgument:
+        raise NotImplementedError
+
+
 def strided(first: Array, shape: Shape, strides: Shape) -> Array:
     # as_strided goes through the array interface, which cannot name bf16.
     raw = first.view(f"u{first.itemsize}")
@@ -125,9 +132,14 @@ def is_array(thing: object) -> bool:
     if isinstance(thing, np.generic | type):
         return False
     names = ("__cuda_array_interface__", "__dlpack__", "__array_interface__")
-    return isinstance(thing, np.ndarray) or any(
+    return isinstance(thing, np.ndarray | OurArray) or any(
         hasattr(type(thing), name) or name in getattr(thing, "__dict__", ()) for name in names
     )
+
+
+def is_op(thing: object) -> bool:
+    """Whether it is a lazy op, which is easily mistaken for the array that it will yield."""
+    return hasattr(type(thing), "sync_on")
 
 
 def describe(name: str, span: Span | None, thing: Any) -> ArrayArgument:
@@ -146,6 +158,8 @@ def describe(name: str, span: Span | None, thing: Any) -> ArrayArgument:
 def _describe(thing: Any) -> ArrayArgument:
     if isinstance(thing, np.ndarray):
         return _from_numpy(thing)
+    if isinstance(thing, OurArray):
+        return thing._for_launch()
     if "torch" in sys.modules and isinstance(thing, sys.modules["torch"].Tensor):
         return _from_torch(thing)
     if type(thing).__module__ == "cupy":

@@ -28,7 +28,7 @@ from playground.ir.signature import (
 from playground.ir.types import DType, Number, Shape, f64, from_numpy
 from playground.ir.values import constant
 
-from .arrays import ArrayArgument, describe, is_array
+from .arrays import ArrayArgument, describe, is_array, is_op
 from .partition import Partitioned, Schedule, require_same_rank
 
 
@@ -42,19 +42,27 @@ class Arguments:
     numbers: dict[str, Any] = field(default_factory=dict)
 
 
-def bind(header: Header, signature: inspect.Signature, track: Track, args: Any, kwargs: Any) -> Arguments:
+def by_name(header: Header, signature: inspect.Signature, args: Any, kwargs: Any) -> dict[str, Any]:
+    """The arguments that are given, in the order of their parameters."""
     try:
-        given = signature.bind(*args, **kwargs).arguments
+        return dict(signature.bind(*args, **kwargs).arguments)
     except TypeError as error:
         names = ", ".join(parameter.name for parameter in header.parameters)
         raise LaunchError(f"{header.name}(): {error}", hint=f"The call is {header.name}({names}).") from None
-    bound = Arguments()
+
+
+def bind(header: Header, signature: inspect.Signature, track: Track, args: Any, kwargs: Any) -> Arguments:
+    given, bound = by_name(header, signature, args, kwargs), Arguments()
     for parameter in header.parameters:
         name, annotation = parameter.name, parameter.annotation
         if parameter.ties:
             thing = _inferred(header, parameter, given.get(name), bound)
         else:
             thing = given[name] if name in given else _default(parameter)
+        if is_op(thing):
+            raise _mismatch(
+                parameter, "a lazy op", f"Pass what its sync() returns, or call {header.name}.lazy."
+            )
         if isinstance(annotation, ArrayAnnotation) or (annotation is None and _is_array(thing)):
             _bind_array(bound, parameter, annotation or ArrayAnnotation(None), thing, track)
         elif isinstance(annotation, ConstAnnotation) or (annotation is None and not _is_number(thing)):

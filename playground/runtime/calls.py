@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeGuard
 
 from playground.diagnostics import LaunchError, count_of
 
 from .arrays import is_array
-from .kernel import Kernel, Watcher, launch_watcher
-from .partition import Partitioned
+from .kernel import Kernel
+from .partition import whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,15 +23,6 @@ class Call:
 
     def __call__(self) -> Any:
         return self.function(*self.args, **self.kwargs)
-
-
-@contextmanager
-def watching(watcher: Watcher) -> Iterator[None]:
-    token = launch_watcher.set(watcher)
-    try:
-        yield
-    finally:
-        launch_watcher.reset(token)
 
 
 def is_function(thing: object) -> TypeGuard[Callable[..., Any]]:
@@ -60,10 +50,6 @@ def are_arguments(thing: object) -> bool:
 def name_of(function: object) -> str:
     function = getattr(function, "func", function)
     return str(getattr(function, "__name__", type(function).__name__)).strip("<>")
-
-
-def whole(thing: Any) -> Any:
-    return thing.array if isinstance(thing, Partitioned) else thing
 
 
 def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter] | None:

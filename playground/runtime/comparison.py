@@ -10,9 +10,10 @@ from typing import Any
 from playground.diagnostics import LaunchError, listing
 
 from .agreement import Result, require_agreement
-from .calls import Call, are_arguments, as_call, kernel_call, name_of, parameters_of, peer_call, whole
+from .calls import Call, are_arguments, as_call, kernel_call, name_of, parameters_of, peer_call
 from .kernel import Kernel
 from .measurement import Measurement
+from .partition import whole
 from .timing import Roofline, Timing, TimingGroup
 from .trials import Trial, require_result
 

@@ -17,11 +17,11 @@ from .calls import (
     name_of,
     parameters_of,
     required_names,
-    whole,
 )
 from .comparison import Contenders, gather, share
 from .kernel import Kernel
 from .knobs import MEANINGS, made_up_arguments, own_knobs, require_effect, require_knob, turned
+from .partition import whole
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ def _dimensions(what: str, given: Any) -> Dim3:
     return _padded(tuple(whole_number(f"each dimension of the {what}", extent, 1) for extent in extents))
 
 
-def _stream_handle(stream: Any) -> int | None:
+def stream_handle(stream: Any) -> int | None:
     if stream is None or isinstance(stream, int):
         if stream not in (None, 0):
             raise LaunchError(
@@ -90,7 +90,7 @@ def from_subscript(key: Any, track: Track) -> Request:
     return Request(
         _dimensions("grid", grid),
         block,
-        _stream_handle(stream),
+        stream_handle(stream),
         whole_number("shared_bytes", shared_bytes, 0),
     )
 
@@ -98,7 +98,7 @@ def from_subscript(key: Any, track: Track) -> Request:
 def from_forall(tasks: Any, block: Any, stream: Any, shared_bytes: Any) -> Request:
     return Request(
         block=(whole_number("the threads of a block", block, 1), 1, 1) if block else None,
-        stream=_stream_handle(stream),
+        stream=stream_handle(stream),
         shared_bytes=whole_number("shared_bytes", shared_bytes, 0),
         tasks=whole_number("the number of tasks", tasks, 0),
     )

@@ -24,7 +24,19 @@ from .cache import cached_build, cubin_file
 # A short kernel is waited for without sleeping, which would add to its latency.
 _BUSY_WAIT_SECONDS = 0.002
 _SLEEP_SECONDS = 0.0002
-_STOPPING_SECONDS = 5
+STOPPING_SECONDS = 5
+
+
+def pause_after(waited_seconds: float) -> float:
+    return _SLEEP_SECONDS if waited_seconds > _BUSY_WAIT_SECONDS else 0
+
+
+def stuck() -> LaunchError:
+    return LaunchError(
+        "an interrupted kernel is still running on the GPU",
+        hint="If its threads wait at a barrier that others skipped, only restarting Python ends it.\n"
+        'Until then, pg.use("sim") runs kernels on the simulator, which finds such a barrier.',
+    )
 
 
 class Gpu:
@@ -120,27 +132,26 @@ class Gpu:
         while not stream.done:
             if (waited := time.perf_counter() - start) > most_seconds:
                 return False
-            if waited > _BUSY_WAIT_SECONDS:
-                time.sleep(_SLEEP_SECONDS)
+            if seconds := pause_after(waited):
+                time.sleep(seconds)
         return True
 
-    def stop_kernels(self) -> None:
+    def raise_stop_word(self, status_address: int) -> None:
         # A copy needs no multiprocessor, so it gets through however full the GPU is.
         self.runtime.memcpyAsync(
-            self.status.ptr, self._pinned.ptr + 8, 8, self.runtime.memcpyHostToDevice, self._control.ptr
+            status_address, self._pinned.ptr + 8, 8, self.runtime.memcpyHostToDevice, self._control.ptr
         )
         self._control.synchronize()
+
+    def stop_kernels(self) -> None:
+        self.raise_stop_word(self.status.ptr)
         self._is_stuck = True
-        self._is_stuck = not self.wait(_STOPPING_SECONDS)
+        self._is_stuck = not self.wait(STOPPING_SECONDS)
         self._require_free()
 
     def _require_free(self) -> None:
         if self._is_stuck and not self.stream.done:
-            raise LaunchError(
-                "an interrupted kernel is still running on the GPU",
-                hint="If its threads wait at a barrier that others skipped, only restarting Python ends it.\n"
-                'Until then, pg.use("sim") runs kernels on the simulator, which finds such a barrier.',
-            )
+            raise stuck()
 
     def clear_status(self) -> None:
         self.attention[0], self._is_stuck = 0, False

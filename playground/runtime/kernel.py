@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
+import inspect
+from collections import OrderedDict
 from collections.abc import Callable
-from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,19 +17,20 @@ from playground.ir.targets import BLOCK_THREADS, HOPPER, Target, parse_target
 from playground.ir.types import WARP_SIZE, is_power_of_two
 
 from . import backend, geometry, on_gpu, on_simulator, proofs, tracing
-from .binding import Arguments, bind
+from .binding import Arguments, bind, by_name
 from .builds import Builds, Options
 from .gpu import Gpu
+from .lazy import loans
+from .lazy.op import Op, record
+from .lazy.recording import uses_of
 from .pipelines import require_order, traceable
 from .plan import Plan, choose_build, make_plan
 from .results import Compiled, Launch, Trace, Verdict
+from .tensors.tensor import sketched
 from .timing import Timing, measure
+from .watching import launch_watcher
 
 _MOST_STAGES = 16
-
-# Is told of each launch before it runs. So `compare`, `sweep` and `explore` see what a function launches.
-Watcher = Callable[["Kernel", tuple[Any, ...], dict[str, Any]], None]
-launch_watcher: ContextVar[Watcher | None] = ContextVar("launch_watcher", default=None)
 
 
 @dataclass
@@ -36,6 +38,8 @@ class _Latest:
     """Shared by a kernel and those made from it by `k[...]` and `k.options(...)`."""
 
     builds: Builds | None = None
+    # Those of a lazy launch, which keeps the constants and helpers that it was recorded with.
+    is_frozen: bool = False
 
 
 class Kernel(HoldsFunction):
@@ -113,8 +117,7 @@ class Kernel(HoldsFunction):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Launch:
         """Checks the launch, runs it, and waits for it."""
-        if (watcher := launch_watcher.get()) is not None:
-            watcher(self, args, kwargs)
+        self._tell_the_watcher(args, kwargs)
         plan, gpu = self._checked_plan(args, kwargs)
         grid, block = plan.geometry.grid, plan.geometry.block
         if gpu is None:
@@ -134,7 +137,7 @@ class Kernel(HoldsFunction):
         block = geometry.block_for(builds.header, self._request)
         if not args and not kwargs and (signature := self._annotated_signature()) is not None:
             return Compiled(builds.build(builds.program(signature), self._options, target, block))
-        arguments = self._bind(builds, args, kwargs)
+        arguments = self._bind(builds, map(sketched, args), {n: sketched(a) for n, a in kwargs.items()})
         grid = geometry.grid_for(builds.header, self._request, arguments)
         shared_bytes = self._request.shared_bytes
         return Compiled(choose_build(builds, self._options, target, arguments, grid, block, shared_bytes))
@@ -143,13 +146,39 @@ class Kernel(HoldsFunction):
         """Simulates on copies, racy or not, and records who touched what."""
         plan, _ = self._plan(args, kwargs)
         plan.require_single_owners()
+        self._require_free(plan, args, kwargs, only_reads=True)
         return tracing.trace(traceable(plan))
 
     def time(self, /, *args: Any, **kwargs: Any) -> Timing:
         """Times the kernel on copies of its outputs."""
         return measure(*self._checked_plan(args, kwargs))
 
+    def lazy(self, /, *args: Any, **kwargs: Any) -> Op:
+        """Checks and records the launch; nothing runs. An argument may be another op."""
+        frozen = copy.copy(self)
+        frozen._latest = _Latest(self._builds(), is_frozen=True)
+        return record(frozen, self._by_name(args, kwargs))
+
     # Internal
+
+    def _by_name(self, args: Any, kwargs: Any) -> dict[str, Any]:
+        builds = self._builds()
+        return by_name(builds.header, builds.call_signature, args, kwargs)
+
+    def _as_called(self, arguments: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        bound = inspect.BoundArguments(self._builds().call_signature, OrderedDict(arguments))
+        return bound.args, bound.kwargs
+
+    def _tell_the_watcher(self, args: Any, kwargs: Any) -> None:
+        if (watcher := launch_watcher.get()) is not None:
+            watcher(self, args, kwargs)
+
+    def _require_free(self, plan: Plan, args: Any, kwargs: Any, only_reads: bool = False) -> None:
+        if loans.anything_to_ask():
+            uses = uses_of(plan, self._by_name(args, kwargs))
+            loans.require_free(
+                (replace(use, writes=False) if only_reads else use for use in uses), self.__name__
+            )
 
     def _enqueuer(self, /, *args: Any, **kwargs: Any) -> Callable[[], None]:
         """For benchmarks: checks once, and returns a call that only enqueues the kernel."""
@@ -172,7 +201,7 @@ class Kernel(HoldsFunction):
 
     def _builds(self) -> Builds:
         builds = self._latest.builds
-        if builds is None or builds.dependencies.changed():
+        if builds is None or (not self._latest.is_frozen and builds.dependencies.changed()):
             builds = self._latest.builds = Builds(self._launchable())
         return builds
 
@@ -193,6 +222,7 @@ class Kernel(HoldsFunction):
 
     def _checked_plan(self, args: Any, kwargs: Any) -> tuple[Plan, Gpu | None]:
         plan, gpu = self._plan(args, kwargs)
+        self._require_free(plan, args, kwargs)
         proofs.require_safe(plan)
         if plan.build.source.track == "simt":
             require_order(plan)

@@ -21,9 +21,11 @@ from playground.ir.walk import result_of
 
 from . import geometry
 from .arrays import is_array
-from .calls import Call, parameters_of, whole
+from .calls import Call, parameters_of
 from .kernel import Kernel
-from .partition import Partitioned, partition
+from .partition import Partitioned, partition, whole
+from .tensors.creation import to_device
+from .tensors.tensor import Tensor
 
 _OPTIONS = ("warps", "stages", "arch", "checks")
 _SPELLINGS = {
@@ -208,6 +210,8 @@ def _stretched(argument: Any, lengths: Mapping[int, int]) -> Any:
     """An array is cut short or repeated, in its own library."""
     if isinstance(argument, Partitioned):
         return replace(argument, array=_stretched(argument.array, lengths))
+    if isinstance(argument, Tensor):
+        return to_device(_stretched(argument.to_host(), lengths))
     if isinstance(argument, numbers.Integral) and not isinstance(argument, bool):
         return type(argument)(lengths.get(int(argument), argument))  # type: ignore[call-arg]
     for axis, extent in enumerate(argument.shape if is_array(argument) else ()):

@@ -44,10 +44,10 @@ def require_launchable(gpu: Gpu, plan: Plan) -> None:
             _function(gpu, plan)
 
 
-class _Run:
+class Run:
     """A plan's arrays on the GPU, and the call that starts its kernel on them."""
 
-    def __init__(self, gpu: Gpu, plan: Plan, copy_outputs: bool = False) -> None:
+    def __init__(self, gpu: Gpu, plan: Plan, copy_outputs: bool = False, status_address: int = 0) -> None:
         self.gpu, self.plan = gpu, plan
         program = plan.build.lowered
         self.function, self.shared_bytes = _function(gpu, plan)
@@ -82,7 +82,7 @@ class _Run:
             tensor_maps.encode(tensor, self.addresses[tensor.view.buffers[0]], self.scalars, gpu.status.ptr)
             for tensor in program.tensor_maps
         ]
-        self.parameters = (*parameters, *maps, np.uint64(gpu.status.ptr))
+        self.parameters = (*parameters, *maps, np.uint64(status_address or gpu.status.ptr))
 
     def allocate(self, nbytes: int) -> int:
         self.allocations.append(self.gpu.cuda.alloc(nbytes))
@@ -95,12 +95,12 @@ class _Run:
         self.gpu.copy(copy, source, nbytes)
         return copy
 
-    def enqueue(self) -> None:
+    def enqueue(self, stream: Any = None) -> None:
         geometry = self.plan.geometry
         if geometry.blocks:
             cooperative = self.plan.build.lowered.cooperative
             self.function(
-                geometry.grid, geometry.block, self.parameters, self.shared_bytes, None, cooperative
+                geometry.grid, geometry.block, self.parameters, self.shared_bytes, stream, cooperative
             )
 
     @contextmanager
@@ -145,7 +145,7 @@ class _Run:
 
 def run(gpu: Gpu, plan: Plan) -> None:
     with gpu.in_use():
-        launch = _Run(gpu, plan)
+        launch = Run(gpu, plan)
         with launch.watched(quiet=False):
             launch.enqueue()
         launch.copy_back()
@@ -153,13 +153,13 @@ def run(gpu: Gpu, plan: Plan) -> None:
 
 def enqueuer(gpu: Gpu, plan: Plan) -> Callable[[], None]:
     with gpu.in_use():
-        return _Run(gpu, plan).enqueue
+        return Run(gpu, plan).enqueue
 
 
 def samples(gpu: Gpu, plan: Plan) -> tuple[list[float], float]:
     """The seconds of each run, and those that a launch would spend copying host arrays in and out."""
     with gpu.in_use():
-        launch, program = _Run(gpu, plan, copy_outputs=True), plan.build.lowered
+        launch, program = Run(gpu, plan, copy_outputs=True), plan.build.lowered
         outputs = {buffer: array for buffer, array in launch.arrays.items() if buffer in program.written}
         # A kernel that reads its outputs must find the same values in them every time.
         originals = {buffer: launch.duplicate(buffer) for buffer in outputs if buffer in program.read}

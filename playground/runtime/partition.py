@@ -11,7 +11,7 @@ from typing import Any
 from playground.diagnostics import LaunchError, count_of
 from playground.ir.types import Shape
 
-from .arrays import is_array
+from .arrays import is_array, is_op
 
 _WHOLE_COLUMN = 2**31 - 1
 
@@ -54,8 +54,16 @@ class Partitioned:
             schedule=Schedule(int(band or _WHOLE_COLUMN), blocks and int(blocks), shape),
         )
 
+    def unpartition(self) -> Any:
+        """The whole array."""
+        return self.array
+
     def __repr__(self) -> str:
         return f"partition(array of shape {tuple(getattr(self.array, 'shape', ()))}, {self.tile_shape})"
+
+
+def whole(thing: Any) -> Any:
+    return thing.array if isinstance(thing, Partitioned) else thing
 
 
 def _map_shape(given: Sequence[Any], tile_shape: Shape) -> Shape:
@@ -76,9 +84,8 @@ def partition(array: Any, tile_shape: int | Sequence[int]) -> Partitioned:
     an axis may overhang the array.
     """
     if not is_array(array):
-        raise LaunchError(
-            f"partition() needs an array, but is given a {type(array).__name__}", hint="Make one with NumPy."
-        )
+        hint = "Call the op's own partition(tile_shape)." if is_op(array) else "Make one with NumPy."
+        raise LaunchError(f"partition() needs an array, but is given a {type(array).__name__}", hint=hint)
     try:
         lengths = tile_shape if isinstance(tile_shape, Sequence) else [tile_shape]
         shape = tuple(operator.index(length) for length in lengths)

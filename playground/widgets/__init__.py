@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from playground.runtime.lazy.graph import Graph
+from playground.runtime.lazy.op import Op
 from playground.runtime.measurement import Measurement
 from playground.runtime.results import Compiled, Launch, Trace, Verdict
 from playground.runtime.translation import Translation
 from playground.widgets.bundles import MimeBundle, html_bundle
+from playground.widgets.chains import chain_html
 from playground.widgets.summaries import launch_html, verdict_html
 
 if TYPE_CHECKING:
@@ -22,7 +25,9 @@ def figure_of(measurement: Measurement) -> Figure:
     return plot(measurement)
 
 
-def mimebundle(result: Launch | Verdict | Compiled | Measurement | Trace | Translation) -> MimeBundle:
+def mimebundle(
+    result: Launch | Verdict | Compiled | Measurement | Trace | Translation | Op | Graph,
+) -> MimeBundle:
     """The data and metadata that display `result`. The caller adds `text/plain`."""
     # Pygments, matplotlib and anywidget load only when a result needs them.
     match result:
@@ -30,6 +35,10 @@ def mimebundle(result: Launch | Verdict | Compiled | Measurement | Trace | Trans
             return html_bundle(launch_html(result))
         case Verdict():
             return html_bundle(verdict_html(result))
+        case Op():
+            return html_bundle(chain_html(result._step.ticket))
+        case Graph():
+            return html_bundle(chain_html(result._ticket))
         case Compiled():
             from playground.widgets.listings import compiled_html
 

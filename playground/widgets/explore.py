@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 from playground.diagnostics import LaunchError, listing
 from playground.frontend.variations import constants_of
 from playground.runtime import knobs
-from playground.runtime.calls import Call, as_call, parameters_of, watching
+from playground.runtime.calls import Call, as_call, parameters_of
 from playground.runtime.experiments import Experiment, read_experiment
 from playground.runtime.kernel import Kernel
 from playground.runtime.partition import Partitioned
 from playground.runtime.results import Launch
+from playground.runtime.watching import watching
 
 if TYPE_CHECKING:
     from playground.widgets.explorer import Explorer

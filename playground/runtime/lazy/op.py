@@ -1,0 +1,218 @@
+"""The lazy op that users hold."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from playground.diagnostics import LaunchError, count_of
+
+from ..arrays import is_array
+from ..display import Displayable
+from ..geometry import stream_handle
+from ..partition import partition, whole
+from ..tensors.tensor import Tensor
+from . import loans, scheduler, sites
+from .graph import Graph, capture
+from .recording import launch_step, read_step
+from .steps import Drive, HostCopy, Pick, Step, Then, map_arrays
+from .streams import Lane
+
+if TYPE_CHECKING:
+    from ..kernel import Kernel
+
+_MOST_NAMES = 4
+
+
+class Op(Displayable):
+    """Work that is recorded and has not been waited for. `k.lazy(...)` makes one.
+
+    It owns its outputs and borrows its inputs until it has finished, is cancelled or is dropped.
+    """
+
+    def __init__(self, step: Step) -> None:
+        self._step = step
+
+    # More of the chain
+
+    def first(self) -> Op:
+        """The first of the results: for a launch, its first argument."""
+        return self[0]
+
+    def last(self) -> Op:
+        """The last of the results."""
+        return self[-1]
+
+    def __getitem__(self, position: int) -> Op:
+        position = operator.index(position)
+
+        def choose(value: Any) -> Any:
+            if not isinstance(value, tuple | list) or not -len(value) <= position < len(value):
+                raise LaunchError(
+                    f"this op yields {_kind_of(value)}, so it has no result [{position}]", site.span
+                )
+            return value[position]
+
+        site = sites.here()
+        return self._picked(choose)
+
+    def __iter__(self) -> Iterator[Op]:
+        """Splits it, as in `z, x, y = add.lazy(...)`."""
+        if not isinstance(value := self._step.value, tuple):
+            raise LaunchError(
+                "this op cannot be unpacked, because it does not yet have several results",
+                sites.here().span,
+                hint="Take them one by one, as op[0], or unpack what sync() returns.",
+            )
+        return (self[position] for position in range(len(value)))
+
+    def partition(self, tile_shape: int | Sequence[int]) -> Op:
+        """Cuts up the array that it yields."""
+        return self._on_its_array("partition", lambda array: partition(array, tile_shape))
+
+    def unpartition(self) -> Op:
+        """Puts each partition that it yields together again."""
+        return self._picked(lambda value: map_arrays(value, whole))
+
+    def reshape(self, *shape: int | Sequence[int]) -> Op:
+        """A view of the array that it yields."""
+        return self._on_its_array("reshape", lambda array: Tensor(array).reshape(*shape))
+
+    def to_host(self) -> Op:
+        """Yields a NumPy copy of each array."""
+        return Op(read_step(self._step, sites.here()))
+
+    def then(self, function: Callable[..., Any]) -> Op:
+        """Once this op has finished, calls `function` on its result and goes on with the op that it returns.
+
+        A function with a parameter for each of several results is given them singly. What it returns need not
+        be an op.
+        """
+        if not callable(function):
+            raise LaunchError(
+                f"then() takes a function, but is given {_kind_of(function)}",
+                sites.here().span,
+                hint="Write op.then(lambda result: k.lazy(...)).",
+            )
+        site = sites.here()
+
+        def call(value: Any) -> Any:
+            made = function(*value) if _takes_singly(function, value) else function(value)
+            return _step_of(made) if _has_ops(made) else made
+
+        return Op(Then("then", site, [self._step], call))
+
+    # Driving
+
+    def sync(self) -> Any:
+        """Runs the chain, if it has not run, and waits for its result."""
+        loans.require_free(())
+        return scheduler.sync(self._step, Drive())
+
+    def sync_on(self, stream: Any) -> Any:
+        """As `sync`, on this one stream of CuPy, PyTorch or Numba. 0 and None are the default stream."""
+        if isinstance(stream, int) and stream:
+            raise LaunchError(
+                f"{stream} is not a CUDA stream", hint="Pass the stream itself, not its handle."
+            )
+        loans.require_free(())
+        return scheduler.sync(self._step, Drive(Lane(stream_handle(stream) or 0, stream)))
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        return scheduler.wait(self._step).__await__()
+
+    def cancel(self) -> bool:
+        """Stops the chain and takes its tensors back. False if it had already ended."""
+        return scheduler.cancel(self._step)
+
+    def graph(self) -> Graph:
+        """Captures the chain, which then runs each time the graph is replayed. The op is used up."""
+        return capture(self._step)
+
+    # Showing
+
+    @property
+    def state(self) -> loans.State:
+        """One of "recorded", "running", "finished", "failed", "cancelled", "taken over" and "captured"."""
+        return self._step.ticket.state
+
+    def __repr__(self) -> str:
+        names = [ticket.name for ticket in self._step.ticket.history()]
+        if len(names) > _MOST_NAMES:
+            names[_MOST_NAMES - 2 : -1] = [f"{len(names) - _MOST_NAMES + 1:,} more"]
+        return f"Op({', '.join(names) or 'nothing to run'}; {self.state})"
+
+    def __array__(self, *_: object, **__: object) -> Any:
+        raise LaunchError("an op has no values until it has run", hint="Call op.to_host().sync().")
+
+    # Internal
+
+    def _picked(self, choose: Callable[[Any], Any]) -> Op:
+        return Op(Pick(sites.here(), [self._step], choose))
+
+    def _on_its_array(self, verb: str, change: Callable[[Any], Any]) -> Op:
+        def choose(value: Any) -> Any:
+            if not is_array(whole(value)):
+                raise LaunchError(
+                    f"{verb}() needs one array, but this op yields {_kind_of(value)}",
+                    site.span,
+                    hint="Choose one first, with first(), last() or op[i].",
+                )
+            return change(whole(value))
+
+        site = sites.here()
+        return self._picked(choose)
+
+
+def zip(*ops: Any) -> Op:
+    """An op that yields the results of all these. Those that do not depend on each other may overlap."""
+    if len(ops) == 1 and isinstance(ops[0], list | Generator):
+        ops = tuple(ops[0])
+    return Op(Pick(sites.here(), list(map(_step_of, ops)), lambda *values: values))
+
+
+def _step_of(thing: Any) -> Step:
+    if isinstance(thing, Op):
+        return thing._step
+    return zip(*thing)._step if _has_ops(thing) else Pick(sites.here(), [], lambda: thing)
+
+
+def _has_ops(thing: Any) -> bool:
+    return isinstance(thing, Op) or (isinstance(thing, tuple | list) and any(map(_has_ops, thing)))
+
+
+def record(kernel: Kernel, arguments: Mapping[str, Any]) -> Op:
+    for name, each in arguments.items():
+        if isinstance(each, Op) and isinstance(each._step.value, tuple):
+            raise LaunchError(
+                f"{name} is given an op that yields {_kind_of(each._step.value)}",
+                sites.here().span,
+                hint="Choose one, as in op.first().unpartition().",
+            )
+    given = {name: each._step if isinstance(each, Op) else each for name, each in arguments.items()}
+    return Op(launch_step(kernel, given, sites.here()))
+
+
+def _kind_of(value: Any) -> str:
+    if isinstance(value, tuple | list):
+        return count_of(len(value), "result")
+    if isinstance(value, Op):
+        return "an op"
+    return (
+        "one array" if is_array(whole(value)) or isinstance(value, HostCopy) else f"a {type(value).__name__}"
+    )
+
+
+def _takes_singly(function: Callable[..., Any], value: Any) -> bool:
+    """Only if it could not be called on the whole result."""
+    if not isinstance(value, tuple):
+        return False
+    try:
+        inspect.signature(function).bind(value)
+    except TypeError:
+        return True
+    except ValueError:  # It has no signature.
+        pass
+    return False

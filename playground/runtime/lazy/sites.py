@@ -1,0 +1,64 @@
+"""Where in the user's code a call was made."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+import linecache
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import Any
+
+from playground.diagnostics import Source, Span
+
+# For a file name that stands for a notebook's cell: the cell's name, and the number that the notebook gives
+# its first line. The magics set it.
+cell_named: Callable[[str], tuple[str, int] | None] | None = None
+
+_GO_BETWEENS = ("playground", "magics", "numpy", "cupy", "torch")
+
+
+@dataclass(frozen=True)
+class Site:
+    """Is quick to take, since few are ever shown."""
+
+    code: CodeType
+    instruction: int
+    cell: tuple[str, int] | None
+
+    @property
+    def span(self) -> Span:
+        file = self.code.co_filename
+        name, first_line = self.cell or (Path(file).name, 1)
+        positions = next(itertools.islice(self.code.co_positions(), self.instruction // 2, None))
+        line, last_line, start, end = positions
+        line = line or self.code.co_firstlineno
+        text = linecache.getline(file, line).rstrip("\r\n")
+        # Python counts columns in bytes.
+        start, end = (
+            len(text.encode()[:column].decode(errors="ignore"))
+            for column in (start or 0, end if last_line == line else None)
+        )
+        line += first_line - 1
+        return Span(Source(name, (text,), line), line, start, end)
+
+
+def _users_frame() -> FrameType:
+    frame = sys._getframe(1)
+    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in _GO_BETWEENS:
+        frame = frame.f_back
+    return frame
+
+
+def here() -> Site:
+    frame = _users_frame()
+    return Site(frame.f_code, frame.f_lasti, cell_named(frame.f_code.co_filename) if cell_named else None)
+
+
+def users_variables() -> Mapping[str, Any]:
+    """Those of a cell or a script. To read a function's would keep its dropped ops alive."""
+    frame = _users_frame()
+    return {} if frame.f_code.co_flags & inspect.CO_OPTIMIZED else frame.f_globals

@@ -1,0 +1,164 @@
+"""The ways to make a tensor. All but `to_device` allocate nothing, and give f32 unless told otherwise."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from playground.diagnostics import LaunchError, listing
+from playground.frontend.lookup import host_dtype
+from playground.ir.types import DTYPES, Array, DType, Shape, f32, f64, from_numpy
+from playground.safety.overlap import Footprint
+
+from ..arrays import describe, is_array
+from ..geometry import whole_number
+from .storage import MOST_BYTES, OwnStorage, Recipe
+from .tensor import Tensor
+from .views import dense_strides
+
+ShapeLike = int | Sequence[int]
+
+
+def zeros(shape: ShapeLike, dtype: Any = None) -> Tensor:
+    """A tensor of zeros."""
+    return full(shape, 0, dtype)
+
+
+def ones(shape: ShapeLike, dtype: Any = None) -> Tensor:
+    """A tensor of ones."""
+    return full(shape, 1, dtype)
+
+
+def full(shape: ShapeLike, value: float, dtype: Any = None) -> Tensor:
+    """A tensor with `value` in every element."""
+    lengths, kind = _shape(shape), _dtype(dtype)
+    number = _number("the value", value)
+    if not kind.is_float and not (
+        math.isfinite(number) and number == int(number) and kind.holds(int(number))
+    ):
+        raise LaunchError(f"{kind} cannot hold {value!r}", hint="Choose another dtype.")
+    fill, size = np.array(number, kind.numpy), math.prod(lengths)
+    return _tensor(lengths, kind, Recipe(lambda: np.full(size, fill), fill))
+
+
+def arange(start: float, stop: float | None = None, step: float = 1, dtype: Any = None) -> Tensor:
+    """Evenly spaced values, as NumPy's `arange` gives."""
+    kind = _dtype(dtype)
+    given = (0, start, step) if stop is None else (start, stop, step)
+    first, end, gap = (_number("each argument of arange", each) for each in given)
+    if not gap or not all(map(math.isfinite, (first, end, gap))):
+        raise LaunchError("arange needs finite numbers, and a step that is not zero")
+    size = max(
+        0,
+        int(-((first - end) // gap))
+        if isinstance(first + end + gap, int)
+        else math.ceil((end - first) / gap),
+    )
+    if size and not kind.is_float and not all(kind.holds(int(n)) for n in (first, first + (size - 1) * gap)):
+        raise LaunchError(
+            f"{kind} cannot hold the values from {first} to {end}", hint="Choose another dtype."
+        )
+    return _tensor((size,), kind, Recipe(lambda: (first + gap * np.arange(size)).astype(kind.numpy)))
+
+
+def rand(shape: ShapeLike, dtype: Any = None, *, seed: int | None = None) -> Tensor:
+    """Random values from 0 up to, but not including, 1. A seed gives the same ones on both backends."""
+
+    def draw(random: np.random.Generator, size: int, kind: DType) -> Array:
+        values = random.random(size, (f64 if kind is f64 else f32).numpy).astype(kind.numpy, copy=False)
+        # Rounding to 16 bits can reach 1.
+        values[values == 1] = 0
+        return values
+
+    return _random(shape, dtype, seed, draw)
+
+
+def randn(shape: ShapeLike, dtype: Any = None, *, seed: int | None = None) -> Tensor:
+    """Standard normal values. A seed gives the same ones on both backends."""
+
+    def draw(random: np.random.Generator, size: int, kind: DType) -> Array:
+        return random.standard_normal(size, (f64 if kind is f64 else f32).numpy).astype(
+            kind.numpy, copy=False
+        )
+
+    return _random(shape, dtype, seed, draw)
+
+
+def to_device(array: Any, dtype: Any = None) -> Tensor:
+    """A copy of any array or list, made now, where kernels run. It keeps an array's dtype."""
+    if is_array(array):
+        values = Tensor(array).to_host()
+    else:
+        try:
+            values = np.array(array)
+        except ValueError as error:
+            raise LaunchError(f"to_device cannot make an array of this: {error}") from None
+    own = describe("what to_device is given", None, values).dtype
+    kind = own if dtype is None else _dtype(dtype)
+    tensor = _tensor(values.shape, kind, Recipe(lambda: values.astype(kind.numpy, copy=False).reshape(-1)))
+    tensor._storage.settle()
+    return tensor
+
+
+def _random(
+    shape: ShapeLike, dtype: Any, seed: int | None, draw: Callable[[np.random.Generator, int, DType], Array]
+) -> Tensor:
+    if isinstance(dtype, int):
+        raise LaunchError("a shape is one argument", hint=f"Write ({shape}, {dtype}), or seed={dtype}.")
+    lengths, kind = _shape(shape), _dtype(dtype)
+    if not kind.is_float:
+        raise LaunchError(
+            f"random values are floats, not {kind}", hint="Draw them with NumPy: pg.to_device(...)."
+        )
+    entropy = np.random.SeedSequence(None if seed is None else whole_number("the seed", seed, 0))
+    return _tensor(
+        lengths, kind, Recipe(lambda: draw(np.random.default_rng(entropy), math.prod(lengths), kind))
+    )
+
+
+def _tensor(shape: Shape, dtype: DType, recipe: Recipe) -> Tensor:
+    if math.prod(filter(None, shape)) * dtype.itemsize > MOST_BYTES:
+        raise LaunchError(f"a tensor of shape {shape} is larger than any GPU's memory")
+    storage = OwnStorage(dtype, math.prod(shape), recipe)
+    return Tensor._of(
+        storage, Footprint(storage.origin, shape, dense_strides(shape, dtype.itemsize), dtype.itemsize)
+    )
+
+
+def _shape(given: Any) -> Shape:
+    given = given.tolist() if isinstance(given, np.ndarray) else given
+    lengths = given if isinstance(given, tuple | list) else (given,)
+    return tuple(whole_number("each length of a shape", length, 0) for length in lengths)
+
+
+def _number(what: str, given: Any) -> float:
+    given = given.item() if isinstance(given, np.generic) else given
+    if not isinstance(given, numbers.Real):
+        raise LaunchError(f"{what} must be a number, but is {given!r}")
+    return int(given) if isinstance(given, int) else float(given)
+
+
+def _dtype(given: Any) -> DType:
+    """Takes our names, NumPy's and PyTorch's. "i8" and "u8" are ours: one byte."""
+    if given is None:
+        return f32
+    ours = {dtype.name: dtype for dtype in DTYPES}
+    found = (
+        ours.get(given) if isinstance(given, str) else None if given in (int, float) else host_dtype(given)
+    )
+    if found is None:
+        try:
+            found = from_numpy(np.dtype(given))
+        except (TypeError, ValueError):
+            found = None
+    if found not in DTYPES:
+        several = " A shape is one argument, as in (4, 4)." * isinstance(given, int)
+        raise LaunchError(
+            f"{given!r} is not a dtype that tensors have", hint=f"Choose {listing(DTYPES, 'or')}.{several}"
+        )
+    assert found is not None
+    return found

@@ -1,0 +1,218 @@
+"""The memory that a tensor and its views share."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
+from weakref import WeakSet
+
+import numpy as np
+
+from playground.diagnostics import LaunchError
+from playground.ir.types import Array, DType
+from playground.safety.overlap import Footprint
+from playground.safety.ownership import Placement
+
+from .. import backend
+from ..arrays import ArrayArgument, describe
+from ..gpu import Gpu
+
+# Views are laid out before there is memory, so each storage has addresses of its own, above all real ones.
+MOST_BYTES = 1 << 42
+_FIRST_ADDRESS = 1 << 62
+_ADDRESS_RANGES = 1 << 19
+_PATTERN_ELEMENTS = 1 << 16
+
+_numbers = itertools.count()
+_allocating = threading.Lock()
+# Those whose memory another library has been given.
+_exported: WeakSet[OwnStorage] = WeakSet()
+
+
+@dataclass(frozen=True)
+class Region:
+    """Some elements of one memory. Regions of different memories share none."""
+
+    # A storage's number, or the device of another library's array.
+    memory: tuple[str, int | None]
+    footprint: Footprint
+
+
+def region_of(array: ArrayArgument) -> Region:
+    """Where another library's array lies, which may be within one of our tensors."""
+    footprint, device = array.placement.footprint, array.placement.device
+    for storage in list(_exported):
+        if storage.device == device and 0 <= footprint.address - storage.address < storage.nbytes:
+            return storage.region(_moved(footprint, storage.origin - storage.address))
+    return Region(("device", device), footprint)
+
+
+def _moved(footprint: Footprint, by: int) -> Footprint:
+    return Footprint(footprint.address + by, footprint.shape, footprint.strides, footprint.itemsize)
+
+
+def _host_view(footprint: Footprint, dtype: np.dtype[Any], owner: object, read_only: bool) -> Array:
+    if not footprint.size:
+        return np.empty(footprint.shape, dtype)
+    interface = {
+        "version": 3,
+        "data": (footprint.address, read_only),
+        "shape": footprint.shape,
+        "strides": footprint.strides,
+        # The array interface cannot name bf16.
+        "typestr": f"|u{footprint.itemsize}",
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner)).view(dtype)
+
+
+class Storage:
+    dtype: DType
+    # The number of the GPU that holds it; None for the host, and before it is allocated.
+    device: int | None = None
+    is_allocated = True
+    # Its address is known to a graph or to another library, so it may not move from the host to a GPU.
+    stays = False
+    # Another library can reach it.
+    is_shared = True
+
+    def region(self, footprint: Footprint) -> Region:
+        raise NotImplementedError
+
+    def as_it_lies(self, footprint: Footprint) -> ArrayArgument:
+        """Allocates and moves nothing."""
+        raise NotImplementedError
+
+    def settle(self) -> None:
+        """Puts it where kernels now run."""
+
+    def share(self) -> None:
+        """Is called before another library is given its address."""
+
+
+class ForeignStorage(Storage):
+    """Another library's array, used in place."""
+
+    def __init__(self, array: ArrayArgument) -> None:
+        self._array = array
+        self.dtype, self.device = array.dtype, array.placement.device
+
+    def region(self, footprint: Footprint) -> Region:
+        return region_of(replace(self._array, placement=replace(self._array.placement, footprint=footprint)))
+
+    def as_it_lies(self, footprint: Footprint) -> ArrayArgument:
+        owner, placement = self._array.owner, replace(self._array.placement, footprint=footprint)
+        if self._array.on_host:
+            view = _host_view(footprint, owner.dtype, owner, placement.read_only)
+            return ArrayArgument(self.dtype, placement, view)
+        # The library's current stream may have changed.
+        return ArrayArgument(self.dtype, placement, owner, describe("a tensor's array", None, owner).stream)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The first values of a tensor: the same each time, and on both backends."""
+
+    values: Callable[[], Array]
+    # The one element, if they are all alike.
+    fill: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Unallocated(ArrayArgument):
+    """Is enough to check or compile a launch. Its owner is its storage."""
+
+    @cached_property
+    def is_repacked(self) -> bool:
+        return False
+
+    @property
+    def device_address(self) -> int:
+        return self.placement.footprint.bounds[0]
+
+    def host_span(self) -> Array:
+        storage: OwnStorage = self.owner
+        assert storage.recipe is not None
+        if storage.recipe.fill is not None:
+            return np.full(self.span, storage.recipe.fill)
+        first = (self.device_address - storage.origin) // self.dtype.itemsize
+        return storage.recipe.values()[first : first + self.span]
+
+
+class OwnStorage(Storage):
+    def __init__(self, dtype: DType, size: int, recipe: Recipe) -> None:
+        self.dtype, self.nbytes = dtype, size * dtype.itemsize
+        self.recipe: Recipe | None = recipe
+        self._number = next(_numbers)
+        # Where its views' footprints start, and where its memory does.
+        self.origin = _FIRST_ADDRESS + self._number % _ADDRESS_RANGES * MOST_BYTES
+        self.address = 0
+        self.is_allocated = self.is_shared = False
+        self._memory: Any = None
+
+    def region(self, footprint: Footprint) -> Region:
+        return Region(("tensor", self._number), footprint)
+
+    def as_it_lies(self, footprint: Footprint) -> ArrayArgument:
+        if not self.is_allocated:
+            return Unallocated(self.dtype, Placement(footprint, None, False), self)
+        placement = Placement(_moved(footprint, self.address - self.origin), self.device, False)
+        if self.device is None:
+            view = _host_view(placement.footprint, self.dtype.numpy, self._memory, False)
+            return ArrayArgument(self.dtype, placement, view)
+        return ArrayArgument(self.dtype, placement, self._memory, self._torch_stream())
+
+    def _torch_stream(self) -> int | None:
+        """PyTorch may have been given the memory, and be at work on it."""
+        torch = sys.modules.get("torch")
+        if torch is None or not self.is_shared or not torch.cuda.is_initialized():
+            return None
+        return int(torch.cuda.current_stream(self.device).cuda_stream)
+
+    def settle(self) -> None:
+        if self.device is not None or self.stays:
+            return
+        gpu = backend.select_gpu()
+        with _allocating:
+            try:
+                if gpu is not None and self.device is None:
+                    self._put_on(gpu)
+                elif self.recipe is not None:
+                    self._memory = self.recipe.values()
+                    self.address = self._memory.ctypes.data
+            except MemoryError:
+                raise LaunchError(
+                    f"there is not enough memory for a tensor of {self.nbytes:,} bytes",
+                    hint="Use a smaller one.",
+                ) from None
+            self.is_allocated, self.recipe = True, None
+
+    def share(self) -> None:
+        self.settle()
+        self.stays = self.is_shared = True
+        _exported.add(self)
+
+    def _put_on(self, gpu: Gpu) -> None:
+        with gpu.in_use():
+            memory = gpu.cuda.alloc(self.nbytes)
+            if self.recipe is None or self.recipe.fill is None:
+                gpu.copy_in(memory.ptr, self._memory if self.recipe is None else self.recipe.values())
+            else:
+                _fill(gpu, memory.ptr, self.nbytes, self.recipe.fill)
+        self._memory, self.address, self.device = memory, memory.ptr, gpu.number
+
+
+def _fill(gpu: Gpu, address: int, nbytes: int, element: Array) -> None:
+    """A short run is copied in and then doubled, so the host never holds the whole."""
+    pattern = np.full(min(_PATTERN_ELEMENTS, nbytes // element.itemsize), element)
+    gpu.copy_in(address, pattern)
+    filled = pattern.nbytes
+    while filled < nbytes:
+        gpu.copy(address + filled, address, min(filled, nbytes - filled))
+        filled *= 2
+    gpu.wait()

@@ -1,0 +1,1 @@
+"""Tensors, lazy ops and graphs."""

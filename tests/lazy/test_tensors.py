@@ -1,0 +1,194 @@
+import tracemalloc
+
+import ml_dtypes
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+from refusals import refusal
+
+import playground as pg
+from lazy.kernels import add, blend
+
+
+def test_constructors_give_f32_and_numpys_values(anywhere):
+    made = [
+        pg.zeros((2, 3)),
+        pg.ones(5),
+        pg.full([70_001], 2.5),
+        pg.arange(7),
+        pg.arange(5, -4, -2),
+        pg.zeros(0),
+    ]
+    wanted = [
+        np.zeros((2, 3)),
+        np.ones(5),
+        np.full(70_001, 2.5),
+        np.arange(7),
+        np.arange(5, -4, -2),
+        np.zeros(0),
+    ]
+    for tensor, values in zip(made, wanted, strict=True):
+        assert tensor.device is None
+        np.testing.assert_array_equal(tensor.to_host(), values.astype("f4"), strict=True)
+        tensor.__dlpack_device__()
+        assert tensor.device == ("cpu" if anywhere == "sim" else "cuda:0")
+        np.testing.assert_array_equal(np.asarray(tensor), values.astype("f4"), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("spelling", "dtype"),
+    [
+        ("f4", "f4"),
+        ("f16", "f2"),
+        ("i8", "i1"),
+        (np.int64, "i8"),
+        (float, "f8"),
+        ("bf16", ml_dtypes.bfloat16),
+    ],
+)
+def test_dtypes_go_by_any_of_their_names(anywhere, spelling, dtype):
+    np.testing.assert_array_equal(
+        pg.to_device(pg.ones(3, spelling)).to_host(), np.ones(3, dtype), strict=True
+    )
+
+
+def test_a_seed_gives_the_same_values_wherever_they_are_made(anywhere):
+    for make in (pg.rand, pg.randn):
+        with pg.use("sim"):
+            wanted = pg.to_device(make(4096, seed=3)).to_host()
+        tensor, unseeded = make(4096, seed=3), make(4096)
+        before = unseeded.to_host()
+        add(pg.zeros(4096).partition(1024), tensor, unseeded)
+        np.testing.assert_array_equal(tensor.to_host(), wanted)
+        np.testing.assert_array_equal(unseeded.to_host(), before)
+        assert (before != wanted).mean() > 0.99
+    assert abs(wanted.mean()) < 0.1
+    assert abs(wanted.std() - 1) < 0.1
+    assert pg.rand(100_000, "bf16", seed=0).to_host().max() < 1
+
+
+def test_recording_and_compiling_allocate_nothing(sim):
+    add.lazy(pg.zeros(8).partition(128), pg.ones(8), pg.ones(8))
+    tracemalloc.start()
+    try:
+        z, x = pg.zeros(2**30), pg.randn(2**30, seed=1)
+        op = add.lazy(z.partition(128), x, x)
+        assert add.compile(z.partition(128), x, x).cuda
+        assert tracemalloc.get_traced_memory()[1] < 2**26
+    finally:
+        tracemalloc.stop()
+    assert (op.state, z.device, x.device) == ("recorded", None, None)
+
+
+@settings(max_examples=80, deadline=None, derandomize=True)
+@given(st.data())
+def test_views_are_numpys(data):
+    shape = data.draw(arrays.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=4))
+    wanted = np.arange(np.prod(shape, dtype=int), dtype="f4").reshape(shape)
+    tensor = data.draw(st.sampled_from([pg.arange(wanted.size).reshape(shape), pg.Tensor(wanted)]))
+    for _ in range(2):
+        key = data.draw(arrays.basic_indices(wanted.shape, allow_newaxis=True))
+        tensor, wanted = tensor[key], np.asarray(wanted[key])
+        order = data.draw(st.permutations(range(wanted.ndim)))
+        tensor, wanted = tensor.transpose(order), wanted.transpose(order)
+        lengths = data.draw(st.sampled_from([(-1,), (*wanted.shape[::-1], 1), (2, -1), (-1, 2, 1)]))
+        try:
+            wanted = wanted.reshape(lengths, copy=False)
+        except ValueError:
+            with refusal(pg.LaunchError, "cannot take the shape"):
+                tensor.reshape(lengths)
+        else:
+            tensor = tensor.reshape(*lengths)
+        np.testing.assert_array_equal(tensor.to_host(), wanted, strict=True)
+
+
+def test_a_launch_on_a_view_writes_its_base(anywhere):
+    z, x, wanted = pg.zeros((6, 40)), pg.arange(80), np.zeros((6, 40), "f4")
+    blend(z[2, ::-2], x[1::4], 0)
+    blend(z.T[7], x[:6], 0)
+    z[5, :3] = [7, 8, 9]
+    z[4] = x[40:]
+    wanted[2, ::-2], wanted[:, 7] = np.arange(1, 80, 4), np.arange(6) + 2 * (np.arange(6) == 2) * 65
+    wanted[5, :3], wanted[4] = [7, 8, 9], np.arange(40, 80)
+    np.testing.assert_array_equal(z.to_host(), wanted)
+    with refusal(pg.OwnershipError, "both the output and an input"):
+        blend.lazy(z[1], z.reshape(-1)[60:100])
+
+
+def test_a_wrapped_array_is_shared_and_to_device_copies(anywhere):
+    array = np.zeros(64, ">f4")
+    wrapped, copied = pg.Tensor(array), pg.to_device(array)
+    blend(wrapped[::2], pg.ones(32))
+    assert array.tolist() == [2, 0] * 32
+    assert not copied.to_host().any()
+    wrapped.to_host()[:] = 5
+    assert array[1] == 0
+
+
+def test_a_tensor_stays_on_the_gpu_and_survives_a_change_of_backend(anywhere):
+    z, x = pg.zeros(32), pg.ones(32)
+    with pg.use("sim"):
+        blend(z, x)
+    blend(z, x)
+    if anywhere != "sim":
+        address = z.__cuda_array_interface__["data"][0]
+        blend.lazy(pg.zeros(32), z).sync()
+        assert z.__cuda_array_interface__["data"][0] == address
+    with pg.use("sim"):
+        blend(z, x)
+    assert set(z.to_host()) == {14}
+
+
+def test_dlpack_shares_memory_both_ways_and_ownership_with_it(sim):
+    torch = pytest.importorskip("torch")
+    tensor = pg.arange(64)
+    assert not hasattr(tensor, "__cuda_array_interface__")
+    alias = torch.from_dlpack(tensor[32:])
+    alias += 100
+    assert float(tensor[32]) == 132
+    op = blend.lazy(tensor[:40], pg.ones(40))
+    with refusal(pg.OwnershipError, "owned by blend"):
+        pg.Tensor(alias).to_host()
+    with refusal(pg.OwnershipError, "owned by blend"):
+        np.from_dlpack(tensor)
+    assert pg.Tensor(alias)[8:].to_host()[0] == 140
+    op.sync()
+    assert alias[0] == 266
+
+
+@pytest.mark.gpu
+def test_device_memory_is_shared_both_ways():
+    import cupy
+    import torch
+
+    tensor = pg.zeros((4, 32))
+    views = [cupy.asarray(tensor[1]), cupy.from_dlpack(tensor[1]), torch.from_dlpack(tensor[1])]
+    blend(tensor[1], pg.ones(32))
+    assert [float(view.tolist()[5]) for view in views] == [2, 2, 2]
+    outside = torch.zeros(32, device="cuda")
+    blend.lazy(pg.Tensor(outside), tensor[1]).sync()
+    assert outside.tolist() == [3] * 32
+
+
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [
+        (lambda: pg.zeros(-1), "at least 0"),
+        (lambda: pg.zeros(2.0), "must be an integer"),
+        (lambda: pg.zeros(4, 4), "A shape is one argument"),
+        (lambda: pg.zeros(4, "complex64"), "not a dtype"),
+        (lambda: pg.zeros(10**18), "larger than any GPU's memory"),
+        (lambda: pg.full(4, 300, "u8"), "u8 cannot hold 300"),
+        (lambda: pg.full(4, "a"), "must be a number"),
+        (lambda: pg.arange(0, 4, 0), "not zero"),
+        (lambda: pg.rand(4, "i32"), "random values are floats"),
+        (lambda: pg.Tensor([1, 2]), "pg.to_device"),
+        (lambda: pg.to_device([[1], [2, 3]]), "cannot make an array"),
+        (lambda: pg.zeros((2, 2)).transpose(0, 0), "not an order"),
+    ],
+)
+def test_mistakes_are_named(sim, mistake, words):
+    with refusal(pg.LaunchError, words):
+        mistake()
