@@ -20,6 +20,8 @@ class ArrayAnnotation:
     reshapes: bool = False
     # How another language wrote it.
     spelling: str = field(default="", compare=False)
+    # Of an output whose kernel loops over its own pieces: the shape that it is mapped with.
+    map_shape: Shape | None = None
 
     def __str__(self) -> str:
         if self.spelling:
@@ -51,6 +53,8 @@ class Tie:
     parameter: str
     # A number is an axis. The shape of a Partition is that of its piece.
     fact: Literal["dtype", "shape"] | int
+    # The shape is the one that the partition is mapped with.
+    of_map: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,10 @@ class Header:
     span: Span
     parameters: tuple[Parameter, ...]
     contract: Contract | None
+
+    @property
+    def loops_over_pieces(self) -> bool:
+        return any(getattr(parameter.annotation, "map_shape", None) for parameter in self.parameters)
 
 
 @dataclass(frozen=True)

@@ -61,6 +61,12 @@ def own_sub_window(b: Builder, view: View, index: Sequence[Operand], shape: Shap
     return ops.Window(view, tuple(map(b.plus, corner, inner)), shape, on_grid=divides)
 
 
+def dealt_window(b: Builder, view: View, index: Sequence[Operand]) -> ops.Window:
+    """A piece of a Partition by its index. The caller has made sure that no other block is dealt it."""
+    shape = piece_shape(b, view)
+    return ops.Window(view, _checked_origin(b, view, index, shape, shape), shape)
+
+
 def window_at(b: Builder, view: View, offset: Sequence[Operand], shape: Shape, write: bool) -> ops.Window:
     """The tile whose corner is at an element offset. It may overhang any edge, or lie wholly outside."""
     arrays.require_whole_array(b, view, write)

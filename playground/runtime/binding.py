@@ -80,6 +80,8 @@ def _inferred(header: Header, generic: Parameter, given: object, bound: Argument
         value: object = getattr(bound.facts[tie.parameter], "dtype", None)
         if tie.fact != "dtype":
             shape = bound.pieces.get(tie.parameter) or bound.arrays[tie.parameter].shape
+            if tie.of_map and bound.schedule and bound.schedule.shape:
+                shape = bound.schedule.shape
             value = shape if tie.fact == "shape" else shape[tie.fact]
         # A scalar is converted to the type that anything else has fixed.
         if tie.parameter in bound.arrays or not found:
@@ -188,16 +190,30 @@ def _bind_array(
     if annotation.reshapes and annotation.shape:
         array = _viewed_as(parameter, array, annotation.shape)
     fixed, actual = annotation.shape, array.shape if piece is None else piece
-    if fixed is not None and (
-        len(fixed) != len(actual) or any(f not in (-1, a) for f, a in zip(fixed, actual, strict=True))
-    ):
+    if fixed is not None and not _fits(fixed, actual):
         raise _mismatch(parameter, f"{'an array' if piece is None else 'tiles'} of shape {actual}")
+    if annotation.map_shape:
+        _require_map(parameter, annotation.map_shape, bound.schedule)
     if annotation.role == "Disjoint" and len(array.shape) not in (1, 2):
         raise _mismatch(parameter, f"an array of shape {array.shape}", "Reshape it to one or two dimensions.")
     if piece is not None:
         require_same_rank(array.shape, piece)
         bound.pieces[name] = piece
     bound.arrays[name], bound.facts[name] = array, array.facts(piece)
+
+
+def _fits(declared: Shape, actual: Shape) -> bool:
+    return len(declared) == len(actual) and all(d in (-1, a) for d, a in zip(declared, actual, strict=True))
+
+
+def _require_map(parameter: Parameter, declared: Shape, schedule: Schedule | None) -> None:
+    given = schedule.shape if schedule else None
+    if given is None or not _fits(declared, given):
+        raise _mismatch(
+            parameter,
+            f"the map shape {given}" if given else "a partition without a map shape",
+            f"Pass pg.partition({parameter.name}, tile_shape).map({tuple(map(abs, declared))}, blocks).",
+        )
 
 
 def _constant_facts(parameter: Parameter, thing: Any) -> ConstFacts:

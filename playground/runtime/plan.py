@@ -37,7 +37,7 @@ def choose_build(
     ]
     reaches += [blocks * threads for blocks, threads in zip(grid or (), block or (), strict=False)]
     wide = max(reaches, default=0) > LARGEST_NARROW_INDEX
-    band = arguments.schedule.band if arguments.schedule else None
+    band = arguments.schedule.band if arguments.schedule and not builds.header.loops_over_pieces else None
     program = builds.program(Signature(tuple(arguments.facts.values()), wide), band)
     if same := _same_views(builds.header, program, arguments):
         facts = [

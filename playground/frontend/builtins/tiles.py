@@ -21,7 +21,7 @@ from .table import MEMBERS, TABLE, Indices, builtin, flatten, is_number
 Padding = Literal["zero", "neg_zero", "nan", "pos_inf", "neg_inf", "undetermined"]
 AxisOrder = Literal["C", "F"] | Shape
 
-_PADDINGS: dict[str, Number] = {
+PADDINGS: dict[str, Number] = {
     "zero": 0,
     "undetermined": 0,
     "neg_zero": -0.0,
@@ -29,7 +29,7 @@ _PADDINGS: dict[str, Number] = {
     "pos_inf": math.inf,
     "neg_inf": -math.inf,
 }
-TABLE.update({f"PaddingMode.{mode.upper()}": mode for mode in _PADDINGS})
+TABLE.update({f"PaddingMode.{mode.upper()}": mode for mode in PADDINGS})
 
 
 def _require_weak(b: Builder, memory_order: str) -> None:
@@ -91,7 +91,7 @@ def _load(
     view = _ordered(b, array, order)
     if not shape:
         return arrays.load(b, arrays.element(b, view, index, write=False))
-    return tiles.load(b, tiles.window(b, view, index, shape, write=False), _PADDINGS[padding_mode])
+    return tiles.load(b, tiles.window(b, view, index, shape, write=False), PADDINGS[padding_mode])
 
 
 @builtin("store", track="tile")
@@ -127,14 +127,14 @@ def _load_tile_like(b: Builder, array: View, like: View, *, padding_mode: Paddin
     else:
         index = [tiles.block_index(b, axis) for axis in range(len(shape))]
         source = tiles.window(b, array, index, shape, write=False)
-    return tiles.load(b, source, _PADDINGS[padding_mode])
+    return tiles.load(b, source, PADDINGS[padding_mode])
 
 
 @builtin("load_at", track="tile")
 def _load_at(
     b: Builder, array: View, offset: Indices, shape: Shape, *, padding_mode: Padding = "zero"
 ) -> Value:
-    return tiles.load(b, tiles.window_at(b, array, offset, shape, write=False), _PADDINGS[padding_mode])
+    return tiles.load(b, tiles.window_at(b, array, offset, shape, write=False), PADDINGS[padding_mode])
 
 
 @builtin("store_at", track="tile")
@@ -158,12 +158,12 @@ def _load_piece(
     padding_mode: Padding = "zero",
 ) -> Value:
     if index is None and shape is None:
-        return tiles.load(b, tiles.own_window(b, partition), _PADDINGS[padding_mode])
+        return tiles.load(b, tiles.own_window(b, partition), PADDINGS[padding_mode])
     if index is None or shape is None:
         raise b.error(
             "a part of the piece needs both an index and a shape", "As in z.load((0, j), (16, 64))."
         )
-    return tiles.load(b, tiles.own_sub_window(b, partition, index, shape), _PADDINGS[padding_mode])
+    return tiles.load(b, tiles.own_sub_window(b, partition, index, shape), PADDINGS[padding_mode])
 
 
 @builtin(".store", member_of=(View,), track="tile")
@@ -234,7 +234,7 @@ def _tiles_in_view(b: Builder, view: TiledView, axis: int) -> Operand:
 
 @builtin(".load", member_of=(TiledView,))
 def _load_from_view(b: Builder, view: TiledView, index: Indices) -> Value:
-    return tiles.load(b, view.window(b, index, write=False), _PADDINGS[view.padding])
+    return tiles.load(b, view.window(b, index, write=False), PADDINGS[view.padding])
 
 
 @builtin(".store", member_of=(TiledView,))

@@ -39,6 +39,8 @@ class ArrayParameter:
     reshapes: bool = False
     # Values for the generics that no argument fixes, which would otherwise have to be passed.
     defaults: dict[str, object] = field(default_factory=dict)
+    # Of a Partition whose kernel loops over its own pieces: what it is mapped with, written like `shape`.
+    map_shape: RustType = None
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,8 @@ class Session:
     calls: list[Definition] = field(default_factory=list)
     # Errors that no choice of generic arguments would avoid.
     certain: list[KernelError] = field(default_factory=list)
+    # Errors of ownership that another choice would avoid.
+    doubtful: list[KernelError] = field(default_factory=list)
     # While a constant is computed, loops are run instead of built.
     is_folding: bool = False
     steps: int = 0

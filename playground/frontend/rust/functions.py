@@ -25,7 +25,7 @@ from playground.ir.signature import (
     Parameter,
     Tie,
 )
-from playground.ir.types import DType, Type, f32
+from playground.ir.types import DType, Shape, Type, f32
 from playground.ir.values import Value, View
 
 from . import syntax
@@ -143,7 +143,8 @@ class CellFunction(RustFunction):
             elif len(arguments) == len(self._names):
                 self.build(compilation, arguments | generics)
         except KernelError as error:
-            if not generics or error in frame.session.certain or isinstance(error, OwnershipError):
+            breaks_a_rule = isinstance(error, OwnershipError) and error not in frame.session.doubtful
+            if not generics or error in frame.session.certain or breaks_a_rule:
                 raise
 
     def _samples(self, frame: Frame) -> Iterator[tuple[str, Any]]:
@@ -256,26 +257,30 @@ def _array_parameter(frame: Frame, kind: RustType) -> ArrayParameter:
     return array
 
 
-def _annotation(frame: Frame, array: ArrayParameter, spelling: str) -> ArrayAnnotation:
-    shape = array.shape
+def _extents(frame: Frame, shape: RustType) -> Shape | None:
     if isinstance(shape, Unbound):
         rank = getattr(frame.generic_types.get(shape.name), "length", None)
         shape = (-1,) * rank if isinstance(rank, int) else None
-    extents = (
+    return (
         tuple(each if isinstance(each, int) else -1 for each in shape) if isinstance(shape, tuple) else None
     )
+
+
+def _annotation(frame: Frame, array: ArrayParameter, spelling: str) -> ArrayAnnotation:
     dtype = array.element if isinstance(array.element, DType) else None
-    return ArrayAnnotation(array.role, dtype, extents, array.reshapes, spelling)
+    shape, map_shape = _extents(frame, array.shape), _extents(frame, array.map_shape)
+    return ArrayAnnotation(array.role, dtype, shape, array.reshapes, spelling, map_shape)
 
 
 def _ties(name: str, array: ArrayParameter) -> Iterator[tuple[str, Tie]]:
     if isinstance(array.element, Unbound):
         yield array.element.name, Tie(name, "dtype")
-    if isinstance(array.shape, Unbound):
-        yield array.shape.name, Tie(name, "shape")
-    for axis, extent in enumerate(array.shape if isinstance(array.shape, tuple) else ()):
-        if isinstance(extent, Unbound):
-            yield extent.name, Tie(name, axis)
+    for shape, of_map in ((array.shape, False), (array.map_shape, True)):
+        if isinstance(shape, Unbound):
+            yield shape.name, Tie(name, "shape", of_map)
+        for axis, extent in enumerate(shape if isinstance(shape, tuple) else ()):
+            if isinstance(extent, Unbound):
+                yield extent.name, Tie(name, axis, of_map)
 
 
 def _sample(kind: RustType) -> Any:

@@ -1,0 +1,143 @@
+"""Raw pointers. One is a position in the array that was passed for it, and leaving that array is a fault."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+from playground.frontend.rust.arguments import Call
+from playground.frontend.rust.values import Marker
+from playground.ir import arrays, tiles
+from playground.ir.ops import Order, Scope
+from playground.ir.types import boolean, i32, i64
+from playground.ir.values import Field, Value, View
+
+from . import algebra
+from .hooks import DIALECT
+from .items import TOKEN, Pointers
+from .operands import also_functions, extents, mode, optional, refuse, tile_type
+from .tensors import require_weak
+
+_ORDERS: dict[str, Order] = {
+    "Relaxed": "relaxed",
+    "Acquire": "acquire",
+    "Release": "release",
+    "AcqRel": "acq_rel",
+}
+_SCOPES: dict[str, Scope] = {"TileBlock": "block", "Device": "device", "System": "system"}
+
+
+def _pointers(call: Call) -> Pointers:
+    found: Pointers = call.instance(0, Pointers, "pointers")
+    return found
+
+
+@DIALECT.function("pointer_to_tile", "tile_to_pointer")
+def _same_pointer(call: Call) -> Pointers:
+    call.require_count(1)
+    return _pointers(call)
+
+
+@DIALECT.method(Pointers, "broadcast", "reshape")
+def _rearranged(call: Call) -> Any:
+    rearrange = algebra.broadcast if call.name == "broadcast" else algebra.reshape
+    return replace(call.receiver, offsets=rearrange(call, call.receiver.offsets))
+
+
+@DIALECT.method(Pointers, "offset", "offset_tile")
+def _offset(call: Call) -> Any:
+    b, pointers = call.b, call.receiver
+    (step,) = call.arguments(i32 if call.name == "offset" else tile_type(None, pointers.offsets.shape))
+    return replace(pointers, offsets=b.apply("add", pointers.offsets, arrays.integer_index(b, step)))
+
+
+also_functions(
+    2, addptr="offset", addptr_tile="offset_tile", broadcast_ptr="broadcast", reshape_ptr="reshape"
+)
+
+
+def _mask(call: Call, position: int, pointers: Pointers) -> Value:
+    """The pointers that are used, once they have been checked."""
+    b, array = call.b, pointers.array
+    mask = optional(call, position, tile_type(boolean, pointers.offsets.shape)) or b.value(True)
+    harmless = b.either(b.apply("not", mask), arrays.within(b, pointers.offsets, array.shape[0]))
+    b.check(harmless, "index", (f"a pointer is outside {array.name}, whose size is ", Field(array.shape[0])))
+    return mask
+
+
+def _tile_for(call: Call, position: int, pointers: Pointers) -> Any:
+    return call.argument(position, tile_type(pointers.array.dtype, pointers.offsets.shape))
+
+
+@DIALECT.function("load_ptr_tko")
+def _load(call: Call) -> tuple[Value, Marker]:
+    call.require_count(7)
+    pointers = _pointers(call)
+    require_weak(call, 1)
+    mask, padding = _mask(call, 3, pointers), optional(call, 4, pointers.array.dtype) or 0
+    return call.builtin("gather", pointers.array, pointers.offsets, mask=mask, padding_value=padding), TOKEN
+
+
+@DIALECT.function("store_ptr_tko")
+def _store(call: Call) -> Marker:
+    call.require_count(7)
+    pointers = _pointers(call)
+    stored = _tile_for(call, 1, pointers)
+    require_weak(call, 2)
+    call.builtin("scatter", pointers.array, pointers.offsets, stored, mask=_mask(call, 4, pointers))
+    return TOKEN
+
+
+@DIALECT.function("atomic_rmw_tko", "atomic_cas_tko")
+def _atomic(call: Call) -> tuple[Value, Marker]:
+    call.require_count(7)
+    b, pointers = call.b, _pointers(call)
+    operands, operation = [_tile_for(call, 1, pointers)], "cas"
+    if call.name == "atomic_cas_tko":
+        operands.append(_tile_for(call, 2, pointers))
+    else:
+        name = mode(call, 2, "atomic")
+        if name[-3:].lower() in ("max", "min") and name.startswith("U") != (
+            pointers.array.dtype.kind == "unsigned"
+        ):
+            raise refuse(
+                call,
+                2,
+                f"atomic::{name} does not suit {pointers.array.dtype}",
+                "Umax and Umin are for unsigned elements, Max and Min for the others.",
+            )
+        operation = {"AddF": "add", "Xchg": "exch"}.get(name, name.removeprefix("U").lower())
+    if (order := _ORDERS.get(mode(call, 3, "ordering"))) is None:
+        raise refuse(call, 3, "an atomic cannot be weak", "Use ordering::Relaxed.")
+    scope = _SCOPES[mode(call, 4, "scope")]
+    access = tiles.scattered(b, pointers.array, [pointers.offsets], _mask(call, 5, pointers), write=True)
+    return arrays.atomic(b, operation, access, operands, scope, order), TOKEN
+
+
+@DIALECT.function("make_tensor_view")
+def _tensor_view(call: Call) -> View:
+    call.require_count(4)
+    b, start = call.b, _pointers(call)
+    shape, strides, array = extents(call, 1).values, extents(call, 2, "Array").values, start.array
+    if start.offsets.shape or len(shape) != len(strides):
+        raise call.frame.error("make_tensor_view needs one pointer, and one stride for each extent")
+    last, fits = b.cast(start.offsets, i64), b.apply("ge", start.offsets, 0)
+    for extent, stride in zip(shape, strides, strict=True):
+        last = b.apply(
+            "add", last, b.apply("mul", b.cast(b.apply("max", b.apply("sub", extent, 1), 0), i64), stride)
+        )
+        fits = reduce(b.both, [b.apply("ge", each, 0) for each in (extent, stride)], fits)
+    fits = b.both(fits, b.apply("lt", last, array.shape[0]))
+    b.check(fits, "slice", (f"this view reaches outside {array.name}, whose size is ", Field(array.shape[0])))
+    # Nothing is known of these strides, so vector accesses would be unsafe.
+    for buffer in array.buffers:
+        buffer.aligned = False
+    (unit,) = array.strides
+    return replace(
+        array,
+        offset=b.times(start.offsets, unit),
+        shape=tuple(map(b.index, shape)),
+        strides=tuple(b.times(stride, unit) for stride in strides),
+        valid=fits,
+    )

@@ -1,0 +1,275 @@
+"""A block's place in the grid, and the loads and stores of tensors and of their partitions."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from playground.diagnostics import OwnershipError, count_of
+from playground.frontend.builtins.tiles import PADDINGS, Padding
+from playground.frontend.rust.arguments import Call
+from playground.frontend.rust.loops import steps_of
+from playground.frontend.rust.places import value_of
+from playground.frontend.rust.values import UNIT, Array, Marker, Range
+from playground.ir import arrays, ops, tiles
+from playground.ir.types import Shape, i32
+from playground.ir.values import Value, View
+
+from .hooks import DIALECT, shape_of
+from .items import TOKEN, Dim, Extents, Mapped, PartitionIndex, Tiling
+from .operands import also_functions, extents, index, integer, mode, refuse, tile_shape, tile_type
+
+_PADDING_MODES: dict[str, Padding] = {
+    "NegZero": "neg_zero",
+    "Nan": "nan",
+    "PosInf": "pos_inf",
+    "NegInf": "neg_inf",
+}
+
+
+@DIALECT.function("get_tile_block_id", "get_num_tile_blocks")
+def _grid(call: Call) -> tuple[Value, ...]:
+    call.require_count(0)
+    builtin = "bid" if call.name == "get_tile_block_id" else "num_blocks"
+    return tuple(call.b.coerce(call.builtin(builtin, axis), i32) for axis in range(3))
+
+
+def _misuse(call: Call, message: str, hint: str) -> OwnershipError:
+    return OwnershipError(message, call.b.span, hint=hint)
+
+
+def _output(call: Call, view: View) -> View:
+    if not view.buffers[0].piece:
+        raise _misuse(
+            call,
+            f"{view.name} is a &Tensor, which is read-only and has no piece of its own",
+            f"To write it, declare it as &mut Tensor. To read it, use load_tile_like({view.name}, output) "
+            f"or {view.name}.partition(shape).load(index).",
+        )
+    return view
+
+
+def _whole(call: Call, view: View) -> View:
+    if view.buffers[0].piece:
+        raise _misuse(
+            call,
+            f"{view.name} is a &mut Tensor, so a block may use only its own piece",
+            f"Use {view.name}.load() and {view.name}.store(tile), "
+            f"or {view.name}.partition_mut(shape) for its parts.",
+        )
+    return view
+
+
+def _tensor(call: Call, position: int) -> View:
+    view: View = call.instance(position, View, "a tensor")
+    return view
+
+
+def _shape_for(call: Call, position: int, view: View) -> Shape:
+    if len(shape := tile_shape(call, position)) != view.rank:
+        message = f"{view.name} has {count_of(view.rank, 'dimension')}, but the tile has shape {list(shape)}"
+        raise refuse(call, position, message, "Load a tile of the same rank, and reshape it.")
+    return shape
+
+
+# Tensors
+
+
+@DIALECT.method(View, "shape")
+def _shape(call: Call) -> Extents:
+    call.require_count(0)
+    view = call.receiver
+    return Extents(
+        "Shape", tuple(call.b.coerce(extent, i32) for extent in view.buffers[0].piece or view.shape)
+    )
+
+
+@DIALECT.function("get_tensor_shape")
+def _whole_shape(call: Call) -> Array:
+    call.require_count(1)
+    return Array(call.b.coerce(extent, i32) for extent in _tensor(call, 0).shape)
+
+
+@DIALECT.method(View, "load")
+def _load_piece(call: Call) -> Value:
+    view = _output(call, call.receiver)
+    call.require_count(0)
+    return tiles.load(call.b, tiles.own_window(call.b, view))
+
+
+@DIALECT.method(View, "store")
+def _store_piece(call: Call) -> Any:
+    view = _output(call, call.receiver)
+    (tile,) = call.arguments(tile_type(view.dtype, shape_of(view)))
+    tiles.store(call.b, tiles.own_window(call.b, view), tile)
+    return UNIT
+
+
+@DIALECT.method(View, "load_tile_like")
+def _load_like(call: Call) -> Any:
+    call.require_count(1)
+    view, other = call.receiver, _tensor(call, 0)
+    if other.buffers[0].piece:
+        return call.builtin("load_tile_like", view, other)
+    if -1 in shape_of(other):
+        raise refuse(
+            call, 0, f"{other.name} has no constant shape for the tile to take", "Name an output here."
+        )
+    here = tuple(call.builtin("bid", axis) for axis in range(other.rank))
+    return call.builtin("load", _whole(call, view), here, shape_of(other))
+
+
+@DIALECT.method(View, "load_tile")
+def _load_tile(call: Call) -> Any:
+    call.require_count(2)
+    view = _whole(call, call.receiver)
+    shape = _shape_for(call, 0, view)
+    return call.builtin("load", view, index(call, 1, view.rank), shape)
+
+
+also_functions(1, load_tile_mut="load", get_tensor_shape_meta="shape")
+also_functions(2, store_tile="store", load_tile_like="load_tile_like")
+also_functions(3, load_tile="load_tile")
+
+
+# Partitions
+
+
+def _permuted(call: Call, position: int, view: View) -> View:
+    if call.argument(position) == Marker("dim_map", "Identity"):
+        return view
+    axes = tiles.require_permutation(call.b, extents(call, position, "Array").known, view.rank)
+    return arrays.permuted(view, axes, view.name)
+
+
+@DIALECT.method(View, "partition", "partition_permuted", "partition_full_mut")
+def _partition(call: Call) -> Tiling:
+    is_permuted, view = call.name == "partition_permuted", _whole(call, call.receiver)
+    call.require_count(1 + is_permuted)
+    view = _permuted(call, 1, view) if is_permuted else view
+    return Tiling(view, _shape_for(call, 0, view), mutable=call.name == "partition_full_mut")
+
+
+@DIALECT.method(View, "partition_mut")
+def _partition_mut(call: Call) -> Tiling:
+    call.require_count(1)
+    # A view made from a pointer has no pieces, and is written anywhere.
+    view = call.receiver if call.receiver.buffers[0].role is None else _output(call, call.receiver)
+    return Tiling(view, _shape_for(call, 0, view), mutable=True)
+
+
+@DIALECT.function("make_partition_view", "make_partition_view_mut")
+def _make_partition(call: Call) -> Tiling:
+    mutable = call.name.endswith("_mut")
+    call.require_count(4 if mutable else 5)
+    view = _whole(call, _tensor(call, 0))
+    view = view if mutable else _permuted(call, 3, view)
+    return Tiling(
+        view, _shape_for(call, 1, view), mutable, _PADDING_MODES.get(mode(call, 2, "padding"), "zero")
+    )
+
+
+def _window(call: Call, tiling: Tiling, position: int, write: bool) -> ops.Window:
+    b, view = call.b, tiling.view
+    if write and not tiling.mutable:
+        hint = f"Declare {view.name} as &mut Tensor, and use {view.name}.partition_mut(shape)."
+        raise _misuse(call, f"this Partition of {view.name} is read-only", hint)
+    if call.name.endswith("_index"):
+        at = call.instance(position, PartitionIndex, "a PartitionIndex").coordinates
+    else:
+        at = index(call, position, view.rank)
+    if view.buffers[0].piece:
+        return tiles.own_sub_window(b, view, at, tiling.shape)
+    return tiles.window(b, view, at, tiling.shape, write)
+
+
+@DIALECT.method(Tiling, "load", "load_pipelined", "load_index")
+def _load(call: Call) -> Value:
+    call.require_count(1)
+    tiling = call.receiver
+    return tiles.load(call.b, _window(call, tiling, 0, write=False), PADDINGS[tiling.padding])
+
+
+@DIALECT.method(Tiling, "store", "store_unchecked", "store_index")
+def _store(call: Call) -> Marker:
+    call.require_count(2)
+    tiling = call.receiver
+    tile = call.argument(0, tile_type(tiling.view.dtype, tiling.shape))
+    tiles.store(call.b, _window(call, tiling, 1, write=True), tile)
+    return TOKEN
+
+
+def require_weak(call: Call, position: int) -> None:
+    if mode(call, position, "ordering") != "Weak":
+        hint = "Use ordering::Weak here, and give the order to atomic_rmw_tko."
+        raise refuse(call, position, "kernels do not have atomic loads and stores of tiles", hint)
+
+
+@DIALECT.function(
+    *(f"load_view_tko{kind}" for kind in ("", "_mut", "_bounded")),
+    *(f"store_view_tko{kind}" for kind in ("_mut", "_bounded")),
+)
+def _access_with_hints(call: Call) -> Value | Marker:
+    """The scope, the latency and the use of TMA are hints."""
+    stores = call.name.startswith("store")
+    call.require_count(6 + stores)
+    tiling = call.instance(0, Tiling, "a partition")
+    require_weak(call, 2 + stores)
+    return (_store if stores else _load)(replace(call, receiver=tiling, nodes=call.nodes[1 : 2 + stores]))
+
+
+def tile_counts(call: Call, tiling: Tiling | Mapped) -> list[Value]:
+    piece = tiling.view.buffers[0].piece if isinstance(tiling, Tiling) else None
+    lengths = tuple(map(call.b.index, piece)) if piece else tiling.view.shape
+    return [tiles.tile_count(call.b, *pair) for pair in zip(lengths, tiling.shape, strict=True)]
+
+
+@DIALECT.function("num_tiles")
+def _num_tiles(call: Call) -> Value:
+    call.require_count(2)
+    tiling = call.instance(0, (Tiling, Mapped), "a partition")
+    axis = tiles.normalise_axis(call.b, integer(call, 1), tiling.view.rank)
+    return call.b.coerce(tile_counts(call, tiling)[axis], i32)
+
+
+@DIALECT.function("get_index_space_shape")
+def _index_space(call: Call) -> Array:
+    call.require_count(1)
+    return Array(
+        call.b.coerce(count, i32) for count in tile_counts(call, call.instance(0, Tiling, "a partition"))
+    )
+
+
+# The deprecated spelling of bounds, which prove nothing that is not checked here anyway.
+
+
+@DIALECT.function("Dim::new", "Dim::from")
+def _dim(call: Call) -> Dim:
+    return Dim(*call.arguments(i32))
+
+
+DIALECT.method(Value, "into_dim")(lambda call: Dim(call.receiver))
+DIALECT.method((Dim, Tiling), "into_dim", "with_bounds")(lambda call: call.receiver)
+DIALECT.method(Dim, "value")(lambda call: call.receiver.count)
+DIALECT.method(Dim, "into_iter")(
+    lambda call: steps_of(call.frame, Range(call.b.cast(0, i32), call.receiver.count))
+)
+
+
+@DIALECT.function("coord")
+def _coord(call: Call) -> Array:
+    call.require_count(1)
+    return Array(value_of(call.frame, part) for part in call.instance(0, tuple, "a tuple of indices"))
+
+
+@DIALECT.function(
+    "new_token_unordered",
+    "join_tokens",
+    "get_tensor_token",
+    "set_tensor_token",
+    "get_partition_token",
+    "get_partition_token_mut",
+)
+def _token(call: Call) -> Marker:
+    call.arguments(*[None] * len(call.nodes))
+    return TOKEN

@@ -1,0 +1,214 @@
+"""Whole cutile-rs kernels: their parameters, who owns what, and the code that they become."""
+
+import re
+
+import numpy as np
+import pytest
+from refusals import marked_kernel, refusal
+
+import playground as pg
+from needs import needs_nvrtc
+from support import distinct, run, run_lowered, tile
+
+ADD = """
+    #[cutile::entry(preconditions = (dim(x, 0) == dim(z, 0), dim(y, 0) % 4 == 0))]
+    fn add<const S: [i32; 1]>(z: &mut Tensor<f32, S>, x: &Tensor<f32, { [-1] }>, y: &Tensor<f32, { [-1] }>) {
+        z.store(load_tile_like(x, z) + load_tile_like(y, z));
+    }
+"""
+PYTHON_ADD = """
+    def add(z: Partition[f32], x: Tensor[f32], y: Tensor[f32]):
+        z.store(load_tile_like(x, z) + load_tile_like(y, z))
+"""
+GEMM = """
+    #[cutile::entry()]
+    fn gemm<const M: i32, const N: i32, const STEP: i32>(
+        c: &mut Tensor<f32, { [M, N] }>,
+        a: &Tensor<f16, { [-1, -1] }>,
+        b: &Tensor<f16, { [-1, -1] }>,
+    ) {
+        let (rows, columns) = (a.partition(const_shape![M, STEP]), b.partition(const_shape![STEP, N]));
+        let mut sum = constant(0.0, c.shape());
+        for k in 0..num_tiles(&rows, 1) {
+            let left = rows.load([get_tile_block_id().0, k]);
+            sum = mma(left, columns.load([k, get_tile_block_id().1]), sum);
+        }
+        c.store(sum);
+    }
+"""
+PYTHON_GEMM = """
+    def gemm(c: Partition[f32], a: Tensor[f16], b: Tensor[f16], STEP: Const[int]):
+        M, N = c.shape
+        acc = zeros((M, N), f32)
+        for k in range(num_tiles(a, 1, (M, STEP))):
+            acc = mma(load(a, (bid(0), k), (M, STEP)), load(b, (k, bid(1)), (STEP, N)), acc)
+        c.store(acc)
+"""
+
+
+def instructions(kernel, *args, **kwargs):
+    return re.findall(
+        r"(?m)^\s+(?:@!?%?\w+ )?([a-z][\w.:]*)\s.*;", kernel.compile(*args, arch="sm_90", **kwargs).ptx
+    )
+
+
+@needs_nvrtc
+def test_the_add_has_the_instructions_of_pythons():
+    z, x, y = np.zeros((3, 1024), "f4")
+    rust, python = (instructions(tile(source), pg.partition(z, 128), x, y) for source in (ADD, PYTHON_ADD))
+    assert "add.f32" in " ".join(rust).replace(".rn", "")
+    assert rust == python
+
+
+@needs_nvrtc
+def test_the_gemm_has_the_instructions_of_pythons():
+    arguments = pg.partition(np.zeros((128, 128), "f4"), (64, 64)), *np.zeros((2, 128, 128), "f2")
+    rust, python = (instructions(tile(source), *arguments, STEP=64) for source in (GEMM, PYTHON_GEMM))
+    assert any(name.startswith("wgmma.mma_async") for name in rust)
+    assert any(name.startswith("cp.async.bulk.tensor") for name in rust)
+    assert rust == python
+
+
+def test_generics_are_inferred_or_named(backend):
+    a, b, c = distinct((40, 50), "f2") % 4, distinct((50, 24), "f2") % 4, np.zeros((40, 24), "f4")
+    kernel = tile(GEMM)
+    kernel(pg.partition(c, (32, 16)), a, b, STEP=16)
+    np.testing.assert_array_equal(c, a.astype("f4") @ b)
+    with refusal(pg.LaunchError, "STEP"):
+        kernel(pg.partition(c, (32, 16)), a, b)
+
+
+def test_the_output_cannot_be_an_input_and_preconditions_hold(backend):
+    kernel, (z, x, y) = tile(ADD), np.ones((3, 64), "f4")
+    with refusal(pg.OwnershipError, "z is both the output and an input"):
+        kernel(pg.partition(z, 16), z, y)
+    with refusal(pg.LaunchError, "x.shape[0] is 60"):
+        kernel(pg.partition(z, 16), x[:60], y)
+    with refusal(pg.LaunchError, "y.shape[0] is 62"):
+        kernel(pg.partition(z, 16), x, y[:62])
+    assert (z == 1).all()
+
+
+def test_a_piece_is_written_in_parts(backend):
+    kernel = tile("""
+        #[cutile::entry()]
+        fn number<const W: i32>(z: &mut Tensor<i32, { [1, W] }>) {
+            let mut parts = z.partition_mut(const_shape![1, 4]);
+            for j in 0..num_tiles(&parts, 1) {
+                parts.store(j.broadcast(const_shape![1, 4]), [0, j]);
+            }
+        }
+    """)
+    z = np.zeros((2, 25), "i4")
+    kernel(pg.partition(z, (1, 10)))
+    assert (z == np.arange(25) % 10 // 4).all()
+
+
+def mapped(body):
+    return f"""
+        #[cutile::entry()]
+        fn deal<const S: [i32; 2], const MAP: [i32; 2]>(mut z: MappedPartitionMut<i32, S, MAP>) {{
+            let mut turn = 100 * get_tile_block_id().0;
+            {body}
+        }}
+    """
+
+
+@pytest.mark.parametrize("launch", [run, run_lowered])
+def test_a_block_goes_through_the_pieces_that_are_dealt_to_it(launch, backend):
+    kernel = tile(
+        mapped("for at in z.iter_indices() { z.store(turn.broadcast(const_shape!(S)), at); turn += 1; }")
+    )
+    z = np.zeros((6, 12), "i4")
+    launch(kernel, pg.partition(z, (2, 4)).map([2, 1], 4))
+    order = np.array([[0, 2, 4], [1, 3, 5], [6, 7, 8]])
+    np.testing.assert_array_equal(z, np.kron(order % 4 * 100 + order // 4, np.ones((2, 4), int)))
+    with refusal(pg.LaunchError, ".map("):
+        kernel(pg.partition(z, (2, 4)))
+
+
+OWNED_ROWS = mapped("""for at in z.iter_indices_within([(1, -1), (0, -1)]) {
+                for j in 0..num_tiles(&z, 1) {
+                    z.store((j + 1).broadcast(const_shape!(S)), «coord((at.components().0, j))»);
+                }
+            }""")
+
+
+def test_only_an_owned_axis_takes_any_index(backend):
+    kernel, z = marked_kernel("tile", OWNED_ROWS), np.zeros((3, 3), "i4")
+    kernel(pg.partition(z, (1, 1)).map([1, 0], 2))
+    assert z.tolist() == [[0, 0, 0], [1, 2, 3], [1, 2, 3]]
+    with refusal(pg.OwnershipError, "dealt to it", at=OWNED_ROWS):
+        kernel(pg.partition(z, (1, 1)).map([1, 1], 2))
+
+
+def test_pointers_are_checked_against_their_arrays(backend):
+    kernel = tile("""
+        #[cutile::entry()]
+        unsafe fn histogram(counts: *mut i32, keys: *mut i32, n: i32) {
+            let s = const_shape![16];
+            let at = iota(s) + (16 * get_tile_block_id().0).broadcast(s);
+            let wanted = Some(lt_tile(at, n.broadcast(s)));
+            let from = pointer_to_tile(keys).reshape(const_shape![1]).broadcast(s).offset_tile(at);
+            let (key, token) =
+                load_ptr_tko(from, ordering::Weak, None::<scope::Device>, wanted, None, None, Latency::<0>);
+            let to = pointer_to_tile(counts).reshape(const_shape![1]).broadcast(s).offset_tile(key);
+            let ones = constant(1, s);
+            atomic_rmw_tko(to, ones, atomic::Add, ordering::Relaxed, scope::Device, wanted, Some(token));
+        }
+    """)
+    keys, counts = distinct(40, "i4") % 6, np.zeros(6, "i4")
+    run(kernel[3], counts, keys, 40)
+    np.testing.assert_array_equal(counts, np.bincount(keys))
+    with refusal(pg.KernelFault, "a pointer is outside keys"):
+        kernel[3](counts, keys, 41)
+
+
+def test_a_view_of_a_pointer(backend):
+    kernel = tile("""
+        #[cutile::entry()]
+        unsafe fn stripes(out: *mut f32, rows: i32, pitch: i32) {
+            let shape = Shape::<{ [-1, 4] }> { dims: &[rows] };
+            let strides = Array::<{ [-1, 1] }> { dims: &[pitch] };
+            let view: Tensor<f32, { [-1, 4] }> =
+                make_tensor_view(pointer_to_tile(out).offset(1), shape, strides, new_token_unordered());
+            let mut whole = view.partition_full_mut(const_shape![2, 4]);
+            whole.store(constant(1.0, const_shape![2, 4]), [get_tile_block_id().0, 0]);
+        }
+    """)
+    out = np.zeros((3, 7), "f4")
+    run(kernel[2], out, 3, 7)
+    assert (out == [0, 1, 1, 1, 1, 0, 0]).all()
+    with refusal(pg.KernelFault, "this view reaches outside out"):
+        kernel[2](out, 4, 7)
+
+
+@pytest.mark.parametrize(
+    ("body", "kind", "words"),
+    [
+        ("«x.store(t)»;", pg.OwnershipError, "&mut Tensor"),
+        ("«z.partition(s)».load([0]);", pg.OwnershipError, "only its own piece"),
+        ("«x.partition(s).store(t, [0])»;", pg.OwnershipError, "read-only"),
+        ("z.store(«t * 2.0»);", pg.CompileError, "x.broadcast(shape)"),
+        ("z.store(«t + constant(1i32, s)»);", pg.CompileError, "convert_tile"),
+        ("z.store(«constant(1.0, const_shape![4])»);", pg.CompileError, "Tile<f32, {[8]}> is expected"),
+        ("let u: Tile<f16, { [8] }> = «t»;", pg.CompileError, "convert_tile"),
+        ("let u = «t < t»;", pg.CompileError, "lt_tile"),
+        ("let u = «t.broadcast(const_shape![2, 8])»;", pg.CompileError, "reshape"),
+        ("let u = iota(«const_shape![6]»);", pg.CompileError, "power of two"),
+        ("let u = «exp2(t)»;", pg.CompileError, "takes 2 arguments"),
+        ("let u = exp2(t, «nan::Enabled»);", pg.CompileError, "ftz::Disabled"),
+        ("let u = addf(t, t, «rounding::Zero», ftz::Disabled);", pg.CompileError, "directed rounding"),
+        ("let u: Tile<«f8e4m3fn», { [8] }> = convert_tile(t);", pg.CompileError, "8-bit and 4-bit floats"),
+    ],
+)
+def test_a_mistake_is_named_where_it_stands(body, kind, words):
+    source = f"""
+        #[cutile::entry()]
+        fn k(z: &mut Tensor<f32, {{ [8] }}>, x: &Tensor<f32, {{ [-1] }}>) {{
+            let (s, t) = (z.shape(), z.load());
+            {body}
+        }}
+    """
+    with refusal(kind, words, at=source):
+        marked_kernel("tile", source)
