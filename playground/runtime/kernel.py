@@ -137,7 +137,7 @@ class Kernel(HoldsFunction):
         block = geometry.block_for(builds.header, self._request)
         if not args and not kwargs and (signature := self._annotated_signature()) is not None:
             return Compiled(builds.build(builds.program(signature), self._options, target, block))
-        arguments = self._bind(builds, map(sketched, args), {n: sketched(a) for n, a in kwargs.items()})
+        arguments = self._bind(builds, [*map(sketched, args)], {n: sketched(a) for n, a in kwargs.items()})
         grid = geometry.grid_for(builds.header, self._request, arguments)
         shared_bytes = self._request.shared_bytes
         return Compiled(choose_build(builds, self._options, target, arguments, grid, block, shared_bytes))
