@@ -183,13 +183,31 @@ def test_a_view_of_a_pointer(backend):
         kernel[2](out, 4, 7)
 
 
+def test_overlapping_tiles_are_added_atomically(backend):
+    kernel = tile("""
+        #[cutile::entry()]
+        unsafe fn sliding(sums: &Tensor<i32, { [8] }>, x: &Tensor<i32, { [-1] }>) {
+            let every: StridedView<i32, { [8] }, { [3] }, { [0] }> =
+                make_strided_view(x, const_shape![8], padding::Zero);
+            let (at, token) = ([get_tile_block_id().0], new_token_unordered());
+            let part = load_strided_view_tko(&every, at, token, ordering::Relaxed, scope::TileBlock).0;
+            let mut whole = sums.partition_full_mut(const_shape![8]);
+            atomic_red_view_tko(&mut whole, part, [0], atomic::Add, ordering::Relaxed, scope::Device);
+        }
+    """)
+    x, sums = distinct(14, "i4"), np.zeros(8, "i4")
+    kernel[3](sums, x)
+    np.testing.assert_array_equal(sums, x[:8] + x[3:11] + x[6:])
+
+
 @pytest.mark.parametrize(
     ("body", "kind", "words"),
     [
         ("«x.store(t)»;", pg.OwnershipError, "&mut Tensor"),
         ("«z.partition(s)».load([0]);", pg.OwnershipError, "only its own piece"),
         ("«x.partition(s).store(t, [0])»;", pg.OwnershipError, "read-only"),
-        ("z.store(«t * 2.0»);", pg.CompileError, "x.broadcast(shape)"),
+        ("z.store(«max_tile(t, 2.0)»);", pg.CompileError, "x.broadcast(shape)"),
+        ("z.store(«t * constant(1.0, const_shape![1])»);", pg.CompileError, "does not broadcast"),
         ("z.store(«t + constant(1i32, s)»);", pg.CompileError, "convert_tile"),
         ("z.store(«constant(1.0, const_shape![4])»);", pg.CompileError, "Tile<f32, {[8]}> is expected"),
         ("let u: Tile<f16, { [8] }> = «t»;", pg.CompileError, "convert_tile"),

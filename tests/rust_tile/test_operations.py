@@ -46,6 +46,7 @@ CASES = {
     "a / b - exp(negf(a))": A / B - np.exp(-A),
     f"fma(a, b, divf(a, b, {NEAREST}), {NEAREST})": A * B + A / B,
     "rsqrt(a, ftz::Disabled) * exp2(b, ftz::Enabled)": 2**B / np.sqrt(A),
+    "2.0 * a - 1.0": 2 * A - 1,
     "max_tile(a, b)": np.fmax(A, B),
     "maxf(a, b, nan::Enabled, ftz::Disabled)": np.maximum(A, B),
     "ne_tile(a, b)": (A < B) | (A > B),

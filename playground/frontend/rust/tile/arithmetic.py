@@ -203,9 +203,9 @@ def _between_scalar_and_tile(call: Call) -> Value:
     return like(call.b.reshape(source, ()), source)
 
 
-@DIALECT.constant("number::ZERO")
-def _zero(call: Call) -> Value:
-    return call.b.cast(0, call.receiver)
+@DIALECT.constant("number::ZERO", "number::ONE")
+def _zero_or_one(call: Call) -> Value:
+    return call.b.cast(int(call.name.endswith("ONE")), call.receiver)
 
 
 @DIALECT.function(

@@ -20,6 +20,7 @@ from playground.frontend.rust.types import (
     PointerTo,
     Reference,
     RustType,
+    Unbound,
     agree,
     referent,
     spell,
@@ -34,7 +35,7 @@ from .items import Mapped, Pointers
 _WRITING_THROUGH_A_SHARED_TENSOR = ("partition_full_mut", "make_partition_view_mut")
 _TYPES = (
     "Tile Tensor Partition PartitionMut BoundedPartition BoundedPartitionMut MappedPartitionMut "
-    "PartitionIndex PointerTile Shape Array Dim Coord2 Coord3 Token tf32 TileBlock Device System"
+    "PartitionIndex StridedView PointerTile Shape Array Dim Coord2 Coord3 Token tf32 TileBlock Device System"
 )
 _COMBINING = "combining"
 
@@ -105,12 +106,14 @@ class TileDialect(Dialect):
     def parameter(self, frame: Frame, kind: RustType) -> ArrayParameter | None:
         match kind:
             case Reference(Named("Tensor", (element, shape)), True):
+                _require_grid_rank(frame, shape)
                 return ArrayParameter("Partition", stored_as(element), shape)
             case Reference(Named("Tensor", (element, shape))):
                 return ArrayParameter(
                     None if _may_write_inputs(frame) else "Tensor", stored_as(element), shape
                 )
             case Named("MappedPartitionMut", (element, shape, groups)):
+                _require_grid_rank(frame, shape)
                 return ArrayParameter(
                     "Partition", stored_as(element), shape, partial(_mapped, groups), map_shape=groups
                 )
@@ -179,12 +182,26 @@ class TileDialect(Dialect):
             raise frame.certain_error(f"tiles have no operator {symbol}", f"Use the function {function}.")
         if not on_tiles and symbol not in ("/", "!="):
             return NotImplemented
-        left, right = of_one_type(frame, operands, symbol)
+        # The crate has no `tile * scalar`, but its book does.
+        has_scalar = not all(operand.shape for operand in operands)
+        left, right = (alike if has_scalar else of_one_type)(frame, operands, symbol)
         if symbol == "!=":
             return ordered_comparison(b, "ne", left, right)
         if left.dtype.is_integer and (symbol == "/" or symbol in SHIFTS):
             return guessed(b.apply(SHIFTS.get(symbol, "floor_div"), left, right), guess_of(left))
         return NotImplemented
+
+
+def _require_grid_rank(frame: Frame, shape: RustType) -> None:
+    if isinstance(shape, Unbound):
+        rank = getattr(frame.generic_types.get(shape.name), "length", None)
+    else:
+        rank = len(shape) if isinstance(shape, tuple) else None
+    if rank not in (1, 2, 3):
+        raise frame.certain_error(
+            "an output has one to three dimensions, one for each axis of the grid",
+            "Write its shape as in { [64, 64] }. For more dimensions, merge the leading ones.",
+        )
 
 
 def _may_write_inputs(frame: Frame) -> bool:
@@ -226,6 +243,7 @@ DIALECT = TileDialect("cutile-rs", CORE)
 DIALECT.types.update(_TYPES.split())
 for _feature, _names in {
     "8-bit and 4-bit floats": "f8e4m3fn f8e5m2 f8e8m0fnu f4e2m1fn f4e2m1fnx2 mmaf_scaled",
+    "gather views (use a tile of pointers)": "GatherScatterView make_gather_scatter_view",
     "4-bit integers": "i4",
     "packing of tiles into bytes (use bitcast and shifts)": "pack unpack",
     "variables that outlive a launch (pass a tensor)": "Global get_global",

@@ -53,9 +53,13 @@ class Tiling(Typed, Composite):
     shape: Shape
     mutable: bool = False
     padding: Padding = "zero"
+    # Of a `StridedView`: the distance between its tiles.
+    steps: Shape | None = None
 
     @property
     def rust_type(self) -> RustType:
+        if self.steps:
+            return Named("StridedView", (self.view.dtype, self.shape, self.steps))
         return Named("PartitionMut" if self.mutable else "Partition", (self.view.dtype, self.shape))
 
 

@@ -10,14 +10,14 @@ from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.values import Marker
 from playground.ir import arrays, tiles
 from playground.ir.ops import Order, Scope
-from playground.ir.types import boolean, i32, i64
+from playground.ir.types import DType, boolean, i32, i64
 from playground.ir.values import Field, Value, View
 
 from . import algebra
 from .hooks import DIALECT
-from .items import TOKEN, Pointers
+from .items import TOKEN, Pointers, Tiling
 from .operands import also_functions, extents, mode, optional, refuse, tile_type
-from .tensors import require_weak
+from .tensors import require_weak, tile_window
 
 _ORDERS: dict[str, Order] = {
     "Relaxed": "relaxed",
@@ -89,30 +89,40 @@ def _store(call: Call) -> Marker:
     return TOKEN
 
 
+def _operation(call: Call, position: int, dtype: DType) -> str:
+    name = mode(call, position, "atomic")
+    if name[-3:].lower() in ("max", "min") and name.startswith("U") != (dtype.kind == "unsigned"):
+        hint = "Umax and Umin are for unsigned elements, Max and Min for the others."
+        raise refuse(call, position, f"atomic::{name} does not suit {dtype}", hint)
+    return {"AddF": "add", "Xchg": "exch"}.get(name, name.removeprefix("U").lower())
+
+
+def _scope_and_order(call: Call, position: int) -> tuple[Scope, Order]:
+    if (order := _ORDERS.get(mode(call, position, "ordering"))) is None:
+        raise refuse(call, position, "an atomic cannot be weak", "Use ordering::Relaxed.")
+    return _SCOPES[mode(call, position + 1, "scope")], order
+
+
 @DIALECT.function("atomic_rmw_tko", "atomic_cas_tko")
 def _atomic(call: Call) -> tuple[Value, Marker]:
     call.require_count(7)
-    b, pointers = call.b, _pointers(call)
-    operands, operation = [_tile_for(call, 1, pointers)], "cas"
-    if call.name == "atomic_cas_tko":
-        operands.append(_tile_for(call, 2, pointers))
-    else:
-        name = mode(call, 2, "atomic")
-        if name[-3:].lower() in ("max", "min") and name.startswith("U") != (
-            pointers.array.dtype.kind == "unsigned"
-        ):
-            raise refuse(
-                call,
-                2,
-                f"atomic::{name} does not suit {pointers.array.dtype}",
-                "Umax and Umin are for unsigned elements, Max and Min for the others.",
-            )
-        operation = {"AddF": "add", "Xchg": "exch"}.get(name, name.removeprefix("U").lower())
-    if (order := _ORDERS.get(mode(call, 3, "ordering"))) is None:
-        raise refuse(call, 3, "an atomic cannot be weak", "Use ordering::Relaxed.")
-    scope = _SCOPES[mode(call, 4, "scope")]
+    b, pointers, compares = call.b, _pointers(call), call.name == "atomic_cas_tko"
+    operands = [_tile_for(call, position, pointers) for position in range(1, 2 + compares)]
+    operation = "cas" if compares else _operation(call, 2, pointers.array.dtype)
     access = tiles.scattered(b, pointers.array, [pointers.offsets], _mask(call, 5, pointers), write=True)
-    return arrays.atomic(b, operation, access, operands, scope, order), TOKEN
+    return arrays.atomic(b, operation, access, operands, *_scope_and_order(call, 3)), TOKEN
+
+
+@DIALECT.function("atomic_red_view_tko")
+def _atomic_tile(call: Call) -> Marker:
+    call.require_count(6)
+    b, tiling = call.b, call.instance(0, Tiling, "a partition")
+    view = tiling.view
+    update = call.argument(1, tile_type(view.dtype, tiling.shape))
+    indices = tiles.element_indices(b, tile_window(call, tiling, 2, write=True))
+    access = tiles.scattered(b, view, indices, True, write=True)
+    arrays.atomic(b, _operation(call, 3, view.dtype), access, [update], *_scope_and_order(call, 4))
+    return TOKEN
 
 
 @DIALECT.function("make_tensor_view")

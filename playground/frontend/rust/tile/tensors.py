@@ -10,6 +10,7 @@ from playground.frontend.builtins.tiles import PADDINGS, Padding
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.loops import steps_of
 from playground.frontend.rust.places import value_of
+from playground.frontend.rust.types import argument_of
 from playground.frontend.rust.values import UNIT, Array, Marker, Range
 from playground.ir import arrays, ops, tiles
 from playground.ir.types import Shape, i32
@@ -158,18 +159,43 @@ def _partition_mut(call: Call) -> Tiling:
     return Tiling(view, _shape_for(call, 0, view), mutable=True)
 
 
+def _padding(call: Call) -> Padding:
+    return _PADDING_MODES.get(mode(call, 2, "padding"), "zero")
+
+
 @DIALECT.function("make_partition_view", "make_partition_view_mut")
 def _make_partition(call: Call) -> Tiling:
     mutable = call.name.endswith("_mut")
     call.require_count(4 if mutable else 5)
     view = _whole(call, _tensor(call, 0))
     view = view if mutable else _permuted(call, 3, view)
-    return Tiling(
-        view, _shape_for(call, 1, view), mutable, _PADDING_MODES.get(mode(call, 2, "padding"), "zero")
-    )
+    return Tiling(view, _shape_for(call, 1, view), mutable, _padding(call))
 
 
-def _window(call: Call, tiling: Tiling, position: int, write: bool) -> ops.Window:
+@DIALECT.function("make_strided_view")
+def _make_strided(call: Call) -> Tiling:
+    call.require_count(3)
+    view = _whole(call, _tensor(call, 0))
+    steps, axes = (call.generic(at + 1) or argument_of(call.expected, "StridedView", at) for at in (2, 3))
+    if (
+        not (isinstance(steps, tuple) and isinstance(axes, tuple) and len(steps) == view.rank)
+        or min(steps) < 1
+    ):
+        raise call.frame.error(
+            "a strided view takes a positive step and a place for each axis from its type",
+            "As in let v: StridedView<f32, { [64] }, { [1] }, { [0] }> = ...",
+        )
+    view = arrays.permuted(view, tiles.require_permutation(call.b, axes, view.rank), view.name)
+    return Tiling(view, _shape_for(call, 1, view), padding=_padding(call), steps=steps)
+
+
+@DIALECT.function("load_strided_view_tko")
+def _load_strided(call: Call) -> tuple[Value, Marker]:
+    call.require_count(5)
+    return _load(replace(call, receiver=call.instance(0, Tiling, "a view"), nodes=call.nodes[1:2])), TOKEN
+
+
+def tile_window(call: Call, tiling: Tiling, position: int, write: bool) -> ops.Window:
     b, view = call.b, tiling.view
     if write and not tiling.mutable:
         hint = f"Declare {view.name} as &mut Tensor, and use {view.name}.partition_mut(shape)."
@@ -180,14 +206,14 @@ def _window(call: Call, tiling: Tiling, position: int, write: bool) -> ops.Windo
         at = index(call, position, view.rank)
     if view.buffers[0].piece:
         return tiles.own_sub_window(b, view, at, tiling.shape)
-    return tiles.window(b, view, at, tiling.shape, write)
+    return tiles.window(b, view, at, tiling.shape, write, tiling.steps)
 
 
 @DIALECT.method(Tiling, "load", "load_pipelined", "load_index")
 def _load(call: Call) -> Value:
     call.require_count(1)
     tiling = call.receiver
-    return tiles.load(call.b, _window(call, tiling, 0, write=False), PADDINGS[tiling.padding])
+    return tiles.load(call.b, tile_window(call, tiling, 0, write=False), PADDINGS[tiling.padding])
 
 
 @DIALECT.method(Tiling, "store", "store_unchecked", "store_index")
@@ -195,7 +221,7 @@ def _store(call: Call) -> Marker:
     call.require_count(2)
     tiling = call.receiver
     tile = call.argument(0, tile_type(tiling.view.dtype, tiling.shape))
-    tiles.store(call.b, _window(call, tiling, 1, write=True), tile)
+    tiles.store(call.b, tile_window(call, tiling, 1, write=True), tile)
     return TOKEN
 
 
