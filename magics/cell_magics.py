@@ -11,7 +11,7 @@ from IPython.display import display
 
 from playground.diagnostics import CompileError, KernelError
 from playground.ir.program import Track
-from playground.runtime.define import define_cell, disable_functions
+from playground.runtime.define import Definitions, define_cell, disable_functions
 
 from .magic_line import read_magic_line
 from .raw_cells import RawCells
@@ -58,13 +58,19 @@ class PlaygroundMagics(Magics):
         defined = define_cell(
             cell.text, track, self._namespace, cell.name, cell.magic_line, magic_line.unsafe
         )
-        results: Iterable[object]
-        if magic_line.launch is None:
-            names = ", ".join(kernel.__name__ for kernel in defined.kernels)
-            results = [*[f"Defined {names}."] * bool(names), *defined.compiled]
-        else:
-            results = magic_line.run(self._namespace)
-        show(chain(defined.notes, results))
+        is_launched = magic_line.launch is not None
+        results = magic_line.run(self._namespace) if is_launched else defined.compiled
+        show(chain(defined.notes, [_introduction(defined, is_launched)], results))
+
+
+def _introduction(defined: Definitions, is_launched: bool) -> object:
+    if defined.checked and getattr(defined.checked[0]._function, "language", "") == "rust":
+        # Pygments and the Rust parser load only when a cell needs them.
+        from playground.widgets.rust_cell import RustCell
+
+        return RustCell(defined.checked, is_launched)
+    names = ", ".join(kernel.__name__ for kernel in defined.kernels)
+    return f"Defined {names}." if names and not is_launched else None
 
 
 def show(results: Iterable[object]) -> None:

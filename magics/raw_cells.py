@@ -6,9 +6,12 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from playground.frontend.parsing import split_lines
+from IPython.core.inputtransformer2 import cell_magic
+
+from playground.frontend.parsing import is_rust, split_lines
 
 _MAGIC = re.compile(r"[\s\ufeff\u200b]*%%(tile|simt|cpp)(?![\w.?])")
+_BLANK_OR_COMMENT = re.compile(r"[\s\ufeff\u200b]*($|#|//)")
 
 
 def _magic_position(lines: list[str]) -> int | None:
@@ -16,7 +19,7 @@ def _magic_position(lines: list[str]) -> int | None:
     for position, line in enumerate(lines):
         if _MAGIC.match(line):
             return position
-        if line.strip("\ufeff\u200b").strip()[:1] not in ("", "#"):
+        if not _BLANK_OR_COMMENT.match(line):
             break
     return None
 
@@ -28,7 +31,9 @@ def lift_magic(lines: list[str]) -> list[str]:
         return lines
     magic = re.sub(r"^.*?(%%\w+)[^\S\n]*", r"\1 ", lines[position], count=1)
     # IPython refuses an empty body with a usage message, which does not fail the cell.
-    return [magic.rstrip() + "\n", *(lines[position + 1 :] or ["\n"])]
+    lifted = [magic.rstrip() + "\n", *(lines[position + 1 :] or ["\n"])]
+    # The transformers that follow would take the >>> that closes nested generics for a Python prompt.
+    return cell_magic(lifted) if is_rust("".join(lifted[1:])) else lifted
 
 
 @dataclass(frozen=True)

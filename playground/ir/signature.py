@@ -65,6 +65,8 @@ class Parameter:
     default: object = NO_DEFAULT
     keyword_only: bool = False
     ties: tuple[Tie, ...] = ()
+    # Of a Rust generic: a value of its type, in Python.
+    example: str = ""
 
 
 @dataclass(frozen=True)

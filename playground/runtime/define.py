@@ -22,6 +22,8 @@ class Definitions:
     # Of the kernels whose annotations fix everything.
     compiled: tuple[Compiled, ...]
     notes: tuple[str, ...]
+    # Those that were checked: in a cell that marks its kernels, the others may be host code.
+    checked: tuple[Kernel, ...]
 
 
 def define_cell(
@@ -46,7 +48,8 @@ def define_cell(
         raise
     namespace.update(cell.constants)
     namespace.update({function.name: kernel for function, kernel in kernels.items()})
-    return Definitions(tuple(kernels.values()), tuple(compiled), cell.notes)
+    checked = tuple(kernels[function] for function in cell.to_check)
+    return Definitions(tuple(kernels.values()), tuple(compiled), cell.notes, checked)
 
 
 def disable_functions(text: str, namespace: MutableMapping[str, Any], cause: KernelError) -> None:

@@ -17,26 +17,30 @@ from playground.runtime.results import Compiled
 from playground.widgets.markup import code, display_block, machine_dependent
 from playground.widgets.wording import byte_size
 
-_BOX = (
+BOX = (
     "max-height:200px;overflow:auto;margin:4px 0 6px;padding:6px 10px;white-space:pre;"
     "font-size:12px;line-height:1.35;border:1px solid rgba(128,128,128,0.35);border-radius:4px"
 )
 
 
+def stylesheet() -> str:
+    rules = files(__package__).joinpath("static/listings.css").read_text(encoding="utf-8")
+    return f"<style>{rules}</style>"
+
+
 def compiled_html(compiled: Compiled) -> str:
-    stylesheet = files(__package__).joinpath("static/listings.css").read_text(encoding="utf-8")
     if compiled.unavailable is None:
         summary = f"compiled for <b>{escape(compiled.arch)}</b>: {escape(resources(compiled))}."
-        ptx = _listing("PTX", _highlighted(_without_noise(compiled.ptx), "ptx"))
+        ptx = _listing("PTX", highlighted(_without_noise(compiled.ptx), "ptx"))
         before_cuda = f"<details open>{ptx}</details><details>"
     else:
         summary = f"was translated to CUDA C++. <b>PTX is unavailable.</b> {escape(compiled.unavailable)}"
         before_cuda = "<details open>"
     parts = [
-        f"<style>{stylesheet}</style>",
+        stylesheet(),
         f"<div>{code(compiled.kernel)} {machine_dependent(summary)}</div>",
         machine_dependent("".join(f"<div>{escape(note)}</div>" for note in compiled.notes) + before_cuda),
-        f"{_listing('CUDA C++', _highlighted(compiled.cuda_kernel, 'cuda'))}</details>",
+        f"{_listing('CUDA C++', highlighted(compiled.cuda_kernel, 'cuda'))}</details>",
         f"<details>{_listing('IR', escape(compiled.ir))}</details>",
     ]
     return display_block("compiled", "\n".join(parts), "font-size:13px")
@@ -66,10 +70,10 @@ def _without_noise(ptx: str) -> str:
 
 
 def _listing(title: str, html: str) -> str:
-    return f'<summary style="cursor:pointer">{title}</summary><pre tabindex="0" style="{_BOX}">{html}</pre>'
+    return f'<summary style="cursor:pointer">{title}</summary><pre tabindex="0" style="{BOX}">{html}</pre>'
 
 
-def _highlighted(source: str, language: str) -> str:
+def highlighted(source: str, language: str) -> str:
     lexer = get_lexer_by_name(language, tabsize=4)
     lexer.add_filter("tokenmerge")
     html: str = highlight(source, lexer, HtmlFormatter(nowrap=True))

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from keyword import iskeyword
 from typing import Any
 
 from playground.diagnostics import CompileError, KernelError, OwnershipError, count_of
@@ -54,10 +55,12 @@ class CellFunction(RustFunction):
         self.module = definition.scope.crate.module
         self.returns_value = node.result is not None and node.result.span.text not in ("()", "!")
         self.parameter_text = ", ".join(parameter.span.text for parameter in node.parameters)
-        self._names = [
+        names = [
             parameter.pattern.name if isinstance(parameter.pattern, syntax.Binding) else f"argument_{at}"
             for at, parameter in enumerate(node.parameters)
         ]
+        # Rust may call a parameter `lambda`, and Python may not.
+        self._names = [name + "_" * iskeyword(name) for name in names]
 
     def _frame(self, compilation: Compilation, generics: Mapping[str, Any]) -> Frame:
         known = {each.name: generics[each.name] for each in self.node.generics if each.name in generics}
@@ -87,8 +90,9 @@ class CellFunction(RustFunction):
             default = default if each.default is None else resolve_type(frame, each.default)
             kind = frame.generic_types.get(each.name)
             constant = ConstAnnotation(int if isinstance(kind, DType) and kind.is_integer else None)
+            example = "np.float32" if kind is None else repr(_sample(kind))
             parameters.append(
-                Parameter(each.name, constant, each.span, default, True, tuple(ties[each.name]))
+                Parameter(each.name, constant, each.span, default, True, tuple(ties[each.name]), example)
             )
         for at, parameter in enumerate(parameters):
             if parameter.name in (other.name for other in parameters[:at]):

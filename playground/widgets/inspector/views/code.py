@@ -63,10 +63,11 @@ def _listing(subject: Subject, language: str, lines: list[_Line], chosen: str) -
     colours = {key(*origin): colour_of(number) for number, origin in enumerate(origins)}
     cell: list[CodeLine] = []
     for source in subject.sources:
+        language_of_cell, comment = ("rust", "//") if source.is_rust else ("python", "#")
         if source is not subject.sources[0]:
-            cell += [CodeLine("", "", []), CodeLine("", "", [("c", f"# {source.name}")])]
+            cell += [CodeLine("", "", []), CodeLine("", "", [("c", f"{comment} {source.name}")])]
         texts = "\n".join(source.lines).rstrip().split("\n")
-        for number, tokens in enumerate(_tokens(texts, "python"), source.first_line):
+        for number, tokens in enumerate(_tokens(texts, language_of_cell), source.first_line):
             cell.append(CodeLine(own := key(source, number), str(number), tokens, colours.get(own, "")))
     keys = [key(*origin) if origin else "" for _, origin in lines]
     listed = [

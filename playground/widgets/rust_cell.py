@@ -1,0 +1,91 @@
+"""What a Rust cell shows: its kernels in colour, which the editor cannot give, and how to launch them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from playground.diagnostics import Source
+from playground.frontend.rust import syntax
+from playground.frontend.rust.functions import CellFunction
+from playground.runtime.kernel import Kernel
+from playground.runtime.launch_lines import launch_line
+from playground.widgets.listings import BOX, highlighted, stylesheet
+from playground.widgets.markup import QUIET, display_block
+
+_CLOSING = re.compile(r"[\s)\]};,]*(//.*)?")
+_NUMBER = "opacity:0.45;user-select:none;-webkit-user-select:none"
+
+
+@dataclass(frozen=True)
+class RustCell:
+    # The kernels that the cell marks; without any, its functions.
+    kernels: tuple[Kernel, ...]
+    # The magic's line has a launch, whose pictures follow.
+    is_launched: bool = False
+
+    def _launches(self) -> list[str]:
+        launchable = (kernel for kernel in self.kernels if not kernel._function.returns_value)
+        return [] if self.is_launched else list(filter(None, map(launch_line, launchable)))
+
+    def __repr__(self) -> str:
+        names = ", ".join(kernel.__name__ for kernel in self.kernels)
+        launches = "".join(f"\n    {line}" for line in self._launches())
+        return f"Defined {names}, in Rust.{' Launch from Python:' * bool(launches)}{launches}"
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
+        function = self.kernels[0]._function
+        assert isinstance(function, CellFunction)
+        crate = "cutile-rs" if function.module.track == "tile" else "cuda-oxide"
+        rows = "\n".join(_rows(function.module.source, function.definition.scope.crate.items))
+        parts = [
+            stylesheet(),
+            "<details>" if self.is_launched else "<details open>",
+            f'<summary style="cursor:pointer">Rust ({crate})</summary>',
+            f'<pre tabindex="0" style="{BOX};max-height:340px">{rows}</pre></details>',
+        ]
+        if launches := self._launches():
+            parts.append(f'<div style="{QUIET}">Launch from Python, with your own arguments and sizes:</div>')
+            parts.append(
+                f'<pre tabindex="0" style="{BOX}">{highlighted(chr(10).join(launches), "python")}</pre>'
+            )
+        return {
+            "text/html": display_block("compiled", "".join(parts), "font-size:13px"),
+            "text/plain": repr(self),
+        }
+
+
+def _is_host_code(item: syntax.Node, items: tuple[syntax.Node, ...]) -> bool:
+    """Where a module is marked as the device's, all else is the host's."""
+
+    def is_marked(node: syntax.Node) -> bool:
+        return isinstance(node, syntax.Module) and node.attribute("module", "cuda_module") is not None
+
+    if isinstance(item, syntax.Function) and item.attribute("kernel", "device", "entry"):
+        return False
+    if any(map(is_marked, items)):
+        return not is_marked(item)
+    return isinstance(item, syntax.Function) and (item.name == "main" or item.is_async)
+
+
+def _lines_of(source: Source, item: syntax.Node) -> range:
+    """A span is on one line, so an item ends with the brackets that follow its last span."""
+    numbers = [part.span.line for part in syntax.walk(item)]
+    first, last = min(numbers), max(numbers)
+    while source.line(first - 1).lstrip().startswith("//"):
+        first -= 1
+    while last < len(source.lines) and _CLOSING.fullmatch(source.line(last + 1)):
+        last += 1
+    return range(first, last + 1)
+
+
+def _rows(source: Source, items: tuple[syntax.Node, ...]) -> Iterator[str]:
+    """With the line numbers that errors and the inspector use."""
+    shown = sorted({n for item in items if not _is_host_code(item, items) for n in _lines_of(source, item)})
+    while shown and not source.line(shown[-1]).strip():
+        shown.pop()
+    rows = highlighted("\n".join(map(source.line, shown)), "rust").split("\n")
+    for number, row in zip(shown, rows, strict=False):
+        yield f'<span style="{_NUMBER}">{number:>{len(str(shown[-1]))}}  </span>{row}'
