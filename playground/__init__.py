@@ -20,6 +20,7 @@ from .diagnostics import (
     RaceWarning,
     UnprovedError,
 )
+from .runtime.autotuning import autotune
 from .runtime.backend import use
 from .runtime.comparison import Comparison, compare, roofline
 from .runtime.cpp import cpp
@@ -35,6 +36,7 @@ from .runtime.tensors.creation import arange, full, ones, rand, randn, to_device
 from .runtime.tensors.tensor import Tensor
 from .runtime.timing import Roofline
 from .runtime.translation import Translation, translate
+from .runtime.tuning import Tuning
 from .widgets.explore import explore
 
 __all__ = [
@@ -58,9 +60,11 @@ __all__ = [
     "Timing",
     "Trace",
     "Translation",
+    "Tuning",
     "UnprovedError",
     "Verdict",
     "arange",
+    "autotune",
     "compare",
     "cpp",
     "exercises",

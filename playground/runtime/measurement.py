@@ -68,5 +68,5 @@ class Measurement(Displayable):
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Reads a Timing, Comparison, Sweep or Roofline that its `save` wrote. No GPU is needed."""
+    """Reads a Timing, Comparison, Sweep, Roofline or Tuning that its `save` wrote. No GPU is needed."""
     return Measurement.load(path)

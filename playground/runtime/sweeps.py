@@ -102,12 +102,16 @@ def _metric(name: object) -> Metric:
     raise LaunchError(f"{name!r} is not a metric", hint='Choose "time", "GB/s" or "FLOP/s".')
 
 
-def _listed(name: str, values: Any) -> list[Any]:
+def listed(name: str, values: Any) -> list[Any]:
     found = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
     if not found:
         raise LaunchError(f"{name} has no values", hint=f"Give at least one: {name}=[...].")
     found = [each.tolist() if isinstance(each, np.ndarray | np.integer) else each for each in found]
     return [tuple(each) if isinstance(each, list) else each for each in found]
+
+
+def plain_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _plain(value) for name, value in settings.items()}
 
 
 def _plain(value: Any) -> Any:
@@ -143,7 +147,7 @@ def sweep(
         metric = values.pop("y")
     chosen = None if metric is None else _metric(metric)
     experiment = read_experiment(subject, values)
-    knobs = {name: _listed(name, given) for name, given in experiment.knobs.items()}
+    knobs = {name: listed(name, given) for name, given in experiment.knobs.items()}
     if not knobs:
         raise LaunchError(
             "there is nothing to sweep over", hint="Name some values, as in size=[2**16, 2**20]."
@@ -153,12 +157,12 @@ def sweep(
     points, refused, errors = [], [], []
     with progress_bar(len(grid), progress) as report:
         for done, settings in enumerate(grid):
-            plain = {name: _plain(value) for name, value in settings.items()}
-            report(done, spelled(plain))
+            shown = plain_settings(settings)
+            report(done, spelled(shown))
             try:
-                points += [Point(plain, timing) for timing in _timings(experiment, settings, checking)]
+                points += [Point(shown, timing) for timing in _timings(experiment, settings, checking)]
             except (CompileError, LaunchError) as error:
-                refused.append(Refusal(plain, error.message))
+                refused.append(Refusal(shown, error.message))
                 errors.append(error)
     if not points:
         raise errors[0]

@@ -12,17 +12,20 @@ from playground.runtime.comparison import Comparison
 from playground.runtime.measurement import Measurement
 from playground.runtime.sweeps import Sweep
 from playground.runtime.timing import Roofline, Timing
+from playground.runtime.tuning import Tuning
 from playground.widgets.comparison import draw_comparison
 from playground.widgets.figures import house_style
 from playground.widgets.roofline import draw_roofline
 from playground.widgets.sweep import draw_sweep
 from playground.widgets.timing import draw_timing
+from playground.widgets.tuning import draw_tuning
 
 _DRAWINGS: dict[type, Callable[[Any], Axes]] = {
     Timing: draw_timing,
     Comparison: draw_comparison,
     Sweep: draw_sweep,
     Roofline: draw_roofline,
+    Tuning: draw_tuning,
 }
 
 

@@ -29,6 +29,13 @@ def test_independent_chains_take_a_stream_each_and_are_queued_before_any_wait(mo
     assert queued_when_polled <= {0, 6}
 
 
+def test_a_launch_waits_for_the_streams_of_all_its_inputs(model):
+    x = pg.ones(32)
+    short, long = (chain_of(length, pg.zeros(32), x) for length in (1, 8))
+    assert blend.lazy(short, long, 0).first().to_host().sync()[0] == 2 * 2 + 510
+    assert len({stream for _, stream in model.launches}) == 2
+
+
 def test_sync_on_uses_that_stream_alone(model):
     stream, x = model.cuda.Stream(), pg.ones(32)
     pg.zip(chain_of(2, pg.zeros(32), x), chain_of(2, pg.zeros(32), x)).sync_on(stream)

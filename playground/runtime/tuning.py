@@ -1,0 +1,115 @@
+"""The outcome of `autotune`: every candidate, the winner, and a way to launch it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from playground.diagnostics import LaunchError, count_of
+
+from .calls import Call
+from .knobs import kernel_of
+from .lazy.op import Op
+from .records import DamageError
+from .results import Launch
+from .sweeps import spelled
+from .timing import Roofline, Timing, TimingGroup
+
+# Gives the winner's launch on some arguments.
+Launcher = Callable[[tuple[Any, ...], dict[str, Any]], Call]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    settings: dict[str, Any]
+    outcome: Literal["right", "wrong", "refused"]
+    # Of one that is right.
+    timing: Timing | None = None
+    # Of one that is not.
+    reason: str = ""
+
+    @property
+    def cost(self) -> tuple[float, ...]:
+        """The time on a GPU. With none, the modelled traffic of global and then of shared memory."""
+        assert self.timing is not None
+        work = self.timing.work
+        if not self.timing.modelled:
+            return (self.timing.median,)
+        return (work.sector_bytes or work.bytes_moved, work.passes) if work else ()
+
+
+@dataclass(frozen=True, repr=False)
+class Tuning(TimingGroup):
+    """Call it, or its `lazy` or `time`, as the kernel: it applies the winner's settings."""
+
+    kernel: str
+    candidates: tuple[Candidate, ...]
+    # What the results were compared with.
+    reference: str
+
+    def __post_init__(self) -> None:
+        if any((each.outcome == "right") != (each.timing is not None) for each in self.candidates):
+            raise DamageError("a candidate's outcome does not fit its timing")
+        super().__post_init__()
+
+    @property
+    def ranking(self) -> list[Candidate]:
+        """Those that are right, best first."""
+        return sorted((each for each in self.candidates if each.timing), key=lambda each: each.cost)
+
+    @property
+    def best(self) -> dict[str, Any]:
+        """The winner's settings."""
+        return dict(self.ranking[0].settings)
+
+    @property
+    def remembered(self) -> bool:
+        """Whether an earlier search was read from the cache."""
+        return bool(vars(self).get("_remembered"))
+
+    @property
+    def data(self) -> list[dict[str, Any]]:
+        return [
+            (each.timing.data[0] if each.timing else {"name": self.kernel})
+            | each.settings
+            | {"outcome": each.outcome, "reason": each.reason}
+            for each in self.candidates
+        ]
+
+    def roofline(self) -> Roofline:
+        return Roofline(
+            tuple(replace(c.timing, kernel=spelled(c.settings)) for c in self.ranking if c.timing)
+        )
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Launch:
+        call = self._winner(args, kwargs)
+        return kernel_of(call)(**call.kwargs)
+
+    def lazy(self, /, *args: Any, **kwargs: Any) -> Op:
+        call = self._winner(args, kwargs)
+        return kernel_of(call).lazy(**call.kwargs)
+
+    def time(self, /, *args: Any, **kwargs: Any) -> Timing:
+        call = self._winner(args, kwargs)
+        return kernel_of(call).time(**call.kwargs)
+
+    def __repr__(self) -> str:
+        return self._described(f"{self.kernel}, {count_of(len(self.candidates), 'candidate')}")
+
+    def _members(self) -> Collection[Timing]:
+        return [each.timing for each in self.candidates if each.timing]
+
+    def _attach(self, launcher: Launcher, remembered: bool) -> Tuning:
+        """Neither is a field, since neither is saved."""
+        vars(self).update(_launcher=launcher, _remembered=remembered)
+        return self
+
+    def _winner(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        launcher: Launcher | None = vars(self).get("_launcher")
+        if launcher is None:
+            raise LaunchError(
+                "a tuning that was loaded from a file has no kernel to launch",
+                hint=f"Apply its best settings yourself: {spelled(self.best)}.",
+            )
+        return launcher(args, kwargs)

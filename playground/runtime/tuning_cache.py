@@ -1,0 +1,64 @@
+"""Keeps each search of `autotune` in the cache folder. As with binaries, a failure there only costs time."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from playground.cuda import nvrtc
+from playground.diagnostics import KernelError, MeasurementError
+from playground.ir.printer import print_program
+
+from . import cache
+from .calls import Call
+from .knobs import kernel_of, turned
+from .sweeps import plain_settings
+from .tuning import Tuning
+
+_MOST_REMEMBERED = 256
+
+
+def file_for(given: Call, space: Sequence[Mapping[str, Any]], check: object) -> Path | None:
+    """Its name covers the GPU, the compiler, the kernel, the arguments' layout and the search."""
+    for settings in space:
+        try:
+            call = turned(given, settings)
+            plan, gpu = kernel_of(call)._plan((), call.kwargs)
+            folder = cache.folder()
+        except (KernelError, RuntimeError):
+            continue
+        identity = (
+            (gpu.name, nvrtc.version(), plan.build.cuda.text) if gpu else print_program(plan.build.lowered),
+            kernel_of(given)._launchable().module.source.lines,
+            (plan.build.options, plan.geometry, plan.arguments.numbers),
+            [(array.shape, array.strides) for array in plan.arrays.values()],
+            [list(map(plain_settings, space)), check],
+        )
+        return folder / "tunings" / f"{hashlib.sha256(repr(identity).encode()).hexdigest()}.json"
+    return None
+
+
+def recall(file: Path | None, space: Sequence[Mapping[str, Any]]) -> Tuning | None:
+    try:
+        tuning = file and Tuning.load(file)
+    except MeasurementError:
+        return None
+    is_this_search = tuning and [each.settings for each in tuning.candidates] == list(
+        map(plain_settings, space)
+    )
+    return tuning if is_this_search else None
+
+
+def store(file: Path | None, tuning: Tuning) -> None:
+    if file is None:
+        return
+    with contextlib.suppress(OSError, MeasurementError):
+        for folder in (file.parent.parent, file.parent):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tuning.save(file)
+        kept = sorted(file.parent.glob("[0-9a-f]" * 64 + ".json"), key=lambda each: each.stat().st_mtime)
+        for old in kept[:-_MOST_REMEMBERED]:
+            old.unlink()

@@ -1,0 +1,80 @@
+"""The plot of a search: a bar for each candidate, best first, and why the others fell out."""
+
+from __future__ import annotations
+
+from matplotlib.axes import Axes
+
+from playground.diagnostics import count_of
+from playground.runtime.sweeps import spelled
+from playground.runtime.tuning import Candidate, Tuning
+from playground.widgets import charts
+from playground.widgets.palette import ERROR, MUTED, RULE
+from playground.widgets.wording import byte_size
+
+_ROW_HEIGHT = 22
+_MOST_BARS = 14
+_MOST_FAILURES = 6
+# A bar this many times the winner's is cut short, or the leaders could not be told apart.
+_LONGEST_BAR = 6
+
+
+def draw_tuning(tuning: Tuning) -> Axes:
+    ranking = tuning.ranking
+    failures = [each for each in tuning.candidates if each.outcome == "wrong"]
+    failures += [each for each in tuning.candidates if each.outcome == "refused"]
+    bars, rest = ranking[:_MOST_BARS], failures[:_MOST_FAILURES]
+    names = [charts.shortened(spelled(each.settings), 40) for each in bars + rest]
+    left = 30 + 6.5 * max(map(len, names))
+    notes = _notes(tuning, len(tuning.candidates) - len(names))
+    axes = charts.framed(_headline(tuning), notes, _ROW_HEIGHT * len(names), left, 210)
+
+    costs = [(*each.cost, 0)[0] for each in bars]
+    longest = min(max(costs), _LONGEST_BAR * costs[0]) or 1
+    unit, scale = charts.prefix_of(longest) if tuning.modelled else charts.time_unit(longest)
+    colours = [charts.colour(0) if each.cost == bars[0].cost else RULE for each in bars]
+    axes.barh(range(len(bars)), [cost / scale for cost in costs], 0.62, color=colours)
+    axes.set_xlim(0, 1.04 * longest / scale)
+    charts.label_rows(axes, names, [_remark(each, bars[0]) for each in bars])
+    room = int((charts.WIDTH - left) / 5.6)
+    for row, each in enumerate(rest, len(bars)):
+        text = f"{each.outcome}: {each.reason}"
+        text = text if len(text) <= room else f"{text[: room - 1]}…"
+        colour = ERROR if each.outcome == "wrong" else MUTED
+        axes.text(0.01, row, text, transform=axes.get_yaxis_transform(), va="center", size=10, color=colour)
+    measure = f"modelled traffic ({unit}B)" if tuning.modelled else f"time ({unit})"
+    charts.label_axes(axes, f"{measure}; shorter is better")
+    return axes
+
+
+def _headline(tuning: Tuning) -> str:
+    best, (first, *others) = spelled(tuning.best), tuning.ranking
+    if not tuning.modelled:
+        return f"{tuning.kernel} is fastest with {best} on the {tuning.hardware}"
+    if others and others[0].cost == first.cost:
+        return f"{charts.MODELLED}: the best of {tuning.kernel} are level, so {best} is kept"
+    return f"{charts.MODELLED}: {tuning.kernel} moves least with {best}"
+
+
+def _notes(tuning: Tuning, left_out: int) -> list[str]:
+    counts = [each.outcome for each in tuning.candidates]
+    tally = ", ".join(f"{counts.count(outcome)} {outcome}" for outcome in dict.fromkeys(sorted(counts)))
+    return [
+        f"{count_of(len(counts), 'candidate')}: {tally}. Results were checked against {tuning.reference}."
+        + f" {left_out} are only in .data." * bool(left_out),
+        "There is no GPU to time them on, and less traffic is not always less time."
+        if tuning.modelled
+        else "Medians of GPU time by CUDA events, with the L2 cache flushed.",
+        "Remembered from an earlier search; remember=False searches again." * tuning.remembered,
+    ]
+
+
+def _remark(candidate: Candidate, best: Candidate) -> str:
+    timing = candidate.timing
+    assert timing is not None
+    if timing.modelled:
+        moved, passes = candidate.cost or (0, 0)
+        return byte_size(int(moved)) + f", {count_of(int(passes), 'shared pass', 'shared passes')}" * bool(
+            passes
+        )
+    ratio = "" if candidate is best else f"{timing.median / (best.cost[0] or 1):.2f}\N{MULTIPLICATION SIGN}"
+    return ", ".join(filter(None, [charts.duration(timing.median), ratio, charts.speed_of(timing)]))

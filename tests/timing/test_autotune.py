@@ -1,0 +1,112 @@
+import numpy as np
+import pytest
+from refusals import refusal
+
+import playground as pg
+from playground.runtime import cache
+from support import distinct, simt, tile
+
+MATMUL = """
+STEP = {step}
+
+def matmul(c: Partition[f32], a: Tensor[f16], b: Tensor[f16]):
+    rows, columns = c.shape
+    total = zeros(c.shape, f32)
+    for k in range(a.shape[1] // STEP):
+        total = mma(load(a, (bid(0), k), (rows, STEP)), load(b, (k, bid(1)), (STEP, columns)), total)
+    c.store(total)
+"""
+SCALE = """
+def scale(z: Mut[f32], x: Tensor[f32], by: f32):
+    i = blockIdx.x * blockDim.x + threadIdx.x
+    if i < z.size:
+        z[i] = by * x[i]
+"""
+SEARCH = {"tile": [16, (32, 64), 48], "STEP": [16, 32]}
+
+
+@pytest.fixture(autouse=True)
+def nothing_remembered(tmp_path, monkeypatch):
+    monkeypatch.setenv("PLAYGROUND_CACHE_DIR", str(tmp_path))
+
+
+@pytest.fixture
+def cab():
+    return np.full((64, 64), -1, "f4"), distinct((64, 48), "f2") % 5, distinct((48, 64), "f2", 1) % 7
+
+
+def product(a, b):
+    return a.astype("f4") @ b.astype("f4")
+
+
+def test_the_winner_is_right_and_the_others_are_accounted_for(backend, cab, capsys):
+    c, a, b = cab
+    tuned = pg.autotune(tile(MATMUL.format(step=32)), c, a, b, reference=product, progress=True, **SEARCH)
+    outcomes = {(row["tile"], row["STEP"]): row["outcome"] for row in tuned.data}
+    assert list(outcomes.values()) == ["right", "wrong", "right", "wrong", "refused", "refused"]
+    assert "elements differ" in tuned.candidates[1].reason
+    assert "power of two" in tuned.candidates[-1].reason
+    assert "5 of 6 done, now tile=48, STEP=32" in capsys.readouterr().err
+    assert (c == -1).all()
+    if backend == "sim":
+        assert tuned.best == {"tile": (32, 64), "STEP": 16}
+        assert all(row.get("seconds") is None for row in tuned.data)
+    assert tuned(c, a, b).grid[:2] == ((4, 4) if tuned.best["tile"] == 16 else (2, 1))
+    np.testing.assert_array_equal(c, product(a, b))
+    np.testing.assert_array_equal(tuned.lazy(pg.zeros((64, 64)), a, b).first().to_host().sync(), c)
+    label = tuned.figure.get_label()
+    assert "2 refused, 2 right, 2 wrong" in label
+    assert ("Modelled, not measured" in label) == (backend == "sim")
+
+
+def test_a_search_is_remembered_until_anything_that_matters_changes(sim, tmp_path):
+    z, x = np.zeros(300, "f4"), distinct(300)
+
+    def search(source=SCALE, size=300, **changes):
+        return pg.autotune(simt(source)[3, 128], z[:size], x[:size], 2, **{"block": [32, 64]} | changes)
+
+    first = search()
+    assert (first.remembered, search().remembered, search(remember=False).remembered) == (False, True, False)
+    assert search().data == first.data
+    assert search()(z, x, 3).grid == (12, 1, 1)
+    np.testing.assert_array_equal(z, 3 * x)
+    for changed in (search(SCALE.replace("by *", "by +")), search(size=200), search(block=[32, 128])):
+        assert not changed.remembered
+    for file in (cache.folder() / "tunings").iterdir():
+        file.write_text(file.read_text()[:100])
+    assert not search().remembered
+    assert not search(reference=2 * x).remembered
+    with refusal(pg.MeasurementError, "disagree"):
+        search(reference=x)
+    loaded = pg.load(first.save(tmp_path / "tuning.json"))
+    assert (loaded.best, repr(loaded)) == (first.best, "Tuning(scale, 2 candidates, backend='sim', modelled)")
+    with refusal(pg.LaunchError, "no kernel to launch", "block=32"):
+        loaded(z, x, 3)
+
+
+def test_with_no_values_the_usual_shapes_are_checked_against_the_launch_as_given(sim):
+    copied = tile("def copied(z: Partition[f32], x: Tensor[f32]):\n    z.store(load_tile_like(x, z))")
+    leaky = tile("def leaky(z: Partition[f32], x: Tensor[f32]):\n    z.store(load_tile_like(x, z) + bid(0))")
+    z, x = pg.zeros(1024), pg.arange(1024)
+    assert len(pg.autotune(copied, z.partition(128), x).ranking) == 6
+    assert pg.autotune(leaky, z.partition(256), x=x).best == {"tile": 256}
+    paired = pg.autotune(copied, z, x, configs=[{"tile": 128, "warps": 1}, {"tile": 512, "warps": 4}])
+    assert paired.reference == "the first candidate that ran"
+    assert [each.outcome for each in paired.candidates] == ["right", "right"]
+
+
+@pytest.mark.parametrize(
+    ("values", "kind", "words"),
+    [
+        ({"blok": [32]}, pg.LaunchError, "Did you mean block?"),
+        ({"size": [32]}, pg.LaunchError, "changes the job"),
+        ({"tile": [32]}, pg.LaunchError, "no tile to vary"),
+        ({"block": []}, pg.LaunchError, "has no values"),
+        ({"configs": [32]}, pg.LaunchError, "list of dicts"),
+        ({"block": range(1, 10**6)}, pg.LaunchError, "more than 10,000"),
+        ({"block": [2048]}, pg.LaunchError, "1,024"),
+    ],
+)
+def test_mistakes_are_named(sim, values, kind, words):
+    with refusal(kind, words):
+        pg.autotune(simt(SCALE)[1, 32], np.zeros(32, "f4"), np.ones(32, "f4"), 2, **values)
