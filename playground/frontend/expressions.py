@@ -77,6 +77,12 @@ class Compilation:
     opt_outs: list[Span] = field(default_factory=list)
     # Is told of each Python expression with its item, and of each statement, when it has been built.
     observe: Callable[[Evaluator, ast.AST, Any], None] = lambda evaluator, node, item: None
+    # Is told of each Rust constant, when it has been computed.
+    observe_constant: Callable[[str, Span, Any], None] = lambda name, span, item: None
+    # Builds a call of a Rust function, given where that is defined and the arguments by name.
+    enter: Callable[[str, Span, list[tuple[str, Any]], Callable[[list[Any]], Any]], Any] = (
+        lambda name, span, given, build: build([item for _, item in given])
+    )
     # What the front end of another language keeps between its functions.
     notes: dict[object, Any] = field(default_factory=dict)
 

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from playground import translate as targets
 from playground.diagnostics import CompileError, KernelError, LaunchError
-from playground.frontend.items import Function
+from playground.frontend.items import AnyFunction
 from playground.ir.signature import ArrayFacts, Facts, Signature
 from playground.safety import ownership
+from playground.translate import require_target, write
 from playground.translate.subject import Output, Subject
 
 from . import geometry
@@ -56,13 +56,13 @@ def translate(kernel: Kernel, /, *args: Any, to: str | None = None, **kwargs: An
             hint="Give it a %%tile or %%simt kernel, and then the arguments: translate(k, z, x).",
         )
     subject, arguments = _subject_of(kernel, args, kwargs)
-    target = targets.require_target(to or {"python": "rust", "rust": "python"}[subject.language])
+    target = require_target(to or {"python": "rust", "rust": "python"}[subject.language])
     if target == subject.language:
         raise CompileError(
             f"{kernel.__name__} is in {target.capitalize()} already",
             hint=f'Choose another target, such as to="{"python" if target == "rust" else "rust"}".',
         )
-    output = targets.write(subject, target)
+    output = write(subject, target)
     given = {} if arguments is None else translated_arguments(output, arguments)
     read_back = None
     try:
@@ -101,8 +101,7 @@ def _subject_of(kernel: Kernel, args: Any, kwargs: Any) -> tuple[Subject, Argume
         placements = {name: array.placement for name, array in arguments.arrays.items()}
         ownership.require_single_owners(header, program, placements)
     block = geometry.block_for(header, kernel._request)
-    function: Any = builds.function
-    return Subject(function, header, signature, program, defaulted, block), arguments
+    return Subject(builds.function, header, signature, program, defaulted, block), arguments
 
 
 def _dense(facts: Facts) -> Facts:
@@ -112,7 +111,7 @@ def _dense(facts: Facts) -> Facts:
     return replace(facts, unit_strides=tuple(axis == rank - 1 for axis in range(rank)))
 
 
-def _read_back(original: Function, output: Output) -> Kernel:
+def _read_back(original: AnyFunction, output: Output) -> Kernel:
     """In a namespace of its own, which shows that the source needs nothing from the notebook."""
     namespace: dict[str, Any] = {}
     track = original.module.track

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from playground.frontend.items import Function
+from playground.frontend.items import AnyFunction
 from playground.ir.program import Program
 from playground.ir.signature import Facts, Header, Signature
 from playground.ir.types import Dim3
@@ -18,7 +18,7 @@ Language = Literal["python", "rust"]
 class Subject:
     """A kernel, specialised to the arguments of one call. Its arrays count as dense and row-major."""
 
-    function: Function
+    function: AnyFunction
     header: Header
     signature: Signature
     program: Program
@@ -29,8 +29,7 @@ class Subject:
 
     @property
     def language(self) -> Language:
-        language: Language = getattr(self.function, "language", "python")
-        return language
+        return "rust" if self.function.language == "rust" else "python"
 
     @property
     def facts(self) -> dict[str, Facts]:
@@ -64,4 +63,4 @@ class Output:
     # What else a reviewer should know, a sentence each.
     notes: tuple[str, ...] = ()
     # The functions of the original that were translated, the kernel last.
-    functions: tuple[Function, ...] = ()
+    functions: tuple[AnyFunction, ...] = ()

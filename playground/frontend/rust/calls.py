@@ -172,12 +172,15 @@ def inline(inner: Frame, definition: Definition, items: Sequence[Any]) -> Any:
         raise inner.error(f"helpers are nested more than {DEEPEST_CALL} deep")
     inner.inference = session.inferences.setdefault((node, repr(inner.generics)), Inference())
     result = TupleOf() if node.result is None else resolve_type(inner, node.result)
+    names = [getattr(each.pattern, "name", f"argument_{at}") for at, each in enumerate(node.parameters)]
+
+    def build(passed: list[Any]) -> Any:
+        return until_settled(inner, lambda: _body(inner, node.parameters, node.body or node, passed, result))
+
     session.calls.append(definition)
     try:
         with inner.opted_out(node.unsafe or definition.scope.crate.module.unsafe):
-            return until_settled(
-                inner, lambda: _body(inner, node.parameters, node.body or node, items, result)
-            )
+            return inner.compilation.enter(node.name, node.span, list(zip(names, items, strict=True)), build)
     finally:
         session.calls.pop()
 

@@ -382,6 +382,7 @@ def constant_item(frame: Frame, bound: Bound) -> Any:
         kind = resolve_type(inner, node.type)
         item = frame.dialect.static(inner, node, kind) if isinstance(node, syntax.Static) else NotImplemented
         session.items[key] = _folded(inner, node, kind) if item is NotImplemented else item
+    frame.compilation.observe_constant(node.name, node.span, session.items[key])
     return session.items[key]
 
 

@@ -1,0 +1,209 @@
+"""Operations in terms of simpler ones, for the languages that lack them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from playground.ir import ops
+from playground.ir.types import UNSIGNED, DType, Type, f32, i32, i64, u64
+from playground.ir.values import Value
+from playground.ir.walk import walk
+
+from .addressing import Addressing
+
+
+class Expansions(Addressing):
+    def expand(self, name: str, *given: Value) -> Value | None:
+        """None if there is no simpler way."""
+        b, calc, x, y = self.b, self.calc, given[0], given[-1]
+        match name:
+            case "floor_div":
+                purpose = "Rounds the quotient down, as Python's `//` does."
+                return self.as_function(name, purpose, self._floor_div, a=x, b=y)
+            case "floor_mod":
+                purpose = "The remainder with the divisor's sign, as Python's `%` gives it."
+                return self.as_function(name, purpose, self._floor_mod, a=x, b=y)
+            case "cdiv":
+                return self.as_function(name, "Rounds the quotient up.", self._ceiling_div, a=x, b=y)
+            case "shl" | "shr":
+                purpose = "A count that is negative or too large shifts every bit out."
+                return self.as_function(name, purpose, lambda x, n: self._shift(name, x, n), x=x, count=y)
+            case "rsqrt":
+                return calc("div", 1.0, calc("sqrt", x))
+            case "exp2_ftz":
+                return calc("mul", calc("exp2", x), b.cast(calc("ge", x, -126.0), x.dtype))
+            case "ffs":
+                return b.select(calc("eq", x, 0), 0, calc("add", calc("clz", calc("brev", x)), 1))
+            case "mulhi" if x.dtype.bits < 64:
+                wide = i64 if x.dtype.kind == "signed" else u64
+                return b.cast(
+                    calc("shr", calc("mul", b.cast(x, wide), b.cast(y, wide)), x.dtype.bits), x.dtype
+                )
+            case "mulhi":
+                return self.as_function(name, "The upper half of the product.", self._multiply_high, a=x, b=y)
+            case "isnan":
+                return calc("not", calc("eq", x, x))
+            case "isinf" | "isfinite":
+                return calc("eq" if name == "isinf" else "lt", calc("abs", x), math.inf)
+            case "trunc":
+                return b.select(calc("lt", x, 0.0), calc("ceil", x), calc("floor", x))
+            case "rint":
+                return self.as_function(
+                    name, "Rounds to a whole number, and a tie to an even one.", self._rint, x=x
+                )
+            case "copysign":
+                return self.as_function(
+                    name, "The size of `x` with the sign of `y`.", self._copysign, x=x, y=y
+                )
+        return None
+
+    def integer_power(self, base: Value, exponent: Value) -> Value:
+        purpose = "A power that wraps. A negative exponent gives the true result, rounded towards zero."
+        return self.as_function("power", purpose, self._power, base=base, exponent=exponent)
+
+    def _power(self, base: Value, exponent: Value) -> Value:
+        b, calc = self.b, self.calc
+        shape = b.common_shape([base.shape, exponent.shape])
+        result = self.variable("result_so_far", b.broadcast(b.cast(1, base.dtype), shape))
+        bit = Value(Type(i32), "bit")
+        with b.inside([]) as body:
+            square = self._named("square", calc("mul", *[self.read(result)] * 2))
+            count = b.cast(calc("sub", base.dtype.bits - 1, bit), base.dtype)
+            is_set = calc("ne", calc("and", calc("shr", exponent, count), 1), 0)
+            b.emit(ops.Assign, result, b.select(is_set, calc("mul", square, base), square))
+        b.emit(ops.For, ops.Target(), bit, b.index(0), b.index(base.dtype.bits), b.index(1), body)
+        if base.dtype.kind == "unsigned":
+            return self.read(result)
+        vanishes = calc("and", calc("lt", exponent, 0), calc("ne", calc("abs", base), 1))
+        return b.select(vanishes, 0, self.read(result))
+
+    def _multiply_high(self, a: Value, b: Value) -> Value:
+        calc, cast, halves = self.calc, self.b.cast, {}
+        for name, value in (("a", cast(a, u64)), ("b", cast(b, u64))):
+            halves[name] = (
+                self._named(f"{name}_low", calc("and", value, 2**32 - 1)),
+                self._named(f"{name}_high", calc("shr", value, 32)),
+            )
+        (a_low, a_high), (b_low, b_high) = halves.values()
+        middle = self._named(
+            "middle", calc("add", calc("mul", a_high, b_low), calc("shr", calc("mul", a_low, b_low), 32))
+        )
+        other = self._named("other", calc("add", calc("mul", a_low, b_high), calc("and", middle, 2**32 - 1)))
+        high = calc(
+            "add", calc("add", calc("mul", a_high, b_high), calc("shr", middle, 32)), calc("shr", other, 32)
+        )
+        high = cast(self._named("high", high), a.dtype)
+        for x, y in ((a, b), (b, a)) if a.dtype.kind == "signed" else ():
+            high = calc("sub", high, self.b.select(calc("lt", x, 0), y, cast(0, a.dtype)))
+        return high
+
+    def computed_in(self, op: ops.Elementwise, dtype: DType) -> Value:
+        """An op on narrow numbers, done in a wider type."""
+        result = self.calc(op.name, *(self.b.cast(value, dtype) for value in op.operands))
+        return self.b.cast(result, op.result.dtype)
+
+    def widened(self, op: ops.Elementwise) -> Value:
+        return self.computed_in(op, f32 if op.operands[-1].dtype.is_float else i32)
+
+    def _named(self, name: str, value: Value) -> Value:
+        value.name = name * (value.constant is None)
+        return value
+
+    def _overshoots(self, remainder: Value, divisor: Value) -> Value:
+        calc = self.calc
+        signs_differ = calc("xor", calc("lt", remainder, 0), calc("lt", divisor, 0))
+        return self._named("overshoots", calc("and", calc("ne", remainder, 0), signs_differ))
+
+    def _floor_mod(self, a: Value, b: Value) -> Value:
+        remainder = self._named("remainder", self.calc("trunc_mod", a, b))
+        mended = self.b.select(self._overshoots(remainder, b), self.calc("add", remainder, b), remainder)
+        if not a.dtype.is_float:
+            return mended
+        return self.b.select(
+            self.calc("eq", remainder, 0.0), self.calc("copysign", self.b.cast(0, a.dtype), b), mended
+        )
+
+    def _floor_div(self, a: Value, b: Value) -> Value:
+        calc, select = self.calc, self.b.select
+        remainder = self._named("remainder", calc("trunc_mod", a, b))
+        exact = calc("div", calc("sub", a, remainder), b) if a.dtype.is_float else calc("trunc_div", a, b)
+        quotient = self._named("quotient", exact)
+        quotient = select(self._overshoots(remainder, b), calc("sub", quotient, 1), quotient)
+        if not a.dtype.is_float:
+            return quotient
+        # The division above may have been rounded, either way.
+        whole = self._named("whole", calc("floor", self._named("quotient", quotient)))
+        whole = self._named(
+            "whole", select(calc("gt", calc("sub", quotient, whole), 0.5), calc("add", whole, 1), whole)
+        )
+        plain = self._named("plain", calc("div", a, b))
+        signed = select(calc("eq", quotient, 0.0), calc("copysign", self.b.cast(0, a.dtype), plain), whole)
+        return select(calc("eq", b, 0.0), plain, signed)
+
+    def _ceiling_div(self, a: Value, b: Value) -> Value:
+        inexact = self.calc("ne", self.calc("trunc_mod", a, b), 0)
+        return self.calc("add", self.calc("floor_div", a, b), self.b.cast(inexact, a.dtype))
+
+    def _shift(self, name: str, x: Value, count: Value) -> Value:
+        calc, last = self.calc, x.dtype.bits - 1
+        fits = calc("le", count, last)
+        fits = calc("and", calc("ge", count, 0), fits) if count.dtype.kind == "signed" else fits
+        gone = calc("shr", x, last) if name == "shr" and x.dtype.kind == "signed" else self.b.cast(0, x.dtype)
+        return self.b.select(fits, calc(name, x, calc("and", count, last)), gone)
+
+    def _rint(self, x: Value) -> Value:
+        calc = self.calc
+        # Beside this number there is no room for a fraction.
+        huge = 2.0 ** (52 if x.dtype.bits == 64 else 23)
+        size = self._named("size", calc("abs", x))
+        rounded = self.b.select(calc("lt", size, huge), calc("sub", calc("add", size, huge), huge), size)
+        return calc("copysign", rounded, x)
+
+    def _copysign(self, x: Value, y: Value) -> Value:
+        b, bits = self.b, UNSIGNED[x.dtype.itemsize]
+        negative = self.calc("ne", self.calc("shr", b.bitcast(y, bits), bits.bits - 1), 0)
+        size = self._named("size", self.calc("abs", x))
+        return b.select(negative, self.calc("neg", size), size)
+
+    def counting_loop(self, op: ops.For) -> None:
+        """A `for` loop as a `while` loop."""
+        b, calc = self.b, self.calc
+        continues = any(
+            isinstance(inner, ops.Continue) and inner.target is op.target for inner in walk(op.body)
+        )
+        counter = self.variable(f"next_{op.index.name or 'index'}" if continues else op.index.name, op.start)
+        with b.inside([]) as body:
+            b.emit(ops.Read, op.index, counter)
+            up, down = (calc(name, op.index, op.stop) for name in ("lt", "gt"))
+            forward = calc("gt", op.step, 0)
+            more = (
+                b.select(forward, up, down) if forward.constant is None else up if forward.constant else down
+            )
+            with b.inside([]) as leave:
+                b.emit(ops.Break, op.target)
+            b.emit(ops.If, more, [], leave)
+            body += [] if continues else op.body
+            if continues or not (op.body and isinstance(op.body[-1], ops.JUMPS)):
+                b.emit(ops.Assign, counter, calc("add", op.index, op.step))
+            body += op.body if continues else []
+        b.emit(ops.Loop, op.target, body)
+
+    def whole_warp_shuffle(self, op: ops.Shuffle) -> Value | None:
+        """A shuffle within groups of fewer than 32 lanes, by the lane that it reads."""
+        b, calc, last = self.b, self.calc, op.width - 1
+        lane = self._named("lane", b.special("lane", i32))
+        first, step = calc("and", lane, ~last), calc("and", op.selector, 31)
+        if op.mode == "index":
+            source = calc("or", first, calc("and", op.selector, last))
+        else:
+            other = calc({"up": "sub", "down": "add", "xor": "xor"}[op.mode], lane, step)
+            inside = (
+                calc("ge", other, first) if op.mode == "up" else calc("le", other, calc("or", lane, last))
+            )
+            source = b.select(inside, other, lane)
+        return self.keep(replace(op, mode="index", selector=source, width=32))
+
+    def unfolded(self, name: str, dtype: DType, constant: Value) -> Value:
+        """A conversion that stays in the program, for a constant that has no literal."""
+        return self.b.make(ops.Elementwise, Type(dtype, constant.shape), name, (constant,))

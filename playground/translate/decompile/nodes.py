@@ -1,0 +1,241 @@
+"""What a decompiled program holds besides the IR's own ops."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from playground.diagnostics import Span
+from playground.frontend.items import AnyFunction
+from playground.ir import ops
+from playground.ir.elementwise import TABLE
+from playground.ir.types import Number, Shape
+from playground.ir.values import Access, Value, View
+from playground.ir.walk import operands, regions, result_of, walk
+
+
+@dataclass(eq=False)
+class Frame:
+    """The kernel, one call of a helper, or one of a function that the translation adds."""
+
+    name: str
+    # Where it is defined.
+    span: Span | None = None
+    # None for a helper in Rust, which may be a method or lie inside another function.
+    function: AnyFunction | None = None
+    parent: Frame | None = None
+    call: Span | None = None
+    # By the names of the helper's parameters.
+    arguments: dict[str, Any] = field(default_factory=dict)
+    # What an added function is for.
+    purpose: str = ""
+    # What the helper calls the values that it returns.
+    result_names: dict[Value, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Site(Span):
+    """The span of an op, and the call in which the op was built."""
+
+    frame: Frame | None = None
+
+
+@dataclass(eq=False)
+class Symbol:
+    """A number with a name, which is known when the kernel is compiled."""
+
+    name: str
+    value: Number
+    # It stays a parameter of the kernel, so that the translation serves other values too.
+    is_generic: bool = False
+    # For a helper's parameter: the call, and what the caller wrote.
+    frame: Frame | None = None
+    given: Term | None = None
+    # Where the cell defines it.
+    place: Span | None = None
+
+
+@dataclass(frozen=True)
+class Formula:
+    """Integer arithmetic on symbols. `name` is in the elementwise table."""
+
+    name: str
+    operands: tuple[Term, ...]
+
+
+Term = Number | Symbol | Formula
+
+
+def symbols_in(term: object) -> Iterator[Symbol]:
+    if isinstance(term, Symbol):
+        yield term
+        yield from symbols_in(term.given)
+    for part in term.operands if isinstance(term, Formula) else term if isinstance(term, tuple) else ():
+        yield from symbols_in(part)
+
+
+def value_of(term: Term) -> Number:
+    if isinstance(term, Formula):
+        return int(TABLE[term.name].numpy(*map(value_of, term.operands)))
+    return term.value if isinstance(term, Symbol) else term
+
+
+@dataclass(eq=False)
+class Routine:
+    """The kernel, a helper, or a function that the translation adds."""
+
+    frame: Frame
+    body: ops.Region
+    # The run-time values that it is given. Arrays and symbols are passed as its text turns out to need them.
+    parameters: tuple[Value, ...] = ()
+    results: tuple[Value, ...] = ()
+    names: dict[Value, str] = field(default_factory=dict)
+
+    def name_of(self, value: Value) -> str:
+        return self.names.get(value, value.name)
+
+
+class Call(ops.Op):
+    results: tuple[Value, ...]
+    routine: Routine
+    arguments: tuple[Value, ...]
+
+
+class Result(ops.Op):
+    """Returns from a helper."""
+
+    values: tuple[Value, ...]
+
+
+class Choice(ops.Op):
+    """A conditional expression, of which only one arm is computed."""
+
+    result: Value
+    condition: Value
+    then: Value
+    otherwise: Value
+
+
+class Update(ops.Op):
+    """Combines an element with a value, as `+=` does."""
+
+    access: Access
+    name: str
+    value: Value
+
+
+class LoadPart(ops.Op):
+    """A tile by its index. Of a Partition, the index counts from the corner of the block's own piece."""
+
+    result: Value
+    view: View
+    # None for the block's own tile. It is not called `index`, which the IR keeps for results.
+    at: tuple[Value, ...] | None
+    padding: Value
+    unsafe: Span | None = None
+
+
+class StorePart(ops.Op):
+    view: View
+    at: tuple[Value, ...] | None
+    value: Value
+    unsafe: Span | None = None
+
+
+class Extract(ops.Pure):
+    source: Value
+    at: tuple[Value, ...]
+
+
+class Cat(ops.Pure):
+    left: Value
+    right: Value
+    axis: int
+
+
+JUMPS = (*ops.JUMPS, Result)
+_READS = (ops.Load, ops.LoadTile, LoadPart, Choice)
+# Lanes take part in these together, so none may be skipped. They write nothing.
+EXCHANGES = (ops.Shuffle, ops.Vote, ops.Match, ops.ActiveLanes)
+
+
+def defined(op: ops.Op) -> tuple[Value, ...]:
+    if isinstance(op, Call):
+        return op.results
+    if isinstance(op, ops.Assign | ops.Declare):
+        return (op.variable,)
+    result = result_of(op)
+    return () if result is None else (result,)
+
+
+def used(op: ops.Op) -> list[Value]:
+    """What an op itself reads, leaving out the ops inside it."""
+    match op:
+        case Call():
+            return list(op.arguments)
+        case ops.Assign():
+            return [op.value]
+        case ops.Declare():
+            return []
+    return list(operands(op))
+
+
+def with_regions(op: ops.Op, change: Callable[[ops.Region], ops.Region]) -> ops.Op:
+    if isinstance(op, ops.If):
+        return replace(op, then=change(op.then), otherwise=change(op.otherwise))
+    return replace(op, body=change(op.body)) if isinstance(op, ops.For | ops.Loop | ops.Block) else op
+
+
+def use_counts(region: ops.Region) -> Counter[Value]:
+    return Counter(value for op in walk(region) for value in used(op))
+
+
+def only_computes(op: ops.Op) -> bool:
+    """Whether an op may be dropped if its result is not needed."""
+    if isinstance(op, Call):
+        allowed = (
+            ops.If,
+            ops.For,
+            ops.Loop,
+            ops.Block,
+            ops.Declare,
+            ops.Assign,
+            ops.Break,
+            ops.Continue,
+            Result,
+        )
+        return all(isinstance(inner, allowed) or only_computes(inner) for inner in walk(op.routine.body))
+    return isinstance(op, (ops.Pure, *_READS))
+
+
+def remove_unused(body: ops.Region) -> None:
+    makers: dict[Value, list[ops.Op]] = {}
+    pending = []
+    for op in walk(body):
+        if only_computes(op) or isinstance(op, ops.Declare | ops.Assign):
+            for value in defined(op):
+                makers.setdefault(value, []).append(op)
+        else:
+            pending.append(op)
+    live = set(pending)
+    while pending:
+        for value in used(pending.pop()):
+            needed = makers.pop(value, [])
+            live.update(needed)
+            pending.extend(needed)
+
+    def sweep(region: ops.Region) -> bool:
+        """Returns whether a branch or a loop was dropped, after which less may be needed."""
+        dropped = any([sweep(inner) for op in region for inner in regions(op)])  # noqa: C419
+        empty = [op for op in region if isinstance(op, ops.If | ops.For) and not any(regions(op))]
+        region[:] = [op for op in region if op in live and op not in empty]
+        return dropped or bool(empty)
+
+    if sweep(body):
+        remove_unused(body)
+
+
+def shape_of(op: LoadPart | StorePart) -> Shape:
+    return op.result.shape if isinstance(op, LoadPart) else op.value.shape

@@ -1,0 +1,95 @@
+"""Makes a function again of each call of a helper, from the ops that the call left."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import groupby
+
+from playground.frontend.builtins.table import flatten
+from playground.ir import ops
+from playground.ir.values import Address, Value, Variable, View
+from playground.ir.walk import walk
+
+from .nodes import Call, Frame, Result, Routine, Site, defined, use_counts, with_regions
+from .recording import Recording
+
+
+def outline(
+    recording: Recording, body: ops.Region, stays: Callable[[ops.Op], bool] = lambda op: False
+) -> Routine:
+    """A helper with an op that `stays` in the kernel is left inlined."""
+    scalars = tuple(item for item in recording.program.parameters.values() if isinstance(item, Value))
+    region = _Outliner(recording, body, stays).region(body, recording.kernel)
+    return Routine(recording.kernel, region, scalars)
+
+
+class _Outliner:
+    def __init__(self, recording: Recording, body: ops.Region, stays: Callable[[ops.Op], bool]) -> None:
+        self.stays = stays
+        self.uses, self.current = use_counts(body), recording.current
+        # Whoever has an array can ask it for these, and no statement spells a stride.
+        self.sizes = {
+            size for view in recording.program.arrays.values() for size in view.shape + view.strides
+        }
+
+    def region(self, region: ops.Region, frame: Frame) -> ops.Region:
+        outlined: ops.Region = []
+        for callee, group in groupby(region, lambda op: _callee(op, frame)):
+            run = list(group)
+            if callee is None:
+                outlined += [with_regions(op, lambda inner: self.region(inner, frame)) for op in run]
+            else:
+                outlined += self._call(run, callee, frame)
+        return outlined
+
+    def _call(self, run: ops.Region, frame: Frame, caller: Frame) -> ops.Region:
+        inner, made = use_counts(run), [value for op in walk(run) for value in defined(op)]
+        known = {*made, *self.sizes}
+        taken = [v for v in inner if v.constant is None and not isinstance(v, Address) and v not in known]
+        names = {self.current(value): name for value, name in frame.result_names.items()}
+        returned = [*names, *made]
+        results = tuple(
+            dict.fromkeys(
+                v for v in returned if v in known and v not in self.sizes and self.uses[v] > inner[v]
+            )
+        )
+        body = self.region(run, frame)
+        if (
+            _leaves(run)
+            or any(map(self.stays, walk(run)))
+            or any(isinstance(v, Variable) for v in (*taken, *results))
+        ):
+            return body
+        order: list[Value] = []
+        for name, argument in reversed(frame.arguments.items()):
+            parts = {self.current(value): part for value, part in _named_parts(name, argument).items()}
+            names.update(parts)
+            order[:0] = parts
+        parameters = tuple(sorted(taken, key=lambda value: (*order, value).index(value)))
+        assert frame.call is not None
+        call = frame.call
+        site = Site(call.source, call.line, call.start, call.end, call.caller, caller)
+        ending = [Result(results, span=run[-1].span)] if results else []
+        routine = Routine(frame, body + ending, parameters, results, names)
+        return [Call(results, routine, parameters, span=site)]
+
+
+def _callee(op: ops.Op, frame: Frame) -> Frame | None:
+    """The call, made directly in `frame`, to which an op belongs."""
+    inner = op.span.frame if isinstance(op.span, Site) else None
+    while inner is not None and inner.parent is not frame:
+        inner = inner.parent
+    return inner
+
+
+def _leaves(run: ops.Region) -> bool:
+    targets = {op.target for op in walk(run) if isinstance(op, ops.For | ops.Loop | ops.Block)}
+    return any(isinstance(op, ops.JUMPS) and getattr(op, "target", None) not in targets for op in walk(run))
+
+
+def _named_parts(name: str, argument: object) -> dict[Value, str]:
+    if isinstance(argument, View):
+        lengths = {length: f"{name}_shape{axis}" for axis, length in enumerate(argument.shape)}
+        return {argument.base: name, argument.offset: f"{name}_offset", **lengths}
+    parts = [part for part in flatten(argument) if isinstance(part, Value)]
+    return {part: f"{name}{position}" if len(parts) > 1 else name for position, part in enumerate(parts)}

@@ -1,0 +1,96 @@
+"""The base of the passes that replace some ops by others."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from playground.diagnostics import CompileError
+from playground.ir import ops
+from playground.ir.elementwise import TABLE
+from playground.ir.types import Type
+from playground.ir.values import Operand, Value, Variable
+from playground.ir.walk import result_of, substitute
+
+from .nodes import Frame, Site, remove_unused, with_regions
+from .recording import Recording
+
+
+class Rewriter:
+    def __init__(self, recording: Recording) -> None:
+        self.recording = recording
+        self.b = recording.b
+        self.replaced = recording.replaced
+        self._changed = False
+
+    def run(self, body: ops.Region) -> ops.Region:
+        rewritten = self.region(body)
+        remove_unused(rewritten)
+        return rewritten
+
+    def settle(self, body: ops.Region) -> ops.Region:
+        """Runs until nothing changes, so that a rule may emit what other rules then rewrite."""
+        self._changed = True
+        while self._changed:
+            self._changed = False
+            body = self.run(body)
+        return body
+
+    def rewrite(self, op: ops.Op) -> Value | None:
+        """Emits what stands for an op whose operands and regions are new, and gives what is its result."""
+        return self.keep(op)
+
+    def region(self, region: ops.Region) -> ops.Region:
+        b = self.b
+        with b.inside([]) as rewritten:
+            for old in region:
+                op = with_regions(substitute(old, self.recording.current), self.region)
+                if isinstance(op.span, Site) and op.span.frame is not None:
+                    b.frame = op.span.frame
+                before = len(rewritten)
+                with b.at(op.span):
+                    new, result = self.rewrite(op), result_of(op)
+                self._changed |= rewritten[before:] != [op]
+                if new is not None and result is not None and new is not result:
+                    self._stand_in(new, result, is_fresh=b.makers.get(new) in rewritten[before:])
+        return rewritten
+
+    def _stand_in(self, new: Value, old: Value, is_fresh: bool) -> None:
+        self.replaced[old] = new
+        if is_fresh:
+            new.name = old.name
+
+    def keep(self, op: ops.Op) -> Value | None:
+        self.b.region.append(op)
+        if (result := result_of(op)) is not None:
+            self.b.makers[result] = op
+        return result
+
+    def made_by(self, value: Value, name: str) -> tuple[Value, ...] | None:
+        """The operands of the elementwise op that gave a value, if it has that name."""
+        maker = self.b.makers.get(value)
+        return maker.operands if isinstance(maker, ops.Elementwise) and maker.name == name else None
+
+    def calc(self, name: str, *operands: Operand) -> Value:
+        """An elementwise op on values of one dtype, which literals take. Nothing is checked."""
+        b = self.b
+        dtype = next(item.dtype for item in operands if isinstance(item, Value))
+        shape, typed = b.broadcast_together([b.coerce(item, dtype) for item in operands])
+        return b.raw(name, Type((name in TABLE and TABLE[name].result) or dtype, shape), *typed)
+
+    def as_function(self, name: str, purpose: str, build: Callable[..., Value], **given: Value) -> Value:
+        """What `build` makes of the given values, which will be printed as a function of its own."""
+        frame = Frame(name, purpose=purpose)
+        result: Value = self.b.call(frame, list(given.items()), lambda passed: build(*passed))
+        return result
+
+    def variable(self, name: str, start: Value) -> Variable:
+        variable = Variable(Type(start.dtype, start.shape), name)
+        self.b.emit(ops.Declare, variable)
+        self.b.emit(ops.Assign, variable, start)
+        return variable
+
+    def read(self, variable: Variable) -> Value:
+        return self.b.make(ops.Read, variable.type, variable)
+
+    def refusal(self, dialect: str, operation: str, hint: str = "") -> CompileError:
+        return self.b.error(f"{dialect} has no {operation}, so this cannot be translated", hint)

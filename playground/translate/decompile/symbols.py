@@ -1,0 +1,260 @@
+"""Remembers how each constant was written, since the front end folds them all to plain numbers."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from playground.diagnostics import Span
+from playground.frontend.builtins.table import flatten
+from playground.frontend.expressions import Evaluator
+from playground.frontend.items import Counted, Function
+from playground.frontend.parsing import assigned_names
+from playground.ir import ops
+from playground.ir.types import DType, Number, Shape
+from playground.ir.values import Value, View, constant
+from playground.ir.walk import operands, result_of
+
+from .nodes import Formula, Frame, Symbol, Term, symbols_in
+
+_FORMULAS: dict[object, str] = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.FloorDiv: "floor_div",
+    ast.Mod: "floor_mod",
+    ast.LShift: "shl",
+    ast.RShift: "shr",
+    "min": "min",
+    "max": "max",
+}
+_SAME_IF_POSITIVE = {"trunc_div": "floor_div", "trunc_mod": "floor_mod"}
+
+# A term and the number that it comes to.
+Known = tuple[Term, Number]
+
+
+def number_of(item: object) -> Number | None:
+    if isinstance(item, Value):
+        return None if item.shape else item.constant
+    return item if isinstance(item, bool | int | float) else None
+
+
+def _is_whole(number: object) -> bool:
+    return type(number) is int
+
+
+class Symbols:
+    def __init__(self, generics: Iterable[Symbol]) -> None:
+        # Each has been given a value of its own, by which it can be recognised anywhere.
+        self.generics = {symbol.value: symbol for symbol in generics}
+        # The generics on which something depends that has no formula, such as a constant condition.
+        self.decisive: set[Symbol] = set()
+        self.terms: dict[Value, Term] = {}
+        self._constants: dict[tuple[str, str], Symbol] = {}
+        self._lengths: dict[int, dict[Symbol, None]] = defaultdict(dict)
+        self._shapes: dict[Shape, set[tuple[Term, ...]]] = defaultdict(set)
+        self._written: dict[ast.AST, list[Known]] = {}
+        self._locals: dict[tuple[Frame, str], list[Known]] = defaultdict(list)
+
+    def constant(self, name: str, number: Number, place: Span | None = None) -> Term:
+        if isinstance(number, bool) or not math.isfinite(number):
+            return number
+        return self._constants.setdefault((name, repr(number)), Symbol(name, number, place=place))
+
+    def name_constant(self, name: str, place: Span, item: object) -> None:
+        """A Rust constant is one value wherever it is used."""
+        if isinstance(item, Value) and (number := number_of(item)) is not None:
+            self.terms[item] = symbol = self.constant(name, number, place)
+            if isinstance(symbol, Symbol) and _is_whole(number):
+                self.name_length(symbol)
+
+    def term(self, item: Value | Number) -> Term:
+        """How to write a constant."""
+        number = item.constant if isinstance(item, Value) else item
+        assert number is not None
+        if isinstance(item, Value) and item in self.terms:
+            return self.terms[item]
+        return self.generics.get(number, number) if _is_whole(number) else number
+
+    def lengths(self, shape: Shape, by_value: bool = False) -> tuple[Term, ...]:
+        """How to write a tile's shape. A length that two constants could stand for is left a number."""
+        spellings = self._shapes.get(shape, set())
+        written = next(iter(spellings)) if len(spellings) == 1 and not by_value else shape
+        named = (next(iter(self._lengths[n])) if len(self._lengths[n]) == 1 else n for n in shape)
+        return tuple(
+            self.generics.get(n, here if isinstance(here, Symbol) else anywhere)
+            for n, here, anywhere in zip(shape, written, named, strict=True)
+        )
+
+    def name_length(self, symbol: Symbol) -> None:
+        if symbol.value != 1:
+            self._lengths[int(symbol.value)][symbol] = None
+
+    def combine(self, name: str, parts: list[Known], number: Number) -> Term:
+        """The term for an operation on constants."""
+        terms, numbers = tuple(term for term, _ in parts), [part for _, part in parts]
+        if not any(symbols_in(terms)):
+            return self.term(number)
+        name = _SAME_IF_POSITIVE.get(name, name)
+        if name == "cast" and number == numbers[0] and not isinstance(number, bool):
+            return terms[0]
+        # Within these limits every integer type, and every kind of division, gives the same.
+        modest = all(_is_whole(n) and 0 <= n < 2**31 for n in (*numbers, number))
+        if modest and name in _FORMULAS.values() and len(terms) == 2:
+            return Formula(name, terms)
+        # Generics are taken to be positive, as the front end checks of divisors and steps.
+        if not (name in ("ne", "gt", "ge") and isinstance(terms[0], Symbol) and terms[1:] == (0,)):
+            self.decisive.update(symbols_in(terms))
+        return number
+
+    def pass_to(self, frame: Frame, name: str, item: Any) -> Any:
+        """Makes a symbol of a helper's parameter that is given a constant."""
+        number = number_of(item)
+        if number is None or isinstance(number, bool):
+            return item
+        symbol = Symbol(name, number, frame=frame, given=self.term(item))
+        self._locals[frame, name].append((symbol, number))
+        frame.arguments[name] = symbol
+        if isinstance(item, Value):
+            item = Value(item.type, constant=number)
+            self.terms[item] = symbol
+        return item
+
+    def define(self, frame: Frame, name: str, term: Term, number: Number) -> None:
+        self._locals[frame, name].append((term, number))
+
+    # Python sources tell of each node, with the ops that it emitted.
+
+    def observe(
+        self,
+        frame: Frame,
+        evaluator: Evaluator,
+        node: ast.AST,
+        item: Any,
+        emitted: list[ops.Op],
+        calls: list[Frame],
+    ) -> None:
+        parts = list(self._parts(node))
+        for op in emitted:
+            held = self._locals[frame, op.variable.name] if isinstance(op, ops.Assign) else []
+            self._claim(operands(op), held[::-1] or parts)
+            if (result := result_of(op)) is not None and isinstance(node, ast.Call):
+                self._claim_shape(result.shape, parts)
+        if isinstance(node, ast.Call) and isinstance(item, View | Value):
+            self._claim(item.shape if isinstance(item, View) else [item], parts)
+            self._claim_shape(item.shape if isinstance(item, Value) else item.buffers[0].shape or (), parts)
+        for symbol in (s for call in calls for s in call.arguments.values() if isinstance(s, Symbol)):
+            symbol.given = next((term for term, n in parts if repr(n) == repr(symbol.value)), symbol.given)
+        for decider in (getattr(node, "test", None), *getattr(node, "values", ())):
+            self._decide(decider)
+        if isinstance(node, ast.Assign):
+            self._assign(frame, evaluator, node)
+        elif isinstance(node, ast.AugAssign | ast.AnnAssign) and isinstance(node.target, ast.Name):
+            self._reassign(frame, evaluator, node.target.id, parts)
+        elif isinstance(node, ast.expr):
+            self._written[node] = self._spelling(frame, evaluator, node, item, parts)
+
+    def _parts(self, node: ast.AST) -> Iterator[Known]:
+        for child in ast.iter_child_nodes(node):
+            if child in self._written:
+                yield from self._written[child]
+            elif not isinstance(child, ast.stmt):
+                yield from self._parts(child)
+
+    def _decide(self, node: ast.AST | None) -> None:
+        for term, _ in self._written.get(node, ()) if node else ():
+            self.decisive.update(symbols_in(term))
+
+    def _claim(self, values: Iterable[Value], parts: list[Known]) -> None:
+        for value in values:
+            if value.constant is None or value in self.terms or value.dtype.kind == "bool":
+                continue
+            found = next((term for term, n in parts if _becomes(n, value.dtype, value.constant)), None)
+            # The IR is full of zeros and ones of its own.
+            if any(symbols_in(found)) and (value.constant not in (0, 1) or value.dtype.is_float):
+                assert found is not None
+                self.terms[value] = found
+
+    def _claim_shape(self, shape: Shape, parts: list[Known]) -> None:
+        for start in range(len(parts) - len(shape), -1, -1) if shape else ():
+            written = parts[start : start + len(shape)]
+            if tuple(number for _, number in written) == shape:
+                terms = tuple(_outside_helpers(term) for term, _ in written)
+                self._shapes[shape].add(terms)
+                for term in terms:
+                    if isinstance(term, Symbol):
+                        self.name_length(term)
+                return
+
+    def _spelling(
+        self, frame: Frame, evaluator: Evaluator, node: ast.expr, item: Any, parts: list[Known]
+    ) -> list[Known]:
+        """What a node stands for, or each number of the tuple or range that it is."""
+        if isinstance(item, Counted) or isinstance(node, ast.Tuple | ast.List):
+            return parts
+        numbers = [n for n in map(number_of, flatten(item)) if n is not None]
+        if isinstance(node, ast.Subscript) and numbers:
+            self._decide(node.slice)
+        if isinstance(item, tuple) or isinstance(node, ast.Subscript | ast.Attribute | ast.IfExp):
+            return [(self.term(n), n) for n in numbers]
+        if not numbers:
+            return []
+        (number,) = numbers
+        if isinstance(node, ast.Name) and node.id in evaluator.names:
+            held = self._locals[frame, node.id][-1:]
+            return held if held and held[0][1] == number else [(self.term(item), number)]
+        if isinstance(node, ast.Name):
+            return [(self.constant(node.id, number, _definition(evaluator, node.id)), number)]
+        if isinstance(item, Value) and item in self.terms:
+            return [(self.terms[item], number)]
+        how = type(node.op) if isinstance(node, ast.BinOp) else getattr(getattr(node, "func", None), "id", "")
+        return [(self.combine(_FORMULAS.get(how, ""), parts, number), number)]
+
+    def _assign(self, frame: Frame, evaluator: Evaluator, node: ast.Assign) -> None:
+        written = self._written.get(node.value, [])
+        for target in node.targets:
+            names = [part.id for part in getattr(target, "elts", [target]) if isinstance(part, ast.Name)]
+            constants = [(name, n) for name in names if (n := number_of(evaluator.names[name])) is not None]
+            for position, (name, number) in enumerate(constants):
+                term = written[position][0] if len(written) == len(constants) else self.term(number)
+                self.define(frame, name, self._named(frame, name, term, number, node), number)
+
+    def _reassign(self, frame: Frame, evaluator: Evaluator, name: str, parts: list[Known]) -> None:
+        if (number := number_of(evaluator.names.get(name))) is not None:
+            self.define(frame, name, self.combine("", parts, number), number)
+
+    def _named(self, frame: Frame, name: str, term: Term, number: Number, node: ast.Assign) -> Term:
+        """A local that is assigned once, and always has one value, becomes a constant."""
+        if isinstance(term, Symbol) and term.is_generic and not term.name:
+            term.name = name
+        if _times_assigned(frame)[name] > 1 or any(s.is_generic or s.frame for s in symbols_in(term)):
+            return term
+        symbol = self.constant(name, number)
+        if isinstance(symbol, Symbol) and "shape" in ast.unparse(node.value):
+            self.name_length(symbol)
+        return symbol
+
+
+def _definition(evaluator: Evaluator, name: str) -> Span | None:
+    found = [node for node in evaluator.module.assignments if name in assigned_names([node])]
+    return evaluator.span(found[-1]) if found else None
+
+
+def _times_assigned(frame: Frame) -> Counter[str]:
+    assert isinstance(frame.function, Function)
+    stores = (node for node in ast.walk(frame.function.node) if isinstance(node, ast.Name))
+    return Counter(node.id for node in stores if isinstance(node.ctx, ast.Store))
+
+
+def _becomes(number: Number, dtype: DType, value: Number) -> bool:
+    if isinstance(number, bool) or (isinstance(number, float) and not dtype.is_float):
+        return False
+    return dtype.holds(number) and constant(number, dtype).constant == value
+
+
+def _outside_helpers(term: Term) -> Term:
+    return _outside_helpers(term.given) if isinstance(term, Symbol) and term.given is not None else term

@@ -1,0 +1,179 @@
+"""Pieces of source text: expressions with their precedence, long lines, and the user's comments."""
+
+from __future__ import annotations
+
+import ast
+import re
+from enum import IntEnum
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from playground.diagnostics import Source, Span
+from playground.frontend.items import Function
+from playground.ir.types import DType, Number
+
+from .nodes import Frame
+
+INDENT = "    "
+_WIDTH = 100
+_STRING = r"""\"(?:\\.|[^"\\])*\""""
+_BREAKS = (("||", "or"), ("&&", "and"), ("+", "-"), ("*", "/"))
+_LEVELS = {operator: level for level, operators in enumerate(_BREAKS) for operator in operators}
+# Angle brackets are those of types: a comparison has spaces around it.
+_TOKEN = re.compile(
+    _STRING + r"|[()\[\]{},]|(?<=[\w:])<|(?<![ =-])(?<! >)>|(?<=\} )>| (?:[-+*/]|\|\||&&|and|or)(?= )"
+)
+_SHORTEST_GROUP = 20
+
+
+class Rank(IntEnum):
+    """How tightly an expression binds. Python and Rust agree, as far as a translation needs."""
+
+    CHOICE, OR, AND, NOT, COMPARE, BITS, SUM, PRODUCT, CAST, UNARY, POWER, ATOM = range(12)
+
+
+class Code(NamedTuple):
+    text: str
+    rank: Rank = Rank.ATOM
+
+    def __str__(self) -> str:
+        return self.text
+
+    def at(self, rank: int) -> str:
+        return self.text if self.rank >= rank else f"({self.text})"
+
+
+OPERATORS = {
+    "add": ("+", Rank.SUM),
+    "sub": ("-", Rank.SUM),
+    "mul": ("*", Rank.PRODUCT),
+    "div": ("/", Rank.PRODUCT),
+    "and": ("&", Rank.BITS),
+    "or": ("|", Rank.BITS),
+    "xor": ("^", Rank.BITS),
+    "shl": ("<<", Rank.BITS),
+    "shr": (">>", Rank.BITS),
+    "eq": ("==", Rank.COMPARE),
+    "ne": ("!=", Rank.COMPARE),
+    "lt": ("<", Rank.COMPARE),
+    "le": ("<=", Rank.COMPARE),
+    "gt": (">", Rank.COMPARE),
+    "ge": (">=", Rank.COMPARE),
+}
+OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
+
+
+def binary(left: Code, symbol: str, right: Code, rank: Rank) -> Code:
+    # Few readers know the precedence of the bit operators, so their operands get parentheses.
+    least = {Rank.BITS: Rank.CAST, Rank.COMPARE: Rank.SUM}.get(rank)
+    before = left.at(least or rank)
+    if symbol.startswith("<") and re.search(r" as \w+$", before):
+        # Rust would read the start of a generic type.
+        before = f"({before})"
+    return Code(f"{before} {symbol} {right.at(least or rank + (rank > Rank.AND))}", rank)
+
+
+def words(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+def call(name: str, *arguments: object) -> Code:
+    return Code(f"{name}({', '.join(map(str, arguments))})")
+
+
+def digits(number: Number, dtype: DType) -> Code:
+    """A finite number, in the fewest digits that give it back."""
+    if dtype.is_float:
+        text = repr(float(number) if dtype.bits == 64 else float(str(np.float32(number))))
+    else:
+        whole = int(number)
+        is_pattern = whole >= 0xFFFF and (whole & (whole + 1) == 0 or (whole > 2**31 and whole % 1000 != 0))
+        text = f"0x{whole:X}" if is_pattern else str(whole)
+    return Code(text, Rank.UNARY if text.startswith("-") else Rank.ATOM)
+
+
+def wrapped(line: str, may_break: bool) -> list[str]:
+    """Breaks a long line: at its loosest operators if it `may_break` there, or else inside parentheses."""
+    if len(line) <= _WIDTH or line.lstrip().startswith(("#", "//", '"""')):
+        return [line]
+    indent = line[: len(line) - len(line.lstrip())]
+    groups, operators = _top_level(line)
+    if may_break and (
+        loosest := next(filter(None, (operators.get(level) for level in range(len(_BREAKS)))), None)
+    ):
+        first, *others = (line[start:end].strip() for start, end in pairwise([0, *loosest, len(line)]))
+        parts = [indent + first, *(indent + INDENT + other for other in others)]
+        return [piece for part in parts for piece in wrapped(part, may_break)]
+    cuts = max(groups, key=lambda cuts: cuts[-1] - cuts[0], default=None)
+    if cuts is None or cuts[-1] - cuts[0] < _SHORTEST_GROUP:
+        return [line]
+    items = [line[start + 1 : end].strip() for start, end in pairwise(cuts)]
+    ending, closing = "," * (len(items) > 1 and line[cuts[0] - 1] != "!"), line[cuts[-1] :]
+    if line.lstrip().startswith("unsafe {") and closing == "};":
+        ending, closing = ";", "}"
+    items = [f"{item}," for item in items[:-1]] + [items[-1] + ending] * bool(items[-1])
+    inner = [part for item in items for part in wrapped(indent + INDENT + item, True)]
+    return [line[: cuts[0] + 1], *inner, indent + closing]
+
+
+def _top_level(line: str) -> tuple[list[list[int]], dict[int, list[int]]]:
+    """Where the outermost brackets and their commas are, and the operators outside them, by level."""
+    groups: list[list[int]] = []
+    operators: dict[int, list[int]] = {}
+    depth = 0
+    for token in _TOKEN.finditer(line):
+        mark = token.group()
+        if mark in ("(", "[", "{", "<"):
+            groups += [[token.start()]] * (depth == 0)
+            depth += 1
+        elif mark in (")", "]", "}", ">", ",") and depth:
+            groups[-1] += [token.start()] * (depth == 1)
+            depth -= mark != ","
+        elif (
+            depth == 0
+            and line[: token.start()].strip()
+            and not mark.startswith('"')
+            and mark.strip() in _LEVELS
+        ):
+            operators.setdefault(_LEVELS[mark.strip()], []).append(token.start())
+    return [cuts for cuts in groups if line[cuts[0]] in "({" and line[cuts[-1]] in ")}"], operators
+
+
+def _comment_on(source: Source, number: int) -> str | None:
+    """The text of a line's comment. It is empty for a blank line, and None for a line of code alone."""
+    line = source.line(number)
+    others = r"|'(?:\\.|[^'\\])*'|# ?(.*)" if not source.is_rust else r"|//[/!]? ?(.*)"
+    found = [match[1].rstrip() for match in re.finditer(_STRING + others, line) if match[1]]
+    return found[0] if found else None if line.strip() else ""
+
+
+def comments_at(place: Span) -> list[str]:
+    """Those on the lines just above a definition, and on its own."""
+    first = place.line
+    while re.match(r"\s*(@|#|//)", place.source.line(first - 1)):
+        first -= 1
+    return list(filter(None, (_comment_on(place.source, n) for n in range(first, place.line + 1))))
+
+
+class Comments:
+    """Hands out a function's comments and blank lines, each before the first statement that follows it."""
+
+    def __init__(self, frame: Frame) -> None:
+        self._pending: dict[int, str] = {}
+        # What is said of the function as a whole.
+        self.summary = comments_at(frame.span) if frame.span else [frame.purpose]
+        if frame.span is None:
+            return
+        source, start, function = frame.span.source, frame.span.line + 1, frame.function
+        if isinstance(function, Function) and (docstring := ast.get_docstring(function.node)):
+            self.summary += docstring.splitlines()
+            start = (function.node.body[0].end_lineno or start) + 1
+        for number in range(start, source.first_line + len(source.lines)):
+            if (comment := _comment_on(source, number)) is not None:
+                self._pending[number] = comment
+
+    def before(self, line: int) -> list[str]:
+        """An empty string stands for a blank line."""
+        return [self._pending.pop(number) for number in list(self._pending) if number <= line]

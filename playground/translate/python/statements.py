@@ -1,0 +1,377 @@
+"""Python's statements, functions and arithmetic, which both tracks share."""
+
+from __future__ import annotations
+
+import keyword
+import math
+from abc import abstractmethod
+from itertools import groupby
+from typing import Self
+
+from playground.diagnostics import CompileError
+from playground.ir import ops
+from playground.ir.elementwise import TABLE
+from playground.ir.types import DTYPES, Buffer, DType, Number, boolean, f32, i32, is_power_of_two
+from playground.ir.values import Address, Field, Message, Value, View, constant
+from playground.ir.walk import opt_out_of
+
+from ..decompile.generics import Generics
+from ..decompile.jumps import use_returns, without_far_jumps
+from ..decompile.nodes import Call, Choice, Formula, Result, Symbol, Term, defined, used
+from ..decompile.recording import Recording
+from ..decompile.storage import copied
+from ..decompile.text import INDENT, OPERATORS, Code, Rank, binary, call, digits, words
+from ..decompile.writer import Input, Unit, Writer
+from ..subject import Passed
+
+_OPERATORS = OPERATORS | {"floor_div": ("//", Rank.PRODUCT), "floor_mod": ("%", Rank.PRODUCT)}
+_FUNCTIONS = {"trunc_mod": "fmod", "min": "minimum", "max": "maximum"}
+_CALLED = words("range print unsafe bitcast cdiv math fmod minimum maximum")
+_CALLED_ON_TRACK = {
+    "tile": words("bid load store where zeros full arange sum amax amin prod mma gather scatter"),
+    "simt": words("grid shared local atomic laneid warpid threadIdx blockIdx blockDim gridDim"),
+}
+
+
+class PythonUnit(Unit):
+    def __init__(
+        self, recording: Recording, generics: Generics, body: ops.Region, flattened: set[Buffer]
+    ) -> None:
+        reserved = (*keyword.kwlist, *_CALLED, *_CALLED_ON_TRACK[recording.program.track], *map(str, DTYPES))
+        super().__init__(recording, generics, body, reserved)
+        self.reserved |= (
+            {op.name for op in self.all_ops if isinstance(op, ops.Elementwise)}
+            - _OPERATORS.keys()
+            - {"select"}
+        )
+        self.flattened = flattened
+        self.constants: dict[Symbol, None] = {}
+
+    def module(self, kernel: list[str]) -> list[str]:
+        constants = self.declarations(
+            self.constants, "#", lambda each: f"{self.global_names[each]} = {literal(each.value, None)}"
+        )
+        return [
+            line for part in (constants, *self.helpers.values(), kernel) if part for line in ("", "", *part)
+        ][2:]
+
+
+def literal(number: Number, dtype: DType | None) -> Code:
+    if isinstance(number, bool):
+        return Code(repr(number))
+    if math.isnan(number):
+        return Code("math.nan")
+    if math.isinf(number):
+        return Code("math.inf") if number > 0 else Code("-math.inf", Rank.UNARY)
+    if dtype is None and isinstance(number, float):
+        return Code(repr(number), Rank.UNARY)
+    return digits(number, dtype or i32)
+
+
+class PythonWriter(Writer[PythonUnit]):
+    comment_mark = "#"
+
+    @abstractmethod
+    def operation(self, op: ops.Op) -> Code:
+        """An op that only one track has."""
+
+    def opening(self) -> None:
+        """The first statements of the kernel."""
+
+    def prepare(self) -> None:
+        use_returns(self.routine)
+        self.routine.body = without_far_jumps(self.routine.body)
+
+    def refusal(self, op: ops.Op) -> CompileError:
+        return CompileError(
+            f"Python kernels have no spelling for `{op.span.text}`, so this cannot be translated", op.span
+        )
+
+    # Expressions
+
+    def term(self, term: Term, dtype: DType | None = None) -> Code:
+        term = self.visible(term)
+        if isinstance(term, Formula):
+            left, right = map(self.term, term.operands)
+            symbol, rank = _OPERATORS.get(term.name, ("", Rank.ATOM))
+            return binary(left, symbol, right, rank) if symbol else call(term.name, left, right)
+        if not isinstance(term, Symbol):
+            return literal(term, dtype)
+        if term.is_generic or term.frame is not None:
+            self.inputs[term] = None
+        else:
+            self.unit.constants[term] = None
+        return Code(self.unit.legal(term.name) if term.frame else self.unit.global_name(term, term.name))
+
+    def value(self, value: Value) -> Code:
+        """A constant is a bare literal, which takes the type of what it meets."""
+        if value.constant is not None:
+            return self.term(self.unit.symbols.term(value), value.dtype)
+        if value in self.nested:
+            return self.expression(self.nested[value])
+        if value in self.unit.lengths:
+            view, axis = self.unit.lengths[value]
+            if view.rank > 1 and view.buffers[0] in self.unit.flattened:
+                return Code(self.length_parameter(value))
+            return Code(f"{self.array(view.base)}.{'size' if view.rank == 1 else f'shape[{axis}]'}")
+        return Code(self.array(value))
+
+    def typed(self, value: Value) -> Code:
+        """For where a constant meets nothing."""
+        is_plain = value.constant is None or value.dtype in (i32, f32, boolean)
+        return self.value(value) if is_plain else call(value.dtype.name, self.value(value))
+
+    def operands(self, values: tuple[Value, ...]) -> list[Code]:
+        alone = all(value.constant is not None for value in values)
+        return [self.typed(value) if alone else self.value(value) for value in values]
+
+    def negation(self, value: Value) -> Code:
+        opposite = self.opposite(value)
+        if opposite is None:
+            return Code(f"not {self.value(value).at(Rank.NOT)}", Rank.NOT)
+        return self.value(opposite) if isinstance(opposite, Value) else self.expression(opposite)
+
+    def choice(self, condition: Value, then: Value, otherwise: Value) -> Code:
+        if logic := self.as_logic(condition, then, otherwise):
+            return binary(self.value(condition), logic[0], self.value(logic[1]), Rank[logic[0].upper()])
+        first, second = self.operands((then, otherwise))
+        return Code(f"{first.at(Rank.OR)} if {self.value(condition).at(Rank.OR)} else {second}", Rank.CHOICE)
+
+    def elementwise(self, op: ops.Elementwise) -> Code:
+        name, x, dtype = op.name, op.operands[0], op.result.dtype
+        if name == "select":
+            return self.choice(*op.operands)
+        if name in ("cast", "tf32"):
+            target = name if name == "tf32" else dtype.name
+            return (
+                call(f"{self.typed(x).at(Rank.ATOM)}.astype", target)
+                if x.shape
+                else call(target, self.typed(x))
+            )
+        if name == "bitcast":
+            return call(
+                name, self.typed(x) if x.constant is None else call(x.dtype.name, self.value(x)), dtype
+            )
+        if name == "not" and dtype is boolean and not x.shape:
+            return self.negation(x)
+        given = self.operands(op.operands)
+        if name in ("neg", "not"):
+            return Code(f"{'-' if name == 'neg' else '~'}{given[0].at(Rank.POWER)}", Rank.UNARY)
+        if name in _OPERATORS:
+            return binary(given[0], _OPERATORS[name][0], given[1], _OPERATORS[name][1])
+        if name == "exp2_ftz":
+            return call("exp2", *given, "flush_to_zero=True")
+        if name == "pow" and op.operands[1].constant is not None:
+            # A small literal exponent would become products, which round differently.
+            given[1] = call(dtype.name, given[1])
+        return call(_FUNCTIONS.get(name, name) if op.result.shape or name == "trunc_mod" else name, *given)
+
+    def expression(self, op: ops.Op) -> Code:
+        if isinstance(op, Call):
+            name, callee = self.callee(op)
+            return call(name, *(self.argument(key, callee) for key in callee.ordered_inputs()))
+        if isinstance(op, Choice):
+            return self.choice(*used(op))
+        if not isinstance(op, ops.Elementwise):
+            return self.operation(op)
+        code, dtype = self.elementwise(op), op.result.dtype
+        entry = TABLE.get(op.name)
+        computes = entry is None or not (entry.keeps_width or entry.moves_bits)
+        is_widened = self.unit.program.track == "simt" and dtype.is_integer and dtype.bits < 32 and computes
+        return call(dtype.name, code) if is_widened else code
+
+    def argument(self, key: Input, callee: Self) -> str:
+        if isinstance(key, Symbol):
+            return str(self.term(key if key.is_generic else key.value if key.given is None else key.given))
+        return str(self.typed(key))
+
+    def message(self, message: Message) -> str:
+        if all(isinstance(part, str) for part in message):
+            return _quoted("".join(map(str, message)))
+        parts = (
+            self._field(p) if isinstance(p, Field) else _quoted(p)[1:-1].replace("{", "{{").replace("}", "}}")
+            for p in message
+        )
+        return f'f"{"".join(parts)}"'
+
+    def _field(self, field: Field) -> str:
+        spec = field.spec.removeprefix("%").replace("-", "<").replace("u", "d").replace("i", "d")
+        text = self.typed(field.value).text.replace('"', "'")
+        return f"{{{text}:{spec}}}" if spec else f"{{{text}}}"
+
+    # Statements
+
+    def region(self, region: ops.Region) -> None:
+        if not region:
+            self.emit("pass")
+        for is_unsafe, group in groupby(region, self._opts_out):
+            if not is_unsafe or self._is_opted_out:
+                super().region(list(group))
+                continue
+            self.hazards.append("The original does this in `unsafe`.")
+            self.emit("with unsafe():")
+            self._is_opted_out = True
+            with self.indented():
+                super().region(list(group))
+            self._is_opted_out = False
+
+    _is_opted_out = False
+
+    def _opts_out(self, op: ops.Op) -> bool:
+        def matters(part: ops.Op) -> bool:
+            place = getattr(part, "access", None) or getattr(part, "window", None)
+            view = getattr(place or part, "view", None)
+            is_shared = view is None or (
+                view.space != "local" and self.unit.program.written.intersection(view.buffers)
+            )
+            return bool(is_shared and (opt_out_of(part) or getattr(part, "unsafe", None)))
+
+        return any(map(matters, self.nesting.tree(op)))
+
+    def block(self, head: str, body: ops.Region) -> None:
+        self.emit(f"{head}:")
+        with self.indented():
+            self.region(body)
+
+    def statement(self, op: ops.Op) -> None:
+        match op:
+            case ops.If():
+                self._branch(op, "if")
+            case ops.For(_, index, start, stop, step, body):
+                bounds = [self.typed(start), self.value(stop), self.value(step)][: 3 - (step.constant == 1)]
+                name = self.slots[index].name if len(self.slots[index].mentions) > 1 else "_"
+                self.block(
+                    f"for {name} in {call('range', *bounds[bounds[0].text == '0' and len(bounds) == 2 :])}",
+                    body,
+                )
+            case ops.Loop(_, body):
+                test = self.while_test(op)
+                self.block(f"while {self._condition(*test) if test else True}", body[bool(test) :])
+            case ops.Break() | ops.Continue() | ops.Return():
+                self.emit(type(op).__name__.lower())
+            case Result(values):
+                self.emit(f"return {', '.join(str(self.whole(value)) for value in values)}".rstrip())
+            case ops.Check(condition, _, message):
+                detail = (str(message[0]).removeprefix("assertion failed: "), *message[1:])
+                self.emit(f"assert {self.value(condition)}, {self.message(detail)}")
+            case ops.Print(message):
+                self.emit(f"print({self.message(message)})")
+            case _ if any(self.nesting.uses[value] for value in defined(op)):
+                self._assignment(op)
+            case _:
+                self.emit(str(self.expression(op)))
+
+    def whole(self, value: Value) -> Code:
+        """With its own type and shape."""
+        return self.typed(value)
+
+    def _condition(self, value: Value, holds: bool) -> Code:
+        return self.value(value) if holds else self.negation(value)
+
+    def _branch(self, op: ops.If, word: str) -> None:
+        then, otherwise = (op.then, op.otherwise) if op.then else (op.otherwise, [])
+        self.block(f"{word} {self._condition(op.condition, bool(op.then))}", then)
+        if len(otherwise) == 1 and isinstance(inner := otherwise[0], ops.If) and not self._opts_out(inner):
+            self._branch(inner, "elif")
+        elif otherwise:
+            self.block("else", otherwise)
+
+    def _assignment(self, op: ops.Op) -> None:
+        names = ", ".join(self.slots[value].name for value in defined(op))
+        source = copied(op)
+        if isinstance(op, ops.Declare):
+            if op.variable.type.points_to:
+                return
+            source = constant(0, op.variable.dtype, op.variable.shape)
+        code = self.expression(op) if source is None else self.whole(source)
+        maker = op if source is None else self.nested.get(source)
+        if isinstance(maker, ops.Elementwise) and self.updates(op, maker, code):
+            self.emit(f"{names} {_OPERATORS[maker.name][0]}= {self.operands(maker.operands)[1]}")
+        else:
+            self.emit(f"{names} = {code}")
+
+    # Functions
+
+    def _parameter(self, key: Input) -> str:
+        if isinstance(key, Symbol):
+            return str(self.term(key))
+        if key in self.unit.lengths or isinstance(key, Address) or key.shape or key.type.points_to:
+            return str(self.value(key))
+        return f"{self.value(key)}: {key.dtype}"
+
+    def annotation(self, view: View) -> str:
+        buffer = view.buffers[0]
+        if buffer.piece:
+            lengths = self.unit.symbols.lengths(buffer.piece)
+            fixed = tuple(
+                -1 if isinstance(n, Symbol) and n.is_generic else m
+                for n, m in zip(lengths, buffer.piece, strict=True)
+            )
+        else:
+            fixed = (
+                (-1,)
+                if buffer in self.unit.flattened
+                else tuple(-1 if n.constant is None else int(n.constant) for n in view.shape)
+            )
+        if buffer.piece and not all(map(is_power_of_two, buffer.piece)):
+            # Such a piece is used only in parts, and an annotation cannot give its shape.
+            self.unit.note(f"It is written for pieces of {view.name} of shape {buffer.piece}.")
+            fixed = (-1,) * view.rank
+        shape = f", {fixed}" if set(fixed) - {-1} else f", {len(fixed)}" * (len(fixed) != 1)
+        return f"{self.unit.program.role(buffer)}[{view.dtype}{shape}]"
+
+    def kernel_parameters(self) -> list[str]:
+        declarations = []
+        for name, given in self.unit.program.parameters.items():
+            ours = self.array(given.base if isinstance(given, View) else given)
+            declarations.append(
+                f"{ours}: {self.annotation(given) if isinstance(given, View) else given.dtype}"
+            )
+            is_flat = isinstance(given, View) and given.buffers[0] in self.unit.flattened
+            self.passed[ours] = Passed(name, "flat" if is_flat else "same")
+        for length, (view, axis) in self.unit.lengths.items():
+            if length in self.inputs:
+                declarations.append(f"{self.length_parameter(length)}: i32")
+                self.passed[self.length_parameter(length)] = Passed(view.name, "extent", axis)
+        for name, symbol in self.unit.open_constants().items():
+            declarations.append(f"{self.term(symbol)}: Const[int]")
+            self.passed[str(self.term(symbol))] = Passed(name)
+        return declarations
+
+    def decorators(self) -> list[str]:
+        contract = self.unit.recording.subject.header.contract
+        if contract is None:
+            return []
+        block = (
+            contract.block
+            and contract.block[: max(1, *(at + 1 for at, n in enumerate(contract.block) if n > 1), 1)]
+        )
+        terms = {
+            "block": block and (block[0] if len(block) == 1 else block),
+            "domain": contract.domain,
+            "requires": _quoted(" and ".join(contract.requires))
+            if contract.requires and not contract.constants
+            else None,
+        }
+        given = [f"{name}={term}" for name, term in terms.items() if term]
+        return [f"@{call('contract', *given)}"] * bool(given)
+
+    def text(self) -> list[str]:
+        self.region(self.storage.statements)
+        body, self.lines = self.lines, []
+        if self.is_kernel:
+            self.opening()
+        parameters = (
+            self.kernel_parameters() if self.is_kernel else list(map(self._parameter, self.ordered_inputs()))
+        )
+        summary = "\n".join(self.comments.summary).strip()
+        summary = summary.replace("\\", "\\\\").replace('"""', "'''").removesuffix(
+            '"'
+        ) + '\\"' * summary.endswith('"')
+        docstring = [(INDENT + line).rstrip() for line in f'"""{summary}"""'.splitlines()] if summary else []
+        head = f"def {call(self.own_name, *parameters)}:"
+        return [*(self.decorators() if self.is_kernel else ()), head, *docstring, *self.lines, *body]
+
+
+def _quoted(text: str) -> str:
+    return '"' + "".join('\\"' if c == '"' else c if c == "'" else repr(c)[1:-1] for c in text) + '"'

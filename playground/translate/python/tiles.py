@@ -1,0 +1,213 @@
+"""What only tile kernels have, in Python."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from playground.ir import ops
+from playground.ir.types import Shape, f32
+from playground.ir.values import TRUE, Value
+
+from ..decompile.idioms import axes_of
+from ..decompile.nodes import LoadPart, StorePart, Symbol
+from ..decompile.text import Code, Rank, call
+from .statements import PythonWriter
+
+_PADDINGS = {"-0.0": "neg_zero", "nan": "nan", "inf": "pos_inf", "-inf": "neg_inf"}
+_REDUCTIONS = {"add": "sum", "mul": "prod", "min": "amin", "max": "amax", "and": "all", "or": "any"}
+_SCANS = {"add": "cumsum", "mul": "cumprod"}
+_COMBINERS = {
+    "min": "minimum",
+    "max": "maximum",
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
+}
+
+
+def _tuple(items: list[Code]) -> Code:
+    return Code(f"({items[0]},)") if len(items) == 1 else call("", *items)
+
+
+class TileWriter(PythonWriter):
+    def shape(self, shape: Shape) -> Code:
+        return _tuple([self.term(length) for length in self.unit.symbols.lengths(shape)])
+
+    def whole(self, value: Value) -> Code:
+        if value.constant is None or not value.shape:
+            return self.typed(value)
+        if repr(value.constant) in ("0", "0.0") and value not in self.unit.symbols.terms:
+            return call("zeros", self.shape(value.shape), value.dtype)
+        return call("full", self.shape(value.shape), self.value(value), value.dtype)
+
+    def typed(self, value: Value) -> Code:
+        return self.whole(value) if value.constant is not None and value.shape else super().typed(value)
+
+    def operands(self, values: tuple[Value, ...]) -> list[Code]:
+        """Broadcasting is left to Python, wherever that gives the same shape."""
+        shape = np.broadcast_shapes(*(value.shape for value in values))
+        kept = list(values)
+        for position, value in enumerate(values):
+            maker = self.nested.get(value)
+            smaller = maker.source if isinstance(maker, ops.Broadcast) else value
+            shapes = [
+                () if v.constant is not None else v.shape
+                for v in (*kept[:position], smaller, *kept[position + 1 :])
+            ]
+            if np.broadcast_shapes(*shapes) == shape:
+                kept[position] = smaller
+        shapes = [value.shape for value in kept if value.constant is None]
+        if np.broadcast_shapes(*shapes) != shape:
+            return [self.whole(value) for value in kept]
+        return super().operands(tuple(kept))
+
+    def choice(self, condition: Value, then: Value, otherwise: Value) -> Code:
+        if not (condition.shape or then.shape or otherwise.shape):
+            return super().choice(condition, then, otherwise)
+        given = self.operands((condition, then, otherwise))
+        if (
+            then.constant is not None
+            and otherwise.constant is not None
+            and given[1].text == self.value(then).text
+        ):
+            given[1] = call(then.dtype.name, given[1]) if then.dtype is not f32 else given[1]
+        return call("where", *given)
+
+    def _padding(self, op: LoadPart | ops.LoadTile) -> list[str]:
+        number, dtype = op.padding.constant, op.padding.dtype
+        ends = {dtype.lowest: "neg_inf", dtype.highest: "pos_inf"}
+        mode = _PADDINGS.get(repr(number)) or (ends.get(number) if number else None)
+        return [f'padding_mode="{mode}"'] * bool(mode)
+
+    def _part(self, op: LoadPart | StorePart) -> Code:
+        name, is_piece = self.array(op.view.base), bool(op.view.buffers[0].piece)
+        axes = axes_of(op.view, self.unit.recording.root(op.view)) or ()
+        order = [f"order={axes}"] * (list(axes) != sorted(axes))
+        if isinstance(op, LoadPart) and not (is_piece or order) and (like := self.piece_like(op)) is not None:
+            return call("load_tile_like", name, self.array(like.base), *self._padding(op))
+        index = [] if op.at is None else [_tuple([self.value(item) for item in op.at])]
+        if isinstance(op, StorePart):
+            tile = self.whole(op.value)
+            return (
+                call(f"{name}.store", tile, *index) if is_piece else call("store", name, *index, tile, *order)
+            )
+        given = [*index, *[self.shape(op.result.shape)] * bool(index), *order, *self._padding(op)]
+        return call(f"{name}.load", *given) if is_piece else call("load", name, *given)
+
+    def _scattered(self, op: ops.Load | ops.Store | ops.Atomic) -> Code:
+        access, name = op.access, self.array(op.access.view.base)
+        indices = [self.whole(index) for index in access.indices]
+        if access.checked and not isinstance(op, ops.Atomic):
+            element = f"{name}[{', '.join(map(str, indices)) or '()'}]"
+            return Code(element if isinstance(op, ops.Load) else f"{element} = {self.value(op.value)}")
+        place = (name, indices[0] if len(indices) == 1 else _tuple(indices))
+        mask = [] if access.mask is TRUE or access.mask.constant else [f"mask={self.value(access.mask)}"]
+        if isinstance(op, ops.Load):
+            padding = (
+                []
+                if repr(op.padding.constant) in ("0", "0.0")
+                else [f"padding_value={self.value(op.padding)}"]
+            )
+            return call("gather", *place, *mask, *padding)
+        if isinstance(op, ops.Store):
+            return call("scatter", *place, self.value(op.value), *mask)
+        if op.operation == "cas" and mask:
+            # An index out of range is skipped, as a mask would have it.
+            place, mask = (name, call("where", self.value(access.mask), place[1], -1)), []
+        options = [f'memory_order="{op.order}"'] * (op.order != "acq_rel") + [
+            f'memory_scope="{op.scope}"'
+        ] * (op.scope != "device")
+        return call(
+            f"atomic_{op.operation.replace('exch', 'xchg')}",
+            *place,
+            *map(self.value, op.operands),
+            *mask,
+            *options,
+        )
+
+    def _reduction(self, op: ops.Reduce, keeps: bool) -> Code:
+        given, kept = (self.whole(op.source), op.axis), ["keepdims=True"] * keeps
+        if op.combine in ("add", "mul", "min", "max") or (
+            op.source.dtype.kind == "bool" and op.combine in _REDUCTIONS
+        ):
+            return call(_REDUCTIONS[op.combine], *given, *kept)
+        return call("reduce", *given, _COMBINERS[op.combine], *kept)
+
+    def _reshape(self, op: ops.Reshape) -> Code:
+        inner, shape = self.nested.get(op.source), op.result.shape
+        if (
+            isinstance(inner, ops.Reduce)
+            and shape == op.source.shape[: inner.axis] + op.source.shape[inner.axis + 1 :]
+        ):
+            return self._reduction(inner, keeps=False)
+        if not op.source.shape:
+            return call("broadcast_to", self.typed(op.source), self.shape(shape))
+        tile = self.whole(op.source).at(Rank.ATOM)
+        if len(shape) == 2 and len(op.source.shape) == 1 and shape.count(1) == 1:
+            return Code(f"{tile}[{'None, :' if shape[0] == 1 else ':, None'}]")
+        return call(f"{tile}.reshape", self.shape(shape)) if shape else Code(f"{tile}.item()")
+
+    def operation(self, op: ops.Op) -> Code:
+        whole = self.whole
+        match op:
+            case ops.Special(_, name):
+                return call("bid" if "Idx" in name else "num_blocks", "xyz".index(name[-1]))
+            case LoadPart() | StorePart():
+                return self._part(op)
+            case ops.LoadTile(_, window):
+                corner = _tuple([self.value(start) for start in window.origin])
+                return call(
+                    "load_at",
+                    self.array(window.view.base),
+                    corner,
+                    self.shape(window.shape),
+                    *self._padding(op),
+                )
+            case ops.StoreTile(window, value):
+                corner = _tuple([self.value(start) for start in window.origin])
+                return call("store_at", self.array(window.view.base), corner, whole(value))
+            case ops.Load() | ops.Store() | ops.Atomic():
+                return self._scattered(op)
+            case ops.Iota(result, axis):
+                line = call("arange", self.shape(result.shape[axis : axis + 1]).text[1:-2])
+                keys = ", ".join(":" if other == axis else "None" for other in range(len(result.shape)))
+                return (
+                    line
+                    if len(result.shape) == 1
+                    else call("broadcast_to", f"{line}[{keys}]", self.shape(result.shape))
+                )
+            case ops.Broadcast(result, source):
+                return call("broadcast_to", self.typed(source), self.shape(result.shape))
+            case ops.Reshape():
+                return self._reshape(op)
+            case ops.Permute(_, source, axes):
+                return (
+                    Code(f"{whole(source).at(Rank.ATOM)}.T")
+                    if axes == (1, 0)
+                    else call("permute", whole(source), axes)
+                )
+            case ops.Element(_, source, position):
+                return call("extract", f"{whole(source).at(Rank.ATOM)}.reshape(-1)", position, "()")
+            case ops.Reduce():
+                return self._reduction(op, keeps=True)
+            case ops.Scan(_, source, axis, combine, reverse):
+                how = [] if combine in _SCANS else [_COMBINERS[combine]]
+                return call(
+                    _SCANS.get(combine, "scan"), whole(source), axis, *how, *["reverse=True"] * reverse
+                )
+            case ops.Mma(_, a, b, accumulator):
+                return call("mma", whole(a), whole(b), whole(accumulator))
+        raise self.refusal(op)
+
+    def opening(self) -> None:
+        """The generic lengths of pieces are read from the partitions."""
+        pending = {symbol for candidate, symbol in self.unit.generics.items() if candidate.axis is not None}
+        for view in self.unit.program.arrays.values():
+            lengths = self.unit.symbols.lengths(view.buffers[0].piece or ())
+            wanted = [
+                n if isinstance(n, Symbol) and n in pending and n in self.inputs else None for n in lengths
+            ]
+            if any(wanted):
+                names = [str(self.term(length)) if length else "_" for length in wanted]
+                pending.difference_update(filter(None, wanted))
+                self.emit(f"{', '.join(names)} = {self.array(view.base)}.shape{'[0]' * (len(names) == 1)}")

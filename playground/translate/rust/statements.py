@@ -1,0 +1,324 @@
+"""Rust's statements, functions and constants, which both dialects share."""
+
+from __future__ import annotations
+
+import re
+from abc import abstractmethod
+from functools import cached_property
+from typing import Self, TypeVar
+
+from playground.diagnostics import CompileError
+from playground.ir import ops
+from playground.ir.values import Message, Value, View, constant
+
+from ..decompile.nodes import Call, Formula, Result, Routine, Symbol, Term, defined
+from ..decompile.storage import Slot, copied
+from ..decompile.text import INDENT, OPERATORS, Code, Rank, binary, call, words
+from ..decompile.writer import Input, Unit, Writer
+from ..subject import Passed
+
+KEYWORDS = words(
+    "abstract as async await become box break const continue crate do dyn else enum extern false "
+    "final fn for gen if impl in let loop macro match mod move mut override priv pub ref return self "
+    "Self static struct super trait true try type typeof unsafe unsized use virtual where while yield "
+    "Some None Ok Err"
+)
+_FORMULAS = OPERATORS | {"floor_div": ("/", Rank.PRODUCT), "floor_mod": ("%", Rank.PRODUCT)}
+
+
+class RustUnit(Unit):
+    dialect: str
+    # Of each symbol that has been written, which takes the type of its first use.
+    symbol_types: dict[Symbol, str]
+
+    @cached_property
+    def result_types(self) -> dict[Routine, list[str]]:
+        return {}
+
+    def constants(self) -> list[str]:
+        declared = [symbol for symbol in self.symbol_types if not (symbol.is_generic or symbol.frame)]
+        return self.declarations(
+            declared,
+            "//",
+            lambda each: (
+                f"const {self.global_names[each]}: {self.symbol_types[each]} = {self.literal(each)};"
+            ),
+        )
+
+    @abstractmethod
+    def literal(self, symbol: Symbol) -> str: ...
+
+    def in_module(self, opening: list[str], parts: list[list[str]]) -> list[str]:
+        inner = [line for part in parts if part for line in ("", *part)][1:]
+        return [*opening, *(INDENT + line if line else "" for line in inner), "}"]
+
+
+_Unit = TypeVar("_Unit", bound=RustUnit)
+
+
+class RustWriter(Writer[_Unit]):
+    comment_mark = "//"
+
+    @abstractmethod
+    def value(self, value: Value, kind: str = "") -> Code:
+        """As the type `kind`, if one is given."""
+
+    @abstractmethod
+    def expression(self, op: ops.Op, kind: str = "") -> Code: ...
+
+    @abstractmethod
+    def effect(self, op: ops.Op) -> None:
+        """A statement that gives no value."""
+
+    @abstractmethod
+    def type_of(self, value: Value) -> str: ...
+
+    @abstractmethod
+    def steps(self, op: ops.For) -> str: ...
+
+    @abstractmethod
+    def parameter(self, key: Input) -> str: ...
+
+    @abstractmethod
+    def number(self, number: float, kind: str) -> Code: ...
+
+    def is_annotated(self, op: ops.Op) -> bool:
+        return True
+
+    def refusal(self, op: ops.Op, operation: str, hint: str = "") -> CompileError:
+        return CompileError(
+            f"{self.unit.dialect} has no {operation}, so this cannot be translated", op.span, hint=hint
+        )
+
+    # Constants
+
+    def symbol(self, symbol: Symbol, kind: str) -> tuple[str, str]:
+        """Its name and its type, which is `kind` unless it has one already."""
+        if symbol.is_generic or symbol.frame is not None:
+            self.inputs[symbol] = None
+        kind = self.unit.symbol_types.setdefault(symbol, kind)
+        if symbol.frame is not None:
+            return self.unit.legal(symbol.name), kind
+        return self.unit.global_name(symbol, symbol.name if symbol.is_generic else symbol.name.upper()), kind
+
+    def formula(self, formula: Formula, kind: str) -> Code:
+        left, right = (self.term(operand, kind) for operand in formula.operands)
+        if isinstance(formula.operands[0], int) and formula.name in ("shl", "shr"):
+            left = Code(f"{left}{kind}")
+        if formula.name in ("min", "max"):
+            return self.extreme(formula.name, left, right, kind)
+        symbol, rank = _FORMULAS[formula.name]
+        return binary(left, symbol, right, rank)
+
+    @abstractmethod
+    def extreme(self, name: str, left: Code, right: Code, kind: str) -> Code: ...
+
+    @abstractmethod
+    def term(self, term: Term, kind: str) -> Code: ...
+
+    # Statements
+
+    def statement(self, op: ops.Op) -> None:
+        match op:
+            case ops.If():
+                self._declare_before(op)
+                self.branch(op, "")
+            case ops.For(_, index, body=body):
+                self._declare_before(op)
+                name = self.slots[index].name if len(self.slots[index].mentions) > 1 else "_"
+                self.block(f"for {name} in {self.guarded(self.steps(op))}", body)
+            case ops.Loop(_, body):
+                self._declare_before(op)
+                test = self.while_test(op)
+                self.block(f"while {self.condition(*test)}" if test else "loop", body[bool(test) :])
+            case ops.Break() | ops.Continue() | ops.Return():
+                self.emit(f"{type(op).__name__.lower()};")
+            case Result(values):
+                parts = [
+                    self.value(v, self.type_of(r)) for v, r in zip(values, self.routine.results, strict=True)
+                ]
+                result = self.guarded(str(parts[0] if len(parts) == 1 else call("", *parts))) if parts else ""
+                self.emit(
+                    result if op is self.storage.statements[-1] else f"return{' ' * bool(parts)}{result};"
+                )
+            case _ if defined(op):
+                self._definition(op)
+            case Call():
+                self.simple(str(self.expression(op)))
+            case _:
+                self.effect(op)
+
+    def guarded(self, text: str) -> str:
+        return f"unsafe {{ {text} }}" if self.hazards else text
+
+    def simple(self, text: str) -> None:
+        self.emit(f"{self.guarded(text)};")
+
+    def block(self, head: str, body: ops.Region) -> None:
+        self.emit(f"{head} {{")
+        with self.indented():
+            self.region(body)
+        self.emit("}")
+
+    def branch(self, op: ops.If, before: str) -> None:
+        then, otherwise = (op.then, op.otherwise) if op.then else (op.otherwise, [])
+        self.block(f"{before}if {self.condition(op.condition, bool(op.then))}", then)
+        if not otherwise:
+            return
+        self.lines.pop()
+        if (
+            len(otherwise) == 1
+            and isinstance(inner := otherwise[0], ops.If)
+            and not self.storage.declared_at[inner]
+        ):
+            self.branch(inner, "} else ")
+        else:
+            self.block("} else", otherwise)
+
+    def condition(self, value: Value, holds: bool) -> str:
+        return self.guarded(str(self.value(value) if holds else self.negation(value)))
+
+    def negation(self, value: Value) -> Code:
+        opposite = self.opposite(value)
+        if opposite is None:
+            return self.logical_not(self.value(value))
+        return self.value(opposite) if isinstance(opposite, Value) else self.expression(opposite)
+
+    def logical_not(self, code: Code) -> Code:
+        return Code(f"!{code.at(Rank.UNARY)}", Rank.UNARY)
+
+    def _declare_before(self, op: ops.Op) -> None:
+        hazards, self.hazards = self.hazards, []
+        for slot in self.storage.declared_at[op]:
+            self.declare(slot)
+        self.hazards = hazards
+
+    def declare(self, slot: Slot) -> None:
+        """For a variable that a branch or a loop assigns first."""
+        value = slot.values[0]
+        self.emit(f"let mut {slot.name}: {self.type_of(value)} = {self.zero(value)};")
+
+    def _definition(self, op: ops.Op) -> None:
+        results = defined(op)
+        slots, kinds = [self.slots[value] for value in results], [self.type_of(value) for value in results]
+        if isinstance(op, ops.Declare):
+            code = self.zero(op.variable)
+        elif (source := copied(op)) is not None:
+            code = (self.initial if slots[0].first is op else self.value)(source, kinds[0])
+        else:
+            code = self.expression(op, kinds[0] if len(kinds) == 1 else "")
+        if len(results) == 1 and not self.nesting.uses[results[0]] and len(slots[0].values) == 1:
+            self.simple(str(code))
+            return
+        names = [f"{'mut ' * (slot.assignments > 1)}{slot.name}" for slot in slots]
+        if len(results) > 1:
+            self._unpack(op, slots, names, code)
+        elif slots[0].first is op:
+            self.emit(f"let {names[0]}{f': {kinds[0]}' * self.is_annotated(op)} = {self.guarded(str(code))};")
+        else:
+            self.assignment(slots[0].name, op, code)
+
+    def zero(self, variable: Value) -> Code:
+        return self.initial(constant(0, variable.dtype, variable.shape), self.type_of(variable))
+
+    def initial(self, value: Value, kind: str) -> Code:
+        """What a `let` starts with."""
+        return self.value(value, kind)
+
+    def _unpack(self, op: ops.Op, slots: list[Slot], names: list[str], code: Code) -> None:
+        fresh = [
+            name if slot.first is op else self.fresh(f"new_{slot.name}")
+            for name, slot in zip(names, slots, strict=True)
+        ]
+        self.emit(f"let {call('', *fresh)} = {self.guarded(str(code))};")
+        assert isinstance(op, Call)
+        for name, slot, kind in zip(fresh, slots, self.unit.result_types[op.routine], strict=True):
+            wanted = self.type_of(slot.values[0])
+            conversion = f" as {wanted}" * (kind != wanted and not slot.values[0].shape)
+            if slot.first is not op:
+                self.emit(f"{slot.name} = {name}{conversion};")
+            elif conversion:
+                self.emit(f"let {name} = {slot.name}{conversion};")
+
+    def assignment(self, name: str, op: ops.Op, code: Code) -> None:
+        self.emit(f"{name} = {self.guarded(str(code))};")
+
+    # Functions
+
+    def call(self, op: Call) -> Code:
+        name, callee = self.callee(op)
+        self.unit.result_types[op.routine] = [callee.type_of(value) for value in op.routine.results]
+        inputs = callee.ordered_inputs()
+        generics = [self.symbol(key, "")[0] for key in inputs if isinstance(key, Symbol) and key.is_generic]
+        turbofish = f"::<{', '.join(generics)}>" * (bool(generics) and not callee.infers(generics))
+        given = [key for key in inputs if not (isinstance(key, Symbol) and key.is_generic)]
+        return call(name + turbofish, *(self.argument(key, callee) for key in given))
+
+    def infers(self, generics: list[str]) -> bool:
+        types = " ".join(self.type_of(value) for value in self.routine.parameters)
+        return all(re.search(rf"\b{name}\b", types) for name in generics)
+
+    def argument(self, key: Input, callee: Self) -> str:
+        if isinstance(key, Symbol):
+            return str(self.term(key.value if key.given is None else key.given, self.unit.symbol_types[key]))
+        return str(self.value(key, callee.type_of(key)))
+
+    def helper_parameters(self) -> list[str]:
+        def declaration(key: Input) -> str:
+            if isinstance(key, Symbol):
+                return "{}: {}".format(*self.symbol(key, ""))
+            return self.parameter(key)
+
+        # Writing a type may show that the function needs a generic too.
+        return [
+            declaration(key)
+            for key in self.ordered_inputs()
+            if not (isinstance(key, Symbol) and key.is_generic)
+        ]
+
+    def kernel_parameters(self, generic_type: str) -> list[str]:
+        """Those of the original, then the lengths that its arrays cannot tell. Fills in `passed`."""
+        declarations, passed = [], self.passed
+        for name, given in self.unit.program.parameters.items():
+            key = given.base if isinstance(given, View) else given
+            declarations.append(self.parameter(key))
+            passed[self.array(key) if isinstance(given, View) else self.slots[key].name] = Passed(name)
+        for length, (view, axis) in self.unit.lengths.items():
+            if length in self.inputs:
+                declarations.append(self.parameter(length))
+                passed[self.length_parameter(length)] = Passed(view.name, "extent", axis)
+        for name, symbol in self.unit.open_constants().items():
+            passed[self.symbol(symbol, generic_type)[0]] = Passed(name)
+        return declarations
+
+    def scalar_parameter(self, value: Value) -> str:
+        slot = self.slots[value]
+        return f"{'mut ' * bool(slot.assignments)}{slot.name}: {self.type_of(value)}"
+
+    def function(self, attributes: list[str], qualifier: str, parameters: list[str]) -> list[str]:
+        kinds = [self.type_of(value) for value in self.routine.results]
+        result = f" -> {kinds[0] if len(kinds) == 1 else call('', *kinds)}" if kinds else ""
+        open_symbols = [s for s in self.unit.generics.values() if self.is_kernel or s in self.inputs]
+        generics = ", ".join(
+            f"const {self.unit.global_names[s]}: {self.unit.symbol_types[s]}" for s in open_symbols
+        )
+        name = f"{self.own_name}<{generics}>" if generics else self.own_name
+        head = f"{qualifier}fn {call(name, *parameters)}{result} {{"
+        return [
+            *(f"/// {line}".rstrip() for line in self.comments.summary),
+            *attributes,
+            head,
+            *self.lines,
+            "}",
+        ]
+
+
+def quoted(text: str) -> str:
+    escapes = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t"}
+    return '"' + "".join(escapes.get(c, c if c.isprintable() else f"\\u{{{ord(c):x}}}") for c in text) + '"'
+
+
+def assertion_text(message: Message) -> str:
+    """A failed assertion can show only fixed text in Rust."""
+    text = "".join(part if isinstance(part, str) else "..." for part in message)
+    return quoted(text.removeprefix("assertion failed: "))

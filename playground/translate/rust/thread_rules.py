@@ -1,0 +1,164 @@
+"""Rewrites a SIMT program until each op has a spelling in cuda-oxide, and refuses those that have none."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from playground.ir import ops
+from playground.ir.types import UNSIGNED, WARP_SIZE, bf16, boolean, f16, f32, f64, i32, u32, u64
+from playground.ir.values import Access, Value
+from playground.ir.walk import operands
+
+from ..decompile.addressing import bare, is_bare
+from ..decompile.expansions import Expansions
+from ..decompile.nodes import Update, defined
+from ..decompile.ranges import Ranges
+from ..decompile.recording import Recording
+from ..decompile.text import words
+from .thread_arrays import Arrays, Form
+
+DIALECT = "cuda-oxide"
+_NATIVE_TO_HALVES = words("add sub mul div neg eq ne lt le gt ge select cast bitcast")
+_LOGIC = {"min": "and", "max": "or"}
+_SPECIAL_FUNCTIONS = ("erf", "erfc", "gamma", "lgamma")
+_BY_HAND = "Write its steps out in the kernel."
+_LACKING: dict[type[ops.Op], tuple[str, str]] = {
+    ops.BarrierVote: ("barrier that also counts votes", "Use syncthreads() with block_reduce()."),
+    ops.PipelineOp: ("pipeline", "Copy each tile to a shared.array, between two calls of syncthreads()."),
+    ops.PipelineRead: ("pipeline", "Copy each tile to a shared.array, between two calls of syncthreads()."),
+    ops.FragmentOp: ("fragment of any shape", "Write the product as a %%tile kernel, with mma()."),
+    ops.BarrierArrive: ("barrier that is waited for without a token", "Use syncthreads()."),
+    ops.BarrierWait: ("barrier that is waited for without a token", "Use syncthreads()."),
+}
+
+
+class ThreadRules(Expansions):
+    def __init__(self, recording: Recording, body: ops.Region, arrays: Arrays) -> None:
+        super().__init__(recording)
+        self.arrays = arrays
+        self.ranges = Ranges(recording.program, body)
+
+    def run(self, body: ops.Region) -> ops.Region:
+        self.ranges = Ranges(self.recording.program, body)
+        return super().run(body)
+
+    def rewrite(self, op: ops.Op) -> Value | None:
+        self._require_spelling(op)
+        if (plain := self.without_strides(op)) is not op:
+            return self.keep(plain)
+        match op:
+            case ops.Elementwise():
+                return self._elementwise(op) or self.keep(op)
+            case ops.Special(result, name) if name.startswith("position") and not self._has_name(
+                result, name[-1]
+            ):
+                index, threads, thread = (
+                    self.b.special(f"{part}.{name[-1]}") for part in ("blockIdx", "blockDim", "threadIdx")
+                )
+                return self.calc("add", self.calc("mul", index, threads), thread)
+            case ops.For(step=step) if step.constant is None and not self.ranges.is_natural(step):
+                self.counting_loop(op)
+                return None
+            case Update(access, name, value) if self._is_split(op):
+                self.b.emit(
+                    ops.Store,
+                    access,
+                    self.calc(name, self.b.make(ops.Load, value.type, access, value), value),
+                )
+                return None
+            case ops.Load() | ops.Store() | ops.Atomic() | Update() if not is_bare(op.access.view):
+                return self.keep(replace(op, access=self._place(op.access)))
+            case ops.Shuffle(width=width) if width < WARP_SIZE:
+                return self.whole_warp_shuffle(op)
+            case ops.Shuffle(value=value) | ops.Match(value=value) if value.dtype not in _CARRIED[type(op)]:
+                return self._as_bits(op)
+            case ops.Collective():
+                return self._collective(op)
+        return self.keep(op)
+
+    def _require_spelling(self, op: ops.Op) -> None:
+        for kind, (operation, hint) in _LACKING.items():
+            if isinstance(op, kind):
+                raise self.refusal(DIALECT, operation, hint)
+        if any(value.dtype is bf16 for value in (*operands(op), *defined(op))):
+            raise self.refusal(DIALECT, "type for bf16", "Use f16 or f32.")
+        if isinstance(op, ops.Atomic):
+            is_float = op.result.dtype.is_float
+            if op.operation in ("inc", "dec") or (is_float and op.operation in ("min", "max", "cas")):
+                raise self.refusal(
+                    DIALECT,
+                    f"atomic {op.operation} on {op.result.dtype}",
+                    "Write a loop with atomic.cas on integers.",
+                )
+
+    def _has_name(self, position: Value, axis: str) -> bool:
+        """Whether the position is `index_1d()`, `index_2d_row()` or `index_2d_col()`."""
+        arrays = self.arrays
+        return position.type.witness is not None or (
+            axis != "z" and (arrays.is_domain_known or arrays.domain > 1)
+        )
+
+    def _is_split(self, op: Update) -> bool:
+        """`+=` on integers does not say that it wraps."""
+        return op.value.dtype.is_integer and op.name in ("add", "sub", "mul")
+
+    def _place(self, access: Access) -> Access:
+        if self.arrays.forms.get(access.view.buffers[0]) is Form.OWNED:
+            return replace(access, view=bare(access.view), indices=())
+        return self.flat(access)
+
+    def _elementwise(self, op: ops.Elementwise) -> Value | None:
+        name, x, y, natural = op.name, op.operands[0], op.operands[-1], self.ranges.is_natural
+        if name in _SPECIAL_FUNCTIONS:
+            raise self.refusal(DIALECT, f"function {name}", _BY_HAND)
+        if y.dtype is f16 and name not in _NATIVE_TO_HALVES:
+            return self.widened(op)
+        if name == "cast" and op.result.dtype is boolean:
+            return self.calc("ne", x, 0)
+        if name == "cast" and x.dtype is boolean and op.result.dtype.is_float:
+            return self.b.cast(self.b.cast(x, i32), op.result.dtype)
+        if x.dtype is boolean and name in _LOGIC:
+            return self.calc(_LOGIC[name], x, y)
+        if name == "pow" and x.dtype.is_integer and not natural(y):
+            return self.integer_power(x, y)
+        lacks = {
+            "floor_div": not natural(y),
+            "floor_mod": not natural(y),
+            "cdiv": not (natural(x) and natural(y)),
+            "shl": not self.ranges.is_below(y, x.dtype.bits),
+            "shr": not self.ranges.is_below(y, x.dtype.bits),
+        }
+        if lacks.get(name, name in ("rsqrt", "exp2_ftz", "ffs", "mulhi")):
+            return self.expand(name, *op.operands)
+        return None
+
+    def _as_bits(self, op: ops.Shuffle | ops.Match) -> Value:
+        b, dtype = self.b, op.value.dtype
+        same_width = boolean if dtype is boolean else UNSIGNED[dtype.itemsize]
+        bits = b.bitcast(op.value, same_width) if dtype.is_float else op.value
+        bits = b.cast(bits, u64 if dtype.bits == 64 else u32)
+        result = Value(bits.type) if isinstance(op, ops.Shuffle) else Value(op.result.type)
+        self.keep(replace(op, result=result, value=bits))
+        if isinstance(op, ops.Match):
+            return result
+        return b.bitcast(b.cast(result, same_width), dtype) if dtype.is_float else b.cast(result, dtype)
+
+    def _collective(self, op: ops.Collective) -> Value | None:
+        dtype, block = op.result.dtype, self.recording.subject.block
+        what = f"{op.group} {'reduction' if op.mode == 'reduce' else 'scan'}"
+        if op.mode == "exclusive" and op.combine == "add" and dtype.is_integer:
+            inclusive = self.keep(replace(op, result=Value(op.result.type), mode="inclusive"))
+            assert inclusive is not None
+            return self.calc("sub", inclusive, op.value)
+        if op.mode == "exclusive":
+            raise self.refusal(DIALECT, f"exclusive {what}", "Shift an inclusive scan along by one thread.")
+        is_own = (op.group, op.mode, dtype) == ("warp", "reduce", f64)
+        if op.combine == "mul" or not (dtype in (i32, u32, f32) or is_own):
+            raise self.refusal(DIALECT, f"{what} by {op.combine} of {dtype}", _BY_HAND)
+        if block is None or (block[0] * block[1] * block[2]) % WARP_SIZE:
+            hint = "Give the geometry, as in translate(k[grid, block], ...), with a multiple of 32 threads."
+            raise self.refusal(DIALECT, f"{what} unless the block is known to be whole warps", hint)
+        return self.keep(op)
+
+
+_CARRIED = {ops.Shuffle: (u32, u64, f32, f64), ops.Match: (u32, u64)}

@@ -1,0 +1,376 @@
+"""Rewrites a tile program until each op has a spelling that the JIT of cutile-rs accepts.
+
+Its operators take two tiles of one shape and dtype, or two scalars. Most functions take only tiles, so a
+scalar goes through a tile of one element.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from playground.ir import ops
+from playground.ir.types import DType, Shape, Type, boolean, f32, f64, i32, i64, tf32, u32
+from playground.ir.values import TRUE, Access, Value, View, constant
+from playground.ir.walk import substitute, view_of, walk
+
+from ..decompile.addressing import is_bare
+from ..decompile.expansions import Expansions
+from ..decompile.idioms import axes_of, is_whole
+from ..decompile.nodes import LoadPart, StorePart, shape_of, symbols_in
+from ..decompile.ranges import Ranges
+from ..decompile.recording import Recording
+from ..decompile.text import words
+
+DIALECT = "cutile-rs"
+FUNCTIONS = words("exp log log2 sin cos tan sinh cosh tanh floor ceil atan2 pow sqrt rsqrt exp2 exp2_ftz fma")
+_ON_SCALARS = words(
+    "add sub mul div floor_div trunc_mod cdiv min max and or xor shl shr eq ne lt le gt ge select"
+)
+# These need a `let` to tell them their type.
+CONVERSIONS = ("cast", "bitcast", "truncate", "tf32")
+_SPELLED = (*FUNCTIONS, *_ON_SCALARS, *CONVERSIONS, "neg", "abs", "mulhi")
+_WIDTH_MATTERS = (*CONVERSIONS, "select", "mulhi")
+_ONE = (1,)
+
+
+def pointer_arrays(recording: Recording, body: ops.Region) -> set[Value]:
+    """The arrays that must be raw pointers, because a `Tensor` gives only whole tiles on a grid."""
+    found = set()
+    for op in walk(body):
+        view = view_of(op)
+        if view is None or view.buffers[0].piece:
+            continue
+        is_element = (
+            isinstance(op, ops.Load | ops.Store)
+            and op.access.checked
+            and not any(i.shape for i in op.access.indices)
+        )
+        if not (is_element and view.rank and is_whole(view, recording.root(view))):
+            found.add(view.base)
+    return found
+
+
+def is_short(value: Value) -> bool:
+    """Whether the JIT reads a constant as a literal anywhere, and not only inside `constant`."""
+    number = value.constant or 0
+    return math.isfinite(number) and (value.dtype.is_float or abs(number) <= i32.highest)
+
+
+class TileRules(Expansions):
+    def __init__(self, recording: Recording, pointers: set[Value]) -> None:
+        super().__init__(recording)
+        self.pointers = pointers
+
+    def run(self, body: ops.Region) -> ops.Region:
+        self.ranges = Ranges(self.recording.program, body)
+        return super().run(body)
+
+    def rewrite(self, op: ops.Op) -> Value | None:
+        if (plain := self.without_strides(op)) is not op:
+            return self.keep(plain)
+        if isinstance(op, ops.Assign) and op.variable.type.points_to:
+            raise self.refusal(DIALECT, "variable that holds one of several tensors", "Load in each branch.")
+        before = len(self.b.region)
+        result = self._rule(op)
+        if self.b.region[before:] != [op]:
+            return result
+        self.b.region.pop()
+        spelled = self._with_literals(op)
+        return self.keep(spelled)
+
+    def _rule(self, op: ops.Op) -> Value | None:
+        b = self.b
+        match op:
+            case ops.Elementwise():
+                return self._elementwise(op) or self.keep(op)
+            case ops.For() if not self._is_countable(op):
+                self.counting_loop(op)
+                return None
+            case ops.LoadTile() | ops.StoreTile():
+                if op.window.view.buffers[0].piece:
+                    raise self.refusal(
+                        DIALECT, "tile that overhangs the piece", "Let the tile divide the piece."
+                    )
+                return self.by_elements(op)
+            case LoadPart() | StorePart():
+                return self._part(op)
+            case ops.Load() | ops.Store() | ops.Atomic() if not is_bare(op.access.view):
+                return self._access(op)
+            case ops.Reshape(result, source) if (
+                isinstance(inner := b.makers.get(source), ops.Reshape) and not source.name
+            ):
+                return b.reshape(inner.source, result.shape)
+            case ops.Reshape(result, source) if not source.shape:
+                return b.broadcast(source, result.shape)
+            case ops.Iota(result, axis) if len(result.shape) > 1:
+                along = tuple(n if other == axis else 1 for other, n in enumerate(result.shape))
+                line = b.make(ops.Iota, Type(i32, (result.shape[axis],)), 0)
+                return b.broadcast(b.reshape(line, along), result.shape)
+            case ops.Reduce(result, source) if len(result.shape) == len(source.shape):
+                return self._reduce(op)
+            case ops.Scan(combine=combine, source=source) if source.dtype.bits < 32:
+                return b.cast(
+                    b.make(
+                        ops.Scan, Type(i32, source.shape), b.cast(source, i32), op.axis, combine, op.reverse
+                    ),
+                    source.dtype,
+                )
+            case ops.Mma():
+                return self._mma(op)
+            case ops.Check(condition) if condition.shape:
+                flat = b.reshape(condition, (math.prod(condition.shape),))
+                every = b.make(ops.Reduce, Type(boolean, _ONE), flat, 0, "and")
+                message = tuple(part if isinstance(part, str) else "..." for part in op.message)
+                return self.keep(replace(op, condition=b.reshape(every, ()), message=message))
+            case ops.Check(message=message) if not all(isinstance(part, str) for part in message):
+                return self.keep(
+                    replace(op, message=tuple(p if isinstance(p, str) else "..." for p in message))
+                )
+            case ops.Element():
+                raise self.refusal(
+                    DIALECT, "way to print a tile as Python does", "Print a scalar, such as its sum."
+                )
+        return self.keep(op)
+
+    def _is_countable(self, op: ops.For) -> bool:
+        inner = {loop.target for loop in walk(op.body) if isinstance(loop, ops.For | ops.Loop | ops.Block)}
+        leaves = any(
+            isinstance(jump, ops.JUMPS)
+            and getattr(jump, "target", None) not in inner
+            and not (isinstance(jump, ops.Continue) and jump.target is op.target)
+            for jump in walk(op.body)
+        )
+        return op.index.dtype is i32 and self.ranges.is_natural(op.step) and not leaves
+
+    # Constants
+
+    def _with_literals(self, op: ops.Op) -> ops.Op:
+        """The JIT reads few literals, and none of the 16-bit floats."""
+        if isinstance(op, LoadPart) or (isinstance(op, ops.Elementwise) and op.name in ("cast", "bitcast")):
+            return op
+        built: dict[Value, Value] = {}
+
+        def literal(value: Value) -> Value:
+            if value.constant is not None and (made := self._built(value)) is not None:
+                return built.setdefault(value, made)
+            return value
+
+        spelled = substitute(op, literal)
+        return spelled if built else op
+
+    def _built(self, value: Value) -> Value | None:
+        b, number, dtype, shape = self.b, value.constant, value.dtype, value.shape
+        assert number is not None
+        term = b.symbols.term(value)
+        symbols = list(symbols_in(term))
+        if (
+            symbols
+            and dtype is not i32
+            and all(type(s.value) is int and not s.frame for s in symbols)
+            and i32.holds(number)
+        ):
+            whole = constant(int(number), i32)
+            b.symbols.terms[whole] = term
+            return self.spread(self.unfolded("cast", dtype, whole), shape)
+        if dtype.is_half:
+            return self.unfolded("cast", dtype, constant(number, f32, shape))
+        if math.isnan(number):
+            return self.unfolded(
+                "cast", dtype, self.unfolded("bitcast", f32, constant(0x7FC00000, u32, shape))
+            )
+        if not shape and not is_short(value):
+            return b.make(ops.Reshape, Type(dtype), constant(number, dtype, _ONE))
+        return None
+
+    def spread(self, value: Value, shape: Shape) -> Value:
+        spread = self.b.broadcast(value, shape) if not value.shape else value
+        if value in self.b.symbols.terms:
+            self.b.symbols.terms[spread] = self.b.symbols.terms[value]
+        return spread
+
+    # Arithmetic
+
+    def _elementwise(self, op: ops.Elementwise) -> Value | None:
+        b, name, x, y, shape = self.b, op.name, op.operands[0], op.operands[-1], op.result.shape
+        if name == "cast" and (converted := self._cast(x, op.result.dtype)) is not None:
+            return converted
+        if (simpler := self._simpler(op)) is not None:
+            return simpler
+        if name not in _SPELLED:
+            raise self.refusal(DIALECT, f"function {name}", "Write it with the functions that it has.")
+        is_narrow = y.dtype.is_integer and y.dtype.bits < 32 and name not in _WIDTH_MATTERS
+        if is_narrow or (y.dtype.is_half and name in FUNCTIONS):
+            return self.widened(op)
+        if shape and any(not value.shape for value in op.operands):
+            return b.make(
+                ops.Elementwise, op.result.type, name, tuple(self.spread(v, shape) for v in op.operands)
+            )
+        is_conversion = name == "cast" and (x.dtype.is_float or op.result.dtype.is_float)
+        if not shape and name not in _ON_SCALARS and not (is_conversion and x.constant is None):
+            given = tuple(self.spread(value, _ONE) for value in op.operands)
+            return b.reshape(b.make(ops.Elementwise, Type(op.result.dtype, _ONE), name, given), ())
+        return None
+
+    def _simpler(self, op: ops.Elementwise) -> Value | None:
+        name, x, y, calc, natural = (
+            op.name,
+            op.operands[0],
+            op.operands[-1],
+            self.calc,
+            self.ranges.is_natural,
+        )
+        is_float = y.dtype.is_float
+        if x.dtype is boolean and name in ("not", "min", "max"):
+            return calc("xor", x, True) if name == "not" else calc("and" if name == "min" else "or", x, y)
+        if name == "ne" and is_float:
+            # Its own is false for a NaN.
+            return calc("xor", calc("eq", x, y), True)
+        if name == "floor_mod" and not is_float:
+            if natural(x) and natural(y):
+                return calc("trunc_mod", x, y)
+            purpose = "`/` rounds down, but `%` takes the dividend's sign. This is Python's remainder."
+            return self.as_function(
+                name, purpose, lambda a, b: calc("sub", a, calc("mul", calc("floor_div", a, b), b)), a=x, b=y
+            )
+        if name == "trunc_div":
+            return calc("floor_div", calc("sub", x, calc("trunc_mod", x, y)), y)
+        if name in ("neg", "not") and not is_float:
+            # The JIT cannot build its own `negi` and `noti` so that they wrap.
+            return calc("sub", 0, x) if name == "neg" else calc("xor", x, self.b.cast(-1, x.dtype))
+        if name == "abs" and x.dtype.kind == "unsigned":
+            return x
+        if name == "pow" and not is_float:
+            return self.integer_power(x, y)
+        if name == "cdiv" and op.result.shape:
+            return self.expand(name, x, y)
+        lacks = {
+            "floor_div": is_float,
+            "shl": not self.ranges.is_below(y, x.dtype.bits),
+            "shr": not self.ranges.is_below(y, x.dtype.bits),
+            "mulhi": x.dtype.kind == "signed" or x.dtype.bits < 32,
+        }
+        return self.expand(name, *op.operands) if lacks.get(name, name not in _SPELLED) else None
+
+    def _cast(self, x: Value, dtype: DType) -> Value | None:
+        """Between integers there are only steps that change the width, or the sign."""
+        b = self.b
+        if dtype is boolean:
+            return self.calc("ne", x, 0)
+        if x.dtype is boolean:
+            return b.select(x, b.cast(1, dtype), b.cast(0, dtype))
+        if x.dtype.is_float and dtype.is_integer:
+            self.recording.notes[
+                "Where a float does not fit the integer that it becomes, the result is undefined upstream."
+            ] = None
+        if x.dtype.is_integer and x.dtype.bits < 32 and dtype.is_float:
+            return b.cast(b.cast(x, i32), dtype)
+        if x.dtype.is_integer and dtype.is_integer and x.dtype.bits == dtype.bits:
+            return b.make(ops.Elementwise, Type(dtype, x.shape), "bitcast", (x,))
+        if x.dtype.is_integer and dtype.is_integer and x.dtype.bits > dtype.bits:
+            # The JIT truncates only with a promise that no bit is lost.
+            low = self.calc("and", x, (1 << dtype.bits) - 1)
+            return b.make(ops.Elementwise, Type(dtype, x.shape), "truncate", (low,))
+        return None
+
+    def _reduce(self, op: ops.Reduce) -> Value:
+        """Upstream drops the axis. It has no reduction of bools, and treats narrow integers as signed."""
+        b, source, axis, combine = self.b, op.source, op.axis, op.combine
+        if combine in ("and", "or") and source.dtype is not boolean:
+            # Only `extract` makes this, where all but one of the elements are zero.
+            combine = "add"
+        combine = {"and": "min", "or": "max"}.get(combine, combine)
+        if source.dtype.bits < 32 and not source.dtype.is_float:
+            source = b.cast(source, i32)
+        if len(source.shape) == 1:
+            source, axis = b.reshape(source, (1, *source.shape)), 1
+        shape = source.shape[:axis] + source.shape[axis + 1 :]
+        reduced = b.make(ops.Reduce, Type(source.dtype, shape), source, axis, combine)
+        return b.reshape(b.cast(reduced, op.result.dtype), op.result.shape)
+
+    def _mma(self, op: ops.Mma) -> Value | None:
+        dtype, total = op.a.dtype, op.result.dtype
+        if op.tf32 and dtype is f32:
+            a, b = (
+                self.b.make(ops.Elementwise, Type(tf32, v.shape), "cast", (self._unrounded(v),))
+                for v in (op.a, op.b)
+            )
+            return self.keep(replace(op, a=a, b=b))
+        if (dtype.is_float and total is (f64 if dtype is f64 else f32)) or (
+            dtype.bits == 8 and op.b.dtype is dtype and total is i32
+        ):
+            return self.keep(op)
+        # Tensor cores have no other types, so the products are summed as any tile is.
+        builder, (*batch, m, k), n = self.b, op.a.shape, op.b.shape[-1]
+        left = builder.reshape(builder.cast(op.a, total), (*batch, m, k, 1))
+        right = builder.reshape(builder.cast(op.b, total), (*batch, 1, k, n))
+        sums = builder.make(
+            ops.Reduce, Type(total, (*batch, m, 1, n)), self.calc("mul", left, right), len(batch) + 1, "add"
+        )
+        return self.calc("add", op.accumulator, builder.reshape(sums, op.result.shape))
+
+    def _unrounded(self, value: Value) -> Value:
+        return (self.made_by(value, tf32.name) or (value,))[0]
+
+    # Memory
+
+    def _part(self, op: LoadPart | StorePart) -> Value | None:
+        b, view, piece = self.b, op.view, op.view.buffers[0].piece
+        if view.base in self.pointers:
+            return self.by_elements(op)
+        if piece and any(whole % part for whole, part in zip(piece, shape_of(op), strict=True)):
+            raise self.refusal(DIALECT, "tile that overhangs the piece", "Let the tile divide the piece.")
+        if op.at is not None and any(index.dtype is not i32 for index in op.at):
+            return self.keep(replace(op, at=tuple(b.cast(index, i32) for index in op.at)))
+        axes = None if piece else axes_of(view, root := self.recording.root(view))
+        if isinstance(op, StorePart) and axes and list(axes) != sorted(axes):
+            assert op.at is not None
+            assert root is not None
+            back = tuple(axes.index(axis) for axis in range(len(axes)))
+            tile = b.make(
+                ops.Permute, Type(view.dtype, tuple(op.value.shape[axis] for axis in back)), op.value, back
+            )
+            return self.keep(replace(op, view=root, at=tuple(op.at[axis] for axis in back), value=tile))
+        if isinstance(op, LoadPart) and op.padding.constant != 0 and not view.dtype.is_float:
+            if piece:
+                raise self.refusal(
+                    DIALECT, "padding but zero for an output of integers", "Use where() with arange()."
+                )
+            loaded = b.make(LoadPart, op.result.type, view, op.at, b.cast(0, view.dtype))
+            return b.select(self.elements(self.window_of(op)).mask, loaded, op.padding)
+        return self.keep(op)
+
+    def _access(self, op: ops.Load | ops.Store | ops.Atomic) -> Value | None:
+        b, access = self.b, op.access
+        if access.view.base not in self.pointers:
+            return self._one_element(op, access.view)
+        shape = max((value.shape for value in (*access.indices, access.mask)), key=len)
+        flat = self.flat(access)
+        (index,), tile = flat.indices, shape or _ONE
+        index = index if index.dtype in (i32, i64) else b.cast(index, i64)
+        mask = TRUE if access.mask.constant else self.spread(access.mask, tile)
+        place = Access(flat.view, (self.spread(index, tile),), mask, access.checked)
+        if isinstance(op, ops.Store):
+            return self.keep(replace(op, access=place, value=self.spread(op.value, tile)))
+        result = Value(Type(op.result.dtype, tile))
+        if isinstance(op, ops.Atomic):
+            if op.result.dtype.is_float and op.operation in ("min", "max"):
+                raise self.refusal(DIALECT, f"atomic {op.operation} on {op.result.dtype}", "Use integers.")
+            self.keep(
+                replace(
+                    op, result=result, access=place, operands=tuple(self.spread(v, tile) for v in op.operands)
+                )
+            )
+            return b.reshape(result, shape)
+        self.keep(replace(op, result=result, access=place, padding=TRUE))
+        # What is masked off is chosen here, since upstream pads only with a scalar literal.
+        return b.reshape(result if mask is TRUE else b.select(mask, result, op.padding), shape)
+
+    def _one_element(self, op: ops.Load | ops.Store | ops.Atomic, view: View) -> Value | None:
+        b, ones = self.b, _ONE * view.rank
+        if isinstance(op, ops.Store):
+            b.emit(StorePart, view, op.access.indices, self.spread(op.value, ones))
+            return None
+        return b.reshape(
+            b.make(LoadPart, Type(view.dtype, ones), view, op.access.indices, b.cast(0, view.dtype)), ()
+        )
