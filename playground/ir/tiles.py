@@ -15,6 +15,9 @@ from .faults import separated, shape_message
 from .types import DType, Shape, Type, boolean, i32, is_power_of_two, next_power_of_two
 from .values import TRUE, Access, Field, Operand, Value, View
 
+# What the index is called in the loop of a block over the pieces that are dealt to it.
+PIECE_NUMBER = "piece"
+
 
 def require_tile_shape(b: Builder, shape: Shape) -> Shape:
     if not all(is_power_of_two(extent) for extent in shape):

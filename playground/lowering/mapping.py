@@ -24,7 +24,7 @@ def map_pieces(program: Program, band: int) -> Program:
     )
     counts = [tiles.tile_count(b, extent, length) for extent, length in zip(view.shape, piece, strict=True)]
     counts += [b.index(1)] * (3 - len(counts))
-    number, target = Value(Type(b.index_dtype), "piece"), ops.Target()
+    number, target = Value(Type(b.index_dtype), tiles.PIECE_NUMBER), ops.Target()
     pieces = reduce(b.times, counts)
     with b.inside([]) as body:
         known = {f"gridDim.{axis}": count for axis, count in zip("xyz", counts, strict=True)}

@@ -56,6 +56,7 @@ def _indices(call: Call) -> Steps:
     band = max(mapped.groups[-2], 1) if len(dealt) > 1 else 1
 
     def index(number: Value, turn: Turn) -> PartitionIndex:
+        number.name = tiles.PIECE_NUMBER
         row, column, layer = tiles.piece_coordinates(b, number, [rows, columns, layers], band)
         coordinates = tuple(b.coerce(at, i32) for at in (layer, row, column)[-len(dealt) :])
         wanted = TRUE

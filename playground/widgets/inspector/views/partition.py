@@ -10,6 +10,7 @@ import numpy as np
 
 from playground.diagnostics import count_of
 from playground.ir import ops
+from playground.ir.tiles import PIECE_NUMBER
 from playground.ir.types import Array, Buffer, Shape, ceil_div
 from playground.runtime.results import TracedArray
 from playground.simulator.journal import Use
@@ -99,7 +100,9 @@ def _padded_share(array: TracedArray) -> float:
 def _piece_loop(subject: Subject) -> ops.Op | None:
     """The loop in which a block of a mapped partition goes through its pieces."""
     program = subject.recording.build.source
-    return next((op for op in program.body if isinstance(op, ops.For) and op.span == program.span), None)
+    strides = [op.result for op in program.body if isinstance(op, ops.Special) and op.name == "gridDim.x"]
+    loops = (op for op in program.body if isinstance(op, ops.For))
+    return next((op for op in loops if op.index.name == PIECE_NUMBER and op.step in strides), None)
 
 
 def _has_a_block_for_each_tile(subject: Subject, array: TracedArray) -> bool:
