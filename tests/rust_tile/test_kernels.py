@@ -32,6 +32,7 @@ GEMM = """
         for k in 0..num_tiles(&rows, 1) {
             let left = rows.load([get_tile_block_id().0, k]);
             sum = mma(left, columns.load([k, get_tile_block_id().1]), sum);
+            continue;
         }
         c.store(sum);
     }

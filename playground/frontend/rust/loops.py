@@ -174,6 +174,9 @@ def go_through(frame: Frame, steps: Steps, changed: set[str], body: Callable[[An
         return turn_at(indices[-1], exits)
 
     def emit(target: ops.Target, region: ops.Region) -> ops.Op:
+        # A last `continue;` does nothing, yet would keep a loop of products from being pipelined.
+        if region and isinstance(region[-1], ops.Continue) and region[-1].target is target:
+            region.pop()
         return b.emit(ops.For, target, indices[-1], steps.start, steps.stop, steps.step, region)
 
     bounds = [
