@@ -32,7 +32,7 @@ c.Spawner.args = [
     "--MappingKernelManager.cull_connected=True",
 ]
 c.Spawner.environment = {
-    "CUPY_GPU_MEMORY_LIMIT": "5%",  # Of the GPU, for the arrays of one notebook.
+    "CUPY_GPU_MEMORY_LIMIT": "25%",  # So that one notebook's arrays cannot fill the GPU.
     "OMP_NUM_THREADS": "1",  # Or NumPy starts a thread for every core, in every notebook.
 }
 # The whole class logs in at once.
