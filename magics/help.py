@@ -13,7 +13,7 @@ from IPython.utils.tokenutil import token_at_cursor
 
 from playground.frontend.items import HoldsFunction
 
-from .cell_kinds import kernel_track, magic_track
+from .cell_kinds import magic_track, python_track
 from .vocabulary import describe
 
 _NAME = r"[A-Za-z_][\w.]*"
@@ -54,7 +54,7 @@ class _Help:
 
         def with_builtins(code: str, cursor_pos: int, *more: Any, **options: Any) -> Any:
             name = token_at_cursor(code, cursor_pos)
-            if not (text := self._lookup(name, kernel_track(code[:cursor_pos]) is not None)):
+            if not (text := self._lookup(name, python_track(code[:cursor_pos]) is not None)):
                 return usual(code, cursor_pos, *more, **options)
             data = {
                 "text/plain": text,
@@ -67,7 +67,7 @@ class _Help:
     def answer_question(self, lines: list[str]) -> list[str]:
         """An input transformer. A question would be a syntax error, which disables the cell's kernels."""
         cell = "".join(lines)
-        for question in _QUESTION.finditer(cell) if magic_track(cell) else ():
+        for question in _QUESTION.finditer(cell) if magic_track(cell) and python_track(cell) else ():
             if text := self._lookup(question[1] or question[2], in_a_kernel=True):
                 text += "\n\nThe cell was not run. Remove the question mark to run it."
                 return [f"__import__('IPython.core.page').core.page.page({text!r})\n"]

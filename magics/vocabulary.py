@@ -12,6 +12,7 @@ from playground.frontend import builtins
 from playground.frontend.builtins import MEMBERS, TABLE, Builtin
 from playground.frontend.items import Namespace
 from playground.ir.program import Track
+from playground.ir.types import DType
 from playground.ir.values import Value, View
 from playground.lang import _pipelines
 
@@ -60,6 +61,24 @@ def names_after(owner: str, track: Track | None) -> set[str]:
     names = {key.removeprefix(prefix).split(".")[0] for key in keys}
     # Alone, the peers' spellings would crowd out our own.
     return names if owner else names & {*lang.__all__, *_MEANINGS}
+
+
+def rust_names_after(before: str, track: Track) -> set[str]:
+    """`before` is a dot, a path that ends in `::`, or nothing."""
+    # The Rust front end loads only when it is needed.
+    from playground.frontend.rust.dialect import dialect_of
+
+    layers = dialect_of(track).layers
+    if before == ".":
+        return {name.lstrip(".") for layer in layers for _, name in layer.methods}
+    paths = [
+        path for layer in layers for path in (*layer.paths, *layer.types, *(f"{m}!" for m in layer.macros))
+    ]
+    # The table has the functions of every scalar type under one name.
+    prefix = "number::" if isinstance(TABLE.get(before.removesuffix("::")), DType) else before
+    return {path.removeprefix(prefix).split("::")[0] for path in paths if path.startswith(prefix)} - {
+        "number"
+    }
 
 
 def _suits(own: Track | None, track: Track | None) -> bool:

@@ -47,6 +47,7 @@ class Case:
     grid: Shape | None
     block: Shape | None
     tile: Shape | None
+    language: str | None
 
     @property
     def track(self) -> str | None:
@@ -55,14 +56,8 @@ class Case:
 
     def call(self, answer: Callable[..., Any]) -> Call:
         """The answer's launch on these very arguments: by name if it has their names, and else in order."""
+        self._require_kind(answer)
         given = dict(self.arguments)
-        found = answer._launchable().module.track if isinstance(answer, Kernel) else None
-        if self.track not in (None, found):
-            kind = f"a %%{found} kernel" if found else "a plain Python function"
-            raise LaunchError(
-                f"this exercise needs a %%{self.track} kernel, but the answer is {kind}",
-                hint=f"Start its cell with %%{self.track}.",
-            )
         parameters = parameters_of(answer)
         names = [parameter.name for parameter in parameters or ()]
         if parameters is not None and not len(required_names(parameters)) <= len(given) <= len(names):
@@ -73,6 +68,17 @@ class Case:
             answer = answer[self.grid, self.block] if self.block else answer[self.grid]
         is_by_name = set(given) <= set(names) and names[: len(given)] != list(given)
         return Call(answer, (), given) if is_by_name else Call(answer, tuple(given.values()))
+
+    def _require_kind(self, answer: Callable[..., Any]) -> None:
+        function = answer._launchable() if isinstance(answer, Kernel) else None
+        if self.track not in (None, function and function.module.track):
+            kind = f"a %%{function.module.track} kernel" if function else "a plain Python function"
+            raise LaunchError(
+                f"this exercise needs a %%{self.track} kernel, but the answer is {kind}",
+                hint=f"Start its cell with %%{self.track}.",
+            )
+        if self.language and not (function and function.language == self.language):
+            raise LaunchError(f"this exercise asks for a kernel in {self.language.capitalize()}")
 
 
 def cases_of(exercise: Exercise) -> list[Case]:
@@ -147,7 +153,9 @@ def _case(exercise: Exercise, dimensions: list[str], size: Shape) -> Case:
         grid = _covering(next(iter(expected.values())).shape, block)
     label = ", ".join(f"{name} = {extent}" for name, extent in zip(dimensions, size, strict=False))
     budget = _budget(exercise, at_size("budget") or {})
-    return Case(label or "the one size", arguments, expected, allowed, budget, grid, block, tile)
+    return Case(
+        label or "the one size", arguments, expected, allowed, budget, grid, block, tile, exercise.language
+    )
 
 
 def _own_copy(argument: Any) -> Any:

@@ -8,7 +8,7 @@ import numbers
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, Literal
 
 from playground.diagnostics import count_of
 
@@ -44,6 +44,7 @@ class Exercise:
     budget: from a size to a dict of the most "reads", "writes", "sectors", "passes" or "launches".
     tolerance: the error allowed, as a share of the largest expected value. By default only rounding is.
     allow_unsafe: False fails an answer that opts out of the proof, even if it does not race.
+    language: "python" or "rust", if a kernel in the other will not do.
     hints: from the gentlest on.
     starter: the cell that a learner starts from.
     lesson: the number of the lesson that it belongs to.
@@ -61,6 +62,7 @@ class Exercise:
     budget: Callable[..., Mapping[str, float]] | None = None
     tolerance: float | None = None
     allow_unsafe: bool = True
+    language: Literal["python", "rust"] | None = None
     hints: Sequence[str] = ()
     starter: str = ""
     lesson: int | None = None
@@ -81,6 +83,10 @@ class Exercise:
             isinstance(self.tolerance, numbers.Real) and self.tolerance >= 0
         ):
             raise ExerciseError(f"tolerance of {self.name} must be 0 or more, but is {self.tolerance!r}")
+        if self.language not in (None, "python", "rust"):
+            raise ExerciseError(
+                f'language of {self.name} must be "python" or "rust", but is {self.language!r}'
+            )
         hints = [self.hints] if isinstance(self.hints, str) else self.hints
         object.__setattr__(self, "hints", tuple(map(inspect.cleandoc, hints)))
         object.__setattr__(self, "task", inspect.cleandoc(self.task))

@@ -36,7 +36,7 @@ from playground.simulator.recorder import kind_of
 # Limits count steps and not seconds, so a verdict is the same on every machine.
 _LEAST_TURNS = 2_000
 _TURNS_AN_ELEMENT = 8
-_LEAST_WORK = 1e9
+_LEAST_WORK = 3e8
 _WORK_AN_ELEMENT = 1e5
 _MOST_LAUNCHES = 256
 _MOST_PYTHON_LINES = 1_000_000
@@ -179,7 +179,7 @@ def _rehearse(seen: Observed, call: Call, with_traffic: bool) -> tuple[Plan, _Ta
     is_finished = outcome.finished_blocks == plan.geometry.blocks
     # Without a fault, any finding but a race is the simulator's own word for an endless loop.
     found = (each for each in outcome.findings if outcome.fault or isinstance(each, RaceError))
-    seen.hazard = next(found, None if is_finished else _endless("does not end", outcome.stopped_in))
+    seen.hazard = next(found, None if is_finished else _endless("is still running", outcome.stopped_in))
     if seen.hazard is None:
         try:
             kernel._checked_plan(call.args, call.kwargs)

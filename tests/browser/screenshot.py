@@ -11,6 +11,10 @@ from widgets.lessons import MATMUL, REVERSE, SETUP, STRIDED, TRANSPOSE, TREE, VE
 IMAGES = Path(__file__).resolve().parents[2] / "docs" / "images"
 FIRST_LOOK = VECADD.given("z, x, y")
 RACY = REVERSE.cell("").replace("  # <img src=x>", "")
+EXERCISE = """%%simt pg.exercises.check(add_blocks)
+def add_blocks(out, x, y):
+    i = blockIdx.x * blockDim.x + threadIdx.x
+    out[i] = x[i] + y[threadIdx.x]"""
 
 
 def save(name, part, down_to=None):
@@ -25,10 +29,11 @@ def save(name, part, down_to=None):
 
 def main():
     cells = [f'%load_ext playground\n{SETUP}\nx, y, z = np.ones((3, 1000), "f4")', FIRST_LOOK.cell("")]
-    cells += [*(lesson.cell() for lesson in (MATMUL, STRIDED, TRANSPOSE, TREE)), RACY, ""]
-    page = {"viewport": {"width": 1050, "height": 7000}, "device_scale_factor": 1.5}
+    cells += [*(lesson.cell() for lesson in (MATMUL, STRIDED, TRANSPOSE, TREE)), RACY, EXERCISE, ""]
+    page = {"viewport": {"width": 1050, "height": 8000}, "device_scale_factor": 1.5}
     with opened_alone(notebook_of(cells, may_fail=[RACY]), **page) as notebook:
         notebook.run_all()
+        save("exercise", notebook.cell("def add_blocks").locator(".jp-OutputArea"))
         racy = notebook.cell("%%simt reverse")
         Inspector(racy)
         save("race", racy.locator(".jp-OutputArea"))

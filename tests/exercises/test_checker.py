@@ -113,7 +113,7 @@ def test_an_endless_loop_is_stopped_and_named(loop, monkeypatch):
     monkeypatch.setattr(launches, "_LEAST_WORK", 5e7)
     report = COPY.check(copier(f"{loop}\n            out[i] = x[i]"))
     assert marks(report) == (None, False, True)
-    assert "this loop does not end" in report.safety.details
+    assert "this loop is still running" in report.safety.details
     assert f"cell, line 5 |         {loop}" in report.safety.details
 
 
@@ -141,6 +141,14 @@ def test_a_function_is_checked_launch_by_launch(monkeypatch):
     assert "ZeroDivisionError" in BY_HAND.check(lambda out, x: 1 / 0).values.details
 
 
+def test_a_lazy_launch_that_races_fails_and_leaves_ops_working():
+    def driving(kernel):
+        return lambda out, x: kernel.forall(x.size).lazy(out, x).sync()
+
+    assert not BY_HAND.check(driving(copier("out[i] = x[i]; out[0] = x[0]", unsafe=True))).safety
+    assert BY_HAND.check(driving(copier()))
+
+
 def test_parameters_are_matched_by_name_or_else_in_order():
     assert COPY.check(simt("def copy(x, out):\n    if grid(1) < x.size: out[grid(1)] = x[grid(1)]"))
     assert COPY.check(simt("def copy(b, a):\n    if grid(1) < a.size: b[grid(1)] = a[grid(1)]"))
@@ -149,6 +157,7 @@ def test_parameters_are_matched_by_name_or_else_in_order():
 
 def test_the_wrong_kind_of_answer_is_told_which_magic_to_use():
     assert "Start its cell with %%simt" in COPY.check(tile("def copy(out, x): pass")).values.details
+    assert "a kernel in Rust" in replace(COPY, language="rust").check(copier()).values.details
     assert "a plain Python function" in COPY.check(lambda out, x: None).values.details
 
 

@@ -8,6 +8,7 @@ from playground import lang
 
 PATIENCE_SECONDS = 120
 SIMT, TILE = "%%simt\ndef k(out, x):\n    ", "# A comment.\n%%tile k(z)\ndef k(out, x):\n    "
+RUST_TILE = "%%tile\nfn k(out: &mut Tensor<f32, { [8] }>) {\n    "
 
 
 class Editor:
@@ -56,6 +57,8 @@ def editor():
         (TILE + "out.store(load_tile_l|", "out.store(load_tile_like"),
         (TILE + "out.st|", "out.store"),
         (TILE + "ct.mm|", "ct.mma"),
+        (RUST_TILE + "let t = get_tile_b|", "let t = get_tile_block_id"),
+        (RUST_TILE + "out.sto|", "out.store"),
         ("@pg.tile\ndef k(out: Parti|", "def k(out: Partition"),
     ],
 )
@@ -70,8 +73,9 @@ def test_tab_completes_a_built_in(editor, cell, line):
         TILE + "syncth|",
         SIMT + "load_tile_l|",
         SIMT + "# syncth|",
+        SIMT + "load_ex|",
         "%%cpp\nsyncth|",
-        "%%simt\n#[kernel]\nfn k() {\n    syncth|",
+        RUST_TILE + "load_a|",
     ],
 )
 def test_tab_offers_nothing_that_cannot_be_used_there(editor, cell):

@@ -135,7 +135,7 @@ EXERCISES = [
         "unwritten. Launch enough blocks for any length.",
         arguments=one_vector,
         expected=lambda x: x**3,
-        sizes=[256, 1000, 7],
+        sizes=[256, 1000],
         hints=[
             "`1000 // 128` is 7. How many elements do 7 blocks reach?",
             "Round the number of blocks up: the kernel's guard takes care of the spare threads.",

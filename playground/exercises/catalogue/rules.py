@@ -1,4 +1,4 @@
-"""Lessons 12 to 14: ownership, lazy launches, races, proofs and Rust."""
+"""Lessons 12 and 13: ownership, lazy launches, races and proofs."""
 
 from __future__ import annotations
 
@@ -68,6 +68,33 @@ EXERCISES = [
 
 
             exercises.check(blur_twice)
+        """,
+        lesson=12,
+    ),
+    Exercise(
+        "lazy_chain",
+        "`lazy_chain` should make `out` equal to `4 * x`, by doubling twice. It records the first "
+        "launch, and nothing happens. Record the second, on the result of the first, and make both run.",
+        arguments=one_vector,
+        expected=lambda x: 4 * x,
+        sizes=[7, 203],
+        hints=[
+            "An op can be an argument of another `lazy` call. `once` stands for the first one's output.",
+            "Recording runs nothing. `sync()` on the last op runs it, and all that it needs.",
+        ],
+        starter="""
+            @pg.tile
+            def doubling(out, x):
+                out.store(2 * load_tile_like(x, out))
+
+
+            def lazy_chain(out, x):
+                between = pg.zeros(x.size)
+                once = doubling.lazy(between.partition(64), x).first().unpartition()
+                print(once)  # Now double that, into pg.partition(out, 64).
+
+
+            exercises.check(lazy_chain)
         """,
         lesson=12,
     ),

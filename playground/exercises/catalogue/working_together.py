@@ -110,7 +110,8 @@ EXERCISES = [
         "block_sums",
         "Make `out[b]` the sum of the 64 elements of block `b`. Add them as a tree: 32 threads add a pair "
         "each, then 16, and so on. The last block may have fewer elements.",
-        budget=lambda n: dict(reads=n, writes=ceil_div(n, 64), passes=24 * ceil_div(n, 64)),
+        # Any tree fits in these passes, and one thread that adds all 64 does not.
+        budget=lambda n: dict(reads=n, writes=ceil_div(n, 64), passes=48 * ceil_div(n, 64)),
         hints=[
             (
                 "Keep a `stride` that starts at 32 and halves. Threads below it add "
