@@ -47,7 +47,7 @@ def by_name(header: Header, signature: inspect.Signature, args: Any, kwargs: Any
     try:
         return dict(signature.bind(*args, **kwargs).arguments)
     except TypeError as error:
-        names = ", ".join(parameter.name for parameter in header.parameters)
+        names = ", ".join(p.name + "=..." * p.keyword_only for p in header.parameters if not p.ties)
         raise LaunchError(f"{header.name}(): {error}", hint=f"The call is {header.name}({names}).") from None
 
 

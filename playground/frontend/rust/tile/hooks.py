@@ -12,7 +12,7 @@ from playground.frontend.rust.dialect import CORE, ArrayParameter, Dialect
 from playground.frontend.rust.frame import Frame
 from playground.frontend.rust.inference import dtype_of, guess_of, guessed
 from playground.frontend.rust.operators import COMPARISONS, SHIFTS
-from playground.frontend.rust.places import describe, value_of
+from playground.frontend.rust.places import describe, scalar
 from playground.frontend.rust.scalars import alike, settled, unified
 from playground.frontend.rust.types import (
     ArrayOf,
@@ -106,14 +106,15 @@ class TileDialect(Dialect):
     def parameter(self, frame: Frame, kind: RustType) -> ArrayParameter | None:
         match kind:
             case Reference(Named("Tensor", (element, shape)), True):
-                _require_grid_rank(frame, shape)
+                _grid_rank(frame, shape)
                 return ArrayParameter("Partition", stored_as(element), shape)
             case Reference(Named("Tensor", (element, shape))):
                 return ArrayParameter(
                     None if _may_write_inputs(frame) else "Tensor", stored_as(element), shape
                 )
             case Named("MappedPartitionMut", (element, shape, groups)):
-                _require_grid_rank(frame, shape)
+                if _grid_rank(frame, shape) != _grid_rank(frame, groups):
+                    raise frame.certain_error("the tile's shape and the map's must have one rank")
                 return ArrayParameter(
                     "Partition", stored_as(element), shape, partial(_mapped, groups), map_shape=groups
                 )
@@ -160,9 +161,10 @@ class TileDialect(Dialect):
         return None
 
     def conform(self, frame: Frame, item: Any, kind: RustType) -> Any:
-        target, item = referent(kind), value_of(frame, item)
-        if target.name != "Tile" or not isinstance(item, Value):
+        target = referent(kind)
+        if target.name != "Tile":
             return NotImplemented
+        item = scalar(frame, item, spell(target))
         element, shape = stored_as(target.argument(0)), target.argument(1)
         item = settled(frame, item, element) if isinstance(element, DType) else item
         if not (agree(element, item.dtype) and agree(shape, item.shape)):
@@ -192,7 +194,7 @@ class TileDialect(Dialect):
         return NotImplemented
 
 
-def _require_grid_rank(frame: Frame, shape: RustType) -> None:
+def _grid_rank(frame: Frame, shape: RustType) -> int:
     if isinstance(shape, Unbound):
         rank = getattr(frame.generic_types.get(shape.name), "length", None)
     else:
@@ -202,6 +204,7 @@ def _require_grid_rank(frame: Frame, shape: RustType) -> None:
             "an output has one to three dimensions, one for each axis of the grid",
             "Write its shape as in { [64, 64] }. For more dimensions, merge the leading ones.",
         )
+    return int(rank)
 
 
 def _may_write_inputs(frame: Frame) -> bool:

@@ -13,7 +13,7 @@ from playground.frontend.rust.inference import Guess, guess_of, guessed
 from playground.frontend.rust.paths import known_now
 from playground.frontend.rust.places import describe, scalar, type_of, value_of
 from playground.frontend.rust.types import ArrayOf, Named, RustType, argument_of
-from playground.frontend.rust.values import OPTION, Enum, Marker
+from playground.frontend.rust.values import OPTION, Array, Enum, Marker
 from playground.ir import tiles
 from playground.ir.types import DType, Shape, i32
 from playground.ir.values import Value
@@ -142,7 +142,12 @@ def tile_shape(call: Call, position: int) -> Shape:
 
 
 def index(call: Call, position: int, rank: int) -> tuple[Value, ...]:
-    return tuple(value_of(call.frame, call.argument(position, ArrayOf(i32, rank))))
+    found = value_of(call.frame, call.argument(position, ArrayOf(i32, rank)))
+    if not isinstance(found, Array):
+        raise refuse(
+            call, position, f"an index is an array of i32, but this is {describe(call.frame, found)}"
+        )
+    return tuple(found)
 
 
 def optional(call: Call, position: int, kind: RustType = None) -> Any:

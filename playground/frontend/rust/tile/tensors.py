@@ -9,7 +9,7 @@ from playground.diagnostics import OwnershipError, count_of
 from playground.frontend.builtins.tiles import PADDINGS, Padding
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.loops import steps_of
-from playground.frontend.rust.places import value_of
+from playground.frontend.rust.places import conform
 from playground.frontend.rust.types import argument_of
 from playground.frontend.rust.values import UNIT, Array, Marker, Range
 from playground.ir import arrays, ops, tiles
@@ -285,7 +285,7 @@ DIALECT.method(Dim, "into_iter")(
 @DIALECT.function("coord")
 def _coord(call: Call) -> Array:
     call.require_count(1)
-    return Array(value_of(call.frame, part) for part in call.instance(0, tuple, "a tuple of indices"))
+    return Array(conform(call.frame, part, i32) for part in call.instance(0, tuple, "a tuple of indices"))
 
 
 @DIALECT.function(
