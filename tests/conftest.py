@@ -33,6 +33,7 @@ def pytest_runtest_makereport(item):
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PLAYGROUND_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("CUDA_TILE_CACHE_DIR", "off")
         yield
 
 

@@ -27,3 +27,4 @@ def nvcc():
 needs_nvcc = _needs(toolchain.nvrtc, nvcc)
 needs_nvrtc = _needs(toolchain.nvrtc)
 needs_sass = _needs(toolchain.nvrtc, toolchain.nvdisasm)
+needs_tileir = _needs(toolchain.tileirdisasm)

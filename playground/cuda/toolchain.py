@@ -1,4 +1,4 @@
-"""Finds NVIDIA's tools: the driver, CuPy, NVRTC and nvdisasm.
+"""Finds NVIDIA's tools: the driver, CuPy, NVRTC, nvdisasm and cuTile.
 
 Each is looked for on first use, and the outcome is remembered. A tool that is missing or broken
 raises `Unavailable`, which says what is wrong and how to mend it:
@@ -28,6 +28,7 @@ T = TypeVar("T")
 _NVRTC_WHEELS = {12: "nvidia-cuda-nvrtc-cu12", 13: "nvidia-cuda-nvrtc"}
 _OLDEST_CUDA, _NEWEST_CUDA = min(_NVRTC_WHEELS), max(_NVRTC_WHEELS)
 _RESTART = "then restart Python (in a notebook, its kernel)."
+INSTALL_TILEIR = f'Run `pip install "kernel-playground[tileir]"`, {_RESTART}'
 
 # From cuda.h.
 _ERROR_NO_DEVICE = 100
@@ -246,17 +247,42 @@ def has(tool: Callable[[], object]) -> bool:
     return True
 
 
+def _program(name: str) -> str | None:
+    folders = [str(root / "bin") for root in _wheels()] + os.get_exec_path()
+    folders += [str(root / "bin") for root in _toolkits()]
+    return shutil.which(name, path=os.pathsep.join(folders))
+
+
 @_remembered
 def nvdisasm() -> str:
     """The path of the disassembler: from its wheel, else from PATH, else from a CUDA toolkit."""
-    folders = [str(root / "bin") for root in _wheels()] + os.get_exec_path()
-    folders += [str(root / "bin") for root in _toolkits()]
-    if path := shutil.which("nvdisasm", path=os.pathsep.join(folders)):
+    if path := _program("nvdisasm"):
         return path
     raise Unavailable(
         "nvdisasm, which turns a cubin into SASS, is not installed.",
         f"On Linux or Windows, run `pip install nvidia-cuda-nvdisasm`, {_RESTART}",
     )
+
+
+@_remembered
+def cuda_tile() -> Any:
+    """NVIDIA's `cuda.tile` module, which finds its own compiler. It needs no GPU or driver."""
+    if sys.platform == "darwin":
+        raise Unavailable("Tile IR does not exist for macOS.", "Use a Linux or Windows machine.")
+    try:
+        module = importlib.import_module("cuda.tile")
+        importlib.import_module("cuda.tile.compilation").CallingConvention.cutile_python_v2()
+    except Exception as error:  # A damaged or an old install can raise anything.
+        is_missing = isinstance(error, ModuleNotFoundError) and error.name in ("cuda", "cuda.tile")
+        state = "is not installed" if is_missing else f"is too old or does not load ({_summary(error)})"
+        raise Unavailable(f"cuda-tile {state}.", INSTALL_TILEIR) from error
+    return module
+
+
+def tileirdisasm() -> str:
+    if path := _program("tileirdisasm"):
+        return path
+    raise Unavailable("tileirdisasm, which prints Tile IR, is not installed.", INSTALL_TILEIR)
 
 
 def extra() -> str:

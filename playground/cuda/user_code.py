@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 
 from playground.diagnostics import CompileError, Label, Source, Span, count_of
 from playground.ir.cpp import CPP_NAMES, Unit, blanked
 from playground.ir.types import DTYPES, DType, bf16, f16
 
-from . import headers
+from . import headers, nvrtc
 
 _HALF_HEADERS = {f16: "cuda_fp16.h", bf16: "cuda_bf16.h"}
 # NVRTC has no C library. These are the parts of it that kernels use.
@@ -88,13 +87,19 @@ def _library(unit: Unit) -> list[str]:
     return ["#ifdef __CUDACC_RTC__", *lines, "#else", *real, "#endif"] if lines else []
 
 
-def flags_for(source: str, cache: Callable[[], Path]) -> list[str]:
-    """What NVRTC needs besides, if the source has any of the user's C++ in it."""
-    if not _OWN_FILE.search(source):
-        return []
-    folders = headers.folders(cache()) if headers.are_needed(source) else []
-    # Otherwise NVRTC refuses constexpr functions, and the methods of a struct that only the host uses.
-    return ["--device-as-default-execution-space", *(f"--include-path={folder}" for folder in folders)]
+def is_in(source: str) -> bool:
+    return _OWN_FILE.search(source) is not None
+
+
+def build(source: str, arch: str, header_folders: Iterable[str]) -> nvrtc.Binary:
+    flags = [f"--include-path={folder}" for folder in header_folders]
+    try:
+        return nvrtc.build(source, arch, *flags)
+    except nvrtc.BuildError as error:
+        if "JIT mode" not in error.log:
+            raise
+    # It has constexpr functions, or a struct for the host. This flag admits them, but clutters the PTX.
+    return nvrtc.build(source, arch, *flags, "--device-as-default-execution-space")
 
 
 def explain(log: str, files: Mapping[str, Source], arch: str) -> CompileError | None:

@@ -19,6 +19,10 @@ from playground.ir.verify import verify
 
 def map_pieces(program: Program, band: int) -> Program:
     b = Builder(program.span, "tile", program.index_dtype)
+    return verify(replace(program, body=mapped_body(b, program, program.body, band)))
+
+
+def mapped_body(b: Builder, program: Program, of_one_piece: ops.Region, band: int) -> ops.Region:
     view, piece = next(
         (view, view.buffers[0].piece) for view in program.arrays.values() if view.buffers[0].piece
     )
@@ -33,7 +37,7 @@ def map_pieces(program: Program, band: int) -> Program:
             for axis, at in zip("xyz", tiles.piece_coordinates(b, number, counts, band), strict=True)
         }
         done = ops.Target()
-        b.emit(ops.Block, done, _rewritten(program.body, known, done))
+        b.emit(ops.Block, done, _rewritten(of_one_piece, known, done))
     b.emit(
         ops.For,
         target,
@@ -43,7 +47,7 @@ def map_pieces(program: Program, band: int) -> Program:
         b.special("gridDim.x"),
         body,
     )
-    return verify(replace(program, body=b.region))
+    return b.region
 
 
 def _rewritten(region: ops.Region, known: dict[str, Value], next_piece: ops.Target) -> ops.Region:

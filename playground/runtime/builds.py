@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 from playground.cuda import nvrtc, toolchain, user_code
 from playground.cuda.printer import CudaSource, print_cuda
@@ -25,7 +25,9 @@ from playground.lowering.mapping import map_pieces
 from playground.lowering.threads import lower_threads, with_lowered_loads
 from playground.safety.proof.assumptions import Assumptions
 from playground.safety.proof.bounds import needless_checks
+from playground.translate.subject import Subject
 
+from .arrays import ArrayArgument
 from .cache import cached_build
 
 
@@ -36,11 +38,16 @@ class Options:
     checks: bool = True
     # The chip whose code is run or traced, if it is not the one at hand.
     arch: str | None = None
+    compiler: str = "playground"
 
 
 @dataclass(eq=False)
 class Build:
     """One specialisation, for one chip. Each later form is made when it is first needed."""
+
+    # What a launch says of code that is not our own.
+    simulator_note: ClassVar[str] = ""
+    gpu_note: ClassVar[str] = ""
 
     source: Program
     lowered: Program
@@ -64,6 +71,13 @@ class Build:
         if (variant := self._variants.get(assumptions)) is None:
             variant = self._variants[assumptions] = replace(self, loaded={}, assumptions=assumptions)
         return variant
+
+    def for_arrays(self, arrays: Mapping[str, ArrayArgument]) -> Build:
+        """The build for a tile kernel's launch on these arrays."""
+        return self
+
+    def require_runs_on(self, target: Target) -> None:
+        """Raises if the code cannot be loaded on that chip, for a reason that is its compiler's own."""
 
     @cached_property
     def cuda(self) -> CudaSource:
@@ -116,6 +130,7 @@ class Builds:
         self.call_signature = python_signature(self.header)
         self._programs: dict[Hashable, Program] = {}
         self._builds: dict[Hashable, Build] = {}
+        self._made_for: dict[Program, tuple[Signature, int | None]] = {}
         self._seconds: dict[Program, float] = defaultdict(float)
 
     def program(self, signature: Signature, band: int | None = None) -> Program:
@@ -123,11 +138,18 @@ class Builds:
             start = time.perf_counter()
             program = specialise.specialise(self.function, self.header, signature, self.dependencies)
             program = self._programs[signature, band] = map_pieces(program, band) if band else program
+            self._made_for[program] = signature, band
             self._seconds[program] = time.perf_counter() - start
         return program
 
     def build(self, program: Program, options: Options, target: Target, block: Dim3 | None) -> Build:
         key = program, options, target, block
+        if options.compiler == "tileir" and key not in self._builds:
+            from .tileir_builds import tileir_build
+
+            signature, band = self._made_for[program]
+            subject = Subject(self.function, self.header, signature, program)
+            self._builds[key] = tileir_build(subject, band, options, target)
         if (build := self._builds.get(key)) is None:
             start = time.perf_counter()
             lowered, block = lower_for(program, options, target, block)

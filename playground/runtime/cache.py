@@ -7,6 +7,7 @@ the disk refuses, the kernel is compiled and nothing is kept.
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import json
 import os
@@ -40,11 +41,12 @@ def folder() -> Path:
 
 def cached_build(source: str, arch: str) -> nvrtc.Binary:
     """`nvrtc.build(source, arch)`, from disk if any process of this user has built it before."""
-    flags = user_code.flags_for(source, folder)
-    if flags and headers.may_change(source):
-        return nvrtc.build(source, arch, *flags)
-    identity = [nvrtc.version(), [*nvrtc.options(arch), *flags], source]
-    return cached(identity, lambda: nvrtc.build(source, arch, *flags))
+    identity = [nvrtc.version(), nvrtc.options(arch), source]
+    if not user_code.is_in(source):
+        return cached(identity, lambda: nvrtc.build(source, arch))
+    folders = headers.folders(folder()) if headers.are_needed(source) else []
+    build = functools.partial(user_code.build, source, arch, folders)
+    return build() if headers.may_change(source) else cached([*identity, folders], build)
 
 
 def cached(identity: Sequence[object], build: Callable[[], nvrtc.Binary]) -> nvrtc.Binary:

@@ -3,33 +3,44 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from playground.cuda import sass, toolchain
+from playground.cuda import cubins, sass, toolchain
 from playground.diagnostics import CompileError
 from playground.ir.printer import print_program
 
 from .builds import Build
 from .display import Displayable
 
+if TYPE_CHECKING:
+    from .tileir_builds import TileIrBuild
+
 
 class Compiled(Displayable):
     """The IR and the C++ are always there. The rest needs NVRTC, and `sass` needs nvdisasm."""
+
+    def __new__(cls, build: Build) -> Compiled:
+        return super().__new__(_ByTileIr if build.options.compiler == "tileir" else cls)
 
     def __init__(self, build: Build) -> None:
         self._build = build
         self.kernel = build.source.name
         self.arch = build.target.arch
+        self.compiler = build.options.compiler
         self.shared_bytes = build.lowered.static_shared_bytes + build.lowered.scratch_bytes
         # Why the compiler took a slower path than it might have.
         self.notes = build.lowered.notes
         # Why there is no PTX, and the fix; None if there is.
         self.unavailable: str | None = None
+        self._finish()
+
+    def _finish(self) -> None:
         try:
             toolchain.nvrtc()
         except toolchain.Unavailable as error:
             self.unavailable = str(error)
         else:
-            build.binary  # noqa: B018
+            self._build.binary  # noqa: B018
 
     @cached_property
     def ir(self) -> str:
@@ -71,4 +82,32 @@ class Compiled(Displayable):
             raise CompileError(f"there is no SASS: {error.problem}", hint=error.fix) from None
 
     def __repr__(self) -> str:
-        return "\n  ".join([f"Compiled({self.kernel}, arch={self.arch!r})", *self.notes])
+        compiler = f", compiler={self.compiler!r}" * (self.compiler != "playground")
+        return "\n  ".join([f"Compiled({self.kernel}, arch={self.arch!r}{compiler})", *self.notes])
+
+
+class _ByTileIr(Compiled):
+    _build: TileIrBuild
+
+    def _finish(self) -> None:
+        self.shared_bytes = cubins.resources(self.cubin, self._build.entry).shared_bytes
+
+    @cached_property
+    def ir(self) -> str:
+        return self._build.tile_ir
+
+    def _lacking(self, form: str) -> CompileError:
+        return CompileError(
+            f"there is no {form}: Tile IR goes from cuTile Python straight to a cubin",
+            hint='Read .ir or .sass, or the source from pg.translate(..., to="cutile").',
+        )
+
+    @property
+    def cuda(self) -> str:
+        raise self._lacking("CUDA C++")
+
+    cuda_kernel = cuda
+
+    @property
+    def ptx(self) -> str:
+        raise self._lacking("PTX")

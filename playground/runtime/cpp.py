@@ -30,7 +30,7 @@ from .cpp_builds import CppBuild, CppBuilds
 from .gpu import Gpu
 from .kernel import Kernel
 from .plan import Plan
-from .results import Compiled, Launch
+from .results import Compiled
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -105,11 +105,6 @@ class CppKernel(_HasTwin, Kernel):
         configured._latest = replace(self._latest, builds=None)
         configured._builds()
         return configured
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Launch:
-        launch = super().__call__(*args, **kwargs)
-        note = f"Its Python twin ran in place of the C++. {launch.note}".strip()
-        return launch if launch.backend == "gpu" else replace(launch, note=note)
 
     def _builds(self) -> CppBuilds:
         if not isinstance(builds := self._latest.builds, CppBuilds):

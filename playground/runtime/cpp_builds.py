@@ -44,6 +44,8 @@ _FILE = "cpp"
 
 @dataclass(eq=False, kw_only=True)
 class CppBuild(Build):
+    simulator_note = "Its Python twin ran in place of the C++."
+
     unit: Unit
     definition: Definition
     template_arguments: dict[str, object] = field(default_factory=dict)

@@ -103,6 +103,7 @@ class Gpu:
 
     def _image(self, build: Build) -> bytes:
         """Code for an older chip runs through its PTX, unless the driver is too old to read that."""
+        build.require_runs_on(self.target)
         if build.target == self.target:
             return build.binary.cubin
         if build.target.capability > self.target.capability or build.target.arch.endswith("a"):

@@ -31,6 +31,7 @@ from .timing import Timing, measure
 from .watching import launch_watcher
 
 _MOST_STAGES = 16
+_COMPILERS = ("playground", "tileir")
 
 
 @dataclass
@@ -86,6 +87,7 @@ class Kernel(HoldsFunction):
         stages: how many steps' tiles a pipelined loop keeps in shared memory.
         checks: False removes the GPU's bounds checks.
         arch: runs or traces the code for an older chip, such as "sm_75".
+        compiler: "tileir" builds a tile kernel with NVIDIA's Tile IR compiler, and "playground" with ours.
         """
         known = vars(self._options)
         for name in options.keys() - known:
@@ -106,6 +108,7 @@ class Kernel(HoldsFunction):
             stages = geometry.whole_number("stages", stages, 1)
             if stages > _MOST_STAGES:
                 raise CompileError(f"stages can be at most {_MOST_STAGES}, but is {stages}")
+        self._require_compiler(chosen)
         arch = chosen.arch and parse_target(chosen.arch).arch
         configured = copy.copy(self)
         configured._options = replace(
@@ -122,9 +125,10 @@ class Kernel(HoldsFunction):
         grid, block = plan.geometry.grid, plan.geometry.block
         if gpu is None:
             on_simulator.run(plan)
-            return Launch(self.__name__, "sim", grid, block, "simulator", backend.simulator_note())
+            note = f"{plan.build.simulator_note} {backend.simulator_note()}".strip()
+            return Launch(self.__name__, "sim", grid, block, "simulator", note)
         on_gpu.run(gpu, plan)
-        return Launch(self.__name__, "gpu", grid, block, gpu.name)
+        return Launch(self.__name__, "gpu", grid, block, gpu.name, plan.build.gpu_note)
 
     def check(self, /, *args: Any, **kwargs: Any) -> Verdict:
         """Checks the launch without running it, and raises what it would raise."""
@@ -186,6 +190,21 @@ class Kernel(HoldsFunction):
             plan, gpu = self._checked_plan(args, kwargs)
         assert gpu is not None
         return on_gpu.enqueuer(gpu, plan)
+
+    def _require_compiler(self, options: Options) -> None:
+        if options.compiler not in _COMPILERS:
+            raise CompileError(
+                f"there is no compiler {options.compiler!r}", hint='Choose "playground" or "tileir".'
+            )
+        if options.compiler == "tileir" and self._launchable().module.track != "tile":
+            raise CompileError(
+                f"Tile IR compiles tile kernels, but {self.__name__} says what one thread does",
+                hint='Leave out compiler="tileir", or write it in a %%tile cell.',
+            )
+        if options.compiler == "tileir" and (options.warps or options.stages):
+            raise CompileError(
+                "Tile IR chooses its own warps and stages", hint="Pass warps=None and stages=None with it."
+            )
 
     def _launchable(self) -> AnyFunction:
         function = self._function

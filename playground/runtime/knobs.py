@@ -27,7 +27,7 @@ from .partition import Partitioned, partition, whole
 from .tensors.creation import to_device
 from .tensors.tensor import Tensor
 
-_OPTIONS = ("warps", "stages", "arch", "checks")
+_OPTIONS = ("warps", "stages", "arch", "checks", "compiler")
 _SPELLINGS = {
     "size": "size sizes n shape shapes",
     "tile": "tile tiles tile_shape tile_shapes tile_size tile_sizes",

@@ -82,7 +82,9 @@ class Run:
             tensor_maps.encode(tensor, self.addresses[tensor.view.buffers[0]], self.scalars, gpu.status.ptr)
             for tensor in program.tensor_maps
         ]
-        self.parameters = (*parameters, *maps, np.uint64(status_address or gpu.status.ptr))
+        # Another compiler's kernel knows nothing of the status.
+        reports_to = [] if program.opaque else [np.uint64(status_address or gpu.status.ptr)]
+        self.parameters = (*parameters, *maps, *reports_to)
 
     def allocate(self, nbytes: int) -> int:
         self.allocations.append(self.gpu.cuda.alloc(nbytes))

@@ -46,7 +46,9 @@ def choose_build(
         ]
         program = builds.program(Signature(tuple(facts), wide), band)
     build = builds.build(program, options, target, block)
-    if program.track == "tile" or not options.checks or grid is None or block is None:
+    if program.track == "tile":
+        return build.for_arrays(arguments.arrays)
+    if not options.checks or grid is None or block is None:
         return build
     geometry = Geometry(grid, block, shared_bytes)
     return build.assuming(class_of_launch(program, geometry, _scalars(program, arguments)))

@@ -137,6 +137,8 @@ def verdict(plan: Plan) -> Verdict:
     opt_outs += [OptOut(span.line, span.text, "it calls C++, which is not checked") for span in calls]
     if program.opaque:
         opt_outs.append(OptOut(program.span.line, "C++", "its indices, races and barriers are not checked"))
+    elif plan.build.options.compiler == "tileir":
+        opt_outs.append(OptOut(program.span.line, 'compiler="tileir"', "no fault is reported on a GPU"))
     elif not plan.build.options.checks:
         opt_outs.append(OptOut(program.span.line, "checks=False", "indices are not checked on a GPU"))
     assumed = () if attempt is None else tuple(attempt.assumptions.describe(program))

@@ -66,7 +66,10 @@ def translate(kernel: Kernel, /, *args: Any, to: str | None = None, **kwargs: An
     given = {} if arguments is None else translated_arguments(output, arguments)
     read_back = None
     try:
-        read_back = _read_back(subject.function, output)
+        # cuTile has no way to spell an opt-out.
+        read_back = _read_back(
+            subject.function, output, target == "cutile" and bool(subject.program.opt_outs)
+        )
     except KernelError as error:
         trial = Trial(False, "The translation could not be read back.", error)
     else:
@@ -97,6 +100,8 @@ def _subject_of(kernel: Kernel, args: Any, kwargs: Any) -> tuple[Subject, Argume
         defaulted = frozenset(arguments.facts.keys() - builds.call_signature.bind(*args, **kwargs).arguments)
     signature = annotated or Signature(tuple(map(_dense, arguments.facts.values() if arguments else ())))
     program = builds.program(signature)
+    if program.opaque:
+        raise CompileError(f"{header.name} is C++, which is not translated", header.span)
     if arguments is not None:
         placements = {name: array.placement for name, array in arguments.arrays.items()}
         ownership.require_single_owners(header, program, placements)
@@ -111,10 +116,10 @@ def _dense(facts: Facts) -> Facts:
     return replace(facts, unit_strides=tuple(axis == rank - 1 for axis in range(rank)))
 
 
-def _read_back(original: AnyFunction, output: Output) -> Kernel:
+def _read_back(original: AnyFunction, output: Output, unsafe: bool) -> Kernel:
     """In a namespace of its own, which shows that the source needs nothing from the notebook."""
     namespace: dict[str, Any] = {}
     track = original.module.track
-    define_cell(f"%%{track}\n{output.source}", track, namespace, "the translation")
+    define_cell(f"%%{track}\n{output.source}", track, namespace, "the translation", unsafe=unsafe)
     kernel: Kernel = namespace[output.entry]
     return kernel

@@ -118,7 +118,7 @@ def speed_of(timing: Timing) -> str:
 
 def caveats(timings: Sequence[Timing]) -> list[str]:
     uncounted = dict.fromkeys(t.kernel for t in timings if t.launches and t.work and t.work.basis == "arrays")
-    note = f"{', '.join(uncounted)} runs too long to count, so its bytes are the sizes of its arrays."
+    note = f"{', '.join(uncounted)} could not be counted, so its bytes are the sizes of its arrays."
     is_sampled = any(t.modelled and t.work and t.work.basis == "sampled" for t in timings)
     return [note] * bool(uncounted) + ["Counted from a sample of blocks and loop turns."] * is_sampled
 

@@ -29,6 +29,8 @@ def stylesheet() -> str:
 
 
 def compiled_html(compiled: Compiled) -> str:
+    if compiled.compiler == "tileir":
+        return _tileir_html(compiled)
     if compiled.unavailable is None:
         summary = f"compiled for <b>{escape(compiled.arch)}</b>: {escape(resources(compiled))}."
         ptx = _listing("PTX", highlighted(_without_noise(compiled.ptx), "ptx"))
@@ -46,6 +48,18 @@ def compiled_html(compiled: Compiled) -> str:
     return display_block("compiled", "\n".join(parts), "font-size:13px")
 
 
+def _tileir_html(compiled: Compiled) -> str:
+    source = highlighted(compiled._build.cuda.text, "python")
+    summary = f"compiled by Tile IR for <b>{escape(compiled.arch)}</b>: {escape(resources(compiled))}."
+    parts = [
+        stylesheet(),
+        f"<div>{code(compiled.kernel)} {machine_dependent(summary)}</div>",
+        *(f"<div>{escape(note)}</div>" for note in compiled.notes),
+        f"<details open>{_listing('cuTile Python', source)}</details>",
+    ]
+    return display_block("compiled", "\n".join(parts), "font-size:13px")
+
+
 def resources(compiled: Compiled, dynamic_bytes: int = 0) -> str:
     """In words. `dynamic_bytes` is the shared memory that a launch adds."""
     build, shared_bytes = compiled._build, compiled.shared_bytes + dynamic_bytes
@@ -54,8 +68,10 @@ def resources(compiled: Compiled, dynamic_bytes: int = 0) -> str:
         f"{byte_size(compiled.spill_bytes)} spilled" if compiled.spill_bytes else "no spills",
         f"{byte_size(shared_bytes)} of shared memory a block" if shared_bytes else "no shared memory",
     ]
-    if build.block and (
-        found := occupancy(build.target, math.prod(build.block), compiled.registers, shared_bytes)
+    if (
+        build.block
+        and compiled.compiler != "tileir"
+        and (found := occupancy(build.target, math.prod(build.block), compiled.registers, shared_bytes))
     ):
         facts.append(str(found))
     return ", ".join(facts)

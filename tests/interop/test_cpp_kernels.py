@@ -1,13 +1,12 @@
 """C++ kernels behind the launcher's checks."""
 
-import re
-
 import numpy as np
 import pytest
 
 import playground as pg
 from benchmarks import gpu, kernels
 from needs import needs_nvrtc
+from playground.cuda import cubins
 from support import distinct
 
 PROGRAM = r"""
@@ -15,7 +14,7 @@ PROGRAM = r"""
 #include <iostream>
 #include "cuda_runtime.h"
 using namespace std;
-typedef float real;
+typedef float real; struct Timer { void start() {} };
 
 // Not this one: __global__ void old(int* x) {
 static __global__ void __launch_bounds__(128)
@@ -137,10 +136,8 @@ def test_the_launch_passes_what_the_compiled_entry_takes(cpp):
     course = pg.cpp(gpu.CUDA_SOURCE.read_text())
     for compiled in (cpp.add.compile(), cpp.scale.compile(x, 2, 8, STEP=4), course.matmul.compile()):
         build = compiled._build
-        ((entry, parameters),) = re.findall(r"\.entry (\w+)\((.*?)\)", compiled.ptx, re.DOTALL)
-        declared = re.findall(r"\.param (?:\.align \d+ )?\.\w(\d+) .*?(?:\[(\d+)\])?,?\n", parameters)
-        passed = [64 if value.type.points_to else 8 * value.dtype.itemsize for value in build.lowered.inputs]
-        assert (build.entry, passed) == (entry, [int(bits) * int(count or 1) for bits, count in declared])
+        passed = tuple(8 if value.type.points_to else value.dtype.itemsize for value in build.lowered.inputs)
+        assert cubins.parameter_bytes(compiled.cubin, build.entry) == passed
     assert compiled.shared_bytes == 2 * 16 * 16 * 4
 
 

@@ -12,13 +12,13 @@ from playground.ir import arrays, tile_algebra, tiles
 from playground.ir.builder import Builder
 from playground.ir.flow import describe
 from playground.ir.ops import Order, Scope
-from playground.ir.types import Shape, f32, tf32
+from playground.ir.types import Shape, f32, i64, tf32
 from playground.ir.values import Operand, Value, View
 
 from .arithmetic import operate
 from .table import TABLE, Builtin, Indices, builtin, is_number
 
-TABLE.update(tf32=tf32, tfloat32=tf32)
+TABLE.update(tf32=tf32, tfloat32=tf32, ScalarInt64=i64)
 TABLE.update({f"RoundingMode.{mode}": mode for mode in ("RN", "FULL", "APPROX")})
 TABLE.update(
     {f"MemoryOrder.{order.upper()}": order for order in ("relaxed", "acquire", "release", "acq_rel", "weak")}

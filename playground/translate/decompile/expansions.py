@@ -6,7 +6,7 @@ import math
 from dataclasses import replace
 
 from playground.ir import ops
-from playground.ir.types import UNSIGNED, DType, Type, f32, i32, i64, u64
+from playground.ir.types import UNSIGNED, DType, Type, f32, f64, i32, i64, tf32, u64
 from playground.ir.values import Value
 from playground.ir.walk import walk
 
@@ -165,6 +165,30 @@ class Expansions(Addressing):
         negative = self.calc("ne", self.calc("shr", b.bitcast(y, bits), bits.bits - 1), 0)
         size = self._named("size", self.calc("abs", x))
         return b.select(negative, self.calc("neg", size), size)
+
+    def tensor_core_product(self, op: ops.Mma) -> Value | None:
+        dtype, total = op.a.dtype, op.result.dtype
+        if op.tf32 and dtype is f32:
+            a, b = (
+                self.b.make(ops.Elementwise, Type(tf32, v.shape), "cast", (self._unrounded(v),))
+                for v in (op.a, op.b)
+            )
+            return self.keep(replace(op, a=a, b=b))
+        if (dtype.is_float and total is (f64 if dtype is f64 else f32)) or (
+            dtype.bits == 8 and op.b.dtype is dtype and total is i32
+        ):
+            return self.keep(op)
+        # Tensor cores have no other types, so the products are summed as any tile is.
+        builder, (*batch, m, k), n = self.b, op.a.shape, op.b.shape[-1]
+        left = builder.reshape(builder.cast(op.a, total), (*batch, m, k, 1))
+        right = builder.reshape(builder.cast(op.b, total), (*batch, 1, k, n))
+        sums = builder.make(
+            ops.Reduce, Type(total, (*batch, m, 1, n)), self.calc("mul", left, right), len(batch) + 1, "add"
+        )
+        return self.calc("add", op.accumulator, builder.reshape(sums, op.result.shape))
+
+    def _unrounded(self, value: Value) -> Value:
+        return (self.made_by(value, tf32.name) or (value,))[0]
 
     def counting_loop(self, op: ops.For) -> None:
         """A `for` loop as a `while` loop."""

@@ -16,7 +16,7 @@ _UPDATES = ("add", "sub", "mul", "div", "and", "or", "xor")
 
 
 def recognise(recording: Recording) -> ops.Region:
-    return _Idioms(recording).run(recording.program.body)
+    return Idioms(recording).run(recording.program.body)
 
 
 def is_whole(view: View, root: View | None) -> bool:
@@ -46,7 +46,7 @@ def axes_of(view: View, root: View | None) -> tuple[int, ...] | None:
     return axes if sorted(axes) == list(range(root.rank)) else None
 
 
-class _Idioms(Rewriter):
+class Idioms(Rewriter):
     def __init__(self, recording: Recording) -> None:
         super().__init__(recording)
         self.uses = use_counts(recording.program.body)
@@ -112,12 +112,16 @@ class _Idioms(Rewriter):
         undisturbed = all(isinstance(op, ops.Pure | ops.Load) for op in region[region.index(load) :])
         return (maker.name, change) if is_same and is_private and undisturbed else None
 
+    def has_tiles(self, view: View) -> bool:
+        """Whether the target can take a tile of this view by its index."""
+        return axes_of(view, self.recording.root(view)) is not None
+
     def _tile_index(self, window: ops.Window) -> tuple[Value, ...] | None:
         """None for the block's own tile, and empty if the window has no index."""
         view, piece = window.view, window.view.buffers[0].piece
         if piece is not None:
             return self._index_in_piece(window, piece)
-        if not window.on_grid or axes_of(view, self.recording.root(view)) is None:
+        if not window.on_grid or not self.has_tiles(view):
             return ()
         found = [self._in_tiles(start, n) for start, n in zip(window.origin, window.shape, strict=True)]
         return tuple(filter(None, found)) if all(found) else ()

@@ -25,13 +25,13 @@ _COMBINERS = {
 }
 
 
-def _tuple(items: list[Code]) -> Code:
+def tuple_of(items: list[Code]) -> Code:
     return Code(f"({items[0]},)") if len(items) == 1 else call("", *items)
 
 
 class TileWriter(PythonWriter):
     def shape(self, shape: Shape) -> Code:
-        return _tuple([self.term(length) for length in self.unit.symbols.lengths(shape)])
+        return tuple_of([self.term(length) for length in self.unit.symbols.lengths(shape)])
 
     def whole(self, value: Value) -> Code:
         if value.constant is None or not value.shape:
@@ -85,7 +85,7 @@ class TileWriter(PythonWriter):
         order = [f"order={axes}"] * (list(axes) != sorted(axes))
         if isinstance(op, LoadPart) and not (is_piece or order) and (like := self.piece_like(op)) is not None:
             return call("load_tile_like", name, self.array(like.base), *self._padding(op))
-        index = [] if op.at is None else [_tuple([self.value(item) for item in op.at])]
+        index = [] if op.at is None else [tuple_of([self.value(item) for item in op.at])]
         if isinstance(op, StorePart):
             tile = self.whole(op.value)
             return (
@@ -100,7 +100,7 @@ class TileWriter(PythonWriter):
         if access.checked and not isinstance(op, ops.Atomic):
             element = f"{name}[{', '.join(map(str, indices)) or '()'}]"
             return Code(element if isinstance(op, ops.Load) else f"{element} = {self.value(op.value)}")
-        place = (name, indices[0] if len(indices) == 1 else _tuple(indices))
+        place = (name, indices[0] if len(indices) == 1 else tuple_of(indices))
         mask = [] if access.mask is TRUE or access.mask.constant else [f"mask={self.value(access.mask)}"]
         if isinstance(op, ops.Load):
             padding = (
@@ -155,7 +155,7 @@ class TileWriter(PythonWriter):
             case LoadPart() | StorePart():
                 return self._part(op)
             case ops.LoadTile(_, window):
-                corner = _tuple([self.value(start) for start in window.origin])
+                corner = tuple_of([self.value(start) for start in window.origin])
                 return call(
                     "load_at",
                     self.array(window.view.base),
@@ -164,7 +164,7 @@ class TileWriter(PythonWriter):
                     *self._padding(op),
                 )
             case ops.StoreTile(window, value):
-                corner = _tuple([self.value(start) for start in window.origin])
+                corner = tuple_of([self.value(start) for start in window.origin])
                 return call("store_at", self.array(window.view.base), corner, whole(value))
             case ops.Load() | ops.Store() | ops.Atomic():
                 return self._scattered(op)

@@ -10,7 +10,7 @@ import math
 from dataclasses import replace
 
 from playground.ir import ops
-from playground.ir.types import DType, Shape, Type, boolean, f32, f64, i32, i64, tf32, u32
+from playground.ir.types import DType, Shape, Type, boolean, f32, i32, i64, u32
 from playground.ir.values import TRUE, Access, Value, View, constant
 from playground.ir.walk import substitute, view_of, walk
 
@@ -117,7 +117,7 @@ class TileRules(Expansions):
                     source.dtype,
                 )
             case ops.Mma():
-                return self._mma(op)
+                return self.tensor_core_product(op)
             case ops.Check(condition) if condition.shape:
                 flat = b.reshape(condition, (math.prod(condition.shape),))
                 every = b.make(ops.Reduce, Type(boolean, _ONE), flat, 0, "and")
@@ -287,30 +287,6 @@ class TileRules(Expansions):
         shape = source.shape[:axis] + source.shape[axis + 1 :]
         reduced = b.make(ops.Reduce, Type(source.dtype, shape), source, axis, combine)
         return b.reshape(b.cast(reduced, op.result.dtype), op.result.shape)
-
-    def _mma(self, op: ops.Mma) -> Value | None:
-        dtype, total = op.a.dtype, op.result.dtype
-        if op.tf32 and dtype is f32:
-            a, b = (
-                self.b.make(ops.Elementwise, Type(tf32, v.shape), "cast", (self._unrounded(v),))
-                for v in (op.a, op.b)
-            )
-            return self.keep(replace(op, a=a, b=b))
-        if (dtype.is_float and total is (f64 if dtype is f64 else f32)) or (
-            dtype.bits == 8 and op.b.dtype is dtype and total is i32
-        ):
-            return self.keep(op)
-        # Tensor cores have no other types, so the products are summed as any tile is.
-        builder, (*batch, m, k), n = self.b, op.a.shape, op.b.shape[-1]
-        left = builder.reshape(builder.cast(op.a, total), (*batch, m, k, 1))
-        right = builder.reshape(builder.cast(op.b, total), (*batch, 1, k, n))
-        sums = builder.make(
-            ops.Reduce, Type(total, (*batch, m, 1, n)), self.calc("mul", left, right), len(batch) + 1, "add"
-        )
-        return self.calc("add", op.accumulator, builder.reshape(sums, op.result.shape))
-
-    def _unrounded(self, value: Value) -> Value:
-        return (self.made_by(value, tf32.name) or (value,))[0]
 
     # Memory
 

@@ -1,0 +1,84 @@
+"""Tile kernels as cuTile Python, which NVIDIA's Tile IR compiler builds."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from playground.diagnostics import CompileError
+from playground.ir import ops
+from playground.ir.signature import ArrayFacts, Signature
+from playground.ir.values import Value
+from playground.ir.walk import result_of, walk
+from playground.lowering.mapping import mapped_body
+
+from ..decompile.generics import Generics, most_general
+from ..decompile.outlining import outline
+from ..decompile.recording import Recording, record
+from ..decompile.rewriting import Rewriter
+from ..subject import Output, Subject
+from .accesses import DIALECT, Accesses, Windows
+from .module import CuTileUnit, CuTileWriter
+from .rules import Rules
+
+
+def write(subject: Subject) -> Output:
+    return most_general(_with_any_strides(subject), _write)
+
+
+def write_for_launch(subject: Subject, band: int | None) -> Output:
+    """With every constant written in, the partition's map applied, and no asserts, which would trap."""
+    subject = _with_any_strides(subject)
+    return _write(record(subject, subject.signature, ()), {}, True, band)
+
+
+def _with_any_strides(subject: Subject) -> Subject:
+    if subject.program.track != "tile":
+        raise CompileError(
+            f"cuTile has only tile kernels, but {subject.header.name} says what one thread does",
+            subject.header.span,
+            hint='Write it in a %%tile cell, or translate it to="rust".',
+        )
+    for op in subject.program.all_ops:
+        if isinstance(op, ops.CallCpp):
+            raise CompileError(f"cuTile cannot call the C++ function {op.callee.name}", op.span)
+    facts = [
+        replace(each, unit_strides=(False,) * len(each.unit_strides), ends_aligned=False)
+        if isinstance(each, ArrayFacts)
+        else each
+        for each in subject.signature.arguments
+    ]
+    return replace(subject, signature=Signature(tuple(facts), subject.signature.wide))
+
+
+class _Mapping(Rewriter):
+    """What a map divides is never negative, so cuTile's own division will do."""
+
+    def mapped(self, body: ops.Region, band: int) -> ops.Region:
+        self.b.frame = self.recording.kernel
+        self._theirs = set(map(result_of, walk(body)))
+        with self.b.inside([]):
+            return self.run(mapped_body(self.b, self.recording.program, body, band))
+
+    def rewrite(self, op: ops.Op) -> Value | None:
+        if isinstance(op, ops.Elementwise) and op.result not in self._theirs:
+            op = replace(op, name=op.name.replace("trunc_", "floor_"))
+        return self.keep(op)
+
+
+def _write(
+    recording: Recording, generics: Generics, is_launched: bool = False, band: int | None = None
+) -> Output:
+    body = Accesses(recording, keeps_asserts=not is_launched).settle(
+        Windows(recording).run(recording.program.body)
+    )
+    body = _Mapping(recording).mapped(body, band) if band else body
+    body = Rules(recording).settle(body)
+    unit = CuTileUnit(recording, generics, body)
+    kernel = CuTileWriter(unit, outline(recording, body))
+    lines = unit.module(kernel.text())
+    if recording.subject.header.contract is not None:
+        unit.note("The contract is left out.")
+    unit.note("cuTile proves nothing about races, and leaves a tile that lies outside its array undefined.")
+    return unit.output(
+        lines if is_launched else [*lines, "", "", *kernel.launch()], "python", DIALECT, kernel.passed
+    )

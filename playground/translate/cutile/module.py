@@ -1,0 +1,249 @@
+"""Prints a rewritten tile kernel as a cuTile Python module.
+
+The text has to mean the same to cuTile and to our own front end, which reads it back. Their rules of
+promotion differ, so every conversion is written out.
+"""
+
+from __future__ import annotations
+
+import keyword
+
+import numpy as np
+
+from playground.cuda.tileir import dtype_name
+from playground.diagnostics import CompileError
+from playground.ir import ops
+from playground.ir.types import DType, boolean, f32, f64, i32, i64, tf32
+from playground.ir.values import Access, Value, View
+
+from ..decompile.generics import Generics
+from ..decompile.nodes import Symbol, shape_of
+from ..decompile.recording import Recording
+from ..decompile.text import OPERATORS, Code, Rank, call
+from ..decompile.writer import Input
+from ..python.statements import PythonUnit
+from ..python.tiles import TileWriter, tuple_of
+from ..subject import Passed
+from .accesses import DIALECT, LoadIndexed, StoreIndexed, padding_mode
+
+_RENAMED = {"min": "minimum", "max": "maximum", "select": "where"}
+_REDUCTIONS = {"add": "sum", "mul": "prod"}
+_SCOPES = {"block": "BLOCK", "system": "SYS"}
+
+
+def _dtype(dtype: DType) -> str:
+    return "ct.tfloat32" if dtype is tf32 else f"ct.{dtype_name(dtype)}"
+
+
+class CuTileUnit(PythonUnit):
+    def __init__(self, recording: Recording, generics: Generics, body: ops.Region) -> None:
+        super().__init__(recording, generics, body, set())
+        # Every built-in is behind `ct`.
+        self.reserved = {*keyword.kwlist, "ct", "math", "max", "min", "range"}
+
+    def module(self, kernel: list[str]) -> list[str]:
+        lines = super().module(kernel)
+        imports = ["import math", ""] * any("math." in line for line in lines) + ["import cuda.tile as ct"]
+        return [*imports, "", *[""] * (not self.constants), *lines]
+
+
+class CuTileWriter(TileWriter):
+    def may_nest(self, op: ops.Op, user: ops.Op) -> bool:
+        """A load takes up most of a line."""
+        return not isinstance(op, LoadIndexed)
+
+    def _opts_out(self, op: ops.Op) -> bool:
+        return False
+
+    # Values
+
+    def value(self, value: Value) -> Code:
+        if value in self.unit.lengths:
+            view, axis = self.unit.lengths[value]
+            return Code(f"{self.array(view.base)}.shape[{axis}]")
+        return super().value(value)
+
+    def whole(self, value: Value) -> Code:
+        return self.typed(value)
+
+    def typed(self, value: Value) -> Code:
+        code, dtype = self.value(value), _dtype(value.dtype)
+        if value.constant is None or (not value.shape and value.dtype in (i32, boolean)):
+            return code
+        if not value.shape:
+            return call(dtype, code)
+        shape = self.shape(value.shape)
+        return (
+            call("ct.zeros", shape, dtype)
+            if code.text in ("0", "0.0")
+            else call("ct.full", shape, code, dtype)
+        )
+
+    def _method(self, value: Value, name: str, *arguments: object) -> Code:
+        """To either compiler, a scalar may be a plain number."""
+        if not value.shape:
+            return call(f"ct.{name}", self.typed(value), *arguments)
+        return call(f"{self.typed(value).at(Rank.ATOM)}.{name}", *arguments)
+
+    def elementwise(self, op: ops.Elementwise) -> Code:
+        name, x = op.name, op.operands[0]
+        if name in ("cast", "tf32"):
+            converted = self._method(x, "astype", _dtype(tf32 if name == "tf32" else op.result.dtype))
+            return call("ct.astype", converted, _dtype(f32)) if name == "tf32" else converted
+        if name == "bitcast":
+            return call("ct.bitcast", self.typed(x), _dtype(op.result.dtype))
+        is_logic = name == "select" and not op.result.shape and self.as_logic(*op.operands)
+        if is_logic or name in (*OPERATORS, "floor_div", "floor_mod", "neg", "not"):
+            return super().elementwise(op)
+        given = self.operands(op.operands)
+        if name == "select" and all(arm.constant is not None for arm in op.operands[1:]):
+            given[1] = self.typed(op.operands[1])
+        if name == "exp2_ftz":
+            return call("ct.exp2", *given, "flush_to_zero=True")
+        return call(f"ct.{_RENAMED.get(name, name)}", *given)
+
+    def choice(self, condition: Value, then: Value, otherwise: Value) -> Code:
+        """The arms are branches, and neither takes its dtype from the other."""
+        if not condition.shape and not then.shape and self.as_logic(condition, then, otherwise):
+            return super().choice(condition, then, otherwise)
+        first, test = self.typed(then).at(Rank.OR), self.value(condition).at(Rank.OR)
+        return Code(f"{first} if {test} else {self.typed(otherwise)}", Rank.CHOICE)
+
+    def _reduction(self, op: ops.Reduce, keeps: bool) -> Code:
+        name, is_whole = _REDUCTIONS.get(op.combine, op.combine), len(op.source.shape) == 1 and not keeps
+        return call(
+            f"ct.{name}",
+            self.typed(op.source),
+            *[f"axis={op.axis}"] * (not is_whole),
+            *["keepdims=True"] * keeps,
+        )
+
+    def _reshape(self, op: ops.Reshape) -> Code:
+        source, shape = op.source, op.result.shape
+        if source.shape and 1 not in source.shape and source.shape == tuple(n for n in shape if n != 1):
+            keys = ", ".join("None" if length == 1 else ":" for length in shape)
+            return Code(f"{self.typed(source).at(Rank.ATOM)}[{keys}]")
+        return (
+            super()._reshape(op)
+            if source.shape
+            else call("ct.reshape", self.typed(source), self.shape(shape))
+        )
+
+    def operation(self, op: ops.Op) -> Code:
+        match op:
+            case ops.Special(result, name):
+                code = call("ct.bid" if "Idx" in name else "ct.num_blocks", "xyz".index(name[-1]))
+                return code if result.dtype is i32 else call("ct.astype", code, _dtype(result.dtype))
+            case ops.Iota(result):
+                return call("ct.arange", self.shape(result.shape).text[1:-2], "dtype=ct.int32")
+            case ops.Broadcast(result, source):
+                return call("ct.broadcast_to", self.typed(source), self.shape(result.shape))
+            case ops.Reshape():
+                return self._reshape(op)
+            case ops.Permute(_, source, axes):
+                return (
+                    self._method(source, "transpose")
+                    if len(axes) == 2
+                    else self._method(source, "permute", axes)
+                )
+            case ops.Element(_, source, position):
+                index = tuple(map(int, np.unravel_index(position, source.shape)))
+                return call("ct.extract", self.typed(source), index, ())
+            case ops.Reduce():
+                return self._reduction(op, keeps=True)
+            case ops.Scan(_, source, axis, combine, reverse):
+                name = f"ct.cum{_REDUCTIONS[combine]}"
+                return call(name, self.typed(source), f"axis={axis}", *["reverse=True"] * reverse)
+            case ops.Mma(_, a, b, accumulator):
+                return call("ct.mma", *map(self.typed, (a, b, accumulator)))
+            case LoadIndexed() | StoreIndexed():
+                return self._tile(op)
+            case ops.Load() | ops.Store() | ops.Atomic():
+                return self._elements(op)
+        raise CompileError(f"{DIALECT} has no spelling for `{op.span.text}`", op.span)
+
+    def statement(self, op: ops.Op) -> None:
+        match op:
+            case ops.Check(condition, _, message):
+                text = "".join(part if isinstance(part, str) else "..." for part in message)
+                quoted = self.message((text.removeprefix("assertion failed: "),))
+                self.emit(f"ct.assert_({self.typed(condition)}, {quoted})")
+            case ops.Print(message):
+                self.emit(f"ct.print({self.message(message)})")
+            case _:
+                super().statement(op)
+
+    # Memory
+
+    def _tile(self, op: LoadIndexed | StoreIndexed) -> Code:
+        assert op.at is not None
+        array, index = self.array(op.view.base), tuple_of([*map(self.value, op.at)])
+        for axis, start, stop in op.slices:
+            array = str(call(f"{array}.slice", axis, self.value(start), self.value(stop)))
+        order = [f"order={op.order}"] * (list(op.order) != sorted(op.order))
+        if isinstance(op, StoreIndexed):
+            return call("ct.store", array, index, self.typed(op.value), *order)
+        padding = f"padding_mode=ct.PaddingMode.{padding_mode(op.padding)}"
+        return call("ct.load", array, index, self.shape(shape_of(op)), *order, padding)
+
+    def _place(self, access: Access) -> tuple[str, str]:
+        indices = [self.typed(index) for index in access.indices]
+        return self.array(access.view.base), str(indices[0] if len(indices) == 1 else tuple_of(indices))
+
+    def _elements(self, op: ops.MemoryOp) -> Code:
+        mask = [] if op.access.mask.constant else [f"mask={self.typed(op.access.mask)}"]
+        if isinstance(op, ops.Store):
+            return call("ct.scatter", *self._place(op.access), self.typed(op.value), *mask)
+        if isinstance(op, ops.Load):
+            padding = [f"padding_value={self.typed(op.padding)}"] * (padding_mode(op.padding) != "ZERO")
+            return call("ct.gather", *self._place(op.access), *mask, *padding)
+        modes = [f"memory_order=ct.MemoryOrder.{op.order.upper()}"] * (op.order not in ("acq_rel", "seq_cst"))
+        modes += [f"memory_scope=ct.MemoryScope.{_SCOPES[op.scope]}"] if op.scope in _SCOPES else []
+        name = f"ct.atomic_{op.operation.replace('exch', 'xchg')}"
+        return call(name, *self._place(op.access), *map(self.typed, op.operands), *modes)
+
+    # Signatures
+
+    def opening(self) -> None:
+        """The lengths of pieces are parameters."""
+
+    def decorators(self) -> list[str]:
+        return ["@ct.kernel"]
+
+    def _parameter(self, key: Input) -> str:
+        return str(self.term(key) if isinstance(key, Symbol) else self.value(key))
+
+    def kernel_parameters(self) -> list[str]:
+        declarations = []
+        for name, given in self.unit.program.parameters.items():
+            own = str(self.value(given.base if isinstance(given, View) else given))
+            if own not in self.passed:
+                self.passed[own] = Passed(name, "whole" if isinstance(given, View) else "same")
+                declarations.append(
+                    own if isinstance(given, View) else f"{own}: {self._annotation(own, given)}"
+                )
+        for candidate, symbol in self.unit.generics.items():
+            origin, axis = candidate.parameters[0], candidate.axis
+            self.passed[str(self.term(symbol))] = (
+                Passed(origin) if axis is None else Passed(origin, "piece", axis)
+            )
+            declarations.append(f"{self.term(symbol)}: ct.Constant[int]")
+        return declarations
+
+    def _annotation(self, name: str, scalar: Value) -> str:
+        if scalar.dtype is i64:
+            return "ct.ScalarInt64"
+        if scalar.dtype not in (boolean, i32, f32) and not scalar.type.weak:
+            self.unit.note(f"{name} is {scalar.dtype}, but ct.launch passes only i32, i64, f32 and bool.")
+        return "float" if scalar.type.weak and scalar.dtype is f64 else _dtype(scalar.dtype)
+
+    def launch(self) -> list[str]:
+        """A comment that says how cuTile's own host code launches the kernel."""
+        views = [view for view in self.unit.program.arrays.values() if view.buffers[0].piece]
+        grid = [
+            call("ct.cdiv", f"{self.array(view.base)}.shape[{axis}]", self.term(length))
+            for view in views[:1]
+            for axis, length in enumerate(self.unit.symbols.lengths(view.buffers[0].piece or ()))
+        ]
+        launch = call("ct.launch", "stream", "grid", self.own_name, tuple_of([*map(Code, self.passed)]))
+        return [*[f"# grid = {tuple_of(grid)}"] * bool(grid), f"# {launch}"]
