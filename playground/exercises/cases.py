@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from playground.diagnostics import LaunchError, did_you_mean, listing
+from playground.ir.signature import Header
 from playground.ir.types import Array, Shape, ceil_div
 from playground.runtime.calls import Call, parameters_of, required_names
 from playground.runtime.kernel import Kernel
 from playground.runtime.partition import partition
+from playground.widgets.wording import dimensions
 
 from .data import repeatable
 from .errors import ExerciseError
@@ -52,7 +54,7 @@ class Case:
     @property
     def track(self) -> str | None:
         """None where the answer chooses its own launch."""
-        return "simt" if self.block else "tile" if self.tile or self.grid else None
+        return "simt" if self.block else "tile" if self.grid else None
 
     def call(self, answer: Callable[..., Any]) -> Call:
         """The answer's launch on these very arguments: by name if it has their names, and else in order."""
@@ -62,12 +64,24 @@ class Case:
         names = [parameter.name for parameter in parameters or ()]
         if parameters is not None and not len(required_names(parameters)) <= len(given) <= len(names):
             raise LaunchError(f"the answer takes ({', '.join(names)}), but is given ({', '.join(given)})")
-        if self.tile:
-            given |= {name: partition(given[name], self.tile) for name in self.expected}
-        if isinstance(answer, Kernel) and self.grid:
-            answer = answer[self.grid, self.block] if self.block else answer[self.grid]
         is_by_name = set(given) <= set(names) and names[: len(given)] != list(given)
+        if isinstance(answer, Kernel) and self.grid:
+            header = answer._builds().header
+            self._require_block(header)
+            roles = {each.name: getattr(each.annotation, "role", None) for each in header.parameters}
+            for name, own in zip(list(given), list(given) if is_by_name else names, strict=False):
+                if self.tile and name in self.expected and roles[own] != "Mut":
+                    given[name] = partition(given[name], self.tile)
+            answer = answer[self.grid, self.block] if self.block else answer[self.grid]
         return Call(answer, (), given) if is_by_name else Call(answer, tuple(given.values()))
+
+    def _require_block(self, header: Header) -> None:
+        if self.block and header.contract and header.contract.block not in (None, (*self.block, 1, 1)[:3]):
+            raise LaunchError(
+                f"this exercise launches blocks of {dimensions(self.block)} threads",
+                header.contract.span,
+                hint="Change the contract's block to that, or leave the contract out.",
+            )
 
     def _require_kind(self, answer: Callable[..., Any]) -> None:
         function = answer._launchable() if isinstance(answer, Kernel) else None
@@ -83,12 +97,12 @@ class Case:
 
 def cases_of(exercise: Exercise) -> list[Case]:
     """With fresh arrays, which an answer may change."""
-    dimensions = required_names(parameters_of(exercise.arguments) or [])
-    sizes = _ragged_sizes(exercise, len(dimensions)) if exercise.sizes is None else list(exercise.sizes)
+    axes = required_names(parameters_of(exercise.arguments) or [])
+    sizes = _ragged_sizes(exercise, len(axes)) if exercise.sizes is None else list(exercise.sizes)
     if not sizes:
         raise ExerciseError(f"{exercise.name} has no sizes, so every answer would pass")
     with repeatable(), np.errstate(all="ignore"):
-        return [_case(exercise, dimensions, _extents(exercise, "sizes", size, least=0)) for size in sizes]
+        return [_case(exercise, axes, _extents(exercise, "sizes", size, least=0)) for size in sizes]
 
 
 def _ragged_sizes(exercise: Exercise, rank: int) -> list[Shape]:
@@ -116,7 +130,7 @@ def _extents(exercise: Exercise, part: str, given: Any, least: int = 1) -> Shape
     return extents
 
 
-def _case(exercise: Exercise, dimensions: list[str], size: Shape) -> Case:
+def _case(exercise: Exercise, axes: list[str], size: Shape) -> Case:
     def at_size(part: str) -> Any:
         given = getattr(exercise, part)
         if not callable(given):
@@ -149,9 +163,9 @@ def _case(exercise: Exercise, dimensions: list[str], size: Shape) -> Case:
         None if (given := at_size(part)) is None else _extents(exercise, part, given)
         for part in ("grid", "block", "tile")
     )
-    if block and not grid:
-        grid = _covering(next(iter(expected.values())).shape, block)
-    label = ", ".join(f"{name} = {extent}" for name, extent in zip(dimensions, size, strict=False))
+    shape = next(iter(expected.values())).shape
+    grid = grid or (_covering(shape, block) if block else tile and tuple(map(ceil_div, shape, tile)))
+    label = ", ".join(f"{name} = {extent}" for name, extent in zip(axes, size, strict=False))
     budget = _budget(exercise, at_size("budget") or {})
     return Case(
         label or "the one size", arguments, expected, allowed, budget, grid, block, tile, exercise.language

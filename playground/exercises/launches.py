@@ -177,9 +177,11 @@ def _rehearse(seen: Observed, call: Call, with_traffic: bool) -> tuple[Plan, _Ta
     tally = _Tally(on_simulator.stage(plan, copy_outputs=True), seen.costs)
     outcome = simulate(program, plan.geometry, tally.arrays, plan.scalars, tally, limits)
     is_finished = outcome.finished_blocks == plan.geometry.blocks
-    # Without a fault, any finding but a race is the simulator's own word for an endless loop.
-    found = (each for each in outcome.findings if outcome.fault or isinstance(each, RaceError))
-    seen.hazard = next(found, None if is_finished else _endless("is still running", outcome.stopped_in))
+    is_divergent = any(isinstance(each, RaceError) and each not in outcome.races for each in outcome.findings)
+    if is_finished or outcome.fault or is_divergent:
+        seen.hazard = next(iter(outcome.findings), None)
+    else:
+        seen.hazard = _endless("is still running", outcome.stopped_in)
     if seen.hazard is None:
         try:
             kernel._checked_plan(call.args, call.kwargs)

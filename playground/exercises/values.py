@@ -75,6 +75,8 @@ def number(value: Any, unlike: Any = None) -> str:
     if not isinstance(value, np.floating) or (np.isfinite(value) and abs(value) < 1e9 and value % 1 == 0):
         return str(int(value))
     shown = (
-        digits for digits in range(4, 17) if unlike is None or f"{value:.{digits}g}" != f"{unlike:.{digits}g}"
+        digits
+        for digits in range(4 if abs(value) < 1000 else 6, 17)
+        if unlike is None or f"{value:.{digits}g}" != f"{unlike:.{digits}g}"
     )
     return f"{value:.{next(shown, 4)}g}"

@@ -111,7 +111,7 @@ def test_nans_and_infinities_must_be_where_they_are_expected():
 @pytest.mark.parametrize("loop", ["while x[i] > 0:", "for k in range(i64(x.size) << 50):"])
 def test_an_endless_loop_is_stopped_and_named(loop, monkeypatch):
     monkeypatch.setattr(launches, "_LEAST_WORK", 5e7)
-    report = COPY.check(copier(f"{loop}\n            out[i] = x[i]"))
+    report = COPY.check(copier(f"{loop}\n            out[0] = x[i]"))
     assert marks(report) == (None, False, True)
     assert "this loop is still running" in report.safety.details
     assert f"cell, line 5 |         {loop}" in report.safety.details
@@ -153,6 +153,16 @@ def test_parameters_are_matched_by_name_or_else_in_order():
     assert COPY.check(simt("def copy(x, out):\n    if grid(1) < x.size: out[grid(1)] = x[grid(1)]"))
     assert COPY.check(simt("def copy(b, a):\n    if grid(1) < a.size: b[grid(1)] = a[grid(1)]"))
     assert "takes (out), but is given (out, x)" in COPY.check(simt("def copy(out): pass")).values.details
+
+
+def test_a_tile_answer_may_store_to_a_whole_array_as_in_cutile():
+    in_tiles = replace(BY_HAND, tile=64)
+    assert in_tiles.check(tile("def copy(b: Mut, a):\n    store(b, bid(0), load(a, bid(0), 64))"))
+
+
+def test_a_contract_for_another_block_is_named():
+    report = COPY.check(simt("@contract(block=256)\ndef copy(out, x): pass"))
+    assert "this exercise launches blocks of 64 threads" in report.values.details
 
 
 def test_the_wrong_kind_of_answer_is_told_which_magic_to_use():
