@@ -122,6 +122,8 @@ class _Joiner:
             conflicts = [part for part in parts if isinstance(part, Conflict)]
             return conflicts[0] if conflicts else same_kind_of_tuple(first, parts)
         if isinstance(first, Composite) and all(map(first.is_like, items)):
+            if self._holds_local(first.with_parts([None] * len(first.varying))):
+                return Conflict(describe(first), "nothing")
             joined = self.join([item.parts() for item in items], force)
             return joined if isinstance(joined, Conflict) else first.with_parts(joined)
         if all(isinstance(item, View) and describe(item) == describe(first) for item in items):

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from playground.diagnostics import Label, LaunchError
 from playground.ir.program import Track
-from playground.ir.signature import ArrayAnnotation, Header
+from playground.ir.signature import ArrayAnnotation, Contract, Header
 from playground.ir.types import Dim3, Shape, ceil_div
 
 from .binding import Arguments
@@ -109,10 +109,21 @@ def block_for(header: Header, request: Request) -> Dim3 | None:
     if block := request.block or (contract.block if contract else None):
         return block
     if request.tasks is not None:
-        return _USUAL_BLOCK
+        return _within_bounds(_USUAL_BLOCK, contract)
     if contract is not None and request.grid is None and _disjoint_names(header):
-        return _USUAL_2D_BLOCK if contract.domain == 2 else _USUAL_BLOCK
+        return _within_bounds(_USUAL_2D_BLOCK if contract.domain == 2 else _USUAL_BLOCK, contract)
     return None
+
+
+def _within_bounds(block: Dim3, contract: Contract | None) -> Dim3:
+    most = (contract.most_threads if contract else None) or math.prod(block)
+    return min(block[0], most), min(block[1], max(most // block[0], 1)), 1
+
+
+def with_contract(header: Header, request: Request) -> Request:
+    """The request, with the dynamic shared memory that the contract asks for if it names none."""
+    limits = header.contract.shared_bytes if header.contract else None
+    return replace(request, shared_bytes=limits[0]) if limits and not request.shared_bytes else request
 
 
 def _disjoint_names(header: Header) -> list[str]:
@@ -170,6 +181,11 @@ def _grid_of_partitions(header: Header, request: Request, arguments: Arguments) 
 def missing(header: Header, track: Track) -> LaunchError:
     if track == "tile":
         hint = f"Launch it as {header.name}[grid](...), or pass an output as pg.partition(array, tile_shape)."
+    elif header.span.source.is_rust:
+        hint = (
+            f"Launch it as {header.name}[grid, block](...), or give it a DisjointSlice output and "
+            "#[launch_contract(domain = 1, block = (256, 1, 1))]."
+        )
     else:
         hint = (
             f"Launch it as {header.name}[grid, block](...), or give it a "

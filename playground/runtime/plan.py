@@ -113,12 +113,13 @@ def make_plan(
     builds: Builds, options: Options, request: geometries.Request, target: Target, arguments: Arguments
 ) -> Plan:
     header, track = builds.header, builds.function.module.track
+    request = geometries.with_contract(header, request)
     grid, block = geometries.grid_for(header, request, arguments), geometries.block_for(header, request)
     if grid is None or (block is None and track == "simt"):
         raise geometries.missing(header, track)
     if header.contract is not None:
         sizes = {name: contracts.Sizes(array.shape) for name, array in arguments.arrays.items()}
-        asked = Geometry(grid, block or (1, 1, 1))
+        asked = Geometry(grid, block or (1, 1, 1), request.shared_bytes)
         contracts.require_contract(header.name, header.contract, asked, {**sizes, **arguments.numbers})
     build = choose_build(builds, options, target, arguments, grid, block, request.shared_bytes)
     assert build.block is not None

@@ -110,6 +110,19 @@ def require_contract(
             f"{launch_rank(geometry)}-D (grid {geometry.grid}, block {geometry.block})",
             contract.span,
         )
+    if contract.most_threads and geometry.block_threads > contract.most_threads:
+        raise LaunchError(
+            f"{name} is bounded to {contract.most_threads:,} threads a block, "
+            f"but the launch has {geometry.block_threads:,}",
+            contract.span,
+        )
+    least, most = contract.shared_bytes or (0, geometry.shared_bytes)
+    if not least <= geometry.shared_bytes <= most:
+        raise LaunchError(
+            f"the contract of {name} asks for {f'{least:,} to ' * (least < most)}{most:,} bytes of dynamic "
+            f"shared memory, but the launch has {geometry.shared_bytes:,}",
+            contract.span,
+        )
     names = {**contract.constants, **arguments}
     for text in contract.requires:
         try:

@@ -6,6 +6,7 @@ import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from playground.diagnostics import count_of, did_you_mean
@@ -13,6 +14,7 @@ from playground.frontend.builtins import Builtin
 from playground.frontend.inlining import DEEPEST_CALL
 from playground.frontend.items import Function
 from playground.ir.builder import Builder
+from playground.ir.flow import Composite
 from playground.ir.values import View
 
 from . import syntax
@@ -20,7 +22,7 @@ from .arguments import Call, given
 from .control import leavable
 from .frame import Exit, Frame, evaluates
 from .inference import Inference
-from .loops import changed_in
+from .loops import Steps, changed_in, steps_of
 from .paths import (
     Bound,
     BoundIntrinsic,
@@ -36,7 +38,7 @@ from .places import as_view, conform, describe, read, type_of, value_of
 from .scalars import from_host
 from .scopes import Definition
 from .types import Named, Reference, RustType, TupleOf, Unbound, argument_of, pairings, referent
-from .values import Memory, Record, Slot, Typed
+from .values import Memory, Range, Record, Slot, Typed
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,8 @@ class Closure:
     node: syntax.Closure
     # The function around it, as it stood when the closure was made.
     frame: Frame
+    # The variables that cannot change are taken along, so that it can outlive them.
+    captured: tuple[tuple[str, Any], ...]
 
     def __str__(self) -> str:
         return "a closure"
@@ -52,9 +56,13 @@ class Closure:
 @evaluates(syntax.Closure)
 def _closure(frame: Frame, node: syntax.Closure, expected: RustType) -> Closure:
     frame.session.borrowed |= changed_in(frame, node.body)
-    captured = copy.copy(frame)
-    captured.locals = dict(frame.locals)
-    return Closure(node, captured)
+    mentioned = {part.name for part in syntax.walk(node.body) if isinstance(part, syntax.Path)}
+    fixed = {name: local for name, local in frame.locals.items() if name in mentioned and not local.mutable}
+    around = copy.copy(frame)
+    around.locals = dict(frame.locals)
+    return Closure(
+        node, around, tuple((name, frame.session.names.get(local.key)) for name, local in fixed.items())
+    )
 
 
 @contextmanager
@@ -95,16 +103,15 @@ def call(frame: Frame, callee: Any, nodes: tuple[syntax.Node, ...], expected: Ru
 def call_method(request: Call) -> Any:
     """The receiver of `request` may still be a reference."""
     frame, name, receiver = request.frame, request.name, request.receiver
-    method = associated(frame, referent(type_of(frame, receiver)), name)
+    owner = referent(type_of(frame, receiver, open_guesses=False)) or referent(type_of(frame, receiver))
+    method = associated(frame, owner, name)
     if method is not None and isinstance(node := method.definition.node, syntax.Function) and node.parameters:
-        by_value = not isinstance(node.parameters[0].type, syntax.ReferenceType)
-        receiver = value_of(frame, receiver) if by_value else receiver
-        return call(
-            frame,
-            replace(method, generics=request.generics),
-            given(frame, receiver) + request.nodes,
-            request.expected,
-        )
+        changes = getattr(node.parameters[0].type, "mutable", False)
+        nodes = given(frame, receiver if changes else value_of(frame, receiver)) + request.nodes
+        result = call(frame, replace(method, generics=request.generics), nodes, request.expected)
+        if changes and isinstance(receiver, Slot) and _refers_to(result, receiver.key):
+            frame.session.borrowed.add(receiver.key)
+        return result
     place = receiver if isinstance(receiver, Slot | Memory) else None
     if isinstance(receiver, Memory) and not receiver.is_element:
         receiver = as_view(frame, receiver)
@@ -113,6 +120,8 @@ def call_method(request: Call) -> Any:
         receiver = as_view(frame, receiver)
     if (handler := frame.dialect.find_method(receiver, name)) is not None:
         return handler(replace(request, receiver=receiver, place=place))
+    if isinstance(receiver, Range) or (isinstance(receiver, Record) and associated(frame, owner, "next")):
+        return call_method(replace(request, receiver=steps_of(frame, place or receiver)))
     layers = frame.dialect.layers
     if feature := next((layer.lacking[name] for layer in layers if name in layer.lacking), None):
         raise frame.certain_error(f"{name} cannot be used: kernels do not have {feature}")
@@ -122,7 +131,21 @@ def call_method(request: Call) -> Any:
         for kind, each in layer.methods
         if isinstance(receiver, kind) and each.isidentifier()
     ]
+    impls = (
+        impl.node
+        for crate in (frame.scope.crate, *(each.library.crate for each in layers))
+        for impl in crate.impls
+    )
+    others = {getattr(item, "name", "") for impl in impls for item in getattr(impl, "items", ())}
+    known += [each for each in others if associated(frame, owner, each)]
     raise frame.certain_error(f"{describe(frame, receiver)} has no method {name}", did_you_mean(name, known))
+
+
+def _refers_to(item: Any, key: str) -> bool:
+    if isinstance(item, Steps | Closure):
+        return True
+    parts = item.parts() if isinstance(item, Composite) else item if isinstance(item, tuple) else ()
+    return (isinstance(item, Slot) and item.key == key) or any(_refers_to(part, key) for part in parts)
 
 
 def learn(inner: Frame, declared: RustType, actual: RustType) -> None:
@@ -155,6 +178,12 @@ def _call_function(request: Call, callee: Bound, node: syntax.Function) -> Any:
     inner = frame_for(request.frame, callee)
     inner.caller = request.b.span
     types = [parameter.type for parameter in node.parameters]
+    if any(isinstance(each, syntax.Wildcard) for each in (*types, node.result)):
+        # Open types pass in and out, so it is inferred as a part of its caller.
+        inner.inference, inner.instance = (
+            request.frame.inference,
+            (*request.frame.instance, request.frame.node),
+        )
     return inline(
         inner, callee.definition, typed_arguments(request, inner, types, resolve_type(inner, node.result))
     )
@@ -170,16 +199,20 @@ def inline(inner: Frame, definition: Definition, items: Sequence[Any]) -> Any:
         if definition in session.calls:
             raise inner.error(f"{node.name} calls itself, and kernels do not have recursion", "Write a loop.")
         raise inner.error(f"helpers are nested more than {DEEPEST_CALL} deep")
-    inner.inference = session.inferences.setdefault((node, repr(inner.generics)), Inference())
+    if not inner.instance:
+        inner.inference = session.inferences.setdefault((node, repr(inner.generics)), Inference())
     result = TupleOf() if node.result is None else resolve_type(inner, node.result)
     names = [getattr(each.pattern, "name", f"argument_{at}") for at, each in enumerate(node.parameters)]
 
     def build(passed: list[Any]) -> Any:
-        return until_settled(inner, lambda: _body(inner, node.parameters, node.body or node, passed, result))
+        once = partial(_body, inner, node.parameters, node.body or node, passed, result)
+        return once() if inner.instance else until_settled(inner, once)
 
     session.calls.append(definition)
     try:
         with inner.opted_out(node.unsafe or definition.scope.crate.module.unsafe):
+            if definition.scope.crate.is_library:
+                return build(list(items))
             return inner.compilation.enter(node.name, node.span, list(zip(names, items, strict=True)), build)
     finally:
         session.calls.pop()
@@ -191,12 +224,13 @@ def _body(
     body: syntax.Node,
     items: Sequence[Any],
     result: RustType,
+    hint: RustType = None,
 ) -> Any:
     def build(exit_: Exit) -> Any:
         inner.return_exit, inner.loops = exit_, []
         for parameter, item in zip(parameters, items, strict=True):
             bind(inner, parameter.pattern, item)
-        returned = inner.evaluate(body, result)
+        returned = inner.evaluate(body, result or hint)
         with inner.b.at(inner.span(getattr(body, "tail", None) or body)):
             return conform(inner, returned, result)
 
@@ -206,16 +240,12 @@ def _body(
 def _call_closure(request: Call, closure: Closure) -> Any:
     inner, node = copy.copy(closure.frame), closure.node
     items = request.arguments(*(resolve_type(inner, parameter.type) for parameter in node.parameters))
-    if node.result is not None:
-        return _body(inner, node.parameters, node.body, items, resolve_type(inner, node.result))
-
-    def build(exit_: Exit) -> Any:
-        inner.return_exit, inner.loops = exit_, []
-        for parameter, item in zip(node.parameters, items, strict=True):
-            bind(inner, parameter.pattern, item)
-        return inner.evaluate(node.body, request.expected)
-
-    return leavable(inner, build)
+    with inner.scoped():
+        for name, item in closure.captured:
+            inner.declare(name, item)
+        return _body(
+            inner, node.parameters, node.body, items, resolve_type(inner, node.result), request.expected
+        )
 
 
 def for_python(frame: Frame, item: Any) -> Any:

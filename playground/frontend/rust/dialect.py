@@ -5,16 +5,20 @@ from __future__ import annotations
 import importlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from playground.frontend.items import Module
 from playground.ir.program import Track
 from playground.ir.signature import Contract
-from playground.ir.types import Role
+from playground.ir.types import DType, Role
 from playground.ir.values import View
 
 from . import syntax
-from .types import RustType
+from .parser import parse
+from .scopes import Crate, Scope
+from .types import Named, RustType
 
 if TYPE_CHECKING:
     from .arguments import Call
@@ -70,16 +74,26 @@ class Dialect:
         self.types: set[str] = set()
         # For the names that upstream has and kernels lack: what the feature is called.
         self.lacking: dict[str, str] = {}
+        # What it defines in Rust.
+        self.library_file: Path | None = None
+
+    @cached_property
+    def library(self) -> Scope:
+        text = self.library_file.read_text(encoding="utf-8") if self.library_file else ""
+        source, items = parse(self.crate, text)
+        return Scope(Crate(Module(source, "simt", {}), items, is_library=True), items)
 
     # Registering
 
-    def function(self, *paths: str, is_constant: bool = False) -> Callable[[_F], _F]:
-        """`a::b::f` is also found as `b::f` and `f`. `number::f` is `f32::f`, `T::f` and so on."""
+    def function(
+        self, *paths: str, is_constant: bool = False, with_module: bool = False
+    ) -> Callable[[_F], _F]:
+        """Unless `with_module`, `a::f` is also found as `f`. `number::f` is `f32::f`, `T::f` and so on."""
 
         def register(handler: _F) -> _F:
             for path in paths:
                 self.paths[path] = Intrinsic(path, handler, is_constant)
-                for suffix in _suffixes(path.split("::")):
+                for suffix in () if with_module else _suffixes(path.split("::")):
                     self.paths.setdefault(suffix, self.paths[path])
             return handler
 
@@ -104,6 +118,9 @@ class Dialect:
             return handler
 
         return register
+
+    def lack(self, feature: str, names: str) -> None:
+        self.lacking.update(dict.fromkeys(names.split(), feature))
 
     # Looking up
 
@@ -155,6 +172,17 @@ class Dialect:
 
     def cast(self, frame: Frame, item: Any, kind: RustType) -> Any:
         return NotImplemented
+
+    def dtype_in(self, kind: Named) -> DType | None:
+        """The number that a type of the dialect's wraps in memory, as an atomic does."""
+        return None
+
+    def pointee(self, place: Any, kind: RustType) -> Any:
+        """What a pointer to this type refers to."""
+        return place
+
+    def share(self, view: View, to_write: bool = False) -> None:
+        """Is told that a pointer now reaches all of an array."""
 
     def static(self, frame: Frame, item: syntax.Static, kind: RustType) -> Any:
         """What a `static` stands for. It is made once for each kernel."""

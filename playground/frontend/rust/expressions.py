@@ -15,6 +15,7 @@ from .calls import call, call_method, construct
 from .control import branch, condition, require_one_type, return_with
 from .frame import Frame, evaluates
 from .inference import dtype_of, guess_of
+from .loops import Steps
 from .operators import COMPARISONS, SHIFTS, cast, operate
 from .paths import BoundIntrinsic, constant_argument, meaning, resolve_type, value_named
 from .patterns import is_variant
@@ -295,7 +296,7 @@ def _read(frame: Frame, node: syntax.Node, expected: RustType) -> Any:
 
 def _is_data(item: Any) -> bool:
     """Whether a change through a reference would change the item itself, and not what it points to."""
-    return isinstance(item, Value | tuple | Record | Enum | Range) or getattr(item, "is_stateful", False)
+    return isinstance(item, Value | tuple | Record | Enum | Range | Steps)
 
 
 def borrowed(frame: Frame, place: Place, mutable: bool) -> Any:
@@ -400,8 +401,6 @@ def _method_call(frame: Frame, node: syntax.MethodCall, expected: RustType) -> A
             place = Temporary(read(frame, place))
     generics = tuple(resolve_type(frame, each) for each in node.generics)
     receiver = place.item if isinstance(place, Temporary) else place
-    if isinstance(receiver, Slot) and not isinstance(read(frame, receiver), Value):
-        frame.session.borrowed.add(receiver.key)
     return call_method(Call(frame, node.name, node.arguments, expected, generics, receiver))
 
 

@@ -17,7 +17,7 @@ from playground.ir.values import Value
 from . import syntax
 from .dialect import dialect_of
 from .inference import Inference
-from .scopes import Definition, Scope
+from .scopes import Crate, Definition, Scope
 from .types import RustType
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -76,6 +76,8 @@ class Session:
     # Every exit that is open, in any function.
     exits: list[Exit] = field(default_factory=list)
     calls: list[Definition] = field(default_factory=list)
+    # The cells whose functions have been entered, and whose `impl`s therefore count.
+    crates: dict[Crate, None] = field(default_factory=dict)
     # Errors that no choice of generic arguments would avoid.
     certain: list[KernelError] = field(default_factory=list)
     # Errors of ownership that another choice would avoid.
@@ -100,11 +102,16 @@ class Frame:
             Session, Session()
         )
         self.scope = scope
+        self.session.crates |= {} if scope.crate.is_library else {scope.crate: None}
         self.caller = caller
         # Each is a type, a constant or Unbound. `Self` is among them.
         self.generics = generics or {}
         self.generic_types: dict[str, RustType] = {}
         self.inference = Inference()
+        # Tells apart the calls that share their caller's inference.
+        self.instance: tuple[syntax.Node | None, ...] = ()
+        # The expression being evaluated.
+        self.node: syntax.Node | None = None
         self.locals: dict[str, Local] = {}
         # None in the kernel itself, whose `return` ends the thread.
         self.return_exit: Exit | None = None
@@ -112,6 +119,8 @@ class Frame:
         self.loops: list[tuple[str, Exit, Exit | None]] = []
 
     def span(self, node: syntax.Node) -> Span:
+        if self.scope.crate.is_library:
+            return self.caller or self.b.span
         return node.span if self.caller is None else replace(node.span, caller=self.caller)
 
     def error(self, message: str, hint: str = "") -> CompileError:
@@ -127,8 +136,8 @@ class Frame:
 
     def evaluate(self, node: syntax.Node, expected: RustType = None) -> Any:
         """`expected` is only a hint, for what cannot tell its own type. `conform` enforces one."""
-        b, outer = self.b, self.b.span
-        b.span = self.span(node)
+        b, outer = self.b, (self.b.span, self.node)
+        b.span, self.node = self.span(node), node
         try:
             self.session.steps += 1
             if self.session.steps > _MOST_STEPS:
@@ -140,7 +149,7 @@ class Frame:
                 raise self.error("this is not a value")
             return _EVALUATORS[type(node)](self, node, expected)
         finally:
-            b.span = outer
+            b.span, self.node = outer
 
     def fresh_key(self, name: str) -> str:
         keys = (name if number == 1 else f"{name}_{number}" for number in count(1))

@@ -21,14 +21,15 @@ class Inference:
     # Something has been built with a type that has since proved wrong.
     is_stale: bool = False
 
-    def guess(self, origin: Hashable, default: DType) -> Guess:
-        return self.guesses.setdefault(origin, Guess(default, [self])).root
+    def guess(self, origin: Hashable, default: DType, may_be_float: bool = False) -> Guess:
+        return self.guesses.setdefault(origin, Guess(default, [self], may_be_float)).root
 
 
 @dataclass(eq=False)
 class Guess:
     dtype: DType
     users: list[Inference]
+    may_be_float: bool = False
     is_settled: bool = False
     _same_as: Guess | None = None
 
@@ -49,10 +50,15 @@ class Guess:
             self._become(wider)
             other._become(wider)
             other._same_as = self
+            self.may_be_float &= other.may_be_float
             self.users.extend(user for user in other.users if user not in self.users)
 
     def suits(self, dtype: DType) -> bool:
-        return dtype.is_float if self.dtype.is_float else dtype.is_integer
+        return (
+            dtype.is_float
+            if self.dtype.is_float
+            else dtype.is_integer or (self.may_be_float and dtype.is_float)
+        )
 
     def _become(self, dtype: DType) -> None:
         for user in self.users if dtype is not self.dtype else ():

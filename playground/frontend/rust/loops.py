@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
 from typing import Any
 
 from playground.ir import flow, ops
-from playground.ir.flow import ABSENT, LoopExits, Names
+from playground.ir.flow import ABSENT, Composite, LoopExits, Names
 from playground.ir.types import Type, i32, i64
 from playground.ir.values import Value, View
 
@@ -22,16 +22,17 @@ from .inference import guess_of, guessed
 from .patterns import bind
 from .places import describe, value_of
 from .scalars import narrowed, widened
-from .types import RustType
+from .types import Named, RustType
 from .values import UNIT, Range, Stored, Typed
 
 _MOST_FOLDED_TURNS = 65536
 
 
-@dataclass(frozen=True, eq=False)
-class Steps(Typed):
+@dataclass(frozen=True)
+class Steps(Typed, Composite):
     """An iterator: a counted loop, and what each of its numbers stands for."""
 
+    varying = ("start",)
     start: Value
     stop: Value
     step: Value
@@ -43,6 +44,12 @@ class Steps(Typed):
     is_unrolled: bool = False
     # What is built before and after the loop.
     around: tuple[Callable[[], Any], ...] = ()
+    # Shows where paths meet whether `element` may use what only one of them computed.
+    birthmark: Value = field(default_factory=lambda: Value(Type(i32)))
+
+    @property
+    def rust_type(self) -> RustType:
+        return Named("Iterator")
 
     def __str__(self) -> str:
         return "an iterator"

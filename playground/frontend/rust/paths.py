@@ -39,6 +39,7 @@ from .values import OPTION, ORDERING, RESULT, EnumKind, Record
 
 _TYPE_ITEMS = (syntax.StructItem, syntax.EnumItem, syntax.Alias)
 _KNOWN_ENUMS = {kind.name: kind for kind in (OPTION, RESULT, ORDERING)}
+_KINDS_OF_NUMBER = {"Integer": ("signed", "unsigned"), "Float": ("float",)}
 _PRELUDE = {name: kind for kind in (OPTION, RESULT) for name in kind.variants}
 
 
@@ -162,7 +163,7 @@ def type_named(frame: Frame, path: syntax.Path, length: int) -> RustType:
         if owner is not None and (member := associated(frame, owner, name)):
             return _aliased(frame, member) if isinstance(member.definition.node, syntax.Alias) else None
     if own is None and not is_known:
-        own = frame.scope.anywhere(name)
+        own = frame.scope.anywhere(name) or _in_library(frame, (name,))
     if own is not None and isinstance(own.node, _TYPE_ITEMS):
         arguments = tuple(resolve_type(frame, each) for each in path.generics)
         return (
@@ -217,13 +218,20 @@ def _aliased(frame: Frame, alias: Bound) -> RustType:
 
 def associated(frame: Frame, owner: RustType, name: str) -> Bound | None:
     """The item of this name in an `impl` for the type, or in the trait that the `impl` is of."""
-    for impl in list(frame.scope.crate.impls) if owner is not None else ():
+    if owner is None or isinstance(owner, Unbound):
+        return None
+    crates = dict.fromkeys([*frame.session.crates, *(layer.library.crate for layer in frame.dialect.layers)])
+    for impl in [impl for crate in crates for impl in crate.impls]:
         node = impl.node
         assert isinstance(node, syntax.Impl)
-        trait = impl.scope.anywhere(node.name)
+        trait = impl.scope.anywhere(node.name) if node.name else None
         candidates = (*node.items, *(getattr(trait.node, "items", ()) if trait else ()))
         member = next((each for each in candidates if getattr(each, "name", "") == name), None)
         if not isinstance(member, syntax.Item):
+            continue
+        if impl.scope.crate.is_library and (kinds := _KINDS_OF_NUMBER.get(node.type.span.text)):
+            if isinstance(owner, DType) and owner.kind in kinds:
+                return Bound(Definition(member, impl.scope, node), {"Self": owner})
             continue
         try:
             declared = resolve_type(frame_for(frame, Bound(impl)), node.type)
@@ -259,6 +267,14 @@ def _outside(frame: Frame, name: str) -> Any:
     return None if item is MISSING or isinstance(item, Namespace) else item
 
 
+def _in_library(frame: Frame, names: tuple[str, ...]) -> Definition | None:
+    for library in (layer.library for layer in frame.dialect.layers):
+        found = library.follow(names[-2:]) or library.find(names[-1])
+        if found := found or (library.anywhere(names[0]) if len(names) == 1 else None):
+            return found
+    return None
+
+
 def _of_type(frame: Frame, owner: RustType, name: str, generics: tuple[RustType, ...]) -> Any:
     definition = frame.scope.anywhere(owner.name) if isinstance(owner, Named) else None
     if definition is not None and isinstance(definition.node, syntax.EnumItem):
@@ -292,7 +308,10 @@ def _meaning(frame: Frame, path: syntax.Path, called: bool) -> Any:
         found = None if owner is None else _of_type(frame, owner, names[-1], generics)
         if found is not None or not (owner is None or isinstance(owner, Named)):
             return found
-    own, intrinsic = frame.scope.follow(names), frame.dialect.find(names)
+    own = frame.scope.follow(names) or (_in_library(frame, names) if len(names) > 1 else None)
+    intrinsic = next(
+        filter(None, (frame.dialect.find((*glob, *names)) for glob in ((), *frame.scope.globs))), None
+    )
     if own is None or (isinstance(own.node, syntax.Function) and frame.dialect.is_kernel(own.node)):
         if intrinsic is not None:
             return BoundIntrinsic(intrinsic, generics)
@@ -300,18 +319,21 @@ def _meaning(frame: Frame, path: syntax.Path, called: bool) -> Any:
             return None
         if names[-1] in _PRELUDE:
             return Variant(_PRELUDE[names[-1]], names[-1])
-    if (own := own or frame.scope.anywhere(names[-1])) is not None:
+    own = own or frame.scope.anywhere(names[-1])
+    outside = None if own else _outside(frame, names[-1])
+    if called and isinstance(outside, int | float | tuple | Value):
+        outside = None
+    if (own := own or (_in_library(frame, names) if outside is None else None)) is not None:
         return (
             None
             if isinstance(own.node, syntax.Module | syntax.Trait | syntax.EnumItem)
             else Bound(own, {}, generics)
         )
-    outside = _outside(frame, names[-1])
     if isinstance(outside, BrokenFunction):
         raise outside.refusal(frame.b.span)
     if isinstance(definition := getattr(outside, "definition", None), Definition):
         return Bound(definition, {}, generics)
-    return None if called and isinstance(outside, int | float | tuple | Value) else outside
+    return outside
 
 
 def meaning(frame: Frame, path: syntax.Path, called: bool = False) -> Any:
@@ -342,6 +364,7 @@ def _missing(frame: Frame, path: syntax.Path, what: str) -> CompileError:
         known = [*SCALARS, *(name for layer in layers for name in layer.types)]
     else:
         known = [*frame.locals, *(name.split("::")[-1] for layer in layers for name in layer.paths)]
+        known += [name for layer in layers for name in layer.library.crate.flattened]
     hint = did_you_mean(path.name, {*known, *frame.generics, *frame.scope.crate.flattened} - {path.name})
     problem = "is not defined" if len(path.names) == 1 else "is not available in kernels"
     return frame.certain_error(f"{what} {path} {problem}", hint)
@@ -378,11 +401,12 @@ def constant_item(frame: Frame, bound: Bound) -> Any:
         return session.items[key]
     inner = frame_for(frame, bound)
     inner.caller = None
-    with _defining(frame, bound.definition), frame.b.at(node.span):
+    with _defining(frame, bound.definition), frame.b.at(inner.span(node)):
         kind = resolve_type(inner, node.type)
         item = frame.dialect.static(inner, node, kind) if isinstance(node, syntax.Static) else NotImplemented
         session.items[key] = _folded(inner, node, kind) if item is NotImplemented else item
-    frame.compilation.observe_constant(node.name, node.span, session.items[key])
+    if not inner.scope.crate.is_library:
+        frame.compilation.observe_constant(node.name, node.span, session.items[key])
     return session.items[key]
 
 

@@ -135,6 +135,8 @@ def read(frame: Frame, place: Slot | Memory) -> Any:
     view = place.view
     if place.is_element:
         loaded = arrays.load(frame.b, arrays.element(frame.b, view, place.indices, write=False))
+        if place.punned is not None:
+            return frame.b.bitcast(loaded, place.punned)
         return guessed(frame.b.coerce(loaded, dtype_of(view.base)), guess_of(view.base))
     return Array(read(frame, part) for part in _rows(frame, place))
 
@@ -250,6 +252,8 @@ def select(frame: Frame, condition: Value, then: Any, otherwise: Any) -> Any:
 
 def _store(frame: Frame, place: Memory, item: Any) -> None:
     view, value = place.view, scalar(frame, item)
+    if place.punned is not None:
+        value = frame.b.bitcast(conform(frame, value, place.punned), view.dtype)
     share_types(frame, view.base, value)
     if guess_of(view.base) is None:
         value = conform(frame, value, dtype_of(view.base))

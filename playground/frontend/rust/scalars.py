@@ -21,7 +21,7 @@ def literal(frame: Frame, origin: Hashable, number: Number, expected: RustType) 
     dtype, guess = referent(expected), None
     if not (isinstance(dtype, DType) and (dtype.is_float if isinstance(number, float) else dtype.is_integer)):
         fitting = next((each for each in (i32, i64) if each.holds(number)), u64)
-        guess = frame.inference.guess(origin, f64 if isinstance(number, float) else fitting)
+        guess = frame.inference.guess((frame.instance, origin), f64 if isinstance(number, float) else fitting)
         dtype = guess.dtype
     if not dtype.holds(number):
         raise frame.error(f"this number does not fit in {spell(dtype)}", "Use a wider type.")
@@ -56,7 +56,7 @@ def unified(frame: Frame, values: Sequence[Value]) -> list[Value]:
         return [settled(frame, value, known) for value in values]
     for value in values[1:]:
         first, other = guess_of(values[0]), guess_of(value)
-        if first and other and first.suits(other.dtype):
+        if first and other and (first.suits(other.dtype) or other.suits(first.dtype)):
             first.unite(other)
     return [guessed(frame.b.coerce(value, dtype_of(value)), guess_of(value)) for value in values]
 

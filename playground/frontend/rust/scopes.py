@@ -26,6 +26,8 @@ class Crate:
     items: tuple[syntax.Node, ...]
     # Constants that a sweep has given other values.
     overrides: Mapping[str, object] = field(default_factory=dict)
+    # It is ours, so what happens in it is shown at the line of the user's call.
+    is_library: bool = False
     flattened: dict[str, Definition] = field(default_factory=dict)
     impls: list[Definition] = field(default_factory=list)
     scopes: dict[syntax.Node, Scope] = field(default_factory=dict)
@@ -41,6 +43,7 @@ class Scope:
         self.parent = parent
         self.items: dict[str, Definition] = {}
         self.uses: dict[str, tuple[str, ...]] = {}
+        self.globs: list[tuple[str, ...]] = [*parent.globs] if parent else []
         self._sees_parent = is_block
         for node in nodes:
             self._add(node, is_block)
@@ -51,6 +54,7 @@ class Scope:
                 pass
             case syntax.Use(name="*", path=path):
                 self._sees_parent |= path[0] in ("super", "crate")
+                self.globs.append(path[:-1])
             case syntax.Use():
                 self.uses[node.name] = node.path
             case syntax.Impl():

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from playground.ir.flow import ABSENT, Composite
-from playground.ir.types import boolean, i32
+from playground.ir.types import DType, boolean, i32
 from playground.ir.values import Value, View, constant
 
 from .types import ArrayOf, Named, Reference, RustType, SliceOf, TupleOf
@@ -58,6 +58,8 @@ class Memory(Typed, Composite):
     varying = ("view", "indices")
     view: View
     indices: tuple[Value, ...] = ()
+    # Another dtype of the same width, as which a pointer sees the element.
+    punned: DType | None = None
 
     @property
     def is_element(self) -> bool:
@@ -65,7 +67,7 @@ class Memory(Typed, Composite):
 
     @property
     def rust_type(self) -> RustType:
-        kind: RustType = self.view.dtype
+        kind: RustType = self.punned or self.view.dtype
         for extent in reversed(self.view.shape[len(self.indices) :]):
             kind = SliceOf(kind) if extent.constant is None else ArrayOf(kind, extent.constant)
         return Reference(kind)

@@ -1,5 +1,6 @@
 """cuda-oxide, the dialect of %%simt cells. Importing the modules below fills its table."""
 
-from playground.frontend.rust.dialect import CORE, Dialect
+from . import atomics, disjoint, threads, warps
+from .kernels import DIALECT
 
-DIALECT = Dialect("cuda-oxide", CORE)
+__all__ = ["DIALECT", "atomics", "disjoint", "threads", "warps"]

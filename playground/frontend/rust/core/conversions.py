@@ -1,0 +1,146 @@
+"""Conversions between types, by value and by their bytes, and each type's default."""
+
+from __future__ import annotations
+
+import math
+from functools import reduce
+from typing import Any
+
+from playground.frontend.rust import syntax
+from playground.frontend.rust.arguments import Call
+from playground.frontend.rust.calls import call as call_function
+from playground.frontend.rust.calls import whole_array
+from playground.frontend.rust.core.numbers import with_arguments
+from playground.frontend.rust.dialect import CORE
+from playground.frontend.rust.paths import Bound, associated, frame_for, resolve_type
+from playground.frontend.rust.places import MOST_ELEMENTS, describe
+from playground.frontend.rust.scalars import converted
+from playground.frontend.rust.types import ArrayOf, Named, RustType, TupleOf, layout_of, spell, usize
+from playground.frontend.rust.values import NONE, Array, Record
+from playground.ir.types import UNSIGNED, DType, boolean, u8
+from playground.ir.values import Value, constant
+
+
+@CORE.method(object, "clone", "to_owned", "by_ref", "borrow", "assume_init")
+def _same(call: Call) -> Any:
+    call.require_count(0)
+    return whole_array(call.frame, call.receiver) if call.name == "clone" else call.receiver
+
+
+@CORE.function("number::from")
+def _from(call: Call) -> Value:
+    call.require_count(1)
+    return converted(call.frame, call.scalar(0), call.receiver)
+
+
+@CORE.method(Value, "into")
+def _into(call: Call) -> Value:
+    call.require_count(0)
+    return converted(call.frame, call.receiver, call.result_dtype())
+
+
+@CORE.method(Value, "to_bits")
+def _to_bits(call: Call) -> Value:
+    (value,) = with_arguments(call, 0, "float")
+    return call.b.bitcast(value, UNSIGNED[value.dtype.itemsize])
+
+
+@CORE.function("number::from_bits")
+def _from_bits(call: Call) -> Value:
+    return call.b.bitcast(call.arguments(UNSIGNED[call.receiver.itemsize])[0], call.receiver)
+
+
+def _leaves(item: Any) -> list[Any]:
+    return [leaf for part in item for leaf in _leaves(part)] if isinstance(item, Array) else [item]
+
+
+def _reinterpreted(call: Call, item: Any, kind: RustType) -> Any:
+    """The bytes of a number or an array of numbers, lowest first, as another."""
+    b, leaves, (dtype, lengths) = call.b, _leaves(item), layout_of(kind)
+    sizes = [leaf.dtype.itemsize if isinstance(leaf, Value) and not leaf.shape else 0 for leaf in leaves]
+    is_known = isinstance(dtype, DType) and all(isinstance(length, int) and length for length in lengths)
+    if not (is_known and sizes and all(sizes)) or sum(sizes) != math.prod(lengths) * dtype.itemsize:
+        raise call.frame.error(
+            f"{describe(call.frame, item)} cannot be read as {spell(kind)}",
+            "Both must be numbers or arrays of numbers, and have one size.",
+        )
+    unit, word = UNSIGNED[min(sizes[0], dtype.itemsize)], UNSIGNED[dtype.itemsize]
+    words = [
+        b.cast(leaf, u8) if leaf.dtype is boolean else b.bitcast(leaf, UNSIGNED[sizes[0]]) for leaf in leaves
+    ]
+    units = [
+        b.cast(b.apply("shr", each, at), unit)
+        for each in words
+        for at in range(0, each.dtype.bits, unit.bits)
+    ]
+    parts: list[Any] = []
+    for start in range(0, len(units), count := word.bits // unit.bits):
+        shifted = [b.apply("shl", b.cast(units[start + at], word), at * unit.bits) for at in range(count)]
+        bits = reduce(lambda a, c: b.apply("or", a, c), shifted)
+        parts.append(b.cast(bits, dtype) if dtype is boolean else b.bitcast(bits, dtype))
+    for length in reversed(lengths):
+        parts = [Array(parts[at : at + length]) for at in range(0, len(parts), length)]
+    return parts[0]
+
+
+@CORE.function("mem::transmute")
+def _transmute(call: Call) -> Any:
+    return _reinterpreted(call, *call.arguments(call.generic(0)), call.generic(1) or call.expected)
+
+
+@CORE.method(Value, "to_le_bytes", "to_ne_bytes", "to_be_bytes")
+def _to_bytes(call: Call) -> Array:
+    (value,) = with_arguments(call, 0)
+    return Array(
+        _reinterpreted(call, value, ArrayOf(u8, value.dtype.itemsize))[:: -1 if "_be_" in call.name else 1]
+    )
+
+
+@CORE.function("number::from_le_bytes", "number::from_ne_bytes", "number::from_be_bytes")
+def _from_bytes(call: Call) -> Any:
+    given = whole_array(call.frame, *call.arguments(ArrayOf(u8, call.receiver.itemsize)))
+    return _reinterpreted(call, Array(given[:: -1 if "_be_" in call.name else 1]), call.receiver)
+
+
+@CORE.function("mem::size_of", "mem::align_of")
+def _size_of(call: Call) -> Value:
+    call.require_count(0)
+    dtype, lengths = layout_of(call.generic(0))
+    if not isinstance(dtype, DType) or not all(isinstance(length, int) for length in lengths):
+        raise call.frame.error(f"{call.name} is for numbers and arrays of them", "Write size_of::<f32>().")
+    return call.b.cast(dtype.itemsize * (math.prod(lengths) if "size" in call.name else 1), usize)
+
+
+def _default_of(call: Call, kind: RustType) -> Any:
+    frame = call.frame
+    match kind:
+        case DType():
+            return constant(0, kind)
+        case ArrayOf(element, int(length)) if 0 <= length <= MOST_ELEMENTS:
+            return Array([_default_of(call, element)] * length)
+        case TupleOf(elements):
+            return tuple(_default_of(call, element) for element in elements)
+        case Named("Option"):
+            return NONE
+        case Named() if own := associated(frame, kind, "default"):
+            return call_function(frame, own, ())
+        case Named(name, arguments) if (found := frame.scope.anywhere(name)) and isinstance(
+            found.node, syntax.StructItem
+        ):
+            inner, members = frame_for(frame, Bound(found, {}, arguments)), dict(found.node.members)
+            return Record(
+                kind,
+                tuple(members),
+                tuple(_default_of(call, resolve_type(inner, m)) for m in members.values()),
+            )
+    raise frame.error(
+        f"{spell(kind)} has no default" if kind else "the type of this default is not known",
+        "Write the value out.",
+    )
+
+
+@CORE.function("Default::default", "Any::default", "mem::zeroed")
+def _default(call: Call) -> Any:
+    call.require_count(0)
+    is_own = call.receiver is not None and getattr(call.receiver, "name", "") != "Default"
+    return _default_of(call, call.receiver if is_own else call.generic(0) or call.expected)

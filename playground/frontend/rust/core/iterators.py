@@ -1,0 +1,218 @@
+"""Ranges and the adaptors of iterators. Each is a counted loop, so a chain of them costs no more than one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+from playground.frontend.rust.arguments import Call
+from playground.frontend.rust.calls import apply, call_method
+from playground.frontend.rust.control import branch, leave
+from playground.frontend.rust.dialect import CORE
+from playground.frontend.rust.frame import Frame
+from playground.frontend.rust.loops import Steps, Turn, steps_of
+from playground.frontend.rust.operators import operate
+from playground.frontend.rust.paths import associated
+from playground.frontend.rust.patterns import is_variant
+from playground.frontend.rust.places import describe, write
+from playground.frontend.rust.scalars import converted, narrowed, widened
+from playground.frontend.rust.types import usize
+from playground.frontend.rust.values import NONE, OPTION, Enum, Range, Record, Slot
+from playground.ir.types import i64
+from playground.ir.values import TRUE, Value
+
+
+def counting(frame: Frame, count: Value, element: Callable[[Value, Turn], Any], **more: Any) -> Steps:
+    count = narrowed(frame, count) or count
+    return Steps(frame.b.cast(0, count.dtype), count, frame.b.cast(1, count.dtype), element, **more)
+
+
+def _is_one(value: Value) -> bool:
+    return value.constant == 1
+
+
+def _from_zero(call: Call, steps: Steps) -> Steps:
+    """The same elements, counted 0, 1, 2 and so on."""
+    b, start, stop, step = call.b, steps.start, steps.stop, steps.step
+    if start.constant == 0 and _is_one(step):
+        return steps
+    if start.dtype.kind == "signed" and start.dtype.bits == 32 and (start.constant or 0) < 0:
+        start, stop, step = (b.cast(each, i64) for each in (start, stop, step))
+    reach = b.apply("sub", b.apply("max", stop, start), start)
+    if not _is_one(step):
+        reach = b.select(
+            b.apply("eq", reach, 0),
+            reach,
+            b.apply("add", b.apply("trunc_div", b.apply("sub", reach, 1), step), 1),
+        )
+
+    def element(number: Value, turn: Turn) -> Any:
+        offset = number if _is_one(step) else b.apply("mul", number, step)
+        return steps.element(b.coerce(b.apply("add", start, offset), steps.start.dtype), turn)
+
+    return replace(
+        steps, start=b.cast(0, reach.dtype), stop=reach, step=b.cast(1, reach.dtype), element=element
+    )
+
+
+def _exact(call: Call, steps: Steps | None = None) -> Steps:
+    steps = steps or call.receiver
+    if steps.is_filtered:
+        raise call.frame.error(
+            f"{call.name}() needs an iterator whose length is known",
+            "Put the filter after it, or count in the loop.",
+        )
+    return _from_zero(call, steps)
+
+
+def _amount(call: Call, steps: Steps) -> Value:
+    """A usize argument, in the type that the loop counts in."""
+    b, dtype, (amount,) = call.b, steps.start.dtype, call.arguments(usize)
+    narrow = narrowed(call.frame, amount)
+    return b.cast(narrow or (amount if dtype is usize else b.apply("min", amount, dtype.highest)), dtype)
+
+
+def _ordinal(frame: Frame, number: Value) -> Value:
+    return widened(frame, number) if number.dtype is frame.b.index_dtype else converted(frame, number, usize)
+
+
+@CORE.method(Steps, "into_iter", "iter", "by_ref", "fuse")
+def _itself(call: Call) -> Any:
+    return call.receiver
+
+
+@CORE.method(Steps, "step_by")
+def _step_by(call: Call) -> Steps:
+    steps = call.receiver if _is_one(call.receiver.step) and not call.receiver.is_filtered else _exact(call)
+    step = _amount(call, steps)
+    if step.constant == 0:
+        raise call.frame.error("the step of a range cannot be zero")
+    call.b.check(call.b.apply("ne", step, 0), "step", ("the step of this range is zero",))
+    return replace(steps, step=step)
+
+
+@CORE.method(Steps, "rev")
+def _rev(call: Call) -> Steps:
+    call.require_count(0)
+    b, steps = call.b, _exact(call)
+    last = b.apply("sub", steps.stop, 1)
+    return replace(steps, element=lambda number, turn: steps.element(b.apply("sub", last, number), turn))
+
+
+@CORE.method(Steps, "skip")
+def _skip(call: Call) -> Steps:
+    steps = _exact(call)
+    return replace(steps, start=_amount(call, steps))
+
+
+@CORE.method(Steps, "len")
+def _length(call: Call) -> Value:
+    stop = _exact(call).stop
+    return _ordinal(call.frame, call.b.apply("max", stop, 0))
+
+
+@CORE.method(Steps, "enumerate")
+def _enumerate(call: Call) -> Steps:
+    call.require_count(0)
+    steps = _exact(call)
+    return replace(
+        steps, element=lambda number, turn: (_ordinal(call.frame, number), steps.element(number, turn))
+    )
+
+
+@CORE.method(Steps, "zip")
+def _zip(call: Call) -> Steps:
+    b, both = call.b, [_exact(call), _exact(call, steps_of(call.frame, *call.arguments(None)))]
+    stops = [each.stop for each in both]
+    if stops[0].dtype is not stops[1].dtype:
+        stops = [b.cast(b.apply("max", stop, 0), usize) for stop in stops]
+
+    def element(number: Value, turn: Turn) -> Any:
+        return tuple(each.element(b.coerce(number, each.stop.dtype), turn) for each in both)
+
+    return counting(
+        call.frame, b.apply("min", *stops), element, is_unrolled=any(each.is_unrolled for each in both)
+    )
+
+
+@CORE.method(Steps, "map")
+def _map(call: Call) -> Steps:
+    steps, (function,) = call.receiver, call.arguments(None)
+    mapped: Steps = replace(
+        steps, element=lambda number, turn: apply(call.frame, function, steps.element(number, turn))
+    )
+    return mapped
+
+
+def _unwrapped(frame: Frame, item: Any, otherwise: Callable[[], Any]) -> Any:
+    if not isinstance(item, Enum) or item.kind is not OPTION:
+        raise frame.error(f"an Option is expected here, but this is {describe(frame, item)}")
+    branch(frame, is_variant(frame, item, 1), tuple, otherwise)
+    return item.payloads[1][0]
+
+
+@CORE.method(Steps, "filter_map", "map_while")
+def _filter_map(call: Call) -> Steps:
+    frame, steps = call.frame, _map(call)
+
+    def element(number: Value, turn: Turn) -> Any:
+        exit_ = turn.repeats if call.name == "filter_map" else turn.leaves
+        return _unwrapped(frame, steps.element(number, turn), lambda: leave(frame, exit_))
+
+    return replace(steps, element=element, is_filtered=True)
+
+
+@CORE.method((Steps, Range), "next")
+def _next(call: Call) -> Any:
+    frame, b, whole = call.frame, call.b, call.receiver
+    steps = steps_of(frame, whole)
+    if steps.is_filtered or getattr(whole, "inclusive", False):
+        raise frame.lacks("next() on this iterator", "Go through it with `for`.")
+
+    def taken() -> Any:
+        # Only a filter uses the turn.
+        item = steps.element(steps.start, None)  # type: ignore[arg-type]
+        if isinstance(call.place, Slot):
+            step = b.cast(steps.step, whole.start.dtype)
+            write(frame, call.place, replace(whole, start=operate(frame, "+", whole.start, step)))
+        return OPTION.make("Some", item)
+
+    return branch(frame, b.apply("lt", steps.start, steps.stop), taken, lambda: NONE)
+
+
+@CORE.method(Record, "into_iter")
+def _own_iterator(call: Call) -> Steps:
+    """A struct with `impl Iterator`."""
+    frame = call.frame
+    if associated(frame, call.receiver.type, "next") is None:
+        raise frame.error(
+            f"a loop cannot go through {describe(frame, call.receiver)}", "Give it an `impl Iterator`."
+        )
+    state = call.place if isinstance(call.place, Slot) else Slot(frame.fresh_key("iterator"))
+    frame.session.names.setdefault(state.key, call.receiver)
+    frame.session.borrowed.add(state.key)
+
+    def element(number: Value, turn: Turn) -> Any:
+        item = call_method(Call(frame, "next", receiver=state))
+        return _unwrapped(frame, item, lambda: leave(frame, turn.leaves))
+
+    return counting(frame, frame.b.cast(i64.highest, i64), element, is_filtered=True)
+
+
+@CORE.method(Range, "contains")
+def _contains(call: Call) -> Value:
+    whole = call.receiver
+    call.require_count(1)
+    value = call.scalar(0)
+    ends = [(">=", whole.start), ("<=" if whole.inclusive else "<", whole.stop)]
+    return reduce(call.b.both, [operate(call.frame, symbol, value, end) for symbol, end in ends if end], TRUE)
+
+
+@CORE.method(Range, ".start", ".end")
+def _end(call: Call) -> Value:
+    end: Value | None = call.receiver.start if call.name == "start" else call.receiver.stop
+    if end is None:
+        raise call.frame.error(f"this range has no {call.name}")
+    return end

@@ -1,0 +1,260 @@
+// The parts of Rust's own library that are best said in Rust. Errors and pictures show the caller's line.
+// A type is `_` wherever it only passes through. `Integer` and `Float` stand for every such type.
+
+impl Option {
+    fn is_some(&self) -> bool { matches!(self, Some(_)) }
+    fn is_none(&self) -> bool { matches!(self, None) }
+    fn is_some_and(self, test: _) -> bool { match self { Some(x) => test(x), None => false } }
+    fn is_none_or(self, test: _) -> bool { match self { Some(x) => test(x), None => true } }
+    fn unwrap(self) -> _ { self.expect("unwrap() is called on None") }
+    fn unwrap_unchecked(self) -> _ { self.unwrap() }
+    fn expect(self, message: _) -> _ { let Some(x) = self else { panic!("{}", message) }; x }
+    fn unwrap_or(self, other: _) -> _ { match self { Some(x) => x, None => other } }
+    fn unwrap_or_else(self, other: _) -> _ { match self { Some(x) => x, None => other() } }
+    fn unwrap_or_default(self) -> _ { self.unwrap_or(any_number(0)) }
+    fn map(self, f: _) -> _ { match self { Some(x) => Some(f(x)), None => None } }
+    fn map_or(self, other: _, f: _) -> _ { match self { Some(x) => f(x), None => other } }
+    fn map_or_else(self, other: _, f: _) -> _ { match self { Some(x) => f(x), None => other() } }
+    fn and_then(self, f: _) -> _ { match self { Some(x) => f(x), None => None } }
+    fn and(self, other: _) -> _ { if self.is_some() { other } else { None } }
+    fn or(self, other: _) -> _ { if self.is_some() { self } else { other } }
+    fn or_else(self, other: _) -> _ { if self.is_some() { self } else { other() } }
+    fn filter(self, test: _) -> _ { match self { Some(x) if test(&x) => Some(x), _ => None } }
+    fn zip(self, other: _) -> _ { self.and_then(|x| other.map(|y| (x, y))) }
+    fn flatten(self) -> _ { self.and_then(|x| x) }
+    fn copied(self) -> _ { self.map(|x| *x) }
+    fn cloned(self) -> _ { self.copied() }
+    fn as_ref(&self) -> _ { *self }
+    fn as_mut(&mut self) -> _ { match self { Some(x) => Some(x), None => None } }
+    fn take(&mut self) -> _ { mem::replace(self, None) }
+    fn replace(&mut self, x: _) -> _ { mem::replace(self, Some(x)) }
+    fn ok_or(self, error: _) -> _ { match self { Some(x) => Ok(x), None => Err(error) } }
+}
+
+impl Result {
+    fn is_ok(&self) -> bool { matches!(self, Ok(_)) }
+    fn is_err(&self) -> bool { matches!(self, Err(_)) }
+    fn ok(self) -> _ { match self { Ok(x) => Some(x), Err(_) => None } }
+    fn err(self) -> _ { match self { Ok(_) => None, Err(e) => Some(e) } }
+    fn unwrap(self) -> _ { self.expect("unwrap() is called on Err") }
+    fn expect(self, message: _) -> _ { self.ok().expect(message) }
+    fn unwrap_or(self, other: _) -> _ { self.ok().unwrap_or(other) }
+    fn unwrap_or_else(self, f: _) -> _ { match self { Ok(x) => x, Err(e) => f(e) } }
+    fn map(self, f: _) -> _ { match self { Ok(x) => Ok(f(x)), Err(e) => Err(e) } }
+    fn map_err(self, f: _) -> _ { match self { Ok(x) => Ok(x), Err(e) => Err(f(e)) } }
+    fn and_then(self, f: _) -> _ { match self { Ok(x) => f(x), Err(e) => Err(e) } }
+}
+
+impl Ordering {
+    fn is_lt(self) -> bool { self == Ordering::Less }
+    fn is_le(self) -> bool { self != Ordering::Greater }
+    fn is_gt(self) -> bool { self == Ordering::Greater }
+    fn is_ge(self) -> bool { self != Ordering::Less }
+    fn is_eq(self) -> bool { self == Ordering::Equal }
+    fn reverse(self) -> _ { 0.cmp(&(self as i32)) }
+    fn then(self, other: _) -> _ { if self.is_eq() { other } else { self } }
+}
+
+fn compare(a: _, b: _) -> _ {
+    if a < b { Ordering::Less } else if a == b { Ordering::Equal } else { Ordering::Greater }
+}
+
+impl bool {
+    fn then(self, f: _) -> _ { if self { Some(f()) } else { None } }
+}
+
+impl Integer {
+    fn cmp(&self, other: &Self) -> _ { compare(*self, *other) }
+    fn partial_cmp(&self, other: &Self) -> _ { Some(self.cmp(other)) }
+    fn signum(self) -> Self { (self > 0) as Self - (self < 0) as Self }
+    fn is_positive(self) -> bool { self > 0 }
+    fn is_negative(self) -> bool { self < 0 }
+    fn unsigned_abs(self) -> _ { self.abs().cast_unsigned() }
+    fn abs_diff(self, other: Self) -> _ { (self.max(other) - self.min(other)).cast_unsigned() }
+    fn midpoint(self, other: Self) -> Self { (self & other) + ((self ^ other) >> 1) }
+
+    fn div_ceil(self, other: Self) -> Self { self.div_floor(other) + (self % other != 0) as Self }
+    fn next_multiple_of(self, other: Self) -> Self { self.div_ceil(other) * other }
+    fn is_multiple_of(self, other: Self) -> bool { if other == 0 { self == 0 } else { self % other == 0 } }
+
+    fn count_zeros(self) -> u32 { (!self).count_ones() }
+    fn leading_ones(self) -> u32 { (!self).leading_zeros() }
+    fn trailing_zeros(self) -> u32 { self.reverse_bits().leading_zeros() }
+    fn trailing_ones(self) -> u32 { (!self).trailing_zeros() }
+    fn is_power_of_two(self) -> bool { self.count_ones() == 1 }
+    fn next_power_of_two(self) -> Self { 1 << (Self::BITS - (self.max(1) - 1).leading_zeros()) }
+    fn ilog2(self) -> u32 {
+        assert!(self > 0, "ilog2() needs a positive number, but is given {}", self);
+        Self::BITS - 1 - self.leading_zeros()
+    }
+    fn isqrt(self) -> Self {
+        let root = (self as f64).sqrt() as Self;
+        root - (root > self / root.max(1)) as Self
+    }
+    fn rotate_left(self, n: u32) -> Self {
+        let bits = self.cast_unsigned();
+        (bits.wrapping_shl(n) | bits.wrapping_shr(n.wrapping_neg())) as Self
+    }
+    fn rotate_right(self, n: u32) -> Self { self.rotate_left(n.wrapping_neg()) }
+    fn swap_bytes(self) -> Self { Self::from_be_bytes(self.to_le_bytes()) }
+    fn to_be(self) -> Self { self.swap_bytes() }
+    fn to_le(self) -> Self { self }
+
+    fn overflowing_add(self, other: Self) -> _ { (self + other, (self + other < self) != (other < 0)) }
+    fn overflowing_sub(self, other: Self) -> _ { (self - other, (self - other > self) != (other < 0)) }
+    fn overflowing_mul(self, other: Self) -> _ {
+        let low = self * other;
+        (low, self.mul_high(other) != if low < 0 { !0 } else { 0 })
+    }
+    fn checked_add(self, other: Self) -> _ { unless_wrapped(self.overflowing_add(other)) }
+    fn checked_sub(self, other: Self) -> _ { unless_wrapped(self.overflowing_sub(other)) }
+    fn checked_mul(self, other: Self) -> _ { unless_wrapped(self.overflowing_mul(other)) }
+    fn checked_neg(self) -> _ { (0 as Self).checked_sub(self) }
+    fn checked_div(self, other: Self) -> _ {
+        (other != 0 && !(other < 0 && other == !0 && self == Self::MIN)).then(|| self / other)
+    }
+    fn checked_rem(self, other: Self) -> _ { self.checked_div(other).map(|_| self % other) }
+    fn checked_shl(self, n: u32) -> _ { (n < Self::BITS).then_some(self.wrapping_shl(n)) }
+    fn checked_shr(self, n: u32) -> _ { (n < Self::BITS).then_some(self.wrapping_shr(n)) }
+    fn saturating_add(self, other: Self) -> Self { self.checked_add(other).unwrap_or(Self::limit(other < 0)) }
+    fn saturating_sub(self, other: Self) -> Self { self.checked_sub(other).unwrap_or(Self::limit(other > 0)) }
+    fn saturating_mul(self, other: Self) -> Self {
+        self.checked_mul(other).unwrap_or(Self::limit((self < 0) != (other < 0)))
+    }
+    fn limit(is_low: bool) -> Self { if is_low { Self::MIN } else { Self::MAX } }
+    fn wrapping_add_signed(self, other: _) -> Self { self + other as Self }
+    fn carrying_mul(self, other: Self, carry: Self) -> _ { self.carrying_mul_add(other, carry, 0) }
+    fn carrying_mul_add(self, other: Self, carry: Self, more: Self) -> _ {
+        let (low, first) = (self * other).overflowing_add(carry);
+        let (low, second) = low.overflowing_add(more);
+        (low, self.mul_high(other) + first as Self + second as Self)
+    }
+    fn try_from(value: _) -> _ {
+        let own = value as Self;
+        if own as u64 == value as u64 && (own < 0) == (value < 0) { Ok(own) } else { Err(()) }
+    }
+}
+
+fn unless_wrapped((value, wrapped): _) -> _ { (!wrapped).then_some(value) }
+
+impl Float {
+    fn partial_cmp(&self, other: &Self) -> _ { (!self.is_nan() && !other.is_nan()).then_some(compare(*self, *other)) }
+    fn total_cmp(&self, other: &Self) -> _ {
+        let key = |x: Self| { let bits = x.to_bits(); if x.is_sign_negative() { !bits } else { bits ^ !(!0 >> 1) } };
+        compare(key(*self), key(*other))
+    }
+    fn recip(self) -> Self { 1.0 / self }
+    fn fract(self) -> Self { self - self.trunc() }
+    // Halves go away from zero.
+    fn round(self) -> Self { (self.trunc() + (self.fract().abs() >= 0.5) as u8 as Self * self.signum()).copysign(self) }
+    fn signum(self) -> Self { if self.is_nan() { self } else { (1.0 as Self).copysign(self) } }
+    fn is_sign_negative(self) -> bool { self.to_bits().cast_signed() < 0 }
+    fn is_sign_positive(self) -> bool { !self.is_sign_negative() }
+    fn is_normal(self) -> bool { self.is_finite() && self.abs() >= Self::MIN_POSITIVE }
+    fn sin_cos(self) -> _ { (self.sin(), self.cos()) }
+    fn log(self, base: Self) -> Self { self.ln() / base.ln() }
+    fn to_degrees(self) -> Self { self * (180.0 / core::f64::consts::PI) as Self }
+    fn to_radians(self) -> Self { self * (core::f64::consts::PI / 180.0) as Self }
+    fn midpoint(self, other: Self) -> Self { self * 0.5 + other * 0.5 }
+    fn rem_euclid(self, other: Self) -> Self { let r = self % other; if r < 0.0 { r + other.abs() } else { r } }
+    fn div_euclid(self, other: Self) -> Self {
+        (self / other).trunc() - if self % other < 0.0 { other.signum() } else { 0.0 }
+    }
+    fn to_f32(self) -> f32 { self as f32 }
+    fn to_f64(self) -> f64 { self as f64 }
+    fn from_f32(value: f32) -> Self { value as Self }
+    fn from_f64(value: f64) -> Self { value as Self }
+}
+
+impl Iterator {
+    fn for_each(self, f: _) { for x in self { f(x); } }
+    fn fold(self, first: _, f: _) -> _ { let mut total = first; for x in self { total = f(total, x); } total }
+    fn sum<T>(self) -> _ { self.fold(any_number::<T>(0), |total, x| total + x) }
+    fn product<T>(self) -> _ { self.fold(any_number::<T>(1), |total, x| total * x) }
+    fn count(self) -> usize { self.fold(0usize, |count, _| count + 1) }
+    fn reduce(self, f: _) -> _ { self.fold(None, |total, x| Some(total.map_or(x, |total| f(total, x)))) }
+    fn min(self) -> _ { self.reduce(|a, b| (*a).min(*b)) }
+    fn max(self) -> _ { self.reduce(|a, b| (*a).max(*b)) }
+    fn min_by(self, order: _) -> _ { self.reduce(|a, b| if order(&a, &b).is_le() { a } else { b }) }
+    fn max_by(self, order: _) -> _ { self.reduce(|a, b| if order(&a, &b).is_gt() { a } else { b }) }
+    fn min_by_key(self, key: _) -> _ { self.min_by(|a, b| compare(key(a), key(b))) }
+    fn max_by_key(self, key: _) -> _ { self.max_by(|a, b| compare(key(a), key(b))) }
+    fn last(self) -> _ { self.fold(None, |_, x| Some(x)) }
+    fn find(self, test: _) -> _ { for x in self { if test(&x) { return Some(x); } } None }
+    fn find_map(self, f: _) -> _ { self.filter_map(f).find(|_| true) }
+    fn nth(self, n: usize) -> _ { self.skip(n).find(|_| true) }
+    fn position(self, test: _) -> _ { self.enumerate().find(|(_, x)| test(x)).map(|(at, _)| at) }
+    fn any(self, test: _) -> bool { for x in self { if test(x) { return true; } } false }
+    fn all(self, test: _) -> bool { !self.any(|x| !test(x)) }
+    fn copied(self) -> _ { self.map(|x| *x) }
+    fn cloned(self) -> _ { self.copied() }
+    fn filter(self, test: _) -> _ { self.filter_map(|x| test(&x).then_some(x)) }
+    fn take_while(self, test: _) -> _ { self.map_while(|x| test(&x).then_some(x)) }
+    fn take(self, n: usize) -> _ { (0..n).zip(self).map(|(_, x)| x) }
+}
+
+impl [_] {
+    fn is_empty(&self) -> bool { self.len() == 0 }
+    fn as_slice(&self) -> _ { self }
+    fn as_mut_slice(&mut self) -> _ { self }
+    fn get_unchecked(&self, at: _) -> _ { &self[at] }
+    fn get_unchecked_mut(&mut self, at: _) -> _ { &mut self[at] }
+    fn first(&self) -> _ { self.get(0) }
+    fn last(&self) -> _ { self.get(self.len() - 1) }
+    fn first_mut(&mut self) -> _ { self.get_mut(0) }
+    fn last_mut(&mut self) -> _ { self.get_mut(self.len() - 1) }
+    fn contains(&self, wanted: _) -> bool { self.iter().any(|x| x == wanted) }
+    fn split_at(&self, at: usize) -> _ { (&self[..at], &self[at..]) }
+    fn split_at_mut(&mut self, at: usize) -> _ { (&mut self[..at], &mut self[at..]) }
+    fn split_at_checked(&self, at: usize) -> _ { (at <= self.len()).then(|| self.split_at(at)) }
+    fn split_at_mut_checked(&mut self, at: usize) -> _ { (at <= self.len()).then(|| self.split_at_mut(at)) }
+    fn windows(&self, n: usize) -> _ { (0..(self.len() + 1).saturating_sub(n)).map(|at| &self[at..at + n]) }
+    fn chunks(&self, n: usize) -> _ { (0..self.len()).step_by(n).map(|at| &self[at..self.len().min(at + n)]) }
+    fn chunks_exact(&self, n: usize) -> _ { (0..self.len() / n).map(|at| &self[at * n..at * n + n]) }
+    fn chunks_mut(&mut self, n: usize) -> _ { self.chunks(n) }
+    fn chunks_exact_mut(&mut self, n: usize) -> _ { self.chunks_exact(n) }
+    fn swap(&mut self, a: usize, b: usize) { (self[a], self[b]) = (self[b], self[a]); }
+    fn reverse(&mut self) { for at in 0..self.len() / 2 { self.swap(at, self.len() - 1 - at); } }
+    fn fill(&mut self, value: _) { for at in 0..self.len() { self[at] = value; } }
+    fn copy_from_slice(&mut self, from: _) {
+        assert!(self.len() == from.len(), "{} elements cannot be copied to {}", from.len(), self.len());
+        for at in 0..self.len() { self[at] = from[at]; }
+    }
+}
+
+mod mem {
+    fn replace(place: _, value: _) -> _ { let old = *place; *place = value; old }
+    fn swap(a: _, b: _) { *a = replace(b, *a); }
+    fn take(place: _) -> _ { replace(place, any_number(0)) }
+    fn drop(value: _) {}
+    fn forget(value: _) {}
+}
+
+mod cmp {
+    fn min(a: _, b: _) -> _ { a.min(b) }
+    fn max(a: _, b: _) -> _ { a.max(b) }
+}
+
+mod hint {
+    fn black_box(value: _) -> _ { value }
+    fn spin_loop() {}
+    fn assert_unchecked(holds: bool) { assert!(holds, "assert_unchecked() is given false"); }
+    fn unreachable_unchecked() -> _ { unreachable!() }
+    fn select_unpredictable(test: bool, a: _, b: _) -> _ { if test { a } else { b } }
+}
+
+mod ptr {
+    fn read(from: _) -> _ { *from }
+    fn read_volatile(from: _) -> _ { *from }
+    fn read_unaligned(from: _) -> _ { *from }
+    fn write(to: _, value: _) { *to = value; }
+    fn write_volatile(to: _, value: _) { *to = value; }
+    fn write_unaligned(to: _, value: _) { *to = value; }
+    fn copy_nonoverlapping(from: _, to: _, count: usize) { for at in 0..count { *to.add(at) = *from.add(at); } }
+    fn copy(from: _, to: _, count: usize) {
+        for step in 0..count {
+            let at = if to.addr() <= from.addr() { step } else { count - 1 - step };
+            *to.add(at) = *from.add(at);
+        }
+    }
+}

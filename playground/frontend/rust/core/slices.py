@@ -1,0 +1,142 @@
+"""Arrays and slices. library.rs has the methods that are loops."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from playground.frontend.rust.arguments import Call
+from playground.frontend.rust.calls import apply, whole_array
+from playground.frontend.rust.control import branch
+from playground.frontend.rust.core.iterators import counting
+from playground.frontend.rust.dialect import CORE
+from playground.frontend.rust.frame import Frame
+from playground.frontend.rust.loops import Steps
+from playground.frontend.rust.places import (
+    MOST_ELEMENTS,
+    as_view,
+    conform,
+    element_of,
+    in_memory,
+    part_of,
+)
+from playground.frontend.rust.scalars import compare, narrowed, widened
+from playground.frontend.rust.types import ArrayOf, usize
+from playground.frontend.rust.values import NONE, OPTION, Array, Memory, Range, Slot, Stored, option
+from playground.ir import arrays
+from playground.ir.values import Field, Value, View
+
+_MOST_UNROLLED = 32
+_SLICES = (View, Array)
+
+
+def length_of(frame: Frame, whole: View | Array) -> Value:
+    if isinstance(whole, View) and whole.rank == 0:
+        raise frame.error(f"{whole.name} has no length")
+    return frame.b.cast(len(whole), usize) if isinstance(whole, Array) else widened(frame, whole.shape[0])
+
+
+@CORE.method(_SLICES, "len")
+def _len(call: Call) -> Value:
+    call.require_count(0)
+    return length_of(call.frame, call.receiver)
+
+
+def _reference(call: Call, index: Value) -> Any:
+    """To an element of the receiver."""
+    frame, whole = call.frame, call.receiver
+    if isinstance(whole, View):
+        return element_of(frame, whole, index)
+    step = index if index.constant is None else int(index.constant)
+    if isinstance(call.place, Slot) and call.name in ("iter_mut", "get_mut", "into_iter"):
+        frame.session.borrowed.add(call.place.key)
+        return Slot(call.place.key, (*call.place.path, step))
+    return part_of(frame, whole, step)
+
+
+@CORE.method(_SLICES, "iter", "iter_mut", "into_iter")
+def _iter(call: Call) -> Steps:
+    call.require_count(0)
+    frame, whole = call.frame, call.receiver
+    if isinstance(call.place, Slot) and call.name == "iter_mut":
+        frame.session.borrowed.add(call.place.key)
+    is_short = isinstance(whole, Array) and (len(whole) <= _MOST_UNROLLED or not isinstance(whole[0], Value))
+    return counting(
+        frame, length_of(frame, whole), lambda index, _: _reference(call, index), is_unrolled=is_short
+    )
+
+
+def _bounds(frame: Frame, whole: View | Array, part: Range) -> tuple[Value, Value, Value]:
+    """The start and the end of a part, and whether it lies within the whole."""
+    b, length = frame.b, length_of(frame, whole)
+    start = b.cast(0, usize) if part.start is None else conform(frame, part.start, usize)
+    stop = length if part.stop is None else conform(frame, part.stop, usize)
+    stop = b.apply("add", stop, 1) if part.inclusive else stop
+    return start, stop, b.both(compare(frame, "le", start, stop), compare(frame, "le", stop, length))
+
+
+def _part(frame: Frame, whole: View | Array, start: Value, stop: Value, fits: Value) -> View | Array:
+    b = frame.b
+    if isinstance(whole, Array):
+        if start.constant is not None and stop.constant is not None:
+            return Array(whole[int(start.constant) : int(stop.constant)])
+        if not isinstance(stored := in_memory(frame, "array", whole), Stored):
+            raise frame.error("this array can be sliced only with constants")
+        whole = stored.view
+    arrays.require_whole_array(b, whole, write=False)
+    first, last = (narrowed(frame, end) or b.index(end) for end in (start, stop))
+    length = b.apply("sub", last, first)
+    return replace(
+        whole,
+        name=b.span.text.lstrip("&"),
+        offset=b.plus(whole.offset, b.times(first, whole.strides[0])),
+        shape=(length if fits.constant else b.select(fits, length, 0), *whole.shape[1:]),
+        valid=b.both(whole.valid, fits),
+    )
+
+
+def part_of_slice(frame: Frame, whole: View | Array, part: Range) -> View | Array:
+    start, stop, fits = _bounds(frame, whole, part)
+    length = Field(length_of(frame, whole))
+    frame.b.check(
+        fits, "slice", ("the range ", Field(start), "..", Field(stop), " is not within a slice of ", length)
+    )
+    return _part(frame, whole, start, stop, fits)
+
+
+@CORE.method((*_SLICES, Memory), "index")
+def _index(call: Call) -> Any:
+    whole = call.receiver if isinstance(call.receiver, Array) else as_view(call.frame, call.receiver)
+    return part_of_slice(call.frame, whole, call.instance(0, Range, "a range"))
+
+
+@CORE.method(_SLICES, "get", "get_mut")
+def _get(call: Call) -> Any:
+    call.require_count(1)
+    frame, whole = call.frame, call.receiver
+    if isinstance(index := call.argument(0, hint=usize), Range):
+        start, stop, fits = _bounds(frame, whole, index)
+        return option(fits, _part(frame, whole, start, stop, fits))
+    index = conform(frame, index, usize)
+    inside = compare(frame, "lt", index, length_of(frame, whole))
+    if isinstance(whole, View):
+        return option(inside, _reference(call, index))
+    return branch(frame, inside, lambda: OPTION.make("Some", _reference(call, index)), lambda: NONE)
+
+
+@CORE.method(_SLICES, "map")
+def _map(call: Call) -> Array:
+    (function,) = call.arguments(None)
+    return Array(apply(call.frame, function, part) for part in whole_array(call.frame, call.receiver))
+
+
+@CORE.function("array::from_fn")
+def _from_fn(call: Call) -> Array:
+    kind = call.expected if isinstance(call.expected, ArrayOf) else ArrayOf(call.generic(0), call.generic(1))
+    if not isinstance(kind.length, int) or not 0 <= kind.length <= MOST_ELEMENTS:
+        raise call.frame.error("the length of this array is not known", "Write its type on a `let`.")
+    (function,) = call.arguments(None)
+    return Array(
+        apply(call.frame, function, call.b.cast(at, usize), expected=kind.element)
+        for at in range(kind.length)
+    )

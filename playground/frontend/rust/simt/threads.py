@@ -1,0 +1,88 @@
+"""A thread's place in the launch, its barriers, its shared memory and its output."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from playground.frontend.rust.arguments import Call
+from playground.frontend.rust.core import macros
+from playground.frontend.rust.core.pointers import Pointer, dynamic_shared, element_of_target, recast
+from playground.frontend.rust.dialect import Handler
+from playground.frontend.rust.scalars import widened
+from playground.frontend.rust.types import usize
+from playground.frontend.rust.values import UNIT
+from playground.ir.types import i32, u8, u32
+from playground.ir.values import Value
+
+from .kernels import DIALECT
+
+
+def _special(name: str, dtype: Any = u32) -> Handler:
+    def read(call: Call) -> Value:
+        call.require_count(0)
+        return widened(call.frame, call.b.special(name, i32 if name in ("lane", "warp") else None), dtype)
+
+    return read
+
+
+for _axis in "xyz":
+    for _register in ("threadIdx", "blockIdx", "blockDim", "gridDim"):
+        DIALECT.function(f"thread::{_register}_{_axis}")(_special(f"{_register}.{_axis}"))
+    for _extent in ("block", "grid"):
+        DIALECT.function(f"uniform::{_extent}_dim_{_axis}")(_special(f"{_extent}Dim.{_axis}"))
+DIALECT.function("thread::index_2d_row")(_special("position.y", usize))
+DIALECT.function("thread::index_2d_col")(_special("position.x", usize))
+DIALECT.function("warp::lane_id")(_special("lane"))
+DIALECT.function("shared::dynamic_smem_size")(_special("dynamic_shared_bytes"))
+
+
+def _for_effect(name: str) -> Handler:
+    def run(call: Call) -> Any:
+        call.require_count(0)
+        call.builtin(name)
+        return UNIT
+
+    return run
+
+
+DIALECT.function("thread::sync_threads")(_for_effect("syncthreads"))
+DIALECT.function("grid::sync")(_for_effect("grid_sync"))
+for _fence in ("threadfence", "threadfence_block", "threadfence_system"):
+    DIALECT.function(f"fence::{_fence}")(_for_effect(_fence))
+
+
+@DIALECT.function(*(f"DynamicSharedArray::{name}" for name in ("get", "get_raw", "offset")))
+def _dynamic_shared(call: Call) -> Pointer:
+    frame, b = call.frame, call.b
+    offsets = call.arguments(*[usize] * call.name.endswith("offset"))
+    target = u8 if call.name.endswith("raw") else call.generic(0) or getattr(call.expected, "target", None)
+    if target is None:
+        raise frame.error(
+            "the type of this shared memory is not known", "Write DynamicSharedArray::<f32>::get()."
+        )
+    dtype = element_of_target(frame, target)[0] or u8
+    return recast(
+        frame, Pointer(dynamic_shared(frame, dtype), b.index(offsets[0] if offsets else 0), u8), target
+    )
+
+
+@DIALECT.function("SharedArray::as_raw_mut_ptr", "Uniform::new_unchecked")
+def _unchanged(call: Call) -> Any:
+    return call.arguments(None)[0]
+
+
+@DIALECT.method(Value, "get")
+def _uniform_value(call: Call) -> Any:
+    """A Uniform is simply its number, since the compiler works out what is uniform."""
+    call.require_count(0)
+    return call.receiver
+
+
+@DIALECT.macro("gpu_printf")
+def _printf(call: Call) -> Value:
+    """Like CUDA's printf, it gives the number of its values."""
+    macros.print_line(call)
+    return call.b.cast(max(len(call.nodes) - 1, 0), i32)
+
+
+DIALECT.macro("gpu_assert")(macros.assertion)
