@@ -85,7 +85,8 @@ def _reinterpreted(call: Call, item: Any, kind: RustType) -> Any:
 
 @CORE.function("mem::transmute")
 def _transmute(call: Call) -> Any:
-    return _reinterpreted(call, *call.arguments(call.generic(0)), call.generic(1) or call.expected)
+    (item,) = call.arguments(call.generic(0))
+    return _reinterpreted(call, item, call.generic(1) or call.expected)
 
 
 @CORE.method(Value, "to_le_bytes", "to_ne_bytes", "to_be_bytes")

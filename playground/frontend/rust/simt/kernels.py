@@ -87,9 +87,10 @@ class CudaOxide(Dialect):
                 element = layout_of(target)[0]
                 dtype = self.dtype_in(element) if isinstance(element, Named) else element
                 role: Role = "Mut" if mutable or dtype is not element else "Tensor"
-                return dtype and _slice(
-                    role, dtype, lambda frame, view: recast(frame, pointer_to(frame, view), target)
-                )
+                if dtype is not None:
+                    return _slice(
+                        role, dtype, lambda frame, view: recast(frame, pointer_to(frame, view), target)
+                    )
             case Named("DisjointSlice", (element, Named() as space)) if space.name in _SPACES.split():
                 return _disjoint(element, space)
         return None
@@ -210,16 +211,14 @@ def _contract(frame: Frame, attribute: syntax.Attribute, parameters: list[str]) 
 def _requirement(frame: Frame, node: syntax.Node, parameters: list[str]) -> str:
     """The same fact in Python, which is how a launch checks it."""
 
-    def operand(part: syntax.Node) -> str:
+    def operand(part: syntax.Node, outer: str) -> str:
         text = _requirement(frame, part, parameters)
-        is_bare = not isinstance(part, syntax.Binary) or (
-            node.operator in COMPARISONS and part.operator in "+-*"
-        )  # type: ignore[attr-defined]
+        is_bare = not isinstance(part, syntax.Binary) or (outer in COMPARISONS and part.operator in "+-*")
         return text if is_bare else f"({text})"
 
     match node:
         case syntax.Binary(symbol, left, right) if symbol in _IN_PYTHON:
-            return f"{operand(left)} {_IN_PYTHON[symbol]} {operand(right)}"
+            return f"{operand(left, symbol)} {_IN_PYTHON[symbol]} {operand(right, symbol)}"
         case syntax.MethodCall(syntax.Path((name,)), "len", (), ()) if name in parameters:
             return f"{name}.size"
         case syntax.Path((name,)) if name in parameters or name in frame.generics:
