@@ -58,7 +58,7 @@ class Output:
     entry: str
     # By the names of its parameters, in their order.
     arguments: Mapping[str, Passed]
-    # For each line of the source that leaves its language's safe subset, why it must. Lines count from 1.
+    # For each line of the source that leaves its language's safe subset, the reasons, one to a line.
     opt_outs: Mapping[int, str] = field(default_factory=dict)
     # What else a reviewer should know, a sentence each.
     notes: tuple[str, ...] = ()

@@ -1,14 +1,202 @@
-"""A translation as plain HTML: both sources side by side, ownership, opt-outs and the outcome."""
+"""A translation as plain HTML: the outcome, both sources side by side, ownership and opt-outs."""
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from html import escape
 
+from playground.diagnostics import Source, listing
+from playground.frontend.items import AnyFunction, Function
+from playground.ir.signature import ArrayFacts, ConstFacts, Parameter
 from playground.runtime.translation import Translation
-from playground.widgets.markup import display_block
+from playground.translate.subject import Passed
+from playground.widgets.listings import BOX, highlighted, stylesheet
+from playground.widgets.markup import QUIET, code, display_block, machine_dependent, table
+
+_LISTING = BOX.replace("max-height:200px", "max-height:420px")
+_NUMBER = "display:inline-block;width:3ch;margin-right:1.5ch;text-align:right;opacity:0.55;user-select:none"
+_UNSAFE = "background:rgba(230,150,0,0.2)"
+_SIGNS = {True: ("✓", "#2e9e4f"), False: ("✗", "#e5484d"), None: ("?", "#c98a00")}
+_HEADING = "margin-top:10px;font-weight:600"
+
+# Who has an array before the launch, during it and after it.
+_OWNERS = {
+    "Tensor": ("you, and any other reader", "lent to all, to read", "you, unchanged"),
+    "Partition": ("you alone", "each block owns one piece", "you, with the results"),
+    "Disjoint": ("you alone", "each thread owns one element", "you, with the results"),
+    "Mut": ("you alone", "all threads may write it", "you, with the results"),
+}
+_SCALAR = ("you", "each thread has a copy", "you, unchanged")
+_CONSTANT = ("you", "built into the code", "you, unchanged")
 
 
 def translation_html(translation: Translation) -> str:
-    return display_block(
-        "translation", f"{escape(translation.outcome)}<pre>{escape(translation.source)}</pre>"
+    parts = [
+        stylesheet(),
+        _outcome(translation),
+        _sources(translation),
+        _ownership(translation),
+        _opt_outs(translation),
+    ]
+    if notes := translation._output.notes:
+        items = "".join(f"<li>{escape(note)}</li>" for note in notes)
+        parts.append(f'<div style="{_HEADING}">Also</div><ul style="margin:4px 0">{items}</ul>')
+    return display_block("compiled pg-translation", "\n".join(parts), "font-size:13px")
+
+
+def _outcome(translation: Translation) -> str:
+    (sign, colour), trial = _SIGNS[translation.agrees], translation._trial
+    where = f" They ran on copies of the arguments, on the {trial.launch.device}." if trial.launch else ""
+    html = (
+        f'<div><b style="color:{colour}">{sign}</b> {code(translation._subject.header.name)} in '
+        f"{escape(translation._output.dialect)}. <b>{escape(translation.outcome)}</b>"
+        f"{machine_dependent(escape(where))}</div>"
     )
+    error = trial.error
+    return html + (f'<pre style="{BOX}">{type(error).__name__}: {escape(str(error))}</pre>' if error else "")
+
+
+def _sources(translation: Translation) -> str:
+    subject, output = translation._subject, translation._output
+    opted_out = {(span.source, span.line) for span in subject.program.opt_outs}
+    original = [
+        line
+        for source, numbers in _excerpts(output.functions or (subject.function,)).items()
+        for line in _numbered(source, numbers, {number for each, number in opted_out if each is source})
+    ]
+    source = Source("", tuple(output.source.splitlines()))
+    translated = _numbered(source, range(1, len(source.lines) + 1), output.opt_outs, output.language)
+    columns = (
+        f'<div style="flex:{share} 1 320px;min-width:0"><div style="{QUIET}">{title}</div>'
+        f'<pre tabindex="0" style="{_LISTING}">{chr(10).join(lines)}</pre></div>'
+        for title, lines, share in (
+            (
+                f"The original, in {subject.language.capitalize()}",
+                original,
+                2 if output.language == "rust" else 3,
+            ),
+            (
+                f"The translation, in {escape(output.dialect)}",
+                translated,
+                3 if output.language == "rust" else 2,
+            ),
+        )
+    )
+    launch = f'<div style="{QUIET}">In a cell of its own, it is launched with {code(_launch_line(translation))}.</div>'
+    return (
+        f'<div style="display:flex;flex-wrap:wrap;gap:0 12px;margin-top:8px">{"".join(columns)}</div>{launch}'
+    )
+
+
+def _excerpts(functions: Iterable[AnyFunction]) -> dict[Source, list[int]]:
+    """The lines to show of each cell: the functions that were translated, and the cell's constants."""
+    shown: dict[Source, set[int]] = defaultdict(set)
+    for function in functions:
+        source = function.span.source
+        if not isinstance(function, Function):
+            lines = range(source.first_line, source.first_line + len(source.lines))
+            shown[source].update(number for number in lines if not source.line(number).startswith("%%"))
+            continue
+        for node in (*function.module.assignments, *function.node.decorator_list, function.node):
+            shown[source].update(range(node.lineno, (node.end_lineno or node.lineno) + 1))
+    return {source: sorted(numbers) for source, numbers in shown.items()}
+
+
+def _numbered(
+    source: Source, numbers: Iterable[int], marked: Collection[int], language: str = ""
+) -> list[str]:
+    numbers = list(numbers)
+    # Pygments drops blank lines at the ends, and closes its tags on each line.
+    text = "\n".join(source.line(number) or " " for number in numbers)
+    lines = highlighted(text, language or ("rust" if source.is_rust else "python")).split("\n")
+    shown = []
+    for number, previous, line in zip(numbers, [None, *numbers], lines, strict=False):
+        shown += [""] * (previous not in (None, number - 1))
+        style = f' style="{_UNSAFE}"' * (number in marked)
+        shown.append(f'<span{style}><span style="{_NUMBER}">{number}</span>{line}</span>')
+    return shown
+
+
+def _launch_line(translation: Translation) -> str:
+    output, facts = translation._output, translation._subject.facts
+
+    def argument(name: str, passed: Passed) -> str:
+        origin = passed.origin
+        spelled = {
+            "extent": f"{name}={origin}.shape[{passed.axis}]",
+            "piece": f"{name}={origin}.tile_shape[{passed.axis}]",
+            "flat": f"{origin}.reshape(-1)",
+            "whole": f"{origin}.array",
+        }
+        return spelled.get(
+            passed.form, f"{name}={origin}" if isinstance(facts[origin], ConstFacts) else origin
+        )
+
+    return f"{output.entry}({', '.join(argument(*each) for each in output.arguments.items())})"
+
+
+def _ownership(translation: Translation) -> str:
+    subject, output, kernel = translation._subject, translation._output, translation.kernel
+    theirs: dict[str, Parameter] = {p.name: p for p in kernel._builds().header.parameters} if kernel else {}
+    became = {
+        passed.origin: theirs[name].span.text
+        for name, passed in output.arguments.items()
+        if name in theirs and passed.form not in ("extent", "piece")
+    }
+    rows = []
+    for parameter in subject.header.parameters:
+        name, facts = parameter.name, subject.facts[parameter.name]
+        if parameter.ties:
+            continue
+        owners = _CONSTANT if isinstance(facts, ConstFacts) else _SCALAR
+        if isinstance(facts, ArrayFacts):
+            owners = _OWNERS[subject.program.role(subject.program.arrays[name].buffers[0])]
+        texts = (parameter.span.text, became.get(name, ""))
+        rows.append((*map(code, texts), *_in_rust(owners, " ".join(texts))))
+    headings = ("Original", "Translation", "Before the launch", "During it", "After it")
+    return f'<div style="{_HEADING}">Who owns each argument</div>{table(headings, rows)}' if rows else ""
+
+
+def _in_rust(owners: tuple[str, str, str], declarations: str) -> tuple[str, str, str]:
+    """What Rust's types say, where that is more, or less, than the role does."""
+    before, during, after = owners
+    is_written = owners is not _OWNERS["Tensor"]
+    if "*mut " in declarations or (is_written and "&Tensor" in declarations):
+        return before, f"{during}; Rust does not track it", after
+    if "Atomic" in declarations:
+        return before, "lent to all, to change atomically", after
+    if "&mut Tensor" in declarations:
+        return before, f"moved in: {during}", f"{after}, by unpartition()"
+    if "DisjointSlice" in declarations:
+        return (
+            before,
+            "lent to the launch alone: "
+            + (during if owners is _OWNERS["Disjoint"] else "its threads write it"),
+            after,
+        )
+    return owners
+
+
+def _opt_outs(translation: Translation) -> str:
+    lines: dict[str, list[int]] = defaultdict(list)
+    for line, reasons in translation._output.opt_outs.items():
+        for reason in reasons.split("\n"):
+            lines[reason].append(line)
+    rows = [("the translation", listing(numbers), _prose(reason)) for reason, numbers in lines.items()]
+    rows += [
+        (
+            "the original",
+            str(span.line),
+            f"{code(span.text.partition('{')[0].strip())} opts out of the proof.",
+        )
+        for span in translation._subject.program.opt_outs
+    ]
+    if not rows:
+        return f'<div style="{_HEADING}">No opt-outs</div><div>Both versions are safe code throughout.</div>'
+    return f'<div style="{_HEADING}">Opt-outs</div>{table(("In", "Line", "Why"), rows)}'
+
+
+def _prose(sentence: str) -> str:
+    parts = sentence.split("`")
+    return "".join(code(part) if at % 2 else escape(part) for at, part in enumerate(parts))

@@ -12,15 +12,15 @@ from .nodes import EXCHANGES, Call, Choice, Routine, defined, only_computes, use
 
 # What the front end calls the variables that the user did not write.
 NAMELESS = ("", "chosen", "result")
-_MOST_OPS_IN_AN_EXPRESSION = 12
 
 
 class Nesting:
     def __init__(
-        self, routine: Routine, may_nest: Callable[[ops.Op, ops.Op], bool], has_choice: bool
+        self, routine: Routine, may_nest: Callable[[ops.Op, ops.Op], bool], has_choice: bool, most: int
     ) -> None:
         """`may_nest` is asked about an op and its user."""
         self.routine, self.may_nest, self.has_choice = routine, may_nest, has_choice
+        self.most = most
         self.uses = use_counts(routine.body)
         self.nested: dict[Value, ops.Op] = {}
         self._variables = {
@@ -45,7 +45,10 @@ class Nesting:
     def _region(self, region: ops.Region) -> ops.Region:
         flat: ops.Region = []
         for op in region:
-            if isinstance(op, ops.Read) and (choice := self._choice(flat[-2:], op)) is not None:
+            if isinstance(op, ops.Special) and not self.routine.name_of(op.result):
+                # It is as short as a name, and the same everywhere.
+                self.nested[op.result] = op
+            elif isinstance(op, ops.Read) and (choice := self._choice(flat[-2:], op)) is not None:
                 flat[-2:] = [choice]
             else:
                 flat.append(with_regions(op, self._region))
@@ -69,9 +72,9 @@ class Nesting:
         candidates: set[ops.Op] = set()
         for op in region:
             size = 1 + sum(sizes.get(value, 0) for value in used(op))
-            if size <= _MOST_OPS_IN_AN_EXPRESSION and self._could_nest(op, users):
+            if size <= self.most and self._could_nest(op, users):
                 candidates.add(op)
-                sizes[defined(op)[0]] = size - isinstance(op, ops.Special)
+                sizes[defined(op)[0]] = size
         # The statement in which each op is computed, and whether it is in an arm that may be skipped there.
         places: dict[ops.Op, tuple[ops.Op, bool]] = {}
         for op in reversed(region):

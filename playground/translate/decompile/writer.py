@@ -26,7 +26,7 @@ from .storage import Slot, Storage
 from .text import INDENT, OPPOSITES, Code, Comments, Rank, comments_at, wrapped
 
 # Parts a line from the reason why it is unsafe.
-_OPT_OUT = "\0"
+OPT_OUT = "\0"
 _OWN_NAME = "\1"
 
 # What a function may need from its caller: a value, an array by its address, a length of one, or a symbol.
@@ -56,8 +56,9 @@ class Unit:
         self.local_names = locals_ | parameters
         self.global_names: dict[object, str] = {}
         self.entry = self.global_name(recording.kernel, recording.kernel.name, may_be_local=True)
-        for symbol in generics.values():
-            self.global_name(symbol, symbol.name)
+        for candidate, symbol in generics.items():
+            # A parameter keeps its name, by which it is passed.
+            self.global_name(symbol, symbol.name if candidate.axis is None else symbol.name.upper())
         # The text of each helper, callees first.
         self.helpers: dict[str, list[str]] = {}
         self.functions: dict[AnyFunction, None] = {}
@@ -99,7 +100,7 @@ class Unit:
     ) -> Output:
         subject, source, opt_outs = self.recording.subject, list[str](), {}
         for line in lines:
-            text, _, reason = line.replace(_OWN_NAME, self.entry).partition(_OPT_OUT)
+            text, _, reason = line.replace(_OWN_NAME, self.entry).partition(OPT_OUT)
             if reason:
                 opt_outs[len(source) + 1] = reason
             source += wrapped(text.rstrip(), may_break=language == "rust")
@@ -138,13 +139,15 @@ class Writer(ABC, Generic[_Unit]):
 
     comment_mark: ClassVar[str]
     has_choice: ClassVar[bool] = True
+    # How many ops one expression may hold.
+    most_nested: ClassVar[int] = 16
     own_name = _OWN_NAME
 
     def __init__(self, unit: _Unit, routine: Routine) -> None:
         self.unit, self.routine = unit, routine
         self.is_kernel = routine.frame.parent is None
         self.prepare()
-        self.nesting = Nesting(routine, self.may_nest, self.has_choice)
+        self.nesting = Nesting(routine, self.may_nest, self.has_choice, self.most_nested)
         self.storage = Storage(routine, self.nesting)
         self.slots, self.nested = self.storage.slots, self.nesting.nested
         arrays = [view.base for view in unit.program.arrays.values()] + list(unit.program.declared)
@@ -249,8 +252,8 @@ class Writer(ABC, Generic[_Unit]):
     # Lines
 
     def emit(self, text: str) -> None:
-        reason = " ".join(dict.fromkeys(self.hazards))
-        self.lines.append(INDENT * self._depth + text + (_OPT_OUT + reason) * bool(reason))
+        reason = "\n".join(dict.fromkeys(self.hazards))
+        self.lines.append(INDENT * self._depth + text + (OPT_OUT + reason) * bool(reason))
         self.hazards = []
 
     @contextmanager

@@ -99,7 +99,7 @@ class RustWriter(Writer[_Unit]):
         kind = self.unit.symbol_types.setdefault(symbol, kind)
         if symbol.frame is not None:
             return self.unit.legal(symbol.name), kind
-        return self.unit.global_name(symbol, symbol.name if symbol.is_generic else symbol.name.upper()), kind
+        return self.unit.global_name(symbol, symbol.name.upper()), kind
 
     def formula(self, formula: Formula, kind: str) -> Code:
         left, right = (self.term(operand, kind) for operand in formula.operands)

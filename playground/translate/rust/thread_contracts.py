@@ -25,7 +25,7 @@ _COMPARISONS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.G
 
 
 def imports(module: str) -> list[str]:
-    code = re.sub(r'"(?:\\.|[^"\\])*"|//.*|\0.*', "", module)
+    code = re.sub(r'"(?:\\.|[^"\\])*"|//.*', "", module)
     lines = ["#![feature(f16)]", ""] if re.search(r"f16\b|F16\b", code) else []
     for path, pattern in _EXPORTS.items():
         names = sorted(

@@ -20,7 +20,7 @@ from ..decompile.ranges import Ranges
 from ..decompile.recording import Recording
 from ..decompile.storage import Slot
 from ..decompile.text import OPERATORS, Code, Rank, binary, call
-from ..decompile.writer import Input
+from ..decompile.writer import OPT_OUT, Input
 from ..subject import Output
 from .statements import KEYWORDS, assertion_text, quoted
 from .thread_arithmetic import USIZE, ArithmeticUnit, ArithmeticWriter, cast, sizes_among
@@ -59,7 +59,12 @@ def write(recording: Recording, generics: Generics) -> Output:
     text = kernel.text()
     parts = [["use super::*;"], unit.constants(), *unit.helpers.values(), text]
     module = unit.in_module(["#[cuda_module]", "mod kernels {"], parts)
-    return unit.output([*imports("\n".join(module)), "", *module], "rust", DIALECT, kernel.passed)
+    return unit.output(
+        [*imports("\n".join(line.partition(OPT_OUT)[0] for line in module)), "", *module],
+        "rust",
+        DIALECT,
+        kernel.passed,
+    )
 
 
 class ThreadUnit(ArithmeticUnit):

@@ -103,6 +103,7 @@ class TileUnit(RustUnit):
 
 class TileWriter(RustWriter[TileUnit]):
     has_choice = False
+    most_nested = 7
 
     def __init__(self, unit: TileUnit, routine: Routine) -> None:
         # What is named once, at the top of the function: the name of each, by its definition.
@@ -125,7 +126,7 @@ class TileWriter(RustWriter[TileUnit]):
         if isinstance(op, LoadPart):
             # Reading an output borrows it, as the store around that would.
             return not op.view.buffers[0].piece
-        return not isinstance(op, ops.Reduce | ops.Iota | ops.Load | ops.Atomic | ops.Scan | Call)
+        return not isinstance(op, ops.Reduce | ops.Iota | ops.Load | ops.Atomic | ops.Scan | ops.Mma | Call)
 
     def _once(self, wanted: str, definition: str, hazard: str = "") -> str:
         """`definition` has `{}` where the name goes."""
