@@ -58,6 +58,16 @@ class Tie:
 
 
 @dataclass(frozen=True)
+class LengthOf:
+    """The default of a Rust parameter such as `a_cols`, which tells what a flat slice cannot."""
+
+    array: str
+    axis: int
+    # That the array must have, if the name implies one.
+    rank: int | None
+
+
+@dataclass(frozen=True)
 class Parameter:
     name: str
     annotation: Annotation

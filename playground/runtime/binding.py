@@ -22,6 +22,7 @@ from playground.ir.signature import (
     ConstFacts,
     Facts,
     Header,
+    LengthOf,
     Parameter,
     ScalarFacts,
 )
@@ -57,6 +58,8 @@ def bind(header: Header, signature: inspect.Signature, track: Track, args: Any, 
         name, annotation = parameter.name, parameter.annotation
         if parameter.ties:
             thing = _inferred(header, parameter, given.get(name), bound)
+        elif name not in given and isinstance(parameter.default, LengthOf):
+            thing = _length(parameter, parameter.default, given[parameter.default.array])
         else:
             thing = given[name] if name in given else _default(parameter)
         if is_op(thing):
@@ -70,6 +73,17 @@ def bind(header: Header, signature: inspect.Signature, track: Track, args: Any, 
         else:
             bound.facts[name], bound.numbers[name] = _scalar(parameter, thing)
     return bound
+
+
+def _length(parameter: Parameter, length: LengthOf, array: object) -> int:
+    shape = describe(length.array, parameter.span, array).shape
+    if length.rank not in (None, len(shape)) or length.axis >= len(shape):
+        raise LaunchError(
+            f"{parameter.name} cannot be taken from {length.array}, which has shape {shape}",
+            Label(parameter.span, "declared here"),
+            hint=f"Pass {parameter.name} too.",
+        )
+    return shape[length.axis]
 
 
 def _inferred(header: Header, generic: Parameter, given: object, bound: Arguments) -> object:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -23,6 +24,7 @@ from playground.ir.signature import (
     ArrayFacts,
     ConstAnnotation,
     Header,
+    LengthOf,
     Parameter,
     Tie,
 )
@@ -44,6 +46,8 @@ from .values import UNIT, Array
 
 # What a generic kernel is tried with when its cell is run.
 _SAMPLE_EXTENT = 16
+# An axis, and the rank that has it.
+_NAMED_AXES = {"len": (0, 1), "rows": (0, 2), "cols": (1, 2)}
 
 
 class CellFunction(RustFunction):
@@ -85,6 +89,7 @@ class CellFunction(RustFunction):
                     for generic, tie in _ties(name, array):
                         ties[generic].insert(sum(each.fact != "dtype" for each in ties[generic]), tie)
             parameters.append(Parameter(name, annotation, node.span))
+        _default_lengths(parameters)
         for each in self.node.generics:
             default = defaults.get(each.name, NO_DEFAULT)
             default = default if each.default is None else resolve_type(frame, each.default)
@@ -274,6 +279,17 @@ def _annotation(frame: Frame, array: ArrayParameter, spelling: str) -> ArrayAnno
     dtype = array.element if isinstance(array.element, DType) else None
     shape, map_shape = _extents(frame, array.shape), _extents(frame, array.map_shape)
     return ArrayAnnotation(array.role, dtype, shape, array.reshapes, spelling, map_shape)
+
+
+def _default_lengths(parameters: list[Parameter]) -> None:
+    """The last parameters may be left out if they are named after the lengths of a slice or a pointer."""
+    flat = {each.name for each in parameters if getattr(each.annotation, "reshapes", False)}
+    for at, parameter in reversed(list(enumerate(parameters))):
+        found = re.fullmatch(r"(\w+)_(?:(len|rows|cols)|dim(\d))", parameter.name)
+        if not (found and found[1] in flat and getattr(parameter.annotation, "is_integer", False)):
+            return
+        axis, rank = _NAMED_AXES[found[2]] if found[2] else (int(found[3]), None)
+        parameters[at] = replace(parameter, default=LengthOf(found[1], axis, rank))
 
 
 def _ties(name: str, array: ArrayParameter) -> Iterator[tuple[str, Tie]]:
