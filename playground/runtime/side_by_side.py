@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import io
+import re
 import warnings
 from collections.abc import Mapping
 from contextlib import redirect_stdout
@@ -118,11 +119,24 @@ def _compare(before: _Run, after: _Run) -> tuple[bool, str]:
         except MeasurementError as error:
             return False, f"The results differ in {name}: {error.message.partition(': ')[2]}."
         rounded.append(name)
-    if sorted(before.printed.splitlines()) != sorted(after.printed.splitlines()):
+    if not _says_the_same(before.printed, after.printed):
         return False, "The arrays agree, but the two versions print different text."
     if rounded:
         return True, f"Both versions gave the same results, but for rounding in {listing(rounded)}."
     return True, "Both versions gave the same results, bit for bit."
+
+
+def _says_the_same(first: str, second: str) -> bool:
+    """The languages print floats with different digits, and a bool as a word or a number."""
+
+    def normal(number: re.Match[str]) -> str:
+        value = {"true": 1.0, "false": 0.0}.get(text := number[0].lower())
+        value = float(text) if value is None else value
+        return str(int(value)) if value.is_integer() else f"{round(value, 4):.5g}"
+
+    pattern = re.compile(r"\b(true|false)\b|-?\d+(\.\d+)?(e[-+]?\d+)?", re.IGNORECASE)
+    a, b = (sorted(pattern.sub(normal, text).splitlines()) for text in (first, second))
+    return a == b
 
 
 def _identical(a: Array, b: Array) -> bool:

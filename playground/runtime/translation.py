@@ -40,6 +40,7 @@ class Translation(Displayable):
 
     def __repr__(self) -> str:
         verdict = {True: "same results", False: "results differ", None: "not compared"}[self.agrees]
+        verdict = verdict if self.kernel else "not read back"
         opt_outs = f", {len(self._output.opt_outs)} unsafe" if self._output.opt_outs else ""
         return f"Translation({self._subject.header.name} to {self._output.dialect}{opt_outs}, {verdict})"
 
@@ -120,6 +121,6 @@ def _read_back(original: AnyFunction, output: Output, unsafe: bool) -> Kernel:
     """In a namespace of its own, which shows that the source needs nothing from the notebook."""
     namespace: dict[str, Any] = {}
     track = original.module.track
-    define_cell(f"%%{track}\n{output.source}", track, namespace, "the translation", unsafe=unsafe)
+    define_cell(output.source, track, namespace, "the translation", magic_line=0, unsafe=unsafe)
     kernel: Kernel = namespace[output.entry]
     return kernel

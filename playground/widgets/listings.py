@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Collection, Sequence
 from html import escape
 from importlib.resources import files
 
@@ -11,7 +12,7 @@ from pygments import highlight
 from pygments.formatters.html import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
-from playground.diagnostics import count_of
+from playground.diagnostics import Source, count_of
 from playground.runtime.occupancy import occupancy
 from playground.runtime.results import Compiled
 from playground.widgets.markup import code, display_block, machine_dependent
@@ -21,6 +22,8 @@ BOX = (
     "max-height:200px;overflow:auto;margin:4px 0 6px;padding:6px 10px;white-space:pre;"
     "font-size:12px;line-height:1.35;border:1px solid rgba(128,128,128,0.35);border-radius:4px"
 )
+_NUMBER = "opacity:0.45;user-select:none;-webkit-user-select:none"
+_MARKED = "background:rgba(230,150,0,0.2)"
 
 
 def stylesheet() -> str:
@@ -87,6 +90,22 @@ def _without_noise(ptx: str) -> str:
 
 def _listing(title: str, html: str) -> str:
     return f'<summary style="cursor:pointer">{title}</summary><pre tabindex="0" style="{BOX}">{html}</pre>'
+
+
+def numbered(source: Source, numbers: Sequence[int], marked: Collection[int] = ()) -> list[str]:
+    """Some lines in colour, with the numbers that errors and the inspector use."""
+    # Pygments drops blank lines at the ends, and closes its tags on each line.
+    text = "\n".join(source.line(number) or " " for number in numbers)
+    rows = highlighted(text, "rust" if source.is_rust else "python").split("\n")
+    width = len(str(max(numbers, default=0)))
+    rows = [
+        f'<span style="{_NUMBER}">{number:>{width}}  </span>{row}'
+        for number, row in zip(numbers, rows, strict=False)
+    ]
+    return [
+        f'<span style="{_MARKED}">{row}</span>' if n in marked else row
+        for n, row in zip(numbers, rows, strict=True)
+    ]
 
 
 def highlighted(source: str, language: str) -> str:

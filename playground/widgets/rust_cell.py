@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from playground.diagnostics import Source
+from playground.frontend.items import RustFunction
 from playground.frontend.rust import syntax
 from playground.frontend.rust.functions import CellFunction
 from playground.runtime.kernel import Kernel
 from playground.runtime.launch_lines import launch_line
-from playground.widgets.listings import BOX, highlighted, stylesheet
+from playground.widgets.listings import BOX, highlighted, numbered, stylesheet
 from playground.widgets.markup import QUIET, display_block
 
 _CLOSING = re.compile(r"[\s)\]};,]*(//.*)?")
-_NUMBER = "opacity:0.45;user-select:none;-webkit-user-select:none"
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class RustCell:
         function = self.kernels[0]._function
         assert isinstance(function, CellFunction)
         crate = "cutile-rs" if function.module.track == "tile" else "cuda-oxide"
-        rows = "\n".join(_rows(function.module.source, function.definition.scope.crate.items))
+        rows = "\n".join(numbered(function.module.source, device_lines(function)))
         parts = [
             stylesheet(),
             "<details>" if self.is_launched else "<details open>",
@@ -81,11 +80,11 @@ def _lines_of(source: Source, item: syntax.Node) -> range:
     return range(first, last + 1)
 
 
-def _rows(source: Source, items: tuple[syntax.Node, ...]) -> Iterator[str]:
-    """With the line numbers that errors and the inspector use."""
+def device_lines(function: RustFunction) -> list[int]:
+    """The lines of a function's cell that are not host code."""
+    assert isinstance(function, CellFunction)
+    source, items = function.module.source, function.definition.scope.crate.items
     shown = sorted({n for item in items if not _is_host_code(item, items) for n in _lines_of(source, item)})
     while shown and not source.line(shown[-1]).strip():
         shown.pop()
-    rows = highlighted("\n".join(map(source.line, shown)), "rust").split("\n")
-    for number, row in zip(shown, rows, strict=False):
-        yield f'<span style="{_NUMBER}">{number:>{len(str(shown[-1]))}}  </span>{row}'
+    return shown

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from html import escape
 
 from playground.diagnostics import Source, listing
@@ -11,12 +11,10 @@ from playground.frontend.items import AnyFunction, Function
 from playground.ir.signature import ArrayFacts, ConstFacts, Parameter
 from playground.runtime.translation import Translation
 from playground.translate.subject import Passed
-from playground.widgets.listings import BOX, highlighted, stylesheet
+from playground.widgets.listings import BOX, numbered, stylesheet
 from playground.widgets.markup import QUIET, code, display_block, machine_dependent, table
 
-_LISTING = BOX.replace("max-height:200px", "max-height:420px")
-_NUMBER = "display:inline-block;width:3ch;margin-right:1.5ch;text-align:right;opacity:0.55;user-select:none"
-_UNSAFE = "background:rgba(230,150,0,0.2)"
+_LISTING = f"{BOX};max-height:560px"
 _SIGNS = {True: ("✓", "#2e9e4f"), False: ("✗", "#e5484d"), None: ("?", "#c98a00")}
 _HEADING = "margin-top:10px;font-weight:600"
 
@@ -59,33 +57,32 @@ def _outcome(translation: Translation) -> str:
 
 def _sources(translation: Translation) -> str:
     subject, output = translation._subject, translation._output
-    opted_out = {(span.source, span.line) for span in subject.program.opt_outs}
-    original = [
-        line
-        for source, numbers in _excerpts(output.functions or (subject.function,)).items()
-        for line in _numbered(source, numbers, {number for each, number in opted_out if each is source})
+    original: list[str] = []
+    for source, numbers in _excerpts(output.functions or (subject.function,)).items():
+        marked = {span.line for span in subject.program.opt_outs if span.source is source}
+        for number, row in zip(numbers, numbered(source, numbers, marked), strict=True):
+            original += [""] * (bool(original) and number - 1 not in numbers) + [row]
+    lines = tuple(output.source.splitlines())
+    source = Source("", lines, is_rust=output.language == "rust")
+    columns = [
+        _column(f"The original, in {subject.language.capitalize()}", original, subject.language),
+        _column(
+            f"The translation, in {output.dialect}",
+            numbered(source, range(1, len(lines) + 1), output.opt_outs),
+            output.language,
+        ),
     ]
-    source = Source("", tuple(output.source.splitlines()))
-    translated = _numbered(source, range(1, len(source.lines) + 1), output.opt_outs, output.language)
-    columns = (
-        f'<div style="flex:{share} 1 320px;min-width:0"><div style="{QUIET}">{title}</div>'
-        f'<pre tabindex="0" style="{_LISTING}">{chr(10).join(lines)}</pre></div>'
-        for title, lines, share in (
-            (
-                f"The original, in {subject.language.capitalize()}",
-                original,
-                2 if output.language == "rust" else 3,
-            ),
-            (
-                f"The translation, in {escape(output.dialect)}",
-                translated,
-                3 if output.language == "rust" else 2,
-            ),
-        )
-    )
-    launch = f'<div style="{QUIET}">In a cell of its own, it is launched with {code(_launch_line(translation))}.</div>'
     return (
-        f'<div style="display:flex;flex-wrap:wrap;gap:0 12px;margin-top:8px">{"".join(columns)}</div>{launch}'
+        f'<div style="display:flex;flex-wrap:wrap;gap:0 12px;margin-top:8px">{"".join(columns)}</div>'
+        f'<div style="{QUIET}">In a cell, it takes the call {code(_launch_line(translation))}.</div>'
+    )
+
+
+def _column(title: str, rows: list[str], language: str) -> str:
+    share, text = 5 if language == "rust" else 2, "\n".join(rows)
+    return (
+        f'<div style="flex:{share} 1 320px;min-width:0"><div style="{QUIET}">{escape(title)}</div>'
+        f'<pre tabindex="0" style="{_LISTING}">{text}</pre></div>'
     )
 
 
@@ -93,29 +90,15 @@ def _excerpts(functions: Iterable[AnyFunction]) -> dict[Source, list[int]]:
     """The lines to show of each cell: the functions that were translated, and the cell's constants."""
     shown: dict[Source, set[int]] = defaultdict(set)
     for function in functions:
-        source = function.span.source
-        if not isinstance(function, Function):
-            lines = range(source.first_line, source.first_line + len(source.lines))
-            shown[source].update(number for number in lines if not source.line(number).startswith("%%"))
-            continue
-        for node in (*function.module.assignments, *function.node.decorator_list, function.node):
-            shown[source].update(range(node.lineno, (node.end_lineno or node.lineno) + 1))
+        lines = shown[function.span.source]
+        if isinstance(function, Function):
+            for node in (*function.module.assignments, *function.node.decorator_list, function.node):
+                lines.update(range(node.lineno, (node.end_lineno or node.lineno) + 1))
+        else:
+            from playground.widgets.rust_cell import device_lines
+
+            lines.update(device_lines(function))
     return {source: sorted(numbers) for source, numbers in shown.items()}
-
-
-def _numbered(
-    source: Source, numbers: Iterable[int], marked: Collection[int], language: str = ""
-) -> list[str]:
-    numbers = list(numbers)
-    # Pygments drops blank lines at the ends, and closes its tags on each line.
-    text = "\n".join(source.line(number) or " " for number in numbers)
-    lines = highlighted(text, language or ("rust" if source.is_rust else "python")).split("\n")
-    shown = []
-    for number, previous, line in zip(numbers, [None, *numbers], lines, strict=False):
-        shown += [""] * (previous not in (None, number - 1))
-        style = f' style="{_UNSAFE}"' * (number in marked)
-        shown.append(f'<span{style}><span style="{_NUMBER}">{number}</span>{line}</span>')
-    return shown
 
 
 def _launch_line(translation: Translation) -> str:

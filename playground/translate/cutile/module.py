@@ -58,8 +58,8 @@ class CuTileWriter(TileWriter):
     # Values
 
     def value(self, value: Value) -> Code:
-        if value in self.unit.lengths:
-            view, axis = self.unit.lengths[value]
+        if value in self.lengths:
+            view, axis = self.lengths[value]
             return Code(f"{self.array(view.base)}.shape[{axis}]")
         return super().value(value)
 

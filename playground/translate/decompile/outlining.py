@@ -44,7 +44,8 @@ class _Outliner:
 
     def _call(self, run: ops.Region, frame: Frame, caller: Frame) -> ops.Region:
         inner, made = use_counts(run), [value for op in walk(run) for value in defined(op)]
-        known = {*made, *self.sizes}
+        given = {item for item in frame.arguments.values() if isinstance(item, Value)}
+        known = {*made, *(self.sizes - given)}
         taken = [v for v in inner if v.constant is None and not isinstance(v, Address) and v not in known]
         names = {self.current(value): name for value, name in frame.result_names.items()}
         returned = [*names, *made]

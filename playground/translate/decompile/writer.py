@@ -146,6 +146,8 @@ class Writer(ABC, Generic[_Unit]):
     def __init__(self, unit: _Unit, routine: Routine) -> None:
         self.unit, self.routine = unit, routine
         self.is_kernel = routine.frame.parent is None
+        # A length that a helper is given is a number like any other there.
+        self.lengths = {length: of for length, of in unit.lengths.items() if length not in routine.parameters}
         self.prepare()
         self.nesting = Nesting(routine, self.may_nest, self.has_choice, self.most_nested)
         self.storage = Storage(routine, self.nesting)
@@ -207,7 +209,7 @@ class Writer(ABC, Generic[_Unit]):
 
     def length_parameter(self, length: Value) -> str:
         """The length of an array that does not know its own shape, as a parameter beside it."""
-        view, axis = self.unit.lengths[length]
+        view, axis = self.lengths[length]
         part = {1: ["len"], 2: ["rows", "cols"]}.get(view.rank, [f"dim{axis}"] * view.rank)[axis]
         self.inputs[length] = None
         return self.fresh(f"{self._array_names[view.base]}_{part}")
@@ -236,7 +238,7 @@ class Writer(ABC, Generic[_Unit]):
         names = list(self.routine.frame.arguments)
 
         def position(key: Input) -> int:
-            owner = self.unit.lengths[key][0].base if key in self.unit.lengths else key
+            owner = self.lengths[key][0].base if key in self.lengths else key
             name = owner.name if isinstance(owner, Symbol) else self.routine.name_of(owner)
             return next(
                 (at for at, n in enumerate(names) if re.fullmatch(rf"{n}(_offset|_shape)?\d*", name)),
@@ -326,7 +328,7 @@ class Writer(ABC, Generic[_Unit]):
         if isinstance(op, ops.Iota):
             return "indices"
         leaves = [] if op is None else list(self.nesting.leaves(op))
-        arrays = [self.unit.lengths[leaf][0].base if leaf in self.unit.lengths else leaf for leaf in leaves]
+        arrays = [self.lengths[leaf][0].base if leaf in self.lengths else leaf for leaf in leaves]
         stems = {self._array_names[leaf] for leaf in arrays if leaf in self._array_names}
         stems = stems or {self.slots[leaf].name for leaf in leaves if leaf in self.slots}
         stem = stems.pop() if len(stems) == 1 and len(next(iter(stems))) < 16 else ""

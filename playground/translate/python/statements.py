@@ -109,8 +109,8 @@ class PythonWriter(Writer[PythonUnit]):
             return self.term(self.unit.symbols.term(value), value.dtype)
         if value in self.nested:
             return self.expression(self.nested[value])
-        if value in self.unit.lengths:
-            view, axis = self.unit.lengths[value]
+        if value in self.lengths:
+            view, axis = self.lengths[value]
             if view.rank > 1 and view.buffers[0] in self.unit.flattened:
                 return Code(self.length_parameter(value))
             return Code(f"{self.array(view.base)}.{'size' if view.rank == 1 else f'shape[{axis}]'}")
@@ -295,7 +295,7 @@ class PythonWriter(Writer[PythonUnit]):
     def _parameter(self, key: Input) -> str:
         if isinstance(key, Symbol):
             return str(self.term(key))
-        if key in self.unit.lengths or isinstance(key, Address) or key.shape or key.type.points_to:
+        if key in self.lengths or isinstance(key, Address) or key.shape or key.type.points_to:
             return str(self.value(key))
         return f"{self.value(key)}: {key.dtype}"
 
@@ -329,7 +329,7 @@ class PythonWriter(Writer[PythonUnit]):
             )
             is_flat = isinstance(given, View) and given.buffers[0] in self.unit.flattened
             self.passed[ours] = Passed(name, "flat" if is_flat else "same")
-        for length, (view, axis) in self.unit.lengths.items():
+        for length, (view, axis) in self.lengths.items():
             if length in self.inputs:
                 declarations.append(f"{self.length_parameter(length)}: i32")
                 self.passed[self.length_parameter(length)] = Passed(view.name, "extent", axis)

@@ -283,7 +283,7 @@ class RustWriter(Writer[_Unit]):
             key = given.base if isinstance(given, View) else given
             declarations.append(self.parameter(key))
             passed[self.array(key) if isinstance(given, View) else self.slots[key].name] = Passed(name)
-        for length, (view, axis) in self.unit.lengths.items():
+        for length, (view, axis) in self.lengths.items():
             if length in self.inputs:
                 declarations.append(self.parameter(length))
                 passed[self.length_parameter(length)] = Passed(view.name, "extent", axis)

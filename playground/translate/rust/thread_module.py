@@ -111,9 +111,9 @@ class ThreadWriter(ArithmeticWriter[ThreadUnit]):
     def variable(self, value: Value) -> Code:
         if isinstance(value, Address):
             return self._pointer(value)
-        if value not in self.unit.lengths:
+        if value not in self.lengths:
             return super().variable(value)
-        view, axis = self.unit.lengths[value]
+        view, axis = self.lengths[value]
         if view.rank == 1:
             return Code(f"{self.array(view.base)}.len()")
         if self.unit.form(view.buffers[0]) is Form.OWNED:
@@ -184,7 +184,7 @@ class ThreadWriter(ArithmeticWriter[ThreadUnit]):
         if op.otherwise or not isinstance(test, ops.Elementwise) or test.name != "lt":
             return None
         index, length = test.operands
-        view, _ = self.unit.lengths.get(length, (None, 0))
+        view, _ = self.lengths.get(length, (None, 0))
         if view is None or view.rank != 1 or self.unit.form(view.buffers[0]) is not Form.OWNED:
             return None
         inside = [part for statement in walk(op.then) for part in self.nesting.tree(statement)]
@@ -358,7 +358,7 @@ class ThreadWriter(ArithmeticWriter[ThreadUnit]):
 
     def parameter(self, key: Input) -> str:
         assert isinstance(key, Value)
-        if key in self.unit.lengths:
+        if key in self.lengths:
             return f"{self.length_parameter(key)}: usize"
         if not isinstance(key, Address):
             return self.scalar_parameter(key)

@@ -193,9 +193,9 @@ class TileWriter(RustWriter[TileUnit]):
             return self._constant(value)
         if value in self.nested:
             return self.expression(self.nested[value])
-        if value not in self.unit.lengths:
+        if value not in self.lengths:
             return Code(self.slots[value].name)
-        view, axis = self.unit.lengths[value]
+        view, axis = self.lengths[value]
         if view.base not in self.unit.pointers:
             return Code(f"{self.array(view.base)}.shape()[{axis}]")
         return Code(self.length_parameter(value))
@@ -476,7 +476,7 @@ class TileWriter(RustWriter[TileUnit]):
 
     def parameter(self, key: Input) -> str:
         assert isinstance(key, Value)
-        if key in self.unit.lengths:
+        if key in self.lengths:
             return f"{self.length_parameter(key)}: i32"
         if not isinstance(key, Address):
             return self.scalar_parameter(key)
