@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections import defaultdict
 from collections.abc import Iterable
 from html import escape
@@ -92,7 +93,8 @@ def _excerpts(functions: Iterable[AnyFunction]) -> dict[Source, list[int]]:
     for function in functions:
         lines = shown[function.span.source]
         if isinstance(function, Function):
-            for node in (*function.module.assignments, *function.node.decorator_list, function.node):
+            nodes: list[ast.stmt | ast.expr] = [*function.module.assignments, *function.node.decorator_list]
+            for node in (*nodes, function.node):
                 lines.update(range(node.lineno, (node.end_lineno or node.lineno) + 1))
         else:
             from playground.widgets.rust_cell import device_lines
