@@ -12,6 +12,7 @@ from playground.cli import main, submissions
 
 SET_UP = "%load_ext playground\nfrom playground import exercises"
 ADD_TEN = "%%simt\ndef add_ten(out, x):\n    out[threadIdx.x] = 10 + x[threadIdx.x]"
+ENDLESS = "import time; time.sleep(1e6)"
 OWN = """
 import numpy as np
 from playground.exercises import Exercise, distinct
@@ -42,39 +43,49 @@ def folder(tmp_path, monkeypatch):
     return tmp_path / "class"
 
 
-def test_answers_are_checked_afresh_past_failed_cells_and_a_dead_kernel(folder):
+def test_answers_are_checked_afresh_past_failed_and_endless_cells_and_a_dead_kernel(folder, monkeypatch):
+    run = submissions._Kernel.run
+
+    def with_little_time_for_the_endless_cell(kernel, code, seconds, **expressions):
+        return run(kernel, code, 0.5 if code == ENDLESS else seconds, **expressions)
+
+    monkeypatch.setattr(submissions._Kernel, "run", with_little_time_for_the_endless_cell)
     forged = new_code_cell(exercises.get("mirror").starter)
     forged.outputs = [new_output("display_data", {"text/plain": "mirror: passed"})]
     halve = "%%tile\ndef halve(out: Partition, x):\n    out.store(load_tile_like(x, out) / 2)"
-    save(folder / "ada.ipynb", SET_UP, ADD_TEN, "import os; os._exit(1)", "input()", forged, halve)
+    save(folder / "ada.ipynb", SET_UP, ADD_TEN, "import os; os._exit(1)", "input()", ENDLESS, forged, halve)
     Path("homework.py").write_text(OWN)
-    assert grade("--lesson", "1", "--exercises", "homework.py")["ada.ipynb"] == {
+    row = grade("--lesson", "1", "--exercises", "homework.py")["ada.ipynb"]
+    # If the interrupt comes before its cell has started, the kernel is replaced, and the grade is the same.
+    assert row.pop("notes") in (
+        "lost its kernel: cell 3; raised an error: cell 4; interrupted: cell 5",
+        "lost its kernel: cells 3 and 5; raised an error: cell 4",
+    )
+    assert row == {
         "passed": "2",
         "out of": "4",
         "add_ten": "passed",
         "weighted_sum": "missing",
         "mirror": "failed: values, safety",
         "halve": "passed",
-        "notes": "lost its kernel: cell 3; raised an error: cell 4",
         "format": "playground-grades-1",
     }
 
 
-def test_an_endless_cell_is_interrupted_and_the_answers_before_it_count(folder, monkeypatch):
-    run = submissions._Kernel.run
+def test_by_default_the_columns_are_the_exercises_that_anyone_answers(folder, monkeypatch):
+    async def answers_its_namesake(path, rules):
+        return submissions.Grade({path.stem: "passed"} if path.stem in rules.names else {})
 
-    def with_little_time_for_the_endless_cell(kernel, code, seconds, **expressions):
-        return run(kernel, code, 0.5 if "sleep" in code else seconds, **expressions)
-
-    monkeypatch.setattr(submissions._Kernel, "run", with_little_time_for_the_endless_cell)
-    # If the interrupt comes before the cell has started, the kernel is replaced, and the grade is the same.
-    save(folder / "bo.ipynb", SET_UP, ADD_TEN, "import time; time.sleep(1e6)", "1 / 0")
-    row = grade()["bo.ipynb"]
-    assert (row["passed"], row["out of"], row["add_ten"]) == ("1", "1", "passed")
-    assert (
-        row["notes"].replace("lost its kernel", "interrupted")
-        == "interrupted: cell 3; raised an error: cell 4"
-    )
+    monkeypatch.setattr(submissions, "grade_notebook", answers_its_namesake)
+    for name in ("square", "mirror", "nothing"):
+        save(folder / f"{name}.ipynb")
+    row = grade()["square.ipynb"]
+    assert list(row.items())[:4] == [
+        ("passed", "1"),
+        ("out of", "2"),
+        ("mirror", "missing"),
+        ("square", "passed"),
+    ]
 
 
 def test_names_stay_text_and_a_broken_notebook_gets_a_row(folder):

@@ -148,6 +148,16 @@ FAILURES = {
         "safety: OwnershipError",
     ),
     "lazy_chain": ("values: nothing is written", (".sync()", "; once.sync()"), "values: nothing is written"),
+    "rust_axpy": (
+        "safety: x[203] is out of range",
+        ("y[i]", "y[thread::threadIdx_x() as usize]"),
+        "values: of block 1",
+    ),
+    "rust_neighbours": (
+        "safety: no barrier between them",
+        ("(t + 1) % 64", "t + 1"),
+        "safety: PIECE[64] is out of range",
+    ),
     "rust_relu": ("values: should be 0", ("max_tile", "min_tile"), "values: are wrong"),
     "count_positive": (
         "safety: one update can be lost",
@@ -189,7 +199,7 @@ def assert_fails(notebook, name, cell, how):
 def test_every_lesson_has_exercises_with_a_task_a_starter_and_staged_hints():
     everything = [exercises.get(name) for name in exercises.names()]
     assert len(everything) >= 30
-    assert sum(count >= 2 for count in Counter(each.lesson for each in everything).values()) >= 14
+    assert min(Counter(each.lesson for each in everything).values()) >= 2
     assert sorted(FAILURES) == sorted(exercises.names())
     for each in everything:
         assert each.task

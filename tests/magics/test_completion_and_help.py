@@ -59,6 +59,7 @@ def editor():
         (TILE + "ct.mm|", "ct.mma"),
         (RUST_TILE + "let t = get_tile_b|", "let t = get_tile_block_id"),
         (RUST_TILE + "out.sto|", "out.store"),
+        ("%%simt\n#[kernel]\nfn k() {\n    thread::sync_t|", "thread::sync_threads"),
         ("@pg.tile\ndef k(out: Parti|", "def k(out: Partition"),
     ],
 )
