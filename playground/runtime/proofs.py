@@ -13,6 +13,7 @@ from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.walk import walk
 from playground.safety import reasons
+from playground.safety.proof.opt_outs import with_fewest_opt_outs
 from playground.safety.proof.prover import Attempt, prover_of
 from playground.safety.proof.refusals import unproved
 from playground.safety.proof.skeletons import skeleton_for
@@ -120,6 +121,8 @@ def _replay(plan: Plan, program: Program, blocks: list[range], limits: Limits) -
 
 def verdict(plan: Plan) -> Verdict:
     program, attempt = plan.build.source, require_safe(plan)
+    written = program.opt_outs
+    program, attempt = with_fewest_opt_outs(program, plan.geometry, plan.scalars) or (program, attempt)
     rows = []
     for name, view in program.arrays.items():
         role = program.role(view.buffers[0])
@@ -131,7 +134,9 @@ def verdict(plan: Plan) -> Verdict:
     ]
     opt_outs = [
         OptOut(span.line, span.text, "its accesses and barriers are not proved safe")
-        for span in program.opt_outs
+        if span in program.opt_outs
+        else OptOut(span.line, span.text, "not needed: all that it covers is proved safe", is_needed=False)
+        for span in written
     ]
     calls = dict.fromkeys(op.span for op in program.all_ops if isinstance(op, ops.CallCpp))
     opt_outs += [OptOut(span.line, span.text, "it calls C++, which is not checked") for span in calls]

@@ -22,6 +22,8 @@ class OptOut:
     line: int | None
     text: str
     reason: str
+    # False for a Rust `unsafe` whose contents have been proved all the same.
+    is_needed: bool = True
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,5 +47,9 @@ class Verdict(Displayable):
 
     def __repr__(self) -> str:
         roles = ", ".join(f"{row.name}: {row.role}" for row in self.arguments)
-        opt_outs = ", ".join(f"{opt_out.text} at line {opt_out.line}" for opt_out in self.opt_outs)
-        return f"Verdict({self.kernel}({roles}), {f'opted out with {opt_outs}' if opt_outs else 'safe'})"
+        needed, needless = (
+            ", ".join(f"{each.text} at line {each.line}" for each in self.opt_outs if each.is_needed is which)
+            for which in (True, False)
+        )
+        outcome = f"opted out with {needed}" if needed else "safe"
+        return f"Verdict({self.kernel}({roles}), {outcome}{f'; not needed: {needless}' * bool(needless)})"

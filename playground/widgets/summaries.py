@@ -22,7 +22,8 @@ def launch_html(launch: Launch) -> str:
 
 
 def verdict_html(verdict: Verdict) -> str:
-    conclusion = "may be launched, but not all of it is checked" if verdict.opt_outs else "cannot race"
+    is_checked = not any(each.is_needed for each in verdict.opt_outs)
+    conclusion = "cannot race" if is_checked else "may be launched, but not all of it is checked"
     parts = [f"{code(verdict.kernel)}, as {geometry(verdict.grid, verdict.block)}, <b>{conclusion}</b>."]
     if verdict.arguments:
         owners = (

@@ -86,9 +86,10 @@ struct GridStrideRuns32<const N: usize> { data: _, number: usize }
 impl<const N: usize> GridStrideRuns32<N> {
     fn period(&self) -> u64 { thread::gridDim_x() as u64 * thread::blockDim_x() as u64 }
     fn next_run(&mut self) -> _ {
-        let run = ThreadRunMut32::numbered(self.data, self.number, N);
+        let number = self.number;
+        if number >= self.data.len().div_ceil(N) { return None; }
         self.number += self.period();
-        run
+        ThreadRunMut32::numbered(self.data, number, N)
     }
 }
 
