@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from playground.ir.types import DType, Number, boolean
+from playground.ir.types import DType, boolean
 
 from . import cubins, toolchain
 from .nvrtc import Binary, BuildError
@@ -41,8 +41,8 @@ class ArrayClass:
     group: str
 
 
-# A dtype stands for a scalar, and a number for a constant, which is not passed.
-Argument = ArrayClass | DType | Number
+# A dtype stands for a scalar.
+Argument = ArrayClass | DType
 
 
 def versions() -> list[str]:
@@ -109,8 +109,6 @@ def dtype_name(dtype: DType) -> str:
 def _constraint(ct: Any, compilation: Any, argument: Argument, shared_groups: set[str]) -> Any:
     if isinstance(argument, DType):
         return compilation.ScalarConstraint(getattr(ct, dtype_name(argument)))
-    if not isinstance(argument, ArrayClass):
-        return compilation.ConstantConstraint(argument)
     elements = ALIGNMENT // argument.dtype.itemsize if argument.is_aligned else 1
     return compilation.ArrayConstraint(
         getattr(ct, dtype_name(argument.dtype)),

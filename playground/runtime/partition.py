@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 import operator
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from playground.diagnostics import LaunchError, count_of
-from playground.ir.types import Shape
+from playground.ir.types import Dim3, Shape
 
 from .arrays import is_array, is_op
 
@@ -22,6 +23,10 @@ class Schedule:
     blocks: int | None
     # The map shape of cutile-rs, if one was given.
     shape: Shape | None = None
+
+    def grid(self, of_pieces: Dim3) -> Dim3:
+        pieces = math.prod(of_pieces)
+        return min(pieces, self.blocks or pieces), 1, 1
 
 
 @dataclass(frozen=True, eq=False)

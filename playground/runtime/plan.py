@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -124,8 +123,7 @@ def make_plan(
     build = choose_build(builds, options, target, arguments, grid, block, request.shared_bytes)
     assert build.block is not None
     if arguments.schedule is not None:
-        pieces = math.prod(grid)
-        grid = min(pieces, arguments.schedule.blocks or pieces), 1, 1
+        grid = arguments.schedule.grid(grid)
     geometry = Geometry(grid, build.block, request.shared_bytes)
     contracts.require_device_limits(build.lowered, geometry, target)
     contracts.require_unique_indices(build.source, geometry)

@@ -68,6 +68,9 @@ def with_geometry(translated: Kernel, original: Kernel, arguments: Arguments) ->
     """The geometry is spelled out, since what implied it may not have survived the translation."""
     header, request = original._builds().header, original._request
     grid, block = geometry.grid_for(header, request, arguments), geometry.block_for(header, request)
+    roles = [getattr(p.annotation, "role", None) for p in translated._builds().header.parameters]
+    if grid and header.loops_over_pieces and arguments.schedule and "Partition" not in roles:
+        grid = arguments.schedule.grid(grid)
     configured = copy.copy(translated)
     configured._request = replace(request, grid=grid, block=block, tasks=None)
     return configured

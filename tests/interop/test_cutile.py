@@ -1,5 +1,8 @@
 """Translations to cuTile Python give the original's results, and NVIDIA's front end accepts them."""
 
+import io
+import runpy
+
 import numpy as np
 import pytest
 
@@ -17,6 +20,31 @@ def kernel_of(body):
         "def half(t, by):\n    if bid(0) > 0:\n        return t / by\n    return t\n"
         f"def k(z: Partition, x: Tensor, n: Tensor, s: i32):\n    {lines}"
     )
+
+
+def exported(translation, folder, output_format="tileir_bytecode"):
+    """The module as a user of cuTile would build it, with none of our code."""
+    import cuda.tile as ct
+    from cuda.tile import compilation
+
+    def constraint(name, given):
+        if f"{name}: ct.Constant" in translation.source:
+            return given
+        if not isinstance(given, np.ndarray):
+            return compilation.ScalarConstraint(ct.float32 if isinstance(given, float) else ct.int32)
+        facts = {"stride_lower_bound_incl": 0, "alias_groups": (), "may_alias_internally": False}
+        return compilation.ArrayConstraint(
+            getattr(ct, given.dtype.name), given.ndim, index_dtype=ct.int32, **facts
+        )
+
+    (folder / "module.py").write_text(translation.source)
+    kernel = runpy.run_path(str(folder / "module.py"))[translation.kernel.__name__]
+    constraints = [constraint(*each) for each in translation.arguments.items()]
+    signature = compilation.KernelSignature(constraints, compilation.CallingConvention.cutile_python_v2())
+    compilation.export_kernel(
+        kernel, [signature], file := io.BytesIO(), gpu_code="sm_90", output_format=output_format
+    )
+    return file.getvalue()
 
 
 BOTH = "t = load_tile_like(x, z); m = load_tile_like(n, z); "
@@ -47,11 +75,11 @@ BODIES = {
 
 @needs_tileir
 @pytest.mark.parametrize("body", BODIES.values(), ids=BODIES)
-def test_a_translation_agrees_and_becomes_tile_ir(body, sim):
+def test_a_translation_agrees_and_becomes_tile_ir(body, sim, tmp_path):
     kernel, arguments = kernel_of(body), (pg.partition(distinct((12, 20)), (8, 16)), X, N, 3)
     translation = pg.translate(kernel, *arguments, to="cutile")
     assert translation.agrees, f"{translation.outcome}\n{translation.source}"
-    assert "store" in kernel.options(compiler="tileir")._plan(arguments, {})[0].build.tile_ir
+    assert exported(translation, tmp_path).startswith(b"\x7fTileIR")
 
 
 def test_a_translation_reads_like_the_original(sim):
@@ -66,6 +94,22 @@ def test_a_translation_reads_like_the_original(sim):
     assert "    # Ragged edges are padded.\n    row = ct.load(x, (ct.bid(0), ct.bid(1)), (1, BN), " in source
     assert "row * by / ct.sum(row, axis=1, keepdims=True)" in source
     assert source.endswith("# ct.launch(stream, grid, scale, (z, x, by, BN))\n")
+
+
+@needs_tileir
+def test_a_rust_kernel_that_deals_out_its_pieces_stores_whole_tiles(sim):
+    kernel = tile("""
+        #[cutile::entry()]
+        fn deal<const S: [i32; 2], const MAP: [i32; 2]>(mut z: MappedPartitionMut<i32, S, MAP>) {
+            let block = get_tile_block_id().0;
+            for at in z.iter_indices() { z.store(block.broadcast(const_shape!(S)), at); }
+        }
+        """)
+    z = pg.partition(np.zeros((6, 12), "i4"), (2, 4)).map([2, 1], 4)
+    translation = pg.translate(kernel, z, to="cutile")
+    assert translation.agrees
+    assert "ct.store(" in translation.source
+    assert "store_view" in kernel.options(compiler="tileir")._plan((z,), {})[0].build.tile_ir
 
 
 def test_an_opt_out_is_read_back_as_one(sim):

@@ -65,6 +65,38 @@ def test_a_const_pointer_takes_a_row_of_a_tensor(backend):
             simt(EACH.format(call), names)(z, x)
 
 
+def test_rust_calls_it_on_both_tracks(backend):
+    names = softplus_with(lambda x: np.log1p(np.exp(x)))
+    threads = simt(
+        """
+        #[device]
+        unsafe extern "C" { fn softplus(x: f32) -> f32; }
+        #[kernel]
+        pub fn smooth(mut z: DisjointSlice<f32>, x: &[f32]) {
+            let i = thread::index_1d();
+            let v = x[i.get()];
+            if let Some(out) = z.get_mut(i) { *out = unsafe { softplus(v) }; }
+        }
+        """,
+        dict(names),
+    )
+    tiles = tile(
+        """
+        #[cutile::entry()]
+        fn smooth<const S: [i32; 1]>(z: &mut Tensor<f32, S>, x: &Tensor<f32, { [-1] }>) {
+            z.store(softplus(load_tile_like(x, z)));
+        }
+        """,
+        dict(names),
+    )
+    x, (first, second) = np.linspace(-3, 3, 32, dtype="f4"), np.zeros((2, 32), "f4")
+    run(threads[1, 32], first, x)
+    run(tiles, pg.partition(second, 16), x)
+    np.testing.assert_allclose([first, second], [np.log1p(np.exp(x))] * 2, rtol=1e-5)
+    assert threads[1, 32].check(first, x).unsafe_lines == [8]
+    assert tiles.check(pg.partition(second, 16), x).unsafe_lines == [4]
+
+
 def test_the_twin_sees_only_the_threads_that_make_the_call(sim):
     seen = []
     kernel = simt(

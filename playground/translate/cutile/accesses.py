@@ -46,6 +46,21 @@ class Windows(Idioms):
     def has_tiles(self, view: View) -> bool:
         return True
 
+    def rewrite(self, op: ops.Op) -> Value | None:
+        """A kernel that deals out the pieces itself names each by its index in the whole array."""
+        if not isinstance(op, ops.LoadTile | ops.StoreTile) or self._tile_index(window := op.window) != ():
+            return super().rewrite(op)
+        at = tuple(filter(None, map(self._in_tiles, window.origin, window.shape)))
+        is_piece = (
+            window.shape == window.view.buffers[0].piece and window.on_grid and len(at) == len(window.shape)
+        )
+        if is_piece and isinstance(op, ops.StoreTile):
+            self.b.emit(StoreIndexed, bare(window.view), at, op.value)
+            return None
+        if is_piece and isinstance(op, ops.LoadTile) and padding_mode(op.padding):
+            return self.b.make(LoadIndexed, op.result.type, bare(window.view), at, op.padding)
+        return self.keep(op)
+
 
 class Accesses(Expansions):
     def __init__(self, recording: Recording, keeps_asserts: bool) -> None:

@@ -240,6 +240,8 @@ class CuTileWriter(TileWriter):
     def launch(self) -> list[str]:
         """A comment that says how cuTile's own host code launches the kernel."""
         views = [view for view in self.unit.program.arrays.values() if view.buffers[0].piece]
+        # Any number of blocks will do for a kernel that loops over the pieces.
+        views *= not self.unit.recording.subject.header.loops_over_pieces
         grid = [
             call("ct.cdiv", f"{self.array(view.base)}.shape[{axis}]", self.term(length))
             for view in views[:1]
