@@ -175,6 +175,12 @@ class _Surroundings(Mapping[str, object]):
                 raise KeyError(name) from None
         return self._enclosing[name] if name in self._enclosing else self._globals[name]
 
+    def get(self, name: str, default: Any = None) -> Any:
+        """Is asked at every launch, mostly for names that are absent, so it avoids raising for those."""
+        if name in self._cells or name in self._enclosing:
+            return super().get(name, default)
+        return self._globals.get(name, default)
+
     def __iter__(self) -> Iterator[str]:
         return iter({**self._globals, **self._enclosing, **self._cells})
 

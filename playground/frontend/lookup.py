@@ -98,17 +98,21 @@ class Dependencies:
     """The notebook's names that a compilation read, so that a change is noticed at the next launch."""
 
     def __init__(self) -> None:
-        self._read: dict[tuple[int, str], tuple[Mapping[str, object], object]] = {}
+        self._names: set[tuple[int, str]] = set()
+        # Where each name was looked up, the name, what it stood for, and that thing's fingerprint.
+        self._readings: list[tuple[Mapping[str, object], str, object, object]] = []
 
     def read(self, outer: Mapping[str, object], name: str) -> Any:
-        item = _seen(outer.get(name, MISSING))
-        self._read[id(outer), name] = outer, _fingerprint(item)
+        item = _seen(thing := outer.get(name, MISSING))
+        # What kernels do not see may be a large array, which must not be kept alive.
+        if (id(outer), name) not in self._names:
+            self._names.add((id(outer), name))
+            self._readings.append((outer, name, MISSING if item is MISSING else thing, _fingerprint(item)))
         return item
 
     def changed(self) -> bool:
-        for (_, name), (outer, before) in list(self._read.items()):
-            thing = outer.get(name, MISSING)
-            if thing is not before and _fingerprint(_seen(thing)) != before:
+        for outer, name, thing, before in self._readings:
+            if (now := outer.get(name, MISSING)) is not thing and _fingerprint(_seen(now)) != before:
                 return True
         return False
 

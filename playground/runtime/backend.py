@@ -51,8 +51,11 @@ def _validated(choice: object, origin: str) -> str:
     return name
 
 
-def _choice() -> str:
-    return _chosen or _validated(os.environ.get("PLAYGROUND_BACKEND") or "auto", "PLAYGROUND_BACKEND")
+def choice() -> str:
+    if _chosen:
+        return _chosen
+    named = os.environ.get("PLAYGROUND_BACKEND")
+    return _validated(named, "PLAYGROUND_BACKEND") if named else "auto"
 
 
 class _Use:
@@ -79,7 +82,7 @@ def use(backend: str) -> _Use:
 
 def select_gpu(arrays: Iterable[ArrayArgument] = ()) -> Gpu | None:
     """The GPU for a launch on these arrays, or None for the simulator."""
-    if _choice() == "sim" or _why_no_gpu() is not None:
+    if choice() == "sim" or _why_no_gpu() is not None:
         return None
     devices = {array.placement.device for array in arrays} - {None}
     if len(devices) > 1:
@@ -92,5 +95,5 @@ def select_gpu(arrays: Iterable[ArrayArgument] = ()) -> Gpu | None:
 
 def simulator_note() -> str:
     """Why the simulator is running, unless it was asked for."""
-    reason = None if _choice() == "sim" else _why_no_gpu()
+    reason = None if choice() == "sim" else _why_no_gpu()
     return "" if reason is None else str(reason)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import threading
 import time
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -51,9 +52,11 @@ class Gpu:
         self.multiprocessors: int = properties["multiProcessorCount"]
         self.cache_bytes: int = properties["l2CacheSize"]
         # There is one status, so one launch at a time may use it.
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         # A kernel was told to stop, and has not been seen to end.
-        self._is_stuck = False
+        self.is_stuck = False
+        # The modules of builds that no longer exist.
+        self._unused_modules: list[Any] = []
         with self.in_use():
             self.status = self.cuda.Memory(status.STATUS_BYTES)
             # Word 0 is raised by a kernel that has something to report, and word 1 is a source of ones.
@@ -72,8 +75,8 @@ class Gpu:
     @contextmanager
     def in_use(self) -> Iterator[None]:
         try:
-            with self._lock, self.device:
-                if self._is_stuck:
+            with self.lock, self.device:
+                if self.is_stuck:
                     self._require_free()
                     self.clear_status()
                 yield
@@ -89,9 +92,12 @@ class Gpu:
 
     def load(self, build: Build) -> Any:
         if self.number not in build.loaded:
+            self._unload_unused_modules()
             try:
                 with cubin_file(self._image(build)) as path:
-                    build.loaded[self.number] = self.cupy.RawModule(path=path).get_function(build.entry)
+                    module = self.cupy.RawModule(path=path)
+                    build.loaded[self.number] = module.get_function(build.entry)
+                    weakref.finalize(build, self._unused_modules.append, module.module)
             except self.cuda.driver.CUDADriverError as error:
                 versions = [toolchain.dotted(v) for v in (toolchain.driver().cuda_version, nvrtc.version())]
                 raise LaunchError(
@@ -100,6 +106,14 @@ class Gpu:
                     hint="Install an NVRTC of the driver's major version. `playground doctor` says how.",
                 ) from None
         return build.loaded[self.number]
+
+    def _unload_unused_modules(self) -> None:
+        """CuPy would keep every edit of a cell. Unloading may wait for the GPU, so no finaliser does it."""
+        while self._unused_modules:
+            module = self._unused_modules.pop()
+            if handle := module.ptr:
+                module.ptr = 0
+                self.cuda.driver.moduleUnload(handle)
 
     def _image(self, build: Build) -> bytes:
         """Code for an older chip runs through its PTX, unless the driver is too old to read that."""
@@ -146,16 +160,16 @@ class Gpu:
 
     def stop_kernels(self) -> None:
         self.raise_stop_word(self.status.ptr)
-        self._is_stuck = True
-        self._is_stuck = not self.wait(STOPPING_SECONDS)
+        self.is_stuck = True
+        self.is_stuck = not self.wait(STOPPING_SECONDS)
         self._require_free()
 
     def _require_free(self) -> None:
-        if self._is_stuck and not self.stream.done:
+        if self.is_stuck and not self.stream.done:
             raise stuck()
 
     def clear_status(self) -> None:
-        self.attention[0], self._is_stuck = 0, False
+        self.attention[0], self.is_stuck = 0, False
         self.runtime.memsetAsync(self.status.ptr, 0, status.HEAD.itemsize, self.stream.ptr)
         self.stream.synchronize()
 

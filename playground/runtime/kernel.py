@@ -5,9 +5,9 @@ from __future__ import annotations
 import copy
 import inspect
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from playground.diagnostics import CompileError, LaunchError, did_you_mean
 from playground.frontend import specialise
@@ -16,7 +16,7 @@ from playground.ir.signature import Signature
 from playground.ir.targets import BLOCK_THREADS, HOPPER, Target, parse_target
 from playground.ir.types import WARP_SIZE, is_power_of_two
 
-from . import backend, geometry, on_gpu, on_simulator, proofs, tracing
+from . import backend, geometry, on_gpu, on_simulator, proofs, tracing, warm
 from .binding import Arguments, bind, by_name
 from .builds import Builds, Options
 from .gpu import Gpu
@@ -32,6 +32,7 @@ from .watching import launch_watcher
 
 _MOST_STAGES = 16
 _COMPILERS = ("playground", "tileir")
+_MOST_REMEMBERED = 512
 
 
 @dataclass
@@ -43,6 +44,22 @@ class _Latest:
     is_frozen: bool = False
 
 
+def _is_plain_geometry(key: Any) -> bool:
+    """Integers alone, since k[8.0] equals k[8] but must be refused."""
+    if type(key) is not tuple:
+        return type(key) is int
+    for item in key:  # noqa: SIM110  A generator would double the time.
+        if type(item) is not int and not _is_plain_geometry(item):
+            return False
+    return True
+
+
+def _remember(known: dict[Hashable, Any], key: Hashable, thing: object) -> None:
+    if len(known) >= _MOST_REMEMBERED:
+        known.clear()
+    known[key] = thing
+
+
 class Kernel(HoldsFunction):
     """A function of a %%tile or %%simt cell. Other kernels can call it; if it returns nothing, it can be
     launched."""
@@ -52,9 +69,18 @@ class Kernel(HoldsFunction):
         self._latest = _Latest()
         self._options = Options()
         self._request = geometry.Request()
+        self._warm: dict[Hashable, warm.WarmLaunch] = {}
+        # The kernels that k[...] has given, each with warm launches of its own.
+        self._subscripted: dict[Hashable, Kernel] = {}
         self.__name__ = function.name
         if not isinstance(function, BrokenFunction):
             self.__doc__ = function.doc or Kernel.__doc__
+
+    def __copy__(self) -> Self:
+        """A copy is made to be configured differently, so it starts cold."""
+        copied = object.__new__(type(self))
+        vars(copied).update(vars(self), _warm={}, _subscripted={})
+        return copied
 
     def __repr__(self) -> str:
         function = self._function
@@ -66,8 +92,13 @@ class Kernel(HoldsFunction):
     def __getitem__(self, key: Any) -> Kernel:
         """`k[grid, block]` for threads, `k[grid]` for tiles; Numba's `k[grid, block, stream,
         shared_bytes]` too."""
+        is_plain = _is_plain_geometry(key)
+        if is_plain and (known := self._subscripted.get(key)):
+            return known
         configured = copy.copy(self)
         configured._request = geometry.from_subscript(key, self._launchable().module.track)
+        if is_plain:
+            _remember(self._subscripted, key, configured)
         return configured
 
     def forall(self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Kernel:
@@ -120,6 +151,12 @@ class Kernel(HoldsFunction):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Launch:
         """Checks the launch, runs it, and waits for it."""
+        if self._warm and launch_watcher.get() is None and not loans.anything_to_ask():
+            streams: list[int] = []
+            known = self._warm.get(warm.key_of(args, kwargs, streams))
+            is_current = known and known.builds is self._builds() and backend.choice() != "sim"
+            if known and is_current and (result := known.repeat(streams)):
+                return result
         self._tell_the_watcher(args, kwargs)
         plan, gpu = self._checked_plan(args, kwargs)
         grid, block = plan.geometry.grid, plan.geometry.block
@@ -127,8 +164,12 @@ class Kernel(HoldsFunction):
             on_simulator.run(plan)
             note = f"{plan.build.simulator_note} {backend.simulator_note()}".strip()
             return Launch(self.__name__, "sim", grid, block, "simulator", note)
-        on_gpu.run(gpu, plan)
-        return Launch(self.__name__, "gpu", grid, block, gpu.name, plan.build.gpu_note)
+        run = on_gpu.run(gpu, plan)
+        result = Launch(self.__name__, "gpu", grid, block, gpu.name, plan.build.gpu_note)
+        has_arrays = bool(plan.arguments.arrays)  # They settle which GPU it runs on.
+        if has_arrays and plan.geometry.blocks and (key := warm.key_of(args, kwargs, [])) is not None:
+            _remember(self._warm, key, warm.WarmLaunch(self._builds(), run, result))
+        return result
 
     def check(self, /, *args: Any, **kwargs: Any) -> Verdict:
         """Checks the launch without running it, and raises what it would raise."""

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from playground.ir.targets import STATIC_SHARED_BYTES
 from playground.ir.types import UNSIGNED, Buffer
 
 from . import tensor_maps
+from .binding import Arguments
 from .gpu import Gpu
 from .plan import Plan, require_resident
 from .stopwatch import between_events
@@ -86,6 +88,10 @@ class Run:
         reports_to = [] if program.opaque else [np.uint64(status_address or gpu.status.ptr)]
         self.parameters = (*parameters, *maps, *reports_to)
 
+    def forget_arrays(self) -> None:
+        """It can still be enqueued and watched, but keeps none of the user's memory alive."""
+        self.plan, self.arrays = replace(self.plan, arguments=Arguments()), {}
+
     def allocate(self, nbytes: int) -> int:
         self.allocations.append(self.gpu.cuda.alloc(nbytes))
         return int(self.allocations[-1].ptr)
@@ -145,12 +151,13 @@ class Run:
                 array.owner[...] = array.shaped(flat)
 
 
-def run(gpu: Gpu, plan: Plan) -> None:
+def run(gpu: Gpu, plan: Plan) -> Run:
     with gpu.in_use():
         launch = Run(gpu, plan)
         with launch.watched(quiet=False):
             launch.enqueue()
         launch.copy_back()
+    return launch
 
 
 def enqueuer(gpu: Gpu, plan: Plan) -> Callable[[], None]:

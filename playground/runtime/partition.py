@@ -16,6 +16,9 @@ from .arrays import is_array, is_op
 
 _WHOLE_COLUMN = 2**31 - 1
 
+# Classes that are known to be arrays. A partition is made at every launch, so the usual case must be quick.
+_array_types: set[type] = set()
+
 
 @dataclass(frozen=True)
 class Schedule:
@@ -29,7 +32,8 @@ class Schedule:
         return min(pieces, self.blocks or pieces), 1, 1
 
 
-@dataclass(frozen=True, eq=False)
+# Not frozen, which would make it several times slower to build.
+@dataclass(eq=False, slots=True)
 class Partitioned:
     """What `partition` returns: pass it for a `Partition` parameter."""
 
@@ -88,6 +92,18 @@ def partition(array: Any, tile_shape: int | Sequence[int]) -> Partitioned:
     Piece (i, j, k) belongs to the block with bid(0), bid(1), bid(2) = i, j, k. The last piece along
     an axis may overhang the array.
     """
+    if type(array) in _array_types:
+        shape = (tile_shape,) if type(tile_shape) is int else tile_shape
+        if type(shape) is tuple and 0 < len(shape) == array.ndim <= 3:
+            for length in shape:
+                if type(length) is not int or length < 1:
+                    break
+            else:
+                return Partitioned(array, shape)
+    return _checked_partition(array, tile_shape)
+
+
+def _checked_partition(array: Any, tile_shape: int | Sequence[int]) -> Partitioned:
     if not is_array(array):
         hint = "Call the op's own partition(tile_shape)." if is_op(array) else "Make one with NumPy."
         raise LaunchError(f"partition() needs an array, but is given a {type(array).__name__}", hint=hint)
@@ -103,6 +119,8 @@ def partition(array: Any, tile_shape: int | Sequence[int]) -> Partitioned:
         )
     if hasattr(array, "shape"):
         require_same_rank(tuple(array.shape), shape)
+    if hasattr(type(array), "ndim") and hasattr(type(array), "__dlpack__"):
+        _array_types.add(type(array))
     return Partitioned(array, shape)
 
 

@@ -42,14 +42,14 @@ def file_for(given: Call, space: Sequence[Mapping[str, Any]], check: object) -> 
 
 
 def recall(file: Path | None, space: Sequence[Mapping[str, Any]]) -> Tuning | None:
+    if file is None:
+        return None
     try:
-        tuning = file and Tuning.load(file)
+        tuning = Tuning.load(file)
     except MeasurementError:
         return None
-    is_this_search = tuning and [each.settings for each in tuning.candidates] == list(
-        map(plain_settings, space)
-    )
-    return tuning if is_this_search else None
+    searched = [each.settings for each in tuning.candidates]
+    return tuning if searched == list(map(plain_settings, space)) else None
 
 
 def store(file: Path | None, tuning: Tuning) -> None:

@@ -2,7 +2,7 @@
 
 A real GPU forgives most missing waits, and CI has none. Here nothing runs until the host waits for it, the
 next operation is drawn at random from all streams, and memory is checked to be alive when it is touched.
-Kernels run on the simulator, but for one named `forever`, which runs until its stop word is raised.
+Kernels run on the simulator, but for one named `forever`, which on zeros runs until it is told to stop.
 """
 
 import ctypes
@@ -24,6 +24,8 @@ from playground.runtime.lazy import streams
 from playground.simulator import GlobalArray, simulate
 
 _GARBAGE = 0xAB
+# Kernels remember what they loaded on each device, so each model is a device of its own.
+_device_numbers = itertools.count(100)
 
 
 def _bytes_at(address, count):
@@ -108,17 +110,18 @@ class Stream:
 
 class ModelGpu:
     def __init__(self, seed):
-        self.random = random.Random(seed)
+        self.random, self.number = random.Random(seed), next(_device_numbers)
         self.blocks, self.streams, self.handles = [], {}, itertools.count()
         self.current = Stream(self)
         # The kernel and the stream of each launch, as they are enqueued.
         self.launches = []
         self.graph_launches = 0
+        self.modules, self.loading = set(), None
         # Is called each time that the host looks at the GPU.
         self.on_tick = lambda: None
         properties = {"name": b"model", "major": 7, "minor": 5, "multiProcessorCount": 4, "l2CacheSize": 64}
         runtime = SimpleNamespace(
-            getDevice=lambda: 0,
+            getDevice=lambda: self.number,
             getDeviceProperties=lambda _: properties,
             memcpyAsync=self.copy,
             memsetAsync=lambda to, byte, n, on: self.streams[on].put(lambda: self.touch(to)[:n].fill(byte)),
@@ -131,7 +134,7 @@ class ModelGpu:
         )
         self.cuda = SimpleNamespace(
             runtime=runtime,
-            driver=SimpleNamespace(CUDADriverError=OSError),
+            driver=SimpleNamespace(CUDADriverError=OSError, moduleUnload=self.modules.remove),
             memory=SimpleNamespace(OutOfMemoryError=MemoryError),
             Device=lambda _: nullcontext(),
             Memory=lambda nbytes: Memory(self, nbytes),
@@ -175,18 +178,29 @@ class ModelGpu:
 
         self.streams[stream].put(move)
 
-    def load(self, build):
-        def launch(grid, block, parameters, shared_bytes, stream, _cooperative):
-            stream = self.current if stream is None else self.streams[stream.ptr]
-            self.launches.append((build.source.name, stream))
-            stream.put(lambda: self.run(build, Geometry(grid, block, shared_bytes), parameters))
+    def RawModule(self, path):  # noqa: N802
+        """The simulator cannot run the file, so it runs the build that the file was made for."""
+        build, module = self.loading, SimpleNamespace(ptr=next(self.handles))
+        self.loading = None
+        handle = module.ptr
+        self.modules.add(handle)
 
-        return SimpleNamespace(kernel=launch)
+        def launch(grid, block, parameters, shared_bytes, stream, _cooperative):
+            assert handle in self.modules
+            stream = self.current if stream is None else self.streams[stream.ptr]
+            self.launches.append((build().source.name, stream))
+            stream.put(lambda: self.run(build(), Geometry(grid, block, shared_bytes), parameters))
+
+        return SimpleNamespace(module=module, get_function=lambda _: SimpleNamespace(kernel=launch))
+
+    def image_of(self, build):
+        self.loading = weakref.ref(build)
+        return b"no code"
 
     def run(self, build, geometry, parameters):
         report = self.touch(int(parameters[-1]))
         head = report[: status.HEAD.itemsize].view(status.HEAD)
-        if build.source.name == "forever":
+        if build.source.name == "forever" and not self.touch(int(parameters[0])).any():
             return bool(head["stop"][0])
         assert not report[8 : status.HEAD.itemsize].any(), "a launch found its status in use"
         arrays, scalars = {}, {}
@@ -212,7 +226,7 @@ def model_gpu(seed=0):
     with (
         mock.patch.object(toolchain, "cupy", return_value=model),
         mock.patch.object(backend, "_why_no_gpu", return_value=None),
-        mock.patch.object(gpu.Gpu, "load", lambda _, build: model.load(build)),
+        mock.patch.object(gpu.Gpu, "_image", model.image_of),
         pg.use("gpu"),
     ):
         gpu.gpu_numbered.cache_clear()

@@ -33,7 +33,7 @@ def test_constructors_give_f32_and_numpys_values(anywhere):
         assert tensor.device is None
         np.testing.assert_array_equal(tensor.to_host(), values.astype("f4"), strict=True)
         tensor.__dlpack_device__()
-        assert tensor.device == ("cpu" if anywhere == "sim" else "cuda:0")
+        assert tensor.device.startswith("cpu" if anywhere == "sim" else "cuda:")
         np.testing.assert_array_equal(np.asarray(tensor), values.astype("f4"), strict=True)
 
 

@@ -80,9 +80,13 @@ class Storage:
     stays = False
     # Another library can reach it.
     is_shared = True
+    read_only = False
 
     def region(self, footprint: Footprint) -> Region:
         raise NotImplementedError
+
+    def address_of(self, footprint: Footprint) -> int:
+        return footprint.address
 
     def as_it_lies(self, footprint: Footprint) -> ArrayArgument:
         """Allocates and moves nothing."""
@@ -100,7 +104,11 @@ class ForeignStorage(Storage):
 
     def __init__(self, array: ArrayArgument) -> None:
         self._array = array
-        self.dtype, self.device = array.dtype, array.placement.device
+        self.dtype, self.device, self.read_only = (
+            array.dtype,
+            array.placement.device,
+            array.placement.read_only,
+        )
 
     def region(self, footprint: Footprint) -> Region:
         return region_of(replace(self._array, placement=replace(self._array.placement, footprint=footprint)))
@@ -157,6 +165,9 @@ class OwnStorage(Storage):
 
     def region(self, footprint: Footprint) -> Region:
         return Region(("tensor", self._number), footprint)
+
+    def address_of(self, footprint: Footprint) -> int:
+        return footprint.address - self.origin + self.address
 
     def as_it_lies(self, footprint: Footprint) -> ArrayArgument:
         if not self.is_allocated:

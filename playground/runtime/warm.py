@@ -1,0 +1,144 @@
+"""Repeats a launch on a GPU without checking it again.
+
+The checks depend on nothing but the kernel, its geometry, the scalars and where each array lies. A call that
+matches an earlier one in all of these is as safe as that one was. Every line here costs a share of about 10
+microseconds, which is why it reads arrays by their own libraries' attributes.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Hashable, Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from playground.ir.types import DType
+
+from .builds import Builds
+from .on_gpu import Run
+from .partition import Partitioned
+from .results import Launch
+from .tensors.tensor import Tensor
+
+# Polls of the stream before the slower wait takes over, which can sleep.
+_POLLS = range(100)
+
+# Gives all that a launch's checks can learn from an argument, and adds to the streams that it must wait for.
+Reader = Callable[[Any, list[int]], Hashable]
+
+
+class _NotRepeatable(Exception):
+    pass
+
+
+def _plain(thing: Any, _: list[int]) -> Hashable:
+    """1, 1.0 and True are equal, and so are 0.0 and -0.0."""
+    return thing.__class__, thing or repr(thing)
+
+
+def _several(things: Any, streams: list[int]) -> Hashable:
+    return tuple([_readers[type(thing)](thing, streams) for thing in things])
+
+
+def _partition(thing: Partitioned, streams: list[int]) -> Hashable:
+    array = thing.array
+    return _readers[type(array)](array, streams), thing.tile_shape, thing.schedule
+
+
+def _cupy(array: Any, _: list[int]) -> Hashable:
+    memory = array.data
+    return memory.ptr, memory.device_id, array.shape, array.strides, array.dtype
+
+
+def _torch(stream_of: Callable[[int], int], tensor: Any, streams: list[int]) -> Hashable:
+    if not tensor.is_cuda or tensor.is_neg():
+        raise _NotRepeatable
+    device = tensor.get_device()
+    streams.append(stream_of(device))
+    return tensor.data_ptr(), device, tensor.shape, tensor.stride(), tensor.dtype
+
+
+def _ours(tensor: Tensor, streams: list[int]) -> Hashable:
+    storage, view = tensor._storage, tensor._footprint
+    if storage.device is None:
+        raise _NotRepeatable
+    if storage.is_shared and (stream := tensor._for_launch().stream) is not None:
+        streams.append(stream)
+    return (
+        storage.address_of(view),
+        storage.device,
+        view.shape,
+        view.strides,
+        storage.dtype.name,
+        storage.read_only,
+    )
+
+
+def _other(_: Any, __: list[int]) -> Hashable:
+    raise _NotRepeatable
+
+
+class _Readers(dict[type, Reader]):
+    def __missing__(self, kind: type) -> Reader:
+        torch = sys.modules.get("torch")
+        reader: Reader = _other
+        if kind in (bool, int, float, str, type(None), type, DType) or issubclass(kind, np.number | np.bool_):
+            reader = _plain
+        elif (kind.__module__, kind.__name__) == ("cupy", "ndarray"):
+            reader = _cupy
+        elif torch is not None and kind in (torch.Tensor, torch.nn.Parameter):
+            # The public way takes longer than the launch.
+            stream_of = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+            reader = partial(
+                _torch, stream_of or (lambda device: torch.cuda.current_stream(device).cuda_stream)
+            )
+        self[kind] = reader
+        return reader
+
+
+_readers = _Readers({tuple: _several, Partitioned: _partition, Tensor: _ours})
+
+
+def key_of(args: Iterable[Any], kwargs: dict[str, Any], streams: list[int]) -> Hashable:
+    """None if an argument is on the host, or of a kind that only the full checks can read."""
+    try:
+        key = _several(args, streams)
+        return (key, tuple(kwargs), _several(kwargs.values(), streams)) if kwargs else key
+    except (_NotRepeatable, RuntimeError):  # A sparse tensor has no address.
+        return None
+
+
+class WarmLaunch:
+    def __init__(self, builds: Builds, run: Run, result: Launch) -> None:
+        self.builds, self._run, self._result = builds, run, result
+        run.forget_arrays()
+        gpu, geometry = run.gpu, run.plan.geometry
+        self._gpu, self._attention = gpu, gpu.attention.data
+        self._streams = [] if run.plan.stream is None else [run.plan.stream]
+        self._enqueue = partial(run.function, geometry.grid, geometry.block, run.parameters, run.shared_bytes)
+        self._is_cooperative = run.plan.build.lowered.cooperative
+
+    def repeat(self, streams: list[int]) -> Launch | None:
+        """None if it must take the long way, as when another GPU is the current one."""
+        gpu = self._gpu
+        with gpu.lock:
+            if gpu.is_stuck or gpu.runtime.getDevice() != gpu.number:
+                return None
+            try:
+                stream = gpu.cuda.get_current_stream(gpu.number)
+                if self._streams or (streams and streams.count(stream.ptr) != len(streams)):
+                    gpu.wait_for_streams(streams + self._streams)
+                self._enqueue(stream, self._is_cooperative)
+                for _ in _POLLS:
+                    if stream.done:
+                        if not self._attention[0]:
+                            return self._result
+                        break
+            except BaseException:
+                # These stop an interrupted kernel, and word CUDA's errors.
+                with gpu.in_use(), self._run.watched(quiet=False):
+                    raise
+            with gpu.in_use(), self._run.watched(quiet=False):
+                return self._result

@@ -1,0 +1,110 @@
+"""A repeated launch skips its checks, so whatever could change their outcome must be noticed."""
+
+import gc
+import itertools
+import weakref
+from unittest import mock
+
+import numpy as np
+import pytest
+from refusals import refusal
+
+import playground as pg
+from lazy.kernels import add, blend, forever, shift
+from lazy.model_gpu import model_gpu
+from support import simt
+
+SCALE = "def scale(z: Disjoint[f32], x: Tensor[f32], by):\n    z[index_1d()] = K * by * x[index_1d()]"
+
+
+@pytest.fixture(params=["model", *(pytest.param(n, marks=pytest.mark.gpu) for n in ("pg", "cupy", "torch"))])
+def on_gpu(request):
+    """Puts a NumPy array on a GPU, as one library's array."""
+    with model_gpu() if request.param == "model" else pg.use("gpu"):
+        if request.param in ("model", "pg"):
+            yield pg.to_device
+        else:
+            yield lambda array: __import__(request.param).from_dlpack(pg.to_device(array))
+
+
+def values(array):
+    return pg.Tensor(array).to_host().tolist()
+
+
+def test_only_the_first_of_equal_launches_is_checked(on_gpu):
+    z, x = on_gpu(np.zeros(64, "f4")), on_gpu(np.ones(64, "f4"))
+    scale = simt(SCALE, {"K": 2})
+    launches = [
+        lambda: add(pg.partition(z, 32), x, x),
+        lambda: scale[2, 32](z, by=4, x=x),
+        lambda: blend(z, x),
+    ]
+    first = [launch() for launch in launches]
+    with mock.patch.object(pg.Kernel, "_checked_plan", side_effect=AssertionError):
+        assert [launch() for launch in launches] == first
+    assert values(z) == [18] * 64
+
+
+def test_any_difference_is_noticed(on_gpu):
+    z, x = on_gpu(np.zeros(8, "f4")), on_gpu(np.arange(16, dtype="f4"))
+    names = {"K": 1}
+    scale = simt(SCALE, names)
+    for source, by, names["K"] in itertools.product((x[:8], x[8:], x[::2]), (1, 0.5, 0.0, -0.0), (1, 3)):
+        for _ in range(2):
+            scale[1, 8](z, source, by)
+            assert repr(values(z)) == repr([float(names["K"] * by * each) for each in values(source)])
+    with refusal(pg.OwnershipError, "both the output and an input"):
+        scale[1, 8](z, z, 1)
+    with refusal(pg.LaunchError, "must be an integer"):
+        scale[1, 8.0]
+    with refusal(pg.KernelFault, "out of range"):
+        scale[1, 9](z, x, 1)
+    scale[1, 8](z, x, 1)
+    with pg.use("sim"):
+        assert scale[1, 8](z, x, 1).backend == "sim"
+    holder = scale[1, 8].lazy(x[:8], z, 1)
+    with refusal(pg.OwnershipError, "a lazy op"):
+        scale[1, 8](z, x, 1)
+    holder.cancel()
+
+
+def test_a_repeated_launch_still_faults(on_gpu):
+    pick = simt("def pick(z: Disjoint[f32], at: Tensor[i32], x: Tensor[f32]):\n    z[index_1d()] = x[at[0]]")
+    z, at, x = on_gpu(np.zeros(4, "f4")), on_gpu(np.zeros(1, "i4")), on_gpu(np.arange(4, dtype="f4"))
+    pick[1, 4](z, at, x)
+    pg.Tensor(at)[0] = 4
+    with refusal(pg.KernelFault, "x[at[0]]"):
+        pick[1, 4](z, at, x)
+    pg.Tensor(at)[0] = 3
+    pick[1, 4](z, at, x)
+    assert values(z) == [3] * 4
+
+
+@pytest.mark.parametrize("ticks_before", [3, 300])
+def test_a_repeated_launch_can_be_interrupted(model, ticks_before):
+    flag = pg.ones(1, "i32")
+    forever[1, 1](flag)
+    flag[0], ticks = 0, itertools.count()
+
+    def interrupt():
+        if next(ticks) == ticks_before:
+            raise KeyboardInterrupt
+
+    model.on_tick = interrupt
+    with pytest.raises(KeyboardInterrupt, match="forever was interrupted"):
+        forever[1, 1](flag)
+    assert model.is_idle
+
+
+def test_launches_keep_no_array_and_edits_keep_no_module(model):
+    z = pg.zeros(32)
+    shift(z, pg.ones(32), 0)
+    storage = weakref.ref(z._storage._memory)
+    del z
+    assert storage() is None
+    z, x = pg.zeros(8), pg.ones(8)
+    for edit in range(12):
+        simt(SCALE, {"K": edit})[1, 8](z, x, 1)
+        gc.collect(1 if edit < 10 else 2)
+    assert values(z) == [11] * 8
+    assert len(model.modules) <= 3
