@@ -8,9 +8,9 @@ from typing import Any
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.calls import apply
 from playground.frontend.rust.inference import guessed
-from playground.frontend.rust.places import describe, part_of, scalar, value_of
+from playground.frontend.rust.places import describe, part_of, scalar
 from playground.frontend.rust.scalars import alike, unified
-from playground.frontend.rust.types import SliceOf, usize
+from playground.frontend.rust.types import usize
 from playground.frontend.rust.values import Array
 from playground.ir import tile_algebra, tiles
 from playground.ir.types import Shape, i8, i32, u8
@@ -23,6 +23,7 @@ from .operands import (
     expected_element,
     expected_shape,
     extents,
+    index,
     integer,
     like,
     mode,
@@ -48,7 +49,7 @@ def _const_extents(call: Call) -> Extents:
 def _extents_literal(call: Call) -> Extents:
     """`Shape::<{[-1, 64]}> { dims: &[n] }`, in which `dims` gives what the type leaves open."""
     call.require_count(1)
-    declared, given = call.generic(0), list(value_of(call.frame, call.argument(0, SliceOf(i32))))
+    declared, given = call.generic(0), list(index(call, 0))
     if not isinstance(declared, tuple) or len(given) < declared.count(-1):
         raise call.frame.error(
             "this needs its extents in its type, and one number in `dims` for each -1 among them",
@@ -73,7 +74,7 @@ def _shape(call: Call) -> Extents:
 @DIALECT.function("permute_array")
 def _permute_array(call: Call) -> Array:
     call.require_count(2)
-    source = value_of(call.frame, call.argument(0, SliceOf(i32)))
+    source = index(call, 0)
     return Array(
         source[at] for at in tiles.require_permutation(call.b, extents(call, 1, "Array").known, len(source))
     )
@@ -159,7 +160,7 @@ def _extract(call: Call) -> Value:
             "the shape that extract should give is not known",
             "Write it on a `let`: let part: Tile<f32, { [8] }> = ...",
         )
-    source, position = tile(call, 0), value_of(call.frame, call.argument(1, SliceOf(i32)))
+    source, position = tile(call, 0), index(call, 1)
     return like(tile_algebra.extract(call.b, source, position, shape), source)
 
 

@@ -141,13 +141,13 @@ def tile_shape(call: Call, position: int) -> Shape:
         return tiles.require_tile_shape(call.b, shape)
 
 
-def index(call: Call, position: int, rank: int) -> tuple[Value, ...]:
+def index(call: Call, position: int, rank: int | None = None) -> tuple[Value, ...]:
     found = value_of(call.frame, call.argument(position, ArrayOf(i32, rank)))
     if not isinstance(found, Array):
         raise refuse(
-            call, position, f"an index is an array of i32, but this is {describe(call.frame, found)}"
+            call, position, f"an array of i32 is expected, but this is {describe(call.frame, found)}"
         )
-    return tuple(found)
+    return tuple(scalar(call.frame, part) for part in found)
 
 
 def optional(call: Call, position: int, kind: RustType = None) -> Any:
