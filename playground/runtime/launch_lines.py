@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from playground.diagnostics import KernelError
+from playground.frontend.rust import syntax
+from playground.frontend.rust.functions import CellFunction
 from playground.ir.signature import NO_DEFAULT, ArrayAnnotation, Header, Parameter
 from playground.ir.types import Shape
 
@@ -33,12 +35,17 @@ def _geometry(kernel: Kernel, header: Header) -> str:
     roles = {getattr(parameter.annotation, "role", None) for parameter in header.parameters}
     if kernel._launchable().module.track == "tile":
         return "" if "Partition" in roles else "[blocks]"
-    contract = header.contract
-    if contract and contract.shared_bytes and contract.shared_bytes[0] != contract.shared_bytes[1]:
+    if not (header.contract and header.contract.shared_bytes) and _names_dynamic_shared_memory(kernel):
         return "[blocks, threads, 0, shared_bytes]"
     if geometry.block_for(header, geometry.Request()) is None:
         return "[blocks, threads]"
     return "" if "Disjoint" in roles else "[blocks]"
+
+
+def _names_dynamic_shared_memory(kernel: Kernel) -> bool:
+    function = kernel._launchable()
+    parts = syntax.walk(function.node) if isinstance(function, CellFunction) else ()
+    return any(isinstance(part, syntax.Path) and "DynamicSharedArray" in part.names for part in parts)
 
 
 def _argument(header: Header, parameter: Parameter) -> str:

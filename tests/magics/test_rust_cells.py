@@ -68,6 +68,15 @@ def test_the_launch_line_runs(notebook):
     ("cell", "line"),
     [
         ("%%tile\n#[cutile::entry()]\nfn k<T: ElementType>(from: i32) {}", "k[blocks](from_, T=np.float32)"),
+        (
+            "%%simt\n#[kernel]\nfn k() { DynamicSharedArray::<f32>::get(); }",
+            "k[blocks, threads, 0, shared_bytes]()",
+        ),
+        ("%%simt\n#[kernel]\nfn k(a: &[f32], mut c: DisjointSlice<f32>) {}", "k[blocks, threads](a, c)"),
+        (
+            "%%simt\n#[kernel]\n#[launch_contract(domain=1, block=(64,1,1))] fn k(c: DisjointSlice<u8>) {}",
+            "k(c)",
+        ),
     ],
 )
 def test_the_launch_line_has_the_geometry_that_nothing_implies(cell, line, notebook):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
+from typing import NoReturn
 
 from playground.diagnostics import OwnershipError
 from playground.frontend.rust.arguments import Call
@@ -24,6 +25,11 @@ from .tensors import tile_counts
 DIALECT.constant("OWNED")(lambda call: call.b.cast(0, i32))
 DIALECT.method(PartitionIndex, "coords")(lambda call: Array(call.receiver.coordinates))
 DIALECT.method(PartitionIndex, "components")(lambda call: call.receiver.coordinates)
+
+
+@DIALECT.method(Mapped, "index")
+def _forged_index(call: Call) -> NoReturn:
+    raise call.frame.lacks(DIALECT.lacking["swizzle_partition_index_2d"])
 
 
 def _ranges(call: Call, counts: Sequence[Value]) -> list[tuple[Value, Value]]:
