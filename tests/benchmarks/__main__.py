@@ -6,7 +6,7 @@ import json
 import sys
 from pathlib import Path
 
-from benchmarks import gpu, pipelines, plot, proofs, report, simulator, tiles
+from benchmarks import gpu, latency, pipelines, plot, proofs, report, simulator, tiles
 from playground.cuda import toolchain
 
 GROUPS = {
@@ -16,12 +16,14 @@ GROUPS = {
     "gemm": tiles.gemm,
     "attention": tiles.attention,
     "pipelines": pipelines.pipelined,
+    "latency": latency.latency,
+    "growth": latency.growth,
     "tile-simulator": simulator.against_triton,
     "simulator": simulator.against_numba,
     "stencil": simulator.stencil,
     "proof": proofs.corpus,
 }
-GPU_GROUPS = ("add", "simt", "memory", "gemm", "attention", "pipelines")
+GPU_GROUPS = ("add", "simt", "memory", "gemm", "attention", "pipelines", "latency")
 
 
 def main():

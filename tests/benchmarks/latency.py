@@ -1,0 +1,174 @@
+"""What the user waits for, by the host's clock: a warm call, an edit, and the replay of a graph."""
+
+import gc
+import importlib.util
+import itertools
+import random
+import statistics
+import tempfile
+import time
+import tracemalloc
+from pathlib import Path
+
+import playground as pg
+from benchmarks import kernels
+from benchmarks.report import OURS, Row, attempt, compared
+from playground.cuda import toolchain
+from playground.runtime.define import define_cell
+
+SIZE, TILE, CHAIN = 4096, 1024, 100
+
+OUR_CELL = """%%tile
+def add(z: Partition[f32], x: Tensor[f32], y: Tensor[f32]):
+    z.store(load_tile_like(x, z) + load_tile_like(y, z) + {edit})
+"""
+TRITON_CELL = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def add(z, x, y, size, TILE: tl.constexpr):
+    offsets = TILE * tl.program_id(0) + tl.arange(0, TILE)
+    inside = offsets < size
+    total = tl.load(x + offsets, mask=inside) + tl.load(y + offsets, mask=inside)
+    tl.store(z + offsets, total + {edit}, mask=inside)
+"""
+
+
+def latency():
+    import torch
+
+    z, x, y = (torch.ones(SIZE, device="cuda") for _ in range(3))
+    # Numbers that no earlier run has left in either cache, and that f32 holds exactly.
+    edits = iter(random.sample(range(2**23), 1000))
+
+    def ours(edit):
+        add = _our_kernel(edit)
+        return lambda: add(pg.partition(z, TILE), x, y)
+
+    def triton(edit):
+        add = _triton_kernel(edit, Path(folder))
+
+        def launch():
+            add[(SIZE // TILE,)](z, x, y, SIZE, TILE=TILE)
+            torch.cuda.synchronize()
+
+        return launch
+
+    def checked(define, edit):
+        (launch := define(edit))()
+        assert z.tolist() == [2 + edit] * SIZE
+        return launch
+
+    def after_an_edit(define, edit=None):
+        def define_and_launch():
+            define(edit or next(edits))()
+
+        checked(define, edit or next(edits))
+        return define_and_launch
+
+    both = {OURS: ours, "Triton": triton}
+    with tempfile.TemporaryDirectory() as folder:
+        warm = {name: lambda define=define: checked(define, 0) for name, define in both.items()}
+        yield _race("warm call that waits", warm, {"Triton": 1}, calls=500)
+        cold = {name: lambda define=define: after_an_edit(define) for name, define in both.items()}
+        yield _race("edit to result", cold, {"Triton": 1}, calls=1)
+        cached = {name: lambda define=define: after_an_edit(define, 1) for name, define in both.items()}
+        yield _race("the same, from the disk cache", cached, {}, calls=1)
+    yield _race(
+        f"graph of {CHAIN} launches", {OURS: _our_graph, "CuPy graph": _bare_graph}, {"CuPy graph": 0.9}, 20
+    )
+
+
+def _our_kernel(edit):
+    return define_cell(OUR_CELL.format(edit=edit), "tile", {}, "In[1]").kernels[0]
+
+
+def _triton_kernel(edit, folder):
+    """Triton reads a kernel's source from its file."""
+    file = folder / f"edit_{edit}.py"
+    file.write_text(TRITON_CELL.format(edit=edit))
+    spec = importlib.util.spec_from_file_location(file.stem, file)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module.add
+
+
+def _our_graph():
+    a, b, step = pg.zeros(SIZE), pg.zeros(SIZE), pg.ones(SIZE)
+    total = a
+    for into in itertools.islice(itertools.cycle((b, a)), CHAIN):
+        total = kernels.tile_add.lazy(into.partition(TILE), total, step).first().unpartition()
+    graph = total.graph()
+    assert set(graph.replay().to_host()) == {CHAIN}
+    return graph.replay
+
+
+def _bare_graph():
+    """The same kernels, so that the difference is what a replay adds."""
+    a, b, step = pg.zeros(SIZE), pg.zeros(SIZE), pg.ones(SIZE)
+    pair = [
+        kernels.tile_add._enqueuer(into.partition(TILE), source, step) for into, source in ((b, a), (a, b))
+    ]
+    stream = toolchain.cupy().cuda.Stream(non_blocking=True)
+    stream.begin_capture()
+    for enqueue in pair * (CHAIN // 2):
+        enqueue(stream)
+    graph = stream.end_capture()
+
+    def replay(_kept_alive=pair):
+        graph.launch(stream)
+        stream.synchronize()
+
+    replay()
+    assert set(a.to_host()) == {CHAIN}
+    return replay
+
+
+def _race(name, contenders, goals, calls):
+    """Each contender is a function that checks its result, and then gives the call to time."""
+    rows, entrants = [Row(name, contender) for contender in contenders], []
+    for row in rows:
+        with attempt(row):
+            entrants.append((row, contenders[row.contender](), []))
+    for _ in range(21):
+        for row, call, samples in entrants:
+            start = time.perf_counter()
+            for _ in range(calls):
+                call()
+            samples.append((time.perf_counter() - start) / calls)
+            row.seconds = statistics.median(samples)
+    return compared(rows, goals)
+
+
+def growth():
+    """The memory that a second stretch of work adds, once the first has filled every bounded cache."""
+    z, x = pg.zeros(SIZE), pg.ones(SIZE)
+    numbers = itertools.count(random.randrange(2**22))
+    stretches = {
+        "10,000 launches": (10_000, lambda: kernels.tile_add(pg.zeros(SIZE).partition(TILE), x, x)),
+        "10,000 lazy launches": (10_000, lambda: kernels.tile_add.lazy(z.partition(TILE), x, x).sync()),
+        "1,000 edits": (1000, lambda: _our_kernel(next(numbers))(z.partition(TILE), x, x)),
+    }
+    for name, (count, work) in stretches.items():
+        with attempt(row := Row(name, OURS)):
+            tracemalloc.start()
+            readings = []
+            for times in (count // 4, count):
+                for _ in range(times):
+                    work()
+                readings.append(_memory_in_use(z.device != "cpu"))
+            tracemalloc.stop()
+            row.note = ", ".join(
+                f"{what} {readings[1][what] - before:+,}" for what, before in readings[0].items()
+            )
+        yield [row]
+
+
+def _memory_in_use(on_gpu):
+    gc.collect()
+    found = {"Python's bytes": tracemalloc.get_traced_memory()[0]}
+    if on_gpu:
+        free, total = toolchain.cupy().cuda.runtime.memGetInfo()
+        modules = sum(type(each).__name__ == "Build" and bool(each.loaded) for each in gc.get_objects())
+        found |= {"the GPU's bytes": total - free, "loaded kernels": modules}
+    return found
