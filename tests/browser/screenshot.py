@@ -16,6 +16,12 @@ def add_blocks(out, x, y):
     i = blockIdx.x * blockDim.x + threadIdx.x
     out[i] = x[i] + y[threadIdx.x]"""
 
+CHAIN = """from lazy.kernels import add
+x, y, s, t, z = (pg.ones(1024) for _ in range(5))
+left = add.lazy(s.partition(128), x, y).first().unpartition()
+right = add.lazy(t.partition(128), y, y).first().unpartition()
+add.lazy(z.partition(128), left, right).first().to_host()"""
+
 
 def save(name, part, down_to=None):
     box = part.bounding_box()

@@ -23,6 +23,8 @@ PAGES = [
 def test_every_example_runs(page, backend, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = page.read_text("utf-8")
+    if "import torch" in text:
+        pytest.importorskip("torch")
     with fresh_notebook() as notebook:
         for block in BLOCK.finditer(text):
             outcome = notebook.attempt(textwrap.dedent(block[2]))
