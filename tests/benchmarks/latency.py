@@ -156,7 +156,7 @@ def growth():
             for times in (count // 4, count):
                 for _ in range(times):
                     work()
-                readings.append(_memory_in_use(z.device != "cpu"))
+                readings.append(_memory_in_use(x.device != "cpu"))
             tracemalloc.stop()
             row.note = ", ".join(
                 f"{what} {readings[1][what] - before:+,}" for what, before in readings[0].items()

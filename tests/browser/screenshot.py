@@ -35,11 +35,12 @@ def save(name, part, down_to=None):
 
 def main():
     cells = [f'%load_ext playground\n{SETUP}\nx, y, z = np.ones((3, 1000), "f4")', FIRST_LOOK.cell("")]
-    cells += [*(lesson.cell() for lesson in (MATMUL, STRIDED, TRANSPOSE, TREE)), RACY, EXERCISE, ""]
+    cells += [*(lesson.cell() for lesson in (MATMUL, STRIDED, TRANSPOSE, TREE)), RACY, EXERCISE, CHAIN, ""]
     page = {"viewport": {"width": 1050, "height": 8000}, "device_scale_factor": 1.5}
     with opened_alone(notebook_of(cells, may_fail=[RACY]), **page) as notebook:
         notebook.run_all()
         save("exercise", notebook.cell("def add_blocks").locator(".jp-OutputArea"))
+        save("op", notebook.cell("left = add").locator(".pg-op"))
         racy = notebook.cell("%%simt reverse")
         Inspector(racy)
         save("race", racy.locator(".jp-OutputArea"))
