@@ -1,8 +1,9 @@
-# make lab      set up, then open the tutorials in JupyterLab
-# make doctor   set up, then report on the GPU and its tools
-# make test     set up, then run the tests and the tutorials
-# make lint     check style, types and layers
-# make bench    time the playground beside its peers
+# make lab         set up, then open the tutorials in JupyterLab
+# make doctor      set up, then report on the GPU and its tools
+# make test        set up, then run the tests and the tutorials
+# make test-colab  run some of them with the versions that Colab has
+# make lint        check style, types and layers
+# make bench       time the playground beside its peers
 #
 # ARGS="…" goes on to JupyterLab, pytest or the benchmarks. PYTHON=… chooses the interpreter, VENV=… the
 # environment's folder, and EXTRA=ptx|cuda12|cuda13 the CUDA wheels, which otherwise follow the driver.
@@ -28,7 +29,7 @@ endif
 # Each stamp records that one extra is installed as pyproject.toml now describes it.
 installed = $(addprefix $(VENV)/.installed-,$(EXTRA) $(1))
 
-.PHONY: lab doctor test lint bench dev browser
+.PHONY: lab doctor test test-colab lint bench dev browser
 .NOTPARALLEL:
 
 lab: $(call installed)
@@ -39,6 +40,11 @@ doctor: $(call installed)
 
 test: dev browser
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+# The notebook's side again, with the older packages that Colab has, laid over the environment.
+test-colab: dev $(VENV)/colab
+	PYTHONPATH=$(abspath $(VENV)/colab) $(BIN)/python -m pytest --numprocesses 2 --dist loadfile \
+		tests/magics notebooks/01_* notebooks/solutions/02_*
 
 lint: dev
 	$(BIN)/ruff check .
@@ -59,6 +65,10 @@ browser: dev
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --editable ".[$*]"
 	@touch $@
+
+$(VENV)/colab: tests/colab-pins.txt | $(BIN)/pip
+	rm -rf $@
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ --requirement $<
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
