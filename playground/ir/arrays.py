@@ -113,10 +113,10 @@ def _require_own_index(b: Builder, name: str, rank: int, indices: Sequence[objec
     if marks != _WITNESSES.get(rank):
         source = {1: "index_1d()", 2: "index_2d(), row first"}.get(rank, "index_1d() or index_2d()")
         raise OwnershipError(
-            f"{name} is Disjoint, so a thread may use only its own element, and this is not its own index",
+            f"{name} is Disjoint, so a thread may use only its own index, and this is not it",
             b.span,
-            hint=f"Index {name} with the unchanged result of {source}: arithmetic gives a plain integer.\n"
-            "To reach other elements, declare it as Mut.",
+            hint=f"Give {name} the unchanged result of {source}: arithmetic gives a plain integer.\n"
+            "Move the arithmetic to the index that is read, or declare it as Mut to reach other elements.",
         )
 
 

@@ -3,6 +3,7 @@
 import ast
 import re
 import textwrap
+from itertools import groupby, pairwise, takewhile
 
 import nbformat
 import pytest
@@ -12,8 +13,12 @@ from shells import fresh_notebook
 from timing import kernels
 
 import playground as pg
+from needs import needs_nvrtc
 from notebooks import record
 from playground import lessons
+from playground.ir.targets import parse_target
+from playground.runtime import kernel
+from playground.runtime.display import Displayable
 
 each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
 
@@ -22,40 +27,57 @@ def cells_of(path):
     return nbformat.read(path, as_version=4).cells
 
 
-def planted_bugs(path):
-    """Each run of tagged cells, with the diffs of the answer that follows it."""
-    run = []
-    for cell in cells_of(path):
-        if "planted-bug" in cell.metadata.get("tags", []):
-            run.append(cell)
-        elif run:
-            yield run, re.findall(r"(?s)```diff\n(.*?)\n```", cell.source)
-            run = []
+def tagged(cell, tag):
+    return tag in cell.metadata.get("tags", [])
 
 
-def repaired(sources, diffs):
-    for diff in diffs:
-        before, after = (
-            "\n".join(line[1:] for line in diff.split("\n") if line[0] != other) for other in "+-"
-        )
-        assert sum(source.count(before) for source in sources) == 1, before
-        sources = [source.replace(before, after) for source in sources]
+def with_repairs(cells):
+    """The source of each cell, by id, once the diffs in each answer are applied to the bug above it."""
+    sources = {cell.id: cell.source for cell in cells}
+    for is_bug, run in groupby(cells, lambda cell: tagged(cell, "planted-bug")):
+        if is_bug:
+            bug = [cell.id for cell in run]
+            continue
+        for diff in re.findall(r"(?s)```diff\n(.*?)\n```", next(run).source):
+            old, new = ("\n".join(row[1:] for row in diff.split("\n") if row[0] != other) for other in "+-")
+            (changed,) = (name for name in bug if old in sources[name])
+            sources[changed] = sources[changed].replace(old, new)
     return sources
 
 
+@pytest.fixture
+def builds_for_a_t4(monkeypatch):
+    """Launches and traces are made for Colab's GPU, the oldest supported. Gives what they built."""
+    built, make_plan = set(), kernel.make_plan
+
+    def for_a_t4(builds, options, request, _target, arguments):
+        plan = make_plan(builds, options, request, parse_target("sm_75"), arguments)
+        built.add(plan.build)
+        return plan
+
+    monkeypatch.setattr(kernel, "make_plan", for_a_t4)
+    # nbval has drawn the pictures already.
+    monkeypatch.setattr(Displayable, "_repr_mimebundle_", lambda *_, **__: None)
+    return built
+
+
+@needs_nvrtc
 @each_lesson
-def test_a_planted_bug_shows_and_its_answer_repairs_it(path, backend):
-    bugs = list(planted_bugs(path))
-    assert bugs
+def test_the_answers_repair_the_planted_bugs_and_all_builds_for_a_t4(path, builds_for_a_t4, sim):
+    cells = cells_of(path)
+    sources, repairs = with_repairs(cells), 0
     with fresh_notebook() as notebook:
-        notebook.run(next(cell.source for cell in cells_of(path) if cell.cell_type == "code"))
-        # nbval has drawn the pictures already.
-        notebook.names["display"] = lambda _: None
-        for cells, diffs in bugs:
-            saved = cells[-1].outputs
-            assert any(out.output_type == "error" for out in saved) or saved[-1].data["text/plain"] == "False"
-            outcomes = [notebook.run(text) for text in repaired([cell.source for cell in cells], diffs)]
-            assert outcomes[-1].printed.endswith("]: True\n")
+        for cell, following in pairwise(takewhile(lambda cell: "## Exercises" not in cell.source, cells)):
+            if cell.cell_type != "code":
+                continue
+            is_bug, outcome = tagged(cell, "planted-bug"), notebook.attempt(sources[cell.id])
+            assert bool(outcome.error) == (tagged(cell, "raises-exception") and not is_bug), outcome.printed
+            if is_bug and not tagged(following, "planted-bug"):
+                assert tagged(cell, "raises-exception") or cell.outputs[-1].data["text/plain"] == "False"
+                assert outcome.printed.endswith("]: True\n")
+                repairs += 1
+    assert repairs
+    assert all(build.binary.cubin.startswith(b"\x7fELF") for build in builds_for_a_t4)
 
 
 @each_lesson
