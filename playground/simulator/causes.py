@@ -164,7 +164,7 @@ class Cause:
         first, second = self.accesses
         if first.span != second.span or not (writes(first) and writes(second)):
             return None
-        hint = "That is a race even if they write the same value. "
+        hint = "That is a race even if they write the same value.\n"
         if unread := self._unread_differences():
             hint += f"These two differ only in {listing(unread)}, which the kernel never reads.\n"
             hint += "Work that into the index, launch a geometry without it, or let only one write."
@@ -174,7 +174,7 @@ class Cause:
             hint += "Let only one write it, or use an atomic."
         else:
             hint += "If each should have an element of its own, check the index:\n"
-            hint += "a missing guard, a wrong stride or an overflow makes two alike. "
+            hint += "a missing guard, a wrong stride or an overflow makes two alike.\n"
             hint += "Otherwise let only one write it, or use an atomic."
         return f"two {self._parties} write {self._element}", hint
 
