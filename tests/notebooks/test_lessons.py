@@ -7,7 +7,7 @@ from itertools import groupby, pairwise, takewhile
 
 import nbformat
 import pytest
-from notebooks.regenerate import COURSE, LESSONS, named
+from notebooks.regenerate import COURSE, LESSONS, exercise_cells, named
 from refusals import refusal
 from shells import fresh_notebook
 from timing import kernels
@@ -15,7 +15,7 @@ from timing import kernels
 import playground as pg
 from needs import needs_nvrtc
 from notebooks import record
-from playground import lessons
+from playground import exercises, lessons
 from playground.ir.targets import parse_target
 from playground.runtime import kernel
 from playground.runtime.display import Displayable
@@ -86,6 +86,15 @@ def test_a_lesson_asks_for_a_prediction_and_draws_a_picture(path):
     assert cells[0].source.startswith(f"# {int(path.name[:2])}. ")
     assert any("**Predict:**" in cell.source for cell in cells)
     assert any("image/png" in out.get("data", ()) for cell in cells for out in cell.get("outputs", ()))
+
+
+@each_lesson
+def test_a_lesson_ends_with_its_exercises_and_takes_none_of_their_names(path):
+    cells, wanted = cells_of(path)[:-1], [cell.source for cell in exercise_cells(path)]
+    assert wanted
+    assert [cell.source for cell in cells[-len(wanted) :]] == wanted, "Regenerate it."
+    own = "\n".join(cell.source for cell in cells[: -len(wanted)])
+    assert not set(re.findall(r"\b(?:def|fn) (\w+)", own)) & set(exercises.names())
 
 
 @pytest.mark.parametrize(
