@@ -42,9 +42,7 @@ class Rules(Expansions):
                 self.counting_loop(op)
                 return None
             case ops.Iota(result, axis) if len(result.shape) > 1:
-                along = tuple(n if other == axis else 1 for other, n in enumerate(result.shape))
-                line = b.make(ops.Iota, Type(i32, (result.shape[axis],)), 0)
-                return b.broadcast(b.reshape(line, along), result.shape)
+                return self.iota_by_broadcast(result.shape, axis)
             case ops.Reduce(result, source, axis, combine) if source.dtype is boolean or combine == "or":
                 # Only `extract` makes an `or` of integers, of which all but one are zero.
                 combine = {"and": "min", "or": "max"}.get(combine, combine)
@@ -60,13 +58,8 @@ class Rules(Expansions):
         return self.keep(op)
 
     def _elementwise(self, op: ops.Elementwise) -> Value | None:
-        name, x, y, calc, natural = (
-            op.name,
-            op.operands[0],
-            op.operands[-1],
-            self.calc,
-            self.ranges.is_natural,
-        )
+        name, x, y = op.name, op.operands[0], op.operands[-1]
+        calc, natural = self.calc, self.ranges.is_natural
         if name == "cast" and op.result.dtype in (x.dtype, boolean):
             return x if x.dtype is op.result.dtype else calc("ne", x, 0)
         if name == "cast" and x.dtype.is_float and op.result.dtype.is_integer:

@@ -6,7 +6,7 @@ import math
 from dataclasses import replace
 
 from playground.ir import ops
-from playground.ir.types import UNSIGNED, DType, Type, f32, f64, i32, i64, tf32, u64
+from playground.ir.types import UNSIGNED, DType, Shape, Type, f32, f64, i32, i64, tf32, u64
 from playground.ir.values import Value
 from playground.ir.walk import walk
 
@@ -165,6 +165,11 @@ class Expansions(Addressing):
         negative = self.calc("ne", self.calc("shr", b.bitcast(y, bits), bits.bits - 1), 0)
         size = self._named("size", self.calc("abs", x))
         return b.select(negative, self.calc("neg", size), size)
+
+    def iota_by_broadcast(self, shape: Shape, axis: int) -> Value:
+        along = tuple(length if other == axis else 1 for other, length in enumerate(shape))
+        line = self.b.make(ops.Iota, Type(i32, (shape[axis],)), 0)
+        return self.b.broadcast(self.b.reshape(line, along), shape)
 
     def tensor_core_product(self, op: ops.Mma) -> Value | None:
         dtype, total = op.a.dtype, op.result.dtype

@@ -104,9 +104,7 @@ class TileRules(Expansions):
             case ops.Reshape(result, source) if not source.shape:
                 return b.broadcast(source, result.shape)
             case ops.Iota(result, axis) if len(result.shape) > 1:
-                along = tuple(n if other == axis else 1 for other, n in enumerate(result.shape))
-                line = b.make(ops.Iota, Type(i32, (result.shape[axis],)), 0)
-                return b.broadcast(b.reshape(line, along), result.shape)
+                return self.iota_by_broadcast(result.shape, axis)
             case ops.Reduce(result, source) if len(result.shape) == len(source.shape):
                 return self._reduce(op)
             case ops.Scan(combine=combine, source=source) if source.dtype.bits < 32:
