@@ -65,7 +65,8 @@ BODIES = {
     + "z.store(erf(t) + log1p(t * t) + expm1(t) + atan(t) + asin(t / 9) + hypot(t, 2) + cbrt(t) + rint(t))",
     "loops": "a = 0; for j in range(9, s, -2):;     if j == 7:;         continue;     a += j; z.store(a)",
     "a helper that returns early": BOTH + "z.store(half(t, 2) + half(t, s))",
-    "a name that changes type": BOTH + "for j in range(s):;     m = t.astype(f16);     t = t + m; z.store(t)",
+    "a name that changes type": BOTH
+    + "t += m * m / 9; for j in range(s):;     m = t.astype(f16);     t += m - m / 2; z.store(t)",
     "cutting and scanning": BOTH
     + "h = extract(t, (0, 1), (8, 8)); z.store(cat((h, cumsum(h, 1)), 1) + argmax(m))",
     "products": BOTH + "z.store(mma((t @ t.T).astype(tf32), t.astype(tf32), t) + (m @ m.T) @ m)",

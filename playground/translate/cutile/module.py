@@ -17,7 +17,7 @@ from playground.ir.types import DType, boolean, f32, f64, i32, i64, tf32
 from playground.ir.values import Access, Value, View
 
 from ..decompile.generics import Generics
-from ..decompile.nodes import Symbol, shape_of
+from ..decompile.nodes import Routine, Symbol, shape_of
 from ..decompile.recording import Recording
 from ..decompile.text import OPERATORS, Code, Rank, call
 from ..decompile.writer import Input
@@ -48,6 +48,15 @@ class CuTileUnit(PythonUnit):
 
 
 class CuTileWriter(TileWriter):
+    def __init__(self, unit: PythonUnit, routine: Routine) -> None:
+        super().__init__(unit, routine)
+        # cuTile refuses a name whose type changes inside a loop, even if the old value is not needed.
+        types = {slot: (slot.values[0].dtype, slot.values[0].shape) for slot in self.storage.all_slots()}
+        for slot in reversed(types):
+            is_nested = any(len(path) > 1 for path in slot.mentions)
+            if is_nested and any(other.name == slot.name and types[other] != types[slot] for other in types):
+                slot.name = self.fresh(slot.name)
+
     def may_nest(self, op: ops.Op, user: ops.Op) -> bool:
         """A load takes up most of a line."""
         return not isinstance(op, LoadIndexed)
