@@ -24,7 +24,7 @@ def launches():
 
     with model_gpu() as model:
         model.run = run
-        gpu_numbered(0).target = Target(90)
+        gpu_numbered(model.number).target = Target(90)
         yield seen
 
 
