@@ -44,7 +44,7 @@ test: dev browser
 # The notebook's side again, with the older packages that Colab has, laid over the environment.
 test-colab: dev $(VENV)/colab
 	PYTHONPATH=$(abspath $(VENV)/colab) $(BIN)/python -m pytest --numprocesses 2 --dist loadfile \
-		tests/magics notebooks/01_* notebooks/solutions/02_*
+		tests/magics notebooks/01_* notebooks/12_* notebooks/solutions/02_*
 
 lint: dev
 	$(BIN)/ruff check .

@@ -8,7 +8,7 @@ from typing import Any
 from playground.runtime.lazy import sites
 
 from .cell_magics import PlaygroundMagics, refuse_below_code
-from .cell_names import cell_named
+from .cell_names import cell_named, number_cell_files
 from .completion import add_completion
 from .cpp_magic import CppMagic
 from .help import add_help
@@ -26,6 +26,7 @@ def load(shell: Any) -> None:
         add_help(shell)
     magics = PlaygroundMagics(shell)
     shell.register_magics(magics)
+    number_cell_files(shell)
     sites.cell_named = partial(cell_named, shell)
     shell.register_magics(CppMagic(shell, magics.cells))
     for track in ("tile", "simt", "cpp"):

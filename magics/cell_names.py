@@ -6,10 +6,22 @@ import itertools
 from typing import Any
 
 
+def number_cell_files(shell: Any) -> None:
+    """Makes IPython 7, which Colab has, note the cell that each file stands for, as later versions do."""
+    compiler, cache = shell.compile, shell.compile.cache
+    if hasattr(compiler, "_filename_map"):
+        return
+
+    def noting(transformed_code: str, number: int = 0, raw_code: str | None = None) -> Any:
+        compiler._filename_map[file := cache(transformed_code, number, raw_code)] = number
+        return file
+
+    compiler._filename_map, compiler.cache = {}, noting
+
+
 def cell_named(shell: Any, file: str) -> tuple[str, int] | None:
     """The name of the cell that IPython compiled as this file, and the number of the file's first line."""
-    # IPython 7 has no public way to this.
-    count = getattr(shell.compile, "_filename_map", {}).get(file)
+    count = shell.compile._filename_map.get(file)
     if count is None:
         return None
     typed = shell.history_manager.input_hist_raw if shell.history_manager else []
