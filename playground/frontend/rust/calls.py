@@ -12,16 +12,17 @@ from typing import Any
 from playground.diagnostics import count_of, did_you_mean
 from playground.frontend.builtins import Builtin
 from playground.frontend.inlining import DEEPEST_CALL
-from playground.frontend.items import Function
+from playground.frontend.items import Function, RustFunction
 from playground.ir.builder import Builder
 from playground.ir.flow import Composite
-from playground.ir.values import View
+from playground.ir.types import Type
+from playground.ir.values import Value, View
 
 from . import syntax
 from .arguments import Call, given
 from .control import leavable
 from .frame import Exit, Frame, evaluates
-from .inference import Inference
+from .inference import Inference, guess_of, guessed
 from .loops import Steps, changed_in, steps_of
 from .paths import (
     Bound,
@@ -35,7 +36,7 @@ from .paths import (
 )
 from .patterns import bind
 from .places import as_view, conform, describe, read, type_of, value_of
-from .scalars import from_host
+from .scalars import converted, from_host, unified
 from .scopes import Definition
 from .types import Named, Reference, RustType, TupleOf, Unbound, argument_of, pairings, referent
 from .values import Memory, Range, Record, Slot, Typed
@@ -95,6 +96,8 @@ def call(frame: Frame, callee: Any, nodes: tuple[syntax.Node, ...], expected: Ru
             return call_method(
                 Call(frame, name, nodes[1:], expected, receiver=conform(frame, receiver, Reference(owner)))
             )
+        case RustFunction():
+            return call(frame, Bound(vars(callee)["definition"]), nodes, expected)
         case Function() | Builtin():
             return _call_outside(Call(frame, callee.name, nodes, expected), callee)
     raise frame.error(f"{describe(frame, callee)} cannot be called")
@@ -123,8 +126,7 @@ def call_method(request: Call) -> Any:
     if isinstance(receiver, Range) or (isinstance(receiver, Record) and associated(frame, owner, "next")):
         return call_method(replace(request, receiver=steps_of(frame, place or receiver)))
     layers = frame.dialect.layers
-    if feature := next((layer.lacking[name] for layer in layers if name in layer.lacking), None):
-        raise frame.certain_error(f"{name} cannot be used: kernels do not have {feature}")
+    frame.refuse_if_lacking(name, name)
     known = [
         each
         for layer in layers
@@ -138,7 +140,13 @@ def call_method(request: Call) -> Any:
     )
     others = {getattr(item, "name", "") for impl in impls for item in getattr(impl, "items", ())}
     known += [each for each in others if associated(frame, owner, each)]
-    raise frame.certain_error(f"{describe(frame, receiver)} has no method {name}", did_you_mean(name, known))
+    # A generic may stand for a type that has it.
+    error = (
+        frame.error
+        if isinstance(receiver, Value) and None in map(frame.generic_types.get, frame.generics)
+        else frame.certain_error
+    )
+    raise error(f"{describe(frame, receiver)} has no method {name}", did_you_mean(name, known))
 
 
 def _refers_to(item: Any, key: str) -> bool:
@@ -167,6 +175,14 @@ def typed_arguments(
         items.append(request.argument(position, hint=hint))
         learn(inner, declared, type_of(frame, items[-1], open_guesses=False))
     learn(inner, result, request.expected)
+    for name in [name for name, kind in inner.generics.items() if isinstance(kind, Unbound)]:
+        # Only literals say what it is, so they stay open for the caller, and the callee gets copies.
+        places = [at for at, node in enumerate(types) if resolve_type(inner, node) == Unbound(name)]
+        if places and all(isinstance(items[at], Value) for at in places):
+            values = unified(frame, [items[at] for at in places])
+            inner.guessed_generics |= {name: guess} if (guess := guess_of(values[0])) else {}
+            for at, value in zip(places, values, strict=True):
+                items[at] = converted(frame, value, value.dtype)
     for position, node in enumerate(types):
         learn(inner, resolve_type(inner, node), type_of(frame, items[position]))
         with frame.b.at(frame.span(request.nodes[position])):
@@ -184,9 +200,12 @@ def _call_function(request: Call, callee: Bound, node: syntax.Function) -> Any:
             request.frame.inference,
             (*request.frame.instance, request.frame.node),
         )
-    return inline(
-        inner, callee.definition, typed_arguments(request, inner, types, resolve_type(inner, node.result))
-    )
+    declared = resolve_type(inner, node.result)
+    result = inline(inner, callee.definition, typed_arguments(request, inner, types, declared))
+    guess = inner.guessed_generics.get(declared.name) if isinstance(declared, Unbound) else None
+    if guess is None or not isinstance(result, Value):
+        return result
+    return guessed(request.b.raw("cast", Type(result.dtype), result), guess.root)
 
 
 def inline(inner: Frame, definition: Definition, items: Sequence[Any]) -> Any:

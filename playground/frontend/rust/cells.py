@@ -30,7 +30,7 @@ def _require_items(module: Module, nodes: tuple[syntax.Node, ...]) -> None:
     for node in nodes:
         if isinstance(node, syntax.Module):
             _require_items(module, node.items)
-        elif not isinstance(node, syntax.Item | syntax.Macro):
+        elif not isinstance(node, syntax.Item | syntax.Macro | syntax.Tuple | syntax.Unsupported):
             raise CompileError(
                 f"a %%{module.track} cell holds only functions, constants and types, and this is host code",
                 node.span,

@@ -107,7 +107,7 @@ def leave(frame: Frame, exit_: Exit, item: Any = UNIT) -> NoReturn:
 
 def leavable(frame: Frame, build: Callable[[Exit], Any], expected: RustType = None) -> Any:
     """Code that may be left early through the exit that `build` is given."""
-    before = frame.session.names
+    b, before = frame.b, frame.session.names
 
     def body(target: ops.Target, edges: list[Edge]) -> Names | None:
         exit_ = Exit(ops.Break, target, edges, frozenset(before), _CHOSEN, expected)
@@ -117,7 +117,13 @@ def leavable(frame: Frame, build: Callable[[Exit], Any], expected: RustType = No
             require_one_type(frame, [edges[0].names[_CHOSEN], names[_CHOSEN]])
         return names
 
-    return resume(frame, flow.block(frame.b, body), _CHOSEN)
+    names = flow.block(b, body)
+    if names is None and isinstance(block := b.region[-1], ops.Block):
+        # Every path jumps further away, so nothing leaves through this block.
+        b.region[-1:] = block.body
+        for edges in (each.edges for each in frame.session.exits):
+            edges[:] = [Edge(b.region, edge.names) if edge.region is block.body else edge for edge in edges]
+    return resume(frame, names, _CHOSEN)
 
 
 def panic(frame: Frame, message: Message) -> NoReturn:
@@ -130,7 +136,7 @@ def panic(frame: Frame, message: Message) -> NoReturn:
 # Blocks
 
 
-@evaluates(syntax.Block)
+@evaluates(syntax.Block, syntax.Expansion)
 def _block(frame: Frame, node: syntax.Block, expected: RustType) -> Any:
     def labelled(exit_: Exit) -> Any:
         frame.loops.append((node.label, exit_, None))

@@ -16,8 +16,8 @@ from .control import branch, condition, require_one_type, return_with
 from .frame import Frame, evaluates
 from .inference import dtype_of, guess_of
 from .loops import Steps
-from .operators import COMPARISONS, SHIFTS, cast, operate
-from .paths import BoundIntrinsic, constant_argument, meaning, resolve_type, value_named
+from .operators import COMPARISONS, SHIFTS, TRAIT_METHODS, cast, operate
+from .paths import BoundIntrinsic, associated, constant_argument, meaning, resolve_type, value_named
 from .patterns import is_variant
 from .places import (
     MOST_ELEMENTS,
@@ -172,6 +172,8 @@ def _unary(frame: Frame, node: syntax.Unary, expected: RustType) -> Any:
 @evaluates(syntax.Cast)
 def _cast(frame: Frame, node: syntax.Cast, expected: RustType) -> Any:
     kind = resolve_type(frame, node.type) or expected
+    if kind is None:
+        return call_method(Call(frame, "into", receiver=frame.evaluate(node.operand)))
     # `300 as u8` is an error, but `-1 as u32` and `x as u8` are not.
     is_direct = isinstance(node.operand, syntax.Literal) and isinstance(kind, DType) and kind is not boolean
     return cast(frame, frame.evaluate(node.operand, kind if is_direct else None), kind)
@@ -222,6 +224,8 @@ def _content(frame: Frame, place: Place) -> Any:
 
 
 def _referent(frame: Frame, item: Any, node: syntax.Node) -> Place:
+    if isinstance(item, Enum) and item.kind is OPTION and getattr(node, "name", "") == "get_mut":
+        raise frame.error("an Option is not a reference", "Take out its value with `if let Some(x) = ...`.")
     if handler := frame.dialect.find_method(item, "deref"):
         item = handler(Call(frame, "*", receiver=item))
     if isinstance(item, Slot | Memory):
@@ -374,6 +378,10 @@ def _assignment(frame: Frame, node: syntax.Assign, expected: RustType) -> Any:
         return UNIT
     with frame.b.at(span := frame.span(node.target)):
         old = read(frame, place := _writable(frame, node.target))
+    if isinstance(old, Record) and associated(
+        frame, old.type, name := f"{TRAIT_METHODS[node.operator]}_assign"
+    ):
+        return call_method(Call(frame, name, given(frame, item), receiver=place))
     new = operate(frame, node.operator, old, item)
     with frame.b.at(span):
         write(frame, place, new)
@@ -409,11 +417,7 @@ def _macro(frame: Frame, node: syntax.Macro, expected: RustType) -> Any:
     name = node.path.name
     if (handler := frame.dialect.find_macro(name)) is not None:
         return handler(Call(frame, f"{name}!", node.arguments, expected))
-    meaning_of_name = syntax.Path((f"{name}!",), span=node.span)
-    if frame.scope.anywhere(meaning_of_name.name) or any(
-        f"{name}!" in each.lacking for each in frame.dialect.layers
-    ):
-        value_named(frame, meaning_of_name, expected)
+    frame.refuse_if_lacking(f"{name}!", f"{name}!")
     known = [f"{each}!" for layer in frame.dialect.layers for each in layer.macros]
     raise frame.certain_error(
         f"the macro {name}! is not available in kernels", did_you_mean(f"{name}!", known)

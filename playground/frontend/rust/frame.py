@@ -16,7 +16,7 @@ from playground.ir.values import Value
 
 from . import syntax
 from .dialect import dialect_of
-from .inference import Inference
+from .inference import Guess, Inference, dtype_of, guess_of, guessed
 from .scopes import Crate, Definition, Scope
 from .types import RustType
 
@@ -107,6 +107,8 @@ class Frame:
         # Each is a type, a constant or Unbound. `Self` is among them.
         self.generics = generics or {}
         self.generic_types: dict[str, RustType] = {}
+        # The type parameters that only open literals have fixed.
+        self.guessed_generics: dict[str, Guess] = {}
         self.inference = Inference()
         # Tells apart the calls that share their caller's inference.
         self.instance: tuple[syntax.Node | None, ...] = ()
@@ -134,6 +136,14 @@ class Frame:
     def lacks(self, feature: str, hint: str = "") -> CompileError:
         return self.certain_error(f"kernels do not have {feature}", hint)
 
+    def refuse_if_lacking(self, spelling: str, *names: str) -> None:
+        """Names the feature, if one of these names belongs to something that only upstream has."""
+        for name in names:
+            if feature := next(
+                filter(None, (layer.lacking.get(name) for layer in self.dialect.layers)), None
+            ):
+                raise self.certain_error(f"{spelling} cannot be used: kernels do not have {feature}")
+
     def evaluate(self, node: syntax.Node, expected: RustType = None) -> Any:
         """`expected` is only a hint, for what cannot tell its own type. `conform` enforces one."""
         b, outer = self.b, (self.b.span, self.node)
@@ -147,7 +157,10 @@ class Frame:
                 )
             if type(node) not in _EVALUATORS:
                 raise self.error("this is not a value")
-            return _EVALUATORS[type(node)](self, node, expected)
+            item = _EVALUATORS[type(node)](self, node, expected)
+            # A value built before its type was learned must not teach the old one to others.
+            is_guessed = isinstance(item, Value) and item.type.guess is not None
+            return guessed(b.coerce(item, dtype_of(item)), guess_of(item)) if is_guessed else item
         finally:
             b.span, self.node = outer
 

@@ -41,7 +41,7 @@ from .patterns import bind
 from .places import type_of
 from .scalars import from_host
 from .scopes import Crate, Definition, Scope
-from .types import ArrayOf, RustType, Unbound, referent, spell
+from .types import ArrayOf, Named, RustType, Unbound, referent, spell
 from .values import UNIT, Array
 
 # What a generic kernel is tried with when its cell is run.
@@ -67,7 +67,8 @@ class CellFunction(RustFunction):
         self._names = [name + "_" * iskeyword(name) for name in names]
 
     def _frame(self, compilation: Compilation, generics: Mapping[str, Any]) -> Frame:
-        known = {each.name: generics[each.name] for each in self.node.generics if each.name in generics}
+        found = ((each.name, generics.get(each.name)) for each in self.node.generics)
+        known = {name: value for name, value in found if value is not None}
         return frame_for(Frame(compilation, self.definition.scope), Bound(self.definition, known))
 
     # As a kernel
@@ -82,7 +83,7 @@ class CellFunction(RustFunction):
                 annotation: ArrayAnnotation | DType | None = kind if isinstance(kind, DType) else None
                 if isinstance(kind, Unbound):
                     ties[kind.name].append(Tie(name, "dtype"))
-                elif annotation is None:
+                elif annotation is None and kind is not None:
                     array = _array_parameter(frame, kind)
                     annotation = _annotation(frame, array, node.type.span.text if node.type else "")
                     defaults |= array.defaults
@@ -110,7 +111,9 @@ class CellFunction(RustFunction):
         frame, node = self._frame(compilation, arguments), self.node
         for each in node.generics:
             with frame.b.at(each.span):
-                _require_generic(frame, each, arguments[each.name])
+                if each.type is None and isinstance(name := arguments[each.name], str):
+                    frame.generics[each.name] = resolve_type(frame, syntax.Path((name,), span=each.span))
+                _require_generic(frame, each, frame.generics[each.name])
 
         def body() -> None:
             with frame.scoped():
@@ -312,7 +315,7 @@ def _sample(kind: RustType) -> Any:
 def _require_generic(frame: Frame, generic: syntax.Generic, value: object) -> None:
     kind = frame.generic_types.get(generic.name)
     if generic.type is None:
-        fits, wanted = isinstance(value, DType), "a dtype, such as np.float32"
+        fits, wanted = isinstance(value, DType | Named | Unbound), "a dtype, or the name of a struct"
     elif isinstance(kind, ArrayOf):
         fits = (
             isinstance(value, tuple) and len(value) == kind.length and all(isinstance(n, int) for n in value)

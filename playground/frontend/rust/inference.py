@@ -21,15 +21,15 @@ class Inference:
     # Something has been built with a type that has since proved wrong.
     is_stale: bool = False
 
-    def guess(self, origin: Hashable, default: DType, may_be_float: bool = False) -> Guess:
-        return self.guesses.setdefault(origin, Guess(default, [self], may_be_float)).root
+    def guess(self, origin: Hashable, default: DType, is_any_number: bool = False) -> Guess:
+        return self.guesses.setdefault(origin, Guess(default, [self], is_any_number)).root
 
 
 @dataclass(eq=False)
 class Guess:
     dtype: DType
     users: list[Inference]
-    may_be_float: bool = False
+    is_any_number: bool = False
     is_settled: bool = False
     _same_as: Guess | None = None
 
@@ -46,19 +46,17 @@ class Guess:
 
     def unite(self, other: Guess) -> None:
         if other is not self:
-            wider = max(self.dtype, other.dtype, key=lambda dtype: dtype.highest)
+            wider = max(self, other, key=lambda each: (not each.is_any_number, each.dtype.highest)).dtype
             self._become(wider)
             other._become(wider)
             other._same_as = self
-            self.may_be_float &= other.may_be_float
+            self.is_any_number &= other.is_any_number
             self.users.extend(user for user in other.users if user not in self.users)
 
     def suits(self, dtype: DType) -> bool:
-        return (
-            dtype.is_float
-            if self.dtype.is_float
-            else dtype.is_integer or (self.may_be_float and dtype.is_float)
-        )
+        if self.is_any_number:
+            return dtype.is_float or dtype.is_integer
+        return dtype.is_float if self.dtype.is_float else dtype.is_integer
 
     def _become(self, dtype: DType) -> None:
         for user in self.users if dtype is not self.dtype else ():

@@ -22,7 +22,7 @@ ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "div", "%": "trunc_mod"}
 BITWISE = {"&": "and", "|": "or", "^": "xor"}
 SHIFTS = {"<<": "shl", ">>": "shr"}
 COMPARISONS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
-_TRAIT_METHODS = {
+TRAIT_METHODS = {
     **ARITHMETIC,
     **SHIFTS,
     **{symbol: f"bit{name}" for symbol, name in BITWISE.items()},
@@ -38,7 +38,7 @@ def operate(frame: Frame, symbol: str, *operands: Any) -> Any:
         return own
     if all(isinstance(operand, Value) for operand in operands):
         return (unary if len(operands) == 1 else binary)(frame, symbol, *operands)
-    name = _TRAIT_METHODS.get(symbol) if len(operands) == 2 else {"-": "neg", "!": "not"}[symbol]
+    name = TRAIT_METHODS.get(symbol) if len(operands) == 2 else {"-": "neg", "!": "not"}[symbol]
     if name and (method := associated(frame, type_of(frame, operands[0]), name)):
         from .calls import call
 

@@ -45,6 +45,11 @@ def _statements(r: Reader, body: Concrete | None) -> Iterator[tuple[Concrete, s.
             attributes.append(_attribute(r, node))
         elif node.type.endswith("comment"):
             doc += [field_text(node, "doc").strip()] * bool(node.child_by_field_name("outer"))
+        elif node.type == "macro_definition":
+            rules = (each for each in parts(node) if each.type == "macro_rule")
+            r.macros[field_text(node, "name")] = [
+                (field_text(each, "left"), field_text(each, "right")) for each in rules
+            ]
         elif node.type == "use_declaration":
             yield from ((node, use) for use in _uses(r, parts(node)[-1], ()))
         elif node.type not in (
@@ -57,6 +62,9 @@ def _statements(r: Reader, body: Concrete | None) -> Iterator[tuple[Concrete, s.
             found = r.read(node)
             if isinstance(found, s.Item):
                 found = replace(found, attributes=tuple(attributes))
+            if isinstance(found, s.Expansion):
+                yield from ((node, each) for each in found.statements)
+                found = found.tail or s.Tuple((), span=found.span)
             yield node, replace(found, doc="\n".join(doc)) if isinstance(found, s.Function) else found
         if node.type != "attribute_item" and not node.type.endswith("comment"):
             attributes, doc = [], []
@@ -181,13 +189,13 @@ def _module(r: Reader, node: Concrete) -> s.Node:
     return s.Module(field_text(node, "name"), _items(r, node), span=r.span(node))
 
 
-@reads("union_item macro_definition associated_type")
+@reads("union_item associated_type")
 def _lacking_item(r: Reader, node: Concrete) -> s.Node:
     """It becomes a name whose use is an error."""
-    feature, hint = {
-        "union_item": ("unions", "Use to_bits() and from_bits(), or an enum."),
-        "macro_definition": ("macro_rules!", "Write a function: every call is inlined."),
-    }.get(node.type, ("a type that is only declared", ""))
-    span = r.span(node)
-    name = field_text(node, "name") + "!" * (node.type == "macro_definition")
-    return s.Alias(name, (), s.Unsupported(feature, hint, span=span), span=span)
+    span, is_union = r.span(node), node.type == "union_item"
+    feature = (
+        ("unions", "Use to_bits() and from_bits(), or an enum.")
+        if is_union
+        else ("a type that is only declared", "")
+    )
+    return s.Alias(field_text(node, "name"), (), s.Unsupported(*feature, span=span), span=span)

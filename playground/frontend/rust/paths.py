@@ -312,6 +312,12 @@ def _meaning(frame: Frame, path: syntax.Path, called: bool) -> Any:
     intrinsic = next(
         filter(None, (frame.dialect.find((*glob, *names)) for glob in ((), *frame.scope.globs))), None
     )
+    if (
+        intrinsic
+        and intrinsic.name.startswith(("number::", "internal::"))
+        and not frame.scope.crate.is_library
+    ):
+        intrinsic = None
     if own is None or (isinstance(own.node, syntax.Function) and frame.dialect.is_kernel(own.node)):
         if intrinsic is not None:
             return BoundIntrinsic(intrinsic, generics)
@@ -355,9 +361,7 @@ def pattern_constant(frame: Frame, node: syntax.Binding) -> syntax.Path | None:
 
 def _missing(frame: Frame, path: syntax.Path, what: str) -> CompileError:
     layers, module = frame.dialect.layers, frame.scope.crate.module
-    for name in frame.scope.expand(path.names)[::-1]:
-        if feature := next((layer.lacking[name] for layer in layers if name in layer.lacking), None):
-            return frame.certain_error(f"{path} cannot be used: kernels do not have {feature}")
+    frame.refuse_if_lacking(str(path), *frame.scope.expand(path.names)[::-1])
     if len(path.names) == 1 and what != "the type" and (unseen := explain_unseen(module, path.name)):
         return frame.certain_error(*unseen)
     if what == "the type":
@@ -367,7 +371,8 @@ def _missing(frame: Frame, path: syntax.Path, what: str) -> CompileError:
         known += [name for layer in layers for name in layer.library.crate.flattened]
     hint = did_you_mean(path.name, {*known, *frame.generics, *frame.scope.crate.flattened} - {path.name})
     problem = "is not defined" if len(path.names) == 1 else "is not available in kernels"
-    return frame.certain_error(f"{what} {path} {problem}", hint)
+    error = frame.error if path.names[0] in frame.generics else frame.certain_error
+    return error(f"{what} {path} {problem}", hint)
 
 
 def value_named(frame: Frame, path: syntax.Path, expected: RustType) -> Any:

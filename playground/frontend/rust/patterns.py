@@ -1,4 +1,4 @@
-"""Tests an item against a pattern, and binds the pattern's names. Neither has any other effect."""
+"""Tests an item against a pattern, and binds the pattern's names."""
 
 from __future__ import annotations
 
@@ -7,7 +7,9 @@ from functools import reduce
 from typing import Any
 
 from playground.diagnostics import count_of, did_you_mean
-from playground.ir.flow import ABSENT
+from playground.ir import flow, ops
+from playground.ir.flow import ABSENT, Edge
+from playground.ir.types import next_serial
 from playground.ir.values import FALSE, TRUE, Value, View
 
 from . import syntax
@@ -152,10 +154,31 @@ def _constructed(frame: Frame, node: syntax.Node, maker: Any, item: Any, found: 
         test, names, parts = TRUE, whole.names, _inside(item, whole.members)
     else:
         raise frame.error(f"this pattern cannot match {describe(frame, whole)}")
+    first_local, own = next_serial(), Bindings()
+    with frame.b.inside([]) as region:
+        inner = _members(frame, node, dict(zip(names, parts, strict=True)), own)
+    if test.constant or all(isinstance(op, ops.Pure) for op in region):
+        frame.b.region.extend(region)
+        found.update(own)
+        return frame.b.both(test, inner)
+    # What a reference in another variant points to must not be read.
+    skipped: ops.Region = []
+    passed = Edge(region, {name: item for name, (_, item) in own.items()} | {"matches.": inner})
+    failed = Edge(skipped, dict.fromkeys(own, ABSENT) | {"matches.": FALSE})
+    met = flow.meet(
+        frame.b, [passed, failed], first_local, lambda: frame.b.emit(ops.If, test, region, skipped)
+    )
+    assert met is not None
+    found.update({name: (binding, met[name]) for name, (binding, _) in own.items()})
+    return test if inner.constant else frame.b.truth(met["matches."])
+
+
+def _members(frame: Frame, node: syntax.Node, parts: dict[str, Any], found: Bindings) -> Value:
     if not isinstance(node, syntax.Struct):
-        return frame.b.both(test, _sequence(frame, getattr(node, "elements", ()), parts, found))
+        return _sequence(frame, getattr(node, "elements", ()), list(parts.values()), found)
+    test = TRUE
     for name, pattern in node.members:
-        if name not in names:
-            raise frame.error(f"{node.path} has no field {name}", did_you_mean(name, names))
-        test = frame.b.both(test, _test(frame, pattern, parts[names.index(name)], found))
+        if name not in parts:
+            raise frame.error(f"{node.path} has no field {name}", did_you_mean(name, parts))
+        test = frame.b.both(test, _test(frame, pattern, parts[name], found))
     return test

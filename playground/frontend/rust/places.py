@@ -16,7 +16,7 @@ from playground.ir.values import Field, Value, View
 from .frame import Frame
 from .inference import dtype_of, guess_of, guessed
 from .scalars import conversion_hint, name_of, narrowed, settled, unified
-from .types import ArrayOf, Named, Reference, RustType, SliceOf, TupleOf, agree, referent, spell
+from .types import ArrayOf, Named, PointerTo, Reference, RustType, SliceOf, TupleOf, agree, referent, spell
 from .values import OPTION, RESULT, Array, Enum, Memory, Record, Slot, Stored, plain_type
 
 MOST_ELEMENTS = 16384
@@ -57,7 +57,16 @@ def conform(frame: Frame, item: Any, kind: RustType) -> Any:
     if kind is None:
         return item
     target = referent(kind)
-    if isinstance(target, Named) and (own := frame.dialect.conform(frame, item, kind)) is not NotImplemented:
+    if isinstance(kind, PointerTo) and isinstance(item, Slot | Memory | View):
+        # A reference coerces to a pointer. One to a variable has no other form.
+        pointer = frame.dialect.cast(frame, item, kind) if isinstance(item, Memory | View) else NotImplemented
+        if pointer is not NotImplemented or isinstance(item, Slot):
+            return item if pointer is NotImplemented else pointer
+    seen = Reference(kind.target) if isinstance(kind, PointerTo) else kind
+    if (
+        isinstance(referent(seen), Named)
+        and (own := frame.dialect.conform(frame, item, seen)) is not NotImplemented
+    ):
         return own
     if isinstance(kind, DType):
         item = value_of(frame, item)

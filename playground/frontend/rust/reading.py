@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from playground.diagnostics import Span
 
 from . import syntax as s
+from .expansion import expand
 from .grammar import Text, concrete_tree, text_of
 
 if TYPE_CHECKING:
@@ -20,6 +23,8 @@ _SUFFIX = re.compile(r"[iu](?:8|16|32|64|128|size)$|f(?:16|32|64|128)$")
 _ESCAPE = re.compile(r"\\(?:x(..)|u\{([0-9a-fA-F_]{1,7})\}|\n\s*|(.))", re.DOTALL)
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "0": "\0"}
 _LONGEST_NUMBER = 400
+_MOST_EXPANSIONS = 2000
+_LONGEST_EXPANSION = 20_000
 _UNSUPPORTED = {
     "async_block": ("async blocks", ""),
     "await_expression": ("`.await`", ""),
@@ -56,14 +61,19 @@ def field_text(node: Concrete, name: str) -> str:
     return text_of(found).removeprefix("r#") if found else ""
 
 
+@dataclasses.dataclass(frozen=True)
 class Reader:
-    def __init__(self, text: Text, shift: int = 0) -> None:
-        self.text = text
-        # What to add to a byte's position in the parsed text, to get that in the cell.
-        self.shift = shift
+    text: Text
+    # What to add to a byte's position in the parsed text, to get that in the cell.
+    shift: int = 0
+    # Inside a macro's expansion, all is at the place of its call.
+    call: Span | None = None
+    # The rules of each `macro_rules!` so far.
+    macros: dict[str, list[tuple[str, str]]] = dataclasses.field(default_factory=dict)
+    expansions: Iterator[int] = dataclasses.field(default_factory=count)
 
     def span(self, node: Concrete, last: Concrete | None = None) -> Span:
-        return self.text.span(node.start_byte + self.shift, (last or node).end_byte + self.shift)
+        return self.call or self.text.span(node.start_byte + self.shift, (last or node).end_byte + self.shift)
 
     def read(self, node: Concrete) -> s.Node:
         if node.type in READERS:
@@ -102,7 +112,7 @@ class Reader:
         before = b"const _: _ = " + before
         root = concrete_tree(before + inner + b"\n" + after + b";")
         value = None if root.has_error else root.children[0].child_by_field_name("value")
-        return value and type(self)(self.text, self.shift + tokens.start_byte + 1 - len(before)).read(value)
+        return value and replace(self, shift=self.shift + tokens.start_byte + 1 - len(before)).read(value)
 
     def arguments(self, tokens: Concrete | None) -> tuple[s.Node, ...]:
         if tokens is None:
@@ -311,12 +321,27 @@ def _call(r: Reader, node: Concrete) -> s.Node:
 @reads("macro_invocation")
 def _macro(r: Reader, node: Concrete) -> s.Node:
     path, tokens = r.path(node, "macro"), child(node, "token_tree")
+    if path.name in r.macros and tokens:
+        return _expanded(r, r.macros[path.name], tokens, r.span(node))
     if path.name == "matches" and tokens and (comma := child(tokens, ",")):
         inner, at = (tokens.text or b"")[1:-1], comma.start_byte - tokens.start_byte - 1
         arms = inner[:at] + b"{" + inner[at + 1 :].rstrip().removesuffix(b",")
         if found := r.reparsed(tokens, b"match ", arms, b"=> true, _ => false }"):
             return replace(found, span=r.span(node))
     return s.Macro(path, r.arguments(tokens), span=r.span(node))
+
+
+def _expanded(r: Reader, rules: list[tuple[str, str]], tokens: Concrete, call: Span) -> s.Node:
+    number = next(r.expansions)
+    text = expand(rules, text_of(tokens), number) if number < _MOST_EXPANSIONS else None
+    if text is not None and len(text) <= _LONGEST_EXPANSION:
+        found = replace(r, call=call).reparsed(tokens, b"{", text.encode(), b"}")
+        if isinstance(found, s.Block):
+            return s.Expansion(found.statements, found.tail, span=call)
+    hint = (
+        "No rule of the macro gives valid Rust for these arguments. Write a function: every call is inlined."
+    )
+    return s.Unsupported("this use of a macro", hint, span=call)
 
 
 @reads("try_expression")

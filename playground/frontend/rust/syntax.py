@@ -203,6 +203,10 @@ class Block(Node):
     unsafe: Span | None = None
 
 
+class Expansion(Block):
+    """What a macro stands for. As a statement or an item, it is spliced into what surrounds it."""
+
+
 class Let(Node):
     pattern: Node
     type: Node | None

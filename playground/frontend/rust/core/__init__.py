@@ -13,6 +13,7 @@ CORE.types |= {"Option", "Result", "Ordering", "Iterator", "Range", "str"}
 CORE.lack(
     "the heap (use an array of a fixed length)", "Vec Box String vec! format! to_vec collect HashMap Rc Arc"
 )
+CORE.lack("iterators that join others (nest `for` loops)", "flat_map chain flatten cycle peekable")
 CORE.lack("128-bit numbers", "i128 u128")
 CORE.lack("null pointers (use an Option)", "null null_mut")
 CORE.lack("uninitialised values (start with zeros)", "MaybeUninit")

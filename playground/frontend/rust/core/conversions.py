@@ -12,12 +12,13 @@ from playground.frontend.rust.calls import call as call_function
 from playground.frontend.rust.calls import whole_array
 from playground.frontend.rust.core.numbers import with_arguments
 from playground.frontend.rust.dialect import CORE
+from playground.frontend.rust.inference import guessed
 from playground.frontend.rust.paths import Bound, associated, frame_for, resolve_type
 from playground.frontend.rust.places import MOST_ELEMENTS, describe
 from playground.frontend.rust.scalars import converted
 from playground.frontend.rust.types import ArrayOf, Named, RustType, TupleOf, layout_of, spell, usize
 from playground.frontend.rust.values import NONE, Array, Record
-from playground.ir.types import UNSIGNED, DType, boolean, u8
+from playground.ir.types import UNSIGNED, DType, Type, boolean, i32, u8
 from playground.ir.values import Value, constant
 
 
@@ -36,7 +37,22 @@ def _from(call: Call) -> Value:
 @CORE.method(Value, "into")
 def _into(call: Call) -> Value:
     call.require_count(0)
-    return converted(call.frame, call.receiver, call.result_dtype())
+    if isinstance(call.expected, DType):
+        return converted(call.frame, call.receiver, call.expected)
+    return _of_any_type(call, call.receiver)
+
+
+@CORE.function("internal::any_number")
+def _any_number(call: Call) -> Value:
+    """For library.rs: a zero or a one of the given type, or else of whatever type it meets."""
+    number, dtype = call.scalar(0, i32), call.generic(0)
+    return call.b.cast(number, dtype) if isinstance(dtype, DType) else _of_any_type(call, number)
+
+
+def _of_any_type(call: Call, value: Value) -> Value:
+    frame = call.frame
+    guess = frame.inference.guess((frame.instance, frame.node), value.dtype, is_any_number=True)
+    return guessed(call.b.raw("cast", Type(guess.dtype), value), guess)
 
 
 @CORE.method(Value, "to_bits")

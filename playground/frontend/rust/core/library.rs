@@ -8,7 +8,6 @@ impl Option {
     fn is_none_or(self, test: _) -> bool { match self { Some(x) => test(x), None => true } }
     fn unwrap(self) -> _ { self.expect("unwrap() is called on None") }
     fn unwrap_unchecked(self) -> _ { self.unwrap() }
-    fn expect(self, message: _) -> _ { let Some(x) = self else { panic!("{}", message) }; x }
     fn unwrap_or(self, other: _) -> _ { match self { Some(x) => x, None => other } }
     fn unwrap_or_else(self, other: _) -> _ { match self { Some(x) => x, None => other() } }
     fn unwrap_or_default(self) -> _ { self.unwrap_or(any_number(0)) }
@@ -41,6 +40,7 @@ impl Result {
     fn unwrap_or(self, other: _) -> _ { self.ok().unwrap_or(other) }
     fn unwrap_or_else(self, f: _) -> _ { match self { Ok(x) => x, Err(e) => f(e) } }
     fn map(self, f: _) -> _ { match self { Ok(x) => Ok(f(x)), Err(e) => Err(e) } }
+    fn map_or(self, other: _, f: _) -> _ { self.ok().map_or(other, f) }
     fn map_err(self, f: _) -> _ { match self { Ok(x) => Ok(x), Err(e) => Err(f(e)) } }
     fn and_then(self, f: _) -> _ { match self { Ok(x) => f(x), Err(e) => Err(e) } }
 }
@@ -129,10 +129,12 @@ impl Integer {
         let (low, second) = low.overflowing_add(more);
         (low, self.mul_high(other) + first as Self + second as Self)
     }
-    fn try_from(value: _) -> _ {
-        let own = value as Self;
-        if own as u64 == value as u64 && (own < 0) == (value < 0) { Ok(own) } else { Err(()) }
-    }
+    fn try_from(value: _) -> _ { if_unchanged(value, value as Self) }
+    fn try_into(self) -> _ { if_unchanged(self, self.into()) }
+}
+
+fn if_unchanged(old: _, new: _) -> _ {
+    if new as u64 == old as u64 && (new < 0) == (old < 0) { Ok(new) } else { Err(()) }
 }
 
 fn unless_wrapped((value, wrapped): _) -> _ { (!wrapped).then_some(value) }

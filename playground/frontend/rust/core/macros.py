@@ -16,8 +16,10 @@ from playground.frontend.rust.dialect import CORE
 from playground.frontend.rust.expressions import operands
 from playground.frontend.rust.frame import Frame
 from playground.frontend.rust.operators import operate
+from playground.frontend.rust.patterns import is_variant
 from playground.frontend.rust.places import describe
-from playground.frontend.rust.values import UNIT, Array, Typed
+from playground.frontend.rust.types import Named
+from playground.frontend.rust.values import OPTION, UNIT, Array, Enum, Typed
 from playground.ir import ops
 from playground.ir.types import UNSIGNED, boolean
 from playground.ir.values import Message, Value
@@ -134,6 +136,18 @@ def _comparison(call: Call) -> Any:
     if isinstance(left, Value) and isinstance(right, Value):
         detail = (*detail, ", but they are ", *_shown(frame, left, ""), " and ", *_shown(frame, right, ""))
     return _require(call, operate(frame, symbol, left, right), detail, custom)
+
+
+@CORE.method(Enum, "expect")
+def _expect(call: Call) -> Any:
+    """As after an assertion, the thread carries on, so that no branch is needed."""
+    frame, whole, (message,) = call.frame, call.receiver, call.arguments(Named("str"))
+    if whole.kind is not OPTION:
+        raise frame.error(f"{describe(frame, whole)} has no method expect")
+    if (is_some := is_variant(frame, whole, 1)).constant is False:
+        panic(frame, (message,))
+    call.b.check(is_some, "assert", (message,))
+    return whole.payloads[1][0]
 
 
 @CORE.macro("panic", "unreachable", "todo", "unimplemented")

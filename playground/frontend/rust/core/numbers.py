@@ -207,13 +207,3 @@ for _dtype in (f32, f64):
         CORE.function(f"{_dtype}::consts::{_name}", is_constant=True, with_module=True)(
             _mathematical(_number, _dtype)
         )
-
-
-@CORE.function("any_number")
-def _any_number(call: Call) -> Value:
-    """For library.rs: a zero or a one of whatever type it meets."""
-    number = call.scalar(0, i32)
-    if isinstance(dtype := call.generic(0), DType):
-        return call.b.cast(number, dtype)
-    guess = call.frame.inference.guess((call.frame.instance, call.nodes[0]), i32, may_be_float=True)
-    return guessed(call.b.raw("cast", constant(0, guess.dtype).type, number), guess)

@@ -10,7 +10,7 @@ from typing import Any
 from playground.diagnostics import did_you_mean
 from playground.frontend.builtins import TABLE
 from playground.frontend.rust import syntax
-from playground.frontend.rust.core.pointers import cast_pointer, pointer_to, recast
+from playground.frontend.rust.core.pointers import Pointer, cast_pointer, pointer_to, recast
 from playground.frontend.rust.dialect import CORE, ArrayParameter, Dialect
 from playground.frontend.rust.frame import Frame
 from playground.frontend.rust.operators import COMPARISONS
@@ -24,6 +24,7 @@ from playground.frontend.rust.types import (
     SliceOf,
     Unbound,
     layout_of,
+    referent,
     spell,
 )
 from playground.frontend.rust.values import Marker, Memory
@@ -56,21 +57,19 @@ class CudaOxide(Dialect):
     def type_named(self, frame: Frame, name: str, arguments: tuple[RustType, ...]) -> RustType:
         first = arguments[0] if arguments else None
         match name:
+            case "SharedArray" if len(arguments) > 1:
+                return Named(name, arguments[:2])
             case "DisjointSlice" if len(arguments) == 1:
                 return Named(name, (first, INDEX_1D))
             case "ThreadIndex32":
                 return Named("ThreadIndex", (INDEX_1D,))
             case "Uniform":
                 return first
-            case "SharedArray" if len(arguments) > 1:
-                return Named(name, arguments[:2])
         return None
 
     def conform(self, frame: Frame, item: Any, kind: RustType) -> Any:
-        target = kind.target if isinstance(kind, Reference) else kind
-        if target.name == "SharedArray" and isinstance(item, View | Memory):
-            return item
-        return NotImplemented
+        is_shared = referent(kind).name == "SharedArray" and isinstance(item, View | Memory | Pointer)
+        return item if is_shared else NotImplemented
 
     def parameter(self, frame: Frame, kind: RustType) -> ArrayParameter | None:
         match kind:

@@ -81,14 +81,14 @@ impl ThreadRunMut32 {
     fn is_clipped(&self) -> bool { self.is_clipped }
 }
 
-struct GridStrideRuns32<const N: usize> { data: _, number: usize }
+struct GridStrideRuns32<const N: usize> { data: _, first: usize, turn: u32 }
 
 impl<const N: usize> GridStrideRuns32<N> {
     fn period(&self) -> u64 { thread::gridDim_x() as u64 * thread::blockDim_x() as u64 }
     fn next_run(&mut self) -> _ {
-        let number = self.number;
-        if number >= self.data.len().div_ceil(N) { return None; }
-        self.number += self.period();
+        // Counting turns keeps it evident to the proof that two threads never meet.
+        let number = self.first + self.turn as usize * self.period();
+        self.turn += 1;
         ThreadRunMut32::numbered(self.data, number, N)
     }
 }
@@ -131,7 +131,7 @@ impl<const N: usize> DisjointSlice<_, LinearTiles<N>> {
     }
     fn thread_run32(&self, own: ThreadIndex) -> _ { ThreadRunMut32::numbered(self.as_mut_slice(), own.get() as usize, N) }
     fn grid_stride_runs32(&self, own: ThreadIndex) -> _ {
-        GridStrideRuns32::<N> { data: self.as_mut_slice(), number: own.get() as usize }
+        GridStrideRuns32::<N> { data: self.as_mut_slice(), first: own.get() as usize, turn: 0 }
     }
 }
 
@@ -147,6 +147,10 @@ impl<const ROWS: usize, const COLS: usize> DisjointSlice<_, RuntimeRowMajorTiles
 
 mod thread {
     fn coord_2d_u32(context: _) -> _ { ThreadCoord2D32 { row: index_2d_row() as u32, col: index_2d_col() as u32 } }
+}
+
+mod shared {
+    fn cvta_generic_to_shared_offset(pointer: _) -> u64 { pointer.addr() }
 }
 
 mod debug {

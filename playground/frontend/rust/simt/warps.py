@@ -51,13 +51,13 @@ def _warp_size(call: Call) -> Value:
     return constant(WARP_SIZE, u32)
 
 
-@DIALECT.function("builtin")
+@DIALECT.function("internal::builtin")
 def _builtin(call: Call) -> Any:
     """For library.rs: one of Python's built-ins, by its name."""
     name, *arguments = (call.argument(at) for at in range(len(call.nodes)))
     return call.builtin(name, *arguments)
 
 
-@DIALECT.function("is_constant")
+@DIALECT.function("internal::is_constant")
 def _is_constant(call: Call) -> Value:
     return constant(call.scalar(0).constant is not None, boolean)
