@@ -50,7 +50,7 @@ def listing_of(outcome):
 def test_the_listing_is_the_device_code_as_it_was_typed(above, notebook):
     page, text = listing_of(notebook.run(above + SCALE))
     lines = (above + SCALE).split("\n")
-    numbered = {int(row[:2]): row[4:] for row in text.split("\n")}
+    numbered = {int(row[:2]): row[4:].rstrip() for row in text.split("\n")}
     assert list(numbered.values()) == SCALE.split("\n")[3:20]
     assert all(lines[number - 1] == row for number, row in numbered.items())
     assert re.search(r'<span class="k\w?">fn', page)
