@@ -1,6 +1,7 @@
 """A Jupyter-native playground for GPU kernels. In a notebook, start with `%load_ext playground`.
 
-The public API is `__all__`, `playground.lang`, the magics and the command line. Everything else is internal.
+The public API is `__all__`, here and in `lang`, `exercises` and `lessons`, with the magics and the command
+line. Everything else is internal.
 """
 
 from __future__ import annotations
