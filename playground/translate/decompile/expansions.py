@@ -7,13 +7,37 @@ from dataclasses import replace
 
 from playground.ir import ops
 from playground.ir.types import UNSIGNED, DType, Shape, Type, f32, f64, i32, i64, tf32, u64
-from playground.ir.values import Value
+from playground.ir.values import TRUE, Value
 from playground.ir.walk import walk
 
 from .addressing import Addressing
+from .ranges import Ranges
 
 
 class Expansions(Addressing):
+    ranges: Ranges
+
+    def run(self, body: ops.Region) -> ops.Region:
+        self.ranges = Ranges(self.recording.program, body)
+        return super().run(body)
+
+    def stand_in(self, new: Value, old: Value, is_fresh: bool) -> None:
+        super().stand_in(new, old, is_fresh)
+        self.ranges.inherit(new, old)
+
+    def tidied(self, op: ops.Elementwise) -> Value | None:
+        """What the front end's own index arithmetic comes to, as one would write it."""
+        x, y = op.operands[0], op.operands[-1]
+        if op.name == "and" and x.constant is True and y.shape == op.result.shape:
+            return y
+        if y.constant is None or x.shape != op.result.shape or y in self.b.symbols.terms:
+            return None
+        if op.name == "add" and x.dtype.kind == "signed" and x.dtype.lowest < y.constant < 0:
+            return self.calc("sub", x, -y.constant)
+        if op.name == "ge" and y.constant == 0 and not x.shape and self.ranges.is_natural(x):
+            return TRUE
+        return x if op.name == "and" and y.constant is True else None
+
     def expand(self, name: str, *given: Value) -> Value | None:
         """None if there is no simpler way."""
         b, calc, x, y = self.b, self.calc, given[0], given[-1]
@@ -68,7 +92,7 @@ class Expansions(Addressing):
         result = self.variable("result_so_far", b.broadcast(b.cast(1, base.dtype), shape))
         bit = Value(Type(i32), "bit")
         with b.inside([]) as body:
-            square = self._named("square", calc("mul", *[self.read(result)] * 2))
+            square = self.named("square", calc("mul", *[self.read(result)] * 2))
             count = b.cast(calc("sub", base.dtype.bits - 1, bit), base.dtype)
             is_set = calc("ne", calc("and", calc("shr", exponent, count), 1), 0)
             b.emit(ops.Assign, result, b.select(is_set, calc("mul", square, base), square))
@@ -82,18 +106,18 @@ class Expansions(Addressing):
         calc, cast, halves = self.calc, self.b.cast, {}
         for name, value in (("a", cast(a, u64)), ("b", cast(b, u64))):
             halves[name] = (
-                self._named(f"{name}_low", calc("and", value, 2**32 - 1)),
-                self._named(f"{name}_high", calc("shr", value, 32)),
+                self.named(f"{name}_low", calc("and", value, 2**32 - 1)),
+                self.named(f"{name}_high", calc("shr", value, 32)),
             )
         (a_low, a_high), (b_low, b_high) = halves.values()
-        middle = self._named(
+        middle = self.named(
             "middle", calc("add", calc("mul", a_high, b_low), calc("shr", calc("mul", a_low, b_low), 32))
         )
-        other = self._named("other", calc("add", calc("mul", a_low, b_high), calc("and", middle, 2**32 - 1)))
+        other = self.named("other", calc("add", calc("mul", a_low, b_high), calc("and", middle, 2**32 - 1)))
         high = calc(
             "add", calc("add", calc("mul", a_high, b_high), calc("shr", middle, 32)), calc("shr", other, 32)
         )
-        high = cast(self._named("high", high), a.dtype)
+        high = cast(self.named("high", high), a.dtype)
         for x, y in ((a, b), (b, a)) if a.dtype.kind == "signed" else ():
             high = calc("sub", high, self.b.select(calc("lt", x, 0), y, cast(0, a.dtype)))
         return high
@@ -106,17 +130,13 @@ class Expansions(Addressing):
     def widened(self, op: ops.Elementwise) -> Value:
         return self.computed_in(op, f32 if op.operands[-1].dtype.is_float else i32)
 
-    def _named(self, name: str, value: Value) -> Value:
-        value.name = name * (value.constant is None)
-        return value
-
     def _overshoots(self, remainder: Value, divisor: Value) -> Value:
         calc = self.calc
         signs_differ = calc("xor", calc("lt", remainder, 0), calc("lt", divisor, 0))
-        return self._named("overshoots", calc("and", calc("ne", remainder, 0), signs_differ))
+        return self.named("overshoots", calc("and", calc("ne", remainder, 0), signs_differ))
 
     def _floor_mod(self, a: Value, b: Value) -> Value:
-        remainder = self._named("remainder", self.calc("trunc_mod", a, b))
+        remainder = self.named("remainder", self.calc("trunc_mod", a, b))
         mended = self.b.select(self._overshoots(remainder, b), self.calc("add", remainder, b), remainder)
         if not a.dtype.is_float:
             return mended
@@ -126,18 +146,18 @@ class Expansions(Addressing):
 
     def _floor_div(self, a: Value, b: Value) -> Value:
         calc, select = self.calc, self.b.select
-        remainder = self._named("remainder", calc("trunc_mod", a, b))
+        remainder = self.named("remainder", calc("trunc_mod", a, b))
         exact = calc("div", calc("sub", a, remainder), b) if a.dtype.is_float else calc("trunc_div", a, b)
-        quotient = self._named("quotient", exact)
+        quotient = self.named("quotient", exact)
         quotient = select(self._overshoots(remainder, b), calc("sub", quotient, 1), quotient)
         if not a.dtype.is_float:
             return quotient
         # The division above may have been rounded, either way.
-        whole = self._named("whole", calc("floor", self._named("quotient", quotient)))
-        whole = self._named(
+        whole = self.named("whole", calc("floor", self.named("quotient", quotient)))
+        whole = self.named(
             "whole", select(calc("gt", calc("sub", quotient, whole), 0.5), calc("add", whole, 1), whole)
         )
-        plain = self._named("plain", calc("div", a, b))
+        plain = self.named("plain", calc("div", a, b))
         signed = select(calc("eq", quotient, 0.0), calc("copysign", self.b.cast(0, a.dtype), plain), whole)
         return select(calc("eq", b, 0.0), plain, signed)
 
@@ -156,14 +176,14 @@ class Expansions(Addressing):
         calc = self.calc
         # Beside this number there is no room for a fraction.
         huge = 2.0 ** (52 if x.dtype.bits == 64 else 23)
-        size = self._named("size", calc("abs", x))
+        size = self.named("size", calc("abs", x))
         rounded = self.b.select(calc("lt", size, huge), calc("sub", calc("add", size, huge), huge), size)
         return calc("copysign", rounded, x)
 
     def _copysign(self, x: Value, y: Value) -> Value:
         b, bits = self.b, UNSIGNED[x.dtype.itemsize]
         negative = self.calc("ne", self.calc("shr", b.bitcast(y, bits), bits.bits - 1), 0)
-        size = self._named("size", self.calc("abs", x))
+        size = self.named("size", self.calc("abs", x))
         return b.select(negative, self.calc("neg", size), size)
 
     def iota_by_broadcast(self, shape: Shape, axis: int) -> Value:
@@ -221,7 +241,7 @@ class Expansions(Addressing):
     def whole_warp_shuffle(self, op: ops.Shuffle) -> Value | None:
         """A shuffle within groups of fewer than 32 lanes, by the lane that it reads."""
         b, calc, last = self.b, self.calc, op.width - 1
-        lane = self._named("lane", b.special("lane", i32))
+        lane = self.named("lane", b.special("lane", i32))
         first, step = calc("and", lane, ~last), calc("and", op.selector, 31)
         if op.mode == "index":
             source = calc("or", first, calc("and", op.selector, last))

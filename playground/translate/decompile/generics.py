@@ -42,7 +42,7 @@ def _candidates(subject: Subject) -> list[Candidate]:
         if isinstance(facts, ArrayFacts):
             fixed = annotation.shape if isinstance(annotation, ArrayAnnotation) else None
             for axis, length in enumerate(facts.piece or ()):
-                if length > 1 and not (fixed and fixed[axis] > 0):
+                if length > 1 and not subject.header.loops_over_pieces and not (fixed and fixed[axis] > 0):
                     pieces[axis, length] = (*pieces.get((axis, length), ()), name)
         elif isinstance(facts, ConstFacts) and name not in subject.defaulted and not parameter.ties:
             constants += [Candidate((name,))] * (type(facts.value) is int and 0 < facts.value < 2**31)

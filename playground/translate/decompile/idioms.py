@@ -58,6 +58,7 @@ class Idioms(Rewriter):
                 return None
             case ops.Elementwise(result, "cast", (source,)) if source.dtype is result.dtype:
                 # It only removed a mark.
+                source.name = source.name or result.name * (source in b.makers)
                 return source
             case ops.Elementwise(result, "add") if (parts := self._ceiling_division(op)) is not None:
                 return b.make(ops.Elementwise, result.type, "cdiv", parts)

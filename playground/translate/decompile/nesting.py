@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import ClassVar, Protocol
 
 from playground.ir import ops
 from playground.ir.values import Value
@@ -11,16 +12,23 @@ from playground.ir.walk import walk
 from .nodes import EXCHANGES, Call, Choice, Routine, defined, only_computes, use_counts, used, with_regions
 
 # What the front end calls the variables that the user did not write.
-NAMELESS = ("", "chosen", "result")
+NAMELESS = ("", "chosen", "chosen.", "result", "result.")
+
+
+class Style(Protocol):
+    """What a language says about its expressions."""
+
+    has_choice: ClassVar[bool]
+    most_nested: ClassVar[int]
+
+    def may_nest(self, op: ops.Op, user: ops.Op) -> bool: ...
+
+    def is_free(self, op: ops.Op) -> bool: ...
 
 
 class Nesting:
-    def __init__(
-        self, routine: Routine, may_nest: Callable[[ops.Op, ops.Op], bool], has_choice: bool, most: int
-    ) -> None:
-        """`may_nest` is asked about an op and its user."""
-        self.routine, self.may_nest, self.has_choice = routine, may_nest, has_choice
-        self.most = most
+    def __init__(self, routine: Routine, style: Style) -> None:
+        self.routine, self.style = routine, style
         self.uses = use_counts(routine.body)
         self.nested: dict[Value, ops.Op] = {}
         self._variables = {
@@ -45,9 +53,8 @@ class Nesting:
     def _region(self, region: ops.Region) -> ops.Region:
         flat: ops.Region = []
         for op in region:
-            if isinstance(op, ops.Special) and not self.routine.name_of(op.result):
-                # It is as short as a name, and the same everywhere.
-                self.nested[op.result] = op
+            if self.style.is_free(op):
+                self.nested[defined(op)[0]] = op
             elif isinstance(op, ops.Read) and (choice := self._choice(flat[-2:], op)) is not None:
                 flat[-2:] = [choice]
             else:
@@ -59,7 +66,7 @@ class Nesting:
             case [
                 ops.Declare(variable),
                 ops.If(condition, [ops.Assign(a, then)], [ops.Assign(b, otherwise)]),
-            ] if self.has_choice and variable is a is b is read.variable and self.uses[variable] == 1:
+            ] if self.style.has_choice and variable is a is b is read.variable and self.uses[variable] == 1:
                 name = self.routine.name_of(variable)
                 if name in NAMELESS:
                     return Choice(read.result, condition, then, otherwise, span=before[1].span)
@@ -72,7 +79,7 @@ class Nesting:
         candidates: set[ops.Op] = set()
         for op in region:
             size = 1 + sum(sizes.get(value, 0) for value in used(op))
-            if size <= self.most and self._could_nest(op, users):
+            if size <= self.style.most_nested and self._could_nest(op, users):
                 candidates.add(op)
                 sizes[defined(op)[0]] = size
         # The statement in which each op is computed, and whether it is in an arm that may be skipped there.
@@ -92,7 +99,7 @@ class Nesting:
         if len(results) != 1 or isinstance(op, ops.Read | ops.Assign | ops.Declare | ops.For):
             return False
         user = users.get(results[0])
-        if user is None or self.uses[results[0]] != 1 or not self.may_nest(op, user):
+        if user is None or self.uses[results[0]] != 1 or not self.style.may_nest(op, user):
             return False
         return not self.routine.name_of(results[0])
 

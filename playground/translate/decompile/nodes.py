@@ -144,17 +144,6 @@ class StorePart(ops.Op):
     unsafe: Span | None = None
 
 
-class Extract(ops.Pure):
-    source: Value
-    at: tuple[Value, ...]
-
-
-class Cat(ops.Pure):
-    left: Value
-    right: Value
-    axis: int
-
-
 JUMPS = (*ops.JUMPS, Result)
 _READS = (ops.Load, ops.LoadTile, LoadPart, Choice)
 # Lanes take part in these together, so none may be skipped. They write nothing.

@@ -66,6 +66,7 @@ class _Outliner:
             parts = {self.current(value): part for value, part in _named_parts(name, argument).items()}
             names.update(parts)
             order[:0] = parts
+        names.update(dict.fromkeys(results if frame.span is None else (), ""))
         parameters = tuple(sorted(taken, key=lambda value: (*order, value).index(value)))
         assert frame.call is not None
         call = frame.call

@@ -46,6 +46,10 @@ class Ranges:
             return int(value.constant), int(value.constant)
         return self._bounds.get(value) or _whole(value)
 
+    def inherit(self, new: Value, old: Value) -> None:
+        if old in self._bounds:
+            self._bounds.setdefault(new, self._bounds[old])
+
     def is_natural(self, value: Value) -> bool:
         return not value.dtype.is_float and self.of(value)[0] >= 0
 

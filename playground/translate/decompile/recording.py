@@ -20,9 +20,10 @@ from playground.ir.program import Program
 from playground.ir.signature import ConstFacts, Signature
 from playground.ir.types import Type, next_serial
 from playground.ir.values import Value, View
+from playground.ir.walk import operands
 
 from ..subject import Subject
-from .nodes import Frame, Site, Symbol, symbols_in
+from .nodes import Frame, Site, Symbol, symbols_in, use_counts
 from .symbols import Symbols, number_of
 
 _Op = TypeVar("_Op", bound=ops.Op)
@@ -43,6 +44,8 @@ class Recorder(Builder):
         with self.at(Site(span.source, span.line, span.start, span.end, span.caller, self.frame)):
             op = super().emit(kind, *fields, **named)
         self.emitted.append(op)
+        if span.source.is_rust:
+            self.symbols.recall(operands(op), span)
         return op
 
     def call(self, frame: Frame, given: list[tuple[str, Any]], build: Callable[[list[Any]], Any]) -> Any:
@@ -55,10 +58,12 @@ class Recorder(Builder):
         finally:
             self.frame = caller
 
-    def raw(self, name: str, result_type: Type, *operands: Value) -> Value:
-        result = super().raw(name, result_type, *operands)
+    def raw(self, name: str, result_type: Type, *given: Value) -> Value:
+        result = super().raw(name, result_type, *given)
         if result.constant is not None:
-            parts = [(self.symbols.term(operand), operand.constant or 0) for operand in operands]
+            if self.span.source.is_rust:
+                self.symbols.recall(given, self.span)
+            parts = [(self.symbols.term(operand), operand.constant or 0) for operand in given]
             if any(symbols_in(term := self.symbols.combine(name, parts, result.constant))):
                 self.symbols.terms[result] = term
         return result
@@ -117,6 +122,17 @@ def record(subject: Subject, signature: Signature, generics: Iterable[Symbol]) -
 
     program = specialise(function, subject.header, signature, Dependencies(), prepare)
     builders[0].widen = False
+    live = use_counts(program.body)
+    for op in builders[0].makers.values():
+        # Rust names an index after it has widened it, and may then use only the narrow one.
+        if isinstance(op, ops.Elementwise) and op.name == "cast" and op.span.source.is_rust:
+            source = op.operands[0]
+            if (
+                isinstance(builders[0].makers.get(source), ops.Special)
+                and op.result not in live
+                and not source.name
+            ):
+                source.name = op.result.name
     return Recording(subject, program, builders[0], kernel)
 
 

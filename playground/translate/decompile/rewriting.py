@@ -14,6 +14,8 @@ from playground.ir.walk import result_of, substitute
 from .nodes import Frame, Site, remove_unused, with_regions
 from .recording import Recording
 
+_MOST_PASSES = 40
+
 
 class Rewriter:
     def __init__(self, recording: Recording) -> None:
@@ -29,11 +31,12 @@ class Rewriter:
 
     def settle(self, body: ops.Region) -> ops.Region:
         """Runs until nothing changes, so that a rule may emit what other rules then rewrite."""
-        self._changed = True
-        while self._changed:
+        for _ in range(_MOST_PASSES):
             self._changed = False
             body = self.run(body)
-        return body
+            if not self._changed:
+                return body
+        raise AssertionError("the rules undo each other")
 
     def rewrite(self, op: ops.Op) -> Value | None:
         """Emits what stands for an op whose operands and regions are new, and gives what is its result."""
@@ -51,10 +54,10 @@ class Rewriter:
                     new, result = self.rewrite(op), result_of(op)
                 self._changed |= rewritten[before:] != [op]
                 if new is not None and result is not None and new is not result:
-                    self._stand_in(new, result, is_fresh=b.makers.get(new) in rewritten[before:])
+                    self.stand_in(new, result, is_fresh=b.makers.get(new) in rewritten[before:])
         return rewritten
 
-    def _stand_in(self, new: Value, old: Value, is_fresh: bool) -> None:
+    def stand_in(self, new: Value, old: Value, is_fresh: bool) -> None:
         self.replaced[old] = new
         if is_fresh:
             new.name = old.name
@@ -82,6 +85,10 @@ class Rewriter:
         frame = Frame(name, purpose=purpose)
         result: Value = self.b.call(frame, list(given.items()), lambda passed: build(*passed))
         return result
+
+    def named(self, name: str, value: Value) -> Value:
+        value.name = name * (value.constant is None)
+        return value
 
     def variable(self, name: str, start: Value) -> Variable:
         variable = Variable(Type(start.dtype, start.shape), name)

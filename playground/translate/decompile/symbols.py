@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -31,6 +32,7 @@ _FORMULAS: dict[object, str] = {
     "min": "min",
     "max": "max",
 }
+_LEVELLING = ("min", "max", "floor_mod")
 _SAME_IF_POSITIVE = {"trunc_div": "floor_div", "trunc_mod": "floor_mod"}
 
 # A term and the number that it comes to.
@@ -57,13 +59,17 @@ class Symbols:
         self._constants: dict[tuple[str, str], Symbol] = {}
         self._lengths: dict[int, dict[Symbol, None]] = defaultdict(dict)
         self._shapes: dict[Shape, set[tuple[Term, ...]]] = defaultdict(set)
+        self._known: dict[Number, list[Term]] = defaultdict(list)
         self._written: dict[ast.AST, list[Known]] = {}
         self._locals: dict[tuple[Frame, str], list[Known]] = defaultdict(list)
 
     def constant(self, name: str, number: Number, place: Span | None = None) -> Term:
         if isinstance(number, bool) or not math.isfinite(number):
             return number
-        return self._constants.setdefault((name, repr(number)), Symbol(name, number, place=place))
+        if (key := (name, repr(number))) not in self._constants:
+            self._constants[key] = Symbol(name, number, place=place)
+            self._known[number].append(self._constants[key])
+        return self._constants[key]
 
     def name_constant(self, name: str, place: Span, item: object) -> None:
         """A Rust constant is one value wherever it is used."""
@@ -71,6 +77,15 @@ class Symbols:
             self.terms[item] = symbol = self.constant(name, number, place)
             if isinstance(symbol, Symbol) and _is_whole(number):
                 self.name_length(symbol)
+
+    def recall(self, values: Iterable[Value], place: Span) -> None:
+        """Rust's front end copies constants freely. A copy has the term whose names are on its line."""
+        mentioned = set(re.findall(r"\w+", place.source.line(place.line).partition("//")[0]))
+        for value in values:
+            if value.constant not in (None, 0, 1) and value not in self.terms:
+                for term in self._known.get(value.constant or 0, ()):
+                    if all(symbol.name in mentioned for symbol in symbols_in(term)):
+                        self.terms[value] = term
 
     def term(self, item: Value | Number) -> Term:
         """How to write a constant."""
@@ -105,7 +120,11 @@ class Symbols:
         # Within these limits every integer type, and every kind of division, gives the same.
         modest = all(_is_whole(n) and 0 <= n < 2**31 for n in (*numbers, number))
         if modest and name in _FORMULAS.values() and len(terms) == 2:
-            return Formula(name, terms)
+            # Should the formula get lost, only a number that follows its generics shows that.
+            if name in _LEVELLING or number < 2:
+                self.decisive.update(symbols_in(terms))
+            self._known[number].append(formula := Formula(name, terms))
+            return formula
         # Generics are taken to be positive, as the front end checks of divisors and steps.
         if not (name in ("ne", "gt", "ge") and isinstance(terms[0], Symbol) and terms[1:] == (0,)):
             self.decisive.update(symbols_in(terms))

@@ -100,6 +100,11 @@ def wrapped(line: str, may_break: bool) -> list[str]:
         return [line]
     indent = line[: len(line) - len(line.lstrip())]
     groups, operators = _top_level(line)
+    # Grouping parentheses are a poor place to break, and a store reads best broken after its `=`.
+    groups = [cuts for cuts in groups if line[cuts[0] - 1] != " " or line[cuts[0]] == "{"] or groups
+    store = re.match(r"\s*(?!let |unsafe |if |for |while )[*\w].{30,}?[\])] [-+*/]?= ", line)
+    if may_break and store:
+        return [*wrapped(store[0].rstrip(), False), *wrapped(indent + INDENT + line[store.end() :], True)]
     if may_break and (
         loosest := next(filter(None, (operators.get(level) for level in range(len(_BREAKS)))), None)
     ):
@@ -167,6 +172,13 @@ class Comments:
         if frame.span is None:
             return
         source, start, function = frame.span.source, frame.span.line + 1, frame.function
+        while (
+            source.is_rust
+            and source.line(start)
+            and "{" not in re.sub(r"\{ ?\[.*?\] ?\}|//.*", "", source.line(start - 1))
+        ):
+            # The parameters are written anew.
+            start += 1
         if isinstance(function, Function) and (docstring := ast.get_docstring(function.node)):
             self.summary += docstring.splitlines()
             start = (function.node.body[0].end_lineno or start) + 1

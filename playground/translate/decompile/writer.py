@@ -149,10 +149,10 @@ class Writer(ABC, Generic[_Unit]):
         # A length that a helper is given is a number like any other there.
         self.lengths = {length: of for length, of in unit.lengths.items() if length not in routine.parameters}
         self.prepare()
-        self.nesting = Nesting(routine, self.may_nest, self.has_choice, self.most_nested)
+        self.nesting = Nesting(routine, self)
         self.storage = Storage(routine, self.nesting)
         self.slots, self.nested = self.storage.slots, self.nesting.nested
-        arrays = [view.base for view in unit.program.arrays.values()] + list(unit.program.declared)
+        arrays = [view.base for view in unit.program.arrays.values()] + unit.recording.b.declared
         self._array_names: dict[Value, str] = {}
         for address in arrays:
             self._array_names[address] = self.fresh(routine.name_of(address), unique=False)
@@ -187,6 +187,10 @@ class Writer(ABC, Generic[_Unit]):
 
     def may_nest(self, op: ops.Op, user: ops.Op) -> bool:
         return True
+
+    def is_free(self, op: ops.Op) -> bool:
+        """Whether an op without a name is so short and cheap that it is written again at each use."""
+        return isinstance(op, ops.Special) and not self.routine.name_of(op.result)
 
     def taken(self) -> set[str]:
         """The names that a local may not have."""
@@ -265,12 +269,21 @@ class Writer(ABC, Generic[_Unit]):
         self._depth -= 1
 
     def region(self, region: ops.Region) -> None:
-        for position, op in enumerate(region):
-            if isinstance(op.span, Site) and op.span.frame is self.routine.frame:
-                self._comments_before(_first_line(op, self.nesting), is_first=position == 0)
+        for op in region:
+            self.comments_before(op)
             self.statement(op)
 
-    def _comments_before(self, line: int, is_first: bool) -> None:
+    def comments_before(self, op: ops.Op) -> None:
+        if not (isinstance(op.span, Site) and op.span.frame is self.routine.frame):
+            return
+        # A statement starts with the first of its parts, of which some may have been written far earlier.
+        parts = (
+            [op]
+            if regions(op)
+            else [part for part in self.nesting.tree(op) if part is op or not self.is_free(part)]
+        )
+        line = min(part.span.line for part in parts)
+        is_first = not self.lines or self.lines[-1].partition(OPT_OUT)[0].endswith(("{", ":"))
         for comment in self.comments.before(line):
             if comment:
                 self.emit(f"{self.comment_mark} {comment}")
@@ -308,6 +321,10 @@ class Writer(ABC, Generic[_Unit]):
             return ops.Elementwise(op.result, OPPOSITES[op.name], op.operands, span=op.span)
         return None
 
+    def may_short_circuit(self, op: ops.Elementwise) -> bool:
+        is_logic = op.name in ("and", "or") and op.result.dtype.kind == "bool" and not op.result.shape
+        return is_logic and all(isinstance(part, ops.Pure) for part in self.nesting.tree(op))
+
     @staticmethod
     def as_logic(condition: Value, then: Value, otherwise: Value) -> tuple[str, Value] | None:
         """A choice that is an `and` or an `or`, and its second operand."""
@@ -339,7 +356,3 @@ class Writer(ABC, Generic[_Unit]):
         if value.dtype.kind == "bool":
             return "mask" if value.shape else "condition"
         return "chosen" if isinstance(op, Choice | ops.Assign) else "tile" if value.shape else "value"
-
-
-def _first_line(op: ops.Op, nesting: Nesting) -> int:
-    return op.span.line if regions(op) else min(part.span.line for part in nesting.tree(op))

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from playground.ir import ops
+from playground.ir.walk import walk
+
 from ..decompile.generics import Generics, most_general
 from ..decompile.idioms import recognise
+from ..decompile.nodes import use_counts
 from ..decompile.outlining import outline
 from ..decompile.recording import Recording
 from ..subject import Output, Subject
@@ -17,8 +21,27 @@ def write(subject: Subject) -> Output:
     return most_general(subject, _write)
 
 
+def _name_own_indices(body: ops.Region) -> None:
+    uses = use_counts(body)
+    for op in walk(body):
+        if isinstance(op, ops.Special) and (witness := op.result.type.witness) and uses[op.result] > 1:
+            op.result.name = (
+                op.result.name or {"index_1d": "i", "row": "own_row", "column": "own_col"}[witness]
+            )
+
+
 def _write(recording: Recording, generics: Generics) -> Output:
+    if recording.subject.header.loops_over_pieces:
+        # Python has no loop over a partition's pieces, so the kernel computes which tiles to write.
+        for buffer in (
+            view.buffers[0] for view in recording.program.arrays.values() if view.buffers[0].piece
+        ):
+            recording.notes[
+                f"It is written for tiles of {buffer.name} of shape {buffer.piece}, and for one map."
+            ] = None
+            buffer.role, buffer.piece = "Mut", None
     body = recognise(recording)
+    _name_own_indices(body)
     rules = PythonRules(recording, body)
     body = rules.settle(body)
     unit = PythonUnit(recording, generics, body, rules.flattened)

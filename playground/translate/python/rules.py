@@ -14,7 +14,6 @@ from ..decompile.addressing import bare, is_bare
 from ..decompile.expansions import Expansions
 from ..decompile.idioms import is_whole
 from ..decompile.nodes import LoadPart, StorePart, Update
-from ..decompile.ranges import Ranges
 from ..decompile.recording import Recording
 from ..decompile.text import words
 
@@ -42,17 +41,13 @@ class PythonRules(Expansions):
         is_dense = view.offset.constant == 0 and [stride.constant for stride in view.strides] == steps
         return len(view.buffers) == 1 and is_same and is_dense
 
-    def run(self, body: ops.Region) -> ops.Region:
-        self.ranges = Ranges(self.recording.program, body)
-        return super().run(body)
-
     def rewrite(self, op: ops.Op) -> Value | None:
         b = self.b
         if (plain := self.without_strides(op)) is not op:
             return self.keep(plain)
         match op:
             case ops.Elementwise():
-                return self._elementwise(op) or self.keep(op)
+                return self.tidied(op) or self._elementwise(op) or self.keep(op)
             case ops.LoadTile(window=window) | ops.StoreTile(window=window) if (
                 window.view.buffers[0] in self.flattened
             ):

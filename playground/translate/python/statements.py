@@ -17,7 +17,8 @@ from playground.ir.walk import opt_out_of
 
 from ..decompile.generics import Generics
 from ..decompile.jumps import use_returns, without_far_jumps
-from ..decompile.nodes import Call, Choice, Formula, Result, Symbol, Term, defined, used
+from ..decompile.nodes import Call, Choice, Formula, Result, StorePart, Symbol, Term, defined, used
+from ..decompile.ranges import Ranges
 from ..decompile.recording import Recording
 from ..decompile.storage import copied
 from ..decompile.text import INDENT, OPERATORS, Code, Rank, binary, call, digits, words
@@ -25,6 +26,7 @@ from ..decompile.writer import Input, Unit, Writer
 from ..subject import Passed
 
 _OPERATORS = OPERATORS | {"floor_div": ("//", Rank.PRODUCT), "floor_mod": ("%", Rank.PRODUCT)}
+_PROMOTING = words("add sub mul floor_div floor_mod lt le gt ge eq ne")
 _FUNCTIONS = {"trunc_mod": "fmod", "min": "minimum", "max": "maximum"}
 _CALLED = words("range print unsafe bitcast cdiv math fmod minimum maximum")
 _CALLED_ON_TRACK = {
@@ -44,7 +46,7 @@ class PythonUnit(Unit):
             - _OPERATORS.keys()
             - {"select"}
         )
-        self.flattened = flattened
+        self.flattened, self.ranges = flattened, Ranges(recording.program, body)
         self.constants: dict[Symbol, None] = {}
 
     def module(self, kernel: list[str]) -> list[str]:
@@ -81,6 +83,25 @@ class PythonWriter(Writer[PythonUnit]):
     def prepare(self) -> None:
         use_returns(self.routine)
         self.routine.body = without_far_jumps(self.routine.body)
+
+    def is_free(self, op: ops.Op) -> bool:
+        return self._widened(op) is not None or super().is_free(op)
+
+    def _widened(self, op: ops.Op | None) -> Value | None:
+        """The `i32` with a name that an op only makes wider, as Rust does to each index."""
+        if not isinstance(op, ops.Elementwise) or op.name != "cast" or self.routine.name_of(op.result):
+            return None
+        (source,), is_wider = op.operands, op.result.dtype.is_integer and op.result.dtype.bits >= 32
+        is_short = source in self.lengths or isinstance(self.unit.recording.b.makers.get(source), ops.Special)
+        is_index = source.dtype is i32 and not source.shape and self.unit.ranges.is_natural(source)
+        return source if is_wider and is_index and (is_short or self.routine.name_of(source)) else None
+
+    def _promoted(self, op: ops.Elementwise) -> tuple[Value, ...]:
+        """The operands, without a widening that the other operand brings about by itself."""
+        narrow = [self._widened(self.nested.get(value)) for value in op.operands]
+        if op.name in _PROMOTING and narrow.count(None) == 1 and all(v.constant is None for v in op.operands):
+            return tuple(short or value for short, value in zip(narrow, op.operands, strict=True))
+        return op.operands
 
     def refusal(self, op: ops.Op) -> CompileError:
         return CompileError(
@@ -154,7 +175,9 @@ class PythonWriter(Writer[PythonUnit]):
             )
         if name == "not" and dtype is boolean and not x.shape:
             return self.negation(x)
-        given = self.operands(op.operands)
+        given = self.operands(self._promoted(op))
+        if self.may_short_circuit(op):
+            return binary(given[0], name, given[1], Rank[name.upper()])
         if name in ("neg", "not"):
             return Code(f"{'-' if name == 'neg' else '~'}{given[0].at(Rank.POWER)}", Rank.UNARY)
         if name in _OPERATORS:
@@ -195,7 +218,13 @@ class PythonWriter(Writer[PythonUnit]):
         return f'f"{"".join(parts)}"'
 
     def _field(self, field: Field) -> str:
-        spec = field.spec.removeprefix("%").replace("-", "<").replace("u", "d").replace("i", "d")
+        spec = (
+            field.spec.removeprefix("%")
+            .removeprefix("bool")
+            .replace("-", "<")
+            .replace("u", "d")
+            .replace("i", "d")
+        )
         text = self.typed(field.value).text.replace('"', "'")
         return f"{{{text}:{spec}}}" if spec else f"{{{text}}}"
 
@@ -205,14 +234,16 @@ class PythonWriter(Writer[PythonUnit]):
         if not region:
             self.emit("pass")
         for is_unsafe, group in groupby(region, self._opts_out):
+            statements = list(group)
             if not is_unsafe or self._is_opted_out:
-                super().region(list(group))
+                super().region(statements)
                 continue
-            self.hazards.append("The original does this in `unsafe`.")
+            self.comments_before(statements[0])
+            self.hazards.append("The original does this in `unsafe`, or through a mapped partition.")
             self.emit("with unsafe():")
             self._is_opted_out = True
             with self.indented():
-                super().region(list(group))
+                super().region(statements)
             self._is_opted_out = False
 
     _is_opted_out = False
@@ -224,7 +255,8 @@ class PythonWriter(Writer[PythonUnit]):
             is_shared = view is None or (
                 view.space != "local" and self.unit.program.written.intersection(view.buffers)
             )
-            return bool(is_shared and (opt_out_of(part) or getattr(part, "unsafe", None)))
+            was_owned = isinstance(part, StorePart) and self.unit.recording.subject.header.loops_over_pieces
+            return bool(is_shared and (was_owned or opt_out_of(part) or getattr(part, "unsafe", None)))
 
         return any(map(matters, self.nesting.tree(op)))
 
@@ -328,7 +360,8 @@ class PythonWriter(Writer[PythonUnit]):
                 f"{ours}: {self.annotation(given) if isinstance(given, View) else given.dtype}"
             )
             is_flat = isinstance(given, View) and given.buffers[0] in self.unit.flattened
-            self.passed[ours] = Passed(name, "flat" if is_flat else "same")
+            is_whole = self.unit.recording.subject.header.loops_over_pieces and isinstance(given, View)
+            self.passed[ours] = Passed(name, "flat" if is_flat else "whole" if is_whole else "same")
         for length, (view, axis) in self.lengths.items():
             if length in self.inputs:
                 declarations.append(f"{self.length_parameter(length)}: i32")

@@ -205,6 +205,8 @@ class ArithmeticWriter(RustWriter[_Unit]):
     def _operation(self, op: ops.Elementwise, kind: str) -> Code:
         name, x, y, ranges = op.name, op.operands[0], op.operands[-1], self.unit.ranges
         is_integer, wraps = x.dtype.is_integer, op.result in ranges.wrapping
+        if self.may_short_circuit(op):
+            return binary(self.value(x), OPERATORS[name][0] * 2, self.value(y), Rank[name.upper()])
         if name == "not":
             return self.negation(x) if kind == "bool" else self.logical_not(self.value(x, kind))
         if name == "neg" and not (is_integer and (wraps or x.dtype.kind == "unsigned")):

@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 import math
 import re
+import textwrap
 from collections.abc import Mapping
 
 from playground.ir.signature import Contract
 
+from ..decompile.text import INDENT
 from ..decompile.writer import Unit
 from ..subject import Passed
 from .thread_arrays import Arrays, Form
@@ -20,6 +22,7 @@ _EXPORTS = {
     "": r"\b(DisjointSlice|(?:Dynamic)?SharedArray|(?:thread|warp|grid|shared)(?=::)|gpu_\w+(?=!)"
     r"|threadfence(?:_block|_system)?(?=\()|(?<=#\[)\w+)",
 }
+_LONGEST_LIST = 70
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*"}
 _COMPARISONS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 
@@ -32,7 +35,13 @@ def imports(module: str) -> list[str]:
             set(re.findall(pattern, code))
             | ({"ThreadGroup"} if "groups" in path and ".thread_rank" in code else set())
         )
-        if names:
+        if len(", ".join(names)) > _LONGEST_LIST:
+            lines += [
+                f"use cuda_device{path}::{{",
+                *textwrap.wrap(", ".join(names) + ",", 100, initial_indent=INDENT, subsequent_indent=INDENT),
+                "};",
+            ]
+        elif names:
             lines.append(
                 f"use cuda_device{path}::{names[0] if len(names) == 1 else '{' + ', '.join(names) + '}'};"
             )

@@ -26,6 +26,7 @@ from .statements import KEYWORDS, assertion_text, quoted
 from .thread_arithmetic import USIZE, ArithmeticUnit, ArithmeticWriter, cast, sizes_among
 from .thread_arrays import Arrays, Form
 from .thread_contracts import contract_attributes, imports
+from .thread_groups import Groups
 from .thread_rules import DIALECT, ThreadRules
 
 _FULL_MASK = 0xFFFFFFFF
@@ -51,9 +52,9 @@ _POINTER = "{} is a raw pointer."
 
 
 def write(recording: Recording, generics: Generics) -> Output:
-    body = recognise(recording)
+    body = Groups(recording).run(recognise(recording))
     arrays = Arrays(recording, body)
-    body = ThreadRules(recording, body, arrays).settle(body)
+    body = ThreadRules(recording, arrays).settle(body)
     unit = ThreadUnit(recording, generics, body, arrays)
     kernel = ThreadWriter(unit, outline(recording, body))
     text = kernel.text()
@@ -238,9 +239,6 @@ class ThreadWriter(ArithmeticWriter[ThreadUnit]):
 
     def _collective(self, op: ops.Collective) -> Code:
         dtype, value = op.result.dtype, self.value(op.value, op.result.dtype.name)
-        self.unit.note(
-            "Reductions and scans need every thread of the warp or block, and add floats in another order."
-        )
         verb, combiner = "reduce" if op.mode == "reduce" else "scan", _COMBINERS[op.combine]
         if op.group == "warp" and verb == "reduce" and dtype in (f32, f64):
             return call(f"warp::reduce_{combiner.lower()}_{dtype}", value)
@@ -251,7 +249,6 @@ class ThreadWriter(ArithmeticWriter[ThreadUnit]):
                 value,
             )
         warps = math.prod(self.unit.recording.subject.block or ()) // WARP_SIZE
-        self.unit.note(f"It is written for blocks of {warps * WARP_SIZE} threads.")
         scratch = self.unit.global_name(op, "SCRATCH")
         self.emit(f"static mut {scratch}: SharedArray<{dtype}, {warps}> = SharedArray::UNINIT;")
         return call(
@@ -409,7 +406,7 @@ class ThreadWriter(ArithmeticWriter[ThreadUnit]):
             self.region(self.storage.statements)
             return self.function(["#[device]"], "", self.helper_parameters())
         mentioned = {value for op in self.unit.all_ops for value in used(op)}
-        for address in filter(mentioned.__contains__, self.unit.program.declared):
+        for address in filter(mentioned.__contains__, self.unit.recording.b.declared):
             self.emit(self._declaration(address))
         self.region(self.storage.statements)
         self._drop_idle_index()

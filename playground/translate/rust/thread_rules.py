@@ -12,7 +12,6 @@ from playground.ir.walk import operands
 from ..decompile.addressing import bare, is_bare
 from ..decompile.expansions import Expansions
 from ..decompile.nodes import Update, defined
-from ..decompile.ranges import Ranges
 from ..decompile.recording import Recording
 from ..decompile.text import words
 from .thread_arrays import Arrays, Form
@@ -22,25 +21,13 @@ _NATIVE_TO_HALVES = words("add sub mul div neg eq ne lt le gt ge select cast bit
 _LOGIC = {"min": "and", "max": "or"}
 _SPECIAL_FUNCTIONS = ("erf", "erfc", "gamma", "lgamma")
 _BY_HAND = "Write its steps out in the kernel."
-_LACKING: dict[type[ops.Op], tuple[str, str]] = {
-    ops.BarrierVote: ("barrier that also counts votes", "Use syncthreads() with block_reduce()."),
-    ops.PipelineOp: ("pipeline", "Copy each tile to a shared.array, between two calls of syncthreads()."),
-    ops.PipelineRead: ("pipeline", "Copy each tile to a shared.array, between two calls of syncthreads()."),
-    ops.FragmentOp: ("fragment of any shape", "Write the product as a %%tile kernel, with mma()."),
-    ops.BarrierArrive: ("barrier that is waited for without a token", "Use syncthreads()."),
-    ops.BarrierWait: ("barrier that is waited for without a token", "Use syncthreads()."),
-}
+_CARRIED = {ops.Shuffle: (u32, u64, f32, f64), ops.Match: (u32, u64)}
 
 
 class ThreadRules(Expansions):
-    def __init__(self, recording: Recording, body: ops.Region, arrays: Arrays) -> None:
+    def __init__(self, recording: Recording, arrays: Arrays) -> None:
         super().__init__(recording)
         self.arrays = arrays
-        self.ranges = Ranges(recording.program, body)
-
-    def run(self, body: ops.Region) -> ops.Region:
-        self.ranges = Ranges(self.recording.program, body)
-        return super().run(body)
 
     def rewrite(self, op: ops.Op) -> Value | None:
         self._require_spelling(op)
@@ -48,7 +35,7 @@ class ThreadRules(Expansions):
             return self.keep(plain)
         match op:
             case ops.Elementwise():
-                return self._elementwise(op) or self.keep(op)
+                return self.tidied(op) or self._elementwise(op) or self.keep(op)
             case ops.Special(result, name) if name.startswith("position") and not self._has_name(
                 result, name[-1]
             ):
@@ -72,14 +59,11 @@ class ThreadRules(Expansions):
                 return self.whole_warp_shuffle(op)
             case ops.Shuffle(value=value) | ops.Match(value=value) if value.dtype not in _CARRIED[type(op)]:
                 return self._as_bits(op)
-            case ops.Collective():
-                return self._collective(op)
         return self.keep(op)
 
     def _require_spelling(self, op: ops.Op) -> None:
-        for kind, (operation, hint) in _LACKING.items():
-            if isinstance(op, kind):
-                raise self.refusal(DIALECT, operation, hint)
+        if isinstance(op, ops.BarrierArrive | ops.BarrierWait):
+            raise self.refusal(DIALECT, "barrier that is waited for without a token", "Use syncthreads().")
         if any(value.dtype is bf16 for value in (*operands(op), *defined(op))):
             raise self.refusal(DIALECT, "type for bf16", "Use f16 or f32.")
         if isinstance(op, ops.Atomic):
@@ -142,23 +126,3 @@ class ThreadRules(Expansions):
         if isinstance(op, ops.Match):
             return result
         return b.bitcast(b.cast(result, same_width), dtype) if dtype.is_float else b.cast(result, dtype)
-
-    def _collective(self, op: ops.Collective) -> Value | None:
-        dtype, block = op.result.dtype, self.recording.subject.block
-        what = f"{op.group} {'reduction' if op.mode == 'reduce' else 'scan'}"
-        if op.mode == "exclusive" and op.combine == "add" and dtype.is_integer:
-            inclusive = self.keep(replace(op, result=Value(op.result.type), mode="inclusive"))
-            assert inclusive is not None
-            return self.calc("sub", inclusive, op.value)
-        if op.mode == "exclusive":
-            raise self.refusal(DIALECT, f"exclusive {what}", "Shift an inclusive scan along by one thread.")
-        is_own = (op.group, op.mode, dtype) == ("warp", "reduce", f64)
-        if op.combine == "mul" or not (dtype in (i32, u32, f32) or is_own):
-            raise self.refusal(DIALECT, f"{what} by {op.combine} of {dtype}", _BY_HAND)
-        if block is None or (block[0] * block[1] * block[2]) % WARP_SIZE:
-            hint = "Give the geometry, as in translate(k[grid, block], ...), with a multiple of 32 threads."
-            raise self.refusal(DIALECT, f"{what} unless the block is known to be whole warps", hint)
-        return self.keep(op)
-
-
-_CARRIED = {ops.Shuffle: (u32, u64, f32, f64), ops.Match: (u32, u64)}

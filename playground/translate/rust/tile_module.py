@@ -1,48 +1,24 @@
-"""A tile kernel as a cutile-rs module."""
+"""A tile kernel as a cutile-rs module: its loads, its stores and its signature."""
 
 from __future__ import annotations
 
-import math
-import re
-from collections import Counter
 from typing import Self
 
 from playground.ir import ops
-from playground.ir.types import DTYPES, Shape, Type, i32, tf32
 from playground.ir.values import TRUE, Access, Address, Field, Value
-from playground.ir.walk import view_of, walk, writes
 
 from ..decompile.generics import Generics
 from ..decompile.idioms import axes_of, recognise
-from ..decompile.jumps import without_jumps
-from ..decompile.nodes import Call, Formula, LoadPart, Routine, StorePart, Symbol, Term, shape_of, value_of
+from ..decompile.nodes import LoadPart, StorePart, shape_of
 from ..decompile.outlining import outline
 from ..decompile.recording import Recording
-from ..decompile.text import INDENT, OPERATORS, Code, Rank, binary, call, digits, words
+from ..decompile.text import Code, call
 from ..decompile.writer import Input
 from ..subject import Output
-from .statements import KEYWORDS, RustUnit, RustWriter, assertion_text, quoted
-from .tile_rules import CONVERSIONS, DIALECT, FUNCTIONS, TileRules, is_short, pointer_arrays
+from .statements import assertion_text, quoted
+from .tile_arithmetic import TileArithmetic, TileUnit
+from .tile_rules import DIALECT, TileRules, pointer_arrays
 
-_DTYPES = {dtype.name: dtype for dtype in DTYPES}
-_RESERVED = (
-    *KEYWORDS,
-    *FUNCTIONS,
-    *words(
-        "kernels constant iota select mma min max permute bitcast ceil_div scan reshape broadcast cat extract"
-    ),
-    *words("reduce num_tiles load_tile store_tile pack unpack coord zip tensor"),
-)
-_ROUNDED = ("rounding::NearestEven", "ftz::Disabled")
-_MODES = {
-    "sqrt": _ROUNDED,
-    "fma": _ROUNDED,
-    "rsqrt": _ROUNDED[1:],
-    "exp2": _ROUNDED[1:],
-    "exp2_ftz": ("ftz::Enabled",),
-}
-_DIVISIONS = {"floor_div": ("/", Rank.PRODUCT), "trunc_mod": ("%", Rank.PRODUCT)}
-_REDUCTIONS = {"add": "sum", "mul": "prod"}
 _PADDINGS = {"-0.0": "NegZero", "nan": "Nan", "inf": "PosInf", "-inf": "NegInf"}
 _ORDERS = {"relaxed": "Relaxed", "acquire": "Acquire", "release": "Release"}
 _SCOPES = {"block": "TileBlock", "device": "Device", "system": "System"}
@@ -64,268 +40,11 @@ def write(recording: Recording, generics: Generics) -> Output:
     )
 
 
-class TileUnit(RustUnit):
-    dialect = DIALECT
-
-    def __init__(
-        self, recording: Recording, generics: Generics, body: ops.Region, pointers: set[Value]
-    ) -> None:
-        super().__init__(recording, generics, body, _RESERVED)
-        self.pointers = pointers
-        self.symbol_types = dict.fromkeys(generics.values(), "i32")
-        accesses = Counter(view.base for op in walk(body) if (view := view_of(op)))
-        looped = {op for loop in walk(body) if isinstance(loop, ops.For | ops.Loop) for op in walk(loop.body)}
-        # Accesses through a pointer have no order but the one that their tokens give them.
-        self.ordered = {
-            view.base
-            for op in walk(body)
-            if writes(op) and (view := view_of(op)) and (accesses[view.base] > 1 or op in looped)
-        }
-        # Whether the elements of a tile ever meet, so that what pads it matters.
-        self.mixes = any(
-            isinstance(
-                op, ops.Reduce | ops.Scan | ops.Mma | ops.Permute | ops.Reshape | ops.Store | ops.Atomic
-            )
-            or (isinstance(op, StorePart) and op.at is not None)
-            for op in walk(body)
-        )
-        self.mixes |= (
-            len({view.buffers[0] for view in self.program.arrays.values() if view.buffers[0].piece}) > 1
-        )
-
-    def is_ordered_by_token(self, op: ops.Op) -> bool:
-        view = view_of(op)
-        return view is not None and view.base in self.ordered
-
-    def literal(self, symbol: Symbol) -> str:
-        return str(digits(symbol.value, _DTYPES[self.symbol_types[symbol]]))
-
-
-class TileWriter(RustWriter[TileUnit]):
-    has_choice = False
-    most_nested = 7
-
-    def __init__(self, unit: TileUnit, routine: Routine) -> None:
-        # What is named once, at the top of the function: the name of each, by its definition.
-        self._opening: dict[str, str] = {}
-        self._lets: list[str] = []
-        super().__init__(unit, routine)
-
-    def prepare(self) -> None:
-        self.routine.body = without_jumps(self.routine.body)
-
-    def may_nest(self, op: ops.Op, user: ops.Op) -> bool:
-        """The JIT learns the type of some results only from a `let`."""
-        if isinstance(op, ops.Elementwise):
-            is_logic = op.name == "select" and not op.result.shape and self.as_logic(*op.operands)
-            return op.name not in (*CONVERSIONS, "select") or bool(is_logic)
-        if isinstance(op, ops.Permute):
-            return len(op.axes) == 2
-        if isinstance(op, ops.Reshape):
-            return bool(op.result.shape)
-        if isinstance(op, LoadPart):
-            # Reading an output borrows it, as the store around that would.
-            return not op.view.buffers[0].piece
-        return not isinstance(op, ops.Reduce | ops.Iota | ops.Load | ops.Atomic | ops.Scan | ops.Mma | Call)
-
-    def _once(self, wanted: str, definition: str, hazard: str = "") -> str:
-        """`definition` has `{}` where the name goes."""
-        if definition not in self._opening:
-            name = self._opening[definition] = self.fresh(wanted)
-            hazards, self.hazards = self.hazards, [hazard] * bool(hazard)
-            self.emit(definition.replace("{}", name, 1))
-            self.lines.insert(
-                (len(self._opening) - 1) * (wanted != "pid"), INDENT + self.lines.pop().lstrip()
-            )
-            self.hazards = hazards
-        return self._opening[definition]
-
-    def _temporary(self, wanted: str) -> str:
-        """A name that lasts for one statement of the original."""
-        self._lets.append(self.fresh(wanted))
-        return self._lets[-1]
-
-    def taken(self) -> set[str]:
-        return {*super().taken(), *self._opening.values(), *self._lets}
-
-    # Types and constants
-
-    def _lengths(self, shape: Shape) -> str:
-        """The JIT compares some types by their text, so a length has one spelling everywhere."""
-        return ", ".join(map(self._length, self.unit.symbols.lengths(shape, by_value=True)))
-
-    def _length(self, term: Term) -> str:
-        # It confuses a constant of one letter with the generics of its own functions.
-        is_safe = isinstance(term, Symbol) and (term.is_generic or len(term.name) > 1)
-        return str(self.term(term, "i32") if is_safe else value_of(term))
-
-    def shape(self, shape: Shape) -> str:
-        return f"const_shape![{self._lengths(shape)}]"
-
-    def type_of(self, value: Value) -> str:
-        return (
-            f"Tile<{value.dtype}, {{ [{self._lengths(value.shape)}] }}>" if value.shape else value.dtype.name
-        )
-
-    def number(self, number: float, kind: str) -> Code:
-        if kind == "bool":
-            return Code("true" if number else "false")
-        if math.isinf(number):
-            return Code(f"{kind}::{'INFINITY' if number > 0 else 'NEG_INFINITY'}")
-        code = digits(number, _DTYPES[kind])
-        text = str(int(number)) if "x" in code.text else code.text
-        return Code(text + kind * (kind != "i32"), code.rank)
-
-    def term(self, term: Term, kind: str) -> Code:
-        term = self.visible(term)
-        if isinstance(term, Formula) and kind == "i32":
-            return self.formula(term, kind)
-        has_literals = kind in ("i32", "f32", "f64")
-        if isinstance(term, Symbol) and has_literals and self.unit.symbol_types.get(term, kind) == kind:
-            return Code(self.symbol(term, kind)[0])
-        return self.number(value_of(term), kind)
-
-    def extreme(self, name: str, left: Code, right: Code, kind: str) -> Code:
-        return call(name, left, right)
-
-    def value(self, value: Value, kind: str = "") -> Code:
-        if value.constant is not None:
-            return self._constant(value)
-        if value in self.nested:
-            return self.expression(self.nested[value])
-        if value not in self.lengths:
-            return Code(self.slots[value].name)
-        view, axis = self.lengths[value]
-        if view.base not in self.unit.pointers:
-            return Code(f"{self.array(view.base)}.shape()[{axis}]")
-        return Code(self.length_parameter(value))
-
-    def _constant(self, value: Value, is_declared: bool = False) -> Code:
-        """The JIT finds the type of `constant` only in a `let`."""
-        code = self.term(self.unit.symbols.term(value), value.dtype.name)
-        if not value.shape:
-            return code
-        if not re.match(r"-?\d[\w.+-]*$|f\d\d::|true$|false$", code.text):
-            return self._spread(code, value.shape)
-        if is_declared:
-            return call("constant", code, self.shape(value.shape))
-        if is_short(value):
-            return call("broadcast_scalar", code.text + "i32" * (value.dtype is i32), self.shape(value.shape))
-        name = self._temporary(
-            {math.inf: "infinity", -math.inf: "minus_infinity"}.get(value.constant or 0, "number")
-        )
-        self.emit(f"let {name}: {self.type_of(value)} = {self._constant(value, is_declared=True)};")
-        return Code(name)
-
-    def initial(self, value: Value, kind: str) -> Code:
-        return self.value(value) if value.constant is None else self._constant(value, is_declared=True)
-
-    def _spread(self, scalar: Code, shape: Shape) -> Code:
-        if scalar.text.isidentifier():
-            return call(f"{scalar}.broadcast", self.shape(shape))
-        return call(
-            "broadcast_scalar", scalar.text + "i32" * scalar.text.lstrip("-").isdigit(), self.shape(shape)
-        )
-
-    def statement(self, op: ops.Op) -> None:
-        self._lets.clear()
-        super().statement(op)
-
-    # Arithmetic
-
-    def logical_not(self, code: Code) -> Code:
-        return binary(code, "==", Code("false"), Rank.COMPARE)
-
-    def _elementwise(self, op: ops.Elementwise) -> Code:
-        name, is_tile, dtype = op.name, bool(op.result.shape), op.operands[-1].dtype
-        given = [self.value(value) for value in op.operands]
-        if name == "select":
-            if is_tile:
-                return call("select", *given)
-            if logic := self.as_logic(*op.operands):
-                return binary(
-                    given[0], *{"and": ("&&", given[1], Rank.AND), "or": ("||", given[2], Rank.OR)}[logic[0]]
-                )
-            return Code(f"if {given[0]} {{ {given[1]} }} else {{ {given[2]} }}", Rank.CHOICE)
-        if name in ("cast", "truncate", "tf32"):
-            return self._conversion(op, given[0])
-        if is_tile and name in ("eq", "ne", "lt", "le", "gt", "ge", "min", "max"):
-            return call(f"{name}_tile", *given)
-        if name in OPERATORS or name in _DIVISIONS:
-            symbol, rank = (OPERATORS | _DIVISIONS)[name]
-            return binary(given[0], symbol, given[1], rank)
-        if name in ("neg", "abs"):
-            return call(name + ("f" if dtype.is_float else "i"), *given)
-        renamed = {"cdiv": "ceil_div", "mulhi": "mulhii", "exp2_ftz": "exp2"}
-        return call(renamed.get(name, name), *given, *_MODES.get(name, ()))
-
-    def _conversion(self, op: ops.Elementwise, code: Code) -> Code:
-        source, target = op.operands[0].dtype, op.result.dtype
-        if op.name == "tf32":
-            rounded = self._temporary("rounded")
-            kind = self.type_of(Value(Type(tf32, op.result.shape)))
-            self.emit(f"let {rounded}: {kind} = convert_tile({code});")
-            return call("convert_tile", rounded)
-        if source.is_float or target.is_float:
-            return call("convert_tile" if op.result.shape else "convert_scalar", code)
-        return (
-            call("exti", code)
-            if target.bits > source.bits
-            else call("trunci", code, "overflow::NoUnsignedWrap")
-        )
-
+class TileWriter(TileArithmetic):
     def expression(self, op: ops.Op, kind: str = "") -> Code:
-        match op:
-            case ops.Elementwise():
-                return self._elementwise(op)
-            case ops.Special(_, name):
-                wanted, function = (
-                    ("pid", "get_tile_block_id") if "Idx" in name else ("grid", "get_num_tile_blocks")
-                )
-                triple = self._once(wanted, f"let {{}}: (i32, i32, i32) = {function}();")
-                return Code(f"{triple}.{'xyz'.index(name[-1])}")
-            case ops.Iota(result):
-                return call("iota", self.shape(result.shape))
-            case ops.Broadcast(result, source) if not source.shape:
-                return self._spread(self.value(source), result.shape)
-            case ops.Broadcast(result, source) | ops.Reshape(result, source):
-                code = call(
-                    f"{self.value(source).at(Rank.ATOM)}.{type(op).__name__.lower()}",
-                    self.shape(result.shape),
-                )
-                return code if result.shape else call("tile_to_scalar", code)
-            case ops.Permute(_, source, axes):
-                if len(axes) == 2:
-                    return Code(f"{self.value(source).at(Rank.ATOM)}.transpose()")
-                return call("permute", self.value(source), f"const_array!{list(axes)}")
-            case ops.Reduce(_, source, axis, combine):
-                return call(f"reduce_{_REDUCTIONS.get(combine, combine)}", self.value(source), axis)
-            case ops.Scan(result, source, axis, combine, reverse):
-                given = (self.value(source), axis, f"reverse::{'Reverse' if reverse else 'Forward'}")
-                identity = self.number(int(combine == "mul"), result.dtype.name)
-                return call("scan", *given, identity, f"|total, next| total {OPERATORS[combine][0]} next")
-            case ops.Mma(_, a, b, accumulator):
-                tiles = [self.value(value) for value in (a, b, accumulator)]
-                if a.dtype.is_float:
-                    return call("mma" if len(a.shape) == 2 else "mmaf", *tiles)
-                return call("mmai", *tiles, *(f"signedness::{v.dtype.kind.capitalize()}" for v in (a, b)))
-            case LoadPart():
-                return self._load_part(op)
-            case ops.Load() | ops.Atomic():
-                return self._through_pointers(op)
-            case Call():
-                return self.call(op)
-        raise self.refusal(op, f"spelling for `{op.span.text}`")
-
-    def steps(self, op: ops.For) -> str:
-        span = f"{self.value(op.start).at(Rank.SUM)}..{self.value(op.stop).at(Rank.SUM)}"
-        return (
-            span
-            if op.step.constant == 1
-            else f"({span}).step_by({self.value(op.step).at(Rank.CAST)} as usize)"
-        )
-
-    # Memory
+        if isinstance(op, LoadPart):
+            return self._load_part(op)
+        return self._through_pointers(op) if isinstance(op, ops.Load | ops.Atomic) else super().expression(op)
 
     def _index(self, op: LoadPart | StorePart) -> str:
         if op.at is not None:
@@ -365,14 +84,14 @@ class TileWriter(RustWriter[TileUnit]):
             )
         if op.view.buffers[0] in self.unit.program.written:
             # A view that is made now comes after the stores so far.
-            tiles = self._temporary(f"{name}_tiles")
+            tiles = self.temporary(f"{name}_tiles")
             self.emit(f"let {tiles}: {self._view_type('Partition', op)} = {view};")
         else:
-            tiles = self._once(f"{name}_tiles", f"let {{}}: {self._view_type('Partition', op)} = {view};")
+            tiles = self.once(f"{name}_tiles", f"let {{}}: {self._view_type('Partition', op)} = {view};")
         return call(f"{tiles}.load", self._index(op))
 
     def _view_type(self, kind: str, op: LoadPart | StorePart) -> str:
-        return f"{kind}<{op.view.dtype}, {{ [{self._lengths(shape_of(op))}] }}>"
+        return f"{kind}<{op.view.dtype}, {{ [{self.spelled_lengths(shape_of(op))}] }}>"
 
     def _store_part(self, op: StorePart) -> None:
         name, tile = self.array(op.view.base), self.value(op.value)
@@ -392,11 +111,11 @@ class TileWriter(RustWriter[TileUnit]):
 
     def _pointers(self, access: Access) -> str:
         name, dtype, (offsets,) = self.array(access.view.base), access.view.dtype, access.indices
-        base = self._once(
+        base = self.once(
             f"{name}_base", f"let {{}}: PointerTile<*mut {dtype}, {{ [] }}> = pointer_to_tile({name});"
         )
         kind, pointers = (
-            f"PointerTile<*mut {dtype}, {{ [{self._lengths(offsets.shape)}] }}>",
+            f"PointerTile<*mut {dtype}, {{ [{self.spelled_lengths(offsets.shape)}] }}>",
             self.fresh(f"{name}_at"),
         )
         code, ones = self.value(offsets), (1,) * len(offsets.shape)
@@ -413,7 +132,7 @@ class TileWriter(RustWriter[TileUnit]):
         pointers = self._pointers(access)
         mask = "None" if access.mask is TRUE else f"Some({self._named(access.mask, 'mask')})"
         token = (
-            self._once(f"{name}_order", f"let mut {{}}: Token = new_token_unordered(); // of {name}")
+            self.once(f"{name}_order", f"let mut {{}}: Token = new_token_unordered(); // of {name}")
             if access.view.base in self.unit.ordered
             else ""
         )
@@ -449,7 +168,7 @@ class TileWriter(RustWriter[TileUnit]):
         code = self.value(value)
         if code.text.isidentifier():
             return code.text
-        name = self._temporary(wanted)
+        name = self.temporary(wanted)
         self.emit(f"let {name}: {self.type_of(value)} = {code};")
         return name
 
@@ -484,7 +203,7 @@ class TileWriter(RustWriter[TileUnit]):
         if key in self.unit.pointers:
             return f"{name}: *mut {key.dtype}"
         if piece := view.buffers[0].piece:
-            return f"{name}: &mut Tensor<{key.dtype}, {{ [{self._lengths(piece)}] }}>"
+            return f"{name}: &mut Tensor<{key.dtype}, {{ [{self.spelled_lengths(piece)}] }}>"
         lengths = ", ".join(str(-1 if n.constant is None else n.constant) for n in view.shape)
         return f"{name}: &Tensor<{key.dtype}, {{ [{lengths}] }}>"
 

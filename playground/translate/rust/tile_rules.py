@@ -18,7 +18,6 @@ from ..decompile.addressing import is_bare
 from ..decompile.expansions import Expansions
 from ..decompile.idioms import axes_of, is_whole
 from ..decompile.nodes import LoadPart, StorePart, shape_of, symbols_in
-from ..decompile.ranges import Ranges
 from ..decompile.recording import Recording
 from ..decompile.text import words
 
@@ -62,10 +61,6 @@ class TileRules(Expansions):
         super().__init__(recording)
         self.pointers = pointers
 
-    def run(self, body: ops.Region) -> ops.Region:
-        self.ranges = Ranges(self.recording.program, body)
-        return super().run(body)
-
     def rewrite(self, op: ops.Op) -> Value | None:
         if (plain := self.without_strides(op)) is not op:
             return self.keep(plain)
@@ -83,7 +78,7 @@ class TileRules(Expansions):
         b = self.b
         match op:
             case ops.Elementwise():
-                return self._elementwise(op) or self.keep(op)
+                return self.tidied(op) or self._elementwise(op) or self.keep(op)
             case ops.For() if not self._is_countable(op):
                 self.counting_loop(op)
                 return None
