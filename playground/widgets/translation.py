@@ -15,7 +15,8 @@ from playground.translate.subject import Passed
 from playground.widgets.listings import BOX, numbered, stylesheet
 from playground.widgets.markup import QUIET, code, display_block, machine_dependent, table
 
-_LISTING = f"{BOX};max-height:560px"
+_LISTING = f"{BOX};max-height:560px;white-space:pre-wrap;word-break:normal;overflow-wrap:anywhere"
+_HANGING = "padding-left:16ch;text-indent:-16ch"
 _SIGNS = {True: ("✓", "#2e9e4f"), False: ("✗", "#e5484d"), None: ("?", "#c98a00")}
 _HEADING = "margin-top:10px;font-weight:600"
 
@@ -80,10 +81,11 @@ def _sources(translation: Translation) -> str:
 
 
 def _column(title: str, rows: list[str], language: str) -> str:
-    share, text = 5 if language == "rust" else 2, "\n".join(rows)
+    """Long lines wrap, so that both columns stay whole and side by side."""
+    text = "".join(f'<div style="{_HANGING}">{row or " "}</div>' for row in rows)
     return (
-        f'<div style="flex:{share} 1 320px;min-width:0"><div style="{QUIET}">{escape(title)}</div>'
-        f'<pre tabindex="0" style="{_LISTING}">{text}</pre></div>'
+        f'<div style="flex:{4 if language == "rust" else 2} 1 320px;min-width:0">'
+        f'<div style="{QUIET}">{escape(title)}</div><pre tabindex="0" style="{_LISTING}">{text}</pre></div>'
     )
 
 

@@ -11,7 +11,6 @@ from playground.ir.types import Type, boolean, f32, f64, i32
 from playground.ir.values import Value
 
 from ..decompile.expansions import Expansions
-from ..decompile.ranges import Ranges
 from ..decompile.text import words
 from .accesses import DIALECT
 
@@ -27,10 +26,6 @@ _ERF_SERIES = tuple(2 / math.sqrt(math.pi) * (-1) ** n / math.factorial(n) / (2 
 
 
 class Rules(Expansions):
-    def run(self, body: ops.Region) -> ops.Region:
-        self.ranges = Ranges(self.recording.program, body)
-        return super().run(body)
-
     def rewrite(self, op: ops.Op) -> Value | None:
         b = self.b
         match op:
@@ -111,7 +106,7 @@ class Rules(Expansions):
 
     def _remainder(self, a: Value, b: Value) -> Value:
         calc = self.calc
-        rest = self._named(
+        rest = self.named(
             "rest",
             calc("floor_mod", a, b)
             if not a.dtype.is_float
@@ -127,14 +122,14 @@ class Rules(Expansions):
 
     def _log1p(self, x: Value) -> Value:
         calc = self.calc
-        whole = self._named("whole", calc("add", x, 1.0))
+        whole = self.named("whole", calc("add", x, 1.0))
         # The quotient makes up for what the sum lost to rounding.
         mended = calc("mul", calc("log", whole), calc("div", x, calc("sub", whole, 1.0)))
         return self.b.select(calc("or", calc("eq", whole, 1.0), calc("eq", x, math.inf)), x, mended)
 
     def _expm1(self, x: Value) -> Value:
         calc = self.calc
-        half = self._named("half", calc("tanh", calc("mul", x, 0.5)))
+        half = self.named("half", calc("tanh", calc("mul", x, 0.5)))
         small = calc("div", calc("mul", half, 2.0), calc("sub", 1.0, half))
         return self.b.select(calc("lt", calc("abs", x), 1.0), small, calc("sub", calc("exp", x), 1.0))
 
@@ -150,7 +145,7 @@ class Rules(Expansions):
         )
 
     def _erf(self, x: Value) -> Value:
-        calc, named = self.calc, self._named
+        calc, named = self.calc, self.named
         size, square = named("size", calc("abs", x)), named("square", calc("mul", x, x))
         near = named("near", calc("mul", x, self._polynomial(square, _ERF_SERIES)))
         t = named("t", calc("div", 1.0, calc("add", calc("mul", size, _ERF_SCALE), 1.0)))

@@ -46,9 +46,9 @@ _ORDERS = {
     "seq_cst": "SeqCst",
 }
 _COMBINERS = {"add": "Sum", "min": "Min", "max": "Max", "and": "BitAnd", "or": "BitOr", "xor": "BitXor"}
-_SHARED = "{} is shared memory, which is a `static mut`."
-_UNCHECKED = "Threads use elements of {} other than their own, with no check of the index."
-_POINTER = "{} is a raw pointer."
+_SHARED = "`{}` is shared memory, which is a `static mut`."
+_UNCHECKED = "Threads use elements of `{}` other than their own, with no check of the index."
+_POINTER = "`{}` is a raw pointer."
 
 
 def write(recording: Recording, generics: Generics) -> Output:
@@ -204,7 +204,7 @@ class ThreadWriter(ArithmeticWriter[ThreadUnit]):
             target = self._element(op.access).text
         else:
             pointer = f"{self._pointer(address).at(Rank.ATOM)}.add({self.value(op.access.indices[0], USIZE)})"
-            self.hazards.append(f"An atomic is made from a pointer into {self.array(address)}.")
+            self.hazards.append(f"An atomic is made from a pointer into `{self.array(address)}`.")
             target = f"{op.scope.capitalize()}Atomic{dtype.name.upper()}::from_ptr({pointer})"
         given = [self.value(value, dtype.name) for value in op.operands]
         order = f"AtomicOrdering::{_ORDERS[op.order]}"

@@ -22,7 +22,7 @@ from .tile_rules import DIALECT, TileRules, pointer_arrays
 _PADDINGS = {"-0.0": "NegZero", "nan": "Nan", "inf": "PosInf", "-inf": "NegInf"}
 _ORDERS = {"relaxed": "Relaxed", "acquire": "Acquire", "release": "Release"}
 _SCOPES = {"block": "TileBlock", "device": "Device", "system": "System"}
-_POINTER = "{} is a raw pointer, since a Tensor gives only whole tiles on a grid."
+_POINTER = "`{}` is a raw pointer, since a Tensor gives only whole tiles on a grid."
 
 
 def write(recording: Recording, generics: Generics) -> Output:
@@ -63,7 +63,7 @@ class TileWriter(TileArithmetic):
             # Upstream leaves open what `load` pads with.
             return call("load_tile_like", name, name) if self.unit.mixes else Code(f"{name}.load()")
         if piece:
-            self.hazards.append(f"Only `unsafe` reads a part of the piece of {name}.")
+            self.hazards.append(f"Only `unsafe` reads a part of the piece of `{name}`.")
             return call(f"{name}.partition_mut({shape}).load", self._index(op))
         if not (padding or order) and (like := self.piece_like(op)) is not None:
             return call("load_tile_like", name, self.array(like.base))
@@ -103,7 +103,7 @@ class TileWriter(TileArithmetic):
             view = f"{name}.partition_mut({shape})"
         else:
             self.hazards.append(
-                f"Any block may write any tile of {name}, where a partition gives each its own."
+                f"Any block may write any tile of `{name}`, where a partition gives each its own."
             )
             view = self.guarded(f"{name}.partition_full_mut({shape})")
         self.emit(f"let mut {tiles}: {self._view_type('PartitionMut', op)} = {view};")
