@@ -23,7 +23,7 @@ _OTHER_LANGUAGES = {
 _BLOCK_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.DOTALL)
 _PYTHON = re.compile(r"(?m)^[^\S\n]*def\s+\w+\s*\(")
 _RUST = re.compile(
-    r"(?m)^[^#\n]*\bfn\s+\w+\s*[(<]|^[^\S\n]*(?:#!?\[[\w:]+(?:\]|\().*\bfn\s|#\[(?:kernel|cuda_module|cutile::)"
+    r"(?m)^[^#\n]*\bfn\s+\w+\s*[(<]|^[^\S\n]*(?:#!?\[[\w:]+(?:\]|\().*\bfn\s|#\[(?:kernel|cuda_module|cutile::)|macro_rules!"
     r"|(?:pub(?:\(\w+\))?\s+)?(?:use\s+\w+::|(?:mod|struct|enum)\s+\w+\s*\{|(?:const|static)\s+\w+\s*:))"
 )
 

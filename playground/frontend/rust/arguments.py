@@ -13,8 +13,9 @@ from playground.ir.values import Value
 
 from . import syntax
 from .frame import Frame, evaluates
-from .places import conform, describe, scalar
+from .places import conform, describe, read, scalar
 from .types import RustType
+from .values import Slot
 
 
 class Given(syntax.Node):
@@ -79,6 +80,7 @@ class Call:
     def instance(self, position: int, kind: type | tuple[type, ...], what: str) -> Any:
         """An argument of this Python class, which is described as `what`."""
         item = self.argument(position)
+        item = read(self.frame, item) if isinstance(item, Slot) else item
         if not isinstance(item, kind):
             with self.b.at(self.frame.span(self.nodes[position])):
                 raise self.frame.error(

@@ -21,19 +21,10 @@ from playground.ir.values import Value, View
 from . import syntax
 from .arguments import Call, given
 from .control import leavable
-from .frame import Exit, Frame, evaluates
+from .frame import Exit, Frame, evaluates, until_settled
 from .inference import Inference, guess_of, guessed
 from .loops import Steps, changed_in, steps_of
-from .paths import (
-    Bound,
-    BoundIntrinsic,
-    MethodOf,
-    Variant,
-    associated,
-    frame_for,
-    resolve_type,
-    until_settled,
-)
+from .paths import Bound, BoundIntrinsic, MethodOf, Variant, associated, frame_for, resolve_type
 from .patterns import bind
 from .places import as_view, conform, describe, read, type_of, value_of
 from .scalars import converted, from_host, unified

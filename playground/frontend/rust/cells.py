@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from playground.diagnostics import CompileError
+from playground.frontend import specialise
 from playground.frontend.cells import Cell
 from playground.frontend.items import Module
-from playground.frontend.lookup import MISSING
+from playground.frontend.lookup import MISSING, Dependencies
 
 from . import syntax
 from .dialect import dialect_of
@@ -50,6 +51,14 @@ def _require_track(module: Module, functions: list[CellFunction]) -> None:
         )
 
 
+def _could_be_launched(function: CellFunction) -> bool:
+    try:
+        specialise.header_of(function, Dependencies())
+    except CompileError:
+        return False
+    return function.node.attribute("device") is None
+
+
 def read_items(module: Module, nodes: tuple[syntax.Node, ...]) -> Cell:
     _require_items(module, nodes)
     dialect = dialect_of(module.track)
@@ -72,7 +81,11 @@ def read_items(module: Module, nodes: tuple[syntax.Node, ...]) -> Cell:
         if each.node.name != "_" and (value := constant_of(each)) is not MISSING
     }
     has_host_code = bool(notes)
-    to_check = marked or [function for function in functions.values() if not has_host_code]
+    unmarked = [] if marked or has_host_code else list(functions.values())
+    helpers = [function for function in unmarked if not _could_be_launched(function)]
+    for helper in helpers:
+        specialise.check(helper, Dependencies())
+    to_check = marked or [function for function in unmarked if function not in helpers]
     return Cell(
         tuple(functions.values()),
         tuple(each for each in to_check if each in functions.values()),

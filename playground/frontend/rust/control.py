@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from playground.ir import flow, ops
-from playground.ir.flow import ABSENT, Conflict, Edge, Names
+from playground.ir.flow import Conflict, Edge, Names
 from playground.ir.types import boolean, next_serial
 from playground.ir.values import FALSE, Message, Value
 
@@ -19,7 +19,7 @@ from .paths import resolve_type
 from .patterns import bind, matches
 from .places import conform, describe, share_types, type_of, value_of
 from .types import RustType, agree
-from .values import UNIT, Enum
+from .values import UNASSIGNED, UNIT, Enum
 
 Build = Callable[[], Any]
 # A dot keeps these keys apart from the variables', which the C++ is named after.
@@ -174,7 +174,7 @@ def _let(frame: Frame, node: syntax.Let, expected: RustType) -> Any:
     if node.value is None:
         for part in syntax.walk(node.pattern):
             if isinstance(part, syntax.Binding):
-                frame.declare(part.name, ABSENT, True, kind if part is node.pattern else None)
+                frame.declare(part.name, UNASSIGNED, True, kind if part is node.pattern else None)
         return UNIT
     with frame.b.at(frame.span(node.value)):
         item = conform(frame, subject_of(frame, node.value, [node.pattern], kind), kind)

@@ -12,12 +12,13 @@ from playground.ir.values import FALSE, TRUE, Value, View
 from . import syntax
 from .arguments import Call, given
 from .calls import call, call_method, construct
+from .constants import value_named
 from .control import branch, condition, require_one_type, return_with
 from .frame import Frame, evaluates
 from .inference import dtype_of, guess_of
 from .loops import Steps
 from .operators import COMPARISONS, SHIFTS, TRAIT_METHODS, cast, operate
-from .paths import BoundIntrinsic, associated, constant_argument, meaning, resolve_type, value_named
+from .paths import BoundIntrinsic, associated, constant_argument, meaning, resolve_type
 from .patterns import is_variant
 from .places import (
     MOST_ELEMENTS,
@@ -307,7 +308,10 @@ def borrowed(frame: Frame, place: Place, mutable: bool) -> Any:
     if isinstance(place, Memory):
         return place if place.indices or place.is_element else place.view
     item = _content(frame, place)
-    if not mutable or not _is_data(item):
+    points = isinstance(item, View | Memory) or frame.dialect.find_method(item, "deref")
+    if not mutable or not (
+        _is_data(item) or (points and isinstance(place, Slot) and frame.b.stage == "thread")
+    ):
         return item
     if isinstance(place, Temporary):
         if place.name:

@@ -197,6 +197,31 @@ class Frame:
             self.b.unsafe = outer
 
 
+def until_settled(frame: Frame, build: Callable[[], Any]) -> Any:
+    """Builds a function's body again for as long as its literals learn new types."""
+    b, session = frame.b, frame.session
+    names, declared, opt_outs = dict(session.names), len(b.declared), len(frame.compilation.opt_outs)
+    edges = [(each.edges, len(each.edges)) for each in session.exits]
+    while True:
+        frame.inference.is_stale = False
+        outcome: Any = None
+        try:
+            with b.inside([]) as region:
+                outcome = build()
+        except (CompileError, Diverged) as stop:
+            outcome = stop
+        if not frame.inference.is_stale:
+            break
+        session.names = dict(names)
+        del b.declared[declared:], frame.compilation.opt_outs[opt_outs:]
+        for found, length in edges:
+            del found[length:]
+    b.region.extend(region)
+    if isinstance(outcome, CompileError | Diverged):
+        raise outcome
+    return outcome
+
+
 @evaluates(syntax.Unsupported)
 def _unsupported(frame: Frame, node: syntax.Unsupported, expected: RustType) -> Any:
     raise frame.lacks(node.feature, node.hint)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -11,7 +10,7 @@ from keyword import iskeyword
 from typing import Any
 
 from playground.diagnostics import CompileError, KernelError, OwnershipError, count_of
-from playground.frontend.builtins.table import is_number, unknown_in
+from playground.frontend.builtins.table import unknown_in
 from playground.frontend.expressions import Compilation
 from playground.frontend.items import RustFunction
 from playground.frontend.lookup import MISSING, Dependencies
@@ -20,34 +19,39 @@ from playground.ir import arrays
 from playground.ir.flow import Unknown
 from playground.ir.signature import (
     NO_DEFAULT,
-    ArrayAnnotation,
+    Annotation,
     ArrayFacts,
     ConstAnnotation,
     Header,
-    LengthOf,
     Parameter,
     Tie,
 )
-from playground.ir.types import DType, Shape, Type, f32
-from playground.ir.values import Value, View
+from playground.ir.types import DType
 
 from . import syntax
 from .arguments import Call, given
 from .calls import for_python, inline, learn, promoting, typed_arguments
-from .dialect import ArrayParameter
-from .frame import Diverged, Frame
-from .paths import Bound, constant_item, frame_for, known_now, resolve_type, until_settled
+from .constants import constant_item
+from .frame import Diverged, Frame, until_settled
+from .parameters import (
+    Lent,
+    annotation_of,
+    array_parameter,
+    default_lengths,
+    from_python,
+    is_aggregate,
+    made_up,
+    require_generic,
+    sample_of,
+    ties_of,
+)
+from .paths import Bound, frame_for, known_now, resolve_type
 from .patterns import bind
 from .places import type_of
 from .scalars import from_host
 from .scopes import Crate, Definition, Scope
-from .types import ArrayOf, Named, RustType, Unbound, referent, spell
-from .values import UNIT, Array
-
-# What a generic kernel is tried with when its cell is run.
-_SAMPLE_EXTENT = 16
-# An axis, and the rank that has it.
-_NAMED_AXES = {"len": (0, 1), "rows": (0, 2), "cols": (1, 2)}
+from .types import Unbound
+from .values import UNIT
 
 
 class CellFunction(RustFunction):
@@ -80,23 +84,25 @@ class CellFunction(RustFunction):
         for name, node in zip(self._names, self.node.parameters, strict=True):
             with frame.b.at(node.span):
                 kind = resolve_type(frame, node.type)
-                annotation: ArrayAnnotation | DType | None = kind if isinstance(kind, DType) else None
+                annotation: Annotation = kind if isinstance(kind, DType) else None
                 if isinstance(kind, Unbound):
                     ties[kind.name].append(Tie(name, "dtype"))
+                elif is_aggregate(frame, kind):
+                    annotation = ConstAnnotation()
                 elif annotation is None and kind is not None:
-                    array = _array_parameter(frame, kind)
-                    annotation = _annotation(frame, array, node.type.span.text if node.type else "")
+                    array = array_parameter(frame, kind)
+                    annotation = annotation_of(frame, array, node.type.span.text if node.type else "")
                     defaults |= array.defaults
-                    for generic, tie in _ties(name, array):
+                    for generic, tie in ties_of(name, array):
                         ties[generic].insert(sum(each.fact != "dtype" for each in ties[generic]), tie)
             parameters.append(Parameter(name, annotation, node.span))
-        _default_lengths(parameters)
+        default_lengths(parameters)
         for each in self.node.generics:
             default = defaults.get(each.name, NO_DEFAULT)
             default = default if each.default is None else resolve_type(frame, each.default)
             kind = frame.generic_types.get(each.name)
             constant = ConstAnnotation(int if isinstance(kind, DType) and kind.is_integer else None)
-            example = "np.float32" if kind is None else repr(_sample(kind))
+            example = "np.float32" if kind is None else repr(sample_of(kind))
             parameters.append(
                 Parameter(each.name, constant, each.span, default, True, tuple(ties[each.name]), example)
             )
@@ -113,14 +119,14 @@ class CellFunction(RustFunction):
             with frame.b.at(each.span):
                 if each.type is None and isinstance(name := arguments[each.name], str):
                     frame.generics[each.name] = resolve_type(frame, syntax.Path((name,), span=each.span))
-                _require_generic(frame, each, frame.generics[each.name])
+                require_generic(frame, each, frame.generics[each.name])
 
         def body() -> None:
             with frame.scoped():
                 for name, parameter in zip(self._names, node.parameters, strict=True):
                     with frame.b.at(parameter.span):
                         kind = resolve_type(frame, parameter.type)
-                        bind(frame, parameter.pattern, _from_python(frame, parameter, arguments[name], kind))
+                        bind(frame, parameter.pattern, from_python(frame, parameter, arguments[name], kind))
                 frame.dialect.enter(frame, node)
                 if frame.evaluate(node.body or node) != UNIT:
                     with frame.b.at(((node.body and node.body.tail) or node).span):
@@ -147,10 +153,11 @@ class CellFunction(RustFunction):
             raise CompileError("a kernel returns nothing", self.span, hint="Write its results to an array.")
         if is_marked:
             self.header(compilation)
-        generics = {each.name: _sample(frame.generic_types.get(each.name)) for each in self.node.generics}
+        generics = {each.name: sample_of(frame.generic_types.get(each.name)) for each in self.node.generics}
         try:
             arguments = dict(self._samples(self._frame(compilation, generics)))
-            if len(arguments) == len(self._names) and self.returns_value:
+            is_helper = self.returns_value or any(isinstance(item, Lent) for item in arguments.values())
+            if len(arguments) == len(self._names) and is_helper:
                 self.inline(compilation, list(arguments.values()), generics)
             elif len(arguments) == len(self._names):
                 self.build(compilation, arguments | generics)
@@ -162,10 +169,10 @@ class CellFunction(RustFunction):
     def _samples(self, frame: Frame) -> Iterator[tuple[str, Any]]:
         for name, node in zip(self._names, self.node.parameters, strict=True):
             with frame.b.at(node.span):
-                if isinstance(kind := resolve_type(frame, node.type), DType):
-                    yield name, Value(Type(kind), name)
+                if (made := made_up(frame, kind := resolve_type(frame, node.type))) is not None:
+                    yield name, made
                 elif (array := frame.dialect.parameter(frame, kind)) and isinstance(array.element, DType):
-                    shape = _annotation(frame, array, "").shape or ()
+                    shape = annotation_of(frame, array, "").shape or ()
                     piece = tuple(abs(extent) for extent in shape) if array.role == "Partition" else None
                     units = tuple(axis == len(shape) - 1 for axis in range(len(shape)))
                     facts = ArrayFacts(array.element, units, True, piece)
@@ -200,7 +207,7 @@ class CellFunction(RustFunction):
                 for name, parameter in zip(self._names, node.parameters, strict=True):
                     learn(inner, resolve_type(inner, parameter.type), type_of(outer, by_name[name]))
                 items = [
-                    _from_python(outer, parameter, by_name[name], resolve_type(inner, parameter.type))
+                    from_python(outer, parameter, by_name[name], resolve_type(inner, parameter.type))
                     for name, parameter in zip(self._names, node.parameters, strict=True)
                 ]
                 request = Call(outer, self.name, given(outer, *items))
@@ -260,88 +267,3 @@ def constant_of(definition: Definition) -> object:
 
 def _known(frame: Frame, item: Any) -> Any:
     return known_now(frame, from_host(frame, object(), item, None))
-
-
-def _array_parameter(frame: Frame, kind: RustType) -> ArrayParameter:
-    array = frame.dialect.parameter(frame, kind)
-    if array is None or not isinstance(array.element, DType | Unbound):
-        raise frame.certain_error(f"a launch cannot supply {spell(kind)}", frame.dialect.parameter_hint)
-    return array
-
-
-def _extents(frame: Frame, shape: RustType) -> Shape | None:
-    if isinstance(shape, Unbound):
-        rank = getattr(frame.generic_types.get(shape.name), "length", None)
-        shape = (-1,) * rank if isinstance(rank, int) else None
-    return (
-        tuple(each if isinstance(each, int) else -1 for each in shape) if isinstance(shape, tuple) else None
-    )
-
-
-def _annotation(frame: Frame, array: ArrayParameter, spelling: str) -> ArrayAnnotation:
-    dtype = array.element if isinstance(array.element, DType) else None
-    shape, map_shape = _extents(frame, array.shape), _extents(frame, array.map_shape)
-    return ArrayAnnotation(array.role, dtype, shape, array.reshapes, spelling, map_shape)
-
-
-def _default_lengths(parameters: list[Parameter]) -> None:
-    """The last parameters may be left out if they are named after the lengths of a slice or a pointer."""
-    flat = {each.name for each in parameters if getattr(each.annotation, "reshapes", False)}
-    for at, parameter in reversed(list(enumerate(parameters))):
-        found = re.fullmatch(r"(\w+)_(?:(len|rows|cols)|dim(\d))", parameter.name)
-        if not (found and found[1] in flat and getattr(parameter.annotation, "is_integer", False)):
-            return
-        axis, rank = _NAMED_AXES[found[2]] if found[2] else (int(found[3]), None)
-        parameters[at] = replace(parameter, default=LengthOf(found[1], axis, rank))
-
-
-def _ties(name: str, array: ArrayParameter) -> Iterator[tuple[str, Tie]]:
-    if isinstance(array.element, Unbound):
-        yield array.element.name, Tie(name, "dtype")
-    for shape, of_map in ((array.shape, False), (array.map_shape, True)):
-        if isinstance(shape, Unbound):
-            yield shape.name, Tie(name, "shape", of_map)
-        for axis, extent in enumerate(shape if isinstance(shape, tuple) else ()):
-            if isinstance(extent, Unbound):
-                yield extent.name, Tie(name, axis, of_map)
-
-
-def _sample(kind: RustType) -> Any:
-    if isinstance(kind, ArrayOf):
-        return (_SAMPLE_EXTENT,) * (kind.length if isinstance(kind.length, int) else 1)
-    return f32 if kind is None else True if spell(kind) == "bool" else _SAMPLE_EXTENT
-
-
-def _require_generic(frame: Frame, generic: syntax.Generic, value: object) -> None:
-    kind = frame.generic_types.get(generic.name)
-    if generic.type is None:
-        fits, wanted = isinstance(value, DType | Named | Unbound), "a dtype, or the name of a struct"
-    elif isinstance(kind, ArrayOf):
-        fits = (
-            isinstance(value, tuple) and len(value) == kind.length and all(isinstance(n, int) for n in value)
-        )
-        wanted = f"a tuple of {count_of(kind.length or 0, 'integer')}"
-    else:
-        fits = isinstance(value, int) and isinstance(kind, DType) and kind.holds(value)
-        wanted = f"a number that fits in {spell(kind)}"
-    if not fits:
-        raise frame.error(f"{generic.name} must be {wanted}, but is {value!r}")
-
-
-def _from_python(frame: Frame, parameter: syntax.Node, item: Any, kind: RustType) -> Any:
-    """Numbers are converted, as they are for an annotated parameter in Python."""
-    target = referent(kind)
-    if is_number(item) and isinstance(target, DType) and not getattr(item, "shape", ()):
-        return frame.b.cast(item, target)
-    if isinstance(item, View) and (array := frame.dialect.parameter(frame, kind)):
-        if isinstance(array.shape, tuple) and len(array.shape) != item.rank:
-            raise frame.error(
-                f"{parameter.span.text} needs {count_of(len(array.shape), 'dimension')}, "
-                f"but {item.name} has {item.rank}"
-            )
-        return array.wrap(frame, item)
-    if isinstance(item, tuple) and isinstance(target, ArrayOf):
-        return Array(_from_python(frame, parameter, part, target.element) for part in item)
-    if isinstance(item, tuple) and len(item) == len(kinds := getattr(target, "elements", ())):
-        return tuple(_from_python(frame, parameter, *pair) for pair in zip(item, kinds, strict=True))
-    return from_host(frame, parameter, item, None)

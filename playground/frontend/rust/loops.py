@@ -23,9 +23,9 @@ from .patterns import bind
 from .places import describe, value_of
 from .scalars import narrowed, widened
 from .types import Named, RustType
-from .values import UNIT, Range, Stored, Typed
+from .values import UNASSIGNED, UNIT, Range, Stored, Typed
 
-_MOST_FOLDED_TURNS = 65536
+_MOST_FOLDED_TURNS = 16384
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,10 @@ def repeat(
     if emit is None and session.is_folding:
         return _unrolled(frame, (turn for _ in count()))
     result = "" if emit else frame.fresh_key("result")
-    before = {**session.names, result: ABSENT} if result else session.names
+    before = {
+        key: ABSENT if held is UNASSIGNED and key in changed else held for key, held in session.names.items()
+    }
+    before |= {result: ABSENT} if result else {}
     carried = [
         key
         for key, held in before.items()

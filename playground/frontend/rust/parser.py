@@ -12,7 +12,8 @@ from playground.frontend.parsing import readings, require_short, split_lines
 
 from . import syntax as s
 from .grammar import Text, concrete_tree, syntax_error, text_of
-from .reading import Reader, child, field_text, parameter, parts, reads
+from .reader import Reader, child, field_text, parts, reads
+from .reading import parameter
 
 if TYPE_CHECKING:
     from tree_sitter import Node as Concrete

@@ -9,16 +9,14 @@ from typing import Any
 
 from playground.diagnostics import CompileError, did_you_mean
 from playground.frontend.items import BrokenFunction, Namespace
-from playground.frontend.lookup import MISSING, explain_unseen, host_constant
+from playground.frontend.lookup import MISSING, explain_unseen
 from playground.ir.types import DType, i64
-from playground.ir.values import Value, View
+from playground.ir.values import Value
 
 from . import syntax
-from .arguments import Call
 from .dialect import Intrinsic
-from .frame import Diverged, Frame
-from .places import conform, value_of
-from .scalars import from_host
+from .frame import Frame
+from .places import value_of
 from .scopes import Definition
 from .types import (
     SCALARS,
@@ -32,10 +30,9 @@ from .types import (
     Unbound,
     agree,
     pairings,
-    spell,
     usize,
 )
-from .values import OPTION, ORDERING, RESULT, EnumKind, Record
+from .values import OPTION, ORDERING, RESULT, EnumKind, Marker
 
 _TYPE_ITEMS = (syntax.StructItem, syntax.EnumItem, syntax.Alias)
 _KNOWN_ENUMS = {kind.name: kind for kind in (OPTION, RESULT, ORDERING)}
@@ -138,6 +135,8 @@ def known_now(frame: Frame, item: Any) -> Any:
     item = value_of(frame, item)
     if isinstance(item, tuple):
         return tuple(known_now(frame, part) for part in item)
+    if isinstance(item, Marker) and item.group == "AtomicOrdering":
+        return item
     if not isinstance(item, Value) or item.constant is None:
         raise frame.error("this must be a constant number", "Use a literal, a `const` or a const generic.")
     return item.constant
@@ -161,13 +160,13 @@ def type_named(frame: Frame, path: syntax.Path, length: int) -> RustType:
         if isinstance(owner, Unbound):
             return Unbound(str(path))
         if owner is not None and (member := associated(frame, owner, name)):
-            return _aliased(frame, member) if isinstance(member.definition.node, syntax.Alias) else None
+            return aliased(frame, member) if isinstance(member.definition.node, syntax.Alias) else None
     if own is None and not is_known:
         own = frame.scope.anywhere(name) or _in_library(frame, (name,))
     if own is not None and isinstance(own.node, _TYPE_ITEMS):
         arguments = tuple(resolve_type(frame, each) for each in path.generics)
         return (
-            _aliased(frame, Bound(own, {}, arguments))
+            aliased(frame, Bound(own, {}, arguments))
             if isinstance(own.node, syntax.Alias)
             else Named(name, arguments)
         )
@@ -197,7 +196,7 @@ def frame_for(frame: Frame, bound: Bound) -> Frame:
 
 
 @contextmanager
-def _defining(frame: Frame, definition: Definition) -> Iterator[None]:
+def defining(frame: Frame, definition: Definition) -> Iterator[None]:
     calls = frame.session.calls
     if definition in calls:
         raise frame.certain_error(f"{definition.node.name} is defined in terms of itself")
@@ -208,11 +207,11 @@ def _defining(frame: Frame, definition: Definition) -> Iterator[None]:
         calls.pop()
 
 
-def _aliased(frame: Frame, alias: Bound) -> RustType:
+def aliased(frame: Frame, alias: Bound) -> RustType:
     assert isinstance(alias.definition.node, syntax.Alias)
     if isinstance(lacking := alias.definition.node.type, syntax.Unsupported):
         raise frame.lacks(lacking.feature, lacking.hint)
-    with _defining(frame, alias.definition):
+    with defining(frame, alias.definition):
         return resolve_type(frame_for(frame, alias), alias.definition.node.type)
 
 
@@ -245,11 +244,20 @@ def associated(frame: Frame, owner: RustType, name: str) -> Bound | None:
     return None
 
 
+def members_of(frame: Frame, kind: RustType) -> dict[str, RustType] | None:
+    """The type of each field, if this is one of the cell's structs."""
+    found = frame.scope.anywhere(kind.name) if isinstance(kind, Named) else None
+    if found is None or not isinstance(found.node, syntax.StructItem):
+        return None
+    inner = frame_for(frame, Bound(found, {}, kind.arguments))
+    return {name: resolve_type(inner, node) for name, node in found.node.members}
+
+
 def enum_kind(frame: Frame, definition: Definition) -> EnumKind:
     node = definition.node
     assert isinstance(node, syntax.EnumItem)
     numbers: list[int] = []
-    with _defining(frame, definition):
+    with defining(frame, definition):
         for variant in node.variants:
             fixed = variant.discriminant and constant_argument(
                 frame_for(frame, Bound(definition)), variant.discriminant, i64
@@ -373,99 +381,3 @@ def _missing(frame: Frame, path: syntax.Path, what: str) -> CompileError:
     problem = "is not defined" if len(path.names) == 1 else "is not available in kernels"
     error = frame.error if path.names[0] in frame.generics else frame.certain_error
     return error(f"{what} {path} {problem}", hint)
-
-
-def value_named(frame: Frame, path: syntax.Path, expected: RustType) -> Any:
-    """The value of a path that is not a local."""
-    if len(path.names) == 1 and path.name in frame.generic_types:
-        if isinstance(frame.generics[path.name], Unbound):
-            raise frame.error(
-                f"nothing says what {path.name} is", f"Give it in the call, as in f::<{path.name}>(...)."
-            )
-        return from_host(frame, path, frame.generics[path.name], frame.generic_types[path.name])
-    match found := meaning(frame, path):
-        case Bound(Definition(syntax.Const() | syntax.Static())):
-            return constant_item(frame, found)
-        case Bound(Definition(syntax.StructItem(name=name, members=()))):
-            return Record(Named(name, found.generics), (), ())
-        case Bound(Definition(syntax.Alias())):
-            raise frame.error(f"{spell(_aliased(frame, found))} is a type, not a value")
-        case Variant(kind, name) if not kind.members[kind.variants.index(name)]:
-            return kind.make(name)
-        case BoundIntrinsic(Intrinsic(name, handler, is_constant=True), generics, owner):
-            return handler(Call(frame, name, (), expected, generics, owner))
-    return from_host(frame, path, found, expected)
-
-
-def constant_item(frame: Frame, bound: Bound) -> Any:
-    """The value of a `const`, or what a `static` stands for."""
-    node, session = bound.definition.node, frame.session
-    assert isinstance(node, syntax.Const | syntax.Static)
-    key = node, repr(bound.known)
-    if key in session.items and _is_still_declared(frame, session.items[key]):
-        return session.items[key]
-    inner = frame_for(frame, bound)
-    inner.caller = None
-    with _defining(frame, bound.definition), frame.b.at(inner.span(node)):
-        kind = resolve_type(inner, node.type)
-        item = frame.dialect.static(inner, node, kind) if isinstance(node, syntax.Static) else NotImplemented
-        session.items[key] = _folded(inner, node, kind) if item is NotImplemented else item
-    if not inner.scope.crate.is_library:
-        frame.compilation.observe_constant(node.name, node.span, session.items[key])
-    return session.items[key]
-
-
-def _is_still_declared(frame: Frame, item: Any) -> bool:
-    """A loop's body may be built more than once, and what the earlier passes declared is dropped."""
-    view = getattr(item, "view", item)
-    return not isinstance(view, View) or view.base in frame.b.declared
-
-
-def _folded(frame: Frame, node: syntax.Const | syntax.Static, kind: RustType) -> Any:
-    session, overrides = frame.session, frame.scope.crate.overrides
-    if isinstance(node, syntax.Static) and node.mutable:
-        raise frame.lacks("variables that outlive a launch", "Pass an array as an argument instead.")
-    if node.name in overrides or node.value is None:
-        if node.name not in overrides:
-            raise frame.error(f"{node.name} has no value")
-        return conform(frame, from_host(frame, node, host_constant(overrides[node.name]), kind), kind)
-    outer, session.is_folding = session.is_folding, True
-    try:
-        with frame.b.inside([]) as region:
-            item = until_settled(
-                frame, lambda: conform(frame, frame.evaluate(node.value or node, kind), kind)
-            )
-    except Diverged:
-        raise frame.error(f"computing {node.name} panics") from None
-    finally:
-        session.is_folding = outer
-    if region:
-        raise frame.error(
-            f"{node.name} cannot be computed while compiling", "Use `let` for what is known only at run time."
-        )
-    return item
-
-
-def until_settled(frame: Frame, build: Any) -> Any:
-    """Builds a function's body again for as long as its literals learn new types."""
-    b, session = frame.b, frame.session
-    names, declared, opt_outs = dict(session.names), len(b.declared), len(frame.compilation.opt_outs)
-    edges = [(each.edges, len(each.edges)) for each in session.exits]
-    while True:
-        frame.inference.is_stale = False
-        outcome: Any = None
-        try:
-            with b.inside([]) as region:
-                outcome = build()
-        except (CompileError, Diverged) as stop:
-            outcome = stop
-        if not frame.inference.is_stale:
-            break
-        session.names = dict(names)
-        del b.declared[declared:], frame.compilation.opt_outs[opt_outs:]
-        for found, length in edges:
-            del found[length:]
-    b.region.extend(region)
-    if isinstance(outcome, CompileError | Diverged):
-        raise outcome
-    return outcome

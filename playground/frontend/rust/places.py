@@ -17,7 +17,7 @@ from .frame import Frame
 from .inference import dtype_of, guess_of, guessed
 from .scalars import conversion_hint, name_of, narrowed, settled, unified
 from .types import ArrayOf, Named, PointerTo, Reference, RustType, SliceOf, TupleOf, agree, referent, spell
-from .values import OPTION, RESULT, Array, Enum, Memory, Record, Slot, Stored, plain_type
+from .values import OPTION, RESULT, UNASSIGNED, Array, Enum, Memory, Record, Slot, Stored, plain_type
 
 MOST_ELEMENTS = 16384
 _MOST_STORES_IN_A_ROW = 16
@@ -163,6 +163,7 @@ def _held(frame: Frame, slot: Slot, for_its_type: bool = False) -> Any:
     if slot.key not in frame.session.names:
         raise frame.error("this refers to a variable that no longer exists", "Return the value itself.")
     item = frame.session.names[slot.key]
+    item = ABSENT if item is UNASSIGNED else item
     if isinstance(item, Conflict):
         raise frame.error(
             f"{slot.key} is {item.first} on one path to here, and {item.second} on another",
@@ -171,7 +172,7 @@ def _held(frame: Frame, slot: Slot, for_its_type: bool = False) -> Any:
     for step in slot.path:
         item = part_of(frame, item, 0 if for_its_type and isinstance(step, Value) else step)
     if item is ABSENT and not for_its_type:
-        raise frame.error(f"{slot.key} is used before it is assigned")
+        raise frame.error(f"{slot.key} is used before it is assigned", "Give it a value on every path.")
     return item
 
 
@@ -219,6 +220,8 @@ def write(frame: Frame, place: Slot | Memory, item: Any) -> None:
             item = conform(frame, item, type_of(frame, old, open_guesses=False))
         if isinstance(item, Value) and item.constant is None:
             item.name = item.name or place.key
+        if place.path and old is ABSENT:
+            _held(frame, place)
         whole = _with_part(frame, frame.session.names[place.key], place.path, item)
         frame.session.names[place.key] = whole
     elif place.is_element:

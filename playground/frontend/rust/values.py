@@ -10,13 +10,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from playground.ir.flow import ABSENT, Composite
+from playground.ir.flow import ABSENT, Composite, Conflict
 from playground.ir.types import DType, boolean, i32
 from playground.ir.values import Value, View, constant
 
 from .types import ArrayOf, Named, Reference, RustType, SliceOf, TupleOf
 
 UNIT = ()
+# What `let x;` holds. It outlasts any meeting of paths, so every path must assign the variable.
+UNASSIGNED = Conflict("unassigned", "assigned")
 
 
 class Array(tuple[Any, ...]):

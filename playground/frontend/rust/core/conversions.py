@@ -6,14 +6,13 @@ import math
 from functools import reduce
 from typing import Any
 
-from playground.frontend.rust import syntax
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.calls import call as call_function
 from playground.frontend.rust.calls import whole_array
 from playground.frontend.rust.core.numbers import with_arguments
 from playground.frontend.rust.dialect import CORE
 from playground.frontend.rust.inference import guessed
-from playground.frontend.rust.paths import Bound, associated, frame_for, resolve_type
+from playground.frontend.rust.paths import associated, members_of
 from playground.frontend.rust.places import MOST_ELEMENTS, describe
 from playground.frontend.rust.scalars import converted
 from playground.frontend.rust.types import ArrayOf, Named, RustType, TupleOf, layout_of, spell, usize
@@ -141,15 +140,8 @@ def _default_of(call: Call, kind: RustType) -> Any:
             return NONE
         case Named() if own := associated(frame, kind, "default"):
             return call_function(frame, own, ())
-        case Named(name, arguments) if (found := frame.scope.anywhere(name)) and isinstance(
-            found.node, syntax.StructItem
-        ):
-            inner, members = frame_for(frame, Bound(found, {}, arguments)), dict(found.node.members)
-            return Record(
-                kind,
-                tuple(members),
-                tuple(_default_of(call, resolve_type(inner, m)) for m in members.values()),
-            )
+        case Named() if (members := members_of(frame, kind)) is not None:
+            return Record(kind, tuple(members), tuple(_default_of(call, each) for each in members.values()))
     raise frame.error(
         f"{spell(kind)} has no default" if kind else "the type of this default is not known",
         "Write the value out.",

@@ -232,6 +232,13 @@ mod mem {
     fn forget(value: _) {}
 }
 
+mod libm {
+    fn sincos(x: f64) -> _ { x.sin_cos() }
+    fn sincosf(x: f32) -> _ { x.sin_cos() }
+    fn round(x: f64) -> f64 { x.round() }
+    fn roundf(x: f32) -> f32 { x.round() }
+}
+
 mod cmp {
     fn min(a: _, b: _) -> _ { a.min(b) }
     fn max(a: _, b: _) -> _ { a.max(b) }

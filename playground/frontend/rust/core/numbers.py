@@ -86,8 +86,8 @@ for _name, (_op, _count) in {
     **{op: (op, count) for op, count in _FLOAT_METHODS.values() if not op.startswith("is")},
     **{name: (op, int(op in ("min", "max", "trunc_mod"))) for name, op in _LIBM_NAMES.items()},
 }.items():
-    CORE.function(f"libm::{_name}", with_module=True)(_libm(_op, _count, f64))
-    CORE.function(f"libm::{_name}f", with_module=True)(_libm(_op, _count, f32))
+    CORE.function(f"libm::{_name}", f"__nv_{_name}", with_module=True)(_libm(_op, _count, f64))
+    CORE.function(f"libm::{_name}f", f"__nv_{_name}f", with_module=True)(_libm(_op, _count, f32))
 
 
 @CORE.method(Value, "clamp")

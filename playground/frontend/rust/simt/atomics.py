@@ -101,12 +101,15 @@ def _as_pointer(call: Call) -> Any:
     )
 
 
-@DIALECT.function(*(f"{name}::from_ptr" for name in ATOMICS))
+@DIALECT.function("internal::atomic_at", *(f"{name}::from_ptr" for name in ATOMICS))
 def _from_pointer(call: Call) -> Any:
-    frame, kind = call.frame, Named(call.name.split("::")[0])
+    frame, name = call.frame, call.name.split("::")[0]
     pointer = pointer_to(frame, *call.arguments(None))
     if not isinstance(pointer, Pointer):
         raise frame.error(
             f"an atomic lives in global or shared memory, but this is {describe(frame, pointer)}"
         )
+    kind = Named(name if name in ATOMICS else f"Atomic{pointer.view.dtype.name.upper()}")
+    if kind.name not in ATOMICS:
+        raise frame.error(f"there are no atomics of {pointer.view.dtype}")
     return DIALECT.pointee(memory_at(frame, recast(frame, pointer, kind)), kind)

@@ -48,7 +48,8 @@ _IN_PYTHON = {"&&": "and", "||": "or", "/": "//"} | {
 
 class CudaOxide(Dialect):
     parameter_hint = (
-        "A kernel takes numbers, &[T], &mut [T], DisjointSlice<T>, slices of atomics and raw pointers."
+        "A kernel takes numbers, structs of them, &[T], &mut [T], DisjointSlice<T>, "
+        "slices of atomics and raw pointers."
     )
 
     def is_kernel(self, function: syntax.Function) -> bool:

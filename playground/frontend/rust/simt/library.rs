@@ -153,6 +153,15 @@ mod shared {
     fn cvta_generic_to_shared_offset(pointer: _) -> u64 { pointer.addr() }
 }
 
+mod intrinsics {
+    fn atomic_load<T, const ORDER: AtomicOrdering>(at: _) -> _ { atomic_at(at).load(ORDER) }
+    fn atomic_store<T, const ORDER: AtomicOrdering>(at: _, value: _) { atomic_at(at).store(value, ORDER); }
+    fn atomic_xchg<T, const ORDER: AtomicOrdering>(at: _, value: _) -> _ { atomic_at(at).swap(value, ORDER) }
+    fn atomic_cxchg<T, const ORDER: AtomicOrdering, const ELSE: AtomicOrdering>(at: _, old: _, new: _) -> _ {
+        match atomic_at(at).compare_exchange(old, new, ORDER, ELSE) { Ok(x) => (x, true), Err(x) => (x, false) }
+    }
+}
+
 mod debug {
     fn trap() -> _ { panic!("trap() is called") }
     fn breakpoint() {}
