@@ -318,6 +318,8 @@ def construct(
     def own_type() -> Named:
         return Named(owner.name, tuple(inner.generics[each.name] for each in owner.generics))
 
+    if associated(frame, own_type(), "drop") is not None:
+        raise frame.lacks("destructors (impl Drop)", "Call a method where the value's work ends.")
     request = Call(frame, node.name, tuple(written.values()), expected)
     items = dict(
         zip(

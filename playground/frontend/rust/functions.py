@@ -200,7 +200,7 @@ class CellFunction(RustFunction):
             if name in generic_names
         }
         inner = self._frame(compilation, known)
-        inner.caller, session = b.span, inner.session
+        inner.caller, session = None if b.span == self.span else b.span, inner.session
         names, session.names = session.names, {}
         try:
             with promoting(b, False):
