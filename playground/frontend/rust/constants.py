@@ -78,6 +78,9 @@ def _folded(frame: Frame, node: syntax.Const | syntax.Static, kind: RustType) ->
         if node.name not in overrides:
             raise frame.error(f"{node.name} has no value")
         return conform(frame, from_host(frame, node, host_constant(overrides[node.name]), kind), kind)
+    computed, key = frame.scope.crate.computed, (node, repr(frame.generics), frame.dialect)
+    if key in computed:
+        return computed[key]
     outer, session.is_folding = session.is_folding, True
     try:
         with frame.b.inside([]) as region:
@@ -92,4 +95,6 @@ def _folded(frame: Frame, node: syntax.Const | syntax.Static, kind: RustType) ->
         raise frame.error(
             f"{node.name} cannot be computed while compiling", "Use `let` for what is known only at run time."
         )
+    if not session.has_read_notebook:
+        computed[key] = item
     return item

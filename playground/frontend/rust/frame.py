@@ -84,6 +84,7 @@ class Session:
     doubtful: list[KernelError] = field(default_factory=list)
     # While a constant is computed, loops are run instead of built.
     is_folding: bool = False
+    has_read_notebook: bool = False
     steps: int = 0
 
 

@@ -272,6 +272,7 @@ def enum_kind(frame: Frame, definition: Definition) -> EnumKind:
 
 def _outside(frame: Frame, name: str) -> Any:
     item = frame.compilation.dependencies.read(frame.scope.crate.module.outer, name)
+    frame.session.has_read_notebook |= item is not MISSING
     return None if item is MISSING or isinstance(item, Namespace) else item
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from playground.frontend.items import Module
 
@@ -29,6 +30,8 @@ class Crate:
     # It is ours, so what happens in it is shown at the line of the user's call.
     is_library: bool = False
     flattened: dict[str, Definition] = field(default_factory=dict)
+    # The constants that have been computed without reading the notebook.
+    computed: dict[Hashable, Any] = field(default_factory=dict)
     impls: list[Definition] = field(default_factory=list)
     scopes: dict[syntax.Node, Scope] = field(default_factory=dict)
 

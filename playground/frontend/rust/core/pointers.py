@@ -214,6 +214,10 @@ _MOVES = [
 @CORE.method(Pointer, *_MOVES)
 def _move(call: Call) -> Pointer:
     frame, b, pointer = call.frame, call.b, call.receiver
+    if element_of_target(frame, pointer.target)[0] is None and "byte" not in call.name:
+        raise frame.lacks(
+            f"arithmetic on pointers to {spell(pointer.target)}", "Point to numbers or arrays of them."
+        )
     (amount,) = call.arguments(i64 if call.name.endswith("offset") else usize)
     amount = narrowed(frame, amount) or b.cast(amount, i64)
     if "byte" in call.name:

@@ -259,4 +259,6 @@ DIALECT.lack(
 DIALECT.lack("raw tensor-core instructions (Python cells have fragments)", "wgmma wmma tcgen05 mma_frag")
 DIALECT.lack("constant memory (pass the array as an argument)", "constant ConstantMemory")
 DIALECT.lack("vector types (use arrays)", "CuSimd cusimd vector f16x2 bf16x2")
+DIALECT.lack("groups of whichever threads are active (use warp::active_mask())", "coalesced_threads")
+DIALECT.lack("packed or directed-rounding arithmetic", "dotprod prmt cuda_intrinsics")
 DIALECT.lack("clocks (use k.time())", "clock clock64 globaltimer")
