@@ -96,6 +96,7 @@ def test_the_languages_call_each_other_and_see_changes(backend):
         ("let y = x[thread::index_1d()];", "thread::index_1d()", "Take its number with .get()"),
         ("let y: u8 = 300;", "300", "does not fit in u8"),
         ("n += 1;", "n", "it is not mutable"),
+        ("let y; if n > 0 { y = 1; } let w = y;", "y", "y is used before it is assigned"),
         ("x[0] = 1.0;", "x[0]", "Declare x as DisjointSlice<T>"),
         ("z.get_mut(3);", "3", "is not its own index"),
         ("z[0] = 1.0;", "z[0]", "cannot be indexed"),
@@ -117,6 +118,12 @@ def test_a_mistake_is_shown_with_a_caret(statement, culprit, words, generics):
     with pytest.raises(pg.KernelError, match=re.escape(words)) as caught:
         simt(source)[1, 1].check(*arguments, UNUSED=1)
     assert (caught.value.line, caught.value.labels[0].span.text) == (4, culprit)
+
+
+def test_a_cell_of_helpers_is_checked_though_none_can_be_launched():
+    assert repr(simt("fn bump(n: &mut u32) { *n += 1; }")).endswith("bump(n: &mut u32)>")
+    with pytest.raises(pg.CompileError, match="write `as f32`"):
+        simt("fn bump(n: &mut u32, by: f32) { *n += by; }")
 
 
 def test_a_kernel_of_the_other_track_says_which_magic_it_needs():

@@ -164,6 +164,19 @@ def test_generics_are_inferred_or_named_and_a_helper_stands_for_a_closure(backen
         kernel(double, x, out)
 
 
+def test_a_struct_is_passed_as_a_tuple(backend):
+    kernel = simt("""
+        #[derive(Clone, Copy)]
+        struct Line { slope: f32, ends: [i32; 2] }
+
+        #[kernel]
+        fn rise(line: Line, out: &mut [f32]) { out[0] = line.slope * (line.ends[1] - line.ends[0]) as f32; }
+    """)[1, 1]
+    out = np.zeros(1, "f4")
+    run(kernel, (0.5, (1, 8)), out, targets=())
+    assert out[0] == 3.5
+
+
 def test_runs_cover_a_ragged_slice_without_unsafe(backend):
     kernel = simt("""
         #[kernel(launch_context = context)]

@@ -166,6 +166,17 @@ CASES = {
         """,
         [1, 10, 1, 1, 4, 13],
     ),
+    "a method's loop changes its receiver, and move takes a copy": (
+        """
+        struct Hash(i64);
+        impl Hash { fn stir(&mut self, n: u32) { for i in 0..n { self.0 = self.0 * 3 + i as i64; } } }
+        let mut hash = Hash(1);
+        let before = move || hash.0;
+        hash.stir(u % 4);
+        hash.0 * 10 + before()
+        """,
+        [11, 31, 11, 321, 321, 11],
+    ),
     "enums": (
         """
         enum Shape { Dot, Line(u32), Box { w: i32 } }

@@ -30,7 +30,7 @@ from .places import as_view, conform, describe, read, type_of, value_of
 from .scalars import converted, from_host, unified
 from .scopes import Definition
 from .types import Named, Reference, RustType, TupleOf, Unbound, argument_of, pairings, referent
-from .values import Memory, Range, Record, Slot, Typed
+from .values import Memory, Range, Record, Slot, Stored, Typed
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class Closure:
     node: syntax.Closure
     # The function around it, as it stood when the closure was made.
     frame: Frame
-    # The variables that cannot change are taken along, so that it can outlive them.
+    # What it moves, and the variables that cannot change, are taken along. So it can outlive them.
     captured: tuple[tuple[str, Any], ...]
 
     def __str__(self) -> str:
@@ -47,14 +47,16 @@ class Closure:
 
 @evaluates(syntax.Closure)
 def _closure(frame: Frame, node: syntax.Closure, expected: RustType) -> Closure:
-    frame.session.borrowed |= changed_in(frame, node.body)
+    frame.session.borrowed |= changed_in(frame, node.body) if not node.moves else set()
     mentioned = {part.name for part in syntax.walk(node.body) if isinstance(part, syntax.Path)}
-    fixed = {name: local for name, local in frame.locals.items() if name in mentioned and not local.mutable}
+    captured = []
+    for name, local in frame.locals.items():
+        if name in mentioned and (node.moves or not local.mutable):
+            held = frame.session.names.get(local.key)
+            captured.append((name, read(frame, Memory(held.view)) if isinstance(held, Stored) else held))
     around = copy.copy(frame)
     around.locals = dict(frame.locals)
-    return Closure(
-        node, around, tuple((name, frame.session.names.get(local.key)) for name, local in fixed.items())
-    )
+    return Closure(node, around, tuple(captured))
 
 
 @contextmanager
@@ -102,9 +104,10 @@ def call_method(request: Call) -> Any:
     if method is not None and isinstance(node := method.definition.node, syntax.Function) and node.parameters:
         changes = getattr(node.parameters[0].type, "mutable", False)
         nodes = given(frame, receiver if changes else value_of(frame, receiver)) + request.nodes
+        lent = {receiver.key} - frame.session.borrowed if changes and isinstance(receiver, Slot) else set()
+        frame.session.borrowed |= lent
         result = call(frame, replace(method, generics=request.generics), nodes, request.expected)
-        if changes and isinstance(receiver, Slot) and _refers_to(result, receiver.key):
-            frame.session.borrowed.add(receiver.key)
+        frame.session.borrowed -= {key for key in lent if not _refers_to(result, key)}
         return result
     place = receiver if isinstance(receiver, Slot | Memory) else None
     if isinstance(receiver, Memory) and not receiver.is_element:

@@ -407,6 +407,9 @@ def _call(frame: Frame, node: syntax.Call, expected: RustType) -> Any:
 
 @evaluates(syntax.MethodCall)
 def _method_call(frame: Frame, node: syntax.MethodCall, expected: RustType) -> Any:
+    if node.name == "into_iter" and isinstance(node.receiver, syntax.Path | syntax.Field):
+        # It takes a copy of an array, which later changes do not reach.
+        return call_method(Call(frame, node.name, node.arguments, receiver=frame.evaluate(node.receiver)))
     place = _followed(frame, place_of(frame, node.receiver))
     if isinstance(place, Memory) and place.is_element:
         with frame.b.at(frame.span(node.receiver)):

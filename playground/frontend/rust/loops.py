@@ -100,13 +100,17 @@ def _counting(frame: Frame, start: Value, stop: Value | None, inclusive: bool) -
 
 def changed_in(frame: Frame, node: syntax.Node) -> set[str]:
     """The keys of the variables that some code may change by name."""
+    impls = (impl.node for crate in frame.session.crates for impl in crate.impls)
+    own_methods = {getattr(item, "name", "") for impl in impls for item in getattr(impl, "items", ())}
     keys = set()
     for part in syntax.walk(node):
         match part:
             case syntax.Assign(target) | syntax.Borrow(target, True) | syntax.MethodCall(target):
                 for local in filter(None, map(frame.locals.get, _roots(target))):
                     held = frame.session.names.get(local.key)
-                    if not (isinstance(part, syntax.MethodCall) and isinstance(held, Value | View)):
+                    # No method of a number or a slice changes the variable, unless it is the cell's own.
+                    is_built_in = isinstance(part, syntax.MethodCall) and part.name not in own_methods
+                    if not (is_built_in and isinstance(held, Value | View)):
                         keys |= {local.key} if local.mutable else set()
             case syntax.Binding(by_reference=True, mutable=True):
                 keys |= {local.key for local in frame.locals.values() if local.mutable}

@@ -274,7 +274,8 @@ def _declared(r: Reader, node: Concrete) -> s.Node:
 @reads("closure_expression")
 def _closure(r: Reader, node: Concrete) -> s.Node:
     parameters = tuple(parameter(r, each) for each in parts(node.child_by_field_name("parameters")))
-    return s.Closure(parameters, r.optional(node, "return_type"), r.field(node, "body"), span=r.span(node))
+    result, body = r.optional(node, "return_type"), r.field(node, "body")
+    return s.Closure(parameters, result, body, bool(child(node, "move")), span=r.span(node))
 
 
 # Control flow

@@ -192,6 +192,7 @@ class Closure(Node):
     parameters: tuple[Parameter, ...]
     result: Node | None
     body: Node
+    moves: bool
 
 
 class Block(Node):
