@@ -140,15 +140,19 @@ fn if_unchanged(old: _, new: _) -> _ {
 fn unless_wrapped((value, wrapped): _) -> _ { (!wrapped).then_some(value) }
 
 impl Float {
-    fn partial_cmp(&self, other: &Self) -> _ { (!self.is_nan() && !other.is_nan()).then_some(compare(*self, *other)) }
+    fn partial_cmp(&self, other: &Self) -> _ {
+        (!self.is_nan() && !other.is_nan()).then_some(compare(*self, *other))
+    }
     fn total_cmp(&self, other: &Self) -> _ {
-        let key = |x: Self| { let bits = x.to_bits(); if x.is_sign_negative() { !bits } else { bits ^ !(!0 >> 1) } };
+        let key = |x: Self| if x.is_sign_negative() { !x.to_bits() } else { x.to_bits() ^ !(!0 >> 1) };
         compare(key(*self), key(*other))
     }
     fn recip(self) -> Self { 1.0 / self }
     fn fract(self) -> Self { self - self.trunc() }
     // Halves go away from zero.
-    fn round(self) -> Self { (self.trunc() + (self.fract().abs() >= 0.5) as u8 as Self * self.signum()).copysign(self) }
+    fn round(self) -> Self {
+        (self.trunc() + (self.fract().abs() >= 0.5) as u8 as Self * self.signum()).copysign(self)
+    }
     fn signum(self) -> Self { if self.is_nan() { self } else { (1.0 as Self).copysign(self) } }
     fn is_sign_negative(self) -> bool { self.to_bits().cast_signed() < 0 }
     fn is_sign_positive(self) -> bool { !self.is_sign_negative() }
@@ -158,7 +162,9 @@ impl Float {
     fn to_degrees(self) -> Self { self * (180.0 / core::f64::consts::PI) as Self }
     fn to_radians(self) -> Self { self * (core::f64::consts::PI / 180.0) as Self }
     fn midpoint(self, other: Self) -> Self { self * 0.5 + other * 0.5 }
-    fn rem_euclid(self, other: Self) -> Self { let r = self % other; if r < 0.0 { r + other.abs() } else { r } }
+    fn rem_euclid(self, other: Self) -> Self {
+        let r = self % other; if r < 0.0 { r + other.abs() } else { r }
+    }
     fn div_euclid(self, other: Self) -> Self {
         (self / other).trunc() - if self % other < 0.0 { other.signum() } else { 0.0 }
     }
@@ -259,7 +265,9 @@ mod ptr {
     fn write(to: _, value: _) { *to = value; }
     fn write_volatile(to: _, value: _) { *to = value; }
     fn write_unaligned(to: _, value: _) { *to = value; }
-    fn copy_nonoverlapping(from: _, to: _, count: usize) { for at in 0..count { *to.add(at) = *from.add(at); } }
+    fn copy_nonoverlapping(from: _, to: _, count: usize) {
+        for at in 0..count { *to.add(at) = *from.add(at); }
+    }
     fn copy(from: _, to: _, count: usize) {
         for step in 0..count {
             let at = if to.addr() <= from.addr() { step } else { count - 1 - step };

@@ -1,4 +1,4 @@
-// The parts of cuda-oxide's device API that are best said in Rust. Errors and pictures show the caller's line.
+// The parts of cuda-oxide's API that are best said in Rust. Errors and pictures show the caller's line.
 // Nothing here is trusted: what a run or a tile writes is proved at each launch, like any other access.
 
 // Runs and tiles
@@ -31,7 +31,9 @@ impl Band {
         let fits = len == 0 || start + (len as usize - 1) * stride < data.len();
         fits.then_some(Band { data, start, stride, len })
     }
-    fn element(&self, at: u32) -> _ { InBounds32 { element: &mut self.data[self.start + at as usize * self.stride] } }
+    fn element(&self, at: u32) -> _ {
+        InBounds32 { element: &mut self.data[self.start + at as usize * self.stride] }
+    }
     fn len(&self) -> u32 { self.len }
     fn is_empty(&self) -> bool { self.len == 0 }
     fn stride(&self) -> u32 { self.stride as u32 }
@@ -106,8 +108,9 @@ type RuntimeTileMut32 = StaticTileMut32;
 impl StaticTileMut32 {
     fn of(data: _, own: ThreadCoord2D32, rows: usize, cols: usize, stride: usize) -> _ {
         let (top, left) = (own.row as usize * rows, own.col as usize * cols);
-        let tile = StaticTileMut32 { data, start: top * stride + left, stride, rows: rows as u32, cols: cols as u32 };
-        (left + cols <= stride && tile.start + (rows - 1) * stride + cols <= data.len()).then_some(tile)
+        let start = top * stride + left;
+        let tile = StaticTileMut32 { data, start, stride, rows: rows as u32, cols: cols as u32 };
+        (left + cols <= stride && start + (rows - 1) * stride + cols <= data.len()).then_some(tile)
     }
     fn element(&self, row: u32, col: u32) -> _ {
         assert!(row < self.rows && col < self.cols, "({}, {}) is outside this tile", row, col);
@@ -122,21 +125,30 @@ impl StaticTileMut32 {
 
 impl DisjointSlice {
     fn is_empty(&self) -> bool { self.len() == 0 }
-    fn element_thread32(&self, own: ThreadIndex) -> _ { self.get_mut(own).map(|element| InBounds32 { element }) }
+    fn element_thread32(&self, own: ThreadIndex) -> _ {
+        self.get_mut(own).map(|element| InBounds32 { element })
+    }
 }
 
 impl<const N: usize> DisjointSlice<_, LinearTiles<N>> {
     fn tile_thread32(&self, own: ThreadIndex) -> _ {
-        Band::within(self.as_mut_slice(), own.get() as usize * N, 1, N as u32).map(|band| StaticViewMut32 { band })
+        let band = Band::within(self.as_mut_slice(), own.get() as usize * N, 1, N as u32);
+        band.map(|band| StaticViewMut32 { band })
     }
-    fn thread_run32(&self, own: ThreadIndex) -> _ { ThreadRunMut32::numbered(self.as_mut_slice(), own.get() as usize, N) }
+    fn thread_run32(&self, own: ThreadIndex) -> _ {
+        ThreadRunMut32::numbered(self.as_mut_slice(), own.get() as usize, N)
+    }
     fn grid_stride_runs32(&self, own: ThreadIndex) -> _ {
         GridStrideRuns32::<N> { data: self.as_mut_slice(), first: own.get() as usize, turn: 0 }
     }
 }
 
-impl<const ROWS: usize, const COLS: usize, const STRIDE: usize> DisjointSlice<_, RowMajorTiles<ROWS, COLS, STRIDE>> {
-    fn tile_2d32(&self, own: ThreadCoord2D32) -> _ { StaticTileMut32::of(self.as_mut_slice(), own, ROWS, COLS, STRIDE) }
+impl<const ROWS: usize, const COLS: usize, const STRIDE: usize>
+    DisjointSlice<_, RowMajorTiles<ROWS, COLS, STRIDE>>
+{
+    fn tile_2d32(&self, own: ThreadCoord2D32) -> _ {
+        StaticTileMut32::of(self.as_mut_slice(), own, ROWS, COLS, STRIDE)
+    }
 }
 
 impl<const ROWS: usize, const COLS: usize> DisjointSlice<_, RuntimeRowMajorTiles<ROWS, COLS>> {
@@ -146,7 +158,9 @@ impl<const ROWS: usize, const COLS: usize> DisjointSlice<_, RuntimeRowMajorTiles
 }
 
 mod thread {
-    fn coord_2d_u32(context: _) -> _ { ThreadCoord2D32 { row: index_2d_row() as u32, col: index_2d_col() as u32 } }
+    fn coord_2d_u32(context: _) -> _ {
+        ThreadCoord2D32 { row: index_2d_row() as u32, col: index_2d_col() as u32 }
+    }
 }
 
 mod shared {
@@ -158,7 +172,10 @@ mod intrinsics {
     fn atomic_store<T, const ORDER: AtomicOrdering>(at: _, value: _) { atomic_at(at).store(value, ORDER); }
     fn atomic_xchg<T, const ORDER: AtomicOrdering>(at: _, value: _) -> _ { atomic_at(at).swap(value, ORDER) }
     fn atomic_cxchg<T, const ORDER: AtomicOrdering, const ELSE: AtomicOrdering>(at: _, old: _, new: _) -> _ {
-        match atomic_at(at).compare_exchange(old, new, ORDER, ELSE) { Ok(x) => (x, true), Err(x) => (x, false) }
+        match atomic_at(at).compare_exchange(old, new, ORDER, ELSE) {
+            Ok(held) => (held, true),
+            Err(held) => (held, false),
+        }
     }
 }
 
@@ -182,7 +199,9 @@ mod warp {
     fn warp_id() -> u32 { threadIdx_x() / 32 }
     fn live_lanes_1d() -> u32 { (blockDim_x() - warp_id() * 32).min(32) }
     fn popc(predicate: bool) -> u32 { ballot(predicate).count_ones() }
-    fn elect_sync(mask: u32) -> _ { let leader = ballot_sync(mask, true).trailing_zeros(); (leader, leader == lane_id()) }
+    fn elect_sync(mask: u32) -> _ {
+        let leader = ballot_sync(mask, true).trailing_zeros(); (leader, leader == lane_id())
+    }
     fn is_elected_sync(mask: u32) -> bool { elect_sync(mask).1 }
 
     fn reduce_sum_f32(value: f32) -> f32 { butterfly::<Sum, 32>(!0, value) }
@@ -194,10 +213,14 @@ mod warp {
 
     fn reduce_sum_f32_partial(value: f32, live: u32) -> f32 { among_first::<Sum>(live, value, 0.0) }
     fn reduce_min_f32_partial(value: f32, live: u32) -> f32 { among_first::<Min>(live, value, f32::INFINITY) }
-    fn reduce_max_f32_partial(value: f32, live: u32) -> f32 { among_first::<Max>(live, value, f32::NEG_INFINITY) }
+    fn reduce_max_f32_partial(value: f32, live: u32) -> f32 {
+        among_first::<Max>(live, value, f32::NEG_INFINITY)
+    }
     fn reduce_sum_f64_partial(value: f64, live: u32) -> f64 { among_first::<Sum>(live, value, 0.0) }
     fn reduce_min_f64_partial(value: f64, live: u32) -> f64 { among_first::<Min>(live, value, f64::INFINITY) }
-    fn reduce_max_f64_partial(value: f64, live: u32) -> f64 { among_first::<Max>(live, value, f64::NEG_INFINITY) }
+    fn reduce_max_f64_partial(value: f64, live: u32) -> f64 {
+        among_first::<Max>(live, value, f64::NEG_INFINITY)
+    }
 
     fn redux_sync_add(mask: u32, value: u32) -> u32 { among::<Sum>(mask, value) }
     fn redux_sync_min_u32(mask: u32, value: u32) -> u32 { among::<Min>(mask, value) }
@@ -266,7 +289,9 @@ impl Grid {
 
 impl ThreadBlock {
     fn size(&self) -> u32 { blockDim_x() * blockDim_y() * blockDim_z() }
-    fn thread_rank(&self) -> u32 { (threadIdx_z() * blockDim_y() + threadIdx_y()) * blockDim_x() + threadIdx_x() }
+    fn thread_rank(&self) -> u32 {
+        (threadIdx_z() * blockDim_y() + threadIdx_y()) * blockDim_x() + threadIdx_x()
+    }
     fn sync(&self) { sync_threads(); }
     fn tiled_partition<const N: u32>(self) -> _ { WarpTile::<N> }
 }
@@ -285,14 +310,18 @@ impl<const N: u32> WarpTile<N> {
     fn shfl_xor_f32(&self, value: f32, bits: u32) -> f32 { self.shfl_xor(value, bits) }
     fn shfl_down_f32(&self, value: f32, delta: u32) -> f32 { self.shfl_down(value, delta) }
     fn shfl_up_f32(&self, value: f32, delta: u32) -> f32 { self.shfl_up(value, delta) }
-    fn ballot(&self, predicate: bool) -> u32 { warp::ballot_sync(self.mask(), predicate) >> self.first_lane() }
+    fn ballot(&self, predicate: bool) -> u32 {
+        warp::ballot_sync(self.mask(), predicate) >> self.first_lane()
+    }
     fn any(&self, predicate: bool) -> bool { warp::any_sync(self.mask(), predicate) }
     fn all(&self, predicate: bool) -> bool { warp::all_sync(self.mask(), predicate) }
     fn match_any(&self, value: u32) -> u32 { warp::match_any_sync(self.mask(), value) >> self.first_lane() }
     fn match_all(&self, value: u32) -> u32 { warp::match_all_sync(self.mask(), value) >> self.first_lane() }
 }
 
-fn warp_reduce<T, Op, const N: u32>(tile: &WarpTile<N>, value: T) -> T { butterfly::<Op, N>(tile.mask(), value) }
+fn warp_reduce<T, Op, const N: u32>(tile: &WarpTile<N>, value: T) -> T {
+    butterfly::<Op, N>(tile.mask(), value)
+}
 
 fn warp_scan<T, Op, const N: u32>(tile: &WarpTile<N>, mut value: T) -> T {
     for distance in [1u32, 2, 4, 8, 16] {
