@@ -26,6 +26,7 @@ from .cache import cached_build, cubin_file
 _BUSY_WAIT_SECONDS = 0.002
 _SLEEP_SECONDS = 0.0002
 STOPPING_SECONDS = 5
+_NOT_READY = 600
 
 
 def pause_after(waited_seconds: float) -> float:
@@ -141,10 +142,16 @@ class Gpu:
             event = self.stream.record()
             self.runtime.streamWaitEvent(handle, event.ptr)
 
+    def is_done(self, answer: int) -> bool:
+        """Reads a query of a stream or an event. CuPy's own `done` takes a crash for work that goes on."""
+        if answer not in (0, _NOT_READY):
+            raise self.runtime.CUDARuntimeError(answer)
+        return not answer
+
     def wait(self, most_seconds: float = math.inf) -> bool:
         """Polls, because Python cannot be interrupted inside a call that blocks. False if time ran out."""
-        stream, start = self.stream, time.perf_counter()
-        while not stream.done:
+        stream, start = self.stream.ptr, time.perf_counter()
+        while not self.is_done(self.runtime.streamQuery(stream)):
             if (waited := time.perf_counter() - start) > most_seconds:
                 return False
             if seconds := pause_after(waited):
@@ -165,7 +172,7 @@ class Gpu:
         self._require_free()
 
     def _require_free(self) -> None:
-        if self.is_stuck and not self.stream.done:
+        if self.is_stuck and not self.is_done(self.runtime.streamQuery(self.stream.ptr)):
             raise stuck()
 
     def clear_status(self) -> None:

@@ -55,7 +55,7 @@ class Event:
     @property
     def done(self):
         self.model.tick()
-        return self.reached >= self.recorded
+        return self.reached >= self.recorded and not self.model.error
 
 
 class Stream:
@@ -71,11 +71,11 @@ class Stream:
     @property
     def done(self):
         self.model.tick()
-        return not self.queue
+        return not self.queue and not self.model.error
 
     def synchronize(self):
-        for _ in range(100_000):
-            if self.done:
+        with mock.patch.object(self.model, "on_tick", tuple):  # No interrupt gets through.
+            if any(self.done for _ in range(100_000)):
                 return
         raise AssertionError("the host would block for ever")
 
@@ -116,6 +116,8 @@ class ModelGpu:
         # The kernel and the stream of each launch, as they are enqueued.
         self.launches = []
         self.graph_launches = 0
+        # The code that every query gives once a kernel has crashed.
+        self.error = 0
         self.modules, self.loading = set(), None
         # Is called each time that the host looks at the GPU.
         self.on_tick = lambda: None
@@ -127,7 +129,8 @@ class ModelGpu:
             memsetAsync=lambda to, byte, n, on: self.streams[on].put(lambda: self.touch(to)[:n].fill(byte)),
             eventRecord=lambda event, on: self.streams[on].record(event),
             streamWaitEvent=lambda on, event: self.streams[on].wait_event(event),
-            streamQuery=lambda on: 0 if self.streams[on].done else 600,
+            streamQuery=lambda on: 0 if self.streams[on].done else self.error or 600,
+            eventQuery=lambda event: 0 if event.done else self.error or 600,
             memcpyDefault=None,
             memcpyHostToDevice=None,
             CUDARuntimeError=OSError,

@@ -6,9 +6,11 @@ import itertools
 
 import numpy as np
 import pytest
+from refusals import refusal
 
 import playground as pg
 from lazy.kernels import blend, forever
+from playground.runtime.lazy import loans
 
 
 def chain_of(length, z, x):
@@ -120,3 +122,20 @@ def test_an_op_follows_pytorchs_stream_and_runs_on_a_chosen_one():
             x += 1
             drive(blend.lazy(z, x, 0))
             assert z.tolist() == x.tolist()
+
+
+@pytest.mark.parametrize("way", ["cold", "warm", "lazy", "graph"])
+def test_a_crash_is_reported_and_not_waited_for(model, way):
+    z, x = pg.zeros(32), pg.ones(32)
+    blend(z, x)
+    graph = blend.lazy(z, x).graph()
+    run = {
+        "cold": lambda: blend(z, x, 2),
+        "warm": lambda: blend(z, x),
+        "lazy": lambda: blend.lazy(z, x).sync(),
+        "graph": graph.replay,
+    }[way]
+    model.error = 700
+    with refusal(pg.LaunchError, "CUDA reported an error: 700", "restart"):
+        run()
+    assert not loans.anything_to_ask()

@@ -132,12 +132,12 @@ class Queued(Watched):
     def is_busy(self) -> bool:
         with (gpu := self.gpu).in_use():
             if self._fence is not None:
-                return not self._fence.event.done
+                return not gpu.is_done(gpu.runtime.eventQuery(self._fence.event.ptr))
             if self._lane is not None:
                 # An interrupt came between the launch and its event.
-                return bool(gpu.runtime.streamQuery(self._lane.ptr))
+                return not gpu.is_done(gpu.runtime.streamQuery(self._lane.ptr))
             # The statuses may still be on their way to the GPU.
-            return not self._ready.done
+            return not gpu.is_done(gpu.runtime.eventQuery(self._ready.ptr))
 
 
 def prepare(gpu: Gpu, plans: Sequence[Plan], lane: Lane | None) -> list[Queued]:
