@@ -6,9 +6,9 @@ import math
 import threading
 import time
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,8 @@ class Gpu:
         self.lock = threading.RLock()
         # A kernel was told to stop, and has not been seen to end.
         self.is_stuck = False
+        # An event after each launch of a lazy op that has not been seen to end.
+        self.queued: set[Any] = set()
         # The modules of builds that no longer exist.
         self._unused_modules: list[Any] = []
         with self.in_use():
@@ -93,9 +95,11 @@ class Gpu:
 
     def load(self, build: Build) -> Any:
         if self.number not in build.loaded:
-            self._unload_unused_modules()
             try:
                 with cubin_file(self._image(build)) as path:
+                    # Loading and unloading may wait for all kernels, where no interrupt gets through.
+                    self._wait_for_queued()
+                    self._unload_unused_modules()
                     module = self.cupy.RawModule(path=path)
                     build.loaded[self.number] = module.get_function(build.entry)
                     weakref.finalize(build, self._unused_modules.append, module.module)
@@ -149,9 +153,17 @@ class Gpu:
         return not answer
 
     def wait(self, most_seconds: float = math.inf) -> bool:
-        """Polls, because Python cannot be interrupted inside a call that blocks. False if time ran out."""
-        stream, start = self.stream.ptr, time.perf_counter()
-        while not self.is_done(self.runtime.streamQuery(stream)):
+        """For the current stream. False if time ran out."""
+        return self._poll(partial(self.runtime.streamQuery, self.stream.ptr), most_seconds)
+
+    def _wait_for_queued(self) -> None:
+        for event in self.queued:
+            self._poll(partial(self.runtime.eventQuery, event.ptr))
+
+    def _poll(self, query: Callable[[], int], most_seconds: float = math.inf) -> bool:
+        """Python cannot be interrupted inside a call that blocks."""
+        start = time.perf_counter()
+        while not self.is_done(query()):
             if (waited := time.perf_counter() - start) > most_seconds:
                 return False
             if seconds := pause_after(waited):
@@ -164,6 +176,13 @@ class Gpu:
             status_address, self._pinned.ptr + 8, 8, self.runtime.memcpyHostToDevice, self._control.ptr
         )
         self._control.synchronize()
+
+    def read_head(self, status_address: int) -> np.void:
+        """Of a launch that has ended. Those after it on its stream may never end, so it uses another."""
+        head, kind = np.empty(1, status.HEAD), self.runtime.memcpyDefault
+        self.runtime.memcpyAsync(head.ctypes.data, status_address, head.nbytes, kind, self._control.ptr)
+        self._control.synchronize()
+        return head[0]  # type: ignore[no-any-return]
 
     def stop_kernels(self) -> None:
         self.raise_stop_word(self.status.ptr)
@@ -185,13 +204,17 @@ class Gpu:
             self.runtime.memcpyAsync(target, source, nbytes, self.runtime.memcpyDefault, self.stream.ptr)
 
     def copy_in(self, address: int, flat: Array) -> None:
-        self.copy(address, flat.ctypes.data, flat.nbytes)
-        self.stream.synchronize()
+        self._copy_pageable(address, flat.ctypes.data, flat.nbytes)
 
     def copy_out(self, flat: Array, address: int) -> Array:
-        self.copy(flat.ctypes.data, address, flat.nbytes)
-        self.stream.synchronize()
+        self._copy_pageable(flat.ctypes.data, address, flat.nbytes)
         return flat
+
+    def _copy_pageable(self, target: int, source: int, nbytes: int) -> None:
+        """Such a copy blocks until its turn comes, so what is ahead of it is waited for first."""
+        self.wait()
+        self.copy(target, source, nbytes)
+        self.stream.synchronize()
 
     def download(self, array: ArrayArgument) -> Array:
         """A device array's flat run of elements."""
@@ -201,11 +224,14 @@ class Gpu:
 
     def update(self, array: ArrayArgument, flat: Array) -> None:
         """Writes a device array's own elements, and leaves those in its gaps as they are now."""
-        if array.span > array.placement.footprint.size:
-            current = self.download(array)
-            array.shaped(current)[...] = array.shaped(flat)
-            flat = current
         with self.in_use():
+            self.wait_for_streams([array.stream])
+            if array.span > array.placement.footprint.size:
+                # The gaps are read and written back, and a lazy op may own them.
+                self._wait_for_queued()
+                current = self.download(array)
+                array.shaped(current)[...] = array.shaped(flat)
+                flat = current
             self.copy_in(array.device_address, flat)
 
 

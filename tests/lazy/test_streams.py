@@ -9,8 +9,9 @@ import pytest
 from refusals import refusal
 
 import playground as pg
-from lazy.kernels import blend, forever
-from playground.runtime.lazy import loans
+from lazy.kernels import blend, forever, shift
+from playground.runtime import gpu
+from playground.runtime.lazy import loans, streams
 
 
 def chain_of(length, z, x):
@@ -18,6 +19,21 @@ def chain_of(length, z, x):
     for _ in range(length - 1):
         op = blend.lazy(op.first(), x)
     return op.first()
+
+
+def interrupt_at(model, tick):
+    ticks = itertools.count()
+
+    def interrupt():
+        if next(ticks) == tick:
+            raise KeyboardInterrupt
+
+    model.on_tick = interrupt
+
+
+def hold_up(stream, ticks=200):
+    delay = itertools.count()
+    stream.put(lambda: next(delay) > ticks)
 
 
 def test_independent_chains_take_a_stream_each_and_are_queued_before_any_wait(model):
@@ -47,12 +63,12 @@ def test_sync_on_uses_that_stream_alone(model):
 @pytest.mark.parametrize("is_graph", [False, True])
 def test_an_op_comes_after_the_work_on_the_current_stream(model, is_graph):
     x = pg.zeros(32)
-    address, delay = x.__cuda_array_interface__["data"][0], itertools.count()
+    address = x.__cuda_array_interface__["data"][0]
     op = chain_of(1, pg.to_device(np.zeros(32, "f4")), x).to_host()
     run = op.graph().replay if is_graph else op.sync
     stream = model.cuda.Stream()
     with stream:
-        stream.put(lambda: next(delay) > 200)
+        hold_up(stream)
         stream.put(lambda: model.touch(address).view("f4").fill(5))
         assert run()[0] == 6
 
@@ -73,13 +89,8 @@ def test_an_interrupt_leaves_nothing_running_and_frees_the_memory(model, is_grap
     chain_of(1, pg.zeros(32), pg.ones(32)).sync()
     before = model.live_bytes
     op = pg.zip(endless_chain(), chain_of(2, pg.zeros(32), pg.ones(32)))
-    run, ticks = op.graph().replay if is_graph else op.sync, itertools.count()
-
-    def interrupt():
-        if next(ticks) == 300:
-            raise KeyboardInterrupt
-
-    model.on_tick = interrupt
+    run = op.graph().replay if is_graph else op.sync
+    interrupt_at(model, 300)
     with pytest.raises(KeyboardInterrupt, match="was interrupted"):
         run()
     assert chain_of(1, pg.zeros(32), pg.ones(32)).to_host().sync()[0] == 2
@@ -139,3 +150,64 @@ def test_a_crash_is_reported_and_not_waited_for(model, way):
     with refusal(pg.LaunchError, "CUDA reported an error: 700", "restart"):
         run()
     assert not loans.anything_to_ask()
+
+
+def test_a_copy_behind_an_endless_launch_can_be_interrupted(model):
+    z, x = pg.zeros(32), pg.ones(32)
+    blend(z, x)
+    op = pg.zip(blend.lazy(z, x).to_host(), forever[1, 1].lazy(pg.zeros(1, "i32")))
+    interrupt_at(model, 300)
+    with pytest.raises(KeyboardInterrupt):
+        op.sync_on(None)
+    assert model.is_idle
+
+
+def test_a_fault_is_read_though_what_follows_it_never_ends(model):
+    faulty = shift.lazy(pg.zeros(32), pg.ones(32), 1)
+    with refusal(pg.KernelFault, "outputs of shift"):
+        forever[1, 1].lazy(pg.zip(faulty, pg.zeros(1, "i32")).last()).sync_on(None)
+
+
+def test_beside_a_long_launch_others_avoid_its_stream_and_no_kernel_is_loaded(model):
+    async def main():
+        z, x = pg.zeros(32), pg.ones(32)
+        blend(z, x)
+        task = asyncio.ensure_future(endless := endless_chain())
+        for _ in range(6):
+            await asyncio.wait_for(blend.lazy(z, x), 5)
+        loaded = set(model.modules)
+        interrupt_at(model, 100)
+        with pytest.raises(KeyboardInterrupt):
+            shift(z, x, 0)
+        assert (model.modules, endless.cancel()) == (loaded, True)
+        await asyncio.wait([task])
+        task.exception()
+
+    asyncio.run(main())
+
+
+def test_a_write_to_a_view_keeps_what_an_op_puts_in_its_gaps(model):
+    z, x = pg.zeros(64), pg.ones(32)
+    blend(z[::2], x)
+    lane, copy = streams.lanes_of(gpu.gpu_numbered(model.number))[0].owner, model.cuda.runtime.memcpyAsync
+
+    def copy_and_let_the_launch_run(*arguments):
+        copy(*arguments)
+        model.current.synchronize()
+        lane.synchronize()
+
+    def fill_the_rest(_):
+        model.cuda.runtime.memcpyAsync = copy_and_let_the_launch_run
+        z[1::2] = 9
+
+    hold_up(lane)
+    pg.zip(blend.lazy(z[::2], x), pg.zip(x).then(len).then(fill_the_rest)).sync()
+    assert z.to_host().tolist() == [6, 9] * 32
+
+
+def test_sync_on_orders_a_launch_with_a_host_array_too(model):
+    x, stream = pg.zeros(32), model.cuda.Stream()
+    address = x.__cuda_array_interface__["data"][0]
+    hold_up(stream)
+    stream.put(lambda: model.touch(address).view("f4").fill(5))
+    assert blend.lazy(np.zeros(32, "f4"), x).first().sync_on(stream)[0] == 6

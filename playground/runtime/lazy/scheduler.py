@@ -140,6 +140,11 @@ def _prepare(launches: list[KernelLaunch], drive: Drive) -> None:
         if planned.gpu and may_queue and streams.can_be_queued(planned.plan):
             plans[launch] = planned.plan
             batches[planned.gpu].append(launch)
+    if drive.lane is not None:
+        # What runs by itself, or copies to the host, does so on the current stream.
+        for gpu in {launch.planned.gpu for launch in launches if launch.planned and launch.planned.gpu}:
+            with gpu.in_use():
+                gpu.wait_for_streams([drive.lane.ptr])
     for gpu, batch in batches.items():
         queued = streams.prepare(gpu, [plans[launch] for launch in batch], drive.lane)
         for launch, each in zip(batch, queued, strict=True):

@@ -57,6 +57,7 @@ class Lane:
     ptr: int
     # Keeps it alive.
     owner: Any
+    # Of its last launch, until that is seen to have ended.
     newest: Fence | None = None
     # The event that it last waited for, of those that say one sync's arguments are ready.
     ready: Any = None
@@ -98,7 +99,7 @@ class Watched:
             return None
         plan = self.run.plan
         with self.gpu.in_use():
-            head = self.gpu.copy_out(np.empty(1, status.HEAD), self._statuses.address(self._number))[0]
+            head = self.gpu.read_head(self._statuses.address(self._number))
         return plan.build.cuda.sites.fault(head, plan.geometry, plan.scalars)
 
 
@@ -114,7 +115,7 @@ class Queued(Watched):
         self._fence: Fence | None = None
 
     def enqueue(self, after: Sequence[Fence]) -> Fence:
-        """Goes on along the stream of an input if it can, and otherwise takes the one idle longest."""
+        """Goes on along the stream of an input if it can, and otherwise takes an idle one, or the oldest."""
         gpu, lanes, ready = self.gpu, self._lanes, self._ready
         lane = next((lane for lane in lanes if lane.newest in after), None)
         lane = lane or min(lanes, key=lambda lane: lane.newest.serial if lane.newest else -1)
@@ -126,18 +127,32 @@ class Queued(Watched):
             self.run.enqueue(lane)
             event = gpu.cuda.Event(disable_timing=True)
             gpu.runtime.eventRecord(event.ptr, lane.ptr)
+            gpu.queued.add(event)
         lane.newest = self._fence = Fence((gpu.number, lane.ptr), next(_serials), event)
         return self._fence
 
     def is_busy(self) -> bool:
         with (gpu := self.gpu).in_use():
-            if self._fence is not None:
-                return not gpu.is_done(gpu.runtime.eventQuery(self._fence.event.ptr))
-            if self._lane is not None:
+            if self._lane is None:
+                return not self._is_ready()
+            if self._fence is None:
                 # An interrupt came between the launch and its event.
                 return not gpu.is_done(gpu.runtime.streamQuery(self._lane.ptr))
-            # The statuses may still be on their way to the GPU.
-            return not gpu.is_done(gpu.runtime.eventQuery(self._ready.ptr))
+            if not gpu.is_done(gpu.runtime.eventQuery(self._fence.event.ptr)):
+                return True
+            gpu.queued.discard(self._fence.event)
+            if self._lane.newest is self._fence:
+                self._lane.newest = None
+            return False
+
+    def tell_to_stop(self) -> None:
+        with self.gpu.in_use():
+            if self._is_ready():
+                super().tell_to_stop()
+
+    def _is_ready(self) -> bool:
+        """Until then its status has not arrived, and earlier work may be using that memory of the pool."""
+        return self.gpu.is_done(self.gpu.runtime.eventQuery(self._ready.ptr))
 
 
 def prepare(gpu: Gpu, plans: Sequence[Plan], lane: Lane | None) -> list[Queued]:

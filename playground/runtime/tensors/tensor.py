@@ -237,10 +237,12 @@ def _spread(numbers: tuple[Any, ...]) -> tuple[int, ...]:
 
 
 def _copies_directly(target: ArrayArgument, source: ArrayArgument) -> bool:
-    """Whether two arrays on GPUs lie alike, with no gaps."""
+    """Whether two arrays on one GPU lie alike, with no gaps."""
     a, b = target.placement.footprint, source.placement.footprint
     return (
-        not (target.on_host or source.on_host or overlaps(a, b))
+        not target.on_host
+        and target.placement.device == source.placement.device
+        and not overlaps(a, b)
         and (target.dtype, target.shape, target.strides) == (source.dtype, source.shape, source.strides)
         and target.span == a.size
     )
