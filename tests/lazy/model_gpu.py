@@ -124,6 +124,7 @@ class ModelGpu:
         properties = {"name": b"model", "major": 7, "minor": 5, "multiProcessorCount": 4, "l2CacheSize": 64}
         runtime = SimpleNamespace(
             getDevice=lambda: self.number,
+            pointerGetAttributes=lambda _: SimpleNamespace(device=self.number),
             getDeviceProperties=lambda _: properties,
             memcpyAsync=self.copy,
             memsetAsync=lambda to, byte, n, on: self.streams[on].put(lambda: self.touch(to)[:n].fill(byte)),

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -21,11 +22,11 @@ def chain_of(length, z, x):
     return op.first()
 
 
-def interrupt_at(model, tick):
+def interrupt_at(model, *moments):
     ticks = itertools.count()
 
     def interrupt():
-        if next(ticks) == tick:
+        if next(ticks) in moments:
             raise KeyboardInterrupt
 
     model.on_tick = interrupt
@@ -211,3 +212,28 @@ def test_sync_on_orders_a_launch_with_a_host_array_too(model):
     hold_up(stream)
     stream.put(lambda: model.touch(address).view("f4").fill(5))
     assert blend.lazy(np.zeros(32, "f4"), x).first().sync_on(stream)[0] == 6
+
+
+@pytest.mark.parametrize("output", [pg.zeros, lambda size: np.zeros(size, "f4")])
+def test_a_replay_follows_another_librarys_array_as_it_is_now(model, output):
+    x, elsewhere, stream = pg.zeros(32), pg.zeros(32), model.cuda.Stream()
+    interface = x.__cuda_array_interface__
+    theirs = SimpleNamespace(__cuda_array_interface__=interface)
+    graph, wrapped = blend.lazy(output(32), theirs).first().to_host().graph(), pg.Tensor(theirs)
+    hold_up(stream)
+    stream.put(lambda: model.touch(interface["data"][0]).view("f4").fill(5))
+    interface["stream"] = stream.ptr
+    assert graph.replay()[0] == 6
+    theirs.__cuda_array_interface__ = elsewhere.__cuda_array_interface__
+    for use in (graph.replay, wrapped.to_host):
+        with refusal(pg.LaunchError, "resized or moved"):
+            use()
+
+
+def test_a_graph_that_was_interrupted_twice_is_not_left_stopped(model):
+    graph = endless_chain().graph()
+    for moments in ((50, 51), (300,)):
+        interrupt_at(model, *moments)
+        with pytest.raises(KeyboardInterrupt):
+            graph.replay()
+    assert model.is_idle

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -14,7 +15,7 @@ from playground.safety.overlap import overlaps
 
 from ..arrays import describe
 from ..display import Displayable
-from ..gpu import STOPPING_SECONDS, Gpu, stuck
+from ..gpu import STOPPING_SECONDS, Gpu, gpu_holding, stuck
 from ..partition import whole
 from ..tensors.tensor import Tensor, use_of
 from . import loans, scheduler, sites, streams
@@ -26,11 +27,8 @@ class _CudaGraph:
 
     def __init__(self, gpu: Gpu, launches: Sequence[Planned]) -> None:
         self._gpu = gpu
-        arrays = (whole(array) for launch in launches for array in launch.arrays.values())
-        # Those that another library may be working on, on a stream of its own.
-        self._shared = list(
-            {id(a): a for a in arrays if not isinstance(a, Tensor) or a._storage.is_shared}.values()
-        )
+        # Whether its statuses are known to be blank. A stop word that stayed set would cut loops short.
+        self._is_clean = True
         self._streams = [launch.plan.stream for launch in launches if launch.plan.stream is not None]
         with gpu.in_use():
             self._statuses = streams.Statuses(gpu, len(launches))
@@ -44,34 +42,42 @@ class _CudaGraph:
                     launch.run.enqueue(stream)
             finally:
                 self._graph = stream.end_capture()
+            # A replay may be on another stream than the one that the statuses were sent on.
+            gpu.wait()
 
     def __call__(self) -> None:
         gpu = self._gpu
         with gpu.in_use():
-            gpu.wait_for_streams([*self._streams, *(describe("", None, a).stream for a in self._shared)])
+            if not self._is_clean:
+                if self in _still_running:
+                    self._stop()
+                self._statuses.clear()
+            if self._streams:
+                gpu.wait_for_streams(self._streams)
             try:
+                self._is_clean = False
                 self._graph.launch()
                 gpu.wait()
             except KeyboardInterrupt:
                 self._stop()
                 raise interruption("the graph was interrupted") from None
-            if self._statuses.attention.any():
-                fault = self._launches[int(np.argmax(self._statuses.attention != 0))].fault()
-                self._statuses.clear()
-                if fault is not None:
-                    raise fault
+            if not self._statuses.attention.any():
+                self._is_clean = True
+            elif fault := self._launches[int(np.argmax(self._statuses.attention != 0))].fault():
+                raise fault
 
     def _stop(self) -> None:
+        # Until it is seen to end, which a second interrupt may prevent.
+        _still_running.add(self)
         for launch in self._launches:
             launch.tell_to_stop()
         if not self._gpu.wait(STOPPING_SECONDS):
-            _still_running.append(self)
             raise stuck()
-        self._statuses.clear()
+        _still_running.remove(self)
 
 
 # Graphs that could not be stopped. Their arrays must never be freed.
-_still_running: list[_CudaGraph] = []
+_still_running: set[_CudaGraph] = set()
 
 
 class Graph(Displayable):
@@ -82,6 +88,9 @@ class Graph(Displayable):
         launches = [action for action in actions if isinstance(action, Planned)]
         self._launch_count = len(launches)
         self._uses = list(dict.fromkeys(use for each in ticket.history() for use in each.uses))
+        arrays = {id(whole(each)): whole(each) for launch in launches for each in launch.arrays.values()}
+        placed = [(array, describe("", None, array).placement) for array in arrays.values()]
+        self._on_gpus = [(array, placement) for array, placement in placed if placement.device is not None]
         self._copies: dict[HostCopy, Any] = {}
         self._parts: list[Callable[[], object]] = []
         for gpu, group in itertools.groupby(actions, _gpu_that_captures):
@@ -97,6 +106,7 @@ class Graph(Displayable):
         """Runs the chain on the present values of its arrays, waits, and returns the op's result."""
         with loans.lock:
             loans.require_free(self._uses, "the graph")
+            self._follow_other_libraries()
             try:
                 for part in self._parts:
                     part()
@@ -120,6 +130,24 @@ class Graph(Displayable):
             )
         Tensor(whole(array))[...] = values
         return self
+
+    def _follow_other_libraries(self) -> None:
+        """They may be at work on an array, on whatever stream is theirs now, or have given it new memory."""
+        streams_on: dict[Gpu, set[int]] = defaultdict(set)
+        for array, placement in self._on_gpus:
+            if isinstance(array, Tensor) and not array._storage.is_shared:
+                continue
+            if (now := describe("an array of the graph", None, array)).placement != placement:
+                raise LaunchError(
+                    "an array of this graph has been resized or moved since it was captured",
+                    sites.here().span,
+                    hint="Capture it again. To give an array new values, use graph.update or copy them in.",
+                )
+            if now.stream is not None:
+                streams_on[gpu_holding(now)].add(now.stream)
+        for gpu, handles in streams_on.items():
+            with gpu.in_use():
+                gpu.wait_for_streams(handles)
 
     def __repr__(self) -> str:
         return f"Graph({count_of(self._launch_count, 'launch', 'launches')})"

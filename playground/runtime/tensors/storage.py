@@ -118,8 +118,14 @@ class ForeignStorage(Storage):
         if self._array.on_host:
             view = _host_view(footprint, owner.dtype, owner, placement.read_only)
             return ArrayArgument(self.dtype, placement, view)
-        # The library's current stream may have changed.
-        return ArrayArgument(self.dtype, placement, owner, describe("a tensor's array", None, owner).stream)
+        # The library's current stream may have changed, and PyTorch can give a tensor other memory.
+        now = describe("a tensor's array", None, owner)
+        if now.placement != self._array.placement:
+            raise LaunchError(
+                "the array that this tensor wraps has since been resized or moved",
+                hint="Wrap it again, with pg.Tensor(array).",
+            )
+        return ArrayArgument(self.dtype, placement, owner, now.stream)
 
 
 @dataclass(frozen=True)
