@@ -1,3 +1,5 @@
+import copy
+import pickle
 import tracemalloc
 
 import ml_dtypes
@@ -158,6 +160,24 @@ def test_dlpack_shares_memory_both_ways_and_ownership_with_it(sim):
     assert alias[0] == 266
 
 
+def test_bf16_is_shared_with_pytorch(backend):
+    torch = pytest.importorskip("torch")
+    tensor = pg.arange(8, dtype="bf16")
+    for alias in (torch.from_dlpack(tensor[::2]), torch.from_dlpack(tensor[::2].__dlpack__())):
+        assert alias.dtype is torch.bfloat16
+        alias += 0.5
+    assert tensor.to_host().tolist() == [1, 1, 3, 3, 5, 5, 7, 7]
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda t: pickle.loads(pickle.dumps(t))])
+def test_a_copy_has_memory_of_its_own(anywhere, duplicate):
+    original = pg.to_device([1, 2, 3, 4], "bf16")[::-2]
+    copied = duplicate(original)
+    copied[0] = 9
+    assert (original.to_host().tolist(), copied.to_host().tolist()) == ([4, 2], [9, 2])
+    assert copied.dtype == original.dtype
+
+
 @pytest.mark.gpu
 def test_device_memory_is_shared_both_ways():
     import cupy
@@ -181,6 +201,9 @@ def test_device_memory_is_shared_both_ways():
         (lambda: pg.zeros(4, "complex64"), "not a dtype"),
         (lambda: pg.zeros(10**18), "larger than any GPU's memory"),
         (lambda: pg.full(4, 300, "u8"), "u8 cannot hold 300"),
+        (lambda: pg.full(4, 10**400), "too large"),
+        (lambda: pg.zeros(4, np.zeros(4)), "not a dtype"),
+        (lambda: pg.zeros(4).__setitem__(..., [1, 2]), "do not fit Tensor(f32, shape=(4,))"),
         (lambda: pg.full(4, "a"), "must be a number"),
         (lambda: pg.arange(0, 4, 0), "not zero"),
         (lambda: pg.rand(4, "i32"), "random values are floats"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -139,6 +140,8 @@ def _number(what: str, given: Any) -> float:
     given = given.item() if isinstance(given, np.generic) else given
     if not isinstance(given, numbers.Real):
         raise LaunchError(f"{what} must be a number, but is {given!r}")
+    if isinstance(given, int) and abs(given) > sys.float_info.max:
+        raise LaunchError(f"{what} is too large for any dtype")
     return int(given) if isinstance(given, int) else float(given)
 
 
@@ -147,9 +150,8 @@ def _dtype(given: Any) -> DType:
     if given is None:
         return f32
     ours = {dtype.name: dtype for dtype in DTYPES}
-    found = (
-        ours.get(given) if isinstance(given, str) else None if given in (int, float) else host_dtype(given)
-    )
+    is_pythons = given is int or given is float
+    found = ours.get(given) if isinstance(given, str) else None if is_pythons else host_dtype(given)
     if found is None:
         try:
             found = from_numpy(np.dtype(given))

@@ -53,6 +53,12 @@ def region_of(array: ArrayArgument) -> Region:
     return Region(("device", device), footprint)
 
 
+def out_of_memory(nbytes: int) -> LaunchError:
+    return LaunchError(
+        f"there is not enough memory for a tensor of {nbytes:,} bytes", hint="Use a smaller one."
+    )
+
+
 def _moved(footprint: Footprint, by: int) -> Footprint:
     return Footprint(footprint.address + by, footprint.shape, footprint.strides, footprint.itemsize)
 
@@ -203,10 +209,7 @@ class OwnStorage(Storage):
                     self._memory = self.recipe.values()
                     self.address = self._memory.ctypes.data
             except MemoryError:
-                raise LaunchError(
-                    f"there is not enough memory for a tensor of {self.nbytes:,} bytes",
-                    hint="Use a smaller one.",
-                ) from None
+                raise out_of_memory(self.nbytes) from None
             self.is_allocated, self.recipe = True, None
 
     def share(self) -> None:

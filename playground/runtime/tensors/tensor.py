@@ -10,16 +10,16 @@ import numpy as np
 
 from playground.cuda import toolchain
 from playground.diagnostics import LaunchError
-from playground.ir.types import Array, Shape
+from playground.ir.types import Array, Shape, bf16
 from playground.safety.overlap import Footprint, overlaps
 
 from ..arrays import ArrayArgument, OurArray, describe, is_array
 from ..gpu import gpu_holding
-from ..lazy import loans
+from ..lazy import loans, sites
 from ..partition import Partitioned, partition, whole
 from ..snapshots import host_copy
-from . import views
-from .storage import ForeignStorage, Region, Storage, Unallocated, region_of
+from . import dlpack, views
+from .storage import ForeignStorage, Region, Storage, Unallocated, out_of_memory, region_of
 
 _DLPACK_HOST, _DLPACK_CUDA = 1, 2
 
@@ -144,11 +144,12 @@ class Tensor(OurArray):
                 gpu.wait()
             return
         values = values if source is None else host_copy(source)
-        if target.on_host:
-            target.owner[...] = values
-        else:
-            flat = np.empty(target.span, self.dtype)
-            target.shaped(flat)[...] = values
+        flat = np.empty(0 if target.on_host else target.span, self.dtype)
+        try:
+            (target.owner if target.on_host else target.shaped(flat))[...] = values
+        except (TypeError, ValueError, OverflowError) as error:
+            raise LaunchError(f"these values do not fit {view!r}: {error}", sites.here().span) from None
+        if not target.on_host:
             gpu_holding(target).update(target, flat)
 
     # Sharing with other libraries
@@ -173,17 +174,29 @@ class Tensor(OurArray):
         return (_DLPACK_HOST, 0) if self._storage.device is None else (_DLPACK_CUDA, self._storage.device)
 
     def __dlpack__(self, **options: Any) -> Any:
+        if self._storage.dtype is bf16:
+            return dlpack.as_bf16(self._capsule(np.dtype(np.uint16), options))
+        return self._capsule(None, options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copies and pickles take the values, since the address is no use to them."""
+        from .creation import to_device
+
+        return to_device, (self.to_host(),)
+
+    # Internal
+
+    def _capsule(self, disguise: np.dtype[Any] | None, options: dict[str, Any]) -> Any:
         array = self._export()
         if array.on_host:
-            return array.owner.__dlpack__(**options)
+            return array.owner.view(array.owner.dtype if disguise is None else disguise).__dlpack__(**options)
         cupy, footprint = toolchain.cupy(), array.placement.footprint
         with (gpu := gpu_holding(array)).in_use():
             gpu.wait_for_streams([array.stream])
             memory = gpu.cuda.UnownedMemory(array.device_address, array.span_bytes, array.owner, gpu.number)
             pointer = gpu.cuda.MemoryPointer(memory, footprint.address - array.device_address)
-            return cupy.ndarray(self.shape, self.dtype, pointer, footprint.strides).__dlpack__(**options)
-
-    # Internal
+            dtype = self.dtype if disguise is None else disguise
+            return cupy.ndarray(self.shape, dtype, pointer, footprint.strides).__dlpack__(**options)
 
     def _for_launch(self) -> ArrayArgument:
         self._storage.settle()
@@ -199,8 +212,11 @@ class Tensor(OurArray):
 
     def _host_copy(self) -> Array:
         array = self._storage.as_it_lies(self._footprint)
-        values = array.shaped(array.host_span()) if isinstance(array, Unallocated) else host_copy(array)
-        return np.asarray(values, order="C")
+        try:
+            values = array.shaped(array.host_span()) if isinstance(array, Unallocated) else host_copy(array)
+            return np.asarray(values, order="C")
+        except MemoryError:
+            raise out_of_memory(self.nbytes) from None
 
 
 class Sketch(OurArray):
