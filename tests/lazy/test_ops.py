@@ -132,6 +132,12 @@ def test_then_waits_for_sync_and_may_use_what_the_chain_holds(zxy):
     assert blend.lazy(z, x).then(len).then(lambda count: (count, blend.lazy(z, x).last())).sync() == (2, x)
 
 
+def test_then_runs_the_ops_in_a_dict_and_a_host_copy_stays_numpys(zxy):
+    z, x, _ = zxy
+    found = pg.zip(z).then(lambda _: {"z": blend.lazy(z, x).first().to_host().reshape(2, -1)}).sync()["z"]
+    assert (type(found), found.shape, value_of(found)) == (np.ndarray, (2, 128), 2)
+
+
 def test_an_error_in_then_ends_the_chain_and_frees_its_tensors(zxy):
     z, x, y = zxy
     chain = blend.lazy(y, blend.lazy(z, x).then(lambda _: 1 // 0))
@@ -210,6 +216,10 @@ def test_mistakes_are_named(zxy):
         (lambda: blend.lazy(y, op), "x is given an op that yields 2 results"),
         (lambda: blend(y, op.first()), "Pass what its sync() returns"),
         (lambda: op[2], "has no result [2]"),
+        (lambda: op[:2], "picked by one integer"),
+        (lambda: op.then(asyncio.sleep), "an async function"),
+        (lambda: pg.zip(1, 2, 3).then(lambda a, b: a).sync(), "takes (a, b), but the op yields 3 results"),
+        (lambda: blend.lazy(y, op.first().partition(4)), "op.first().unpartition()"),
         (lambda: op.partition(4), "needs one array"),
         (lambda: pg.partition(op.first(), 4), "the op's own partition"),
         (lambda: op.then(op), "takes a function"),

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
-import operator
+import numbers
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from playground.diagnostics import LaunchError, count_of
 
 from ..arrays import is_array
 from ..display import Displayable
 from ..geometry import stream_handle
-from ..partition import partition, whole
+from ..partition import Partitioned, partition, whole
 from ..tensors.tensor import Tensor
 from . import loans, scheduler, sites
 from .graph import Graph, capture
@@ -46,7 +49,12 @@ class Op(Displayable):
         return self[-1]
 
     def __getitem__(self, position: int) -> Op:
-        position = operator.index(position)
+        if not isinstance(position, numbers.Integral):
+            raise LaunchError(
+                f"an op's results are picked by one integer, not by {position!r}",
+                sites.here().span,
+                hint="For a view of an array that it yields, write op.then(lambda array: array[...]).",
+            )
 
         def choose(value: Any) -> Any:
             if not isinstance(value, tuple | list) or not -len(value) <= position < len(value):
@@ -78,7 +86,7 @@ class Op(Displayable):
 
     def reshape(self, *shape: int | Sequence[int]) -> Op:
         """A view of the array that it yields."""
-        return self._on_its_array("reshape", lambda array: Tensor(array).reshape(*shape))
+        return self._on_its_array("reshape", lambda array: _reshaped(array, shape))
 
     def to_host(self) -> Op:
         """Yields a NumPy copy of each array."""
@@ -97,9 +105,15 @@ class Op(Displayable):
                 hint="Write op.then(lambda result: k.lazy(...)).",
             )
         site = sites.here()
+        if inspect.iscoroutinefunction(function):
+            raise LaunchError(
+                "then() cannot wait for an async function",
+                site.span,
+                hint="Await the op inside that function, or return the next op from a plain one.",
+            )
 
         def call(value: Any) -> Any:
-            made = function(*value) if _takes_singly(function, value) else function(value)
+            made = function(*_arguments_for(function, value, site))
             return _step_of(made) if _has_ops(made) else made
 
         return Op(Then("then", site, [self._step], call))
@@ -154,6 +168,10 @@ class Op(Displayable):
 
     def _on_its_array(self, verb: str, change: Callable[[Any], Any]) -> Op:
         def choose(value: Any) -> Any:
+            if isinstance(value, HostCopy):
+                raise LaunchError(
+                    f"in a graph, {verb}() cannot follow to_host()", site.span, hint="Put it before."
+                )
             if not is_array(whole(value)):
                 raise LaunchError(
                     f"{verb}() needs one array, but this op yields {_kind_of(value)}",
@@ -176,10 +194,23 @@ def zip(*ops: Any) -> Op:
 def _step_of(thing: Any) -> Step:
     if isinstance(thing, Op):
         return thing._step
-    return zip(*thing)._step if _has_ops(thing) else Pick(sites.here(), [], lambda: thing)
+    if not _has_ops(thing):
+        return Pick(sites.here(), [], lambda: thing)
+    if isinstance(thing, dict):
+        keys = list(thing)
+        steps = list(map(_step_of, thing.values()))
+        return Pick(sites.here(), steps, lambda *values: {keys[n]: each for n, each in enumerate(values)})
+    return Pick(sites.here(), list(map(_step_of, thing)), lambda *values: values)
+
+
+def _reshaped(array: Any, shape: tuple[int | Sequence[int], ...]) -> Any:
+    view = Tensor(array).reshape(*shape)
+    # What to_host gives stays a NumPy array.
+    return view._for_launch().owner if isinstance(array, np.ndarray) else view
 
 
 def _has_ops(thing: Any) -> bool:
+    thing = list(thing.values()) if isinstance(thing, dict) else thing
     return isinstance(thing, Op) or (isinstance(thing, tuple | list) and any(map(_has_ops, thing)))
 
 
@@ -190,6 +221,18 @@ def record(kernel: Kernel, arguments: Mapping[str, Any]) -> Op:
                 f"{name} is given an op that yields {_kind_of(each._step.value)}",
                 sites.here().span,
                 hint="Choose one, as in op.first().unpartition().",
+            )
+    for parameter in kernel._builds().header.parameters:
+        each, role = arguments.get(parameter.name), getattr(parameter.annotation, "role", None)
+        if (
+            isinstance(each, Op)
+            and isinstance(each._step.value, Partitioned)
+            and role not in (None, "Partition")
+        ):
+            raise LaunchError(
+                f"{parameter.name} is a {role}, but is given an op that yields a partition",
+                sites.here().span,
+                hint="Put it together again, as in op.first().unpartition().",
             )
     given = {name: each._step if isinstance(each, Op) else each for name, each in arguments.items()}
     return Op(launch_step(kernel, given, sites.here()))
@@ -205,14 +248,17 @@ def _kind_of(value: Any) -> str:
     )
 
 
-def _takes_singly(function: Callable[..., Any], value: Any) -> bool:
-    """Only if it could not be called on the whole result."""
-    if not isinstance(value, tuple):
-        return False
+def _arguments_for(function: Callable[..., Any], value: Any, site: sites.Site) -> tuple[Any, ...]:
+    """The results singly, only if it could not be called on the whole."""
     try:
-        inspect.signature(function).bind(value)
-    except TypeError:
-        return True
-    except ValueError:  # It has no signature.
-        pass
-    return False
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):
+        return (value,)
+    for arguments in [(value,), value] if isinstance(value, tuple) else [(value,)]:
+        with contextlib.suppress(TypeError):
+            return signature.bind(*arguments).args
+    raise LaunchError(
+        f"the function of then() takes {signature}, but the op yields {_kind_of(value)}",
+        site.span,
+        hint="Give it one parameter for all that the op yields, or one for each result.",
+    )
