@@ -20,7 +20,7 @@ from . import backend, geometry, on_gpu, on_simulator, proofs, tracing, warm
 from .binding import Arguments, bind, by_name
 from .builds import Builds, Options
 from .gpu import Gpu
-from .lazy import loans
+from .lazy import constants, loans
 from .lazy.op import Op, record
 from .lazy.recording import uses_of
 from .pipelines import require_order, traceable
@@ -40,8 +40,6 @@ class _Latest:
     """Shared by a kernel and those made from it by `k[...]` and `k.options(...)`."""
 
     builds: Builds | None = None
-    # Those of a lazy launch, which keeps the constants and helpers that it was recorded with.
-    is_frozen: bool = False
 
 
 def _is_plain_geometry(key: Any) -> bool:
@@ -201,7 +199,7 @@ class Kernel(HoldsFunction):
     def lazy(self, /, *args: Any, **kwargs: Any) -> Op:
         """Checks and records the launch; nothing runs. An argument may be another op."""
         frozen = copy.copy(self)
-        frozen._latest = _Latest(self._builds(), is_frozen=True)
+        frozen._latest = _Latest(constants.as_recorded(self._builds()))
         return record(frozen, self._by_name(args, kwargs))
 
     # Internal
@@ -261,7 +259,7 @@ class Kernel(HoldsFunction):
 
     def _builds(self) -> Builds:
         builds = self._latest.builds
-        if builds is None or (not self._latest.is_frozen and builds.dependencies.changed()):
+        if builds is None or builds.dependencies.changed():
             builds = self._latest.builds = Builds(self._launchable())
         return builds
 

@@ -177,6 +177,20 @@ def test_an_op_keeps_the_constants_that_it_was_recorded_with():
     assert list(map(value_of, pg.zip(*ops).sync())) == [1, 2]
 
 
+@pytest.mark.parametrize(
+    "output", [lambda z: z[1:], lambda z: pg.zip(z).then(lambda results: results[0][1:])]
+)
+def test_so_does_one_that_is_compiled_when_it_runs(output):
+    names = {"K": 1}
+    fill = simt("def fill(z: Disjoint[f32]):\n    z[index_1d()] = K", names)[1, 4]
+    op, names["K"] = fill.lazy(output(pg.zeros(5))), 2
+    z = op.first().sync()
+    assert value_of(z) == 1
+    for names["K"] in (1, 2):
+        fill(z)
+        assert value_of(z) == names["K"]
+
+
 def test_a_chain_can_be_longer_than_pythons_stack(zxy):
     z, x, _ = zxy
     op, wanted = pg.zip(z[:1]), 0

@@ -11,7 +11,7 @@ from playground.safety.ownership import outputs_of
 from ..partition import Partitioned, whole
 from ..plan import Plan
 from ..tensors.tensor import Tensor, sketched, use_of
-from . import loans, sites
+from . import constants, loans, sites
 from .steps import UNKNOWN, HostCopy, KernelLaunch, Read, Step, Then, arrays_in
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ def _launch_after_then(
 ) -> Step:
     """It is recorded again when the rest of its arguments are known, and holds the known ones until then."""
     names = list(inputs)
+    constants.read_now(kernel._builds())
 
     def record(*values: Any) -> Step:
         return launch_step(kernel, arguments | dict(zip(names, values, strict=True)), site)
