@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import itertools
+import numbers
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from playground.diagnostics import KernelError, KernelFault, LaunchError, MeasurementError
 from playground.frontend.variations import constants_of
 
-from . import tuning_cache
+from . import backend, geometry, tuning_cache
 from .agreement import Result, require_agreement
 from .arrays import describe, is_array
 from .calls import Call, is_function, name_of, parameters_of, peer_call
 from .kernel import Kernel
 from .knobs import MEANINGS, kernel_of, named_arguments, own_knobs, require_effect, require_knob, turned
+from .lazy import loans
 from .partition import whole
 from .progress import progress_bar
 from .snapshots import host_copy
 from .sweeps import listed, plain_settings, spelled
+from .tensors.tensor import Tensor, use_of
 from .trials import Trial, require_result
 from .tuning import Candidate, Launcher, Tuning
 
@@ -62,6 +66,9 @@ def autotune(
             f"autotune() needs a kernel, but is given a {type(kernel).__name__}",
             hint="Give the kernel, then its arguments, then the values to try.",
         )
+    for name, tolerance in (("rtol", rtol), ("atol", atol)):
+        if tolerance is not None and not (isinstance(tolerance, numbers.Real) and float(tolerance) >= 0):
+            raise LaunchError(f"{name} must be a number, 0 or more, but is {tolerance!r}")
     arrays = {name: values.pop(name) for name in list(values) if _is_argument(kernel, name, values[name])}
     given = Call(kernel, (), named_arguments(Call(kernel, args, arrays)))
     space = _space(given, configs, values)
@@ -126,9 +133,24 @@ def _pieces(given: Call) -> list[Any]:
 def _usual_values(given: Call) -> dict[str, list[Any]]:
     kernel = kernel_of(given)
     if kernel._launchable().module.track == "simt":
-        return {"block": _USUAL_BLOCKS[kernel._plan((), given.kwargs)[0].geometry.block[1] > 1]}
+        return {"block": _USUAL_BLOCKS[_has_rows_of_threads(given)]}
     rank = next((len(getattr(piece, "shape", ())) for piece in _pieces(given)), 0)
     return {"tile": _USUAL_TILES[rank]} if rank in _USUAL_TILES else {"warps": [1, 2, 4, 8]}
+
+
+def _has_rows_of_threads(given: Call) -> bool:
+    kernel = kernel_of(given)
+    header = kernel._builds().header
+    if header.contract is not None and header.contract.block is not None:
+        raise LaunchError(
+            f"the contract of {header.name} fixes its block, and no other values are given to try",
+            hint="Name a parameter, a constant or an option, as in STEP=[2, 4].\n"
+            "To try blocks, take block= out of the contract.",
+        )
+    if block := geometry.block_for(header, kernel._request):
+        return block[1] > 1
+    outputs = [p.name for p in header.parameters if getattr(p.annotation, "role", None) == "Disjoint"]
+    return any(len(getattr(given.kwargs.get(name), "shape", ())) > 1 for name in outputs)
 
 
 class _Search:
@@ -157,12 +179,14 @@ class _Search:
             trial = Trial("this candidate", turned(self._given, settings))
             trial.run(True, {})
         except KernelError as error:
+            _require_working_gpu()
             return self._failure(settings, error)
         require_result(trial)
         self._expected = self._expected or self._expectation(trial)
         try:
             require_agreement(self._expected, _result(trial), *self._tolerances)
         except MeasurementError as error:
+            error.hint = error.hint.replace(", or check=False", "")
             return self._failure(settings, error)
         return Candidate(plain_settings(settings), "right", trial.launches[0])
 
@@ -180,15 +204,30 @@ class _Search:
         if isinstance(reference, Kernel):
             trial = Trial(name, Call(reference, tuple(self._given.kwargs.values())))
         elif is_function(reference):
-            trial = Trial(name, peer_call(name, reference, first.call))
+            call = peer_call(name, reference, first.call)
+            trial = Trial(name, replace(call, args=tuple(_for_reference(each, first) for each in call.args)))
         elif reference is not None:
             arrays = reference if isinstance(reference, tuple) else [reference]
+            loans.require_free(use_of(array, name, writes=False) for array in arrays if is_array(array))
             return Result(name, [host_copy(describe(name, None, array)) for array in arrays], ())
         else:
             trial = Trial(name, self._given if self._can_launch() else first.call)
         trial.run(True, first.outputs)
         require_result(trial)
         return _result(trial)
+
+
+def _require_working_gpu() -> None:
+    """After a crash every candidate would be refused, and that would be remembered."""
+    if (gpu := backend.select_gpu()) is not None:
+        with gpu.in_use():
+            gpu.wait()
+
+
+def _for_reference(argument: Any, trial: Trial) -> Any:
+    """A tensor has no arithmetic, so an input is given as NumPy's."""
+    is_input = isinstance(argument, Tensor) and argument._for_launch().placement not in trial.outputs
+    return argument.to_host() if is_input else argument
 
 
 def _result(trial: Trial) -> Result:
@@ -200,4 +239,15 @@ def _launcher(kernel: Kernel, settings: Settings) -> Launcher:
     constants = constants_of(kernel._launchable()).keys() - {p.name for p in parameters_of(kernel) or ()}
     varied = turned(Call(kernel), {name: settings[name] for name in settings if name in constants}).function
     rest = {name: settings[name] for name in settings if name not in constants}
-    return lambda args, kwargs: turned(Call(varied, args, kwargs), rest)
+    latest = kernel_of(Call(varied))
+
+    def launch(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        """Keeps one kernel while the geometry stays the same, since a new one has no warm launches."""
+        nonlocal latest
+        call = turned(Call(varied, args, kwargs), rest)
+        made = kernel_of(call)
+        if (made._options, made._request) != (latest._options, latest._request):
+            latest = made
+        return replace(call, function=latest)
+
+    return launch

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from lazy.model_gpu import model_gpu
 from refusals import refusal
 
 import playground as pg
@@ -95,6 +96,28 @@ def test_with_no_values_the_usual_shapes_are_checked_against_the_launch_as_given
     assert [each.outcome for each in paired.candidates] == ["right", "right"]
 
 
+def test_blocks_are_tried_unless_a_contract_fixes_them(sim):
+    source = "def twice(z: Disjoint[f32], x: Tensor[f32]):\n    z[index_1d()] = 2 * x[index_1d()]"
+    z, x, wanted = pg.zeros(1024), pg.ones(1024), pg.ones(1024)
+    assert len(pg.autotune(simt(source), z, x, reference=lambda x: x + x).ranking) == 5
+    fixed = simt(f"@contract(block=64)\n{source}")
+    with refusal(pg.LaunchError, "fixes its block"):
+        pg.autotune(fixed, z, x)
+    holder = fixed.lazy(wanted, x)
+    with refusal(pg.OwnershipError, "owned by twice"):
+        pg.autotune(fixed, z, x, block=[64], reference=wanted)
+    holder.cancel()
+
+
+def test_the_winner_launches_warm(sim):
+    z, x = pg.zeros(64), pg.ones(64)
+    tuned = pg.autotune(simt(SCALE)[1, 64], z, x, 2, block=[32])
+    with model_gpu():
+        first = tuned(z, x, 2)
+        assert tuned(z, x, 2) is first
+        assert tuned(z, x, 3).grid == (2, 1, 1)
+
+
 @pytest.mark.parametrize(
     ("values", "kind", "words"),
     [
@@ -104,6 +127,7 @@ def test_with_no_values_the_usual_shapes_are_checked_against_the_launch_as_given
         ({"block": []}, pg.LaunchError, "has no values"),
         ({"configs": [32]}, pg.LaunchError, "list of dicts"),
         ({"block": range(1, 10**6)}, pg.LaunchError, "more than 10,000"),
+        ({"rtol": "1%"}, pg.LaunchError, "rtol must be a number"),
         ({"block": [2048]}, pg.LaunchError, "1,024"),
     ],
 )
