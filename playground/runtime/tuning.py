@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 from playground.diagnostics import LaunchError, count_of
 
 from .calls import Call
-from .knobs import kernel_of
+from .knobs import kernel_of, named_arguments
 from .lazy.op import Op
+from .lazy.op import zip as zip_ops
+from .lazy.steps import UNKNOWN
 from .records import DamageError
 from .results import Launch
 from .sweeps import spelled
@@ -87,8 +90,25 @@ class Tuning(TimingGroup):
         return kernel_of(call)(**call.kwargs)
 
     def lazy(self, /, *args: Any, **kwargs: Any) -> Op:
-        call = self._winner(args, kwargs)
-        return kernel_of(call).lazy(**call.kwargs)
+        """The winner's settings apply to what an op yields, once that is known."""
+        given = (*args, *kwargs.values())
+
+        def split(values: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+            return tuple(values[: len(args)]), dict(zip(kwargs, values[len(args) :], strict=True))
+
+        def record(values: Sequence[Any]) -> Op:
+            positional, named = split(values)
+            return self.lazy(*positional, **named)
+
+        known = [each._step.value if isinstance(each, Op) else each for each in given]
+        if any(each is UNKNOWN for each in known):
+            return zip_ops(*given).then(record)
+        call = self._winner(*split(known))
+        arguments = dict(call.kwargs)
+        for name, each in named_arguments(Call(call.function, args, kwargs)).items():
+            if isinstance(each, Op):
+                arguments[name] = each._picked(partial(_instead, arguments[name]))
+        return kernel_of(call).lazy(**arguments)
 
     def time(self, /, *args: Any, **kwargs: Any) -> Timing:
         call = self._winner(args, kwargs)
@@ -113,3 +133,7 @@ class Tuning(TimingGroup):
                 hint=f"Apply its best settings yourself: {spelled(self.best)}.",
             )
         return launcher(args, kwargs)
+
+
+def _instead(value: Any, _: Any) -> Any:
+    return value

@@ -109,6 +109,15 @@ def test_blocks_are_tried_unless_a_contract_fixes_them(sim):
     holder.cancel()
 
 
+def test_the_winner_takes_ops(sim):
+    z, x = pg.zeros(64), pg.ones(64)
+    more = tile("def more(z: Partition[f32], x: Tensor[f32]):\n    z.store(z.load() + load_tile_like(x, z))")
+    tuned = pg.autotune(more, z, x, tile=[32])
+    op = tuned.lazy(more.lazy(z.partition(16), x).first(), x=x).first()
+    last = tuned.lazy(op.then(lambda piece: piece.unpartition()), x).first()
+    assert (last.sync().tile_shape, op.sync().tile_shape, set(z.to_host())) == ((32,), (32,), {3})
+
+
 def test_the_winner_launches_warm(sim):
     z, x = pg.zeros(64), pg.ones(64)
     tuned = pg.autotune(simt(SCALE)[1, 64], z, x, 2, block=[32])
