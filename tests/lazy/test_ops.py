@@ -281,3 +281,5 @@ def test_a_notebook_sees_cells_lines_and_its_own_names():
         assert "In[4], line 3" in str(notebook.attempt("older.sync()").error)
         notebook.run("values = await op.first().to_host()")
         assert value_of(notebook.names["values"]) == 2
+        notebook.run("def record(): return blend.lazy(result, source)\nop = record()")
+        assert "result is owned" in str(notebook.attempt("result.to_host()").error)

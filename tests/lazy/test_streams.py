@@ -94,6 +94,8 @@ def test_an_interrupt_leaves_nothing_running_and_frees_the_memory(model, is_grap
     interrupt_at(model, 300)
     with pytest.raises(KeyboardInterrupt, match="was interrupted"):
         run()
+    with refusal(pg.OwnershipError, "captured here" if is_graph else "run()"):
+        op.sync()
     assert chain_of(1, pg.zeros(32), pg.ones(32)).to_host().sync()[0] == 2
     assert model.is_idle
     del op, run

@@ -12,6 +12,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from playground.diagnostics import KernelError, Label, LaunchError, OwnershipError, interruption
@@ -48,9 +49,11 @@ def cancel(root: Step, how: str = "cancelled") -> bool:
     with loans.lock:
         if root.ticket.has_ended:
             return False
+        site = sites.here()
+        is_a_tasks = Path(site.code.co_filename).parent.name == "asyncio"
         error = OwnershipError(
             f"this op was {how}, and has given its tensors back",
-            Label(sites.here().span, f"{how} here"),
+            None if is_a_tasks else Label(site.span, f"{how} here"),
             hint="Record it again.",
         )
         doomed = _needed_only_by(root)

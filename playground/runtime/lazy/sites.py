@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import itertools
 import linecache
 import sys
@@ -18,7 +17,7 @@ from playground.diagnostics import Source, Span
 # its first line. The magics set it.
 cell_named: Callable[[str], tuple[str, int] | None] | None = None
 
-_GO_BETWEENS = ("playground", "magics", "numpy", "cupy", "torch")
+_GO_BETWEENS = ("playground", "magics", "numpy", "cupy", "torch", "contextlib")
 
 
 @dataclass(frozen=True)
@@ -59,6 +58,5 @@ def here() -> Site:
 
 
 def users_variables() -> Mapping[str, Any]:
-    """Those of a cell or a script. To read a function's would keep its dropped ops alive."""
-    frame = _users_frame()
-    return {} if frame.f_code.co_flags & inspect.CO_OPTIMIZED else frame.f_globals
+    """Those of the notebook or the script. To read a function's own would keep its dropped ops alive."""
+    return _users_frame().f_globals
