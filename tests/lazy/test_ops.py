@@ -283,3 +283,4 @@ def test_a_notebook_sees_cells_lines_and_its_own_names():
         assert value_of(notebook.names["values"]) == 2
         notebook.run("def record(): return blend.lazy(result, source)\nop = record()")
         assert "result is owned" in str(notebook.attempt("result.to_host()").error)
+        notebook.run("op.cancel()")

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import itertools
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from refusals import refusal
 import playground as pg
 from lazy.kernels import blend, forever, shift
 from playground.runtime import gpu
-from playground.runtime.lazy import loans, streams
+from playground.runtime.lazy import scheduler, streams
 
 
 def chain_of(length, z, x):
@@ -152,7 +153,7 @@ def test_a_crash_is_reported_and_not_waited_for(model, way):
     model.error = 700
     with refusal(pg.LaunchError, "CUDA reported an error: 700", "restart"):
         run()
-    assert not loans.anything_to_ask()
+    assert blend.lazy(x, z).cancel()  # Nothing still holds them.
 
 
 def test_a_copy_behind_an_endless_launch_can_be_interrupted(model):
@@ -163,6 +164,17 @@ def test_a_copy_behind_an_endless_launch_can_be_interrupted(model):
     with pytest.raises(KeyboardInterrupt):
         op.sync_on(None)
     assert model.is_idle
+
+
+def test_an_interrupt_just_after_then_cancels_what_it_returned(model):
+    z, x = pg.zeros(32), pg.ones(32)
+    op = pg.zip(z).then(lambda _: blend.lazy(z, x))
+    with (
+        mock.patch.object(scheduler, "_end_strays", side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        op.sync()
+    assert not z.to_host().any()
 
 
 def test_a_fault_is_read_though_what_follows_it_never_ends(model):

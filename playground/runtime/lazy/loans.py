@@ -79,8 +79,9 @@ class Ticket:
         """Gives its arrays back. Those that follow a ticket with an error, and have not started, end too."""
         for ticket in self.with_followers() if error else (self,):
             if ticket is self or ticket.state == "recorded":
-                ticket.state, ticket.error = state, error
+                # In this order, an interrupt in between leaves nothing in the ledger for good.
                 _release(ticket)
+                ticket.state, ticket.error = state, error
                 if (tell := ticket.on_end()) is not None:
                     tell()
 

@@ -205,6 +205,8 @@ def _issue(step: Step) -> None:
     step.is_issuing = True
     try:
         if (sequel := step.issue()) is not None:
+            # First, so that an interrupt finds it.
+            step.inputs = [sequel]
             _start(sequel, step.drive)
     except Exception as error:
         step.doom, sequel = ("failed", _kept(error)), None
@@ -217,7 +219,6 @@ def _issue(step: Step) -> None:
     if isinstance(step, Then):
         _end_strays(step)
     if sequel is not None:
-        step.inputs = [sequel]
         step.ticket.follow(sequel.ticket)
         _wait_for_inputs(step, step.inputs)
     elif step.doom is None:

@@ -91,7 +91,7 @@ class Step:
             self.ticket.end(ended.state, ended.error)
 
     def __del__(self) -> None:
-        if not self.ticket.has_ended:
+        if hasattr(self, "ticket") and not self.ticket.has_ended:
             self.ticket.end("cancelled")
 
     @property
