@@ -149,12 +149,14 @@ class Kernel(HoldsFunction):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Launch:
         """Checks the launch, runs it, and waits for it."""
-        if self._warm and launch_watcher.get() is None and not loans.anything_to_ask():
+        if self._warm and launch_watcher.get() is None:
             streams: list[int] = []
             known = self._warm.get(warm.key_of(args, kwargs, streams))
-            is_current = known and known.builds is self._builds() and backend.choice() != "sim"
-            if known and is_current and (result := known.repeat(streams)):
-                return result
+            if known and known.builds is self._builds() and backend.choice() != "sim":
+                if loans.anything_to_ask():
+                    loans.require_free(known.uses(self._by_name(args, kwargs)), self.__name__)
+                if result := known.repeat(streams):
+                    return result
         self._tell_the_watcher(args, kwargs)
         plan, gpu = self._checked_plan(args, kwargs)
         grid, block = plan.geometry.grid, plan.geometry.block

@@ -8,19 +8,21 @@ microseconds, which is why it reads arrays by their own libraries' attributes.
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from playground.ir.types import DType
+from playground.safety.ownership import outputs_of
 
 from .builds import Builds
+from .lazy.loans import Use
 from .on_gpu import Run
 from .partition import Partitioned
 from .results import Launch
-from .tensors.tensor import Tensor
+from .tensors.tensor import Tensor, use_of
 
 # Polls of the stream before the slower wait takes over, which can sleep.
 _POLLS = range(100)
@@ -113,12 +115,18 @@ def key_of(args: Iterable[Any], kwargs: dict[str, Any], streams: list[int]) -> H
 class WarmLaunch:
     def __init__(self, builds: Builds, run: Run, result: Launch) -> None:
         self.builds, self._run, self._result = builds, run, result
+        outputs = outputs_of(run.plan.build.source)
+        self._writes = {name: name in outputs for name in run.plan.arguments.arrays}
         run.forget_arrays()
         gpu, geometry = run.gpu, run.plan.geometry
         self._gpu, self._attention = gpu, gpu.attention.data
         self._streams = [] if run.plan.stream is None else [run.plan.stream]
         self._enqueue = partial(run.function, geometry.grid, geometry.block, run.parameters, run.shared_bytes)
         self._is_cooperative = run.plan.build.lowered.cooperative
+
+    def uses(self, arguments: Mapping[str, Any]) -> list[Use]:
+        """Who holds an array changes from call to call, so that is still asked while any op holds one."""
+        return [use_of(arguments[name], name, writes) for name, writes in self._writes.items()]
 
     def repeat(self, streams: list[int]) -> Launch | None:
         """None if it must take the long way, as when another GPU is the current one."""

@@ -40,9 +40,10 @@ def test_only_the_first_of_equal_launches_is_checked(on_gpu):
         lambda: blend(z, x),
     ]
     first = [launch() for launch in launches]
+    bystander = blend.lazy(pg.zeros(64), x)
     with mock.patch.object(pg.Kernel, "_checked_plan", side_effect=AssertionError):
         assert [launch() for launch in launches] == first
-    assert values(z) == [18] * 64
+    assert (values(z), bystander.cancel()) == ([18] * 64, True)
 
 
 def test_any_difference_is_noticed(on_gpu):
