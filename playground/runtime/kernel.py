@@ -42,6 +42,20 @@ class _Latest:
     builds: Builds | None = None
 
 
+class _StreamHandle(int):
+    """CuPy destroys a stream with its last reference, and an op or a graph may need it after that."""
+
+    owner: object
+
+
+def _keeping_stream(request: geometry.Request, owner: object) -> geometry.Request:
+    if request.stream is None:
+        return request
+    handle = _StreamHandle(request.stream)
+    handle.owner = owner
+    return replace(request, stream=handle)
+
+
 def _is_plain_geometry(key: Any) -> bool:
     """Integers alone, since k[8.0] equals k[8] but must be refused."""
     if type(key) is not tuple:
@@ -94,7 +108,9 @@ class Kernel(HoldsFunction):
         if is_plain and (known := self._subscripted.get(key)):
             return known
         configured = copy.copy(self)
-        configured._request = geometry.from_subscript(key, self._launchable().module.track)
+        configured._request = _keeping_stream(
+            geometry.from_subscript(key, self._launchable().module.track), key
+        )
         if is_plain:
             _remember(self._subscripted, key, configured)
         return configured
@@ -106,7 +122,7 @@ class Kernel(HoldsFunction):
                 "forall counts threads, so it is for %%simt kernels", hint="Give a tile kernel k[grid]."
             )
         configured = copy.copy(self)
-        configured._request = geometry.from_forall(ntasks, tpb, stream, sharedmem)
+        configured._request = _keeping_stream(geometry.from_forall(ntasks, tpb, stream, sharedmem), stream)
         return configured
 
     def options(self, **options: Any) -> Kernel:

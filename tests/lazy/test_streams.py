@@ -1,8 +1,10 @@
 """What only a GPU has: streams, and work that goes on while Python does."""
 
 import asyncio
+import copy
 import gc
 import itertools
+import weakref
 from types import SimpleNamespace
 from unittest import mock
 
@@ -204,10 +206,10 @@ def test_beside_a_long_launch_others_avoid_its_stream_and_no_kernel_is_loaded(mo
 def test_a_write_to_a_view_keeps_what_an_op_puts_in_its_gaps(model):
     z, x = pg.zeros(64), pg.ones(32)
     blend(z[::2], x)
-    lane, copy = streams.lanes_of(gpu.gpu_numbered(model.number))[0].owner, model.cuda.runtime.memcpyAsync
+    lane, memcpy = streams.lanes_of(gpu.gpu_numbered(model.number))[0].owner, model.cuda.runtime.memcpyAsync
 
     def copy_and_let_the_launch_run(*arguments):
-        copy(*arguments)
+        memcpy(*arguments)
         model.current.synchronize()
         lane.synchronize()
 
@@ -251,3 +253,10 @@ def test_a_graph_that_was_interrupted_twice_is_not_left_stopped(model):
         with pytest.raises(KeyboardInterrupt):
             graph.replay()
     assert model.is_idle
+
+
+def test_a_graph_keeps_the_stream_that_its_launch_names(model):
+    stream = copy.copy(model.cuda.Stream())
+    graph, kept = blend[1, 32, stream].lazy(pg.zeros(32), pg.ones(32)).graph(), weakref.ref(stream)
+    del stream
+    assert (float(graph.replay()[0][0]), kept() is not None) == (2, True)
