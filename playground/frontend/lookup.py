@@ -117,6 +117,23 @@ class Dependencies:
         return False
 
 
+class AsFirstRead(Dependencies):
+    """Gives each name the meaning that it had when the original first read it."""
+
+    def __init__(self, original: Dependencies) -> None:
+        super().__init__()
+        self._original = original
+
+    def read(self, outer: Mapping[str, object], name: str) -> Any:
+        for where, known, thing, _ in self._original._readings:
+            if where is outer and known == name:
+                return _seen(thing)
+        return self._original.read(outer, name)
+
+    def changed(self) -> bool:
+        return False
+
+
 def resolve(module: Module, name: str, dependencies: Dependencies, called: bool) -> Any:
     """What `name` means, or MISSING. A call skips constants, and a kernel never hides a built-in."""
     item, built_in = _defined(module, name, dependencies), builtins.find(name)
