@@ -174,7 +174,9 @@ def _bind_array(
     if isinstance(thing, Partitioned):
         if annotation.role not in (None, "Partition") or track != "tile":
             raise _mismatch(
-                parameter, "a partition", "Pass the array itself. Only a tile kernel's outputs are cut up."
+                parameter,
+                "a partition",
+                "Pass the array itself, or an op's unpartition(). Only a tile kernel's outputs are cut up.",
             )
         if thing.schedule and bound.schedule not in (None, thing.schedule):
             raise _mismatch(
