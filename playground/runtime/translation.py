@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from playground.diagnostics import CompileError, KernelError, LaunchError
+from playground.diagnostics import CompileError, KernelError, LaunchError, UnprovedError
 from playground.frontend.items import AnyFunction
 from playground.ir.signature import ArrayFacts, Facts, Signature
 from playground.safety import ownership
@@ -19,6 +19,8 @@ from .define import define_cell
 from .display import Displayable
 from .kernel import Kernel
 from .side_by_side import Trial, run_both, translated_arguments, with_geometry
+
+_UNPROVED = "Unlike the original, it is not proved free of races, so its cell needs --unsafe."
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -65,20 +67,12 @@ def translate(kernel: Kernel, /, *args: Any, to: str | None = None, **kwargs: An
         )
     output = write(subject, target)
     given = {} if arguments is None else translated_arguments(output, arguments)
-    read_back = None
-    try:
-        # cuTile has no way to spell an opt-out.
-        read_back = _read_back(
-            subject.function, output, target == "cutile" and bool(subject.program.opt_outs)
-        )
-    except KernelError as error:
-        trial = Trial(False, "The translation could not be read back.", error)
-    else:
-        if arguments is None:
-            trial = Trial(None, "The translation was read back. Give arguments to run both versions.")
-        else:
-            read_back = with_geometry(read_back, kernel, arguments)
-            trial = run_both(kernel, read_back, output, arguments)
+    # cuTile has no way to spell an opt-out.
+    read_back, trial = _try(kernel, output, arguments, target == "cutile" and bool(subject.program.opt_outs))
+    if trial.agrees is False and isinstance(trial.error, UnprovedError):
+        # The proof learns nothing from an access in `unsafe`, which Rust may demand.
+        read_back, trial = _try(kernel, output, arguments, unsafe=True)
+        output = replace(output, notes=(*output.notes, _UNPROVED))
     return Translation(
         output.source,
         read_back,
@@ -89,6 +83,19 @@ def translate(kernel: Kernel, /, *args: Any, to: str | None = None, **kwargs: An
         _output=output,
         _trial=trial,
     )
+
+
+def _try(
+    kernel: Kernel, output: Output, arguments: Arguments | None, unsafe: bool
+) -> tuple[Kernel | None, Trial]:
+    try:
+        read_back = _read_back(kernel._launchable(), output, unsafe)
+    except KernelError as error:
+        return None, Trial(False, "The translation could not be read back.", error)
+    if arguments is None:
+        return read_back, Trial(None, "The translation was read back. Give arguments to run both versions.")
+    read_back = with_geometry(read_back, kernel, arguments)
+    return read_back, run_both(kernel, read_back, output, arguments)
 
 
 def _subject_of(kernel: Kernel, args: Any, kwargs: Any) -> tuple[Subject, Arguments | None]:

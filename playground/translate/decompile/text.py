@@ -19,11 +19,11 @@ from .nodes import Frame
 INDENT = "    "
 _WIDTH = 100
 _STRING = r"""\"(?:\\.|[^"\\])*\""""
-_BREAKS = (("||", "or"), ("&&", "and"), ("+", "-"), ("*", "/"))
+_BREAKS = (("||", "or"), ("&&", "and"), ("&", "|", "^"), ("+", "-"), ("*", "/"))
 _LEVELS = {operator: level for level, operators in enumerate(_BREAKS) for operator in operators}
 # Angle brackets are those of types: a comparison has spaces around it.
 _TOKEN = re.compile(
-    _STRING + r"|[()\[\]{},]|(?<=[\w:])<|(?<![ =-])(?<! >)>|(?<=\} )>| (?:[-+*/]|\|\||&&|and|or)(?= )"
+    _STRING + r"|[()\[\]{},]|(?<=[\w:])<|(?<![ =-])(?<! >)>|(?<=\} )>| (?:[-+*/&|^]|\|\||&&|and|or)(?= )"
 )
 _SHORTEST_GROUP = 20
 

@@ -349,6 +349,7 @@ class Writer(ABC, Generic[_Unit]):
         stems = {self._array_names[leaf] for leaf in arrays if leaf in self._array_names}
         stems = stems or {self.slots[leaf].name for leaf in leaves if leaf in self.slots}
         stem = stems.pop() if len(stems) == 1 and len(next(iter(stems))) < 16 else ""
+        stem = re.sub(r"(_+([iuf]\d+|bf16))*_*$", "", stem)
         if isinstance(op, ops.Reduce):
             return f"{stem or 'tile'}_{ {'add': 'sum', 'mul': 'product'}.get(op.combine, op.combine) }"
         if isinstance(op, ops.Elementwise) and op.name in ("cast", "bitcast", "truncate"):

@@ -13,9 +13,20 @@ from playground.ir.walk import view_of, walk, writes
 
 from ..decompile.generics import Generics
 from ..decompile.jumps import without_jumps
-from ..decompile.nodes import Call, Formula, LoadPart, Routine, StorePart, Symbol, Term, value_of
+from ..decompile.nodes import (
+    Call,
+    Formula,
+    LoadPart,
+    Result,
+    Routine,
+    StorePart,
+    Symbol,
+    Term,
+    defined,
+    value_of,
+)
 from ..decompile.recording import Recording
-from ..decompile.text import INDENT, OPERATORS, Code, Rank, binary, call, digits, words
+from ..decompile.text import INDENT, OPERATORS, OPPOSITES, Code, Rank, binary, call, digits, words
 from .statements import KEYWORDS, RustUnit, RustWriter
 from .tile_rules import CONVERSIONS, DIALECT, FUNCTIONS, is_short
 
@@ -92,6 +103,12 @@ class TileArithmetic(RustWriter[TileUnit]):
 
     def may_nest(self, op: ops.Op, user: ops.Op) -> bool:
         """The JIT learns the type of some results only from a `let`."""
+        if isinstance(user, Result) and defined(op)[0].shape:
+            # It fills in the generics of a helper's result type, and then finds that the operands differ.
+            return False
+        if isinstance(op, ops.Elementwise) and op.name in OPPOSITES and op.result.shape:
+            # Beside an operator it takes a comparison of tiles for a scalar.
+            return not (isinstance(user, ops.Elementwise) and user.name in OPERATORS)
         if isinstance(op, ops.Elementwise):
             is_logic = op.name == "select" and not op.result.shape and self.as_logic(*op.operands)
             return op.name not in (*CONVERSIONS, "select") or bool(is_logic)
