@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from playground.diagnostics import CompileError, KernelError, LaunchError, Source, Span
-from playground.frontend.parsing import split_lines
+from playground.frontend.parsing import split_lines, visible
 from playground.runtime.inspection import launch_and_inspect
 from playground.runtime.kernel import Kernel
 
@@ -46,8 +46,8 @@ class MagicLine:
 
 
 def read_magic_line(cell: RawCell) -> MagicLine:
-    source = Source(cell.name, tuple(split_lines(cell.text)))
-    text = re.sub(r"[\s\u200b\ufeff]", " ", source.line(cell.magic_line))
+    source = Source(cell.name, tuple(map(visible, split_lines(cell.text))))
+    text = re.sub(r"\s", " ", source.line(cell.magic_line))
     text = re.sub(r"^.*?%%\w+", lambda match: " " * len(match[0]), text, count=1)
     unsafe = False
     for flag in _FLAG.finditer(text):

@@ -8,18 +8,21 @@ from typing import Any
 
 from IPython.core.inputtransformer2 import cell_magic
 
-from playground.frontend.parsing import is_rust, split_lines
+from playground.frontend.parsing import is_rust, split_lines, visible
 
-_MAGIC = re.compile(r"[\s\ufeff\u200b]*%%(tile|simt|cpp)(?![\w.?])")
-_BLANK_OR_COMMENT = re.compile(r"[\s\ufeff\u200b]*($|#|//)")
+_MAGIC = re.compile(r"\s*%%(tile|simt|cpp)(?![\w.?])")
+_BLANK_OR_COMMENT = re.compile(r"\s*($|#|//)")
 
 
 def _magic_position(lines: list[str]) -> int | None:
     """Where our magic is, if only blank lines and comments come before it."""
-    for position, line in enumerate(lines):
-        if _MAGIC.match(line):
+    in_comment = False
+    for position, line in enumerate(map(visible, lines)):
+        if in_comment or line.lstrip().startswith("/*"):
+            in_comment = not line.rstrip().endswith("*/")
+        elif _MAGIC.match(line):
             return position
-        if not _BLANK_OR_COMMENT.match(line):
+        elif not _BLANK_OR_COMMENT.match(line):
             break
     return None
 
@@ -29,7 +32,7 @@ def lift_magic(lines: list[str]) -> list[str]:
     position = _magic_position(lines)
     if position is None:
         return lines
-    magic = re.sub(r"^.*?(%%\w+)[^\S\n]*", r"\1 ", lines[position], count=1)
+    magic = re.sub(r"^.*?(%%\w+)[^\S\n]*", r"\1 ", visible(lines[position]), count=1)
     # IPython refuses an empty body with a usage message, which does not fail the cell.
     lifted = [magic.rstrip() + "\n", *(lines[position + 1 :] or ["\n"])]
     # The transformers that follow would take the >>> that closes nested generics for a Python prompt.
@@ -65,4 +68,4 @@ class RawCells:
 
 
 def _words(cell: str) -> list[str]:
-    return _MAGIC.sub(r"%%\1 ", cell, count=1).split()
+    return _MAGIC.sub(r"%%\1 ", visible(cell), count=1).split()

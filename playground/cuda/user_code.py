@@ -46,6 +46,10 @@ _MATH = re.compile(
 _ERROR = re.compile(r"(?m)^(\w+)\((\d+)\): (?:catastrophic )?error[^:\n]*: (.*)(?:\n.*\n  ([ \t]*)\^)?")
 _OWN_FILE = re.compile(r'^#line 1 "cpp', re.MULTILINE)
 _MOST_SHOWN_ERRORS = 3
+_LETTER_OR_TEXT = re.compile(
+    r"""(?P<letter>[^\W\0-\x7f])|//.*|/\*(?s:.*?)(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"|'\\?.'"""
+)
+_SPELLED_LETTER = re.compile(r"U[0-9a-f]{6}_")
 
 
 def print_unit(
@@ -91,7 +95,20 @@ def is_in(source: str) -> bool:
     return _OWN_FILE.search(source) is not None
 
 
+def with_ascii_names(source: str) -> str:
+    """NVRTC takes other letters only in strings and comments."""
+    return _LETTER_OR_TEXT.sub(
+        lambda found: f"U{ord(found[0]):06x}_" if found["letter"] else found[0], source
+    )
+
+
+def _as_typed(words: str, source: Source) -> str:
+    letters = {with_ascii_names(letter): letter for letter in set("".join(source.lines))}
+    return _SPELLED_LETTER.sub(lambda found: letters.get(found[0], found[0]), words)
+
+
 def build(source: str, arch: str, header_folders: Iterable[str]) -> nvrtc.Binary:
+    source = with_ascii_names(source)
     flags = [f"--include-path={folder}" for folder in header_folders]
     try:
         return nvrtc.build(source, arch, *flags)
@@ -112,12 +129,14 @@ def explain(log: str, files: Mapping[str, Source], arch: str) -> CompileError | 
         source = files[found[1]]
         number = min(int(found[2]), len("\n".join(source.lines).rstrip().split("\n")))
         line = source.line(number)
-        start = len(line) - len(line.lstrip()) if found[4] is None else len(found[4])
+        before = None if found[4] is None else with_ascii_names(line)[: len(found[4])]
+        start = len(line) - len(line.lstrip()) if before is None else len(_as_typed(before, source))
         word = re.match(r"\w*", line[start:])
-        labels.append(Label(Span(source, number, start, start + len(word[0] if word else "")), found[3]))
+        span = Span(source, number, start, start + len(word[0] if word else ""))
+        labels.append(Label(span, _as_typed(found[3], source)))
     if not labels:
         return None
-    first, at, more = errors[0][3], labels[0].span, len(errors) - len(labels)
+    first, at, more = labels[0].note, labels[0].span, len(errors) - len(labels)
     hints = [f"NVRTC found {count_of(more, 'more error')}."] * bool(more)
     if "open source file" in first:
         hints.append("Paste in what you need of that header. CUDA's own come with NVRTC 13.3, or a toolkit.")

@@ -152,7 +152,7 @@ def functions_in_failed_cell(text: str, cause: KernelError) -> list[BrokenFuncti
     if is_rust(text):
         found = re.findall(r"(?m)^[^/\n]*?\bfn\s+(\w+)([^{;]*)", text)
         return [BrokenFunction(name, cause, "->" in rest) for name, rest in found if name != "main"]
-    pieces = re.split(r"(?m)^\s*def\s+(\w+)", "\n".join(split_lines(text)))
+    pieces = re.split(r"(?m)^[^\S\n]*def\s+(\w+)", "\n".join(split_lines(text)))
     return [
         BrokenFunction(name, cause, bool(re.search(r"\breturn[^\S\n]+[^\s#]", body)))
         for name, body in zip(pieces[1::2], pieces[2::2], strict=True)

@@ -12,12 +12,16 @@ from playground.diagnostics import CompileError, Source, Span
 MOST_CHARACTERS = 500_000
 
 _ODD_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u3000]")
-_INVISIBLE = re.compile("[\u200b-\u200d\u2060\ufeff]")
-_CURLY_QUOTES = "\u2018\u2019\u201c\u201d"
-_CURLY_HINT = "This is a curly quote, as word processors make them. Type a straight one."
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
+# Python's parser and NVRTC would stop at these even in a comment.
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+_TYPOGRAPHY = {
+    "[\u2018\u2019\u201c\u201d]": "This is a curly quote, as word processors make them. Type a straight one.",
+    "[\u2010-\u2014\u2212]": "This is a dash, as word processors make them. Type a hyphen.",
+}
 _OTHER_LANGUAGES = {
     r"\b__(global|device|shared)__\b": "This looks like CUDA C++. Start the cell with %%cpp.",
-    r"(?m)^\s*(pub\s+)?(unsafe\s+)?fn\s+\w+": "This looks like Rust beside Python. "
+    r"(?m)^[^\S\n]*(pub\s+)?(unsafe\s+)?fn\s+\w+": "This looks like Rust beside Python. "
     "A cell holds one language: move the Rust to a cell of its own.",
 }
 _BLOCK_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.DOTALL)
@@ -29,13 +33,21 @@ _RUST = re.compile(
 
 
 def is_rust(text: str) -> bool:
-    code = "\n".join(split_lines(text))
-    return not _PYTHON.search(_BLOCK_COMMENT.sub("", code)) and bool(_RUST.search(code))
+    return not is_python(text) and bool(_RUST.search("\n".join(split_lines(text))))
+
+
+def is_python(text: str) -> bool:
+    return bool(_PYTHON.search(_BLOCK_COMMENT.sub("", "\n".join(split_lines(text)))))
 
 
 def split_lines(text: str) -> list[str]:
     # str.splitlines would also break at form feeds and the like, where Python's parser does not.
-    return re.split(r"\r\n|\r|\n", text.removeprefix("\ufeff"))
+    return re.split(r"\r\n|\r|\n", _NOT_TEXT.sub("\ufffd", text.removeprefix("\ufeff")))
+
+
+def visible(text: str) -> str:
+    """Without the odd spaces and invisible marks that a paste from a web page brings along."""
+    return _INVISIBLE.sub("", _ODD_SPACE.sub(" ", text))
 
 
 def require_short(name: str, text: str) -> None:
@@ -67,7 +79,7 @@ def parse(name: str, text: str, first_line: int = 1, skipped_lines: int = 0) -> 
 def readings(lines: list[str], tab_widths: Sequence[int] = (4, 8)) -> Iterator[list[str]]:
     """The text as it is, then mended. Mending comes second so that valid strings are never touched."""
     yield lines
-    spaced = [_INVISIBLE.sub("", _ODD_SPACE.sub(" ", line)) for line in lines]
+    spaced = list(map(visible, lines))
     for width in tab_widths:
         if (mended := [line.expandtabs(width) for line in spaced]) != lines:
             yield mended
@@ -96,9 +108,12 @@ def _syntax_error(source: Source, error: SyntaxError) -> CompileError:
     span = Span(source, line, start, max((error.end_offset or 0) - 1, start + 1))
     whole = "\n".join(source.lines)
     hint = next((hint for pattern, hint in _OTHER_LANGUAGES.items() if re.search(pattern, whole)), "")
-    if any(quote in error.msg for quote in _CURLY_QUOTES):
-        hint = _CURLY_HINT
-    return CompileError(error.msg, span, hint=hint_for_stray_line(source.line(line)) or hint)
+    hint = hint_for_stray_line(source.line(line)) or _hint_for_typography(error.msg) or hint
+    return CompileError(error.msg, span, hint=hint)
+
+
+def _hint_for_typography(text: str) -> str:
+    return next((hint for pattern, hint in _TYPOGRAPHY.items() if re.search(pattern, text)), "")
 
 
 def hint_for_stray_line(line: str) -> str:
@@ -114,7 +129,7 @@ def hint_for_stray_line(line: str) -> str:
 
 def hint_for_paste(line: str) -> str:
     """What to say of a line that does not parse, if it bears the marks of having been pasted."""
-    return hint_for_stray_line(line) or _CURLY_HINT * any(quote in line for quote in _CURLY_QUOTES)
+    return hint_for_stray_line(line) or _hint_for_typography(line)
 
 
 def span_of(source: Source, node: ast.AST, caller: Span | None = None) -> Span:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -74,10 +75,10 @@ class Callee:
 
 def blanked(text: str, *ranges: range) -> str:
     """The same lines and columns, with nothing in `ranges`."""
+    characters = list(text)
     for part in ranges:
-        lines = text[part.start : part.stop].split("\n")
-        text = text[: part.start] + "\n".join(" " * len(line) for line in lines) + text[part.stop :]
-    return text
+        characters[part.start : part.stop] = re.sub(r"[^\n]", " ", text[part.start : part.stop])
+    return "".join(characters)
 
 
 def spelled(argument: object) -> str:

@@ -17,6 +17,7 @@ from playground.frontend.cpp.calls import builtin_for
 from playground.frontend.cpp.outline import CppParameter, Definition, Outline, read_outline
 from playground.frontend.items import BrokenFunction, Function, Module
 from playground.frontend.lookup import HoldsBuiltin
+from playground.frontend.parsing import hint_for_paste, is_python, is_rust
 from playground.ir.cpp import Twin, Unit
 from playground.ir.signature import ArrayAnnotation, ArrayFacts, Parameter, ScalarFacts, Signature
 from playground.ir.targets import HOPPER
@@ -194,14 +195,27 @@ def _require_plain_memory(parameter: CppParameter, array: ArrayArgument | None) 
 def _functions(outline: Outline) -> dict[str, CppKernel | CppFunction]:
     """Raises what NVRTC finds wrong, before anything is defined."""
     unit = outline.unit
+    typed = "\n".join(unit.source.lines)
+    first_line = Span(unit.source, 1, 0, len(unit.source.line(1)))
+    if not outline.definitions and (is_python(typed) or is_rust(typed)):
+        raise CompileError(
+            f"this looks like {'Python' if is_python(typed) else 'Rust'}, and not CUDA C++",
+            first_line,
+            hint="Start the cell with %%simt to say what one thread does, or with %%tile for one tile.",
+        )
     if toolchain.has(toolchain.nvrtc):
         gpu = backend.select_gpu()
         text = user_code.print_unit(unit, "cpp", kernels=unit.kernels)
-        built(text, HOPPER if gpu is None else gpu.target, "the C++", None, {"cpp": unit.source})
+        try:
+            built(text, HOPPER if gpu is None else gpu.target, "the C++", None, {"cpp": unit.source})
+        except CompileError as error:
+            if error.line and "unrecognized token" in error.message:
+                error.hint = hint_for_paste(unit.source.line(error.line)) or error.hint
+            raise
     if not outline.definitions:
         raise CompileError(
             "this C++ defines no __device__ or __global__ function",
-            Span(unit.source, 1, 0, len(unit.source.line(1))),
+            first_line,
             hint="A function with neither mark is host code, which is not run.",
         )
     return {

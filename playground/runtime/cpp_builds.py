@@ -72,12 +72,14 @@ class CppBuild(Build):
     @cached_property
     def entry(self) -> str:
         """Unless it is extern "C", the name is mangled."""
-        name = self.definition.name
+        name = user_code.with_ascii_names(self.definition.name)
         for found in re.findall(r"\.entry\s+([\w$]+)", self.binary.ptx):
             if found == name or f"{len(name)}{name}" in found:
                 return str(found)
         raise CompileError(
-            f"NVRTC made no code for {name}", self.definition.span, hint="Does an #if hide it?"
+            f"NVRTC made no code for {self.definition.name}",
+            self.definition.span,
+            hint="Does an #if hide it?",
         )
 
     @cached_property
@@ -102,6 +104,7 @@ class CppBuilds(Builds):
             )
             for p in self._by_name
         ]
+        _require_distinct(parameters)
         self.header = replace(self.header, span=definition.span, parameters=tuple(parameters))
         self.call_signature = python_signature(self.header)
         self._template_arguments: dict[Program, dict[str, object]] = {}
@@ -187,6 +190,15 @@ class CppBuilds(Builds):
                 build.lowered = replace(program, opaque=replace(program.opaque, shared_bytes=shared))
             self._builds[key] = build
         return self._builds[key]
+
+
+def _require_distinct(parameters: list[Parameter]) -> None:
+    seen: dict[str, Parameter] = {}
+    for each in parameters:
+        if (first := seen.setdefault(each.name, each)) is not each:
+            raise CompileError(
+                f"two parameters are called {each.name} in Python", each.span, first.span, hint="Rename one."
+            )
 
 
 def _default(parameter: CppParameter) -> object:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import keyword
 import re
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
 from playground.diagnostics import Source, Span
-from playground.frontend.parsing import split_lines
+from playground.frontend.parsing import require_short, split_lines, visible
 from playground.ir.cpp import Unit, blanked
 from playground.ir.types import DType
 
@@ -22,8 +24,6 @@ _SPECIFIERS = (
     *("__grid_constant__", "inline", "static", "extern", "constexpr", '"C"'),
 )
 _NOT_FUNCTIONS = ("struct", "class", "union", "enum", "typedef", "using", "static_assert")
-# What a paste from a web page or a word processor brings along.
-_ODD_SPACES = re.compile("[\u00a0\u2000-\u200b\u202f\u3000\ufeff]")
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,10 @@ class Outline:
 
 
 def read_outline(name: str, text: str, skipped_lines: int = 0) -> Outline:
-    lines = split_lines(text)
+    require_short(name, text)
+    lines = list(map(visible, split_lines(text)))
     code = "\n".join([""] * skipped_lines + lines[skipped_lines:])
-    return _Reader(Source(name, tuple(lines)), _ODD_SPACES.sub(" ", code)).read()
+    return _Reader(Source(name, tuple(lines)), code).read()
 
 
 def _python_name(name: str) -> str:
@@ -104,6 +105,12 @@ class _Reader:
                 r"\s*#\s*define\s+(\w+)(.*)", directive.text.replace("\\\n", " "), re.DOTALL
             ):
                 self.macros[found[1]].add(("(",) if found[2][:1] == "(" else (*words(tokenise(found[2])),))
+        # A macro with several definitions stays as it is, since only NVRTC knows which one holds.
+        self.meanings = {
+            name: min(found) for name, found in self.macros.items() if len(found) == 1 and ("(",) not in found
+        }
+        self.in_directives = {word for each in self.directives for word in re.findall(r"\w+", each.text)}
+        self.line_starts = [0, *(found.end() for found in re.finditer("\n", text))]
         self.aliases: dict[str, CppType] = {}
         self.scopes: list[str] = []
         self.definitions: dict[str, list[Definition]] = defaultdict(list)
@@ -117,13 +124,15 @@ class _Reader:
             if word == "{" and not self._opens_scope(words(code[start:position])):
                 end = closing(code, position)
                 is_done = self._function(code[start:position], code[position : end + 1])
+                # No declaration has braces straight after braces, and reading it again and again is slow.
+                is_done |= words(code[end + 1 : end + 2]) == ["{"]
                 position = end
             else:
                 is_done = word in ("{", "}", ";")
                 if word == "}":
                     del self.scopes[-1:]
                 elif word == ";" and not self._function(code[start:position], []):
-                    self._alias(self._expanded(code[start:position]))
+                    self._alias(expanded(code[start:position], self.meanings))
             position += 1
             start = position if is_done else start
         kernels = [each.extent for found in self.definitions.values() for each in found if each.is_kernel]
@@ -138,14 +147,13 @@ class _Reader:
         return Outline(unit, dict(self.definitions), tuple(self.notes))
 
     def _span(self, token: Token) -> Span:
-        line_start = self.text.rfind("\n", 0, token.start) + 1
-        line = self.text.count("\n", 0, token.start) + 1
+        line = bisect_right(self.line_starts, token.start)
+        line_start = self.line_starts[line - 1]
         return Span(self.source, line, token.start - line_start, token.end - line_start)
 
-    def _expanded(self, tokens: Sequence[Token]) -> list[Token]:
-        """A macro with several definitions stays as it is, since only NVRTC knows which one holds."""
-        meanings = {name: min(found) for name, found in self.macros.items() if len(found) == 1}
-        return expanded(tokens, {name: text for name, text in meanings.items() if text != ("(",)})
+    def _directives_in(self, start: int, stop: int) -> list[Token]:
+        first, last = (bisect_left(self.directives, at, key=attrgetter("start")) for at in (start, stop))
+        return self.directives[first:last]
 
     def _opens_scope(self, head: list[str]) -> bool:
         if opens := head[-2:] == ["extern", '"C"'] or "namespace" in head:
@@ -166,7 +174,7 @@ class _Reader:
 
     def _function(self, written: list[Token], body: list[Token]) -> bool:
         """Notes a function's definition, or without a body its declaration. False if it is neither."""
-        whole = self._expanded(written)
+        whole = expanded(written, self.meanings)
         head, template = _without_specifiers(whole), None
         if words(head[:2]) == ["template", "<"]:
             template, head = head[2 : closing(head, 1)], head[closing(head, 1) + 1 :]
@@ -190,7 +198,13 @@ class _Reader:
                 and "const" not in words(head[:1])
             ):
                 self._skip(name, extent, bool(body))
-        elif body and template != [] and not is_operator and "::" not in words(head[opening - 2 : opening]):
+        elif (
+            body
+            and template != []
+            and name.text.isidentifier()
+            and not is_operator
+            and "::" not in words(head[opening - 2 : opening])
+        ):
             end = closing(head, opening)
             after = head[end + 1 :]
             result = after[words(after).index("->") + 1 :] if "->" in words(after) else head[: opening - 1]
@@ -211,7 +225,7 @@ class _Reader:
 
     def _skip(self, name: Token, extent: range, is_defined: bool) -> None:
         # Directives stay, since later code may need them.
-        inside = [each for each in self.directives if each.start in extent]
+        inside = self._directives_in(extent.start, extent.stop)
         starts, ends = (
             [extent.start, *(each.end for each in inside)],
             [*(each.start for each in inside), extent.stop],
@@ -229,11 +243,11 @@ class _Reader:
             is_type = declaration[0].text in ("typename", "class")
             name = declaration[-1] if is_type else declared_name(declaration)
             kind = read_type([token for token in declaration if token is not name], self.aliases)
-            if any(tokens[0].start < each.start < tokens[-1].start for each in self.directives):
+            if self._directives_in(tokens[0].start, tokens[-1].start):
                 kind = CppType("a type that depends on a directive")
             found.append(
                 CppParameter(
-                    _python_name(name.text) if name else f"arg{len(found)}",
+                    _python_name(name.text) if name and name.text.isidentifier() else f"arg{len(found)}",
                     kind,
                     self._span(name or declaration[-1]),
                     tuple(words(declaration)),
@@ -243,7 +257,7 @@ class _Reader:
         return tuple(found)
 
     def _is_only_assigned(self, name: str, body: list[Token]) -> bool:
-        if any(re.search(rf"\b{re.escape(name)}\b", directive.text) for directive in self.directives):
+        if name in self.in_directives:
             return False
         uses = [at for at, token in enumerate(body[:-1]) if token.text == name and body[at - 1].text != "."]
         return all(
