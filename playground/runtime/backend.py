@@ -36,6 +36,10 @@ def _why_no_gpu() -> toolchain.Unavailable | None:
     return None
 
 
+def _obstacle() -> toolchain.Unavailable | None:
+    return Gpu.loss or _why_no_gpu()
+
+
 def _validated(choice: object, origin: str) -> str:
     name = str(choice).strip().lower()
     if name not in _CHOICES:
@@ -43,7 +47,7 @@ def _validated(choice: object, origin: str) -> str:
             f"{origin} is {choice!r}, which is not a backend",
             hint=f"Choose {listing(map(repr, _CHOICES), 'or')}.",
         )
-    if name == "gpu" and (reason := _why_no_gpu()) is not None:
+    if name == "gpu" and (reason := _obstacle()) is not None:
         raise LaunchError(
             f"a GPU was asked for, but none can be used. {reason.problem}",
             hint=f'{reason.fix}\nTo simulate instead, call pg.use("sim").',
@@ -82,7 +86,11 @@ def use(backend: str) -> _Use:
 
 def select_gpu(arrays: Iterable[ArrayArgument] = ()) -> Gpu | None:
     """The GPU for a launch on these arrays, or None for the simulator."""
-    if choice() == "sim" or _why_no_gpu() is not None:
+    if (chosen := choice()) == "sim":
+        return None
+    if _obstacle() is not None:
+        # A GPU that was chosen may have been lost since.
+        _validated(chosen, "the backend")
         return None
     devices = {array.placement.device for array in arrays} - {None}
     if len(devices) > 1:
@@ -95,5 +103,5 @@ def select_gpu(arrays: Iterable[ArrayArgument] = ()) -> Gpu | None:
 
 def simulator_note() -> str:
     """Why the simulator is running, unless it was asked for."""
-    reason = None if choice() == "sim" else _why_no_gpu()
+    reason = None if choice() == "sim" else _obstacle()
     return "" if reason is None else str(reason)

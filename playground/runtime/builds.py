@@ -79,6 +79,11 @@ class Build:
     def require_runs_on(self, target: Target) -> None:
         """Raises if the code cannot be loaded on that chip, for a reason that is its compiler's own."""
 
+    def made_by(self) -> tuple[str, str]:
+        """The cubin's compiler, and what to do if the driver refuses it."""
+        fix = "Install an NVRTC of the driver's major version. `playground doctor` says how."
+        return f"NVRTC {toolchain.dotted(nvrtc.version())}", fix
+
     @cached_property
     def cuda(self) -> CudaSource:
         needless = needless_checks(self.source, self.assumptions) if self.assumptions else frozenset()

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -27,6 +27,10 @@ _BUSY_WAIT_SECONDS = 0.002
 _SLEEP_SECONDS = 0.0002
 STOPPING_SECONDS = 5
 _NOT_READY = 600
+# The driver and the runtime number their errors alike.
+_OUT_OF_MEMORY = 2
+# After one of these, such as an illegal address or a trap, CUDA refuses all work until the process ends.
+_FATAL = frozenset((214, 700, 702, 710, 714, 715, 716, 717, 718, 719))
 
 
 def pause_after(waited_seconds: float) -> float:
@@ -41,10 +45,22 @@ def stuck() -> LaunchError:
     )
 
 
+def _status(error: Exception) -> int | None:
+    return getattr(error, "status", None)
+
+
 class Gpu:
+    # Why no GPU can be used any more, once the context is lost.
+    loss: ClassVar[toolchain.Unavailable | None] = None
+
     def __init__(self, number: int) -> None:
         self.cupy = toolchain.cupy()
         self.cuda, self.runtime = self.cupy.cuda, self.cupy.cuda.runtime
+        self.errors = (
+            self.cuda.memory.OutOfMemoryError,
+            self.runtime.CUDARuntimeError,
+            self.cuda.driver.CUDADriverError,
+        )
         self.number = number
         self.device = self.cuda.Device(number)
         properties = self.runtime.getDeviceProperties(number)
@@ -77,21 +93,40 @@ class Gpu:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
+        if (loss := Gpu.loss) is not None:
+            raise LaunchError(f"the GPU and its arrays cannot be reached. {loss.problem}", hint=loss.fix)
         try:
             with self.lock, self.device:
                 if self.is_stuck:
                     self._require_free()
                     self.clear_status()
                 yield
-        except self.cuda.memory.OutOfMemoryError as error:
-            raise LaunchError(
+        except self.errors as error:
+            raise self.explain(error) from None
+
+    def explain(self, error: Exception, kernel: str = "") -> LaunchError:
+        """Words one of `errors`, and remembers one that ends the context."""
+        if isinstance(error, self.cuda.memory.OutOfMemoryError) or _status(error) == _OUT_OF_MEMORY:
+            return LaunchError(
                 f"the GPU is out of memory: {error}", hint="Free some arrays, or use smaller ones."
-            ) from None
-        except (self.runtime.CUDARuntimeError, self.cuda.driver.CUDADriverError) as error:
-            raise LaunchError(
-                f"CUDA reported an error: {error}",
-                hint='If every launch now fails, the CUDA context is lost: restart, or call pg.use("sim").',
-            ) from None
+            )
+        when = f" while {kernel} ran" if kernel else ""
+        if _status(error) not in _FATAL:
+            return LaunchError(
+                f"CUDA reported an error{when}: {error}",
+                hint='If every launch now fails, restart Python, or call pg.use("sim").',
+            )
+        Gpu.loss = toolchain.Unavailable(
+            f"The CUDA context was lost{when}.", "Restart Python to use the GPU again."
+        )
+        # This also keeps warm launches away.
+        self.is_stuck = True
+        return LaunchError(
+            f"the CUDA context was lost{when}: {error}",
+            hint="Code without bounds checks can do this: C++, Tile IR, checks=False, or another library's.\n"
+            "The arrays on the GPU are gone, and only restarting Python brings the GPU back.\n"
+            'Until then kernels run on the simulator, unless pg.use("gpu") is in force.',
+        )
 
     def load(self, build: Build) -> Any:
         if self.number not in build.loaded:
@@ -104,11 +139,11 @@ class Gpu:
                     build.loaded[self.number] = module.get_function(build.entry)
                     weakref.finalize(build, self._unused_modules.append, module.module)
             except self.cuda.driver.CUDADriverError as error:
-                versions = [toolchain.dotted(v) for v in (toolchain.driver().cuda_version, nvrtc.version())]
+                if _status(error) in (_OUT_OF_MEMORY, *_FATAL):
+                    raise
+                driver, (compiler, fix) = toolchain.dotted(toolchain.driver().cuda_version), build.made_by()
                 raise LaunchError(
-                    f"the driver (CUDA {versions[0]}) cannot load the cubin "
-                    f"from NVRTC {versions[1]}: {error}",
-                    hint="Install an NVRTC of the driver's major version. `playground doctor` says how.",
+                    f"the driver (CUDA {driver}) cannot load the cubin from {compiler}: {error}", hint=fix
                 ) from None
         return build.loaded[self.number]
 

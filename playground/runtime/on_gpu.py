@@ -93,7 +93,12 @@ class Run:
         self.plan, self.arrays = replace(self.plan, arguments=Arguments()), {}
 
     def allocate(self, nbytes: int) -> int:
-        self.allocations.append(self.gpu.cuda.alloc(nbytes))
+        try:
+            self.allocations.append(self.gpu.cuda.alloc(nbytes))
+        except self.gpu.errors:
+            # A notebook keeps the last error's frames, and would keep this memory with them.
+            self.allocations.clear()
+            raise
         return int(self.allocations[-1].ptr)
 
     def duplicate(self, buffer: Buffer) -> int:
@@ -124,6 +129,8 @@ class Run:
             loops = [Label(sites.numbered[stopped_in - 1].span, "still running")] if stopped_in else []
             where = f" in the loop at line {loops[0].span.line}" if loops else ""
             raise interruption(f"{self.plan.header.name} was interrupted{where}", *loops) from None
+        except gpu.errors as error:
+            raise gpu.explain(error, self.plan.header.name) from None
         if gpu.attention[0] and (
             fault := sites.fault(self.read_status(quiet), self.plan.geometry, self.scalars)
         ):

@@ -121,6 +121,9 @@ class TileIrBuild(Build):
             problem = f"Tile IR could not build {self.source.name} for {self.target.arch}"
             raise CompileError(problem, self.source.span, hint=error.log) from None
 
+    def made_by(self) -> tuple[str, str]:
+        return "the Tile IR compiler", 'Update the driver, or leave out compiler="tileir".'
+
     def require_runs_on(self, target: Target) -> None:
         if target != self.target:
             raise LaunchError(f"Tile IR code for {self.target.arch} cannot run on this {target.arch} GPU")
