@@ -11,6 +11,7 @@ from playground.diagnostics import CompileError, Span
 from playground.ir import arrays
 from playground.ir.builder import Builder
 from playground.ir.flow import Names, Unknown
+from playground.ir.padding import spare_carried_padding
 from playground.ir.program import Program
 from playground.ir.signature import (
     ArrayAnnotation,
@@ -123,6 +124,7 @@ def specialise(
             function.build(compilation, names)
         else:
             Body(compilation, function, names, None).build()
+        spare_carried_padding(b)
         remove_dead_code(b.region)
         program = Program(
             function.name,

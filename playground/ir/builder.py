@@ -40,6 +40,8 @@ class Builder:
         self.makers: dict[Value, ops.Op] = {}
         # For each loaded tile, a way to build the mask of its elements that are padding.
         self.padding: dict[Value, Callable[[], Value]] = {}
+        # The tile that each check for a division by zero is about.
+        self.tile_divisors: dict[ops.Op, Value] = {}
         self.rounded_to_tf32: set[Value] = set()
         self._emitted = 0
 
@@ -245,23 +247,25 @@ class Builder:
 
     def _check_divisor(self, divisor: Value) -> None:
         # Zeros that only pad a ragged edge are not the user's, and are clipped on the way out.
-        nonzero = self.either(self.apply("ne", divisor, 0), self._padded(divisor, {}))
+        nonzero = self.either(self.apply("ne", divisor, 0), self.padded(divisor, {}))
         self.check(nonzero, "division", ("integer division by zero",))
+        if divisor.shape and not nonzero.constant:
+            self.tile_divisors[self.region[-1]] = divisor
 
-    def _padded(self, tile: Value, known: dict[Value, Value]) -> Value:
+    def padded(self, tile: Value, known: dict[Value, Value]) -> Value:
         """Where a tile was computed from the padding of a load."""
         if tile in self.padding:
             return self.padding[tile]()
         if tile.shape and tile not in known:
             match self.makers.get(tile):
                 case ops.Elementwise(operands=operands):
-                    known[tile] = reduce(self.either, [self._padded(operand, known) for operand in operands])
+                    known[tile] = reduce(self.either, [self.padded(operand, known) for operand in operands])
                 case (
                     ops.Broadcast(source=source)
                     | ops.Reshape(source=source)
                     | ops.Permute(source=source) as op
                 ):
-                    if (mask := self._padded(source, known)).shape:
+                    if (mask := self.padded(source, known)).shape:
                         known[tile] = Value(Type(boolean, tile.shape))
                         self.region.append(replace(op, result=known[tile], source=mask))
         return known.get(tile, FALSE)

@@ -304,3 +304,22 @@ def test_a_combining_function_must_return_one_value_for_each_tile(sim):
     kernel = tile("def both(a, b):\n    return a, b\ndef k(x):\n    print(reduce(load(x, 0, 8), 0, both))")
     with pytest.raises(pg.CompileError, match="both must return 1 value, but returns a tuple of 2"):
         kernel[1](distinct(8))
+
+
+@pytest.mark.parametrize(
+    "divisor",
+    [
+        "d = zeros((4,), i32)\n for k in range(x.shape[0]):\n  d += load(x[k], (bid(0),), (4,))",
+        "d = load(x[0], (bid(0),), (4,))\n if x.shape[0] > 1:\n  d = d + load(x[1], (bid(0),), (4,))",
+    ],
+    ids=["loop", "branch"],
+)
+def test_padding_that_was_carried_is_no_division_by_zero_but_a_real_zero_is(backend, divisor):
+    kernel = tile(f"def k(z: Partition, x):\n {divisor}\n z.store(100 // d)")
+    z, x = np.zeros(6, "i4"), np.arange(1, 13, dtype="i4").reshape(2, 6)
+    run(kernel, pg.partition(z, 4), x)
+    run_lowered(kernel, pg.partition(z, 4), x)
+    np.testing.assert_array_equal(z, 100 // x.sum(0))
+    x[:, 5] = 0
+    with pytest.raises(pg.KernelFault, match="division by zero"):
+        kernel(pg.partition(z, 4), x)
