@@ -71,7 +71,26 @@ def find_staging(program: Program, products: Products, target: Target) -> Stagin
     for op in program.all_ops:
         if isinstance(op, ops.For | ops.Loop):
             _find_pipeline(op, program, users, products, staging)
+            _note_separate_sums(op, users, products, staging)
     return staging
+
+
+def _note_separate_sums(loop: ops.For | ops.Loop, users: Users, products: Products, staging: Staging) -> None:
+    """`acc += x @ y` rounds each product before it is added, so it cannot be made one instruction."""
+    carried = {op.result for op in loop.body if isinstance(op, ops.Read)}
+    for op in loop.body:
+        if not isinstance(op, ops.Mma) or op.accumulator.constant is None or products[op].path == "fma":
+            continue
+        steps = list(users[op.result])
+        for step in steps:
+            if isinstance(step, ops.Elementwise) and step.name == "cast":
+                steps += users[step.result]
+            elif isinstance(step, ops.Elementwise) and step.name == "add" and carried & set(step.operands):
+                staging.note(
+                    op,
+                    "this product starts from zero and is added afterwards. "
+                    "acc = mma(x, y, acc) adds on the tensor cores, and keeps the sum's precision",
+                )
 
 
 def _stage(op: ops.LoadTile, users: Users, products: Products, staging: Staging) -> None:
