@@ -143,7 +143,8 @@ def _is_array(thing: object) -> bool:
 
 
 def _is_number(thing: object) -> bool:
-    return isinstance(thing, numbers.Real) or (
+    # NumPy counts a span of time among the integers.
+    return (isinstance(thing, numbers.Real) and not isinstance(thing, np.timedelta64)) or (
         isinstance(thing, np.generic) and from_numpy(thing.dtype) is not None
     )
 

@@ -6,6 +6,7 @@ Conditions are terms too, with the values 0 and 1; `logic` builds them.
 from __future__ import annotations
 
 import math
+import threading
 import zlib
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
@@ -66,6 +67,8 @@ class Term:
 
 
 _terms: WeakValueDictionary[object, Term] = WeakValueDictionary()
+# Two threads that prove at once must not each make a term of their own.
+_interning = threading.Lock()
 
 
 def node(op: str, data: Any, *args: Term) -> Term:
@@ -75,7 +78,8 @@ def node(op: str, data: Any, *args: Term) -> Term:
         low, high = interval(op, data, [(arg.low, arg.high) for arg in args])
         if low == high and (op != "sum" or args):
             return constant(low)
-        term = _terms[key] = Term(op, data, args, (low, high))
+        with _interning:
+            term = _terms.setdefault(key, Term(op, data, args, (low, high)))
     return term
 
 
