@@ -24,6 +24,9 @@ from .items import AnyFunction, BrokenFunction, Foreign, Helper, Module, Namespa
 from .lookup import MISSING, Dependencies, explain_unseen, resolve
 from .parsing import span_of
 
+MOST_STEPS = 500_000
+MOST_ITEMS = 65_536
+
 _OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add",
     ast.Sub: "sub",
@@ -85,6 +88,16 @@ class Compilation:
     )
     # What the front end of another language keeps between its functions.
     notes: dict[object, Any] = field(default_factory=dict)
+    steps: int = 0
+
+    def count_steps(self, steps: int = 1) -> None:
+        """Code that folds to constants emits no op, so the limit on those would never end it."""
+        self.steps += steps
+        if self.steps > MOST_STEPS:
+            raise self.b.error(
+                f"this kernel takes more than {MOST_STEPS:,} steps to compile",
+                "Call helpers from a loop that is not unrolled, and pass large tables as arrays.",
+            )
 
 
 class Evaluator:
@@ -106,12 +119,26 @@ class Evaluator:
 
     def evaluate(self, node: ast.expr, called: bool = False) -> Any:
         with self.b.at(self.span(node)):
+            self.compilation.count_steps()
             item = self._evaluate(node, called)
+            if isinstance(item, tuple | Text) and not isinstance(node, ast.Name):
+                self._require_small(item)
             if isinstance(item, Builtin):
                 self._require_track(item)
                 item = item.call(self.b, [], {}) if item.is_property else item
             self.compilation.observe(self, node, item)
             return item
+
+    def _require_small(self, item: tuple[Any, ...] | Text) -> None:
+        """A few lines of `t = (t, t)` would otherwise outgrow any memory."""
+        parts: list[Any] = [item]
+        for part in parts:
+            parts += part.message if isinstance(part, Text) else part if isinstance(part, tuple) else ()
+            if len(parts) > MOST_ITEMS + 1:
+                raise self.b.error(
+                    f"this has more than {MOST_ITEMS:,} parts, counting those inside others",
+                    "Pass large tables as arrays.",
+                )
 
     def _evaluate(self, node: ast.expr, called: bool) -> Any:
         match node:
@@ -237,11 +264,11 @@ class Evaluator:
         if any(isinstance(operand, Fragment) for operand in operands):
             return fragments.elementwise(self.b, operands, lambda items: self.operator(op, *items))
         match name, *operands:
-            case "add", tuple(left), tuple(right) if len(left + right) <= MOST_UNROLLED:
+            case "add", tuple(left), tuple(right):
+                self._require_unrollable(len(left) + len(right))
                 return left + right
-            case ["mul", tuple(items), int(times)] | ["mul", int(times), tuple(items)] if (
-                max(len(items), 1) * abs(times) <= MOST_UNROLLED
-            ):
+            case ["mul", tuple(items), int(times)] | ["mul", int(times), tuple(items)]:
+                self._require_unrollable(max(len(items), 1) * abs(times))
                 return items * times
             case "eq" | "ne", left, right:
                 equal = self._equal(left, right)
@@ -256,6 +283,12 @@ class Evaluator:
             f"this operator needs numbers, but is given {describe(wrong)}",
             f"{take}." if isinstance(wrong, View) else "",
         )
+
+    def _require_unrollable(self, length: int) -> None:
+        if length > MOST_UNROLLED:
+            raise self.b.error(
+                f"+ and * make tuples of at most {MOST_UNROLLED:,} items", "Pass large tables as arrays."
+            )
 
     def _equal(self, left: Any, right: Any) -> Any:
         if isinstance(left, tuple) and isinstance(right, tuple):

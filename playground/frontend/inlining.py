@@ -18,6 +18,8 @@ from .items import AnyFunction, Function, RustFunction
 from .statements import RESULT, Body, Exit
 
 DEEPEST_CALL = 24
+# A call takes about as long to build as this many expressions.
+_STEPS_OF_A_CALL = 16
 
 
 def python_signature(header: Header) -> inspect.Signature:
@@ -42,6 +44,7 @@ def inline(
         raise b.error(f"{function.name} calls itself, and kernels do not have recursion", "Write a loop.")
     if len(compilation.calls) >= DEEPEST_CALL:
         raise b.error(f"helpers are nested more than {DEEPEST_CALL} deep")
+    compilation.count_steps(_STEPS_OF_A_CALL)
     if isinstance(function, RustFunction):
         return function.inline(compilation, arguments, keywords)
     outside = Evaluator(compilation, function.module, b.span)

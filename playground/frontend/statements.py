@@ -61,6 +61,7 @@ class Body(Evaluator):
         """Returns whether control reaches the end of the statements."""
         for statement in statements:
             with self.b.at(self.span(statement)):
+                self.compilation.count_steps()
                 reached = self._statement(statement)
                 self.compilation.observe(self, statement, None)
                 if not reached:

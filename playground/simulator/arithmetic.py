@@ -130,9 +130,9 @@ def _check(m: Machine, op: ops.Check) -> None:
 def _print(m: Machine, op: ops.Print) -> None:
     chunk = m.chunk
     printing = np.flatnonzero(np.broadcast_to(m.active, chunk.shape))
-    first = printing[:MOST_PRINTED_LINES].tolist()
+    first = printing[:MOST_PRINTED_LINES]
     m.simulation.findings.print(
-        [chunk.first_thread + thread for thread in first],
+        chunk.first_thread + first,
         printing.size,
-        lambda n: format_message(op.message, m.lookup(divmod(first[n], chunk.block_threads))),
+        lambda n: format_message(op.message, m.lookup(divmod(int(first[n]), chunk.block_threads))),
     )

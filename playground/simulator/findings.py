@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 
+import numpy as np
+
 from playground.diagnostics import KernelError, KernelFault, RaceError
 from playground.ir.faults import MOST_PRINTED_LINES, printed_text
+from playground.ir.types import Array
 
 _MOST_FINDINGS = 32
 
@@ -42,10 +45,12 @@ class Findings:
             self.fault, self._fault_thread = fault, thread
         self.faulting_threads += count
 
-    def print(self, threads: list[int], count: int, line: Callable[[int], str]) -> None:
-        """`threads` are the first of the `count` that print, and `line` formats the nth one's."""
+    def print(self, threads: Array, count: int, line: Callable[[int], str]) -> None:
+        """`threads` are the lowest of the `count` that print, in order, and `line` formats the nth one's."""
         self._line_count += count
-        self._lines += [(thread, line(n)) for n, thread in enumerate(threads) if thread < self._last_printer]
+        self._lines += [
+            (int(threads[n]), line(n)) for n in range(np.count_nonzero(threads < self._last_printer))
+        ]
         if len(self._lines) > 2 * MOST_PRINTED_LINES:
             self._trim()
             self._last_printer = self._lines[-1][0]

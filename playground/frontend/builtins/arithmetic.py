@@ -154,7 +154,11 @@ def _round(b: Builder, x: Operand, ndigits: int | None = None) -> Operand:
     if ndigits is None:
         return _int(b, _rounding("rint")(b, x))
     if not isinstance(x, Value):
-        return round(x, ndigits)
+        try:
+            # Python would first raise 10 to that power.
+            return round(x, max(ndigits, -MOST_LITERAL_BITS))
+        except OverflowError:
+            raise b.error("this constant is too large") from None
     scale = operate(b, "pow", 10.0, ndigits)
     return b.cast(b.apply("div", b.apply("rint", b.apply("mul", x, scale)), scale), x.dtype)
 

@@ -232,11 +232,13 @@ def message_of(b: Builder, item: Any, spec: str = "") -> Message:
             f"only numbers, tiles and strings can be printed, but this is {describe(item)}",
             "Print its elements.",
         )
+    if re.search(r"[1-9]\d{4}", spec):
+        raise b.error("a width or a precision in a format can be at most 9,999")
     try:
         if not isinstance(item, Value):
             return (spec % item if spec.startswith("%") else format(item, spec),)
         format_number(item.dtype.numpy.type(1).item(), item.dtype, spec)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, OverflowError) as error:
         raise b.error(f"the format {spec!r} does not suit {describe(item)}: {error}") from None
     return (Field(item, spec),)
 
