@@ -18,6 +18,7 @@ _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _TYPOGRAPHY = {
     "[\u2018\u2019\u201c\u201d]": "This is a curly quote, as word processors make them. Type a straight one.",
     "[\u2010-\u2014\u2212]": "This is a dash, as word processors make them. Type a hyphen.",
+    "\ufffd": "This is a null byte, or a character that was damaged on its way here. Delete it.",
 }
 _OTHER_LANGUAGES = {
     r"\b__(global|device|shared)__\b": "This looks like CUDA C++. Start the cell with %%cpp.",

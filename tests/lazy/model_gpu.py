@@ -32,6 +32,12 @@ def _bytes_at(address, count):
     return np.frombuffer((ctypes.c_uint8 * count).from_address(address), np.uint8)
 
 
+class CudaError(RuntimeError):
+    def __init__(self, status):
+        super().__init__(f"status {status}")
+        self.status = status
+
+
 class Memory:
     def __init__(self, model, nbytes):
         block = np.full(nbytes + 256, _GARBAGE, np.uint8)
@@ -134,11 +140,11 @@ class ModelGpu:
             eventQuery=lambda event: 0 if event.done else self.error or 600,
             memcpyDefault=None,
             memcpyHostToDevice=None,
-            CUDARuntimeError=OSError,
+            CUDARuntimeError=CudaError,
         )
         self.cuda = SimpleNamespace(
             runtime=runtime,
-            driver=SimpleNamespace(CUDADriverError=OSError, moduleUnload=self.modules.remove),
+            driver=SimpleNamespace(CUDADriverError=CudaError, moduleUnload=self.modules.remove),
             memory=SimpleNamespace(OutOfMemoryError=MemoryError),
             Device=lambda _: nullcontext(),
             Memory=lambda nbytes: Memory(self, nbytes),
@@ -231,6 +237,7 @@ def model_gpu(seed=0):
         mock.patch.object(toolchain, "cupy", return_value=model),
         mock.patch.object(backend, "_why_no_gpu", return_value=None),
         mock.patch.object(gpu.Gpu, "_image", model.image_of),
+        mock.patch.object(gpu.Gpu, "loss", None),
         pg.use("gpu"),
     ):
         gpu.gpu_numbered.cache_clear()

@@ -153,9 +153,12 @@ def test_a_crash_is_reported_and_not_waited_for(model, way):
         "graph": graph.replay,
     }[way]
     model.error = 700
-    with refusal(pg.LaunchError, "CUDA reported an error: 700", "restart"):
+    with refusal(pg.LaunchError, "the CUDA context was lost", "status 700", "restart"):
         run()
-    assert blend.lazy(x, z).cancel()  # Nothing still holds them.
+    with pg.use("auto"):
+        assert blend.lazy(x, z).cancel()  # Nothing still holds them.
+        fresh = blend.lazy(pg.zeros(32), pg.ones(32)).first().to_host().sync()
+    assert fresh.any()
 
 
 def test_a_copy_behind_an_endless_launch_can_be_interrupted(model):

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from lazy.model_gpu import model_gpu
+from lazy.model_gpu import CudaError, model_gpu
 from refusals import refusal
 
 import playground as pg
@@ -21,16 +21,13 @@ COPY = "def copy(z: Disjoint, x):\n i = index_1d()\n z[i] = x[i]"
 
 def failing_with(status):
     def fail(*_, **__):
-        error = OSError(f"status {status}")
-        error.status = status
-        raise error
+        raise CudaError(status)
 
     return fail
 
 
 @pytest.fixture
-def model(monkeypatch):
-    monkeypatch.setattr(Gpu, "loss", None)
+def model():
     with model_gpu() as modelled:
         yield modelled
 
