@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from playground.cuda import toolchain
@@ -28,12 +29,19 @@ def may_change(source: str) -> bool:
     return any(Path(header).is_file() for header in INCLUDE.findall(source))
 
 
-def folders(cache: Path) -> list[str]:
-    """Newer NVRTCs carry the headers, which are unpacked under `cache`. Others need a wheel or a toolkit."""
-    api, roots = toolchain.nvrtc(), [root / "include" for root in toolchain.installations()]
-    version = tuple(api.nvrtcVersion()[1:])
-    if version >= (13, 3) and hasattr(api, "nvrtcInstallBundledHeaders"):
-        unpacked = cache / f"headers-{toolchain.dotted(version)}"
-        status, *_ = api.nvrtcInstallBundledHeaders(os.fsencode(unpacked), 0)
-        roots = roots if status else [unpacked]
+def installed() -> list[str]:
+    """The folders of a wheel or a toolkit."""
+    return _folders_under(root / "include" for root in toolchain.installations())
+
+
+def unpacked(folder: Path) -> list[str]:
+    """The folders of the headers that newer NVRTCs carry; none if they could not be put in `folder`."""
+    api = toolchain.nvrtc()
+    if tuple(api.nvrtcVersion()[1:]) < (13, 3) or not hasattr(api, "nvrtcInstallBundledHeaders"):
+        return []
+    status, *_ = api.nvrtcInstallBundledHeaders(os.fsencode(folder), 0)
+    return [] if status else _folders_under([folder])
+
+
+def _folders_under(roots: Iterable[Path]) -> list[str]:
     return [str(folder) for root in roots for folder in (root, root / "cccl") if folder.is_dir()]

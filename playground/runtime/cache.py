@@ -5,12 +5,14 @@ too, so a damaged entry, or one under the wrong name, is rebuilt. The cache only
 the disk refuses, the kernel is compiled and nothing is kept.
 """
 
+import atexit
 import contextlib
 import dataclasses
 import functools
 import hashlib
 import json
 import os
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -24,6 +26,8 @@ LIMIT_BYTES = 256 * 2**20
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 # Eviction deletes only names that match, since the folder may be one that the user keeps other files in.
 _ENTRY_PATTERN = "[0-9a-f]" * 64 + ".kernel*"
+# Linux's shared memory is a file system that still has room when the disk is full.
+_TEMPORARY_PARENTS = (None, "/dev/shm")
 
 
 def folder() -> Path:
@@ -44,9 +48,29 @@ def cached_build(source: str, arch: str) -> nvrtc.Binary:
     identity = [nvrtc.version(), nvrtc.options(arch), source]
     if not user_code.is_in(source):
         return cached(identity, lambda: nvrtc.build(source, arch))
-    folders = headers.folders(folder()) if headers.are_needed(source) else []
-    build = functools.partial(user_code.build, source, arch, folders)
-    return build() if headers.may_change(source) else cached([*identity, folders], build)
+    needs_headers = headers.are_needed(source)
+    installed = headers.installed() if needs_headers else []
+
+    def build() -> nvrtc.Binary:
+        return user_code.build(source, arch, (needs_headers and _unpacked_headers()) or installed)
+
+    return build() if headers.may_change(source) else cached([*identity, installed], build)
+
+
+def _unpacked_headers() -> list[str]:
+    """Each process unpacks its own. In the cache, a header that was damaged or planted would go unseen."""
+    for parent in _TEMPORARY_PARENTS:
+        with contextlib.suppress(OSError):
+            if folders := headers.unpacked(_private_folder(parent)):
+                return folders
+    return []
+
+
+@functools.cache
+def _private_folder(parent: str | None) -> Path:
+    made = tempfile.mkdtemp(dir=parent, prefix="playground-headers-")
+    atexit.register(shutil.rmtree, made, ignore_errors=True)
+    return Path(made)
 
 
 def cached(identity: Sequence[object], build: Callable[[], nvrtc.Binary]) -> nvrtc.Binary:
@@ -73,8 +97,7 @@ def cubin_file(cubin: bytes) -> Iterator[str]:
     """
     # CuPy remembers modules by path, so two cubins must never share one.
     name = f"{hashlib.sha256(cubin).hexdigest()[:32]}.cubin"
-    # Linux's shared memory is a file system that still has room when the disk is full.
-    for parent in (None, "/dev/shm"):
+    for parent in _TEMPORARY_PARENTS:
         with contextlib.ExitStack() as cleanup:
             try:
                 path = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=parent)), name)

@@ -159,3 +159,16 @@ def test_nowhere_to_put_a_cubin_names_the_fix(monkeypatch):
     monkeypatch.setattr(Path, "write_bytes", full_disk)
     with pytest.raises(OSError, match="set TMPDIR"), cache.cubin_file(b"cubin"):
         pytest.fail("there was no file to give")
+
+
+@needs_nvrtc
+@posix_only
+@pytest.mark.parametrize("is_writable", [True, False])
+def test_headers_need_no_cache_and_leave_it_private(folder, is_writable):
+    if not is_writable:
+        folder.write_text("a file is in the folder's place")
+    source = '#include <cuda_fp16.h>\n#line 1 "cpp"\n__global__ void k(__half* z) { *z = __hadd(*z, *z); }'
+    assert "add.f16" in cache.cached_build(source, "sm_75").ptx
+    if is_writable:
+        assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+        assert [entry.suffix for entry in folder.iterdir()] == [".kernel"]
