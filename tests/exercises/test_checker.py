@@ -1,7 +1,9 @@
 """The checker, on exercises as an instructor would write them."""
 
 import re
+import sys
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -270,3 +272,12 @@ def test_a_mistake_in_an_exercise_is_the_instructors_error(change, words):
 def test_a_mistaken_call_says_what_to_write(call, words):
     with pytest.raises(ExerciseError, match=words):
         call()
+
+
+@pytest.mark.parametrize("body", ["out[i] = x[i]", "out[i] = x[threadIdx.x]"])
+def test_the_verdict_is_the_same_with_pictures_and_without(body):
+    drawn = COPY.check(copier(body))
+    assert html_of(drawn)
+    with mock.patch.dict(sys.modules, dict.fromkeys(["playground.widgets", "matplotlib", "anywidget"])):
+        plain = COPY.check(copier(body))
+        assert (marks(plain), repr(plain)) == (marks(drawn), repr(drawn))

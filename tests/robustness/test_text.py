@@ -1,5 +1,7 @@
 """Names, strings and comments stay text in C++, PTX and HTML."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
@@ -41,5 +43,6 @@ def test_text_is_never_taken_for_code(backend, capsys, language):
     results = [kernel.compile(z), kernel.check(z), kernel.trace(z), kernel(z)]
     assert (z[0], capsys.readouterr().out) == (1234.5, WORDS[:-1] + "\n")
     assert "1150963712" in results[0].ptx or "0f449A5000" in results[0].ptx
-    pages = "".join(map(html_of, results))
+    with mock.patch("socket.socket", side_effect=AssertionError("a picture needs no server")):
+        pages = "".join(map(html_of, results))
     assert ("<marquee" in pages, "&lt;" in pages) == (False, True)
