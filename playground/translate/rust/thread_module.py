@@ -9,7 +9,7 @@ from typing import Self
 from playground.ir import ops
 from playground.ir.types import WARP_SIZE, Buffer, f16, f32, f64
 from playground.ir.values import Access, Address, Field, Message, Value, View, constant
-from playground.ir.walk import regions, walk
+from playground.ir.walk import walk
 
 from ..decompile.generics import Generics
 from ..decompile.idioms import recognise
@@ -259,8 +259,6 @@ class ThreadWriter(ArithmeticWriter[ThreadUnit]):
         )
 
     def statement(self, op: ops.Op) -> None:
-        if any(getattr(part, "unsafe", None) for part in self.nesting.tree(op)) and not regions(op):
-            self.hazards.append("The original opts out of the proof that all threads come here together.")
         super().statement(op)
         if isinstance(op, ops.Collective) and op.group == "block":
             # Its scratch may be used again, in a loop.
