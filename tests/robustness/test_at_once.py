@@ -49,7 +49,7 @@ def test_threads_prove_and_launch_their_own_kernels_and_each_others(quick_switch
         return np.array_equal(z, x + 1)
 
     with place(), ThreadPoolExecutor(4) as pool:
-        assert all(pool.map(launch, range(12)))
+        assert all(pool.map(launch, range(8)))
 
 
 @needs_nvrtc

@@ -103,6 +103,7 @@ def test_the_languages_call_each_other_and_see_changes(backend):
         ("*z.get_mut(index_1d()) = 1.0;", "*z.get_mut(index_1d())", "if let Some"),
         ("thread::sync_thread();", "thread::sync_thread", "Did you mean sync_threads?"),
         ("let y = x[0].sqr();", "x[0].sqr()", "Did you mean sqrt?"),
+        ("let y = load_tile_like(x, z);", "load_tile_like", "belongs to %%tile kernels"),
         ("let y = vec![1];", "vec![1]", "kernels do not have the heap"),
         ("let y = async { 1 };", "async { 1 }", "kernels do not have async blocks"),
         ("let y = cluster::block_rank();", "cluster::block_rank", "kernels do not have clusters"),
@@ -140,8 +141,9 @@ def test_a_kernel_of_the_other_track_says_which_magic_it_needs():
         "macro_rules! again { ($($t:tt)*) => { again!($($t)* $($t)*) }; } again!(n)",
         "const A: u32 = A; A",
         "[[0u8; 60000]; 60000]",
+        "let t = [n, n];" + " let t = [t, t];" * 40,
     ],
-    ids=["brackets", "sum", "branches", "macro", "cycle", "array"],
+    ids=["brackets", "sum", "branches", "macro", "cycle", "array", "nested arrays"],
 )
 def test_excess_is_an_error_of_ours(body):
     with pytest.raises(pg.CompileError):

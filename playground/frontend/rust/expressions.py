@@ -85,6 +85,7 @@ def _array(frame: Frame, node: syntax.Array, expected: RustType) -> Array:
         kind = kind or type_of(frame, items[0], open_guesses=False)
     if items and all(isinstance(item, Value) for item in items):
         return Array(alike(frame, items, "an array"))
+    _require_length(frame, items[0] if items else None, len(items))
     require_one_type(frame, items)
     return Array(items)
 
@@ -95,12 +96,16 @@ def _repeat(frame: Frame, node: syntax.Repeat, expected: RustType) -> Array:
         frame.evaluate(node.element, _element_type(expected)),
         constant_argument(frame, node.length, usize),
     )
+    _require_length(frame, item, length)
+    return Array([item] * length)
+
+
+def _require_length(frame: Frame, item: Any, length: Any) -> None:
     leaves, inner = length, item
     while isinstance(inner, Array) and inner and isinstance(leaves, int):
         leaves, inner = leaves * len(inner), inner[0]
     if not isinstance(leaves, int) or not 0 <= leaves <= MOST_ELEMENTS:
         raise frame.error(f"an array has a constant length, and at most {MOST_ELEMENTS:,} elements")
-    return Array([item] * length)
 
 
 @evaluates(syntax.Struct)

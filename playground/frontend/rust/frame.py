@@ -21,7 +21,6 @@ from .scopes import Crate, Definition, Scope
 from .types import RustType
 
 _F = TypeVar("_F", bound=Callable[..., Any])
-_MOST_STEPS = 500_000
 
 _EVALUATORS: dict[type, Callable[[Frame, Any, RustType], Any]] = {}
 
@@ -85,7 +84,6 @@ class Session:
     # While a constant is computed, loops are run instead of built.
     is_folding: bool = False
     has_read_notebook: bool = False
-    steps: int = 0
 
 
 class Frame:
@@ -150,12 +148,7 @@ class Frame:
         b, outer = self.b, (self.b.span, self.node)
         b.span, self.node = self.span(node), node
         try:
-            self.session.steps += 1
-            if self.session.steps > _MOST_STEPS:
-                raise self.error(
-                    "this kernel takes too many steps to compile",
-                    "Call helpers from a loop, and pass large tables as arrays.",
-                )
+            self.compilation.count_steps()
             if type(node) not in _EVALUATORS:
                 raise self.error("this is not a value")
             item = _EVALUATORS[type(node)](self, node, expected)

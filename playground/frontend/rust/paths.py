@@ -10,11 +10,12 @@ from typing import Any
 from playground.diagnostics import CompileError, did_you_mean
 from playground.frontend.items import BrokenFunction, Namespace
 from playground.frontend.lookup import MISSING, explain_unseen
+from playground.ir.program import Track
 from playground.ir.types import DType, i64
 from playground.ir.values import Value
 
 from . import syntax
-from .dialect import Intrinsic
+from .dialect import Intrinsic, dialect_of
 from .frame import Frame
 from .places import value_of
 from .scopes import Definition
@@ -378,6 +379,13 @@ def _missing(frame: Frame, path: syntax.Path, what: str) -> CompileError:
     else:
         known = [*frame.locals, *(name.split("::")[-1] for layer in layers for name in layer.paths)]
         known += [name for layer in layers for name in layer.library.crate.flattened]
+    track = frame.compilation.track
+    other: Track = "simt" if track == "tile" else "tile"
+    if what != "the type" and not frame.dialect.find(path.names) and dialect_of(other).find(path.names):
+        return frame.certain_error(
+            f"{path} belongs to %%{other} kernels, but this is a %%{track} kernel",
+            f"It comes from {dialect_of(other).crate}, whose kernels go in a %%{other} cell.",
+        )
     hint = did_you_mean(path.name, {*known, *frame.generics, *frame.scope.crate.flattened} - {path.name})
     problem = "is not defined" if len(path.names) == 1 else "is not available in kernels"
     error = frame.error if path.names[0] in frame.generics else frame.certain_error
