@@ -2,6 +2,7 @@ import os
 from functools import cache
 
 import pytest
+from lazy.model_gpu import model_gpu
 
 import playground as pg
 
@@ -48,3 +49,16 @@ def backend(request):
 def sim():
     with pg.use("sim"):
         yield
+
+
+@pytest.fixture
+def model():
+    with model_gpu() as modelled:
+        yield modelled
+
+
+@pytest.fixture(params=["sim", "model", pytest.param("gpu", marks=pytest.mark.gpu)])
+def anywhere(request):
+    """Runs the test on the simulator, on a model of a GPU's streams, and on a GPU if there is one."""
+    with model_gpu() if request.param == "model" else pg.use(request.param):
+        yield request.param

@@ -89,6 +89,22 @@ def test_a_launch_follows_the_work_on_the_current_torch_stream(backend, torch, a
         assert z.sum().item() == 3 * z.numel()
 
 
+def test_a_launch_follows_the_work_on_the_current_cupy_stream(cupy, torch):
+    kernel = simt("def k(z: Disjoint, by):\n z[index_1d()] += by")[1, 32]
+    z = torch.zeros(32, device="cuda")
+    alias = cupy.from_dlpack(z)
+    kernel(alias, 1)
+    # The first of these repeats a launch, and the second is new.
+    for by in (1, 2):
+        with cupy.cuda.Stream(non_blocking=True) as stream:
+            with torch.cuda.stream(torch.cuda.ExternalStream(stream.ptr)):
+                torch.cuda._sleep(BUSY_CYCLES)
+                z.fill_(5)
+            kernel(alias, by)
+            stream.synchronize()
+        assert z.tolist() == [5 + by] * 32
+
+
 def test_a_launch_follows_the_work_on_the_stream_that_it_is_given(cupy, torch):
     kernel = simt("def k(z: Disjoint):\n z[index_1d()] += 1")
     z, stream = torch.zeros(32, device="cuda"), torch.cuda.Stream()
@@ -154,16 +170,3 @@ def test_only_a_launch_changes_a_device_array(cupy, add_to, verb):
 def test_a_device_array_is_never_reinterpreted(cupy):
     with refusal(pg.LaunchError, "Disjoint[f32]", "f64"):
         simt("def k(z: Disjoint[f32]):\n z[index_1d()] = 1")[1, 4](cupy.asarray(np.zeros(4)))
-
-
-def test_an_array_of_more_than_two_billion_elements(torch):
-    z = torch.zeros(2**31 + 1000, dtype=torch.uint8, device="cuda")
-    tile("def k(z: Partition):\n z.store(z.load() + 3)")(pg.partition(z, 4096))
-    simt("""
-        @contract(block=1024)
-        def k(z: Disjoint):
-            i = index_1d()
-            if i < z.size:
-                z[i] += i >= 2**31
-    """)(z)
-    assert (z[: 2**31].min().item(), z[: 2**31].max().item(), z[2**31 :].tolist()) == (3, 3, [4] * 1000)

@@ -1,13 +1,19 @@
 """What only hardware can show: its own limits, and a context that outlives mistakes."""
 
+import json
+import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+from refusals import refusal
 from simulator.bugs import BUGS
 
 import playground as pg
-from support import distinct, unsafe_simt
+from support import distinct, simt, unsafe_simt
 
 pytestmark = pytest.mark.gpu
 
@@ -64,3 +70,36 @@ def test_a_whole_warp_that_skips_a_barrier_on_loaded_values_does_not_hang():
     out = np.arange(64)
     kernel[1, 64](out)
     np.testing.assert_array_equal(out, np.arange(64) + 1)
+
+
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_running_out_of_memory_is_said_and_the_next_launch_works(is_lazy):
+    kernel = simt("def k(z: Disjoint, x):\n i = index_1d()\n z[i] = x[i]")[1, 32]
+    launch = (lambda *args: kernel.lazy(*args).sync()) if is_lazy else kernel
+    z = pg.zeros(32, "u8")
+    with refusal(pg.LaunchError, "the GPU is out of memory", "Free some arrays"):
+        launch(z, pg.ones(2**40, "u8"))
+    launch(z, pg.ones(32, "u8"))
+    assert (z.device[:4], z.to_host().tolist()) == ("cuda", [1] * 32)
+
+
+def test_a_wild_pointer_in_cpp_is_said_once_and_the_simulator_takes_over():
+    finished = subprocess.run(
+        [sys.executable, Path(__file__).with_name("lose_context.py")],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])},
+        capture_output=True,
+        text=True,
+        timeout=60,
+        check=False,
+    )
+    everything = finished.stdout + finished.stderr[-3000:]
+    assert finished.stdout.endswith("}\n"), everything
+    said = json.loads(finished.stdout.splitlines()[-1])
+    refusals = {
+        "wild": "LaunchError: the CUDA context was lost while wild ran",
+        "lost tensor": "LaunchError: the GPU and its arrays cannot be reached",
+        "asked for": "LaunchError: a GPU was asked for",
+    }
+    results = {"before": "gpu 1.0", "after": "sim 2.0", "lazy": "1.0", "new cell": "", "its result": "4.0"}
+    said |= {name: said[name][: len(start)] for name, start in refusals.items()}
+    assert said == refusals | results, everything

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from lazy.model_gpu import model_gpu
 
 import playground as pg
 from needs import needs_nvrtc
@@ -34,8 +33,7 @@ def quick_switches():
     sys.setswitchinterval(usual)
 
 
-@pytest.mark.parametrize("place", [lambda: pg.use("sim"), model_gpu], ids=["sim", "model"])
-def test_threads_prove_and_launch_their_own_kernels_and_each_others(quick_switches, place):
+def test_threads_prove_and_launch_their_own_kernels_and_each_others(quick_switches, anywhere):
     shared, tiled = simt(ROWS), tile("def k(z: Partition, x): z.store(load_tile_like(x, z) + 1)")
 
     def launch(job):
@@ -48,8 +46,26 @@ def test_threads_prove_and_launch_their_own_kernels_and_each_others(quick_switch
             tiled(pg.partition(z, 32 << job % 2), x)
         return np.array_equal(z, x + 1)
 
-    with place(), ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(launch, range(8)))
+
+
+def test_threads_repeat_launches_and_drive_ops_and_each_gets_its_own_fault(quick_switches, anywhere):
+    kernel = simt("def k(z: Disjoint, x, by):\n i = index_1d()\n z[i] += x[i + by]")[1, 32]
+    x, turns = pg.ones(32), 200 if anywhere == "gpu" else 2
+
+    def work(job):
+        z = pg.zeros(32)
+        for _ in range(turns):
+            kernel(z, x, 0)
+            kernel.lazy(z, x, 0).sync()
+            if job % 2:
+                with pytest.raises(pg.KernelFault, match="out of range"):
+                    kernel(pg.zeros(32), x, 1)
+        return z.to_host().tolist()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, range(4))) == [[2 * turns] * 32] * 4
 
 
 @needs_nvrtc

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from lazy.model_gpu import CudaError, model_gpu
+from lazy.model_gpu import CudaError
 from refusals import refusal
 
 import playground as pg
@@ -24,12 +24,6 @@ def failing_with(status):
         raise CudaError(status)
 
     return fail
-
-
-@pytest.fixture
-def model():
-    with model_gpu() as modelled:
-        yield modelled
 
 
 def test_running_out_of_memory_is_said_and_holds_none_of_it(model):

@@ -1,4 +1,4 @@
-"""PyTorch tensors on the host, which need no GPU."""
+"""PyTorch tensors, which on the host need no GPU."""
 
 import pytest
 from refusals import refusal
@@ -30,3 +30,31 @@ def test_a_tensor_and_its_numpy_view_are_one_array(backend):
     z = torch.zeros(64)
     with refusal(pg.OwnershipError, "z is both the output and an input"):
         tile(ADD_TO)(pg.partition(z, 32), z.numpy())
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_kernel_in_an_autograd_function(device, dtype):
+    """On a GPU, PyTorch calls `backward` in a thread of its own. The gradient of a sum is a broadcast."""
+    kernel = tile("def k(z: Partition, x, y): z.store(load_tile_like(x, z) * load_tile_like(y, z))")
+
+    def product(x, y):
+        kernel(pg.partition(z := torch.empty_like(x), 32), x, y)
+        return z
+
+    class Square(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return product(x, x)
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return 2 * product(*ctx.saved_tensors, gradient)
+
+    x = (torch.arange(100) % 13).to(device, dtype).requires_grad_()
+    for stream in [None, None, torch.cuda.Stream()] if device == "cuda" else [None]:
+        x.grad = None
+        with torch.cuda.stream(stream):
+            (y := Square.apply(x)).sum().backward()
+            assert (y.tolist(), x.grad.tolist()) == ((x * x).tolist(), (2 * x).tolist())
