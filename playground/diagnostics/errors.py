@@ -7,6 +7,9 @@ from .render import render
 from .spans import Label, Span
 from .witness import Witness
 
+# JupyterLab breaks a line that does not fit in the middle of a word, so we break it first.
+_NOTEBOOK_COLUMNS = 100
+
 
 class KernelError(Exception):
     """The base of every error about a kernel. `str(error)` is the whole message."""
@@ -31,7 +34,7 @@ class KernelError(Exception):
 
     def _render_traceback_(self) -> list[str]:
         """IPython shows this in place of a traceback, which would hold only our own frames."""
-        return _headed(type(self).__name__, str(self))
+        return _headed(type(self).__name__, self.message, self.labels, self.hint)
 
 
 class CompileError(KernelError):
@@ -75,11 +78,12 @@ class RaceWarning(UserWarning):
 
 def interruption(message: str, *labels: Label) -> KeyboardInterrupt:
     """A plain KeyboardInterrupt, as every tool expects, that a notebook shows like one of our errors."""
-    text = render(message, labels, "Nothing is left running. The outputs are unspecified.")
-    interrupt = KeyboardInterrupt(text)
-    vars(interrupt)["_render_traceback_"] = lambda: _headed("KeyboardInterrupt", text)
+    hint = "Nothing is left running. The outputs are unspecified."
+    interrupt = KeyboardInterrupt(render(message, labels, hint))
+    vars(interrupt)["_render_traceback_"] = lambda: _headed("KeyboardInterrupt", message, labels, hint)
     return interrupt
 
 
-def _headed(kind: str, text: str) -> list[str]:
-    return f"\x1b[1;31m{kind}\x1b[0m: {text}".split("\n")
+def _headed(kind: str, message: str, labels: tuple[Label, ...], hint: str) -> list[str]:
+    text = render(f"{kind}: {message}", labels, hint, _NOTEBOOK_COLUMNS)
+    return text.replace(kind, f"\x1b[1;31m{kind}\x1b[0m", 1).split("\n")
