@@ -37,13 +37,8 @@ def choose_build(
     reaches += [blocks * threads for blocks, threads in zip(grid or (), block or (), strict=False)]
     wide = max(reaches, default=0) > LARGEST_NARROW_INDEX
     band = arguments.schedule.band if arguments.schedule and not builds.header.loops_over_pieces else None
-    program = builds.program(Signature(tuple(arguments.facts.values()), wide), band)
-    if same := _same_views(builds.header, program, arguments):
-        facts = [
-            replace(f, same_as=same.get(n)) if isinstance(f, ArrayFacts) else f
-            for n, f in arguments.facts.items()
-        ]
-        program = builds.program(Signature(tuple(facts), wide), band)
+    signature = with_same_views(builds, Signature(tuple(arguments.facts.values()), wide), arguments, band)
+    program = builds.program(signature, band)
     build = builds.build(program, options, target, block)
     if program.track == "tile":
         return build.for_arrays(arguments.arrays)
@@ -63,6 +58,16 @@ def _scalars(program: Program, arguments: Arguments) -> dict[Value, Number]:
         else:
             values[given] = arguments.numbers[name]
     return values
+
+
+def with_same_views(
+    builds: Builds, signature: Signature, arguments: Arguments, band: int | None = None
+) -> Signature:
+    """Marks the parameters that are one array."""
+    same = _same_views(builds.header, builds.program(signature, band), arguments)
+    named = zip(arguments.facts, signature.arguments, strict=True)
+    facts = (replace(f, same_as=same[n]) if isinstance(f, ArrayFacts) and n in same else f for n, f in named)
+    return replace(signature, arguments=tuple(facts))
 
 
 def _same_views(header: Header, program: Program, arguments: Arguments) -> dict[str, str]:
