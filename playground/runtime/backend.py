@@ -92,7 +92,7 @@ def select_gpu(arrays: Iterable[ArrayArgument] = ()) -> Gpu | None:
         # A GPU that was chosen may have been lost since.
         _validated(chosen, "the backend")
         return None
-    devices = {array.placement.device for array in arrays} - {None}
+    devices = {array.placement.device for array in arrays if array.placement.device is not None}
     if len(devices) > 1:
         raise LaunchError(
             f"the arguments are on different GPUs: {listing(sorted(map(str, devices)))}",

@@ -8,7 +8,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -270,12 +270,20 @@ class Gpu:
             self.copy_in(array.device_address, flat)
 
 
-@cache
+_gpus: dict[int, Gpu] = {}
+_opening = threading.Lock()
+
+
 def gpu_numbered(number: int) -> Gpu:
-    return Gpu(number)
+    """There is one for each device, even if two threads ask at once, or each would have a lock of its own."""
+    with _opening:
+        if number not in _gpus:
+            _gpus[number] = Gpu(number)
+        return _gpus[number]
 
 
 def gpu_holding(array: ArrayArgument) -> Gpu:
+    assert array.placement.device is not None
     try:
         return gpu_numbered(array.placement.device)
     except toolchain.Unavailable as error:

@@ -238,11 +238,10 @@ def model_gpu(seed=0):
         mock.patch.object(backend, "_why_no_gpu", return_value=None),
         mock.patch.object(gpu.Gpu, "_image", model.image_of),
         mock.patch.object(gpu.Gpu, "loss", None),
+        mock.patch.dict(gpu._gpus, clear=True),
         pg.use("gpu"),
     ):
-        gpu.gpu_numbered.cache_clear()
         try:
             yield model
         finally:
-            gpu.gpu_numbered.cache_clear()
             streams.lanes_of.cache_clear()
