@@ -7,7 +7,7 @@ from typing import Any
 
 from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
 
-from playground.runtime.cpp import define_cpp_cell
+from playground.runtime.interop.cpp import define_cpp_cell
 
 from .cell_magics import show
 from .magic_line import read_magic_line

@@ -21,23 +21,25 @@ from .diagnostics import (
     RaceWarning,
     UnprovedError,
 )
-from .runtime.autotuning import autotune
 from .runtime.backend import use
-from .runtime.comparison import Comparison, compare, roofline
-from .runtime.cpp import cpp
+from .runtime.compiled import Compiled
 from .runtime.define import simt, tile
+from .runtime.experiments.autotuning import autotune
+from .runtime.experiments.comparison import Comparison, compare, roofline
+from .runtime.experiments.sweeps import Sweep, sweep
+from .runtime.experiments.tuning import Tuning
+from .runtime.interop.cpp import cpp
+from .runtime.interop.translation import Translation, translate
 from .runtime.kernel import Kernel
 from .runtime.lazy.graph import Graph
 from .runtime.lazy.op import Op, zip
-from .runtime.measurement import load
+from .runtime.measuring.measurement import load
+from .runtime.measuring.timing import Roofline, Timing
 from .runtime.partition import partition
-from .runtime.results import Compiled, Launch, Timing, Trace, Verdict
-from .runtime.sweeps import Sweep, sweep
+from .runtime.results import Launch, Verdict
 from .runtime.tensors.creation import arange, full, ones, rand, randn, to_device, zeros
 from .runtime.tensors.tensor import Tensor
-from .runtime.timing import Roofline
-from .runtime.translation import Translation, translate
-from .runtime.tuning import Tuning
+from .runtime.traces.trace import Trace
 from .widgets.explore import explore
 
 __all__ = [

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .diagnostics import MeasurementError, listing
 from .runtime.backend import select_gpu
-from .runtime.measurement import Measurement
+from .runtime.measuring.measurement import Measurement
 
 __all__ = ["has_gpu", "or_recorded", "recorded"]
 

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 from playground import exercises
 from playground.diagnostics import KernelError, count_of
 from playground.exercises.grading import exercises_in
-from playground.runtime import records
+from playground.runtime.measuring import records
 
 if TYPE_CHECKING:
     from .submissions import Grade, Rules

@@ -14,7 +14,7 @@ import numpy as np
 from playground.diagnostics import LaunchError, did_you_mean, listing
 from playground.ir.signature import Header
 from playground.ir.types import Array, Shape, ceil_div
-from playground.runtime.calls import Call, parameters_of, required_names
+from playground.runtime.experiments.calls import Call, parameters_of, required_names
 from playground.runtime.kernel import Kernel
 from playground.runtime.partition import partition
 from playground.widgets.wording import dimensions

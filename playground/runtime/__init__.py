@@ -1,2 +1,6 @@
-"""Kernels as objects: their arguments, their launches and the results. Internal: `playground` exports
-them."""
+"""Kernels as objects. Internal: `playground` exports what is public.
+
+The modules here follow one launch. `kernel` has the verbs; `binding` and `arrays` read the arguments; `plan`
+picks a build from `builds`, and a `geometry`; `proofs` accepts or refuses it; `on_gpu` or `on_simulator` runs
+it, and `warm` repeats it. Each subpackage is a feature on top of that.
+"""

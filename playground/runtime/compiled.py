@@ -13,7 +13,7 @@ from .builds import Build
 from .display import Displayable
 
 if TYPE_CHECKING:
-    from .tileir_builds import TileIrBuild
+    from .interop.tileir_builds import TileIrBuild
 
 
 class Compiled(Displayable):

@@ -12,8 +12,8 @@ from playground.frontend import cells, specialise
 from playground.frontend.lookup import Dependencies
 from playground.ir.program import Track
 
+from .compiled import Compiled
 from .kernel import Kernel
-from .results import Compiled
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from typing import Any
 
 from playground.diagnostics import KernelError
 
-from . import tracing
+from .compiled import Compiled
 from .kernel import Kernel
-from .results import Compiled
+from .traces import tracing
 
 # Nobody asked for this trace, so it may take only a few seconds.
 _QUICK = replace(tracing.TRACE_LIMITS, work=1e9)

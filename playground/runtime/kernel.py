@@ -16,18 +16,21 @@ from playground.ir.signature import Signature
 from playground.ir.targets import BLOCK_THREADS, HOPPER, Target, parse_target
 from playground.ir.types import WARP_SIZE, is_power_of_two
 
-from . import backend, geometry, on_gpu, on_simulator, proofs, tracing, warm
+from . import backend, geometry, on_gpu, on_simulator, proofs, warm
 from .binding import Arguments, bind, by_name
 from .builds import Builds, Options
+from .compiled import Compiled
 from .gpu import Gpu
 from .lazy import constants, loans
 from .lazy.op import Op, record
 from .lazy.recording import uses_of
+from .measuring.timing import Timing, measure
 from .pipelines import require_order, traceable
 from .plan import Plan, choose_build, make_plan
-from .results import Compiled, Launch, Trace, Verdict
+from .results import Launch, Verdict
 from .tensors.tensor import sketched
-from .timing import Timing, measure
+from .traces import tracing
+from .traces.trace import Trace
 from .watching import launch_watcher
 
 _MOST_STAGES = 16

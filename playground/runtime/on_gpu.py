@@ -19,8 +19,8 @@ from playground.ir.types import UNSIGNED, Buffer
 from . import tensor_maps
 from .binding import Arguments
 from .gpu import Gpu
+from .measuring.stopwatch import between_events
 from .plan import Plan, require_resident
-from .stopwatch import between_events
 
 _ALIGNMENT = 256
 

@@ -16,9 +16,9 @@ from playground.simulator import GlobalArray, Limits, Outcome, Recorder, simulat
 
 from .arrays import ArrayArgument
 from .gpu import gpu_holding
+from .measuring.stopwatch import by_the_clock
 from .plan import Plan, require_resident
 from .progress import progress_line
-from .stopwatch import by_the_clock
 
 _THREADS_PER_MULTIPROCESSOR = 2048
 _BLOCKS_PER_MULTIPROCESSOR = 32

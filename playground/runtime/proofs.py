@@ -21,7 +21,7 @@ from playground.simulator import GlobalArray, Limits, Outcome, simulate
 
 from .on_simulator import stage
 from .plan import Plan
-from .verdict import OptOut, Ownership, Verdict
+from .results import OptOut, Ownership, Verdict
 
 _OWNERS = {
     "Tensor": "shared by all, read-only",

@@ -1,4 +1,4 @@
-"""What the verbs return. Each result displays itself, and has a short, deterministic repr."""
+"""What a launch and `check` return."""
 
 from __future__ import annotations
 
@@ -7,25 +7,7 @@ from dataclasses import dataclass
 from playground.ir.types import Dim3
 
 from .backend import Backend
-from .compiled import Compiled
 from .display import Displayable
-from .timing import Timing
-from .trace import AccessCount, Owners, Trace, TracedArray
-from .verdict import OptOut, Ownership, Verdict
-
-__all__ = [
-    "AccessCount",
-    "Backend",
-    "Compiled",
-    "Launch",
-    "OptOut",
-    "Owners",
-    "Ownership",
-    "Timing",
-    "Trace",
-    "TracedArray",
-    "Verdict",
-]
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,3 +24,49 @@ class Launch(Displayable):
 
     def __repr__(self) -> str:
         return f"Launch({self.kernel}, backend={self.backend!r}, grid={self.grid}, block={self.block})"
+
+
+@dataclass(frozen=True)
+class Ownership:
+    name: str
+    role: str
+    owner: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class OptOut:
+    line: int | None
+    text: str
+    reason: str
+    # False for a Rust `unsafe` whose contents have been proved all the same.
+    is_needed: bool = True
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict(Displayable):
+    """Who owns each array of a launch that would be accepted, and why that is safe."""
+
+    kernel: str
+    grid: Dim3
+    block: Dim3
+    arguments: tuple[Ownership, ...]
+    opt_outs: tuple[OptOut, ...]
+    # What is known of the barriers and warp operations, if there are any.
+    convergence: str = ""
+    # The proof covers any launch with this block shape for which all of these hold.
+    assumptions: tuple[str, ...] = ()
+
+    @property
+    def unsafe_lines(self) -> list[int]:
+        """The line of each opt-out."""
+        return sorted({opt_out.line for opt_out in self.opt_outs if opt_out.line is not None})
+
+    def __repr__(self) -> str:
+        roles = ", ".join(f"{row.name}: {row.role}" for row in self.arguments)
+        needed, needless = (
+            ", ".join(f"{each.text} at line {each.line}" for each in self.opt_outs if each.is_needed is which)
+            for which in (True, False)
+        )
+        outcome = f"opted out with {needed}" if needed else "safe"
+        return f"Verdict({self.kernel}({roles}), {outcome}{f'; not needed: {needless}' * bool(needless)})"

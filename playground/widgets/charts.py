@@ -10,7 +10,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from playground.runtime.timing import Timing
+from playground.runtime.measuring.timing import Timing
 from playground.widgets.figures import house_style, new_figure
 from playground.widgets.palette import INK, MUTED, RULE
 from playground.widgets.wording import three_figures

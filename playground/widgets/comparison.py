@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from playground.diagnostics import count_of, listing
-from playground.runtime.comparison import Comparison
-from playground.runtime.timing import Timing
+from playground.runtime.experiments.comparison import Comparison
+from playground.runtime.measuring.timing import Timing
 from playground.widgets import charts
 from playground.widgets.palette import INK, MUTED
 from playground.widgets.timing import draw_waste

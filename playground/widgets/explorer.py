@@ -16,9 +16,9 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from playground.diagnostics import KernelError, RaceError
 from playground.runtime.display import Displayable
-from playground.runtime.experiments import Experiment
-from playground.runtime.results import Trace
-from playground.runtime.sweeps import spelled
+from playground.runtime.experiments.experiment import Experiment
+from playground.runtime.experiments.sweeps import spelled
+from playground.runtime.traces.trace import Trace
 from playground.widgets.bundles import MimeBundle
 from playground.widgets.inspector.frame import Choice
 from playground.widgets.inspector.views import first_choice

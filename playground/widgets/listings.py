@@ -13,8 +13,8 @@ from pygments.formatters.html import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 from playground.diagnostics import Source, count_of
+from playground.runtime.compiled import Compiled
 from playground.runtime.occupancy import occupancy
-from playground.runtime.results import Compiled
 from playground.widgets.markup import code, display_block, machine_dependent
 from playground.widgets.wording import byte_size
 

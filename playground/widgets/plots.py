@@ -8,11 +8,11 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from playground.runtime.comparison import Comparison
-from playground.runtime.measurement import Measurement
-from playground.runtime.sweeps import Sweep
-from playground.runtime.timing import Roofline, Timing
-from playground.runtime.tuning import Tuning
+from playground.runtime.experiments.comparison import Comparison
+from playground.runtime.experiments.sweeps import Sweep
+from playground.runtime.experiments.tuning import Tuning
+from playground.runtime.measuring.measurement import Measurement
+from playground.runtime.measuring.timing import Roofline, Timing
 from playground.widgets.comparison import draw_comparison
 from playground.widgets.figures import house_style
 from playground.widgets.roofline import draw_roofline

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from playground.diagnostics import listing
-from playground.runtime.ceilings import RECORDED, RECORDED_DEVICE, Ceilings
-from playground.runtime.timing import Roofline, Timing, ceilings_of
-from playground.runtime.work import Work
+from playground.runtime.measuring.ceilings import RECORDED, RECORDED_DEVICE, Ceilings
+from playground.runtime.measuring.timing import Roofline, Timing, ceilings_of
+from playground.runtime.measuring.work import Work
 from playground.widgets import charts
 from playground.widgets.palette import INK, MUTED, PAPER, RULE
 

@@ -10,8 +10,8 @@ from playground.diagnostics import Source
 from playground.frontend.items import RustFunction
 from playground.frontend.rust import syntax
 from playground.frontend.rust.functions import CellFunction
+from playground.runtime.interop.launch_lines import launch_line
 from playground.runtime.kernel import Kernel
-from playground.runtime.launch_lines import launch_line
 from playground.widgets.listings import BOX, highlighted, numbered, stylesheet
 from playground.widgets.markup import QUIET, display_block
 

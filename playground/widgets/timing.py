@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from playground.diagnostics import count_of
-from playground.runtime.timing import Timing
-from playground.runtime.work import Traffic, Work
+from playground.runtime.measuring.timing import Timing
+from playground.runtime.measuring.work import Traffic, Work
 from playground.simulator.traffic import SECTOR_BYTES
 from playground.widgets import charts
 from playground.widgets.palette import ACCENT, INK

@@ -10,7 +10,7 @@ from html import escape
 from playground.diagnostics import Source, listing
 from playground.frontend.items import AnyFunction, Function
 from playground.ir.signature import ArrayFacts, ConstFacts, Parameter
-from playground.runtime.translation import Translation
+from playground.runtime.interop.translation import Translation
 from playground.translate.subject import Passed
 from playground.widgets.listings import BOX, numbered, stylesheet
 from playground.widgets.markup import QUIET, code, display_block, machine_dependent, table

@@ -5,8 +5,8 @@ from __future__ import annotations
 from matplotlib.axes import Axes
 
 from playground.diagnostics import count_of
-from playground.runtime.sweeps import spelled
-from playground.runtime.tuning import Candidate, Tuning
+from playground.runtime.experiments.sweeps import spelled
+from playground.runtime.experiments.tuning import Candidate, Tuning
 from playground.widgets import charts
 from playground.widgets.palette import ERROR, MUTED, RULE
 from playground.widgets.wording import byte_size

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import playground as pg
-from playground.runtime import tracing
+from playground.runtime.traces import tracing
 from playground.simulator import Limits
 from support import cell, distinct
 

@@ -9,7 +9,7 @@ import playground as pg
 from needs import needs_nvrtc
 from playground.ir import hardware, ops
 from playground.ir.walk import regions
-from playground.runtime import tracing
+from playground.runtime.traces import tracing
 from support import TARGETS, distinct, unsafe_simt
 
 from .kernels import COPY, simt

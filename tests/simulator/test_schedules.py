@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import playground as pg
-from playground.runtime import progress, tracing
+from playground.runtime import progress
+from playground.runtime.traces import tracing
 from playground.simulator import Limits
 from support import simt, unsafe_simt
 

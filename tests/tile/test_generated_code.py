@@ -11,7 +11,7 @@ from benchmarks import tile_kernels
 from needs import needs_nvrtc
 from playground.ir import hardware, ops
 from playground.ir.walk import walk
-from playground.runtime import tracing
+from playground.runtime.traces import tracing
 from support import run, run_lowered, tile
 
 SYNCHRONISATION = (

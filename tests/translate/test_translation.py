@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import playground as pg
-from playground.runtime import translation as runtime
+from playground.runtime.interop import translation as runtime
 from support import distinct, simt, tile
 
 from .trips import normal, translated

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from playground.ir.types import WARP_SIZE, Array
-from playground.runtime.recording import Placed
+from playground.runtime.traces.recording import Placed
 from playground.simulator.recorder import Site
 from playground.simulator.traffic import BANKS, WORD_BYTES, Service, serve
 from playground.widgets.wording import subscript

@@ -7,9 +7,9 @@ from functools import cached_property
 
 from playground.diagnostics import Source, Span
 from playground.ir.targets import parse_target
-from playground.runtime import tracing
-from playground.runtime.recording import Recording
-from playground.runtime.results import Trace
+from playground.runtime.traces import tracing
+from playground.runtime.traces.recording import Recording
+from playground.runtime.traces.trace import Trace
 from playground.simulator.journal import Journal
 from playground.simulator.recorder import Cost, Site
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from playground.ir.layout import Layout
 from playground.ir.types import WARP_SIZE, Array, Buffer, Shape
-from playground.runtime.recording import Placed
-from playground.runtime.results import TracedArray
+from playground.runtime.traces.recording import Placed
+from playground.runtime.traces.trace import TracedArray
 from playground.simulator.journal import Journal
 from playground.simulator.recorder import Users, lowest_users
 from playground.widgets.wording import dimensions

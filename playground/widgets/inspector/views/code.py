@@ -13,7 +13,7 @@ from playground.diagnostics import CompileError, Source, Span
 from playground.ir.printer import print_program
 from playground.ir.targets import parse_target
 from playground.runtime.builds import Build
-from playground.runtime.results import Compiled
+from playground.runtime.compiled import Compiled
 from playground.widgets.inspector.drawing import colour_of
 from playground.widgets.inspector.frame import Choice, CodeLine, Frame, Listing, options
 from playground.widgets.inspector.subject import Subject

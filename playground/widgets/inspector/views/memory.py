@@ -8,7 +8,7 @@ import numpy as np
 
 from playground.diagnostics import count_of
 from playground.ir.types import WARP_SIZE, ceil_div
-from playground.runtime.recording import Placed
+from playground.runtime.traces.recording import Placed
 from playground.simulator.journal import Use
 from playground.simulator.recorder import Site, by_request
 from playground.simulator.traffic import SECTOR_BYTES, costs, count_sectors

@@ -10,7 +10,7 @@ import numpy as np
 from playground.diagnostics import count_of
 from playground.ir.layout import LANE_BITS, Bit
 from playground.ir.types import WARP_SIZE, Buffer, Shape
-from playground.runtime.held_tiles import HeldTile, held_tiles
+from playground.runtime.traces.held_tiles import HeldTile, held_tiles
 from playground.simulator.recorder import is_users_own
 from playground.widgets.inspector import usage as usages
 from playground.widgets.inspector.drawing import LEFT, NEVER, PLOT_WIDTH, Drawing, Pen, Strip, colour_of

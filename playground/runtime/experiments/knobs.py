@@ -19,13 +19,13 @@ from playground.ir.signature import NO_DEFAULT, ArrayAnnotation, ConstAnnotation
 from playground.ir.types import Dim3, ceil_div, f32
 from playground.ir.walk import result_of
 
-from . import geometry
-from .arrays import is_array
+from .. import geometry
+from ..arrays import is_array
+from ..kernel import Kernel
+from ..partition import Partitioned, partition, whole
+from ..tensors.creation import to_device
+from ..tensors.tensor import Tensor
 from .calls import Call, parameters_of
-from .kernel import Kernel
-from .partition import Partitioned, partition, whole
-from .tensors.creation import to_device
-from .tensors.tensor import Tensor
 
 _OPTIONS = ("warps", "stages", "arch", "checks", "compiler")
 _SPELLINGS = {

@@ -17,13 +17,13 @@ from playground.diagnostics import KernelError, KernelFault, MeasurementError, R
 from playground.ir.types import Array
 from playground.translate.subject import Output, Passed
 
-from . import geometry
-from .agreement import Result, require_agreement
-from .binding import Arguments
-from .kernel import Kernel
-from .partition import Partitioned
-from .results import Launch
-from .snapshots import host_copy
+from .. import geometry
+from ..binding import Arguments
+from ..experiments.agreement import Result, require_agreement
+from ..kernel import Kernel
+from ..partition import Partitioned
+from ..results import Launch
+from ..snapshots import host_copy
 
 
 @dataclass(frozen=True)

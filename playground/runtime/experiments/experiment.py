@@ -8,20 +8,12 @@ from typing import Any
 
 from playground.diagnostics import LaunchError
 
-from .arrays import is_array
-from .calls import (
-    Call,
-    are_arguments,
-    is_function,
-    kernel_call,
-    name_of,
-    parameters_of,
-    required_names,
-)
+from ..arrays import is_array
+from ..kernel import Kernel
+from ..partition import whole
+from .calls import Call, are_arguments, is_function, kernel_call, name_of, parameters_of, required_names
 from .comparison import Contenders, gather, share
-from .kernel import Kernel
 from .knobs import MEANINGS, made_up_arguments, own_knobs, require_effect, require_knob, turned
-from .partition import whole
 
 
 @dataclass(frozen=True)

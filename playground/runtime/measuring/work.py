@@ -13,10 +13,10 @@ from playground.simulator import GlobalArray
 from playground.simulator.counting import count
 from playground.simulator.traffic import SECTOR_BYTES
 
-from .arrays import ArrayArgument
+from ..arrays import ArrayArgument
+from ..gpu import gpu_holding
+from ..plan import Plan
 from .ceilings import Ceilings
-from .gpu import gpu_holding
-from .plan import Plan
 
 # "arrays" is for a kernel that could not be counted: each array is taken to be moved once.
 Basis = Literal["exact", "sampled", "arrays"]

@@ -8,8 +8,8 @@ from playground.frontend.rust.functions import CellFunction
 from playground.ir.signature import NO_DEFAULT, ArrayAnnotation, Header, Parameter
 from playground.ir.types import Shape
 
-from . import geometry
-from .kernel import Kernel
+from .. import geometry
+from ..kernel import Kernel
 
 _TILE_OF_RANK = {1: (128,), 2: (32, 32), 3: (1, 32, 32)}
 

@@ -9,7 +9,7 @@ from playground.diagnostics import KernelError, LaunchError, RaceError, count_of
 from playground.ir.program import Track
 from playground.ir.types import Array, Dim3, Role, Shape
 
-from .display import Displayable
+from ..display import Displayable
 from .recording import Recording
 
 

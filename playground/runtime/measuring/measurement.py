@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from ..display import Displayable, widgets
 from . import records
-from .display import Displayable, widgets
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

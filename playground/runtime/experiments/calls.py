@@ -10,9 +10,9 @@ from typing import Any, TypeGuard
 
 from playground.diagnostics import LaunchError, count_of
 
-from .arrays import is_array
-from .kernel import Kernel
-from .partition import whole
+from ..arrays import is_array
+from ..kernel import Kernel
+from ..partition import whole
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,8 @@ from playground.ir.walk import view_of
 from playground.simulator import GlobalArray, Limits
 from playground.simulator.recorder import lowest_users
 
-from .gpu import gpu_holding
-from .plan import Plan
+from ..gpu import gpu_holding
+from ..plan import Plan
 from .recording import Inputs, Placed, Recording
 from .trace import AccessCount, Owners, Trace, TracedArray
 

@@ -9,15 +9,15 @@ from typing import Any, Literal
 
 from playground.diagnostics import LaunchError, count_of
 
+from ..lazy.op import Op
+from ..lazy.op import zip as zip_ops
+from ..lazy.steps import UNKNOWN
+from ..measuring.records import DamageError
+from ..measuring.timing import Roofline, Timing, TimingGroup
+from ..results import Launch
 from .calls import Call
 from .knobs import kernel_of, named_arguments
-from .lazy.op import Op
-from .lazy.op import zip as zip_ops
-from .lazy.steps import UNKNOWN
-from .records import DamageError
-from .results import Launch
 from .sweeps import spelled
-from .timing import Roofline, Timing, TimingGroup
 
 # Gives the winner's launch on some arguments.
 Launcher = Callable[[tuple[Any, ...], dict[str, Any]], Call]

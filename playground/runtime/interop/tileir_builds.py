@@ -21,9 +21,9 @@ from playground.ir.values import Value, View
 from playground.translate.cutile import write_for_launch
 from playground.translate.subject import Output, Subject
 
-from .arrays import ArrayArgument
-from .builds import Build, Options
-from .cache import cached
+from ..arrays import ArrayArgument
+from ..builds import Build, Options
+from ..cache import cached
 
 _NOTES = {
     ops.Print: "What it prints goes to the terminal that started Python, and not to the cell.",

@@ -21,9 +21,9 @@ from playground.simulator import GlobalArray, Limits, Outcome, Recorder, simulat
 from playground.simulator.journal import Journal
 from playground.simulator.run import Progress, chunk_blocks
 
-from .arrays import strided
-from .builds import Build, lower_for
-from .progress import progress_line
+from ..arrays import strided
+from ..builds import Build, lower_for
+from ..progress import progress_line
 
 # In the units of `Limits.work`, which are the same on every machine, so that a trace is too.
 _SAMPLE_WORK = 1e8

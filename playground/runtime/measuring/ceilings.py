@@ -11,8 +11,8 @@ import numpy as np
 
 from playground.cuda import peaks
 
-from .cache import cached_build, cubin_file
-from .gpu import Gpu
+from ..cache import cached_build, cubin_file
+from ..gpu import Gpu
 from .records import DamageError
 from .stopwatch import between_events
 

@@ -12,7 +12,7 @@ from playground.cuda import nvrtc
 from playground.diagnostics import KernelError, MeasurementError
 from playground.ir.printer import print_program
 
-from . import cache
+from .. import cache
 from .calls import Call
 from .knobs import kernel_of, turned
 from .sweeps import plain_settings

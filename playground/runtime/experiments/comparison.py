@@ -9,12 +9,12 @@ from typing import Any
 
 from playground.diagnostics import LaunchError, listing
 
+from ..kernel import Kernel
+from ..measuring.measurement import Measurement
+from ..measuring.timing import Roofline, Timing, TimingGroup
+from ..partition import whole
 from .agreement import Result, require_agreement
 from .calls import Call, are_arguments, as_call, kernel_call, name_of, parameters_of, peer_call
-from .kernel import Kernel
-from .measurement import Measurement
-from .partition import whole
-from .timing import Roofline, Timing, TimingGroup
 from .trials import Trial, require_result
 
 Contenders = dict[str, Call | Timing]

@@ -14,7 +14,7 @@ from playground.ir.walk import result_of
 from playground.lowering import arrange
 from playground.lowering.products import GROUP_ROWS, Product, operand_layout, step_depth
 
-from .builds import Build
+from ..builds import Build
 
 
 @dataclass(frozen=True)

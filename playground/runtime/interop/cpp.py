@@ -23,15 +23,15 @@ from playground.ir.signature import ArrayAnnotation, ArrayFacts, Parameter, Scal
 from playground.ir.targets import HOPPER
 from playground.ir.types import DType, u8
 
-from . import backend, geometry
-from .arrays import ArrayArgument
-from .binding import Arguments, bind
-from .builds import Builds, built
+from .. import backend, geometry
+from ..arrays import ArrayArgument
+from ..binding import Arguments, bind
+from ..builds import Builds, built
+from ..compiled import Compiled
+from ..gpu import Gpu
+from ..kernel import Kernel
+from ..plan import Plan
 from .cpp_builds import CppBuild, CppBuilds
-from .gpu import Gpu
-from .kernel import Kernel
-from .plan import Plan
-from .results import Compiled
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 

@@ -37,7 +37,7 @@ from playground.ir.types import Dim3, DType, Type, i64
 from playground.ir.values import Value, View
 from playground.safety.proof.assumptions import Assumptions
 
-from .builds import Build, Builds, Options
+from ..builds import Build, Builds, Options
 
 _FILE = "cpp"
 

@@ -11,18 +11,19 @@ from typing import Any
 from playground.diagnostics import KernelError, KernelFault, LaunchError, MeasurementError
 from playground.frontend.variations import constants_of
 
-from . import backend, geometry, tuning_cache
+from .. import backend, geometry
+from ..arrays import describe, is_array
+from ..kernel import Kernel
+from ..lazy import loans
+from ..partition import whole
+from ..progress import progress_bar
+from ..snapshots import host_copy
+from ..tensors.tensor import Tensor, use_of
+from . import tuning_cache
 from .agreement import Result, require_agreement
-from .arrays import describe, is_array
 from .calls import Call, is_function, name_of, parameters_of, peer_call
-from .kernel import Kernel
 from .knobs import MEANINGS, kernel_of, named_arguments, own_knobs, require_effect, require_knob, turned
-from .lazy import loans
-from .partition import whole
-from .progress import progress_bar
-from .snapshots import host_copy
 from .sweeps import listed, plain_settings, spelled
-from .tensors.tensor import Tensor, use_of
 from .trials import Trial, require_result
 from .tuning import Candidate, Launcher, Tuning
 

@@ -12,11 +12,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from . import on_gpu, on_simulator
+from .. import on_gpu, on_simulator
+from ..gpu import Gpu
+from ..plan import Plan
 from .ceilings import Ceilings, measure_ceilings
-from .gpu import Gpu
 from .measurement import Measurement
-from .plan import Plan
 from .records import DamageError
 from .work import Work, count_work
 

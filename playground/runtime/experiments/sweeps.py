@@ -13,14 +13,14 @@ import numpy as np
 from playground.diagnostics import CompileError, LaunchError, count_of
 from playground.frontend.lookup import host_dtype
 
+from ..display import widgets
+from ..kernel import Kernel
+from ..measuring.records import DamageError
+from ..measuring.timing import Roofline, Timing, TimingGroup
+from ..progress import progress_bar
 from .calls import Call, as_call
 from .comparison import Check, Comparison, gather, run_comparison
-from .display import widgets
-from .experiments import Experiment, read_experiment
-from .kernel import Kernel
-from .progress import progress_bar
-from .records import DamageError
-from .timing import Roofline, Timing, TimingGroup
+from .experiment import Experiment, read_experiment
 from .trials import Trial
 
 if TYPE_CHECKING:

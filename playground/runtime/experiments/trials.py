@@ -15,17 +15,17 @@ from playground.diagnostics import MeasurementError
 from playground.ir.types import Array
 from playground.safety.ownership import Placement
 
-from .arrays import ArrayArgument, describe, is_array
+from ..arrays import ArrayArgument, describe, is_array
+from ..gpu import gpu_holding
+from ..kernel import Kernel
+from ..measuring.ceilings import measure_ceilings
+from ..measuring.stopwatch import between_events, by_the_clock
+from ..measuring.timing import Timing, in_sequence, measure
+from ..partition import whole
+from ..results import Launch
+from ..snapshots import Snapshot, blank, host_copy
+from ..watching import watching
 from .calls import Call
-from .ceilings import measure_ceilings
-from .gpu import gpu_holding
-from .kernel import Kernel
-from .partition import whole
-from .results import Launch
-from .snapshots import Snapshot, blank, host_copy
-from .stopwatch import between_events, by_the_clock
-from .timing import Timing, in_sequence, measure
-from .watching import watching
 
 
 @dataclass(eq=False)

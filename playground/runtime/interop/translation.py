@@ -13,11 +13,11 @@ from playground.safety import ownership
 from playground.translate import require_target, write
 from playground.translate.subject import Output, Subject
 
-from . import geometry
-from .binding import Arguments
-from .define import define_cell
-from .display import Displayable
-from .kernel import Kernel
+from .. import geometry
+from ..binding import Arguments
+from ..define import define_cell
+from ..display import Displayable
+from ..kernel import Kernel
 from .side_by_side import Trial, run_both, translated_arguments, with_geometry
 
 _UNPROVED = "Unlike the original, it is not proved free of races, so its cell needs --unsafe."

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from .gpu import Gpu
+from ..gpu import Gpu
 
 _SECONDS = 0.2
 _FEWEST_RUNS = 3

@@ -1,0 +1,1 @@
+"""Runs many launches against each other: `compare`, `sweep` and `autotune`."""

@@ -1,0 +1,1 @@
+"""Kernels in other languages and from other compilers: C++, Tile IR, and translations."""

@@ -1,0 +1,1 @@
+"""Times one launch, counts its work, and saves the result."""
