@@ -1,6 +1,7 @@
 """version_1/ holds files as an H100 wrote them. They must load for ever, so they are never rewritten."""
 
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -87,3 +88,13 @@ def test_paths_that_cannot_be_used_are_explained_and_leave_nothing_behind(tmp_pa
     with refusal(pg.MeasurementError, "cannot be written"):
         pg.Timing.from_json(TEXT).save(tmp_path / "folder")
     assert [path.name for path in tmp_path.iterdir()] == ["folder"]
+
+
+def test_saving_replaces_neither_a_link_nor_a_pipe(tmp_path):
+    link, pipe, timing = tmp_path / "link.json", tmp_path / "pipe", pg.Timing.from_json(TEXT)
+    link.symlink_to("real.json")
+    os.mkfifo(pipe)
+    timing.save(link)
+    with refusal(pg.MeasurementError, "not an ordinary file"):
+        timing.save(pipe)
+    assert (link.is_symlink(), pipe.is_fifo(), pg.load(tmp_path / "real.json")) == (True, True, timing)

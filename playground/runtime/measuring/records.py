@@ -28,13 +28,16 @@ def dumps(record: Any, hardware: str) -> str:
 
 
 def write(path: str | os.PathLike[str], text: str) -> Path:
-    """A write that fails leaves any older file whole."""
+    """A write that fails leaves any older file whole. A link stays a link, and a device is refused."""
     target = Path(path).expanduser()
-    draft = Path(f"{target}.{os.getpid()}.part")
+    real = Path(os.path.realpath(target))
+    draft = Path(f"{real}.{os.getpid()}.part")
     try:
+        if target.exists() and not target.is_file():
+            raise MeasurementError(f"{target} cannot be written: it is not an ordinary file")
         try:
             draft.write_text(text, encoding="utf-8")
-            draft.replace(target)
+            draft.replace(real)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
