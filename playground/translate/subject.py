@@ -26,6 +26,8 @@ class Subject:
     defaulted: frozenset[str] = frozenset()
     # The block of a SIMT launch, if the call or the contract gives one.
     block: Dim3 | None = None
+    # The dynamic shared memory that the launch asks for.
+    shared_bytes: int = 0
 
     @property
     def language(self) -> Language:
@@ -64,3 +66,5 @@ class Output:
     notes: tuple[str, ...] = ()
     # The functions of the original that were translated, the kernel last.
     functions: tuple[AnyFunction, ...] = ()
+    # The dynamic shared memory that it needs, where the original needs none.
+    shared_bytes: int = 0

@@ -5,7 +5,7 @@ import pytest
 from random_programs.programs import THREADS, Program, as_array
 
 import playground as pg
-from benchmarks import course_kernels, kernels, tile_kernels
+from benchmarks import course_kernels, kernels, pipelines, tile_kernels
 from support import distinct, simt, tile, unsafe_simt
 
 from .trips import normal, there_and_back, translated
@@ -27,6 +27,17 @@ BENCHMARKS = {
     "shuffle sums": lambda: (course("shuffle_sums", 2, 256), normal(2), normal(1500)),
     "histogram": lambda: (course("histogram", 2, 256), np.zeros(256, "i4"), distinct(999, "u1")),
     "matmul": lambda: (course("matmul", (1, 2), (16, 16)), normal(32, 16), normal(32, 48), normal(48, 16)),
+    "pipelined copy": lambda: (pipelines.copy_launch(600, 256, 2), normal(600), distinct(600), 256, 2, 2),
+    "pipelined matmul": lambda: (
+        pipelines.gemm_launch(70, 70),
+        *(halves(70, 70), distinct((70, 12), "f2") % 5, distinct((12, 70), "f2") % 7, 16, 2),
+    ),
+    "tile matmul": lambda: (
+        tile_kernels.matmul,
+        pg.partition(halves(20, 20), (16, 16)),
+        halves(20, 70),
+        halves(70, 20),
+    ),
     "tile add": lambda: (kernels.tile_add, pg.partition(normal(300), 128), normal(300), distinct(300)),
     "tile transpose": lambda: (
         tile_kernels.transpose,
@@ -173,6 +184,83 @@ def test_a_pipeline_becomes_plain_copies(backend):
         """)
     there, _ = there_and_back(k[1, 32], normal(32), distinct(100))
     assert "the speed is not" in there._repr_mimebundle_()[0]["text/html"]
+
+
+def test_stages_that_cannot_be_static_are_dynamic(sim):
+    k = simt("""
+        def k(out, x):
+            for part in pipeline(x, 1024, stages=8).tiles(range(2)):
+                out[threadIdx.x] += part[threadIdx.x]
+        """)
+    there, _ = there_and_back(k[1, 1024], np.zeros(1024), distinct(1500, "f8"))
+    assert "65,536 bytes of dynamic shared memory" in there._repr_mimebundle_()[0]["text/html"]
+
+
+def test_fragments_are_computed_with_reduced_and_indexed(backend):
+    k = simt("""
+        def k(out, a, b, bias):
+            left, right = fragment.load_a(a, (0, 0), (16, 8), tf32), fragment.load_b(b, (0, 0), (8, 8), tf32)
+            scores = fragment.mma(left, right, fragment.zeros((16, 8)))
+            rows, columns = fragment.indices(scores)
+            scores = where(columns <= rows, scores + bias[columns], 0.0)
+            fragment.store(out, (0, 0), scores - fragment.reduce(scores, "max"))
+        """)
+    there, _ = there_and_back(k[1, 32], normal(15, 8), normal(15, 7), normal(7, 8), distinct(8))
+    assert "wmma::mma_m16n8k8_f32_tf32" in there.source
+
+
+def test_bytes_are_packed_for_the_tensor_cores(backend):
+    k = simt("""
+        def k(c, a, b):
+            left, right = fragment.load_a(a, (0, 0), (16, 32)), fragment.load_b(b, (0, 0), (32, 8))
+            fragment.store(c, (0, 0), fragment.mma(left, right, fragment.load(c, (0, 0), (16, 8))))
+        """)
+    there_and_back(k[1, 32], distinct((16, 8), "i4"), distinct((16, 32), "i1"), distinct((32, 8), "u1"))
+
+
+@pytest.mark.parametrize("threads", [50, 64])
+def test_reductions_leave_out_threads_that_are_missing_or_have_returned(backend, threads):
+    k = simt("""
+        def k(out, x):
+            i = grid(1)
+            if i % 7 == 0:
+                return
+            for _ in range(2):
+                out[i] += warp_scan(x[i], "max") + block_scan(x[i], exclusive=True) + syncthreads_or(i > 60)
+        """)
+    there, _ = there_and_back(k[1, threads], np.zeros(64, "i4"), distinct(64, "i4"))
+    assert "cooperative_groups" not in there.source
+
+
+def test_atomics_that_rust_lacks_become_loops(backend):
+    k = simt("""
+        def k(ends, counts, x):
+            atomic.max(ends, 0, x[grid(1)])
+            atomic.min(ends, 1, x[grid(1)])
+            atomic.inc(counts, 0, 10)
+            atomic.dec(counts, 1, 4)
+        """)
+    there_and_back(k[2, 8], np.full(2, 0.1, "f4"), np.zeros(2, "u4"), normal(16))
+
+
+def test_a_grid_barrier(backend):
+    k = simt("""
+        def k(out, marks):
+            marks[grid(1)] = grid(1)
+            grid_sync()
+            out[grid(1)] = marks[9 - grid(1)]
+        """)
+    there, _ = there_and_back(k[2, 5], np.zeros(10), np.zeros(10))
+    assert "#[cooperative_launch]" in there.source
+
+
+@pytest.mark.parametrize(
+    ("track", "body"), [(simt, "b[blockIdx.x] = 2 * a[blockIdx.x]"), (tile, "b[bid(0)] = 2 * a[bid(0)]")]
+)
+def test_one_array_in_two_parameters_becomes_one(backend, track, body):
+    k, x = track(f"def k(a, b):\n    {body}"), distinct(4)
+    there, _ = there_and_back(k[4] if track is tile else k[4, 1], x, x)
+    assert list(there.arguments) == ["a"]
 
 
 def test_printing(sim, capsys):

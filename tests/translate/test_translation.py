@@ -8,7 +8,7 @@ import pytest
 
 import playground as pg
 from playground.runtime.interop import translation as runtime
-from support import distinct, simt, tile
+from support import distinct, simt, tile, unsafe_simt
 
 from .trips import normal, translated
 
@@ -154,11 +154,19 @@ def test_a_kernel_that_cannot_run_is_still_translated(sim):
         assert why in html_of(t)
 
 
+def test_a_barrier_that_was_opted_out_stays_so(sim):
+    k = unsafe_simt("def k(out):\n    if grid(1) < 3:\n        grid_sync()\n        out[grid(1)] = 1")
+    t = pg.translate(k[2, 5], np.zeros(10))
+    assert t.agrees is None
+    assert "bit for bit. The original races" in t.outcome
+    assert "needs --unsafe" in html_of(t)
+
+
 @pytest.mark.parametrize(
     ("track", "statement", "dtype", "message"),
     [
         (simt, "x[0] = erf(x[1])", "f4", "cuda-oxide has no function erf"),
-        (simt, "atomic.max(x, 0, 1.0)", "f4", "cuda-oxide has no atomic max on f32"),
+        (simt, "atomic.max(x, 0, 1.0)", "f2", "cuda-oxide has no atomic max on f16"),
         (simt, "x[0] = x[1]", ml_dtypes.bfloat16, "cuda-oxide has no type for bf16"),
         (tile, "store(x, 0, asin(load(x, 0, 2)))", "f4", "cutile-rs has no function asin"),
     ],

@@ -64,7 +64,7 @@ def translated_arguments(output: Output, arguments: Arguments) -> dict[str, Any]
     return {name: _argument(passed, arguments, arrays) for name, passed in output.arguments.items()}
 
 
-def with_geometry(translated: Kernel, original: Kernel, arguments: Arguments) -> Kernel:
+def with_geometry(translated: Kernel, original: Kernel, arguments: Arguments, shared_bytes: int) -> Kernel:
     """The geometry is spelled out, since what implied it may not have survived the translation."""
     header, request = original._builds().header, original._request
     grid, block = geometry.grid_for(header, request, arguments), geometry.block_for(header, request)
@@ -72,12 +72,16 @@ def with_geometry(translated: Kernel, original: Kernel, arguments: Arguments) ->
     if grid and header.loops_over_pieces and arguments.schedule and "Partition" not in roles:
         grid = arguments.schedule.grid(grid)
     configured = copy.copy(translated)
-    configured._request = replace(request, grid=grid, block=block, tasks=None)
+    configured._request = replace(
+        request, grid=grid, block=block, tasks=None, shared_bytes=shared_bytes or request.shared_bytes
+    )
     return configured
 
 
 def _run(kernel: Kernel, passing: Mapping[str, Passed], arguments: Arguments) -> _Run:
-    arrays = {name: np.asarray(host_copy(array), order="C") for name, array in arguments.arrays.items()}
+    # Parameters that were given the very same view still are.
+    copies = {(a.placement, a.dtype): np.asarray(host_copy(a), order="C") for a in arguments.arrays.values()}
+    arrays = {name: copies[array.placement, array.dtype] for name, array in arguments.arrays.items()}
     given = {name: _argument(passed, arguments, arrays) for name, passed in passing.items()}
     with redirect_stdout(io.StringIO()) as printed, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", RaceWarning)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from playground.diagnostics import CompileError, KernelError, LaunchError, UnprovedError
+from playground.diagnostics import CompileError, KernelError, LaunchError, RaceError, UnprovedError
 from playground.frontend.items import AnyFunction
 from playground.ir.signature import ArrayFacts, Facts, Signature
 from playground.safety import ownership
@@ -18,9 +18,10 @@ from ..binding import Arguments
 from ..define import define_cell
 from ..display import Displayable
 from ..kernel import Kernel
+from ..plan import with_same_views
 from .side_by_side import Trial, run_both, translated_arguments, with_geometry
 
-_UNPROVED = "Unlike the original, it is not proved free of races, so its cell needs --unsafe."
+_UNPROVED = "It is not proved free of races, so its cell needs --unsafe."
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -69,8 +70,9 @@ def translate(kernel: Kernel, /, *args: Any, to: str | None = None, **kwargs: An
     given = {} if arguments is None else translated_arguments(output, arguments)
     # cuTile has no way to spell an opt-out.
     read_back, trial = _try(kernel, output, arguments, target == "cutile" and bool(subject.program.opt_outs))
-    if trial.agrees is False and isinstance(trial.error, UnprovedError):
-        # The proof learns nothing from an access in `unsafe`, which Rust may demand.
+    # The proof learns nothing from an access in `unsafe`, and Rust's barriers are never in one.
+    refusals = (UnprovedError, RaceError) if subject.program.opt_outs else UnprovedError
+    if trial.agrees is False and isinstance(trial.error, refusals):
         read_back, trial = _try(kernel, output, arguments, unsafe=True)
         output = replace(output, notes=(*output.notes, _UNPROVED))
     return Translation(
@@ -94,7 +96,7 @@ def _try(
         return None, Trial(False, "The translation could not be read back.", error)
     if arguments is None:
         return read_back, Trial(None, "The translation was read back. Give arguments to run both versions.")
-    read_back = with_geometry(read_back, kernel, arguments)
+    read_back = with_geometry(read_back, kernel, arguments, output.shared_bytes)
     return read_back, run_both(kernel, read_back, output, arguments)
 
 
@@ -111,10 +113,14 @@ def _subject_of(kernel: Kernel, args: Any, kwargs: Any) -> tuple[Subject, Argume
     if program.opaque:
         raise CompileError(f"{header.name} is C++, which is not translated", header.span)
     if arguments is not None:
+        signature = with_same_views(builds, signature, arguments)
+        program = builds.program(signature)
         placements = {name: array.placement for name, array in arguments.arrays.items()}
         ownership.require_single_owners(header, program, placements)
     block = geometry.block_for(header, kernel._request)
-    return Subject(builds.function, header, signature, program, defaulted, block), arguments
+    return Subject(
+        builds.function, header, signature, program, defaulted, block, kernel._request.shared_bytes
+    ), arguments
 
 
 def _dense(facts: Facts) -> Facts:

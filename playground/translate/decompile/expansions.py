@@ -30,10 +30,14 @@ class Expansions(Addressing):
         x, y = op.operands[0], op.operands[-1]
         if op.name == "and" and x.constant is True and y.shape == op.result.shape:
             return y
+        if op.name in ("min", "max") and x is y:
+            return x
         if y.constant is None or x.shape != op.result.shape or y in self.b.symbols.terms:
             return None
         if op.name == "add" and x.dtype.kind == "signed" and x.dtype.lowest < y.constant < 0:
             return self.calc("sub", x, -y.constant)
+        if op.name == "add" and x.dtype.is_integer and y.constant == 0 and not op.result.name:
+            return x
         if op.name == "ge" and y.constant == 0 and not x.shape and self.ranges.is_natural(x):
             return TRUE
         return x if op.name == "and" and y.constant is True else None
@@ -53,6 +57,9 @@ class Expansions(Addressing):
             case "shl" | "shr":
                 purpose = "A count that is negative or too large shifts every bit out."
                 return self.as_function(name, purpose, lambda x, n: self._shift(name, x, n), x=x, count=y)
+            case "tf32":
+                purpose = "Rounds to the 10 bits of fraction that tensor cores multiply."
+                return self.as_function("to_tf32", purpose, lambda x: b.cast(x, tf32), x=x)
             case "rsqrt":
                 return calc("div", 1.0, calc("sqrt", x))
             case "exp2_ftz":

@@ -50,6 +50,13 @@ class Idioms(Rewriter):
     def __init__(self, recording: Recording) -> None:
         super().__init__(recording)
         self.uses = use_counts(recording.program.body)
+        # The tile indices of pipelines and fragments, which are clamped only so that they cannot overflow.
+        self._clamped = {
+            (self.made_by(start, "mul") or (start,))[0]
+            for op in recording.program.all_ops
+            for window in _padded_windows(op)
+            for start in window.origin
+        }
 
     def rewrite(self, op: ops.Op) -> Value | None:
         b = self.b
@@ -66,6 +73,8 @@ class Idioms(Rewriter):
                 return b.make(ops.Elementwise, result.type, tf32.name, self.made_by(is_nan, "isnan"))
             case ops.Elementwise(_, "select", (_, then, otherwise)) if then is otherwise:
                 return then if then.shape == op.result.shape else self.keep(op)
+            case ops.Elementwise(result, "select", (_, index, _)) if result in self._clamped:
+                return index
             case ops.LoadTile(result, window, padding) if (at := self._tile_index(window)) != ():
                 return b.make(LoadPart, result.type, _plain(window.view), at, padding, window.unsafe)
             case ops.StoreTile(window, value) if (at := self._tile_index(window)) != ():
@@ -153,6 +162,12 @@ class Idioms(Rewriter):
         maker = self.b.makers.get(guarded[0]) if guarded else None
         is_guard = guarded and guarded[2].constant == 0 and maker and maker.span.text == self.b.span.text
         return self.b.index(guarded[1]) if guarded and is_guard else start
+
+
+def _padded_windows(op: ops.Op) -> tuple[ops.Window, ...]:
+    if isinstance(op, ops.PipelineCopy):
+        return op.windows
+    return (op.place,) if isinstance(op, ops.FragmentPlace) else ()
 
 
 def _plain(view: View) -> View:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from playground.diagnostics import Span
@@ -17,7 +17,7 @@ from playground.frontend.statements import Body
 from playground.ir import ops
 from playground.ir.builder import Builder
 from playground.ir.program import Program
-from playground.ir.signature import ConstFacts, Signature
+from playground.ir.signature import ArrayFacts, ConstFacts, Signature
 from playground.ir.types import Type, next_serial
 from playground.ir.values import Value, View
 from playground.ir.walk import operands
@@ -133,7 +133,13 @@ def record(subject: Subject, signature: Signature, generics: Iterable[Symbol]) -
                 and not source.name
             ):
                 source.name = op.result.name
-    return Recording(subject, program, builders[0], kernel)
+    # One array cannot be lent twice, so it becomes one parameter.
+    same = {n: f.same_as for n, f in subject.facts.items() if isinstance(f, ArrayFacts) and f.same_as}
+    parameters = {name: given for name, given in program.parameters.items() if name not in same}
+    notes = (f"{name} is the same array as {first}, which stands for both." for name, first in same.items())
+    return Recording(
+        subject, replace(program, parameters=parameters), builders[0], kernel, notes=dict.fromkeys(notes)
+    )
 
 
 class _Calls:

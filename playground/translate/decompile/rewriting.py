@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from playground.diagnostics import CompileError
 from playground.ir import ops
 from playground.ir.elementwise import TABLE
-from playground.ir.types import Type
+from playground.ir.types import Type, i32, u32
 from playground.ir.values import Operand, Value, Variable
 from playground.ir.walk import result_of, substitute
 
@@ -90,6 +90,11 @@ class Rewriter:
         value.name = name * (value.constant is None)
         return value
 
+    def name_indices(self, indices: Sequence[Value], prefix: str = "at") -> None:
+        for index, axis in zip(indices[::-1], ("column", "row"), strict=False):
+            if not index.name and len(indices) > 1:
+                self.named(f"{prefix}_{axis}", index)
+
     def variable(self, name: str, start: Value) -> Variable:
         variable = Variable(Type(start.dtype, start.shape), name)
         self.b.emit(ops.Declare, variable)
@@ -98,6 +103,13 @@ class Rewriter:
 
     def read(self, variable: Variable) -> Value:
         return self.b.make(ops.Read, variable.type, variable)
+
+    def from_lane(self, mode: str, value: Value, lane: Operand) -> Value:
+        """A shuffle over the whole warp."""
+        b = self.b
+        return b.make(
+            ops.Shuffle, Type(value.dtype), mode, b.cast(u32.highest, u32), value, b.coerce(lane, i32)
+        )
 
     def refusal(self, dialect: str, operation: str, hint: str = "") -> CompileError:
         return self.b.error(f"{dialect} has no {operation}, so this cannot be translated", hint)

@@ -143,7 +143,12 @@ def _top_level(line: str) -> tuple[list[list[int]], dict[int, list[int]]]:
             and mark.strip() in _LEVELS
         ):
             operators.setdefault(_LEVELS[mark.strip()], []).append(token.start())
-    return [cuts for cuts in groups if line[cuts[0]] in "({" and line[cuts[-1]] in ")}"], operators
+    return [cuts for cuts in groups if _is_breakable(line, cuts)], operators
+
+
+def _is_breakable(line: str, cuts: list[int]) -> bool:
+    is_list = line[cuts[0]] == "[" and not line[: cuts[0]].strip()
+    return is_list or (line[cuts[0]] in "({" and line[cuts[-1]] in ")}")
 
 
 def _comment_on(source: Source, number: int) -> str | None:

@@ -154,7 +154,8 @@ class Writer(ABC, Generic[_Unit]):
         self.slots, self.nested = self.storage.slots, self.nesting.nested
         arrays = [view.base for view in unit.program.arrays.values()] + unit.recording.b.declared
         self._array_names: dict[Value, str] = {}
-        for address in arrays:
+        # A helper's own parameters choose first.
+        for address in sorted(arrays, key=lambda address: address not in routine.names):
             self._array_names[address] = self.fresh(routine.name_of(address), unique=False)
         passed = {
             unit.legal(name) for name, item in routine.frame.arguments.items() if isinstance(item, Symbol)

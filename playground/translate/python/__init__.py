@@ -11,6 +11,7 @@ from ..decompile.nodes import use_counts
 from ..decompile.outlining import outline
 from ..decompile.recording import Recording
 from ..subject import Output, Subject
+from .products import Products
 from .rules import PythonRules
 from .statements import PythonUnit
 from .threads import ThreadWriter
@@ -40,7 +41,7 @@ def _write(recording: Recording, generics: Generics) -> Output:
                 f"It is written for tiles of {buffer.name} of shape {buffer.piece}, and for one map."
             ] = None
             buffer.role, buffer.piece = "Mut", None
-    body = recognise(recording)
+    body = Products(recording).run(recognise(recording))
     _name_own_indices(body)
     rules = PythonRules(recording, body)
     body = rules.settle(body)

@@ -25,6 +25,16 @@ class Form(Enum):
     UNCHECKED = auto()
 
 
+def is_retried(op: ops.Atomic) -> bool:
+    """Whether cuda-oxide has the operation only as a loop of compare-and-swaps."""
+    return op.operation in (("min", "max") if op.result.dtype.is_float else ("inc", "dec"))
+
+
+def swaps_bits(op: ops.Atomic) -> bool:
+    """Only integers can be compared and swapped, so a float goes by its bits."""
+    return op.result.dtype.is_float and (op.operation == "cas" or is_retried(op))
+
+
 class Arrays:
     def __init__(self, recording: Recording, body: ops.Region) -> None:
         self.recording, self.makers = recording, recording.b.makers
@@ -54,7 +64,7 @@ class Arrays:
             )
         if all(isinstance(op, ops.Load) for op in uses):
             return Form.SLICE
-        if all(isinstance(op, ops.Atomic) and op.scope == "device" for op in uses):
+        if all(isinstance(op, ops.Atomic) and op.scope == "device" and not swaps_bits(op) for op in uses):
             return Form.ATOMIC
         is_plain = not any(isinstance(op, ops.Atomic) for op in uses)
         return Form.OWNED if is_plain and all(map(self._is_own, accesses)) else Form.UNCHECKED

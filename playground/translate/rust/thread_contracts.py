@@ -19,7 +19,7 @@ from .thread_arrays import Arrays, Form
 _EXPORTS = {
     "::atomic": r"\b(AtomicOrdering|(?:Block|Device|System)Atomic[UIF]\d\d)\b",
     "::cooperative_groups": r"\b(ops(?=::)|(?:warp|block)_(?:reduce|scan)(?=::<)|this_thread_block(?=\())",
-    "": r"\b(DisjointSlice|(?:Dynamic)?SharedArray|(?:thread|warp|grid|shared)(?=::)|gpu_\w+(?=!)"
+    "": r"\b(DisjointSlice|(?:Dynamic)?SharedArray|(?:thread|warp|wmma|grid|shared)(?=::)|gpu_\w+(?=!)"
     r"|threadfence(?:_block|_system)?(?=\()|(?<=#\[)\w+)",
 }
 _LONGEST_LIST = 70
@@ -48,7 +48,9 @@ def imports(module: str) -> list[str]:
     return lines
 
 
-def contract_attributes(unit: Unit, arrays: Arrays, passed: Mapping[str, Passed]) -> list[str]:
+def contract_attributes(
+    unit: Unit, arrays: Arrays, passed: Mapping[str, Passed], shared_bytes: int
+) -> list[str]:
     attributes = ["#[cooperative_launch]"] * unit.program.cooperative
     contract = unit.recording.subject.header.contract
     if contract is None:
@@ -65,6 +67,7 @@ def contract_attributes(unit: Unit, arrays: Arrays, passed: Mapping[str, Passed]
         )
         return attributes
     terms = [f"domain = {arrays.domain}", *[f"block = {block}"] * (contract.block is not None)]
+    terms += [f"dynamic_shared = {shared_bytes}"] * bool(shared_bytes)
     if requirements := _requirements(unit, contract, passed):
         terms.append(f"requires = ({', '.join(requirements)})")
     return [*attributes, f"#[launch_contract({', '.join(terms)})]"]

@@ -1,130 +1,178 @@
-"""Writes out what threads do together, where cuda-oxide has no one call for it."""
+"""Writes out the reductions and scans for which cuda-oxide has no one call."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from functools import partial, reduce
 
 from playground.ir import arrays, ops
 from playground.ir.pipelines import counting, when
-from playground.ir.targets import STATIC_SHARED_BYTES
-from playground.ir.types import WARP_SIZE, Ring, Type, f32, f64, i32, u32
-from playground.ir.values import NO_TICKET, TRUE, Value, Variable, View
+from playground.ir.targets import BLOCK_THREADS
+from playground.ir.types import WARP_SIZE, DType, f32, f64, i32, u32
+from playground.ir.uniformity import Uniformities, Uniformity
+from playground.ir.values import Value, View
 from playground.ir.walk import walk
 
 from ..decompile.nodes import Frame
 from ..decompile.recording import Recording
 from ..decompile.rewriting import Rewriter
-from .thread_rules import DIALECT
 
 _VOTES = {"count": "add", "and": "min", "or": "max"}
-_WHOLE_GROUP = "Reductions and scans need every thread of the warp or block, and add floats in another order."
-_SYNCHRONOUS = (
-    "A pipeline's copies are made at once, between barriers: the results are the same, the speed is not."
+_REORDERED = "Reductions and scans add floats in another order."
+_THROUGH_MEMORY = (
+    "cuda-oxide's reductions and scans need whole warps of which no thread has returned, so slow ones "
+    "through shared memory stand in."
 )
+_WHOLE_GRID = "cuda-oxide's grid::sync() may hang if a thread has returned or passes it by."
 
 
-class Groups(Rewriter):
+class BlockRewriter(Rewriter):
+    def _axes(self) -> str:
+        block = self.recording.subject.block
+        return "".join(axis for at, axis in enumerate("xyz") if at == 0 or block is None or block[at] > 1)
+
+    def thread(self) -> Value:
+        b, flat = self.b, self.b.index(0)
+        for axis in reversed(self._axes()):
+            flat = b.plus(b.times(flat, b.special(f"blockDim.{axis}")), b.special(f"threadIdx.{axis}"))
+        return flat
+
+    def threads(self) -> Value:
+        return reduce(self.b.times, (self.b.special(f"blockDim.{axis}") for axis in self._axes()))
+
+
+def _may_lack_threads(recording: Recording) -> bool:
+    """Whether some threads of a block may have returned while others reduce or scan."""
+    uniformities, body = Uniformities(recording.program), recording.program.body
+    has_lost_threads = False
+    for statement in body:
+        inside = list(walk([statement]))
+        exits = (op for op in inside if isinstance(op, ops.Return))
+        has_lost_threads |= any(uniformities.control(op) > Uniformity.BLOCK for op in exits)
+        if has_lost_threads and any(isinstance(op, ops.Collective | ops.BarrierVote) for op in inside):
+            return True
+    return False
+
+
+class Groups(BlockRewriter):
     def __init__(self, recording: Recording) -> None:
         super().__init__(recording)
-        # How many copies each pipeline has started, and how many it has waited for.
-        self.counts: dict[Ring, tuple[Variable, Variable]] = {}
+        block = recording.subject.block
+        self._most_threads = math.prod(block) if block else BLOCK_THREADS
+        self._is_whole = (
+            bool(block) and self._most_threads % WARP_SIZE == 0 and not _may_lack_threads(recording)
+        )
+        # For each way of combining, an element for each thread, which is neutral between uses.
+        self._shares: dict[tuple[DType, str, object], View] = {}
+        self._opening: ops.Region = []
 
     def run(self, body: ops.Region) -> ops.Region:
-        for op in walk(body):
-            if isinstance(op, ops.FragmentOp):
-                hint = "Write the product as a %%tile kernel, with mma()."
-                with self.b.at(op.span):
-                    raise self.refusal(DIALECT, "fragments, only single mma instructions", hint)
-        rings = dict.fromkeys(
-            op.pipeline for op in self.recording.program.all_ops if isinstance(op, ops.PipelineOp)
-        )
-        self.b.frame = self.recording.kernel
-        with self.b.inside([]) as opening:
-            for ring in rings:
-                started, waited = (
-                    self.variable(f"{ring}_{what}", self.b.index(0)) for what in ("started", "waited")
-                )
-                self.counts[ring] = started, waited
-        return super().run(opening + body)
+        body = super().run(body)
+        return self._opening + body
 
     def rewrite(self, op: ops.Op) -> Value | None:
         b = self.b
         match op:
             case ops.BarrierVote(result, mode, predicate):
-                identity = b.cast(mode == "and", i32)
-                vote = b.cast(predicate, i32)
+                vote, identity = b.cast(predicate, i32), b.cast(mode == "and", i32)
                 return self._collective(
                     ops.Collective(result, "block", "reduce", _VOTES[mode], vote, identity, span=op.span)
                 )
             case ops.Collective():
                 return self._collective(op)
-            case ops.PipelineOp():
-                return self._step(op)
-            case ops.PipelineRead():
-                return None
-            case ops.Load(access=access) if access.view.buffers[0].ring is not None:
-                view = access.view
-                start = b.times(b.cast(view.ticket, i32), view.buffers[0].stage_elements)
-                view = replace(view, offset=b.plus(start, view.offset), ticket=NO_TICKET)
-                return self.keep(replace(op, access=replace(access, view=view)))
+            case ops.GridBarrier():
+                self.recording.notes[_WHOLE_GRID] = None
         return self.keep(op)
 
-    # Reductions and scans
-
     def _collective(self, op: ops.Collective) -> Value | None:
-        dtype, threads = op.result.dtype, math.prod(self.recording.subject.block or (1,))
-        if threads % WARP_SIZE:
-            raise self.refusal(
-                DIALECT,
-                f"{op.group} {'reduction' if op.mode == 'reduce' else 'scan'} over part of a warp",
-                "Give the geometry, as in translate(k[grid, block], ...), with a multiple of 32 threads.",
+        dtype, notes = op.result.dtype, self.recording.notes
+        if dtype.is_float and op.combine in ("add", "mul"):
+            notes[_REORDERED] = None
+        if self.recording.subject.block and (op.group == "block" or not self._is_whole):
+            notes[f"It is written for blocks of {self._most_threads} threads."] = None
+        verb = "reduce" if op.mode == "reduce" else f"{op.mode}_scan"
+        name = f"{op.group}_{verb}_{op.combine}"
+        purpose = f"Combines a value over the {op.group}, in the order of the threads."
+        if not self._is_whole:
+            notes[_THROUGH_MEMORY] = None
+            given = [("value", op.value), ("shares", self._shares_for(op))]
+            result: Value = self.b.call(
+                Frame(name, purpose=purpose), given, lambda passed: self._through_memory(op, *passed)
             )
-        self.recording.notes[_WHOLE_GROUP] = None
-        if op.group == "block":
-            self.recording.notes[f"It is written for blocks of {threads} threads."] = None
+            return result
         has_type = dtype in (i32, u32, f32) or (op.group, op.mode, dtype) == ("warp", "reduce", f64)
         if has_type and op.combine != "mul" and op.mode != "exclusive":
             return self.keep(op)
-        build = (
-            self._over_warp if op.group == "warp" else partial(self._over_block, warps=threads // WARP_SIZE)
-        )
-        verb = "reduce" if op.mode == "reduce" else f"{op.mode}_scan"
-        purpose = f"Combines a value over the {op.group}, in the order of the threads."
-        return self.as_function(
-            f"{op.group}_{verb}_{op.combine}", purpose, partial(build, op), value=op.value
-        )
+        build = self._over_warp if op.group == "warp" else self._over_block
+        return self.as_function(name, purpose, partial(build, op), value=op.value)
 
-    def _from_lane(self, mode: str, value: Value, lane: Value | int) -> Value:
-        b = self.b
-        return b.make(
-            ops.Shuffle, Type(value.dtype), mode, b.cast(u32.highest, u32), value, b.cast(lane, i32)
-        )
+    # With any threads
+
+    def _shares_for(self, op: ops.Collective) -> View:
+        b, key = self.b, (op.result.dtype, op.combine, op.identity.constant)
+        if key not in self._shares:
+            name = f"shares_{len(self._shares) + 1}" if self._shares else "shares"
+            shares = self._shares[key] = arrays.declare(b, name, "shared", key[0], (self._most_threads,))
+            caller, b.frame = b.frame, self.recording.kernel
+            with b.inside(self._opening), b.at(self.recording.program.span):
+                arrays.store(b, arrays.element(b, shares, [self.thread()], write=True), op.identity)
+                b.emit(ops.Barrier)
+            b.frame = caller
+        return self._shares[key]
+
+    def _through_memory(self, op: ops.Collective, value: Value, shares: View) -> Value:
+        b, calc, own = self.b, self.calc, self.named("own", self.thread())
+
+        def offer(share: Value) -> None:
+            arrays.store(b, arrays.element(b, shares, [own], write=True), share)
+            meet()
+
+        def meet() -> None:
+            if op.group == "block":
+                b.emit(ops.Barrier)
+            else:
+                b.emit(ops.WarpBarrier, b.cast(u32.highest, u32))
+
+        first, end = b.index(0), self.threads()
+        if op.group == "warp":
+            first = self.named("first", b.times(calc("floor_div", own, WARP_SIZE), WARP_SIZE))
+            end = calc("min", b.plus(first, WARP_SIZE), end)
+        end = end if op.mode == "reduce" else b.plus(own, int(op.mode == "inclusive"))
+        offer(value)
+        total, other = self.variable("total", op.identity), Value(own.type, "other")
+        with b.inside([]) as body:
+            share = arrays.load(b, arrays.element(b, shares, [other], write=False))
+            b.emit(ops.Assign, total, calc(op.combine, self.read(total), share))
+        b.emit(ops.For, ops.Target(), other, first, end, b.index(1), body)
+        meet()
+        offer(op.identity)
+        return self.read(total)
+
+    # With whole warps
 
     def _scanned(self, op: ops.Collective, value: Value) -> Value:
         b, total = self.b, self.variable("total", value)
         with counting(b, "step", b.index(5)) as step:
             distance = self.named("distance", self.calc("shl", 1, step))
-            earlier = self.named("earlier", self._from_lane("up", self.read(total), distance))
+            earlier = self.named("earlier", self.from_lane("up", self.read(total), distance))
             with when(b, self.calc("ge", b.special("lane", i32), distance)):
                 b.emit(ops.Assign, total, self.calc(op.combine, earlier, self.read(total)))
         return self.read(total)
 
     def _before(self, op: ops.Collective, scanned: Value) -> Value:
-        earlier = self.named("earlier", self._from_lane("up", scanned, 1))
+        earlier = self.named("earlier", self.from_lane("up", scanned, 1))
         return self.b.select(self.calc("eq", self.b.special("lane", i32), 0), op.identity, earlier)
 
     def _over_warp(self, op: ops.Collective, value: Value) -> Value:
         scanned = self._scanned(op, value)
         if op.mode == "reduce":
-            return self._from_lane("index", scanned, WARP_SIZE - 1)
+            return self.from_lane("index", scanned, WARP_SIZE - 1)
         return self._before(op, scanned) if op.mode == "exclusive" else scanned
 
-    def _over_block(self, op: ops.Collective, value: Value, warps: int) -> Value:
-        b, scanned = self.b, self._scanned(op, value)
+    def _over_block(self, op: ops.Collective, value: Value) -> Value:
+        b, scanned, warps = self.b, self._scanned(op, value), self._most_threads // WARP_SIZE
         totals = arrays.declare(b, "warp_totals", "shared", value.dtype, (warps,))
-        warp = self.named("own_warp", self.calc("floor_div", self._thread(), WARP_SIZE))
+        warp = self.named("own_warp", self.calc("floor_div", self.thread(), WARP_SIZE))
         with when(b, self.calc("eq", b.special("lane", i32), WARP_SIZE - 1)):
             arrays.store(b, arrays.element(b, totals, [warp], write=True), scanned)
         b.emit(ops.Barrier)
@@ -138,73 +186,3 @@ class Groups(Rewriter):
         return self.calc(
             op.combine, self.read(others), self._before(op, scanned) if op.mode == "exclusive" else scanned
         )
-
-    def _axes(self) -> str:
-        block = self.recording.subject.block
-        return "".join(axis for at, axis in enumerate("xyz") if at == 0 or block is None or block[at] > 1)
-
-    def _thread(self) -> Value:
-        b, flat = self.b, self.b.index(0)
-        for axis in reversed(self._axes()):
-            flat = b.plus(b.times(flat, b.special(f"blockDim.{axis}")), b.special(f"threadIdx.{axis}"))
-        return flat
-
-    # Pipelines
-
-    def _step(self, op: ops.PipelineOp) -> Value | None:
-        b, ring = self.b, op.pipeline
-        started, waited = self.counts[ring]
-        self.recording.notes[_SYNCHRONOUS] = None
-        if (
-            sum(
-                buffer.nbytes
-                for buffer in self.recording.program.declared_buffers
-                if buffer.space == "shared"
-            )
-            > STATIC_SHARED_BYTES
-        ):
-            raise self.refusal(
-                DIALECT,
-                f"pipeline, and no static array of over {STATIC_SHARED_BYTES:,} bytes for its stages",
-                "Use fewer stages.",
-            )
-        if isinstance(op, ops.PipelineDrain):
-            b.emit(ops.Assign, waited, self.read(started))
-        if not isinstance(op, ops.PipelineCopy | ops.PipelineWait):
-            return None
-        count = started if isinstance(op, ops.PipelineCopy) else waited
-        stage = self.named("stage", self.calc("floor_mod", self.read(count), ring.stages))
-        b.emit(ops.Assign, count, self.calc("add", self.read(count), 1))
-        if isinstance(op, ops.PipelineWait):
-            return b.cast(stage, u32)
-        b.emit(ops.Barrier)
-        for window, target in zip(op.windows, op.targets, strict=True):
-            place = replace(target, offset=b.times(stage, target.buffers[0].stage_elements))
-            given = [("array", window.view), ("stages", place), ("corner", window.origin)]
-            frame = Frame("copy_tile", purpose="The block copies a tile. What overhangs the array is zero.")
-            b.call(frame, given, partial(self._copy, window, place))
-        b.emit(ops.Barrier)
-        return None
-
-    def _copy(self, window: ops.Window, target: View, _: object) -> None:
-        b, at = self.b, Value(Type(i32), "element")
-        with b.inside([]) as body:
-            inner = []
-            for axis, length in enumerate(window.shape):
-                later = math.prod(window.shape[axis + 1 :])
-                along = self.calc("floor_div", at, later) if later > 1 else at
-                inner.append(
-                    b.index(0) if length == 1 else self.calc("floor_mod", along, length) if axis else along
-                )
-            outer = list(map(b.plus, window.origin, inner))
-            inside = reduce(
-                b.both, (self.calc("lt", *pair) for pair in zip(outer, window.view.shape, strict=True)), TRUE
-            )
-            place = replace(arrays.element(b, target, inner, write=False), checked=False)
-            with b.inside([]) as copied:
-                arrays.store(b, place, arrays.load(b, arrays.element(b, window.view, outer, write=False)))
-            with b.inside([]) as padded:
-                arrays.store(b, place, 0)
-            b.emit(ops.If, inside, copied, padded)
-        threads = reduce(b.times, (b.special(f"blockDim.{axis}") for axis in self._axes()))
-        b.emit(ops.For, ops.Target(), at, self._thread(), b.index(math.prod(window.shape)), threads, body)

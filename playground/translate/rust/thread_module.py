@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import math
 import re
+from dataclasses import replace
 from typing import Self
 
+from playground.diagnostics import CompileError
 from playground.ir import ops
-from playground.ir.types import WARP_SIZE, Buffer, f16, f32, f64
+from playground.ir.targets import STATIC_SHARED_BYTES
+from playground.ir.types import UNSIGNED, WARP_SIZE, Buffer, f16, f32, f64
 from playground.ir.values import Access, Address, Field, Message, Value, View, constant
 from playground.ir.walk import walk
 
@@ -24,9 +27,11 @@ from ..decompile.writer import OPT_OUT, Input
 from ..subject import Output
 from .statements import KEYWORDS, assertion_text, quoted
 from .thread_arithmetic import USIZE, ArithmeticUnit, ArithmeticWriter, cast, sizes_among
-from .thread_arrays import Arrays, Form
+from .thread_arrays import Arrays, Form, swaps_bits
 from .thread_contracts import contract_attributes, imports
+from .thread_fragments import Fragments, MmaInstruction
 from .thread_groups import Groups
+from .thread_pipelines import Pipelines
 from .thread_rules import DIALECT, ThreadRules
 
 _FULL_MASK = 0xFFFFFFFF
@@ -52,7 +57,9 @@ _POINTER = "`{}` is a raw pointer."
 
 
 def write(recording: Recording, generics: Generics) -> Output:
-    body = Groups(recording).run(recognise(recording))
+    body = recognise(recording)
+    for rewriter in (Fragments, Pipelines, Groups):
+        body = rewriter(recording).run(body)
     arrays = Arrays(recording, body)
     body = ThreadRules(recording, arrays).settle(body)
     unit = ThreadUnit(recording, generics, body, arrays)
@@ -60,12 +67,30 @@ def write(recording: Recording, generics: Generics) -> Output:
     text = kernel.text()
     parts = [["use super::*;"], unit.constants(), *unit.helpers.values(), text]
     module = unit.in_module(["#[cuda_module]", "mod kernels {"], parts)
-    return unit.output(
-        [*imports("\n".join(line.partition(OPT_OUT)[0] for line in module)), "", *module],
-        "rust",
-        DIALECT,
-        kernel.passed,
-    )
+    opening = imports("\n".join(line.partition(OPT_OUT)[0] for line in module))
+    output = unit.output([*opening, "", *module], "rust", DIALECT, kernel.passed)
+    return replace(output, shared_bytes=unit.stage_bytes)
+
+
+def _stage_bytes(recording: Recording) -> int:
+    """The dynamic shared memory for the pipelines' stages, if they are too large to be static."""
+    shared = [
+        buffer for address in recording.b.declared if (buffer := address.type.points_to[0]).space == "shared"
+    ]
+    if sum(buffer.nbytes for buffer in shared) <= STATIC_SHARED_BYTES:
+        return 0
+    if any(buffer.shape is None for buffer in shared):
+        raise CompileError(
+            f"{DIALECT} has no pipelines, and the kernel already uses the dynamic shared memory that their "
+            "stages would need, so this cannot be translated",
+            recording.program.span,
+            hint="Use fewer stages.",
+        )
+    needed = max((buffer.scratch_offset or 0) + buffer.nbytes for buffer in shared if buffer.ring)
+    recording.notes[
+        f"Launch it with {needed:,} bytes of dynamic shared memory, for the pipeline's stages."
+    ] = None
+    return needed
 
 
 class ThreadUnit(ArithmeticUnit):
@@ -77,6 +102,10 @@ class ThreadUnit(ArithmeticUnit):
         self.ranges = Ranges(recording.program, body)
         self.sizes = sizes_among(body, self.lengths, self.ranges)
         self.symbol_types = {}
+        self.stage_bytes = _stage_bytes(recording)
+
+    def is_dynamic(self, buffer: Buffer) -> bool:
+        return buffer.space == "shared" and bool(buffer.shape is None or (buffer.ring and self.stage_bytes))
 
     def has_indices_in(self, buffer: Buffer) -> bool:
         """Whether an index into the array may have come from memory."""
@@ -129,7 +158,7 @@ class ThreadWriter(ArithmeticWriter[ThreadUnit]):
             self.is_kernel
             and isinstance(address, Address)
             and buffer.space == "shared"
-            and bool(buffer.shape)
+            and not self.unit.is_dynamic(buffer)
         )
 
     def _static(self, address: Value) -> str:
@@ -200,19 +229,24 @@ class ThreadWriter(ArithmeticWriter[ThreadUnit]):
 
     def _atomic(self, op: ops.Atomic) -> Code:
         address, dtype = op.access.view.base, op.result.dtype
+        held = UNSIGNED[dtype.itemsize] if swaps_bits(op) else dtype
         if self.unit.form(op.access.view.buffers[0]) is Form.ATOMIC:
             target = self._element(op.access).text
         else:
             pointer = f"{self._pointer(address).at(Rank.ATOM)}.add({self.value(op.access.indices[0], USIZE)})"
+            pointer += f".cast::<{held}>()" * (held is not dtype)
             self.hazards.append(f"An atomic is made from a pointer into `{self.array(address)}`.")
-            target = f"{op.scope.capitalize()}Atomic{dtype.name.upper()}::from_ptr({pointer})"
-        given = [self.value(value, dtype.name) for value in op.operands]
+            target = f"{op.scope.capitalize()}Atomic{held.name.upper()}::from_ptr({pointer})"
+        given = [
+            self.value(v, dtype.name) if held is dtype else self.method(v, "", "to_bits") for v in op.operands
+        ]
         order = f"AtomicOrdering::{_ORDERS[op.order]}"
         if op.operation != "cas":
             return call(f"{target}.{_ATOMICS.get(op.operation, f'fetch_{op.operation}')}", *given, order)
         failure = order.replace("AcqRel", "Acquire").replace("Release", "Relaxed")
         exchange = call(f"{target}.compare_exchange", *given, order, failure)
-        return Code(f"match {exchange} {{ Ok(old) | Err(old) => old }}", Rank.CHOICE)
+        old = "old" if held is dtype else f"{dtype}::from_bits(old)"
+        return Code(f"match {exchange} {{ Ok(old) | Err(old) => {old} }}", Rank.CHOICE)
 
     # Threads
 
@@ -302,6 +336,14 @@ class ThreadWriter(ArithmeticWriter[ThreadUnit]):
                 return Code("warp::active_mask()")
             case ops.Collective():
                 return self._collective(op)
+            case MmaInstruction(_, name, operands):
+                self.hazards.append(
+                    "An mma instruction needs all 32 lanes, with their operands in its layout."
+                )
+                listed = (", ".join(str(self.value(v, v.dtype.name)) for v in each) for each in operands)
+                return call(f"wmma::{name}", *(f"[{each}]" for each in listed))
+            case ops.Pick(_, source, (register,)):
+                return Code(f"{self.variable(source)}[{register}]")
         raise self.refusal(op, f"spelling for `{op.span.text}`")
 
     def effect(self, op: ops.Op) -> None:
@@ -378,8 +420,9 @@ class ThreadWriter(ArithmeticWriter[ThreadUnit]):
 
     def _declaration(self, address: Value) -> str:
         buffer = address.type.points_to[0]
-        if buffer.shape is None:
-            return f"let {self.array(address)} = DynamicSharedArray::<{buffer.dtype}>::get();"
+        if buffer.shape is None or self.unit.is_dynamic(buffer):
+            start = f"offset({buffer.scratch_offset})" if buffer.scratch_offset else "get()"
+            return f"let {self.array(address)} = DynamicSharedArray::<{buffer.dtype}>::{start};"
         lengths: list[Term] = [self.visible(n) for n in self.unit.symbols.lengths(buffer.shape)]
         # A generic can size neither a static nor a product. The number that stands for it then pins it.
         lengths = [n.value if isinstance(n, Symbol) and n.is_generic else n for n in lengths]
@@ -412,7 +455,15 @@ class ThreadWriter(ArithmeticWriter[ThreadUnit]):
         self._drop_idle_index()
         declarations = self.kernel_parameters(USIZE)
         return self.function(
-            ["#[kernel]", *contract_attributes(self.unit, self.unit.arrays, self.passed)],
+            [
+                "#[kernel]",
+                *contract_attributes(
+                    self.unit,
+                    self.unit.arrays,
+                    self.passed,
+                    self.unit.stage_bytes or self.unit.recording.subject.shared_bytes,
+                ),
+            ],
             "pub ",
             declarations,
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from playground.ir import ops
+from playground.ir.pipelines import when
 from playground.ir.types import UNSIGNED, WARP_SIZE, bf16, boolean, f16, f32, f64, i32, u32, u64
 from playground.ir.values import Access, Value
 from playground.ir.walk import operands
@@ -14,7 +15,7 @@ from ..decompile.expansions import Expansions
 from ..decompile.nodes import Update, defined
 from ..decompile.recording import Recording
 from ..decompile.text import words
-from .thread_arrays import Arrays, Form
+from .thread_arrays import Arrays, Form, is_retried
 
 DIALECT = "cuda-oxide"
 _NATIVE_TO_HALVES = words("add sub mul div neg eq ne lt le gt ge select cast bitcast")
@@ -55,6 +56,8 @@ class ThreadRules(Expansions):
                 return None
             case ops.Load() | ops.Store() | ops.Atomic() | Update() if not is_bare(op.access.view):
                 return self.keep(replace(op, access=self._place(op.access)))
+            case ops.Atomic() if is_retried(op):
+                return self._retrying(op)
             case ops.Shuffle(width=width) if width < WARP_SIZE:
                 return self.whole_warp_shuffle(op)
             case ops.Shuffle(value=value) | ops.Match(value=value) if value.dtype not in _CARRIED[type(op)]:
@@ -62,18 +65,31 @@ class ThreadRules(Expansions):
         return self.keep(op)
 
     def _require_spelling(self, op: ops.Op) -> None:
-        if isinstance(op, ops.BarrierArrive | ops.BarrierWait):
-            raise self.refusal(DIALECT, "barrier that is waited for without a token", "Use syncthreads().")
         if any(value.dtype is bf16 for value in (*operands(op), *defined(op))):
             raise self.refusal(DIALECT, "type for bf16", "Use f16 or f32.")
-        if isinstance(op, ops.Atomic):
-            is_float = op.result.dtype.is_float
-            if op.operation in ("inc", "dec") or (is_float and op.operation in ("min", "max", "cas")):
-                raise self.refusal(
-                    DIALECT,
-                    f"atomic {op.operation} on {op.result.dtype}",
-                    "Write a loop with atomic.cas on integers.",
-                )
+        if isinstance(op, ops.Atomic) and op.result.dtype is f16 and op.operation in ("min", "max"):
+            raise self.refusal(DIALECT, f"atomic {op.operation} on f16", "Use f32.")
+
+    def _retrying(self, op: ops.Atomic) -> Value:
+        """An atomic update as a loop that ends once no other thread has come between."""
+        b, calc, (operand,), target = self.b, self.calc, op.operands, ops.Target()
+        seen = self.variable(op.result.name or "seen", b.cast(0, operand.dtype))
+        with b.inside([]) as body:
+            old = self.named("expected", self.read(seen))
+            if op.operation == "inc":
+                new = b.select(calc("ge", old, operand), 0, calc("add", old, 1))
+            elif op.operation == "dec":
+                restarts = calc("or", calc("eq", old, 0), calc("gt", old, operand))
+                new = b.select(restarts, operand, calc("sub", old, 1))
+            else:
+                new = calc(op.operation, old, operand)
+            found = b.make(ops.Atomic, old.type, "cas", op.access, (old, new), op.scope, op.order)
+            b.emit(ops.Assign, seen, self.named("found", found))
+            bits = (b.bitcast(v, UNSIGNED[v.dtype.itemsize]) if v.dtype.is_float else v for v in (found, old))
+            with when(b, calc("eq", *bits)):
+                b.emit(ops.Break, target)
+        b.emit(ops.Loop, target, body)
+        return self.read(seen)
 
     def _has_name(self, position: Value, axis: str) -> bool:
         """Whether the position is `index_1d()`, `index_2d_row()` or `index_2d_col()`."""
@@ -112,7 +128,7 @@ class ThreadRules(Expansions):
             "shl": not self.ranges.is_below(y, x.dtype.bits),
             "shr": not self.ranges.is_below(y, x.dtype.bits),
         }
-        if lacks.get(name, name in ("rsqrt", "exp2_ftz", "ffs", "mulhi")):
+        if lacks.get(name, name in ("rsqrt", "exp2_ftz", "ffs", "mulhi", "tf32")):
             return self.expand(name, *op.operands)
         return None
 

@@ -1,6 +1,6 @@
 """cuda-oxide, the dialect of %%simt cells. Importing the modules below fills its table."""
 
-from . import atomics, disjoint, threads, warps
+from . import atomics, disjoint, tensor_cores, threads, warps
 from .kernels import DIALECT
 
-__all__ = ["DIALECT", "atomics", "disjoint", "threads", "warps"]
+__all__ = ["DIALECT", "atomics", "disjoint", "tensor_cores", "threads", "warps"]

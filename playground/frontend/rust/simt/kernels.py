@@ -256,7 +256,7 @@ DIALECT.lack(
     "raw mbarriers, cp.async or TMA (Python cells have pipelines)",
     "barrier Barrier ManagedBarrier tma TmaDescriptor async_copy",
 )
-DIALECT.lack("raw tensor-core instructions (Python cells have fragments)", "wgmma wmma tcgen05 mma_frag")
+DIALECT.lack("this tensor-core instruction (Python cells have fragments)", "wgmma wmma tcgen05 mma_frag")
 DIALECT.lack("constant memory (pass the array as an argument)", "constant ConstantMemory")
 DIALECT.lack("vector types (use arrays)", "CuSimd cusimd vector f16x2 bf16x2")
 DIALECT.lack("groups of whichever threads are active (use warp::active_mask())", "coalesced_threads")
