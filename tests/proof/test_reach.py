@@ -90,6 +90,29 @@ def test_a_kernel_is_proved_and_its_racy_twin_is_not(body, safe, racy, sim):
         simt(source.format(racy))[3, 32].check(*arguments)
 
 
+ROLLED = {
+    "a run": ("out[i * {} + k] = 1", 40, 39),
+    "a run whose last is not evenly spaced": ("out[i * 41 + (k if k < 39 else {})] = 1", 40, 41),
+    "a run whose guards keep the threads apart": (
+        "if i % 3 * 40 + k < {}: out[i // 3 * 90 + i % 3 * 40 + k] = 1",
+        90,
+        91,
+    ),
+    "a run of which one is guarded otherwise": ("if i == 0 or k == {}: out[k] = 1", 40, 17),
+    "rows and columns": ("out[(i // 8 * 5 + k // 8) * 64 + i % 8 * {} + k % 8] = 1", 8, 7),
+    "a step that is an argument": ("out[i + k * (gridsize(1) - {})] = 1", 0, 1),
+    "a run that is read": ("out[i * 41 + k] = out[i * 41 + k + {}]", 1, 2),
+}
+
+
+@pytest.mark.parametrize(("line", "safe", "racy"), ROLLED.values(), ids=ROLLED)
+def test_accesses_that_are_compared_all_at_once_hide_no_race(line, safe, racy, sim):
+    source, out = "def f(out):\n i = grid(1)\n for k in static_iter(range(40)):\n  " + line, np.zeros(5000)
+    assert simt(source.format(safe))[3, 32].check(out).unsafe_lines == []
+    with refusal(pg.RaceError):
+        simt(source.format(racy))[3, 32].check(out)
+
+
 def test_one_view_given_many_times_hides_no_race_in_a_loop_that_swaps_arrays(sim):
     kernel = simt("""
         def k(a, b, c, d, turns):

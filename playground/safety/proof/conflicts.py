@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import chain, combinations_with_replacement, product
+from typing import TypeVar
 
 from playground.ir import ops
 from playground.ir.program import Program
@@ -17,9 +19,12 @@ from .budget import spend
 from .doubts import Doubt, Kind
 from .logic import FALSE, TRUE, all_equal, all_of, any_of, between, conjuncts, eq, implies, le, ne, negate
 from .rewriting import Substitution
+from .rolling import Bundle, rolled
 from .summary import PEER, Clock, Other, Summary, Use
-from .terms import ZERO, Term, subterms
+from .terms import ZERO, Term, parts, subterms
 from .tickets import distinct_tickets, is_ever_reset
+
+_T = TypeVar("_T")
 
 
 def storage_of(buffer: Buffer) -> Buffer | None:
@@ -64,6 +69,24 @@ def _conflict(a: Use, b: Use, same_block: bool) -> bool:
     return (writes(a.op) or writes(b.op)) and not is_atomic
 
 
+def _clock_between(other: Other) -> Clock:
+    return "block" if other.same_block else "grid"
+
+
+def _by_phase(uses: list[Use], clock: Clock) -> Iterable[list[Use]]:
+    """Sets of accesses, of which no two can be made at the same count of barriers."""
+    counts = [parts(use.clocks.get(clock, ZERO)) for use in uses]
+    period = math.gcd(*(factor for factors, _ in counts for factor in factors.values()))
+    phases = defaultdict(list)
+    for use, (_, start) in zip(uses, counts, strict=True):
+        phases[start % period if period else start].append(use)
+    return phases.values()
+
+
+def _pairs(ours: Sequence[_T], theirs: Sequence[_T]) -> Iterator[tuple[_T, _T]]:
+    return combinations_with_replacement(ours, 2) if ours is theirs else product(ours, theirs)
+
+
 class Conflicts:
     def __init__(self, program: Program, summary: Summary, rules_out: Callable[[Term], bool]) -> None:
         self.rules_out = rules_out
@@ -91,27 +114,42 @@ class Conflicts:
         yield from self._overlays(by_storage[None])
 
     def _races(self, uses: list[Use], other: Other) -> Iterator[Doubt]:
-        # Accesses that differ only in their kind, or in guards on data, are first tried all at once.
-        groups: dict[object, tuple[Use, list[Use]]] = {}
-        for use in uses:
-            guard = all_of(term for term in conjuncts(use.wanted) if not term.has("data"))
-            clocks = tuple(use.clocks.values()) if other.same_block else use.clocks.get("grid")
-            key = use.buffer, use.offset, use.inside, guard, clocks
-            groups.setdefault(key, (replace(use, wanted=guard), []))[1].append(use)
-        clock: Clock = "block" if other.same_block else "grid"
-        spend(len(groups) ** 2 // 8)
-        for (a, ours), (b, theirs) in combinations_with_replacement(groups.values(), 2):
-            first, second = a.clocks.get(clock, ZERO), b.clocks.get(clock, ZERO)
-            if first.high < second.low or second.high < first.low:
-                continue
-            pairs = combinations_with_replacement(ours, 2) if a is b else product(ours, theirs)
-            conflicting = (pair for pair in pairs if _conflict(*pair, other.same_block))
-            if (pair := next(conflicting, None)) is None:
-                continue
-            apart = all_of([self._unordered(a, b, other), other.is_distinct])
-            if not all(self.rules_out(doubt.formula) for doubt in self._doubt("race", a, b, other, apart)):
-                for members in chain([pair], conflicting):
-                    yield from self._doubt("race", *members, other, apart)
+        for phase in _by_phase(uses, _clock_between(other)):
+            # Accesses that differ only in their kind, or in guards on data, are first tried all at once.
+            bundles: dict[object, Bundle] = {}
+            for use in phase:
+                guard = all_of(term for term in conjuncts(use.wanted) if not term.has("data"))
+                clocks = {
+                    clock: at for clock, at in use.clocks.items() if other.same_block or clock == "grid"
+                }
+                key = use.buffer, use.offset, use.inside, guard, *clocks.values()
+                bundles.setdefault(key, Bundle(replace(use, wanted=guard, clocks=clocks), [])).uses.append(
+                    use
+                )
+            for pair in combinations_with_replacement(rolled(list(bundles.values())), 2):
+                yield from self._races_between(*pair, other)
+
+    def _races_between(self, ours: Bundle, theirs: Bundle, other: Other) -> Iterator[Doubt]:
+        spend(1)
+        a, b = ours.cover, theirs.cover
+        first, second = (use.clocks.get(_clock_between(other), ZERO) for use in (a, b))
+        if first.high < second.low or second.high < first.low:
+            return
+        if not any(writes(use.op) for use in chain(ours.uses, theirs.uses)):
+            return
+        pairs = _pairs(ours.uses, theirs.uses)
+        conflicting = (pair for pair in pairs if _conflict(*pair, other.same_block))
+        if (pair := next(conflicting, None)) is None:
+            return
+        apart = all_of([self._unordered(a, b, other), other.is_distinct])
+        if all(self.rules_out(doubt.formula) for doubt in self._doubt("race", a, b, other, apart)):
+            return
+        if ours.members or theirs.members:
+            for smaller in _pairs(ours.members or [ours], theirs.members or [theirs]):
+                yield from self._races_between(*smaller, other)
+        else:
+            for members in chain([pair], conflicting):
+                yield from self._doubt("race", *members, other, apart)
 
     def _duplicates(self, uses: list[Use]) -> Iterator[Doubt]:
         for use in uses:
