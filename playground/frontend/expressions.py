@@ -24,7 +24,7 @@ from .items import AnyFunction, BrokenFunction, Foreign, Helper, Module, Namespa
 from .lookup import MISSING, Dependencies, explain_unseen, resolve
 from .parsing import span_of
 
-MOST_STEPS = 500_000
+MOST_STEPS = 200_000
 MOST_ITEMS = 65_536
 
 _OPERATORS: dict[type[ast.AST], str] = {
@@ -118,7 +118,9 @@ class Evaluator:
         return self.b.error(f"kernels do not have {feature}", hint)
 
     def evaluate(self, node: ast.expr, called: bool = False) -> Any:
-        with self.b.at(self.span(node)):
+        # As `with b.at()`, which would take a third of the time that a constant expression does.
+        outer, self.b.span = self.b.span, self.span(node)
+        try:
             self.compilation.count_steps()
             item = self._evaluate(node, called)
             if isinstance(item, tuple | Text) and not isinstance(node, ast.Name):
@@ -128,6 +130,8 @@ class Evaluator:
                 item = item.call(self.b, [], {}) if item.is_property else item
             self.compilation.observe(self, node, item)
             return item
+        finally:
+            self.b.span = outer
 
     def _require_small(self, item: tuple[Any, ...] | Text) -> None:
         """A few lines of `t = (t, t)` would otherwise outgrow any memory."""

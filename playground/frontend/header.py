@@ -48,7 +48,7 @@ def is_marker(decorator: ast.expr) -> bool:
 
 
 def _last_name(node: ast.expr) -> str:
-    return ast.unparse(node).rsplit(".", 1)[-1]
+    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
 
 
 def signature_dtypes(function: Function) -> list[DType | None]:
@@ -103,7 +103,7 @@ def read_annotation(evaluator: Evaluator, node: ast.expr | None) -> Annotation:
     span = evaluator.span(node)
     if isinstance(node, ast.Constant) and isinstance(node.value, str):
         node = _unquoted(node, node.value)
-    if ast.unparse(node) == "torch.Tensor":
+    if isinstance(node, ast.Attribute) and ast.unparse(node) == "torch.Tensor":
         return ArrayAnnotation(None)
     if _last_name(node.value if isinstance(node, ast.Subscript) else node) in _TYPE_HINTS:
         return None

@@ -97,7 +97,8 @@ def _parse_lines(lines: list[str], first_line: int) -> list[ast.stmt]:
     except SyntaxError as error:
         error.lineno = (error.lineno or 1) + first_line - 1 - indented
         raise
-    ast.increment_lineno(tree, first_line - 1 - indented)
+    if shift := first_line - 1 - indented:
+        ast.increment_lineno(tree, shift)
     if indented and isinstance(wrapper := tree.body[0], ast.If):
         return wrapper.body + tree.body[1:]
     return tree.body
@@ -136,12 +137,15 @@ def hint_for_paste(line: str) -> str:
 def span_of(source: Source, node: ast.AST, caller: Span | None = None) -> Span:
     """A node's place. One that covers several lines is cut at the end of its first."""
     number: int = getattr(node, "lineno", source.first_line)
-    # Python counts columns in UTF-8 bytes.
-    encoded = source.line(number).encode(errors="replace")
+    line, start = source.line(number), getattr(node, "col_offset", 0)
     one_line = getattr(node, "end_lineno", None) == number
-    end = getattr(node, "end_col_offset", None) if one_line else len(encoded.rstrip())
-    start, stop = (len(encoded[:at].decode(errors="ignore")) for at in (getattr(node, "col_offset", 0), end))
-    return Span(source, number, start, stop, caller)
+    stop = _column(line, getattr(node, "end_col_offset", 0)) if one_line else len(line.rstrip())
+    return Span(source, number, _column(line, start), stop, caller)
+
+
+def _column(line: str, offset: int) -> int:
+    """Python's offsets count UTF-8 bytes."""
+    return offset if line.isascii() else len(line.encode(errors="replace")[:offset].decode(errors="ignore"))
 
 
 def assigned_names(nodes: Sequence[ast.AST]) -> list[str]:

@@ -260,8 +260,15 @@ class Body(Evaluator):
         reached = True
         if isinstance(condition, Value) or not condition.maybe_constant:
             test = condition if isinstance(condition, Value) else Value(Type(boolean))
-            arms = [partial(self._path, self.names, arm) for arm in (node.body, node.orelse)]
-            reached = self._resume(flow.branch(self.b, test, *arms))
+            before, assigned = self.names, set(assigned_names([node]))
+
+            def changes(arm: list[ast.stmt]) -> Names | None:
+                # In a long kernel, nearly all names are the same on both paths and need no merging.
+                after = self._path(before, arm)
+                return after and {name: after[name] for name in filter(assigned.__contains__, after)}
+
+            merged = flow.branch(self.b, test, partial(changes, node.body), partial(changes, node.orelse))
+            reached = self._resume(None if merged is None else before | merged)
         if isinstance(condition, Unknown):
             self._forget(node, condition)
         return reached

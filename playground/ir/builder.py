@@ -109,6 +109,8 @@ class Builder:
             if not (dtype.is_float and f64.holds(operand)):
                 raise self.error("this integer does not fit in 64 bits", "Write it as a float.")
             operand = float(operand)
+        if type(operand) is int and dtype.is_integer and dtype.holds(operand):
+            return Value(Type(dtype), constant=operand)
         exact = f64 if isinstance(operand, float) else literal_dtype(operand)
         return self.cast(constant(operand, exact), dtype)
 

@@ -74,8 +74,12 @@ class DType:
             return self.lowest <= number <= self.highest
         if isinstance(number, float) and not math.isfinite(number):
             return True
-        largest = ml_dtypes.finfo(self.numpy)  # type: ignore[no-untyped-call]
-        return abs(number) <= float(largest.max) * (1 + float(largest.eps) / 4)
+        return abs(number) <= self._overflows_above
+
+    @cached_property
+    def _overflows_above(self) -> float:
+        limits = ml_dtypes.finfo(self.numpy)  # type: ignore[no-untyped-call]
+        return float(limits.max) * (1 + float(limits.eps) / 4)
 
 
 boolean = DType("bool", "bool", np.dtype(np.bool_))

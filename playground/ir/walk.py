@@ -15,7 +15,7 @@ from .hardware import TensorMap
 from .values import Access, Field, Value, View
 
 _Node = TypeVar("_Node")
-_CONTAINERS = (View, Access, Field, ops.Window, TensorMap)
+_NODES = (ops.Op, View, Access, Field, ops.Window, TensorMap)
 _DEFINING_FIELDS = ("result", "index")
 
 
@@ -43,17 +43,22 @@ def result_of(op: ops.Op) -> Value | None:
     return result
 
 
-def operands(node: object) -> Iterator[Value]:
+def operands(node: object) -> tuple[Value, ...]:
     """The values and variables that an op (or a view, or a tuple of such) mentions."""
-    if isinstance(node, Value):
-        yield node
-    elif isinstance(node, tuple):
-        for item in node:
-            yield from operands(item)
-    elif isinstance(node, (ops.Op, *_CONTAINERS)):
-        kind: Any = type(node)
-        for name in _operand_fields(kind):
-            yield from operands(getattr(node, name))
+    if isinstance(node, _NODES):
+        # Every pass asks, and a node never changes, so it keeps the answer.
+        fields = vars(node)
+        if (found := fields.get("_operands")) is None:
+            kind: Any = type(node)
+            found = fields["_operands"] = operands(tuple(fields[name] for name in _operand_fields(kind)))
+        return found
+    values: list[Value] = []
+    for item in node if isinstance(node, tuple) else (node,):
+        if isinstance(item, Value):
+            values.append(item)
+        elif isinstance(item, (tuple, _NODES)):
+            values += operands(item)
+    return tuple(values)
 
 
 def substitute(node: _Node, replace: Callable[[Value], Value]) -> _Node:
@@ -63,7 +68,7 @@ def substitute(node: _Node, replace: Callable[[Value], Value]) -> _Node:
         item = replace(item)
     elif isinstance(item, tuple):
         item = tuple(substitute(part, replace) for part in item)
-    elif isinstance(item, (ops.Op, *_CONTAINERS)):
+    elif isinstance(item, _NODES):
         kind: Any = type(item)
         fields = {name: substitute(getattr(item, name), replace) for name in _operand_fields(kind)}
         item = dataclasses.replace(item, **fields)

@@ -6,7 +6,7 @@ import json
 import sys
 from pathlib import Path
 
-from benchmarks import gpu, latency, pipelines, plot, proofs, report, simulator, tiles
+from benchmarks import gpu, latency, pipelines, plot, proofs, report, scaling, simulator, tiles
 from playground.cuda import toolchain
 
 GROUPS = {
@@ -22,6 +22,7 @@ GROUPS = {
     "simulator": simulator.against_numba,
     "stencil": simulator.stencil,
     "proof": proofs.corpus,
+    "scaling": scaling.tenfold,
 }
 GPU_GROUPS = ("add", "simt", "memory", "gemm", "attention", "pipelines", "latency")
 

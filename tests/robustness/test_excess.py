@@ -8,16 +8,13 @@ import pytest
 from refusals import refusal
 
 import playground as pg
+from benchmarks.scaling import KERNELS, numbered, steps
 from playground.frontend import expressions
 from playground.frontend.cpp.outline import read_outline
 from support import simt, tile
 
 HEAD = "def k(z: Mut[f32], x: Tensor[f32]):\n i = index_1d()\n a = x[i]\n"
 RUST = "#[kernel] fn k(z: &mut [f32], x: &[f32]) { let i = thread::index_1d().get(); let mut a = x[i];\n"
-
-
-def numbered(line, times):
-    return "".join(line.replace("@", str(number)) for number in range(times))
 
 
 def launch(source):
@@ -82,10 +79,13 @@ def tile_lines(times):
 
 
 JOBS = {
-    "lines": lambda n: launch(HEAD + numbered(" a = a * 0.5 + x[i + @]\n", n) + " z[i] = a"),
-    "branches": lambda n: launch(HEAD + numbered(" v@ = a\n if a > @: a += 1\n", n) + " z[i] = a"),
+    **{kind: lambda n, source=source: list(steps(source(n))) for kind, source in KERNELS.items()},
     "rust": lambda n: launch(RUST + numbered("let v@ = a * 0.5; a = v@ + @.0;\n", n) + "z[i] = a; }"),
     "tiles": tile_lines,
+    "c++ subscripts": lambda n: read_outline(
+        "C++", f"__global__ void k(int* a) {{ {'a[' * 9 * n}0{']' * 9 * n}; }}"
+    ),
+    "c++ braces": lambda n: read_outline("C++", f"int a = {'int{1} + ' * 9 * n}0;"),
     "c++": lambda n: read_outline(
         "C++", numbered("#define M@ 1\n__device__ int f@(int* a) { return M@; }\n", n)
     ),
@@ -101,4 +101,4 @@ def calls_made(job, size):
 @pytest.mark.parametrize("kind", JOBS)
 def test_ten_times_the_source_takes_about_ten_times_the_calls(sim, kind):
     JOBS[kind](1)
-    assert calls_made(JOBS[kind], 50) < 13 * calls_made(JOBS[kind], 5)
+    assert calls_made(JOBS[kind], 120) < 13 * calls_made(JOBS[kind], 12)

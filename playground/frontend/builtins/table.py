@@ -131,7 +131,7 @@ def flatten(item: Any) -> list[Any]:
 
 
 def unknown_in(item: Any) -> bool:
-    return any(isinstance(leaf, Unknown) for leaf in flatten(item))
+    return any(map(unknown_in, item)) if isinstance(item, tuple) else isinstance(item, Unknown)
 
 
 def as_unknown_array(item: object) -> UnknownArray | None:

@@ -23,6 +23,7 @@ _SPECIFIERS = (
     *("__global__", "__device__", "__host__", "__forceinline__", "__noinline__", "__inline__", "__inline"),
     *("__grid_constant__", "inline", "static", "extern", "constexpr", '"C"'),
 )
+_MOST_BRACES = 3
 _NOT_FUNCTIONS = ("struct", "class", "union", "enum", "typedef", "using", "static_assert")
 
 
@@ -118,14 +119,14 @@ class _Reader:
         self.notes: list[str] = []
 
     def read(self) -> Outline:
-        code, start, position = self.code, 0, 0
+        code, start, position, braces = self.code, 0, 0, 0
         while position < len(code):
             word = code[position].text
             if word == "{" and not self._opens_scope(words(code[start:position])):
                 end = closing(code, position)
                 is_done = self._function(code[start:position], code[position : end + 1])
-                # No declaration has braces straight after braces, and reading it again and again is slow.
-                is_done |= words(code[end + 1 : end + 2]) == ["{"]
+                # Each pair of braces has the declaration read again, and a function has few before its body.
+                is_done |= (braces := braces + 1) > _MOST_BRACES
                 position = end
             else:
                 is_done = word in ("{", "}", ";")
@@ -134,7 +135,8 @@ class _Reader:
                 elif word == ";" and not self._function(code[start:position], []):
                     self._alias(expanded(code[start:position], self.meanings))
             position += 1
-            start = position if is_done else start
+            if is_done:
+                start, braces = position, 0
         kernels = [each.extent for found in self.definitions.values() for each in found if each.is_kernel]
         unit = Unit(
             self.source,
@@ -209,6 +211,7 @@ class _Reader:
             after = head[end + 1 :]
             result = after[words(after).index("->") + 1 :] if "->" in words(after) else head[: opening - 1]
             parameters = self._parameters(head[opening + 1 : end])
+            used = _not_only_assigned(body) | self.in_directives.intersection(p.span.text for p in parameters)
             definition = Definition(
                 name.text,
                 "".join(self.scopes),
@@ -218,7 +221,7 @@ class _Reader:
                 parameters,
                 self._parameters(template or []),
                 extent,
-                frozenset(p.name for p in parameters if self._is_only_assigned(p.span.text, body)),
+                frozenset(p.name for p in parameters if p.span.text not in used),
             )
             self.definitions[_python_name(name.text)].append(definition)
         return True
@@ -256,10 +259,15 @@ class _Reader:
             )
         return tuple(found)
 
-    def _is_only_assigned(self, name: str, body: list[Token]) -> bool:
-        if name in self.in_directives:
-            return False
-        uses = [at for at, token in enumerate(body[:-1]) if token.text == name and body[at - 1].text != "."]
-        return all(
-            body[at + 1].text == "[" and words(body[closing(body, at + 1) + 1 :][:1]) == ["="] for at in uses
-        )
+
+def _not_only_assigned(body: list[Token]) -> set[str]:
+    """The words that appear other than as `name[…] = …`."""
+    texts, found, indexed = [*words(body), ""], set(), []
+    for at, text in enumerate(texts[:-1]):
+        if text == "[":
+            indexed.append(texts[at - 1] if texts[at - 2] != "." else "")
+        elif text == "]" and indexed and (name := indexed.pop()) and texts[at + 1] != "=":
+            found.add(name)
+        if texts[at + 1] != "[" and texts[at - 1] != ".":
+            found.add(text)
+    return found | set(indexed)

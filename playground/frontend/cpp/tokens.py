@@ -9,7 +9,7 @@ from typing import NamedTuple
 _TOKEN = re.compile(
     r"""(?P<comment>//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z))
       | ^[^\S\n]*\#(?:\\\n|/\*.*?(?:\*/|\Z)|[^\n])*
-      | R"(?P<fence>\w*)\(.*?(?:\)(?P=fence)"|\Z) | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*'
+      | R"(?P<fence>\w*)\(.*?(?:\)(?P=fence)"|\Z) | "(?:\\.|[^"\\\n])*"? | '(?:\\.|[^'\\\n])*'?
       | \d[\w.']* | \w+ | :: | -> | \.\.\. | [=!<>]= | \S""",
     re.DOTALL | re.MULTILINE | re.VERBOSE,
 )

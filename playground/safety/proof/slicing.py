@@ -29,7 +29,7 @@ class Slice:
         return tuple(v for v in self.program.inputs if v in self.needed and not v.type.points_to)
 
 
-def _deciding_operands(op: ops.Op) -> Iterator[Value]:
+def _deciding_operands(op: ops.Op) -> tuple[Value, ...]:
     if (place := place_of(op)) is not None:
         return operands(place)
     if isinstance(op, ops.Unanimous):
