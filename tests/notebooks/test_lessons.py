@@ -11,6 +11,7 @@ from notebooks.regenerate import COURSE, LESSONS, exercise_cells, named
 from refusals import refusal
 from shells import fresh_notebook
 from timing import kernels
+from translate.trips import each_kernel_surviving
 
 import playground as pg
 from needs import needs_nvrtc
@@ -63,10 +64,12 @@ def builds_for_a_t4(monkeypatch):
 
 @needs_nvrtc
 @each_lesson
-def test_the_answers_repair_the_planted_bugs_and_all_builds_for_a_t4(path, builds_for_a_t4, sim):
+def test_the_answers_repair_the_planted_bugs_and_all_builds_for_a_t4_and_survives_translation(
+    path, builds_for_a_t4, sim
+):
     cells = cells_of(path)
     sources, repairs = with_repairs(cells), 0
-    with fresh_notebook() as notebook:
+    with fresh_notebook() as notebook, each_kernel_surviving():
         for cell, following in pairwise(takewhile(lambda cell: "## Exercises" not in cell.source, cells)):
             if cell.cell_type != "code":
                 continue
@@ -76,8 +79,8 @@ def test_the_answers_repair_the_planted_bugs_and_all_builds_for_a_t4(path, build
                 assert tagged(cell, "raises-exception") or cell.outputs[-1].data["text/plain"] == "False"
                 assert outcome.printed.endswith("]: True\n")
                 repairs += 1
-    assert repairs
-    assert all(build.binary.cubin.startswith(b"\x7fELF") for build in builds_for_a_t4)
+        assert repairs
+        assert all(build.binary.cubin.startswith(b"\x7fELF") for build in builds_for_a_t4)
 
 
 @each_lesson

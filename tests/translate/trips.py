@@ -1,8 +1,15 @@
 """Sends kernels to the other language and back."""
 
+import math
+from collections import defaultdict
+from contextlib import contextmanager
+from operator import itemgetter
+from unittest import mock
+
 import numpy as np
 
 import playground as pg
+from playground.runtime.kernel import Kernel
 
 
 def translated(kernel, *args, **kwargs):
@@ -14,6 +21,32 @@ def translated(kernel, *args, **kwargs):
 def there_and_back(kernel, *args, **kwargs):
     there = translated(kernel, *args, **kwargs)
     return there, translated(there.kernel, **there.arguments)
+
+
+@contextmanager
+def each_kernel_surviving():
+    """Afterwards, each kernel that was launched or traced makes the trip, on its smallest arguments."""
+    launches, plan_of = defaultdict(list), Kernel._plan
+
+    def noting(kernel, args, kwargs):
+        plan, gpu = plan_of(kernel, args, kwargs)
+        plan.require_single_owners()
+        size = sum(math.prod(array.shape) for array in plan.arguments.arrays.values())
+        launches[kernel._function].append((size, kernel, args, kwargs))
+        return plan, gpu
+
+    with mock.patch.object(Kernel, "_plan", noting):
+        yield
+    survivors = 0
+    for tries in launches.values():
+        for _, kernel, args, kwargs in sorted(tries, key=itemgetter(0)):
+            there = pg.translate(kernel, *args, **kwargs)
+            assert there.agrees is not False, there.source
+            if there.agrees:
+                translated(there.kernel, **there.arguments)
+                survivors += 1
+                break
+    assert survivors
 
 
 def normal(*shape, dtype="f4"):
