@@ -40,6 +40,9 @@ class KernelError(Exception):
 class CompileError(KernelError):
     """The source has a mistake of syntax, names or types, or goes beyond the language or a limit."""
 
+    # Set for Rust that upstream may accept, and that only we lack.
+    _is_unsupported = False
+
 
 class OwnershipError(KernelError):
     """Something is written by a party that does not own it."""

@@ -171,3 +171,27 @@ def test_whatever_slip_is_made_the_answer_is_a_kernel_error_or_a_kernel():
             outcomes.add(error.message)
     assert "accepted" in outcomes
     assert len(outcomes) > 10
+
+
+PARTLY_SUPPORTED = """%%simt
+#[kernel]
+fn timed(mut out: DisjointSlice<u64>) { debug::clock64(); }
+
+#[kernel]
+fn ones(mut out: DisjointSlice<u64>) { *out.get_mut(thread::index_1d()).unwrap() = 1; }
+"""
+
+
+def test_a_kernel_that_needs_a_missing_feature_spares_the_others(sim):
+    names, out = {}, np.zeros(4, "u8")
+    (note,) = define_cell(PARTLY_SUPPORTED, "simt", names, "In[1]").notes
+    assert note.startswith("timed cannot be launched. At line 3, debug::clock64 cannot be used")
+    names["ones"][1, 4](out)
+    assert out.all()
+    with pytest.raises(pg.CompileError, match="do not have clocks"):
+        names["timed"][1, 4](out)
+
+
+def test_a_mistake_in_one_kernel_fails_the_cell():
+    with pytest.raises(pg.CompileError, match="Did you mean index_1d"):
+        define_cell(PARTLY_SUPPORTED.replace("debug::clock64", "thread::index1d"), "simt", {}, "In[1]")

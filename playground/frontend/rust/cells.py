@@ -59,6 +59,19 @@ def _could_be_launched(function: CellFunction) -> bool:
     return function.node.attribute("device") is None
 
 
+def _unsupported(kernels: list[CellFunction]) -> dict[CellFunction, CompileError]:
+    """The kernels of a file that need what we lack, unless they are all that it has."""
+    errors = {}
+    for kernel in kernels if len(kernels) > 1 else ():
+        try:
+            specialise.check(kernel, Dependencies())
+        except CompileError as error:
+            if not error._is_unsupported:
+                raise
+            errors[kernel] = error
+    return errors if len(errors) < len(kernels) else {}
+
+
 def read_items(module: Module, nodes: tuple[syntax.Node, ...]) -> Cell:
     _require_items(module, nodes)
     dialect = dialect_of(module.track)
@@ -85,7 +98,10 @@ def read_items(module: Module, nodes: tuple[syntax.Node, ...]) -> Cell:
     helpers = [function for function in unmarked if not _could_be_launched(function)]
     for helper in helpers:
         specialise.check(helper, Dependencies())
-    to_check = marked or [function for function in unmarked if function not in helpers]
+    to_check = marked[:] or [function for function in unmarked if function not in helpers]
+    for kernel, error in _unsupported(marked).items():
+        to_check.remove(kernel)
+        notes.append(f"{kernel.name} cannot be launched. At line {error.line}, {error.message}.")
     return Cell(
         tuple(functions.values()),
         tuple(each for each in to_check if each in functions.values()),

@@ -132,8 +132,14 @@ class Frame:
         self.session.certain.append(error := self.error(message, hint))
         return error
 
+    def unsupported(self, message: str, hint: str = "") -> CompileError:
+        """For code that may be right upstream. The other kernels of its cell can still be used."""
+        error = self.certain_error(message, hint)
+        error._is_unsupported = True
+        return error
+
     def lacks(self, feature: str, hint: str = "") -> CompileError:
-        return self.certain_error(f"kernels do not have {feature}", hint)
+        return self.unsupported(f"kernels do not have {feature}", hint)
 
     def refuse_if_lacking(self, spelling: str, *names: str) -> None:
         """Names the feature, if one of these names belongs to something that only upstream has."""
@@ -141,7 +147,7 @@ class Frame:
             if feature := next(
                 filter(None, (layer.lacking.get(name) for layer in self.dialect.layers)), None
             ):
-                raise self.certain_error(f"{spelling} cannot be used: kernels do not have {feature}")
+                raise self.unsupported(f"{spelling} cannot be used: kernels do not have {feature}")
 
     def evaluate(self, node: syntax.Node, expected: RustType = None) -> Any:
         """`expected` is only a hint, for what cannot tell its own type. `conform` enforces one."""

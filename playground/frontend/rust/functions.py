@@ -144,10 +144,11 @@ class CellFunction(RustFunction):
 
     def check(self, compilation: Compilation) -> None:
         """Builds it for made-up arguments. If those had to be guessed, only some errors count."""
+        frame = self._frame(compilation, {})
         for part in syntax.walk(self.node):
             if isinstance(part, syntax.Unsupported) and not part.feature.startswith("arguments"):
-                raise CompileError(f"kernels do not have {part.feature}", part.span, hint=part.hint)
-        frame = self._frame(compilation, {})
+                with frame.b.at(part.span):
+                    raise frame.lacks(part.feature, part.hint)
         is_marked = frame.dialect.is_kernel(self.node)
         if is_marked and self.returns_value:
             raise CompileError("a kernel returns nothing", self.span, hint="Write its results to an array.")

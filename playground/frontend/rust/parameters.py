@@ -44,7 +44,7 @@ class Lent:
 def array_parameter(frame: Frame, kind: RustType) -> ArrayParameter:
     array = frame.dialect.parameter(frame, kind)
     if array is None or not isinstance(array.element, DType | Unbound):
-        raise frame.certain_error(f"a launch cannot supply {spell(kind)}", frame.dialect.parameter_hint)
+        raise frame.unsupported(f"a launch cannot supply {spell(kind)}", frame.dialect.parameter_hint)
     return array
 
 

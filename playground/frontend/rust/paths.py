@@ -387,6 +387,8 @@ def _missing(frame: Frame, path: syntax.Path, what: str) -> CompileError:
             f"It comes from {dialect_of(other).crate}, whose kernels go in a %%{other} cell.",
         )
     hint = did_you_mean(path.name, {*known, *frame.generics, *frame.scope.crate.flattened} - {path.name})
-    problem = "is not defined" if len(path.names) == 1 else "is not available in kernels"
-    error = frame.error if path.names[0] in frame.generics else frame.certain_error
-    return error(f"{what} {path} {problem}", hint)
+    is_imported = len(frame.scope.expand(path.names)) > 1
+    message = f"{what} {path} {'is not available in kernels' if is_imported else 'is not defined'}"
+    if path.names[0] in frame.generics:
+        return frame.error(message, hint)
+    return (frame.unsupported if is_imported and not hint else frame.certain_error)(message, hint)

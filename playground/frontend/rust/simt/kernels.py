@@ -260,5 +260,6 @@ DIALECT.lack("this tensor-core instruction (Python cells have fragments)", "wgmm
 DIALECT.lack("constant memory (pass the array as an argument)", "constant ConstantMemory")
 DIALECT.lack("vector types (use arrays)", "CuSimd cusimd vector f16x2 bf16x2")
 DIALECT.lack("groups of whichever threads are active (use warp::active_mask())", "coalesced_threads")
-DIALECT.lack("packed or directed-rounding arithmetic", "dotprod prmt cuda_intrinsics")
+DIALECT.lack("packed or directed-rounding arithmetic", "dotprod prmt")
+DIALECT.lack("the raw intrinsics (use cuda_device)", "cuda_intrinsics")
 DIALECT.lack("clocks (use k.time())", "clock clock64 globaltimer")
