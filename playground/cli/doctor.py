@@ -6,16 +6,21 @@ import sys
 import textwrap
 from collections.abc import Callable
 from functools import partial
+from importlib import metadata
 
 from playground.cuda import nvrtc, toolchain
+from playground.runtime import backend
 
 # The oldest chip that the playground supports, a T4.
 _OLDEST_ARCH = "sm_75"
+_PACKAGES = ("kernel-playground", "numpy", "jupyterlab", "ipywidgets", "anywidget")
+_COLUMNS = 100
 
 
 def run() -> int:
     """Print the report. A missing tool is no failure, since the simulator needs none; a wrong sum is."""
     _say("ok", "Python", f"{platform.python_version()} ({sys.executable})")
+    _say("ok", "Packages", ", ".join(f"{name} {version_of(name)}" for name in _PACKAGES))
     has_gpu = _report("Driver", _driver)
     if has_gpu:
         for device in toolchain.driver().devices:
@@ -30,13 +35,22 @@ def run() -> int:
     has_gpu = has_gpu and has_nvrtc and _report("Together", _working_together)
 
     print()
-    if not _run_samples(has_gpu, has_nvrtc):
+    passed = [_run_samples(has_gpu, has_nvrtc)]
+    if os.environ.get("PLAYGROUND_BACKEND"):
+        passed.append(_check("Backend", "", lambda: f"PLAYGROUND_BACKEND chooses {backend.choice()}"))
+    if not all(passed):
         print("\nThe playground does not work here; the lines marked FAILED say why.")
         return 1
-    print(f"\nThe playground works. Kernels run on the {'GPU' if has_gpu else 'simulator'}.")
-    if chosen := os.environ.get("PLAYGROUND_BACKEND"):
-        print(f"PLAYGROUND_BACKEND is set to {chosen!r}, and overrides that choice.")
+    where = "GPU" if has_gpu and backend.choice() != "sim" else "simulator"
+    print(f"\nThe playground works. Kernels run on the {where}.")
     return 0
+
+
+def version_of(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "(not installed)"
 
 
 def _driver() -> str:
@@ -62,23 +76,26 @@ def _run_samples(has_gpu: bool, has_nvrtc: bool) -> bool:
 
     passed = []
     for track in samples.TRACKS:
-        passed.append(_check(track, "on the simulator", partial(samples.add_and_check, track, "sim")))
+        check = partial(_check, f"{track} add")
+        passed.append(check("on the simulator", partial(samples.add_and_check, track, "sim")))
         if has_gpu:
-            passed.append(_check(track, "on the GPU", partial(samples.add_and_check, track, "gpu")))
+            passed.append(check("on the GPU", partial(samples.add_and_check, track, "gpu")))
         elif has_nvrtc:
-            passed.append(_check(track, f"for {_OLDEST_ARCH}", partial(samples.build, track, _OLDEST_ARCH)))
+            passed.append(check(f"for {_OLDEST_ARCH}", partial(samples.build, track, _OLDEST_ARCH)))
     return all(passed)
 
 
-def _check(track: str, where: str, attempt: Callable[[], str]) -> bool:
+def _check(subject: str, where: str, attempt: Callable[[], str]) -> bool:
     try:
-        _say("ok", f"{track} add", f"{attempt()} {where}")
+        _say("ok", subject, f"{attempt()} {where}")
     except Exception as error:  # Whatever went wrong is the finding, and the other checks still count.
-        _say("FAILED", f"{track} add", f"{where}\n{type(error).__name__}: {error}")
+        _say("FAILED", subject, f"{where}\n{type(error).__name__}: {error}")
         return False
     return True
 
 
 def _say(status: str, subject: str, text: str) -> None:
     label = f"{status:8}{subject:10}"
-    print(label + textwrap.indent(text, " " * len(label)).lstrip(), flush=True)
+    wrapper = textwrap.TextWrapper(_COLUMNS - len(label), break_long_words=False, break_on_hyphens=False)
+    lines = (wrapped for line in text.splitlines() for wrapped in wrapper.wrap(line))
+    print(label + f"\n{' ' * len(label)}".join(lines), flush=True)

@@ -8,14 +8,16 @@ import csv
 import io
 import math
 import os
+import re
 import sys
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from playground import exercises
-from playground.diagnostics import KernelError, count_of
+from playground.diagnostics import KernelError, count_of, listing
 from playground.exercises.grading import exercises_in
 from playground.runtime.measuring import records
 
@@ -27,6 +29,7 @@ FORMAT = "playground-grades-1"
 
 # A spreadsheet reads a cell that starts with one of these as a formula, even between quotes.
 _FORMULA_STARTS = tuple("=+-@'\uff1d\uff0b\uff0d\uff20")
+_MOST_OTHERS = 10
 
 
 class _RefusalError(Exception):
@@ -35,51 +38,71 @@ class _RefusalError(Exception):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("folder", type=Path, metavar="FOLDER", help="holds the notebooks, at any depth")
-    add("-o", "--output", type=Path, default=Path("grades.csv"), metavar="CSV", help="default: grades.csv")
-    add("--lesson", type=int, action="append", default=[], metavar="N", help="grade this lesson's exercises")
-    add("--exercises", type=Path, metavar="FILE", help="grade the exercises that this Python file defines")
+    add(
+        "paths",
+        type=_path,
+        nargs="+",
+        metavar="FOLDER",
+        help="holds the notebooks, at any depth; or name them",
+    )
+    add("-o", "--output", type=_path, default="grades.csv", metavar="CSV", help="default: %(default)s")
+    add("--lesson", type=_lessons, action="extend", default=[], metavar="N", help="such as 2, or 1-4,7")
+    add("--exercises", type=_path, metavar="FILE", help="a Python file that defines exercises of your own")
     add(
         "--timeout",
         type=_seconds,
         default=300,
         metavar="SECONDS",
-        help="for a notebook's cells; default: 300",
+        help="for a notebook; default: %(default)s",
     )
     add(
         "--cell-timeout",
         type=_seconds,
         default=60,
         metavar="SECONDS",
-        help="for a cell or a check; default: 60",
+        help="for a cell; default: %(default)s",
     )
-    add("-j", "--jobs", type=_jobs, default=1, metavar="N", help="how many notebooks run at once; default: 1")
+    add("-j", "--jobs", type=_count, default=1, metavar="N", help="notebooks at once; default: %(default)s")
+
+
+def _path(word: str) -> Path:
+    return Path(word).expanduser()
 
 
 def _seconds(word: str) -> float:
-    try:
+    with suppress(ValueError):
         if 0 < float(word) < math.inf:
             return float(word)
-    except ValueError:
-        pass
     raise argparse.ArgumentTypeError(f"needs a number above 0, but is given {word!r}")
 
 
-def _jobs(word: str) -> int:
-    return math.ceil(_seconds(word))
+def _count(word: str) -> int:
+    if word.isdecimal() and int(word):
+        return int(word)
+    raise argparse.ArgumentTypeError(f"needs a whole number above 0, but is given {word!r}")
+
+
+def _lessons(word: str) -> list[int]:
+    lessons: list[int] = []
+    for part in word.split(","):
+        ends = re.fullmatch(r"\s*(\d{1,3})(?:-(\d{1,3}))?\s*", part)
+        if not (ends and (numbers := range(int(ends[1]), int(ends[2] or ends[1]) + 1))):
+            raise argparse.ArgumentTypeError(f"needs numbers such as 2 or 1-4,7, but is given {word!r}")
+        lessons += numbers
+    return lessons
 
 
 def run(options: argparse.Namespace) -> int:
     # Jupyter's client loads only for this command.
     from .submissions import Rules
 
+    output, file = options.output, options.exercises and options.exercises.resolve()
     try:
-        file = options.exercises and options.exercises.expanduser().resolve()
-        notebooks = _notebooks(options.folder.expanduser())
-        chosen = _chosen(options.lesson, file)
-        output = options.output.expanduser()
-        if output.is_dir() or not os.access(output if output.exists() else output.parent, os.W_OK):
-            raise _RefusalError(f"{output} cannot be written. Name another file with --output.")
+        notebooks, others = _notebooks(options.paths)
+        # Empty if the choice is left to what the notebooks answer.
+        names = [name for lesson in options.lesson for name in exercises.names(lesson)]
+        chosen = list(dict.fromkeys(names + (_own_exercises(file) if file else [])))
+        _require_csv(output)
         rules = Rules(chosen or exercises.names(), file, options.timeout, options.cell_timeout)
         asyncio.run(_grade_all(notebooks, rules, chosen, output, options.jobs))
     except (_RefusalError, KernelError) as refusal:
@@ -88,50 +111,63 @@ def run(options: argparse.Namespace) -> int:
     except KeyboardInterrupt:
         print("Interrupted. The CSV has the notebooks listed above, if any.", file=sys.stderr)
         return 130
+    if others:
+        shown = ", ".join(map(_printable, others[:_MOST_OTHERS])) + ", …" * (len(others) > _MOST_OTHERS)
+        print(f"Passed over {count_of(len(others), 'file')} without .ipynb in the name: {shown}")
     print(f"Wrote {count_of(len(notebooks), 'row')} to {output}.")
     return 0
 
 
-def _notebooks(folder: Path) -> dict[str, Path]:
-    """By their path inside the folder. Jupyter's checkpoints and other hidden files are passed over."""
-    if not folder.is_dir():
-        raise _RefusalError(f"{folder} is not a folder. Name the one that holds the notebooks.")
-    inside = (
-        path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.suffix.lower() == ".ipynb"
-    )
-    visible = (path for path in inside if not any(part.startswith(".") for part in path.parts))
+def _require_csv(output: Path) -> None:
+    if output.suffix.lower() != ".csv":
+        # This also keeps a slip of the shell's completion from replacing a learner's notebook.
+        raise _RefusalError(f"The grades are written as CSV, so --output must end in .csv, unlike {output}.")
+    if output.is_dir() or not os.access(output if output.exists() else output.parent, os.W_OK):
+        raise _RefusalError(f"{output} cannot be written. Name another file with --output.")
+
+
+def _notebooks(paths: list[Path]) -> tuple[dict[str, Path], list[str]]:
+    """By their path inside the folder that holds them all; and the names of the other files."""
+    files: list[Path] = []
+    paths = [path.resolve() for path in paths]
+    for path in paths:
+        if not path.exists():
+            raise _RefusalError(f"{path} does not exist. Name the folder that holds the notebooks.")
+        files += _visible_files(path) if path.is_dir() else [path]
+    root = os.path.commonpath([path if path.is_dir() else path.parent for path in paths])
     # A name that is not Unicode could be neither printed nor written.
-    found = {
-        os.fsencode(path.as_posix()).decode(errors="backslashreplace"): folder / path
-        for path in visible
-        if not (folder / path).is_dir()
+    named = {
+        os.fsencode(path.relative_to(root).as_posix()).decode(errors="backslashreplace"): path
+        for path in sorted(files)
     }
-    if not found:
-        raise _RefusalError(f"{folder} has no .ipynb file. If they came in an archive, unpack it first.")
-    return found
+    # Browsers save a notebook as .ipynb.json or .ipynb.txt.
+    notebooks = {name: path for name, path in named.items() if ".ipynb" in path.name.lower()}
+    if not notebooks:
+        raise _RefusalError(
+            f"There is no .ipynb file in {listing(paths)}. If they came in an archive, unpack it first."
+        )
+    return notebooks, [name for name in named if name not in notebooks]
 
 
-def _chosen(lessons: list[int], file: Path | None) -> list[str]:
-    """Empty if the choice is left to what the notebooks answer."""
-    names = []
-    for lesson in lessons:
-        if not exercises.names(lesson):
-            last = exercises.get(exercises.names()[-1]).lesson
-            raise _RefusalError(f"There is no lesson {lesson}. They go from 1 to {last}.")
-        names += exercises.names(lesson)
-    return list(dict.fromkeys(names + (_own_exercises(file) if file else [])))
+def _visible_files(folder: Path) -> Iterator[Path]:
+    """Jupyter's checkpoints and other hidden files are left out."""
+    for path in folder.rglob("*"):
+        if not path.is_dir() and not any(
+            part.startswith((".", "__pycache__")) for part in path.relative_to(folder).parts
+        ):
+            yield path
 
 
 def _own_exercises(file: Path) -> list[str]:
     """Each is tried here, so that a mistake in one is not marked against the whole class."""
-    if not file.is_file():
-        raise _RefusalError(f"{file} is not a file.")
+    if file.suffix != ".py" or not file.is_file():
+        raise _RefusalError(f"{file} is not a Python file. A cell that starts with %%writefile saves one.")
     sys.path.insert(0, str(file.parent))
     try:
         own = exercises_in(str(file))
         for exercise in own.values():
             exercise._cases()
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f", at line {frame.lineno}" for frame in frames if frame.filename == str(file)]
         raise _RefusalError(f"{file} fails{''.join(lines[-1:])}: {type(error).__name__}: {error}") from None
@@ -156,11 +192,14 @@ async def _grade_all(
             columns = chosen or [n for n in rules.names if any(n in each.results for each in grades.values())]
             # After every notebook, so that an interrupt loses none.
             records.write(output, _table({n: grades[n] for n in notebooks if n in grades}, columns))
-            shown = name if name.isprintable() else ascii(name)
             notes = "".join(f"; {note}" for note in grade.notes)
-            print(f"{shown}: {grade.passed} passed{notes}", flush=True)
+            print(f"{_printable(name)}: {grade.passed} passed{notes}", flush=True)
 
     await asyncio.gather(*(work() for _ in range(min(jobs, len(notebooks)))))
+
+
+def _printable(name: str) -> str:
+    return name if name.isprintable() else ascii(name)
 
 
 def _table(grades: Mapping[str, Grade], columns: list[str]) -> str:

@@ -1,4 +1,4 @@
-"""`playground lab`: the user's own copy of the tutorials, open in JupyterLab."""
+"""`playground lab`: the user's own copy of the lessons, open in JupyterLab."""
 
 import os
 import sys
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
+from playground.diagnostics import count_of
 from playground.lessons import tutorials_folder
 
 DEFAULT_FOLDER = "playground-tutorials"
@@ -15,21 +16,21 @@ COPY_ONLY = "--copy-only"
 _SWITCHES = {"--allow-root", "--debug", "--no-browser", "-y"}
 
 
-def run(words: Sequence[str]) -> int:
-    folder, options = split_arguments([word for word in words if word != COPY_ONLY])
+def run(folder: Path, options: Sequence[str] | None) -> int:
+    """With None for JupyterLab's options, it is not started."""
     try:
         copied, kept = copy_tutorials(folder)
     except OSError as error:
         print(
-            f"The tutorials cannot be copied to {folder}: {error}.\n"
+            f"The lessons cannot be copied to {folder}: {error.strerror}.\n"
             "Name a folder that you can write to: playground lab DIR",
             file=sys.stderr,
         )
         return 1
-    print(f"Copied {len(copied)} file{'' if len(copied) == 1 else 's'} to {folder}.", flush=True)
+    print(f"Copied {count_of(len(copied), 'file')} to {folder}.", flush=True)
     for path in kept:
         print(f"Kept your {path}, which differs from the original. Delete it to get a new copy.", flush=True)
-    if COPY_ONLY in words:
+    if options is None:
         return 0
 
     try:

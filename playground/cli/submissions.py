@@ -119,15 +119,25 @@ async def _fresh_kernel(rules: Rules) -> AsyncIterator[_Kernel]:
             await asyncio.shield(manager.shutdown_kernel(now=True))
 
 
-def _code_cells(path: Path) -> dict[int, str]:
+@dataclass(frozen=True)
+class _Cell:
+    code: str
+    is_meant_to_fail: bool
+
+
+def _code_cells(path: Path) -> dict[int, _Cell]:
     """By their place among all the cells, from 1. Stored outputs are not looked at."""
-    notebook = nbformat.convert(nbformat.reader.reads(path.read_text(encoding="utf-8-sig")), 4)  # type: ignore[no-untyped-call]
-    cells = enumerate(notebook["cells"], 1)
-    return {place: "".join(cell["source"]) for place, cell in cells if cell["cell_type"] == "code"}
+    # From bytes, json also takes a byte order mark, and the UTF-16 that PowerShell writes.
+    notebook = nbformat.convert(nbformat.reader.reads(path.read_bytes()), 4)  # type: ignore[no-untyped-call]
+    return {
+        place: _Cell("".join(cell["source"]), "raises-exception" in cell.get("metadata", {}).get("tags", ()))
+        for place, cell in enumerate(notebook["cells"], 1)
+        if cell["cell_type"] == "code"
+    }
 
 
 class _Submission:
-    def __init__(self, cells: dict[int, str], rules: Rules) -> None:
+    def __init__(self, cells: dict[int, _Cell], rules: Rules) -> None:
         self.grade = Grade()
         # A cell that hangs or kills its kernel is dropped, so that a fresh kernel can do without it.
         self._cells, self._rules = cells, rules
@@ -151,21 +161,21 @@ class _Submission:
 
     async def _run_cells(self, kernel: _Kernel) -> None:
         deadline = time.monotonic() + self._rules.notebook_seconds
-        for place, code in sorted(self._cells.items()):
+        for place, cell in sorted(self._cells.items()):
             del self._cells[place]
             if (left := deadline - time.monotonic()) <= 0:
                 self._note("not run, for lack of time", place)
                 continue
             try:
-                reply = await kernel.run(code, min(left, self._rules.cell_seconds))
+                reply = await kernel.run(cell.code, min(left, self._rules.cell_seconds))
             except _KernelLostError:
                 self._note("lost its kernel", place)
                 raise
             if reply is None:
                 self._note("interrupted", place)
                 continue
-            self._cells[place] = code
-            if reply["status"] != "ok":
+            self._cells[place] = cell
+            if reply["status"] != "ok" and not cell.is_meant_to_fail:
                 self._note("raised an error", place)
 
     async def _check_answers(self, kernel: _Kernel) -> None:

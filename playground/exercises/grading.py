@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from .catalogue import built_in
+from .errors import ExerciseError
 from .exercise import Exercise
 
 
@@ -19,7 +20,11 @@ def exercises_in(file: str) -> dict[str, Exercise]:
         thing.values() if isinstance(thing, dict) else thing if isinstance(thing, list | tuple) else [thing]
         for thing in things
     )
-    return {each.name: each for group in groups for each in group if isinstance(each, Exercise)}
+    found: dict[str, Exercise] = {}
+    for each in (each for group in groups for each in group if isinstance(each, Exercise)):
+        if found.setdefault(each.name, each) is not each:
+            raise ExerciseError(f"two exercises are named {each.name}")
+    return found
 
 
 def answered(namespace: Mapping[str, Any], names: list[str]) -> list[str]:

@@ -60,6 +60,14 @@ def test_a_wrong_sum_fails_and_the_other_track_still_runs(doctor, monkeypatch):
     assert "ok SIMT add 1,024 sums are right on the simulator" in report
 
 
+def test_a_backend_that_would_fail_every_launch_fails(doctor, monkeypatch):
+    remove(monkeypatch, "nvrtc")
+    monkeypatch.setenv("PLAYGROUND_BACKEND", "cuda")
+    status, report = doctor()
+    assert status == 1
+    assert "FAILED Backend LaunchError: PLAYGROUND_BACKEND is 'cuda', which is not a backend" in report
+
+
 @pytest.mark.gpu
 def test_both_tracks_pass_on_the_gpu(doctor):
     status, report = doctor()

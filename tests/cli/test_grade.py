@@ -53,7 +53,10 @@ def test_answers_are_checked_afresh_past_failed_and_endless_cells_and_a_dead_ker
     forged = new_code_cell(exercises.get("mirror").starter)
     forged.outputs = [new_output("display_data", {"text/plain": "mirror: passed"})]
     halve = "%%tile\ndef halve(out: Partition, x):\n    out.store(load_tile_like(x, out) / 2)"
-    save(folder / "ada.ipynb", SET_UP, ADD_TEN, "import os; os._exit(1)", "input()", ENDLESS, forged, halve)
+    planted = new_code_cell("1 / 0", metadata={"tags": ["raises-exception"]})
+    cells = [SET_UP, ADD_TEN, "import os; os._exit(1)", "input()", ENDLESS, forged, halve, planted]
+    save(folder / "ada.ipynb", *cells)
+    (folder / "ada.ipynb").write_text((folder / "ada.ipynb").read_text(), encoding="utf-16")
     Path("homework.py").write_text(OWN)
     row = grade("--lesson", "1", "--exercises", "homework.py")["ada.ipynb"]
     # If the interrupt comes before its cell has started, the kernel is replaced, and the grade is the same.
@@ -101,12 +104,30 @@ def test_names_stay_text_and_a_broken_notebook_gets_a_row(folder):
     assert Path("grades.csv").read_bytes().startswith(b'\xef\xbb\xbf"notebook"')
 
 
+def test_notebooks_may_be_named_or_misnamed_and_other_files_are_listed(folder, capsys):
+    for name in ("ada/1.ipynb.json", "bob/1.ipynb", "bob/1.zip"):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).touch()
+    assert list(grade()) == ["ada/1.ipynb.json", "bob/1.ipynb"]
+    assert "Passed over 1 file without .ipynb in the name: bob/1.zip" in capsys.readouterr().out
+    assert main(["grade", "class/ada", "class/bob/1.ipynb", "-o", "named.csv"]) == 0
+    assert Path("named.csv").read_bytes() == Path("grades.csv").read_bytes()
+
+
 @pytest.mark.parametrize(
     ("words", "own", "message"),
     [
-        (["nowhere"], "", "is not a folder"),
-        (["empty"], "", "has no .ipynb file"),
-        (["class", "--lesson", "99"], "", "There is no lesson 99"),
+        (["nowhere"], "", "does not exist"),
+        (["empty"], "", "no .ipynb file"),
+        (["class", "--lesson", "1,14-16"], "", "there is no lesson 16"),
+        (["class", "--output", "class/ada.ipynb"], "", "must end in .csv"),
+        (["class", "--exercises", "class/ada.ipynb"], "", "is not a Python file"),
+        (["class", "--exercises", "own.py"], "raise SystemExit", "at line 1: SystemExit"),
+        (
+            ["class", "--exercises", "own.py"],
+            OWN + OWN.replace("HOMEWORK", "MORE"),
+            "two exercises are named",
+        ),
         (["class", "--output", "nowhere/grades.csv"], "", "cannot be written"),
         (["class", "--exercises", "own.py"], "x = 1", "defines no Exercise"),
         (["class", "--exercises", "own.py"], OWN.replace("x / 2", "y / 2"), "at line 7: NameError"),

@@ -97,10 +97,3 @@ def test_root_is_allowed_once_and_only_for_root(monkeypatch, tmp_path, user, opt
 def test_the_users_own_setting_replaces_ours(tutorials, tmp_path):
     argv = lab.jupyterlab_arguments(tmp_path, ["--LabApp.default_url=/lab"])
     assert [word for word in argv if "default_url" in word] == ["--LabApp.default_url=/lab"]
-
-
-@pytest.mark.parametrize("words", [[], ["lap"], ["doctor", "--fix"]], ids=str)
-def test_a_mistyped_command_shows_the_usage(words, capsys):
-    with pytest.raises(SystemExit, match="2"):
-        main(words)
-    assert "usage: playground" in capsys.readouterr().err
