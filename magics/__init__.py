@@ -1,4 +1,4 @@
-"""The IPython side: `%%tile` and `%%simt`. Internal: load it with `%load_ext playground`."""
+"""The IPython side: `%%tile`, `%%simt` and `%%cpp`. Internal: load it with `%load_ext playground`."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from typing import Any
 
 from playground.runtime.lazy import sites
 
+from .cell_kinds import NAMES
 from .cell_magics import PlaygroundMagics, refuse_below_code
 from .cell_names import cell_named, number_cell_files
 from .completion import add_completion
-from .cpp_magic import CppMagic
 from .help import add_help
 from .races import show_race
 from .raw_cells import lift_magic
@@ -28,10 +28,9 @@ def load(shell: Any) -> None:
     shell.register_magics(magics)
     number_cell_files(shell)
     sites.cell_named = partial(cell_named, shell)
-    shell.register_magics(CppMagic(shell, magics.cells))
-    for track in ("tile", "simt", "cpp"):
+    for name in NAMES:
         # Below other code, IPython reads `%%simt` as the line magic `%simt`.
-        shell.register_magic_function(partial(refuse_below_code, track), "line", f"%{track}")
+        shell.register_magic_function(partial(refuse_below_code, name), "line", f"%{name}")
     shell.events.register("pre_run_cell", magics.cells.remember)
     shell.events.register("post_run_cell", show_race)
     if lift_magic not in shell.input_transformers_cleanup:

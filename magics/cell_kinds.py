@@ -3,18 +3,34 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import cast
 
-from playground.frontend.parsing import is_rust
+from playground.frontend.parsing import is_rust, split_lines, visible
 from playground.ir.program import Track
 
-_MAGIC = re.compile(r"(?:[\s\ufeff\u200b]|#.*\n)*%%(tile|simt)(?![\w.?])")
+NAMES = ("tile", "simt", "cpp")
+MAGIC = re.compile(rf"\s*%%({'|'.join(NAMES)})(?![\w.?])")
+_BLANK_OR_COMMENT = re.compile(r"\s*($|#|//)")
 _DECORATOR = re.compile(r"(?m)^\s*@(?:pg|playground)\.(tile|simt)\b")
 
 
+def find_magic(lines: Sequence[str]) -> tuple[int, str] | None:
+    """Where our magic is, and which, if only blank lines and comments come before it."""
+    in_comment = False
+    for position, line in enumerate(map(visible, lines)):
+        if in_comment or line.lstrip().startswith("/*"):
+            in_comment = not line.rstrip().endswith("*/")
+        elif found := MAGIC.match(line):
+            return position, found[1]
+        elif not _BLANK_OR_COMMENT.match(line):
+            break
+    return None
+
+
 def magic_track(cell: str) -> Track | None:
-    found = _MAGIC.match(cell)
-    return cast("Track", found[1]) if found else None
+    found = find_magic(split_lines(cell))
+    return cast("Track", found[1]) if found and found[1] != "cpp" else None
 
 
 def python_track(cell: str) -> Track | None:

@@ -1,4 +1,4 @@
-"""The two cell magics, and what they show under the cell."""
+"""The cell magics, and what they show under the cell."""
 
 from __future__ import annotations
 
@@ -12,8 +12,9 @@ from IPython.display import display
 from playground.diagnostics import CompileError, KernelError
 from playground.ir.program import Track
 from playground.runtime.define import Definitions, define_cell, disable_functions
+from playground.runtime.interop.cpp import define_cpp_cell
 
-from .magic_line import read_magic_line
+from .magic_line import MagicLine, read_magic_line
 from .raw_cells import RawCells
 
 
@@ -48,6 +49,22 @@ class PlaygroundMagics(Magics):
         """
         self._run("simt", line, cell)
 
+    @no_var_expand
+    @cell_magic
+    def cpp(self, line: str, cell: str) -> None:
+        """Defines CUDA C++ functions: __device__ ones for kernels to call, and __global__ ones to launch.
+
+        %%cpp [launch]
+
+        With a launch, such as add[8, 128](z, x, y, z.size), it also runs the kernel and shows its PTX and
+        timing.
+        """
+        raw = self.cells.current("cpp", line, cell)
+        names, notes, compiled = define_cpp_cell(raw.text, self._namespace, raw.name, raw.magic_line)
+        magic_line = read_magic_line(raw, takes_unsafe=False)
+        _show([*notes, _announcement(names, magic_line)])
+        _show(magic_line.run(self._namespace) if magic_line.launch else compiled)
+
     def _run(self, track: Track, line: str, body: str) -> None:
         cell = self.cells.current(track, line, body)
         try:
@@ -58,22 +75,28 @@ class PlaygroundMagics(Magics):
         defined = define_cell(
             cell.text, track, self._namespace, cell.name, cell.magic_line, magic_line.unsafe
         )
-        is_launched = magic_line.launch is not None
-        results = magic_line.run(self._namespace) if is_launched else defined.compiled
-        show(chain(defined.notes, [_introduction(defined, is_launched)], results))
+        results = magic_line.run(self._namespace) if magic_line.launch else defined.compiled
+        _show(chain(defined.notes, [_introduction(defined, magic_line)], results))
 
 
-def _introduction(defined: Definitions, is_launched: bool) -> object:
+def _introduction(defined: Definitions, magic_line: MagicLine) -> object:
     if defined.checked and getattr(defined.checked[0]._function, "language", "") == "rust":
         # Pygments and the Rust parser load only when a cell needs them.
         from playground.widgets.rust_cell import RustCell
 
-        return RustCell(defined.checked, is_launched)
-    names = ", ".join(kernel.__name__ for kernel in defined.kernels)
-    return f"Defined {names}." if names and not is_launched else None
+        return RustCell(defined.checked, is_launched=magic_line.launch is not None)
+    return _announcement([kernel.__name__ for kernel in defined.kernels], magic_line)
 
 
-def show(results: Iterable[object]) -> None:
+def _announcement(names: list[str], magic_line: MagicLine) -> str | None:
+    if not names or magic_line.names & set(names):
+        return None
+    # After a renaming, the call would go on running the kernel of the older name.
+    warning = ", which the call on the first line does not name" if magic_line.launch else ""
+    return f"Defined {', '.join(names)}{warning}."
+
+
+def _show(results: Iterable[object]) -> None:
     for result in results:
         if isinstance(result, str):
             display({"text/plain": result}, raw=True)
@@ -81,8 +104,8 @@ def show(results: Iterable[object]) -> None:
             display(result)
 
 
-def refuse_below_code(track: str, _line: str) -> None:
+def refuse_below_code(magic: str, _line: str) -> None:
     raise CompileError(
-        f"%%{track} must be the first line of its cell",
+        f"%%{magic} must be the first line of its cell",
         hint="Move the code above it, which has just run, to a cell of its own.",
     )

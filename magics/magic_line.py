@@ -1,4 +1,4 @@
-"""Reads what follows `%%tile` or `%%simt`: flags, and perhaps a launch."""
+"""Reads what follows a magic: flags, and perhaps a launch."""
 
 from __future__ import annotations
 
@@ -24,6 +24,12 @@ class MagicLine:
     launch: ast.Call | None
     span: Span
 
+    @property
+    def names(self) -> set[str]:
+        """Those that its launch uses."""
+        nodes = ast.walk(self.launch) if self.launch else ()
+        return {node.id for node in nodes if isinstance(node, ast.Name)}
+
     def run(self, namespace: dict[str, Any]) -> Iterable[object]:
         """Makes the call, and returns what to show. Each expression in it is evaluated once."""
         assert self.launch is not None
@@ -45,7 +51,7 @@ class MagicLine:
         return launch_and_inspect(callee, args, kwargs)
 
 
-def read_magic_line(cell: RawCell) -> MagicLine:
+def read_magic_line(cell: RawCell, takes_unsafe: bool = True) -> MagicLine:
     source = Source(cell.name, tuple(map(visible, split_lines(cell.text))))
     text = re.sub(r"\s", " ", source.line(cell.magic_line))
     text = re.sub(r"^.*?%%\w+", lambda match: " " * len(match[0]), text, count=1)
@@ -54,10 +60,11 @@ def read_magic_line(cell: RawCell) -> MagicLine:
         before = text[: flag.start()]
         if "#" in before or before.count("(") > before.count(")"):
             continue
-        if flag[0] != "--unsafe":
-            span = Span(source, cell.magic_line, *flag.span())
+        if not (takes_unsafe and flag[0] == "--unsafe"):
             raise CompileError(
-                f"there is no flag {flag[0]}", span, hint="The only flag is --unsafe, with two hyphens."
+                f"there is no flag {flag[0]}",
+                Span(source, cell.magic_line, *flag.span()),
+                hint="The only flag is --unsafe, with two hyphens." if takes_unsafe else "%%cpp takes none.",
             )
         unsafe, text = True, before + " " * len(flag[0]) + text[flag.end() :]
     launch = text.strip()

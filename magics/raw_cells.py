@@ -10,28 +10,14 @@ from IPython.core.inputtransformer2 import cell_magic
 
 from playground.frontend.parsing import is_rust, split_lines, visible
 
-_MAGIC = re.compile(r"\s*%%(tile|simt|cpp)(?![\w.?])")
-_BLANK_OR_COMMENT = re.compile(r"\s*($|#|//)")
-
-
-def _magic_position(lines: list[str]) -> int | None:
-    """Where our magic is, if only blank lines and comments come before it."""
-    in_comment = False
-    for position, line in enumerate(map(visible, lines)):
-        if in_comment or line.lstrip().startswith("/*"):
-            in_comment = not line.rstrip().endswith("*/")
-        elif _MAGIC.match(line):
-            return position
-        elif not _BLANK_OR_COMMENT.match(line):
-            break
-    return None
+from .cell_kinds import MAGIC, find_magic
 
 
 def lift_magic(lines: list[str]) -> list[str]:
     """An input transformer. IPython takes a cell magic only from the very start of a cell."""
-    position = _magic_position(lines)
-    if position is None:
+    if (found := find_magic(lines)) is None:
         return lines
+    position, _ = found
     magic = re.sub(r"^.*?(%%\w+)[^\S\n]*", r"\1 ", visible(lines[position]), count=1)
     # IPython refuses an empty body with a usage message, which does not fail the cell.
     lifted = [magic.rstrip() + "\n", *(lines[position + 1 :] or ["\n"])]
@@ -59,13 +45,13 @@ class RawCells:
         count = getattr(self._shell.displayhook.exec_result, "execution_count", None)
         name = f"In[{count}]" if count else "cell"
         lines = split_lines(self._latest)
-        position = _magic_position(lines)
+        found = find_magic(lines)
         given = f"%%{magic} {line}\n{body}"
-        if position is not None and _words("\n".join(lines[position:])) == _words(given):
-            return RawCell(name, self._latest, position + 1)
+        if found and _words("\n".join(lines[found[0] :])) == _words(given):
+            return RawCell(name, self._latest, found[0] + 1)
         # The magic was called from code, as run_cell_magic does.
         return RawCell(name, given, 1)
 
 
 def _words(cell: str) -> list[str]:
-    return _MAGIC.sub(r"%%\1 ", visible(cell), count=1).split()
+    return MAGIC.sub(r"%%\1 ", visible(cell), count=1).split()

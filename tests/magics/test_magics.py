@@ -6,6 +6,7 @@ from refusals import underlined
 from shells import fresh_notebook
 
 import playground as pg
+from needs import needs_nvrtc
 
 BUMP = """%%simt bump[1, 4](z)
 def bump(c: Disjoint):
@@ -106,8 +107,20 @@ def test_the_flag_opts_the_whole_cell_out(notebook, line):
 def test_mistakes_on_the_magics_line(notebook, line, kind, words, culprit):
     outcome = notebook.attempt(BUMP.replace("bump[1, 4](z)", line))
     assert (type(outcome.error), outcome.error.line, underlined(outcome.error)) == (kind, 1, [culprit])
-    assert words in outcome.printed
+    assert words in " ".join(outcome.printed.split())
     assert ".py" not in outcome.printed
+
+
+@needs_nvrtc
+def test_cpp_takes_no_flag(notebook):
+    cell = "%%cpp --unsafe\n__device__ int one() { return 1; }"
+    assert "%%cpp takes none" in str(notebook.attempt(cell).error)
+
+
+def test_a_renamed_kernel_is_not_silently_replaced_by_its_older_self(notebook):
+    assert not any("Defined" in text for text in notebook.run(BUMP).shown)
+    renamed = notebook.run(BUMP.replace("def bump", "def nudge"))
+    assert "Defined nudge, which the call on the first line does not name." in renamed.shown
 
 
 def test_a_cell_with_a_bad_flag_leaves_no_old_kernel_behind(notebook):
