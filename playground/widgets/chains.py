@@ -87,7 +87,7 @@ def _row(ticket: Ticket, tickets: list[Ticket], columns: list[object]) -> str:
 
 def _pill(owns: bool, colour: str) -> str:
     fill = f"background-color:{colour};color:{INK};font-weight:bold" if owns else "font-weight:normal"
-    shape = f"border:2px solid {colour};border-radius:10px;width:64px;margin:0 auto;line-height:16px"
+    shape = f"border:2px solid {colour};border-radius:10px;width:72px;margin:0 auto;line-height:16px"
     return f'<div style="{shape};{fill}">{"owns" if owns else "borrows"}</div>'
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from html import escape
 from importlib.resources import files
 
@@ -15,52 +15,58 @@ from pygments.lexers import get_lexer_by_name
 from playground.diagnostics import Source, count_of
 from playground.runtime.compiled import Compiled
 from playground.runtime.occupancy import occupancy
-from playground.widgets.markup import code, display_block, machine_dependent
+from playground.widgets.markup import code, display_block, folded, machine_dependent, summary
 from playground.widgets.wording import byte_size
 
-BOX = (
-    "max-height:200px;overflow:auto;margin:4px 0 6px;padding:6px 10px;white-space:pre;"
+_BOX = (
+    "max-height:310px;overflow:auto;margin:4px 0 6px;padding:6px 10px;white-space:pre;"
     "font-size:12px;line-height:1.35;border:1px solid rgba(128,128,128,0.35);border-radius:4px"
 )
 _NUMBER = "opacity:0.45;user-select:none;-webkit-user-select:none"
 _MARKED = "background:rgba(230,150,0,0.2)"
+_LINES_IN_VIEW = 18
+_PTX_SET_UP = re.compile(r"(?!\s)|\s+(\.|ld\.param)")
+# Memory, floats, tensor cores and barriers. Most of the rest works out indices and addresses.
+_PTX_WORK = re.compile(
+    r"\s+(@\S+\s+)?(?!mov|selp|\.|(ld|st)\.param)"
+    r"((ld|st|atom|red)\.|cp\.|ldmatrix|stmatrix|w?g?mma|bar|mbarrier|shfl|\S+\.b?f(16|32|64)\b)"
+)
 
 
-def stylesheet() -> str:
+def listings_block(parts: Iterable[str], kind: str = "") -> str:
+    """A display that holds highlighted code, with the colours that it needs."""
     rules = files(__package__).joinpath("static/listings.css").read_text(encoding="utf-8")
-    return f"<style>{rules}</style>"
+    html = "\n".join([f"<style>{rules}</style>", *parts])
+    return display_block("compiled" + f" pg-{kind}" * bool(kind), html, "font-size:13px")
 
 
 def compiled_html(compiled: Compiled) -> str:
     if compiled.compiler == "tileir":
         return _tileir_html(compiled)
     if compiled.unavailable is None:
-        summary = f"compiled for <b>{escape(compiled.arch)}</b>: {escape(resources(compiled))}."
-        ptx = _listing("PTX", highlighted(_without_noise(compiled.ptx), "ptx"))
-        before_cuda = f"<details open>{ptx}</details><details>"
+        outcome = f"compiled for <b>{escape(compiled.arch)}</b>: {escape(resources(compiled))}."
+        before_cuda = f"<details open>{_ptx_listing(compiled.ptx)}</details><details>"
     else:
-        summary = f"was translated to CUDA C++. <b>PTX is unavailable.</b> {escape(compiled.unavailable)}"
+        outcome = f"was translated to CUDA C++. <b>PTX is unavailable.</b> {escape(compiled.unavailable)}"
         before_cuda = "<details open>"
     parts = [
-        stylesheet(),
-        f"<div>{code(compiled.kernel)} {machine_dependent(summary)}</div>",
+        f"<div>{code(compiled.kernel)} {machine_dependent(outcome)}</div>",
         machine_dependent("".join(f"<div>{escape(note)}</div>" for note in compiled.notes) + before_cuda),
-        f"{_listing('CUDA C++', highlighted(compiled.cuda_kernel, 'cuda'))}</details>",
-        f"<details>{_listing('IR', escape(compiled.ir))}</details>",
+        summary("CUDA C++") + box(highlighted(compiled.cuda_kernel, "cuda")) + "</details>",
+        folded("IR", box(escape(compiled.ir))),
     ]
-    return display_block("compiled", "\n".join(parts), "font-size:13px")
+    return listings_block(parts)
 
 
 def _tileir_html(compiled: Compiled) -> str:
     source = highlighted(compiled._build.cuda.text, "python")
-    summary = f"compiled by Tile IR for <b>{escape(compiled.arch)}</b>: {escape(resources(compiled))}."
+    outcome = f"compiled by Tile IR for <b>{escape(compiled.arch)}</b>: {escape(resources(compiled))}."
     parts = [
-        stylesheet(),
-        f"<div>{code(compiled.kernel)} {machine_dependent(summary)}</div>",
+        f"<div>{code(compiled.kernel)} {machine_dependent(outcome)}</div>",
         *(f"<div>{escape(note)}</div>" for note in compiled.notes),
-        f"<details open>{_listing('cuTile Python', source)}</details>",
+        folded("cuTile Python", box(source), is_open=True),
     ]
-    return display_block("compiled", "\n".join(parts), "font-size:13px")
+    return listings_block(parts)
 
 
 def resources(compiled: Compiled, dynamic_bytes: int = 0) -> str:
@@ -80,16 +86,30 @@ def resources(compiled: Compiled, dynamic_bytes: int = 0) -> str:
     return ", ".join(facts)
 
 
-def _without_noise(ptx: str) -> str:
-    """Drops comments, blank lines and debugging information, which would fill the box."""
+def ptx_lines(ptx: str) -> list[str]:
+    """Without comments, blank lines and debugging sections. The `.loc` lines are kept."""
     program = re.split(r"\.section\s+\.debug", ptx)[0]
-    return "\n".join(
-        line for line in program.splitlines() if not re.match(r"\s*($|//|\.loc\s|\.file\s)", line)
-    )
+    return [line for line in program.splitlines() if not re.match(r"\s*($|//|\.file\s)", line)]
 
 
-def _listing(title: str, html: str) -> str:
-    return f'<summary style="cursor:pointer">{title}</summary><pre tabindex="0" style="{BOX}">{html}</pre>'
+def _ptx_listing(ptx: str) -> str:
+    """The instructions that do the work are marked, and what would keep them out of view is folded."""
+    lines = [line for line in ptx_lines(ptx) if not re.match(r"\s*\.loc\s", line)]
+    entry = next((at for at, line in enumerate(lines) if ".entry" in line), 0)
+    start = next((at for at in range(entry, len(lines)) if not _PTX_SET_UP.match(lines[at])), entry)
+    work = {at for at in range(start, len(lines)) if _PTX_WORK.match(lines[at])}
+    if work and max(work) >= start + _LINES_IN_VIEW:
+        start = max(start, min(min(work) - 2, max(work) + 1 - _LINES_IN_VIEW))
+    rows = highlighted("\n".join(lines), "ptx").rstrip("\n").split("\n")
+    rows = [f'<span style="{_MARKED}">{row}</span>' if at in work else row for at, row in enumerate(rows)]
+    set_up = folded(f"{count_of(start, 'line')} of declarations and set-up", box("\n".join(rows[:start])))
+    title = "PTX, with its loads, stores and arithmetic marked"
+    return f'{summary(title)}<div style="margin-left:16px">{set_up}</div>{box(chr(10).join(rows[start:]))}'
+
+
+def box(html: str, style: str = "") -> str:
+    """For code that may have to be scrolled."""
+    return f'<pre tabindex="0" style="{_BOX};{style}">{html}</pre>'
 
 
 def numbered(source: Source, numbers: Sequence[int], marked: Collection[int] = ()) -> list[str]:

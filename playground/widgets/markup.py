@@ -6,15 +6,31 @@ survive in an untrusted notebook, where Jupyter drops `<style>`.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from html import escape
 
 QUIET = "font-size:13px;opacity:0.8"
+SUMMARY = '<summary style="cursor:pointer;display:list-item">'
 _CELL = "text-align:left;padding:3px 12px 3px 6px"
 
 
 def code(text: str) -> str:
     return f'<code style="background:none;padding:0">{escape(text)}</code>'
+
+
+def prose(text: str) -> str:
+    """Plain text, with code between backticks."""
+    pieces = re.split(r"`([^`]+)`", text)
+    return "".join(code(piece) if at % 2 else escape(piece) for at, piece in enumerate(pieces))
+
+
+def summary(html: str) -> str:
+    return f"{SUMMARY}{html}</summary>"
+
+
+def folded(title: str, html: str, is_open: bool = False) -> str:
+    return f"<details{' open' * is_open}>{summary(title)}{html}</details>"
 
 
 def machine_dependent(html: str) -> str:

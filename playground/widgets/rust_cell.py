@@ -12,8 +12,8 @@ from playground.frontend.rust import syntax
 from playground.frontend.rust.functions import CellFunction
 from playground.runtime.interop.launch_lines import launch_line
 from playground.runtime.kernel import Kernel
-from playground.widgets.listings import BOX, highlighted, numbered, stylesheet
-from playground.widgets.markup import QUIET, display_block
+from playground.widgets.listings import box, highlighted, listings_block, numbered
+from playground.widgets.markup import QUIET, folded
 
 _CLOSING = re.compile(r"[\s)\]};,]*(//.*)?")
 
@@ -39,21 +39,11 @@ class RustCell:
         assert isinstance(function, CellFunction)
         crate = "cutile-rs" if function.module.track == "tile" else "cuda-oxide"
         rows = "\n".join(numbered(function.module.source, device_lines(function)))
-        parts = [
-            stylesheet(),
-            "<details>" if self.is_launched else "<details open>",
-            f'<summary style="cursor:pointer">Rust ({crate})</summary>',
-            f'<pre tabindex="0" style="{BOX};max-height:340px">{rows}</pre></details>',
-        ]
+        parts = [folded(f"Rust ({crate})", box(rows), is_open=not self.is_launched)]
         if launches := self._launches():
             parts.append(f'<div style="{QUIET}">Launch from Python, with your own arguments and sizes:</div>')
-            parts.append(
-                f'<pre tabindex="0" style="{BOX}">{highlighted(chr(10).join(launches), "python")}</pre>'
-            )
-        return {
-            "text/html": display_block("compiled", "".join(parts), "font-size:13px"),
-            "text/plain": repr(self),
-        }
+            parts.append(box(highlighted("\n".join(launches), "python")))
+        return {"text/html": listings_block(parts), "text/plain": repr(self)}
 
 
 def _is_host_code(item: syntax.Node, items: tuple[syntax.Node, ...]) -> bool:

@@ -6,7 +6,7 @@ import re
 from html import escape
 
 from playground.runtime.results import Launch, Verdict
-from playground.widgets.markup import QUIET, code, display_block, machine_dependent, table
+from playground.widgets.markup import QUIET, SUMMARY, code, display_block, folded, machine_dependent, table
 from playground.widgets.wording import geometry
 
 
@@ -15,7 +15,7 @@ def launch_html(launch: Launch) -> str:
     opening, closing = "", f"the <b>{escape(launch.device)}</b>. {escape(problem)}".rstrip()
     if fix:
         # A laptop shows this under every launch, so all but the note's first sentence is folded.
-        opening = '<details><summary style="cursor:pointer;display:list-item">'
+        opening = f"<details>{SUMMARY}"
         closing += f"</summary>{escape(fix[0])}</details>"
     ran = f"{code(launch.kernel)} ran as {geometry(launch.grid, launch.block)} on "
     return display_block("launch", machine_dependent(opening) + ran + machine_dependent(closing), QUIET)
@@ -35,10 +35,8 @@ def verdict_html(verdict: Verdict) -> str:
         parts.append(f"<div>{escape(verdict.convergence)}</div>")
     if verdict.assumptions:
         facts = "".join(f"<li>{code(fact)}</li>" for fact in verdict.assumptions)
-        parts.append(
-            '<details><summary style="cursor:pointer;display:list-item">The proof also covers every launch '
-            f"with this block shape in which…</summary><ul>{facts}</ul></details>"
-        )
+        title = "The proof also covers every launch with this block shape in which…"
+        parts.append(folded(title, f"<ul>{facts}</ul>"))
     if verdict.opt_outs:
         opt_outs = (
             ("" if each.line is None else str(each.line), code(each.text), escape(each.reason))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from html import escape
@@ -12,11 +13,10 @@ from playground.frontend.items import AnyFunction, Function
 from playground.ir.signature import ArrayFacts, ConstFacts, Parameter
 from playground.runtime.interop.translation import Translation
 from playground.translate.subject import Passed
-from playground.widgets.listings import BOX, numbered, stylesheet
-from playground.widgets.markup import QUIET, code, display_block, machine_dependent, table
+from playground.widgets.listings import box, listings_block, numbered
+from playground.widgets.markup import QUIET, code, machine_dependent, prose, table
 
-_LISTING = f"{BOX};max-height:560px;white-space:pre-wrap;word-break:normal;overflow-wrap:anywhere"
-_HANGING = "padding-left:16ch;text-indent:-16ch"
+_LISTING = "max-height:560px;white-space:pre-wrap;word-break:normal;overflow-wrap:anywhere"
 _SIGNS = {True: ("✓", "#2e9e4f"), False: ("✗", "#e5484d"), None: ("?", "#c98a00")}
 _HEADING = "margin-top:10px;font-weight:600"
 
@@ -33,7 +33,6 @@ _CONSTANT = ("you", "built into the code", "you, unchanged")
 
 def translation_html(translation: Translation) -> str:
     parts = [
-        stylesheet(),
         _outcome(translation),
         _sources(translation),
         _ownership(translation),
@@ -42,7 +41,7 @@ def translation_html(translation: Translation) -> str:
     if notes := translation._output.notes:
         items = "".join(f"<li>{escape(note)}</li>" for note in notes)
         parts.append(f'<div style="{_HEADING}">Also</div><ul style="margin:4px 0">{items}</ul>')
-    return display_block("compiled pg-translation", "\n".join(parts), "font-size:13px")
+    return listings_block(parts, "translation")
 
 
 def _outcome(translation: Translation) -> str:
@@ -54,7 +53,7 @@ def _outcome(translation: Translation) -> str:
         f"{machine_dependent(escape(where))}</div>"
     )
     error = trial.error
-    return html + (f'<pre style="{BOX}">{type(error).__name__}: {escape(str(error))}</pre>' if error else "")
+    return html + (box(f"{type(error).__name__}: {escape(str(error))}") if error else "")
 
 
 def _sources(translation: Translation) -> str:
@@ -76,17 +75,24 @@ def _sources(translation: Translation) -> str:
     ]
     return (
         f'<div style="display:flex;flex-wrap:wrap;gap:0 12px;margin-top:8px">{"".join(columns)}</div>'
-        f'<div style="{QUIET}">In a cell, it takes the call {code(_launch_line(translation))}.</div>'
+        f'<div style="{QUIET}">Pasted into a cell, it is called as {code(_launch_line(translation))}.</div>'
     )
 
 
 def _column(title: str, rows: list[str], language: str) -> str:
     """Long lines wrap, so that both columns stay whole and side by side."""
-    text = "".join(f'<div style="{_HANGING}">{row or " "}</div>' for row in rows)
+    text = "".join(map(_hanging, rows))
     return (
         f'<div style="flex:{4 if language == "rust" else 2} 1 320px;min-width:0">'
-        f'<div style="{QUIET}">{escape(title)}</div><pre tabindex="0" style="{_LISTING}">{text}</pre></div>'
+        f'<div style="{QUIET}">{escape(title)}</div>{box(text, _LISTING)}</div>'
     )
+
+
+def _hanging(row: str) -> str:
+    """What wraps goes deeper than the line's own indentation, so that it does not pass for a new line."""
+    text = re.sub(r"<[^>]*>", "", row)
+    depth = len(text) - len(re.sub(r"^\s*\d*\s*", "", text)) + 2
+    return f'<div style="padding-left:{depth}ch;text-indent:-{depth}ch">{row or " "}</div>'
 
 
 def _excerpts(functions: Iterable[AnyFunction]) -> dict[Source, list[int]]:
@@ -170,7 +176,7 @@ def _opt_outs(translation: Translation) -> str:
     for line, reasons in translation._output.opt_outs.items():
         for reason in reasons.split("\n"):
             lines[reason].append(line)
-    rows = [("the translation", listing(numbers), _prose(reason)) for reason, numbers in lines.items()]
+    rows = [("the translation", listing(numbers), prose(reason)) for reason, numbers in lines.items()]
     rows += [
         (
             "the original",
@@ -182,8 +188,3 @@ def _opt_outs(translation: Translation) -> str:
     if not rows:
         return f'<div style="{_HEADING}">No opt-outs</div><div>Both versions are safe code throughout.</div>'
     return f'<div style="{_HEADING}">Opt-outs</div>{table(("In", "Line", "Why"), rows)}'
-
-
-def _prose(sentence: str) -> str:
-    parts = sentence.split("`")
-    return "".join(code(part) if at % 2 else escape(part) for at, part in enumerate(parts))

@@ -23,7 +23,7 @@ def text_of(html):
 
 
 def unfolded(html):
-    return text_of("".join(re.findall(r"(?s)<details open>.*?</details>", html)))
+    return text_of(re.sub(r"(?s)<details>.*?</details>", "", html))
 
 
 def portable_part(html):
@@ -66,12 +66,15 @@ def test_a_verdict_with_an_opt_out_promises_nothing():
 
 
 @needs_nvrtc
-def test_compiled_shows_every_instruction_and_folds_the_rest():
+def test_compiled_has_every_instruction_and_opens_on_those_that_do_the_work():
     compiled = add.compile(pg.partition(Z, 128), X, X, arch="sm_80")
     html = html_of(compiled)
     instructions = [line.split() for line in compiled.ptx.splitlines() if line.endswith(";")]
-    assert [line.split() for line in unfolded(html).splitlines() if line.endswith(";")] == instructions
-    assert ".loc" not in unfolded(html)
+    boxes = "\n".join(map(text_of, re.findall(r"(?s)<pre.*?</pre>", html)[:2]))
+    assert [line.split() for line in boxes.splitlines() if line.endswith(";")] == instructions
+    assert ".loc" not in boxes
+    assert ".param" not in unfolded(html)
+    assert "ld.global" in "".join(unfolded(html).splitlines()[:18])
     assert f"sm_80: {compiled.registers} registers" in text_of(html)
     assert compiled.ir in text_of(html)
     assert "__global__" in text_of(html)

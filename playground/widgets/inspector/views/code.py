@@ -17,7 +17,7 @@ from playground.runtime.compiled import Compiled
 from playground.widgets.inspector.drawing import colour_of
 from playground.widgets.inspector.frame import Choice, CodeLine, Frame, Listing, options
 from playground.widgets.inspector.subject import Subject
-from playground.widgets.listings import resources
+from playground.widgets.listings import ptx_lines, resources
 
 _LEXERS = {"IR": "python", "CUDA C++": "cuda", "PTX": "ptx", "SASS": "text"}
 _MOST_LINES = 4000
@@ -123,11 +123,11 @@ def _ptx(build: Build) -> Iterator[_Line]:
     """An instruction of an inlined function belongs to the line of the cell that was named last."""
     ptx, names, origin = build.binary.ptx, _files(build), None
     files = {number: names.get(name) for number, name in re.findall(r'\.file\s+(\d+)\s+"([^"]*)"', ptx)}
-    for text in re.split(r"\.section\s+\.debug", ptx[max(ptx.find(".visible .entry"), 0) :])[0].splitlines():
+    for text in ptx_lines(ptx[max(ptx.find(".visible .entry"), 0) :]):
         if re.match(r"\s*\.loc\s", text):
             for file, line in re.findall(r"(?:\.loc|inlined_at)\s+(\d+) (\d+)", text)[::-1]:
                 origin = (source, int(line)) if (source := files.get(file)) and int(line) else origin
-        elif not re.match(r"\s*($|//|\.file\s)", text):
+        else:
             is_instruction = text[:1].isspace() and not text.lstrip().startswith(".")
             yield re.sub(r"\s+", " ", text), origin if is_instruction else None
 

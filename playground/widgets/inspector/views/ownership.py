@@ -155,7 +155,7 @@ class _Idlers:
 
 
 def _idle_threads(subject: Subject, choice: Choice, usage: Usage) -> _Idlers | None:
-    """The threads that use none of the array, and the chosen block or else the first with some of each."""
+    """The threads that use none of the array, and the chosen block or else the idlest that works."""
     recording = subject.recording
     if subject.trace.track != "simt" or not recording.is_complete or usage.placed.buffer is None:
         return None
@@ -165,8 +165,8 @@ def _idle_threads(subject: Subject, choice: Choice, usage: Usage) -> _Idlers | N
         busy[chunk.first_block : chunk.first_block + chunk.blocks] = mask
     if busy.all() or not masks:
         return None
-    has_idlers = ~busy.all(axis=1)
-    block = subject.block_of(choice, int((has_idlers.astype(int) + (has_idlers & busy.any(axis=1))).argmax()))
+    idle = np.count_nonzero(~busy, axis=1)
+    block = subject.block_of(choice, int(np.where(busy.any(axis=1), 2 * idle, 1).argmax()))
     return _Idlers(busy.size - int(np.count_nonzero(busy)), block, states_of(busy[block]))
 
 
