@@ -18,7 +18,11 @@ __all__ = ["Exercise", "ExerciseError", "Mark", "Report", "check", "distinct", "
 
 def names(lesson: int | None = None) -> list[str]:
     """The built-in exercises of one lesson, or of all, in the order of the course."""
-    return [name for name, exercise in built_in().items() if lesson in (None, exercise.lesson)]
+    if found := [name for name, exercise in built_in().items() if lesson in (None, exercise.lesson)]:
+        return found
+    raise ExerciseError(
+        f"there is no lesson {lesson!r}", hint=f"They go from 1 to {get(names()[-1]).lesson}."
+    )
 
 
 def get(name: str) -> Exercise:

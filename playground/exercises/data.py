@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import itertools
 import math
+import numbers
+import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
 
-from playground.ir.types import Array
+from playground.ir.types import Array, Shape, from_numpy
+
+from .errors import ExerciseError
 
 # Above 0, so that every element counts in a sum, and out of step with the indices.
 _LOWEST = 10
@@ -39,11 +44,12 @@ def distinct(
     They are whole numbers from 10 up, or are spread evenly `between` two bounds, both included. Values
     repeat only where the dtype or the bounds have too few.
     """
-    dtype = np.dtype(dtype)
-    size = math.prod(np.atleast_1d(shape).tolist())
+    extents, dtype = _checked(shape, dtype, between)
+    size = math.prod(extents)
     # Unlike a Generator's, RandomState's numbers are the same in every version of NumPy.
     order = np.random.RandomState(next(_seeds.get(_outside_a_check))).permutation(size)
     is_whole = dtype.kind in "iub"
+    values: Array
     if between is None:
         low, high = _LOWEST, min(_LOWEST + size - 1, _highest_whole(dtype))
         values = order % 2 if dtype.kind == "b" else low + order % max(high - low + 1, 1)
@@ -52,7 +58,39 @@ def distinct(
         values = (low + order.astype(object) * count // max(size, 1)).astype(dtype)
     else:
         values = np.linspace(*between, size)[order]
-    return np.asarray(values.reshape(shape).astype(dtype))
+    return np.asarray(values.reshape(extents).astype(dtype))
+
+
+def whole_numbers(given: Any, least: int) -> Shape | None:
+    """One or several as a tuple, or None unless all are `least` or more."""
+    try:
+        found = tuple(map(operator.index, given if np.iterable(given) else [given]))
+    except TypeError:
+        return None
+    return found if all(each >= least for each in found) else None
+
+
+def _checked(shape: Any, dtype: Any, between: Any) -> tuple[Shape, np.dtype[Any]]:
+    usage = 'Write distinct(n), or distinct((rows, columns), "f4", between=(-1, 1)).'
+    if (extents := whole_numbers(shape, 0)) is None:
+        raise ExerciseError(f"{shape!r} is not a shape", hint=usage)
+    try:
+        known = from_numpy(np.dtype(dtype))
+    except TypeError:
+        known = None
+    if known is None:
+        raise ExerciseError(f"{dtype!r} is not a dtype that kernels have", hint=usage)
+    match between:
+        case None:
+            pass
+        case [numbers.Real() as low, numbers.Real() as high] if float(low) <= float(high):
+            if known.numpy.kind in "iu" and not (
+                np.iinfo(known.numpy).min <= between[0] and between[1] <= np.iinfo(known.numpy).max
+            ):
+                raise ExerciseError(f"{known} cannot hold the numbers from {low} to {high}")
+        case _:
+            raise ExerciseError(f"between must be the lowest and the highest, but is {between!r}", hint=usage)
+    return extents, known.numpy
 
 
 def _highest_whole(dtype: np.dtype[np.generic]) -> int:

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from html import escape
 
 from playground.diagnostics import count_of, listing
-from playground.widgets.markup import QUIET, code, display_block
+from playground.widgets.markup import QUIET, code, display_block, folded, prose
 from playground.widgets.palette import ERROR, MUTED, PAPER
 from playground.widgets.wording import dimensions, geometry
 
 from .cases import COSTS, Case
 from .exercise import Exercise
-from .picture import picture_html
 from .report import NO_BUDGET, WORDS, Mark, Report
 
 _COLOURS = {True: "#1b7a43", False: ERROR, None: MUTED}
@@ -27,20 +25,19 @@ def exercise_html(exercise: Exercise) -> str:
     tried = "".join(f"<li>{escape(_described(case))}</li>" for case in cases)
     parts = [
         f"<div><b>Exercise</b> {call}</div>",
-        *(f'<p style="margin:6px 0">{_prose(paragraph)}</p>' for paragraph in exercise.task.split("\n\n")),
-        _folded("How it is tried", f"<ul>{tried}</ul>"),
-        _folded("The starter", _listing(exercise.starter)) * bool(exercise.starter),
+        *(f'<p style="margin:6px 0">{prose(paragraph)}</p>' for paragraph in exercise.task.split("\n\n")),
+        folded("How it is tried", f"<ul>{tried}</ul>"),
+        folded("The starter", _listing(exercise.starter)) * bool(exercise.starter),
         _hints(exercise.hints),
     ]
     return display_block("exercise", "\n".join(parts), "font-size:14px")
 
 
 def report_html(report: Report) -> str:
-    picture = picture_html(report._wrong) if report._wrong else ""
     marks = ((part, mark) for part, mark in report._marks.items() if mark is not NO_BUDGET)
     parts = [
         f"<div>{code(report.name)} <b>{'passes.' if report.passed else 'does not pass yet.'}</b></div>",
-        *(_mark(part, mark, picture * (part == "values")) for part, mark in marks),
+        *(_mark(part, mark, report._picture * (part == "values")) for part, mark in marks),
         f'<div style="{QUIET}">It printed:</div>{_listing(report.printed)}' * bool(report.printed),
         _hints(() if report.passed else report._hints),
     ]
@@ -71,19 +68,10 @@ def _hints(hints: Sequence[str]) -> str:
     """Each is folded inside the one before, so they open in order."""
     html = ""
     for stage in range(len(hints), 0, -1):
-        hint = f'<div style="margin:4px 0 4px 16px">{_prose(hints[stage - 1])}</div>'
-        html = _folded(f"Hint {stage} of {len(hints)}", hint + html)
+        hint = f'<div style="margin:4px 0 4px 16px">{prose(hints[stage - 1])}</div>'
+        html = folded(f"Hint {stage} of {len(hints)}", hint + html)
     return html
-
-
-def _folded(summary: str, html: str) -> str:
-    return f'<details><summary style="cursor:pointer;display:list-item">{summary}</summary>{html}</details>'
 
 
 def _listing(text: str) -> str:
     return f'<pre style="{_LISTING}">{escape(text)}</pre>'
-
-
-def _prose(text: str) -> str:
-    pieces = re.split(r"`([^`]+)`", text)
-    return "".join(code(piece) if at % 2 else escape(piece) for at, piece in enumerate(pieces))

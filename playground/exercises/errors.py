@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+import traceback
 from dataclasses import replace
+from pathlib import Path
 
 from playground.diagnostics import KernelError, Label, Span
 from playground.diagnostics.render import render
@@ -19,7 +21,11 @@ class ExerciseError(KernelError, ValueError):
 def quoted(error: Exception) -> str:
     """The error's text without cell numbers, which would change each time that a notebook is run."""
     if not isinstance(error, KernelError):
-        return f"{type(error).__name__}: {error}"
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [
+            f", at line {frame.lineno}" for frame in frames if _NUMBERED.fullmatch(Path(frame.filename).name)
+        ]
+        return f"{type(error).__name__}{''.join(lines[-1:])}: {error}"
     labels = [Label(_unnumbered(label.span), label.note) for label in error.labels]
     return f"{type(error).__name__}: {render(error.message, labels, error.hint)}"
 

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import inspect
 import keyword
-import numbers
+import reprlib
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
-from playground.diagnostics import count_of
-
-from .cases import Case, cases_of
+from .cases import Case
+from .definition import cases_of, is_amount
 from .errors import ExerciseError
 from .marking import mark
 from .report import Report
@@ -72,23 +71,32 @@ class Exercise:
             raise ExerciseError(
                 f"{self.name!r} cannot name an exercise", hint="Use the answer's Python name."
             )
-        for part in ("arguments", "expected", *["budget"] * (self.budget is not None)):
-            if not callable(getattr(self, part)):
-                raise ExerciseError(f"{part} of {self.name} must be a function", hint="Write it as a lambda.")
+        for part in ("sizes", "hints"):
+            given = getattr(self, part)
+            if given is not None:
+                is_several = isinstance(given, Iterable) and not isinstance(given, str)
+                object.__setattr__(self, part, tuple(given) if is_several else (given,))
+        needs = {
+            "task": ("text", isinstance(self.task, str)),
+            "arguments": ("a function, such as a lambda", callable(self.arguments)),
+            "expected": ("a function, such as a lambda", callable(self.expected)),
+            "sizes": ("at least one size", self.sizes != ()),
+            "budget": ("a function, such as a lambda", self.budget is None or callable(self.budget)),
+            "tolerance": ("0 or more", self.tolerance is None or is_amount(self.tolerance)),
+            "allow_unsafe": ("True or False", self.allow_unsafe in (True, False)),
+            "language": ('"python" or "rust"', self.language in (None, "python", "rust")),
+            "hints": ("text", self.hints is not None and all(isinstance(hint, str) for hint in self.hints)),
+            "starter": ("text", isinstance(self.starter, str)),
+        }
+        for part, (need, is_met) in needs.items():
+            if not is_met:
+                found = reprlib.repr(getattr(self, part))
+                raise ExerciseError(f"{part} of {self.name} must be {need}, but is {found}")
         if self.block is not None and self.tile is not None:
             raise ExerciseError(
                 f"{self.name} has both a block and a tile", hint="Give block for %%simt, or tile for %%tile."
             )
-        if self.tolerance is not None and not (
-            isinstance(self.tolerance, numbers.Real) and self.tolerance >= 0
-        ):
-            raise ExerciseError(f"tolerance of {self.name} must be 0 or more, but is {self.tolerance!r}")
-        if self.language not in (None, "python", "rust"):
-            raise ExerciseError(
-                f'language of {self.name} must be "python" or "rust", but is {self.language!r}'
-            )
-        hints = [self.hints] if isinstance(self.hints, str) else self.hints
-        object.__setattr__(self, "hints", tuple(map(inspect.cleandoc, hints)))
+        object.__setattr__(self, "hints", tuple(map(inspect.cleandoc, self.hints)))
         object.__setattr__(self, "task", inspect.cleandoc(self.task))
         object.__setattr__(self, "starter", textwrap.dedent(self.starter).strip())
 
@@ -100,12 +108,6 @@ class Exercise:
                 hint=f"Write check({self.name}), and do not call it: the checker brings the arguments.",
             )
         return mark(self, answer, self._cases())
-
-    def hint(self, stage: int = 1) -> str:
-        """One of the hints, counting from 1. Each gives more away than the one before."""
-        if stage not in range(1, len(self.hints) + 1):
-            raise ExerciseError(f"{self.name} has {count_of(len(self.hints), 'hint')}, so no hint {stage!r}")
-        return self.hints[stage - 1]
 
     def __repr__(self) -> str:
         return f"Exercise({self.name})"

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from playground.diagnostics import KernelError, RaceError, count_of, listing
+from playground.diagnostics import KernelError, KernelFault, RaceError, count_of, listing
 from playground.widgets.wording import geometry
 
 from .cases import COSTS, Case
 from .errors import quoted
 from .launches import Observed, observe
+from .picture import picture_html
 from .report import NO_BUDGET, Mark, Report
 from .values import RIGHT, WRONG, Comparison, compare
 
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
     from .exercise import Exercise
 
 _MOST_PRINTED_LINES = 20
+_LUCK: dict[type, str] = {
+    RaceError: " That is luck: the simulator runs threads in step, and a GPU does not.",
+    KernelFault: " That is luck: the playground steps over a fault, and CUDA C++ does not.",
+}
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,8 @@ class _Trial:
     seen: Observed
     # The first argument that does not hold what it should.
     wrong: Comparison | None = None
+    # The arguments that are not outputs, as they were given.
+    inputs: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def place(self) -> str:
@@ -67,7 +74,7 @@ def mark(exercise: Exercise, answer: Callable[..., Any], cases: Sequence[Case]) 
         _budget(trials),
         "\n".join(lines[:_MOST_PRINTED_LINES] + ["…"] * (len(lines) > _MOST_PRINTED_LINES)),
         _hints=tuple(exercise.hints),
-        _wrong=wrong.wrong if wrong else None,
+        _picture=picture_html(wrong.wrong, wrong.inputs) if wrong and wrong.wrong else "",
     )
 
 
@@ -80,14 +87,16 @@ def _try(answer: Callable[..., Any], case: Case) -> _Trial:
     seen = observe(call, with_traffic=bool({"sectors", "passes"} & case.budget.keys()))
     if not seen.finished:
         return _Trial(case, seen)
+    inputs = {name: each for name, each in (case.arguments | before).items() if name not in case.expected}
     # The inputs must be as they were.
-    expected = case.expected | {name: each for name, each in before.items() if name not in case.expected}
+    expected = case.expected | {name: each for name, each in before.items() if name in inputs}
     with np.errstate(all="ignore"):
         compared = (
             compare(name, before[name], case.arguments[name], each, case.allowed.get(name))
             for name, each in expected.items()
         )
-        return _Trial(case, seen, next((each for each in compared if (each.states != RIGHT).any()), None))
+        wrong = next((each for each in compared if (each.states != RIGHT).any()), None)
+    return _Trial(case, seen, wrong, inputs)
 
 
 def _values(trials: list[_Trial], first_wrong: _Trial | None) -> Mark:
@@ -95,10 +104,10 @@ def _values(trials: list[_Trial], first_wrong: _Trial | None) -> Mark:
     failure = quoted(last.seen.failure) if last.seen.failure else ""
     if first_wrong is not None and (wrong := first_wrong.wrong) is not None:
         right = [trial.case.label for trial in trials[: trials.index(first_wrong)]]
-        text = f"Right with {'; '.join(right)}. " * bool(right) + f"{first_wrong.place}: "
-        if wrong.name not in first_wrong.case.expected:
-            text += f"{wrong.name} is an input, and must not change: "
-        text += wrong.in_words(_writer(first_wrong, wrong))
+        text = (
+            f"{first_wrong.place}: {wrong.in_words(_writer(first_wrong, wrong))}{_advice(first_wrong, wrong)}"
+        )
+        text += f" It was right with {'; '.join(right)}." * bool(right)
         return Mark(False, text + f" {last.place}, it cannot be run:" * bool(failure), failure)
     if failure:
         return Mark(False, f"{last.place}, it cannot be run:", failure)
@@ -108,9 +117,23 @@ def _values(trials: list[_Trial], first_wrong: _Trial | None) -> Mark:
         return Mark(
             False, f"{idle.place}, the numbers are right, but no kernel was launched to compute them."
         )
-    is_luck = any(isinstance(trial.seen.hazard, RaceError) for trial in trials)
-    luck = " That is luck: the simulator runs threads in step, and a GPU does not." * is_luck
+    luck = next(filter(None, (_LUCK.get(type(trial.seen.hazard)) for trial in trials)), "")
     return Mark(True, f"Right with {'; '.join(trial.case.label for trial in trials)}.{luck}")
+
+
+def _advice(trial: _Trial, wrong: Comparison) -> str:
+    """For the slips that come of thinking in NumPy."""
+    name = wrong.name
+    if name in trial.inputs:
+        return f" {name} is an input, and must not change."
+    if wrong.builds_on_garbage:
+        return f" {name} starts as garbage and not as zeros, so write an element before you add to it."
+    if wrong.is_untouched and trial.case.track:
+        store = f"{name}.store(…)" if trial.case.tile else f"{name}[…] = …"
+        return f" A kernel gives its results with {store}, and not with {name} = …" * (
+            trial.case.language != "rust"
+        )
+    return ""
 
 
 def _writer(trial: _Trial, wrong: Comparison) -> str:

@@ -5,8 +5,10 @@ The map is text, so it still reads where styles are stripped, and without tellin
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from html import escape
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from playground.ir.types import Array, ceil_div
 from playground.widgets.palette import ERROR, INK, PAPER
 from playground.widgets.wording import dimensions
 
-from .values import RIGHT, UNWRITTEN, WRONG, Comparison, number
+from .values import RIGHT, UNWRITTEN, WRONG, Comparison, is_float, number
 
 _SIGNS = {RIGHT: "\N{MIDDLE DOT}", UNWRITTEN: "\N{EN DASH}", WRONG: "\N{MULTIPLICATION SIGN}"}
 _STYLES = {
@@ -26,13 +28,14 @@ _MEANINGS = {RIGHT: "right", WRONG: "wrong", UNWRITTEN: "not written"}
 _OUTSIDE = -1
 _MOST_ROWS, _MOST_COLUMNS = 40, 64
 _NUMBERS_SHOWN = 8
+_MOST_INPUTS = 4
 _MAP = "margin:6px 0;font-size:11px;line-height:12px;letter-spacing:3px;white-space:pre;overflow-x:auto"
 _NUMBER = "text-align:right;padding:2px 8px"
 
 
-def picture_html(comparison: Comparison) -> str:
+def picture_html(comparison: Comparison, inputs: Mapping[str, Any]) -> str:
     is_small = comparison.states.ndim == 1 and comparison.states.size <= _NUMBERS_SHOWN
-    return _map(comparison) * (not is_small) + _numbers(comparison)
+    return _map(comparison) * (not is_small) + _numbers(comparison, inputs)
 
 
 def _map(comparison: Comparison) -> str:
@@ -79,12 +82,13 @@ def _run(state: int, text: str) -> str:
     return f'<span style="{_STYLES[state]}">{text}</span>'
 
 
-def _numbers(comparison: Comparison) -> str:
+def _numbers(comparison: Comparison, inputs: Mapping[str, Any]) -> str:
     *outer, at = comparison.first_wrong
     length = comparison.states.shape[-1]
     start = max(0, min(at - 2, length - _NUMBERS_SHOWN))
     indices = [(*outer, last) for last in range(start, min(start + _NUMBERS_SHOWN, length))]
-    head, found, expected = [escape(comparison.name)], [_cell("yours")], [_cell("expected")]
+    name = escape(comparison.name)
+    head, found, expected = [""], [_cell(f"your {name}")], [_cell(f"expected {name}")]
     for index in indices:
         state, ours, theirs = (
             int(comparison.states[index]),
@@ -95,9 +99,24 @@ def _numbers(comparison: Comparison) -> str:
         shown = {RIGHT: number(ours), UNWRITTEN: _SIGNS[UNWRITTEN], WRONG: number(theirs, ours)}[state]
         found.append(_cell(shown, _STYLES[state]))
         expected.append(_cell(number(ours, theirs if state == WRONG else None)))
-    rows = ("".join(row) for row in (map(_cell, head), found, expected))
+    given = [
+        [_cell(text) for text in (escape(label), *(number(values[index]) for index in indices))]
+        for label, values in _lined_up(comparison, inputs).items()
+    ]
+    rows = ("".join(row) for row in (map(_cell, head), *given[:_MOST_INPUTS], found, expected))
     body = "".join(f'<tr style="background:none">{row}</tr>' for row in rows)
     return f'<table style="margin:6px 0;table-layout:auto;font-size:12px"><tbody>{body}</tbody></table>'
+
+
+def _lined_up(comparison: Comparison, inputs: Mapping[str, Any]) -> dict[str, Array]:
+    """The numbers and the arrays of the output's shape, from which a reader can often work an element out."""
+    shape = comparison.states.shape
+    return {
+        name: np.broadcast_to(np.asarray(each, "f8" if is_float(np.asarray(each)) else None), shape)
+        for name, each in inputs.items()
+        if name != comparison.name
+        and (isinstance(each, int | float) or getattr(each, "shape", None) == shape)
+    }
 
 
 def _cell(html: str, style: str = "") -> str:

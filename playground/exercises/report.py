@@ -6,8 +6,6 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import Any
 
-from .values import Comparison
-
 WORDS = {True: "passed", False: "failed", None: "not checked"}
 
 
@@ -38,7 +36,8 @@ class Report:
     # What the answer printed, on the first size that failed or else on the first.
     printed: str = ""
     _hints: tuple[str, ...] = field(default=(), kw_only=True)
-    _wrong: Comparison | None = field(default=None, kw_only=True)
+    # The wrong elements, as HTML.
+    _picture: str = field(default="", kw_only=True)
 
     @property
     def passed(self) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +28,7 @@ def garbage_like(array: Array) -> Array:
 @dataclass(frozen=True, eq=False)
 class Comparison:
     name: str
+    before: Array
     found: Array
     expected: Array
     # RIGHT, UNWRITTEN or WRONG for each element.
@@ -35,6 +37,18 @@ class Comparison:
     @property
     def first_wrong(self) -> Shape:
         return tuple(map(int, np.unravel_index(np.argmax(self.states != RIGHT), self.states.shape)))
+
+    @property
+    def is_untouched(self) -> bool:
+        return bool((self.states == UNWRITTEN).all())
+
+    @property
+    def builds_on_garbage(self) -> bool:
+        """Whether the first wrong element looks like garbage with something added."""
+        at = self.first_wrong
+        before, found, expected = (float(each[at]) for each in (self.before, self.found, self.expected))
+        is_tainted = abs(found - before) < abs(found) or math.isclose(found - before, expected, rel_tol=1e-4)
+        return bool(self.states[at] == WRONG and before == _GARBAGE and is_tainted)
 
     def element(self, index: Shape) -> str:
         return f"{self.name}[{', '.join(map(str, index))}]"
@@ -45,9 +59,15 @@ class Comparison:
         found, expected = self.found[at], self.expected[at]
         counts = {"wrong": np.sum(self.states == WRONG), "not written": np.sum(self.states == UNWRITTEN)}
         tally = " and ".join(f"{n:,} {'is' if n == 1 else 'are'} {how}" for how, n in counts.items() if n)
-        if counts["not written"] == size:
+        if self.is_untouched:
             return f"nothing is written to {self.name}. {self.element(at)} should be {number(expected)}."
-        text = f"of the {size:,} elements of {self.name}, {tally}. " * (size > 1)
+        is_all = counts["wrong"] == size
+        tally = (
+            f"all {size:,} elements of {self.name} are wrong"
+            if is_all
+            else f"of the {size:,} elements of {self.name}, {tally}"
+        )
+        text = f"{tally}. " * (size > 1)
         text += f"{self.element(at)} should be {number(expected, found)}, but "
         if self.states[at] == UNWRITTEN:
             return text + "is left as it was."
@@ -66,7 +86,7 @@ def compare(name: str, before: Array, found: Array, expected: Array, allowed: Ar
     if allowed is not None:
         is_right |= np.isfinite(expected) & (np.abs(found - expected) <= allowed)
     return Comparison(
-        name, found, expected, np.select([is_right, found == before], [RIGHT, UNWRITTEN], WRONG)
+        name, before, found, expected, np.select([is_right, found == before], [RIGHT, UNWRITTEN], WRONG)
     )
 
 

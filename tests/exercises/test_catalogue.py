@@ -17,9 +17,9 @@ FAILURES = {
     "weighted_sum": (
         "values: nothing is written",
         ("a * x[i] + y[i]", "a * (x[i] + y[i])"),
-        "values: 8 are wrong",
+        "values: all 8 elements of out are wrong",
     ),
-    "mirror": ("safety: x[8] is out of range", ("x.size - 1 - i", "7 - i"), "values: Right with n = 8."),
+    "mirror": ("safety: x[8] is out of range", ("x.size - 1 - i", "7 - i"), "values: was right with n = 8."),
     "add_blocks": ("values: 64 are not written", ("x[i]", "x[threadIdx.x]"), "values: thread 0 of block 1"),
     "square": ("safety: x[1000] is out of range", ("i < out", "i <= out"), "safety: x[1000] is out of range"),
     "double_all": ("values: 384 are not written", ("gridDim.x * ", ""), "safety: two threads write"),
@@ -33,7 +33,11 @@ FAILURES = {
         ("row < out.shape[0] and ", ""),
         "safety: a[5] is out of range",
     ),
-    "outer_add_tiles": ("values: 35 are wrong", ("bid(1)", "0"), "values: block (0, 1) makes it"),
+    "outer_add_tiles": (
+        "values: all 35 elements of out are wrong",
+        ("bid(1)", "0"),
+        "values: block (0, 1) makes it",
+    ),
     "brighten": (
         "values: 399 are not written",
         ("image[row, column]", "image[column, row]"),
@@ -74,7 +78,11 @@ FAILURES = {
         ("    syncthreads()\n", ""),
         "safety: no barrier between them",
     ),
-    "block_sums": ("values: 2 are wrong", ("        syncthreads()\n", ""), "safety: no barrier between them"),
+    "block_sums": (
+        "values: all 2 elements of out are wrong",
+        ("        syncthreads()\n", ""),
+        "safety: no barrier between them",
+    ),
     "dot_product": (
         "budget: 1,003 global writes (16 allowed)",
         ("atomic.add(total, 0, of_block)", "total[0] += of_block"),
@@ -85,7 +93,11 @@ FAILURES = {
         ("bins[i], 1", "bins[i], bins[i]"),
         "values: counts[0] should be",
     ),
-    "warp_sums": ("values: 4 are wrong", (", 2, 1)", ", 2)"), "values: 4 are wrong"),
+    "warp_sums": (
+        "values: all 4 elements of out are wrong",
+        (", 2, 1)", ", 2)"),
+        "values: all 4 elements of out are wrong",
+    ),
     "transpose_naive": (
         "values: nothing is written",
         ("row < x.shape[0] and column < x.shape[1]", "row < out.shape[0] and column < out.shape[1]"),
@@ -104,7 +116,7 @@ FAILURES = {
     "matmul_naive": (
         "values: nothing is written to c",
         ("range(a.shape[1])", "range(c.shape[0])"),
-        "values: Right with m = 16",
+        "values: was right with m = 16",
     ),
     "matmul_shared": (
         "safety: a[19, 0] is out of range",
@@ -112,7 +124,7 @@ FAILURES = {
         "safety: no barrier between them",
     ),
     "matmul_tiles": (
-        "values: Right with m = 16",
+        "values: was right with m = 16",
         ("cdiv(a.shape[1], 16)", "a.shape[1] // 16"),
         "values: k = 50",
     ),
@@ -130,7 +142,7 @@ FAILURES = {
     "softmax_rows": (
         "values: makes it nan",
         (', padding_mode="neg_inf"', ""),
-        "values: Right with rows = 4, columns = 64.",
+        "values: was right with rows = 4, columns = 64.",
     ),
     "online_softmax": (
         "budget: 3,045 global reads (2,030 allowed)",

@@ -76,7 +76,8 @@ def test_an_opt_out_that_does_not_race_passes_unless_the_exercise_forbids_it():
 def test_an_input_must_stay_as_it_was_and_an_output_starts_as_garbage():
     assert "x is an input" in COPY.check(copier("out[i] = x[i]; x[i] = 0")).values.message
     zeroed = replace(COPY, arguments=lambda n: dict(out=np.zeros(n, "f4"), x=distinct(n)))
-    assert not zeroed.check(copier("out[i] += x[i]"))
+    assert "out starts as garbage" in zeroed.check(copier("out[i] += x[i]")).values.message
+    assert "garbage" not in zeroed.check(copier("out[i] = x[i] + 1")).values.message
     assert replace(zeroed, expected=lambda out, x: out + x).check(copier("out[i] += x[i]"))
 
 
@@ -187,6 +188,24 @@ def test_default_sizes_are_ragged_both_ways_round():
     assert report.values.message == "Right with h = 5, w = 7; h = 11, w = 21; h = 21, w = 11."
 
 
+@pytest.mark.parametrize("sizes", [100, [100], np.array([100]), iter([(100,)])], ids=type)
+def test_sizes_come_in_any_container_and_last(sizes):
+    exercise = replace(COPY, sizes=sizes)
+    assert [exercise.check(copier()).values.message for _ in range(2)] == ["Right with n = 100."] * 2
+
+
+def test_the_picture_has_the_inputs_beside_the_wrong_numbers():
+    scaled = replace(COPY, arguments=lambda n: dict(out=np.empty(n), x=np.arange(n), a=0.5), sizes=[3])
+    html = html_of(scaled.check(simt("def copy(out, x, a): pass")))
+    rows = [re.findall(r"<td.*?>(.*?)</td>", row) for row in html.split("<tr")[2:]]
+    assert rows[:2] + rows[3:] == [["x", "0", "1", "2"], ["a", *["0.5"] * 3], ["expected out", "0", "1", "2"]]
+
+
+def test_a_python_error_in_an_answer_has_its_line(notebook):
+    notebook.run("def launch_cubes(out, x):\n    blocks = 1\n    return math.ceil(blocks)")
+    assert "NameError, at line 3" in exercises.check(notebook.names["launch_cubes"]).values.details
+
+
 def test_the_picture_marks_each_element():
     report = replace(COPY, sizes=[100]).check(copier("if i < 90: out[i] = x[i] + (i == 70)"))
     picture = re.search(r"(?s)<pre[^>]*letter-spacing.*?</pre>", html_of(report))[0]
@@ -213,7 +232,6 @@ def test_hints_open_in_stages_and_text_stays_text():
     )
     assert "&lt;script&gt; 6" in html
     assert "Hint" not in html_of(COPY.check(copier()))
-    assert COPY.hint(2) == "Second hint."
     assert "n = 1003: 16 blocks of 64 threads" in html_of(COPY)
 
 
@@ -244,13 +262,23 @@ def test_distinct_values_are_distinct(dtype):
     [
         (dict(name="two words"), "cannot name an exercise"),
         (dict(tile=8), "both a block and a tile"),
-        (dict(sizes=[]), "no sizes"),
+        (dict(sizes=[]), "at least one size"),
+        (dict(task=None), "task of copy must be text"),
+        (dict(hints=[1]), "hints of copy must be text"),
+        (dict(block=(64, 32)), "a GPU allows 1,024"),
+        (dict(block=()), "one to three numbers"),
+        (dict(block=None, tile=(8, 8)), "cannot be cut into tiles"),
+        (dict(arguments=lambda n: dict(out=np.zeros(n), x=[1] * n)), "x of copy is a list"),
+        (dict(arguments=lambda n: dict(out=np.zeros(n), x=np.ones(n, "c8"))), "which kernels lack"),
+        (dict(arguments=lambda n: dict(x=np.ones(n), out=np.zeros(n))), r"give dict\(out=…\)"),
+        (dict(expected=np.sqrt), "must name the arguments"),
+        (dict(budget=lambda n: dict(reads=np.inf)), "numbers from 0 up"),
         (dict(sizes=[(3, 4)]), r"cannot be called with the size \(3, 4\)"),
         (dict(block=0.5), "needs whole numbers"),
         (dict(arguments=lambda n: (np.zeros(n),)), "must give a dict"),
         (dict(expected=lambda y: y), "takes y, which is not an argument"),
         (dict(expected=lambda x: x[1:]), r"gives shape \(6,\) for out, of shape \(7,\)"),
-        (dict(expected=lambda x: None), "gives no numbers"),
+        (dict(expected=lambda x: None), "gives no real numbers"),
         (dict(expected=lambda x: {}), "gives no output"),
         (dict(budget=lambda n: dict(sector=n)), "Did you mean sectors"),
     ],
@@ -266,7 +294,11 @@ def test_a_mistake_in_an_exercise_is_the_instructors_error(change, words):
         (lambda: exercises.get("add_tne"), "Did you mean add_ten"),
         (lambda: exercises.check(copier()), "no built-in exercise is named copy"),
         (lambda: exercises.check("add_ten"), "needs the answer itself"),
-        (lambda: COPY.hint(3), "has 2 hints"),
+        (lambda: exercises.names(99), "no lesson 99"),
+        (lambda: distinct(-1), "not a shape"),
+        (lambda: distinct(3, 4), "4 is not a dtype"),
+        (lambda: distinct(3, between=(5, 1)), "the lowest and the highest"),
+        (lambda: distinct(3, "u1", between=(-1, 1)), "u8 cannot hold"),
     ],
 )
 def test_a_mistaken_call_says_what_to_write(call, words):
