@@ -89,4 +89,5 @@ def interruption(message: str, *labels: Label) -> KeyboardInterrupt:
 
 def _headed(kind: str, message: str, labels: tuple[Label, ...], hint: str) -> list[str]:
     text = render(f"{kind}: {message}", labels, hint, _NOTEBOOK_COLUMNS)
-    return text.replace(kind, f"\x1b[1;31m{kind}\x1b[0m", 1).split("\n")
+    # Only bold: red could not be read on the red that a dark theme puts behind errors.
+    return text.replace(kind, f"\x1b[1m{kind}\x1b[0m", 1).split("\n")

@@ -73,7 +73,7 @@ def test_wording():
 def test_a_notebook_is_given_long_sentences_broken_between_words():
     source, words = "    out[t] = " + " + ".join(["s[t]"] * 15), "a thread-local word " * 9 + "ends"
     error = pg.RaceError(words, Label(Span(Source("cell", (source,)), 1, 4, 10), words), hint=words)
-    lines = [line.replace("\x1b[1;31m", "").replace("\x1b[0m", "") for line in error._render_traceback_()]
+    lines = [line.replace("\x1b[1m", "").replace("\x1b[0m", "") for line in error._render_traceback_()]
     assert [line for line in lines if len(line) > 100] == [f"  cell, line 1 | {source}"]
     assert " ".join(lines).replace("|", "").split() == f"RaceError: {error}".replace("|", "").split()
     assert str(error).count(words) == 3
