@@ -26,8 +26,8 @@ from playground.ir.types import Array, Buffer
 from playground.runtime import backend, on_simulator
 from playground.runtime.experiments.calls import Call
 from playground.runtime.kernel import Kernel
-from playground.runtime.pipelines import traceable
 from playground.runtime.plan import Plan
+from playground.runtime.proofs import traceable
 from playground.runtime.traces import tracing
 from playground.runtime.watching import watching
 from playground.simulator import GlobalArray, Limits, Outcome, Recorder, simulate

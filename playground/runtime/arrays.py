@@ -19,6 +19,8 @@ from playground.ir.types import DTYPES, Array, DType, Shape, bf16, from_numpy
 from playground.safety.overlap import Footprint
 from playground.safety.ownership import Placement
 
+# Kernels are specialised on whether arrays are aligned to this many bytes.
+ALIGNMENT = 16
 _DLPACK_HOST_DEVICES = (1, 3)
 # A host view keeps its strides on the GPU, since they are what a learner studies, unless it is this sparse.
 _MOST_WASTED_BYTES = 1 << 26
@@ -94,10 +96,15 @@ class ArrayArgument:
             self.device_address + self.origin * itemsize,
             *(s * itemsize for s in self.strides if s != 1),
         ]
-        aligned = self.strides.count(1) <= 1 and all(offset >= 0 and offset % 16 == 0 for offset in offsets)
+        aligned = self.strides.count(1) <= 1 and all(
+            offset >= 0 and offset % ALIGNMENT == 0 for offset in offsets
+        )
         units = tuple(stride == 1 for stride in self.strides)
         ends = (
-            aligned and len(units) > 1 and any(units) and self.shape[units.index(True)] * itemsize % 16 == 0
+            aligned
+            and len(units) > 1
+            and any(units)
+            and self.shape[units.index(True)] * itemsize % ALIGNMENT == 0
         )
         return ArrayFacts(self.dtype, units, aligned, piece, ends_aligned=ends)
 

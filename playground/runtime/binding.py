@@ -27,7 +27,6 @@ from playground.ir.signature import (
     ScalarFacts,
 )
 from playground.ir.types import DType, Number, Shape, f64, from_numpy
-from playground.ir.values import constant
 
 from .arrays import ArrayArgument, describe, is_array, is_op
 from .partition import Partitioned, Schedule, require_same_rank
@@ -71,7 +70,7 @@ def bind(header: Header, signature: inspect.Signature, track: Track, args: Any, 
         elif isinstance(annotation, ConstAnnotation) or (annotation is None and not _is_number(thing)):
             bound.facts[name], bound.numbers[name] = _constant_facts(parameter, thing), thing
         else:
-            bound.facts[name], bound.numbers[name] = _scalar(parameter, thing)
+            bound.facts[name], bound.numbers[name] = bind_scalar(parameter, thing)
     return bound
 
 
@@ -143,6 +142,8 @@ def _is_array(thing: object) -> bool:
 
 
 def _is_number(thing: object) -> bool:
+    if type(thing) in (int, float):
+        return True
     # NumPy counts a span of time among the integers.
     return (isinstance(thing, numbers.Real) and not isinstance(thing, np.timedelta64)) or (
         isinstance(thing, np.generic) and from_numpy(thing.dtype) is not None
@@ -259,7 +260,7 @@ def _constant_facts(parameter: Parameter, thing: Any) -> ConstFacts:
     return ConstFacts(item, repr(item if item is thing else to_host(item)))
 
 
-def _scalar(parameter: Parameter, thing: Any) -> tuple[ScalarFacts, Number]:
+def bind_scalar(parameter: Parameter, thing: Any) -> tuple[ScalarFacts, Number]:
     annotation = parameter.annotation
     if isinstance(thing, np.ndarray) and thing.ndim == 0:
         thing = thing[()]
@@ -279,6 +280,4 @@ def _scalar(parameter: Parameter, thing: Any) -> tuple[ScalarFacts, Number]:
         raise _mismatch(
             parameter, f"{_kind_of(number)}, which does not fit in {facts.dtype}", "Use a wider dtype."
         )
-    rounded = constant(number, facts.dtype).constant
-    assert rounded is not None
-    return facts, rounded
+    return facts, facts.dtype.numpy.type(float(number) if facts.dtype.is_float else number).item()

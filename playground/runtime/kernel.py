@@ -16,7 +16,7 @@ from playground.ir.signature import Signature
 from playground.ir.targets import BLOCK_THREADS, HOPPER, Target, parse_target
 from playground.ir.types import WARP_SIZE, is_power_of_two
 
-from . import backend, geometry, on_gpu, on_simulator, proofs, warm
+from . import backend, geometry, on_gpu, on_simulator, proofs, variants, warm
 from .binding import Arguments, bind, by_name
 from .builds import Builds, Options
 from .compiled import Compiled
@@ -25,7 +25,6 @@ from .lazy import constants, loans
 from .lazy.op import Op, record
 from .lazy.recording import uses_of
 from .measuring.timing import Timing, measure
-from .pipelines import require_order, traceable
 from .plan import Plan, choose_build, make_plan
 from .results import Launch, Verdict
 from .tensors.tensor import sketched
@@ -85,6 +84,7 @@ class Kernel(HoldsFunction):
         self._options = Options()
         self._request = geometry.Request()
         self._warm: dict[Hashable, warm.WarmLaunch] = {}
+        self._originals: dict[Hashable, variants.Original] = {}
         # The kernels that k[...] has given, each with warm launches of its own.
         self._subscripted: dict[Hashable, Kernel] = {}
         self.__name__ = function.name
@@ -94,7 +94,7 @@ class Kernel(HoldsFunction):
     def __copy__(self) -> Self:
         """A copy is made to be configured differently, so it starts cold."""
         copied = object.__new__(type(self))
-        vars(copied).update(vars(self), _warm={}, _subscripted={})
+        vars(copied).update(vars(self), _warm={}, _originals={}, _subscripted={})
         return copied
 
     def __repr__(self) -> str:
@@ -170,7 +170,8 @@ class Kernel(HoldsFunction):
         """Checks the launch, runs it, and waits for it."""
         if self._warm and launch_watcher.get() is None:
             streams: list[int] = []
-            known = self._warm.get(warm.key_of(args, kwargs, streams))
+            key = warm.key_of(args, kwargs, streams)
+            known = self._warm.get(key) or self._variant(args, kwargs, key)
             if known and known.builds is self._builds() and backend.choice() != "sim":
                 if loans.anything_to_ask():
                     loans.require_free(known.uses(self._by_name(args, kwargs)), self.__name__)
@@ -187,7 +188,10 @@ class Kernel(HoldsFunction):
         result = Launch(self.__name__, "gpu", grid, block, gpu.name, plan.build.gpu_note)
         has_arrays = bool(plan.arguments.arrays)  # They settle which GPU it runs on.
         if has_arrays and plan.geometry.blocks and (key := warm.key_of(args, kwargs, [])) is not None:
-            _remember(self._warm, key, warm.WarmLaunch(self._builds(), run, result))
+            builds, (shared, own) = self._builds(), variants.split_key(args, kwargs, key)
+            names = [*list(builds.call_signature.parameters)[: len(args)], *kwargs]
+            _remember(self._originals, shared, original := variants.Original(builds, run, result, names, own))
+            _remember(self._warm, key, original.warm)
         return result
 
     def check(self, /, *args: Any, **kwargs: Any) -> Verdict:
@@ -211,7 +215,7 @@ class Kernel(HoldsFunction):
         plan, _ = self._plan(args, kwargs)
         plan.require_single_owners()
         self._require_free(plan, args, kwargs, only_reads=True)
-        return tracing.trace(traceable(plan))
+        return tracing.trace(proofs.traceable(plan))
 
     def time(self, /, *args: Any, **kwargs: Any) -> Timing:
         """Times the kernel on copies of its outputs."""
@@ -224,6 +228,17 @@ class Kernel(HoldsFunction):
         return record(frozen, self._by_name(args, kwargs))
 
     # Internal
+
+    def _variant(self, args: Any, kwargs: Any, key: Hashable) -> warm.WarmLaunch | None:
+        if key is None:
+            return None
+        shared, own = variants.split_key(args, kwargs, key)
+        original = self._originals.get(shared)
+        if original is None or original.warm.builds is not self._latest.builds:
+            return None
+        if variant := original.variant((*args, *kwargs.values()), own):
+            _remember(self._warm, key, variant)
+        return variant
 
     def _by_name(self, args: Any, kwargs: Any) -> dict[str, Any]:
         builds = self._builds()
@@ -303,8 +318,7 @@ class Kernel(HoldsFunction):
         plan, gpu = self._plan(args, kwargs)
         self._require_free(plan, args, kwargs)
         proofs.require_safe(plan)
-        if plan.build.source.track == "simt":
-            require_order(plan)
+        proofs.require_order(plan)
         if gpu is None:
             on_simulator.require_launchable(plan)
         else:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from weakref import WeakSet
 
 import numpy as np
 
-from playground.diagnostics import LaunchError, RaceError
+from playground.diagnostics import LaunchError, OwnershipError, RaceError, UnprovedError
 from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.walk import walk
-from playground.safety import reasons
+from playground.safety import pipelines, reasons
 from playground.safety.proof.opt_outs import with_fewest_opt_outs
 from playground.safety.proof.prover import Attempt, prover_of
 from playground.safety.proof.refusals import unproved
@@ -57,6 +58,28 @@ def require_safe(plan: Plan) -> Attempt | None:
         raise unproved(prover.program, attempt)
     _cleared.add(attempt)
     return attempt
+
+
+def has_order_to_check(plan: Plan) -> bool:
+    """Whether its threads use pipelines or arrive-and-wait barriers, which is when they are lowered."""
+    return plan.build.source.track == "simt" and plan.build.lowered is not plan.build.source
+
+
+def require_order(plan: Plan) -> None:
+    if has_order_to_check(plan):
+        pipelines.require_order(plan.build.source, plan.geometry, plan.scalars)
+
+
+def traceable(plan: Plan) -> Plan:
+    """The chip's instructions are made for a safe launch, and their barriers could hide a race. So of any
+    other launch the source is traced, which shows what is wrong."""
+    try:
+        if has_order_to_check(plan):
+            require_safe(plan)
+            require_order(plan)
+    except (OwnershipError, RaceError, UnprovedError):
+        return replace(plan, build=replace(plan.build, is_traced_as_written=True))
+    return plan
 
 
 def _witness(plan: Plan, attempt: Attempt) -> RaceError | None:

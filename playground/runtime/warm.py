@@ -7,6 +7,7 @@ microseconds, which is why it reads arrays by their own libraries' attributes.
 
 from __future__ import annotations
 
+import copy
 import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
@@ -14,7 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from playground.ir.types import DType
+from playground.ir.types import DType, Number
+from playground.ir.values import Value
 from playground.safety.ownership import outputs_of
 
 from .builds import Builds
@@ -150,3 +152,10 @@ class WarmLaunch:
                     raise
             with gpu.in_use(), self._run.watched(quiet=False):
                 return self._result
+
+    def varied(self, parameters: tuple[Any, ...], scalars: dict[Value, Number]) -> WarmLaunch:
+        """The same launch with other parameters, which the caller has checked."""
+        warm, run = copy.copy(self), copy.copy(self._run)
+        run.parameters, run.scalars, warm._run = parameters, scalars, run
+        warm._enqueue = partial(run.function, *self._enqueue.args[:2], parameters, run.shared_bytes)
+        return warm

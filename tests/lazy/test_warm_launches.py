@@ -1,5 +1,6 @@
 """A repeated launch skips its checks, so whatever could change their outcome must be noticed."""
 
+import copy
 import gc
 import itertools
 import weakref
@@ -10,6 +11,7 @@ import pytest
 from refusals import refusal
 
 import playground as pg
+from benchmarks import tile_kernels
 from lazy.kernels import add, blend, forever, shift
 from lazy.model_gpu import model_gpu
 from support import simt
@@ -109,3 +111,62 @@ def test_launches_keep_no_array_and_edits_keep_no_module(model):
         gc.collect(1 if edit < 10 else 2)
     assert values(z) == [11] * 8
     assert len(model.modules) <= 3
+
+
+def test_new_addresses_and_harmless_scalars_are_not_checked_again(on_gpu):
+    z, x = on_gpu(np.zeros(256, "f4")), on_gpu(np.arange(256, dtype="f4"))
+    scale = simt(SCALE, {"K": 2})[1, 8]
+    scale(z[:8], x[:8], by=0.5)
+    shift(z[:8], x[:64], 3)
+    add(pg.partition(z[:8], 8), x[:8], x[:8])
+    with mock.patch.object(pg.Kernel, "_checked_plan", side_effect=AssertionError):
+        scale(z[8:16], x[4:12], by=0.25)
+        add(pg.partition(z[16:24], 8), x[8:16], z[8:16])
+        shift(z[24:32], x[:64], 5)
+        with refusal(pg.KernelFault, "out of range"):
+            shift(z[32:40], x[:64], 63)
+        with refusal(pg.LaunchError, "does not fit in i32"):
+            shift(z[32:40], x[:64], 2**31)
+    scaled = np.arange(4, 12) / 2
+    assert values(z[8:32]) == [*scaled, *(scaled + np.arange(8, 16)), *range(5, 13)]
+
+
+VARIED = {
+    "proof": "def k(z: Mut, x, n, by):\n z[threadIdx.x * n] = by * x[threadIdx.x]",
+    "float in a proof": "def k(z: Mut, x, n, by):\n z[threadIdx.x * i32(by)] = n",
+    "dropped check": "def k(z: Mut, x, n, by):\n if threadIdx.x < n: z[threadIdx.x] = x[2 * threadIdx.x]",
+    "contract": "@contract(requires='by < 2')\ndef k(z: Disjoint, x, n, by):\n z[index_1d()] = n * n * by",
+    "constant": "def k(z: Disjoint, x, n: Const[int], by: f16):\n z[index_1d()] += n + by",
+    "one array": "def k(z, x, n, by):\n z[threadIdx.x] = x[threadIdx.x] + 1",
+}
+
+
+@pytest.mark.parametrize("source", VARIED.values(), ids=VARIED)
+def test_a_varied_launch_ends_as_one_that_has_the_full_checks(on_gpu, source):
+    warmed = simt(source)[1, 8]
+    memory = on_gpu(np.zeros(32, "f4"))
+
+    def outcome(kernel, z, x, n, by):
+        pg.Tensor(memory)[...] = np.arange(32)
+        try:
+            kernel(memory[z : z + 8], memory[x : x + 8], n, by)
+        except pg.KernelError as error:
+            return str(error)
+        return values(memory)
+
+    choices = [(0, 4, 8, 1), (16, 8, 20, 0), (1, 0, 3, 4, 8, 2**20, 2**40), (1.0, 0.0, 1.25, 2.5)]
+    usual = [each[0] for each in choices]
+    changes = [(at, other) for at, each in enumerate(choices) for other in each[1:]]
+    for at, other in changes:
+        for given in (usual, [*usual[:at], other, *usual[at + 1 :]]):
+            assert outcome(warmed, *given) == outcome(copy.copy(warmed), *given), given
+
+
+@pytest.mark.gpu
+def test_a_matrix_product_follows_its_arrays_to_new_addresses():
+    a = np.random.default_rng(0).integers(-2, 3, (3, 256, 256)).astype("f2")
+    with pg.use("gpu"):
+        inputs, c = pg.to_device(a), pg.zeros(a.shape, "f16")
+        for n in range(3):
+            tile_kernels.matmul(c[n].partition((128, 128)), inputs[n], inputs[n - 1])
+    np.testing.assert_array_equal(c.to_host(), a.astype("f4") @ np.roll(a, 1, 0))

@@ -1,0 +1,158 @@
+"""Turns a checked launch on a GPU into a warm launch on other addresses or scalars.
+
+Of an address, the checks ask only its alignment and what it overlaps. Of a scalar, they ask whether the
+contract holds, and whether it is within what the proof and the dropped bounds checks assumed. Only those
+questions are asked again. In any doubt there is no variant, and the full checks decide.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from playground.ir.signature import Facts, Parameter
+from playground.ir.types import UNSIGNED, Buffer
+from playground.ir.values import Value
+from playground.safety.ownership import outputs_of
+from playground.safety.proof.assumptions import Assumptions
+
+from . import proofs, tensor_maps
+from .arrays import ALIGNMENT
+from .binding import bind_scalar
+from .builds import Builds
+from .on_gpu import Run
+from .partition import Partitioned
+from .plan import Plan
+from .results import Launch
+from .warm import WarmLaunch
+
+
+def split_key(args: Sequence[Any], kwargs: dict[str, Any], key: Any) -> tuple[Hashable, list[Any]]:
+    """Of a warm launch's key: what all its variants share, and each argument's address or value."""
+    shared: list[Hashable] = [*kwargs]
+    own = []
+    for thing, part in zip((*args, *kwargs.values()), key[0] + key[2] if kwargs else key, strict=True):
+        if type(thing) is Partitioned:
+            shared.append(part[1:])
+            part = part[0]
+        if type(thing) is not tuple and isinstance(part[0], int):
+            shared.append((part[0] % ALIGNMENT, part[1:]))
+            own.append(part[0])
+        else:
+            shared.append(thing.__class__)
+            own.append(part)
+    return tuple(shared), own
+
+
+@dataclass(frozen=True)
+class _Array:
+    buffer: Buffer
+    # Among the parameters of the compiled kernel.
+    slot: int
+    # From its address to its lowest byte, and to the one after its highest.
+    low: int
+    high: int
+
+
+@dataclass(frozen=True)
+class _Scalar:
+    value: Value
+    slot: int
+    parameter: Parameter
+    facts: Facts
+    # It must be in each of these.
+    allowed: list[range]
+
+
+class Original:
+    """A launch that has had the full checks. It keeps none of its arrays alive."""
+
+    def __init__(self, builds: Builds, run: Run, result: Launch, names: list[str], own: list[Any]) -> None:
+        """`names` and `own` are those of the arguments that were given, in the order of the call."""
+        plan, self._run, self._own = run.plan, run, own
+        source, lowered = plan.build.source, plan.build.lowered
+        self._arrays: dict[int, _Array] = {}
+        self._scalars: dict[int, _Scalar] = {}
+        slots = {next(iter(value.type.points_to), value): slot for slot, value in enumerate(lowered.inputs)}
+        assumed, outputs = _assumed(plan), outputs_of(source)
+        buffers = {name: view.buffers[0] for name, view in source.arrays.items()}
+        # Another compiler's code may assume more, and one array under two names cannot move apart.
+        can_vary = not lowered.opaque and len(set(buffers.values())) == len(buffers)
+        for position, name in enumerate(names if can_vary else ()):
+            if name in buffers:
+                footprint = plan.arguments.arrays[name].placement.footprint
+                low, high = (end - footprint.address for end in footprint.bounds)
+                self._arrays[position] = _Array(buffers[name], slots[buffers[name]], low, high)
+            elif isinstance(value := source.parameters.get(name), Value) and not _is_pinned(plan, name):
+                parameter = next(each for each in plan.header.parameters if each.name == name)
+                if (allowed := _allowed(value, assumed)) is not None:
+                    facts = plan.arguments.facts[name]
+                    self._scalars[position] = _Scalar(value, slots[value], parameter, facts, allowed)
+        self._apart = [
+            pair for pair in combinations(self._arrays, 2) if any(names[each] in outputs for each in pair)
+        ]
+        self.warm = WarmLaunch(builds, run, result)
+
+    def variant(self, things: Sequence[Any], own: list[Any]) -> WarmLaunch | None:
+        run = self._run
+        parameters, scalars, has_moved = list(run.parameters), dict(run.scalars), False
+        for position, (now, before) in enumerate(zip(own, self._own, strict=True)):
+            if now == before:
+                continue
+            if array := self._arrays.get(position):
+                parameters[array.slot], has_moved = np.uint64(now), True
+            elif scalar := self._scalars.get(position):
+                facts, number = bind_scalar(scalar.parameter, things[position])
+                if facts != scalar.facts or not all(number in each for each in scalar.allowed):
+                    return None
+                dtype, scalars[scalar.value] = scalar.value.dtype, number
+                parameters[scalar.slot] = dtype.numpy.type(number).view(UNSIGNED[dtype.itemsize].numpy)
+            else:
+                return None
+        if has_moved and not self._lie_apart(own):
+            return None
+        program = run.plan.build.lowered
+        for slot, tensor in enumerate(program.tensor_maps, len(program.inputs)):
+            buffer = tensor.view.buffers[0]
+            lowest = (own[n] + array.low for n, array in self._arrays.items() if array.buffer is buffer)
+            parameters[slot] = tensor_maps.encode(tensor, next(lowest), scalars, run.gpu.status.ptr)
+        return self.warm.varied(tuple(parameters), scalars)
+
+    def _lie_apart(self, addresses: list[int]) -> bool:
+        for first, second in self._apart:
+            a, b, gap = self._arrays[first], self._arrays[second], addresses[second] - addresses[first]
+            if a.low < gap + b.high and gap + b.low < a.high:
+                return False
+        return True
+
+
+def _assumed(plan: Plan) -> list[Assumptions]:
+    attempt = proofs.require_safe(plan)
+    return [each for each in (plan.build.assumptions, attempt and attempt.assumptions) if each]
+
+
+def _is_pinned(plan: Plan, name: str) -> bool:
+    """By the contract, or by the rehearsal of a pipeline, which does not say what it depends on."""
+    requirements = plan.header.contract.requires if plan.header.contract else ()
+    return proofs.has_order_to_check(plan) or any(name in re.findall(r"\w+", text) for text in requirements)
+
+
+def _allowed(value: Value, assumed: Iterable[Assumptions]) -> list[range] | None:
+    """None if it may not change by itself."""
+    ranges = []
+    for assumptions in assumed:
+        for quantity, factor, unknown in assumptions.multiples:
+            if quantity is not value:
+                continue
+            low, high = assumptions.unknowns[unknown]
+            if low == high or sum(other == unknown for _, _, other in assumptions.multiples) > 1:
+                return None
+            # A float is either pinned, or not known at all.
+            if not value.dtype.is_float:
+                ranges.append(range(low * factor, high * factor + 1, factor))
+    return ranges
