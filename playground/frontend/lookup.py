@@ -107,7 +107,8 @@ class Dependencies:
         # What kernels do not see may be a large array, which must not be kept alive.
         if (id(outer), name) not in self._names:
             self._names.add((id(outer), name))
-            self._readings.append((outer, name, MISSING if item is MISSING else thing, _fingerprint(item)))
+            is_kept = item is not MISSING or isinstance(thing, type | types.FunctionType | types.ModuleType)
+            self._readings.append((outer, name, thing if is_kept else MISSING, _fingerprint(item)))
         return item
 
     def changed(self) -> bool:
