@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
+from contextlib import nullcontext
 
 from playground.ir import ops
-from playground.ir.walk import regions
+from playground.ir.walk import regions, walk
 
 from .accesses import when
 from .expressions import wrapped
 from .names import literal
-from .writer import Writer, prints
+from .writer import OpenLoop, Writer, prints
 
 # A nest of loops with constant bounds and at most this many steps counts as straight-line code.
 _MOST_UNPOLLED_STEPS = 4096
@@ -110,28 +111,25 @@ def _return(w: Writer, op: ops.Return) -> None:
 
 @prints(ops.Continue)
 def _continue(w: Writer, op: ops.Continue) -> None:
-    w.line("continue;")
+    if w.loops[-1].target is op.target:
+        w.line("continue;")
+    else:
+        w.line(f"goto {w.label(op.target, 'next')};")
 
 
 @prints(ops.Break)
 def _break(w: Writer, op: ops.Break) -> None:
-    if w.loops and w.loops[-1] is op.target:
+    if w.loops and w.loops[-1] == (op.target, True):
         w.line("break;")
     else:
-        w.labelled.add(op.target)
-        w.line(f"goto {w.names.of(op.target, 'done')};")
-
-
-def _label(w: Writer, target: ops.Target) -> None:
-    if target in w.labelled:
-        w.line(f"{w.names.of(target, 'done')}:;")
+        w.line(f"goto {w.label(op.target, 'done')};")
 
 
 @prints(ops.Block)
 def _block(w: Writer, op: ops.Block) -> None:
     with w.braces(" "):
         w.region(op.body)
-    _label(w, op.target)
+    w.place_label(op.target, "done")
 
 
 def _constant_range(op: ops.Op) -> range | None:
@@ -163,15 +161,20 @@ def _weight(op: ops.Op) -> int:
 
 def _poll(w: Writer, op: ops.Op, steps: str) -> None:
     w.polls = True
-    w.line(
-        "if "
-        f"(watch.should_stop{'<true>' * (w.program.track == 'tile')}({steps}, {w.sites.number(op)})) return;"
+    together = "<true>" * (w.program.track == "tile")
+    w.line(f"if (watch.should_stop{together}({steps}, {w.sites.number(op)})) return;")
+
+
+def _body(w: Writer, loop: ops.For | ops.Loop, breakable: bool = True) -> None:
+    nested = (
+        op for inner in walk(loop.body) if isinstance(inner, ops.For | ops.Loop) for op in walk(inner.body)
     )
-
-
-def _body(w: Writer, body: ops.Region, breakable: ops.Target | None) -> None:
-    w.loops.append(breakable)
-    w.region(body)
+    is_continued_from_within = any(isinstance(op, ops.Continue) and op.target is loop.target for op in nested)
+    w.loops.append(OpenLoop(loop.target, breakable))
+    # A goto may not jump over a declaration whose scope it stays in.
+    with w.braces(" ") if is_continued_from_within else nullcontext():
+        w.region(loop.body)
+    w.place_label(loop.target, "next")
     w.loops.pop()
 
 
@@ -179,8 +182,8 @@ def _body(w: Writer, body: ops.Region, breakable: ops.Target | None) -> None:
 def _loop(w: Writer, op: ops.Loop) -> None:
     with w.braces("while (true)"):
         _poll(w, op, str(_weight(op)))
-        _body(w, op.body, op.target)
-    _label(w, op.target)
+        _body(w, op)
+    w.place_label(op.target, "done")
 
 
 @prints(ops.For)
@@ -188,13 +191,13 @@ def _for(w: Writer, op: ops.For) -> None:
     dtype, index = op.index.dtype, w.text(op.index)
     if not op.stoppable:
         with w.braces(f"for ({dtype} {index} = {w.text(op.start)}; {index} < {w.text(op.stop)}; ++{index})"):
-            _body(w, op.body, op.target)
+            _body(w, op)
     elif _unpolled_steps(op) is not None and (numbers := _constant_range(op)) is not None:
         start, stop, step = (literal(number, dtype) for number in (numbers.start, numbers.stop, numbers.step))
         with w.braces(
             f"for ({dtype} {index} = {start}; {index} {'<>'[numbers.step < 0]} {stop}; {index} += {step})"
         ):
-            _body(w, op.body, op.target)
+            _body(w, op)
     else:
         strips, weight = w.names.fresh("strip"), _weight(op)
         bounds = ", ".join(map(w.text, (op.start, op.stop, op.step)))
@@ -202,5 +205,5 @@ def _for(w: Writer, op: ops.For) -> None:
         with w.braces(f"for (pg::Strips<{dtype}> {strips}({bounds}); {strips}.next({longest});)"):
             _poll(w, op, f"{strips}.length" + f" * {weight}" * (weight > 1))
             with w.braces(f"for ({dtype} {index} : {strips})"):
-                _body(w, op.body, None)
-    _label(w, op.target)
+                _body(w, op, breakable=False)
+    w.place_label(op.target, "done")

@@ -128,8 +128,7 @@ def _copy_tensor(w: Writer, op: hardware.CopyTensor) -> None:
         w,
         f"copy_tensor_{rank}d",
         f"void* target, const TensorMap* map, u64* barrier, {', '.join(f'i32 i{n}' for n in range(rank))}",
-        "c"
-        f"p.async.bulk.tensor.{rank}d.shared::cluster.global.mbarrier::complete_tx::bytes "
+        f"cp.async.bulk.tensor.{rank}d.shared::cluster.global.mbarrier::complete_tx::bytes "
         f"[%0], [%1, {_vector(3, rank)}], [%2];",
         [],
         [

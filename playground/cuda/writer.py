@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from playground.diagnostics import CompileError, Source, Span
 from playground.ir import ops
@@ -35,6 +35,12 @@ def prints(*kinds: type) -> Callable[[_F], _F]:
     return register
 
 
+class OpenLoop(NamedTuple):
+    target: ops.Target
+    # A loop that runs in strips is two loops in C++, and `break` would leave only one.
+    breakable: bool
+
+
 class Writer:
     def __init__(
         self, program: Program, block: Dim3 | None, checks: bool, needless: frozenset[ops.Op]
@@ -57,9 +63,9 @@ class Writer:
         self.functions: dict[str, str] = {}
         # The user's own C++ that it calls, and the namespace that each is given.
         self.units: dict[Unit, str] = {}
-        # The innermost C++ loops, and the targets that a `goto` has needed.
-        self.loops: list[ops.Target | None] = []
-        self.labelled: set[ops.Target] = set()
+        self.loops: list[OpenLoop] = []
+        # The labels that a `goto` has named, and that are still to be placed.
+        self._labels: dict[tuple[ops.Target, str], str] = {}
         self._depth = 1
         self._span = program.span
         self._quoted: tuple[Source, int] = (program.span.source, program.span.line)
@@ -89,6 +95,15 @@ class Writer:
         yield
         self._depth -= 1
         self.line(closing)
+
+    def label(self, target: ops.Target, word: str) -> str:
+        if (target, word) not in self._labels:
+            self._labels[target, word] = self.names.fresh(word)
+        return self._labels[target, word]
+
+    def place_label(self, target: ops.Target, word: str) -> None:
+        if name := self._labels.pop((target, word), None):
+            self.line(f"{name}:;")
 
     def each(self, shape: tuple[int, ...], statement: str, step: int = 1) -> None:
         """A statement about register `r`, for each register; or once, for a scalar."""

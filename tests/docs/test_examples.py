@@ -25,6 +25,8 @@ def test_every_example_runs(page, backend, tmp_path, monkeypatch):
     text = page.read_text("utf-8")
     if "import torch" in text:
         pytest.importorskip("torch")
+    if 'compiler="tileir")' in text:
+        pytest.importorskip("cuda.tile")
     with fresh_notebook() as notebook:
         for block in BLOCK.finditer(text):
             outcome = notebook.attempt(textwrap.dedent(block[2]))
