@@ -44,6 +44,11 @@ def options(arch: str) -> list[str]:
     return flags
 
 
+def lean_options() -> list[str]:
+    """For generated code, which needs no textures or runtime library. It saves about 10 ms."""
+    return ["--minimal"] if version() >= (12, 4) else []
+
+
 def build(source: str, arch: str, *more_flags: str) -> Binary:
     """Compile `source` for `arch`, such as "sm_75" or "sm_90a"."""
     _check_architecture(arch)

@@ -45,9 +45,9 @@ def folder() -> Path:
 
 def cached_build(source: str, arch: str) -> nvrtc.Binary:
     """`nvrtc.build(source, arch)`, from disk if any process of this user has built it before."""
-    identity = [nvrtc.version(), nvrtc.options(arch), source]
+    identity = [nvrtc.version(), nvrtc.options(arch), nvrtc.lean_options(), source]
     if not user_code.is_in(source):
-        return cached(identity, lambda: nvrtc.build(source, arch))
+        return cached(identity, lambda: nvrtc.build(source, arch, *nvrtc.lean_options()))
     needs_headers = headers.are_needed(source)
     installed = headers.installed() if needs_headers else []
 
