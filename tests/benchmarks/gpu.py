@@ -17,6 +17,7 @@ CUDA_SOURCE = Path(__file__).with_name("course_kernels.cu")
 TRITON_TILES = (512, 1024, 2048, 4096)
 ROUNDS = 21
 LAUNCHES_PER_SAMPLE = 10
+LAUNCHES_PER_GRAPH = 10
 
 
 def add():
@@ -99,8 +100,11 @@ def race(name, workload, contenders, goals):
     return timed_rows(name, prepared, verify, goals)
 
 
-def timed_rows(name, contenders, verify, goals):
-    """A row for each contender. One that has several variants is given the time of its fastest."""
+def timed_rows(name, contenders, verify, goals, in_graphs=False):
+    """A row for each contender. One that has several variants is given the time of its fastest.
+
+    Kernels that end sooner than the host can launch them must be timed `in_graphs`.
+    """
     rows, entrants = [], []
     for contender, variants in contenders.items():
         for variant, prepare in variants.items():
@@ -108,7 +112,7 @@ def timed_rows(name, contenders, verify, goals):
             with attempt(row), pg.use("gpu"):
                 enqueue = prepare()
                 verify(enqueue)
-                entrants.append((row, enqueue, []))
+                entrants.append((row, _as_graph(enqueue) if in_graphs else enqueue, []))
 
     order = random.Random(0)
     for _ in range(ROUNDS):
@@ -117,11 +121,21 @@ def timed_rows(name, contenders, verify, goals):
         for row, enqueue, samples in entrants:
             if not row.failed:
                 with attempt(row):
-                    samples.append(_seconds_per_launch(enqueue))
+                    samples.append(_seconds_per_launch(enqueue) / (LAUNCHES_PER_GRAPH if in_graphs else 1))
                     row.seconds = statistics.median(samples)
 
     best = [min((row for row in rows if row.contender == who), key=_rank) for who in contenders]
     return compared(best, goals)
+
+
+def _as_graph(enqueue):
+    import torch
+
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph), toolchain.cupy().cuda.ExternalStream(torch.cuda.current_stream().cuda_stream):
+        for _ in range(LAUNCHES_PER_GRAPH):
+            enqueue()
+    return lambda _kept_alive=enqueue: graph.replay()
 
 
 def _rank(row):

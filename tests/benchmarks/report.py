@@ -93,4 +93,4 @@ def duration(seconds):
 
 
 def _line(workload, contender, time, ratio, goal, note):
-    return f"{workload:29}{contender:12}{time:>10}{ratio:>8}  {goal:13}{note}".rstrip()
+    return f"{workload:31}{contender:12}{time:>10}{ratio:>8}  {goal:13}{note}".rstrip()

@@ -32,12 +32,19 @@ def _verifier(output, expected, tolerance):
     return verify
 
 
-def _ours(kernel, output, inputs, tiles, band=None):
+def _ours(kernel, output, inputs, tiles, note="", **schedule):
     def prepare(tile):
         pieces = pg.partition(output, tile)
-        return kernel._enqueuer(pieces.map(band) if band else pieces, *inputs)
+        return kernel._enqueuer(pieces.map(**schedule) if schedule else pieces, *inputs)
 
-    return {f"tile {tile}{f', band {band}' if band else ''}": partial(prepare, tile) for tile in tiles}
+    words = "".join(f", {name} {count}" for name, count in schedule.items())
+    return {f"tile {tile}{words}{note}": partial(prepare, tile) for tile in tiles}
+
+
+def _multiprocessors():
+    import torch
+
+    return torch.cuda.get_device_properties().multi_processor_count
 
 
 def _triton(name, arrays, option, choices):
@@ -99,22 +106,28 @@ def gemm():
 
     def plain(name, side, dtype, kernel, goal):
         a, b, c = _randn(3, side, side, dtype=dtype)
-        ours = _ours(kernel, c, [a, b], [(128, 256), (128, 128)]) | _ours(
-            kernel, c, [a, b], [(128, 256)], band=16
-        )
+        ours = _ours(kernel, c, [a, b], [(128, 256), (128, 128)])
+        if side > 2048:
+            ours |= _ours(kernel, c, [a, b], [(128, 256)], band=16, blocks=_multiprocessors())
+        else:
+            ours |= _ours(kernel, c, [a, b, 128], [(64, 128), (128, 64)], ", steps of 128")
         contenders = {OURS: ours, "cuBLAS": _library(partial(torch.mm, a, b, out=c))}
-        return timed_rows(name, contenders, _verifier(c, a.float() @ b.float(), 4e-3), {"cuBLAS": goal})
+        verify = _verifier(c, a.float() @ b.float(), 4e-3)
+        return timed_rows(name, contenders, verify, {"cuBLAS": goal}, in_graphs=side <= 2048)
 
+    for side in (1024, 2048):
+        yield plain(f"GEMM f16 {side}^3", side, "float16", tile_kernels.matmul, 1)
     for dtype, short in (("float16", "f16"), ("bfloat16", "bf16")):
         for side in (4096, 8192):
-            yield plain(f"GEMM {short} {side}^3", side, dtype, tile_kernels.matmul, 0.95)
+            yield plain(f"GEMM {short} {side}^3", side, dtype, tile_kernels.matmul, 1)
     yield plain("GEMM f16 4096^3, sm_80", 4096, "float16", tile_kernels.matmul.options(arch="sm_80"), 0.5)
 
     a, b, bias, c = (
         _randn(*shape, dtype="float16") for shape in ((4000, 4200), (4200, 4104), (4104,), (4000, 4104))
     )
+    fused = partial(_ours, tile_kernels.matmul_bias_relu, c, [a, b, bias], [(128, 256), (256, 128)])
     contenders = {
-        OURS: _ours(tile_kernels.matmul_bias_relu, c, [a, b, bias], [(128, 256), (256, 128)]),
+        OURS: fused() | fused(band=16, blocks=_multiprocessors()),
         "PyTorch": _library(lambda: torch.mm(a, b, out=c).add_(bias).relu_()),
     }
     verify = _verifier(c, (a.float() @ b.float() + bias).relu(), 2e-3)
@@ -145,4 +158,6 @@ def attention():
             "cuDNN": _library(partial(library, SDPBackend.CUDNN_ATTENTION, causal)),
         }
         verify = _verifier(out, library(SDPBackend.EFFICIENT_ATTENTION, causal), 2e-3)
-        yield timed_rows(f"attention f16{', causal' * causal}", contenders, verify, {"Triton": 1})
+        yield timed_rows(
+            f"attention f16{', causal' * causal}", contenders, verify, {"Triton": 1, "cuDNN": 0.9}
+        )
