@@ -190,6 +190,8 @@ def _loop(w: Writer, op: ops.Loop) -> None:
 def _for(w: Writer, op: ops.For) -> None:
     dtype, index = op.index.dtype, w.text(op.index)
     if not op.stoppable:
+        if w.program.feeder:
+            w.line('_Pragma("unroll 1")  // A feeder has few registers.')
         with w.braces(f"for ({dtype} {index} = {w.text(op.start)}; {index} < {w.text(op.stop)}; ++{index})"):
             _body(w, op)
     elif _unpolled_steps(op) is not None and (numbers := _constant_range(op)) is not None:

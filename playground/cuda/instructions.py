@@ -61,6 +61,13 @@ def _pack(w: Writer, op: hardware.Pack) -> None:
     w.define(op.result, f"pg::pack(&{w.text(op.source, f'r * {4 // op.source.dtype.itemsize}')})")
 
 
+@prints(hardware.Unpack)
+def _unpack(w: Writer, op: hardware.Unpack) -> None:
+    dtype = op.result.dtype
+    word = w.text(op.source, f"r / {32 // dtype.bits}")
+    w.define(op.result, f"pg::from_bits<{dtype}>({word} >> r % {32 // dtype.bits} * {dtype.bits})")
+
+
 @prints(hardware.LoadMatrices)
 def _load_matrices(w: Writer, op: hardware.LoadMatrices) -> None:
     form = f"x{op.count}{'.trans' * op.transposed}"
@@ -227,13 +234,3 @@ def _group_mma(w: Writer, op: hardware.GroupMma) -> None:
         [*a_inputs, '"l"(b)'],
     )
     w.line(f"{function}(&{w.text(op.accumulator, str(op.first))}, {a}, {_descriptor(w, op.b)});")
-
-
-@prints(hardware.Turn)
-def _turn(w: Writer, op: hardware.Turn) -> None:
-    # At first the second group passes, so that the first group begins.
-    w.line(
-        "pg::take_turn();"
-        if op.step == "take"
-        else when("threadIdx.x >= 128" * (op.step == "first"), "pg::pass_turn();")
-    )

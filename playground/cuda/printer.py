@@ -9,8 +9,8 @@ from importlib import resources
 
 from playground.diagnostics import Source, Span
 from playground.ir import hardware, ops
-from playground.ir.program import Program
-from playground.ir.types import Dim3
+from playground.ir.program import Feeder, Program
+from playground.ir.types import WARP_SIZE, Dim3
 from playground.ir.values import Value
 
 from . import accesses, control, cooperation, instructions
@@ -21,6 +21,8 @@ from .writer import Writer
 
 # These modules are imported for their handlers.
 _HANDLER_MODULES = (accesses, control, cooperation, instructions)
+# Three warpgroups start with 168 registers a thread.
+_FEEDERS_REGISTERS, _OTHERS_REGISTERS = "dec.sync.aligned.u32 40", "inc.sync.aligned.u32 232"
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,15 @@ def print_cuda(
         f"const __grid_constant__ pg::TensorMap {w.tensor_map(tensor)}" for tensor in program.tensor_maps
     ]
     _declare_arrays(w)
-    w.region(program.body)
+    if program.feeder and block:
+        _print_both_sides(w, program.feeder, block[0])
+        block = program.launched_block(block)
+    else:
+        w.region(program.body)
     entry = f"{identifier(program.name)}_kernel"
-    bounds = f"__launch_bounds__({math.prod(block)}) " if block else ""
+    # Registers can be handed over only if their number at the start is settled.
+    alone = ", 1" * (program.feeder is not None and program.feeder.threads > WARP_SIZE)
+    bounds = f"__launch_bounds__({math.prod(block)}{alone}) " if block else ""
     head = [
         f'extern "C" __global__ void {bounds}{entry}(',
         *(f"    {parameter}," for parameter in parameters),
@@ -79,6 +87,19 @@ def print_cuda(
     spans = tuple(span for span, line in lines for _ in line.split("\n"))
     user_files = {file: unit.source for unit, file in w.units.items()}
     return CudaSource(_user_code(w) + text, kernel, entry, w.sites, spans, user_files)
+
+
+def _print_both_sides(w: Writer, feeder: Feeder, threads: int) -> None:
+    sides = (
+        (f"if (threadIdx.x >= {threads})", "} else {", feeder.feeding, threads, _FEEDERS_REGISTERS),
+        ("", "}", feeder.computing, 0, _OTHERS_REGISTERS),
+    )
+    w.line("// The last threads only start the copies, and so can run ahead of those that compute.")
+    for opening, closing, w.shown, w.expressions.first_thread, registers in sides:
+        with w.braces(opening, closing):
+            if feeder.threads > WARP_SIZE:
+                w.line(f'asm volatile("setmaxnreg.{registers};");')
+            w.region(w.program.body)
 
 
 def _user_code(w: Writer) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -70,6 +70,7 @@ class Sites:
         op, program = self.numbered[int(head["fault_site"]) - 1], self.program
         assert isinstance(op, ops.Check | ops.MemoryOp)
         lookup = self._lookup(fault_message(op), head["fault_details"].tolist(), inputs)
+        geometry = replace(geometry, block=program.launched_block(geometry.block))
         who = geometry.name_thread(int(~head["inverted_lowest_thread"]), program.track)
         if isinstance(op, ops.Check) and op.message is SPLIT_WARP:
             return RaceError(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from .ops import Pure, ThreadOp
 from .types import Shape
@@ -26,6 +26,13 @@ class Elect(ThreadOp):
 
 class Pack(Pure):
     """Neighbouring registers side by side in 32-bit words, lowest first."""
+
+    stages = ("thread",)
+    source: Value
+
+
+class Unpack(Pure):
+    """The inverse of `Pack`."""
 
     stages = ("thread",)
     source: Value
@@ -187,12 +194,6 @@ class GroupWait(ThreadOp):
 
     pending: int
     registers: tuple[Value, ...]
-
-
-class Turn(ThreadOp):
-    """Two warpgroups hand a token back and forth. It only schedules them: no access relies on it."""
-
-    step: Literal["first", "take", "pass"]
 
 
 ASYNCHRONOUS = (CopyAsync, WaitCopies, InitBarrier, GroupMma)

@@ -11,7 +11,7 @@ from playground.diagnostics import Span
 from . import ops
 from .cpp import Twin
 from .hardware import CopyTensor, TensorMap
-from .types import Buffer, DType, Role, ceil_div
+from .types import Buffer, Dim3, DType, Role, ceil_div
 from .values import Value, View
 from .walk import operands, reads, view_of, walk, writes
 
@@ -33,6 +33,15 @@ class Opaque:
 
 
 @dataclass(frozen=True, eq=False)
+class Feeder:
+    """Threads that a GPU adds to the block to start its copies, and the ops that each side then runs."""
+
+    threads: int
+    feeding: frozenset[ops.Op]
+    computing: frozenset[ops.Op]
+
+
+@dataclass(frozen=True, eq=False)
 class Program:
     name: str
     span: Span
@@ -50,6 +59,10 @@ class Program:
     # Why lowering took a slower path than it might have.
     notes: tuple[str, ...] = ()
     opaque: Opaque | None = None
+    feeder: Feeder | None = None
+
+    def launched_block(self, block: Dim3) -> Dim3:
+        return (block[0] + self.feeder.threads, 1, 1) if self.feeder else block
 
     @cached_property
     def all_ops(self) -> tuple[ops.Op, ...]:

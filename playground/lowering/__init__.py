@@ -3,7 +3,7 @@
 The passes, in order: choose each matrix product's instruction (`products`) and the block's size
 (`sizing`); find the loads that go straight to shared memory (`staging`); assign layouts (`layouts`);
 distribute over threads, pipelining loops on the way (`distribute`, `pipelines`); place the shared
-buffers (`allocation`); insert barriers (`barriers`); and stagger warpgroups (`turns`).
+buffers (`allocation`); insert barriers (`barriers`); and give the copy engine a warp of its own (`feeding`).
 """
 
 from __future__ import annotations
@@ -19,11 +19,11 @@ from playground.ir.walk import remove_dead_code
 from .allocation import allocate
 from .barriers import insert_barriers
 from .distribute import distribute
+from .feeding import add_feeder
 from .layouts import Layouts, assign_layouts
 from .products import Products, plan_products
 from .sizing import block_threads, largest_tile, too_large
 from .staging import Staging, find_staging, settle
-from .turns import insert_turns
 
 # The stages that each engine is given, if they fit.
 _DEEPEST = {"tma": 4, "cp.async": 3, "registers": 1}
@@ -52,7 +52,7 @@ def lower(
         remove_dead_code(lowered.body)
         lowered = allocate(lowered)
         insert_barriers(lowered.body, owners)
-        insert_turns(lowered.body, threads)
+        lowered = add_feeder(lowered, owners, target)
         # A second block on each multiprocessor hides more latency than a fourth stage does.
         if lowered.scratch_bytes <= target.shared_bytes // 2 - 512 and (depth >= 3 or not fitting):
             return verify(lowered)

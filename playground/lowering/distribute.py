@@ -17,7 +17,7 @@ from playground.ir.values import TRUE, Access, Value, Variable, View
 from playground.ir.walk import operands, result_of, substitute, view_of, walk
 
 from . import reductions
-from .coalescing import best_layout, wastes_bandwidth
+from .coalescing import best_layout, wastes_bandwidth, within_warps
 from .layouts import Layouts, source_layout
 from .multiply import Multiplier
 from .pipelines import pipelined
@@ -84,6 +84,11 @@ class _Distributor:
             self.in_flight |= pipeline.in_flight
             moves = [op for op in walk([loop]) if isinstance(op, ops.Read | ops.Assign)]
             self.absorbed |= {op for op in moves if op.variable in pipeline.in_flight.values()}
+            if pipeline.held_over:
+                product, assign = pipeline.held_over
+                self.in_flight[product] = assign.variable
+                self.absorbed.add(assign)
+        self.absorbed_reads = {op.result for op in self.absorbed if isinstance(op, ops.Read)}
 
     def region(self, region: ops.Region) -> None:
         for op in region:
@@ -142,7 +147,10 @@ class _Distributor:
         elif op in self.absorbed:
             pass
         elif isinstance(op, ops.Mma) and op in self.in_flight:
-            self.multiplier.add_to(op, self.variable(self.in_flight[op]))
+            total, layout = self.variable(self.in_flight[op]), self.products[op].accumulator
+            if op.accumulator not in self.absorbed_reads:
+                b.emit(ops.Assign, total, self.registers.spread(self.get(op.accumulator, layout), layout))
+            self.multiplier.add_to(op, total)
         elif result is not None and result.shape:
             if result in self.layouts:
                 registers = self.held[result, self.layouts[result]] = self.compute(op, self.layouts[result])
@@ -247,7 +255,9 @@ class _Distributor:
     # Global memory
 
     def memory_layout(self, window: ops.Window, layout: Layout) -> Layout:
-        return best_layout(window, self.threads) if wastes_bandwidth(window, layout) else layout
+        if not wastes_bandwidth(window, layout):
+            return layout
+        return within_warps(window, layout) or best_layout(window, self.threads)
 
     def scattered(self, access: Access, layout: Layout, mask: Value) -> Access:
         indices = tuple(self.registers.spread(self.get(index, layout), layout) for index in access.indices)

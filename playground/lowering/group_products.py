@@ -26,12 +26,19 @@ def start_group_product(
     right: Operand,
     accumulator: Variable,
     accumulate: bool,
+    left_words: Variable | None = None,
 ) -> tuple[Value, ...]:
-    """Starts and commits the product. Returns the registers that it may use until it is waited for."""
+    """Starts and commits the product. Returns the registers that it may use until it is waited for.
+
+    A left operand in registers goes to `left_words` if the wait is in another step of the loop.
+    """
     b = registers.b
     assert isinstance(right, SharedTile)
     steps = op.a.shape[1] // 16
     words = packed(registers, left, operand_layout(op, layout, left=True)) if isinstance(left, Held) else None
+    if left_words is not None:
+        b.emit(ops.Assign, left_words, words)
+        words = left_words
     # One instruction covers the first register bits; the others repeat it.
     covered = 2 + sum(bit.axis == 1 and bit.position < _GROUP_COLUMN_BITS for bit in layout.registers[2:])
     repeats = replace(layout, registers=layout.registers[covered:])
@@ -77,6 +84,7 @@ def group_product(
     right: Operand,
     start: Value,
     meanwhile: Chores,
+    also_ends: tuple[Value, ...],
 ) -> Value:
     b = registers.b
     accumulator = Variable(Type(start.dtype, (layout.register_count,)), "product")
@@ -86,5 +94,5 @@ def group_product(
     in_use = start_group_product(registers, op, layout, left, right, accumulator, start.constant != 0)
     for chore in meanwhile:
         chore()
-    b.emit(hardware.GroupWait, 0, in_use)
+    b.emit(hardware.GroupWait, 0, in_use + also_ends)
     return b.make(ops.Read, accumulator.type, accumulator)

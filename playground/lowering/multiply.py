@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from playground.ir import hardware, ops
 from playground.ir.layout import Layout
+from playground.ir.types import Type, u32
 from playground.ir.values import Value, Variable
 
 from . import copies
@@ -33,6 +34,9 @@ class Multiplier:
         # Where each staged tile is now, and what a pipeline wants done while each product runs.
         self.staged: dict[StagedLoad, SharedTile] = {}
         self.meanwhile: dict[ops.Op, Chores] = {}
+        # The registers of an earlier product, which ends when this one is waited for.
+        self.also_ends: dict[ops.Op, tuple[Value, ...]] = {}
+        self._left_words: dict[ops.Op, Variable] = {}
         self._in_shared: dict[Value, SharedTile] = {}
         self.on_warps: dict[ops.Op, WarpProduct] = {
             op: WarpProduct(registers, op, product.accumulator, half_depth=not staging.has_async_copies)
@@ -67,7 +71,10 @@ class Multiplier:
         product, (left, right) = self.products[op], self._operands(op)
         meanwhile = self.meanwhile.pop(op, [])
         if product.path == "wgmma":
-            return group_product(self.registers, op, product.accumulator, left, right, start, meanwhile)
+            earlier = self.also_ends.get(op, ())
+            return group_product(
+                self.registers, op, product.accumulator, left, right, start, meanwhile, earlier
+            )
         if product.path == "mma.sync":
             return self.on_warps[op].run(left, right, start, meanwhile)
         assert isinstance(left, Held)
@@ -80,10 +87,20 @@ class Multiplier:
         if op in self.on_warps:
             b.emit(ops.Assign, variable, self.product(op, b.make(ops.Read, variable.type, variable)))
         else:
-            left, right = self._operands(op)
+            layout, (left, right) = self.products[op].accumulator, self._operands(op)
             start_group_product(
-                self.registers, op, self.products[op].accumulator, left, right, variable, True
+                self.registers, op, layout, left, right, variable, True, self._left_words.get(op)
             )
+
+    def keep_left_operand(self, op: ops.Mma) -> tuple[Variable, ...]:
+        """Declares registers that outlive a step of the loop, if that is where the operand is."""
+        if op.a in self.staging.views:
+            return ()
+        b, layout = self.registers.b, operand_layout(op, self.products[op].accumulator, left=True)
+        words = self._left_words[op] = Variable(Type(u32, (layout.register_count // 2,)), "left_operand")
+        b.emit(ops.Declare, words)
+        b.emit(ops.Assign, words, b.broadcast(b.cast(0, u32), words.shape))
+        return (words,)
 
     def _operands(self, op: ops.Mma) -> tuple[Operand, Operand]:
         return self._operand(op, op.a, left=True), self._operand(op, op.b, left=False)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
 from typing import Protocol
 
 from playground.ir import ops
 from playground.ir.types import Type, u32
 from playground.ir.values import Value, Variable
-from playground.ir.walk import substitute, walk
+from playground.ir.walk import operands, result_of, substitute, walk
 
 from . import copies
 from .multiply import Multiplier
@@ -92,17 +94,53 @@ class PipelinedLoop:
             self.b.region[first:], [memory.buffers[0] for memory in self.memories.values()], self.loop
         )
 
-    def body(self, step: Value, turn: Value, after_last_use: Callable[[], None] = lambda: None) -> None:
-        """Lowers the user's body for one step, whose tiles are in the stage of this `turn`."""
+    def body(self, step: Value, turn: Value, before: Mapping[ops.Op | None, Callable[[], None]] = {}) -> None:
+        """Lowers the user's body for one step, whose tiles are in the stage of this `turn`.
+
+        The pipeline's own work goes `before` some of the body's ops, or with None, at its end.
+        """
         self.b.emit(ops.Elementwise, self.loop.index, "cast", (self.index_at(step),))
         self.multiplier.staged.update({load: self.tile(load, turn) for load in self.pipeline.loads})
+        for op in (*self.order, None):
+            if op in before:
+                before[op]()
+            if op is not None:
+                self.host.region([op])
+
+    @cached_property
+    def order(self) -> list[ops.Op]:
+        """What only reports, or needs a running product, waits until the tensor cores have more to do."""
+        order = sorted(self.loop.body, key=lambda op: isinstance(op, ops.Check) and op.kind == "tile")
+        if self.pipeline.held_over:
+            product = self.pipeline.held_over[0]
+            for read in filter(self._reads_held_over, self.loop.body):
+                order.remove(read)
+                needs = [
+                    op is product or any(result_of(read) in operands(use) for use in walk([op]))
+                    for op in order
+                ]
+                order.insert(needs.index(True), read)
+        return order
+
+    def _reads_held_over(self, op: ops.Op) -> bool:
+        assert self.pipeline.held_over is not None
+        return isinstance(op, ops.Read) and op.variable is self.pipeline.held_over[1].variable
+
+    @property
+    def after_last_use(self) -> ops.Op | None:
+        """The first op from which on no stage is needed."""
         users = {user for load in self.pipeline.loads for user in load.users}
-        last_user = next(op for op in reversed(self.loop.body) if not users.isdisjoint(walk([op])))
-        # The checks of tile indices only report, so they can wait until the tensor cores are busy.
-        for op in sorted(self.loop.body, key=lambda op: isinstance(op, ops.Check) and op.kind == "tile"):
-            self.host.region([op])
-            if op is last_user:
-                after_last_use()
+        last = max(at for at, op in enumerate(self.order) if not users.isdisjoint(walk([op])))
+        return next(iter(self.order[last + 1 :]), None)
+
+    def end_of(self, held_over: ops.Mma) -> tuple[ops.Op, ops.Op | None]:
+        """The op before which the last step's product has ended, and the product whose wait sees to that."""
+        for op, following in pairwise(self.order):
+            if op is held_over or any(map(self._reads_held_over, walk([op]))):
+                return op, None
+            if isinstance(op, ops.Mma):
+                return following, op
+        raise AssertionError("the product is followed by its assignment")
 
     @property
     def products(self) -> list[ops.Op]:

@@ -99,7 +99,15 @@ def _by_copy_engine(p: PipelinedLoop) -> None:
     barriers = registers.scratch(u64, 2 * stages, "mbarriers")
     tensors = {load: copies.tensor_map(load, p.tile(load, b.cast(0, u32))) for load in p.memories}
     stage_bytes = sum(math.prod(load.op.result.shape) * load.op.result.dtype.itemsize for load in tensors)
-    in_flight = tuple(map(p.host.variable, p.pipeline.in_flight.values()))
+    # The registers of the products that a step leaves running.
+    running = tuple(map(p.host.variable, p.pipeline.in_flight.values()))
+    # Where a step frees a stage, and the product that has waited for those registers by then.
+    place, waiter = p.after_last_use, None
+    if held_over := p.pipeline.held_over:
+        running = (p.host.variable(held_over[1].variable), *p.multiplier.keep_left_operand(held_over[0]))
+        place, waiter = p.end_of(held_over[0])
+        if waiter:
+            p.multiplier.also_ends[waiter] = running
 
     def full(turn: Value) -> Access:
         return Access(barriers, (b.cast(b.apply("floor_mod", turn, stages), i32),), checked=False)
@@ -146,7 +154,8 @@ def _by_copy_engine(p: PipelinedLoop) -> None:
 
         def catch_up(n: Value) -> None:
             """Waits for the products of the step before, and so frees their stage."""
-            b.emit(hardware.GroupWait, len(in_flight), ())
+            if not waiter:
+                b.emit(hardware.GroupWait, len(p.pipeline.in_flight), running if held_over else ())
             with p.when(b.apply("gt", n, 0)):
                 release(b.apply("sub", n, 1))
             refill_the_stage_before(n)
@@ -159,13 +168,13 @@ def _by_copy_engine(p: PipelinedLoop) -> None:
         with p.counting("step", count, stoppable=False) as n:
             turn = p.named("turn", b.apply("add", base, n))
             b.emit(hardware.WaitBarrier, full(turn), parity(turn))
-            if not in_flight:
+            if not running:
                 # The later the refill, the further apart the warpgroups can drift; two stages cannot wait.
                 products = p.products[:: -1 if stages > 2 else 1]
                 p.during(next(iter(products), None), [partial(refill_the_stage_before, n)])
-            p.body(b.apply("add", first, n), turn, partial(catch_up if in_flight else release, n))
-        if in_flight:
-            b.emit(hardware.GroupWait, 0, in_flight)
+            p.body(b.apply("add", first, n), turn, {place: partial(catch_up if running else release, n)})
+        if running:
+            b.emit(hardware.GroupWait, 0, running)
             release(b.apply("sub", count, 1))
         b.emit(ops.Assign, turns_taken, b.apply("add", base, count))
     # What was filled before may be waited for after the first copies have been started.

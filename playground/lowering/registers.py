@@ -14,7 +14,7 @@ from playground.ir.types import Buffer, DType, Type, boolean, i32, u32
 from playground.ir.values import TRUE, Access, Value, View
 from playground.ir.walk import walk
 
-from .coalescing import VECTOR_BYTES, ends_on_a_vector, vector_width
+from .coalescing import VECTOR_BYTES, ends_on_a_vector, lane_trades, vector_width
 
 _BANKS_BYTES = 128
 # A larger tile changes its layout in several rounds, where its registers allow it.
@@ -170,13 +170,14 @@ class Registers:
         return self.convert(arrays.load(self.b, access), ordered, layout)
 
     def convert(self, value: Value, source: Layout, target: Layout) -> Value:
-        """The same tile in another layout: by renaming registers if that will do, else through shared
-        memory."""
+        """The same tile in another layout: by renaming registers, by shuffles, or through shared memory."""
         if not value.shape:
             return value
         if (moves := target.registers_in(source)) is not None:
             return self.pick(value, moves)
         common = [bit for bit in source.registers if bit in target.registers]
+        if trades := lane_trades(source, target, value.dtype):
+            return self._by_shuffles(value, source, target, trades, common[: log2(4 // value.dtype.itemsize)])
         if common and value.dtype.itemsize << len(source.bits) > _MOST_SCRATCH_BYTES:
             bit = common[-1]
             low, high = (
@@ -185,6 +186,28 @@ class Registers:
             )
             return self.joined(low, high, target, bit)
         return self.through_shared(value, source, target)
+
+    def _by_shuffles(
+        self, value: Value, source: Layout, target: Layout, trades: dict[int, Bit], in_word: list[Bit]
+    ) -> Value:
+        """For each trade, a lane sends its partner half of its words and receives as many."""
+        b, layout = self.b, source.without(in_word)
+        words = self.convert(value, source, replace(source, registers=(*in_word, *layout.registers)))
+        if in_word:
+            words = b.make(hardware.Pack, Type(u32, (layout.register_count,)), words)
+        for position, bit in trades.items():
+            leaving = layout.threads[position]
+            assert leaving is not None
+            is_upper, (low, high) = self.is_set(layout, leaving), self.halves(words, layout, bit)
+            received = b.make(hardware.Butterfly, low.type, b.select(is_upper, low, high), 1 << position)
+            threads = tuple(bit if own == leaving else own for own in layout.threads)
+            layout = Layout(layout.shape, (*layout.without([bit]).registers, leaving), threads)
+            words = self.joined(
+                b.select(is_upper, received, low), b.select(is_upper, high, received), layout, leaving
+            )
+        if in_word:
+            words = b.make(hardware.Unpack, value.type, words)
+        return self.convert(words, replace(layout, registers=(*in_word, *layout.registers)), target)
 
     def through_shared(self, value: Value, source: Layout, target: Layout) -> Value:
         common = [bit for bit in source.registers if bit in target.registers]

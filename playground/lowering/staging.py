@@ -41,6 +41,8 @@ class Pipeline:
     recipe: list[ops.Op]
     # The products that only add to a variable, and so may still be running when the next step begins.
     in_flight: dict[ops.Op, Variable]
+    # Failing that, a step's last product and the assignment of its result, which the next step waits for.
+    held_over: tuple[ops.Mma, ops.Assign] | None = None
 
 
 @dataclass
@@ -204,6 +206,8 @@ def _find_pipeline(
         path = "wgmma" if pipeline.engine == "tma" else "mma.sync"
         if all(products[op].path == path for op in inside if op in products):
             pipeline.in_flight = _in_flight(loop, inside, makers, users, staging, ahead)
+            if path == "wgmma" and not pipeline.in_flight:
+                pipeline.held_over = _held_over(loop, inside, users, products, staging, ahead)
     staging.pipelines[loop] = pipeline
 
 
@@ -244,19 +248,49 @@ def _in_flight(
         if not isinstance(op, ops.Mma):
             continue
         read, (assign, *other_users) = makers.get(op.accumulator), users[op.result]
-        loads = [staging.views[tile][0] if tile in staging.views else None for tile in (op.a, op.b)]
         if (
             not (isinstance(read, ops.Read) and isinstance(assign, ops.Assign))
             or other_users
             or users[op.accumulator] != [op]
             or [user for user in users[read.variable] if user in inside] != [read, assign]
             or any(step not in loop.body for step in (read, op, assign))
-            or not any(load in ahead for load in loads)
-            or any(load is None or (load not in ahead and load.op in inside) for load in loads)
+            or not _outlast_the_step((op.a, op.b), inside, staging, ahead)
         ):
             return {}
         found[op] = read.variable
     return found
+
+
+def _held_over(
+    loop: ops.For,
+    inside: list[ops.Op],
+    users: Users,
+    products: Products,
+    staging: Staging,
+    ahead: list[StagedLoad],
+) -> tuple[ops.Mma, ops.Assign] | None:
+    op = next(op for op in reversed(inside) if isinstance(op, ops.Mma))
+    assign = users[op.result][0] if len(users[op.result]) == 1 else None
+    if not isinstance(assign, ops.Assign) or op not in loop.body or assign not in loop.body:
+        return None
+    earlier = set(walk(loop.body[: loop.body.index(op)]))
+    uses = [use for use in users[assign.variable] if use in inside and use is not assign]
+    is_only_read_before = all(isinstance(use, ops.Read) and use in earlier for use in uses)
+    in_registers = op.a not in staging.views and products[op].left_in_registers
+    in_shared = (op.b,) if in_registers else (op.a, op.b)
+    return (
+        (op, assign) if is_only_read_before and _outlast_the_step(in_shared, inside, staging, ahead) else None
+    )
+
+
+def _outlast_the_step(
+    tiles: tuple[Value, ...], inside: list[ops.Op], staging: Staging, ahead: list[StagedLoad]
+) -> bool:
+    """Whether each tile is in a stage or was loaded before the loop, and at least one is in a stage."""
+    loads = [staging.views[tile][0] if tile in staging.views else None for tile in tiles]
+    return any(load in ahead for load in loads) and all(
+        load is not None and (load in ahead or load.op not in inside) for load in loads
+    )
 
 
 def settle(staging: Staging, layouts: dict[Value, Layout], products: Products, stages: int) -> Staging:
@@ -270,6 +304,9 @@ def settle(staging: Staging, layouts: dict[Value, Layout], products: Products, s
             pipeline,
             engine=pipeline.engine if stages > 1 else "registers",
             in_flight=pipeline.in_flight if stages > 1 and all(map(fits, pipeline.in_flight)) else {},
+            held_over=pipeline.held_over
+            if stages > 1 and pipeline.held_over and fits(pipeline.held_over[0])
+            else None,
         )
         for loop, pipeline in staging.pipelines.items()
     }

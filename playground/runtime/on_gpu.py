@@ -53,6 +53,7 @@ class Run:
         self.gpu, self.plan = gpu, plan
         program = plan.build.lowered
         self.function, self.shared_bytes = _function(gpu, plan)
+        self.block = program.launched_block(plan.geometry.block)
         self.arrays, self.scalars = plan.arrays, plan.scalars
         gpu.wait_for_streams([plan.stream, *(array.stream for array in self.arrays.values())])
         self.allocations: list[Any] = []
@@ -112,9 +113,7 @@ class Run:
         geometry = self.plan.geometry
         if geometry.blocks:
             cooperative = self.plan.build.lowered.cooperative
-            self.function(
-                geometry.grid, geometry.block, self.parameters, self.shared_bytes, stream, cooperative
-            )
+            self.function(geometry.grid, self.block, self.parameters, self.shared_bytes, stream, cooperative)
 
     @contextmanager
     def watched(self, quiet: bool) -> Iterator[None]:

@@ -123,7 +123,7 @@ class WarmLaunch:
         gpu, geometry = run.gpu, run.plan.geometry
         self._gpu, self._attention = gpu, gpu.attention.data
         self._streams = [] if run.plan.stream is None else [run.plan.stream]
-        self._enqueue = partial(run.function, geometry.grid, geometry.block, run.parameters, run.shared_bytes)
+        self._enqueue = partial(run.function, geometry.grid, run.block, run.parameters, run.shared_bytes)
         self._is_cooperative = run.plan.build.lowered.cooperative
 
     def uses(self, arguments: Mapping[str, Any]) -> list[Use]:

@@ -79,6 +79,11 @@ def _pack(m: Machine, op: hardware.Pack) -> None:
     m[op.result] = np.ascontiguousarray(whole(m, op.source)).view(np.uint32)
 
 
+@handles(hardware.Unpack)
+def _unpack(m: Machine, op: hardware.Unpack) -> None:
+    m[op.result] = np.ascontiguousarray(whole(m, op.source)).view(op.result.dtype.numpy)
+
+
 @handles(hardware.LoadMatrices)
 def _load_matrices(m: Machine, op: hardware.LoadMatrices) -> None:
     stand_in = ops.Load(op.result, op.rows, op.result, span=op.span)
@@ -199,8 +204,3 @@ def _group_commit(m: Machine, op: hardware.GroupCommit) -> None:
 @handles(hardware.GroupWait)
 def _group_wait(m: Machine, op: hardware.GroupWait) -> None:
     watcher(m).products.wait(watcher(m).blocks_of(m.active), op.pending)
-
-
-@handles(hardware.Turn)
-def _turn(m: Machine, op: hardware.Turn) -> None:
-    """Lockstep is one of the schedules that a program must be right under with no turns at all."""

@@ -80,7 +80,14 @@ def resources(compiled: Compiled, dynamic_bytes: int = 0) -> str:
     if (
         build.block
         and compiled.compiler != "tileir"
-        and (found := occupancy(build.target, math.prod(build.block), compiled.registers, shared_bytes))
+        and (
+            found := occupancy(
+                build.target,
+                math.prod(build.lowered.launched_block(build.block)),
+                compiled.registers,
+                shared_bytes,
+            )
+        )
     ):
         facts.append(str(found))
     return ", ".join(facts)

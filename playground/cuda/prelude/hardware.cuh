@@ -67,10 +67,6 @@ template <class T> PG_FUNCTION u64 describe(const T* tiles, u32 offset, u64 layo
   return layout >> 32 << 32 | (start + u32(layout));
 }
 
-// Each of two warpgroups waits at its own named barrier, at which the other arrives.
-PG_FUNCTION void take_turn() { asm volatile("bar.sync %0, 256;" :: "r"(1 + threadIdx.x / 128) : "memory"); }
-PG_FUNCTION void pass_turn() { asm volatile("bar.arrive %0, 256;" :: "r"(2 - threadIdx.x / 128) : "memory"); }
-
 // Keeps the compiler from moving a use of these registers across a wgmma fence or wait.
 PG_FUNCTION void pin(f32& x) { asm volatile("" : "+f"(x) :: "memory"); }
 PG_FUNCTION void pin(u32& x) { asm volatile("" : "+r"(x) :: "memory"); }

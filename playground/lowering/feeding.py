@@ -1,0 +1,74 @@
+"""Gives the driving of the copy engine to a warp of its own.
+
+A thread that starts copies between two matrix products holds up its whole warpgroup. So the block gets a
+further warp, the feeder, which stands in for the first: it goes through the same loops and barriers, but
+does nothing except start the copies, as soon as their stage is free. In a block with several pieces it is
+therefore fetching the next piece while the others store this one.
+
+The program stays whole, and is only printed twice. Every copy already waits for its stage, so running it
+early changes nothing that the simulator has checked.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from playground.ir import hardware, ops
+from playground.ir.program import Feeder, Program
+from playground.ir.targets import Target
+from playground.ir.types import WARP_SIZE
+from playground.ir.walk import operands, parents_in, sources_in, walk
+
+from .products import GROUP_THREADS
+from .registers import Owners
+
+_CONTROL = (ops.For, ops.Loop, ops.Barrier, *ops.JUMPS)
+_REPEATABLE = (ops.Pure, ops.Declare, ops.Assign, ops.Shuffle, hardware.Butterfly, hardware.Elect)
+# With more in accumulators, two blocks of three warpgroups' registers do not fit a multiprocessor anyway.
+_FEW_ACCUMULATORS = 64
+
+
+def add_feeder(program: Program, owners: Owners, target: Target) -> Program:
+    """Unchanged if the feeder could not follow the kernel's control flow without its tiles."""
+    parents = parents_in(program.body)
+    fetching = [
+        op
+        for op in program.all_ops
+        if isinstance(op, ops.If)
+        and (op, None) in owners
+        and any(isinstance(inner, hardware.CopyTensor) for inner in walk([op]))
+    ]
+    if not fetching or program.threads not in (GROUP_THREADS, 2 * GROUP_THREADS):
+        return program
+    fetches = set(walk(list(fetching)))
+    fed = _needed_by(
+        [*fetches, *(op for op in program.all_ops if isinstance(op, _CONTROL))], program, parents
+    )
+    if not all(_can_be_repeated(op, program) for op in fed - fetches):
+        return program
+    effects = [op for op in program.all_ops if op not in fetches and not isinstance(op, _REPEATABLE)]
+    computing = _needed_by([op for op in effects if not isinstance(op, ops.If)], program, parents)
+    accumulators = {op.accumulator for op in program.all_ops if isinstance(op, hardware.GroupMma)}
+    is_small = (
+        sum(variable.shape[0] for variable in accumulators) <= _FEW_ACCUMULATORS
+        and 2 * program.scratch_bytes < target.shared_bytes
+    )
+    threads = WARP_SIZE if is_small or program.threads == GROUP_THREADS else GROUP_THREADS
+    return replace(program, feeder=Feeder(threads, fed, computing))
+
+
+def _needed_by(roots: list[ops.Op], program: Program, parents: dict[ops.Op, ops.Op]) -> frozenset[ops.Op]:
+    sources, needed = sources_in(program.body), set(roots)
+    for op in (pending := list(roots)):
+        makers = [maker for value in operands(op) for maker in sources.get(value, ())]
+        for other in {*makers, parents.get(op, op)} - needed:
+            needed.add(other)
+            pending.append(other)
+    return frozenset(needed)
+
+
+def _can_be_repeated(op: ops.Op, program: Program) -> bool:
+    if isinstance(op, ops.Load):
+        buffers = op.access.view.buffers
+        return all(buffer.space == "global" and buffer not in program.written for buffer in buffers)
+    return isinstance(op, (*_REPEATABLE, *_CONTROL, ops.If, ops.Block))
