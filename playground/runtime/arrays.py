@@ -144,6 +144,10 @@ def is_array(thing: object) -> bool:
     )
 
 
+def is_cupy(thing: object) -> bool:
+    return type(thing).__module__ == "cupy"
+
+
 def is_op(thing: object) -> bool:
     """Whether it is a lazy op, which is easily mistaken for the array that it will yield."""
     return hasattr(type(thing), "sync_on")
@@ -169,7 +173,7 @@ def _describe(thing: Any) -> ArrayArgument:
         return thing._for_launch()
     if "torch" in sys.modules and isinstance(thing, sys.modules["torch"].Tensor):
         return _from_torch(thing)
-    if type(thing).__module__ == "cupy":
+    if is_cupy(thing):
         return _on_device(thing, _dtype(thing.dtype), thing.data.ptr, thing.strides, thing.device.id)
     if (interface := getattr(thing, "__cuda_array_interface__", None)) is not None:
         return _from_interface(thing, interface)

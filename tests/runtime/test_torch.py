@@ -52,9 +52,8 @@ def test_a_kernel_in_an_autograd_function(device, dtype):
         def backward(ctx, gradient):
             return 2 * product(*ctx.saved_tensors, gradient)
 
-    x = (torch.arange(100) % 13).to(device, dtype).requires_grad_()
     for stream in [None, None, torch.cuda.Stream()] if device == "cuda" else [None]:
-        x.grad = None
         with torch.cuda.stream(stream):
+            x = (torch.arange(100) % 13).to(device, dtype).requires_grad_()
             (y := Square.apply(x)).sum().backward()
             assert (y.tolist(), x.grad.tolist()) == ((x * x).tolist(), (2 * x).tolist())

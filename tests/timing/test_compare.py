@@ -101,3 +101,15 @@ def test_pytorch_on_the_host(sim):
     z, x, y = map(torch.from_numpy, vectors())
     assert pg.compare(vecadd, torch.add, lambda a, b: a.add_(b), z, x, y).checked
     np.testing.assert_array_equal(x, X)
+
+
+def test_the_launches_of_a_graph_and_of_an_op_are_seen_and_undone(backend):
+    z, x, y = pg.full(256, -1), pg.arange(256), pg.ones(256)
+    graph = add.lazy(z.partition(128), x, y).graph()
+    found = pg.compare(
+        graph=graph.replay,
+        op=lambda: add.lazy(z.partition(64), x, y).first().sync(),
+        numpy=lambda: np.arange(1, 257, dtype="f4"),
+    )
+    assert [(each.backend, each.launches) for each in found.timings.values()][:2] == [(backend, 1)] * 2
+    assert set(z.to_host()) == {-1}

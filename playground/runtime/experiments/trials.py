@@ -124,6 +124,7 @@ class Trial:
 
 
 def _arrays_in(name: str, returned: Any) -> list[ArrayArgument]:
+    returned = whole(returned)
     if isinstance(returned, dict):
         returned = tuple(returned.values())
     if isinstance(returned, list) and returned and all(isinstance(each, numbers.Real) for each in returned):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -13,11 +12,13 @@ import numpy as np
 from playground.diagnostics import Label, LaunchError, OwnershipError, count_of, interruption
 from playground.safety.overlap import overlaps
 
-from ..arrays import describe
+from .. import warm
+from ..arrays import describe, is_cupy
 from ..display import Displayable
 from ..gpu import STOPPING_SECONDS, Gpu, gpu_holding, stuck
 from ..partition import whole
 from ..tensors.tensor import Tensor, use_of
+from ..watching import launch_watcher
 from . import loans, scheduler, sites, streams
 from .steps import Drive, HostCopy, Planned, Step, copy_to_host, map_arrays
 
@@ -32,6 +33,7 @@ class _CudaGraph:
         self._streams = [launch.plan.stream for launch in launches if launch.plan.stream is not None]
         with gpu.in_use():
             self._statuses = streams.Statuses(gpu, len(launches))
+            self._nothing_to_report = bytes(self._statuses.attention.nbytes)
             self._launches = [
                 streams.Watched(gpu, each.plan, self._statuses, n) for n, each in enumerate(launches)
             ]
@@ -46,25 +48,39 @@ class _CudaGraph:
             gpu.wait()
 
     def __call__(self) -> None:
+        """`in_use` takes microseconds during which the GPU would be idle, so the usual case goes without."""
         gpu = self._gpu
-        with gpu.in_use():
-            if not self._is_clean:
-                if self in _still_running:
-                    self._stop()
-                self._statuses.clear()
-            if self._streams:
+        with gpu.lock:
+            if (
+                self._is_clean
+                and not (gpu.is_stuck or self._streams)
+                and gpu.runtime.getDevice() == gpu.number
+            ):
+                try:
+                    return self._run()
+                except gpu.errors as error:
+                    raise gpu.explain(error) from None
+            with gpu.in_use():
+                if not self._is_clean:
+                    if self in _still_running:
+                        self._stop()
+                    self._statuses.clear()
                 gpu.wait_for_streams(self._streams)
-            try:
-                self._is_clean = False
-                self._graph.launch()
-                gpu.wait()
-            except KeyboardInterrupt:
-                self._stop()
-                raise interruption("the graph was interrupted") from None
-            if not self._statuses.attention.any():
-                self._is_clean = True
-            elif fault := self._launches[int(np.argmax(self._statuses.attention != 0))].fault():
-                raise fault
+                return self._run()
+
+    def _run(self) -> None:
+        try:
+            self._is_clean = False
+            self._graph.launch()
+            self._gpu.wait()
+        except KeyboardInterrupt:
+            self._stop()
+            raise interruption("the graph was interrupted") from None
+        attention = self._statuses.attention
+        if attention.tobytes() == self._nothing_to_report:
+            self._is_clean = True
+        elif fault := self._launches[int(np.argmax(attention != 0))].fault():
+            raise fault
 
     def _stop(self) -> None:
         # Until it is seen to end, which a second interrupt may prevent.
@@ -80,6 +96,37 @@ class _CudaGraph:
 _still_running: set[_CudaGraph] = set()
 
 
+def _may_change_elsewhere(array: Any) -> bool:
+    """A CuPy array keeps its memory, and its stream is the current one, on which a graph runs too."""
+    return not is_cupy(array) and not describe("", None, array).on_host
+
+
+class _SharedArray:
+    """Another library may be at work on it, on whatever is its stream now, or have given it new memory."""
+
+    def __init__(self, array: Any) -> None:
+        described = describe("", None, array)
+        self._array, self._placement, self._gpu = array, described.placement, gpu_holding(described)
+        self._key = warm.key_of((array,), {}, [])
+
+    def follow(self) -> None:
+        array, gpu = self._array, self._gpu
+        if type(array) is Tensor and not array._storage.is_shared:
+            return
+        handles: list[Any] = []
+        if self._key is None or warm.key_of((array,), {}, handles) != self._key:
+            if (now := describe("an array of the graph", None, array)).placement != self._placement:
+                raise LaunchError(
+                    "an array of this graph has been resized or moved since it was captured",
+                    sites.here().span,
+                    hint="Capture it again. To give an array new values, use graph.update or copy them in.",
+                )
+            handles = [now.stream]
+        if handles and handles != [gpu.stream.ptr]:
+            with gpu.in_use():
+                gpu.wait_for_streams(handles)
+
+
 class Graph(Displayable):
     """What `op.graph()` returns. Between replays it holds no tensor, so inputs can be given new values."""
 
@@ -88,28 +135,31 @@ class Graph(Displayable):
         launches = [action for action in actions if isinstance(action, Planned)]
         self._launch_count = len(launches)
         self._uses = list(dict.fromkeys(use for each in ticket.history() for use in each.uses))
-        arrays = {id(whole(each)): whole(each) for launch in launches for each in launch.arrays.values()}
-        placed = [(array, describe("", None, array).placement) for array in arrays.values()]
-        self._on_gpus = [(array, placement) for array, placement in placed if placement.device is not None]
+        arrays = {id(array): array for launch in launches for array in launch.arrays}
+        self._shared = [_SharedArray(array) for array in arrays.values() if _may_change_elsewhere(array)]
         self._copies: dict[HostCopy, Any] = {}
         self._parts: list[Callable[[], object]] = []
+        self._actions = actions
         for gpu, group in itertools.groupby(actions, _gpu_that_captures):
             if gpu is not None:
                 self._parts.append(_CudaGraph(gpu, [each for each in group if isinstance(each, Planned)]))
             else:
-                self._parts += [
-                    each.run if isinstance(each, Planned) else partial(_copy, each, self._copies)
-                    for each in group
-                ]
+                self._parts += [partial(_perform, each, self._copies) for each in group]
 
     def replay(self) -> Any:
         """Runs the chain on the present values of its arrays, waits, and returns the op's result."""
         with loans.lock:
             loans.require_free(self._uses, "the graph")
-            self._follow_other_libraries()
+            for array in self._shared:
+                array.follow()
             try:
-                for part in self._parts:
-                    part()
+                if launch_watcher.get() is None:
+                    for part in self._parts:
+                        part()
+                else:
+                    # A watcher times each launch as it comes, on the values that it then has.
+                    for action in self._actions:
+                        _perform(action, self._copies)
                 if not self._copies:
                     return self._result
                 return map_arrays(self._result, lambda a: self._copies[a] if isinstance(a, HostCopy) else a)
@@ -131,30 +181,15 @@ class Graph(Displayable):
         Tensor(whole(array))[...] = values
         return self
 
-    def _follow_other_libraries(self) -> None:
-        """They may be at work on an array, on whatever stream is theirs now, or have given it new memory."""
-        streams_on: dict[Gpu, set[int]] = defaultdict(set)
-        for array, placement in self._on_gpus:
-            if isinstance(array, Tensor) and not array._storage.is_shared:
-                continue
-            if (now := describe("an array of the graph", None, array)).placement != placement:
-                raise LaunchError(
-                    "an array of this graph has been resized or moved since it was captured",
-                    sites.here().span,
-                    hint="Capture it again. To give an array new values, use graph.update or copy them in.",
-                )
-            if now.stream is not None:
-                streams_on[gpu_holding(now)].add(now.stream)
-        for gpu, handles in streams_on.items():
-            with gpu.in_use():
-                gpu.wait_for_streams(handles)
-
     def __repr__(self) -> str:
         return f"Graph({count_of(self._launch_count, 'launch', 'launches')})"
 
 
-def _copy(copy: HostCopy, copies: dict[HostCopy, Any]) -> None:
-    copies[copy] = copy_to_host(copy.source)
+def _perform(action: Planned | HostCopy, copies: dict[HostCopy, Any]) -> None:
+    if isinstance(action, Planned):
+        action.run()
+    else:
+        copies[action] = copy_to_host(action.source)
 
 
 def _gpu_that_captures(action: Planned | HostCopy) -> Gpu | None:
@@ -186,7 +221,7 @@ def capture(root: Step) -> Graph:
             for step in started:
                 step.ticket.end("captured", step.ticket.error or used_up)
     for action in actions:
-        for array in map(whole, action.arrays.values() if isinstance(action, Planned) else ()):
+        for array in action.arrays if isinstance(action, Planned) else ():
             if isinstance(array, Tensor):
                 array._storage.stays = True
     return Graph(root.ticket, actions, result)

@@ -17,6 +17,7 @@ from ..partition import Partitioned, whole
 from ..plan import Plan
 from ..snapshots import host_copy
 from ..tensors.tensor import Tensor
+from ..watching import launch_watcher
 from . import loans
 from .sites import Site
 from .streams import Fence, Lane, Queued
@@ -138,12 +139,19 @@ class Pick(Step):
 
 @dataclass(frozen=True)
 class Planned:
+    kernel: Kernel
+    arguments: dict[str, Any]
     plan: Plan
     gpu: Gpu | None
-    # The arguments that are arrays, by name.
-    arrays: dict[str, Any]
+
+    @property
+    def arrays(self) -> list[Any]:
+        return [whole(self.arguments[name]) for name in self.plan.arguments.arrays]
 
     def run(self) -> None:
+        if (watcher := launch_watcher.get()) is not None:
+            with loans.as_the_holder():
+                watcher(self.kernel, *self.kernel._as_called(self.arguments))
         if self.gpu is None:
             on_simulator.run(self.plan)
         else:
@@ -160,7 +168,7 @@ class KernelLaunch(Step):
         """Allocates its tensors where kernels now run, and checks the launch for that backend."""
         with loans.as_the_holder():
             plan, gpu = self._kernel._checked_plan(*self._kernel._as_called(self._arguments))
-        self.planned = Planned(plan, gpu, {name: self._arguments[name] for name in plan.arguments.arrays})
+        self.planned = Planned(self._kernel, self._arguments, plan, gpu)
         return self.planned
 
     @property
@@ -174,8 +182,6 @@ class KernelLaunch(Step):
         elif self.queued is not None:
             self.fences = [self.queued.enqueue(self.fences)]
         else:
-            with loans.as_the_holder():
-                self._kernel._tell_the_watcher(*self._kernel._as_called(self._arguments))
             self.planned.run()
 
     def _forget(self) -> None:
