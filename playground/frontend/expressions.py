@@ -18,9 +18,10 @@ from playground.ir.values import Field, Fragment, Value, View
 
 from . import builtins, subscripts
 from .builtins.arithmetic import operate
-from .builtins.general import MOST_UNROLLED, message_of
-from .builtins.table import Builtin, flatten, is_number, unknown_in
-from .items import AnyFunction, BrokenFunction, Foreign, Helper, Module, Namespace, Text
+from .builtins.iteration import MOST_UNROLLED
+from .builtins.printing import message_of
+from .builtins.table import Builtin, flatten, hint_for_number, is_number, unknown_in
+from .items import AnyFunction, BrokenFunction, Counted, Foreign, Helper, Module, Namespace, Text
 from .lookup import MISSING, Dependencies, explain_unseen, resolve
 from .parsing import span_of
 
@@ -54,7 +55,7 @@ _OPERATORS: dict[type[ast.AST], str] = {
 _HINTS = frozenset(("rounding_mode", "flush_to_zero", "latency", "allow_tma", "check_bounds", "use_fast_acc"))
 
 _UNSUPPORTED: dict[tuple[type[ast.AST], ...], tuple[str, str]] = {
-    (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp): ("comprehensions", "Write a for loop."),
+    (ast.ListComp, ast.SetComp, ast.DictComp): ("comprehensions", "Write a for loop."),
     (ast.Dict, ast.Set): ("dictionaries or sets", "Use a tuple or an array."),
     (ast.Lambda, ast.FunctionDef): ("nested functions or lambdas", "Define a helper at the top of the cell."),
     (ast.Yield, ast.YieldFrom, ast.Await): ("generators or coroutines", ""),
@@ -176,6 +177,8 @@ class Evaluator:
                 return self._call(node)
             case ast.JoinedStr(values=pieces):
                 return self._f_string(pieces)
+            case ast.GeneratorExp(elt=element, generators=clauses):
+                return self._generated(element, clauses)
         raise self.unsupported(node)
 
     # Names
@@ -186,10 +189,7 @@ class Evaluator:
             if isinstance(item, Conflict):
                 raise self.b.error(
                     f"{name} is {item.first} on one path to here, and {item.second} on another",
-                    "Make it after the paths meet, or use it before they do."
-                    if item.second == "nothing"
-                    else "Where paths meet, only scalars may differ in type. "
-                    "Give it one type on all of them.",
+                    _advice_on(item),
                 )
             return item
         if name in self.local_names and not (called and builtins.find(name)):
@@ -239,6 +239,35 @@ class Evaluator:
                 raise self.b.error(f"only a tuple can be spread with *, but this is {describe(spread)}")
         return items
 
+    def _generated(self, element: ast.expr, clauses: list[ast.comprehension]) -> tuple[Any, ...]:
+        """A generator expression is unrolled into a tuple."""
+        if not clauses:
+            return (self.evaluate(element),)
+        clause, outer, found = clauses[0], self.names, list[Any]()
+        items = builtins.TABLE["static_iter"].call(self.b, [self.evaluate(clause.iter)], {})
+        if isinstance(items, Unknown):
+            raise NeedsArgumentsError
+        for item in items:
+            self.names = dict(outer)
+            self.assign(clause.target, item)
+            if all(map(self._passes, clause.ifs)):
+                found += self._generated(element, clauses[1:])
+        self.names = outer
+        return tuple(found)
+
+    def _passes(self, test: ast.expr) -> bool:
+        if isinstance(holds := self.condition(test), Unknown):
+            raise NeedsArgumentsError
+        if isinstance(holds, Value):
+            raise self.b.error("the `if` of a generator must be a constant", "Write a for loop.")
+        return holds
+
+    def assign(self, target: ast.expr, item: Any) -> None:
+        """Outside a function's body, only a generator assigns."""
+        if not isinstance(target, ast.Name):
+            raise self.b.error("here a generator's variable must be one name")
+        self.names[target.id] = item
+
     def keys(self, node: ast.expr) -> list[Any]:
         def key(part: ast.expr) -> Any:
             if not isinstance(part, ast.Slice):
@@ -256,7 +285,11 @@ class Evaluator:
                 raise self.b.error(
                     "fragments are not multiplied with @", "Write acc = fragment.mma(a, b, acc)."
                 )
-            self._require_track(builtins.TABLE["matmul"])
+            if self.compilation.track == "simt":
+                raise self.b.error(
+                    "@ belongs to %%tile kernels, but this is a %%simt kernel",
+                    "A thread adds up the products in a loop.",
+                )
             return builtins.TABLE["matmul"].call(self.b, list(operands), {})
         if type(op) not in _OPERATORS:
             raise self.unsupported(op)
@@ -278,14 +311,8 @@ class Evaluator:
                 equal = self._equal(left, right)
                 return equal if name == "eq" else self._unary(ast.Not(), equal)
         wrong = next(operand for operand in operands if not is_number(operand))
-        take = (
-            "Load a tile from it first"
-            if self.compilation.track == "tile"
-            else "Take one element, as in x[i]"
-        )
         raise self.b.error(
-            f"this operator needs numbers, but is given {describe(wrong)}",
-            f"{take}." if isinstance(wrong, View) else "",
+            f"this operator needs numbers, but is given {describe(wrong)}", hint_for_number(self.b, wrong)
         )
 
     def _require_unrollable(self, length: int) -> None:
@@ -377,12 +404,23 @@ class Evaluator:
             if is_number(left) and is_number(right) and Value in (type(left), type(right)):
                 raise self.b.error("`is` cannot compare run-time values", "Use == instead.")
             return (left is right) == isinstance(op, ast.Is)
-        if not isinstance(right, tuple):
-            raise self.b.error(f"`in` needs a tuple on its right, but this is {describe(right)}")
-        found: Any = False
-        for candidate in right:
-            found = self.operator(ast.BitOr(), found, self.operator(ast.Eq(), left, candidate))
+        found = self._contains(right, left)
         return found if isinstance(op, ast.In) else self.operator(ast.Invert(), found)
+
+    def _contains(self, sequence: Any, item: Any) -> Any:
+        apply, is_integer = self.operator, is_number(item) and self.b.value(item).dtype.is_integer
+        if is_integer and isinstance(sequence, Counted) and sequence.is_range and sequence.step == 1:
+            from_start = apply(ast.LtE(), sequence.start, item)
+            return apply(ast.BitAnd(), from_start, apply(ast.Lt(), item, sequence.stop))
+        if not isinstance(sequence, tuple):
+            raise self.b.error(
+                f"`in` cannot look for {describe(item)} in {describe(sequence)}",
+                "It looks in a tuple, or for an integer in range(start, stop).",
+            )
+        found: Any = False
+        for candidate in sequence:
+            found = apply(ast.BitOr(), found, apply(ast.Eq(), item, candidate))
+        return found
 
     # Calls
 
@@ -426,6 +464,14 @@ class Evaluator:
                 raise self.b.error("the format inside an f-string must be a constant")
             parts.extend(message_of(self.b, item, "".join(map(str, spec_parts))))
         return Text(tuple(parts))
+
+
+def _advice_on(conflict: Conflict) -> str:
+    if conflict.second == "nothing":
+        return "Make it after the paths meet, or use it before they do."
+    advice = "Where paths meet, only scalars may differ in type. Give it one type on all of them."
+    is_sum = conflict.second.startswith("a tile") and not conflict.first.startswith("a tile")
+    return advice + "\nStart a sum of tiles from zeros(shape, dtype), and not from 0." * is_sum
 
 
 class NeedsArgumentsError(Exception):

@@ -187,6 +187,10 @@ class Text:
         return "a string"
 
 
+def _itself(index: Value) -> Value:
+    return index
+
+
 @dataclass(frozen=True, eq=False)
 class Counted:
     """Something that a run-time loop goes through: a range, and what each of its numbers stands for."""
@@ -194,9 +198,13 @@ class Counted:
     start: Operand
     stop: Operand
     step: Operand
-    element: Callable[[Value], Any] = lambda index: index
+    element: Callable[[Value], Any] = _itself
     # What is built before and after the loop. With any, the elements come only once each and in order.
     around: tuple[Callable[[], AbstractContextManager[None]], ...] = ()
+
+    @property
+    def is_range(self) -> bool:
+        return self.element is _itself
 
     def __str__(self) -> str:
         return "a pipeline's tiles()" if self.around else "a range"

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from playground.ir.flow import same_kind_of_tuple
 from playground.ir.types import DTYPES, DType, from_numpy
 from playground.ir.values import Value, constant
 
@@ -60,7 +61,7 @@ def host_constant(thing: object) -> Any:
             return kind(thing)
     if isinstance(thing, tuple) and len(thing) <= _LONGEST_TUPLE:
         items = tuple(map(host_constant, thing))
-        return MISSING if any(item is MISSING for item in items) else items
+        return MISSING if any(item is MISSING for item in items) else same_kind_of_tuple(thing, items)
     return host_dtype(thing) or MISSING
 
 
@@ -70,7 +71,7 @@ def to_host(item: Any) -> object:
         return item.dtype.numpy.type(item.constant)
     if isinstance(item, tuple):
         things = tuple(map(to_host, item))
-        return MISSING if any(thing is MISSING for thing in things) else things
+        return MISSING if any(thing is MISSING for thing in things) else same_kind_of_tuple(item, things)
     if isinstance(item, DType):
         # NumPy has no tf32, and its f32 must not stand in for it.
         return item.numpy.type if item in DTYPES else item

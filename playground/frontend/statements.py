@@ -18,8 +18,9 @@ from playground.ir.types import DType, Type, boolean, i32, i64
 from playground.ir.values import Fragment, Value, View
 
 from . import builtins, subscripts
-from .builtins.general import counted, message_of
+from .builtins.iteration import counted
 from .builtins.pipelines import name_declaration
+from .builtins.printing import message_of
 from .builtins.table import Builtin, is_number, unknown_in
 from .expressions import Compilation, Evaluator
 from .header import read_annotation
@@ -83,6 +84,8 @@ class Body(Evaluator):
                 pass
             case ast.Expr(value=ast.Call(func=ast.Name(id=name)) as call) if name not in self.names:
                 self._call_for_effect(call, name)
+            case ast.Expr(value=ast.Compare(ops=[ast.Eq()])):
+                raise self.b.error("this compares, and nothing uses the result", "To assign, write one =.")
             case ast.Expr(value=value):
                 if isinstance(self.evaluate(value), Builtin | AnyFunction):
                     text = self.b.span.text
@@ -161,9 +164,13 @@ class Body(Evaluator):
         with self.b.at(self.span(target)):
             match target:
                 case ast.Name(id=name):
+                    self._require_no_lost_output(target, item)
                     self.names[name] = self._named(item, name)
                 case ast.Tuple(elts=targets) | ast.List(elts=targets):
                     parts = (flow.absorb([item]),) * len(targets) if isinstance(item, Unknown) else item
+                    if isinstance(item, View) and item.rank:
+                        subscripts.require_length(self.b, item, len(targets))
+                        parts = tuple(subscripts.read(self.b, item, [at]) for at in range(len(targets)))
                     if not isinstance(parts, tuple) or len(parts) != len(targets):
                         raise self.b.error(
                             f"{describe(item)} cannot be unpacked into {count_of(len(targets), 'name')}"
@@ -174,6 +181,25 @@ class Body(Evaluator):
                     self._fill(subscripts.write(self.b, self.evaluate(owner), self.keys(key), item))
                 case _:
                     raise self.b.error("only names and array elements can be assigned")
+
+    def _require_no_lost_output(self, target: ast.Name, item: Any) -> None:
+        """`x = x[i]` is fine if x is then used. If it is not, a store was meant."""
+        array = self.names.get(target.id)
+        if not (isinstance(array, View) and array.space == "global" and is_number(item)):
+            return
+        statements = (node for node in ast.walk(self.function.node) if isinstance(node, ast.Assign))
+        own = next((node for node in statements if target in node.targets), None)
+        uses = (
+            node
+            for node in ast.walk(self.function.node)
+            if isinstance(node, ast.Name) and node.id == target.id
+        )
+        if own and all((use.lineno, use.col_offset) < (own.end_lineno, own.end_col_offset) for use in uses):
+            store = f"{target.id}.store(tile)" if self.b.stage == "tile" else f"{target.id}[i] = value"
+            raise self.b.error(
+                f"this gives the name {target.id} a new meaning, and leaves the array as it is",
+                f"To change the array, write {store}.",
+            )
 
     def _named(self, item: Any, name: str) -> Any:
         """Passes the user's name on, so that messages, the IR and the C++ use it."""

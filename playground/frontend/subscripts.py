@@ -6,20 +6,20 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from playground.diagnostics import count_of, did_you_mean
-from playground.ir import arrays, fragments, tiles
+from playground.diagnostics import CompileError, count_of
+from playground.ir import arrays, fragments, tile_algebra, tiles
 from playground.ir.arrays import Slice
 from playground.ir.builder import Builder
 from playground.ir.flow import Conflict, Unknown, absorb, choose, describe
 from playground.ir.pipelines import Pipeline
 from playground.ir.signature import ArrayAnnotation, ConstAnnotation
-from playground.ir.types import DType
-from playground.ir.values import Field, Fragment, Value, View
+from playground.ir.types import DType, is_power_of_two, storage_of
+from playground.ir.values import Field, Fragment, Operand, Value, View
 
 from . import builtins
 from .builtins.declarations import refine
-from .builtins.table import as_unknown_array, constant_integer, is_number, unknown_in
-from .items import Counted, Index2D, Namespace, UnknownArray
+from .builtins.table import as_unknown_array, constant_integer, hint_for_number, is_number, unknown_in
+from .items import Counted, Namespace, UnknownArray
 
 _STATIC_ATTRIBUTES = ("ndim", "dtype", "itemsize")
 _INSTEAD_OF_INDEXING: dict[type, str] = {
@@ -37,13 +37,13 @@ def attribute(b: Builder, owner: Any, name: str) -> Any:
         if (found := builtins.find(name, owner)) is None:
             raise b.error(*builtins.explain_missing(f"{owner.spelling}.{name}", [], owner))
         return found
-    if isinstance(owner, Index2D) and name in owner._fields:
+    if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
         return getattr(owner, name)
     if isinstance(owner, DType) and name in ("type", "itemsize"):
         return owner if name == "type" else owner.itemsize
     members = builtins.MEMBERS.get(Value if is_number(owner) else type(owner), {})
     if name not in members:
-        raise b.error(f"{describe(owner)} has no attribute {name}", did_you_mean(name, members))
+        raise b.error(f"{describe(owner)} has no attribute {name}", builtins.suggestion(name, members))
     return members[name].bind(owner)
 
 
@@ -54,7 +54,9 @@ def _unknown_attribute(b: Builder, owner: Unknown, name: str) -> Unknown:
         if owner.role == "Tensor" and name == "store":
             raise arrays.refuse_write_to_tensor(b, owner.name)
         if name not in builtins.MEMBERS[View]:
-            raise b.error(f"an array has no attribute {name}", did_you_mean(name, builtins.MEMBERS[View]))
+            raise b.error(
+                f"an array has no attribute {name}", builtins.suggestion(name, builtins.MEMBERS[View])
+            )
         static_shape = owner.role == "Partition"
     static = name in _STATIC_ATTRIBUTES or (static_shape and name in ("shape", "size"))
     return Unknown(owner.maybe_constant or static)
@@ -83,12 +85,10 @@ def _require_indices(b: Builder, keys: list[Any]) -> None:
         if wrong := [part for part in parts if not (is_number(part) or unknown_in(part))]:
             raise b.error(
                 f"an index must be an integer or a slice, but this is {describe(wrong[0])}",
-                _call_hint(wrong[0]),
+                "Only a tile takes a new axis. Load one first."
+                if wrong[0] is None and b.stage == "tile"
+                else hint_for_number(b, wrong[0]),
             )
-
-
-def _call_hint(item: Any) -> str:
-    return f"Call it: {item.name}()." if isinstance(item, builtins.Builtin) else ""
 
 
 def _fill_ellipsis(keys: list[Any], rank: int) -> list[Any]:
@@ -131,8 +131,9 @@ def read(b: Builder, owner: Any, keys: list[Any]) -> Any:
     if isinstance(owner, DType) and all(isinstance(key, Slice) for key in keys):
         return ArrayAnnotation(None, owner, (-1,) * len(keys))
     if isinstance(owner, Value) and b.stage == "tile":
-        return _with_new_axes(b, owner, keys)
-    raise b.error(f"{describe(owner)} cannot be indexed", _INSTEAD_OF_INDEXING.get(type(owner), ""))
+        return _part_of_tile(b, owner, keys)
+    hint = "It is one number, so leave the index out." if is_number(owner) else hint_for_number(b, owner)
+    raise b.error(f"{describe(owner)} cannot be indexed", _INSTEAD_OF_INDEXING.get(type(owner), hint))
 
 
 def _gathered(b: Builder, view: View, keys: list[Any]) -> Value:
@@ -143,12 +144,9 @@ def _gathered(b: Builder, view: View, keys: list[Any]) -> Value:
 
 def write(b: Builder, owner: Any, keys: list[Any], item: Any) -> Counted | None:
     """Stores an element. For a row or a slice, returns the loop that stores each of its elements."""
-    if isinstance(owner, Unknown | View) and not (is_number(item) or isinstance(item, Unknown)):
-        hint = (
-            "Copy it element by element, in a loop." if isinstance(item, View | tuple) else _call_hint(item)
-        )
-        raise b.error(f"only a number can be stored in an array, but this is {describe(item)}", hint)
-    if isinstance(owner, Unknown) or _any_unknown(keys) or isinstance(item, Unknown):
+    if isinstance(owner, Unknown | View) and not isinstance(item, Operand | Unknown | View | tuple):
+        raise _not_a_number(b, item)
+    if isinstance(owner, Unknown) or _any_unknown(keys) or unknown_in(item):
         _check_unknown(b, owner, keys, write=True)
         return None
     if not isinstance(owner, View):
@@ -162,20 +160,57 @@ def write(b: Builder, owner: Any, keys: list[Any], item: Any) -> Counted | None:
     if len(keys) < owner.rank or any(isinstance(key, Slice) for key in keys):
         arrays.require_whole_array(b, owner, write=True)
         part = arrays.subview(b, owner, keys, b.span.text)
-        return Counted(0, part.shape[0], 1, lambda index: write(b, part, [index], item))
+        return _write_all(b, part, item)
+    if not is_number(item):
+        raise _not_a_number(b, item)
     arrays.store(b, arrays.element(b, owner, keys, write=True), item)
     return None
 
 
+def _not_a_number(b: Builder, item: Any) -> CompileError:
+    return b.error(
+        f"only a number can be stored in an element, but this is {describe(item)}", hint_for_number(b, item)
+    )
+
+
+def _write_all(b: Builder, part: View, item: Any) -> Counted | None:
+    """As in NumPy, what has fewer dimensions than the part is repeated along its first ones."""
+    if isinstance(item, tuple) and part.rank == 1:
+        require_length(b, part, len(item))
+        for index, number in enumerate(item):
+            write(b, part, [index], number)
+        return None
+    if not (isinstance(item, View) and item.rank == part.rank):
+        return Counted(0, part.shape[0], 1, lambda index: write(b, part, [index], item))
+    if set(map(storage_of, item.buffers)) & set(map(storage_of, part.buffers)):
+        raise b.error(
+            "one part of an array cannot be assigned to another, since they might overlap",
+            "Copy it element by element, in a loop.",
+        )
+    require_length(b, item, part.shape[0])
+    return Counted(0, part.shape[0], 1, lambda index: write(b, part, [index], read(b, item, [index])))
+
+
+def require_length(b: Builder, array: View, length: Operand) -> None:
+    has, needs = array.shape[0], b.value(length)
+    if (fits := b.apply("eq", has, needs)).constant is False:
+        raise b.error(f"{array.name} has length {has.constant}, but {needs.constant} is needed here")
+    b.check(
+        fits, "assert", (f"{array.name} has length ", Field(has), ", but ", Field(needs), " is needed here")
+    )
+
+
+def _constant_slice(b: Builder, key: Slice, owner: str) -> slice:
+    given = (key.start, key.stop, key.step)
+    bounds = [None if part is None else constant_integer(part) for part in given]
+    if bounds[2] == 0 or bounds.count(None) > given.count(None):
+        raise b.error(f"{owner} can be sliced only with constants, and a step other than zero")
+    return slice(*bounds)
+
+
 def _tuple_item(b: Builder, items: tuple[Any, ...], key: Any) -> Any:
     if isinstance(key, Slice):
-        given = (key.start, key.stop, key.step)
-        bounds = [None if part is None else constant_integer(part) for part in given]
-        if bounds[2] == 0 or any(
-            known is None and part is not None for known, part in zip(bounds, given, strict=True)
-        ):
-            raise b.error("a tuple can be sliced only with constants, and a step other than zero")
-        return items[slice(*bounds)]
+        return items[_constant_slice(b, key, "a tuple")]
     if not is_number(key):
         raise b.error(f"an index must be an integer, but this is {describe(key)}")
     known = constant_integer(key)
@@ -199,13 +234,32 @@ def _tuple_item(b: Builder, items: tuple[Any, ...], key: Any) -> Any:
     return chosen
 
 
-def _with_new_axes(b: Builder, tile: Value, keys: list[Any]) -> Value:
-    keys = _fill_ellipsis(keys, len(tile.shape))
-    kept = [key for key in keys if key is not None]
-    if len(kept) > len(tile.shape) or any(key != Slice() for key in kept):
-        raise b.error(
-            "a tile can be indexed only with : and None, as in t[:, None]",
-            "extract(t, index, shape) gives a part of it.",
+def _part_of_tile(b: Builder, tile: Value, keys: list[Any]) -> Value:
+    keys = _fill_ellipsis(_spread(keys), len(tile.shape))
+    _require_indices(b, cutting := [key for key in keys if key is not None])
+    if len(cutting) > len(tile.shape):
+        raise b.error(f"{describe(tile)} cannot take {count_of(len(cutting), 'index', 'indices')}")
+    rest = [Slice()] * (len(tile.shape) - len(cutting))
+    cuts = [_cut_of_tile(b, key, extent) for key, extent in zip(cutting + rest, tile.shape, strict=True)]
+    if any(key != Slice() for key in cutting):
+        tile = tile_algebra.extract(
+            b, tile, [index for index, _ in cuts], tuple(length for _, length in cuts)
         )
-    extents = iter(tile.shape)
-    return tiles.reshape(b, tile, (*[1 if key is None else next(extents) for key in keys], *extents))
+    lengths = iter(tile.shape)
+    axes = [(key, 1 if key is None else next(lengths)) for key in keys + rest]
+    return tiles.reshape(b, tile, tuple(length for key, length in axes if not is_number(key)))
+
+
+def _cut_of_tile(b: Builder, key: Slice | Operand, extent: int) -> tuple[Operand, int]:
+    """Which of the axis's equal parts the key takes, and their length."""
+    if not isinstance(key, Slice):
+        if isinstance(key, Value) and key.shape:
+            raise b.error("a tile cannot be indexed by a tile", "Use where(), or gather from the array.")
+        return key + extent if isinstance(key, int) and -extent <= key < 0 else key, 1
+    taken = range(extent)[_constant_slice(b, key, "a tile")]
+    if taken.step != 1 or not is_power_of_two(len(taken)) or taken.start % len(taken):
+        raise b.error(
+            "a slice of a tile is a half, a quarter or another such part of its axis, as in t[:, 8:16]",
+            "For any other run of elements, load it from the array with load_at or gather.",
+        )
+    return taken.start // len(taken), len(taken)

@@ -115,7 +115,7 @@ def _require_own_index(b: Builder, name: str, rank: int, indices: Sequence[objec
         raise OwnershipError(
             f"{name} is Disjoint, so a thread may use only its own index, and this is not it",
             b.span,
-            hint=f"Give {name} the unchanged result of {source}: arithmetic gives a plain integer.\n"
+            hint=f"Index it with the unchanged result of {source}: arithmetic gives a plain integer.\n"
             "Move the arithmetic to the index that is read, or declare it as Mut to reach other elements.",
         )
 

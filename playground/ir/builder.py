@@ -227,7 +227,9 @@ class Builder:
         if common.dtype.is_float and domain in ("integer", "bits"):
             raise self.error(
                 f"this operation works on integers, but an operand is {common.dtype}",
-                "Convert it with i32(x), or take its bits with bitcast(x, u32).",
+                "^ is an exclusive or. A power is written x ** 2."
+                if name == "xor"
+                else "Convert it with i32(x), or take its bits with bitcast(x, u32).",
             )
         if common.dtype is boolean and domain in ("number", "integer"):
             return Type(i32)

@@ -38,7 +38,8 @@ def piece_shape(b: Builder, view: View) -> Shape:
     if piece is None or len(view.buffers) > 1:
         raise b.error(
             f"{view.name} is not a Partition, so it has no piece of its own",
-            f"Annotate {view.name} as Partition, and pass pg.partition(array, tile_shape).",
+            f"Read a tile of an input with load_tile_like({view.name}, z), where z is the output.\n"
+            "Annotate an output as Partition, and pass pg.partition(array, tile_shape).",
         )
     return piece
 

@@ -149,6 +149,11 @@ class Buffer:
         return math.prod(self.shape or (0,)) // self.ring.stages
 
 
+def storage_of(buffer: Buffer) -> Buffer | None:
+    """All arrays in dynamic shared memory lie in the same bytes."""
+    return None if buffer.space == "shared" and buffer.shape is None else buffer
+
+
 @dataclass(frozen=True)
 class Type:
     """A scalar, a tile, or (with `points_to`) the address of one of several buffers."""

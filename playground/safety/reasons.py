@@ -6,10 +6,9 @@ from playground.diagnostics import listing
 from playground.ir import ops
 from playground.ir.meetings import group_of
 from playground.ir.program import Program
-from playground.ir.types import Buffer
+from playground.ir.types import Buffer, storage_of
 from playground.ir.walk import opt_out_of, view_of, writes
 
-from .proof.conflicts import storage_of
 from .proof.execution import clock_of
 
 _BY_ROLE = {

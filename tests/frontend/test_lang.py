@@ -17,7 +17,7 @@ UNLISTED = """
 abs all any divmod enumerate float int len max min pow print range reversed round sum tuple zip
 add sub mul truediv floordiv mod negative equal not_equal less less_equal greater greater_equal
 bitwise_and bitwise_or bitwise_xor bitwise_not bitwise_lshift bitwise_rshift ldexp modf nanosleep
-cg.this_grid float_power
+cg.this_grid float_power ord finfo iinfo sign square logaddexp logical_and logical_or logical_xor logical_not
 atomic.compare_and_swap assert_ static_eval ensure_constant assume_divisible_by astile
 """
 

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from playground.diagnostics import did_you_mean
 from playground.frontend.items import Namespace
 from playground.ir.types import DTYPES
 
-from . import (
+from . import (  # noqa: F401
     arithmetic,
     atomics,
     declarations,
+    derived,
     fragments,
     general,
+    iteration,
     libdevice,
     pipelines,
+    printing,
+    reductions,
     threads,
     tile_math,
     tiles,
@@ -23,46 +28,12 @@ from . import (
 )
 from .table import MEMBERS, TABLE, Builtin
 
-__all__ = [
-    "MEMBERS",
-    "TABLE",
-    "Builtin",
-    "arithmetic",
-    "atomics",
-    "declarations",
-    "explain_missing",
-    "find",
-    "fragments",
-    "general",
-    "imported",
-    "libdevice",
-    "pipelines",
-    "threads",
-    "tile_math",
-    "tiles",
-    "warps",
-]
+__all__ = ["MEMBERS", "TABLE", "Builtin", "explain_missing", "find", "imported", "suggestion"]
 
 # All of these open onto the whole table, which is why a first prefix may be dropped.
 _PREFIXES = frozenset(
-    [
-        "cuda",
-        "ct",
-        "math",
-        "np",
-        "numpy",
-        "cp",
-        "cupy",
-        "numba",
-        "nb",
-        "types",
-        "libdevice",
-        "pg",
-        "playground",
-        "lang",
-        "tile",
-    ]
-)
+    ("cuda", "ct", "tile", "math", "libdevice", "np", "numpy", "cp", "cupy", "numba", "nb", "types")
+) | {"pg", "playground", "lang"}
 # cuTile's kernels may name PyTorch's dtypes. Nothing else of PyTorch means anything in a kernel.
 TABLE.update({f"torch.{dtype.numpy.name}": dtype for dtype in DTYPES})
 _IMPORTABLE = frozenset(["cuda", "math", "numpy", "cupy", "numba", "playground"])
@@ -70,26 +41,58 @@ _GROUPS = frozenset(name.rsplit(".", depth)[0] for name in TABLE for depth in (1
     TABLE
 )
 
+# What the peers have and kernels do not: the names that belong to it, and what to do instead.
 _MISSING_FEATURES = {
-    "complex numbers": "complex complex64 complex128 cmath",
-    "Numba's random number generators": "random xoroshiro128p_uniform_float32 xoroshiro128p_uniform_float64 "
-    "xoroshiro128p_normal_float32 xoroshiro128p_normal_float64",
-    "constant memory (pass the array as an argument)": "const",
-    "calls to external CUDA C++": "declare_device",
-    "vector types": " ".join(
-        f"{kind}{bits}x{n}" for kind in ("int", "uint", "float") for bits in (32, 64) for n in "234"
+    "complex numbers": (
+        "complex complex64 complex128 cmath",
+        "Keep the real and the imaginary part in two variables, or in two arrays.",
     ),
-    "8-bit and 4-bit floats": "float8_e4m3fn float8_e5m2 float8_e8m0fnu float8_e5m3fnu float4_e2m1fn "
-    "mma_scaled",
-    "directed rounding": "RZ RM RP RZI",
-    "advanced indexing (use gather and scatter)": "load_advanced_indexing store_advanced_indexing Slice",
-    "packing of tiles into bytes (use bitcast and shifts)": "pack_to_bytes unpack_from_bytes",
-    "dependent launches": "grid_dependency_control_wait grid_dependency_control_launch_dependents",
-    "Triton's language (a %%tile cell loads tiles by index, not by pointer)": "tl triton",
-    "lists, sets or dictionaries (use a tuple or local.array)": "list set dict sorted",
-    "arrays made at run time (use local.array or shared.array)": "empty array zeros_like empty_like",
+    "random number generators": (
+        "random "
+        + " ".join(f"xoroshiro128p_{kind}_float{n}" for kind in ("uniform", "normal") for n in (32, 64)),
+        "Draw the numbers with NumPy, and pass them as an array.",
+    ),
+    "constant memory": ("const", "Pass the array as an argument, or make a short one a tuple."),
+    "calls to external CUDA C++": ("declare_device", "Define the device function in a %%cpp cell."),
+    "Numba's ufuncs": ("vectorize guvectorize", "Make it a helper, and call it for the element at grid(1)."),
+    "vector types": (
+        " ".join(
+            f"{kind}{bits}x{n}" for kind in ("int", "uint", "float") for bits in (32, 64) for n in "234"
+        ),
+        "Use a tuple.",
+    ),
+    "8-bit and 4-bit floats": (
+        "float8_e4m3fn float8_e5m2 float8_e8m0fnu float8_e5m3fnu float4_e2m1fn mma_scaled",
+        "Use f16 or bf16.",
+    ),
+    "directed rounding": ("RZ RM RP RZI", ""),
+    "advanced indexing": ("load_advanced_indexing store_advanced_indexing Slice", "Use gather and scatter."),
+    "packing of tiles into bytes": ("pack_to_bytes unpack_from_bytes", "Use bitcast and shifts."),
+    "dependent launches": ("grid_dependency_control_wait grid_dependency_control_launch_dependents", ""),
+    "Triton's language": ("tl triton", "A %%tile cell loads tiles by index, not by pointer."),
+    "lists, sets or dictionaries": ("list set dict sorted", "Use a tuple or local.array."),
+    "arrays made at run time": (
+        "empty array zeros_like ones_like full_like empty_like",
+        "A thread declares a local.array or a shared.array. A tile is made by full(t.shape, 0, t.dtype).",
+    ),
 }
-_FEATURE_OF = {name: feature for feature, names in _MISSING_FEATURES.items() for name in names.split()}
+_MISSING_NAMES = {
+    name: (feature, hint) for feature, (names, hint) in _MISSING_FEATURES.items() for name in names.split()
+}
+# What NumPy, PyTorch and Triton have a name for, and kernels spell out.
+_RECIPES = {
+    "mean": "Divide a sum by the number of elements, leaving a tile's padding out of that count.",
+    "dot": "Tiles are multiplied with x @ y or mma(x, y, acc). A thread adds up products in a loop.",
+    "outer": "For tiles, write x[:, None] * y.",
+    "relu": "Write maximum(x, 0).",
+    "sigmoid": "Write 1 / (1 + exp(-x)).",
+    "reciprocal": "Write 1 / x.",
+    "to": "Convert with .astype(dtype).",
+    **dict.fromkeys(("flatten", "squeeze"), "A tile has .reshape(shape)."),
+    **dict.fromkeys(
+        ("flat", "ravel", "reshape", "view"), "Do that before the launch, or work out the index on each axis."
+    ),
+}
 
 
 def find(name: str, within: Namespace | None = None) -> Any:
@@ -118,14 +121,19 @@ def imported(dotted: str) -> Any:
     return found
 
 
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """What to write in place of a name or an attribute that does not exist."""
+    return _RECIPES.get(name) or did_you_mean(name, known)
+
+
 def explain_missing(spelling: str, nearby: list[str], within: Namespace | None = None) -> tuple[str, str]:
     """The message and the hint for a name that stands for nothing."""
     parts = spelling.split(".")
-    if feature := next((_FEATURE_OF[part] for part in parts if part in _FEATURE_OF), None):
-        return f"{spelling} cannot be used: kernels do not have {feature}", ""
+    for feature, hint in filter(None, map(_MISSING_NAMES.get, parts)):
+        return f"{spelling} cannot be used: kernels do not have {feature}", hint
     prefix = within.prefix if within else ""
     known = [name.removeprefix(prefix).split(".")[0] for name in TABLE if name.startswith(prefix)]
-    hint = did_you_mean(parts[-1], [*nearby, *known])
+    hint = suggestion(parts[-1], [*nearby, *known])
     if len(parts) > 1:
         return f"{spelling} is not available in kernels", hint or "playground.lang lists the built-ins."
     return f"the name {spelling} is not defined", hint or "Assign it first, or pass it as an argument."

@@ -101,10 +101,12 @@ def _elementwise(op: str) -> Callable[..., Operand]:
 
 
 _ROUNDINGS = ("floor", "ceil", "trunc", "rint")
+# These are registered with the derived functions.
+_WITH_OPTIONS = ("log", "exp2", "exp2_ftz")
 _ALIASES = {
-    "add": "add",
-    "sub": "sub subtract",
-    "mul": "mul multiply",
+    "add": "add wrapping_add",
+    "sub": "sub subtract wrapping_sub",
+    "mul": "mul multiply wrapping_mul",
     "div": "truediv true_divide divide",
     "floor_div": "floordiv floor_divide",
     "floor_mod": "mod",
@@ -112,8 +114,6 @@ _ALIASES = {
     "neg": "negative",
     "abs": "abs fabs absolute",
     "pow": "pow power",
-    "min": "minimum fmin",
-    "max": "maximum fmax",
     "and": "bitwise_and",
     "or": "bitwise_or",
     "xor": "bitwise_xor",
@@ -130,7 +130,7 @@ _ALIASES = {
     **{f"a{name}": f"a{name} arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
 }
 for _op, _entry in elementwise.TABLE.items():
-    if _op in _ALIASES or (_entry.domain == "float" and _op not in (*_ROUNDINGS, "exp2_ftz")):
+    if _op in _ALIASES or (_entry.domain == "float" and _op not in (*_ROUNDINGS, *_WITH_OPTIONS)):
         builtin(*_ALIASES.get(_op, _op).split())(_elementwise(_op))
 
 
@@ -216,36 +216,3 @@ def _cdiv(b: Builder, x: Operand, y: Operand) -> Operand:
 @builtin("divmod")
 def _divmod(b: Builder, x: Operand, y: Operand) -> tuple[Operand, Operand]:
     return operate(b, "floor_div", x, y), operate(b, "floor_mod", x, y)
-
-
-@builtin("clip")
-def _clip(b: Builder, x: Operand, low: Operand, high: Operand) -> Operand:
-    return operate(b, "min", operate(b, "max", x, low), high)
-
-
-@builtin("degrees", "rad2deg")
-def _degrees(b: Builder, x: Operand) -> Operand:
-    return operate(b, "mul", x, 180 / math.pi)
-
-
-@builtin("radians", "deg2rad")
-def _radians(b: Builder, x: Operand) -> Operand:
-    return operate(b, "mul", x, math.pi / 180)
-
-
-@builtin("ldexp")
-def _ldexp(b: Builder, x: Value, exponent: Operand) -> Value:
-    dtype = float_for(x.dtype)
-    return b.cast(b.apply("mul", b.cast(x, f64), b.apply("exp2", b.cast(exponent, f64))), dtype)
-
-
-@builtin("modf")
-def _modf(b: Builder, x: Value) -> tuple[Value, Value]:
-    whole = b.apply("trunc", x)
-    fraction = b.select(b.apply("isinf", x), 0.0, b.apply("sub", x, whole))
-    return b.apply("copysign", fraction, x), whole
-
-
-@builtin(".bit_count", member_of=(Value,))
-def _bit_count(b: Builder, x: Value) -> Value:
-    return b.apply("popc", b.apply("abs", x))

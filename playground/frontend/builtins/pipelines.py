@@ -18,7 +18,7 @@ from playground.ir.types import i32
 from playground.ir.values import Value, View
 
 from .arithmetic import operate
-from .general import from_zero
+from .iteration import from_zero
 from .table import builtin, constant_integer, is_number
 
 _USAGE = "Write pipeline(x, 1024), or for two arrays pipeline(a, (64, 32), b, (32, 64), stages=3)."

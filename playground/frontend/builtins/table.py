@@ -15,7 +15,7 @@ from functools import cached_property
 from typing import Any, Literal, TypeVar
 
 from playground.diagnostics import CompileError, listing
-from playground.frontend.items import Helper, UnknownArray
+from playground.frontend.items import Helper, Namespace, UnknownArray
 from playground.ir import fragments
 from playground.ir.arrays import refuse_write_to_tensor
 from playground.ir.builder import Builder
@@ -34,8 +34,8 @@ Indices = tuple[Operand, ...]
 _PYTHON_DTYPES = {"int": i64, "float": f64, "bool": boolean}
 _REFUSED = object()
 # These built-ins work element by element, and so on fragments too.
-_ELEMENTWISE_MODULES = (".arithmetic", ".libdevice")
-_OTHER_ELEMENTWISE = ("min", "max", "minimum", "maximum", "fmin", "fmax", "exp2")
+_ELEMENTWISE_MODULES = (".arithmetic", ".derived", ".libdevice")
+_OTHER_ELEMENTWISE = ("min", "max")
 
 
 @dataclass(frozen=True)
@@ -121,9 +121,21 @@ class Builtin:
                 f"{self.name}() needs {needed} for `{parameter.name}`, but this is "
                 + ("known only at run time" if run_time else found),
                 "Use a literal, a constant of the cell or the notebook, or a Const[int] parameter."
-                * run_time,
+                if run_time
+                else hint_for_number(b, item) * needed.startswith("a number"),
             )
         return converted
+
+
+def hint_for_number(b: Builder, item: object) -> str:
+    """How to get a number from something that stands where one is needed."""
+    if isinstance(item, View) and b.stage == "tile":
+        return f"Load a tile from it first, with load({item.name}, index, shape) or load_tile_like."
+    if isinstance(item, View):
+        return "Take one element, as in x[i]."
+    if isinstance(item, Namespace) and f"{item.prefix}x" in TABLE:
+        return f"Name an axis, as in {item.spelling}.x."
+    return f"Call it: {item.name}()." if isinstance(item, Builtin) else ""
 
 
 def flatten(item: Any) -> list[Any]:
@@ -196,6 +208,7 @@ _EXPECTATIONS: dict[Any, str] = {
     Indices: "an index or a tuple of indices",
     Shape: "constant integers",
     View: "an array",
+    Value | View | Indices: "a tile, an array or a tuple of numbers",
     Fragment: "a fragment",
     Helper: "a function of yours",
     Builtin: "a built-in function",

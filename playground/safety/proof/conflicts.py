@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from playground.ir import ops
 from playground.ir.program import Program
-from playground.ir.types import Buffer
+from playground.ir.types import Buffer, storage_of
 from playground.ir.walk import opt_out_of, view_of, writes
 
 from .budget import spend
@@ -25,11 +25,6 @@ from .terms import ZERO, Term, parts, subterms
 from .tickets import distinct_tickets, is_ever_reset
 
 _T = TypeVar("_T")
-
-
-def storage_of(buffer: Buffer) -> Buffer | None:
-    """All arrays in dynamic shared memory lie in the same bytes."""
-    return None if buffer.space == "shared" and buffer.shape is None else buffer
 
 
 def contested_accesses(program: Program) -> list[ops.Op]:

@@ -7,10 +7,11 @@ from dataclasses import replace
 
 from playground.ir import ops
 from playground.ir.program import Program
+from playground.ir.types import storage_of
 from playground.ir.values import Address, Value, constant
 from playground.ir.walk import place_of, result_of, substitute, view_of
 
-from .conflicts import contested_accesses, hands_over, storage_of
+from .conflicts import contested_accesses, hands_over
 from .doubts import Doubt
 from .execution import clock_of
 from .slicing import Slice, slice_for

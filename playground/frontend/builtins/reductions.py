@@ -1,0 +1,208 @@
+"""Reductions and scans. A block reduces a tile, and a thread reduces a tuple, or an array in a loop."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from playground.diagnostics import count_of
+from playground.frontend.items import Helper
+from playground.ir import flow, ops, tile_algebra
+from playground.ir.builder import Builder
+from playground.ir.flow import describe
+from playground.ir.types import Shape, Type
+from playground.ir.values import Operand, Value, View
+
+from .arithmetic import operate
+from .iteration import counted
+from .table import Builtin, builtin, is_number
+
+Reducible = Value | View | tuple[Operand, ...]
+_IDENTITIES: dict[str, Operand] = {"add": 0, "mul": 1, "or": False, "and": True}
+
+
+def _reduced(b: Builder, x: Reducible, combine: str, axis: Shape | None, keepdims: bool) -> Operand:
+    def term(item: Operand) -> Operand:
+        return b.truth(item) if combine in ("or", "and") else item
+
+    if isinstance(x, Value) and b.stage == "tile":
+        return tile_algebra.reduce(b, b.value(term(x)), combine, axis, keepdims)
+    if isinstance(x, View) and b.stage == "tile":
+        raise b.error(f"only a tile can be reduced, but {x.name} is an array", "Load a tile from it first.")
+    if isinstance(x, Value):
+        raise b.error(
+            f"a thread reduces an array or a tuple, but this is {describe(x)}",
+            "To combine the values of many threads, use block_reduce(value) or atomic.add.",
+        )
+    if axis is not None or keepdims:
+        raise b.error(
+            "only a tile can be reduced along an axis, and tiles belong to %%tile kernels",
+            "Cut out what is to be reduced first, as in sum(x[i, :]).",
+        )
+    if isinstance(x, View):
+        start = _IDENTITIES.get(
+            combine, b.cast(x.dtype.lowest if combine == "max" else x.dtype.highest, x.dtype)
+        )
+        return _folded(b, x, start, lambda total, item: operate(b, combine, total, term(item)))
+    if not x and combine not in _IDENTITIES:
+        raise b.error(f"an empty tuple has no {combine}imum")
+    return reduce(
+        lambda total, item: operate(b, combine, total, item), map(term, x or [_IDENTITIES[combine]])
+    )
+
+
+def _folded(b: Builder, array: View, start: Operand, step: Callable[[Operand, Value], Operand]) -> Operand:
+    source, indices = counted(b, array), []
+    bounds = [b.index(bound) for bound in (source.start, source.stop, source.step)]
+
+    def body(names: flow.Names, exits: flow.LoopExits) -> flow.Names:
+        indices.append(Value(Type(b.index_dtype)))
+        item, total = source.element(indices[-1]), names["total"]
+        return {"total": _folded(b, item, total, step) if isinstance(item, View) else step(total, item)}
+
+    after = flow.loop(
+        b,
+        {"total": start},
+        ["total"],
+        body,
+        lambda target, ops_: b.emit(ops.For, target, indices[-1], *bounds, ops_),
+    )
+    assert after is not None
+    result: Operand = after["total"]
+    return result
+
+
+def _reduction(combine: str) -> Callable[..., Operand]:
+    def reduction(b: Builder, x: Reducible, axis: Shape | None = None, *, keepdims: bool = False) -> Operand:
+        return _reduced(b, x, combine, axis, keepdims)
+
+    return reduction
+
+
+def _extreme(combine: str) -> Callable[..., Operand]:
+    def extreme(
+        b: Builder,
+        x: Reducible,
+        axis: Shape | None = None,
+        *,
+        keepdims: bool = False,
+        propagate_nan: bool = False,
+    ) -> Operand:
+        result = _reduced(b, x, combine, axis, keepdims)
+        if not (propagate_nan and b.value(result).dtype.is_float):
+            return result
+        if not isinstance(x, Value):
+            raise b.error("propagate_nan is only for tiles")
+        return b.select(tile_algebra.reduce(b, b.apply("isnan", x), "or", axis, keepdims), math.nan, result)
+
+    return extreme
+
+
+for _names, _function in {
+    "sum .sum": _reduction("add"),
+    "prod .prod": _reduction("mul"),
+    "any .any": _reduction("or"),
+    "all .all": _reduction("and"),
+    "amax .max": _extreme("max"),
+    "amin .min": _extreme("min"),
+}.items():
+    builtin(*_names.split(), member_of=(Value, View))(_function)
+
+
+def _bare_extreme(combine: str) -> Callable[..., Operand]:
+    """As in Python, it takes several numbers or one sequence."""
+
+    def extreme(
+        b: Builder, *values: Reducible | Operand, axis: Shape | None = None, keepdims: bool = False
+    ) -> Operand:
+        match values:
+            case [Value() | View() | tuple() as only]:
+                return _reduced(b, only, combine, axis, keepdims)
+        numbers = tuple(item for item in values if isinstance(item, Operand))
+        if len(numbers) < max(len(values), 2):
+            raise b.error(f"{combine}() needs two or more numbers, or one tuple, array or tile")
+        if axis is not None or keepdims:
+            raise b.error(f"{combine}() reduces one tile, as in {combine}(t, axis=1, keepdims=True)")
+        return _reduced(b, numbers, combine, None, keepdims=False)
+
+    return extreme
+
+
+builtin("min")(_bare_extreme("min"))
+builtin("max")(_bare_extreme("max"))
+
+
+def _arg_reduction(combine: str) -> Callable[..., Value]:
+    def reduction(
+        b: Builder, x: Value, axis: int | None = None, *, keepdims: bool = False, propagate_nan: bool = False
+    ) -> Value:
+        return tile_algebra.arg_reduce(b, x, combine, axis, keepdims, propagate_nan)
+
+    return reduction
+
+
+def _scan(combine: str) -> Callable[..., Value]:
+    def scan(b: Builder, x: Value, axis: int = 0, *, reverse: bool = False) -> Value:
+        return tile_algebra.scan(b, x, combine, axis, reverse)
+
+    return scan
+
+
+for _names, _function in {
+    "argmax .argmax": _arg_reduction("max"),
+    "argmin .argmin": _arg_reduction("min"),
+    "cumsum .cumsum": _scan("add"),
+    "cumprod .cumprod": _scan("mul"),
+}.items():
+    builtin(*_names.split(), member_of=(Value,), track="tile")(_function)
+
+
+def _combiner(b: Builder, func: Helper | Builtin) -> tile_algebra.Combiner:
+    def combine(earlier: list[Value], later: list[Value]) -> list[Value]:
+        given = earlier + later
+        result = func.call(given) if isinstance(func, Helper) else func.call(b, given, {})
+        items = result if isinstance(result, tuple) else (result,)
+        if len(items) != len(later) or not all(map(is_number, items)):
+            raise b.error(
+                f"{func} must return {count_of(len(later), 'value')}, but returns {describe(result)}"
+            )
+        return [
+            b.broadcast(b.cast(item, like.dtype), like.shape) for item, like in zip(items, later, strict=True)
+        ]
+
+    return combine
+
+
+def _one_or_several(given: object, results: list[Value]) -> Value | tuple[Value, ...]:
+    return tuple(results) if isinstance(given, tuple) else results[0]
+
+
+@builtin("reduce", track="tile")
+def _reduce(
+    b: Builder,
+    x: Value | tuple[Value, ...],
+    axis: int,
+    func: Helper | Builtin,
+    identity: Any = None,
+    *,
+    keepdims: bool = False,
+) -> Value | tuple[Value, ...]:
+    """cuTile asks for an identity. A tree over a power of two needs none."""
+    parts = x if isinstance(x, tuple) else (x,)
+    return _one_or_several(x, tile_algebra.reduce_by(b, parts, _combiner(b, func), axis, keepdims))
+
+
+@builtin("scan", track="tile")
+def _scan_by(
+    b: Builder,
+    x: Value | tuple[Value, ...],
+    axis: int,
+    func: Helper | Builtin,
+    identity: Any = None,
+    *,
+    reverse: bool = False,
+) -> Value | tuple[Value, ...]:
+    parts = x if isinstance(x, tuple) else (x,)
+    return _one_or_several(x, tile_algebra.scan_by(b, parts, _combiner(b, func), axis, reverse))

@@ -1,0 +1,82 @@
+"""Rows, tuples and tiles are unpacked, copied, cut and reduced as NumPy's arrays are."""
+
+import math
+from collections import namedtuple
+
+import numpy as np
+import pytest
+from refusals import marked_kernel, refusal
+
+import playground as pg
+from support import distinct, run, simt, tile
+
+Line = namedtuple("Line", "slope offset")
+NAMES = {"math": math, "np": np, "LINE": Line(2, 3)}
+
+# What a thread does with its row of x and of out. Python runs the same text for the expected values.
+THREADS = """
+r, g, b, a = x[i]; out[i] = a, b, g, r
+out[i, 1:] = x[i, :3]
+out[i] = sum(x[i]), x[i].max(), np.min(x[i, ::2]), max(x[i])
+out[i] = sum(x), np.sum(x[i, :0]), any(x[i]) + all(x[i]), np.prod(x[i, :2])
+out[i, 0] = sum(x[i, j] * k for j in range(4) if j != 2 for k in (1, j))
+out[i] = i in range(2, 5), i not in range(x[i, 0]), LINE.slope * i + LINE.offset, ord("a")
+out[i] = np.sign(x[i, 0] - 9), np.square(x[i, 1]), np.logical_xor(i, x[i, 2]), int(x[i, 3]).bit_length()
+out[i] = np.iinfo(np.int16).min, np.finfo(np.float32).eps, np.logaddexp(i, 2.0), math.log(i + 1, 2)
+""".strip().splitlines()
+
+
+@pytest.mark.parametrize("line", THREADS)
+def test_a_thread_agrees_with_python(line, backend):
+    x, out, expected = distinct((8, 4), "i4"), np.zeros((8, 4), "f4"), np.zeros((8, 4), "f4")
+    for i in range(8):
+        exec(line, {**NAMES, "sum": _total, "x": x, "out": expected, "i": i})
+    run(simt(f"def k(out, x):\n i = grid(1)\n {line}", dict(NAMES))[2, 4], out, x, targets=())
+    np.testing.assert_allclose(out, expected, rtol=1e-6)
+
+
+def _total(items):
+    return np.sum(items if isinstance(items, np.ndarray) else list(items))
+
+
+@pytest.mark.parametrize("keys", ["[:, 8:]", "[1]", "[-1, None, 4:8]", "[2, 3]", "[..., row]", "[2:, :1]"])
+def test_a_part_of_a_tile_is_numpys(keys, backend):
+    x = distinct((4, 16))
+    expected = np.atleast_1d(eval(f"x{keys}", {"x": x, "row": 3}))
+    out = np.zeros_like(expected)
+    kernel = tile(f"def k(out: Partition, x, row):\n out.store(load(x, (0, 0), (4, 16)){keys})")
+    run(kernel, pg.partition(out, out.shape), x, 3, targets=())
+    np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize("line", ["a, b, c = x[i]", "out[i] = 1, 2, 3", "out[i] = x[i, 1:]"])
+def test_a_row_of_another_length_is_a_fault(line, backend):
+    with refusal(pg.KernelFault, "has length", "is needed here"):
+        simt(f"def k(out, x):\n i = grid(1)\n {line}")[1, 2](np.zeros((2, 4)), np.zeros((2, 4)))
+
+
+@pytest.mark.parametrize(
+    ("track", "line", "words"),
+    [
+        ("simt", "«out[1:]» = out[:-1]", "might overlap"),
+        ("simt", "«out» = x[i] + 10", "write out[i] = value"),
+        ("simt", "«out[i] == 1»", "write one ="),
+        ("simt", "out[i] = «x[i] ^ 2»", "x ** 2"),
+        ("simt", "out[i] = «x[threadIdx]»", "threadIdx.x"),
+        ("simt", "out[i] = «i[0]»", "leave the index out"),
+        ("simt", "out[i] = «sum(x[i])»", "block_reduce"),
+        ("simt", "out[i] = «x @ x»", "in a loop"),
+        ("simt", "out[i] = «sum(v for v in x)»", "constant number of steps"),
+        ("simt", "out[i] = «cuda.const».array_like(x)[i]", "constant memory"),
+        ("simt", "out[i] = «np.random».rand()", "random number generators"),
+        ("simt", "out[i] = «complex»(1, 2).real", "two variables"),
+        ("tile", "out[0] = «load(x, 0, 8)[1:3]»", "a half, a quarter"),
+        ("tile", "out[0] = «x[:, None]»", "Load one first"),
+        ("tile", "out[0] = «sum(x)»", "Load a tile"),
+        ("tile", "out[0] = «sigmoid»(x[0])", "1 / (1 + exp(-x))"),
+    ],
+)
+def test_a_slip_is_named_with_its_repair(track, line, words, sim):
+    source = f"def k(out, x):\n i = {'grid(1)' if track == 'simt' else 0}\n {line}"
+    with refusal(pg.CompileError, words, at=source):
+        marked_kernel(track, source)[(1, 8) if track == "simt" else 1](np.zeros(8, "f4"), distinct(8))
