@@ -444,7 +444,10 @@ class Evaluator:
             ignored = _HINTS - callee.signature.parameters.keys()
             named = {k: self._for_builtin(v) for k, v in keywords.items() if k not in ignored}
             return callee.call(self.b, list(map(self._for_builtin, arguments)), named)
-        raise self.b.error(f"{describe(callee)} cannot be called")
+        is_attribute = isinstance(node.func, ast.Attribute)
+        raise self.b.error(
+            f"{describe(callee)} cannot be called", "Leave the parentheses out." * is_attribute
+        )
 
     def _for_builtin(self, item: Any) -> Any:
         if not isinstance(item, AnyFunction):

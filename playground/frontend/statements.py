@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -173,7 +174,11 @@ class Body(Evaluator):
                         parts = tuple(subscripts.read(self.b, item, [at]) for at in range(len(targets)))
                     if not isinstance(parts, tuple) or len(parts) != len(targets):
                         raise self.b.error(
-                            f"{describe(item)} cannot be unpacked into {count_of(len(targets), 'name')}"
+                            f"{describe(item)} cannot be unpacked into {count_of(len(targets), 'name')}",
+                            "grid(n) gives n numbers, and .shape one for each dimension."
+                            * bool(
+                                re.search(r"grid\w*\(|\.shape", self.b.span.source.line(self.b.span.line))
+                            ),
                         )
                     for inner, part in zip(targets, parts, strict=True):
                         self.assign(inner, part)

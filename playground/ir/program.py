@@ -10,6 +10,7 @@ from playground.diagnostics import Span
 
 from . import ops
 from .cpp import Twin
+from .dependence import Dependence
 from .hardware import CopyTensor, TensorMap
 from .types import Buffer, Dim3, DType, Role, ceil_div
 from .values import Value, View
@@ -68,6 +69,10 @@ class Program:
     def all_ops(self) -> tuple[ops.Op, ...]:
         return tuple(walk(self.body))
 
+    @cached_property
+    def dependence(self) -> Dependence:
+        return Dependence(self.body)
+
     def has(self, *kinds: Any) -> bool:
         return any(isinstance(op, kinds) for op in self.all_ops)
 
@@ -107,6 +112,14 @@ class Program:
     @cached_property
     def cooperative(self) -> bool:
         return self.opaque.is_cooperative if self.opaque else self.has(ops.GridBarrier)
+
+    @cached_property
+    def hands_over(self) -> bool:
+        """Whether locks or flags may order accesses, which only the simulator follows."""
+        return any(
+            isinstance(op, ops.Fence) or (isinstance(op, ops.Atomic) and op.order != "relaxed")
+            for op in self.all_ops
+        )
 
     @cached_property
     def declared_buffers(self) -> tuple[Buffer, ...]:

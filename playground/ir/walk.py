@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, TypeVar
@@ -74,24 +73,6 @@ def substitute(node: _Node, replace: Callable[[Value], Value]) -> _Node:
         item = dataclasses.replace(item, **fields)
     copy: _Node = item
     return copy
-
-
-def parents_in(body: ops.Region) -> dict[ops.Op, ops.Op]:
-    """The branch, loop or block that each nested op lies directly in."""
-    return {inner: op for op in walk(body) for region in regions(op) for inner in region}
-
-
-def sources_in(body: ops.Region) -> dict[Value | ops.Target, list[ops.Op]]:
-    """The ops that give each value or variable its contents, and the jumps to each target."""
-    sources: dict[Value | ops.Target, list[ops.Op]] = defaultdict(list)
-    for op in walk(body):
-        if isinstance(op, ops.Declare | ops.Assign):
-            sources[op.variable].append(op)
-        elif isinstance(op, ops.Break | ops.Continue):
-            sources[op.target].append(op)
-        elif (result := result_of(op)) is not None:
-            sources[result].append(op)
-    return sources
 
 
 def place_of(op: ops.Op) -> Access | ops.Window | None:

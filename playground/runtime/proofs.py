@@ -13,7 +13,7 @@ from playground.diagnostics import LaunchError, OwnershipError, RaceError, Unpro
 from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.walk import walk
-from playground.safety import pipelines, reasons
+from playground.safety import order, reasons
 from playground.safety.proof.opt_outs import with_fewest_opt_outs
 from playground.safety.proof.prover import Attempt, prover_of
 from playground.safety.proof.refusals import unproved
@@ -67,7 +67,7 @@ def has_order_to_check(plan: Plan) -> bool:
 
 def require_order(plan: Plan) -> None:
     if has_order_to_check(plan):
-        pipelines.require_order(plan.build.source, plan.geometry, plan.scalars)
+        order.require_order(plan.build.source, plan.geometry, plan.scalars)
 
 
 def traceable(plan: Plan) -> Plan:

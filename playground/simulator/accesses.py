@@ -134,7 +134,7 @@ def _store_element(m: Machine, op: ops.Store) -> None:
 # Whole tiles
 
 
-def _window_touches(m: Machine, op: ops.LoadTile | ops.StoreTile) -> Iterator[Touch]:
+def window_touches(m: Machine, op: ops.LoadTile | ops.StoreTile) -> Iterator[Touch]:
     window, rank = op.window, len(op.window.shape)
     steps = np.ix_(*map(np.arange, window.shape))
     indices = [expand(m[start], rank) + step for start, step in zip(window.origin, steps, strict=True)]
@@ -171,7 +171,7 @@ def _load_tile(m: Machine, op: ops.LoadTile) -> None:
         tiles, first = whole
         m[op.result] = tiles[first]
     else:
-        m[op.result] = _load(m, _window_touches(m, op), expand(m[op.padding], len(op.window.shape)))
+        m[op.result] = _load(m, window_touches(m, op), expand(m[op.padding], len(op.window.shape)))
 
 
 @handles(ops.StoreTile)
@@ -180,4 +180,4 @@ def _store_tile(m: Machine, op: ops.StoreTile) -> None:
         tiles, first = whole
         tiles[np.broadcast_to(first, m.chunk.shape)] = m[op.value]
     else:
-        _store(m, _window_touches(m, op), m[op.value])
+        _store(m, window_touches(m, op), m[op.value])

@@ -8,15 +8,17 @@ from functools import lru_cache
 
 import numpy as np
 
+from playground.diagnostics import Span
 from playground.ir import ops
-from playground.ir.elementwise import meaning
+from playground.ir.elementwise import TABLE, meaning
 from playground.ir.faults import MOST_PRINTED_LINES, format_message
-from playground.ir.types import WARP_SIZE, Array, Dim3
+from playground.ir.types import WARP_SIZE, Array, Dim3, i32
 from playground.ir.values import Value
 
-from .lanes import ALL, both, expand
+from .lanes import ALL, both, expand, first_true
 from .machine import Machine, handles
 
+_SYMBOLS = {"add": "+", "sub": "-", "mul": "*"}
 _meaning = lru_cache(maxsize=None)(meaning)
 
 
@@ -33,6 +35,19 @@ def _elementwise(m: Machine, op: ops.Elementwise) -> None:
     if result.shape:
         arrays = [expand(array, len(result.shape)) for array in arrays]
     m[op.result] = _meaning(op.name, op.operands[-1].type.dtype, result.dtype)(*arrays)
+    if m.simulation.recorder is not None and op.name in _SYMBOLS and result.dtype is i32:
+        _note_overflow(m, m.simulation.recorder.overflows, op, arrays)
+
+
+def _note_overflow(m: Machine, notes: dict[Span, str], op: ops.Elementwise, arrays: list[Array]) -> None:
+    if op.span in notes:
+        return
+    exact = TABLE[op.name].numpy(*arrays, dtype=np.int64)
+    if (wrapped := both(m.active, exact != m[op.result])).any():
+        left, right, result = map(m.lookup(first_true(wrapped)), (*op.operands, op.result))
+        notes[op.span] = (
+            f"{left:,} {_SYMBOLS[op.name]} {right:,} gives {result:,} in {m.who(first_true(wrapped))}"
+        )
 
 
 def _along(flat: Array, extents: Dim3, axis: int) -> Array:

@@ -8,12 +8,11 @@ from functools import cached_property
 from playground.diagnostics import Span, listing
 from playground.ir import ops
 from playground.ir.faults import Geometry, coordinates
-from playground.ir.meetings import enclosing
 from playground.ir.program import Program, Track
 from playground.ir.types import WARP_SIZE, boolean
 from playground.ir.uniformity import Uniformities, Uniformity
 from playground.ir.values import Value
-from playground.ir.walk import operands, reads, view_of, writes
+from playground.ir.walk import operands, place_of, reads, view_of, writes
 
 from .asynchrony import NOT_THE_USERS_FAULT
 from .races import Race
@@ -52,6 +51,12 @@ class Cause:
         return self.program.track if self._across_blocks else "simt"
 
     def words(self) -> Words:
+        message, hint = self._diagnosis()
+        buffer = self.race.touch.memory.buffer
+        names = [name for name, view in self.program.arrays.items() if buffer in view.buffers]
+        return message, f"{listing(names)} were given the same array.\n" * (len(names) > 1) + hint
+
+    def _diagnosis(self) -> Words:
         return (
             self._in_generated_code()
             or self._overlapping_views()
@@ -137,27 +142,30 @@ class Cause:
     def _atomic_and_plain(self) -> Words | None:
         if not any(isinstance(op, ops.Atomic) for op in self.accesses):
             return None
+        how = " (atomic.load and atomic.store exist)" * (self.track == "simt")
         apart = (
             "separate them into two launches" if self._across_blocks else "call syncthreads() between them"
         )
         return (
             f"two {self._parties} use {self._element} at once, one atomically and one not",
-            f"Make both accesses atomic (atomic.load and atomic.store exist), or {apart}.",
+            f"Make both accesses atomic{how}, or {apart}.",
         )
 
     def _lost_update(self) -> Words | None:
         load, store = sorted(self.accesses, key=writes)
-        if not reads(load) or load.span.text != store.span.text or self._place(load) > self._place(store):
+        if not reads(load) or self._place(load) > self._place(store):
             return None
-        same_path = enclosing(self.program.body, load) == enclosing(self.program.body, store)
-        if not (same_path or self.race.both_write):
+        parents = self.program.dependence.parents
+        if load.span.text == store.span.text:
+            is_update = self.race.both_write or parents.get(load) is parents.get(store)
+        else:
+            is_update = self.race.both_write and self.track == "tile"
+        if not is_update:
             return None
+        example = ("atomic_add" if self.track == "tile" else "atomic.add") + "(array, index, x)"
         return (
             f"two {self._parties} update {self._element} at once, so one update can be lost",
-            (
-                "Reading, changing and writing back are three steps. Use an atomic, "
-                "such as atomic.add(array, index, x)."
-            ),
+            f"Reading, changing and writing back are three steps. Use an atomic, such as {example}.",
         )
 
     def _two_writers(self) -> Words | None:
@@ -172,11 +180,20 @@ class Cause:
             index.constant is not None for index in first.access.indices
         ):
             hint += "Let only one write it, or use an atomic."
+        elif self._across_blocks and self._indexes_by_thread_alone(first):
+            hint += "Every block has the same threadIdx values. grid(1) and grid(2) count across blocks."
         else:
             hint += "If each should have an element of its own, check the index:\n"
             hint += "a missing guard, a wrong stride or an overflow makes two alike.\n"
             hint += "Otherwise let only one write it, or use an atomic."
         return f"two {self._parties} write {self._element}", hint
+
+    def _indexes_by_thread_alone(self, op: ops.Op) -> bool:
+        dependence = self.program.dependence
+        makers = [maker for value in operands(place_of(op)) for maker in dependence.sources[value]]
+        return bool(makers) and all(
+            isinstance(maker, ops.Special) and maker.name.startswith("threadIdx") for maker in makers
+        )
 
     def _unread_differences(self) -> list[str]:
         """The ids that tell the two threads apart, if the kernel reads none of them."""
@@ -207,7 +224,9 @@ class Cause:
         # Inside helpers, the barrier belongs where the two chains of calls part.
         pairs = list(zip(_calls(first.span), _calls(second.span), strict=False))
         before, after = (span.line for span in next((p for p in pairs if p[0] != p[1]), pairs[-1]))
-        if before > after or self._place(first) > self._place(second):
+        if before == after and self._place(first) > self._place(second):
+            hint = f"Call syncthreads() after line {before}, before the loop comes round to it again."
+        elif before > after or self._place(first) > self._place(second):
             hint = f"Call syncthreads() after line {before}, before the loop comes round to line {after}."
         elif before == after:
             hint = (
@@ -224,7 +243,7 @@ class Cause:
         first, second = self.accesses
         passed = self.program.all_ops[self._place(first) : self._place(second)]
         uniformities, caveats = Uniformities(self.program), []
-        if uniformities.control(first) > Uniformity.BLOCK:
+        if max(map(uniformities.control, self.accesses)) > Uniformity.BLOCK:
             caveats.append("Put it where every thread of the block reaches it, outside the branch.")
         if len({thread % self.geometry.block_threads // WARP_SIZE for thread in self.threads}) == 1:
             caveats.append(

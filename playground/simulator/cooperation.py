@@ -11,7 +11,7 @@ import numpy as np
 from playground.diagnostics import RaceError
 from playground.ir import ops
 from playground.ir.elementwise import meaning
-from playground.ir.meetings import enclosing
+from playground.ir.meetings import group_of
 from playground.ir.numerics import first_set, unsigned
 from playground.ir.types import WARP_SIZE, Array, Shape
 
@@ -22,26 +22,20 @@ from .machine import Machine, handles
 _FULL_MASK = np.full((1, 1), 0xFFFFFFFF, np.uint32)
 
 
-def _group(op: ops.Op) -> str:
-    if isinstance(op, ops.Collective | ops.Unanimous):
-        return op.group
-    return "grid" if isinstance(op, ops.GridBarrier) else "warp" if hasattr(op, "lanes") else "block"
-
-
 def _lanes(m: Machine, op: Any) -> Array:
     return m[op.lanes] if hasattr(op, "lanes") else _FULL_MASK
 
 
 def _kept_waiting(m: Machine, op: ops.Op) -> Array:
     """The active threads that need a live thread which is somewhere else."""
-    absent, group = m.live & ~m.active, _group(op)
+    absent, group = m.live & ~m.active, group_of(op)
     if group == "warp":
         return np.asarray(m.active & (m.chunk.ballot(absent) & _lanes(m, op) != 0))
     return np.asarray(m.active & absent.any(axis=1 if group == "block" else None, keepdims=True))
 
 
 def _divergence(m: Machine, op: ops.Op, waiting: Array) -> RaceError:
-    chunk, group = m.chunk, _group(op)
+    chunk, group = m.chunk, group_of(op)
     block, thread = position = first_true(waiting)
     members = np.broadcast_to(m.live, chunk.shape)
     if group != "grid":
@@ -51,9 +45,7 @@ def _divergence(m: Machine, op: ops.Op, waiting: Array) -> RaceError:
         members = members & named & (chunk.thread // WARP_SIZE == thread // WARP_SIZE)
     absent = first_true(members & ~m.active)
     counts = int(np.count_nonzero(members & m.active)), int(np.count_nonzero(members))
-    error = explain.divergence(
-        op, group, (m.who(position), m.who(absent)), counts, _fork(m, op, position, absent)
-    )
+    error = explain.divergence(op, (m.who(position), m.who(absent)), counts, _fork(m, op, position, absent))
     if isinstance(op, ops.Unanimous):
         error = unanimity.reworded(op, error)
     threads = int(chunk.ids[position]), int(chunk.ids[absent])
@@ -66,7 +58,7 @@ def _fork(m: Machine, op: ops.Op, present: Shape, absent: Shape) -> ops.Op | Non
     """The branch or loop around `op` at which two threads parted."""
     places = [at for queue in (m.ready, m.parked) for at, mask in queue.items() if element_at(mask, absent)]
     ends = {loop.op: loop.end.position for loop in m.simulation.code.loops}
-    for outer in enclosing(m.simulation.program.body, op):
+    for outer in reversed([*m.simulation.program.dependence.around(op)]):
         if isinstance(outer, ops.For | ops.Loop) and any(at >= ends[outer] for at in places):
             return outer
         if isinstance(outer, ops.If) and m.lookup(present)(outer.condition) != m.lookup(absent)(

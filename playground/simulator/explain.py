@@ -5,6 +5,7 @@ from __future__ import annotations
 from playground.diagnostics import KernelFault, Label, LaunchError, RaceError, Span, count_of, interruption
 from playground.ir import ops
 from playground.ir.faults import Geometry
+from playground.ir.meetings import group_of
 from playground.ir.program import Program
 from playground.ir.walk import writes
 
@@ -28,12 +29,10 @@ def race(found: Race, program: Program, geometry: Geometry) -> RaceError:
     return RaceError(message, *labels, hint=hint)
 
 
-def divergence(
-    op: ops.Op, group: str, names: tuple[str, str], counts: tuple[int, int], fork: ops.Op | None
-) -> RaceError:
+def divergence(op: ops.Op, names: tuple[str, str], counts: tuple[int, int], fork: ops.Op | None) -> RaceError:
     """`names` are a thread that arrives and one that does not, and `fork` is where they parted.
     `counts` are the threads of the group that arrive, and that should."""
-    present, absent = names
+    (present, absent), group = names, group_of(op)
     labels = [Label(op.span, f"{present} waits here, but {absent} does not come")]
     in_loop = isinstance(fork, ops.For | ops.Loop)
     if fork is not None:
@@ -50,12 +49,12 @@ def divergence(
             if hasattr(op, "lanes")
             else f"{repair}, and let idle threads give a neutral value.",
         )
-    group = "launch" if group == "grid" else group
+    whole = "launch" if group == "grid" else "block"
     return RaceError(
-        f"a divergent barrier: only {counts[0]:,} of the {group}'s {counts[1]:,} live threads "
+        f"a divergent barrier: only {counts[0]:,} of the {whole}'s {counts[1]:,} live threads "
         f"{'reaches' if counts[0] == 1 else 'reach'} it",
         *labels,
-        hint=f"Every thread of the {group} that has not returned must reach the same barrier.\n"
+        hint=f"Every thread of the {whole} that has not returned must reach the same barrier.\n"
         f"{repair}, and guard only the work around it.",
     )
 
@@ -109,11 +108,13 @@ def unsupported_schedule(loop: Span, blocks: int) -> LaunchError:
     )
 
 
-def endless(loop: Span, iterations: int) -> KernelFault:
+def endless(loop: Span, iterations: int, is_stuck: bool) -> KernelFault:
     return KernelFault(
         f"this loop is still running after {iterations:,} steps, so the trace stops here",
         loop,
-        hint="If it is meant to end, check that its condition can become false.",
+        hint="It never will end: nothing that decides when it does changes from one step to the next."
+        if is_stuck
+        else "If it is meant to end, check that its condition can become false.",
     )
 
 

@@ -31,10 +31,7 @@ class Ordering:
         self.events: list[ops.Op | None] = [None]
         self.now = 0
         self.grid_barrier = 0
-        self.hands_over = any(
-            isinstance(op, ops.Fence) or (isinstance(op, ops.Atomic) and op.order != "relaxed")
-            for op in program.all_ops
-        )
+        self.hands_over = program.hands_over
         self.has_arrivals = program.track == "simt" and program.has(ops.BarrierArrive, hardware.Arrive)
         # Up to when each thread's accesses have been released.
         self._released = np.zeros((2, launch_threads if self.hands_over else 0), np.int64)

@@ -108,6 +108,8 @@ class Recorder:
         self.users: dict[tuple[Buffer, bool], Users] = {}
         self.busy_threads: dict[tuple[Buffer, bool], dict[Chunk, Array]] = {}
         self.costs: dict[Site, Cost] = {}
+        # For each place where an i32 wrapped round: the first case, in words.
+        self.overflows: dict[Span, str] = {}
         # As in `Outcome`.
         self.work = self.overhead = 0
         # A loop often makes the same requests of shared memory on each turn.

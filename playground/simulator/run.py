@@ -19,7 +19,7 @@ from playground.ir.types import Array, Buffer, Number
 from playground.ir.values import Address, Value
 from playground.ir.walk import operands, opt_out_of, result_of
 
-from . import (
+from . import (  # noqa: F401  Most are imported for their handlers.
     accesses,
     arithmetic,
     atomics,
@@ -44,19 +44,7 @@ from .memory import GlobalArray, declared_memories, dynamic_bytes, global_memory
 from .ordering import Ordering
 from .races import Race, RaceDetector
 from .recorder import Recorder
-
-# These modules are imported for their handlers.
-_HANDLER_MODULES = (
-    accesses,
-    arithmetic,
-    atomics,
-    control,
-    cooperation,
-    copies,
-    pipelines,
-    tensor_cores,
-    tile_math,
-)
+from .standstill import Standstill
 
 # Small enough to stay in the processor's cache and to let an interrupt through at once.
 _CHUNK_THREADS = 1 << 16
@@ -71,7 +59,7 @@ _PROGRESS_SECONDS = 0.25
 
 @dataclass(frozen=True)
 class Limits:
-    # The turns that one `while` loop may take.
+    # The turns that one `while` loop may take. With a limit, one that is sure not to end stops sooner.
     loop_turns: float = math.inf
     # Steps times lanes: roughly a nanosecond each, but the same on every machine.
     work: float = math.inf
@@ -119,11 +107,6 @@ def simulate(
     return _Launch(program, geometry, arrays, scalars, recorder, limits, progress).run(blocks)
 
 
-def chunk_blocks(program: Program, geometry: Geometry) -> int:
-    """How many blocks of a thread-stage program are simulated together."""
-    return _chunk_blocks(program, _code_of(program), geometry)
-
-
 def _constants(program: Program, scalars: Mapping[Value, Number]) -> dict[Value, Array]:
     known = {value: np.array(number, value.dtype.numpy, ndmin=2) for value, number in scalars.items()}
     for value in {value for op in program.all_ops for value in operands(op)}:
@@ -147,7 +130,8 @@ def _usual_length(program: Program) -> int:
     return max(1, sum(lengths) // max(1, len(lengths)))
 
 
-def _chunk_blocks(program: Program, code: Code, geometry: Geometry) -> int:
+def chunk_blocks(program: Program, geometry: Geometry) -> int:
+    """How many blocks are simulated together."""
     if program.cooperative:
         return geometry.blocks
     results = [result for op in program.all_ops if (result := result_of(op))]
@@ -158,7 +142,7 @@ def _chunk_blocks(program: Program, code: Code, geometry: Geometry) -> int:
     declared = sum(b.nbytes * (8 if b.space == "shared" else 2 * threads) for b in program.declared_buffers)
     block_bytes = held * threads + declared + 8 * dynamic_bytes(program, geometry.shared_bytes)
     # Blocks that wait for each other should run together, as many would on a GPU.
-    most_threads = _CHUNK_THREADS * (4 if any(loop.has_atomic for loop in code.loops) else 1)
+    most_threads = _CHUNK_THREADS * (4 if any(loop.has_atomic for loop in _code_of(program).loops) else 1)
     return max(
         1, min(most_threads // threads, _CHUNK_ELEMENTS // (threads * largest), _CHUNK_BYTES // block_bytes)
     )
@@ -198,12 +182,17 @@ class _Launch:
         self.overhead = 0
         may_race = bool(self.simulation.watched) or program.has(ops.ThreadOp)
         self.memorable = [may_race and is_memorable(step) for step in self.simulation.code.steps]
+        self.standstills = {
+            loop: Standstill(program, loop.op)
+            for loop in self.simulation.code.loops
+            if isinstance(loop.op, ops.Loop) and limits.loop_turns < math.inf
+        }
         self.machine: Machine | None = None
 
     def run(self, chosen: Sequence[range] | None) -> Outcome:
         simulation = self.simulation
         program, geometry, findings = simulation.program, simulation.geometry, simulation.findings
-        step, stopped_in = _chunk_blocks(program, simulation.code, geometry), None
+        step, stopped_in = chunk_blocks(program, geometry), None
         try:
             with np.errstate(all="ignore"):
                 for run in [range(geometry.blocks)] if chosen is None or program.cooperative else chosen:
@@ -282,9 +271,11 @@ class _Launch:
             self.turns_since_fault += 1
             if self.turns_since_fault > _TURNS_AFTER_A_FAULT:
                 raise StopLaunchError
-        if m.iterations[loop] >= self.limits.loop_turns and isinstance(loop.op, ops.Loop):
-            findings.add(loop, lambda: explain.endless(loop.op.span, m.iterations[loop]))
-            raise StopLaunchError
+        if loop in self.standstills:
+            turns = m.iterations[loop]
+            if (is_stuck := self.standstills[loop].is_reached(m, turns)) or turns >= self.limits.loop_turns:
+                findings.add(loop, lambda: explain.endless(loop.op.span, turns, is_stuck))
+                raise StopLaunchError
         self.keep_watch(loop)
 
     def keep_watch(self, loop: LoopInfo | None) -> None:

@@ -66,7 +66,7 @@ def test_a_row_of_another_length_is_a_fault(line, backend):
         ("simt", "out[i] = «i[0]»", "leave the index out"),
         ("simt", "out[i] = «sum(x[i])»", "block_reduce"),
         ("simt", "out[i] = «x @ x»", "in a loop"),
-        ("simt", "out[i] = «sum(v for v in x)»", "constant number of steps"),
+        ("simt", "out[i] = sum«(v for v in x)»", "constant number of steps"),
         ("simt", "out[i] = «cuda.const».array_like(x)[i]", "constant memory"),
         ("simt", "out[i] = «np.random».rand()", "random number generators"),
         ("simt", "out[i] = «complex»(1, 2).real", "two variables"),

@@ -87,6 +87,9 @@ _RECIPES = {
     "relu": "Write maximum(x, 0).",
     "sigmoid": "Write 1 / (1 + exp(-x)).",
     "reciprocal": "Write 1 / x.",
+    **{
+        f"atomic{op}": f"Write atomic.{op.lower()}(array, index, ...)." for op in ("Add", "Min", "Max", "CAS")
+    },
     "to": "Convert with .astype(dtype).",
     **dict.fromkeys(("flatten", "squeeze"), "A tile has .reshape(shape)."),
     **dict.fromkeys(

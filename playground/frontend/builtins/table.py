@@ -133,6 +133,8 @@ def hint_for_number(b: Builder, item: object) -> str:
         return f"Load a tile from it first, with load({item.name}, index, shape) or load_tile_like."
     if isinstance(item, View):
         return "Take one element, as in x[i]."
+    if isinstance(item, tuple):
+        return "Take one item, as in x.shape[0]."
     if isinstance(item, Namespace) and f"{item.prefix}x" in TABLE:
         return f"Name an axis, as in {item.spelling}.x."
     return f"Call it: {item.name}()." if isinstance(item, Builtin) else ""

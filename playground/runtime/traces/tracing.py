@@ -96,6 +96,10 @@ def _notes(recording: Recording) -> tuple[str, ...]:
         notes.append(
             f"The trace stopped early: {finished:,} of {recording.traced_blocks:,} blocks had finished."
         )
+    for span, case in list(recording.recorder.overflows.items())[:1]:
+        notes.append(
+            f"An i32 overflows on line {span.line}: {case}. To keep the whole number, compute in i64."
+        )
     return tuple(notes)
 
 

@@ -42,14 +42,6 @@ def contested_accesses(program: Program) -> list[ops.Op]:
     return list(dict.fromkeys(op for group in contested for op in group))
 
 
-def hands_over(program: Program) -> bool:
-    """Whether locks or flags may order accesses, which only the simulator follows."""
-    return any(
-        isinstance(op, ops.Fence) or (isinstance(op, ops.Atomic) and op.order != "relaxed")
-        for op in program.all_ops
-    )
-
-
 def _is_unowned(program: Program, buffer: Buffer) -> bool:
     return buffer.space == "shared" or (buffer.space == "global" and program.role(buffer) == "Mut")
 

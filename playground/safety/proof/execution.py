@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 
 from playground.ir import ops
+from playground.ir.arrays import access_shape
 from playground.ir.types import Buffer, Shape
 from playground.ir.uniformity import Uniformity
 from playground.ir.values import Access, View
@@ -225,6 +226,4 @@ class Execution:
 
 
 def _shape_of(place: Access | ops.Window) -> Shape:
-    if isinstance(place, ops.Window):
-        return place.shape
-    return max((value.shape for value in (*place.indices, place.mask)), key=len)
+    return place.shape if isinstance(place, ops.Window) else access_shape(place)

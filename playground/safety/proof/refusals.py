@@ -10,7 +10,6 @@ from playground.ir.meetings import group_of
 from playground.ir.program import Program
 from playground.ir.walk import place_of, view_of, writes
 
-from .conflicts import hands_over
 from .deciding import Answer
 from .doubts import Doubt
 from .prover import Attempt, Suspicion
@@ -121,7 +120,7 @@ class _Refusal:
         return "The proof could not rule that out, and a short simulation did not show it.", []
 
     def _hands_over(self) -> bool:
-        return self.doubt.kind == "race" and hands_over(self.program)
+        return self.doubt.kind == "race" and self.program.hands_over
 
     def _advice_on_accesses(self) -> str:
         buffer = self.doubt.buffer

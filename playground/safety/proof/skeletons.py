@@ -11,7 +11,7 @@ from playground.ir.types import storage_of
 from playground.ir.values import Address, Value, constant
 from playground.ir.walk import place_of, result_of, substitute, view_of
 
-from .conflicts import contested_accesses, hands_over
+from .conflicts import contested_accesses
 from .doubts import Doubt
 from .execution import clock_of
 from .slicing import Slice, slice_for
@@ -24,7 +24,7 @@ def skeleton_for(program: Program, doubt: Doubt) -> Program | None:
     has_pipeline = any(
         isinstance(op, ops.Unanimous) and op.group == "block" and not clock_of(op) for op in program.all_ops
     )
-    if hands_over(program) or has_pipeline:
+    if program.hands_over or has_pipeline:
         return None
     barriers = [op for op in program.all_ops if clock_of(op)]
     # The other accesses keep reads from being uninitialised, and may be where the race first shows.

@@ -9,7 +9,7 @@ from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.types import Buffer
 from playground.ir.values import Value
-from playground.ir.walk import operands, parents_in, place_of, sources_in
+from playground.ir.walk import operands, place_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ def slice_for(
     takers: Sequence[ops.Atomic] = (),
     followed: Sequence[Buffer] = (),
 ) -> Slice:
-    parents, sources = parents_in(program.body), sources_in(program.body)
+    sources = program.dependence.sources
     chosen = frozenset([*watched, *takers])
     kept, needed = set[ops.Op](), set[Value]()
     pending: list[ops.Op | Value] = [*chosen, *barriers, *(op.operands[0] for op in takers)]
@@ -73,6 +73,5 @@ def slice_for(
         elif item not in kept:
             kept.add(item)
             pending += _deciding_operands(item)
-            pending += [parents[item]] if item in parents else []
-            pending += sources[item.target] if isinstance(item, ops.For | ops.Loop | ops.Block) else []
+            pending += program.dependence.control_of(item)
     return Slice(program, chosen, frozenset(kept), frozenset(needed), frozenset(takers), tuple(followed))

@@ -1,8 +1,4 @@
-"""Counts a launch's operations and memory traffic, at any size.
-
-Only the ops that decide control flow and addresses run, and only for a sample of blocks and of loop turns.
-Every other op is replaced by a step that adds up what it would have done.
-"""
+"""Replaces each op that decides nothing by a step that adds up what it would have done."""
 
 from __future__ import annotations
 
@@ -25,16 +21,16 @@ from playground.ir.types import WARP_SIZE, Array, Buffer, DType, Number, f64
 from playground.ir.values import TRUE, Value
 from playground.ir.walk import reads, walk, writes
 
-from . import traffic
-from .accesses import _window_touches, element_touches
-from .lanes import expand
-from .machine import Machine, handles
-from .memory import GlobalArray, Touch
-from .recorder import kind_of
-from .run import Limits, simulate
+from .. import traffic
+from ..accesses import element_touches, window_touches
+from ..lanes import expand
+from ..machine import Machine, handles
+from ..memory import GlobalArray, Touch
+from ..recorder import kind_of
+from ..run import Limits, simulate
+from ..traffic import SECTOR_BYTES
 from .sampling import BlockSample, TurnSample, sample_blocks, sample_turns
 from .slicing import deciding_slice, placing_values
-from .traffic import SECTOR_BYTES
 
 # The elements that the sampled blocks hold at once, the turns of one loop, and the work allowed.
 # The second try is for deep nests of loops.
@@ -240,7 +236,7 @@ class _Counter:
     def count_window(self, m: Machine, op: ops.Op, window: ops.Window, weights: Array) -> None:
         starts, axis = _row_starts(window)
         whole = op if isinstance(op, ops.StoreTile) else ops.LoadTile(TRUE, window, TRUE, span=op.span)
-        for touch in _window_touches(m, replace(whole, window=starts)):
+        for touch in window_touches(m, replace(whole, window=starts)):
             # All threads agree on a pipeline's copy, so the first speaks for its block.
             chunk = replace(touch.chunk, block_threads=1)
             touch = replace(touch, chunk=chunk, offsets=touch.offsets[:, :1], mask=touch.mask[:, :1])

@@ -1,10 +1,4 @@
-"""Proves that each pipeline and arrive-and-wait barrier is used in order, before anything runs.
-
-First every path is followed, with only the counts of stages as its state. That settles a kernel for all
-launches unless its guards matter, as in `if k + 2 < n: pipe.copy(k + 2)`. Then the control flow that
-leads to the steps is run for each block of this launch. Both rely on the proof that a block's threads
-take each step together.
-"""
+"""Follows every path through a kernel, with only the counts of stages as its state."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from playground.ir.program import Program
 from playground.ir.protocol import Step, Subject, subject_of
 from playground.ir.uniformity import Uniformities, Uniformity
 from playground.ir.values import Value
-from playground.ir.walk import operands, parents_in, regions, result_of, sources_in
+from playground.ir.walk import operands, regions, result_of
 
 _COMPUTABLE = (ops.Elementwise, ops.Special, ops.Read, ops.For, ops.PipelineWait)
 
@@ -41,18 +41,19 @@ def skeleton_of(program: Program, subject: Subject, tickets: frozenset[Value]) -
         return None
     unguarded = set()
     for read in reads:
-        for outer in reversed(list(cutter.around(read))):
+        for outer in reversed(list(program.dependence.around(read))):
             # A loop that only reads would take long to run, and would show nothing new.
             is_loop = isinstance(outer, ops.For | ops.Loop)
             if outer not in cutter.kept and (is_loop or not cutter.keep([outer])):
                 unguarded.add(read)
     cutter.kept.update(reads)
     last = program.all_ops.index(max(own, key=program.all_ops.index))
-    outermost = [*cutter.around(program.all_ops[last])][-1:]
+    outermost = [*program.dependence.around(program.all_ops[last])][-1:]
     returns = [
         cutter.keep([op])
         for position, op in enumerate(program.all_ops)
-        if isinstance(op, ops.Return) and (position < last or [*cutter.around(op)][-1:] == outermost != [])
+        if isinstance(op, ops.Return)
+        and (position < last or [*program.dependence.around(op)][-1:] == outermost != [])
     ]
     body = list(cutter.cut(program.body))
     mentioned = {value for op in cutter.kept for value in _inputs_of(op)}
@@ -69,13 +70,7 @@ class _Cutter:
     def __init__(self, program: Program) -> None:
         self.kept: set[ops.Op] = set()
         self.uniformities = Uniformities(program)
-        self.parents, self.sources = parents_in(program.body), sources_in(program.body)
-
-    def around(self, op: ops.Op) -> Iterator[ops.Op]:
-        """The branches, loops and blocks around an op, innermost first."""
-        while op in self.parents:
-            op = self.parents[op]
-            yield op
+        self.parents, self.sources = program.dependence.parents, program.dependence.sources
 
     def keep(self, wanted: list[ops.Op]) -> bool:
         """Keeps these ops and all that decides them; or nothing, if that cannot be done."""

@@ -17,7 +17,7 @@ from playground.ir.types import Array, Dim3
 from playground.ir.values import Value, Variable
 from playground.ir.walk import operands, result_of, view_of, walk, writes
 
-from .machine import Machine
+from ..machine import Machine
 
 _ONE = np.ones((1, 1), np.int64)
 # Two turns show how far one turn moves each variable.

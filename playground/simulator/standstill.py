@@ -1,0 +1,48 @@
+"""Tells that a `while` loop will never end, so that a trace need not wait for its limit."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from playground.ir import ops
+from playground.ir.numerics import unsigned
+from playground.ir.program import Program
+from playground.ir.types import Array
+from playground.ir.values import Variable
+from playground.ir.walk import view_of, walk
+
+from .machine import Machine
+
+# The loop's variables are compared between the last two of every so many turns.
+_PERIOD = 256
+
+
+class Standstill:
+    def __init__(self, program: Program, loop: ops.Loop) -> None:
+        self._variables = _deciding_variables(program, loop)
+        self._before: list[Array] = []
+
+    def is_reached(self, m: Machine, turn: int) -> bool:
+        """Whether some thread's last turn changed nothing that decides when it leaves."""
+        if self._variables is None or m.out_of_step or turn % _PERIOD not in (_PERIOD - 1, 0):
+            return False
+        before, self._before = self._before, [unsigned(m[variable]) for variable in self._variables]
+        stuck = m.active
+        for old, new in zip(before, self._before, strict=False):
+            stuck = stuck & (old == new).all(axis=tuple(range(2, new.ndim)))
+        return turn % _PERIOD == 0 and bool(np.any(stuck))
+
+
+def _deciding_variables(program: Program, loop: ops.Loop) -> list[Variable] | None:
+    """None if memory that can change, or another thread, has a say."""
+    inside = set(walk(loop.body))
+    own = {op.target for op in inside if isinstance(op, ops.For | ops.Loop | ops.Block)}
+    jumps = [op for op in inside if isinstance(op, ops.JUMPS) and getattr(op, "target", None) not in own]
+    deciding = inside.intersection(program.dependence.deciding(jumps))
+    for op in deciding:
+        view = view_of(op)
+        may_change = view and (view.space != "global" or not program.written.isdisjoint(view.buffers))
+        if may_change or isinstance(op, ops.ThreadOp | ops.CallCpp):
+            return None
+    declared = {op.variable for op in deciding if isinstance(op, ops.Declare)}
+    return list({op.variable for op in deciding if isinstance(op, ops.Assign)} - declared)
