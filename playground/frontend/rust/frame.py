@@ -203,7 +203,7 @@ def until_settled(frame: Frame, build: Callable[[], Any]) -> Any:
     names, declared, opt_outs = dict(session.names), len(b.declared), len(frame.compilation.opt_outs)
     edges = [(each.edges, len(each.edges)) for each in session.exits]
     while True:
-        frame.inference.is_stale = False
+        frame.inference.start_again()
         outcome: Any = None
         try:
             with b.inside([]) as region:

@@ -20,6 +20,14 @@ class Inference:
     guesses: dict[Hashable, Guess] = field(default_factory=dict)
     # Something has been built with a type that has since proved wrong.
     is_stale: bool = False
+    # What was learned after that, perhaps from a value of the wrong type.
+    provisional: list[Guess] = field(default_factory=list)
+
+    def start_again(self) -> None:
+        """A provisional guess keeps its dtype, which is usually right, but can learn another."""
+        for guess in self.provisional:
+            guess.is_settled = False
+        self.is_stale, self.provisional = False, []
 
     def guess(self, origin: Hashable, default: DType, is_any_number: bool = False) -> Guess:
         return self.guesses.setdefault(origin, Guess(default, [self], is_any_number)).root
@@ -41,6 +49,8 @@ class Guess:
         return found
 
     def settle(self, dtype: DType) -> None:
+        for user in self.users:
+            user.provisional += [self] * user.is_stale
         self._become(dtype)
         self.is_settled = True
 
