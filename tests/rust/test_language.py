@@ -48,6 +48,26 @@ CASES = {
         """,
         [0, 3298534883331, 0, 0, 1099511627776, 4398046511110],
     ),
+    "literals learn from where paths meet": (
+        """
+        let mut held = 0.1;
+        if x > 0 { held = f; }
+        let chosen = if x > 9 { 1 } else if x > 0 { 100 } else { u as i8 };
+        let mut sum = 0.25;
+        sum += held;
+        f32::min(sum * 100.0, 9e3) as i64 + chosen as i64
+        """,
+        [35, 375, 35, 76, -10, 9001],
+    ),
+    "slices are sorted and searched": (
+        """
+        let mut a = [5, 3, u % 9, 1];
+        a.sort_unstable();
+        a[1..].rotate_left(1);
+        (a[1] * 10) as i64 + [1, 4, 6].binary_search(&(u % 9)).map_or(9, |at| at as i64)
+        """,
+        [39, 41, 41, 39, 41, 59],
+    ),
     "a lone float is f64": (
         """
         let (a, b) = (0.1, 0.1);

@@ -18,6 +18,7 @@ impl Option {
     fn and(self, other: _) -> _ { if self.is_some() { other } else { None } }
     fn or(self, other: _) -> _ { if self.is_some() { self } else { other } }
     fn or_else(self, other: _) -> _ { if self.is_some() { self } else { other() } }
+    fn xor(self, other: _) -> _ { if self.is_none() { other } else { self.filter(|_| other.is_none()) } }
     fn filter(self, test: _) -> _ { match self { Some(x) if test(&x) => Some(x), _ => None } }
     fn zip(self, other: _) -> _ { self.and_then(|x| other.map(|y| (x, y))) }
     fn flatten(self) -> _ { self.and_then(|x| x) }
@@ -34,6 +35,8 @@ impl Result {
     fn is_ok(&self) -> bool { matches!(self, Ok(_)) }
     fn is_err(&self) -> bool { matches!(self, Err(_)) }
     fn ok(self) -> _ { match self { Ok(x) => Some(x), Err(_) => None } }
+    fn is_ok_and(self, test: _) -> bool { self.ok().is_some_and(test) }
+    fn unwrap_or_default(self) -> _ { self.ok().unwrap_or_default() }
     fn err(self) -> _ { match self { Ok(_) => None, Err(e) => Some(e) } }
     fn unwrap(self) -> _ { self.expect("unwrap() is called on Err") }
     fn expect(self, message: _) -> _ { self.ok().expect(message) }
@@ -51,6 +54,8 @@ impl Ordering {
     fn is_gt(self) -> bool { self == Ordering::Greater }
     fn is_ge(self) -> bool { self != Ordering::Less }
     fn is_eq(self) -> bool { self == Ordering::Equal }
+    fn is_ne(self) -> bool { self != Ordering::Equal }
+    fn then_with(self, other: _) -> _ { if self.is_eq() { other() } else { self } }
     fn reverse(self) -> _ { 0.cmp(&(self as i32)) }
     fn then(self, other: _) -> _ { if self.is_eq() { other } else { self } }
 }
@@ -87,6 +92,13 @@ impl Integer {
         assert!(self > 0, "ilog2() needs a positive number, but is given {}", self);
         Self::BITS - 1 - self.leading_zeros()
     }
+    fn ilog(mut self, base: Self) -> u32 {
+        assert!(self > 0 && base > 1, "{} has no logarithm to the base {}", self, base);
+        let mut count = 0u32;
+        while self >= base { self /= base; count += 1; }
+        count
+    }
+    fn ilog10(self) -> u32 { self.ilog(10) }
     fn isqrt(self) -> Self {
         let root = (self as f64).sqrt() as Self;
         root - (root > self / root.max(1)) as Self
@@ -110,6 +122,11 @@ impl Integer {
     fn checked_sub(self, other: Self) -> _ { unless_wrapped(self.overflowing_sub(other)) }
     fn checked_mul(self, other: Self) -> _ { unless_wrapped(self.overflowing_mul(other)) }
     fn checked_neg(self) -> _ { (0 as Self).checked_sub(self) }
+    fn checked_abs(self) -> _ { if self < 0 { self.checked_neg() } else { Some(self) } }
+    fn checked_add_signed(self, other: _) -> _ {
+        let sum = self + other as Self;
+        ((sum < self) == (other < 0)).then_some(sum)
+    }
     fn checked_div(self, other: Self) -> _ {
         (other != 0 && !(other < 0 && other == !0 && self == Self::MIN)).then(|| self / other)
     }
@@ -121,6 +138,10 @@ impl Integer {
     fn saturating_mul(self, other: Self) -> Self {
         self.checked_mul(other).unwrap_or(Self::limit((self < 0) != (other < 0)))
     }
+    fn saturating_add_signed(self, other: _) -> Self {
+        self.checked_add_signed(other).unwrap_or(Self::limit(other < 0))
+    }
+    fn saturating_abs(self) -> Self { self.checked_abs().unwrap_or(Self::MAX) }
     fn limit(is_low: bool) -> Self { if is_low { Self::MIN } else { Self::MAX } }
     fn wrapping_add_signed(self, other: _) -> Self { self + other as Self }
     fn carrying_mul(self, other: Self, carry: Self) -> _ { self.carrying_mul_add(other, carry, 0) }
@@ -192,6 +213,7 @@ impl Iterator {
     fn find_map(self, f: _) -> _ { self.filter_map(f).find(|_| true) }
     fn nth(self, n: usize) -> _ { self.skip(n).find(|_| true) }
     fn position(self, test: _) -> _ { self.enumerate().find(|(_, x)| test(x)).map(|(at, _)| at) }
+    fn rposition(self, test: _) -> _ { self.enumerate().rev().find(|(_, x)| test(x)).map(|(at, _)| at) }
     fn any(self, test: _) -> bool { for x in self { if test(x) { return true; } } false }
     fn all(self, test: _) -> bool { !self.any(|x| !test(x)) }
     fn copied(self) -> _ { self.map(|x| *x) }
@@ -216,6 +238,8 @@ impl [_] {
     fn split_at_mut(&mut self, at: usize) -> _ { (&mut self[..at], &mut self[at..]) }
     fn split_at_checked(&self, at: usize) -> _ { (at <= self.len()).then(|| self.split_at(at)) }
     fn split_at_mut_checked(&mut self, at: usize) -> _ { (at <= self.len()).then(|| self.split_at_mut(at)) }
+    fn split_first(&self) -> _ { (!self.is_empty()).then(|| (&self[0], &self[1..])) }
+    fn split_last(&self) -> _ { self.len().checked_sub(1).map(|end| (&self[end], &self[..end])) }
     fn windows(&self, n: usize) -> _ { (0..(self.len() + 1).saturating_sub(n)).map(|at| &self[at..at + n]) }
     fn chunks(&self, n: usize) -> _ { (0..self.len()).step_by(n).map(|at| &self[at..self.len().min(at + n)]) }
     fn chunks_exact(&self, n: usize) -> _ { (0..self.len() / n).map(|at| &self[at * n..at * n + n]) }
@@ -223,6 +247,28 @@ impl [_] {
     fn chunks_exact_mut(&mut self, n: usize) -> _ { self.chunks_exact(n) }
     fn swap(&mut self, a: usize, b: usize) { (self[a], self[b]) = (self[b], self[a]); }
     fn reverse(&mut self) { for at in 0..self.len() / 2 { self.swap(at, self.len() - 1 - at); } }
+    fn rotate_left(&mut self, n: usize) { self[..n].reverse(); self[n..].reverse(); self.reverse(); }
+    fn rotate_right(&mut self, n: usize) { self.rotate_left(self.len() - n); }
+    fn sort_unstable(&mut self) { self.sort_unstable_by(|a, b| compare(*a, *b)); }
+    fn sort_unstable_by_key(&mut self, key: _) { self.sort_unstable_by(|a, b| compare(key(a), key(b))); }
+    fn sort_unstable_by(&mut self, order: _) {
+        for end in 1..self.len() {
+            let mut at = end;
+            while at > 0 && order(&self[at], &self[at - 1]).is_lt() { self.swap(at, at - 1); at -= 1; }
+        }
+    }
+    fn partition_point(&self, test: _) -> usize {
+        let (mut low, mut high) = (0usize, self.len());
+        while low < high {
+            let middle = low.midpoint(high);
+            if test(&self[middle]) { low = middle + 1; } else { high = middle; }
+        }
+        low
+    }
+    fn binary_search(&self, wanted: _) -> _ {
+        let end = self.partition_point(|x| *x <= *wanted);
+        if end > 0 && self[end - 1] == *wanted { Ok(end - 1) } else { Err(end) }
+    }
     fn fill(&mut self, value: _) { for at in 0..self.len() { self[at] = value; } }
     fn copy_from_slice(&mut self, from: _) {
         assert!(self.len() == from.len(), "{} elements cannot be copied to {}", from.len(), self.len());
@@ -236,6 +282,11 @@ mod mem {
     fn take(place: _) -> _ { replace(place, any_number(0)) }
     fn drop(value: _) {}
     fn forget(value: _) {}
+}
+
+mod iter {
+    fn zip(a: _, b: _) -> _ { a.into_iter().zip(b) }
+    fn repeat(x: _) -> _ { (0..i32::MAX).map(|_| x) }
 }
 
 mod libm {
