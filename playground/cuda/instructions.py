@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from playground.ir import hardware
 from playground.ir.values import Value
 
@@ -58,6 +60,11 @@ def _elect(w: Writer, op: hardware.Elect) -> None:
 
 @prints(hardware.Pack)
 def _pack(w: Writer, op: hardware.Pack) -> None:
+    if (source := op.source).constant is not None:
+        # A constant has no address.
+        word = np.full(4, source.constant, source.dtype.numpy).view(np.uint32)[0]
+        w.define(op.result, f"{word}u")
+        return
     w.define(op.result, f"pg::pack(&{w.text(op.source, f'r * {4 // op.source.dtype.itemsize}')})")
 
 

@@ -231,3 +231,16 @@ def test_a_mistake_is_named_where_it_stands(body, kind, words):
     """
     with refusal(kind, words, at=source):
         marked_kernel("tile", source)
+
+
+def test_a_constant_tile_is_an_operand_of_a_product(backend):
+    k = tile("""
+        #[cutile::entry()]
+        fn k(c: &mut Tensor<i32, { [16, 16] }>) {
+            let (a, b) = (constant(-3i8, const_shape![16, 32]), constant(2i8, const_shape![32, 16]));
+            c.store(mma(a, b, c.load()));
+        }
+        """)
+    c = np.ones((16, 16), "i4")
+    run(k, pg.partition(c, (16, 16)), targets=("sm_80",))
+    assert (c == 1 - 6 * 32).all()
