@@ -14,10 +14,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from playground.ir import hardware, ops
+from playground.ir.dependence import Dependence
 from playground.ir.program import Feeder, Program
 from playground.ir.targets import Target
 from playground.ir.types import WARP_SIZE
-from playground.ir.walk import operands, parents_in, sources_in, walk
+from playground.ir.walk import operands, walk
 
 from .products import GROUP_THREADS
 from .registers import Owners
@@ -30,7 +31,7 @@ _FEW_ACCUMULATORS = 64
 
 def add_feeder(program: Program, owners: Owners, target: Target) -> Program:
     """Unchanged if the feeder could not follow the kernel's control flow without its tiles."""
-    parents = parents_in(program.body)
+    parents = Dependence(program.body).parents
     fetching = [
         op
         for op in program.all_ops
@@ -58,7 +59,7 @@ def add_feeder(program: Program, owners: Owners, target: Target) -> Program:
 
 
 def _needed_by(roots: list[ops.Op], program: Program, parents: dict[ops.Op, ops.Op]) -> frozenset[ops.Op]:
-    sources, needed = sources_in(program.body), set(roots)
+    sources, needed = Dependence(program.body).sources, set(roots)
     for op in (pending := list(roots)):
         makers = [maker for value in operands(op) for maker in sources.get(value, ())]
         for other in {*makers, parents.get(op, op)} - needed:
