@@ -47,7 +47,7 @@ def test_only_the_views_that_apply_are_offered(notebook):
     assert inspector_of(notebook, MATMUL).tabs() == ["Partition", "Ownership", "Memory", "Code"]
     assert inspector_of(notebook, VECADD).tabs() == ["Ownership", "Memory", "Steps", "Code"]
     assert inspector_of(notebook, REVERSE).tabs() == ["Ownership", "Memory", "Steps", "Race", "Code"]
-    assert cell_of(notebook, VECADD).locator(".pg-compiled details[open] pre").is_visible()
+    assert cell_of(notebook, VECADD).locator(".pg-compiled details[open] > pre").is_visible()
 
 
 def test_partition_follows_a_chosen_tile_through_its_loop(notebook):
