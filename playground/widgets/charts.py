@@ -10,17 +10,20 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
+from playground.diagnostics import count_of
 from playground.runtime.measuring.timing import Timing
 from playground.widgets.figures import house_style, new_figure
-from playground.widgets.palette import INK, MUTED, RULE
+from playground.widgets.palette import INK, MUTED, PAPER, RULE
 from playground.widgets.wording import three_figures
 
 WIDTH = 720
+BAR_HEIGHT = 0.62
 MODELLED = "Modelled, not measured"
 
 # Okabe and Ito's, without the red that is kept for errors. Each has a marker too.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#000000", "#8a7b00")
 _MARKERS = "osD^vPX<"
+_HEADLINE_CHARACTERS = 86
 _NOTE_CHARACTERS = 112
 _LINE_HEIGHT = 16
 _LONGEST_NAME = 34
@@ -47,13 +50,21 @@ def shortened(name: str, length: int = _LONGEST_NAME) -> str:
 def framed(headline: str, notes: Sequence[str], height: float, left: float = 72, right: float = 190) -> Axes:
     """Axes of that many pixels' height under a headline and notes, which are also the figure's label."""
     lines = [line for note in notes if note for line in textwrap.wrap(note, _NOTE_CHARACTERS)]
-    top, bottom = 38 + _LINE_HEIGHT * len(lines), 44
+    heading = textwrap.wrap(headline, _HEADLINE_CHARACTERS, max_lines=2, placeholder="…")
+    under_heading = 12 + _LINE_HEIGHT * len(heading)
+    top, bottom = under_heading + 10 + _LINE_HEIGHT * len(lines), 44
     total = top + height + bottom
     figure = new_figure(WIDTH, total)
     figure.set_label(" ".join([f"{headline}.", *filter(None, notes)]))
-    figure.text(10 / WIDTH, 1 - 8 / total, shortened(headline, 92), size=13, weight="bold", va="top")
+    figure.text(10 / WIDTH, 1 - 8 / total, "\n".join(heading), size=13, weight="bold", va="top")
     figure.text(
-        10 / WIDTH, 1 - 28 / total, "\n".join(lines), size=11.5, color=MUTED, va="top", linespacing=1.4
+        10 / WIDTH,
+        1 - under_heading / total,
+        "\n".join(lines),
+        size=11.5,
+        color=MUTED,
+        va="top",
+        linespacing=1.4,
     )
     axes = figure.add_axes((left / WIDTH, bottom / total, 1 - (left + right) / WIDTH, height / total))
     axes.tick_params(which="both", labelsize=10, color=RULE, labelcolor=MUTED)
@@ -121,6 +132,26 @@ def caveats(timings: Sequence[Timing]) -> list[str]:
     note = f"{', '.join(uncounted)} could not be counted, so its bytes are the sizes of its arrays."
     is_sampled = any(t.modelled and t.work and t.work.basis == "sampled" for t in timings)
     return [note] * bool(uncounted) + ["Counted from a sample of blocks and loop turns."] * is_sampled
+
+
+def draw_bars(axes: Axes, lengths: Sequence[float], colours: Sequence[str], longest: float) -> None:
+    """A bar a row. One beyond `longest` is cut short, or the others could not be told apart."""
+    axes.barh(range(len(lengths)), lengths, BAR_HEIGHT, color=colours)
+    axes.set_xlim(0, 1.04 * longest or 1)
+    for row, (length, fill) in enumerate(zip(lengths, colours, strict=True)):
+        if length > longest:
+            ink = INK if fill == RULE else PAPER
+            axes.text(longest, row, "off the scale ▸ ", color=ink, ha="right", va="center", size=10)
+
+
+def slowdown(timing: Timing, fastest: Timing) -> str:
+    """How many times as long it takes; empty for the fastest itself."""
+    ratio = timing.median / (fastest.median or 1)
+    return "" if timing is fastest else f"{ratio:,.{2 if ratio < 10 else 0}f}\N{MULTIPLICATION SIGN}"
+
+
+def shared_passes(passes: int) -> str:
+    return f", {count_of(passes, 'shared pass', 'shared passes')}" * bool(passes)
 
 
 def label_rows(axes: Axes, names: Sequence[str], remarks: Sequence[str]) -> None:

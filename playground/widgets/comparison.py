@@ -14,7 +14,7 @@ from playground.widgets.timing import draw_waste
 from playground.widgets.wording import byte_size
 
 _ROW_HEIGHT = 28
-# A bar this many times the slowest GPU time is cut short, or the others could not be told apart.
+# As a multiple of the slowest GPU time.
 _LONGEST_BAR = 3
 
 
@@ -51,15 +51,10 @@ def _measured(comparison: Comparison, timings: list[Timing], names: list[str], n
     longest = min(medians.max(), _LONGEST_BAR * max(on_gpu, default=np.inf))
     unit, scale = charts.time_unit(longest)
     colours = [MUTED if t.backend == "cpu" else charts.colour(0 if t.launches else 1) for t in timings]
-    axes.barh(range(len(names)), medians / scale, 0.62, color=colours)
+    charts.draw_bars(axes, list(medians / scale), colours, longest / scale)
     for row, timing in enumerate(timings):
-        if medians[row] > longest:
-            axes.text(
-                longest / scale, row, "off the scale ▸ ", color="white", ha="right", va="center", size=10
-            )
-        elif not timing.modelled:
+        if medians[row] <= longest and not timing.modelled:
             axes.plot(np.array(timing.spread) / scale, [row, row], "|-", color=INK, linewidth=1, markersize=7)
-    axes.set_xlim(0, 1.04 * longest / scale or 1)
     charts.label_rows(axes, names, [_remark(timing, fastest) for timing in timings])
     charts.label_axes(axes, f"time ({unit}); shorter is better")
     return axes
@@ -68,10 +63,9 @@ def _measured(comparison: Comparison, timings: list[Timing], names: list[str], n
 def _remark(timing: Timing, fastest: Timing) -> str:
     if timing.modelled:
         return "not measured: it ran on the simulator"
-    ratio = timing.median / (fastest.median or 1)
     parts = [
         charts.duration(timing.median),
-        "" if timing is fastest else f"{ratio:,.{2 if ratio < 10 else 0}f}\N{MULTIPLICATION SIGN}",
+        charts.slowdown(timing, fastest),
         "by the host's clock"
         if timing.backend == "cpu"
         else "bound by the launch"
@@ -92,14 +86,12 @@ def _modelled(comparison: Comparison, timings: list[Timing], names: list[str], n
     notes.append("Solid: the bytes needed. Hatched: asked for again, which caches may absorb, or never used.")
     if all(timing.launch_bound for timing in timings if timing.launches):
         notes.append("This is so little work that on a GPU it would be bound by the launch.")
-    remarks = []
-    for work in works:
-        passes = f", {count_of(work.passes, 'shared pass', 'shared passes')}" if work and work.passes else ""
-        remarks.append(
-            f"{byte_size(work.sector_bytes or work.bytes_moved)}{passes}"
-            if work
-            else "not a kernel, so not modelled"
-        )
+    remarks = [
+        byte_size(work.sector_bytes or work.bytes_moved) + charts.shared_passes(work.passes)
+        if work
+        else "not a kernel, so not modelled"
+        for work in works
+    ]
     headline = f"{charts.MODELLED}: what each kernel asks of global memory"
     axes = charts.framed(headline, notes, _ROW_HEIGHT * len(names), _margin(names), 260)
     draw_waste(axes, names, needed / scale, np.maximum(asked, needed) / scale, remarks)

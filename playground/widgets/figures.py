@@ -48,6 +48,10 @@ def figure_bundle(figure: Figure, description: str) -> MimeBundle:
     pixels, size = FigureCanvasAgg(figure).print_to_buffer()  # type: ignore[no-untyped-call]
     # Notebooks are saved with every picture in them, and a palette makes these a third of the size.
     image = Image.frombytes("RGBA", size, pixels).convert("RGB").quantize(method=Image.Quantize.FASTOCTREE)
+    # The palette has averages, and a background that is not quite white shows as a box on the page.
+    palette, corner = bytearray(image.getpalette() or ()), 3 * image.tobytes()[0]
+    palette[corner : corner + 3] = pixels[:3]
+    image.putpalette(palette)
     png = io.BytesIO()
     image.save(png, "PNG")
     return png_bundle(png.getvalue(), round(figure.get_figwidth() * _PIXELS_PER_INCH), description)

@@ -114,7 +114,9 @@ def draw_waste(
 ) -> None:
     """A bar a row: solid for what is needed, and hatched for the rest."""
     rows = np.arange(len(names))
-    axes.barh(rows, asked, 0.62, color="#fbe3b3", edgecolor=charts.colour(1), hatch="////", linewidth=0)
-    axes.barh(rows, needed, 0.62, color=charts.colour(0))
+    axes.barh(
+        rows, asked, charts.BAR_HEIGHT, color="#fbe3b3", edgecolor=charts.colour(1), hatch="////", linewidth=0
+    )
+    axes.barh(rows, needed, charts.BAR_HEIGHT, color=charts.colour(0))
     charts.label_rows(axes, names, remarks)
     axes.set_xlim(0, max(asked.max(initial=0), 1))

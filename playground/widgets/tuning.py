@@ -14,7 +14,7 @@ from playground.widgets.wording import byte_size
 _ROW_HEIGHT = 22
 _MOST_BARS = 14
 _MOST_FAILURES = 6
-# A bar this many times the winner's is cut short, or the leaders could not be told apart.
+# As a multiple of the winner's.
 _LONGEST_BAR = 6
 
 
@@ -32,8 +32,7 @@ def draw_tuning(tuning: Tuning) -> Axes:
     longest = min(max(costs), _LONGEST_BAR * costs[0]) or 1
     unit, scale = charts.prefix_of(longest) if tuning.modelled else charts.time_unit(longest)
     colours = [charts.colour(0) if each.cost == bars[0].cost else RULE for each in bars]
-    axes.barh(range(len(bars)), [cost / scale for cost in costs], 0.62, color=colours)
-    axes.set_xlim(0, 1.04 * longest / scale)
+    charts.draw_bars(axes, [cost / scale for cost in costs], colours, longest / scale)
     charts.label_rows(axes, names, [_remark(each, bars[0]) for each in bars])
     room = int((charts.WIDTH - left) / 5.6)
     for row, each in enumerate(rest, len(bars)):
@@ -71,10 +70,9 @@ def _notes(tuning: Tuning, left_out: int) -> list[str]:
 def _remark(candidate: Candidate, best: Candidate) -> str:
     timing = candidate.timing
     assert timing is not None
+    assert best.timing is not None
     if timing.modelled:
         moved, passes = candidate.cost or (0, 0)
-        return byte_size(int(moved)) + f", {count_of(int(passes), 'shared pass', 'shared passes')}" * bool(
-            passes
-        )
-    ratio = "" if candidate is best else f"{timing.median / (best.cost[0] or 1):.2f}\N{MULTIPLICATION SIGN}"
-    return ", ".join(filter(None, [charts.duration(timing.median), ratio, charts.speed_of(timing)]))
+        return byte_size(int(moved)) + charts.shared_passes(int(passes))
+    parts = [charts.duration(timing.median), charts.slowdown(timing, best.timing), charts.speed_of(timing)]
+    return ", ".join(filter(None, parts))
