@@ -13,7 +13,7 @@ from .errors import (
     interruption,
 )
 from .spans import Label, Source, Span
-from .wording import count_of, did_you_mean, listing
+from .wording import a_or_an, count_of, did_you_mean, listing
 
 __all__ = [
     "CompileError",
@@ -28,6 +28,7 @@ __all__ = [
     "Source",
     "Span",
     "UnprovedError",
+    "a_or_an",
     "count_of",
     "did_you_mean",
     "interruption",

@@ -16,3 +16,7 @@ def listing(words: Iterable[object], conjunction: str = "and") -> str:
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     close = difflib.get_close_matches(name, sorted(known), n=1, cutoff=0.7)
     return f"Did you mean {close[0]}?" if close else ""
+
+
+def a_or_an(noun: str) -> str:
+    return f"{'an' if noun[:1].lower() in 'aeiou' else 'a'} {noun}"

@@ -78,6 +78,11 @@ class Parameter:
     # Of a Rust generic: a value of its type, in Python.
     example: str = ""
 
+    @property
+    def role(self) -> Role | None:
+        """The one that it is annotated with."""
+        return self.annotation.role if isinstance(self.annotation, ArrayAnnotation) else None
+
 
 @dataclass(frozen=True)
 class Contract:
@@ -100,6 +105,9 @@ class Header:
     span: Span
     parameters: tuple[Parameter, ...]
     contract: Contract | None
+
+    def names_with(self, role: Role) -> list[str]:
+        return [parameter.name for parameter in self.parameters if parameter.role == role]
 
     @property
     def loops_over_pieces(self) -> bool:
