@@ -57,7 +57,7 @@ class ArrayArgument:
         """In elements, as the kernel sees them."""
         shape, itemsize = self.shape, self.dtype.itemsize
         if self.is_repacked or 0 in shape:
-            strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+            strides = list(dense_strides(shape, 1))
         else:
             strides = [stride // itemsize for stride in self.placement.footprint.strides]
         # The stride of an axis of length one is arbitrary, and must not cause a recompile.
@@ -129,6 +129,10 @@ class OurArray:
         raise NotImplementedError
 
 
+def dense_strides(shape: Shape, itemsize: int) -> Shape:
+    return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
 def strided(first: Array, shape: Shape, strides: Shape) -> Array:
     # as_strided goes through the array interface, which cannot name bf16.
     raw = first.view(f"u{first.itemsize}")
@@ -151,6 +155,13 @@ def is_cupy(thing: object) -> bool:
 def is_op(thing: object) -> bool:
     """Whether it is a lazy op, which is easily mistaken for the array that it will yield."""
     return hasattr(type(thing), "sync_on")
+
+
+def shape_of(thing: Any) -> Shape:
+    """Empty for what is no array. One that only has a protocol may have no `shape`."""
+    if not is_array(thing):
+        return ()
+    return tuple(thing.shape) if hasattr(thing, "shape") else describe("an argument", None, thing).shape
 
 
 def describe(name: str, span: Span | None, thing: Any) -> ArrayArgument:
@@ -243,7 +254,7 @@ def _from_interface(owner: Any, interface: dict[str, Any]) -> ArrayArgument:
         raise TypeError("a kernel would ignore its mask")
     dtype, shape = _dtype(np.dtype(interface["typestr"])), tuple(interface["shape"])
     address, read_only = interface["data"]
-    dense = tuple(dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    dense = dense_strides(shape, dtype.itemsize)
     runtime = toolchain.cupy().cuda.runtime
     device = runtime.pointerGetAttributes(address).device if address else runtime.getDevice()
     if device < 0:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from playground.diagnostics import Label, LaunchError
+from playground.diagnostics import Label, LaunchError, a_or_an
 from playground.frontend.items import AnyFunction, BrokenFunction, HoldsFunction
 from playground.frontend.lookup import MISSING, HoldsBuiltin, host_constant, to_host
 from playground.ir.program import Track
@@ -28,7 +28,7 @@ from playground.ir.signature import (
 )
 from playground.ir.types import DType, Number, Shape, f64, from_numpy
 
-from .arrays import ArrayArgument, describe, is_array, is_op
+from .arrays import ArrayArgument, dense_strides, describe, is_array, is_op
 from .partition import Partitioned, Schedule, require_same_rank
 
 
@@ -114,7 +114,7 @@ def _viewed_as(parameter: Parameter, array: ArrayArgument, shape: Shape) -> Arra
     footprint, row = array.placement.footprint, math.prod(shape[1:])
     if len(shape) == len(array.shape) or min(shape[1:], default=1) < 1 or footprint.size % row:
         return array
-    dense = [footprint.itemsize * math.prod(array.shape[axis + 1 :]) for axis in range(len(array.shape))]
+    dense = dense_strides(array.shape, footprint.itemsize)
     if footprint.size and any(
         n > 1 and a != b for n, a, b in zip(array.shape, footprint.strides, dense, strict=True)
     ):
@@ -124,7 +124,7 @@ def _viewed_as(parameter: Parameter, array: ArrayArgument, shape: Shape) -> Arra
             "A slice is flat. Pass np.ascontiguousarray() of it.",
         )
     shape = (footprint.size // row, *shape[1:])
-    strides = tuple(footprint.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    strides = dense_strides(shape, footprint.itemsize)
     placement = replace(array.placement, footprint=replace(footprint, shape=shape, strides=strides))
     return replace(
         array, placement=placement, owner=array.owner.reshape(shape) if array.on_host else array.owner
@@ -166,7 +166,7 @@ def _kind_of(thing: object) -> str:
     if thing is None or _is_number(thing):
         return repr(thing)
     kind = "complex number" if isinstance(thing, numbers.Complex) else type(thing).__name__
-    return f"{'an' if kind[0].lower() in 'aeiou' else 'a'} {kind}"
+    return a_or_an("array.array" if kind == "array" else kind)
 
 
 def _bind_array(
@@ -265,7 +265,7 @@ def bind_scalar(parameter: Parameter, thing: Any) -> tuple[ScalarFacts, Number]:
     if isinstance(thing, np.ndarray) and thing.ndim == 0:
         thing = thing[()]
     if not _is_number(thing):
-        raise _mismatch(parameter, _kind_of(thing), "Pass a number.")
+        raise _mismatch(parameter, _kind_of(thing), "Pass a number." + " item() gives one." * is_array(thing))
     own = from_numpy(thing.dtype) if isinstance(thing, np.generic) else None
     number: Number = thing.item() if own else thing if isinstance(thing, int) else float(thing)
     if isinstance(annotation, DType):

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 import operator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from playground.diagnostics import Label, LaunchError
 from playground.ir.program import Track
-from playground.ir.signature import ArrayAnnotation, Contract, Header
+from playground.ir.signature import Contract, Header
 from playground.ir.types import Dim3, Shape, ceil_div
 
 from .binding import Arguments
@@ -57,6 +57,17 @@ def _dimensions(what: str, given: Any) -> Dim3:
     return _padded(tuple(whole_number(f"each dimension of the {what}", extent, 1) for extent in extents))
 
 
+class _StreamHandle(int):
+    """CuPy destroys a stream with its last reference, and an op or a graph may need it after that."""
+
+    owner: object
+
+    def __new__(cls, handle: int, owner: object) -> Self:
+        made = super().__new__(cls, handle)
+        made.owner = owner
+        return made
+
+
 def stream_handle(stream: Any) -> int | None:
     if stream is None or isinstance(stream, int):
         if stream not in (None, 0):
@@ -67,11 +78,21 @@ def stream_handle(stream: Any) -> int | None:
             )
         return None
     if hasattr(stream, "__cuda_stream__"):
-        return int(stream.__cuda_stream__()[1])
+        return _StreamHandle(stream.__cuda_stream__()[1], stream)
     for name in ("ptr", "cuda_stream"):
         if hasattr(stream, name):
-            return int(getattr(stream, name))
+            return _StreamHandle(getattr(stream, name), stream)
     raise LaunchError(f"{stream!r} is not a CUDA stream", hint="Pass 0, or a CuPy, PyTorch or Numba stream.")
+
+
+def is_plain_subscript(key: Any) -> bool:
+    """Integers alone, since k[8.0] equals k[8] but must be refused."""
+    if type(key) is not tuple:
+        return type(key) is int
+    for item in key:  # noqa: SIM110  A generator would double the time.
+        if type(item) is not int and not is_plain_subscript(item):
+            return False
+    return True
 
 
 def from_subscript(key: Any, track: Track) -> Request:
@@ -110,7 +131,7 @@ def block_for(header: Header, request: Request) -> Dim3 | None:
         return block
     if request.tasks is not None:
         return _within_bounds(_USUAL_BLOCK, contract)
-    if contract is not None and request.grid is None and _disjoint_names(header):
+    if contract is not None and request.grid is None and header.names_with("Disjoint"):
         return _within_bounds(_USUAL_2D_BLOCK if contract.domain == 2 else _USUAL_BLOCK, contract)
     return None
 
@@ -126,14 +147,6 @@ def with_contract(header: Header, request: Request) -> Request:
     return replace(request, shared_bytes=limits[0]) if limits and not request.shared_bytes else request
 
 
-def _disjoint_names(header: Header) -> list[str]:
-    return [
-        p.name
-        for p in header.parameters
-        if isinstance(p.annotation, ArrayAnnotation) and p.annotation.role == "Disjoint"
-    ]
-
-
 def grid_for(header: Header, request: Request, arguments: Arguments) -> Dim3 | None:
     """None if nothing gives a grid."""
     if arguments.pieces:
@@ -144,7 +157,7 @@ def grid_for(header: Header, request: Request, arguments: Arguments) -> Dim3 | N
     if request.tasks is not None:
         return ceil_div(request.tasks, math.prod(block)), 1, 1
     # The last axis is x.
-    extents = [_padded(arguments.arrays[name].shape[::-1]) for name in _disjoint_names(header)]
+    extents = [_padded(arguments.arrays[name].shape[::-1]) for name in header.names_with("Disjoint")]
     if not extents:
         return None
     return _padded(tuple(ceil_div(max(e[axis] for e in extents), block[axis]) for axis in range(3)))

@@ -9,12 +9,12 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from playground.diagnostics import CompileError, LaunchError, did_you_mean
+from playground.diagnostics import LaunchError
 from playground.frontend import specialise
 from playground.frontend.items import AnyFunction, BrokenFunction, HoldsFunction
+from playground.ir.program import Track
 from playground.ir.signature import Signature
-from playground.ir.targets import BLOCK_THREADS, HOPPER, Target, parse_target
-from playground.ir.types import WARP_SIZE, is_power_of_two
+from playground.ir.targets import HOPPER, Target, parse_target
 
 from . import backend, geometry, on_gpu, on_simulator, proofs, variants, warm
 from .binding import Arguments, bind, by_name
@@ -25,6 +25,7 @@ from .lazy import constants, loans
 from .lazy.op import Op, record
 from .lazy.recording import uses_of
 from .measuring.timing import Timing, measure
+from .options import changed_options
 from .plan import Plan, choose_build, make_plan
 from .results import Launch, Verdict
 from .tensors.tensor import sketched
@@ -32,8 +33,6 @@ from .traces import tracing
 from .traces.trace import Trace
 from .watching import launch_watcher
 
-_MOST_STAGES = 16
-_COMPILERS = ("playground", "tileir")
 _MOST_REMEMBERED = 512
 
 
@@ -42,30 +41,6 @@ class _Latest:
     """Shared by a kernel and those made from it by `k[...]` and `k.options(...)`."""
 
     builds: Builds | None = None
-
-
-class _StreamHandle(int):
-    """CuPy destroys a stream with its last reference, and an op or a graph may need it after that."""
-
-    owner: object
-
-
-def _keeping_stream(request: geometry.Request, owner: object) -> geometry.Request:
-    if request.stream is None:
-        return request
-    handle = _StreamHandle(request.stream)
-    handle.owner = owner
-    return replace(request, stream=handle)
-
-
-def _is_plain_geometry(key: Any) -> bool:
-    """Integers alone, since k[8.0] equals k[8] but must be refused."""
-    if type(key) is not tuple:
-        return type(key) is int
-    for item in key:  # noqa: SIM110  A generator would double the time.
-        if type(item) is not int and not _is_plain_geometry(item):
-            return False
-    return True
 
 
 def _remember(known: dict[Hashable, Any], key: Hashable, thing: object) -> None:
@@ -107,26 +82,21 @@ class Kernel(HoldsFunction):
     def __getitem__(self, key: Any) -> Kernel:
         """`k[grid, block]` for threads, `k[grid]` for tiles; Numba's `k[grid, block, stream,
         shared_bytes]` too."""
-        is_plain = _is_plain_geometry(key)
+        is_plain = geometry.is_plain_subscript(key)
         if is_plain and (known := self._subscripted.get(key)):
             return known
-        configured = copy.copy(self)
-        configured._request = _keeping_stream(
-            geometry.from_subscript(key, self._launchable().module.track), key
-        )
+        configured = self._asking(geometry.from_subscript(key, self._track))
         if is_plain:
             _remember(self._subscripted, key, configured)
         return configured
 
     def forall(self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Kernel:
         """A 1-D geometry with at least `ntasks` threads, in blocks of `tpb`."""
-        if self._launchable().module.track != "simt":
+        if self._track != "simt":
             raise LaunchError(
                 "forall counts threads, so it is for %%simt kernels", hint="Give a tile kernel k[grid]."
             )
-        configured = copy.copy(self)
-        configured._request = _keeping_stream(geometry.from_forall(ntasks, tpb, stream, sharedmem), stream)
-        return configured
+        return self._asking(geometry.from_forall(ntasks, tpb, stream, sharedmem))
 
     def options(self, **options: Any) -> Kernel:
         """The same kernel with other compile options.
@@ -137,38 +107,16 @@ class Kernel(HoldsFunction):
         arch: runs or traces the code for an older chip, such as "sm_75".
         compiler: "tileir" builds a tile kernel with NVIDIA's Tile IR compiler, and "playground" with ours.
         """
-        known = vars(self._options)
-        for name in options.keys() - known:
-            raise CompileError(
-                f"there is no option {name}",
-                hint=did_you_mean(name, known) or f"There are {', '.join(known)}.",
-            )
-        chosen = replace(self._options, **options)
-        if (warps := chosen.warps) is not None:
-            if self._launchable().module.track != "tile":
-                raise CompileError(
-                    "warps is an option of tile kernels", hint="Give threads a block: k[grid, block]."
-                )
-            warps = geometry.whole_number("warps", warps, 1)
-            if not is_power_of_two(warps) or warps * WARP_SIZE > BLOCK_THREADS:
-                raise CompileError(f"warps must be 1, 2, 4, 8, 16 or 32, but is {warps}")
-        if (stages := chosen.stages) is not None:
-            stages = geometry.whole_number("stages", stages, 1)
-            if stages > _MOST_STAGES:
-                raise CompileError(f"stages can be at most {_MOST_STAGES}, but is {stages}")
-        self._require_compiler(chosen)
-        arch = chosen.arch and parse_target(chosen.arch).arch
         configured = copy.copy(self)
-        configured._options = replace(
-            chosen, warps=warps, stages=stages, arch=arch, checks=bool(chosen.checks)
-        )
+        configured._options = changed_options(self._options, options, self._launchable())
         return configured
 
     # The verbs
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Launch:
         """Checks the launch, runs it, and waits for it."""
-        if self._warm and launch_watcher.get() is None:
+        watcher = launch_watcher.get()
+        if self._warm and watcher is None:
             streams: list[int] = []
             key = warm.key_of(args, kwargs, streams)
             known = self._warm.get(key) or self._variant(args, kwargs, key)
@@ -177,7 +125,8 @@ class Kernel(HoldsFunction):
                     loans.require_free(known.uses(self._by_name(args, kwargs)), self.__name__)
                 if result := known.repeat(streams):
                     return result
-        self._tell_the_watcher(args, kwargs)
+        if watcher is not None:
+            watcher(self, args, kwargs)
         plan, gpu = self._checked_plan(args, kwargs)
         grid, block = plan.geometry.grid, plan.geometry.block
         if gpu is None:
@@ -248,10 +197,6 @@ class Kernel(HoldsFunction):
         bound = inspect.BoundArguments(self._builds().call_signature, OrderedDict(arguments))
         return bound.args, bound.kwargs
 
-    def _tell_the_watcher(self, args: Any, kwargs: Any) -> None:
-        if (watcher := launch_watcher.get()) is not None:
-            watcher(self, args, kwargs)
-
     def _require_free(self, plan: Plan, args: Any, kwargs: Any, only_reads: bool = False) -> None:
         if loans.anything_to_ask():
             uses = uses_of(plan, self._by_name(args, kwargs))
@@ -266,20 +211,14 @@ class Kernel(HoldsFunction):
         assert gpu is not None
         return on_gpu.enqueuer(gpu, plan)
 
-    def _require_compiler(self, options: Options) -> None:
-        if options.compiler not in _COMPILERS:
-            raise CompileError(
-                f"there is no compiler {options.compiler!r}", hint='Choose "playground" or "tileir".'
-            )
-        if options.compiler == "tileir" and self._launchable().module.track != "tile":
-            raise CompileError(
-                f"Tile IR compiles tile kernels, but {self.__name__} says what one thread does",
-                hint='Leave out compiler="tileir", or write it in a %%tile cell.',
-            )
-        if options.compiler == "tileir" and (options.warps or options.stages):
-            raise CompileError(
-                "Tile IR chooses its own warps and stages", hint="Pass warps=None and stages=None with it."
-            )
+    def _asking(self, request: geometry.Request) -> Self:
+        configured = copy.copy(self)
+        configured._request = request
+        return configured
+
+    @property
+    def _track(self) -> Track:
+        return self._launchable().module.track
 
     def _launchable(self) -> AnyFunction:
         function = self._function

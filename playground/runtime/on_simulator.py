@@ -19,6 +19,7 @@ from .gpu import gpu_holding
 from .measuring.stopwatch import by_the_clock
 from .plan import Plan, require_resident
 from .progress import progress_line
+from .snapshots import flat_run
 
 _THREADS_PER_MULTIPROCESSOR = 2048
 _BLOCKS_PER_MULTIPROCESSOR = 32
@@ -33,7 +34,7 @@ def require_launchable(plan: Plan) -> None:
 def stage(plan: Plan, copy_outputs: bool) -> dict[Buffer, GlobalArray]:
     staged = {}
     for buffer, array in plan.arrays.items():
-        flat = array.host_span() if array.on_host else gpu_holding(array).download(array)
+        flat = flat_run(array)
         if copy_outputs and array.on_host and buffer in plan.build.source.written:
             flat = flat.copy()
         staged[buffer] = GlobalArray(flat, array.origin, array.device_address)

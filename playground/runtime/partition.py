@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from playground.diagnostics import LaunchError, count_of
+from playground.diagnostics import LaunchError, a_or_an, count_of
 from playground.ir.types import Dim3, Shape
 
 from .arrays import is_array, is_op
@@ -106,7 +106,9 @@ def partition(array: Any, tile_shape: int | Sequence[int]) -> Partitioned:
 def _checked_partition(array: Any, tile_shape: int | Sequence[int]) -> Partitioned:
     if not is_array(array):
         hint = "Call the op's own partition(tile_shape)." if is_op(array) else "Make one with NumPy."
-        raise LaunchError(f"partition() needs an array, but is given a {type(array).__name__}", hint=hint)
+        raise LaunchError(
+            f"partition() needs an array, but is given {a_or_an(type(array).__name__)}", hint=hint
+        )
     try:
         lengths = tile_shape if isinstance(tile_shape, Sequence) else [tile_shape]
         shape = tuple(operator.index(length) for length in lengths)

@@ -9,7 +9,7 @@ from itertools import combinations
 from playground.diagnostics import LaunchError
 from playground.ir.faults import Geometry
 from playground.ir.program import Program
-from playground.ir.signature import ArrayAnnotation, ArrayFacts, Header, Signature
+from playground.ir.signature import ArrayFacts, Header, Signature
 from playground.ir.targets import LARGEST_NARROW_INDEX, Target
 from playground.ir.types import Buffer, Dim3, Number
 from playground.ir.values import Value, View
@@ -76,9 +76,7 @@ def _same_views(header: Header, program: Program, arguments: Arguments) -> dict[
     free = [
         p.name
         for p in header.parameters
-        if p.name in arguments.arrays
-        and p.name not in arguments.pieces
-        and (not isinstance(p.annotation, ArrayAnnotation) or p.annotation.role in (None, "Mut"))
+        if p.name in arguments.arrays and p.name not in arguments.pieces and p.role in (None, "Mut")
     ]
     same: dict[str, str] = {}
     for first, second in combinations(free, 2):

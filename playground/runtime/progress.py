@@ -55,5 +55,5 @@ def progress_bar(steps: int, is_wanted: bool | None) -> Iterator[Callable[[int, 
     def report(done: int, doing: str) -> None:
         show(f"{'█' * (_BAR_CELLS * done // steps):░<{_BAR_CELLS}} {done} of {steps} done, now {doing}")
 
-    with _passing_line({True: 0, None: QUIET_SECONDS / 2, False: math.inf}[is_wanted]) as show:
+    with _passing_line(QUIET_SECONDS / 2 if is_wanted is None else 0 if is_wanted else math.inf) as show:
         yield report

@@ -10,6 +10,11 @@ from .arrays import ArrayArgument
 from .gpu import gpu_holding
 
 
+def flat_run(array: ArrayArgument) -> Array:
+    """Its elements from the lowest address to the highest. Of a host array, this may be its own memory."""
+    return array.host_span() if array.on_host else gpu_holding(array).download(array)
+
+
 def host_copy(array: ArrayArgument) -> Array:
     if array.on_host:
         return np.array(array.owner, array.dtype.numpy)

@@ -17,7 +17,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from playground.diagnostics import KernelError, RaceError
 from playground.runtime.display import Displayable
 from playground.runtime.experiments.experiment import Experiment
-from playground.runtime.experiments.sweeps import spelled
+from playground.runtime.experiments.settings import spelled
 from playground.runtime.traces.trace import Trace
 from playground.widgets.bundles import MimeBundle
 from playground.widgets.inspector.frame import Choice

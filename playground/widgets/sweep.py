@@ -9,7 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from playground.diagnostics import count_of
-from playground.runtime.experiments.sweeps import Point, Sweep, spelled
+from playground.runtime.experiments.settings import spelled
+from playground.runtime.experiments.sweeps import Point, Sweep
 from playground.runtime.measuring.timing import Timing, ceilings_of
 from playground.widgets import charts
 from playground.widgets.palette import INK, MUTED, PAPER, RULE

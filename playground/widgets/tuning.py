@@ -5,7 +5,7 @@ from __future__ import annotations
 from matplotlib.axes import Axes
 
 from playground.diagnostics import count_of
-from playground.runtime.experiments.sweeps import spelled
+from playground.runtime.experiments.settings import spelled
 from playground.runtime.experiments.tuning import Candidate, Tuning
 from playground.widgets import charts
 from playground.widgets.palette import ERROR, MUTED, RULE

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from playground.diagnostics import MeasurementError
+from playground.diagnostics import LaunchError, MeasurementError
 from playground.ir.types import Array
 
 # Room for sums in another order, by the least precise type on the way.
@@ -23,8 +24,22 @@ class Result:
     precisions: Iterable[str]
 
 
-def require_agreement(ours: Result, theirs: Result, rtol: float | None, atol: float | None) -> None:
+@dataclass(frozen=True)
+class Tolerance:
+    """None stands for what suits the precision of the results."""
+
+    rtol: float | None = None
+    atol: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, given in vars(self).items():
+            if given is not None and not (isinstance(given, numbers.Real) and float(given) >= 0):
+                raise LaunchError(f"{name} must be a number, 0 or more, but is {given!r}")
+
+
+def require_agreement(ours: Result, theirs: Result, tolerance: Tolerance) -> None:
     """Where one has more arrays, such as a kernel's partial sums, the other's must be among them."""
+    rtol, atol = tolerance.rtol, tolerance.atol
     if rtol is None:
         rtol = max(_TOLERANCES.get(name, 0) for name in ("", *ours.precisions, *theirs.precisions))
     fewer, more = sorted((ours, theirs), key=lambda result: len(result.arrays))

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import itertools
-import numbers
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from playground.diagnostics import KernelError, KernelFault, LaunchError, MeasurementError
-from playground.frontend.variations import constants_of
+from playground.diagnostics import KernelError, KernelFault, LaunchError, MeasurementError, a_or_an
 
 from .. import backend, geometry
-from ..arrays import describe, is_array
+from ..arrays import describe, is_array, shape_of
 from ..kernel import Kernel
 from ..lazy import loans
 from ..partition import whole
@@ -20,12 +18,21 @@ from ..progress import progress_bar
 from ..snapshots import host_copy
 from ..tensors.tensor import Tensor, use_of
 from . import tuning_cache
-from .agreement import Result, require_agreement
-from .calls import Call, is_function, name_of, parameters_of, peer_call
-from .knobs import MEANINGS, kernel_of, named_arguments, own_knobs, require_effect, require_knob, turned
-from .sweeps import listed, plain_settings, spelled
+from .agreement import Result, Tolerance, require_agreement
+from .calls import Call, is_function, name_of, peer_call
+from .knobs import (
+    MEANINGS,
+    kernel_of,
+    launcher,
+    named_arguments,
+    own_knobs,
+    require_effect,
+    require_knob,
+    turned,
+)
+from .settings import listed, plain_settings, spelled
 from .trials import Trial, require_result
-from .tuning import Candidate, Launcher, Tuning
+from .tuning import Candidate, Tuning
 
 _USUAL_TILES: dict[int, list[Any]] = {
     1: [128, 256, 512, 1024, 2048, 4096],
@@ -64,22 +71,20 @@ def autotune(
     """
     if not isinstance(kernel, Kernel):
         raise LaunchError(
-            f"autotune() needs a kernel, but is given a {type(kernel).__name__}",
+            f"autotune() needs a kernel, but is given {a_or_an(type(kernel).__name__)}",
             hint="Give the kernel, then its arguments, then the values to try.",
         )
-    for name, tolerance in (("rtol", rtol), ("atol", atol)):
-        if tolerance is not None and not (isinstance(tolerance, numbers.Real) and float(tolerance) >= 0):
-            raise LaunchError(f"{name} must be a number, 0 or more, but is {tolerance!r}")
+    tolerance = Tolerance(rtol, atol)
     arrays = {name: values.pop(name) for name in list(values) if _is_argument(kernel, name, values[name])}
     given = Call(kernel, (), named_arguments(Call(kernel, args, arrays)))
     space = _space(given, configs, values)
-    search = _Search(given, reference, rtol, atol)
-    file = tuning_cache.file_for(given, space, (search.reference_name, rtol, atol))
+    search = _Search(given, reference, tolerance)
+    file = tuning_cache.file_for(given, space, (search.reference_name, tolerance))
     if remember and (earlier := tuning_cache.recall(file, space)):
         winner = space[earlier.candidates.index(earlier.ranking[0])]
         # A reference can change without changing its name.
         if reference is None or search.attempt(winner).outcome == "right":
-            return earlier._attach(_launcher(kernel, winner), remembered=True)
+            return earlier._attach(launcher(given, winner), remembered=True)
     candidates = []
     with progress_bar(len(space), progress) as report:
         for done, settings in enumerate(space):
@@ -90,7 +95,7 @@ def autotune(
     tuning = Tuning(kernel.__name__, tuple(candidates), search.reference_name)
     if remember:
         tuning_cache.store(file, tuning)
-    return tuning._attach(_launcher(kernel, space[candidates.index(tuning.ranking[0])]), remembered=False)
+    return tuning._attach(launcher(given, space[candidates.index(tuning.ranking[0])]), remembered=False)
 
 
 def _is_argument(kernel: Kernel, name: str, thing: object) -> bool:
@@ -126,16 +131,15 @@ def _space(given: Call, configs: Any, values: Mapping[str, Any]) -> list[Setting
 
 def _pieces(given: Call) -> list[Any]:
     """The arguments that are, or must be, partitioned."""
-    parameters = kernel_of(given)._builds().header.parameters
-    declared = {p.name for p in parameters if getattr(p.annotation, "role", None) == "Partition"}
+    declared = kernel_of(given)._builds().header.names_with("Partition")
     return [whole(each) for name, each in given.kwargs.items() if name in declared or each is not whole(each)]
 
 
 def _usual_values(given: Call) -> dict[str, list[Any]]:
     kernel = kernel_of(given)
-    if kernel._launchable().module.track == "simt":
+    if kernel._track == "simt":
         return {"block": _USUAL_BLOCKS[_has_rows_of_threads(given)]}
-    rank = next((len(getattr(piece, "shape", ())) for piece in _pieces(given)), 0)
+    rank = next((len(shape_of(piece)) for piece in _pieces(given)), 0)
     return {"tile": _USUAL_TILES[rank]} if rank in _USUAL_TILES else {"warps": [1, 2, 4, 8]}
 
 
@@ -150,13 +154,13 @@ def _has_rows_of_threads(given: Call) -> bool:
         )
     if block := geometry.block_for(header, kernel._request):
         return block[1] > 1
-    outputs = [p.name for p in header.parameters if getattr(p.annotation, "role", None) == "Disjoint"]
-    return any(len(getattr(given.kwargs.get(name), "shape", ())) > 1 for name in outputs)
+    outputs = header.names_with("Disjoint")
+    return any(len(shape_of(given.kwargs.get(name))) > 1 for name in outputs)
 
 
 class _Search:
-    def __init__(self, given: Call, reference: Any, rtol: float | None, atol: float | None) -> None:
-        self._given, self._reference, self._tolerances = given, reference, (rtol, atol)
+    def __init__(self, given: Call, reference: Any, tolerance: Tolerance) -> None:
+        self._given, self._reference, self._tolerance = given, reference, tolerance
         self._expected: Result | None = None
         self.errors: list[KernelError] = []
         if is_function(reference):
@@ -185,7 +189,7 @@ class _Search:
         require_result(trial)
         self._expected = self._expected or self._expectation(trial)
         try:
-            require_agreement(self._expected, _result(trial), *self._tolerances)
+            require_agreement(self._expected, _result(trial), self._tolerance)
         except MeasurementError as error:
             error.hint = error.hint.replace(", or check=False", "")
             return self._failure(settings, error)
@@ -233,22 +237,3 @@ def _for_reference(argument: Any, trial: Trial) -> Any:
 
 def _result(trial: Trial) -> Result:
     return Result(trial.name, trial.result, trial.precisions)
-
-
-def _launcher(kernel: Kernel, settings: Settings) -> Launcher:
-    """Other constants make another kernel, which must be compiled only once."""
-    constants = constants_of(kernel._launchable()).keys() - {p.name for p in parameters_of(kernel) or ()}
-    varied = turned(Call(kernel), {name: settings[name] for name in settings if name in constants}).function
-    rest = {name: settings[name] for name in settings if name not in constants}
-    latest = kernel_of(Call(varied))
-
-    def launch(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
-        """Keeps one kernel while the geometry stays the same, since a new one has no warm launches."""
-        nonlocal latest
-        call = turned(Call(varied, args, kwargs), rest)
-        made = kernel_of(call)
-        if (made._options, made._request) != (latest._options, latest._request):
-            latest = made
-        return replace(call, function=latest)
-
-    return launch

@@ -1,4 +1,4 @@
-"""A kernel or any other callable with its arguments, and a way to see what a function launches."""
+"""A kernel or any other callable, with its arguments."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ def required_names(parameters: list[inspect.Parameter]) -> list[str]:
 
 def kernel_call(kernel: Kernel, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Call:
     """Partitions mean nothing to a %%simt kernel, so it gets their whole arrays."""
-    if kernel._launchable().module.track == "simt":
+    if kernel._track == "simt":
         args, kwargs = tuple(map(whole, args)), {name: whole(each) for name, each in kwargs.items()}
     return Call(kernel, args, kwargs)
 

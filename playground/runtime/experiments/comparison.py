@@ -13,7 +13,7 @@ from ..kernel import Kernel
 from ..measuring.measurement import Measurement
 from ..measuring.timing import Roofline, Timing, TimingGroup
 from ..partition import whole
-from .agreement import Result, require_agreement
+from .agreement import Result, Tolerance, require_agreement
 from .calls import Call, are_arguments, as_call, kernel_call, name_of, parameters_of, peer_call
 from .trials import Trial, require_result
 
@@ -48,12 +48,6 @@ class Comparison(TimingGroup):
         return self._described(", ".join(self.timings))
 
 
-@dataclass(frozen=True)
-class Check:
-    rtol: float | None = None
-    atol: float | None = None
-
-
 def compare(
     *contenders: Any,
     args: Sequence[Any] = (),
@@ -78,7 +72,7 @@ def compare(
             raise LaunchError(f"labels must hold a different name for each of {listing(found)}")
         found = dict(zip(map(str, labels), found.values(), strict=False))
     calls = share(found, replace(shared, args=(*shared.args, *args)))
-    return run_comparison(calls, Check(rtol, atol) if check else None)
+    return run_comparison(calls, Tolerance(rtol, atol) if check else None)
 
 
 def _contender(thing: object) -> Call | Timing | None:
@@ -148,7 +142,7 @@ def share(contenders: Contenders, shared: Call, model: Call | None = None) -> Co
     return contenders | calls
 
 
-def run_comparison(contenders: Contenders, check: Check | None) -> Comparison:
+def run_comparison(contenders: Contenders, check: Tolerance | None) -> Comparison:
     trials = [Trial(name, call) for name, call in contenders.items() if isinstance(call, Call)]
     check = check if len(trials) > 1 else None
     outputs: dict[Any, Any] = {}
@@ -163,7 +157,7 @@ def run_comparison(contenders: Contenders, check: Check | None) -> Comparison:
             require_result(trial)
         first, *others = (Result(trial.name, trial.result, trial.precisions) for trial in trials)
         for other in others:
-            require_agreement(first, other, check.rtol, check.atol)
+            require_agreement(first, other, check)
     timings = {
         name: replace(each, kernel=name) for name, each in contenders.items() if isinstance(each, Timing)
     }

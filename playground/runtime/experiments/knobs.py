@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +19,7 @@ from playground.ir.types import Dim3, ceil_div, f32
 from playground.ir.walk import result_of
 
 from .. import geometry
-from ..arrays import is_array
+from ..arrays import is_array, shape_of
 from ..kernel import Kernel
 from ..partition import Partitioned, partition, whole
 from ..tensors.creation import to_device
@@ -35,6 +34,9 @@ _SPELLINGS = {
     "grid": "grid grids",
 }
 MEANINGS = {spelling: knob for knob, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+
+# Gives the launch on some arguments.
+Launcher = Callable[[tuple[Any, ...], dict[str, Any]], Call]
 
 
 def kernel_of(call: Call) -> Kernel:
@@ -96,7 +98,7 @@ def require_effect(calls: list[Call], settings: Mapping[str, Any]) -> None:
             f"{names} is given no partition, so there is no tile to vary",
             hint="Vary the constant that sets its tiles, or the block of a %%simt kernel.",
         )
-    if "block" in wanted and all(kernel_of(call)._launchable().module.track == "tile" for call in calls):
+    if "block" in wanted and all(kernel_of(call)._track == "tile" for call in calls):
         raise LaunchError(
             f"{names} has no block to vary", hint="The compiler chooses it. Vary tile or warps."
         )
@@ -118,32 +120,43 @@ def turned(call: Call, settings: Mapping[str, Any]) -> Call:
     if "size" in others:
         kernel, arguments = _resized(kernel, arguments, others["size"])
     if "tile" in others:
-        pieces = {
-            p.name
-            for p in kernel._builds().header.parameters
-            if getattr(p.annotation, "role", "") == "Partition"
-        }
-        arguments = {name: _cut(each, others["tile"], name in pieces) for name, each in arguments.items()}
-    if "block" in others and kernel._launchable().module.track == "simt":
+        arguments = _tiled(kernel, arguments, others["tile"])
+    if "block" in others and kernel._track == "simt":
         kernel = _with_block(kernel, arguments, geometry.from_subscript((1, others["block"]), "simt").block)
     if "grid" in others:
         kernel = _asking(kernel, grid=geometry.from_subscript((others["grid"],), "simt").grid)
     return Call(kernel, (), arguments)
 
 
+def launcher(given: Call, settings: Mapping[str, Any]) -> Launcher:
+    """Every call gives the same kernel, which is therefore compiled once and keeps its warm launches."""
+    kernel, own = kernel_of(turned(given, settings)), own_knobs(kernel_of(given))
+    fixed = {p.name: settings[p.name] for p in parameters_of(kernel) or () if p.name in settings}
+    tiles = [value for name, value in settings.items() if name not in own and MEANINGS.get(name) == "tile"]
+
+    def call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        arguments = named_arguments(Call(kernel, args, kwargs)) | fixed
+        return Call(kernel, (), _tiled(kernel, arguments, tiles[-1]) if tiles else arguments)
+
+    return call
+
+
 def _asking(kernel: Kernel, **changes: Any) -> Kernel:
-    changed = copy.copy(kernel)
-    changed._request = replace(kernel._request, **changes)
-    return changed
+    return kernel._asking(replace(kernel._request, **changes))
+
+
+def _tiled(kernel: Kernel, arguments: Mapping[str, Any], tile: Any) -> dict[str, Any]:
+    pieces = kernel._builds().header.names_with("Partition")
+    return {name: _cut(each, tile, name in pieces) for name, each in arguments.items()}
 
 
 def _cut(argument: Any, tile: Any, must_be_cut: bool) -> Any:
-    if must_be_cut and is_array(argument):
-        argument = partition(argument, (1,) * len(argument.shape))
-    if not isinstance(argument, Partitioned):
+    array = whole(argument)
+    if array is argument and not (must_be_cut and is_array(array)):
         return argument
-    shape: Any = (tile,) * len(argument.tile_shape) if isinstance(tile, numbers.Integral) else tile
-    return replace(partition(argument.array, shape), schedule=argument.schedule)
+    shape: Any = (tile,) * len(shape_of(array)) if isinstance(tile, numbers.Integral) else tile
+    cut = partition(array, shape)
+    return cut if array is argument else replace(argument, tile_shape=cut.tile_shape)
 
 
 def _with_block(kernel: Kernel, arguments: dict[str, Any], block: Dim3 | None) -> Kernel:
@@ -165,7 +178,7 @@ def _numbers_its_threads(program: Program) -> bool:
 
 
 def largest_shape(arguments: Mapping[str, Any]) -> tuple[int, ...]:
-    shapes = [tuple(array.shape) for each in arguments.values() if is_array(array := whole(each))]
+    shapes = [shape_of(whole(each)) for each in arguments.values()]
     return max(shapes, key=math.prod, default=())
 
 

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import itertools
-import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
-
 from playground.diagnostics import CompileError, LaunchError, count_of
-from playground.frontend.lookup import host_dtype
 
 from ..display import widgets
 from ..kernel import Kernel
 from ..measuring.records import DamageError
 from ..measuring.timing import Roofline, Timing, TimingGroup
 from ..progress import progress_bar
+from .agreement import Tolerance
 from .calls import Call, as_call
-from .comparison import Check, Comparison, gather, run_comparison
+from .comparison import Comparison, gather, run_comparison
 from .experiment import Experiment, read_experiment
+from .settings import listed, plain_settings, spelled
 from .trials import Trial
 
 if TYPE_CHECKING:
@@ -47,10 +45,6 @@ class Refusal:
 
     settings: dict[str, Any]
     reason: str
-
-
-def spelled(settings: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name}={value}" for name, value in settings.items())
 
 
 @dataclass(frozen=True, repr=False)
@@ -102,28 +96,6 @@ def _metric(name: object) -> Metric:
     raise LaunchError(f"{name!r} is not a metric", hint='Choose "time", "GB/s" or "FLOP/s".')
 
 
-def listed(name: str, values: Any) -> list[Any]:
-    found = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-    if not found:
-        raise LaunchError(f"{name} has no values", hint=f"Give at least one: {name}=[...].")
-    found = [each.tolist() if isinstance(each, np.ndarray | np.integer) else each for each in found]
-    return [tuple(each) if isinstance(each, list) else each for each in found]
-
-
-def plain_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: _plain(value) for name, value in settings.items()}
-
-
-def _plain(value: Any) -> Any:
-    """A setting as JSON can hold it."""
-    value = value.item() if isinstance(value, np.generic) else value
-    if isinstance(value, tuple):
-        return tuple(map(_plain, value))
-    if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
-        return value
-    return str(host_dtype(value) or getattr(value, "__name__", value))
-
-
 def sweep(
     *subject: Any,
     metric: str | None = None,
@@ -153,7 +125,7 @@ def sweep(
             "there is nothing to sweep over", hint="Name some values, as in size=[2**16, 2**20]."
         )
     grid = [dict(zip(knobs, each, strict=True)) for each in itertools.product(*knobs.values())]
-    checking = Check(rtol, atol) if check else None
+    checking = Tolerance(rtol, atol) if check else None
     points, refused, errors = [], [], []
     with progress_bar(len(grid), progress) as report:
         for done, settings in enumerate(grid):
@@ -175,7 +147,7 @@ def _telling_metric(points: list[Point]) -> Metric:
     return "FLOP/s" if "compute" in bounds else "GB/s" if "memory" in bounds else "time"
 
 
-def _timings(experiment: Experiment, settings: dict[str, Any], check: Check | None) -> list[Timing]:
+def _timings(experiment: Experiment, settings: dict[str, Any], check: Tolerance | None) -> list[Timing]:
     calls = experiment.calls(settings)
     if experiment.shares_arguments:
         return list(run_comparison(calls, check).timings.values())

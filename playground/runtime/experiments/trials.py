@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from playground.diagnostics import MeasurementError
+from playground.diagnostics import MeasurementError, a_or_an
 from playground.ir.types import Array
 from playground.safety.ownership import Placement
 
@@ -139,7 +139,7 @@ def _arrays_in(name: str, returned: Any) -> list[ArrayArgument]:
 def require_result(trial: Trial) -> None:
     if not trial.result:
         kind = (
-            "nothing" if isinstance(trial.returned, Launch | None) else f"a {type(trial.returned).__name__}"
+            "nothing" if isinstance(trial.returned, Launch | None) else a_or_an(type(trial.returned).__name__)
         )
         raise MeasurementError(
             f"{trial.name} returns {kind}, so its result cannot be checked",

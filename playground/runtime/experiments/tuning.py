@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
@@ -16,11 +16,8 @@ from ..measuring.records import DamageError
 from ..measuring.timing import Roofline, Timing, TimingGroup
 from ..results import Launch
 from .calls import Call
-from .knobs import kernel_of, named_arguments
-from .sweeps import spelled
-
-# Gives the winner's launch on some arguments.
-Launcher = Callable[[tuple[Any, ...], dict[str, Any]], Call]
+from .knobs import Launcher, kernel_of, named_arguments
+from .settings import spelled
 
 
 @dataclass(frozen=True)

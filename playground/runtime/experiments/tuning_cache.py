@@ -15,7 +15,7 @@ from playground.ir.printer import print_program
 from .. import cache
 from .calls import Call
 from .knobs import kernel_of, turned
-from .sweeps import plain_settings
+from .settings import plain_settings
 from .tuning import Tuning
 
 _MOST_REMEMBERED = 256

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 from typing import Any, TypeVar
 
 from playground.cuda import toolchain, user_code
-from playground.diagnostics import CompileError, KernelError, Label, LaunchError, Span
+from playground.diagnostics import CompileError, KernelError, Label, LaunchError, Span, a_or_an
 from playground.frontend.cpp.calls import builtin_for
 from playground.frontend.cpp.outline import CppParameter, Definition, Outline, read_outline
 from playground.frontend.items import BrokenFunction, Function, Module
@@ -231,7 +231,7 @@ def cpp(source: str, /) -> SimpleNamespace:
     """
     if not isinstance(source, str):
         raise CompileError(
-            f"pg.cpp needs C++ in a string, but is given a {type(source).__name__}",
+            f"pg.cpp needs C++ in a string, but is given {a_or_an(type(source).__name__)}",
             hint="For a file, pass Path(name).read_text().",
         )
     return SimpleNamespace(**_functions(read_outline("C++", textwrap.dedent(source))))

@@ -32,8 +32,8 @@ def launch_line(kernel: Kernel) -> str | None:
 
 
 def _geometry(kernel: Kernel, header: Header) -> str:
-    roles = {getattr(parameter.annotation, "role", None) for parameter in header.parameters}
-    if kernel._launchable().module.track == "tile":
+    roles = {parameter.role for parameter in header.parameters}
+    if kernel._track == "tile":
         return "" if "Partition" in roles else "[blocks]"
     if not (header.contract and header.contract.shared_bytes) and _names_dynamic_shared_memory(kernel):
         return "[blocks, threads, 0, shared_bytes]"
@@ -63,7 +63,7 @@ def _argument(header: Header, parameter: Parameter) -> str:
 
 def _tied_extent(header: Header, output: Parameter, axis: int) -> str | None:
     """In `{ [1, N] }`, N may also be the length of an input's rows."""
-    partitions = {p.name for p in header.parameters if getattr(p.annotation, "role", None) == "Partition"}
+    partitions = header.names_with("Partition")
     for generic in header.parameters:
         if any((tie.parameter, tie.fact, tie.of_map) == (output.name, axis, False) for tie in generic.ties):
             inputs = (tie for tie in generic.ties if tie.parameter not in partitions)

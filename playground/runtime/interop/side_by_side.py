@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import copy
 import io
 import re
 import warnings
 from collections.abc import Mapping
 from contextlib import redirect_stdout
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from playground.translate.subject import Output, Passed
 
 from .. import geometry
 from ..binding import Arguments
-from ..experiments.agreement import Result, require_agreement
+from ..experiments.agreement import Result, Tolerance, require_agreement
 from ..kernel import Kernel
 from ..partition import Partitioned
 from ..results import Launch
@@ -68,14 +67,11 @@ def with_geometry(translated: Kernel, original: Kernel, arguments: Arguments, sh
     """The geometry is spelled out, since what implied it may not have survived the translation."""
     header, request = original._builds().header, original._request
     grid, block = geometry.grid_for(header, request, arguments), geometry.block_for(header, request)
-    roles = [getattr(p.annotation, "role", None) for p in translated._builds().header.parameters]
+    roles = [p.role for p in translated._builds().header.parameters]
     if grid and header.loops_over_pieces and arguments.schedule and "Partition" not in roles:
         grid = arguments.schedule.grid(grid)
-    configured = copy.copy(translated)
-    configured._request = replace(
-        request, grid=grid, block=block, tasks=None, shared_bytes=shared_bytes or request.shared_bytes
-    )
-    return configured
+    shared_bytes = shared_bytes or request.shared_bytes
+    return translated._asking(geometry.Request(grid, block, request.stream, shared_bytes))
 
 
 def _run(kernel: Kernel, passing: Mapping[str, Passed], arguments: Arguments) -> _Run:
@@ -120,8 +116,7 @@ def _compare(before: _Run, after: _Run) -> tuple[bool, str]:
             require_agreement(
                 Result("the original", [expected], precision),
                 Result("the translation", [found], precision),
-                None,
-                None,
+                Tolerance(),
             )
         except MeasurementError as error:
             return False, f"The results differ in {name}: {error.message.partition(': ')[2]}."

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from playground.diagnostics import LaunchError, count_of
+from playground.diagnostics import LaunchError, a_or_an, count_of
 
 from ..arrays import is_array
 from ..display import Displayable
@@ -223,7 +223,7 @@ def record(kernel: Kernel, arguments: Mapping[str, Any]) -> Op:
                 hint="Choose one, as in op.first().unpartition().",
             )
     for parameter in kernel._builds().header.parameters:
-        each, role = arguments.get(parameter.name), getattr(parameter.annotation, "role", None)
+        each, role = arguments.get(parameter.name), parameter.role
         if (
             isinstance(each, Op)
             and isinstance(each._step.value, Partitioned)
@@ -244,7 +244,9 @@ def _kind_of(value: Any) -> str:
     if isinstance(value, Op):
         return "an op"
     return (
-        "one array" if is_array(whole(value)) or isinstance(value, HostCopy) else f"a {type(value).__name__}"
+        "one array"
+        if is_array(whole(value)) or isinstance(value, HostCopy)
+        else a_or_an(type(value).__name__)
     )
 
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from playground.ir.signature import ArrayAnnotation
 from playground.safety.ownership import outputs_of
 
 from ..partition import Partitioned, whole
@@ -40,12 +39,7 @@ def _launch_after_then(
     def record(*values: Any) -> Step:
         return launch_step(kernel, arguments | dict(zip(names, values, strict=True)), site)
 
-    declared = {
-        parameter.name
-        for parameter in kernel._builds().header.parameters
-        if isinstance(parameter.annotation, ArrayAnnotation)
-        and parameter.annotation.role not in (None, "Tensor")
-    }
+    declared = {each.name for each in kernel._builds().header.parameters if each.role not in (None, "Tensor")}
     name_of = _namer()
     uses = [
         use_of(array, name_of(array, name), name in declared or isinstance(array, Partitioned))
@@ -82,7 +76,7 @@ def uses_of(
     plan: Plan, arguments: Mapping[str, Any], name_of: Callable[[Any, str], str] = lambda _, name: name
 ) -> list[loans.Use]:
     outputs = outputs_of(plan.build.source)
-    names: Iterable[str] = plan.arguments.arrays
+    names = plan.arguments.arrays
     return [use_of(arguments[name], name_of(arguments[name], name), name in outputs) for name in names]
 
 

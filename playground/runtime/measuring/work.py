@@ -8,14 +8,14 @@ from typing import Literal
 
 import numpy as np
 
-from playground.ir.types import Array, Buffer, Space
+from playground.ir.types import Buffer, Space
 from playground.simulator import GlobalArray
 from playground.simulator.counting import count
 from playground.simulator.traffic import SECTOR_BYTES
 
 from ..arrays import ArrayArgument
-from ..gpu import gpu_holding
 from ..plan import Plan
+from ..snapshots import flat_run
 from .ceilings import Ceilings
 
 # "arrays" is for a kernel that could not be counted: each array is taken to be moved once.
@@ -102,10 +102,7 @@ def _elements(array: ArrayArgument) -> int:
 
 def count_work(plan: Plan) -> Work:
     program, arrays = plan.build.source, plan.arrays
-
-    @cache
-    def contents(array: ArrayArgument) -> Array:
-        return array.host_span() if array.on_host else gpu_holding(array).download(array)
+    contents = cache(flat_run)
 
     def stage(buffer: Buffer, is_needed: bool) -> GlobalArray:
         array = arrays[buffer]

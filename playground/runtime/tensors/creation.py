@@ -15,11 +15,10 @@ from playground.frontend.lookup import host_dtype
 from playground.ir.types import DTYPES, Array, DType, Shape, f32, f64, from_numpy
 from playground.safety.overlap import Footprint
 
-from ..arrays import describe, is_array
+from ..arrays import dense_strides, describe, is_array
 from ..geometry import whole_number
 from .storage import MOST_BYTES, OwnStorage, Recipe
 from .tensor import Tensor
-from .views import dense_strides
 
 ShapeLike = int | Sequence[int]
 

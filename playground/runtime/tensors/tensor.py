@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from playground.cuda import toolchain
-from playground.diagnostics import LaunchError
+from playground.diagnostics import LaunchError, a_or_an
 from playground.ir.types import Array, Shape, bf16
 from playground.safety.overlap import Footprint, overlaps
 
@@ -37,7 +37,7 @@ class Tensor(OurArray):
             return
         if not is_array(array):
             raise LaunchError(
-                f"Tensor() wraps an array, but is given a {type(array).__name__}",
+                f"Tensor() wraps an array, but is given {a_or_an(type(array).__name__)}",
                 hint="pg.to_device makes a tensor of a list, and pg.zeros one of a shape.",
             )
         described = describe("what Tensor() is given", None, array)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,13 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from playground.diagnostics import LaunchError
-from playground.ir.types import Shape
+from playground.diagnostics import LaunchError, a_or_an
 from playground.safety.overlap import Footprint
 
-
-def dense_strides(shape: Shape, itemsize: int) -> Shape:
-    return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+from ..arrays import dense_strides
 
 
 def indexed(whole: Footprint, key: Any) -> Footprint:
@@ -26,8 +22,8 @@ def indexed(whole: Footprint, key: Any) -> Footprint:
         is_integer = isinstance(item, int | np.integer) and not isinstance(item, bool)
         if not (is_integer or item is None or item is Ellipsis or isinstance(item, slice)):
             raise IndexError(
-                f"a tensor is indexed by integers, slices, None and ..., not by a {type(item).__name__}. "
-                "Index its to_host() instead."
+                f"a tensor is indexed by integers, slices, None and ..., "
+                f"not by {a_or_an(type(item).__name__)}. Index its to_host() instead."
             )
     _stand_in(whole)[tuple(items)]  # NumPy words the other mistakes.
     if Ellipsis not in items:

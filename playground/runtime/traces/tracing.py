@@ -13,8 +13,8 @@ from playground.ir.walk import view_of
 from playground.simulator import GlobalArray, Limits
 from playground.simulator.recorder import lowest_users
 
-from ..gpu import gpu_holding
 from ..plan import Plan
+from ..snapshots import flat_run
 from .recording import Inputs, Placed, Recording
 from .trace import AccessCount, Owners, Trace, TracedArray
 
@@ -35,12 +35,10 @@ def _inputs(plan: Plan) -> Inputs:
     for buffer, array in plan.arrays.items():
         if buffer in source.written - source.read:
             flat = np.zeros(array.span, array.dtype.numpy)
-        elif not array.on_host:
-            flat = gpu_holding(array).download(array)
-        elif buffer in source.written or array.span_bytes <= _MOST_COPIED_BYTES:
+        elif array.on_host and (buffer in source.written or array.span_bytes <= _MOST_COPIED_BYTES):
             flat = array.host_span().copy()
         else:
-            flat = array.host_span()
+            flat = flat_run(array)
         contents[buffer] = GlobalArray(flat, array.origin, array.device_address)
     arguments = plan.arguments.arrays
     placed = {

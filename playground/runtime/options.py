@@ -1,0 +1,60 @@
+"""Checks what `k.options(...)` is given."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from playground.diagnostics import CompileError, did_you_mean
+from playground.frontend.items import AnyFunction
+from playground.ir.targets import BLOCK_THREADS, parse_target
+from playground.ir.types import WARP_SIZE, is_power_of_two
+
+from .builds import Options
+from .geometry import whole_number
+
+_MOST_STAGES = 16
+_COMPILERS = ("playground", "tileir")
+
+
+def changed_options(options: Options, changes: Mapping[str, Any], function: AnyFunction) -> Options:
+    known = vars(options)
+    for name in changes.keys() - known:
+        raise CompileError(
+            f"there is no option {name}", hint=did_you_mean(name, known) or f"There are {', '.join(known)}."
+        )
+    chosen = replace(options, **changes)
+    if (warps := chosen.warps) is not None:
+        if function.module.track != "tile":
+            raise CompileError(
+                "warps is an option of tile kernels", hint="Give threads a block: k[grid, block]."
+            )
+        warps = whole_number("warps", warps, 1)
+        if not is_power_of_two(warps) or warps * WARP_SIZE > BLOCK_THREADS:
+            raise CompileError(f"warps must be 1, 2, 4, 8, 16 or 32, but is {warps}")
+    if (stages := chosen.stages) is not None:
+        stages = whole_number("stages", stages, 1)
+        if stages > _MOST_STAGES:
+            raise CompileError(f"stages can be at most {_MOST_STAGES}, but is {stages}")
+    if chosen.checks not in (True, False):
+        raise CompileError(f"checks must be True or False, but is {chosen.checks!r}")
+    _require_compiler(chosen, function)
+    arch = chosen.arch and parse_target(chosen.arch).arch
+    return replace(chosen, warps=warps, stages=stages, arch=arch, checks=bool(chosen.checks))
+
+
+def _require_compiler(options: Options, function: AnyFunction) -> None:
+    if options.compiler not in _COMPILERS:
+        raise CompileError(
+            f"there is no compiler {options.compiler!r}", hint='Choose "playground" or "tileir".'
+        )
+    if options.compiler == "tileir" and function.module.track != "tile":
+        raise CompileError(
+            f"Tile IR compiles tile kernels, but {function.name} says what one thread does",
+            hint='Leave out compiler="tileir", or write it in a %%tile cell.',
+        )
+    if options.compiler == "tileir" and (options.warps or options.stages):
+        raise CompileError(
+            "Tile IR chooses its own warps and stages", hint="Pass warps=None and stages=None with it."
+        )
