@@ -20,7 +20,7 @@ def recorded(name: str) -> Measurement:
     """A measurement that comes with the lessons. Its picture says that it is a recording."""
     if name not in (files := _recordings()):
         raise MeasurementError(f"there is no recording {name!r}", hint=f"There are {listing(files)}.")
-    from .widgets.charts import stamp
+    from .widgets.plots.charts import stamp
 
     measurement = Measurement.load(files[name])
     stamp(measurement.figure, "Recorded earlier, not on this machine")
@@ -32,7 +32,7 @@ def or_recorded(measurement: Measurement, name: str) -> Measurement:
     return measurement if has_gpu() or name not in _recordings() else recorded(name)
 
 
-def tutorials_folder() -> Path:
+def course_folder() -> Path:
     """Inside the package when it came from a wheel, beside it in a checkout."""
     package = Path(__file__).resolve().parent
     return package / "notebooks" if (package / "notebooks").is_dir() else package.parent / "notebooks"
@@ -40,4 +40,4 @@ def tutorials_folder() -> Path:
 
 def _recordings() -> dict[str, Path]:
     # They are found through the package because Colab opens a lesson without its folder.
-    return {path.stem: path for path in sorted((tutorials_folder() / "recorded").glob("*.json"))}
+    return {path.stem: path for path in sorted((course_folder() / "recorded").glob("*.json"))}

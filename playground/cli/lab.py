@@ -7,9 +7,9 @@ from pathlib import Path
 from urllib.parse import quote
 
 from playground.diagnostics import count_of
-from playground.lessons import tutorials_folder
+from playground.lessons import course_folder
 
-DEFAULT_FOLDER = "playground-tutorials"
+DEFAULT_FOLDER = "playground-lessons"
 COPY_ONLY = "--copy-only"
 
 # JupyterLab's options that take no value, so that a word after one of them is the folder.
@@ -19,7 +19,7 @@ _SWITCHES = {"--allow-root", "--debug", "--no-browser", "-y"}
 def run(folder: Path, options: Sequence[str] | None) -> int:
     """With None for JupyterLab's options, it is not started."""
     try:
-        copied, kept = copy_tutorials(folder)
+        copied, kept = copy_course(folder)
     except OSError as error:
         print(
             f"The lessons cannot be copied to {folder}: {error.strerror}.\n"
@@ -56,20 +56,20 @@ def _takes_no_value(word: str) -> bool:
     return not word.startswith("-") or "=" in word or word in _SWITCHES
 
 
-def tutorial_files() -> list[Path]:
-    """The files to copy, relative to `tutorials_folder()`, in reading order."""
-    root = tutorials_folder()
+def course_files() -> list[Path]:
+    """The files to copy, relative to `course_folder()`, in reading order."""
+    root = course_folder()
     files = (path.relative_to(root) for path in root.rglob("*") if path.is_file())
     visible = (path for path in files if not any(part.startswith((".", "__")) for part in path.parts))
     return sorted(visible, key=lambda path: (len(path.parts), path))
 
 
-def copy_tutorials(folder: Path) -> tuple[list[Path], list[Path]]:
+def copy_course(folder: Path) -> tuple[list[Path], list[Path]]:
     """Add the files that `folder` lacks. Returns those copied, and those kept although they differ."""
     copied, kept = [], []
     folder.mkdir(parents=True, exist_ok=True)
-    for name in tutorial_files():
-        original, target = (tutorials_folder() / name).read_bytes(), folder / name
+    for name in course_files():
+        original, target = (course_folder() / name).read_bytes(), folder / name
         target.parent.mkdir(parents=True, exist_ok=True)
         if _create(target, original):
             copied.append(name)
@@ -95,7 +95,7 @@ def _create(target: Path, content: bytes) -> bool:
 def jupyterlab_arguments(folder: Path, options: Sequence[str]) -> list[str]:
     """Our settings, less those that `options` give too: JupyterLab refuses one that is given twice."""
     settings = {("root_dir", "notebook-dir"): f"--ServerApp.root_dir={folder}"}
-    if first := next((path for path in tutorial_files() if path.suffix == ".ipynb"), None):
+    if first := next((path for path in course_files() if path.suffix == ".ipynb"), None):
         settings["default_url", "notebook-dir"] = f"--LabApp.default_url=/lab/tree/{quote(first.as_posix())}"
     if sys.platform != "win32" and os.geteuid() == 0:  # As in most containers.
         settings["allow_root", "allow-root"] = "--allow-root"

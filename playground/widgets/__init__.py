@@ -46,7 +46,7 @@ def mimebundle(
 
             return html_bundle(compiled_html(result))
         case Measurement():
-            from playground.widgets.figures import Picture
+            from playground.widgets.plots.figures import Picture
 
             return Picture._repr_mimebundle_(result.figure)
         case Trace():

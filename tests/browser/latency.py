@@ -4,7 +4,7 @@ import statistics
 import time
 
 from browser.lab import notebook_of, opened_alone
-from widgets.lessons import ADD, MATMUL, SETUP, TRANSPOSE, VECADD
+from widgets.examples import ADD, MATMUL, SETUP, TRANSPOSE, VECADD
 
 RUNS = 5
 ARRAYS = """
@@ -48,9 +48,9 @@ def shift_enter(notebook, index):
 
 def main():
     print(f"| Launch | First in its kernel | Median of {RUNS} more | Sent |\n|---|---|---|---|")
-    for name, lesson in LAUNCHES.items():
+    for name, example in LAUNCHES.items():
         with opened_alone(
-            notebook_of([f"%load_ext playground\n{SETUP}{ARRAYS}", lesson.cell(""), ""])
+            notebook_of([f"%load_ext playground\n{SETUP}{ARRAYS}", example.cell(""), ""])
         ) as notebook:
             notebook.command("notebook:run-cell")
             (first, sent), *others = (shift_enter(notebook, 1) for _ in range(1 + RUNS))

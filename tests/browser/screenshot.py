@@ -6,7 +6,7 @@ from pathlib import Path
 from browser.inspector import Inspector
 from browser.lab import notebook_of, opened_alone
 from PIL import Image
-from widgets.lessons import MATMUL, REVERSE, SETUP, STRIDED, TRANSPOSE, TREE, VECADD
+from widgets.examples import MATMUL, REVERSE, SETUP, STRIDED, TRANSPOSE, TREE, VECADD
 
 IMAGES = Path(__file__).resolve().parents[2] / "docs" / "images"
 FIRST_LOOK = VECADD.given("z, x, y")
@@ -35,7 +35,7 @@ def save(name, part, down_to=None):
 
 def main():
     cells = [f'%load_ext playground\n{SETUP}\nx, y, z = np.ones((3, 1000), "f4")', FIRST_LOOK.cell("")]
-    cells += [*(lesson.cell() for lesson in (MATMUL, STRIDED, TRANSPOSE, TREE)), RACY, EXERCISE, CHAIN, ""]
+    cells += [*(example.cell() for example in (MATMUL, STRIDED, TRANSPOSE, TREE)), RACY, EXERCISE, CHAIN, ""]
     page = {"viewport": {"width": 1050, "height": 8000}, "device_scale_factor": 1.5}
     with opened_alone(notebook_of(cells, may_fail=[RACY]), **page) as notebook:
         notebook.run_all()

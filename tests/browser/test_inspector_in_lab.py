@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from browser.inspector import Inspector, facts, reading
 from browser.lab import notebook_of
-from widgets.lessons import (
+from widgets.examples import (
     DIVERGENT,
     LARGE_ADD,
     MAPPED,
@@ -35,12 +35,12 @@ def notebook(chromium, lab):
         yield opened
 
 
-def cell_of(notebook, lesson):
-    return notebook.cell(f"%%{lesson.track} {lesson.kernel}")
+def cell_of(notebook, example):
+    return notebook.cell(f"%%{example.track} {example.kernel}")
 
 
-def inspector_of(notebook, lesson):
-    return Inspector(cell_of(notebook, lesson))
+def inspector_of(notebook, example):
+    return Inspector(cell_of(notebook, example))
 
 
 def test_only_the_views_that_apply_are_offered(notebook):

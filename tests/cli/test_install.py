@@ -90,7 +90,7 @@ def command(request, python):
     run(*pip, "uninstall", "--yes", "kernel-playground", env=clean_environment())
 
 
-def test_the_wheel_holds_every_file_of_the_packages_and_the_tutorials(project, wheel):
+def test_the_wheel_holds_every_file_of_the_packages_and_the_lessons(project, wheel):
     files = [path for name in PACKAGED_FOLDERS for path in (project / name).rglob("*") if path.is_file()]
     names = {path.relative_to(project).as_posix() for path in files}
     expected = {re.sub("^notebooks/", "playground/notebooks/", name) for name in names}
@@ -106,18 +106,18 @@ def test_doctor_passes(command, python, tmp_path):
     assert run(command, "doctor", **options).count("1,024 sums are right on the simulator") == 2
 
 
-def test_lab_serves_the_tutorials_beside_the_users_files(command, tmp_path):
-    tutorials = sorted(path.name for path in (CHECKOUT / "notebooks").glob("*.ipynb"))
+def test_lab_serves_the_lessons_beside_the_users_files(command, tmp_path):
+    lessons = sorted(path.name for path in (CHECKOUT / "notebooks").glob("*.ipynb"))
     folder = tmp_path / "my course"
     folder.mkdir()
     (folder / "notes.txt").write_text("mine")
     with running_lab(command, folder, tmp_path) as get:
         listing = json.load(get("api/contents"))
-        assert {entry["name"] for entry in listing["content"]} >= {"notes.txt", *tutorials}
+        assert {entry["name"] for entry in listing["content"]} >= {"notes.txt", *lessons}
         page = get("")
-        assert f"/lab/tree/{tutorials[0]}" in page.url
+        assert f"/lab/tree/{lessons[0]}" in page.url
         assert "jupyter-config-data" in page.read().decode()
-    assert (folder / tutorials[0]).read_bytes() == (CHECKOUT / "notebooks" / tutorials[0]).read_bytes()
+    assert (folder / lessons[0]).read_bytes() == (CHECKOUT / "notebooks" / lessons[0]).read_bytes()
 
 
 @contextlib.contextmanager

@@ -8,12 +8,12 @@ from playground.cli import lab, main
 
 
 @pytest.fixture
-def tutorials(tmp_path, monkeypatch):
+def lessons(tmp_path, monkeypatch):
     root = tmp_path / "shipped"
     for name in ("02 next.ipynb", "01 first.ipynb", "01/data.npy", ".ipynb_checkpoints/01.ipynb"):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(name)
-    monkeypatch.setattr(lab, "tutorials_folder", lambda: root)
+    monkeypatch.setattr(lab, "course_folder", lambda: root)
     return root
 
 
@@ -29,12 +29,12 @@ def files_in(folder):
     return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_they_can_be_copied_without_starting_jupyterlab(tutorials, launches, tmp_path):
+def test_they_can_be_copied_without_starting_jupyterlab(lessons, launches, tmp_path):
     assert main(["lab", "--copy-only", str(tmp_path / "course")]) == 0
     assert (len(files_in(tmp_path / "course")), launches) == (3, [])
 
 
-def test_the_tutorials_are_copied_and_the_first_is_opened(tutorials, launches, tmp_path):
+def test_the_lessons_are_copied_and_the_first_is_opened(lessons, launches, tmp_path):
     folder = tmp_path / "new" / "my course"
     assert main(["lab", str(folder), "--port", "9999"]) == 0
     assert files_in(folder) == {"01 first.ipynb", "02 next.ipynb", "01/data.npy"}
@@ -43,7 +43,7 @@ def test_the_tutorials_are_copied_and_the_first_is_opened(tutorials, launches, t
     assert argv[-2:] == ["--port", "9999"]
 
 
-def test_a_users_file_is_never_replaced(tutorials, launches, tmp_path, capsys):
+def test_a_users_file_is_never_replaced(lessons, launches, tmp_path, capsys):
     folder = tmp_path / "mine"
     main(["lab", str(folder)])
     (folder / "01 first.ipynb").write_text("my answers")
@@ -57,14 +57,14 @@ def test_a_users_file_is_never_replaced(tutorials, launches, tmp_path, capsys):
     assert kept.startswith("Kept your 01 first.ipynb")
 
 
-def test_nothing_is_written_through_a_link(tutorials, tmp_path):
+def test_nothing_is_written_through_a_link(lessons, tmp_path):
     (tmp_path / "01 first.ipynb").symlink_to(tmp_path / "elsewhere")
-    _, kept = lab.copy_tutorials(tmp_path)
+    _, kept = lab.copy_course(tmp_path)
     assert kept == [Path("01 first.ipynb")]
     assert not (tmp_path / "elsewhere").exists()
 
 
-def test_a_folder_that_cannot_be_made_is_explained(tutorials, launches, tmp_path, capsys):
+def test_a_folder_that_cannot_be_made_is_explained(lessons, launches, tmp_path, capsys):
     (tmp_path / "file").touch()
     assert main(["lab", str(tmp_path / "file")]) == 1
     assert "Name a folder that you can write to" in capsys.readouterr().err
@@ -94,6 +94,6 @@ def test_root_is_allowed_once_and_only_for_root(monkeypatch, tmp_path, user, opt
     assert lab.jupyterlab_arguments(tmp_path, options).count("--allow-root") == count
 
 
-def test_the_users_own_setting_replaces_ours(tutorials, tmp_path):
+def test_the_users_own_setting_replaces_ours(lessons, tmp_path):
     argv = lab.jupyterlab_arguments(tmp_path, ["--LabApp.default_url=/lab"])
     assert [word for word in argv if "default_url" in word] == ["--LabApp.default_url=/lab"]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from shells import fresh_notebook
-from widgets.lessons import MATMUL, SETUP, TREE
+from widgets.examples import MATMUL, SETUP, TREE
 
 import playground as pg
 from playground.runtime import on_gpu
@@ -40,10 +40,10 @@ def test_occupancy_is_the_drivers(threads, held):
         assert occupancy(gpu.target, threads, plan.build.binary.registers, shared_bytes).blocks == blocks
 
 
-@pytest.mark.parametrize("lesson", [TREE, MATMUL], ids=["simt", "tile"])
-def test_a_launch_on_device_arrays_draws_what_it_does_on_host_arrays(lesson):
+@pytest.mark.parametrize("example", [TREE, MATMUL], ids=["simt", "tile"])
+def test_a_launch_on_device_arrays_draws_what_it_does_on_host_arrays(example):
     with fresh_notebook() as notebook:
         notebook.run(f"%load_ext playground\n{SETUP}\npg.use('gpu')")
-        on_host = notebook.run(lesson.cell("")).bundles[1]
+        on_host = notebook.run(example.cell("")).bundles[1]
         notebook.run("import cupy\nhost_ramp = ramp\nramp = lambda *a, **k: cupy.asarray(host_ramp(*a, **k))")
-        assert notebook.run(lesson.cell("")).bundles[1]["image/png"] == on_host["image/png"]
+        assert notebook.run(example.cell("")).bundles[1]["image/png"] == on_host["image/png"]

@@ -14,8 +14,7 @@ from nbformat.v4 import new_code_cell, new_notebook, new_output
 from PIL import Image, ImageColor
 from refusals import refusal
 from shells import fresh_notebook
-from widgets.kernels import add_trace, copy_trace, scatter_trace
-from widgets.lessons import (
+from widgets.examples import (
     ADD,
     DIVERGENT,
     LARGE_ADD,
@@ -27,6 +26,7 @@ from widgets.lessons import (
     TREE,
     VECADD,
 )
+from widgets.kernels import add_trace, copy_trace, scatter_trace
 
 import playground as pg
 from needs import needs_nvrtc
@@ -121,12 +121,12 @@ def test_shared_arrays_are_drawn_for_the_chosen_block():
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_90"])
 def test_the_register_picture_agrees_with_who_stores_each_element(arch):
-    lesson = ADD.given("pg.partition(ramp(16, 32), (16, 32)), ramp(16, 32), ramp(16, 32)")
-    held = labels(frame(lesson.trace(), view="ownership", array="tile:tile for z", arch=arch))
+    example = ADD.given("pg.partition(ramp(16, 32), (16, 32)), ramp(16, 32), ramp(16, 32)")
+    held = labels(frame(example.trace(), view="ownership", array="tile:tile for z", arch=arch))
     threads = [
         int(label.split(":")[0]) for label in held if label.replace(":", "").isdigit() and ":" in label
     ]
-    assert threads == lesson.trace().writers("z").thread.ravel().tolist()
+    assert threads == example.trace().writers("z").thread.ravel().tolist()
 
 
 def test_a_chip_that_the_tiles_do_not_fit_says_so():

@@ -6,8 +6,8 @@ a click changes the reader's `Choice`, and asks the kernel for the next frame.
     Trace, Choice ─► subject ─► views/* ─► Frame ─┬─► widget ─► static/*.js
                                    │              └─► still (a PNG)
                                    └── drawing (shapes, labels, spots), and its larger parts:
-                                       plates (arrays, placed by sheet), source_rows, strips,
-                                       lanes, sectors, banks, shared_values
+                                       plates (arrays, placed by sheet and arrangement),
+                                       source_rows, strips, lanes, sectors, banks, shared_values
 
 A new view is a function under `views/`, entered in `views/__init__.py`. It needs no JavaScript.
 """

@@ -85,6 +85,11 @@ def options(name: str, key: str, values: Iterable[str], chosen: str, **also: Any
     return Options(name, [Option(value, {key: value, **also}, value == chosen) for value in values])
 
 
+def stepper(name: str, key: str, at: int, count: int, **also: Any) -> list[Control]:
+    """A slider that reads "2 of 5", or none if there is nothing to choose."""
+    return [Range(name, key, at, count - 1, also, f"{at + 1} of {count}")] if count > 1 else []
+
+
 @dataclass(frozen=True)
 class CodeLine:
     # The key of the source line that it is, or that it came from.

@@ -30,7 +30,7 @@ from .drawing import (
     shortened,
     text_width,
 )
-from .frame import Choice, Control, Range, within
+from .frame import Choice, Control, stepper, within
 from .subject import Subject
 
 _MARGIN = 40
@@ -111,7 +111,7 @@ def draw_shared(
     )
     if len(shown) < len(arrays):
         drawing.paragraph(f"The other {len(arrays) - len(shown)} shared arrays are in the Ownership view.")
-    return [Range("Page", "page", page, pages - 1, reading=f"{page + 1} of {pages}")] * (pages > 1)
+    return stepper("Page", "page", page, pages)
 
 
 class _Table:

@@ -16,7 +16,8 @@ import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from playground.widgets import palette
-from playground.widgets.bundles import MimeBundle, png_bundle
+from playground.widgets.bundles import MimeBundle
+from playground.widgets.png import png_bundle
 
 from .drawing import (
     CODE,
@@ -65,21 +66,7 @@ def still_bundle(frame: Frame) -> MimeBundle:
     for part in parts:
         _Painter(image, top).paint(part)
         top += part.bottom
-    _with_palette(image).save(png := io.BytesIO(), "PNG")
-    return png_bundle(png.getvalue(), WIDTH + 2 * _MARGIN, f"{frame.title}. {frame.caption}".lstrip(". "))
-
-
-def _with_palette(image: Image.Image) -> Image.Image:
-    """Notebooks are saved with every picture in them, and a palette makes these a third of the size.
-    It holds the commonest colours as they are: Pillow's own would merge the pale ones."""
-    sample = image.resize((image.width // 3, image.height // 3), Image.Resampling.NEAREST)
-    commonest = sorted(sample.getcolors(sample.width * sample.height) or [], reverse=True)[:256]
-    entries = np.array([colour for _, colour in commonest], np.uint8)
-    # Pillow drops two bits before it matches colours, and would take a near-white for the paper.
-    entries[(entries >= 248).all(axis=1)] = 255
-    colours = Image.new("P", (1, 1))
-    colours.putpalette(entries.tobytes())
-    return image.quantize(palette=colours, dither=Image.Dither.NONE)
+    return png_bundle(image, WIDTH + 2 * _MARGIN, f"{frame.title}. {frame.caption}".lstrip(". "))
 
 
 def _heading(frame: Frame) -> Drawing:

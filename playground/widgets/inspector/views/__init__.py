@@ -18,7 +18,7 @@ from .partition import partition_frame
 from .race import race_frame
 from .steps import steps_frame
 
-_VIEWS: dict[str, Callable[[Subject, Choice], Frame]] = {
+VIEWS: dict[str, Callable[[Subject, Choice], Frame]] = {
     "partition": partition_frame,
     "ownership": ownership_frame,
     "memory": memory_frame,
@@ -41,7 +41,7 @@ def frame_of(trace: Trace, choice: Choice) -> Frame:
         # Only these views depend on how the compiler deals the work out to threads.
         if view in ("ownership", "memory"):
             subject = Subject.of(trace, choice.arch)
-        frame = _VIEWS[view](subject, choice)
+        frame = VIEWS[view](subject, choice)
     except KernelError as error:
         frame = Frame("This cannot be drawn.", controls=[subject.chip_control(choice.arch)])
         frame.findings.append(finding_text(error))

@@ -22,7 +22,7 @@ from playground.widgets.inspector.drawing import (
     Pen,
     colour_of,
 )
-from playground.widgets.inspector.frame import Choice, Control, Frame, Option, Options, Range, within
+from playground.widgets.inspector.frame import Choice, Control, Frame, Option, Options, Range, stepper, within
 from playground.widgets.inspector.lanes import (
     Request,
     draw_lanes,
@@ -133,9 +133,7 @@ def _draw_warp(frame: Frame, subject: Subject, choice: Choice, site: Site, uses:
     if not (requests := warps[warp]):
         return f"warp {warp}: no lane of this warp takes part."
     number = within(choice.request, len(requests), _first_request(subject, choice, requests))
-    if len(requests) > 1:
-        reading = f"{number + 1} of {len(requests)}"
-        frame.controls.append(Range("Request", "request", number, len(requests) - 1, reading=reading))
+    frame.controls += stepper("Request", "request", number, len(requests))
     request = requests[number]
     service, region = request.service(), frame.drawing.region("Lanes")
     draw_lanes(frame.drawing, region, request, service, choice.thread)
@@ -169,10 +167,7 @@ def _first_request(subject: Subject, choice: Choice, requests: list[Request]) ->
 def _draw_box(frame: Frame, subject: Subject, choice: Choice, uses: list[Use]) -> str:
     """The copy engine has no lanes, so its box is drawn as rows of sectors."""
     number, drawing = within(choice.request, len(uses)), frame.drawing
-    if len(uses) > 1:
-        frame.controls.append(
-            Range("Request", "request", number, len(uses) - 1, reading=f"{number + 1} of {len(uses)}")
-        )
+    frame.controls += stepper("Request", "request", number, len(uses))
     use = uses[number]
     placed, start = _place(subject, use.site)
     positions, itemsize = use.positions[use.positions >= 0], use.site.buffer.dtype.itemsize

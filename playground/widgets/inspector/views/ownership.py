@@ -165,8 +165,9 @@ def _idle_threads(subject: Subject, choice: Choice, usage: Usage) -> _Idlers | N
         busy[chunk.first_block : chunk.first_block + chunk.blocks] = mask
     if busy.all() or not masks:
         return None
-    idle = np.count_nonzero(~busy, axis=1)
-    block = subject.block_of(choice, int(np.where(busy.any(axis=1), 2 * idle, 1).argmax()))
+    # A block that is wholly idle ranks below any that is partly so, and above any that is not at all.
+    interest = np.where(busy.any(axis=1), np.count_nonzero(~busy, axis=1), 0.5)
+    block = subject.block_of(choice, int(interest.argmax()))
     return _Idlers(busy.size - int(np.count_nonzero(busy)), block, states_of(busy[block]))
 
 

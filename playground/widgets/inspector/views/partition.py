@@ -15,10 +15,10 @@ from playground.ir.types import Array, Buffer, Shape, ceil_div
 from playground.runtime.traces.trace import TracedArray
 from playground.simulator.journal import Use
 from playground.widgets.inspector import usage as usages
+from playground.widgets.inspector.arrangement import arrange
 from playground.widgets.inspector.drawing import (
     CHOSEN,
     HEADING,
-    LEFT,
     NEVER,
     ON_CELL,
     QUIET,
@@ -30,17 +30,14 @@ from playground.widgets.inspector.drawing import (
     shortened,
     text_width,
 )
-from playground.widgets.inspector.frame import Choice, Frame, Range, within
+from playground.widgets.inspector.frame import Choice, Frame, stepper, within
 from playground.widgets.inspector.plates import BORDER, PADDING, REPEATED, TILE_BORDER, Plate, Spelling
-from playground.widgets.inspector.sheet import NOBODY, Cells, Mask, Sheet, lay_out, whole
+from playground.widgets.inspector.sheet import NOBODY, Cells, Mask, Sheet, whole
 from playground.widgets.inspector.source_rows import draw_accesses
 from playground.widgets.inspector.subject import Subject
 from playground.widgets.inspector.usage import Owned, Usage
 from playground.widgets.wording import dimensions, subscript
 
-_HEIGHT = 400
-_TITLE_HEIGHT = 36
-_VECTOR_HEIGHT = 170
 _MOST_ARRAYS = 9
 _PALE = 0.42
 _MARKS = ((NEVER, (0, 0), "never written"), (REPEATED, (2, math.inf), "written more than once"))
@@ -65,9 +62,8 @@ def partition_frame(subject: Subject, choice: Choice) -> Frame:
     shown, drawing = arrays[:_MOST_ARRAYS], Drawing()
     journal = subject.recording.journal(_chosen_block(subject, choice, arrays[0]), as_written=True)
     work = _work(subject, choice, journal.block, journal.uses)
-    rooms = _rooms(shown)
     marks: dict[Pen, str] = {}
-    for array, sheet, room in zip(shown, _sheets(shown, rooms), rooms, strict=True):
+    for array, (sheet, room) in zip(shown, arrange(shown), strict=True):
         marks |= _draw_array(drawing, subject, array, sheet, room, work)
     colour, block = colour_of(work.block), subject.name_block(work.block)
     key = [([Pen(colour)], f"read by {block}" + " in this step" * bool(work.steps))]
@@ -77,10 +73,7 @@ def partition_frame(subject: Subject, choice: Choice) -> Frame:
     key += [([pen], meaning) for pen, meaning in marks.items()]
     drawing.key(key)
     draw_accesses(drawing, subject)
-    controls = subject.block_control(work.block)
-    if len(work.steps) > 1:
-        reading = f"{work.step + 1} of {len(work.steps)}"
-        controls.append(Range("Loop step", "step", work.step, len(work.steps) - 1, reading=reading))
+    controls = subject.block_control(work.block) + stepper("Loop step", "step", work.step, len(work.steps))
     notes = subject.replay_notes(journal)
     notes += [f"{count_of(len(arrays) - len(shown), 'more array')} in the Ownership view."] * (
         shown != arrays
@@ -157,59 +150,6 @@ def _work(subject: Subject, choice: Choice, block: int, uses: list[Use]) -> _Wor
     step = within(choice.step, len(steps))
     now = [use for use in uses if not steps or use.turns == steps[step][: len(use.turns)]]
     return _Work(block, now, uses, step, steps)
-
-
-def _rooms(arrays: list[TracedArray]) -> list[Box]:
-    """Matrices go side by side, as many across as makes them largest. Vectors get a line each."""
-    matrices = [array for array in arrays if len(array.shape) > 1]
-
-    def rooms(across: int) -> dict[str, Box]:
-        lines = ceil_div(len(matrices), across)
-        width, height = WIDTH / across, max(_HEIGHT / max(lines, 1), 170)
-        corners = ((at % across * width, at // across * height) for at in range(len(matrices)))
-        margin = LEFT if across == 1 else 40
-        return {
-            array.name: (x + margin, y + _TITLE_HEIGHT, x + width - 8, y + height)
-            for array, (x, y) in zip(matrices, corners, strict=True)
-        }
-
-    def merit(across: int) -> float:
-        sheets = _sheets(matrices, list(rooms(across).values()))
-        sides = (min(s.cell_width / s.steps[-1], s.cell_height / s.steps[-2], 12) for s in sheets)
-        return min(sides, default=1) * math.pow(across, 0.45)
-
-    across = max(range(1, min(len(matrices), 4) + 1), key=merit, default=1)
-    found, top = rooms(across), 0.0
-    # Each line is only as tall as its tallest array.
-    for first in range(0, len(matrices), across):
-        line = [array.name for array in matrices[first : first + across]]
-        for name in line:
-            left, old_top, right, bottom = found[name]
-            found[name] = left, top + _TITLE_HEIGHT, right, top + _TITLE_HEIGHT + bottom - old_top
-        sheets = _sheets(matrices, list(found.values()))[first : first + across]
-        top = max(sheet.bottom for sheet in sheets) + 8
-    for array in arrays:
-        if array.name not in found:
-            height = _VECTOR_HEIGHT if len(arrays) < 4 else _VECTOR_HEIGHT * 0.7
-            found[array.name] = LEFT, top + _TITLE_HEIGHT / 2 + 2, WIDTH - 12, top + _TITLE_HEIGHT + height
-            top = _sheets([array], [found[array.name]])[0].bottom + 8
-    return [found[array.name] for array in arrays]
-
-
-def _sheets(arrays: list[TracedArray], rooms: list[Box]) -> list[Sheet]:
-    """Matrices of like size are drawn to one scale, so that their tiles can be compared."""
-    pairs = list(zip(arrays, rooms, strict=True))
-    sheets = [lay_out(array.shape, whole(array.shape, array.tile), room) for array, room in pairs]
-    scales = [
-        min(s.cell_width, s.cell_height) / s.steps[-1] if len(s.shape) > 1 else math.inf for s in sheets
-    ]
-    least = min(scales, default=0)
-    return [
-        lay_out(array.shape, whole(array.shape, array.tile), room, largest=least * sheet.steps[-1])
-        if least < scale <= 2.5 * least
-        else sheet
-        for (array, room), sheet, scale in zip(pairs, sheets, scales, strict=True)
-    ]
 
 
 def _elements(usage: Usage, uses: list[Use], buffer: Buffer | None, writes: bool) -> Array:

@@ -28,7 +28,7 @@ from playground.widgets.inspector.drawing import (
     shortened,
     text_width,
 )
-from playground.widgets.inspector.frame import Choice, Frame, Range, within
+from playground.widgets.inspector.frame import Choice, Frame, Range, stepper, within
 from playground.widgets.inspector.shared_values import draw_shared, spell
 from playground.widgets.inspector.source_rows import ROW_HEIGHT, draw_line
 from playground.widgets.inspector.strips import (
@@ -75,14 +75,8 @@ def steps_frame(subject: Subject, choice: Choice) -> Frame:
     place, drawing = _place(subject, choice, journal.visits), frame.drawing
     lines, threads = place.phases[place.phase], subject.recording.geometry.block_threads
     frame.controls += [Range("Thread", "thread", place.thread, threads - 1)] * (threads > 1)
-    if len(place.phases) > 1:
-        reading = f"{place.phase + 1} of {len(place.phases)}"
-        frame.controls.append(
-            Range("Phase", "phase", place.phase, len(place.phases) - 1, {"visit": None}, reading)
-        )
-    if len(lines) > 1:
-        at, sets = place.visit - lines.start, {"phase": place.phase}
-        frame.controls.append(Range("Step", "visit", at, len(lines) - 1, sets, f"{at + 1} of {len(lines)}"))
+    frame.controls += stepper("Phase", "phase", place.phase, len(place.phases), visit=None)
+    frame.controls += stepper("Step", "visit", place.visit - lines.start, len(lines), phase=place.phase)
 
     drawing.label(ROW_TICK, _STRIP_LEFT - 12, 8, "thread")
     draw_thread_ticks(drawing, _strip(threads, 0, 0), threads, 8)

@@ -1,4 +1,4 @@
-"""The tutorials as a visitor finds them, on GitHub or in JupyterLab before anything has run."""
+"""The lessons as a visitor finds them, on GitHub or in JupyterLab before anything has run."""
 
 import re
 
@@ -48,7 +48,7 @@ def test_every_picture_survives_export(path, exporter):
 
 
 @each(LESSONS)
-def test_links_lead_to_other_tutorials(path):
+def test_links_lead_to_other_lessons(path):
     notebook = nbformat.read(path, as_version=4)
     links = [link for cell in notebook.cells for link in re.findall(r"\]\((\S+\.ipynb)\)", cell.source)]
     assert links

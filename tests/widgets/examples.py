@@ -15,7 +15,7 @@ def ramp(*shape, dtype="f4"):
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Example:
     track: str
     source: str
     # The kernel with its geometry, and the arguments.
@@ -36,15 +36,15 @@ class Lesson:
         return _trace(self)
 
     def given(self, arguments, kernel=None):
-        return Lesson(self.track, self.source, kernel or self.kernel, arguments)
+        return Example(self.track, self.source, kernel or self.kernel, arguments)
 
 
 @cache
-def _trace(lesson):
-    return eval(f"{lesson.kernel}.trace({lesson.arguments})", lesson.names())
+def _trace(example):
+    return eval(f"{example.kernel}.trace({example.arguments})", example.names())
 
 
-ADD = Lesson(
+ADD = Example(
     "tile",
     """
     def add(z: Partition[f32], x: Tensor[f32], y: Tensor[f32]):
@@ -55,7 +55,7 @@ ADD = Lesson(
 )
 LARGE_ADD = ADD.given("pg.partition(ramp(1024, 1024), (32, 32)), ramp(1024, 1024), ramp(1024, 1024)")
 
-MATMUL = Lesson(
+MATMUL = Example(
     "tile",
     """
     def matmul(c: Partition, a: Tensor, b: Tensor):
@@ -71,7 +71,7 @@ MATMUL = Lesson(
     'pg.partition(ramp(176, 240), (64, 64)), ramp(176, 128, dtype="f2"), ramp(128, 240, dtype="f2")',
 )
 
-MAPPED = Lesson(
+MAPPED = Example(
     "tile",
     """
     def flip(y: Partition, x: Tensor):
@@ -81,7 +81,7 @@ MAPPED = Lesson(
     "pg.partition(ramp(48, 64), (16, 16)).map(band=2, blocks=4), ramp(64, 48)",
 )
 
-VECADD = Lesson(
+VECADD = Example(
     "simt",
     """
     @contract(block=256)
@@ -94,7 +94,7 @@ VECADD = Lesson(
     "ramp(1000), ramp(1000), ramp(1000)",
 )
 
-TRANSPOSE = Lesson(
+TRANSPOSE = Example(
     "simt",
     """
     def transpose(out, x):
@@ -111,7 +111,7 @@ TRANSPOSE = Lesson(
     "ramp(64, 64), ramp(64, 64)",
 )
 
-STRIDED = Lesson(
+STRIDED = Example(
     "simt",
     """
     def every_third(c: Disjoint, x):
@@ -123,7 +123,7 @@ STRIDED = Lesson(
     "ramp(120), ramp(360)",
 )
 
-TREE = Lesson(
+TREE = Example(
     "simt",
     """
     def tree_sum(sums, x):
@@ -144,7 +144,7 @@ TREE = Lesson(
     "ramp(3), ramp(384)",
 )
 
-REVERSE = Lesson(
+REVERSE = Example(
     "simt",
     """
     def reverse(out, x):
@@ -157,7 +157,7 @@ REVERSE = Lesson(
     "ramp(64), ramp(64)",
 )
 
-DIVERGENT = Lesson(
+DIVERGENT = Example(
     "simt",
     """
     def diverge(c: Disjoint):

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from playground.diagnostics import count_of
 from playground.runtime.experiments.settings import spelled
 from playground.runtime.experiments.tuning import Candidate, Tuning
-from playground.widgets import charts
 from playground.widgets.palette import ERROR, MUTED, RULE
+from playground.widgets.plots import charts
 from playground.widgets.wording import byte_size
 
 _ROW_HEIGHT = 22

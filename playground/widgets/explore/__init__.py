@@ -19,7 +19,7 @@ from playground.runtime.results import Launch
 from playground.runtime.watching import watching
 
 if TYPE_CHECKING:
-    from playground.widgets.explorer import Explorer
+    from playground.widgets.explore.explorer import Explorer
 
 
 _MOST_TRACES = 4
@@ -36,11 +36,11 @@ def explore(*subject: Any, view: str = "", **sliders: Any) -> Explorer:
     highest, step), a value to start from, or a widget. With none, there is one for whatever can be varied.
     `view` is the inspector's view to open on, such as "memory".
     """
-    from playground.widgets.explorer import Explorer
-    from playground.widgets.inspector.views import _VIEWS
+    from playground.widgets.explore.explorer import Explorer
+    from playground.widgets.inspector.views import VIEWS
 
-    if (view := str(view).strip().lower()) and view not in _VIEWS:
-        raise LaunchError(f"the inspector has no view {view!r}", hint=f"It has {listing(_VIEWS)}.")
+    if (view := str(view).strip().lower()) and view not in VIEWS:
+        raise LaunchError(f"the inspector has no view {view!r}", hint=f"It has {listing(VIEWS)}.")
     experiment = read_experiment(subject, sliders)
     starts = _starts(experiment)
     specs = experiment.knobs | {n: v for n, v in _defaults(experiment).items() if n not in experiment.knobs}

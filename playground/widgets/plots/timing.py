@@ -10,8 +10,8 @@ from playground.diagnostics import count_of
 from playground.runtime.measuring.timing import Timing
 from playground.runtime.measuring.work import Traffic, Work
 from playground.simulator.traffic import SECTOR_BYTES
-from playground.widgets import charts
 from playground.widgets.palette import ACCENT, INK
+from playground.widgets.plots import charts
 from playground.widgets.wording import byte_size, three_figures
 
 _MOST_ACCESSES = 12

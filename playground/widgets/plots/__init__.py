@@ -1,4 +1,4 @@
-"""Gives each kind of measurement its figure."""
+"""The figure of each kind of measurement. `charts` has what they share."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from playground.runtime.experiments.sweeps import Sweep
 from playground.runtime.experiments.tuning import Tuning
 from playground.runtime.measuring.measurement import Measurement
 from playground.runtime.measuring.timing import Roofline, Timing
-from playground.widgets.comparison import draw_comparison
-from playground.widgets.figures import house_style
-from playground.widgets.roofline import draw_roofline
-from playground.widgets.sweep import draw_sweep
-from playground.widgets.timing import draw_timing
-from playground.widgets.tuning import draw_tuning
+from playground.widgets.plots.comparison import draw_comparison
+from playground.widgets.plots.figures import house_style
+from playground.widgets.plots.roofline import draw_roofline
+from playground.widgets.plots.sweep import draw_sweep
+from playground.widgets.plots.timing import draw_timing
+from playground.widgets.plots.tuning import draw_tuning
 
 _DRAWINGS: dict[type, Callable[[Any], Axes]] = {
     Timing: draw_timing,

@@ -20,13 +20,13 @@ from playground.runtime.experiments.experiment import Experiment
 from playground.runtime.experiments.settings import spelled
 from playground.runtime.traces.trace import Trace
 from playground.widgets.bundles import MimeBundle
+from playground.widgets.explore.sliders import slider
 from playground.widgets.inspector.frame import Choice
 from playground.widgets.inspector.views import first_choice
 from playground.widgets.inspector.widget import inspector_bundle, race_bundle
-from playground.widgets.sliders import slider
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
-_PACKAGE = str(Path(__file__).parents[1])
+_PACKAGE = str(Path(__file__).parents[2])
 # An element, a thread or a step may not exist at the next setting, but these keep their meaning.
 _LASTING_CHOICES = ("view", "arch", "array", "site", "line", "access", "colouring", "language")
 

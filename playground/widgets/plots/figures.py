@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,8 +11,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from playground.widgets.bundles import MimeBundle, png_bundle
+from playground.widgets.bundles import MimeBundle
 from playground.widgets.palette import INK, PAPER
+from playground.widgets.png import png_bundle
 
 # With 72 CSS pixels to the inch, font sizes and line widths in points are CSS pixels too.
 _PIXELS_PER_INCH = 72
@@ -35,23 +35,12 @@ class Picture(Figure):
 
     def _repr_mimebundle_(self: Figure, **_: object) -> MimeBundle:
         with house_style():
-            return figure_bundle(self, str(self.get_label()))
+            pixels, size = FigureCanvasAgg(self).print_to_buffer()  # type: ignore[no-untyped-call]
+        image = Image.frombytes("RGBA", size, pixels).convert("RGB")
+        return png_bundle(image, round(self.get_figwidth() * _PIXELS_PER_INCH), str(self.get_label()))
 
 
 def new_figure(width: float, height: float) -> Figure:
     """A figure of that many CSS pixels. It is opaque, so that it reads on a dark page too."""
     size = (width / _PIXELS_PER_INCH, height / _PIXELS_PER_INCH)
     return Picture(figsize=size, dpi=_PIXELS_PER_INCH * _OVERSAMPLING, facecolor=PAPER)
-
-
-def figure_bundle(figure: Figure, description: str) -> MimeBundle:
-    pixels, size = FigureCanvasAgg(figure).print_to_buffer()  # type: ignore[no-untyped-call]
-    # Notebooks are saved with every picture in them, and a palette makes these a third of the size.
-    image = Image.frombytes("RGBA", size, pixels).convert("RGB").quantize(method=Image.Quantize.FASTOCTREE)
-    # The palette has averages, and a background that is not quite white shows as a box on the page.
-    palette, corner = bytearray(image.getpalette() or ()), 3 * image.tobytes()[0]
-    palette[corner : corner + 3] = pixels[:3]
-    image.putpalette(palette)
-    png = io.BytesIO()
-    image.save(png, "PNG")
-    return png_bundle(png.getvalue(), round(figure.get_figwidth() * _PIXELS_PER_INCH), description)

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from playground.diagnostics import count_of, listing
 from playground.runtime.experiments.comparison import Comparison
 from playground.runtime.measuring.timing import Timing
-from playground.widgets import charts
 from playground.widgets.palette import INK, MUTED
-from playground.widgets.timing import draw_waste
+from playground.widgets.plots import charts
+from playground.widgets.plots.timing import draw_waste
 from playground.widgets.wording import byte_size
 
 _ROW_HEIGHT = 28

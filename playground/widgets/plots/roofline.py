@@ -9,8 +9,8 @@ from playground.diagnostics import listing
 from playground.runtime.measuring.ceilings import RECORDED, RECORDED_DEVICE, Ceilings
 from playground.runtime.measuring.timing import Roofline, Timing, ceilings_of
 from playground.runtime.measuring.work import Work
-from playground.widgets import charts
 from playground.widgets.palette import INK, MUTED, PAPER, RULE
+from playground.widgets.plots import charts
 
 
 def draw_roofline(roofline: Roofline) -> Axes:

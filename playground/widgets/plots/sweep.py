@@ -12,8 +12,8 @@ from playground.diagnostics import count_of
 from playground.runtime.experiments.settings import spelled
 from playground.runtime.experiments.sweeps import Point, Sweep
 from playground.runtime.measuring.timing import Timing, ceilings_of
-from playground.widgets import charts
 from playground.widgets.palette import INK, MUTED, PAPER, RULE
+from playground.widgets.plots import charts
 from playground.widgets.wording import dimensions
 
 _MOST_TICKS = 9
