@@ -18,7 +18,9 @@ def has_gpu() -> bool:
 
 def recorded(name: str) -> Measurement:
     """A measurement that comes with the lessons. Its picture says that it is a recording."""
-    if name not in (files := _recordings()):
+    # They are found through the package because Colab opens a lesson without its folder.
+    files = {path.stem: path for path in sorted((course_folder() / "recorded").glob("*.json"))}
+    if str(name) not in files:
         raise MeasurementError(f"there is no recording {name!r}", hint=f"There are {listing(files)}.")
     from .widgets.plots.charts import stamp
 
@@ -28,16 +30,11 @@ def recorded(name: str) -> Measurement:
 
 
 def or_recorded(measurement: Measurement, name: str) -> Measurement:
-    """`measurement` if a GPU made it. Otherwise the recording `name` takes its place, if there is one."""
-    return measurement if has_gpu() or name not in _recordings() else recorded(name)
+    """`measurement` if a GPU made it. Otherwise the recording `name` takes its place."""
+    return measurement if has_gpu() else recorded(name)
 
 
 def course_folder() -> Path:
-    """Inside the package when it came from a wheel, beside it in a checkout."""
+    """Internal. Inside the package when it came from a wheel, beside it in a checkout."""
     package = Path(__file__).resolve().parent
     return package / "notebooks" if (package / "notebooks").is_dir() else package.parent / "notebooks"
-
-
-def _recordings() -> dict[str, Path]:
-    # They are found through the package because Colab opens a lesson without its folder.
-    return {path.stem: path for path in sorted((course_folder() / "recorded").glob("*.json"))}

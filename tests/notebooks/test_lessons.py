@@ -124,6 +124,15 @@ def test_a_recording_is_a_gpus_and_its_picture_says_that_it_was_recorded(path, t
     assert any(text.get_text().startswith("Recorded earlier") for text in measurement.figure.texts)
 
 
+@pytest.mark.parametrize(
+    ("lesson", "name"), [("05", "fusion"), ("08", "transposes"), ("09", "products"), ("11", "softmax")]
+)
+def test_a_lesson_quotes_its_recording(lesson, name):
+    medians = [timing.median for timing in lessons.recorded(name).timings.values()]
+    quote = f"{medians[0] / medians[-1]:.1f} times as long"
+    assert any(quote in cell.source for cell in cells_of(*named(lesson)))
+
+
 def test_a_missing_recording_names_the_others():
     with refusal(pg.MeasurementError, "rooftop", "roofline"):
         lessons.recorded("rooftop")
@@ -131,7 +140,6 @@ def test_a_missing_recording_names_the_others():
 
 def test_a_recording_replaces_a_model_but_never_a_gpus_measurement(backend):
     own = kernels.vecadd.time(*kernels.vectors())
-    assert lessons.or_recorded(own, "never recorded") is own
     assert (lessons.or_recorded(own, "add_from_host") is own) == (backend == "gpu")
 
 
