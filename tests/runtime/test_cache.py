@@ -1,5 +1,6 @@
 import errno
 import os
+import shutil
 import stat
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -29,7 +30,7 @@ def builds(folder, monkeypatch):
     """The sources that reached the compiler, which is replaced by `binary_of`."""
     sources = []
 
-    def build(source, arch):
+    def build(source, arch, *_):
         sources.append(source)
         return binary_of(source, arch)
 
@@ -49,6 +50,16 @@ def test_a_real_binary_comes_back_unchanged(monkeypatch):
     built = cache.cached_build(source, "sm_80")
     monkeypatch.delattr(nvrtc, "build")
     assert cache.cached_build(source, "sm_80") == built
+
+
+def test_an_entry_of_format_1_is_read_and_one_of_another_format_is_passed_over(folder, monkeypatch):
+    """If an entry's layout or fields change, raise `cache.FORMAT` and write the sample again."""
+    shutil.copytree(Path(__file__).with_name("cache_format_1"), folder)
+    assert cache.cached(["sample"], pytest.fail) == binary_of("sample")
+    monkeypatch.setattr(cache, "FORMAT", 2)
+    assert cache.cached(["sample"], lambda: binary_of("newer")) == binary_of("newer")
+    monkeypatch.setattr(cache, "FORMAT", 1)
+    assert cache.cached(["sample"], pytest.fail) == binary_of("sample")
 
 
 def test_all_that_changes_the_code_changes_the_key(builds, monkeypatch):

@@ -1,4 +1,4 @@
-"""version_1/ holds files as an H100 wrote them. They must load for ever, so they are never rewritten."""
+"""version_1/ holds files as they were first written. They must load for ever, so they are never rewritten."""
 
 import json
 import os
@@ -24,6 +24,12 @@ def test_version_1_loads_and_saves_again(name, kind, tmp_path):
     assert (type(loaded), loaded.backend, loaded.hardware) == (kind, "gpu", "NVIDIA H100 80GB HBM3")
     assert kind.load(loaded.save(tmp_path / "again.json")) == loaded
     assert json.loads(loaded.to_json())["hardware"] == loaded.hardware
+
+
+def test_a_tuning_of_version_1_names_its_winner():
+    tuning = pg.load(SAMPLES / "tuning.json")
+    assert (tuning.best, tuning.hardware) == ({"tile": (32, 64), "STEP": 16}, "simulator")
+    assert [each.outcome for each in tuning.candidates] == ["right", "wrong"] * 2 + ["refused"] * 2
 
 
 def test_a_loaded_timing_has_its_figures():

@@ -13,6 +13,7 @@ from playground.diagnostics import KernelError, MeasurementError
 from playground.ir.printer import print_program
 
 from .. import cache
+from ..measuring import records
 from .calls import Call
 from .knobs import kernel_of, turned
 from .settings import plain_settings
@@ -22,7 +23,7 @@ _MOST_REMEMBERED = 256
 
 
 def file_for(given: Call, space: Sequence[Mapping[str, Any]], check: object) -> Path | None:
-    """Its name covers the GPU, the compiler, the kernel, the arguments' layout and the search."""
+    """Its name covers the format, the GPU, the compiler, the kernel, the arguments' layout and the search."""
     for settings in space:
         try:
             call = turned(given, settings)
@@ -31,6 +32,7 @@ def file_for(given: Call, space: Sequence[Mapping[str, Any]], check: object) -> 
         except (KernelError, RuntimeError):
             continue
         identity = (
+            records.VERSION,
             (gpu.name, nvrtc.version(), plan.build.cuda.text) if gpu else print_program(plan.build.lowered),
             kernel_of(given)._launchable().module.source.lines,
             (plan.build.options, plan.geometry, plan.arguments.numbers),
