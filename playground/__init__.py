@@ -35,12 +35,14 @@ from .runtime.lazy.graph import Graph
 from .runtime.lazy.op import Op, zip
 from .runtime.measuring.measurement import load
 from .runtime.measuring.timing import Roofline, Timing
-from .runtime.partition import partition
+from .runtime.partition import Partitioned, partition
 from .runtime.results import Launch, Verdict
 from .runtime.tensors.creation import arange, full, ones, rand, randn, to_device, zeros
 from .runtime.tensors.tensor import Tensor
 from .runtime.traces.trace import Trace
 from .widgets.explore import explore
+
+__version__ = "0.1.0"
 
 __all__ = [
     "Comparison",
@@ -55,6 +57,7 @@ __all__ = [
     "MeasurementError",
     "Op",
     "OwnershipError",
+    "Partitioned",
     "RaceError",
     "RaceWarning",
     "Roofline",

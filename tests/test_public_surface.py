@@ -1,24 +1,30 @@
-"""Programs rely on every public name and argument, so none may change by accident.
+"""Programs rely on every public name, argument and default, so none may change by accident.
 
 After a deliberate addition, run this file to write public_surface.txt again.
 """
 
 import importlib
 import inspect
+import re
 from pathlib import Path
 
 PINNED = Path(__file__).with_name("public_surface.txt")
 MODULES = ("playground", "playground.lang", "playground.exercises", "playground.lessons")
+# Their members are public, since results hold them, but their names and constructors are not.
+PARTS_OF_RESULTS = {
+    "experiments.sweeps": "Point Refusal",
+    "experiments.tuning": "Candidate",
+    "measuring.ceilings": "Ceilings",
+    "measuring.work": "Traffic Work",
+    "results": "OptOut Ownership",
+    "traces.trace": "AccessCount Owners TracedArray",
+}
 
 
 def parameters_of(function):
-    signature = inspect.signature(function)
-    bare = [
-        each.replace(annotation=each.empty, default=each.empty if each.default is each.empty else ...)
-        for each in signature.parameters.values()
-        if each.name not in ("self", "cls")
-    ]
-    return str(inspect.Signature(bare)).replace("=Ellipsis", "=")
+    parameters = inspect.signature(function).parameters.values()
+    bare = [each.replace(annotation=each.empty) for each in parameters if each.name not in ("self", "cls")]
+    return re.sub(r"<class '[\w.]*\.(\w+)'>", r"\1", str(inspect.Signature(bare)))
 
 
 def lines_for(path, thing):
@@ -37,17 +43,18 @@ def lines_for(path, thing):
 
 
 def surface():
-    modules = {name: importlib.import_module(name) for name in MODULES}
-    return [
-        line
-        for path, module in modules.items()
-        for name in sorted(module.__all__)
-        for line in lines_for(f"{path}.{name}".removeprefix("playground."), getattr(module, name))
-    ]
+    for path in MODULES:
+        module = importlib.import_module(path)
+        for name in sorted(module.__all__):
+            yield from lines_for(f"{path}.{name}".removeprefix("playground."), getattr(module, name))
+    for path, names in PARTS_OF_RESULTS.items():
+        module = importlib.import_module(f"playground.runtime.{path}")
+        for name in names.split():
+            yield from lines_for(f"({name})", getattr(module, name))
 
 
 def test_the_public_surface_is_as_pinned():
-    assert surface() == PINNED.read_text("utf-8").splitlines()
+    assert list(surface()) == PINNED.read_text("utf-8").splitlines()
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import math
 import sys
 from dataclasses import dataclass
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -197,7 +198,8 @@ def _describe(thing: Any) -> ArrayArgument:
 
 def _from_host_dlpack(thing: Any) -> Array:
     try:
-        return np.from_dlpack(thing)
+        array = np.from_dlpack(thing)
+        return _writable(array) if not array.flags.writeable and _predates_read_only(thing) else array
     except (BufferError, RuntimeError):
         if not hasattr(thing, "__array__"):
             raise
@@ -205,6 +207,20 @@ def _from_host_dlpack(thing: Any) -> Array:
     array = np.asarray(thing).view()
     array.flags.writeable = False
     return array
+
+
+def _predates_read_only(producer: Any) -> bool:
+    """Before DLPack 1.0 all was writable, which is how CuPy and PyTorch take it. NumPy takes the opposite."""
+    try:
+        producer.__dlpack__(max_version=(1, 0))
+    except TypeError:
+        return True
+    return False
+
+
+def _writable(array: Array) -> Array:
+    interface = array.__array_interface__ | {"data": (array.ctypes.data, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
 
 
 def _unsupported(dtype: object) -> TypeError:

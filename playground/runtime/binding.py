@@ -180,13 +180,13 @@ def _bind_array(
                 "a partition",
                 "Pass the array itself, or an op's unpartition(). Only a tile kernel's outputs are cut up.",
             )
-        if thing.schedule and bound.schedule not in (None, thing.schedule):
+        if thing._schedule and bound.schedule not in (None, thing._schedule):
             raise _mismatch(
                 parameter,
                 "a partition that is mapped unlike an earlier one",
                 "Map only one: the others follow it.",
             )
-        bound.schedule = thing.schedule or bound.schedule
+        bound.schedule = thing._schedule or bound.schedule
         thing, piece = thing.array, thing.tile_shape
     if not is_array(thing):
         raise _mismatch(

@@ -19,6 +19,16 @@ if TYPE_CHECKING:
 class Compiled(Displayable):
     """The IR and the C++ are always there. The rest needs NVRTC, and `sass` needs nvdisasm."""
 
+    kernel: str
+    arch: str
+    compiler: str
+    # For each block.
+    shared_bytes: int
+    # Why the compiler took a slower path than it might have.
+    notes: tuple[str, ...]
+    # Why there is no PTX, and the fix; None if there is.
+    unavailable: str | None = None
+
     def __new__(cls, build: Build) -> Compiled:
         return super().__new__(_ByTileIr if build.options.compiler == "tileir" else cls)
 
@@ -28,10 +38,7 @@ class Compiled(Displayable):
         self.arch = build.target.arch
         self.compiler = build.options.compiler
         self.shared_bytes = build.lowered.static_shared_bytes + build.lowered.scratch_bytes
-        # Why the compiler took a slower path than it might have.
         self.notes = build.lowered.notes
-        # Why there is no PTX, and the fix; None if there is.
-        self.unavailable: str | None = None
         self._finish()
 
     def _finish(self) -> None:

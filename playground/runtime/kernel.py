@@ -28,7 +28,7 @@ from .measuring.timing import Timing, measure
 from .options import changed_options
 from .plan import Plan, choose_build, make_plan
 from .results import Launch, Verdict
-from .tensors.tensor import sketched
+from .tensors.tensor import sketched_call
 from .traces import tracing
 from .traces.trace import Trace
 from .watching import launch_watcher
@@ -71,6 +71,13 @@ class Kernel(HoldsFunction):
         copied = object.__new__(type(self))
         vars(copied).update(vars(self), _warm={}, _originals={}, _subscripted={})
         return copied
+
+    def __deepcopy__(self, _: object) -> Self:
+        """As for a function, so that a model which holds a kernel can be copied."""
+        return self
+
+    # Python would otherwise iterate by trying k[0], k[1] and so on.
+    __iter__ = None
 
     def __repr__(self) -> str:
         function = self._function
@@ -145,7 +152,7 @@ class Kernel(HoldsFunction):
 
     def check(self, /, *args: Any, **kwargs: Any) -> Verdict:
         """Checks the launch without running it, and raises what it would raise."""
-        return proofs.verdict(self._checked_plan(args, kwargs)[0])
+        return proofs.verdict(self._checked_plan(*sketched_call(args, kwargs))[0])
 
     def compile(self, /, *args: Any, arch: str | None = None, **kwargs: Any) -> Compiled:
         """Compiles for these arguments; no GPU is needed. `arch` defaults to the GPU's, or else sm_90."""
@@ -154,7 +161,7 @@ class Kernel(HoldsFunction):
         block = geometry.block_for(builds.header, self._request)
         if not args and not kwargs and (signature := self._annotated_signature()) is not None:
             return Compiled(builds.build(builds.program(signature), self._options, target, block))
-        arguments = self._bind(builds, [*map(sketched, args)], {n: sketched(a) for n, a in kwargs.items()})
+        arguments = self._bind(builds, *sketched_call(args, kwargs))
         grid = geometry.grid_for(builds.header, self._request, arguments)
         shared_bytes = self._request.shared_bytes
         return Compiled(choose_build(builds, self._options, target, arguments, grid, block, shared_bytes))

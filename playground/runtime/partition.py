@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 import numbers
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from playground.diagnostics import LaunchError, a_or_an, count_of
-from playground.ir.types import Dim3, Shape
+import numpy as np
 
-from .arrays import is_array, is_op
+from playground.diagnostics import LaunchError, a_or_an, count_of
+from playground.ir.types import Array, Dim3, Shape
+
+from .arrays import is_array, is_op, shape_of
 
 _WHOLE_COLUMN = 2**31 - 1
 
@@ -39,7 +41,7 @@ class Partitioned:
 
     array: Any
     tile_shape: Shape
-    schedule: Schedule | None = None
+    _schedule: Schedule | None = None
 
     def map(self, band: int | Sequence[int] | None = None, blocks: int | None = None) -> Partitioned:
         """Sets the order of the pieces, and how many blocks share them. The kernel stays as it is.
@@ -58,17 +60,27 @@ class Partitioned:
         for name, count in (("band", band), ("blocks", blocks)):
             if count is not None and (not isinstance(count, numbers.Integral) or not 1 <= int(count) < 2**31):
                 raise LaunchError(f"{name} must be a positive integer, but is {count!r}")
-        return replace(
-            self,
-            schedule=Schedule(int(band or _WHOLE_COLUMN), blocks and int(blocks), shape),
-        )
+        return replace(self, _schedule=Schedule(int(band or _WHOLE_COLUMN), blocks and int(blocks), shape))
 
     def unpartition(self) -> Any:
         """The whole array."""
         return self.array
 
+    def to_host(self) -> Array:
+        """A copy of the whole array, as a NumPy array."""
+        from .tensors.tensor import Tensor
+
+        return Tensor(self.array).to_host()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError(
+                "a partition's values reach NumPy only as a copy. unpartition() gives its array."
+            )
+        return np.asarray(self.to_host(), dtype)
+
     def __repr__(self) -> str:
-        return f"partition(array of shape {tuple(getattr(self.array, 'shape', ()))}, {self.tile_shape})"
+        return f"partition(array of shape {shape_of(self.array)}, {self.tile_shape})"
 
 
 def whole(thing: Any) -> Any:
@@ -106,11 +118,12 @@ def partition(array: Any, tile_shape: int | Sequence[int]) -> Partitioned:
 def _checked_partition(array: Any, tile_shape: int | Sequence[int]) -> Partitioned:
     if not is_array(array):
         hint = "Call the op's own partition(tile_shape)." if is_op(array) else "Make one with NumPy."
+        hint = "Cut up its unpartition()." if isinstance(array, Partitioned) else hint
         raise LaunchError(
             f"partition() needs an array, but is given {a_or_an(type(array).__name__)}", hint=hint
         )
     try:
-        lengths = tile_shape if isinstance(tile_shape, Sequence) else [tile_shape]
+        lengths = tile_shape if isinstance(tile_shape, Iterable) else [tile_shape]
         shape = tuple(operator.index(length) for length in lengths)
     except TypeError:
         shape = ()

@@ -48,7 +48,7 @@ def _several(things: Any, streams: list[int]) -> Hashable:
 
 def _partition(thing: Partitioned, streams: list[int]) -> Hashable:
     array = thing.array
-    return _readers[type(array)](array, streams), thing.tile_shape, thing.schedule
+    return _readers[type(array)](array, streams), thing.tile_shape, thing._schedule
 
 
 def _cupy(array: Any, _: list[int]) -> Hashable:

@@ -71,13 +71,16 @@ def test_a_seed_gives_the_same_values_wherever_they_are_made(anywhere):
     assert pg.rand(100_000, "bf16", seed=0).to_host().max() < 1
 
 
-def test_recording_and_compiling_allocate_nothing(sim):
+def test_recording_checking_and_compiling_allocate_nothing(sim):
     add.lazy(pg.zeros(8).partition(128), pg.ones(8), pg.ones(8))
     tracemalloc.start()
     try:
         z, x = pg.zeros(2**30), pg.randn(2**30, seed=1)
         op = add.lazy(z.partition(128), x, x)
         assert add.compile(z.partition(128), x, x).cuda
+        assert add.check(pg.zeros(2**30).partition(128), x, x).unsafe_lines == []
+        with refusal(pg.OwnershipError, "owned by add"):
+            add.check(z.partition(128), x, x)
         assert tracemalloc.get_traced_memory()[1] < 2**26
     finally:
         tracemalloc.stop()
@@ -117,6 +120,17 @@ def test_a_launch_on_a_view_writes_its_base(anywhere):
     np.testing.assert_array_equal(z.to_host(), wanted)
     with refusal(pg.OwnershipError, "both the output and an input"):
         blend.lazy(z[1], z.reshape(-1)[60:100])
+
+
+def test_values_are_never_mistaken_for_the_object_that_holds_them(anywhere):
+    x = pg.arange(8)
+    op = add.lazy(z := pg.zeros(8).partition(4), x, x)
+    with refusal(pg.OwnershipError, "owned by add"):
+        np.asarray(z)
+    assert np.asarray(op.sync()[0]).tolist() == z.to_host().tolist() == list(range(0, 16, 2))
+    assert (x[3] == 3, x[3] != 3, (x == x).all()) == (True, False, True)
+    with pytest.raises(TypeError, match="no arithmetic"):
+        2 * x
 
 
 def test_a_wrapped_array_is_shared_and_to_device_copies(anywhere):

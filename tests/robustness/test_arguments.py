@@ -58,3 +58,17 @@ def test_what_is_no_array_of_numbers_is_refused_by_name(sim, add_one, given):
     with refusal(pg.LaunchError) as caught:
         add_one(np.zeros(6, "f4"), given)
     assert caught.value.message.startswith("x ")
+
+
+class OldDlpack:
+    """A producer from before DLPack could say that an array is read-only. It has no shape either."""
+
+    def __init__(self, array):
+        self.__dlpack__ = lambda stream=None: array.__dlpack__()
+        self.__dlpack_device__ = array.__dlpack_device__
+
+
+def test_an_old_dlpack_producer_can_be_an_output(sim, add_one):
+    z, x = np.zeros(12, "f4"), np.arange(6, dtype="f4")
+    add_one(OldDlpack(z[::2]), OldDlpack(x))
+    np.testing.assert_array_equal(z[::2], x + 1)

@@ -1,5 +1,7 @@
 """The five verbs, what they return, and the choice of backend."""
 
+import copy
+
 import numpy as np
 import pytest
 from refusals import refusal
@@ -172,3 +174,9 @@ def test_a_compiled_kernel_shows_why_it_is_slow(sim):
     data, _ = compiled._repr_mimebundle_()
     assert "multiples of 16 bytes" in data["text/html"]
     assert "multiples of 16 bytes" in data["text/plain"]
+
+
+def test_a_kernel_is_copied_like_a_function_and_keeps_its_checks_unless_told(bump):
+    assert copy.deepcopy({"held": bump})["held"] is bump
+    with refusal(pg.CompileError, "checks must be True or False"):
+        bump.options(checks=None)

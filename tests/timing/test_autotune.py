@@ -91,6 +91,7 @@ def test_with_no_values_the_usual_shapes_are_checked_against_the_launch_as_given
     z, x = pg.zeros(1024), pg.arange(1024)
     assert len(pg.autotune(copied, z.partition(128), x).ranking) == 6
     assert pg.autotune(leaky, z.partition(256), x=x).best == {"tile": 256}
+    assert pg.autotune(leaky, args=(z.partition(256), x)).remembered
     paired = pg.autotune(copied, z, x, configs=[{"tile": 128, "warps": 1}, {"tile": 512, "warps": 4}])
     assert paired.reference == "the first candidate that ran"
     assert [each.outcome for each in paired.candidates] == ["right", "right"]

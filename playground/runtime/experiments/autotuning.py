@@ -19,7 +19,7 @@ from ..snapshots import host_copy
 from ..tensors.tensor import Tensor, use_of
 from . import tuning_cache
 from .agreement import Result, Tolerance, require_agreement
-from .calls import Call, is_function, name_of, peer_call
+from .calls import Call, are_arguments, is_function, name_of, peer_call
 from .knobs import (
     MEANINGS,
     kernel_of,
@@ -75,6 +75,10 @@ def autotune(
             hint="Give the kernel, then its arguments, then the values to try.",
         )
     tolerance = Tolerance(rtol, atol)
+    # As `compare` and `sweep` take them.
+    if are_arguments(values.get("args")):
+        args += tuple(values.pop("args"))
+    args = tuple(args[0]) if len(args) == 1 and are_arguments(args[0]) else args
     arrays = {name: values.pop(name) for name in list(values) if _is_argument(kernel, name, values[name])}
     given = Call(kernel, (), named_arguments(Call(kernel, args, arrays)))
     space = _space(given, configs, values)

@@ -30,7 +30,7 @@ class Candidate:
     reason: str = ""
 
     @property
-    def cost(self) -> tuple[float, ...]:
+    def _cost(self) -> tuple[float, ...]:
         """The time on a GPU. With none, the modelled traffic of global and then of shared memory."""
         assert self.timing is not None
         work = self.timing.work
@@ -56,7 +56,7 @@ class Tuning(TimingGroup):
     @property
     def ranking(self) -> list[Candidate]:
         """Those that are right, best first."""
-        return sorted((each for each in self.candidates if each.timing), key=lambda each: each.cost)
+        return sorted((each for each in self.candidates if each.timing), key=lambda each: each._cost)
 
     @property
     def best(self) -> dict[str, Any]:

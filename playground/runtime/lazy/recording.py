@@ -9,7 +9,7 @@ from playground.safety.ownership import outputs_of
 
 from ..partition import Partitioned, whole
 from ..plan import Plan
-from ..tensors.tensor import Tensor, sketched, use_of
+from ..tensors.tensor import Tensor, sketched_call, use_of
 from . import constants, loans, sites
 from .steps import UNKNOWN, HostCopy, KernelLaunch, Read, Step, Then, arrays_in
 
@@ -24,7 +24,7 @@ def launch_step(kernel: Kernel, given: Mapping[str, Any], site: sites.Site) -> S
     if any(each is UNKNOWN for each in arguments.values()):
         return _launch_after_then(kernel, arguments, inputs, site)
     with loans.as_the_holder():
-        plan, _ = kernel._checked_plan(*kernel._as_called({n: sketched(a) for n, a in arguments.items()}))
+        plan, _ = kernel._checked_plan(*sketched_call(*kernel._as_called(arguments)))
     uses = uses_of(plan, arguments, _namer())
     return _lent(KernelLaunch(kernel, site, list(inputs.values()), arguments), uses)
 

@@ -94,7 +94,7 @@ class Timing(Measurement):
             return "launch"
         if not (self.work and self.ceilings):
             return None
-        return "compute" if self.work.is_compute_bound(self.ceilings) else "memory"
+        return "compute" if self.work._is_compute_bound(self.ceilings) else "memory"
 
     @property
     def hardware(self) -> str:

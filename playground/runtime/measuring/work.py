@@ -77,7 +77,7 @@ class Work:
     def passes(self) -> int:
         return sum(each.count for each in self.traffic if each.space == "shared")
 
-    def is_compute_bound(self, ceilings: Ceilings) -> bool:
+    def _is_compute_bound(self, ceilings: Ceilings) -> bool:
         rates = ceilings.operations
         seconds = (number / rates[unit] for unit, number in self.operations.items() if unit in rates)
         return max(seconds, default=0) > self.bytes_moved / ceilings.bandwidth

@@ -33,19 +33,19 @@ def ones(shape: ShapeLike, dtype: Any = None) -> Tensor:
     return full(shape, 1, dtype)
 
 
-def full(shape: ShapeLike, value: float, dtype: Any = None) -> Tensor:
-    """A tensor with `value` in every element."""
+def full(shape: ShapeLike, fill_value: float, dtype: Any = None) -> Tensor:
+    """A tensor with `fill_value` in every element."""
     lengths, kind = _shape(shape), _dtype(dtype)
-    number = _number("the value", value)
+    number = _number("the value", fill_value)
     if not kind.is_float and not (
         math.isfinite(number) and number == int(number) and kind.holds(int(number))
     ):
-        raise LaunchError(f"{kind} cannot hold {value!r}", hint="Choose another dtype.")
+        raise LaunchError(f"{kind} cannot hold {fill_value!r}", hint="Choose another dtype.")
     fill, size = np.array(number, kind.numpy), math.prod(lengths)
     return _tensor(lengths, kind, Recipe(lambda: np.full(size, fill), fill))
 
 
-def arange(start: float, stop: float | None = None, step: float = 1, dtype: Any = None) -> Tensor:
+def arange(start: float, /, stop: float | None = None, step: float = 1, *, dtype: Any = None) -> Tensor:
     """Evenly spaced values, as NumPy's `arange` gives."""
     kind = _dtype(dtype)
     given = (0, start, step) if stop is None else (start, stop, step)

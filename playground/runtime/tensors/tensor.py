@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -126,6 +126,24 @@ class Tensor(OurArray):
     def __bool__(self) -> bool:
         return bool(self.to_host())
 
+    def __eq__(self, other: object) -> Any:
+        """By element, as in NumPy. Otherwise `z[0] == 2` would be False whatever z holds."""
+        return self.to_host() == other
+
+    def __ne__(self, other: object) -> Any:
+        return self.to_host() != other
+
+    __hash__ = object.__hash__
+
+    def _no_arithmetic(self, *_: object) -> NoReturn:
+        raise TypeError(
+            "a tensor has no arithmetic: kernels do that. "
+            "Its to_host() is a NumPy copy, and torch.from_dlpack or cupy.asarray shares its memory."
+        )
+
+    __add__ = __sub__ = __mul__ = __truediv__ = __matmul__ = __pow__ = __neg__ = _no_arithmetic
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = _no_arithmetic
+
     def __setitem__(self, key: Any, values: Any) -> None:
         """Copies a number or any array in, with NumPy's broadcasting and casts."""
         view = self[key]
@@ -223,16 +241,20 @@ class Sketch(OurArray):
     """Stands for a tensor in a launch that is only checked or compiled, and so must allocate nothing."""
 
     def __init__(self, tensor: Tensor) -> None:
-        self._tensor = tensor
+        self.tensor = tensor
 
     def _for_launch(self) -> ArrayArgument:
-        return self._tensor._storage.as_it_lies(self._tensor._footprint)
+        return self.tensor._storage.as_it_lies(self.tensor._footprint)
 
 
 def sketched(argument: Any) -> Any:
     if isinstance(argument, Partitioned):
         return replace(argument, array=sketched(argument.array))
     return Sketch(argument) if isinstance(argument, Tensor) else argument
+
+
+def sketched_call(args: Iterable[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    return list(map(sketched, args)), {name: sketched(each) for name, each in kwargs.items()}
 
 
 def use_of(array: Any, name: str, writes: bool) -> loans.Use:
@@ -242,6 +264,7 @@ def use_of(array: Any, name: str, writes: bool) -> loans.Use:
 
 
 def _region(array: Any) -> Region:
+    array = array.tensor if isinstance(array, Sketch) else array
     if isinstance(array, Tensor):
         return array._storage.region(array._footprint)
     return region_of(describe("an argument", None, array))

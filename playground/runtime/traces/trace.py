@@ -78,7 +78,7 @@ class Trace(Displayable):
         }
         return tuple(name for name, does in applies.items() if does)
 
-    def view(self, name: str, line: int | None = None) -> Trace:
+    def view(self, name: str, *, line: int | None = None) -> Trace:
         """The same trace, whose inspector and still open on one of `views`, at a `line` of the cell."""
         if (view := str(name).strip().lower()) not in self.views:
             raise LaunchError(

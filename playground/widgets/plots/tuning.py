@@ -28,10 +28,10 @@ def draw_tuning(tuning: Tuning) -> Axes:
     notes = _notes(tuning, len(tuning.candidates) - len(names))
     axes = charts.framed(_headline(tuning), notes, _ROW_HEIGHT * len(names), left, 210)
 
-    costs = [(*each.cost, 0)[0] for each in bars]
+    costs = [(*each._cost, 0)[0] for each in bars]
     longest = min(max(costs), _LONGEST_BAR * costs[0]) or 1
     unit, scale = charts.prefix_of(longest) if tuning.modelled else charts.time_unit(longest)
-    colours = [charts.colour(0) if each.cost == bars[0].cost else RULE for each in bars]
+    colours = [charts.colour(0) if each._cost == bars[0]._cost else RULE for each in bars]
     charts.draw_bars(axes, [cost / scale for cost in costs], colours, longest / scale)
     charts.label_rows(axes, names, [_remark(each, bars[0]) for each in bars])
     room = int((charts.WIDTH - left) / 5.6)
@@ -49,7 +49,7 @@ def _headline(tuning: Tuning) -> str:
     best, (first, *others) = spelled(tuning.best), tuning.ranking
     if not tuning.modelled:
         return f"{tuning.kernel} is fastest with {best} on the {tuning.hardware}"
-    if others and others[0].cost == first.cost:
+    if others and others[0]._cost == first._cost:
         return f"{charts.MODELLED}: the best of {tuning.kernel} are level, so {best} is kept"
     return f"{charts.MODELLED}: {tuning.kernel} moves least with {best}"
 
@@ -72,7 +72,7 @@ def _remark(candidate: Candidate, best: Candidate) -> str:
     assert timing is not None
     assert best.timing is not None
     if timing.modelled:
-        moved, passes = candidate.cost or (0, 0)
+        moved, passes = candidate._cost or (0, 0)
         return byte_size(int(moved)) + charts.shared_passes(int(passes))
     parts = [charts.duration(timing.median), charts.slowdown(timing, best.timing), charts.speed_of(timing)]
     return ", ".join(filter(None, parts))
