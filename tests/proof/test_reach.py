@@ -78,6 +78,7 @@ PAIRS = {
         "1",
         "0",
     ),
+    "a row from a float division": ("\n        out[int(grid(1) / {}) * 8 + grid(1) % 8] = 1", "8", "9"),
     "reversed bits": ("\n        out[brev(u32(grid(1))) >> {}] = 1", "25", "26"),
 }
 

@@ -132,7 +132,7 @@ def hint_for_number(b: Builder, item: object) -> str:
     if isinstance(item, View) and b.stage == "tile":
         return f"Load a tile from it first, with load({item.name}, index, shape) or load_tile_like."
     if isinstance(item, View):
-        return "Take one element, as in x[i]."
+        return "Take one element, as in x[i]." if item.rank else f"Its element is {item.name}[()]."
     if isinstance(item, tuple):
         return "Take one item, as in x.shape[0]."
     if isinstance(item, Namespace) and f"{item.prefix}x" in TABLE:

@@ -17,7 +17,7 @@ from playground.ir.types import Array
 from . import bits, calls
 from .budget import spend
 from .logic import conjuncts
-from .terms import Term, from_parts, parts, subterms
+from .terms import Term, congruent, from_parts, node, parts, subterms
 
 _FEW_CASES, _MANY_CASES = 1 << 15, 1 << 21
 _FIRST_FEW = 4
@@ -30,7 +30,11 @@ def _fits(term: Term) -> bool:
     numbers = [*term.data[0], term.data[1]] if term.op == "sum" else []
     numbers += [term.data] if term.op in ("le", "eq", "ne") else []
     is_function = term.op == "total" or (term.op == "unknown" and bool(term.args))
-    return not is_function and all(-_LARGEST - 1 <= n <= _LARGEST for n in (term.low, term.high, *numbers))
+    return not is_function and _are_small([term.low, term.high, *numbers])
+
+
+def _are_small(numbers: list[int]) -> bool:
+    return all(-_LARGEST - 1 <= number <= _LARGEST for number in numbers)
 
 
 def _compute(term: Term, args: list[Array]) -> Array:
@@ -115,9 +119,16 @@ def rules_out(formula: Term, thoroughly: bool = False) -> bool:
         spend(4)
         if computable.issuperset(term.args) and _fits(term):
             computable.add(term)
-    return _have_no_solution(
-        tuple(condition for condition in conjuncts(formula) if condition in computable), thoroughly
-    )
+    conditions = []
+    for condition in conjuncts(formula):
+        if condition in computable:
+            conditions.append(condition)
+        elif condition.op == "eq":
+            # It then holds modulo 2**64 too, which is how NumPy's sums wrap.
+            factors, offset = parts(congruent(condition.args[0] - condition.data, 1 << 64))
+            if factors and computable.issuperset(factors) and _are_small([*factors.values(), -offset]):
+                conditions.append(node("eq", -offset, from_parts(factors)))
+    return _have_no_solution(tuple(conditions), thoroughly)
 
 
 @lru_cache(maxsize=1024)
@@ -125,7 +136,7 @@ def _have_no_solution(conditions: Sequence[Term], thoroughly: bool) -> bool:
     most_cases = _MANY_CASES if thoroughly else _FEW_CASES
     unknowns = {term.data[0]: term for c in conditions for term in subterms(c) if term.op == "unknown"}
     equations = {c: _sides(c) for c in conditions if c.op == "eq" and _is_theirs(c)}
-    equations = {c: sides for c, sides in equations.items() if all(map(_fits, sides))}
+    equations = {c: sides for c, sides in equations.items() if _are_small([*parts(sides[1])[0].values()])}
     in_theirs = {symbol for _, theirs in equations.values() for symbol in theirs.symbols}
     in_equations = {
         symbol for condition in conditions if condition.op == "eq" for symbol in condition.symbols
