@@ -65,7 +65,9 @@ def test_tile_sizes_stay_generic(backend):
     np.testing.assert_array_equal(c, a @ b)
 
 
-@pytest.mark.parametrize("use", ["3 if N > 100000 else 1", "96 // N", "min(N, 64)", "int(sqrt(N))"])
+@pytest.mark.parametrize(
+    "use", ["3 if N > 100000 else 1", "96 // N", "min(N, 64)", "int(sqrt(N))", "N.bit_length()"]
+)
 def test_a_constant_that_decides_something_is_fixed(sim, use):
     t = translated(simt(f"def k(out, N: Const[int]):\n    out[grid(1)] = {use}")[1, 4], np.zeros(4, "i4"), 16)
     assert list(t.arguments) == ["out"]

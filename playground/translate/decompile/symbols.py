@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from playground.diagnostics import Span
-from playground.frontend.builtins.table import flatten
+from playground.frontend.builtins.table import Builtin, flatten
 from playground.frontend.expressions import Evaluator
 from playground.frontend.items import Counted, Function
 from playground.frontend.parsing import assigned_names
@@ -213,7 +213,7 @@ class Symbols:
         self, frame: Frame, evaluator: Evaluator, node: ast.expr, item: Any, parts: list[Known]
     ) -> list[Known]:
         """What a node stands for, or each number of the tuple or range that it is."""
-        if isinstance(item, Counted) or isinstance(node, ast.Tuple | ast.List):
+        if isinstance(item, Counted | Builtin) or isinstance(node, ast.Tuple | ast.List):
             return parts
         numbers = [n for n in map(number_of, flatten(item)) if n is not None]
         if isinstance(node, ast.Subscript) and numbers:
