@@ -121,7 +121,7 @@ def test_an_opt_out_is_read_back_as_one(sim):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ("z.store(math.gamma(load_tile_like(x, z)))", "has no gamma of f32"),
+        ("z.store(math.gamma(load_tile_like(x, z)))", "has no function gamma of f32"),
         ("z.store(load(x if s else x[1:], (0, 0), (8, 16)))", "view that differs from path to path"),
     ],
 )

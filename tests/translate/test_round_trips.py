@@ -263,6 +263,13 @@ def test_one_array_in_two_parameters_becomes_one(backend, track, body):
     assert list(there.arguments) == ["a"]
 
 
+@pytest.mark.parametrize("track", [simt, tile])
+def test_a_formula_stands_in_for_a_missing_function(backend, track):
+    k = track("def k(out, x):\n    out[0] = erf(x[0]) + log1p(abs(x[1]))")
+    there, _ = there_and_back(k[1] if track is tile else k[1, 1], normal(1), normal(2))
+    assert "fn erf(" in there.source
+
+
 def test_printing(sim, capsys):
     k = simt('def k(x):\n    print(f"{{{grid(1)}}}", x[grid(1)], f"{x[0]:.2f}", x[1] > 0)')
     there_and_back(k[1, 2], np.array([0.1, 2.0], "f4"))

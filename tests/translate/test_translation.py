@@ -167,10 +167,10 @@ def test_a_barrier_that_was_opted_out_stays_so(sim):
 @pytest.mark.parametrize(
     ("track", "statement", "dtype", "message"),
     [
-        (simt, "x[0] = erf(x[1])", "f4", "cuda-oxide has no function erf"),
+        (simt, "x[0] = lgamma(x[1])", "f4", "cuda-oxide has no function lgamma"),
         (simt, "atomic.max(x, 0, 1.0)", "f2", "cuda-oxide has no atomic max on f16"),
         (simt, "x[0] = x[1]", ml_dtypes.bfloat16, "cuda-oxide has no type for bf16"),
-        (tile, "store(x, 0, asin(load(x, 0, 2)))", "f4", "cutile-rs has no function asin"),
+        (tile, "store(x, 0, erfc(load(x, 0, 2)))", "f4", "cutile-rs has no function erfc"),
     ],
 )
 def test_what_upstream_lacks_is_refused_by_name(sim, track, statement, dtype, message):

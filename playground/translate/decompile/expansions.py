@@ -6,7 +6,7 @@ import math
 from dataclasses import replace
 
 from playground.ir import ops
-from playground.ir.types import UNSIGNED, DType, Shape, Type, f32, f64, i32, i64, tf32, u64
+from playground.ir.types import UNSIGNED, DType, Shape, Type, boolean, f32, f64, i32, i64, tf32, u64
 from playground.ir.values import TRUE, Value
 from playground.ir.walk import walk
 
@@ -42,6 +42,15 @@ class Expansions(Addressing):
             return TRUE
         return x if op.name == "and" and y.constant is True else None
 
+    def as_logic(self, op: ops.Elementwise) -> Value | None:
+        """Only Python converts a number to a bool, or finds the lesser of two bools."""
+        x = op.operands[0]
+        if op.name == "cast" and op.result.dtype is boolean and x.dtype is not boolean:
+            return self.calc("ne", x, 0)
+        if op.name in ("min", "max") and x.dtype is boolean:
+            return self.calc("and" if op.name == "min" else "or", *op.operands)
+        return None
+
     def expand(self, name: str, *given: Value) -> Value | None:
         """None if there is no simpler way."""
         b, calc, x, y = self.b, self.calc, given[0], given[-1]
@@ -52,6 +61,9 @@ class Expansions(Addressing):
             case "floor_mod":
                 purpose = "The remainder with the divisor's sign, as Python's `%` gives it."
                 return self.as_function(name, purpose, self._floor_mod, a=x, b=y)
+            case "trunc_div":
+                purpose = "Rounds the quotient towards zero, as Rust's `/` does."
+                return self.as_function(name, purpose, self._trunc_div, a=x, b=y)
             case "cdiv":
                 return self.as_function(name, "Rounds the quotient up.", self._ceiling_div, a=x, b=y)
             case "shl" | "shr":
@@ -167,6 +179,9 @@ class Expansions(Addressing):
         plain = self.named("plain", calc("div", a, b))
         signed = select(calc("eq", quotient, 0.0), calc("copysign", self.b.cast(0, a.dtype), plain), whole)
         return select(calc("eq", b, 0.0), plain, signed)
+
+    def _trunc_div(self, a: Value, b: Value) -> Value:
+        return self.calc("floor_div", self.calc("sub", a, self.calc("trunc_mod", a, b)), b)
 
     def _ceiling_div(self, a: Value, b: Value) -> Value:
         inexact = self.calc("ne", self.calc("trunc_mod", a, b), 0)

@@ -31,7 +31,6 @@ class Ranges:
         self._ops = list(walk(body))
         sizes = [size for view in program.arrays.values() for size in view.shape + view.strides]
         self._bounds: dict[Value, Bounds] = dict.fromkeys(sizes, (0, _LARGEST_SIZE))
-        self._made = {value for op in self._ops for value in defined(op)}
         # What comes from memory or from other threads, and so may be anything.
         self.data = self._spread_data()
         self._exact = self._needed_exactly()

@@ -111,5 +111,8 @@ class Rewriter:
             ops.Shuffle, Type(value.dtype), mode, b.cast(u32.highest, u32), value, b.coerce(lane, i32)
         )
 
+    def note(self, sentence: str) -> None:
+        self.recording.notes[sentence] = None
+
     def refusal(self, dialect: str, operation: str, hint: str = "") -> CompileError:
         return self.b.error(f"{dialect} has no {operation}, so this cannot be translated", hint)

@@ -19,7 +19,7 @@ _TF32_BITS = 0xFFFFE000
 
 class Products(Registers):
     def product(self, sums: list[Value], left: list[Value], right: list[Value]) -> list[Value]:
-        self.recording.notes[_BY_SHUFFLES] = None
+        self.note(_BY_SHUFFLES)
         given = [("c", tuple(sums)), ("a", tuple(left)), ("b", tuple(right))]
         frame = Frame("mma_step", purpose=_PURPOSE)
         totals: list[Value] = self.b.call(frame, given, lambda _: self._by_shuffles(sums, left, right))

@@ -116,14 +116,7 @@ class PythonRules(Expansions):
         if name in _FLOORED and ranges.is_natural(x) and ranges.is_natural(y):
             return calc(_FLOORED[name], x, y)
         if name == "trunc_div":
-            purpose = "Rounds the quotient towards zero, as Rust's `/` does."
-            return self.as_function(
-                name,
-                purpose,
-                lambda a, b: calc("floor_div", calc("sub", a, calc("trunc_mod", a, b)), b),
-                a=x,
-                b=y,
-            )
+            return self.expand(name, x, y)
         # Rust keeps only the low bits of a shift's count, which often has no others.
         mask = y.constant if name == "and" and y.dtype.is_integer and x.shape == op.result.shape else None
         if isinstance(mask, int) and is_power_of_two(mask + 1) and ranges.is_below(x, mask + 1):

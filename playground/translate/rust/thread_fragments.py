@@ -25,7 +25,7 @@ class MmaInstruction(ops.Op):
 class Fragments(Registers):
     def rewrite(self, op: ops.Op) -> Value | None:
         if isinstance(op, ops.FragmentOp):
-            self.recording.notes[_SHARES] = None
+            self.note(_SHARES)
         return super().rewrite(op)
 
     def product(self, sums: list[Value], left: list[Value], right: list[Value]) -> list[Value]:

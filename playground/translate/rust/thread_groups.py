@@ -81,20 +81,20 @@ class Groups(BlockRewriter):
             case ops.Collective():
                 return self._collective(op)
             case ops.GridBarrier():
-                self.recording.notes[_WHOLE_GRID] = None
+                self.note(_WHOLE_GRID)
         return self.keep(op)
 
     def _collective(self, op: ops.Collective) -> Value | None:
-        dtype, notes = op.result.dtype, self.recording.notes
+        dtype = op.result.dtype
         if dtype.is_float and op.combine in ("add", "mul"):
-            notes[_REORDERED] = None
+            self.note(_REORDERED)
         if self.recording.subject.block and (op.group == "block" or not self._is_whole):
-            notes[f"It is written for blocks of {self._most_threads} threads."] = None
+            self.note(f"It is written for blocks of {self._most_threads} threads.")
         verb = "reduce" if op.mode == "reduce" else f"{op.mode}_scan"
         name = f"{op.group}_{verb}_{op.combine}"
         purpose = f"Combines a value over the {op.group}, in the order of the threads."
         if not self._is_whole:
-            notes[_THROUGH_MEMORY] = None
+            self.note(_THROUGH_MEMORY)
             given = [("value", op.value), ("shares", self._shares_for(op))]
             result: Value = self.b.call(
                 Frame(name, purpose=purpose), given, lambda passed: self._through_memory(op, *passed)

@@ -45,7 +45,7 @@ class Pipelines(BlockRewriter):
             case ops.PipelineRead() | ops.BarrierArrive():
                 return None
             case ops.BarrierWait():
-                self.recording.notes[_JOINED] = None
+                self.note(_JOINED)
                 b.emit(ops.Barrier)
                 return None
             case ops.Load(access=access) if access.view.buffers[0].ring is not None:
@@ -58,7 +58,7 @@ class Pipelines(BlockRewriter):
     def _step(self, op: ops.PipelineOp) -> Value | None:
         b, ring = self.b, op.pipeline
         started, waited = self.counts[ring]
-        self.recording.notes[_SYNCHRONOUS] = None
+        self.note(_SYNCHRONOUS)
         if isinstance(op, ops.PipelineDrain):
             b.emit(ops.Assign, waited, self.read(started))
         if not isinstance(op, ops.PipelineCopy | ops.PipelineWait):

@@ -11,7 +11,7 @@ from playground.ir.values import Access, Value
 from playground.ir.walk import operands
 
 from ..decompile.addressing import bare, is_bare
-from ..decompile.expansions import Expansions
+from ..decompile.formulas import Formulas
 from ..decompile.nodes import Update, defined
 from ..decompile.recording import Recording
 from ..decompile.text import words
@@ -19,13 +19,11 @@ from .thread_arrays import Arrays, Form, is_retried
 
 DIALECT = "cuda-oxide"
 _NATIVE_TO_HALVES = words("add sub mul div neg eq ne lt le gt ge select cast bitcast")
-_LOGIC = {"min": "and", "max": "or"}
 _SPECIAL_FUNCTIONS = ("erf", "erfc", "gamma", "lgamma")
-_BY_HAND = "Write its steps out in the kernel."
 _CARRIED = {ops.Shuffle: (u32, u64, f32, f64), ops.Match: (u32, u64)}
 
 
-class ThreadRules(Expansions):
+class ThreadRules(Formulas):
     def __init__(self, recording: Recording, arrays: Arrays) -> None:
         super().__init__(recording)
         self.arrays = arrays
@@ -36,7 +34,7 @@ class ThreadRules(Expansions):
             return self.keep(plain)
         match op:
             case ops.Elementwise():
-                return self.tidied(op) or self._elementwise(op) or self.keep(op)
+                return self.tidied(op) or self.as_logic(op) or self._elementwise(op) or self.keep(op)
             case ops.Special(result, name) if name.startswith("position") and not self._has_name(
                 result, name[-1]
             ):
@@ -110,15 +108,11 @@ class ThreadRules(Expansions):
     def _elementwise(self, op: ops.Elementwise) -> Value | None:
         name, x, y, natural = op.name, op.operands[0], op.operands[-1], self.ranges.is_natural
         if name in _SPECIAL_FUNCTIONS:
-            raise self.refusal(DIALECT, f"function {name}", _BY_HAND)
+            return self.by_formula(DIALECT, op)
         if y.dtype is f16 and name not in _NATIVE_TO_HALVES:
             return self.widened(op)
-        if name == "cast" and op.result.dtype is boolean:
-            return self.calc("ne", x, 0)
         if name == "cast" and x.dtype is boolean and op.result.dtype.is_float:
             return self.b.cast(self.b.cast(x, i32), op.result.dtype)
-        if x.dtype is boolean and name in _LOGIC:
-            return self.calc(_LOGIC[name], x, y)
         if name == "pow" and x.dtype.is_integer and not natural(y):
             return self.integer_power(x, y)
         lacks = {

@@ -15,7 +15,7 @@ from playground.ir.values import TRUE, Access, Value, View, constant
 from playground.ir.walk import substitute, view_of, walk
 
 from ..decompile.addressing import is_bare
-from ..decompile.expansions import Expansions
+from ..decompile.formulas import Formulas
 from ..decompile.idioms import axes_of, is_whole
 from ..decompile.nodes import LoadPart, StorePart, shape_of, symbols_in
 from ..decompile.recording import Recording
@@ -56,7 +56,7 @@ def is_short(value: Value) -> bool:
     return math.isfinite(number) and (value.dtype.is_float or abs(number) <= i32.highest)
 
 
-class TileRules(Expansions):
+class TileRules(Formulas):
     def __init__(self, recording: Recording, pointers: set[Value]) -> None:
         super().__init__(recording)
         self.pointers = pointers
@@ -78,7 +78,7 @@ class TileRules(Expansions):
         b = self.b
         match op:
             case ops.Elementwise():
-                return self.tidied(op) or self._elementwise(op) or self.keep(op)
+                return self.tidied(op) or self.as_logic(op) or self._elementwise(op) or self.keep(op)
             case ops.For() if not self._is_countable(op):
                 self.counting_loop(op)
                 return None
@@ -191,7 +191,7 @@ class TileRules(Expansions):
         if (simpler := self._simpler(op)) is not None:
             return simpler
         if name not in _SPELLED:
-            raise self.refusal(DIALECT, f"function {name}", "Write it with the functions that it has.")
+            return self.by_formula(DIALECT, op)
         is_narrow = y.dtype.is_integer and y.dtype.bits < 32 and name not in _WIDTH_MATTERS
         if is_narrow or (y.dtype.is_half and name in FUNCTIONS):
             return self.widened(op)
@@ -206,16 +206,11 @@ class TileRules(Expansions):
         return None
 
     def _simpler(self, op: ops.Elementwise) -> Value | None:
-        name, x, y, calc, natural = (
-            op.name,
-            op.operands[0],
-            op.operands[-1],
-            self.calc,
-            self.ranges.is_natural,
-        )
+        name, x, y = op.name, op.operands[0], op.operands[-1]
+        calc, natural = self.calc, self.ranges.is_natural
         is_float = y.dtype.is_float
-        if x.dtype is boolean and name in ("not", "min", "max"):
-            return calc("xor", x, True) if name == "not" else calc("and" if name == "min" else "or", x, y)
+        if x.dtype is boolean and name == "not":
+            return calc("xor", x, True)
         if name == "ne" and is_float:
             # Its own is false for a NaN.
             return calc("xor", calc("eq", x, y), True)
@@ -226,8 +221,6 @@ class TileRules(Expansions):
             return self.as_function(
                 name, purpose, lambda a, b: calc("sub", a, calc("mul", calc("floor_div", a, b), b)), a=x, b=y
             )
-        if name == "trunc_div":
-            return calc("floor_div", calc("sub", x, calc("trunc_mod", x, y)), y)
         if name in ("neg", "not") and not is_float:
             # The JIT cannot build its own `negi` and `noti` so that they wrap.
             return calc("sub", 0, x) if name == "neg" else calc("xor", x, self.b.cast(-1, x.dtype))
@@ -248,14 +241,12 @@ class TileRules(Expansions):
     def _cast(self, x: Value, dtype: DType) -> Value | None:
         """Between integers there are only steps that change the width, or the sign."""
         b = self.b
-        if dtype is boolean:
-            return self.calc("ne", x, 0)
         if x.dtype is boolean:
             return b.select(x, b.cast(1, dtype), b.cast(0, dtype))
         if x.dtype.is_float and dtype.is_integer:
-            self.recording.notes[
+            self.note(
                 "Where a float does not fit the integer that it becomes, the result is undefined upstream."
-            ] = None
+            )
         if x.dtype.is_integer and x.dtype.bits < 32 and dtype.is_float:
             return b.cast(b.cast(x, i32), dtype)
         if x.dtype.is_integer and dtype.is_integer and x.dtype.bits == dtype.bits:
