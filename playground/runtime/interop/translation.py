@@ -18,7 +18,9 @@ from ..binding import Arguments
 from ..define import define_cell
 from ..display import Displayable
 from ..kernel import Kernel
+from ..lazy import loans
 from ..plan import with_same_views
+from ..tensors.tensor import use_of
 from .side_by_side import Trial, run_both, translated_arguments, with_geometry
 
 _UNPROVED = "It is not proved free of races, so its cell needs --unsafe."
@@ -107,7 +109,9 @@ def _subject_of(kernel: Kernel, args: Any, kwargs: Any) -> tuple[Subject, Argume
     annotated = kernel._annotated_signature() if header.parameters and not (args or kwargs) else None
     if annotated is None:
         arguments = kernel._bind(builds, args, kwargs)
-        defaulted = frozenset(arguments.facts.keys() - builds.call_signature.bind(*args, **kwargs).arguments)
+        given = kernel._by_name(args, kwargs)
+        loans.require_free((use_of(given[name], name, False) for name in arguments.arrays), "translate")
+        defaulted = frozenset(arguments.facts.keys() - given)
     signature = annotated or Signature(tuple(map(_dense, arguments.facts.values() if arguments else ())))
     program = builds.program(signature)
     if program.opaque:
