@@ -127,6 +127,8 @@ def test_values_are_never_mistaken_for_the_object_that_holds_them(anywhere):
     op = add.lazy(z := pg.zeros(8).partition(4), x, x)
     with refusal(pg.OwnershipError, "owned by add"):
         np.asarray(z)
+    with refusal(pg.OwnershipError, "owned by add", "translate would read it"):
+        pg.translate(add, pg.zeros(8).partition(4), z.unpartition(), x)
     assert np.asarray(op.sync()[0]).tolist() == z.to_host().tolist() == list(range(0, 16, 2))
     assert (x[3] == 3, x[3] != 3, (x == x).all()) == (True, False, True)
     with pytest.raises(TypeError, match="no arithmetic"):
@@ -215,6 +217,8 @@ def test_device_memory_is_shared_both_ways():
         (lambda: pg.zeros(4, "complex64"), "not a dtype"),
         (lambda: pg.zeros(10**18), "larger than any GPU's memory"),
         (lambda: pg.full(4, 300, "u8"), "u8 cannot hold 300"),
+        (lambda: pg.full(4, 1e10, "f16"), "f16 cannot hold"),
+        (lambda: pg.full(4, np.nan, "i32"), "i32 cannot hold nan"),
         (lambda: pg.full(4, 10**400), "too large"),
         (lambda: pg.zeros(4, np.zeros(4)), "not a dtype"),
         (lambda: pg.zeros(4).__setitem__(..., [1, 2]), "do not fit Tensor(f32, shape=(4,))"),

@@ -119,6 +119,15 @@ def test_the_winner_takes_ops(sim):
     assert (last.sync().tile_shape, op.sync().tile_shape, set(z.to_host())) == ((32,), (32,), {3})
 
 
+def test_the_winner_has_every_verb_and_does_not_keep_a_scalar_that_was_given_by_name(sim):
+    z, x = np.zeros(64, "f4"), distinct(64)
+    tuned = pg.autotune(simt(SCALE)[1, 64], z, x, by=2, block=[32])
+    assert tuned.best == {"block": 32}
+    assert {verb(z, x, by=3).grid for verb in (tuned, tuned.check, tuned.trace)} == {(2, 1, 1)}
+    assert "__launch_bounds__(32)" in tuned.compile(z, x, 3, arch="sm_75").cuda
+    np.testing.assert_array_equal(z, 3 * x)
+
+
 def test_the_winner_launches_warm(sim):
     z, x = pg.zeros(64), pg.ones(64)
     tuned = pg.autotune(simt(SCALE)[1, 64], z, x, 2, block=[32])

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import numbers
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from playground.diagnostics import KernelError, KernelFault, LaunchError, MeasurementError, a_or_an
+from playground.ir.signature import ConstAnnotation
 
 from .. import backend, geometry
 from ..arrays import describe, is_array, shape_of
@@ -79,8 +81,8 @@ def autotune(
     if are_arguments(values.get("args")):
         args += tuple(values.pop("args"))
     args = tuple(args[0]) if len(args) == 1 and are_arguments(args[0]) else args
-    arrays = {name: values.pop(name) for name in list(values) if _is_argument(kernel, name, values[name])}
-    given = Call(kernel, (), named_arguments(Call(kernel, args, arrays)))
+    named = {name: values.pop(name) for name in list(values) if _is_argument(kernel, name, values[name])}
+    given = Call(kernel, (), named_arguments(Call(kernel, args, named)))
     space = _space(given, configs, values)
     search = _Search(given, reference, tolerance)
     file = tuning_cache.file_for(given, space, (search.reference_name, tolerance))
@@ -103,10 +105,12 @@ def autotune(
 
 
 def _is_argument(kernel: Kernel, name: str, thing: object) -> bool:
-    return is_array(whole(thing)) and any(
-        parameter.name == name and hasattr(parameter.annotation or thing, "shape")
-        for parameter in kernel._builds().header.parameters
-    )
+    """An array or one run-time scalar that is given by name, and so is not among the winner's settings."""
+    for parameter in kernel._builds().header.parameters:
+        if parameter.name == name and not isinstance(parameter.annotation, ConstAnnotation):
+            takes_an_array = parameter.role is not None or parameter.annotation is None
+            return isinstance(thing, numbers.Real) or (takes_an_array and is_array(whole(thing)))
+    return False
 
 
 def _space(given: Call, configs: Any, values: Mapping[str, Any]) -> list[Settings]:

@@ -9,12 +9,14 @@ from typing import Any, Literal
 
 from playground.diagnostics import LaunchError, count_of
 
+from ..compiled import Compiled
 from ..lazy.op import Op
 from ..lazy.op import zip as zip_ops
 from ..lazy.steps import UNKNOWN
 from ..measuring.records import DamageError
 from ..measuring.timing import Roofline, Timing, TimingGroup
-from ..results import Launch
+from ..results import Launch, Verdict
+from ..traces.trace import Trace
 from .calls import Call
 from .knobs import Launcher, kernel_of, named_arguments
 from .settings import spelled
@@ -41,7 +43,7 @@ class Candidate:
 
 @dataclass(frozen=True, repr=False)
 class Tuning(TimingGroup):
-    """Call it, or its `lazy` or `time`, as the kernel: it applies the winner's settings."""
+    """It has the kernel's six verbs, and applies the winner's settings."""
 
     kernel: str
     candidates: tuple[Candidate, ...]
@@ -85,6 +87,18 @@ class Tuning(TimingGroup):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Launch:
         call = self._winner(args, kwargs)
         return kernel_of(call)(**call.kwargs)
+
+    def check(self, /, *args: Any, **kwargs: Any) -> Verdict:
+        call = self._winner(args, kwargs)
+        return kernel_of(call).check(**call.kwargs)
+
+    def compile(self, /, *args: Any, arch: str | None = None, **kwargs: Any) -> Compiled:
+        call = self._winner(args, kwargs)
+        return kernel_of(call).compile(arch=arch, **call.kwargs)
+
+    def trace(self, /, *args: Any, **kwargs: Any) -> Trace:
+        call = self._winner(args, kwargs)
+        return kernel_of(call).trace(**call.kwargs)
 
     def lazy(self, /, *args: Any, **kwargs: Any) -> Op:
         """The winner's settings apply to what an op yields, once that is known."""

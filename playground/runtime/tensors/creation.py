@@ -37,9 +37,7 @@ def full(shape: ShapeLike, fill_value: float, dtype: Any = None) -> Tensor:
     """A tensor with `fill_value` in every element."""
     lengths, kind = _shape(shape), _dtype(dtype)
     number = _number("the value", fill_value)
-    if not kind.is_float and not (
-        math.isfinite(number) and number == int(number) and kind.holds(int(number))
-    ):
+    if not kind.holds(number) or not (kind.is_float or number == int(number)):
         raise LaunchError(f"{kind} cannot hold {fill_value!r}", hint="Choose another dtype.")
     fill, size = np.array(number, kind.numpy), math.prod(lengths)
     return _tensor(lengths, kind, Recipe(lambda: np.full(size, fill), fill))
