@@ -4,52 +4,24 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from playground.diagnostics import CompileError, Span
-from playground.ir import fragments
 from playground.ir.arrays import Slice
-from playground.ir.builder import Builder
-from playground.ir.flow import Conflict, Names, Unknown, absorb, choose, describe
-from playground.ir.program import Track
+from playground.ir.flow import Conflict, Names, Unknown, choose, describe
 from playground.ir.types import DType
-from playground.ir.values import Field, Fragment, Value, View
+from playground.ir.values import Field, Value
 
-from . import builtins, subscripts
-from .builtins.arithmetic import operate
-from .builtins.iteration import MOST_UNROLLED
+from . import builtins, operators, subscripts
 from .builtins.printing import message_of
-from .builtins.table import Builtin, flatten, hint_for_number, is_number, unknown_in
-from .items import AnyFunction, BrokenFunction, Counted, Foreign, Helper, Module, Namespace, Text
-from .lookup import MISSING, Dependencies, explain_unseen, resolve
+from .builtins.table import Builtin, unknown_in
+from .compilation import Compilation, NeedsArgumentsError
+from .items import AnyFunction, BrokenFunction, Foreign, Helper, Module, Namespace, Text
+from .lookup import MISSING, explain_unseen, resolve
 from .parsing import span_of
 
-MOST_STEPS = 200_000
 MOST_ITEMS = 65_536
-
-_OPERATORS: dict[type[ast.AST], str] = {
-    ast.Add: "add",
-    ast.Sub: "sub",
-    ast.Mult: "mul",
-    ast.Div: "div",
-    ast.FloorDiv: "floor_div",
-    ast.Mod: "floor_mod",
-    ast.Pow: "pow",
-    ast.LShift: "shl",
-    ast.RShift: "shr",
-    ast.BitAnd: "and",
-    ast.BitOr: "or",
-    ast.BitXor: "xor",
-    ast.USub: "neg",
-    ast.Invert: "not",
-    ast.Eq: "eq",
-    ast.NotEq: "ne",
-    ast.Lt: "lt",
-    ast.LtE: "le",
-    ast.Gt: "gt",
-    ast.GtE: "ge",
-}
 
 # cuTile's hints allow a quicker or rougher result. The exact one, with checks, always satisfies them.
 _HINTS = frozenset(("rounding_mode", "flush_to_zero", "latency", "allow_tma", "check_bounds", "use_fast_acc"))
@@ -67,38 +39,6 @@ _UNSUPPORTED: dict[tuple[type[ast.AST], ...], tuple[str, str]] = {
     (ast.Match,): ("match statements", "Use if and elif."),
     (ast.Delete,): ("del", "Leave it out."),
 }
-
-
-@dataclass
-class Compilation:
-    """What all the inlined functions of one kernel share."""
-
-    b: Builder
-    track: Track
-    dependencies: Dependencies
-    inline: Callable[[Compilation, AnyFunction, list[Any], dict[str, Any]], Any]
-    calls: list[AnyFunction] = field(default_factory=list)
-    opt_outs: list[Span] = field(default_factory=list)
-    # Is told of each Python expression with its item, and of each statement, when it has been built.
-    observe: Callable[[Evaluator, ast.AST, Any], None] = lambda evaluator, node, item: None
-    # Is told of each Rust constant, when it has been computed.
-    observe_constant: Callable[[str, Span, Any], None] = lambda name, span, item: None
-    # Builds a call of a Rust function, given where that is defined and the arguments by name.
-    enter: Callable[[str, Span, list[tuple[str, Any]], Callable[[list[Any]], Any]], Any] = (
-        lambda name, span, given, build: build([item for _, item in given])
-    )
-    # What the front end of another language keeps between its functions.
-    notes: dict[object, Any] = field(default_factory=dict)
-    steps: int = 0
-
-    def count_steps(self, steps: int = 1) -> None:
-        """Code that folds to constants emits no op, so the limit on those would never end it."""
-        self.steps += steps
-        if self.steps > MOST_STEPS:
-            raise self.b.error(
-                f"this kernel takes more than {MOST_STEPS:,} steps to compile",
-                "Call helpers from a loop that is not unrolled, and pass large tables as arrays.",
-            )
 
 
 class Evaluator:
@@ -162,13 +102,13 @@ class Evaluator:
             case ast.Subscript(value=owner, slice=key):
                 return subscripts.read(self.b, self.evaluate(owner), self.keys(key))
             case ast.BinOp(left=left, op=op, right=right):
-                return self.operator(op, self.evaluate(left), self.evaluate(right))
+                return operators.apply(self.b, op, self.evaluate(left), self.evaluate(right))
             case ast.UnaryOp(op=op, operand=operand):
-                return self._unary(op, self.evaluate(operand))
+                return operators.unary(self.b, op, self.evaluate(operand))
             case ast.BoolOp(op=op, values=values):
                 return self._short_circuit(isinstance(op, ast.And), values)
-            case ast.Compare(left=left, ops=operators, comparators=rights):
-                return self._chain(self.evaluate(left), operators, rights)
+            case ast.Compare(left=left, ops=tests, comparators=rights):
+                return self._chain(self.evaluate(left), tests, rights)
             case ast.IfExp(test=test, body=then, orelse=otherwise):
                 return self._choose(
                     self.condition(test), lambda: self.evaluate(then), lambda: self.evaluate(otherwise)
@@ -277,86 +217,12 @@ class Evaluator:
 
         return [key(part) for part in (node.elts if isinstance(node, ast.Tuple) and node.elts else [node])]
 
-    # Operators
-
-    def operator(self, op: ast.AST, *operands: Any) -> Any:
-        if isinstance(op, ast.MatMult):
-            if any(isinstance(operand, Fragment) for operand in operands):
-                raise self.b.error(
-                    "fragments are not multiplied with @", "Write acc = fragment.mma(a, b, acc)."
-                )
-            if self.compilation.track == "simt":
-                raise self.b.error(
-                    "@ belongs to %%tile kernels, but this is a %%simt kernel",
-                    "A thread adds up the products in a loop.",
-                )
-            return builtins.TABLE["matmul"].call(self.b, list(operands), {})
-        if type(op) not in _OPERATORS:
-            raise self.unsupported(op)
-        name = _OPERATORS[type(op)]
-        if any(isinstance(operand, Unknown) for operand in operands):
-            return absorb(flatten(operands))
-        if all(map(is_number, operands)):
-            return operate(self.b, name, *operands)
-        if any(isinstance(operand, Fragment) for operand in operands):
-            return fragments.elementwise(self.b, operands, lambda items: self.operator(op, *items))
-        match name, *operands:
-            case "add", tuple(left), tuple(right):
-                self._require_unrollable(len(left) + len(right))
-                return left + right
-            case ["mul", tuple(items), int(times)] | ["mul", int(times), tuple(items)]:
-                self._require_unrollable(max(len(items), 1) * abs(times))
-                return items * times
-            case "eq" | "ne", left, right:
-                equal = self._equal(left, right)
-                return equal if name == "eq" else self._unary(ast.Not(), equal)
-        wrong = next(operand for operand in operands if not is_number(operand))
-        raise self.b.error(
-            f"this operator needs numbers, but is given {describe(wrong)}", hint_for_number(self.b, wrong)
-        )
-
-    def _require_unrollable(self, length: int) -> None:
-        if length > MOST_UNROLLED:
-            raise self.b.error(
-                f"+ and * make tuples of at most {MOST_UNROLLED:,} items", "Pass large tables as arrays."
-            )
-
-    def _equal(self, left: Any, right: Any) -> Any:
-        if isinstance(left, tuple) and isinstance(right, tuple):
-            equal: Any = len(left) == len(right)
-            for pair in zip(left, right, strict=True) if equal else ():
-                equal = self.operator(ast.BitAnd(), equal, self.operator(ast.Eq(), *pair))
-            return equal
-        if isinstance(left, View) or isinstance(right, View):
-            raise self.b.error("whole arrays cannot be compared", "Compare their elements.")
-        return type(left) is type(right) and bool(left == right)
-
-    def _unary(self, op: ast.unaryop, operand: Any) -> Any:
-        if isinstance(op, ast.UAdd):
-            return self.operator(ast.Mult(), operand, 1)
-        if isinstance(op, ast.Not):
-            truth = self.truth(operand)
-            return not truth if isinstance(truth, bool) else self.operator(ast.Invert(), truth)
-        return self.operator(op, operand)
+    # Conditions
 
     def condition(self, node: ast.expr) -> bool | Value | Unknown:
         item = self.evaluate(node)
         with self.b.at(self.span(node)):
-            return self.truth(item)
-
-    def truth(self, item: Any) -> bool | Value | Unknown:
-        if isinstance(item, Unknown):
-            return absorb([item])
-        if isinstance(item, Value) and item.shape:
-            raise self.b.error(
-                f"a condition must be one value, but this is {describe(item)}",
-                "Choose for each element with where(condition, x, y), and combine masks with &, | and ~.",
-            )
-        if isinstance(item, Value):
-            return self.b.truth(item) if item.constant is None else bool(item.constant)
-        if item is None or isinstance(item, bool | int | float | str | tuple):
-            return bool(item)
-        raise self.b.error(f"{describe(item)} is neither true nor false")
+            return operators.truth(self.b, item)
 
     def _choose(
         self, condition: bool | Value | Unknown, then: Callable[[], Any], otherwise: Callable[[], Any]
@@ -377,59 +243,34 @@ class Evaluator:
         if len(nodes) == 1:
             return first
         with self.b.at(self.span(nodes[0])):
-            truth = self.truth(first)
+            truth = operators.truth(self.b, first)
         arms = [
             lambda: self._short_circuit(is_and, nodes[1:]),
             lambda: (not is_and) if truth is first else first,
         ]
         return self._choose(truth, *(arms if is_and else arms[::-1]))
 
-    def _chain(self, left: Any, operators: list[ast.cmpop], rights: list[ast.expr]) -> Any:
+    def _chain(self, left: Any, tests: list[ast.cmpop], rights: list[ast.expr]) -> Any:
         right = self.evaluate(rights[0])
-        result = self._compare(operators[0], left, right)
-        if len(operators) == 1:
+        result = operators.compare(self.b, tests[0], left, right)
+        if len(tests) == 1:
             return result
         if isinstance(result, Value) and result.shape:
-            return self.operator(ast.BitAnd(), result, self._chain(right, operators[1:], rights[1:]))
+            return operators.apply(self.b, ast.BitAnd(), result, self._chain(right, tests[1:], rights[1:]))
         return self._choose(
-            self.truth(result), lambda: self._chain(right, operators[1:], rights[1:]), lambda: False
+            operators.truth(self.b, result), lambda: self._chain(right, tests[1:], rights[1:]), lambda: False
         )
-
-    def _compare(self, op: ast.cmpop, left: Any, right: Any) -> Any:
-        if not isinstance(op, ast.Is | ast.IsNot | ast.In | ast.NotIn):
-            return self.operator(op, left, right)
-        if unknown_in((left, right)):
-            return Unknown(maybe_constant=True)
-        if isinstance(op, ast.Is | ast.IsNot):
-            if is_number(left) and is_number(right) and Value in (type(left), type(right)):
-                raise self.b.error("`is` cannot compare run-time values", "Use == instead.")
-            return (left is right) == isinstance(op, ast.Is)
-        found = self._contains(right, left)
-        return found if isinstance(op, ast.In) else self.operator(ast.Invert(), found)
-
-    def _contains(self, sequence: Any, item: Any) -> Any:
-        apply, is_integer = self.operator, is_number(item) and self.b.value(item).dtype.is_integer
-        if is_integer and isinstance(sequence, Counted) and sequence.is_range and sequence.step == 1:
-            from_start = apply(ast.LtE(), sequence.start, item)
-            return apply(ast.BitAnd(), from_start, apply(ast.Lt(), item, sequence.stop))
-        if not isinstance(sequence, tuple):
-            raise self.b.error(
-                f"`in` cannot look for {describe(item)} in {describe(sequence)}",
-                "It looks in a tuple, or for an integer in range(start, stop).",
-            )
-        found: Any = False
-        for candidate in sequence:
-            found = apply(ast.BitOr(), found, apply(ast.Eq(), item, candidate))
-        return found
 
     # Calls
 
     def _call(self, node: ast.Call) -> Any:
         callee = self.evaluate(node.func, called=True)
-        arguments = self._sequence(node.args)
+        takes_functions = isinstance(callee, Builtin) and callee.name in ("reduce", "scan")
+        evaluate = self._function_or_item if takes_functions else self.evaluate
+        arguments = list(map(evaluate, node.args)) if takes_functions else self._sequence(node.args)
         if any(keyword.arg is None for keyword in node.keywords):
             raise self.b.error("kernels do not have ** arguments", "Name each argument.")
-        keywords = {str(keyword.arg): self.evaluate(keyword.value) for keyword in node.keywords}
+        keywords = {str(keyword.arg): evaluate(keyword.value) for keyword in node.keywords}
         if isinstance(callee, Unknown):
             return Unknown()
         if isinstance(callee, AnyFunction):
@@ -442,17 +283,27 @@ class Evaluator:
             return builtins.TABLE["astype"].call(self.b, [arguments[0], callee], {})
         if isinstance(callee, Builtin):
             ignored = _HINTS - callee.signature.parameters.keys()
-            named = {k: self._for_builtin(v) for k, v in keywords.items() if k not in ignored}
-            return callee.call(self.b, list(map(self._for_builtin, arguments)), named)
+            return callee.call(self.b, arguments, {k: v for k, v in keywords.items() if k not in ignored})
         is_attribute = isinstance(node.func, ast.Attribute)
         raise self.b.error(
             f"{describe(callee)} cannot be called", "Leave the parentheses out." * is_attribute
         )
 
-    def _for_builtin(self, item: Any) -> Any:
-        if not isinstance(item, AnyFunction):
-            return item
-        return Helper(item, lambda given: self.compilation.inline(self.compilation, item, given, {}))
+    def _function_or_item(self, node: ast.expr) -> Any:
+        if isinstance(node, ast.Lambda):
+            return Helper("this lambda", partial(self._call_lambda, node))
+        item, compilation = self.evaluate(node), self.compilation
+        if isinstance(item, AnyFunction):
+            return Helper(str(item), lambda given: compilation.inline(compilation, item, given, {}))
+        return item
+
+    def _call_lambda(self, node: ast.Lambda, given: list[Any]) -> Any:
+        outer, parameters = self.names, [parameter.arg for parameter in node.args.args]
+        if len(parameters) != len(given):
+            raise CompileError(f"this lambda must take {len(given)} parameters", self.span(node))
+        self.names = outer | dict(zip(parameters, given, strict=True))
+        result, self.names = self.evaluate(node.body), outer
+        return result
 
     def _f_string(self, pieces: list[ast.expr]) -> Text | Unknown:
         parts: list[str | Field] = []
@@ -475,7 +326,3 @@ def _advice_on(conflict: Conflict) -> str:
     advice = "Where paths meet, only scalars may differ in type. Give it one type on all of them."
     is_sum = conflict.second.startswith("a tile") and not conflict.first.startswith("a tile")
     return advice + "\nStart a sum of tiles from zeros(shape, dtype), and not from 0." * is_sum
-
-
-class NeedsArgumentsError(Exception):
-    """Checking cannot go further until the kernel's arguments are known."""

@@ -12,7 +12,8 @@ from playground.ir.signature import NO_DEFAULT, ArrayAnnotation, ConstAnnotation
 from playground.ir.values import Value, View
 
 from .builtins.table import is_number
-from .expressions import Compilation, Evaluator
+from .compilation import Compilation
+from .expressions import Evaluator
 from .header import read_annotation, read_header, signature_dtypes
 from .items import AnyFunction, Function, RustFunction
 from .statements import RESULT, Body, Exit

@@ -20,7 +20,7 @@ from playground.ir.values import Message, Operand, Value
 from .parsing import assigned_names, span_of
 
 if TYPE_CHECKING:
-    from .expressions import Compilation
+    from .compilation import Compilation
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,11 +120,11 @@ AnyFunction = Function | RustFunction
 class Helper:
     """A function given to a built-in, with the means to inline it."""
 
-    function: AnyFunction
+    description: str
     call: Callable[[list[Any]], Any]
 
     def __str__(self) -> str:
-        return str(self.function)
+        return self.description
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,7 +29,8 @@ from playground.ir.values import Value, View
 from playground.ir.verify import verify
 from playground.ir.walk import remove_dead_code
 
-from .expressions import Compilation, Evaluator, NeedsArgumentsError
+from .compilation import Compilation, NeedsArgumentsError
+from .expressions import Evaluator
 from .header import read_header
 from .inlining import inline
 from .items import AnyFunction, Module, RustFunction, UnknownArray

@@ -18,12 +18,13 @@ from playground.ir.promotion import common_type, promote_dtypes
 from playground.ir.types import DType, Type, boolean, i32, i64
 from playground.ir.values import Fragment, Value, View
 
-from . import builtins, subscripts
+from . import builtins, operators, subscripts
 from .builtins.iteration import counted
 from .builtins.pipelines import name_declaration
 from .builtins.printing import message_of
 from .builtins.table import Builtin, is_number, unknown_in
-from .expressions import Compilation, Evaluator
+from .compilation import Compilation
+from .expressions import Evaluator
 from .header import read_annotation
 from .items import AnyFunction, Counted, Function, UnsafeMark
 from .lookup import kernel_behind_builtin
@@ -232,18 +233,20 @@ class Body(Evaluator):
     def _update(self, node: ast.AugAssign) -> None:
         target = node.target
         if not isinstance(target, ast.Subscript):
-            self.assign(target, self.operator(node.op, self.evaluate(target), self.evaluate(node.value)))
+            self.assign(
+                target, operators.apply(self.b, node.op, self.evaluate(target), self.evaluate(node.value))
+            )
             return
         owner, keys = self.evaluate(target.value), self.keys(target.slice)
         with self.b.at(self.span(target)):
             old = subscripts.read(self.b, owner, keys)
-        new = self.operator(node.op, old, self.evaluate(node.value))
+        new = operators.apply(self.b, node.op, old, self.evaluate(node.value))
         with self.b.at(self.span(target)):
             subscripts.write(self.b, owner, keys, new)
 
     def _assert(self, node: ast.Assert) -> None:
         test = self.evaluate(node.test)
-        condition = self.b.truth(test) if isinstance(test, Value) else self.truth(test)
+        condition = self.b.truth(test) if isinstance(test, Value) else operators.truth(self.b, test)
         if isinstance(condition, Unknown) or condition is True:
             return
         # As in Python, the message is computed only on failure: it may index with the bad value.

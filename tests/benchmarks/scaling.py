@@ -1,7 +1,9 @@
 """How the cost of each step from a cell to its result grows when the job is made ten times as large."""
 
 import gc
+import statistics
 import time
+from collections import defaultdict
 
 import numpy as np
 
@@ -47,16 +49,16 @@ def steps(source, blocks=USUAL_BLOCKS, size=1 << 16):
 
 
 def _seconds(*job):
-    """The least processor time of each step, in three runs."""
-    least = {}
+    """The median processor time of each step, in three runs."""
+    samples = defaultdict(list)
     for _ in range(3):
         gc.collect()
         start = time.process_time()
         with pg.use("sim"):
             for step in steps(*job):
-                least[step] = min(time.process_time() - start, least.get(step, np.inf))
+                samples[step].append(time.process_time() - start)
                 start = time.process_time()
-    return least
+    return {step: statistics.median(times) for step, times in samples.items()}
 
 
 def _rows(name, usual, tenfold):

@@ -80,3 +80,12 @@ def test_a_slip_is_named_with_its_repair(track, line, words, sim):
     source = f"def k(out, x):\n i = {'grid(1)' if track == 'simt' else 0}\n {line}"
     with refusal(pg.CompileError, words, at=source):
         marked_kernel(track, source)[(1, 8) if track == "simt" else 1](np.zeros(8, "f4"), distinct(8))
+
+
+@pytest.mark.parametrize("function", ["lambda a, b: a + b + 0 * t.dtype.itemsize", "func=operator.add"])
+def test_a_scan_takes_a_lambda_or_an_operator(function, backend):
+    x = distinct(16)
+    expected = x.cumsum()
+    kernel = tile(f"import operator\ndef k(z: Partition):\n t = z.load()\n z.store(scan(t, 0, {function}))")
+    run(kernel, pg.partition(x, 16), targets=())
+    np.testing.assert_array_equal(x, expected)

@@ -9,7 +9,7 @@ from refusals import refusal
 
 import playground as pg
 from benchmarks.scaling import KERNELS, numbered, steps
-from playground.frontend import expressions
+from playground.frontend import compilation
 from playground.frontend.cpp.outline import read_outline
 from support import simt, tile
 
@@ -57,7 +57,7 @@ def test_an_excess_is_refused(sim, kind):
     ids=["loops", "helpers"],
 )
 def test_endless_folding_is_refused_though_it_emits_nothing(sim, monkeypatch, source):
-    monkeypatch.setattr(expressions, "MOST_STEPS", 3000)
+    monkeypatch.setattr(compilation, "MOST_STEPS", 3000)
     with refusal(pg.CompileError, "more than 3,000 steps"):
         launch(source)
 

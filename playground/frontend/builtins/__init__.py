@@ -33,10 +33,10 @@ __all__ = ["MEMBERS", "TABLE", "Builtin", "explain_missing", "find", "imported",
 # All of these open onto the whole table, which is why a first prefix may be dropped.
 _PREFIXES = frozenset(
     ("cuda", "ct", "tile", "math", "libdevice", "np", "numpy", "cp", "cupy", "numba", "nb", "types")
-) | {"pg", "playground", "lang"}
+) | {"operator", "pg", "playground", "lang"}
 # cuTile's kernels may name PyTorch's dtypes. Nothing else of PyTorch means anything in a kernel.
 TABLE.update({f"torch.{dtype.numpy.name}": dtype for dtype in DTYPES})
-_IMPORTABLE = frozenset(["cuda", "math", "numpy", "cupy", "numba", "playground"])
+_IMPORTABLE = frozenset(["cuda", "math", "numpy", "cupy", "numba", "operator", "playground"])
 _GROUPS = frozenset(name.rsplit(".", depth)[0] for name in TABLE for depth in (1, 2) if "." in name) - set(
     TABLE
 )

@@ -9,7 +9,7 @@ from itertools import count
 from typing import Any, TypeVar
 
 from playground.diagnostics import CompileError, KernelError, Span
-from playground.frontend.expressions import Compilation
+from playground.frontend.compilation import Compilation
 from playground.ir import ops
 from playground.ir.flow import Edge, Names
 from playground.ir.values import Value

@@ -11,7 +11,7 @@ from typing import Any
 
 from playground.diagnostics import CompileError, KernelError, OwnershipError, count_of
 from playground.frontend.builtins.table import unknown_in
-from playground.frontend.expressions import Compilation
+from playground.frontend.compilation import Compilation
 from playground.frontend.items import RustFunction
 from playground.frontend.lookup import MISSING, Dependencies
 from playground.frontend.specialise import compiling

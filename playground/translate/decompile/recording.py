@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 from playground.diagnostics import Span
 from playground.frontend.builtins.table import flatten
-from playground.frontend.expressions import Compilation, Evaluator
+from playground.frontend.compilation import Compilation
+from playground.frontend.expressions import Evaluator
 from playground.frontend.items import AnyFunction, Function
 from playground.frontend.lookup import Dependencies
 from playground.frontend.specialise import header_of, specialise
