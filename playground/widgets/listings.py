@@ -26,6 +26,8 @@ _NUMBER = "opacity:0.45;user-select:none;-webkit-user-select:none"
 _MARKED = "background:rgba(230,150,0,0.2)"
 _LINES_IN_VIEW = 18
 _PTX_SET_UP = re.compile(r"(?!\s)|\s+(\.|ld\.param)")
+# The first of these that a kernel has is what it is about.
+_PTX_HEARTS = ("mma_async", "mma.sync", ".global")
 # Memory, floats, tensor cores and barriers. Most of the rest works out indices and addresses.
 _PTX_WORK = re.compile(
     r"\s+(@\S+\s+)?(?!mov|selp|\.|(ld|st)\.param)"
@@ -102,16 +104,24 @@ def ptx_lines(ptx: str) -> list[str]:
 def _ptx_listing(ptx: str) -> str:
     """The instructions that do the work are marked, and what would keep them out of view is folded."""
     lines = [line for line in ptx_lines(ptx) if not re.match(r"\s*\.loc\s", line)]
-    entry = next((at for at, line in enumerate(lines) if ".entry" in line), 0)
-    start = next((at for at in range(entry, len(lines)) if not _PTX_SET_UP.match(lines[at])), entry)
-    work = {at for at in range(start, len(lines)) if _PTX_WORK.match(lines[at])}
-    if work and max(work) >= start + _LINES_IN_VIEW:
-        start = max(start, min(min(work) - 2, max(work) + 1 - _LINES_IN_VIEW))
+    start = _opening_line(lines)
     rows = highlighted("\n".join(lines), "ptx").rstrip("\n").split("\n")
-    rows = [f'<span style="{_MARKED}">{row}</span>' if at in work else row for at, row in enumerate(rows)]
-    set_up = folded(f"{count_of(start, 'line')} of declarations and set-up", box("\n".join(rows[:start])))
+    rows = [
+        f'<span style="{_MARKED}">{row}</span>' if _PTX_WORK.match(line) else row
+        for line, row in zip(lines, rows, strict=True)
+    ]
+    set_up = folded(f"The first {start:,} lines", box("\n".join(rows[:start])))
     title = "PTX, with its loads, stores and arithmetic marked"
     return f'{summary(title)}<div style="margin-left:16px">{set_up}</div>{box(chr(10).join(rows[start:]))}'
+
+
+def _opening_line(lines: list[str]) -> int:
+    """The first instruction if all the work then fits in view, and else just above the heart of it."""
+    entry = next((at for at, line in enumerate(lines) if ".entry" in line), 0)
+    first = next((at for at in range(entry, len(lines)) if not _PTX_SET_UP.match(lines[at])), entry)
+    work = [at for at in range(first, len(lines)) if _PTX_WORK.match(lines[at])] or [first]
+    hearts = (at for heart in _PTX_HEARTS for at in work if heart in lines[at])
+    return max(first, min(next(hearts, work[0]) - 2, work[-1] + 1 - _LINES_IN_VIEW))
 
 
 def box(html: str, style: str = "") -> str:

@@ -3,6 +3,7 @@ from html import unescape
 
 import numpy as np
 import pytest
+from widgets.examples import MATMUL
 from widgets.kernels import add, scatter
 
 import playground as pg
@@ -94,3 +95,10 @@ def test_without_nvrtc_the_cuda_is_shown_with_the_fix(remove_nvrtc):
 def test_other_objects_are_refused():
     with pytest.raises(TypeError, match="int is not a result"):
         mimebundle(3)
+
+
+@needs_nvrtc
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
+def test_a_products_ptx_opens_on_the_tensor_cores(arch):
+    compiled = eval(f"matmul.compile({MATMUL.arguments}, arch=arch)", MATMUL.names(), {"arch": arch})
+    assert "mma" in "".join(unfolded(html_of(compiled)).splitlines()[:6])
