@@ -16,7 +16,7 @@ from playground.ir.program import Track
 from playground.ir.signature import Signature
 from playground.ir.targets import HOPPER, Target, parse_target
 
-from . import backend, geometry, on_gpu, on_simulator, proofs, variants, warm
+from . import backend, geometry, on_gpu, on_simulator, proofs, warm
 from .binding import Arguments, bind, by_name
 from .builds import Builds, Options
 from .compiled import Compiled
@@ -31,9 +31,8 @@ from .results import Launch, Verdict
 from .tensors.tensor import sketched_call
 from .traces import tracing
 from .traces.trace import Trace
+from .variants import WarmLaunches, keep
 from .watching import launch_watcher
-
-_MOST_REMEMBERED = 512
 
 
 @dataclass
@@ -41,12 +40,6 @@ class _Latest:
     """Shared by a kernel and those made from it by `k[...]` and `k.options(...)`."""
 
     builds: Builds | None = None
-
-
-def _remember(known: dict[Hashable, Any], key: Hashable, thing: object) -> None:
-    if len(known) >= _MOST_REMEMBERED:
-        known.clear()
-    known[key] = thing
 
 
 class Kernel(HoldsFunction):
@@ -58,8 +51,7 @@ class Kernel(HoldsFunction):
         self._latest = _Latest()
         self._options = Options()
         self._request = geometry.Request()
-        self._warm: dict[Hashable, warm.WarmLaunch] = {}
-        self._originals: dict[Hashable, variants.Original] = {}
+        self._warm = WarmLaunches()
         # The kernels that k[...] has given, each with warm launches of its own.
         self._subscripted: dict[Hashable, Kernel] = {}
         self.__name__ = function.name
@@ -69,7 +61,7 @@ class Kernel(HoldsFunction):
     def __copy__(self) -> Self:
         """A copy is made to be configured differently, so it starts cold."""
         copied = object.__new__(type(self))
-        vars(copied).update(vars(self), _warm={}, _originals={}, _subscripted={})
+        vars(copied).update(vars(self), _warm=WarmLaunches(), _subscripted={})
         return copied
 
     def __deepcopy__(self, _: object) -> Self:
@@ -94,7 +86,7 @@ class Kernel(HoldsFunction):
             return known
         configured = self._asking(geometry.from_subscript(key, self._track))
         if is_plain:
-            _remember(self._subscripted, key, configured)
+            keep(self._subscripted, key, configured)
         return configured
 
     def forall(self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Kernel:
@@ -126,7 +118,7 @@ class Kernel(HoldsFunction):
         if self._warm and watcher is None:
             streams: list[int] = []
             key = warm.key_of(args, kwargs, streams)
-            known = self._warm.get(key) or self._variant(args, kwargs, key)
+            known = self._warm.get(key) or self._warm.variant(self._latest.builds, key, args, kwargs)
             if known and known.builds is self._builds() and backend.choice() != "sim":
                 if loans.anything_to_ask():
                     loans.require_free(known.uses(self._by_name(args, kwargs)), self.__name__)
@@ -142,12 +134,7 @@ class Kernel(HoldsFunction):
             return Launch(self.__name__, "sim", grid, block, "simulator", note)
         run = on_gpu.run(gpu, plan)
         result = Launch(self.__name__, "gpu", grid, block, gpu.name, plan.build.gpu_note)
-        has_arrays = bool(plan.arguments.arrays)  # They settle which GPU it runs on.
-        if has_arrays and plan.geometry.blocks and (key := warm.key_of(args, kwargs, [])) is not None:
-            builds, (shared, own) = self._builds(), variants.split_key(args, kwargs, key)
-            names = [*list(builds.call_signature.parameters)[: len(args)], *kwargs]
-            _remember(self._originals, shared, original := variants.Original(builds, run, result, names, own))
-            _remember(self._warm, key, original.warm)
+        self._warm.remember(self._builds(), run, result, args, kwargs)
         return result
 
     def check(self, /, *args: Any, **kwargs: Any) -> Verdict:
@@ -184,17 +171,6 @@ class Kernel(HoldsFunction):
         return record(frozen, self._by_name(args, kwargs))
 
     # Internal
-
-    def _variant(self, args: Any, kwargs: Any, key: Hashable) -> warm.WarmLaunch | None:
-        if key is None:
-            return None
-        shared, own = variants.split_key(args, kwargs, key)
-        original = self._originals.get(shared)
-        if original is None or original.warm.builds is not self._latest.builds:
-            return None
-        if variant := original.variant((*args, *kwargs.values()), own):
-            _remember(self._warm, key, variant)
-        return variant
 
     def _by_name(self, args: Any, kwargs: Any) -> dict[str, Any]:
         builds = self._builds()

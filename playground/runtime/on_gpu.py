@@ -14,7 +14,8 @@ import numpy as np
 from playground.cuda import status
 from playground.diagnostics import Label, interruption
 from playground.ir.targets import STATIC_SHARED_BYTES
-from playground.ir.types import UNSIGNED, Buffer
+from playground.ir.types import UNSIGNED, Buffer, Number
+from playground.ir.values import Value
 
 from . import tensor_maps
 from .binding import Arguments
@@ -44,6 +45,11 @@ def require_launchable(gpu: Gpu, plan: Plan) -> None:
     if plan.build.source.cooperative:
         with gpu.in_use():
             _function(gpu, plan)
+
+
+def as_parameter(value: Value, number: Number) -> Any:
+    """Its bits, since CuPy does not know every dtype."""
+    return value.dtype.numpy.type(number).view(UNSIGNED[value.dtype.itemsize].numpy)
 
 
 class Run:
@@ -78,9 +84,7 @@ class Run:
                     np.uint64(self.addresses[buffer] + self.arrays[buffer].origin * buffer.dtype.itemsize)
                 )
             else:
-                parameters.append(
-                    value.dtype.numpy.type(self.scalars[value]).view(UNSIGNED[value.dtype.itemsize].numpy)
-                )
+                parameters.append(as_parameter(value, self.scalars[value]))
         maps = [
             tensor_maps.encode(tensor, self.addresses[tensor.view.buffers[0]], self.scalars, gpu.status.ptr)
             for tensor in program.tensor_maps

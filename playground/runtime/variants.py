@@ -1,4 +1,4 @@
-"""Turns a checked launch on a GPU into a warm launch on other addresses or scalars.
+"""Keeps a kernel's warm launches, and makes variants of them for other addresses or scalars.
 
 Of an address, the checks ask only its alignment and what it overlaps. Of a scalar, they ask whether the
 contract holds, and whether it is within what the proof and the dropped bounds checks assumed. Only those
@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from playground.ir.signature import Facts, Parameter
-from playground.ir.types import UNSIGNED, Buffer
+from playground.ir.types import Buffer
 from playground.ir.values import Value
 from playground.safety.ownership import outputs_of
 from playground.safety.proof.assumptions import Assumptions
@@ -25,14 +25,47 @@ from . import proofs, tensor_maps
 from .arrays import ALIGNMENT
 from .binding import bind_scalar
 from .builds import Builds
-from .on_gpu import Run
+from .on_gpu import Run, as_parameter
 from .partition import Partitioned
 from .plan import Plan
 from .results import Launch
-from .warm import WarmLaunch
+from .warm import WarmLaunch, key_of
+
+_MOST_KEPT = 512
 
 
-def split_key(args: Sequence[Any], kwargs: dict[str, Any], key: Any) -> tuple[Hashable, list[Any]]:
+def keep(known: dict[Hashable, Any], key: Hashable, thing: object) -> None:
+    if len(known) >= _MOST_KEPT:
+        known.clear()
+    known[key] = thing
+
+
+class WarmLaunches(dict[Hashable, WarmLaunch]):
+    """One kernel's, by `warm.key_of` their arguments."""
+
+    def __init__(self) -> None:
+        self._originals: dict[Hashable, _Original] = {}
+
+    def remember(self, builds: Builds, run: Run, result: Launch, args: Any, kwargs: Any) -> None:
+        """Of a launch that has had the full checks. Only its arrays can settle which GPU a repeat runs on."""
+        if run.arrays and run.plan.geometry.blocks and (key := key_of(args, kwargs, [])) is not None:
+            shared, own = _split_key(args, kwargs, key)
+            names = [*list(builds.call_signature.parameters)[: len(args)], *kwargs]
+            keep(self._originals, shared, original := _Original(builds, run, result, names, own))
+            keep(self, key, original.warm)
+
+    def variant(self, builds: Builds | None, key: Hashable, args: Any, kwargs: Any) -> WarmLaunch | None:
+        if key is None:
+            return None
+        shared, own = _split_key(args, kwargs, key)
+        if (original := self._originals.get(shared)) is None or original.warm.builds is not builds:
+            return None
+        if variant := original.variant((*args, *kwargs.values()), own):
+            keep(self, key, variant)
+        return variant
+
+
+def _split_key(args: Sequence[Any], kwargs: dict[str, Any], key: Any) -> tuple[Hashable, list[Any]]:
     """Of a warm launch's key: what all its variants share, and each argument's address or value."""
     shared: list[Hashable] = [*kwargs]
     own = []
@@ -69,7 +102,7 @@ class _Scalar:
     allowed: list[range]
 
 
-class Original:
+class _Original:
     """A launch that has had the full checks. It keeps none of its arrays alive."""
 
     def __init__(self, builds: Builds, run: Run, result: Launch, names: list[str], own: list[Any]) -> None:
@@ -110,8 +143,7 @@ class Original:
                 facts, number = bind_scalar(scalar.parameter, things[position])
                 if facts != scalar.facts or not all(number in each for each in scalar.allowed):
                     return None
-                dtype, scalars[scalar.value] = scalar.value.dtype, number
-                parameters[scalar.slot] = dtype.numpy.type(number).view(UNSIGNED[dtype.itemsize].numpy)
+                scalars[scalar.value], parameters[scalar.slot] = number, as_parameter(scalar.value, number)
             else:
                 return None
         if has_moved and not self._lie_apart(own):

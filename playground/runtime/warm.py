@@ -157,5 +157,5 @@ class WarmLaunch:
         """The same launch with other parameters, which the caller has checked."""
         warm, run = copy.copy(self), copy.copy(self._run)
         run.parameters, run.scalars, warm._run = parameters, scalars, run
-        warm._enqueue = partial(run.function, *self._enqueue.args[:2], parameters, run.shared_bytes)
+        warm._enqueue = partial(run.function, run.plan.geometry.grid, run.block, parameters, run.shared_bytes)
         return warm

@@ -215,22 +215,18 @@ def _has_ops(thing: Any) -> bool:
 
 
 def record(kernel: Kernel, arguments: Mapping[str, Any]) -> Op:
-    for name, each in arguments.items():
-        if isinstance(each, Op) and isinstance(each._step.value, tuple):
+    for parameter in kernel._builds().header.parameters:
+        name, role = parameter.name, parameter.role
+        value = op._step.value if isinstance(op := arguments.get(name), Op) else None
+        if isinstance(value, tuple):
             raise LaunchError(
-                f"{name} is given an op that yields {_kind_of(each._step.value)}",
+                f"{name} is given an op that yields {_kind_of(value)}",
                 sites.here().span,
                 hint="Choose one, as in op.first().unpartition().",
             )
-    for parameter in kernel._builds().header.parameters:
-        each, role = arguments.get(parameter.name), parameter.role
-        if (
-            isinstance(each, Op)
-            and isinstance(each._step.value, Partitioned)
-            and role not in (None, "Partition")
-        ):
+        if isinstance(value, Partitioned) and role not in (None, "Partition"):
             raise LaunchError(
-                f"{parameter.name} is a {role}, but is given an op that yields a partition",
+                f"{name} is a {role}, but is given an op that yields a partition",
                 sites.here().span,
                 hint="Put it together again, as in op.first().unpartition().",
             )
