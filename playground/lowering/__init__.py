@@ -1,9 +1,15 @@
 """Turns what one tile does into what each of its threads does. Internal.
 
-The passes, in order: choose each matrix product's instruction (`products`) and the block's size
-(`sizing`); find the loads that go straight to shared memory (`staging`); assign layouts (`layouts`);
-distribute over threads, pipelining loops on the way (`distribute`, `pipelines`); place the shared
-buffers (`allocation`); insert barriers (`barriers`); and give the copy engine a warp of its own (`feeding`).
+The passes, in order:
+
+    products, sizing         each matrix product's instruction, and the block's size
+    staging, pipelining      the loads that go straight to shared memory, and the loops that fetch them ahead
+    layouts                  which thread holds which element
+    distribute, pipelines    one thread's ops
+    allocation, barriers     the shared buffers' places, and the barriers between their uses
+    feeding                  a warp of its own for the copy engine
+
+A SIMT kernel's pipelines, barriers and fragments are lowered by `threads`.
 """
 
 from __future__ import annotations
@@ -21,9 +27,10 @@ from .barriers import insert_barriers
 from .distribute import distribute
 from .feeding import add_feeder
 from .layouts import Layouts, assign_layouts
+from .pipelining import find_staging, settle
 from .products import Products, plan_products
 from .sizing import block_threads, largest_tile, too_large
-from .staging import Staging, find_staging, settle
+from .staging import Staging
 
 # The stages that each engine is given, if they fit.
 _DEEPEST = {"tma": 4, "cp.async": 3, "registers": 1}

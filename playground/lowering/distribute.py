@@ -195,6 +195,9 @@ class _Distributor:
                 needed = source_layout(op, layout)
                 value = self.get(source, needed)
                 return registers.convert(value, needed, layout) if isinstance(op, ops.Broadcast) else value
+            case ops.LoadTile() if load := self.staging.relayed.get(op):
+                stage = self.multiplier.staged[load]
+                return registers.load_shared(layout, stage.memory, stage.weights, stage.start)
             case ops.LoadTile(_, window, padding):
                 used = self.memory_layout(window, layout)
                 loaded = arrays.load(b, registers.window_access(window, used), padding)

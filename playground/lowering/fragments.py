@@ -8,7 +8,7 @@ from functools import cached_property, reduce
 from playground.ir import hardware, ops
 from playground.ir.fragments import depth_of, ptx_kind
 from playground.ir.layout import Bit, Layout
-from playground.ir.types import Type, f16, u16, u32
+from playground.ir.types import Type, f16, u32
 from playground.ir.uniformity import Uniformities, Uniformity
 from playground.ir.values import Access, Value, View
 
@@ -116,14 +116,12 @@ class Fragments:
     def _unpack(
         self, result: Value, rows: Access, layout: Layout, matrix_bits: int, transposed: bool
     ) -> None:
-        b, numbers = self.b, range(layout.register_count)
+        b = self.b
         words_type = Type(u32, (layout.register_count // 2,))
         words = self.words[result] = b.make(
             hardware.LoadMatrices, words_type, rows, 1 << matrix_bits, transposed
         )
-        shifts = b.cast(self.shop.table([16 * (number % 2) for number in numbers]), u32)
-        halves = b.apply("shr", self.pick(words, [number // 2 for number in numbers]), shifts)
-        b.emit(ops.Elementwise, result, "bitcast", (b.cast(halves, u16),))
+        b.emit(hardware.Unpack, result, words)
 
     def _packed(self, registers: Value) -> Value:
         words = Type(u32, (registers.shape[0] * registers.dtype.itemsize // 4,))

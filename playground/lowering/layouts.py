@@ -5,8 +5,8 @@ products dictate theirs; then the largest group left takes the one that suits it
 Each choice spreads through broadcasts, reshapes, transposes and reductions. Where two
 layouts still meet, `distribute` converts.
 
-Tiles made only of indices and scalars get no layout: they are computed afresh in each one that
-needs them, which is cheaper than moving them.
+Tiles made only of indices, scalars and a pipeline's stages get no layout: they are computed afresh
+in each one that needs them, which is cheaper than moving them.
 """
 
 from __future__ import annotations
@@ -54,13 +54,13 @@ class _Groups:
 
 
 def assign_layouts(program: Program, threads: int, products: Products, staging: Staging) -> Layouts:
-    groups = _Groups()
+    groups, relayed = _Groups(), staging.relayed
     links: list[tuple[Value, Value, Callable[[Layout], Layout]]] = []
     anchors: list[tuple[Value, ops.Window]] = []
     # The layouts that tensor cores dictate, for their results and then for their operands.
     dictated: list[tuple[Value, Layout]] = []
     for op in program.all_ops:
-        if result_of(op) in staging.views:
+        if result_of(op) in staging.views or op in relayed:
             continue
         if isinstance(op, ops.Mma):
             product = products[op]

@@ -85,7 +85,11 @@ def _by_async_copies(p: PipelinedLoop) -> None:
             if any(p.multiplier.products[user].path == "wgmma" for load in p.memories for user in load.users):
                 b.emit(hardware.ProxyFence)
             b.emit(ops.Barrier)
-            p.during(next(iter(p.products), None), fetches(b.apply("add", step, p.stages - 1)))
+            # ptxas moves no read of a relayed tile past a copy, and would hold them all in registers.
+            p.during(
+                None if p.pipeline.relays else next(iter(p.products), None),
+                fetches(b.apply("add", step, p.stages - 1)),
+            )
             p.body(step, step)
         for product, total in lagging.items():
             b.emit(ops.Assign, total, product.finish(b.make(ops.Read, total.type, total)))

@@ -79,9 +79,9 @@ def preferred_threads(program: Program, op: ops.Mma, target: Target) -> int:
         op.result.shape[-2],
     )
     if path == "wgmma":
-        return GROUP_THREADS * (
-            1 if rows == GROUP_ROWS and elements <= GROUP_ROWS * _MOST_GROUP_COLUMNS else 2
-        )
+        is_one_product = rows == GROUP_ROWS and elements <= GROUP_ROWS * _MOST_GROUP_COLUMNS
+        is_small = elements <= 2 * GROUP_ROWS**2 and not _works_along_rows(program)
+        return GROUP_THREADS * (1 if is_one_product or is_small else 2)
     if path == "fma":
         return min(max(elements // 16, WARP_SIZE), 256)
     warps = rows // 16 if _works_along_rows(program) else min(elements // 256, 4)

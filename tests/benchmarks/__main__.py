@@ -14,6 +14,7 @@ GROUPS = {
     "simt": gpu.simt,
     "memory": tiles.memory_bound,
     "gemm": tiles.gemm,
+    "dtypes": tiles.other_dtypes,
     "attention": tiles.attention,
     "pipelines": pipelines.pipelined,
     "latency": latency.latency,
@@ -24,7 +25,7 @@ GROUPS = {
     "proof": proofs.corpus,
     "scaling": scaling.tenfold,
 }
-GPU_GROUPS = ("add", "simt", "memory", "gemm", "attention", "pipelines", "latency")
+GPU_GROUPS = ("add", "simt", "memory", "gemm", "dtypes", "attention", "pipelines", "latency")
 
 
 def main():

@@ -132,7 +132,10 @@ def _as_graph(enqueue):
     import torch
 
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph), toolchain.cupy().cuda.ExternalStream(torch.cuda.current_stream().cuda_stream):
+    with (
+        torch.cuda.graph(graph),
+        toolchain.cupy().cuda.ExternalStream(torch.cuda.current_stream().cuda_stream),
+    ):
         for _ in range(LAUNCHES_PER_GRAPH):
             enqueue()
     return lambda _kept_alive=enqueue: graph.replay()

@@ -5,10 +5,13 @@ import importlib.util
 import itertools
 import random
 import statistics
+import sys
 import tempfile
 import time
-import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+import psutil
 
 import playground as pg
 from benchmarks import kernels
@@ -143,7 +146,13 @@ def _race(name, contenders, goals, calls):
 def growth():
     """The memory that a second stretch of work adds, once the first has filled every bounded cache."""
     z, x = pg.zeros(SIZE), pg.ones(SIZE)
-    numbers = itertools.count(random.randrange(2**22))
+    on_gpu, first = x.device != "cpu", random.randrange(2**22)
+    numbers = itertools.count(first)
+    if on_gpu:
+        # Into the disk cache, on all cores: one after another they would take minutes.
+        edits = (_our_kernel(edit).compile(z.partition(TILE), x, x) for edit in range(first, first + 1250))
+        with ThreadPoolExecutor() as pool:
+            assert all(pool.map(lambda compiled: compiled.cubin, edits))
     stretches = {
         "10,000 launches": (10_000, lambda: kernels.tile_add(pg.zeros(SIZE).partition(TILE), x, x)),
         "10,000 lazy launches": (10_000, lambda: kernels.tile_add.lazy(z.partition(TILE), x, x).sync()),
@@ -151,13 +160,11 @@ def growth():
     }
     for name, (count, work) in stretches.items():
         with attempt(row := Row(name, OURS)):
-            tracemalloc.start()
             readings = []
             for times in (count // 4, count):
                 for _ in range(times):
                     work()
-                readings.append(_memory_in_use(x.device != "cpu"))
-            tracemalloc.stop()
+                readings.append(_memory_in_use(on_gpu))
             row.note = ", ".join(
                 f"{what} {readings[1][what] - before:+,}" for what, before in readings[0].items()
             )
@@ -166,7 +173,10 @@ def growth():
 
 def _memory_in_use(on_gpu):
     gc.collect()
-    found = {"Python's bytes": tracemalloc.get_traced_memory()[0]}
+    found = {
+        "Python's blocks": sys.getallocatedblocks(),
+        "resident bytes": psutil.Process().memory_info().rss,
+    }
     if on_gpu:
         free, total = toolchain.cupy().cuda.runtime.memGetInfo()
         modules = sum(type(each).__name__ == "Build" and bool(each.loaded) for each in gc.get_objects())

@@ -42,6 +42,16 @@ def matmul(c: Partition, a: Tensor, b: Tensor, K: Const[int] = 64):
 
 
 @pg.tile
+def matmul_as(c: Partition, a: Tensor, b: Tensor, DTYPE: Const, K: Const[int]):
+    M, N = c.shape
+    acc = zeros((M, N), c.dtype)
+    for k in range(cdiv(a.shape[1], K)):
+        x, y = load(a, (bid(0), k), (M, K)), load(b, (k, bid(1)), (K, N))
+        acc = mma(x.astype(DTYPE), y.astype(DTYPE), acc)
+    c.store(acc)
+
+
+@pg.tile
 def matmul_bias_relu(c: Partition, a: Tensor, b: Tensor, bias: Tensor, K: Const[int] = 64):
     M, N = c.shape
     acc = zeros((M, N), f32)

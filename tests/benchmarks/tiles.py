@@ -1,6 +1,7 @@
 """The tile track's GPU groups. The arrays are PyTorch's, of normal random numbers."""
 
 from functools import partial
+from unittest import mock
 
 import playground as pg
 from benchmarks import tile_kernels
@@ -21,7 +22,7 @@ def _verifier(output, expected, tolerance):
     import torch
 
     def verify(enqueue):
-        output.fill_(0 if output.numel() == 1 else float("nan"))
+        output.fill_(float("nan") if output.numel() > 1 and output.is_floating_point() else 0)
         returned = enqueue()
         is_array = hasattr(returned, "__cuda_array_interface__")
         found = torch.as_tensor(returned, device="cuda") if is_array else output
@@ -132,6 +133,30 @@ def gemm():
     }
     verify = _verifier(c, (a.float() @ b.float() + bias).relu(), 2e-3)
     yield timed_rows("GEMM, bias, ReLU, ragged", contenders, verify, {"PyTorch": 0.9})
+
+
+def other_dtypes():
+    """Products that do not take wgmma, or whose operands are converted on the way."""
+    import torch
+
+    def with_tf32(a, b, out):
+        with mock.patch.object(torch.backends.cuda.matmul, "allow_tf32", True):
+            torch.mm(a, b, out=out)
+
+    a, b, c = _randn(3, 4096, 4096)
+    small, total = (a * 4).char(), torch.empty_like(c, dtype=torch.int32)
+    for name, operands, out, depths, peer, tolerance in (
+        ("f32", (a, b), c, (16, 32), torch.mm, 1e-5),
+        ("tf32", (a, b), c, (16, 32), with_tf32, 2e-3),
+        ("i8", (small, small.T), total, (64, 128), torch._int_mm, 1e-6),
+    ):
+        ours = {}
+        for depth in depths:
+            inputs, note = [*operands, name, depth], f", steps of {depth}"
+            ours |= _ours(tile_kernels.matmul_as, out, inputs, [(128, 128), (128, 256)], note)
+        contenders = {OURS: ours, "cuBLAS": _library(partial(peer, *operands, out=out))}
+        verify = _verifier(out, operands[0].double() @ operands[1].double(), tolerance)
+        yield timed_rows(f"GEMM {name} 4096^3", contenders, verify, {})
 
 
 def attention():

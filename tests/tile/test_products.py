@@ -119,6 +119,26 @@ def test_dtypes(left, right, total, instruction, arch, backend):
     assert not uses_tensor_cores or instruction in compiled.cuda_kernel
 
 
+@pytest.mark.parametrize(
+    ("dtype", "arch", "stages"),
+    [("tf32", "sm_80", None), ("tf32", "sm_90", 1), ("f16", "sm_90", 2), ("f16", "sm_75", None)],
+)
+def test_tiles_that_are_converted_on_the_way_are_fetched_ahead(dtype, arch, stages, backend):
+    kernel = tile(f"""
+        def k(c: Partition[f32], a: Tensor[f32], b: Tensor[f32]):
+            acc, sums = zeros((64, 32)), zeros((64, 1))
+            for k in range(num_tiles(a, 1, (64, 32))):
+                x, y = load(a, (bid(0), k), (64, 32)), load(b, (bid(1), k), (32, 32)).T
+                acc = mma(x.astype({dtype}), y.astype({dtype}), acc)
+                sums += sum(x, axis=1, keepdims=True)
+            c.store(acc + sums)
+    """).options(stages=stages)
+    a, b = whole_numbers((80, 148), "f4", 1), whole_numbers((40, 148), "f4", 2)
+    expected = a @ b.T + a.sum(1, keepdims=True)
+    compiled = check(kernel, arch, expected, lambda out: (pg.partition(out, (64, 32)).map(blocks=3), a, b))
+    assert ("copy_async(&" in compiled.cuda_kernel) == (arch != "sm_75" and stages != 1)
+
+
 @every_arch
 def test_f32_is_exact_unless_tf32_is_asked_for(arch, backend):
     kernel = tile("""

@@ -1,0 +1,225 @@
+"""Finds the loops whose loads can be started several steps ahead, and whose products can run on."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from playground.ir import ops
+from playground.ir.layout import Layout
+from playground.ir.program import Program
+from playground.ir.targets import Target
+from playground.ir.types import i32
+from playground.ir.values import Value, Variable
+from playground.ir.walk import operands, result_of, walk
+
+from .products import Products
+from .staging import Engine, Pipeline, StagedLoad, Staging, Users, relayed, stage
+
+_MOST_TENSOR_MAP_RANK = 5
+
+
+def find_staging(program: Program, products: Products, target: Target) -> Staging:
+    staging, users = Staging(has_async_copies=target.capability >= 80), defaultdict(list)
+    for op in program.all_ops:
+        for value in operands(op):
+            users[value].append(op)
+    for op in program.all_ops:
+        if isinstance(op, ops.LoadTile):
+            stage(op, users, products, staging)
+        elif op in products and products[op].note:
+            staging.note(op, products[op].note)
+    for op in program.all_ops:
+        if isinstance(op, ops.For | ops.Loop):
+            if pipeline := _Loop(op, program, users, products, staging).pipeline():
+                staging.pipelines[op] = pipeline
+            _note_separate_sums(op, users, products, staging)
+    return staging
+
+
+def _note_separate_sums(loop: ops.For | ops.Loop, users: Users, products: Products, staging: Staging) -> None:
+    """`acc += x @ y` rounds each product before it is added, so it cannot be made one instruction."""
+    carried = {op.result for op in loop.body if isinstance(op, ops.Read)}
+    for op in loop.body:
+        if not isinstance(op, ops.Mma) or op.accumulator.constant is None or products[op].path == "fma":
+            continue
+        steps = list(users[op.result])
+        for step in steps:
+            if isinstance(step, ops.Elementwise) and step.name == "cast":
+                steps += users[step.result]
+            elif isinstance(step, ops.Elementwise) and step.name == "add" and carried & set(step.operands):
+                staging.note(
+                    op,
+                    "this product starts from zero and is added afterwards. "
+                    "acc = mma(x, y, acc) adds on the tensor cores, and keeps the sum's precision",
+                )
+
+
+class _Loop:
+    """One loop's body, seen with the rest of its program."""
+
+    def __init__(
+        self, loop: ops.For | ops.Loop, program: Program, users: Users, products: Products, staging: Staging
+    ) -> None:
+        self.loop, self.program, self.users = loop, program, users
+        self.products, self.staging = products, staging
+        self.inside = list(walk(loop.body))
+        self.makers = {result: op for op in self.inside if (result := result_of(op)) is not None}
+        self.ahead: list[StagedLoad] = []
+
+    def pipeline(self) -> Pipeline | None:
+        """Notes why, wherever a load is not fetched ahead."""
+        loop, staging = self.loop, self.staging
+        for op in _conditional(loop.body):
+            if isinstance(op, ops.LoadTile) and op.result in staging.views:
+                staging.note(op, "this load is not pipelined: it is inside an `if`")
+        if not (loads := self._candidates()):
+            return None
+        if not self._counts_up():
+            staging.note(
+                loop,
+                "the loop is not pipelined: it must be a 32-bit range that counts up, with no early exit",
+            )
+            return None
+        recipe: set[ops.Op] = set()
+        for load in loads:
+            needed = self._recipe(load.op)
+            if needed is None or not self.program.written.isdisjoint(load.op.window.view.buffers):
+                staging.note(load.op, "this load is not pipelined: it depends on more than the loop's index")
+            else:
+                self.ahead.append(load)
+                recipe |= needed
+        if not self.ahead:
+            return None
+        pipeline = Pipeline(self._engine(), self.ahead, [op for op in loop.body if op in recipe], {})
+        path = {"tma": "wgmma", "cp.async": "mma.sync"}.get(pipeline.engine)
+        if all(self.products[op].path == path for op in self.inside if op in self.products):
+            pipeline.in_flight = self._in_flight()
+            if path == "wgmma" and not pipeline.in_flight:
+                pipeline.held_over = self._held_over()
+        return pipeline
+
+    def _candidates(self) -> list[StagedLoad]:
+        views, loads = self.staging.views, [op for op in self.loop.body if isinstance(op, ops.LoadTile)]
+        if staged := [views[op.result][0] for op in loads if op.result in views]:
+            return staged
+        if not any(op in self.products and self.products[op].path != "fma" for op in self.loop.body):
+            return []
+        if self.staging.has_async_copies and (found := [load for op in loads if (load := relayed(op))]):
+            return found
+        self.staging.note(
+            self.loop, "the loop is not pipelined: none of its loads can go straight to shared memory"
+        )
+        return []
+
+    def _counts_up(self) -> bool:
+        loop = self.loop
+        own_targets = {op.target for op in self.inside if isinstance(op, ops.For | ops.Loop | ops.Block)}
+        leaves = any(
+            isinstance(op, ops.JUMPS) and getattr(op, "target", None) not in own_targets for op in self.inside
+        )
+        return (
+            isinstance(loop, ops.For)
+            and not leaves
+            and (loop.step.constant or 0) > 0
+            and loop.index.dtype.bits <= 32
+        )
+
+    def _recipe(self, load: ops.LoadTile) -> set[ops.Op] | None:
+        needed: set[ops.Op] = set()
+        pending = list(operands(load))
+        for value in pending:
+            if (maker := self.makers.get(value)) is not None and maker not in needed:
+                if not isinstance(maker, ops.Elementwise | ops.Special) or value.shape:
+                    return None
+                needed.add(maker)
+                pending.extend(operands(maker))
+        return needed
+
+    def _engine(self) -> Engine:
+        if not (self.staging.has_async_copies and all(load.direct for load in self.ahead)):
+            return "registers"
+        # A loop inside could be interrupted, and must not leave the copy engine running.
+        is_simple = self.program.index_dtype is i32 and not any(
+            isinstance(op, ops.For | ops.Loop) for op in self.inside
+        )
+        return "tma" if is_simple and all(map(self._suits_copy_engine, self.ahead)) else "cp.async"
+
+    def _suits_copy_engine(self, load: StagedLoad) -> bool:
+        view = load.op.window.view
+        # The host describes the array to the copy engine, so it must know the view.
+        is_known = all(value.constant is not None or value in self.program.inputs for value in operands(view))
+        paths = {self.products[user].path for user in load.users}
+        return is_known and view.rank <= _MOST_TENSOR_MAP_RANK and paths == {"wgmma"}
+
+    def _assignment_of(self, op: ops.Mma) -> tuple[ops.Assign, list[ops.Op]] | None:
+        """The product's only use, made on every step, and the loop's other uses of that variable."""
+        match self.users[op.result]:
+            case [ops.Assign(variable) as assign] if op in self.loop.body and assign in self.loop.body:
+                return assign, [
+                    use for use in self.users[variable] if use is not assign and use in self.inside
+                ]
+        return None
+
+    def _in_flight(self) -> dict[ops.Op, Variable]:
+        """All of the loop's products or none, since waiting for one waits for all before it."""
+        found: dict[ops.Op, Variable] = {}
+        for op in (op for op in self.inside if isinstance(op, ops.Mma)):
+            match self._assignment_of(op):
+                case assign, [ops.Read(result) as read] if (
+                    result is op.accumulator
+                    and self.users[result] == [op]
+                    and read in self.loop.body
+                    and self._outlast_the_step(op.a, op.b)
+                ):
+                    found[op] = assign.variable
+                case _:
+                    return {}
+        return found
+
+    def _held_over(self) -> tuple[ops.Mma, ops.Assign] | None:
+        op = next(op for op in reversed(self.inside) if isinstance(op, ops.Mma))
+        if (found := self._assignment_of(op)) is None:
+            return None
+        (assign, uses), earlier = found, set(self.inside[: self.inside.index(op)])
+        is_only_read_before = all(isinstance(use, ops.Read) and use in earlier for use in uses)
+        in_registers = op.a not in self.staging.views and self.products[op].left_in_registers
+        in_shared = (op.b,) if in_registers else (op.a, op.b)
+        return (op, assign) if is_only_read_before and self._outlast_the_step(*in_shared) else None
+
+    def _outlast_the_step(self, *tiles: Value) -> bool:
+        """Whether each tile is in a stage or was loaded before the loop, and at least one is in a stage."""
+        loads = [self.staging.views[tile][0] if tile in self.staging.views else None for tile in tiles]
+        return any(load in self.ahead for load in loads) and all(
+            load is not None and (load in self.ahead or load.op not in self.inside) for load in loads
+        )
+
+
+def _conditional(region: ops.Region) -> Iterator[ops.Op]:
+    """The ops under a region's branches, but not those in loops."""
+    for op in region:
+        if isinstance(op, ops.If):
+            yield from (*op.then, *op.otherwise, *_conditional(op.then + op.otherwise))
+
+
+def settle(staging: Staging, layouts: dict[Value, Layout], products: Products, stages: int) -> Staging:
+    """Gives up whatever the number of stages or the layouts forbid."""
+
+    def fits(op: ops.Op) -> bool:
+        return isinstance(op, ops.Mma) and layouts[op.result] == products[op].accumulator
+
+    def settled(pipeline: Pipeline) -> Pipeline:
+        if stages == 1:
+            return replace(pipeline, engine="registers", in_flight={}, held_over=None)
+        # A wgmma that runs on keeps its stage, and of two stages that leaves none to fetch ahead into.
+        runs_on = (stages > 2 or pipeline.engine != "tma") and all(map(fits, pipeline.in_flight))
+        held_over = pipeline.held_over if pipeline.held_over and fits(pipeline.held_over[0]) else None
+        return replace(pipeline, in_flight=pipeline.in_flight if runs_on else {}, held_over=held_over)
+
+    pipelines = {
+        loop: settled(pipeline)
+        for loop, pipeline in staging.pipelines.items()
+        if stages > 1 or not pipeline.relays
+    }
+    return replace(staging, pipelines=pipelines)
