@@ -2,14 +2,14 @@
 
 The passes, in order:
 
-    products, sizing         each matrix product's instruction, and the block's size
-    staging, pipelining      the loads that go straight to shared memory, and the loops that fetch them ahead
-    layouts                  which thread holds which element
-    distribute, pipelines    one thread's ops
-    allocation, barriers     the shared buffers' places, and the barriers between their uses
-    feeding                  a warp of its own for the copy engine
+    products.choice, sizing    each matrix product's instruction, and the block's size
+    pipelines.finding          the loads that go straight to shared memory, and which to fetch ahead
+    layouts                    which thread holds which element
+    distribute                 one thread's ops, with pipelines.engines and products.multiply
+    allocation, barriers       the shared buffers' places, and the barriers between their uses
+    pipelines.feeding          a warp of its own for the copy engine
 
-A SIMT kernel's pipelines, barriers and fragments are lowered by `threads`.
+A SIMT kernel's pipelines, barriers and fragments are lowered by `simt`.
 """
 
 from __future__ import annotations
@@ -25,12 +25,12 @@ from playground.ir.walk import remove_dead_code
 from .allocation import allocate
 from .barriers import insert_barriers
 from .distribute import distribute
-from .feeding import add_feeder
 from .layouts import Layouts, assign_layouts
-from .pipelining import find_staging, settle
-from .products import Products, plan_products
+from .pipelines.feeding import add_feeder
+from .pipelines.finding import find_staging, settle
+from .pipelines.staging import Staging
+from .products.choice import Products, plan_products
 from .sizing import block_threads, largest_tile, too_large
-from .staging import Staging
 
 # The stages that each engine is given, if they fit.
 _DEEPEST = {"tma": 4, "cp.async": 3, "registers": 1}

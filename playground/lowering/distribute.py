@@ -19,11 +19,11 @@ from playground.ir.walk import operands, result_of, substitute, view_of, walk
 from . import reductions
 from .coalescing import best_layout, wastes_bandwidth, within_warps
 from .layouts import Layouts, source_layout
-from .multiply import Multiplier
-from .pipelines import pipelined
-from .products import Products
+from .pipelines.engines import pipelined
+from .pipelines.staging import Staging
+from .products.choice import Products
+from .products.multiply import Multiplier
 from .registers import Owners, Registers
-from .staging import Staging
 
 
 def distribute(

@@ -23,8 +23,8 @@ from playground.ir.values import Value
 from playground.ir.walk import operands, result_of
 
 from .coalescing import best_layout
-from .products import Products, operand_layout
-from .staging import Staging
+from .pipelines.staging import Staging
+from .products.choice import Products, operand_layout
 
 Layouts = dict[Value, Layout]
 

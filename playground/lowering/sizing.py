@@ -12,7 +12,7 @@ from playground.ir.targets import BLOCK_THREADS, Target
 from playground.ir.types import WARP_SIZE, Shape
 from playground.ir.walk import operands, result_of
 
-from .products import preferred_threads
+from .products.choice import preferred_threads
 
 # Two 16-byte accesses of f32 keep enough loads in flight to fill the memory bus.
 _USUAL_ELEMENTS = 8

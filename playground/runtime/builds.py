@@ -22,7 +22,7 @@ from playground.ir.targets import Target
 from playground.ir.types import Dim3
 from playground.lowering import lower
 from playground.lowering.mapping import map_pieces
-from playground.lowering.threads import lower_threads, with_lowered_loads
+from playground.lowering.simt import lower_threads, with_lowered_loads
 from playground.safety.proof.assumptions import Assumptions
 from playground.safety.proof.bounds import needless_checks
 from playground.translate.subject import Subject

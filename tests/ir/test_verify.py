@@ -11,7 +11,7 @@ from playground.ir import ops
 from playground.ir.types import Type, f32, i32
 from playground.ir.values import TRUE, Value, Variable, constant
 from playground.ir.verify import MalformedProgramError, verify
-from playground.lowering.threads import LOWERED_AWAY
+from playground.lowering.simt import LOWERED_AWAY
 from playground.simulator import machine
 from support import simt
 

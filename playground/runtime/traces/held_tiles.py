@@ -12,7 +12,7 @@ from playground.ir.types import DType, Shape
 from playground.ir.values import Value
 from playground.ir.walk import result_of
 from playground.lowering import arrange
-from playground.lowering.products import GROUP_ROWS, Product, operand_layout, step_depth
+from playground.lowering.products.choice import GROUP_ROWS, Product, operand_layout, step_depth
 
 from ..builds import Build
 

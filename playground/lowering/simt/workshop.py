@@ -15,7 +15,7 @@ from playground.ir.types import WARP_SIZE, Buffer, Dim3, DType, Ring, Type, ceil
 from playground.ir.values import Access, Operand, Value, Variable, View
 from playground.ir.walk import walk
 
-from .coalescing import VECTOR_BYTES
+from ..coalescing import VECTOR_BYTES
 
 # Only to show code before any launch has given the block's size.
 USUAL_THREADS = 128

@@ -10,9 +10,9 @@ from playground.ir import arrays, hardware, ops
 from playground.ir.layout import Layout, coalesced, log2
 from playground.ir.values import TRUE, Access, Value, View
 
-from .coalescing import VECTOR_BYTES, best_layout, ends_on_a_vector
-from .registers import Registers
-from .shared_tiles import SWIZZLE_ALIGNMENT, SharedTile
+from ..coalescing import VECTOR_BYTES, best_layout, ends_on_a_vector
+from ..registers import Registers
+from ..shared_tiles import SWIZZLE_ALIGNMENT, SharedTile
 from .staging import StagedLoad
 
 _LONGEST_BOX = 256

@@ -14,7 +14,7 @@ from playground.ir.types import i32
 from playground.ir.values import Value, Variable
 from playground.ir.walk import operands, result_of, walk
 
-from .products import Products
+from ..products.choice import Products
 from .staging import Engine, Pipeline, StagedLoad, Staging, Users, relayed, stage
 
 _MOST_TENSOR_MAP_RANK = 5

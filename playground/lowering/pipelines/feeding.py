@@ -20,8 +20,8 @@ from playground.ir.targets import Target
 from playground.ir.types import WARP_SIZE
 from playground.ir.walk import operands, walk
 
-from .products import GROUP_THREADS
-from .registers import Owners
+from ..products.choice import GROUP_THREADS
+from ..registers import Owners
 
 _CONTROL = (ops.For, ops.Loop, ops.Barrier, *ops.JUMPS)
 _REPEATABLE = (ops.Pure, ops.Declare, ops.Assign, ops.Shuffle, hardware.Butterfly, hardware.Elect)

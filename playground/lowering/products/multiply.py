@@ -9,15 +9,15 @@ from playground.ir.layout import Layout
 from playground.ir.types import Type, u32
 from playground.ir.values import Value, Variable
 
-from . import copies
-from .exact_products import exact_product
-from .group_products import group_product, start_group_product
+from ..pipelines import copies
+from ..pipelines.staging import StagedLoad, Staging
+from ..registers import Registers
+from ..shared_tiles import SharedTile
+from .choice import Products, operand_layout
+from .exact import exact_product
+from .on_warpgroups import group_product, start_group_product
+from .on_warps import WarpProduct
 from .operands import Chores, Held, Operand, to_shared
-from .products import Products, operand_layout
-from .registers import Registers
-from .shared_tiles import SharedTile
-from .staging import StagedLoad, Staging
-from .warp_products import WarpProduct
 
 
 class Multiplier:

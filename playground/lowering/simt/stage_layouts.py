@@ -16,8 +16,8 @@ from playground.ir.layout import Bit, bits_of
 from playground.ir.types import Buffer, Shape
 from playground.ir.values import NO_TICKET, Access, Value, View
 
-from .coalescing import VECTOR_BYTES
-from .shared_tiles import SWIZZLE_ALIGNMENT, SharedTile
+from ..coalescing import VECTOR_BYTES
+from ..shared_tiles import SWIZZLE_ALIGNMENT, SharedTile
 from .workshop import Workshop
 
 

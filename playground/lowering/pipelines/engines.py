@@ -9,10 +9,10 @@ from playground.ir import hardware, ops
 from playground.ir.types import WARP_SIZE, Type, i32, u32, u64
 from playground.ir.values import Access, Value, Variable
 
+from ..coalescing import best_layout
+from ..products.operands import Chores
 from . import copies
-from .coalescing import best_layout
-from .operands import Chores
-from .pipelined_loop import Host, PipelinedLoop
+from .loop import Host, PipelinedLoop
 from .staging import Pipeline, StagedLoad
 
 # The copy engine must be idle when a block ends, so an interrupt is heeded only between runs of this many

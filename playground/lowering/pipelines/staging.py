@@ -8,8 +8,8 @@ from typing import Literal
 from playground.ir import ops
 from playground.ir.values import Value, Variable
 
-from .coalescing import VECTOR_BYTES, contiguous_axis, widest_vector
-from .products import Products
+from ..coalescing import VECTOR_BYTES, contiguous_axis, widest_vector
+from ..products.choice import Products
 
 _SHORTEST_ROW_BYTES = 32
 

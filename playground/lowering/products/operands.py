@@ -11,8 +11,8 @@ from playground.ir.layout import Layout
 from playground.ir.types import Type, u32
 from playground.ir.values import Value
 
-from .registers import Registers
-from .shared_tiles import SWIZZLE_ALIGNMENT, SharedTile
+from ..registers import Registers
+from ..shared_tiles import SWIZZLE_ALIGNMENT, SharedTile
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from playground.ir.types import ceil_div, i32, is_power_of_two, next_power_of_tw
 from playground.ir.values import TRUE, Access, Value
 from playground.ir.walk import operands
 
-from .coalescing import VECTOR_BYTES, ends_on_a_vector
+from ..coalescing import VECTOR_BYTES, ends_on_a_vector
 from .stage_layouts import StageLayout
 from .workshop import Workshop
 

@@ -9,8 +9,8 @@ from playground.ir.layout import Layout, bits_of
 from playground.ir.types import Type
 from playground.ir.values import Value, Variable
 
+from ..registers import Registers
 from .operands import Held
-from .registers import Registers
 
 
 def exact_product(

@@ -10,10 +10,10 @@ from playground.ir.layout import LANE_BITS, Bit, Layout, log2
 from playground.ir.types import Type, u32
 from playground.ir.values import Access, Value, Variable
 
+from ..registers import Registers
+from ..shared_tiles import SharedTile
+from .choice import axis_bits, operand_layout, step_depth
 from .operands import Chores, Operand, packed
-from .products import axis_bits, operand_layout, step_depth
-from .registers import Registers
-from .shared_tiles import SharedTile
 
 _PTX_KINDS = {"i8": "s8", "f32": "tf32"}
 

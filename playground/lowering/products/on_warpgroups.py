@@ -10,10 +10,10 @@ from playground.ir.layout import LANE_BITS, Layout
 from playground.ir.types import Type
 from playground.ir.values import Access, Value, Variable
 
+from ..registers import Registers
+from ..shared_tiles import SharedTile
+from .choice import operand_layout
 from .operands import Chores, Held, Operand, packed
-from .products import operand_layout
-from .registers import Registers
-from .shared_tiles import SharedTile
 
 _GROUP_COLUMN_BITS = 8
 

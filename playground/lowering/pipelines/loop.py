@@ -14,11 +14,11 @@ from playground.ir.types import Type, u32
 from playground.ir.values import Value, Variable
 from playground.ir.walk import operands, result_of, substitute, walk
 
+from ..products.multiply import Multiplier
+from ..products.operands import Chores
+from ..registers import Registers
+from ..shared_tiles import SharedTile
 from . import copies
-from .multiply import Multiplier
-from .operands import Chores
-from .registers import Registers
-from .shared_tiles import SharedTile
 from .staging import Pipeline, StagedLoad
 
 
