@@ -1,7 +1,6 @@
 """The tile track's GPU groups. The arrays are PyTorch's, of normal random numbers."""
 
 from functools import partial
-from unittest import mock
 
 import playground as pg
 from benchmarks import tile_kernels
@@ -140,8 +139,9 @@ def other_dtypes():
     import torch
 
     def with_tf32(a, b, out):
-        with mock.patch.object(torch.backends.cuda.matmul, "allow_tf32", True):
-            torch.mm(a, b, out=out)
+        torch.set_float32_matmul_precision("high")
+        torch.mm(a, b, out=out)
+        torch.set_float32_matmul_precision("highest")
 
     a, b, c = _randn(3, 4096, 4096)
     small, total = (a * 4).char(), torch.empty_like(c, dtype=torch.int32)

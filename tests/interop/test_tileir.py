@@ -42,7 +42,17 @@ def benchmark(name):
     return kernel, out, (passed.map(2, 3) if name == "matmul" else passed, *rest)
 
 
-NAMES = ["add", "transpose", "total", "softmax", "layer_norm", "matmul", "matmul_bias_relu", "attention"]
+NAMES = [
+    "add",
+    "transpose",
+    "total",
+    "softmax",
+    "layer_norm",
+    "matmul",
+    "matmul_as",
+    "matmul_bias_relu",
+    "attention",
+]
 
 
 @pytest.mark.parametrize("name", NAMES)

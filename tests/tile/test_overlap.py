@@ -53,11 +53,11 @@ def launched(rows, steps="5", before="", step="acc = mma(x, y, acc)", dtype="f4"
     return c, a.astype("f4"), b.astype("f4"), kernel.compile(*arguments)
 
 
-@pytest.mark.parametrize("stages", [2, 3])
+@pytest.mark.parametrize(("stages", "warps"), [(2, 4), (3, 8)])
 @pytest.mark.parametrize("name", STEPS)
-def test_a_product_may_end_in_the_next_step(name, stages, backend):
+def test_a_product_may_end_in_the_next_step(name, stages, warps, backend):
     step, in_numpy = STEPS[name]
-    c, a, b, _ = launched(128, step=step, stages=stages)
+    c, a, b, _ = launched(128, step=step, stages=stages, warps=warps)
     for piece, rows in zip(np.split(c, 3), np.split(a, 3), strict=True):
         acc = seen = np.zeros((128, 64), "f4")
         for x, y in zip(np.hsplit(rows, 5), np.split(b, 5), strict=True):
@@ -84,7 +84,7 @@ def test_the_feeder_follows_the_kernels_control_flow(rows, before, steps, has_fe
 @needs_nvrtc
 def test_a_kernel_that_hands_registers_over_starts_with_all_of_them(sim):
     """With fewer, the warps that ask for more would wait for ever."""
-    *_, compiled = launched(128, stages=8)
+    *_, compiled = launched(128, stages=8, warps=8)
     assert "setmaxnreg" in compiled.ptx
     assert compiled.registers == 168
 

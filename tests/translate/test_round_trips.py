@@ -38,6 +38,11 @@ BENCHMARKS = {
         halves(20, 70),
         halves(70, 20),
     ),
+    "matmul in tf32": lambda: (
+        tile_kernels.matmul_as,
+        pg.partition(normal(20, 20), (16, 16)),
+        *(normal(20, 70), normal(70, 20), "tf32", 32),
+    ),
     "tile add": lambda: (kernels.tile_add, pg.partition(normal(300), 128), normal(300), distinct(300)),
     "tile transpose": lambda: (
         tile_kernels.transpose,
