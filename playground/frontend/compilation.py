@@ -11,10 +11,7 @@ from playground.diagnostics import Span
 from playground.ir.builder import Builder
 from playground.ir.program import Track
 
-from .items import (
-    TYPE_CHECKING,
-    AnyFunction,
-)
+from .items import AnyFunction
 from .lookup import Dependencies
 
 if TYPE_CHECKING:
