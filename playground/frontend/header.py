@@ -168,17 +168,8 @@ def _read_contract(evaluator: Evaluator, function: Function, parameters: list[st
 
 
 _REQUIREMENT_SYNTAX = (
-    *(
-        ast.Expression,
-        ast.Name,
-        ast.Constant,
-        ast.Attribute,
-        ast.Subscript,
-        ast.Tuple,
-        ast.Slice,
-        ast.Call,
-        ast.Load,
-    ),
+    *(ast.Expression, ast.Load, ast.Name, ast.Constant, ast.Tuple),
+    *(ast.Attribute, ast.Subscript, ast.Slice, ast.Call),
     *(ast.BoolOp, ast.boolop, ast.Compare, ast.cmpop, ast.UnaryOp, ast.unaryop, ast.BinOp),
     *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.BitAnd, ast.BitOr),
 )

@@ -149,7 +149,8 @@ def _column(line: str, offset: int) -> int:
 
 
 def assigned_names(nodes: Sequence[ast.AST]) -> list[str]:
-    found = (node for root in nodes for node in ast.walk(root))
-    return list(
-        dict.fromkeys(n.id for n in found if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
-    )
+    """A generator's variables are its own."""
+    found = [node for root in nodes for node in ast.walk(root)]
+    own = {name for node in found if isinstance(node, ast.comprehension) for name in ast.walk(node.target)}
+    stored = (node for node in found if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
+    return list(dict.fromkeys(node.id for node in stored if node not in own))

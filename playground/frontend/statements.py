@@ -184,7 +184,7 @@ class Body(Evaluator):
                     for inner, part in zip(targets, parts, strict=True):
                         self.assign(inner, part)
                 case ast.Subscript(value=owner, slice=key):
-                    self._fill(subscripts.write(self.b, self.evaluate(owner), self.keys(key), item))
+                    subscripts.write(self.b, self.evaluate(owner), self.keys(key), item)
                 case _:
                     raise self.b.error("only names and array elements can be assigned")
 
@@ -221,14 +221,6 @@ class Body(Evaluator):
         elif isinstance(item, View) and not item.name.isidentifier():
             return replace(item, name=name)
         return item
-
-    def _fill(self, stores: Counted | None) -> None:
-        if stores is not None:
-            index = Value(Type(self.b.index_dtype))
-            with self.b.inside([]) as body:
-                self._fill(stores.element(index))
-            bounds = [self.b.index(bound) for bound in (stores.start, stores.stop, stores.step)]
-            self.b.emit(ops.For, ops.Target(), index, *bounds, body)
 
     def _update(self, node: ast.AugAssign) -> None:
         target = node.target

@@ -7,19 +7,26 @@ from functools import partial
 from typing import Any
 
 from playground.diagnostics import CompileError, count_of
-from playground.ir import arrays, fragments, tile_algebra, tiles
+from playground.ir import arrays, fragments, ops, tile_algebra, tiles
 from playground.ir.arrays import Slice
 from playground.ir.builder import Builder
 from playground.ir.flow import Conflict, Unknown, absorb, choose, describe
 from playground.ir.pipelines import Pipeline
 from playground.ir.signature import ArrayAnnotation, ConstAnnotation
-from playground.ir.types import DType, is_power_of_two, storage_of
+from playground.ir.types import DType, Type, is_power_of_two, storage_of
 from playground.ir.values import Field, Fragment, Operand, Value, View
 
 from . import builtins
 from .builtins.declarations import refine
-from .builtins.table import as_unknown_array, constant_integer, hint_for_number, is_number, unknown_in
-from .items import Counted, Namespace, UnknownArray
+from .builtins.table import (
+    as_unknown_array,
+    constant_integer,
+    flatten,
+    hint_for_number,
+    is_number,
+    unknown_in,
+)
+from .items import Namespace, UnknownArray
 
 _STATIC_ATTRIBUTES = ("ndim", "dtype", "itemsize")
 _INSTEAD_OF_INDEXING: dict[type, str] = {
@@ -142,13 +149,12 @@ def _gathered(b: Builder, view: View, keys: list[Any]) -> Value:
     return arrays.load(b, arrays.element(b, view, keys, write=False))
 
 
-def write(b: Builder, owner: Any, keys: list[Any], item: Any) -> Counted | None:
-    """Stores an element. For a row or a slice, returns the loop that stores each of its elements."""
+def write(b: Builder, owner: Any, keys: list[Any], item: Any) -> None:
     if isinstance(owner, Unknown | View) and not isinstance(item, Operand | Unknown | View | tuple):
         raise _not_a_number(b, item)
     if isinstance(owner, Unknown) or _any_unknown(keys) or unknown_in(item):
         _check_unknown(b, owner, keys, write=True)
-        return None
+        return
     if not isinstance(owner, View):
         hint = (
             "Build a new one with where()."
@@ -160,11 +166,12 @@ def write(b: Builder, owner: Any, keys: list[Any], item: Any) -> Counted | None:
     if len(keys) < owner.rank or any(isinstance(key, Slice) for key in keys):
         arrays.require_whole_array(b, owner, write=True)
         part = arrays.subview(b, owner, keys, b.span.text)
-        return _write_all(b, part, item)
-    if not is_number(item):
+        _require_apart(b, part, item)
+        _write_all(b, part, item)
+    elif is_number(item):
+        arrays.store(b, arrays.element(b, owner, keys, write=True), item)
+    else:
         raise _not_a_number(b, item)
-    arrays.store(b, arrays.element(b, owner, keys, write=True), item)
-    return None
 
 
 def _not_a_number(b: Builder, item: Any) -> CompileError:
@@ -173,22 +180,35 @@ def _not_a_number(b: Builder, item: Any) -> CompileError:
     )
 
 
-def _write_all(b: Builder, part: View, item: Any) -> Counted | None:
+def _write_all(b: Builder, part: View, item: Any) -> None:
     """As in NumPy, what has fewer dimensions than the part is repeated along its first ones."""
-    if isinstance(item, tuple) and part.rank == 1:
+    is_repeated = _depth(item) != part.rank
+    if isinstance(item, tuple) and not is_repeated:
         require_length(b, part, len(item))
-        for index, number in enumerate(item):
-            write(b, part, [index], number)
-        return None
-    if not (isinstance(item, View) and item.rank == part.rank):
-        return Counted(0, part.shape[0], 1, lambda index: write(b, part, [index], item))
-    if set(map(storage_of, item.buffers)) & set(map(storage_of, part.buffers)):
+        for position, inner in enumerate(item):
+            write(b, part, [position], inner)
+        return
+    if not is_repeated:
+        require_length(b, item, part.shape[0])
+    index = Value(Type(b.index_dtype))
+    with b.inside([]) as body:
+        write(b, part, [index], item if is_repeated else read(b, item, [index]))
+    b.emit(ops.For, ops.Target(), index, b.index(0), b.index(part.shape[0]), b.index(1), body)
+
+
+def _require_apart(b: Builder, part: View, item: Any) -> None:
+    sources = [buffer for leaf in flatten(item) if isinstance(leaf, View) for buffer in leaf.buffers]
+    if not set(map(storage_of, sources)).isdisjoint(map(storage_of, part.buffers)):
         raise b.error(
             "one part of an array cannot be assigned to another, since they might overlap",
             "Copy it element by element, in a loop.",
         )
-    require_length(b, item, part.shape[0])
-    return Counted(0, part.shape[0], 1, lambda index: write(b, part, [index], read(b, item, [index])))
+
+
+def _depth(item: Any) -> int:
+    if isinstance(item, tuple):
+        return 1 + max(map(_depth, item), default=0)
+    return item.rank if isinstance(item, View) else 0
 
 
 def require_length(b: Builder, array: View, length: Operand) -> None:

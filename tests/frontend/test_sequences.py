@@ -17,6 +17,7 @@ NAMES = {"math": math, "np": np, "LINE": Line(2, 3)}
 THREADS = """
 r, g, b, a = x[i]; out[i] = a, b, g, r
 out[i, 1:] = x[i, :3]
+out[i : i + 1] = ((1, x[i, 0], 3, sum(LINE for LINE in (1, 2)) * LINE.slope),)
 out[i] = sum(x[i]), x[i].max(), np.min(x[i, ::2]), max(x[i])
 out[i] = sum(x), np.sum(x[i, :0]), any(x[i]) + all(x[i]), np.prod(x[i, :2])
 out[i, 0] = sum(x[i, j] * k for j in range(4) if j != 2 for k in (1, j))
@@ -37,6 +38,12 @@ def test_a_thread_agrees_with_python(line, backend):
 
 def _total(items):
     return np.sum(items if isinstance(items, np.ndarray) else list(items))
+
+
+def test_a_sum_of_half_floats_is_rounded_once(backend):
+    out = np.zeros(1, "f4")
+    simt("def k(out, x):\n out[0] = sum(x)")[1, 1](out, np.ones(3000, "f2"))
+    assert out[0] == 3000
 
 
 @pytest.mark.parametrize("keys", ["[:, 8:]", "[1]", "[-1, None, 4:8]", "[2, 3]", "[..., row]", "[2:, :1]"])

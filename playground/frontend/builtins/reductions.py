@@ -12,7 +12,7 @@ from playground.frontend.items import Helper
 from playground.ir import flow, ops, tile_algebra
 from playground.ir.builder import Builder
 from playground.ir.flow import describe
-from playground.ir.types import Shape, Type
+from playground.ir.types import Shape, Type, f32
 from playground.ir.values import Operand, Value, View
 
 from .arithmetic import operate
@@ -42,10 +42,12 @@ def _reduced(b: Builder, x: Reducible, combine: str, axis: Shape | None, keepdim
             "Cut out what is to be reduced first, as in sum(x[i, :]).",
         )
     if isinstance(x, View):
-        start = _IDENTITIES.get(
-            combine, b.cast(x.dtype.lowest if combine == "max" else x.dtype.highest, x.dtype)
-        )
-        return _folded(b, x, start, lambda total, item: operate(b, combine, total, term(item)))
+        # As for a tile, 16-bit floats are combined in f32 and rounded once.
+        rounds = x.dtype.is_half and combine in ("add", "mul")
+        extreme = b.cast(x.dtype.lowest if combine == "max" else x.dtype.highest, x.dtype)
+        start = b.cast(_IDENTITIES[combine], f32) if rounds else _IDENTITIES.get(combine, extreme)
+        total = _folded(b, x, start, lambda total, item: operate(b, combine, total, term(item)))
+        return b.cast(total, x.dtype) if rounds else total
     if not x and combine not in _IDENTITIES:
         raise b.error(f"an empty tuple has no {combine}imum")
     return reduce(
