@@ -94,3 +94,17 @@ def test_a_driver_older_than_nvrtc_is_given_a_cubin_and_never_ptx(monkeypatch, c
     monkeypatch.setattr(toolchain, "driver", lambda: SimpleNamespace(cuda_version=older))
     build = simt("def k(z: Mut[f32, 1]): z[0] = 1").compile(arch="sm_75")._build
     assert Gpu._image(SimpleNamespace(target=Target(chip)), build).startswith(b"\x7fELF")
+
+
+def test_a_launch_goes_to_the_gpu_of_its_arrays_and_they_must_share_one(model):
+    tensors = pg.zeros(32), pg.ones(32)
+    z, x = (SimpleNamespace(__cuda_array_interface__=each.__cuda_array_interface__) for each in tensors)
+    devices = {each.__cuda_array_interface__["data"][0]: number for number, each in enumerate((z, x))}
+    model.cuda.runtime.pointerGetAttributes = lambda address: SimpleNamespace(device=devices[address])
+    model.cuda.runtime.getDevice = lambda: pytest.fail("the current GPU was asked for")
+    kernel = simt(COPY)[1, 32]
+    for verb in (kernel, kernel.lazy):
+        with refusal(pg.LaunchError, "on different GPUs: 0 and 1", "Move them"):
+            verb(z, x)
+    assert kernel(z, np.ones(32, "f4")).backend == "gpu"
+    assert tensors[0].to_host().tolist() == [1] * 32
