@@ -28,6 +28,8 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _ENTRY_PATTERN = "[0-9a-f]" * 64 + ".kernel*"
 # Linux's shared memory is a file system that still has room when the disk is full.
 _TEMPORARY_PARENTS = (None, "/dev/shm")
+# What this process has written to each cache since it last listed it.
+_unlisted_bytes: dict[Path, int] = {}
 
 
 def folder() -> Path:
@@ -84,8 +86,7 @@ def cached(identity: Sequence[object], build: Callable[[], nvrtc.Binary]) -> nvr
         return binary
     binary = build()
     with contextlib.suppress(OSError):
-        _write(entry, binary)
-        _evict(entry.parent)
+        _make_room(entry.parent, _write(entry, binary))
     return binary
 
 
@@ -133,7 +134,8 @@ def _read(entry: Path) -> nvrtc.Binary | None:
     return nvrtc.Binary(**json.loads(fields), cubin=cubin)
 
 
-def _write(entry: Path, binary: nvrtc.Binary) -> None:
+def _write(entry: Path, binary: nvrtc.Binary) -> int:
+    """Returns the entry's size."""
     fields = dataclasses.asdict(binary)
     del fields["cubin"]
     payload = json.dumps(fields).encode() + b"\n" + binary.cubin
@@ -147,10 +149,18 @@ def _write(entry: Path, binary: nvrtc.Binary) -> None:
         draft.replace(entry)
     finally:
         draft.unlink(missing_ok=True)
+    return _CHECKSUM_BYTES + len(payload)
 
 
-def _evict(cache: Path) -> None:
-    """Delete the entries that were used longest ago, until the rest fit the limit."""
+def _make_room(cache: Path, added_bytes: int) -> None:
+    """Deletes the entries that were used longest ago, until the rest fit the limit.
+
+    Listing a full cache takes as long as compiling, so it is done only for each hundredth of the limit.
+    """
+    _unlisted_bytes[cache] = _unlisted_bytes.get(cache, LIMIT_BYTES) + added_bytes
+    if _unlisted_bytes[cache] < LIMIT_BYTES // 100:
+        return
+    _unlisted_bytes[cache] = 0
     entries = []
     for entry in cache.glob(_ENTRY_PATTERN):
         with contextlib.suppress(FileNotFoundError):  # Another process may be evicting too.
