@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 from playground.ir import ops
-from playground.ir.layout import Layout, bits_of
+from playground.ir.layout import Bit, Layout, bits_of, log2
 from playground.ir.types import Type
 from playground.ir.values import Value, Variable
 
+from ..coalescing import VECTOR_BYTES
 from ..registers import Registers
 from .operands import Held
 
@@ -16,8 +18,12 @@ from .operands import Held
 def exact_product(
     registers: Registers, op: ops.Mma, layout: Layout, left: Held, right: Held, start: Value
 ) -> Value:
-    """Both operands go to shared memory, and each thread adds one outer product for each k."""
-    b, rank = registers.b, len(layout.shape)
+    """Both operands go to shared memory, and each thread adds one outer product for each k.
+
+    A few k are taken at a time, so that both operands are read as vectors.
+    """
+    b, rank, depth = registers.b, len(layout.shape), op.a.shape[-1]
+    run = min(depth, VECTOR_BYTES // start.dtype.itemsize)
     total = Variable(Type(start.dtype, (layout.register_count,)), "product")
     b.emit(ops.Declare, total)
     b.emit(ops.Assign, total, registers.spread(start, layout))
@@ -28,23 +34,21 @@ def exact_product(
         memory = registers.scratch(operand.value.dtype, math.prod(shape), "operand")
         registers.store_shared(operand.value, operand.layout, memory, weights)
         line = layout.without([bit for bit in layout.bits if bit.axis == k_axis])
-        stored.append((memory, weights, line, math.prod(shape[k_axis + 1 :])))
-    k = Value(Type(b.index_dtype), "k")
+        lines = replace(line, registers=(*(Bit(k_axis, n) for n in range(log2(run))), *line.registers))
+        stored.append((memory, weights, line, lines, run * math.prod(shape[k_axis + 1 :])))
+    step = Value(Type(b.index_dtype), "step")
     with b.inside([]) as body:
-        factors = [
-            registers.convert(
-                b.cast(registers.load_shared(line, memory, weights, b.times(k, stride)), start.dtype),
-                line,
-                layout,
-            )
-            for memory, weights, line, stride in stored
-        ]
+        factors = []
+        for memory, weights, line, lines, stride in stored:
+            loaded = b.cast(registers.load_shared(lines, memory, weights, b.times(step, stride)), start.dtype)
+            each_k = [registers.pick(loaded, range(k, lines.register_count, run)) for k in range(run)]
+            factors.append([registers.convert(values, line, layout) for values in each_k])
         so_far = b.make(ops.Read, total.type, total)
-        updated = (
-            b.apply("fma", *factors, so_far)
-            if start.dtype.is_float
-            else b.apply("add", b.apply("mul", *factors), so_far)
-        )
-        b.emit(ops.Assign, total, updated)
-    b.emit(ops.For, ops.Target(), k, b.index(0), b.index(op.a.shape[-1]), b.index(1), body, stoppable=False)
+        for pair in zip(*factors, strict=True):
+            if start.dtype.is_float:
+                so_far = b.apply("fma", *pair, so_far)
+            else:
+                so_far = b.apply("add", b.apply("mul", *pair), so_far)
+        b.emit(ops.Assign, total, so_far)
+    b.emit(ops.For, ops.Target(), step, b.index(0), b.index(depth // run), b.index(1), body, stoppable=False)
     return b.make(ops.Read, total.type, total)
