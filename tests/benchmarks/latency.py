@@ -3,14 +3,16 @@
 import gc
 import importlib.util
 import itertools
+import multiprocessing
 import random
 import statistics
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 import playground as pg
@@ -18,6 +20,7 @@ from benchmarks import kernels
 from benchmarks.report import OURS, Row, attempt, compared
 from playground.cuda import toolchain
 from playground.runtime.define import define_cell
+from playground.runtime.gpu import gpu_numbered
 
 SIZE, TILE, CHAIN = 4096, 1024, 100
 
@@ -150,9 +153,8 @@ def growth():
     numbers = itertools.count(first)
     if on_gpu:
         # Into the disk cache, on all cores: one after another they would take minutes.
-        edits = (_our_kernel(edit).compile(z.partition(TILE), x, x) for edit in range(first, first + 1250))
-        with ThreadPoolExecutor() as pool:
-            assert all(pool.map(lambda compiled: compiled.cubin, edits))
+        with multiprocessing.get_context("spawn").Pool() as pool:
+            pool.map(partial(_build, arch=gpu_numbered(0).target.arch), range(first, first + 1250))
     stretches = {
         "10,000 launches": (10_000, lambda: kernels.tile_add(pg.zeros(SIZE).partition(TILE), x, x)),
         "10,000 lazy launches": (10_000, lambda: kernels.tile_add.lazy(z.partition(TILE), x, x).sync()),
@@ -169,6 +171,11 @@ def growth():
                 f"{what} {readings[1][what] - before:+,}" for what, before in readings[0].items()
             )
         yield [row]
+
+
+def _build(edit, arch):
+    z, x = np.zeros((2, SIZE), "f4")
+    assert _our_kernel(edit).compile(pg.partition(z, TILE), x, x, arch=arch).cubin
 
 
 def _memory_in_use(on_gpu):
