@@ -149,12 +149,9 @@ def _race(name, contenders, goals, calls):
 def growth():
     """The memory that a second stretch of work adds, once the first has filled every bounded cache."""
     z, x = pg.zeros(SIZE), pg.ones(SIZE)
+    kernels.tile_add(z.partition(TILE), x, x)
     on_gpu, first = x.device != "cpu", random.randrange(2**22)
     numbers = itertools.count(first)
-    if on_gpu:
-        # Into the disk cache, on all cores: one after another they would take minutes.
-        with multiprocessing.get_context("spawn").Pool() as pool:
-            pool.map(partial(_build, arch=gpu_numbered(0).target.arch), range(first, first + 1250))
     stretches = {
         "10,000 launches": (10_000, lambda: kernels.tile_add(pg.zeros(SIZE).partition(TILE), x, x)),
         "10,000 lazy launches": (10_000, lambda: kernels.tile_add.lazy(z.partition(TILE), x, x).sync()),
@@ -162,6 +159,8 @@ def growth():
     }
     for name, (count, work) in stretches.items():
         with attempt(row := Row(name, OURS)):
+            if on_gpu and "edits" in name:
+                _build_ahead(range(first, first + count // 4 + count))
             readings = []
             for times in (count // 4, count):
                 for _ in range(times):
@@ -171,6 +170,12 @@ def growth():
                 f"{what} {readings[1][what] - before:+,}" for what, before in readings[0].items()
             )
         yield [row]
+
+
+def _build_ahead(edits):
+    """Into the disk cache, on all cores: one after another they would take minutes."""
+    with multiprocessing.get_context("spawn").Pool() as pool:
+        pool.map(partial(_build, arch=gpu_numbered(0).target.arch), edits)
 
 
 def _build(edit, arch):
