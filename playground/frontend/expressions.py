@@ -265,7 +265,7 @@ class Evaluator:
 
     def _call(self, node: ast.Call) -> Any:
         callee = self.evaluate(node.func, called=True)
-        takes_functions = isinstance(callee, Builtin) and callee.name in ("reduce", "scan")
+        takes_functions = isinstance(callee, Builtin) and callee.takes_functions
         evaluate = self._function_or_item if takes_functions else self.evaluate
         arguments = list(map(evaluate, node.args)) if takes_functions else self._sequence(node.args)
         if any(keyword.arg is None for keyword in node.keywords):

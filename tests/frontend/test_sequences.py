@@ -92,7 +92,7 @@ def test_a_slip_is_named_with_its_repair(track, line, words, sim):
 @pytest.mark.parametrize("function", ["lambda a, b: a + b + 0 * t.dtype.itemsize", "func=operator.add"])
 def test_a_scan_takes_a_lambda_or_an_operator(function, backend):
     x = distinct(16)
-    expected = x.cumsum()
-    kernel = tile(f"import operator\ndef k(z: Partition):\n t = z.load()\n z.store(scan(t, 0, {function}))")
+    expected, imports = x.cumsum(), "import operator\nfrom cuda.tile._ops import scan\n"
+    kernel = tile(imports + f"def k(z: Partition):\n t = z.load()\n z.store(scan(t, 0, {function}))")
     run(kernel, pg.partition(x, 16), targets=())
     np.testing.assert_array_equal(x, expected)

@@ -119,7 +119,8 @@ def imported(dotted: str) -> Any:
     """What an import of `dotted` stands for, or None. Nothing is imported."""
     first, *rest = dotted.split(".")
     found = Namespace("", first) if first in _IMPORTABLE else find(first) if first == "torch" else None
-    for name in rest:
+    # A peer's private module, as in cuda.tile._numeric_semantics, holds what its package exports.
+    for name in (name for name in rest if not name.startswith("_")):
         found = find(name, found) if isinstance(found, Namespace) else None
     return found
 

@@ -56,6 +56,10 @@ class Builtin:
         full = inspect.signature(self.function, eval_str=True)
         return full.replace(parameters=list(full.parameters.values())[1:])
 
+    @cached_property
+    def takes_functions(self) -> bool:
+        return any(Helper in typing.get_args(p.annotation) for p in self.signature.parameters.values())
+
     def bind(self, receiver: object) -> Builtin:
         return replace(self, bound=(receiver,))
 
