@@ -233,12 +233,15 @@ class RustWriter(Writer[_Unit]):
         self.emit(f"let {call('', *fresh)} = {self.guarded(str(code))};")
         assert isinstance(op, Call)
         for name, slot, kind in zip(fresh, slots, self.unit.result_types[op.routine], strict=True):
-            wanted = self.type_of(slot.values[0])
-            conversion = f" as {wanted}" * (kind != wanted and not slot.values[0].shape)
+            conversion = self.received(slot.values[0], kind)
             if slot.first is not op:
                 self.emit(f"{slot.name} = {name}{conversion};")
             elif conversion:
                 self.emit(f"let {name} = {slot.name}{conversion};")
+
+    def received(self, result: Value, kind: str) -> str:
+        """What follows a helper's result of the type `kind`, to give it the type that the caller uses."""
+        return f" as {self.type_of(result)}" * (kind != self.type_of(result))
 
     def assignment(self, name: str, op: ops.Op, code: Code) -> None:
         self.emit(f"{name} = {self.guarded(str(code))};")

@@ -162,6 +162,15 @@ class TileArithmetic(RustWriter[TileUnit]):
             else value.dtype.name
         )
 
+    def received(self, result: Value, kind: str) -> str:
+        """The JIT writes numbers for the names in a helper's result type. A reshape gives the names back."""
+        has_names = re.search(r"[^\d, ]", self.spelled_lengths(result.shape))
+        return f".reshape({self.shape(result.shape)})" if has_names else ""
+
+    def call(self, op: Call) -> Code:
+        code = super().call(op)
+        return Code(f"{code}{self.received(op.results[0], '')}") if len(op.results) == 1 else code
+
     def number(self, number: float, kind: str) -> Code:
         if kind == "bool":
             return Code("true" if number else "false")
