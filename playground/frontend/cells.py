@@ -43,9 +43,9 @@ def read_cell(
         return Module(source, track, outer, unsafe=opt_out)
 
     if is_rust(text):
-        from .rust import cells, parser
+        from .rust import cells, parsing
 
-        source, items = parser.parse(name, text, magic_line)
+        source, items = parsing.parse(name, text, magic_line)
         return cells.read_items(module_of(source), items)
     source, statements = parse(name, text, skipped_lines=magic_line)
     module = module_of(source)

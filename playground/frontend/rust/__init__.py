@@ -1,1 +1,7 @@
-"""Rust cells. `cells` reads one, `frame` builds its functions, and a dialect says what its names mean."""
+"""Rust cells.
+
+parsing   makes a `syntax` tree of the text
+cells     finds the kernels and helpers in it, each of which is a `functions.CellFunction`
+frame     holds the state while one is built; `expressions`, `control`, `loops` and `calls` do the building
+dialect   says what names mean: `core` for Rust's own, `simt` for cuda-oxide's and `tile` for cutile-rs's
+"""

@@ -16,7 +16,7 @@ from playground.ir.types import DType, Role
 from playground.ir.values import View
 
 from . import syntax
-from .parser import parse
+from .parsing import parse
 from .scopes import Crate, Scope
 from .types import Named, RustType
 

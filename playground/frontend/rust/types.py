@@ -142,3 +142,8 @@ def spell(kind: RustType) -> str:
         case DType() if kind is u64:
             return "usize or u64"
     return str(getattr(kind, "name", kind))
+
+
+def element_type(kind: RustType) -> RustType:
+    kind = referent(kind)
+    return kind.element if isinstance(kind, ArrayOf | SliceOf) else None

@@ -1,4 +1,4 @@
-"""Text to a syntax tree: tells Rust from Python, and reads files, items and blocks."""
+"""Reads files, items and blocks."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from playground.diagnostics import CompileError, Source, Span
 from playground.frontend.parsing import readings, require_short, split_lines
 
-from . import syntax as s
+from .. import syntax as s
+from .expressions import parameter
 from .grammar import Text, concrete_tree, syntax_error, text_of
 from .reader import Reader, child, field_text, parts, reads
-from .reading import parameter
 
 if TYPE_CHECKING:
     from tree_sitter import Node as Concrete

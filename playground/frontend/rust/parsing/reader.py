@@ -1,4 +1,4 @@
-"""Walks tree-sitter's concrete tree. `reading` and `parser` say what each kind of node becomes."""
+"""Walks tree-sitter's concrete tree. `expressions` and `items` say what each kind of node becomes."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from playground.diagnostics import Span
 
-from . import syntax as s
+from .. import syntax as s
 from .grammar import Text, concrete_tree, text_of
 
 if TYPE_CHECKING:

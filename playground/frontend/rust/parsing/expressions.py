@@ -1,4 +1,4 @@
-"""Turns tree-sitter's concrete tree into our syntax tree: expressions, types and patterns."""
+"""Reads expressions, types and patterns."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from playground.diagnostics import Span
 
-from . import syntax as s
-from .expansion import expand
+from .. import syntax as s
 from .grammar import text_of
+from .macros import expand
 from .reader import Reader, child, field_text, parts, reads
 
 if TYPE_CHECKING:
