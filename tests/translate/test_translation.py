@@ -190,3 +190,11 @@ def test_wrong_calls(sim):
         pg.translate(VECADD, c, a, b)
     with pytest.raises(pg.OwnershipError):
         pg.translate(k, c, c, b)
+
+
+def test_a_helpers_tile_gets_its_generic_shape_back(sim):
+    """Upstream's JIT compares the types of an operator's operands as text."""
+    k = tile(
+        "def square(t):\n    return t * t\ndef k(z: Partition):\n    z.store(square(z.load()) + z.load())"
+    )
+    assert ".reshape(const_shape![B]);" in translated(k, pg.partition(normal(8), 4)).source
