@@ -80,16 +80,17 @@ def _checked(shape: Any, dtype: Any, between: Any) -> tuple[Shape, np.dtype[Any]
         known = None
     if known is None:
         raise ExerciseError(f"{dtype!r} is not a dtype that kernels have", hint=usage)
-    match between:
-        case None:
-            pass
-        case [numbers.Real() as low, numbers.Real() as high] if float(low) <= float(high):
-            if known.numpy.kind in "iu" and not (
-                np.iinfo(known.numpy).min <= between[0] and between[1] <= np.iinfo(known.numpy).max
-            ):
-                raise ExerciseError(f"{known} cannot hold the numbers from {low} to {high}")
-        case _:
+    if between is not None:
+        bounds = list(between) if np.iterable(between) else []
+        if (
+            len(bounds) != 2
+            or not all(isinstance(each, numbers.Real) for each in bounds)
+            or bounds[0] > bounds[1]
+        ):
             raise ExerciseError(f"between must be the lowest and the highest, but is {between!r}", hint=usage)
+        limits = np.iinfo(known.numpy) if known.numpy.kind in "iu" else None
+        if limits and not (limits.min <= bounds[0] and bounds[1] <= limits.max):
+            raise ExerciseError(f"{known} cannot hold the numbers from {bounds[0]} to {bounds[1]}")
     return extents, known.numpy
 
 

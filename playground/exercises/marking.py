@@ -128,11 +128,9 @@ def _advice(trial: _Trial, wrong: Comparison) -> str:
         return f" {name} is an input, and must not change."
     if wrong.builds_on_garbage:
         return f" {name} starts as garbage and not as zeros, so write an element before you add to it."
-    if wrong.is_untouched and trial.case.track:
+    if wrong.is_untouched and trial.case.track and trial.case.language != "rust":
         store = f"{name}.store(…)" if trial.case.tile else f"{name}[…] = …"
-        return f" A kernel gives its results with {store}, and not with {name} = …" * (
-            trial.case.language != "rust"
-        )
+        return f" A kernel gives its results with {store}, and not by assigning to the name {name}."
     return ""
 
 

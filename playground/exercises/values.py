@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,30 +43,29 @@ class Comparison:
 
     @property
     def builds_on_garbage(self) -> bool:
-        """Whether the first wrong element looks like garbage with something added."""
+        """Whether the first wrong element is the expected one added to the garbage that was there."""
         at = self.first_wrong
         before, found, expected = (float(each[at]) for each in (self.before, self.found, self.expected))
-        is_tainted = abs(found - before) < abs(found) or math.isclose(found - before, expected, rel_tol=1e-4)
-        return bool(self.states[at] == WRONG and before == _GARBAGE and is_tainted)
+        return before == _GARBAGE and abs(found - before - expected) < 1
 
     def element(self, index: Shape) -> str:
         return f"{self.name}[{', '.join(map(str, index))}]"
 
+    def _tally(self) -> str:
+        elements = f"{self.states.size:,} elements of {self.name}"
+        if (self.states == WRONG).all():
+            return f"all {elements} are wrong"
+        counts = {"wrong": np.sum(self.states == WRONG), "not written": np.sum(self.states == UNWRITTEN)}
+        parts = (f"{n:,} {'is' if n == 1 else 'are'} {how}" for how, n in counts.items() if n)
+        return f"of the {elements}, {' and '.join(parts)}"
+
     def in_words(self, writer: str) -> str:
         """`writer` is who wrote the first wrong element, if that is known."""
-        at, size = self.first_wrong, self.states.size
+        at = self.first_wrong
         found, expected = self.found[at], self.expected[at]
-        counts = {"wrong": np.sum(self.states == WRONG), "not written": np.sum(self.states == UNWRITTEN)}
-        tally = " and ".join(f"{n:,} {'is' if n == 1 else 'are'} {how}" for how, n in counts.items() if n)
         if self.is_untouched:
             return f"nothing is written to {self.name}. {self.element(at)} should be {number(expected)}."
-        is_all = counts["wrong"] == size
-        tally = (
-            f"all {size:,} elements of {self.name} are wrong"
-            if is_all
-            else f"of the {size:,} elements of {self.name}, {tally}"
-        )
-        text = f"{tally}. " * (size > 1)
+        text = f"{self._tally()}. " * (self.states.size > 1)
         text += f"{self.element(at)} should be {number(expected, found)}, but "
         if self.states[at] == UNWRITTEN:
             return text + "is left as it was."

@@ -77,7 +77,7 @@ def test_an_input_must_stay_as_it_was_and_an_output_starts_as_garbage():
     assert "x is an input" in COPY.check(copier("out[i] = x[i]; x[i] = 0")).values.message
     zeroed = replace(COPY, arguments=lambda n: dict(out=np.zeros(n, "f4"), x=distinct(n)))
     assert "out starts as garbage" in zeroed.check(copier("out[i] += x[i]")).values.message
-    assert "garbage" not in zeroed.check(copier("out[i] = x[i] + 1")).values.message
+    assert "garbage" not in zeroed.check(copier("out[i] = x[i] - 1e9")).values.message
     assert replace(zeroed, expected=lambda out, x: out + x).check(copier("out[i] += x[i]"))
 
 
