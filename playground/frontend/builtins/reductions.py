@@ -64,13 +64,10 @@ def _folded(b: Builder, array: View, start: Operand, step: Callable[[Operand, Va
         item, total = source.element(indices[-1]), names["total"]
         return {"total": _folded(b, item, total, step) if isinstance(item, View) else step(total, item)}
 
-    after = flow.loop(
-        b,
-        {"total": start},
-        ["total"],
-        body,
-        lambda target, ops_: b.emit(ops.For, target, indices[-1], *bounds, ops_),
-    )
+    def emit(target: ops.Target, region: ops.Region) -> ops.Op:
+        return b.emit(ops.For, target, indices[-1], *bounds, region)
+
+    after = flow.loop(b, {"total": start}, ["total"], body, emit)
     assert after is not None
     result: Operand = after["total"]
     return result
