@@ -19,10 +19,13 @@ def scratch_buffers(op: ops.Op) -> list[Buffer]:
     ]
 
 
+def mbarriers_of(body: ops.Region) -> set[Buffer]:
+    return {op.barrier.view.buffers[0] for op in walk(body) if isinstance(op, hardware.InitBarrier)}
+
+
 def allocate(program: Program) -> Program:
     lifetimes: dict[Buffer, range] = {}
-    mbarriers = {op.barrier.view.buffers[0] for op in program.all_ops if isinstance(op, hardware.InitBarrier)}
-    loops = []
+    mbarriers, loops = mbarriers_of(program.body), []
     for position, op in enumerate(program.all_ops):
         for buffer in scratch_buffers(op):
             lifetimes[buffer] = range(

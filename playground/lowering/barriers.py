@@ -10,7 +10,7 @@ from playground.ir import hardware, ops
 from playground.ir.types import Buffer
 from playground.ir.walk import regions, view_of, walk, writes
 
-from .allocation import scratch_buffers
+from .allocation import mbarriers_of, scratch_buffers
 from .registers import Owners
 
 _OTHER_PROXY = (hardware.CopyTensor, hardware.GroupMma)
@@ -29,15 +29,23 @@ class _State(NamedTuple):
     unfenced: frozenset[_Use] = frozenset()
     # The copies outside any pipeline that have not been waited for.
     copying: frozenset[_Use] = frozenset()
+    # A pipeline's cp.async and any wgmma. A barrier does not end them, so they count again at their wait.
+    fetching: frozenset[_Use] = frozenset()
+    multiplying: frozenset[_Use] = frozenset()
 
     def __or__(self, other: _State) -> _State:
-        return _State(
-            self.pending | other.pending, self.unfenced | other.unfenced, self.copying | other.copying
-        )
+        return _State(*map(frozenset.union, self, other))
+
+    def after(self, op: ops.Op, uses: list[_Use]) -> _State:
+        own_writes = frozenset(use for use in uses if use.is_write and not use.other_proxy)
+        copies = own_writes if isinstance(op, hardware.CopyAsync) else frozenset()
+        fetches = frozenset(use for use in copies if use.owner is not None)
+        products = frozenset(uses if isinstance(op, hardware.GroupMma) else ())
+        return self | _State(frozenset(uses), own_writes, copies - fetches, fetches, products)
 
 
 def insert_barriers(body: ops.Region, owners: Owners) -> None:
-    _Inserter(owners).region(body, _State())
+    _Inserter(owners, mbarriers_of(body)).region(body, _State())
 
 
 def _overlap(a: Buffer, b: Buffer) -> bool:
@@ -52,8 +60,8 @@ def _collide(earlier: _Use, later: _Use) -> bool:
 
 
 class _Inserter:
-    def __init__(self, owners: Owners) -> None:
-        self.owners = owners
+    def __init__(self, owners: Owners, mbarriers: set[Buffer]) -> None:
+        self.owners, self.mbarriers = owners, mbarriers
         # The state when a jump to each target was taken.
         self.jumps: dict[ops.Target, _State] = {}
 
@@ -62,7 +70,7 @@ class _Inserter:
             buffers = list(view.buffers)
         else:
             # mbarriers order themselves.
-            buffers = [buffer for buffer in scratch_buffers(op) if buffer.dtype.bits < 64]
+            buffers = [buffer for buffer in scratch_buffers(op) if buffer not in self.mbarriers]
         is_write = writes(op) or isinstance(op, hardware.CopyAsync | hardware.CopyTensor)
         other_proxy = isinstance(op, _OTHER_PROXY)
         return [_Use(buffer, is_write, other_proxy, self.owners.get((op, buffer))) for buffer in buffers]
@@ -82,7 +90,8 @@ class _Inserter:
         needed: list[ops.Op] = [hardware.WaitCopies(0, span=op.span)] * wait
         region[at:at] = [*needed, *[hardware.ProxyFence(span=op.span)] * fence, ops.Barrier(span=op.span)]
         copying = frozenset() if wait else state.copying
-        return _State(unfenced=copying if fence else state.unfenced, copying=copying)
+        unfenced = copying if fence else state.unfenced
+        return state._replace(pending=frozenset(), unfenced=unfenced, copying=copying)
 
     def region(self, region: ops.Region, state: _State) -> _State:
         original, region[:] = list(region), []
@@ -90,7 +99,10 @@ class _Inserter:
             if isinstance(op, ops.Barrier):
                 state = state._replace(pending=frozenset())
             elif isinstance(op, hardware.WaitCopies) and op.pending == 0:
-                state = _State(state.pending | state.copying, state.unfenced)
+                landed = state.copying | state.fetching
+                state = _State(state.pending | landed, state.unfenced | landed, multiplying=state.multiplying)
+            elif isinstance(op, hardware.GroupWait) and op.pending == 0:
+                state = state._replace(pending=state.pending | state.multiplying, multiplying=frozenset())
             elif isinstance(op, hardware.ProxyFence):
                 state = state._replace(unfenced=state.copying)
             elif isinstance(op, ops.Break | ops.Continue):
@@ -111,10 +123,7 @@ class _Inserter:
             else:
                 # An If with an owner is for some threads alone, so a barrier may only go before it.
                 uses = [use for inner in walk([op]) for use in self.uses(inner)]
-                state = self.protect(region, op, uses, state)
-                own_writes = [use for use in uses if use.is_write and not use.other_proxy]
-                copies = [use for use in uses if isinstance(op, hardware.CopyAsync) and use.owner is None]
-                state |= _State(frozenset(uses), frozenset(own_writes), frozenset(copies))
+                state = self.protect(region, op, uses, state).after(op, uses)
             region.append(op)
         return state
 

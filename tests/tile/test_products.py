@@ -312,6 +312,33 @@ def test_other_ways_to_accumulate_onto_the_output(step, arch, backend):
 
 
 @pytest.mark.parametrize(
+    ("arch", "dtype", "start", "later"),
+    [
+        ("sm_90", "f2", "acc", "mma(left, load(b, (k, 0), (32, 32)).T, acc)"),
+        ("sm_90", "f2", "-acc", "mma(left, load(b, (k, 0), (32, 32)).T, acc)"),
+        ("sm_80", "f2", "acc", "acc + load(a, (0, 0), (64, 32)).astype(f32).reshape(32, 64).T"),
+        ("sm_80", "f8", "acc", "mma(left[:, :16], load(b, (0, k), (32, 16)).astype(f16).T, acc)"),
+    ],
+)
+def test_stages_are_reused_only_after_the_last_copy_and_product(arch, dtype, start, later, backend):
+    """The reduction's barriers come while those still run, and so do not count."""
+    kernel = tile(f"""
+        def k(c: Partition[f32], a: Tensor[f16], b: Tensor):
+            left, acc, total = load(a, (0, 0), (64, 32)), zeros((64, 32)), 0
+            for k in range(2):
+                acc = mma(left, load(b, (k, 0), (32, 32)).astype(f16), {start})
+                total += sum(arange(1024) % 2 * k)
+            {"for k in range(2): " * ("mma" in later)}acc = {later}
+            c.store(acc + total)
+    """)
+    a, b = whole_numbers((64, 32), "f2", 1), whole_numbers((64, 32), dtype, 2)
+    expected = np.zeros((64, 32), "f4")
+    with pg.use("sim"):
+        kernel(pg.partition(expected, (64, 32)), a, b)
+    check(kernel, arch, expected, lambda out: (pg.partition(out, (64, 32)), a, b))
+
+
+@pytest.mark.parametrize(
     ("step", "reason"),
     [
         ("if k != 1: acc = mma(left, load(a, (k, 0), (64, 64)), acc)", "line 6: this load is not pipelined"),
