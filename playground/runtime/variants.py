@@ -7,7 +7,6 @@ questions are asked again. In any doubt there is no variant, and the full checks
 
 from __future__ import annotations
 
-import re
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -18,6 +17,7 @@ import numpy as np
 from playground.ir.signature import Facts, Parameter
 from playground.ir.types import Buffer
 from playground.ir.values import Value
+from playground.safety.contracts import mentions
 from playground.safety.ownership import outputs_of
 from playground.safety.proof.assumptions import Assumptions
 
@@ -170,8 +170,8 @@ def _assumed(plan: Plan) -> list[Assumptions]:
 
 def _is_pinned(plan: Plan, name: str) -> bool:
     """By the contract, or by the rehearsal of a pipeline, which does not say what it depends on."""
-    requirements = plan.header.contract.requires if plan.header.contract else ()
-    return proofs.has_order_to_check(plan) or any(name in re.findall(r"\w+", text) for text in requirements)
+    contract = plan.header.contract
+    return proofs.has_order_to_check(plan) or (contract is not None and mentions(contract, name))
 
 
 def _allowed(value: Value, assumed: Iterable[Assumptions]) -> list[range] | None:

@@ -87,6 +87,10 @@ def _compiled(text: str) -> CodeType:
     return compile(text.strip(), "<requires>", "eval")
 
 
+def mentions(contract: Contract, name: str) -> bool:
+    return any(name in _compiled(text).co_names for text in contract.requires)
+
+
 def _evaluate(text: str, names: Mapping[str, object]) -> object:
     # The front end has admitted only arithmetic on these names.
     functions = {"len": len, "min": min, "max": max, "abs": abs}

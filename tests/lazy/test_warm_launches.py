@@ -136,6 +136,7 @@ VARIED = {
     "float in a proof": "def k(z: Mut, x, n, by):\n z[threadIdx.x * i32(by)] = n",
     "dropped check": "def k(z: Mut, x, n, by):\n if threadIdx.x < n: z[threadIdx.x] = x[2 * threadIdx.x]",
     "contract": "@contract(requires='by < 2')\ndef k(z: Disjoint, x, n, by):\n z[index_1d()] = n * n * by",
+    "micro sign": "@contract(requires='\u00b5 < 2')\ndef k(z: Disjoint, x, n, \u00b5):\n z[index_1d()] = n",
     "constant": "def k(z: Disjoint, x, n: Const[int], by: f16):\n z[index_1d()] += n + by",
     "one array": "def k(z, x, n, by):\n z[threadIdx.x] = x[threadIdx.x] + 1",
 }
