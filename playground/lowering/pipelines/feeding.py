@@ -25,8 +25,9 @@ from ..registers import Owners
 
 _CONTROL = (ops.For, ops.Loop, ops.Barrier, *ops.JUMPS)
 _REPEATABLE = (ops.Pure, ops.Declare, ops.Assign, ops.Shuffle, hardware.Butterfly, hardware.Elect)
-# With more in accumulators, two blocks of three warpgroups' registers do not fit a multiprocessor anyway.
-_FEW_ACCUMULATORS = 64
+# With more in variables, two blocks do not fit a multiprocessor anyway. Then the feeder is a whole
+# warpgroup, which can hand its registers to the others.
+_FEW_REGISTERS = 72
 
 
 def add_feeder(program: Program, owners: Owners, target: Target) -> Program:
@@ -49,11 +50,9 @@ def add_feeder(program: Program, owners: Owners, target: Target) -> Program:
         return program
     effects = [op for op in program.all_ops if op not in fetches and not isinstance(op, _REPEATABLE)]
     computing = _needed_by([op for op in effects if not isinstance(op, ops.If)], program, parents)
-    accumulators = {op.accumulator for op in program.all_ops if isinstance(op, hardware.GroupMma)}
-    is_small = (
-        sum(variable.shape[0] for variable in accumulators) <= _FEW_ACCUMULATORS
-        and 2 * program.scratch_bytes < target.shared_bytes
-    )
+    shapes = [op.variable.shape for op in program.all_ops if isinstance(op, ops.Declare)]
+    registers = sum(shape[0] for shape in shapes if shape)
+    is_small = registers <= _FEW_REGISTERS and 2 * program.scratch_bytes < target.shared_bytes
     threads = WARP_SIZE if is_small or program.threads == GROUP_THREADS else GROUP_THREADS
     return replace(program, feeder=Feeder(threads, fed, computing))
 
