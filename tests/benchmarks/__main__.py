@@ -15,6 +15,7 @@ GROUPS = {
     "memory": tiles.memory_bound,
     "gemm": tiles.gemm,
     "dtypes": tiles.other_dtypes,
+    "variations": tiles.variations,
     "attention": tiles.attention,
     "pipelines": pipelines.pipelined,
     "latency": latency.latency,
@@ -25,7 +26,8 @@ GROUPS = {
     "proof": proofs.corpus,
     "scaling": scaling.tenfold,
 }
-GPU_GROUPS = ("add", "simt", "memory", "gemm", "dtypes", "attention", "pipelines", "latency")
+PLOTTED = ("add", "memory", "gemm", "dtypes", "attention", "simt", "pipelines")
+GPU_GROUPS = (*PLOTTED, "variations", "latency")
 
 
 def main():
@@ -50,23 +52,23 @@ def main():
             print(f"Leaving out {', '.join(GPU_GROUPS)}. {missing.problem}")
             groups = [name for name in groups if name not in GPU_GROUPS]
 
-    if arguments.plot and not any(name in GPU_GROUPS for name in groups):
-        parser.error(f"--plot draws the groups {', '.join(GPU_GROUPS)}, and none of them would run")
+    if arguments.plot and not any(name in PLOTTED for name in groups):
+        parser.error(f"--plot draws the groups {', '.join(PLOTTED)}, and none of them would run")
 
     machine = report.machine()
     print(report.heading(machine), flush=True)
-    rows, on_gpu = [], []
+    rows, plotted = [], []
     for name in groups:
         for workload in GROUPS[name]():
             print(report.table(workload), flush=True)
             rows += workload
-            if name in GPU_GROUPS:
-                on_gpu += workload
+            if name in PLOTTED:
+                plotted += workload
     if arguments.json:
         results = {"machine": machine, "rows": [dataclasses.asdict(row) for row in rows]}
         arguments.json.write_text(json.dumps(results, indent=2) + "\n")
     if arguments.plot:
-        plot.ratios(on_gpu, machine["GPU"]).savefig(arguments.plot, dpi=110)
+        plot.ratios(plotted, machine["GPU"]).savefig(arguments.plot, dpi=110)
     return 1 if any(row.failed for row in rows) else 0
 
 

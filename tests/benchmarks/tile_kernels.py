@@ -42,6 +42,15 @@ def matmul(c: Partition, a: Tensor, b: Tensor, K: Const[int] = 64):
 
 
 @pg.tile
+def matmul_by_operator(c: Partition, a: Tensor, b: Tensor, K: Const[int]):
+    M, N = c.shape
+    acc = zeros((M, N), f32)
+    for k in range(cdiv(a.shape[1], K)):
+        acc += load(a, (bid(0), k), (M, K)) @ load(b, (k, bid(1)), (K, N))
+    c.store(acc)
+
+
+@pg.tile
 def matmul_as(c: Partition, a: Tensor, b: Tensor, DTYPE: Const, K: Const[int]):
     M, N = c.shape
     acc = zeros((M, N), c.dtype)

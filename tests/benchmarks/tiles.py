@@ -134,6 +134,29 @@ def gemm():
     yield timed_rows("GEMM, bias, ReLU, ragged", contenders, verify, {"PyTorch": 0.9})
 
 
+def variations():
+    """The f16 GEMM with one choice changed, and no tuning."""
+    import torch
+
+    def vary(name, side=4096, tile=(128, 256), depth=64, kernel=tile_kernels.matmul, transposed=False):
+        a, b, c = _randn(3, side, side, dtype="float16")
+        a, b = (a.T, b.T) if transposed else (a, b)
+        contenders = {
+            OURS: _ours(kernel, c, [a, b, depth], [tile]),
+            "cuBLAS": _library(partial(torch.mm, a, b, out=c)),
+        }
+        return timed_rows(name, contenders, _verifier(c, a.float() @ b.float(), 4e-3), {})
+
+    yield vary("as it is")
+    yield vary("both transposed", transposed=True)
+    for tile in ((256, 128), (128, 128), (64, 256), (128, 64), (64, 64)):
+        yield vary(f"tiles of {tile}", tile=tile)
+    for depth in (32, 128):
+        yield vary(f"steps of {depth}", depth=depth)
+    yield vary("3072^3", side=3072)
+    yield vary("acc += x @ y", tile=(128, 128), kernel=tile_kernels.matmul_by_operator)
+
+
 def other_dtypes():
     """Products that do not take wgmma, or whose operands are converted on the way."""
     import torch

@@ -29,6 +29,7 @@ def benchmark(name):
         "softmax": (tile_kernels.softmax, x * 0, (1, 128), (x,)),
         "layer_norm": (tile_kernels.layer_norm, h * 0, (1, 128), (h, h[0], h[1])),
         "matmul": (tile_kernels.matmul, h * 0, (64, 64), (h, h.T)),
+        "matmul_by_operator": (tile_kernels.matmul_by_operator, h * 0, (64, 64), (h, h.T, 32)),
         "matmul_as": (tile_kernels.matmul_as, h.astype("f4") * 0, (64, 64), (h, h.T, "tf32", 32)),
         "matmul_bias_relu": (tile_kernels.matmul_bias_relu, h * 0, (64, 64), (h, h, h[0])),
         "attention": (
@@ -50,6 +51,7 @@ NAMES = [
     "layer_norm",
     "matmul",
     "matmul_as",
+    "matmul_by_operator",
     "matmul_bias_relu",
     "attention",
 ]

@@ -38,6 +38,11 @@ BENCHMARKS = {
         halves(20, 70),
         halves(70, 20),
     ),
+    "matmul by operator": lambda: (
+        tile_kernels.matmul_by_operator,
+        pg.partition(halves(20, 20), (16, 16)),
+        *(halves(20, 70), halves(70, 20), 32),
+    ),
     "matmul in tf32": lambda: (
         tile_kernels.matmul_as,
         pg.partition(normal(20, 20), (16, 16)),
