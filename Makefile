@@ -1,6 +1,6 @@
-# make lab         set up, then open the tutorials in JupyterLab
+# make lab         set up, then open the lessons in JupyterLab
 # make doctor      set up, then report on the GPU and its tools
-# make test        set up, then run the tests and the tutorials
+# make test        set up, then run the tests and the lessons
 # make test-colab  run some of them with the versions that Colab has
 # make lint        check style, types and layers
 # make bench       time the playground beside its peers

@@ -66,7 +66,7 @@ def within_warps(window: ops.Window, layout: Layout) -> Layout | None:
 
 
 def lane_trades(source: Layout, target: Layout, dtype: DType) -> dict[int, Bit]:
-    """The lane bits to be traded for register bits. None if shuffles cannot do it, or would be too slow."""
+    """The lane bits to be traded for register bits. Empty if shuffles cannot do it, or are too slow."""
     pairs = enumerate(zip(source.threads, target.threads, strict=True))
     trades = {at: new for at, (old, new) in pairs if old != new and new in source.registers}
     kept = [bit for bit in source.registers if bit in target.registers]
