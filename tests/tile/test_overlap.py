@@ -82,11 +82,31 @@ def test_the_feeder_follows_the_kernels_control_flow(rows, before, steps, has_fe
 
 
 @needs_nvrtc
-def test_a_kernel_that_hands_registers_over_starts_with_all_of_them(sim):
+@pytest.mark.parametrize(
+    "large", [{"stages": 8}, {"stages": 3, "step": "acc += x @ y; seen += acc"}], ids=["stages", "variables"]
+)
+def test_a_kernel_that_hands_registers_over_starts_with_all_of_them(large, sim):
     """With fewer, the warps that ask for more would wait for ever."""
-    *_, compiled = launched(128, stages=8, warps=8)
+    *_, compiled = launched(128, warps=8, **large)
     assert "setmaxnreg" in compiled.ptx
     assert compiled.registers == 168
+
+
+@needs_nvrtc
+def test_no_product_runs_on_past_one_in_a_branch(sim):
+    """ptxas would make every product of the kernel wait."""
+    kernel = tile("""
+        def k(c: Partition, a: Tensor[f16], n: i32):
+            acc, seen, x = zeros((64, 64)), zeros((64, 64)), load(a, (0, 0), (64, 64))
+            for j in range(n):
+                seen -= max(seen, axis=0, keepdims=True)
+                if j != 1:
+                    seen = mma(x, x, seen)
+                acc = mma(x, load(a, (j, 0), (64, 64)), minimum(acc, 2))
+            c.store(acc + seen)
+    """)
+    a = np.zeros((64, 64), "f2")
+    assert "serialized" not in kernel.compile(pg.partition(a.copy(), (64, 64)), a, 1)._build.binary.log
 
 
 def test_a_fault_names_its_block_although_the_feeder_widens_it(backend):

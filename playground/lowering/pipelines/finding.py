@@ -179,11 +179,12 @@ class _Loop:
         return found
 
     def _held_over(self) -> tuple[ops.Mma, ops.Assign] | None:
-        op = next(op for op in reversed(self.inside) if isinstance(op, ops.Mma))
-        if (found := self._assignment_of(op)) is None:
+        *others, op = (op for op in self.inside if isinstance(op, ops.Mma))
+        # ptxas makes every product wait if one is in a branch while another runs.
+        if (found := self._assignment_of(op)) is None or not set(others) <= set(self.loop.body):
             return None
         (assign, uses), earlier = found, set(self.inside[: self.inside.index(op)])
-        is_only_read_before = all(isinstance(use, ops.Read) and use in earlier for use in uses)
+        is_only_read_before = uses and all(isinstance(use, ops.Read) and use in earlier for use in uses)
         in_registers = op.a not in self.staging.views and self.products[op].left_in_registers
         in_shared = (op.b,) if in_registers else (op.a, op.b)
         return (op, assign) if is_only_read_before and self._outlast_the_step(*in_shared) else None
