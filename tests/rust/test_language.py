@@ -118,6 +118,15 @@ CASES = {
         """,
         [0, 23, 20, 30, 1, 99],
     ),
+    "a break's value may start like an operator": (
+        """
+        let (a, b) = loop { break (u % 2, 5); };
+        let pair = 'found: { if x > 0 { break 'found [1, 2]; } [3, 4] };
+        let sign = 'sign: loop { if x < 0 { break 'sign -1; } break *&a as i64 + 1; };
+        sign * (100 * pair[0] + b)
+        """,
+        [305, 210, -305, 210, -305, 105],
+    ),
     "loop has a value": (
         """
         let (mut n, mut steps) = (u % 50 + 1, 0);

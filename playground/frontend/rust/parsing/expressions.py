@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from playground.diagnostics import Span
 
 from .. import syntax as s
-from .grammar import text_of
+from .grammar import MISREAD_BREAK, text_of
 from .macros import expand
 from .reader import Reader, child, field_text, parts, reads
 
@@ -338,6 +338,13 @@ def _jump(r: Reader, node: Concrete) -> s.Node:
         if node.type == "return_expression"
         else s.Break(_label(node), value, span=span)
     )
+
+
+@reads("yield_expression")
+def _disguised_break(r: Reader, node: Concrete) -> s.Node:
+    if (found := MISREAD_BREAK.match(node.text or b"")) is None:
+        return s.Unsupported("generators", span=r.span(node))
+    return s.Break((found[1] or b"").decode(), r.read(parts(node)[0]), span=r.span(node))
 
 
 # Patterns

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     import tree_sitter
 
 _PARTNERS = {"(": ")", "[": "]", "{": "}"}
+# The grammar takes `break -1` for a subtraction and `break (a, b)` for a call. It reads `yield` rightly.
+MISREAD_BREAK = re.compile(rb"break(?:\s*('[^\s(\[*&;-]+))?(?=\s*[(\[*&-])")
 
 
 @cache
@@ -29,7 +32,17 @@ def _language() -> tree_sitter.Language:
 def concrete_tree(text: bytes) -> tree_sitter.Node:
     import tree_sitter
 
-    return tree_sitter.Parser(_language()).parse(text).root_node
+    parser = tree_sitter.Parser(_language())
+    root, disguised = parser.parse(text).root_node, bytearray(text)
+    for found in MISREAD_BREAK.finditer(text):
+        keyword = root.descendant_for_byte_range(found.start(), found.start() + len("break"))
+        if keyword and keyword.parent and keyword.parent.type == "break_expression":
+            disguised[found.start() : found.end()] = b"yield".ljust(len(found[0]))
+    if disguised != text:
+        root = parser.parse(disguised).root_node
+        # Nodes take their text from this buffer, so they show what was written.
+        disguised[:] = text
+    return root
 
 
 def text_of(node: tree_sitter.Node) -> str:

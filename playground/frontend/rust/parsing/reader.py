@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 _UNSUPPORTED = {
     "async_block": ("async blocks", ""),
     "await_expression": ("`.await`", ""),
-    "yield_expression": ("generators", ""),
     "gen_block": ("generators", ""),
     "try_block": ("try blocks", "Use match or `if let`."),
     "dynamic_type": ("trait objects", "Use a generic parameter or an enum."),
