@@ -52,9 +52,12 @@ def lower(
     threads, products, staging, layouts = arrange(program, target, warps)
     fitting: list[Program] = []
     deepest = max((_DEEPEST[pipeline.engine] for pipeline in staging.pipelines.values()), default=1)
-    for depth in [stages] if stages else range(deepest, 0, -1):
+    attempts = [(depth, staging) for depth in ([stages] if stages else range(deepest, 0, -1))]
+    if stages and staging.relayed:
+        attempts.append((stages, staging.without_relays()))
+    for depth, staged in attempts:
         lowered, owners = distribute(
-            program, layouts, products, settle(staging, layouts, products, depth), threads, depth
+            program, layouts, products, settle(staged, layouts, products, depth), threads, depth
         )
         remove_dead_code(lowered.body)
         lowered = allocate(lowered)
@@ -65,7 +68,7 @@ def lower(
             return verify(lowered)
         if lowered.scratch_bytes <= target.shared_bytes:
             fitting.append(lowered)
-        if fitting and depth <= 3:
+        if fitting and (stages or depth <= 3):
             break
     if fitting:
         return verify(fitting[0])

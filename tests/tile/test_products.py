@@ -121,7 +121,13 @@ def test_dtypes(left, right, total, instruction, arch, backend):
 
 @pytest.mark.parametrize(
     ("dtype", "arch", "stages"),
-    [("tf32", "sm_80", None), ("tf32", "sm_90", 1), ("f16", "sm_90", 2), ("f16", "sm_75", None)],
+    [
+        ("tf32", "sm_80", None),
+        ("tf32", "sm_90", 1),
+        ("f16", "sm_80", 16),
+        ("f16", "sm_90", 2),
+        ("f16", "sm_75", None),
+    ],
 )
 def test_tiles_that_are_converted_on_the_way_are_fetched_ahead(dtype, arch, stages, backend):
     kernel = tile(f"""
@@ -136,7 +142,8 @@ def test_tiles_that_are_converted_on_the_way_are_fetched_ahead(dtype, arch, stag
     a, b = whole_numbers((80, 148), "f4", 1), whole_numbers((40, 148), "f4", 2)
     expected = a @ b.T + a.sum(1, keepdims=True)
     compiled = check(kernel, arch, expected, lambda out: (pg.partition(out, (64, 32)).map(blocks=3), a, b))
-    assert ("copy_async(&" in compiled.cuda_kernel) == (arch != "sm_75" and stages != 1)
+    assert ("copy_async(&" in compiled.cuda_kernel) == (arch != "sm_75" and stages not in (1, 16))
+    assert ("so many stages do not fit" in repr(compiled)) == (stages == 16)
 
 
 @every_arch

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from playground.ir import ops
@@ -55,6 +55,14 @@ class Staging:
     @property
     def relayed(self) -> dict[ops.Op, StagedLoad]:
         return {load.op: load for each in self.pipelines.values() if each.relays for load in each.loads}
+
+    def without_relays(self) -> Staging:
+        """For when their stages, which hold the tiles before any narrowing, do not fit."""
+        kept = {loop: each for loop, each in self.pipelines.items() if not each.relays}
+        staging = replace(self, pipelines=kept, notes=list(self.notes))
+        for loop in (loop for loop in self.pipelines if loop not in kept):
+            staging.note(loop, "the loop is not pipelined: so many stages do not fit in shared memory")
+        return staging
 
     def note(self, op: ops.Op, text: str) -> None:
         self.notes.append(f"line {op.span.line}: {text}")
