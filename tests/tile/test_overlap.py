@@ -83,13 +83,21 @@ def test_the_feeder_follows_the_kernels_control_flow(rows, before, steps, has_fe
 
 @needs_nvrtc
 @pytest.mark.parametrize(
-    "large", [{"stages": 8}, {"stages": 3, "step": "acc += x @ y; seen += acc"}], ids=["stages", "variables"]
+    ("rows", "stages", "step"),
+    [(128, 8, "acc = mma(x, y, acc)"), (256, 2, "acc = mma(x, y, acc); seen = mma(x, y, seen)")],
+    ids=["many stages", "large accumulators"],
 )
-def test_a_kernel_that_hands_registers_over_starts_with_all_of_them(large, sim):
+def test_a_kernel_that_hands_registers_over_starts_with_all_of_them(rows, stages, step, sim):
     """With fewer, the warps that ask for more would wait for ever."""
-    *_, compiled = launched(128, warps=8, **large)
+    *_, compiled = launched(rows, step=step, stages=stages, warps=8)
     assert "setmaxnreg" in compiled.ptx
     assert compiled.registers == 168
+
+
+def test_a_feeder_never_takes_the_place_of_a_second_block(sim):
+    *_, compiled = launched(128, step="acc += x @ y; seen += acc", stages=3, warps=8)
+    assert "copy_tensor" in compiled.cuda_kernel
+    assert "only start the copies" not in compiled.cuda_kernel
 
 
 @needs_nvrtc

@@ -25,13 +25,13 @@ from ..registers import Owners
 
 _CONTROL = (ops.For, ops.Loop, ops.Barrier, *ops.JUMPS)
 _REPEATABLE = (ops.Pure, ops.Declare, ops.Assign, ops.Shuffle, hardware.Butterfly, hardware.Elect)
-# With more in variables, two blocks do not fit a multiprocessor anyway. Then the feeder is a whole
-# warpgroup, which can hand its registers to the others.
-_FEW_REGISTERS = 72
+# Two blocks of two warpgroups fit a multiprocessor with at most this much in a thread's accumulators,
+# and also have room for their feeders with at most this much in all its variables.
+_FEW_ACCUMULATORS, _FEW_REGISTERS = 64, 72
 
 
 def add_feeder(program: Program, owners: Owners, target: Target) -> Program:
-    """Unchanged if the feeder could not follow the kernel's control flow without its tiles."""
+    """Unchanged if a feeder would not pay, or would need tiles to follow the control flow."""
     parents = Dependence(program.body).parents
     fetching = [
         op
@@ -40,7 +40,7 @@ def add_feeder(program: Program, owners: Owners, target: Target) -> Program:
         and (op, None) in owners
         and any(isinstance(inner, hardware.CopyTensor) for inner in walk([op]))
     ]
-    if not fetching or program.threads not in (GROUP_THREADS, 2 * GROUP_THREADS):
+    if not fetching or not (threads := _feeder_threads(program, target)):
         return program
     fetches = set(walk(list(fetching)))
     fed = _needed_by(
@@ -50,11 +50,23 @@ def add_feeder(program: Program, owners: Owners, target: Target) -> Program:
         return program
     effects = [op for op in program.all_ops if op not in fetches and not isinstance(op, _REPEATABLE)]
     computing = _needed_by([op for op in effects if not isinstance(op, ops.If)], program, parents)
-    shapes = [op.variable.shape for op in program.all_ops if isinstance(op, ops.Declare)]
-    registers = sum(shape[0] for shape in shapes if shape)
-    is_small = registers <= _FEW_REGISTERS and 2 * program.scratch_bytes < target.shared_bytes
-    threads = WARP_SIZE if is_small or program.threads == GROUP_THREADS else GROUP_THREADS
     return replace(program, feeder=Feeder(threads, fed, computing))
+
+
+def _feeder_threads(program: Program, target: Target) -> int:
+    """Zero where a second block, which hides the copies as well, would no longer fit."""
+    if program.threads not in (GROUP_THREADS, 2 * GROUP_THREADS):
+        return 0
+    accumulators = {op.accumulator for op in program.all_ops if isinstance(op, hardware.GroupMma)}
+    variables = {op.variable for op in program.all_ops if isinstance(op, ops.Declare) and op.variable.shape}
+    accumulating, held = (sum(variable.shape[0] for variable in group) for group in (accumulators, variables))
+    is_one_group = program.threads == GROUP_THREADS
+    if 2 * program.scratch_bytes < target.shared_bytes and (
+        is_one_group or accumulating <= _FEW_ACCUMULATORS
+    ):
+        return WARP_SIZE if held <= _FEW_REGISTERS else 0
+    # Only a whole warpgroup can hand its registers to the others.
+    return WARP_SIZE if is_one_group else GROUP_THREADS
 
 
 def _needed_by(roots: list[ops.Op], program: Program, parents: dict[ops.Op, ops.Op]) -> frozenset[ops.Op]:
