@@ -25,9 +25,9 @@ from ..registers import Owners
 
 _CONTROL = (ops.For, ops.Loop, ops.Barrier, *ops.JUMPS)
 _REPEATABLE = (ops.Pure, ops.Declare, ops.Assign, ops.Shuffle, hardware.Butterfly, hardware.Elect)
-# Two blocks of two warpgroups fit a multiprocessor with at most this much in a thread's accumulators,
-# and also have room for their feeders with at most this much in all its variables.
-_FEW_ACCUMULATORS, _FEW_REGISTERS = 64, 72
+# Registers in a thread's variables. With the first, two blocks of two warpgroups fit a multiprocessor;
+# with the second, so do their feeders.
+_ROOM_FOR_TWO_BLOCKS, _ROOM_FOR_FEEDERS = 120, 72
 
 
 def add_feeder(program: Program, owners: Owners, target: Target) -> Program:
@@ -57,14 +57,10 @@ def _feeder_threads(program: Program, target: Target) -> int:
     """Zero where a second block, which hides the copies as well, would no longer fit."""
     if program.threads not in (GROUP_THREADS, 2 * GROUP_THREADS):
         return 0
-    accumulators = {op.accumulator for op in program.all_ops if isinstance(op, hardware.GroupMma)}
-    variables = {op.variable for op in program.all_ops if isinstance(op, ops.Declare) and op.variable.shape}
-    accumulating, held = (sum(variable.shape[0] for variable in group) for group in (accumulators, variables))
-    is_one_group = program.threads == GROUP_THREADS
-    if 2 * program.scratch_bytes < target.shared_bytes and (
-        is_one_group or accumulating <= _FEW_ACCUMULATORS
-    ):
-        return WARP_SIZE if held <= _FEW_REGISTERS else 0
+    shapes = [op.variable.shape for op in program.all_ops if isinstance(op, ops.Declare)]
+    held, is_one_group = sum(shape[0] for shape in shapes if shape), program.threads == GROUP_THREADS
+    if 2 * program.scratch_bytes < target.shared_bytes and (is_one_group or held <= _ROOM_FOR_TWO_BLOCKS):
+        return WARP_SIZE if held <= _ROOM_FOR_FEEDERS else 0
     # Only a whole warpgroup can hand its registers to the others.
     return WARP_SIZE if is_one_group else GROUP_THREADS
 
