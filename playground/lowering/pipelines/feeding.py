@@ -14,11 +14,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from playground.ir import hardware, ops
-from playground.ir.dependence import Dependence
 from playground.ir.program import Feeder, Program
 from playground.ir.targets import Target
 from playground.ir.types import WARP_SIZE
-from playground.ir.walk import operands, walk
+from playground.ir.walk import walk
 
 from ..products.choice import GROUP_THREADS
 from ..registers import Owners
@@ -32,7 +31,6 @@ _ROOM_FOR_TWO_BLOCKS, _ROOM_FOR_FEEDERS = 120, 72
 
 def add_feeder(program: Program, owners: Owners, target: Target) -> Program:
     """Unchanged if a feeder would not pay, or would need tiles to follow the control flow."""
-    parents = Dependence(program.body).parents
     fetching = [
         op
         for op in program.all_ops
@@ -43,13 +41,12 @@ def add_feeder(program: Program, owners: Owners, target: Target) -> Program:
     if not fetching or not (threads := _feeder_threads(program, target)):
         return program
     fetches = set(walk(list(fetching)))
-    fed = _needed_by(
-        [*fetches, *(op for op in program.all_ops if isinstance(op, _CONTROL))], program, parents
-    )
+    control = (op for op in program.all_ops if isinstance(op, _CONTROL))
+    fed = frozenset(program.dependence.deciding([*fetches, *control]))
     if not all(_can_be_repeated(op, program) for op in fed - fetches):
         return program
     effects = [op for op in program.all_ops if op not in fetches and not isinstance(op, _REPEATABLE)]
-    computing = _needed_by([op for op in effects if not isinstance(op, ops.If)], program, parents)
+    computing = frozenset(program.dependence.deciding(op for op in effects if not isinstance(op, ops.If)))
     return replace(program, feeder=Feeder(threads, fed, computing))
 
 
@@ -63,16 +60,6 @@ def _feeder_threads(program: Program, target: Target) -> int:
         return WARP_SIZE if held <= _ROOM_FOR_FEEDERS else 0
     # Only a whole warpgroup can hand its registers to the others.
     return WARP_SIZE if is_one_group else GROUP_THREADS
-
-
-def _needed_by(roots: list[ops.Op], program: Program, parents: dict[ops.Op, ops.Op]) -> frozenset[ops.Op]:
-    sources, needed = Dependence(program.body).sources, set(roots)
-    for op in (pending := list(roots)):
-        makers = [maker for value in operands(op) for maker in sources.get(value, ())]
-        for other in {*makers, parents.get(op, op)} - needed:
-            needed.add(other)
-            pending.append(other)
-    return frozenset(needed)
 
 
 def _can_be_repeated(op: ops.Op, program: Program) -> bool:
