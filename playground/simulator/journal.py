@@ -38,8 +38,8 @@ class Use:
     vector: int
     # Each loop around the access, outermost first, with the turn that it was in.
     turns: tuple[tuple[ops.Op, int], ...]
-    # If the copy engine moved a whole box: the thread that started it.
-    engine_thread: int | None = None
+    # The copy engine moves a whole box, and no lane takes part.
+    by_copy_engine: bool = False
 
 
 class Contents(NamedTuple):
@@ -125,10 +125,9 @@ class Journal(Recorder):
 
     def observe_boxes(self, op: ops.Op, memory: Memory, positions: Array, threads: Array) -> None:
         if (m := self._machine) is not None:
-            blocks, within = np.divmod(threads, m.chunk.block_threads)
-            for at in np.flatnonzero(blocks == self.block):
+            for at in np.flatnonzero(threads // m.chunk.block_threads == self.block):
                 site = Site(op.span, memory.buffer, "load")
-                self._note_use(Use(site, positions[at][None].copy(), 1, self._turns(m), int(within[at])))
+                self._note_use(Use(site, positions[at][None].copy(), 1, self._turns(m), by_copy_engine=True))
 
     def _note_use(self, use: Use) -> None:
         self.visits[-1].uses.append(use)

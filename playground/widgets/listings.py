@@ -79,19 +79,12 @@ def resources(compiled: Compiled, dynamic_bytes: int = 0) -> str:
         f"{byte_size(compiled.spill_bytes)} spilled" if compiled.spill_bytes else "no spills",
         f"{byte_size(shared_bytes)} of shared memory a block" if shared_bytes else "no shared memory",
     ]
-    if (
-        build.block
-        and compiled.compiler != "tileir"
-        and (
-            found := occupancy(
-                build.target,
-                math.prod(build.lowered.launched_block(build.block)),
-                compiled.registers,
-                shared_bytes,
-            )
-        )
-    ):
-        facts.append(str(found))
+    if feeder := build.lowered.feeder:
+        facts.append(f"{count_of(feeder.threads, 'more thread')} a block to start its copies")
+    if build.block and compiled.compiler != "tileir":
+        threads = math.prod(build.lowered.launched_block(build.block))
+        if found := occupancy(build.target, threads, compiled.registers, shared_bytes):
+            facts.append(str(found))
     return ", ".join(facts)
 
 

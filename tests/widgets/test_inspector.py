@@ -29,6 +29,7 @@ from widgets.examples import (
 from widgets.kernels import add_trace, copy_trace, scatter_trace
 
 import playground as pg
+from benchmarks import tile_kernels
 from needs import needs_nvrtc
 from playground.cuda import toolchain
 from playground.widgets import mimebundle
@@ -381,3 +382,12 @@ print({'matplotlib', 'anywidget', 'PIL'} & set(sys.modules))
 import playground.widgets.inspector.widget
 print('matplotlib' in sys.modules)"""
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["set()", "False"]
+
+
+@needs_nvrtc
+def test_the_threads_that_start_copies_are_accounted_for(sim):
+    c, a, b = np.ones((3, 128, 256), "f2")
+    trace = tile_kernels.matmul.trace(pg.partition(c, (128, 256)), a[:, :128], b)
+    assert "one thread asks the copy engine" in frame(trace, view="memory").caption
+    caption = frame(trace, view="code").caption
+    assert "128 more threads a block to start its copies, occupancy 19% (12 of 64 warps" in caption

@@ -46,7 +46,7 @@ def memory_frame(subject: Subject, choice: Choice) -> Frame:
         "", controls=[_site_menu(subject, number), *subject.block_control(journal.block)], hint=_HINT
     )
     where = f"{subject.name_line(site.span).capitalize()}, {site.kind} {site.buffer.name}"
-    if uses and uses[0].engine_thread is not None:
+    if uses and uses[0].by_copy_engine:
         frame.caption = f"{where}: {_draw_box(frame, subject, choice, uses)}"
     else:
         frame.caption = (
@@ -199,6 +199,6 @@ def _draw_box(frame: Frame, subject: Subject, choice: Choice, uses: list[Use]) -
     frame.hint = ""
     box = subscript([range(axis.min(), axis.max() + 1) for axis in placed.indices(positions)])
     return (
-        f"thread {use.engine_thread} asks the copy engine (TMA) for {use.site.buffer.name}{box}. It moves "
+        f"one thread asks the copy engine (TMA) for {use.site.buffer.name}{box}. It moves "
         f"{unit_of(use.site, count)}, and {used.mean():.0%} of their bytes are wanted."
     )
