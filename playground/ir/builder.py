@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -38,10 +37,6 @@ class Builder:
         self.region: ops.Region = []
         self.declared: list[Value] = []
         self.makers: dict[Value, ops.Op] = {}
-        # For each loaded tile, a way to build the mask of its elements that are padding.
-        self.padding: dict[Value, Callable[[], Value]] = {}
-        # The tile that each check for a division by zero is about.
-        self.tile_divisors: dict[ops.Op, Value] = {}
         self.rounded_to_tf32: set[Value] = set()
         self._emitted = 0
 
@@ -203,7 +198,7 @@ class Builder:
             return self._compare_mixed_signs(name, *operands)
         shape, typed = self.broadcast_together([self.coerce(operand, common.dtype) for operand in operands])
         if name in _DIVISIONS and common.dtype.is_integer:
-            self._check_divisor(typed[1])
+            self.check(self.apply("ne", typed[1], 0), "division", ("integer division by zero",))
         return self.raw(
             name, Type(entry.result or common.dtype, shape, common.weak and not entry.result), *typed
         )
@@ -248,31 +243,6 @@ class Builder:
         return self.select(
             negative, if_negative, self.apply(name, self.cast(left, dtype), self.cast(right, dtype))
         )
-
-    def _check_divisor(self, divisor: Value) -> None:
-        # Zeros that only pad a ragged edge are not the user's, and are clipped on the way out.
-        nonzero = self.either(self.apply("ne", divisor, 0), self.padded(divisor, {}))
-        self.check(nonzero, "division", ("integer division by zero",))
-        if divisor.shape and not nonzero.constant:
-            self.tile_divisors[self.region[-1]] = divisor
-
-    def padded(self, tile: Value, known: dict[Value, Value]) -> Value:
-        """Where a tile was computed from the padding of a load."""
-        if tile in self.padding:
-            return self.padding[tile]()
-        if tile.shape and tile not in known:
-            match self.makers.get(tile):
-                case ops.Elementwise(operands=operands):
-                    known[tile] = reduce(self.either, [self.padded(operand, known) for operand in operands])
-                case (
-                    ops.Broadcast(source=source)
-                    | ops.Reshape(source=source)
-                    | ops.Permute(source=source) as op
-                ):
-                    if (mask := self.padded(source, known)).shape:
-                        known[tile] = Value(Type(boolean, tile.shape))
-                        self.region.append(replace(op, result=known[tile], source=mask))
-        return known.get(tile, FALSE)
 
     # Index arithmetic of the compiler's own, which drops what does nothing
 

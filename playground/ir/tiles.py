@@ -155,16 +155,14 @@ def load(b: Builder, source: ops.Window, padding: Operand = 0) -> Value:
     if dtype is boolean and not isinstance(padding, Value):
         # As for integers, -inf stands for the lowest value and NaN for zero.
         padding = padding > 0
-    tile = b.make(ops.LoadTile, Type(dtype, source.shape), source, b.cast(padding, dtype))
-    b.padding[tile] = lambda: _overhang(b, source)
-    return tile
+    return b.make(ops.LoadTile, Type(dtype, source.shape), source, b.cast(padding, dtype))
 
 
 def element_indices(b: Builder, place: ops.Window) -> tuple[Value, ...]:
     return tuple(b.apply("add", iota(b, place.shape, axis), start) for axis, start in enumerate(place.origin))
 
 
-def _overhang(b: Builder, source: ops.Window) -> Value:
+def overhang(b: Builder, source: ops.Window) -> Value:
     inside = map(partial(arrays.within, b), element_indices(b, source), source.view.shape)
     return b.apply("not", reduce(b.both, inside, TRUE))
 

@@ -36,9 +36,7 @@ def _gather(
     b: Builder, array: View, indices: Indices, *, mask: Operand | None = None, padding_value: Operand = 0
 ) -> Value:
     access = tiles.scattered(b, array, indices, True if mask is None else mask, write=False)
-    loaded = arrays.load(b, access, padding_value)
-    b.padding[loaded] = lambda: b.apply("not", access.mask)
-    return loaded
+    return arrays.load(b, access, padding_value)
 
 
 @builtin("scatter", track="tile")
