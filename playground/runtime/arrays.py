@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 import sys
-from dataclasses import dataclass
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -20,9 +22,10 @@ from playground.ir.types import DTYPES, Array, DType, Shape, bf16, from_numpy
 from playground.safety.overlap import Footprint
 from playground.safety.ownership import Placement
 
+from . import dlpack
+
 # Kernels are specialised on whether arrays are aligned to this many bytes.
 ALIGNMENT = 16
-_DLPACK_HOST_DEVICES = (1, 3)
 # A host view keeps its strides on the GPU, since they are what a learner studies, unless it is this sparse.
 _MOST_WASTED_BYTES = 1 << 26
 
@@ -35,6 +38,13 @@ class ArrayArgument:
     owner: Any
     # The stream whose work on the array must finish first.
     stream: int | None = None
+    # The library's own object, if it must be asked again before each use: it may have been given other
+    # memory, or be at work on another stream.
+    producer: Any = None
+    # Keeps the memory alive, if the array came through DLPack.
+    capsule: Any = None
+    # The PyTorch tensor whose version counts the writes to this memory.
+    torch_tensor: Any = None
 
     @property
     def shape(self) -> Shape:
@@ -123,6 +133,17 @@ class ArrayArgument:
         return strided(flat[self.origin :], self.shape, self.strides)
 
 
+class StreamHandle(int):
+    """CuPy destroys a stream with its last reference, and an op or a graph may need it after that."""
+
+    owner: object
+
+    def __new__(cls, handle: int, owner: object) -> Self:
+        made = super().__new__(cls, handle)
+        made.owner = owner
+        return made
+
+
 class OurArray:
     """The base of `pg.Tensor`."""
 
@@ -138,6 +159,27 @@ def strided(first: Array, shape: Shape, strides: Shape) -> Array:
     # as_strided goes through the array interface, which cannot name bf16.
     raw = first.view(f"u{first.itemsize}")
     return as_strided(raw, shape, [stride * first.itemsize for stride in strides]).view(first.dtype)
+
+
+def host_view(footprint: Footprint, dtype: np.dtype[Any], owner: object, read_only: bool) -> Array:
+    """A NumPy array over host memory that `owner` keeps alive."""
+    if not footprint.size:
+        return np.empty(footprint.shape, dtype)
+    interface = {
+        "version": 3,
+        "data": (footprint.address, read_only),
+        "shape": footprint.shape,
+        "strides": footprint.strides,
+        # The array interface cannot name bf16.
+        "typestr": f"|u{footprint.itemsize}",
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner)).view(dtype)
+
+
+def bump_versions(torch_tensors: Iterable[Any]) -> None:
+    """Tells autograd that they were written, so that it refuses a backward pass that needs the old values."""
+    for tensor in torch_tensors:
+        sys.modules["torch"].autograd.graph.increment_version(tensor)
 
 
 def is_array(thing: object) -> bool:
@@ -183,44 +225,64 @@ def _describe(thing: Any) -> ArrayArgument:
         return _from_numpy(thing)
     if isinstance(thing, OurArray):
         return thing._for_launch()
-    if "torch" in sys.modules and isinstance(thing, sys.modules["torch"].Tensor):
-        return _from_torch(thing)
+    if _is_torch(thing):
+        return replace(_from_torch(thing), producer=thing, torch_tensor=thing)
     if is_cupy(thing):
         return _on_device(thing, _dtype(thing.dtype), thing.data.ptr, thing.strides, thing.device.id)
-    if (interface := getattr(thing, "__cuda_array_interface__", None)) is not None:
-        return _from_interface(thing, interface)
-    if not hasattr(thing, "__dlpack__"):
-        return _from_numpy(np.asarray(thing))
-    if thing.__dlpack_device__()[0] in _DLPACK_HOST_DEVICES:
-        return _from_numpy(_from_host_dlpack(thing))
-    return _describe(toolchain.cupy().from_dlpack(thing))
+    interface = getattr(thing, "__cuda_array_interface__", None)
+    if interface is not None and interface.get("mask") is not None:
+        raise TypeError("a kernel would ignore its mask")
+    has_dlpack = hasattr(thing, "__dlpack__") and hasattr(thing, "__dlpack_device__")
+    if interface is None:
+        return _from_dlpack(thing, None) if has_dlpack else _from_numpy(np.asarray(thing))
+    # An interface that names no stream, as JAX's, does not say when the values are ready. DLPack does.
+    if has_dlpack and interface.get("stream") is None:
+        with suppress(BufferError):
+            return _from_dlpack(thing, interface)
+    return _from_interface(thing, interface)
 
 
-def _from_host_dlpack(thing: Any) -> Array:
+def _from_dlpack(producer: Any, interface: dict[str, Any] | None) -> ArrayArgument:
+    kind, number = producer.__dlpack_device__()
+    if kind in (dlpack.HOST, dlpack.PINNED_HOST):
+        return _from_host_dlpack(producer)
+    if kind not in (dlpack.CUDA, dlpack.MANAGED):
+        raise TypeError("it is neither on the host nor on an NVIDIA GPU")
+    stream = toolchain.cupy().cuda.get_current_stream(number)
+    export = dlpack.export_of(producer, stream.ptr or dlpack.DEFAULT_STREAM)
+    dtype, footprint = _layout(export)
+    placement = Placement(footprint, _device_at(export.address), _is_read_only(export, interface))
+    return ArrayArgument(
+        dtype, placement, producer, StreamHandle(stream.ptr, stream), producer, export.capsule
+    )
+
+
+def _from_host_dlpack(producer: Any) -> ArrayArgument:
     try:
-        array = np.from_dlpack(thing)
-        return _writable(array) if not array.flags.writeable and _predates_read_only(thing) else array
+        export = dlpack.export_of(producer, None)
     except (BufferError, RuntimeError):
-        if not hasattr(thing, "__array__"):
+        if not hasattr(producer, "__array__"):
             raise
-    # NumPy takes no bf16 through DLPack. What it gets this way may be a copy, so it is only an input.
-    array = np.asarray(thing).view()
-    array.flags.writeable = False
-    return array
+        # What NumPy gets this way may be a copy, so it is only an input.
+        array = np.asarray(producer).view()
+        array.flags.writeable = False
+        return _from_numpy(array)
+    dtype, footprint = _layout(export)
+    view = host_view(footprint, dtype.numpy, export.capsule, _is_read_only(export, None))
+    is_shared = footprint.size and not export.is_copy
+    return replace(_from_numpy(view), producer=producer if is_shared else None, capsule=export.capsule)
 
 
-def _predates_read_only(producer: Any) -> bool:
-    """Before DLPack 1.0 all was writable, which is how CuPy and PyTorch take it. NumPy takes the opposite."""
-    try:
-        producer.__dlpack__(max_version=(1, 0))
-    except TypeError:
-        return True
-    return False
+def _layout(export: dlpack.Export) -> tuple[DType, Footprint]:
+    dtype = _dtype(np.dtype(export.dtype))
+    strides = export.strides or dense_strides(export.shape, dtype.itemsize)
+    return dtype, Footprint(export.address, export.shape, strides, dtype.itemsize)
 
 
-def _writable(array: Array) -> Array:
-    interface = array.__array_interface__ | {"data": (array.ctypes.data, False)}
-    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
+def _is_read_only(export: dlpack.Export, interface: dict[str, Any] | None) -> bool:
+    """An array of which neither protocol says anything is read-only, as in NumPy. JAX's bf16 is one."""
+    claims = {export.read_only, None if interface is None else bool(interface["data"][1])}
+    return export.is_copy or True in claims or False not in claims
 
 
 def _unsupported(dtype: object) -> TypeError:
@@ -239,7 +301,20 @@ def _from_numpy(array: Array) -> ArrayArgument:
     array = np.asarray(array)
     dtype = _dtype(array.dtype if array.dtype.isnative else array.dtype.newbyteorder())
     footprint = Footprint(array.ctypes.data, array.shape, array.strides, array.itemsize)
-    return ArrayArgument(dtype, Placement(footprint, None, not array.flags.writeable), array)
+    placement = Placement(footprint, None, not array.flags.writeable)
+    return ArrayArgument(dtype, placement, array, torch_tensor=_torch_tensor_behind(array))
+
+
+def _is_torch(thing: object) -> bool:
+    return "torch" in sys.modules and isinstance(thing, sys.modules["torch"].Tensor)
+
+
+def _torch_tensor_behind(array: Array) -> Any:
+    """What `tensor.numpy()` gives has a base that shares the tensor's version."""
+    base: Any = array
+    while isinstance(base, np.ndarray):
+        base = base.base
+    return base if _is_torch(base) else None
 
 
 def _on_device(
@@ -265,15 +340,20 @@ def _from_torch(tensor: Any) -> ArrayArgument:
     return _on_device(tensor, dtype, tensor.data_ptr(), strides, tensor.device.index, stream)
 
 
-def _from_interface(owner: Any, interface: dict[str, Any]) -> ArrayArgument:
-    if interface.get("mask") is not None:
-        raise TypeError("a kernel would ignore its mask")
+def _from_interface(producer: Any, interface: dict[str, Any]) -> ArrayArgument:
     dtype, shape = _dtype(np.dtype(interface["typestr"])), tuple(interface["shape"])
     address, read_only = interface["data"]
-    dense = dense_strides(shape, dtype.itemsize)
+    strides = tuple(interface.get("strides") or dense_strides(shape, dtype.itemsize))
+    placement = Placement(
+        Footprint(address or 0, shape, strides, dtype.itemsize), _device_at(address), read_only
+    )
+    # Numba names no stream when its work is on the default one.
+    return ArrayArgument(dtype, placement, producer, interface.get("stream") or 0, producer)
+
+
+def _device_at(address: int) -> int:
     runtime = toolchain.cupy().cuda.runtime
-    device = runtime.pointerGetAttributes(address).device if address else runtime.getDevice()
+    device: int = runtime.pointerGetAttributes(address).device if address else runtime.getDevice()
     if device < 0:
-        raise TypeError("its __cuda_array_interface__ does not point to GPU memory")
-    footprint = Footprint(address or 0, shape, tuple(interface.get("strides") or dense), dtype.itemsize)
-    return ArrayArgument(dtype, Placement(footprint, device, read_only), owner, interface.get("stream"))
+        raise TypeError("it says that it is on a GPU, but does not point to GPU memory")
+    return device

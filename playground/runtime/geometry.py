@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from playground.ir.program import Track
 from playground.ir.signature import Contract, Header
 from playground.ir.types import Dim3, Shape, ceil_div
 
+from .arrays import StreamHandle
 from .binding import Arguments
 
 _USUAL_BLOCK = (256, 1, 1)
@@ -57,17 +58,6 @@ def _dimensions(what: str, given: Any) -> Dim3:
     return _padded(tuple(whole_number(f"each dimension of the {what}", extent, 1) for extent in extents))
 
 
-class _StreamHandle(int):
-    """CuPy destroys a stream with its last reference, and an op or a graph may need it after that."""
-
-    owner: object
-
-    def __new__(cls, handle: int, owner: object) -> Self:
-        made = super().__new__(cls, handle)
-        made.owner = owner
-        return made
-
-
 def stream_handle(stream: Any) -> int | None:
     if stream is None or isinstance(stream, int):
         if stream not in (None, 0):
@@ -78,10 +68,10 @@ def stream_handle(stream: Any) -> int | None:
             )
         return None
     if hasattr(stream, "__cuda_stream__"):
-        return _StreamHandle(stream.__cuda_stream__()[1], stream)
+        return StreamHandle(stream.__cuda_stream__()[1], stream)
     for name in ("ptr", "cuda_stream"):
         if hasattr(stream, name):
-            return _StreamHandle(getattr(stream, name), stream)
+            return StreamHandle(getattr(stream, name), stream)
     raise LaunchError(f"{stream!r} is not a CUDA stream", hint="Pass 0, or a CuPy, PyTorch or Numba stream.")
 
 

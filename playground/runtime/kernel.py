@@ -17,6 +17,7 @@ from playground.ir.signature import Signature
 from playground.ir.targets import HOPPER, Target, parse_target
 
 from . import backend, geometry, on_gpu, on_simulator, proofs, warm
+from .arrays import bump_versions
 from .binding import Arguments, bind, by_name
 from .builds import Builds, Options
 from .compiled import Compiled
@@ -122,12 +123,13 @@ class Kernel(HoldsFunction):
             if known and known.builds is self._builds() and backend.choice() != "sim":
                 if loans.anything_to_ask():
                     loans.require_free(known.uses(self._by_name(args, kwargs)), self.__name__)
-                if result := known.repeat(streams):
+                if result := known.repeat(streams, args, kwargs):
                     return result
         if watcher is not None:
             watcher(self, args, kwargs)
         plan, gpu = self._checked_plan(args, kwargs)
         grid, block = plan.geometry.grid, plan.geometry.block
+        bump_versions(plan.written_torch_tensors.values())
         if gpu is None:
             on_simulator.run(plan)
             note = f"{plan.build.simulator_note} {backend.simulator_note()}".strip()

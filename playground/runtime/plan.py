@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
+from typing import Any
 
 from playground.diagnostics import LaunchError
 from playground.ir.faults import Geometry
@@ -105,6 +106,16 @@ class Plan:
     @cached_property
     def scalars(self) -> dict[Value, Number]:
         return _scalars(self.build.source, self.arguments)
+
+    @property
+    def written_torch_tensors(self) -> dict[str, Any]:
+        """By the name of the parameter."""
+        program, arrays = self.build.source, self.arguments.arrays
+        return {
+            name: arrays[name].torch_tensor
+            for name, view in program.arrays.items()
+            if view.buffers[0] in program.written and arrays[name].torch_tensor is not None
+        }
 
     def require_single_owners(self) -> None:
         placements = {name: array.placement for name, array in self.arguments.arrays.items()}

@@ -129,7 +129,7 @@ class _Original:
         self._apart = [
             pair for pair in combinations(self._arrays, 2) if any(names[each] in outputs for each in pair)
         ]
-        self.warm = WarmLaunch(builds, run, result)
+        self.warm = WarmLaunch(builds, run, result, names)
 
     def variant(self, things: Sequence[Any], own: list[Any]) -> WarmLaunch | None:
         run = self._run

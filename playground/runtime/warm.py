@@ -19,10 +19,11 @@ from playground.ir.types import DType, Number
 from playground.ir.values import Value
 from playground.safety.ownership import outputs_of
 
+from .arrays import bump_versions
 from .builds import Builds
 from .lazy.loans import Use
 from .on_gpu import Run
-from .partition import Partitioned
+from .partition import Partitioned, whole
 from .results import Launch
 from .tensors.tensor import Tensor, use_of
 
@@ -77,6 +78,7 @@ def _ours(tensor: Tensor, streams: list[int]) -> Hashable:
         view.strides,
         storage.dtype.name,
         storage.read_only,
+        storage.torch_tensor is None,
     )
 
 
@@ -114,11 +116,18 @@ def key_of(args: Iterable[Any], kwargs: dict[str, Any], streams: list[int]) -> H
         return None
 
 
+def _torch_tensor_of(argument: Any) -> Any:
+    array = whole(argument)
+    return array._storage.torch_tensor if type(array) is Tensor else array
+
+
 class WarmLaunch:
-    def __init__(self, builds: Builds, run: Run, result: Launch) -> None:
+    def __init__(self, builds: Builds, run: Run, result: Launch, names: list[str]) -> None:
+        """`names` are those of the arguments that were given, in the order of the call."""
         self.builds, self._run, self._result = builds, run, result
         outputs = outputs_of(run.plan.build.source)
         self._writes = {name: name in outputs for name in run.plan.arguments.arrays}
+        self._torch_outputs = [names.index(name) for name in run.plan.written_torch_tensors]
         run.forget_arrays()
         gpu, geometry = run.gpu, run.plan.geometry
         self._gpu, self._attention = gpu, gpu.attention.data
@@ -130,7 +139,7 @@ class WarmLaunch:
         """Who holds an array changes from call to call, so that is still asked while any op holds one."""
         return [use_of(arguments[name], name, writes) for name, writes in self._writes.items()]
 
-    def repeat(self, streams: list[int]) -> Launch | None:
+    def repeat(self, streams: list[int], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Launch | None:
         """None if it must take the long way, as when another GPU is the current one."""
         gpu = self._gpu
         with gpu.lock:
@@ -141,6 +150,10 @@ class WarmLaunch:
                 if self._streams or (streams and streams.count(stream.ptr) != len(streams)):
                     gpu.wait_for_streams(streams + self._streams)
                 self._enqueue(stream, self._is_cooperative)
+                if self._torch_outputs:
+                    # The host would otherwise only wait for the kernel now, so this costs no time.
+                    given = (*args, *kwargs.values())
+                    bump_versions([_torch_tensor_of(given[position]) for position in self._torch_outputs])
                 for _ in _POLLS:
                     if stream.done:
                         if not self._attention[0]:

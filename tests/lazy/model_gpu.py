@@ -119,6 +119,8 @@ class ModelGpu:
         self.random, self.number = random.Random(seed), next(_device_numbers)
         self.blocks, self.streams, self.handles = [], {}, itertools.count()
         self.current = Stream(self)
+        # 1 is another name of the default stream.
+        self.streams[next(self.handles)] = self.current
         # The kernel and the stream of each launch, as they are enqueued.
         self.launches = []
         self.graph_launches = 0
@@ -165,7 +167,7 @@ class ModelGpu:
 
     def tick(self):
         self.on_tick()
-        if busy := [stream.queue for stream in self.streams.values() if stream.queue]:
+        if busy := [stream.queue for stream in dict.fromkeys(self.streams.values()) if stream.queue]:
             queue = self.random.choice(busy)
             if queue[0]() is not False:
                 queue.popleft()

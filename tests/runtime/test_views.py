@@ -122,7 +122,7 @@ def test_anything_with_dlpack(backend, add_to):
         add_to(OnlyDLPack(x), x)
 
 
-def test_a_dtype_that_numpy_cannot_take_through_dlpack_is_still_an_input(sim, add_to):
+def test_a_dtype_that_its_producer_cannot_export_through_dlpack_is_still_an_input(sim, add_to):
     class AlsoCopies(OnlyDLPack):
         def __array__(self, dtype=None, copy=None):
             return self._array.copy()

@@ -106,16 +106,27 @@ class Trial:
             return in_sequence(self.name, self.launches)
         work = replace(beside.work, traffic=()) if beside and beside.work else None
         on_gpu = [array for array in self._result_arrays if not array.on_host]
+        # JAX returns before its work is done, and names no stream. Only asking for an array waits for it.
+        must_ask = any(array.capsule is not None for array in self._result_arrays)
+
+        def call() -> None:
+            returned = self.call()
+            if must_ask:
+                _arrays_in(self.name, returned)
+
         with self._undone(outputs_of_others):
             if not on_gpu:
-                return Timing(self.name, "cpu", "CPU", tuple(by_the_clock(self.call)), work, launches=0)
+                return Timing(self.name, "cpu", "CPU", tuple(by_the_clock(call)), work, launches=0)
             gpu = gpu_holding(on_gpu[0])
             with gpu.in_use():
                 streams = {array.stream for array in on_gpu}
 
                 def enqueue() -> None:
                     gpu.hold_back(streams)
-                    self.call()
+                    if must_ask:
+                        # Its own stream cannot be held back, and must not start before the clock does.
+                        gpu.wait()
+                    call()
                     gpu.wait_for_streams(streams)
 
                 samples = tuple(between_events(gpu, enqueue))

@@ -13,7 +13,7 @@ from playground.diagnostics import Label, LaunchError, OwnershipError, count_of,
 from playground.safety.overlap import overlaps
 
 from .. import warm
-from ..arrays import describe, is_cupy
+from ..arrays import bump_versions, describe, is_cupy
 from ..display import Displayable
 from ..gpu import STOPPING_SECONDS, Gpu, gpu_holding, stuck
 from ..partition import whole
@@ -98,7 +98,8 @@ _still_running: set[_CudaGraph] = set()
 
 def _may_change_elsewhere(array: Any) -> bool:
     """A CuPy array keeps its memory, and its stream is the current one, on which a graph runs too."""
-    return not is_cupy(array) and not describe("", None, array).on_host
+    described = describe("", None, array)
+    return described.producer is not None or not (described.on_host or is_cupy(array))
 
 
 class _SharedArray:
@@ -106,7 +107,8 @@ class _SharedArray:
 
     def __init__(self, array: Any) -> None:
         described = describe("", None, array)
-        self._array, self._placement, self._gpu = array, described.placement, gpu_holding(described)
+        self._array, self._placement = array, described.placement
+        self._gpu = None if described.on_host else gpu_holding(described)
         self._key = warm.key_of((array,), {}, [])
 
     def follow(self) -> None:
@@ -122,7 +124,7 @@ class _SharedArray:
                     hint="Capture it again. To give an array new values, use graph.update or copy them in.",
                 )
             handles = [now.stream]
-        if handles and handles != [gpu.stream.ptr]:
+        if gpu is not None and handles and handles != [gpu.stream.ptr]:
             with gpu.in_use():
                 gpu.wait_for_streams(handles)
 
@@ -137,6 +139,7 @@ class Graph(Displayable):
         self._uses = list(dict.fromkeys(use for each in ticket.history() for use in each.uses))
         arrays = {id(array): array for launch in launches for array in launch.arrays}
         self._shared = [_SharedArray(array) for array in arrays.values() if _may_change_elsewhere(array)]
+        self._torch_outputs = [t for launch in launches for t in launch.plan.written_torch_tensors.values()]
         self._copies: dict[HostCopy, Any] = {}
         self._parts: list[Callable[[], object]] = []
         self._actions = actions
@@ -152,6 +155,7 @@ class Graph(Displayable):
             loans.require_free(self._uses, "the graph")
             for array in self._shared:
                 array.follow()
+            bump_versions(self._torch_outputs)
             try:
                 if launch_watcher.get() is None:
                     for part in self._parts:

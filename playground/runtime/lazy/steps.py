@@ -11,7 +11,7 @@ from playground.diagnostics import LaunchError
 from playground.ir.types import Array
 
 from .. import on_gpu, on_simulator
-from ..arrays import describe, is_array
+from ..arrays import bump_versions, describe, is_array
 from ..gpu import Gpu
 from ..partition import Partitioned, whole
 from ..plan import Plan
@@ -179,7 +179,9 @@ class KernelLaunch(Step):
         assert self.planned is not None
         if self.drive.captured is not None:
             self.drive.captured.append(self.planned)
-        elif self.queued is not None:
+            return
+        bump_versions(self.planned.plan.written_torch_tensors.values())
+        if self.queued is not None:
             self.fences = [self.queued.enqueue(self.fences)]
         else:
             self.planned.run()

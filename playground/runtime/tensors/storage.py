@@ -8,7 +8,6 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from types import SimpleNamespace
 from typing import Any
 from weakref import WeakSet
 
@@ -20,7 +19,7 @@ from playground.safety.overlap import Footprint
 from playground.safety.ownership import Placement
 
 from .. import backend
-from ..arrays import ArrayArgument, describe
+from ..arrays import ArrayArgument, describe, host_view
 from ..gpu import Gpu
 
 # Views are laid out before there is memory, so each storage has addresses of its own, above all real ones.
@@ -63,20 +62,6 @@ def _moved(footprint: Footprint, by: int) -> Footprint:
     return Footprint(footprint.address + by, footprint.shape, footprint.strides, footprint.itemsize)
 
 
-def _host_view(footprint: Footprint, dtype: np.dtype[Any], owner: object, read_only: bool) -> Array:
-    if not footprint.size:
-        return np.empty(footprint.shape, dtype)
-    interface = {
-        "version": 3,
-        "data": (footprint.address, read_only),
-        "shape": footprint.shape,
-        "strides": footprint.strides,
-        # The array interface cannot name bf16.
-        "typestr": f"|u{footprint.itemsize}",
-    }
-    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner)).view(dtype)
-
-
 class Storage:
     dtype: DType
     # The number of the GPU that holds it; None for the host, and before it is allocated.
@@ -87,6 +72,8 @@ class Storage:
     # Another library can reach it.
     is_shared = True
     read_only = False
+    # The PyTorch tensor whose version counts the writes to it.
+    torch_tensor: Any = None
 
     def region(self, footprint: Footprint) -> Region:
         raise NotImplementedError
@@ -109,7 +96,7 @@ class ForeignStorage(Storage):
     """Another library's array, used in place."""
 
     def __init__(self, array: ArrayArgument) -> None:
-        self._array = array
+        self._array, self.torch_tensor = array, array.torch_tensor
         self.dtype, self.device, self.read_only = (
             array.dtype,
             array.placement.device,
@@ -120,18 +107,18 @@ class ForeignStorage(Storage):
         return region_of(replace(self._array, placement=replace(self._array.placement, footprint=footprint)))
 
     def as_it_lies(self, footprint: Footprint) -> ArrayArgument:
-        owner, placement = self._array.owner, replace(self._array.placement, footprint=footprint)
-        if self._array.on_host:
-            view = _host_view(footprint, owner.dtype, owner, placement.read_only)
-            return ArrayArgument(self.dtype, placement, view)
-        # The library's current stream may have changed, and PyTorch can give a tensor other memory.
-        now = describe("a tensor's array", None, owner)
+        now = self._array
+        if now.producer is not None:
+            now = describe("a tensor's array", None, now.producer)
         if now.placement != self._array.placement:
             raise LaunchError(
                 "the array that this tensor wraps has since been resized or moved",
                 hint="Wrap it again, with pg.Tensor(array).",
             )
-        return ArrayArgument(self.dtype, placement, owner, now.stream)
+        owner = now.owner
+        if now.on_host:
+            owner = host_view(footprint, owner.dtype, owner, self.read_only)
+        return replace(now, placement=replace(now.placement, footprint=footprint), owner=owner)
 
 
 @dataclass(frozen=True)
@@ -186,15 +173,17 @@ class OwnStorage(Storage):
             return Unallocated(self.dtype, Placement(footprint, None, False), self)
         placement = Placement(_moved(footprint, self.address - self.origin), self.device, False)
         if self.device is None:
-            view = _host_view(placement.footprint, self.dtype.numpy, self._memory, False)
+            view = host_view(placement.footprint, self.dtype.numpy, self._memory, False)
             return ArrayArgument(self.dtype, placement, view)
-        return ArrayArgument(self.dtype, placement, self._memory, self._torch_stream())
+        return ArrayArgument(self.dtype, placement, self._memory, self._sharers_stream())
 
-    def _torch_stream(self) -> int | None:
-        """PyTorch may have been given the memory, and be at work on it."""
-        torch = sys.modules.get("torch")
-        if torch is None or not self.is_shared or not torch.cuda.is_initialized():
+    def _sharers_stream(self) -> int | None:
+        """A library that shares the memory may be at work on it, on PyTorch's stream or the default one."""
+        if not self.is_shared:
             return None
+        torch = sys.modules.get("torch")
+        if torch is None or not torch.cuda.is_initialized():
+            return 0
         return int(torch.cuda.current_stream(self.device).cuda_stream)
 
     def settle(self) -> None:

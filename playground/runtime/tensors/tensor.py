@@ -13,15 +13,14 @@ from playground.diagnostics import LaunchError, a_or_an
 from playground.ir.types import Array, Shape, bf16
 from playground.safety.overlap import Footprint, overlaps
 
-from ..arrays import ArrayArgument, OurArray, describe, is_array
+from .. import dlpack
+from ..arrays import ArrayArgument, OurArray, bump_versions, describe, is_array
 from ..gpu import gpu_holding
 from ..lazy import loans, sites
 from ..partition import Partitioned, partition, whole
 from ..snapshots import host_copy
-from . import dlpack, views
+from . import views
 from .storage import ForeignStorage, Region, Storage, Unallocated, out_of_memory, region_of
-
-_DLPACK_HOST, _DLPACK_CUDA = 1, 2
 
 
 class Tensor(OurArray):
@@ -155,6 +154,8 @@ class Tensor(OurArray):
         target = view._for_launch()
         if target.placement.read_only:
             raise LaunchError("this tensor wraps a read-only array", hint="Copy it with pg.to_device.")
+        if target.torch_tensor is not None:
+            bump_versions([target.torch_tensor])
         if source is not None and _copies_directly(target, source):
             with (gpu := gpu_holding(target)).in_use():
                 gpu.wait_for_streams([target.stream, source.stream])
@@ -174,7 +175,7 @@ class Tensor(OurArray):
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        if self.__dlpack_device__()[0] != _DLPACK_CUDA:
+        if self.__dlpack_device__()[0] != dlpack.CUDA:
             raise AttributeError("this tensor is not on a GPU")
         array = self._export()
         return {
@@ -183,18 +184,21 @@ class Tensor(OurArray):
             "shape": self.shape,
             "strides": self._footprint.strides,
             "typestr": self.dtype.str,
-            # The interface calls the default stream 1.
-            "stream": None if array.stream is None else array.stream or 1,
+            "stream": None if array.stream is None else array.stream or dlpack.DEFAULT_STREAM,
         }
 
     def __dlpack_device__(self) -> tuple[int, int]:
         self._storage.settle()
-        return (_DLPACK_HOST, 0) if self._storage.device is None else (_DLPACK_CUDA, self._storage.device)
+        return (dlpack.HOST, 0) if self._storage.device is None else (dlpack.CUDA, self._storage.device)
 
     def __dlpack__(self, **options: Any) -> Any:
-        if self._storage.dtype is bf16:
-            return dlpack.as_bf16(self._capsule(np.dtype(np.uint16), options))
-        return self._capsule(None, options)
+        is_bf16 = self._storage.dtype is bf16
+        capsule = self._capsule(np.dtype(np.uint16) if is_bf16 else None, options)
+        if is_bf16:
+            dlpack.mark_bf16(capsule)
+        if self._storage.read_only and self._storage.device is not None:
+            dlpack.mark_read_only(capsule)
+        return capsule
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copies and pickles take the values, since the address is no use to them."""
@@ -211,7 +215,7 @@ class Tensor(OurArray):
         cupy, footprint = toolchain.cupy(), array.placement.footprint
         with (gpu := gpu_holding(array)).in_use():
             gpu.wait_for_streams([array.stream])
-            memory = gpu.cuda.UnownedMemory(array.device_address, array.span_bytes, array.owner, gpu.number)
+            memory = gpu.cuda.UnownedMemory(array.device_address, array.span_bytes, array, gpu.number)
             pointer = gpu.cuda.MemoryPointer(memory, footprint.address - array.device_address)
             dtype = self.dtype if disguise is None else disguise
             return cupy.ndarray(self.shape, dtype, pointer, footprint.strides).__dlpack__(**options)
