@@ -13,7 +13,7 @@ from playground.ir.uniformity import Uniformities, Uniformity
 from playground.ir.walk import opt_out_of
 
 from .doubts import Doubt, Kind
-from .logic import FALSE, TRUE, all_equal, all_of, choice, eq, le, lt, negate
+from .logic import FALSE, TRUE, all_equal, all_of, choice, eq, implies, le, lt, negate
 from .rewriting import Substitution
 from .summary import Bypass, Meeting, Other, Summary
 from .terms import Term, congruent
@@ -78,21 +78,26 @@ class Convergence:
         return all_of([eq(self.place.warp, other(self.place.warp)), named, meeting.waits])
 
     def _names_other(self, meeting: Meeting, mask: Term) -> Term:
-        if (voted := self._voted(congruent(mask, 1 << WARP_SIZE))) is not None:
-            return all_of([self._alongside(meeting, voted), eq(mask, self._alongside(meeting, mask))])
+        if (vote := self._vote_behind(congruent(mask, 1 << WARP_SIZE))) is not None:
+            iterations, voted = vote
+            named = all_of([self._alongside(meeting, voted), eq(mask, self._alongside(meeting, mask))])
+            # After a loop that lanes leave at different times, each holds the mask of its own last vote.
+            same_vote = all_equal(iterations, [self._alongside(meeting, each) for each in iterations])
+            return implies(same_vote, named)
         if mask.op == "choice":
             return choice(mask.args[0], *(self._names_other(meeting, arm) for arm in mask.args[1:]))
         return names_lane(mask, self.near(self.place.lane))
 
-    def _voted(self, mask: Term) -> Term | None:
-        """What holds in each lane that a vote's mask names. The vote may be of an earlier turn."""
+    def _vote_behind(self, mask: Term) -> tuple[tuple[Term, ...], Term] | None:
+        """If a vote gave this mask: the iterations in which it was taken, and what held in each lane that it
+        names."""
         if mask.op != "unknown" or mask.data[0].kind != "data":
             return None
         if (vote := self.summary.voters.get(mask.data[0].label)) is None:
             return None
         turns, voted = vote
-        then = Substitution(dict(zip(turns, mask.args, strict=False)))
-        return then(voted)
+        iterations = mask.args[: len(turns)]
+        return iterations, Substitution(dict(zip(turns, iterations, strict=True)))(voted)
 
     def _misses(self, meeting: Meeting, bypass: Bypass, other: Other) -> Term:
         ours, theirs = meeting.turns[: len(bypass.turns)], [other(turn) for turn in bypass.turns]

@@ -118,7 +118,7 @@ class _Loop:
         for number, slot in enumerate(self.carried):
             symbol = Symbol("placeholder", values.label(self.op, str(number)))
             if isinstance(slot, Value):
-                before[slot] = unknown(symbol, values.bounds_of(slot), positions(slot.shape))
+                before[slot] = values.placeholder(symbol, slot)
             else:
                 before[slot] = unknown(symbol, (0, _ENDLESS))
         records: list[list[Any]] = [summary.uses, summary.checks, summary.meetings, summary.bypasses]

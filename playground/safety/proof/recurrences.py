@@ -83,10 +83,11 @@ class Recurrences:
                 break
             held = {slot: now(self.repeat.held[slot]) for slot in held}
             # A proof for many sizes at once would need a phase for each size, so it is left to fail.
-            if any(held[slot].has("input") for slot in self.irregular) or any(
-                map(self._needs, held.values())
-            ):
+            if any(held[slot].has("input") for slot in self.irregular):
                 break
+            # A value has moved to another lane or position, which only unrolling can follow.
+            if any(map(self._needs, held.values())):
+                return self.last_turn if self.last_turn < most else None
         return None
 
     def _after(self, slot: Slot) -> Term:

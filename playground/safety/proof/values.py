@@ -65,7 +65,8 @@ class Values:
     def __init__(self, part: Slice, summary: Summary, follows_shuffles: bool) -> None:
         self.program, self.summary, self.place = part.program, summary, summary.place
         self.uniformities = Uniformities(self.program)
-        self.follows_shuffles = follows_shuffles and not self._loses_lanes_in_a_loop()
+        has_shuffles = any(isinstance(op, ops.Shuffle) and op.result in part.needed for op in part.kept)
+        self.follows_shuffles = follows_shuffles and has_shuffles and not self._loses_lanes_in_a_loop()
         assumed = self.place.assumptions.terms
         self.known: dict[Value, Term] = {value: assumed[value] for value in part.inputs}
         # For each loop around the present op: its turn, which is a number if the loop is unrolled.
@@ -131,6 +132,12 @@ class Values:
         ids = [[], place.blocks, [*place.blocks, place.warp], [*place.blocks, *place.threads]][level]
         self.summary.origins[symbol.label] = op, name
         return unknown(symbol, bounds, [*self.turns, *ids, *args])
+
+    def placeholder(self, symbol: Symbol, variable: Value) -> Term:
+        """What a variable holds when an iteration starts. It is a function of the thread and of the position
+        in a tile, so that a shuffle or a transpose of it gives another term."""
+        threads = self.place.threads if self.follows_shuffles else []
+        return unknown(symbol, self.bounds_of(variable), [*threads, *positions(variable.shape)])
 
     def unknown_result(self, op: ops.Op, result: Value, level: Uniformity, *args: Term) -> Term:
         return self.opaque(op, self.bounds_of(result), level, [*args, *positions(result.shape)])
