@@ -20,6 +20,7 @@ def load(shell: Any) -> None:
     earlier = shell.magics_manager.registry.get(PlaygroundMagics.__name__)
     if earlier is not None:
         shell.events.unregister("pre_run_cell", earlier.cells.remember)
+        shell.events.unregister("pre_run_cell", sites.count_cell)
         shell.events.unregister("post_run_cell", show_race)
     else:
         add_completion(shell)
@@ -32,6 +33,7 @@ def load(shell: Any) -> None:
         # Below other code, IPython reads `%%simt` as the line magic `%simt`.
         shell.register_magic_function(partial(refuse_below_code, name), "line", f"%{name}")
     shell.events.register("pre_run_cell", magics.cells.remember)
+    shell.events.register("pre_run_cell", sites.count_cell)
     shell.events.register("post_run_cell", show_race)
     if lift_magic not in shell.input_transformers_cleanup:
         shell.input_transformers_cleanup.insert(0, lift_magic)

@@ -182,6 +182,15 @@ def bump_versions(torch_tensors: Iterable[Any]) -> None:
         sys.modules["torch"].autograd.graph.increment_version(tensor)
 
 
+def require_unambiguous_dtype(given: object) -> None:
+    if isinstance(given, str) and given in ("i8", "u8"):
+        kind = "int" if given == "i8" else "uint"
+        raise LaunchError(
+            f'the dtype "{given}" is ambiguous: it is one byte in a kernel, but eight bytes in NumPy',
+            hint=f'Write "{kind}8" for one byte, or "{kind}64" for eight.',
+        )
+
+
 def is_array(thing: object) -> bool:
     if isinstance(thing, np.generic | type):
         return False

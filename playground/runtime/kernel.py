@@ -17,7 +17,7 @@ from playground.ir.signature import Signature
 from playground.ir.targets import HOPPER, Target, parse_target
 
 from . import backend, geometry, on_gpu, on_simulator, proofs, warm
-from .arrays import bump_versions
+from .arrays import bump_versions, require_unambiguous_dtype
 from .binding import Arguments, bind, by_name
 from .builds import Builds, Options
 from .compiled import Compiled
@@ -230,6 +230,8 @@ class Kernel(HoldsFunction):
         return Signature(known) if len(known) == len(facts) else None
 
     def _bind(self, builds: Builds, args: Any, kwargs: Any) -> Arguments:
+        for argument in (*args, *kwargs.values()):
+            require_unambiguous_dtype(argument)
         return bind(builds.header, builds.call_signature, builds.function.module.track, args, kwargs)
 
     def _plan(self, args: Any, kwargs: Any) -> tuple[Plan, Gpu | None]:

@@ -76,10 +76,10 @@ def test_a_whole_warp_that_skips_a_barrier_on_loaded_values_does_not_hang():
 def test_running_out_of_memory_is_said_and_the_next_launch_works(is_lazy):
     kernel = simt("def k(z: Disjoint, x):\n i = index_1d()\n z[i] = x[i]")[1, 32]
     launch = (lambda *args: kernel.lazy(*args).sync()) if is_lazy else kernel
-    z = pg.zeros(32, "u8")
+    z = pg.zeros(32, "uint8")
     with refusal(pg.LaunchError, "the GPU is out of memory", "Free some arrays"):
-        launch(z, pg.ones(2**40, "u8"))
-    launch(z, pg.ones(32, "u8"))
+        launch(z, pg.ones(2**40, "uint8"))
+    launch(z, pg.ones(32, "uint8"))
     assert (z.device[:4], z.to_host().tolist()) == ("cuda", [1] * 32)
 
 

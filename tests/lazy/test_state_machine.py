@@ -9,6 +9,7 @@ import pytest
 import playground as pg
 from lazy.kernels import blend
 from lazy.model_gpu import model_gpu
+from playground.runtime.lazy import sites
 
 BASES, LENGTH, VIEW = 3, 16, 4
 
@@ -78,6 +79,7 @@ class Machine:
         if share(written, read) or owners:
             self.refused("record", lambda: blend.lazy(out, source, model.by))
             return
+        sites.count_cell()  # Each op is recorded as if by running a cell again.
         self.ops.append((blend.lazy(out, source, model.by), model))
         self.end(losers)
         self.seen.add("taken over" if losers else "chained" if model.lineage()[1:] else "recorded")

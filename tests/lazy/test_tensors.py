@@ -12,6 +12,7 @@ from refusals import refusal
 
 import playground as pg
 from lazy.kernels import add, blend
+from support import simt
 
 
 def test_constructors_give_f32_and_numpys_values(anywhere):
@@ -44,7 +45,7 @@ def test_constructors_give_f32_and_numpys_values(anywhere):
     [
         ("f4", "f4"),
         ("f16", "f2"),
-        ("i8", "i1"),
+        ("int8", "i1"),
         (np.int64, "i8"),
         (float, "f8"),
         ("bf16", ml_dtypes.bfloat16),
@@ -216,7 +217,7 @@ def test_device_memory_is_shared_both_ways():
         (lambda: pg.zeros(4, 4), "A shape is one argument"),
         (lambda: pg.zeros(4, "complex64"), "not a dtype"),
         (lambda: pg.zeros(10**18), "larger than any GPU's memory"),
-        (lambda: pg.full(4, 300, "u8"), "u8 cannot hold 300"),
+        (lambda: pg.full(4, 300, "uint8"), "u8 cannot hold 300"),
         (lambda: pg.full(4, 1e10, "f16"), "f16 cannot hold"),
         (lambda: pg.full(4, np.nan, "i32"), "i32 cannot hold nan"),
         (lambda: pg.full(4, 10**400), "too large"),
@@ -233,3 +234,20 @@ def test_device_memory_is_shared_both_ways():
 def test_mistakes_are_named(sim, mistake, words):
     with refusal(pg.LaunchError, words):
         mistake()
+
+
+@pytest.mark.parametrize(("name", "kind"), [("i8", "int"), ("u8", "uint")])
+def test_a_dtype_that_numpy_reads_otherwise_is_refused(sim, name, kind):
+    cast, z = simt("def k(z: Disjoint, to):\n z[index_1d()] = astype(i32(300), to)")[1, 1], np.zeros(1)
+    for use in (
+        lambda: pg.to_device([300], name),
+        lambda: pg.zeros(4, name),
+        lambda: pg.arange(4, dtype=name),
+        lambda: cast(z, name),
+        lambda: cast.lazy(z, to=name),
+    ):
+        with refusal(pg.LaunchError, "eight bytes", f'"{kind}8"', f'"{kind}64"'):
+            use()
+    for bits, expected in ((8, 44), (64, 300)):
+        cast(z, f"{kind}{bits}")
+        assert (z[0], pg.zeros(1, f"{kind}{bits}").nbytes) == (expected, bits // 8)

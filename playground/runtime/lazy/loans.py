@@ -38,6 +38,15 @@ class Use:
     writes: bool
 
 
+@dataclass(frozen=True)
+class _Replaced:
+    """An op that lost an array to a newer one, with the ops that followed from it."""
+
+    holder: Ticket
+    array_name: str
+    chain: set[Ticket]
+
+
 @dataclass(eq=False)
 class Ticket:
     # The kernel or the method, if the op does more than pick from its inputs.
@@ -50,6 +59,8 @@ class Ticket:
     # What driving the op raises.
     error: BaseException | None = None
     followers: WeakSet[Ticket] = field(default_factory=WeakSet)
+    # The chains that it took over in one run of a cell, and those that they had taken over.
+    replaced: list[_Replaced] = field(default_factory=list)
     # Some of those that it is known to come after, which shortens later searches.
     _behind: set[Ticket] = field(default_factory=set)
 
@@ -209,7 +220,10 @@ def require_free(uses: Iterable[Use], who: str = "") -> None:
 
 
 def lend(ticket: Ticket, uses: Sequence[Use]) -> None:
-    """A new op takes its outputs from ops that have not started. A refusal changes nothing."""
+    """A new op takes its outputs from ops that have not started, unless a loop has come round to one of them.
+
+    A refusal changes nothing.
+    """
     with lock:
         later = _later_in_this_chain()
         conflicts = [(use, *conflict) for use in uses for conflict in _conflicts(use, ticket, later)]
@@ -222,6 +236,16 @@ def lend(ticket: Ticket, uses: Sequence[Use]) -> None:
         for use, holder, held in conflicts:
             if holder not in ended:
                 raise _refusal(use, holder, held, f"{ticket.name} ")
+        replaced = [
+            each
+            for holder, held in losers.items()
+            if holder.site.is_in_same_run(ticket.site)
+            for each in (_Replaced(holder, held.name, holder.with_followers()), *holder.replaced)
+        ]
+        for each in replaced:
+            if any(older.site == ticket.site for older in each.chain):
+                raise _lost_step(each, ticket)
+        ticket.replaced = replaced
         for holder, held in losers.items():
             holder.end("taken over", _takeover(holder, held, ticket))
         ticket.uses = uses
@@ -229,6 +253,33 @@ def lend(ticket: Ticket, uses: Sequence[Use]) -> None:
             _ledger.setdefault((use.region.memory, use.writes), {})[ticket] = not later
         if (turn := _turn.get()) is not None and any(any(_conflicts(use, ticket, set())) for use in uses):
             turn.recorded.append(ticket)
+
+
+def require_no_lost_steps(ticket: Ticket) -> None:
+    """An op that was taken over says so when it is driven. One that has also been dropped never will."""
+    for each in ticket.replaced:
+        if all(older.on_end() is None for older in each.chain):
+            raise _lost_step(each, ticket)
+
+
+def _lost_step(lost: _Replaced, newer: Ticket) -> OwnershipError:
+    older, name = lost.holder, lost.array_name
+    labels = [Label(newer.site.span, f"each op that is recorded here takes {name} from the one before")]
+    if older.site != newer.site:
+        labels = [
+            Label(newer.site.span, "the later step"),
+            Label(older.site.span, f"the earlier step, which loses {name} before it has run"),
+        ]
+    return OwnershipError(
+        f"an earlier step of {older.name} would never run, because a later op takes {name} over",
+        *labels,
+        hint="To run every step, chain them by passing each op's result to the next:\n"
+        f"    step = {name}  # or its partition\n"
+        "    for ...:\n"
+        f"        step = {newer.name}.lazy(step, ...).first()  # or [i], if it is not the first argument\n"
+        "    step.sync()\n"
+        "Or sync() each op before you record the next. To discard an op, cancel() it first.",
+    )
 
 
 def _takeover(older: Ticket, held: Use, newer: Ticket) -> OwnershipError:

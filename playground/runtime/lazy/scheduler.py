@@ -124,6 +124,8 @@ def _start(root: Step, drive: Drive) -> None:
         if root.ticket.state != "recorded":
             return
         steps = [step for step in upstream(root) if step.ticket.state == "recorded"]
+        for step in steps:
+            loans.require_no_lost_steps(step.ticket)
         _prepare([step for step in steps if isinstance(step, KernelLaunch)], drive)
         for step in steps:
             step.drive = drive

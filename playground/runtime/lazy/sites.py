@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
 import linecache
 import sys
@@ -16,6 +17,8 @@ from playground.diagnostics import Source, Span
 # For a file name that stands for a notebook's cell: the cell's name, and the number that the notebook gives
 # its first line. The magics set it.
 cell_named: Callable[[str], tuple[str, int] | None] | None = None
+# How many times a cell has been run. The magics count them.
+cells_run = 0
 
 _GO_BETWEENS = ("playground", "magics", "numpy", "cupy", "torch", "contextlib")
 
@@ -27,6 +30,14 @@ class Site:
     code: CodeType
     instruction: int
     cell: tuple[str, int] | None
+    cells_run: int
+    # The top-level code that was running: a script, or one input of a REPL. None for a notebook's cell, which
+    # IPython compiles one statement at a time.
+    script: CodeType | None
+
+    def is_in_same_run(self, other: Site) -> bool:
+        """Whether both calls were made during one run of a cell or of a script."""
+        return self.cells_run == other.cells_run and self.script is other.script
 
     @property
     def span(self) -> Span:
@@ -53,8 +64,20 @@ def _users_frame() -> FrameType:
 
 
 def here() -> Site:
-    frame = _users_frame()
-    return Site(frame.f_code, frame.f_lasti, cell_named(frame.f_code.co_filename) if cell_named else None)
+    frame = top = _users_frame()
+    while top.f_back and top.f_code.co_flags & inspect.CO_OPTIMIZED:
+        top = top.f_back
+    script = None if _cell_of(top) else top.f_code
+    return Site(frame.f_code, frame.f_lasti, _cell_of(frame), cells_run, script)
+
+
+def _cell_of(frame: FrameType) -> tuple[str, int] | None:
+    return cell_named(frame.f_code.co_filename) if cell_named else None
+
+
+def count_cell(*_: object) -> None:
+    global cells_run  # noqa: PLW0603
+    cells_run += 1
 
 
 def users_variables() -> Mapping[str, Any]:

@@ -15,7 +15,7 @@ from playground.frontend.lookup import host_dtype
 from playground.ir.types import DTYPES, Array, DType, Shape, f32, f64, from_numpy
 from playground.safety.overlap import Footprint
 
-from ..arrays import dense_strides, describe, is_array
+from ..arrays import dense_strides, describe, is_array, require_unambiguous_dtype
 from ..geometry import whole_number
 from .storage import MOST_BYTES, OwnStorage, Recipe
 from .tensor import Tensor
@@ -143,9 +143,10 @@ def _number(what: str, given: Any) -> float:
 
 
 def _dtype(given: Any) -> DType:
-    """Takes our names, NumPy's and PyTorch's. "i8" and "u8" are ours: one byte."""
+    """Takes our names, NumPy's and PyTorch's."""
     if given is None:
         return f32
+    require_unambiguous_dtype(given)
     ours = {dtype.name: dtype for dtype in DTYPES}
     is_pythons = given is int or given is float
     found = ours.get(given) if isinstance(given, str) else None if is_pythons else host_dtype(given)
@@ -156,8 +157,7 @@ def _dtype(given: Any) -> DType:
             found = None
     if found not in DTYPES:
         several = " A shape is one argument, as in (4, 4)." * isinstance(given, int)
-        raise LaunchError(
-            f"{given!r} is not a dtype that tensors have", hint=f"Choose {listing(DTYPES, 'or')}.{several}"
-        )
+        names = listing((dtype.numpy.name for dtype in DTYPES), "or")
+        raise LaunchError(f"{given!r} is not a dtype that tensors have", hint=f"Choose {names}.{several}")
     assert found is not None
     return found
