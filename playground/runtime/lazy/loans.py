@@ -259,7 +259,8 @@ def require_no_lost_steps(ticket: Ticket) -> None:
     """An op that was taken over says so when it is driven. One that has also been dropped never will."""
     for each in ticket.replaced:
         if all(older.on_end() is None for older in each.chain):
-            raise _lost_step(each, ticket)
+            ticket.end("failed", _lost_step(each, ticket))
+            ticket.raise_any_error()
 
 
 def _lost_step(lost: _Replaced, newer: Ticket) -> OwnershipError:
