@@ -1,68 +1,201 @@
-"""The interval that each integer is sure to lie in, from which bounds checks can be dropped or halved."""
+"""Range analysis: the interval that each integer is sure to lie in.
+
+It follows the conditions of the branches around each op, so that in
+
+    s = 1
+    while s < blockDim.x:
+        s *= 2
+
+the product is at most 2,046. A variable that a loop carries is first widened to its dtype's limits, and
+then narrowed again to what is really assigned to it.
+"""
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable
-from itertools import product
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping
 
-from . import ops
+from . import intervals, ops
+from .intervals import Interval, contains, hull, overlap, whole
 from .program import Program
-from .targets import BLOCK_EXTENTS, GRID_EXTENTS, LARGEST_NARROW_INDEX
-from .types import WARP_SIZE, Dim3, i32
-from .values import Value
+from .targets import BLOCK_EXTENTS, BLOCK_THREADS, GRID_EXTENTS, LARGEST_NARROW_INDEX
+from .types import WARP_SIZE, Dim3, boolean, i32
+from .values import Value, Variable
+from .walk import operands, regions
 
-Interval = tuple[int, int]
+# What is known of a launch: intervals for some of the program's inputs, and for "gridDim.x" and its kin.
+Inputs = Mapping[Value | str, Interval]
 
-# Their extremes lie at the corners; for the last two, once the right operand is known to be positive.
-_MONOTONIC: dict[str, Callable[[int, int], int]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "min": min,
-    "max": max,
-    "floor_div": operator.floordiv,
-    "shr": lambda value, count: value >> min(count, 64),
-}
+_MOST_WIDENINGS = 6
+_NARROWINGS = 2
+_NEGATED = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
+
+
+def _is_tracked(value: Value) -> bool:
+    return not (value.dtype.is_float or value.type.points_to)
 
 
 class Ranges:
-    def __init__(self, program: Program, block: Dim3 | None) -> None:
-        self._block, self._narrow = block, program.index_dtype is i32 and program.track == "simt"
+    def __init__(self, program: Program, block: Dim3 | None, inputs: Inputs | None = None) -> None:
+        self._program, self._block, self._inputs = program, block, inputs or {}
         self._known: dict[Value, Interval] = {
             extent: (0, int(extent.dtype.highest))
             for view in program.arrays.values()
             for extent in view.shape
         }
-        for op in program.all_ops:
-            if isinstance(op, ops.Special):
-                self._note(op.result, self._special(op.name))
-            elif isinstance(op, ops.Elementwise) and all(
-                v.dtype.is_integer for v in (op.result, *op.operands)
-            ):
-                self._note(op.result, _computed(op.name, [self.of(operand) for operand in op.operands]))
-            elif isinstance(op, ops.For):
-                start, stop, step = map(self.of, (op.start, op.stop, op.step))
-                if step[0] >= 0 or step[1] <= 0:
-                    self._note(op.index, (start[0], stop[1] - 1) if step[0] >= 0 else (stop[0] + 1, start[1]))
+        self._known |= {value: known for value, known in self._inputs.items() if isinstance(value, Value)}
+        # The results whose exact value may lie outside their dtype.
+        self.may_wrap: set[Value] = set()
+        # Two ops that compute the same thing share a representative, and so what a condition says of it.
+        self._representatives: dict[Value, Value] = {}
+        self._makers: dict[Value, ops.Op] = {}
+        # What the conditions around the current op say: of values, and of the differences of pairs.
+        self._facts: dict[Hashable, Interval] = {}
+        self._earlier_facts: list[tuple[Hashable, Interval | None]] = []
+        self._assigned: dict[Value, Interval] = {}
+        self._carried: dict[Value, Interval | None] = {}
+        self._untracked: set[Value] = set()
+        self._assignments: dict[Value, list[ops.Assign]] = defaultdict(list)
+        self._survey()
+        self._solve()
 
     def of(self, value: Value) -> Interval:
         if value.constant is not None:
             return int(value.constant), int(value.constant)
-        return self._known.get(value) or (int(value.dtype.lowest), int(value.dtype.highest))
+        return self._known.get(value) or whole(value.dtype)
 
-    def _note(self, value: Value, interval: Interval | None) -> None:
-        # A result that might wrap could be anything.
-        if interval is not None and interval[0] <= interval[1] and all(map(value.dtype.holds, interval)):
-            self._known[value] = interval
+    def _survey(self) -> None:
+        computations: dict[Hashable, Value] = {}
+        read: set[Value] = set()
+        for op in self._program.all_ops:
+            if isinstance(op, ops.Pure):
+                self._makers[op.result] = op
+            if isinstance(op, ops.Elementwise | ops.Special) and _is_tracked(op.result):
+                key = (op.name, op.result.dtype, *map(self._key, operands(op)))
+                self._representatives[op.result] = computations.setdefault(key, op.result)
+            elif isinstance(op, ops.Read):
+                read.add(op.variable)
+            elif isinstance(op, ops.Assign) and _is_tracked(op.variable):
+                self._assignments[op.variable].append(op)
+                if op.variable in read:
+                    self._carried[op.variable] = None
+            elif not isinstance(op, ops.Declare):
+                self._untracked.update(value for value in operands(op) if isinstance(value, Variable))
+
+    def _key(self, value: Value) -> Hashable:
+        if value.constant is not None:
+            return repr(value.constant), value.dtype
+        return self._representatives.get(value, value)
+
+    # Passes over the program
+
+    def _solve(self) -> None:
+        carried = self._carried
+        for attempt in range(_MOST_WIDENINGS + 1):
+            self._pass()
+            grown = {v for v, old in carried.items() if old is None or not contains(old, self._held(v))}
+            if not grown:
+                break
+            for variable in carried if attempt == _MOST_WIDENINGS else grown:
+                old, limits = carried[variable], whole(variable.dtype)
+                carried[variable] = (
+                    limits if attempt == _MOST_WIDENINGS else _widened(old, self._held(variable), limits)
+                )
+        else:
+            self._pass()
+        for _ in range(_NARROWINGS):
+            narrowed = {variable: self._narrowed(variable) for variable in carried}
+            if narrowed == carried:
+                break
+            carried.update(narrowed)
+            self._pass()
+
+    def _pass(self) -> None:
+        self.may_wrap.clear()
+        self._assigned.clear()
+        self._region(self._program.body)
+
+    def _held(self, variable: Value) -> Interval:
+        """All that this pass has so far seen assigned to a variable."""
+        known = None if variable in self._untracked else self._assigned.get(variable)
+        return known or whole(variable.dtype)
+
+    def _region(self, region: ops.Region, condition: Value | None = None, holds: bool = True) -> None:
+        depth = len(self._earlier_facts)
+        if condition is not None:
+            self._assume(condition, holds)
+        for op in region:
+            self._visit(op)
+        while len(self._earlier_facts) > depth:
+            key, earlier = self._earlier_facts.pop()
+            if earlier is None:
+                del self._facts[key]
+            else:
+                self._facts[key] = earlier
+
+    def _visit(self, op: ops.Op) -> None:
+        match op:
+            case ops.If(condition, then, otherwise):
+                self._region(then, condition, True)
+                self._region(otherwise, condition, False)
+                for arm, holds_after in ((then, False), (otherwise, True)):
+                    if arm and isinstance(arm[-1], ops.JUMPS):
+                        self._assume(condition, holds_after)
+            case ops.For(_, index, start, stop, step, body):
+                first, last, (low, high) = self._here(start), self._here(stop), self._here(step)
+                upward, downward = (first[0], last[1] - 1), (last[0] + 1, first[1])
+                reach = upward if low >= 0 else downward if high <= 0 else hull([upward, downward])
+                self._known[index] = overlap(whole(index.dtype), reach)
+                self._region(body)
+            case ops.Declare(variable, unset) if unset and _is_tracked(variable):
+                self._assigned[variable] = 0, 0
+            case ops.Assign(variable, value) if _is_tracked(variable):
+                new = self._here(value)
+                self._assigned[variable] = hull([self._assigned.get(variable, new), new])
+            case ops.Pure(result) | ops.Collective(result) | ops.BarrierVote(result) if _is_tracked(result):
+                exact, limits = self._exact(op), whole(result.dtype)
+                if exact is not None and not contains(limits, exact):
+                    self.may_wrap.add(result)
+                self._known[result] = exact if exact and contains(limits, exact) else limits
+            case _:
+                for inner in regions(op):
+                    self._region(inner)
+
+    def _exact(self, op: ops.Op) -> Interval | None:
+        match op:
+            case ops.Elementwise(result, name, given) if result.dtype is not boolean:
+                if not all(map(_is_tracked, given)):
+                    return None
+                found = intervals.computed(name, [self._here(value) for value in given])
+                difference = self._facts.get(tuple(map(self._key, given))) if name == "sub" else None
+                return overlap(found, difference) if found and difference else found
+            case ops.Read(_, variable):
+                return self._carried.get(variable) or self._held(variable)
+            case ops.Special(_, name):
+                return self._special(name)
+            case ops.Iota(result, axis):
+                return 0, result.shape[axis] - 1
+            case ops.Broadcast(_, source) | ops.Reshape(_, source) | ops.Permute(_, source):
+                return self._here(source)
+            case ops.Reduce(_, source, axis, combine) | ops.Scan(_, source, axis, combine):
+                return _combined(combine, self._here(source), source.shape[axis])
+            case ops.Collective(group=group, combine="add" | "mul" as combine, value=value):
+                # The other threads need not be under the same conditions as this one.
+                threads = math.prod(self._block or (BLOCK_THREADS,)) if group == "block" else WARP_SIZE
+                return _combined(combine, self.of(value), threads)
+            case ops.BarrierVote():
+                return 0, BLOCK_THREADS
+        return None
 
     def _special(self, name: str) -> Interval | None:
         register, _, letter = name.partition(".")
         if not letter:
             return (0, WARP_SIZE - 1) if register in ("lane", "warp") else None
         axis = "xyz".index(letter)
-        threads, blocks = (self._block or BLOCK_EXTENTS)[axis], GRID_EXTENTS[axis]
-        if self._narrow and self._block:
+        threads = (self._block or BLOCK_EXTENTS)[axis]
+        _, blocks = self._inputs.get(f"gridDim.{letter}", (1, GRID_EXTENTS[axis]))
+        if self._program.index_dtype is i32 and self._program.track == "simt" and self._block:
             blocks = min(blocks, LARGEST_NARROW_INDEX // threads)
         return {
             "threadIdx": (0, threads - 1),
@@ -72,16 +205,120 @@ class Ranges:
             "gridDim": (1, blocks),
         }[register]
 
+    # Conditions
 
-def _computed(name: str, operands: list[Interval]) -> Interval | None:
-    left, right = operands[0], operands[-1]
-    if name == "cast":
-        return left
-    if name == "floor_mod" and right[0] > 0:
-        return 0, right[1] - 1
-    if name == "and" and (tops := [high for low, high in operands if low >= 0]):
-        return 0, min(tops)
-    if name not in _MONOTONIC or right[0] < {"floor_div": 1, "shr": 0}.get(name, right[0]):
+    def _here(self, value: Value) -> Interval:
+        fact = None if value.constant is not None else self._facts.get(self._key(value))
+        return overlap(self.of(value), fact) if fact else self.of(value)
+
+    def _assume(self, condition: Value, holds: bool) -> None:
+        pending = [(condition, holds)]
+        for value, truth in pending:
+            match self._makers.get(value):
+                case ops.Elementwise(_, "not", (inner,)):
+                    pending.append((inner, not truth))
+                case ops.Elementwise(_, "and" | "or" as name, both) if truth == (name == "and"):
+                    pending += {(inner, truth) for inner in both}.difference(pending)
+                case ops.Elementwise(_, "select", (test, then, otherwise)):
+                    # This is how `and` and `or` come out of a front end.
+                    for taken, arm, other in ((True, then, otherwise), (False, otherwise, then)):
+                        if other.constant is not None and bool(other.constant) != truth:
+                            pending += {(test, taken), (arm, truth)}.difference(pending)
+                case ops.Elementwise(_, name, (left, right)) if name in _NEGATED and _is_tracked(left):
+                    self._compare(name if truth else _NEGATED[name], left, right)
+
+    def _compare(self, name: str, left: Value, right: Value) -> None:
+        if name in ("gt", "ge"):
+            name, left, right = name.replace("g", "l"), right, left
+        a, b = self._here(left), self._here(right)
+        if name in ("lt", "le"):
+            gap = int(name == "lt")
+            self._learn(left, (a[0], b[1] - gap))
+            self._learn(right, (a[0] + gap, b[1]))
+            self._note((self._key(right), self._key(left)), (gap, max(gap, b[1] - a[0])))
+            return
+        for value, own, other in ((left, a, b), (right, b, a)):
+            if name == "eq":
+                self._learn(value, other)
+            elif other[0] == other[1]:
+                self._learn(value, (own[0] + (own[0] == other[0]), own[1] - (own[1] == other[0])))
+
+    def _learn(self, value: Value, fact: Interval) -> None:
+        self._note(self._key(value), overlap(self._here(value), fact))
+        match self._makers.get(value):
+            case ops.Elementwise(_, "cast", (source,)) if (
+                value.dtype.is_integer and _is_tracked(source) and value not in self.may_wrap
+            ):
+                self._learn(source, fact)
+
+    def _note(self, key: Hashable, fact: Interval) -> None:
+        self._earlier_facts.append((key, self._facts.get(key)))
+        self._facts[key] = fact
+
+    # Counters
+
+    def _narrowed(self, variable: Value) -> Interval:
+        """A counter, as in `for k in range(n): offset += 64`, moves at most n * 64 from where it starts."""
+        held, (starts, moved) = self._held(variable), self._as_counter(variable, ())
+        if not starts or variable in self._untracked:
+            return held
+        reach = intervals.corners(int.__add__, hull(map(self.of, starts)), moved)
+        return overlap(held, reach) if contains(whole(variable.dtype), reach) else held
+
+    def _as_counter(self, variable: Value, outer: tuple[Value, ...]) -> tuple[list[Value], Interval]:
+        """The values that a variable starts from, and how far all its increments together can move it."""
+        (declaration, *_) = self._program.dependence.sources[variable]
+        is_unset = isinstance(declaration, ops.Declare) and declaration.unset
+        starts, low, high = [Value(variable.type, constant=0)] if is_unset else [], 0, 0
+        for assign in self._assignments[variable]:
+            times = self._times_run(assign, declaration) if variable in self._carried else None
+            if times is None or (step := self._distance(assign.value, variable, outer)) is None:
+                starts.append(assign.value)
+            else:
+                low, high = low + times * min(step[0], 0), high + times * max(step[1], 0)
+        return starts, (low, high)
+
+    def _distance(self, value: Value, variable: Value, outer: tuple[Value, ...]) -> Interval | None:
+        """How far a value lies from something that the variable held, if it was made by adding to that."""
+        match self._makers.get(value):
+            case ops.Read(_, source) if source is variable:
+                return 0, 0
+            case ops.Read(_, source) if source.serial > variable.serial and source not in outer:
+                # The variable of a branch or of a loop inside. Few are followed, to keep this linear.
+                if len(outer) > _MOST_WIDENINGS or source in self._untracked:
+                    return None
+                starts, moved = self._as_counter(source, (*outer, source))
+                found = [self._distance(start, variable, (*outer, source)) for start in starts]
+                known = [each for each in found if each is not None]
+                if known and len(known) == len(found):
+                    return intervals.corners(int.__add__, hull(known), moved)
+            case ops.Elementwise(_, "add" | "sub" as name, (left, right)):
+                if (near := self._distance(left, variable, outer)) is not None:
+                    return intervals.computed(name, [near, self.of(right)])
         return None
-    corners = [_MONOTONIC[name](a, b) for a, b in product(left, right)]
-    return min(corners), max(corners)
+
+    def _times_run(self, op: ops.Op, since: ops.Op) -> int | None:
+        outside, times = set(self._loops_around(since)), 1
+        for loop in (loop for loop in self._loops_around(op) if loop not in outside):
+            if not isinstance(loop, ops.For):
+                return None
+            (low, high), (least, most) = self.of(loop.index), self.of(loop.step)
+            times *= (high - low) // max(least, -most, 1) + 1
+        return times
+
+    def _loops_around(self, op: ops.Op) -> Iterator[ops.Op]:
+        return (each for each in self._program.dependence.around(op) if isinstance(each, ops.For | ops.Loop))
+
+
+def _widened(old: Interval | None, new: Interval, limits: Interval) -> Interval:
+    if old is None:
+        return new
+    low = old[0] if new[0] >= old[0] else 0 if new[0] >= 0 else limits[0]
+    return low, old[1] if new[1] <= old[1] else limits[1]
+
+
+def _combined(combine: str, each: Interval, count: int) -> Interval | None:
+    """Of up to `count` numbers, which may be none: an exclusive scan starts from the identity."""
+    if combine == "add":
+        return min(each[0] * count, 0), max(each[1] * count, 0)
+    return intervals.computed("pow", [each, (0, count)]) if combine == "mul" else None
