@@ -7,7 +7,7 @@ import inspect
 import re
 import types
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from playground.diagnostics import CompileError, KernelError, Source, Span
@@ -15,10 +15,11 @@ from playground.ir.program import Track
 from playground.ir.signature import ArrayAnnotation, ConstAnnotation
 
 from . import builtins
+from .core.numba import NUMBA
 from .expressions import Evaluator
-from .header import is_marker
 from .items import AnyFunction, BrokenFunction, Foreign, Function, Module, Namespace
 from .lookup import MISSING, Dependencies, to_host
+from .marks import is_marker
 from .parsing import is_rust, parse, span_of, split_lines
 from .specialise import compiling
 
@@ -95,7 +96,7 @@ def _imports(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, Any]]:
             name = alias.asname or dotted
         found = builtins.imported(dotted)
         if found is not None:
-            yield name, Namespace(found.prefix, name) if isinstance(found, Namespace) else found
+            yield name, replace(found, spelling=name) if isinstance(found, Namespace) else found
         elif name != "*":
             yield name, Foreign(dotted)
 
@@ -190,6 +191,7 @@ class _Surroundings(Mapping[str, object]):
 
 def read_function(python: object, track: Track, unsafe: bool, enclosing: Mapping[str, object]) -> Function:
     """Reads a decorated function. Annotations are in no closure, so they need the `enclosing` locals."""
+    adopted_from = NUMBA if hasattr(python, "py_func") else None
     python = getattr(python, "py_func", python)
     try:
         if not isinstance(python, types.FunctionType) or python.__name__ == "<lambda>":
@@ -207,4 +209,4 @@ def read_function(python: object, track: Track, unsafe: bool, enclosing: Mapping
     mentioned = {name.id for name in ast.walk(node) if isinstance(name, ast.Name)}
     outer = _Surroundings(python, {name: thing for name, thing in enclosing.items() if name in mentioned})
     opt_out = span_of(source, next(filter(is_marker, node.decorator_list), node)) if unsafe else None
-    return Function(node, Module(source, track, outer, unsafe=opt_out))
+    return Function(node, Module(source, track, outer, unsafe=opt_out), adopted_from)

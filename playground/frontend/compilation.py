@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from playground.diagnostics import Span
-from playground.ir.builder import Builder
 from playground.ir.program import Track
 
+from .core.builder import Builder
 from .items import AnyFunction
 from .lookup import Dependencies
 

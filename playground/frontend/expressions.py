@@ -152,8 +152,8 @@ class Evaluator:
         group = builtins.find(owner_node.id) if isinstance(owner_node, ast.Name) else None
         in_group = isinstance(group, Namespace) and builtins.find(name, group) is not None
         owner = self.evaluate(owner_node, called=in_group and name not in builtins.MEMBERS[Value])
-        if isinstance(owner, Namespace) and not owner.prefix and name in ("min", "max"):
-            # Bare, max(t, 1) is elementwise, as in Python. In cuTile and NumPy the 1 is an axis.
+        if isinstance(owner, Namespace) and not (owner.prefix or owner.library) and name in ("min", "max"):
+            # Bare, max(t, 1) is elementwise, as in Python. In cuTile the 1 is an axis.
             name = f"a{name}"
         return subscripts.attribute(self.b, owner, name)
 

@@ -17,15 +17,15 @@ from playground.ir.signature import (
     Header,
     Parameter,
 )
-from playground.ir.types import DTYPES, DType, tf32
+from playground.ir.types import DType, tf32
 
 from .builtins import Builtin
 from .expressions import Evaluator
 from .items import Function
 from .lookup import MISSING, resolve, to_host
+from .marks import is_marker
+from .parsing import last_name, unquoted
 
-# Decorators that only say that a function is device code. Their options are the peers', and ignored.
-_MARKERS = ("jit", "njit", "kernel", "function", "simt", "tile")
 # Hints for Python's type checkers, which pasted code carries. They are the same as no annotation.
 _TYPE_HINTS = (
     "Any",
@@ -41,35 +41,6 @@ _TYPE_HINTS = (
     "TiledView",
 )
 _TRACK_OF_ROLE = {"Partition": "tile", "Disjoint": "simt"}
-
-
-def is_marker(decorator: ast.expr) -> bool:
-    return _last_name(decorator.func if isinstance(decorator, ast.Call) else decorator) in _MARKERS
-
-
-def _last_name(node: ast.expr) -> str:
-    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
-
-
-def signature_dtypes(function: Function) -> list[DType | None]:
-    """The result, then each parameter, of `@cuda.jit("int32(int32, float32[:])")`. Only scalars count."""
-    for decorator in filter(is_marker, function.node.decorator_list):
-        match decorator:
-            case ast.Call(args=[ast.Constant(value=str(text)) as quoted, *_]):
-                signature = _unquoted(quoted, text)
-            case ast.Call(args=[signature, *_]):
-                pass
-            case _:
-                continue
-        if isinstance(signature, ast.Call):
-            return [_numba_dtype(part) for part in (signature.func, *signature.args)]
-    return []
-
-
-def _numba_dtype(node: ast.expr) -> DType | None:
-    # Numba's short names count bytes, as NumPy's do: its i8 is our i64.
-    name = _last_name(node)
-    return next((dtype for dtype in DTYPES if name in (dtype.numpy.name, dtype.numpy.str[1:])), None)
 
 
 def read_header(evaluator: Evaluator, function: Function) -> Header:
@@ -102,13 +73,16 @@ def read_annotation(evaluator: Evaluator, node: ast.expr | None) -> Annotation:
         return None
     span = evaluator.span(node)
     if isinstance(node, ast.Constant) and isinstance(node.value, str):
-        node = _unquoted(node, node.value)
+        node = unquoted(node, node.value)
     if isinstance(node, ast.Attribute) and ast.unparse(node) == "torch.Tensor":
         return ArrayAnnotation(None)
-    if _last_name(node.value if isinstance(node, ast.Subscript) else node) in _TYPE_HINTS:
+    if last_name(node.value if isinstance(node, ast.Subscript) else node) in _TYPE_HINTS:
         return None
     item = evaluator.evaluate(node)
-    if isinstance(item, Builtin) and item.name in ("int", "float"):
+    is_python_type = isinstance(item, Builtin) and item.name in ("int", "float")
+    if (is_python_type or isinstance(item, DType)) and not evaluator.b.semantics.converts_by_annotation:
+        return None
+    if is_python_type:
         return int if item.name == "int" else float
     if not (item is None or isinstance(item, ArrayAnnotation | ConstAnnotation | DType)):
         raise CompileError(
@@ -132,17 +106,6 @@ def read_annotation(evaluator: Evaluator, node: ast.expr | None) -> Annotation:
             hint=f"Here an owned output is a {right}.",
         )
     return item
-
-
-def _unquoted(quoted: ast.expr, text: str) -> ast.expr:
-    """The expression inside a quoted annotation, each part of which takes the place of the whole."""
-    try:
-        expression = ast.parse(text.strip(), mode="eval").body
-    except (SyntaxError, ValueError):
-        return quoted
-    for part in ast.walk(expression):
-        ast.copy_location(part, quoted)
-    return expression
 
 
 def _read_contract(evaluator: Evaluator, function: Function, parameters: list[str]) -> Contract | None:

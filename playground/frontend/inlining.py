@@ -6,16 +6,19 @@ import inspect
 from typing import Any
 
 from playground.ir import flow, ops
-from playground.ir.builder import Builder
 from playground.ir.flow import Conflict, Edge, Names, Unknown, describe
 from playground.ir.signature import NO_DEFAULT, ArrayAnnotation, ConstAnnotation, Header
 from playground.ir.values import Value, View
 
 from .builtins.table import is_number
 from .compilation import Compilation
+from .core.builder import Builder
+from .core.native import NATIVE
+from .core.semantics import PLAIN
 from .expressions import Evaluator
-from .header import read_annotation, read_header, signature_dtypes
+from .header import read_annotation, read_header
 from .items import AnyFunction, Function, RustFunction
+from .marks import declared_types, semantics_of
 from .statements import RESULT, Body, Exit
 
 DEEPEST_CALL = 24
@@ -47,7 +50,16 @@ def inline(
         raise b.error(f"helpers are nested more than {DEEPEST_CALL} deep")
     compilation.count_steps(_STEPS_OF_A_CALL)
     if isinstance(function, RustFunction):
-        return function.inline(compilation, arguments, keywords)
+        with b.following(PLAIN):
+            return function.inline(compilation, arguments, keywords)
+    with b.following(semantics_of(function, NATIVE if b.semantics is PLAIN else b.semantics)):
+        return _inline_python(compilation, function, arguments, keywords)
+
+
+def _inline_python(
+    compilation: Compilation, function: Function, arguments: list[Any], keywords: dict[str, Any]
+) -> Any:
+    b = compilation.b
     outside = Evaluator(compilation, function.module, b.span)
     header = read_header(outside, function)
     try:
@@ -57,8 +69,8 @@ def inline(
         raise b.error(f"{function.name}(): {error}", f"The call is {function.name}({listed}).") from None
     given.apply_defaults()
     body = Body(compilation, function, {}, b.span)
-    result_dtype, *dtypes = signature_dtypes(function) + [None] * (1 + len(header.parameters))
-    for parameter, dtype in zip(header.parameters, dtypes, strict=False):
+    result_dtype, dtypes = declared_types(function, list(given.arguments.values()))
+    for parameter, dtype in zip(header.parameters, dtypes, strict=True):
         item = given.arguments[parameter.name]
         _require_match(b, function, parameter.name, parameter.annotation, item)
         body.names[parameter.name] = body.converted(item, dtype or parameter.annotation)

@@ -17,6 +17,7 @@ from playground.ir.signature import Header
 from playground.ir.types import Role
 from playground.ir.values import Message, Operand, Value
 
+from .core.semantics import Semantics
 from .parsing import assigned_names, span_of
 
 if TYPE_CHECKING:
@@ -43,6 +44,8 @@ class Module:
 class Function:
     node: ast.FunctionDef
     module: Module
+    # The dialect of the peer whose object it was taken from, which then needs no mark in the source.
+    adopted_from: Semantics | None = None
     language: ClassVar[str] = "python"
 
     def __str__(self) -> str:
@@ -157,6 +160,8 @@ class Namespace:
     # The prefix of its members in the table of built-ins.
     prefix: str
     spelling: str = field(compare=False)
+    # "math", "numpy" or "libdevice", whose functions have that library's meaning.
+    library: str = field(default="", kw_only=True)
 
     def __str__(self) -> str:
         return f"the namespace {self.spelling}"
@@ -201,6 +206,8 @@ class Counted:
     element: Callable[[Value], Any] = _itself
     # What is built before and after the loop. With any, the elements come only once each and in order.
     around: tuple[Callable[[], AbstractContextManager[None]], ...] = ()
+    # The arguments of `range`, without those that it fills in itself.
+    written: tuple[Operand, ...] = ()
 
     @property
     def is_range(self) -> bool:

@@ -6,7 +6,6 @@ import ast
 from typing import Any
 
 from playground.ir import fragments
-from playground.ir.builder import Builder
 from playground.ir.flow import Unknown, absorb, describe
 from playground.ir.values import Fragment, Value, View
 
@@ -14,6 +13,7 @@ from . import builtins
 from .builtins.arithmetic import operate
 from .builtins.iteration import MOST_UNROLLED
 from .builtins.table import flatten, hint_for_number, is_number, unknown_in
+from .core.builder import Builder
 from .items import Counted
 
 _OPERATORS: dict[type[ast.AST], str] = {
@@ -91,7 +91,8 @@ def _equal(b: Builder, left: Any, right: Any) -> Any:
 
 def unary(b: Builder, op: ast.unaryop, operand: Any) -> Any:
     if isinstance(op, ast.UAdd):
-        return apply(b, ast.Mult(), operand, 1)
+        is_unsigned = isinstance(operand, Value) and operand.dtype.kind == "unsigned"
+        return apply(b, ast.Mult(), operand, b.cast(1, operand.dtype) if is_unsigned else 1)
     if isinstance(op, ast.Not):
         holds = truth(b, operand)
         return not holds if isinstance(holds, bool) else apply(b, ast.Invert(), holds)

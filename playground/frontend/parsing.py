@@ -154,3 +154,18 @@ def assigned_names(nodes: Sequence[ast.AST]) -> list[str]:
     own = {name for node in found if isinstance(node, ast.comprehension) for name in ast.walk(node.target)}
     stored = (node for node in found if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
     return list(dict.fromkeys(node.id for node in stored if node not in own))
+
+
+def last_name(node: ast.expr) -> str:
+    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+
+
+def unquoted(quoted: ast.expr, text: str) -> ast.expr:
+    """The expression inside a string, each part of which takes the place of the whole."""
+    try:
+        expression = ast.parse(text.strip(), mode="eval").body
+    except (SyntaxError, ValueError):
+        return quoted
+    for part in ast.walk(expression):
+        ast.copy_location(part, quoted)
+    return expression

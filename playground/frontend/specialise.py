@@ -9,7 +9,6 @@ from typing import Any
 
 from playground.diagnostics import CompileError, Span
 from playground.ir import arrays
-from playground.ir.builder import Builder
 from playground.ir.flow import Names, Unknown
 from playground.ir.padding import spare_carried_padding
 from playground.ir.program import Program
@@ -24,26 +23,40 @@ from playground.ir.signature import (
     ScalarFacts,
     Signature,
 )
-from playground.ir.types import DType, Type, i32, i64
+from playground.ir.types import DType, Type, f64, i32, i64
 from playground.ir.values import Value, View
 from playground.ir.verify import verify
-from playground.ir.walk import remove_dead_code
+from playground.ir.walk import remove_dead_code, result_of, walk
 
 from .compilation import Compilation, NeedsArgumentsError
+from .core.builder import Builder
+from .core.native import NATIVE
 from .expressions import Evaluator
 from .header import read_header
 from .inlining import inline
-from .items import AnyFunction, Module, RustFunction, UnknownArray
+from .items import AnyFunction, Function, Module, RustFunction, UnknownArray
 from .lookup import Dependencies
+from .marks import declared_types, semantics_of
 from .statements import Body
 
 
 @contextmanager
 def compiling(
-    module: Module, span: Span, dependencies: Dependencies, wide: bool = False
+    module: Module,
+    span: Span,
+    dependencies: Dependencies,
+    function: AnyFunction | None = None,
+    signature: Signature = Signature(()),  # noqa: B008
 ) -> Iterator[Compilation]:
+    """Without a function, it is for a cell's constants."""
     is_tile = module.track == "tile"
-    b = Builder(span, "tile" if is_tile else "thread", i64 if wide else i32, widen=not is_tile)
+    b = Builder(span, "tile" if is_tile else "thread", i64 if signature.wide else i32, widen=not is_tile)
+    if not module.source.is_rust:
+        b.semantics = semantics_of(function) if isinstance(function, Function) else NATIVE
+    b.refuted = signature.refuted
+    has_f64 = any(isinstance(facts, ArrayFacts) and facts.dtype is f64 for facts in signature.arguments)
+    if has_f64 or any(each.claim == "never meets an f64" for each in signature.refuted):
+        b.default_float = f64
     try:
         yield Compilation(b, module.track, dependencies, inline)
     except RecursionError:
@@ -55,7 +68,7 @@ def compiling(
 
 
 def header_of(function: AnyFunction, dependencies: Dependencies) -> Header:
-    with compiling(function.module, function.span, dependencies) as compilation:
+    with compiling(function.module, function.span, dependencies, function) as compilation:
         if isinstance(function, RustFunction):
             return function.header(compilation)
         return read_header(Evaluator(compilation, function.module), function)
@@ -80,12 +93,12 @@ def annotated_facts(parameter: Parameter) -> Facts | None:
 def check(function: AnyFunction, dependencies: Dependencies) -> None:
     """Raises every error that does not depend on the arguments."""
     if isinstance(function, RustFunction):
-        with compiling(function.module, function.span, dependencies) as compilation:
+        with compiling(function.module, function.span, dependencies, function) as compilation:
             function.check(compilation)
         return
     header = header_of(function, dependencies)
     with (
-        compiling(function.module, function.span, dependencies) as compilation,
+        compiling(function.module, function.span, dependencies, function) as compilation,
         suppress(NeedsArgumentsError),
     ):
         names: Names = {}
@@ -101,7 +114,16 @@ def check(function: AnyFunction, dependencies: Dependencies) -> None:
                     isinstance(annotation, ConstAnnotation) or function.returns_value
                 )
         compilation.calls.append(function)
-        Body(compilation, function, names, None).build()
+        _build_kernel(compilation, function, names)
+
+
+def _build_kernel(compilation: Compilation, function: Function, names: Names) -> None:
+    body = Body(compilation, function, names, None)
+    for name, dtype in zip(names, declared_types(function, list(names.values())).parameters, strict=True):
+        is_as_declared = dtype is i64 and isinstance(names[name], Value) and names[name].type.weak
+        if not is_as_declared:
+            body.names[name] = body.converted(names[name], dtype)
+    body.build()
 
 
 def specialise(
@@ -111,7 +133,7 @@ def specialise(
     dependencies: Dependencies,
     prepare: Callable[[Compilation], None] = lambda compilation: None,
 ) -> Program:
-    with compiling(function.module, function.span, dependencies, signature.wide) as compilation:
+    with compiling(function.module, function.span, dependencies, function, signature) as compilation:
         prepare(compilation)
         b = compilation.b
         names: Names = {}
@@ -124,7 +146,7 @@ def specialise(
         if isinstance(function, RustFunction):
             function.build(compilation, names)
         else:
-            Body(compilation, function, names, None).build()
+            _build_kernel(compilation, function, names)
         spare_carried_padding(b)
         remove_dead_code(b.region)
         program = Program(
@@ -137,6 +159,11 @@ def specialise(
             b.region,
             b.index_dtype,
             tuple(dict.fromkeys(compilation.opt_outs)),
+            speculations={
+                value: b.speculations[value]
+                for value in map(result_of, walk(b.region))
+                if value in b.speculations
+            },
         )
         return verify(program)
 
@@ -159,7 +186,7 @@ def _bind(b: Builder, parameter: Parameter, facts: Facts, earlier: Names) -> Any
     if isinstance(facts, ConstFacts):
         return facts.value
     if isinstance(facts, ScalarFacts):
-        return Value(Type(facts.dtype, weak=facts.weak), parameter.name)
+        return Value(b.semantics.argument_type(Type(facts.dtype, weak=facts.weak)), parameter.name)
     if facts.same_as is not None:
         return earlier[facts.same_as]
     annotation = (

@@ -14,8 +14,7 @@ from playground.diagnostics import Span, count_of
 from playground.ir import flow, ops
 from playground.ir.flow import Edge, LoopExits, Names, Unknown, describe
 from playground.ir.pipelines import Pipeline
-from playground.ir.promotion import common_type, promote_dtypes
-from playground.ir.types import DType, Type, boolean, i32, i64
+from playground.ir.types import DType, Type, boolean
 from playground.ir.values import Fragment, Value, View
 
 from . import builtins, operators, subscripts
@@ -157,8 +156,14 @@ class Body(Evaluator):
 
     def converted(self, item: Any, annotation: Any) -> Any:
         """An item under an annotation: only a dtype changes it."""
-        converts = isinstance(annotation, DType) and is_number(item)
-        return self.b.coerce(item, annotation) if converts else item
+        if not (isinstance(annotation, DType) and is_number(item)):
+            return item
+        value = self.b.coerce(item, annotation)
+        return (
+            self.b.converted(value, Type(value.dtype, witness=value.type.witness))
+            if value.type.weak
+            else value
+        )
 
     # Assignment
 
@@ -344,20 +349,18 @@ class Body(Evaluator):
             if not is_range:
                 # The loop may be unrolled, which would keep constants constant.
                 self._forget(node, unknown)
-            sequence = Counted(0, Value(Type(i32)), 1, lambda index: index if is_range else unknown)
+            sequence = Counted(0, Value(self.b.size_type()), 1, lambda index: index if is_range else unknown)
         b = self.b
         with b.at(self.span(node.iter)):
             source = counted(b, sequence)
             given = [source.start, source.stop, source.step]
-            dtype = promote_dtypes(common_type(given).dtype, i32)
-            if dtype.kind == "unsigned" and any(b.value(bound).dtype.kind == "signed" for bound in given):
-                dtype = i64
-            bounds = [b.cast(bound, dtype) for bound in given]
+            counter = b.semantics.counter_type(b, source.written or given)
+            bounds = [b.cast(bound, counter.dtype) for bound in given]
             b.check(b.apply("ne", bounds[2], 0), "step", ("the step of this range is zero",))
         indices: list[Value] = []
 
         def enter() -> bool:
-            indices.append(Value(Type(dtype)))
+            indices.append(Value(counter))
             with b.at(self.span(node.iter)):
                 self.assign(node.target, source.element(indices[-1]))
             return True

@@ -9,7 +9,6 @@ from typing import Any
 from playground.diagnostics import CompileError, count_of
 from playground.ir import arrays, fragments, ops, tile_algebra, tiles
 from playground.ir.arrays import Slice
-from playground.ir.builder import Builder
 from playground.ir.flow import Conflict, Unknown, absorb, choose, describe
 from playground.ir.pipelines import Pipeline
 from playground.ir.signature import ArrayAnnotation, ConstAnnotation
@@ -26,6 +25,7 @@ from .builtins.table import (
     is_number,
     unknown_in,
 )
+from .core.builder import Builder
 from .items import Namespace, UnknownArray
 
 _STATIC_ATTRIBUTES = ("ndim", "dtype", "itemsize")
@@ -238,7 +238,7 @@ def _tuple_item(b: Builder, items: tuple[Any, ...], key: Any) -> Any:
         raise b.error(f"this index is out of range for a tuple of {count_of(len(items), 'item')}")
     if known is not None:
         return items[known]
-    index = arrays.scalar_index(b, arrays.integer_index(b, key))
+    index = arrays.scalar_index(b, b.counted_from_end(arrays.integer_index(b, key), b.index(len(items))))
     message = ("index ", Field(index), f" is out of range for a tuple of {count_of(len(items), 'item')}")
     b.check(arrays.within(b, index, b.value(len(items))), "index", message)
 

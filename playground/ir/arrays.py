@@ -34,7 +34,7 @@ def _address(buffer: Buffer) -> Value:
 def parameter(b: Builder, name: str, role: Role | None, facts: ArrayFacts, fixed: Shape | None) -> View:
     """The view of an array argument. `fixed` holds the extents that its annotation fixes."""
     buffer = Buffer(name, "global", facts.dtype, role, piece=facts.piece, aligned=facts.aligned)
-    index = Type(b.index_dtype)
+    index = b.size_type()
     shape, strides = [], []
     for axis, unit in enumerate(facts.unit_strides):
         known = fixed is not None and fixed[axis] >= 0
@@ -83,7 +83,7 @@ def within(b: Builder, index: Value, extent: Value) -> Value:
 
 def integer_index(b: Builder, operand: Operand) -> Value:
     """An index keeps a type wider than the index dtype, so that the bounds check sees all of it."""
-    value = b.value(operand)
+    value = b.index(operand) if type(operand) is int and b.index_dtype.holds(operand) else b.value(operand)
     if not value.dtype.is_integer:
         raise b.error(
             f"an index must be an integer, but this is {value.dtype}",
@@ -95,7 +95,7 @@ def integer_index(b: Builder, operand: Operand) -> Value:
 def _element_index(b: Builder, operand: Operand, extent: Value) -> Value:
     if isinstance(operand, int) and operand < 0:
         return b.apply("add", extent, operand)
-    return integer_index(b, operand)
+    return b.counted_from_end(integer_index(b, operand), extent)
 
 
 def refuse_write_to_tensor(b: Builder, name: str) -> OwnershipError:

@@ -82,11 +82,29 @@ class Builder:
             self.span = outer
 
     def special(self, name: str, dtype: DType | None = None) -> Value:
-        return self.make(ops.Special, Type(dtype or self.index_dtype), name)
+        return self.make(ops.Special, self.size_type(dtype), name)
 
     def check(self, condition: Value, kind: ops.FaultKind, message: Message) -> None:
         if not condition.constant:
             self.emit(ops.Check, condition, kind, message)
+
+    # What a front end's builder decides by the dialect
+
+    def size_type(self, dtype: DType | None = None) -> Type:
+        """Of a size, or of a thread's or a block's index."""
+        return Type(dtype or self.index_dtype)
+
+    def joined_type(self, items: Sequence[Operand]) -> Type:
+        """Of a variable that holds one of these, where paths join."""
+        return common_type(items)
+
+    def selected_type(self, items: Sequence[Operand]) -> Type:
+        """Of a conditional expression."""
+        return common_type(items)
+
+    def counted_from_end(self, index: Value, extent: Value) -> Value:
+        """The element that an index stands for. Here a negative one stands for none."""
+        return index
 
     # Conversions
 
@@ -97,7 +115,9 @@ class Builder:
         if dtype is tf32:
             return self._round_to_tf32(self.cast(operand, f32))
         if isinstance(operand, Value):
-            if operand.dtype is dtype and not (operand.type.weak or operand.type.witness):
+            if operand.dtype is dtype and not (
+                operand.type.witness or (operand.type.weak and dtype.is_float)
+            ):
                 return operand
             return self.raw("cast", Type(dtype, operand.shape), operand)
         if not isinstance(operand, float) and not i64.lowest <= operand <= u64.highest:
@@ -119,6 +139,13 @@ class Builder:
     def coerce(self, operand: Operand, dtype: DType) -> Value:
         """Like `cast`, but leaves a value of the right dtype as it is, marks and all."""
         return operand if isinstance(operand, Value) and operand.dtype is dtype else self.cast(operand, dtype)
+
+    def converted(self, value: Value, kind: Type) -> Value:
+        """The value with just that dtype and weakness."""
+        wanted = replace(kind, shape=value.shape)
+        if value.dtype is not kind.dtype and not kind.weak:
+            return self.cast(value, kind.dtype)
+        return value if value.type == wanted else self.raw("cast", wanted, value)
 
     def bitcast(self, operand: Operand, dtype: DType) -> Value:
         source = self.value(operand)
@@ -143,9 +170,10 @@ class Builder:
             return constant(source.constant, source.dtype, shape)
         if self.stage == "thread":
             return self.make(ops.Pick, Type(source.dtype, shape), source, (0,) * shape[0])
-        if source.shape:
-            source = self.reshape(source, (1,) * (len(shape) - len(source.shape)) + source.shape)
-        return self.make(ops.Broadcast, Type(source.dtype, shape), source)
+        if not source.shape:
+            return self.make(ops.Broadcast, Type(source.dtype, shape), source)
+        source = self.reshape(source, (1,) * (len(shape) - len(source.shape)) + source.shape)
+        return self.make(ops.Broadcast, source.type.reshaped(shape), source)
 
     def reshape(self, source: Value, shape: Shape) -> Value:
         if math.prod(shape) != math.prod(source.shape):
@@ -154,7 +182,7 @@ class Builder:
             return source
         if source.constant is not None:
             return constant(source.constant, source.dtype, shape)
-        return self.make(ops.Reshape, Type(source.dtype, shape), source)
+        return self.make(ops.Reshape, source.type.reshaped(shape), source)
 
     def common_shape(self, shapes: Sequence[Shape]) -> Shape:
         try:
@@ -189,50 +217,42 @@ class Builder:
         return self.make(ops.Elementwise, result_type, name, operands)
 
     def apply(self, name: str, *operands: Operand) -> Value:
-        """An elementwise op under the language's rules of promotion and broadcasting."""
-        entry = TABLE[name]
-        if self.widen and not entry.keeps_width:
+        """An elementwise op, in the dtype that its operands promote to."""
+        if self.widen and not TABLE[name].keeps_width:
             operands = tuple(self._widened(operand) for operand in operands)
-        common = self._operand_type(name, operands)
-        if name in _COMPARISONS and common.dtype.kind == "unsigned" and any(map(_may_be_negative, operands)):
+        dtype = _operand_dtype(name, operands)
+        if name in _COMPARISONS and dtype.kind == "unsigned" and any(map(_may_be_negative, operands)):
             return self._compare_mixed_signs(name, *operands)
-        shape, typed = self.broadcast_together([self.coerce(operand, common.dtype) for operand in operands])
-        if name in _DIVISIONS and common.dtype.is_integer:
-            self.check(self.apply("ne", typed[1], 0), "division", ("integer division by zero",))
-        return self.raw(
-            name, Type(entry.result or common.dtype, shape, common.weak and not entry.result), *typed
-        )
+        return self.compute(name, Type(dtype), operands)
 
-    def select(self, condition: Operand, then: Operand, otherwise: Operand) -> Value:
-        common = common_type([then, otherwise])
-        arms = [self.coerce(arm, common.dtype) for arm in (then, otherwise)]
-        shape, typed = self.broadcast_together([self.truth(condition), *arms])
-        return self.raw("select", replace(common, shape=shape, weak=common.weak and not shape), *typed)
-
-    def _widened(self, operand: Operand) -> Operand:
-        narrow = isinstance(operand, Value) and operand.dtype.is_integer and operand.dtype.bits < 32
-        return self.cast(operand, i32) if narrow else operand
-
-    def _operand_type(self, name: str, operands: Sequence[Operand]) -> Type:
-        domain, common = TABLE[name].domain, common_type(operands)
-        if any(isinstance(operand, Value) and operand.shape for operand in operands):
-            common = Type(common.dtype)
-        if domain == "float":
-            return replace(common, dtype=float_for(common.dtype))
-        if common.dtype.is_float and domain in ("integer", "bits"):
+    def compute(self, name: str, common: Type, operands: Sequence[Operand]) -> Value:
+        """An elementwise op, whose operands are converted to `common` and broadcast together."""
+        entry = TABLE[name]
+        if common.dtype.is_float and entry.domain in ("integer", "bits"):
             raise self.error(
                 f"this operation works on integers, but an operand is {common.dtype}",
                 "^ is an exclusive or. A power is written x ** 2."
                 if name == "xor"
                 else "Convert it with i32(x), or take its bits with bitcast(x, u32).",
             )
-        if common.dtype is boolean and domain in ("number", "integer"):
-            return Type(i32)
-        left = operands[0]
-        if name in ("shl", "shr") and isinstance(left, Value) and left.dtype.bits == common.dtype.bits:
-            # An unsigned count must not turn an arithmetic shift into a logical one.
-            return Type(left.dtype)
-        return common
+        shape, typed = self.broadcast_together([self.coerce(operand, common.dtype) for operand in operands])
+        if name in _DIVISIONS and common.dtype.is_integer:
+            self.check(self.apply("ne", typed[1], 0), "division", ("integer division by zero",))
+        return self.raw(name, Type(entry.result, shape) if entry.result else common.reshaped(shape), *typed)
+
+    def select(
+        self, condition: Operand, then: Operand, otherwise: Operand, common: Type | None = None
+    ) -> Value:
+        common = common or common_type([then, otherwise])
+        arms = [self.coerce(arm, common.dtype) for arm in (then, otherwise)]
+        shape, typed = self.broadcast_together([self.truth(condition), *arms])
+        kind = common.reshaped(shape)
+        is_tile_of_literals = bool(shape) and kind.weak and kind.dtype.is_float
+        return self.raw("select", replace(kind, at_least_f32=True) if is_tile_of_literals else kind, *typed)
+
+    def _widened(self, operand: Operand) -> Operand:
+        narrow = isinstance(operand, Value) and operand.dtype.is_integer and operand.dtype.bits < 32
+        return self.cast(operand, i32) if narrow else operand
 
     def _compare_mixed_signs(self, name: str, left: Operand, right: Operand) -> Value:
         """Compares by value: in C, -1 would be greater than every unsigned number."""
@@ -272,6 +292,24 @@ class Builder:
         if a.constant is False or b.constant is False:
             return b if a.constant is False else a
         return self.apply("or", a, b)
+
+
+def _operand_dtype(name: str, operands: Sequence[Operand]) -> DType:
+    domain, dtype = TABLE[name].domain, common_type(operands).dtype
+    if domain == "float":
+        return float_for(dtype)
+    if dtype is boolean and domain in ("number", "integer"):
+        return i32
+    left = operands[0]
+    if (
+        name in ("shl", "shr")
+        and isinstance(left, Value)
+        and dtype.is_integer
+        and left.dtype.bits == dtype.bits
+    ):
+        # An unsigned count must not turn an arithmetic shift into a logical one.
+        return left.dtype
+    return dtype
 
 
 def _may_be_negative(operand: Operand) -> bool:

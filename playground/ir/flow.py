@@ -13,7 +13,6 @@ from typing import Any, ClassVar, Self
 
 from . import ops
 from .builder import Builder
-from .promotion import common_type
 from .types import Type, next_serial
 from .values import FALSE, NO_TICKET, Address, Fragment, Value, Variable, View
 
@@ -103,7 +102,8 @@ def describe(item: object) -> str:
 
 
 class _Joiner:
-    def __init__(self, name: str, first_local: int, unset: bool) -> None:
+    def __init__(self, b: Builder, name: str, first_local: int, unset: bool) -> None:
+        self.b = b
         self.name = name
         self.first_local = first_local
         self.unset = unset
@@ -140,15 +140,20 @@ class _Joiner:
         if not force and all(_same(item, first) for item in items) and not self._is_local(first):
             return first
         types = [item.type if isinstance(item, Value) else None for item in items]
-        if all(found is not None and found == types[0] for found in types):
+        is_weak_float = types[0] is not None and types[0].weak and types[0].dtype.is_float
+        if all(found is not None and found == types[0] for found in types) and not is_weak_float:
             # A variable that may be unset may hold zero, which is not the thread's own index.
             return Variable(replace(first.type, witness=None) if self.unset else first.type, self.name)
         if any(found and found.points_to for found in types):
             buffers = dict.fromkeys(buffer for item in items for buffer in item.type.points_to)
             return Variable(Type(first.dtype, points_to=tuple(buffers)), self.name)
-        if any(found and found.shape for found in types):
+        shapes = {found.shape if found else () for found in types}
+        stated = {found.dtype for found in types if found and not found.weak}
+        kinds = {found.dtype.is_float for found in types if found}
+        # Tiles must agree, except that a weak one yields.
+        if shapes != {()} and (len(shapes) > 1 or len(stated) > 1 or len(kinds) > 1):
             return _conflict(items)
-        return Variable(common_type(items), self.name)
+        return Variable(self.b.joined_type(items).reshaped(shapes.pop()), self.name)
 
     def _is_local(self, item: object) -> bool:
         if isinstance(item, Variable):
@@ -168,7 +173,7 @@ class _Joiner:
 
     def _views(self, views: Sequence[View]) -> View:
         def part(suffix: str, values: Iterable[Any]) -> Any:
-            return _Joiner(f"{self.name}_{suffix}", self.first_local, self.unset).join(list(values))
+            return _Joiner(self.b, f"{self.name}_{suffix}", self.first_local, self.unset).join(list(values))
 
         joined = View(
             views[0].name if len({view.name for view in views}) == 1 else self.name,
@@ -178,7 +183,7 @@ class _Joiner:
             part("stride", (view.strides for view in views)),
             part("valid", (view.valid for view in views)),
             # A tile that some path has not waited for needs a variable, whose zero is no ticket.
-            _Joiner(f"{self.name}_ticket", self.first_local, self.unset).join(
+            _Joiner(self.b, f"{self.name}_ticket", self.first_local, self.unset).join(
                 [view.ticket for view in views], self.unset and views[0].ticket is not NO_TICKET
             ),
         )
@@ -280,7 +285,7 @@ def meet(b: Builder, edges: Sequence[Edge], first_local: int, emit: Callable[[],
         items = [edge.names[name] for edge in edges if name in edge.names]
         # Even a constant needs a variable if some path skips it, so that reading it there is a fault.
         unset = len(items) < len(edges)
-        plans[name] = _Joiner(name, first_local, unset).join(items, force=unset)
+        plans[name] = _Joiner(b, name, first_local, unset).join(items, force=unset)
     _declare(b, plans, edges)
     for edge in edges:
         _assign_on(b, edge, plans, {})
@@ -328,7 +333,7 @@ def choose(b: Builder, condition: Value, then: Callable[[], Any], otherwise: Cal
     )
     if scalars and all(isinstance(op, ops.Pure) for edge in edges for op in edge.region):
         b.region.extend(op for edge in edges for op in edge.region)
-        return b.select(condition, *items)
+        return b.select(condition, items[0], items[1], b.selected_type(items))
     names = meet(b, edges, first_local, lambda: b.emit(ops.If, condition, edges[0].region, edges[1].region))
     assert names is not None
     return names["chosen"]
@@ -362,7 +367,9 @@ def loop(
     """A loop. `body` is built again until the types of the names that it assigns stop changing."""
     first_local = next_serial()
     assigned = list(assigned)
-    plans = {n: _Joiner(n, first_local, False).join([names[n]], force=True) for n in assigned if n in names}
+    plans = {
+        n: _Joiner(b, n, first_local, False).join([names[n]], force=True) for n in assigned if n in names
+    }
     declared_before = len(b.declared)
     for _ in range(_MOST_PASSES):
         del b.declared[declared_before:]
@@ -372,7 +379,7 @@ def loop(
             if (at_end := body(names | current, exits)) is not None:
                 exits.repeats.append(Edge(region, at_end))
         edges = exits.repeats + exits.breaks
-        widened = _widen(plans, names, assigned, edges, first_local)
+        widened = _widen(b, plans, names, assigned, edges, first_local)
         if {n: _outline(p) for n, p in widened.items()} == {n: _outline(p) for n, p in plans.items()}:
             break
         plans = widened
@@ -390,7 +397,9 @@ def loop(
     return names | {name: _read(b, plan) for name, plan in plans.items()}
 
 
-def _widen(plans: Names, entry: Names, assigned: list[str], edges: list[Edge], first_local: int) -> Names:
+def _widen(
+    b: Builder, plans: Names, entry: Names, assigned: list[str], edges: list[Edge], first_local: int
+) -> Names:
     widened = {}
     for name in assigned:
         items = [edge.names[name] for edge in edges if name in edge.names]
@@ -399,7 +408,7 @@ def _widen(plans: Names, entry: Names, assigned: list[str], edges: list[Edge], f
             widened[name] = Conflict("an array declared inside the loop", "nothing")
         elif items := [plans[name], *items] if name in plans else items:
             unset = name not in entry
-            widened[name] = _Joiner(name, first_local, unset).join(items, force=unset)
+            widened[name] = _Joiner(b, name, first_local, unset).join(items, force=unset)
     return widened
 
 

@@ -12,6 +12,7 @@ from . import ops
 from .cpp import Twin
 from .dependence import Dependence
 from .hardware import CopyTensor, TensorMap
+from .signature import Speculation
 from .types import Buffer, Dim3, DType, Role, ceil_div
 from .values import Value, View
 from .walk import operands, reads, view_of, walk, writes
@@ -61,6 +62,8 @@ class Program:
     notes: tuple[str, ...] = ()
     opaque: Opaque | None = None
     feeder: Feeder | None = None
+    # The program is right only for the launches that bear these out.
+    speculations: dict[Value, Speculation] = field(default_factory=dict)
 
     def launched_block(self, block: Dim3) -> Dim3:
         return (block[0] + self.feeder.threads, 1, 1) if self.feeder else block

@@ -1,4 +1,4 @@
-"""Which type a mixed operation has."""
+"""Which dtype a mixed operation has in the IR. A dialect may convert the operands first, by its own rules."""
 
 from __future__ import annotations
 
@@ -25,34 +25,25 @@ def promote_dtypes(a: DType, b: DType) -> DType:
     return max(a, b, key=lambda dtype: (dtype.is_float, dtype.bits, dtype.kind == "unsigned"))
 
 
-def _promote_types(a: Type, b: Type) -> Type:
-    if a.weak != b.weak and a.dtype.is_float and b.dtype.is_float:
-        weak, strong = (a, b) if a.weak else (b, a)
-        # A weak f32 is a variable that began as a literal: summing f16 values into it stays in f32.
-        return Type(strong.dtype if weak.dtype is f64 else promote_dtypes(a.dtype, b.dtype))
-    return Type(promote_dtypes(a.dtype, b.dtype), weak=a.weak or b.weak)
-
-
-def _meet_literal(other: Type, literal: Number) -> Type:
-    dtype = other.dtype
-    if dtype.is_float:
-        keeps = not isinstance(literal, float) or dtype.holds(literal)
-        return other if keeps else Type(promote_dtypes(dtype, literal_dtype(literal)))
-    if dtype.is_integer and not isinstance(literal, float) and dtype.holds(literal):
-        return other
-    if dtype.kind == "unsigned" and not isinstance(literal, float) and dtype.bits == 32:
-        return Type(u64 if literal > i64.highest else i64)
-    return Type(promote_dtypes(dtype, literal_dtype(literal)))
+def meet_literal(dtype: DType, literal: Number) -> DType:
+    """A literal takes the other operand's dtype, if that holds it."""
+    if isinstance(literal, float):
+        keeps = dtype.is_float and dtype.holds(literal)
+        return dtype if keeps else promote_dtypes(dtype, literal_dtype(literal))
+    if dtype.is_float or (dtype.is_integer and dtype.holds(literal)):
+        return dtype
+    if dtype.kind == "unsigned" and dtype.bits == 32:
+        return u64 if literal > i64.highest else i64
+    return promote_dtypes(dtype, literal_dtype(literal))
 
 
 def common_type(operands: Sequence[Operand]) -> Type:
     """The scalar type in which values and literals meet."""
-    typed = [Type(item.dtype, weak=item.type.weak) for item in operands if isinstance(item, Value)]
+    dtypes = [item.dtype for item in operands if isinstance(item, Value)]
     literals = [item for item in operands if not isinstance(item, Value)]
-    if not typed:
-        dtype = reduce(promote_dtypes, map(literal_dtype, literals))
-        return Type(dtype, weak=dtype.is_float)
-    return reduce(_meet_literal, literals, reduce(_promote_types, typed))
+    if not dtypes:
+        return Type(reduce(promote_dtypes, map(literal_dtype, literals)))
+    return Type(reduce(meet_literal, literals, reduce(promote_dtypes, dtypes)))
 
 
 def float_for(dtype: DType) -> DType:

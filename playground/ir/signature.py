@@ -144,8 +144,21 @@ class ConstFacts:
 Facts = ArrayFacts | ScalarFacts | ConstFacts
 
 
+Claim = Literal["fits in 32 bits", "is not negative", "never meets an f64"]
+
+
+@dataclass(frozen=True)
+class Speculation:
+    """What the front end takes for granted of an expression, to make its code cheaper."""
+
+    claim: Claim
+    span: Span
+
+
 @dataclass(frozen=True)
 class Signature:
     arguments: tuple[Facts, ...]
     # Some array or the launch is too large for 32-bit indices.
     wide: bool = False
+    # The speculations that the launch could break.
+    refuted: frozenset[Speculation] = frozenset()

@@ -160,13 +160,19 @@ class Type:
 
     dtype: DType
     shape: Shape = ()
-    # A float that came from Python yields to the floats that it meets.
+    # Nobody has stated this dtype: the number is an index, a size or one of Python's own. What that means
+    # is up to each dialect.
     weak: bool = False
+    # A weak float that does not yield to a 16-bit one, because it may be a running sum.
+    at_least_f32: bool = False
     # Only the thread's own index carries this mark, and arithmetic removes it.
     witness: Literal["index_1d", "row", "column"] | None = None
     points_to: tuple[Buffer, ...] = ()
     # The Rust front end's note that this dtype is so far only its guess.
     guess: object = field(default=None, compare=False, repr=False)
+
+    def reshaped(self, shape: Shape) -> Type:
+        return Type(self.dtype, shape, self.weak, self.at_least_f32)
 
     def __str__(self) -> str:
         if self.points_to:

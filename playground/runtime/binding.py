@@ -26,7 +26,7 @@ from playground.ir.signature import (
     Parameter,
     ScalarFacts,
 )
-from playground.ir.types import DType, Number, Shape, f64, from_numpy
+from playground.ir.types import DType, Number, Shape, f64, from_numpy, i32
 
 from .arrays import ArrayArgument, dense_strides, describe, is_array, is_op
 from .partition import Partitioned, Schedule, require_same_rank
@@ -273,7 +273,8 @@ def bind_scalar(parameter: Parameter, thing: Any) -> tuple[ScalarFacts, Number]:
     elif annotation is float or (own is None and isinstance(number, float)):
         facts = ScalarFacts(f64, weak=True)
     else:
-        facts = ScalarFacts(own or literal_dtype(number))
+        dtype = own or literal_dtype(number)
+        facts = ScalarFacts(dtype, weak=own is None and dtype is i32)
     if isinstance(number, float) and (annotation is int or not facts.dtype.is_float):
         raise _mismatch(parameter, f"the float {number}", "Convert it with int().")
     if not facts.dtype.holds(number):

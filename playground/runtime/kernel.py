@@ -27,7 +27,7 @@ from .lazy.op import Op, record
 from .lazy.recording import uses_of
 from .measuring.timing import Timing, measure
 from .options import changed_options
-from .plan import Plan, choose_build, make_plan
+from .plan import Plan, choose_build, make_plan, without_speculation
 from .results import Launch, Verdict
 from .tensors.tensor import sketched_call
 from .traces import tracing
@@ -149,7 +149,8 @@ class Kernel(HoldsFunction):
         target = self._target(backend.select_gpu()) if arch is None else parse_target(arch)
         block = geometry.block_for(builds.header, self._request)
         if not args and not kwargs and (signature := self._annotated_signature()) is not None:
-            return Compiled(builds.build(builds.program(signature), self._options, target, block))
+            program = builds.program(without_speculation(builds, signature, None, None, block))
+            return Compiled(builds.build(program, self._options, target, block))
         arguments = self._bind(builds, *sketched_call(args, kwargs))
         grid = geometry.grid_for(builds.header, self._request, arguments)
         shared_bytes = self._request.shared_bytes

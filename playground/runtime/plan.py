@@ -8,6 +8,7 @@ from itertools import combinations
 from typing import Any
 
 from playground.diagnostics import LaunchError
+from playground.ir import speculation
 from playground.ir.faults import Geometry
 from playground.ir.program import Program
 from playground.ir.signature import ArrayFacts, Header, Signature
@@ -39,7 +40,7 @@ def choose_build(
     wide = max(reaches, default=0) > LARGEST_NARROW_INDEX
     band = arguments.schedule.band if arguments.schedule and not builds.header.loops_over_pieces else None
     signature = with_same_views(builds, Signature(tuple(arguments.facts.values()), wide), arguments, band)
-    program = builds.program(signature, band)
+    program = builds.program(without_speculation(builds, signature, arguments, grid, block), band)
     build = builds.build(program, options, target, block)
     if program.track == "tile":
         return build.for_arrays(arguments.arrays)
@@ -47,6 +48,19 @@ def choose_build(
         return build
     geometry = Geometry(grid, block, shared_bytes)
     return build.assuming(class_of_launch(program, geometry, _scalars(program, arguments)))
+
+
+def without_speculation(
+    builds: Builds, signature: Signature, arguments: Arguments | None, grid: Dim3 | None, block: Dim3 | None
+) -> Signature:
+    """The signature whose program takes nothing for granted that this launch could break."""
+    while True:
+        program = builds.program(signature)
+        scalars = _scalars(program, arguments) if arguments and program.speculations else {}
+        if not (broken := speculation.refuted(program, grid or (1, 1, 1), block, scalars)):
+            return signature
+        assert not broken <= signature.refuted, "the front end has speculated on something refuted"
+        signature = replace(signature, refuted=signature.refuted | broken)
 
 
 def _scalars(program: Program, arguments: Arguments) -> dict[Value, Number]:

@@ -1,8 +1,9 @@
 """Keeps a kernel's warm launches, and makes variants of them for other addresses or scalars.
 
 Of an address, the checks ask only its alignment and what it overlaps. Of a scalar, they ask whether the
-contract holds, and whether it is within what the proof and the dropped bounds checks assumed. Only those
-questions are asked again. In any doubt there is no variant, and the full checks decide.
+contract holds, and whether it is within what the proof, the dropped bounds checks and the 32-bit
+arithmetic assumed. Only those questions are asked again. In any doubt there is no variant, and the full
+checks decide.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from playground.ir.signature import Facts, Parameter
+from playground.ir.speculation import size_class
 from playground.ir.types import Buffer
 from playground.ir.values import Value
 from playground.safety.contracts import mentions
@@ -124,6 +126,9 @@ class _Original:
             elif isinstance(value := source.parameters.get(name), Value) and not _is_pinned(plan, name):
                 parameter = next(each for each in plan.header.parameters if each.name == name)
                 if (allowed := _allowed(value, assumed)) is not None:
+                    if source.speculations and value.dtype.is_integer:
+                        low, high = size_class(int(plan.scalars[value]))
+                        allowed.append(range(low, high + 1))
                     facts = plan.arguments.facts[name]
                     self._scalars[position] = _Scalar(value, slots[value], parameter, facts, allowed)
         self._apart = [

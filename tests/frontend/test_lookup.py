@@ -78,7 +78,7 @@ def test_a_changed_constant_is_never_stale(backend):
     for namespace["SCALE"] in (1, np.int64(1), 2, 0.0, -0.0):
         kernel(c := np.zeros(1))
         results.append(c[0])
-    assert results == [5, 9, 6, 4, -4]
+    assert results == [5, 9, 6, 8, -8]
     del namespace["SCALE"]
     with refusal(pg.CompileError, "SCALE is not defined"):
         kernel(c)

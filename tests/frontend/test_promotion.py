@@ -69,7 +69,7 @@ def dtype_after(define, statements, capsys):
         ("python_float", "f64", "f64"),
         ("python_float * f32_", "f32", "f32"),
         ("(python_float * 2 + 1.5) * f16_", "f16", "f16"),
-        ("python_float * i32_", "f64", "f64"),
+        ("python_float * i32_", "f32", "f32"),
         ("f64(python_float) * f32_", "f64", "f64"),
         ("i32_ if flag else f16_", "f16", "f16"),
     ],

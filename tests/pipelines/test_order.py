@@ -154,9 +154,9 @@ def test_two_billion_steps_are_checked_and_one_slip_among_them_is_found(sim, loo
 
 
 def test_a_guard_that_wraps_is_not_skipped_over(sim):
-    kernel = simt(framed("for k in range(n):\n    if k * 4096 >= 0:\n        bar.arrive()\n    bar.wait()"))[
-        1, 32
-    ]
+    kernel = simt(
+        framed("for k in range(n):\n    if i32(k) * 4096 >= 0:\n        bar.arrive()\n    bar.wait()")
+    )[1, 32]
     kernel.check(np.zeros(32, "f4"), distinct(64), 2**19)
     with refusal(pg.RaceError, "would never end"):
         kernel.check(np.zeros(32, "f4"), distinct(64), 2**19 + 1)

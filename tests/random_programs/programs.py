@@ -40,6 +40,8 @@ class Program:
         body += self._statements(self.random.randint(4, 7), depth=3, in_loop=False)
         body += [self._store("out", dtype, name) for name, dtype in self.variables.items()]
         body += [self._store("near", dtype, self._inexact(dtype)) for dtype in self.random.sample(FLOATS, 2)]
+        # With an f64 array, the floats that are made of integers and literals are f64 too.
+        body += [self._store("out", "f64", self._float(1))]
         head = f"def program({', '.join([*self.inputs, *self.outputs])}):"
         self.source = "\n".join([head, *_indented(body)])
 
@@ -89,7 +91,7 @@ class Program:
 
     def _statement(self, depth, in_loop):
         draw = self.random
-        kinds = ["assign"] * 4 + ["store"] * 2 + ["if", "if", "for", "while"] * bool(depth)
+        kinds = ["assign"] * 4 + ["store"] * 2 + ["index"] + ["if", "if", "for", "while"] * bool(depth)
         kind = draw.choice(kinds + ["jump"] * (depth < 3))
         if kind == "assign":
             name, dtype = draw.choice(list(self.variables.items()))
@@ -97,6 +99,8 @@ class Program:
         if kind == "store":
             # A 64-bit output shows the type that the expression had.
             return [self._store("out", draw.choice([*DTYPES, "i64", "f64"]), self._any(3))]
+        if kind == "index":
+            return [self._store("out", "i64", self._index(3))]
         if kind == "jump":
             jump = draw.choice(["break", "continue"]) if in_loop else "return"
             return [f"if {self._condition()} and i % 3 == {draw.randrange(3)}:", f"    {jump}"]
@@ -107,7 +111,7 @@ class Program:
         if kind == "if":
             lines = [f"if {self._condition()}:", *body(in_loop)]
             return [*lines, "else:", *body(in_loop)] if draw.random() < 0.5 else lines
-        counter, bound = f"k{depth}", f"i32({self._integer(1)}) % 4"
+        counter, bound = f"{'j' if kind == 'for' else 'k'}{depth}", f"i32({self._integer(1)}) % 4"
         if kind == "for":
             bounds = draw.choice([bound, f"{bound}, -3, -2", f"-2, {bound}, 2", "3"])
             head = [f"for {counter} in range({bounds}):"]
@@ -144,10 +148,28 @@ class Program:
             [*(name for name, dtype in self.variables.items() if dtype in dtypes), *others]
         )
 
+    def _index(self, depth):
+        """Arithmetic on the thread's index and the loops' counters, which has 64 bits where it needs them."""
+        draw = self.random
+        if depth <= 0:
+            return draw.choice(["i", *(name for name in self.counters if name.startswith("j"))])
+        x = self._index(depth - 1)
+        a, b = self._pair(x, self._index(depth - draw.randint(1, 2)), [3, -7, 70000, 2**31 - 1, -(2**31)])
+        return draw.choice(
+            [
+                *(f"({a} {symbol} {b})" for symbol in "+-***&|^"),
+                *(f"({x} {symbol} {draw.choice([7, -3, -1])})" for symbol in ("//", "%")),
+                *(f"({x} {symbol} {draw.choice(['i', 5, 28, 40])})" for symbol in ("<<", ">>")),
+                f"({x} ** {draw.randrange(8)})",
+                f"{draw.choice(['-', '~', 'abs'])}({x})",
+                f"{draw.choice(['min', 'max'])}({a}, {b})",
+            ]
+        )
+
     def _integer(self, depth):
         draw = self.random
         if depth <= 0:
-            return self._variable(INTEGERS, ["i", *self.counters])
+            return self._variable(INTEGERS, [f"i32({name})" for name in ("i", *self.counters)])
         x, dtype = self._integer(depth - draw.randint(1, 2)), draw.choice(INTEGERS)
         other = draw.choice([self._integer(depth - 1)] * 5 + [self._variable(["bool"], [self._truth(0)])])
         a, b = self._pair(x, other, [1, 3, -1, -7, 255, 70000, -(2**31), 2**32 + 5])

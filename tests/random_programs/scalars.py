@@ -46,6 +46,8 @@ def _rounded(number, dtype):
 
 
 def convert(number, dtype):
+    if dtype == "weak":
+        return float(number)
     if dtype == "bool":
         return int(number != 0)
     if dtype in FLOATS:
@@ -57,7 +59,7 @@ def convert(number, dtype):
 
 
 def _widened(dtype):
-    return "i32" if dtype not in FLOATS and width(dtype) < 32 else dtype
+    return "i32" if dtype in ("bool", *INTEGERS) and width(dtype) < 32 else dtype
 
 
 def _literal_type(literal, other):
@@ -67,9 +69,20 @@ def _literal_type(literal, other):
     return next(dtype for dtype in options if limits(dtype)[0] <= literal <= limits(dtype)[1])
 
 
+def _is_weak(x):
+    """A float that is made only of integers and literals."""
+    return getattr(x, "weak", False) or isinstance(x, float)
+
+
+def _is_stated_float(x):
+    return isinstance(x, Scalar) and x.dtype in FLOATS and not x.weak
+
+
 def _common(a, b):
     """The type in which two operands meet. At most one is a literal."""
-    known = [_widened(x.dtype) for x in (a, b) if isinstance(x, Scalar)]
+    if any(map(_is_weak, (a, b))) and not any(map(_is_stated_float, (a, b))):
+        return "weak"
+    known = [_widened(x.dtype) for x in (a, b) if isinstance(x, Scalar) and not x.weak]
     known += [_literal_type(x, known[0]) for x in (a, b) if not isinstance(x, Scalar)]
     if set(known) == {"f16", "bf16"}:
         return "f32"
@@ -92,7 +105,10 @@ def _divide(a, b):
 
 def _true_divide(a, b):
     dtype = _common(a, b)
-    return _compute(_divide, dtype if dtype in FLOATS else "f64" if width(dtype) == 64 else "f32", a, b)
+    if dtype in INTEGERS:
+        is_long = any(isinstance(x, Scalar) and width(x.dtype) == 64 for x in (a, b))
+        dtype = "f64" if is_long else "weak"
+    return _compute(_divide, dtype, a, b)
 
 
 def _promoting(function):
@@ -114,7 +130,8 @@ def _comparison(function):
         dtype = _common(a, b)
         # Integers compare by value, whatever their signs.
         return Scalar(
-            function(*(convert(_plain(x), dtype) if dtype in FLOATS else _plain(x) for x in (a, b))), "bool"
+            function(*(convert(_plain(x), dtype) if dtype not in INTEGERS else _plain(x) for x in (a, b))),
+            "bool",
         )
 
     return compare
@@ -129,7 +146,7 @@ def _extreme(choose):
 
 class Scalar:
     def __init__(self, number, dtype):
-        self.number, self.dtype = convert(_plain(number), dtype), dtype
+        self.number, self.dtype, self.weak = convert(_plain(number), dtype), dtype, dtype == "weak"
 
     def __bool__(self):
         return self.number != 0
@@ -179,7 +196,7 @@ def _bits(x):
 
 BUILT_INS = {
     **{dtype: lambda x, dtype=dtype: Scalar(x, dtype) for dtype in DTYPES},
-    "range": lambda *bounds: (Scalar(n, "i32") for n in range(*map(_plain, bounds))),
+    "range": lambda *bounds: (Scalar(n, "i64") for n in range(*map(_plain, bounds))),
     "min": _extreme(min),
     "max": _extreme(max),
     "isnan": lambda x: Scalar(math.isnan(x.number), "bool"),
@@ -210,5 +227,5 @@ def evaluate(source, arrays, threads):
     names = dict(BUILT_INS)
     exec(source, names)
     for thread in range(threads):
-        names["grid"] = lambda ndim, thread=thread: Scalar(thread, "i32")
+        names["grid"] = lambda ndim, thread=thread: Scalar(thread, "i64")
         names["program"](**arrays)

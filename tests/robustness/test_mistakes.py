@@ -78,13 +78,16 @@ def test_a_trace_soon_stops_a_loop_that_stands_still_and_no_other(loop, is_endle
     assert [(each.line, "256 steps" in str(each)) for each in findings] == [(5, True)] * is_endless
 
 
-@pytest.mark.parametrize("first", ["i", "i64(i)"])
+@pytest.mark.parametrize("first", ["i32(i)", "i", "i64(i)"])
 def test_a_trace_notes_the_line_of_an_overflow(first):
     trace = simt(f"{HEAD}if i > 1: out[i] = ({first} + 69_998) * 70_000")[1, 4].trace(
         np.zeros(4), np.zeros(4)
     )
     note = "An i32 overflows on line 4: 70,000 * 70,000 gives 605,032,704 in thread 2 of block 0"
-    assert (trace.findings, [each.split(".")[0] for each in trace.notes]) == ([], [note] * (first == "i"))
+    assert (trace.findings, [each.split(".")[0] for each in trace.notes]) == (
+        [],
+        [note] * (first == "i32(i)"),
+    )
 
 
 def test_a_picture_opens_no_port(monkeypatch):

@@ -7,7 +7,7 @@ pytestmark = pytest.mark.usefixtures("backend")
 
 
 def test_integers_wrap_as_in_ptx():
-    kernel = simt("def k(out, x):\n    out[0], out[1] = x[0] * 2, (grid(1) + 70_000) * 70_000")
+    kernel = simt("def k(out, x):\n    out[0], out[1] = x[0] * 2, (i32(grid(1)) + 70_000) * 70_000")
     out = np.zeros(2, "i8")
     run(kernel[1, 1], out, np.array([2**31 - 1], "i4"))
     assert out.tolist() == [-2, 605_032_704]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from playground.diagnostics import did_you_mean
@@ -18,25 +19,35 @@ from . import (  # noqa: F401
     general,
     iteration,
     libdevice,
+    numba_dialect,
+    numpy_library,
     pipelines,
     printing,
     reductions,
+    rounding,
     threads,
     tile_math,
     tiles,
     warps,
 )
-from .table import MEMBERS, TABLE, Builtin
+from .table import LIBRARIES, MEMBERS, TABLE, Builtin
 
 __all__ = ["MEMBERS", "TABLE", "Builtin", "explain_missing", "find", "imported", "suggestion"]
 
 # All of these open onto the whole table, which is why a first prefix may be dropped.
 _PREFIXES = frozenset(
     ("cuda", "ct", "tile", "math", "libdevice", "np", "numpy", "cp", "cupy", "numba", "nb", "types")
-) | {"operator", "pg", "playground", "lang"}
+) | {"numba_cuda_mlir", "operator", "pg", "playground", "lang"}
+_LIBRARIES = {
+    "math": "math",
+    "libdevice": "libdevice",
+    **dict.fromkeys(("np", "numpy", "cp", "cupy"), "numpy"),
+}
 # cuTile's kernels may name PyTorch's dtypes. Nothing else of PyTorch means anything in a kernel.
 TABLE.update({f"torch.{dtype.numpy.name}": dtype for dtype in DTYPES})
-_IMPORTABLE = frozenset(["cuda", "math", "numpy", "cupy", "numba", "operator", "playground"])
+_IMPORTABLE = frozenset(
+    ["cuda", "math", "numpy", "cupy", "numba", "numba_cuda_mlir", "operator", "playground", "torch"]
+)
 _GROUPS = frozenset(name.rsplit(".", depth)[0] for name in TABLE for depth in (1, 2) if "." in name) - set(
     TABLE
 )
@@ -104,21 +115,22 @@ def find(name: str, within: Namespace | None = None) -> Any:
         return within.member(name)
     prefix = within.prefix if within else ""
     spelling = f"{within.spelling}.{name}" if within else name
-    # Unlike ** and pow(), math.pow() gives a float.
-    name = "float_power" if spelling == "math.pow" else name
-    if prefix + name in TABLE:
+    library = within.library if within else ""
+    if (found := LIBRARIES.get(f"{library}.{name}", TABLE.get(prefix + name))) is not None:
+        if isinstance(found, Builtin) and library:
+            return replace(found, library=library)
         # Bare, `e` is far more often a slip than Euler's number.
-        return None if spelling == "e" else TABLE[prefix + name]
+        return None if spelling == "e" else found
     if prefix + name in _GROUPS:
         return Namespace(f"{prefix}{name}.", spelling)
     is_prefix = not prefix and name in _PREFIXES and spelling != "tile"
-    return Namespace("", spelling) if is_prefix else None
+    return Namespace("", spelling, library=_LIBRARIES.get(name, "")) if is_prefix else None
 
 
 def imported(dotted: str) -> Any:
     """What an import of `dotted` stands for, or None. Nothing is imported."""
     first, *rest = dotted.split(".")
-    found = Namespace("", first) if first in _IMPORTABLE else find(first) if first == "torch" else None
+    found = find(first) if first in _IMPORTABLE else None
     # A peer's private module, as in cuda.tile._numeric_semantics, holds what its package exports.
     for name in (name for name in rest if not name.startswith("_")):
         found = find(name, found) if isinstance(found, Namespace) else None

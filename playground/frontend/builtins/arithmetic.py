@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from playground.frontend.core.builder import Builder
+from playground.frontend.core.native import in_32_bits
 from playground.ir import elementwise
-from playground.ir.builder import Builder
-from playground.ir.promotion import common_type, float_for
-from playground.ir.types import DTYPES, DType, boolean, f32, f64, i32, i64, u64
+from playground.ir.promotion import common_type
+from playground.ir.types import DTYPES, DType, Type, boolean, f32, f64, i32, i64, u64
 from playground.ir.values import Operand, Value
 
 from .table import TABLE, builtin
@@ -50,13 +50,19 @@ def operate(b: Builder, name: str, *operands: Operand) -> Operand:
         if folded is not None:
             return folded
     base, exponent = operands[0], operands[-1]
-    if name == "pow" and isinstance(base, Value) and isinstance(exponent, int | float):
-        whole = isinstance(exponent, int) or base.dtype.is_float
-        if whole and exponent in range(2, _MOST_MULTIPLIED_EXPONENT + 1) and not base.dtype.is_half:
-            return reduce(lambda product, _: b.apply("mul", product, base), range(int(exponent) - 1), base)
-        if isinstance(exponent, int) and exponent < 0 and not base.dtype.is_float:
-            return b.apply("pow", b.cast(base, float_for(base.dtype)), exponent)
-    return b.apply(name, *operands)
+    is_small = isinstance(exponent, int | float) and exponent in range(2, _MOST_MULTIPLIED_EXPONENT + 1)
+    if name == "pow" and is_small and isinstance(base, Value) and not base.dtype.is_half:
+        # Multiplying is exact for integers, and far quicker than pow() for floats.
+        common = b.type_of("pow", base, exponent)
+        product = factor = (
+            base
+            if base.dtype is common.dtype and base.type.weak == common.weak
+            else b.converted(base, common)
+        )
+        for _ in range(2, int(exponent) + 1):  # type: ignore[arg-type]
+            product = b.semantics.operate(b, "mul", (product, factor))
+        return product
+    return b.semantics.operate(b, name, operands)
 
 
 def _fold(b: Builder, name: str, literals: tuple[Any, ...]) -> Operand | None:
@@ -100,9 +106,7 @@ def _elementwise(op: str) -> Callable[..., Operand]:
     return functions[elementwise.TABLE[op].arity - 1]
 
 
-_ROUNDINGS = ("floor", "ceil", "trunc", "rint")
-# These are registered with the derived functions.
-_WITH_OPTIONS = ("log", "exp2", "exp2_ftz")
+_REGISTERED_ELSEWHERE = ("floor", "ceil", "trunc", "rint", "log", "exp2", "exp2_ftz")
 _ALIASES = {
     "add": "add wrapping_add",
     "sub": "sub subtract wrapping_sub",
@@ -130,50 +134,23 @@ _ALIASES = {
     **{f"a{name}": f"a{name} arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
 }
 for _op, _entry in elementwise.TABLE.items():
-    if _op in _ALIASES or (_entry.domain == "float" and _op not in (*_ROUNDINGS, *_WITH_OPTIONS)):
+    if _op in _ALIASES or (_entry.domain == "float" and _op not in _REGISTERED_ELSEWHERE):
         builtin(*_ALIASES.get(_op, _op).split())(_elementwise(_op))
 
 
-def _rounding(op: str) -> Callable[..., Operand]:
-    def rounded(b: Builder, x: Operand) -> Operand:
-        if isinstance(x, Value):
-            return b.apply(op, x) if x.dtype.is_float else b.cast(x, x.dtype)
-        # As in Python, a rounded literal is an integer, so it can be a size.
-        whole = operate(b, op, x) if isinstance(x, float) else x
-        return int(whole) if isinstance(whole, float) and math.isfinite(whole) else whole
-
-    return rounded
-
-
-for _op in _ROUNDINGS:
-    builtin(_op)(_rounding(_op))
-
-
-@builtin("round")
-def _round(b: Builder, x: Operand, ndigits: int | None = None) -> Operand:
-    if ndigits is None:
-        return _int(b, _rounding("rint")(b, x))
-    if not isinstance(x, Value):
-        try:
-            # Python would first raise 10 to that power.
-            return round(x, max(ndigits, -MOST_LITERAL_BITS))
-        except OverflowError:
-            raise b.error("this constant is too large") from None
-    scale = operate(b, "pow", 10.0, ndigits)
-    return b.cast(b.apply("div", b.apply("rint", b.apply("mul", x, scale)), scale), x.dtype)
-
-
 @builtin("int")
-def _int(b: Builder, x: Operand) -> Operand:
+def to_int(b: Builder, x: Operand) -> Operand:
+    if isinstance(x, Value) and x.dtype.is_float:
+        return b.cast(x, i64)
     if isinstance(x, Value):
-        return b.cast(x, i64 if x.dtype.is_float else i32 if x.dtype is boolean else x.dtype)
+        return b.converted(x, b.size_type(i32) if x.dtype is boolean else x.type.reshaped(()))
     return int(x) if isinstance(x, int) or math.isfinite(x) else b.cast(x, i64)
 
 
 @builtin("float")
 def _float(b: Builder, x: Operand | str) -> Operand:
     if isinstance(x, Value):
-        return x if x.dtype.is_float else b.cast(x, float_for(x.dtype))
+        return b.semantics.to_float(b, x)
     try:
         return float(x)
     except (ValueError, OverflowError):
@@ -182,26 +159,29 @@ def _float(b: Builder, x: Operand | str) -> Operand:
 
 @builtin("astype", ".astype", member_of=(Value,))
 def astype(b: Builder, x: Operand, dtype: DType) -> Value:
-    return b.cast(x, dtype)
+    value = b.cast(x, dtype)
+    return b.converted(value, Type(value.dtype)) if value.type.weak else value
 
 
 @builtin("bitcast", ".view", member_of=(Value,))
 def _bitcast(b: Builder, x: Operand, dtype: DType) -> Value:
-    return b.bitcast(x, dtype)
+    return b.bitcast(in_32_bits(b, x) if dtype.bits == 32 else x, dtype)
 
 
 @builtin("where", "selp")
 def _where(b: Builder, cond: Operand, x: Operand, y: Operand) -> Operand:
     if not any(isinstance(operand, Value) for operand in (cond, x, y)):
         return x if cond else y
-    return b.select(cond, x, y)
+    return b.select(cond, x, y, b.selected_type([x, y]))
 
 
-@builtin("float_power")
+@builtin("float_power", "math.pow")
 def _float_power(b: Builder, x: Operand, y: Operand) -> Operand:
     """What `math.pow` means: unlike `**`, it never computes in integers."""
-    if not common_type([x, y]).dtype.is_float:
-        x = b.cast(x, float_for(common_type([x, y]).dtype)) if isinstance(x, Value) else _float(b, x)
+    if not any(isinstance(each, Value) for each in (x, y)):
+        x = _float(b, x)
+    elif not (common := b.type_of("pow", x, y)).dtype.is_float:
+        x = b.converted(b.value(x), b.type_of("div", b.converted(b.value(x), common), 1))
     return operate(b, "pow", x, y)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from playground.ir.builder import Builder
+from playground.frontend.core.builder import Builder
 from playground.ir.flow import describe
 from playground.ir.signature import ArrayAnnotation, ConstAnnotation, Contract
 from playground.ir.targets import BLOCK_THREADS

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import ml_dtypes
 
-from playground.ir.builder import Builder
-from playground.ir.promotion import float_for
+from playground.frontend.core.builder import Builder
 from playground.ir.types import DType, f32, f64
 from playground.ir.values import Operand, Value
 
@@ -29,12 +28,19 @@ def _exp2(b: Builder, x: Operand, *, flush_to_zero: bool = False) -> Operand:
     return operate(b, "exp2_ftz" if quick else "exp2", x)
 
 
+def extreme_keeping_nan(b: Builder, combine: str, x: Operand, y: Operand) -> Operand:
+    result = operate(b, combine, x, y)
+    if not isinstance(result, Value):
+        return math.nan if x != x or y != y else result
+    if not result.dtype.is_float:
+        return result
+    is_nan = b.apply("or", b.apply("ne", x, x), b.apply("ne", y, y))
+    return b.select(is_nan, math.nan, result, result.type)
+
+
 def _extreme_of_two(combine: str) -> Callable[..., Operand]:
     def extreme(b: Builder, x: Operand, y: Operand, *, propagate_nan: bool = False) -> Operand:
-        result = operate(b, combine, x, y)
-        if not (propagate_nan and b.value(result).dtype.is_float):
-            return result
-        return b.select(b.apply("or", b.apply("ne", x, x), b.apply("ne", y, y)), math.nan, result)
+        return extreme_keeping_nan(b, combine, x, y) if propagate_nan else operate(b, combine, x, y)
 
     return extreme
 
@@ -48,24 +54,31 @@ def _clip(b: Builder, x: Operand, low: Operand, high: Operand) -> Operand:
     return operate(b, "min", operate(b, "max", x, low), high)
 
 
+def _scaled(b: Builder, x: Operand, factor: float) -> Operand:
+    if not isinstance(x, Value):
+        return operate(b, "mul", x, factor)
+    return b.compute("mul", b.type_of("tan", x), [x, factor])
+
+
 @builtin("degrees", "rad2deg")
 def _degrees(b: Builder, x: Operand) -> Operand:
-    return operate(b, "mul", x, 180 / math.pi)
+    return _scaled(b, x, 180 / math.pi)
 
 
 @builtin("radians", "deg2rad")
 def _radians(b: Builder, x: Operand) -> Operand:
-    return operate(b, "mul", x, math.pi / 180)
+    return _scaled(b, x, math.pi / 180)
 
 
 @builtin("ldexp")
 def _ldexp(b: Builder, x: Value, exponent: Operand) -> Value:
-    dtype = float_for(x.dtype)
+    dtype = b.semantics.to_float(b, x).dtype
     return b.cast(b.apply("mul", b.cast(x, f64), b.apply("exp2", b.cast(exponent, f64))), dtype)
 
 
 @builtin("modf")
 def _modf(b: Builder, x: Value) -> tuple[Value, Value]:
+    x = b.semantics.to_float(b, x)
     whole = b.apply("trunc", x)
     fraction = b.select(b.apply("isinf", x), 0.0, b.apply("sub", x, whole))
     return b.apply("copysign", fraction, x), whole
@@ -83,6 +96,8 @@ def _sign(b: Builder, x: Value) -> Value:
 
 @builtin("logaddexp")
 def _logaddexp(b: Builder, x: Value, y: Value) -> Value:
+    common = b.type_of("hypot", x, y)
+    x, y = b.converted(x, common), b.converted(y, common)
     # Two equal infinities have no difference.
     gap = b.select(b.apply("eq", x, y), 0, b.apply("sub", b.apply("min", x, y), b.apply("max", x, y)))
     total = b.apply("add", b.apply("max", x, y), b.apply("log1p", b.apply("exp", gap)))

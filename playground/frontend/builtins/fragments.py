@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
+from playground.frontend.core.builder import Builder
 from playground.ir import fragments
-from playground.ir.builder import Builder
 from playground.ir.types import DType, Shape, f32
 from playground.ir.values import Fragment, Operand, View
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import reduce
 from typing import Any
 
+from playground.frontend.core.builder import Builder
 from playground.frontend.items import UnsafeMark
 from playground.ir import arrays, tiles
-from playground.ir.builder import Builder
 from playground.ir.flow import describe
 from playground.ir.types import DType
 from playground.ir.values import Operand, Value, View
@@ -25,7 +25,7 @@ def plain(value: Value) -> Operand:
 def shape_of(b: Builder, x: View | Value) -> tuple[Operand, ...]:
     if isinstance(x, Value):
         return x.shape
-    return tiles.piece_shape(b, x) if x.buffers[0].piece else tuple(map(plain, x.shape))
+    return tiles.piece_shape(b, x) if x.buffers[0].piece else tuple(map(b.as_size, x.shape))
 
 
 @builtin(".size", member_of=(Value, View), is_property=True)
@@ -51,7 +51,7 @@ def _itemsize(b: Builder, x: View) -> int:
 
 @builtin(".strides", member_of=(View,), is_property=True)
 def _strides(b: Builder, x: View) -> tuple[Operand, ...]:
-    return tuple(plain(b.times(stride, x.dtype.itemsize)) for stride in x.strides)
+    return tuple(operate(b, "mul", b.as_size(stride), x.dtype.itemsize) for stride in x.strides)
 
 
 @builtin(".T", member_of=(Value, View), is_property=True)

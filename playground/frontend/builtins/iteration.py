@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import reduce
 from typing import Any
 
+from playground.frontend.core.builder import Builder
 from playground.frontend.items import Counted
 from playground.ir import arrays, ops
-from playground.ir.builder import Builder
 from playground.ir.flow import describe
 from playground.ir.types import Shape, i64
 from playground.ir.values import Operand, Value, View
@@ -27,11 +27,10 @@ def _whole(b: Builder, bound: Operand) -> Operand:
 
 
 @builtin("range", "prange")
-def _range(b: Builder, start: Operand, stop: Operand | None = None, step: Operand = 1) -> Counted:
-    if stop is None:
-        start, stop = 0, start
-    start, stop, step = (_whole(b, bound) for bound in (start, stop, step))
-    for bound in map(b.value, (start, stop, step)):
+def _range(b: Builder, start: Operand, stop: Operand | None = None, step: Operand | None = None) -> Counted:
+    written = tuple(_whole(b, bound) for bound in (start, stop, step) if bound is not None)
+    start, stop, step = (0, *written, 1) if len(written) == 1 else (*written, 1)[:3]
+    for bound in map(b.value, written):
         if bound.dtype.is_float or bound.shape:
             raise b.error(
                 f"range() needs integers, but is given {describe(bound)}",
@@ -39,7 +38,7 @@ def _range(b: Builder, start: Operand, stop: Operand | None = None, step: Operan
             )
     if constant_integer(step) == 0:
         raise b.error("the step of a range cannot be zero")
-    return Counted(start, stop, step)
+    return Counted(start, stop, step, written=written)
 
 
 def counted(b: Builder, sequence: Any) -> Counted:
@@ -56,7 +55,7 @@ def counted(b: Builder, sequence: Any) -> Counted:
             return arrays.subview(b, sequence, [index], f"a row of {sequence.name}")
         return arrays.load(b, arrays.element(b, sequence, [index], write=False))
 
-    return Counted(0, plain(sequence.shape[0]), 1, element)
+    return Counted(0, b.as_size(sequence.shape[0]), 1, element)
 
 
 def from_zero(b: Builder, sequence: Any) -> Counted:
@@ -68,7 +67,10 @@ def from_zero(b: Builder, sequence: Any) -> Counted:
         b, "neg", operate(b, "floor_div", operate(b, "sub", source.start, source.stop), source.step)
     )
     return Counted(
-        0, length, 1, lambda n: source.element(b.apply("add", source.start, b.apply("mul", n, source.step)))
+        0,
+        length,
+        1,
+        lambda n: source.element(b.value(operate(b, "add", source.start, operate(b, "mul", n, source.step)))),
     )
 
 
@@ -94,7 +96,9 @@ def _enumerate(b: Builder, sequence: Any, start: int = 0) -> Any:
     if isinstance(sequence, tuple):
         return tuple(enumerate(sequence, start))
     source = from_zero(b, sequence)
-    return Counted(0, source.stop, 1, lambda n: (b.apply("add", n, start), source.element(n)), source.around)
+    return Counted(
+        0, source.stop, 1, lambda n: (operate(b, "add", n, start), source.element(n)), source.around
+    )
 
 
 @builtin("zip")

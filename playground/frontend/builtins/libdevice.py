@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
+from playground.frontend.core.builder import Builder
 from playground.ir import elementwise
-from playground.ir.builder import Builder
-from playground.ir.promotion import common_type, float_for
-from playground.ir.types import DType, f16, f32, f64, i32, u64
+from playground.ir.types import DType, f16, f32, f64, i32, i64, u32, u64
 from playground.ir.values import Operand, Value
 
+from .rounding import round_half_away
 from .table import builtin
 
 
@@ -55,12 +56,13 @@ for _op in _FAST_OPS.split():
     builtin(f"{_op}f", f"fast_{_op}f", track="simt")(_in_dtype(_op, f32))
 
 
-@builtin("sincos", "sincosf", track="simt")
+@builtin("sincos", track="simt")
 def _sincos(b: Builder, x: Value) -> tuple[Value, Value]:
+    x = b.semantics.to_float(b, x)
     return b.apply("sin", x), b.apply("cos", x)
 
 
-@builtin("frexp", "frexpf", track="simt")
+@builtin("frexp", track="simt")
 def _frexp(b: Builder, x: Value) -> tuple[Value, Value]:
     wide = b.cast(x, f64)
     # Scaling a subnormal up gives it an exponent field.
@@ -70,16 +72,56 @@ def _frexp(b: Builder, x: Value) -> tuple[Value, Value]:
     fraction = b.bitcast(b.apply("or", b.apply("and", bits, u64.highest - (0x7FF << 52)), 1022 << 52), f64)
     ordinary = b.both(b.apply("isfinite", wide), b.apply("ne", wide, 0))
     exponent = b.apply("sub", field, b.select(tiny, 1022 + 64, 1022))
-    return b.cast(b.select(ordinary, fraction, wide), float_for(x.dtype)), b.select(ordinary, exponent, 0)
+    return b.cast(b.select(ordinary, fraction, wide), b.semantics.to_float(b, x).dtype), b.select(
+        ordinary, exponent, 0
+    )
 
 
-@builtin("remainder", "remainderf", track="simt")
+@builtin("remainder", track="simt")
 def _remainder(b: Builder, x: Operand, y: Operand) -> Value:
-    """As `math.remainder`: x less the nearest multiple of y, ties going to the even one."""
-    dtype = float_for(common_type([x, y]).dtype)
+    """As `math.remainder`: x - n * y, where n is x / y rounded to the nearest, ties to even."""
+    dtype = b.type_of("copysign", x, y).dtype
     dividend, size = b.cast(x, f64), b.apply("abs", b.cast(y, f64))
     rest = b.apply("abs", b.apply("trunc_mod", dividend, b.apply("add", size, size)))
     once = b.apply("sub", rest, size)
     nearest = b.select(b.apply("ge", b.apply("add", once, once), size), b.apply("sub", once, size), once)
     rest = b.select(b.apply("gt", b.apply("add", rest, rest), size), nearest, rest)
     return b.cast(b.apply("mul", rest, b.apply("copysign", 1.0, dividend)), dtype)
+
+
+def _typed(function: Callable[..., Any], dtype: DType, result: DType | None = None) -> Callable[..., Any]:
+    """A C function converts its arguments to its parameters' type."""
+
+    def one(b: Builder, x: Operand) -> Any:
+        found = function(b, b.cast(x, dtype))
+        return b.cast(found, result) if result else found
+
+    return one
+
+
+def _rint(b: Builder, x: Value) -> Value:
+    return b.apply("rint", x)
+
+
+@builtin("remainderf", track="simt")
+def _remainder_of_singles(b: Builder, x: Operand, y: Operand) -> Value:
+    return _remainder(b, b.cast(x, f32), b.cast(y, f32))
+
+
+for _name, _function in {"sincosf": _sincos, "frexpf": _frexp}.items():
+    # The suffix, and not the library's usual double, is what gives these their dtype.
+    builtin(_name, track="simt")(_typed(_function, f32))
+for _suffix, _dtype in (("", f64), ("f", f32)):
+    builtin(f"libdevice.round{_suffix}")(_typed(round_half_away, _dtype))
+    builtin(f"libdevice.llround{_suffix}")(_typed(round_half_away, _dtype, i64))
+    builtin(f"libdevice.nearbyint{_suffix}")(_typed(_rint, _dtype))
+    builtin(f"libdevice.llrint{_suffix}")(_typed(_rint, _dtype, i64))
+for _op, _dtypes in {
+    "min": {"min": i32, "umin": u32, "llmin": i64, "ullmin": u64},
+    "max": {"max": i32, "umax": u32, "llmax": i64, "ullmax": u64},
+    "abs": {"abs": i32, "llabs": i64},
+    "mulhi": {"mulhi": i32, "umulhi": u32, "mul64hi": i64, "umul64hi": u64},
+    **{name: {name: i32, f"{name}ll": i64} for name in ("popc", "clz", "ffs", "brev")},
+}.items():
+    for _name, _dtype in _dtypes.items():
+        builtin(f"libdevice.{_name}")(_in_dtype(_op, _dtype))

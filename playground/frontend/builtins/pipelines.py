@@ -8,9 +8,9 @@ from functools import reduce
 from typing import Any
 
 from playground.diagnostics import count_of
+from playground.frontend.core.builder import Builder
 from playground.frontend.items import Counted
 from playground.ir import ops, pipelines
-from playground.ir.builder import Builder
 from playground.ir.flow import describe
 from playground.ir.pipelines import Pipeline
 from playground.ir.promotion import promote_dtypes

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from playground.frontend.core.builder import Builder
 from playground.frontend.items import Text
 from playground.ir import ops
-from playground.ir.builder import Builder
 from playground.ir.faults import format_number
 from playground.ir.flow import describe
 from playground.ir.types import Shape, Type

@@ -11,14 +11,15 @@ import types
 import typing
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal, TypeVar
 
 from playground.diagnostics import CompileError, listing
+from playground.frontend.core.builder import Builder
+from playground.frontend.core.semantics import Semantics
 from playground.frontend.items import Helper, Namespace, UnknownArray
 from playground.ir import fragments
 from playground.ir.arrays import refuse_write_to_tensor
-from playground.ir.builder import Builder
 from playground.ir.flow import Unknown, absorb, describe
 from playground.ir.ops import SplitBarrier
 from playground.ir.pipelines import Pipeline
@@ -34,8 +35,8 @@ Indices = tuple[Operand, ...]
 _PYTHON_DTYPES = {"int": i64, "float": f64, "bool": boolean}
 _REFUSED = object()
 # These built-ins work element by element, and so on fragments too.
-_ELEMENTWISE_MODULES = (".arithmetic", ".derived", ".libdevice")
-_OTHER_ELEMENTWISE = ("min", "max")
+_ELEMENTWISE_MODULES = (".arithmetic", ".derived", ".libdevice", ".rounding")
+_OTHER_ELEMENTWISE = ("min", "max", "minimum", "maximum", "clip", "remainder", "floor", "ceil", "trunc")
 
 
 @dataclass(frozen=True)
@@ -47,14 +48,15 @@ class Builtin:
     is_property: bool = False
     # The value whose method this is.
     bound: tuple[Any, ...] = ()
+    # The library that it was named through, as in `np.sqrt`.
+    library: str = ""
 
     def __str__(self) -> str:
         return f"the function {self.name}"
 
-    @cached_property
+    @property
     def signature(self) -> inspect.Signature:
-        full = inspect.signature(self.function, eval_str=True)
-        return full.replace(parameters=list(full.parameters.values())[1:])
+        return _signature(self.function)
 
     @cached_property
     def takes_functions(self) -> bool:
@@ -64,13 +66,25 @@ class Builtin:
         return replace(self, bound=(receiver,))
 
     def call(self, b: Builder, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        """With the meaning that it has in its library, and in the dialect of the calling function."""
+        qualified, own = f"{self.library}.{self.name}", b.semantics.names
+        if self.bound:
+            meant = own.get(f".{self.name}")
+        else:
+            meant = own.get(qualified) or LIBRARIES.get(qualified) or own.get(self.name)
+        with b.following(b.semantics.for_library(self.library)):
+            return (replace(self, function=meant.function) if meant else self)._call(b, arguments, keywords)
+
+    def _call(self, b: Builder, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         everything = [*self.bound, *arguments, *keywords.values()]
         if any(isinstance(item, Fragment) for item in everything) and self._is_elementwise:
             unbound, count = replace(self, bound=()), len(everything) - len(keywords)
             return fragments.elementwise(
                 b,
                 everything,
-                lambda items: unbound.call(b, items[:count], dict(zip(keywords, items[count:], strict=True))),
+                lambda items: unbound._call(
+                    b, items[:count], dict(zip(keywords, items[count:], strict=True))
+                ),
             )
         given = self._accepted(b, arguments, keywords)
         items = tuple(given.arguments.values())
@@ -129,6 +143,12 @@ class Builtin:
                 else hint_for_number(b, item) * needed.startswith("a number"),
             )
         return converted
+
+
+@lru_cache(maxsize=2048)
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    full = inspect.signature(function, eval_str=True)
+    return full.replace(parameters=list(full.parameters.values())[1:])
 
 
 def hint_for_number(b: Builder, item: object) -> str:
@@ -236,6 +256,9 @@ def _expectation(kind: Any) -> str:
 
 # Keys have no first prefix: "atomic.add" is also cuda.atomic.add.
 TABLE: dict[str, Any] = {}
+# The functions that a library has only for itself, or with a meaning of its own, such as "numpy.maximum".
+LIBRARIES: dict[str, Builtin] = {}
+LIBRARY_NAMES = ("math", "numpy", "libdevice")
 # Methods and attributes, by the kind of their owner.
 MEMBERS: dict[type, dict[str, Builtin]] = {
     owner: {} for owner in (Value, View, Fragment, Pipeline, SplitBarrier)
@@ -243,16 +266,30 @@ MEMBERS: dict[type, dict[str, Builtin]] = {
 
 
 def builtin(
-    *names: str, track: Track | None = None, is_property: bool = False, member_of: tuple[type, ...] = ()
+    *names: str,
+    track: Track | None = None,
+    is_property: bool = False,
+    member_of: tuple[type, ...] = (),
+    dialect: Semantics | None = None,
 ) -> Callable[[_F], _F]:
-    """Registers a function. A name that starts with a dot is a member of the types `member_of`."""
+    """Registers a function. A name that starts with a dot is a member of the types `member_of`.
+
+    With a `dialect`, it replaces the function of that name in the kernels of that dialect alone.
+    """
 
     def register(function: _F) -> _F:
         for name in names:
-            entry = Builtin(name.lstrip("."), function, track, is_property)
-            for table in [MEMBERS[owner] for owner in member_of] if name.startswith(".") else [TABLE]:
-                assert entry.name not in table, f"{name} is registered twice"
-                table[entry.name] = entry
+            library, _, rest = name.partition(".")
+            if dialect is not None:
+                places = [(dialect.names, name)]
+            elif library in LIBRARY_NAMES:
+                places = [(LIBRARIES, name)]
+            else:
+                places = [(TABLE, name)] if library else [(MEMBERS[owner], rest) for owner in member_of]
+            short = rest if library in ("", *LIBRARY_NAMES) else name
+            for table, key in places:
+                assert key not in table, f"{name} is registered twice"
+                table[key] = Builtin(short, function, track, is_property)
         return function
 
     return register

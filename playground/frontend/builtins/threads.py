@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal
 
+from playground.frontend.core.builder import Builder
 from playground.frontend.items import Index2D, Namespace
 from playground.ir import arrays, ops
-from playground.ir.builder import Builder
 from playground.ir.types import WARP_SIZE, DType, Shape, Space, Type, i32
 from playground.ir.values import Operand, Value, View
 
@@ -42,20 +43,24 @@ def _grid(b: Builder, ndim: int) -> Value | tuple[Value, ...]:
 @builtin("gridsize", track="simt")
 def _gridsize(b: Builder, ndim: int) -> Value | tuple[Value, ...]:
     return _across_axes(
-        b, ndim, lambda axis: b.times(b.special(f"gridDim.{axis}"), b.special(f"blockDim.{axis}"))
+        b,
+        ndim,
+        lambda axis: b.compute(
+            "mul", b.size_type(), [b.special(f"{name}.{axis}") for name in ("gridDim", "blockDim")]
+        ),
     )
 
 
 @builtin("index_1d", track="simt")
 def _index_1d(b: Builder) -> Value:
-    return b.make(ops.Special, Type(b.index_dtype, witness="index_1d"), "position.x")
+    return b.make(ops.Special, replace(b.size_type(), witness="index_1d"), "position.x")
 
 
 @builtin("index_2d", track="simt")
 def _index_2d(b: Builder) -> Index2D:
     return Index2D(
-        b.make(ops.Special, Type(b.index_dtype, witness="row"), "position.y"),
-        b.make(ops.Special, Type(b.index_dtype, witness="column"), "position.x"),
+        b.make(ops.Special, replace(b.size_type(), witness="row"), "position.y"),
+        b.make(ops.Special, replace(b.size_type(), witness="column"), "position.x"),
     )
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal
 
+from playground.frontend.core.builder import Builder
 from playground.ir import ops
-from playground.ir.builder import Builder
 from playground.ir.types import WARP_SIZE, Number, Type, i32, u32
 from playground.ir.values import Field, Operand, Value
 
@@ -82,7 +82,7 @@ def _shuffle(b: Builder, mode: str, mask: Operand, value: Value, selector: Opera
         raise b.error(f"the width of a shuffle is a power of two up to 32, not {width}")
     if b.value(selector).dtype.is_float:
         raise b.error("a shuffle chooses its lane with an integer", "Use // for integer division.")
-    result_type = Type(value.dtype, weak=value.type.weak)
+    result_type = value.type.reshaped(())
     return b.make(ops.Shuffle, result_type, mode, _lanes(b, mask), value, b.cast(selector, i32), width)
 
 
@@ -140,11 +140,13 @@ def _match_all(b: Builder, mask: Operand, value: Value) -> tuple[Value, Value]:
 
 def _collective(b: Builder, group: str, mode: str, value: Value, op: Combine) -> Value:
     combine = _ELEMENTWISE.get(op, op)
-    with b.inside([]):
-        dtype = b.apply(combine, value, value).dtype
+    common = b.type_of(combine, value, value)
+    dtype = common.dtype
     identities: dict[str, Number] = {"prod": 1, "min": dtype.highest, "max": dtype.lowest, "and": -1}
     identity = b.cast(identities.get(op, 0), dtype)
-    return b.make(ops.Collective, Type(dtype), group, mode, combine, b.cast(value, dtype), identity)
+    result = b.make(ops.Collective, common, group, mode, combine, b.coerce(value, dtype), identity)
+    may_overflow = common.weak and dtype is i32 and op in _ELEMENTWISE
+    return b.speculate(result, "fits in 32 bits") if may_overflow else result
 
 
 def _register_collectives(group: str) -> None:

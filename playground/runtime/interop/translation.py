@@ -19,7 +19,7 @@ from ..define import define_cell
 from ..display import Displayable
 from ..kernel import Kernel
 from ..lazy import loans
-from ..plan import with_same_views
+from ..plan import with_same_views, without_speculation
 from ..tensors.tensor import use_of
 from .side_by_side import Trial, run_both, translated_arguments, with_geometry
 
@@ -118,10 +118,13 @@ def _subject_of(kernel: Kernel, args: Any, kwargs: Any) -> tuple[Subject, Argume
         raise CompileError(f"{header.name} is C++, which is not translated", header.span)
     if arguments is not None:
         signature = with_same_views(builds, signature, arguments)
-        program = builds.program(signature)
+    block = geometry.block_for(header, kernel._request)
+    grid = geometry.grid_for(header, kernel._request, arguments) if arguments else None
+    signature = without_speculation(builds, signature, arguments, grid, block)
+    program = builds.program(signature)
+    if arguments is not None:
         placements = {name: array.placement for name, array in arguments.arrays.items()}
         ownership.require_single_owners(header, program, placements)
-    block = geometry.block_for(header, kernel._request)
     return Subject(
         builds.function, header, signature, program, defaulted, block, kernel._request.shared_bytes
     ), arguments

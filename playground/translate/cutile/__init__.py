@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from playground.diagnostics import CompileError
 from playground.ir import ops
-from playground.ir.signature import ArrayFacts, Signature
+from playground.ir.signature import ArrayFacts
 from playground.ir.values import Value
 from playground.ir.walk import result_of, walk
 from playground.lowering.mapping import mapped_body
@@ -47,7 +47,7 @@ def _with_any_strides(subject: Subject) -> Subject:
         else each
         for each in subject.signature.arguments
     ]
-    return replace(subject, signature=Signature(tuple(facts), subject.signature.wide))
+    return replace(subject, signature=replace(subject.signature, arguments=tuple(facts)))
 
 
 class _Mapping(Rewriter):

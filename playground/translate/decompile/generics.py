@@ -69,7 +69,9 @@ def _attempt(subject: Subject, write: Write, values: dict[Candidate, int]) -> Ou
                 facts[generic.name] = ConstFacts(tied, repr(tied))
                 for symbol in generics.values():
                     symbol.name = symbol.name or generic.name * (symbol.value == tied)
-    recording = record(subject, Signature(tuple(facts.values())), generics.values())
+    recording = record(
+        subject, Signature(tuple(facts.values()), refuted=subject.signature.refuted), generics.values()
+    )
     for candidate, symbol in generics.items():
         if not symbol.name:
             rank = recording.program.arrays[candidate.parameters[0]].rank

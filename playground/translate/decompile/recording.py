@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 from playground.diagnostics import Span
 from playground.frontend.builtins.table import flatten
 from playground.frontend.compilation import Compilation
+from playground.frontend.core.builder import Builder
 from playground.frontend.expressions import Evaluator
 from playground.frontend.items import AnyFunction, Function
 from playground.frontend.lookup import Dependencies
 from playground.frontend.specialise import header_of, specialise
 from playground.frontend.statements import Body
 from playground.ir import ops
-from playground.ir.builder import Builder
 from playground.ir.program import Program
 from playground.ir.signature import ArrayFacts, ConstFacts, Signature
 from playground.ir.types import Type, next_serial
@@ -36,6 +36,7 @@ class Recorder(Builder):
 
     def __init__(self, like: Builder, frame: Frame, symbols: Symbols) -> None:
         super().__init__(like.span, like.stage, like.index_dtype, like.widen)
+        self.semantics, self.default_float, self.refuted = like.semantics, like.default_float, like.refuted
         self.frame, self.symbols = frame, symbols
         # Since the front end last reported a node.
         self.emitted: list[ops.Op] = []

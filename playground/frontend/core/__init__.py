@@ -1,0 +1,1 @@
+"""What all the languages of kernels share, and what gives each of them its own meaning."""

@@ -1,0 +1,133 @@
+"""The meaning of the playground's own dialect.
+
+A value has a stated type (an element, `i32(x)`, an annotated parameter) or a weak one, as Python's numbers
+have in NumPy. A weak value yields to the stated ones that it meets. Among themselves, weak integers do not
+overflow, and weak floats have the launch's default dtype.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from playground.ir.elementwise import TABLE
+from playground.ir.promotion import common_type, promote_dtypes
+from playground.ir.types import DType, Number, Type, boolean, f32, f64, i32, i64, u32
+from playground.ir.values import Field, Operand, Value
+
+from .builder import Builder
+from .semantics import Semantics
+
+# The low bits of their results depend only on the low bits of their operands.
+_MODULAR = ("add", "sub", "mul", "and", "or", "xor")
+_DEPENDING_ON_WIDTH = ("clz", "brev", "mulhi")
+
+
+def _is_stated(operand: Operand) -> bool:
+    return isinstance(operand, Value) and not operand.type.weak and operand.dtype is not boolean
+
+
+def _is_weak(operand: Operand) -> bool:
+    return isinstance(operand, Value) and operand.type.weak
+
+
+def _is_float(operand: Operand) -> bool:
+    return operand.dtype.is_float if isinstance(operand, Value) else isinstance(operand, float)
+
+
+class Native(Semantics):
+    name = "playground"
+    has_exact_integers = True
+
+    def literal_dtype(self, b: Builder, literal: Number) -> DType:
+        dtype = super().literal_dtype(b, literal)
+        return promote_dtypes(dtype, b.default_float) if dtype.is_float else dtype
+
+    def argument_type(self, given: Type) -> Type:
+        return given
+
+    def operate(self, b: Builder, name: str, operands: Sequence[Operand]) -> Value:
+        is_reciprocal = name == "pow" and isinstance(operands[1], int) and operands[1] < 0
+        if TABLE[name].domain == "float" or is_reciprocal or any(map(_is_float, operands)):
+            return b.compute(name, self._float_type(b, operands), operands)
+        if not any(map(_is_weak, operands)):
+            return b.apply(name, *operands)
+        if name in _DEPENDING_ON_WIDTH:
+            return b.apply(name, *(in_32_bits(b, operand) for operand in operands))
+        if name in ("shl", "shr") and _is_stated(operands[0]):
+            value, count = operands
+            is_wide = b.value(count).dtype is i64
+            return b.apply(name, value, b.cast(_clamped(b, count), i32) if is_wide else count)
+        common = self._integer_type(operands[:1] if name in ("shl", "shr") else operands, name in _MODULAR)
+        if common.weak:
+            return b.exactly(name, operands)
+        if common.dtype is u32:
+            operands = [
+                b.coerce(each, u32) if _is_weak(each) and name in _MODULAR else each for each in operands
+            ]
+        return b.apply(name, *operands)
+
+    def to_float(self, b: Builder, operand: Operand) -> Value:
+        if isinstance(operand, Value) and operand.dtype.is_float:
+            return operand
+        value, common = b.value(operand), self._float_type(b, [operand])
+        return b.raw("cast", replace(common, shape=value.shape), value)
+
+    def joined_type(self, b: Builder, items: Sequence[Operand]) -> Type:
+        common = self.selected_type(b, items)
+        return replace(common, at_least_f32=True) if common.weak and common.dtype.is_float else common
+
+    def selected_type(self, b: Builder, items: Sequence[Operand]) -> Type:
+        if any(map(_is_float, items)):
+            return self._float_type(b, items)
+        return self._integer_type(items, is_modular=True)
+
+    def counter_type(self, b: Builder, bounds: Sequence[Operand]) -> Type:
+        dtype = super().counter_type(b, bounds).dtype
+        # The counter over a range of stated 64-bit numbers has their type, and so their arithmetic.
+        is_stated = any(_is_stated(bound) and b.value(bound).dtype is dtype for bound in bounds)
+        return Type(dtype, weak=dtype is i32 or (dtype is i64 and not is_stated))
+
+    def _integer_type(self, operands: Sequence[Operand], is_modular: bool) -> Type:
+        common = common_type(operands)
+        stated = [each for each in operands if _is_stated(each)]
+        if not stated:
+            return replace(common, weak=common.dtype in (i32, i64))
+        theirs = common_type([each for each in operands if not _is_weak(each)]).dtype
+        if theirs is u32 and is_modular:
+            # Arithmetic on unsigned numbers, as in a hash, is meant to wrap.
+            return Type(u32)
+        return replace(common, weak=common.dtype is i64 and theirs is not i64)
+
+    def _float_type(self, b: Builder, operands: Sequence[Operand]) -> Type:
+        values = [each for each in operands if isinstance(each, Value)]
+        literals = [each for each in operands if isinstance(each, float)]
+        at_least_f32 = any(value.type.at_least_f32 for value in values)
+        if stated := [value for value in values if _is_stated(value) and value.dtype.is_float]:
+            dtype = common_type([*stated, *literals]).dtype
+            return Type(promote_dtypes(dtype, f32) if at_least_f32 else dtype)
+        is_long = any(_is_stated(value) and value.dtype.bits == 64 for value in values)
+        if (is_long and not any(map(_is_float, operands))) or not all(map(f32.holds, literals)):
+            return Type(f64)
+        is_tile = any(value.shape for value in values)
+        return Type(b.default_float, weak=True, at_least_f32=at_least_f32 or is_tile)
+
+
+def _clamped(b: Builder, count: Operand) -> Value:
+    """A shift's count, as a small number that shifts the same bits out."""
+    return b.apply("max", b.apply("min", count, 64), -1)
+
+
+def in_32_bits(b: Builder, operand: Operand) -> Operand:
+    """What an op that looks at bits sees of a weak integer, whichever width the launch has given it."""
+    if not (isinstance(operand, Value) and operand.type.weak and operand.dtype is i64):
+        return operand
+    fits = b.both(b.apply("ge", operand, i32.lowest), b.apply("le", operand, u32.highest))
+    shown = ("a number",) if operand.shape else (Field(operand),)
+    b.check(
+        fits, "assert", (*shown, " does not fit in the 32 bits that this works on: convert it with i64()")
+    )
+    return b.cast(operand, i32)
+
+
+NATIVE = Native()

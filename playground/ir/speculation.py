@@ -1,0 +1,58 @@
+"""Finds the speculations of a program that a launch could break.
+
+A front end builds a kernel as cheaply as it can, and notes what it has taken for granted: that `i * i` fits
+in 32 bits, say. If the ranges of a launch do not bear that out, the kernel is built again without it. So a
+kernel's meaning has 64-bit integers, and its code has them only where they may be needed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+from .intervals import Interval, overlap, whole
+from .program import Program
+from .ranges import Ranges
+from .signature import Speculation
+from .targets import LARGEST_NARROW_INDEX
+from .types import Dim3, Number, i32, next_power_of_two
+from .values import Value
+from .walk import operands
+
+
+def size_class(number: int) -> Interval:
+    """The numbers that share a verdict with this one: its sign, and at most the next power of two."""
+    cap = next_power_of_two(abs(number))
+    return (0, 0) if number == 0 else (1, cap) if number > 0 else (-cap, -1)
+
+
+def refuted(
+    program: Program, grid: Dim3, block: Dim3 | None, scalars: Mapping[Value, Number]
+) -> frozenset[Speculation]:
+    if not program.speculations:
+        return frozenset()
+    numbers = (scalars.get(value, 0) for value in _integer_inputs(program))
+    return _refuted(program, block, tuple(size_class(int(number)) for number in (*grid, *numbers)))
+
+
+def _integer_inputs(program: Program) -> list[Value]:
+    return [value for value in program.inputs if value.dtype.is_integer and not value.type.points_to]
+
+
+@lru_cache(maxsize=1024)
+def _refuted(program: Program, block: Dim3 | None, classes: tuple[Interval, ...]) -> frozenset[Speculation]:
+    inputs: dict[Value | str, Interval] = {
+        f"gridDim.{axis}": (1, max(blocks, 1)) for axis, (_, blocks) in zip("xyz", classes, strict=False)
+    }
+    sizes = set(operands(tuple(program.arrays.values()))) if program.index_dtype is i32 else set()
+    for value, known in zip(_integer_inputs(program), classes[3:], strict=True):
+        limits = (-LARGEST_NARROW_INDEX, LARGEST_NARROW_INDEX) if value in sizes else whole(value.dtype)
+        inputs[value] = overlap(limits, known)
+    ranges = Ranges(program, block, inputs)
+
+    def holds(value: Value, speculation: Speculation) -> bool:
+        if speculation.claim == "fits in 32 bits":
+            return value not in ranges.may_wrap
+        return speculation.claim == "is not negative" and ranges.of(value)[0] >= 0
+
+    return frozenset(each for value, each in program.speculations.items() if not holds(value, each))
