@@ -178,8 +178,7 @@ def _rehearse(seen: Observed, call: Call, with_traffic: bool) -> tuple[Plan, _Ta
     tally = _Tally(on_simulator.stage(plan, copy_outputs=True), seen.costs)
     outcome = simulate(program, plan.geometry, tally.arrays, plan.scalars, tally, limits)
     is_finished = outcome.finished_blocks == plan.geometry.blocks
-    is_divergent = any(isinstance(each, RaceError) and each not in outcome.races for each in outcome.findings)
-    if is_finished or outcome.fault or is_divergent:
+    if is_finished or outcome.fault or outcome.divergences:
         seen.hazard = next(iter(outcome.findings), None)
     else:
         seen.hazard = _endless("is still running", outcome.stopped_in)

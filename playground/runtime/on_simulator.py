@@ -12,7 +12,7 @@ from playground.ir import ops
 from playground.ir.program import Opaque, Program
 from playground.ir.targets import HOPPER_MULTIPROCESSORS
 from playground.ir.types import Array, Buffer
-from playground.simulator import GlobalArray, Limits, Outcome, Recorder, simulate, twins
+from playground.simulator import GlobalArray, Limits, Outcome, simulate, twins
 
 from .arrays import ArrayArgument
 from .gpu import gpu_holding
@@ -20,6 +20,7 @@ from .measuring.stopwatch import by_the_clock
 from .plan import Plan, require_resident
 from .progress import progress_line
 from .snapshots import flat_run
+from .wrong_proofs import blaming_the_proof, left_no_doubt
 
 _THREADS_PER_MULTIPROCESSOR = 2048
 _BLOCKS_PER_MULTIPROCESSOR = 32
@@ -41,14 +42,23 @@ def stage(plan: Plan, copy_outputs: bool) -> dict[Buffer, GlobalArray]:
     return staged
 
 
-def _simulate(
-    plan: Plan, program: Program, staged: dict[Buffer, GlobalArray], recorder: Recorder | None, limits: Limits
-) -> Outcome:
+def _simulate(plan: Plan, program: Program, staged: dict[Buffer, GlobalArray]) -> Outcome:
+    """For a launch that has passed its checks. Only a race that has opted out lets it finish."""
     if program.opaque:
         _run_twin(plan, program.opaque, staged)
         return Outcome((), (), (), None, "", plan.geometry.blocks)
-    with progress_line(program.name, plan.geometry.blocks) as progress:
-        return simulate(program, plan.geometry, staged, plan.scalars, recorder, limits, progress)
+    limits = Limits(ends_at_a_race=True)
+    try:
+        with progress_line(program.name, plan.geometry.blocks) as progress:
+            outcome = simulate(program, plan.geometry, staged, plan.scalars, None, limits, progress)
+    except RaceError as divergence:
+        race = divergence
+    else:
+        if not outcome.refusable_races:
+            return outcome
+        race = outcome.refusable_races[0]
+        race.hint += "\nThe launch was stopped, and its outputs are unspecified."
+    raise blaming_the_proof(race) if program is plan.build.source and left_no_doubt(plan) else race
 
 
 def _run_twin(plan: Plan, opaque: Opaque, staged: dict[Buffer, GlobalArray]) -> None:
@@ -76,9 +86,9 @@ def _write_back(array: ArrayArgument, flat: Array) -> None:
 
 def run(plan: Plan, lowered: bool = False) -> None:
     program = plan.build.lowered if lowered else plan.build.source
-    # Only a kernel whose threads wait for each other can be refused half way, which must change nothing.
+    # Threads that wait for each other can be refused half way, which must change nothing.
     staged = stage(plan, copy_outputs=program.has(ops.ThreadOp, ops.Loop))
-    outcome = _simulate(plan, program, staged, None, Limits())
+    outcome = _simulate(plan, program, staged)
     for buffer, array in plan.arrays.items():
         if buffer in program.written:
             _write_back(array, staged[buffer].flat)
@@ -103,7 +113,7 @@ def samples(plan: Plan) -> list[float]:
     staged: dict[Buffer, GlobalArray] = {}
 
     def simulate_once() -> None:
-        if fault := _simulate(plan, plan.build.source, staged, None, Limits()).fault:
+        if fault := _simulate(plan, plan.build.source, staged).fault:
             raise fault
 
     return by_the_clock(simulate_once, lambda: staged.update(stage(plan, copy_outputs=True)))

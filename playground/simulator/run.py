@@ -82,6 +82,11 @@ class Outcome:
     # If the launch was cut short: the loop that had turned most often.
     stopped_in: Span | None = None
 
+    @property
+    def divergences(self) -> tuple[RaceError, ...]:
+        """What would hang a GPU, and a trace has gone on past."""
+        return tuple(each for each in self.findings if isinstance(each, RaceError) and each not in self.races)
+
 
 # Is told the blocks that have finished, and the loop that is running, if any.
 Progress = Callable[[int, Span | None], None]

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
-from playground.diagnostics import listing
+from playground.diagnostics import RaceError, listing
 from playground.ir import ops
 from playground.ir.values import Value
 from playground.ir.walk import view_of
@@ -15,6 +16,7 @@ from playground.simulator.recorder import lowest_users
 
 from ..plan import Plan
 from ..snapshots import flat_run
+from ..wrong_proofs import blaming_the_proof, left_no_doubt
 from .recording import Inputs, Placed, Recording
 from .trace import AccessCount, Owners, Trace, TracedArray
 
@@ -27,7 +29,18 @@ _MOST_COPIED_BYTES = 1 << 26
 
 
 def trace(plan: Plan, limits: Limits = TRACE_LIMITS, budget: float = PATIENT_BUDGET) -> Trace:
-    return summarise(Recording(plan.build, plan.geometry, _inputs(plan), limits, budget))
+    recording = Recording(plan.build, plan.geometry, _inputs(plan), limits, budget)
+    # A launch is traced as written when it was refused, which may have been for the order of a pipeline.
+    if _races(recording) and not plan.build.is_traced_as_written and left_no_doubt(plan):
+        # The proof is about the kernel as written, and not about the code that the compiler adds.
+        as_written = replace(plan.build, is_traced_as_written=True)
+        if races := _races(Recording(as_written, plan.geometry, recording.inputs, limits, budget)):
+            raise blaming_the_proof(races[0])
+    return summarise(recording)
+
+
+def _races(recording: Recording) -> tuple[RaceError, ...]:
+    return *recording.outcome.refusable_races, *recording.outcome.divergences
 
 
 def _inputs(plan: Plan) -> Inputs:
