@@ -27,7 +27,7 @@ class Judgement:
 
 
 def judge(kernel, args):
-    """Raises any other error that the launch has."""
+    """The simulator's results are left in `args`. Raises any other error that the launch has."""
     with pg.use("sim"):
         try:
             kernel.check(*args)
@@ -40,7 +40,7 @@ def judge(kernel, args):
     program, assumptions = plan.build.source, plan.build.assumptions
     try:
         outcome = simulate(
-            program, plan.geometry, stage(plan, copy_outputs=True), plan.scalars, limits=LIMITS
+            program, plan.geometry, stage(plan, copy_outputs=False), plan.scalars, limits=LIMITS
         )
     except pg.RaceError:
         return Judgement(verdict, "racy", overran=False)

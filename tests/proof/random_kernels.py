@@ -1,130 +1,200 @@
-"""Seeded random kernels that share memory. Each has a few favourite indices, so that many are safe."""
+"""Seeded random kernels, which mix each op that the proof follows with loops, branches and jumps.
+
+Each has one marked point, `HERE`. There `planting` logs what every thread holds, and then plants a bug.
+"""
 
 import random
+import re
 import textwrap
+from dataclasses import dataclass
 
 import numpy as np
 
-OPENING = """def k(out, x, n):
-    t, b, i = threadIdx.x, blockIdx.x, grid(1)
-    s = shared.array(128, i32)
-    r = shared.array(128, i32)
-    for j in range(t, 128, blockDim.x):
-        s[j], r[j] = 0, 0
-    syncthreads()
-    u, v, w, j, seen = 1, 0, t, 0, 0
-"""
-UNIFORM = ["u", "v", "j", "n", "b", "1", "2", "3", "32", "x[b]", "j % 2", "(1 << j)", "seen % 2", "r[0]"]
-VARYING = ["t", "w", "i", "t // 32", "t % 32", "t // 2", "x[t]", "laneid"]
-INDICES = [
-    "t",
-    "t",
-    "t + {u}",
-    "t ^ {u}",
-    "2 * t + {u} % 2",
-    "t * {u}",
-    "(t + {u}) % blockDim.x",
-    "blockDim.x - 1 - t",
-    "t + 64 * ({u} % 2)",
-    "w",
-    "{v} + {u}",
-    "{u}",
-    "t * 0x4000000 >> 26 & 63",
-    "(t * {u} * 0x40000000 + t) % 128",
-    "min(t, {u})",
-    "shfl_sync(activemask(), t, {u})",
+from support import cell
+
+from .vocabulary import FEATURES, vocabulary
+
+# A log holds each thread's last visits to the marked point.
+VISITS = 4
+_DEEPEST_BLOCK, _DEEPEST_EXPRESSION = 3, 4
+_WHILE_LOOPS = [
+    ("1", "< n", "*= 2"),
+    ("t", "< n", "+= size"),
+    ("n % 7", "> 0", "-= 1"),
+    ("16", "", "//= 2"),
+    ("0", "< 3 and {g}", "+= 1"),
 ]
-GUARDS = [
-    "t < {u}",
-    "t == {u}",
-    "t % 2 == {u} % 2",
-    "t % (2 * u) == 0",
-    "t // 32 == {u} % 2",
-    "t < 16",
-    "i < n",
-    "{u} < {u}",
-    "{u} % 2 == 0",
-    "{u} > 2",
-    "{v} > {u}",
-]
-UPDATES = [
-    "u *= 2",
-    "u += {u}",
-    "u = {u}",
-    "v = 1 - v",
-    "v += 1",
-    "u, v = v, u",
-    "u += 0x40000000",
-    "w += blockDim.x",
-    "w += {u}",
-    "w //= 2",
-    "s, r = r, s",
-]
-BARRIERS = ["syncthreads()"] * 6 + ["syncwarp()", "syncwarp(0xFFFF if laneid < 16 else 0xFFFF0000)"]
-RANGES = ["3", "n % 5", "{u} % 4", "t, n, blockDim.x", "t % 3", "4, 0, -1", "b, 5, gridDim.x"]
 
 
-class Writer:
-    def __init__(self, seed):
-        self.random = random.Random(seed)
-        self.favourites = [self.fill(INDICES) for _ in range(self.random.randint(1, 2))]
+@dataclass(frozen=True)
+class RandomKernel:
+    track: str
+    text: str
+    geometry: tuple
+    # The first is the log, and the second is for a planted bug.
+    arguments: tuple
+
+    def source(self, statements):
+        (line,) = (line for line in self.text.split("\n") if "HERE" in line)
+        return self.text.replace(line, textwrap.indent(statements, line.removesuffix("HERE")))
+
+    def compiled(self, statements):
+        return cell(self.track, self.source(statements))[self.geometry]
+
+
+class _Writer:
+    def __init__(self, generator, templates, casts):
+        """`casts` has the statement that gives each variable its own type back after an update."""
+        self.random, self.templates, self.casts = generator, templates, casts
         self.loops = 0
+        # With few different indices, many kernels are safe.
+        self.favourites = [self.fill("{i}") for _ in range(generator.randint(1, 2))]
 
-    def fill(self, templates):
-        text = self.random.choice(templates)
-        for hole, choices in (("{u}", UNIFORM), ("{v}", VARYING)):
-            while hole in text:
-                text = text.replace(hole, self.random.choice(choices), 1)
-        return text
+    def fill(self, template, variable="v", depth=0):
+        def filled(hole):
+            if (kind := hole[1]) == "x":
+                return variable
+            if kind == "i" and template != "{i}" and not depth and self.random.random() < 0.8:
+                return self.random.choice(self.favourites)
+            options = self.templates[kind]
+            if depth + self.random.randrange(3) >= _DEEPEST_EXPRESSION:
+                options = [option for option in options if not re.search("{[egi]}", option)]
+            return self.fill(self.random.choice(options), variable, depth + 1)
 
-    def element(self):
-        index = self.random.choice(self.favourites) if self.random.random() < 0.8 else self.fill(INDICES)
-        if self.random.random() < 0.8:
-            return self.random.choice("ssr"), index
-        return "out", self.random.choice([f"b * 128 + ({index})"] * 4 + ["i", index])
+        return re.sub(r"{(\w)}", filled, template)
+
+    def choose(self, kind, variable="v"):
+        return self.fill(self.random.choice(self.templates[kind]), variable)
 
     def block(self, depth, in_loop):
-        lines = [self.statement(depth, in_loop) for _ in range(self.random.randint(1, 4 if depth else 6))]
-        return textwrap.indent("\n".join(lines), "    ")
+        lines = [self.statement(depth, in_loop) for _ in range(self.random.randint(1, 3 if depth else 4))]
+        return textwrap.indent("\n".join([*lines, "pass # here"]), "    ")
 
     def statement(self, depth, in_loop):
-        kinds = {"read": 3, "write": 3, "atomic": 0.5, "barrier": 3, "update": 2, "jump": 0.7}
-        kinds |= {"if": 1.5, "for": 1.2, "while": 0.7} if depth < 3 else {}
+        kinds = {"update": 4, "jump": 1 if in_loop else 0.4}
+        if self.templates["statement"]:
+            kinds["statement"] = 5
+        if depth < _DEEPEST_BLOCK:
+            kinds |= {"if": 1.2, "for": 3.5 / 3**depth, "while": 1.2 / 3**depth}
         (kind,) = self.random.choices(list(kinds), list(kinds.values()))
-        array, index = self.element()
         if kind == "if":
-            text = f"if {self.fill(GUARDS)}:\n{self.block(depth + 1, in_loop)}"
-            return text + (f"\nelse:\n{self.block(depth + 1, in_loop)}" if self.random.random() < 0.3 else "")
+            text = f"if {self.choose('g')}:\n{self.block(depth + 1, in_loop)}"
+            return f"{text}\nelse:\n{self.block(depth + 2, in_loop)}" if self.random.random() < 0.3 else text
         if kind == "for":
-            return f"for j in range({self.fill(RANGES)}):\n{self.block(depth + 1, True)}"
+            return f"for j in range({self.choose('range')}):\n{self.block(depth + 1, True)}"
         if kind == "while":
             self.loops += 1
-            start, test, step = self.random.choice(
-                [
-                    ("1", "< n", "*= 2"),
-                    ("t", "< n", "+= blockDim.x"),
-                    ("n % 7", "> 0", "-= 1"),
-                    ("16", "", "//= 2"),
-                ]
-            )
-            name = f"c{self.loops}"
-            body = self.block(depth + 1, True)
-            return f"{name} = {start}\nwhile {name} {test}:\n    j = {name}\n    {name} {step}\n{body}"
-        jumps = ["return", *["break", "continue"] * in_loop]
-        return {
-            "read": f"seen += {array}[{index}]",
-            "write": f"{array}[{index}] = t",
-            "atomic": f"atomic.add({array}, {index}, 1, scope={self.random.choice(['block', 'device'])!r})",
-            "barrier": self.random.choice(BARRIERS),
-            "update": self.fill(UPDATES),
-            "jump": f"if {self.fill(GUARDS)}: {self.random.choice(jumps)}",
-        }[kind]
+            name, (start, test, step) = f"c{self.loops}", self.random.choice(_WHILE_LOOPS)
+            head = f"{name} = {start}\nwhile {name} {self.fill(test)}:\n    j = {name}\n    {name} {step}"
+            return f"{head}\n{self.block(depth + 1, True)}"
+        if kind == "jump":
+            jump = self.random.choice(["return", "break", "break", "continue"] if in_loop else ["return"])
+            return f"if {self.choose('g')}: {jump}"
+        name = self.random.choice("uvvww")
+        text = self.choose(kind, name)
+        return f"{text}; {self.casts[name]}" if kind == "update" else text
+
+    def body(self):
+        pieces = self.block(0, False).split("pass # here")
+        at = self.random.choice([len(pieces) - 1, self.random.randrange(1, len(pieces))])
+        text = "pass".join(pieces[:at]) + "HERE" + "pass".join(pieces[at:])
+        return re.sub(r"\n +pass(?=\n|$)", "", text)
+
+
+_HELPER = """def first_over(start, step, limit):
+    for turn in range(5):
+        if start + turn * step > limit:
+            return turn
+    return -1
+
+"""
+_SHARED_ARRAYS = [
+    "s, r = shared.array(128, i32), shared.array(128, i32)",
+    "for j in range(t, 128, blockDim.x): s[j], r[j] = 0, 0",
+    "syncthreads()",
+]
+_TYPES = ["i32"] * 4 + ["i64"] * 4 + ["u32", "u64", "u8", "i16"]
+
+
+def _simt_kernel(generator, data):
+    choose = generator.choice
+    features = generator.sample(list(FEATURES), generator.randint(2, 4))
+    templates, first, second = vocabulary(features), choose(_TYPES), choose(_TYPES)
+    casts = {"u": f"u = {first}(u)", "v": f"v = {second}(v)", "w": f"w = {second}(w)"}
+    body = _Writer(generator, templates, casts).body()
+    block = choose([(2,), (8,), (32,), (32,), (40,), (64,), (8, 5)])
+    if {"fragments", "split barriers"} & set(features):
+        block = choose([(32,), (64,)])
+    ids = choose(["i32", "i64"])
+    opening = [
+        f"t, b, size = {ids}(threadIdx.x + threadIdx.y * blockDim.x), {ids}(blockIdx.x), blockDim.x",
+        f"i, j, seen, visits, m = b * {np.prod(block)} + t, 0, 0, 0, u32(0xFFFFFFFF)",
+        f"u, v, w = {first}({choose('01nb')}), {second}(t), {second}({choose('0tti')})",
+        *(_SHARED_ARRAYS if re.search(r"\b[sr][\[,]", body) else []),
+        *templates["opening"],
+    ]
+    # Numba's dialect computes in 64 bits.
+    head = choose(["", "", "@cuda.jit\n"]) + "def k(log, planted, out, table, counters, x, flags, n):\n"
+    text = head + textwrap.indent("\n".join(opening), "    ") + "\n" + body
+    blocks = choose([1, 2, 2, 3])
+    arguments = (
+        np.zeros((blocks * np.prod(block), VISITS, 5), "i8"),
+        np.zeros(1, "i4"),
+        np.zeros(400, "i4"),
+        np.zeros((192, 16), "i4"),
+        np.array([choose([0, 0, 5, 2**31 - 9]), 0], "i4"),
+        data.integers(-1, 6, 64, choose(["i4", "i8"])),
+        data.choice([0, 1, 255], 64).astype("u1").view(bool),
+        choose([1, 2, 3, 4, 7, 13, 33]),
+    )
+    return RandomKernel(
+        "simt", _HELPER + text if "first_over" in body else text, (blocks, block, 0, 512), arguments
+    )
+
+
+# Here v and w are tiles of 4 by 4, and a block has the part of a thread.
+_TILE_TEMPLATES = {
+    "u": ["u", "j", "n", "t", "1", "2", "j % 2", "x[t]", "v[1, 2].item()", "max(w, axis=None)"],
+    "v": ["v", "w", "at", "(at // 4)", "at.T", "v.T", "gather(x, at)", "load_at(x, {u}, 16).reshape((4, 4))"],
+    "e": [
+        *["{v}", "{v}", "({e} + {u})", "({e} + {e})", "({e} * 2)", "({e} ^ {u})", "({e} % 5)", "{e}.T"],
+        *["{e}.reshape((2, 8)).T.reshape((4, 4))", "where({e} > {u}, {e}, {e})", "({e}[1:2, :] + {v})"],
+        *["(sum({e}, axis=1, keepdims=True) + {v})", "cumsum({e}, axis=1)", "{e}.astype(i64)"],
+        *["{e}.astype(u8)", "gather(out, {v} + 64 * t)", "atomic_add(counters, at * 0, 1)"],
+        "cat(({e}[2:, :].astype(i32), at[:2, :]), 0)",
+    ],
+    "g": ["{u} < {u}", "{u} % 2 == 0", "t == {u}", "any(v > {u})"],
+    "i": ["at + 64 * t", "v + 64 * t", "w + 64 * t", "at + 16 * t + {u}", "{e}"],
+    "update": ["v = {e}", "w = {e}", "v += {u}", "v, w = w, v", "v = v.T", "w = w.T + 1", "u += {u}"],
+    "statement": [
+        *["scatter(out, {i}, 1)", "scatter(out, {i}, 1, mask={e} < {u})", "seen += gather(out, {i})"],
+        *["store_at(out, 64 * t + {u}, at.reshape(16))", "store(table, (t, {u} % 4), at)"],
+        "seen += load(table.T, ({u} % 4, t), (4, 4))",
+    ],
+    "range": ["2", "3", "n", "70", "{u} % 4", "t, 5, num_blocks(0)"],
+}
+_TILE_OPENING = """def k(log, planted, out, table, counters, x, n):
+    t, size, at, seen = bid(0), num_blocks(0), arange(16).reshape((4, 4)), zeros((4, 4), i32)
+    i, j, visits, u, v, w = t, 0, 0, 1, at.astype({0}), at.T.astype({0})
+"""
+
+
+def _tile_kernel(generator, data):
+    dtype, blocks = generator.choice(["i32", "i64"]), generator.choice([2, 3])
+    casts = dict.fromkeys("uvw", f"v, w = v.astype({dtype}), w.astype({dtype})")
+    body = _Writer(generator, _TILE_TEMPLATES, casts).body()
+    arguments = (
+        np.zeros((blocks * 16, VISITS, 5), "i8"),
+        np.zeros(1, "i4"),
+        np.zeros(400, "i4"),
+        np.zeros((16, 16), "i4"),
+        np.zeros(1, "i4"),
+        data.integers(-1, 6, 64, "i4"),
+        generator.choice([1, 2, 3, 7]),
+    )
+    return RandomKernel("tile", _TILE_OPENING.format(dtype) + body, (blocks,), arguments)
 
 
 def random_kernel(seed):
-    """A cell, and launches for it: pairs of a geometry and arguments. The later ones can reuse a proof."""
-    writer = Writer(seed)
-    source, choose = OPENING + writer.block(0, False), writer.random.choice
-    threads, x = choose([8, 32, 40, 64]), np.random.default_rng(seed).integers(0, 6, 64, "i4")
-    sizes = [(choose([1, 2, 3, 5]), choose([2, 3, 4, 7, 33, 64, 101])) for _ in range(3)]
-    return source, [((blocks, threads), (np.zeros(700, "i4"), x, n)) for blocks, n in sizes]
+    write = _tile_kernel if seed % 10 == 9 else _simt_kernel
+    return write(random.Random(seed), np.random.default_rng(seed))

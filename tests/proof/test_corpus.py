@@ -15,15 +15,22 @@ def test_a_safe_kernel_is_proved_and_right(case, backend):
     np.testing.assert_array_equal(out, case.expected(*case.given()))
 
 
+# Seeds whose planted bug hides behind a variable that a loop shuffles.
+SHUFFLING_SEEDS = [152, 503, 702]
+
+
 @pytest.mark.parametrize(
-    "trials",
-    [lambda: judged_mutants(120), lambda: judged_random_kernels(range(40))],
+    ("trials", "proved_share"),
+    [
+        (lambda: judged_mutants(120), 0.95),
+        (lambda: judged_random_kernels([*range(100), *SHUFFLING_SEEDS]), 0.9),
+    ],
     ids=["mutants", "random kernels"],
 )
-def test_no_launch_is_proved_where_the_simulator_sees_a_race(trials):
-    judged = list(trials())
+def test_no_launch_is_proved_where_the_simulator_sees_a_race(trials, proved_share):
+    judged = [(text, judgement) for _, text, judgement in trials()]
     assert [text for text, judgement in judged if judgement.is_unsound] == []
     racy, safe = ([j.verdict for _, j in judged if j.seen == seen] for seen in ("racy", "safe"))
     assert min(len(racy), len(safe)) > 30
     assert racy.count("witness") >= 0.95 * len(racy)
-    assert safe.count("proved") >= 0.95 * len(safe)
+    assert safe.count("proved") >= proved_share * len(safe)

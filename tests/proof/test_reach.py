@@ -10,8 +10,6 @@ import playground as pg
 from playground.runtime import proofs
 from support import distinct, simt
 
-from .aimed_kernels import slips
-
 # A kernel with a hole, what fills it safely, and what makes it race.
 PAIRS = {
     "indices in a local array": (
@@ -194,9 +192,3 @@ def test_a_flag_that_any_thread_may_set_is_told_to_use_an_atomic(sim):
     with refusal(pg.UnprovedError, "the contents of x", "the same elements", "atomic.store"):
         simt(source.format("found[0] = 1"))[1, 8].check(np.zeros(1), np.zeros(8))
     simt(source.format("atomic.store(found, 0, 1)"))[1, 8].check(np.zeros(1), np.zeros(8))
-
-
-def test_no_planted_race_or_stray_index_is_missed():
-    planted = [found for found in map(slips, range(30)) if found is not None]
-    assert len(planted) > 15
-    assert [source for found in planted for source in found] == []

@@ -1,12 +1,14 @@
-"""Judged launches, each with the text that reproduces it."""
+"""Judged launches, each with its group and the text that reproduces it."""
 
+import random
+from copy import deepcopy
 from itertools import islice
 
 import playground as pg
-from support import simt
 
 from .judging import judge
 from .mutants import mutants
+from .planting import LOGGING, planted_bug
 from .random_kernels import random_kernel
 
 
@@ -14,16 +16,22 @@ def judged_mutants(count=None, seed=0):
     def judged():
         for mutant in mutants(seed):
             try:
-                yield f"{mutant.geometry}\n{mutant.text}", judge(mutant.kernel(), mutant.arguments())
+                judgement = judge(mutant.kernel(), mutant.arguments())
             except (pg.CompileError, pg.LaunchError):
                 continue
+            yield "Mutants", f"{mutant.geometry}\n{mutant.text}", judgement
 
     return islice(judged(), count)
 
 
 def judged_random_kernels(seeds):
+    """Each kernel as it is, and then, if it is proved and safe, with a planted bug."""
     for seed in seeds:
-        source, launches = random_kernel(seed)
-        kernel = simt(source)
-        for geometry, args in launches:
-            yield f"seed {seed}, {geometry}, n={args[-1]}\n{source}", judge(kernel[geometry], args)
+        kernel = random_kernel(seed)
+        heading = f"seed {seed}, {kernel.geometry}, n={kernel.arguments[-1]}\n"
+        logging, arguments = LOGGING[kernel.track], deepcopy(kernel.arguments)
+        judgement = judge(kernel.compiled(logging), arguments)
+        yield "Random kernels", heading + kernel.source(logging), judgement
+        is_safe = (judgement.verdict, judgement.seen) == ("proved", "safe")
+        if is_safe and (bug := planted_bug(kernel, arguments[0], random.Random(seed))):
+            yield "Planted bugs", heading + kernel.source(bug), judge(kernel.compiled(bug), kernel.arguments)
