@@ -192,6 +192,31 @@ def test_a_kernel_that_needs_a_missing_feature_spares_the_others(sim):
         names["timed"][1, 4](out)
 
 
-def test_a_mistake_in_one_kernel_fails_the_cell():
-    with pytest.raises(pg.CompileError, match="Did you mean index_1d"):
-        define_cell(PARTLY_SUPPORTED.replace("debug::clock64", "thread::index1d"), "simt", {}, "In[1]")
+@pytest.mark.parametrize(
+    ("unknown", "words"),
+    [
+        ("thread::index1d()", "Did you mean index_1d?"),
+        ("other_crate::onez()", "Did you mean ones?"),
+        ("helper()", "the function helper is not defined"),
+        ("LIMIT", "the name LIMIT is not defined"),
+        ("let x: Quaternion", "the type Quaternion is not defined"),
+        ("1.0f32.sqr()", "f32 has no method sqr"),
+        ("gpu_print!()", "the macro gpu_print! is not available"),
+        ("out.pointer", "has no field pointer"),
+        ("program_id(0)", "belongs to %%tile kernels"),
+    ],
+)
+def test_anything_unknown_spares_the_other_kernels(unknown, words, sim):
+    names, out = {}, np.zeros(4, "u8")
+    (note,) = define_cell(PARTLY_SUPPORTED.replace("debug::clock64()", unknown), "simt", names, "In[1]").notes
+    assert note.startswith("timed cannot be launched. At line 3")
+    assert words in note
+    names["ones"][1, 4](out)
+    assert out.all()
+    with pytest.raises(pg.CompileError):
+        names["timed"][1, 4](out)
+
+
+def test_a_type_error_in_one_kernel_fails_the_cell():
+    with pytest.raises(pg.CompileError, match="needs one type"):
+        define_cell(PARTLY_SUPPORTED.replace("debug::clock64()", "1u32 + 1i32"), "simt", {}, "In[1]")

@@ -27,7 +27,7 @@ GEMM = """
         a: &Tensor<f16, { [-1, -1] }>,
         b: &Tensor<f16, { [-1, -1] }>,
     ) {
-        let (rows, columns) = (a.partition(const_shape![M, STEP]), b.partition(const_shape![STEP, N]));
+        let (rows, columns) = (a.partition(shape![M, STEP]), b.partition(shape![STEP, N]));
         let mut sum = constant(0.0, c.shape());
         for k in 0..num_tiles(&rows, 1) {
             let left = rows.load([get_tile_block_id().0, k]);
@@ -94,15 +94,76 @@ def test_a_piece_is_written_in_parts(backend):
     kernel = tile("""
         #[cutile::entry()]
         fn number<const W: i32>(z: &mut Tensor<i32, { [1, W] }>) {
-            let mut parts = z.partition_mut(const_shape![1, 4]);
+            let mut parts = z.partition_mut(shape![1, 4]);
             for j in 0..num_tiles(&parts, 1) {
-                parts.store(j.broadcast(const_shape![1, 4]), [0, j]);
+                parts.store(j.broadcast(shape![1, 4]), [0, j]);
             }
         }
     """)
-    z = np.zeros((2, 25), "i4")
-    kernel(pg.partition(z, (1, 10)))
-    assert (z == np.arange(25) % 10 // 4).all()
+    for width, piece in ((10, 10), (32, 8)):
+        z = np.zeros((2, width), "i4")
+        kernel(pg.partition(z, (1, piece)))
+        assert (z == np.arange(width) % piece // 4).all()
+    with refusal(pg.KernelFault, "do not line up with the pieces of z"):
+        kernel(pg.partition(z, (1, 10)))
+
+
+def test_an_output_is_read_in_parts_that_count_from_the_start_of_the_tensor(backend):
+    source = """
+        #[cutile::entry()]
+        fn swap_halves(z: &mut Tensor<i32, { [8] }>) {
+            let (halves, first) = (z.partition(shape![4]), FIRST);
+            let (low, high) = (halves.load([first]), z.load_tile(shape![4], [first + 1]));
+            let mut parts = z.partition_mut(shape![4]);
+            parts.store(high, [0]);
+            parts.store(low, [1]);
+        }
+    """
+    z = np.arange(24, dtype="i4")
+    run(tile(source.replace("FIRST", "2 * program_id(0)")), pg.partition(z, 8))
+    np.testing.assert_array_equal(z, np.arange(24) ^ 4)
+    with refusal(pg.KernelFault, "the block's first tile is program_id(0) * 2"):
+        tile(source.replace("FIRST", "0"))(pg.partition(z, 8))
+
+
+def test_the_parts_of_a_piece_of_run_time_shape_count_from_the_start_of_the_tensor(backend):
+    kernel = tile("""
+        #[cutile::entry()]
+        fn number(z: &mut Tensor<i32, { [-1] }>) {
+            z.partition_mut(shape![4]).store(program_id(0).broadcast(shape![4]), [program_id(0)]);
+        }
+    """)
+    z = np.zeros(12, "i4")
+    kernel(pg.partition(z, 4))
+    np.testing.assert_array_equal(z, np.arange(12) // 4)
+
+
+def test_tokens_pass_from_a_store_to_the_next_kernel(backend):
+    kernel = tile("""
+        #[cutile::entry()]
+        fn relay(z: &mut Tensor<f32, { [8] }>, x: &Tensor<f32, { [-1] }>) {
+            unsafe { x.set_token(gdc_wait_tko(Some(x.token()))) };
+            let done: Token = z.store(x.load_like(z));
+            unsafe { gdc_launch_dependents_tko(Some(done)) };
+        }
+    """)
+    x, z = distinct(13, "f4"), np.zeros(13, "f4")
+    run(kernel, pg.partition(z, 8), x)
+    np.testing.assert_array_equal(z, x)
+
+
+def test_the_padding_of_a_load_is_a_real_zero(backend):
+    kernel = tile("""
+        #[cutile::entry()]
+        fn largest(z: &mut Tensor<f32, { [8] }>, x: &Tensor<f32, { [-1] }>) {
+            let tiles = x.load_like(z) + x.load_tile(shape![8], [0]) + x.partition(shape![8]).load([0]);
+            let most: Tile<f32, { [1] }> = reduce_max(tiles, 0);
+            z.store(most.broadcast(z.shape()));
+        }
+    """)
+    z = np.ones(7, "f4")
+    kernel(pg.partition(z, 8), np.full(5, -1, "f4"))
+    assert not z.any()
 
 
 def mapped(body):
@@ -117,9 +178,7 @@ def mapped(body):
 
 @pytest.mark.parametrize("launch", [run, run_lowered])
 def test_a_block_goes_through_the_pieces_that_are_dealt_to_it(launch, backend):
-    kernel = tile(
-        mapped("for at in z.iter_indices() { z.store(turn.broadcast(const_shape!(S)), at); turn += 1; }")
-    )
+    kernel = tile(mapped("for at in z.iter_indices() { z.store(turn.broadcast(shape!(S)), at); turn += 1; }"))
     z = np.zeros((6, 12), "i4")
     launch(kernel, pg.partition(z, (2, 4)).map([2, 1], 4))
     order = np.array([[0, 2, 4], [1, 3, 5], [6, 7, 8]])
@@ -130,9 +189,18 @@ def test_a_block_goes_through_the_pieces_that_are_dealt_to_it(launch, backend):
 
 OWNED_ROWS = mapped("""for at in z.iter_indices_within([(1, -1), (0, -1)]) {
                 for j in 0..num_tiles(&z, 1) {
-                    z.store((j + 1).broadcast(const_shape!(S)), «coord((at.components().0, j))»);
+                    z.store((j + 1).broadcast(shape!(S)), «coord((at.components().0, j))»);
                 }
             }""")
+
+
+def test_only_the_pieces_within_a_range_are_numbered(backend):
+    loop = "for at in z.iter_indices_within([(1, 2), (1, -1)]) { z.store(turn.broadcast(shape!(S)), at); }"
+    z = np.full((4, 3), -1, "i4")
+    tile(mapped(loop))(pg.partition(z, (1, 1)).map([1, 1], 3))
+    assert z.tolist() == [[-1, -1, -1], [-1, 0, 100], [-1, 200, 0], [-1, -1, -1]]
+    with refusal(pg.CompileError, "together with the block's own index"):
+        tile(mapped(loop + loop))
 
 
 def test_only_an_owned_axis_takes_any_index(backend):
@@ -147,13 +215,13 @@ def test_pointers_are_checked_against_their_arrays(backend):
     kernel = tile("""
         #[cutile::entry()]
         unsafe fn histogram(counts: *mut i32, keys: *mut i32, n: i32) {
-            let s = const_shape![16];
+            let s = shape![16];
             let at = iota(s) + (16 * get_tile_block_id().0).broadcast(s);
             let wanted = Some(lt_tile(at, n.broadcast(s)));
-            let from = pointer_to_tile(keys).reshape(const_shape![1]).broadcast(s).offset_tile(at);
+            let from = pointer_to_tile(keys).reshape(shape![1]).broadcast(s).offset_tile(at);
             let (key, token) =
                 load_ptr_tko(from, ordering::Weak, None::<scope::Device>, wanted, None, None, Latency::<0>);
-            let to = pointer_to_tile(counts).reshape(const_shape![1]).broadcast(s).offset_tile(key);
+            let to = pointer_to_tile(counts).reshape(shape![1]).broadcast(s).offset_tile(key);
             let ones = constant(1, s);
             atomic_rmw_tko(to, ones, atomic::Add, ordering::Relaxed, scope::Device, wanted, Some(token));
         }
@@ -173,8 +241,8 @@ def test_a_view_of_a_pointer(backend):
             let strides = Array::<{ [-1, 1] }> { dims: &[pitch] };
             let view: Tensor<f32, { [-1, 4] }> =
                 make_tensor_view(pointer_to_tile(out).offset(1), shape, strides, new_token_unordered());
-            let mut whole = view.partition_full_mut(const_shape![2, 4]);
-            whole.store(constant(1.0, const_shape![2, 4]), [get_tile_block_id().0, 0]);
+            let mut whole = view.partition_full_mut(shape![2, 4]);
+            whole.store(constant(1.0, shape![2, 4]), [get_tile_block_id().0, 0]);
         }
     """)
     out = np.zeros((3, 7), "f4")
@@ -189,10 +257,10 @@ def test_overlapping_tiles_are_added_atomically(backend):
         #[cutile::entry()]
         unsafe fn sliding(sums: &Tensor<i32, { [8] }>, x: &Tensor<i32, { [-1] }>) {
             let every: StridedView<i32, { [8] }, { [3] }, { [0] }> =
-                make_strided_view(x, const_shape![8], padding::Zero);
+                make_strided_view(x, shape![8], padding::Zero);
             let (at, token) = ([get_tile_block_id().0], new_token_unordered());
             let part = load_strided_view_tko(&every, at, token, ordering::Relaxed, scope::TileBlock).0;
-            let mut whole = sums.partition_full_mut(const_shape![8]);
+            let mut whole = sums.partition_full_mut(shape![8]);
             atomic_red_view_tko(&mut whole, part, [0], atomic::Add, ordering::Relaxed, scope::Device);
         }
     """)
@@ -205,16 +273,19 @@ def test_overlapping_tiles_are_added_atomically(backend):
     ("body", "kind", "words"),
     [
         ("«x.store(t)»;", pg.OwnershipError, "&mut Tensor"),
-        ("«z.partition(s)».load([0]);", pg.OwnershipError, "only its own piece"),
+        ("«z.partition_full_mut(s)».load([0]);", pg.OwnershipError, "only its own piece"),
+        ("let u = «load_tile_like_1d»(x, z);", pg.CompileError, "Write x.load_like(z)."),
+        ("let u = program_id(«3»);", pg.CompileError, "axes 0, 1 and 2"),
+        ("make_tensor_view(«x.as_ptr()», s, const_array![1], x.token());", pg.CompileError, "*const"),
         ("«x.partition(s).store(t, [0])»;", pg.OwnershipError, "read-only"),
         ("z.store(«max_tile(t, 2.0)»);", pg.CompileError, "x.broadcast(shape)"),
-        ("z.store(«t * constant(1.0, const_shape![1])»);", pg.CompileError, "does not broadcast"),
+        ("z.store(«t * constant(1.0, shape![1])»);", pg.CompileError, "does not broadcast"),
         ("z.store(«t + constant(1i32, s)»);", pg.CompileError, "convert_tile"),
-        ("z.store(«constant(1.0, const_shape![4])»);", pg.CompileError, "Tile<f32, {[8]}> is expected"),
+        ("z.store(«constant(1.0, shape![4])»);", pg.CompileError, "Tile<f32, {[8]}> is expected"),
         ("let u: Tile<f16, { [8] }> = «t»;", pg.CompileError, "convert_tile"),
         ("let u = «t < t»;", pg.CompileError, "lt_tile"),
-        ("let u = «t.broadcast(const_shape![2, 8])»;", pg.CompileError, "reshape"),
-        ("let u = iota(«const_shape![6]»);", pg.CompileError, "power of two"),
+        ("let u = «t.broadcast(shape![2, 8])»;", pg.CompileError, "reshape"),
+        ("let u = iota(«shape![6]»);", pg.CompileError, "power of two"),
         ("let u = «exp2(t)»;", pg.CompileError, "takes 2 arguments"),
         ("let u = exp2(t, «nan::Enabled»);", pg.CompileError, "ftz::Disabled"),
         ("let u = addf(t, t, «rounding::Zero», ftz::Disabled);", pg.CompileError, "directed rounding"),
@@ -237,7 +308,7 @@ def test_a_constant_tile_is_an_operand_of_a_product(backend):
     k = tile("""
         #[cutile::entry()]
         fn k(c: &mut Tensor<i32, { [16, 16] }>) {
-            let (a, b) = (constant(-3i8, const_shape![16, 32]), constant(2i8, const_shape![32, 16]));
+            let (a, b) = (constant(-3i8, shape![16, 32]), constant(2i8, shape![32, 16]));
             c.store(mma(a, b, c.load()));
         }
         """)

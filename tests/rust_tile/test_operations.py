@@ -24,7 +24,7 @@ def computed(code, like):
             ints: &Tensor<i32, {{ [-1] }}>,
             floats: &Tensor<f32, {{ [-1] }}>,
         ) {{
-            let s = const_shape![8];
+            let s = shape![8];
             let (x, y) = (ints.load_tile(s, [0]), load_tile(ints, s, [1]));
             let (a, b) = (floats.load_tile(s, [0]), floats.partition(s).load([1]));
             z.store({{ {code} }});
@@ -36,9 +36,9 @@ def computed(code, like):
 
 
 CASES = {
-    "x / y": X // Y,
+    "x / y": np.trunc(X / Y).astype("i4"),
     "x % y": np.fmod(X, Y),
-    "(-7 / 2).broadcast(s) + (-7 % 2).broadcast(s)": np.full(8, -5, "i4"),
+    "(-7 / 2).broadcast(s) + (-7 % 2).broadcast(s)": np.full(8, -4, "i4"),
     "divi(x, y, rounding::Zero)": np.trunc(X / Y).astype("i4"),
     "ceil_div(x, y)": -(-X // Y),
     "(x << absi(y)) ^ noti(x >> absi(y))": (X << abs(Y)) ^ ~(X >> abs(Y)),
@@ -49,7 +49,29 @@ CASES = {
     "2.0 * a - 1.0": 2 * A - 1,
     "max_tile(a, b)": np.fmax(A, B),
     "maxf(a, b, nan::Enabled, ftz::Disabled)": np.maximum(A, B),
-    "ne_tile(a, b)": (A < B) | (A > B),
+    "ne_tile(a, b)": A != B,
+    "cmpf(a, b, predicate::NotEqual, cmp_ordering::Ordered)": (A < B) | (A > B),
+    "let v: f32 = tile_to_scalar(extract::<f32, { [8] }, { [1] }>(a, [3])); (v != v).broadcast(s)": np.full(
+        8, True
+    ),
+    "divi(x, y, rounding::NegativeInf)": X // Y,
+    "mulhii(x, y)": (X.view("u4").astype("u8") * Y.view("u4") >> 32).astype("u4").view("i4"),
+    "let bits: Tile<u32, { [8] }> = bitcast(x); absi(bits)": abs(X).view("u4"),
+    "let bytes: Tile<i8, { [8] }> = constant(100i8, s); reduce_sum(bytes, 0)": np.array([800]).astype("i1"),
+    "ftoi(negf(min_tile(a, b)), rounding::NearestIntToZero)": -np.fmin(A, B).astype("i4"),
+    "ftoi_saturating(a * constant(30.0, s), saturating::Enabled)": np.array(
+        [15, 60, 90, 0, 127, 37, 127, 3], "i1"
+    ),
+    "fpowi(negf(b), y)": (-B) ** Y.astype("f4"),
+    "fpowf(a, b) + exp_with_rounding(a, rounding::Approx)": A**B + np.exp(A),
+    "insert(constant(1, shape![2]), x, [scalar_to_tile(1)])": np.r_[X[:2], 1, 1, X[4:]].astype("i4"),
+    "select(lt_tile(x, y).likely::<true>(), x, y)": np.minimum(X, Y),
+    "if likely::<false>(program_id(1) + 1 == num_programs(2)) { x } else { y }": X,
+    "x.reshape(const_shape![2, 4])": X.reshape(2, 4),
+    "let p = ints.partition(s); load_view_raw(&p, [1], None, ordering::Weak, scope::TileBlock, tma::Enabled, "
+    "None, [true], s).0": Y,
+    "let p = pointer_to_tile(ints.as_ptr()).reshape(shape![1]).broadcast(s).offset_tile(absi(y)); "
+    "load_ptr_tko(p, ordering::Weak, None::<scope::Device>, None, None, None, Latency::<0>).0": X[abs(Y)],
     "cmpf(a, b, predicate::NotEqual, cmp_ordering::Unordered)": A != B,
     "cmpf(a, b, predicate::LessThan, cmp_ordering::Unordered)": ~(A >= B),
     "select(cmpi(x, y, predicate::LessThan), a, constant(0.0, s))": np.where(X < Y, A, 0),
@@ -60,16 +82,16 @@ CASES = {
     "trunci(x * constant(100, s), overflow::None)": (X * 100).astype("i1"),
     "ftoi(min_tile(a, b), rounding::PositiveInf)": np.ceil(np.fmin(A, B)).astype("i4"),
     "reduce_max(x, 0)": X.max(keepdims=True),
-    "reduce_sum(x.reshape(const_shape![2, 4]), 1)": X.reshape(2, 4).sum(1, "i4"),
+    "reduce_sum(x.reshape(shape![2, 4]), 1)": X.reshape(2, 4).sum(1, "i4"),
     "reduce(x, 0, 0, |p, q| max(p, q) + 0)": X.max(keepdims=True),
     "scan_sum(x, 0, reverse::Reverse, 0)": X[::-1].cumsum(dtype="i4")[::-1].copy(),
     "scan(y, 0, reverse::Forward, 1, |p: i32, q: i32| p * q)": Y.cumprod(dtype="i4"),
     "cat(x, y, 0)": np.concatenate([X, Y]),
     "extract(x, [scalar_to_tile(1)])": X[4:],
-    "permute(x.reshape(const_shape![2, 4]), const_array![1, 0])": X.reshape(2, 4).T.copy(),
-    "x.reshape(const_shape![1, 8]).broadcast(const_shape![2, 8])": np.stack([X, X]),
+    "permute(x.reshape(shape![2, 4]), const_array![1, 0])": X.reshape(2, 4).T.copy(),
+    "x.reshape(shape![1, 8]).broadcast(shape![2, 8])": np.stack([X, X]),
     "let n: f32 = convert_scalar(ints.shape()[0]); broadcast_scalar(n, a.shape())": np.full(8, 16, "f4"),
-    "let p = make_partition_view(floats, const_shape![32], padding::NegInf, dim_map::Identity, "
+    "let p = make_partition_view(floats, shape![32], padding::NegInf, dim_map::Identity, "
     "get_tensor_token(floats)); p.load([0])": np.concatenate([A, B, np.full(16, -np.inf, "f4")]),
 }
 
@@ -88,6 +110,26 @@ def test_a_square_root_rounds_as_it_is_told(backend):
     assert (down[known] < exact).all()
     assert (exact < up[known]).all()
     assert (np.nextafter(down, np.float32("inf")) == up)[known].all()
+
+
+TINY, HUGE = "constant(1e-40f32, s)", "constant(2e38f32, s)"
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        (f"mulf({TINY}, constant(1e20, s), rounding::NearestEven, ftz::Enabled)", 0),
+        (f"mulf({TINY}, constant(1e20, s), {NEAREST})", 1e-20),
+        ("mulf(constant(1e-20f32, s), constant(1e-20, s), rounding::NearestEven, ftz::Enabled)", 0),
+        (f"rsqrt({TINY}, ftz::Enabled)", np.inf),
+        (f"sqrt({TINY}, rounding::NearestEven, ftz::Enabled)", 0),
+        (f"true_div({TINY}, constant(1e-20, s))", 0),
+        (f"true_div({HUGE}, {HUGE})", 0),
+        (f"{HUGE} / {HUGE}", 1),
+    ],
+)
+def test_flushing_and_approximate_division_give_the_zeros_of_the_gpu(code, expected, backend):
+    np.testing.assert_allclose(computed(code, A), expected, rtol=1e-4)
 
 
 def test_a_permuted_partition_and_a_generic_helper(backend):

@@ -197,4 +197,4 @@ def test_a_helpers_tile_gets_its_generic_shape_back(sim):
     k = tile(
         "def square(t):\n    return t * t\ndef k(z: Partition):\n    z.store(square(z.load()) + z.load())"
     )
-    assert ".reshape(const_shape![B]);" in translated(k, pg.partition(normal(8), 4)).source
+    assert ".reshape(shape![B]);" in translated(k, pg.partition(normal(8), 4)).source

@@ -138,7 +138,7 @@ def call_method(request: Call) -> Any:
     error = (
         frame.error
         if isinstance(receiver, Value) and None in map(frame.generic_types.get, frame.generics)
-        else frame.certain_error
+        else frame.unsupported
     )
     raise error(f"{describe(frame, receiver)} has no method {name}", did_you_mean(name, known))
 

@@ -60,7 +60,7 @@ def _could_be_launched(function: CellFunction) -> bool:
 
 
 def _unsupported(kernels: list[CellFunction]) -> dict[CellFunction, CompileError]:
-    """The kernels of a file that need what we lack, unless they are all that it has."""
+    """The kernels of a file that use something unknown or missing here, unless they are all that it has."""
     errors = {}
     for kernel in kernels if len(kernels) > 1 else ():
         try:
@@ -101,7 +101,8 @@ def read_items(module: Module, nodes: tuple[syntax.Node, ...]) -> Cell:
     to_check = marked[:] or [function for function in unmarked if function not in helpers]
     for kernel, error in _unsupported(marked).items():
         to_check.remove(kernel)
-        notes.append(f"{kernel.name} cannot be launched. At line {error.line}, {error.message}.")
+        note = f"{kernel.name} cannot be launched. At line {error.line}, {error.message}. {error.hint}"
+        notes.append(note.rstrip())
     return Cell(
         tuple(functions.values()),
         tuple(each for each in to_check if each in functions.values()),

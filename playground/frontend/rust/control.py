@@ -19,7 +19,7 @@ from .paths import resolve_type
 from .patterns import bind, matches
 from .places import conform, describe, share_types, type_of, value_of
 from .types import RustType, agree
-from .values import UNASSIGNED, UNIT, Enum
+from .values import UNASSIGNED, UNIT, Enum, Memory
 
 Build = Callable[[], Any]
 # A dot keeps these keys apart from the variables', which the C++ is named after.
@@ -70,6 +70,12 @@ def branch(frame: Frame, test: Value, then: Build, otherwise: Build) -> Any:
         with b.inside(region):
             if (names := path_from(frame, before, arm, _CHOSEN)) is not None:
                 edges.append(Edge(region, names))
+    if any(isinstance(edge.names[_CHOSEN], Value) for edge in edges):
+        # A shared reference to a number is that number, so one to an element must become one too.
+        for edge in edges:
+            with b.inside(edge.region):
+                if isinstance(edge.names[_CHOSEN], Memory):
+                    edge.names[_CHOSEN] = value_of(frame, edge.names[_CHOSEN])
     items = [edge.names[_CHOSEN] for edge in edges]
     require_one_type(frame, items)
     if len(edges) == 2 and all(_only_computes(edge, before) for edge in edges):

@@ -74,6 +74,8 @@ class Dialect:
         self.types: set[str] = set()
         # For the names that upstream has and kernels lack: what the feature is called.
         self.lacking: dict[str, str] = {}
+        # For the names that upstream has dropped: how the same is written today.
+        self.retired: dict[str, str] = {}
         # What it defines in Rust.
         self.library_file: Path | None = None
 

@@ -211,6 +211,4 @@ def _macro(frame: Frame, node: syntax.Macro, expected: RustType) -> Any:
         return handler(Call(frame, f"{name}!", node.arguments, expected))
     frame.refuse_if_lacking(f"{name}!", f"{name}!")
     known = [f"{each}!" for layer in frame.dialect.layers for each in layer.macros]
-    raise frame.certain_error(
-        f"the macro {name}! is not available in kernels", did_you_mean(f"{name}!", known)
-    )
+    raise frame.unsupported(f"the macro {name}! is not available in kernels", did_you_mean(f"{name}!", known))

@@ -142,8 +142,10 @@ class Frame:
         return self.unsupported(f"kernels do not have {feature}", hint)
 
     def refuse_if_lacking(self, spelling: str, *names: str) -> None:
-        """Names the feature, if one of these names belongs to something that only upstream has."""
+        """Names the feature, if one of these names belongs to something that only upstream has, or had."""
         for name in names:
+            if present := self.dialect.retired.get(name):
+                raise self.unsupported(f"{self.dialect.crate} no longer has {name}", f"Write {present}.")
             if feature := next(
                 filter(None, (layer.lacking.get(name) for layer in self.dialect.layers)), None
             ):

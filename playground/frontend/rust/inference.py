@@ -12,6 +12,8 @@ from dataclasses import dataclass, field, replace
 from playground.ir.types import DType
 from playground.ir.values import Value
 
+from .types import RustType
+
 
 @dataclass(eq=False)
 class Inference:
@@ -22,6 +24,8 @@ class Inference:
     is_stale: bool = False
     # What was learned after that, perhaps from a value of the wrong type.
     provisional: list[Guess] = field(default_factory=list)
+    # The array types that conversions of slices have turned out to need.
+    arrays: dict[Hashable, RustType] = field(default_factory=dict)
 
     def start_again(self) -> None:
         """A provisional guess keeps its dtype, which is usually right, but can learn another."""
@@ -72,6 +76,21 @@ class Guess:
         for user in self.users if dtype is not self.dtype else ():
             user.is_stale = True
         self.dtype = dtype
+
+
+@dataclass(frozen=True, eq=False)
+class UnknownArray:
+    """What `slice.try_into()` gives until a use tells its type. Then the function is built again."""
+
+    inference: Inference
+    origin: Hashable
+
+    def settle(self, kind: RustType) -> None:
+        self.inference.arrays[self.origin] = kind
+        self.inference.is_stale = True
+
+    def __str__(self) -> str:
+        return "an array whose type is not known (write it on a `let`, as in `let word: [u8; 4] = ...`)"
 
 
 def guess_of(value: Value) -> Guess | None:

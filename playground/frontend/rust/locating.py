@@ -106,7 +106,7 @@ def _member(frame: Frame, place: Place, name: str) -> Place:
         if frame.dialect.find_method(whole, name)
         else did_you_mean(name, names)
     )
-    raise frame.certain_error(f"{describe(frame, whole)} has no field {name}", hint)
+    raise frame.unsupported(f"{describe(frame, whole)} has no field {name}", hint)
 
 
 def _part(frame: Frame, place: Place, step: int | Value) -> Place:

@@ -373,7 +373,7 @@ def _missing(frame: Frame, path: syntax.Path, what: str) -> CompileError:
     layers, module = frame.dialect.layers, frame.scope.crate.module
     frame.refuse_if_lacking(str(path), *frame.scope.expand(path.names)[::-1])
     if len(path.names) == 1 and what != "the type" and (unseen := explain_unseen(module, path.name)):
-        return frame.certain_error(*unseen)
+        return frame.unsupported(*unseen)
     if what == "the type":
         known = [*SCALARS, *(name for layer in layers for name in layer.types)]
     else:
@@ -382,7 +382,7 @@ def _missing(frame: Frame, path: syntax.Path, what: str) -> CompileError:
     track = frame.compilation.track
     other: Track = "simt" if track == "tile" else "tile"
     if what != "the type" and not frame.dialect.find(path.names) and dialect_of(other).find(path.names):
-        return frame.certain_error(
+        return frame.unsupported(
             f"{path} belongs to %%{other} kernels, but this is a %%{track} kernel",
             f"It comes from {dialect_of(other).crate}, whose kernels go in a %%{other} cell.",
         )
@@ -391,4 +391,4 @@ def _missing(frame: Frame, path: syntax.Path, what: str) -> CompileError:
     message = f"{what} {path} {'is not available in kernels' if is_imported else 'is not defined'}"
     if path.names[0] in frame.generics:
         return frame.error(message, hint)
-    return (frame.unsupported if is_imported and not hint else frame.certain_error)(message, hint)
+    return frame.unsupported(message, hint)

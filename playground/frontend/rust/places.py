@@ -14,7 +14,7 @@ from playground.ir.types import DType, Shape, Type
 from playground.ir.values import Field, Value, View
 
 from .frame import Frame
-from .inference import dtype_of, guess_of, guessed
+from .inference import UnknownArray, dtype_of, guess_of, guessed
 from .scalars import conversion_hint, name_of, narrowed, settled, unified
 from .types import ArrayOf, Named, PointerTo, Reference, RustType, SliceOf, TupleOf, agree, referent, spell
 from .values import OPTION, RESULT, UNASSIGNED, Array, Enum, Memory, Record, Slot, Stored, plain_type
@@ -70,7 +70,7 @@ def conform(frame: Frame, item: Any, kind: RustType) -> Any:
         return own
     if isinstance(kind, DType):
         item = value_of(frame, item)
-    item = _taught(frame, item, target)
+    item = _taught(frame, item, kind)
     if not agree(kind, type_of(frame, item)) or (isinstance(kind, DType) and not isinstance(item, Value)):
         is_number = isinstance(item, Value) and isinstance(target, DType)
         hint = conversion_hint([item], target) if is_number else _unwrapping_hint(item)
@@ -87,6 +87,8 @@ def _taught(frame: Frame, item: Any, kind: RustType) -> Any:
     match item, referent(kind):
         case Value(), DType() as dtype:
             return settled(frame, item, dtype)
+        case UnknownArray(), ArrayOf(length=int()):
+            item.settle(kind)
         case Slot(), _:
             _taught(frame, _held(frame, item, for_its_type=True), kind)
         case View() | Memory(), ArrayOf(element) | SliceOf(element) | (DType() as element):

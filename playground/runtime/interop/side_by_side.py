@@ -5,9 +5,9 @@ from __future__ import annotations
 import io
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from ..kernel import Kernel
 from ..partition import Partitioned
 from ..results import Launch
 from ..snapshots import host_copy
+from .probes import Probe
 
 
 @dataclass(frozen=True)
@@ -74,9 +75,13 @@ def with_geometry(translated: Kernel, original: Kernel, arguments: Arguments, sh
     return translated._asking(geometry.Request(grid, block, request.stream, shared_bytes))
 
 
-def _run(kernel: Kernel, passing: Mapping[str, Passed], arguments: Arguments) -> _Run:
+def _run(
+    kernel: Kernel, passing: Mapping[str, Passed], arguments: Arguments, probe: Probe | None = None
+) -> _Run:
     # Parameters that were given the very same view still are.
     copies = {(a.placement, a.dtype): np.asarray(host_copy(a), order="C") for a in arguments.arrays.values()}
+    if probe is not None:
+        arguments = probe.applied(arguments, copies.values())
     arrays = {name: copies[array.placement, array.dtype] for name, array in arguments.arrays.items()}
     given = {name: _argument(passed, arguments, arrays) for name, passed in passing.items()}
     with redirect_stdout(io.StringIO()) as printed, warnings.catch_warnings(record=True) as caught:
@@ -88,14 +93,29 @@ def _run(kernel: Kernel, passing: Mapping[str, Passed], arguments: Arguments) ->
     return _Run(arrays, printed.getvalue(), ending, any(each.category is RaceWarning for each in caught))
 
 
-def run_both(original: Kernel, translated: Kernel, output: Output, arguments: Arguments) -> Trial:
-    before = _run(original, {name: Passed(name) for name in arguments.facts}, arguments)
+def run_both(
+    original: Kernel, translated: Kernel, output: Output, arguments: Arguments, probes: Sequence[Probe] = ()
+) -> Trial:
+    """If they agree on the arguments, they must also agree on each probe that the original can run."""
+    trial = _trial(original, translated, output, arguments, None)
+    for probe in probes if trial.agrees else ():
+        probed = _trial(original, translated, output, arguments, probe)
+        if probed.agrees is False and probed.error is None:
+            outcome = f"Both versions agree on these arguments, but not {probe.description}. {probed.outcome}"
+            return replace(trial, agrees=False, outcome=outcome)
+    return trial
+
+
+def _trial(
+    original: Kernel, translated: Kernel, output: Output, arguments: Arguments, probe: Probe | None
+) -> Trial:
+    before = _run(original, {name: Passed(name) for name in arguments.facts}, arguments, probe)
     if isinstance(before.ending, KernelError):
         verb = "faults on" if isinstance(before.ending, KernelFault) else "cannot be launched with"
         return Trial(
             None, f"The translation was read back, but the original {verb} these arguments.", before.ending
         )
-    after = _run(translated, output.arguments, arguments)
+    after = _run(translated, output.arguments, arguments, probe)
     if isinstance(after.ending, KernelError):
         return Trial(False, "The original runs, but its translation does not.", after.ending, before.ending)
     agrees, outcome = _compare(before, after)

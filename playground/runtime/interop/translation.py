@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -21,6 +21,7 @@ from ..kernel import Kernel
 from ..lazy import loans
 from ..plan import with_same_views, without_speculation
 from ..tensors.tensor import use_of
+from .probes import Probe, probes_for
 from .side_by_side import Trial, run_both, translated_arguments, with_geometry
 
 _UNPROVED = "It is not proved free of races, so its cell needs --unsafe."
@@ -71,11 +72,13 @@ def translate(kernel: Kernel, /, *args: Any, to: str | None = None, **kwargs: An
     output = write(subject, target)
     given = {} if arguments is None else translated_arguments(output, arguments)
     # cuTile has no way to spell an opt-out.
-    read_back, trial = _try(kernel, output, arguments, target == "cutile" and bool(subject.program.opt_outs))
+    needs_opt_out = target == "cutile" and bool(subject.program.opt_outs)
+    probes = probes_for(subject.program)
+    read_back, trial = _try(kernel, output, arguments, probes, unsafe=needs_opt_out)
     # The proof learns nothing from an access in `unsafe`, and Rust's barriers are never in one.
     refusals = (UnprovedError, RaceError) if subject.program.opt_outs else UnprovedError
     if trial.agrees is False and isinstance(trial.error, refusals):
-        read_back, trial = _try(kernel, output, arguments, unsafe=True)
+        read_back, trial = _try(kernel, output, arguments, probes, unsafe=True)
         output = replace(output, notes=(*output.notes, _UNPROVED))
     return Translation(
         output.source,
@@ -90,7 +93,7 @@ def translate(kernel: Kernel, /, *args: Any, to: str | None = None, **kwargs: An
 
 
 def _try(
-    kernel: Kernel, output: Output, arguments: Arguments | None, unsafe: bool
+    kernel: Kernel, output: Output, arguments: Arguments | None, probes: Sequence[Probe], unsafe: bool
 ) -> tuple[Kernel | None, Trial]:
     try:
         read_back = _read_back(kernel._launchable(), output, unsafe)
@@ -99,7 +102,7 @@ def _try(
     if arguments is None:
         return read_back, Trial(None, "The translation was read back. Give arguments to run both versions.")
     read_back = with_geometry(read_back, kernel, arguments, output.shared_bytes)
-    return read_back, run_both(kernel, read_back, output, arguments)
+    return read_back, run_both(kernel, read_back, output, arguments, probes)
 
 
 def _subject_of(kernel: Kernel, args: Any, kwargs: Any) -> tuple[Subject, Arguments | None]:

@@ -19,7 +19,7 @@ from playground.ir.types import DType, Number, Shape
 from playground.ir.values import Value, View, constant
 from playground.ir.walk import operands, result_of
 
-from .nodes import Formula, Frame, Symbol, Term, symbols_in
+from .nodes import Formula, Frame, Symbol, Term, symbols_in, value_of
 
 _FORMULAS: dict[object, str] = {
     ast.Add: "add",
@@ -37,6 +37,30 @@ _SAME_IF_POSITIVE = {"trunc_div": "floor_div", "trunc_mod": "floor_mod"}
 
 # A term and the number that it comes to.
 Known = tuple[Term, Number]
+
+
+def _varies(term: Term) -> bool:
+    return any(
+        each.is_generic or (each.given is not None and _varies(each.given)) for each in symbols_in(term)
+    )
+
+
+def _least(term: Term) -> float:
+    """A lower bound on a term, for all positive values of its generics."""
+    if isinstance(term, Symbol) and term.given is not None:
+        return _least(term.given)
+    if not _varies(term):
+        return value_of(term)
+    if not isinstance(term, Formula):
+        return 1
+    first, second = map(_least, term.operands)
+    if term.name == "sub":
+        return -math.inf if _varies(term.operands[1]) else first - second
+    if term.name in ("add", "min", "max"):
+        return {"add": first + second, "min": min(first, second), "max": max(first, second)}[term.name]
+    if min(first, second) < 0:
+        return -math.inf
+    return {"mul": first * second, "shl": first}.get(term.name, 0)
 
 
 def number_of(item: object) -> Number | None:
@@ -119,6 +143,9 @@ class Symbols:
             return terms[0]
         # Within these limits every integer type, and every kind of division, gives the same.
         modest = all(_is_whole(n) and 0 <= n < 2**31 for n in (*numbers, number))
+        if name in _SAME_IF_POSITIVE.values():
+            # The languages divide a negative number differently, and other generics could make one.
+            modest = modest and all(_least(term) >= 0 for term in terms)
         if modest and name in _FORMULAS.values() and len(terms) == 2:
             # Should the formula get lost, only a number that follows its generics shows that.
             if name in _LEVELLING or number < 2:

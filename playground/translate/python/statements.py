@@ -132,7 +132,9 @@ class PythonWriter(Writer[PythonUnit]):
             return self.expression(self.nested[value])
         if value in self.lengths:
             view, axis = self.lengths[value]
-            if view.rank > 1 and view.buffers[0] in self.unit.flattened:
+            # The shape of a Partition is that of its piece, so the array's own must be passed.
+            is_piece = view.buffers[0].piece and not self.unit.recording.subject.header.loops_over_pieces
+            if is_piece or (view.rank > 1 and view.buffers[0] in self.unit.flattened):
                 return Code(self.length_parameter(value))
             return Code(f"{self.array(view.base)}.{'size' if view.rank == 1 else f'shape[{axis}]'}")
         return Code(self.array(value))

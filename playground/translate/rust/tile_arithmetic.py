@@ -37,7 +37,8 @@ _RESERVED = (
     *words(
         "kernels constant iota select mma min max permute bitcast ceil_div scan reshape broadcast cat extract"
     ),
-    *words("reduce num_tiles load_tile store_tile pack unpack coord zip tensor"),
+    *words("reduce num_tiles load_tile store_tile pack unpack coord zip tensor insert likely divi"),
+    *words("program_id num_programs get_tensor_shape"),
 )
 _ROUNDED = ("rounding::NearestEven", "ftz::Disabled")
 _MODES = {
@@ -46,8 +47,9 @@ _MODES = {
     "rsqrt": _ROUNDED[1:],
     "exp2": _ROUNDED[1:],
     "exp2_ftz": ("ftz::Enabled",),
+    "floor_div": ("rounding::NegativeInf",),
 }
-_DIVISIONS = {"floor_div": ("/", Rank.PRODUCT), "trunc_mod": ("%", Rank.PRODUCT)}
+_DIVISIONS = {"trunc_div": ("/", Rank.PRODUCT), "trunc_mod": ("%", Rank.PRODUCT)}
 _REDUCTIONS = {"add": "sum", "mul": "prod"}
 
 
@@ -125,13 +127,15 @@ class TileArithmetic(RustWriter[TileUnit]):
         """`definition` has `{}` where the name goes."""
         if definition not in self._opening:
             name = self._opening[definition] = self.fresh(wanted)
-            hazards, self.hazards = self.hazards, [hazard] * bool(hazard)
-            self.emit(definition.replace("{}", name, 1))
-            self.lines.insert(
-                (len(self._opening) - 1) * (wanted != "pid"), INDENT + self.lines.pop().lstrip()
-            )
-            self.hazards = hazards
+            self.emit_alone(definition.replace("{}", name, 1), hazard)
+            self.lines.insert(len(self._opening) - 1, INDENT + self.lines.pop().lstrip())
         return self._opening[definition]
+
+    def emit_alone(self, line: str, hazard: str) -> None:
+        """A line with its own reason for `unsafe`, if any, in the middle of another statement."""
+        hazards, self.hazards = self.hazards, [hazard] if hazard else []
+        self.emit(line)
+        self.hazards = hazards
 
     def temporary(self, wanted: str) -> str:
         """A name that lasts for one statement of the original."""
@@ -153,7 +157,7 @@ class TileArithmetic(RustWriter[TileUnit]):
         return str(self.term(term, "i32") if is_safe else value_of(term))
 
     def shape(self, shape: Shape) -> str:
-        return f"const_shape![{self.spelled_lengths(shape)}]"
+        return f"shape![{self.spelled_lengths(shape)}]"
 
     def type_of(self, value: Value) -> str:
         return (
@@ -200,6 +204,11 @@ class TileArithmetic(RustWriter[TileUnit]):
         if value not in self.lengths:
             return Code(self.slots[value].name)
         view, axis = self.lengths[value]
+        if view.buffers[0].piece:
+            # The `shape()` of an output is that of its piece.
+            name = self.array(view.base)
+            whole = self.once(f"{name}_shape", f"let {{}}: [i32; {view.rank}] = get_tensor_shape({name});")
+            return Code(f"{whole}[{axis}]")
         if view.base not in self.unit.pointers:
             return Code(f"{self.array(view.base)}.shape()[{axis}]")
         return Code(self.length_parameter(value))
@@ -260,7 +269,7 @@ class TileArithmetic(RustWriter[TileUnit]):
             return binary(given[0], symbol, given[1], rank)
         if name in ("neg", "abs"):
             return call(name + ("f" if dtype.is_float else "i"), *given)
-        renamed = {"cdiv": "ceil_div", "mulhi": "mulhii", "exp2_ftz": "exp2"}
+        renamed = {"cdiv": "ceil_div", "mulhi": "mulhii", "exp2_ftz": "exp2", "floor_div": "divi"}
         return call(renamed.get(name, name), *given, *_MODES.get(name, ()))
 
     def _conversion(self, op: ops.Elementwise, code: Code) -> Code:
@@ -283,11 +292,7 @@ class TileArithmetic(RustWriter[TileUnit]):
             case ops.Elementwise():
                 return self._elementwise(op)
             case ops.Special(_, name):
-                wanted, function = (
-                    ("pid", "get_tile_block_id") if "Idx" in name else ("grid", "get_num_tile_blocks")
-                )
-                triple = self.once(wanted, f"let {{}}: (i32, i32, i32) = {function}();")
-                return Code(f"{triple}.{'xyz'.index(name[-1])}")
+                return call("program_id" if "Idx" in name else "num_programs", "xyz".index(name[-1]))
             case ops.Iota(result):
                 return call("iota", self.shape(result.shape))
             case ops.Broadcast(result, source) if not source.shape:

@@ -61,12 +61,12 @@ class TileWriter(TileArithmetic):
             raise self.refusal(op, "padding but zero for an output", "Use where() with arange().")
         if piece and op.at is None:
             # Upstream leaves open what `load` pads with.
-            return call("load_tile_like", name, name) if self.unit.mixes else Code(f"{name}.load()")
+            return call(f"{name}.load_like", name) if self.unit.mixes else Code(f"{name}.load()")
         if piece:
             self.hazards.append(f"Only `unsafe` reads a part of the piece of `{name}`.")
             return call(f"{name}.partition_mut({shape}).load", self._index(op))
         if not (padding or order) and (like := self.piece_like(op)) is not None:
-            return call("load_tile_like", name, self.array(like.base))
+            return call(f"{name}.load_like", self.array(like.base))
         if padding:
             view = call(
                 "make_partition_view",
@@ -74,7 +74,7 @@ class TileWriter(TileArithmetic):
                 shape,
                 f"padding::{padding}",
                 order or "dim_map::Identity",
-                f"get_tensor_token({name})",
+                f"{name}.token()",
             )
         else:
             view = (
@@ -82,12 +82,15 @@ class TileWriter(TileArithmetic):
                 if order
                 else call(f"{name}.partition", shape)
             )
+        hazard = "Only `unsafe` makes a view with another padding than zero." if padding else ""
+        view = Code(f"unsafe {{ {view} }}") if hazard else view
         if op.view.buffers[0] in self.unit.program.written:
             # A view that is made now comes after the stores so far.
             tiles = self.temporary(f"{name}_tiles")
-            self.emit(f"let {tiles}: {self._view_type('Partition', op)} = {view};")
+            self.emit_alone(f"let {tiles}: {self._view_type('Partition', op)} = {view};", hazard)
         else:
-            tiles = self.once(f"{name}_tiles", f"let {{}}: {self._view_type('Partition', op)} = {view};")
+            definition = f"let {{}}: {self._view_type('Partition', op)} = {view};"
+            tiles = self.once(f"{name}_tiles", definition, hazard)
         return call(f"{tiles}.load", self._index(op))
 
     def _view_type(self, kind: str, op: LoadPart | StorePart) -> str:

@@ -24,13 +24,15 @@ from ..decompile.text import words
 DIALECT = "cutile-rs"
 FUNCTIONS = words("exp log log2 sin cos tan sinh cosh tanh floor ceil atan2 pow sqrt rsqrt exp2 exp2_ftz fma")
 _ON_SCALARS = words(
-    "add sub mul div floor_div trunc_mod cdiv min max and or xor shl shr eq ne lt le gt ge select"
+    "add sub mul div trunc_div trunc_mod cdiv min max and or xor shl shr eq ne lt le gt ge select"
 )
 # These need a `let` to tell them their type.
 CONVERSIONS = ("cast", "bitcast", "truncate", "tf32")
-_SPELLED = (*FUNCTIONS, *_ON_SCALARS, *CONVERSIONS, "neg", "abs", "mulhi")
+_SPELLED = (*FUNCTIONS, *_ON_SCALARS, *CONVERSIONS, "neg", "abs", "mulhi", "floor_div")
 _WIDTH_MATTERS = (*CONVERSIONS, "select", "mulhi")
 _ONE = (1,)
+# Rust's `/` and `%` round towards zero, which is the same as Python's way only if no operand is negative.
+_TRUNCATING = {"floor_div": "trunc_div", "floor_mod": "trunc_mod"}
 
 
 def pointer_arrays(recording: Recording, body: ops.Region) -> set[Value]:
@@ -211,16 +213,8 @@ class TileRules(Formulas):
         is_float = y.dtype.is_float
         if x.dtype is boolean and name == "not":
             return calc("xor", x, True)
-        if name == "ne" and is_float:
-            # Its own is false for a NaN.
-            return calc("xor", calc("eq", x, y), True)
-        if name == "floor_mod" and not is_float:
-            if natural(x) and natural(y):
-                return calc("trunc_mod", x, y)
-            purpose = "`/` rounds down, but `%` takes the dividend's sign. This is Python's remainder."
-            return self.as_function(
-                name, purpose, lambda a, b: calc("sub", a, calc("mul", calc("floor_div", a, b), b)), a=x, b=y
-            )
+        if name in _TRUNCATING and not is_float and natural(x) and natural(y):
+            return calc(_TRUNCATING[name], x, y)
         if name in ("neg", "not") and not is_float:
             # The JIT cannot build its own `negi` and `noti` so that they wrap.
             return calc("sub", 0, x) if name == "neg" else calc("xor", x, self.b.cast(-1, x.dtype))
@@ -231,7 +225,7 @@ class TileRules(Formulas):
         if name == "cdiv" and op.result.shape:
             return self.expand(name, x, y)
         lacks = {
-            "floor_div": is_float,
+            "floor_div": is_float or not op.result.shape,
             "shl": not self.ranges.is_below(y, x.dtype.bits),
             "shr": not self.ranges.is_below(y, x.dtype.bits),
             "mulhi": x.dtype.kind == "signed" or x.dtype.bits < 32,
@@ -244,9 +238,8 @@ class TileRules(Formulas):
         if x.dtype is boolean:
             return b.select(x, b.cast(1, dtype), b.cast(0, dtype))
         if x.dtype.is_float and dtype.is_integer:
-            self.note(
-                "Where a float does not fit the integer that it becomes, the result is undefined upstream."
-            )
+            purpose = "A float that does not fit becomes the nearest integer that does, and a NaN becomes 0."
+            return self.as_function(f"to_{dtype}", purpose, lambda x: self._saturated(x, dtype), x=x)
         if x.dtype.is_integer and x.dtype.bits < 32 and dtype.is_float:
             return b.cast(b.cast(x, i32), dtype)
         if x.dtype.is_integer and dtype.is_integer and x.dtype.bits == dtype.bits:
@@ -256,6 +249,18 @@ class TileRules(Formulas):
             low = self.calc("and", x, (1 << dtype.bits) - 1)
             return b.make(ops.Elementwise, Type(dtype, x.shape), "truncate", (low,))
         return None
+
+    def _saturated(self, x: Value, dtype: DType) -> Value:
+        """Upstream's own conversion is undefined for a float that does not fit."""
+        b, calc = self.b, self.calc
+        x = self.named("wide", b.cast(x, f32)) if x.dtype.is_half else x
+        whole = self.named("whole", b.make(ops.Elementwise, Type(dtype, x.shape), "truncate", (x,)))
+        for test, limit, result in (
+            ("ge", float(dtype.highest + 1), dtype.highest),
+            ("le", float(dtype.lowest), dtype.lowest),
+        ):
+            whole = self.named("whole", b.select(calc(test, x, limit), b.cast(result, dtype), whole))
+        return b.select(calc("ne", x, x), b.cast(0, dtype), whole)
 
     def _reduce(self, op: ops.Reduce) -> Value:
         """Upstream drops the axis. It has no reduction of bools, and treats narrow integers as signed."""

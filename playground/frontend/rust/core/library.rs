@@ -168,6 +168,12 @@ impl Float {
         let key = |x: Self| if x.is_sign_negative() { !x.to_bits() } else { x.to_bits() ^ !(!0 >> 1) };
         compare(key(*self), key(*other))
     }
+    // Unlike min and max, these keep a NaN.
+    fn maximum(self, other: Self) -> Self {
+        if self.is_nan() || other.is_nan() { Self::NAN } else { self.max(other) }
+    }
+    fn minimum(self, other: Self) -> Self { -(-self).maximum(-other) }
+    fn to_int_unchecked<I>(self) -> I { self as I }
     fn recip(self) -> Self { 1.0 / self }
     fn fract(self) -> Self { self - self.trunc() }
     // Halves go away from zero.
@@ -240,6 +246,8 @@ impl [_] {
     fn split_at_mut_checked(&mut self, at: usize) -> _ { (at <= self.len()).then(|| self.split_at_mut(at)) }
     fn split_first(&self) -> _ { (!self.is_empty()).then(|| (&self[0], &self[1..])) }
     fn split_last(&self) -> _ { self.len().checked_sub(1).map(|end| (&self[end], &self[..end])) }
+    fn first_chunk<const N: usize>(&self) -> _ { self.get(..N).and_then(|s| <&[_; N]>::try_from(s).ok()) }
+    fn last_chunk<const N: usize>(&self) -> _ { self[self.len().saturating_sub(N)..].first_chunk::<N>() }
     fn windows(&self, n: usize) -> _ { (0..(self.len() + 1).saturating_sub(n)).map(|at| &self[at..at + n]) }
     fn chunks(&self, n: usize) -> _ { (0..self.len()).step_by(n).map(|at| &self[at..self.len().min(at + n)]) }
     fn chunks_exact(&self, n: usize) -> _ { (0..self.len() / n).map(|at| &self[at * n..at * n + n]) }
@@ -294,6 +302,32 @@ mod libm {
     fn sincosf(x: f32) -> _ { x.sin_cos() }
     fn round(x: f64) -> f64 { x.round() }
     fn roundf(x: f32) -> f32 { x.round() }
+}
+
+// Those on floats of one width are in intrinsics.py.
+mod intrinsics {
+    fn fabs(x: _) -> _ { x.abs() }
+    fn ctpop(x: _) -> u32 { x.count_ones() }
+    fn ctlz(x: _) -> u32 { x.leading_zeros() }
+    fn cttz(x: _) -> u32 { x.trailing_zeros() }
+    fn ctlz_nonzero(x: _) -> u32 { x.leading_zeros() }
+    fn cttz_nonzero(x: _) -> u32 { x.trailing_zeros() }
+    fn bswap(x: _) -> _ { x.swap_bytes() }
+    fn bitreverse(x: _) -> _ { x.reverse_bits() }
+    fn rotate_left(x: _, n: u32) -> _ { x.rotate_left(n) }
+    fn rotate_right(x: _, n: u32) -> _ { x.rotate_right(n) }
+    fn exact_div(a: _, b: _) -> _ { assert!(a % b == 0, "exact_div() of {} by {} is not exact", a, b); a / b }
+    fn float_to_int_unchecked<F, I>(x: F) -> I { x as I }
+    fn likely(test: bool) -> bool { test }
+    fn unlikely(test: bool) -> bool { test }
+    fn cold_path() {}
+    fn assume(holds: bool) { hint::assert_unchecked(holds) }
+    fn unreachable() -> _ { unreachable!() }
+    fn abort() -> _ { panic!("abort() is called") }
+    fn black_box(value: _) -> _ { value }
+    fn select_unpredictable(test: bool, a: _, b: _) -> _ { hint::select_unpredictable(test, a, b) }
+    fn volatile_load(from: _) -> _ { *from }
+    fn volatile_store(to: _, value: _) { *to = value; }
 }
 
 mod cmp {

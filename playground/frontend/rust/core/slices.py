@@ -11,6 +11,7 @@ from playground.frontend.rust.control import branch
 from playground.frontend.rust.core.iterators import counting
 from playground.frontend.rust.dialect import CORE
 from playground.frontend.rust.frame import Frame
+from playground.frontend.rust.inference import UnknownArray
 from playground.frontend.rust.loops import Steps
 from playground.frontend.rust.places import (
     MOST_ELEMENTS,
@@ -21,8 +22,19 @@ from playground.frontend.rust.places import (
     part_of,
 )
 from playground.frontend.rust.scalars import compare, narrowed, widened
-from playground.frontend.rust.types import ArrayOf, usize
-from playground.frontend.rust.values import NONE, OPTION, Array, Memory, Range, Slot, Stored, option
+from playground.frontend.rust.types import ArrayOf, Reference, RustType, SliceOf, referent, spell, usize
+from playground.frontend.rust.values import (
+    NONE,
+    OPTION,
+    RESULT,
+    UNIT,
+    Array,
+    Memory,
+    Range,
+    Slot,
+    Stored,
+    option,
+)
 from playground.ir import arrays
 from playground.ir.values import Field, Value, View
 
@@ -122,6 +134,55 @@ def _get(call: Call) -> Any:
     if isinstance(whole, View):
         return option(inside, _reference(call, index))
     return branch(frame, inside, lambda: OPTION.make("Some", _reference(call, index)), lambda: NONE)
+
+
+def _as_array(frame: Frame, whole: View | Array, kind: RustType) -> Any:
+    """`Ok` with the slice as an array, or as a reference to one, if it has that length."""
+    b, array = frame.b, referent(kind)
+    conform(frame, whole, Reference(SliceOf(array.element)))
+    fits = compare(frame, "eq", length_of(frame, whole), b.cast(array.length, usize))
+
+    def converted() -> Any:
+        if isinstance(whole, Array):
+            return RESULT.make("Ok", whole)
+        sized = replace(whole, shape=(b.index(array.length), *whole.shape[1:]))
+        return RESULT.make("Ok", sized if isinstance(kind, Reference) else whole_array(frame, sized))
+
+    return branch(frame, fits, converted, lambda: RESULT.make("Err", UNIT))
+
+
+@CORE.method(_SLICES, "try_into")
+def _try_into(call: Call) -> Any:
+    call.require_count(0)
+    frame = call.frame
+    origin = (frame.instance, frame.node)
+    if (kind := frame.inference.arrays.get(origin)) is None:
+        return RESULT.make("Ok", UnknownArray(frame.inference, origin))
+    return _as_array(frame, call.receiver, kind)
+
+
+@CORE.function("Any::try_from")
+def _try_from(call: Call) -> Any:
+    call.require_count(1)
+    if not isinstance(array := referent(call.receiver), ArrayOf) or not isinstance(array.length, int):
+        raise call.frame.unsupported(f"{spell(call.receiver)} has no function try_from")
+    whole = call.instance(0, (*_SLICES, Memory), "a slice")
+    return _as_array(
+        call.frame, whole if isinstance(whole, Array) else as_view(call.frame, whole), call.receiver
+    )
+
+
+@CORE.method(View, "as_chunks", "as_chunks_mut")
+def _as_chunks(call: Call) -> tuple[View | Array, View | Array]:
+    """The slice as arrays of one length, and the elements that are left over."""
+    call.require_count(0)
+    frame, b, whole, length = call.frame, call.b, call.receiver, call.generic(0)
+    if not isinstance(length, int) or length < 1:
+        raise frame.error(f"{call.name} needs the length of a chunk", f"Write {call.name}::<4>().")
+    count = b.apply("floor_div", whole.shape[0], length)
+    rest = part_of_slice(frame, whole, Range(widened(frame, b.times(count, length)), None))
+    shape = (count, b.index(length), *whole.shape[1:])
+    return replace(whole, shape=shape, strides=(b.times(whole.strides[0], length), *whole.strides)), rest
 
 
 @CORE.method(_SLICES, "map")

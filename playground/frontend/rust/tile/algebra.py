@@ -37,9 +37,9 @@ from .operands import (
 # Shapes
 
 
-@DIALECT.macro("const_shape", "const_array")
+@DIALECT.macro("shape", "const_shape", "const_array")
 def _const_extents(call: Call) -> Extents:
-    kind = "Shape" if call.name == "const_shape!" else "Array"
+    kind = "Array" if call.name == "const_array!" else "Shape"
     if len(call.nodes) == 1 and isinstance(whole := call.argument(0, hint=i32), Array):
         return Extents(kind, tuple(whole))
     return Extents(kind, tuple(call.b.cast(integer(call, at), i32) for at in range(len(call.nodes))))
@@ -164,6 +164,13 @@ def _extract(call: Call) -> Value:
     return like(tile_algebra.extract(call.b, source, position, shape), source)
 
 
+@DIALECT.function("insert")
+def _insert(call: Call) -> Value:
+    call.require_count(3)
+    part, whole = alike(call.frame, [tile(call, 0), tile(call, 1, call.expected)], "insert")
+    return like(tile_algebra.insert(call.b, whole, index(call, 2), part), whole)
+
+
 # Reductions and scans
 
 
@@ -182,7 +189,9 @@ def _without_axis(call: Call, result: Value, source: Value) -> Value:
 def _reduce(builtin: str, call: Call) -> Value:
     call.require_count(2)
     source = tile(call, 0, tile_type(expected_element(call)))
-    return _without_axis(call, call.builtin(builtin, source, integer(call, 1)), source)
+    # Upstream's result has the element type of its operand, so a sum of narrow integers wraps.
+    result = call.b.cast(call.builtin(builtin, source, integer(call, 1)), source.dtype)
+    return _without_axis(call, result, source)
 
 
 for _name, _builtin in {"sum": "sum", "prod": "prod", "max": "amax", "min": "amin"}.items():
@@ -217,16 +226,19 @@ def _scan(call: Call) -> Value:
     reverse = mode(call, 2, "reverse") == "Reverse"
     alike(call.frame, [source, call.scalar(3)], call.name)
     if call.name == "scan_sum":
-        return like(call.builtin("cumsum", source, axis, reverse=reverse), source)
+        return like(call.b.cast(call.builtin("cumsum", source, axis, reverse=reverse), source.dtype), source)
     return like(tile_algebra.scan_by(call.b, [source], _combiner(call, 4), axis, reverse)[0], source)
 
 
 # Products
 
 
-@DIALECT.function("mma", "mmaf", "mmai")
+@DIALECT.function("mma", "mmaf", "mmaf_with_fast_acc", "mmai")
 def _mma(call: Call) -> Value:
-    call.require_count(5 if call.name == "mmai" else 3)
+    """Fast accumulation only permits a less precise sum, so the usual one is right too."""
+    call.require_count({"mmai": 5, "mmaf_with_fast_acc": 4}.get(call.name, 3))
+    if call.name == "mmaf_with_fast_acc":
+        mode(call, 3, "fast_acc")
     x, y = unified(call.frame, [tile(call, 0), tile(call, 1)])
     if x.dtype is not y.dtype or len(x.shape) != len(y.shape):
         found = " and ".join(describe(call.frame, operand) for operand in (x, y))

@@ -25,19 +25,26 @@ from playground.frontend.rust.types import (
     referent,
     spell,
 )
-from playground.ir.builder import Builder
 from playground.ir.signature import Contract
 from playground.ir.types import DType, Shape, f32, i32, tf32
 from playground.ir.values import Value, View
 
 from .items import Mapped, Pointers
 
-_WRITING_THROUGH_A_SHARED_TENSOR = ("partition_full_mut", "make_partition_view_mut")
+_WRITING_THROUGH_A_SHARED_TENSOR = (
+    "partition_full_mut",
+    "make_partition_view_mut",
+    "get_tensor_base",
+    "cast_mut",
+    "cast_tile_mut",
+)
 _TYPES = (
     "Tile Tensor Partition PartitionMut BoundedPartition BoundedPartitionMut MappedPartitionMut "
-    "PartitionIndex StridedView PointerTile Shape Array Dim Coord2 Coord3 Token tf32 TileBlock Device System"
+    "PartitionIndex StridedView PointerTile Shape Array Dim Coord2 Coord3 Token tf32 TileBlock Device System "
+    "Latency Likelihood"
 )
 _COMBINING = "combining"
+_DECLARED_SHAPE = "declared shape"
 
 
 def stored_as(kind: RustType) -> RustType:
@@ -87,16 +94,9 @@ def _remedy(first: RustType, second: RustType) -> str:
     return "cutile-rs does not broadcast by itself: use .reshape(shape), then .broadcast(shape)."
 
 
-def ordered_comparison(b: Builder, name: str, left: Value, right: Value) -> Value:
-    """False where either is NaN, even for `ne`."""
-    if name == "ne" and left.dtype.is_float:
-        return b.apply("or", b.apply("lt", left, right), b.apply("gt", left, right))
-    return b.apply(name, left, right)
-
-
 class TileDialect(Dialect):
     parameter_hint = (
-        "A kernel takes `&mut Tensor`, `&Tensor`, `MappedPartitionMut`, `*mut T` and scalars. "
+        "A kernel takes `&mut Tensor`, `&Tensor`, `MappedPartitionMut`, raw pointers and scalars. "
         "A Tensor must be borrowed."
     )
 
@@ -107,7 +107,7 @@ class TileDialect(Dialect):
         match kind:
             case Reference(Named("Tensor", (element, shape)), True):
                 _grid_rank(frame, shape)
-                return ArrayParameter("Partition", stored_as(element), shape)
+                return ArrayParameter("Partition", stored_as(element), shape, partial(_output, shape))
             case Reference(Named("Tensor", (element, shape))):
                 return ArrayParameter(
                     None if _may_write_inputs(frame) else "Tensor", stored_as(element), shape
@@ -118,8 +118,10 @@ class TileDialect(Dialect):
                 return ArrayParameter(
                     "Partition", stored_as(element), shape, partial(_mapped, groups), map_shape=groups
                 )
-            case PointerTo(element, True):
-                return ArrayParameter(None, stored_as(element), (-1,), _pointer_to, reshapes=True)
+            case PointerTo(element, mutable):
+                return ArrayParameter(
+                    None, stored_as(element), (-1,), partial(_pointer_to, mutable), reshapes=True
+                )
         return None
 
     def contract(self, frame: Frame, function: syntax.Function, parameters: list[str]) -> Contract | None:
@@ -182,15 +184,13 @@ class TileDialect(Dialect):
             unary = "noti" if symbol == "!" else "negf" if operands[0].dtype.is_float else "negi"
             function = f"{COMPARISONS[symbol]}_tile" if len(operands) == 2 else unary
             raise frame.certain_error(f"tiles have no operator {symbol}", f"Use the function {function}.")
-        if not on_tiles and symbol not in ("/", "!="):
+        if not on_tiles:
             return NotImplemented
         # The crate has no `tile * scalar`, but its book does.
         has_scalar = not all(operand.shape for operand in operands)
         left, right = (alike if has_scalar else of_one_type)(frame, operands, symbol)
-        if symbol == "!=":
-            return ordered_comparison(b, "ne", left, right)
-        if left.dtype.is_integer and (symbol == "/" or symbol in SHIFTS):
-            return guessed(b.apply(SHIFTS.get(symbol, "floor_div"), left, right), guess_of(left))
+        if left.dtype.is_integer and symbol in SHIFTS:
+            return guessed(b.apply(SHIFTS[symbol], left, right), guess_of(left))
         return NotImplemented
 
 
@@ -218,8 +218,19 @@ def _mapped(groups: Shape, frame: Frame, view: View) -> Mapped:
     return Mapped(view, shape_of(view), groups)
 
 
-def _pointer_to(frame: Frame, array: View) -> Pointers:
-    return Pointers(array, frame.b.index(0))
+def _output(declared: RustType, frame: Frame, view: View) -> View:
+    frame.session.items[_DECLARED_SHAPE, view.base] = declared
+    return view
+
+
+def has_constant_piece(frame: Frame, view: View) -> bool:
+    """Whether the type of a `&mut Tensor` gives each extent of its piece, with no -1."""
+    declared = frame.session.items.get((_DECLARED_SHAPE, view.base))
+    return not isinstance(declared, tuple) or -1 not in declared
+
+
+def _pointer_to(mutable: bool, frame: Frame, array: View) -> Pointers:
+    return Pointers(array, frame.b.index(0), mutable)
 
 
 def _requirement(frame: Frame, node: syntax.Node, parameters: list[str]) -> str:
@@ -245,13 +256,38 @@ def _requirement(frame: Frame, node: syntax.Node, parameters: list[str]) -> str:
 DIALECT = TileDialect("cutile-rs", CORE)
 DIALECT.types.update(_TYPES.split())
 for _feature, _names in {
-    "8-bit and 4-bit floats": "f8e4m3fn f8e5m2 f8e8m0fnu f4e2m1fn f4e2m1fnx2 mmaf_scaled",
-    "gather views (use a tile of pointers)": "GatherScatterView make_gather_scatter_view",
+    "8-bit and 4-bit floats": "f8e4m3fn f8e5m2 f8e5m3fnu f8e8m0fnu f4e2m1fn f4e2m1fnx2 mmaf_scaled",
+    "gather views (use a tile of pointers)": "GatherScatterView make_gather_scatter_view "
+    "load_gather_scatter_view_tko",
     "4-bit integers": "i4",
     "packing of tiles into bytes (use bitcast and shifts)": "pack unpack",
     "variables that outlive a launch (pass a tensor)": "Global get_global",
     "pointers made from integers (pass each array as an argument)": "int_to_ptr ptr_to_int load_tensor",
     "pointers that change their element type (load, then use bitcast)": "ptr_to_ptr",
     "indices of a mapped partition made by hand (use iter_indices)": "swizzle_partition_index_2d",
+    "scratch memory of a block (keep the values in a tile, or pass a tensor)": "alloca",
+    "the memory of other GPUs": "ptr_with_attr_unicast ptr_with_attr_multicast multimem "
+    "multimem_load_reduce_view_tko multimem_reduce_view_tko multimem_store_view_tko",
 }.items():
-    DIALECT.lacking.update(dict.fromkeys(_names.split(), _feature))
+    DIALECT.lack(_feature, _names)
+DIALECT.retired |= {
+    "load_tile_like_1d": "x.load_like(z)",
+    "load_tile_like_2d": "x.load_like(z)",
+    "load_from_view": "partition.load(index)",
+    "load_from_view_mut": "partition.load(index)",
+    "load_from_view_latency": "partition.load_pipelined::<LATENCY>(index)",
+    "load_view_tko_valid_check": "load_view_raw, without the last argument",
+    "store_to_view_mut": "partition.store(tile, index)",
+    "make_partition_view_padded": "make_partition_view, with a padding such as padding::Zero",
+    "make_partition_view_mut_padded": "make_partition_view_mut, with a padding such as padding::Zero",
+    "make_partition_view_permuted": "x.partition_permuted(shape, order)",
+    "exp2_ftz": "exp2(x, ftz::Enabled)",
+    "maxf_ftz": "maxf(x, y, nan::Disabled, ftz::Enabled)",
+    "minf_ftz": "minf(x, y, nan::Disabled, ftz::Enabled)",
+    "fma_op": "fma(x, y, z, rounding::NearestEven, ftz::Disabled)",
+    "fma_ftz": "fma(x, y, z, rounding::NearestEven, ftz::Enabled)",
+    **{
+        f"{name}_ftz": f"{name}(x, y, rounding::NearestEven, ftz::Enabled)"
+        for name in ("addf", "subf", "mulf", "divf")
+    },
+}

@@ -46,7 +46,7 @@ class Dim(Typed):
 
 @dataclass(frozen=True)
 class Tiling(Typed, Composite):
-    """A `Partition` or a `PartitionMut`. Of an output, it covers only this block's piece."""
+    """A `Partition` or a `PartitionMut`. Of an output, it reaches only this block's piece."""
 
     varying = ("view",)
     view: View
@@ -55,6 +55,8 @@ class Tiling(Typed, Composite):
     padding: Padding = "zero"
     # Of a `StridedView`: the distance between its tiles.
     steps: Shape | None = None
+    # Of an output: its indices count from the corner of the block's piece, and not from the tensor's.
+    counts_from_piece: bool = False
 
     @property
     def rust_type(self) -> RustType:
@@ -91,8 +93,9 @@ class Pointers(Typed, Composite):
     varying = ("array", "offsets")
     array: View
     offsets: Value
+    mutable: bool = True
 
     @property
     def rust_type(self) -> RustType:
-        pointer = PointerTo(self.array.dtype, True)
+        pointer = PointerTo(self.array.dtype, self.mutable)
         return Named("PointerTile", (pointer, self.offsets.shape)) if self.offsets.shape else pointer

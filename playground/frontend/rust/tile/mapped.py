@@ -7,20 +7,25 @@ from functools import reduce
 from typing import NoReturn
 
 from playground.diagnostics import OwnershipError
+from playground.frontend.rust import syntax
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.control import branch, leave
 from playground.frontend.rust.loops import Steps, Turn
 from playground.frontend.rust.places import value_of
 from playground.frontend.rust.types import ArrayOf, Named, TupleOf
 from playground.frontend.rust.values import UNIT, Array, Marker
-from playground.ir import tiles
+from playground.ir import ops, tiles
+from playground.ir.builder import Builder
 from playground.ir.types import i32
-from playground.ir.values import TRUE, Value
+from playground.ir.values import TRUE, Value, Variable
+from playground.ir.walk import operands
 
 from .hooks import DIALECT
 from .items import TOKEN, Mapped, PartitionIndex
 from .operands import tile_type
 from .tensors import tile_counts
+
+_LOOPS = ("iter_indices", "iter_indices_with", "iter_indices_within", "iter_indices_within_with")
 
 DIALECT.constant("OWNED")(lambda call: call.b.cast(0, i32))
 DIALECT.method(PartitionIndex, "coords")(lambda call: Array(call.receiver.coordinates))
@@ -45,11 +50,46 @@ def _ranges(call: Call, counts: Sequence[Value]) -> list[tuple[Value, Value]]:
     return found
 
 
-@DIALECT.method(
-    Mapped, "iter_indices", "iter_indices_with", "iter_indices_within", "iter_indices_within_with"
-)
+def _is_same_in_all_blocks(b: Builder, value: Value) -> bool:
+    maker = b.makers.get(value)
+    if maker is None:
+        # Outside loops, only constants, parameters and variables are not the result of an op.
+        return not isinstance(value, Variable)
+    if isinstance(maker, ops.Special):
+        return not maker.name.startswith("blockIdx")
+    reads_input = isinstance(maker, ops.LoadTile) and maker.window.view.buffers[0].role == "Tensor"
+    is_fixed = reads_input or isinstance(maker, ops.Pure)
+    return is_fixed and all(_is_same_in_all_blocks(b, each) for each in operands(maker))
+
+
+def _is_one_schedule(call: Call, ranges: Sequence[tuple[Value, Value]]) -> bool:
+    """Whether the kernel numbers its pieces once, and in the same way in every block.
+
+    Otherwise upstream's numbering could give one piece to two blocks. Then all the pieces are numbered, and
+    those outside the ranges are skipped. A kernel that could tell the two apart is refused.
+    """
+    frame = call.frame
+    items = (part for item in frame.scope.crate.items for part in syntax.walk(item))
+    functions = [
+        each
+        for each in items
+        if isinstance(each, syntax.Function)
+        and (not DIALECT.is_kernel(each) or any(part is frame.node for part in syntax.walk(each)))
+    ]
+    names = [getattr(part, "name", "") for each in functions for part in syntax.walk(each)]
+    is_only_loop = sum(name in _LOOPS for name in names) == 1 and not (frame.loops or frame.session.calls)
+    if is_only_loop and all(_is_same_in_all_blocks(call.b, end) for pair in ranges for end in pair):
+        return True
+    if {"program_id", "get_tile_block_id"} & set(names):
+        raise frame.lacks(
+            f"{call.name} together with the block's own index, if the ranges vary or there are several loops",
+            "Use one such loop, directly in the kernel, with the same ranges in every block.",
+        )
+    return False
+
+
+@DIALECT.method(Mapped, *_LOOPS)
 def _indices(call: Call) -> Steps:
-    """A range only skips pieces, so that each keeps one owner however many loops there are."""
     b, mapped = call.b, call.receiver
     is_limited, is_shared = "_within" in call.name, call.name.endswith("_with")
     call.require_count(is_limited + is_shared)
@@ -57,6 +97,13 @@ def _indices(call: Call) -> Steps:
     outputs = [mapped, *([call.argument(is_limited, twin)] if is_shared else [])]
     counts = tile_counts(call, mapped)
     ranges = _ranges(call, counts) if is_limited else []
+    starts = [b.index(0)] * len(counts)
+    if ranges and _is_one_schedule(call, ranges):
+        # As upstream, only the pieces within the ranges are numbered.
+        starts = [
+            b.index(start if group else 0) for (start, _), group in zip(ranges, mapped.groups, strict=True)
+        ]
+        counts, ranges = [b.index(b.apply("sub", end, start)) for start, end in ranges], []
     dealt = [count if group else b.index(1) for count, group in zip(counts, mapped.groups, strict=True)]
     layers, rows, columns = [*[b.index(1)] * (3 - len(dealt)), *dealt]
     band = max(mapped.groups[-2], 1) if len(dealt) > 1 else 1
@@ -64,7 +111,8 @@ def _indices(call: Call) -> Steps:
     def index(number: Value, turn: Turn) -> PartitionIndex:
         number.name = tiles.PIECE_NUMBER
         row, column, layer = tiles.piece_coordinates(b, number, [rows, columns, layers], band)
-        coordinates = tuple(b.coerce(at, i32) for at in (layer, row, column)[-len(dealt) :])
+        places = zip(starts, (layer, row, column)[-len(dealt) :], strict=True)
+        coordinates = tuple(b.coerce(b.plus(start, at), i32) for start, at in places)
         wanted = TRUE
         for at, group, (start, end) in zip(coordinates, mapped.groups, ranges, strict=False):
             wanted = (
@@ -76,7 +124,7 @@ def _indices(call: Call) -> Steps:
         return PartitionIndex(coordinates)
 
     first, stride = b.special("blockIdx.x"), b.special("gridDim.x")
-    return Steps(first, reduce(b.times, dealt), stride, index, is_filtered=is_limited)
+    return Steps(first, reduce(b.times, dealt), stride, index, is_filtered=bool(ranges))
 
 
 @DIALECT.method(Mapped, "store")

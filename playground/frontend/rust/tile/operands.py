@@ -15,7 +15,8 @@ from playground.frontend.rust.places import describe, scalar, type_of, value_of
 from playground.frontend.rust.types import ArrayOf, Named, RustType, argument_of
 from playground.frontend.rust.values import OPTION, Array, Enum, Marker
 from playground.ir import tiles
-from playground.ir.types import DType, Shape, i32
+from playground.ir.builder import Builder
+from playground.ir.types import DType, Shape, i8, i16, i32, i64
 from playground.ir.values import Value
 
 from .hooks import DIALECT, of_one_type
@@ -25,7 +26,7 @@ _MODES = {
     "ftz": "Disabled Enabled",
     "nan": "Disabled Enabled",
     "tma": "Enabled Disabled",
-    "rounding": "NearestEven PositiveInf NegativeInf Zero Approx Full",
+    "rounding": "NearestEven PositiveInf NegativeInf Zero Approx Full NearestIntToZero NearestAway",
     "atomic": "Add AddF And Or Xor Max Min Umax Umin Xchg",
     "ordering": "Weak Relaxed Acquire Release AcqRel",
     "scope": "TileBlock Device System",
@@ -36,6 +37,8 @@ _MODES = {
     "dim_map": "Identity",
     "reverse": "Forward Reverse",
     "signedness": "Signed Unsigned",
+    "saturating": "Enabled Disabled",
+    "fast_acc": "Disabled Enabled",
 }
 
 
@@ -48,7 +51,8 @@ for _group, _names in _MODES.items():
         # Only under its whole path: `padding::None` must not hide `None`.
         _path = f"{_group}::{_name}"
         DIALECT.paths[_path] = Intrinsic(_path, partial(_marker, _group, _name), is_constant=True)
-DIALECT.constant("Latency")(partial(_marker, "Latency", "Latency"))
+for _name in ("Latency", "Likelihood"):
+    DIALECT.constant(_name)(partial(_marker, _name, _name))
 
 
 def refuse(call: Call, position: int, message: str, hint: str = "") -> Exception:
@@ -114,6 +118,13 @@ def like(result: Value, source: Value) -> Value:
     return guessed(result, guess_of(source))
 
 
+def as_signed(b: Builder, x: Value) -> Value:
+    """Tile IR's integers have no sign of their own, and some of its ops read them all as signed."""
+    if x.dtype.kind != "unsigned":
+        return x
+    return b.bitcast(x, next(each for each in (i8, i16, i32, i64) if each.bits == x.dtype.bits))
+
+
 def integer(call: Call, position: int) -> int:
     item = call.argument(position, i32)
     with call.b.at(call.frame.span(call.nodes[position])):
@@ -127,7 +138,7 @@ def extents(call: Call, position: int, kind: str = "Shape") -> Extents:
             call,
             position,
             f"{call.name} needs {kind}<...> here, but this is {describe(call.frame, found)}",
-            f"Write const_{kind.lower()}![...].",
+            "Write shape![...]." if kind == "Shape" else "Write const_array![...].",
         )
     return found
 
@@ -135,7 +146,7 @@ def extents(call: Call, position: int, kind: str = "Shape") -> Extents:
 def tile_shape(call: Call, position: int) -> Shape:
     shape = extents(call, position).known
     if -1 in shape:
-        hint = "Use const_shape![...], or the shape of a tile or of an output."
+        hint = "Use shape![...], or the shape of a tile or of an output."
         raise refuse(call, position, "a tile's shape must be known while compiling", hint)
     with call.b.at(call.frame.span(call.nodes[position])):
         return tiles.require_tile_shape(call.b, shape)

@@ -7,6 +7,7 @@ from functools import reduce
 from typing import Any
 
 from playground.frontend.rust.arguments import Call
+from playground.frontend.rust.core.pointers import flattened
 from playground.frontend.rust.values import Marker
 from playground.ir import arrays, tiles
 from playground.ir.ops import Order, Scope
@@ -16,8 +17,8 @@ from playground.ir.values import Field, Value, View
 from . import algebra
 from .hooks import DIALECT
 from .items import TOKEN, Pointers, Tiling
-from .operands import also_functions, extents, mode, optional, refuse, tile_type
-from .tensors import require_weak, tile_window
+from .operands import also_functions, as_signed, extents, mode, optional, refuse, tile_type
+from .tensors import require_weak, tile_window, whole_tensor
 
 _ORDERS: dict[str, Order] = {
     "Relaxed": "relaxed",
@@ -26,6 +27,8 @@ _ORDERS: dict[str, Order] = {
     "AcqRel": "acq_rel",
 }
 _SCOPES: dict[str, Scope] = {"TileBlock": "block", "Device": "device", "System": "system"}
+# How many arguments each takes. Those after the sixth are a token and a hint.
+_TILE_ATOMICS = {"atomic_red_view_tko": 6, "atomic_red_view_raw": 7, "atomic_red_view_tko_with_inbounds": 8}
 
 
 def _pointers(call: Call) -> Pointers:
@@ -33,10 +36,41 @@ def _pointers(call: Call) -> Pointers:
     return found
 
 
-@DIALECT.function("pointer_to_tile", "tile_to_pointer")
+def _pointers_to_write(call: Call) -> Pointers:
+    if not (pointers := _pointers(call)).mutable:
+        message = f"{call.name} needs *mut pointers, but these are *const"
+        raise refuse(call, 0, message, "Declare the parameter as *mut, or use cast_tile_mut(pointers).")
+    return pointers
+
+
+@DIALECT.function("pointer_to_tile", "tile_to_pointer", "ptr_with_attr_none")
 def _same_pointer(call: Call) -> Pointers:
     call.require_count(1)
     return _pointers(call)
+
+
+@DIALECT.method(Pointers, "cast_const", "cast_mut")
+def _with_mutability(call: Call) -> Any:
+    call.require_count(0)
+    return replace(call.receiver, mutable=call.name == "cast_mut")
+
+
+also_functions(
+    1, cast_const="cast_const", cast_mut="cast_mut", cast_tile_const="cast_const", cast_tile_mut="cast_mut"
+)
+
+
+@DIALECT.method(View, "as_ptr", "get_tensor_base")
+def _first_element(call: Call) -> Pointers:
+    call.require_count(0)
+    b, view = call.b, whole_tensor(call, call.receiver)
+    if view.rank == 1:
+        is_dense = b.either(b.apply("eq", view.strides[0], 1), b.apply("le", view.shape[0], 1))
+        b.check(is_dense, "assert", (f"{view.name} is used through a pointer, but it is not contiguous",))
+    return Pointers(flattened(call.frame, view), b.index(0), mutable=call.name == "get_tensor_base")
+
+
+also_functions(1, get_tensor_base="get_tensor_base")
 
 
 @DIALECT.method(Pointers, "broadcast", "reshape")
@@ -49,7 +83,8 @@ def _rearranged(call: Call) -> Any:
 def _offset(call: Call) -> Any:
     b, pointers = call.b, call.receiver
     (step,) = call.arguments(i32 if call.name == "offset" else tile_type(None, pointers.offsets.shape))
-    return replace(pointers, offsets=b.apply("add", pointers.offsets, arrays.integer_index(b, step)))
+    step = arrays.integer_index(b, as_signed(b, step))
+    return replace(pointers, offsets=b.apply("add", pointers.offsets, step))
 
 
 also_functions(
@@ -82,7 +117,7 @@ def _load(call: Call) -> tuple[Value, Marker]:
 @DIALECT.function("store_ptr_tko")
 def _store(call: Call) -> Marker:
     call.require_count(7)
-    pointers = _pointers(call)
+    pointers = _pointers_to_write(call)
     stored = _tile_for(call, 1, pointers)
     require_weak(call, 2)
     call.builtin("scatter", pointers.array, pointers.offsets, stored, mask=_mask(call, 4, pointers))
@@ -106,19 +141,20 @@ def _scope_and_order(call: Call, position: int) -> tuple[Scope, Order]:
 @DIALECT.function("atomic_rmw_tko", "atomic_cas_tko")
 def _atomic(call: Call) -> tuple[Value, Marker]:
     call.require_count(7)
-    b, pointers, compares = call.b, _pointers(call), call.name == "atomic_cas_tko"
+    b, pointers, compares = call.b, _pointers_to_write(call), call.name == "atomic_cas_tko"
     operands = [_tile_for(call, position, pointers) for position in range(1, 2 + compares)]
     operation = "cas" if compares else _operation(call, 2, pointers.array.dtype)
     access = tiles.scattered(b, pointers.array, [pointers.offsets], _mask(call, 5, pointers), write=True)
     return arrays.atomic(b, operation, access, operands, *_scope_and_order(call, 3)), TOKEN
 
 
-@DIALECT.function("atomic_red_view_tko")
+@DIALECT.function(*_TILE_ATOMICS)
 def _atomic_tile(call: Call) -> Marker:
-    call.require_count(6)
+    call.require_count(_TILE_ATOMICS[call.name])
     b, tiling = call.b, call.instance(0, Tiling, "a partition")
     view = tiling.view
     update = call.argument(1, tile_type(view.dtype, tiling.shape))
+    whole_tensor(call, view)
     indices = tiles.element_indices(b, tile_window(call, tiling, 2, write=True))
     access = tiles.scattered(b, view, indices, True, write=True)
     arrays.atomic(b, _operation(call, 3, view.dtype), access, [update], *_scope_and_order(call, 4))
@@ -128,7 +164,7 @@ def _atomic_tile(call: Call) -> Marker:
 @DIALECT.function("make_tensor_view")
 def _tensor_view(call: Call) -> View:
     call.require_count(4)
-    b, start = call.b, _pointers(call)
+    b, start = call.b, _pointers_to_write(call)
     shape, strides, array = extents(call, 1).values, extents(call, 2, "Array").values, start.array
     if start.offsets.shape or len(shape) != len(strides):
         raise call.frame.error("make_tensor_view needs one pointer, and one stride for each extent")

@@ -9,14 +9,14 @@ from playground.diagnostics import OwnershipError, count_of
 from playground.frontend.builtins.tiles import PADDINGS, Padding
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.loops import steps_of
-from playground.frontend.rust.places import conform
-from playground.frontend.rust.types import argument_of
+from playground.frontend.rust.places import conform, part_of
+from playground.frontend.rust.types import Named, argument_of
 from playground.frontend.rust.values import UNIT, Array, Marker, Range
 from playground.ir import arrays, ops, tiles
 from playground.ir.types import Shape, i32
-from playground.ir.values import Value, View
+from playground.ir.values import Field, Value, View
 
-from .hooks import DIALECT, shape_of
+from .hooks import DIALECT, has_constant_piece, shape_of
 from .items import TOKEN, Dim, Extents, Mapped, PartitionIndex, Tiling
 from .operands import also_functions, extents, index, integer, mode, refuse, tile_shape, tile_type
 
@@ -35,6 +35,19 @@ def _grid(call: Call) -> tuple[Value, ...]:
     return tuple(call.b.coerce(call.builtin(builtin, axis), i32) for axis in range(3))
 
 
+@DIALECT.function("program_id", "num_programs")
+def _grid_axis(call: Call) -> Any:
+    (axis,) = call.arguments(i32)
+    if axis.constant not in (None, 0, 1, 2):
+        raise refuse(call, 0, f"a grid has the axes 0, 1 and 2, but {call.name} is given {axis.constant}")
+    name = "get_tile_block_id" if call.name == "program_id" else "get_num_tile_blocks"
+    return part_of(
+        call.frame,
+        _grid(replace(call, name=name, nodes=())),
+        axis if axis.constant is None else int(axis.constant),
+    )
+
+
 def _misuse(call: Call, message: str, hint: str) -> OwnershipError:
     return OwnershipError(message, call.b.span, hint=hint)
 
@@ -44,19 +57,19 @@ def _output(call: Call, view: View) -> View:
         raise _misuse(
             call,
             f"{view.name} is a &Tensor, which is read-only and has no piece of its own",
-            f"To write it, declare it as &mut Tensor. To read it, use load_tile_like({view.name}, output) "
+            f"To write it, declare it as &mut Tensor. To read it, use {view.name}.load_like(output) "
             f"or {view.name}.partition(shape).load(index).",
         )
     return view
 
 
-def _whole(call: Call, view: View) -> View:
+def whole_tensor(call: Call, view: View) -> View:
     if view.buffers[0].piece:
         raise _misuse(
             call,
             f"{view.name} is a &mut Tensor, so a block may use only its own piece",
             f"Use {view.name}.load() and {view.name}.store(tile), "
-            f"or {view.name}.partition_mut(shape) for its parts.",
+            f"or {view.name}.partition(shape) and {view.name}.partition_mut(shape) for its parts.",
         )
     return view
 
@@ -103,29 +116,28 @@ def _store_piece(call: Call) -> Any:
     view = _output(call, call.receiver)
     (tile,) = call.arguments(tile_type(view.dtype, shape_of(view)))
     tiles.store(call.b, tiles.own_window(call.b, view), tile)
-    return UNIT
+    return TOKEN
 
 
-@DIALECT.method(View, "load_tile_like")
+@DIALECT.method(View, "load_like", "load_tile_like")
 def _load_like(call: Call) -> Any:
     call.require_count(1)
     view, other = call.receiver, _tensor(call, 0)
     if other.buffers[0].piece:
-        return call.builtin("load_tile_like", view, other)
+        return call.builtin("load_tile_like", view, other, padding_mode="zero")
     if -1 in shape_of(other):
         raise refuse(
             call, 0, f"{other.name} has no constant shape for the tile to take", "Name an output here."
         )
     here = tuple(call.builtin("bid", axis) for axis in range(other.rank))
-    return call.builtin("load", _whole(call, view), here, shape_of(other))
+    return call.builtin("load", whole_tensor(call, view), here, shape_of(other), padding_mode="zero")
 
 
 @DIALECT.method(View, "load_tile")
 def _load_tile(call: Call) -> Any:
     call.require_count(2)
-    view = _whole(call, call.receiver)
-    shape = _shape_for(call, 0, view)
-    return call.builtin("load", view, index(call, 1, view.rank), shape)
+    tiling = Tiling(call.receiver, _shape_for(call, 0, call.receiver))
+    return _load(replace(call, receiver=tiling, nodes=call.nodes[1:]))
 
 
 also_functions(1, load_tile_mut="load", get_tensor_shape_meta="shape")
@@ -140,12 +152,13 @@ def _permuted(call: Call, position: int, view: View) -> View:
     if call.argument(position) == Marker("dim_map", "Identity"):
         return view
     axes = tiles.require_permutation(call.b, extents(call, position, "Array").known, view.rank)
-    return arrays.permuted(view, axes, view.name)
+    return arrays.permuted(whole_tensor(call, view), axes, view.name)
 
 
 @DIALECT.method(View, "partition", "partition_permuted", "partition_full_mut")
 def _partition(call: Call) -> Tiling:
-    is_permuted, view = call.name == "partition_permuted", _whole(call, call.receiver)
+    is_permuted, view = call.name == "partition_permuted", call.receiver
+    view = whole_tensor(call, view) if call.name == "partition_full_mut" else view
     call.require_count(1 + is_permuted)
     view = _permuted(call, 1, view) if is_permuted else view
     return Tiling(view, _shape_for(call, 0, view), mutable=call.name == "partition_full_mut")
@@ -156,7 +169,8 @@ def _partition_mut(call: Call) -> Tiling:
     call.require_count(1)
     # A view made from a pointer has no pieces, and is written anywhere.
     view = call.receiver if call.receiver.buffers[0].role is None else _output(call, call.receiver)
-    return Tiling(view, _shape_for(call, 0, view), mutable=True)
+    from_piece = bool(view.buffers[0].piece) and has_constant_piece(call.frame, view)
+    return Tiling(view, _shape_for(call, 0, view), mutable=True, counts_from_piece=from_piece)
 
 
 def _padding(call: Call) -> Padding:
@@ -167,7 +181,7 @@ def _padding(call: Call) -> Padding:
 def _make_partition(call: Call) -> Tiling:
     mutable = call.name.endswith("_mut")
     call.require_count(4 if mutable else 5)
-    view = _whole(call, _tensor(call, 0))
+    view = _tensor(call, 0)
     view = view if mutable else _permuted(call, 3, view)
     return Tiling(view, _shape_for(call, 1, view), mutable, _padding(call))
 
@@ -175,7 +189,7 @@ def _make_partition(call: Call) -> Tiling:
 @DIALECT.function("make_strided_view")
 def _make_strided(call: Call) -> Tiling:
     call.require_count(3)
-    view = _whole(call, _tensor(call, 0))
+    view = whole_tensor(call, _tensor(call, 0))
     steps, axes = (call.generic(at + 1) or argument_of(call.expected, "StridedView", at) for at in (2, 3))
     if (
         not (isinstance(steps, tuple) and isinstance(axes, tuple) and len(steps) == view.rank)
@@ -198,15 +212,44 @@ def _load_strided(call: Call) -> tuple[Value, Marker]:
 def tile_window(call: Call, tiling: Tiling, position: int, write: bool) -> ops.Window:
     b, view = call.b, tiling.view
     if write and not tiling.mutable:
-        hint = f"Declare {view.name} as &mut Tensor, and use {view.name}.partition_mut(shape)."
+        hint = f"Use {view.name}.partition_mut(shape), for which {view.name} must be a &mut Tensor."
         raise _misuse(call, f"this Partition of {view.name} is read-only", hint)
     if call.name.endswith("_index"):
         at = call.instance(position, PartitionIndex, "a PartitionIndex").coordinates
     else:
         at = index(call, position, view.rank)
     if view.buffers[0].piece:
-        return tiles.own_sub_window(b, view, at, tiling.shape)
+        return _window_in_piece(call, tiling, at)
     return tiles.window(b, view, at, tiling.shape, write, tiling.steps)
+
+
+def _window_in_piece(call: Call, tiling: Tiling, at: tuple[Value, ...]) -> ops.Window:
+    """A tile of an output, which must belong to the block's own piece.
+
+    Upstream cuts the whole tensor into tiles, whatever its pieces are. So where a tile does not divide the
+    piece, the tiles line up with the first piece only.
+    """
+    b, view, local = call.b, tiling.view, []
+    piece = tiles.piece_shape(b, view)
+    for axis, (position, whole, length) in enumerate(zip(at, piece, tiling.shape, strict=True)):
+        if whole % length:
+            message = (
+                f"tiles of length {length} do not line up with the pieces of {view.name}, whose length on "
+                f"axis {axis} is {whole}. Let the tile divide the piece, or let one piece cover that axis"
+            )
+            b.check(b.apply("le", view.shape[axis], whole), "tile", (message,))
+        if not tiling.counts_from_piece:
+            count = -(-whole // length)
+            first = b.times(tiles.block_index(b, axis), count)
+            within = b.apply("sub", b.index(position), first)
+            words = (
+                f" on axis {axis} is outside this block's piece of {view.name}. This index counts from the "
+                f"start of the whole tensor, so the block's first tile is program_id({axis}) * {count}"
+            )
+            b.check(arrays.within(b, within, b.index(count)), "tile", ("tile ", Field(position), words))
+            position = within
+        local.append(position)
+    return tiles.own_sub_window(b, view, local, tiling.shape)
 
 
 @DIALECT.method(Tiling, "load", "load_pipelined", "load_index")
@@ -244,8 +287,21 @@ def _access_with_hints(call: Call) -> Value | Marker:
     return (_store if stores else _load)(replace(call, receiver=tiling, nodes=call.nodes[1 : 2 + stores]))
 
 
+@DIALECT.function("load_view_raw", "store_view_raw")
+def _raw_access(call: Call) -> Any:
+    """The token, the scope, the latency, the use of TMA and the promise of being in bounds are hints."""
+    call.require_count(9)
+    tiling = call.instance(0, Tiling, "a partition or a strided view")
+    if call.name == "store_view_raw":
+        require_weak(call, 4)
+        return _store(replace(call, receiver=tiling, nodes=call.nodes[1:3]))
+    require_weak(call, 3)
+    call.argument(8, Named("Shape", (tiling.shape,)))
+    return _load(replace(call, receiver=tiling, nodes=call.nodes[1:2])), TOKEN
+
+
 def tile_counts(call: Call, tiling: Tiling | Mapped) -> list[Value]:
-    piece = tiling.view.buffers[0].piece if isinstance(tiling, Tiling) else None
+    piece = tiling.view.buffers[0].piece if isinstance(tiling, Tiling) and tiling.counts_from_piece else None
     lengths = tuple(map(call.b.index, piece)) if piece else tiling.view.shape
     return [tiles.tile_count(call.b, *pair) for pair in zip(lengths, tiling.shape, strict=True)]
 
@@ -295,7 +351,12 @@ def _coord(call: Call) -> Array:
     "set_tensor_token",
     "get_partition_token",
     "get_partition_token_mut",
+    "memory_fence_alias_tko",
+    # A launch here starts only when the one before it has ended, so these have nothing to wait for.
+    "gdc_launch_dependents_tko",
+    "gdc_wait_tko",
 )
-def _token(call: Call) -> Marker:
+@DIALECT.method(View, "token", "set_token")
+def _token(call: Call) -> Any:
     call.arguments(*[None] * len(call.nodes))
-    return TOKEN
+    return UNIT if call.name.startswith("set_") else TOKEN
