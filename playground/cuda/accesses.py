@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from playground.ir import ops
 from playground.ir.arrays import access_shape
-from playground.ir.types import Type
+from playground.ir.types import Type, boolean
 from playground.ir.values import Access, Value
 
 from .expressions import convert, wrapped
@@ -71,6 +71,8 @@ def _load(w: Writer, op: ops.Load) -> None:
     access, padding = op.access, w.text(op.padding)
     if access.vector == 1:
         guard, loaded = _guard(w, op), element(w, access)
+        if op.result.dtype is boolean:
+            loaded = f"pg::load(&{loaded})"
         w.define(op.result, f"{guard} ? {loaded} : {padding}" if guard else loaded)
     else:
         w.line(f"{w.declaration(op.result)};")

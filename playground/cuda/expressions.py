@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from playground.ir import ops
 from playground.ir.elementwise import TABLE
 from playground.ir.program import Program
-from playground.ir.types import DType, boolean, f32, i64
+from playground.ir.types import DType, boolean, f32, f64, i64
 from playground.ir.values import Value
 from playground.ir.walk import operands, regions
 
@@ -45,6 +45,8 @@ def spell(name: str, texts: list[str], dtype: DType, result: DType) -> str:
             spell(name, [convert(text, dtype, f32) for text in texts], f32, computed), computed, result
         )
     template = entry.cuda if dtype.is_float else entry.cuda_integer or entry.cuda
+    if name == "log2" and dtype is f64:
+        template = "pg::log2({0})"
     if dtype is boolean:
         template = _BOOL_SPELLINGS.get(name, template)
         if name == "select" and texts[2] == "false":

@@ -16,6 +16,7 @@ from playground.ir.values import Value
 from . import accesses, control, cooperation, instructions
 from .names import identifier
 from .status import Sites
+from .unwritten import arrays_that_decide
 from .user_code import print_unit
 from .writer import Writer
 
@@ -126,14 +127,19 @@ def _declare_arrays(w: Writer) -> None:
     ):
         alignment = max(buffer.scratch_alignment for buffer in w.program.declared_buffers)
         w.line(f"extern __shared__ __align__({alignment}) u8 dynamic_shared[];")
+    deciding = arrays_that_decide(w.program) if w.program.track == "simt" else set()
     for address, buffer in zip(w.program.declared, w.program.declared_buffers, strict=True):
         name, dtype = w.text(address), buffer.dtype
         if buffer.shape is None or buffer.scratch_offset is not None:
             offset = f" + {start}" if (start := w.program.dynamic_offset(buffer)) else ""
             w.line(f"{dtype}* {name} = reinterpret_cast<{dtype}*>(dynamic_shared{offset});")
+        elif buffer.space == "shared":
+            w.line(f"__shared__ __align__(16) {dtype} {name}[{math.prod(buffer.shape)}];")
+            if buffer in deciding:
+                w.line(f"pg::holds_anything({name});")
         else:
-            prefix = "__shared__ __align__(16) " * (buffer.space == "shared")
-            w.line(f"{prefix}{dtype} {name}[{math.prod(buffer.shape)}];")
+            zeros = " = {}" if buffer in deciding else ""
+            w.line(f"{dtype} {name}[{math.prod(buffer.shape)}]{zeros};")
 
 
 def _opening(w: Writer, block: Dim3 | None) -> list[str]:

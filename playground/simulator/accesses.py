@@ -103,12 +103,17 @@ def _require_initialised(m: Machine, touch: Touch) -> None:
         m.fault(touch.op, where, describe)
 
 
+def _as_read(elements: Array) -> Array:
+    """In memory, any byte but zero is a true bool."""
+    return elements.view(np.uint8) != 0 if elements.dtype == bool else elements
+
+
 def _load(m: Machine, touches: Iterator[Touch], padding: Array) -> Array:
     result = padding
     for touch in touches:
         observe(m, touch)
         # Clipping keeps idle lanes inside the memory without spreading the index over all threads.
-        loaded = touch.memory.data.take(touch.positions, mode="clip")
+        loaded = _as_read(touch.memory.data.take(touch.positions, mode="clip"))
         everyone = touch.mask is ALL or touch.mask is m.active
         result = loaded if everyone else np.where(expand(touch.mask, len(touch.shape)), loaded, result)
     return result
@@ -169,7 +174,7 @@ def _whole_tiles(m: Machine, window: ops.Window) -> tuple[Array, Array] | None:
 def _load_tile(m: Machine, op: ops.LoadTile) -> None:
     if (whole := _whole_tiles(m, op.window)) is not None:
         tiles, first = whole
-        m[op.result] = tiles[first]
+        m[op.result] = _as_read(tiles[first])
     else:
         m[op.result] = _load(m, window_touches(m, op), expand(m[op.padding], len(op.window.shape)))
 

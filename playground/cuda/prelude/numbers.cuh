@@ -28,7 +28,15 @@ template <class To, class From> PG_FUNCTION To bitcast(From x) {
   return both.to;
 }
 template <class T> PG_FUNCTION Word<T> bits(T x) { return bitcast<Bits<T>>(x); }
-template <class T> PG_FUNCTION T from_bits(Word<T> x) { return bitcast<T>(Bits<T>(x)); }
+// C++ takes a bool to be 0 or 1, but in memory any byte but zero is true.
+template <class T> PG_FUNCTION T from_bits(Word<T> x) {
+  if constexpr (same<T, bool>) return u8(x) != 0; else return bitcast<T>(Bits<T>(x));
+}
+template <class T> PG_FUNCTION T load(const T* at) {
+  if constexpr (same<T, bool>) return *reinterpret_cast<const u8*>(at) != 0; else return *at;
+}
+// Keeps the compiler from finding that an array was never written, and so may be read as it likes.
+PG_FUNCTION void holds_anything(void* array) { asm volatile("" :: "l"(array) : "memory"); }
 
 // A float truncates and saturates on its way to an integer, and NaN gives 0.
 template <class To, class From> PG_FUNCTION To saturate(From x) {
@@ -141,6 +149,8 @@ template <class T> PG_FUNCTION T brev(T a) {
   if constexpr (sizeof(T) == 8) return __brevll(a); else return T(__brev(bits(a)) >> (32 - 8 * sizeof(T)));
 }
 
+// CUDA's own gives 2.9999999999999996 for 8. A kernel may make a trip count of it, which the proof takes to be 3.
+PG_FUNCTION f64 log2(f64 x) { f64 near = ::log2(x); return bits(x) << 12 ? near : ::rint(near); }
 PG_FUNCTION f32 exp2_ftz(f32 x) { asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
 
 // Whether 0 <= index < extent.

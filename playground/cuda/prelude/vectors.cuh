@@ -10,7 +10,7 @@ template <class T> PG_FUNCTION u32 pack(const T* registers) {
 
 template <class T, int N> struct alignas(sizeof(T) * N) Vector {
   // Narrow elements travel packed in words, or the compiler would split the access.
-  typedef choose<sizeof(T) < 4 && sizeof(T) * N >= 4, u32, T> Part;
+  typedef choose<sizeof(T) < 4 && sizeof(T) * N >= 4, u32, choose<same<T, bool>, u8, T>> Part;
   static constexpr int per_part = sizeof(Part) / sizeof(T);
   Part parts[N / per_part];
 
@@ -46,7 +46,7 @@ PG_FUNCTION void load_vectors(T (&registers)[Count], At at, Inside inside, T pad
     if (inside(r + N - 1)) vectors[r / N] = *reinterpret_cast<const Vector<T, N>*>(at(r));
   }
   if (any_crosses_edge<N, Count>(inside)) PG_EACH(r, Count, N) if (inside(r) && !inside(r + N - 1)) {
-    PG_EACH(n, N - 1, 1) elements[n] = inside(r + n) ? at(r)[n] : padding;
+    PG_EACH(n, N - 1, 1) elements[n] = inside(r + n) ? load(at(r) + n) : padding;
     vectors[r / N].pack(elements);
   }
   PG_EACH(r, Count, N) vectors[r / N].unpack(registers + r);

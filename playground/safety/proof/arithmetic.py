@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable
 from fractions import Fraction
 from functools import reduce
@@ -66,7 +67,7 @@ def _rounds_nothing(name: str, operands: list[Term], dtype: DType) -> bool:
         return False
     numbers = [calls.to_float(operand, dtype) for operand in operands]
     if name == "log2":
-        return math.frexp(numbers[0])[0] == 0.5
+        return math.frexp(numbers[0])[0] == 0.5 and numbers[0] >= sys.float_info.min
     if name not in _RING:
         return False
     rounded = calls.to_float(calls.call(name, dtype, dtype, operands), dtype)
