@@ -6,10 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from playground.ir import ops
-from playground.ir.meetings import BlockOp, WarpOp, doubtful_meetings
-from playground.ir.targets import STATIC_SHARED_BYTES
+from playground.ir.meetings import BlockOp, WarpOp, doubtful_meetings, may_split_a_warp
 from playground.ir.values import FALSE
-from playground.ir.walk import opt_out_of
 
 from .accesses import FENCES
 from .expressions import spell, wrapped
@@ -17,17 +15,10 @@ from .status import SPLIT_WARP
 from .writer import Writer, prints
 
 _ALL_LANES = 0xFFFFFFFF
-# Room for the notes of `pg::announce_wait`, and for the prelude's other shared variables.
-_SPARE_SHARED_BYTES = 1024
 
 
 def _may_hang(w: Writer, op: ops.Op) -> bool:
-    """Indices alone never split a warp in an accepted launch. Under `unsafe`, loaded values might."""
-    return (
-        any(by_data and opt_out_of(meeting) for meeting, by_data in doubtful_meetings(w.program).items())
-        and (not isinstance(op, WarpOp) or op.lanes.constant == _ALL_LANES)
-        and w.program.static_shared_bytes + _SPARE_SHARED_BYTES <= STATIC_SHARED_BYTES
-    )
+    return may_split_a_warp(w.program) and (not isinstance(op, WarpOp) or op.lanes.constant == _ALL_LANES)
 
 
 def _prints_meeting(kind: type) -> Callable[[Callable[[Writer, Any], None]], object]:

@@ -10,6 +10,7 @@ from importlib import resources
 from playground.diagnostics import Source, Span
 from playground.ir import hardware, ops
 from playground.ir.program import Feeder, Program
+from playground.ir.shared_memory import spilled_words
 from playground.ir.types import WARP_SIZE, Dim3
 from playground.ir.values import Value
 
@@ -81,6 +82,8 @@ def print_cuda(
         "groups": program.has(ops.Collective, ops.GridBarrier),
     }
     prelude = "\n".join(_prelude(name) for name, is_needed in needed.items() if is_needed)
+    if (spilled := spilled_words(program)) is not None:
+        prelude = f"#define PG_FIRST_DYNAMIC_WORD {program.dynamic_offset(spilled) // 8}\n{prelude}"
     if w.functions:
         prelude += "\n\n".join(["\nnamespace pg {", *w.functions.values(), "}  // namespace pg\n"])
     kernel = "".join(f"{text}\n" for _, text in lines)

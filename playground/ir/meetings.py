@@ -8,7 +8,7 @@ from typing import Literal
 from . import ops
 from .program import Program
 from .uniformity import Uniformities, Uniformity
-from .walk import walk
+from .walk import opt_out_of, walk
 
 WarpOp = ops.WarpBarrier | ops.Shuffle | ops.Vote | ops.Match
 BlockOp = ops.Barrier | ops.BarrierVote
@@ -38,6 +38,11 @@ def doubtful_meetings(program: Program) -> dict[ops.Op, bool]:
     uniformities = Uniformities(program)
     meetings = (op for op in program.all_ops if isinstance(op, WarpOp | BlockOp | ops.Collective))
     return {op: _depends_on_data(program, op) for op in meetings if may_diverge(op, uniformities)}
+
+
+def may_split_a_warp(program: Program) -> bool:
+    """Indices alone never split a warp in an accepted launch. Under `unsafe`, loaded values might."""
+    return any(by_data and opt_out_of(op) for op, by_data in doubtful_meetings(program).items())
 
 
 def _depends_on_data(program: Program, meeting: ops.Op) -> bool:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from playground.cuda import cubins, sass, toolchain
 from playground.diagnostics import CompileError
 from playground.ir.printer import print_program
+from playground.ir.shared_memory import block_bytes
 
 from .builds import Build
 from .display import Displayable
@@ -37,7 +38,7 @@ class Compiled(Displayable):
         self.kernel = build.source.name
         self.arch = build.target.arch
         self.compiler = build.options.compiler
-        self.shared_bytes = build.lowered.static_shared_bytes + build.lowered.scratch_bytes
+        self.shared_bytes = block_bytes(build.lowered)
         self.notes = build.lowered.notes
         self._finish()
 

@@ -13,6 +13,7 @@ from playground.diagnostics import LaunchError, OwnershipError, RaceError, Unpro
 from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.walk import walk
+from playground.lowering.simt import LOWERED_AWAY
 from playground.safety import order, reasons
 from playground.safety.proof.opt_outs import with_fewest_opt_outs
 from playground.safety.proof.prover import Attempt, prover_of
@@ -61,8 +62,8 @@ def require_safe(plan: Plan) -> Attempt | None:
 
 
 def has_order_to_check(plan: Plan) -> bool:
-    """Whether its threads use pipelines or arrive-and-wait barriers, which is when they are lowered."""
-    return plan.build.source.track == "simt" and plan.build.lowered is not plan.build.source
+    """Whether its threads use pipelines, arrive-and-wait barriers or fragments."""
+    return plan.build.source.has(*LOWERED_AWAY)
 
 
 def require_order(plan: Plan) -> None:

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType
 
-from playground.diagnostics import Label, LaunchError, listing
+from playground.diagnostics import Label, LaunchError, count_of, listing
 from playground.ir import ops
 from playground.ir.faults import Geometry
 from playground.ir.program import Program
+from playground.ir.shared_memory import block_bytes, prelude_bytes
 from playground.ir.signature import Contract
 from playground.ir.targets import BLOCK_EXTENTS, BLOCK_THREADS, GRID_EXTENTS, Target
 from playground.ir.types import Shape
@@ -39,12 +40,14 @@ def require_device_limits(program: Program, geometry: Geometry, target: Target) 
                     f"the {what} has {extent:,} along {axis}, but a GPU allows {limit:,}",
                     hint="Put the longest dimension on x, or give each block more work.",
                 )
-    shared = program.static_shared_bytes + program.scratch_bytes + geometry.shared_bytes
+    shared = block_bytes(program) + geometry.shared_bytes
     if shared > target.shared_bytes:
+        own, excess = prelude_bytes(program), count_of(shared - target.shared_bytes, "byte")
+        why = f" The generated code takes {own:,} bytes for its reductions and barriers." if own else ""
         raise LaunchError(
             f"{program.name} needs {shared:,} bytes of shared memory a block, "
             f"but {target.arch} has {target.shared_bytes:,}",
-            hint="Ask for less dynamic shared memory.",
+            hint=f"Ask for {excess} less of dynamic shared memory.{why}",
         )
 
 

@@ -43,7 +43,7 @@ template <class T, class Op> PG_FUNCTION T warp_reduce(T x, T identity, Op op) {
   return x;
 }
 
-PG_FUNCTION u64* warp_totals() { __shared__ u64 totals[32]; return totals; }
+PG_FUNCTION u64* warp_totals() { PG_SHARED_WORDS(totals, 0, 32); return totals; }
 
 // Combines the totals of the block's first `warps` warps.
 template <class T, class Op> PG_FUNCTION T across_warps(T x, T identity, Op op, i32 warps) {
@@ -88,10 +88,10 @@ struct Grid {
   }
 
   PG_FUNCTION void sync() {
-    __shared__ u32 leader;
-    if (__ffs(__activemask()) - 1 == lane()) atomicExch(&leader, thread_in_block());
+    PG_SHARED_WORDS(leader, 64, 1);
+    if (__ffs(__activemask()) - 1 == lane()) atomicExch(leader, u64(thread_in_block()));
     u32 live = barrier_count(true);
-    if (leader == thread_in_block()) {
+    if (*leader == thread_in_block()) {
       u64 generation = fresh(status->grid_generation);
       count(live);
       while (fresh(status->grid_generation) == generation && !fresh(status->stop)) {}

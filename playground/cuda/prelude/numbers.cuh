@@ -9,6 +9,13 @@ struct bf16 { u16 bits; };
 #define PG_FUNCTION __device__ __forceinline__
 // A tile lives in registers, so a loop over one must be unrolled.
 #define PG_EACH(r, count, step) _Pragma("unroll") for (int r = 0; r < count; r += step)
+// An array of our own in shared memory. If the kernel's arrays fill the static part, it is in the dynamic part.
+#ifdef PG_FIRST_DYNAMIC_WORD
+extern __shared__ u64 pg_dynamic_words[];
+#define PG_SHARED_WORDS(name, first, count) u64* name = pg_dynamic_words + PG_FIRST_DYNAMIC_WORD + first
+#else
+#define PG_SHARED_WORDS(name, first, count) __shared__ u64 name[count]
+#endif
 
 namespace pg {
 
@@ -172,7 +179,7 @@ PG_FUNCTION i32 barrier_count(bool holds) {
 
 // Lanes that wait for their whole warp in two different places would hang the GPU. So those that arrive
 // without the rest leave a note of where they wait, and whoever finds the note of another place gives up.
-PG_FUNCTION u64* waiting_place() { __shared__ u64 notes[32]; return notes + warp(); }
+PG_FUNCTION u64* waiting_place() { PG_SHARED_WORDS(notes, 32, 32); return notes + warp(); }
 PG_FUNCTION bool announce_wait(u32 place) {
   // The mark tells a note from what shared memory held at the start.
   constexpr u64 mark = 0x9E3779B97F4ull;

@@ -7,8 +7,9 @@ from dataclasses import replace
 from playground.diagnostics import CompileError
 from playground.ir import ops
 from playground.ir.program import Program
+from playground.ir.shared_memory import block_bytes, with_room_for_the_prelude
 from playground.ir.targets import Target
-from playground.ir.types import Dim3, Ring, ceil_div
+from playground.ir.types import Dim3, Ring
 from playground.ir.verify import verify
 from playground.ir.walk import remove_dead_code
 
@@ -23,7 +24,7 @@ LOWERED_AWAY = (ops.PipelineOp, ops.PipelineRead, ops.FragmentOp, ops.BarrierArr
 
 def lower_threads(program: Program, target: Target, block: Dim3 | None, stages: int | None = None) -> Program:
     if not program.has(*LOWERED_AWAY):
-        return program
+        return with_room_for_the_prelude(program)
     if stages and (declared_at := [op.span for op in program.all_ops if isinstance(op, ops.PipelineDrain)]):
         raise CompileError(
             "the option stages is for tile kernels: a pipeline declares its own",
@@ -41,7 +42,7 @@ def lower_threads(program: Program, target: Target, block: Dim3 | None, stages: 
     body = [*shop.opening(), *body]
     remove_dead_code(body)
     declared, notes = (*program.declared, *shop.b.declared), tuple(dict.fromkeys(shop.notes))
-    lowered = replace(program, body=body, declared=declared, notes=notes)
+    lowered = with_room_for_the_prelude(replace(program, body=body, declared=declared, notes=notes))
     _require_room(lowered, target)
     return verify(lowered)
 
@@ -53,8 +54,7 @@ def with_lowered_loads(chosen: frozenset[ops.Op], lowered: Program) -> frozenset
 
 
 def _require_room(program: Program, target: Target) -> None:
-    alignment = max((buffer.scratch_alignment for buffer in program.declared_buffers), default=1)
-    needed = ceil_div(program.static_shared_bytes, alignment) * alignment + program.scratch_bytes
+    needed = block_bytes(program)
     if needed > target.shared_bytes:
         raise CompileError(
             f"{program.name} needs {needed:,} bytes of shared memory a block, "
