@@ -18,9 +18,11 @@ from playground.diagnostics import LaunchError
 from playground.ir.targets import Target
 from playground.ir.types import Array
 
+from . import watchdog
 from .arrays import ArrayArgument
 from .builds import Build
 from .cache import cached_build, cubin_file
+from .stopping import interrupt_if_requested
 
 # A short kernel is waited for without sleeping, which would add to its latency.
 _BUSY_WAIT_SECONDS = 0.002
@@ -29,8 +31,9 @@ STOPPING_SECONDS = 5
 _NOT_READY = 600
 # The driver and the runtime number their errors alike.
 _OUT_OF_MEMORY = 2
+_TIMED_OUT, _LAUNCH_FAILED = 702, 719
 # After one of these, such as an illegal address or a trap, CUDA refuses all work until the process ends.
-_FATAL = frozenset((214, 700, 702, 710, 714, 715, 716, 717, 718, 719))
+_FATAL = frozenset((214, 700, _TIMED_OUT, 710, 714, 715, 716, 717, 718, _LAUNCH_FAILED))
 
 
 def pause_after(waited_seconds: float) -> float:
@@ -68,6 +71,7 @@ class Gpu:
         self.target = Target(10 * properties["major"] + properties["minor"])
         self.multiprocessors: int = properties["multiProcessorCount"]
         self.cache_bytes: int = properties["l2CacheSize"]
+        self.has_watchdog = bool(properties.get("kernelExecTimeoutEnabled"))
         # There is one status, so one launch at a time may use it.
         self.lock = threading.RLock()
         # A kernel was told to stop, and has not been seen to end.
@@ -121,9 +125,17 @@ class Gpu:
         )
         # This also keeps warm launches away.
         self.is_stuck = True
+        problem = f"the CUDA context was lost{when}"
+        cause = "Code without bounds checks can do this: C++, Tile IR, checks=False, or another library's."
+        if _status(error) == _TIMED_OUT:
+            problem += ", because the display's watchdog ended a kernel that ran too long"
+            cause = watchdog.ADVICE
+        elif _status(error) == _LAUNCH_FAILED and self.has_watchdog:
+            # Windows often reports a time-out with this code.
+            cause += f"\nSo can the display's watchdog, if a kernel runs for seconds. {watchdog.ADVICE}"
         return LaunchError(
-            f"the CUDA context was lost{when}: {error}",
-            hint="Code without bounds checks can do this: C++, Tile IR, checks=False, or another library's.\n"
+            f"{problem}: {error}",
+            hint=f"{cause}\n"
             "The arrays on the GPU are gone, and only restarting Python brings the GPU back.\n"
             'Until then kernels run on the simulator, unless pg.use("gpu") is in force.',
         )
@@ -202,6 +214,7 @@ class Gpu:
             if (waited := time.perf_counter() - start) > most_seconds:
                 return False
             if seconds := pause_after(waited):
+                interrupt_if_requested()
                 time.sleep(seconds)
         return True
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -12,12 +13,13 @@ from typing import Any
 import numpy as np
 
 from playground.cuda import status
-from playground.diagnostics import Label, interruption
+from playground.diagnostics import KernelError, Label, interruption
+from playground.ir import ops
 from playground.ir.targets import STATIC_SHARED_BYTES
 from playground.ir.types import UNSIGNED, Buffer, Number
 from playground.ir.values import Value
 
-from . import tensor_maps
+from . import tensor_maps, watchdog
 from .binding import Arguments
 from .gpu import Gpu
 from .measuring.stopwatch import between_events
@@ -47,6 +49,13 @@ def require_launchable(gpu: Gpu, plan: Plan) -> None:
             _function(gpu, plan)
 
 
+def is_guarded(gpu: Gpu, plan: Plan) -> bool:
+    """Whether the host must stop the kernel before a display's watchdog does, and can: only a loop polls."""
+    return gpu.has_watchdog and any(
+        isinstance(op, ops.For | ops.Loop) for op in plan.build.cuda.sites.numbered
+    )
+
+
 def as_parameter(value: Value, number: Number) -> Any:
     """Its bits, since CuPy does not know every dtype."""
     return value.dtype.numpy.type(number).view(UNSIGNED[value.dtype.itemsize].numpy)
@@ -59,6 +68,7 @@ class Run:
         self.gpu, self.plan = gpu, plan
         program = plan.build.lowered
         self.function, self.shared_bytes = _function(gpu, plan)
+        self.time_limit = watchdog.time_limit() if is_guarded(gpu, plan) else math.inf
         self.block = program.launched_block(plan.geometry.block)
         self.arrays, self.scalars = plan.arrays, plan.scalars
         gpu.wait_for_streams([plan.stream, *(array.stream for array in self.arrays.values())])
@@ -119,13 +129,22 @@ class Run:
             cooperative = self.plan.build.lowered.cooperative
             self.function(geometry.grid, self.block, self.parameters, self.shared_bytes, stream, cooperative)
 
+    def run_once(self, quiet: bool) -> None:
+        if self.time_limit < math.inf:
+            # The time that it spends behind other work must not count.
+            self.gpu.wait()
+        with self.watched(quiet, self.time_limit):
+            self.enqueue()
+
     @contextmanager
-    def watched(self, quiet: bool) -> Iterator[None]:
+    def watched(self, quiet: bool, time_limit: float = math.inf) -> Iterator[None]:
         """Waits for what is enqueued inside, and passes on what it printed and any fault."""
         gpu, sites = self.gpu, self.plan.build.cuda.sites
         try:
             yield
-            gpu.wait()
+            if is_overdue := not gpu.wait(time_limit):
+                gpu.raise_stop_word(gpu.status.ptr)
+                gpu.wait()
         except KeyboardInterrupt:
             gpu.stop_kernels()
             stopped_in = int(self.read_status(quiet)["stopped_in"])
@@ -134,10 +153,16 @@ class Run:
             raise interruption(f"{self.plan.header.name} was interrupted{where}", *loops) from None
         except gpu.errors as error:
             raise gpu.explain(error, self.plan.header.name) from None
-        if gpu.attention[0] and (
-            fault := sites.fault(self.read_status(quiet), self.plan.geometry, self.scalars)
-        ):
-            raise fault
+        if (gpu.attention[0] or is_overdue) and (failure := self.failure(self.read_status(quiet))):
+            raise failure
+
+    def failure(self, head: np.void) -> KernelError | None:
+        """A kernel that was told to stop, but ended before any loop saw that, has its whole result."""
+        sites = self.plan.build.cuda.sites
+        if (fault := sites.fault(head, self.plan.geometry, self.scalars)) or not head["stopped_in"]:
+            return fault
+        loop = sites.numbered[int(head["stopped_in"]) - 1]
+        return watchdog.stopped_in_time(self.plan.header.name, loop.span, self.time_limit)
 
     def read_status(self, quiet: bool) -> np.void:
         gpu = self.gpu
@@ -164,8 +189,7 @@ class Run:
 def run(gpu: Gpu, plan: Plan) -> Run:
     with gpu.in_use():
         launch = Run(gpu, plan)
-        with launch.watched(quiet=False):
-            launch.enqueue()
+        launch.run_once(quiet=False)
         launch.copy_back()
     return launch
 
@@ -187,6 +211,9 @@ def samples(gpu: Gpu, plan: Plan) -> tuple[list[float], float]:
             for buffer, original in originals.items():
                 gpu.copy(launch.addresses[buffer], original, outputs[buffer].span_bytes)
 
+        if launch.time_limit < math.inf:
+            # The timed runs are enqueued many at a time, where the limit for one cannot be applied.
+            launch.run_once(quiet=True)
         seconds = between_events(gpu, launch.enqueue, reset, lambda: launch.watched(quiet=True))
         for buffer, array in outputs.items():
             if array.on_host:

@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from playground.diagnostics import Span
 from playground.simulator.run import Progress
 
+from .stopping import interrupt_if_requested
+
 QUIET_SECONDS = 2.0
 _BAR_CELLS = 20
 
@@ -38,6 +40,7 @@ def progress_line(kernel: str, blocks: int) -> Iterator[Progress]:
 
     def report(finished_blocks: int, loop: Span | None) -> None:
         nonlocal due
+        interrupt_if_requested()
         if (elapsed := time.monotonic() - start) >= due:
             due = int(elapsed) + 1
             where = f", in the loop at line {loop.line}" if loop else ""

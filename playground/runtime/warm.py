@@ -8,6 +8,7 @@ microseconds, which is why it reads arrays by their own libraries' attributes.
 from __future__ import annotations
 
 import copy
+import math
 import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
@@ -133,6 +134,7 @@ class WarmLaunch:
         self._gpu, self._attention = gpu, gpu.attention.data
         self._streams = [] if run.plan.stream is None else [run.plan.stream]
         self._enqueue = partial(run.function, geometry.grid, run.block, run.parameters, run.shared_bytes)
+        self._is_guarded = run.time_limit < math.inf
         self._is_cooperative = run.plan.build.lowered.cooperative
 
     def uses(self, arguments: Mapping[str, Any]) -> list[Use]:
@@ -149,6 +151,8 @@ class WarmLaunch:
                 stream = gpu.cuda.get_current_stream(gpu.number)
                 if self._streams or (streams and streams.count(stream.ptr) != len(streams)):
                     gpu.wait_for_streams(streams + self._streams)
+                if self._is_guarded:
+                    gpu.wait()
                 self._enqueue(stream, self._is_cooperative)
                 if self._torch_outputs:
                     # The host would otherwise only wait for the kernel now, so this costs no time.
@@ -163,7 +167,7 @@ class WarmLaunch:
                 # These stop an interrupted kernel, and word CUDA's errors.
                 with gpu.in_use(), self._run.watched(quiet=False):
                     raise
-            with gpu.in_use(), self._run.watched(quiet=False):
+            with gpu.in_use(), self._run.watched(quiet=False, time_limit=self._run.time_limit):
                 return self._result
 
     def varied(self, parameters: tuple[Any, ...], scalars: dict[Value, Number]) -> WarmLaunch:

@@ -18,6 +18,7 @@ import numpy as np
 
 import playground as pg
 from playground.cuda import status, toolchain
+from playground.ir import ops
 from playground.ir.faults import Geometry
 from playground.runtime import backend, gpu
 from playground.runtime.lazy import streams
@@ -115,7 +116,7 @@ class Stream:
 
 
 class ModelGpu:
-    def __init__(self, seed):
+    def __init__(self, seed, has_watchdog=False):
         self.random, self.number = random.Random(seed), next(_device_numbers)
         self.blocks, self.streams, self.handles = [], {}, itertools.count()
         self.current = Stream(self)
@@ -130,6 +131,7 @@ class ModelGpu:
         # Is called each time that the host looks at the GPU.
         self.on_tick = lambda: None
         properties = {"name": b"model", "major": 7, "minor": 5, "multiProcessorCount": 4, "l2CacheSize": 64}
+        properties["kernelExecTimeoutEnabled"] = int(has_watchdog)
         runtime = SimpleNamespace(
             getDevice=lambda: self.number,
             pointerGetAttributes=lambda _: SimpleNamespace(device=self.number),
@@ -212,7 +214,9 @@ class ModelGpu:
     def run(self, build, geometry, parameters):
         report = self.touch(int(parameters[-1]))
         head = report[: status.HEAD.itemsize].view(status.HEAD)
-        if build.source.name == "forever" and not self.touch(int(parameters[0])).any():
+        if build.source.name == "forever" and not self.touch(int(parameters[0]))[:4].any():
+            if head["stop"][0]:
+                head["stopped_in"] = 1 + [type(op) for op in build.cuda.sites.numbered].index(ops.Loop)
             return bool(head["stop"][0])
         assert not report[8 : status.HEAD.itemsize].any(), "a launch found its status in use"
         arrays, scalars = {}, {}
@@ -233,8 +237,8 @@ class ModelGpu:
 
 
 @contextmanager
-def model_gpu(seed=0):
-    model = ModelGpu(seed)
+def model_gpu(seed=0, has_watchdog=False):
+    model = ModelGpu(seed, has_watchdog)
     with (
         mock.patch.object(toolchain, "cupy", return_value=model),
         mock.patch.object(backend, "_why_no_gpu", return_value=None),

@@ -12,7 +12,7 @@ import numpy as np
 from playground.diagnostics import Label, LaunchError, OwnershipError, count_of, interruption
 from playground.safety.overlap import overlaps
 
-from .. import warm
+from .. import on_gpu, warm
 from ..arrays import bump_versions, describe, is_cupy
 from ..display import Displayable
 from ..gpu import STOPPING_SECONDS, Gpu, gpu_holding, stuck
@@ -197,7 +197,10 @@ def _perform(action: Planned | HostCopy, copies: dict[HostCopy, Any]) -> None:
 
 
 def _gpu_that_captures(action: Planned | HostCopy) -> Gpu | None:
-    return action.gpu if isinstance(action, Planned) and streams.can_be_queued(action.plan) else None
+    if not isinstance(action, Planned) or action.gpu is None or not streams.can_be_queued(action.plan):
+        return None
+    # Inside a CUDA graph, the host could not tell for how long one kernel has run.
+    return None if on_gpu.is_guarded(action.gpu, action.plan) else action.gpu
 
 
 def capture(root: Step) -> Graph:

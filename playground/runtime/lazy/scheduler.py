@@ -20,6 +20,7 @@ from playground.diagnostics import KernelError, Label, LaunchError, OwnershipErr
 from ..gpu import STOPPING_SECONDS, Gpu, pause_after, stuck
 from ..watching import launch_watcher
 from . import loans, sites, streams
+from .background import Background
 from .steps import Drive, KernelLaunch, Step, Then
 
 _to_visit: deque[Step] = deque()
@@ -38,7 +39,7 @@ def sync(root: Step, drive: Drive) -> Any:
 
 async def wait(root: Step) -> Any:
     with _ended_if_interrupted(root):
-        _start(root, Drive())
+        _start(root, Drive(is_awaited=True))
         for seconds in _pauses(root):
             await asyncio.sleep(seconds)
     return _outcome(root)
@@ -63,10 +64,14 @@ def cancel(root: Step, how: str = "cancelled") -> bool:
             elif step.ticket.state == "running":
                 step.doom = step.doom or ("cancelled", error)
                 _to_visit.append(step)
+                if isinstance(step.queued, Background):
+                    # At once, since the other steps may be waiting for the GPU that it occupies.
+                    step.queued.tell_to_stop()
     deadline = time.monotonic() + STOPPING_SECONDS
     for step in reversed(doomed):
         for seconds in _pauses(step):
-            if seconds and time.monotonic() > deadline:
+            # A twin of C++ cannot be stopped, but it is not stuck on a GPU either.
+            if seconds and time.monotonic() > deadline and not isinstance(step.queued, Background):
                 raise stuck()
             time.sleep(seconds)
     return True
@@ -188,7 +193,7 @@ def _advance() -> bool:
 def _visit(step: Step) -> None:
     if step.ticket.state != "running" or step.is_issuing:
         return
-    while step.unissued and step.unissued[-1].is_issued:
+    while step.unissued and step.unissued[-1].can_be_followed:
         step.unissued.pop()
     while step.unended and step.unended[-1].ticket.has_ended:
         step.unended.pop()
@@ -247,13 +252,15 @@ def _end_strays(then: Then) -> None:
 def _poll(step: Step) -> bool:
     if (queued := step.queued) is not None:
         try:
+            if isinstance(queued, streams.Queued) and Background.occupies(queued.gpu):
+                return False
             if queued.is_busy():
                 if step.doom:
                     queued.tell_to_stop()
                 return False
             if step.doom is None and (fault := queued.fault()):
                 raise fault
-        except KernelError as error:
+        except Exception as error:
             step.doom = step.doom or ("failed", _kept(error))
         _end(step)
     del _on_gpu[step]

@@ -19,6 +19,7 @@ from ..snapshots import host_copy
 from ..tensors.tensor import Tensor
 from ..watching import launch_watcher
 from . import loans
+from .background import Background
 from .sites import Site
 from .streams import Fence, Lane, Queued
 
@@ -45,6 +46,8 @@ class Drive:
     captured: list[Planned | HostCopy] | None = None
     # With a list, is given every step that starts.
     started: list[Step] | None = None
+    # An event loop is waiting, so no launch may block it.
+    is_awaited: bool = False
 
 
 def map_arrays(value: Any, change: Callable[[Any], Any]) -> Any:
@@ -78,7 +81,7 @@ class Step:
         self.ticket = loans.Ticket(name, site, on_end=WeakMethod(self._let_go))
         self.is_issuing = self.is_issued = False
         self.drive = Drive()
-        self.queued: Queued | None = None
+        self.queued: Queued | Background | None = None
         self.fences: list[Fence] = []
         # Why it must not go on, and the state that it will then end in.
         self.doom: tuple[loans.State, BaseException] | None = None
@@ -94,6 +97,11 @@ class Step:
     def __del__(self) -> None:
         if hasattr(self, "ticket") and not self.ticket.has_ended:
             self.ticket.end("cancelled")
+
+    @property
+    def can_be_followed(self) -> bool:
+        """Whether a launch may be queued after it. No event marks the end of one in the background."""
+        return self.is_issued and not isinstance(self.queued, Background)
 
     @property
     def needs_results(self) -> bool:
@@ -181,8 +189,10 @@ class KernelLaunch(Step):
             self.drive.captured.append(self.planned)
             return
         bump_versions(self.planned.plan.written_torch_tensors.values())
-        if self.queued is not None:
+        if isinstance(self.queued, Queued):
             self.fences = [self.queued.enqueue(self.fences)]
+        elif self.drive.is_awaited and launch_watcher.get() is None:
+            self.queued = Background(self.planned.run, self.planned.plan, self.planned.gpu)
         else:
             self.planned.run()
 

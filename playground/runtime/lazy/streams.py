@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import math
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -89,18 +91,19 @@ class Watched:
     def __init__(self, gpu: Gpu, plan: Plan, statuses: Statuses, number: int) -> None:
         self.gpu, self._statuses, self._number = gpu, statuses, number
         self.run = Run(gpu, plan, status_address=statuses.address(number))
+        # It was told to stop because of a display's watchdog.
+        self._is_overdue = False
 
     def tell_to_stop(self) -> None:
         with self.gpu.in_use():
             self.gpu.raise_stop_word(self._statuses.address(self._number))
 
     def fault(self) -> KernelError | None:
-        if not self._statuses.attention[self._number]:
+        if not (self._statuses.attention[self._number] or self._is_overdue):
             return None
-        plan = self.run.plan
         with self.gpu.in_use():
             head = self.gpu.read_head(self._statuses.address(self._number))
-        return plan.build.cuda.sites.fault(head, plan.geometry, plan.scalars)
+        return self.run.failure(head)
 
 
 class Queued(Watched):
@@ -113,6 +116,9 @@ class Queued(Watched):
         self._lanes, self._ready = lanes, ready
         self._lane: Lane | None = None
         self._fence: Fence | None = None
+        # If it has a time limit: the event just before it, and when that was first seen to be passed.
+        self._start: Any = None
+        self._started_at = math.inf
 
     def enqueue(self, after: Sequence[Fence]) -> Fence:
         """Goes on along the stream of an input if it can, and otherwise takes an idle one, or the oldest."""
@@ -124,6 +130,9 @@ class Queued(Watched):
             for event in events + [ready] * (lane.ready is not ready):
                 gpu.runtime.streamWaitEvent(lane.ptr, event.ptr)
             lane.ready, self._lane = ready, lane
+            if self.run.time_limit < math.inf:
+                self._start = gpu.cuda.Event(disable_timing=True)
+                gpu.runtime.eventRecord(self._start.ptr, lane.ptr)
             self.run.enqueue(lane)
             event = gpu.cuda.Event(disable_timing=True)
             gpu.runtime.eventRecord(event.ptr, lane.ptr)
@@ -139,6 +148,7 @@ class Queued(Watched):
                 # An interrupt came between the launch and its event.
                 return not gpu.is_done(gpu.runtime.streamQuery(self._lane.ptr))
             if not gpu.is_done(gpu.runtime.eventQuery(self._fence.event.ptr)):
+                self._keep_time_limit()
                 return True
             gpu.queued.discard(self._fence.event)
             if self._lane.newest is self._fence:
@@ -149,6 +159,14 @@ class Queued(Watched):
         with self.gpu.in_use():
             if self._is_ready():
                 super().tell_to_stop()
+
+    def _keep_time_limit(self) -> None:
+        gpu, now = self.gpu, time.perf_counter()
+        if self._start is not None and gpu.is_done(gpu.runtime.eventQuery(self._start.ptr)):
+            self._started_at = min(self._started_at, now)
+            if now - self._started_at > self.run.time_limit and not self._is_overdue:
+                self._is_overdue = True
+                self.tell_to_stop()
 
     def _is_ready(self) -> bool:
         """Until then its status has not arrived, and earlier work may be using that memory of the pool."""
