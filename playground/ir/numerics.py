@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from . import rounding
 from .types import UNSIGNED, Array, DType, bf16
 
 
@@ -14,8 +15,10 @@ def convert(values: Array, dtype: DType) -> Array:
     """Integers wrap. A float truncates and saturates on its way to an integer, and NaN gives 0."""
     if values.dtype == dtype.numpy:
         return values
-    if values.dtype == bf16.numpy or dtype is bf16:
+    if values.dtype == bf16.numpy:
         values = values.astype(np.float32)
+    elif dtype is bf16 and values.dtype != np.float32:
+        values = rounding.odd_float32(values)
     if values.dtype.kind != "f" or not dtype.is_integer:
         return values.astype(dtype.numpy)
     wide = values.astype(np.float64)
@@ -56,8 +59,10 @@ def extreme(choose: Callable[..., Array]) -> Callable[..., Array]:
 
 
 def fused_multiply_add(a: Array, b: Array, c: Array) -> Array:
-    wider = np.float64 if a.dtype == np.float32 else np.longdouble
-    return np.asarray(a.astype(wider) * b + c).astype(a.dtype)
+    if a.dtype == np.float64:
+        return rounding.multiply_add_float64(a, b, c)
+    odd = rounding.odd_multiply_add(a, b, c)
+    return convert(odd, bf16) if a.dtype == bf16.numpy else odd.astype(a.dtype)
 
 
 def count_ones(values: Array) -> Array:

@@ -60,6 +60,19 @@ template <class To, class From> PG_FUNCTION To saturate(From x) {
   }
 }
 
+// Rounds to odd: the last bit says that something was lost, so that rounding again to 16 bits is still right.
+template <class From> PG_FUNCTION f32 odd_f32(From x) {
+  if constexpr (same<From, f32> || sizeof(From) < 4) {
+    return x;
+  } else {
+    f32 cut;
+    if constexpr (same<From, f64>) cut = __double2float_rz(x);
+    else if constexpr (sizeof(From) == 4) cut = is_signed<From> ? __int2float_rz(x) : __uint2float_rz(x);
+    else cut = is_signed<From> ? __ll2float_rz(x) : __ull2float_rz(x);
+    return bitcast<f32>(bits(cut) | (From(cut) != x));
+  }
+}
+
 template <class To, class From> PG_FUNCTION To cast(From x) {
   if constexpr (same<To, From>) {
     return x;
@@ -77,9 +90,9 @@ template <class To, class From> PG_FUNCTION To cast(From x) {
   } else if constexpr (same<To, bf16>) {
     bf16 narrow;
 #if __CUDA_ARCH__ >= 800
-    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(f32(x)));
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(odd_f32(x)));
 #else
-    u32 wide = bits(f32(x));
+    u32 wide = bits(odd_f32(x));
     narrow.bits = x != x ? 0x7FFF : (wide + 0x7FFF + (wide >> 16 & 1)) >> 16;
 #endif
     return narrow;
