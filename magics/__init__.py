@@ -22,6 +22,8 @@ def load(shell: Any) -> None:
         shell.events.unregister("pre_run_cell", earlier.cells.remember)
         shell.events.unregister("pre_run_cell", sites.count_cell)
         shell.events.unregister("post_run_cell", show_race)
+        shell.events.unregister("pre_run_cell", earlier.redefinitions.before_cell)
+        shell.events.unregister("post_run_cell", earlier.redefinitions.after_cell)
     else:
         add_completion(shell)
         add_help(shell)
@@ -35,5 +37,7 @@ def load(shell: Any) -> None:
     shell.events.register("pre_run_cell", magics.cells.remember)
     shell.events.register("pre_run_cell", sites.count_cell)
     shell.events.register("post_run_cell", show_race)
+    shell.events.register("pre_run_cell", magics.redefinitions.before_cell)
+    shell.events.register("post_run_cell", magics.redefinitions.after_cell)
     if lift_magic not in shell.input_transformers_cleanup:
         shell.input_transformers_cleanup.insert(0, lift_magic)

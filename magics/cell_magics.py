@@ -16,6 +16,7 @@ from playground.runtime.interop.cpp import define_cpp_cell
 
 from .magic_line import MagicLine, read_magic_line
 from .raw_cells import RawCells
+from .redefinitions import Redefinitions
 
 
 @magics_class
@@ -23,6 +24,7 @@ class PlaygroundMagics(Magics):
     def __init__(self, shell: Any) -> None:
         super().__init__(shell)
         self.cells = RawCells(shell)
+        self.redefinitions = Redefinitions(shell.user_ns)
         self._namespace: dict[str, Any] = shell.user_ns
 
     @no_var_expand
