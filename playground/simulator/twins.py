@@ -19,6 +19,8 @@ from playground.ir.values import Value, View
 from .lanes import both, expand
 from .machine import Machine, handles
 
+_FEW_CALLERS = 8
+
 
 def required(twin: Twin, span: Span) -> Callable[..., Any]:
     if twin.function is None:
@@ -68,15 +70,36 @@ def _call(m: Machine, op: ops.CallCpp) -> None:
         m[op.result] = result
 
 
+def _is_elementwise(function: Callable[..., Any], columns: list[Array], answers: Array) -> bool:
+    """A twin for numbers, such as `x / np.max([x, y])`, can take arrays and still mix the callers up."""
+    positions = {int(extreme(each)) for each in (*columns, answers) for extreme in (np.argmin, np.argmax)}
+    positions.update(range(0, len(answers), 1 + len(answers) // 4))
+    alone = [np.asarray(function(*(column[[at]] for column in columns))).item() for at in positions]
+    together = answers[list(positions)]
+    if answers.dtype.kind in "biu":
+        return bool(together.tolist() == alone)
+    # NumPy's vectorised functions may round differently.
+    return np.allclose(together.astype(float), alone, rtol=1e-6, atol=0, equal_nan=True)
+
+
 def _answers(op: ops.CallCpp, columns: list[Array], count: int) -> Array:
     """A twin that can take whole arrays is far quicker. One that cannot is given a number at a time."""
-    twin = op.callee.twin
-    function = partial(required(twin, op.span), **op.callee.constants)
+    function = partial(required(op.callee.twin, op.span), **op.callee.constants)
+    if count <= _FEW_CALLERS:
+        # This takes no longer than checking the answers to whole arrays would.
+        with suppress(KernelFault):
+            return _one_at_a_time(op, function, columns, count)
     if count > 1 and op.result and not op.arrays:
         with suppress(Exception):
             answers = np.asarray(function(*(column.copy() for column in columns)))
-            if answers.shape == (count,) and from_numpy(answers.dtype):
+            is_numbers = answers.shape == (count,) and from_numpy(answers.dtype)
+            if is_numbers and _is_elementwise(function, columns, answers):
                 return answers
+    return _one_at_a_time(op, function, columns, count)
+
+
+def _one_at_a_time(op: ops.CallCpp, function: Callable[..., Any], columns: list[Array], count: int) -> Array:
+    twin = op.callee.twin
     numbers = []
     for position in range(count):
         given = [column[position] for column in columns]

@@ -233,3 +233,10 @@ def test_on_a_gpu_it_needs_no_twin_and_may_use_the_warp():
     with pg.use("gpu"):
         simt(EACH.format("swapped(x[i])"), names)(z, x)
     np.testing.assert_array_equal(z, x[np.arange(64) ^ 1])
+
+
+@pytest.mark.parametrize("size", [3, 100])
+def test_a_twin_that_would_mix_up_the_callers_of_an_array_is_given_numbers(sim, size):
+    x, z = np.arange(size, dtype="f4"), np.zeros(size, "f4")
+    simt(EACH.format("softplus(x[i])"), softplus_with(lambda x: x + np.max([x, 2 * x])))(z, x)
+    np.testing.assert_array_equal(z, 3 * x)
