@@ -1,4 +1,5 @@
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -113,3 +114,28 @@ def test_the_launches_of_a_graph_and_of_an_op_are_seen_and_undone(backend):
     )
     assert [(each.backend, each.launches) for each in found.timings.values()][:2] == [(backend, 1)] * 2
     assert set(z.to_host()) == {-1}
+
+
+def test_a_callable_that_leaves_an_old_result_in_place_does_not_pass(backend):
+    z = X + Y
+    with refusal(pg.MeasurementError, "at [990]", "10 of 1,000 elements"):
+        pg.compare(vecadd, lambda out, p, q: in_place(out[:990], p[:990], q[:990]), z, X, Y)
+    assert pg.compare(short, lambda out, p, q: in_place(out[:990], p[:990], q[:990]), z, X, Y).checked
+    np.testing.assert_array_equal(z, X + Y)
+
+
+def test_what_a_callable_writes_through_its_own_variables_is_undone(backend):
+    x, listed, default = (X.copy() for _ in range(3))
+    holder = SimpleNamespace(arrays={"first": listed})
+
+    def helper(out=default):
+        return np.add(out, Y, out=out)
+
+    pg.compare(
+        closure=lambda: np.add(x, Y, out=x),
+        attribute=lambda: next(np.add(each, Y, out=each) for each in holder.arrays.values()),
+        helper=lambda: helper().copy(),
+        partial=partial(np.add, x, Y, out=x),
+        a_global=lambda: np.add(X, Y, out=X),
+    )
+    assert all(np.array_equal(each, vectors()[1]) for each in (X, x, listed, default))

@@ -26,6 +26,14 @@ from ..results import Launch
 from ..snapshots import Snapshot, blank, host_copy
 from ..watching import watching
 from .calls import Call
+from .captures import captured_arrays
+
+
+@dataclass(frozen=True)
+class Output:
+    array: ArrayArgument
+    # Whether the launch that first wrote it also read it.
+    is_read: bool
 
 
 @dataclass(eq=False)
@@ -36,11 +44,11 @@ class Trial:
     returned: Any = None
     result: list[Array] = field(default_factory=list)
     precisions: set[str] = field(default_factory=set)
-    outputs: dict[Placement, ArrayArgument] = field(default_factory=dict)
+    outputs: dict[Placement, Output] = field(default_factory=dict)
     launches: list[Timing] = field(default_factory=list)
     _result_arrays: list[ArrayArgument] = field(default_factory=list)
 
-    def run(self, keep_result: bool, outputs_of_others: dict[Placement, ArrayArgument]) -> None:
+    def run(self, keep_result: bool, outputs_of_others: dict[Placement, Output]) -> None:
         """The result is what the call returns, or else what it writes. Its launches are timed on the way."""
         function = self.call.function
         if isinstance(function, Kernel) and not keep_result:
@@ -52,9 +60,22 @@ class Trial:
         if keep_result and self.launches and _arrays_in(self.name, self.returned):
             # The function may have filled an output itself, before its launch.
             self._run_once(keep_result, outputs_of_others, blank_outputs=False)
+        elif (
+            keep_result and outputs_of_others and not (self.launches or _arrays_in(self.name, self.returned))
+        ):
+            self._run_in_place(outputs_of_others)
+
+    def _run_in_place(self, outputs: dict[Placement, Output]) -> None:
+        """Its result is what it leaves in a kernel's outputs, so they start as they did for the kernel."""
+        with self._undone(outputs):
+            for output in outputs.values():
+                if not output.is_read:
+                    blank(output.array)
+            self.call()
+            self.result = list(map(host_copy, self._result_arrays))
 
     def _run_once(
-        self, keep_result: bool, outputs_of_others: dict[Placement, ArrayArgument], blank_outputs: bool
+        self, keep_result: bool, outputs_of_others: dict[Placement, Output], blank_outputs: bool
     ) -> None:
         timed: dict[Hashable, Timing] = {}
         self.launches, self.outputs = [], {}
@@ -70,7 +91,7 @@ class Trial:
                 self.precisions |= {unit.split()[-1] for unit in work.operations}
             for buffer, array in plan.arrays.items():
                 if buffer in program.written and array.placement not in self.outputs:
-                    self.outputs[array.placement] = array
+                    self.outputs[array.placement] = Output(array, buffer in program.read)
                     snapshots.append(Snapshot(array))
                     if blank_outputs and buffer not in program.read:
                         blank(array)
@@ -78,16 +99,20 @@ class Trial:
         with self._undone(outputs_of_others) as snapshots, watching(before_launch):
             self.returned = self.call()
             written = self.outputs or outputs_of_others
-            self._result_arrays = _arrays_in(self.name, self.returned) or list(written.values())
+            self._result_arrays = _arrays_in(self.name, self.returned) or [
+                each.array for each in written.values()
+            ]
             self.precisions |= {array.dtype.name for array in self._result_arrays}
             self.result = list(map(host_copy, self._result_arrays)) if keep_result else []
 
     @contextmanager
-    def _undone(self, outputs_of_others: dict[Placement, ArrayArgument]) -> Iterator[list[Snapshot]]:
-        """Another library's function may write to anything that it is given."""
+    def _undone(self, outputs_of_others: dict[Placement, Output]) -> Iterator[list[Snapshot]]:
+        """Another library's function may write to any array that it is given or that it names."""
         arrays = {}
         if not isinstance(self.call.function, Kernel):
-            arrays = {array.placement: array for array in self._arguments()} | outputs_of_others
+            reachable = [*self._arguments(), *captured_arrays(self.call.function)]
+            reachable += [output.array for output in outputs_of_others.values()]
+            arrays = {array.placement: array for array in reachable}
         snapshots = [Snapshot(array) for array in arrays.values() if not array.placement.read_only]
         try:
             with redirect_stdout(io.StringIO()):
@@ -100,7 +125,7 @@ class Trial:
         given = map(whole, (*self.call.args, *self.call.kwargs.values()))
         return [describe(f"an argument of {self.name}", None, each) for each in given if is_array(each)]
 
-    def timing(self, outputs_of_others: dict[Placement, ArrayArgument], beside: Timing | None) -> Timing:
+    def timing(self, outputs_of_others: dict[Placement, Output], beside: Timing | None) -> Timing:
         """Of its launches alone, if it has any. Otherwise of the whole call, for the work of `beside`."""
         if self.launches:
             return in_sequence(self.name, self.launches)
