@@ -38,6 +38,7 @@ from .runtime.measuring.timing import Roofline, Timing
 from .runtime.partition import Partitioned, partition
 from .runtime.results import Launch, Verdict
 from .runtime.tensors.creation import arange, full, ones, rand, randn, to_device, zeros
+from .runtime.tensors.random_states import create_xoroshiro128p_states
 from .runtime.tensors.tensor import Tensor
 from .runtime.traces.trace import Trace
 from .widgets.explore import explore
@@ -73,6 +74,7 @@ __all__ = [
     "autotune",
     "compare",
     "cpp",
+    "create_xoroshiro128p_states",
     "exercises",
     "explore",
     "full",

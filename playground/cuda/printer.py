@@ -11,7 +11,7 @@ from playground.diagnostics import Source, Span
 from playground.ir import hardware, ops
 from playground.ir.program import Feeder, Program
 from playground.ir.shared_memory import spilled_words
-from playground.ir.types import WARP_SIZE, Dim3
+from playground.ir.types import UNSIGNED, WARP_SIZE, Dim3
 from playground.ir.values import Value
 
 from . import accesses, control, cooperation, instructions
@@ -140,6 +140,12 @@ def _declare_arrays(w: Writer) -> None:
             w.line(f"__shared__ __align__(16) {dtype} {name}[{math.prod(buffer.shape)}];")
             if buffer in deciding:
                 w.line(f"pg::holds_anything({name});")
+        elif buffer.contents is not None:
+            # As bits, since not every float can be written as a constant expression.
+            word, bits = UNSIGNED[dtype.itemsize], w.names.fresh(f"{buffer.name}_bits")
+            numbers = ", ".join(map(hex, buffer.contents.view(word.numpy).ravel().tolist()))
+            w.line(f"static const {word} {bits}[] = {{{numbers}}};")
+            w.line(f"{dtype}* {name} = ({dtype}*){bits};")
         else:
             zeros = " = {}" if buffer in deciding else ""
             w.line(f"{dtype} {name}[{math.prod(buffer.shape)}]{zeros};")

@@ -13,11 +13,12 @@ from typing import Any
 from playground.diagnostics import CompileError, KernelError, Source, Span
 from playground.ir.program import Track
 from playground.ir.signature import ArrayAnnotation, ConstAnnotation
+from playground.ir.values import View
 
-from . import builtins
+from . import builtins, enums
 from .core.numba import NUMBA
 from .expressions import Evaluator
-from .items import AnyFunction, BrokenFunction, Foreign, Function, Module, Namespace
+from .items import AnyFunction, BrokenFunction, ConstantArray, Foreign, Function, Module, Namespace
 from .lookup import MISSING, Dependencies, to_host
 from .marks import is_marker
 from .parsing import is_rust, parse, span_of, split_lines
@@ -113,6 +114,8 @@ def constants_in(module: Module, statement: ast.stmt) -> dict[str, Any]:
             pass
         case ast.AnnAssign(target=only, value=ast.expr() as value):
             targets = [only]
+        case ast.ClassDef() if enums.is_enum(statement):
+            return {statement.name: _enum_in(module, statement)}
         case ast.ClassDef() | ast.AsyncFunctionDef():
             feature = "classes" if isinstance(statement, ast.ClassDef) else "coroutines"
             raise CompileError(f"kernels do not have {feature}", span, hint=refusal.hint)
@@ -133,6 +136,15 @@ def constants_in(module: Module, statement: ast.stmt) -> dict[str, Any]:
                 *error.labels,
                 hint=f"{error.hint} If this is host code, move it to the next cell.".strip(),
             ) from None
+    if (
+        isinstance(item, View)
+        and item.space == "constant"
+        and (values := item.buffers[0].contents) is not None
+    ):
+        is_whole = [extent.constant for extent in item.shape] == list(
+            values.shape
+        ) and item.name.isidentifier()
+        item = ConstantArray.of(values) if is_whole else item
     is_alias = isinstance(item, ArrayAnnotation | ConstAnnotation | Namespace | builtins.Builtin)
     if compilation.b.region or (to_host(item) is MISSING and not is_alias):
         raise refusal
@@ -146,6 +158,16 @@ def constants_in(module: Module, statement: ast.stmt) -> dict[str, Any]:
         else:
             raise refusal
     return found
+
+
+def _enum_in(module: Module, node: ast.ClassDef) -> enums.EnumClass:
+    def members(statement: ast.stmt) -> dict[str, Any]:
+        return {name: to_host(item) for name, item in constants_in(module, statement).items()}
+
+    try:
+        return enums.define(node, members)
+    except (TypeError, ValueError) as error:
+        raise CompileError(f"this enum cannot be made: {error}", span_of(module.source, node)) from None
 
 
 def functions_in_failed_cell(text: str, cause: KernelError) -> list[BrokenFunction]:

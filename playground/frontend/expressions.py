@@ -10,14 +10,17 @@ from typing import Any
 from playground.diagnostics import CompileError, Span
 from playground.ir.arrays import Slice
 from playground.ir.flow import Conflict, Names, Unknown, choose, describe
-from playground.ir.types import DType
-from playground.ir.values import Field, Value
+from playground.ir.types import CompoundDType, DType
+from playground.ir.values import Field, Operand, Value
 
 from . import builtins, operators, subscripts
+from .builtins.complexes import convert
 from .builtins.printing import message_of
 from .builtins.table import Builtin, unknown_in
+from .builtins.views import table_view
 from .compilation import Compilation, NeedsArgumentsError
-from .items import AnyFunction, BrokenFunction, Foreign, Helper, Module, Namespace, Text
+from .core.compounds import Complex
+from .items import AnyFunction, BrokenFunction, ConstantArray, Foreign, Helper, Module, Namespace, Text
 from .lookup import MISSING, explain_unseen, resolve
 from .parsing import span_of
 
@@ -69,6 +72,8 @@ class Evaluator:
             if isinstance(item, Builtin):
                 self._require_track(item)
                 item = item.call(self.b, [], {}) if item.is_property else item
+            if isinstance(item, ConstantArray):
+                item = table_view(self.b, item, node.id if isinstance(node, ast.Name) else "table")
             self.compilation.observe(self, node, item)
             return item
         finally:
@@ -87,10 +92,10 @@ class Evaluator:
 
     def _evaluate(self, node: ast.expr, called: bool) -> Any:
         match node:
-            case ast.Constant(value=complex() | bytes() as value):
-                raise self.b.error(
-                    f"kernels do not have {'bytes' if isinstance(value, bytes) else 'complex numbers'}"
-                )
+            case ast.Constant(value=bytes()):
+                raise self.b.error("kernels do not have bytes")
+            case ast.Constant(value=complex() as number):
+                return Complex(number.real, number.imag)
             case ast.Constant(value=literal):
                 return literal
             case ast.Name(id=name):
@@ -278,6 +283,8 @@ class Evaluator:
         if isinstance(callee, DType):
             if len(arguments) != 1 or keywords:
                 raise self.b.error(f"{callee}() converts one value, as in {callee}(x)")
+            if isinstance(callee, CompoundDType) and isinstance(arguments[0], Operand | Complex):
+                return convert(self.b, arguments[0], callee)
             if isinstance(arguments[0], str):
                 arguments = [builtins.TABLE["float"].call(self.b, arguments, {})]
             return builtins.TABLE["astype"].call(self.b, [arguments[0], callee], {})

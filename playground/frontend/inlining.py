@@ -13,6 +13,7 @@ from playground.ir.values import Value, View
 from .builtins.table import is_number
 from .compilation import Compilation
 from .core.builder import Builder
+from .core.compounds import CompoundArray
 from .core.native import NATIVE
 from .core.semantics import PLAIN
 from .expressions import Evaluator
@@ -99,7 +100,10 @@ def _require_match(b: Builder, function: Function, name: str, annotation: object
         return
     if isinstance(annotation, ArrayAnnotation):
         rank = None if annotation.shape is None else len(annotation.shape)
-        fits = isinstance(item, View) and annotation.dtype in (None, item.dtype) and rank in (None, item.rank)
+        first = item.views[0] if isinstance(item, CompoundArray) else item
+        fits = (
+            isinstance(first, View) and annotation.dtype in (None, item.dtype) and rank in (None, first.rank)
+        )
     else:
         is_const = isinstance(annotation, ConstAnnotation)
         fits = not (is_const and isinstance(item, Value) and item.constant is None)

@@ -10,11 +10,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+import numpy as np
+
 from playground.diagnostics import CompileError, KernelError, Label, Source, Span
 from playground.ir.flow import Unknown
 from playground.ir.program import Track
 from playground.ir.signature import Header
-from playground.ir.types import Role
+from playground.ir.targets import CONSTANT_BYTES
+from playground.ir.types import Array, DType, Role, boolean, from_numpy
 from playground.ir.values import Message, Operand, Value
 
 from .core.semantics import Semantics
@@ -160,7 +163,7 @@ class Namespace:
     # The prefix of its members in the table of built-ins.
     prefix: str
     spelling: str = field(compare=False)
-    # "math", "numpy" or "libdevice", whose functions have that library's meaning.
+    # Such as "math" or "numpy", whose functions have that library's meaning.
     library: str = field(default="", kw_only=True)
 
     def __str__(self) -> str:
@@ -172,6 +175,26 @@ class Foreign:
     """An imported name that means nothing in a kernel. Only using it is an error."""
 
     spelling: str
+
+
+@dataclass(frozen=True, eq=False)
+class ConstantArray:
+    """A copy of a small NumPy array of the notebook."""
+
+    values: Array
+    dtype: DType
+
+    @classmethod
+    def of(cls, array: Array) -> ConstantArray:
+        """Raises a ValueError that says why an array cannot be a constant."""
+        if (dtype := from_numpy(array.dtype.newbyteorder("="))) is None:
+            raise ValueError(f"kernels do not have the dtype {array.dtype}")
+        if not 0 < array.nbytes <= CONSTANT_BYTES:
+            raise ValueError(
+                f"it has {array.nbytes:,} bytes, and a constant has from 1 to {CONSTANT_BYTES:,}"
+            )
+        values = np.array(array, dtype.numpy, order="C")
+        return cls(np.asarray(values.view(np.uint8) != 0) if dtype is boolean else values, dtype)
 
 
 @dataclass(frozen=True)

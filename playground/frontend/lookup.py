@@ -2,25 +2,38 @@
 
 from __future__ import annotations
 
+import enum
 import types
 from collections.abc import Mapping
-from typing import Any
+from contextlib import suppress
+from typing import Any, cast
 
 import numpy as np
 
 from playground.ir.flow import same_kind_of_tuple
-from playground.ir.types import DTYPES, DType, from_numpy
+from playground.ir.types import DTYPES, DType, complex64, complex128, from_numpy
 from playground.ir.values import Value, constant
 
 from . import builtins
 from .builtins.arithmetic import MOST_LITERAL_BITS
 from .builtins.table import as_dtype
-from .items import AnyFunction, BrokenFunction, HoldsFunction, Module, Namespace
+from .core.compounds import Complex
+from .enums import EnumClass, Member
+from .items import AnyFunction, BrokenFunction, ConstantArray, HoldsFunction, Module, Namespace
 
 MISSING: Any = object()
 
 _LONGEST_TUPLE = 4096
-_PEER_DTYPE_CLASSES = ("dtype", "Integer", "Float", "Boolean", "DType", "NumericDType", "ArithmeticDType")
+_PEER_DTYPE_CLASSES = (
+    "dtype",
+    "Integer",
+    "Float",
+    "Boolean",
+    "Complex",
+    "DType",
+    "NumericDType",
+    "ArithmeticDType",
+)
 
 
 class HoldsBuiltin:
@@ -41,7 +54,7 @@ def host_dtype(thing: object) -> DType | None:
         declared = getattr(thing, "dtype", None)
         if isinstance(declared, np.dtype):
             return from_numpy(declared)
-        return next((dtype for dtype in DTYPES if dtype.numpy.type is thing), None)
+        return next((dtype for dtype in (*DTYPES, complex64, complex128) if dtype.numpy.type is thing), None)
     kind = type(thing)
     if kind.__module__.split(".")[0] in ("torch", "numba", "cuda") and kind.__name__ in _PEER_DTYPE_CLASSES:
         found = builtins.TABLE.get(str(thing).rsplit(".", 1)[-1])
@@ -50,10 +63,18 @@ def host_dtype(thing: object) -> DType | None:
 
 
 def host_constant(thing: object) -> Any:
-    """A host object as a compile-time item, if it is a number, a dtype or a tuple of such."""
+    """A host object as a compile-time item, if it is a number, a dtype, an enum or a tuple of such."""
+    if isinstance(thing, np.complex64 | np.complex128):
+        return Complex(host_constant(thing.real), host_constant(thing.imag))
     if isinstance(thing, np.generic):
         dtype = from_numpy(thing.dtype)
-        return MISSING if dtype is None else constant(thing.item(), dtype)
+        return constant(thing.item(), dtype) if dtype in DTYPES else MISSING
+    if isinstance(thing, complex):
+        return Complex(thing.real, thing.imag)
+    if isinstance(thing, type) and issubclass(thing, enum.Enum):
+        return EnumClass(thing)
+    if isinstance(thing, enum.Enum) and not isinstance(thing, int):
+        return Member(type(thing), thing.value) if isinstance(thing.value, int | float) else MISSING
     if isinstance(thing, int) and thing.bit_length() > MOST_LITERAL_BITS:
         return MISSING
     for kind in (bool, int, float):
@@ -74,7 +95,14 @@ def to_host(item: Any) -> object:
         return MISSING if any(thing is MISSING for thing in things) else same_kind_of_tuple(item, things)
     if isinstance(item, DType):
         # NumPy has no tf32, and its f32 must not stand in for it.
-        return item.numpy.type if item in DTYPES else item
+        return item.numpy.type if item in DTYPES or item.kind == "complex" else item
+    if isinstance(item, Complex) and MISSING not in (parts := list(map(to_host, item.parts()))):
+        kind: Any = item.dtype.numpy.type if isinstance(item.real, Value) else complex
+        return kind(complex(*cast(list[float], parts)))
+    if isinstance(item, Member) and not isinstance(item.value, Value):
+        return item.kind(item.value)
+    if isinstance(item, EnumClass | ConstantArray):
+        return item.kind if isinstance(item, EnumClass) else item.values.copy()
     return item if isinstance(item, bool | int | float | str) else MISSING
 
 
@@ -86,13 +114,20 @@ def _seen(thing: object) -> Any:
         return thing._builtin
     if isinstance(thing, types.ModuleType):
         return builtins.imported(thing.__name__) or MISSING
+    if type(thing) is np.ndarray:
+        with suppress(ValueError):
+            return ConstantArray.of(thing)
+    if isinstance(thing, ConstantArray):
+        return thing
     return host_constant(thing)
 
 
 def _fingerprint(item: Any) -> object:
     if item is MISSING or isinstance(item, AnyFunction | BrokenFunction | Namespace | builtins.Builtin):
         return item
-    return repr(to_host(item))
+    if isinstance(item, ConstantArray):
+        return item.dtype, item.values.shape, item.values.tobytes()
+    return item if isinstance(item, EnumClass) else repr(to_host(item))
 
 
 class Dependencies:
@@ -102,20 +137,30 @@ class Dependencies:
         self._names: set[tuple[int, str]] = set()
         # Where each name was looked up, the name, what it stood for, and that thing's fingerprint.
         self._readings: list[tuple[Mapping[str, object], str, object, object]] = []
+        self._blind_to_arrays: set[str] = set()
 
-    def read(self, outer: Mapping[str, object], name: str) -> Any:
-        item = _seen(thing := outer.get(name, MISSING))
+    def read(self, outer: Mapping[str, object], name: str, sees_arrays: bool = True) -> Any:
+        thing = outer.get(name, MISSING)
+        if isinstance(thing, np.ndarray) and not sees_arrays:
+            thing = MISSING
+        item = _seen(thing)
         # What kernels do not see may be a large array, which must not be kept alive.
         if (id(outer), name) not in self._names:
             self._names.add((id(outer), name))
             is_kept = item is not MISSING or isinstance(thing, type | types.FunctionType | types.ModuleType)
-            self._readings.append((outer, name, thing if is_kept else MISSING, _fingerprint(item)))
+            # An array can change in place, so its copy is kept, and it is compared each time.
+            kept = item if isinstance(item, ConstantArray) else thing if is_kept else MISSING
+            self._readings.append((outer, name, kept, _fingerprint(item)))
+            if not sees_arrays:
+                self._blind_to_arrays.add(name)
         return item
 
     def changed(self) -> bool:
         for outer, name, thing, before in self._readings:
-            if (now := outer.get(name, MISSING)) is not thing and _fingerprint(_seen(now)) != before:
-                return True
+            if (now := outer.get(name, MISSING)) is not thing:
+                is_unseen = isinstance(now, np.ndarray) and name in self._blind_to_arrays
+                if _fingerprint(MISSING if is_unseen else _seen(now)) != before:
+                    return True
         return False
 
 
@@ -126,11 +171,11 @@ class AsFirstRead(Dependencies):
         super().__init__()
         self._original = original
 
-    def read(self, outer: Mapping[str, object], name: str) -> Any:
+    def read(self, outer: Mapping[str, object], name: str, sees_arrays: bool = True) -> Any:
         for where, known, thing, _ in self._original._readings:
             if where is outer and known == name:
                 return _seen(thing)
-        return self._original.read(outer, name)
+        return self._original.read(outer, name, sees_arrays)
 
     def changed(self) -> bool:
         return False
@@ -139,7 +184,7 @@ class AsFirstRead(Dependencies):
 def resolve(module: Module, name: str, dependencies: Dependencies, called: bool) -> Any:
     """What `name` means, or MISSING. A call skips constants, and a kernel never hides a built-in."""
     item, built_in = _defined(module, name, dependencies), builtins.find(name)
-    if called and isinstance(item, bool | int | float | tuple | Value):
+    if called and isinstance(item, bool | int | float | tuple | Value | Complex | ConstantArray):
         item = MISSING
     return built_in if built_in is not None and (item is MISSING or _is_launchable(item)) else item
 
@@ -153,7 +198,10 @@ def kernel_behind_builtin(
 
 
 def _defined(module: Module, name: str, dependencies: Dependencies) -> Any:
-    return module.names[name] if name in module.names else dependencies.read(module.outer, name)
+    if name in module.names:
+        return module.names[name]
+    # An array never hides a built-in: `grid` is a natural name for one.
+    return dependencies.read(module.outer, name, sees_arrays=builtins.find(name) is None)
 
 
 def _is_launchable(item: Any) -> bool:
@@ -172,6 +220,15 @@ def explain_unseen(module: Module, name: str) -> tuple[str, str] | None:
         return f"{name} is a plain Python function, which a kernel cannot call", hint
     if isinstance(thing, int):
         return f"the constant {name} is too large", "Integers have at most 64 bits."
+    if type(thing) is np.ndarray:
+        try:
+            ConstantArray.of(thing)
+        except ValueError as error:
+            return (
+                f"the notebook's array {name} cannot be a constant: {error}",
+                f"Pass {name} as an argument.",
+            )
     hint = "Make it a tuple." if isinstance(thing, list) else f"Pass {name} as an argument."
     kind = type(thing).__name__
-    return f"{name} is of type {kind}, but kernels see only the notebook's numbers, tuples and dtypes", hint
+    seen = "numbers, tuples, dtypes, enums and small NumPy arrays"
+    return f"{name} is of type {kind}, but kernels see only the notebook's {seen}", hint

@@ -11,9 +11,12 @@ from playground.ir.values import Fragment, Value, View
 
 from . import builtins
 from .builtins.arithmetic import operate
+from .builtins.complexes import operate_on_complex
 from .builtins.iteration import MOST_UNROLLED
 from .builtins.table import flatten, hint_for_number, is_number, unknown_in
 from .core.builder import Builder
+from .core.compounds import Complex
+from .enums import Member
 from .items import Counted
 
 _OPERATORS: dict[type[ast.AST], str] = {
@@ -55,6 +58,8 @@ def apply(b: Builder, op: ast.AST, *operands: Any) -> Any:
         return absorb(flatten(operands))
     if all(map(is_number, operands)):
         return operate(b, name, *operands)
+    if all(is_number(operand) or isinstance(operand, Complex) for operand in operands):
+        return operate_on_complex(b, name, *operands)
     if any(isinstance(operand, Fragment) for operand in operands):
         return fragments.elementwise(b, operands, lambda items: apply(b, op, *items))
     match name, *operands:
@@ -84,6 +89,8 @@ def _equal(b: Builder, left: Any, right: Any) -> Any:
         for pair in zip(left, right, strict=True) if equal else ():
             equal = apply(b, ast.BitAnd(), equal, apply(b, ast.Eq(), *pair))
         return equal
+    if isinstance(left, Member) and left.is_like(right):
+        return operate(b, "eq", left.value, right.value)
     if isinstance(left, View) or isinstance(right, View):
         raise b.error("whole arrays cannot be compared", "Compare their elements.")
     return type(left) is type(right) and bool(left == right)
@@ -109,6 +116,8 @@ def truth(b: Builder, item: Any) -> bool | Value | Unknown:
         )
     if isinstance(item, Value):
         return b.truth(item) if item.constant is None else bool(item.constant)
+    if isinstance(item, Complex):
+        return truth(b, operate_on_complex(b, "ne", item, 0))
     if item is None or isinstance(item, bool | int | float | str | tuple):
         return bool(item)
     raise b.error(f"{describe(item)} is neither true nor false")
@@ -120,6 +129,8 @@ def compare(b: Builder, op: ast.cmpop, left: Any, right: Any) -> Any:
     if unknown_in((left, right)):
         return Unknown(maybe_constant=True)
     if isinstance(op, ast.Is | ast.IsNot):
+        if isinstance(left, Member) or isinstance(right, Member):
+            return apply(b, ast.Eq() if isinstance(op, ast.Is) else ast.NotEq(), left, right)
         if is_number(left) and is_number(right) and Value in (type(left), type(right)):
             raise b.error("`is` cannot compare run-time values", "Use == instead.")
         return (left is right) == isinstance(op, ast.Is)

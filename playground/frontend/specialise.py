@@ -23,13 +23,14 @@ from playground.ir.signature import (
     ScalarFacts,
     Signature,
 )
-from playground.ir.types import DType, Type, f64, i32, i64
+from playground.ir.types import CompoundDType, DType, Type, f64, i32, i64
 from playground.ir.values import Value, View
 from playground.ir.verify import verify
 from playground.ir.walk import remove_dead_code, result_of, walk
 
 from .compilation import Compilation, NeedsArgumentsError
 from .core.builder import Builder
+from .core.compounds import Complex, split_last_axis
 from .core.native import NATIVE
 from .expressions import Evaluator
 from .header import read_header
@@ -77,6 +78,8 @@ def header_of(function: AnyFunction, dependencies: Dependencies) -> Header:
 def annotated_facts(parameter: Parameter) -> Facts | None:
     """What the annotation alone says, taking an array to be dense and aligned; None if it leaves a gap."""
     annotation = parameter.annotation
+    if isinstance(getattr(annotation, "dtype", annotation), CompoundDType):
+        return None
     if isinstance(annotation, DType):
         return ScalarFacts(annotation)
     if not isinstance(annotation, ArrayAnnotation) or annotation.dtype is None or annotation.shape is None:
@@ -139,9 +142,14 @@ def specialise(
         names: Names = {}
         parameters: dict[str, View | Value] = {}
         for parameter, facts in zip(header.parameters, signature.arguments, strict=True):
-            names[parameter.name] = _bind(b, _with_generics(parameter, header, signature), facts, names)
-            if not isinstance(facts, ConstFacts):
-                parameters[parameter.name] = names[parameter.name]
+            name = parameter.name
+            names[name] = item = _bind(b, _with_generics(parameter, header, signature), facts, parameters)
+            if isinstance(facts, ScalarFacts) and isinstance(item, Complex):
+                parameters |= {part.name: part for part in item.parts()}
+            elif not isinstance(facts, ConstFacts):
+                parameters[name] = item
+            if isinstance(facts, ArrayFacts) and facts.compound:
+                names[name] = split_last_axis(b, item, 2, facts.compound)
         compilation.calls.append(function)
         if isinstance(function, RustFunction):
             function.build(compilation, names)
@@ -159,6 +167,7 @@ def specialise(
             b.region,
             b.index_dtype,
             tuple(dict.fromkeys(compilation.opt_outs)),
+            slips=b.slips,
             speculations={
                 value: b.speculations[value]
                 for value in map(result_of, walk(b.region))
@@ -185,6 +194,9 @@ def _with_generics(parameter: Parameter, header: Header, signature: Signature) -
 def _bind(b: Builder, parameter: Parameter, facts: Facts, earlier: Names) -> Any:
     if isinstance(facts, ConstFacts):
         return facts.value
+    if isinstance(facts, ScalarFacts) and isinstance(facts.dtype, CompoundDType):
+        part = b.semantics.argument_type(Type(facts.dtype.part, weak=facts.weak))
+        return Complex(Value(part, f"{parameter.name}.real"), Value(part, f"{parameter.name}.imag"))
     if isinstance(facts, ScalarFacts):
         return Value(b.semantics.argument_type(Type(facts.dtype, weak=facts.weak)), parameter.name)
     if facts.same_as is not None:
@@ -193,4 +205,7 @@ def _bind(b: Builder, parameter: Parameter, facts: Facts, earlier: Names) -> Any
         parameter.annotation if isinstance(parameter.annotation, ArrayAnnotation) else ArrayAnnotation(None)
     )
     role = "Partition" if facts.piece is not None else annotation.role
-    return arrays.parameter(b, parameter.name, role, facts, None if role == "Partition" else annotation.shape)
+    fixed = None if role == "Partition" else annotation.shape
+    if facts.compound:
+        fixed = (*(fixed or [-1] * (len(facts.unit_strides) - 1)), 2)
+    return arrays.parameter(b, parameter.name, role, facts, fixed)

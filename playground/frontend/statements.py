@@ -14,15 +14,18 @@ from playground.diagnostics import Span, count_of
 from playground.ir import flow, ops
 from playground.ir.flow import Edge, LoopExits, Names, Unknown, describe
 from playground.ir.pipelines import Pipeline
-from playground.ir.types import DType, Type, boolean
-from playground.ir.values import Fragment, Value, View
+from playground.ir.types import CompoundDType, DType, Type, boolean
+from playground.ir.values import Fragment, Operand, Value, View
 
 from . import builtins, operators, subscripts
+from .builtins.complexes import convert
 from .builtins.iteration import counted
 from .builtins.pipelines import name_declaration
 from .builtins.printing import message_of
 from .builtins.table import Builtin, is_number, unknown_in
+from .builtins.views import extents
 from .compilation import Compilation
+from .core.compounds import Complex, CompoundArray, NarrowedArray
 from .expressions import Evaluator
 from .header import read_annotation
 from .items import AnyFunction, Counted, Function, UnsafeMark
@@ -156,6 +159,8 @@ class Body(Evaluator):
 
     def converted(self, item: Any, annotation: Any) -> Any:
         """An item under an annotation: only a dtype changes it."""
+        if isinstance(annotation, CompoundDType) and isinstance(item, Operand | Complex):
+            return convert(self.b, item, annotation)
         if not (isinstance(annotation, DType) and is_number(item)):
             return item
         value = self.b.coerce(item, annotation)
@@ -218,6 +223,11 @@ class Body(Evaluator):
             item.name = item.name or name
         elif isinstance(item, Fragment):
             self._named(item.registers, name)
+        elif isinstance(item, Complex):
+            self._named(item.real, f"{name}.real"), self._named(item.imag, f"{name}.imag")
+        elif isinstance(item, CompoundArray):
+            first = self._named(item.views[0], name)
+            return replace(item, views=tuple(replace(view, name=first.name) for view in item.views))
         elif isinstance(item, Pipeline | ops.SplitBarrier):
             name_declaration(item, name)
         elif isinstance(item, View) and item.name == item.space and item.base.name == item.space:
@@ -351,6 +361,8 @@ class Body(Evaluator):
                 self._forget(node, unknown)
             sequence = Counted(0, Value(self.b.size_type()), 1, lambda index: index if is_range else unknown)
         b = self.b
+        if isinstance(array := sequence, CompoundArray | NarrowedArray) and extents(b, array):
+            sequence = Counted(0, extents(b, array)[0], 1, lambda index: subscripts.read(b, array, [index]))
         with b.at(self.span(node.iter)):
             source = counted(b, sequence)
             given = [source.start, source.stop, source.step]

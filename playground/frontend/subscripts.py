@@ -25,12 +25,17 @@ from .builtins.table import (
     is_number,
     unknown_in,
 )
+from .compound_elements import read_compound, read_narrowed, write_compound
 from .core.builder import Builder
+from .core.compounds import Complex, CompoundArray, NarrowedArray
+from .enums import EnumClass, Member
 from .items import Namespace, UnknownArray
+from .lookup import MISSING, host_constant
 
 _STATIC_ATTRIBUTES = ("ndim", "dtype", "itemsize")
 _INSTEAD_OF_INDEXING: dict[type, str] = {
     Pipeline: "A stage can be read only after its wait, which gives the tile: tile = pipe.wait().",
+    NarrowedArray: "That would write part of an element. Make the view before the launch, and pass it.",
     Fragment: "Its elements are spread over the warp. Use where() with fragment.indices(), or store it.",
 }
 
@@ -46,6 +51,16 @@ def attribute(b: Builder, owner: Any, name: str) -> Any:
         return found
     if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
         return getattr(owner, name)
+    if isinstance(owner, EnumClass):
+        if (member := host_constant(owner.kind.__members__.get(name, MISSING))) is MISSING:
+            hint = builtins.suggestion(name, owner.kind.__members__)
+            raise b.error(f"{owner} has no member {name} whose value is a number", hint)
+        return member
+    if name == "value" and (
+        isinstance(owner, Member) or (is_number(owner) and b.value(owner).dtype.is_integer)
+    ):
+        # A member of an IntEnum is its integer.
+        return owner.value if isinstance(owner, Member) else owner
     if isinstance(owner, DType) and name in ("type", "itemsize"):
         return owner if name == "type" else owner.itemsize
     members = builtins.MEMBERS.get(Value if is_number(owner) else type(owner), {})
@@ -60,7 +75,7 @@ def _unknown_attribute(b: Builder, owner: Unknown, name: str) -> Unknown:
     if isinstance(owner, UnknownArray):
         if owner.role == "Tensor" and name == "store":
             raise arrays.refuse_write_to_tensor(b, owner.name)
-        if name not in builtins.MEMBERS[View]:
+        if name not in builtins.MEMBERS[View] | builtins.MEMBERS[CompoundArray]:
             raise b.error(
                 f"an array has no attribute {name}", builtins.suggestion(name, builtins.MEMBERS[View])
             )
@@ -128,6 +143,10 @@ def read(b: Builder, owner: Any, keys: list[Any]) -> Any:
         if len(keys) < owner.rank or any(isinstance(key, Slice) for key in keys):
             return arrays.subview(b, owner, keys, b.span.text)
         return arrays.load(b, arrays.element(b, owner, keys, write=False))
+    if isinstance(owner, CompoundArray):
+        return read_compound(b, owner, keys, partial(read, b))
+    if isinstance(owner, NarrowedArray):
+        return read_narrowed(b, owner, _array_keys(b, owner.view, keys), partial(read, b))
     if isinstance(owner, tuple) and len(keys) == 1:
         return _tuple_item(b, owner, keys[0])
     if isinstance(owner, ArrayAnnotation | ConstAnnotation):
@@ -150,10 +169,16 @@ def _gathered(b: Builder, view: View, keys: list[Any]) -> Value:
 
 
 def write(b: Builder, owner: Any, keys: list[Any], item: Any) -> None:
-    if isinstance(owner, Unknown | View) and not isinstance(item, Operand | Unknown | View | tuple):
+    may_fit = isinstance(owner, Unknown) and isinstance(item, Complex | CompoundArray)
+    if isinstance(owner, Unknown | View) and not (
+        may_fit or isinstance(item, Operand | Unknown | View | tuple)
+    ):
         raise _not_a_number(b, item)
     if isinstance(owner, Unknown) or _any_unknown(keys) or unknown_in(item):
         _check_unknown(b, owner, keys, write=True)
+        return
+    if isinstance(owner, CompoundArray):
+        write_compound(b, owner, keys, item, partial(write, b))
         return
     if not isinstance(owner, View):
         hint = (

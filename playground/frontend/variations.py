@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from .cells import constants_in
-from .items import AnyFunction, Function, HoldsFunction, Module, RustFunction
+from .enums import EnumClass
+from .items import AnyFunction, ConstantArray, Function, HoldsFunction, Module, RustFunction
 from .lookup import MISSING, Dependencies, host_constant, resolve, to_host
 
 
@@ -26,9 +27,14 @@ def constants_of(function: AnyFunction) -> dict[str, object]:
             item = resolve(each.module, name, Dependencies(), called=False)
             if isinstance(item, Function) and item not in functions:
                 functions.append(item)
-            elif (name in each.module.names or name in each.module.outer) and to_host(item) is not MISSING:
+            elif (name in each.module.names or name in each.module.outer) and _is_variable(item):
                 found.setdefault(name, to_host(item))
     return found
+
+
+def _is_variable(item: object) -> bool:
+    """Whether it is a constant that an experiment could give other values."""
+    return to_host(item) is not MISSING and not isinstance(item, ConstantArray | EnumClass)
 
 
 def _names_in(tree: ast.AST, use: type[ast.expr_context]) -> set[str]:

@@ -14,7 +14,7 @@ from .faults import index_message
 from .signature import ArrayFacts
 from .targets import LOCAL_BYTES, STATIC_SHARED_BYTES
 from .types import Buffer, DType, Role, Shape, Space, Type, i64
-from .values import TRUE, Access, Address, Field, Operand, Value, View
+from .values import TRUE, Access, Address, Field, Operand, Value, View, constant
 
 _WITNESSES = {1: ("index_1d",), 2: ("row", "column")}
 _INTEGER_ONLY_ATOMICS = ("and", "or", "xor", "inc", "dec")
@@ -92,7 +92,7 @@ def integer_index(b: Builder, operand: Operand) -> Value:
     return b.index(value) if value.dtype.bits < b.index_dtype.bits else value
 
 
-def _element_index(b: Builder, operand: Operand, extent: Value) -> Value:
+def element_index(b: Builder, operand: Operand, extent: Value) -> Value:
     if isinstance(operand, int) and operand < 0:
         return b.apply("add", extent, operand)
     return b.counted_from_end(integer_index(b, operand), extent)
@@ -153,6 +153,12 @@ def _require_access(b: Builder, view: View, indices: Sequence[object], write: bo
     for buffer in view.buffers:
         if buffer.ring is not None:
             _require_plain_read_of_stage(b, view, write)
+        if write and buffer.space == "constant":
+            raise OwnershipError(
+                f"{buffer.name} is an array of the notebook, which a kernel can only read",
+                b.span,
+                hint=f"Pass {buffer.name} as an argument.",
+            )
         require_permission(b, buffer.name, buffer.role, view.rank, indices, write)
 
 
@@ -175,7 +181,7 @@ def element(b: Builder, view: View, indices: Sequence[Operand], write: bool) -> 
     _require_access(b, view, indices, write)
     if len(indices) != view.rank:
         raise _wrong_rank(b, view, len(indices))
-    typed = [_element_index(b, index, extent) for index, extent in zip(indices, view.shape, strict=True)]
+    typed = [element_index(b, index, extent) for index, extent in zip(indices, view.shape, strict=True)]
     return Access(view, tuple(b.broadcast_together(typed)[1]), unsafe=b.unsafe)
 
 
@@ -193,8 +199,23 @@ def _fitted(b: Builder, access: Access, operand: Operand) -> Value:
     return b.broadcast(value, shape) if value.shape else value
 
 
+def _in_table(access: Access) -> Value | None:
+    """The element, if the array and the place in it are constants."""
+    view, (buffer, *others) = access.view, access.view.buffers
+    numbers = [value.constant for value in (view.offset, *access.indices, *view.shape, *view.strides)]
+    if buffer.contents is None or others or None in numbers or access_shape(access):
+        return None
+    offset, *rest = (int(number or 0) for number in numbers)
+    axes = [rest[axis :: view.rank] for axis in range(view.rank)]
+    if not (view.valid.constant and access.mask.constant and all(0 <= i < n for i, n, _ in axes)):
+        return None
+    return constant(buffer.contents.flat[offset + sum(i * step for i, _, step in axes)].item(), view.dtype)
+
+
 def load(b: Builder, access: Access, padding: Operand = 0) -> Value:
     view = access.view
+    if (known := _in_table(access)) is not None:
+        return known
     if (ring := view.buffers[0].ring) is not None:
         b.emit(ops.PipelineRead, ring, view.ticket, view.name)
     result_type = Type(view.dtype, access_shape(access))
@@ -218,6 +239,8 @@ def atomic(
         raise b.error(f"{view.name} is a pipeline's tile, so it needs no atomics", "Read it directly.")
     if view.space == "local":
         raise b.error(f"{view.name} is local to one thread, so it needs no atomics", "Assign to it directly.")
+    if view.space == "constant":
+        raise b.error(f"{view.name} is a constant, so it needs no atomics", "Read it directly.")
     if view.dtype.bits < 32 and not (view.dtype.is_half and operation in ("add", "min", "max")):
         raise b.error(
             f"the hardware has no atomic {operation} on {view.dtype}",
@@ -243,7 +266,7 @@ def subview(b: Builder, view: View, keys: Sequence[Operand | Slice], name: str) 
             shape.append(length)
             strides.append(b.times(stride, step))
         else:
-            start = scalar_index(b, _element_index(b, key, extent))
+            start = scalar_index(b, element_index(b, key, extent))
             fits = within(b, start, extent)
             shown = [":"] * axis + [Field(start)]
             b.check(fits, "index", index_message(view, shown))
@@ -273,7 +296,7 @@ def _cut(b: Builder, view: View, key: Slice, extent: Value) -> tuple[Value, Valu
         nonlocal fits
         if operand is None:
             return default
-        value = scalar_index(b, _element_index(b, operand, extent))
+        value = scalar_index(b, element_index(b, operand, extent))
         if isinstance(operand, Value):
             legal = b.apply("ge", value, 0)
             b.check(legal, "slice", (f"a slice of {view.name} has the negative bound ", Field(value)))

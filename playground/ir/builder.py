@@ -15,7 +15,7 @@ from playground.diagnostics import CompileError, Span
 from . import numerics, ops
 from .elementwise import TABLE, meaning
 from .promotion import common_type, float_for, literal_dtype
-from .types import DType, Shape, Type, boolean, f32, f64, i32, i64, tf32, u32, u64
+from .types import CompoundDType, DType, Shape, Type, boolean, f32, f64, i32, i64, tf32, u32, u64
 from .values import FALSE, Message, Operand, Value, constant
 from .walk import result_of
 
@@ -114,6 +114,10 @@ class Builder:
     def cast(self, operand: Operand, dtype: DType) -> Value:
         if dtype is tf32:
             return self._round_to_tf32(self.cast(operand, f32))
+        if isinstance(dtype, CompoundDType):
+            raise self.error(
+                f"this cannot have the dtype {dtype}", "Only a thread computes with complex numbers."
+            )
         if isinstance(operand, Value):
             if operand.dtype is dtype and not (
                 operand.type.witness or (operand.type.weak and dtype.is_float)

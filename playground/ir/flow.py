@@ -68,6 +68,10 @@ class Composite:
     def with_parts(self, parts: Iterable[Any]) -> Self:
         return replace(self, **dict(zip(self.varying, parts, strict=True)))
 
+    def adopt(self, item: Any) -> Any:
+        """What another kind of item becomes where it joins this one, as a real number does a complex one."""
+        return item
+
     def is_like(self, other: object) -> bool:
         fixed = (part.name for part in fields(self) if part.name not in self.varying)
         return type(other) is type(self) and all(getattr(self, n) == getattr(other, n) for n in fixed)
@@ -110,6 +114,8 @@ class _Joiner:
 
     def join(self, items: Sequence[Any], force: bool = False) -> Any:
         items = [item for item in items if item is not ABSENT] or items
+        if (model := next((item for item in items if isinstance(item, Composite)), None)) is not None:
+            items = [model.adopt(item) for item in items]
         first = items[0]
         if unknown := [item for item in items if isinstance(item, Unknown)]:
             return first if all(item is first for item in items) else absorb(unknown)
@@ -243,7 +249,7 @@ def _assign(b: Builder, plan: Any, item: Any, current: Any = None) -> None:
         if item is not current:
             b.emit(ops.Assign, plan, b.coerce(item, plan.dtype))
         return
-    held = _parts(current)
+    held, item = _parts(current), plan.adopt(item) if isinstance(plan, Composite) else item
     for position, part in enumerate(_parts(plan)):
         _assign(b, part, _parts(item)[position], held[position] if held else None)
 
@@ -414,5 +420,7 @@ def _widen(
 
 def _declared_since(item: Any, first_local: int) -> bool:
     if isinstance(item, View):
-        return any(buffer.space != "global" and buffer.serial >= first_local for buffer in item.buffers)
+        return any(
+            buffer.space in ("shared", "local") and buffer.serial >= first_local for buffer in item.buffers
+        )
     return any(_declared_since(part, first_local) for part in _parts(item))

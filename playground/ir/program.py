@@ -18,6 +18,7 @@ from .values import Value, View
 from .walk import operands, reads, view_of, walk, writes
 
 Track = Literal["tile", "simt"]
+Slip = Literal["f64 arithmetic", "negative index"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +65,8 @@ class Program:
     feeder: Feeder | None = None
     # The program is right only for the launches that bear these out.
     speculations: dict[Value, Speculation] = field(default_factory=dict)
+    # The results of what its dialect allows, but a trace points out.
+    slips: dict[Value | None, Slip] = field(default_factory=dict)
 
     def launched_block(self, block: Dim3) -> Dim3:
         return (block[0] + self.feeder.threads, 1, 1) if self.feeder else block

@@ -7,7 +7,7 @@ from typing import Literal
 
 from playground.diagnostics import Span
 
-from .types import Dim3, DType, Role, Shape
+from .types import CompoundDType, Dim3, DType, Role, Shape
 
 
 @dataclass(frozen=True)
@@ -126,6 +126,8 @@ class ArrayFacts:
     same_as: str | None = None
     # An aligned array of two or more dimensions whose contiguous runs also end on 16 bytes.
     ends_aligned: bool = False
+    # The user's array has this dtype. The other facts are about its parts, which lie along a last axis.
+    compound: CompoundDType | None = None
 
 
 @dataclass(frozen=True)

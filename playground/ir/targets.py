@@ -17,6 +17,8 @@ LARGEST_NARROW_INDEX = 2**31 - 2**20
 STATIC_SHARED_BYTES = 48 * 1024
 # The hardware allows 512 KiB, but the driver reserves that much for every thread that could be resident.
 LOCAL_BYTES = 64 * 1024
+# CUDA's constant memory has this size.
+CONSTANT_BYTES = 64 * 1024
 
 _SHARED_KIB = {75: 64, 80: 163, 87: 163, 90: 227, 100: 227, 103: 227, 110: 227}
 _OTHER_SHARED_KIB = 99

@@ -16,7 +16,7 @@ Array = NDArray[Any]
 Number = bool | int | float
 Shape = tuple[int, ...]
 Dim3 = tuple[int, int, int]
-Space = Literal["global", "shared", "local"]
+Space = Literal["global", "shared", "local", "constant"]
 Role = Literal["Tensor", "Partition", "Disjoint", "Mut"]
 
 WARP_SIZE = 32
@@ -32,7 +32,7 @@ def next_serial() -> int:
 @dataclass(frozen=True, eq=False)
 class DType:
     name: str
-    kind: Literal["bool", "signed", "unsigned", "float"]
+    kind: Literal["bool", "signed", "unsigned", "float", "complex", "record"]
     numpy: np.dtype[Any]
 
     def __repr__(self) -> str:
@@ -90,9 +90,22 @@ bf16 = DType("bf16", "float", np.dtype(ml_dtypes.bfloat16))
 # Only an operand of mma: an f32 that has been rounded to ten bits of fraction.
 tf32 = DType("tf32", "float", np.dtype(np.float32))
 
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CompoundDType(DType):
+    """An element of two parts. Arrays may have such a dtype, but the IR sees only the parts."""
+
+    part: DType
+
+
+complex64 = CompoundDType("complex64", "complex", np.dtype(np.complex64), f32)
+complex128 = CompoundDType("complex128", "complex", np.dtype(np.complex128), f64)
+xoroshiro_state = CompoundDType("xoroshiro128p", "record", np.dtype([("s0", "u8"), ("s1", "u8")]), u64)
+
+COMPOUND_DTYPES = (complex64, complex128, xoroshiro_state)
 DTYPES = (boolean, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64)
 UNSIGNED = {dtype.itemsize: dtype for dtype in (u8, u16, u32, u64)}
-_FROM_NUMPY = {dtype.numpy: dtype for dtype in DTYPES}
+_FROM_NUMPY = {dtype.numpy: dtype for dtype in (*DTYPES, *COMPOUND_DTYPES)}
 
 
 def from_numpy(dtype: np.dtype[Any]) -> DType | None:
@@ -134,6 +147,8 @@ class Buffer:
     scratch_alignment: int = 16
     # The pipeline whose stages this buffer holds.
     ring: Ring | None = None
+    # The elements of a constant array.
+    contents: Array | None = None
     serial: int = field(default_factory=next_serial)
 
     def __repr__(self) -> str:

@@ -114,6 +114,18 @@ class f64(_DType):  # noqa: N801
     dtype = types.f64.numpy
 
 
+class complex64(_DType):  # noqa: N801
+    """A complex number of two f32, in SIMT kernels."""
+
+    dtype = types.complex64.numpy
+
+
+class complex128(_DType):  # noqa: N801
+    """A complex number of two f64, in SIMT kernels."""
+
+    dtype = types.complex128.numpy
+
+
 class tf32(_DType):  # noqa: N801
     """An f32 rounded to ten bits of fraction, which lets mma use the tensor cores. No array holds it."""
 

@@ -53,5 +53,6 @@ def allocate(program: Program) -> Program:
                 offset = ceil_div(end, buffer.scratch_alignment) * buffer.scratch_alignment
         buffer.scratch_offset = offset
         placed.append((life, offset, offset + buffer.nbytes))
-    used = tuple(address for address in program.declared if address.type.points_to[0] in lifetimes)
+    pairs = zip(program.declared, program.declared_buffers, strict=True)
+    used = tuple(address for address, buffer in pairs if buffer in lifetimes or buffer.space == "constant")
     return replace(program, declared=used)

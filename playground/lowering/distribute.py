@@ -42,7 +42,7 @@ def distribute(
         program,
         stage="thread",
         body=b.region + body,
-        declared=tuple(b.declared),
+        declared=(*program.declared, *b.declared),
         threads=threads,
         notes=notes,
     )

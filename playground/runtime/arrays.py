@@ -157,7 +157,7 @@ def dense_strides(shape: Shape, itemsize: int) -> Shape:
 
 def strided(first: Array, shape: Shape, strides: Shape) -> Array:
     # as_strided goes through the array interface, which cannot name bf16.
-    raw = first.view(f"u{first.itemsize}")
+    raw = first.view(f"V{first.itemsize}")
     return as_strided(raw, shape, [stride * first.itemsize for stride in strides]).view(first.dtype)
 
 
@@ -171,7 +171,7 @@ def host_view(footprint: Footprint, dtype: np.dtype[Any], owner: object, read_on
         "shape": footprint.shape,
         "strides": footprint.strides,
         # The array interface cannot name bf16.
-        "typestr": f"|u{footprint.itemsize}",
+        "typestr": f"|V{footprint.itemsize}",
     }
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner)).view(dtype)
 
@@ -337,8 +337,11 @@ def _from_torch(tensor: Any) -> ArrayArgument:
     torch = sys.modules["torch"]
     if (dtype := host_dtype(tensor.dtype)) is None:
         raise _unsupported(tensor.dtype)
-    if tensor.layout is not torch.strided or tensor.is_neg():
-        raise TypeError("it is sparse or lazily negated. Pass .to_dense() or .resolve_neg()")
+    if tensor.layout is not torch.strided or tensor.is_neg() or tensor.is_conj():
+        raise TypeError(
+            "it is sparse, or lazily negated or conjugated. "
+            "Pass .to_dense(), .resolve_neg() or .resolve_conj()"
+        )
     if not tensor.is_cuda:
         plain = tensor.detach()
         return _from_numpy(
@@ -350,7 +353,10 @@ def _from_torch(tensor: Any) -> ArrayArgument:
 
 
 def _from_interface(producer: Any, interface: dict[str, Any]) -> ArrayArgument:
-    dtype, shape = _dtype(np.dtype(interface["typestr"])), tuple(interface["shape"])
+    # The typestr of a record gives only its size.
+    is_record = getattr(getattr(producer, "dtype", None), "names", None)
+    dtype = _dtype(producer.dtype if is_record else np.dtype(interface["typestr"]))
+    shape = tuple(interface["shape"])
     address, read_only = interface["data"]
     strides = tuple(interface.get("strides") or dense_strides(shape, dtype.itemsize))
     placement = Placement(

@@ -26,7 +26,18 @@ from playground.ir.signature import (
     Parameter,
     ScalarFacts,
 )
-from playground.ir.types import DType, Number, Shape, f64, from_numpy, i32
+from playground.ir.types import (
+    DTYPES,
+    CompoundDType,
+    DType,
+    Number,
+    Shape,
+    complex64,
+    complex128,
+    f64,
+    from_numpy,
+    i32,
+)
 
 from .arrays import ArrayArgument, dense_strides, describe, is_array, is_op
 from .partition import Partitioned, Schedule, require_same_rank
@@ -67,8 +78,12 @@ def bind(header: Header, signature: inspect.Signature, track: Track, args: Any, 
             )
         if isinstance(annotation, ArrayAnnotation) or (annotation is None and _is_array(thing)):
             _bind_array(bound, parameter, annotation or ArrayAnnotation(None), thing, track)
-        elif isinstance(annotation, ConstAnnotation) or (annotation is None and not _is_number(thing)):
+        elif isinstance(annotation, ConstAnnotation) or (
+            annotation is None and not (_is_number(thing) or _is_complex(thing))
+        ):
             bound.facts[name], bound.numbers[name] = _constant_facts(parameter, thing), thing
+        elif _is_complex(thing) or isinstance(annotation, CompoundDType):
+            _bind_complex(bound, parameter, thing, track)
         else:
             bound.facts[name], bound.numbers[name] = bind_scalar(parameter, thing)
     return bound
@@ -141,12 +156,16 @@ def _is_array(thing: object) -> bool:
     return isinstance(thing, Partitioned) or is_array(thing)
 
 
+def _is_complex(thing: object) -> bool:
+    return isinstance(thing, complex | np.complex64)
+
+
 def _is_number(thing: object) -> bool:
     if type(thing) in (int, float):
         return True
     # NumPy counts a span of time among the integers.
     return (isinstance(thing, numbers.Real) and not isinstance(thing, np.timedelta64)) or (
-        isinstance(thing, np.generic) and from_numpy(thing.dtype) is not None
+        isinstance(thing, np.generic) and from_numpy(thing.dtype) in DTYPES
     )
 
 
@@ -217,7 +236,38 @@ def _bind_array(
     if piece is not None:
         require_same_rank(array.shape, piece)
         bound.pieces[name] = piece
-    bound.arrays[name], bound.facts[name] = array, array.facts(piece)
+    if isinstance(compound := array.dtype, CompoundDType):
+        _require_threads(parameter, f"an array of {compound}", track)
+        array = _in_parts(array, compound)
+        bound.arrays[name], bound.facts[name] = array, replace(array.facts(piece), compound=compound)
+    else:
+        bound.arrays[name], bound.facts[name] = array, array.facts(piece)
+
+
+def _require_threads(parameter: Parameter, found: str, track: Track) -> None:
+    if track != "simt" or parameter.span.source.is_rust:
+        raise _mismatch(parameter, found, "Only a %%simt kernel in Python takes one. Pass its parts apart.")
+
+
+def _in_parts(array: ArrayArgument, dtype: CompoundDType) -> ArrayArgument:
+    """The same memory, with the two parts of each element along a last axis."""
+    old, size, owner = array.placement.footprint, dtype.part.itemsize, array.owner
+    footprint = replace(old, shape=(*old.shape, 2), strides=(*old.strides, size), itemsize=size)
+    if isinstance(owner, np.ndarray) and array.on_host:
+        owner = owner[..., None].view(owner.dtype[0] if owner.dtype.names else owner.real.dtype)
+    placement = replace(array.placement, footprint=footprint)
+    return replace(array, dtype=dtype.part, placement=placement, owner=owner)
+
+
+def _bind_complex(bound: Arguments, parameter: Parameter, thing: Any, track: Track) -> None:
+    name, declared = parameter.name, parameter.annotation
+    if not (_is_complex(thing) or _is_number(thing)) or not isinstance(declared, CompoundDType | None):
+        raise _mismatch(parameter, _kind_of(thing))
+    _require_threads(parameter, "a complex number", track)
+    dtype = declared or (complex64 if isinstance(thing, np.complex64) else complex128)
+    bound.facts[name] = ScalarFacts(dtype, weak=declared is None and not isinstance(thing, np.generic))
+    number = dtype.numpy.type(thing).item()
+    bound.numbers |= {name: number, f"{name}.real": number.real, f"{name}.imag": number.imag}
 
 
 def _fits(declared: Shape, actual: Shape) -> bool:

@@ -35,8 +35,18 @@ def _elementwise(m: Machine, op: ops.Elementwise) -> None:
     if result.shape:
         arrays = [expand(array, len(result.shape)) for array in arrays]
     m[op.result] = _meaning(op.name, op.operands[-1].type.dtype, result.dtype)(*arrays)
-    if m.simulation.recorder is not None and op.name in _SYMBOLS and result.dtype is i32:
-        _note_overflow(m, m.simulation.recorder.overflows, op, arrays)
+    if (recorder := m.simulation.recorder) is None:
+        return
+    if op.name in _SYMBOLS and result.dtype is i32:
+        _note_overflow(m, recorder.overflows, op, arrays)
+    elif m.simulation.program.slips.get(op.result) == "negative index":
+        _note_negative_index(m, recorder.negative_indices, op)
+
+
+def _note_negative_index(m: Machine, notes: dict[Span, str], op: ops.Elementwise) -> None:
+    is_negative, _, index = op.operands
+    if op.span not in notes and (where := both(m.active, m[is_negative])).any():
+        notes[op.span] = f"{m.lookup(first_true(where))(index):,} in {m.who(first_true(where))}"
 
 
 def _note_overflow(m: Machine, notes: dict[Span, str], op: ops.Elementwise, arrays: list[Array]) -> None:

@@ -74,8 +74,14 @@ def dynamic_bytes(program: Program, requested: int) -> int:
 def declared_memories(program: Program, chunk: Chunk, requested: int) -> dict[Buffer, Memory]:
     """Fresh, poisoned shared and local arrays for a chunk."""
     dynamic = [b for b in program.declared_buffers if b.shape is None or b.scratch_offset is not None]
-    groups = [([b], b.nbytes) for b in program.declared_buffers if b not in dynamic]
-    memories = {}
+    groups = [([b], b.nbytes) for b in program.declared_buffers if b not in dynamic and b.contents is None]
+    memories = {
+        b: Memory(
+            b, Storage(b.space, b.contents.size, b.dtype.itemsize), b.contents.ravel(), np.zeros((1, 1), int)
+        )
+        for b in program.declared_buffers
+        if b.contents is not None
+    }
     for buffers, nbytes in groups + [(dynamic, dynamic_bytes(program, requested))] * bool(dynamic):
         owner = chunk.block if buffers[0].space == "shared" else chunk.ids - chunk.first_thread
         raw = np.full(owner.size * nbytes, _POISON, np.uint8)

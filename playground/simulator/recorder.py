@@ -88,7 +88,7 @@ def kind_of(op: ops.Op) -> str:
 
 def is_users_own(buffer: Buffer) -> bool:
     """Whether it is a global or shared array that the source names, or the stages of its pipeline."""
-    return buffer.space != "local" and (buffer.scratch_offset is None or buffer.ring is not None)
+    return buffer.space in ("global", "shared") and (buffer.scratch_offset is None or buffer.ring is not None)
 
 
 def by_request(addresses: Array, vector: int) -> Array:
@@ -110,6 +110,8 @@ class Recorder:
         self.costs: dict[Site, Cost] = {}
         # For each place where an i32 wrapped round: the first case, in words.
         self.overflows: dict[Span, str] = {}
+        # Likewise, where a computed index was negative and counted from the end.
+        self.negative_indices: dict[Span, str] = {}
         # As in `Outcome`.
         self.work = self.overhead = 0
         # A loop often makes the same requests of shared memory on each turn.

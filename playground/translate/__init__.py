@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 
 from playground.diagnostics import CompileError, did_you_mean, listing
+from playground.ir.types import CompoundDType
 
 from .subject import Output, Subject
 
@@ -23,5 +24,19 @@ def require_target(to: object) -> str:
 
 
 def write(subject: Subject, target: str) -> Output:
+    span = subject.header.span
+    for buffer in subject.program.declared_buffers:
+        if buffer.space == "constant":
+            raise CompileError(
+                f"{buffer.name} is an array of the notebook, which is not translated",
+                span,
+                hint="Pass it as an argument.",
+            )
+    for name, facts in subject.facts.items():
+        dtype = getattr(facts, "compound", None) or getattr(facts, "dtype", None)
+        if isinstance(dtype, CompoundDType):
+            raise CompileError(
+                f"{name} is {dtype}, which is not translated", span, hint="Pass its parts apart."
+            )
     output: Output = importlib.import_module(TARGETS[target], __name__).write(subject)
     return output

@@ -2,6 +2,8 @@
 
 import types
 
+from numba_peer import import_cuda
+
 THREADS = 256
 WARP = 32
 WHOLE_WARP = 0xFFFFFFFF
@@ -101,11 +103,8 @@ def matmul(c, a, b):
 
 def for_numba(function):
     """`function` as a Numba kernel. Unlike the playground, Numba needs the built-ins among its globals."""
-    import numpy as np
-
-    if not hasattr(np, "row_stack"):  # Numba-CUDA looks it up, and NumPy 2.5 removed it.
-        np.row_stack = np.vstack  # noqa: NPY201
-    from numba import cuda, float32, int32
+    cuda = import_cuda()
+    from numba import float32, int32
 
     names = {**function.__globals__, "cuda": cuda, "float32": float32, "int32": int32}
     return cuda.jit(types.FunctionType(function.__code__, names))

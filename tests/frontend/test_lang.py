@@ -14,10 +14,11 @@ from playground.ir.types import DTYPES
 
 # Python's own, and spellings that exist only so that a peer's kernel pastes in.
 UNLISTED = """
-abs all any divmod enumerate float int len max min pow print range reversed round sum tuple zip
+abs all any complex divmod enumerate float int len max min pow print range reversed round sum tuple zip
 add sub mul truediv floordiv mod negative equal not_equal less less_equal greater greater_equal
 bitwise_and bitwise_or bitwise_xor bitwise_not bitwise_lshift bitwise_rshift ldexp modf nanosleep
-cg.this_grid float_power ord finfo iinfo sign square logaddexp logical_and logical_or logical_xor logical_not
+cg.this_grid const.array_like
+float_power ord finfo iinfo sign square logaddexp logical_and logical_or logical_xor logical_not
 atomic.compare_and_swap assert_ static_eval ensure_constant assume_divisible_by astile
 """
 
@@ -42,7 +43,9 @@ def test_every_built_in_is_exported_under_one_of_its_names():
     listed = [*dict(exports()), *UNLISTED.split()]
     covered = {functions[name].function for name in listed if name in functions}
     covered |= {
-        item.function for item in functions.values() if item.function.__module__.endswith(".libdevice")
+        item.function
+        for item in functions.values()
+        if item.function.__module__.endswith((".libdevice", ".xoroshiro"))
     }
     assert [name for name, item in functions.items() if item.function not in covered] == []
 
@@ -61,6 +64,7 @@ def test_functions_are_documented_and_name_their_parameters_as_the_compiler_does
 def test_dtypes_are_dtypes_to_numpy():
     exported = {np.dtype(thing) for name, thing in exports() if builtins.TABLE[name] in DTYPES}
     assert exported == {dtype.numpy for dtype in DTYPES}
+    assert np.dtype(lang.complex64) == np.complex64
 
 
 @pytest.mark.parametrize("call", [lambda: lang.exp(1), lambda: lang.f32(1), lang.index_1d])

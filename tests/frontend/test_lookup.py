@@ -59,7 +59,7 @@ def test_what_kernels_see_of_the_notebook(namespace, expression, expected):
 @pytest.mark.parametrize(
     ("thing", "use", "words"),
     [
-        (np.ones(3), "«thing»[0]", ["ndarray", "Pass thing as an argument"]),
+        (np.ones(9000), "«thing»[0]", ["72,000 bytes", "Pass thing as an argument"]),
         ([1, 2], "«thing»[0]", ["Make it a tuple"]),
         (lambda: 1, "«thing»()", ["plain Python function", "%%simt cell"]),
         (3, "«thing»(1)", ["constant, so it cannot be called"]),

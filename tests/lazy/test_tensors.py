@@ -215,7 +215,7 @@ def test_device_memory_is_shared_both_ways():
         (lambda: pg.zeros(-1), "at least 0"),
         (lambda: pg.zeros(2.0), "must be an integer"),
         (lambda: pg.zeros(4, 4), "A shape is one argument"),
-        (lambda: pg.zeros(4, "complex64"), "not a dtype"),
+        (lambda: pg.zeros(4, "U3"), "not a dtype"),
         (lambda: pg.zeros(10**18), "larger than any GPU's memory"),
         (lambda: pg.full(4, 300, "uint8"), "u8 cannot hold 300"),
         (lambda: pg.full(4, 1e10, "f16"), "f16 cannot hold"),

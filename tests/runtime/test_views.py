@@ -137,7 +137,7 @@ def test_a_dtype_that_its_producer_cannot_export_through_dlpack_is_still_an_inpu
 @pytest.mark.parametrize(
     ("x", "words"),
     [
-        (np.ones((6, 12), "c8"), ["complex64", "Convert it"]),
+        (np.ones((6, 12), "m8[s]"), ["timedelta64", "Convert it"]),
         (np.ones((6, 12), object), ["object"]),
         (np.ones((6, 12), "M8[s]"), ["datetime64"]),
         (np.ma.masked_equal(np.ones((6, 12)), 1), ["mask", ".filled"]),

@@ -112,14 +112,7 @@ def test_fp16_and_libdevice_names_compute_in_their_own_dtype():
 @pytest.mark.parametrize(
     ("opening", "expression", "feature"),
     [
-        ("", "complex(1, 2)", "complex numbers"),
-        ("", "1j", "complex numbers"),
-        (
-            "from numba.cuda.random import xoroshiro128p_uniform_float32 as draw",
-            "draw(out, 0)",
-            "random number",
-        ),
-        ("", "cuda.const.array_like(out)[0]", "constant memory"),
+        ("", "np.random.rand()", "random numbers"),
         ("", "cuda.float32x4(1, 2, 3, 4)", "vector types"),
         ("", "np.empty(3)[0]", "arrays made at run time"),
         ("", "math.nextafter(1.0, 2.0)", "math.nextafter is not available"),

@@ -13,6 +13,7 @@ from playground.ir.types import DTYPES
 from . import (  # noqa: F401
     arithmetic,
     atomics,
+    complexes,
     declarations,
     derived,
     fragments,
@@ -28,7 +29,9 @@ from . import (  # noqa: F401
     threads,
     tile_math,
     tiles,
+    views,
     warps,
+    xoroshiro,
 )
 from .table import LIBRARIES, MEMBERS, TABLE, Builtin
 
@@ -36,17 +39,18 @@ __all__ = ["MEMBERS", "TABLE", "Builtin", "explain_missing", "find", "imported",
 
 # All of these open onto the whole table, which is why a first prefix may be dropped.
 _PREFIXES = frozenset(
-    ("cuda", "ct", "tile", "math", "libdevice", "np", "numpy", "cp", "cupy", "numba", "nb", "types")
+    ("cuda", "ct", "tile", "math", "cmath", "libdevice", "np", "numpy", "cp", "cupy", "numba", "nb", "types")
 ) | {"numba_cuda_mlir", "operator", "pg", "playground", "lang"}
 _LIBRARIES = {
     "math": "math",
+    "cmath": "cmath",
     "libdevice": "libdevice",
     **dict.fromkeys(("np", "numpy", "cp", "cupy"), "numpy"),
 }
 # cuTile's kernels may name PyTorch's dtypes. Nothing else of PyTorch means anything in a kernel.
 TABLE.update({f"torch.{dtype.numpy.name}": dtype for dtype in DTYPES})
 _IMPORTABLE = frozenset(
-    ["cuda", "math", "numpy", "cupy", "numba", "numba_cuda_mlir", "operator", "playground", "torch"]
+    ["cuda", "math", "cmath", "numpy", "cupy", "numba", "numba_cuda_mlir", "operator", "playground", "torch"]
 )
 _GROUPS = frozenset(name.rsplit(".", depth)[0] for name in TABLE for depth in (1, 2) if "." in name) - set(
     TABLE
@@ -54,16 +58,10 @@ _GROUPS = frozenset(name.rsplit(".", depth)[0] for name in TABLE for depth in (1
 
 # What the peers have and kernels do not: the names that belong to it, and what to do instead.
 _MISSING_FEATURES = {
-    "complex numbers": (
-        "complex complex64 complex128 cmath",
-        "Keep the real and the imaginary part in two variables, or in two arrays.",
+    "NumPy's and Python's random numbers": (
+        "random",
+        "Use xoroshiro128p_uniform_float32(states, index) of numba.cuda.random, or pass them as an array.",
     ),
-    "random number generators": (
-        "random "
-        + " ".join(f"xoroshiro128p_{kind}_float{n}" for kind in ("uniform", "normal") for n in (32, 64)),
-        "Draw the numbers with NumPy, and pass them as an array.",
-    ),
-    "constant memory": ("const", "Pass the array as an argument, or make a short one a tuple."),
     "calls to external CUDA C++": ("declare_device", "Define the device function in a %%cpp cell."),
     "Numba's ufuncs": ("vectorize guvectorize", "Make it a helper, and call it for the element at grid(1)."),
     "vector types": (
@@ -102,10 +100,7 @@ _RECIPES = {
         f"atomic{op}": f"Write atomic.{op.lower()}(array, index, ...)." for op in ("Add", "Min", "Max", "CAS")
     },
     "to": "Convert with .astype(dtype).",
-    **dict.fromkeys(("flatten", "squeeze"), "A tile has .reshape(shape)."),
-    **dict.fromkeys(
-        ("flat", "ravel", "reshape", "view"), "Do that before the launch, or work out the index on each axis."
-    ),
+    **dict.fromkeys(("flatten", "squeeze"), "A tile or an array has .reshape(shape)."),
 }
 
 
@@ -116,12 +111,15 @@ def find(name: str, within: Namespace | None = None) -> Any:
     prefix = within.prefix if within else ""
     spelling = f"{within.spelling}.{name}" if within else name
     library = within.library if within else ""
-    if (found := LIBRARIES.get(f"{library}.{name}", TABLE.get(prefix + name))) is not None:
+    common = None if library == "cmath" else TABLE.get(prefix + name)
+    if (found := LIBRARIES.get(f"{library}.{name}", common)) is not None:
         if isinstance(found, Builtin) and library:
             return replace(found, library=library)
         # Bare, `e` is far more often a slip than Euler's number.
         return None if spelling == "e" else found
-    if prefix + name in _GROUPS:
+    if name.startswith(("xoroshiro128p_", "uint64_to_unit_")) and not within:
+        return TABLE.get(f"random.{name}")
+    if prefix + name in _GROUPS and not library and spelling != "random":
         return Namespace(f"{prefix}{name}.", spelling)
     is_prefix = not prefix and name in _PREFIXES and spelling != "tile"
     return Namespace("", spelling, library=_LIBRARIES.get(name, "")) if is_prefix else None

@@ -6,6 +6,7 @@ from functools import reduce
 from typing import Any
 
 from playground.frontend.core.builder import Builder
+from playground.frontend.core.compounds import CompoundArray, NarrowedArray
 from playground.frontend.items import UnsafeMark
 from playground.ir import arrays, tiles
 from playground.ir.flow import describe
@@ -14,6 +15,7 @@ from playground.ir.values import Operand, Value, View
 
 from .arithmetic import operate
 from .table import builtin
+from .views import extents
 
 
 def plain(value: Value) -> Operand:
@@ -69,6 +71,8 @@ def _len(b: Builder, x: Any) -> Operand:
         return len(x)
     if isinstance(x, View | Value) and x.shape:
         return shape_of(b, x)[0]
+    if isinstance(x, CompoundArray | NarrowedArray) and (shape := extents(b, x)):
+        return shape[0]
     raise b.error(f"{describe(x)} has no length")
 
 

@@ -16,7 +16,7 @@ from . import numpy_library
 from .arithmetic import operate
 from .reductions import Reducible, _folded
 from .rounding import round_to_digits
-from .table import TABLE, builtin
+from .table import MEMBERS, TABLE, builtin
 
 in_numba = partial(builtin, dialect=NUMBA)
 
@@ -72,7 +72,9 @@ def _reverse_bits(b: Builder, x: Value) -> Operand:
 
 
 @in_numba("bitcast", ".view")
-def _view(b: Builder, x: Operand, dtype: DType) -> Value:
+def _view(b: Builder, x: Operand | View, dtype: DType) -> Any:
+    if isinstance(x, View):
+        return MEMBERS[View]["view"].function(b, x, dtype)
     return b.bitcast(b.coerce(x, dtype_of(x)), dtype)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from playground.frontend.core.builder import Builder
+from playground.frontend.core.compounds import Complex, CompoundArray
 from playground.frontend.items import Text
 from playground.ir import ops
 from playground.ir.faults import format_number
@@ -30,9 +31,14 @@ def message_of(b: Builder, item: Any, spec: str = "") -> Message:
         return ("(", *inner, ",)" if len(item) == 1 else ")")
     if isinstance(item, Value) and item.shape:
         return _tile_message(b, item, spec, ())
+    if isinstance(item, Complex):
+        real, imag = (
+            message_of(b, part, sign + spec) for part, sign in zip(item.parts(), ("", "+"), strict=True)
+        )
+        return ("(", *real, *imag, "j)")
     if isinstance(item, Fragment):
         raise b.error(f"{item} cannot be printed", "Store it with fragment.store(), and print the array.")
-    if isinstance(item, View):
+    if isinstance(item, View | CompoundArray):
         raise b.error(
             f"only numbers, tiles and strings can be printed, but this is {describe(item)}",
             "Print its elements.",

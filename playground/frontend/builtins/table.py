@@ -16,11 +16,12 @@ from typing import Any, Literal, TypeVar
 
 from playground.diagnostics import CompileError, listing
 from playground.frontend.core.builder import Builder
+from playground.frontend.core.compounds import Complex, CompoundArray, NarrowedArray
 from playground.frontend.core.semantics import Semantics
 from playground.frontend.items import Helper, Namespace, UnknownArray
 from playground.ir import fragments
 from playground.ir.arrays import refuse_write_to_tensor
-from playground.ir.flow import Unknown, absorb, describe
+from playground.ir.flow import Composite, Unknown, absorb, describe
 from playground.ir.ops import SplitBarrier
 from playground.ir.pipelines import Pipeline
 from playground.ir.program import Track
@@ -69,9 +70,11 @@ class Builtin:
         """With the meaning that it has in its library, and in the dialect of the calling function."""
         qualified, own = f"{self.library}.{self.name}", b.semantics.names
         if self.bound:
-            meant = own.get(f".{self.name}")
+            meant = own.get(f".{self.name}") if not isinstance(self.bound[0], Composite) else None
+        elif any(isinstance(item, Complex) for item in arguments) and f"cmath.{self.name}" in LIBRARIES:
+            meant = LIBRARIES[f"cmath.{self.name}"]
         else:
-            meant = own.get(qualified) or LIBRARIES.get(qualified) or own.get(self.name)
+            meant = (self.library and (own.get(qualified) or LIBRARIES.get(qualified))) or own.get(self.name)
         with b.following(b.semantics.for_library(self.library)):
             return (replace(self, function=meant.function) if meant else self)._call(b, arguments, keywords)
 
@@ -157,6 +160,8 @@ def hint_for_number(b: Builder, item: object) -> str:
         return f"Load a tile from it first, with load({item.name}, index, shape) or load_tile_like."
     if isinstance(item, View):
         return "Take one element, as in x[i]." if item.rank else f"Its element is {item.name}[()]."
+    if isinstance(item, Complex):
+        return "Take z.real, z.imag or abs(z)."
     if isinstance(item, tuple):
         return "Take one item, as in x.shape[0]."
     if isinstance(item, Namespace) and f"{item.prefix}x" in TABLE:
@@ -174,6 +179,8 @@ def unknown_in(item: Any) -> bool:
 
 def as_unknown_array(item: object) -> UnknownArray | None:
     """What the rules of ownership need of an array, whether or not its argument is known."""
+    if isinstance(item, CompoundArray):
+        item = item.views[0]
     if isinstance(item, View):
         return UnknownArray(name=item.buffers[0].name, role=item.buffers[0].role)
     return item if isinstance(item, UnknownArray) else None
@@ -236,6 +243,8 @@ _EXPECTATIONS: dict[Any, str] = {
     View: "an array",
     Value | View | Indices: "a tile, an array or a tuple of numbers",
     Fragment: "a fragment",
+    Complex: "a complex number",
+    View | CompoundArray: "an array",
     Helper: "a function of yours",
     Builtin: "a built-in function",
     DType: "a dtype, such as f32,",
@@ -257,11 +266,12 @@ def _expectation(kind: Any) -> str:
 # Keys have no first prefix: "atomic.add" is also cuda.atomic.add.
 TABLE: dict[str, Any] = {}
 # The functions that a library has only for itself, or with a meaning of its own, such as "numpy.maximum".
-LIBRARIES: dict[str, Builtin] = {}
-LIBRARY_NAMES = ("math", "numpy", "libdevice")
+LIBRARIES: dict[str, Any] = {}
+LIBRARY_NAMES = ("math", "cmath", "numpy", "libdevice")
 # Methods and attributes, by the kind of their owner.
 MEMBERS: dict[type, dict[str, Builtin]] = {
-    owner: {} for owner in (Value, View, Fragment, Pipeline, SplitBarrier)
+    owner: {}
+    for owner in (Value, View, Fragment, Pipeline, SplitBarrier, Complex, CompoundArray, NarrowedArray)
 }
 
 

@@ -6,9 +6,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
+from playground.frontend.core import compounds
 from playground.frontend.core.builder import Builder
+from playground.frontend.core.compounds import CompoundArray
 from playground.frontend.items import Index2D, Namespace
-from playground.ir import arrays, ops
+from playground.ir import ops
 from playground.ir.types import WARP_SIZE, DType, Shape, Space, Type, i32
 from playground.ir.values import Operand, Value, View
 
@@ -64,11 +66,11 @@ def _index_2d(b: Builder) -> Index2D:
     )
 
 
-def _declaration(space: Space) -> Callable[..., View]:
-    def array(b: Builder, shape: Shape, dtype: DType, alignment: int | None = None) -> View:
+def _declaration(space: Space) -> Callable[..., View | CompoundArray]:
+    def array(b: Builder, shape: Shape, dtype: DType, alignment: int | None = None) -> View | CompoundArray:
         if alignment not in (None, 1, 2, 4, 8, 16):
             raise b.error("arrays are aligned to 16 bytes, and no other alignment can be asked for")
-        return arrays.declare(b, space, space, dtype, shape)
+        return compounds.declare(b, space, dtype, shape)
 
     return array
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from playground.diagnostics import Span
 from playground.ir import builder, ops
+from playground.ir.program import Slip
 from playground.ir.signature import Claim, Speculation
 from playground.ir.types import DType, Number, Type, f32, f64, i32, i64
 from playground.ir.values import Operand, Value
@@ -27,6 +28,7 @@ class Builder(builder.Builder):
         # What must not be taken for granted, because the launch could break it.
         self.refuted: frozenset[Speculation] = frozenset()
         self.speculations: dict[Value, Speculation] = {}
+        self.slips: dict[Value | None, Slip] = {}
         # The dtype that each operator has had. A loop's body is built again until its types settle.
         self.earlier_dtypes: dict[tuple[Span, str], DType] = {}
 
@@ -67,7 +69,9 @@ class Builder(builder.Builder):
         if index.constant is not None:
             return self.apply("add", extent, index) if index.constant < 0 else index
         if self.is_refuted("is not negative"):
-            return self.select(self.apply("lt", index, 0), self.apply("add", index, extent), index)
+            wrapped = self.select(self.apply("lt", index, 0), self.apply("add", index, extent), index)
+            self.slips[wrapped] = "negative index"
+            return wrapped
         if isinstance(self.makers.get(index), ops.Special):
             return index
         # A copy has a range of its own, which the conditions around this access can narrow.

@@ -109,6 +109,9 @@ class Native(Semantics):
         is_long = any(_is_stated(value) and value.dtype.bits == 64 for value in values)
         if (is_long and not any(map(_is_float, operands))) or not all(map(f32.holds, literals)):
             return Type(f64)
+        if all(value.constant is not None and not value.shape for value in values) and values:
+            # This folds, so 64 bits cost nothing, and it may yet meet an f64.
+            return Type(f64, weak=True)
         is_tile = any(value.shape for value in values)
         return Type(b.default_float, weak=True, at_least_f32=at_least_f32 or is_tile)
 

@@ -127,7 +127,10 @@ def _type_for(b: Builder, dtype: DType, operands: Sequence[Operand]) -> Type:
 def compute_in(b: Builder, name: str, dtype: DType, operands: Sequence[Operand]) -> Value:
     if dtype is i64 and not TABLE[name].keeps_width:
         return b.exactly(name, operands)
-    return b.compute(name, Type(dtype), operands)
+    result = b.compute(name, Type(dtype), operands)
+    if dtype is f64:
+        b.slips[result] = "f64 arithmetic"
+    return result
 
 
 class Numba(Semantics):
@@ -157,7 +160,7 @@ class Numba(Semantics):
         if name in ("min", "max"):
             return compute_in(b, name, _unified_all(given), operands)
         if entry.domain == "float" and name != "div":
-            return b.compute(name, Type(_math_dtype(name, given)), operands)
+            return compute_in(b, name, _math_dtype(name, given), operands)
         if entry.arity == 1 or entry.keeps_width:
             is_count = given[0] is boolean and name != "not"
             return compute_in(b, name, i64 if is_count else _unified_all(given), operands)
@@ -185,6 +188,9 @@ class Numba(Semantics):
         dtype = dtype_of(operand)
         return b.cast(operand, dtype if dtype.is_float else f64)
 
+    def complex_part_type(self, b: Builder, parts: Sequence[Operand]) -> Type:
+        return Type(f32 if all(dtype_of(part) is f32 for part in parts) else f64)
+
     def joined_type(self, b: Builder, items: Sequence[Operand]) -> Type:
         return _type_for(b, _unified_all([dtype_of(item) for item in items]), items)
 
@@ -197,7 +203,7 @@ class _Math(Numba):
     """`math.floor`, `math.fabs`, `math.pow` and their kin give floats, even of integers."""
 
     def operate(self, b: Builder, name: str, operands: Sequence[Operand]) -> Value:
-        return b.compute(name, Type(_math_dtype(name, tuple(map(dtype_of, operands)))), operands)
+        return compute_in(b, name, _math_dtype(name, tuple(map(dtype_of, operands))), operands)
 
 
 class _Ufuncs(Numba):
@@ -220,7 +226,7 @@ class _Libdevice(Numba):
     """A name without the suffix f is the function on doubles."""
 
     def operate(self, b: Builder, name: str, operands: Sequence[Operand]) -> Value:
-        return b.compute(name, Type(f64), operands)
+        return compute_in(b, name, f64, operands)
 
 
 NUMBA = Numba()

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from playground.ir.promotion import common_type, float_for, literal_dtype, promote_dtypes
-from playground.ir.types import DType, Number, Type, i32, i64
+from playground.ir.types import DType, Number, Type, f32, i32, i64
 from playground.ir.values import Operand, Value
 
 if TYPE_CHECKING:
@@ -56,6 +56,11 @@ class Semantics:
         """What `float(x)` gives, and what a math function computes with."""
         value = b.value(operand)
         return b.coerce(value, float_for(value.dtype))
+
+    def complex_part_type(self, b: Builder, parts: Sequence[Operand]) -> Type:
+        """Of both parts of `complex(x, y)`."""
+        common = b.type_of("copysign", parts[0], parts[-1])
+        return Type(f32) if common.dtype.is_half else common
 
     def joined_type(self, b: Builder, items: Sequence[Operand]) -> Type:
         """Of a variable that holds one of these, where paths join."""

@@ -12,7 +12,18 @@ import numpy as np
 
 from playground.diagnostics import LaunchError, listing
 from playground.frontend.lookup import host_dtype
-from playground.ir.types import DTYPES, Array, DType, Shape, f32, f64, from_numpy
+from playground.ir.types import (
+    DTYPES,
+    Array,
+    CompoundDType,
+    DType,
+    Shape,
+    complex64,
+    complex128,
+    f32,
+    f64,
+    from_numpy,
+)
 from playground.safety.overlap import Footprint
 
 from ..arrays import dense_strides, describe, is_array, require_unambiguous_dtype
@@ -37,7 +48,8 @@ def full(shape: ShapeLike, fill_value: float, dtype: Any = None) -> Tensor:
     """A tensor with `fill_value` in every element."""
     lengths, kind = _shape(shape), _dtype(dtype)
     number = _number("the value", fill_value)
-    if not kind.holds(number) or not (kind.is_float or number == int(number)):
+    part = kind.part if isinstance(kind, CompoundDType) else kind
+    if not part.holds(number) or not (part.is_float or number == int(number)):
         raise LaunchError(f"{kind} cannot hold {fill_value!r}", hint="Choose another dtype.")
     fill, size = np.array(number, kind.numpy), math.prod(lengths)
     return _tensor(lengths, kind, Recipe(lambda: np.full(size, fill), fill))
@@ -155,7 +167,7 @@ def _dtype(given: Any) -> DType:
             found = from_numpy(np.dtype(given))
         except (TypeError, ValueError):
             found = None
-    if found not in DTYPES:
+    if found not in (*DTYPES, complex64, complex128):
         several = " A shape is one argument, as in (4, 4)." * isinstance(given, int)
         names = listing((dtype.numpy.name for dtype in DTYPES), "or")
         raise LaunchError(f"{given!r} is not a dtype that tensors have", hint=f"Choose {names}.{several}")

@@ -18,6 +18,7 @@ from ..plan import Plan
 from ..snapshots import flat_run
 from ..wrong_proofs import blaming_the_proof, left_no_doubt
 from .recording import Inputs, Placed, Recording
+from .slips import likely_slips
 from .trace import AccessCount, Owners, Trace, TracedArray
 
 TRACE_LIMITS = Limits(loop_turns=200_000)
@@ -107,11 +108,7 @@ def _notes(recording: Recording) -> tuple[str, ...]:
         notes.append(
             f"The trace stopped early: {finished:,} of {recording.traced_blocks:,} blocks had finished."
         )
-    for span, case in list(recording.recorder.overflows.items())[:1]:
-        notes.append(
-            f"An i32 overflows on line {span.line}: {case}. To keep the whole number, compute in i64."
-        )
-    return tuple(notes)
+    return (*notes, *likely_slips(recording))
 
 
 def _traced_arrays(recording: Recording) -> tuple[TracedArray, ...]:

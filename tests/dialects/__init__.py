@@ -1,0 +1,1 @@
+"""Each dialect gives what its own system gives."""

@@ -1,0 +1,160 @@
+"""The playground's own dialect: indices that never overflow, floats that follow the launch, and libraries."""
+
+import math
+import re
+
+import numpy as np
+import pytest
+from refusals import refusal
+
+import playground as pg
+from support import run, simt, tile
+
+THREADS = 2**16
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "i * i",
+        "i * n + 7",
+        "(i * 1103515245 + 12345) % 1000003",
+        "-i * z.size - 1",
+        "(1 << i % 62) + (i * i >> 3)",
+        "i**3 // (n + 1)",
+        "(i * i if i % 2 else n * n) + x[i]",
+        "min(i * i, 2**32) + z.strides[0] * 2**29",
+    ],
+)
+def test_index_arithmetic_is_pythons(backend, expression):
+    z, x, n = np.zeros(THREADS, "i8"), np.arange(THREADS, dtype="i4"), 100_000
+    run(simt(f"def k(z, x, n):\n    i = grid(1)\n    z[i] = {expression}")[256, 256], z, x, n)
+    for i in (0, 1, 46_340, 46_341, THREADS - 2, THREADS - 1):
+        assert z[i] == eval(expression, {"i": i, "n": n, "z": z, "x": x.tolist()})
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("r = 0\n    for j in range(n):\n        r += j * 1000", sum(range(3000)) * 1000),
+        ("r = 1\n    while r < 2**31 - 1:\n        r *= 3", 3**20),
+        ("r = 0\n    for j in range(n):\n        if j % 2:\n            r += 2**21", 1500 * 2**21),
+        ("r = 0\n    for j in range(n * n * n, 0, -(n * n * n - 1)):\n        r += j", 3000**3 + 1),
+        ("r = 0\n    for j, v in enumerate(range(0, n, 1000)):\n        r += j * v * 2**20", 5000 * 2**20),
+        ("r = block_reduce(n * 2**19 + threadIdx.x)", 2 * 3000 * 2**19 + 1),
+        ("r = i32(n) * 2**20", 3000 * 2**20 - 2**32),
+        ("r = u32(n) + n * n * n", (3000 + 3000**3) % 2**32),
+        ("j = 0\n    while j * 7 % 11 != 5:\n        j += 1\n    r = 31 - clz(j)", 2),
+    ],
+)
+def test_counters_and_stated_types(backend, body, expected):
+    run(simt(f"def k(z, n):\n    {body}\n    z[grid(1)] = r")[1, 2], z := np.zeros(2, "i8"), 3000)
+    assert z[0] == expected
+
+
+def test_each_launch_gets_the_width_that_it_needs(anywhere):
+    kernel, z = simt("def k(z, n):\n    z[0] = n * n")[1, 1], pg.zeros(1, "int64")
+    for n in (3, 4, 40_000, 50_000, -(2**31), 5):
+        kernel(z, n)
+        assert z.to_host()[0] == n * n
+
+
+def test_the_bits_of_an_index_are_32(sim):
+    with refusal(pg.KernelFault, "does not fit in the 32 bits", "i64()"):
+        simt("def k(z, n):\n    z[0] = clz(n * n)")[1, 1](np.zeros(1), 100_000)
+
+
+@pytest.mark.parametrize("mark", ["", "@cuda.jit\n"], ids=["ours", "Numba"])
+def test_ordinary_kernels_keep_32_bits(mark):
+    kernel = simt(f"""
+{mark}def k(out, x, width):
+    row, column = cuda.grid(2)
+    t, stage = cuda.threadIdx.x, cuda.shared.array(32, float32)
+    stage[t], at = x[row * width + column], 0
+    for j in range(width):
+        at += 3
+    step = 1
+    while step < cuda.blockDim.x:
+        cuda.syncthreads()
+        if t % (2 * step) == 0 and t >= step:
+            stage[t] += stage[t - step]
+        step *= 2
+    i = cuda.blockIdx.x * cuda.blockDim.x + t
+    while i < out.size:
+        out[i] = stage[t] + x[at]
+        i += cuda.gridsize(1)
+""")
+    built = kernel[(128, 4096), 32].compile(pg.zeros(2**24), pg.zeros(2**24), 4096)
+    assert "i64" not in built.ir
+    assert "select" not in built.ir.replace("bool = select", "")
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "1.0 / x.size",
+        "1 / len(x)",
+        "0.1 if x[0] else 0.2",
+        "(0.2, 0.1)[int(x[0])]",
+        "sqrt(x.size) * s",
+        "s * 2 / 2",
+    ],
+)
+def test_a_float_of_literals_follows_the_arrays(backend, expression):
+    exact = eval(expression, {"x": np.ones(10), "s": 0.1, "sqrt": math.sqrt})
+    kernel = simt(f"def k(z, x, s):\n    z[0] = {expression}")[1, 1]
+    run(kernel, z := np.zeros(1), np.ones(10, "f4"), 0.1)
+    assert z[0] == exact
+    assert not re.search(r"f64 = (?!param)", kernel.compile(np.zeros(1, "f4"), np.ones(10, "f4"), 0.1).ir)
+
+
+def test_such_a_float_yields_to_an_f64_that_it_meets(backend):
+    kernel = simt("def k(z, x):\n    third = 1 / x.size\n    z[0] = (f64(x[0]) * third - f64(1) / 3) * 1e9")
+    run(kernel[1, 1], z := np.ones(1, "f4"), np.ones(3, "f4"))
+    assert abs(z[0]) < 1e-6
+
+
+def test_a_running_sum_never_yields_to_f16(backend):
+    kernel = simt("def k(z, x):\n    total = 0.0\n    for v in x:\n        total += v\n    z[0] = total")
+    run(kernel[1, 1], z := np.zeros(1), np.ones(3000, "f2"))
+    assert z[0] == 3000
+
+
+NUMBERS = [0.5, 1.5, 2.5, -2.5, 0.125, 2.675, 0.05, 1.005, 700.5, -3, 1e30, 1234.5, math.inf, math.nan]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_prefix_names_a_library(backend, dtype):
+    expressions = [
+        *("np.remainder(x, 3)", "np.maximum(x, 1)", "np.minimum(1, x)", "np.clip(x, 0, 2)", "np.fmax(x, 1)"),
+        *("np.round(x)", "np.round(x, 2)", "np.round(x, -1)", "np.max((1.0, x))", "np.min(a)", "np.sum(n)"),
+    ]
+    python = [
+        "round(x, 2)",
+        "round(x, 1)",
+        "round(x, -1)",
+        "round(x, n[0] - 2**30)",
+        "round(1250 + i * 50, -2)",
+    ]
+    stores = "".join(f"\n    z[{row}, i] = {text}" for row, text in enumerate(expressions + python))
+    a, n = np.array(NUMBERS, dtype), np.full(4, 2**30 + 1, "i4")
+    z = np.zeros((len(expressions + python), a.size))
+    run(simt(f"def k(z, a, n):\n    i = grid(1)\n    x = a[i]{stores}")[1, a.size], z, a, n)
+    for text, row in zip(expressions, z, strict=False):
+        np.testing.assert_array_equal(row, [eval(text, {"np": np, "x": x, "a": a, "n": n}) for x in a], text)
+    for text, row in zip(python, z[len(expressions) :], strict=True):
+        expected = [eval(text, {"x": x, "i": i, "n": n.tolist()}) for i, x in enumerate(a.tolist())]
+        np.testing.assert_array_equal(row, np.array(expected, dtype), text)
+
+
+def test_three_remainders_and_three_rounds(backend):
+    kernel = simt("""
+        from numpy import remainder as numpys
+        import math as m
+        def k(z, x):
+            z[0], z[1], z[2] = numpys(x[0], 3), m.remainder(x[0], 3), fmod(-x[0], 3)
+            z[3], z[4], z[5] = round(x[1]), libdevice.round(x[1]), round(f16(x[2]), 2)
+    """)
+    run(kernel[1, 1], z := np.zeros(6), np.array([5, 2.5, 700.5]))
+    assert z.tolist() == [2, -1, -2, 2, 3, 700.5]
