@@ -27,6 +27,7 @@ _HINTS: dict[ops.FaultKind, str] = {
     "division": "Test the divisor first, or divide floats.",
     "step": "A range needs a step other than zero.",
     "assert": "",
+    "overhang": 'Say what the overhang holds, as in load(..., padding_mode="zero"), or pass equal lengths.',
     "lane": "Every thread that calls a warp operation must have its own lane's bit set in the mask.",
 }
 

@@ -15,7 +15,7 @@ from .values import Access, Message, Value, Variable, View
 Stage = Literal["tile", "thread"]
 Scope = Literal["block", "device", "system"]
 Order = Literal["relaxed", "acquire", "release", "acq_rel", "seq_cst"]
-FaultKind = Literal["index", "tile", "slice", "division", "step", "assert", "lane"]
+FaultKind = Literal["index", "tile", "slice", "division", "step", "assert", "lane", "overhang"]
 
 ACQUIRING = ("acquire", "acq_rel", "seq_cst")
 RELEASING = ("release", "acq_rel", "seq_cst")
@@ -51,6 +51,8 @@ class Elementwise(Pure):
 
     name: str
     operands: tuple[Value, ...]
+    # Of a select that only moves the parts of tiles: for `extract`, or for `cat` and `insert`.
+    role: Literal["extracts", "joins"] | None = field(default=None, kw_only=True)
 
 
 class Special(Pure):
@@ -418,6 +420,10 @@ class LoadTile(TileOp):
     result: Value
     window: Window
     padding: Value
+    # If not, the overhang holds no data, and `overhang.resolve` keeps it out of every result.
+    is_padded: bool = field(default=True, kw_only=True)
+    # The shape of an array that this one must be no shorter than, along any axis.
+    at_least: tuple[Value, ...] = field(default=(), kw_only=True)
 
 
 class StoreTile(TileOp):
@@ -474,6 +480,22 @@ class Scan(PureTileOp):
     axis: int
     combine: str
     reverse: bool
+
+
+class Combined(PureTileOp):
+    """One step of a reduction or scan by the user's function. `overhang.resolve` replaces it.
+
+    It is `value`, which the function made of the tiles `earlier` and `later`, except where one of those
+    holds no data.
+    """
+
+    value: Value
+    without_later: Value
+    without_earlier: Value
+    earlier: tuple[Value, ...]
+    later: tuple[Value, ...]
+    # With this, it is the end of a forward scan of `later` along that axis.
+    scanned_axis: int | None = None
 
 
 class Mma(PureTileOp):

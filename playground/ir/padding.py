@@ -1,4 +1,4 @@
-"""Follows a tile's padding through loops and branches, so that dividing by it is no fault there either."""
+"""Makes it no fault to divide by what was computed from a load's padding, which is clipped on the way out."""
 
 from __future__ import annotations
 

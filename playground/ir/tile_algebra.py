@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Literal
 
 from . import arrays, ops, tiles
 from .builder import Builder
@@ -75,6 +77,15 @@ def scan(b: Builder, tile: Value, combine: str, axis: int, reverse: bool) -> Val
 # registers.
 
 
+def _choose_parts(
+    b: Builder, role: Literal["extracts", "joins"], condition: Value, then: Value, otherwise: Value
+) -> Value:
+    chosen = b.select(condition, then, otherwise)
+    if isinstance(op := b.makers.get(chosen), ops.Elementwise):
+        b.region[-1] = b.makers[chosen] = replace(op, role=role)
+    return chosen
+
+
 def _split(shape: Shape, axis: int, parts: int) -> Shape:
     return (*shape[:axis], parts, shape[axis] // parts, *shape[axis + 1 :])
 
@@ -103,7 +114,8 @@ def extract(b: Builder, tile: Value, index: Sequence[Operand], shape: Shape) -> 
         if (parts := whole // (shape[axis] if shape else 1)) > 1:
             split = b.reshape(part, _split(part.shape, axis, parts))
             chosen = b.apply("eq", tiles.iota(b, split.shape, axis), item)
-            part = reduce(b, b.select(chosen, split, b.cast(0, part.dtype)), "or", [axis], keepdims=False)
+            alone = _choose_parts(b, "extracts", chosen, split, b.cast(0, part.dtype))
+            part = reduce(b, alone, "or", [axis], keepdims=False)
     return b.reshape(part if tile.dtype is boolean else b.bitcast(part, tile.dtype), shape)
 
 
@@ -123,7 +135,7 @@ def insert(b: Builder, tile: Value, index: Sequence[Operand], part: Value) -> Va
     for axis, item in enumerate(_part_indices(b, tile, index, shape)):
         part = _repeated(b, part, axis, tile.shape[axis] // shape[axis])
         chosen = b.both(chosen, b.apply("eq", _part_number(b, tile.shape, axis, shape[axis]), item))
-    return b.select(chosen, part, tile)
+    return _choose_parts(b, "joins", chosen, part, tile)
 
 
 def cat(b: Builder, parts: Sequence[Value], axis: int) -> Value:
@@ -136,9 +148,8 @@ def cat(b: Builder, parts: Sequence[Value], axis: int) -> Value:
     axis = tiles.normalise_axis(b, axis, len(shapes[0]))
     joined, *others = (_repeated(b, part, axis, len(parts)) for part in parts)
     for number, other in enumerate(others, 1):
-        joined = b.select(
-            b.apply("eq", _part_number(b, joined.shape, axis, shapes[0][axis]), number), other, joined
-        )
+        chosen = b.apply("eq", _part_number(b, joined.shape, axis, shapes[0][axis]), number)
+        joined = _choose_parts(b, "joins", chosen, other, joined)
     return joined
 
 
@@ -168,25 +179,39 @@ def _without_runs(b: Builder, parts: list[Value]) -> list[Value]:
     return [tiles.reshape(b, part, (part.shape[0], -1, part.shape[-1])) for part in parts]
 
 
+def _step(
+    b: Builder, combine: Combiner, earlier: list[Value], later: list[Value], *, both: bool = True
+) -> list[Value]:
+    """Without `both`, the result is of no interest where `later` holds no data."""
+    return [
+        b.make(ops.Combined, value.type, value, first, second, tuple(earlier), tuple(later) if both else ())
+        for value, first, second in zip(combine(earlier, later), earlier, later, strict=True)
+    ]
+
+
 def reduce_by(
     b: Builder, parts: Sequence[Value], combine: Combiner, axis: int, keepdims: bool
 ) -> list[Value]:
     shape, axis, totals = _aligned(b, parts, axis)
     while runs := totals[0].shape[1] // 2:
-        totals = _without_runs(b, combine(*_halves(b, totals, runs)))
+        totals = _without_runs(b, _step(b, combine, *_halves(b, totals, runs)))
     return [b.reshape(total, (*shape[:axis], *[1] * keepdims, *shape[axis + 1 :])) for total in totals]
 
 
 def scan_by(b: Builder, parts: Sequence[Value], combine: Combiner, axis: int, reverse: bool) -> list[Value]:
     """After each step, `values` are scanned within runs twice as long, and `totals` has each run's total."""
     shape, axis, values = _aligned(b, parts, axis)
-    totals, order = values, -1 if reverse else 1
+    given, totals, order = tuple(values), values, -1 if reverse else 1
     while runs := totals[0].shape[1] // 2:
         (carry, rest), (done, later) = (_halves(b, items, runs)[::order] for items in (totals, values))
-        later = combine([b.broadcast(item, later[0].shape) for item in carry], later)
+        later = _step(b, combine, [b.broadcast(item, later[0].shape) for item in carry], later, both=False)
         values = _without_runs(b, [cat(b, pair[::order], 2) for pair in zip(done, later, strict=True)])
-        totals = _without_runs(b, combine(carry, rest))
-    return [b.reshape(value, shape) for value in values]
+        totals = _without_runs(b, _step(b, combine, carry, rest))
+    ends = [
+        b.make(ops.Combined, value.type, value, total, value, given, given, None if reverse else 1)
+        for value, total in zip(values, totals, strict=True)
+    ]
+    return [b.reshape(value, shape) for value in ends]
 
 
 # Matrix products

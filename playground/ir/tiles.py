@@ -24,7 +24,7 @@ def require_tile_shape(b: Builder, shape: Shape) -> Shape:
         nearest = tuple(next_power_of_two(max(extent, 1)) for extent in shape)
         raise b.error(
             f"each dimension of a tile is a power of two, but this tile has shape {shape}",
-            f"Try {nearest}. Arrays may have any shape: a tile that overhangs is padded and clipped.",
+            f"Try {nearest}. Arrays may have any shape, since a tile may overhang its array.",
         )
     return shape
 
@@ -150,8 +150,16 @@ def _checked_origin(
     return tuple(origin)
 
 
-def load(b: Builder, source: ops.Window, padding: Operand = 0) -> Value:
+def load(
+    b: Builder, source: ops.Window, padding: Operand | None = 0, at_least: tuple[Value, ...] = ()
+) -> Value:
+    """With no padding, the overhang holds no data, and the array must have the shape `at_least` or more."""
     dtype = source.view.dtype
+    if padding is None:
+        zero = b.cast(0, dtype)
+        return b.make(
+            ops.LoadTile, Type(dtype, source.shape), source, zero, is_padded=False, at_least=at_least
+        )
     if dtype is boolean and not isinstance(padding, Value):
         # As for integers, -inf stands for the lowest value and NaN for zero.
         padding = padding > 0
@@ -213,7 +221,7 @@ def permute(b: Builder, tile: Value, axes: Sequence[int]) -> Value:
     order = require_permutation(b, axes, len(tile.shape))
     if order == tuple(sorted(order)):
         return tile
-    return b.make(ops.Permute, Type(tile.dtype, tuple(tile.shape[axis] for axis in order)), tile, order)
+    return b.make(ops.Permute, tile.type.reshaped(tuple(tile.shape[axis] for axis in order)), tile, order)
 
 
 def scattered(b: Builder, view: View, indices: Sequence[Operand], mask: Operand, write: bool) -> Access:

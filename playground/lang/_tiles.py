@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ._types import Value, f32, i32, kernel_only
+from ._types import Value, f32, kernel_only
 
 Shape = int | tuple[int, ...]
 
@@ -24,17 +24,21 @@ def num_tiles(array: Any, axis: int, shape: Shape, order: str | Shape = "C") -> 
     kernel_only()
 
 
-def load_tile_like(array: Any, like: Any, *, padding_mode: str = "zero") -> Value:
-    """The tile of `array` that lies where this block's piece of the Partition `like` does."""
+def load_tile_like(array: Any, like: Any, *, padding_mode: str | None = None) -> Value:
+    """The tile of `array` that lies where this block's piece of the Partition `like` does.
+
+    An array that is shorter than `like` needs a `padding_mode`.
+    """
     kernel_only()
 
 
 def load(
-    array: Any, index: Value, shape: Shape, *, order: str | Shape = "C", padding_mode: str = "zero"
+    array: Any, index: Value, shape: Shape, *, order: str | Shape = "C", padding_mode: str | None = None
 ) -> Value:
-    """The tile at `index`, which counts tiles. What overhangs is padded; a tile wholly outside is a fault.
+    """The tile at `index`, which counts tiles. A tile wholly outside the array is a fault.
 
-    `order` permutes the array's axes first. `padding_mode` is zero, neg_zero, nan, pos_inf or neg_inf.
+    What overhangs holds no data, unless `padding_mode` fills it: zero, neg_zero, nan, pos_inf or neg_inf.
+    `order` permutes the array's axes first.
     """
     kernel_only()
 
@@ -59,7 +63,7 @@ def ones(shape: Shape, dtype: Any = f32) -> Value:
     kernel_only()
 
 
-def arange(size: int, dtype: Any = i32, *, start: Value = 0, step: Value = 1) -> Value:
+def arange(size: int, dtype: Any = None, *, start: Value = 0, step: Value = 1) -> Value:
     """The tile start, start + step, and so on, of `size` elements."""
     kernel_only()
 

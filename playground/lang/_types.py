@@ -169,7 +169,7 @@ class Partition(_Annotation[*_Items]):
     shape: tuple[int, ...]
     dtype: Any
 
-    def load(self, index: Value = None, shape: Any = None, *, padding_mode: str = "zero") -> Value:
+    def load(self, index: Value = None, shape: Any = None, *, padding_mode: str | None = None) -> Value:
         """The piece's present contents; or, with an index that counts tiles of `shape`, a part of it."""
         kernel_only()
 

@@ -16,6 +16,7 @@ from playground.frontend import specialise
 from playground.frontend.inlining import python_signature
 from playground.frontend.items import AnyFunction
 from playground.frontend.lookup import Dependencies
+from playground.ir import overhang
 from playground.ir.program import Program
 from playground.ir.signature import Signature
 from playground.ir.targets import Target
@@ -134,6 +135,8 @@ class Builds:
         self.header = specialise.header_of(function, self.dependencies)
         self.call_signature = python_signature(self.header)
         self._programs: dict[Hashable, Program] = {}
+        # For each program, the one that serves the launches in which no tile overhangs.
+        self.without_masks: dict[Program, Program] = {}
         self._builds: dict[Hashable, Build] = {}
         self._made_for: dict[Program, tuple[Signature, int | None]] = {}
         self._seconds: dict[Program, float] = defaultdict(float)
@@ -141,10 +144,14 @@ class Builds:
     def program(self, signature: Signature, band: int | None = None) -> Program:
         if (program := self._programs.get((signature, band))) is None:
             start = time.perf_counter()
-            program = specialise.specialise(self.function, self.header, signature, self.dependencies)
-            program = self._programs[signature, band] = map_pieces(program, band) if band else program
-            self._made_for[program] = signature, band
-            self._seconds[program] = time.perf_counter() - start
+            written = specialise.specialise(self.function, self.header, signature, self.dependencies)
+            ragged, whole = overhang.resolve(written)
+            mapped = {each: map_pieces(each, band) if band else each for each in {ragged, whole}}
+            program = self._programs[signature, band] = mapped[ragged]
+            self.without_masks[program] = mapped[whole]
+            for each in mapped.values():
+                self._made_for[each] = signature, band
+                self._seconds[each] = time.perf_counter() - start
         return program
 
     def build(self, program: Program, options: Options, target: Target, block: Dim3 | None) -> Build:

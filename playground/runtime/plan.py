@@ -10,6 +10,7 @@ from typing import Any
 from playground.diagnostics import LaunchError
 from playground.ir import speculation
 from playground.ir.faults import Geometry
+from playground.ir.overhang.launches import can_overhang, require_long_enough
 from playground.ir.program import Program
 from playground.ir.signature import ArrayFacts, Header, Signature
 from playground.ir.targets import LARGEST_NARROW_INDEX, Target
@@ -41,9 +42,12 @@ def choose_build(
     band = arguments.schedule.band if arguments.schedule and not builds.header.loops_over_pieces else None
     signature = with_same_views(builds, Signature(tuple(arguments.facts.values()), wide), arguments, band)
     program = builds.program(without_speculation(builds, signature, arguments, grid, block), band)
-    build = builds.build(program, options, target, block)
     if program.track == "tile":
-        return build.for_arrays(arguments.arrays)
+        scalars = _scalars(program, arguments)
+        require_long_enough(program, scalars)
+        program = program if can_overhang(program, scalars) else builds.without_masks[program]
+        return builds.build(program, options, target, block).for_arrays(arguments.arrays)
+    build = builds.build(program, options, target, block)
     if not options.checks or grid is None or block is None:
         return build
     geometry = Geometry(grid, block, shared_bytes)

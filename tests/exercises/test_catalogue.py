@@ -138,10 +138,14 @@ FAILURES = {
         ("        out[r] = total", "            out[r] = total"),
         "budget: 1,330 global writes",
     ),
-    "row_max": ("values: makes it 0", ("neg_inf", "pos_inf"), "values: makes it inf"),
+    "row_max": (
+        "values: makes it 0",
+        ("(4, 64))", '(4, 64), padding_mode="pos_inf")'),
+        "values: makes it inf",
+    ),
     "softmax_rows": (
         "values: makes it nan",
-        (', padding_mode="neg_inf"', ""),
+        ("(x, out)", '(x, out, padding_mode="zero")'),
         "values: was right with rows = 4, columns = 64.",
     ),
     "online_softmax": (
@@ -187,7 +191,7 @@ FAILURES = {
         ("mma(left, right, total)", "total + (left @ right).astype(f32)"),
         "values: makes it inf",
     ),
-    "attention": ("values: keys = 48", ("scores, -inf)", "scores, 0)"), "values: keys = 21"),
+    "attention": ("values: keys = 48", ("cdiv(k.shape[0], 16)", "k.shape[0] // 16"), "values: keys = 21"),
 }
 
 

@@ -49,8 +49,10 @@ def exported(translation, folder, output_format="tileir_bytecode"):
 
 BOTH = "t = load_tile_like(x, z); m = load_tile_like(n, z); "
 BODIES = {
-    "rows and slices": "z.store(load(x[bid(0)], 0, 16) + load(x[s:, 2:9], (0, 0), (8, 16)))",
-    "a transpose and steps": "z.store(load(x.T, (0, 0), (16, 8)).T + load(x[::-2, 1::3], (0, 0), (8, 16)))",
+    "rows and slices": "z.store(load(x[bid(0)], 0, 16, padding_mode='zero') "
+    "+ load(x[s:, 2:9], (0, 0), (8, 16), padding_mode='zero'))",
+    "a transpose and steps": "z.store(load(x.T, (0, 0), (16, 8)).T "
+    "+ load(x[::-2, 1::3], (0, 0), (8, 16), padding_mode='zero'))",
     "an offset": "z.store(load_at(x, (bid(0) - 1, s), (8, 16), padding_mode='neg_inf'))",
     "padding of integers": "z.store(load_tile_like(n, z, padding_mode='pos_inf').max(axis=0))",
     "parts of the piece": "for j in range(4):;     z.store(z.load((0, j), (8, 4)) + j, (0, j))",
@@ -67,8 +69,8 @@ BODIES = {
     "a helper that returns early": BOTH + "z.store(half(t, 2) + half(t, s))",
     "a name that changes type": BOTH
     + "t += m * m / 9; for j in range(s):;     m = t.astype(f16);     t += m - m / 2; z.store(t)",
-    "cutting and scanning": BOTH
-    + "h = extract(t, (0, 1), (8, 8)); z.store(cat((h, cumsum(h, 1)), 1) + argmax(m))",
+    "cutting and scanning": BOTH + "h = extract(load_tile_like(x, z, padding_mode='zero'), (0, 1), (8, 8)); "
+    "z.store(cat((h, cumsum(h, 1)), 1) + argmax(m))",
     "products": BOTH + "z.store(mma((t @ t.T).astype(tf32), t.astype(tf32), t) + (m @ m.T) @ m)",
     "text": "assert s > 0, f'\"s\" is {s}'; print(f'{{bid}} \\\\ {bid(0):3d}', arange(2)); z.store(1)",
 }

@@ -59,7 +59,8 @@ class Program:
         )
         index = ", ".join(["bid(0)"] + ["0"] * len(shape))
         return self.define(
-            f"load(x{len(self.inputs) - 1}, ({index}), {(1, *shape)}).reshape({shape})", padded
+            f"load(x{len(self.inputs) - 1}, ({index}), {(1, *shape)}, padding_mode='zero').reshape({shape})",
+            padded,
         )
 
     def combine(self, name, value, axis):
@@ -85,14 +86,14 @@ class Program:
     def reduce(self, name, value, axis):
         kind = self.random.choice(["sum", "max", "argmin"])
         reduced = getattr(value, kind)(axis + 1, keepdims=True).astype(
-            "i4" if kind == "argmin" else value.dtype
+            "i4" if kind == "argmin" or (kind == "sum" and value.itemsize < 4) else value.dtype
         )
         self.define(f"{kind}({name}, axis={axis}, keepdims=True)", reduced)
 
     def scan(self, name, value, axis):
         flip = (axis + 1,) * self.random.randrange(2)
         scanned = np.flip(np.flip(value, flip).cumsum(axis + 1, dtype=value.dtype), flip)
-        self.define(f"cumsum({name}, {axis}, reverse={bool(flip)})", scanned)
+        self.define(f"cumsum({name}, {axis}, reverse={bool(flip)}).astype({name}.dtype)", scanned)
 
     def extract(self, name, value, axis):
         parts = [
@@ -124,12 +125,14 @@ class Program:
         for _ in range(3):
             value = value * 3 + value.sum(axis + 1, keepdims=True, dtype=value.dtype)
         new = self.define(name, value)
-        self.lines.append(f"for step in range(3): {new} = {new} * 3 + sum({new}, {axis}, keepdims=True)")
+        total = f"sum({new}, {axis}, keepdims=True).astype({new}.dtype)"
+        self.lines.append(f"for step in range(3): {new} = {new} * 3 + {total}")
 
     def branch(self, name, value, axis):
         changed = value.copy()
         changed[1] = value[1].cumsum(axis, dtype=value.dtype)
-        self.lines.append(f"if bid(0) == 1: {(new := self.define(name, changed))} = cumsum({new}, {axis})")
+        new = self.define(name, changed)
+        self.lines.append(f"if bid(0) == 1: {new} = cumsum({new}, {axis}).astype({new}.dtype)")
 
     def source(self):
         names = list(self.tiles)[-2:]

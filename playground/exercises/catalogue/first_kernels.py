@@ -188,7 +188,7 @@ EXERCISES = [
         tile=(8, 16),
         hints=[
             "This block's piece is number `bid(0)` down and `bid(1)` across. Which tile of `b` goes with it?",
-            "`load(b, index, length)` gives a 1-D tile. No guard is needed: edges are padded and clipped.",
+            "`load(b, index, length)` gives a 1-D tile. No guard is needed: a tile may overhang its array.",
             "Tiles broadcast as NumPy arrays do, so the last line is the task's own expression.",
         ],
         starter="""

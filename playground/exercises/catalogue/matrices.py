@@ -99,8 +99,8 @@ EXERCISES = [
         hints=[
             "Slide across `a` and down `b`. A tile's index counts tiles, not elements.",
             (
-                "50 needs 4 steps, not 3: `cdiv` rounds up. The last tiles are "
-                "padded with 0, which does no harm."
+                "50 needs 4 steps, not 3: `cdiv` rounds up. The last tiles overhang, "
+                "and what overhangs adds nothing to the sum."
             ),
         ],
         starter="""
@@ -124,14 +124,14 @@ EXERCISES = [
         hints=[
             "The wrong answers are all 0, and no element of `x` is. Where does the 0 come from?",
             (
-                "Padding takes part in a reduction. `load` has a `padding_mode`: "
-                "which one can never be the largest?"
+                "A `padding_mode` fills the overhang with real values, which take part in a reduction. "
+                "Leave it out, or choose one that can never be the largest."
             ),
         ],
         starter="""
             %%tile exercises.check(row_max)
             def row_max(out: Partition[f32], x: Tensor[f32]):
-                rows = load(x, (bid(0), 0), (4, 64))
+                rows = load(x, (bid(0), 0), (4, 64), padding_mode="zero")
                 out.store(max(rows, axis=1))
         """,
         lesson=11,
@@ -151,7 +151,6 @@ EXERCISES = [
                 "whole row leaves its softmax as it is."
             ),
             "Subtract each row's maximum, with `keepdims=True` so that it broadcasts.",
-            "Short rows are padded. Which padding has an `exp` of 0?",
         ],
         starter="""
             %%tile exercises.check(softmax_rows)
@@ -181,7 +180,7 @@ EXERCISES = [
         starter="""
             %%tile exercises.check(online_softmax)
             def scores_at(x, step):
-                return load(x, (bid(0), step), (1, 32), padding_mode="neg_inf")
+                return load(x, (bid(0), step), (1, 32))
 
             def online_softmax(out: Partition[f32], x: Tensor[f32]):
                 steps = cdiv(x.shape[1], 32)
@@ -231,15 +230,15 @@ EXERCISES = [
                 "When `largest` grows, `total` is scaled down to match. What else "
                 "has been summed with the old one?"
             ),
-            "A key that is only padding gets a score of 0, and so a weight. Its score should be `-inf`.",
-            "The keys of this step are numbers `step * 16 + arange(16)`. Choose with `where`.",
+            "With 21 keys, how many steps does the loop take? Which keys does it never read?",
+            "`cdiv` rounds up. The last tile of keys then overhangs, and what overhangs gets no weight.",
         ],
         starter="""
             %%tile exercises.check(attention)
             def attention(out: Partition[f32], q: Tensor[f16], k: Tensor[f16], v: Tensor[f16]):
                 queries = load_tile_like(q, out)
                 largest, total, mixed = full((16, 1), -inf, f32), zeros((16, 1)), zeros((16, 16))
-                for step in range(cdiv(k.shape[0], 16)):
+                for step in range(k.shape[0] // 16):
                     scores = mma(queries, load(k, (step, 0), (16, 16)).T, zeros((16, 16)))
                     new_largest = max(largest, max(scores, axis=1, keepdims=True))
                     weights, shrink = exp(scores - new_largest), exp(largest - new_largest)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from playground.frontend.core.builder import Builder
 from playground.ir import arrays
-from playground.ir.builder import Builder
 from playground.ir.ops import Order, Scope
 from playground.ir.values import Operand, Value, View
 

@@ -8,11 +8,12 @@ from functools import reduce
 from typing import Any
 
 from playground.diagnostics import count_of
+from playground.frontend.core.builder import Builder
+from playground.frontend.core.native import NATIVE
 from playground.frontend.items import Helper
 from playground.ir import flow, ops, tile_algebra
-from playground.ir.builder import Builder
 from playground.ir.flow import describe
-from playground.ir.types import Shape, Type, f32
+from playground.ir.types import Shape, Type, f32, i32
 from playground.ir.values import Operand, Value, View
 
 from .arithmetic import operate
@@ -23,12 +24,29 @@ Reducible = Value | View | tuple[Operand, ...]
 _IDENTITIES: dict[str, Operand] = {"add": 0, "mul": 1, "or": False, "and": True}
 
 
+def _combined(b: Builder, tile: Value, combine: str, build: Callable[[Value], Value]) -> Value:
+    """What `build` makes of a tile whose integers have been given enough bits for their sum or product."""
+    if b.semantics is not NATIVE or not tile.dtype.is_integer:
+        return build(tile)
+    grows = combine in ("add", "mul")
+    if not tile.type.weak:
+        return build(b.cast(tile, i32) if grows and tile.dtype.bits < 32 else tile)
+    dtype, first = b.exact_dtype([tile], grows), len(b.region)
+    result = build(b.cast(tile, dtype))
+    for op in b.region[first:]:
+        if isinstance(op, ops.Reduce | ops.Scan) and grows and dtype is i32:
+            b.speculate(op.result, "fits in 32 bits")
+    return b.converted(result, Type(dtype, weak=True))
+
+
 def _reduced(b: Builder, x: Reducible, combine: str, axis: Shape | None, keepdims: bool) -> Operand:
     def term(item: Operand) -> Operand:
         return b.truth(item) if combine in ("or", "and") else item
 
     if isinstance(x, Value) and b.stage == "tile":
-        return tile_algebra.reduce(b, b.value(term(x)), combine, axis, keepdims)
+        return _combined(
+            b, b.value(term(x)), combine, lambda t: tile_algebra.reduce(b, t, combine, axis, keepdims)
+        )
     if isinstance(x, View) and b.stage == "tile":
         raise b.error(f"only a tile can be reduced, but {x.name} is an array", "Load a tile from it first.")
     if isinstance(x, Value):
@@ -137,14 +155,15 @@ def _arg_reduction(combine: str) -> Callable[..., Value]:
     def reduction(
         b: Builder, x: Value, axis: int | None = None, *, keepdims: bool = False, propagate_nan: bool = False
     ) -> Value:
-        return tile_algebra.arg_reduce(b, x, combine, axis, keepdims, propagate_nan)
+        position = tile_algebra.arg_reduce(b, x, combine, axis, keepdims, propagate_nan)
+        return b.converted(position, b.size_type(i32))
 
     return reduction
 
 
 def _scan(combine: str) -> Callable[..., Value]:
     def scan(b: Builder, x: Value, axis: int = 0, *, reverse: bool = False) -> Value:
-        return tile_algebra.scan(b, x, combine, axis, reverse)
+        return _combined(b, x, combine, lambda tile: tile_algebra.scan(b, tile, combine, axis, reverse))
 
     return scan
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from playground.frontend.core.builder import Builder
 from playground.ir import arrays, tile_algebra, tiles
-from playground.ir.builder import Builder
 from playground.ir.ops import Order, Scope
 from playground.ir.types import i64, tf32
 from playground.ir.values import Operand, Value, View

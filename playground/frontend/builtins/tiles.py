@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from playground.diagnostics import count_of
+from playground.frontend.core.builder import Builder
+from playground.frontend.core.native import NATIVE
 from playground.frontend.items import Namespace
 from playground.ir import arrays, ops, tile_algebra, tiles
-from playground.ir.builder import Builder
-from playground.ir.promotion import common_type
 from playground.ir.types import DType, Number, Shape, f32, i32
 from playground.ir.values import Operand, Value, View
 
-from .general import plain
 from .table import MEMBERS, TABLE, Indices, builtin, flatten, is_number
 
 Padding = Literal["zero", "neg_zero", "nan", "pos_inf", "neg_inf", "undetermined"]
@@ -30,6 +29,13 @@ PADDINGS: dict[str, Number] = {
     "neg_inf": -math.inf,
 }
 TABLE.update({f"PaddingMode.{mode.upper()}": mode for mode in PADDINGS})
+
+
+def _padding(b: Builder, mode: Padding | None) -> Number | None:
+    """None stands for an overhang that holds no data. cuTile leaves it undetermined, which zero satisfies."""
+    if mode is None:
+        return None if b.semantics is NATIVE else 0
+    return PADDINGS[mode]
 
 
 def _require_weak(b: Builder, memory_order: str) -> None:
@@ -72,7 +78,7 @@ def _shape_for(b: Builder, array: View, shape: Shape) -> Shape:
 @builtin("num_tiles", track="tile")
 def _num_tiles(b: Builder, array: View, axis: int, shape: Shape, order: AxisOrder = "C") -> Operand:
     shape, axis = _shape_for(b, array, shape), tiles.normalise_axis(b, axis, array.rank)
-    return plain(tiles.tile_count(b, _ordered(b, array, order).shape[axis], shape[axis]))
+    return b.as_size(tiles.tile_count(b, _ordered(b, array, order).shape[axis], shape[axis]))
 
 
 @builtin("load", track="tile")
@@ -83,7 +89,7 @@ def _load(
     shape: Shape,
     *,
     order: AxisOrder = "C",
-    padding_mode: Padding = "zero",
+    padding_mode: Padding | None = None,
     memory_order: str = "weak",
     memory_scope: str = "none",
 ) -> Value:
@@ -91,7 +97,7 @@ def _load(
     view = _ordered(b, array, order)
     if not shape:
         return arrays.load(b, arrays.element(b, view, index, write=False))
-    return tiles.load(b, tiles.window(b, view, index, shape, write=False), PADDINGS[padding_mode])
+    return tiles.load(b, tiles.window(b, view, index, shape, write=False), _padding(b, padding_mode))
 
 
 @builtin("store", track="tile")
@@ -114,7 +120,7 @@ def _store(
 
 
 @builtin("load_tile_like", track="tile")
-def _load_tile_like(b: Builder, array: View, like: View, *, padding_mode: Padding = "zero") -> Value:
+def _load_tile_like(b: Builder, array: View, like: View, *, padding_mode: Padding | None = None) -> Value:
     shape = tiles.piece_shape(b, like)
     if array.rank != len(shape):
         raise b.error(
@@ -127,14 +133,14 @@ def _load_tile_like(b: Builder, array: View, like: View, *, padding_mode: Paddin
     else:
         index = [tiles.block_index(b, axis) for axis in range(len(shape))]
         source = tiles.window(b, array, index, shape, write=False)
-    return tiles.load(b, source, PADDINGS[padding_mode])
+    return tiles.load(b, source, _padding(b, padding_mode), at_least=like.shape)
 
 
 @builtin("load_at", track="tile")
 def _load_at(
     b: Builder, array: View, offset: Indices, shape: Shape, *, padding_mode: Padding = "zero"
 ) -> Value:
-    return tiles.load(b, tiles.window_at(b, array, offset, shape, write=False), PADDINGS[padding_mode])
+    return tiles.load(b, tiles.window_at(b, array, offset, shape, write=False), _padding(b, padding_mode))
 
 
 @builtin("store_at", track="tile")
@@ -155,15 +161,15 @@ def _load_piece(
     index: Indices | None = None,
     shape: Shape | None = None,
     *,
-    padding_mode: Padding = "zero",
+    padding_mode: Padding | None = None,
 ) -> Value:
     if index is None and shape is None:
-        return tiles.load(b, tiles.own_window(b, partition), PADDINGS[padding_mode])
+        return tiles.load(b, tiles.own_window(b, partition), _padding(b, padding_mode))
     if index is None or shape is None:
         raise b.error(
             "a part of the piece needs both an index and a shape", "As in z.load((0, j), (16, 64))."
         )
-    return tiles.load(b, tiles.own_sub_window(b, partition, index, shape), PADDINGS[padding_mode])
+    return tiles.load(b, tiles.own_sub_window(b, partition, index, shape), _padding(b, padding_mode))
 
 
 @builtin(".store", member_of=(View,), track="tile")
@@ -190,7 +196,7 @@ class TiledView(Namespace):
     array: View
     shape: Shape
     steps: Shape
-    padding: Padding
+    padding: Number | None
 
     def __str__(self) -> str:
         return f"a tiled view of {self.array.name}"
@@ -213,7 +219,7 @@ def _tiled_view(
     array: View,
     tile_shape: Shape,
     *,
-    padding_mode: Padding = "zero",
+    padding_mode: Padding | None = None,
     traversal_steps: Shape | None = None,
 ) -> TiledView:
     arrays.require_whole_array(b, array, write=False)
@@ -223,18 +229,18 @@ def _tiled_view(
         raise b.error(
             f"traversal_steps needs one positive step for each axis of {array.name}, but is {steps}"
         )
-    return TiledView("TiledView.", "TiledView", array, shape, steps, padding_mode)
+    return TiledView("TiledView.", "TiledView", array, shape, steps, _padding(b, padding_mode))
 
 
 @builtin(".num_tiles", member_of=(TiledView,))
 def _tiles_in_view(b: Builder, view: TiledView, axis: int) -> Operand:
     axis = tiles.normalise_axis(b, axis, view.array.rank)
-    return plain(tiles.tile_count(b, view.array.shape[axis], view.steps[axis]))
+    return b.as_size(tiles.tile_count(b, view.array.shape[axis], view.steps[axis]))
 
 
 @builtin(".load", member_of=(TiledView,))
 def _load_from_view(b: Builder, view: TiledView, index: Indices) -> Value:
-    return tiles.load(b, view.window(b, index, write=False), PADDINGS[view.padding])
+    return tiles.load(b, view.window(b, index, write=False), view.padding)
 
 
 @builtin(".store", member_of=(TiledView,))
@@ -257,7 +263,7 @@ for _operation in ("add", "min", "max", "and", "or", "xor"):
 
 @builtin("full", track="tile")
 def _full(b: Builder, shape: Shape, fill_value: Operand, dtype: DType | None = None) -> Value:
-    return tiles.full(b, shape, fill_value, dtype or common_type([fill_value]).dtype)
+    return tiles.full(b, shape, fill_value, dtype or b.value(fill_value).dtype)
 
 
 @builtin("zeros", track="tile")
@@ -271,7 +277,16 @@ def _ones(b: Builder, shape: Shape, dtype: DType = f32) -> Value:
 
 
 @builtin("arange", track="tile")
-def _arange(b: Builder, size: int, dtype: DType = i32, *, start: Operand = 0, step: Operand = 1) -> Value:
+def _arange(
+    b: Builder, size: int, dtype: DType | None = None, *, start: Operand = 0, step: Operand = 1
+) -> Value:
+    if dtype is None and b.semantics.has_exact_integers:
+        numbers = b.make(ops.Iota, b.size_type(i32).reshaped(tiles.require_tile_shape(b, (size,))), 0)
+        for name, operand, neutral in (("mul", step, 1), ("add", start, 0)):
+            if operand != neutral:
+                numbers = b.semantics.operate(b, name, (numbers, operand))
+        return numbers
+    dtype = dtype or i32
     numbers = b.cast(tiles.iota(b, (size,)), dtype)
     if (start, step) == (0, 1):
         return numbers
@@ -284,7 +299,7 @@ def _astile(b: Builder, value: Any, dtype: DType | None = None) -> Value:
     leaves = flatten(value)
     if not leaves or not all(map(is_number, leaves)):
         raise b.error("astile() needs a number, or tuples of numbers")
-    dtype = dtype or common_type(leaves).dtype
+    dtype = dtype or b.joined_type(leaves).dtype
     if not isinstance(value, tuple):
         return b.cast(value, dtype)
     return tile_algebra.cat(b, [_expand_dims(b, _astile(b, item, dtype), 0) for item in value], 0)

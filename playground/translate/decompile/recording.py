@@ -16,7 +16,7 @@ from playground.frontend.items import AnyFunction, Function
 from playground.frontend.lookup import Dependencies
 from playground.frontend.specialise import header_of, specialise
 from playground.frontend.statements import Body
-from playground.ir import ops
+from playground.ir import ops, overhang
 from playground.ir.program import Program
 from playground.ir.signature import ArrayFacts, ConstFacts, Signature
 from playground.ir.types import Type, next_serial
@@ -49,6 +49,11 @@ class Recorder(Builder):
         if span.source.is_rust:
             self.symbols.recall(operands(op), span)
         return op
+
+    def resume(self, op: ops.Op) -> None:
+        """What is built next belongs to the call in which this op was built."""
+        if isinstance(op.span, Site) and op.span.frame is not None:
+            self.frame = op.span.frame
 
     def call(self, frame: Frame, given: list[tuple[str, Any]], build: Callable[[list[Any]], Any]) -> Any:
         """What `build` makes of the arguments, inside a new frame."""
@@ -124,6 +129,7 @@ def record(subject: Subject, signature: Signature, generics: Iterable[Symbol]) -
 
     program = specialise(function, subject.header, signature, Dependencies(), prepare)
     builders[0].widen = False
+    program = overhang.written_out(builders[0], program, builders[0].resume)
     live = use_counts(program.body)
     for op in builders[0].makers.values():
         # Rust names an index after it has widened it, and may then use only the narrow one.

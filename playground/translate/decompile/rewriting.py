@@ -11,7 +11,7 @@ from playground.ir.types import Type, i32, u32
 from playground.ir.values import Operand, Value, Variable
 from playground.ir.walk import result_of, substitute
 
-from .nodes import Frame, Site, remove_unused, with_regions
+from .nodes import Frame, remove_unused, with_regions
 from .recording import Recording
 
 _MOST_PASSES = 40
@@ -47,8 +47,7 @@ class Rewriter:
         with b.inside([]) as rewritten:
             for old in region:
                 op = with_regions(substitute(old, self.recording.current), self.region)
-                if isinstance(op.span, Site) and op.span.frame is not None:
-                    b.frame = op.span.frame
+                b.resume(op)
                 before = len(rewritten)
                 with b.at(op.span):
                     new, result = self.rewrite(op), result_of(op)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
-from playground.ir import ops
+from playground.ir import ops, overhang
 from playground.ir.types import Shape, f32
 from playground.ir.values import TRUE, Value
 
@@ -73,11 +75,17 @@ class TileWriter(PythonWriter):
             given[1] = call(then.dtype.name, given[1]) if then.dtype is not f32 else given[1]
         return call("where", *given)
 
+    @cached_property
+    def _zeros_count(self) -> bool:
+        return overhang.needs_padding_mode(self.unit.recording.program)
+
     def _padding(self, op: LoadPart | ops.LoadTile) -> list[str]:
         number, dtype = op.padding.constant, op.padding.dtype
         ends = {dtype.lowest: "neg_inf", dtype.highest: "pos_inf"}
         mode = _PADDINGS.get(repr(number)) or (ends.get(number) if number else None)
-        return [f'padding_mode="{mode}"'] * bool(mode)
+        if mode is None and isinstance(op, LoadPart) and self._zeros_count:
+            mode = "zero"
+        return [f'padding_mode="{mode}"'] if mode else []
 
     def _part(self, op: LoadPart | StorePart) -> Code:
         name, is_piece = self.array(op.view.base), bool(op.view.buffers[0].piece)

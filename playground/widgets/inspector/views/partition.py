@@ -69,7 +69,9 @@ def partition_frame(subject: Subject, choice: Choice) -> Frame:
     key = [([Pen(colour)], f"read by {block}" + " in this step" * bool(work.steps))]
     key += [([Pen(colour, opacity=_PALE)], "in its other steps")] * (len(work.steps) > 1)
     key += [([replace(CHOSEN, width=2)], "written by it")]
-    key += [([PADDING], "padding: filled in on load, dropped on store")] * any(map(_padded_share, shown))
+    key += [([PADDING], "padding: outside the array, so never read or written")] * any(
+        map(_padded_share, shown)
+    )
     key += [([pen], meaning) for pen, meaning in marks.items()]
     drawing.key(key)
     draw_accesses(drawing, subject)

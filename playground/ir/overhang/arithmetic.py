@@ -1,0 +1,154 @@
+"""The rules for ops that work element by element, for running totals and for variables."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import reduce
+
+from .. import ops
+from ..types import Number, Type, boolean
+from ..values import Value, Variable, constant
+from .edges import (
+    SCATTERED,
+    Bits,
+    Edge,
+    Edges,
+)
+from .masks import identity
+from .tracking import Held, Tracker, by_bits, unfilled
+
+# These merge two tiles of one array into a partial result, as the first step of a reduction does.
+_MERGING = ("add", "min", "max", "and", "or", "xor")
+_COUNT_NAMES = {"data": "filled", "known": "defined"}
+
+
+class Arithmetic(Tracker):
+    def _operand_edges(self, op: ops.Elementwise) -> list[Edges]:
+        parts = [self.edges[value] for value in op.operands]
+        if op.name == "select" and not op.role:
+            condition = op.operands[0]
+            parts[1:] = [
+                self._unless_hidden(part, condition, truth)
+                for part, truth in zip(parts[1:], (False, True), strict=True)
+            ]
+        elif op.name in ("and", "or") and op.result.dtype is boolean:
+            parts = [self._unless_hidden(part, op.result, op.name == "or") for part in parts]
+        return parts
+
+    def _folded(self, op: ops.Elementwise, bits: Bits) -> Number | None:
+        """What an op makes of its operands' fills."""
+        given = []
+        for value in op.operands:
+            if (fill := self._fill_of(value, bits)) is None:
+                return None
+            given.append(constant(fill, value.dtype))
+        with self.b.inside([]):
+            fill = self.b.raw(op.name, Type(op.result.dtype), *given).constant
+        # A NaN would never compare equal to what was assumed.
+        return fill if fill == fill else None
+
+    def _elementwise(self, op: ops.Elementwise) -> None:
+        s, parts, edges, merged = self.scalars, self._operand_edges(op), {}, []
+        is_running = len({value in self.totals.running for value in op.operands if self.edges[value]}) > 1
+        for bits, found in by_bits(parts).items():
+            first, last = found[0], found[-1]
+            if len(found) == 2 and op.name in _MERGING and first.continues(last) and not is_running:
+                edges[bits] = self._merged(first, last)
+                merged.append(bits)
+                is_exact = True
+            else:
+                # A product with no data is nothing, so it needs no data from the longer array either.
+                may_disagree = not is_running and (op.name != "mul" or first.shares_an_axis(last))
+                edges[bits] = reduce(lambda a, b: self._meet(a, b, may_disagree), found)
+                counts = [self.edges[value][bits] for value in op.operands if bits in self.edges[value]]
+                is_exact = (
+                    all(s.same(edge.data, edges[bits].data) for edge in counts)
+                    or (may_disagree and self.mode != "written" and all(e.data in s.ordinary for e in counts))
+                    or (op.name == "mul" and all(edge.fill == 0 for edge in counts))
+                )
+            edges[bits] = replace(edges[bits], fill=self._folded(op, bits) if is_exact else None)
+        if merged:
+            given = tuple(
+                self.masks.without_effect({bits: part[bits] for bits in merged}, value, op.name)
+                for value, part in zip(op.operands, parts, strict=True)
+            )
+            if given != op.operands:
+                op, edges = replace(op, operands=given), {bits: unfilled(e) for bits, e in edges.items()}
+        self._keep(op, edges)
+
+    # Running totals
+
+    def _grown(self, total: Edge | None, new: Edge, is_kept: bool, fill: Number | None) -> Edge:
+        """With `is_kept`, the total's elements keep their values where `new` has no data."""
+        s = self.scalars
+        total = total or Edge(s.untouched, s.untouched)
+        known = s.least(total.known, self._agreed(new) if is_kept else s.least(new.known, new.data))
+        return Edge(s.union(total.data, new.data), known, fill, total.sources | new.sources)
+
+    def _update(self, op: ops.Elementwise, total: Value) -> None:
+        s, before = self.scalars, self.edges[total]
+        others = [
+            (v, part) for v, part in zip(op.operands, self._operand_edges(op), strict=True) if v is not total
+        ]
+        news, skipped = self._met([part for _, part in others], may_disagree=False), {}
+        edges = {bits: replace(edge, fill=self._folded(op, bits)) for bits, edge in before.items()}
+        for bits, new in news.items():
+            is_free = s.is_complete(new.data, bits) or (
+                op.name in (*_MERGING, "mul")
+                and self._fill_of(others[0][0], bits) == identity(op.name, total)
+            )
+            # An element that has no data in one iteration has none in any, unless the tile moves.
+            if not is_free and new.moves:
+                skipped[bits] = new
+            is_kept = is_free or new.moves
+            edges[bits] = self._grown(
+                before.get(bits), new, is_kept, self._fill_of(total, bits) if is_kept else None
+            )
+        if not skipped:
+            self._keep(op, edges)
+            return
+        for bits in edges.keys() - skipped.keys():
+            if edges[bits].fill != self._fill_of(total, bits):
+                edges[bits] = unfilled(edges[bits])
+        updated = self.b.raw(op.name, op.result.type, *op.operands)
+        self.renamed[op.result] = updated
+        self._define(op.result, self.masks.where_data(skipped, updated, total), edges)
+
+    def _variable(self, op: ops.Declare | ops.Assign | ops.Read) -> None:
+        b, variable, edges = self.b, op.variable, {}
+        if isinstance(op, ops.Assign):
+            self._assignments[variable].append(op.value)
+        for bits, held in self.assumed.get(variable, {}).items():
+            counts = []
+            for part, fixed in (("data", held.data), ("known", held.known)):
+                key, shape = (variable, bits, part), variable.shape if bits == SCATTERED else ()
+                if fixed is not None:
+                    counts.append(b.index(fixed))
+                elif isinstance(op, ops.Declare):
+                    self._counts[key] = Variable(
+                        Type(b.index_dtype, shape), f"{variable.name}_{_COUNT_NAMES[part]}"
+                    )
+                    b.emit(ops.Declare, self._counts[key])
+                elif isinstance(op, ops.Assign):
+                    count = getattr(self.edges[op.value].get(bits), part, self.scalars.untouched)
+                    b.emit(ops.Assign, self._counts[key], b.broadcast(count, shape))
+                else:
+                    counts.append(b.make(ops.Read, self._counts[key].type, self._counts[key]))
+            if isinstance(op, ops.Read):
+                # A tile of an earlier iteration starts elsewhere, though its origin has the same formula.
+                sources = frozenset(
+                    replace(each, origin=variable) if each.moves or op.result in self.totals.running else each
+                    for each in held.sources
+                )
+                edges[bits] = Edge(counts[0], counts[1], held.fill, sources, is_scanned=held.is_scanned)
+        self._keep(op, edges)
+
+    def _summary(self, variable: Value) -> dict[Bits, Held]:
+        values, summary = self._assignments[variable], dict(self.assumed.get(variable, {}))
+        untouched = self.scalars.untouched
+        for bits in [*summary, *by_bits([self.edges[value] for value in values])]:
+            for value in values:
+                edge = self.edges[value].get(bits) or Edge(untouched, untouched, self._fill_of(value, bits))
+                held = Held(edge.data.constant, edge.known.constant, edge.fill, edge.sources, edge.is_scanned)
+                summary[bits] = summary.get(bits, held).joined(held)
+        return summary

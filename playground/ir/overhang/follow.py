@@ -1,0 +1,150 @@
+"""Follows each tile's overhang through a program, from its loads to its stores."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from .. import arrays, ops
+from ..builder import Builder
+from ..program import Program
+from ..types import Shape
+from ..walk import operands
+from .algebra import Algebra
+from .edges import (
+    Edge,
+    Edges,
+    Source,
+    bits_of_axis,
+)
+from .tracking import Mode, Variables, unfilled
+
+
+class Follower(Algebra):
+    """One rewriting of a program. It is right if `assigned` comes out equal to what was assumed."""
+
+    def __init__(
+        self, b: Builder, program: Program, mode: Mode, assumed: Variables, enter: Callable[[ops.Op], None]
+    ) -> None:
+        super().__init__(b, program, mode, assumed)
+        self.enter = enter
+        self.body = self._region(program.body)
+        self.assigned: Variables = {
+            variable: held for variable in self._assignments if (held := self._summary(variable))
+        }
+
+    def _region(self, region: ops.Region) -> ops.Region:
+        with self.masks.scope() as rewritten:
+            for op in region:
+                self.enter(op)
+                with self.b.at(op.span):
+                    self._rewrite(op)
+        return rewritten
+
+    def _rewrite(self, op: ops.Op) -> None:
+        match op:
+            case ops.LoadTile():
+                self._keep(op, self._loaded(op))
+            case ops.StoreTile(window, value):
+                self.masks.require_values_for(window, self.edges[value])
+                self._keep(op)
+            case ops.Load() | ops.Store() | ops.Atomic():
+                self._access(op)
+            case ops.Elementwise() if op in self.totals.updates and len(op.operands) > 1:
+                self._update(op, self.totals.updates[op])
+            case ops.Elementwise(role="joins"):
+                self._join(op)
+            case ops.Elementwise():
+                self._elementwise(op)
+            case ops.CallCpp():
+                self._keep(op, self._met([self.edges[value] for value in op.operands]))
+            case ops.Broadcast() | ops.Reshape() | ops.Permute():
+                self._keep(op, self._rearranged(op))
+            case ops.Reduce():
+                self._reduce(op)
+            case ops.Scan():
+                self._scan(op)
+            case ops.Combined():
+                self._combined(op)
+            case ops.Mma():
+                self._mma(op)
+            case ops.Declare() | ops.Assign() | ops.Read():
+                self._variable(op)
+            case ops.Check(condition, "division") if edges := self.masks.ragged(self.edges[condition]):
+                if self.mode == "ragged":
+                    empty = self.b.apply("not", self.masks.holds_data(edges, condition.shape))
+                    op = replace(op, condition=self.b.either(condition, empty))
+                self._keep(op)
+            case ops.Print() | ops.Element():
+                self._keep(op)
+            case _:
+                self._other(op)
+
+    def _other(self, op: ops.Op) -> None:
+        for value in operands(op):
+            self.masks.require_values(
+                self.edges[value],
+                value.shape,
+                "this uses an element of a tile's overhang, which holds no data",
+            )
+        if isinstance(op, ops.If):
+            op = replace(op, then=self._region(op.then), otherwise=self._region(op.otherwise))
+        elif isinstance(op, ops.For | ops.Loop | ops.Block):
+            op = replace(op, body=self._region(op.body))
+        self._keep(op)
+
+    # Memory
+
+    def _padded(self, shape: Shape) -> Edges:
+        real = Edge(self.scalars.padded, self.scalars.untouched)
+        return {bits_of_axis(shape, axis): real for axis, length in enumerate(shape) if length > 1}
+
+    def _loaded(self, op: ops.LoadTile) -> Edges:
+        s, window = self.scalars, op.window
+        is_padded = op.padding.constant != 0 if self.mode == "unpadded" else op.is_padded
+        if is_padded or self.mode == "whole":
+            return self._padded(window.shape)
+        edges: list[Edges] = []
+        piece = window.view.buffers[0].piece or window.shape
+        for axis, (extent, origin) in enumerate(zip(window.view.shape, window.origin, strict=True)):
+            # Only a part of a piece can lie wholly outside its array.
+            if piece[axis] > 1:
+                count, start = s.remaining(extent, origin), s.key(origin)
+                if count is not extent:
+                    count.name = _name_of_count(window, axis)
+                shorter = (extent, *op.at_least[axis : axis + 1])
+                sources = frozenset([Source(extent, start, s.moves(origin))])
+                edge = Edge(count, count, 0, sources, frozenset((each, start) for each in shorter))
+                edges.append({bits_of_axis(window.shape, axis): edge})
+        return self._intersected(edges)
+
+    def _access(self, op: ops.MemoryOp) -> None:
+        b, access, shape = self.b, op.access, arrays.access_shape(op.access)
+        # The mask of a gather is computed from its indices.
+        is_gather = isinstance(op, ops.Load) and not access.checked
+        deciding = (access.mask,) if is_gather else (access.mask, *access.indices)
+        given = (
+            (op.value,) if isinstance(op, ops.Store) else op.operands if isinstance(op, ops.Atomic) else ()
+        )
+        parts = [self.edges[value] for value in deciding]
+        parts += [self._unless_hidden(self.edges[value], access.mask, False) for value in given]
+        edges = self._intersected(parts)
+        if not shape and access.checked:
+            message = "this uses an element of a tile's overhang, which holds no data"
+            self.masks.require_values(edges, (), message)
+            self._keep(op)
+            return
+        if not is_gather:
+            for part in parts:
+                self.masks.require_agreement(part)
+            if self.masks.ragged(edges):
+                mask = b.broadcast(b.both(access.mask, self.masks.holds_data(edges, shape)), shape)
+                op = replace(op, access=replace(access, mask=mask))
+        self._keep(op, self._padded(shape) | {bits: unfilled(edge) for bits, edge in edges.items()})
+
+
+def _name_of_count(window: ops.Window, axis: int) -> str:
+    rank = len(window.shape)
+    if rank > 1 and axis >= rank - 2:
+        return "columns_left" if axis == rank - 1 else "rows_left"
+    return "elements_left"

@@ -1,0 +1,240 @@
+"""The arithmetic on the counts of an `Edge`, which leaves out whatever can be settled at compile time."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import replace
+from functools import reduce
+
+from .. import ops
+from ..builder import Builder
+from ..program import Program
+from ..types import boolean
+from ..values import FALSE, TRUE, Operand, Value
+from ..walk import regions, result_of, walk
+from .edges import Bits, bits_of_axis, length_of, moved, moves_of
+
+# An integer as a sum of terms, each with its factor. The term 1 is the constant.
+Linear = Counter[Hashable]
+# The least and the greatest element of a part of a tile.
+Bounds = tuple[Value, Value]
+
+
+class Scalars:
+    def __init__(self, b: Builder, program: Program) -> None:
+        self.b = b
+        self.makers = {result: op for op in program.all_ops if (result := result_of(op)) is not None}
+        # Two counts that no array reaches. With `padded`, every element is a real value. `untouched` is that
+        # of a running total that has had no data yet, or none that can overhang.
+        self.padded = b.index(program.index_dtype.highest - 1)
+        self.untouched = b.index(program.index_dtype.highest)
+        # The counts that are sure to be neither of those two.
+        self.ordinary: set[Value] = set()
+        self._guards = {
+            op.condition for op in program.all_ops if isinstance(op, ops.Check) and op.kind == "tile"
+        }
+        loops = [op for op in program.all_ops if isinstance(op, ops.For | ops.Loop)]
+        self._in_loops = {result_of(op) for loop in loops for op in (loop, *walk(regions(loop)[0]))}
+        self._linear: dict[Value, Linear] = {}
+
+    def _maker(self, value: Value) -> ops.Op | None:
+        return self.makers.get(value) or self.b.makers.get(value)
+
+    def linear(self, value: Value) -> Linear:
+        if value not in self._linear:
+            terms = self._terms(value)
+            self._linear[value] = Counter({term: factor for term, factor in terms.items() if factor})
+        return self._linear[value]
+
+    def _terms(self, value: Value) -> Linear:
+        if value.shape or not value.dtype.is_integer:
+            return Counter({value: 1})
+        if value.constant is not None:
+            return Counter({1: int(value.constant)})
+        match self._maker(value):
+            case ops.Special(_, name):
+                return Counter({name: 1})
+            case ops.Elementwise(_, "cast", (x,)) if x.dtype.is_integer and value.dtype.bits >= 32:
+                return self.linear(x)
+            case ops.Elementwise(_, "select", (exists, x, _)) if exists in self._guards:
+                return self.linear(x)
+            case ops.Elementwise(_, "add" | "sub" as name, (x, y)):
+                terms = self.linear(x).copy()
+                (terms.update if name == "add" else terms.subtract)(self.linear(y))
+                return terms
+            case ops.Elementwise(_, "mul", (x, y)) if x.constant is not None or y.constant is not None:
+                factor, other = (x, y) if x.constant is not None else (y, x)
+                return Counter(
+                    {term: n * int(factor.constant or 0) for term, n in self.linear(other).items()}
+                )
+        return Counter({value: 1})
+
+    def key(self, value: Value) -> Hashable:
+        return frozenset(self.linear(value).items())
+
+    def same(self, a: Value, b: Value) -> bool:
+        return a is b or self.linear(a) == self.linear(b)
+
+    def moves(self, value: Value) -> bool:
+        """Whether it may change from one iteration of a loop to the next."""
+        return any(term in self._in_loops for term in self.linear(value))
+
+    def remaining(self, extent: Value, origin: Value) -> Value:
+        count = self.b.apply("sub", extent, self._unguarded(origin)) if self.linear(origin) else extent
+        self.ordinary.add(count)
+        return count
+
+    def _unguarded(self, value: Value) -> Value:
+        """A tile's origin, without the stand-in for a tile index that is out of range."""
+        match self.makers.get(value):
+            case ops.Elementwise(_, "select", (exists, index, _)) if exists in self._guards:
+                return index
+            case ops.Elementwise(_, "add" | "mul" | "cast" as name, given) if not value.name:
+                plain = tuple(map(self._unguarded, given))
+                return value if plain == given else self.b.raw(name, value.type, *plain)
+        return value
+
+    def is_complete(self, count: Value, bits: Bits) -> bool:
+        return count.constant is not None and count.constant >= length_of(bits)
+
+    def _is_special(self, count: Value) -> bool:
+        return count.constant is not None and count.constant >= (self.padded.constant or 0)
+
+    def _extreme(self, name: str, a: Value, b: Value) -> Value:
+        if self.same(a, b):
+            return a
+        for special, other in ((a, b), (b, a)):
+            if special.constant == self.untouched.constant or (
+                self._is_special(special) and other in self.ordinary
+            ):
+                return other if name == "min" else special
+        result = self.b.apply(name, a, b)
+        if (any if name == "min" else all)(count in self.ordinary for count in (a, b)):
+            self.ordinary.add(result)
+        return result
+
+    def least(self, *counts: Value) -> Value:
+        return reduce(lambda a, b: self._extreme("min", a, b), counts)
+
+    def most(self, a: Value, b: Value) -> Value:
+        return self._extreme("max", a, b)
+
+    def choose(self, condition: Value, then: Value, otherwise: Value) -> Value:
+        if condition.constant is not None or self.same(then, otherwise):
+            return then if condition.constant else otherwise
+        return self.b.select(condition, then, otherwise)
+
+    def less(self, a: Operand, b: Operand) -> Value:
+        """a < b"""
+        if isinstance(a, Value) and isinstance(b, Value):
+            gap = self.linear(b).copy()
+            gap.subtract(self.linear(a))
+            if not any(factor for term, factor in gap.items() if term != 1):
+                return TRUE if gap[1] > 0 else FALSE
+            if self._is_special(a) and b in self.ordinary:
+                return FALSE
+            if self._is_special(b) and a in self.ordinary:
+                return TRUE
+        return self.b.apply("lt", a, b)
+
+    def union(self, a: Value, b: Value) -> Value:
+        """How many elements hold data in either of two tiles."""
+        result = self.most(a, b)
+        for count, other in ((a, b), (b, a)):
+            if count not in self.ordinary:
+                result = self.choose(self.less(count, self.untouched), result, other)
+        return result
+
+    def reach(self, a: Value, b: Value) -> Value:
+        """The greater count, where both tiles can overhang. Otherwise that of the one which can."""
+        most = self.most(a, b)
+        if most in self.ordinary:
+            return most
+        return self.choose(self.less(most, self.padded), most, self.least(a, b))
+
+    def after(self, count: Value, offset: Value) -> Value:
+        """What is left of a count in the part of a tile that starts at `offset`."""
+        if offset.constant == 0 or self._is_special(count):
+            return count
+        rest = self.b.apply("sub", count, offset)
+        if count not in self.ordinary:
+            return self.choose(self.less(count, self.padded), rest, count)
+        self.ordinary.add(rest)
+        return rest
+
+    # Masks that the kernel makes by hand
+
+    def is_always(self, condition: Value, truth: bool, bits: Bits, start: Value) -> Value:
+        """Whether a condition is sure to have that truth in all elements whose index is `start` or more."""
+        low, high = self._bounds(condition, bits, start, {}) or (FALSE, TRUE)
+        return low if truth else self._negated(high)
+
+    def _negated(self, flag: Value) -> Value:
+        match self.b.makers.get(flag):
+            case ops.Elementwise(_, "not", (inner,)):
+                return inner
+        return self.b.apply("not", flag)
+
+    def _bounds(
+        self, tile: Value, bits: Bits, start: Value, seen: dict[tuple[Value, Bits], Bounds | None]
+    ) -> Bounds | None:
+        """None for a tile that is not made of indices and scalars alone."""
+        if not tile.shape:
+            return tile, tile
+        if tile.constant is not None:
+            return (Value(replace(tile.type, shape=()), constant=tile.constant),) * 2
+        if (tile, bits) not in seen:
+            seen[tile, bits] = None
+            match self.makers.get(tile):
+                case ops.Iota(_, axis):
+                    is_along = bits == bits_of_axis(tile.shape, axis)
+                    last = self.b.apply("sub", self.b.index(tile.shape[axis]), 1)
+                    seen[tile, bits] = start if is_along else self.b.index(0), last
+                case ops.Broadcast() | ops.Reshape() | ops.Permute() as op:
+                    back = {new: old for old, new in moves_of(op).items()}
+                    seen[tile, bits] = self._bounds(op.source, moved(bits, back), start, seen)
+                case ops.Elementwise(_, name, given) if not any(v.dtype.is_float for v in (tile, *given)):
+                    parts = [self._bounds(value, bits, start, seen) for value in given]
+                    if all(value.dtype is boolean for value in (tile, *given)):
+                        seen[tile, bits] = self._logic(name, [part or (FALSE, TRUE) for part in parts])
+                    elif all(parts):
+                        seen[tile, bits] = self._arithmetic(name, tile, [part for part in parts if part])
+        return seen[tile, bits]
+
+    def _logic(self, name: str, parts: list[Bounds]) -> Bounds | None:
+        b, (x_low, x_high), (y_low, y_high) = self.b, parts[0], parts[-1]
+        match name:
+            case "and":
+                return b.both(x_low, y_low), b.both(x_high, y_high)
+            case "or":
+                return self._either(x_low, y_low), self._either(x_high, y_high)
+            case "not":
+                return self._negated(x_high), self._negated(x_low)
+            case "cast":
+                return x_low, x_high
+        return None
+
+    def _either(self, a: Value, b: Value) -> Value:
+        return TRUE if a.constant or b.constant else self.b.either(a, b)
+
+    def _arithmetic(self, name: str, tile: Value, parts: list[Bounds]) -> Bounds | None:
+        b, (x_low, x_high), (y_low, y_high) = self.b, parts[0], parts[-1]
+        if name in ("gt", "ge"):
+            return self._arithmetic({"gt": "lt", "ge": "le"}[name], tile, parts[::-1])
+        match name:
+            case "lt":
+                return self.less(x_high, y_low), self.less(x_low, y_high)
+            case "le":
+                return self._negated(self.less(y_low, x_high)), self._negated(self.less(y_high, x_low))
+            case "cast" if tile.dtype.bits >= 32 and x_low.dtype.is_integer:
+                return x_low, x_high
+            case "add" | "min" | "max":
+                return b.apply(name, x_low, y_low), b.apply(name, x_high, y_high)
+            case "sub":
+                return b.apply(name, x_low, y_high), b.apply(name, x_high, y_low)
+            case "mul" if y_low is y_high and (y_low.constant or 0) > 0:
+                if y_low.constant == 1:
+                    return x_low, x_high
+                return b.apply(name, x_low, y_low), b.apply(name, x_high, y_low)
+        return None
