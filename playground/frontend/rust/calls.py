@@ -226,6 +226,7 @@ def inline(inner: Frame, definition: Definition, items: Sequence[Any]) -> Any:
         with inner.opted_out(node.unsafe or definition.scope.crate.module.unsafe):
             if definition.scope.crate.is_library:
                 return build(list(items))
+            session.reached[definition] = None
             return inner.compilation.enter(node.name, node.span, list(zip(names, items, strict=True)), build)
     finally:
         session.calls.pop()

@@ -81,9 +81,7 @@ class Dialect:
 
     @cached_property
     def library(self) -> Scope:
-        text = self.library_file.read_text(encoding="utf-8") if self.library_file else ""
-        source, items = parse(self.crate, text)
-        return Scope(Crate(Module(source, "simt", {}), items, is_library=True), items)
+        return library_scope(self.crate, self.library_file)
 
     # Registering
 
@@ -189,6 +187,11 @@ class Dialect:
     def static(self, frame: Frame, item: syntax.Static, kind: RustType) -> Any:
         """What a `static` stands for. It is made once for each kernel."""
         return NotImplemented
+
+
+def library_scope(name: str, file: Path | None) -> Scope:
+    source, items = parse(name, file.read_text(encoding="utf-8") if file else "")
+    return Scope(Crate(Module(source, "simt", {}), items, is_library=True), items)
 
 
 def _suffixes(names: Sequence[str]) -> Iterator[str]:

@@ -14,9 +14,9 @@ from .calls import call, call_method, construct
 from .control import branch, condition, require_one_type, return_with
 from .frame import Frame, evaluates
 from .inference import dtype_of, guess_of
-from .locating import Temporary, content_of, followed, place_of
+from .locating import Temporary, borrowed, content_of, followed, place_of
 from .operators import COMPARISONS, SHIFTS, cast, operate
-from .paths import BoundIntrinsic, constant_argument, meaning, resolve_type
+from .paths import BoundIntrinsic, associated, constant_argument, meaning, resolve_type
 from .patterns import is_variant
 from .places import (
     MOST_ELEMENTS,
@@ -28,7 +28,7 @@ from .places import (
 )
 from .scalars import alike, literal
 from .types import SCALARS, RustType, TupleOf, element_type, referent, usize
-from .values import OPTION, RESULT, Array, Enum, Memory, Range
+from .values import OPTION, RESULT, Array, Enum, Memory, Range, Record
 
 # Literals and aggregates
 
@@ -199,6 +199,12 @@ def _method_call(frame: Frame, node: syntax.MethodCall, expected: RustType) -> A
     if isinstance(place, Memory) and place.is_element:
         with frame.b.at(frame.span(node.receiver)):
             place = Temporary(read(frame, place))
+    if isinstance(place, Temporary) and not place.name and isinstance(place.item, Record):
+        # A struct that no variable holds may still be changed, as in `Random::new(seed).next()`.
+        method = associated(frame, place.item.type, node.name)
+        parameters = getattr(method.definition.node, "parameters", ()) if method else ()
+        if parameters and getattr(parameters[0].type, "mutable", False):
+            place = borrowed(frame, place, mutable=True)
     generics = tuple(resolve_type(frame, each) for each in node.generics)
     receiver = place.item if isinstance(place, Temporary) else place
     return call_method(Call(frame, node.name, node.arguments, expected, generics, receiver))

@@ -75,6 +75,8 @@ class Session:
     # Every exit that is open, in any function.
     exits: list[Exit] = field(default_factory=list)
     calls: list[Definition] = field(default_factory=list)
+    # The functions of cells that have been built, whose types have yet to be checked.
+    reached: dict[Definition, None] = field(default_factory=dict)
     # The cells whose functions have been entered, and whose `impl`s therefore count.
     crates: dict[Crate, None] = field(default_factory=dict)
     # Errors that no choice of generic arguments would avoid.

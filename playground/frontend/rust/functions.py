@@ -31,6 +31,7 @@ from playground.ir.types import DType
 from . import syntax
 from .arguments import Call, given
 from .calls import for_python, inline, learn, promoting, typed_arguments
+from .checking import check_function
 from .constants import constant_item
 from .frame import Diverged, Frame, until_settled
 from .parameters import (
@@ -141,6 +142,7 @@ class CellFunction(RustFunction):
             suppress(Diverged),
         ):
             until_settled(frame, body)
+        _check_reached(frame, self.definition)
 
     def check(self, compilation: Compilation) -> None:
         """Builds it for made-up arguments. If those had to be guessed, only some errors count."""
@@ -218,6 +220,7 @@ class CellFunction(RustFunction):
             raise b.error(f"{self.name} always panics with these arguments") from None
         finally:
             session.names = names
+        _check_reached(outer, self.definition)
         return result if self.returns_value else None
 
     # Sweeps
@@ -251,6 +254,12 @@ class CellFunction(RustFunction):
         return CellFunction(
             next(each for scope in scopes for each in scope.items.values() if each.node is self.node)
         )
+
+
+def _check_reached(frame: Frame, first: Definition) -> None:
+    """This comes after building, whose errors know more about a mistake."""
+    for definition in (first, *frame.session.reached):
+        check_function(frame, definition)
 
 
 def constant_of(definition: Definition) -> object:

@@ -177,7 +177,16 @@ def _borrow(frame: Frame, node: syntax.Borrow, expected: RustType) -> Any:
 def _immutable(frame: Frame, place: Temporary) -> Exception:
     if not place.name:
         return frame.error("this cannot be assigned to")
-    hint = "Declare it with `let mut`." if place.name in frame.locals else ""
+    hint = ""
+    if place.name in frame.locals:
+        is_reference = isinstance(place.item, Slot) or getattr(place.item, "is_element", False)
+        hint = (
+            f"It is a reference. Write *{place.name} to change the number that it refers to."
+            if is_reference
+            else "Declare it with `let mut`."
+        )
+    elif place.name.startswith("*"):
+        hint = "Only a &mut reference can be written through."
     return frame.certain_error(f"{place.name} cannot be changed, because it is not mutable", hint)
 
 

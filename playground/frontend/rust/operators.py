@@ -118,6 +118,10 @@ def cast(frame: Frame, item: Any, kind: RustType) -> Any:
     if isinstance(kind, DType):
         item = value_of(frame, item)
         if isinstance(item, Enum) and item.kind.discriminants and kind.is_integer:
+            if any(item.kind.members):
+                raise frame.error(
+                    f"{item.kind.name} has variants with fields, so it cannot be cast", "Use match."
+                )
             item = _discriminant(frame, item, kind)
         if isinstance(item, Value) and (kind is not boolean or item.dtype is boolean):
             return converted(frame, item, kind)

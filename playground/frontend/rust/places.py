@@ -89,6 +89,8 @@ def _taught(frame: Frame, item: Any, kind: RustType) -> Any:
             return settled(frame, item, dtype)
         case UnknownArray(), ArrayOf(length=int()):
             item.settle(kind)
+            # This ends the attempt, and the next one knows the type.
+            raise frame.error(f"this is {item}")
         case Slot(), _:
             _taught(frame, _held(frame, item, for_its_type=True), kind)
         case View() | Memory(), ArrayOf(element) | SliceOf(element) | (DType() as element):

@@ -34,6 +34,8 @@ class Crate:
     computed: dict[Hashable, Any] = field(default_factory=dict)
     impls: list[Definition] = field(default_factory=list)
     scopes: dict[syntax.Node, Scope] = field(default_factory=dict)
+    # The functions that have passed the checks of `checking`.
+    checked: set[syntax.Node] = field(default_factory=set)
 
 
 class Scope:
@@ -44,6 +46,7 @@ class Scope:
     ) -> None:
         self.crate = crate
         self.parent = parent
+        self.root: Scope = parent.root if parent else self
         self.items: dict[str, Definition] = {}
         self.uses: dict[str, tuple[str, ...]] = {}
         self.globs: list[tuple[str, ...]] = [*parent.globs] if parent else []
@@ -53,7 +56,7 @@ class Scope:
 
     def _add(self, node: syntax.Node, is_block: bool) -> None:
         match node:
-            case syntax.Item() if _is_for_tests(node):
+            case syntax.Item() if node.attribute("test"):
                 pass
             case syntax.Use(name="*", path=path):
                 self._sees_parent |= path[0] in ("super", "crate")
@@ -91,8 +94,16 @@ class Scope:
         """A path with its first name replaced by what `use` says that it stands for."""
         if self.find(names[0]) is not None:
             return names
-        used = next((scope.uses[names[0]] for scope in self._visible() if names[0] in scope.uses), names[:1])
-        return (*used, *names[1:])
+        used = next((scope.uses[names[0]] for scope in self._visible() if names[0] in scope.uses), None)
+        return (*(used or self._variant_by_glob(names[0]) or names[:1]), *names[1:])
+
+    def _variant_by_glob(self, name: str) -> tuple[str, ...] | None:
+        """The whole path of a variant that `use Enum::*` has brought into scope."""
+        for glob in filter(None, self.globs):
+            enum = self.anywhere(glob[-1])
+            if enum and any(variant.name == name for variant in getattr(enum.node, "variants", ())):
+                return glob[-1], name
+        return None
 
     def follow(self, names: tuple[str, ...]) -> Definition | None:
         """The item at the end of a path through the cell's own modules."""
@@ -114,8 +125,3 @@ class Scope:
         while scope is not None and name not in scope.items:
             scope = scope.parent
         return self.crate.flattened.get(name) if scope is None else scope.items[name]
-
-
-def _is_for_tests(item: syntax.Item) -> bool:
-    condition = item.attribute("cfg")
-    return bool(item.attribute("test") or (condition and condition.span.text.endswith("(test)]")))

@@ -8,12 +8,12 @@ from typing import Any
 
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.calls import call as call_function
-from playground.frontend.rust.calls import whole_array
+from playground.frontend.rust.calls import call_method, whole_array
 from playground.frontend.rust.core.numbers import with_arguments
 from playground.frontend.rust.dialect import CORE
 from playground.frontend.rust.inference import guessed
 from playground.frontend.rust.paths import associated, members_of
-from playground.frontend.rust.places import MOST_ELEMENTS, describe
+from playground.frontend.rust.places import MOST_ELEMENTS, conform, describe
 from playground.frontend.rust.scalars import converted
 from playground.frontend.rust.types import ArrayOf, Named, RustType, TupleOf, layout_of, spell, usize
 from playground.frontend.rust.values import NONE, Array, Record
@@ -39,6 +39,14 @@ def _into(call: Call) -> Value:
     if isinstance(call.expected, DType):
         return converted(call.frame, call.receiver, call.expected)
     return _of_any_type(call, call.receiver)
+
+
+@CORE.function("Into::into", "TryInto::try_into")
+def _by_its_trait(call: Call) -> Any:
+    call.require_count(1)
+    name, target = call.name.partition("::")[2], call.generic(0)
+    result = call_method(Call(call.frame, name, expected=call.expected, receiver=call.argument(0)))
+    return conform(call.frame, result, target if name == "into" else Named("Result", (target,)))
 
 
 @CORE.function("internal::any_number")

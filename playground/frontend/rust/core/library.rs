@@ -76,7 +76,11 @@ impl Integer {
     fn is_negative(self) -> bool { self < 0 }
     fn unsigned_abs(self) -> _ { self.abs().cast_unsigned() }
     fn abs_diff(self, other: Self) -> _ { (self.max(other) - self.min(other)).cast_unsigned() }
-    fn midpoint(self, other: Self) -> Self { (self & other) + ((self ^ other) >> 1) }
+    fn midpoint(self, other: Self) -> Self {
+        let below = (self & other) + ((self ^ other) >> 1);
+        // It rounds towards zero.
+        if Self::MIN < 0 { below + (below < 0 && (self ^ other) & 1 == 1) as Self } else { below }
+    }
 
     fn div_ceil(self, other: Self) -> Self { self.div_floor(other) + (self % other != 0) as Self }
     fn next_multiple_of(self, other: Self) -> Self { self.div_ceil(other) * other }

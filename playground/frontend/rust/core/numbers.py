@@ -117,15 +117,16 @@ def _power(call: Call) -> Value:
 @CORE.method(Value, "div_euclid", "rem_euclid")
 def _euclid(call: Call) -> Value:
     b, (dividend, divisor) = call.b, with_arguments(call, 1, "integer")
+    dtype, magnitude = divisor.dtype, b.apply("abs", divisor)
+    result = b.apply("floor_mod" if call.name == "rem_euclid" else "floor_div", dividend, magnitude)
+    if dtype.kind == "unsigned" or (divisor.constant or 0) > 0:
+        return result
+    # The lowest integer has no magnitude in its own type.
+    is_lowest = b.apply("eq", divisor, dtype.lowest)
     if call.name == "rem_euclid":
-        return b.apply("floor_mod", dividend, b.apply("abs", divisor))
-    quotient = b.apply("floor_div", dividend, b.apply("abs", divisor))
-    is_negative = b.apply("lt", divisor, 0)
-    return (
-        quotient
-        if is_negative.constant is False
-        else b.select(is_negative, b.apply("neg", quotient), quotient)
-    )
+        return b.select(is_lowest, b.apply("and", dividend, dtype.highest), result)
+    result = b.select(b.apply("lt", divisor, 0), b.apply("neg", result), result)
+    return b.select(is_lowest, b.cast(b.apply("lt", dividend, 0), dtype), result)
 
 
 @CORE.method(Value, "wrapping_shl", "wrapping_shr", "unchecked_shl", "unchecked_shr")

@@ -66,9 +66,11 @@ def _reference(call: Call, index: Value) -> Any:
     return part_of(frame, whole, step)
 
 
-@CORE.method(_SLICES, "iter", "iter_mut", "into_iter")
+@CORE.method((*_SLICES, Memory), "iter", "iter_mut", "into_iter")
 def _iter(call: Call) -> Steps:
     call.require_count(0)
+    if isinstance(call.receiver, Memory):
+        call = replace(call, receiver=as_view(call.frame, call.receiver))
     frame, whole = call.frame, call.receiver
     if isinstance(call.place, Slot) and call.name == "iter_mut":
         frame.session.borrowed.add(call.place.key)

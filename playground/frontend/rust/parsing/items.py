@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -41,11 +41,14 @@ def _statements(r: Reader, body: Concrete | None) -> Iterator[tuple[Concrete, s.
     """In the concrete tree, attributes and documentation are the siblings of their item."""
     attributes: list[s.Attribute] = []
     doc: list[str] = []
+    conditional: set[str] = set()
     for node in body.named_children if body else ():
         if node.type == "attribute_item":
             attributes.append(_attribute(r, node))
         elif node.type.endswith("comment"):
             doc += [field_text(node, "doc").strip()] * bool(node.child_by_field_name("outer"))
+        elif (holds := _cfg_holds(attributes)) is False:
+            pass
         elif node.type == "macro_definition":
             rules = (each for each in parts(node) if each.type == "macro_rule")
             r.macros[field_text(node, "name")] = [
@@ -63,12 +66,57 @@ def _statements(r: Reader, body: Concrete | None) -> Iterator[tuple[Concrete, s.
             found = r.read(node)
             if isinstance(found, s.Item):
                 found = replace(found, attributes=tuple(attributes))
+            if holds is None:
+                found = _undecided(found, conditional)
             if isinstance(found, s.Expansion):
                 yield from ((node, each) for each in found.statements)
                 found = found.tail or s.Tuple((), span=found.span)
             yield node, replace(found, doc="\n".join(doc)) if isinstance(found, s.Function) else found
         if node.type != "attribute_item" and not node.type.endswith("comment"):
             attributes, doc = [], []
+
+
+def _cfg_holds(attributes: Sequence[s.Attribute]) -> bool | None:
+    """Whether a release build compiles what has these attributes. None if only the crate's settings say."""
+
+    def holds(node: s.Node) -> bool | None:
+        match node:
+            case s.Path(("test" | "debug_assertions" | "doc" | "miri" | "kani",)):
+                return False
+            case s.Call(s.Path(("not",)), (inner,)):
+                return None if holds(inner) is None else not holds(inner)
+            case s.Call(s.Path(("all" | "any" as name,)), conditions):
+                return combined(conditions, decisive=name == "any")
+        return None
+
+    def combined(conditions: Iterable[s.Node], decisive: bool) -> bool | None:
+        found = set(map(holds, conditions))
+        return decisive if decisive in found else None if None in found else not decisive
+
+    return combined(
+        (each for mark in attributes if mark.path.name == "cfg" for each in mark.arguments), False
+    )
+
+
+def _undecided(node: s.Node, seen: set[str]) -> s.Node:
+    """An item under a `cfg` that cannot be decided is kept, unless it is one of several alternatives."""
+    lacking = s.Unsupported(
+        "features or targets to decide a #[cfg]",
+        "Keep the code that you want, without #[cfg].",
+        span=node.span,
+    )
+    if not isinstance(node, s.Item):
+        return lacking
+    is_alternative = node.name in seen
+    seen.add(node.name)
+    match node:
+        case s.Function() if is_alternative:
+            return replace(node, body=s.Block((), lacking, span=node.span))
+        case s.Const() | s.Static() if is_alternative:
+            return replace(node, value=lacking)
+        case s.Alias() if is_alternative:
+            return replace(node, type=lacking)
+    return node
 
 
 def _attribute(r: Reader, node: Concrete) -> s.Attribute:

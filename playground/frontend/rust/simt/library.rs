@@ -179,6 +179,42 @@ mod intrinsics {
     }
 }
 
+// The approximate ones are within two units of the last place, so the exact result stands in for them.
+mod float {
+    fn ex2_approx_f32(x: f32) -> f32 { x.exp2() }
+    fn ex2_approx_ftz_f32(x: f32) -> f32 { flushed(x.exp2()) }
+    fn rcp_approx_ftz_f32(x: f32) -> f32 { flushed(1.0 / flushed(x)) }
+    fn rsqrt_approx_f32(x: f32) -> f32 { 1.0 / x.sqrt() }
+    fn rsqrt_approx_ftz_f32(x: f32) -> f32 { 1.0 / flushed(x).sqrt() }
+    fn sqrt_approx_f32(x: f32) -> f32 { x.sqrt() }
+    fn sqrt_approx_ftz_f32(x: f32) -> f32 { flushed(x).sqrt() }
+    fn sqrt_rn_f32(x: f32) -> f32 { x.sqrt() }
+    fn sqrt_rn_f64(x: f64) -> f64 { x.sqrt() }
+    fn rcp_rn_f32(x: f32) -> f32 { 1.0 / x }
+    fn rcp_rn_f64(x: f64) -> f64 { 1.0 / x }
+    fn div_rn_f32(x: f32, y: f32) -> f32 { x / y }
+    fn div_rn_f64(x: f64, y: f64) -> f64 { x / y }
+    fn fma_rn_f32(x: f32, y: f32, z: f32) -> f32 { x.mul_add(y, z) }
+    fn fma_rn_f64(x: f64, y: f64, z: f64) -> f64 { x.mul_add(y, z) }
+    fn flushed(x: f32) -> f32 { if x.abs() < f32::MIN_POSITIVE { x * 0.0 } else { x } }
+}
+
+// Two 16-bit floats in one word, the first in its low half.
+mod convert {
+    fn cvt_f16x2_f32(low: f32, high: f32) -> u32 {
+        (low as f16).to_bits() as u32 | ((high as f16).to_bits() as u32) << 16
+    }
+    fn cvt_bf16x2_f32(low: f32, high: f32) -> u32 {
+        (low as bf16).to_bits() as u32 | ((high as bf16).to_bits() as u32) << 16
+    }
+    fn cvt_f32_f16x2_lo(pair: u32) -> f32 { f16::from_bits(pair as u16) as f32 }
+    fn cvt_f32_f16x2_hi(pair: u32) -> f32 { cvt_f32_f16x2_lo(pair >> 16) }
+    fn cvt_f32x2_f16x2(pair: u32) -> (f32, f32) { (cvt_f32_f16x2_lo(pair), cvt_f32_f16x2_hi(pair)) }
+    fn cvt_f32_bf16x2_lo(pair: u32) -> f32 { f32::from_bits(pair << 16) }
+    fn cvt_f32_bf16x2_hi(pair: u32) -> f32 { cvt_f32_bf16x2_lo(pair >> 16) }
+    fn cvt_f32x2_bf16x2(pair: u32) -> (f32, f32) { (cvt_f32_bf16x2_lo(pair), cvt_f32_bf16x2_hi(pair)) }
+}
+
 mod debug {
     fn trap() -> _ { panic!("trap() is called") }
     fn breakpoint() {}
