@@ -26,6 +26,7 @@ from playground.lowering.mapping import map_pieces
 from playground.lowering.simt import lower_threads, with_lowered_loads
 from playground.safety.proof.assumptions import Assumptions
 from playground.safety.proof.bounds import needless_checks
+from playground.safety.proof.tickets import with_negative_tickets_as_faults
 from playground.translate.subject import Subject
 
 from .arrays import ArrayArgument
@@ -145,7 +146,7 @@ class Builds:
         if (program := self._programs.get((signature, band))) is None:
             start = time.perf_counter()
             written = specialise.specialise(self.function, self.header, signature, self.dependencies)
-            ragged, whole = overhang.resolve(written)
+            ragged, whole = overhang.resolve(with_negative_tickets_as_faults(written))
             mapped = {each: map_pieces(each, band) if band else each for each in {ragged, whole}}
             program = self._programs[signature, band] = mapped[ragged]
             self.without_masks[program] = mapped[whole]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from playground.ir.types import DType
 from playground.ir.values import Value
 
-from .logic import FALSE, choice, le, lt, table
+from .logic import FALSE, all_of, choice, le, lt, table
 from .paths import Path
 from .rewriting import Substitution, total
 from .state import Slot, State
@@ -20,8 +20,8 @@ Form = Callable[[Term], Term]
 # Some number for each count of turns, as uniform as the variable. It may have a name, and its own interval.
 Guess = Callable[[Slot, str, Interval | None], Form]
 
-# Doubling a 32-bit number settles at zero within this many turns.
-_LONGEST_ORBIT = 40
+# Doubling a 64-bit number settles at zero within this many turns.
+_LONGEST_ORBIT = 72
 _LONGEST_SYMBOLIC_ORBIT = 4
 _MOST_REPLACEMENTS = 6
 
@@ -76,7 +76,7 @@ class Recurrences:
         held = {slot: self.entry.held[slot] for slot in self.before}
         for turn in range(most):
             now = Substitution({self.turn: constant(turn), **{self.before[s]: held[s] for s in held}})
-            goes_on = now(Path(self.repeat.path.decisions[len(self.entry.path.decisions) :]).condition)
+            goes_on = now(all_of(self._decisions))
             if goes_on is FALSE or turn >= self.last_turn:
                 return turn
             if goes_on.has("input") and not goes_on.has("thread", "block", "data"):
@@ -89,6 +89,11 @@ class Recurrences:
             if any(map(self._needs, held.values())):
                 return self.last_turn if self.last_turn < most else None
         return None
+
+    @property
+    def _decisions(self) -> tuple[Term, ...]:
+        """What holds of an iteration that is followed by another."""
+        return self.repeat.path.decisions[len(self.entry.path.decisions) :]
 
     def _after(self, slot: Slot) -> Term:
         """What a turn leaves in a variable, in terms of only those that have no form yet."""
@@ -116,6 +121,7 @@ class Recurrences:
             step = _without_wrap(after, 1 << dtype.bits) - self.before[slot]
         if self._needs(step):
             return None
+        is_exact = is_exact or (dtype is not None and self._stops_short_of_wrapping(slot, step, dtype))
         if is_exact and dtype is not None and (step.low > 0 or step.high < 0):
             low, high = self.repeat.path.bounds(self.repeat.held[slot])
             turns = (high - start.low) // step.low if step.low > 0 else (start.high - low) // -step.high
@@ -133,6 +139,13 @@ class Recurrences:
 
         return form
 
+    def _stops_short_of_wrapping(self, slot: Slot, step: Term, dtype: DType) -> bool:
+        """A loop that tests its variable after the step limits what the next iteration starts from."""
+        start, (low, high) = self.entry.held[slot], self.repeat.path.bounds(self.repeat.held[slot])
+        if step.low >= 0:
+            return dtype.holds(max(start.high, high) + step.high)
+        return step.high <= 0 and dtype.holds(min(start.low, low) + step.low)
+
     def _following(self, slot: Slot) -> Form | None:
         """For a variable that each turn sets afresh."""
         start, after = self.entry.held[slot], self._after(slot)
@@ -148,11 +161,16 @@ class Recurrences:
                 return None
             after[member] = term
             group += [other for other in self._needs(term) if other not in group]
+        tests = all_of(test for test in self._decisions if any(m in group for m in self._needs(test)))
         orbit = [[self.entry.held[member] for member in group]]
         while True:
             now = Substitution(dict(zip((self.before[member] for member in group), orbit[-1], strict=True)))
             held = [self._in_register(member, now(after[member])) for member in group]
             if held in orbit:
+                break
+            if len(orbit) >= _LONGEST_SYMBOLIC_ORBIT and now(tests) is FALSE:
+                # The loop ends here, long before a doubled number would settle at zero.
+                self.last_turn, held = min(self.last_turn, len(orbit) - 1), orbit[-1]
                 break
             is_constant = all(term.value is not None for term in held)
             if len(orbit) >= (_LONGEST_ORBIT if is_constant else _LONGEST_SYMBOLIC_ORBIT):

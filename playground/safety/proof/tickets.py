@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
 
 from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.types import Buffer
-from playground.ir.walk import opt_out_of, view_of, writes
+from playground.ir.values import Value
+from playground.ir.walk import operands, opt_out_of, view_of, writes
 
 from .slicing import Slice
 from .summary import Summary, Use
@@ -24,6 +27,41 @@ def _adds(op: ops.Op) -> bool:
 
 def is_ever_reset(program: Program, counter: Buffer) -> bool:
     return not all(map(_adds, _writers(program, counter)))
+
+
+def _computed_from(program: Program, values: Iterable[Value]) -> set[Value]:
+    """These values, and all that arithmetic and variables make them from."""
+    found, pending = set[Value](), list(values)
+    while pending:
+        if (value := pending.pop()) not in found:
+            found.add(value)
+            makers = (op for op in program.dependence.sources[value] if isinstance(op, ops.Pure | ops.Assign))
+            pending += [operand for op in makers for operand in operands(op)]
+    return found
+
+
+def with_negative_tickets_as_faults(program: Program) -> Program:
+    """In Numba's dialect a negative index counts from the end, and a counter may start below zero. Tickets
+    -1 and n - 1 would then name one element, so `out[atomic.add(count, 0, 1)] = x` could never be proved.
+
+    The program stops asking whether such an index may be negative, and its bounds check refuses one that is.
+    """
+    tickets = {op.result for op in program.all_ops if isinstance(op, ops.Atomic) and _adds(op)}
+    if not (tickets and program.speculations):
+        return program
+    accesses = (op.access for op in program.all_ops if isinstance(op, ops.Load | ops.Store))
+    places = (at for at in accesses if not (at.unsafe or program.written.isdisjoint(at.view.buffers)))
+    indices = _computed_from(program, operands(tuple(places)))
+
+    def is_ticket(value: Value) -> bool:
+        return value in indices and not tickets.isdisjoint(_computed_from(program, [value]))
+
+    kept = {
+        value: speculation
+        for value, speculation in program.speculations.items()
+        if not (speculation.claim == "is not negative" and is_ticket(value))
+    }
+    return replace(program, speculations=kept)
 
 
 def ticket_takers(part: Slice) -> list[ops.Atomic]:
