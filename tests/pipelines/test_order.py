@@ -289,3 +289,11 @@ def test_random_orders_are_accepted_exactly_when_a_model_accepts_them(sim):
             assert (out == names["total"]).all(), body
             verdicts["accepted"] += 1
     assert min(verdicts["accepted"], verdicts["refused"]) >= 15
+
+
+def test_a_float_that_a_gpu_may_round_otherwise_cannot_decide_the_steps(sim):
+    steps = "    for k in range(int({})):\n        pipe.copy(k)"
+    arguments = np.zeros(32, "f4"), distinct(64), 8
+    simt(FRAME.format(steps.format("sqrt(n)")))[1, 32].check(*arguments)
+    with refusal(pg.UnprovedError, "rounded floats"):
+        simt(FRAME.format(steps.format("cbrt(n)")))[1, 32].check(*arguments)

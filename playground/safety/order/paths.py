@@ -26,7 +26,7 @@ _NOTHING_RAN = "Nothing was launched."
 
 def require_order(program: Program, geometry: Geometry, scalars: Mapping[Value, Number]) -> None:
     for doubt in _doubts(program):
-        reason = "loaded values or the thread's index decide which steps are taken"
+        reason = "loaded values, rounded floats or the thread's index decide which steps are taken"
         try:
             if doubt.skeleton is not None:
                 rehearse(doubt.skeleton, geometry, scalars)

@@ -12,6 +12,8 @@ from playground.ir.uniformity import Uniformities, Uniformity
 from playground.ir.values import Value
 from playground.ir.walk import operands, regions, result_of
 
+from ..floats import EXACT_ON_FLOATS
+
 _COMPUTABLE = (ops.Elementwise, ops.Special, ops.Read, ops.For, ops.PipelineWait)
 
 
@@ -32,7 +34,7 @@ class Skeleton:
 
 
 def skeleton_of(program: Program, subject: Subject, tickets: frozenset[Value]) -> Skeleton | None:
-    """None if memory, or what differs between a block's threads, decides the steps."""
+    """None if memory, a rounded float, or what differs between a block's threads, decides the steps."""
     cutter = _Cutter(program)
     own = [op for op in program.all_ops if subject_of(op) is subject]
     reads = [op for op in own if isinstance(op, ops.PipelineRead)]
@@ -66,6 +68,15 @@ def _inputs_of(op: ops.Op) -> Iterable[Value]:
     return () if isinstance(op, Step) else operands(op)
 
 
+def _may_round_otherwise(op: ops.Op) -> bool:
+    """A product by itself is exact: only a sum can be fused with it."""
+    return (
+        isinstance(op, ops.Elementwise)
+        and op.result.dtype.is_float
+        and op.name not in (*EXACT_ON_FLOATS, "mul")
+    )
+
+
 class _Cutter:
     def __init__(self, program: Program) -> None:
         self.kept: set[ops.Op] = set()
@@ -82,7 +93,7 @@ class _Cutter:
             result = result_of(op)
             varies = isinstance(op, ops.Special) and self.uniformities.of(op.result) > Uniformity.BLOCK
             varies |= any(value.shape or value.type.points_to for value in _inputs_of(op))
-            if varies or (result is not None and not isinstance(op, _COMPUTABLE)):
+            if varies or _may_round_otherwise(op) or (result is not None and not isinstance(op, _COMPUTABLE)):
                 return False
             found.add(op)
             pending += [source for value in _inputs_of(op) for source in self.sources[value]]

@@ -12,6 +12,7 @@ from functools import reduce
 from playground.ir import ops
 from playground.ir.types import DType, boolean
 
+from ..floats import EXACT_ON_FLOATS
 from . import calls
 from .bits import bitwise
 from .logic import all_of, any_of, between, by_cases, choice, eq, le, lt, ne, negate, table, truth
@@ -32,11 +33,6 @@ _RING: dict[str, Callable[..., Term]] = {
     "mul": operator.mul,
     "neg": operator.neg,
 }
-# A GPU may fuse a product into a sum, and its library functions differ from NumPy's in the last bit.
-_EXACT_ON_FLOATS = {
-    *_COMPARISONS,
-    *["cast", "div", "sqrt", "neg", "abs", "min", "max", "floor", "ceil", "trunc", "rint"],
-}
 _HIGHEST_EXPANDED_POWER = 4
 
 
@@ -46,7 +42,7 @@ def elementwise(op: ops.Elementwise, operands: list[Term], path: Path) -> Term |
     if name == "select":
         return choice(path.settled(truth(operands[0])), operands[1], operands[2])
     if source.is_float or result.is_float:
-        if name in _EXACT_ON_FLOATS or (result is source and _rounds_nothing(name, operands, source)):
+        if name in EXACT_ON_FLOATS or (result is source and _rounds_nothing(name, operands, source)):
             return calls.call(name, source, result, operands)
         return None
     if name in ("cast", "bitcast"):
