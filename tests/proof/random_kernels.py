@@ -17,6 +17,7 @@ from .vocabulary import FEATURES, vocabulary
 # A log holds each thread's last visits to the marked point.
 VISITS = 4
 _DEEPEST_BLOCK, _DEEPEST_EXPRESSION = 3, 4
+# Each has a start, a test and a step.
 _WHILE_LOOPS = [
     ("1", "< n", "*= 2"),
     ("t", "< n", "+= size"),
@@ -85,6 +86,11 @@ class _Writer:
         if kind == "while":
             self.loops += 1
             name, (start, test, step) = f"c{self.loops}", self.random.choice(_WHILE_LOOPS)
+            if self.random.random() < 0.25:
+                # It tests at its end, which a `continue` would skip.
+                body = self.block(depth + 1, True).replace("continue", "break")
+                ending = f"    {name} {step}\n    if not ({name} {self.fill(test)}): break"
+                return f"{name} = {start}\nwhile True:\n    j = {name}\n{body}\n{ending}"
             head = f"{name} = {start}\nwhile {name} {self.fill(test)}:\n    j = {name}\n    {name} {step}"
             return f"{head}\n{self.block(depth + 1, True)}"
         if kind == "jump":
@@ -113,13 +119,16 @@ _SHARED_ARRAYS = [
     "for j in range(t, 128, blockDim.x): s[j], r[j] = 0, 0",
     "syncthreads()",
 ]
-_TYPES = ["i32"] * 4 + ["i64"] * 4 + ["u32", "u64", "u8", "i16"]
+_TYPES = ["i32"] * 4 + ["i64"] * 4 + ["u32", "u8", "i16"]
 
 
 def _simt_kernel(generator, data):
     choose = generator.choice
     features = generator.sample(list(FEATURES), generator.randint(2, 4))
-    templates, first, second = vocabulary(features), choose(_TYPES), choose(_TYPES)
+    # Numba's dialect computes in 64 bits, and there a u64 that meets a signed number becomes a float.
+    mark = choose(["", "", "@cuda.jit\n"])
+    first, second = (choose(_TYPES if mark else [*_TYPES, "u64"]) for _ in range(2))
+    templates = vocabulary(features)
     casts = {"u": f"u = {first}(u)", "v": f"v = {second}(v)", "w": f"w = {second}(w)"}
     body = _Writer(generator, templates, casts).body()
     block = choose([(2,), (8,), (32,), (32,), (40,), (64,), (8, 5)])
@@ -133,8 +142,7 @@ def _simt_kernel(generator, data):
         *(_SHARED_ARRAYS if re.search(r"\b[sr][\[,]", body) else []),
         *templates["opening"],
     ]
-    # Numba's dialect computes in 64 bits.
-    head = choose(["", "", "@cuda.jit\n"]) + "def k(log, planted, out, table, counters, x, flags, n):\n"
+    head = mark + "def k(log, planted, out, table, counters, x, flags, n):\n"
     text = head + textwrap.indent("\n".join(opening), "    ") + "\n" + body
     blocks = choose([1, 2, 2, 3])
     arguments = (

@@ -1,6 +1,7 @@
 """Judged launches, each with its group and the text that reproduces it."""
 
 import random
+import re
 from copy import deepcopy
 from itertools import islice
 
@@ -30,7 +31,13 @@ def judged_random_kernels(seeds):
         kernel = random_kernel(seed)
         heading = f"seed {seed}, {kernel.geometry}, n={kernel.arguments[-1]}\n"
         logging, arguments = LOGGING[kernel.track], deepcopy(kernel.arguments)
-        judgement = judge(kernel.compiled(logging), arguments)
+        try:
+            judgement = judge(kernel.compiled(logging), arguments)
+        except pg.CompileError as error:
+            # As in Numba, integers of mixed signs can join in a float, which is then no index.
+            if "@cuda.jit" in kernel.text and re.search("f64|with an integer", error.message):
+                continue
+            raise
         yield "Random kernels", heading + kernel.source(logging), judgement
         is_safe = (judgement.verdict, judgement.seen) == ("proved", "safe")
         if is_safe and (bug := planted_bug(kernel, arguments[0], random.Random(seed))):

@@ -61,19 +61,19 @@ FEATURES = {
         "update": ["{x} = shfl_xor_sync({m}, {x}, {u})"],
     },
     "votes": {
-        "statement": ["m = ballot_sync({m}, {g})", "m = ballot_sync(m, True)", "syncwarp({m})"],
+        "statement": ["m = u32(ballot_sync({m}, {g}))", "m = u32(ballot_sync(m, True))", "syncwarp({m})"],
         "e": ["popc(ballot_sync({m}, {g}))", "i32(ballot_sync({m}, {g}))", "ffs(m)"],
         "g": ["any_sync({m}, {v} > {u})", "all_sync({m}, {v} > {u})", "m & lanemask_eq() != 0"],
         "m": ["m"],
     },
     "matches": {
-        "statement": ["m = match_any_sync({m}, {e})", "syncwarp(m)"],
+        "statement": ["m = u32(match_any_sync({m}, {e}))", "syncwarp(m)"],
         "e": ["popc(match_any_sync({m}, {v}))", "popc(m & lanemask_lt())"],
         "g": ["match_all_sync({m}, {e})[1]"],
         "m": ["m"],
     },
     "active lanes": {
-        "statement": ["m = activemask()", "m = activemask()", "syncwarp(m)", "syncwarp({m})"],
+        "statement": ["m = u32(activemask())", "m = u32(activemask())", "syncwarp(m)", "syncwarp({m})"],
         "m": ["m", "activemask()"],
     },
     "warp barriers": {
@@ -143,7 +143,7 @@ FEATURES = {
     },
     "casts": {
         "e": [f"{name}({{e}})" for name in ["i8", "u8", "i16", "u16", "i32", "u32", "i64", "i32", "i64"]],
-        "i": ["i32(i64(t) + {u})", "u8({i})", "i64({i})", "u64({i})"],
+        "i": ["i32(i64(t) + {u})", "u8({i})", "i64({i})"],
     },
     "overflow": {
         "update": ["{x} += 0x50000000", "{x} = {x} * 0x10001 + 1", "{x} = i64({x}) + 0x5000000000000000"],
@@ -152,7 +152,7 @@ FEATURES = {
     },
     "floats": {"e": ["int({e} / 2)", "int(sqrt(f32({e})))", "int(f32({e}) * 0.3)", "int(f64({e}) + 0.5)"]},
     "helpers": {"e": ["first_over({e}, {e}, {u})"], "update": ["{x} = first_over({x}, {u}, {e})"]},
-    "long loops": {"range": ["70", "1, 9 * n, {u}", "n, t, -1", "{e} % 4", "0", "1"]},
+    "long loops": {"range": ["70", "1, 9 * n, n - {u} | 1", "n, t, -1", "{e} % 4", "0", "1"]},
     "fragments": {
         "statement": [
             "fragment.store(table, (b * 2 + warpid, {u} % 2), fragment.zeros((16, 8), i32))",
