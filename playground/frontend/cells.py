@@ -16,7 +16,7 @@ from playground.ir.signature import ArrayAnnotation, ConstAnnotation
 from playground.ir.values import View
 
 from . import builtins, enums
-from .core.numba import NUMBA
+from .builtins.numba_dialect import SHORT_NAMES
 from .expressions import Evaluator
 from .items import AnyFunction, BrokenFunction, ConstantArray, Foreign, Function, Module, Namespace
 from .lookup import MISSING, Dependencies, to_host
@@ -96,6 +96,8 @@ def _imports(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, Any]]:
             dotted = alias.name if alias.asname else alias.name.split(".")[0]
             name = alias.asname or dotted
         found = builtins.imported(dotted)
+        if dotted in ("numba.*", "numba.types.*"):
+            yield from SHORT_NAMES.items()
         if found is not None:
             yield name, replace(found, spelling=name) if isinstance(found, Namespace) else found
         elif name != "*":
@@ -211,9 +213,21 @@ class _Surroundings(Mapping[str, object]):
         return sum(1 for _ in self)
 
 
+def _fixed_signatures(dispatcher: Any) -> tuple[str, ...]:
+    """Numba compiles nothing more for a function that was given its signatures."""
+    if getattr(dispatcher, "_can_compile", True):
+        return ()
+
+    def spelled(kind: Any) -> str:
+        return f"{kind.dtype}[:]" if hasattr(kind, "ndim") else str(kind)
+
+    signatures = dispatcher.nopython_signatures
+    return tuple(f"{each.return_type}({', '.join(map(spelled, each.args))})" for each in signatures)
+
+
 def read_function(python: object, track: Track, unsafe: bool, enclosing: Mapping[str, object]) -> Function:
     """Reads a decorated function. Annotations are in no closure, so they need the `enclosing` locals."""
-    adopted_from = NUMBA if hasattr(python, "py_func") else None
+    is_adopted, signatures = hasattr(python, "py_func"), _fixed_signatures(python)
     python = getattr(python, "py_func", python)
     try:
         if not isinstance(python, types.FunctionType) or python.__name__ == "<lambda>":
@@ -231,4 +245,4 @@ def read_function(python: object, track: Track, unsafe: bool, enclosing: Mapping
     mentioned = {name.id for name in ast.walk(node) if isinstance(name, ast.Name)}
     outer = _Surroundings(python, {name: thing for name, thing in enclosing.items() if name in mentioned})
     opt_out = span_of(source, next(filter(is_marker, node.decorator_list), node)) if unsafe else None
-    return Function(node, Module(source, track, outer, unsafe=opt_out), adopted_from)
+    return Function(node, Module(source, track, outer, unsafe=opt_out), is_adopted, signatures)

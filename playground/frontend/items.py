@@ -20,7 +20,6 @@ from playground.ir.targets import CONSTANT_BYTES
 from playground.ir.types import Array, DType, Role, boolean, from_numpy
 from playground.ir.values import Message, Operand, Value
 
-from .core.semantics import Semantics
 from .parsing import assigned_names, span_of
 
 if TYPE_CHECKING:
@@ -47,8 +46,9 @@ class Module:
 class Function:
     node: ast.FunctionDef
     module: Module
-    # The dialect of the peer whose object it was taken from, which then needs no mark in the source.
-    adopted_from: Semantics | None = None
+    # It was taken from an object of real Numba's, which may have been given signatures.
+    is_adopted: bool = False
+    adopted_signatures: tuple[str, ...] = ()
     language: ClassVar[str] = "python"
 
     def __str__(self) -> str:

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from playground.diagnostics import CompileError
-from playground.ir.types import DTYPES, DType
+from playground.ir.types import DType
 from playground.ir.values import Operand, View
 
 from .builtins import TABLE
+from .builtins.numba_dialect import SHORT_NAMES
 from .core.cutile import CUTILE
 from .core.native import NATIVE
 from .core.numba import NUMBA, best_case, dtype_of
@@ -41,7 +42,7 @@ def semantics_of(function: Function, caller: Semantics = NATIVE) -> Semantics:
     """An unmarked helper has its caller's."""
     marks = set(map(_mark, function.node.decorator_list))
     found = (semantics for mark, semantics in _DIALECTS.items() if mark in marks)
-    return function.adopted_from or next(found, caller)
+    return NUMBA if function.is_adopted else next(found, caller)
 
 
 class DeclaredTypes(NamedTuple):
@@ -72,7 +73,9 @@ def declared_types(function: Function, arguments: Sequence[Any]) -> DeclaredType
 
 
 def _signatures(function: Function) -> list[tuple[ast.expr | None, list[ast.expr]]]:
-    written: list[ast.expr] = []
+    written: list[ast.expr] = [
+        ast.copy_location(ast.Constant(text), function.node) for text in function.adopted_signatures
+    ]
     for decorator in function.node.decorator_list:
         if isinstance(decorator, ast.Call) and _DIALECTS.get(_mark(decorator)) is NUMBA:
             named = [each.value for each in decorator.keywords if each.arg in ("func_or_sig", "signature")]
@@ -104,8 +107,6 @@ def _signatures(function: Function) -> list[tuple[ast.expr | None, list[ast.expr
 
 
 def _dtype(node: object) -> DType | None:
-    # Numba's short names count bytes, as NumPy's do: its i8 is our i64.
     name = last_name(node) if isinstance(node, ast.expr) else ""
-    short = next((dtype for dtype in DTYPES if name == dtype.numpy.str[1:]), None)
-    named = TABLE.get(name)
-    return short or (named if isinstance(named, DType) else None)
+    found = SHORT_NAMES.get(name) or TABLE.get(name)
+    return found if isinstance(found, DType) else None

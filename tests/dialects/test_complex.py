@@ -50,6 +50,16 @@ def test_operators_and_functions(backend, dtype):
             np.testing.assert_allclose(row, expected, 40 * np.finfo(dtype).eps, err_msg=text)
 
 
+def test_infinities_are_as_in_cmath(backend):
+    inf, names = cmath.inf, ("exp", "sqrt", "sinh", "cosh", "tanh", "log")
+    a = np.array([complex(-inf, 0), complex(inf, 0), complex(-inf, 2), complex(inf, -1)])
+    stores = "".join(
+        f"\n    out[{row}, grid(1)] = cmath.{name}(a[grid(1)])" for row, name in enumerate(names)
+    )
+    run(simt(f"def k(out, a):{stores}")[1, a.size], out := np.zeros((len(names), a.size), "c16"), a)
+    assert out.tolist() == [[getattr(cmath, name)(z) for z in a.tolist()] for name in names]
+
+
 @MARKS
 def test_mandelbrot(backend, mark):
     kernel = simt(f"""

@@ -193,6 +193,10 @@ def test_an_unmarked_helper_has_its_callers_dialect_and_a_marked_one_its_own(sim
         assert out.tolist() == expected
 
 
+def square(out, n):
+    out[0] = n * n
+
+
 def halve(out, a):
     out[0] = a[0] * 0.1
 
@@ -200,6 +204,15 @@ def halve(out, a):
 def test_a_function_that_numba_has_decorated_keeps_its_meaning(sim):
     pg.simt(numba.njit(halve))[1, 1](out := np.zeros(1), A("i4", 3))
     assert out[0] == 3 * 0.1
+    pg.simt(numba.njit("void(f8[:], i1)")(square))[1, 1](out, 130)
+    assert out[0] == 126**2
+
+
+@pytest.mark.parametrize("opening", ["from numba import i8, u1", "from numba.types import *"])
+def test_numbas_short_names_count_bytes(sim, opening):
+    source = f"{opening}\n@cuda.jit\ndef k(out):\n    out[0], out[1], out[2] = i8(300), u1(300), nb.u8(300)"
+    simt(source)[1, 1](out := np.zeros(3))
+    assert out.tolist() == [300, 44, 300]
 
 
 def test_the_new_package_name(sim):

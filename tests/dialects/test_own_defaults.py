@@ -8,7 +8,7 @@ import pytest
 from refusals import refusal
 
 import playground as pg
-from support import run, simt, tile
+from support import run, simt
 
 THREADS = 2**16
 
@@ -57,6 +57,21 @@ def test_each_launch_gets_the_width_that_it_needs(anywhere):
     for n in (3, 4, 40_000, 50_000, -(2**31), 5):
         kernel(z, n)
         assert z.to_host()[0] == n * n
+
+
+def test_a_tiles_indices_do_not_overflow(backend):
+    kernel = tile("""
+        def k(z: Partition[i64], total):
+            i = bid(0) * 1024 + arange(1024)
+            for _ in range(2):
+                i += num_blocks(0) * 1024
+            z.store((i[:, None] * i[:, None]).T.reshape(1024))
+            total[bid(0)] = sum(i * 4096)
+    """)
+    z, total, i = np.zeros(THREADS, "i8"), np.zeros(64, "i8"), np.arange(THREADS) + 2 * THREADS
+    run(kernel, pg.partition(z, 1024), total)
+    assert (z == i * i).all()
+    assert (total == (i * 4096).reshape(64, -1).sum(axis=1)).all()
 
 
 def test_the_bits_of_an_index_are_32(sim):

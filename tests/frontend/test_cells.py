@@ -165,7 +165,7 @@ def test_a_cell_compiles_at_once_if_its_annotations_fix_everything(track, parame
         ("c[i] = «exp(x[i], 2)»", ["exp()", "The call is exp(x)"]),
         ("c[i] = «astype(x[i], 7)»", ["needs a dtype"]),
         ("c[i] = «np.complex64(1) % 2»", ["complex numbers"]),
-        ("c[i] = «cuda.random».uniform(x, i)", ["random numbers"]),
+        ("c[i] = «cuda.random.uniform»(x, i)", ["random numbers"]),
         ("c[i] = «i & 1.5»", ["works on integers"]),
         ("c[i] = «i + 2**64»", ["does not fit in 64 bits"]),
         ("c[i] = «2**10**6»", ["too large"]),

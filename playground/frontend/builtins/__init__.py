@@ -44,6 +44,7 @@ _PREFIXES = frozenset(
 _LIBRARIES = {
     "math": "math",
     "cmath": "cmath",
+    **dict.fromkeys(("numba", "nb", "types", "numba_cuda_mlir"), "numba"),
     "libdevice": "libdevice",
     **dict.fromkeys(("np", "numpy", "cp", "cupy"), "numpy"),
 }
@@ -119,7 +120,7 @@ def find(name: str, within: Namespace | None = None) -> Any:
         return None if spelling == "e" else found
     if name.startswith(("xoroshiro128p_", "uint64_to_unit_")) and not within:
         return TABLE.get(f"random.{name}")
-    if prefix + name in _GROUPS and not library and spelling != "random":
+    if prefix + name in _GROUPS and library in ("", "numba") and spelling != "random":
         return Namespace(f"{prefix}{name}.", spelling)
     is_prefix = not prefix and name in _PREFIXES and spelling != "tile"
     return Namespace("", spelling, library=_LIBRARIES.get(name, "")) if is_prefix else None

@@ -52,6 +52,13 @@ class _Real:
     def __neg__(self) -> _Real:
         return self("neg")
 
+    def times(self, other: _Real) -> _Real:
+        """A product that is zero if either factor is, even when the other is infinite."""
+        zero = self.b.compute("copysign", self.value.type, [0.0, self.value])
+        sign = self.b.compute("copysign", self.value.type, [1.0, other.value])
+        signed_zero = _Real(self.b, zero) * _Real(self.b, sign)
+        return signed_zero.where(self("eq", 0)("or", other("eq", 0)), self * other)
+
     def where(self, condition: _Real, otherwise: _Real | float) -> _Real:
         other = otherwise.value if isinstance(otherwise, _Real) else otherwise
         return _Real(self.b, self.b.select(condition.value, self.value, other, self.value.type))
@@ -101,7 +108,7 @@ def _over(z: _Pair, w: _Pair) -> _Pair:
 
 def _exp(z: _Pair) -> _Pair:
     size = z[0]("exp")
-    return size * z[1]("cos"), z[1].where(z[1]("eq", 0), size * z[1]("sin"))
+    return size.times(z[1]("cos")), size.times(z[1]("sin"))
 
 
 def _log(z: _Pair) -> _Pair:
@@ -117,25 +124,26 @@ def _power(z: _Pair, w: _Pair) -> _Pair:
 
 def _sqrt(z: _Pair) -> _Pair:
     x, y = z
-    large = (x("abs") * 0.5 + x("hypot", y) * 0.5)("sqrt")
-    small = y("abs").where(large("eq", 0), y("abs") / (large + large))
+    large = y("abs").where(y("isinf"), (x("abs") * 0.5 + x("hypot", y) * 0.5)("sqrt"))
+    small = y("abs").where(large("eq", 0)("or", y("isinf")), y("abs") / (large + large))
     is_right = x("ge", 0)
     return large.where(is_right, small), small.where(is_right, large)("copysign", y)
 
 
 def _sinh(z: _Pair) -> _Pair:
-    return z[0]("sinh") * z[1]("cos"), z[0]("cosh") * z[1]("sin")
+    return z[0]("sinh").times(z[1]("cos")), z[0]("cosh").times(z[1]("sin"))
 
 
 def _cosh(z: _Pair) -> _Pair:
-    return z[0]("cosh") * z[1]("cos"), z[0]("sinh") * z[1]("sin")
+    return z[0]("cosh").times(z[1]("cos")), z[0]("sinh").times(z[1]("sin"))
 
 
 def _tanh(z: _Pair) -> _Pair:
     """The addition formula, in a form that stays finite where sinh and cosh do not."""
     real, imag, width = z[0]("tanh"), z[1]("tan"), z[0]("cosh")
     scale = real * imag * (real * imag) + 1
-    return real * (imag * imag + 1) / scale, imag / scale / width / width
+    turned = real.where(width("isinf"), real * (imag * imag + 1) / scale)
+    return turned, imag.where(imag("eq", 0), (imag / scale).times(width("pow", -2)))
 
 
 def _rotated(hyperbolic: Callable[[_Pair], _Pair], back: bool) -> Callable[[_Pair], _Pair]:
@@ -188,7 +196,8 @@ def _complex(b: Builder, real: Scalar = 0.0, imag: Operand | None = None) -> Com
     if isinstance(real, Complex):
         if imag is not None:
             raise b.error("complex() with two arguments needs real numbers", "Write z + 1j * y.")
-        return real
+        common = b.semantics.complex_part_type(b, [real.real, 0.0]) if as_literal(real) is None else None
+        return real if common is None else Complex(*(b.converted(part, common) for part in real.parts()))
     if not isinstance(real, Value) and not isinstance(imag, Value):
         return Complex(float(real), float(imag or 0))
     common = b.semantics.complex_part_type(b, [real] if imag is None else [real, imag])
@@ -242,7 +251,7 @@ def _polar(b: Builder, z: Scalar) -> tuple[Operand, Operand]:
 @builtin("cmath.rect")
 def _rect(b: Builder, r: Operand, phi: Operand) -> Complex:
     (size, _), (angle, _) = _in_one_type(b, r, phi)
-    return _joined((size * angle("cos"), size * angle("sin")))
+    return _joined((size.times(angle("cos")), size.times(angle("sin"))))
 
 
 @builtin("cmath.pow", "cmath.power")

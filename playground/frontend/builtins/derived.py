@@ -72,13 +72,13 @@ def _radians(b: Builder, x: Operand) -> Operand:
 
 @builtin("ldexp")
 def _ldexp(b: Builder, x: Value, exponent: Operand) -> Value:
-    dtype = b.semantics.to_float(b, x).dtype
+    dtype = b.type_of("copysign", x, x).dtype
     return b.cast(b.apply("mul", b.cast(x, f64), b.apply("exp2", b.cast(exponent, f64))), dtype)
 
 
 @builtin("modf")
 def _modf(b: Builder, x: Value) -> tuple[Value, Value]:
-    x = b.semantics.to_float(b, x)
+    x = b.converted(x, b.type_of("copysign", x, x))
     whole = b.apply("trunc", x)
     fraction = b.select(b.apply("isinf", x), 0.0, b.apply("sub", x, whole))
     return b.apply("copysign", fraction, x), whole

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from playground.frontend.core.builder import Builder
+from playground.frontend.core.semantics import PLAIN
 from playground.ir import elementwise
-from playground.ir.types import DType, f16, f32, f64, i32, i64, u32, u64
+from playground.ir.types import DType, f16, f32, f64, i32, i64, u64
 from playground.ir.values import Operand, Value
 
+from .arithmetic import operate
 from .rounding import round_half_away
 from .table import builtin
 
@@ -57,9 +59,8 @@ for _op in _FAST_OPS.split():
 
 
 @builtin("sincos", track="simt")
-def _sincos(b: Builder, x: Value) -> tuple[Value, Value]:
-    x = b.semantics.to_float(b, x)
-    return b.apply("sin", x), b.apply("cos", x)
+def _sincos(b: Builder, x: Value) -> tuple[Operand, Operand]:
+    return operate(b, "sin", x), operate(b, "cos", x)
 
 
 @builtin("frexp", track="simt")
@@ -72,7 +73,7 @@ def _frexp(b: Builder, x: Value) -> tuple[Value, Value]:
     fraction = b.bitcast(b.apply("or", b.apply("and", bits, u64.highest - (0x7FF << 52)), 1022 << 52), f64)
     ordinary = b.both(b.apply("isfinite", wide), b.apply("ne", wide, 0))
     exponent = b.apply("sub", field, b.select(tiny, 1022 + 64, 1022))
-    return b.cast(b.select(ordinary, fraction, wide), b.semantics.to_float(b, x).dtype), b.select(
+    return b.cast(b.select(ordinary, fraction, wide), b.type_of("copysign", x, x).dtype), b.select(
         ordinary, exponent, 0
     )
 
@@ -93,7 +94,8 @@ def _typed(function: Callable[..., Any], dtype: DType, result: DType | None = No
     """A C function converts its arguments to its parameters' type."""
 
     def one(b: Builder, x: Operand) -> Any:
-        found = function(b, b.cast(x, dtype))
+        with b.following(PLAIN):
+            found = function(b, b.cast(x, dtype))
         return b.cast(found, result) if result else found
 
     return one
@@ -105,11 +107,11 @@ def _rint(b: Builder, x: Value) -> Value:
 
 @builtin("remainderf", track="simt")
 def _remainder_of_singles(b: Builder, x: Operand, y: Operand) -> Value:
-    return _remainder(b, b.cast(x, f32), b.cast(y, f32))
+    with b.following(PLAIN):
+        return _remainder(b, b.cast(x, f32), b.cast(y, f32))
 
 
 for _name, _function in {"sincosf": _sincos, "frexpf": _frexp}.items():
-    # The suffix, and not the library's usual double, is what gives these their dtype.
     builtin(_name, track="simt")(_typed(_function, f32))
 for _suffix, _dtype in (("", f64), ("f", f32)):
     builtin(f"libdevice.round{_suffix}")(_typed(round_half_away, _dtype))
@@ -117,10 +119,10 @@ for _suffix, _dtype in (("", f64), ("f", f32)):
     builtin(f"libdevice.nearbyint{_suffix}")(_typed(_rint, _dtype))
     builtin(f"libdevice.llrint{_suffix}")(_typed(_rint, _dtype, i64))
 for _op, _dtypes in {
-    "min": {"min": i32, "umin": u32, "llmin": i64, "ullmin": u64},
-    "max": {"max": i32, "umax": u32, "llmax": i64, "ullmax": u64},
+    "min": {"min": i32, "llmin": i64},
+    "max": {"max": i32, "llmax": i64},
     "abs": {"abs": i32, "llabs": i64},
-    "mulhi": {"mulhi": i32, "umulhi": u32, "mul64hi": i64, "umul64hi": u64},
+    "mulhi": {"mulhi": i32, "mul64hi": i64},
     **{name: {name: i32, f"{name}ll": i64} for name in ("popc", "clz", "ffs", "brev")},
 }.items():
     for _name, _dtype in _dtypes.items():

@@ -9,16 +9,20 @@ from typing import Any
 from playground.frontend.core.builder import Builder
 from playground.frontend.core.numba import NUMBA, best_case, dtype_of
 from playground.ir import ops
-from playground.ir.types import DType, Type, f32, f64, i32, i64, u32, u64
+from playground.ir.types import DTYPES, DType, Type, bf16, complex64, complex128, f32, f64, i32, i64, u32, u64
 from playground.ir.values import Operand, Value, View
 
 from . import numpy_library
 from .arithmetic import operate
 from .reductions import Reducible, _folded
 from .rounding import round_to_digits
-from .table import MEMBERS, TABLE, builtin
+from .table import LIBRARIES, MEMBERS, TABLE, builtin
 
 in_numba = partial(builtin, dialect=NUMBA)
+
+# Numba's short names count bytes, as NumPy's do: its i8 is our i64.
+SHORT_NAMES = {dtype.numpy.str[1:]: dtype for dtype in (*DTYPES, complex64, complex128) if dtype is not bf16}
+LIBRARIES.update({f"numba.{name}": dtype for name, dtype in SHORT_NAMES.items()})
 
 
 def _register(name: str) -> Callable[[Builder], Value]:
@@ -89,6 +93,15 @@ def _to_whole(op: str) -> Callable[..., Operand]:
 
 for _op in ("floor", "ceil", "trunc"):
     in_numba(_op)(_to_whole(_op))
+
+
+@in_numba("divmod")
+def _divmod(b: Builder, x: Operand, y: Operand) -> tuple[Operand, Operand]:
+    """Unlike `//` and `%`, it has signatures only for two operands of one type."""
+    dtype, _ = best_case([dtype_of(x), dtype_of(y)], [(each, each) for each in (i64, u64, f32, f64)])
+    if dtype is not i64:
+        x, y = b.cast(x, dtype), b.cast(y, dtype)
+    return operate(b, "floor_div", x, y), operate(b, "floor_mod", x, y)
 
 
 @in_numba("round")

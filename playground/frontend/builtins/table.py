@@ -267,7 +267,7 @@ def _expectation(kind: Any) -> str:
 TABLE: dict[str, Any] = {}
 # The functions that a library has only for itself, or with a meaning of its own, such as "numpy.maximum".
 LIBRARIES: dict[str, Any] = {}
-LIBRARY_NAMES = ("math", "cmath", "numpy", "libdevice")
+LIBRARY_NAMES = ("math", "cmath", "numpy", "libdevice", "numba")
 # Methods and attributes, by the kind of their owner.
 MEMBERS: dict[type, dict[str, Builtin]] = {
     owner: {}

@@ -213,9 +213,7 @@ class _Ufuncs(Numba):
         given = [dtype_of(operand) for operand in operands]
         floats = [dtype for dtype in given if dtype.is_float]
         dtype = _unified_all(floats or given)
-        if name == "div" and not floats:
-            dtype = f64
-        elif floats or TABLE[name].domain == "float":
+        if floats or TABLE[name].domain == "float":
             dtype = unified(dtype, f32)
         elif dtype is boolean and TABLE[name].domain in ("number", "integer"):
             dtype = i8
