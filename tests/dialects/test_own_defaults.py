@@ -8,7 +8,7 @@ import pytest
 from refusals import refusal
 
 import playground as pg
-from support import run, simt
+from support import run, simt, tile
 
 THREADS = 2**16
 
