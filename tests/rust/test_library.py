@@ -54,6 +54,8 @@ CASES = {
     "<[u8; 3]>::try_from(&bytes[..i]).map_or(0, |three| three[2])": [0, 0, 0, 3],
     "let (fours, rest) = bytes.as_chunks::<4>(); fours[i % 3][1] + rest[0]": [15, 19, 23, 15],
     "bytes[11 + i..].first_chunk::<2>().map_or(0, |pair| pair[1])": [13, 14, 0, 0],
+    "let row = MatrixView32::new(fs, 2).row(i as u32, 2).unwrap_or(RowView32::empty()); "
+    "row.get(1).unwrap_or(-1.0)": [2.5, 7, -1, -1],
     "*fs.get(i + 2).unwrap_or(&-1.0)": [3.5, 7, -1, -1],
     "let s = 1; #[cfg(debug_assertions)] let s = 2; #[cfg(all(not(test), not(doc)))] let s = s + 4; s": [5]
     * 4,

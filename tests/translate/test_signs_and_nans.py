@@ -46,6 +46,17 @@ def test_python_keeps_its_meaning_in_cutile_rs(expression, x, y, expected, sim):
         np.testing.assert_array_equal(z, expected)
 
 
+@pytest.mark.parametrize(
+    ("expression", "function"), [("hypot(x, y)", np.hypot), ("cbrt(x)", lambda x, y: np.cbrt(x))]
+)
+def test_a_formula_that_stands_in_for_a_function_is_right_at_the_extremes(expression, function, sim):
+    x = np.array([3e200, -3e-200, 0, np.inf, np.nan, -27, 1e-290, 1e300])
+    y, z = np.array([4e200, 4e-200, 0, np.nan, 1, 2, 0, 1]), np.zeros(8)
+    there, _ = there_and_back(python_kernel(expression), pg.partition(z, 4), x, y, 0)
+    there.kernel(**there.arguments)
+    np.testing.assert_allclose(z, function(x, y), rtol=5e-16)
+
+
 def test_cutile_rs_keeps_its_meaning_in_python(sim):
     kernel = tile("""
         #[cutile::entry()]

@@ -86,7 +86,7 @@ EXERCISES = [
                 x: &Tensor<f32, { [-1] }>,
                 y: &Tensor<f32, { [-1] }>,
             ) {
-                let shifted = load_tile_like(x, out) + load_tile_like(y, out);
+                let shifted = x.load_like(out) + y.load_like(out);
                 out.store(shifted);
             }
         """,

@@ -28,7 +28,7 @@ class Formulas(Expansions):
             "log10": lambda x: calc("mul", calc("log2", x), math.log10(2)),
             "log1p": self._log1p,
             "expm1": self._expm1,
-            "cbrt": lambda x: calc("copysign", calc("pow", calc("abs", x), 1 / 3), x),
+            "cbrt": self._cbrt,
             "atan": lambda x: calc("atan2", x, 1.0),
             "asin": lambda x: calc("atan2", x, self._other_side(x)),
             "acos": lambda x: calc("atan2", self._other_side(x), x),
@@ -61,9 +61,26 @@ class Formulas(Expansions):
         return self.b.select(calc("lt", calc("abs", x), 1.0), small, calc("sub", calc("exp", x), 1.0))
 
     def _hypot(self, x: Value, y: Value) -> Value:
+        b, calc = self.b, self.calc
+        larger = self.named("larger", calc("max", calc("abs", x), calc("abs", y)))
+        sides = [b.cast(side, f64) for side in (x, y)]
+        if x.dtype is f64:
+            # The squares must neither overflow nor vanish.
+            up = b.select(calc("lt", larger, 1e-150), b.cast(2.0**600, f64), b.cast(1.0, f64))
+            scale = self.named("scale", b.select(calc("gt", larger, 1e150), b.cast(2.0**-600, f64), up))
+            sides = [self.named("side", calc("mul", side, scale)) for side in sides]
+        length = calc("sqrt", calc("add", *(calc("mul", side, side) for side in sides)))
+        length = calc("div", length, scale) if x.dtype is f64 else b.cast(length, x.dtype)
+        return b.select(calc("eq", larger, math.inf), larger, length)
+
+    def _cbrt(self, x: Value) -> Value:
         calc = self.calc
-        wide = [self.b.cast(side, f64) for side in (x, y)]
-        return self.b.cast(calc("sqrt", calc("add", *(calc("mul", side, side) for side in wide))), x.dtype)
+        root = self.named("root", calc("copysign", calc("pow", calc("abs", x), 1 / 3), x))
+        # One step of Newton's method makes up for the rounding of the exponent.
+        error = self.named(
+            "error", calc("div", calc("sub", root, calc("div", x, calc("mul", root, root))), 3.0)
+        )
+        return self.b.select(calc("eq", error, error), calc("sub", root, error), root)
 
     def _polynomial(self, x: Value, terms: tuple[float, ...]) -> Value:
         highest = self.b.cast(terms[-1], x.dtype)

@@ -17,6 +17,7 @@ from playground.frontend.rust.places import MOST_ELEMENTS, conform, describe
 from playground.frontend.rust.scalars import converted
 from playground.frontend.rust.types import ArrayOf, Named, RustType, TupleOf, layout_of, spell, usize
 from playground.frontend.rust.values import NONE, Array, Record
+from playground.ir.flow import ABSENT
 from playground.ir.types import UNSIGNED, DType, Type, boolean, i32, u8
 from playground.ir.values import Value, constant
 
@@ -54,6 +55,12 @@ def _any_number(call: Call) -> Value:
     """For library.rs: a zero or a one of the given type, or else of whatever type it meets."""
     number, dtype = call.scalar(0, i32), call.generic(0)
     return call.b.cast(number, dtype) if isinstance(dtype, DType) else _of_any_type(call, number)
+
+
+@CORE.function("internal::absent")
+def _absent(call: Call) -> Any:
+    """For library.rs: a member that is never read. Where paths meet, it takes the other path's value."""
+    return ABSENT
 
 
 def _of_any_type(call: Call, value: Value) -> Value:

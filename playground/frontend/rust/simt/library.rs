@@ -31,6 +31,7 @@ impl Band {
         let fits = len == 0 || start + (len as usize - 1) * stride < data.len();
         fits.then_some(Band { data, start, stride, len })
     }
+    fn empty() -> _ { Band { data: absent(), start: 0, stride: 0, len: 0 } }
     fn element(&self, at: u32) -> _ {
         InBounds32 { element: &mut self.data[self.start + at as usize * self.stride] }
     }
