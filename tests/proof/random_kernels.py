@@ -12,7 +12,7 @@ import numpy as np
 
 from support import cell
 
-from .vocabulary import FEATURES, vocabulary
+from .vocabulary import CONSTANTS, FEATURES, vocabulary
 
 # A log holds each thread's last visits to the marked point.
 VISITS = 4
@@ -40,7 +40,7 @@ class RandomKernel:
         return self.text.replace(line, textwrap.indent(statements, line.removesuffix("HERE")))
 
     def compiled(self, statements):
-        return cell(self.track, self.source(statements))[self.geometry]
+        return cell(self.track, self.source(statements), dict(CONSTANTS))[self.geometry]
 
 
 class _Writer:

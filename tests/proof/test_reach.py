@@ -77,6 +77,7 @@ PAIRS = {
         "0",
     ),
     "a row from a float division": ("\n        out[int(grid(1) / {}) * 8 + grid(1) % 8] = 1", "8", "9"),
+    "a constant table": ("\n        out[grid(1) // 4 * 4 + {}[grid(1) % 4]] = 1", "ORDER", "REPEATS"),
     "reversed bits": ("\n        out[brev(u32(grid(1))) >> {}] = 1", "25", "26"),
 }
 
@@ -84,9 +85,10 @@ PAIRS = {
 @pytest.mark.parametrize(("body", "safe", "racy"), PAIRS.values(), ids=PAIRS)
 def test_a_kernel_is_proved_and_its_racy_twin_is_not(body, safe, racy, sim):
     source, arguments = "    def k(out, x):" + body, (np.zeros(5000, "u4"), distinct(1001))
-    assert simt(source.format(safe))[3, 32].check(*arguments).unsafe_lines == []
+    tables = {"ORDER": np.array([2, 0, 3, 1]), "REPEATS": np.array([2, 0, 3, 2])}
+    assert simt(source.format(safe), tables)[3, 32].check(*arguments).unsafe_lines == []
     with refusal(pg.RaceError):
-        simt(source.format(racy))[3, 32].check(*arguments)
+        simt(source.format(racy), tables)[3, 32].check(*arguments)
 
 
 ROLLED = {

@@ -6,6 +6,10 @@ Templates have holes: {u} is a value that a block's threads usually agree on, {v
 
 from collections import defaultdict
 
+import numpy as np
+
+CONSTANTS = {"SHORT": np.array([3, 0, 6, 1, 7, 2, 5, 4], "i4"), "LONG": np.arange(100) * 7 % 33}
+
 BASICS = {
     "u": ["u", "j", "n", "b", "1", "2", "3", "j % 2", "blockDim.x"],
     "v": ["t", "t", "v", "w", "i", "t // 2", "t % 3", "laneid", "warpid"],
@@ -47,6 +51,17 @@ FEATURES = {
             *["own = out[{u} :: 2]", "table[i, {u}] = t", "seen += table[{i}, b]", "own[0] = t"],
         ],
         "u": ["own.size"],
+    },
+    "reshaped views": {
+        "statement": [
+            *["out.reshape(-1, 4)[{i}, b] = t", "table.ravel()[i * 16 + {u}] = t", "seen += table[i, {u}]"],
+            *["seen += out.view(u8)[b * 512 + ({i})]", "out.view(i64)[b * 64 + ({i})] = t", "out[i] = t"],
+        ],
+    },
+    "constant tables": {
+        "u": ["SHORT[j % 8]", "LONG[b]"],
+        "v": ["LONG[t]"],
+        "i": ["t // 8 * 8 + SHORT[t % 8]"],
     },
     "shuffles": {
         "update": [

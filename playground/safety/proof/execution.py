@@ -24,6 +24,8 @@ from .summary import PEER, Bypass, Clock, Meeting, Place, Summary, Use
 from .terms import ONE, ZERO, Symbol, Term, combine, constant, unknown
 from .values import Values, names_lane, positions
 
+_MOST_TABLE_ENTRIES = 64
+
 
 def clock_of(op: ops.Op) -> Clock | None:
     """The count that an op advances, if it orders memory."""
@@ -213,7 +215,9 @@ class Execution:
     def _loaded(self, op: ops.Load | ops.LoadTile, view: View, offset: Term) -> Term:
         values, program = self.values, self.part.program
         bounds, address = values.bounds_of(op.result), [values[view.base], offset]
-        if view.space == "global" and program.written.isdisjoint(view.buffers):
+        if (entries := _small_table(view)) is not None:
+            return table(offset, entries)
+        if view.space in ("global", "constant") and program.written.isdisjoint(view.buffers):
             symbol = Symbol("data", "+".join(str(values.buffers[buffer].low) for buffer in view.buffers))
             self.summary.origins.setdefault(symbol.label, (op, ""))
             return unknown(symbol, bounds, address)
@@ -223,6 +227,19 @@ class Execution:
         level = Uniformity.THREAD if view.space == "local" or doubted else Uniformity.BLOCK
         stage = [values[view.ticket]] if view.buffers[0].ring else []
         return values.opaque(op, bounds, level, [*address, *stage])
+
+
+def _small_table(view: View) -> list[Term] | None:
+    """The elements of a constant array of integers, if they are few enough to try one by one."""
+    contents = view.buffers[0].contents
+    if (
+        contents is None
+        or len(view.buffers) > 1
+        or view.dtype.is_float
+        or contents.size > _MOST_TABLE_ENTRIES
+    ):
+        return None
+    return [constant(int(entry)) for entry in contents.flat] or None
 
 
 def _shape_of(place: Access | ops.Window) -> Shape:
