@@ -14,18 +14,26 @@ TRANSPOSE_ROWS = 8
 MATMUL_TILE = 16
 
 
+def jit(function):
+    """Only a mark, by which the playground gives a function Numba's meaning."""
+    return function
+
+
+@jit
 def add(z, x, y):
     i = cuda.grid(1)
     if i < z.size:
         z[i] = x[i] + y[i]
 
 
+@jit
 def stencil(out, x):
     i = cuda.grid(1)
     if i < out.size:
         out[i] = x[i] + x[i + 1] + x[i + 2]
 
 
+@jit
 def transpose(out, x):
     tile = cuda.shared.array((TRANSPOSE_TILE, TRANSPOSE_PADDED), float32)
     tx = cuda.threadIdx.x
@@ -41,6 +49,7 @@ def transpose(out, x):
             out[left + ty + j, top + tx] = tile[tx, ty + j]
 
 
+@jit
 def tree_sums(sums, x):
     partial = cuda.shared.array(THREADS, float32)
     thread = cuda.threadIdx.x
@@ -56,6 +65,7 @@ def tree_sums(sums, x):
         sums[cuda.blockIdx.x] = partial[0]
 
 
+@jit
 def shuffle_sums(sums, x):
     warp_sums = cuda.shared.array(WARP, float32)
     thread = cuda.threadIdx.x
@@ -73,6 +83,7 @@ def shuffle_sums(sums, x):
         sums[cuda.blockIdx.x] = total
 
 
+@jit
 def histogram(counts, x):
     block_counts = cuda.shared.array(BINS, int32)
     thread = cuda.threadIdx.x
@@ -84,6 +95,7 @@ def histogram(counts, x):
     cuda.atomic.add(counts, thread, block_counts[thread])
 
 
+@jit
 def matmul(c, a, b):
     a_tile = cuda.shared.array((MATMUL_TILE, MATMUL_TILE), float32)
     b_tile = cuda.shared.array((MATMUL_TILE, MATMUL_TILE), float32)
