@@ -107,7 +107,11 @@ class Evaluator:
             case ast.Subscript(value=owner, slice=key):
                 return subscripts.read(self.b, self.evaluate(owner), self.keys(key))
             case ast.BinOp(left=left, op=op, right=right):
-                return operators.apply(self.b, op, self.evaluate(left), self.evaluate(right))
+                first, second = self.evaluate(left), self.evaluate(right)
+                is_reciprocal = isinstance(op, ast.Pow) and type(first) is type(second) is int and second < 0
+                if is_reciprocal and any(isinstance(part, ast.Name) for part in ast.walk(node)):
+                    first = first if self.b.semantics.folds_names_as_python else self.b.value(first)
+                return operators.apply(self.b, op, first, second)
             case ast.UnaryOp(op=op, operand=operand):
                 return operators.unary(self.b, op, self.evaluate(operand))
             case ast.BoolOp(op=op, values=values):

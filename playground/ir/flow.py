@@ -385,22 +385,37 @@ def loop(
             if (at_end := body(names | current, exits)) is not None:
                 exits.repeats.append(Edge(region, at_end))
         edges = exits.repeats + exits.breaks
-        widened = _widen(b, plans, names, assigned, edges, first_local)
+        afterwards = _widen(b, plans, names, assigned, edges, first_local)
+        # What a `break` gives a number is no reason for it to have another type inside the loop.
+        repeated = _widen(b, plans, names, assigned, exits.repeats, first_local) if exits.breaks else {}
+        widened = afterwards | {
+            name: plan
+            for name, plan in repeated.items()
+            if name in names and _differ_in_dtype(plan, afterwards[name])
+        }
         if {n: _outline(p) for n, p in widened.items()} == {n: _outline(p) for n, p in plans.items()}:
             break
         plans = widened
     else:
         raise b.error("the types of this loop's variables keep changing", "Give each a type before the loop.")
+    own = {name: plan for name, plan in afterwards.items() if _differ_in_dtype(plans[name], plan)}
     entry = Edge(b.region, names)
-    _declare(b, plans, [entry])
-    for name, plan in plans.items():
-        if name in names:
-            _assign(b, plan, names[name])
+    for each in (plans, own):
+        _declare(b, each, [entry])
+        for name, plan in each.items():
+            if name in names:
+                _assign(b, plan, names[name])
     for edge in edges:
-        _assign_on(b, edge, plans, current)
+        is_break = any(edge is other for other in exits.breaks)
+        _assign_on(b, edge, {n: p for n, p in plans.items() if not (is_break and n in own)}, current)
+        _assign_on(b, edge, own, {})
     if isinstance(emit(exits.target, region), ops.Loop) and not exits.breaks:
         return None
-    return names | {name: _read(b, plan) for name, plan in plans.items()}
+    return names | {name: _read(b, plan) for name, plan in (plans | own).items()}
+
+
+def _differ_in_dtype(a: object, b: object) -> bool:
+    return isinstance(a, Variable) and isinstance(b, Variable) and a.dtype is not b.dtype
 
 
 def _widen(

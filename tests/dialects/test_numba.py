@@ -125,6 +125,11 @@ PROBES = {
     "a computed negative index": ("r = a[b - 2] + (5, 6, 7)[b - 3]", A("i4", 10, 20, 30), 1, 36),
     "a computed negative bound": ("r = a[b:].sum() + a[:b].size", A("i4", 10, 20, 30), -2, 51),
     "a negative power of an integer": ("r = a[0] ** -1", A("i4", 2), 0, 0),
+    "a negative power of a constant": ("n = 3\nr = 10**-n + 10**-1", A("i4", 0), 0, 0.1),
+    "a break gives another type": (
+        "r = a[0]\nfor _ in range(2):\n    r += a[1]\n    if r < 0:\n        r = 0.5\n        break",
+        *(A("f4", 2**24, 1), 0, 2**24),
+    ),
     "round to digits": ("r = round(a[0], b)", A("f4", 2.675), 2, float(np.float32(2.67))),
     "a NaN against an integer": ("r = max(a[0], 0)", A("f4", math.nan), 0, math.nan),
     "a NaN against a float": ("r = max(a[0], 0.5)", A("f4", math.nan), 0, 0.5),

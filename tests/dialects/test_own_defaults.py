@@ -74,6 +74,11 @@ def test_a_tiles_indices_do_not_overflow(backend):
     assert (total == (i * 4096).reshape(64, -1).sum(axis=1)).all()
 
 
+def test_a_negative_power_of_an_int_argument_is_a_fault(backend):
+    with refusal(pg.KernelFault, "10.0 ** n"):
+        simt("def k(z, n):\n    z[0] = 10**-n")[1, 1](np.zeros(1), 2)
+
+
 def test_the_bits_of_an_index_are_32(sim):
     with refusal(pg.KernelFault, "does not fit in the 32 bits", "i64()"):
         simt("def k(z, n):\n    z[0] = clz(n * n)")[1, 1](np.zeros(1), 100_000)

@@ -52,6 +52,9 @@ class Native(Semantics):
             return b.compute(name, self._float_type(b, operands), operands)
         if not any(map(_is_weak, operands)):
             return b.apply(name, *operands)
+        if name == "pow" and isinstance(exponent := operands[1], Value) and exponent.type.weak:
+            message = ("an integer has no negative powers: make the base a float, as in 10.0 ** n",)
+            b.check(b.apply("ge", exponent, 0), "division", message)
         if name in _DEPENDING_ON_WIDTH:
             return b.apply(name, *(in_32_bits(b, operand) for operand in operands))
         if name in ("shl", "shr") and _is_stated(operands[0]):

@@ -138,6 +138,7 @@ class Numba(Semantics):
     has_exact_integers = True
     wraps_negative_indices = True
     converts_by_annotation = False
+    folds_names_as_python = False
 
     def for_library(self, library: str) -> Semantics:
         return _LIBRARIES.get(library, self)

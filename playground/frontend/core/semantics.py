@@ -31,6 +31,8 @@ class Semantics:
     wraps_negative_indices: ClassVar[bool] = False
     # `x: f32` converts x. Otherwise it is a hint for type checkers, as in Python.
     converts_by_annotation: ClassVar[bool] = True
+    # `10 ** -N` is a float if N is a constant, as `10 ** -3` is in every dialect.
+    folds_names_as_python: ClassVar[bool] = True
 
     def __init__(self) -> None:
         # The built-ins that mean something else here, by their names in the common table.
