@@ -9,13 +9,15 @@ from collections import Counter, defaultdict
 from playground.ir import ops
 from playground.ir.elementwise import TABLE
 from playground.ir.program import Program
-from playground.ir.types import DType, boolean, f32, f64, i64
+from playground.ir.types import DType, bf16, boolean, f16, f32, f64, i64
 from playground.ir.values import Value
 from playground.ir.walk import operands, regions
 
 from .names import Names, literal
 
 _DEEPEST_EXPRESSION = 6
+# For these dtypes, the table's own spelling would not be exact enough.
+_IN_THE_PRELUDE = {("log2", f64), ("fma", f16), ("fma", bf16)}
 _BOOL_SPELLINGS = {"and": "{0} && {1}", "or": "{0} || {1}", "xor": "{0} != {1}", "not": "!{0}"}
 
 
@@ -39,14 +41,14 @@ def spell(name: str, texts: list[str], dtype: DType, result: DType) -> str:
     entry = TABLE[name]
     if name == "cast":
         return convert(texts[0], dtype, result)
+    if (name, dtype) in _IN_THE_PRELUDE:
+        return f"pg::{name}({', '.join(texts)})"
     if dtype.is_half and not entry.moves_bits:
         computed = entry.result or f32
         return convert(
             spell(name, [convert(text, dtype, f32) for text in texts], f32, computed), computed, result
         )
     template = entry.cuda if dtype.is_float else entry.cuda_integer or entry.cuda
-    if name == "log2" and dtype is f64:
-        template = "pg::log2({0})"
     if dtype is boolean:
         template = _BOOL_SPELLINGS.get(name, template)
         if name == "select" and texts[2] == "false":

@@ -16,7 +16,7 @@ def arrays_that_decide(program: Program) -> set[Buffer]:
     """Those whose contents have a say in an address, or in which way a thread goes."""
     dependence = program.dependence
     accesses = [op for op in program.all_ops if isinstance(op, ops.MemoryOp)]
-    causes = [op for op in program.all_ops if isinstance(op, ops.If | ops.For)]
+    causes: list[ops.Op] = [op for op in program.all_ops if isinstance(op, ops.If | ops.For)]
     causes += [
         maker for op in accesses for value in operands(op.access) for maker in dependence.sources[value]
     ]

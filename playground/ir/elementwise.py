@@ -117,7 +117,8 @@ def meaning(name: str, operand: DType, result: DType) -> Callable[..., Array]:
         return lambda values: entry.numpy(values, result)
     # The table keeps the ufuncs themselves, which reductions need.
     function = numerics.extreme(entry.numpy) if name in ("min", "max") and operand.is_float else entry.numpy
-    if operand.is_half and not entry.moves_bits:
+    # An fma that is rounded to f32 and again to 16 bits can be wrong in its last bit.
+    if operand.is_half and not entry.moves_bits and name != "fma":
         return lambda *values: np.asarray(function(*(v.astype(np.float32) for v in values))).astype(
             result.numpy
         )

@@ -72,13 +72,13 @@ def assert_same(found, expected):
     np.testing.assert_array_equal(np.signbit(found[found == 0]), np.signbit(expected[found == 0]))
 
 
-@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.float16, BF16])
 def test_a_fused_multiply_add_rounds_once(dtype, backend):
     with np.errstate(all="ignore"):
         triples = hard_triples(dtype, 6000)
     out = np.zeros(len(triples), dtype)
     kernel = simt("def k(out, x):\n i = grid(1)\n if i < out.size: out[i] = fma(x[i, 0], x[i, 1], x[i, 2])")
-    run(kernel.forall(out.size), out, triples)
+    run(kernel.forall(out.size), out, triples, targets=("sm_75", "sm_90"))
     assert_same(out, [fused(*triple, dtype) for triple in triples.astype("f8").tolist()])
 
 

@@ -169,6 +169,11 @@ template <class T> PG_FUNCTION T brev(T a) {
   if constexpr (sizeof(T) == 8) return __brevll(a); else return T(__brev(bits(a)) >> (32 - 8 * sizeof(T)));
 }
 
+// For 16-bit floats. The f32 result is rounded to odd, so that in effect it is rounded only once.
+template <class T> PG_FUNCTION T fma(T a, T b, T c) {
+  f32 x = cast<f32>(a), y = cast<f32>(b), z = cast<f32>(c), down = __fmaf_rd(x, y, z);
+  return cast<T>(bits(down) & 1 ? down : __fmaf_ru(x, y, z));
+}
 // CUDA's own gives 2.9999999999999996 for 8. A kernel may make a trip count of it, which the proof takes to be 3.
 PG_FUNCTION f64 log2(f64 x) { f64 near = ::log2(x); return bits(x) << 12 ? near : ::rint(near); }
 PG_FUNCTION f32 exp2_ftz(f32 x) { asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
