@@ -204,6 +204,8 @@ def test_a_kernel_that_needs_a_missing_feature_spares_the_others(sim):
         ("gpu_print!()", "the macro gpu_print! is not available"),
         ("out.pointer", "has no field pointer"),
         ("program_id(0)", "belongs to %%tile kernels"),
+        ("let p = 64usize as *mut u32", "pointers made from integers"),
+        ("let pair = *(out.as_mut_ptr() as *mut (u64, u64))", "cannot be used as"),
     ],
 )
 def test_anything_unknown_spares_the_other_kernels(unknown, words, sim):

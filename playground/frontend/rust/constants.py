@@ -92,7 +92,7 @@ def _folded(frame: Frame, node: syntax.Const | syntax.Static, kind: RustType) ->
     finally:
         session.is_folding = outer
     if region:
-        raise frame.error(
+        raise frame.unsupported(
             f"{node.name} cannot be computed while compiling", "Use `let` for what is known only at run time."
         )
     if not session.has_read_notebook:

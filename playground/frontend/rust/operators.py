@@ -15,7 +15,7 @@ from .inference import guess_of, guessed
 from .paths import associated
 from .places import describe, read, type_of, value_of
 from .scalars import alike, compare, converted, name_of
-from .types import RustType, spell
+from .types import PointerTo, RustType, spell
 from .values import Enum, Marker, Memory, Record
 
 ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "div", "%": "trunc_mod"}
@@ -125,6 +125,8 @@ def cast(frame: Frame, item: Any, kind: RustType) -> Any:
             item = _discriminant(frame, item, kind)
         if isinstance(item, Value) and (kind is not boolean or item.dtype is boolean):
             return converted(frame, item, kind)
+    if isinstance(kind, PointerTo) and isinstance(item, Value):
+        raise frame.lacks("pointers made from integers", "Keep the pointer itself, and move it with .add().")
     hint = "Take its number with .get()." * bool(frame.dialect.find_method(item, "in_bounds"))
     raise frame.error(
         f"{describe(frame, item)} cannot be cast to {spell(kind)}",

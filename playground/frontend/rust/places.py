@@ -74,6 +74,7 @@ def conform(frame: Frame, item: Any, kind: RustType) -> Any:
     if not agree(kind, type_of(frame, item)) or (isinstance(kind, DType) and not isinstance(item, Value)):
         is_number = isinstance(item, Value) and isinstance(target, DType)
         hint = conversion_hint([item], target) if is_number else _unwrapping_hint(item)
+        hint = "End it with a semicolon." if kind == TupleOf() else hint
         raise frame.error(f"{spell(kind)} is expected here, but this is {describe(frame, item)}", hint)
     return item
 

@@ -170,7 +170,7 @@ def _as_pointer(call: Call) -> Any:
 def memory_at(frame: Frame, pointer: Pointer) -> Memory:
     b, view, (dtype, count) = frame.b, pointer.view, element_of_target(frame, pointer.target)
     if dtype is None or dtype.bits != view.dtype.bits or (dtype is not view.dtype and count > 1):
-        raise frame.error(
+        raise frame.unsupported(
             f"{view.name} holds {spell(view.dtype)}, so it cannot be used as {spell(pointer.target)}",
             "Use its own type, and convert with to_bits() and shifts.",
         )

@@ -57,6 +57,8 @@ def _operate(call: Call, name: str, count: int, orders: int = 1) -> tuple[Any, l
         raise call.frame.error(
             f"{place.view.name} holds {place.view.dtype}, so it is no {call.receiver.name}"
         )
+    if dtype.is_half and name in ("load", "store", "exch"):
+        raise call.frame.lacks(f"an atomic {call.name} of {dtype}", "Use an atomic of 32 or 64 bits.")
     call.require_count(count + orders)
     operands = [call.argument(at, dtype) for at in range(count)]
     raw = [each if place.punned is None else call.b.bitcast(each, place.view.dtype) for each in operands]
