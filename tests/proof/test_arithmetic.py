@@ -6,14 +6,19 @@ import numpy as np
 import pytest
 
 from playground.ir import ops
+from playground.ir.elementwise import TABLE, meaning
+from playground.ir.types import DTYPES, Type
+from playground.ir.values import Value
 from playground.safety.proof import enumeration
+from playground.safety.proof.arithmetic import elementwise
 from playground.safety.proof.assumptions import roughly
 from playground.safety.proof.deciding import Answer, Decider
 from playground.safety.proof.execution import summarise
 from playground.safety.proof.logic import all_of, eq, le
+from playground.safety.proof.paths import Path
 from playground.safety.proof.rewriting import Substitution
 from playground.safety.proof.slicing import slice_for
-from playground.safety.proof.terms import constant, subterms
+from playground.safety.proof.terms import Symbol, constant, subterms, unknown
 from support import simt
 
 THREADS = 48
@@ -87,3 +92,31 @@ def test_a_term_has_the_value_that_the_simulator_computes(seed, sim):
         all_of([eq(t, thread), eq(Substitution(inputs)(term), int(out[thread]))]), 1000
     ), text
     assert Decider(300_000).decide(formula) is not Answer.IMPOSSIBLE, text
+
+
+INTEGERS = [dtype for dtype in DTYPES if dtype.is_integer]
+
+
+@pytest.mark.parametrize(
+    "name", [n for n, entry in TABLE.items() if entry.domain != "float" and n != "select"]
+)
+def test_each_integer_op_has_the_simulators_meaning_at_the_limits_of_each_dtype(name):
+    """Some of them, such as truncating division, have no spelling in the random kernels."""
+    generator, entry = random.Random(name), TABLE[name]
+    for _ in range(120):
+        dtype = generator.choice(INTEGERS)
+        targets = [each for each in INTEGERS if name == "cast" or each.bits == dtype.bits]
+        result = generator.choice(targets) if "cast" in name else entry.result or dtype
+        edges = (dtype.lowest, -1, 0, 2, dtype.bits, dtype.highest)
+        near = [n for edge in edges for n in range(edge - 2, edge + 3) if dtype.holds(n)]
+        triples = [
+            sorted(generator.choices(near, k=generator.choice([1, 3])) * 3) for _ in range(entry.arity)
+        ]
+        numbers = [triple[len(triple) // 2] for triple in triples]
+        terms = [unknown(Symbol("input", str(n)), (t[0], t[-1])) for n, t in enumerate(triples)]
+        op = ops.Elementwise(Value(Type(result)), name, (Value(Type(dtype)),) * entry.arity, span=None)
+        term = elementwise(op, terms, Path())
+        with np.errstate(all="ignore"):
+            expected = meaning(name, dtype, result)(*(np.array([n], dtype.numpy) for n in numbers)).item()
+        found = Substitution(dict(zip(terms, map(constant, numbers), strict=True)))(term)
+        assert term.low <= found.value == expected <= term.high, (dtype, triples)
