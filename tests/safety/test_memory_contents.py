@@ -4,7 +4,9 @@ import re
 
 import numpy as np
 import pytest
+from refusals import refusal
 
+import playground as pg
 from needs import needs_nvrtc
 from support import run, run_lowered, simt, tile
 
@@ -18,6 +20,8 @@ COUNTING = {
     "bytes that are viewed as bools": """raw, s = shared.array(0, u8), shared.array(0, bool)
     raw[i] = 200 * mask[i]
     atomic.add(counts, i32(s[i]), 1)""",
+    "a view of an argument's bytes": "atomic.add(counts, i32(octets.view(bool)[i]), 1)",
+    "a constant table": "atomic.add(counts, i32(MASK[i]), 1)",
     "a pipeline's tile": """for part in pipeline(mask, 1024).tiles(range(1)):
         atomic.add(counts, i32(part[i]), 1)""",
     "a negation": "atomic.add(counts, 1 - i32(not mask[i]), 1)",
@@ -28,12 +32,22 @@ COUNTING = {
 
 @pytest.mark.parametrize("name", COUNTING)
 def test_any_byte_but_zero_is_one_true_value(name, backend):
-    kernel = simt(f"def k(counts, mask):\n    i = threadIdx.x\n    {COUNTING[name]}")[1, 992, 0, 1024]
+    kernel = simt(f"def k(counts, mask, octets):\n    i = threadIdx.x\n    {COUNTING[name]}", {"MASK": MASK})[
+        1, 992, 0, 1024
+    ]
     guarded = np.zeros(600, "i4")
-    run(kernel, guarded[300:302], MASK, targets=("sm_75", "sm_90"))
+    run(kernel, guarded[300:302], MASK, BYTES, targets=("sm_75", "sm_90"))
     counted = TRUTH[:992][np.arange(992) % 32 > 0] if name == "a match" else TRUTH[:992]
     assert guarded[300:302].tolist() == np.bincount(counted).tolist()
     assert guarded.sum() == counted.size
+
+
+def test_the_bytes_of_a_bool_array_are_viewed_on_the_host(backend):
+    kernel, out = simt("def k(out, mask):\n out[grid(1)] = mask.view(u8)[grid(1)]")[1, 7], np.zeros(7, "i4")
+    with refusal(pg.CompileError, "cannot see their bytes", "mask.view(np.uint8)"):
+        kernel(out, MASK)
+    kernel(out, MASK.view(np.uint8))
+    assert out.tolist() == BYTES[:7].tolist()
 
 
 @pytest.mark.parametrize("length", [2, 64, 256, 512, 4096])

@@ -16,7 +16,7 @@ from playground.frontend.items import ConstantArray
 from playground.ir import arrays
 from playground.ir.faults import shape_message
 from playground.ir.flow import describe
-from playground.ir.types import Buffer, CompoundDType, DType, Type, i64
+from playground.ir.types import Buffer, CompoundDType, DType, Type, boolean, i64
 from playground.ir.values import TRUE, Field, Message, Operand, Value, View
 
 from .arithmetic import operate
@@ -119,6 +119,11 @@ def _view(b: Builder, array: AnyArray, dtype: DType) -> AnyArray | NarrowedArray
         return compounds.grouped(b, parts, 2, dtype)
     if view.rank == 1 and [(each.space, each.shape) for each in view.buffers] == [("shared", None)]:
         return _in_dynamic_shared_memory(b, view, dtype)
+    if array.dtype is boolean:
+        raise b.error(
+            f"{array.name} holds bools, which a kernel reads as 0 or 1, so it cannot see their bytes",
+            "Make the view on the host, as in mask.view(np.uint8). Declare an array of your own as u8.",
+        )
     if need < have:
         return NarrowedArray(view, dtype)
     return CompoundArray((view,), dtype) if need == have else compounds.grouped(b, view, need // have, dtype)
