@@ -147,7 +147,9 @@ def constants_in(module: Module, statement: ast.stmt) -> dict[str, Any]:
             values.shape
         ) and item.name.isidentifier()
         item = ConstantArray.of(values) if is_whole else item
-    is_alias = isinstance(item, ArrayAnnotation | ConstAnnotation | Namespace | builtins.Builtin)
+    is_alias = item is None or isinstance(
+        item, str | ArrayAnnotation | ConstAnnotation | Namespace | builtins.Builtin
+    )
     if compilation.b.region or (to_host(item) is MISSING and not is_alias):
         raise refusal
     found = {}

@@ -15,6 +15,7 @@ from playground.ir.values import Field, Operand, Value
 
 from . import builtins, operators, subscripts
 from .builtins.complexes import convert
+from .builtins.cutile_dialect import flushed_to_zero
 from .builtins.printing import message_of
 from .builtins.table import Builtin, unknown_in
 from .builtins.views import table_view
@@ -27,6 +28,7 @@ from .parsing import span_of
 MOST_ITEMS = 65_536
 
 # cuTile's hints allow a quicker or rougher result. The exact one, with checks, always satisfies them.
+# flush_to_zero is no mere hint, and is applied round the call.
 _HINTS = frozenset(("rounding_mode", "flush_to_zero", "latency", "allow_tma", "check_bounds", "use_fast_acc"))
 
 _UNSUPPORTED: dict[tuple[type[ast.AST], ...], tuple[str, str]] = {
@@ -67,6 +69,8 @@ class Evaluator:
         try:
             self.compilation.count_steps()
             item = self._evaluate(node, called)
+            if type(item) is float:
+                item = self.b.semantics.float_literal(item)
             if isinstance(item, tuple | Text) and not isinstance(node, ast.Name):
                 self._require_small(item)
             if isinstance(item, Builtin):
@@ -248,7 +252,7 @@ class Evaluator:
         return chosen
 
     def _short_circuit(self, is_and: bool, nodes: list[ast.expr]) -> Any:
-        first = self.evaluate(nodes[0])
+        first = self.condition(nodes[0]) if self.b.semantics.has_boolean_logic else self.evaluate(nodes[0])
         if len(nodes) == 1:
             return first
         with self.b.at(self.span(nodes[0])):
@@ -291,10 +295,16 @@ class Evaluator:
                 return convert(self.b, arguments[0], callee)
             if isinstance(arguments[0], str):
                 arguments = [builtins.TABLE["float"].call(self.b, arguments, {})]
-            return builtins.TABLE["astype"].call(self.b, [arguments[0], callee], {})
+            converted = builtins.TABLE["astype"].call(self.b, [arguments[0], callee], {})
+            # In cuTile, astype can leave a literal as it is. A dtype's own call never does.
+            return self.b.value(converted) if isinstance(converted, int | float) else converted
         if isinstance(callee, Builtin):
             ignored = _HINTS - callee.signature.parameters.keys()
-            return callee.call(self.b, arguments, {k: v for k, v in keywords.items() if k not in ignored})
+            kept = {name: item for name, item in keywords.items() if name not in ignored}
+            if "flush_to_zero" in ignored and keywords.get("flush_to_zero") is True:
+                flush = partial(flushed_to_zero, self.b)
+                return flush(callee.call(self.b, list(map(flush, arguments)), kept))
+            return callee.call(self.b, arguments, kept)
         is_attribute = isinstance(node.func, ast.Attribute)
         raise self.b.error(
             f"{describe(callee)} cannot be called", "Leave the parentheses out." * is_attribute

@@ -10,7 +10,7 @@ from typing import Any
 from playground.diagnostics import CompileError, Span
 from playground.ir import arrays
 from playground.ir.flow import Names, Unknown
-from playground.ir.padding import spare_carried_padding
+from playground.ir.overhang.divisors import excuse_padded_divisors
 from playground.ir.program import Program
 from playground.ir.signature import (
     ArrayAnnotation,
@@ -155,7 +155,7 @@ def specialise(
             function.build(compilation, names)
         else:
             _build_kernel(compilation, function, names)
-        spare_carried_padding(b)
+        excuse_padded_divisors(b)
         remove_dead_code(b.region)
         program = Program(
             function.name,

@@ -323,3 +323,36 @@ def test_padding_that_was_carried_is_no_division_by_zero_but_a_real_zero_is(back
     x[:, 5] = 0
     with pytest.raises(pg.KernelFault, match="division by zero"):
         kernel(pg.partition(z, 4), x)
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("sum(t)", 25600),
+        ("sum(t.astype(i8))", -56 * 128),
+        ("max(cumsum(t))", 25600),
+        ("prod(t[:2])", 40000),
+        ("max(arange(128) * 100_000_000)", 127 * 100_000_000),
+        ("max(arange(128, step=100_000_000))", 127 * 100_000_000),
+        ("sum(arange(128) * 10_000_000)", 8128 * 10_000_000),
+        ("max(cumsum(arange(128).reshape(8, 16).T * 10_000_000, 1))", 568 * 10_000_000),
+        ("argmax(t + arange(128)) * 100_000_000", 127 * 100_000_000),
+    ],
+)
+def test_narrow_sums_and_indices_do_not_overflow(backend, expression, expected):
+    out = np.zeros(1, "i8")
+    kernel = tile(f"def k(out, x):\n    t = load(x, 0, 128)\n    out[0] = {expression}")
+    run(kernel[1], out, np.full(128, 200, "u1"))
+    assert out[0] == expected
+
+
+def test_a_ragged_total_of_indices_does_not_overflow(backend):
+    kernel = tile("""
+        def k(out, x):
+            acc = arange(32) * 0
+            for j in range(cdiv(x.size, 32)):
+                acc += where(load(x, j, 32) >= 0, arange(32) * 0 + 2_000_000_000, j)
+            out[0] = sum(acc)
+    """)
+    run(kernel[1], out := np.zeros(1, "i8"), np.zeros(70, "f4"))
+    assert out[0] == 70 * 2_000_000_000

@@ -322,6 +322,16 @@ def test_atomics_and_scatters_leave_the_overhang_out(backend, statement, expecte
     np.testing.assert_array_equal(out, expected(x))
 
 
+def test_a_scatter_of_ragged_values_is_still_proved(backend):
+    kernel = tile("""
+        def k(out, x):
+            t = load(x, bid(0), 32)
+            scatter(out, 127 - bid(0) * 32 - arange(32), t - min(t) + 1)
+    """)
+    expected = np.concatenate([part - part.min() + 1 for part in np.split(LINE, [32, 64, 96])])
+    check(kernel[4], np.pad(expected, (0, 28))[::-1], lambda out: (out, LINE))
+
+
 MATMUL = """
     def k(c: Partition, a, b):
         acc = zeros((64, 64), f32)

@@ -14,6 +14,7 @@ from . import (  # noqa: F401
     arithmetic,
     atomics,
     complexes,
+    cutile_dialect,
     declarations,
     derived,
     fragments,

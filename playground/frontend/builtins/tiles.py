@@ -33,9 +33,9 @@ TABLE.update({f"PaddingMode.{mode.upper()}": mode for mode in PADDINGS})
 
 def _padding(b: Builder, mode: Padding | None) -> Number | None:
     """None stands for an overhang that holds no data. cuTile leaves it undetermined, which zero satisfies."""
-    if mode is None:
-        return None if b.semantics is NATIVE else 0
-    return PADDINGS[mode]
+    if mode in (None, "undetermined") and b.semantics is NATIVE:
+        return None
+    return PADDINGS[mode or "zero"]
 
 
 def _require_weak(b: Builder, memory_order: str) -> None:

@@ -33,6 +33,8 @@ class Semantics:
     converts_by_annotation: ClassVar[bool] = True
     # `10 ** -N` is a float if N is a constant, as `10 ** -3` is in every dialect.
     folds_names_as_python: ClassVar[bool] = True
+    # `and` and `or` give True or False. Otherwise they give one of their operands, as in Python.
+    has_boolean_logic: ClassVar[bool] = False
 
     def __init__(self) -> None:
         # The built-ins that mean something else here, by their names in the common table.
@@ -45,6 +47,10 @@ class Semantics:
     def literal_dtype(self, b: Builder, literal: Number) -> DType:
         """Of a literal that meets nothing."""
         return literal_dtype(literal)
+
+    def float_literal(self, literal: float) -> Number:
+        """What a Python float comes to, whether it is written out, named or computed from other constants."""
+        return literal
 
     def argument_type(self, given: Type) -> Type:
         """Of a kernel's scalar parameter. A Python int is given as a weak i32, and a float as a weak f64."""

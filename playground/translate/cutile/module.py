@@ -7,6 +7,8 @@ promotion differ, so every conversion is written out.
 from __future__ import annotations
 
 import keyword
+import math
+from fractions import Fraction
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from playground.cuda.tileir import dtype_name
 from playground.diagnostics import CompileError
 from playground.ir import ops
 from playground.ir.types import DType, boolean, f32, f64, i32, i64, tf32
-from playground.ir.values import Access, Value, View
+from playground.ir.values import Access, Value, View, constant
 
 from ..decompile.generics import Generics
 from ..decompile.nodes import Routine, Symbol, shape_of
@@ -33,6 +35,20 @@ _SCOPES = {"block": "BLOCK", "system": "SYS"}
 
 def _dtype(dtype: DType) -> str:
     return "ct.tfloat32" if dtype is tf32 else f"ct.{dtype_name(dtype)}"
+
+
+def _needs_f64(number: float) -> bool:
+    return not math.isnan(number) and constant(number, f32).constant != number
+
+
+def _exactly(number: float) -> Code:
+    """cuTile rounds every float literal to f32, so an f64 is written with integers."""
+    fraction = Fraction(repr(number))
+    if max(abs(fraction.numerator), fraction.denominator) > 2**53:
+        bits = hex(np.float64(number).view(np.int64))
+        return call("ct.bitcast", call("ct.int64", bits), "ct.float64")
+    numerator = call("ct.float64", fraction.numerator)
+    return numerator if fraction.denominator == 1 else Code(f"({numerator} / {fraction.denominator})")
 
 
 class CuTileUnit(PythonUnit):
@@ -70,6 +86,8 @@ class CuTileWriter(TileWriter):
         if value in self.lengths:
             view, axis = self.lengths[value]
             return Code(f"{self.array(view.base)}.shape[{axis}]")
+        if value.dtype is f64 and isinstance(value.constant, float) and _needs_f64(value.constant):
+            return _exactly(value.constant)
         return super().value(value)
 
     def whole(self, value: Value) -> Code:
@@ -80,7 +98,7 @@ class CuTileWriter(TileWriter):
         if value.constant is None or (not value.shape and value.dtype in (i32, boolean)):
             return code
         if not value.shape:
-            return call(dtype, code)
+            return code if "ct.float64" in code.text else call(dtype, code)
         shape = self.shape(value.shape)
         return (
             call("ct.zeros", shape, dtype)
@@ -242,7 +260,8 @@ class CuTileWriter(TileWriter):
     def _annotation(self, name: str, scalar: Value) -> str:
         if scalar.dtype is i64:
             return "ct.ScalarInt64"
-        if scalar.dtype not in (boolean, i32, f32) and not scalar.type.weak:
+        has_f64 = any(view.dtype is f64 for view in self.unit.program.arrays.values())
+        if scalar.dtype not in (boolean, i32, f32) and (has_f64 or not scalar.type.weak):
             self.unit.note(f"{name} is {scalar.dtype}, but ct.launch passes only i32, i64, f32 and bool.")
         return "float" if scalar.type.weak and scalar.dtype is f64 else _dtype(scalar.dtype)
 

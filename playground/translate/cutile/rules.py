@@ -57,7 +57,8 @@ class Rules(Formulas):
             return self.integer_power(x, y)
         if name in ("shl", "shr") and not self.ranges.is_below(y, x.dtype.bits):
             return self.expand(name, x, y)
-        if name in _SPELLED:
+        # cuTile's `//` on floats is floor(x / y), which can be one more than Python's.
+        if name in _SPELLED and not (name == "floor_div" and x.dtype.is_float):
             return None
         if x.dtype.is_half:
             return self.widened(op)

@@ -7,14 +7,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import reduce
 
-from . import ops, tiles
-from .builder import Builder
-from .types import Type, boolean
-from .values import FALSE, Value, Variable
-from .walk import operands, regions, walk
+from .. import ops, tiles
+from ..builder import Builder
+from ..types import Type, boolean
+from ..values import FALSE, Value, Variable
+from ..walk import operands, regions, walk
 
 
-def spare_carried_padding(b: Builder) -> None:
+def excuse_padded_divisors(b: Builder) -> None:
     """Excuses padding from each check of a divisor. A variable that can hold some gets a mask beside it."""
     if b.stage != "tile":
         return

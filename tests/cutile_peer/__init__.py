@@ -1,0 +1,1 @@
+"""Compares kernels in cuTile Python's spelling with cuTile itself."""
