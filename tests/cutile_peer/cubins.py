@@ -13,6 +13,7 @@ import json
 import multiprocessing
 import sys
 import tarfile
+import tempfile
 from pathlib import Path
 
 import ml_dtypes
@@ -56,9 +57,10 @@ def run_cubin(cubin, arguments):
     parameters = []
     for array, memory in zip(arrays, on_device, strict=True):
         parameters += [memory, np.int32(array.size), np.int32(1)]
-    module = cupy.cuda.function.Module()
-    module.load(cubin)
-    module.get_function(tileir.symbol("k"))((1,), tileir.BLOCK, (*parameters, np.float32(s), np.int32(n)))
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        Path(file.name).write_bytes(cubin)
+        function = cupy.RawModule(path=file.name).get_function(tileir.symbol("k"))
+    function((1,), tileir.BLOCK, (*parameters, np.float32(s), np.int32(n)))
     return on_device[0].get().view("i8"), on_device[1].get().view("f8")
 
 
