@@ -45,6 +45,18 @@ template <class T> PG_FUNCTION T load(const T* at) {
 // Keeps the compiler from finding that an array was never written, and so may be read as it likes.
 PG_FUNCTION void holds_anything(void* array) { asm volatile("" :: "l"(array) : "memory"); }
 
+// Keeps the low bits of an integer. ptxas gives +32768 for `neg.s16` or `abs.s16` of -32768, so 16-bit
+// arithmetic is done in 32 bits, and the asm keeps the compiler from narrowing it.
+template <class To, class From> PG_FUNCTION To wrap(From x) {
+  if constexpr (sizeof(To) == 2) {
+    u16 low;
+    asm("cvt.u16.u32 %0, %1;" : "=h"(low) : "r"(u32(x)));
+    return To(low);
+  } else {
+    return To(x);
+  }
+}
+
 // A float truncates and saturates on its way to an integer, and NaN gives 0.
 template <class To, class From> PG_FUNCTION To saturate(From x) {
   if (x != x) return 0;
@@ -104,9 +116,9 @@ template <class To, class From> PG_FUNCTION To cast(From x) {
 }
 
 // Signed overflow is undefined in C++, so integers wrap by way of unsigned ones.
-template <class T> PG_FUNCTION T add(T a, T b) { return T(Word<T>(a) + Word<T>(b)); }
-template <class T> PG_FUNCTION T sub(T a, T b) { return T(Word<T>(a) - Word<T>(b)); }
-template <class T> PG_FUNCTION T mul(T a, T b) { return T(Word<T>(a) * Word<T>(b)); }
+template <class T> PG_FUNCTION T add(T a, T b) { return wrap<T>(Word<T>(a) + Word<T>(b)); }
+template <class T> PG_FUNCTION T sub(T a, T b) { return wrap<T>(Word<T>(a) - Word<T>(b)); }
+template <class T> PG_FUNCTION T mul(T a, T b) { return wrap<T>(Word<T>(a) * Word<T>(b)); }
 template <class T> PG_FUNCTION T neg(T a) { return sub(T(0), a); }
 template <class T> PG_FUNCTION bool negative(T a) { if constexpr (is_signed<T>) return a < 0; else return false; }
 template <class T> PG_FUNCTION T abs(T a) { return negative(a) ? neg(a) : a; }
