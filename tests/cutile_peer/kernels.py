@@ -199,7 +199,9 @@ class Writer:
             Term(f"ct.sqrt({x.text})", x.dtype if x.dtype in FLOATS else "float32"),
         ]
         if x.dtype in FLOATS + SIGNED:
-            choices.append(Term(f"abs({x.text})", x.dtype))
+            # cuTile's compiler takes an `abs` never to be negative, which that of the lowest integer is.
+            fits = x.text if x.dtype in FLOATS else f"ct.bitwise_or({x.text}, 1)"
+            choices.append(Term(f"abs({fits})", x.dtype))
         if x.dtype in FLOATS:
             choices += [Term(f"ct.{name}({x.text})", x.dtype) for name in ("floor", "ceil")]
             choices.append(Term(f"ct.isnan({x.text})", "bool_"))
@@ -210,8 +212,8 @@ class Writer:
         text = x.text
         if x.dtype in FLOATS and dtype not in FLOATS:
             # The float must fit.
-            low, high = (-100 if dtype in SIGNED else 0), (1.5 if dtype == "bool_" else 100)
-            text = f"ct.minimum(ct.maximum({text}, {low}), {high})"
+            low = 0 if dtype.startswith("uint") else -100
+            text = f"ct.minimum(ct.maximum({text}, {low}), 100)"
         return Term(f"ct.astype({text}, ct.{dtype})", dtype, x.is_product)
 
     def along(self, depth):

@@ -30,12 +30,8 @@ def flushed_to_zero(b: Builder, item: Any) -> Any:
 
 @in_cutile("astype", ".astype")
 def _astype(b: Builder, x: Operand, dtype: DType) -> Operand:
-    if not isinstance(x, Value):
-        # A literal that has this dtype already stays a literal, and so yields to what it meets.
-        return x if b.value(x).dtype is dtype else astype(b, x, dtype)
-    # A float becomes a bool as it becomes an integer: 0.5 is False.
-    is_truncated = dtype is boolean and x.dtype.is_float and (x.constant is None or bool(x.shape))
-    return astype(b, b.apply("trunc", x) if is_truncated else x, dtype)
+    # A literal that has this dtype already stays a literal, and so yields to what it meets.
+    return x if not isinstance(x, Value) and b.value(x).dtype is dtype else astype(b, x, dtype)
 
 
 @in_cutile("astile")
