@@ -59,7 +59,7 @@ def _cupy(array: Any, _: list[int]) -> Hashable:
 
 
 def _torch(stream_of: Callable[[int], int], tensor: Any, streams: list[int]) -> Hashable:
-    if not tensor.is_cuda or tensor.is_neg():
+    if not tensor.is_cuda or tensor.is_neg() or tensor.is_conj():
         raise _NotRepeatable
     device = tensor.get_device()
     streams.append(stream_of(device))

@@ -61,6 +61,8 @@ class Ticket:
     followers: WeakSet[Ticket] = field(default_factory=WeakSet)
     # The chains that it took over in one run of a cell, and those that they had taken over.
     replaced: list[_Replaced] = field(default_factory=list)
+    # Whether it has been asked to run. If it then could not start, it raised an error, and is not lost unseen.
+    was_driven: bool = False
     # Some of those that it is known to come after, which shortens later searches.
     _behind: set[Ticket] = field(default_factory=set)
 
@@ -239,7 +241,7 @@ def lend(ticket: Ticket, uses: Sequence[Use]) -> None:
         replaced = [
             each
             for holder, held in losers.items()
-            if holder.site.is_in_same_run(ticket.site)
+            if holder.site.is_in_same_run(ticket.site) and not holder.was_driven
             for each in (_Replaced(holder, held.name, holder.with_followers()), *holder.replaced)
         ]
         for each in replaced:

@@ -131,6 +131,7 @@ def _start(root: Step, drive: Drive) -> None:
         steps = [step for step in upstream(root) if step.ticket.state == "recorded"]
         for step in steps:
             loans.require_no_lost_steps(step.ticket)
+            step.ticket.was_driven = True
         _prepare([step for step in steps if isinstance(step, KernelLaunch)], drive)
         for step in steps:
             step.drive = drive
