@@ -92,7 +92,10 @@ def test_a_random_kernel_gives_what_numba_gives_on_the_cpu(sim, seed):
 def test_a_random_kernel_gives_what_numba_cuda_gives(seed):
     pytest.importorskip("numba_cuda")
     program, cuda = RandomKernel(seed), import_cuda()
-    cuda.jit(defined(program.source, cuda=cuda))[1, THREADS](*(arguments := program.arguments()))
+    try:
+        cuda.jit(defined(program.source, cuda=cuda))[1, THREADS](*(arguments := program.arguments()))
+    except numba.TypingError:
+        pytest.skip("Numba takes an integer that was unsigned at first for a float, and refuses the kernel.")
     for backend in ("gpu", "sim"):
         with pg.use(backend):
             program.compare(program.ours(), arguments)
@@ -157,7 +160,8 @@ def test_a_probe_of_numbas_meaning(backend, name):
 
 @pytest.mark.gpu
 @pytest.mark.filterwarnings("ignore:.*(Grid size|Host array)")
-@pytest.mark.parametrize("name", PROBES)
+# Numba-CUDA cannot compile the method `max`, so that probe has the value that Numba gives on a CPU.
+@pytest.mark.parametrize("name", [name for name in PROBES if "method max" not in name])
 def test_numba_cuda_itself_gives_what_the_probe_expects(name):
     pytest.importorskip("numba_cuda")
     (body, a, b, expected), cuda = PROBES[name], import_cuda()

@@ -91,7 +91,11 @@ def test_tile_indices_count_tiles(backend):
 
 @pytest.mark.parametrize(
     ("mode", "padding"),
-    [("padding_mode='zero'", 0), ("padding_mode='neg_inf'", -np.inf), ("padding_mode=ct.PaddingMode.NAN", np.nan)],
+    [
+        ("padding_mode='zero'", 0),
+        ("padding_mode='neg_inf'", -np.inf),
+        ("padding_mode=ct.PaddingMode.NAN", np.nan),
+    ],
 )
 def test_an_overhanging_load_is_padded(backend, mode, padding):
     kernel = tile(f"def k(z: Partition, x):\n z.store(load_tile_like(x, z, {mode}))")

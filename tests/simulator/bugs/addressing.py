@@ -82,7 +82,7 @@ BUGS = [
         14,
         "signed_overflow",
         """
-        i = threadIdx.x
+        i = i32(threadIdx.x)
         out[i] = x[i * 50_000_000 // 50_000_000]
         """,
         [("[i * ", "[i64(i) * ")],
@@ -94,8 +94,8 @@ BUGS = [
     Bug(
         14,
         "wrap_to_one_element",
-        "out[(threadIdx.x << 27) >> 27 & 63] = 1",
-        [("(threadIdx.x", "(i64(threadIdx.x)")],
+        "out[(i32(threadIdx.x) << 27) >> 27 & 63] = 1",
+        [("i32(", "i64(")],
         np.ones_like,
         [3, 3],
         ["two threads write out[0]", "thread 32 of block 0", "an overflow"],
