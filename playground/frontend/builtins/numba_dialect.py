@@ -14,7 +14,7 @@ from playground.ir.values import Operand, Value, View
 
 from . import numpy_library
 from .arithmetic import operate
-from .reductions import Reducible, _folded
+from .reductions import Reducible, folded
 from .rounding import round_to_digits
 from .table import LIBRARIES, MEMBERS, TABLE, builtin
 
@@ -154,6 +154,6 @@ for _op in ("sum", "prod"):
 def _sum(b: Builder, x: Reducible, start: Operand = 0) -> Operand:
     """Python's, which starts from the int64 zero. So float32 numbers are summed in float64."""
     if isinstance(x, View):
-        return _folded(b, x, start, partial(operate, b, "add"))
+        return folded(b, x, start, partial(operate, b, "add"))
     total: Operand = TABLE["sum"].function(b, (start, *x) if isinstance(x, tuple) else x)
     return total

@@ -12,7 +12,7 @@ from playground.ir.values import Operand, Value, View
 
 from .arithmetic import operate
 from .derived import extreme_keeping_nan
-from .reductions import Reducible, _folded
+from .reductions import Reducible, folded
 from .table import TABLE, builtin
 
 
@@ -53,7 +53,7 @@ def accumulation(name: str) -> Callable[..., Operand]:
     def accumulate(b: Builder, x: Reducible, axis: Shape | None = None, *, keepdims: bool = False) -> Operand:
         if isinstance(x, View) and b.stage == "thread" and axis is None and not (keepdims or x.dtype.is_half):
             start = b.cast(identity, _total_dtype(x.dtype))
-            return _folded(b, x, start, lambda total, item: b.apply(combine, total, item))
+            return folded(b, x, start, lambda total, item: b.apply(combine, total, item))
         widened = b.coerce(x, _total_dtype(x.dtype)) if isinstance(x, Value) else x
         result: Operand = TABLE[name].function(b, widened, axis, keepdims=keepdims)
         return result
@@ -70,7 +70,7 @@ def extreme(combine: str) -> Callable[..., Operand]:
             found: Operand = plain(b, x, axis, keepdims=keepdims, propagate_nan=isinstance(x, Value))
         elif isinstance(x, View):
             start = b.cast(x.dtype.lowest if combine == "max" else x.dtype.highest, x.dtype)
-            found = _folded(b, x, start, lambda best, item: extreme_keeping_nan(b, combine, best, item))
+            found = folded(b, x, start, lambda best, item: extreme_keeping_nan(b, combine, best, item))
         else:
             found = reduce(lambda best, item: extreme_keeping_nan(b, combine, best, item), x)
         return found

@@ -64,7 +64,7 @@ def _reduced(b: Builder, x: Reducible, combine: str, axis: Shape | None, keepdim
         rounds = x.dtype.is_half and combine in ("add", "mul")
         extreme = b.cast(x.dtype.lowest if combine == "max" else x.dtype.highest, x.dtype)
         start = b.cast(_IDENTITIES[combine], f32) if rounds else _IDENTITIES.get(combine, extreme)
-        total = _folded(b, x, start, lambda total, item: operate(b, combine, total, term(item)))
+        total = folded(b, x, start, lambda total, item: operate(b, combine, total, term(item)))
         return b.cast(total, x.dtype) if rounds else total
     if not x and combine not in _IDENTITIES:
         raise b.error(f"an empty tuple has no {combine}imum")
@@ -73,14 +73,14 @@ def _reduced(b: Builder, x: Reducible, combine: str, axis: Shape | None, keepdim
     )
 
 
-def _folded(b: Builder, array: View, start: Operand, step: Callable[[Operand, Value], Operand]) -> Operand:
+def folded(b: Builder, array: View, start: Operand, step: Callable[[Operand, Value], Operand]) -> Operand:
     source, indices = counted(b, array), []
     bounds = [b.index(bound) for bound in (source.start, source.stop, source.step)]
 
     def body(names: flow.Names, exits: flow.LoopExits) -> flow.Names:
         indices.append(Value(Type(b.index_dtype)))
         item, total = source.element(indices[-1]), names["total"]
-        return {"total": _folded(b, item, total, step) if isinstance(item, View) else step(total, item)}
+        return {"total": folded(b, item, total, step) if isinstance(item, View) else step(total, item)}
 
     def emit(target: ops.Target, region: ops.Region) -> ops.Op:
         return b.emit(ops.For, target, indices[-1], *bounds, region)

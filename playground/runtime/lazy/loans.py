@@ -61,7 +61,7 @@ class Ticket:
     followers: WeakSet[Ticket] = field(default_factory=WeakSet)
     # The chains that it took over in one run of a cell, and those that they had taken over.
     replaced: list[_Replaced] = field(default_factory=list)
-    # Whether it has been asked to run. If it then could not start, it raised an error, and is not lost unseen.
+    # Whether it has been asked to run. One that then could not start has raised, so is not lost unseen.
     was_driven: bool = False
     # Some of those that it is known to come after, which shortens later searches.
     _behind: set[Ticket] = field(default_factory=set)
