@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from refusals import refusal
 
 import playground as pg
 from support import run, run_lowered, tile
@@ -435,3 +436,12 @@ def test_an_input_that_is_shorter_than_the_output_is_refused(anywhere):
             launch(z.partition(128), pg.ones(900))
     tile(source.format(', padding_mode="zero"'))(z.partition(128), pg.ones(900))
     assert z.to_host().tolist() == [2] * 900 + [1] * 100
+
+
+def test_an_element_of_a_ragged_tile_can_be_the_index_of_another(backend):
+    kernel = tile("def k(out, x, at):\n    store(out, load(x, 0, 4)[at].item(), ones(2, i32))")[1]
+    out, x = np.zeros(6, "i4"), np.array([0, 2, 1], "i4")
+    run(kernel, out, x, 1)
+    assert out.tolist() == [0, 0, 0, 0, 1, 1]
+    with refusal(pg.KernelFault, "holds no data"):
+        kernel(out, x, 3)

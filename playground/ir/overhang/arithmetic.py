@@ -32,7 +32,11 @@ class Arithmetic(Tracker):
                 for part, truth in zip(parts[1:], (False, True), strict=True)
             ]
         elif op.name in ("and", "or") and op.result.dtype is boolean:
-            parts = [self._unless_hidden(part, op.result, op.name == "or") for part in parts]
+            if op.result.shape:
+                parts = [self._unless_hidden(part, op.result, op.name == "or") for part in parts]
+            else:
+                # A scalar result is not computed yet, so only the first operand can hide the second.
+                parts[1] = self._unless_hidden(parts[1], op.operands[0], op.name == "or")
         return parts
 
     def _folded(self, op: ops.Elementwise, bits: Bits) -> Number | None:
