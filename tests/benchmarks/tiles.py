@@ -171,7 +171,7 @@ def other_dtypes():
     for name, operands, out, depths, peer, tolerance in (
         ("f32", (a, b), c, (16, 32), torch.mm, 1e-5),
         ("tf32", (a, b), c, (16, 32), with_tf32, 2e-3),
-        ("i8", (small, small.T), total, (64, 128), torch._int_mm, 1e-6),
+        ("int8", (small, small.T), total, (64, 128), torch._int_mm, 1e-6),
     ):
         ours = {}
         for depth in depths:
