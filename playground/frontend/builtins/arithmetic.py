@@ -16,7 +16,7 @@ from playground.ir.promotion import common_type
 from playground.ir.types import DTYPES, DType, Type, boolean, f32, f64, i32, i64, u64
 from playground.ir.values import Operand, Value
 
-from .table import TABLE, builtin
+from .table import DOCS, TABLE, builtin, define
 
 MOST_LITERAL_BITS = 4096
 _MOST_MULTIPLIED_EXPONENT = 4
@@ -39,8 +39,15 @@ _PYTHON: dict[str, Callable[..., Any]] = {
 }
 
 TABLE.update({dtype.name: dtype for dtype in DTYPES} | {dtype.numpy.name: dtype for dtype in DTYPES})
-TABLE.update(bool_=boolean, boolean=boolean, intp=i64, uintp=u64, intc=i32, int_=i64, single=f32, double=f64)
-TABLE.update(pi=math.pi, e=math.e, tau=math.tau, inf=math.inf, nan=math.nan)
+TABLE.update(bool_=boolean, intp=i64, uintp=u64, intc=i32, int_=i64, single=f32, double=f64)
+TABLE.update(e=math.e, tau=math.tau)
+define("boolean", boolean, "True or False. Python's own `bool` means the same.")
+DOCS.update({d.name: f"An integer of {d.bits} bits, {d.kind}, which wraps." for d in DTYPES if d.is_integer})
+DOCS.update({d.name: f"An IEEE float of {d.bits} bits." for d in DTYPES if d.is_float})
+DOCS["bf16"] = "A float of 16 bits, with the range of f32."
+define("pi", math.pi, "The ratio of a circle's circumference to its diameter.")
+define("inf", math.inf, "Infinity.")
+define("nan", math.nan, "Not a number.")
 
 
 def operate(b: Builder, name: str, *operands: Operand) -> Operand:
@@ -133,9 +140,42 @@ _ALIASES = {
     **{name: name for name in ("mulhi", "brev", "popc", "clz", "ffs")},
     **{f"a{name}": f"a{name} arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
 }
+_MEANINGS = {
+    "exp": "e to the power x.",
+    "expm1": "exp(x) - 1, accurate near zero.",
+    "log2": "The logarithm to base 2.",
+    "log10": "The logarithm to base 10.",
+    "log1p": "log(1 + x), accurate near zero.",
+    "sqrt": "The square root.",
+    "rsqrt": "1 / sqrt(x).",
+    "cbrt": "The cube root.",
+    **{
+        f"{a}{name}{h}": f"The {inverse}{hyperbolic}{word}."
+        for name, word in (("sin", "sine"), ("cos", "cosine"), ("tan", "tangent"))
+        for a, inverse in (("", ""), ("a", "inverse "))
+        for h, hyperbolic in (("", ""), ("h", "hyperbolic "))
+    },
+    "erf": "The error function.",
+    "erfc": "1 - erf(x).",
+    "gamma": "The gamma function.",
+    "lgamma": "log(abs(gamma(x))).",
+    "isnan": "Whether x is NaN.",
+    "isinf": "Whether x is infinite.",
+    "isfinite": "Whether x is neither infinite nor NaN.",
+    "popc": "The number of bits that are set.",
+    "clz": "The number of zero bits above the highest set one.",
+    "ffs": "The position of the lowest set bit, counting from 1; 0 if there is none.",
+    "brev": "The bits in reverse order.",
+    "atan2": "atan(x / y), in the quadrant that the signs of x and y give.",
+    "hypot": "sqrt(x * x + y * y).",
+    "copysign": "x with the sign of y.",
+    "trunc_mod": "The remainder with the sign of x, as in C.",
+    "mulhi": "The high half of the product of two integers.",
+    "fma": "x * y + z, rounded once.",
+}
 for _op, _entry in elementwise.TABLE.items():
     if _op in _ALIASES or (_entry.domain == "float" and _op not in _REGISTERED_ELSEWHERE):
-        builtin(*_ALIASES.get(_op, _op).split())(_elementwise(_op))
+        builtin(*_ALIASES.get(_op, _op).split(), doc=_MEANINGS.get(_op, ""))(_elementwise(_op))
 
 
 @builtin("int")
@@ -157,18 +197,23 @@ def _float(b: Builder, x: Operand | str) -> Operand:
         raise b.error("this cannot be read as a float") from None
 
 
-@builtin("astype", ".astype", member_of=(Value,))
+@builtin(
+    "astype",
+    ".astype",
+    member_of=(Value,),
+    doc="Converts. Integers wrap; a float saturates on its way to an integer, and NaN gives 0.",
+)
 def astype(b: Builder, x: Operand, dtype: DType) -> Value:
     value = b.cast(x, dtype)
     return b.converted(value, Type(value.dtype)) if value.type.weak else value
 
 
-@builtin("bitcast", ".view", member_of=(Value,))
+@builtin("bitcast", ".view", member_of=(Value,), doc="The same bits as another dtype of the same width.")
 def _bitcast(b: Builder, x: Operand, dtype: DType) -> Value:
     return b.bitcast(in_32_bits(b, x) if dtype.bits == 32 else x, dtype)
 
 
-@builtin("where", "selp")
+@builtin("where", "selp", doc="x where cond holds, and y elsewhere. Both are computed.")
 def _where(b: Builder, cond: Operand, x: Operand, y: Operand) -> Operand:
     if not any(isinstance(operand, Value) for operand in (cond, x, y)):
         return x if cond else y
@@ -185,7 +230,7 @@ def _float_power(b: Builder, x: Operand, y: Operand) -> Operand:
     return operate(b, "pow", x, y)
 
 
-@builtin("cdiv")
+@builtin("cdiv", doc="Integer division that rounds up.")
 def _cdiv(b: Builder, x: Operand, y: Operand) -> Operand:
     if common_type([x, y]).dtype.is_float:
         raise b.error("cdiv() divides integers", "For floats, use ceil(x / y).")

@@ -9,7 +9,7 @@ from playground.ir import arrays
 from playground.ir.ops import Order, Scope
 from playground.ir.values import Operand, Value, View
 
-from .table import Indices, builtin
+from .table import DOCS, Indices, builtin
 
 
 def _apply(
@@ -45,22 +45,29 @@ def _update(operation: str) -> Callable[..., Value]:
     return update
 
 
-for _operation, _names in {
-    "add": "add",
-    "sub": "sub",
-    "min": "min nanmin",
-    "max": "max nanmax",
-    "and": "and_",
-    "or": "or_",
-    "xor": "xor",
-    "exch": "exch",
-    "inc": "inc",
-    "dec": "dec",
+DOCS["atomic"] = (
+    "Indivisible updates of one element. Each returns the value that the element held before. "
+    "`scope` is block, device or system. `order` is relaxed, acquire, release, acq_rel or seq_cst."
+)
+for _names, _doc in {
+    "add": "Adds `value`.",
+    "sub": "Subtracts `value`.",
+    "min nanmin": "Keeps the smaller, ignoring a NaN.",
+    "max nanmax": "Keeps the larger, ignoring a NaN.",
+    "and_": "Bitwise and.",
+    "or_": "Bitwise or.",
+    "xor": "Bitwise exclusive or.",
+    "exch": "Replaces the element with `value`.",
+    "inc": "Adds one, or goes to 0 from `value` or above.",
+    "dec": "Subtracts one, or goes to `value` from 0 or from above `value`.",
 }.items():
-    builtin(*(f"atomic.{name}" for name in _names.split()), track="simt")(_update(_operation))
+    _function = _update(_names.split()[0].rstrip("_"))
+    builtin(*(f"atomic.{name}" for name in _names.split()), track="simt", doc=_doc)(_function)
 
 
-@builtin("atomic.cas", track="simt")
+@builtin(
+    "atomic.cas", track="simt", doc="Replaces the element with `value` if it has the bits of `expected`."
+)
 def _cas(
     b: Builder,
     array: View,
@@ -87,14 +94,14 @@ def _cas_first(
     return _apply(b, "cas", array, (0,) * array.rank, [expected, value], scope, order)
 
 
-@builtin("atomic.load", track="simt")
+@builtin("atomic.load", track="simt", doc="Reads the element afresh.")
 def _load(
     b: Builder, array: View, index: Indices, *, scope: Scope = "device", order: Order = "relaxed"
 ) -> Value:
     return _apply(b, "load", array, index, [], scope, order)
 
 
-@builtin("atomic.store", track="simt")
+@builtin("atomic.store", track="simt", doc="Writes the element.")
 def _store(
     b: Builder,
     array: View,

@@ -16,13 +16,14 @@ from playground.ir.types import CompoundDType, Type, complex64, complex128, f32
 from playground.ir.values import Operand, Value
 
 from .arithmetic import operate
-from .table import LIBRARIES, TABLE, builtin, constant_integer
+from .table import LIBRARIES, builtin, constant_integer, define
 
 Scalar = Operand | Complex
 
 _MOST_MULTIPLIED_EXPONENT = 16
 
-TABLE.update(complex64=complex64, complex128=complex128)
+for _kind in (complex64, complex128):
+    define(_kind.name, _kind, f"A complex number of two {_kind.part}, in SIMT kernels.")
 LIBRARIES.update({f"cmath.{name}": getattr(cmath, name) for name in ("pi", "e", "tau", "inf", "nan")})
 
 

@@ -11,25 +11,41 @@ from playground.ir.targets import BLOCK_THREADS
 from playground.ir.tiles import require_tile_shape
 from playground.ir.types import Shape
 
-from .table import TABLE, Builtin, as_dtype, builtin, constant_integer
+from .table import TABLE, Builtin, as_dtype, builtin, constant_integer, define
 
 MOST_DIMENSIONS = 32
 _MOST_OWNED_DIMENSIONS = {"Partition": 3, "Disjoint": 2}
 
 
-TABLE.update(
-    Tensor=ArrayAnnotation("Tensor"),
-    Partition=ArrayAnnotation("Partition"),
-    Disjoint=ArrayAnnotation("Disjoint"),
-    Mut=ArrayAnnotation("Mut"),
-    Const=ConstAnnotation(),
-    Constant=ConstAnnotation(),
-    Array=ArrayAnnotation(None),
-    ndarray=ArrayAnnotation(None),
+define(
+    "Tensor",
+    ArrayAnnotation("Tensor"),
+    "A whole array, read-only: `Tensor`, `Tensor[f32]`, `Tensor[f32, 2]` or `Tensor[f32, (-1, 64)]`.",
 )
+define(
+    "Partition",
+    ArrayAnnotation("Partition"),
+    "This block's own piece of an output of a tile kernel. `shape` is the piece's.",
+)
+define(
+    "Disjoint",
+    ArrayAnnotation("Disjoint"),
+    "An output of a SIMT kernel, indexed only by the thread's `index_1d()` or `index_2d()`.",
+)
+define("Mut", ArrayAnnotation("Mut"), "A whole array, writable anywhere.")
+define(
+    "Const", ConstAnnotation(), "A compile-time value, as in `Const[int]`. Each value is compiled separately."
+)
+TABLE.update(Constant=ConstAnnotation(), Array=ArrayAnnotation(None), ndarray=ArrayAnnotation(None))
 
 
-@builtin("contract")
+@builtin(
+    "contract",
+    doc=(
+        'Declares the block shape, the rank of the launch, and facts such as "a.size == b.size". Every '
+        "launch is checked against them. Put it below @pg.simt or @pg.tile."
+    ),
+)
 def _contract(
     b: Builder, *, block: Shape | None = None, domain: int | None = None, requires: tuple[str, ...] = ()
 ) -> Contract:

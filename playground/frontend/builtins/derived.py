@@ -16,13 +16,13 @@ from .arithmetic import operate
 from .table import builtin, constant_integer
 
 
-@builtin("log")
+@builtin("log", doc="The natural logarithm.")
 def _log(b: Builder, x: Operand, base: Operand | None = None) -> Operand:
     natural = operate(b, "log", x)
     return natural if base is None else operate(b, "div", natural, operate(b, "log", base))
 
 
-@builtin("exp2")
+@builtin("exp2", doc="2 to the power x.")
 def _exp2(b: Builder, x: Operand, *, flush_to_zero: bool = False) -> Operand:
     quick = flush_to_zero and isinstance(x, Value) and x.dtype is f32
     return operate(b, "exp2_ftz" if quick else "exp2", x)
@@ -45,11 +45,11 @@ def _extreme_of_two(combine: str) -> Callable[..., Operand]:
     return extreme
 
 
-builtin("minimum", "fmin")(_extreme_of_two("min"))
-builtin("maximum", "fmax")(_extreme_of_two("max"))
+builtin("minimum", "fmin", doc="The smaller, ignoring a NaN.")(_extreme_of_two("min"))
+builtin("maximum", "fmax", doc="The larger, ignoring a NaN.")(_extreme_of_two("max"))
 
 
-@builtin("clip", ".clip", member_of=(Value,))
+@builtin("clip", ".clip", member_of=(Value,), doc="x, limited to the range from low to high.")
 def _clip(b: Builder, x: Operand, low: Operand, high: Operand) -> Operand:
     return operate(b, "min", operate(b, "max", x, low), high)
 
@@ -60,12 +60,12 @@ def _scaled(b: Builder, x: Operand, factor: float) -> Operand:
     return b.compute("mul", b.type_of("tan", x), [x, factor])
 
 
-@builtin("degrees", "rad2deg")
+@builtin("degrees", "rad2deg", doc="Radians to degrees.")
 def _degrees(b: Builder, x: Operand) -> Operand:
     return _scaled(b, x, 180 / math.pi)
 
 
-@builtin("radians", "deg2rad")
+@builtin("radians", "deg2rad", doc="Degrees to radians.")
 def _radians(b: Builder, x: Operand) -> Operand:
     return _scaled(b, x, math.pi / 180)
 

@@ -76,12 +76,15 @@ def _len(b: Builder, x: Any) -> Operand:
     raise b.error(f"{describe(x)} has no length")
 
 
-@builtin("unsafe")
+@builtin(
+    "unsafe",
+    doc="`with unsafe():` lifts the proof of race freedom for the accesses inside. Bounds checks stay.",
+)
 def _unsafe(b: Builder) -> UnsafeMark:
     return UnsafeMark()
 
 
-@builtin("static_assert")
+@builtin("static_assert", doc="A CompileError unless the constant condition holds.")
 def _static_assert(b: Builder, condition: int, message: Any = "") -> None:
     if not condition:
         raise b.error(f"static_assert failed{f': {message}' if isinstance(message, str) and message else ''}")

@@ -111,7 +111,12 @@ def _zip(b: Builder, *sequences: Any) -> Any:
     return Counted(0, shortest, 1, lambda n: tuple(source.element(n) for source in sources), around)
 
 
-@builtin("static_iter", "literal_unroll", "tuple")
+@builtin(
+    "static_iter",
+    "literal_unroll",
+    "tuple",
+    doc="Unrolls a loop over a constant range, so that its variable is a constant.",
+)
 def _static_iter(b: Builder, sequence: Any) -> tuple[Any, ...]:
     """A tuple, so that a loop over it is unrolled and its variable is a constant."""
     if isinstance(sequence, tuple):

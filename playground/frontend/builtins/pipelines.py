@@ -35,7 +35,14 @@ def _items(item: Any) -> tuple[Any, ...]:
     return item if isinstance(item, tuple) else (item,)
 
 
-@builtin("pipeline", track="simt")
+@builtin(
+    "pipeline",
+    track="simt",
+    doc=(
+        "Carries tiles of read-only arrays into shared memory, as in pipeline(a, (64, 32), b, (32, 64)). "
+        "It uses TMA on sm_90, cp.async on sm_80, and plain loads on sm_75."
+    ),
+)
 def _pipeline(b: Builder, *arrays_and_shapes: Any, stages: int = 2) -> Pipeline:
     if not arrays_and_shapes or len(arrays_and_shapes) % 2:
         raise b.error("pipeline() takes each array followed by the shape of its tiles", _USAGE)
@@ -70,17 +77,29 @@ def _tile_indices(
     return list(map(_items, given))
 
 
-@builtin(".copy", member_of=(Pipeline,))
+@builtin(
+    ".copy",
+    member_of=(Pipeline,),
+    doc="Starts to copy one tile of each array into a free stage. Indices count tiles; zeros pad an edge.",
+)
 def _copy(b: Builder, pipeline: Pipeline, *indices: Any) -> None:
     pipelines.copy(b, pipeline, _tile_indices(b, pipeline, indices))
 
 
-@builtin(".wait", member_of=(Pipeline,))
+@builtin(
+    ".wait",
+    member_of=(Pipeline,),
+    doc="Waits for the oldest copy. Gives its tile as a read-only array; with several arrays, a tuple.",
+)
 def _wait(b: Builder, pipeline: Pipeline) -> View | tuple[View, ...]:
     return pipelines.wait(b, pipeline)
 
 
-@builtin(".release", member_of=(Pipeline,))
+@builtin(
+    ".release",
+    member_of=(Pipeline,),
+    doc="Frees the stage that has been held longest. Its tiles can no longer be read.",
+)
 def _release(b: Builder, pipeline: Pipeline) -> None:
     b.emit(ops.PipelineRelease, pipeline=pipeline.ring)
 
@@ -90,7 +109,12 @@ def _stages(b: Builder, pipeline: Pipeline) -> int:
     return pipeline.ring.stages
 
 
-@builtin(".tiles", member_of=(Pipeline,))
+@builtin(
+    ".tiles",
+    member_of=(Pipeline,),
+    doc="For a `for` loop: the tiles at these indices, with ranges in place of those that change. "
+    "The loop copies ahead, waits and releases by itself.",
+)
 def _tiles(b: Builder, pipeline: Pipeline, *indices: Any) -> Counted:
     """The whole protocol as a loop. A step begins by releasing the last one's stage, so that `continue`
     skips nothing; and it copies after its wait, so that one barrier can serve both."""
@@ -140,16 +164,24 @@ def _tiles(b: Builder, pipeline: Pipeline, *indices: Any) -> Counted:
     return Counted(0, count, 1, advance, (started,))
 
 
-@builtin("barrier", track="simt")
+@builtin(
+    "barrier",
+    track="simt",
+    doc="An arrive-and-wait barrier for the block, with room for other work between the two.",
+)
 def _barrier(b: Builder) -> ops.SplitBarrier:
     return ops.SplitBarrier("barrier")
 
 
-@builtin(".arrive", member_of=(ops.SplitBarrier,))
+@builtin(".arrive", member_of=(ops.SplitBarrier,), doc="Says that this thread is ready, and goes on.")
 def _arrive(b: Builder, barrier: ops.SplitBarrier) -> None:
     b.emit(ops.BarrierArrive, barrier)
 
 
-@builtin(".wait", member_of=(ops.SplitBarrier,))
+@builtin(
+    ".wait",
+    member_of=(ops.SplitBarrier,),
+    doc="Waits until every thread has arrived, and sees what each did before that.",
+)
 def _await(b: Builder, barrier: ops.SplitBarrier) -> None:
     b.emit(ops.BarrierWait, barrier)

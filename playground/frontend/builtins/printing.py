@@ -66,12 +66,12 @@ def _tile_message(b: Builder, tile: Value, spec: str, prefix: Shape) -> Message:
     return ("[", *[piece for part in parts for piece in (", ", *part)][1:], "]")
 
 
-@builtin("print")
+@builtin("print", doc="Prints strings and numbers. Lines appear when the launch ends, in the threads' order.")
 def _print(b: Builder, *values: Any, sep: str = " ") -> None:
     b.emit(ops.Print, tuple(part for value in values for part in (sep, *message_of(b, value)))[1:])
 
 
-@builtin("printf")
+@builtin("printf", doc="Prints one line, formatted as in C. `print` and f-strings work too.")
 def _printf(b: Builder, format: str, *values: Operand) -> None:
     pieces = re.split(r"(%%|%[-+ #0]*\d{0,3}(?:\.\d{1,3})?l{0,2}[diuxXofFeEgG])", format.removesuffix("\n"))
     specs = [position for position in range(1, len(pieces), 2) if pieces[position] != "%%"]

@@ -117,15 +117,16 @@ def _extreme(combine: str) -> Callable[..., Operand]:
     return extreme
 
 
-for _names, _function in {
-    "sum .sum": _reduction("add"),
-    "prod .prod": _reduction("mul"),
-    "any .any": _reduction("or"),
-    "all .all": _reduction("and"),
-    "amax .max": _extreme("max"),
-    "amin .min": _extreme("min"),
-}.items():
-    builtin(*_names.split(), member_of=(Value, View))(_function)
+for _names, _function, _result in (
+    ("sum .sum", _reduction("add"), "The sum"),
+    ("prod .prod", _reduction("mul"), "The product"),
+    ("any .any", _reduction("or"), "Whether any element is true,"),
+    ("all .all", _reduction("and"), "Whether every element is true,"),
+    ("amax .max", _extreme("max"), "The largest, by default ignoring NaNs,"),
+    ("amin .min", _extreme("min"), "The smallest, by default ignoring NaNs,"),
+):
+    _doc = f"{_result} of a tile along some axes or all. A thread reduces a whole array or a tuple."
+    builtin(*_names.split(), member_of=(Value, View), doc=_doc)(_function)
 
 
 def _bare_extreme(combine: str) -> Callable[..., Operand]:
@@ -147,8 +148,9 @@ def _bare_extreme(combine: str) -> Callable[..., Operand]:
     return extreme
 
 
-builtin("min")(_bare_extreme("min"))
-builtin("max")(_bare_extreme("max"))
+for _name in ("min", "max"):
+    _doc = f"Elementwise on two or more values, and ignores a NaN. With one, it reduces as a{_name} does."
+    builtin(_name, doc=_doc)(_bare_extreme(_name))
 
 
 def _arg_reduction(combine: str) -> Callable[..., Value]:
@@ -168,13 +170,13 @@ def _scan(combine: str) -> Callable[..., Value]:
     return scan
 
 
-for _names, _function in {
-    "argmax .argmax": _arg_reduction("max"),
-    "argmin .argmin": _arg_reduction("min"),
-    "cumsum .cumsum": _scan("add"),
-    "cumprod .cumprod": _scan("mul"),
-}.items():
-    builtin(*_names.split(), member_of=(Value,), track="tile")(_function)
+for _name, _function, _doc in (
+    ("argmax", _arg_reduction("max"), "The first position of the largest element along an axis, or in all."),
+    ("argmin", _arg_reduction("min"), "The first position of the smallest element along an axis, or in all."),
+    ("cumsum", _scan("add"), "Running sums along an axis."),
+    ("cumprod", _scan("mul"), "Running products along an axis."),
+):
+    builtin(_name, f".{_name}", member_of=(Value,), track="tile", doc=_doc)(_function)
 
 
 def _combiner(b: Builder, func: Helper | Builtin) -> tile_algebra.Combiner:
@@ -197,7 +199,13 @@ def _one_or_several(given: object, results: list[Value]) -> Value | tuple[Value,
     return tuple(results) if isinstance(given, tuple) else results[0]
 
 
-@builtin("reduce", track="tile")
+@builtin(
+    "reduce",
+    track="tile",
+    doc=(
+        "Reduces by an associative function of two tiles. For a tuple of n tiles, it takes 2n and returns n."
+    ),
+)
 def _reduce(
     b: Builder,
     x: Value | tuple[Value, ...],
@@ -212,7 +220,13 @@ def _reduce(
     return _one_or_several(x, tile_algebra.reduce_by(b, parts, _combiner(b, func), axis, keepdims))
 
 
-@builtin("scan", track="tile")
+@builtin(
+    "scan",
+    track="tile",
+    doc=(
+        "The running results of a function such as `reduce` takes. What came earlier is its first argument."
+    ),
+)
 def _scan_by(
     b: Builder,
     x: Value | tuple[Value, ...],

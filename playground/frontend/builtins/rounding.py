@@ -28,8 +28,13 @@ def _to_whole(op: str) -> Callable[..., Operand]:
     return rounded
 
 
-for _op in ("floor", "ceil", "trunc", "rint"):
-    builtin(_op)(_to_whole(_op))
+for _op, _way in {
+    "floor": "down",
+    "ceil": "up",
+    "trunc": "towards zero",
+    "rint": "to the nearest whole number, with ties going to the even one",
+}.items():
+    builtin(_op, doc=f"Rounds {_way}, and keeps the dtype.")(_to_whole(_op))
 
 
 def _power_of_ten(b: Builder, digits: Operand) -> Value:

@@ -59,6 +59,12 @@ class Builtin:
     def signature(self) -> inspect.Signature:
         return _signature(self.function)
 
+    @property
+    def shown_signature(self) -> inspect.Signature:
+        """As a kernel calls it, without the annotations, which are the compiler's own."""
+        parameters = list(self.signature.parameters.values())[len(self.bound) :]
+        return inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
+
     @cached_property
     def takes_functions(self) -> bool:
         return any(Helper in typing.get_args(p.annotation) for p in self.signature.parameters.values())
@@ -118,7 +124,9 @@ class Builtin:
         try:
             given = self.signature.bind(*self.bound, *arguments, **keywords)
         except TypeError as error:
-            raise b.error(f"{self.name}(): {error}", f"The call is {self._usage()}.") from None
+            raise b.error(
+                f"{self.name}(): {error}", f"The call is {self.name}{self.shown_signature}."
+            ) from None
         for name, item in given.arguments.items():
             parameter = self.signature.parameters[name]
             if parameter.kind is parameter.VAR_POSITIONAL:
@@ -126,11 +134,6 @@ class Builtin:
             else:
                 given.arguments[name] = self._accept(b, parameter, item)
         return given
-
-    def _usage(self) -> str:
-        parameters = list(self.signature.parameters.values())[len(self.bound) :]
-        plain = [str(parameter.replace(annotation=parameter.empty)) for parameter in parameters]
-        return f"{self.name}({', '.join(plain)})"
 
     def _accept(self, b: Builder, parameter: inspect.Parameter, item: Any) -> Any:
         converted = item if unknown_in(item) else _convert(b, parameter.annotation, item)
@@ -268,6 +271,8 @@ TABLE: dict[str, Any] = {}
 # The functions that a library has only for itself, or with a meaning of its own, such as "numpy.maximum".
 LIBRARIES: dict[str, Any] = {}
 LIBRARY_NAMES = ("math", "cmath", "numpy", "libdevice", "numba")
+# What a name means, in words for users. A key is one of TABLE, a group such as "atomic", or "View.load".
+DOCS: dict[str, str] = {}
 # Methods and attributes, by the kind of their owner.
 MEMBERS: dict[type, dict[str, Builtin]] = {
     owner: {}
@@ -281,13 +286,17 @@ def builtin(
     is_property: bool = False,
     member_of: tuple[type, ...] = (),
     dialect: Semantics | None = None,
+    doc: str = "",
 ) -> Callable[[_F], _F]:
     """Registers a function. A name that starts with a dot is a member of the types `member_of`.
 
-    With a `dialect`, it replaces the function of that name in the kernels of that dialect alone.
+    With a `dialect`, it replaces the function of that name in the kernels of that dialect alone. With a
+    `doc`, its first name is one that `playground.lang`, completion and help offer. The others are the peers'.
     """
 
     def register(function: _F) -> _F:
+        if doc:
+            DOCS[member_of[0].__name__ + names[0] if names[0].startswith(".") else names[0]] = doc
         for name in names:
             library, _, rest = name.partition(".")
             if dialect is not None:
@@ -303,3 +312,8 @@ def builtin(
         return function
 
     return register
+
+
+def define(name: str, item: object, doc: str) -> None:
+    """Registers a constant, a dtype or an annotation."""
+    TABLE[name], DOCS[name] = item, doc

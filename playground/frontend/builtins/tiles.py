@@ -52,12 +52,12 @@ def _grid_axis(b: Builder, axis: int) -> int:
     return axis
 
 
-@builtin("bid", track="tile")
+@builtin("bid", track="tile", doc="This block's index along an axis of the grid.")
 def _bid(b: Builder, axis: int) -> Value:
     return tiles.block_index(b, _grid_axis(b, axis))
 
 
-@builtin("num_blocks", track="tile")
+@builtin("num_blocks", track="tile", doc="The grid's length along an axis.")
 def _num_blocks(b: Builder, axis: int) -> Value:
     return b.special(f"gridDim.{'xyz'[_grid_axis(b, axis)]}")
 
@@ -75,13 +75,25 @@ def _shape_for(b: Builder, array: View, shape: Shape) -> Shape:
     return tiles.require_tile_shape(b, shape)
 
 
-@builtin("num_tiles", track="tile")
+@builtin(
+    "num_tiles",
+    track="tile",
+    doc="How many tiles of `shape` cover the array along an axis, the last perhaps in part.",
+)
 def _num_tiles(b: Builder, array: View, axis: int, shape: Shape, order: AxisOrder = "C") -> Operand:
     shape, axis = _shape_for(b, array, shape), tiles.normalise_axis(b, axis, array.rank)
     return b.as_size(tiles.tile_count(b, _ordered(b, array, order).shape[axis], shape[axis]))
 
 
-@builtin("load", track="tile")
+@builtin(
+    "load",
+    track="tile",
+    doc=(
+        "The tile at `index`, which counts tiles. A tile wholly outside the array is a fault. What "
+        "overhangs holds no data, unless `padding_mode` fills it: zero, neg_zero, nan, pos_inf or "
+        "neg_inf. `order` permutes the array's axes first."
+    ),
+)
 def _load(
     b: Builder,
     array: View,
@@ -100,7 +112,11 @@ def _load(
     return tiles.load(b, tiles.window(b, view, index, shape, write=False), _padding(b, padding_mode))
 
 
-@builtin("store", track="tile")
+@builtin(
+    "store",
+    track="tile",
+    doc="Writes a tile of a Mut array at `index`, which counts tiles. What overhangs is dropped.",
+)
 def _store(
     b: Builder,
     array: View,
@@ -119,7 +135,14 @@ def _store(
         arrays.store(b, arrays.element(b, view, index, write=True), tile)
 
 
-@builtin("load_tile_like", track="tile")
+@builtin(
+    "load_tile_like",
+    track="tile",
+    doc=(
+        "The tile of `array` that lies where this block's piece of the Partition `like` does. An array "
+        "that is shorter than `like` needs a `padding_mode`."
+    ),
+)
 def _load_tile_like(b: Builder, array: View, like: View, *, padding_mode: Padding | None = None) -> Value:
     shape = tiles.piece_shape(b, like)
     if array.rank != len(shape):
@@ -136,14 +159,25 @@ def _load_tile_like(b: Builder, array: View, like: View, *, padding_mode: Paddin
     return tiles.load(b, source, _padding(b, padding_mode), at_least=like.shape)
 
 
-@builtin("load_at", track="tile")
+@builtin(
+    "load_at",
+    track="tile",
+    doc=(
+        "The tile whose corner is at an element offset. Whatever lies outside the array, on any side, is "
+        "padded."
+    ),
+)
 def _load_at(
     b: Builder, array: View, offset: Indices, shape: Shape, *, padding_mode: Padding = "zero"
 ) -> Value:
     return tiles.load(b, tiles.window_at(b, array, offset, shape, write=False), _padding(b, padding_mode))
 
 
-@builtin("store_at", track="tile")
+@builtin(
+    "store_at",
+    track="tile",
+    doc="Writes a tile of a Mut array at an element offset. Whatever lies outside is dropped.",
+)
 def _store_at(b: Builder, array: View, offset: Indices, tile: Value) -> None:
     tiles.store(b, tiles.window_at(b, array, offset, tile.shape, write=True), tile)
 
@@ -154,7 +188,12 @@ def _slice(b: Builder, array: View, axis: int, start: Operand, stop: Operand) ->
     return arrays.subview(b, array, [*before, arrays.Slice(start, stop)], b.span.text)
 
 
-@builtin(".load", member_of=(View,), track="tile")
+@builtin(
+    ".load",
+    member_of=(View,),
+    track="tile",
+    doc="The piece's present contents; or, with an index that counts tiles of `shape`, a part of it.",
+)
 def _load_piece(
     b: Builder,
     partition: View,
@@ -172,7 +211,12 @@ def _load_piece(
     return tiles.load(b, tiles.own_sub_window(b, partition, index, shape), _padding(b, padding_mode))
 
 
-@builtin(".store", member_of=(View,), track="tile")
+@builtin(
+    ".store",
+    member_of=(View,),
+    track="tile",
+    doc="Writes the piece, or with an index a part of it. What overhangs is dropped.",
+)
 def _store_piece(b: Builder, partition: View, tile: Operand, index: Indices | None = None) -> None:
     if partition.buffers[0].role == "Tensor":
         raise arrays.refuse_write_to_tensor(b, partition.name)
@@ -261,22 +305,22 @@ for _operation in ("add", "min", "max", "and", "or", "xor"):
     builtin(f".atomic_store_{_operation}", member_of=(TiledView,))(_atomic_store(_operation))
 
 
-@builtin("full", track="tile")
+@builtin("full", track="tile", doc="A tile whose elements are all `fill_value`.")
 def _full(b: Builder, shape: Shape, fill_value: Operand, dtype: DType | None = None) -> Value:
     return tiles.full(b, shape, fill_value, dtype or b.value(fill_value).dtype)
 
 
-@builtin("zeros", track="tile")
+@builtin("zeros", track="tile", doc="A tile of zeros.")
 def _zeros(b: Builder, shape: Shape, dtype: DType = f32) -> Value:
     return tiles.full(b, shape, 0, dtype)
 
 
-@builtin("ones", track="tile")
+@builtin("ones", track="tile", doc="A tile of ones.")
 def _ones(b: Builder, shape: Shape, dtype: DType = f32) -> Value:
     return tiles.full(b, shape, 1, dtype)
 
 
-@builtin("arange", track="tile")
+@builtin("arange", track="tile", doc="The tile start, start + step, and so on, of `size` elements.")
 def _arange(
     b: Builder, size: int, dtype: DType | None = None, *, start: Operand = 0, step: Operand = 1
 ) -> Value:
@@ -310,43 +354,63 @@ def _item(b: Builder, x: Value) -> Value:
     return b.reshape(x, ())
 
 
-@builtin("extract", ".extract", member_of=(Value,), track="tile")
+@builtin(
+    "extract", ".extract", member_of=(Value,), track="tile", doc="A part of a tile. The index counts parts."
+)
 def _extract(b: Builder, x: Value, index: Indices, shape: Shape) -> Value:
     return tile_algebra.extract(b, x, index, shape)
 
 
-@builtin("insert", ".insert", member_of=(Value,), track="tile")
+@builtin(
+    "insert",
+    ".insert",
+    member_of=(Value,),
+    track="tile",
+    doc="A copy of a tile with one part replaced. The index counts parts.",
+)
 def _insert(b: Builder, x: Value, index: Indices, value: Value) -> Value:
     return tile_algebra.insert(b, x, index, value)
 
 
-@builtin("cat", "concatenate", track="tile")
+@builtin("cat", "concatenate", track="tile", doc="Joins 2, 4, 8... tiles of one shape.")
 def _cat(b: Builder, tiles: tuple[Value, ...], axis: int = 0) -> Value:
     return tile_algebra.cat(b, tiles, axis)
 
 
-@builtin("reshape", ".reshape", member_of=(Value,), track="tile")
+@builtin(
+    "reshape",
+    ".reshape",
+    member_of=(Value,),
+    track="tile",
+    doc="The same elements, in row-major order, in another shape. One length may be -1.",
+)
 def _reshape(b: Builder, x: Value, shape: Shape, *more: int) -> Value:
     return tiles.reshape(b, x, shape + more)
 
 
-@builtin("expand_dims", track="tile")
+@builtin("expand_dims", track="tile", doc="Adds an axis of length one, as x[:, None] does.")
 def _expand_dims(b: Builder, x: Value, axis: int) -> Value:
     axis = tiles.normalise_axis(b, axis, len(x.shape) + 1)
     return b.reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
 
 
-@builtin("broadcast_to", track="tile")
+@builtin("broadcast_to", track="tile", doc="Repeats a tile along its axes of length one.")
 def _broadcast_to(b: Builder, x: Value, shape: Shape) -> Value:
     return b.broadcast(x, tiles.require_tile_shape(b, shape))
 
 
-@builtin("permute", ".permute", member_of=(Value,), track="tile")
+@builtin("permute", ".permute", member_of=(Value,), track="tile", doc="Reorders a tile's axes.")
 def _permute(b: Builder, x: Value, axes: Shape, *more: int) -> Value:
     return tiles.permute(b, x, axes + more)
 
 
-@builtin("transpose", ".transpose", member_of=(Value,), track="tile")
+@builtin(
+    "transpose",
+    ".transpose",
+    member_of=(Value,),
+    track="tile",
+    doc="Swaps two axes, which must be named unless the tile has just two.",
+)
 def _transpose(b: Builder, x: Value, axis0: int | None = None, axis1: int | None = None) -> Value:
     rank = len(x.shape)
     if axis0 is None or axis1 is None:

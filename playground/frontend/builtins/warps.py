@@ -15,15 +15,16 @@ from .table import builtin
 FULL_MASK = 0xFFFFFFFF
 
 Combine = Literal["sum", "prod", "min", "max", "and", "or", "xor"]
+_RELATIONS = {"eq": "equal to", "lt": "less than", "le": "at most", "ge": "at least", "gt": "greater than"}
 _ELEMENTWISE = {"sum": "add", "prod": "mul"}
 
 
-@builtin("laneid", track="simt", is_property=True)
+@builtin("laneid", track="simt", is_property=True, doc="The thread's place in its warp, from 0 to 31.")
 def _lane(b: Builder) -> Value:
     return b.special("lane", i32)
 
 
-@builtin("warpid", track="simt", is_property=True)
+@builtin("warpid", track="simt", is_property=True, doc="The warp's place in its block, from 0.")
 def _warp(b: Builder) -> Value:
     return b.special("warp", i32)
 
@@ -47,10 +48,11 @@ for _name, _build in {
     "ge": lambda b, own, below: b.apply("not", below),
     "gt": lambda b, own, below: b.apply("not", b.apply("or", own, below)),
 }.items():
-    builtin(f"lanemask_{_name}", track="simt")(_lane_mask(_build))
+    _doc = f"The mask of the lanes whose number is {_RELATIONS[_name]} this lane's."
+    builtin(f"lanemask_{_name}", track="simt", doc=_doc)(_lane_mask(_build))
 
 
-@builtin("activemask", track="simt")
+@builtin("activemask", track="simt", doc="The mask of the lanes that happen to be running together here.")
 def _activemask(b: Builder) -> Value:
     return b.make(ops.ActiveLanes, Type(u32))
 
@@ -72,7 +74,7 @@ def _lanes(b: Builder, mask: Operand) -> Value:
     return b.select(included, lanes, own)
 
 
-@builtin("syncwarp", track="simt")
+@builtin("syncwarp", track="simt", doc="Waits for the lanes in `mask`.")
 def _syncwarp(b: Builder, mask: Operand = FULL_MASK) -> None:
     b.emit(ops.WarpBarrier, _lanes(b, mask))
 
@@ -86,52 +88,68 @@ def _shuffle(b: Builder, mode: str, mask: Operand, value: Value, selector: Opera
     return b.make(ops.Shuffle, result_type, mode, _lanes(b, mask), value, b.cast(selector, i32), width)
 
 
-@builtin("shfl_sync", track="simt")
+@builtin("shfl_sync", track="simt", doc="The `value` of lane `src_lane`.")
 def _shfl(b: Builder, mask: Operand, value: Value, src_lane: Operand, width: int = WARP_SIZE) -> Value:
     return _shuffle(b, "index", mask, value, src_lane, width)
 
 
-@builtin("shfl_up_sync", track="simt")
+@builtin(
+    "shfl_up_sync",
+    track="simt",
+    doc="The `value` of the lane `delta` below, or this lane's own if there is none.",
+)
 def _shfl_up(b: Builder, mask: Operand, value: Value, delta: Operand, width: int = WARP_SIZE) -> Value:
     return _shuffle(b, "up", mask, value, delta, width)
 
 
-@builtin("shfl_down_sync", track="simt")
+@builtin(
+    "shfl_down_sync",
+    track="simt",
+    doc="The `value` of the lane `delta` above, or this lane's own if there is none.",
+)
 def _shfl_down(b: Builder, mask: Operand, value: Value, delta: Operand, width: int = WARP_SIZE) -> Value:
     return _shuffle(b, "down", mask, value, delta, width)
 
 
-@builtin("shfl_xor_sync", track="simt")
+@builtin(
+    "shfl_xor_sync", track="simt", doc="The `value` of the lane whose number is this one's XOR `lane_mask`."
+)
 def _shfl_xor(b: Builder, mask: Operand, value: Value, lane_mask: Operand, width: int = WARP_SIZE) -> Value:
     return _shuffle(b, "xor", mask, value, lane_mask, width)
 
 
-@builtin("ballot_sync", track="simt")
+@builtin("ballot_sync", track="simt", doc="The mask of the lanes whose predicate holds.")
 def _ballot(b: Builder, mask: Operand, predicate: Operand) -> Value:
     return b.make(ops.Vote, Type(u32), _lanes(b, mask), b.truth(predicate))
 
 
-@builtin("any_sync", track="simt")
+@builtin("any_sync", track="simt", doc="Whether the predicate holds in some lane.")
 def _any(b: Builder, mask: Operand, predicate: Operand) -> Value:
     return b.apply("ne", _ballot(b, mask, predicate), 0)
 
 
-@builtin("all_sync", track="simt")
+@builtin("all_sync", track="simt", doc="Whether the predicate holds in every lane.")
 def _all(b: Builder, mask: Operand, predicate: Operand) -> Value:
     return b.apply("eq", _ballot(b, mask, b.apply("not", b.truth(predicate))), 0)
 
 
-@builtin("eq_sync", track="simt")
+@builtin("eq_sync", track="simt", doc="Whether the predicate is the same in every lane.")
 def _agree(b: Builder, mask: Operand, predicate: Operand) -> Value:
     return b.apply("eq", _any(b, mask, predicate), _all(b, mask, predicate))
 
 
-@builtin("match_any_sync", track="simt")
+@builtin(
+    "match_any_sync", track="simt", doc="The mask of the lanes whose value has the same bits as this one's."
+)
 def _match_any(b: Builder, mask: Operand, value: Value) -> Value:
     return b.make(ops.Match, Type(u32), _lanes(b, mask), value)
 
 
-@builtin("match_all_sync", track="simt")
+@builtin(
+    "match_all_sync",
+    track="simt",
+    doc="The lanes' mask and True if all have the same value; otherwise 0 and False.",
+)
 def _match_all(b: Builder, mask: Operand, value: Value) -> tuple[Value, Value]:
     matching = _match_any(b, mask, value)
     everyone = b.apply("eq", matching, _ballot(b, mask, True))
@@ -150,11 +168,19 @@ def _collective(b: Builder, group: str, mode: str, value: Value, op: Combine) ->
 
 
 def _register_collectives(group: str) -> None:
-    @builtin(f"{group}_reduce", track="simt")
+    @builtin(
+        f"{group}_reduce",
+        track="simt",
+        doc=f"The sum, prod, min, max, and, or or xor over the {group}'s live threads, given to each.",
+    )
     def reduce(b: Builder, value: Value, op: Combine = "sum") -> Value:
         return _collective(b, group, "reduce", value, op)
 
-    @builtin(f"{group}_scan", track="simt")
+    @builtin(
+        f"{group}_scan",
+        track="simt",
+        doc=f"Like {group}_reduce, over the threads up to this one; with `exclusive`, over those before it.",
+    )
     def scan(b: Builder, value: Value, op: Combine = "sum", exclusive: bool = False) -> Value:
         return _collective(b, group, "exclusive" if exclusive else "inclusive", value, op)
 
