@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from playground.analysis.divergence import BlockOp, WarpOp, doubtful_meetings, may_split_a_warp
 from playground.ir import ops
-from playground.ir.meetings import BlockOp, WarpOp, doubtful_meetings, may_split_a_warp
 from playground.ir.values import FALSE
 
 from .accesses import FENCES

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib import resources
 
+from playground.analysis.shared_memory import spilled_words
 from playground.diagnostics import Source, Span
 from playground.ir import hardware, ops
 from playground.ir.program import Feeder, Program
-from playground.ir.shared_memory import spilled_words
 from playground.ir.types import UNSIGNED, WARP_SIZE, Dim3
 from playground.ir.values import Value
 

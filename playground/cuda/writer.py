@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
+from playground.analysis.ranges import Ranges
+from playground.analysis.uniformity import Uniformities
 from playground.diagnostics import CompileError, Source, Span
 from playground.ir import ops
 from playground.ir.cpp import Unit
 from playground.ir.faults import fault_message
 from playground.ir.hardware import TensorMap
 from playground.ir.program import Program
-from playground.ir.ranges import Ranges
 from playground.ir.types import Dim3
-from playground.ir.uniformity import Uniformities
 from playground.ir.values import Value
 
 from .expressions import Expressions

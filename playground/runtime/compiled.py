@@ -5,10 +5,10 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from playground.analysis.shared_memory import block_bytes
 from playground.cuda import cubins, sass, toolchain
 from playground.diagnostics import CompileError
 from playground.ir.printer import print_program
-from playground.ir.shared_memory import block_bytes
 
 from .builds import Build
 from .display import Displayable

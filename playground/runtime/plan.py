@@ -7,8 +7,8 @@ from functools import cached_property
 from itertools import combinations
 from typing import Any
 
+from playground.analysis import speculation
 from playground.diagnostics import LaunchError
-from playground.ir import speculation
 from playground.ir.faults import Geometry
 from playground.ir.overhang.launches import can_overhang, require_long_enough
 from playground.ir.program import Program

@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
+from playground.analysis.speculation import size_class
 from playground.ir.signature import Facts, Parameter
-from playground.ir.speculation import size_class
 from playground.ir.types import Buffer
 from playground.ir.values import Value
 from playground.safety.contracts import mentions

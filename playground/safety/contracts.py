@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType
 
+from playground.analysis.shared_memory import block_bytes, prelude_bytes
 from playground.diagnostics import Label, LaunchError, count_of, listing
 from playground.ir import ops
 from playground.ir.faults import Geometry
 from playground.ir.program import Program
-from playground.ir.shared_memory import block_bytes, prelude_bytes
 from playground.ir.signature import Contract
 from playground.ir.targets import BLOCK_EXTENTS, BLOCK_THREADS, GRID_EXTENTS, Target
 from playground.ir.types import Shape

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from playground.analysis.divergence import group_of
 from playground.diagnostics import listing
 from playground.ir import ops
-from playground.ir.meetings import group_of
 from playground.ir.program import Program
 from playground.ir.types import Buffer, storage_of
 from playground.ir.walk import opt_out_of, view_of, writes

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
+from playground.analysis.uniformity import Uniformities, Uniformity
 from playground.diagnostics import Span, listing
 from playground.ir import ops
 from playground.ir.faults import Geometry, coordinates
 from playground.ir.program import Program, Track
 from playground.ir.types import WARP_SIZE, boolean
-from playground.ir.uniformity import Uniformities, Uniformity
 from playground.ir.values import Value
 from playground.ir.walk import operands, place_of, reads, view_of, writes
 

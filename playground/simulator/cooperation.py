@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from playground.analysis.divergence import group_of
 from playground.diagnostics import RaceError
 from playground.ir import ops
 from playground.ir.elementwise import meaning
-from playground.ir.meetings import group_of
 from playground.ir.numerics import first_set, unsigned
 from playground.ir.types import WARP_SIZE, Array, Shape
 

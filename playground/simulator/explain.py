@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from playground.analysis.divergence import group_of
 from playground.diagnostics import KernelFault, Label, LaunchError, RaceError, Span, count_of, interruption
 from playground.ir import ops
 from playground.ir.faults import Geometry
-from playground.ir.meetings import group_of
 from playground.ir.program import Program
 from playground.ir.walk import writes
 

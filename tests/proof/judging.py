@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from unittest import mock
 
 import playground as pg
+from playground.analysis.ranges import Ranges
 from playground.ir import ops
-from playground.ir.ranges import Ranges
 from playground.runtime.on_simulator import stage
 from playground.safety.proof.bounds import needless_checks
 from playground.simulator import Limits, simulate

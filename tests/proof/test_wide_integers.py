@@ -7,7 +7,7 @@ import pytest
 from refusals import refusal
 
 import playground as pg
-from playground.ir import speculation
+from playground.analysis import speculation
 from playground.safety.proof.prover import prover_of
 from support import cell, run, simt
 

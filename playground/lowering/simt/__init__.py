@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from playground.analysis.shared_memory import block_bytes, with_room_for_the_prelude
 from playground.diagnostics import CompileError
 from playground.ir import ops
 from playground.ir.program import Program
-from playground.ir.shared_memory import block_bytes, with_room_for_the_prelude
 from playground.ir.targets import Target
 from playground.ir.types import Dim3, Ring
 from playground.ir.verify import verify

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import cached_property, reduce
 
+from playground.analysis.uniformity import Uniformities, Uniformity
 from playground.ir import hardware, ops
 from playground.ir.fragments import depth_of, ptx_kind
 from playground.ir.layout import Bit, Layout
 from playground.ir.types import Type, f16, u32
-from playground.ir.uniformity import Uniformities, Uniformity
 from playground.ir.values import Access, Value, View
 
 from .stage_layouts import StageLayouts

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable
 
+from playground.analysis.ranges import Ranges
 from playground.ir import arrays, hardware, ops
 from playground.ir.builder import Builder
 from playground.ir.pipelines import when
 from playground.ir.program import Program
-from playground.ir.ranges import Ranges
 from playground.ir.targets import Target
 from playground.ir.types import WARP_SIZE, Buffer, Dim3, DType, Ring, Type, ceil_div, i32, u32, u64
 from playground.ir.values import Access, Operand, Value, Variable, View

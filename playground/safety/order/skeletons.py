@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from playground.analysis.uniformity import Uniformities, Uniformity
 from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.protocol import Step, Subject, subject_of
-from playground.ir.uniformity import Uniformities, Uniformity
 from playground.ir.values import Value
 from playground.ir.walk import operands, regions, result_of
 

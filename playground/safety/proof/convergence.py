@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from playground.analysis.divergence import group_of, may_diverge
+from playground.analysis.uniformity import Uniformities, Uniformity
 from playground.ir import ops
-from playground.ir.meetings import group_of, may_diverge
 from playground.ir.program import Program
 from playground.ir.types import WARP_SIZE
-from playground.ir.uniformity import Uniformities, Uniformity
 from playground.ir.walk import opt_out_of
 
 from .doubts import Doubt, Kind

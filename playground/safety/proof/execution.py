@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 
+from playground.analysis.uniformity import Uniformity
 from playground.ir import ops
 from playground.ir.arrays import access_shape
 from playground.ir.types import Buffer, Shape
-from playground.ir.uniformity import Uniformity
 from playground.ir.values import Access, View
 from playground.ir.walk import opt_out_of, place_of, result_of, view_of
 

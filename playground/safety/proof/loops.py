@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from playground.analysis.uniformity import Uniformity
 from playground.ir import ops
-from playground.ir.uniformity import Uniformity
 from playground.ir.values import Value
 from playground.ir.walk import operands, walk
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from playground.analysis.divergence import group_of
 from playground.diagnostics import Label, UnprovedError
 from playground.ir import ops
-from playground.ir.meetings import group_of
 from playground.ir.program import Program
 from playground.ir.walk import place_of, view_of, writes
 

@@ -6,9 +6,9 @@ import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+from playground.analysis.uniformity import Uniformities, Uniformity
 from playground.ir import ops
 from playground.ir.types import WARP_SIZE, Shape
-from playground.ir.uniformity import Uniformities, Uniformity
 from playground.ir.values import Address, Value, Variable
 from playground.ir.walk import view_of, walk
 

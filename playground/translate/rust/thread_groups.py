@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from functools import partial, reduce
 
+from playground.analysis.uniformity import Uniformities, Uniformity
 from playground.ir import arrays, ops
 from playground.ir.pipelines import counting, when
 from playground.ir.targets import BLOCK_THREADS
 from playground.ir.types import WARP_SIZE, DType, f32, f64, i32, u32
-from playground.ir.uniformity import Uniformities, Uniformity
 from playground.ir.values import Value, View
 from playground.ir.walk import walk
 

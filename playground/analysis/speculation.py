@@ -10,14 +10,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import lru_cache
 
+from playground.ir.program import Program
+from playground.ir.signature import Speculation
+from playground.ir.targets import LARGEST_NARROW_INDEX
+from playground.ir.types import Dim3, Number, i32, next_power_of_two
+from playground.ir.values import Value
+from playground.ir.walk import operands
+
 from .intervals import Interval, overlap, whole
-from .program import Program
 from .ranges import Ranges
-from .signature import Speculation
-from .targets import LARGEST_NARROW_INDEX
-from .types import Dim3, Number, i32, next_power_of_two
-from .values import Value
-from .walk import operands
 
 
 def size_class(number: int) -> Interval:

@@ -7,12 +7,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from . import ops
-from .meetings import may_split_a_warp
-from .program import Program
-from .targets import STATIC_SHARED_BYTES
-from .types import Buffer, Type, ceil_div, u64
-from .values import Address
+from playground.ir import ops
+from playground.ir.program import Program
+from playground.ir.targets import STATIC_SHARED_BYTES
+from playground.ir.types import Buffer, Type, ceil_div, u64
+from playground.ir.values import Address
+
+from .divergence import may_split_a_warp
 
 # In words of 8 bytes: each warp's total, each warp's note of where it waits, and a grid barrier's leader.
 _TOTALS, _NOTES, _LEADER = 32, 32, 1

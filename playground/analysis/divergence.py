@@ -5,10 +5,11 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Literal
 
-from . import ops
-from .program import Program
+from playground.ir import ops
+from playground.ir.program import Program
+from playground.ir.walk import opt_out_of, walk
+
 from .uniformity import Uniformities, Uniformity
-from .walk import opt_out_of, walk
 
 WarpOp = ops.WarpBarrier | ops.Shuffle | ops.Vote | ops.Match
 BlockOp = ops.Barrier | ops.BarrierVote

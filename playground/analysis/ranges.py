@@ -16,13 +16,15 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 
-from . import intervals, ops
+from playground.ir import ops
+from playground.ir.program import Program
+from playground.ir.targets import BLOCK_EXTENTS, BLOCK_THREADS, GRID_EXTENTS, LARGEST_NARROW_INDEX
+from playground.ir.types import WARP_SIZE, Dim3, boolean, i32
+from playground.ir.values import Value, Variable
+from playground.ir.walk import operands, regions
+
+from . import intervals
 from .intervals import Interval, contains, hull, overlap, whole
-from .program import Program
-from .targets import BLOCK_EXTENTS, BLOCK_THREADS, GRID_EXTENTS, LARGEST_NARROW_INDEX
-from .types import WARP_SIZE, Dim3, boolean, i32
-from .values import Value, Variable
-from .walk import operands, regions
 
 # What is known of a launch: intervals for some of the program's inputs, and for "gridDim.x" and its kin.
 Inputs = Mapping[Value | str, Interval]

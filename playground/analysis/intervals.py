@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 
-from .types import DType
+from playground.ir.types import DType
 
 # The lowest and the highest value, both included.
 Interval = tuple[int, int]

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from enum import IntEnum
 
-from . import ops
-from .program import Program
-from .values import Value
-from .walk import operands, regions, result_of, view_of
+from playground.ir import ops
+from playground.ir.program import Program
+from playground.ir.values import Value
+from playground.ir.walk import operands, regions, result_of, view_of
 
 
 class Uniformity(IntEnum):
