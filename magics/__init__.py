@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from playground.runtime.lazy import sites
+from playground.runtime import sites
 
 from .cell_kinds import NAMES
 from .cell_magics import PlaygroundMagics, refuse_below_code

@@ -11,8 +11,8 @@ from IPython.display import display
 
 from playground.diagnostics import CompileError, KernelError
 from playground.ir.program import Track
-from playground.runtime.define import Definitions, define_cell, disable_functions
-from playground.runtime.interop.cpp import define_cpp_cell
+from playground.kernel.cpp import define_cpp_cell
+from playground.kernel.define import Definitions, define_cell, disable_functions
 
 from .magic_line import MagicLine, read_magic_line
 from .raw_cells import RawCells

@@ -10,8 +10,8 @@ from typing import Any
 
 from playground.diagnostics import CompileError, KernelError, LaunchError, Source, Span
 from playground.frontend.parsing import split_lines, visible
-from playground.runtime.inspection import launch_and_inspect
-from playground.runtime.kernel import Kernel
+from playground.kernel import Kernel
+from playground.kernel.inspection import launch_and_inspect
 
 from .raw_cells import RawCell
 

@@ -21,26 +21,26 @@ from .diagnostics import (
     RaceWarning,
     UnprovedError,
 )
+from .experiments.autotuning import autotune
+from .experiments.comparison import Comparison, compare, roofline
+from .experiments.sweeps import Sweep, sweep
+from .experiments.tuning import Tuning
+from .kernel import Kernel
+from .kernel.cpp import cpp
+from .kernel.define import simt, tile
+from .lazy.graph import Graph
+from .lazy.op import Op, zip
 from .runtime.backend import use
 from .runtime.compiled import Compiled
-from .runtime.define import simt, tile
-from .runtime.experiments.autotuning import autotune
-from .runtime.experiments.comparison import Comparison, compare, roofline
-from .runtime.experiments.sweeps import Sweep, sweep
-from .runtime.experiments.tuning import Tuning
-from .runtime.interop.cpp import cpp
-from .runtime.interop.translation import Translation, translate
-from .runtime.kernel import Kernel
-from .runtime.lazy.graph import Graph
-from .runtime.lazy.op import Op, zip
-from .runtime.measuring.measurement import load
-from .runtime.measuring.timing import Roofline, Timing
 from .runtime.partition import Partitioned, partition
 from .runtime.results import Launch, Verdict
 from .runtime.tensors.creation import arange, full, ones, rand, randn, to_device, zeros
 from .runtime.tensors.random_states import create_xoroshiro128p_states
 from .runtime.tensors.tensor import Tensor
-from .runtime.traces.trace import Trace
+from .timing.measurement import load
+from .timing.timing import Roofline, Timing
+from .tracing.trace import Trace
+from .translate.translation import Translation, translate
 from .widgets.explore import explore
 
 __version__ = "0.1.0"

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from playground.timing.measurement import Measurement
+
 from .diagnostics import MeasurementError, listing
 from .runtime.backend import select_gpu
-from .runtime.measuring.measurement import Measurement
 
 __all__ = ["has_gpu", "or_recorded", "recorded"]
 

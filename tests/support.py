@@ -7,8 +7,8 @@ import numpy as np
 
 import playground as pg
 from needs import needs_nvrtc
+from playground.kernel.define import define_cell
 from playground.runtime import on_simulator
-from playground.runtime.define import define_cell
 
 TARGETS = ("sm_75", "sm_80", "sm_90a")
 

@@ -14,10 +14,10 @@ MODULES = ("playground", "playground.lang", "playground.exercises", "playground.
 PARTS_OF_RESULTS = {
     "experiments.sweeps": "Point Refusal",
     "experiments.tuning": "Candidate",
-    "measuring.ceilings": "Ceilings",
-    "measuring.work": "Traffic Work",
-    "results": "OptOut Ownership",
-    "traces.trace": "AccessCount Owners TracedArray",
+    "timing.ceilings": "Ceilings",
+    "timing.work": "Traffic Work",
+    "runtime.results": "OptOut Ownership",
+    "tracing.trace": "AccessCount Owners TracedArray",
 }
 
 
@@ -48,7 +48,7 @@ def surface():
         for name in sorted(module.__all__):
             yield from lines_for(f"{path}.{name}".removeprefix("playground."), getattr(module, name))
     for path, names in PARTS_OF_RESULTS.items():
-        module = importlib.import_module(f"playground.runtime.{path}")
+        module = importlib.import_module(f"playground.{path}")
         for name in names.split():
             yield from lines_for(f"({name})", getattr(module, name))
 

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 from playground import exercises
 from playground.diagnostics import KernelError, count_of, listing
 from playground.exercises.grading import exercises_in
-from playground.runtime.measuring import records
+from playground.timing import records
 
 if TYPE_CHECKING:
     from .submissions import Grade, Rules

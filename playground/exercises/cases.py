@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from playground.diagnostics import LaunchError
+from playground.experiments.calls import Call, parameters_of, required_names
 from playground.ir.signature import Header
 from playground.ir.types import Array, Shape
-from playground.runtime.experiments.calls import Call, parameters_of, required_names
-from playground.runtime.kernel import Kernel
+from playground.kernel import Kernel
 from playground.runtime.partition import partition
 from playground.widgets.wording import dimensions
 

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from playground.diagnostics import did_you_mean, listing
+from playground.experiments.calls import parameters_of, required_names
 from playground.ir.targets import BLOCK_THREADS
 from playground.ir.types import Array, Shape, ceil_div, from_numpy
 from playground.runtime.arrays import is_array
-from playground.runtime.experiments.calls import parameters_of, required_names
 
 from .cases import COSTS, Case
 from .data import repeatable, whole_numbers

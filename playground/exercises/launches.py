@@ -22,17 +22,17 @@ from playground.diagnostics import (
     Span,
     UnprovedError,
 )
+from playground.experiments.calls import Call
 from playground.ir.types import Array, Buffer
+from playground.kernel import Kernel
 from playground.runtime import backend, on_simulator
-from playground.runtime.experiments.calls import Call
-from playground.runtime.kernel import Kernel
 from playground.runtime.plan import Plan
 from playground.runtime.proofs import traceable
-from playground.runtime.traces import tracing
 from playground.runtime.watching import watching
 from playground.simulator import GlobalArray, Limits, Outcome, Recorder, simulate
 from playground.simulator.memory import Memory, Touch
 from playground.simulator.recorder import kind_of
+from playground.tracing import tracer
 
 # Limits count steps and not seconds, so a verdict is the same on every machine.
 _LEAST_TURNS = 2_000
@@ -188,7 +188,7 @@ def _rehearse(seen: Observed, call: Call, with_traffic: bool) -> tuple[Plan, _Ta
         except (RaceError, UnprovedError) as refusal:
             seen.hazard = refusal
     if with_traffic and is_finished:
-        costs = tracing.trace(traceable(plan), budget=math.inf)._recording.recorder.costs
+        costs = tracer.trace(traceable(plan), budget=math.inf)._recording.recorder.costs
         for site, cost in costs.items():
             kind = "sectors" if site.buffer.space == "global" else "passes"
             seen.costs[kind][_access(site.span)] += cost.transactions

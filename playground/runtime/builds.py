@@ -158,7 +158,7 @@ class Builds:
     def build(self, program: Program, options: Options, target: Target, block: Dim3 | None) -> Build:
         key = program, options, target, block
         if options.compiler == "tileir" and key not in self._builds:
-            from .interop.tileir_builds import tileir_build
+            from playground.translate.tileir_builds import tileir_build
 
             signature, band = self._made_for[program]
             subject = Subject(self.function, self.header, signature, program)

@@ -14,7 +14,7 @@ from .builds import Build
 from .display import Displayable
 
 if TYPE_CHECKING:
-    from .interop.tileir_builds import TileIrBuild
+    from playground.translate.tileir_builds import TileIrBuild
 
 
 class Compiled(Displayable):

@@ -18,11 +18,11 @@ from playground.ir import ops
 from playground.ir.targets import STATIC_SHARED_BYTES
 from playground.ir.types import UNSIGNED, Buffer, Number
 from playground.ir.values import Value
+from playground.timing.stopwatch import between_events
 
 from . import tensor_maps, watchdog
 from .binding import Arguments
 from .gpu import Gpu
-from .measuring.stopwatch import between_events
 from .plan import Plan, require_resident
 
 _ALIGNMENT = 256

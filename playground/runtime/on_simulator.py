@@ -13,10 +13,10 @@ from playground.ir.program import Opaque, Program
 from playground.ir.targets import HOPPER_MULTIPROCESSORS
 from playground.ir.types import Array, Buffer
 from playground.simulator import GlobalArray, Limits, Outcome, simulate, twins
+from playground.timing.stopwatch import by_the_clock
 
 from .arrays import ArrayArgument
 from .gpu import gpu_holding
-from .measuring.stopwatch import by_the_clock
 from .plan import Plan, require_resident
 from .progress import progress_line
 from .snapshots import flat_run

@@ -22,10 +22,10 @@ from playground.safety.ownership import outputs_of
 
 from .arrays import bump_versions
 from .builds import Builds
-from .lazy.loans import Use
 from .on_gpu import Run
 from .partition import Partitioned, whole
 from .results import Launch
+from .tensors.loans import Use
 from .tensors.tensor import Tensor, use_of
 
 # Polls of the stream before the slower wait takes over, which can sleep.

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .kernel import Kernel
+    from playground.kernel import Kernel
 
 # Is told of each launch before it runs.
 Watcher = Callable[["Kernel", tuple[Any, ...], dict[str, Any]], None]

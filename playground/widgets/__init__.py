@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from playground.lazy.graph import Graph
+from playground.lazy.op import Op
 from playground.runtime.compiled import Compiled
-from playground.runtime.interop.translation import Translation
-from playground.runtime.lazy.graph import Graph
-from playground.runtime.lazy.op import Op
-from playground.runtime.measuring.measurement import Measurement
 from playground.runtime.results import Launch, Verdict
-from playground.runtime.traces.trace import Trace
+from playground.timing.measurement import Measurement
+from playground.tracing.trace import Trace
+from playground.translate.translation import Translation
 from playground.widgets.bundles import MimeBundle, html_bundle
 from playground.widgets.chains import chain_html
 from playground.widgets.summaries import launch_html, verdict_html

@@ -10,10 +10,11 @@ from playground.diagnostics import Source
 from playground.frontend.items import RustFunction
 from playground.frontend.rust import syntax
 from playground.frontend.rust.functions import CellFunction
-from playground.runtime.interop.launch_lines import launch_line
-from playground.runtime.kernel import Kernel
+from playground.kernel import Kernel
 from playground.widgets.listings import box, highlighted, listings_block, numbered
 from playground.widgets.markup import QUIET, folded
+
+from .launch_lines import launch_line
 
 _CLOSING = re.compile(r"[\s)\]};,]*(//.*)?")
 

@@ -11,8 +11,8 @@ from html import escape
 from playground.diagnostics import Source, listing
 from playground.frontend.items import AnyFunction, Function
 from playground.ir.signature import ArrayFacts, ConstFacts, Parameter
-from playground.runtime.interop.translation import Translation
 from playground.translate.subject import Passed
+from playground.translate.translation import Translation
 from playground.widgets.listings import box, listings_block, numbered
 from playground.widgets.markup import QUIET, code, machine_dependent, prose, table
 

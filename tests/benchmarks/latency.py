@@ -19,7 +19,7 @@ import playground as pg
 from benchmarks import kernels
 from benchmarks.report import OURS, Row, attempt, compared
 from playground.cuda import toolchain
-from playground.runtime.define import define_cell
+from playground.kernel.define import define_cell
 from playground.runtime.gpu import gpu_numbered
 
 SIZE, TILE, CHAIN = 4096, 1024, 100

@@ -9,7 +9,7 @@ import numpy as np
 
 import playground as pg
 from benchmarks.report import Row, duration
-from playground.runtime.define import define_cell
+from playground.kernel.define import define_cell
 
 HEAD = "def k(z: Mut[f32], x: Tensor[f32]):\n i, t = grid(1), threadIdx.x\n a = x[i]\n"
 USUAL_REPEATS, USUAL_BLOCKS, THREADS = 50, 2, 64

@@ -6,7 +6,7 @@ import pytest
 from refusals import assert_cell_refused, marked_kernel, refusal
 
 import playground as pg
-from playground.runtime.define import define_cell
+from playground.kernel.define import define_cell
 from support import distinct, run, simt, tile
 
 pytestmark = pytest.mark.usefixtures("sim")

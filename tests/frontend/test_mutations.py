@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import playground as pg
-from playground.runtime.traces import tracing
 from playground.simulator import Limits
+from playground.tracing import tracer
 from support import cell, distinct
 
 MUTANTS = 200
@@ -99,7 +99,7 @@ def trace(track, source):
     arguments = z, distinct((8, 4)), np.zeros(2, "i4"), 2
     plan, _ = cell(track, f"def nothing(): pass\n{source}")._plan(arguments, {})
     assert "__global__" in plan.build.cuda.text
-    return tracing.trace(plan, Limits(loop_turns=50, work=1e6))
+    return tracer.trace(plan, Limits(loop_turns=50, work=1e6))
 
 
 @pytest.mark.parametrize("track", KERNELS)

@@ -9,7 +9,7 @@ import playground as pg
 from benchmarks import kernels, tile_kernels
 from needs import needs_sass, needs_tileir
 from playground.cuda import tileir, toolchain
-from playground.runtime.define import define_cell
+from playground.kernel.define import define_cell
 from support import distinct, simt, tile
 
 pytestmark = needs_tileir

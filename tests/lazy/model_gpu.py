@@ -20,8 +20,8 @@ import playground as pg
 from playground.cuda import status, toolchain
 from playground.ir import ops
 from playground.ir.faults import Geometry
+from playground.lazy import streams
 from playground.runtime import backend, gpu
-from playground.runtime.lazy import streams
 from playground.simulator import GlobalArray, simulate
 
 _GARBAGE = 0xAB

@@ -9,7 +9,7 @@ import pytest
 import playground as pg
 from lazy.kernels import blend
 from lazy.model_gpu import model_gpu
-from playground.runtime.lazy import sites
+from playground.runtime import sites
 
 BASES, LENGTH, VIEW = 3, 16, 4
 

@@ -14,8 +14,8 @@ from refusals import refusal
 
 import playground as pg
 from lazy.kernels import blend, forever, shift
+from playground.lazy import scheduler, streams
 from playground.runtime import gpu
-from playground.runtime.lazy import scheduler, streams
 
 
 def chain_of(length, z, x):

@@ -11,8 +11,8 @@ from refusals import refusal
 import playground as pg
 from lazy.kernels import blend, forever
 from lazy.model_gpu import CudaError, model_gpu
+from playground.lazy import streams
 from playground.runtime import gpu, watchdog
-from playground.runtime.lazy import streams
 
 LAUNCH = forever[1, 1]
 

@@ -16,9 +16,8 @@ from translate.trips import each_kernel_surviving
 import playground as pg
 from needs import needs_nvrtc
 from notebooks import record
-from playground import exercises, lessons
+from playground import exercises, kernel, lessons
 from playground.ir.targets import parse_target
-from playground.runtime import kernel
 from playground.runtime.display import Displayable
 
 each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)

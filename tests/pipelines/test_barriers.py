@@ -9,7 +9,7 @@ import playground as pg
 from needs import needs_nvrtc
 from playground.ir import hardware, ops
 from playground.ir.walk import regions
-from playground.runtime.traces import tracing
+from playground.tracing import tracer
 from support import TARGETS, distinct, unsafe_simt
 
 from .kernels import COPY, simt
@@ -93,5 +93,5 @@ def test_the_simulator_misses_no_wait_that_is_taken_out_of_a_pipeline(sim, arch,
     x = distinct(4096)
     plan, _ = simt(COPY)[1, 64].options(arch=arch)._checked_plan((np.zeros_like(x), x, 512, 2), {})
     lowered = replace(plan.build.lowered, body=without(plan.build.lowered.body, doomed))
-    findings = tracing.trace(replace(plan, build=replace(plan.build, lowered=lowered))).findings
+    findings = tracer.trace(replace(plan, build=replace(plan.build, lowered=lowered))).findings
     assert pg.RaceError in map(type, findings)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from playground.runtime.measuring.work import count_work
+from playground.timing.work import count_work
 from playground.widgets.inspector.views import first_choice, frame_of
 from support import TARGETS
 

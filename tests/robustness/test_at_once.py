@@ -19,7 +19,7 @@ ROWS = """
 """
 COMPILE = """
 import hashlib
-from playground.runtime.define import define_cell
+from playground.kernel.define import define_cell
 (k,) = define_cell("%%simt\\ndef k(z: Mut[f32, 1]): z[0] = 1", "simt", {}, "In[1]").kernels
 print(hashlib.sha256(k.compile().cubin).hexdigest())
 """

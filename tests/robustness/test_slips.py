@@ -8,7 +8,7 @@ import pytest
 
 import playground as pg
 from playground.cuda import toolchain
-from playground.runtime.define import define_cell
+from playground.kernel.define import define_cell
 
 CPP = """
 #define REAL float

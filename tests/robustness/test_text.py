@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from needs import needs_nvrtc
-from playground.runtime.define import define_cell
+from playground.kernel.define import define_cell
 
 MARKUP = "</pre><marquee onstart='x()'>"
 # Ends a comment and a string, splices the next line, and is a trigraph, a format and a template.

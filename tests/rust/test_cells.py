@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import playground as pg
-from playground.runtime.define import define_cell
+from playground.kernel.define import define_cell
 from support import run, simt
 
 FILE = """%%simt

@@ -5,8 +5,8 @@ import pytest
 
 import playground as pg
 from playground.runtime import progress
-from playground.runtime.traces import tracing
 from playground.simulator import Limits
+from playground.tracing import tracer
 from support import simt, unsafe_simt
 
 pytestmark = pytest.mark.usefixtures("sim")
@@ -41,7 +41,7 @@ def test_a_lock_is_passed_between_blocks_that_are_not_simulated_together():
 
 def test_a_trace_stops_an_endless_loop_and_names_it():
     kernel = simt("def k(x):\n    while x[0] == 0:\n        pass")[1, 4]
-    trace = tracing.trace(kernel._plan([np.zeros(1)], {})[0], Limits(loop_turns=100))
+    trace = tracer.trace(kernel._plan([np.zeros(1)], {})[0], Limits(loop_turns=100))
     (finding,) = trace.findings
     assert (finding.line, finding.message.split(",")[0]) == (3, "this loop is still running after 100 steps")
 

@@ -11,7 +11,7 @@ from benchmarks import tile_kernels
 from needs import needs_nvrtc
 from playground.ir import hardware, ops
 from playground.ir.walk import walk
-from playground.runtime.traces import tracing
+from playground.tracing import tracer
 from support import run, run_lowered, tile
 
 SYNCHRONISATION = (
@@ -38,14 +38,14 @@ def without(region, victim):
 def undetected_deletions(kernel, *args):
     """The kinds of op that the lowered code has, and those that can go without the simulator noticing."""
     plan, _ = kernel._plan(args, {})
-    assert tracing.trace(plan).findings == []
+    assert tracer.trace(plan).findings == []
     lowered = plan.build.lowered
     victims = [op for op in walk(lowered.body) if isinstance(op, SYNCHRONISATION)]
     survivors = []
     for victim in victims:
         build = replace(plan.build, lowered=replace(lowered, body=without(lowered.body, victim)))
         if not any(
-            isinstance(found, pg.RaceError) for found in tracing.trace(replace(plan, build=build)).findings
+            isinstance(found, pg.RaceError) for found in tracer.trace(replace(plan, build=build)).findings
         ):
             survivors.append(victim)
     return {type(op).__name__ for op in victims}, survivors

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import playground as pg
-from playground.runtime.measuring.work import count_work
+from playground.timing.work import count_work
 from support import simt, tile
 from timing.kernels import TILE_PRODUCT, TILED_PRODUCT
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import playground as pg
-from playground.runtime.interop import translation as runtime
+from playground.translate import translation as runtime
 from support import tile
 
 from .trips import there_and_back

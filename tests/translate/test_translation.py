@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import playground as pg
-from playground.runtime.interop import translation as runtime
+from playground.translate import translation as runtime
 from support import distinct, simt, tile, unsafe_simt
 
 from .trips import normal, translated

@@ -9,7 +9,7 @@ from unittest import mock
 import numpy as np
 
 import playground as pg
-from playground.runtime.kernel import Kernel
+from playground.kernel import Kernel
 
 
 def translated(kernel, *args, **kwargs):

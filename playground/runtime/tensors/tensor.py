@@ -13,13 +13,12 @@ from playground.diagnostics import LaunchError, a_or_an
 from playground.ir.types import Array, Shape, bf16
 from playground.safety.overlap import Footprint, overlaps
 
-from .. import dlpack
+from .. import dlpack, sites
 from ..arrays import ArrayArgument, OurArray, bump_versions, describe, is_array
 from ..gpu import gpu_holding
-from ..lazy import loans, sites
 from ..partition import Partitioned, partition, whole
 from ..snapshots import host_copy
-from . import views
+from . import loans, views
 from .storage import ForeignStorage, Region, Storage, Unallocated, out_of_memory, region_of
 
 

@@ -9,11 +9,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from playground.diagnostics import LaunchError, listing
+from playground.experiments import knobs
+from playground.experiments.calls import Call, as_call, parameters_of
+from playground.experiments.experiment import Experiment, read_experiment
 from playground.frontend.variations import constants_of
-from playground.runtime.experiments import knobs
-from playground.runtime.experiments.calls import Call, as_call, parameters_of
-from playground.runtime.experiments.experiment import Experiment, read_experiment
-from playground.runtime.kernel import Kernel
+from playground.kernel import Kernel
 from playground.runtime.partition import Partitioned
 from playground.runtime.results import Launch
 from playground.runtime.watching import watching

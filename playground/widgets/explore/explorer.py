@@ -15,10 +15,10 @@ from IPython.core.formatters import DisplayFormatter
 from IPython.core.interactiveshell import InteractiveShell
 
 from playground.diagnostics import KernelError, RaceError
+from playground.experiments.experiment import Experiment
+from playground.experiments.settings import spelled
 from playground.runtime.display import Displayable
-from playground.runtime.experiments.experiment import Experiment
-from playground.runtime.experiments.settings import spelled
-from playground.runtime.traces.trace import Trace
+from playground.tracing.trace import Trace
 from playground.widgets.bundles import MimeBundle
 from playground.widgets.explore.sliders import slider
 from playground.widgets.inspector.frame import Choice

@@ -10,9 +10,9 @@ import ipywidgets
 import numpy as np
 
 from playground.diagnostics import LaunchError
+from playground.experiments.knobs import MEANINGS
 from playground.frontend.lookup import host_dtype
 from playground.ir.targets import BLOCK_THREADS
-from playground.runtime.experiments.knobs import MEANINGS
 from playground.widgets.wording import dimensions
 
 _MOST_OPTIONS = 10_000

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from playground.ir.types import ceil_div
-from playground.runtime.traces.trace import TracedArray
+from playground.tracing.trace import TracedArray
 
 from .drawing import LEFT, WIDTH, Box
 from .sheet import Sheet, lay_out, whole

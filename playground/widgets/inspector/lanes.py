@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from playground.ir.types import WARP_SIZE, Array
-from playground.runtime.traces.recording import Placed
 from playground.simulator.recorder import Site
 from playground.simulator.traffic import BANKS, WORD_BYTES, Service, serve
+from playground.tracing.recording import Placed
 from playground.widgets.wording import subscript
 
 from .drawing import (

@@ -7,11 +7,11 @@ from functools import cached_property
 
 from playground.diagnostics import Source, Span
 from playground.ir.targets import parse_target
-from playground.runtime.traces import tracing
-from playground.runtime.traces.recording import Recording
-from playground.runtime.traces.trace import Trace
 from playground.simulator.journal import Journal
 from playground.simulator.recorder import Cost, Site
+from playground.tracing import tracer
+from playground.tracing.recording import Recording
+from playground.tracing.trace import Trace
 
 from .drawing import Changes
 from .frame import Choice, Control, Options, Range, options, within
@@ -35,8 +35,8 @@ class Subject:
     def of(cls, trace: Trace, arch: str | None = None) -> Subject:
         if arch is None or not cls(trace, trace).depends_on_chip:
             return cls(trace, trace)
-        recording = trace._recording.on_chip(parse_target(arch), tracing.QUICK_BUDGET)
-        return cls(tracing.summarise(recording), trace)
+        recording = trace._recording.on_chip(parse_target(arch), tracer.QUICK_BUDGET)
+        return cls(tracer.summarise(recording), trace)
 
     @property
     def recording(self) -> Recording:

@@ -12,10 +12,10 @@ import numpy as np
 
 from playground.ir.layout import Layout
 from playground.ir.types import WARP_SIZE, Array, Buffer, Shape
-from playground.runtime.traces.recording import Placed
-from playground.runtime.traces.trace import TracedArray
 from playground.simulator.journal import Journal
 from playground.simulator.recorder import Users, lowest_users
+from playground.tracing.recording import Placed
+from playground.tracing.trace import TracedArray
 from playground.widgets.wording import dimensions
 
 from .drawing import Changes, Drawing

@@ -15,7 +15,7 @@ import numpy as np
 import traitlets
 
 from playground.diagnostics import RaceError
-from playground.runtime.traces.trace import Trace
+from playground.tracing.trace import Trace
 from playground.widgets.bundles import MimeBundle
 
 from .drawing import WIDTH, Drawing

@@ -8,11 +8,11 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from playground.runtime.experiments.comparison import Comparison
-from playground.runtime.experiments.sweeps import Sweep
-from playground.runtime.experiments.tuning import Tuning
-from playground.runtime.measuring.measurement import Measurement
-from playground.runtime.measuring.timing import Roofline, Timing
+from playground.experiments.comparison import Comparison
+from playground.experiments.sweeps import Sweep
+from playground.experiments.tuning import Tuning
+from playground.timing.measurement import Measurement
+from playground.timing.timing import Roofline, Timing
 from playground.widgets.plots.comparison import draw_comparison
 from playground.widgets.plots.figures import house_style
 from playground.widgets.plots.roofline import draw_roofline

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from playground.diagnostics import count_of
-from playground.runtime.measuring.timing import Timing
+from playground.timing.timing import Timing
 from playground.widgets.palette import INK, MUTED, PAPER, RULE
 from playground.widgets.plots.figures import house_style, new_figure
 from playground.widgets.wording import three_figures

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from playground.diagnostics import count_of, listing
-from playground.runtime.experiments.comparison import Comparison
-from playground.runtime.measuring.timing import Timing
+from playground.experiments.comparison import Comparison
+from playground.timing.timing import Timing
 from playground.widgets.palette import INK, MUTED
 from playground.widgets.plots import charts
 from playground.widgets.plots.timing import draw_waste

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from playground.diagnostics import listing
-from playground.runtime.measuring.ceilings import RECORDED, RECORDED_DEVICE, Ceilings
-from playground.runtime.measuring.timing import Roofline, Timing, ceilings_of
-from playground.runtime.measuring.work import Work
+from playground.timing.ceilings import RECORDED, RECORDED_DEVICE, Ceilings
+from playground.timing.timing import Roofline, Timing, ceilings_of
+from playground.timing.work import Work
 from playground.widgets.palette import INK, MUTED, PAPER, RULE
 from playground.widgets.plots import charts
 

@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from playground.diagnostics import count_of
-from playground.runtime.experiments.settings import spelled
-from playground.runtime.experiments.sweeps import Point, Sweep
-from playground.runtime.measuring.timing import Timing, ceilings_of
+from playground.experiments.settings import spelled
+from playground.experiments.sweeps import Point, Sweep
+from playground.timing.timing import Timing, ceilings_of
 from playground.widgets.palette import INK, MUTED, PAPER, RULE
 from playground.widgets.plots import charts
 from playground.widgets.wording import dimensions

@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from playground.diagnostics import count_of
-from playground.runtime.measuring.timing import Timing
-from playground.runtime.measuring.work import Traffic, Work
 from playground.simulator.traffic import SECTOR_BYTES
+from playground.timing.timing import Timing
+from playground.timing.work import Traffic, Work
 from playground.widgets.palette import ACCENT, INK
 from playground.widgets.plots import charts
 from playground.widgets.wording import byte_size, three_figures

@@ -5,8 +5,8 @@ from __future__ import annotations
 from matplotlib.axes import Axes
 
 from playground.diagnostics import count_of
-from playground.runtime.experiments.settings import spelled
-from playground.runtime.experiments.tuning import Candidate, Tuning
+from playground.experiments.settings import spelled
+from playground.experiments.tuning import Candidate, Tuning
 from playground.widgets.palette import ERROR, MUTED, RULE
 from playground.widgets.plots import charts
 from playground.widgets.wording import byte_size

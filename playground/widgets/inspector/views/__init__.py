@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from playground.diagnostics import KernelError, RaceError
-from playground.runtime.traces.trace import Trace
+from playground.tracing.trace import Trace
 from playground.widgets.inspector.frame import Choice, Frame
 from playground.widgets.inspector.subject import Subject
 from playground.widgets.wording import geometry

@@ -8,10 +8,10 @@ import numpy as np
 
 from playground.diagnostics import count_of
 from playground.ir.types import WARP_SIZE, ceil_div
-from playground.runtime.traces.recording import Placed
 from playground.simulator.journal import Use
 from playground.simulator.recorder import Site, by_request
 from playground.simulator.traffic import SECTOR_BYTES, costs, count_sectors
+from playground.tracing.recording import Placed
 from playground.widgets.inspector import usage as usages
 from playground.widgets.inspector.banks import draw_banks, suggest_padding
 from playground.widgets.inspector.drawing import (

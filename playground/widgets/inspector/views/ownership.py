@@ -10,8 +10,8 @@ import numpy as np
 from playground.diagnostics import count_of
 from playground.ir.layout import LANE_BITS, Bit
 from playground.ir.types import WARP_SIZE, Buffer, Shape
-from playground.runtime.traces.held_tiles import HeldTile, held_tiles
 from playground.simulator.recorder import is_users_own
+from playground.tracing.held_tiles import HeldTile, held_tiles
 from playground.widgets.inspector import usage as usages
 from playground.widgets.inspector.drawing import LEFT, NEVER, PLOT_WIDTH, Drawing, Pen, Strip, colour_of
 from playground.widgets.inspector.frame import Choice, Control, Frame, Option, Options, options

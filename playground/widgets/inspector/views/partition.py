@@ -12,8 +12,8 @@ from playground.diagnostics import count_of
 from playground.ir import ops
 from playground.ir.tiles import PIECE_NUMBER
 from playground.ir.types import Array, Buffer, Shape, ceil_div
-from playground.runtime.traces.trace import TracedArray
 from playground.simulator.journal import Use
+from playground.tracing.trace import TracedArray
 from playground.widgets.inspector import usage as usages
 from playground.widgets.inspector.arrangement import arrange
 from playground.widgets.inspector.drawing import (

@@ -1,0 +1,150 @@
+"""The outcome of `autotune`: every candidate, the winner, and a way to launch it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal
+
+from playground.diagnostics import LaunchError, count_of
+from playground.lazy.op import Op
+from playground.lazy.op import zip as zip_ops
+from playground.lazy.steps import UNKNOWN
+from playground.runtime.compiled import Compiled
+from playground.runtime.results import Launch, Verdict
+from playground.timing.records import DamageError
+from playground.timing.timing import Roofline, Timing, TimingGroup
+from playground.tracing.trace import Trace
+
+from .calls import Call
+from .knobs import Launcher, kernel_of, named_arguments
+from .settings import spelled
+
+
+@dataclass(frozen=True)
+class Candidate:
+    settings: dict[str, Any]
+    outcome: Literal["right", "wrong", "refused"]
+    # Of one that is right.
+    timing: Timing | None = None
+    # Of one that is not.
+    reason: str = ""
+
+    @property
+    def _cost(self) -> tuple[float, ...]:
+        """The time on a GPU. With none, the modelled traffic of global and then of shared memory."""
+        assert self.timing is not None
+        work = self.timing.work
+        if not self.timing.modelled:
+            return (self.timing.median,)
+        return (work.sector_bytes or work.bytes_moved, work.passes) if work else ()
+
+
+@dataclass(frozen=True, repr=False)
+class Tuning(TimingGroup):
+    """It has the kernel's six verbs, and applies the winner's settings."""
+
+    kernel: str
+    candidates: tuple[Candidate, ...]
+    # What the results were compared with.
+    reference: str
+
+    def __post_init__(self) -> None:
+        if any((each.outcome == "right") != (each.timing is not None) for each in self.candidates):
+            raise DamageError("a candidate's outcome does not fit its timing")
+        super().__post_init__()
+
+    @property
+    def ranking(self) -> list[Candidate]:
+        """Those that are right, best first."""
+        return sorted((each for each in self.candidates if each.timing), key=lambda each: each._cost)
+
+    @property
+    def best(self) -> dict[str, Any]:
+        """The winner's settings."""
+        return dict(self.ranking[0].settings)
+
+    @property
+    def remembered(self) -> bool:
+        """Whether an earlier search was read from the cache."""
+        return bool(vars(self).get("_remembered"))
+
+    @property
+    def data(self) -> list[dict[str, Any]]:
+        return [
+            (each.timing.data[0] if each.timing else {"name": self.kernel})
+            | each.settings
+            | {"outcome": each.outcome, "reason": each.reason}
+            for each in self.candidates
+        ]
+
+    def roofline(self) -> Roofline:
+        return Roofline(
+            tuple(replace(c.timing, kernel=spelled(c.settings)) for c in self.ranking if c.timing)
+        )
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Launch:
+        call = self._winner(args, kwargs)
+        return kernel_of(call)(**call.kwargs)
+
+    def check(self, /, *args: Any, **kwargs: Any) -> Verdict:
+        call = self._winner(args, kwargs)
+        return kernel_of(call).check(**call.kwargs)
+
+    def compile(self, /, *args: Any, arch: str | None = None, **kwargs: Any) -> Compiled:
+        call = self._winner(args, kwargs)
+        return kernel_of(call).compile(arch=arch, **call.kwargs)
+
+    def trace(self, /, *args: Any, **kwargs: Any) -> Trace:
+        call = self._winner(args, kwargs)
+        return kernel_of(call).trace(**call.kwargs)
+
+    def lazy(self, /, *args: Any, **kwargs: Any) -> Op:
+        """The winner's settings apply to what an op yields, once that is known."""
+        given = (*args, *kwargs.values())
+
+        def split(values: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+            return tuple(values[: len(args)]), dict(zip(kwargs, values[len(args) :], strict=True))
+
+        def record(values: Sequence[Any]) -> Op:
+            positional, named = split(values)
+            return self.lazy(*positional, **named)
+
+        known = [each._step.value if isinstance(each, Op) else each for each in given]
+        if any(each is UNKNOWN for each in known):
+            return zip_ops(*given).then(record)
+        call = self._winner(*split(known))
+        arguments = dict(call.kwargs)
+        for name, each in named_arguments(Call(call.function, args, kwargs)).items():
+            if isinstance(each, Op):
+                arguments[name] = each._picked(partial(_instead, arguments[name]))
+        return kernel_of(call).lazy(**arguments)
+
+    def time(self, /, *args: Any, **kwargs: Any) -> Timing:
+        call = self._winner(args, kwargs)
+        return kernel_of(call).time(**call.kwargs)
+
+    def __repr__(self) -> str:
+        return self._described(f"{self.kernel}, {count_of(len(self.candidates), 'candidate')}")
+
+    def _members(self) -> Collection[Timing]:
+        return [each.timing for each in self.candidates if each.timing]
+
+    def _attach(self, launcher: Launcher, remembered: bool) -> Tuning:
+        """Neither is a field, since neither is saved."""
+        vars(self).update(_launcher=launcher, _remembered=remembered)
+        return self
+
+    def _winner(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        launcher: Launcher | None = vars(self).get("_launcher")
+        if launcher is None:
+            raise LaunchError(
+                "a tuning that was loaded from a file has no kernel to launch",
+                hint=f"Apply its best settings yourself: {spelled(self.best)}.",
+            )
+        return launcher(args, kwargs)
+
+
+def _instead(value: Any, _: Any) -> Any:
+    return value

@@ -1,0 +1,22 @@
+"""A lazy launch may be compiled after it was recorded, and must still see the notebook as it was then."""
+
+from __future__ import annotations
+
+import copy
+
+from playground.frontend.lookup import AsFirstRead
+from playground.frontend.variations import constants_of
+from playground.runtime.builds import Builds
+
+
+def as_recorded(builds: Builds) -> Builds:
+    """The same builds. Any more that are made agree with them, whatever has been assigned since."""
+    kept = copy.copy(builds)
+    kept.dependencies = AsFirstRead(builds.dependencies)
+    return kept
+
+
+def read_now(builds: Builds) -> None:
+    """For a launch that cannot be compiled until more of its arguments are known."""
+    for name in constants_of(builds.function):
+        builds.dependencies.read(builds.function.module.outer, name)

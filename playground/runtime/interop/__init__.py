@@ -1,1 +1,0 @@
-"""Kernels in other languages and from other compilers: C++, Tile IR, and translations."""

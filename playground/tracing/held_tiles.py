@@ -1,0 +1,89 @@
+"""The tiles of a kernel that are worth a look, and the registers in which lowering put them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from playground.diagnostics import Span
+from playground.ir import ops
+from playground.ir.layout import Layout
+from playground.ir.types import DType, Shape
+from playground.ir.values import Value
+from playground.ir.walk import result_of
+from playground.lowering import arrange
+from playground.lowering.products.choice import GROUP_ROWS, Product, operand_layout, step_depth
+from playground.runtime.builds import Build
+
+
+@dataclass(frozen=True)
+class HeldTile:
+    name: str
+    span: Span
+    shape: Shape
+    dtype: DType
+    # None for a tile that tensor cores read straight from shared memory.
+    layout: Layout | None
+    # The part of it that one tensor-core instruction of one warp works on.
+    fragment: Shape | None = None
+    remark: str = ""
+
+
+def held_tiles(build: Build) -> list[HeldTile]:
+    """Each has a name of its own, which is the same on every chip."""
+    program = build.source
+    if program.stage != "tile":
+        return []
+    _, products, _, layouts = arrange(program, build.target, build.options.warps)
+    multiplied = {tile for op in products if isinstance(op, ops.Mma) for tile in (op.a, op.b, op.result)}
+    found: dict[str, HeldTile] = {}
+
+    def add(tile: HeldTile) -> None:
+        name = tile.name if tile.name not in found else f"{tile.name}, line {tile.span.line}"
+        found.setdefault(name, replace(tile, name=name))
+
+    def plain(name: str, tile: Value, span: Span) -> None:
+        if tile in layouts and tile not in multiplied and name not in found:
+            add(HeldTile(name, span, tile.shape, tile.dtype, layouts[tile]))
+
+    for op in program.all_ops:
+        if isinstance(op, ops.Mma):
+            for tile in _product_tiles(op, products[op], layouts, build.target.capability):
+                add(tile)
+        elif isinstance(op, ops.StoreTile):
+            plain(op.value.name or f"tile for {op.window.view.name}", op.value, op.span)
+        elif isinstance(op, ops.LoadTile):
+            plain(op.result.name or f"tile of {op.window.view.name}", op.result, op.span)
+        elif (result := result_of(op)) is not None and result.name and not isinstance(op, ops.Read):
+            plain(result.name, result, op.span)
+    return list(found.values())
+
+
+def _product_tiles(
+    op: ops.Mma, product: Product, layouts: dict[Value, Layout], capability: int
+) -> Iterator[HeldTile]:
+    depth = step_depth(op) // (2 if capability < 80 else 1)
+    if product.path == "fma":
+        remark = f"It is multiplied with plain arithmetic: {product.note}."
+    elif product.path == "wgmma":
+        remark = f"Tensor cores use wgmma, four warps to {GROUP_ROWS} rows."
+    else:
+        remark = f"Tensor cores use mma.sync.m16n8k{depth}."
+    tiles = [
+        (op.result, "accumulator", (16, 8), True),
+        (op.a, "left operand", (16, depth), product.left_in_registers),
+        (op.b, "right operand", (depth, 8), product.path == "mma.sync"),
+    ]
+    for tile, role, fragment, in_registers in tiles:
+        held = HeldTile(
+            tile.name or role, op.span, tile.shape, tile.dtype, product.accumulator, fragment, remark
+        )
+        if product.path == "fma":
+            layout = product.accumulator if tile is op.result else layouts.get(tile)
+            yield from [replace(held, layout=layout, fragment=None)] * (layout is not None)
+        elif tile is op.result:
+            yield held
+        elif in_registers:
+            yield replace(held, layout=operand_layout(op, product.accumulator, left=tile is op.a))
+        else:
+            yield replace(held, layout=None, remark="wgmma reads it straight from shared memory.")
