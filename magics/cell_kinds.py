@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import cast
 
-from playground.frontend.parsing import is_rust, split_lines, visible
+from playground.frontend.core.text import is_rust, split_lines, visible
 from playground.ir.program import Track
 
 NAMES = ("tile", "simt", "cpp")

@@ -11,7 +11,7 @@ from IPython.core.magic import no_var_expand
 from IPython.core.page import page
 from IPython.utils.tokenutil import token_at_cursor
 
-from playground.frontend.items import HoldsFunction
+from playground.frontend.core.functions import HoldsFunction
 
 from .cell_kinds import magic_track, python_track
 from .vocabulary import describe

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from playground.diagnostics import CompileError, KernelError, LaunchError, Source, Span
-from playground.frontend.parsing import split_lines, visible
+from playground.frontend.core.text import split_lines, visible
 from playground.kernel import Kernel
 from playground.kernel.inspection import launch_and_inspect
 

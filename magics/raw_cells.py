@@ -8,7 +8,7 @@ from typing import Any
 
 from IPython.core.inputtransformer2 import cell_magic
 
-from playground.frontend.parsing import is_rust, split_lines, visible
+from playground.frontend.core.text import is_rust, split_lines, visible
 
 from .cell_kinds import MAGIC, find_magic
 

@@ -12,10 +12,10 @@ from weakref import WeakKeyDictionary
 from IPython.display import display
 
 from playground.diagnostics import listing
-from playground.frontend.items import AnyFunction, HoldsFunction
-from playground.frontend.lookup import MISSING, HoldsBuiltin, host_constant, to_host
-from playground.frontend.own_definitions import code_of, outdated_constants, own_helpers
-from playground.frontend.variations import constants_of
+from playground.frontend.core.functions import AnyFunction, HoldsFunction
+from playground.frontend.core.lookup import MISSING, HoldsBuiltin, host_constant, to_host
+from playground.frontend.python.own_definitions import code_of, outdated_constants, own_helpers
+from playground.frontend.python.variations import constants_of
 
 
 def _function_in(thing: Any) -> AnyFunction | None:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from playground.frontend import builtins
-from playground.frontend.builtins import MEMBERS, TABLE, Builtin
-from playground.frontend.builtins.table import DOCS
-from playground.frontend.items import Namespace
+from playground.frontend.core import builtins
+from playground.frontend.core.builtins import MEMBERS, TABLE, Builtin
+from playground.frontend.core.builtins.table import DOCS
+from playground.frontend.core.items import Namespace
 from playground.ir.program import Track
 from playground.ir.types import DType
 from playground.ir.values import Value, View

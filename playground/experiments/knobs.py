@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from playground.diagnostics import LaunchError, did_you_mean, listing
-from playground.frontend.variations import constants_of, with_constants
+from playground.frontend.python.variations import constants_of, with_constants
 from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.signature import NO_DEFAULT, ArrayAnnotation, ConstAnnotation

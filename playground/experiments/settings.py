@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from playground.diagnostics import LaunchError
-from playground.frontend.lookup import host_dtype
+from playground.frontend.core.lookup import host_dtype
 
 
 def listed(name: str, values: Any) -> list[Any]:

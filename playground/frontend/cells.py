@@ -7,7 +7,7 @@ import inspect
 import re
 import types
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from playground.diagnostics import CompileError, KernelError, Source, Span
@@ -15,23 +15,16 @@ from playground.ir.program import Track
 from playground.ir.signature import ArrayAnnotation, ConstAnnotation
 from playground.ir.values import View
 
-from . import builtins, enums
-from .builtins.numba_dialect import SHORT_NAMES
-from .expressions import Evaluator
-from .items import AnyFunction, BrokenFunction, ConstantArray, Foreign, Function, Module, Namespace
-from .lookup import MISSING, Dependencies, to_host
-from .marks import is_marker
-from .parsing import is_rust, parse, span_of, split_lines
-from .specialise import compiling
-
-
-@dataclass(frozen=True)
-class Cell:
-    functions: tuple[AnyFunction, ...]
-    # In a cell that marks its kernels, the unmarked functions may be host code.
-    to_check: tuple[AnyFunction, ...]
-    constants: dict[str, object]
-    notes: tuple[str, ...]
+from .core import builtins, enums
+from .core.builtins.numba_dialect import SHORT_NAMES
+from .core.functions import BrokenFunction, Cell, Function, Module
+from .core.items import ConstantArray, Foreign, Namespace
+from .core.lookup import MISSING, Dependencies, to_host
+from .core.specialise import compiling
+from .core.text import is_rust, split_lines
+from .python.expressions import Evaluator
+from .python.marks import is_marker
+from .python.parsing import parse, span_of
 
 
 def read_cell(

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from playground.diagnostics import LaunchError
-from playground.frontend import specialise
-from playground.frontend.items import AnyFunction, BrokenFunction, HoldsFunction
+from playground.frontend.core import specialise
+from playground.frontend.core.functions import AnyFunction, BrokenFunction, HoldsFunction
 from playground.ir.program import Track
 from playground.ir.signature import Signature
 from playground.ir.targets import HOPPER, Target, parse_target

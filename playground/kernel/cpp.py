@@ -13,11 +13,11 @@ from typing import Any, TypeVar
 
 from playground.cuda import toolchain, user_code
 from playground.diagnostics import CompileError, KernelError, Label, LaunchError, Span, a_or_an
+from playground.frontend.core.functions import BrokenFunction, Function, Module
+from playground.frontend.core.lookup import HoldsBuiltin
+from playground.frontend.core.text import hint_for_paste, is_python, is_rust
 from playground.frontend.cpp.calls import builtin_for
 from playground.frontend.cpp.outline import CppParameter, Definition, Outline, read_outline
-from playground.frontend.items import BrokenFunction, Function, Module
-from playground.frontend.lookup import HoldsBuiltin
-from playground.frontend.parsing import hint_for_paste, is_python, is_rust
 from playground.ir.cpp import Twin, Unit
 from playground.ir.signature import ArrayAnnotation, ArrayFacts, Parameter, ScalarFacts, Signature
 from playground.ir.targets import HOPPER

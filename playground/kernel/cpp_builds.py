@@ -13,12 +13,11 @@ from playground.cuda import toolchain, user_code
 from playground.cuda.printer import CudaSource
 from playground.cuda.status import Sites
 from playground.diagnostics import CompileError, Label
-from playground.frontend.builtins.table import as_dtype
+from playground.frontend.core import allocation
+from playground.frontend.core.builtins.table import as_dtype
+from playground.frontend.core.functions import AnyFunction, python_signature
 from playground.frontend.cpp.calls import for_python, instance_name
 from playground.frontend.cpp.outline import CppParameter, Definition
-from playground.frontend.inlining import python_signature
-from playground.frontend.items import AnyFunction
-from playground.ir import arrays
 from playground.ir.builder import Builder
 from playground.ir.cpp import Twin, Unit, spelled
 from playground.ir.program import Opaque, Program
@@ -152,7 +151,7 @@ class CppBuilds(Builds):
             assert not isinstance(facts, ConstFacts)
             name = parameter.name
             if isinstance(facts, ArrayFacts):
-                views[name] = arrays.parameter(
+                views[name] = allocation.parameter(
                     b, name, "Tensor" if parameter.type.is_const else "Mut", facts, None
                 )
             given[name] = views.get(name) or Value(Type(facts.dtype), name)

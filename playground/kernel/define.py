@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Any, overload
 
 from playground.diagnostics import KernelError
-from playground.frontend import cells, specialise
-from playground.frontend.lookup import Dependencies
+from playground.frontend import cells
+from playground.frontend.core import specialise
+from playground.frontend.core.lookup import Dependencies
 from playground.ir.program import Track
 from playground.runtime.compiled import Compiled
 

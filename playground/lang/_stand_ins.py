@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from playground.diagnostics import CompileError
-from playground.frontend.builtins.table import DOCS, MEMBERS, TABLE, Builtin
+from playground.frontend.core.builtins.table import DOCS, MEMBERS, TABLE, Builtin
 from playground.ir.signature import ArrayAnnotation
 from playground.ir.types import DType, tf32
 from playground.ir.values import View

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 
-from playground.frontend.lookup import AsFirstRead
-from playground.frontend.variations import constants_of
+from playground.frontend.core.lookup import AsFirstRead
+from playground.frontend.python.variations import constants_of
 from playground.runtime.builds import Builds
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import reduce
 
-from playground.ir import ops, tiles
+from playground.ir import ops, tile_indices
 from playground.ir.builder import Builder
 from playground.ir.program import Program
 from playground.ir.types import Type
@@ -26,15 +26,17 @@ def mapped_body(b: Builder, program: Program, of_one_piece: ops.Region, band: in
     view, piece = next(
         (view, view.buffers[0].piece) for view in program.arrays.values() if view.buffers[0].piece
     )
-    counts = [tiles.tile_count(b, extent, length) for extent, length in zip(view.shape, piece, strict=True)]
+    counts = [
+        tile_indices.tile_count(b, extent, length) for extent, length in zip(view.shape, piece, strict=True)
+    ]
     counts += [b.index(1)] * (3 - len(counts))
-    number, target = Value(Type(b.index_dtype), tiles.PIECE_NUMBER), ops.Target()
+    number, target = Value(Type(b.index_dtype), tile_indices.PIECE_NUMBER), ops.Target()
     pieces = reduce(b.times, counts)
     with b.inside([]) as body:
         known = {f"gridDim.{axis}": count for axis, count in zip("xyz", counts, strict=True)}
         known |= {
             f"blockIdx.{axis}": at
-            for axis, at in zip("xyz", tiles.piece_coordinates(b, number, counts, band), strict=True)
+            for axis, at in zip("xyz", tile_indices.piece_coordinates(b, number, counts, band), strict=True)
         }
         done = ops.Target()
         b.emit(ops.Block, done, _rewritten(of_one_piece, known, done))

@@ -16,7 +16,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from playground.cuda import toolchain
 from playground.diagnostics import LaunchError, Span, listing
-from playground.frontend.lookup import host_dtype
+from playground.frontend.core.lookup import host_dtype
 from playground.ir.signature import ArrayFacts
 from playground.ir.types import DTYPES, Array, DType, Shape, bf16, from_numpy
 from playground.safety.overlap import Footprint

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from playground.diagnostics import Label, LaunchError, a_or_an
-from playground.frontend.items import AnyFunction, BrokenFunction, HoldsFunction
-from playground.frontend.lookup import MISSING, HoldsBuiltin, host_constant, to_host
+from playground.frontend.core.functions import AnyFunction, BrokenFunction, HoldsFunction
+from playground.frontend.core.lookup import MISSING, HoldsBuiltin, host_constant, to_host
 from playground.ir.program import Track
 from playground.ir.promotion import literal_dtype
 from playground.ir.signature import (

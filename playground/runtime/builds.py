@@ -12,10 +12,9 @@ from typing import Any, ClassVar
 from playground.cuda import nvrtc, toolchain, user_code
 from playground.cuda.printer import CudaSource, print_cuda
 from playground.diagnostics import CompileError, Source, Span
-from playground.frontend import specialise
-from playground.frontend.inlining import python_signature
-from playground.frontend.items import AnyFunction
-from playground.frontend.lookup import Dependencies
+from playground.frontend.core import specialise
+from playground.frontend.core.functions import AnyFunction, python_signature
+from playground.frontend.core.lookup import Dependencies
 from playground.ir import overhang
 from playground.ir.program import Program
 from playground.ir.signature import Signature

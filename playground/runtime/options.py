@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from playground.diagnostics import CompileError, did_you_mean
-from playground.frontend.items import AnyFunction
+from playground.frontend.core.functions import AnyFunction
 from playground.ir.targets import BLOCK_THREADS, parse_target
 from playground.ir.types import WARP_SIZE, is_power_of_two
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from playground.frontend.items import AnyFunction
+from playground.frontend.core.functions import AnyFunction
 from playground.ir.program import Program
 from playground.ir.signature import Facts, Header, Signature
 from playground.ir.types import Dim3

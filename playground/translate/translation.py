@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from playground.diagnostics import CompileError, KernelError, LaunchError, RaceError, UnprovedError
-from playground.frontend.items import AnyFunction
+from playground.frontend.core.functions import AnyFunction
 from playground.ir.signature import ArrayFacts, Facts, Signature
 from playground.kernel import Kernel
 from playground.kernel.define import define_cell

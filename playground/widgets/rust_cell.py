@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from playground.diagnostics import Source
-from playground.frontend.items import RustFunction
+from playground.frontend.core.functions import RustFunction
 from playground.frontend.rust import syntax
 from playground.frontend.rust.functions import CellFunction
 from playground.kernel import Kernel

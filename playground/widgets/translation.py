@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from html import escape
 
 from playground.diagnostics import Source, listing
-from playground.frontend.items import AnyFunction, Function
+from playground.frontend.core.functions import AnyFunction, Function
 from playground.ir.signature import ArrayFacts, ConstFacts, Parameter
 from playground.translate.subject import Passed
 from playground.translate.translation import Translation

@@ -16,7 +16,7 @@ import pytest
 
 import playground as pg
 from playground import lang
-from playground.frontend.builtins.table import DOCS, MEMBERS, TABLE, Builtin
+from playground.frontend.core.builtins.table import DOCS, MEMBERS, TABLE, Builtin
 from playground.ir.signature import ArrayAnnotation, ConstAnnotation
 from playground.ir.types import DTYPES, DType
 

@@ -9,7 +9,7 @@ from refusals import refusal
 
 import playground as pg
 from benchmarks.scaling import KERNELS, numbered, steps
-from playground.frontend import compilation
+from playground.frontend.core import compilation
 from playground.frontend.cpp.outline import read_outline
 from support import simt, tile
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import playground as pg
-from playground.frontend import specialise
 from playground.frontend.cells import read_cell
-from playground.frontend.lookup import Dependencies
+from playground.frontend.core import specialise
+from playground.frontend.core.lookup import Dependencies
 from support import simt, tile
 
 CELL = """%%simt

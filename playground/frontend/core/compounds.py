@@ -14,12 +14,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
-from playground.ir import arrays
-from playground.ir.flow import Composite
 from playground.ir.types import CompoundDType, DType, Shape, Space, complex64, complex128, f64
 from playground.ir.values import Operand, Value, View, constant
 
+from . import allocation
 from .builder import Builder
+from .flow import Composite
 
 
 @dataclass(frozen=True)
@@ -78,10 +78,10 @@ def split_last_axis(b: Builder, view: View, count: int, dtype: DType) -> Compoun
 def declare(b: Builder, space: Space, dtype: DType, shape: Shape) -> View | CompoundArray:
     """A shared or local array of any dtype."""
     if not isinstance(dtype, CompoundDType):
-        return arrays.declare(b, space, space, dtype, shape)
+        return allocation.declare(b, space, space, dtype, shape)
     if shape != (0,):
-        return split_last_axis(b, arrays.declare(b, space, space, dtype.part, (*shape, 2)), 2, dtype)
-    return grouped(b, arrays.declare(b, space, space, dtype.part, shape), 2, dtype)
+        return split_last_axis(b, allocation.declare(b, space, space, dtype.part, (*shape, 2)), 2, dtype)
+    return grouped(b, allocation.declare(b, space, space, dtype.part, shape), 2, dtype)
 
 
 def grouped(b: Builder, view: View, count: int, dtype: DType) -> CompoundArray:

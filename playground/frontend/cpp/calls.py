@@ -8,11 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from playground.diagnostics import CompileError, Label
-from playground.frontend.builtins.table import Builtin, as_dtype, constant_integer, is_number
+from playground.frontend.core.builtins.table import Builtin, as_dtype, constant_integer, is_number
+from playground.frontend.core.flow import describe
 from playground.ir import ops
 from playground.ir.builder import Builder
 from playground.ir.cpp import CPP_NAMES, Callee, Twin, Unit, spelled
-from playground.ir.flow import describe
 from playground.ir.promotion import common_type
 from playground.ir.types import DType, Type
 from playground.ir.values import Value, View

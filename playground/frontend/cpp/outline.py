@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 from playground.diagnostics import Source, Span
-from playground.frontend.parsing import require_short, split_lines, visible
+from playground.frontend.core.text import require_short, split_lines, visible
 from playground.ir.cpp import Unit, blanked
 from playground.ir.types import DType
 

@@ -10,11 +10,11 @@ from functools import partial
 from typing import Any
 
 from playground.diagnostics import count_of, did_you_mean
-from playground.frontend.builtins import Builtin
-from playground.frontend.inlining import DEEPEST_CALL
-from playground.frontend.items import Function, RustFunction
+from playground.frontend.core.builtins import Builtin
+from playground.frontend.core.flow import Composite
+from playground.frontend.core.functions import Function, RustFunction
+from playground.frontend.python.inlining import DEEPEST_CALL
 from playground.ir.builder import Builder
-from playground.ir.flow import Composite
 from playground.ir.types import Type
 from playground.ir.values import Value, View
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from playground.diagnostics import CompileError
-from playground.frontend import specialise
-from playground.frontend.cells import Cell
-from playground.frontend.items import Module
-from playground.frontend.lookup import MISSING, Dependencies
+from playground.frontend.core import specialise
+from playground.frontend.core.functions import Cell, Module
+from playground.frontend.core.lookup import MISSING, Dependencies
 
 from . import syntax
 from .dialect import dialect_of

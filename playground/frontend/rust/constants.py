@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from playground.frontend.lookup import host_constant
+from playground.frontend.core.lookup import host_constant
 from playground.ir.values import View
 
 from . import syntax

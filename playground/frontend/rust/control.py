@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, NoReturn
 
-from playground.ir import flow, ops
-from playground.ir.flow import Conflict, Edge, Names
+from playground.frontend.core import flow
+from playground.frontend.core.flow import Conflict, Edge, Names
+from playground.ir import ops
 from playground.ir.types import boolean, next_serial
 from playground.ir.values import FALSE, Message, Value
 

@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from playground.frontend.items import Module
+from playground.frontend.core.functions import Module
 from playground.ir.program import Track
 from playground.ir.signature import Contract
 from playground.ir.types import DType, Role

@@ -9,9 +9,9 @@ from itertools import count
 from typing import Any, TypeVar
 
 from playground.diagnostics import CompileError, KernelError, Span
-from playground.frontend.compilation import Compilation
+from playground.frontend.core.compilation import Compilation
+from playground.frontend.core.flow import Edge, Names
 from playground.ir import ops
-from playground.ir.flow import Edge, Names
 from playground.ir.values import Value
 
 from . import syntax

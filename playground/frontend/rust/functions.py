@@ -10,13 +10,13 @@ from keyword import iskeyword
 from typing import Any
 
 from playground.diagnostics import CompileError, KernelError, OwnershipError, count_of
-from playground.frontend.builtins.table import unknown_in
-from playground.frontend.compilation import Compilation
-from playground.frontend.items import RustFunction
-from playground.frontend.lookup import MISSING, Dependencies
-from playground.frontend.specialise import compiling
-from playground.ir import arrays
-from playground.ir.flow import Unknown
+from playground.frontend.core import allocation
+from playground.frontend.core.builtins.table import unknown_in
+from playground.frontend.core.compilation import Compilation
+from playground.frontend.core.flow import Unknown
+from playground.frontend.core.functions import RustFunction
+from playground.frontend.core.lookup import MISSING, Dependencies
+from playground.frontend.core.specialise import compiling
 from playground.ir.signature import (
     NO_DEFAULT,
     Annotation,
@@ -179,7 +179,10 @@ class CellFunction(RustFunction):
                     piece = tuple(abs(extent) for extent in shape) if array.role == "Partition" else None
                     units = tuple(axis == len(shape) - 1 for axis in range(len(shape)))
                     facts = ArrayFacts(array.element, units, True, piece)
-                    yield name, arrays.parameter(frame.b, name, array.role, facts, None if piece else shape)
+                    yield (
+                        name,
+                        allocation.parameter(frame.b, name, array.role, facts, None if piece else shape),
+                    )
 
     # As a helper of Python's
 

@@ -9,8 +9,9 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-from playground.ir import flow, ops
-from playground.ir.flow import ABSENT, Composite, LoopExits, Names
+from playground.frontend.core import flow
+from playground.frontend.core.flow import ABSENT, Composite, LoopExits, Names
+from playground.ir import ops
 from playground.ir.types import Type, i32, i64
 from playground.ir.values import Value, View
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from playground.diagnostics import count_of
-from playground.frontend.builtins.table import is_number
-from playground.ir.flow import describe
+from playground.frontend.core.builtins.table import is_number
+from playground.frontend.core.flow import describe
 from playground.ir.signature import (
     ArrayAnnotation,
     LengthOf,

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from playground.diagnostics import CompileError, did_you_mean
-from playground.frontend.items import BrokenFunction, Namespace
-from playground.frontend.lookup import MISSING, explain_unseen
+from playground.frontend.core.functions import BrokenFunction
+from playground.frontend.core.items import Namespace
+from playground.frontend.core.lookup import MISSING, explain_unseen
 from playground.ir.program import Track
 from playground.ir.types import DType, i64
 from playground.ir.values import Value

@@ -7,8 +7,9 @@ from functools import reduce
 from typing import Any
 
 from playground.diagnostics import count_of, did_you_mean
-from playground.ir import flow, ops
-from playground.ir.flow import ABSENT, Edge
+from playground.frontend.core import flow
+from playground.frontend.core.flow import ABSENT, Edge
+from playground.ir import ops
 from playground.ir.types import next_serial
 from playground.ir.values import FALSE, TRUE, Value, View
 

@@ -7,9 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from playground.diagnostics import count_of
-from playground.frontend import subscripts
-from playground.ir import arrays, flow, ops
-from playground.ir.flow import ABSENT, Conflict
+from playground.frontend.core import allocation, flow, indexing
+from playground.frontend.core.flow import ABSENT, Conflict
+from playground.frontend.python import subscripts
+from playground.ir import arrays, ops
 from playground.ir.types import DType, Shape, Type
 from playground.ir.values import Field, Value, View
 
@@ -148,7 +149,7 @@ def read(frame: Frame, place: Slot | Memory) -> Any:
         return _held(frame, place)
     view = place.view
     if place.is_element:
-        loaded = arrays.load(frame.b, arrays.element(frame.b, view, place.indices, write=False))
+        loaded = arrays.load(frame.b, indexing.element(frame.b, view, place.indices, write=False))
         if place.punned is not None:
             return frame.b.bitcast(loaded, place.punned)
         return guessed(frame.b.coerce(loaded, dtype_of(view.base)), guess_of(view.base))
@@ -205,7 +206,7 @@ def _require_within(frame: Frame, index: Value, length: int) -> None:
 def as_view(frame: Frame, item: View | Memory) -> View:
     if isinstance(item, View) or not item.indices:
         return item if isinstance(item, View) else item.view
-    return arrays.subview(frame.b, item.view, item.indices, f"a row of {item.view.name}")
+    return indexing.subview(frame.b, item.view, item.indices, f"a row of {item.view.name}")
 
 
 def element_of(frame: Frame, place: View | Memory, index: Value) -> Memory:
@@ -274,7 +275,7 @@ def _store(frame: Frame, place: Memory, item: Any) -> None:
     share_types(frame, view.base, value)
     if guess_of(view.base) is None:
         value = conform(frame, value, dtype_of(view.base))
-    arrays.store(frame.b, arrays.element(frame.b, view, place.indices, write=True), value)
+    arrays.store(frame.b, indexing.element(frame.b, view, place.indices, write=True), value)
 
 
 def _store_rows(frame: Frame, place: Memory, item: Any) -> None:
@@ -303,7 +304,7 @@ def in_memory(frame: Frame, name: str, item: Any) -> Any:
     leaf, shape = _leaf_and_shape(item)
     if not shape or not isinstance(leaf, Value) or frame.b.stage == "tile" or frame.session.is_folding:
         return item
-    view = arrays.declare(frame.b, name, "local", dtype_of(leaf), shape)
+    view = allocation.declare(frame.b, name, "local", dtype_of(leaf), shape)
     guessed(view.base, guess_of(leaf))
     write(frame, Memory(view), item)
     return Stored(view)

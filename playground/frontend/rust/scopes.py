@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from playground.frontend.items import Module
+from playground.frontend.core.functions import Module
 
 from . import syntax
 

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import reduce
 
-from .. import ops, tiles
+from playground.ir import ops, tile_indices
+
 from ..builder import Builder
 from ..types import Type, boolean
 from ..values import FALSE, Value, Variable
@@ -57,7 +58,7 @@ def _rewrite(b: Builder, region: ops.Region, masks: dict[Value, Value], division
         with b.inside(region), b.at(op.span):
             match op:
                 case ops.LoadTile():
-                    masks[op.result] = tiles.overhang(b, op.window)
+                    masks[op.result] = tile_indices.overhang(b, op.window)
                 case ops.Load() if op.result.shape:
                     masks[op.result] = b.broadcast(b.apply("not", op.access.mask), op.result.shape)
                 case ops.Elementwise():

@@ -7,7 +7,8 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from functools import reduce
 
-from .. import ops, tiles
+from playground.ir import ops, tile_indices
+
 from ..builder import Builder
 from ..layout import log2
 from ..types import Number, Shape, Type
@@ -42,7 +43,7 @@ class Masks:
             return b.apply("gt", count, 0)
         for axis, length in enumerate(shape):
             if bits == bits_of_axis(shape, axis):
-                line = b.apply("lt", tiles.iota(b, (length,)), count)
+                line = b.apply("lt", tile_indices.iota(b, (length,)), count)
                 return b.reshape(line, (length, *[1] * (len(shape) - axis - 1)))
         # Bits that are neighbours in the index and in the position move together.
         runs: dict[int, int] = {}
@@ -50,7 +51,7 @@ class Masks:
             if bit is not None:
                 runs[bit - place] = runs.get(bit - place, 0) | 1 << place
         size = math.prod(shape)
-        position, terms = tiles.iota(b, (size,)), []
+        position, terms = tile_indices.iota(b, (size,)), []
         for shift, kept in runs.items():
             term = b.apply("shr" if shift > 0 else "shl", position, abs(shift)) if shift else position
             is_all = shift >= 0 and kept == (1 << log2(size) - shift) - 1
@@ -135,7 +136,7 @@ class Masks:
             if bits and (edge := others.pop(bits, None)) and (extent, s.key(origin)) not in edge.covers:
                 self._check(self._suffices(edge, s.remaining(extent, origin), bits), (message,))
         if others:
-            self.require_values(others, window.shape, message, tiles.overhang(self.b, window))
+            self.require_values(others, window.shape, message, tile_indices.overhang(self.b, window))
 
     def _suffices(self, edge: Edge, needed: Value, bits: Bits) -> Value:
         if edge.fill != 0:

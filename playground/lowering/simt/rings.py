@@ -9,7 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 
 from playground.ir import hardware, ops
-from playground.ir.pipelines import counting, when
+from playground.ir.control import counting, when
 from playground.ir.types import Ring, u32, u64
 from playground.ir.values import Access, Value, Variable
 

@@ -10,8 +10,8 @@ from dataclasses import replace
 from functools import reduce
 
 from playground.ir import arrays, hardware, ops
+from playground.ir.control import counting
 from playground.ir.layout import Bit, log2
-from playground.ir.pipelines import counting
 from playground.ir.types import ceil_div, i32, is_power_of_two, next_power_of_two
 from playground.ir.values import TRUE, Access, Value
 from playground.ir.walk import operands

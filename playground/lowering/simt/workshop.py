@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from playground.analysis.ranges import Ranges
 from playground.ir import arrays, hardware, ops
 from playground.ir.builder import Builder
-from playground.ir.pipelines import when
+from playground.ir.control import when
 from playground.ir.program import Program
 from playground.ir.targets import Target
 from playground.ir.types import WARP_SIZE, Buffer, Dim3, DType, Ring, Type, ceil_div, i32, u32, u64

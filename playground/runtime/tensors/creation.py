@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from playground.diagnostics import LaunchError, listing
-from playground.frontend.lookup import host_dtype
+from playground.frontend.core.lookup import host_dtype
 from playground.ir.types import (
     DTYPES,
     Array,

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import reduce
 
-from playground.ir import ops, tiles
+from playground.frontend.core import tiles
+from playground.ir import ops
 from playground.ir.types import Type, i64
 from playground.ir.values import TRUE, Access, Value, View
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import reduce
 
-from playground.ir import ops, tiles
+from playground.ir import ops, tile_indices
 from playground.ir.types import boolean
 from playground.ir.values import TRUE, Access, Value, View
 from playground.ir.walk import substitute, view_of
@@ -71,7 +71,7 @@ class Addressing(Rewriter):
         for axis, (start, length, extent) in enumerate(
             zip(window.origin, window.shape, window.view.shape, strict=True)
         ):
-            along = b.plus(tiles.iota(b, (length,)), start)
+            along = b.plus(tile_indices.iota(b, (length,)), start)
             fits = self.calc("lt", along, extent)
             fits = fits if window.on_grid else self.calc("and", self.calc("ge", along, 0), fits)
             shape = tuple(length if other == axis else 1 for other in range(rank))

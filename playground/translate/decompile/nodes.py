@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from playground.diagnostics import Span
-from playground.frontend.items import AnyFunction
+from playground.frontend.core.functions import AnyFunction
 from playground.ir import ops
 from playground.ir.elementwise import TABLE
 from playground.ir.types import Number, Shape

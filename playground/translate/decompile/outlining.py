@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from itertools import groupby
 
-from playground.frontend.builtins.table import flatten
+from playground.frontend.core.builtins.table import flatten
 from playground.ir import ops
 from playground.ir.values import Address, Value, Variable, View
 from playground.ir.walk import walk

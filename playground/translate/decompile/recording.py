@@ -8,14 +8,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from playground.diagnostics import Span
-from playground.frontend.builtins.table import flatten
-from playground.frontend.compilation import Compilation
 from playground.frontend.core.builder import Builder
-from playground.frontend.expressions import Evaluator
-from playground.frontend.items import AnyFunction, Function
-from playground.frontend.lookup import Dependencies
-from playground.frontend.specialise import header_of, specialise
-from playground.frontend.statements import Body
+from playground.frontend.core.builtins.table import flatten
+from playground.frontend.core.compilation import Compilation
+from playground.frontend.core.functions import AnyFunction, Function
+from playground.frontend.core.lookup import Dependencies
+from playground.frontend.core.specialise import header_of, specialise
+from playground.frontend.python.expressions import Evaluator
+from playground.frontend.python.statements import Body
 from playground.ir import ops, overhang
 from playground.ir.program import Program
 from playground.ir.signature import ArrayFacts, ConstFacts, Signature

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from playground.ir import arrays, ops
+from playground.ir.control import counting
 from playground.ir.fragments import depth_of
 from playground.ir.layout import log2
-from playground.ir.pipelines import counting
 from playground.ir.types import Buffer, Type
 from playground.ir.values import TRUE, Access, Operand, Value, View, constant
 from playground.ir.walk import result_of, substitute, walk

@@ -10,10 +10,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from playground.diagnostics import Span
-from playground.frontend.builtins.table import Builtin, flatten
-from playground.frontend.expressions import Evaluator
-from playground.frontend.items import Counted, Function
-from playground.frontend.parsing import assigned_names
+from playground.frontend.core.builtins.table import Builtin, flatten
+from playground.frontend.core.functions import Function
+from playground.frontend.core.items import Counted
+from playground.frontend.python.expressions import Evaluator
+from playground.frontend.python.parsing import assigned_names
 from playground.ir import ops
 from playground.ir.types import DType, Number, Shape
 from playground.ir.values import Value, View, constant

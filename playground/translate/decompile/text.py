@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from playground.diagnostics import Source, Span
-from playground.frontend.items import Function
+from playground.frontend.core.functions import Function
 from playground.ir.types import DType, Number
 
 from .nodes import Frame

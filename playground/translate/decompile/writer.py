@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from itertools import count
 from typing import ClassVar, Generic, Self, TypeVar
 
-from playground.frontend.items import AnyFunction
+from playground.frontend.core.functions import AnyFunction
 from playground.ir import ops
 from playground.ir.signature import ConstFacts
 from playground.ir.values import Address, Value, View

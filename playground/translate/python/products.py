@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from playground.ir import ops
-from playground.ir.pipelines import counting
+from playground.ir.control import counting
 from playground.ir.types import f32, i32, u32
 from playground.ir.values import Value
 

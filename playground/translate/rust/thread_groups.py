@@ -6,8 +6,9 @@ import math
 from functools import partial, reduce
 
 from playground.analysis.uniformity import Uniformities, Uniformity
+from playground.frontend.core import allocation, indexing
 from playground.ir import arrays, ops
-from playground.ir.pipelines import counting, when
+from playground.ir.control import counting, when
 from playground.ir.targets import BLOCK_THREADS
 from playground.ir.types import WARP_SIZE, DType, f32, f64, i32, u32
 from playground.ir.values import Value, View
@@ -112,10 +113,10 @@ class Groups(BlockRewriter):
         b, key = self.b, (op.result.dtype, op.combine, op.identity.constant)
         if key not in self._shares:
             name = f"shares_{len(self._shares) + 1}" if self._shares else "shares"
-            shares = self._shares[key] = arrays.declare(b, name, "shared", key[0], (self._most_threads,))
+            shares = self._shares[key] = allocation.declare(b, name, "shared", key[0], (self._most_threads,))
             caller, b.frame = b.frame, self.recording.kernel
             with b.inside(self._opening), b.at(self.recording.program.span):
-                arrays.store(b, arrays.element(b, shares, [self.thread()], write=True), op.identity)
+                arrays.store(b, indexing.element(b, shares, [self.thread()], write=True), op.identity)
                 b.emit(ops.Barrier)
             b.frame = caller
         return self._shares[key]
@@ -124,7 +125,7 @@ class Groups(BlockRewriter):
         b, calc, own = self.b, self.calc, self.named("own", self.thread())
 
         def offer(share: Value) -> None:
-            arrays.store(b, arrays.element(b, shares, [own], write=True), share)
+            arrays.store(b, indexing.element(b, shares, [own], write=True), share)
             meet()
 
         def meet() -> None:
@@ -141,7 +142,7 @@ class Groups(BlockRewriter):
         offer(value)
         total, other = self.variable("total", op.identity), Value(own.type, "other")
         with b.inside([]) as body:
-            share = arrays.load(b, arrays.element(b, shares, [other], write=False))
+            share = arrays.load(b, indexing.element(b, shares, [other], write=False))
             b.emit(ops.Assign, total, calc(op.combine, self.read(total), share))
         b.emit(ops.For, ops.Target(), other, first, end, b.index(1), body)
         meet()
@@ -171,14 +172,14 @@ class Groups(BlockRewriter):
 
     def _over_block(self, op: ops.Collective, value: Value) -> Value:
         b, scanned, warps = self.b, self._scanned(op, value), self._most_threads // WARP_SIZE
-        totals = arrays.declare(b, "warp_totals", "shared", value.dtype, (warps,))
+        totals = allocation.declare(b, "warp_totals", "shared", value.dtype, (warps,))
         warp = self.named("own_warp", self.calc("floor_div", self.thread(), WARP_SIZE))
         with when(b, self.calc("eq", b.special("lane", i32), WARP_SIZE - 1)):
-            arrays.store(b, arrays.element(b, totals, [warp], write=True), scanned)
+            arrays.store(b, indexing.element(b, totals, [warp], write=True), scanned)
         b.emit(ops.Barrier)
         others = self.variable("others", op.identity)
         with counting(b, "other_warp", b.index(warps) if op.mode == "reduce" else warp) as other:
-            total = arrays.load(b, arrays.element(b, totals, [other], write=False))
+            total = arrays.load(b, indexing.element(b, totals, [other], write=False))
             b.emit(ops.Assign, others, self.calc(op.combine, self.read(others), total))
         b.emit(ops.Barrier)
         if op.mode == "reduce":

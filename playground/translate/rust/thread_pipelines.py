@@ -6,6 +6,7 @@ import math
 from dataclasses import replace
 from functools import partial, reduce
 
+from playground.frontend.core import indexing
 from playground.ir import arrays, ops
 from playground.ir.types import Ring, Type, i32
 from playground.ir.values import NO_TICKET, TRUE, Value, Variable, View
@@ -93,9 +94,9 @@ class Pipelines(BlockRewriter):
             inside = reduce(
                 b.both, (self.calc("lt", *pair) for pair in zip(outer, window.view.shape, strict=True)), TRUE
             )
-            place = replace(arrays.element(b, target, inner, write=False), checked=False)
+            place = replace(indexing.element(b, target, inner, write=False), checked=False)
             with b.inside([]) as copied:
-                arrays.store(b, place, arrays.load(b, arrays.element(b, window.view, outer, write=False)))
+                arrays.store(b, place, arrays.load(b, indexing.element(b, window.view, outer, write=False)))
             with b.inside([]) as padded:
                 arrays.store(b, place, 0)
             b.emit(ops.If, inside, copied, padded)

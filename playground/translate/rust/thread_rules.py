@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from playground.ir import ops
-from playground.ir.pipelines import when
+from playground.ir.control import when
 from playground.ir.types import UNSIGNED, WARP_SIZE, bf16, boolean, f16, f32, f64, i32, u32, u64
 from playground.ir.values import Access, Value
 from playground.ir.walk import operands

@@ -12,7 +12,7 @@ from playground.diagnostics import LaunchError, listing
 from playground.experiments import knobs
 from playground.experiments.calls import Call, as_call, parameters_of
 from playground.experiments.experiment import Experiment, read_experiment
-from playground.frontend.variations import constants_of
+from playground.frontend.python.variations import constants_of
 from playground.kernel import Kernel
 from playground.runtime.partition import Partitioned
 from playground.runtime.results import Launch

@@ -11,7 +11,7 @@ import numpy as np
 
 from playground.diagnostics import LaunchError
 from playground.experiments.knobs import MEANINGS
-from playground.frontend.lookup import host_dtype
+from playground.frontend.core.lookup import host_dtype
 from playground.ir.targets import BLOCK_THREADS
 from playground.widgets.wording import dimensions
 

@@ -6,6 +6,7 @@ import math
 from functools import reduce
 from typing import Any
 
+from playground.frontend.core.flow import ABSENT
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.calls import call as call_function
 from playground.frontend.rust.calls import call_method, whole_array
@@ -17,7 +18,6 @@ from playground.frontend.rust.places import MOST_ELEMENTS, conform, describe
 from playground.frontend.rust.scalars import converted
 from playground.frontend.rust.types import ArrayOf, Named, RustType, TupleOf, layout_of, spell, usize
 from playground.frontend.rust.values import NONE, Array, Record
-from playground.ir.flow import ABSENT
 from playground.ir.types import UNSIGNED, DType, Type, boolean, i32, u8
 from playground.ir.values import Value, constant
 

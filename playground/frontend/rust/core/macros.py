@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from playground.diagnostics import count_of
-from playground.frontend.builtins.printing import message_of
+from playground.frontend.core.builtins.printing import message_of
 from playground.frontend.rust import syntax
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.calls import whole_array

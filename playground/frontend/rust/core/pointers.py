@@ -6,6 +6,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
+from playground.frontend.core import allocation
+from playground.frontend.core.flow import Composite
 from playground.frontend.rust import syntax
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.core.slices import part_of_slice
@@ -16,8 +18,6 @@ from playground.frontend.rust.places import in_memory, read, write
 from playground.frontend.rust.scalars import narrowed
 from playground.frontend.rust.types import Named, PointerTo, RustType, layout_of, spell, usize
 from playground.frontend.rust.values import UNIT, Array, Memory, Range, Stored, Typed
-from playground.ir import arrays
-from playground.ir.flow import Composite
 from playground.ir.types import DType, i64
 from playground.ir.values import FALSE, TRUE, Value, View
 
@@ -115,7 +115,7 @@ def dynamic_shared(frame: Frame, dtype: DType) -> View:
     """All of the launch's dynamic shared memory."""
     view: View | None = frame.session.items.get(("dynamic", dtype))
     if view is None or view.base not in frame.b.declared:
-        view = frame.session.items["dynamic", dtype] = arrays.declare(
+        view = frame.session.items["dynamic", dtype] = allocation.declare(
             frame.b, "dynamic_shared", "shared", dtype, (0,)
         )
     # Its length must be computed on this path.

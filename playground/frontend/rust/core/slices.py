@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from playground.frontend.core import ownership
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.calls import apply, whole_array
 from playground.frontend.rust.control import branch
@@ -35,7 +36,6 @@ from playground.frontend.rust.values import (
     Stored,
     option,
 )
-from playground.ir import arrays
 from playground.ir.values import Field, Value, View
 
 _MOST_UNROLLED = 32
@@ -97,7 +97,7 @@ def _part(frame: Frame, whole: View | Array, start: Value, stop: Value, fits: Va
         if not isinstance(stored := in_memory(frame, "array", whole), Stored):
             raise frame.error("this array can be sliced only with constants")
         whole = stored.view
-    arrays.require_whole_array(b, whole, write=False)
+    ownership.require_whole_array(b, whole, write=False)
     first, last = (narrowed(frame, end) or b.index(end) for end in (start, stop))
     length = b.apply("sub", last, first)
     return replace(

@@ -11,7 +11,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from playground.diagnostics import CompileError, Source, Span
-from playground.frontend.parsing import hint_for_paste
+from playground.frontend.core.text import hint_for_paste
 
 if TYPE_CHECKING:
     import tree_sitter

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from playground.diagnostics import CompileError, Source, Span
-from playground.frontend.parsing import readings, require_short, split_lines
+from playground.frontend.core.text import readings, require_short, split_lines
 
 from .. import syntax as s
 from .expressions import parameter

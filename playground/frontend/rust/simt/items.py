@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from playground.frontend.items import Index2D
+from playground.frontend.core.flow import Composite
+from playground.frontend.core.items import Index2D
 from playground.frontend.rust.types import Named, Reference, RustType, SliceOf
 from playground.frontend.rust.values import Memory, Typed
-from playground.ir.flow import Composite
 from playground.ir.ops import Scope
 from playground.ir.types import DType, f16, f32, f64, i32, i64, u32, u64
 from playground.ir.values import Value, View

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from playground.diagnostics import did_you_mean
-from playground.frontend.builtins import TABLE
+from playground.frontend.core import allocation
+from playground.frontend.core.builtins import TABLE
 from playground.frontend.rust import syntax
 from playground.frontend.rust.core.pointers import Pointer, cast_pointer, pointer_to, recast
 from playground.frontend.rust.dialect import CORE, ArrayParameter, Dialect
@@ -28,7 +29,6 @@ from playground.frontend.rust.types import (
     spell,
 )
 from playground.frontend.rust.values import Marker, Memory
-from playground.ir import arrays
 from playground.ir.signature import Contract
 from playground.ir.targets import BLOCK_THREADS
 from playground.ir.types import DType, Role
@@ -124,7 +124,7 @@ class CudaOxide(Dialect):
                 f"shared memory cannot hold {spell(kind)}",
                 "Give it a number type and a length, as in <f32, 256>.",
             )
-        return self.pointee(Memory(arrays.declare(frame.b, item.name, "shared", dtype, lengths)), element)
+        return self.pointee(Memory(allocation.declare(frame.b, item.name, "shared", dtype, lengths)), element)
 
     def cast(self, frame: Frame, item: Any, kind: RustType) -> Any:
         if isinstance(kind, PointerTo) and getattr(kind.target, "name", "") == "SharedArray":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from playground.frontend.builtins.warps import FULL_MASK
+from playground.frontend.core.builtins.warps import FULL_MASK
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.dialect import Handler
 from playground.frontend.rust.types import RustType

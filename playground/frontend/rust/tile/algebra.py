@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from playground.frontend.core import tile_algebra, tiles
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.calls import apply
 from playground.frontend.rust.inference import guessed
@@ -12,7 +13,6 @@ from playground.frontend.rust.places import describe, part_of, scalar
 from playground.frontend.rust.scalars import alike, unified
 from playground.frontend.rust.types import usize
 from playground.frontend.rust.values import Array
-from playground.ir import tile_algebra, tiles
 from playground.ir.types import Shape, i8, i32, u8
 from playground.ir.values import Value
 

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from playground.frontend.builtins.tiles import Padding
+from playground.frontend.core.builtins.tiles import Padding
+from playground.frontend.core.flow import Composite
 from playground.frontend.rust.types import Named, PointerTo, RustType
 from playground.frontend.rust.values import Marker, Typed
-from playground.ir.flow import Composite
 from playground.ir.types import Shape
 from playground.ir.values import Value, View
 

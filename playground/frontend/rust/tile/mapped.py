@@ -7,6 +7,7 @@ from functools import reduce
 from typing import NoReturn
 
 from playground.diagnostics import OwnershipError
+from playground.frontend.core import tiles
 from playground.frontend.rust import syntax
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.control import branch, leave
@@ -14,7 +15,7 @@ from playground.frontend.rust.loops import Steps, Turn
 from playground.frontend.rust.places import value_of
 from playground.frontend.rust.types import ArrayOf, Named, TupleOf
 from playground.frontend.rust.values import UNIT, Array, Marker
-from playground.ir import ops, tiles
+from playground.ir import ops, tile_indices
 from playground.ir.builder import Builder
 from playground.ir.types import i32
 from playground.ir.values import TRUE, Value, Variable
@@ -109,8 +110,8 @@ def _indices(call: Call) -> Steps:
     band = max(mapped.groups[-2], 1) if len(dealt) > 1 else 1
 
     def index(number: Value, turn: Turn) -> PartitionIndex:
-        number.name = tiles.PIECE_NUMBER
-        row, column, layer = tiles.piece_coordinates(b, number, [rows, columns, layers], band)
+        number.name = tile_indices.PIECE_NUMBER
+        row, column, layer = tile_indices.piece_coordinates(b, number, [rows, columns, layers], band)
         places = zip(starts, (layer, row, column)[-len(dealt) :], strict=True)
         coordinates = tuple(b.coerce(b.plus(start, at), i32) for start, at in places)
         wanted = TRUE

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from playground.frontend.core import tiles
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.calls import call_method
 from playground.frontend.rust.dialect import Intrinsic
@@ -14,7 +15,6 @@ from playground.frontend.rust.paths import known_now
 from playground.frontend.rust.places import describe, scalar, type_of, value_of
 from playground.frontend.rust.types import ArrayOf, Named, RustType, argument_of
 from playground.frontend.rust.values import OPTION, Array, Enum, Marker
-from playground.ir import tiles
 from playground.ir.builder import Builder
 from playground.ir.types import DType, Shape, i8, i16, i32, i64
 from playground.ir.values import Value

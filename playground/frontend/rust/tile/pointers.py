@@ -6,10 +6,11 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any
 
+from playground.frontend.core import indexing, tiles
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.core.pointers import flattened
 from playground.frontend.rust.values import Marker
-from playground.ir import arrays, tiles
+from playground.ir import arrays, tile_indices
 from playground.ir.ops import Order, Scope
 from playground.ir.types import DType, boolean, i32, i64
 from playground.ir.values import Field, Value, View
@@ -83,7 +84,7 @@ def _rearranged(call: Call) -> Any:
 def _offset(call: Call) -> Any:
     b, pointers = call.b, call.receiver
     (step,) = call.arguments(i32 if call.name == "offset" else tile_type(None, pointers.offsets.shape))
-    step = arrays.integer_index(b, as_signed(b, step))
+    step = indexing.integer_index(b, as_signed(b, step))
     return replace(pointers, offsets=b.apply("add", pointers.offsets, step))
 
 
@@ -155,7 +156,7 @@ def _atomic_tile(call: Call) -> Marker:
     view = tiling.view
     update = call.argument(1, tile_type(view.dtype, tiling.shape))
     whole_tensor(call, view)
-    indices = tiles.element_indices(b, tile_window(call, tiling, 2, write=True))
+    indices = tile_indices.element_indices(b, tile_window(call, tiling, 2, write=True))
     access = tiles.scattered(b, view, indices, True, write=True)
     arrays.atomic(b, _operation(call, 3, view.dtype), access, [update], *_scope_and_order(call, 4))
     return TOKEN

@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from playground.diagnostics import OwnershipError, count_of
-from playground.frontend.builtins.tiles import PADDINGS, Padding
+from playground.frontend.core import indexing, tiles
+from playground.frontend.core.builtins.tiles import PADDINGS, Padding
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.loops import steps_of
 from playground.frontend.rust.places import conform, part_of
 from playground.frontend.rust.types import Named, argument_of
 from playground.frontend.rust.values import UNIT, Array, Marker, Range
-from playground.ir import arrays, ops, tiles
+from playground.ir import arrays, ops, tile_indices
 from playground.ir.types import Shape, i32
 from playground.ir.values import Field, Value, View
 
@@ -152,7 +153,7 @@ def _permuted(call: Call, position: int, view: View) -> View:
     if call.argument(position) == Marker("dim_map", "Identity"):
         return view
     axes = tiles.require_permutation(call.b, extents(call, position, "Array").known, view.rank)
-    return arrays.permuted(whole_tensor(call, view), axes, view.name)
+    return indexing.permuted(whole_tensor(call, view), axes, view.name)
 
 
 @DIALECT.method(View, "partition", "partition_permuted", "partition_full_mut")
@@ -199,7 +200,7 @@ def _make_strided(call: Call) -> Tiling:
             "a strided view takes a positive step and a place for each axis from its type",
             "As in let v: StridedView<f32, { [64] }, { [1] }, { [0] }> = ...",
         )
-    view = arrays.permuted(view, tiles.require_permutation(call.b, axes, view.rank), view.name)
+    view = indexing.permuted(view, tiles.require_permutation(call.b, axes, view.rank), view.name)
     return Tiling(view, _shape_for(call, 1, view), padding=_padding(call), steps=steps)
 
 
@@ -303,7 +304,7 @@ def _raw_access(call: Call) -> Any:
 def tile_counts(call: Call, tiling: Tiling | Mapped) -> list[Value]:
     piece = tiling.view.buffers[0].piece if isinstance(tiling, Tiling) and tiling.counts_from_piece else None
     lengths = tuple(map(call.b.index, piece)) if piece else tiling.view.shape
-    return [tiles.tile_count(call.b, *pair) for pair in zip(lengths, tiling.shape, strict=True)]
+    return [tile_indices.tile_count(call.b, *pair) for pair in zip(lengths, tiling.shape, strict=True)]
 
 
 @DIALECT.function("num_tiles")

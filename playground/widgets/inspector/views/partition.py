@@ -10,7 +10,7 @@ import numpy as np
 
 from playground.diagnostics import count_of
 from playground.ir import ops
-from playground.ir.tiles import PIECE_NUMBER
+from playground.ir.tile_indices import PIECE_NUMBER
 from playground.ir.types import Array, Buffer, Shape, ceil_div
 from playground.simulator.journal import Use
 from playground.tracing.trace import TracedArray

@@ -1,0 +1,424 @@
+"""A block's place in the grid, and the loading, making and reshaping of tiles."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from playground.diagnostics import count_of
+from playground.frontend.core import indexing, ownership, tile_algebra, tiles
+from playground.frontend.core.builder import Builder
+from playground.frontend.core.items import Namespace
+from playground.frontend.core.native import NATIVE
+from playground.ir import arrays, ops, tile_indices
+from playground.ir.types import DType, Number, Shape, f32, i32
+from playground.ir.values import Operand, Value, View
+
+from .table import MEMBERS, TABLE, Indices, builtin, flatten, is_number
+
+Padding = Literal["zero", "neg_zero", "nan", "pos_inf", "neg_inf", "undetermined"]
+AxisOrder = Literal["C", "F"] | Shape
+
+PADDINGS: dict[str, Number] = {
+    "zero": 0,
+    "undetermined": 0,
+    "neg_zero": -0.0,
+    "nan": math.nan,
+    "pos_inf": math.inf,
+    "neg_inf": -math.inf,
+}
+TABLE.update({f"PaddingMode.{mode.upper()}": mode for mode in PADDINGS})
+
+
+def _padding(b: Builder, mode: Padding | None) -> Number | None:
+    """None stands for an overhang that holds no data. cuTile leaves it undetermined, which zero satisfies."""
+    if mode in (None, "undetermined") and b.semantics is NATIVE:
+        return None
+    return PADDINGS[mode or "zero"]
+
+
+def _require_weak(b: Builder, memory_order: str) -> None:
+    if memory_order != "weak":
+        raise b.error(
+            "kernels do not have atomic loads and stores of tiles",
+            "Give the order to an atomic: atomic_add(array, indices, 0) reads, and atomic_xchg writes.",
+        )
+
+
+def _grid_axis(b: Builder, axis: int) -> int:
+    if axis not in (0, 1, 2):
+        raise b.error(f"the grid has axes 0, 1 and 2, but not {axis}")
+    return axis
+
+
+@builtin("bid", track="tile", doc="This block's index along an axis of the grid.")
+def _bid(b: Builder, axis: int) -> Value:
+    return tiles.block_index(b, _grid_axis(b, axis))
+
+
+@builtin("num_blocks", track="tile", doc="The grid's length along an axis.")
+def _num_blocks(b: Builder, axis: int) -> Value:
+    return b.special(f"gridDim.{'xyz'[_grid_axis(b, axis)]}")
+
+
+def _ordered(b: Builder, array: View, order: AxisOrder) -> View:
+    if order == "C":
+        return array
+    axes = range(array.rank - 1, -1, -1) if isinstance(order, str) else order
+    return indexing.permuted(array, tiles.require_permutation(b, axes, array.rank), array.name)
+
+
+def _shape_for(b: Builder, array: View, shape: Shape) -> Shape:
+    if len(shape) != array.rank:
+        raise b.error(f"{array.name} has {count_of(array.rank, 'dimension')}, but the tile has shape {shape}")
+    return tiles.require_tile_shape(b, shape)
+
+
+@builtin(
+    "num_tiles",
+    track="tile",
+    doc="How many tiles of `shape` cover the array along an axis, the last perhaps in part.",
+)
+def _num_tiles(b: Builder, array: View, axis: int, shape: Shape, order: AxisOrder = "C") -> Operand:
+    shape, axis = _shape_for(b, array, shape), tiles.normalise_axis(b, axis, array.rank)
+    return b.as_size(tile_indices.tile_count(b, _ordered(b, array, order).shape[axis], shape[axis]))
+
+
+@builtin(
+    "load",
+    track="tile",
+    doc=(
+        "The tile at `index`, which counts tiles. A tile wholly outside the array is a fault. What "
+        "overhangs holds no data, unless `padding_mode` fills it: zero, neg_zero, nan, pos_inf or "
+        "neg_inf. `order` permutes the array's axes first."
+    ),
+)
+def _load(
+    b: Builder,
+    array: View,
+    index: Indices,
+    shape: Shape,
+    *,
+    order: AxisOrder = "C",
+    padding_mode: Padding | None = None,
+    memory_order: str = "weak",
+    memory_scope: str = "none",
+) -> Value:
+    _require_weak(b, memory_order)
+    view = _ordered(b, array, order)
+    if not shape:
+        return arrays.load(b, indexing.element(b, view, index, write=False))
+    return tiles.load(b, tiles.window(b, view, index, shape, write=False), _padding(b, padding_mode))
+
+
+@builtin(
+    "store",
+    track="tile",
+    doc="Writes a tile of a Mut array at `index`, which counts tiles. What overhangs is dropped.",
+)
+def _store(
+    b: Builder,
+    array: View,
+    index: Indices,
+    tile: Value,
+    *,
+    order: AxisOrder = "C",
+    memory_order: str = "weak",
+    memory_scope: str = "none",
+) -> None:
+    _require_weak(b, memory_order)
+    view = _ordered(b, array, order)
+    if tile.shape:
+        tiles.store(b, tiles.window(b, view, index, tile.shape, write=True), tile)
+    else:
+        arrays.store(b, indexing.element(b, view, index, write=True), tile)
+
+
+@builtin(
+    "load_tile_like",
+    track="tile",
+    doc=(
+        "The tile of `array` that lies where this block's piece of the Partition `like` does. An array "
+        "that is shorter than `like` needs a `padding_mode`."
+    ),
+)
+def _load_tile_like(b: Builder, array: View, like: View, *, padding_mode: Padding | None = None) -> Value:
+    shape = tiles.piece_shape(b, like)
+    if array.rank != len(shape):
+        raise b.error(
+            f"{array.name} has {count_of(array.rank, 'dimension')}, but {like.name} has {len(shape)}",
+            f"Use load({array.name}, index, shape) for a tile of another rank, and let it broadcast.",
+        )
+    source: ops.Window
+    if array.buffers[0].piece == shape:
+        source = tiles.own_window(b, array)
+    else:
+        index = [tiles.block_index(b, axis) for axis in range(len(shape))]
+        source = tiles.window(b, array, index, shape, write=False)
+    return tiles.load(b, source, _padding(b, padding_mode), at_least=like.shape)
+
+
+@builtin(
+    "load_at",
+    track="tile",
+    doc=(
+        "The tile whose corner is at an element offset. Whatever lies outside the array, on any side, is "
+        "padded."
+    ),
+)
+def _load_at(
+    b: Builder, array: View, offset: Indices, shape: Shape, *, padding_mode: Padding = "zero"
+) -> Value:
+    return tiles.load(b, tiles.window_at(b, array, offset, shape, write=False), _padding(b, padding_mode))
+
+
+@builtin(
+    "store_at",
+    track="tile",
+    doc="Writes a tile of a Mut array at an element offset. Whatever lies outside is dropped.",
+)
+def _store_at(b: Builder, array: View, offset: Indices, tile: Value) -> None:
+    tiles.store(b, tiles.window_at(b, array, offset, tile.shape, write=True), tile)
+
+
+@builtin(".slice", member_of=(View,), track="tile")
+def _slice(b: Builder, array: View, axis: int, start: Operand, stop: Operand) -> View:
+    before = [indexing.Slice()] * tiles.normalise_axis(b, axis, array.rank)
+    return indexing.subview(b, array, [*before, indexing.Slice(start, stop)], b.span.text)
+
+
+@builtin(
+    ".load",
+    member_of=(View,),
+    track="tile",
+    doc="The piece's present contents; or, with an index that counts tiles of `shape`, a part of it.",
+)
+def _load_piece(
+    b: Builder,
+    partition: View,
+    index: Indices | None = None,
+    shape: Shape | None = None,
+    *,
+    padding_mode: Padding | None = None,
+) -> Value:
+    if index is None and shape is None:
+        return tiles.load(b, tiles.own_window(b, partition), _padding(b, padding_mode))
+    if index is None or shape is None:
+        raise b.error(
+            "a part of the piece needs both an index and a shape", "As in z.load((0, j), (16, 64))."
+        )
+    return tiles.load(b, tiles.own_sub_window(b, partition, index, shape), _padding(b, padding_mode))
+
+
+@builtin(
+    ".store",
+    member_of=(View,),
+    track="tile",
+    doc="Writes the piece, or with an index a part of it. What overhangs is dropped.",
+)
+def _store_piece(b: Builder, partition: View, tile: Operand, index: Indices | None = None) -> None:
+    if partition.buffers[0].role == "Tensor":
+        raise ownership.refuse_write_to_tensor(b, partition.name)
+    if index is None:
+        tiles.store(b, tiles.own_window(b, partition), tile)
+    else:
+        tiles.store(
+            b, tiles.own_sub_window(b, partition, index, b.value(tile).shape or (1,) * partition.rank), tile
+        )
+
+
+@builtin(".get_raw_memory", member_of=(View,), track="tile")
+def _raw_memory(b: Builder, array: View) -> None:
+    raise b.error("kernels do not have access to an array's raw memory", "Use gather, scatter or load_at.")
+
+
+@dataclass(frozen=True)
+class TiledView(Namespace):
+    """An array with the shape, the spacing and the padding of its tiles."""
+
+    array: View
+    shape: Shape
+    steps: Shape
+    padding: Number | None
+
+    def __str__(self) -> str:
+        return f"a tiled view of {self.array.name}"
+
+    def member(self, name: str) -> Any:
+        if name in MEMBERS[TiledView]:
+            return MEMBERS[TiledView][name].bind(self)
+        return {"dtype": self.array.dtype, "tile_shape": self.shape, "traversal_steps": self.steps}.get(name)
+
+    def window(self, b: Builder, index: Indices, write: bool) -> ops.Window:
+        return tiles.window(b, self.array, index, self.shape, write, self.steps)
+
+
+MEMBERS[TiledView] = {}
+
+
+@builtin(".tiled_view", member_of=(View,), track="tile")
+def _tiled_view(
+    b: Builder,
+    array: View,
+    tile_shape: Shape,
+    *,
+    padding_mode: Padding | None = None,
+    traversal_steps: Shape | None = None,
+) -> TiledView:
+    ownership.require_whole_array(b, array, write=False)
+    shape = _shape_for(b, array, tile_shape)
+    steps = shape if traversal_steps is None else traversal_steps
+    if len(steps) != array.rank or not all(0 < step < 2**31 for step in steps):
+        raise b.error(
+            f"traversal_steps needs one positive step for each axis of {array.name}, but is {steps}"
+        )
+    return TiledView("TiledView.", "TiledView", array, shape, steps, _padding(b, padding_mode))
+
+
+@builtin(".num_tiles", member_of=(TiledView,))
+def _tiles_in_view(b: Builder, view: TiledView, axis: int) -> Operand:
+    axis = tiles.normalise_axis(b, axis, view.array.rank)
+    return b.as_size(tile_indices.tile_count(b, view.array.shape[axis], view.steps[axis]))
+
+
+@builtin(".load", member_of=(TiledView,))
+def _load_from_view(b: Builder, view: TiledView, index: Indices) -> Value:
+    return tiles.load(b, view.window(b, index, write=False), view.padding)
+
+
+@builtin(".store", member_of=(TiledView,))
+def _store_in_view(b: Builder, view: TiledView, index: Indices, tile: Operand) -> None:
+    tiles.store(b, view.window(b, index, write=True), tile)
+
+
+def _atomic_store(operation: str) -> Callable[..., None]:
+    def store(b: Builder, view: TiledView, index: Indices, update: Operand) -> None:
+        indices = tile_indices.element_indices(b, view.window(b, index, write=True))
+        access = tiles.scattered(b, view.array, indices, True, write=True)
+        arrays.atomic(b, operation, access, [update], "device", "acq_rel")
+
+    return store
+
+
+for _operation in ("add", "min", "max", "and", "or", "xor"):
+    builtin(f".atomic_store_{_operation}", member_of=(TiledView,))(_atomic_store(_operation))
+
+
+@builtin("full", track="tile", doc="A tile whose elements are all `fill_value`.")
+def _full(b: Builder, shape: Shape, fill_value: Operand, dtype: DType | None = None) -> Value:
+    return tiles.full(b, shape, fill_value, dtype or b.value(fill_value).dtype)
+
+
+@builtin("zeros", track="tile", doc="A tile of zeros.")
+def _zeros(b: Builder, shape: Shape, dtype: DType = f32) -> Value:
+    return tiles.full(b, shape, 0, dtype)
+
+
+@builtin("ones", track="tile", doc="A tile of ones.")
+def _ones(b: Builder, shape: Shape, dtype: DType = f32) -> Value:
+    return tiles.full(b, shape, 1, dtype)
+
+
+@builtin("arange", track="tile", doc="The tile start, start + step, and so on, of `size` elements.")
+def _arange(
+    b: Builder, size: int, dtype: DType | None = None, *, start: Operand = 0, step: Operand = 1
+) -> Value:
+    if dtype is None and b.semantics.has_exact_integers:
+        numbers = b.make(ops.Iota, b.size_type(i32).reshaped(tiles.require_tile_shape(b, (size,))), 0)
+        for name, operand, neutral in (("mul", step, 1), ("add", start, 0)):
+            if operand != neutral:
+                numbers = b.semantics.operate(b, name, (numbers, operand))
+        return numbers
+    dtype = dtype or i32
+    numbers = b.cast(tile_indices.iota(b, tiles.require_tile_shape(b, (size,))), dtype)
+    if (start, step) == (0, 1):
+        return numbers
+    return b.apply("add", b.apply("mul", numbers, b.cast(step, dtype)), b.cast(start, dtype))
+
+
+@builtin("astile", track="tile")
+def _astile(b: Builder, value: Any, dtype: DType | None = None) -> Value:
+    """A tile of a number, or of nested tuples of numbers."""
+    leaves = flatten(value)
+    if not leaves or not all(map(is_number, leaves)):
+        raise b.error("astile() needs a number, or tuples of numbers")
+    dtype = dtype or b.joined_type(leaves).dtype
+    if not isinstance(value, tuple):
+        return b.cast(value, dtype)
+    return tile_algebra.cat(b, [_expand_dims(b, _astile(b, item, dtype), 0) for item in value], 0)
+
+
+@builtin(".item", member_of=(Value,), track="tile")
+def _item(b: Builder, x: Value) -> Value:
+    return b.reshape(x, ())
+
+
+@builtin(
+    "extract", ".extract", member_of=(Value,), track="tile", doc="A part of a tile. The index counts parts."
+)
+def _extract(b: Builder, x: Value, index: Indices, shape: Shape) -> Value:
+    return tile_algebra.extract(b, x, index, shape)
+
+
+@builtin(
+    "insert",
+    ".insert",
+    member_of=(Value,),
+    track="tile",
+    doc="A copy of a tile with one part replaced. The index counts parts.",
+)
+def _insert(b: Builder, x: Value, index: Indices, value: Value) -> Value:
+    return tile_algebra.insert(b, x, index, value)
+
+
+@builtin("cat", "concatenate", track="tile", doc="Joins 2, 4, 8... tiles of one shape.")
+def _cat(b: Builder, tiles: tuple[Value, ...], axis: int = 0) -> Value:
+    return tile_algebra.cat(b, tiles, axis)
+
+
+@builtin(
+    "reshape",
+    ".reshape",
+    member_of=(Value,),
+    track="tile",
+    doc="The same elements, in row-major order, in another shape. One length may be -1.",
+)
+def _reshape(b: Builder, x: Value, shape: Shape, *more: int) -> Value:
+    return tiles.reshape(b, x, shape + more)
+
+
+@builtin("expand_dims", track="tile", doc="Adds an axis of length one, as x[:, None] does.")
+def _expand_dims(b: Builder, x: Value, axis: int) -> Value:
+    axis = tiles.normalise_axis(b, axis, len(x.shape) + 1)
+    return b.reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
+
+
+@builtin("broadcast_to", track="tile", doc="Repeats a tile along its axes of length one.")
+def _broadcast_to(b: Builder, x: Value, shape: Shape) -> Value:
+    return b.broadcast(x, tiles.require_tile_shape(b, shape))
+
+
+@builtin("permute", ".permute", member_of=(Value,), track="tile", doc="Reorders a tile's axes.")
+def _permute(b: Builder, x: Value, axes: Shape, *more: int) -> Value:
+    return tiles.permute(b, x, axes + more)
+
+
+@builtin(
+    "transpose",
+    ".transpose",
+    member_of=(Value,),
+    track="tile",
+    doc="Swaps two axes, which must be named unless the tile has just two.",
+)
+def _transpose(b: Builder, x: Value, axis0: int | None = None, axis1: int | None = None) -> Value:
+    rank = len(x.shape)
+    if axis0 is None or axis1 is None:
+        if rank != 2 or axis0 is not None or axis1 is not None:
+            raise b.error(
+                f"name the two axes to swap in a tile of shape {x.shape}", "As in transpose(x, 0, 1)."
+            )
+        axis0, axis1 = 0, 1
+    first, second = (tiles.normalise_axis(b, axis, rank) for axis in (axis0, axis1))
+    return tiles.permute(b, x, [{first: second, second: first}.get(axis, axis) for axis in range(rank)])

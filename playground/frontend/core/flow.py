@@ -1,0 +1,441 @@
+"""Builds branches and loops, and merges what names hold where run-time paths meet.
+
+A front end keeps a plain dict from names to items: values, literals, views, tuples of these, or
+anything else that exists only at compile time. Where paths meet, `join` makes a plan for each
+name: the item itself if all paths agree on it, else the same structure with variables for leaves.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from typing import Any, ClassVar, Self
+
+from playground.ir import ops
+from playground.ir.builder import Builder
+from playground.ir.types import Type, next_serial
+from playground.ir.values import FALSE, NO_TICKET, Address, Fragment, Value, Variable, View
+
+Names = dict[str, Any]
+
+_MOST_PASSES = 16
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """Stands for anything that depends on arguments not given yet, and absorbs what it meets."""
+
+    # It may turn out to be a compile-time constant.
+    maybe_constant: bool = False
+
+
+def absorb(items: Iterable[object]) -> Unknown:
+    """The result of an operation on items of which some are unknown."""
+    return Unknown(
+        all(
+            item.maybe_constant if isinstance(item, Unknown) else not isinstance(item, Value)
+            for item in items
+        )
+    )
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """A name whose paths disagree. That is an error only if the name is used."""
+
+    first: str
+    second: str
+
+
+class _Absent:
+    def __str__(self) -> str:
+        return "nothing"
+
+
+# A part that is never used on this path, such as the payload of a `None`. It yields to any other.
+ABSENT: Any = _Absent()
+
+
+@dataclass(frozen=True)
+class Composite:
+    """An item of a front end's own. Its `varying` fields may differ between paths, and the rest may not."""
+
+    varying: ClassVar[tuple[str, ...]] = ()
+
+    def parts(self) -> tuple[Any, ...]:
+        return tuple(getattr(self, name) for name in self.varying)
+
+    def with_parts(self, parts: Iterable[Any]) -> Self:
+        return replace(self, **dict(zip(self.varying, parts, strict=True)))
+
+    def adopt(self, item: Any) -> Any:
+        """What another kind of item becomes where it joins this one, as a real number does a complex one."""
+        return item
+
+    def is_like(self, other: object) -> bool:
+        fixed = (part.name for part in fields(self) if part.name not in self.varying)
+        return type(other) is type(self) and all(getattr(self, n) == getattr(other, n) for n in fixed)
+
+
+@dataclass(frozen=True)
+class Edge:
+    """The end of a region, from which control goes to a meeting point."""
+
+    region: ops.Region
+    names: Names
+
+
+@dataclass
+class LoopExits:
+    target: ops.Target = field(default_factory=ops.Target)
+    breaks: list[Edge] = field(default_factory=list)
+    repeats: list[Edge] = field(default_factory=list)
+
+
+def describe(item: object) -> str:
+    """What an item is, in words for a message."""
+    if isinstance(item, Value):
+        return f"a tile of {item.dtype} with shape {item.shape}" if item.shape else f"a scalar {item.dtype}"
+    if isinstance(item, View):
+        return f"a {item.rank}-D {item.space} array of {item.dtype}"
+    if isinstance(item, tuple):
+        return f"a tuple of {len(item)}"
+    if isinstance(item, bool | int | float):
+        return f"the number {item!r}" if abs(item) < 1e30 else "a number"
+    return "a string" if isinstance(item, str) else str(item)
+
+
+class _Joiner:
+    def __init__(self, b: Builder, name: str, first_local: int, unset: bool) -> None:
+        self.b = b
+        self.name = name
+        self.first_local = first_local
+        self.unset = unset
+
+    def join(self, items: Sequence[Any], force: bool = False) -> Any:
+        items = [item for item in items if item is not ABSENT] or items
+        if (model := next((item for item in items if isinstance(item, Composite)), None)) is not None:
+            items = [model.adopt(item) for item in items]
+        first = items[0]
+        if unknown := [item for item in items if isinstance(item, Unknown)]:
+            return first if all(item is first for item in items) else absorb(unknown)
+        if conflicts := [item for item in items if isinstance(item, Conflict)]:
+            return conflicts[0]
+        if all(isinstance(item, Value | bool | int | float) for item in items):
+            return self._numbers(items, force)
+        if all(isinstance(item, tuple) and len(item) == len(first) for item in items):
+            parts = [self.join(column, force) for column in zip(*items, strict=True)]
+            conflicts = [part for part in parts if isinstance(part, Conflict)]
+            return conflicts[0] if conflicts else same_kind_of_tuple(first, parts)
+        if isinstance(first, Composite) and all(map(first.is_like, items)):
+            if self._holds_local(first.with_parts([None] * len(first.varying))):
+                return Conflict(describe(first), "nothing")
+            joined = self.join([item.parts() for item in items], force)
+            return joined if isinstance(joined, Conflict) else first.with_parts(joined)
+        if all(isinstance(item, View) and describe(item) == describe(first) for item in items):
+            return self._views(items)
+        if all(isinstance(item, Fragment) and describe(item) == describe(first) for item in items):
+            return replace(first, registers=self.join([item.registers for item in items], force))
+        if all(type(item) is type(first) and item == first for item in items):
+            # What was computed on one path does not outlive it, and only the kinds above become variables.
+            return Conflict(describe(first), "nothing") if self._holds_local(first) else first
+        return _conflict(items)
+
+    def _numbers(self, items: Sequence[Any], force: bool) -> Any:
+        first = items[0]
+        if not force and all(_same(item, first) for item in items) and not self._is_local(first):
+            return first
+        types = [item.type if isinstance(item, Value) else None for item in items]
+        is_weak_float = types[0] is not None and types[0].weak and types[0].dtype.is_float
+        if all(found is not None and found == types[0] for found in types) and not is_weak_float:
+            # A variable that may be unset may hold zero, which is not the thread's own index.
+            return Variable(replace(first.type, witness=None) if self.unset else first.type, self.name)
+        if any(found and found.points_to for found in types):
+            buffers = dict.fromkeys(buffer for item in items for buffer in item.type.points_to)
+            return Variable(Type(first.dtype, points_to=tuple(buffers)), self.name)
+        shapes = {found.shape if found else () for found in types}
+        stated = {found.dtype for found in types if found and not found.weak}
+        kinds = {found.dtype.is_float for found in types if found}
+        # Tiles must agree, except that a weak one yields.
+        if shapes != {()} and (len(shapes) > 1 or len(stated) > 1 or len(kinds) > 1):
+            return _conflict(items)
+        return Variable(self.b.joined_type(items).reshaped(shapes.pop()), self.name)
+
+    def _is_local(self, item: object) -> bool:
+        if isinstance(item, Variable):
+            return True
+        if not isinstance(item, Value) or isinstance(item, Address):
+            return False
+        return item.constant is None and item.serial >= self.first_local
+
+    def _holds_local(self, item: object) -> bool:
+        if isinstance(item, Value):
+            return self._is_local(item)
+        if isinstance(item, View | tuple):
+            return any(map(self._holds_local, _parts(item)))
+        if is_dataclass(item) and not isinstance(item, type):
+            return any(self._holds_local(getattr(item, part.name)) for part in fields(item))
+        return False
+
+    def _views(self, views: Sequence[View]) -> View:
+        def part(suffix: str, values: Iterable[Any]) -> Any:
+            return _Joiner(self.b, f"{self.name}_{suffix}", self.first_local, self.unset).join(list(values))
+
+        joined = View(
+            views[0].name if len({view.name for view in views}) == 1 else self.name,
+            part("data", (view.base for view in views)),
+            part("offset", (view.offset for view in views)),
+            part("shape", (view.shape for view in views)),
+            part("stride", (view.strides for view in views)),
+            part("valid", (view.valid for view in views)),
+            # A tile that some path has not waited for needs a variable, whose zero is no ticket.
+            _Joiner(self.b, f"{self.name}_ticket", self.first_local, self.unset).join(
+                [view.ticket for view in views], self.unset and views[0].ticket is not NO_TICKET
+            ),
+        )
+        if self.unset and any(_variables(joined)):
+            # Variables start at zero, so a view that was never assigned is never accessed.
+            return replace(joined, valid=Variable(FALSE.type, f"{self.name}_valid"))
+        return joined
+
+
+def same_kind_of_tuple(model: tuple[Any, ...], parts: Iterable[Any]) -> tuple[Any, ...]:
+    make: Callable[[Iterable[Any]], tuple[Any, ...]] = getattr(model, "_make", tuple)
+    return make(parts)
+
+
+def _same(a: object, b: object) -> bool:
+    if isinstance(a, Value) and isinstance(b, Value):
+        return a is b or (a.constant is not None and a.type == b.type and _same(a.constant, b.constant))
+    return type(a) is type(b) and repr(a) == repr(b)
+
+
+def _conflict(items: Sequence[object]) -> Conflict:
+    first, *others = dict.fromkeys(describe(item) for item in items)
+    return Conflict(first, others[0] if others else "something else")
+
+
+def _parts(item: Any) -> tuple[Any, ...]:
+    if isinstance(item, View):
+        return item.base, item.offset, item.shape, item.strides, item.valid, item.ticket
+    if isinstance(item, Fragment):
+        return (item.registers,)
+    if isinstance(item, Composite):
+        return item.parts()
+    return item if isinstance(item, tuple) else ()
+
+
+def _variables(plan: Any) -> Iterable[Variable]:
+    if isinstance(plan, Variable):
+        yield plan
+    for part in _parts(plan):
+        yield from _variables(part)
+
+
+def _outline(plan: Any) -> Any:
+    """A plan without the identity of its variables, to tell when a loop's types have settled."""
+    if isinstance(plan, Variable):
+        return replace(plan.type, points_to=()), frozenset(plan.type.points_to)
+    if isinstance(plan, View | Fragment | Composite | tuple):
+        return tuple(_outline(part) for part in _parts(plan))
+    return Conflict if isinstance(plan, Conflict) else repr(plan) if isinstance(plan, float) else plan
+
+
+def _assign(b: Builder, plan: Any, item: Any, current: Any = None) -> None:
+    """Emits the assignments that make `plan` hold `item`. It holds `current` already."""
+    if item is ABSENT:
+        return
+    if isinstance(plan, Variable):
+        if item is not current:
+            b.emit(ops.Assign, plan, b.coerce(item, plan.dtype))
+        return
+    held, item = _parts(current), plan.adopt(item) if isinstance(plan, Composite) else item
+    for position, part in enumerate(_parts(plan)):
+        _assign(b, part, _parts(item)[position], held[position] if held else None)
+
+
+def _read(b: Builder, plan: Any) -> Any:
+    if isinstance(plan, Variable):
+        return b.make(ops.Read, plan.type, plan)
+    if isinstance(plan, View):
+        return View(plan.name, *(_read(b, part) for part in _parts(plan)))
+    if isinstance(plan, Fragment):
+        return replace(plan, registers=_read(b, plan.registers))
+    if isinstance(plan, Composite):
+        return plan.with_parts(_read(b, part) for part in plan.parts())
+    return same_kind_of_tuple(plan, (_read(b, part) for part in plan)) if isinstance(plan, tuple) else plan
+
+
+def _assign_on(b: Builder, edge: Edge, plans: Names, current: Names) -> None:
+    jump = [edge.region.pop()] if edge.region and isinstance(edge.region[-1], ops.JUMPS) else []
+    with b.inside(edge.region), b.at(edge.region[-1].span if edge.region else b.span):
+        for name, plan in plans.items():
+            if name in edge.names:
+                _assign(b, plan, edge.names[name], current.get(name))
+    edge.region.extend(jump)
+
+
+def _declare(b: Builder, plans: Names, edges: Sequence[Edge]) -> None:
+    for name, plan in plans.items():
+        for variable in _variables(plan):
+            b.emit(ops.Declare, variable, unset=any(name not in edge.names for edge in edges))
+
+
+def meet(b: Builder, edges: Sequence[Edge], first_local: int, emit: Callable[[], object]) -> Names | None:
+    """Emits a construct whose `edges` meet after it. Returns what names hold there, if it is reached."""
+    plans: Names = {}
+    every: Names = {}
+    for edge in edges:
+        every |= edge.names
+    for name in _touched(every, edges, first_local):
+        items = [edge.names[name] for edge in edges if name in edge.names]
+        # Even a constant needs a variable if some path skips it, so that reading it there is a fault.
+        unset = len(items) < len(edges)
+        plans[name] = _Joiner(b, name, first_local, unset).join(items, force=unset)
+    _declare(b, plans, edges)
+    for edge in edges:
+        _assign_on(b, edge, plans, {})
+    emit()
+    return every | {name: _read(b, plan) for name, plan in plans.items()} if edges else None
+
+
+def _touched(every: Names, edges: Sequence[Edge], first_local: int) -> list[str]:
+    """Leaves out the numbers that no path changed, which in a long kernel are nearly all of its names."""
+    kept = {
+        name
+        for name, item in every.items()
+        if (kind := type(item)) is int or kind is float or (kind is Value and item.serial < first_local)
+    }
+    for edge in edges:
+        kept = {name for name in kept if edge.names.get(name) is every[name]}
+    return [name for name in every if name not in kept]
+
+
+Arm = Callable[[], Names | None]
+
+
+def branch(b: Builder, condition: Value, then: Arm, otherwise: Arm) -> Names | None:
+    """An `if`. Each arm builds its ops and returns its names, or None if it has jumped away."""
+    first_local = next_serial()
+    regions: list[ops.Region] = [[], []]
+    edges = []
+    for region, arm in zip(regions, (then, otherwise), strict=True):
+        with b.inside(region):
+            if (names := arm()) is not None:
+                edges.append(Edge(region, names))
+    return meet(b, edges, first_local, lambda: b.emit(ops.If, condition, *regions))
+
+
+def choose(b: Builder, condition: Value, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    """A conditional expression. Arms that are harmless to evaluate become a select."""
+    first_local = next_serial()
+    edges = []
+    for arm in (then, otherwise):
+        with b.inside([]) as region:
+            edges.append(Edge(region, {"chosen": arm()}))
+    items = [edge.names["chosen"] for edge in edges]
+    scalars = all(
+        isinstance(item, bool | int | float) or (isinstance(item, Value) and not item.shape) for item in items
+    )
+    if scalars and all(isinstance(op, ops.Pure) for edge in edges for op in edge.region):
+        b.region.extend(op for edge in edges for op in edge.region)
+        return b.select(condition, items[0], items[1], b.selected_type(items))
+    names = meet(b, edges, first_local, lambda: b.emit(ops.If, condition, edges[0].region, edges[1].region))
+    assert names is not None
+    return names["chosen"]
+
+
+def block(b: Builder, body: Callable[[ops.Target, list[Edge]], Names | None]) -> Names | None:
+    """Code that may be left early: `body` adds an edge to the list for each Break that it emits."""
+    first_local = next_serial()
+    target, edges = ops.Target(), list[Edge]()
+    with b.inside([]) as region:
+        at_end = body(target, edges)
+    if edges and edges[-1].region is region:
+        # A jump to the very next op is no jump.
+        region.pop()
+        at_end = edges.pop().names
+    if not edges and at_end is not None:
+        b.region.extend(region)
+        return at_end
+    if at_end is not None:
+        edges.append(Edge(region, at_end))
+    return meet(b, edges, first_local, lambda: b.emit(ops.Block, target, region))
+
+
+def loop(
+    b: Builder,
+    names: Names,
+    assigned: Iterable[str],
+    body: Callable[[Names, LoopExits], Names | None],
+    emit: Callable[[ops.Target, ops.Region], ops.Op],
+) -> Names | None:
+    """A loop. `body` is built again until the types of the names that it assigns stop changing."""
+    first_local = next_serial()
+    assigned = list(assigned)
+    plans = {
+        n: _Joiner(b, n, first_local, False).join([names[n]], force=True) for n in assigned if n in names
+    }
+    declared_before = len(b.declared)
+    for _ in range(_MOST_PASSES):
+        del b.declared[declared_before:]
+        exits = LoopExits()
+        with b.inside([]) as region:
+            current = {name: _read(b, plan) for name, plan in plans.items()}
+            if (at_end := body(names | current, exits)) is not None:
+                exits.repeats.append(Edge(region, at_end))
+        edges = exits.repeats + exits.breaks
+        afterwards = _widen(b, plans, names, assigned, edges, first_local)
+        # What a `break` gives a number is no reason for it to have another type inside the loop.
+        repeated = _widen(b, plans, names, assigned, exits.repeats, first_local) if exits.breaks else {}
+        widened = afterwards | {
+            name: plan
+            for name, plan in repeated.items()
+            if name in names and _differ_in_dtype(plan, afterwards[name])
+        }
+        if {n: _outline(p) for n, p in widened.items()} == {n: _outline(p) for n, p in plans.items()}:
+            break
+        plans = widened
+    else:
+        raise b.error("the types of this loop's variables keep changing", "Give each a type before the loop.")
+    own = {name: plan for name, plan in afterwards.items() if _differ_in_dtype(plans[name], plan)}
+    entry = Edge(b.region, names)
+    for each in (plans, own):
+        _declare(b, each, [entry])
+        for name, plan in each.items():
+            if name in names:
+                _assign(b, plan, names[name])
+    for edge in edges:
+        is_break = any(edge is other for other in exits.breaks)
+        _assign_on(b, edge, {n: p for n, p in plans.items() if not (is_break and n in own)}, current)
+        _assign_on(b, edge, own, {})
+    if isinstance(emit(exits.target, region), ops.Loop) and not exits.breaks:
+        return None
+    return names | {name: _read(b, plan) for name, plan in (plans | own).items()}
+
+
+def _differ_in_dtype(a: object, b: object) -> bool:
+    return isinstance(a, Variable) and isinstance(b, Variable) and a.dtype is not b.dtype
+
+
+def _widen(
+    b: Builder, plans: Names, entry: Names, assigned: list[str], edges: list[Edge], first_local: int
+) -> Names:
+    widened = {}
+    for name in assigned:
+        items = [edge.names[name] for edge in edges if name in edge.names]
+        if any(_declared_since(item, first_local) for item in items):
+            # Each pass declares such an array anew, so it cannot be carried from one to the next.
+            widened[name] = Conflict("an array declared inside the loop", "nothing")
+        elif items := [plans[name], *items] if name in plans else items:
+            unset = name not in entry
+            widened[name] = _Joiner(b, name, first_local, unset).join(items, force=unset)
+    return widened
+
+
+def _declared_since(item: Any, first_local: int) -> bool:
+    if isinstance(item, View):
+        return any(
+            buffer.space in ("shared", "local") and buffer.serial >= first_local for buffer in item.buffers
+        )
+    return any(_declared_since(part, first_local) for part in _parts(item))

@@ -1,0 +1,282 @@
+"""Builds reductions, scans and matrix products, and cuts and joins tiles."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Literal
+
+from playground.ir import arrays, ops, tile_indices
+from playground.ir.builder import Builder
+from playground.ir.promotion import promote_dtypes
+from playground.ir.types import UNSIGNED, DType, Shape, Type, boolean, f32, f64, i32
+from playground.ir.values import Field, Operand, Value
+
+from . import indexing, tiles
+from .flow import describe
+
+
+def _computed_in(dtype: DType, combine: str) -> tuple[DType, DType]:
+    """The dtype in which elements are combined, and that of the result."""
+    if dtype is boolean and combine in ("add", "mul"):
+        return i32, i32
+    return f32 if dtype.is_half else dtype, dtype
+
+
+def _axes(b: Builder, tile: Value, axes: Sequence[int] | None) -> list[int]:
+    rank = len(tile.shape)
+    found = list(range(rank)) if axes is None else [tiles.normalise_axis(b, axis, rank) for axis in axes]
+    if len(set(found)) < len(found):
+        raise b.error(f"{tuple(axes or ())} names an axis twice")
+    return found
+
+
+def _squeezed(b: Builder, tile: Value, axes: Sequence[int]) -> Value:
+    return b.reshape(tile, tuple(extent for axis, extent in enumerate(tile.shape) if axis not in axes))
+
+
+def reduce(b: Builder, tile: Value, combine: str, axes: Sequence[int] | None, keepdims: bool) -> Value:
+    working, result = _computed_in(tile.dtype, combine)
+    chosen, partial = _axes(b, tile, axes), b.cast(tile, working)
+    if len(chosen) == len(tile.shape) > 1:
+        # One pass over a flat tile goes through shared memory once, and not once for each axis.
+        total = reduce(b, b.reshape(tile, (math.prod(tile.shape),)), combine, None, keepdims=False)
+        return b.broadcast(total, (1,) * len(chosen)) if keepdims else total
+    for axis in chosen:
+        if partial.shape[axis] > 1:
+            shape = (*partial.shape[:axis], 1, *partial.shape[axis + 1 :])
+            partial = b.make(ops.Reduce, Type(working, shape), partial, axis, combine)
+    return b.cast(partial if keepdims else _squeezed(b, partial, chosen), result)
+
+
+def arg_reduce(
+    b: Builder, tile: Value, combine: str, axis: int | None, keepdims: bool, nan_wins: bool
+) -> Value:
+    """The first position of the extreme. Unless they win, NaNs are passed over; all NaNs give 0."""
+    rank = len(tile.shape)
+    along = b.reshape(tile, (math.prod(tile.shape),)) if axis is None else tile
+    axes = [0 if axis is None else tiles.normalise_axis(b, axis, rank)]
+    length = along.shape[axes[0]]
+    is_extreme = b.apply("eq", along, reduce(b, along, combine, axes, keepdims=True))
+    if nan_wins and tile.dtype.is_float:
+        is_nan = b.apply("isnan", along)
+        is_extreme = b.select(reduce(b, is_nan, "or", axes, keepdims=True), is_nan, is_extreme)
+    positions = b.select(is_extreme, tile_indices.iota(b, along.shape, axes[0]), length)
+    first = b.apply("and", reduce(b, positions, "min", axes, keepdims), length - 1)
+    return b.reshape(first, (1,) * rank) if keepdims and axis is None else first
+
+
+def scan(b: Builder, tile: Value, combine: str, axis: int, reverse: bool) -> Value:
+    working, result = _computed_in(tile.dtype, combine)
+    axis = tiles.normalise_axis(b, axis, len(tile.shape))
+    return b.cast(
+        b.make(ops.Scan, Type(working, tile.shape), b.cast(tile, working), axis, combine, reverse), result
+    )
+
+
+# Cutting and joining. Both are a select along a new axis, which costs nothing where that axis lies in
+# registers.
+
+
+def _choose_parts(
+    b: Builder, role: Literal["extracts", "joins"], condition: Value, then: Value, otherwise: Value
+) -> Value:
+    chosen = b.select(condition, then, otherwise)
+    if isinstance(op := b.makers.get(chosen), ops.Elementwise):
+        b.region[-1] = b.makers[chosen] = replace(op, role=role)
+    return chosen
+
+
+def _split(shape: Shape, axis: int, parts: int) -> Shape:
+    return (*shape[:axis], parts, shape[axis] // parts, *shape[axis + 1 :])
+
+
+def _part_indices(b: Builder, tile: Value, index: Sequence[Operand], shape: Shape) -> list[Value]:
+    tiles.require_tile_shape(b, shape)
+    if not len(index) == len(shape) == len(tile.shape) or any(map(int.__gt__, shape, tile.shape)):
+        raise b.error(
+            f"a tile of shape {tile.shape} has no part of shape {shape} at {len(index)} indices",
+            "Give one index for each axis, and a shape that divides the tile's.",
+        )
+    typed = [indexing.scalar_index(b, indexing.integer_index(b, item)) for item in index]
+    for item, whole, length in zip(typed, tile.shape, shape, strict=True):
+        words = f" is out of range: an axis of {whole} holds {whole // length} parts of {length}"
+        exists = arrays.within(b, item, b.value(whole // length))
+        if exists.constant is False:
+            raise b.error(f"part {item.constant}{words}", "The index counts parts, not elements.")
+        b.check(exists, "tile", ("part ", Field(item), words))
+    return typed
+
+
+def extract(b: Builder, tile: Value, index: Sequence[Operand], shape: Shape) -> Value:
+    typed = _part_indices(b, tile, index, shape or (1,) * len(tile.shape))
+    part = tile if tile.dtype is boolean else b.bitcast(tile, UNSIGNED[tile.dtype.itemsize])
+    for axis, (item, whole) in enumerate(zip(typed, tile.shape, strict=True)):
+        if (parts := whole // (shape[axis] if shape else 1)) > 1:
+            split = b.reshape(part, _split(part.shape, axis, parts))
+            chosen = b.apply("eq", tile_indices.iota(b, split.shape, axis), item)
+            alone = _choose_parts(b, "extracts", chosen, split, b.cast(0, part.dtype))
+            part = reduce(b, alone, "or", [axis], keepdims=False)
+    return b.reshape(part if tile.dtype is boolean else b.bitcast(part, tile.dtype), shape)
+
+
+def _repeated(b: Builder, tile: Value, axis: int, times: int) -> Value:
+    spread = b.reshape(tile, (*tile.shape[:axis], 1, *tile.shape[axis:]))
+    spread = b.broadcast(spread, (*tile.shape[:axis], times, *tile.shape[axis:]))
+    return b.reshape(spread, (*tile.shape[:axis], times * tile.shape[axis], *tile.shape[axis + 1 :]))
+
+
+def _part_number(b: Builder, shape: Shape, axis: int, length: int) -> Value:
+    return b.apply("shr", tile_indices.iota(b, shape, axis), length.bit_length() - 1)
+
+
+def insert(b: Builder, tile: Value, index: Sequence[Operand], part: Value) -> Value:
+    part = b.broadcast(b.cast(part, tile.dtype), part.shape or (1,) * len(tile.shape))
+    shape, chosen = part.shape, b.value(True)
+    for axis, item in enumerate(_part_indices(b, tile, index, shape)):
+        part = _repeated(b, part, axis, tile.shape[axis] // shape[axis])
+        chosen = b.both(chosen, b.apply("eq", _part_number(b, tile.shape, axis, shape[axis]), item))
+    return _choose_parts(b, "joins", chosen, part, tile)
+
+
+def cat(b: Builder, parts: Sequence[Value], axis: int) -> Value:
+    shapes = list(dict.fromkeys(part.shape for part in parts))
+    if len(shapes) != 1 or len(parts) & (len(parts) - 1):
+        raise b.error(
+            f"cat() joins 2, 4, 8... tiles of one shape, but is given {len(parts)} with shapes {shapes}",
+            "Each dimension of the result must be a power of two.",
+        )
+    axis = tiles.normalise_axis(b, axis, len(shapes[0]))
+    joined, *others = (_repeated(b, part, axis, len(parts)) for part in parts)
+    for number, other in enumerate(others, 1):
+        chosen = b.apply("eq", _part_number(b, joined.shape, axis, shapes[0][axis]), number)
+        joined = _choose_parts(b, "joins", chosen, other, joined)
+    return joined
+
+
+# Reductions and scans by the user's function. It is given whole tiles of neighbours, the earlier ones first,
+# so it must be associative but need not commute.
+
+Combiner = Callable[[list[Value], list[Value]], list[Value]]
+
+
+def _aligned(b: Builder, parts: Sequence[Value], axis: int) -> tuple[Shape, int, list[Value]]:
+    """The common shape, the axis, and the tiles as (before, axis, after)."""
+    shape = b.common_shape([part.shape for part in parts])
+    axis = tiles.normalise_axis(b, axis, len(shape))
+    flat = (math.prod(shape[:axis]), shape[axis], -1)
+    return shape, axis, [tiles.reshape(b, b.broadcast(part, shape), flat) for part in parts]
+
+
+def _halves(b: Builder, parts: list[Value], runs: int) -> list[list[Value]]:
+    """The first and the second halves of that many runs along axis 1, as (before, runs, half, after)."""
+    before, length, after = parts[0].shape
+    half = (before, runs, length // runs // 2, after)
+    whole = [b.reshape(part, (before, runs, length // runs, after)) for part in parts]
+    return [[extract(b, part, (0, 0, side, 0), half) for part in whole] for side in (0, 1)]
+
+
+def _without_runs(b: Builder, parts: list[Value]) -> list[Value]:
+    return [tiles.reshape(b, part, (part.shape[0], -1, part.shape[-1])) for part in parts]
+
+
+def _step(
+    b: Builder, combine: Combiner, earlier: list[Value], later: list[Value], *, both: bool = True
+) -> list[Value]:
+    """Without `both`, the result is of no interest where `later` holds no data."""
+    return [
+        b.make(ops.Combined, value.type, value, first, second, tuple(earlier), tuple(later) if both else ())
+        for value, first, second in zip(combine(earlier, later), earlier, later, strict=True)
+    ]
+
+
+def reduce_by(
+    b: Builder, parts: Sequence[Value], combine: Combiner, axis: int, keepdims: bool
+) -> list[Value]:
+    shape, axis, totals = _aligned(b, parts, axis)
+    while runs := totals[0].shape[1] // 2:
+        totals = _without_runs(b, _step(b, combine, *_halves(b, totals, runs)))
+    return [b.reshape(total, (*shape[:axis], *[1] * keepdims, *shape[axis + 1 :])) for total in totals]
+
+
+def scan_by(b: Builder, parts: Sequence[Value], combine: Combiner, axis: int, reverse: bool) -> list[Value]:
+    """After each step, `values` are scanned within runs twice as long, and `totals` has each run's total."""
+    shape, axis, values = _aligned(b, parts, axis)
+    given, totals, order = tuple(values), values, -1 if reverse else 1
+    while runs := totals[0].shape[1] // 2:
+        (carry, rest), (done, later) = (_halves(b, items, runs)[::order] for items in (totals, values))
+        later = _step(b, combine, [b.broadcast(item, later[0].shape) for item in carry], later, both=False)
+        values = _without_runs(b, [cat(b, pair[::order], 2) for pair in zip(done, later, strict=True)])
+        totals = _without_runs(b, _step(b, combine, carry, rest))
+    ends = [
+        b.make(ops.Combined, value.type, value, total, value, given, given, None if reverse else 1)
+        for value, total in zip(values, totals, strict=True)
+    ]
+    return [b.reshape(value, shape) for value in ends]
+
+
+# Matrix products
+
+
+def _is_tf32(b: Builder, tile: Value) -> bool:
+    while isinstance(maker := b.makers.get(tile), ops.Reshape | ops.Permute | ops.Broadcast):
+        tile = maker.source
+    return tile in b.rounded_to_tf32
+
+
+def _product_shape(b: Builder, x: Value, y: Value) -> Shape:
+    if min(len(x.shape), len(y.shape)) < 2 or x.shape[-1] != y.shape[-2]:
+        raise b.error(
+            f"tiles of shapes {x.shape} and {y.shape} cannot be multiplied",
+            "A tile of shape (m, k) multiplies one of shape (k, n). Leading axes are a batch.",
+        )
+    return (*b.common_shape([x.shape[:-2], y.shape[:-2]]), x.shape[-2], y.shape[-1])
+
+
+def _accumulator_dtype(operand: DType) -> DType:
+    if operand.is_float:
+        return f64 if operand is f64 else f32
+    return operand if operand.bits >= 32 else i32
+
+
+def mma(b: Builder, x: Value, y: Value, accumulator: Value) -> Value:
+    shape = _product_shape(b, x, y)
+    if accumulator.shape != shape:
+        raise b.error(
+            f"the product has shape {shape}, but the accumulator is {describe(accumulator)}",
+            f"Start it as zeros({shape}, {_accumulator_dtype(x.dtype)}).",
+        )
+    if x.dtype is not y.dtype and not x.dtype.bits == y.dtype.bits == 8:
+        raise b.error(
+            f"mma() multiplies tiles of one dtype, but these hold {x.dtype} and {y.dtype}",
+            "Convert one with .astype().",
+        )
+    if x.dtype.is_float and not accumulator.dtype.is_float:
+        raise b.error(f"products of {x.dtype} cannot be accumulated in {accumulator.dtype}", "Use f32.")
+    working = _accumulator_dtype(x.dtype)
+    if accumulator.dtype.is_float != working.is_float or accumulator.dtype.bits > working.bits:
+        working = _accumulator_dtype(accumulator.dtype)
+    tf32, batches = _is_tf32(b, x) and _is_tf32(b, y), math.prod(shape[:-2])
+
+    def batched(tile: Value) -> Value:
+        if batches == 1:
+            return b.reshape(tile, tile.shape[-2:])
+        return b.reshape(b.broadcast(tile, shape[:-2] + tile.shape[-2:]), (batches, *tile.shape[-2:]))
+
+    start = batched(b.cast(accumulator, working))
+    product = b.make(ops.Mma, start.type, batched(x), batched(y), start, tf32)
+    return b.cast(b.reshape(product, shape), accumulator.dtype)
+
+
+def matmul(b: Builder, x: Value, y: Value) -> Value:
+    """NumPy's `@`. Sums are kept in 32 bits or more, and the result has the operands' dtype."""
+    if not x.shape or not y.shape:
+        raise b.error("@ multiplies tiles, but one side is a scalar", "Use * instead.")
+    dtype = promote_dtypes(x.dtype, y.dtype)
+    left = b.reshape(b.cast(x, dtype), x.shape if len(x.shape) > 1 else (1, *x.shape))
+    right = b.reshape(b.cast(y, dtype), y.shape if len(y.shape) > 1 else (*y.shape, 1))
+    zeros = tiles.full(b, _product_shape(b, left, right), 0, _accumulator_dtype(dtype))
+    product = b.cast(mma(b, left, right, zeros), dtype)
+    rank = len(product.shape)
+    return _squeezed(b, product, [rank - 2] * (len(x.shape) == 1) + [rank - 1] * (len(y.shape) == 1))

@@ -1,0 +1,199 @@
+"""Builds the ops that move and make whole tiles."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial, reduce
+
+from playground.diagnostics import count_of
+from playground.ir import arrays, ops
+from playground.ir.builder import Builder
+from playground.ir.faults import separated, shape_message
+from playground.ir.tile_indices import (
+    tile_count,
+)
+from playground.ir.types import DType, Shape, Type, boolean, is_power_of_two, next_power_of_two
+from playground.ir.values import TRUE, Access, Field, Operand, Value, View
+
+from . import indexing, ownership
+
+
+def require_tile_shape(b: Builder, shape: Shape) -> Shape:
+    if not all(is_power_of_two(extent) for extent in shape):
+        nearest = tuple(next_power_of_two(max(extent, 1)) for extent in shape)
+        raise b.error(
+            f"each dimension of a tile is a power of two, but this tile has shape {shape}",
+            f"Try {nearest}. Arrays may have any shape, since a tile may overhang its array.",
+        )
+    return shape
+
+
+def block_index(b: Builder, axis: int) -> Value:
+    return b.special(f"blockIdx.{'xyz'[axis]}")
+
+
+def piece_shape(b: Builder, view: View) -> Shape:
+    piece = view.buffers[0].piece
+    if piece is None or len(view.buffers) > 1:
+        raise b.error(
+            f"{view.name} is not a Partition, so it has no piece of its own",
+            f"Read a tile of an input with load_tile_like({view.name}, z), where z is the output.\n"
+            "Annotate an output as Partition, and pass pg.partition(array, tile_shape).",
+        )
+    return piece
+
+
+def own_window(b: Builder, view: View) -> ops.Window:
+    """This block's piece of a Partition. The grid is made to fit, so it needs no check."""
+    shape = require_tile_shape(b, piece_shape(b, view))
+    origin = tuple(b.times(block_index(b, axis), extent) for axis, extent in enumerate(shape))
+    return ops.Window(view, origin, shape)
+
+
+def own_sub_window(b: Builder, view: View, index: Sequence[Operand], shape: Shape) -> ops.Window:
+    """A tile of this block's piece. The index counts tiles from the piece's own corner."""
+    piece = piece_shape(b, view)
+    local = replace(view, name=f"the piece of {view.name}", shape=tuple(map(b.index, piece)))
+    inner = _checked_origin(b, local, index, shape, shape)
+    corner = [b.times(block_index(b, axis), extent) for axis, extent in enumerate(piece)]
+    divides = all(extent % length == 0 for extent, length in zip(piece, shape, strict=True))
+    if not divides:
+        # The last tile overhangs the piece, and must not reach into the next block's.
+        ends = zip(corner, piece, view.shape, strict=True)
+        view = replace(view, shape=tuple(b.apply("min", b.plus(start, n), end) for start, n, end in ends))
+    return ops.Window(view, tuple(map(b.plus, corner, inner)), shape, on_grid=divides)
+
+
+def dealt_window(b: Builder, view: View, index: Sequence[Operand]) -> ops.Window:
+    """A piece of a Partition by its index. The caller has made sure that no other block is dealt it."""
+    shape = piece_shape(b, view)
+    return ops.Window(view, _checked_origin(b, view, index, shape, shape), shape)
+
+
+def window_at(b: Builder, view: View, offset: Sequence[Operand], shape: Shape, write: bool) -> ops.Window:
+    """The tile whose corner is at an element offset. It may overhang any edge, or lie wholly outside."""
+    ownership.require_whole_array(b, view, write)
+    origin = []
+    for start, length, extent in zip(_scalar_indices(b, view, offset, shape), shape, view.shape, strict=True):
+        # Anything further out is padding all the same, and could wrap round.
+        origin.append(b.index(b.apply("max", b.apply("min", start, extent), -length)))
+    return ops.Window(view, tuple(origin), shape, on_grid=False, unsafe=b.unsafe)
+
+
+def window(
+    b: Builder, view: View, index: Sequence[Operand], shape: Shape, write: bool, steps: Shape | None = None
+) -> ops.Window:
+    """The tile at a tile index, which counts `steps` or else tiles. One wholly outside is a fault."""
+    ownership.require_whole_array(b, view, write)
+    origin = _checked_origin(b, view, index, shape, steps or shape)
+    return ops.Window(view, origin, shape, on_grid=steps in (None, shape), unsafe=b.unsafe)
+
+
+def _scalar_indices(b: Builder, view: View, index: Sequence[Operand], shape: Shape) -> list[Value]:
+    if not len(index) == len(shape) == view.rank:
+        raise b.error(
+            f"{view.name} has {count_of(view.rank, 'dimension')}, but the tile has shape {shape} "
+            f"and {count_of(len(index), 'index', 'indices')}",
+            "The array, the tile index and the tile shape must have one rank.",
+        )
+    if not shape:
+        raise b.error(f"{view.name} has no dimensions, and so no tiles", f"Its element is {view.name}[()].")
+    require_tile_shape(b, shape)
+    typed = [indexing.integer_index(b, item) for item in index]
+    if any(item.shape for item in typed):
+        raise b.error("a tile index is made of scalars, but this holds a tile", "Use gather(array, indices).")
+    return typed
+
+
+def _checked_origin(
+    b: Builder, view: View, index: Sequence[Operand], shape: Shape, steps: Shape
+) -> tuple[Value, ...]:
+    typed = _scalar_indices(b, view, index, shape)
+    counts = [tile_count(b, extent, step) for extent, step in zip(view.shape, steps, strict=True)]
+    inside = [arrays.within(b, item, count) for item, count in zip(typed, counts, strict=True)]
+    exists = reduce(b.both, inside, TRUE)
+    message = (
+        "tile (",
+        *separated([Field(item) for item in typed]),
+        f"{',' * (len(typed) == 1)}) of {view.name} is out of range: {view.name} has shape ",
+        *shape_message(view.shape),
+        f" and the tiles have shape {shape}",
+    )
+    b.check(exists, "tile", message)
+    # After a fault the first tile stands in, so that the origin never wraps round.
+    origin = [b.times(b.select(exists, item, 0), step) for item, step in zip(typed, steps, strict=True)]
+    return tuple(origin)
+
+
+def load(
+    b: Builder, source: ops.Window, padding: Operand | None = 0, at_least: tuple[Value, ...] = ()
+) -> Value:
+    """With no padding, the overhang holds no data, and the array must have the shape `at_least` or more."""
+    dtype = source.view.dtype
+    if padding is None:
+        zero = b.cast(0, dtype)
+        return b.make(
+            ops.LoadTile, Type(dtype, source.shape), source, zero, is_padded=False, at_least=at_least
+        )
+    if dtype is boolean and not isinstance(padding, Value):
+        # As for integers, -inf stands for the lowest value and NaN for zero.
+        padding = padding > 0
+    return b.make(ops.LoadTile, Type(dtype, source.shape), source, b.cast(padding, dtype))
+
+
+def store(b: Builder, target: ops.Window, tile: Operand) -> None:
+    value = b.coerce(tile, target.view.dtype)
+    if len(value.shape) > len(target.shape) or any(
+        have not in (1, need) for have, need in zip(value.shape[::-1], target.shape[::-1], strict=False)
+    ):
+        raise b.error(
+            f"a tile of shape {value.shape} does not fit {target.view.name}, "
+            f"whose tiles have shape {target.shape}",
+            "Load tiles of the same shape, as load_tile_like does, or reshape this one.",
+        )
+    b.emit(ops.StoreTile, target, b.broadcast(value, target.shape))
+
+
+def full(b: Builder, shape: Shape, fill: Operand, dtype: DType) -> Value:
+    return b.broadcast(b.cast(fill, dtype), require_tile_shape(b, shape))
+
+
+def reshape(b: Builder, tile: Value, shape: Shape) -> Value:
+    """One length may be -1, which stands for whatever is left."""
+    if shape.count(-1) == 1 and 0 not in shape:
+        rest = math.prod(tile.shape) // -math.prod(shape)
+        shape = tuple(rest if extent == -1 else extent for extent in shape)
+    return b.reshape(tile, require_tile_shape(b, shape))
+
+
+def normalise_axis(b: Builder, axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise b.error(f"there is no axis {axis} in {count_of(rank, 'dimension')}")
+    return axis % rank
+
+
+def require_permutation(b: Builder, axes: Sequence[int], rank: int) -> tuple[int, ...]:
+    normal = tuple(normalise_axis(b, axis, rank) for axis in axes)
+    if sorted(normal) != list(range(rank)):
+        raise b.error(f"{tuple(axes)} does not name each of {count_of(rank, 'axis', 'axes')} once")
+    return normal
+
+
+def permute(b: Builder, tile: Value, axes: Sequence[int]) -> Value:
+    order = require_permutation(b, axes, len(tile.shape))
+    if order == tuple(sorted(order)):
+        return tile
+    return b.make(ops.Permute, tile.type.reshaped(tuple(tile.shape[axis] for axis in order)), tile, order)
+
+
+def scattered(b: Builder, view: View, indices: Sequence[Operand], mask: Operand, write: bool) -> Access:
+    """Elements by their indices. Those out of range, negative ones included, are left out."""
+    given = [indexing.integer_index(b, index) for index in indices]
+    access = indexing.element(b, view, given, write)
+    shape, (*typed, wanted) = b.broadcast_together([*access.indices, b.truth(mask)])
+    inside = reduce(b.both, map(partial(arrays.within, b), typed, view.shape), wanted)
+    return replace(
+        access, indices=tuple(b.broadcast(index, shape) for index in typed), mask=inside, checked=False
+    )

@@ -1,0 +1,1 @@
+"""The reader of Python: our own dialect, Numba's and cuTile's."""

@@ -1,0 +1,97 @@
+"""Calls of helpers. Each call builds the helper's body anew, for the types that it is given."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from playground.frontend.core import flow
+from playground.frontend.core.builder import Builder
+from playground.frontend.core.builtins.table import is_number
+from playground.frontend.core.compilation import Compilation
+from playground.frontend.core.compounds import CompoundArray
+from playground.frontend.core.flow import Conflict, Edge, Names, Unknown, describe
+from playground.frontend.core.functions import AnyFunction, Function, RustFunction, python_signature
+from playground.frontend.core.native import NATIVE
+from playground.frontend.core.semantics import PLAIN
+from playground.ir import ops
+from playground.ir.signature import ArrayAnnotation, ConstAnnotation
+from playground.ir.values import Value, View
+
+from .expressions import Evaluator
+from .header import read_annotation, read_header
+from .marks import declared_types, semantics_of
+from .statements import RESULT, Body, Exit
+
+DEEPEST_CALL = 24
+# A call takes about as long to build as this many expressions.
+_STEPS_OF_A_CALL = 16
+
+
+def inline(
+    compilation: Compilation, function: AnyFunction, arguments: list[Any], keywords: dict[str, Any]
+) -> Any:
+    b = compilation.b
+    if function in compilation.calls:
+        raise b.error(f"{function.name} calls itself, and kernels do not have recursion", "Write a loop.")
+    if len(compilation.calls) >= DEEPEST_CALL:
+        raise b.error(f"helpers are nested more than {DEEPEST_CALL} deep")
+    compilation.count_steps(_STEPS_OF_A_CALL)
+    if isinstance(function, RustFunction):
+        with b.following(PLAIN):
+            return function.inline(compilation, arguments, keywords)
+    with b.following(semantics_of(function, NATIVE if b.semantics is PLAIN else b.semantics)):
+        return _inline_python(compilation, function, arguments, keywords)
+
+
+def _inline_python(
+    compilation: Compilation, function: Function, arguments: list[Any], keywords: dict[str, Any]
+) -> Any:
+    b = compilation.b
+    outside = Evaluator(compilation, function.module, b.span)
+    header = read_header(outside, function)
+    try:
+        given = python_signature(header).bind(*arguments, **keywords)
+    except TypeError as error:
+        listed = ", ".join(parameter.name for parameter in header.parameters)
+        raise b.error(f"{function.name}(): {error}", f"The call is {function.name}({listed}).") from None
+    given.apply_defaults()
+    body = Body(compilation, function, {}, b.span)
+    result_dtype, dtypes = declared_types(function, list(given.arguments.values()))
+    for parameter, dtype in zip(header.parameters, dtypes, strict=True):
+        item = given.arguments[parameter.name]
+        _require_match(b, function, parameter.name, parameter.annotation, item)
+        body.names[parameter.name] = body.converted(item, dtype or parameter.annotation)
+
+    def build(target: ops.Target, edges: list[Edge]) -> Names | None:
+        body.return_exit = Exit(ops.Break, target, edges)
+        return {RESULT: None} if body.build() else None
+
+    compilation.calls.append(function)
+    names = flow.block(b, build)
+    compilation.calls.pop()
+    if body.uncertain:
+        return Unknown(maybe_constant=True)
+    result = None if names is None else names[RESULT]
+    if isinstance(result, Conflict):
+        raise b.error(
+            f"{function.name} returns {result.first} on one path, and {result.second} on another",
+            "End every path with a return of the same kind.",
+        )
+    returns = function.node.returns if is_number(result) else None
+    return body.converted(result, result_dtype or read_annotation(outside, returns))
+
+
+def _require_match(b: Builder, function: Function, name: str, annotation: object, item: Any) -> None:
+    if isinstance(item, Unknown):
+        return
+    if isinstance(annotation, ArrayAnnotation):
+        rank = None if annotation.shape is None else len(annotation.shape)
+        first = item.views[0] if isinstance(item, CompoundArray) else item
+        fits = (
+            isinstance(first, View) and annotation.dtype in (None, item.dtype) and rank in (None, first.rank)
+        )
+    else:
+        is_const = isinstance(annotation, ConstAnnotation)
+        fits = not (is_const and isinstance(item, Value) and item.constant is None)
+    if not fits:
+        raise b.error(f"{function.name}() declares {name}: {annotation}, but is given {describe(item)}")

@@ -1,0 +1,402 @@
+"""Builds the body of one function, the kernel's own or a helper's that is being inlined."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from playground.diagnostics import Span, count_of
+from playground.frontend.core import builtins, flow
+from playground.frontend.core.builtins.complexes import convert
+from playground.frontend.core.builtins.iteration import counted
+from playground.frontend.core.builtins.pipelines import name_declaration
+from playground.frontend.core.builtins.printing import message_of
+from playground.frontend.core.builtins.table import Builtin, is_number, unknown_in
+from playground.frontend.core.builtins.views import extents
+from playground.frontend.core.compilation import Compilation
+from playground.frontend.core.compounds import Complex, CompoundArray, NarrowedArray
+from playground.frontend.core.flow import Edge, LoopExits, Names, Unknown, describe
+from playground.frontend.core.functions import AnyFunction, Function
+from playground.frontend.core.items import Counted, UnsafeMark
+from playground.frontend.core.lookup import kernel_behind_builtin
+from playground.frontend.core.pipelines import Pipeline
+from playground.ir import ops
+from playground.ir.types import CompoundDType, DType, Type, boolean
+from playground.ir.values import Fragment, Operand, Value, View
+
+from . import operators, subscripts
+from .expressions import Evaluator
+from .header import read_annotation
+from .parsing import assigned_names
+
+RESULT = "result"
+
+
+@dataclass(frozen=True)
+class Exit:
+    """Where a `break`, `continue` or `return` goes, and the edges that lead there."""
+
+    jump: type[ops.Break | ops.Continue]
+    target: ops.Target
+    edges: list[Edge]
+
+
+class Body(Evaluator):
+    def __init__(
+        self, compilation: Compilation, function: Function, names: Names, caller: Span | None
+    ) -> None:
+        super().__init__(compilation, function.module, caller)
+        self.function = function
+        self.names = dict(names)
+        self.local_names = function.local_names
+        # None in the kernel itself, whose `return` ends the thread.
+        self.return_exit: Exit | None = None
+        self.loop_exits: list[tuple[Exit, Exit]] = []
+        # A `return` or a `break` hangs on something unknown, so the result is unknown too.
+        self.uncertain = False
+
+    def build(self) -> bool:
+        """Returns whether control reaches the end of the function."""
+        return self._opted_out(self.module.unsafe, self.function.node.body)
+
+    def run(self, statements: list[ast.stmt]) -> bool:
+        """Returns whether control reaches the end of the statements."""
+        for statement in statements:
+            with self.b.at(self.span(statement)):
+                self.compilation.count_steps()
+                reached = self._statement(statement)
+                self.compilation.observe(self, statement, None)
+                if not reached:
+                    return False
+        return True
+
+    def _path(self, names: Names, statements: list[ast.stmt]) -> Names | None:
+        self.names = dict(names)
+        return self.names if self.run(statements) else None
+
+    def _resume(self, names: Names | None) -> bool:
+        if names is not None:
+            self.names = dict(names)
+        return names is not None
+
+    def _statement(self, node: ast.stmt) -> bool:
+        match node:
+            case ast.Pass() | ast.AnnAssign(value=None):
+                pass
+            case ast.Expr(value=ast.Call(func=ast.Name(id=name)) as call) if name not in self.names:
+                self._call_for_effect(call, name)
+            case ast.Expr(value=ast.Compare(ops=[ast.Eq()])):
+                raise self.b.error("this compares, and nothing uses the result", "To assign, write one =.")
+            case ast.Expr(value=value):
+                if isinstance(self.evaluate(value), Builtin | AnyFunction):
+                    text = self.b.span.text
+                    raise self.b.error(f"{text} is named here, but never called", f"Write {text}().")
+            case ast.Assign(targets=targets, value=value):
+                item = self.evaluate(value)
+                for target in targets:
+                    self.assign(target, item)
+            case ast.AnnAssign(target=target, annotation=annotation, value=ast.expr() as value):
+                self.assign(target, self.converted(self.evaluate(value), read_annotation(self, annotation)))
+            case ast.AugAssign():
+                self._update(node)
+            case ast.Assert():
+                self._assert(node)
+            case ast.If():
+                return self._if(node)
+            case ast.For(orelse=[_, *_]) | ast.While(orelse=[_, *_]):
+                raise self.b.error(
+                    "kernels do not have `else` on a loop", "Set a flag before `break`, and test it."
+                )
+            case ast.For():
+                return self._for(node)
+            case ast.While():
+                return self._while(node)
+            case ast.With(items=[ast.withitem(context_expr=context, optional_vars=None)], body=body) if (
+                isinstance(self.evaluate(context), UnsafeMark)
+            ):
+                return self._opted_out(self.span(context), body)
+            case ast.With():
+                raise self.b.error("the only `with` in kernels is `with unsafe():`")
+            case ast.Break() | ast.Continue():
+                if not self.loop_exits:
+                    raise self.b.error(f"`{self.b.span.text}` stands outside any loop")
+                return self._leave(self.loop_exits[-1][isinstance(node, ast.Continue)], self.names)
+            case ast.Return(value=value):
+                return self._return(value and self.evaluate(value))
+            case _:
+                raise self.unsupported(node)
+        return True
+
+    def _call_for_effect(self, call: ast.Call, name: str) -> None:
+        """A kernel never hides a built-in, yet `add(z, x, y)` can only mean the user's own `add`."""
+        compilation = self.compilation
+        kernel = kernel_behind_builtin(self.module, name, compilation.dependencies)
+        if kernel is None or kernel in compilation.calls or not all(item.arg for item in call.keywords):
+            self.evaluate(call)
+            return
+        arguments = self._sequence(call.args)
+        keywords = {str(item.arg): self.evaluate(item.value) for item in call.keywords}
+        rival = builtins.find(name)
+        if isinstance(rival, Builtin) and rival.suits(self.b, compilation.track, arguments, keywords):
+            rival.call(self.b, arguments, keywords)
+        elif isinstance(kernel, AnyFunction):
+            compilation.inline(compilation, kernel, arguments, keywords)
+        else:
+            raise kernel.refusal(self.b.span)
+
+    def keys(self, node: ast.expr) -> list[Any]:
+        """Only a minus sign in the subscript counts from the end: `x[N - 1]` with N = 0 is a fault."""
+        parts = node.elts if isinstance(node, ast.Tuple) and node.elts else [node]
+        return [
+            self.b.value(key)
+            if isinstance(key, int) and key < 0 and not isinstance(part, ast.UnaryOp)
+            else key
+            for part, key in zip(parts, super().keys(node), strict=True)
+        ]
+
+    def converted(self, item: Any, annotation: Any) -> Any:
+        """An item under an annotation: only a dtype changes it."""
+        if isinstance(annotation, CompoundDType) and isinstance(item, Operand | Complex):
+            return convert(self.b, item, annotation)
+        if not (isinstance(annotation, DType) and is_number(item)):
+            return item
+        value = self.b.coerce(item, annotation)
+        return (
+            self.b.converted(value, Type(value.dtype, witness=value.type.witness))
+            if value.type.weak
+            else value
+        )
+
+    # Assignment
+
+    def assign(self, target: ast.expr, item: Any) -> None:
+        with self.b.at(self.span(target)):
+            match target:
+                case ast.Name(id=name):
+                    self._require_no_lost_output(target, item)
+                    self.names[name] = self._named(item, name)
+                case ast.Tuple(elts=targets) | ast.List(elts=targets):
+                    parts = (flow.absorb([item]),) * len(targets) if isinstance(item, Unknown) else item
+                    if isinstance(item, View) and item.rank:
+                        subscripts.require_length(self.b, item, len(targets))
+                        parts = tuple(subscripts.read(self.b, item, [at]) for at in range(len(targets)))
+                    if not isinstance(parts, tuple) or len(parts) != len(targets):
+                        raise self.b.error(
+                            f"{describe(item)} cannot be unpacked into {count_of(len(targets), 'name')}",
+                            "grid(n) gives n numbers, and .shape one for each dimension."
+                            * bool(
+                                re.search(r"grid\w*\(|\.shape", self.b.span.source.line(self.b.span.line))
+                            ),
+                        )
+                    for inner, part in zip(targets, parts, strict=True):
+                        self.assign(inner, part)
+                case ast.Subscript(value=owner, slice=key):
+                    subscripts.write(self.b, self.evaluate(owner), self.keys(key), item)
+                case _:
+                    raise self.b.error("only names and array elements can be assigned")
+
+    def _require_no_lost_output(self, target: ast.Name, item: Any) -> None:
+        """`x = x[i]` is fine if x is then used. If it is not, a store was meant."""
+        array = self.names.get(target.id)
+        if not (isinstance(array, View) and array.space == "global" and is_number(item)):
+            return
+        statements = (node for node in ast.walk(self.function.node) if isinstance(node, ast.Assign))
+        own = next((node for node in statements if target in node.targets), None)
+        uses = (
+            node
+            for node in ast.walk(self.function.node)
+            if isinstance(node, ast.Name) and node.id == target.id
+        )
+        if own and all((use.lineno, use.col_offset) < (own.end_lineno, own.end_col_offset) for use in uses):
+            store = f"{target.id}.store(tile)" if self.b.stage == "tile" else f"{target.id}[i] = value"
+            raise self.b.error(
+                f"this gives the name {target.id} a new meaning, and leaves the array as it is",
+                f"To change the array, write {store}.",
+            )
+
+    def _named(self, item: Any, name: str) -> Any:
+        """Passes the user's name on, so that messages, the IR and the C++ use it."""
+        if isinstance(item, Value) and item.constant is None:
+            item.name = item.name or name
+        elif isinstance(item, Fragment):
+            self._named(item.registers, name)
+        elif isinstance(item, Complex):
+            self._named(item.real, f"{name}.real"), self._named(item.imag, f"{name}.imag")
+        elif isinstance(item, CompoundArray):
+            first = self._named(item.views[0], name)
+            return replace(item, views=tuple(replace(view, name=first.name) for view in item.views))
+        elif isinstance(item, Pipeline | ops.SplitBarrier):
+            name_declaration(item, name)
+        elif isinstance(item, View) and item.name == item.space and item.base.name == item.space:
+            item.buffers[0].name = item.base.name = name
+            return replace(item, name=name)
+        elif isinstance(item, View) and not item.name.isidentifier():
+            return replace(item, name=name)
+        return item
+
+    def _update(self, node: ast.AugAssign) -> None:
+        target = node.target
+        if not isinstance(target, ast.Subscript):
+            self.assign(
+                target, operators.apply(self.b, node.op, self.evaluate(target), self.evaluate(node.value))
+            )
+            return
+        owner, keys = self.evaluate(target.value), self.keys(target.slice)
+        with self.b.at(self.span(target)):
+            old = subscripts.read(self.b, owner, keys)
+        new = operators.apply(self.b, node.op, old, self.evaluate(node.value))
+        with self.b.at(self.span(target)):
+            subscripts.write(self.b, owner, keys, new)
+
+    def _assert(self, node: ast.Assert) -> None:
+        test = self.evaluate(node.test)
+        condition = self.b.truth(test) if isinstance(test, Value) else operators.truth(self.b, test)
+        if isinstance(condition, Unknown) or condition is True:
+            return
+        # As in Python, the message is computed only on failure: it may index with the bad value.
+        with self.b.inside([]) as region:
+            detail = self.span(node.test).text if node.msg is None else self.evaluate(node.msg)
+            message = () if unknown_in(detail) else message_of(self.b, detail)
+            self.b.check(self.b.value(condition), "assert", ("assertion failed: ", *message))
+        if self.b.value(condition).shape or all(isinstance(op, ops.Pure | ops.Check) for op in region):
+            self.b.region.extend(region)
+        else:
+            self.b.emit(ops.If, self.b.apply("not", condition), region, [])
+
+    # Control flow
+
+    def _opted_out(self, span: Span | None, statements: list[ast.stmt]) -> bool:
+        outer = self.b.unsafe
+        if span is not None:
+            self.b.unsafe = replace(span, caller=None)
+            self.compilation.opt_outs.append(self.b.unsafe)
+        try:
+            return self.run(statements)
+        finally:
+            self.b.unsafe = outer
+
+    def _leave(self, exit_: Exit, names: Names) -> bool:
+        self.b.emit(exit_.jump, exit_.target)
+        exit_.edges.append(Edge(self.b.region, dict(names)))
+        return False
+
+    def _return(self, item: Any) -> bool:
+        if self.return_exit is not None:
+            return self._leave(self.return_exit, {RESULT: item})
+        self.b.emit(ops.Return)
+        return False
+
+    def _forget(self, node: ast.stmt, unknown: Unknown) -> None:
+        """Makes unknown whatever a statement that hangs on something unknown would decide."""
+        self.names.update(dict.fromkeys(assigned_names([node]), unknown))
+        self.uncertain |= any(isinstance(inner, ast.Return | ast.Break) for inner in ast.walk(node))
+
+    def _if(self, node: ast.If) -> bool:
+        condition = self.condition(node.test)
+        if isinstance(condition, bool):
+            return self.run(node.body if condition else node.orelse)
+        reached = True
+        if isinstance(condition, Value) or not condition.maybe_constant:
+            test = condition if isinstance(condition, Value) else Value(Type(boolean))
+            before, assigned = self.names, set(assigned_names([node]))
+
+            def changes(arm: list[ast.stmt]) -> Names | None:
+                # In a long kernel, nearly all names are the same on both paths and need no merging.
+                after = self._path(before, arm)
+                return after and {name: after[name] for name in filter(assigned.__contains__, after)}
+
+            merged = flow.branch(self.b, test, partial(changes, node.body), partial(changes, node.orelse))
+            reached = self._resume(None if merged is None else before | merged)
+        if isinstance(condition, Unknown):
+            self._forget(node, condition)
+        return reached
+
+    def _loop(
+        self,
+        node: ast.For | ast.While,
+        enter: Callable[[], bool],
+        emit: Callable[[ops.Target, ops.Region], ops.Op],
+    ) -> bool:
+        returns = self.return_exit.edges if self.return_exit else []
+        returns_before = len(returns)
+
+        def body(names: Names, exits: LoopExits) -> Names | None:
+            # An earlier pass over the body has been thrown away, and its returns go with it.
+            del returns[returns_before:]
+            self.names = dict(names)
+            self.loop_exits.append(
+                (Exit(ops.Break, exits.target, exits.breaks), Exit(ops.Continue, exits.target, exits.repeats))
+            )
+            reached = enter() and self.run(node.body)
+            self.loop_exits.pop()
+            return self.names if reached else None
+
+        return self._resume(flow.loop(self.b, self.names, assigned_names([node]), body, emit))
+
+    def _while(self, node: ast.While) -> bool:
+        def enter() -> bool:
+            condition = self.condition(node.test)
+            if isinstance(condition, bool):
+                return condition or self._leave(self.loop_exits[-1][0], self.names)
+            test = condition if isinstance(condition, Value) else Value(Type(boolean))
+            with self.b.inside([]) as done:
+                self._leave(self.loop_exits[-1][0], self.names)
+            self.b.emit(ops.If, test, [], done)
+            return True
+
+        return self._loop(node, enter, lambda target, body: self.b.emit(ops.Loop, target, body))
+
+    def _for(self, node: ast.For) -> bool:
+        sequence = self.evaluate(node.iter)
+        if isinstance(sequence, tuple):
+            return self._unrolled(node, sequence)
+        if isinstance(sequence, Unknown):
+            unknown = flow.absorb([sequence])
+            is_range = isinstance(node.iter, ast.Call) and ast.unparse(node.iter.func) == "range"
+            if not is_range:
+                # The loop may be unrolled, which would keep constants constant.
+                self._forget(node, unknown)
+            sequence = Counted(0, Value(self.b.size_type()), 1, lambda index: index if is_range else unknown)
+        b = self.b
+        if isinstance(array := sequence, CompoundArray | NarrowedArray) and extents(b, array):
+            sequence = Counted(0, extents(b, array)[0], 1, lambda index: subscripts.read(b, array, [index]))
+        with b.at(self.span(node.iter)):
+            source = counted(b, sequence)
+            given = [source.start, source.stop, source.step]
+            counter = b.semantics.counter_type(b, source.written or given)
+            bounds = [b.cast(bound, counter.dtype) for bound in given]
+            b.check(b.apply("ne", bounds[2], 0), "step", ("the step of this range is zero",))
+        indices: list[Value] = []
+
+        def enter() -> bool:
+            indices.append(Value(counter))
+            with b.at(self.span(node.iter)):
+                self.assign(node.target, source.element(indices[-1]))
+            return True
+
+        with ExitStack() as stack:
+            for surround in source.around:
+                stack.enter_context(surround())
+            return self._loop(
+                node, enter, lambda target, body: b.emit(ops.For, target, indices[-1], *bounds, body)
+            )
+
+    def _unrolled(self, node: ast.For, items: tuple[Any, ...]) -> bool:
+        def iteration(item: Any, leave: Exit, target: ops.Target, edges: list[Edge]) -> Names | None:
+            self.assign(node.target, item)
+            self.loop_exits.append((leave, Exit(ops.Break, target, edges)))
+            names = self._path(self.names, node.body)
+            self.loop_exits.pop()
+            return names
+
+        def iterations(target: ops.Target, edges: list[Edge]) -> Names | None:
+            leave = Exit(ops.Break, target, edges)
+            reached = all(self._resume(flow.block(self.b, partial(iteration, item, leave))) for item in items)
+            return self.names if reached else None
+
+        return self._resume(flow.block(self.b, iterations))

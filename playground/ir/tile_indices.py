@@ -1,0 +1,50 @@
+"""Builds the indices of tiles, of a partition's pieces, and of the elements in a tile."""
+
+from __future__ import annotations
+
+from functools import partial, reduce
+
+from . import arrays, ops
+from .builder import Builder
+from .types import Shape, Type, i32
+from .values import TRUE, Value
+
+# What the index is called in the loop of a block over the pieces that are dealt to it.
+PIECE_NUMBER = "piece"
+
+
+def tile_count(b: Builder, extent: Value, tile_extent: int) -> Value:
+    return b.plus(b.apply("floor_div", b.plus(extent, -1), tile_extent), 1)
+
+
+def piece_coordinates(
+    b: Builder, number: Value, counts: list[Value], band: int
+) -> tuple[Value, Value, Value]:
+    """Pieces go down a band of rows, then across it, then on to the next band. The last band may be short."""
+
+    def divide(dividend: Value, divisor: Value) -> tuple[Value, Value]:
+        quotient, rest = (
+            b.raw(op, Type(b.index_dtype), dividend, divisor) for op in ("trunc_div", "trunc_mod")
+        )
+        return quotient, rest
+
+    rows, columns, _ = counts
+    layer, in_layer = divide(number, b.times(rows, columns))
+    height = b.apply("min", rows, band)
+    band_number, in_band = divide(in_layer, b.times(columns, height))
+    top = b.times(band_number, height)
+    column, down = divide(in_band, b.apply("min", b.apply("sub", rows, top), height))
+    return b.plus(top, down), column, layer
+
+
+def element_indices(b: Builder, place: ops.Window) -> tuple[Value, ...]:
+    return tuple(b.apply("add", iota(b, place.shape, axis), start) for axis, start in enumerate(place.origin))
+
+
+def overhang(b: Builder, source: ops.Window) -> Value:
+    inside = map(partial(arrays.within, b), element_indices(b, source), source.view.shape)
+    return b.apply("not", reduce(b.both, inside, TRUE))
+
+
+def iota(b: Builder, shape: Shape, axis: int = 0) -> Value:
+    return b.make(ops.Iota, Type(i32, shape), axis)
