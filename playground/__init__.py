@@ -34,12 +34,13 @@ from .runtime.backend import use
 from .runtime.compiled import Compiled
 from .runtime.partition import Partitioned, partition
 from .runtime.results import Launch, Verdict
-from .runtime.tensors.creation import arange, full, ones, rand, randn, to_device, zeros
+from .runtime.tensors.creation import arange, full, ones, rand, randn, zeros
 from .runtime.tensors.random_states import create_xoroshiro128p_states
-from .runtime.tensors.tensor import Tensor
+from .runtime.tensors.tensor import Tensor, to_device
 from .timing.measurement import load
 from .timing.timing import Roofline, Timing
 from .tracing.trace import Trace
+from .translate import tileir_builds as _tileir_builds  # noqa: F401  It adds compiler="tileir".
 from .translate.translation import Translation, translate
 from .widgets.explore import explore
 

@@ -11,13 +11,12 @@ from typing import Any
 from playground.diagnostics import KernelError, KernelFault, LaunchError, MeasurementError, a_or_an
 from playground.ir.signature import ConstAnnotation
 from playground.kernel import Kernel
-from playground.runtime import backend, geometry
+from playground.runtime import backend, geometry, loans
 from playground.runtime.arrays import describe, is_array, shape_of
-from playground.runtime.partition import whole
+from playground.runtime.partition import use_of, whole
 from playground.runtime.progress import progress_bar
 from playground.runtime.snapshots import host_copy
-from playground.runtime.tensors import loans
-from playground.runtime.tensors.tensor import Tensor, use_of
+from playground.runtime.tensors.tensor import Tensor
 
 from . import tuning_cache
 from .agreement import Result, Tolerance, require_agreement

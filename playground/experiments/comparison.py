@@ -10,7 +10,6 @@ from typing import Any
 from playground.diagnostics import LaunchError, listing
 from playground.kernel import Kernel
 from playground.runtime.partition import whole
-from playground.timing.measurement import Measurement
 from playground.timing.timing import Roofline, Timing, TimingGroup
 
 from .agreement import Result, Tolerance, require_agreement
@@ -177,7 +176,8 @@ def roofline(*contenders: Any, args: Sequence[Any] = (), **named: Any) -> Roofli
     It takes what `compare` takes, but its contenders may do different jobs.
     """
     things = [
-        list(thing.roofline().timings) if isinstance(thing, Measurement) else thing for thing in contenders
+        list(thing.roofline().timings) if isinstance(thing, Timing | TimingGroup) else thing
+        for thing in contenders
     ]
     found, shared = gather(things, named)
     return run_comparison(share(found, replace(shared, args=(*shared.args, *args))), None).roofline()

@@ -21,8 +21,7 @@ from playground.kernel import Kernel
 from playground.runtime import geometry
 from playground.runtime.arrays import is_array, shape_of
 from playground.runtime.partition import Partitioned, partition, whole
-from playground.runtime.tensors.creation import to_device
-from playground.runtime.tensors.tensor import Tensor
+from playground.runtime.tensors.tensor import Tensor, to_device
 
 from .calls import Call, parameters_of
 

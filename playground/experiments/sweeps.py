@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from playground.diagnostics import CompileError, LaunchError, count_of
 from playground.kernel import Kernel
-from playground.runtime.display import widgets
+from playground.runtime.display import figure_of
 from playground.runtime.progress import progress_bar
 from playground.timing.records import DamageError
 from playground.timing.timing import Roofline, Timing, TimingGroup
@@ -75,8 +75,7 @@ class Sweep(TimingGroup):
 
     def plot(self, metric: str | None = None) -> Figure:
         """A new figure of "time", "GB/s" or "FLOP/s". With no GPU, each shows the modelled traffic."""
-        figure: Figure = widgets().figure_of(replace(self, metric=_metric(metric or self.metric)))
-        return figure
+        return figure_of(replace(self, metric=_metric(metric or self.metric)))
 
     def roofline(self) -> Roofline:
         return Roofline(

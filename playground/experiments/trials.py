@@ -22,8 +22,9 @@ from playground.runtime.snapshots import Snapshot, blank, host_copy
 from playground.runtime.watching import watching
 from playground.safety.ownership import Placement
 from playground.timing.ceilings import measure_ceilings
+from playground.timing.launches import measure
 from playground.timing.stopwatch import between_events, by_the_clock
-from playground.timing.timing import Timing, in_sequence, measure
+from playground.timing.timing import Timing, in_sequence
 
 from .calls import Call
 from .captures import captured_arrays

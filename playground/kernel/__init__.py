@@ -3,59 +3,38 @@
 from __future__ import annotations
 
 import copy
-import inspect
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from playground.diagnostics import LaunchError
-from playground.frontend.core import specialise
-from playground.frontend.core.functions import AnyFunction, BrokenFunction, HoldsFunction
-from playground.ir.program import Track
-from playground.ir.signature import Signature
-from playground.ir.targets import HOPPER, Target, parse_target
+from playground.frontend.core.functions import AnyFunction, BrokenFunction
+from playground.ir.targets import parse_target
 from playground.lazy import constants
 from playground.lazy.op import Op, record
-from playground.lazy.recording import uses_of
-from playground.runtime import backend, geometry, on_gpu, on_simulator, proofs, warm
-from playground.runtime.arrays import bump_versions, require_unambiguous_dtype
-from playground.runtime.binding import Arguments, bind, by_name
-from playground.runtime.builds import Builds, Options
+from playground.runtime import backend, geometry, loans, on_gpu, on_simulator, proofs, warm
+from playground.runtime.arrays import bump_versions
 from playground.runtime.compiled import Compiled
-from playground.runtime.gpu import Gpu
 from playground.runtime.options import changed_options
-from playground.runtime.plan import Plan, choose_build, make_plan, without_speculation
+from playground.runtime.plan import choose_build, without_speculation
+from playground.runtime.planner import Latest, Planner, sketched_call
 from playground.runtime.results import Launch, Verdict
-from playground.runtime.tensors import loans
-from playground.runtime.tensors.tensor import sketched_call
 from playground.runtime.variants import WarmLaunches, keep
 from playground.runtime.watching import launch_watcher
-from playground.timing.timing import Timing, measure
+from playground.timing.launches import measure
+from playground.timing.timing import Timing
 from playground.tracing import tracer
 from playground.tracing.trace import Trace
 
 
-@dataclass
-class _Latest:
-    """Shared by a kernel and those made from it by `k[...]` and `k.options(...)`."""
-
-    builds: Builds | None = None
-
-
-class Kernel(HoldsFunction):
+class Kernel(Planner):
     """A function of a %%tile or %%simt cell. Other kernels can call it; if it returns nothing, it can be
     launched."""
 
     def __init__(self, function: AnyFunction | BrokenFunction) -> None:
-        self._function = function
-        self._latest = _Latest()
-        self._options = Options()
-        self._request = geometry.Request()
+        super().__init__(function)
         self._warm = WarmLaunches()
         # The kernels that k[...] has given, each with warm launches of its own.
         self._subscripted: dict[Hashable, Kernel] = {}
-        self.__name__ = function.name
         if not isinstance(function, BrokenFunction):
             self.__doc__ = function.doc or Kernel.__doc__
 
@@ -170,25 +149,10 @@ class Kernel(HoldsFunction):
     def lazy(self, /, *args: Any, **kwargs: Any) -> Op:
         """Checks and records the launch; nothing runs. An argument may be another op."""
         frozen = copy.copy(self)
-        frozen._latest = _Latest(constants.as_recorded(self._builds()))
+        frozen._latest = Latest(constants.as_recorded(self._builds()))
         return record(frozen, self._by_name(args, kwargs))
 
     # Internal
-
-    def _by_name(self, args: Any, kwargs: Any) -> dict[str, Any]:
-        builds = self._builds()
-        return by_name(builds.header, builds.call_signature, args, kwargs)
-
-    def _as_called(self, arguments: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        bound = inspect.BoundArguments(self._builds().call_signature, OrderedDict(arguments))
-        return bound.args, bound.kwargs
-
-    def _require_free(self, plan: Plan, args: Any, kwargs: Any, only_reads: bool = False) -> None:
-        if loans.anything_to_ask():
-            uses = uses_of(plan, self._by_name(args, kwargs))
-            loans.require_free(
-                (replace(use, writes=False) if only_reads else use for use in uses), self.__name__
-            )
 
     def _enqueuer(self, /, *args: Any, **kwargs: Any) -> Callable[[], None]:
         """For benchmarks: checks once, and returns a call that only enqueues the kernel."""
@@ -201,58 +165,3 @@ class Kernel(HoldsFunction):
         configured = copy.copy(self)
         configured._request = request
         return configured
-
-    @property
-    def _track(self) -> Track:
-        return self._launchable().module.track
-
-    def _launchable(self) -> AnyFunction:
-        function = self._function
-        if isinstance(function, BrokenFunction):
-            raise function.refusal()
-        if function.returns_value:
-            raise LaunchError(
-                f"{function.name} returns a value, so it is a helper and cannot be launched",
-                function.span,
-                hint="Call it from a kernel. A kernel returns nothing, and writes its results to an array.",
-            )
-        return function
-
-    def _builds(self) -> Builds:
-        builds = self._latest.builds
-        if builds is None or builds.dependencies.changed():
-            builds = self._latest.builds = Builds(self._launchable())
-        return builds
-
-    def _annotated_signature(self) -> Signature | None:
-        """The signature, if the annotations alone fix it."""
-        facts = [specialise.annotated_facts(parameter) for parameter in self._builds().header.parameters]
-        known = tuple(fact for fact in facts if fact is not None)
-        return Signature(known) if len(known) == len(facts) else None
-
-    def _bind(self, builds: Builds, args: Any, kwargs: Any) -> Arguments:
-        for argument in (*args, *kwargs.values()):
-            require_unambiguous_dtype(argument)
-        return bind(builds.header, builds.call_signature, builds.function.module.track, args, kwargs)
-
-    def _plan(self, args: Any, kwargs: Any) -> tuple[Plan, Gpu | None]:
-        builds = self._builds()
-        arguments = self._bind(builds, args, kwargs)
-        gpu = backend.select_gpu(arguments.arrays.values())
-        return make_plan(builds, self._options, self._request, self._target(gpu), arguments), gpu
-
-    def _checked_plan(self, args: Any, kwargs: Any) -> tuple[Plan, Gpu | None]:
-        plan, gpu = self._plan(args, kwargs)
-        self._require_free(plan, args, kwargs)
-        proofs.require_safe(plan)
-        proofs.require_order(plan)
-        if gpu is None:
-            on_simulator.require_launchable(plan)
-        else:
-            on_gpu.require_launchable(gpu, plan)
-        return plan, gpu
-
-    def _target(self, gpu: Gpu | None) -> Target:
-        if self._options.arch:
-            return parse_target(self._options.arch)
-        return HOPPER if gpu is None else gpu.target

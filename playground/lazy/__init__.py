@@ -1,1 +1,1 @@
-"""Launches that are recorded now and run later, and who holds each array meanwhile."""
+"""Launches that are recorded now and run later: their steps, their scheduler, their streams and graphs."""

@@ -10,18 +10,17 @@ from typing import Any
 import numpy as np
 
 from playground.diagnostics import Label, LaunchError, OwnershipError, count_of, interruption
-from playground.runtime import on_gpu, sites, warm
+from playground.runtime import loans, on_gpu, sites, warm
 from playground.runtime.arrays import bump_versions, describe, is_cupy
 from playground.runtime.display import Displayable
 from playground.runtime.gpu import STOPPING_SECONDS, Gpu, gpu_holding, stuck
-from playground.runtime.partition import whole
-from playground.runtime.tensors import loans
-from playground.runtime.tensors.tensor import Tensor, use_of
+from playground.runtime.partition import use_of, whole
+from playground.runtime.tensors.tensor import Tensor
 from playground.runtime.watching import launch_watcher
 from playground.safety.overlap import overlaps
 
 from . import scheduler, streams
-from .steps import Drive, HostCopy, Planned, Step, copy_to_host, map_arrays
+from .steps import Drive, HostCopy, Planned, Step, host_result, map_arrays
 
 
 class _CudaGraph:
@@ -194,7 +193,7 @@ def _perform(action: Planned | HostCopy, copies: dict[HostCopy, Any]) -> None:
     if isinstance(action, Planned):
         action.run()
     else:
-        copies[action] = copy_to_host(action.source)
+        copies[action] = host_result(action.source)
 
 
 def _gpu_that_captures(action: Planned | HostCopy) -> Gpu | None:

@@ -6,17 +6,17 @@ import contextlib
 import inspect
 import numbers
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from playground.diagnostics import LaunchError, a_or_an, count_of
-from playground.runtime import sites
+from playground.runtime import loans, sites
 from playground.runtime.arrays import is_array
 from playground.runtime.display import Displayable
 from playground.runtime.geometry import stream_handle
 from playground.runtime.partition import Partitioned, partition, whole
-from playground.runtime.tensors import loans
+from playground.runtime.planner import Planner
 from playground.runtime.tensors.tensor import Tensor
 
 from . import scheduler
@@ -24,9 +24,6 @@ from .graph import Graph, capture
 from .recording import launch_step, read_step
 from .steps import Drive, HostCopy, Pick, Step, Then, map_arrays
 from .streams import Lane
-
-if TYPE_CHECKING:
-    from playground.kernel import Kernel
 
 _MOST_NAMES = 4
 
@@ -216,7 +213,7 @@ def _has_ops(thing: Any) -> bool:
     return isinstance(thing, Op) or (isinstance(thing, tuple | list) and any(map(_has_ops, thing)))
 
 
-def record(kernel: Kernel, arguments: Mapping[str, Any]) -> Op:
+def record(kernel: Planner, arguments: Mapping[str, Any]) -> Op:
     for parameter in kernel._builds().header.parameters:
         name, role = parameter.name, parameter.role
         value = op._step.value if isinstance(op := arguments.get(name), Op) else None

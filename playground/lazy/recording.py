@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from playground.runtime import sites
-from playground.runtime.partition import Partitioned, whole
-from playground.runtime.plan import Plan
-from playground.runtime.tensors import loans
-from playground.runtime.tensors.tensor import Tensor, sketched_call, use_of
-from playground.safety.ownership import outputs_of
+from playground.runtime import loans, sites
+from playground.runtime.partition import Partitioned, use_of, whole
+from playground.runtime.planner import Planner, sketched_call, uses_of
+from playground.runtime.tensors.tensor import Tensor
 
 from . import constants
 from .steps import UNKNOWN, HostCopy, KernelLaunch, Read, Step, Then, arrays_in
 
-if TYPE_CHECKING:
-    from playground.kernel import Kernel
 
-
-def launch_step(kernel: Kernel, given: Mapping[str, Any], site: sites.Site) -> Step:
+def launch_step(kernel: Planner, given: Mapping[str, Any], site: sites.Site) -> Step:
     """An argument that is a step stands for its value."""
     inputs = {name: each for name, each in given.items() if isinstance(each, Step)}
     arguments = {**given, **{name: step.value for name, step in inputs.items()}}
@@ -32,7 +27,7 @@ def launch_step(kernel: Kernel, given: Mapping[str, Any], site: sites.Site) -> S
 
 
 def _launch_after_then(
-    kernel: Kernel, arguments: dict[str, Any], inputs: dict[str, Step], site: sites.Site
+    kernel: Planner, arguments: dict[str, Any], inputs: dict[str, Step], site: sites.Site
 ) -> Step:
     """It is recorded again when the rest of its arguments are known, and holds the known ones until then."""
     names = list(inputs)
@@ -72,14 +67,6 @@ def _lent(step: Step, uses: Sequence[loans.Use]) -> Step:
             step.ticket.end("cancelled")
             raise
     return step
-
-
-def uses_of(
-    plan: Plan, arguments: Mapping[str, Any], name_of: Callable[[Any, str], str] = lambda _, name: name
-) -> list[loans.Use]:
-    outputs = outputs_of(plan.build.source)
-    names = plan.arguments.arrays
-    return [use_of(arguments[name], name_of(arguments[name], name), name in outputs) for name in names]
 
 
 def _namer() -> Callable[[Any, str], str]:

@@ -16,9 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from playground.diagnostics import KernelError, Label, LaunchError, OwnershipError, interruption
-from playground.runtime import sites
+from playground.runtime import loans, sites
 from playground.runtime.gpu import STOPPING_SECONDS, Gpu, pause_after, stuck
-from playground.runtime.tensors import loans
 from playground.runtime.watching import launch_watcher
 
 from . import streams

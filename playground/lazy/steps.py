@@ -4,27 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakMethod
 
 from playground.diagnostics import LaunchError
 from playground.ir.types import Array
-from playground.runtime import on_gpu, on_simulator
-from playground.runtime.arrays import bump_versions, describe, is_array
+from playground.runtime import loans, on_gpu, on_simulator
+from playground.runtime.access import copy_to_host
+from playground.runtime.arrays import bump_versions, is_array
 from playground.runtime.gpu import Gpu
 from playground.runtime.partition import Partitioned, whole
 from playground.runtime.plan import Plan
+from playground.runtime.planner import Planner
 from playground.runtime.sites import Site
-from playground.runtime.snapshots import host_copy
-from playground.runtime.tensors import loans
-from playground.runtime.tensors.tensor import Tensor
 from playground.runtime.watching import launch_watcher
 
 from .background import Background
 from .streams import Fence, Lane, Queued
-
-if TYPE_CHECKING:
-    from playground.kernel import Kernel
 
 UNKNOWN: Any = object()
 
@@ -65,9 +61,8 @@ def arrays_in(value: Any) -> list[Any]:
     return found
 
 
-def copy_to_host(array: Any) -> Array:
-    array = whole(array)
-    return array._host_copy() if isinstance(array, Tensor) else host_copy(describe("a result", None, array))
+def host_result(argument: Any) -> Array:
+    return copy_to_host(whole(argument))
 
 
 class Step:
@@ -147,7 +142,7 @@ class Pick(Step):
 
 @dataclass(frozen=True)
 class Planned:
-    kernel: Kernel
+    kernel: Planner
     arguments: dict[str, Any]
     plan: Plan
     gpu: Gpu | None
@@ -167,7 +162,9 @@ class Planned:
 
 
 class KernelLaunch(Step):
-    def __init__(self, kernel: Kernel, site: Site, inputs: Sequence[Step], arguments: dict[str, Any]) -> None:
+    def __init__(
+        self, kernel: Planner, site: Site, inputs: Sequence[Step], arguments: dict[str, Any]
+    ) -> None:
         self._kernel, self._arguments = kernel, arguments
         self.planned: Planned | None = None
         super().__init__(kernel.__name__, site, inputs, tuple(arguments.values()))
@@ -206,7 +203,7 @@ class Read(Step):
         super().__init__("to_host", site, inputs)
 
     def issue(self) -> None:
-        self.value = map_arrays(self._source, copy_to_host if self.drive.captured is None else self._noted)
+        self.value = map_arrays(self._source, host_result if self.drive.captured is None else self._noted)
 
     def _noted(self, array: Any) -> HostCopy:
         assert self.drive.captured is not None

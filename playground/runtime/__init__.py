@@ -1,6 +1,6 @@
-"""Kernels as objects. Internal: `playground` exports what is public.
+"""One launch, and the tensors that it takes. Internal: `playground` exports what is public.
 
-The modules here follow one launch. `kernel` has the verbs; `binding` and `arrays` read the arguments; `plan`
-picks a build from `builds`, and a `geometry`; `proofs` accepts or refuses it; `on_gpu` or `on_simulator` runs
-it, and `warm` and `variants` repeat it. Each subpackage is a feature on top of that.
+`planner` leads a call through the other modules. `binding` and `arrays` read the arguments, and `loans` says
+whether a lazy op holds one. `plan` picks a build from `builds`, and a `geometry`. `proofs` accepts or refuses
+the plan, `on_gpu` or `on_simulator` runs it, and `warm` and `variants` repeat it.
 """

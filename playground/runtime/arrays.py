@@ -145,7 +145,7 @@ class StreamHandle(int):
 
 
 class OurArray:
-    """The base of `pg.Tensor`."""
+    """An array that describes itself to a launch, as `pg.Tensor` does."""
 
     def _for_launch(self) -> ArrayArgument:
         raise NotImplementedError

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
+from playground.analysis.shared_memory import block_bytes
 from playground.cuda import nvrtc, toolchain, user_code
 from playground.cuda.printer import CudaSource, print_cuda
 from playground.diagnostics import CompileError, Source, Span
@@ -16,6 +17,7 @@ from playground.frontend.core import specialise
 from playground.frontend.core.functions import AnyFunction, python_signature
 from playground.frontend.core.lookup import Dependencies
 from playground.ir import overhang
+from playground.ir.printer import print_program
 from playground.ir.program import Program
 from playground.ir.signature import Signature
 from playground.ir.targets import Target
@@ -26,7 +28,6 @@ from playground.lowering.simt import lower_threads, with_lowered_loads
 from playground.safety.proof.assumptions import Assumptions
 from playground.safety.proof.bounds import needless_checks
 from playground.safety.proof.tickets import with_negative_tickets_as_faults
-from playground.translate.subject import Subject
 
 from .arrays import ArrayArgument
 from .cache import cached_build
@@ -80,6 +81,26 @@ class Build:
     def require_runs_on(self, target: Target) -> None:
         """Raises if the code cannot be loaded on that chip, for a reason that is its compiler's own."""
 
+    def require_form(self, form: str) -> None:
+        """Raises if its compiler does not go through that form, which is "CUDA C++" or "PTX"."""
+
+    def compile(self) -> str | None:
+        """Makes the binary now. If NVRTC is not installed, it returns a message that says so."""
+        try:
+            toolchain.nvrtc()
+        except toolchain.Unavailable as error:
+            return str(error)
+        self.binary  # noqa: B018
+        return None
+
+    @property
+    def shared_bytes(self) -> int:
+        return block_bytes(self.lowered)
+
+    @property
+    def printed_ir(self) -> str:
+        return "\n".join(map(print_program, dict.fromkeys((self.source, self.lowered))))
+
     def made_by(self) -> tuple[str, str]:
         """The cubin's compiler, and what to do if the driver refuses it."""
         fix = "Install an NVRTC of the driver's major version. `playground doctor` says how."
@@ -128,6 +149,10 @@ def lower_for(
     return lowered, (lowered.threads, 1, 1) if lowered.threads else block
 
 
+# The compilers that `k.options(compiler=...)` can name besides ours. A package above this one adds each.
+OTHER_COMPILERS: dict[str, Callable[[Builds, Program, Options, Target], Build]] = {}
+
+
 class Builds:
     def __init__(self, function: AnyFunction) -> None:
         self.function = function
@@ -138,7 +163,8 @@ class Builds:
         # For each program, the one that serves the launches in which no tile overhangs.
         self.without_masks: dict[Program, Program] = {}
         self._builds: dict[Hashable, Build] = {}
-        self._made_for: dict[Program, tuple[Signature, int | None]] = {}
+        # The signature and the band that each program was specialised for.
+        self.made_for: dict[Program, tuple[Signature, int | None]] = {}
         self._seconds: dict[Program, float] = defaultdict(float)
 
     def program(self, signature: Signature, band: int | None = None) -> Program:
@@ -150,18 +176,14 @@ class Builds:
             program = self._programs[signature, band] = mapped[ragged]
             self.without_masks[program] = mapped[whole]
             for each in mapped.values():
-                self._made_for[each] = signature, band
+                self.made_for[each] = signature, band
                 self._seconds[each] = time.perf_counter() - start
         return program
 
     def build(self, program: Program, options: Options, target: Target, block: Dim3 | None) -> Build:
         key = program, options, target, block
-        if options.compiler == "tileir" and key not in self._builds:
-            from playground.translate.tileir_builds import tileir_build
-
-            signature, band = self._made_for[program]
-            subject = Subject(self.function, self.header, signature, program)
-            self._builds[key] = tileir_build(subject, band, options, target)
+        if key not in self._builds and (other := OTHER_COMPILERS.get(options.compiler)):
+            self._builds[key] = other(self, program, options, target)
         if (build := self._builds.get(key)) is None:
             start = time.perf_counter()
             lowered, block = lower_for(program, options, target, block)

@@ -1,4 +1,4 @@
-"""Runs and times a plan on a GPU."""
+"""Runs a plan on a GPU."""
 
 from __future__ import annotations
 
@@ -18,7 +18,6 @@ from playground.ir import ops
 from playground.ir.targets import STATIC_SHARED_BYTES
 from playground.ir.types import UNSIGNED, Buffer, Number
 from playground.ir.values import Value
-from playground.timing.stopwatch import between_events
 
 from . import tensor_maps, watchdog
 from .binding import Arguments
@@ -197,29 +196,3 @@ def run(gpu: Gpu, plan: Plan) -> Run:
 def enqueuer(gpu: Gpu, plan: Plan) -> Callable[[], None]:
     with gpu.in_use():
         return Run(gpu, plan).enqueue
-
-
-def samples(gpu: Gpu, plan: Plan) -> tuple[list[float], float]:
-    """The seconds of each run, and those that a launch would spend copying host arrays in and out."""
-    with gpu.in_use():
-        launch, program = Run(gpu, plan, copy_outputs=True), plan.build.lowered
-        outputs = {buffer: array for buffer, array in launch.arrays.items() if buffer in program.written}
-        # A kernel that reads its outputs must find the same values in them every time.
-        originals = {buffer: launch.duplicate(buffer) for buffer in outputs if buffer in program.read}
-
-        def reset() -> None:
-            for buffer, original in originals.items():
-                gpu.copy(launch.addresses[buffer], original, outputs[buffer].span_bytes)
-
-        if launch.time_limit < math.inf:
-            # The timed runs are enqueued many at a time, where the limit for one cannot be applied.
-            launch.run_once(quiet=True)
-        seconds = between_events(gpu, launch.enqueue, reset, lambda: launch.watched(quiet=True))
-        for buffer, array in outputs.items():
-            if array.on_host:
-                # Filled first, or the copy would also pay for the first touch of each page.
-                landing = np.ones(array.span_bytes, np.uint8)
-                start = time.perf_counter()
-                gpu.copy_out(landing, launch.addresses[buffer])
-                launch.copy_seconds += time.perf_counter() - start
-        return seconds, launch.copy_seconds

@@ -1,4 +1,4 @@
-"""Runs and times a plan on the simulator."""
+"""Runs a plan on the simulator."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ from playground.ir.program import Opaque, Program
 from playground.ir.targets import HOPPER_MULTIPROCESSORS
 from playground.ir.types import Array, Buffer
 from playground.simulator import GlobalArray, Limits, Outcome, simulate, twins
-from playground.timing.stopwatch import by_the_clock
 
 from .arrays import ArrayArgument
 from .gpu import gpu_holding
@@ -42,7 +41,7 @@ def stage(plan: Plan, copy_outputs: bool) -> dict[Buffer, GlobalArray]:
     return staged
 
 
-def _simulate(plan: Plan, program: Program, staged: dict[Buffer, GlobalArray]) -> Outcome:
+def simulate_checked(plan: Plan, program: Program, staged: dict[Buffer, GlobalArray]) -> Outcome:
     """For a launch that has passed its checks. Only a race that has opted out lets it finish."""
     if program.opaque:
         _run_twin(plan, program.opaque, staged)
@@ -88,7 +87,7 @@ def run(plan: Plan, lowered: bool = False) -> None:
     program = plan.build.lowered if lowered else plan.build.source
     # Threads that wait for each other can be refused half way, which must change nothing.
     staged = stage(plan, copy_outputs=program.has(ops.ThreadOp, ops.Loop))
-    outcome = _simulate(plan, program, staged)
+    outcome = simulate_checked(plan, program, staged)
     for buffer, array in plan.arrays.items():
         if buffer in program.written:
             _write_back(array, staged[buffer].flat)
@@ -107,13 +106,3 @@ def _warn(races: tuple[RaceError, ...]) -> None:
     span = first.labels[0].span
     # With no registry, Python shows the warning at every launch and not only at the first.
     warnings.warn_explicit(warning, RaceWarning, f"<{span.source.name}>", span.line, registry={})
-
-
-def samples(plan: Plan) -> list[float]:
-    staged: dict[Buffer, GlobalArray] = {}
-
-    def simulate_once() -> None:
-        if fault := _simulate(plan, plan.build.source, staged).fault:
-            raise fault
-
-    return by_the_clock(simulate_once, lambda: staged.update(stage(plan, copy_outputs=True)))

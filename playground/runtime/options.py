@@ -11,11 +11,10 @@ from playground.frontend.core.functions import AnyFunction
 from playground.ir.targets import BLOCK_THREADS, parse_target
 from playground.ir.types import WARP_SIZE, is_power_of_two
 
-from .builds import Options
+from .builds import OTHER_COMPILERS, Options
 from .geometry import whole_number
 
 _MOST_STAGES = 16
-_COMPILERS = ("playground", "tileir")
 
 
 def changed_options(options: Options, changes: Mapping[str, Any], function: AnyFunction) -> Options:
@@ -45,7 +44,7 @@ def changed_options(options: Options, changes: Mapping[str, Any], function: AnyF
 
 
 def _require_compiler(options: Options, function: AnyFunction) -> None:
-    if options.compiler not in _COMPILERS:
+    if options.compiler not in ("playground", *OTHER_COMPILERS):
         raise CompileError(
             f"there is no compiler {options.compiler!r}", hint='Choose "playground" or "tileir".'
         )

@@ -14,7 +14,9 @@ import numpy as np
 from playground.diagnostics import LaunchError, a_or_an, count_of
 from playground.ir.types import Array, Dim3, Shape
 
+from . import access
 from .arrays import is_array, is_op, shape_of
+from .loans import Use
 
 _WHOLE_COLUMN = 2**31 - 1
 
@@ -68,9 +70,7 @@ class Partitioned:
 
     def to_host(self) -> Array:
         """A copy of the whole array, as a NumPy array."""
-        from .tensors.tensor import Tensor
-
-        return Tensor(self.array).to_host()
+        return access.to_host(self.array)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
@@ -85,6 +85,11 @@ class Partitioned:
 
 def whole(thing: Any) -> Any:
     return thing.array if isinstance(thing, Partitioned) else thing
+
+
+def use_of(argument: Any, name: str, writes: bool) -> Use:
+    """`argument` is a tensor or another library's array, whole or partitioned."""
+    return Use(name, access.region_covered_by(whole(argument)), writes)
 
 
 def _map_shape(given: Sequence[Any], tile_shape: Shape) -> Shape:

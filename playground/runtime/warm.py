@@ -22,11 +22,11 @@ from playground.safety.ownership import outputs_of
 
 from .arrays import bump_versions
 from .builds import Builds
+from .loans import Use
 from .on_gpu import Run
-from .partition import Partitioned, whole
+from .partition import Partitioned, use_of, whole
 from .results import Launch
-from .tensors.loans import Use
-from .tensors.tensor import Tensor, use_of
+from .tensors.tensor import Tensor
 
 # Polls of the stream before the slower wait takes over, which can sleep.
 _POLLS = range(100)

@@ -5,13 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from playground.kernel import Kernel
-
-# Is told of each launch before it runs.
-Watcher = Callable[["Kernel", tuple[Any, ...], dict[str, Any]], None]
+# Is called with the `pg.Kernel`, args and kwargs of each launch, before it runs.
+Watcher = Callable[[Any, tuple[Any, ...], dict[str, Any]], None]
 launch_watcher: ContextVar[Watcher | None] = ContextVar("launch_watcher", default=None)
 
 

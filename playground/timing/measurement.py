@@ -8,14 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from playground.runtime.display import Displayable, widgets
+from playground.runtime.display import Displayable, figure_of
 
 from . import records
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from .timing import Roofline
 
 
 class Measurement(Displayable):
@@ -34,15 +32,10 @@ class Measurement(Displayable):
         """A row for each timing, ready for `pandas.DataFrame`."""
         raise NotImplementedError
 
-    def roofline(self) -> Roofline:
-        """Its timings under the GPU's ceilings."""
-        raise NotImplementedError
-
     @cached_property
     def figure(self) -> Figure:
         """The matplotlib figure that a notebook shows. Changes to it show too."""
-        figure: Figure = widgets().figure_of(self)
-        return figure
+        return figure_of(self)
 
     def to_json(self) -> str:
         return records.dumps(self, self.hardware)

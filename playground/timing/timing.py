@@ -12,14 +12,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from playground.runtime import on_gpu, on_simulator
-from playground.runtime.gpu import Gpu
-from playground.runtime.plan import Plan
-
-from .ceilings import Ceilings, measure_ceilings
+from .ceilings import Ceilings
 from .measurement import Measurement
 from .records import DamageError
-from .work import Work, count_work
+from .work import Work
 
 SIMULATOR = "simulator"
 
@@ -119,6 +115,7 @@ class Timing(Measurement):
         return [row]
 
     def roofline(self) -> Roofline:
+        """This timing under the GPU's ceilings."""
         return Roofline((self,))
 
     def __repr__(self) -> str:
@@ -151,6 +148,7 @@ class TimingGroup(Measurement):
         return self.backend == "sim"
 
     def roofline(self) -> Roofline:
+        """Its timings under the GPU's ceilings."""
         return Roofline(tuple(self._members()))
 
     def _described(self, subject: str) -> str:
@@ -172,18 +170,6 @@ class Roofline(TimingGroup):
 
     def __repr__(self) -> str:
         return self._described(", ".join(each.kernel for each in self.timings))
-
-
-def measure(plan: Plan, gpu: Gpu | None, simulate: bool = True) -> Timing:
-    """Without `simulate` and a GPU, nothing runs and there are only the counts."""
-    name, build = plan.header.name, plan.build
-    if gpu is None:
-        samples = on_simulator.samples(plan) if simulate else []
-        return Timing(name, "sim", SIMULATOR, tuple(samples), count_work(plan), None, build.seconds)
-    samples, copy_seconds = on_gpu.samples(gpu, plan)
-    work = count_work(plan)
-    ceilings = measure_ceilings(gpu, work.operations)
-    return Timing(name, "gpu", gpu.name, tuple(samples), work, ceilings, build.seconds, copy_seconds)
 
 
 def in_sequence(name: str, timings: Sequence[Timing]) -> Timing:

@@ -19,9 +19,8 @@ from playground.ir.targets import Target
 from playground.ir.types import Shape
 from playground.ir.values import Value, View
 from playground.runtime.arrays import ArrayArgument
-from playground.runtime.builds import Build, Options
+from playground.runtime.builds import OTHER_COMPILERS, Build, Builds, Options
 from playground.runtime.cache import cached
-from playground.translate.cutile import write_for_launch
 from playground.translate.subject import Output, Subject
 
 _NOTES = {
@@ -106,7 +105,7 @@ class TileIrBuild(Build):
         return binary
 
     @cached_property
-    def tile_ir(self) -> str:
+    def printed_ir(self) -> str:
         with self._reporting():
             return tileir.text(*self._request)
 
@@ -119,6 +118,19 @@ class TileIrBuild(Build):
         except nvrtc.BuildError as error:
             problem = f"Tile IR could not build {self.source.name} for {self.target.arch}"
             raise CompileError(problem, self.source.span, hint=error.log) from None
+
+    def compile(self) -> None:
+        self.binary  # noqa: B018
+
+    @property
+    def shared_bytes(self) -> int:
+        return cubins.resources(self.binary.cubin, self.entry).shared_bytes
+
+    def require_form(self, form: str) -> None:
+        raise CompileError(
+            f"there is no {form}: Tile IR goes from cuTile Python straight to a cubin",
+            hint='Read .ir or .sass, or the source from pg.translate(..., to="cutile").',
+        )
 
     def made_by(self) -> tuple[str, str]:
         return "the Tile IR compiler", 'Update the driver, or leave out compiler="tileir".'
@@ -137,8 +149,12 @@ def _unavailable(error: toolchain.Unavailable) -> CompileError:
     return CompileError(f'compiler="tileir" cannot be used: {error.problem}', hint=error.fix)
 
 
-def tileir_build(subject: Subject, band: int | None, options: Options, target: Target) -> TileIrBuild:
-    program = subject.program
+def _build(builds: Builds, program: Program, options: Options, target: Target) -> TileIrBuild:
+    # The writers are slow to import, and few programs need them.
+    from .cutile import write_for_launch
+
+    signature, band = builds.made_for[program]
+    subject = Subject(builds.function, builds.header, signature, program)
     if target.capability < tileir.OLDEST_CAPABILITY:
         raise CompileError(
             f"Tile IR needs sm_{tileir.OLDEST_CAPABILITY} or newer, but this is for {target.arch}",
@@ -161,3 +177,6 @@ def tileir_build(subject: Subject, band: int | None, options: Options, target: T
         opaque=Opaque(tuple(inputs), program.read, program.written),
     )
     return TileIrBuild(program, lowered, options, target, tileir.BLOCK, output=output, facts=subject.facts)
+
+
+OTHER_COMPILERS["tileir"] = _build

@@ -11,12 +11,11 @@ from playground.frontend.core.functions import AnyFunction
 from playground.ir.signature import ArrayFacts, Facts, Signature
 from playground.kernel import Kernel
 from playground.kernel.define import define_cell
-from playground.runtime import geometry
+from playground.runtime import geometry, loans
 from playground.runtime.binding import Arguments
 from playground.runtime.display import Displayable
+from playground.runtime.partition import use_of
 from playground.runtime.plan import with_same_views, without_speculation
-from playground.runtime.tensors import loans
-from playground.runtime.tensors.tensor import use_of
 from playground.safety import ownership
 from playground.translate import require_target, write
 from playground.translate.subject import Output, Subject

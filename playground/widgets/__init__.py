@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from playground.lazy.graph import Graph
 from playground.lazy.op import Op
 from playground.runtime.compiled import Compiled
+from playground.runtime.display import figure_of, mimebundle
 from playground.runtime.results import Launch, Verdict
 from playground.timing.measurement import Measurement
 from playground.tracing.trace import Trace
@@ -18,43 +19,45 @@ from playground.widgets.summaries import launch_html, verdict_html
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["MimeBundle", "figure_of", "mimebundle"]
+# Pygments, matplotlib and anywidget are imported only when a result needs them.
 
 
-def figure_of(measurement: Measurement) -> Figure:
+@figure_of.register(Measurement)
+def _figure(measurement: Measurement) -> Figure:
     from playground.widgets.plots import plot
 
     return plot(measurement)
 
 
-def mimebundle(
-    result: Launch | Verdict | Compiled | Measurement | Trace | Translation | Op | Graph,
-) -> MimeBundle:
-    """The data and metadata that display `result`. The caller adds `text/plain`."""
-    # Pygments, matplotlib and anywidget load only when a result needs them.
-    match result:
-        case Launch():
-            return html_bundle(launch_html(result))
-        case Verdict():
-            return html_bundle(verdict_html(result))
-        case Op():
-            return html_bundle(chain_html(result._step.ticket))
-        case Graph():
-            return html_bundle(chain_html(result._ticket))
-        case Compiled():
-            from playground.widgets.listings import compiled_html
+mimebundle.register(Launch, lambda launch: html_bundle(launch_html(launch)))
+mimebundle.register(Verdict, lambda verdict: html_bundle(verdict_html(verdict)))
+mimebundle.register(Op, lambda op: html_bundle(chain_html(op._step.ticket)))
+mimebundle.register(Graph, lambda graph: html_bundle(chain_html(graph._ticket)))
 
-            return html_bundle(compiled_html(result))
-        case Measurement():
-            from playground.widgets.plots.figures import Picture
 
-            return Picture._repr_mimebundle_(result.figure)
-        case Trace():
-            from playground.widgets.inspector.widget import inspector_bundle
+@mimebundle.register
+def _compiled(compiled: Compiled) -> MimeBundle:
+    from playground.widgets.listings import compiled_html
 
-            return inspector_bundle(result)
-        case Translation():
-            from playground.widgets.translation import translation_html
+    return html_bundle(compiled_html(compiled))
 
-            return html_bundle(translation_html(result))
-    raise TypeError(f"{type(result).__name__} is not a result that the playground can display")
+
+@mimebundle.register
+def _measurement(measurement: Measurement) -> MimeBundle:
+    from playground.widgets.plots.figures import Picture
+
+    return Picture._repr_mimebundle_(measurement.figure)
+
+
+@mimebundle.register
+def _trace(trace: Trace) -> MimeBundle:
+    from playground.widgets.inspector.widget import inspector_bundle
+
+    return inspector_bundle(trace)
+
+
+@mimebundle.register
+def _translation(translation: Translation) -> MimeBundle:
+    from playground.widgets.translation import translation_html
+
+    return html_bundle(translation_html(translation))

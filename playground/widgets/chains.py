@@ -5,7 +5,7 @@ from __future__ import annotations
 from html import escape
 
 from playground.diagnostics import count_of
-from playground.runtime.tensors.loans import Ticket, Use
+from playground.runtime.loans import Ticket, Use
 from playground.widgets.markup import QUIET, code, display_block, machine_dependent
 from playground.widgets.palette import INK, OWNER_COLOURS
 

@@ -112,7 +112,7 @@ def test_a_rust_kernel_that_deals_out_its_pieces_stores_whole_tiles(sim):
     translation = pg.translate(kernel, z, to="cutile")
     assert translation.agrees
     assert "ct.store(" in translation.source
-    assert "store_view" in kernel.options(compiler="tileir")._plan((z,), {})[0].build.tile_ir
+    assert "store_view" in kernel.options(compiler="tileir")._plan((z,), {})[0].build.printed_ir
 
 
 def test_an_opt_out_is_read_back_as_one(sim):

@@ -8,7 +8,7 @@ from shells import fresh_notebook
 
 import playground as pg
 from lazy.kernels import add, blend, shift
-from playground.runtime.tensors import loans
+from playground.runtime import loans
 from support import simt
 
 pytestmark = pytest.mark.usefixtures("anywhere")

@@ -32,7 +32,7 @@ import playground as pg
 from benchmarks import tile_kernels
 from needs import needs_nvrtc
 from playground.cuda import toolchain
-from playground.widgets import mimebundle
+from playground.runtime.display import mimebundle
 from playground.widgets.inspector import widget
 from playground.widgets.inspector.drawing import NEVER, Shapes
 from playground.widgets.inspector.frame import Choice, Options

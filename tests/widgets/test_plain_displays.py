@@ -9,8 +9,8 @@ from widgets.kernels import add, scatter
 import playground as pg
 from needs import needs_nvrtc
 from playground.cuda import toolchain
+from playground.runtime.display import mimebundle
 from playground.runtime.results import Launch
-from playground.widgets import mimebundle
 
 Z, X = np.zeros(1024, "f4"), np.ones(1024, "f4")
 

@@ -1,4 +1,4 @@
-"""The ways to make a tensor. All but `to_device` allocate nothing, and give f32 unless told otherwise."""
+"""The tensors that are made from a shape. They allocate nothing yet, and are f32 unless told otherwise."""
 
 from __future__ import annotations
 
@@ -10,26 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from playground.diagnostics import LaunchError, listing
-from playground.frontend.core.lookup import host_dtype
+from playground.diagnostics import LaunchError
 from playground.ir.types import (
-    DTYPES,
     Array,
     CompoundDType,
     DType,
     Shape,
-    complex64,
-    complex128,
     f32,
     f64,
-    from_numpy,
 )
-from playground.safety.overlap import Footprint
 
-from ..arrays import dense_strides, describe, is_array, require_unambiguous_dtype
 from ..geometry import whole_number
-from .storage import MOST_BYTES, OwnStorage, Recipe
-from .tensor import Tensor
+from ..storage import Recipe
+from .tensor import Tensor, new_tensor, tensor_dtype
+
+# Tensors that release 0.1.0 pickled name this module's `to_device`.
+from .tensor import to_device as to_device
 
 ShapeLike = int | Sequence[int]
 
@@ -46,18 +42,18 @@ def ones(shape: ShapeLike, dtype: Any = None) -> Tensor:
 
 def full(shape: ShapeLike, fill_value: float, dtype: Any = None) -> Tensor:
     """A tensor with `fill_value` in every element."""
-    lengths, kind = _shape(shape), _dtype(dtype)
+    lengths, kind = _shape(shape), tensor_dtype(dtype)
     number = _number("the value", fill_value)
     part = kind.part if isinstance(kind, CompoundDType) else kind
     if not part.holds(number) or not (part.is_float or number == int(number)):
         raise LaunchError(f"{kind} cannot hold {fill_value!r}", hint="Choose another dtype.")
     fill, size = np.array(number, kind.numpy), math.prod(lengths)
-    return _tensor(lengths, kind, Recipe(lambda: np.full(size, fill), fill))
+    return new_tensor(lengths, kind, Recipe(lambda: np.full(size, fill), fill))
 
 
 def arange(start: float, /, stop: float | None = None, step: float = 1, *, dtype: Any = None) -> Tensor:
     """Evenly spaced values, as NumPy's `arange` gives."""
-    kind = _dtype(dtype)
+    kind = tensor_dtype(dtype)
     given = (0, start, step) if stop is None else (start, stop, step)
     first, end, gap = (_number("each argument of arange", each) for each in given)
     if not gap or not all(map(math.isfinite, (first, end, gap))):
@@ -72,7 +68,7 @@ def arange(start: float, /, stop: float | None = None, step: float = 1, *, dtype
         raise LaunchError(
             f"{kind} cannot hold the values from {first} to {end}", hint="Choose another dtype."
         )
-    return _tensor((size,), kind, Recipe(lambda: (first + gap * np.arange(size)).astype(kind.numpy)))
+    return new_tensor((size,), kind, Recipe(lambda: (first + gap * np.arange(size)).astype(kind.numpy)))
 
 
 def rand(shape: ShapeLike, dtype: Any = None, *, seed: int | None = None) -> Tensor:
@@ -98,44 +94,19 @@ def randn(shape: ShapeLike, dtype: Any = None, *, seed: int | None = None) -> Te
     return _random(shape, dtype, seed, draw)
 
 
-def to_device(array: Any, dtype: Any = None) -> Tensor:
-    """A copy of any array or list, made now, where kernels run. It keeps an array's dtype."""
-    if is_array(array):
-        values = Tensor(array).to_host()
-    else:
-        try:
-            values = np.array(array)
-        except ValueError as error:
-            raise LaunchError(f"to_device cannot make an array of this: {error}") from None
-    own = describe("what to_device is given", None, values).dtype
-    kind = own if dtype is None else _dtype(dtype)
-    tensor = _tensor(values.shape, kind, Recipe(lambda: values.astype(kind.numpy, copy=False).reshape(-1)))
-    tensor._storage.settle()
-    return tensor
-
-
 def _random(
     shape: ShapeLike, dtype: Any, seed: int | None, draw: Callable[[np.random.Generator, int, DType], Array]
 ) -> Tensor:
     if isinstance(dtype, int):
         raise LaunchError("a shape is one argument", hint=f"Write ({shape}, {dtype}), or seed={dtype}.")
-    lengths, kind = _shape(shape), _dtype(dtype)
+    lengths, kind = _shape(shape), tensor_dtype(dtype)
     if not kind.is_float:
         raise LaunchError(
             f"random values are floats, not {kind}", hint="Draw them with NumPy: pg.to_device(...)."
         )
     entropy = np.random.SeedSequence(None if seed is None else whole_number("the seed", seed, 0))
-    return _tensor(
+    return new_tensor(
         lengths, kind, Recipe(lambda: draw(np.random.default_rng(entropy), math.prod(lengths), kind))
-    )
-
-
-def _tensor(shape: Shape, dtype: DType, recipe: Recipe) -> Tensor:
-    if math.prod(filter(None, shape)) * dtype.itemsize > MOST_BYTES:
-        raise LaunchError(f"a tensor of shape {shape} is larger than any GPU's memory")
-    storage = OwnStorage(dtype, math.prod(shape), recipe)
-    return Tensor._of(
-        storage, Footprint(storage.origin, shape, dense_strides(shape, dtype.itemsize), dtype.itemsize)
     )
 
 
@@ -152,24 +123,3 @@ def _number(what: str, given: Any) -> float:
     if isinstance(given, int) and abs(given) > sys.float_info.max:
         raise LaunchError(f"{what} is too large for any dtype")
     return int(given) if isinstance(given, int) else float(given)
-
-
-def _dtype(given: Any) -> DType:
-    """Takes our names, NumPy's and PyTorch's."""
-    if given is None:
-        return f32
-    require_unambiguous_dtype(given)
-    ours = {dtype.name: dtype for dtype in DTYPES}
-    is_pythons = given is int or given is float
-    found = ours.get(given) if isinstance(given, str) else None if is_pythons else host_dtype(given)
-    if found is None:
-        try:
-            found = from_numpy(np.dtype(given))
-        except (TypeError, ValueError):
-            found = None
-    if found not in (*DTYPES, complex64, complex128):
-        several = " A shape is one argument, as in (4, 4)." * isinstance(given, int)
-        names = listing((dtype.numpy.name for dtype in DTYPES), "or")
-        raise LaunchError(f"{given!r} is not a dtype that tensors have", hint=f"Choose {names}.{several}")
-    assert found is not None
-    return found

@@ -14,8 +14,7 @@ from playground.diagnostics import LaunchError
 from playground.ir.types import Array, xoroshiro_state
 
 from ..geometry import whole_number
-from .creation import to_device
-from .tensor import Tensor
+from .tensor import Tensor, to_device
 
 _MASK = 2**64 - 1
 _MOST_STATES = 2**28

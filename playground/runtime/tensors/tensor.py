@@ -2,32 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+import math
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
 from playground.cuda import toolchain
-from playground.diagnostics import LaunchError, a_or_an
-from playground.ir.types import Array, Shape, bf16
+from playground.diagnostics import LaunchError, a_or_an, listing
+from playground.frontend.core.lookup import host_dtype
+from playground.ir.types import DTYPES, Array, DType, Shape, bf16, complex64, complex128, f32, from_numpy
 from playground.safety.overlap import Footprint, overlaps
 
-from .. import dlpack, sites
-from ..arrays import ArrayArgument, OurArray, bump_versions, describe, is_array
+from .. import access, dlpack, sites
+from ..arrays import (
+    ArrayArgument,
+    bump_versions,
+    dense_strides,
+    describe,
+    is_array,
+    require_unambiguous_dtype,
+)
 from ..gpu import gpu_holding
-from ..partition import Partitioned, partition, whole
+from ..partition import Partitioned, partition
 from ..snapshots import host_copy
-from . import loans, views
-from .storage import ForeignStorage, Region, Storage, Unallocated, out_of_memory, region_of
+from ..storage import (
+    MOST_BYTES,
+    ForeignStorage,
+    OwnStorage,
+    Recipe,
+    Storage,
+)
+from . import views
 
 
-class Tensor(OurArray):
+class Tensor(access.StorageView):
     """An array whose owner is known. `pg.zeros` and its kin make one; `pg.Tensor(array)` wraps a NumPy,
     CuPy or PyTorch array, and shares its memory."""
-
-    _storage: Storage
-    _footprint: Footprint
 
     def __init__(self, array: Any) -> None:
         if isinstance(array, Tensor):
@@ -107,8 +118,7 @@ class Tensor(OurArray):
 
     def to_host(self) -> Array:
         """A copy of the values, as a NumPy array."""
-        self._require_free(writes=False)
-        return self._host_copy()
+        return access.to_host(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
@@ -145,10 +155,10 @@ class Tensor(OurArray):
     def __setitem__(self, key: Any, values: Any) -> None:
         """Copies a number or any array in, with NumPy's broadcasting and casts."""
         view = self[key]
-        view._require_free(writes=True)
+        access.require_free(view, writes=True)
         source = None
         if is_array(values):
-            loans.require_free([use_of(values, "the array", writes=False)])
+            access.require_free(values, writes=False, name="the array")
             source = describe("the new values", None, values)
         target = view._for_launch()
         if target.placement.read_only:
@@ -201,8 +211,6 @@ class Tensor(OurArray):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copies and pickles take the values, since the address is no use to them."""
-        from .creation import to_device
-
         return to_device, (self.to_host(),)
 
     # Internal
@@ -219,58 +227,60 @@ class Tensor(OurArray):
             dtype = self.dtype if disguise is None else disguise
             return cupy.ndarray(self.shape, dtype, pointer, footprint.strides).__dlpack__(**options)
 
-    def _for_launch(self) -> ArrayArgument:
-        self._storage.settle()
-        return self._storage.as_it_lies(self._footprint)
-
     def _export(self) -> ArrayArgument:
-        self._require_free(writes=False)
+        access.require_free(self, writes=False)
         self._storage.share()
         return self._for_launch()
 
-    def _require_free(self, writes: bool) -> None:
-        loans.require_free([use_of(self, "this tensor", writes)])
 
-    def _host_copy(self) -> Array:
-        array = self._storage.as_it_lies(self._footprint)
+def to_device(array: Any, dtype: Any = None) -> Tensor:
+    """A copy of any array or list, made now, where kernels run. It keeps an array's dtype."""
+    if is_array(array):
+        values = Tensor(array).to_host()
+    else:
         try:
-            values = array.shaped(array.host_span()) if isinstance(array, Unallocated) else host_copy(array)
-            return np.asarray(values, order="C")
-        except MemoryError:
-            raise out_of_memory(self.nbytes) from None
+            values = np.array(array)
+        except ValueError as error:
+            raise LaunchError(f"to_device cannot make an array of this: {error}") from None
+    own = describe("what to_device is given", None, values).dtype
+    kind = own if dtype is None else tensor_dtype(dtype)
+    tensor = new_tensor(values.shape, kind, Recipe(lambda: values.astype(kind.numpy, copy=False).reshape(-1)))
+    tensor._storage.settle()
+    return tensor
 
 
-class Sketch(OurArray):
-    """Stands for a tensor in a launch that is only checked or compiled, and so must allocate nothing."""
-
-    def __init__(self, tensor: Tensor) -> None:
-        self.tensor = tensor
-
-    def _for_launch(self) -> ArrayArgument:
-        return self.tensor._storage.as_it_lies(self.tensor._footprint)
+# Pickles name this function, so they should use its public name, which never moves.
+to_device.__module__ = "playground"
 
 
-def sketched(argument: Any) -> Any:
-    if isinstance(argument, Partitioned):
-        return replace(argument, array=sketched(argument.array))
-    return Sketch(argument) if isinstance(argument, Tensor) else argument
+def new_tensor(shape: Shape, dtype: DType, recipe: Recipe) -> Tensor:
+    if math.prod(filter(None, shape)) * dtype.itemsize > MOST_BYTES:
+        raise LaunchError(f"a tensor of shape {shape} is larger than any GPU's memory")
+    storage = OwnStorage(dtype, math.prod(shape), recipe)
+    return Tensor._of(
+        storage, Footprint(storage.origin, shape, dense_strides(shape, dtype.itemsize), dtype.itemsize)
+    )
 
 
-def sketched_call(args: Iterable[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-    return list(map(sketched, args)), {name: sketched(each) for name, each in kwargs.items()}
-
-
-def use_of(array: Any, name: str, writes: bool) -> loans.Use:
-    """`array` is a tensor or another library's array, whole or partitioned."""
-    array = whole(array)
-    return loans.Use(name, _region(array), writes)
-
-
-def _region(array: Any) -> Region:
-    array = array.tensor if isinstance(array, Sketch) else array
-    if isinstance(array, Tensor):
-        return array._storage.region(array._footprint)
-    return region_of(describe("an argument", None, array))
+def tensor_dtype(given: Any) -> DType:
+    """Takes our names, NumPy's and PyTorch's."""
+    if given is None:
+        return f32
+    require_unambiguous_dtype(given)
+    ours = {dtype.name: dtype for dtype in DTYPES}
+    is_pythons = given is int or given is float
+    found = ours.get(given) if isinstance(given, str) else None if is_pythons else host_dtype(given)
+    if found is None:
+        try:
+            found = from_numpy(np.dtype(given))
+        except (TypeError, ValueError):
+            found = None
+    if found not in (*DTYPES, complex64, complex128):
+        several = " A shape is one argument, as in (4, 4)." * isinstance(given, int)
+        names = listing((dtype.numpy.name for dtype in DTYPES), "or")
+        raise LaunchError(f"{given!r} is not a dtype that tensors have", hint=f"Choose {names}.{several}")
+    assert found is not None
+    return found
 
 
 def _spread(numbers: tuple[Any, ...]) -> tuple[int, ...]:

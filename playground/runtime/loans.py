@@ -13,16 +13,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import Literal, TypeVar
 from weakref import WeakMethod, WeakSet
 
 from playground.diagnostics import KernelError, Label, LaunchError, OwnershipError
 from playground.safety.overlap import overlaps
 
-from .. import sites
-
-if TYPE_CHECKING:
-    from .storage import Region
+from . import sites
+from .storage import Region
 
 # Guards the ledger and the scheduler alike.
 lock = threading.RLock()

@@ -18,9 +18,9 @@ from playground.ir.types import Array, DType
 from playground.safety.overlap import Footprint
 from playground.safety.ownership import Placement
 
-from .. import backend
-from ..arrays import ArrayArgument, describe, host_view
-from ..gpu import Gpu
+from . import backend
+from .arrays import ArrayArgument, describe, host_view
+from .gpu import Gpu
 
 # Views are laid out before there is memory, so each storage has addresses of its own, above all real ones.
 MOST_BYTES = 1 << 42
