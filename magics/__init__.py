@@ -16,14 +16,17 @@ from .races import show_race
 from .raw_cells import lift_magic
 
 
+def _callbacks(magics: PlaygroundMagics) -> list[tuple[str, object]]:
+    before = magics.cells.remember, sites.count_cell, magics.redefinitions.before_cell
+    after = show_race, magics.redefinitions.after_cell
+    return [("pre_run_cell", each) for each in before] + [("post_run_cell", each) for each in after]
+
+
 def load(shell: Any) -> None:
     earlier = shell.magics_manager.registry.get(PlaygroundMagics.__name__)
     if earlier is not None:
-        shell.events.unregister("pre_run_cell", earlier.cells.remember)
-        shell.events.unregister("pre_run_cell", sites.count_cell)
-        shell.events.unregister("post_run_cell", show_race)
-        shell.events.unregister("pre_run_cell", earlier.redefinitions.before_cell)
-        shell.events.unregister("post_run_cell", earlier.redefinitions.after_cell)
+        for event, callback in _callbacks(earlier):
+            shell.events.unregister(event, callback)
     else:
         add_completion(shell)
         add_help(shell)
@@ -34,10 +37,7 @@ def load(shell: Any) -> None:
     for name in NAMES:
         # Below other code, IPython reads `%%simt` as the line magic `%simt`.
         shell.register_magic_function(partial(refuse_below_code, name), "line", f"%{name}")
-    shell.events.register("pre_run_cell", magics.cells.remember)
-    shell.events.register("pre_run_cell", sites.count_cell)
-    shell.events.register("post_run_cell", show_race)
-    shell.events.register("pre_run_cell", magics.redefinitions.before_cell)
-    shell.events.register("post_run_cell", magics.redefinitions.after_cell)
+    for event, callback in _callbacks(magics):
+        shell.events.register(event, callback)
     if lift_magic not in shell.input_transformers_cleanup:
         shell.input_transformers_cleanup.insert(0, lift_magic)

@@ -34,5 +34,5 @@ def magic_track(cell: str) -> Track | None:
 
 
 def python_track(cell: str) -> Track | None:
-    """That of its magic, or else of its last decorator. None for Rust."""
+    """The track of the cell's magic, or else of its last decorator. None for Rust."""
     return None if is_rust(cell) else magic_track(cell) or next(reversed(_DECORATOR.findall(cell)), None)

@@ -35,7 +35,7 @@ class PlaygroundMagics(Magics):
         %%tile [--unsafe] [launch]
 
         With a launch, such as add(pg.partition(z, 128), x, y), it also runs the kernel and shows its
-        pictures, PTX and timing. --unsafe lifts the proof of race freedom for the whole cell.
+        pictures, PTX and timing. --unsafe turns off the proof of race freedom for the whole cell.
         """
         self._run("tile", line, cell)
 
@@ -47,7 +47,7 @@ class PlaygroundMagics(Magics):
         %%simt [--unsafe] [launch]
 
         With a launch, such as add[8, 128](z, x, y), it also runs the kernel and shows its pictures,
-        PTX and timing. --unsafe lifts the proof of race freedom for the whole cell.
+        PTX and timing. --unsafe turns off the proof of race freedom for the whole cell.
         """
         self._run("simt", line, cell)
 

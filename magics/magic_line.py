@@ -26,7 +26,7 @@ class MagicLine:
 
     @property
     def names(self) -> set[str]:
-        """Those that its launch uses."""
+        """The names that its launch uses."""
         nodes = ast.walk(self.launch) if self.launch else ()
         return {node.id for node in nodes if isinstance(node, ast.Name)}
 

@@ -1,4 +1,4 @@
-"""After a cell that redefines a constant or a helper, says which kernels keep their own."""
+"""After a cell that redefines a constant or a helper, says which kernels still use the old definition."""
 
 from __future__ import annotations
 
@@ -99,7 +99,7 @@ def _words(function: AnyFunction) -> set[str]:
 
 
 def _kept(function: AnyFunction, name: str, meaning: tuple[str, str]) -> tuple[str, str] | None:
-    """What the function goes on using now that `name` has this meaning, and how to change that."""
+    """The old definition that the function still uses, now that `name` has changed, and how to update it."""
     kind, text = meaning
     if kind == "function":
         helper = own_helpers(function).get(name)

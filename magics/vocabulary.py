@@ -39,7 +39,7 @@ def names_after(owner: str, track: Track | None) -> set[str]:
     prefix = found.prefix if owner else ""
     keys = (key for key in TABLE if key.startswith(prefix) and _suits(_track_of(key), track))
     names = {key.removeprefix(prefix).split(".")[0] for key in keys}
-    # Alone, the peers' spellings would crowd out our own.
+    # With no prefix, the aliases from Numba and cuTile are left out, since they would crowd the list.
     return names if owner else names & DOCS.keys()
 
 
@@ -66,7 +66,7 @@ def _suits(own: Track | None, track: Track | None) -> bool:
 
 
 def _doc_of(item: Any, key: str) -> str:
-    """An alias has the words of the built-in that it stands for."""
+    """An alias shares the documentation of the built-in that it stands for."""
     same = (name for name in DOCS if _identity(TABLE.get(name)) == _identity(item))
     return DOCS.get(key) or DOCS.get(next(same, ""), _ALIAS)
 
@@ -91,7 +91,7 @@ def describe(dotted: str, as_member: bool = False) -> str | None:
 
 def _group_help(dotted: str, prefix: str) -> str:
     if not prefix:
-        return _page(dotted, "A prefix that opens onto all the built-ins, and may be left out.", None)
+        return _page(dotted, "An optional prefix for any of the built-ins.", None)
     members = sorted(names_after(dotted, None))
     meaning = f"{DOCS.get(prefix.rstrip('.'), _ALIAS)}\n\nIt has {', '.join(members)}."
     return _page(dotted, meaning, _track_of(prefix + members[0]))

@@ -36,6 +36,6 @@ def or_recorded(measurement: Measurement, name: str) -> Measurement:
 
 
 def course_folder() -> Path:
-    """Internal. Inside the package when it came from a wheel, beside it in a checkout."""
+    """Internal. The lessons lie inside the package when it came from a wheel, and beside it in a checkout."""
     package = Path(__file__).resolve().parent
     return package / "notebooks" if (package / "notebooks").is_dir() else package.parent / "notebooks"

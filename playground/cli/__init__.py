@@ -19,7 +19,7 @@ def _parser() -> argparse.ArgumentParser:
     add_command(
         "doctor",
         help="report on the GPU and its tools, then run two kernels",
-        description="Name the driver, GPU, CuPy and NVRTC, say how to mend what is missing, then run and "
+        description="Name the driver, GPU, CuPy and NVRTC, say how to fix what is missing, then run and "
         "check a vector add on both tracks. The exit status is 1 only if kernels cannot be run.",
     )
     add_command(

@@ -1,4 +1,4 @@
-"""`playground doctor`: what this machine has, how to mend what it lacks, and proof that kernels run."""
+"""`playground doctor`: what this machine has, how to fix what it lacks, and proof that kernels run."""
 
 import os
 import platform

@@ -11,8 +11,9 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,8 +22,10 @@ from playground.diagnostics import KernelError, count_of, listing
 from playground.exercises.grading import exercises_in
 from playground.timing import records
 
+from .lab import visible_files
+
 if TYPE_CHECKING:
-    from .submissions import Grade, Rules
+    from .submissions import Grade, GradingRules
 
 # Raise the number when a column is renamed or changes its meaning.
 FORMAT = "playground-grades-1"
@@ -38,30 +41,13 @@ class _RefusalError(Exception):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "paths",
-        type=_path,
-        nargs="+",
-        metavar="FOLDER",
-        help="holds the notebooks, at any depth; or name them",
-    )
+    add("paths", type=_path, nargs="+", metavar="FOLDER", help="a folder of notebooks, or the notebooks")
     add("-o", "--output", type=_path, default="grades.csv", metavar="CSV", help="default: %(default)s")
     add("--lesson", type=_lessons, action="extend", default=[], metavar="N", help="such as 2, or 1-4,7")
     add("--exercises", type=_path, metavar="FILE", help="a Python file that defines exercises of your own")
-    add(
-        "--timeout",
-        type=_seconds,
-        default=300,
-        metavar="SECONDS",
-        help="for a notebook; default: %(default)s",
-    )
-    add(
-        "--cell-timeout",
-        type=_seconds,
-        default=60,
-        metavar="SECONDS",
-        help="for a cell; default: %(default)s",
-    )
+    add_timeout = partial(add, type=_seconds, metavar="SECONDS")
+    add_timeout("--timeout", default=300, help="for a notebook; default: %(default)s")
+    add_timeout("--cell-timeout", default=60, help="for a cell; default: %(default)s")
     add("-j", "--jobs", type=_count, default=1, metavar="N", help="notebooks at once; default: %(default)s")
 
 
@@ -94,7 +80,7 @@ def _lessons(word: str) -> list[int]:
 
 def run(options: argparse.Namespace) -> int:
     # Jupyter's client loads only for this command.
-    from .submissions import Rules
+    from .submissions import GradingRules
 
     output, file = options.output, options.exercises and options.exercises.resolve()
     try:
@@ -103,7 +89,7 @@ def run(options: argparse.Namespace) -> int:
         names = [name for lesson in options.lesson for name in exercises.names(lesson)]
         chosen = list(dict.fromkeys(names + (_own_exercises(file) if file else [])))
         _require_csv(output)
-        rules = Rules(chosen or exercises.names(), file, options.timeout, options.cell_timeout)
+        rules = GradingRules(chosen or exercises.names(), file, options.timeout, options.cell_timeout)
         asyncio.run(_grade_all(notebooks, rules, chosen, output, options.jobs))
     except (_RefusalError, KernelError) as refusal:
         print(refusal, file=sys.stderr)
@@ -112,8 +98,10 @@ def run(options: argparse.Namespace) -> int:
         print("Interrupted. The CSV has the notebooks listed above, if any.", file=sys.stderr)
         return 130
     if others:
-        shown = ", ".join(map(_printable, others[:_MOST_OTHERS])) + ", …" * (len(others) > _MOST_OTHERS)
-        print(f"Passed over {count_of(len(others), 'file')} without .ipynb in the name: {shown}")
+        shown = ", ".join(map(_printable, others[:_MOST_OTHERS])) + (
+            ", …" if len(others) > _MOST_OTHERS else ""
+        )
+        print(f"Skipped {count_of(len(others), 'file')} without .ipynb in the name: {shown}")
     print(f"Wrote {count_of(len(notebooks), 'row')} to {output}.")
     return 0
 
@@ -127,13 +115,13 @@ def _require_csv(output: Path) -> None:
 
 
 def _notebooks(paths: list[Path]) -> tuple[dict[str, Path], list[str]]:
-    """By their path inside the folder that holds them all; and the names of the other files."""
+    """The notebooks, keyed by their path from the common folder, and the names of the other files."""
     files: list[Path] = []
     paths = [path.resolve() for path in paths]
     for path in paths:
         if not path.exists():
             raise _RefusalError(f"{path} does not exist. Name the folder that holds the notebooks.")
-        files += _visible_files(path) if path.is_dir() else [path]
+        files += visible_files(path) if path.is_dir() else [path]
     root = os.path.commonpath([path if path.is_dir() else path.parent for path in paths])
     # A name that is not Unicode could be neither printed nor written.
     named = {
@@ -147,15 +135,6 @@ def _notebooks(paths: list[Path]) -> tuple[dict[str, Path], list[str]]:
             f"There is no .ipynb file in {listing(paths)}. If they came in an archive, unpack it first."
         )
     return notebooks, [name for name in named if name not in notebooks]
-
-
-def _visible_files(folder: Path) -> Iterator[Path]:
-    """Jupyter's checkpoints and other hidden files are left out."""
-    for path in folder.rglob("*"):
-        if not path.is_dir() and not any(
-            part.startswith((".", "__pycache__")) for part in path.relative_to(folder).parts
-        ):
-            yield path
 
 
 def _own_exercises(file: Path) -> list[str]:
@@ -179,7 +158,7 @@ def _own_exercises(file: Path) -> list[str]:
 
 
 async def _grade_all(
-    notebooks: Mapping[str, Path], rules: Rules, chosen: list[str], output: Path, jobs: int
+    notebooks: Mapping[str, Path], rules: GradingRules, chosen: list[str], output: Path, jobs: int
 ) -> None:
     from .submissions import grade_notebook
 

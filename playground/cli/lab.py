@@ -17,7 +17,7 @@ _SWITCHES = {"--allow-root", "--debug", "--no-browser", "-y"}
 
 
 def run(folder: Path, options: Sequence[str] | None) -> int:
-    """With None for JupyterLab's options, it is not started."""
+    """Copies the lessons, and starts JupyterLab unless `options` is None."""
     try:
         copied, kept = copy_course(folder)
     except OSError as error:
@@ -56,11 +56,19 @@ def _takes_no_value(word: str) -> bool:
     return not word.startswith("-") or "=" in word or word in _SWITCHES
 
 
+def visible_files(folder: Path) -> list[Path]:
+    """At any depth, without hidden files, Jupyter's checkpoints or Python's caches."""
+    files = (path for path in folder.rglob("*") if not path.is_dir())
+    return [
+        path
+        for path in files
+        if not any(part.startswith((".", "__pycache__")) for part in path.relative_to(folder).parts)
+    ]
+
+
 def course_files() -> list[Path]:
     """The files to copy, relative to `course_folder()`, in reading order."""
-    root = course_folder()
-    files = (path.relative_to(root) for path in root.rglob("*") if path.is_file())
-    visible = (path for path in files if not any(part.startswith((".", "__")) for part in path.parts))
+    visible = (path.relative_to(course_folder()) for path in visible_files(course_folder()))
     return sorted(visible, key=lambda path: (len(path.parts), path))
 
 
@@ -87,13 +95,13 @@ def _create(target: Path, content: bytes) -> bool:
         with file:
             file.write(content)
     except BaseException:
-        target.unlink()  # Half a notebook would be kept as the user's own next time.
+        target.unlink()  # Otherwise the next run would keep the partial file as the user's own.
         raise
     return True
 
 
 def jupyterlab_arguments(folder: Path, options: Sequence[str]) -> list[str]:
-    """Our settings, less those that `options` give too: JupyterLab refuses one that is given twice."""
+    """Our settings, except those that `options` also give, since JupyterLab refuses a repeated one."""
     settings = {("root_dir", "notebook-dir"): f"--ServerApp.root_dir={folder}"}
     if first := next((path for path in course_files() if path.suffix == ".ipynb"), None):
         settings["default_url", "notebook-dir"] = f"--LabApp.default_url=/lab/tree/{quote(first.as_posix())}"

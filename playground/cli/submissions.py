@@ -25,13 +25,13 @@ _PASSED = "passed"
 _MOST_KERNELS = 4
 # A loaded machine's slow start is not the learner's fault.
 _START_SECONDS = 120.0
-_SECONDS_TO_HEED_AN_INTERRUPT = 10.0
+_INTERRUPT_SECONDS = 10.0
 _POLL_SECONDS = 0.1
 _GRADING = "__import__('importlib').import_module('playground.exercises.grading')"
 
 
 @dataclass(frozen=True)
-class Rules:
+class GradingRules:
     names: list[str]
     # The instructor's own exercises.
     file: Path | None
@@ -51,10 +51,10 @@ class Grade:
 
 
 class _KernelLostError(Exception):
-    """It has died, or no longer heeds an interrupt."""
+    """It has died, or no longer responds to an interrupt."""
 
 
-class _Kernel:
+class _JupyterKernel:
     def __init__(self, manager: AsyncKernelManager, client: Any) -> None:
         self._manager, self._client = manager, client
 
@@ -65,7 +65,7 @@ class _Kernel:
         )
         if (reply := await self._reply(request, seconds)) is None:
             await self._manager.interrupt_kernel()
-            if await self._reply(request, _SECONDS_TO_HEED_AN_INTERRUPT) is None:
+            if await self._reply(request, _INTERRUPT_SECONDS) is None:
                 raise _KernelLostError
         # exit() replies first, and ends the kernel a moment later.
         if reply and any(page.get("source") == "ask_exit" for page in reply.get("payload", ())):
@@ -94,7 +94,7 @@ class _Kernel:
 
 
 @asynccontextmanager
-async def _fresh_kernel(rules: Rules) -> AsyncIterator[_Kernel]:
+async def _fresh_kernel(rules: GradingRules) -> AsyncIterator[_JupyterKernel]:
     """In an empty folder, so that no notebook sees another's files. Its outputs are never even received."""
     # With no folders to search, "python3" is this interpreter and not a kernel that the user installed.
     manager = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
@@ -111,7 +111,7 @@ async def _fresh_kernel(rules: Rules) -> AsyncIterator[_Kernel]:
         client = manager.client()
         try:
             client.start_channels(iopub=False, stdin=False, hb=False, control=False)
-            kernel = _Kernel(manager, client)
+            kernel = _JupyterKernel(manager, client)
             await kernel.run(_GRADING + ";", _START_SECONDS)
             yield kernel
         finally:
@@ -120,28 +120,30 @@ async def _fresh_kernel(rules: Rules) -> AsyncIterator[_Kernel]:
 
 
 @dataclass(frozen=True)
-class _Cell:
+class _CodeCell:
     code: str
     is_meant_to_fail: bool
 
 
-def _code_cells(path: Path) -> dict[int, _Cell]:
-    """By their place among all the cells, from 1. Stored outputs are not looked at."""
+def _code_cells(path: Path) -> dict[int, _CodeCell]:
+    """Keyed by their number among all the cells, from 1. Stored outputs are not looked at."""
     # From bytes, json also takes a byte order mark, and the UTF-16 that PowerShell writes.
     notebook = nbformat.convert(nbformat.reader.reads(path.read_bytes()), 4)  # type: ignore[no-untyped-call]
     return {
-        place: _Cell("".join(cell["source"]), "raises-exception" in cell.get("metadata", {}).get("tags", ()))
+        place: _CodeCell(
+            "".join(cell["source"]), "raises-exception" in cell.get("metadata", {}).get("tags", ())
+        )
         for place, cell in enumerate(notebook["cells"], 1)
         if cell["cell_type"] == "code"
     }
 
 
 class _Submission:
-    def __init__(self, cells: dict[int, _Cell], rules: Rules) -> None:
+    def __init__(self, cells: dict[int, _CodeCell], rules: GradingRules) -> None:
         self.grade = Grade()
         # A cell that hangs or kills its kernel is dropped, so that a fresh kernel can do without it.
         self._cells, self._rules = cells, rules
-        self._troubles: dict[str, set[int]] = {}
+        self._problems: dict[str, set[int]] = {}
 
     async def run(self) -> Grade:
         for _ in range(_MOST_KERNELS):
@@ -152,14 +154,16 @@ class _Submission:
                     break
         else:
             self.grade.notes.append(f"gave up after losing {_MOST_KERNELS} kernels")
-        for trouble, places in self._troubles.items():
-            self.grade.notes.append(f"{trouble}: cell{'s' * (len(places) > 1)} {listing(sorted(places))}")
+        for problem, places in self._problems.items():
+            self.grade.notes.append(
+                f"{problem}: {'cells' if len(places) > 1 else 'cell'} {listing(sorted(places))}"
+            )
         return self.grade
 
-    def _note(self, trouble: str, place: int) -> None:
-        self._troubles.setdefault(trouble, set()).add(place)
+    def _note(self, problem: str, place: int) -> None:
+        self._problems.setdefault(problem, set()).add(place)
 
-    async def _run_cells(self, kernel: _Kernel) -> None:
+    async def _run_cells(self, kernel: _JupyterKernel) -> None:
         deadline = time.monotonic() + self._rules.notebook_seconds
         for place, cell in sorted(self._cells.items()):
             del self._cells[place]
@@ -178,21 +182,21 @@ class _Submission:
             if reply["status"] != "ok" and not cell.is_meant_to_fail:
                 self._note("raised an error", place)
 
-    async def _check_answers(self, kernel: _Kernel) -> None:
+    async def _check_answers(self, kernel: _JupyterKernel) -> None:
         rules, results = self._rules, self.grade.results
         namespace = "__import__('IPython').get_ipython().user_ns"
         names = await kernel.ask(f"answered({namespace}, {rules.names!r})", _START_SECONDS)
         if names is None:
             self.grade.notes.append("the notebook left its kernel unable to check answers")
         for name in (name for name in names or () if name not in results):
-            # This stands if the kernel is lost.
+            # This result remains if the kernel dies during the check.
             results[name] = "failed: its check did not end"
             call = f"failed_parts({namespace}, {name!r}, {rules.file and str(rules.file)!r})"
             if (failed := await kernel.ask(call, rules.cell_seconds)) is not None:
                 results[name] = f"failed: {', '.join(failed)}" if failed else _PASSED
 
 
-async def grade_notebook(path: Path, rules: Rules) -> Grade:
+async def grade_notebook(path: Path, rules: GradingRules) -> Grade:
     try:
         cells = _code_cells(path)
     except OSError as error:

@@ -44,7 +44,7 @@ class Case:
         return "simt" if self.block else "tile" if self.grid else None
 
     def call(self, answer: Callable[..., Any]) -> Call:
-        """The answer's launch on these very arguments: by name if it has their names, and else in order."""
+        """Calls the answer with this case's arguments: by name if it has the same names, or else in order."""
         self._require_kind(answer)
         given = dict(self.arguments)
         parameters = parameters_of(answer)

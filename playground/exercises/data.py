@@ -19,7 +19,7 @@ from playground.ir.types import Array, Shape, from_numpy
 
 from .errors import ExerciseError
 
-# Above 0, so that every element counts in a sum, and out of step with the indices.
+# Above 0, so that every element counts in a sum, and far enough from 0 that values differ from indices.
 _LOWEST = 10
 
 _outside_a_check = itertools.count()
@@ -62,7 +62,7 @@ def distinct(
 
 
 def whole_numbers(given: Any, least: int) -> Shape | None:
-    """One or several as a tuple, or None unless all are `least` or more."""
+    """One integer or several, as a tuple. None if any is not an integer, or is below `least`."""
     try:
         found = tuple(map(operator.index, given if np.iterable(given) else [given]))
     except TypeError:
@@ -78,8 +78,8 @@ def _checked(shape: Any, dtype: Any, between: Any) -> tuple[Shape, np.dtype[Any]
         known = from_numpy(np.dtype(dtype))
     except TypeError:
         known = None
-    if known is None:
-        raise ExerciseError(f"{dtype!r} is not a dtype that kernels have", hint=usage)
+    if known is None or known.numpy.kind == "c":
+        raise ExerciseError(f"{dtype!r} is not a real dtype that kernels have", hint=usage)
     if between is not None:
         bounds = list(between) if np.iterable(between) else []
         if (
@@ -95,7 +95,7 @@ def _checked(shape: Any, dtype: Any, between: Any) -> tuple[Shape, np.dtype[Any]
 
 
 def _highest_whole(dtype: np.dtype[np.generic]) -> int:
-    """Up to here the dtype has every whole number."""
+    """The largest n such that the dtype holds every integer from 0 to n exactly."""
     if dtype.kind in "iub":
         return 1 if dtype.kind == "b" else int(np.iinfo(dtype.name).max)
     return int(2 ** (ml_dtypes.finfo(dtype).nmant + 1))  # type: ignore[no-untyped-call]

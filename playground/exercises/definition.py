@@ -1,15 +1,19 @@
-"""Works an exercise out at each of its sizes.
+"""What defines an exercise, and the case that it gives at each of its sizes.
 
-A mistake in it is an ExerciseError here. Left for the launch, it would be marked against the answer.
+A mistake in a definition raises ExerciseError here, so that it is never blamed on a learner's answer.
 """
 
 from __future__ import annotations
 
 import inspect
+import keyword
 import math
 import numbers
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+import reprlib
+import textwrap
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
 
 import numpy as np
 
@@ -25,11 +29,67 @@ from .errors import ExerciseError
 from .rounding import Reference, rounding_allowed
 from .values import garbage_like, is_float
 
-if TYPE_CHECKING:
-    from .exercise import Exercise
+# An int or a tuple of ints, or a function of the size that gives one.
+Extents = int | Sequence[int] | Callable[..., int | Sequence[int]]
 
 
-def cases_of(exercise: Exercise) -> list[Case]:
+@dataclass(frozen=True, eq=False, repr=False)
+class ExerciseDefinition:
+    """The fields of an `Exercise`, which describes them."""
+
+    name: str
+    task: str
+    _: KW_ONLY
+    arguments: Callable[..., Mapping[str, Any]]
+    expected: Callable[..., Any]
+    sizes: Sequence[int | Sequence[int]] | None = None
+    block: Extents | None = None
+    tile: Extents | None = None
+    grid: Extents | None = None
+    budget: Callable[..., Mapping[str, float]] | None = None
+    tolerance: float | None = None
+    allow_unsafe: bool = True
+    language: Literal["python", "rust"] | None = None
+    hints: Sequence[str] = ()
+    starter: str = ""
+    lesson: int | None = None
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.name, str) and self.name.isidentifier()) or keyword.iskeyword(self.name):
+            raise ExerciseError(
+                f"{self.name!r} cannot name an exercise", hint="Use the answer's Python name."
+            )
+        for part in ("sizes", "hints"):
+            given = getattr(self, part)
+            if given is not None:
+                is_several = isinstance(given, Iterable) and not isinstance(given, str)
+                object.__setattr__(self, part, tuple(given) if is_several else (given,))
+        needs = {
+            "task": ("text", isinstance(self.task, str)),
+            "arguments": ("a function, such as a lambda", callable(self.arguments)),
+            "expected": ("a function, such as a lambda", callable(self.expected)),
+            "sizes": ("at least one size", self.sizes != ()),
+            "budget": ("a function, such as a lambda", self.budget is None or callable(self.budget)),
+            "tolerance": ("0 or more", self.tolerance is None or is_amount(self.tolerance)),
+            "allow_unsafe": ("True or False", self.allow_unsafe in (True, False)),
+            "language": ('"python" or "rust"', self.language in (None, "python", "rust")),
+            "hints": ("text", self.hints is not None and all(isinstance(hint, str) for hint in self.hints)),
+            "starter": ("text", isinstance(self.starter, str)),
+        }
+        for part, (need, is_met) in needs.items():
+            if not is_met:
+                found = reprlib.repr(getattr(self, part))
+                raise ExerciseError(f"{part} of {self.name} must be {need}, but is {found}")
+        if self.block is not None and self.tile is not None:
+            raise ExerciseError(
+                f"{self.name} has both a block and a tile", hint="Give block for %%simt, or tile for %%tile."
+            )
+        object.__setattr__(self, "hints", tuple(map(inspect.cleandoc, self.hints)))
+        object.__setattr__(self, "task", inspect.cleandoc(self.task))
+        object.__setattr__(self, "starter", textwrap.dedent(self.starter).strip())
+
+
+def cases_of(exercise: ExerciseDefinition) -> list[Case]:
     """With fresh arrays, which an answer may change."""
     axes = required_names(parameters_of(exercise.arguments) or [])
     sizes = _ragged_sizes(exercise, len(axes)) if exercise.sizes is None else exercise.sizes
@@ -37,8 +97,8 @@ def cases_of(exercise: Exercise) -> list[Case]:
         return [_case(exercise, axes, _extents(exercise, "sizes", size, least=0)) for size in sizes]
 
 
-def _ragged_sizes(exercise: Exercise, rank: int) -> list[Shape]:
-    """Less than a block, whole blocks, and ragged ones whose axes differ both ways round."""
+def _ragged_sizes(exercise: ExerciseDefinition, rank: int) -> list[Shape]:
+    """A size below one block, and larger ones that blocks do not divide, both wide and tall."""
     piece = exercise.block or exercise.tile
     if piece is None or callable(piece):
         span = 1024 if rank == 1 else 32
@@ -50,7 +110,7 @@ def _ragged_sizes(exercise: Exercise, rank: int) -> list[Shape]:
     return [tuple(range(5, 5 + 2 * rank, 2)), rising, rising[::-1]]
 
 
-def _extents(exercise: Exercise, part: str, given: Any, least: int = 1) -> Shape:
+def _extents(exercise: ExerciseDefinition, part: str, given: Any, least: int = 1) -> Shape:
     if (extents := whole_numbers(given, least)) is None:
         raise ExerciseError(
             f"{part} of {exercise.name} needs whole numbers from {least} up, but has {given!r}"
@@ -58,7 +118,7 @@ def _extents(exercise: Exercise, part: str, given: Any, least: int = 1) -> Shape
     return extents
 
 
-def _case(exercise: Exercise, axes: list[str], size: Shape) -> Case:
+def _case(exercise: ExerciseDefinition, axes: list[str], size: Shape) -> Case:
     def at_size(part: str) -> Any:
         given = getattr(exercise, part)
         if not callable(given):
@@ -99,12 +159,14 @@ def _case(exercise: Exercise, axes: list[str], size: Shape) -> Case:
     )
 
 
-def _arguments(exercise: Exercise, made: Any) -> dict[str, Any]:
+def _arguments(exercise: ExerciseDefinition, made: Any) -> dict[str, Any]:
     if not (isinstance(made, Mapping) and made and all(isinstance(name, str) for name in made)):
         raise ExerciseError(f"arguments of {exercise.name} must give a dict", hint="Write dict(out=…, x=…).")
     for name, each in made.items():
-        if isinstance(each, np.ndarray) and from_numpy(each.dtype) is None:
-            raise ExerciseError(f"{name} of {exercise.name} has the dtype {each.dtype}, which kernels lack")
+        if isinstance(each, np.ndarray) and (from_numpy(each.dtype) is None or each.dtype.kind == "c"):
+            raise ExerciseError(
+                f"{name} of {exercise.name} has the dtype {each.dtype}, which cannot be checked"
+            )
         if isinstance(each, list) or (is_array(each) and not isinstance(each, np.ndarray)):
             raise ExerciseError(
                 f"{name} of {exercise.name} is a {type(each).__name__}", hint="Make it a NumPy array."
@@ -113,7 +175,7 @@ def _arguments(exercise: Exercise, made: Any) -> dict[str, Any]:
     return {name: each.copy("K") if isinstance(each, np.ndarray) else each for name, each in made.items()}
 
 
-def _launch_shape(exercise: Exercise, part: str, given: Any) -> Shape | None:
+def _launch_shape(exercise: ExerciseDefinition, part: str, given: Any) -> Shape | None:
     if given is None:
         return None
     extents = _extents(exercise, part, given)
@@ -127,12 +189,12 @@ def _launch_shape(exercise: Exercise, part: str, given: Any) -> Shape | None:
 
 
 def _covering(shape: Shape, block: Shape) -> Shape:
-    """The last axis is x."""
+    """The grid whose blocks cover that shape. The shape's last axis is x."""
     extents = shape[::-1] if len(shape) == len(block) else (int(np.prod(shape)), *[1] * (len(block) - 1))
     return tuple(max(ceil_div(extent, threads), 1) for extent, threads in zip(extents, block, strict=True))
 
 
-def _reference(exercise: Exercise, arguments: Mapping[str, Any]) -> tuple[list[str], Reference]:
+def _reference(exercise: ExerciseDefinition, arguments: Mapping[str, Any]) -> tuple[list[str], Reference]:
     """The arguments that `expected` reads, and a function from all the arguments to the outputs."""
     parameters = parameters_of(exercise.expected)
     if parameters is None or any(
@@ -158,7 +220,7 @@ def _reference(exercise: Exercise, arguments: Mapping[str, Any]) -> tuple[list[s
     return read, reference
 
 
-def _sole_output(exercise: Exercise, arguments: Mapping[str, Any], read: list[str]) -> str:
+def _sole_output(exercise: ExerciseDefinition, arguments: Mapping[str, Any], read: list[str]) -> str:
     first = next(iter(arguments))
     unread = [name for name, each in arguments.items() if isinstance(each, np.ndarray) and name not in read]
     if first in read and unread:
@@ -176,7 +238,7 @@ def _widened(argument: Any) -> Any:
     return argument.astype("f8" if is_float(argument) else argument.dtype)
 
 
-def _fitted(exercise: Exercise, name: str, result: Any, output: Any) -> Array:
+def _fitted(exercise: ExerciseDefinition, name: str, result: Any, output: Any) -> Array:
     if not isinstance(output, np.ndarray):
         raise ExerciseError(
             f"expected of {exercise.name} gives the contents of {name}, which is not a NumPy array argument",
@@ -194,7 +256,7 @@ def is_amount(thing: Any) -> bool:
     return isinstance(thing, numbers.Real) and 0 <= float(thing) < math.inf
 
 
-def _budget(exercise: Exercise, budget: Any) -> Mapping[str, float]:
+def _budget(exercise: ExerciseDefinition, budget: Any) -> Mapping[str, float]:
     if not (isinstance(budget, Mapping) and all(map(is_amount, budget.values()))):
         raise ExerciseError(
             f"budget of {exercise.name} must give a dict of numbers from 0 up", hint="Write dict(reads=n)."

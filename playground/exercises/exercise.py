@@ -2,26 +2,20 @@
 
 from __future__ import annotations
 
-import inspect
-import keyword
-import reprlib
-import textwrap
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 from .cases import Case
-from .definition import cases_of, is_amount
+from .definition import ExerciseDefinition, cases_of
+from .display import exercise_html
 from .errors import ExerciseError
 from .marking import mark
 from .report import Report
 
-# An int or a tuple of ints, or a function of the size that gives one.
-Extents = int | Sequence[int] | Callable[..., int | Sequence[int]]
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Exercise:
+class Exercise(ExerciseDefinition):
     """A task whose answer is a kernel, or a function that launches kernels.
 
         exercise = Exercise(
@@ -49,57 +43,6 @@ class Exercise:
     lesson: the number of the lesson that it belongs to.
     """
 
-    name: str
-    task: str
-    _: KW_ONLY
-    arguments: Callable[..., Mapping[str, Any]]
-    expected: Callable[..., Any]
-    sizes: Sequence[int | Sequence[int]] | None = None
-    block: Extents | None = None
-    tile: Extents | None = None
-    grid: Extents | None = None
-    budget: Callable[..., Mapping[str, float]] | None = None
-    tolerance: float | None = None
-    allow_unsafe: bool = True
-    language: Literal["python", "rust"] | None = None
-    hints: Sequence[str] = ()
-    starter: str = ""
-    lesson: int | None = None
-
-    def __post_init__(self) -> None:
-        if not (isinstance(self.name, str) and self.name.isidentifier()) or keyword.iskeyword(self.name):
-            raise ExerciseError(
-                f"{self.name!r} cannot name an exercise", hint="Use the answer's Python name."
-            )
-        for part in ("sizes", "hints"):
-            given = getattr(self, part)
-            if given is not None:
-                is_several = isinstance(given, Iterable) and not isinstance(given, str)
-                object.__setattr__(self, part, tuple(given) if is_several else (given,))
-        needs = {
-            "task": ("text", isinstance(self.task, str)),
-            "arguments": ("a function, such as a lambda", callable(self.arguments)),
-            "expected": ("a function, such as a lambda", callable(self.expected)),
-            "sizes": ("at least one size", self.sizes != ()),
-            "budget": ("a function, such as a lambda", self.budget is None or callable(self.budget)),
-            "tolerance": ("0 or more", self.tolerance is None or is_amount(self.tolerance)),
-            "allow_unsafe": ("True or False", self.allow_unsafe in (True, False)),
-            "language": ('"python" or "rust"', self.language in (None, "python", "rust")),
-            "hints": ("text", self.hints is not None and all(isinstance(hint, str) for hint in self.hints)),
-            "starter": ("text", isinstance(self.starter, str)),
-        }
-        for part, (need, is_met) in needs.items():
-            if not is_met:
-                found = reprlib.repr(getattr(self, part))
-                raise ExerciseError(f"{part} of {self.name} must be {need}, but is {found}")
-        if self.block is not None and self.tile is not None:
-            raise ExerciseError(
-                f"{self.name} has both a block and a tile", hint="Give block for %%simt, or tile for %%tile."
-            )
-        object.__setattr__(self, "hints", tuple(map(inspect.cleandoc, self.hints)))
-        object.__setattr__(self, "task", inspect.cleandoc(self.task))
-        object.__setattr__(self, "starter", textwrap.dedent(self.starter).strip())
-
     def check(self, answer: Callable[..., Any]) -> Report:
         """Tries the answer on every size, on the simulator. A wrong answer raises nothing."""
         if not callable(answer):
@@ -116,6 +59,4 @@ class Exercise:
         return cases_of(self)
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
-        from .display import exercise_html
-
         return {"text/html": exercise_html(self), "text/plain": f"{self.name}: {self.task}"}

@@ -14,7 +14,7 @@ from .exercise import Exercise
 
 @cache
 def exercises_in(file: str) -> dict[str, Exercise]:
-    """Those that a Python file binds to names, alone or in lists, tuples or dicts."""
+    """The exercises that a Python file binds to names, alone or in lists, tuples or dicts."""
     things = runpy.run_path(file).values()
     groups = (
         thing.values() if isinstance(thing, dict) else thing if isinstance(thing, list | tuple) else [thing]

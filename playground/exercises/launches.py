@@ -35,10 +35,10 @@ from playground.simulator.recorder import kind_of
 from playground.tracing import tracer
 
 # Limits count steps and not seconds, so a verdict is the same on every machine.
-_LEAST_TURNS = 2_000
-_TURNS_AN_ELEMENT = 8
+_LEAST_ITERATIONS = 2_000
+_ITERATIONS_PER_ELEMENT = 8
 _LEAST_WORK = 3e8
-_WORK_AN_ELEMENT = 1e5
+_WORK_PER_ELEMENT = 1e5
 _MOST_LAUNCHES = 256
 _MOST_PYTHON_LINES = 1_000_000
 
@@ -64,7 +64,8 @@ class Observed:
     launches: int = 0
     # For "reads", "writes", "sectors" and "passes": how many each access in the source has taken.
     costs: dict[str, Counter[Access]] = field(default_factory=lambda: defaultdict(Counter))
-    # Of a lone kernel: its launch, and the last thread to write each element of each argument.
+    # If the answer is a single kernel: its launch, and the last thread to write each element of each
+    # argument.
     plan: Plan | None = None
     writers: dict[str, Array] = field(default_factory=dict)
 
@@ -73,8 +74,8 @@ class _Stop(BaseException):
     """Ends a function whose launch has gone wrong. Its own `except Exception` must not catch this."""
 
 
-class _Tally(Recorder):
-    """Counts elements, which is much quicker than costing requests."""
+class _ElementCounter(Recorder):
+    """Counts the elements that are accessed, which is much quicker than counting sectors and passes."""
 
     def __init__(self, arrays: dict[Buffer, GlobalArray], costs: dict[str, Counter[Access]]) -> None:
         super().__init__(arrays)
@@ -114,14 +115,14 @@ def observe(call: Call, with_traffic: bool) -> Observed:
 
 
 def _run_kernel(seen: Observed, call: Call, with_traffic: bool) -> None:
-    plan, tally, outcome = _rehearse(seen, call, with_traffic)
+    plan, counter, outcome = _simulate_on_copies(seen, call, with_traffic)
     seen.plan, seen.printed = plan, outcome.printed
     seen.finished = outcome.finished_blocks == plan.geometry.blocks
     for name, view in plan.build.source.arrays.items():
-        if (buffer := view.buffers[0]) in tally.writers:
+        if (buffer := view.buffers[0]) in counter.writers:
             array = plan.arguments.arrays[name]
-            array.owner[...] = array.shaped(tally.arrays[buffer].flat)
-            seen.writers[name] = array.shaped(tally.writers[buffer])
+            array.owner[...] = array.shaped(counter.arrays[buffer].flat)
+            seen.writers[name] = array.shaped(counter.writers[buffer])
 
 
 def _run_function(seen: Observed, call: Call, with_traffic: bool) -> None:
@@ -129,7 +130,7 @@ def _run_function(seen: Observed, call: Call, with_traffic: bool) -> None:
         if seen.launches == _MOST_LAUNCHES:
             seen.hazard = _endless(f"is still going after {_MOST_LAUNCHES} launches", None)
         else:
-            _rehearse(seen, Call(kernel, args, kwargs), with_traffic)
+            _simulate_on_copies(seen, Call(kernel, args, kwargs), with_traffic)
         if seen.hazard is not None:
             raise _Stop
 
@@ -164,7 +165,9 @@ def _lines_counted(seen: Observed, function: Callable[..., Any]) -> Iterator[Non
         sys.settrace(before)
 
 
-def _rehearse(seen: Observed, call: Call, with_traffic: bool) -> tuple[Plan, _Tally, Outcome]:
+def _simulate_on_copies(
+    seen: Observed, call: Call, with_traffic: bool
+) -> tuple[Plan, _ElementCounter, Outcome]:
     """Simulates a launch on copies of its outputs."""
     kernel = call.function
     assert isinstance(kernel, Kernel)
@@ -174,9 +177,11 @@ def _rehearse(seen: Observed, call: Call, with_traffic: bool) -> tuple[Plan, _Ta
     seen.launches += 1
     seen.opt_outs += program.opt_outs
     elements = sum(array.span for array in plan.arrays.values())
-    limits = Limits(_LEAST_TURNS + _TURNS_AN_ELEMENT * elements, _LEAST_WORK + _WORK_AN_ELEMENT * elements)
-    tally = _Tally(on_simulator.stage(plan, copy_outputs=True), seen.costs)
-    outcome = simulate(program, plan.geometry, tally.arrays, plan.scalars, tally, limits)
+    limits = Limits(
+        _LEAST_ITERATIONS + _ITERATIONS_PER_ELEMENT * elements, _LEAST_WORK + _WORK_PER_ELEMENT * elements
+    )
+    counter = _ElementCounter(on_simulator.stage(plan, copy_outputs=True), seen.costs)
+    outcome = simulate(program, plan.geometry, counter.arrays, plan.scalars, counter, limits)
     is_finished = outcome.finished_blocks == plan.geometry.blocks
     if is_finished or outcome.fault or outcome.divergences:
         seen.hazard = next(iter(outcome.findings), None)
@@ -192,7 +197,7 @@ def _rehearse(seen: Observed, call: Call, with_traffic: bool) -> tuple[Plan, _Ta
         for site, cost in costs.items():
             kind = "sectors" if site.buffer.space == "global" else "passes"
             seen.costs[kind][_access(site.span)] += cost.transactions
-    return plan, tally, outcome
+    return plan, counter, outcome
 
 
 def _endless(problem: str, loop: Span | None) -> KernelFault:

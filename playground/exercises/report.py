@@ -1,12 +1,20 @@
-"""What a check found."""
+"""What a check found, and how that is shown as text and as HTML."""
 
 from __future__ import annotations
 
 import textwrap
 from dataclasses import dataclass, field
+from html import escape
 from typing import Any
 
-WORDS = {True: "passed", False: "failed", None: "not checked"}
+from playground.widgets.markup import QUIET, code, display_block
+from playground.widgets.palette import ERROR, MUTED, PAPER
+
+from .display import hints_html, text_html
+
+_COLOURS = {True: "#1b7a43", False: ERROR, None: MUTED}
+_SIGNS = {True: "\N{CHECK MARK}", False: "\N{BALLOT X}", None: "\N{EN DASH}"}
+_WORDS = {True: "passed", False: "failed", None: "not checked"}
 
 
 @dataclass(frozen=True)
@@ -51,19 +59,41 @@ class Report:
         return self.passed
 
     def __repr__(self) -> str:
-        marks = ", ".join(f"{part} {WORDS[mark.passed]}" for part, mark in self._marks.items())
+        marks = ", ".join(f"{part} {_WORDS[mark.passed]}" for part, mark in self._marks.items())
         return f"Report({self.name}, {marks})"
 
     def __str__(self) -> str:
         lines = [f"{self.name}: {'passed' if self.passed else 'not yet'}"]
         for part, mark in self._marks.items():
-            lines.append(f"{part.capitalize()} {WORDS[mark.passed]}. {mark.message}")
-            lines += [textwrap.indent(mark.details, "    ")] * bool(mark.details)
-        return "\n".join(
-            lines + [f"It printed:\n{textwrap.indent(self.printed, '    ')}"] * bool(self.printed)
-        )
+            lines.append(f"{part.capitalize()} {_WORDS[mark.passed]}. {mark.message}")
+            if mark.details:
+                lines.append(textwrap.indent(mark.details, "    "))
+        if self.printed:
+            lines += ["It printed:", textwrap.indent(self.printed, "    ")]
+        return "\n".join(lines)
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
-        from .display import report_html
+        return {"text/html": _html(self), "text/plain": str(self)}
 
-        return {"text/html": report_html(self), "text/plain": str(self)}
+
+def _html(report: Report) -> str:
+    marks = ((part, mark) for part, mark in report._marks.items() if mark is not NO_BUDGET)
+    parts = [
+        f"<div>{code(report.name)} <b>{'passes.' if report.passed else 'does not pass yet.'}</b></div>",
+        *(_mark(part, mark, report._picture if part == "values" else "") for part, mark in marks),
+        f'<div style="{QUIET}">It printed:</div>{text_html(report.printed)}' if report.printed else "",
+        hints_html(() if report.passed else report._hints),
+    ]
+    return display_block("report", "\n".join(parts), "font-size:14px")
+
+
+def _mark(part: str, mark: Mark, picture: str) -> str:
+    badge = (
+        f'<span style="background:{_COLOURS[mark.passed]};color:{PAPER};padding:1px 8px;border-radius:9px;'
+        f'white-space:nowrap">{_SIGNS[mark.passed]} {part.capitalize()} {_WORDS[mark.passed]}</span>'
+    )
+    more = (text_html(mark.details) if mark.details else "") + picture
+    return (
+        f'<div style="margin:8px 0;font-size:13px;line-height:1.5">{badge} {escape(mark.message)}'
+        f'<div style="margin-left:12px">{more}</div></div>'
+    )

@@ -1,7 +1,8 @@
 """How far a right answer may be from the expected one, whatever the order of its additions.
 
-The error of n additions grows as the root of n, and with the size of the terms, which may cancel in the
-result. Both are found by nudging the inputs of the reference, so that no exercise need state them.
+The error of a sum of n terms grows with sqrt(n) and with the size of the terms, which may cancel in the
+result.
+Both are estimated by perturbing the reference's inputs slightly, so that no exercise has to state them.
 """
 
 from __future__ import annotations
@@ -30,7 +31,7 @@ _SPARSE = 1 / 64
 def rounding_allowed(
     reference: Reference, arguments: Mapping[str, Any], expected: Mapping[str, Array]
 ) -> dict[str, Array]:
-    """For each element of each float output."""
+    """The absolute error that is allowed in each element of each float output."""
     floats = {name: each for name, each in arguments.items() if is_float(each)}
     outputs = [name for name in expected if name in floats]
     if not outputs:
@@ -47,7 +48,7 @@ def rounding_allowed(
         noise = {name: random.standard_normal(each.shape) for name, each in floats.items()}
         far, near = moved_by(noise, _NUDGE), moved_by(noise, _NUDGE / 16)
         for name in outputs:
-            # Where the result jumps, as floor() does, the two disagree, and the jump is no rounding.
+            # At a discontinuity, as in floor(), the two estimates differ. That is not rounding error.
             is_smooth = np.abs(far[name] - near[name]) <= far[name] / 2
             terms[name] = np.maximum(terms[name], np.where(is_smooth, far[name], 0))
     sparse = moved_by({name: random.random(each.shape) < _SPARSE for name, each in floats.items()}, _NUDGE)

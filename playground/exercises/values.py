@@ -25,7 +25,7 @@ def garbage_like(array: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class OutputDiff:
     name: str
     before: Array
     found: Array
@@ -65,7 +65,7 @@ class Comparison:
         found, expected = self.found[at], self.expected[at]
         if self.is_untouched:
             return f"nothing is written to {self.name}. {self.element(at)} should be {number(expected)}."
-        text = f"{self._tally()}. " * (self.states.size > 1)
+        text = f"{self._tally()}. " if self.states.size > 1 else ""
         text += f"{self.element(at)} should be {number(expected, found)}, but "
         if self.states[at] == UNWRITTEN:
             return text + "is left as it was."
@@ -75,7 +75,7 @@ class Comparison:
         return f"{text} {number(found, expected)}{belongs}."
 
 
-def compare(name: str, before: Array, found: Array, expected: Array, allowed: Array | None) -> Comparison:
+def compare(name: str, before: Array, found: Array, expected: Array, allowed: Array | None) -> OutputDiff:
     """With nothing `allowed`, the two must be equal."""
     before, found, expected = (np.atleast_1d(each) for each in (before, found, expected))
     if is_float(found):
@@ -83,13 +83,13 @@ def compare(name: str, before: Array, found: Array, expected: Array, allowed: Ar
     is_right = (found == expected) | ((found != found) & (expected != expected))
     if allowed is not None:
         is_right |= np.isfinite(expected) & (np.abs(found - expected) <= allowed)
-    return Comparison(
+    return OutputDiff(
         name, before, found, expected, np.select([is_right, found == before], [RIGHT, UNWRITTEN], WRONG)
     )
 
 
 def number(value: Any, unlike: Any = None) -> str:
-    """Few digits, since the last ones vary between processors, but enough to differ from `unlike`."""
+    """The value with few digits, as the last ones vary between CPUs, but enough to differ from `unlike`."""
     if not isinstance(value, np.floating) or (np.isfinite(value) and abs(value) < 1e9 and value % 1 == 0):
         return str(int(value))
     shown = (

@@ -79,8 +79,10 @@ def _row(ticket: Ticket, tickets: list[Ticket], columns: list[object]) -> str:
     hidden = {use.name for use in ticket.uses if _key(use) not in columns}
     span = ticket.site.span
     remark = f"{machine_dependent(escape(span.source.name))}, line {span.line}"
-    remark += f"; also holds {escape(', '.join(sorted(hidden)))}" * bool(hidden)
-    remark += "; its launches are not known until it is called" * (ticket.name == "then")
+    if hidden:
+        remark += f"; also holds {escape(', '.join(sorted(hidden)))}"
+    if ticket.name == "then":
+        remark += "; its launches are not known until it is called"
     name = f'<td style="{_CELL};text-align:left"><b>{code(ticket.name)}</b></td>'
     return _tr(f'{name}{"".join(cells)}<td style="{_CELL};text-align:left;{QUIET}">{remark}</td>')
 
@@ -92,5 +94,5 @@ def _pill(owns: bool, colour: str) -> str:
 
 
 def _line(is_drawn: bool, colour: str, height: int = 5) -> str:
-    fill = f";background-color:{colour}" * is_drawn
+    fill = f";background-color:{colour}" if is_drawn else ""
     return f'<div style="width:2px;height:{height}px;margin:0 auto{fill}"></div>'

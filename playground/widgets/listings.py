@@ -26,8 +26,8 @@ _NUMBER = "opacity:0.45;user-select:none;-webkit-user-select:none"
 _MARKED = "background:rgba(230,150,0,0.2)"
 _LINES_IN_VIEW = 18
 _PTX_SET_UP = re.compile(r"(?!\s)|\s+(\.|ld\.param)")
-# The first of these that a kernel has is what it is about.
-_PTX_HEARTS = ("mma_async", "mma.sync", ".global")
+# The listing opens at the first of these instructions that the kernel has.
+_PTX_KEY_INSTRUCTIONS = ("mma_async", "mma.sync", ".global")
 # Memory, floats, tensor cores and barriers. Most of the rest works out indices and addresses.
 _PTX_WORK = re.compile(
     r"\s+(@\S+\s+)?(?!mov|selp|\.|(ld|st)\.param)"
@@ -39,7 +39,7 @@ def listings_block(parts: Iterable[str], kind: str = "") -> str:
     """A display that holds highlighted code, with the colours that it needs."""
     rules = files(__package__).joinpath("static/listings.css").read_text(encoding="utf-8")
     html = "\n".join([f"<style>{rules}</style>", *parts])
-    return display_block("compiled" + f" pg-{kind}" * bool(kind), html, "font-size:13px")
+    return display_block(f"compiled pg-{kind}" if kind else "compiled", html, "font-size:13px")
 
 
 def compiled_html(compiled: Compiled) -> str:
@@ -72,7 +72,7 @@ def _tileir_html(compiled: Compiled) -> str:
 
 
 def resources(compiled: Compiled, dynamic_bytes: int = 0) -> str:
-    """In words. `dynamic_bytes` is the shared memory that a launch adds."""
+    """The kernel's resources, in words. `dynamic_bytes` is the shared memory that a launch adds."""
     build, shared_bytes = compiled._build, compiled.shared_bytes + dynamic_bytes
     facts = [
         f"{count_of(compiled.registers, 'register')} a thread",
@@ -109,12 +109,12 @@ def _ptx_listing(ptx: str) -> str:
 
 
 def _opening_line(lines: list[str]) -> int:
-    """The first instruction if all the work then fits in view, and else just above the heart of it."""
+    """The first instruction if all the work then fits in view, or else just above the key instruction."""
     entry = next((at for at, line in enumerate(lines) if ".entry" in line), 0)
     first = next((at for at in range(entry, len(lines)) if not _PTX_SET_UP.match(lines[at])), entry)
     work = [at for at in range(first, len(lines)) if _PTX_WORK.match(lines[at])] or [first]
-    hearts = (at for heart in _PTX_HEARTS for at in work if heart in lines[at])
-    return max(first, min(next(hearts, work[0]) - 2, work[-1] + 1 - _LINES_IN_VIEW))
+    key_lines = (at for key in _PTX_KEY_INSTRUCTIONS for at in work if key in lines[at])
+    return max(first, min(next(key_lines, work[0]) - 2, work[-1] + 1 - _LINES_IN_VIEW))
 
 
 def box(html: str, style: str = "") -> str:

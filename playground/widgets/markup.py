@@ -30,11 +30,11 @@ def summary(html: str) -> str:
 
 
 def folded(title: str, html: str, is_open: bool = False) -> str:
-    return f"<details{' open' * is_open}>{summary(title)}{html}</details>"
+    return f"<details{' open' if is_open else ''}>{summary(title)}{html}</details>"
 
 
 def machine_dependent(html: str) -> str:
-    """Fences off what differs between machines, so that notebook tests can compare all the rest."""
+    """Marks what differs between machines, so that notebook tests can compare all the rest."""
     return f"<!--machine-->{html}<!--/machine-->"
 
 

@@ -20,7 +20,8 @@ def png_bundle(image: Image.Image, width: int, description: str) -> MimeBundle:
 
 def _with_palette(image: Image.Image) -> Image.Image:
     """Notebooks are saved with every picture in them, and a palette makes these a third of the size.
-    It holds the commonest colours as they are: Pillow's own would merge the pale ones."""
+    The palette holds the commonest colours exactly, whereas one that Pillow chose would merge the pale
+    ones."""
     sample = image.resize((image.width // 3, image.height // 3), Image.Resampling.NEAREST)
     commonest = sorted(sample.getcolors(sample.width * sample.height) or [], reverse=True)[:256]
     entries = np.array([colour for _, colour in commonest], np.uint8)

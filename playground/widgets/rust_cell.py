@@ -33,7 +33,7 @@ class RustCell:
     def __repr__(self) -> str:
         names = ", ".join(kernel.__name__ for kernel in self.kernels)
         launches = "".join(f"\n    {line}" for line in self._launches())
-        return f"Defined {names}, in Rust.{' Launch from Python:' * bool(launches)}{launches}"
+        return f"Defined {names}, in Rust." + (f" Launch from Python:{launches}" if launches else "")
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
         function = self.kernels[0]._function
@@ -48,7 +48,7 @@ class RustCell:
 
 
 def _is_host_code(item: syntax.Node, items: tuple[syntax.Node, ...]) -> bool:
-    """Where a module is marked as the device's, all else is the host's."""
+    """If the cell marks a module as device code, everything outside that module is host code."""
 
     def is_marked(node: syntax.Node) -> bool:
         return isinstance(node, syntax.Module) and node.attribute("module", "cuda_module") is not None
@@ -61,7 +61,7 @@ def _is_host_code(item: syntax.Node, items: tuple[syntax.Node, ...]) -> bool:
 
 
 def _lines_of(source: Source, item: syntax.Node) -> range:
-    """A span is on one line, so an item ends with the brackets that follow its last span."""
+    """The item's lines. Spans omit the comments above it and its closing brackets, so these are added."""
     numbers = [part.span.line for part in syntax.walk(item)]
     first, last = min(numbers), max(numbers)
     while source.line(first - 1).lstrip().startswith("//"):

@@ -62,7 +62,7 @@ def _sources(translation: Translation) -> str:
     for source, numbers in _excerpts(output.functions or (subject.function,)).items():
         marked = {span.line for span in subject.program.opt_outs if span.source is source}
         for number, row in zip(numbers, numbered(source, numbers, marked), strict=True):
-            original += [""] * (bool(original) and number - 1 not in numbers) + [row]
+            original += ["", row] if original and number - 1 not in numbers else [row]
     lines = tuple(output.source.splitlines())
     source = Source("", lines, is_rust=output.language == "rust")
     columns = [
@@ -89,7 +89,7 @@ def _column(title: str, rows: list[str], language: str) -> str:
 
 
 def _hanging(row: str) -> str:
-    """What wraps goes deeper than the line's own indentation, so that it does not pass for a new line."""
+    """Gives a line a hanging indent, so that its wrapped part does not look like a new line."""
     text = re.sub(r"<[^>]*>", "", row)
     depth = len(text) - len(re.sub(r"^\s*\d*\s*", "", text)) + 2
     return f'<div style="padding-left:{depth}ch;text-indent:-{depth}ch">{row or " "}</div>'
@@ -152,7 +152,7 @@ def _ownership(translation: Translation) -> str:
 
 
 def _in_rust(owners: tuple[str, str, str], declarations: str) -> tuple[str, str, str]:
-    """What Rust's types say, where that is more, or less, than the role does."""
+    """Adjusts the owners that the role implies, where Rust's types promise more or less than that."""
     before, during, after = owners
     is_written = owners is not _OWNERS["Tensor"]
     if "*mut " in declarations or (is_written and "&Tensor" in declarations):

@@ -30,6 +30,12 @@ def _extent(xyz: Sequence[int], noun: str) -> str:
     return count_of(math.prod(used), noun) if len(used) == 1 else f"{dimensions(used)} {noun}s"
 
 
+def transactions(space: str, count: float) -> str:
+    """For instance "4 sectors" in global memory, or "1.5 passes" in shared memory."""
+    singular, plural = ("sector", "sectors") if space == "global" else ("pass", "passes")
+    return f"{count:,.1f}".removesuffix(".0") + f" {singular if round(count, 1) == 1 else plural}"
+
+
 def three_figures(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
 

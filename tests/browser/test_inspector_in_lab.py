@@ -200,7 +200,7 @@ def test_a_race_error_is_drawn_under_its_text(notebook):
 def test_a_divergent_barrier_shows_who_stays_away(notebook):
     cell = cell_of(notebook, DIVERGENT)
     assert "RaceError" in cell.inner_text()
-    assert Inspector(cell).hover("Threads", 0, 40, (1, 64)) == "Thread 40, warp 1, lane 8, does not come."
+    assert Inspector(cell).hover("Threads", 0, 40, (1, 64)) == "Thread 40, warp 1, lane 8, does not arrive."
 
 
 @pytest.mark.parametrize(

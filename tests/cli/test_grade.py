@@ -109,7 +109,7 @@ def test_notebooks_may_be_named_or_misnamed_and_other_files_are_listed(folder, c
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).touch()
     assert list(grade()) == ["ada/1.ipynb.json", "bob/1.ipynb"]
-    assert "Passed over 1 file without .ipynb in the name: bob/1.zip" in capsys.readouterr().out
+    assert "Skipped 1 file without .ipynb in the name: bob/1.zip" in capsys.readouterr().out
     assert main(["grade", "class/ada", "class/bob/1.ipynb", "-o", "named.csv"]) == 0
     assert Path("named.csv").read_bytes() == Path("grades.csv").read_bytes()
 

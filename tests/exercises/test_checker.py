@@ -68,7 +68,7 @@ def test_a_race_fails_though_its_numbers_are_right(unsafe):
 
 
 def test_an_opt_out_that_does_not_race_passes_unless_the_exercise_forbids_it():
-    assert "lifts the proof" in COPY.check(copier(unsafe=True)).safety.message
+    assert "turns the proof off" in COPY.check(copier(unsafe=True)).safety.message
     assert COPY.check(copier(unsafe=True))
     assert not replace(COPY, allow_unsafe=False).check(copier(unsafe=True))
 
@@ -269,7 +269,7 @@ def test_distinct_values_are_distinct(dtype):
         (dict(block=()), "one to three numbers"),
         (dict(block=None, tile=(8, 8)), "cannot be cut into tiles"),
         (dict(arguments=lambda n: dict(out=np.zeros(n), x=[1] * n)), "x of copy is a list"),
-        (dict(arguments=lambda n: dict(out=np.zeros(n), x=np.ones(n, "c8"))), "which kernels lack"),
+        (dict(arguments=lambda n: dict(out=np.zeros(n), x=np.ones(n, "c8"))), "which cannot be checked"),
         (dict(arguments=lambda n: dict(x=np.ones(n), out=np.zeros(n))), r"give dict\(out=…\)"),
         (dict(expected=np.sqrt), "must name the arguments"),
         (dict(budget=lambda n: dict(reads=np.inf)), "numbers from 0 up"),

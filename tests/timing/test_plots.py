@@ -42,7 +42,7 @@ def test_a_comparison_has_a_bar_for_each_and_names_no_winner_within_the_spread()
     comparison = saved("compare")
     bars = [bar.get_width() for bar in comparison.figure.axes[0].patches]
     assert bars == pytest.approx([row["seconds"] * 1e6 for row in comparison.data])
-    assert words_of(comparison).startswith("tiles and PyTorch are level")
+    assert words_of(comparison).startswith("tiles and PyTorch are tied")
     name = r"$\oops{$ <b>"
     assert words_of(pg.compare({name: comparison["tiles"]}, comparison["threads"])).startswith(
         f"{name} is fastest"

@@ -35,8 +35,8 @@ from playground.cuda import toolchain
 from playground.runtime.display import mimebundle
 from playground.widgets.inspector import widget
 from playground.widgets.inspector.drawing import NEVER, Shapes
-from playground.widgets.inspector.frame import Choice, Options
-from playground.widgets.inspector.plates import PADDING, REPEATED
+from playground.widgets.inspector.frame import Choice, OptionGroup
+from playground.widgets.inspector.panels import PADDING, REPEATED
 from playground.widgets.inspector.views import first_choice, frame_of
 from playground.widgets.palette import ERROR, OWNER_COLOURS
 from support import simt, tile
@@ -358,7 +358,7 @@ ODD_LAUNCHES = {
 def neighbours(shown):
     """The changes that one click on a control can make."""
     for control in shown.controls:
-        if isinstance(control, Options):
+        if isinstance(control, OptionGroup):
             yield from (option.sets for option in control.options if not option.is_chosen)
         else:
             yield control.sets | {control.key: control.last * control.scale}
@@ -388,6 +388,6 @@ print('matplotlib' in sys.modules)"""
 def test_the_threads_that_start_copies_are_accounted_for(sim):
     c, a, b = np.ones((3, 128, 256), "f2")
     trace = tile_kernels.matmul.trace(pg.partition(c, (128, 256)), a[:, :128], b)
-    assert "one thread asks the copy engine" in frame(trace, view="memory").caption
+    assert "one thread starts a TMA copy" in frame(trace, view="memory").caption
     caption = frame(trace, view="code").caption
     assert "128 more threads a block to start its copies, occupancy 19% (12 of 64 warps" in caption

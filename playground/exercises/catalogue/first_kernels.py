@@ -54,7 +54,7 @@ EXERCISES = [
     ),
     Exercise(
         "mirror",
-        "`out` should be `x` backwards, but this kernel has a bug. Read the report, and mend it.",
+        "`out` should be `x` backwards, but this kernel has a bug. Read the report, and fix it.",
         arguments=one_vector,
         expected=lambda x: x[::-1],
         hints=[
@@ -77,7 +77,7 @@ EXERCISES = [
         block=64,
         hints=[
             "`threadIdx.x` starts again from 0 in every block. Which elements does block 1 write?",
-            "Before block `blockIdx.x` come that many blocks of `blockDim.x` threads.",
+            "The blocks before this one have `blockIdx.x * blockDim.x` threads in all.",
         ],
         starter="""
             %%simt exercises.check(add_blocks)
@@ -161,7 +161,7 @@ EXERCISES = [
     Exercise(
         "outer_add",
         "Make `out[r, c]` equal to `a[r] + b[c]`, as NumPy's `a[:, None] + b` does. Blocks have 16 by 8 "
-        "threads, and x goes across.",
+        "threads, and x runs along a row.",
         arguments=_two_sides,
         expected=lambda a, b: a[:, None] + b,
         sizes=[(5, 7), (19, 37), (35, 21)],
@@ -202,7 +202,7 @@ EXERCISES = [
     ),
     Exercise(
         "brighten",
-        "`out` should be `image + 40`. This kernel works on square images, and on no others. Mend it.",
+        "`out` should be `image + 40`. This kernel works on square images, and on no others. Fix it.",
         arguments=lambda rows, columns: dict(out=output(rows, columns), image=distinct((rows, columns))),
         expected=lambda image: image + 40,
         sizes=[(16, 16), (19, 45), (37, 10)],

@@ -1,4 +1,4 @@
-"""Lessons 9, 11 and 15: matrix products, softmax and attention, all on ragged sizes."""
+"""Lessons 9, 11 and 15: matmul, softmax and attention, all on ragged sizes."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .shared import output
 _HEAD = 16
 
 
-def _product(dtype: str = "f4") -> dict[str, Any]:
+def _matmul(dtype: str = "f4") -> dict[str, Any]:
     return dict(
         arguments=lambda m, n, k: dict(c=output(m, n), a=distinct((m, k), dtype), b=distinct((k, n), dtype)),
         expected=lambda a, b: a @ b,
@@ -47,7 +47,7 @@ EXERCISES = [
         block=(16, 16),
         hints=[
             "`c[row, column]` is the dot product of a row of `a` and a column of `b`.",
-            "Guard with the shape of `c`. The loop goes over `a.shape[1]`, which is neither of its extents.",
+            "Guard with the shape of `c`. The loop goes over `a.shape[1]`, which is not an extent of `c`.",
         ],
         starter="""
             %%simt exercises.check(matmul_naive)
@@ -56,21 +56,24 @@ EXERCISES = [
                 # Add up in a variable, and store it once.
         """,
         lesson=9,
-        **_product(),
+        **_matmul(),
     ),
     Exercise(
         "matmul_shared",
-        "This product passes 16 by 16 squares through shared memory. It has two bugs, and neither shows when "
-        "the matrices are one square. Mend both.",
+        "This matmul stages 16 by 16 squares in shared memory. It has two bugs, and neither shows when "
+        "the matrices are just 16 by 16. Fix both.",
         block=(16, 16),
         budget=lambda m, n, k: dict(reads=m * k * ceil_div(n, 16) + k * n * ceil_div(m, 16)),
         hints=[
             "A square that overhangs `a` or `b` must be filled with something that adds nothing to the sum.",
             (
                 "Do not guard the whole body: a thread outside `c` still loads for "
-                "the others, and meets the barriers."
+                "the others, and must reach the barriers."
             ),
-            "A fast thread goes round the loop and refills the squares. What if a slow one is still reading?",
+            (
+                "A fast thread starts the next iteration and refills the squares. What if a slow one is "
+                "still reading?"
+            ),
         ],
         starter="""
             %%simt exercises.check(matmul_shared)
@@ -89,7 +92,7 @@ EXERCISES = [
                     c[row, column] = total
         """,
         lesson=9,
-        **_product(),
+        **_matmul(),
     ),
     Exercise(
         "matmul_tiles",
@@ -111,12 +114,12 @@ EXERCISES = [
                 c.store(total)
         """,
         lesson=9,
-        **_product(),
+        **_matmul(),
     ),
     Exercise(
         "row_max",
         "Make `out[r]` the largest element of row `r`. A block takes 4 rows, of up to 64 elements. This "
-        "kernel is wrong for some rows. Find out which, and mend it.",
+        "kernel is wrong for some rows. Find out which, and fix it.",
         arguments=lambda rows, columns: _scores(rows, columns) | dict(out=output(rows)),
         expected=lambda x: x.max(axis=1),
         sizes=[(4, 64), (11, 50)],
@@ -138,7 +141,8 @@ EXERCISES = [
     ),
     Exercise(
         "softmax_rows",
-        "Make each row of `out` the softmax of that of `x`. A block takes 4 rows, of up to 64 elements. "
+        "Make each row of `out` the softmax of the same row of `x`. A block takes 4 rows, of up to 64 "
+        "elements. "
         "Some scores are above 100, and some below -100.",
         arguments=_scores,
         expected=_softmax,
@@ -162,7 +166,7 @@ EXERCISES = [
     ),
     Exercise(
         "online_softmax",
-        "A stretch. Now a row is too long for one tile, and this kernel reads it three times: for the "
+        "A harder one. Now a row is too long for one tile, and this kernel reads it three times: for the "
         "maximum, for the sum, and for the result. Find the first two in one pass.",
         arguments=_scores,
         expected=_softmax,
@@ -196,8 +200,8 @@ EXERCISES = [
     ),
     Exercise(
         "matmul_half",
-        "`a` and `b` are `f16`, for the tensor cores, and `c` is `f32`. This product gives infinities, "
-        "though every result fits in `c`. Mend it.",
+        "`a` and `b` are `f16`, for the tensor cores, and `c` is `f32`. This matmul gives infinities, "
+        "though every result fits in `c`. Fix it.",
         tile=(16, 16),
         hints=[
             "The largest `f16` is 65,504. What is the dtype of `left @ right`?",
@@ -213,7 +217,7 @@ EXERCISES = [
                 c.store(total)
         """,
         lesson=15,
-        **_product("f2"),
+        **_matmul("f2"),
     ),
     Exercise(
         "attention",
@@ -223,7 +227,7 @@ EXERCISES = [
         expected=lambda q, k, v: _softmax(q @ k.T) @ v,
         sizes=[(16, 16), (16, 48), (35, 21)],
         tile=(16, _HEAD),
-        # The weights are rounded to f16 for the second product.
+        # The weights are rounded to f16 for the second matmul.
         tolerance=3e-3,
         hints=[
             (

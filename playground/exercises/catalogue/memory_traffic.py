@@ -19,7 +19,7 @@ def _transposition(side: int, block_rows: int | None = None) -> dict[str, Any]:
     return dict(
         arguments=lambda rows, columns: dict(out=output(columns, rows), x=distinct((rows, columns))),
         expected=lambda x: x.T,
-        # Rows of whole sectors, so that the budget can be the ideal.
+        # Each row is a whole number of sectors, so that the budget can be the ideal count.
         sizes=[(8, 24), (72, 40), (40, 104)],
         block=(side, block_rows or side),
         grid=lambda rows, columns: blocks_over(rows, columns, side),
@@ -41,7 +41,7 @@ EXERCISES = [
     Exercise(
         "interleaved_copy",
         "Each thread copies 8 elements of `x` to `out`. The copy is right, but it moves 8 times the sectors "
-        "that it needs. Share the elements out in another way.",
+        "that it needs. Assign the elements to the threads in another way.",
         arguments=one_vector,
         expected=lambda x: x,
         sizes=[100, 1024, 2003],
@@ -49,9 +49,9 @@ EXERCISES = [
         grid=lambda n: ceil_div(n, 64 * 8),
         budget=lambda n: dict(sectors=_once_in_and_out(n)),
         hints=[
-            "In one turn of the loop, how far apart are the elements that neighbouring threads touch?",
-            "Neighbours should touch neighbours in each turn. Let `k` make the long jumps, not the thread.",
-            "In turn `k`, skip `k` times the number of threads, `gridsize(1)`.",
+            "In one iteration of the loop, how far apart are the elements that neighbouring threads touch?",
+            "Neighbouring threads should touch neighbouring elements, so only `k` may make long jumps.",
+            "In iteration `k`, skip `k` times the number of threads, `gridsize(1)`.",
         ],
         starter="""
             %%simt exercises.check(interleaved_copy)
@@ -220,7 +220,7 @@ EXERCISES = [
     Exercise(
         "midpoint",
         "`out` should be halfway between `low` and `high`, rounded down, where `0 <= low <= high`. The "
-        "formula is right in Python, but here it becomes `add.s32`. Mend it.",
+        "formula is right in Python, but here it becomes `add.s32`. Fix it.",
         arguments=_far_apart,
         expected=lambda low, high: (low.astype("i8") + high) // 2,
         sizes=[7, 200],
@@ -242,7 +242,7 @@ EXERCISES = [
     Exercise(
         "row_totals",
         "Make `out[r]` the sum of row `r` of `x`, with one thread for each row. As it is written, this loop "
-        "stores to global memory in every turn. Store each total once.",
+        "stores to global memory in every iteration. Store each total once.",
         arguments=lambda rows, columns: dict(out=output(rows), x=distinct((rows, columns))),
         expected=lambda x: x.sum(axis=1),
         sizes=[(5, 7), (70, 19)],

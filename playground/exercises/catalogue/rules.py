@@ -47,13 +47,13 @@ EXERCISES = [
     Exercise(
         "blur_twice",
         "`blur` averages each element with the next. `blur_twice` should apply it two times and leave `x` as "
-        "it is, but its second launch is refused. Mend `blur_twice`, and leave the kernel alone.",
+        "it is, but its second launch is refused. Fix `blur_twice`, and leave the kernel alone.",
         arguments=one_vector,
         expected=lambda x: _blurred(_blurred(x)),
         sizes=[7, 203],
         hints=[
             "Block 0 reads the first element of block 1's piece. Has block 1 overwritten it by then?",
-            "Nobody can say, so an array cannot be both the output and an input. Put a third one in between.",
+            "Blocks run in any order, so an array cannot be both the output and an input. Add a temporary.",
         ],
         starter="""
             @pg.tile
@@ -101,7 +101,7 @@ EXERCISES = [
     Exercise(
         "count_positive",
         "Add to `count[0]` how many elements of `x` are above 0. Somebody silenced the race with `unsafe`, "
-        "which did not make it go away. Mend it.",
+        "which did not make it go away. Fix it.",
         arguments=lambda n: dict(count=np.zeros(1, "i4"), x=distinct(n, between=(-1, 2))),
         expected=lambda count, x: count + np.sum(x > 0),
         sizes=[7, 1003],
@@ -125,16 +125,16 @@ EXERCISES = [
     Exercise(
         "prefix_sums",
         "Each block of 64 threads computes the running sum of its piece of `x`. Every number is right, in "
-        "every run on the simulator, and the kernel races. Mend it, and drop `--unsafe`.",
+        "every run on the simulator, and the kernel races. Fix it, and drop `--unsafe`.",
         arguments=one_vector,
         expected=lambda x: np.concatenate([piece.cumsum() for piece in in_pieces(x, 64)]),
         sizes=[64, 203],
         block=64,
         allow_unsafe=False,
         hints=[
-            "In one round, thread 1 reads `sums[0]` and writes `sums[1]`. What does thread 2 read?",
-            "Split each round in two: every thread reads into a variable, and only then does any write.",
-            "That takes two barriers a round, and neither may be under the `if`.",
+            "In one iteration, thread 1 reads `sums[0]` and writes `sums[1]`. What does thread 2 read?",
+            "Split each iteration in two: first every thread reads into a variable, and then they write.",
+            "That takes two barriers in each iteration, and neither may be under the `if`.",
         ],
         starter="""
             %%simt --unsafe exercises.check(prefix_sums)

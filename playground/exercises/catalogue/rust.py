@@ -40,7 +40,7 @@ EXERCISES = [
     Exercise(
         "rust_neighbours",
         "Each block of 64 threads moves its piece of `x` one place to the left, and the first element goes "
-        "to the end. Lengths are whole blocks. Rust lets this through because it says `unsafe`. Mend it.",
+        "to the end. Lengths are whole blocks. Rust lets this through because it says `unsafe`. Fix it.",
         arguments=lambda n: dict(x=distinct(n), out=output(n)),
         expected=lambda x: dict(out=np.roll(x.reshape(-1, 64), -1, axis=1).ravel()),
         sizes=[64, 192],

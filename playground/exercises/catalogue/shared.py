@@ -27,5 +27,5 @@ def in_pieces(x: Array, length: int) -> list[Array]:
 
 
 def blocks_over(rows: int, columns: int, side: int) -> tuple[int, int]:
-    """A grid of square blocks, whose x goes across."""
+    """A grid of square blocks, whose x runs along a row."""
     return ceil_div(columns, side), ceil_div(rows, side)

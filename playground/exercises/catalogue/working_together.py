@@ -30,7 +30,7 @@ EXERCISES = [
     Exercise(
         "reverse_blocks",
         "Each block of 64 threads reverses its own piece of `x`. The last piece may be shorter. The numbers "
-        "come out right on the simulator, but the kernel is wrong. Mend it.",
+        "come out right on the simulator, but the kernel is wrong. Fix it.",
         arguments=one_vector,
         expected=lambda x: np.concatenate([piece[::-1] for piece in in_pieces(x, 64)]),
         sizes=[64, 203],
@@ -65,9 +65,9 @@ EXERCISES = [
         block=64,
         budget=lambda n: dict(reads=n + 2 * ceil_div(n, 64)),
         hints=[
-            "Declare `shared.array(66, f32)`. Thread `t` fills place `t + 1`, with 0 if it has no element.",
-            "Places 0 and 65 are the halo, from the neighbouring blocks' pieces. Let one thread fill each.",
-            "After a barrier, thread `t` adds up the places `t`, `t + 1` and `t + 2`.",
+            "Declare `shared.array(66, f32)`. Thread `t` fills slot `t + 1`, with 0 if it has no element.",
+            "Slots 0 and 65 are the halo, from the neighbouring blocks' pieces. Let one thread fill each.",
+            "After a barrier, thread `t` adds up the slots `t`, `t + 1` and `t + 2`.",
         ],
         starter="""
             %%simt exercises.check(smooth)
@@ -83,8 +83,8 @@ EXERCISES = [
     ),
     Exercise(
         "differences",
-        "Each element of `out` should be that of `x`, less the first of its block of 64. This kernel works "
-        "only if every block is full. Mend it.",
+        "Make `out[i]` equal to `x[i] - x[first]`, where `first` is the first index of the block of 64 "
+        "that holds `i`. This kernel works only if every block is full. Fix it.",
         arguments=one_vector,
         expected=lambda x: np.concatenate([piece - piece[0] for piece in in_pieces(x, 64)]),
         sizes=[128, 203],
@@ -117,7 +117,7 @@ EXERCISES = [
                 "Keep a `stride` that starts at 32 and halves. Threads below it add "
                 "`partial[t + stride]` to their own."
             ),
-            "Each round reads what other threads wrote in the round before, so each ends with a barrier.",
+            "Each iteration reads what other threads wrote in the one before, so each ends with a barrier.",
             "The barrier goes inside the loop, but outside the `if`.",
         ],
         starter="""
@@ -145,7 +145,7 @@ EXERCISES = [
         budget=lambda n: dict(writes=ceil_div(n, 64)),
         hints=[
             "Add up inside the block first, with a tree or with `block_reduce(value)`.",
-            "Every thread must take part in that, so one with no element brings 0.",
+            "Every thread must take part in that, so one with no element contributes 0.",
             (
                 "Then thread 0 adds the block's sum. Blocks cannot wait for each "
                 "other, so this is still an atomic."
@@ -163,7 +163,7 @@ EXERCISES = [
     Exercise(
         "histogram",
         "`bins` holds numbers from 0 to 15. Add to `counts[b]` how often `b` is among them. This kernel "
-        "loses counts. Mend it.",
+        "loses counts. Fix it.",
         arguments=lambda n: dict(counts=np.zeros(_BINS, "i4"), bins=distinct(n, "i4", (0, 127)) ** 2 // 1009),
         expected=lambda counts, bins: counts + np.bincount(bins, minlength=_BINS),
         sizes=[50, 1003],

@@ -59,7 +59,7 @@ def _defaults(experiment: Experiment) -> dict[str, Any]:
 
 
 def _starts(experiment: Experiment) -> dict[str, Any]:
-    """What the launch that was given has for each thing that can be varied."""
+    """The starting value of each slider: its value in the launch that was given."""
     if experiment.maker or not experiment.kernels:
         return {}
     call = next(
@@ -75,7 +75,7 @@ def _starts(experiment: Experiment) -> dict[str, Any]:
         found["block"] = _as_written(
             block, max((axis + 1 for axis in range(3) if block[axis] > 1), default=1)
         )
-    # An integer that equals the size follows it.
+    # A scalar that equals the size changes with the size, so it gets no slider of its own.
     scalars = {name: value for name, value in arguments.items() if _can_slide(value) and value != size}
     return found | scalars | {n: v for n, v in constants_of(kernel._launchable()).items() if _can_slide(v)}
 

@@ -36,7 +36,7 @@ Draw = Callable[[Experiment, Mapping[str, Any]], list[object]]
 class Explorer(ipywidgets.VBox):  # type: ignore[misc]
     """`.sliders` holds the controls by name, and `.result` or `.error` what their present values gave."""
 
-    # With this, ipywidgets 7 would show the widget without its still picture.
+    # If this method existed, ipywidgets 7 would show the widget without its still picture.
     _ipython_display_ = None
 
     def __init__(self, experiment: Experiment, starts: Mapping[str, Any], draw: Draw, view: str) -> None:
@@ -47,7 +47,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         self.output = ipywidgets.Output()
         self.result: object = None
         self.error: Exception | None = None
-        self._ours: list[Any] = []
+        self._open_widgets: list[Any] = []
         super().__init__(
             [ipywidgets.Box(list(self.sliders.values()), layout={"flex_flow": "row wrap"}), self.output]
         )
@@ -60,7 +60,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         return {name: control.value for name, control in self.sliders.items()}
 
     def _redraw(self, _change: object = None) -> None:
-        printed, old, self._ours = io.StringIO(), self._ours, []
+        printed, old, self._open_widgets = io.StringIO(), self._open_widgets, []
         try:
             with redirect_stdout(printed):
                 results = self._draw(self._experiment, self.settings)
@@ -89,17 +89,17 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
             if place in self._choices or chosen != opening:
                 self._choices[place] = chosen
 
-        self._ours[-1].on_msg(remember)
+        self._open_widgets[-1].on_msg(remember)
         return output
 
     def _adopt(self, bundle: MimeBundle) -> dict[str, Any]:
-        """Takes on the closing of the bundle's widget."""
+        """The bundle as an output. Its widget will be closed at the next redraw."""
         reference = f"IPY_MODEL_{bundle[0][_WIDGET]['model_id']}"
-        self._ours.append(ipywidgets.widget_serialization["from_json"](reference, None))
+        self._open_widgets.append(ipywidgets.widget_serialization["from_json"](reference, None))
         return _display_data(bundle)
 
     def close(self) -> None:
-        _close(getattr(self, "_ours", []))
+        _close(getattr(self, "_open_widgets", []))
         super().close()
 
     def __repr__(self) -> str:
@@ -142,17 +142,19 @@ def _output_of_error(error: Exception) -> dict[str, Any]:
     if isinstance(error, KernelError):
         lines = error._render_traceback_()
     else:
-        theirs = [
+        user_frames = [
             frame
             for frame in traceback.extract_tb(error.__traceback__)
             if not frame.filename.startswith(_PACKAGE)
         ]
-        lines = "".join(traceback.format_list(theirs) + traceback.format_exception_only(error)).splitlines()
+        lines = "".join(
+            traceback.format_list(user_frames) + traceback.format_exception_only(error)
+        ).splitlines()
     return {"output_type": "error", "ename": type(error).__name__, "evalue": str(error), "traceback": lines}
 
 
 def _close(widgets: list[Any]) -> None:
-    """Or the kernel and the browser would keep every picture that was ever drawn."""
+    """Unless they are closed, the kernel and the browser keep every picture that was ever drawn."""
     while widgets:
         widget = widgets.pop()
         widget.close()

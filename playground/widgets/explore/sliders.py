@@ -19,7 +19,7 @@ _MOST_OPTIONS = 10_000
 
 
 def slider(name: str, spec: Any, start: Any = None) -> Any:
-    """It starts at `start`, if that is among its values."""
+    """The control for `spec`. It starts at `start`, if that is among its values."""
     if isinstance(spec, ipywidgets.ValueWidget):
         spec.description = spec.description or name
         return spec
@@ -68,7 +68,7 @@ def _range_near(value: Any, meaning: str | None) -> tuple[Any, Any]:
 
 
 def _shapes_near(shape: Any, is_block: bool) -> list[Any]:
-    """Smaller and larger ones, a factor of two apart. A block also gets other proportions."""
+    """Smaller and larger shapes, a factor of two apart. A block also gets other proportions."""
     extents = np.atleast_1d(shape)
     found = {tuple(extents.tolist())}
     for axis_first in (0, -1):

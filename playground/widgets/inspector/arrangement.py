@@ -59,7 +59,7 @@ def _rooms(arrays: list[TracedArray]) -> list[Box]:
 
 
 def _sheets(arrays: list[TracedArray], rooms: list[Box]) -> list[Sheet]:
-    """Matrices of like size are drawn to one scale, so that their tiles can be compared."""
+    """Matrices of similar size are drawn to one scale, so that their tiles can be compared."""
     pairs = list(zip(arrays, rooms, strict=True))
     sheets = [lay_out(array.shape, whole(array.shape, array.tile), room) for array, room in pairs]
     scales = [

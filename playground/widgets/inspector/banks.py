@@ -1,4 +1,4 @@
-"""The words of a request of shared memory, stacked on their banks."""
+"""Draws a warp's request to shared memory: each word is stacked on its bank, one row for each pass."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from playground.ir.types import WARP_SIZE, ceil_div
 from playground.simulator.traffic import BANKS, WORD_BYTES, Service
+from playground.widgets.wording import transactions
 
 from . import usage as usages
 from .drawing import (
@@ -18,33 +19,31 @@ from .drawing import (
     ROW_TICK,
     TICK,
     Drawing,
+    FocusRegion,
     Font,
     Pen,
-    Region,
     Spot,
     colour_of,
 )
-from .lanes import LANE_WIDTH, SMALL, Request, draw_tally, lane_box, list_lanes, name_lanes
-from .source_rows import unit_of
+from .lanes import LANE_WIDTH, SMALL, WarpRequest, draw_tally, lane_box, list_lanes, name_lanes
 
 
-def draw_banks(drawing: Drawing, region: Region, request: Request, service: Service) -> None:
+def draw_banks(drawing: Drawing, region: FocusRegion, request: WarpRequest, service: Service) -> None:
     drawing.label(ROW_TICK, LEFT - 6, 35, "its bank")
     for lane in request.lanes:
         drawing.centred(TICK, lane_box(lane, 24), str(request.addresses[lane, 0] // WORD_BYTES % BANKS))
     drawing.bottom = 52
     _draw_stacks(drawing, region, request, service)
     draw_tally(drawing, request.site, service)
-    sharing = "to one lane of an atomic" if request.site.kind == "atomic" else "to however many lanes want it"
-    drawing.paragraph(
-        f"A bank serves one word in each pass, {sharing}. Each brick is a word, "
-        "labelled with its lanes and coloured by pass."
-        + f" Words this wide go {service.group_lanes} lanes at a time."
-        * (service.group_lanes < WARP_SIZE)
-    )
+    sharing = "to one lane of an atomic" if request.site.kind == "atomic" else "to all the lanes that want it"
+    text = f"A bank serves one word in each pass, {sharing}. "
+    text += "Each box is a word, labelled with its lanes and coloured by pass."
+    if service.group_lanes < WARP_SIZE:
+        text += f" Words this wide are served {service.group_lanes} lanes at a time."
+    drawing.paragraph(text)
 
 
-def _draw_stacks(drawing: Drawing, region: Region, request: Request, service: Service) -> None:
+def _draw_stacks(drawing: Drawing, region: FocusRegion, request: WarpRequest, service: Service) -> None:
     passes = max(service.served_in) + 1
     height = min(22, max(10, 200 / passes))
     floor = drawing.bottom + passes * height
@@ -53,25 +52,24 @@ def _draw_stacks(drawing: Drawing, region: Region, request: Request, service: Se
         for bank in range(BANKS)
     ]
     drawing.boxes(EMPTY, columns)
-    bricks: dict[tuple[int, int], list[int]] = {}
+    lanes_of: dict[tuple[int, int], list[int]] = {}
     for lane in request.lanes:
-        bricks.setdefault(
-            (service.served_in[lane], int(request.addresses[lane, 0]) // WORD_BYTES), []
-        ).append(lane)
+        word = int(request.addresses[lane, 0]) // WORD_BYTES
+        lanes_of.setdefault((service.served_in[lane], word), []).append(lane)
     banks = ceil_div(request.addresses.shape[1] * request.itemsize, WORD_BYTES)
-    for (turn, word), lanes in bricks.items():
-        left, bottom = LEFT + word % BANKS * LANE_WIDTH, floor - turn * height
+    for (nth_pass, word), lanes in lanes_of.items():
+        left, bottom = LEFT + word % BANKS * LANE_WIDTH, floor - nth_pass * height
         box = left, bottom - height + 0.7, left + banks * LANE_WIDTH - 1, bottom
-        drawing.box(Pen(colour_of(turn)), box)
+        drawing.box(Pen(colour_of(nth_pass)), box)
         spellings = name_lanes(lanes), f"\N{MULTIPLICATION SIGN}{len(lanes)}"
         drawing.centred(ON_CELL if height > 14 and len(lanes) == 1 else SMALL, box, *spellings)
         element = request.name_elements(lanes[0])
-        text = f"Pass {turn + 1}: bank {word % BANKS} serves {element} for {list_lanes(lanes)}."
+        text = f"Pass {nth_pass + 1}: bank {word % BANKS} serves {element} for {list_lanes(lanes)}."
         keys = [f"lane:{lane}" for lane in lanes]
         region.spots.append(Spot(box, text, keys, keys))
-    for turn in range(passes):
-        if passes <= 16 or turn % 4 == 3 or turn == 0:
-            drawing.label(ROW_TICK, LEFT - 6, floor - (turn + 0.5) * height, f"pass {turn + 1}")
+    for nth_pass in range(passes):
+        if passes <= 16 or nth_pass % 4 == 3 or nth_pass == 0:
+            drawing.label(ROW_TICK, LEFT - 6, floor - (nth_pass + 0.5) * height, f"pass {nth_pass + 1}")
     drawing.lines(Pen(stroke="ink", width=1.5), [(LEFT, floor, LEFT + PLOT_WIDTH, floor)])
     drawing.label(ROW_TICK, LEFT - 6, floor + 10, "bank")
     for bank in range(BANKS):
@@ -79,8 +77,8 @@ def _draw_stacks(drawing: Drawing, region: Region, request: Request, service: Se
     drawing.bottom = floor + 24
 
 
-def suggest_padding(drawing: Drawing, request: Request, service: Service) -> None:
-    """The same request, were the rows of the array a little longer."""
+def suggest_padding(drawing: Drawing, request: WarpRequest, service: Service) -> None:
+    """Draws the same request again, if padding the array's rows removes its bank conflicts."""
     shape = request.placed.shape
     if len(shape) < 2 or request.site.buffer.ring or service.count <= service.ideal:
         return
@@ -94,7 +92,7 @@ def suggest_padding(drawing: Drawing, request: Request, service: Service) -> Non
         if (better := padded.service()).count <= service.ideal:
             drawing.paragraph(
                 f"With the shape {placed.shape} in place of {shape}, this request would take "
-                f"{unit_of(request.site, better.count)}:",
+                f"{transactions('shared', better.count)}:",
                 Font(12),
                 gap=8,
             )

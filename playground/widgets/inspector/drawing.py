@@ -1,4 +1,4 @@
-"""Shapes, labels and the places that answer to the pointer, in CSS pixels. Both painters take just these.
+"""Shapes, labels and hover areas, in CSS pixels. The browser and the still image paint only these.
 
 A colour is "#rrggbb", a pattern ("hatch" or "dots") or a tone of the palette, which follows the theme.
 """
@@ -15,7 +15,7 @@ from playground.widgets.palette import OWNER_COLOURS
 WIDTH = 836
 LEFT = 56
 PLOT_WIDTH = 768
-# The width of a character of code, for its height: 13 pixels to 22, in the still.
+# A monospace character's width / its font size: 13 and 22 pixels in the still image.
 MONO_ADVANCE = 13 / 22
 
 # Left, top, right and bottom. One with no area is a line.
@@ -56,6 +56,9 @@ NEVER = Pen("hatch")
 OUTLINE = Pen(stroke="rule")
 CHOSEN = Pen(stroke="ink", width=2.5)
 CHOSEN_ROW = Pen("accent", opacity=0.16)
+UNWANTED = Pen("muted", opacity=0.25)
+# The legend's swatch for "one colour for each owner".
+OWNERS = [Pen(colour) for colour in OWNER_COLOURS[:3]]
 
 
 @dataclass
@@ -68,7 +71,7 @@ class Shapes:
 
 @dataclass(frozen=True)
 class Raster:
-    """Cells too many to be shapes, one to a pixel."""
+    """An image with one pixel for each cell, for cells that are too many to draw as shapes."""
 
     box: Box
     png: bytes
@@ -76,7 +79,7 @@ class Raster:
 
 @dataclass(frozen=True)
 class Spot:
-    """Pointing at it shows `text`, and lights all that is known by one of the keys in `lights`."""
+    """A hover area. Pointing at it shows `text`, and highlights all that has one of the keys in `lights`."""
 
     box: Box
     text: str
@@ -98,8 +101,8 @@ class Strip:
 
 
 @dataclass
-class Region:
-    """What the Tab key stops at, and the arrow keys move in: some spots, or the cells of an array."""
+class FocusRegion:
+    """A stop of the Tab key, inside which the arrow keys move: some spots, or the cells of an array."""
 
     name: str
     spots: list[Spot] = field(default_factory=list)
@@ -113,7 +116,7 @@ class Drawing:
     def __init__(self) -> None:
         self.layers: list[Shapes | Raster] = []
         self.labels: dict[Font, list[tuple[float, float, str]]] = {}
-        self.regions: list[Region] = []
+        self.regions: list[FocusRegion] = []
         self.bottom = 0.0
 
     def boxes(self, pen: Pen, boxes: Iterable[Box]) -> None:
@@ -147,7 +150,7 @@ class Drawing:
         """A legend. Each swatch is made of its pens, side by side; with none, there are only words."""
         x = WIDTH + 1.0
         for pens, meaning in entries:
-            indent = 24 * bool(pens)
+            indent = 24 if pens else 0
             width = indent + text_width(meaning, QUIET)
             if x + width > WIDTH:
                 x, self.bottom = 2, self.bottom + 17
@@ -159,8 +162,12 @@ class Drawing:
             self.label(QUIET, x + indent, top + 6, meaning)
             x += width + 16
 
-    def region(self, name: str) -> Region:
-        self.regions.append(Region(name))
+    def room(self, height: float) -> Box:
+        """The area of that height just below what has been drawn."""
+        return LEFT, self.bottom, LEFT + PLOT_WIDTH, self.bottom + height
+
+    def region(self, name: str) -> FocusRegion:
+        self.regions.append(FocusRegion(name))
         return self.regions[-1]
 
     def _shapes(self, pen: Pen) -> Shapes:
@@ -178,7 +185,7 @@ def columns_of(text: str) -> int:
 
 
 def text_width(text: str, font: Font) -> float:
-    """About that of DejaVu, which is among the widest of the fonts that a browser may use."""
+    """About its width in DejaVu, which is among the widest of the fonts that a browser may use."""
     if font.mono:
         return columns_of(text) * MONO_ADVANCE * font.size
     narrow = sum(char in " ,.:;()[]·'ijltfr" for char in text)

@@ -1,4 +1,4 @@
-"""What the reader has chosen, and one screenful in answer."""
+"""What the reader has chosen, and the frame that is drawn for that choice."""
 
 from __future__ import annotations
 
@@ -6,12 +6,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from playground.tracing.recording import Placed
+
 from .drawing import Changes, Drawing
 
 
 @dataclass(frozen=True)
 class Choice:
-    """It outlives a change of view, which is how the views are linked. None lets a view choose."""
+    """It is kept when the view changes, which links the views. For a field of None, each view has a
+    default."""
 
     view: str | None = None
     arch: str | None = None
@@ -42,6 +45,12 @@ class Choice:
             known["element"] = tuple(known["element"])
         return cls(**known)
 
+    def position_in(self, placed: Placed | None) -> int | None:
+        """The chosen element's position in that array's memory. None unless it has the array's rank."""
+        if placed is None or self.element is None or len(self.element) != len(placed.shape):
+            return None
+        return placed.position(self.element)
+
 
 def within(chosen: int | None, count: int, default: int = 0) -> int:
     """The choice, or else the default, brought into `range(count)`."""
@@ -56,7 +65,7 @@ class Option:
 
 
 @dataclass(frozen=True)
-class Options:
+class OptionGroup:
     """Buttons, or a menu if they would be too many."""
 
     name: str
@@ -64,7 +73,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Range:
+class NumberControl:
     """A slider, or a box for a number, that sets `key` to `scale` times a number from 0 to `last`."""
 
     name: str
@@ -73,21 +82,21 @@ class Range:
     last: int
     # What else changes with it.
     sets: Changes = field(default_factory=dict)
-    # A slider says this beside it. Without it, the control is a box.
+    # The text beside a slider. If it is empty, the control is a number box.
     reading: str = ""
     scale: int = 1
 
 
-Control = Options | Range
+Control = OptionGroup | NumberControl
 
 
-def options(name: str, key: str, values: Iterable[str], chosen: str, **also: Any) -> Options:
-    return Options(name, [Option(value, {key: value, **also}, value == chosen) for value in values])
+def options(name: str, key: str, values: Iterable[str], chosen: str, **also: Any) -> OptionGroup:
+    return OptionGroup(name, [Option(value, {key: value, **also}, value == chosen) for value in values])
 
 
 def stepper(name: str, key: str, at: int, count: int, **also: Any) -> list[Control]:
     """A slider that reads "2 of 5", or none if there is nothing to choose."""
-    return [Range(name, key, at, count - 1, also, f"{at + 1} of {count}")] if count > 1 else []
+    return [NumberControl(name, key, at, count - 1, also, f"{at + 1} of {count}")] if count > 1 else []
 
 
 @dataclass(frozen=True)

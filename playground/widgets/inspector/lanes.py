@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from playground.ir.types import WARP_SIZE, Array
 from playground.simulator.recorder import Site
 from playground.simulator.traffic import BANKS, WORD_BYTES, Service, serve
 from playground.tracing.recording import Placed
-from playground.widgets.wording import subscript
+from playground.widgets.wording import subscript, transactions
 
 from .drawing import (
     CHOSEN,
@@ -21,20 +19,19 @@ from .drawing import (
     ROW_TICK,
     Box,
     Drawing,
+    FocusRegion,
     Font,
     Pen,
-    Region,
     Spot,
     colour_of,
 )
-from .source_rows import unit_of
 
 LANE_WIDTH = PLOT_WIDTH / WARP_SIZE
 SMALL = replace(ON_CELL, size=9)
 
 
 @dataclass(frozen=True)
-class Request:
+class WarpRequest:
     site: Site
     placed: Placed
     # The address of the array's lowest element.
@@ -65,7 +62,7 @@ def lane_box(lane: int, top: float = 4) -> Box:
 
 
 def draw_lanes(
-    drawing: Drawing, region: Region, request: Request, service: Service, chosen: int | None
+    drawing: Drawing, region: FocusRegion, request: WarpRequest, service: Service, chosen: int | None
 ) -> None:
     drawing.label(ROW_TICK, LEFT - 6, 15, "lane")
     verb = {"load": "reads", "store": "writes"}.get(request.site.kind, "updates")
@@ -75,9 +72,7 @@ def draw_lanes(
         drawing.box(NEVER if place < 0 else Pen(colour_of(place)), box)
         drawing.centred(replace(ON_CELL, tone="muted" if place < 0 else "dark"), box, str(lane))
         if place >= 0:
-            address = int(
-                request.addresses[lane].max(initial=0, where=np.arange(request.addresses.shape[1]) == 0)
-            )
+            address = max(int(request.addresses[lane, 0]), 0)
             if request.site.buffer.space == "shared":
                 where = f"bank {address // WORD_BYTES % BANKS}, in pass {place + 1}"
             else:
@@ -96,7 +91,7 @@ def name_lanes(lanes: list[int]) -> str:
 
 
 def list_lanes(lanes: list[int]) -> str:
-    return f"lane{'s' * (len(lanes) > 1)} {name_lanes(lanes).replace(',', ', ')}"
+    return f"{'lanes' if len(lanes) > 1 else 'lane'} {name_lanes(lanes).replace(',', ', ')}"
 
 
 def draw_tally(drawing: Drawing, site: Site, service: Service) -> None:
@@ -108,6 +103,7 @@ def draw_tally(drawing: Drawing, site: Site, service: Service) -> None:
         drawing.boxes(
             pen, [(LEFT + n * pitch, y - 5, LEFT + (n + 0.85) * pitch, y + 5) for n in range(count)]
         )
-        drawing.label(Font(12, pen.fill, bold=True), LEFT + count * pitch + 6, y, unit_of(site, count))
+        text = transactions(site.buffer.space, count)
+        drawing.label(Font(12, pen.fill, bold=True), LEFT + count * pitch + 6, y, text)
         drawing.bottom += 17
     drawing.bottom += 4

@@ -12,9 +12,9 @@ from playground.ir.types import WARP_SIZE, Shape
 from playground.widgets.palette import OWNER_COLOURS
 from playground.widgets.wording import dimensions, subscript
 
-from .drawing import CHOSEN, EMPTY, LEFT, NEVER, ON_CELL, PLOT_WIDTH, ROW_TICK, Drawing, Pen, colour_of
-from .frame import Choice, Control, Range, options, within
-from .plates import BORDER, PADDING, REPEATED, Plate, Spelling
+from .drawing import CHOSEN, EMPTY, NEVER, ON_CELL, PLOT_WIDTH, ROW_TICK, Drawing, Pen, colour_of
+from .frame import Choice, Control, NumberControl, options, within
+from .panels import BORDER, PADDING, REPEATED, Panel, Spelling
 from .sheet import NOBODY, Cells, Sheet, Window, around, lay_out, whole, zoom_sizes
 from .subject import Subject
 from .usage import Owned, Usage
@@ -36,26 +36,26 @@ def draw_scales(
     block: int,
     fragment: Shape | None = None,
 ) -> tuple[list[Control], str]:
-    """`block` is the one whose threads the rest of the drawing speaks of. Also returns the colouring."""
+    """Returns the controls and the colouring. The rest of the drawing shows the threads of `block`."""
     outer = whole(usage.shape, usage.tile)
     levels, element = zoom_sizes(outer), _focus(usage, choice)
     zoom = within(choice.zoom, len(levels), _first_zoom(subject, usage, levels))
     window = around(outer, element, levels[zoom])
-    painter = _Painter(drawing, usage, block, fragment, element if choice.element == element else None)
+    painter = _ScalePainter(drawing, usage, block, fragment, element if choice.element == element else None)
     if zoom:
         painter.locator(outer, window)
-    height = _MAIN_HEIGHT - 70 * (usage.verb == "held" or zoom > 0)
-    sheet = lay_out(usage.shape, window, (LEFT, drawing.bottom, LEFT + PLOT_WIDTH, drawing.bottom + height))
+    height = _MAIN_HEIGHT - 70 if usage.verb == "held" or zoom > 0 else _MAIN_HEIGHT
+    sheet = lay_out(usage.shape, window, drawing.room(height))
     owned = usage.on(sheet)
-    colourings = ["block"] * usage.is_global + ["warp", "lane"]
+    colourings = ["block", "warp", "lane"] if usage.is_global else ["warp", "lane"]
     colouring = choice.colouring if choice.colouring in colourings else _first_colouring(usage, sheet, owned)
-    plate, names_threads = painter.main(sheet, owned, colouring)
+    panel, names_threads = painter.main(sheet, owned, colouring)
     if not names_threads and usage.users.total:
-        painter.close_up(plate, window, element, colouring)
+        painter.close_up(panel, window, element, colouring)
     controls: list[Control] = [options("Colour by", "colouring", colourings, colouring)]
     if len(levels) > 1:
         reading = f"{usage.name}{subscript(window)}" if zoom else "whole"
-        controls.append(Range("Zoom", "zoom", zoom, len(levels) - 1, reading=reading))
+        controls.append(NumberControl("Zoom", "zoom", zoom, len(levels) - 1, reading=reading))
     return controls, colouring
 
 
@@ -70,7 +70,7 @@ def _focus(usage: Usage, choice: Choice) -> Shape:
 
 
 def _first_zoom(subject: Subject, usage: Usage, levels: list[Shape]) -> int:
-    """In the whole array, sampled blocks would be specks, and thousands of blocks a blur."""
+    """Starts zoomed in if the blocks are too few (a sample) or too many to see in the whole array."""
     blocks, size = subject.recording.geometry.blocks, math.prod(usage.shape)
     if not usage.is_global or not usage.users.total:
         return 0
@@ -87,7 +87,7 @@ def _first_zoom(subject: Subject, usage: Usage, levels: list[Shape]) -> int:
 
 
 def _first_colouring(usage: Usage, sheet: Sheet, owned: Owned) -> str:
-    """The coarsest that tells the cells apart. A tile kernel's blocks are in the Partition view."""
+    """The coarsest owner that varies. A tile kernel prefers warps, as its Partition view shows blocks."""
     used = owned.count > 0
     if not used.any():
         return "warp"
@@ -100,7 +100,7 @@ def _first_colouring(usage: Usage, sheet: Sheet, owned: Owned) -> str:
 
 
 @dataclass
-class _Painter:
+class _ScalePainter:
     drawing: Drawing
     usage: Usage
     block: int
@@ -112,43 +112,47 @@ class _Painter:
 
     def locator(self, outer: Window, window: Window) -> None:
         drawing, usage = self.drawing, self.usage
-        room = LEFT, drawing.bottom, LEFT + PLOT_WIDTH, drawing.bottom + _LOCATOR_HEIGHT
-        sheet = lay_out(usage.shape, outer, room)
-        plate, owned = Plate(drawing, sheet, usage.tile), usage.on(sheet)
-        plate.blank()
+        sheet = lay_out(usage.shape, outer, drawing.room(_LOCATOR_HEIGHT))
+        panel, owned = Panel(drawing, sheet, usage.tile), usage.on(sheet)
+        panel.blank()
         colouring = "block" if owned.block.max() > 0 or usage.is_partial else "warp"
         if usage.is_partial and usage.users.landmarks:
             traced = sheet.holding(usage.placed.indices(np.concatenate(usage.users.landmarks)))
-            plate.fill(Pen("accent"), traced, least=4)
+            panel.fill(Pen("accent"), traced, least=4)
         else:
-            plate.colour(owned.ids(colouring))
-        plate.edge()
-        plate.outline_window(window)
+            panel.colour(owned.ids(colouring))
+        panel.edge()
+        panel.outline_window(window)
         usage.make_pointable(drawing, f"All of {usage.name}", sheet, owned, colouring, block=self.block)
         shown = "Blue marks the blocks that were traced" if usage.is_partial else f"Coloured by {colouring}"
-        drawing.paragraph(f"All of {usage.name}. {shown}. Below is the dashed box; a click moves it.")
+        drawing.paragraph(
+            f"All of {usage.name}. {shown}. The dashed box is enlarged below; click to move it."
+        )
         drawing.bottom += 4
 
-    def main(self, sheet: Sheet, owned: Owned, colouring: str) -> tuple[Plate, bool]:
-        """Also says whether each cell had room for its thread's number."""
+    def main(self, sheet: Sheet, owned: Owned, colouring: str) -> tuple[Panel, bool]:
+        """Returns the panel, and whether each cell had room for its thread's number."""
         drawing, usage = self.drawing, self.usage
-        plate, key = self._cells(sheet, owned, colouring)
+        panel, key = self._cells(sheet, owned, colouring)
         has_blocks = np.ptp(owned.block[owned.block >= 0]) > 0 if (owned.block >= 0).any() else False
-        divided = has_blocks and plate.divide(BORDER, owned.block)
-        names_threads = self._name_threads(plate, owned)
+        divided = has_blocks and panel.divide(BORDER, owned.block)
+        names_threads = self._name_threads(panel, owned)
         ids = owned.ids(colouring)
-        names_owners = not names_threads and self._name_owners(plate, owned, colouring)
-        self._finish(plate, owned, f"Elements of {usage.name}", colouring)
-        remarks = [f"each number is {self._numbers()}"] * names_threads
-        remarks += ["dark lines divide blocks"] * bool(divided and colouring != "block")
-        remarks += [f"dark lines divide fragments of {dimensions(self.fragment or ())}"] * bool(self.fragment)
-        drawing.key([*_colour_key(ids, colouring, not names_owners), *key, *(([], each) for each in remarks)])
+        names_owners = not names_threads and self._name_owners(panel, owned, colouring)
+        self._finish(panel, owned, f"Elements of {usage.name}", colouring)
+        if names_threads:
+            key.append(([], f"each number is {self._numbers()}"))
+        if divided and colouring != "block":
+            key.append(([], "dark lines divide blocks"))
+        if self.fragment:
+            key.append(([], f"dark lines divide fragments of {dimensions(self.fragment)}"))
+        drawing.key(_colour_key(ids, colouring, not names_owners) + key)
         if sheet.is_overview:
             every = ", ".join(f"::{step}" if step > 1 else ":" for step in sheet.steps)
             drawing.paragraph(f"The colours are those of the sample [{every}]; zoom in for the rest.")
-        return plate, names_threads
+        return panel, names_threads
 
-    def close_up(self, above: Plate, outer: Window, element: Shape, colouring: str) -> None:
+    def close_up(self, above: Panel, outer: Window, element: Shape, colouring: str) -> None:
         drawing, usage = self.drawing, self.usage
         in_registers, rank = usage.verb == "held", len(usage.shape)
         rows, columns = (16 if self.fragment else 4, 16) if in_registers else (4, WARP_SIZE)
@@ -158,72 +162,74 @@ class _Painter:
         drawing.paragraph(
             f"The dashed box, coloured by {colouring}. Each number is {self._numbers()}.", gap=4
         )
-        room = LEFT, drawing.bottom, LEFT + PLOT_WIDTH, drawing.bottom + _MAIN_HEIGHT
+        room = drawing.room(_MAIN_HEIGHT)
         sheet = lay_out(usage.shape, window, room, (PLOT_WIDTH / columns, 15 if rows > 4 else 19))
         owned = usage.on(sheet)
-        plate, _ = self._cells(sheet, owned, colouring)
-        plate.divide(BORDER, owned.block)
-        self._name_threads(plate, owned)
-        self._finish(plate, owned, f"Close-up of {usage.name}", colouring)
+        panel, _ = self._cells(sheet, owned, colouring)
+        panel.divide(BORDER, owned.block)
+        self._name_threads(panel, owned)
+        self._finish(panel, owned, f"Close-up of {usage.name}", colouring)
 
     def _numbers(self) -> str:
         verb = self.usage.verb
         if verb == "held":
             return "a thread, then its register"
-        lowest = "lowest " * self._is_shared
+        lowest = "lowest " if self._is_shared else ""
         return f"the {lowest}thread that {'writes' if verb == 'written' else 'reads'} the element"
 
-    def _cells(self, sheet: Sheet, owned: Owned, colouring: str) -> tuple[Plate, Key]:
-        """The colours and the marks, and the key to the marks."""
+    def _cells(self, sheet: Sheet, owned: Owned, colouring: str) -> tuple[Panel, Key]:
+        """Draws the cells' colours and marks. Returns the panel, and the legend of the marks."""
         usage = self.usage
-        plate = Plate(self.drawing, sheet, usage.tile)
+        panel = Panel(self.drawing, sheet, usage.tile)
         key: Key = []
         self._is_shared |= bool((owned.count > 1).any())
         if usage.is_partial:
-            plate.fill(EMPTY, owned.count == 0)
-            never, repeated = np.zeros_like(plate.inside), owned.count > 1
-            key += [([EMPTY], "not traced")] * bool((owned.count == 0).any())
+            panel.fill(EMPTY, owned.count == 0)
+            never, repeated = np.zeros_like(panel.inside), owned.count > 1
+            if (owned.count == 0).any():
+                key.append(([EMPTY], "not traced"))
         else:
             never, repeated = sheet.anywhere(usage.counts, 0, 0), sheet.anywhere(usage.counts, 2, math.inf)
-        plate.colour(owned.ids(colouring))
-        plate.grid()
+        panel.colour(owned.ids(colouring))
+        panel.grid()
         if never.any():
-            plate.fill(NEVER, never, _SMALLEST_MARK)
+            panel.fill(NEVER, never, _SMALLEST_MARK)
             key.append(([NEVER], f"never {usage.verb}"))
         # Where every element is read often, dots would only hide the labels. The caption says so.
         self._is_dotted = bool(repeated.any() and (usage.verb == "written" or (owned.count == 1).any()))
         if self._is_dotted:
-            plate.fill(REPEATED, repeated, _SMALLEST_MARK)
+            panel.fill(REPEATED, repeated, _SMALLEST_MARK)
             key.append(([REPEATED], f"{usage.verb} more than once"))
-        key += [([PADDING], "padding, outside the array")] * bool(plate.padding.any())
-        return plate, key
+        if panel.padding.any():
+            key.append(([PADDING], "padding, outside the array"))
+        return panel, key
 
-    def _finish(self, plate: Plate, owned: Owned, name: str, colouring: str) -> None:
-        sheet = plate.sheet
+    def _finish(self, panel: Panel, owned: Owned, name: str, colouring: str) -> None:
+        sheet = panel.sheet
         if self.fragment:
-            plate.divide(_FRAGMENT, sheet.tile_ids((*[1] * (len(sheet.shape) - 2), *self.fragment)))
-        plate.edge()
+            panel.divide(_FRAGMENT, sheet.tile_ids((*[1] * (len(sheet.shape) - 2), *self.fragment)))
+        panel.edge()
         if self.pinned is not None:
-            plate.outline(CHOSEN, sheet.holding(np.array(self.pinned, int).reshape(-1, 1)))
+            panel.outline(CHOSEN, sheet.holding(np.array(self.pinned, int).reshape(-1, 1)))
         self.usage.make_pointable(self.drawing, name, sheet, owned, colouring, block=self.block)
 
-    def _name_threads(self, plate: Plate, owned: Owned) -> bool:
+    def _name_threads(self, panel: Panel, owned: Owned) -> bool:
         def spell(thread: int, register: int) -> str:
             return f"{thread}:{register}" if self.usage.verb == "held" else str(thread)
 
-        font = plate.cell_font(spell(owned.thread.max(), owned.detail.max()))
-        if font is None or plate.sheet.is_overview:
+        font = panel.cell_font(spell(owned.thread.max(), owned.detail.max()))
+        if font is None or panel.sheet.is_overview:
             return False
-        if len(plate.sheet.shape) == 1 and plate.sheet.rows == 1:
-            left, top, _, bottom = plate.cell_box(0, 0, 0)
+        if len(panel.sheet.shape) == 1 and panel.sheet.rows == 1:
+            left, top, _, bottom = panel.cell_box(0, 0, 0)
             self.drawing.label(ROW_TICK, left - 6, top - 8, "index")
             self.drawing.label(ROW_TICK, left - 6, (top + bottom) / 2, "thread")
         for cell in map(tuple, np.argwhere(owned.thread >= 0).tolist()):
             backed = replace(font, backed=self._is_dotted and bool(owned.count[cell] > 1))
-            self.drawing.centred(backed, plate.cell_box(*cell), spell(owned.thread[cell], owned.detail[cell]))
+            self.drawing.centred(backed, panel.cell_box(*cell), spell(owned.thread[cell], owned.detail[cell]))
         return True
 
-    def _name_owners(self, plate: Plate, owned: Owned, noun: str) -> bool:
+    def _name_owners(self, panel: Panel, owned: Owned, noun: str) -> bool:
         ids = owned.ids(noun)
         period = max(int(ids.max()) + 1, 1)
         if noun != "block":
@@ -235,7 +241,7 @@ class _Painter:
             lambda owner: str(owner % period),
         ]
         font = replace(ON_CELL, backed=bool(self.fragment) or self._is_dotted)
-        return plate.name_regions(ids, spellings, font, longest=period - 1)
+        return panel.name_regions(ids, spellings, font, longest=period - 1)
 
 
 def _colour_key(ids: Cells, noun: str, names_each: bool) -> Key:
@@ -243,5 +249,7 @@ def _colour_key(ids: Cells, noun: str, names_each: bool) -> Key:
     owners = np.unique(ids[ids >= 0]).tolist()
     if names_each and noun != "lane" and len({colour_of(owner) for owner in owners}) == len(owners):
         return [([Pen(colour_of(owner))], f"{noun} {owner}") for owner in owners]
-    repeats = f" ({len(OWNER_COLOURS)} colours repeat)" * (len(owners) > len(OWNER_COLOURS))
-    return [([Pen(colour_of(owner)) for owner in owners[:3]], f"coloured by {noun}{repeats}")] * bool(owners)
+    repeats = f" ({len(OWNER_COLOURS)} colours repeat)" if len(owners) > len(OWNER_COLOURS) else ""
+    return (
+        [([Pen(colour_of(owner)) for owner in owners[:3]], f"coloured by {noun}{repeats}")] if owners else []
+    )

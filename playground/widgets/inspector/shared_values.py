@@ -17,6 +17,7 @@ from .drawing import (
     HEADING,
     NEVER,
     ON_CELL,
+    OWNERS,
     QUIET,
     ROW_TICK,
     TICK,
@@ -45,8 +46,8 @@ _OWN = Pen(stroke="ink", width=2)
 def spell(value: Array, font: Font, width: float, most_digits: int = 7) -> str:
     """The number, rounded as far as it must be to fit."""
     number = float(value)
-    exact = [str(value.item())] * (value.dtype.kind in "biu")
-    whole = [f"{number:.0f}"] * (10 <= abs(number) < 1e7)
+    exact = [str(value.item())] if value.dtype.kind in "biu" else []
+    whole = [f"{number:.0f}"] if 10 <= abs(number) < 1e7 else []
     rounded = [re.sub(r"e\+?(-?)0*", r"e\1", f"{number:.{digits}g}") for digits in range(most_digits, 0, -1)]
     spellings = [*exact, *(text for text in rounded if "e" not in text), *whole, *rounded]
     return next((text for text in spellings if text_width(text, font) <= width), "…")
@@ -54,11 +55,11 @@ def spell(value: Array, font: Font, width: float, most_digits: int = 7) -> str:
 
 @dataclass(frozen=True)
 class _Activity:
-    """For each element, in the phase so far. Threads are the lowest, or -1."""
+    """What has happened to each element so far in this phase. A thread is the lowest one, or -1 for none."""
 
     writer: Array
     reader: Array
-    readings: Array
+    read_counts: Array
     is_own: Array
     # The steps of the phase that use each element.
     steps: list[list[int]]
@@ -72,9 +73,10 @@ def _activity(buffer: Buffer, size: int, visits: list[Visit], thread: int) -> _A
             made = (use.positions >= 0) & (use.positions < size)
             positions, threads = use.positions[made][::-1], np.nonzero(made)[0][::-1]
             (reader if use.site.kind == "load" else writer)[positions] = threads
-            found.readings[:] += np.bincount(positions, minlength=size) * (use.site.kind == "load")
+            if use.site.kind == "load":
+                found.read_counts[:] += np.bincount(positions, minlength=size)
             found.is_own[positions[threads == thread]] = True
-            # Only the last few lines are on the page, to be lit.
+            # Only the last few lines are on the page, so only they can be highlighted.
             for position in np.unique(positions).tolist() if step >= len(visits) - 10 else ():
                 found.steps[position].append(step)
     return found
@@ -88,7 +90,7 @@ def draw_shared(
     if not arrays:
         return []
     shown = arrays[:_MOST_ARRAYS]
-    tables = [_Table(subject, buffer, contents, visits, thread) for buffer, contents in shown]
+    tables = [_ValueTable(subject, buffer, contents, visits, thread) for buffer, contents in shown]
     pages = max(table.pages for table in tables)
     page = within(choice.page, pages, next((table.own_page for table in tables if table.pages == pages), 0))
     half = WIDTH / 2
@@ -103,8 +105,8 @@ def draw_shared(
     drawing.bottom += 4
     drawing.key(
         [
-            ([Pen(colour_of(warp)) for warp in range(3)], "written in this phase, by that warp"),
-            ([Pen(stroke="accent", width=2)], "read in it"),
+            (OWNERS, "written in this phase, by that warp"),
+            ([Pen(stroke="accent", width=2)], "read in this phase"),
             ([_OWN], f"used by thread {thread}"),
             ([NEVER], "not initialised"),
         ]
@@ -114,7 +116,7 @@ def draw_shared(
     return stepper("Page", "page", page, pages)
 
 
-class _Table:
+class _ValueTable:
     def __init__(
         self, subject: Subject, buffer: Buffer, contents: Contents, visits: list[Visit], thread: int
     ) -> None:
@@ -122,7 +124,7 @@ class _Table:
         self.shape = usages.place_shared(subject, buffer).shape
         self.size = contents.values.size
         self.activity = _activity(buffer, self.size, visits, thread)
-        # A pipeline's stages are far longer than they are many, so they are wrapped like a vector.
+        # A pipeline has a few long stages, so it is wrapped like a vector.
         self.is_matrix = len(self.shape) > 1 and buffer.ring is None
         known = contents.values[contents.initialised].astype(float)
         is_dense = self.size > 128 and bool(((np.abs(known) < 1000) & (known == np.floor(known))).all())
@@ -138,31 +140,24 @@ class _Table:
         down, across = divmod(min(page, self.pages - 1), self.pages_across)
         rows = range(self.rows)[down * _MOST_ROWS :][:_MOST_ROWS]
         columns = range(self.length)[across * self.columns :][: self.columns]
-        title = shortened(
-            f"{self.buffer.name} (shared, {dimensions(self.shape) or 'one'} {self.buffer.dtype})",
-            HEADING,
-            width - 130,
-        )
+        title = f"{self.buffer.name} (shared, {dimensions(self.shape) or 'one'} {self.buffer.dtype})"
+        title = shortened(title, HEADING, width - 130)
         drawing.label(HEADING, left + 2, top + 8, title)
         if self.pages > 1:
-            drawing.label(
-                QUIET,
-                left + 12 + text_width(title, HEADING),
-                top + 8,
-                f"page {min(page + 1, self.pages)} of {self.pages}",
-            )
-        margin = _MARGIN + 16 * (len(self.shape) - self.is_matrix > 1)
+            pages = f"page {min(page + 1, self.pages)} of {self.pages}"
+            drawing.label(QUIET, left + 12 + text_width(title, HEADING), top + 8, pages)
+        margin = _MARGIN + 16 if len(self.shape) - self.is_matrix > 1 else _MARGIN
         x, y, cell = left + margin, top + 32, min((width - margin - 4) / self.columns, 64)
         is_wrapped = not self.is_matrix and self.rows > 1
         for at, column in enumerate(columns):
-            drawing.label(replace(TICK, size=9), x + (at + 0.5) * cell, y - 7, f"{'+' * is_wrapped}{column}")
+            tick = f"+{column}" if is_wrapped else str(column)
+            drawing.label(replace(TICK, size=9), x + (at + 0.5) * cell, y - 7, tick)
         boxes: dict[int, Box] = {}
         for line, row in enumerate(rows):
             first = np.unravel_index(row * self.length, self.shape) if self.shape else ()
             name = ", ".join(map(str, first[:-1] if self.is_matrix else first))
-            drawing.label(
-                ROW_TICK, x - 5, y + (line + 0.5) * _CELL_HEIGHT, name * (self.is_matrix or is_wrapped)
-            )
+            if self.is_matrix or is_wrapped:
+                drawing.label(ROW_TICK, x - 5, y + (line + 0.5) * _CELL_HEIGHT, name)
             for at, column in enumerate(columns):
                 if (position := row * self.length + column) < self.size:
                     corner = x + at * cell, y + line * _CELL_HEIGHT
@@ -185,32 +180,24 @@ class _Table:
             region.spots.append(self._spot(position, box))
         for pen, same in fills.items():
             drawing.boxes(pen, same)
-        read = (box for position, box in boxes.items() if activity.readings[position])
+        read = (box for position, box in boxes.items() if activity.read_counts[position])
         drawing.boxes(Pen(stroke="accent"), [(b[0] + 0.5, b[1] + 0.5, b[2] - 0.5, b[3] - 0.5) for b in read])
         drawing.boxes(_OWN, [box for position, box in boxes.items() if activity.is_own[position]])
 
     def _spot(self, position: int, box: Box) -> Spot:
         activity, index = self.activity, np.unravel_index(position, self.shape) if self.shape else ()
-        writer, reader, readings = (
-            int(each[position]) for each in (activity.writer, activity.reader, activity.readings)
-        )
-        value = (
-            f"= {self.contents.values[position]}"
-            if self.contents.initialised[position]
-            else "is not initialised"
-        )
+        writer, reader = int(activity.writer[position]), int(activity.reader[position])
+        values, initialised = self.contents
+        value = f"= {values[position]}" if initialised[position] else "is not initialised"
         text = f"{self.buffer.name}{subscript([range(at, at + 1) for at in index])} {value}."
-        text += f" Thread {writer} wrote it in this phase." * (writer >= 0)
-        if readings:
-            text += f" Thread {reader} read it" + f", one of {readings:,} reads" * (readings > 1) + "."
+        if writer >= 0:
+            text += f" Thread {writer} wrote it in this phase."
+        if reads := int(activity.read_counts[position]):
+            text += f" Thread {reader} read it" + (f", one of {reads:,} reads." if reads > 1 else ".")
         threads = [f"thread:{thread}" for thread in dict.fromkeys((writer, reader)) if thread >= 0]
         keys, lights = (
             threads + [f"{kind}:{step}" for step in activity.steps[position]] for kind in ("used", "step")
         )
         return Spot(
-            box,
-            text,
-            keys,
-            lights,
-            {"thread": reader if writer < 0 else writer} if threads else None,
+            box, text, keys, lights, {"thread": reader if writer < 0 else writer} if threads else None
         )

@@ -124,7 +124,7 @@ def whole(shape: Shape, tile: Shape | None) -> Window:
 
 
 def around(outer: Window, element: Sequence[int], sizes: Sequence[int]) -> Window:
-    """The part of that size which holds `element`. It moves a page at a time, so that ids hold still."""
+    """The part of that size which holds `element`. It moves by whole pages, so the cells stay in place."""
     starts = (at - at % size for at, size in zip(element, sizes, strict=True))
     return tuple(
         range(max(start, axis.start), min(start + size, axis.stop))
@@ -208,7 +208,7 @@ def _overview_steps(lengths: Shape, width: float, height: float) -> Shape:
 
     def thin_out(axes: range, limit: float) -> None:
         while math.prod(ceil_div(lengths[axis], steps[axis]) for axis in axes) > max(limit, 1):
-            # Axes of like length are thinned together, so that a square array stays square.
+            # Axes of similar length are thinned together, so that a square array stays square.
             longest = max(lengths[axis] / steps[axis] for axis in axes)
             for axis in axes:
                 if lengths[axis] / steps[axis] > longest / 2:

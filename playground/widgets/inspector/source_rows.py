@@ -5,6 +5,7 @@ from __future__ import annotations
 from playground.diagnostics import Span, count_of
 from playground.ir.types import WARP_SIZE
 from playground.simulator.recorder import Cost, Site
+from playground.widgets.wording import transactions
 
 from .drawing import (
     CHOSEN_ROW,
@@ -28,7 +29,7 @@ _MOST_ROWS = 8
 _NUMBER_WIDTH = 30
 _BAR_LEFT, _BAR_WIDTH = 524, 48
 _MARKED = Pen("accent", opacity=0.2)
-# One sector too many, for a row that starts off a boundary, is not worth a warning.
+# A row that is not aligned to a sector takes one sector more, which is not worth a warning.
 _NOTABLE_WASTE = 1.5
 
 
@@ -51,17 +52,12 @@ def draw_line(
     drawing.label(CODE, x, y, text)
 
 
-def unit_of(site: Site, count: float) -> str:
-    singular, plural = ("sector", "sectors") if site.buffer.space == "global" else ("pass", "passes")
-    return f"{count:,.1f}".removesuffix(".0") + f" {singular if round(count, 1) == 1 else plural}"
-
-
 def waste_of(cost: Cost) -> float:
     return cost.transactions / cost.ideal if cost.ideal else 1
 
 
 def draw_accesses(drawing: Drawing, subject: Subject, chosen: int | None = None) -> None:
-    """Each access with its cost. If they are many: the chosen one, the most wasteful, and the first."""
+    """A row for each access, with its cost. Of too many, the chosen and the most wasteful are shown."""
     sites = subject.sites
     if not sites:
         return
@@ -81,10 +77,8 @@ def draw_accesses(drawing: Drawing, subject: Subject, chosen: int | None = None)
         if number == chosen:
             drawing.box(CHOSEN_ROW, box)
         _draw_access(drawing, site, cost, drawing.bottom + ROW_HEIGHT / 2)
-        text = (
-            f"{subject.name_line(site.span).capitalize()}, {site.kind} {site.buffer.name}: "
-            f"{unit_of(site, cost.transactions)} for {count_of(cost.requests, 'request')} in all."
-        )
+        total = transactions(site.buffer.space, cost.transactions)
+        text = f"{subject.name_site(site)}: {total} for {count_of(cost.requests, 'request')} in all."
         key, line = f"site:{number}", subject.line_key(site.span)
         sets = {"view": "memory", "site": number, "line": line, "request": None}
         region.spots.append(Spot(box, text, [key], [key], sets))
@@ -98,9 +92,9 @@ def _draw_access(drawing: Drawing, site: Site, cost: Cost, y: float) -> None:
         drawing.label(QUIET, _BAR_LEFT, y, "never runs")
         return
     average, ideal = cost.transactions / cost.requests, cost.ideal / cost.requests
-    words = unit_of(site, average)
+    words = transactions(site.buffer.space, average)
     if not ideal:
-        drawing.label(Font(), _BAR_LEFT, y, f"{words}, by the copy engine")
+        drawing.label(Font(), _BAR_LEFT, y, f"{words}, by TMA")
         return
     for pen, count in ((EMPTY, WARP_SIZE), (Pen("warning"), average), (Pen("accent"), ideal)):
         drawing.box(pen, (_BAR_LEFT, y - 4, _BAR_LEFT + _BAR_WIDTH * min(count / WARP_SIZE, 1), y + 4))

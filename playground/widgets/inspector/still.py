@@ -57,14 +57,14 @@ def still_bundle(frame: Frame) -> MimeBundle:
     parts = [
         _heading(frame),
         frame.drawing,
-        *([_listing(frame.listing)] if frame.listing else []),
+        _listing(frame.listing) if frame.listing else Drawing(),
         _ending(frame),
     ]
     height = math.ceil(sum(part.bottom for part in parts)) + 2 * _MARGIN
     image = Image.new("RGB", ((WIDTH + 2 * _MARGIN) * _SCALE, height * _SCALE), palette.PAPER)
     top = float(_MARGIN)
     for part in parts:
-        _Painter(image, top).paint(part)
+        _ImagePainter(image, top).paint(part)
         top += part.bottom
     return png_bundle(image, WIDTH + 2 * _MARGIN, f"{frame.title}. {frame.caption}".lstrip(". "))
 
@@ -78,7 +78,7 @@ def _heading(frame: Frame) -> Drawing:
     if frame.title:
         drawing.paragraph(shortened(frame.title, font := Font(13, bold=True), right), font)
         drawing.lines(Pen(stroke="rule"), [(2, 22, WIDTH - 2, 22)])
-    drawing.paragraph(frame.caption, Font(12.5), gap=9 * bool(frame.title))
+    drawing.paragraph(frame.caption, Font(12.5), gap=9 if frame.title else 0)
     drawing.bottom += 6
     return drawing
 
@@ -116,12 +116,8 @@ def _draw_code_line(drawing: Drawing, line: CodeLine, box: Box, chosen: str) -> 
     if line.colour:
         drawing.box(Pen(line.colour, opacity=0.8 if line.key == chosen else 0.3), box)
     drawing.label(ROW_TICK, left + 24, top + 7.5, line.number)
-    drawing.label(
-        CODE,
-        left + 32,
-        top + 7.5,
-        shortened("".join(text for _, text in line.tokens), CODE, right - left - 32),
-    )
+    code = "".join(text for _, text in line.tokens)
+    drawing.label(CODE, left + 32, top + 7.5, shortened(code, CODE, right - left - 32))
     drawing.bottom = max(drawing.bottom, bottom)
 
 
@@ -129,7 +125,7 @@ def _draw_code_line(drawing: Drawing, line: CodeLine, box: Box, chosen: str) -> 
 def _typeface(size: float, mono: bool, bold: bool) -> ImageFont.FreeTypeFont:
     spec = importlib.util.find_spec("matplotlib")
     assert spec is not None
-    name = f"DejaVuSans{'Mono' * mono}{'-Bold' * bold}.ttf"
+    name = f"DejaVuSans{'Mono' if mono else ''}{'-Bold' if bold else ''}.ttf"
     path = Path(spec.origin or "").parent / "mpl-data" / "fonts" / "ttf" / name
     # Linux distributions take the fonts out of matplotlib, and Pillow then finds the system's by name.
     return ImageFont.truetype(
@@ -141,7 +137,7 @@ def _rgba(colour: str, opacity: float = 1) -> tuple[int, ...]:
     return *ImageColor.getrgb(_TONES.get(colour, colour))[:3], round(255 * opacity)
 
 
-class _Painter:
+class _ImagePainter:
     def __init__(self, image: Image.Image, top: float) -> None:
         self.image, self.top = image, top
         self.draw = ImageDraw.Draw(image, "RGBA")
@@ -166,7 +162,7 @@ class _Painter:
                     fill,
                     typeface,
                     _ANCHORS[font.anchor],
-                    stroke_width=3 * font.backed,
+                    stroke_width=3 if font.backed else 0,
                     stroke_fill=palette.PAPER,
                 )
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from playground.ir.types import WARP_SIZE, Array
 
-from .drawing import EMPTY, TICK, Box, Drawing, Pen, colour_of, text_width
+from .drawing import EMPTY, LEFT, PLOT_WIDTH, TICK, Box, Changes, Drawing, Pen, Strip, colour_of, text_width
 
 # The states of a thread, as a `Strip` spells them.
 ACTIVE, IDLE, GONE = "a", "i", "g"
@@ -38,6 +38,22 @@ def draw_strip(drawing: Drawing, box: Box, states: str, idle: Pen = EMPTY, activ
     if width >= 5:
         edges = (left + at * width for at in range(1, len(states)))
         drawing.lines(Pen(stroke="paper", width=0.8), [(x, top, x, bottom) for x in edges])
+
+
+def draw_block_threads(
+    drawing: Drawing,
+    states: str,
+    texts: dict[str, str],
+    idle: Pen,
+    active: Pen | None = None,
+    sets: Changes | None = None,
+) -> None:
+    """A strip across the whole drawing, under its thread numbers. See `Strip` for `texts` and `sets`."""
+    box = strip_box(len(states), LEFT, drawing.bottom + 14, PLOT_WIDTH, 18)
+    draw_thread_ticks(drawing, box, len(states), box[1] - 7)
+    draw_strip(drawing, box, states, idle, active)
+    drawing.region("Threads").strips.append(Strip(box, states, texts, sets=sets))
+    drawing.bottom = box[3] + 4
 
 
 def draw_thread_ticks(drawing: Drawing, box: Box, threads: int, y: float) -> None:

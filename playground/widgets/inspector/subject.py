@@ -14,10 +14,10 @@ from playground.tracing.recording import Recording
 from playground.tracing.trace import Trace
 
 from .drawing import Changes
-from .frame import Choice, Control, Options, Range, options, within
+from .frame import Choice, Control, NumberControl, OptionGroup, options, within
 
 _CHIPS = ("sm_75", "sm_80", "sm_90")
-# What depends on the block and the thread, and so starts afresh when they change.
+# The choices that depend on the block and the thread, and so are reset when those change.
 RESTART: Changes = {"request": None, "step": None, "phase": None, "visit": None, "page": None}
 
 
@@ -63,6 +63,9 @@ class Subject:
     def name_line(self, span: Span) -> str:
         return f"line {span.line}" if span.source is self.sources[0] else span.place
 
+    def name_site(self, site: Site) -> str:
+        return f"{self.name_line(site.span).capitalize()}, {site.kind} {site.buffer.name}"
+
     def name_block(self, block: int) -> str:
         geometry = self.recording.geometry
         flat = f"block {block}"
@@ -73,9 +76,12 @@ class Subject:
 
     def block_control(self, block: int) -> list[Control]:
         last = self.recording.geometry.blocks - 1
-        return [Range("Block", "block", block, last, {"element": None} | RESTART)] * (last > 0)
+        return [NumberControl("Block", "block", block, last, {"element": None} | RESTART)] if last > 0 else []
 
-    def chip_control(self, arch: str | None = None) -> Options:
+    def chip_control_if_it_matters(self) -> list[Control]:
+        return [self.chip_control()] if self.depends_on_chip else []
+
+    def chip_control(self, arch: str | None = None) -> OptionGroup:
         own, shown = (trace._recording.build.target.capability for trace in (self.original, self.trace))
         chips = sorted({*_CHIPS, f"sm_{own}"}, key=lambda chip: int(chip[3:]))
         return options("Chip", "arch", chips, arch or f"sm_{shown}", site=None, request=None)

@@ -25,7 +25,7 @@ from .subject import RESTART, Subject
 
 @dataclass(frozen=True)
 class Owned:
-    """The cells of one sheet."""
+    """For each cell of a sheet: the lowest block and thread that use it, and how often it is used."""
 
     block: Cells
     thread: Cells
@@ -74,11 +74,8 @@ class Usage:
         return f"{self.name} ({dimensions(self.shape) if self.shape else 'one'} {self.dtype})"
 
     def on(self, sheet: Sheet) -> Owned:
-        users = self.users
-        fields = (
-            sheet.sample(self.placed.shaped(each)) for each in (users.seniority, users.count, users.sites)
-        )
-        seniority, count, detail = fields
+        fields = self.users.seniority, self.users.count, self.users.sites
+        seniority, count, detail = (sheet.sample(self.placed.shaped(each)) for each in fields)
         return Owned(*map(sheet.fold, (*lowest_users(seniority, self.block_threads), count, detail)))
 
     def make_pointable(

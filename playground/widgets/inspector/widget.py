@@ -26,9 +26,9 @@ from .views.race import error_frame
 
 _STATIC = files(__package__) / "static"
 _MODULES = ("dom", "paint", "cells", "readout", "spots", "stage", "listing", "controls", "inspector")
-# A widget lives as long as the kernel, even once its cell has been run again. Its trace must not.
+# A widget lives as long as the Jupyter kernel, so the memory that widgets' traces keep needs a limit.
 MOST_KEPT_BYTES = 1 << 28
-_LET_GO = "To save memory, newer traces have taken this one's place. Run the cell again to explore it."
+_EVICTED = "To save memory, newer traces have taken this one's place. Run the cell again to explore it."
 
 
 def _script() -> str:
@@ -84,7 +84,7 @@ _lock = threading.RLock()
 
 
 def _keep(inspector: Inspector, trace: Trace) -> None:
-    """Makes room by letting the largest traces go, but never the latest two."""
+    """Keeps the trace, and makes room by evicting the largest ones, but never the latest two."""
     with _lock:
         _traces.pop(inspector, None)
         _traces[inspector] = trace
@@ -102,12 +102,10 @@ def _answer(inspector: Inspector, request: dict[str, Any], _buffers: object) -> 
     answer = {"id": request["id"], "problem": "This frame could not be drawn. The kernel's log says why."}
     try:
         if (trace := _traces.get(inspector)) is None:
-            answer["problem"] = _LET_GO
+            answer["problem"] = _EVICTED
         else:
-            answer = {
-                "id": request["id"],
-                "frame": as_json(frame_of(trace, Choice.from_browser(request["choice"]))),
-            }
+            frame = frame_of(trace, Choice.from_browser(request["choice"]))
+            answer = {"id": request["id"], "frame": as_json(frame)}
             _keep(inspector, trace)
     finally:
         inspector.send(answer)

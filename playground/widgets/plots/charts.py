@@ -38,7 +38,7 @@ def marker(number: int) -> str:
 
 
 def marker_size(number: int) -> float:
-    """The first are larger, so that they show behind later ones in the same place."""
+    """Earlier markers are larger, so that they still show when later ones are drawn on top."""
     return max(9 - 3 * number, 4.5)
 
 
@@ -92,6 +92,11 @@ def legend(axes: Axes) -> None:
     axes.legend(handles, labels, loc="center left", bbox_to_anchor=(1.01, 0.5), frameon=False, fontsize=10.5)
 
 
+def explain_hollow_markers(axes: Axes, timings: Sequence[Timing]) -> None:
+    if any(timing.launch_bound for timing in timings):
+        axes.plot([], [], "o", color=MUTED, markerfacecolor=PAPER, label="hollow: bound by\nthe launch")
+
+
 def tick_labels(axis: Axis, spell: Callable[[float], str]) -> None:
     axis.set_major_formatter(FuncFormatter(lambda value, _: spell(value)))
     axis.set_minor_formatter(NullFormatter())
@@ -109,6 +114,12 @@ def duration(seconds: float) -> str:
 def prefix_of(amount: float) -> tuple[str, float]:
     scales = (("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3))
     return next((each for each in scales if amount >= each[1]), ("", 1.0))
+
+
+def with_prefix(amount: float, unit: str = "") -> str:
+    """For a tick label, such as "1.5 MB"."""
+    prefix, scale = prefix_of(amount)
+    return f"{amount / scale:.4g} {prefix}{unit}"
 
 
 def flop_rate(rate: float) -> str:
@@ -131,11 +142,12 @@ def caveats(timings: Sequence[Timing]) -> list[str]:
     uncounted = dict.fromkeys(t.kernel for t in timings if t.launches and t.work and t.work.basis == "arrays")
     note = f"{', '.join(uncounted)} could not be counted, so its bytes are the sizes of its arrays."
     is_sampled = any(t.modelled and t.work and t.work.basis == "sampled" for t in timings)
-    return [note] * bool(uncounted) + ["Counted from a sample of blocks and loop turns."] * is_sampled
+    notes = [note] if uncounted else []
+    return [*notes, "Counted from a sample of blocks and loop iterations."] if is_sampled else notes
 
 
 def draw_bars(axes: Axes, lengths: Sequence[float], colours: Sequence[str], longest: float) -> None:
-    """A bar a row. One beyond `longest` is cut short, or the others could not be told apart."""
+    """One bar in each row. A bar beyond `longest` is cut short, so that the others stay readable."""
     axes.barh(range(len(lengths)), lengths, BAR_HEIGHT, color=colours)
     axes.set_xlim(0, 1.04 * longest or 1)
     for row, (length, fill) in enumerate(zip(lengths, colours, strict=True)):
@@ -151,7 +163,7 @@ def slowdown(timing: Timing, fastest: Timing) -> str:
 
 
 def shared_passes(passes: int) -> str:
-    return f", {count_of(passes, 'shared pass', 'shared passes')}" * bool(passes)
+    return f", {count_of(passes, 'shared pass', 'shared passes')}" if passes else ""
 
 
 def label_rows(axes: Axes, names: Sequence[str], remarks: Sequence[str]) -> None:

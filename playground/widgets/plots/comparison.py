@@ -21,9 +21,8 @@ _LONGEST_BAR = 3
 def draw_comparison(comparison: Comparison) -> Axes:
     timings = list(comparison.timings.values())
     names = [charts.shortened(name, 24) for name in comparison]
-    agreement = (
-        "Their results agree." if comparison.checked else "Their results were not checked." * (len(names) > 1)
-    )
+    unchecked = "Their results were not checked." if len(names) > 1 else ""
+    agreement = "Their results agree." if comparison.checked else unchecked
     draw = _modelled if comparison.modelled else _measured
     return draw(comparison, timings, names, [agreement, *charts.caveats(timings)])
 
@@ -40,11 +39,11 @@ def _measured(comparison: Comparison, timings: list[Timing], names: list[str], n
         notes.append(
             "GPU time by CUDA events, with the L2 cache flushed. Compiling and host copies are left out."
         )
-    rivals = [t for t in timings if t is not fastest and not t.modelled]
-    level = [fastest, *(t for t in rivals if t.spread[0] <= fastest.spread[1])]
-    leaders = listing(charts.shortened(timing.kernel, 24) for timing in level)
-    verdict = f"{leaders} is fastest" if len(level) == 1 else f"{leaders} are level"
-    headline = f"{verdict if rivals else 'Time'} on the {fastest.device}"
+    others = [t for t in timings if t is not fastest and not t.modelled]
+    tied = [fastest, *(t for t in others if t.spread[0] <= fastest.spread[1])]
+    leaders = listing(charts.shortened(timing.kernel, 24) for timing in tied)
+    verdict = f"{leaders} is fastest" if len(tied) == 1 else f"{leaders} are tied"
+    headline = f"{verdict if others else 'Time'} on the {fastest.device}"
     axes = charts.framed(headline, notes, _ROW_HEIGHT * len(names), _margin(names), 290)
 
     on_gpu = [timing.median for timing in timings if timing.backend == "gpu"]
@@ -63,16 +62,13 @@ def _measured(comparison: Comparison, timings: list[Timing], names: list[str], n
 def _remark(timing: Timing, fastest: Timing) -> str:
     if timing.modelled:
         return "not measured: it ran on the simulator"
+    speed = "bound by the launch" if timing.launch_bound else charts.speed_of(timing)
     parts = [
         charts.duration(timing.median),
         charts.slowdown(timing, fastest),
-        "by the host's clock"
-        if timing.backend == "cpu"
-        else "bound by the launch"
-        if timing.launch_bound
-        else charts.speed_of(timing),
-        count_of(timing.launches, "launch", "launches") * (timing.launches > 1),
-        f"on the {timing.device}" * (timing.backend == "gpu" and timing.device != fastest.device),
+        "by the host's clock" if timing.backend == "cpu" else speed,
+        count_of(timing.launches, "launch", "launches") if timing.launches > 1 else "",
+        f"on the {timing.device}" if timing.backend == "gpu" and timing.device != fastest.device else "",
     ]
     return ", ".join(filter(None, parts))
 
@@ -83,7 +79,9 @@ def _modelled(comparison: Comparison, timings: list[Timing], names: list[str], n
     needed = np.array([work.bytes_moved if work else 0 for work in works])
     prefix, scale = charts.prefix_of(max(asked.max(), needed.max()))
     notes[0] += " There is no GPU to time them on."
-    notes.append("Solid: the bytes needed. Hatched: asked for again, which caches may absorb, or never used.")
+    notes.append(
+        "Solid: the bytes needed. Hatched: bytes fetched again (a cache may serve them), or never used."
+    )
     if all(timing.launch_bound for timing in timings if timing.launches):
         notes.append("This is so little work that on a GPU it would be bound by the launch.")
     remarks = [

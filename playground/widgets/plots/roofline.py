@@ -1,4 +1,4 @@
-"""The roofline plot: each kernel's speed against its operations a byte, under the GPU's ceilings."""
+"""The roofline plot: each kernel's speed against its operations per byte, under the GPU's ceilings."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from playground.diagnostics import listing
 from playground.timing.ceilings import RECORDED, RECORDED_DEVICE, Ceilings
 from playground.timing.timing import Roofline, Timing, ceilings_of
 from playground.timing.work import Work
-from playground.widgets.palette import INK, MUTED, PAPER, RULE
+from playground.widgets.palette import INK, PAPER, RULE
 from playground.widgets.plots import charts
 
 
@@ -32,9 +32,8 @@ def draw_roofline(roofline: Roofline) -> Axes:
         ]
     if left_out := [t.kernel for t in roofline.timings if not any(t is other for other, _ in placed)]:
         names = listing(dict.fromkeys(map(charts.shortened, left_out[:6])))
-        notes.append(
-            f"Left out, with no arithmetic counted on a GPU: {names}{' and more' * (len(left_out) > 6)}."
-        )
+        more = " and more" if len(left_out) > 6 else ""
+        notes.append(f"Left out, with no arithmetic counted on a GPU: {names}{more}.")
     axes = charts.framed(headline, notes, max(250, 16 * len(placed) + 40), left=84, right=210)
 
     units = {work.unit for _, work in placed} or {"f32"}
@@ -60,23 +59,17 @@ def draw_roofline(roofline: Roofline) -> Axes:
 
     for number, ((timing, _), x, y) in enumerate(zip(placed, xs, ys, strict=True)):
         _mark(axes, number, timing, x, y)
-    if any(timing.launch_bound for timing, _ in placed):
-        axes.plot([], [], "o", color=MUTED, markerfacecolor=PAPER, label="hollow: bound by the launch")
+    charts.explain_hollow_markers(axes, [timing for timing, _ in placed])
     axes.minorticks_off()
     axes.grid(color=RULE, linewidth=0.5)
     charts.tick_labels(axes.xaxis, lambda value: f"{value:,g}")
-    charts.tick_labels(axes.yaxis, lambda value: "{1:g} {0}".format(*_scaled(value)))
+    charts.tick_labels(axes.yaxis, charts.with_prefix)
     charts.label_axes(
         axes, "operations for each byte moved", "modelled limit (FLOP/s)" if is_modelled else "FLOP/s"
     )
     if placed:
         charts.legend(axes)
     return axes
-
-
-def _scaled(value: float) -> tuple[str, float]:
-    prefix, scale = charts.prefix_of(value)
-    return prefix, value / scale
 
 
 def _allowed(work: Work, ceilings: Ceilings) -> float:

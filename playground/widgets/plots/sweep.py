@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from playground.diagnostics import count_of
 from playground.experiments.settings import spelled
 from playground.experiments.sweeps import Point, Sweep
 from playground.timing.timing import Timing, ceilings_of
-from playground.widgets.palette import INK, MUTED, PAPER, RULE
+from playground.widgets.palette import INK, PAPER, RULE
 from playground.widgets.plots import charts
 from playground.widgets.wording import dimensions
 
@@ -38,23 +39,27 @@ def draw_sweep(sweep: Sweep) -> Axes:
         notes.append("Medians, with the middle half of the runs shaded. The work is counted from the kernel.")
     if sweep.refused:
         first, more = sweep.refused[0], len(sweep.refused) - 1
-        others = f" So {'was' if more == 1 else 'were'} {count_of(more, 'other')}: see .refused." * bool(more)
+        others = (
+            f" So {'was' if more == 1 else 'were'} {count_of(more, 'other')}: see .refused." if more else ""
+        )
         notes.append(f"{spelled(first.settings)} was refused: {first.reason}.{others}")
 
     series: dict[str, list[Point]] = {}
     varied = [each for each in sweep.parameters[1:] if len({repr(p.settings[each]) for p in points}) > 1]
-    has_rivals = len({timing.kernel for timing in timings}) > 1
+    has_several_kernels = len({timing.kernel for timing in timings}) > 1
     for point in points:
         parts = [
-            point.timing.kernel * (has_rivals or not varied),
+            point.timing.kernel if has_several_kernels or not varied else "",
             spelled({n: point.settings[n] for n in varied}),
         ]
-        label = ", ".join(filter(None, parts)) + " (CPU)" * (point.timing.backend == "cpu")
+        label = ", ".join(filter(None, parts)) + (" (CPU)" if point.timing.backend == "cpu" else "")
         series.setdefault(label, []).append(point)
 
     axes = charts.framed(headline, notes, max(220, 17 * len(series) + 70))
     place = _x_axis(axes, [point.settings[name] for point in points])
-    height, y_label = _modelled_axis(axes, timings) if is_modelled else _measured_axis(axes, sweep, timings)
+    height, y_label = (
+        (_modelled_traffic, "modelled traffic") if is_modelled else _measured_axis(axes, sweep, timings)
+    )
     for number, (label, line) in enumerate(series.items()):
         line.sort(key=lambda point: place(point.settings[name]))
         xs = np.array([place(point.settings[name]) for point in line])
@@ -70,11 +75,10 @@ def draw_sweep(sweep: Sweep) -> Axes:
             linewidth=1,
             label="bytes needed",
         )
-    if any(timing.launch_bound for timing in timings):
-        axes.plot([], [], "o", color=MUTED, markerfacecolor=PAPER, label="hollow: bound by\nthe launch")
+    charts.explain_hollow_markers(axes, timings)
     _y_range(axes, may_be_logarithmic=is_modelled or sweep.metric == "time")
     if is_modelled or sweep.metric == "time":
-        charts.tick_labels(axes.yaxis, _bytes if is_modelled else _seconds)
+        charts.tick_labels(axes.yaxis, partial(charts.with_prefix, unit="B") if is_modelled else _seconds)
     axes.grid(axis="y", color=RULE, linewidth=0.5)
     charts.label_axes(axes, name, y_label)
     charts.legend(axes)
@@ -127,7 +131,7 @@ def _x_axis(axes: Axes, values: list[Any]) -> Callable[[Any], float]:
     axes.set_xticks(
         [places[repr(value)] for value in ticks],
         labels,
-        rotation=20 * is_crowded,
+        rotation=20 if is_crowded else 0,
         size=8 if is_crowded else 10,
     )
     return lambda value: places[repr(value)]
@@ -140,18 +144,9 @@ def _power_of_two(value: int) -> str:
 def _spelled(value: Any) -> str:
     if isinstance(value, tuple) and all(type(each) is int for each in value):
         return dimensions(value).replace(" ", "")
-    return (
-        f"{value:,}"
-        if type(value) is int
-        else f"{value:g}"
-        if type(value) is float
-        else charts.shortened(str(value), 16)
-    )
-
-
-def _bytes(value: float) -> str:
-    prefix, scale = charts.prefix_of(value)
-    return f"{value / scale:.4g} {prefix}B"
+    if type(value) is int:
+        return f"{value:,}"
+    return f"{value:g}" if type(value) is float else charts.shortened(str(value), 16)
 
 
 def _seconds(value: float) -> str:
@@ -159,11 +154,8 @@ def _seconds(value: float) -> str:
     return f"{value / scale:.4g} {unit}" if value else "0"
 
 
-def _modelled_axis(axes: Axes, timings: list[Timing]) -> tuple[Height, str]:
-    return (
-        lambda timing: timing.work and (timing.work.sector_bytes or timing.work.bytes_moved),
-        "modelled traffic",
-    )
+def _modelled_traffic(timing: Timing) -> float | None:
+    return timing.work and (timing.work.sector_bytes or timing.work.bytes_moved)
 
 
 def _measured_axis(axes: Axes, sweep: Sweep, timings: list[Timing]) -> tuple[Height, str]:

@@ -12,7 +12,7 @@ from playground.timing.timing import Timing
 from playground.timing.work import Traffic, Work
 from playground.widgets.palette import ACCENT, INK
 from playground.widgets.plots import charts
-from playground.widgets.wording import byte_size, three_figures
+from playground.widgets.wording import byte_size, three_figures, transactions
 
 _MOST_ACCESSES = 12
 
@@ -101,18 +101,14 @@ def _modelled(timing: Timing) -> Axes:
 
 
 def _cost(access: Traffic) -> str:
-    amount = (
-        count_of(access.count, "sector")
-        if access.space == "global"
-        else count_of(access.count, "pass", "passes")
-    )
+    amount = transactions(access.space, access.count)
     return f"{amount}, ideal" if access.count <= access.ideal else f"{amount}, ideally {access.ideal:,}"
 
 
 def draw_waste(
     axes: Axes, names: list[str], needed: np.ndarray, asked: np.ndarray, remarks: list[str]
 ) -> None:
-    """A bar a row: solid for what is needed, and hatched for the rest."""
+    """One bar in each row: solid for what is needed, and hatched for the rest."""
     rows = np.arange(len(names))
     axes.barh(
         rows, asked, charts.BAR_HEIGHT, color="#fbe3b3", edgecolor=charts.colour(1), hatch="////", linewidth=0

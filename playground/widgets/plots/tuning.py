@@ -1,4 +1,4 @@
-"""The plot of a search: a bar for each candidate, best first, and why the others fell out."""
+"""The plot of a search: a bar for each candidate, best first, and why the others were rejected."""
 
 from __future__ import annotations
 
@@ -50,8 +50,8 @@ def _headline(tuning: Tuning) -> str:
     if not tuning.modelled:
         return f"{tuning.kernel} is fastest with {best} on the {tuning.hardware}"
     if others and others[0]._cost == first._cost:
-        return f"{charts.MODELLED}: the best of {tuning.kernel} are level, so {best} is kept"
-    return f"{charts.MODELLED}: {tuning.kernel} moves least with {best}"
+        return f"{charts.MODELLED}: the best of {tuning.kernel} are tied, so {best} is kept"
+    return f"{charts.MODELLED}: {tuning.kernel} has the least traffic with {best}"
 
 
 def _notes(tuning: Tuning, left_out: int) -> list[str]:
@@ -59,11 +59,11 @@ def _notes(tuning: Tuning, left_out: int) -> list[str]:
     tally = ", ".join(f"{counts.count(outcome)} {outcome}" for outcome in dict.fromkeys(sorted(counts)))
     return [
         f"{count_of(len(counts), 'candidate')}: {tally}. Results were checked against {tuning.reference}."
-        + f" {left_out} are only in .data." * bool(left_out),
+        + (f" {left_out} are only in .data." if left_out else ""),
         "There is no GPU to time them on, and less traffic is not always less time."
         if tuning.modelled
         else "Medians of GPU time by CUDA events, with the L2 cache flushed.",
-        "Remembered from an earlier search; remember=False searches again." * tuning.remembered,
+        "Remembered from an earlier search; remember=False searches again." if tuning.remembered else "",
     ]
 
 

@@ -52,7 +52,7 @@ function makeRange(first, choose) {
   function show(control, isLatest) {
     current = control;
     input.max = control.last;
-    // While a later choice is on its way, the reader's hand is ahead of this frame.
+    // If a newer frame is still to come, the reader has moved the control since, so it is left alone.
     if (isLatest) input.value = control.value;
     reading.textContent = control.reading || `0 to ${control.last}`;
   }

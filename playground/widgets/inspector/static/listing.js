@@ -1,4 +1,4 @@
-// The Code view: two panes of lines, in which those with one key light each other.
+// The Code view: two panes of lines, in which lines with the same key are highlighted together.
 
 import { consume, html, isModified } from "./dom.js";
 

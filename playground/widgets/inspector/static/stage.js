@@ -1,4 +1,4 @@
-// A painted drawing that answers to the pointer and the keys.
+// A painted drawing that responds to the pointer and the keys.
 
 import { cellTarget } from "./cells.js";
 import { boxPath, consume, isModified, svg } from "./dom.js";

@@ -29,7 +29,7 @@ VIEWS: dict[str, Callable[[Subject, Choice], Frame]] = {
 
 
 def first_choice(trace: Trace) -> Choice:
-    """A race comes before all else."""
+    """The view that was asked for, or else the Race view if there is a race, or else the first."""
     view, line = trace._opening or ("race" if "race" in trace.views else trace.views[0], None)
     return Choice(view, line=None if line is None else f"line:0:{line}")
 
@@ -38,7 +38,7 @@ def frame_of(trace: Trace, choice: Choice) -> Frame:
     view = choice.view if choice.view in trace.views else trace.views[0]
     subject = Subject.of(trace)
     try:
-        # Only these views depend on how the compiler deals the work out to threads.
+        # Only these views depend on how the compiler assigns the work to threads.
         if view in ("ownership", "memory"):
             subject = Subject.of(trace, choice.arch)
         frame = VIEWS[view](subject, choice)

@@ -49,7 +49,9 @@ def code_frame(subject: Subject, choice: Choice) -> Frame:
             f"These are the first {_MOST_LINES:,} of {len(lines):,} lines. compile() gives them all."
         )
     frame.listing = _listing(subject, language, lines[:_MOST_LINES], choice.line or "")
-    frame.hint = "Point at a line on either side to light its partners. Click it to bring them into view."
+    frame.hint = (
+        "Point at a line on either side to highlight the matching lines. Click it to scroll them into view."
+    )
     return frame
 
 
@@ -88,7 +90,8 @@ def _tokens(lines: Sequence[str], language: str) -> list[list[tuple[str, str]]]:
         style = STANDARD_TYPES.get(kind, "")[:1]
         style = style if style in ("k", "m", "s", "c") else ""
         for at, part in enumerate(text.split("\n")):
-            rows += [[]] * bool(at)
+            if at:
+                rows.append([])
             if rows[-1] and rows[-1][-1][0] == style:
                 part = rows[-1].pop()[1] + part
             rows[-1].append((style, part))

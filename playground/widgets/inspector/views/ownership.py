@@ -13,30 +13,23 @@ from playground.ir.types import WARP_SIZE, Buffer, Shape
 from playground.simulator.recorder import is_users_own
 from playground.tracing.held_tiles import HeldTile, held_tiles
 from playground.widgets.inspector import usage as usages
-from playground.widgets.inspector.drawing import LEFT, NEVER, PLOT_WIDTH, Drawing, Pen, Strip, colour_of
-from playground.widgets.inspector.frame import Choice, Control, Frame, Option, Options, options
+from playground.widgets.inspector.drawing import NEVER, Drawing, Pen, colour_of
+from playground.widgets.inspector.frame import Choice, Control, Frame, Option, OptionGroup, options
 from playground.widgets.inspector.scales import draw_scales
 from playground.widgets.inspector.source_rows import draw_accesses
-from playground.widgets.inspector.strips import (
-    ACTIVE,
-    IDLE,
-    draw_strip,
-    draw_thread_ticks,
-    states_of,
-    strip_box,
-)
+from playground.widgets.inspector.strips import ACTIVE, IDLE, draw_block_threads, states_of
 from playground.widgets.inspector.subject import RESTART, Subject
 from playground.widgets.inspector.usage import Usage
 from playground.widgets.wording import dimensions
 
-_AFRESH = {"element": None, "zoom": None, "access": None, "colouring": None}
+_RESET = {"element": None, "zoom": None, "access": None, "colouring": None}
 _HINT = (
     "Point at an element to see its owner. Click it to look closer, and to follow its thread in other views."
 )
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class _ArrayEntry:
     key: str
     label: str
     buffer: Buffer
@@ -61,11 +54,11 @@ def ownership_frame(subject: Subject, choice: Choice) -> Frame:
         "In registers": [(key, tile.name) for key, tile in tiles.items()],
     }
     frame.controls[:0] = [
-        Options(name, [Option(label, {"array": own} | _AFRESH, own == key) for own, label in entries])
+        OptionGroup(name, [Option(label, {"array": own} | _RESET, own == key) for own, label in entries])
         for name, entries in menus.items()
         if entries
     ]
-    frame.controls += [subject.chip_control()] * subject.depends_on_chip
+    frame.controls += subject.chip_control_if_it_matters()
     frame.notes += [f"{array.name} is empty." for array in subject.trace.arrays if 0 in array.shape]
     return frame
 
@@ -75,16 +68,16 @@ def _nothing_to_draw(subject: Subject) -> str:
     return empty or "This kernel takes no arrays, so there are no elements to draw."
 
 
-def _arrays(subject: Subject) -> dict[str, _Candidate]:
+def _arrays(subject: Subject) -> dict[str, _ArrayEntry]:
     """Outputs come first."""
     source = subject.recording.build.source
     found = [
-        _Candidate(array.name, array.name, source.arrays[array.name].buffers[0])
+        _ArrayEntry(array.name, array.name, source.arrays[array.name].buffers[0])
         for array in sorted(subject.trace.arrays, key=lambda array: not array.written)
         if 0 not in array.shape
     ]
     found += [
-        _Candidate(usages.shared_key(subject, buffer), f"{buffer.name} (shared)", buffer)
+        _ArrayEntry(usages.shared_key(subject, buffer), f"{buffer.name} (shared)", buffer)
         for buffer in source.declared_buffers
         if is_users_own(buffer)
         and buffer.ring is None
@@ -93,34 +86,32 @@ def _arrays(subject: Subject) -> dict[str, _Candidate]:
     return {each.key: each for each in found}
 
 
-def _array_frame(subject: Subject, choice: Choice, array: _Candidate) -> Frame:
+def _array_frame(subject: Subject, choice: Choice, array: _ArrayEntry) -> Frame:
     source, buffer, drawing = subject.recording.build.source, array.buffer, Drawing()
     used = {site.kind for site, _ in subject.sites if site.buffer is buffer}
-    accesses = ["writers"] * bool(used - {"load"}) + ["readers"] * bool(used - {"store"})
+    accesses = [who for who, kinds in (("writers", used - {"load"}), ("readers", used - {"store"})) if kinds]
     accesses = accesses or ["readers" if source.role(buffer) == "Tensor" else "writers"]
     access = choice.access if choice.access in accesses else accesses[0]
-    controls: list[Control] = [options("Show", "access", accesses, access)] * (len(accesses) > 1)
+    controls: list[Control] = [options("Show", "access", accesses, access)] if len(accesses) > 1 else []
     notes, where = [], ""
     if buffer.space == "shared":
         journal = subject.recording.journal(subject.block_of(choice))
         usage = usages.of_shared(subject, journal, buffer, access == "writers")
         controls += subject.block_control(journal.block)
-        notes, where = (
-            subject.replay_notes(journal),
-            f" in the shared memory of {subject.name_block(journal.block)}",
-        )
+        notes = subject.replay_notes(journal)
+        where = f" in the shared memory of {subject.name_block(journal.block)}"
     else:
         traced = next(each for each in subject.trace.arrays if each.name == array.key)
         usage = usages.of_global(subject, traced, access == "writers")
-    idlers = _idle_threads(subject, choice, usage) if buffer.space == "global" else None
-    block = subject.block_of(choice) if idlers is None else idlers.block
+    idle = _idle_threads(subject, choice, usage) if buffer.space == "global" else None
+    block = subject.block_of(choice) if idle is None else idle.block
     more_controls, colouring = draw_scales(drawing, subject, choice, usage, block)
     controls += more_controls
     caption = _tally(usage, where)
-    if idlers is not None:
+    if idle is not None:
         verb = "write" if access == "writers" else "read"
-        caption += f" {count_of(idlers.total, 'thread')} {verb}{'s' * (idlers.total == 1)} none of it."
-        _draw_idlers(drawing, subject, idlers, verb, usage.name, colouring)
+        caption += f" {count_of(idle.total, 'thread')} {verb + 's' if idle.total == 1 else verb} none of it."
+        _draw_idle_threads(drawing, subject, idle, verb, usage.name, colouring)
     draw_accesses(drawing, subject)
     return Frame(caption, drawing, controls, _HINT, notes=notes)
 
@@ -143,19 +134,21 @@ def _tally(usage: Usage, where: str) -> str:
     elements = "every element" if count == total else count_of(count, "element")
     sentence = f"{name}: {elements} {'is' if count in (1, total) else 'are'} {verb} {how}"
     # Without a word between them, "1" and "3 times" would read as one number.
-    others = (f", {count:,} {f'{verb} ' * how[0].isdigit()}{how}" for how, count in rest)
+    others = (
+        f", {count:,} {verb} {how}" if how[0].isdigit() else f", {count:,} {how}" for how, count in rest
+    )
     return f"{sentence}{''.join(others)}."
 
 
 @dataclass(frozen=True)
-class _Idlers:
+class _IdleThreads:
     total: int
     block: int
     states: str
 
 
-def _idle_threads(subject: Subject, choice: Choice, usage: Usage) -> _Idlers | None:
-    """The threads that use none of the array, and the chosen block or else the idlest that works."""
+def _idle_threads(subject: Subject, choice: Choice, usage: Usage) -> _IdleThreads | None:
+    """The threads that use none of the array. The default block is the idlest that does any work."""
     recording = subject.recording
     if subject.trace.track != "simt" or not recording.is_complete or usage.placed.buffer is None:
         return None
@@ -165,26 +158,21 @@ def _idle_threads(subject: Subject, choice: Choice, usage: Usage) -> _Idlers | N
         busy[chunk.first_block : chunk.first_block + chunk.blocks] = mask
     if busy.all() or not masks:
         return None
-    # A block that is wholly idle ranks below any that is partly so, and above any that is not at all.
+    # The order of interest is: partly idle blocks, then wholly idle ones, then wholly busy ones.
     interest = np.where(busy.any(axis=1), np.count_nonzero(~busy, axis=1), 0.5)
     block = subject.block_of(choice, int(interest.argmax()))
-    return _Idlers(busy.size - int(np.count_nonzero(busy)), block, states_of(busy[block]))
+    return _IdleThreads(busy.size - int(np.count_nonzero(busy)), block, states_of(busy[block]))
 
 
-def _draw_idlers(
-    drawing: Drawing, subject: Subject, idlers: _Idlers, verb: str, name: str, colouring: str
+def _draw_idle_threads(
+    drawing: Drawing, subject: Subject, idle: _IdleThreads, verb: str, name: str, colouring: str
 ) -> None:
-    states, block = idlers.states, subject.name_block(idlers.block)
-    drawing.paragraph(
-        f"The threads of {block}. Hatched: the {states.count(IDLE):,} that {verb} none of {name}.",
-        gap=6,
-    )
-    box = strip_box(len(states), LEFT, drawing.bottom + 14, PLOT_WIDTH, 18)
-    draw_thread_ticks(drawing, box, len(states), box[1] - 7)
-    draw_strip(drawing, box, states, NEVER, Pen(colour_of(idlers.block)) if colouring == "block" else None)
+    states, block = idle.states, subject.name_block(idle.block)
+    hatched = f"Hatched: the {states.count(IDLE):,} that {verb} none of {name}."
+    drawing.paragraph(f"The threads of {block}. {hatched}", gap=6)
     texts = {ACTIVE: f"In {block}, # {verb}s {name}.", IDLE: f"In {block}, # {verb}s none of {name}."}
-    drawing.region("Threads").strips.append(Strip(box, states, texts, sets={"block": idlers.block} | RESTART))
-    drawing.bottom = box[3] + 2
+    active = Pen(colour_of(idle.block)) if colouring == "block" else None
+    draw_block_threads(drawing, states, texts, NEVER, active, {"block": idle.block} | RESTART)
 
 
 def _tile_frame(subject: Subject, choice: Choice, key: str, tile: HeldTile) -> Frame:
@@ -204,12 +192,12 @@ def _tile_frame(subject: Subject, choice: Choice, key: str, tile: HeldTile) -> F
         for part, bits in parts.items()
         if bits
     )
+    dash = " Threads that differ only in a dashed bit hold copies." if usage.copies > 1 else ""
     drawing.paragraph(
-        f"Bit by bit, lowest first: {'; '.join(spelled)}." + " A dash makes copies." * (usage.copies > 1),
-        gap=4,
+        f"The index bit that each bit selects, lowest first: {'; '.join(spelled)}.{dash}", gap=4
     )
     warps = count_of(usage.block_threads // WARP_SIZE, "warp")
-    copies = f", and {usage.copies} threads hold a copy of each" * (usage.copies > 1)
+    copies = f", and {usage.copies} threads hold a copy of each" if usage.copies > 1 else ""
     elements = count_of(layout.register_count, "element")
     caption = f"{name} lies in the registers of {warps}. Each thread holds {elements}{copies}."
     return Frame(

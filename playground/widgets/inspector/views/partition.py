@@ -1,4 +1,4 @@
-"""Every array of a tile kernel, cut into tiles, with what one block reads and writes lit."""
+"""Every array of a tile kernel, cut into tiles, with one block's reads and writes highlighted."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ from playground.widgets.inspector.drawing import (
     text_width,
 )
 from playground.widgets.inspector.frame import Choice, Frame, stepper, within
-from playground.widgets.inspector.plates import BORDER, PADDING, REPEATED, TILE_BORDER, Plate, Spelling
+from playground.widgets.inspector.panels import BORDER, PADDING, REPEATED, TILE_BORDER, Panel, Spelling
 from playground.widgets.inspector.sheet import NOBODY, Cells, Mask, Sheet, whole
 from playground.widgets.inspector.source_rows import draw_accesses
 from playground.widgets.inspector.subject import Subject
@@ -45,8 +45,8 @@ _ON_PAPER = replace(ON_CELL, tone="muted")
 
 
 @dataclass(frozen=True)
-class _Work:
-    """What the chosen block does for one piece: in the chosen step or outside any loop, and in all."""
+class _BlockAccesses:
+    """The chosen block's accesses for one piece: `now` in the chosen step or outside loops, `ever` in all."""
 
     block: int
     now: list[Use]
@@ -66,21 +66,20 @@ def partition_frame(subject: Subject, choice: Choice) -> Frame:
     for array, (sheet, room) in zip(shown, arrange(shown), strict=True):
         marks |= _draw_array(drawing, subject, array, sheet, room, work)
     colour, block = colour_of(work.block), subject.name_block(work.block)
-    key = [([Pen(colour)], f"read by {block}" + " in this step" * bool(work.steps))]
-    key += [([Pen(colour, opacity=_PALE)], "in its other steps")] * (len(work.steps) > 1)
+    key = [([Pen(colour)], f"read by {block} in this step" if work.steps else f"read by {block}")]
+    if len(work.steps) > 1:
+        key.append(([Pen(colour, opacity=_PALE)], "in its other steps"))
     key += [([replace(CHOSEN, width=2)], "written by it")]
-    key += [([PADDING], "padding: outside the array, so never read or written")] * any(
-        map(_padded_share, shown)
-    )
+    if any(map(_padded_share, shown)):
+        key.append(([PADDING], "padding: outside the array, so never read or written"))
     key += [([pen], meaning) for pen, meaning in marks.items()]
     drawing.key(key)
     draw_accesses(drawing, subject)
     controls = subject.block_control(work.block) + stepper("Loop step", "step", work.step, len(work.steps))
     notes = subject.replay_notes(journal)
-    notes += [f"{count_of(len(arrays) - len(shown), 'more array')} in the Ownership view."] * (
-        shown != arrays
-    )
-    hint = "Click a tile of the output to light the tiles that its block reads."
+    if shown != arrays:
+        notes.append(f"{count_of(len(arrays) - len(shown), 'more array')} in the Ownership view.")
+    hint = "Click a tile of the output to highlight the tiles that its block reads."
     return Frame(_caption(subject, arrays[0]), drawing, controls, hint, notes=notes)
 
 
@@ -110,17 +109,18 @@ def _caption(subject: Subject, array: TracedArray) -> str:
         return f"{name} is not cut into tiles: blocks use it element by element."
     counts = _counts(array)
     tiles = f"{dimensions(counts)} tiles" if len(counts) > 1 else count_of(counts[0], "tile")
-    padding = f" Padding is {share:.0%} of them." if (share := _padded_share(array)) >= 0.005 else ""
+    share = _padded_share(array)
+    padding = f" {share:.0%} of the tiles' area lies outside the array." if share >= 0.005 else ""
     if array.role != "Partition":
-        return f"{name} is seen as {tiles} of {dimensions(array.tile)}. Any block may use any.{padding}"
-    owner = "Each has one owner, a block."
+        return f"{name} is seen as {tiles} of {dimensions(array.tile)}. Any block may use any tile.{padding}"
+    owner = "Each tile is owned by one block."
     if (blocks := subject.recording.geometry.blocks) < math.prod(counts):
-        owner = f"Each has one owner, and {count_of(blocks, 'block')} share them out."
+        owner = f"Each tile has one owner among {count_of(blocks, 'block')}."
     return f"{name} is cut into {tiles} of {dimensions(array.tile)}. {owner}{padding}"
 
 
 def _chosen_block(subject: Subject, choice: Choice, output: TracedArray) -> int:
-    """Unless one is chosen, a block off the diagonal: there, swapped axes show."""
+    """The default is a block off the diagonal, because there a mix-up of the axes is visible."""
     grid = subject.trace.grid
     clicked = next((array for array in subject.trace.arrays if array.name == choice.array), output)
     if choice.element and clicked.name == choice.array and _has_a_block_for_each_tile(subject, clicked):
@@ -131,15 +131,12 @@ def _chosen_block(subject: Subject, choice: Choice, output: TracedArray) -> int:
     )
 
 
-def _work(subject: Subject, choice: Choice, block: int, uses: list[Use]) -> _Work:
+def _work(subject: Subject, choice: Choice, block: int, uses: list[Use]) -> _BlockAccesses:
     if (loop := _piece_loop(subject)) is not None and uses:
         placed = subject.recording.inputs.arrays.get(choice.array or "")
-        covering = (
-            use
-            for use in uses
-            if placed and choice.element and use.site.buffer is placed.buffer
-            if len(choice.element) == len(placed.shape) and placed.position(choice.element) in use.positions
-        )
+        position = choice.position_in(placed)
+        on_array = (use for use in uses if placed and use.site.buffer is placed.buffer)
+        covering = (use for use in on_array if position is not None and position in use.positions)
         piece = next(covering, uses[0]).turns[:1]
         uses = [
             replace(use, turns=use.turns[1:])
@@ -151,7 +148,7 @@ def _work(subject: Subject, choice: Choice, block: int, uses: list[Use]) -> _Wor
     steps = [each for each in turns if each not in outer]
     step = within(choice.step, len(steps))
     now = [use for use in uses if not steps or use.turns == steps[step][: len(use.turns)]]
-    return _Work(block, now, uses, step, steps)
+    return _BlockAccesses(block, now, uses, step, steps)
 
 
 def _elements(usage: Usage, uses: list[Use], buffer: Buffer | None, writes: bool) -> Array:
@@ -162,71 +159,70 @@ def _elements(usage: Usage, uses: list[Use], buffer: Buffer | None, writes: bool
 
 
 def _draw_array(
-    drawing: Drawing, subject: Subject, array: TracedArray, sheet: Sheet, room: Box, work: _Work
+    drawing: Drawing, subject: Subject, array: TracedArray, sheet: Sheet, room: Box, work: _BlockAccesses
 ) -> dict[Pen, str]:
     """Returns the meaning of each mark that it makes."""
     usage = usages.of_global(subject, array, array.written)
-    plate, owned, buffer = Plate(drawing, sheet, array.tile), usage.on(sheet), usage.placed.buffer
+    panel, owned, buffer = Panel(drawing, sheet, array.tile), usage.on(sheet), usage.placed.buffer
     read, written = (_elements(usage, work.now, buffer, writes) for writes in (False, True))
-    plate.blank()
+    panel.blank()
     marks = {}
     if array.written:
-        blocks = _owners(subject, array, sheet, owned, plate.inside)
-        plate.colour(blocks)
+        blocks = _owners(subject, array, sheet, owned, panel.inside)
+        panel.colour(blocks)
         for pen, counts, meaning in () if usage.is_partial else _MARKS:
             if (marked := sheet.anywhere(usage.counts, *counts)).any():
-                plate.fill(pen, marked, least=5)
+                panel.fill(pen, marked, least=5)
                 marks[pen] = meaning
         coloured = blocks >= 0
     else:
         blocks, coloured = None, sheet.holding(read)
         if len(work.steps) > 1:
             ever = sheet.holding(_elements(usage, work.ever, buffer, False))
-            plate.fill(Pen(colour_of(work.block), opacity=_PALE), ever, least=3)
-        plate.fill(Pen(colour_of(work.block)), coloured, least=7)
-    plate.grid()
+            panel.fill(Pen(colour_of(work.block), opacity=_PALE), ever, least=3)
+        panel.fill(Pen(colour_of(work.block)), coloured, least=7)
+    panel.grid()
     if array.tile:
-        plate.divide(BORDER if array.written else TILE_BORDER, sheet.tile_ids(array.tile))
-        _name_tiles(plate, array, blocks, coloured)
-    plate.edge()
+        panel.divide(BORDER if array.written else TILE_BORDER, sheet.tile_ids(array.tile))
+        _name_tiles(panel, array, blocks, coloured)
+    panel.edge()
     if array.written:
-        plate.outline(
+        panel.outline(
             Pen(stroke="paper", width=5), mine := sheet.holding(_elements(usage, work.ever, buffer, True))
         )
-        plate.outline(CHOSEN, mine)
+        panel.outline(CHOSEN, mine)
     elif len(work.steps) > 1 and array.tile:
-        plate.fill(Pen(stroke="ink", width=1.2), coloured, least=7)
-    deeds = [
+        panel.fill(Pen(stroke="ink", width=1.2), coloured, least=7)
+    actions = [
         f"{verb} {_describe(array, found)}"
         for verb, found in (("reads", read), ("writes", written))
         if found.size
     ]
-    deed = f"block {work.block} {' and '.join(deeds)}" if deeds else f"not used by block {work.block} here"
-    if (
-        not array.written
-        and not usage.is_partial
-        and (reuse := usage.users.total / math.prod(array.shape)) >= 1.5
-    ):
-        deed += f"; reuse {round(reuse, 1):g}\N{MULTIPLICATION SIGN}"
-    _draw_title(drawing, usage, deed, room)
+    action = (
+        f"block {work.block} {' and '.join(actions)}" if actions else f"not used by block {work.block} here"
+    )
+    reuse = usage.users.total / math.prod(array.shape)
+    if not array.written and not usage.is_partial and reuse >= 1.5:
+        action += f"; reuse {round(reuse, 1):g}\N{MULTIPLICATION SIGN}"
+    _draw_title(drawing, usage, action, room)
     usage.make_pointable(
         drawing, f"Tiles of {array.name}", sheet, owned, "block", block=work.block, lights=False
     )
     return marks
 
 
-def _draw_title(drawing: Drawing, usage: Usage, deed: str, room: Box) -> None:
+def _draw_title(drawing: Drawing, usage: Usage, action: str, room: Box) -> None:
     left, top, right, _ = room
     title = shortened(str(usage), HEADING, right - left)
     if len(usage.shape) > 1:
         drawing.label(HEADING, left, top - 26, title)
         width = min(right + 30, WIDTH) - left
-        # The key names the block too, so its name is the first thing to go.
-        deed = deed if text_width(deed, QUIET) <= width else re.sub(r"^block \d+ ", "", deed)
-        drawing.label(QUIET, left, top - 10, shortened(deed, QUIET, width))
+        # If the text is too long, the block's name is dropped first, since the legend has it too.
+        action = action if text_width(action, QUIET) <= width else re.sub(r"^block \d+ ", "", action)
+        drawing.label(QUIET, left, top - 10, shortened(action, QUIET, width))
     else:
         drawing.label(HEADING, left, top - 10, title)
-        drawing.label(replace(QUIET, anchor="end"), right, top - 10, deed)
+        drawing.label(replace(QUIET, anchor="end"), right, top - 10, action)
 
 
 def _owners(subject: Subject, array: TracedArray, sheet: Sheet, owned: Owned, inside: Mask) -> Cells:
@@ -249,16 +245,13 @@ def _describe(array: TracedArray, indices: Array) -> str:
         return f"tile {_coordinates(lowest // array.tile)}"
     box = tuple(range(low, high + 1) for low, high in zip(lowest, highest, strict=True))
     distinct = np.unique(np.ravel_multi_index(tuple(indices), array.shape)).size
-    return (
-        f"{array.name}{subscript(box)}"
-        if distinct == math.prod(map(len, box))
-        else count_of(distinct, "element")
-    )
+    is_full = distinct == math.prod(map(len, box))
+    return f"{array.name}{subscript(box)}" if is_full else count_of(distinct, "element")
 
 
-def _name_tiles(plate: Plate, array: TracedArray, blocks: Cells | None, coloured: Mask) -> None:
+def _name_tiles(panel: Panel, array: TracedArray, blocks: Cells | None, coloured: Mask) -> None:
     assert array.tile is not None
-    counts, ids = _counts(array), plate.sheet.tile_ids(array.tile)
+    counts, ids = _counts(array), panel.sheet.tile_ids(array.tile)
 
     def place(tile: int) -> str:
         return _coordinates(tuple(map(int, np.unravel_index(tile, counts))))
@@ -275,9 +268,9 @@ def _name_tiles(plate: Plate, array: TracedArray, blocks: Cells | None, coloured
             *plain,
         ]
     last = math.prod(counts) - 1
-    plate.name_regions(np.where(coloured, ids, np.int32(NOBODY)), spellings, longest=last)
-    untouched = plate.inside & ~np.isin(ids, np.unique(ids[coloured]))
-    plate.name_regions(np.where(untouched, ids, np.int32(NOBODY)), plain, _ON_PAPER, longest=last)
-    plate.name_regions(
-        np.where(plate.padding, ids, np.int32(NOBODY)), [lambda _: "padding"], replace(_ON_PAPER, size=10)
+    panel.name_regions(np.where(coloured, ids, np.int32(NOBODY)), spellings, longest=last)
+    untouched = panel.inside & ~np.isin(ids, np.unique(ids[coloured]))
+    panel.name_regions(np.where(untouched, ids, np.int32(NOBODY)), plain, _ON_PAPER, longest=last)
+    panel.name_regions(
+        np.where(panel.padding, ids, np.int32(NOBODY)), [lambda _: "padding"], replace(_ON_PAPER, size=10)
     )

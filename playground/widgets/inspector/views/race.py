@@ -1,4 +1,4 @@
-"""Two threads' timelines, and the element or the barrier over which they clash."""
+"""Two threads' timelines, and the element or the barrier on which they conflict."""
 
 from __future__ import annotations
 
@@ -9,25 +9,23 @@ from playground.diagnostics.witness import Moment, Party, Witness
 from playground.widgets.inspector.drawing import (
     CODE,
     HEADING,
-    LEFT,
     ON_CELL,
-    PLOT_WIDTH,
+    OWNERS,
     QUIET,
     TEXT,
     WIDTH,
     Drawing,
+    FocusRegion,
     Font,
     Pen,
-    Region,
     Spot,
-    Strip,
     colour_of,
     shortened,
     text_width,
 )
-from playground.widgets.inspector.frame import Choice, Frame, Option, Options, within
+from playground.widgets.inspector.frame import Choice, Frame, Option, OptionGroup, within
 from playground.widgets.inspector.source_rows import draw_line
-from playground.widgets.inspector.strips import ACTIVE, GONE, IDLE, draw_strip, draw_thread_ticks, strip_box
+from playground.widgets.inspector.strips import ACTIVE, GONE, IDLE, draw_block_threads
 from playground.widgets.inspector.subject import RESTART, Subject
 
 _COLUMN = 348
@@ -47,7 +45,7 @@ def race_frame(subject: Subject, choice: Choice) -> Frame:
         choices = [
             Option(f"{at + 1}: line {name}", {"race": at}, at == number) for at, name in enumerate(names)
         ]
-        frame.controls.append(Options("Race", choices))
+        frame.controls.append(OptionGroup("Race", choices))
         frame.caption += f" This is race {number + 1} of {len(races)}."
     return frame
 
@@ -55,16 +53,17 @@ def race_frame(subject: Subject, choice: Choice) -> Frame:
 def error_frame(error: RaceError, subject: Subject | None = None) -> Frame:
     """With no subject, it stands alone under the error's own text."""
     frame = Frame(f"{error.message[:1].upper()}{error.message[1:]}.")
-    # A pipeline that is used out of order sets no two threads against each other.
+    # The error for a pipeline that is used out of order has no pair of threads to draw.
     if (witness := error._witness) is None:
         return frame
     _draw_timelines(frame.drawing, witness, subject)
     if witness.attendance:
         _draw_attendance(frame.drawing, witness)
-    frame.hint = "Point at a step." + " Click it to follow that thread in the Steps view." * _has_steps(
-        subject
-    )
-    frame.hint += " The kernel's trace() shows this launch in the other views." * (subject is None)
+    frame.hint = "Point at a step."
+    if subject is None:
+        frame.hint += " The kernel's trace() shows this launch in the other views."
+    elif _has_steps(subject):
+        frame.hint += " Click it to follow that thread in the Steps view."
     return frame
 
 
@@ -79,7 +78,8 @@ def _draw_timelines(drawing: Drawing, witness: Witness, subject: Subject | None)
     y = 32.0
     for time in sorted({moment.time for moment in moments}):
         together = [moment for moment in moments if moment.time == time]
-        y += 14 * any(moment.follows_gap for moment in together)
+        if any(moment.follows_gap for moment in together):
+            y += 14
         rows[time] = y, (y := y + (_CULPRIT_ROW if any(moment.is_culprit for moment in together) else _ROW))
     culprits = [rows[next(m.time for m in party.moments if m.is_culprit)] for party in parties]
     top, bottom = min(row[0] for row in culprits), max(row[1] for row in culprits)
@@ -94,7 +94,7 @@ def _draw_timelines(drawing: Drawing, witness: Witness, subject: Subject | None)
         drawing.lines(Pen(stroke=colour_of(number), width=3), [(left + 5, 24, left + 5, y + 4)])
         for moment in party.moments:
             _draw_moment(
-                drawing, region, party, moment, _deed(witness, moment), left, rows[moment.time], subject
+                drawing, region, party, moment, _action(witness, moment), left, rows[moment.time], subject
             )
     if parties[0].block == parties[1].block:
         barriers = [{m.time for m in party.moments if not m.verb} for party in parties]
@@ -107,7 +107,7 @@ def _draw_timelines(drawing: Drawing, witness: Witness, subject: Subject | None)
         _draw_element(drawing, region, witness, [sum(row) / 2 - 1 for row in culprits])
 
 
-def _deed(witness: Witness, moment: Moment) -> str:
+def _action(witness: Witness, moment: Moment) -> str:
     if moment.is_culprit:
         return f"{moment.verb} {witness.element}".strip()
     return f"{moment.verb or 'passes'} {moment.span.text}"
@@ -115,10 +115,10 @@ def _deed(witness: Witness, moment: Moment) -> str:
 
 def _draw_moment(
     drawing: Drawing,
-    region: Region,
+    region: FocusRegion,
     party: Party,
     moment: Moment,
-    deed: str,
+    action: str,
     left: float,
     row: tuple[float, float],
     subject: Subject | None,
@@ -131,27 +131,27 @@ def _draw_moment(
     if moment.is_culprit:
         drawing.box(_ALARM, box)
         draw_line(drawing, span, left + 10, top + 11, _COLUMN - 14, Pen("error", opacity=0.2))
-        drawing.label(_ALARMED, left + 40, top + 28, shortened(deed, _ALARMED, _COLUMN - 46))
+        drawing.label(_ALARMED, left + 40, top + 28, shortened(action, _ALARMED, _COLUMN - 46))
     elif moment.verb:
-        drawing.label(Font(10, "muted", "end"), left + 32, top + 10, str(span.line))
-        drawing.label(replace(CODE, tone="muted"), left + 40, top + 10, shortened(deed, CODE, _COLUMN - 44))
+        drawing.label(replace(CODE, tone="muted"), left + 40, top + 10, shortened(action, CODE, _COLUMN - 44))
     else:
         text = shortened(span.text, CODE, _COLUMN - 80)
-        drawing.label(Font(10, "muted", "end"), left + 32, top + 10, str(span.line))
         drawing.label(CODE, left + 40, top + 10, text)
         drawing.lines(
             Pen(stroke="ink", width=2),
             [(left + 48 + text_width(text, CODE), top + 11, left + _COLUMN, top + 11)],
         )
+    if not moment.is_culprit:
+        drawing.label(Font(10, "muted", "end"), left + 32, top + 10, str(span.line))
     sets = None
     if subject is not None and _has_steps(subject):
         sets = {"view": "steps", "block": party.block, "thread": party.thread, "element": None}
         sets = {**sets, **RESTART, "line": subject.line_key(span)}
-    keys = [f"line:{span.place}", *["element"] * moment.is_culprit]
-    region.spots.append(Spot(box, f"{span.place}: {party.name} {deed}.", keys, keys, sets))
+    keys = [f"line:{span.place}", "element"] if moment.is_culprit else [f"line:{span.place}"]
+    region.spots.append(Spot(box, f"{span.place}: {party.name} {action}.", keys, keys, sets))
 
 
-def _draw_element(drawing: Drawing, region: Region, witness: Witness, heights: list[float]) -> None:
+def _draw_element(drawing: Drawing, region: FocusRegion, witness: Witness, heights: list[float]) -> None:
     font = replace(CODE, size=12, tone="error", bold=True, anchor="middle")
     name, x, y = shortened(witness.element, font, 100), WIDTH / 2, sum(heights) / 2
     half = max(text_width(name, font) / 2 + 6, 24)
@@ -165,11 +165,8 @@ def _draw_element(drawing: Drawing, region: Region, witness: Witness, heights: l
     region.spots.append(
         Spot(box, f"Both {first.name} and {second.name} use {witness.element}.", ["element"], ["element"])
     )
-    why = (
-        "No barrier lies between the two red steps"
-        if first.block == second.block
-        else "No barrier joins two blocks"
-    )
+    same_block = first.block == second.block
+    why = "No barrier lies between the two red steps" if same_block else "No barrier orders two blocks"
     drawing.paragraph(
         f"Time runs down, but each side goes at its own pace. {why}, so either may come first.", TEXT
     )
@@ -178,16 +175,7 @@ def _draw_element(drawing: Drawing, region: Region, witness: Witness, heights: l
 def _draw_attendance(drawing: Drawing, witness: Witness) -> None:
     states = "".join({"arrives": ACTIVE, "absent": IDLE}.get(each, GONE) for each in witness.attendance)
     drawing.paragraph(f"The threads of block {witness.parties[0].block}", HEADING, gap=4)
-    box = strip_box(len(states), LEFT, drawing.bottom + 14, PLOT_WIDTH, 20)
-    draw_thread_ticks(drawing, box, len(states), box[1] - 7)
-    draw_strip(drawing, box, states, Pen("error"))
-    texts = {ACTIVE: "# arrives.", IDLE: "# does not come.", GONE: "# is not waited for."}
-    drawing.region("Threads").strips.append(Strip(box, states, texts))
-    drawing.bottom = box[3] + 4
-    colours = [Pen(colour_of(warp)) for warp in range(3)]
-    drawing.key(
-        [
-            (colours, f"{states.count(ACTIVE):,} arrive, coloured by warp"),
-            ([Pen("error")], f"{states.count(IDLE):,} do not"),
-        ]
-    )
+    texts = {ACTIVE: "# arrives.", IDLE: "# does not arrive.", GONE: "# is not waited for."}
+    draw_block_threads(drawing, states, texts, Pen("error"))
+    arriving = OWNERS, f"{states.count(ACTIVE):,} arrive, coloured by warp"
+    drawing.key([arriving, ([Pen("error")], f"{states.count(IDLE):,} do not")])

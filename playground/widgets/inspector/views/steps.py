@@ -16,6 +16,7 @@ from playground.widgets.inspector.drawing import (
     CODE,
     EMPTY,
     HEADING,
+    OWNERS,
     QUIET,
     ROW_TICK,
     WIDTH,
@@ -24,11 +25,10 @@ from playground.widgets.inspector.drawing import (
     Pen,
     Spot,
     Strip,
-    colour_of,
     shortened,
     text_width,
 )
-from playground.widgets.inspector.frame import Choice, Frame, Range, stepper, within
+from playground.widgets.inspector.frame import Choice, Frame, NumberControl, stepper, within
 from playground.widgets.inspector.shared_values import draw_shared, spell
 from playground.widgets.inspector.source_rows import ROW_HEIGHT, draw_line
 from playground.widgets.inspector.strips import (
@@ -50,7 +50,7 @@ _HINT = "Point at a thread or a value. Click a line or a phase to go there, or a
 
 
 @dataclass(frozen=True)
-class _Place:
+class _ShownStep:
     visits: list[Visit]
     # Each phase is the lines up to a barrier, or to the end.
     phases: list[range]
@@ -74,7 +74,8 @@ def steps_frame(subject: Subject, choice: Choice) -> Frame:
         return frame
     place, drawing = _place(subject, choice, journal.visits), frame.drawing
     lines, threads = place.phases[place.phase], subject.recording.geometry.block_threads
-    frame.controls += [Range("Thread", "thread", place.thread, threads - 1)] * (threads > 1)
+    if threads > 1:
+        frame.controls.append(NumberControl("Thread", "thread", place.thread, threads - 1))
     frame.controls += stepper("Phase", "phase", place.phase, len(place.phases), visit=None)
     frame.controls += stepper("Step", "visit", place.visit - lines.start, len(lines), phase=place.phase)
 
@@ -90,32 +91,32 @@ def steps_frame(subject: Subject, choice: Choice) -> Frame:
     return frame
 
 
-def _place(subject: Subject, choice: Choice, visits: list[Visit]) -> _Place:
+def _place(subject: Subject, choice: Choice, visits: list[Visit]) -> _ShownStep:
     ends = sorted({*(at + 1 for at, visit in enumerate(visits) if visit.is_barrier), len(visits)})
     phases = [range(start, stop) for start, stop in zip([0, *ends], ends, strict=False)]
     thread = within(choice.thread, subject.recording.geometry.block_threads)
     linked = _linked_visit(subject, choice, visits, thread) if choice.phase is None else None
     if linked is not None:
-        return _Place(
+        return _ShownStep(
             visits, phases, next(n for n, lines in enumerate(phases) if linked in lines), linked, thread
         )
     # In the second phase, shared memory has been filled and is being used.
     phase = within(choice.phase, len(phases), 1)
-    return _Place(
+    return _ShownStep(
         visits, phases, phase, phases[phase][within(choice.visit, len(phases[phase]), len(visits))], thread
     )
 
 
 def _linked_visit(subject: Subject, choice: Choice, visits: list[Visit], thread: int) -> int | None:
-    """Where the thread uses the element that was chosen in another view, or else runs the line."""
+    """The step in which the thread uses the element that was chosen in another view, or else runs its
+    line."""
     program = subject.recording.build.source
     shared = {
         usages.shared_key(subject, b): usages.place_shared(subject, b) for b in program.declared_buffers
     }
     placed = (shared | subject.recording.inputs.arrays).get(choice.array or "")
     on_line = [at for at, visit in enumerate(visits) if subject.line_key(visit.span) == choice.line]
-    if placed and choice.element is not None and len(choice.element) == len(placed.shape):
-        position = placed.position(choice.element)
+    if placed and (position := choice.position_in(placed)) is not None:
         for at in on_line:
             if any(
                 use.site.buffer is placed.buffer and position in use.positions[thread : thread + 1]
@@ -125,7 +126,7 @@ def _linked_visit(subject: Subject, choice: Choice, visits: list[Visit], thread:
     return next((at for at in on_line if visits[at].active[thread]), on_line[0] if on_line else None)
 
 
-def _caption(subject: Subject, block: int, place: _Place) -> str:
+def _caption(subject: Subject, block: int, place: _ShownStep) -> str:
     visit, lines = place.visits[place.visit], place.phases[place.phase]
     stretch = "which passes no barrier"
     if len(place.phases) > 1:
@@ -159,7 +160,7 @@ def _working(visits: list[Visit]) -> Array:
     return working
 
 
-def _draw_phases(drawing: Drawing, subject: Subject, place: _Place) -> None:
+def _draw_phases(drawing: Drawing, subject: Subject, place: _ShownStep) -> None:
     """A row for each phase, in which the shape of a reduction or a scan shows."""
     region, shown = drawing.region("Phases"), _window(len(place.phases), place.phase, _MOST_PHASES)
     drawing.label(HEADING, 2, drawing.bottom + 5, "Who uses memory in each phase")
@@ -173,10 +174,8 @@ def _draw_phases(drawing: Drawing, subject: Subject, place: _Place) -> None:
         if number == place.phase:
             drawing.box(CHOSEN_ROW, row)
         draw_strip(drawing, _strip(len(states), top + 1, _PHASE_HEIGHT - 2), states)
-        font, y = (
-            replace(ROW_TICK, size=9, tone="ink" if number == place.phase else "muted"),
-            top + _PHASE_HEIGHT / 2,
-        )
+        font = replace(ROW_TICK, size=9, tone="ink" if number == place.phase else "muted")
+        y = top + _PHASE_HEIGHT / 2
         drawing.label(font, _STRIP_LEFT - 12, y, f"phase {number + 1}")
         drawing.label(font, WIDTH - 8, y, f"{states.count(ACTIVE):,}")
         text = (
@@ -187,12 +186,11 @@ def _draw_phases(drawing: Drawing, subject: Subject, place: _Place) -> None:
     drawing.bottom += 10
 
 
-def _draw_lines(drawing: Drawing, subject: Subject, place: _Place) -> None:
+def _draw_lines(drawing: Drawing, subject: Subject, place: _ShownStep) -> None:
     lines, region = place.phases[place.phase], drawing.region("Lines")
     shown = _window(len(lines), place.visit - lines.start, _MOST_LINES)
-    drawing.paragraph(
-        "Who runs each line" + f" of phase {place.phase + 1}" * (len(place.phases) > 1), HEADING
-    )
+    of_phase = f" of phase {place.phase + 1}" if len(place.phases) > 1 else ""
+    drawing.paragraph(f"Who runs each line{of_phase}", HEADING)
     if len(shown) < len(lines):
         pages = f"steps {shown.start + 1:,} to {shown.stop:,} of {len(lines):,}"
         drawing.label(QUIET, _STRIP_LEFT, drawing.bottom - 8, pages)
@@ -210,16 +208,9 @@ def _draw_lines(drawing: Drawing, subject: Subject, place: _Place) -> None:
             drawing.lines(Pen(stroke="ink", width=2), [(2, top + ROW_HEIGHT, WIDTH - 2, top + ROW_HEIGHT)])
         sets = {"phase": place.phase, "visit": number, "line": key}
         text = f"{line.capitalize()} is run by {states.count(ACTIVE):,} of {count_of(len(states), 'thread')}."
-        region.spots.append(
-            Spot(
-                (0, top, _STRIP_LEFT - 4, top + ROW_HEIGHT),
-                text,
-                [f"step:{number}", key],
-                [f"used:{number}"],
-                sets,
-            )
-        )
-        texts = {ACTIVE: f"# runs {line}.", IDLE: f"# sits {line} out.", GONE: "# has returned."}
+        row = 0, top, _STRIP_LEFT - 4, top + ROW_HEIGHT
+        region.spots.append(Spot(row, text, [f"step:{number}", key], [f"used:{number}"], sets))
+        texts = {ACTIVE: f"# runs {line}.", IDLE: f"# skips {line}.", GONE: "# has returned."}
         region.strips.append(Strip(box, states, texts, sets=sets))
         drawing.bottom += ROW_HEIGHT
     left, _, right, _ = _strip(len(states), 0, 0)
@@ -227,25 +218,20 @@ def _draw_lines(drawing: Drawing, subject: Subject, place: _Place) -> None:
     x = left + place.thread * width
     drawing.box(Pen(stroke="ink", width=1.2), (x - 0.5, first_top, x + max(width, 2) + 0.5, drawing.bottom))
     drawing.bottom += 4
-    colours = [Pen(colour_of(warp)) for warp in range(min(math.ceil(len(states) / WARP_SIZE), 3))]
-    drawing.key(
-        [
-            (colours, "active, coloured by warp"),
-            ([EMPTY], "idle"),
-            *[([Pen("paper")], "returned")] * (GONE in states),
-            ([Pen(stroke="ink")], f"thread {place.thread}"),
-        ]
-    )
+    legend = [(OWNERS[: math.ceil(len(states) / WARP_SIZE)], "active, coloured by warp"), ([EMPTY], "idle")]
+    if GONE in states:
+        legend.append(([Pen("paper")], "returned"))
+    drawing.key([*legend, ([Pen(stroke="ink")], f"thread {place.thread}")])
 
 
-def _draw_variables(drawing: Drawing, subject: Subject, place: _Place) -> None:
+def _draw_variables(drawing: Drawing, subject: Subject, place: _ShownStep) -> None:
     known: dict[str, tuple[Array, Visit]] = {}
     for visit in place.visits[: place.visit + 1]:
         for name, values, assigners in visit.assigned:
             if assigners[place.thread] and (name not in known or known[name][0] != values[place.thread]):
                 known[name] = values[place.thread], visit
     name = subject.recording.geometry.name_thread(place.thread).split(" of ")[0]
-    title = f"Thread {place.thread}" + f" {name[7:]}" * ("(" in name)
+    title = f"Thread {place.thread}" + (f" {name[7:]}" if "(" in name else "")
     drawing.paragraph(
         f"{title}: warp {place.thread // WARP_SIZE}, lane {place.thread % WARP_SIZE}", HEADING, gap=8
     )

@@ -1,4 +1,5 @@
-"""Draws one array on its sheet: colours, axes, padding, borders, marks and labels."""
+"""Draws one array, in the cells that its `Sheet` lays out: colours, axes, padding, borders, marks and
+labels."""
 
 from __future__ import annotations
 
@@ -13,19 +14,7 @@ from PIL import Image
 from playground.ir.types import Shape, ceil_div
 from playground.widgets.palette import OWNER_COLOURS
 
-from .drawing import (
-    EMPTY,
-    ON_CELL,
-    QUIET,
-    ROW_TICK,
-    TICK,
-    Box,
-    Drawing,
-    Font,
-    Pen,
-    Raster,
-    text_width,
-)
+from .drawing import EMPTY, ON_CELL, QUIET, ROW_TICK, TICK, Box, Drawing, Font, Pen, Raster, text_width
 from .regions import Regions, borders, covering, rectangles
 from .sheet import NOBODY, Cells, Mask, Sheet, Window, pooled
 
@@ -43,7 +32,7 @@ _MOST_BORDERS = 2500
 _PALETTE = bytes.fromhex("".join(colour[1:] for colour in OWNER_COLOURS)) + bytes(3)
 
 
-class Plate:
+class Panel:
     def __init__(self, drawing: Drawing, sheet: Sheet, tile: Shape | None = None) -> None:
         self.drawing, self.sheet = drawing, sheet
         self.inside = sheet.inside()
@@ -75,7 +64,7 @@ class Plate:
         coarse = pooled(mask, (1, down, across))
         regions = [np.minimum(covering(plane) * (across, down, across, down, 0), limits) for plane in coarse]
         for region in regions:
-            # What the far edges cut short grows the other way.
+            # A region that the right or bottom edge has cut short is extended left or up instead.
             region[:, :2] = np.clip(region[:, 2:4] - (across, down), 0, region[:, :2])
         self.drawing.boxes(pen, self._boxes(regions))
 
@@ -94,7 +83,7 @@ class Plate:
         self.drawing.boxes(Pen(stroke="dark", width=1.6, dashed=True), boxes)
 
     def divide(self, pen: Pen, ids: Cells) -> bool:
-        """Lines around the cells of each id, unless there would be more line than colour."""
+        """Lines around the cells of each id, unless they would be so dense as to hide the colours."""
         sheet = self.sheet
         side = math.sqrt(sheet.cell_width * sheet.cell_height)
         owned = np.count_nonzero(ids >= 0, axis=(1, 2))
@@ -111,7 +100,7 @@ class Plate:
             self.drawing.lines(_GRID, self._boxes([borders(plane) for plane in cells]))
 
     def edge(self) -> None:
-        """The array's edge and its indices. It goes on last."""
+        """Draws the array's outline and its indices. Call it last, so that they lie on top."""
         self.outline(_EDGE, self.inside)
         self._ticks()
         self._plane_titles()
@@ -164,14 +153,14 @@ class Plate:
         ]
 
     def _ticks(self) -> None:
-        """Indices along the first plane. A wrapped row starts at its label, and columns add to that."""
+        """Indices along the first plane. In a wrapped vector, index = row label + column label."""
         sheet = self.sheet
         if not sheet.shape:
             return
         (x, y), is_vector = sheet.origins[0], len(sheet.shape) == 1
         is_wrapped = is_vector and sheet.rows > 1
         step, first = sheet.steps[-1], 0 if is_wrapped else sheet.start[-1]
-        prefix = "+" * is_wrapped
+        prefix = "+" if is_wrapped else ""
         columns = min(sheet.columns, ceil_div(sheet.shape[-1] - sheet.start[-1], step))
         widest = text_width(f"{prefix}{first + columns * step}", TICK)
         for column in range(0, columns, _tick_spacing(sheet.cell_width, widest)):
@@ -206,7 +195,7 @@ def _has_room(mask: Mask, down: int, across: int) -> bool:
 
 
 def _tick_spacing(cell_size: float, label_size: float) -> int:
-    """Every cell if its label fits, else a power of two, as tiles and warps are."""
+    """The cells from one tick to the next: 1 if the labels fit, or else a power of two, like tiles."""
     if cell_size >= label_size + 4:
         return 1
     return 1 << math.ceil(math.log2(2 * label_size / cell_size))
