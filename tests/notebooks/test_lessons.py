@@ -68,7 +68,7 @@ def test_the_answers_repair_the_planted_bugs_and_all_builds_for_a_t4_and_survive
 ):
     cells = cells_of(path)
     sources, repairs = with_repairs(cells), 0
-    with fresh_notebook() as notebook, each_kernel_surviving():
+    with fresh_notebook() as notebook, each_kernel_surviving(path.stem):
         for cell, following in pairwise(takewhile(lambda cell: "## Exercises" not in cell.source, cells)):
             if cell.cell_type != "code":
                 continue

@@ -1,9 +1,11 @@
 """Sends kernels to the other language and back."""
 
 import math
+import tomllib
 from collections import defaultdict
 from contextlib import contextmanager
 from operator import itemgetter
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -23,9 +25,20 @@ def there_and_back(kernel, *args, **kwargs):
     return there, translated(there.kernel, **there.arguments)
 
 
+def trip(launches):
+    """The kernel's name and the dialects that it reaches, on the smallest arguments that it runs on."""
+    for _, kernel, args, kwargs in sorted(launches, key=itemgetter(0)):
+        there = pg.translate(kernel, *args, **kwargs)
+        assert there.agrees is not False, there.source
+        if there.agrees:
+            back = translated(there.kernel, **there.arguments)
+            return f"{kernel.__name__}: to {there._output.dialect} and back to {back._output.dialect}"
+    return f"{kernel.__name__}: to {there._output.dialect}, not compared"
+
+
 @contextmanager
-def each_kernel_surviving():
-    """Afterwards, each kernel that was launched or traced makes the trip, on its smallest arguments."""
+def each_kernel_surviving(lesson):
+    """Afterwards, each kernel that was launched or traced makes the trip that lesson_trips.toml lists."""
     launches, plan_of = defaultdict(list), Kernel._plan
 
     def noting(kernel, args, kwargs):
@@ -37,16 +50,8 @@ def each_kernel_surviving():
 
     with mock.patch.object(Kernel, "_plan", noting):
         yield
-    survivors = 0
-    for tries in launches.values():
-        for _, kernel, args, kwargs in sorted(tries, key=itemgetter(0)):
-            there = pg.translate(kernel, *args, **kwargs)
-            assert there.agrees is not False, there.source
-            if there.agrees:
-                translated(there.kernel, **there.arguments)
-                survivors += 1
-                break
-    assert survivors
+    expected = tomllib.loads(Path(__file__).with_name("lesson_trips.toml").read_text())
+    assert list(map(trip, launches.values())) == expected[lesson]
 
 
 def normal(*shape, dtype="f4"):
