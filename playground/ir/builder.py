@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import wraps
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,6 +15,7 @@ import numpy as np
 from playground.diagnostics import CompileError, Span
 
 from . import numerics, ops
+from .calls import CallRecord, Folded
 from .elementwise import TABLE, meaning
 from .promotion import common_type, float_for, literal_dtype
 from .types import CompoundDType, DType, Shape, Type, boolean, f32, f64, i32, i64, tf32, u32, u64
@@ -22,6 +25,8 @@ from .walk import result_of
 MOST_OPS = 100_000
 
 _Op = TypeVar("_Op", bound=ops.Op)
+_Result = TypeVar("_Result")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _DIVISIONS = ("floor_div", "floor_mod", "trunc_div", "trunc_mod")
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
@@ -38,6 +43,8 @@ class Builder:
         self.declared: list[Value] = []
         self.makers: dict[Value, ops.Op] = {}
         self.rounded_to_tf32: set[Value] = set()
+        # The call that is being built, if calls are recorded.
+        self.record: CallRecord | None = None
         self._emitted = 0
 
     def error(self, message: str, hint: str = "") -> CompileError:
@@ -55,6 +62,8 @@ class Builder:
                 "Call helpers from a loop over range(), which is not unrolled.",
             )
         self.region.append(op)
+        if self.record:
+            self.record.steps.append(op)
         if (result := result_of(op)) is not None:
             self.makers[result] = op
         return op
@@ -63,6 +72,26 @@ class Builder:
         """Emits an op whose first field is its result, and returns that."""
         result = Value(result_type)
         self.emit(kind, result, *fields, **named)
+        return result
+
+    def call(
+        self,
+        name: str,
+        arguments: dict[str, Any],
+        build: Callable[[dict[str, Any]], _Result],
+        definition: Span | None = None,
+        function: object = None,
+    ) -> _Result:
+        """What `build` makes of the arguments, as a call of a built-in, or of the helper at `definition`."""
+        if (caller := self.record) is None:
+            return build(arguments)
+        self.record = record = CallRecord(name, self.span, arguments, definition, function)
+        caller.steps.append(record)
+        try:
+            result = build(record.parameters)
+        finally:
+            self.record = caller
+        record.finish(result)
         return result
 
     @contextmanager
@@ -113,7 +142,8 @@ class Builder:
 
     def cast(self, operand: Operand, dtype: DType) -> Value:
         if dtype is tf32:
-            return self._round_to_tf32(self.cast(operand, f32))
+            value = self.cast(operand, f32)
+            return self.call("tf32", {"x": value}, lambda _: self._round_to_tf32(value))
         if isinstance(dtype, CompoundDType):
             raise self.error(
                 f"this cannot have the dtype {dtype}", "Only a thread computes with complex numbers."
@@ -217,7 +247,10 @@ class Builder:
                 number = (numerics.convert(folded, f64) if result_type.dtype.is_float else folded).item()
             # A NaN's payload would not survive as a Python float.
             if not (name == "bitcast" and math.isnan(number)):
-                return Value(result_type, constant=number)
+                result = Value(result_type, constant=number)
+                if self.record:
+                    self.record.steps.append(Folded(name, operands, result, self.span))
+                return result
         return self.make(ops.Elementwise, result_type, name, operands)
 
     def apply(self, name: str, *operands: Operand) -> Value:
@@ -286,6 +319,10 @@ class Builder:
                 return other if factor.constant else factor
         return self.apply("mul", a, b)
 
+    def guarded(self, is_valid: Value, value: Value, stand_in: Operand) -> Value:
+        """The value, or a stand-in that does no harm where it is an invalid index or mask."""
+        return self.call("guarded", {"value": value}, lambda _: self.select(is_valid, value, stand_in))
+
     def both(self, a: Value, b: Value) -> Value:
         if a.constant is not None or b.constant is not None:
             known, other = (a, b) if a.constant is not None else (b, a)
@@ -296,6 +333,22 @@ class Builder:
         if a.constant is False or b.constant is False:
             return b if a.constant is False else a
         return self.apply("or", a, b)
+
+
+def recorded(name: str) -> Callable[[_Function], _Function]:
+    """Records each call of a function of the core, whose first parameter is the builder, as a built-in's."""
+
+    def decorate(function: Any) -> Any:
+        _, *parameters = inspect.signature(function).parameters
+
+        @wraps(function)
+        def call(b: Builder, *given: Any, **named: Any) -> Any:
+            arguments = dict(zip(parameters, given, strict=False), **named)
+            return b.call(name, arguments, lambda _: function(b, *given, **named))
+
+        return call
+
+    return decorate
 
 
 def _operand_dtype(name: str, operands: Sequence[Operand]) -> DType:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial, reduce
 
 from . import arrays, ops
-from .builder import Builder
+from .builder import Builder, recorded
 from .types import Shape, Type, i32
 from .values import TRUE, Value
 
@@ -13,7 +13,9 @@ from .values import TRUE, Value
 PIECE_NUMBER = "piece"
 
 
+@recorded("cdiv")
 def tile_count(b: Builder, extent: Value, tile_extent: int) -> Value:
+    """`cdiv(extent, tile_extent)`, in fewer ops, since neither is negative."""
     return b.plus(b.apply("floor_div", b.plus(extent, -1), tile_extent), 1)
 
 

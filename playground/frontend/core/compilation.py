@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from playground.diagnostics import Span
 from playground.ir.program import Track
@@ -13,9 +12,6 @@ from playground.ir.program import Track
 from .builder import Builder
 from .functions import AnyFunction
 from .lookup import Dependencies
-
-if TYPE_CHECKING:
-    from playground.frontend.python.expressions import Evaluator
 
 MOST_STEPS = 200_000
 
@@ -30,14 +26,6 @@ class Compilation:
     inline: Callable[[Compilation, AnyFunction, list[Any], dict[str, Any]], Any]
     calls: list[AnyFunction] = field(default_factory=list)
     opt_outs: list[Span] = field(default_factory=list)
-    # Is told of each Python expression with its item, and of each statement, when it has been built.
-    observe: Callable[[Evaluator, ast.AST, Any], None] = lambda evaluator, node, item: None
-    # Is told of each Rust constant, when it has been computed.
-    observe_constant: Callable[[str, Span, Any], None] = lambda name, span, item: None
-    # Builds a call of a Rust function, given where that is defined and the arguments by name.
-    enter: Callable[[str, Span, list[tuple[str, Any]], Callable[[list[Any]], Any]], Any] = (
-        lambda name, span, given, build: build([item for _, item in given])
-    )
     # What the front end of another language keeps between its functions.
     notes: dict[object, Any] = field(default_factory=dict)
     steps: int = 0

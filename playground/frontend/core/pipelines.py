@@ -115,7 +115,7 @@ def padded_window(b: Builder, array: View, index: Sequence[Operand], shape: Shap
         message = ("a tile of ", array.name, " has the negative index ", Field(item))
         b.check(b.apply("ge", item, 0), "index", message)
         # The first tile past the end stands in for all others, so that the origin never wraps round.
-        origin.append(b.times(b.select(arrays.within(b, item, count), b.index(item), count), length))
+        origin.append(b.times(b.guarded(arrays.within(b, item, count), b.index(item), count), length))
     return ops.Window(array, tuple(origin), lengths)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -13,6 +13,7 @@ from playground.frontend.python.header import read_header
 from playground.frontend.python.inlining import inline
 from playground.frontend.python.marks import declared_types, semantics_of
 from playground.frontend.python.statements import Body
+from playground.ir.calls import CallRecord
 from playground.ir.overhang.divisors import excuse_padded_divisors
 from playground.ir.program import Program
 from playground.ir.signature import (
@@ -135,11 +136,12 @@ def specialise(
     header: Header,
     signature: Signature,
     dependencies: Dependencies,
-    prepare: Callable[[Compilation], None] = lambda compilation: None,
+    record: CallRecord | None = None,
 ) -> Program:
+    """With a `record`, the steps of building the kernel are added to it."""
     with compiling(function.module, function.span, dependencies, function, signature) as compilation:
-        prepare(compilation)
         b = compilation.b
+        b.record = record
         names: Names = {}
         parameters: dict[str, View | Value] = {}
         for parameter, facts in zip(header.parameters, signature.arguments, strict=True):

@@ -9,7 +9,7 @@ from functools import partial, reduce
 
 from playground.diagnostics import count_of
 from playground.ir import arrays, ops
-from playground.ir.builder import Builder
+from playground.ir.builder import Builder, recorded
 from playground.ir.faults import separated, shape_message
 from playground.ir.tile_indices import (
     tile_count,
@@ -45,6 +45,7 @@ def piece_shape(b: Builder, view: View) -> Shape:
     return piece
 
 
+@recorded("own_window")
 def own_window(b: Builder, view: View) -> ops.Window:
     """This block's piece of a Partition. The grid is made to fit, so it needs no check."""
     shape = require_tile_shape(b, piece_shape(b, view))
@@ -52,6 +53,7 @@ def own_window(b: Builder, view: View) -> ops.Window:
     return ops.Window(view, origin, shape)
 
 
+@recorded("own_sub_window")
 def own_sub_window(b: Builder, view: View, index: Sequence[Operand], shape: Shape) -> ops.Window:
     """A tile of this block's piece. The index counts tiles from the piece's own corner."""
     piece = piece_shape(b, view)
@@ -66,6 +68,7 @@ def own_sub_window(b: Builder, view: View, index: Sequence[Operand], shape: Shap
     return ops.Window(view, tuple(map(b.plus, corner, inner)), shape, on_grid=divides)
 
 
+@recorded("window")
 def dealt_window(b: Builder, view: View, index: Sequence[Operand]) -> ops.Window:
     """A piece of a Partition by its index. The caller has made sure that no other block is dealt it."""
     shape = piece_shape(b, view)
@@ -82,6 +85,7 @@ def window_at(b: Builder, view: View, offset: Sequence[Operand], shape: Shape, w
     return ops.Window(view, tuple(origin), shape, on_grid=False, unsafe=b.unsafe)
 
 
+@recorded("window")
 def window(
     b: Builder, view: View, index: Sequence[Operand], shape: Shape, write: bool, steps: Shape | None = None
 ) -> ops.Window:
@@ -123,7 +127,7 @@ def _checked_origin(
     )
     b.check(exists, "tile", message)
     # After a fault the first tile stands in, so that the origin never wraps round.
-    origin = [b.times(b.select(exists, item, 0), step) for item, step in zip(typed, steps, strict=True)]
+    origin = [b.times(b.guarded(exists, item, 0), step) for item, step in zip(typed, steps, strict=True)]
     return tuple(origin)
 
 

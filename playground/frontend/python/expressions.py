@@ -21,6 +21,7 @@ from playground.frontend.core.functions import AnyFunction, BrokenFunction, Modu
 from playground.frontend.core.indexing import Slice
 from playground.frontend.core.items import ConstantArray, Foreign, Helper, Namespace, Text
 from playground.frontend.core.lookup import MISSING, explain_unseen, resolve
+from playground.ir.calls import Evaluated
 from playground.ir.types import CompoundDType, DType
 from playground.ir.values import Field, Operand, Value
 
@@ -80,10 +81,14 @@ class Evaluator:
                 item = item.call(self.b, [], {}) if item.is_property else item
             if isinstance(item, ConstantArray):
                 item = table_view(self.b, item, node.id if isinstance(node, ast.Name) else "table")
-            self.compilation.observe(self, node, item)
+            self.record(node, item)
             return item
         finally:
             self.b.span = outer
+
+    def record(self, node: ast.AST, item: Any) -> None:
+        if self.b.record:
+            self.b.record.steps.append(Evaluated(node, item, dict(self.names)))
 
     def _require_small(self, item: tuple[Any, ...] | Text) -> None:
         """A few lines of `t = (t, t)` would otherwise outgrow any memory."""

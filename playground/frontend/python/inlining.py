@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from playground.frontend.core import flow
@@ -14,7 +15,7 @@ from playground.frontend.core.functions import AnyFunction, Function, RustFuncti
 from playground.frontend.core.native import NATIVE
 from playground.frontend.core.semantics import PLAIN
 from playground.ir import ops
-from playground.ir.signature import ArrayAnnotation, ConstAnnotation
+from playground.ir.signature import ArrayAnnotation, ConstAnnotation, Header
 from playground.ir.values import Value, View
 
 from .expressions import Evaluator
@@ -55,10 +56,16 @@ def _inline_python(
         listed = ", ".join(parameter.name for parameter in header.parameters)
         raise b.error(f"{function.name}(): {error}", f"The call is {function.name}({listed}).") from None
     given.apply_defaults()
+    build = partial(_build_body, outside, function, header)
+    return b.call(function.name, given.arguments, build, function.span, function)
+
+
+def _build_body(outside: Evaluator, function: Function, header: Header, given: dict[str, Any]) -> Any:
+    compilation, b = outside.compilation, outside.b
     body = Body(compilation, function, {}, b.span)
-    result_dtype, dtypes = declared_types(function, list(given.arguments.values()))
+    result_dtype, dtypes = declared_types(function, list(given.values()))
     for parameter, dtype in zip(header.parameters, dtypes, strict=True):
-        item = given.arguments[parameter.name]
+        item = given[parameter.name]
         _require_match(b, function, parameter.name, parameter.annotation, item)
         body.names[parameter.name] = body.converted(item, dtype or parameter.annotation)
 

@@ -70,7 +70,7 @@ class Body(Evaluator):
             with self.b.at(self.span(statement)):
                 self.compilation.count_steps()
                 reached = self._statement(statement)
-                self.compilation.observe(self, statement, None)
+                self.record(statement, None)
                 if not reached:
                     return False
         return True

@@ -227,7 +227,8 @@ def inline(inner: Frame, definition: Definition, items: Sequence[Any]) -> Any:
             if definition.scope.crate.is_library:
                 return build(list(items))
             session.reached[definition] = None
-            return inner.compilation.enter(node.name, node.span, list(zip(names, items, strict=True)), build)
+            given = dict(zip(names, items, strict=True))
+            return inner.b.call(node.name, given, lambda passed: build([*passed.values()]), node.span)
     finally:
         session.calls.pop()
 

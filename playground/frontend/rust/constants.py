@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from playground.frontend.core.lookup import host_constant
+from playground.ir.calls import NamedConstant
 from playground.ir.values import View
 
 from . import syntax
@@ -59,8 +60,8 @@ def constant_item(frame: Frame, bound: Bound) -> Any:
         kind = resolve_type(inner, node.type)
         item = frame.dialect.static(inner, node, kind) if isinstance(node, syntax.Static) else NotImplemented
         session.items[key] = _folded(inner, node, kind) if item is NotImplemented else item
-    if not inner.scope.crate.is_library:
-        frame.compilation.observe_constant(node.name, node.span, session.items[key])
+    if frame.b.record and not inner.scope.crate.is_library:
+        frame.b.record.steps.append(NamedConstant(node.name, node.span, session.items[key]))
     return session.items[key]
 
 

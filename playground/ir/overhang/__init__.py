@@ -18,7 +18,6 @@ those are through the finished IR, and adds the masks that a careful programmer 
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from .. import ops
@@ -30,11 +29,11 @@ from .follow import Follower
 from .tracking import Mode, Variables
 
 
-def _follow(b: Builder, program: Program, mode: Mode, enter: Callable[[ops.Op], None]) -> Follower:
+def _follow(b: Builder, program: Program, mode: Mode) -> Follower:
     """Rewrites the program again until what is assumed of its variables stops changing."""
     assumed: Variables = {}
     while True:
-        follower = Follower(b, program, mode, assumed, enter)
+        follower = Follower(b, program, mode, assumed)
         if follower.assigned == assumed:
             remove_dead_code(follower.body)
             return follower
@@ -46,7 +45,7 @@ def _may_overhang(program: Program) -> bool:
 
 
 def _for_running(program: Program, mode: Mode) -> Follower:
-    return _follow(Builder(program.span, "tile", program.index_dtype), program, mode, lambda op: None)
+    return _follow(Builder(program.span, "tile", program.index_dtype), program, mode)
 
 
 def resolve(program: Program) -> tuple[Program, Program]:
@@ -65,11 +64,11 @@ def resolve(program: Program) -> tuple[Program, Program]:
     return ragged, whole if follower.masks.are_used else ragged
 
 
-def written_out(b: Builder, program: Program, enter: Callable[[ops.Op], None]) -> Program:
-    """For translation: the masks as plain `where`s, with no checks. `enter` is told of each op in turn."""
+def written_out(b: Builder, program: Program) -> Program:
+    """For translation: the masks as plain `where`s, with no checks."""
     if not (_may_overhang(program) or program.has(ops.Combined)):
         return program
-    return replace(program, body=_follow(b, program, "written", enter).body)
+    return replace(program, body=_follow(b, program, "written").body)
 
 
 def needs_padding_mode(program: Program) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from .. import arrays, ops
@@ -23,11 +22,8 @@ from .tracking import Mode, Variables, unfilled
 class Follower(Algebra):
     """One rewriting of a program. It is right if `assigned` comes out equal to what was assumed."""
 
-    def __init__(
-        self, b: Builder, program: Program, mode: Mode, assumed: Variables, enter: Callable[[ops.Op], None]
-    ) -> None:
+    def __init__(self, b: Builder, program: Program, mode: Mode, assumed: Variables) -> None:
         super().__init__(b, program, mode, assumed)
-        self.enter = enter
         self.body = self._region(program.body)
         self.assigned: Variables = {
             variable: held for variable in self._assignments if (held := self._summary(variable))
@@ -36,7 +32,6 @@ class Follower(Algebra):
     def _region(self, region: ops.Region) -> ops.Region:
         with self.masks.scope() as rewritten:
             for op in region:
-                self.enter(op)
                 with self.b.at(op.span):
                     self._rewrite(op)
         return rewritten

@@ -13,7 +13,7 @@ from playground.lowering.mapping import mapped_body
 
 from ..decompile.generics import Generics, most_general
 from ..decompile.outlining import outline
-from ..decompile.recording import Recording, record
+from ..decompile.recording import Recording
 from ..decompile.rewriting import Rewriter
 from ..subject import Output, Subject
 from .accesses import DIALECT, Accesses, Windows
@@ -28,7 +28,7 @@ def write(subject: Subject) -> Output:
 def write_for_launch(subject: Subject, band: int | None) -> Output:
     """With every constant written in, the partition's map applied, and no asserts, which would trap."""
     subject = _with_any_strides(subject)
-    return _write(record(subject, subject.signature, ()), {}, True, band)
+    return _write(Recording(subject, subject.signature, ()), {}, True, band)
 
 
 def _with_any_strides(subject: Subject) -> Subject:
@@ -54,7 +54,6 @@ class _Mapping(Rewriter):
     """What a map divides is never negative, so cuTile's own division will do."""
 
     def mapped(self, body: ops.Region, band: int) -> ops.Region:
-        self.b.frame = self.recording.kernel
         self._theirs = set(map(result_of, walk(body)))
         with self.b.inside([]):
             return self.run(mapped_body(self.b, self.recording.program, body, band))

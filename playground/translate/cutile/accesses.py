@@ -13,7 +13,7 @@ from playground.ir.values import TRUE, Access, Value, View
 from ..decompile.addressing import bare, is_bare
 from ..decompile.expansions import Expansions
 from ..decompile.idioms import Idioms, all_same
-from ..decompile.nodes import LoadPart, StorePart, shape_of
+from ..decompile.nodes import IndexedWindow, LoadPart, StorePart, shape_of
 from ..decompile.recording import Recording
 from .views import Cut, cut_of
 
@@ -48,18 +48,16 @@ class Windows(Idioms):
         return True
 
     def rewrite(self, op: ops.Op) -> Value | None:
-        """A kernel that deals out the pieces itself names each by its index in the whole array."""
+        """A kernel that loops over the pieces itself names each by its index in the whole array."""
         if not isinstance(op, ops.LoadTile | ops.StoreTile) or self._tile_index(window := op.window) != ():
             return super().rewrite(op)
-        at = tuple(filter(None, map(self._in_tiles, window.origin, window.shape)))
-        is_piece = (
-            window.shape == window.view.buffers[0].piece and window.on_grid and len(at) == len(window.shape)
-        )
-        if is_piece and isinstance(op, ops.StoreTile):
-            self.b.emit(StoreIndexed, bare(window.view), at, op.value)
-            return None
-        if is_piece and isinstance(op, ops.LoadTile) and padding_mode(op.padding):
-            return self.b.make(LoadIndexed, op.result.type, bare(window.view), at, op.padding)
+        if isinstance(window, IndexedWindow):
+            at = tuple(map(self.b.index, window.at))
+            if isinstance(op, ops.StoreTile):
+                self.b.emit(StoreIndexed, bare(window.view), at, op.value)
+                return None
+            if padding_mode(op.padding):
+                return self.b.make(LoadIndexed, op.result.type, bare(window.view), at, op.padding)
         return self.keep(op)
 
 

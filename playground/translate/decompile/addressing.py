@@ -61,7 +61,7 @@ class Addressing(Rewriter):
 
     def length(self, length: int) -> Value:
         value = self.b.index(length)
-        self.b.symbols.terms[value] = self.b.symbols.lengths((length,))[0]
+        self.recording.symbols.terms[value] = self.recording.symbols.lengths((length,))[0]
         return value
 
     def elements(self, window: ops.Window) -> Access:

@@ -32,7 +32,7 @@ class Expansions(Addressing):
             return y
         if op.name in ("min", "max") and x is y:
             return x
-        if y.constant is None or x.shape != op.result.shape or y in self.b.symbols.terms:
+        if y.constant is None or x.shape != op.result.shape or y in self.recording.symbols.terms:
             return None
         if op.name == "add" and x.dtype.kind == "signed" and x.dtype.lowest < y.constant < 0:
             return self.calc("sub", x, -y.constant)

@@ -14,7 +14,7 @@ from playground.ir.signature import ArrayAnnotation, ArrayFacts, ConstFacts, Sig
 
 from ..subject import Output, Subject
 from .nodes import Symbol
-from .recording import Recording, record
+from .recording import Recording
 
 # Powers of two, for tiles; and more than can be unrolled, so that a loop over one fails at once.
 _FIRST_EXPONENT = 13
@@ -69,7 +69,7 @@ def _attempt(subject: Subject, write: Write, values: dict[Candidate, int]) -> Ou
                 facts[generic.name] = ConstFacts(tied, repr(tied))
                 for symbol in generics.values():
                     symbol.name = symbol.name or generic.name * (symbol.value == tied)
-    recording = record(
+    recording = Recording(
         subject, Signature(tuple(facts.values()), refuted=subject.signature.refuted), generics.values()
     )
     for candidate, symbol in generics.items():

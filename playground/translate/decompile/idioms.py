@@ -1,17 +1,23 @@
-"""Recognises what the front end expands built-ins to, and drops the checks that every target makes itself."""
+"""Puts back the built-ins that the targets have too, and drops the checks that every target makes itself.
+
+Any other built-in shows as the ops that it was expanded to.
+"""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
 from playground.ir import ops
-from playground.ir.types import tf32
+from playground.ir.calls import CallRecord
 from playground.ir.values import TRUE, Access, Value, View
+from playground.ir.walk import result_of
 
-from .nodes import LoadPart, StorePart, Update, use_counts
+from .nodes import IndexedWindow, LoadPart, StorePart, Update, use_counts
 from .recording import Recording
 from .rewriting import Rewriter
 
+# The built-ins that are known by name. All but "guarded" become an elementwise op of that name.
+_RESTORED = ("cdiv", "tf32", "guarded")
 _UPDATES = ("add", "sub", "mul", "div", "and", "or", "xor")
 
 
@@ -50,12 +56,14 @@ class Idioms(Rewriter):
     def __init__(self, recording: Recording) -> None:
         super().__init__(recording)
         self.uses = use_counts(recording.program.body)
-        # The tile indices of pipelines and fragments, which are clamped only so that they cannot overflow.
-        self._clamped = {
-            (self.made_by(start, "mul") or (start,))[0]
-            for op in recording.program.all_ops
-            for window in _padded_windows(op)
-            for start in window.origin
+        # The call that gave each value. Of nested calls, this is the outermost.
+        self._calls = {
+            call.result: call
+            for call in reversed(recording.builtin_calls)
+            if call.name in _RESTORED and isinstance(call.result, Value)
+            # Numba's rules can make a float of two integers.
+            if call.name != "cdiv" or call.result.dtype.is_integer
+            if recording.masked.isdisjoint(map(result_of, call.all_ops()))
         }
 
     def rewrite(self, op: ops.Op) -> Value | None:
@@ -63,18 +71,15 @@ class Idioms(Rewriter):
         match op:
             case ops.Check(kind=kind) if kind != "assert":
                 return None
+            case ops.Elementwise(result) if result in self._calls:
+                return self._restored(self._calls[result], result)
             case ops.Elementwise(result, "cast", (source,)) if source.dtype is result.dtype:
-                # It only removed a mark.
-                source.name = source.name or result.name * (source in b.makers)
+                # It only changed how the front end treats the type.
+                if not source.name and source in b.makers:
+                    source.name = result.name
                 return source
-            case ops.Elementwise(result, "add") if (parts := self._ceiling_division(op)) is not None:
-                return b.make(ops.Elementwise, result.type, "cdiv", parts)
-            case ops.Elementwise(result, "select", (is_nan, _, _)) if result in b.rounded_to_tf32:
-                return b.make(ops.Elementwise, result.type, tf32.name, self.made_by(is_nan, "isnan"))
             case ops.Elementwise(_, "select", (_, then, otherwise)) if then is otherwise:
                 return then if then.shape == op.result.shape else self.keep(op)
-            case ops.Elementwise(result, "select", (_, index, _)) if result in self._clamped:
-                return index
             case ops.LoadTile(result, window, padding) if (at := self._tile_index(window)) != ():
                 return b.make(LoadPart, result.type, _plain(window.view), at, padding, window.unsafe)
             case ops.StoreTile(window, value) if (at := self._tile_index(window)) != ():
@@ -85,28 +90,16 @@ class Idioms(Rewriter):
                 return None
             case ops.Load() | ops.Store() | ops.Atomic():
                 return self.keep(replace(op, access=replace(op.access, view=_plain(op.access.view))))
-            case ops.Shuffle() | ops.Vote() | ops.Match() | ops.WarpBarrier():
-                return self.keep(replace(op, lanes=self._unguarded(op.lanes)))
         return self.keep(op)
 
-    def _unguarded(self, lanes: Value) -> Value:
-        """A mask that leaves out the caller is a fault, after which the caller's own bit stands in."""
-        guarded = self.made_by(lanes, "select")
-        return guarded[1] if guarded and not lanes.name and self.made_by(guarded[2], "shl") else lanes
-
-    def _ceiling_division(self, op: ops.Elementwise) -> tuple[Value, ...] | None:
-        quotient, extra = self.made_by(op.operands[0], "floor_div"), op.operands[1]
-        if quotient is None or op.operands[0].name or not op.result.dtype.is_integer:
-            return None
-        less_one = self.made_by(quotient[0], "add")
-        is_extent = less_one and any(
-            less_one[0] in view.shape for view in self.recording.program.arrays.values()
-        )
-        if less_one and is_extent and (less_one[1].constant, extra.constant) == (-1, 1):
-            return (less_one[0], quotient[1]) if (quotient[1].constant or 0) > 0 else None
-        differs = (flag := self.made_by(extra, "cast")) and self.made_by(flag[0], "ne")
-        remainder = differs and differs[1].constant == 0 and self.made_by(differs[0], "floor_mod")
-        return quotient if remainder and all_same(remainder, quotient) else None
+    def _restored(self, call: CallRecord, result: Value) -> Value:
+        b, recording = self.b, self.recording
+        arguments = (recording.argument(call, each, result.dtype) for each in call.arguments.values())
+        given = [b.coerce(recording.current(each), result.dtype) for each in arguments]
+        if call.name == "guarded":
+            # An invalid index or mask is a fault, which a translation does not imitate.
+            return given[0]
+        return b.make(ops.Elementwise, result.type, call.name, tuple(b.broadcast_together(given)[1]))
 
     def _update(self, access: Access, value: Value) -> tuple[str, Value] | None:
         maker = self.b.makers.get(value)
@@ -128,46 +121,12 @@ class Idioms(Rewriter):
 
     def _tile_index(self, window: ops.Window) -> tuple[Value, ...] | None:
         """None for the block's own tile, and empty if the window has no index."""
-        view, piece = window.view, window.view.buffers[0].piece
-        if piece is not None:
-            return self._index_in_piece(window, piece)
-        if not window.on_grid or not self.has_tiles(view):
+        piece = window.view.buffers[0].piece
+        if not isinstance(window, IndexedWindow) or window.in_own_piece != (piece is not None):
             return ()
-        found = [self._in_tiles(start, n) for start, n in zip(window.origin, window.shape, strict=True)]
-        return tuple(filter(None, found)) if all(found) else ()
-
-    def _index_in_piece(self, window: ops.Window, piece: tuple[int, ...]) -> tuple[Value, ...] | None:
-        found = []
-        for axis, (start, length) in enumerate(zip(window.origin, window.shape, strict=True)):
-            corner, inner = self.made_by(start, "add") or (start, self.b.index(0))
-            block = self.b.makers.get(self._in_tiles(corner, piece[axis]) or corner)
-            if not (isinstance(block, ops.Special) and block.name == f"blockIdx.{'xyz'[axis]}"):
-                return ()
-            found.append(self._in_tiles(inner, length))
         if window.shape == piece:
             return None
-        return tuple(filter(None, found)) if all(found) else ()
-
-    def _in_tiles(self, start: Value, length: int) -> Value | None:
-        if isinstance(start.constant, int):
-            return self.b.index(start.constant // length)
-        if length > 1:
-            product = self.made_by(start, "mul")
-            if product is None or product[1].constant != length:
-                return None
-            start = product[0]
-        # Where the index is out of range, the first tile stands in.
-        wider = self.made_by(start, "cast")
-        guarded = self.made_by(wider[0] if wider and not start.name else start, "select")
-        maker = self.b.makers.get(guarded[0]) if guarded else None
-        is_guard = guarded and guarded[2].constant == 0 and maker and maker.span.text == self.b.span.text
-        return self.b.index(guarded[1]) if guarded and is_guard else start
-
-
-def _padded_windows(op: ops.Op) -> tuple[ops.Window, ...]:
-    if isinstance(op, ops.PipelineCopy):
-        return op.windows
-    return (op.place,) if isinstance(op, ops.FragmentPlace) else ()
+        return tuple(map(self.b.index, window.at)) if piece or self.has_tiles(window.view) else ()
 
 
 def _plain(view: View) -> View:

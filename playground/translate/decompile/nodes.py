@@ -41,6 +41,19 @@ class Site(Span):
 
     frame: Frame | None = None
 
+    @staticmethod
+    def of(span: Span, frame: Frame | None) -> Site:
+        return Site(span.source, span.line, span.start, span.end, span.caller, frame)
+
+
+@dataclass(frozen=True, eq=False)
+class IndexedWindow(ops.Window):
+    """A window, and the tile index that the kernel gave for it."""
+
+    at: tuple[Value, ...] = ()
+    # The index counts from the corner of the block's own piece. That piece itself has no index.
+    in_own_piece: bool = False
+
 
 @dataclass(eq=False)
 class Symbol:

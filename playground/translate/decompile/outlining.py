@@ -69,11 +69,9 @@ class _Outliner:
         names.update(dict.fromkeys(results if frame.span is None else (), ""))
         parameters = tuple(sorted(taken, key=lambda value: (*order, value).index(value)))
         assert frame.call is not None
-        call = frame.call
-        site = Site(call.source, call.line, call.start, call.end, call.caller, caller)
         ending = [Result(results, span=run[-1].span)] if results else []
         routine = Routine(frame, body + ending, parameters, results, names)
-        return [Call(results, routine, parameters, span=site)]
+        return [Call(results, routine, parameters, span=Site.of(frame.call, caller))]
 
 
 def _callee(op: ops.Op, frame: Frame) -> Frame | None:

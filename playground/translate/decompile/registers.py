@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from playground.ir import arrays, ops
 from playground.ir.control import counting
@@ -15,7 +16,7 @@ from playground.ir.types import Buffer, Type
 from playground.ir.values import TRUE, Access, Operand, Value, View, constant
 from playground.ir.walk import result_of, substitute, walk
 
-from .nodes import Frame, Update, defined, use_counts, used
+from .nodes import Update, defined, use_counts, used
 from .recording import Recording
 from .rewriting import Rewriter
 
@@ -191,9 +192,9 @@ class Registers(Rewriter, ABC):
         self._sources[op.result], self._homes[op.result] = sums, b.region
         (down, across, slices), depth = op.tiles, depth_of(op.a.dtype)
         shapes = f"({16 * down}, {depth * slices}) and ({depth * slices}, {8 * across})"
-        frame = Frame("mma", purpose=f"Adds the product of the warp's fragments of {shapes} to `acc`.")
-        given = [("acc", sums), ("left", self._array_of(op.a)), ("right", self._array_of(op.b))]
-        b.call(frame, given, lambda passed: self._products(op, *passed))
+        purpose = f"Adds the product of the warp's fragments of {shapes} to `acc`."
+        left, right = self._array_of(op.a), self._array_of(op.b)
+        self.as_function("mma", purpose, partial(self._products, op), acc=sums, left=left, right=right)
 
     @contextmanager
     def _over(self, name: str, count: int) -> Iterator[Operand]:

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from playground.diagnostics import CompileError
 from playground.ir import ops
+from playground.ir.calls import as_parameter
 from playground.ir.elementwise import TABLE
 from playground.ir.types import Type, i32, u32
 from playground.ir.values import Operand, Value, Variable
 from playground.ir.walk import result_of, substitute
 
-from .nodes import Frame, remove_unused, with_regions
+from .nodes import Frame, Site, remove_unused, with_regions
 from .recording import Recording
 
 _MOST_PASSES = 40
+_Result = TypeVar("_Result")
 
 
 class Rewriter:
@@ -47,7 +50,6 @@ class Rewriter:
         with b.inside([]) as rewritten:
             for old in region:
                 op = with_regions(substitute(old, self.recording.current), self.region)
-                b.resume(op)
                 before = len(rewritten)
                 with b.at(op.span):
                     new, result = self.rewrite(op), result_of(op)
@@ -79,11 +81,14 @@ class Rewriter:
         shape, typed = b.broadcast_together([b.coerce(item, dtype) for item in operands])
         return b.raw(name, Type((name in TABLE and TABLE[name].result) or dtype, shape), *typed)
 
-    def as_function(self, name: str, purpose: str, build: Callable[..., Value], **given: Value) -> Value:
-        """What `build` makes of the given values, which will be printed as a function of its own."""
-        frame = Frame(name, purpose=purpose)
-        result: Value = self.b.call(frame, list(given.items()), lambda passed: build(*passed))
-        return result
+    def as_function(self, name: str, purpose: str, build: Callable[..., _Result], **given: Any) -> _Result:
+        """What `build` makes of the given arguments, which will be printed as a function of its own."""
+        call = self.b.span
+        frame = Frame(name, parent=call.frame if isinstance(call, Site) else None, call=call, purpose=purpose)
+        parameters = {name: as_parameter(item) for name, item in given.items()}
+        self.recording.symbols.enter(frame, given, parameters)
+        with self.b.at(Site.of(call, frame)):
+            return build(*parameters.values())
 
     def named(self, name: str, value: Value) -> Value:
         value.name = name * (value.constant is None)

@@ -7,15 +7,16 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from playground.diagnostics import Span
 from playground.frontend.core.builtins.table import Builtin, flatten
 from playground.frontend.core.functions import Function
 from playground.frontend.core.items import Counted
-from playground.frontend.python.expressions import Evaluator
-from playground.frontend.python.parsing import assigned_names
+from playground.frontend.python.parsing import assigned_names, span_of
 from playground.ir import ops
+from playground.ir.calls import Evaluated, Folded, NamedConstant
 from playground.ir.types import DType, Number, Shape
 from playground.ir.values import Value, View, constant
 from playground.ir.walk import operands, result_of
@@ -87,6 +88,9 @@ class Symbols:
         self._known: dict[Number, list[Term]] = defaultdict(list)
         self._written: dict[ast.AST, list[Known]] = {}
         self._locals: dict[tuple[Frame, str], list[Known]] = defaultdict(list)
+        # The ops that were emitted, and the helpers that returned, since the last Python node was evaluated.
+        self._emitted: list[ops.Op] = []
+        self._returned: list[Frame] = []
 
     def constant(self, name: str, number: Number, place: Span | None = None) -> Term:
         if isinstance(number, bool) or not math.isfinite(number):
@@ -96,15 +100,28 @@ class Symbols:
             self._known[number].append(self._constants[key])
         return self._constants[key]
 
-    def name_constant(self, name: str, place: Span, item: object) -> None:
+    def name_constant(self, named: NamedConstant) -> None:
         """A Rust constant is one value wherever it is used."""
-        if isinstance(item, Value) and (number := number_of(item)) is not None:
-            self.terms[item] = symbol = self.constant(name, number, place)
+        if isinstance(item := named.item, Value) and (number := number_of(item)) is not None:
+            self.terms[item] = symbol = self.constant(named.name, number, named.definition)
             if isinstance(symbol, Symbol) and _is_whole(number):
                 self.name_length(symbol)
 
-    def recall(self, values: Iterable[Value], place: Span) -> None:
+    def emit(self, op: ops.Op) -> None:
+        self._emitted.append(op)
+        self._recall(operands(op), op.span)
+
+    def fold(self, folded: Folded) -> None:
+        self._recall(folded.operands, folded.span)
+        parts = [(self.term(operand), operand.constant or 0) for operand in folded.operands]
+        assert folded.result.constant is not None
+        if any(symbols_in(term := self.combine(folded.name, parts, folded.result.constant))):
+            self.terms[folded.result] = term
+
+    def _recall(self, values: Iterable[Value], place: Span) -> None:
         """Rust's front end copies constants freely. A copy has the term whose names are on its line."""
+        if not place.source.is_rust:
+            return
         mentioned = set(re.findall(r"\w+", place.source.line(place.line).partition("//")[0]))
         for value in values:
             if value.constant not in (None, 0, 1) and value not in self.terms:
@@ -158,35 +175,31 @@ class Symbols:
             self.decisive.update(symbols_in(terms))
         return number
 
-    def pass_to(self, frame: Frame, name: str, item: Any) -> Any:
-        """Makes a symbol of a helper's parameter that is given a constant."""
-        number = number_of(item)
-        if number is None or isinstance(number, bool):
-            return item
-        symbol = Symbol(name, number, frame=frame, given=self.term(item))
-        self._locals[frame, name].append((symbol, number))
-        frame.arguments[name] = symbol
-        if isinstance(item, Value):
-            item = Value(item.type, constant=number)
-            self.terms[item] = symbol
-        return item
+    def enter(self, frame: Frame, arguments: dict[str, Any], parameters: dict[str, Any]) -> None:
+        """Makes a symbol of each parameter of a helper that is given a constant."""
+        frame.arguments.update(arguments)
+        for name, item in arguments.items():
+            number = number_of(item)
+            if number is not None and not isinstance(number, bool):
+                frame.arguments[name] = symbol = Symbol(name, number, frame=frame, given=self.term(item))
+                self.define(frame, name, symbol, number)
+                if isinstance(item, Value):
+                    self.terms[parameters[name]] = symbol
+
+    def leave(self, frame: Frame) -> None:
+        self._returned.append(frame)
 
     def define(self, frame: Frame, name: str, term: Term, number: Number) -> None:
         self._locals[frame, name].append((term, number))
 
-    # Python sources tell of each node, with the ops that it emitted.
-
-    def observe(
-        self,
-        frame: Frame,
-        evaluator: Evaluator,
-        node: ast.AST,
-        item: Any,
-        emitted: list[ops.Op],
-        calls: list[Frame],
-    ) -> None:
+    def evaluate(self, frame: Frame, evaluated: Evaluated) -> None:
+        """Matches the constants in the ops of a Python node with those that are written in the node."""
+        node, item, names = evaluated.node, evaluated.item, evaluated.names
+        # A call also evaluates what lies outside the caller's body, such as the annotations of its callee.
+        if not isinstance(frame.function, Function) or node not in _body_nodes(frame.function):
+            return
         parts = list(self._parts(node))
-        for op in emitted:
+        for op in self._emitted:
             held = self._locals[frame, op.variable.name] if isinstance(op, ops.Assign) else []
             self._claim(operands(op), held[::-1] or parts)
             if (result := result_of(op)) is not None and isinstance(node, ast.Call):
@@ -194,16 +207,19 @@ class Symbols:
         if isinstance(node, ast.Call) and isinstance(item, View | Value):
             self._claim(item.shape if isinstance(item, View) else [item], parts)
             self._claim_shape(item.shape if isinstance(item, Value) else item.buffers[0].shape or (), parts)
-        for symbol in (s for call in calls for s in call.arguments.values() if isinstance(s, Symbol)):
+        for symbol in (
+            s for call in self._returned for s in call.arguments.values() if isinstance(s, Symbol)
+        ):
             symbol.given = next((term for term, n in parts if repr(n) == repr(symbol.value)), symbol.given)
+        self._emitted, self._returned = [], []
         for decider in (getattr(node, "test", None), *getattr(node, "values", ())):
             self._decide(decider)
         if isinstance(node, ast.Assign):
-            self._assign(frame, evaluator, node)
+            self._assign(frame, names, node)
         elif isinstance(node, ast.AugAssign | ast.AnnAssign) and isinstance(node.target, ast.Name):
-            self._reassign(frame, evaluator, node.target.id, parts)
+            self._reassign(frame, node.target.id, names.get(node.target.id), parts)
         elif isinstance(node, ast.expr):
-            self._written[node] = self._spelling(frame, evaluator, node, item, parts)
+            self._written[node] = self._spelling(frame, names, node, item, parts)
 
     def _parts(self, node: ast.AST) -> Iterator[Known]:
         for child in ast.iter_child_nodes(node):
@@ -238,7 +254,7 @@ class Symbols:
                 return
 
     def _spelling(
-        self, frame: Frame, evaluator: Evaluator, node: ast.expr, item: Any, parts: list[Known]
+        self, frame: Frame, names: dict[str, Any], node: ast.expr, item: Any, parts: list[Known]
     ) -> list[Known]:
         """What a node stands for, or each number of the tuple or range that it is."""
         if isinstance(item, Counted | Builtin) or isinstance(node, ast.Tuple | ast.List):
@@ -251,27 +267,27 @@ class Symbols:
         if not numbers:
             return []
         (number,) = numbers
-        if isinstance(node, ast.Name) and node.id in evaluator.names:
+        if isinstance(node, ast.Name) and node.id in names:
             held = self._locals[frame, node.id][-1:]
             return held if held and held[0][1] == number else [(self.term(item), number)]
         if isinstance(node, ast.Name):
-            return [(self.constant(node.id, number, _definition(evaluator, node.id)), number)]
+            return [(self.constant(node.id, number, _definition(frame, node.id)), number)]
         if isinstance(item, Value) and item in self.terms:
             return [(self.terms[item], number)]
         how = type(node.op) if isinstance(node, ast.BinOp) else getattr(getattr(node, "func", None), "id", "")
         return [(self.combine(_FORMULAS.get(how, ""), parts, number), number)]
 
-    def _assign(self, frame: Frame, evaluator: Evaluator, node: ast.Assign) -> None:
+    def _assign(self, frame: Frame, names: dict[str, Any], node: ast.Assign) -> None:
         written = self._written.get(node.value, [])
         for target in node.targets:
-            names = [part.id for part in getattr(target, "elts", [target]) if isinstance(part, ast.Name)]
-            constants = [(name, n) for name in names if (n := number_of(evaluator.names[name])) is not None]
+            targets = [part.id for part in getattr(target, "elts", [target]) if isinstance(part, ast.Name)]
+            constants = [(name, n) for name in targets if (n := number_of(names[name])) is not None]
             for position, (name, number) in enumerate(constants):
                 term = written[position][0] if len(written) == len(constants) else self.term(number)
                 self.define(frame, name, self._named(frame, name, term, number, node), number)
 
-    def _reassign(self, frame: Frame, evaluator: Evaluator, name: str, parts: list[Known]) -> None:
-        if (number := number_of(evaluator.names.get(name))) is not None:
+    def _reassign(self, frame: Frame, name: str, item: Any, parts: list[Known]) -> None:
+        if (number := number_of(item)) is not None:
             self.define(frame, name, self.combine("", parts, number), number)
 
     def _named(self, frame: Frame, name: str, term: Term, number: Number, node: ast.Assign) -> Term:
@@ -286,9 +302,16 @@ class Symbols:
         return symbol
 
 
-def _definition(evaluator: Evaluator, name: str) -> Span | None:
-    found = [node for node in evaluator.module.assignments if name in assigned_names([node])]
-    return evaluator.span(found[-1]) if found else None
+def _definition(frame: Frame, name: str) -> Span | None:
+    assert frame.function is not None
+    module = frame.function.module
+    found = [node for node in module.assignments if name in assigned_names([node])]
+    return span_of(module.source, found[-1]) if found else None
+
+
+@lru_cache(maxsize=64)
+def _body_nodes(function: Function) -> set[ast.AST]:
+    return {node for statement in function.node.body for node in ast.walk(statement)}
 
 
 def _times_assigned(frame: Frame) -> Counter[str]:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from playground.ir import ops
 from playground.ir.control import counting
 from playground.ir.types import f32, i32, u32
 from playground.ir.values import Value
 
-from ..decompile.nodes import Frame
 from ..decompile.registers import Registers
 
 _BY_SHUFFLES = (
@@ -20,12 +21,13 @@ _TF32_BITS = 0xFFFFE000
 class Products(Registers):
     def product(self, sums: list[Value], left: list[Value], right: list[Value]) -> list[Value]:
         self.note(_BY_SHUFFLES)
-        given = [("c", tuple(sums)), ("a", tuple(left)), ("b", tuple(right))]
-        frame = Frame("mma_step", purpose=_PURPOSE)
-        totals: list[Value] = self.b.call(frame, given, lambda _: self._by_shuffles(sums, left, right))
-        return totals
+        return self.as_function(
+            "mma_step", _PURPOSE, self._by_shuffles, c=tuple(sums), a=tuple(left), b=tuple(right)
+        )
 
-    def _by_shuffles(self, sums: list[Value], left: list[Value], right: list[Value]) -> list[Value]:
+    def _by_shuffles(
+        self, sums: Sequence[Value], left: Sequence[Value], right: Sequence[Value]
+    ) -> list[Value]:
         b, calc, per_word = self.b, self.calc, len(right) // 2
         totals = [self.variable(f"d{at}", start) for at, start in enumerate(sums)]
         lane = self.named("lane", b.special("lane", i32))

@@ -14,7 +14,7 @@ from playground.ir.types import WARP_SIZE, DType, f32, f64, i32, u32
 from playground.ir.values import Value, View
 from playground.ir.walk import walk
 
-from ..decompile.nodes import Frame
+from ..decompile.nodes import Site
 from ..decompile.recording import Recording
 from ..decompile.rewriting import Rewriter
 
@@ -96,11 +96,10 @@ class Groups(BlockRewriter):
         purpose = f"Combines a value over the {op.group}, in the order of the threads."
         if not self._is_whole:
             self.note(_THROUGH_MEMORY)
-            given = [("value", op.value), ("shares", self._shares_for(op))]
-            result: Value = self.b.call(
-                Frame(name, purpose=purpose), given, lambda passed: self._through_memory(op, *passed)
+            shares = self._shares_for(op)
+            return self.as_function(
+                name, purpose, partial(self._through_memory, op), value=op.value, shares=shares
             )
-            return result
         has_type = dtype in (i32, u32, f32) or (op.group, op.mode, dtype) == ("warp", "reduce", f64)
         if has_type and op.combine != "mul" and op.mode != "exclusive":
             return self.keep(op)
@@ -114,11 +113,9 @@ class Groups(BlockRewriter):
         if key not in self._shares:
             name = f"shares_{len(self._shares) + 1}" if self._shares else "shares"
             shares = self._shares[key] = allocation.declare(b, name, "shared", key[0], (self._most_threads,))
-            caller, b.frame = b.frame, self.recording.kernel
-            with b.inside(self._opening), b.at(self.recording.program.span):
+            with b.inside(self._opening), b.at(Site.of(self.recording.program.span, self.recording.kernel)):
                 arrays.store(b, indexing.element(b, shares, [self.thread()], write=True), op.identity)
                 b.emit(ops.Barrier)
-            b.frame = caller
         return self._shares[key]
 
     def _through_memory(self, op: ops.Collective, value: Value, shares: View) -> Value:

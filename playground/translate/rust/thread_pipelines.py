@@ -8,10 +8,9 @@ from functools import partial, reduce
 
 from playground.frontend.core import indexing
 from playground.ir import arrays, ops
-from playground.ir.types import Ring, Type, i32
+from playground.ir.types import Ring, Shape, Type, i32
 from playground.ir.values import NO_TICKET, TRUE, Value, Variable, View
 
-from ..decompile.nodes import Frame
 from ..decompile.recording import Recording
 from .thread_groups import BlockRewriter
 
@@ -29,7 +28,7 @@ class Pipelines(BlockRewriter):
 
     def run(self, body: ops.Region) -> ops.Region:
         steps = (op for op in self.recording.program.all_ops if isinstance(op, ops.PipelineOp))
-        self.b.frame, zero = self.recording.kernel, self.b.index(0)
+        zero = self.b.index(0)
         with self.b.inside([]) as opening:
             for ring in dict.fromkeys(op.pipeline for op in steps):
                 self.counts[ring] = (
@@ -72,34 +71,34 @@ class Pipelines(BlockRewriter):
         b.emit(ops.Barrier)
         for window, target in zip(op.windows, op.targets, strict=True):
             place = replace(target, offset=b.times(stage, target.buffers[0].stage_elements))
-            given = [("array", window.view), ("stages", place), ("corner", window.origin)]
-            frame = Frame("copy_tile", purpose="The block copies a tile. What overhangs the array is zero.")
-            b.call(frame, given, partial(self._copy, window, place))
+            purpose = "The block copies a tile. What overhangs the array is zero."
+            copy = partial(self._copy, window.shape)
+            self.as_function(
+                "copy_tile", purpose, copy, array=window.view, stages=place, corner=window.origin
+            )
         b.emit(ops.Barrier)
         return None
 
-    def _copy(self, window: ops.Window, target: View, _: object) -> None:
+    def _copy(self, shape: Shape, array: View, target: View, corner: tuple[Value, ...]) -> None:
         b, at = self.b, Value(Type(i32), "element")
         with b.inside([]) as body:
             inner = []
-            for axis, length in enumerate(window.shape):
-                later = math.prod(window.shape[axis + 1 :])
+            for axis, length in enumerate(shape):
+                later = math.prod(shape[axis + 1 :])
                 along = self.calc("floor_div", at, later) if later > 1 else at
                 inner.append(
                     b.index(0) if length == 1 else self.calc("floor_mod", along, length) if axis else along
                 )
-            outer = list(map(b.plus, window.origin, inner))
+            outer = list(map(b.plus, corner, inner))
             self.name_indices(inner, "tile")
             self.name_indices(outer, "array")
             inside = reduce(
-                b.both, (self.calc("lt", *pair) for pair in zip(outer, window.view.shape, strict=True)), TRUE
+                b.both, (self.calc("lt", *pair) for pair in zip(outer, array.shape, strict=True)), TRUE
             )
             place = replace(indexing.element(b, target, inner, write=False), checked=False)
             with b.inside([]) as copied:
-                arrays.store(b, place, arrays.load(b, indexing.element(b, window.view, outer, write=False)))
+                arrays.store(b, place, arrays.load(b, indexing.element(b, array, outer, write=False)))
             with b.inside([]) as padded:
                 arrays.store(b, place, 0)
             b.emit(ops.If, inside, copied, padded)
-        b.emit(
-            ops.For, ops.Target(), at, self.thread(), b.index(math.prod(window.shape)), self.threads(), body
-        )
+        b.emit(ops.For, ops.Target(), at, self.thread(), b.index(math.prod(shape)), self.threads(), body)

@@ -157,7 +157,7 @@ class TileRules(Formulas):
     def _built(self, value: Value) -> Value | None:
         b, number, dtype, shape = self.b, value.constant, value.dtype, value.shape
         assert number is not None
-        term = b.symbols.term(value)
+        term = self.recording.symbols.term(value)
         symbols = list(symbols_in(term))
         if (
             symbols
@@ -166,7 +166,7 @@ class TileRules(Formulas):
             and i32.holds(number)
         ):
             whole = constant(int(number), i32)
-            b.symbols.terms[whole] = term
+            self.recording.symbols.terms[whole] = term
             return self.spread(self.unfolded("cast", dtype, whole), shape)
         if dtype.is_half:
             return self.unfolded("cast", dtype, constant(number, f32, shape))
@@ -180,8 +180,8 @@ class TileRules(Formulas):
 
     def spread(self, value: Value, shape: Shape) -> Value:
         spread = self.b.broadcast(value, shape) if not value.shape else value
-        if value in self.b.symbols.terms:
-            self.b.symbols.terms[spread] = self.b.symbols.terms[value]
+        if value in self.recording.symbols.terms:
+            self.recording.symbols.terms[spread] = self.recording.symbols.terms[value]
         return spread
 
     # Arithmetic

@@ -98,7 +98,7 @@ class Builtin:
         given = self._accepted(b, arguments, keywords)
         items = tuple(given.arguments.values())
         if not unknown_in(items):
-            return self.function(b, *given.args, **given.kwargs)
+            return b.call(self.name, given.arguments, lambda _: self.function(b, *given.args, **given.kwargs))
         if self._writes_first_argument and (array := as_unknown_array(items[0])) and array.role == "Tensor":
             raise refuse_write_to_tensor(b, array.name)
         # The length of a tuple or a tile is a constant, even if its items are not.

@@ -71,7 +71,7 @@ def _lanes(b: Builder, mask: Operand) -> Value:
         "lane",
         ("the mask ", Field(lanes, "#010x"), " leaves out the caller, lane ", Field(_lane(b))),
     )
-    return b.select(included, lanes, own)
+    return b.guarded(included, lanes, own)
 
 
 @builtin("syncwarp", track="simt", doc="Waits for the lanes in `mask`.")
