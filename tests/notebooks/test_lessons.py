@@ -16,8 +16,9 @@ from translate.trips import each_kernel_surviving
 import playground as pg
 from needs import needs_nvrtc
 from notebooks import record
-from playground import exercises, kernel, lessons
+from playground import exercises, lessons
 from playground.ir.targets import parse_target
+from playground.runtime import planner
 from playground.runtime.display import Displayable
 
 each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
@@ -48,14 +49,14 @@ def with_repairs(cells):
 @pytest.fixture
 def builds_for_a_t4(monkeypatch):
     """Launches and traces are made for Colab's GPU, the oldest supported. Gives what they built."""
-    built, make_plan = set(), kernel.make_plan
+    built, make_plan = set(), planner.make_plan
 
     def for_a_t4(builds, options, request, _target, arguments):
         plan = make_plan(builds, options, request, parse_target("sm_75"), arguments)
         built.add(plan.build)
         return plan
 
-    monkeypatch.setattr(kernel, "make_plan", for_a_t4)
+    monkeypatch.setattr(planner, "make_plan", for_a_t4)
     # nbval has drawn the pictures already.
     monkeypatch.setattr(Displayable, "_repr_mimebundle_", lambda *_, **__: None)
     return built
