@@ -181,27 +181,27 @@ def _body(w: Writer, loop: ops.For | ops.Loop, breakable: bool = True) -> None:
 @prints(ops.Loop)
 def _loop(w: Writer, op: ops.Loop) -> None:
     with w.braces("while (true)"):
-        _poll(w, op, str(_weight(op)))
+        _poll(w, op, str(_weight(w.program.producer_loops.get(op, op))))
         _body(w, op)
     w.place_label(op.target, "done")
 
 
 @prints(ops.For)
 def _for(w: Writer, op: ops.For) -> None:
-    dtype, index = op.index.dtype, w.text(op.index)
+    dtype, index, counted = op.index.dtype, w.text(op.index), w.program.producer_loops.get(op, op)
     if not op.stoppable:
-        if w.program.feeder:
-            w.line('_Pragma("unroll 1")  // A feeder has few registers.')
+        if w.program.warp_split:
+            w.line('_Pragma("unroll 1")  // A producer warp has few registers.')
         with w.braces(f"for ({dtype} {index} = {w.text(op.start)}; {index} < {w.text(op.stop)}; ++{index})"):
             _body(w, op)
-    elif _unpolled_steps(op) is not None and (numbers := _constant_range(op)) is not None:
+    elif _unpolled_steps(counted) is not None and (numbers := _constant_range(op)) is not None:
         start, stop, step = (literal(number, dtype) for number in (numbers.start, numbers.stop, numbers.step))
         with w.braces(
             f"for ({dtype} {index} = {start}; {index} {'<>'[numbers.step < 0]} {stop}; {index} += {step})"
         ):
             _body(w, op)
     else:
-        strips, weight = w.names.fresh("strip"), _weight(op)
+        strips, weight = w.names.fresh("strip"), _weight(counted)
         bounds = ", ".join(map(w.text, (op.start, op.stop, op.step)))
         longest = max(1, min(_LONGEST_STRIP, _MOST_STEPS_IN_A_STRIP // weight))
         with w.braces(f"for (pg::Strips<{dtype}> {strips}({bounds}); {strips}.next({longest});)"):

@@ -75,8 +75,6 @@ class Expressions:
     def __init__(self, program: Program, names: Names) -> None:
         self.names = names
         self.scratch_bytes = program.scratch_bytes
-        # A feeder's threads count from their own first.
-        self.first_thread = 0
         # The ops whose results are written out where they are used.
         self.inlined: dict[Value, ops.Op] = {}
         self._choose_inlined(program)
@@ -99,8 +97,6 @@ class Expressions:
                 )
             case ops.Special(result, "dynamic_shared_bytes" as name) if self.scratch_bytes:
                 return f"{special(name, result.dtype)} - {self.scratch_bytes}"
-            case ops.Special(result, "threadIdx.x") if self.first_thread:
-                return f"{result.dtype}(threadIdx.x - {self.first_thread})"
             case ops.Special(result, name):
                 return special(name, result.dtype)
             case ops.Read(_, variable):

@@ -241,3 +241,17 @@ def _group_mma(w: Writer, op: hardware.GroupMma) -> None:
         [*a_inputs, '"l"(b)'],
     )
     w.line(f"{function}(&{w.text(op.accumulator, str(op.first))}, {a}, {_descriptor(w, op.b)});")
+
+
+@prints(hardware.WarpSpecialise)
+def _warp_specialise(w: Writer, op: hardware.WarpSpecialise) -> None:
+    w.line("// The last threads only start the copies, and so can run ahead of those that compute.")
+    with w.braces(f"if (threadIdx.x >= {op.consumer_threads})", "} else {"):
+        w.region(op.producer)
+    with w.braces(""):
+        w.region(op.consumer)
+
+
+@prints(hardware.SetRegisters)
+def _set_registers(w: Writer, op: hardware.SetRegisters) -> None:
+    w.line(f'asm volatile("setmaxnreg.{"inc" if op.grows else "dec"}.sync.aligned.u32 {op.count};");')

@@ -10,8 +10,8 @@ from importlib import resources
 from playground.analysis.shared_memory import spilled_words
 from playground.diagnostics import Source, Span
 from playground.ir import hardware, ops
-from playground.ir.program import Feeder, Program
-from playground.ir.types import UNSIGNED, WARP_SIZE, Dim3
+from playground.ir.program import Program
+from playground.ir.types import UNSIGNED, Dim3
 from playground.ir.values import Value
 
 from . import accesses, control, cooperation, instructions
@@ -23,8 +23,6 @@ from .writer import Writer
 
 # These modules are imported for their handlers.
 _HANDLER_MODULES = (accesses, control, cooperation, instructions)
-# Three warpgroups start with 168 registers a thread.
-_FEEDERS_REGISTERS, _OTHERS_REGISTERS = "dec.sync.aligned.u32 40", "inc.sync.aligned.u32 232"
 
 
 @dataclass(frozen=True)
@@ -55,14 +53,11 @@ def print_cuda(
         f"const __grid_constant__ pg::TensorMap {w.tensor_map(tensor)}" for tensor in program.tensor_maps
     ]
     _declare_arrays(w)
-    if program.feeder and block:
-        _print_both_sides(w, program.feeder, block[0])
-        block = program.launched_block(block)
-    else:
-        w.region(program.body)
+    w.region(program.body)
+    block = block and program.launched_block(block)
     entry = f"{identifier(program.name)}_kernel"
     # Registers can be handed over only if their number at the start is settled.
-    alone = ", 1" * (program.feeder is not None and program.feeder.threads > WARP_SIZE)
+    alone = ", 1" if program.has(hardware.SetRegisters) else ""
     bounds = f"__launch_bounds__({math.prod(block)}{alone}) " if block else ""
     head = [
         f'extern "C" __global__ void {bounds}{entry}(',
@@ -91,19 +86,6 @@ def print_cuda(
     spans = tuple(span for span, line in lines for _ in line.split("\n"))
     user_files = {file: unit.source for unit, file in w.units.items()}
     return CudaSource(_user_code(w) + text, kernel, entry, w.sites, spans, user_files)
-
-
-def _print_both_sides(w: Writer, feeder: Feeder, threads: int) -> None:
-    sides = (
-        (f"if (threadIdx.x >= {threads})", "} else {", feeder.feeding, threads, _FEEDERS_REGISTERS),
-        ("", "}", feeder.computing, 0, _OTHERS_REGISTERS),
-    )
-    w.line("// The last threads only start the copies, and so can run ahead of those that compute.")
-    for opening, closing, w.shown, w.expressions.first_thread, registers in sides:
-        with w.braces(opening, closing):
-            if feeder.threads > WARP_SIZE:
-                w.line(f'asm volatile("setmaxnreg.{registers};");')
-            w.region(w.program.body)
 
 
 def _user_code(w: Writer) -> str:

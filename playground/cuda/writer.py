@@ -63,7 +63,6 @@ class Writer:
         self.functions: dict[str, str] = {}
         # The user's own C++ that it calls, and the namespace that each is given.
         self.units: dict[Unit, str] = {}
-        self.shown = frozenset(program.all_ops)
         self.loops: list[OpenLoop] = []
         # The labels that a `goto` has named, and that are still to be placed.
         self._labels: dict[tuple[ops.Target, str], str] = {}
@@ -74,7 +73,7 @@ class Writer:
     def region(self, region: ops.Region) -> None:
         outer = self._span
         for op in region:
-            if op in self.shown and not (isinstance(op, ops.Pure) and op.result in self.expressions.inlined):
+            if not (isinstance(op, ops.Pure) and op.result in self.expressions.inlined):
                 self._span = op.span
                 HANDLERS[type(op)](self, op)
         self._span = outer

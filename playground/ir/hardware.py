@@ -5,9 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .ops import Pure, ThreadOp
+from .ops import Pure, Region, ThreadOp
 from .types import Shape
 from .values import Access, Value, Variable, View
+
+WARPGROUP_THREADS = 128
 
 
 class Butterfly(ThreadOp):
@@ -194,6 +196,29 @@ class GroupWait(ThreadOp):
 
     pending: int
     registers: tuple[Value, ...]
+
+
+# Warp specialisation
+
+
+class WarpSpecialise(ThreadOp):
+    """Splits the block for the rest of the kernel: its first threads run `consumer`, its last `producer`.
+
+    The two sides run concurrently. Only mbarriers and block barriers order them, and the n-th block barrier
+    of one side pairs with the n-th of the other. The producer changes memory only by TMA.
+    """
+
+    producer_threads: int
+    consumer_threads: int
+    producer: Region
+    consumer: Region
+
+
+class SetRegisters(ThreadOp):
+    """setmaxnreg: each thread of the warpgroup gives registers back, or waits for more, to have `count`."""
+
+    count: int
+    grows: bool
 
 
 ASYNCHRONOUS = (CopyAsync, WaitCopies, InitBarrier, GroupMma)

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 
 from . import ops
-from .hardware import SharedMatrix
+from .hardware import SharedMatrix, WarpSpecialise
 from .program import Program
 from .values import TRUE, Access, Address, Field, Value, Variable, View
 from .walk import regions, result_of
@@ -45,7 +45,7 @@ class _Printer:
             self.lines.append(f"{indent + self.statement(op):<72}  # line {op.span.line}")
             for position, inner in enumerate(regions(op)):
                 if position and inner:
-                    self.lines.append(f"{indent}else:")
+                    self.lines.append(indent + ("consumer:" if isinstance(op, WarpSpecialise) else "else:"))
                 self.region(inner, depth + 1)
 
     def statement(self, op: ops.Op) -> str:
@@ -57,6 +57,8 @@ class _Printer:
                 return f"declare {show(variable)}: {variable.type}"
             case ops.For(target, index, start, stop, step):
                 return f"for {show(target)} {show(index)} in range{show((start, stop, step))}:"
+            case WarpSpecialise(producers, consumers):
+                return f"warp_specialise {consumers} + {producers} threads, producer:"
             case ops.Elementwise(result, name, operands):
                 return f"{show(result)}: {result.type} = {name} {', '.join(map(show, operands))}"
         fields = [getattr(op, f.name) for f in dataclasses.fields(op) if f.name != "result" and not f.kw_only]

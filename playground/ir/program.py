@@ -11,11 +11,11 @@ from playground.diagnostics import Span
 from . import ops
 from .cpp import Twin
 from .dependence import Dependence
-from .hardware import CopyTensor, TensorMap
+from .hardware import CopyTensor, TensorMap, WarpSpecialise
 from .signature import Speculation
 from .types import Buffer, Dim3, DType, Role, ceil_div
 from .values import Value, View
-from .walk import operands, reads, view_of, walk, writes
+from .walk import operands, reads, regions, view_of, walk, writes
 
 Track = Literal["tile", "simt"]
 Slip = Literal["f64 arithmetic", "negative index"]
@@ -36,15 +36,6 @@ class Opaque:
 
 
 @dataclass(frozen=True, eq=False)
-class Feeder:
-    """Threads that a GPU adds to the block to start its copies, and the ops that each side then runs."""
-
-    threads: int
-    feeding: frozenset[ops.Op]
-    computing: frozenset[ops.Op]
-
-
-@dataclass(frozen=True, eq=False)
 class Program:
     name: str
     span: Span
@@ -57,19 +48,40 @@ class Program:
     body: ops.Region
     index_dtype: DType
     opt_outs: tuple[Span, ...] = ()
-    # The block size that lowering chose for a tile kernel.
+    # The block size that lowering chose for a tile kernel, without any producer warps.
     threads: int | None = None
     # Why lowering took a slower path than it might have.
     notes: tuple[str, ...] = ()
     opaque: Opaque | None = None
-    feeder: Feeder | None = None
     # The program is right only for the launches that bear these out.
     speculations: dict[Value, Speculation] = field(default_factory=dict)
     # The results of what its dialect allows, but a trace points out.
     slips: dict[Value | None, Slip] = field(default_factory=dict)
 
+    @cached_property
+    def warp_split(self) -> WarpSpecialise | None:
+        return next((op for op in self.body if isinstance(op, WarpSpecialise)), None)
+
+    @cached_property
+    def producer_loops(self) -> dict[ops.Op, ops.Op]:
+        """For each of the consumer's loops that an interrupt may end, the producer's copy of it.
+
+        The two sides look for an interrupt at a block barrier, so they must do it in the same iterations.
+        """
+        sides = [
+            [
+                op
+                for op in walk(side)
+                if isinstance(op, ops.Loop) or (isinstance(op, ops.For) and op.stoppable)
+            ]
+            for side in (regions(self.warp_split) if self.warp_split else ([], []))
+        ]
+        return dict(zip(sides[1], sides[0], strict=True))
+
     def launched_block(self, block: Dim3) -> Dim3:
-        return (block[0] + self.feeder.threads, 1, 1) if self.feeder else block
+        """The block with its producer warps."""
+        split = self.warp_split
+        return (split.consumer_threads + split.producer_threads, 1, 1) if split else block
 
     @cached_property
     def all_ops(self) -> tuple[ops.Op, ...]:

@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
-from . import ops
+from . import hardware, ops
 from .arrays import access_shape
 from .elementwise import TABLE
-from .hardware import AwaitAtExit, GroupFence, GroupMma, GroupWait
 from .program import Program
-from .types import boolean, is_power_of_two
+from .types import WARP_SIZE, boolean, is_power_of_two
 from .values import Value, Variable
-from .walk import operands, regions, result_of, writes
+from .walk import operands, regions, result_of, view_of, walk, writes
 
-_USING_VARIABLES = (GroupFence, GroupMma, GroupWait, AwaitAtExit)
+_USING_VARIABLES = (hardware.GroupFence, hardware.GroupMma, hardware.GroupWait, hardware.AwaitAtExit)
+_FOR_CONSUMERS_ONLY = (
+    hardware.CopyAsync,
+    hardware.InitBarrier,
+    hardware.LoadMatrices,
+    hardware.ProxyFence,
+    hardware.WarpMma,
+    hardware.GroupMma,
+)
+_BLOCK_REGISTERS = 65536
 
 
 class MalformedProgramError(AssertionError):
@@ -22,6 +30,13 @@ def verify(program: Program) -> Program:
     visible = {*operands(tuple(program.parameters.values())), *program.declared}
     _Verifier(program).region(program.body, visible, {})
     return program
+
+
+def _joins_sides(op: ops.Op) -> bool:
+    """A loop that can be interrupted counts, since the whole block votes on whether to stop."""
+    if isinstance(op, ops.For):
+        return op.stoppable
+    return isinstance(op, ops.Barrier | ops.BarrierVote | ops.Loop)
 
 
 class _Verifier:
@@ -55,6 +70,8 @@ class _Verifier:
                     isinstance(op, ops.Break) or not isinstance(owner, ops.Block), op, "only loops repeat"
                 )
             self.types(op)
+            if isinstance(op, hardware.WarpSpecialise):
+                self.sides(op)
             if (result := result_of(op)) is not None:
                 added.append(self.define(op, result, visible))
             inner = {op.target: op} if isinstance(op, ops.For | ops.Loop | ops.Block) else {}
@@ -71,6 +88,31 @@ class _Verifier:
         self.defined.add(value)
         visible.add(value)
         return value
+
+    def sides(self, op: hardware.WarpSpecialise) -> None:
+        self.require(op is self.program.body[-1], op, "the block is split once, for the rest of the kernel")
+        self.require(op.consumer_threads == self.program.threads, op, "the consumers are the tiles' threads")
+        whole = op.consumer_threads % hardware.WARPGROUP_THREADS == op.producer_threads % WARP_SIZE == 0
+        self.require(whole, op, "the consumers are whole warpgroups, and the producers whole warps")
+        for inner in walk(op.producer):
+            view = view_of(inner)
+            only_reads = not view or (
+                view.space == "global" and self.program.written.isdisjoint(view.buffers)
+            )
+            is_allowed = only_reads and not isinstance(inner, _FOR_CONSUMERS_ONLY)
+            self.require(is_allowed, inner, "a producer only reads inputs and starts TMA copies")
+        in_common = [[type(inner) for inner in walk(side) if _joins_sides(inner)] for side in regions(op)]
+        self.require(in_common[0] == in_common[1], op, "both sides have the same block barriers and loops")
+        counts = [
+            (threads, inner.count)
+            for threads, side in zip((op.producer_threads, op.consumer_threads), regions(op), strict=True)
+            for inner in side
+            if isinstance(inner, hardware.SetRegisters)
+        ]
+        if counts:
+            by_groups = len(counts) == 2 and op.producer_threads % hardware.WARPGROUP_THREADS == 0
+            fits = sum(threads * count for threads, count in counts) <= _BLOCK_REGISTERS
+            self.require(by_groups and fits, op, "whole warpgroups share out the registers that there are")
 
     def types(self, op: ops.Op) -> None:
         match op:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from playground.diagnostics import Span
 
 from . import ops
-from .hardware import TensorMap
+from .hardware import TensorMap, WarpSpecialise
 from .values import Access, Field, Value, View
 
 _Node = TypeVar("_Node")
@@ -26,6 +26,8 @@ def _operand_fields(kind: Any) -> tuple[str, ...]:
 def regions(op: ops.Op) -> tuple[ops.Region, ...]:
     if isinstance(op, ops.If):
         return op.then, op.otherwise
+    if isinstance(op, WarpSpecialise):
+        return op.producer, op.consumer
     return (op.body,) if isinstance(op, (ops.For, ops.Loop, ops.Block)) else ()
 
 

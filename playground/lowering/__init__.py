@@ -7,7 +7,7 @@ The passes, in order:
     layouts                    which thread holds which element
     distribute                 one thread's ops, with pipelines.engines and products.multiply
     allocation, barriers       the shared buffers' places, and the barriers between their uses
-    pipelines.feeding          a warp of its own for the copy engine
+    specialisation             producer warps that start the TMA copies
 
 A SIMT kernel's pipelines, barriers and fragments are lowered by `simt`.
 """
@@ -26,11 +26,11 @@ from .allocation import allocate
 from .barriers import insert_barriers
 from .distribute import distribute
 from .layouts import Layouts, assign_layouts
-from .pipelines.feeding import add_feeder
 from .pipelines.finding import find_staging, settle
 from .pipelines.staging import Staging
 from .products.choice import Products, plan_products
 from .sizing import block_threads, largest_tile, too_large
+from .specialisation import specialise_warps
 
 # The stages that each engine is given, if they fit.
 _DEEPEST = {"tma": 4, "cp.async": 3, "registers": 1}
@@ -62,7 +62,7 @@ def lower(
         remove_dead_code(lowered.body)
         lowered = allocate(lowered)
         insert_barriers(lowered.body, owners)
-        lowered = add_feeder(lowered, owners, target)
+        lowered = specialise_warps(lowered, owners, target)
         # A second block on each multiprocessor hides more latency than a fourth stage does.
         if lowered.scratch_bytes <= target.shared_bytes // 2 - 512 and (depth >= 3 or not fitting):
             return verify(lowered)

@@ -87,12 +87,13 @@ class Asynchrony:
     def blocks_of(self, active: Array) -> Array:
         return np.broadcast_to(active.any(axis=1), self.chunk.blocks)
 
+    def pass_barrier(self, active: Array) -> None:
+        np.copyto(self.ordered_until, self.tick(), where=active)
+        np.copyto(self.fenced_until, self.fenced_at, where=self.blocks_of(active))
+
     def before(self, step: object, active: Array) -> None:
         """Sees each of the threads' own steps."""
-        if isinstance(step, ops.Barrier):
-            np.copyto(self.ordered_until, self.tick(), where=active)
-            np.copyto(self.fenced_until, self.fenced_at, where=self.blocks_of(active))
-        elif isinstance(step, ops.Read | ops.Assign | ops.Declare):
+        if isinstance(step, ops.Read | ops.Assign | ops.Declare):
             busy = [work for work in self.products.running if step.variable in work.registers]
             overlap = any((work.blocks & self.blocks_of(active)).any() for work in busy)
             self.require(not overlap, step, "an accumulator is used while wgmma is still writing it")

@@ -18,6 +18,7 @@ from playground.ir.types import WARP_SIZE, Array, Shape
 from . import explain, unanimity
 from .lanes import ALL, element_at, first_true, simplified
 from .machine import Machine, handles
+from .specialisation import meet_other_side
 
 _FULL_MASK = np.full((1, 1), 0xFFFFFFFF, np.uint32)
 
@@ -105,6 +106,8 @@ def converging(*kinds: type) -> Callable[[Callable[[Machine, Any], None]], objec
         def arrive(m: Machine, op: ops.Op) -> bool:
             if m.position in m.parked:
                 m.active = simplified(m.active | m.parked.pop(m.position))
+            if m.is_split and group_of(op) == "block":
+                return meet_other_side(m, op, handler)
             if isinstance(op, ops.GridBarrier):
                 _end_skippers(m, op)
             if m.active is not ALL and (waiting := _kept_waiting(m, op)).any():
@@ -128,14 +131,18 @@ def converging(*kinds: type) -> Callable[[Callable[[Machine, Any], None]], objec
     return register
 
 
-@converging(ops.Barrier)
-def _barrier(m: Machine, op: ops.Barrier) -> None:
+def _pass_barrier(m: Machine, op: ops.Op) -> None:
     m.simulation.ordering.pass_block_barrier(m.active, m.live)
+    if m.asynchrony is not None:
+        m.asynchrony.pass_barrier(m.active)
+
+
+converging(ops.Barrier)(_pass_barrier)
 
 
 @converging(ops.BarrierVote)
 def _barrier_vote(m: Machine, op: ops.BarrierVote) -> None:
-    m.simulation.ordering.pass_block_barrier(m.active, m.live)
+    _pass_barrier(m, op)
     counted = m.active & (~m[op.predicate] if op.mode == "and" else m[op.predicate])
     count = m.chunk.across(counted).sum(axis=1, keepdims=True)
     m[op.result] = {"count": count, "and": count == 0, "or": count != 0}[op.mode].astype(np.int32)

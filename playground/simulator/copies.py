@@ -15,6 +15,7 @@ from .asynchrony import CHUNK_BYTES, Asynchrony, Work
 from .lanes import both, expand, simplified
 from .machine import Machine, handles
 from .memory import Touch
+from .specialisation import wait_for_other_side, wake_other_side
 
 _EXPECTED, _MISSING, _BYTES, _PHASES, _FIRST_ARRIVAL, _LAST_PHASE_BEGAN = range(6)
 
@@ -22,6 +23,11 @@ _EXPECTED, _MISSING, _BYTES, _PHASES, _FIRST_ARRIVAL, _LAST_PHASE_BEGAN = range(
 def watcher(m: Machine) -> Asynchrony:
     assert m.asynchrony is not None
     return m.asynchrony
+
+
+def consumer_threads(m: Machine) -> int:
+    """All of a block's threads but its producer warps, which come last."""
+    return m.simulation.program.threads or m.chunk.block_threads
 
 
 def swizzled(addresses: Array, swizzle_bytes: int) -> Array:
@@ -130,7 +136,7 @@ def _end_phases(watch: Asynchrony, block: Array, slot: Array) -> None:
 
 
 @handles(hardware.Arrive)
-def _arrive(m: Machine, op: hardware.Arrive) -> None:
+def _arrive(m: Machine, op: hardware.Arrive) -> bool:
     watch, (block, _, slot) = watcher(m), _mbarriers(m, op, op.barrier)
     state = watch.mbarriers
     first = state[_MISSING, block, slot] == state[_EXPECTED, block, slot]
@@ -143,24 +149,29 @@ def _arrive(m: Machine, op: hardware.Arrive) -> None:
         state[_MISSING, block, slot] >= 0, op, "an mbarrier gets more arrivals than its phase expects"
     )
     _end_phases(watch, block, slot)
+    return wake_other_side(m)
 
 
 @handles(hardware.WaitBarrier)
-def _wait_barrier(m: Machine, op: hardware.WaitBarrier) -> None:
+def _wait_barrier(m: Machine, op: hardware.WaitBarrier) -> bool:
     watch, (block, thread, slot) = watcher(m), _mbarriers(m, op, op.barrier)
     state, parity = watch.mbarriers, np.broadcast_to(m[op.parity], m.chunk.shape)[block, thread]
     awaited = np.full(m.chunk.blocks, -1)
     unfinished = state[_PHASES, block, slot] % 2 == parity
     awaited[block[unfinished]] = slot[unfinished]
     watch.tensor_copies.finish(partial(_reports_to, awaited))
-    watch.require(state[_PHASES, block, slot] % 2 != parity, op, "a wait on an mbarrier would never end")
-    by_all_warps = state[_EXPECTED, block, slot] == ceil_div(m.chunk.block_threads, WARP_SIZE)
+    ended = state[_PHASES, block, slot] % 2 != parity
+    if not ended.all() and wait_for_other_side(m):
+        return True
+    watch.require(ended, op, "a wait on an mbarrier would never end")
+    by_all_warps = state[_EXPECTED, block, slot] == ceil_div(consumer_threads(m), WARP_SIZE)
     at = block[by_all_warps], thread[by_all_warps]
     watch.ordered_until[at] = np.maximum(
         watch.ordered_until[at], state[_LAST_PHASE_BEGAN, block, slot][by_all_warps]
     )
     if m.simulation.program.track == "simt":
         m.simulation.ordering.order_until(watch.ordered_until.min(axis=1))
+    return False
 
 
 @handles(hardware.AwaitAtExit)

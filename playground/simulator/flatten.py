@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from playground.ir import ops
+from playground.ir import hardware, ops
 from playground.ir.program import Program
 from playground.ir.values import Value, Variable
 from playground.ir.walk import reads, view_of, walk
@@ -62,7 +62,15 @@ class Repeat:
     loop: LoopInfo
 
 
-Step = ops.Op | Branch | Jump | Enter | Test | Repeat
+@dataclass(eq=False)
+class Fork:
+    """The producer warps carry on, and the consumer warps start from another place."""
+
+    op: hardware.WarpSpecialise
+    consumer: Place
+
+
+Step = ops.Op | Branch | Jump | Fork | Enter | Test | Repeat
 
 
 class Code:
@@ -89,6 +97,11 @@ class Code:
                     self._exits[target] = end, end
                     self._region(body)
                     self._mark(end)
+                case hardware.WarpSpecialise():
+                    self.steps.append(fork := Fork(op, Place()))
+                    self._region([*op.producer, ops.Return(span=op.span)])
+                    self._mark(fork.consumer)
+                    self._region(op.consumer)
                 case ops.Break(target) | ops.Continue(target):
                     self.steps.append(Jump(self._exits[target][isinstance(op, ops.Continue)]))
                 case _:

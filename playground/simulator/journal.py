@@ -15,7 +15,7 @@ from playground.ir.types import Array, Buffer
 from playground.ir.values import Value
 from playground.ir.walk import result_of
 
-from .flatten import Branch, Enter, Jump, Repeat, Step, Test
+from .flatten import Branch, Enter, Fork, Jump, Repeat, Step, Test
 from .history import joins_block
 from .lanes import expand
 from .machine import Machine, StopLaunchError
@@ -25,7 +25,7 @@ from .recorder import Recorder, Site, is_users_own, kind_of
 _MOST_BYTES = 32 << 20
 _MOST_VISITS = 20_000
 # These only carry values to where paths meet, so they belong to no line of their own.
-_BOOKKEEPING = (ops.Declare, ops.Assign, ops.Read, Enter, Jump, Repeat)
+_BOOKKEEPING = (ops.Declare, ops.Assign, ops.Read, Enter, Fork, Jump, Repeat)
 
 
 @dataclass(frozen=True)

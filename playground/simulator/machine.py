@@ -89,6 +89,20 @@ class Turns:
     last_release: ops.Op | None = None
 
 
+@dataclass
+class Side:
+    """The producer or the consumer warps of a specialised block, while the others run."""
+
+    position: int
+    active: Array
+    is_producer: bool
+    ready: dict[int, Array] = field(default_factory=dict)
+    # It waits at an mbarrier, and nothing has happened since that could end the wait.
+    is_blocked: bool = False
+    # The block barrier that it has come to. Its position is already the step after that.
+    at_barrier: ops.Op | None = None
+
+
 class Machine:
     def __init__(self, simulation: Simulation, chunk: Chunk, memories: dict[Buffer, Memory]) -> None:
         self.simulation = simulation
@@ -103,6 +117,9 @@ class Machine:
         # Threads that can run, and threads that wait for others, by their position.
         self.ready: dict[int, Array] = {}
         self.parked: dict[int, Array] = {}
+        # Whether the block has been split into producer and consumer, and the side that is not running.
+        self.is_split = False
+        self.other_side: Side | None = None
         # Once a loop has let others overtake it, threads may be in different turns of the same code.
         self.out_of_step = False
         # Whether any thread has got anywhere since the parked ones were last tried, and if not, that.
@@ -159,9 +176,24 @@ class Machine:
         if self.ready:
             self.position = min(self.ready)
             self.active = self.ready.pop(self.position)
+        elif (other := self.other_side) is not None:
+            if other.at_barrier and self.asynchrony:
+                problem = "only one side of a specialised block comes to this barrier"
+                self.asynchrony.require(False, other.at_barrier, problem)
+            self.change_sides()
+            self.other_side = None
         else:
             self.finished = True
         return True
+
+    def change_sides(self) -> Side:
+        """Resumes the other side of a specialised block, and returns the one that was running."""
+        other = self.other_side
+        assert other is not None
+        self.other_side = Side(self.position, self.active, not other.is_producer, self.ready)
+        self.active, self.ready = other.active, other.ready
+        self.go(other.position)
+        return self.other_side
 
     def split(self, stay: Array, others_to: int) -> bool:
         """The active threads outside `stay` jump, and the rest go on."""

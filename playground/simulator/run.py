@@ -107,8 +107,8 @@ def simulate(
     """Runs a launch in place, or only the ascending runs of `blocks`. With a recorder, it goes on past a
     divergent barrier."""
     twins.require_twins(program)
-    if program.stage == "tile":
-        geometry = replace(geometry, block=(1, 1, 1))
+    block = (1, 1, 1) if program.stage == "tile" else program.launched_block(geometry.block)
+    geometry = replace(geometry, block=block)
     return _Launch(program, geometry, arrays, scalars, recorder, limits, progress).run(blocks)
 
 

@@ -18,7 +18,7 @@ from .accesses import observe
 from .arithmetic import whole
 from .asynchrony import CHUNK_BYTES, Work
 from .cooperation import converging
-from .copies import byte_address, runs, swizzled, watcher
+from .copies import byte_address, consumer_threads, runs, swizzled, watcher
 from .machine import Machine, handles
 
 _GROUP_THREADS = 128
@@ -146,14 +146,15 @@ def _described(m: Machine, matrix: hardware.SharedMatrix, length: int) -> Array:
         offsets = panel * matrix.leading_bytes + within + k // 8 * matrix.stride_bytes + k % 8 * width
     else:
         offsets = along // 8 * matrix.stride_bytes + along % 8 * width + 2 * k
-    starts = byte_address(m, matrix.start)[:, ::_GROUP_THREADS, None, None] + matrix.further_bytes
+    leaders = byte_address(m, matrix.start)[:, : consumer_threads(m) : _GROUP_THREADS]
+    starts = leaders[..., None, None] + matrix.further_bytes
     block_starts = m.chunk.block[..., None, None] * watcher(m).block_chunks * CHUNK_BYTES
     return np.asarray(swizzled(starts + offsets, width) + block_starts)
 
 
 @handles(hardware.GroupMma)
 def _group_mma(m: Machine, op: hardware.GroupMma) -> None:
-    watch, blocks = watcher(m), watcher(m).blocks_of(m.active)
+    watch, blocks, threads = watcher(m), watcher(m).blocks_of(m.active), consumer_threads(m)
     memory = m.memories[op.b.start.view.buffers[0]]
     registers = (op.accumulator, op.a) if isinstance(op.a, Value) else (op.accumulator,)
     watch.require(
@@ -161,20 +162,19 @@ def _group_mma(m: Machine, op: hardware.GroupMma) -> None:
     )
     described = [_described(m, op.b, op.columns)]
     if isinstance(op.a, Value):
-        halves = np.ascontiguousarray(_by_warp(m, op.a)[..., op.a_first : op.a_first + 4]).view(
-            memory.data.dtype
-        )
+        words = np.broadcast_to(m[op.a], m.chunk.shape + op.a.shape)[:, :threads, op.a_first : op.a_first + 4]
+        halves = np.ascontiguousarray(words).reshape(-1, WARP_SIZE, 4).view(memory.data.dtype)
         left = _assembled(halves, _left_fragment(8, 2), np.float32).reshape(m.chunk.blocks, -1, 64, 16)
     else:
         described.append(_described(m, op.a, 64))
         left = memory.data.take(described[1] // 2, mode="clip").astype(np.float32)
     right = memory.data.take(described[0] // 2, mode="clip").astype(np.float32)
     product = (left @ right.swapaxes(-1, -2)).reshape(-1, 16, op.columns)
-    added = product[(..., *_accumulator_fragment(op.columns // 2))].reshape(*m.chunk.shape, -1)
+    added = product[(..., *_accumulator_fragment(op.columns // 2))].reshape(m.chunk.blocks, threads, -1)
     updated = np.broadcast_to(m[op.accumulator], m.chunk.shape + op.accumulator.shape).copy()
-    own = updated[..., op.first : op.first + op.columns // 2]
-    own[...] = own + added if op.accumulate else added
-    m.assign(op.accumulator, updated)
+    own = updated[:, :threads, op.first : op.first + op.columns // 2]
+    own[blocks] = (own + added if op.accumulate else added)[blocks]
+    m.values[op.accumulator] = updated
 
     read = np.zeros(watch.being_read.size, bool)
     for addresses in described:

@@ -74,7 +74,8 @@ class Recording:
         self, build: Build, geometry: Geometry, inputs: Inputs, limits: Limits, budget: float
     ) -> None:
         """Traces the whole launch if its work is within the `budget`, and else a sample of its blocks."""
-        self.build, self.geometry, self.inputs = build, geometry, inputs
+        self.build, self.inputs = build, inputs
+        self.geometry = replace(geometry, block=build.traced.launched_block(geometry.block))
         self._limits, self._budget = limits, budget
         self._journals: dict[tuple[int, Program], Journal] = {}
         self._builds = {build.target: build}

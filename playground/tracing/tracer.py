@@ -84,7 +84,7 @@ def summarise(recording: Recording) -> Trace:
         source.name,
         source.track,
         geometry.grid,
-        geometry.block,
+        recording.build.block or geometry.block,
         _traced_arrays(recording),
         tuple(accesses),
         list(recording.outcome.findings),

@@ -79,8 +79,8 @@ def resources(compiled: Compiled, dynamic_bytes: int = 0) -> str:
         f"{byte_size(compiled.spill_bytes)} spilled" if compiled.spill_bytes else "no spills",
         f"{byte_size(shared_bytes)} of shared memory a block" if shared_bytes else "no shared memory",
     ]
-    if feeder := build.lowered.feeder:
-        facts.append(f"{count_of(feeder.threads, 'more thread')} a block to start its copies")
+    if split := build.lowered.warp_split:
+        facts.append(f"{count_of(split.producer_threads, 'more thread')} a block to start its copies")
     if build.block and compiled.compiler != "tileir":
         threads = math.prod(build.lowered.launched_block(build.block))
         if found := occupancy(build.target, threads, compiled.registers, shared_bytes):

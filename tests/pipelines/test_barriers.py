@@ -1,15 +1,12 @@
 """An arrive-and-wait barrier orders what comes before the arrival, and nothing else."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
+from deletions import races, without
 
 import playground as pg
 from needs import needs_nvrtc
 from playground.ir import hardware, ops
-from playground.ir.walk import regions
-from playground.tracing import tracer
 from support import TARGETS, distinct, unsafe_simt
 
 from .kernels import COPY, simt
@@ -66,17 +63,6 @@ def test_the_simulator_finds_what_the_barrier_leaves_unordered(sim, body):
     assert pg.RaceError in map(type, findings)
 
 
-def without(region, doomed):
-    kept = []
-    for op in region:
-        inner = [without(nested, doomed) for nested in regions(op)]
-        if isinstance(op, ops.If):
-            kept.append(replace(op, then=inner[0], otherwise=inner[1]))
-        elif not doomed(op):
-            kept.append(replace(op, body=inner[0]) if inner else op)
-    return kept
-
-
 @pytest.mark.parametrize(
     ("arch", "doomed"),
     [
@@ -92,6 +78,4 @@ def without(region, doomed):
 def test_the_simulator_misses_no_wait_that_is_taken_out_of_a_pipeline(sim, arch, doomed):
     x = distinct(4096)
     plan, _ = simt(COPY)[1, 64].options(arch=arch)._checked_plan((np.zeros_like(x), x, 512, 2), {})
-    lowered = replace(plan.build.lowered, body=without(plan.build.lowered.body, doomed))
-    findings = tracer.trace(replace(plan, build=replace(plan.build, lowered=lowered))).findings
-    assert pg.RaceError in map(type, findings)
+    assert races(plan, without(plan.build.lowered.body, doomed))

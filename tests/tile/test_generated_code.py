@@ -1,54 +1,16 @@
 """The compiler's own output: every barrier, wait and fence in it is needed, and ptxas is content."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 import pytest
+from deletions import undetected_deletions
 
 import playground as pg
 from benchmarks import tile_kernels
 from needs import needs_nvrtc
-from playground.ir import hardware, ops
-from playground.ir.walk import walk
-from playground.tracing import tracer
+from playground.ir import hardware
 from support import run, run_lowered, tile
-
-SYNCHRONISATION = (
-    ops.Barrier,
-    hardware.CommitCopies,
-    hardware.WaitCopies,
-    hardware.Arrive,
-    hardware.WaitBarrier,
-    hardware.ProxyFence,
-    hardware.GroupFence,
-    hardware.GroupCommit,
-    hardware.GroupWait,
-)
-
-
-def without(region, victim):
-    def rebuilt(op):
-        names = [name for name, field in vars(op).items() if isinstance(field, list)]
-        return replace(op, **{name: without(getattr(op, name), victim) for name in names}) if names else op
-
-    return [rebuilt(op) for op in region if op is not victim]
-
-
-def undetected_deletions(kernel, *args):
-    """The kinds of op that the lowered code has, and those that can go without the simulator noticing."""
-    plan, _ = kernel._plan(args, {})
-    assert tracer.trace(plan).findings == []
-    lowered = plan.build.lowered
-    victims = [op for op in walk(lowered.body) if isinstance(op, SYNCHRONISATION)]
-    survivors = []
-    for victim in victims:
-        build = replace(plan.build, lowered=replace(lowered, body=without(lowered.body, victim)))
-        if not any(
-            isinstance(found, pg.RaceError) for found in tracer.trace(replace(plan, build=build)).findings
-        ):
-            survivors.append(victim)
-    return {type(op).__name__ for op in victims}, survivors
 
 
 def halves(*shape):
@@ -71,15 +33,6 @@ def test_deleting_any_synchronisation_from_the_matmul_is_detected(arch, kinds, s
     )
     assert found == set(kinds.split())
     assert survivors == []
-
-
-def test_deleting_any_synchronisation_from_attention_is_detected(sim):
-    pieces = pg.partition(np.zeros((2, 128, 32), "f4"), (1, 128, 32)).map(blocks=1)
-    q, k = halves(2, 128, 32), halves(2, 160, 32)
-    _, survivors = undetected_deletions(tile_kernels.attention, pieces, q, k, k, False, 32)
-    # The barrier before each query tile also does the work of the opening barrier, and of the first
-    # wait for a free stage. The wait before it is for a piece whose loop took no step.
-    assert [type(op).__name__ for op in survivors] == ["Barrier", "WaitCopies", "WaitBarrier"]
 
 
 def test_deleting_a_barrier_from_a_reduction_or_a_transpose_is_detected(sim):

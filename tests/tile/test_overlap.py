@@ -1,4 +1,4 @@
-"""On sm_90, products run on into the next step and a feeder starts the copies. Neither changes a result."""
+"""On sm_90, products run on into the next step and a producer starts the copies. Neither changes a result."""
 
 import numpy as np
 import pytest
@@ -66,7 +66,7 @@ def test_a_product_may_end_in_the_next_step(name, stages, warps, backend):
 
 
 @pytest.mark.parametrize(
-    ("rows", "before", "steps", "has_feeder"),
+    ("rows", "before", "steps", "has_producer"),
     [
         (64, "", "n[bid(0)]", True),
         (256, "if bid(0) == 1: c.store(acc); return", "5 if bid(0) == 0 else 2", True),
@@ -74,11 +74,11 @@ def test_a_product_may_end_in_the_next_step(name, stages, warps, backend):
         (128, "", "sum(where(arange(256) == bid(0), load(n, 0, 256), 0)).item()", False),
     ],
 )
-def test_the_feeder_follows_the_kernels_control_flow(rows, before, steps, has_feeder, backend):
+def test_the_producer_follows_the_kernels_control_flow(rows, before, steps, has_producer, backend):
     c, a, b, compiled = launched(rows, steps, before, dtype="f2")
     wanted = np.arange(320) < 64 * np.array([5, 0, 2]).repeat(rows)[:, None]
     np.testing.assert_array_equal(c, a * wanted @ b)
-    assert ("only start the copies" in compiled.cuda) == has_feeder
+    assert ("only start the copies" in compiled.cuda) == has_producer
 
 
 @needs_nvrtc
@@ -94,7 +94,7 @@ def test_a_kernel_that_hands_registers_over_starts_with_all_of_them(rows, stages
     assert compiled.registers == 168
 
 
-def test_a_feeder_never_takes_the_place_of_a_second_block(sim):
+def test_a_producer_never_takes_the_place_of_a_second_block(sim):
     *_, compiled = launched(128, step="acc += x @ y; seen += acc", stages=3, warps=8)
     assert "copy_tensor" in compiled.cuda_kernel
     assert "only start the copies" not in compiled.cuda_kernel
@@ -117,7 +117,7 @@ def test_no_product_runs_on_past_one_in_a_branch(sim):
     assert "serialized" not in kernel.compile(pg.partition(a.copy(), (64, 64)), a, 1)._build.binary.log
 
 
-def test_a_fault_names_its_block_although_the_feeder_widens_it(backend):
+def test_a_fault_names_its_block_although_the_producer_widens_it(backend):
     kernel = tile(LOOP.format(before="", steps="n[bid(0)]", step="acc = mma(x, y, acc)")).options(
         arch="sm_90"
     )

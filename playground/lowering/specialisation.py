@@ -1,0 +1,134 @@
+"""Warp specialisation: moves a kernel's TMA copies to producer warps that are added to the block.
+
+A thread that starts copies between two matmuls holds up its whole warpgroup. So the body is split in two:
+
+    for piece in pieces:                producer                    consumer
+        for k in steps:                 for piece in pieces:        for piece in pieces:
+            if elected:                     for k in steps:             for k in steps:
+                wait(empty); copy               wait(empty); copy           wait(full); mma
+            wait(full); mma                                                 arrive(empty)
+            arrive(empty)                                               store
+        store
+
+Both sides keep every loop and block barrier, and each computes for itself the values that it needs. The
+producer starts a copy as soon as its stage is empty, so it fetches the next piece while this one is stored.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from playground.ir import hardware, ops
+from playground.ir.builder import Builder
+from playground.ir.hardware import WARPGROUP_THREADS
+from playground.ir.program import Program
+from playground.ir.targets import Target
+from playground.ir.types import WARP_SIZE
+from playground.ir.values import Value
+from playground.ir.walk import result_of, substitute, walk
+
+from .registers import Owners
+
+_CONTROL = (ops.For, ops.Loop, ops.Barrier, *ops.JUMPS)
+# Running one of these on both sides changes nothing.
+_REPEATABLE = (ops.Pure, ops.Declare, ops.Assign, ops.Shuffle, hardware.Butterfly, hardware.Elect)
+# Limits on the registers in a thread's variables. Under the first, two blocks of two warpgroups fit a
+# multiprocessor. Under the second, their producer warps fit too.
+_ROOM_FOR_TWO_BLOCKS, _ROOM_FOR_PRODUCERS = 120, 72
+# Three warpgroups start with 168 registers a thread, and then share them out like this.
+_PRODUCER_REGISTERS, _CONSUMER_REGISTERS = 40, 232
+
+
+def specialise_warps(program: Program, owners: Owners, target: Target) -> Program:
+    """Unchanged if a producer would not pay, or could not follow the control flow without the tiles."""
+    fetching: ops.Region = [
+        op
+        for op in program.all_ops
+        if isinstance(op, ops.If)
+        and (op, None) in owners
+        and any(isinstance(inner, hardware.CopyTensor) for inner in walk([op]))
+    ]
+    if not fetching or not (threads := _producer_threads(program, target)):
+        return program
+    fetches = set(walk(fetching))
+    control = (op for op in program.all_ops if isinstance(op, _CONTROL))
+    producing = set(program.dependence.deciding([*fetches, *control]))
+    if not all(_can_be_repeated(op, program) for op in producing - fetches):
+        return program
+    effects = [op for op in program.all_ops if op not in fetches and not isinstance(op, _REPEATABLE)]
+    consuming = set(program.dependence.deciding(op for op in effects if not isinstance(op, ops.If)))
+
+    assert program.threads is not None
+    producer = _Producer(program, program.threads).copied(_only(program.body, producing))
+    consumer = _only(program.body, consuming)
+    if threads == WARPGROUP_THREADS:
+        producer.insert(0, hardware.SetRegisters(_PRODUCER_REGISTERS, False, span=program.span))
+        consumer.insert(0, hardware.SetRegisters(_CONSUMER_REGISTERS, True, span=program.span))
+    split = hardware.WarpSpecialise(threads, program.threads, producer, consumer, span=program.span)
+    return replace(program, body=[split])
+
+
+def _producer_threads(program: Program, target: Target) -> int:
+    """Zero where a second block, which hides the copies as well, would no longer fit."""
+    if program.threads not in (WARPGROUP_THREADS, 2 * WARPGROUP_THREADS):
+        return 0
+    shapes = [op.variable.shape for op in program.all_ops if isinstance(op, ops.Declare)]
+    held, is_one_group = sum(shape[0] for shape in shapes if shape), program.threads == WARPGROUP_THREADS
+    if 2 * program.scratch_bytes < target.shared_bytes and (is_one_group or held <= _ROOM_FOR_TWO_BLOCKS):
+        return WARP_SIZE if held <= _ROOM_FOR_PRODUCERS else 0
+    # Only a whole warpgroup can hand its registers to the others.
+    return WARP_SIZE if is_one_group else WARPGROUP_THREADS
+
+
+def _can_be_repeated(op: ops.Op, program: Program) -> bool:
+    if isinstance(op, ops.Load):
+        buffers = op.access.view.buffers
+        return all(buffer.space == "global" and buffer not in program.written for buffer in buffers)
+    return isinstance(op, (*_REPEATABLE, *_CONTROL, ops.If, ops.Block))
+
+
+def _only(region: ops.Region, kept: set[ops.Op]) -> ops.Region:
+    def pruned(op: ops.Op) -> ops.Op:
+        match op:
+            case ops.If(_, then, otherwise):
+                return replace(op, then=_only(then, kept), otherwise=_only(otherwise, kept))
+            case ops.For() | ops.Loop() | ops.Block():
+                return replace(op, body=_only(op.body, kept))
+        return op
+
+    return [pruned(op) for op in region if op in kept]
+
+
+class _Producer:
+    """Copies ops, with values, variables and jump targets of their own."""
+
+    def __init__(self, program: Program, first_thread: int) -> None:
+        self.b, self.first_thread = Builder(program.span, "thread", program.index_dtype), first_thread
+        self.values: dict[Value, Value] = {}
+        self.targets: dict[ops.Target, ops.Target] = {}
+
+    def copied(self, region: ops.Region) -> ops.Region:
+        with self.b.inside([]) as copies:
+            for op in region:
+                copies.append(copy := self._copy(op))
+                if isinstance(op, ops.Special) and op.name == "threadIdx.x":
+                    # The producer's first warp takes over what the block's first warp did.
+                    own = self.values[op.result] = self.b.apply("sub", result_of(copy), self.first_thread)
+                    own.name = "producer_thread"
+        return copies
+
+    def _copy(self, op: ops.Op) -> ops.Op:
+        changes: dict[str, object] = {}
+        if (defined := op.variable if isinstance(op, ops.Declare) else result_of(op)) is not None:
+            self.values[defined] = type(defined)(defined.type, defined.name)
+        for name, field in vars(op).items():
+            if isinstance(field, ops.Target):
+                changes[name] = self.targets.setdefault(field, ops.Target())
+            elif isinstance(field, list):
+                changes[name] = self.copied(field)
+            elif isinstance(field, hardware.TensorMap):
+                # The host encodes each map at every launch, so there must be no second one.
+                changes[name] = field
+            elif defined is not None and field is defined:
+                changes[name] = self.values[defined]
+        return replace(substitute(op, lambda value: self.values.get(value, value)), **changes)
