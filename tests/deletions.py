@@ -13,9 +13,9 @@ SYNCHRONISATION = (
     hardware.Arrive,
     hardware.WaitBarrier,
     hardware.ProxyFence,
-    hardware.GroupFence,
-    hardware.GroupCommit,
-    hardware.GroupWait,
+    hardware.WgmmaFence,
+    hardware.WgmmaCommit,
+    hardware.WgmmaWait,
 )
 
 

@@ -93,8 +93,8 @@ def _load_matrices(w: Writer, op: hardware.LoadMatrices) -> None:
     )
 
 
-@prints(hardware.WarpMma)
-def _warp_mma(w: Writer, op: hardware.WarpMma) -> None:
+@prints(hardware.MmaSync)
+def _mma_sync(w: Writer, op: hardware.MmaSync) -> None:
     batches, down, across = op.tiles
     a_words, b_words = op.a.shape[0] // (batches * down), op.b.shape[0] // (batches * across)
     dtype = op.result.dtype
@@ -135,8 +135,8 @@ def _wait_copies(w: Writer, op: hardware.WaitCopies) -> None:
     _plain(w, f"cp.async.wait_group {op.pending}")
 
 
-@prints(hardware.CopyTensor)
-def _copy_tensor(w: Writer, op: hardware.CopyTensor) -> None:
+@prints(hardware.TmaCopy)
+def _tma_copy(w: Writer, op: hardware.TmaCopy) -> None:
     rank = len(op.corner)
     function = _instruction(
         w,
@@ -192,19 +192,19 @@ def _pin(w: Writer, registers: Sequence[Value]) -> None:
         w.each(value.shape, f"pg::pin({w.text(value)});")
 
 
-@prints(hardware.GroupFence)
-def _group_fence(w: Writer, op: hardware.GroupFence) -> None:
+@prints(hardware.WgmmaFence)
+def _wgmma_fence(w: Writer, op: hardware.WgmmaFence) -> None:
     _pin(w, op.registers)
     _plain(w, "wgmma.fence.sync.aligned")
 
 
-@prints(hardware.GroupCommit)
-def _group_commit(w: Writer, op: hardware.GroupCommit) -> None:
+@prints(hardware.WgmmaCommit)
+def _wgmma_commit(w: Writer, op: hardware.WgmmaCommit) -> None:
     _plain(w, "wgmma.commit_group.sync.aligned")
 
 
-@prints(hardware.GroupWait)
-def _group_wait(w: Writer, op: hardware.GroupWait) -> None:
+@prints(hardware.WgmmaWait)
+def _wgmma_wait(w: Writer, op: hardware.WgmmaWait) -> None:
     _plain(w, f"wgmma.wait_group.sync.aligned {op.pending}")
     _pin(w, op.registers)
 
@@ -221,8 +221,8 @@ def _descriptor(w: Writer, matrix: hardware.SharedMatrix) -> str:
     )
 
 
-@prints(hardware.GroupMma)
-def _group_mma(w: Writer, op: hardware.GroupMma) -> None:
+@prints(hardware.Wgmma)
+def _wgmma(w: Writer, op: hardware.Wgmma) -> None:
     count, dtype = op.columns // 2, op.b.start.view.dtype
     if isinstance(op.a, Value):
         a_type, a_operand, a_inputs, transposes = "const u32*", _vector(count, 4), _bound("r", "a", 4), []

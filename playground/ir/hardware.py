@@ -52,7 +52,7 @@ class LoadMatrices(ThreadOp):
     transposed: bool
 
 
-class WarpMma(ThreadOp):
+class MmaSync(ThreadOp):
     """mma.sync.m16n8k{depth} for each pair of fragments. The operands are packed words.
 
     With `tiles` = (batches, m, n), `a` holds batches x m fragments, `b` batches x n, and the
@@ -92,7 +92,7 @@ class WaitCopies(ThreadOp):
 
 @dataclass(frozen=True, eq=False)
 class TensorMap:
-    """What the copy engine (TMA) is told about an array. The host encodes it at each launch."""
+    """What TMA is told about an array. The host encodes it at each launch."""
 
     view: View
     # The view's axes, fastest first, and the box's length along each.
@@ -105,8 +105,8 @@ class TensorMap:
         return f"{self.view.name} in boxes of {self.box}"
 
 
-class CopyTensor(ThreadOp):
-    """Starts the copy engine on one box, padded with zeros. Its bytes count towards the barrier's phase."""
+class TmaCopy(ThreadOp):
+    """Starts TMA on one box, padded with zeros. Its bytes count towards the barrier's phase."""
 
     tensor: TensorMap
     corner: tuple[Value, ...]
@@ -138,7 +138,7 @@ class WaitBarrier(ThreadOp):
 
 
 class AwaitAtExit(ThreadOp):
-    """However the block's first thread ends, it first waits for the copy engine to finish its copies.
+    """However the block's first thread ends, it first waits for TMA to finish its copies.
 
     They report to the first `count` mbarriers in turn, and `started` counts them modulo 2 * `count`.
     """
@@ -149,7 +149,7 @@ class AwaitAtExit(ThreadOp):
 
 
 class ProxyFence(ThreadOp):
-    """Lets the copy engine and wgmma see what this thread has written to shared memory."""
+    """Lets TMA and wgmma see what this thread has written to shared memory."""
 
 
 # Tensor cores, four warps at a time (wgmma)
@@ -166,13 +166,13 @@ class SharedMatrix(NamedTuple):
     transposed: bool
 
 
-class GroupFence(ThreadOp):
+class WgmmaFence(ThreadOp):
     """Orders what has been done to these registers before the wgmma that follows."""
 
     registers: tuple[Value, ...]
 
 
-class GroupMma(ThreadOp):
+class Wgmma(ThreadOp):
     """Starts wgmma.m64n{columns}k16 on the accumulator's registers from `first`.
 
     `a` is in shared memory, or is four packed words from register `a_first`.
@@ -187,11 +187,11 @@ class GroupMma(ThreadOp):
     accumulate: bool
 
 
-class GroupCommit(ThreadOp):
+class WgmmaCommit(ThreadOp):
     """Closes a group of wgmma."""
 
 
-class GroupWait(ThreadOp):
+class WgmmaWait(ThreadOp):
     """Waits until at most `pending` groups are unfinished. Only then may `registers` be used."""
 
     pending: int
@@ -221,4 +221,4 @@ class SetRegisters(ThreadOp):
     grows: bool
 
 
-ASYNCHRONOUS = (CopyAsync, WaitCopies, InitBarrier, GroupMma)
+ASYNCHRONOUS = (CopyAsync, WaitCopies, InitBarrier, Wgmma)

@@ -11,7 +11,7 @@ from playground.diagnostics import Span
 from . import ops
 from .cpp import Twin
 from .dependence import Dependence
-from .hardware import CopyTensor, TensorMap, WarpSpecialise
+from .hardware import TensorMap, TmaCopy, WarpSpecialise
 from .signature import Speculation
 from .types import Buffer, Dim3, DType, Role, ceil_div
 from .values import Value, View
@@ -125,7 +125,7 @@ class Program:
 
     @cached_property
     def tensor_maps(self) -> tuple[TensorMap, ...]:
-        return tuple(dict.fromkeys(op.tensor for op in self.all_ops if isinstance(op, CopyTensor)))
+        return tuple(dict.fromkeys(op.tensor for op in self.all_ops if isinstance(op, TmaCopy)))
 
     @cached_property
     def cooperative(self) -> bool:

@@ -10,14 +10,14 @@ from .types import WARP_SIZE, boolean, is_power_of_two
 from .values import Value, Variable
 from .walk import operands, regions, result_of, view_of, walk, writes
 
-_USING_VARIABLES = (hardware.GroupFence, hardware.GroupMma, hardware.GroupWait, hardware.AwaitAtExit)
+_USING_VARIABLES = (hardware.WgmmaFence, hardware.Wgmma, hardware.WgmmaWait, hardware.AwaitAtExit)
 _FOR_CONSUMERS_ONLY = (
     hardware.CopyAsync,
     hardware.InitBarrier,
     hardware.LoadMatrices,
     hardware.ProxyFence,
-    hardware.WarpMma,
-    hardware.GroupMma,
+    hardware.MmaSync,
+    hardware.Wgmma,
 )
 _BLOCK_REGISTERS = 65536
 

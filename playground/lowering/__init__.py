@@ -2,10 +2,10 @@
 
 The passes, in order:
 
-    products.choice, sizing    each matrix product's instruction, and the block's size
+    matmul.choice, sizing    each matmul's instruction, and the block's size
     pipelines.finding          the loads that go straight to shared memory, and which to fetch ahead
     layouts                    which thread holds which element
-    distribute                 one thread's ops, with pipelines.engines and products.multiply
+    distribute                 one thread's ops, with pipelines.schedules and matmul.multiply
     allocation, barriers       the shared buffers' places, and the barriers between their uses
     specialisation             producer warps that start the TMA copies
 
@@ -26,9 +26,9 @@ from .allocation import allocate
 from .barriers import insert_barriers
 from .distribute import distribute
 from .layouts import Layouts, assign_layouts
+from .matmul.choice import MatmulPlans, plan_matmuls
 from .pipelines.finding import find_staging, settle
 from .pipelines.staging import Staging
-from .products.choice import Products, plan_products
 from .sizing import block_threads, largest_tile, too_large
 from .specialisation import specialise_warps
 
@@ -36,12 +36,12 @@ from .specialisation import specialise_warps
 _DEEPEST = {"tma": 4, "cp.async": 3, "registers": 1}
 
 
-def arrange(program: Program, target: Target, warps: int | None) -> tuple[int, Products, Staging, Layouts]:
+def arrange(program: Program, target: Target, warps: int | None) -> tuple[int, MatmulPlans, Staging, Layouts]:
     """The block's size, and where each tile of a tile-stage program is held."""
     threads = block_threads(program, target, warps)
-    products = plan_products(program, target, threads)
-    staging = find_staging(program, products, target)
-    return threads, products, staging, assign_layouts(program, threads, products, staging)
+    matmuls = plan_matmuls(program, target, threads)
+    staging = find_staging(program, matmuls, target)
+    return threads, matmuls, staging, assign_layouts(program, threads, matmuls, staging)
 
 
 def lower(
@@ -49,15 +49,15 @@ def lower(
 ) -> Program:
     if program.stage == "thread":
         return program
-    threads, products, staging, layouts = arrange(program, target, warps)
+    threads, matmuls, staging, layouts = arrange(program, target, warps)
     fitting: list[Program] = []
     deepest = max((_DEEPEST[pipeline.engine] for pipeline in staging.pipelines.values()), default=1)
     attempts = [(depth, staging) for depth in ([stages] if stages else range(deepest, 0, -1))]
-    if stages and staging.relayed:
-        attempts.append((stages, staging.without_relays()))
+    if stages and staging.register_loads:
+        attempts.append((stages, staging.without_register_stages()))
     for depth, staged in attempts:
         lowered, owners = distribute(
-            program, layouts, products, settle(staged, layouts, products, depth), threads, depth
+            program, layouts, matmuls, settle(staged, layouts, matmuls, depth), threads, depth
         )
         remove_dead_code(lowered.body)
         lowered = allocate(lowered)

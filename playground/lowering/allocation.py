@@ -34,7 +34,7 @@ def allocate(program: Program) -> Program:
         if isinstance(op, ops.For | ops.Loop):
             loops.append(range(position, position + 1 + sum(1 for _ in walk(op.body))))
     for buffer, life in lifetimes.items():
-        # What was filled before a loop is needed again on its next turn.
+        # What was filled before a loop is needed again in its next iteration.
         ends = [loop.stop for loop in loops if life.start < loop.start < life.stop]
         # A slow warp may arrive at an mbarrier long after the others have moved on.
         ends += [len(program.all_ops)] * (buffer in mbarriers)

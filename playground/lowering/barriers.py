@@ -1,5 +1,5 @@
 """Puts a barrier wherever a block's threads would otherwise race on memory that they share, and a
-proxy fence wherever the copy engine or wgmma follows a thread's own write."""
+proxy fence wherever TMA or wgmma follows a thread's own write."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from playground.ir.walk import regions, view_of, walk, writes
 from .allocation import mbarriers_of, scratch_buffers
 from .registers import Owners
 
-_OTHER_PROXY = (hardware.CopyTensor, hardware.GroupMma)
+_OTHER_PROXY = (hardware.TmaCopy, hardware.Wgmma)
 
 
 class _Use(NamedTuple):
@@ -40,8 +40,8 @@ class _State(NamedTuple):
         own_writes = frozenset(use for use in uses if use.is_write and not use.other_proxy)
         copies = own_writes if isinstance(op, hardware.CopyAsync) else frozenset()
         fetches = frozenset(use for use in copies if use.owner is not None)
-        products = frozenset(uses if isinstance(op, hardware.GroupMma) else ())
-        return self | _State(frozenset(uses), own_writes, copies - fetches, fetches, products)
+        matmuls = frozenset(uses if isinstance(op, hardware.Wgmma) else ())
+        return self | _State(frozenset(uses), own_writes, copies - fetches, fetches, matmuls)
 
 
 def insert_barriers(body: ops.Region, owners: Owners) -> None:
@@ -71,7 +71,7 @@ class _Inserter:
         else:
             # mbarriers order themselves.
             buffers = [buffer for buffer in scratch_buffers(op) if buffer not in self.mbarriers]
-        is_write = writes(op) or isinstance(op, hardware.CopyAsync | hardware.CopyTensor)
+        is_write = writes(op) or isinstance(op, hardware.CopyAsync | hardware.TmaCopy)
         other_proxy = isinstance(op, _OTHER_PROXY)
         return [_Use(buffer, is_write, other_proxy, self.owners.get((op, buffer))) for buffer in buffers]
 
@@ -85,7 +85,7 @@ class _Inserter:
             return state
         # Nothing may come between a wgmma and its fence.
         at = len(region)
-        while at and isinstance(region[at - 1], hardware.GroupFence | hardware.GroupMma):
+        while at and isinstance(region[at - 1], hardware.WgmmaFence | hardware.Wgmma):
             at -= 1
         needed: list[ops.Op] = [hardware.WaitCopies(0, span=op.span)] * wait
         region[at:at] = [*needed, *[hardware.ProxyFence(span=op.span)] * fence, ops.Barrier(span=op.span)]
@@ -101,14 +101,14 @@ class _Inserter:
             elif isinstance(op, hardware.WaitCopies) and op.pending == 0:
                 landed = state.copying | state.fetching
                 state = _State(state.pending | landed, state.unfenced | landed, multiplying=state.multiplying)
-            elif isinstance(op, hardware.GroupWait) and op.pending == 0:
+            elif isinstance(op, hardware.WgmmaWait) and op.pending == 0:
                 state = state._replace(pending=state.pending | state.multiplying, multiplying=frozenset())
             elif isinstance(op, hardware.ProxyFence):
                 state = state._replace(unfenced=state.copying)
             elif isinstance(op, ops.Break | ops.Continue):
                 self.jumps[op.target] = self.jumps.get(op.target, _State()) | state
             elif isinstance(op, ops.For | ops.Loop):
-                # What was filled before a loop needs one barrier before it, and not one on each turn.
+                # What was filled before a loop needs one barrier before it, and not one in each iteration.
                 reads = [use for inner in walk(op.body) for use in self.uses(inner) if not use.is_write]
                 filled = {use.buffer for use in state.pending | state.unfenced if use.is_write}
                 if (op, None) in self.owners:

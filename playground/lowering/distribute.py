@@ -19,17 +19,17 @@ from playground.ir.walk import operands, result_of, substitute, view_of, walk
 from . import reductions
 from .coalescing import best_layout, wastes_bandwidth, within_warps
 from .layouts import Layouts, source_layout
-from .pipelines.engines import pipelined
+from .matmul.choice import MatmulPlans
+from .matmul.multiply import Multiplier
+from .pipelines.schedules import pipelined
 from .pipelines.staging import Staging
-from .products.choice import Products
-from .products.multiply import Multiplier
 from .registers import Owners, Registers
 
 
 def distribute(
-    program: Program, layouts: Layouts, products: Products, staging: Staging, threads: int, stages: int
+    program: Program, layouts: Layouts, matmuls: MatmulPlans, staging: Staging, threads: int, stages: int
 ) -> tuple[Program, Owners]:
-    worker = _Distributor(program, layouts, products, staging, threads, stages)
+    worker = _Distributor(program, layouts, matmuls, staging, threads, stages)
     with worker.scope() as body:
         worker.region(program.body)
     b = worker.b
@@ -54,16 +54,16 @@ class _Distributor:
         self,
         program: Program,
         layouts: Layouts,
-        products: Products,
+        matmuls: MatmulPlans,
         staging: Staging,
         threads: int,
         stages: int,
     ) -> None:
         self.b = Builder(program.span, "thread", program.index_dtype)
-        self.layouts, self.products, self.staging = layouts, products, staging
+        self.layouts, self.matmuls, self.staging = layouts, matmuls, staging
         self.threads, self.stages = threads, stages
         self.registers = Registers(
-            self.b, threads, any(product.path == "wgmma" for product in products.values())
+            self.b, threads, any(matmul.path == "wgmma" for matmul in matmuls.values())
         )
         self.opening: ops.Region = []
         self.loop_depth = 0
@@ -76,8 +76,8 @@ class _Distributor:
         # Each tile's registers in the layouts that it has been needed in, and its row-major copy, by region.
         self.held: ChainMap[tuple[Value, Layout], Value] = ChainMap()
         self.spilled: ChainMap[Value, View] = ChainMap()
-        self.multiplier = Multiplier(self.registers, products, staging, self.get, self.layout_of)
-        # The products that run in their variables' own registers, and the reads and assignments around them.
+        self.multiplier = Multiplier(self.registers, matmuls, staging, self.get, self.layout_of)
+        # The matmuls that run in their variables' own registers, and the reads and assignments around them.
         self.in_flight: dict[ops.Op, Variable] = {}
         self.absorbed: set[ops.Op] = set()
         for loop, pipeline in staging.pipelines.items():
@@ -85,8 +85,8 @@ class _Distributor:
             moves = [op for op in walk([loop]) if isinstance(op, ops.Read | ops.Assign)]
             self.absorbed |= {op for op in moves if op.variable in pipeline.in_flight.values()}
             if pipeline.held_over:
-                product, assign = pipeline.held_over
-                self.in_flight[product] = assign.variable
+                matmul, assign = pipeline.held_over
+                self.in_flight[matmul] = assign.variable
                 self.absorbed.add(assign)
         self.absorbed_reads = {op.result for op in self.absorbed if isinstance(op, ops.Read)}
 
@@ -147,7 +147,7 @@ class _Distributor:
         elif op in self.absorbed:
             pass
         elif isinstance(op, ops.Mma) and op in self.in_flight:
-            total, layout = self.variable(self.in_flight[op]), self.products[op].accumulator
+            total, layout = self.variable(self.in_flight[op]), self.matmuls[op].accumulator
             if op.accumulator not in self.absorbed_reads:
                 b.emit(ops.Assign, total, self.registers.spread(self.get(op.accumulator, layout), layout))
             self.multiplier.add_to(op, total)
@@ -195,7 +195,7 @@ class _Distributor:
                 needed = source_layout(op, layout)
                 value = self.get(source, needed)
                 return registers.convert(value, needed, layout) if isinstance(op, ops.Broadcast) else value
-            case ops.LoadTile() if load := self.staging.relayed.get(op):
+            case ops.LoadTile() if load := self.staging.register_loads.get(op):
                 stage = self.multiplier.staged[load]
                 return registers.load_shared(layout, stage.memory, stage.weights, stage.start)
             case ops.LoadTile(_, window, padding):
@@ -215,8 +215,8 @@ class _Distributor:
             case ops.Scan(_, source):
                 return reductions.scan(registers, op, self.get(source, layout), layout)
             case ops.Mma(_, _, _, start):
-                own = self.products[op].accumulator
-                return registers.convert(self.multiplier.product(op, self.get(start, own)), own, layout)
+                own = self.matmuls[op].accumulator
+                return registers.convert(self.multiplier.matmul(op, self.get(start, own)), own, layout)
         raise AssertionError(f"{type(op).__name__} has no lowering")
 
     def consume(self, op: ops.Op, tile: Value) -> None:

@@ -1,7 +1,7 @@
 """Gives every tile a layout.
 
 Tiles that meet in an elementwise op or in a variable form a group with one layout. Matrix
-products dictate theirs; then the largest group left takes the one that suits its stores and loads.
+matmuls dictate theirs; then the largest group left takes the one that suits its stores and loads.
 Each choice spreads through broadcasts, reshapes, transposes and reductions. Where two
 layouts still meet, `distribute` converts.
 
@@ -23,8 +23,8 @@ from playground.ir.values import Value
 from playground.ir.walk import operands, result_of
 
 from .coalescing import best_layout
+from .matmul.choice import MatmulPlans, operand_layout
 from .pipelines.staging import Staging
-from .products.choice import Products, operand_layout
 
 Layouts = dict[Value, Layout]
 
@@ -53,21 +53,21 @@ class _Groups:
             self.parent[self.find(tile)] = self.find(tiles[0])
 
 
-def assign_layouts(program: Program, threads: int, products: Products, staging: Staging) -> Layouts:
-    groups, relayed = _Groups(), staging.relayed
+def assign_layouts(program: Program, threads: int, matmuls: MatmulPlans, staging: Staging) -> Layouts:
+    groups, register_loads = _Groups(), staging.register_loads
     links: list[tuple[Value, Value, Callable[[Layout], Layout]]] = []
     anchors: list[tuple[Value, ops.Window]] = []
     # The layouts that tensor cores dictate, for their results and then for their operands.
     dictated: list[tuple[Value, Layout]] = []
     for op in program.all_ops:
-        if result_of(op) in staging.views or op in relayed:
+        if result_of(op) in staging.views or op in register_loads:
             continue
         if isinstance(op, ops.Mma):
-            product = products[op]
+            matmul = matmuls[op]
             groups.merge([op.result, *[op.accumulator] * (op.accumulator in groups.parent)])
-            dictated.insert(0, (op.result, product.accumulator))
-            if product.left_in_registers and op.a in groups.parent:
-                dictated.append((op.a, operand_layout(op, product.accumulator, left=True)))
+            dictated.insert(0, (op.result, matmul.accumulator))
+            if matmul.left_in_registers and op.a in groups.parent:
+                dictated.append((op.a, operand_layout(op, matmul.accumulator, left=True)))
             continue
         if isinstance(op, ops.Reduce):
             groups.find(op.result)

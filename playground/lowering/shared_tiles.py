@@ -1,4 +1,4 @@
-"""A matrix operand in shared memory, laid out as the copy engine writes it and the tensor cores read it.
+"""A matrix operand in shared memory, laid out as TMA writes it and the tensor cores read it.
 
 The contiguous axis is cut into panels of at most 128 bytes, and each panel holds all the rows. Within
 a panel, the number of a 16-byte chunk is XORed with bits 7 to 9 of its address, so that a column of

@@ -12,7 +12,7 @@ from playground.ir.targets import BLOCK_THREADS, Target
 from playground.ir.types import WARP_SIZE, Shape
 from playground.ir.walk import operands, result_of
 
-from .products.choice import preferred_threads
+from .matmul.choice import preferred_threads
 
 # Two 16-byte accesses of f32 keep enough loads in flight to fill the memory bus.
 _USUAL_ELEMENTS = 8
@@ -34,17 +34,15 @@ def block_threads(program: Program, target: Target, warps: int | None) -> int:
         return (warps or 1) * WARP_SIZE
     op, largest = largest_tile(program.all_ops)
     elements = math.prod(largest)
-    products = [op for op in program.all_ops if isinstance(op, ops.Mma)]
-    for product in products:
-        most = _LARGEST_ACCUMULATOR_BYTES // product.result.dtype.itemsize
-        if math.prod(product.result.shape) > most:
-            raise too_large(
-                product, product.result.shape, most, "an accumulator, which must stay in registers"
-            )
+    matmuls = [op for op in program.all_ops if isinstance(op, ops.Mma)]
+    for matmul in matmuls:
+        most = _LARGEST_ACCUMULATOR_BYTES // matmul.result.dtype.itemsize
+        if math.prod(matmul.result.shape) > most:
+            raise too_large(matmul, matmul.result.shape, most, "an accumulator, which must stay in registers")
     if warps:
         threads = warps * WARP_SIZE
-    elif products:
-        threads = max(preferred_threads(program, product, target) for product in products)
+    elif matmuls:
+        threads = max(preferred_threads(program, matmul, target) for matmul in matmuls)
         threads = min(max(threads, elements // _MOST_ELEMENTS), BLOCK_THREADS)
     else:
         # Each warp of a reduction repeats its shuffles and waits at its barriers, so fewer are better.

@@ -46,7 +46,7 @@ def specialise_warps(program: Program, owners: Owners, target: Target) -> Progra
         for op in program.all_ops
         if isinstance(op, ops.If)
         and (op, None) in owners
-        and any(isinstance(inner, hardware.CopyTensor) for inner in walk([op]))
+        and any(isinstance(inner, hardware.TmaCopy) for inner in walk([op]))
     ]
     if not fetching or not (threads := _producer_threads(program, target)):
         return program

@@ -1,4 +1,4 @@
-"""Describes an array to the copy engine."""
+"""Describes an array to TMA."""
 
 from __future__ import annotations
 
@@ -54,8 +54,7 @@ def _encoded(
     )
     if status != driver.CUresult.CUDA_SUCCESS:
         raise LaunchError(
-            f"the copy engine refuses an array with extents {extents} and "
-            f"byte strides {strides}: {status.name}",
+            f"TMA refuses an array with extents {extents} and byte strides {strides}: {status.name}",
             hint="Pass a contiguous copy.",
         )
     return np.frombuffer(ctypes.string_at(handle.getPtr(), _MAP_BYTES), [("words", "u8", _MAP_BYTES // 8)])

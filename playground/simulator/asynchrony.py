@@ -1,4 +1,4 @@
-"""Watches the work that runs beside a block's threads: cp.async, the copy engine and wgmma.
+"""Watches the work that runs beside a block's threads: cp.async, TMA and wgmma.
 
 Such work borrows the memory that it reads, poisons the memory that it writes, and finishes as late
 as is legal: at the wait that covers it. Shared memory is followed in chunks of 16 bytes.
@@ -62,9 +62,7 @@ class Asynchrony:
         """`tick` is the race detector's clock, since mbarriers order the kernel's own accesses too."""
         self.tick = tick
         self.chunk, self.block_chunks, self._report = chunk, block_bytes // CHUNK_BYTES, report
-        self.copies, self.tensor_copies, self.products = (
-            Queue(np.zeros(chunk.blocks, int)) for _ in range(3)
-        )
+        self.copies, self.tensor_copies, self.matmuls = (Queue(np.zeros(chunk.blocks, int)) for _ in range(3))
         size = chunk.blocks * self.block_chunks
         self.being_written, self.being_read = np.zeros(size, bool), np.zeros(size, int)
         # When a thread last wrote each chunk, and last used it at all, and when wgmma last read it.
@@ -94,7 +92,7 @@ class Asynchrony:
     def before(self, step: object, active: Array) -> None:
         """Sees each of the threads' own steps."""
         if isinstance(step, ops.Read | ops.Assign | ops.Declare):
-            busy = [work for work in self.products.running if step.variable in work.registers]
+            busy = [work for work in self.matmuls.running if step.variable in work.registers]
             overlap = any((work.blocks & self.blocks_of(active)).any() for work in busy)
             self.require(not overlap, step, "an accumulator is used while wgmma is still writing it")
             if not isinstance(step, ops.Read):
@@ -103,9 +101,9 @@ class Asynchrony:
             ending = self.blocks_of(active[:, :1])
             for action in self.at_exit:
                 action(ending)
-            running = self.tensor_copies.running + self.products.running
+            running = self.tensor_copies.running + self.matmuls.running
             overlap = any((work.blocks & ending).any() for work in running)
-            self.require(not overlap, step, "a block ends while the copy engine or wgmma is still at work")
+            self.require(not overlap, step, "a block ends while TMA or wgmma is still at work")
 
     def chunks_of(self, touch: Touch) -> Array:
         return np.asarray(touch.flat_positions * touch.memory.buffer.dtype.itemsize // CHUNK_BYTES)
@@ -130,7 +128,7 @@ class Asynchrony:
         self.require(free, op, "shared memory is overwritten while wgmma may still be reading it")
 
     def require_visible(self, op: ops.Op, chunks: Array) -> None:
-        """For the copy engine and wgmma, which do not see a thread's write until it has been fenced."""
+        """For TMA and wgmma, which do not see a thread's write until it has been fenced."""
         self.require(
             ~self.being_written[chunks], op, "shared memory is used before the copy into it is waited for"
         )

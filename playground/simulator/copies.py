@@ -1,4 +1,4 @@
-"""Handlers for cp.async, the copy engine and mbarriers, modelled on the PTX manual."""
+"""Handlers for cp.async, TMA and mbarriers, modelled on the PTX manual."""
 
 from __future__ import annotations
 
@@ -193,8 +193,8 @@ def _reports_to(slots: Array, work: Work) -> Array:
     return np.asarray(work.tag == slots)
 
 
-@handles(hardware.CopyTensor)
-def _copy_tensor(m: Machine, op: hardware.CopyTensor) -> None:
+@handles(hardware.TmaCopy)
+def _tma_copy(m: Machine, op: hardware.TmaCopy) -> None:
     watch, (block, thread, slot) = watcher(m), _mbarriers(m, op, op.barrier)
     tensor, view = op.tensor, op.tensor.view
     source, target = m.memories[view.buffers[0]], m.memories[op.target.view.buffers[0]]

@@ -38,8 +38,8 @@ class Use:
     vector: int
     # Each loop around the access, outermost first, with the turn that it was in.
     turns: tuple[tuple[ops.Op, int], ...]
-    # The copy engine moves a whole box, and no lane takes part.
-    by_copy_engine: bool = False
+    # TMA moves a whole box, and no lane takes part.
+    by_tma: bool = False
 
 
 class Contents(NamedTuple):
@@ -127,7 +127,7 @@ class Journal(Recorder):
         if (m := self._machine) is not None:
             for at in np.flatnonzero(threads // m.chunk.block_threads == self.block):
                 site = Site(op.span, memory.buffer, "load")
-                self._note_use(Use(site, positions[at][None].copy(), 1, self._turns(m), by_copy_engine=True))
+                self._note_use(Use(site, positions[at][None].copy(), 1, self._turns(m), by_tma=True))
 
     def _note_use(self, use: Use) -> None:
         self.visits[-1].uses.append(use)

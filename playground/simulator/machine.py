@@ -77,7 +77,7 @@ class Undefined:
 
 
 @dataclass
-class Turns:
+class StageCounts:
     """For each block, how many stages of a pipeline are being filled, are held, and have been freed."""
 
     coming: Array
@@ -130,7 +130,7 @@ class Machine:
         self.idle: dict[LoopInfo, tuple[int, int]] = {}
         self.faulted = np.zeros((1, 1), bool)
         self.asynchrony: Asynchrony | None = None
-        self.turns: dict[Subject, Turns] = {}
+        self.stage_counts: dict[Subject, StageCounts] = {}
 
     def __getitem__(self, value: Value) -> Array:
         return self.values[value]

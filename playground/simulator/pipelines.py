@@ -14,37 +14,37 @@ from playground.ir.values import View
 
 from .cooperation import converging
 from .lanes import first_true
-from .machine import Machine, Turns, handles
+from .machine import Machine, StageCounts, handles
 
 
-def _turns(m: Machine, op: ops.Op) -> Turns:
+def _counts_of(m: Machine, op: ops.Op) -> StageCounts:
     subject = subject_of(op)
     assert subject is not None
-    if subject not in m.turns:
-        m.turns[subject] = Turns(*np.zeros((4, m.chunk.blocks, 1), np.int64))
-    return m.turns[subject]
+    if subject not in m.stage_counts:
+        m.stage_counts[subject] = StageCounts(*np.zeros((4, m.chunk.blocks, 1), np.int64))
+    return m.stage_counts[subject]
 
 
 def _name_block(m: Machine, block: int) -> str:
     return m.simulation.geometry.name_block(m.chunk.first_block + block)
 
 
-def _step(m: Machine, op: Step) -> Turns:
-    turns, here = _turns(m, op), m.active.any(axis=1, keepdims=True)
-    if (wrong := here & (protocol.slack(op, turns.coming, turns.held) < 0)).any():
+def _step(m: Machine, op: Step) -> StageCounts:
+    counts, here = _counts_of(m, op), m.active.any(axis=1, keepdims=True)
+    if (wrong := here & (protocol.slack(op, counts.coming, counts.held) < 0)).any():
         block = first_true(wrong)[0]
-        counts = int(turns.coming[block, 0]), int(turns.held[block, 0])
-        m.refuse(op, lambda: protocol.breach(op, *counts, _name_block(m, block), turns.last_taker))
+        taken = int(counts.coming[block, 0]), int(counts.held[block, 0])
+        m.refuse(op, lambda: protocol.breach(op, *taken, _name_block(m, block), counts.last_taker))
         here = here & ~wrong
-    before = turns.coming + turns.held
-    coming, held = protocol.after(op, turns.coming, turns.held)
-    turns.coming, turns.held = np.where(here, coming, turns.coming), np.where(here, held, turns.held)
-    turns.freed = turns.freed + np.maximum(before - turns.coming - turns.held, 0)
+    before = counts.coming + counts.held
+    coming, held = protocol.after(op, counts.coming, counts.held)
+    counts.coming, counts.held = np.where(here, coming, counts.coming), np.where(here, held, counts.held)
+    counts.freed = counts.freed + np.maximum(before - counts.coming - counts.held, 0)
     if isinstance(op, ops.PipelineWait | ops.BarrierArrive):
-        turns.last_taker = op
+        counts.last_taker = op
     elif isinstance(op, ops.PipelineRelease | ops.PipelineDrain):
-        turns.last_release = op
-    return turns
+        counts.last_release = op
+    return counts
 
 
 @converging(ops.PipelineRelease, ops.PipelineDrain, ops.PipelineHandOver)
@@ -66,23 +66,23 @@ def _await(m: Machine, op: ops.BarrierWait) -> None:
 @converging(ops.PipelineWait)
 def _wait(m: Machine, op: ops.PipelineWait) -> None:
     """A ticket is the number of its copy, from 1."""
-    turns = _step(m, op)
-    m[op.result] = (turns.freed + turns.held).astype(np.uint32)
+    counts = _step(m, op)
+    m[op.result] = (counts.freed + counts.held).astype(np.uint32)
 
 
 @handles(ops.PipelineRead)
 def _read(m: Machine, op: ops.PipelineRead) -> None:
-    turns, ticket = _turns(m, op), m[op.ticket]
-    if (wrong := m.active & (ticket <= turns.freed)).any():
+    counts, ticket = _counts_of(m, op), m[op.ticket]
+    if (wrong := m.active & (ticket <= counts.freed)).any():
         at = first_true(wrong)
-        release = turns.last_release if m.lookup(at)(op.ticket) else None
+        release = counts.last_release if m.lookup(at)(op.ticket) else None
         m.refuse(op, lambda: protocol.bad_read(op, _name_block(m, at[0]), release))
 
 
 @converging(ops.PipelineCopy)
 def _copy(m: Machine, op: ops.PipelineCopy) -> None:
-    turns = _step(m, op)
-    number = (turns.freed + turns.held + turns.coming) % op.pipeline.stages
+    counts = _step(m, op)
+    number = (counts.freed + counts.held + counts.coming) % op.pipeline.stages
     blocks = np.flatnonzero(np.broadcast_to(m.active.any(axis=1), m.chunk.blocks))
     for window, target in zip(op.windows, op.targets, strict=True):
         _fill(m, op, blocks, window, target, number * target.buffers[0].stage_elements)

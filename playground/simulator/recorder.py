@@ -75,7 +75,7 @@ class Cost:
     requests: int = 0
     # Sectors in global memory, passes in shared memory.
     transactions: int = 0
-    # The fewest that could have carried the same bytes; 0 for the copy engine, whose requests have no lanes.
+    # The fewest that could have carried the same bytes; 0 for TMA, whose requests have no lanes.
     ideal: int = 0
     # The most that a request took, as a multiple of its ideal, and the first block in which one did.
     worst: float = 0
@@ -172,7 +172,7 @@ class Recorder:
         return served
 
     def observe_boxes(self, op: ops.Op, memory: Memory, positions: Array, threads: Array) -> None:
-        """For the copy engine: each row of `positions` is one request of one thread, with -1 for padding."""
+        """For TMA: each row of `positions` is one request of one thread, with -1 for padding."""
         buffer, inside = memory.buffer, positions >= 0
         if (cost := self.cost_of(op, buffer)) is not None:
             self._note_users(memory, False, positions[inside], threads.repeat(inside.sum(axis=1)), cost)

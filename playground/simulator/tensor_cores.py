@@ -21,7 +21,7 @@ from .cooperation import converging
 from .copies import byte_address, consumer_threads, runs, swizzled, watcher
 from .machine import Machine, handles
 
-_GROUP_THREADS = 128
+WARPGROUP_THREADS = 128
 _KINDS: dict[str, DTypeLike] = {
     "f16": np.float16,
     "bf16": bf16.numpy,
@@ -99,7 +99,7 @@ def _load_matrices(m: Machine, op: hardware.LoadMatrices) -> None:
     m[op.result] = np.ascontiguousarray(np.moveaxis(pairs, 3, 1)).reshape(*m.chunk.shape, -1).view(np.uint32)
 
 
-def _warp_product(
+def _warp_matmul(
     words: list[Array], kinds: tuple[str, str], tiles: tuple[int, int, int], depth: int
 ) -> Array:
     """From both operands' words as (warp, lane, word), to (warp, lane, batch, m, n, register)."""
@@ -113,13 +113,13 @@ def _warp_product(
         fragments = elements.reshape(len(own), WARP_SIZE, batches, count, -1)
         matrices.append(_assembled(fragments, fragment(fragments.shape[-1], 4 // elements.itemsize), wide))
     assert matrices[0].shape[-1] == matrices[1].shape[-2] == depth
-    products = matrices[0][:, :, :, None] @ matrices[1][:, :, None]
-    return np.moveaxis(products[(..., *_accumulator_fragment(4))], -2, 1)
+    matmuls = matrices[0][:, :, :, None] @ matrices[1][:, :, None]
+    return np.moveaxis(matmuls[(..., *_accumulator_fragment(4))], -2, 1)
 
 
-@handles(hardware.WarpMma)
-def _warp_mma(m: Machine, op: hardware.WarpMma) -> None:
-    added = _warp_product([_by_warp(m, op.a), _by_warp(m, op.b)], op.kinds, op.tiles, op.depth)
+@handles(hardware.MmaSync)
+def _mma_sync(m: Machine, op: hardware.MmaSync) -> None:
+    added = _warp_matmul([_by_warp(m, op.a), _by_warp(m, op.b)], op.kinds, op.tiles, op.depth)
     m[op.result] = m[op.accumulator] + added.reshape(*m.chunk.shape, -1)
 
 
@@ -128,7 +128,7 @@ def _fragment_mma(m: Machine, op: ops.FragmentMma) -> None:
     down, across, slices = op.tiles
     words = [_by_warp(m, value).view(np.uint32) for value in (op.a, op.b)]
     kinds = ptx_kind(op.a.dtype), ptx_kind(op.b.dtype)
-    added = _warp_product(words, kinds, (slices, down, across), depth_of(op.a.dtype))
+    added = _warp_matmul(words, kinds, (slices, down, across), depth_of(op.a.dtype))
     m[op.result] = m[op.accumulator] + added.sum(axis=2, dtype=added.dtype).reshape(*m.chunk.shape, -1)
 
 
@@ -146,14 +146,14 @@ def _described(m: Machine, matrix: hardware.SharedMatrix, length: int) -> Array:
         offsets = panel * matrix.leading_bytes + within + k // 8 * matrix.stride_bytes + k % 8 * width
     else:
         offsets = along // 8 * matrix.stride_bytes + along % 8 * width + 2 * k
-    leaders = byte_address(m, matrix.start)[:, : consumer_threads(m) : _GROUP_THREADS]
+    leaders = byte_address(m, matrix.start)[:, : consumer_threads(m) : WARPGROUP_THREADS]
     starts = leaders[..., None, None] + matrix.further_bytes
     block_starts = m.chunk.block[..., None, None] * watcher(m).block_chunks * CHUNK_BYTES
     return np.asarray(swizzled(starts + offsets, width) + block_starts)
 
 
-@handles(hardware.GroupMma)
-def _group_mma(m: Machine, op: hardware.GroupMma) -> None:
+@handles(hardware.Wgmma)
+def _wgmma(m: Machine, op: hardware.Wgmma) -> None:
     watch, blocks, threads = watcher(m), watcher(m).blocks_of(m.active), consumer_threads(m)
     memory = m.memories[op.b.start.view.buffers[0]]
     registers = (op.accumulator, op.a) if isinstance(op.a, Value) else (op.accumulator,)
@@ -169,8 +169,8 @@ def _group_mma(m: Machine, op: hardware.GroupMma) -> None:
         described.append(_described(m, op.a, 64))
         left = memory.data.take(described[1] // 2, mode="clip").astype(np.float32)
     right = memory.data.take(described[0] // 2, mode="clip").astype(np.float32)
-    product = (left @ right.swapaxes(-1, -2)).reshape(-1, 16, op.columns)
-    added = product[(..., *_accumulator_fragment(op.columns // 2))].reshape(m.chunk.blocks, threads, -1)
+    matmul = (left @ right.swapaxes(-1, -2)).reshape(-1, 16, op.columns)
+    added = matmul[(..., *_accumulator_fragment(op.columns // 2))].reshape(m.chunk.blocks, threads, -1)
     updated = np.broadcast_to(m[op.accumulator], m.chunk.shape + op.accumulator.shape).copy()
     own = updated[:, :threads, op.first : op.first + op.columns // 2]
     own[blocks] = (own + added if op.accumulate else added)[blocks]
@@ -188,19 +188,19 @@ def _group_mma(m: Machine, op: hardware.GroupMma) -> None:
         watch.being_read[mine] -= 1
         watch.multiplied_at[mine] = watch.tick()
 
-    watch.products.running.append(Work(blocks, watch.products.commits.copy(), finish, registers))
+    watch.matmuls.running.append(Work(blocks, watch.matmuls.commits.copy(), finish, registers))
 
 
-@handles(hardware.GroupFence)
-def _group_fence(m: Machine, op: hardware.GroupFence) -> None:
+@handles(hardware.WgmmaFence)
+def _wgmma_fence(m: Machine, op: hardware.WgmmaFence) -> None:
     watcher(m).fenced_registers.update(op.registers)
 
 
-@handles(hardware.GroupCommit)
-def _group_commit(m: Machine, op: hardware.GroupCommit) -> None:
-    watcher(m).products.commits += watcher(m).blocks_of(m.active)
+@handles(hardware.WgmmaCommit)
+def _wgmma_commit(m: Machine, op: hardware.WgmmaCommit) -> None:
+    watcher(m).matmuls.commits += watcher(m).blocks_of(m.active)
 
 
-@handles(hardware.GroupWait)
-def _group_wait(m: Machine, op: hardware.GroupWait) -> None:
-    watcher(m).products.wait(watcher(m).blocks_of(m.active), op.pending)
+@handles(hardware.WgmmaWait)
+def _wgmma_wait(m: Machine, op: hardware.WgmmaWait) -> None:
+    watcher(m).matmuls.wait(watcher(m).blocks_of(m.active), op.pending)

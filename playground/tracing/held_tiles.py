@@ -12,7 +12,7 @@ from playground.ir.types import DType, Shape
 from playground.ir.values import Value
 from playground.ir.walk import result_of
 from playground.lowering import arrange
-from playground.lowering.products.choice import GROUP_ROWS, Product, operand_layout, step_depth
+from playground.lowering.matmul.choice import GROUP_ROWS, MatmulPlan, operand_layout, step_depth
 from playground.runtime.builds import Build
 
 
@@ -34,8 +34,8 @@ def held_tiles(build: Build) -> list[HeldTile]:
     program = build.source
     if program.stage != "tile":
         return []
-    _, products, _, layouts = arrange(program, build.target, build.options.warps)
-    multiplied = {tile for op in products if isinstance(op, ops.Mma) for tile in (op.a, op.b, op.result)}
+    _, matmuls, _, layouts = arrange(program, build.target, build.options.warps)
+    multiplied = {tile for op in matmuls if isinstance(op, ops.Mma) for tile in (op.a, op.b, op.result)}
     found: dict[str, HeldTile] = {}
 
     def add(tile: HeldTile) -> None:
@@ -48,7 +48,7 @@ def held_tiles(build: Build) -> list[HeldTile]:
 
     for op in program.all_ops:
         if isinstance(op, ops.Mma):
-            for tile in _product_tiles(op, products[op], layouts, build.target.capability):
+            for tile in _matmul_tiles(op, matmuls[op], layouts, build.target.capability):
                 add(tile)
         elif isinstance(op, ops.StoreTile):
             plain(op.value.name or f"tile for {op.window.view.name}", op.value, op.span)
@@ -59,31 +59,31 @@ def held_tiles(build: Build) -> list[HeldTile]:
     return list(found.values())
 
 
-def _product_tiles(
-    op: ops.Mma, product: Product, layouts: dict[Value, Layout], capability: int
+def _matmul_tiles(
+    op: ops.Mma, matmul: MatmulPlan, layouts: dict[Value, Layout], capability: int
 ) -> Iterator[HeldTile]:
     depth = step_depth(op) // (2 if capability < 80 else 1)
-    if product.path == "fma":
-        remark = f"It is multiplied with plain arithmetic: {product.note}."
-    elif product.path == "wgmma":
+    if matmul.path == "fma":
+        remark = f"It is multiplied with plain arithmetic: {matmul.note}."
+    elif matmul.path == "wgmma":
         remark = f"Tensor cores use wgmma, four warps to {GROUP_ROWS} rows."
     else:
         remark = f"Tensor cores use mma.sync.m16n8k{depth}."
     tiles = [
         (op.result, "accumulator", (16, 8), True),
-        (op.a, "left operand", (16, depth), product.left_in_registers),
-        (op.b, "right operand", (depth, 8), product.path == "mma.sync"),
+        (op.a, "left operand", (16, depth), matmul.left_in_registers),
+        (op.b, "right operand", (depth, 8), matmul.path == "mma.sync"),
     ]
     for tile, role, fragment, in_registers in tiles:
         held = HeldTile(
-            tile.name or role, op.span, tile.shape, tile.dtype, product.accumulator, fragment, remark
+            tile.name or role, op.span, tile.shape, tile.dtype, matmul.accumulator, fragment, remark
         )
-        if product.path == "fma":
-            layout = product.accumulator if tile is op.result else layouts.get(tile)
+        if matmul.path == "fma":
+            layout = matmul.accumulator if tile is op.result else layouts.get(tile)
             yield from [replace(held, layout=layout, fragment=None)] * (layout is not None)
         elif tile is op.result:
             yield held
         elif in_registers:
-            yield replace(held, layout=operand_layout(op, product.accumulator, left=tile is op.a))
+            yield replace(held, layout=operand_layout(op, matmul.accumulator, left=tile is op.a))
         else:
             yield replace(held, layout=None, remark="wgmma reads it straight from shared memory.")

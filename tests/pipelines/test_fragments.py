@@ -1,4 +1,4 @@
-"""Warp-level matrix products against NumPy."""
+"""Warp-level matmuls against NumPy."""
 
 import ml_dtypes
 import numpy as np
@@ -16,7 +16,7 @@ def small(shape, dtype="f2", seed=0):
     return (distinct(shape, seed=seed) % 7 - 3).astype(dtype)
 
 
-def product(a, b):
+def matmul(a, b):
     return a.astype("f8") @ b.astype("f8")
 
 
@@ -35,7 +35,7 @@ def test_a_pipelined_gemm(launch, shape, orders, depth):
     a, b = np.asarray(small((m, k)), order=orders[0]), np.asarray(small((k, n), seed=1), order=orders[1])
     c, depth = np.full((m, n), np.nan, "f4"), min(depth, 64) if "sm_75" in repr(launch) else depth
     launch(simt(GEMM)[(-(-n // 64), -(-m // 64)),], c, a, b, depth)
-    np.testing.assert_array_equal(c, product(a, b))
+    np.testing.assert_array_equal(c, matmul(a, b))
 
 
 ONE_WARP = """
@@ -64,7 +64,7 @@ def test_each_dtype_from_a_stage_and_from_global_memory(launch_from_sm_80, dtype
         abs(small((48, 13), seed=1)).astype(dtypes[1]),
         small((30, 13), total),
     )
-    expected = c + product(a, b)
+    expected = c + matmul(a, b)
     launch_from_sm_80(simt(ONE_WARP.format(*operands))[1, 32], c, a, b)
     np.testing.assert_array_equal(c, expected)
 
@@ -84,7 +84,7 @@ def test_fragments_from_the_kernels_own_shared_memory(launch, padding, note):
     """
     x, c, kernel = small((2, 32, 32)), np.zeros((2, 32, 32), "f2"), simt(source)[1, 64]
     launch(kernel, c, x, padding)
-    np.testing.assert_array_equal(c, product(x, x.swapaxes(1, 2))[::-1])
+    np.testing.assert_array_equal(c, matmul(x, x.swapaxes(1, 2))[::-1])
     assert [note in found for found in kernel.compile(c, x, padding).notes] == [True] * 2 * bool(note)
 
 
@@ -121,7 +121,7 @@ def test_slices_of_a_swizzled_stage_and_its_single_elements(launch):
     """
     x, c, picked, lane = small((32, 128)), np.zeros((16, 8), "f4"), np.zeros(32, "f2"), np.arange(32)
     launch(simt(source)[1, 32], c, picked, x)
-    np.testing.assert_array_equal(c, 1 + product(x[8:24, 56:72], x[16:24, 80:96].T))
+    np.testing.assert_array_equal(c, 1 + matmul(x[8:24, 56:72], x[16:24, 80:96].T))
     np.testing.assert_array_equal(picked, x[lane, 4 * lane + 1] + x[:, 70])
 
 
@@ -148,7 +148,7 @@ def test_attention_keeps_its_scores_in_registers(launch):
     q, k, v = np.random.default_rng(0).normal(size=(3, 2, 50, 32)).astype("f2")
     out = np.zeros((2, 50, 32), "f4")
     launch(simt(source)[(2, 2),], out, q, k, v)
-    weights = np.tril(np.exp(product(q, k.swapaxes(1, 2)) / 8))
+    weights = np.tril(np.exp(matmul(q, k.swapaxes(1, 2)) / 8))
     np.testing.assert_allclose(out, weights / weights.sum(axis=2, keepdims=True) @ v, atol=2e-3)
 
 

@@ -22,7 +22,7 @@ def halves(*shape):
     [
         ("sm_75", "Barrier"),
         ("sm_80", "Barrier CommitCopies WaitCopies"),
-        ("sm_90", "Barrier Arrive WaitBarrier ProxyFence GroupFence GroupCommit GroupWait"),
+        ("sm_90", "Barrier Arrive WaitBarrier ProxyFence WgmmaFence WgmmaCommit WgmmaWait"),
     ],
 )
 def test_deleting_any_synchronisation_from_the_matmul_is_detected(arch, kinds, sim):
@@ -53,7 +53,7 @@ def reference_kernels(arch):
     f16, f32, heads = halves(256, 256), np.ones((256, 256), "f4"), halves(1, 256, 128)
     # Turing has neither the shared memory nor, with tiles waiting in them, the registers for the largest
     # tiles.
-    product, keys = ((128, 128), 32) if arch == "sm_75" else ((128, 256), 128)
+    matmul, keys = ((128, 128), 32) if arch == "sm_75" else ((128, 256), 128)
     return {
         "transpose": (tile_kernels.transpose, pg.partition(f32, (64, 64)), f32),
         "sum": (tile_kernels.total, f32[0], f32[0], 16384),
@@ -61,14 +61,14 @@ def reference_kernels(arch):
         "layer_norm": (tile_kernels.layer_norm, pg.partition(f16, (1, 4096)), f16, f16[0], f16[0]),
         "matmul": (
             tile_kernels.matmul,
-            pg.partition(f16, product).map(band=8),
+            pg.partition(f16, matmul).map(band=8),
             f16,
             f16,
             32 if arch == "sm_75" else 64,
         ),
         "epilogue": (
             tile_kernels.matmul_bias_relu,
-            pg.partition(f16, product),
+            pg.partition(f16, matmul),
             f16,
             f16,
             f16[0],
@@ -111,7 +111,7 @@ def test_the_reference_kernels_neither_spill_nor_serialise(name, arch):
 
 @pytest.mark.parametrize(("before", "inside"), [("* 2", ""), ("", "* 2")])
 def test_an_operand_that_a_loop_does_not_change_reaches_wgmma_through_shared_memory(before, inside, backend):
-    """In registers, the ptxas of CUDA 13.0 lets the second product's operand overwrite it."""
+    """In registers, the ptxas of CUDA 13.0 lets the second matmul's operand overwrite it."""
     kernel = tile(f"""
         def k(c: Partition[f32], a: Tensor[f16], b: Tensor[f16]):
             left, acc = load(a, (0, 0), (128, 64)) {before}, zeros((128, 64))
@@ -126,6 +126,6 @@ def test_an_operand_that_a_loop_does_not_change_reaches_wgmma_through_shared_mem
         launch(kernel, pg.partition(c, c.shape), a, b)
         np.testing.assert_array_equal(c, 2 * a.astype("f4") @ b.T @ b)
     lowered = kernel.compile(pg.partition(c, c.shape), a, b, arch="sm_90")._build.lowered
-    first, *_, last = (op for op in lowered.all_ops if isinstance(op, hardware.GroupMma))
+    first, *_, last = (op for op in lowered.all_ops if isinstance(op, hardware.Wgmma))
     assert isinstance(first.a, hardware.SharedMatrix)
     assert not isinstance(last.a, hardware.SharedMatrix)

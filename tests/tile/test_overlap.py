@@ -1,4 +1,4 @@
-"""On sm_90, products run on into the next step and a producer starts the copies. Neither changes a result."""
+"""On sm_90, matmuls run on into the next step and a producer starts the copies. Neither changes a result."""
 
 import numpy as np
 import pytest
@@ -19,8 +19,8 @@ LOOP = """
 FIRST = "mma(x, y, zeros(c.shape)).astype(f16)"
 # Each step of the loop, and the same in NumPy, from acc and seen to both.
 STEPS = {
-    "two products": (f"acc = mma({FIRST}, y, -acc)", lambda x, y, acc, seen: (x @ y @ y - acc, seen)),
-    "one product": ("acc = mma(x * 2, y, acc)", lambda x, y, acc, seen: (2 * x @ y + acc, seen)),
+    "two matmuls": (f"acc = mma({FIRST}, y, -acc)", lambda x, y, acc, seen: (x @ y @ y - acc, seen)),
+    "one matmul": ("acc = mma(x * 2, y, acc)", lambda x, y, acc, seen: (2 * x @ y + acc, seen)),
     "overwritten": (f"acc = mma({FIRST}, y, zeros(c.shape))", lambda x, y, acc, seen: (x @ y @ y, seen)),
     "read first": (
         f"seen += acc; acc = mma({FIRST}, y, acc)",
@@ -55,7 +55,7 @@ def launched(rows, steps="5", before="", step="acc = mma(x, y, acc)", dtype="f4"
 
 @pytest.mark.parametrize(("stages", "warps"), [(2, 4), (3, 8)])
 @pytest.mark.parametrize("name", STEPS)
-def test_a_product_may_end_in_the_next_step(name, stages, warps, backend):
+def test_a_matmul_may_end_in_the_next_step(name, stages, warps, backend):
     step, in_numpy = STEPS[name]
     c, a, b, _ = launched(128, step=step, stages=stages, warps=warps)
     for piece, rows in zip(np.split(c, 3), np.split(a, 3), strict=True):
@@ -101,8 +101,8 @@ def test_a_producer_never_takes_the_place_of_a_second_block(sim):
 
 
 @needs_nvrtc
-def test_no_product_runs_on_past_one_in_a_branch(sim):
-    """ptxas would make every product of the kernel wait."""
+def test_no_matmul_runs_on_past_one_in_a_branch(sim):
+    """ptxas would make every matmul of the kernel wait."""
     kernel = tile("""
         def k(c: Partition, a: Tensor[f16], n: i32):
             acc, seen, x = zeros((64, 64)), zeros((64, 64)), load(a, (0, 0), (64, 64))

@@ -14,7 +14,7 @@ from playground.ir.types import Type, boolean, i32
 from playground.ir.values import FALSE, TRUE, Value, constant
 from playground.ir.verify import MalformedProgramError, verify
 from playground.ir.walk import walk
-from playground.lowering.pipelines import engines
+from playground.lowering.pipelines import schedules
 
 
 def halves(*shape):
@@ -42,7 +42,7 @@ def planned(kernel, *args):
 )
 def test_deleting_any_wait_or_arrival_from_either_side_is_detected(launch, monkeypatch, sim):
     # The waits that open a run of the loop matter only from its second run, so the runs are made short.
-    monkeypatch.setattr(engines, "_STEPS_BETWEEN_DRAINS", 6)
+    monkeypatch.setattr(schedules, "_STEPS_BETWEEN_DRAINS", 6)
     kernel, *args = launch
     # A kernel of its own, since the original keeps its builds.
     kernel = type(kernel)(kernel._function)

@@ -21,7 +21,7 @@ from . import indexing, ownership, tiles
 
 MOST_STAGES = 16
 UNNAMED = "pipeline"
-# The copy engine writes to multiples of 128 bytes, and its widest swizzle repeats after 1,024.
+# TMA writes to multiples of 128 bytes, and its widest swizzle repeats after 1,024.
 _STAGE_ALIGNMENT = 128
 _BUFFER_ALIGNMENT = 1024
 

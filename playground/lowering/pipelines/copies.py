@@ -1,4 +1,4 @@
-"""Brings a staged tile into shared memory: by the copy engine, by cp.async, or through registers."""
+"""Brings a staged tile into shared memory: by TMA, by cp.async, or through registers."""
 
 from __future__ import annotations
 
@@ -80,4 +80,4 @@ def copy_tensor(
             shifts = {tile.inner: across, tile.outer: down}
             corner = tuple(b.plus(window.origin[axis], shifts.get(axis, 0)) for axis in tensor.axes)
             target = Access(tile.memory, (b.plus(tile.start, tile.offset_of(shifts)),), checked=False)
-            b.emit(hardware.CopyTensor, tensor, corner, target, barrier)
+            b.emit(hardware.TmaCopy, tensor, corner, target, barrier)

@@ -1,4 +1,4 @@
-"""Finds the loops whose loads can be started several steps ahead, and whose products can run on."""
+"""Finds the loops whose loads can be started several steps ahead, and whose matmuls can run on."""
 
 from __future__ import annotations
 
@@ -14,35 +14,37 @@ from playground.ir.types import i32
 from playground.ir.values import Value, Variable
 from playground.ir.walk import operands, result_of, walk
 
-from ..products.choice import Products
-from .staging import Engine, Pipeline, StagedLoad, Staging, Users, relayed, stage
+from ..matmul.choice import MatmulPlans
+from .staging import Engine, Pipeline, StagedLoad, Staging, Users, stage, staged_for_registers
 
 _MOST_TENSOR_MAP_RANK = 5
 
 
-def find_staging(program: Program, products: Products, target: Target) -> Staging:
+def find_staging(program: Program, matmuls: MatmulPlans, target: Target) -> Staging:
     staging, users = Staging(has_async_copies=target.capability >= 80), defaultdict(list)
     for op in program.all_ops:
         for value in operands(op):
             users[value].append(op)
     for op in program.all_ops:
         if isinstance(op, ops.LoadTile):
-            stage(op, users, products, staging)
-        elif op in products and products[op].note:
-            staging.note(op, products[op].note)
+            stage(op, users, matmuls, staging)
+        elif op in matmuls and matmuls[op].note:
+            staging.note(op, matmuls[op].note)
     for op in program.all_ops:
         if isinstance(op, ops.For | ops.Loop):
-            if pipeline := _Loop(op, program, users, products, staging).pipeline():
+            if pipeline := _Loop(op, program, users, matmuls, staging).pipeline():
                 staging.pipelines[op] = pipeline
-            _note_separate_sums(op, users, products, staging)
+            _note_separate_sums(op, users, matmuls, staging)
     return staging
 
 
-def _note_separate_sums(loop: ops.For | ops.Loop, users: Users, products: Products, staging: Staging) -> None:
-    """`acc += x @ y` rounds each product before it is added, so it cannot be made one instruction."""
+def _note_separate_sums(
+    loop: ops.For | ops.Loop, users: Users, matmuls: MatmulPlans, staging: Staging
+) -> None:
+    """`acc += x @ y` rounds each matmul before it is added, so it cannot be made one instruction."""
     carried = {op.result for op in loop.body if isinstance(op, ops.Read)}
     for op in loop.body:
-        if not isinstance(op, ops.Mma) or op.accumulator.constant is None or products[op].path == "fma":
+        if not isinstance(op, ops.Mma) or op.accumulator.constant is None or matmuls[op].path == "fma":
             continue
         steps = list(users[op.result])
         for step in steps:
@@ -51,7 +53,7 @@ def _note_separate_sums(loop: ops.For | ops.Loop, users: Users, products: Produc
             elif isinstance(step, ops.Elementwise) and step.name == "add" and carried & set(step.operands):
                 staging.note(
                     op,
-                    "this product starts from zero and is added afterwards. "
+                    "this matmul starts from zero and is added afterwards. "
                     "acc = mma(x, y, acc) adds on the tensor cores, and keeps the sum's precision",
                 )
 
@@ -60,10 +62,10 @@ class _Loop:
     """One loop's body, seen with the rest of its program."""
 
     def __init__(
-        self, loop: ops.For | ops.Loop, program: Program, users: Users, products: Products, staging: Staging
+        self, loop: ops.For | ops.Loop, program: Program, users: Users, matmuls: MatmulPlans, staging: Staging
     ) -> None:
         self.loop, self.program, self.users = loop, program, users
-        self.products, self.staging = products, staging
+        self.matmuls, self.staging = matmuls, staging
         self.inside = list(walk(loop.body))
         self.makers = {result: op for op in self.inside if (result := result_of(op)) is not None}
         self.ahead: list[StagedLoad] = []
@@ -94,7 +96,7 @@ class _Loop:
             return None
         pipeline = Pipeline(self._engine(), self.ahead, [op for op in loop.body if op in recipe], {})
         path = {"tma": "wgmma", "cp.async": "mma.sync"}.get(pipeline.engine)
-        if all(self.products[op].path == path for op in self.inside if op in self.products):
+        if all(self.matmuls[op].path == path for op in self.inside if op in self.matmuls):
             pipeline.in_flight = self._in_flight()
             if path == "wgmma" and not pipeline.in_flight:
                 pipeline.held_over = self._held_over()
@@ -104,9 +106,11 @@ class _Loop:
         views, loads = self.staging.views, [op for op in self.loop.body if isinstance(op, ops.LoadTile)]
         if staged := [views[op.result][0] for op in loads if op.result in views]:
             return staged
-        if not any(op in self.products and self.products[op].path != "fma" for op in self.loop.body):
+        if not any(op in self.matmuls and self.matmuls[op].path != "fma" for op in self.loop.body):
             return []
-        if self.staging.has_async_copies and (found := [load for op in loads if (load := relayed(op))]):
+        if self.staging.has_async_copies and (
+            found := [load for op in loads if (load := staged_for_registers(op))]
+        ):
             return found
         self.staging.note(
             self.loop, "the loop is not pipelined: none of its loads can go straight to shared memory"
@@ -140,21 +144,21 @@ class _Loop:
     def _engine(self) -> Engine:
         if not (self.staging.has_async_copies and all(load.direct for load in self.ahead)):
             return "registers"
-        # A loop inside could be interrupted, and must not leave the copy engine running.
+        # A loop inside could be interrupted, and must not leave TMA running.
         is_simple = self.program.index_dtype is i32 and not any(
             isinstance(op, ops.For | ops.Loop) for op in self.inside
         )
-        return "tma" if is_simple and all(map(self._suits_copy_engine, self.ahead)) else "cp.async"
+        return "tma" if is_simple and all(map(self._suits_tma, self.ahead)) else "cp.async"
 
-    def _suits_copy_engine(self, load: StagedLoad) -> bool:
+    def _suits_tma(self, load: StagedLoad) -> bool:
         view = load.op.window.view
-        # The host describes the array to the copy engine, so it must know the view.
+        # The host describes the array to TMA, so it must know the view.
         is_known = all(value.constant is not None or value in self.program.inputs for value in operands(view))
-        paths = {self.products[user].path for user in load.users}
+        paths = {self.matmuls[user].path for user in load.users}
         return is_known and view.rank <= _MOST_TENSOR_MAP_RANK and paths == {"wgmma"}
 
     def _assignment_of(self, op: ops.Mma) -> tuple[ops.Assign, list[ops.Op]] | None:
-        """The product's only use, made on every step, and the loop's other uses of that variable."""
+        """The matmul's only use, made on every step, and the loop's other uses of that variable."""
         match self.users[op.result]:
             case [ops.Assign(variable) as assign] if op in self.loop.body and assign in self.loop.body:
                 return assign, [
@@ -163,7 +167,7 @@ class _Loop:
         return None
 
     def _in_flight(self) -> dict[ops.Op, Variable]:
-        """All of the loop's products or none, since waiting for one waits for all before it."""
+        """All of the loop's matmuls or none, since waiting for one waits for all before it."""
         found: dict[ops.Op, Variable] = {}
         for op in (op for op in self.inside if isinstance(op, ops.Mma)):
             match self._assignment_of(op):
@@ -180,12 +184,12 @@ class _Loop:
 
     def _held_over(self) -> tuple[ops.Mma, ops.Assign] | None:
         *others, op = (op for op in self.inside if isinstance(op, ops.Mma))
-        # ptxas makes every product wait if one is in a branch while another runs.
+        # ptxas makes every matmul wait if one is in a branch while another runs.
         if (found := self._assignment_of(op)) is None or not set(others) <= set(self.loop.body):
             return None
         (assign, uses), earlier = found, set(self.inside[: self.inside.index(op)])
         is_only_read_before = uses and all(isinstance(use, ops.Read) and use in earlier for use in uses)
-        in_registers = op.a not in self.staging.views and self.products[op].left_in_registers
+        in_registers = op.a not in self.staging.views and self.matmuls[op].left_in_registers
         in_shared = (op.b,) if in_registers else (op.a, op.b)
         return (op, assign) if is_only_read_before and self._outlast_the_step(*in_shared) else None
 
@@ -204,11 +208,11 @@ def _conditional(region: ops.Region) -> Iterator[ops.Op]:
             yield from (*op.then, *op.otherwise, *_conditional(op.then + op.otherwise))
 
 
-def settle(staging: Staging, layouts: dict[Value, Layout], products: Products, stages: int) -> Staging:
+def settle(staging: Staging, layouts: dict[Value, Layout], matmuls: MatmulPlans, stages: int) -> Staging:
     """Gives up whatever the number of stages or the layouts forbid."""
 
     def fits(op: ops.Op) -> bool:
-        return isinstance(op, ops.Mma) and layouts[op.result] == products[op].accumulator
+        return isinstance(op, ops.Mma) and layouts[op.result] == matmuls[op].accumulator
 
     def settled(pipeline: Pipeline) -> Pipeline:
         if stages == 1:
@@ -221,6 +225,6 @@ def settle(staging: Staging, layouts: dict[Value, Layout], products: Products, s
     pipelines = {
         loop: settled(pipeline)
         for loop, pipeline in staging.pipelines.items()
-        if stages > 1 or not pipeline.relays
+        if stages > 1 or not pipeline.feeds_registers
     }
     return replace(staging, pipelines=pipelines)

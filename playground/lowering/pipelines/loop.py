@@ -14,8 +14,8 @@ from playground.ir.types import Type, u32
 from playground.ir.values import Value, Variable
 from playground.ir.walk import operands, result_of, substitute, walk
 
-from ..products.multiply import Multiplier
-from ..products.operands import Chores
+from ..matmul.multiply import Multiplier
+from ..matmul.operands import SideWork
 from ..registers import Registers
 from ..shared_tiles import SharedTile
 from . import copies
@@ -68,9 +68,9 @@ class PipelinedLoop:
             with self.b.at(load.op.span):
                 yield load, substitute(load.op.window, lambda value: known.get(value, value))
 
-    def tile(self, load: StagedLoad, turn: Value) -> SharedTile:
+    def tile(self, load: StagedLoad, iteration: Value) -> SharedTile:
         return copies.tile_in(
-            self.registers, load, self.memories[load], self.b.apply("floor_mod", turn, self.stages)
+            self.registers, load, self.memories[load], self.b.apply("floor_mod", iteration, self.stages)
         )
 
     @contextmanager
@@ -94,13 +94,15 @@ class PipelinedLoop:
             self.b.region[first:], [memory.buffers[0] for memory in self.memories.values()], self.loop
         )
 
-    def body(self, step: Value, turn: Value, before: Mapping[ops.Op | None, Callable[[], None]] = {}) -> None:
-        """Lowers the user's body for one step, whose tiles are in the stage of this `turn`.
+    def body(
+        self, step: Value, iteration: Value, before: Mapping[ops.Op | None, Callable[[], None]] = {}
+    ) -> None:
+        """Lowers the user's body for one step, whose tiles are in the stage of this `iteration`.
 
         The pipeline's own work goes `before` some of the body's ops, or with None, at its end.
         """
         self.b.emit(ops.Elementwise, self.loop.index, "cast", (self.index_at(step),))
-        self.multiplier.staged.update({load: self.tile(load, turn) for load in self.pipeline.loads})
+        self.multiplier.staged.update({load: self.tile(load, iteration) for load in self.pipeline.loads})
         for op in (*self.order, None):
             if op in before:
                 before[op]()
@@ -109,14 +111,14 @@ class PipelinedLoop:
 
     @cached_property
     def order(self) -> list[ops.Op]:
-        """What only reports, or needs a running product, waits until the tensor cores have more to do."""
+        """What only reports, or needs a running matmul, waits until the tensor cores have more to do."""
         order = sorted(self.loop.body, key=lambda op: isinstance(op, ops.Check) and op.kind == "tile")
         if self.pipeline.held_over:
-            product = self.pipeline.held_over[0]
+            matmul = self.pipeline.held_over[0]
             for read in filter(self._reads_held_over, self.loop.body):
                 order.remove(read)
                 needs = [
-                    op is product or any(result_of(read) in operands(use) for use in walk([op]))
+                    op is matmul or any(result_of(read) in operands(use) for use in walk([op]))
                     for op in order
                 ]
                 order.insert(needs.index(True), read)
@@ -134,27 +136,27 @@ class PipelinedLoop:
         return next(iter(self.order[last + 1 :]), None)
 
     def end_of(self, held_over: ops.Mma) -> tuple[ops.Op, ops.Op | None]:
-        """The op before which the last step's product has ended, and the product whose wait sees to that."""
+        """The op before which the last step's matmul has ended, and the matmul whose wait sees to that."""
         for op, following in pairwise(self.order):
             if op is held_over or any(map(self._reads_held_over, walk([op]))):
                 return op, None
             if isinstance(op, ops.Mma):
                 return following, op
-        raise AssertionError("the product is followed by its assignment")
+        raise AssertionError("the matmul is followed by its assignment")
 
     @property
-    def products(self) -> list[ops.Op]:
-        """The tensor cores' products that every step makes."""
+    def matmuls(self) -> list[ops.Op]:
+        """The tensor cores' matmuls that every step makes."""
         return [
             op
             for op in self.loop.body
-            if op in self.multiplier.products and self.multiplier.products[op].path != "fma"
+            if op in self.multiplier.matmuls and self.multiplier.matmuls[op].path != "fma"
         ]
 
-    def during(self, product: ops.Op | None, chores: Chores) -> None:
-        """Has the chores done while a product runs, or at once if there is none."""
-        if product is not None:
-            self.multiplier.meanwhile[product] = chores
+    def during(self, matmul: ops.Op | None, side_work: SideWork) -> None:
+        """Has the side_work done while a matmul runs, or at once if there is none."""
+        if matmul is not None:
+            self.multiplier.meanwhile[matmul] = side_work
             return
-        for chore in chores:
-            chore()
+        for build in side_work:
+            build()

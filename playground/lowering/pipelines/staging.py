@@ -9,7 +9,7 @@ from playground.ir import ops
 from playground.ir.values import Value, Variable
 
 from ..coalescing import VECTOR_BYTES, contiguous_axis, widest_vector
-from ..products.choice import Products
+from ..matmul.choice import MatmulPlans
 
 _SHORTEST_ROW_BYTES = 32
 
@@ -22,7 +22,7 @@ class StagedLoad:
     # The window's two long axes. The inner one is contiguous in shared memory.
     outer: int
     inner: int
-    # The products that read it where it lies. With none, it is relayed: read into registers where it is used.
+    # The matmuls that read it from shared memory. If there are none, its users load it into registers.
     users: list[ops.Mma] = field(default_factory=list)
     # It can be copied 16 bytes at a time, without passing through registers.
     direct: bool = False
@@ -34,13 +34,13 @@ class Pipeline:
     loads: list[StagedLoad]
     # The loop's ops that compute the loads' corners from its index.
     recipe: list[ops.Op]
-    # The products that only add to a variable, and so may still be running when the next step begins.
+    # The matmuls that only add to a variable, and so may still be running when the next step begins.
     in_flight: dict[ops.Op, Variable]
-    # Failing that, a step's last product and the assignment of its result, which the next step waits for.
+    # Failing that, a step's last matmul and the assignment of its result, which the next step waits for.
     held_over: tuple[ops.Mma, ops.Assign] | None = None
 
     @property
-    def relays(self) -> bool:
+    def feeds_registers(self) -> bool:
         return not self.loads[0].users
 
 
@@ -53,12 +53,14 @@ class Staging:
     has_async_copies: bool = False
 
     @property
-    def relayed(self) -> dict[ops.Op, StagedLoad]:
-        return {load.op: load for each in self.pipelines.values() if each.relays for load in each.loads}
+    def register_loads(self) -> dict[ops.Op, StagedLoad]:
+        return {
+            load.op: load for each in self.pipelines.values() if each.feeds_registers for load in each.loads
+        }
 
-    def without_relays(self) -> Staging:
+    def without_register_stages(self) -> Staging:
         """For when their stages, which hold the tiles before any narrowing, do not fit."""
-        kept = {loop: each for loop, each in self.pipelines.items() if not each.relays}
+        kept = {loop: each for loop, each in self.pipelines.items() if not each.feeds_registers}
         staging = replace(self, pipelines=kept, notes=list(self.notes))
         for loop in (loop for loop in self.pipelines if loop not in kept):
             staging.note(loop, "the loop is not pipelined: so many stages do not fit in shared memory")
@@ -96,14 +98,14 @@ def _why_not_direct(op: ops.LoadTile, inner: int) -> str:
     )
 
 
-def relayed(op: ops.LoadTile) -> StagedLoad | None:
+def staged_for_registers(op: ops.LoadTile) -> StagedLoad | None:
     """For a tile that is converted or computed with on its way to the tensor cores."""
     load = _as_matrix(op)
     is_wide = load and op.window.shape[load.inner] * op.result.dtype.itemsize >= _SHORTEST_ROW_BYTES
     return load if load and load.direct and is_wide else None
 
 
-def stage(op: ops.LoadTile, users: Users, products: Products, staging: Staging) -> None:
+def stage(op: ops.LoadTile, users: Users, matmuls: MatmulPlans, staging: Staging) -> None:
     """Records a tile that tensor cores can read where it lands."""
     if not op.result.dtype.is_half or (load := _as_matrix(op)) is None:
         return
@@ -118,7 +120,7 @@ def stage(op: ops.LoadTile, users: Users, products: Products, staging: Staging) 
                 pending.append(
                     (user.result, tuple(next(remaining) if n > 1 else None for n in user.result.shape))
                 )
-            elif isinstance(user, ops.Mma) and tile is not user.accumulator and products[user].path != "fma":
+            elif isinstance(user, ops.Mma) and tile is not user.accumulator and matmuls[user].path != "fma":
                 load.users.append(user)
             else:
                 has_other_use = True

@@ -1,4 +1,4 @@
-"""Turns a SIMT kernel's pipelines, arrive-and-wait barriers and fragments into one chip's instructions."""
+"""Lowers a SIMT kernel's pipelines, arrive-and-wait barriers and fragments to one chip's instructions."""
 
 from __future__ import annotations
 
@@ -13,16 +13,16 @@ from playground.ir.types import Dim3, Ring
 from playground.ir.verify import verify
 from playground.ir.walk import remove_dead_code
 
+from .block import SimtBlock
 from .fragments import Fragments
 from .rings import Engine, SplitBarrier, engine_for
 from .stage_layouts import StageLayouts
-from .workshop import Workshop
 
 # The source's ops that no printer knows.
 LOWERED_AWAY = (ops.PipelineOp, ops.PipelineRead, ops.FragmentOp, ops.BarrierArrive, ops.BarrierWait)
 
 
-def lower_threads(program: Program, target: Target, block: Dim3 | None, stages: int | None = None) -> Program:
+def lower_threads(program: Program, target: Target, shape: Dim3 | None, stages: int | None = None) -> Program:
     if not program.has(*LOWERED_AWAY):
         return with_room_for_the_prelude(program)
     if stages and (declared_at := [op.span for op in program.all_ops if isinstance(op, ops.PipelineDrain)]):
@@ -31,17 +31,17 @@ def lower_threads(program: Program, target: Target, block: Dim3 | None, stages: 
             declared_at[0],
             hint="To vary them, write pipeline(..., stages=n) with a parameter n: Const[int].",
         )
-    shop = Workshop(program, target, block)
-    if block is None and program.has(ops.PipelineCopy, ops.BarrierArrive):
-        shop.notes.append(f"no block size is known yet, so this code is for {shop.threads} threads")
-    lowering = _Lowering(shop)
-    with shop.b.inside([]) as body:
+    block = SimtBlock(program, target, shape)
+    if shape is None and program.has(ops.PipelineCopy, ops.BarrierArrive):
+        block.notes.append(f"no block size is known yet, so this code is for {block.threads} threads")
+    lowering = _Lowering(block)
+    with block.b.inside([]) as body:
         lowering.region(program.body, in_loop=False)
         if not (body and isinstance(body[-1], ops.Return)):
-            shop.end_thread()
-    body = [*shop.opening(), *body]
+            block.end_thread()
+    body = [*block.opening(), *body]
     remove_dead_code(body)
-    declared, notes = (*program.declared, *shop.b.declared), tuple(dict.fromkeys(shop.notes))
+    declared, notes = (*program.declared, *block.b.declared), tuple(dict.fromkeys(block.notes))
     lowered = with_room_for_the_prelude(replace(program, body=body, declared=declared, notes=notes))
     _require_room(lowered, target)
     return verify(lowered)
@@ -65,18 +65,18 @@ def _require_room(program: Program, target: Target) -> None:
 
 
 class _Lowering:
-    def __init__(self, shop: Workshop) -> None:
-        self.shop, self.b = shop, shop.b
-        self.layouts = StageLayouts(shop)
-        self.fragments = Fragments(shop, self.layouts)
+    def __init__(self, block: SimtBlock) -> None:
+        self.block, self.b = block, block.b
+        self.layouts = StageLayouts(block)
+        self.fragments = Fragments(block, self.layouts)
         self.engines: dict[Ring, Engine] = {}
         self.barriers: dict[ops.SplitBarrier, SplitBarrier] = {}
-        for op in shop.program.all_ops:
+        for op in block.program.all_ops:
             with self.b.at(op.span):
                 if isinstance(op, ops.PipelineOp) and op.pipeline not in self.engines:
-                    self.engines[op.pipeline] = engine_for(shop, self.layouts, op.pipeline)
+                    self.engines[op.pipeline] = engine_for(block, self.layouts, op.pipeline)
                 elif isinstance(op, ops.BarrierArrive | ops.BarrierWait) and op.barrier not in self.barriers:
-                    self.barriers[op.barrier] = SplitBarrier(shop, op.barrier)
+                    self.barriers[op.barrier] = SplitBarrier(block, op.barrier)
 
     def nested(self, region: ops.Region, in_loop: bool) -> ops.Region:
         with self.b.inside([]) as lowered:
@@ -89,27 +89,27 @@ class _Lowering:
                 self.op(op, in_loop)
 
     def op(self, op: ops.Op, in_loop: bool) -> None:
-        shop, keep = self.shop, self.b.region.append
+        block, keep = self.block, self.b.region.append
         match op:
             case ops.If(_, then, otherwise):
-                before = shop.unmet
-                then, after = self.nested(then, in_loop), shop.unmet
-                shop.unmet = before
+                before = block.unsynced_releases
+                then, after = self.nested(then, in_loop), block.unsynced_releases
+                block.unsynced_releases = before
                 keep(replace(op, then=then, otherwise=self.nested(otherwise, in_loop)))
-                shop.unmet |= after
+                block.unsynced_releases |= after
             case ops.For() | ops.Loop() | ops.Block():
                 # Control may come to the body's start or its end from any release inside it.
-                shop.note_releases(op.body)
-                before = shop.unmet
+                block.note_releases(op.body)
+                before = block.unsynced_releases
                 keep(replace(op, body=self.nested(op.body, in_loop or not isinstance(op, ops.Block))))
-                shop.unmet = before
+                block.unsynced_releases = before
             case ops.Return():
-                shop.end_thread()
+                block.end_thread()
                 keep(op)
             case ops.Barrier():
-                shop.unmet = frozenset()
+                block.unsynced_releases = frozenset()
                 keep(op)
-            case ops.Check(condition) if shop.is_sure(condition):
+            case ops.Check(condition) if block.is_sure(condition):
                 pass
             case ops.PipelineCopy():
                 self.engines[op.pipeline].copy(op)

@@ -12,16 +12,16 @@ from playground.ir.layout import Bit, Layout
 from playground.ir.types import Type, f16, u32
 from playground.ir.values import Access, Value, View
 
+from .block import SimtBlock
 from .stage_layouts import StageLayouts
-from .workshop import Workshop
 
 # ldmatrix moves 8 x 8 matrices.
 _MATRIX_BITS = 3
 
 
 class Fragments:
-    def __init__(self, shop: Workshop, layouts: StageLayouts) -> None:
-        self.shop, self.b, self.layouts = shop, shop.b, layouts
+    def __init__(self, block: SimtBlock, layouts: StageLayouts) -> None:
+        self.block, self.b, self.layouts = block, block.b, layouts
         # What the next load or store moves.
         self.place: ops.FragmentPlace | None = None
         # The packed form of registers that ldmatrix loaded.
@@ -29,7 +29,7 @@ class Fragments:
 
     @cached_property
     def uniformities(self) -> Uniformities:
-        return Uniformities(self.shop.program)
+        return Uniformities(self.block.program)
 
     def pick(self, source: Value, registers: list[int]) -> Value:
         return self.b.make(ops.Pick, Type(source.dtype, (len(registers),)), source, tuple(registers))
@@ -40,15 +40,15 @@ class Fragments:
         access, view = op.access, op.access.view
         if isinstance(op, ops.Load) and view.space == "shared" and view.dtype.is_half:
             if not (reason := self._why_no_ldmatrix(view, layout)):
-                self._meet_around(view)
+                self._sync_around(view)
                 self._load_matrices(op, window, layout)
-                self._meet_around(view)
+                self._sync_around(view)
                 return
-            self.shop.note(f"{view.name} is not loaded by ldmatrix: {reason}")
+            self.block.note(f"{view.name} is not loaded by ldmatrix: {reason}")
         axis = layout.registers[0].axis
         vector = layout.run_length(axis)
-        vector = vector if self.shop.is_aligned(view, view.rank - 2 + axis, vector) else 1
-        if vector > 1 and self.shop.divisor(view.shape[view.rank - 2 + axis]) % vector == 0:
+        vector = vector if self.block.is_aligned(view, view.rank - 2 + axis, vector) else 1
+        if vector > 1 and self.block.divisor(view.shape[view.rank - 2 + axis]) % vector == 0:
             # No vector crosses the edge, which the C++ can tell if a vector's registers share one mask.
             firsts = [register - register % vector for register in range(layout.register_count)]
             access = replace(access, mask=self.pick(access.mask, firsts))
@@ -56,20 +56,20 @@ class Fragments:
             stage, mask = self.layouts.layouts[view.buffers[0]], self.b.both(access.mask, view.valid)
             places = stage.place(self.b, self.layouts.offset_of(view, access.indices, view.offset))
             start = self.layouts.start(view.buffers[0], view.ticket)
-            access = replace(self.shop.at(stage.memory, self.b.plus(start, places)), mask=mask)
+            access = replace(self.block.at(stage.memory, self.b.plus(start, places)), mask=mask)
         self.b.region.append(replace(op, access=replace(access, vector=vector)))
 
-    def _meet_around(self, view: View) -> None:
+    def _sync_around(self, view: View) -> None:
         """The proof takes each lane to read its own elements, but with ldmatrix it reads those of others."""
         if view.buffers[0].ring is None:
-            self.shop.meet_warp()
+            self.block.sync_warp()
 
     def _why_no_ldmatrix(self, view: View, layout: Layout) -> str:
         if layout.run_length(layout.registers[0].axis) != 2:
             return "it is converted to a type of another width"
         if len(view.buffers) > 1 or self.uniformities.of(view.ticket) > Uniformity.WARP:
             return "it is chosen at run time"
-        if not any(self.shop.is_aligned(view, axis, 8) for axis in (view.rank - 2, view.rank - 1)):
+        if not any(self.block.is_aligned(view, axis, 8) for axis in (view.rank - 2, view.rank - 1)):
             return "its rows are not contiguous, or not known to start at multiples of 16 bytes"
         extents = [extent.constant for extent in view.shape[-2:]]
         if any(not n or n % length for n, length in zip(extents, layout.shape, strict=True)):
@@ -79,17 +79,17 @@ class Fragments:
 
     def _load_matrices(self, op: ops.Load, window: ops.Window, layout: Layout) -> None:
         """Lanes 8i to 8i + 7 give the addresses of the rows of matrix i."""
-        shop, b, view = self.shop, self.b, window.view
+        block, b, view = self.block, self.b, window.view
         strides = [int(stride.constant or 0) for stride in view.strides[-2:]]
-        inner = int(shop.is_aligned(view, view.rank - 1, 8))
+        inner = int(block.is_aligned(view, view.rank - 1, 8))
 
         def weight(bit: Bit) -> int:
             return strides[bit.axis] << bit.position
 
         matrices = layout.registers[1:3]
-        by_lane = [b.times(b.apply("and", shop.lane, 7), strides[1 - inner])]
+        by_lane = [b.times(b.apply("and", block.lane, 7), strides[1 - inner])]
         for number, bit in enumerate(matrices, _MATRIX_BITS):
-            by_lane.append(b.times(b.apply("and", b.apply("shr", shop.lane, number), 1), weight(bit)))
+            by_lane.append(b.times(b.apply("and", b.apply("shr", block.lane, number), 1), weight(bit)))
         steps = [0]
         for bit in layout.registers[3:]:
             steps += [step + weight(bit) for step in steps]
@@ -103,7 +103,7 @@ class Fragments:
         else:
             start = self.layouts.start(view.buffers[0], view.ticket) if view.buffers[0].ring else 0
             flat = View(view.name, view.base, b.index(0), (b.index(0),), (b.index(1),))
-            rows = shop.at(flat, b.plus(b.plus(start, first), shop.table(steps)))
+            rows = block.at(flat, b.plus(b.plus(start, first), block.table(steps)))
         self._unpack(op.result, rows, layout, len(matrices), layout.registers[0].axis != inner)
 
     @staticmethod
@@ -128,7 +128,7 @@ class Fragments:
         return self.words.get(registers) or self.b.make(hardware.Pack, words, registers)
 
     def multiply(self, op: ops.FragmentMma) -> None:
-        b, target, (down, across, slices) = self.b, self.shop.target, op.tiles
+        b, target, (down, across, slices) = self.b, self.block.target, op.tiles
         # sm_75 takes two shallower instructions for each slice.
         halves = 2 if target.capability < 80 else 1
         if halves == 2 and op.a.dtype is not f16:
@@ -146,5 +146,5 @@ class Fragments:
                 own = range(number // halves * count, (number // halves + 1) * count)
                 parts.append(self.pick(words, [r for r in own if halves == 1 or r >> bit & 1 == number % 2]))
             result = op.result if number == slices * halves - 1 else Value(op.result.type)
-            b.emit(hardware.WarpMma, result, *parts, total, kinds, depth, (1, down, across))
+            b.emit(hardware.MmaSync, result, *parts, total, kinds, depth, (1, down, across))
             total = result

@@ -1,4 +1,4 @@
-"""Brings one tile into a stage of a SIMT kernel's pipeline: by the copy engine, by cp.async, or by loads."""
+"""Brings one tile into a stage of a SIMT kernel's pipeline: by TMA, by cp.async, or by loads."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from playground.ir.values import TRUE, Access, Value
 from playground.ir.walk import operands
 
 from ..coalescing import VECTOR_BYTES, ends_on_a_vector
+from .block import SimtBlock
 from .stage_layouts import StageLayout
-from .workshop import Workshop
 
 _LONGEST_BOX_BITS = 8
 _MOST_TENSOR_MAP_RANK = 5
@@ -32,8 +32,8 @@ def _part(number: int, bits: list[Bit], axis: int) -> int:
 
 
 class TileCopy:
-    def __init__(self, shop: Workshop, window: ops.Window, layout: StageLayout) -> None:
-        self.shop, self.b, self.window, self.layout = shop, shop.b, window, layout
+    def __init__(self, block: SimtBlock, window: ops.Window, layout: StageLayout) -> None:
+        self.block, self.b, self.window, self.layout = block, block.b, window, layout
         self.view, self.inner = window.view, layout.axes[0]
         self.vector = VECTOR_BYTES // self.view.dtype.itemsize
         self.nbytes = math.prod(window.shape) * self.view.dtype.itemsize
@@ -46,13 +46,13 @@ class TileCopy:
             return "none of the tile's axes is contiguous in memory"
         if self.window.shape[self.inner] < self.vector:
             return f"the tile's contiguous axis is shorter than {VECTOR_BYTES} bytes"
-        if not self.shop.is_aligned(self.view, self.inner, self.vector):
+        if not self.block.is_aligned(self.view, self.inner, self.vector):
             return f"its start or a stride is not known to be a multiple of {VECTOR_BYTES} bytes"
         return ""
 
     @property
-    def why_no_engine(self) -> str:
-        program, view = self.shop.program, self.view
+    def why_no_tma(self) -> str:
+        program, view = self.block.program, self.view
         known = all(value.constant is not None or value in program.inputs for value in operands(view))
         if not known or view.offset.constant != 0 or any((s.constant or 0) < 0 for s in view.strides):
             return "it is a row or a slice; pass the whole array, and choose the part by tile index"
@@ -82,7 +82,7 @@ class TileCopy:
             with counting(self.b, name, self.b.index(count)) as number:
                 yield number
 
-    def by_engine(self, start: Value, barrier: Access) -> None:
+    def by_tma(self, start: Value, barrier: Access) -> None:
         """A box is the longest run of the stage that is a block of at most 256 along each axis."""
         b, layout, bits = self.b, self.layout, self.layout.stored_bits
         inside = 0
@@ -92,40 +92,42 @@ class TileCopy:
             inside += 1
         lengths = Counter(bit.axis for bit in bits[:inside])
         box = tuple(1 << lengths[axis] for axis in layout.axes)
-        tensor = self.shop.tensor_maps.setdefault(
+        tensor = self.block.tensor_maps.setdefault(
             (self.view, layout.axes, box, layout.swizzle_bytes),
             hardware.TensorMap(self.view, layout.axes, box, layout.swizzle_bytes),
         )
         with self._repeated("box_number", 1 << len(bits) - inside) as number:
             corner = self._indices(bits[inside:], number)
-            target = self.shop.at(layout.memory, b.plus(start, b.times(number, 1 << inside)))
-            b.emit(hardware.CopyTensor, tensor, tuple(corner[axis] for axis in layout.axes), target, barrier)
+            target = self.block.at(layout.memory, b.plus(start, b.times(number, 1 << inside)))
+            b.emit(hardware.TmaCopy, tensor, tuple(corner[axis] for axis in layout.axes), target, barrier)
 
     @contextmanager
     def _shared_out(self, start: Value, vector: int) -> Iterator[tuple[Access, Access]]:
         """The source and the target of a batch of this thread's vectors. Neighbours take neighbours."""
-        b, shop, layout = self.b, self.shop, self.layout
+        b, block, layout = self.b, self.block, self.layout
         bits = layout.dense_bits[log2(vector) :]
         count = 1 << len(bits)
-        batch = min(_BATCH, next_power_of_two(ceil_div(count, shop.threads)))
-        with self._repeated("batch_number", ceil_div(count, batch * shop.threads)) as number:
-            first = b.plus(b.times(number, batch * shop.threads), shop.thread)
-            steps = [n * shop.threads for n in range(batch)]
-            numbers = b.plus(first, shop.table(steps))
-            wanted = b.apply("lt", numbers, count) if count % (batch * shop.threads) else TRUE
-            if is_power_of_two(shop.threads):
+        batch = min(_BATCH, next_power_of_two(ceil_div(count, block.threads)))
+        with self._repeated("batch_number", ceil_div(count, batch * block.threads)) as number:
+            first = b.plus(b.times(number, batch * block.threads), block.thread)
+            steps = [n * block.threads for n in range(batch)]
+            numbers = b.plus(first, block.table(steps))
+            wanted = b.apply("lt", numbers, count) if count % (batch * block.threads) else TRUE
+            if is_power_of_two(block.threads):
                 # The steps have bits of their own, so one thread's vectors lie at constant distances.
                 indices = [
-                    b.plus(index, shop.table([_part(step, bits, axis) for step in steps]))
+                    b.plus(index, block.table([_part(step, bits, axis) for step in steps]))
                     for axis, index in enumerate(self._indices(bits, first))
                 ]
-                places = layout.spread(shop, start, b.times(first, vector), [step * vector for step in steps])
+                places = layout.spread(
+                    block, start, b.times(first, vector), [step * vector for step in steps]
+                )
             else:
                 indices = [b.broadcast(index, (batch,)) for index in self._indices(bits, numbers)]
                 places = b.plus(start, layout.place(b, b.times(numbers, vector)))
             inside = [b.apply("lt", *pair) for pair in zip(indices, self.view.shape, strict=True)]
             source = Access(self.view, tuple(indices), reduce(b.both, inside, wanted), checked=False)
-            yield source, replace(shop.at(layout.memory, places), mask=wanted)
+            yield source, replace(block.at(layout.memory, places), mask=wanted)
 
     def by_async_copies(self, start: Value) -> None:
         b = self.b
@@ -158,5 +160,5 @@ class TileCopy:
             )
 
         indices = list(map(repeated, access.indices))
-        indices[axis] = b.plus(indices[axis], self.shop.table([number % self.vector for number in numbers]))
+        indices[axis] = b.plus(indices[axis], self.block.table([number % self.vector for number in numbers]))
         return replace(access, indices=tuple(indices), mask=repeated(access.mask), vector=self.vector)

@@ -18,7 +18,7 @@ from playground.ir.values import NO_TICKET, Access, Value, View
 
 from ..coalescing import VECTOR_BYTES
 from ..shared_tiles import SWIZZLE_ALIGNMENT, SharedTile
-from .workshop import Workshop
+from .block import SimtBlock
 
 
 @dataclass(frozen=True)
@@ -66,19 +66,19 @@ class StageLayout:
         ]
         return reduce(lambda total, term: b.apply("xor", total, term), terms)
 
-    def spread(self, shop: Workshop, start: Value, first: Value, steps: list[int]) -> Value:
+    def spread(self, block: SimtBlock, start: Value, first: Value, steps: list[int]) -> Value:
         """The places of the dense offsets `first` + `steps`, of which no sum carries."""
-        b, places = shop.b, list(map(self.place_of, steps))
+        b, places = block.b, list(map(self.place_of, steps))
         base, mixed = self.place(b, first), (self.swizzle_bytes - VECTOR_BYTES) // self.memory.dtype.itemsize
         if mixed:
-            base = b.apply("xor", base, shop.table([place & mixed for place in places]))
+            base = b.apply("xor", base, block.table([place & mixed for place in places]))
         # Bits that the swizzle leaves alone are added, so that they fold into the instruction's offset.
-        return b.plus(b.plus(start, base), shop.table([place & ~mixed for place in places]))
+        return b.plus(b.plus(start, base), block.table([place & ~mixed for place in places]))
 
 
 class StageLayouts:
-    def __init__(self, shop: Workshop) -> None:
-        self.shop, b, program = shop, shop.b, shop.program
+    def __init__(self, block: SimtBlock) -> None:
+        self.block, b, program = block, block.b, block.program
         multiplied = {op.place.view.buffers[0] for op in program.all_ops if isinstance(op, ops.FragmentPlace)}
         self.layouts: dict[Buffer, StageLayout] = {}
         for op in program.all_ops:
@@ -100,15 +100,15 @@ class StageLayouts:
                     panels = SharedTile(memory, b.index(0), shape, axes[1], axes[0])
                 self.layouts[buffer] = StageLayout(memory, shape, tuple(axes), panels)
 
-    def start(self, buffer: Buffer, turn: Value) -> Value:
-        """Where the stage of a turn, or of a ticket, starts."""
-        b = self.shop.b
+    def start(self, buffer: Buffer, position: Value) -> Value:
+        """Where the stage of a position in the ring, or of a ticket, starts."""
+        b = self.block.b
         assert buffer.ring is not None
-        return b.times(b.apply("floor_mod", turn, buffer.ring.stages), buffer.stage_elements)
+        return b.times(b.apply("floor_mod", position, buffer.ring.stages), buffer.stage_elements)
 
     def element(self, access: Access) -> Access:
         """The same access, with its indices and so its bounds check, moved to where the element lies."""
-        b, view = self.shop.b, access.view
+        b, view = self.block.b, access.view
         layout, offset = self.layouts.get(view.buffers[0]), view.offset
         if layout is not None and layout.panels is not None:
             indexed = self.offset_of(view, access.indices, b.index(0))
@@ -117,15 +117,15 @@ class StageLayouts:
         return replace(access, view=replace(view, offset=offset, ticket=NO_TICKET))
 
     def offset_of(self, view: View, indices: tuple[Value, ...], start: Value) -> Value:
-        b = self.shop.b
+        b = self.block.b
         return reduce(b.plus, map(b.times, indices, view.strides), start)
 
     def rows(self, view: View, first: Value, steps: list[int]) -> Access:
         """A stage's elements at the dense offsets `first` + `steps`, which never carry if the view starts
         where its stage does."""
-        shop, b, buffer = self.shop, self.shop.b, view.buffers[0]
+        block, b, buffer = self.block, self.block.b, view.buffers[0]
         layout, start = self.layouts[buffer], self.start(buffer, view.ticket)
         strides = [int(stride.constant or 3) for stride in view.strides]
         if layout.panels is None or view.offset.constant != 0 or any(s < 0 or s & s - 1 for s in strides):
-            return shop.at(layout.memory, b.plus(start, layout.place(b, b.plus(first, shop.table(steps)))))
-        return shop.at(layout.memory, layout.spread(shop, start, first, steps))
+            return block.at(layout.memory, b.plus(start, layout.place(b, b.plus(first, block.table(steps)))))
+        return block.at(layout.memory, layout.spread(block, start, first, steps))

@@ -44,7 +44,7 @@ def memory_frame(subject: Subject, choice: Choice) -> Frame:
     frame = Frame(
         "", controls=[_site_menu(subject, number), *subject.block_control(journal.block)], hint=_HINT
     )
-    if uses and uses[0].by_copy_engine:
+    if uses and uses[0].by_tma:
         frame.caption = f"{subject.name_site(site)}: {_draw_box(frame, subject, choice, uses)}"
     else:
         summary = _draw_warp(frame, subject, choice, site, uses)

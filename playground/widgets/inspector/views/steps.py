@@ -155,7 +155,7 @@ def _window(count: int, chosen: int, most: int) -> range:
 def _working(visits: list[Visit]) -> Array:
     working = np.zeros(len(visits[0].active), bool)
     for use in (use for visit in visits for use in visit.uses):
-        if not use.by_copy_engine:
+        if not use.by_tma:
             working |= (use.positions >= 0).any(axis=1)
     return working
 

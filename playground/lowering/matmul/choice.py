@@ -1,13 +1,13 @@
-"""Chooses the instruction for each matrix product, and the layouts that the instruction dictates.
+"""Chooses the instruction for each matmul, and the layouts that the instruction dictates.
 
-Writing m, n and k for the bits of a product's three axes, and taking 16-bit operands:
+Writing m, n and k for the bits of a matmul's three axes, and taking 16-bit operands:
 
                     registers    lanes
     accumulator     n0 m3        n1 n2 m0 m1 m2
     left operand    k0 m3 k3     k1 k2 m0 m1 m2
     right operand   k0 k3        k1 k2 n0 n1 n2
 
-mma.sync and wgmma agree on these. The accumulator's bits are the left operand's, so one product
+mma.sync and wgmma agree on these. The accumulator's bits are the left operand's, so one matmul
 feeds the next from registers.
 """
 
@@ -18,13 +18,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from playground.ir import ops
+from playground.ir.hardware import WARPGROUP_THREADS
 from playground.ir.layout import LANE_BITS, Bit, Layout, coalesced, log2
 from playground.ir.program import Program
 from playground.ir.targets import Target
 from playground.ir.types import WARP_SIZE, f16, f32, i32
 from playground.ir.walk import operands, result_of, walk
 
-GROUP_THREADS = 128
+
 GROUP_ROWS = 64
 _MOST_GROUP_COLUMNS = 256
 
@@ -32,7 +33,7 @@ Path = Literal["wgmma", "mma.sync", "fma"]
 
 
 @dataclass(frozen=True)
-class Product:
+class MatmulPlan:
     path: Path
     accumulator: Layout
     # Why a quicker path was not taken.
@@ -40,7 +41,7 @@ class Product:
     left_in_registers: bool = False
 
 
-Products = dict[ops.Op, Product]
+MatmulPlans = dict[ops.Op, MatmulPlan]
 
 
 def step_depth(op: ops.Mma) -> int:
@@ -61,7 +62,7 @@ def _choose(op: ops.Mma, target: Target, threads: int) -> tuple[Path, str]:
         return "mma.sync", ""
     if not dtype.is_half or batch:
         return "mma.sync", "wgmma is used only for unbatched f16 and bf16"
-    if rows < GROUP_ROWS or columns < 16 or threads < GROUP_THREADS:
+    if rows < GROUP_ROWS or columns < 16 or threads < WARPGROUP_THREADS:
         return "mma.sync", "wgmma needs 64 rows, 16 columns and 4 warps"
     return "wgmma", ""
 
@@ -74,22 +75,22 @@ def _works_along_rows(program: Program) -> bool:
 
 def preferred_threads(program: Program, op: ops.Mma, target: Target) -> int:
     path, elements, rows = (
-        _choose(op, target, GROUP_THREADS)[0],
+        _choose(op, target, WARPGROUP_THREADS)[0],
         math.prod(op.result.shape),
         op.result.shape[-2],
     )
     if path == "wgmma":
-        is_one_product = rows == GROUP_ROWS and elements <= GROUP_ROWS * _MOST_GROUP_COLUMNS
+        is_one_matmul = rows == GROUP_ROWS and elements <= GROUP_ROWS * _MOST_GROUP_COLUMNS
         is_small = elements <= 2 * GROUP_ROWS**2 and not _works_along_rows(program)
-        return GROUP_THREADS * (1 if is_one_product or is_small else 2)
+        return WARPGROUP_THREADS * (1 if is_one_matmul or is_small else 2)
     if path == "fma":
         return min(max(elements // 16, WARP_SIZE), 256)
     warps = rows // 16 if _works_along_rows(program) else min(elements // 256, 4)
     return WARP_SIZE * min(max(warps, elements // 4096, 1), 8)
 
 
-def plan_products(program: Program, target: Target, threads: int) -> Products:
-    products: Products = {}
+def plan_matmuls(program: Program, target: Target, threads: int) -> MatmulPlans:
+    matmuls: MatmulPlans = {}
     for op in program.all_ops:
         if isinstance(op, ops.Mma):
             path, note = _choose(op, target, threads)
@@ -97,13 +98,13 @@ def plan_products(program: Program, target: Target, threads: int) -> Products:
                 layout = coalesced(op.result.shape, threads, vector=4)
             else:
                 layout = _accumulator(op, log2(threads) - LANE_BITS, path, _works_along_rows(program))
-            in_registers = path == "mma.sync" or (path == "wgmma" and _is_new_on_each_turn(op, program))
-            products[op] = Product(path, layout, note, in_registers)
-    return products
+            in_registers = path == "mma.sync" or (path == "wgmma" and _changes_in_each_iteration(op, program))
+            matmuls[op] = MatmulPlan(path, layout, note, in_registers)
+    return matmuls
 
 
-def _is_new_on_each_turn(op: ops.Mma, program: Program) -> bool:
-    """Whether the left operand changes as the loop around the product turns, or there is no such loop.
+def _changes_in_each_iteration(op: ops.Mma, program: Program) -> bool:
+    """Whether the left operand changes in each iteration of the loop around the matmul, if there is one.
 
     Otherwise it goes to shared memory: the ptxas of CUDA 13.0 hoists a register operand of wgmma that
     does not change out of the loop, and then gives its registers to something else inside it.

@@ -1,4 +1,4 @@
-"""The operands of a matrix product: in registers, or in shared memory."""
+"""The operands of a matmul: in registers, or in shared memory."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Held:
 
 Operand = Held | SharedTile
 # Other work to be built where it overlaps the tensor cores'.
-Chores = list[Callable[[], None]]
+SideWork = list[Callable[[], None]]
 
 
 def to_shared(registers: Registers, operand: Held) -> SharedTile:

@@ -1,4 +1,4 @@
-"""Lowers matrix products and the loads that are staged for them, on whichever path each was given."""
+"""Lowers matmuls and the loads that are staged for them, on whichever path each was given."""
 
 from __future__ import annotations
 
@@ -13,35 +13,35 @@ from ..pipelines import copies
 from ..pipelines.staging import StagedLoad, Staging
 from ..registers import Registers
 from ..shared_tiles import SharedTile
-from .choice import Products, operand_layout
-from .exact import exact_product
-from .on_warpgroups import group_product, start_group_product
-from .on_warps import WarpProduct
-from .operands import Chores, Held, Operand, to_shared
+from .choice import MatmulPlans, operand_layout
+from .fma import fma_matmul
+from .mma_sync import MmaSyncMatmul
+from .operands import Held, Operand, SideWork, to_shared
+from .wgmma import start_wgmma, wgmma_matmul
 
 
 class Multiplier:
     def __init__(
         self,
         registers: Registers,
-        products: Products,
+        matmuls: MatmulPlans,
         staging: Staging,
         get: Callable[[Value, Layout], Value],
         layout_of: Callable[[Value], Layout],
     ) -> None:
-        self.registers, self.products, self.staging = registers, products, staging
+        self.registers, self.matmuls, self.staging = registers, matmuls, staging
         self._get, self._layout_of = get, layout_of
-        # Where each staged tile is now, and what a pipeline wants done while each product runs.
+        # Where each staged tile is now, and what a pipeline wants done while each matmul runs.
         self.staged: dict[StagedLoad, SharedTile] = {}
-        self.meanwhile: dict[ops.Op, Chores] = {}
-        # The registers of an earlier product, which ends when this one is waited for.
+        self.meanwhile: dict[ops.Op, SideWork] = {}
+        # The registers of an earlier matmul, which ends when this one is waited for.
         self.also_ends: dict[ops.Op, tuple[Value, ...]] = {}
         self._left_words: dict[ops.Op, Variable] = {}
         self._in_shared: dict[Value, SharedTile] = {}
-        self.on_warps: dict[ops.Op, WarpProduct] = {
-            op: WarpProduct(registers, op, product.accumulator, half_depth=not staging.has_async_copies)
-            for op, product in products.items()
-            if isinstance(op, ops.Mma) and product.path == "mma.sync"
+        self.mma_sync: dict[ops.Op, MmaSyncMatmul] = {
+            op: MmaSyncMatmul(registers, op, matmul.accumulator, half_depth=not staging.has_async_copies)
+            for op, matmul in matmuls.items()
+            if isinstance(op, ops.Mma) and matmul.path == "mma.sync"
         }
 
     def stage(self, load: StagedLoad) -> None:
@@ -59,44 +59,42 @@ class Multiplier:
             )
 
     def note_computed(self, tile: Value) -> None:
-        """A tile that wgmma reads from shared memory goes there at once, and not on each turn of a later
+        """A tile that wgmma reads from shared memory goes there at once, and not in each iteration of a later
         loop."""
-        for op, product in self.products.items():
+        for op, matmul in self.matmuls.items():
             assert isinstance(op, ops.Mma)
-            if product.path == "wgmma" and (tile is op.b or (tile is op.a and not product.left_in_registers)):
+            if matmul.path == "wgmma" and (tile is op.b or (tile is op.a and not matmul.left_in_registers)):
                 self._in_shared[tile] = to_shared(self.registers, self._held(tile))
                 return
 
-    def product(self, op: ops.Mma, start: Value) -> Value:
-        product, (left, right) = self.products[op], self._operands(op)
+    def matmul(self, op: ops.Mma, start: Value) -> Value:
+        matmul, (left, right) = self.matmuls[op], self._operands(op)
         meanwhile = self.meanwhile.pop(op, [])
-        if product.path == "wgmma":
+        if matmul.path == "wgmma":
             earlier = self.also_ends.get(op, ())
-            return group_product(
-                self.registers, op, product.accumulator, left, right, start, meanwhile, earlier
+            return wgmma_matmul(
+                self.registers, op, matmul.accumulator, left, right, start, meanwhile, earlier
             )
-        if product.path == "mma.sync":
-            return self.on_warps[op].run(left, right, start, meanwhile)
+        if matmul.path == "mma.sync":
+            return self.mma_sync[op].run(left, right, start, meanwhile)
         assert isinstance(left, Held)
         assert isinstance(right, Held)
-        return exact_product(self.registers, op, product.accumulator, left, right, start)
+        return fma_matmul(self.registers, op, matmul.accumulator, left, right, start)
 
     def add_to(self, op: ops.Mma, variable: Variable) -> None:
-        """Starts a product in its variable's own registers. The pipeline sees to its end."""
+        """Starts a matmul in its variable's own registers. The pipeline sees to its end."""
         b = self.registers.b
-        if op in self.on_warps:
-            b.emit(ops.Assign, variable, self.product(op, b.make(ops.Read, variable.type, variable)))
+        if op in self.mma_sync:
+            b.emit(ops.Assign, variable, self.matmul(op, b.make(ops.Read, variable.type, variable)))
         else:
-            layout, (left, right) = self.products[op].accumulator, self._operands(op)
-            start_group_product(
-                self.registers, op, layout, left, right, variable, True, self._left_words.get(op)
-            )
+            layout, (left, right) = self.matmuls[op].accumulator, self._operands(op)
+            start_wgmma(self.registers, op, layout, left, right, variable, True, self._left_words.get(op))
 
     def keep_left_operand(self, op: ops.Mma) -> tuple[Variable, ...]:
         """Declares registers that outlive a step of the loop, if that is where the operand is."""
         if op.a in self.staging.views:
             return ()
-        b, layout = self.registers.b, operand_layout(op, self.products[op].accumulator, left=True)
+        b, layout = self.registers.b, operand_layout(op, self.matmuls[op].accumulator, left=True)
         words = self._left_words[op] = Variable(Type(u32, (layout.register_count // 2,)), "left_operand")
         b.emit(ops.Declare, words)
         b.emit(ops.Assign, words, b.broadcast(b.cast(0, u32), words.shape))
@@ -109,11 +107,11 @@ class Multiplier:
         if tile in self.staging.views:
             load, axes = self.staging.views[tile]
             return self.staged[load].viewed(tile.shape, axes)
-        product = self.products[op]
-        if product.path == "mma.sync" or (left and product.left_in_registers):
-            layout = operand_layout(op, product.accumulator, left)
+        matmul = self.matmuls[op]
+        if matmul.path == "mma.sync" or (left and matmul.left_in_registers):
+            layout = operand_layout(op, matmul.accumulator, left)
             return Held(self._get(tile, layout), layout)
-        if product.path == "wgmma":
+        if matmul.path == "wgmma":
             return self._in_shared.get(tile) or to_shared(self.registers, self._held(tile))
         return self._held(tile)
 

@@ -1,4 +1,4 @@
-"""A matrix product on mma.sync, one warp and one slice along k at a time."""
+"""A matmul on mma.sync, one warp and one slice along k at a time."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from playground.ir.values import Access, Value, Variable
 from ..registers import Registers
 from ..shared_tiles import SharedTile
 from .choice import axis_bits, operand_layout, step_depth
-from .operands import Chores, Operand, packed
+from .operands import Operand, SideWork, packed
 
 _PTX_KINDS = {"i8": "s8", "f32": "tf32"}
 
@@ -34,7 +34,7 @@ def _load_fragments(registers: Registers, tile: SharedTile, layout: Layout, k_ax
     return b.make(hardware.LoadMatrices, words, access, 1 << len(matrices), tile.inner != k_axis)
 
 
-class WarpProduct:
+class MmaSyncMatmul:
     def __init__(self, registers: Registers, op: ops.Mma, layout: Layout, half_depth: bool) -> None:
         """With `half_depth`, each slice takes two of sm_75's shallower instructions."""
         self.registers, self.b, self.op, self.layout, self.half_depth = (
@@ -61,7 +61,7 @@ class WarpProduct:
         """Adds the slice that is held over."""
         return self._multiply([self.b.make(ops.Read, words.type, words) for words in self.held_over], total)
 
-    def run(self, left: Operand, right: Operand, start: Value, meanwhile: Chores) -> Value:
+    def run(self, left: Operand, right: Operand, start: Value, meanwhile: SideWork) -> Value:
         sources = [
             operand if isinstance(operand, SharedTile) else packed(self.registers, operand, layout)
             for operand, layout in zip((left, right), self.operand_layouts, strict=True)
@@ -76,8 +76,8 @@ class WarpProduct:
             if meanwhile and len(meanwhile) >= self.slices - number:
                 meanwhile.pop(0)()
             total, fragments = self._multiply(fragments, total), following
-        for chore in meanwhile:
-            chore()
+        for build in meanwhile:
+            build()
         for words, fragment in zip(self.held_over, fragments, strict=False):
             self.b.emit(ops.Assign, words, fragment)
         return total if self.held_over else self._multiply(fragments, total)
@@ -108,5 +108,5 @@ class WarpProduct:
                 for words, bit in zip(fragments, (1, 0), strict=True)
             ]
             depth = step_depth(op) >> self.half_depth
-            total = self.b.make(hardware.WarpMma, total.type, *operands, total, kinds, depth, tiles)
+            total = self.b.make(hardware.MmaSync, total.type, *operands, total, kinds, depth, tiles)
         return total

@@ -1,4 +1,4 @@
-"""Software pipelining: a loop's loads are started some steps before the products that use them."""
+"""Software pipelining: a loop's loads are started some steps before the matmuls that use them."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from playground.ir.types import WARP_SIZE, Type, i32, u32, u64
 from playground.ir.values import Access, Value, Variable
 
 from ..coalescing import best_layout
-from ..products.operands import Chores
+from ..matmul.operands import SideWork
 from . import copies
 from .loop import Host, PipelinedLoop
 from .staging import Pipeline, StagedLoad
 
-# The copy engine must be idle when a block ends, so an interrupt is heeded only between runs of this many
+# TMA must be idle when a block ends, so an interrupt is heeded only between runs of this many
 # steps.
 _STEPS_BETWEEN_DRAINS = 4096
 
@@ -24,9 +24,7 @@ def pipelined(host: Host, loop: ops.For, pipeline: Pipeline, stages: int, nested
     """A `nested` loop may be run again, while slower threads still read its last tiles."""
     if pipeline.engine == "cp.async" and nested:
         host.registers.b.emit(ops.Barrier)
-    build = {"tma": _by_copy_engine, "cp.async": _by_async_copies, "registers": _by_registers}[
-        pipeline.engine
-    ]
+    build = {"tma": _by_tma, "cp.async": _by_async_copies, "registers": _by_registers}[pipeline.engine]
     build(PipelinedLoop(host, loop, pipeline, 1 if pipeline.engine == "registers" else stages))
 
 
@@ -60,8 +58,8 @@ def _by_async_copies(p: PipelinedLoop) -> None:
     free."""
     b = p.b
 
-    def fetches(step: Value) -> Chores:
-        # Past the last step these copy zeros. With no branch, their arithmetic overlaps the products.
+    def fetches(step: Value) -> SideWork:
+        # Past the last step these copy zeros. With no branch, their arithmetic overlaps the matmuls.
         wanted = b.apply("lt", step, p.steps)
 
         def fetch(load: StagedLoad, window: ops.Window) -> None:
@@ -73,39 +71,39 @@ def _by_async_copies(p: PipelinedLoop) -> None:
         return [partial(fetch, *pair) for pair in p.windows_at(step)]
 
     lagging = {
-        p.multiplier.on_warps[op]: p.host.variable(total) for op, total in p.pipeline.in_flight.items()
+        p.multiplier.mma_sync[op]: p.host.variable(total) for op, total in p.pipeline.in_flight.items()
     }
-    for product in lagging:
-        product.hold_over()
+    for matmul in lagging:
+        matmul.hold_over()
     with p.ordering_its_own_buffers():
         with p.counting("ahead", b.cast(p.stages - 1, u32), stoppable=False) as step:
             p.during(None, fetches(step))
         with p.counting("step", p.steps) as step:
             b.emit(hardware.WaitCopies, p.stages - 2)
-            if any(p.multiplier.products[user].path == "wgmma" for load in p.memories for user in load.users):
+            if any(p.multiplier.matmuls[user].path == "wgmma" for load in p.memories for user in load.users):
                 b.emit(hardware.ProxyFence)
             b.emit(ops.Barrier)
-            # ptxas moves no read of a relayed tile past a copy, and would hold them all in registers.
+            # ptxas moves no load from a stage past a copy, so it would hold all those tiles in registers.
             p.during(
-                None if p.pipeline.relays else next(iter(p.products), None),
+                None if p.pipeline.feeds_registers else next(iter(p.matmuls), None),
                 fetches(b.apply("add", step, p.stages - 1)),
             )
             p.body(step, step)
-        for product, total in lagging.items():
-            b.emit(ops.Assign, total, product.finish(b.make(ops.Read, total.type, total)))
+        for matmul, total in lagging.items():
+            b.emit(ops.Assign, total, matmul.finish(b.make(ops.Read, total.type, total)))
         b.emit(hardware.WaitCopies, 0)
 
 
-def _by_copy_engine(p: PipelinedLoop) -> None:
-    """One thread drives the copy engine. Each stage has two mbarriers, which say that it is full and
-    that it is free; there is no block barrier, so one warpgroup's arithmetic overlaps another's products."""
+def _by_tma(p: PipelinedLoop) -> None:
+    """One thread drives TMA. Each stage has two mbarriers, which say that it is full and
+    that it is free; there is no block barrier, so one warpgroup's arithmetic overlaps another's matmuls."""
     b, registers, stages = p.b, p.registers, p.stages
     barriers = registers.scratch(u64, 2 * stages, "mbarriers")
     tensors = {load: copies.tensor_map(load, p.tile(load, b.cast(0, u32))) for load in p.memories}
     stage_bytes = sum(math.prod(load.op.result.shape) * load.op.result.dtype.itemsize for load in tensors)
-    # The registers of the products that a step leaves running.
+    # The registers of the matmuls that a step leaves running.
     running = tuple(map(p.host.variable, p.pipeline.in_flight.values()))
-    # Where a step frees a stage, and the product that has waited for those registers by then.
+    # Where a step frees a stage, and the matmul that has waited for those registers by then.
     place, waiter = p.after_last_use, None
     if held_over := p.pipeline.held_over:
         running = (p.host.variable(held_over[1].variable), *p.multiplier.keep_left_operand(held_over[0]))
@@ -113,20 +111,20 @@ def _by_copy_engine(p: PipelinedLoop) -> None:
         if waiter:
             p.multiplier.also_ends[waiter] = running
 
-    def full(turn: Value) -> Access:
-        return Access(barriers, (b.cast(b.apply("floor_mod", turn, stages), i32),), checked=False)
+    def full(iteration: Value) -> Access:
+        return Access(barriers, (b.cast(b.apply("floor_mod", iteration, stages), i32),), checked=False)
 
-    def free(turn: Value) -> Access:
-        return Access(barriers, (b.plus(full(turn).indices[0], stages),), checked=False)
+    def free(iteration: Value) -> Access:
+        return Access(barriers, (b.plus(full(iteration).indices[0], stages),), checked=False)
 
-    def parity(turn: Value) -> Value:
-        return b.apply("and", b.apply("floor_div", turn, stages), 1)
+    def parity(iteration: Value) -> Value:
+        return b.apply("and", b.apply("floor_div", iteration, stages), 1)
 
     # The mbarriers' phases run on from one run of the loop to the next.
-    turns_taken = Variable(Type(u32), "turns_taken")
+    iterations_done = Variable(Type(u32), "iterations_done")
     with b.inside(p.host.opening):
-        b.emit(ops.Declare, turns_taken)
-        b.emit(ops.Assign, turns_taken, b.cast(0, u32))
+        b.emit(ops.Declare, iterations_done)
+        b.emit(ops.Assign, iterations_done, b.cast(0, u32))
         with registers.elected():
             for stage in range(stages):
                 b.emit(hardware.InitBarrier, full(b.cast(stage, u32)), 1)
@@ -137,15 +135,15 @@ def _by_copy_engine(p: PipelinedLoop) -> None:
         p.counting("first", p.steps, _STEPS_BETWEEN_DRAINS) as first,
     ):
         count = p.named("count", b.apply("min", b.apply("sub", p.steps, first), _STEPS_BETWEEN_DRAINS))
-        base = b.make(ops.Read, turns_taken.type, turns_taken)
+        base = b.make(ops.Read, iterations_done.type, iterations_done)
 
         def fetch(n: Value) -> None:
-            turn = p.named("turn", b.apply("add", base, n))
+            iteration = p.named("iteration", b.apply("add", base, n))
             # On a new mbarrier, the phase before the first counts as ended.
-            b.emit(hardware.WaitBarrier, free(turn), b.apply("xor", parity(turn), 1))
-            b.emit(hardware.Arrive, full(turn), stage_bytes)
+            b.emit(hardware.WaitBarrier, free(iteration), b.apply("xor", parity(iteration), 1))
+            b.emit(hardware.Arrive, full(iteration), stage_bytes)
             for load, window in p.windows_at(b.apply("add", first, n)):
-                copies.copy_tensor(registers, tensors[load], window, p.tile(load, turn), full(turn))
+                copies.copy_tensor(registers, tensors[load], window, p.tile(load, iteration), full(iteration))
 
         def release(n: Value) -> None:
             with registers.only_where(registers.is_primary(WARP_SIZE - 1)):
@@ -157,9 +155,9 @@ def _by_copy_engine(p: PipelinedLoop) -> None:
                 fetch(later)
 
         def catch_up(n: Value) -> None:
-            """Waits for the products of the step before, and so frees their stage."""
+            """Waits for the matmuls of the step before, and so frees their stage."""
             if not waiter:
-                b.emit(hardware.GroupWait, len(p.pipeline.in_flight), running if held_over else ())
+                b.emit(hardware.WgmmaWait, len(p.pipeline.in_flight), running if held_over else ())
             with p.when(b.apply("gt", n, 0)):
                 release(b.apply("sub", n, 1))
             refill_the_stage_before(n)
@@ -170,16 +168,16 @@ def _by_copy_engine(p: PipelinedLoop) -> None:
         ):
             fetch(n)
         with p.counting("step", count, stoppable=False) as n:
-            turn = p.named("turn", b.apply("add", base, n))
-            b.emit(hardware.WaitBarrier, full(turn), parity(turn))
+            iteration = p.named("iteration", b.apply("add", base, n))
+            b.emit(hardware.WaitBarrier, full(iteration), parity(iteration))
             if not running:
                 # The later the refill, the further apart the warpgroups can drift; two stages cannot wait.
-                products = p.products[:: -1 if stages > 2 else 1]
-                p.during(next(iter(products), None), [partial(refill_the_stage_before, n)])
-            p.body(b.apply("add", first, n), turn, {place: partial(catch_up if running else release, n)})
+                matmuls = p.matmuls[:: -1 if stages > 2 else 1]
+                p.during(next(iter(matmuls), None), [partial(refill_the_stage_before, n)])
+            p.body(b.apply("add", first, n), iteration, {place: partial(catch_up if running else release, n)})
         if running:
-            b.emit(hardware.GroupWait, 0, running)
+            b.emit(hardware.WgmmaWait, 0, running)
             release(b.apply("sub", count, 1))
-        b.emit(ops.Assign, turns_taken, b.apply("add", base, count))
+        b.emit(ops.Assign, iterations_done, b.apply("add", base, count))
     # What was filled before may be waited for after the first copies have been started.
     registers.owners[b.region[-1], None] = "seldom repeats"

@@ -1,4 +1,4 @@
-"""A matrix product of any dtype and shape, in plain multiply-adds."""
+"""A matmul of any dtype and shape, in plain multiply-adds."""
 
 from __future__ import annotations
 
@@ -15,16 +15,16 @@ from ..registers import Registers
 from .operands import Held
 
 
-def exact_product(
+def fma_matmul(
     registers: Registers, op: ops.Mma, layout: Layout, left: Held, right: Held, start: Value
 ) -> Value:
-    """Both operands go to shared memory, and each thread adds one outer product for each k.
+    """Both operands go to shared memory, and each thread adds one outer matmul for each k.
 
     A few k are taken at a time, so that both operands are read as vectors.
     """
     b, rank, depth = registers.b, len(layout.shape), op.a.shape[-1]
     run = min(depth, VECTOR_BYTES // start.dtype.itemsize)
-    total = Variable(Type(start.dtype, (layout.register_count,)), "product")
+    total = Variable(Type(start.dtype, (layout.register_count,)), "matmul")
     b.emit(ops.Declare, total)
     b.emit(ops.Assign, total, registers.spread(start, layout))
     stored = []

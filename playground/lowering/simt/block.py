@@ -21,7 +21,7 @@ from ..coalescing import VECTOR_BYTES
 USUAL_THREADS = 128
 
 
-class Workshop:
+class SimtBlock:
     def __init__(self, program: Program, target: Target, block: Dim3 | None) -> None:
         self.program, self.target = program, target
         self.threads = math.prod(block) if block else USUAL_THREADS
@@ -32,7 +32,7 @@ class Workshop:
         self.thread = b.apply("add", b.apply("mul", b.special("warp", i32), WARP_SIZE), self.lane)
         self.lane.name, self.thread.name = "own_lane", "own_thread"
         # The pipelines with a release that no barrier has followed yet.
-        self.unmet: frozenset[Ring] = frozenset()
+        self.unsynced_releases: frozenset[Ring] = frozenset()
         # How many groups of cp.async the thread has closed, and the most that can be unfinished.
         self.commits: Variable | None = None
         self.most_groups = 0
@@ -52,7 +52,7 @@ class Workshop:
         self.notes.append(f"line {self.b.span.line}: {text}")
 
     def note_releases(self, region: ops.Region) -> None:
-        self.unmet |= {
+        self.unsynced_releases |= {
             op.pipeline for op in walk(region) if isinstance(op, ops.PipelineRelease | ops.PipelineDrain)
         }
 
@@ -104,13 +104,13 @@ class Workshop:
 
     def barrier(self) -> None:
         self.b.emit(ops.Barrier)
-        self.unmet = frozenset()
+        self.unsynced_releases = frozenset()
 
-    def meet_warp(self) -> None:
+    def sync_warp(self) -> None:
         self.b.emit(ops.WarpBarrier, self.b.cast(-1, u32))
 
     def arrive_for_warp(self, mbarrier: Access) -> None:
-        self.meet_warp()
+        self.sync_warp()
         with when(self.b, self.b.apply("eq", self.lane, 0)):
             self.b.emit(hardware.Arrive, mbarrier)
 

@@ -1,4 +1,4 @@
-"""Matrix products on all three paths. On a GPU, the older chips' code runs through its PTX."""
+"""Matmuls on all three paths. On a GPU, the older chips' code runs through its PTX."""
 
 import ml_dtypes
 import numpy as np
@@ -14,7 +14,7 @@ every_arch = pytest.mark.parametrize("arch", INSTRUCTIONS)
 
 
 def whole_numbers(shape, dtype, seed):
-    """Small enough that every product and sum is exact."""
+    """Small enough that every matmul and sum is exact."""
     low = 0 if np.dtype(dtype).kind == "u" else -3
     return np.random.default_rng(seed).integers(low, 4, shape).astype(dtype)
 
@@ -165,7 +165,7 @@ def test_f32_is_exact_unless_tf32_is_asked_for(arch, backend):
 @pytest.mark.parametrize(
     ("left", "right"), [((4, 32, 16), (4, 16, 16)), ((2, 16, 32), (32, 8)), ((32,), (2, 32, 16))]
 )
-def test_batched_products_broadcast_as_in_numpy(left, right, dtype, arch, backend):
+def test_batched_matmuls_broadcast_as_in_numpy(left, right, dtype, arch, backend):
     kernel = tile(f"""
         def k(c: Partition, a: Tensor, b: Tensor):
             c.store(load(a, {(0,) * len(left)}, {left}) @ load(b, {(0,) * len(right)}, {right}))
@@ -327,7 +327,7 @@ def test_other_ways_to_accumulate_onto_the_output(step, arch, backend):
         ("sm_80", "f8", "acc", "mma(left[:, :16], load(b, (0, k), (32, 16)).astype(f16).T, acc)"),
     ],
 )
-def test_stages_are_reused_only_after_the_last_copy_and_product(arch, dtype, start, later, backend):
+def test_stages_are_reused_only_after_the_last_copy_and_matmul(arch, dtype, start, later, backend):
     """The reduction's barriers come while those still run, and so do not count."""
     kernel = tile(f"""
         def k(c: Partition[f32], a: Tensor[f16], b: Tensor):
@@ -368,7 +368,7 @@ def test_one_load_that_misses_the_pipeline_is_noted(step, reason):
 
 
 @pytest.mark.parametrize(("step", "is_noted"), [("acc += x @ y", True), ("acc = mma(x, y, acc)", False)])
-def test_a_product_that_is_added_afterwards_is_noted(step, is_noted):
+def test_a_matmul_that_is_added_afterwards_is_noted(step, is_noted):
     kernel = tile(f"""
         def k(c: Partition[f32, (64, 64)], a: Tensor[f16, 2]):
             acc = zeros((64, 64), f32)
@@ -378,4 +378,4 @@ def test_a_product_that_is_added_afterwards_is_noted(step, is_noted):
             c.store(acc)
     """)
     notes = kernel.compile(arch="sm_90").notes
-    assert [note.startswith("line 6: this product starts from zero") for note in notes] == [True] * is_noted
+    assert [note.startswith("line 6: this matmul starts from zero") for note in notes] == [True] * is_noted

@@ -1,4 +1,4 @@
-"""A matrix product on wgmma, which four warps issue together and which runs beside them."""
+"""A matmul on wgmma, which four warps issue together and which runs beside them."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from playground.ir.values import Access, Value, Variable
 from ..registers import Registers
 from ..shared_tiles import SharedTile
 from .choice import operand_layout
-from .operands import Chores, Held, Operand, packed
+from .operands import Held, Operand, SideWork, packed
 
 _GROUP_COLUMN_BITS = 8
 
 
-def start_group_product(
+def start_wgmma(
     registers: Registers,
     op: ops.Mma,
     layout: Layout,
@@ -28,7 +28,7 @@ def start_group_product(
     accumulate: bool,
     left_words: Variable | None = None,
 ) -> tuple[Value, ...]:
-    """Starts and commits the product. Returns the registers that it may use until it is waited for.
+    """Starts and commits the matmul. Returns the registers that it may use until it is waited for.
 
     A left operand in registers goes to `left_words` if the wait is in another step of the loop.
     """
@@ -69,30 +69,30 @@ def start_group_product(
             matrix = describe_right(column, step)
             instructions.append((repeat << covered, 2 << covered, a, a_first, matrix, accumulate or step > 0))
     in_use = (accumulator,) if words is None else (accumulator, words)
-    b.emit(hardware.GroupFence, in_use)
+    b.emit(hardware.WgmmaFence, in_use)
     for fields in instructions:
-        b.emit(hardware.GroupMma, accumulator, *fields)
-    b.emit(hardware.GroupCommit)
+        b.emit(hardware.Wgmma, accumulator, *fields)
+    b.emit(hardware.WgmmaCommit)
     return in_use
 
 
-def group_product(
+def wgmma_matmul(
     registers: Registers,
     op: ops.Mma,
     layout: Layout,
     left: Operand,
     right: Operand,
     start: Value,
-    meanwhile: Chores,
+    meanwhile: SideWork,
     also_ends: tuple[Value, ...],
 ) -> Value:
     b = registers.b
-    accumulator = Variable(Type(start.dtype, (layout.register_count,)), "product")
+    accumulator = Variable(Type(start.dtype, (layout.register_count,)), "matmul")
     b.emit(ops.Declare, accumulator)
     if start.constant != 0:
         b.emit(ops.Assign, accumulator, registers.spread(start, layout))
-    in_use = start_group_product(registers, op, layout, left, right, accumulator, start.constant != 0)
-    for chore in meanwhile:
-        chore()
-    b.emit(hardware.GroupWait, 0, in_use + also_ends)
+    in_use = start_wgmma(registers, op, layout, left, right, accumulator, start.constant != 0)
+    for build in meanwhile:
+        build()
+    b.emit(hardware.WgmmaWait, 0, in_use + also_ends)
     return b.make(ops.Read, accumulator.type, accumulator)

@@ -1,0 +1,1 @@
+"""A tile kernel's matmuls: which instruction each takes, and how it is then built."""

@@ -1,1 +1,0 @@
-"""A tile kernel's matrix products: which instruction each takes, and how it is then built."""
