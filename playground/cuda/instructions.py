@@ -77,7 +77,7 @@ def _unpack(w: Writer, op: hardware.Unpack) -> None:
 
 @prints(hardware.LoadMatrices)
 def _load_matrices(w: Writer, op: hardware.LoadMatrices) -> None:
-    form = f"x{op.count}{'.trans' * op.transposed}"
+    form = f"x{op.count}.trans" if op.transposed else f"x{op.count}"
     function = _instruction(
         w,
         f"ldmatrix_{form.replace('.', '_')}",
@@ -97,15 +97,14 @@ def _load_matrices(w: Writer, op: hardware.LoadMatrices) -> None:
 def _mma_sync(w: Writer, op: hardware.MmaSync) -> None:
     batches, down, across = op.tiles
     a_words, b_words = op.a.shape[0] // (batches * down), op.b.shape[0] // (batches * across)
-    dtype = op.result.dtype
-    total, constraint = ("f32", "+f") if dtype.is_float else ("s32", "+r")
+    instruction, dtype = op.instruction, op.result.dtype
     registers = f"{_vector(0, 4)}, {_vector(4, a_words)}, {_vector(4 + a_words, b_words)}, {_vector(0, 4)}"
     function = _instruction(
         w,
-        f"mma_m16n8k{op.depth}_{'_'.join(op.kinds)}",
+        f"mma_{instruction.shape}_{'_'.join(instruction.operand_types)}",
         f"{dtype}* d, const u32* a, const u32* b",
-        f"mma.sync.aligned.m16n8k{op.depth}.row.col.{total}.{'.'.join(op.kinds)}.{total} {registers};",
-        _bound(constraint, "d", 4),
+        f"{instruction.ptx} {registers};",
+        _bound("+f" if dtype.is_float else "+r", "d", 4),
         _bound("r", "a", a_words) + _bound("r", "b", b_words),
         pure=True,
     )
@@ -223,7 +222,7 @@ def _descriptor(w: Writer, matrix: hardware.SharedMatrix) -> str:
 
 @prints(hardware.Wgmma)
 def _wgmma(w: Writer, op: hardware.Wgmma) -> None:
-    count, dtype = op.columns // 2, op.b.start.view.dtype
+    instruction, count = op.instruction, op.instruction.columns // 2
     if isinstance(op.a, Value):
         a_type, a_operand, a_inputs, transposes = "const u32*", _vector(count, 4), _bound("r", "a", 4), []
         a = f"&{w.text(op.a, str(op.a_first))}"
@@ -233,10 +232,9 @@ def _wgmma(w: Writer, op: hardware.Wgmma) -> None:
     flags = [str(int(flag)) for flag in (op.accumulate, 1, 1, *transposes, op.b.transposed)]
     function = _instruction(
         w,
-        f"wgmma_m64n{op.columns}k16_{dtype}_{''.join(flags)}",
+        f"wgmma_{instruction.shape}_{instruction.a}_{''.join(flags)}",
         f"f32* d, {a_type} a, u64 b",
-        f"wgmma.mma_async.sync.aligned.m64n{op.columns}k16.f32.{dtype}.{dtype} "
-        f"{_vector(0, count)}, {a_operand}, %{count + len(a_inputs)}, {', '.join(flags)};",
+        f"{instruction.ptx} {_vector(0, count)}, {a_operand}, %{count + len(a_inputs)}, {', '.join(flags)};",
         _bound("+f" if op.accumulate else "=f", "d", count),
         [*a_inputs, '"l"(b)'],
     )

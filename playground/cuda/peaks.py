@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from playground.ir.targets import Target
+from playground.ir.targets import Feature, Target
 
 BLOCK_THREADS = 256
 
@@ -47,9 +47,9 @@ class Peak:
 
 
 def peak_of(unit: str, target: Target) -> Peak:
-    if unit not in _TENSOR_TYPES or (unit == "tensor tf32" and target.capability < 80):
+    if unit not in _TENSOR_TYPES or (unit == "tensor tf32" and not target.has(Feature.AMPERE_MMA)):
         return _multiply_adds("double" if unit == "f64" else "float")
-    return _group_products(unit) if target.capability == 90 else _warp_products(unit, target)
+    return _wgmma_peak(unit) if target.has(Feature.WGMMA) else _mma_sync_peak(unit, target)
 
 
 def _multiply_adds(number: str) -> Peak:
@@ -65,10 +65,10 @@ def _registers(first: int, count: int) -> str:
     return "{" + ", ".join(f"%{first + i}" for i in range(count)) + "}"
 
 
-def _warp_products(unit: str, target: Target) -> Peak:
+def _mma_sync_peak(unit: str, target: Target) -> Peak:
     number, constraint, types = _TENSOR_TYPES[unit]
     # Turing's instructions are half as deep, and for integers also half as tall.
-    is_turing = target.capability < 80
+    is_turing = not target.has(Feature.AMPERE_MMA)
     rows, depth = 8 if is_turing and unit == "tensor i8" else 16, _DEPTHS[unit] // (1 + is_turing)
     b = 1 if is_turing else 2
     a, d = b * rows // 8, rows // 4
@@ -83,7 +83,7 @@ def _warp_products(unit: str, target: Target) -> Peak:
     return Peak(_FRAME % (BLOCK_THREADS, number, d * _CHAINS, body), 2 * rows * 8 * depth * _CHAINS * _WARPS)
 
 
-def _group_products(unit: str) -> Peak:
+def _wgmma_peak(unit: str) -> Peak:
     number, constraint, types = _TENSOR_TYPES[unit]
     # The flags: accumulate; for floats, do not negate; for 16 bits, do not transpose.
     flags = {"tensor f16": "1, 1, 1, 0, 0", "tensor tf32": "1, 1, 1", "tensor i8": "1"}[unit]

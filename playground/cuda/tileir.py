@@ -19,7 +19,6 @@ from playground.ir.types import DType, boolean
 from . import cubins, toolchain
 from .nvrtc import Binary, BuildError
 
-OLDEST_CAPABILITY = 80
 OLDEST_DRIVER = (13, 0)
 # The cubin fixes its own threads, and the driver is told of one.
 BLOCK = (1, 1, 1)

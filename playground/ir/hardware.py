@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from .matrix_instructions import MatrixInstruction
 from .ops import Pure, Region, ThreadOp
 from .types import Shape
 from .values import Access, Value, Variable, View
@@ -53,7 +54,7 @@ class LoadMatrices(ThreadOp):
 
 
 class MmaSync(ThreadOp):
-    """mma.sync.m16n8k{depth} for each pair of fragments. The operands are packed words.
+    """An mma.sync for each pair of fragments. The operands are packed words.
 
     With `tiles` = (batches, m, n), `a` holds batches x m fragments, `b` batches x n, and the
     accumulator batches x m x n.
@@ -63,9 +64,7 @@ class MmaSync(ThreadOp):
     a: Value
     b: Value
     accumulator: Value
-    # The operands' types as PTX names them, such as ("f16", "f16") or ("s8", "u8").
-    kinds: tuple[str, str]
-    depth: int
+    instruction: MatrixInstruction
     tiles: tuple[int, int, int]
 
 
@@ -173,14 +172,14 @@ class WgmmaFence(ThreadOp):
 
 
 class Wgmma(ThreadOp):
-    """Starts wgmma.m64n{columns}k16 on the accumulator's registers from `first`.
+    """Starts a wgmma on the accumulator's registers from `first`.
 
     `a` is in shared memory, or is four packed words from register `a_first`.
     """
 
     accumulator: Variable
     first: int
-    columns: int
+    instruction: MatrixInstruction
     a: SharedMatrix | Value
     a_first: int
     b: SharedMatrix

@@ -32,7 +32,7 @@ from .pipelines.staging import Staging
 from .sizing import block_threads, largest_tile, too_large
 from .specialisation import specialise_warps
 
-# The stages that each engine is given, if they fit.
+# The stages that each way of copying is given, if they fit.
 _DEEPEST = {"tma": 4, "cp.async": 3, "registers": 1}
 
 
@@ -51,7 +51,7 @@ def lower(
         return program
     threads, matmuls, staging, layouts = arrange(program, target, warps)
     fitting: list[Program] = []
-    deepest = max((_DEEPEST[pipeline.engine] for pipeline in staging.pipelines.values()), default=1)
+    deepest = max((_DEEPEST[pipeline.method] for pipeline in staging.pipelines.values()), default=1)
     attempts = [(depth, staging) for depth in ([stages] if stages else range(deepest, 0, -1))]
     if stages and staging.register_loads:
         attempts.append((stages, staging.without_register_stages()))

@@ -15,6 +15,7 @@ from playground.ir.values import TRUE, Access, Value, View
 from playground.ir.walk import walk
 
 from .coalescing import VECTOR_BYTES, ends_on_a_vector, lane_trades, vector_width
+from .thread_code import ThreadCode
 
 _BANKS_BYTES = 128
 # A larger tile changes its layout in several rounds, where its registers allow it.
@@ -26,12 +27,13 @@ _MOST_SCRATCH_BYTES = 1 << 16
 Owners = dict[tuple[ops.Op, Buffer | None], Hashable]
 
 
-class Registers:
+class Registers(ThreadCode):
+    most_unrolled_copies = 1 << 16
+    threads_stop_alone = False
+
     def __init__(self, b: Builder, threads: int, has_warpgroups: bool) -> None:
-        self.b = b
-        self.threads = threads
+        super().__init__(b, threads, b.special("threadIdx.x", i32))
         self.owners: Owners = {}
-        self.thread = b.special("threadIdx.x", i32)
         self.thread.name = "thread"
         self.warp_leader = self.thread
         if has_warpgroups:
@@ -41,14 +43,6 @@ class Registers:
             )
             self.warp_leader.name = "warp_leader"
 
-    def table(self, entries: Sequence[int], dtype: DType = i32) -> Value:
-        return self.b.make(ops.Table, Type(dtype, (len(entries),)), tuple(entries))
-
-    def pick(self, source: Value, registers: Sequence[int]) -> Value:
-        if not source.shape or list(registers) == list(range(source.shape[0])):
-            return source
-        return self.b.make(ops.Pick, Type(source.dtype, (len(registers),)), source, tuple(registers))
-
     def spread(self, value: Value, layout: Layout) -> Value:
         return self.b.broadcast(value, (layout.register_count,))
 
@@ -56,18 +50,8 @@ class Registers:
         self, bits: Sequence[Bit | None], weights: dict[Bit, int], thread: Value | None = None
     ) -> Value:
         """The XOR of the weights of those `bits` that are set in the thread's id."""
-        b, thread = self.b, thread or self.thread
-        masks: dict[int, int] = {}
-        for position, bit in enumerate(bits):
-            weight = weights.get(bit, 0) if bit else 0
-            for target in range(weight.bit_length()):
-                if weight >> target & 1:
-                    masks[target - position] = masks.get(target - position, 0) | 1 << position
-        terms = []
-        for shift, mask in masks.items():
-            term = thread if mask == self.threads - 1 else b.apply("and", thread, mask)
-            terms.append(b.apply("shl" if shift > 0 else "shr", term, abs(shift)) if shift else term)
-        return reduce(lambda total, term: b.apply("xor", total, term), terms) if terms else b.value(0)
+        own = [weights.get(bit, 0) if bit else 0 for bit in bits]
+        return self.xor_of_weights(thread or self.thread, own, self.threads)
 
     def coordinates(self, layout: Layout, axis: int, origin: Value) -> Value:
         """The index along `axis` of the element in each register."""
@@ -80,12 +64,8 @@ class Registers:
         offsets = [fixed]
         for bit in layout.registers:
             offsets += [offset ^ weights.get(bit, 0) for offset in offsets]
-        # Bits that no thread sets are added, not XORed, so that they fold into the instruction's offset.
         mixed = reduce(int.__or__, (weights.get(bit, 0) for bit in layout.threads if bit), 0)
-        base = self.from_thread(layout.threads, weights)
-        if any(offset & mixed for offset in offsets):
-            base = self.b.apply("xor", base, self.table([offset & mixed for offset in offsets]))
-        return self.b.apply("add", base, self.table([offset & ~mixed for offset in offsets]))
+        return self.xor_with_each(self.from_thread(layout.threads, weights), offsets, mixed)
 
     # Who acts
 

@@ -17,6 +17,7 @@ producer starts a copy as soon as its stage is empty, so it fetches the next pie
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 from playground.ir import hardware, ops
 from playground.ir.builder import Builder
@@ -110,15 +111,17 @@ class _Producer:
     def copied(self, region: ops.Region) -> ops.Region:
         with self.b.inside([]) as copies:
             for op in region:
-                copies.append(copy := self._copy(op))
+                copies.append(self._copy(op))
                 if isinstance(op, ops.Special) and op.name == "threadIdx.x":
                     # The producer's first warp takes over what the block's first warp did.
-                    own = self.values[op.result] = self.b.apply("sub", result_of(copy), self.first_thread)
+                    own = self.values[op.result] = self.b.apply(
+                        "sub", self.values[op.result], self.first_thread
+                    )
                     own.name = "producer_thread"
         return copies
 
     def _copy(self, op: ops.Op) -> ops.Op:
-        changes: dict[str, object] = {}
+        changes: dict[str, Any] = {}
         if (defined := op.variable if isinstance(op, ops.Declare) else result_of(op)) is not None:
             self.values[defined] = type(defined)(defined.type, defined.name)
         for name, field in vars(op).items():

@@ -16,7 +16,6 @@ from .gpu import Gpu, gpu_numbered
 Backend = Literal["gpu", "sim"]
 
 _CHOICES = ("gpu", "sim", "auto")
-_OLDEST_CAPABILITY = 75
 
 _chosen: str | None = None
 
@@ -31,7 +30,7 @@ def _why_no_gpu() -> toolchain.Unavailable | None:
     except Exception as error:
         # A broken installation can fail in any way, and must still leave the simulator.
         return toolchain.Unavailable(f"The GPU cannot be used: {error}", "Run `playground doctor`.")
-    if gpu.target.capability < _OLDEST_CAPABILITY:
+    if not gpu.target.is_supported:
         return toolchain.Unavailable(f"The {gpu.name} is {gpu.target.arch}.", "Kernels need sm_75 or newer.")
     return None
 

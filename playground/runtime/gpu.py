@@ -172,7 +172,7 @@ class Gpu:
         build.require_runs_on(self.target)
         if build.target == self.target:
             return build.binary.cubin
-        if build.target.capability > self.target.capability or build.target.arch.endswith("a"):
+        if not self.target.runs_code_for(build.target):
             raise LaunchError(
                 f"code for {build.target.arch} cannot run on the {self.name}, which is {self.target.arch}"
             )

@@ -1,16 +1,18 @@
 """Handlers for ldmatrix, mma.sync and wgmma.
 
-The fragments are written out from the PTX manual's formulas, and never from the compiler's layouts:
-if the two shared a mistake they would agree with each other, and not with the GPU.
+The fragments are written out from the PTX manual's formulas, and an instruction's meaning is read from its
+PTX. Nothing comes from the compiler's layouts: if the two shared a mistake, they would agree with each other
+and not with the GPU.
 """
 
 from __future__ import annotations
+
+import re
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from playground.ir import hardware, ops
-from playground.ir.fragments import depth_of, ptx_kind
 from playground.ir.types import WARP_SIZE, Array, bf16
 from playground.ir.values import Value
 
@@ -21,7 +23,8 @@ from .cooperation import converging
 from .copies import byte_address, consumer_threads, runs, swizzled, watcher
 from .machine import Machine, handles
 
-WARPGROUP_THREADS = 128
+_WARPGROUP_THREADS = 128
+_TF32_BITS = 0xFFFFE000
 _KINDS: dict[str, DTypeLike] = {
     "f16": np.float16,
     "bf16": bf16.numpy,
@@ -32,6 +35,14 @@ _KINDS: dict[str, DTypeLike] = {
 
 # The manual's groupID and threadID_in_group, as columns.
 _GROUP, _IN_GROUP = (part[:, None] for part in np.divmod(np.arange(WARP_SIZE), 4))
+
+
+def _read_ptx(ptx: str) -> tuple[list[int], list[DTypeLike]]:
+    """An instruction's m, n and k, and the types of its two operands."""
+    found = re.search(r"\.m(\d+)n(\d+)k(\d+)(?:\.row\.col)?\.[fs]32\.(\w+)\.(\w+)", ptx)
+    assert found is not None
+    *shape, a, b = found.groups()
+    return list(map(int, shape)), [_KINDS[a], _KINDS[b]]
 
 
 def _left_fragment(elements: int, per_word: int) -> tuple[Array, Array]:
@@ -100,7 +111,7 @@ def _load_matrices(m: Machine, op: hardware.LoadMatrices) -> None:
 
 
 def _warp_matmul(
-    words: list[Array], kinds: tuple[str, str], tiles: tuple[int, int, int], depth: int
+    words: list[Array], kinds: list[DTypeLike], tiles: tuple[int, int, int], depth: int
 ) -> Array:
     """From both operands' words as (warp, lane, word), to (warp, lane, batch, m, n, register)."""
     batches, down, across = tiles
@@ -108,18 +119,20 @@ def _warp_matmul(
     for own, kind, count, fragment in zip(
         words, kinds, (down, across), (_left_fragment, _right_fragment), strict=True
     ):
-        elements = (own & 0xFFFFE000 if kind == "tf32" else own).view(_KINDS[kind])
+        elements = (own & _TF32_BITS if np.dtype(kind) == np.float32 else own).view(kind)
         wide = np.int32 if elements.itemsize == 1 else np.float32
         fragments = elements.reshape(len(own), WARP_SIZE, batches, count, -1)
         matrices.append(_assembled(fragments, fragment(fragments.shape[-1], 4 // elements.itemsize), wide))
     assert matrices[0].shape[-1] == matrices[1].shape[-2] == depth
-    matmuls = matrices[0][:, :, :, None] @ matrices[1][:, :, None]
-    return np.moveaxis(matmuls[(..., *_accumulator_fragment(4))], -2, 1)
+    products = matrices[0][:, :, :, None] @ matrices[1][:, :, None]
+    return np.moveaxis(products[(..., *_accumulator_fragment(4))], -2, 1)
 
 
 @handles(hardware.MmaSync)
 def _mma_sync(m: Machine, op: hardware.MmaSync) -> None:
-    added = _warp_matmul([_by_warp(m, op.a), _by_warp(m, op.b)], op.kinds, op.tiles, op.depth)
+    (rows, columns, depth), kinds = _read_ptx(op.instruction.ptx)
+    assert (rows, columns) == (16, 8)
+    added = _warp_matmul([_by_warp(m, op.a), _by_warp(m, op.b)], kinds, op.tiles, depth)
     m[op.result] = m[op.accumulator] + added.reshape(*m.chunk.shape, -1)
 
 
@@ -127,14 +140,14 @@ def _mma_sync(m: Machine, op: hardware.MmaSync) -> None:
 def _fragment_mma(m: Machine, op: ops.FragmentMma) -> None:
     down, across, slices = op.tiles
     words = [_by_warp(m, value).view(np.uint32) for value in (op.a, op.b)]
-    kinds = ptx_kind(op.a.dtype), ptx_kind(op.b.dtype)
-    added = _warp_matmul(words, kinds, (slices, down, across), depth_of(op.a.dtype))
+    kinds: list[DTypeLike] = [op.a.dtype.numpy, op.b.dtype.numpy]
+    added = _warp_matmul(words, kinds, (slices, down, across), 32 // op.a.dtype.itemsize)
     m[op.result] = m[op.accumulator] + added.sum(axis=2, dtype=added.dtype).reshape(*m.chunk.shape, -1)
 
 
 @converging(ops.FragmentPlace, ops.FragmentMeeting)
-def _meet(m: Machine, op: ops.FragmentOp) -> None:
-    """That the lanes are here together is all there is to it."""
+def _converge(m: Machine, op: ops.FragmentOp) -> None:
+    """These ops only require that all the lanes of a warp are here together."""
 
 
 def _described(m: Machine, matrix: hardware.SharedMatrix, length: int) -> Array:
@@ -146,7 +159,7 @@ def _described(m: Machine, matrix: hardware.SharedMatrix, length: int) -> Array:
         offsets = panel * matrix.leading_bytes + within + k // 8 * matrix.stride_bytes + k % 8 * width
     else:
         offsets = along // 8 * matrix.stride_bytes + along % 8 * width + 2 * k
-    leaders = byte_address(m, matrix.start)[:, : consumer_threads(m) : WARPGROUP_THREADS]
+    leaders = byte_address(m, matrix.start)[:, : consumer_threads(m) : _WARPGROUP_THREADS]
     starts = leaders[..., None, None] + matrix.further_bytes
     block_starts = m.chunk.block[..., None, None] * watcher(m).block_chunks * CHUNK_BYTES
     return np.asarray(swizzled(starts + offsets, width) + block_starts)
@@ -155,24 +168,26 @@ def _described(m: Machine, matrix: hardware.SharedMatrix, length: int) -> Array:
 @handles(hardware.Wgmma)
 def _wgmma(m: Machine, op: hardware.Wgmma) -> None:
     watch, blocks, threads = watcher(m), watcher(m).blocks_of(m.active), consumer_threads(m)
-    memory = m.memories[op.b.start.view.buffers[0]]
+    (rows, columns, depth), (kind, _) = _read_ptx(op.instruction.ptx)
+    assert (rows, depth) == (64, 16)
+    elements = m.memories[op.b.start.view.buffers[0]].data.view(kind)
     registers = (op.accumulator, op.a) if isinstance(op.a, Value) else (op.accumulator,)
     watch.require(
         watch.fenced_registers.issuperset(registers), op, "wgmma uses registers that have not been fenced"
     )
-    described = [_described(m, op.b, op.columns)]
+    described = [_described(m, op.b, columns)]
     if isinstance(op.a, Value):
         words = np.broadcast_to(m[op.a], m.chunk.shape + op.a.shape)[:, :threads, op.a_first : op.a_first + 4]
-        halves = np.ascontiguousarray(words).reshape(-1, WARP_SIZE, 4).view(memory.data.dtype)
+        halves = np.ascontiguousarray(words).reshape(-1, WARP_SIZE, 4).view(kind)
         left = _assembled(halves, _left_fragment(8, 2), np.float32).reshape(m.chunk.blocks, -1, 64, 16)
     else:
         described.append(_described(m, op.a, 64))
-        left = memory.data.take(described[1] // 2, mode="clip").astype(np.float32)
-    right = memory.data.take(described[0] // 2, mode="clip").astype(np.float32)
-    matmul = (left @ right.swapaxes(-1, -2)).reshape(-1, 16, op.columns)
-    added = matmul[(..., *_accumulator_fragment(op.columns // 2))].reshape(m.chunk.blocks, threads, -1)
+        left = elements.take(described[1] // 2, mode="clip").astype(np.float32)
+    right = elements.take(described[0] // 2, mode="clip").astype(np.float32)
+    product = (left @ right.swapaxes(-1, -2)).reshape(-1, 16, columns)
+    added = product[(..., *_accumulator_fragment(columns // 2))].reshape(m.chunk.blocks, threads, -1)
     updated = np.broadcast_to(m[op.accumulator], m.chunk.shape + op.accumulator.shape).copy()
-    own = updated[:, :threads, op.first : op.first + op.columns // 2]
+    own = updated[:, :threads, op.first : op.first + columns // 2]
     own[blocks] = (own + added if op.accumulate else added)[blocks]
     m.values[op.accumulator] = updated
 

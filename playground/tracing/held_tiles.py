@@ -12,7 +12,7 @@ from playground.ir.types import DType, Shape
 from playground.ir.values import Value
 from playground.ir.walk import result_of
 from playground.lowering import arrange
-from playground.lowering.matmul.choice import GROUP_ROWS, MatmulPlan, operand_layout, step_depth
+from playground.lowering.matmul.choice import MatmulPlan, operand_layout
 from playground.runtime.builds import Build
 
 
@@ -48,7 +48,7 @@ def held_tiles(build: Build) -> list[HeldTile]:
 
     for op in program.all_ops:
         if isinstance(op, ops.Mma):
-            for tile in _matmul_tiles(op, matmuls[op], layouts, build.target.capability):
+            for tile in _matmul_tiles(op, matmuls[op], layouts):
                 add(tile)
         elif isinstance(op, ops.StoreTile):
             plain(op.value.name or f"tile for {op.window.view.name}", op.value, op.span)
@@ -59,16 +59,15 @@ def held_tiles(build: Build) -> list[HeldTile]:
     return list(found.values())
 
 
-def _matmul_tiles(
-    op: ops.Mma, matmul: MatmulPlan, layouts: dict[Value, Layout], capability: int
-) -> Iterator[HeldTile]:
-    depth = step_depth(op) // (2 if capability < 80 else 1)
-    if matmul.path == "fma":
+def _matmul_tiles(op: ops.Mma, matmul: MatmulPlan, layouts: dict[Value, Layout]) -> Iterator[HeldTile]:
+    instruction = matmul.instruction
+    depth = instruction.depth if instruction else 0
+    if instruction is None:
         remark = f"It is multiplied with plain arithmetic: {matmul.note}."
-    elif matmul.path == "wgmma":
-        remark = f"Tensor cores use wgmma, four warps to {GROUP_ROWS} rows."
+    elif instruction.family == "wgmma":
+        remark = f"Tensor cores use wgmma, four warps to {instruction.rows} rows."
     else:
-        remark = f"Tensor cores use mma.sync.m16n8k{depth}."
+        remark = f"Tensor cores use mma.sync.{instruction.shape}."
     tiles = [
         (op.result, "accumulator", (16, 8), True),
         (op.a, "left operand", (16, depth), matmul.left_in_registers),
@@ -80,7 +79,8 @@ def _matmul_tiles(
         )
         if matmul.path == "fma":
             layout = matmul.accumulator if tile is op.result else layouts.get(tile)
-            yield from [replace(held, layout=layout, fragment=None)] * (layout is not None)
+            if layout is not None:
+                yield replace(held, layout=layout, fragment=None)
         elif tile is op.result:
             yield held
         elif in_registers:

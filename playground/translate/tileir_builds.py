@@ -15,7 +15,7 @@ from playground.diagnostics import CompileError, LaunchError
 from playground.ir import ops
 from playground.ir.program import Opaque, Program
 from playground.ir.signature import ArrayFacts, Facts
-from playground.ir.targets import Target
+from playground.ir.targets import Feature, Target, oldest_with
 from playground.ir.types import Shape
 from playground.ir.values import Value, View
 from playground.runtime.arrays import ArrayArgument
@@ -155,9 +155,9 @@ def _build(builds: Builds, program: Program, options: Options, target: Target) -
 
     signature, band = builds.made_for[program]
     subject = Subject(builds.function, builds.header, signature, program)
-    if target.capability < tileir.OLDEST_CAPABILITY:
+    if not target.has(Feature.TILE_IR):
         raise CompileError(
-            f"Tile IR needs sm_{tileir.OLDEST_CAPABILITY} or newer, but this is for {target.arch}",
+            f"Tile IR needs {oldest_with(Feature.TILE_IR).arch} or newer, but this is for {target.arch}",
             hint='Leave out compiler="tileir". To see its code all the same, use compile(..., arch="sm_90").',
         )
     try:

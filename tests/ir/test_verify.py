@@ -7,7 +7,7 @@ import pytest
 import playground.cuda.printer
 import playground.simulator  # noqa: F401
 from playground.cuda import writer
-from playground.ir import ops
+from playground.ir import hardware, ops
 from playground.ir.types import Type, f32, i32
 from playground.ir.values import TRUE, Value, Variable, constant
 from playground.ir.verify import MalformedProgramError, verify
@@ -70,7 +70,7 @@ def concrete_ops(kind=ops.Op):
 
 def test_every_op_can_be_simulated():
     # The simulator turns structured control flow into steps of its own before it runs anything.
-    flattened = {ops.If, ops.For, ops.Loop, ops.Block, *ops.JUMPS}
+    flattened = {ops.If, ops.For, ops.Loop, ops.Block, hardware.WarpSpecialise, *ops.JUMPS}
     assert set(concrete_ops()) - flattened - machine.HANDLERS.keys() == set()
 
 

@@ -1,11 +1,6 @@
 """Builds fragments: matrices that the lanes of a warp hold in the layouts that mma.sync wants.
 
-One instruction's share of each, for 16-bit operands. Further register bits repeat it:
-
-                   registers   lanes
-    accumulator    c0 r3       c1 c2 r0 r1 r2
-    left operand   c0 r3 c3    c1 c2 r0 r1 r2
-    right operand  r0 r3       r1 r2 c0 c1 c2
+`matrix_instructions` gives one instruction's share of each. Further register bits repeat it.
 """
 
 from __future__ import annotations
@@ -17,9 +12,16 @@ from typing import Any
 
 from playground.ir import arrays, ops
 from playground.ir.builder import Builder
-from playground.ir.fragments import depth_of
 from playground.ir.layout import Bit, Layout, log2
-from playground.ir.types import DType, Shape, Type, bf16, f16, f32, i8, i32, tf32, u8, u32
+from playground.ir.matrix_instructions import (
+    FRAGMENT_COLUMNS,
+    FRAGMENT_ROWS,
+    accumulator_fragment,
+    find_instruction,
+    fragment_depth,
+    operand_fragment,
+)
+from playground.ir.types import DType, Shape, Type, bf16, f16, i8, i32, tf32, u8, u32
 from playground.ir.values import Access, Field, Fragment, Operand, Value, View
 
 from . import ownership, tiles
@@ -30,32 +32,33 @@ _OPERAND_DTYPES = (f16, bf16, tf32, i8, u8)
 _MOST_REGISTERS = 256
 
 
-def _bits(axis: int, low: int, high: int) -> tuple[Bit, ...]:
-    return tuple(Bit(axis, position) for position in range(low, high))
-
-
 def _layout(b: Builder, kind: str, shape: Shape, dtype: DType) -> Layout:
-    depth = depth_of(dtype)
-    least = {ACCUMULATOR: (16, 8), LEFT: (16, depth), RIGHT: (depth, 8)}[kind]
+    depth = fragment_depth(dtype)
+    least = {
+        ACCUMULATOR: (FRAGMENT_ROWS, FRAGMENT_COLUMNS),
+        LEFT: (FRAGMENT_ROWS, depth),
+        RIGHT: (depth, FRAGMENT_COLUMNS),
+    }[kind]
     if len(shape) != 2 or shape[0] < least[0] or shape[1] < least[1]:
         raise b.error(f"{kind} of {dtype} is a matrix of at least {least}, but this has shape {shape}")
-    rows, columns = map(log2, tiles.require_tile_shape(b, shape))
+    rows, columns = (
+        [Bit(axis, position) for position in range(log2(extent))]
+        for axis, extent in enumerate(tiles.require_tile_shape(b, shape))
+    )
     if shape[0] * shape[1] > 32 * _MOST_REGISTERS:
         raise b.error(
             f"a fragment of shape {shape} does not fit in a warp's registers",
             "Give each warp a smaller part, such as (64, 64).",
         )
+    # After one fragment come its repeats along m or n, and last those along k.
     if kind == ACCUMULATOR:
-        registers = (Bit(1, 0), Bit(0, 3), *_bits(1, 3, columns), *_bits(0, 4, rows))
-        return Layout(shape, registers, _bits(1, 1, 3) + _bits(0, 0, 3))
-    # A 32-bit word holds neighbours along k.
-    word = log2(4 // dtype.itemsize)
-    if kind == LEFT:
-        one = (*_bits(1, 0, word), Bit(0, 3), Bit(1, word + 2))
-        registers = (*one, *_bits(0, 4, rows), *_bits(1, word + 3, columns))
-        return Layout(shape, registers, _bits(1, word, word + 2) + _bits(0, 0, 3))
-    registers = (*_bits(0, 0, word), Bit(0, word + 2), *_bits(1, 3, columns), *_bits(0, word + 3, rows))
-    return Layout(shape, registers, _bits(0, word, word + 2) + _bits(1, 0, 3))
+        one, order = accumulator_fragment(rows, columns), columns + rows
+    elif kind == LEFT:
+        one, order = operand_fragment(dtype, rows, columns, left=True), rows + columns
+    else:
+        one, order = operand_fragment(dtype, columns, rows, left=False), columns + rows
+    repeats = (bit for bit in order if bit not in one.registers + one.lanes)
+    return Layout(shape, (*one.registers, *repeats), one.lanes)
 
 
 def full(b: Builder, shape: Shape, value: Operand, dtype: DType) -> Fragment:
@@ -161,13 +164,12 @@ def mma(b: Builder, left: Fragment, right: Fragment, accumulator: Fragment) -> F
             f"a product of {left.shape} and {right.shape} cannot be added to {accumulator.shape}",
             "The shapes must be (m, k), (k, n) and (m, n).",
         )
-    dtypes = {left.dtype, right.dtype}
-    if not (dtypes <= {i8, u8} or dtypes in ({f16}, {bf16}, {f32})):
+    if (instruction := find_instruction("mma.sync", left.dtype, right.dtype)) is None:
         raise b.error(
             f"tensor cores cannot multiply {left.dtype} by {right.dtype}",
             "Both must be f16, bf16, tf32 or 8-bit integers. Convert with .astype(), or as they are loaded.",
         )
-    total = f32 if left.dtype.is_float else i32
+    total = instruction.accumulator
     if accumulator.dtype is not total:
         raise b.error(
             f"products of {left.dtype} add up in {total}, but the accumulator holds {accumulator.dtype}",
@@ -186,7 +188,7 @@ def mma(b: Builder, left: Fragment, right: Fragment, accumulator: Fragment) -> F
                 f"Load it with fragment.{loader}(), in the dtype that it is used in. "
                 "Only in f16 and bf16 can an accumulator be a left operand.",
             )
-    counts = rows // 16, columns // 8, depth // depth_of(left.dtype)
+    counts = rows // FRAGMENT_ROWS, columns // FRAGMENT_COLUMNS, depth // fragment_depth(left.dtype)
     result = b.make(ops.FragmentMma, Type(total, accumulator.registers.shape), *registers, counts)
     return Fragment(_layout(b, ACCUMULATOR, accumulator.shape, total), result, ACCUMULATOR)
 

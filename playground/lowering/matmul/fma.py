@@ -43,7 +43,7 @@ def fma_matmul(
             loaded = b.cast(registers.load_shared(lines, memory, weights, b.times(step, stride)), start.dtype)
             each_k = [registers.pick(loaded, range(k, lines.register_count, run)) for k in range(run)]
             factors.append([registers.convert(values, line, layout) for values in each_k])
-        so_far = b.make(ops.Read, total.type, total)
+        so_far = registers.read(total)
         for pair in zip(*factors, strict=True):
             if start.dtype.is_float:
                 so_far = b.apply("fma", *pair, so_far)
@@ -51,4 +51,4 @@ def fma_matmul(
                 so_far = b.apply("add", b.apply("mul", *pair), so_far)
         b.emit(ops.Assign, total, so_far)
     b.emit(ops.For, ops.Target(), step, b.index(0), b.index(depth // run), b.index(1), body, stoppable=False)
-    return b.make(ops.Read, total.type, total)
+    return registers.read(total)

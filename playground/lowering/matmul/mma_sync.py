@@ -7,15 +7,36 @@ from dataclasses import replace
 
 from playground.ir import hardware, ops
 from playground.ir.layout import LANE_BITS, Bit, Layout, log2
+from playground.ir.matrix_instructions import MatrixInstruction, fragment_depth
 from playground.ir.types import Type, u32
 from playground.ir.values import Access, Value, Variable
 
+from ..copies.shared_tiles import SharedTile
 from ..registers import Registers
-from ..shared_tiles import SharedTile
-from .choice import axis_bits, operand_layout, step_depth
+from ..thread_code import ThreadCode
+from .choice import axis_bits, operand_layout
 from .operands import Operand, SideWork, packed
 
-_PTX_KINDS = {"i8": "s8", "f32": "tf32"}
+
+def multiply_slice(
+    code: ThreadCode,
+    instruction: MatrixInstruction,
+    a: Value,
+    b: Value,
+    total: Value,
+    tiles: tuple[int, int, int],
+) -> Value:
+    """`total + a @ b`, for the packed fragments of one slice along k. `tiles` is as in `hardware.MmaSync`."""
+    if instruction.depth == fragment_depth(instruction.a):
+        return code.b.make(hardware.MmaSync, total.type, a, b, total, instruction, tiles)
+    for half in (0, 1):
+        # The last bit of a word's number within its fragment is the highest bit of k.
+        halves = [
+            code.pick(words, [r for r in range(words.shape[0]) if r >> bit & 1 == half])
+            for words, bit in ((a, 1), (b, 0))
+        ]
+        total = code.b.make(hardware.MmaSync, total.type, *halves, total, instruction, tiles)
+    return total
 
 
 def _load_fragments(registers: Registers, tile: SharedTile, layout: Layout, k_axis: int, step: int) -> Value:
@@ -35,16 +56,12 @@ def _load_fragments(registers: Registers, tile: SharedTile, layout: Layout, k_ax
 
 
 class MmaSyncMatmul:
-    def __init__(self, registers: Registers, op: ops.Mma, layout: Layout, half_depth: bool) -> None:
-        """With `half_depth`, each slice takes two of sm_75's shallower instructions."""
-        self.registers, self.b, self.op, self.layout, self.half_depth = (
-            registers,
-            registers.b,
-            op,
-            layout,
-            half_depth,
-        )
-        self.slices = op.a.shape[-1] // step_depth(op)
+    def __init__(
+        self, registers: Registers, op: ops.Mma, layout: Layout, instruction: MatrixInstruction
+    ) -> None:
+        self.registers, self.b, self.op = registers, registers.b, op
+        self.layout, self.instruction = layout, instruction
+        self.slices = op.a.shape[-1] // fragment_depth(op.a.dtype)
         self.operand_layouts = [operand_layout(op, layout, left=is_left) for is_left in (True, False)]
         self.held_over: list[Variable] = []
 
@@ -59,7 +76,7 @@ class MmaSyncMatmul:
 
     def finish(self, total: Value) -> Value:
         """Adds the slice that is held over."""
-        return self._multiply([self.b.make(ops.Read, words.type, words) for words in self.held_over], total)
+        return self._multiply([self.registers.read(words) for words in self.held_over], total)
 
     def run(self, left: Operand, right: Operand, start: Value, meanwhile: SideWork) -> Value:
         sources = [
@@ -95,18 +112,8 @@ class MmaSyncMatmul:
 
     def _multiply(self, fragments: list[Value], total: Value) -> Value:
         op, repeats = self.op, self.layout.registers[2:]
-        tiles = tuple(
+        batches, down, across = (
             1 << sum(bit in repeats for bit in axis_bits(op.result.shape, axis)) for axis in (-3, -2, -1)
         )
-        kinds = tuple(_PTX_KINDS.get(tile.dtype.name, tile.dtype.name) for tile in (op.a, op.b))
-        for half in (0, 1) if self.half_depth else (None,):
-            # The last bit of a fragment's word number is the highest bit of k.
-            operands = [
-                words
-                if half is None
-                else self.registers.pick(words, [r for r in range(words.shape[0]) if r >> bit & 1 == half])
-                for words, bit in zip(fragments, (1, 0), strict=True)
-            ]
-            depth = step_depth(op) >> self.half_depth
-            total = self.b.make(hardware.MmaSync, total.type, *operands, total, kinds, depth, tiles)
-        return total
+        a, b = fragments
+        return multiply_slice(self.registers, self.instruction, a, b, total, (batches, down, across))

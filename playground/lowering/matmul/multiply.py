@@ -6,13 +6,14 @@ from collections.abc import Callable
 
 from playground.ir import hardware, ops
 from playground.ir.layout import Layout
+from playground.ir.targets import Feature
 from playground.ir.types import Type, u32
 from playground.ir.values import Value, Variable
 
-from ..pipelines import copies
+from ..copies.shared_tiles import SharedTile
+from ..copies.tile_copies import TileCopy
 from ..pipelines.staging import StagedLoad, Staging
 from ..registers import Registers
-from ..shared_tiles import SharedTile
 from .choice import MatmulPlans, operand_layout
 from .fma import fma_matmul
 from .mma_sync import MmaSyncMatmul
@@ -39,9 +40,9 @@ class Multiplier:
         self._left_words: dict[ops.Op, Variable] = {}
         self._in_shared: dict[Value, SharedTile] = {}
         self.mma_sync: dict[ops.Op, MmaSyncMatmul] = {
-            op: MmaSyncMatmul(registers, op, matmul.accumulator, half_depth=not staging.has_async_copies)
+            op: MmaSyncMatmul(registers, op, matmul.accumulator, matmul.instruction)
             for op, matmul in matmuls.items()
-            if isinstance(op, ops.Mma) and matmul.path == "mma.sync"
+            if isinstance(op, ops.Mma) and matmul.instruction and matmul.path == "mma.sync"
         }
 
     def stage(self, load: StagedLoad) -> None:
@@ -49,14 +50,13 @@ class Multiplier:
         if any(load in pipeline.loads for pipeline in self.staging.pipelines.values()):
             return
         registers = self.registers
-        tile = self.staged[load] = copies.tile_in(registers, load, copies.make_room(registers, load, 1))
-        if load.direct and self.staging.has_async_copies:
-            copies.copy_async(registers, load.op.window, tile)
+        tile = self.staged[load] = load.tile_in(registers, load.make_room(registers, 1))
+        copy = TileCopy(registers, load.op.window, tile)
+        if load.direct and self.staging.target.has(Feature.CP_ASYNC):
+            copy.by_cp_async()
             registers.b.emit(hardware.CommitCopies)
         else:
-            registers.store_shared(
-                *copies.into_registers(registers, load, load.op.window), tile.memory, tile.weights
-            )
+            copy.by_registers(load.vector, load.op.padding)
 
     def note_computed(self, tile: Value) -> None:
         """A tile that wgmma reads from shared memory goes there at once, and not in each iteration of a later
@@ -72,9 +72,7 @@ class Multiplier:
         meanwhile = self.meanwhile.pop(op, [])
         if matmul.path == "wgmma":
             earlier = self.also_ends.get(op, ())
-            return wgmma_matmul(
-                self.registers, op, matmul.accumulator, left, right, start, meanwhile, earlier
-            )
+            return wgmma_matmul(self.registers, op, matmul, left, right, start, meanwhile, earlier)
         if matmul.path == "mma.sync":
             return self.mma_sync[op].run(left, right, start, meanwhile)
         assert isinstance(left, Held)
@@ -85,10 +83,10 @@ class Multiplier:
         """Starts a matmul in its variable's own registers. The pipeline sees to its end."""
         b = self.registers.b
         if op in self.mma_sync:
-            b.emit(ops.Assign, variable, self.matmul(op, b.make(ops.Read, variable.type, variable)))
+            b.emit(ops.Assign, variable, self.matmul(op, self.registers.read(variable)))
         else:
-            layout, (left, right) = self.matmuls[op].accumulator, self._operands(op)
-            start_wgmma(self.registers, op, layout, left, right, variable, True, self._left_words.get(op))
+            plan, (left, right) = self.matmuls[op], self._operands(op)
+            start_wgmma(self.registers, op, plan, left, right, variable, True, self._left_words.get(op))
 
     def keep_left_operand(self, op: ops.Mma) -> tuple[Variable, ...]:
         """Declares registers that outlive a step of the loop, if that is where the operand is."""

@@ -11,8 +11,8 @@ from playground.ir.layout import Layout
 from playground.ir.types import Type, u32
 from playground.ir.values import Value
 
+from ..copies.shared_tiles import SWIZZLE_ALIGNMENT, SharedTile
 from ..registers import Registers
-from ..shared_tiles import SWIZZLE_ALIGNMENT, SharedTile
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Held:
 
 
 Operand = Held | SharedTile
-# Other work to be built where it overlaps the tensor cores'.
+# Functions that build other code, such as the next copies, at a place where it overlaps a matmul.
 SideWork = list[Callable[[], None]]
 
 
@@ -32,7 +32,7 @@ def to_shared(registers: Registers, operand: Held) -> SharedTile:
     layout = operand.layout
     inner = next(bit for bit in (*layout.registers[:1], *layout.threads) if bit).axis
     memory = registers.scratch(operand.value.dtype, math.prod(layout.shape), "operand", SWIZZLE_ALIGNMENT)
-    tile = SharedTile(memory, registers.b.index(0), layout.shape, 1 - inner, inner)
+    tile = SharedTile(memory, registers.b.index(0), layout.shape, (inner, 1 - inner))
     registers.store_shared(operand.value, layout, memory, tile.weights)
     return tile
 

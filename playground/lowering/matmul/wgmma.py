@@ -6,22 +6,20 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from playground.ir import hardware, ops
-from playground.ir.layout import LANE_BITS, Layout
+from playground.ir.layout import LANE_BITS
 from playground.ir.types import Type
 from playground.ir.values import Access, Value, Variable
 
+from ..copies.shared_tiles import SharedTile
 from ..registers import Registers
-from ..shared_tiles import SharedTile
-from .choice import operand_layout
+from .choice import MatmulPlan, operand_layout
 from .operands import Held, Operand, SideWork, packed
-
-_GROUP_COLUMN_BITS = 8
 
 
 def start_wgmma(
     registers: Registers,
     op: ops.Mma,
-    layout: Layout,
+    plan: MatmulPlan,
     left: Operand,
     right: Operand,
     accumulator: Variable,
@@ -32,15 +30,17 @@ def start_wgmma(
 
     A left operand in registers goes to `left_words` if the wait is in another step of the loop.
     """
-    b = registers.b
+    b, layout, widest = registers.b, plan.accumulator, plan.instruction
+    assert widest is not None
     assert isinstance(right, SharedTile)
-    steps = op.a.shape[1] // 16
+    steps = op.a.shape[1] // widest.depth
     words = packed(registers, left, operand_layout(op, layout, left=True)) if isinstance(left, Held) else None
     if left_words is not None:
         b.emit(ops.Assign, left_words, words)
         words = left_words
     # One instruction covers the first register bits; the others repeat it.
-    covered = 2 + sum(bit.axis == 1 and bit.position < _GROUP_COLUMN_BITS for bit in layout.registers[2:])
+    covered = 2 + sum(bit.axis == 1 and 1 << bit.position < widest.columns for bit in layout.registers[2:])
+    instruction = replace(widest, columns=2 << covered)
     repeats = replace(layout, registers=layout.registers[covered:])
     row_tiles = sorted(set(repeats.register_offsets(0)))
     group_bits = (*[None] * (LANE_BITS + 2), *layout.threads[LANE_BITS + 2 :])
@@ -52,7 +52,9 @@ def start_wgmma(
         leading = tile.panel_elements * tile.itemsize if transposed else 16
 
         def describe(first: int, step: int) -> hardware.SharedMatrix:
-            further = tile.offset_of({own_axis: first, 1 - own_axis: 16 * step}) * tile.itemsize
+            further = (
+                tile.offset_of({own_axis: first, 1 - own_axis: instruction.depth * step}) * tile.itemsize
+            )
             access = Access(tile.memory, (start,), checked=False)
             return hardware.SharedMatrix(access, further, leading, 8 * width, width, transposed)
 
@@ -67,7 +69,7 @@ def start_wgmma(
             a = describe_left(row, step) if describe_left else words
             a_first = 4 * (step * len(row_tiles) + row_tiles.index(row))
             matrix = describe_right(column, step)
-            instructions.append((repeat << covered, 2 << covered, a, a_first, matrix, accumulate or step > 0))
+            instructions.append((repeat << covered, instruction, a, a_first, matrix, accumulate or step > 0))
     in_use = (accumulator,) if words is None else (accumulator, words)
     b.emit(hardware.WgmmaFence, in_use)
     for fields in instructions:
@@ -79,20 +81,20 @@ def start_wgmma(
 def wgmma_matmul(
     registers: Registers,
     op: ops.Mma,
-    layout: Layout,
+    plan: MatmulPlan,
     left: Operand,
     right: Operand,
     start: Value,
     meanwhile: SideWork,
     also_ends: tuple[Value, ...],
 ) -> Value:
-    b = registers.b
+    b, layout = registers.b, plan.accumulator
     accumulator = Variable(Type(start.dtype, (layout.register_count,)), "matmul")
     b.emit(ops.Declare, accumulator)
     if start.constant != 0:
         b.emit(ops.Assign, accumulator, registers.spread(start, layout))
-    in_use = start_wgmma(registers, op, layout, left, right, accumulator, start.constant != 0)
+    in_use = start_wgmma(registers, op, plan, left, right, accumulator, start.constant != 0)
     for build in meanwhile:
         build()
     b.emit(hardware.WgmmaWait, 0, in_use + also_ends)
-    return b.make(ops.Read, accumulator.type, accumulator)
+    return registers.read(accumulator)

@@ -1,4 +1,4 @@
-"""Finds the loops whose loads can be started several steps ahead, and whose matmuls can run on."""
+"""Finds the loops whose loads can start several steps ahead, and whose matmuls may overlap the next step."""
 
 from __future__ import annotations
 
@@ -9,19 +9,17 @@ from dataclasses import replace
 from playground.ir import ops
 from playground.ir.layout import Layout
 from playground.ir.program import Program
-from playground.ir.targets import Target
-from playground.ir.types import i32
+from playground.ir.targets import Feature, Target
 from playground.ir.values import Value, Variable
 from playground.ir.walk import operands, result_of, walk
 
+from ..copies.tile_copies import CopyMethod, why_no_tma
 from ..matmul.choice import MatmulPlans
-from .staging import Engine, Pipeline, StagedLoad, Staging, Users, stage, staged_for_registers
-
-_MOST_TENSOR_MAP_RANK = 5
+from .staging import Pipeline, StagedLoad, Staging, Users, stage, staged_for_registers
 
 
 def find_staging(program: Program, matmuls: MatmulPlans, target: Target) -> Staging:
-    staging, users = Staging(has_async_copies=target.capability >= 80), defaultdict(list)
+    staging, users = Staging(target), defaultdict(list)
     for op in program.all_ops:
         for value in operands(op):
             users[value].append(op)
@@ -94,8 +92,8 @@ class _Loop:
                 recipe |= needed
         if not self.ahead:
             return None
-        pipeline = Pipeline(self._engine(), self.ahead, [op for op in loop.body if op in recipe], {})
-        path = {"tma": "wgmma", "cp.async": "mma.sync"}.get(pipeline.engine)
+        pipeline = Pipeline(self._method(), self.ahead, [op for op in loop.body if op in recipe], {})
+        path = {"tma": "wgmma", "cp.async": "mma.sync"}.get(pipeline.method)
         if all(self.matmuls[op].path == path for op in self.inside if op in self.matmuls):
             pipeline.in_flight = self._in_flight()
             if path == "wgmma" and not pipeline.in_flight:
@@ -108,7 +106,7 @@ class _Loop:
             return staged
         if not any(op in self.matmuls and self.matmuls[op].path != "fma" for op in self.loop.body):
             return []
-        if self.staging.has_async_copies and (
+        if self.staging.target.has(Feature.CP_ASYNC) and (
             found := [load for op in loads if (load := staged_for_registers(op))]
         ):
             return found
@@ -141,21 +139,17 @@ class _Loop:
                 pending.extend(operands(maker))
         return needed
 
-    def _engine(self) -> Engine:
-        if not (self.staging.has_async_copies and all(load.direct for load in self.ahead)):
+    def _method(self) -> CopyMethod:
+        if not (self.staging.target.has(Feature.CP_ASYNC) and all(load.direct for load in self.ahead)):
             return "registers"
         # A loop inside could be interrupted, and must not leave TMA running.
-        is_simple = self.program.index_dtype is i32 and not any(
-            isinstance(op, ops.For | ops.Loop) for op in self.inside
-        )
-        return "tma" if is_simple and all(map(self._suits_tma, self.ahead)) else "cp.async"
+        has_loops = any(isinstance(op, ops.For | ops.Loop) for op in self.inside)
+        return "tma" if not has_loops and all(map(self._suits_tma, self.ahead)) else "cp.async"
 
     def _suits_tma(self, load: StagedLoad) -> bool:
-        view = load.op.window.view
-        # The host describes the array to TMA, so it must know the view.
-        is_known = all(value.constant is not None or value in self.program.inputs for value in operands(view))
-        paths = {self.matmuls[user].path for user in load.users}
-        return is_known and view.rank <= _MOST_TENSOR_MAP_RANK and paths == {"wgmma"}
+        is_for_wgmma = {self.matmuls[user].path for user in load.users} == {"wgmma"}
+        has_tma = self.staging.target.has(Feature.TMA)
+        return has_tma and is_for_wgmma and not why_no_tma(self.program, load.op.window.view)
 
     def _assignment_of(self, op: ops.Mma) -> tuple[ops.Assign, list[ops.Op]] | None:
         """The matmul's only use, made on every step, and the loop's other uses of that variable."""
@@ -216,9 +210,9 @@ def settle(staging: Staging, layouts: dict[Value, Layout], matmuls: MatmulPlans,
 
     def settled(pipeline: Pipeline) -> Pipeline:
         if stages == 1:
-            return replace(pipeline, engine="registers", in_flight={}, held_over=None)
+            return replace(pipeline, method="registers", in_flight={}, held_over=None)
         # A wgmma that runs on keeps its stage, and of two stages that leaves none to fetch ahead into.
-        runs_on = (stages > 2 or pipeline.engine != "tma") and all(map(fits, pipeline.in_flight))
+        runs_on = (stages > 2 or pipeline.method != "tma") and all(map(fits, pipeline.in_flight))
         held_over = pipeline.held_over if pipeline.held_over and fits(pipeline.held_over[0]) else None
         return replace(pipeline, in_flight=pipeline.in_flight if runs_on else {}, held_over=held_over)
 

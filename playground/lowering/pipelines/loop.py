@@ -1,4 +1,4 @@
-"""What the pipelines of all engines share: the steps of a loop, its stages, and its loads at a later step."""
+"""What all the schedules share: the steps of a loop, its stages, and its loads at a later step."""
 
 from __future__ import annotations
 
@@ -14,11 +14,10 @@ from playground.ir.types import Type, u32
 from playground.ir.values import Value, Variable
 from playground.ir.walk import operands, result_of, substitute, walk
 
+from ..copies.shared_tiles import SharedTile
 from ..matmul.multiply import Multiplier
 from ..matmul.operands import SideWork
 from ..registers import Registers
-from ..shared_tiles import SharedTile
-from . import copies
 from .staging import Pipeline, StagedLoad
 
 
@@ -40,7 +39,7 @@ class PipelinedLoop:
         self.host, self.loop, self.pipeline, self.stages = host, loop, pipeline, stages
         self.registers, self.multiplier = host.registers, host.multiplier
         b = self.b = host.registers.b
-        self.memories = {load: copies.make_room(self.registers, load, stages) for load in pipeline.loads}
+        self.memories = {load: load.make_room(self.registers, stages) for load in pipeline.loads}
         distance = b.cast(b.apply("sub", loop.stop, loop.start), u32)
         count = b.apply("add", b.apply("floor_div", b.apply("sub", distance, 1), b.cast(loop.step, u32)), 1)
         self.steps = self.named("steps", b.select(b.apply("lt", loop.start, loop.stop), count, 0))
@@ -68,10 +67,9 @@ class PipelinedLoop:
             with self.b.at(load.op.span):
                 yield load, substitute(load.op.window, lambda value: known.get(value, value))
 
-    def tile(self, load: StagedLoad, iteration: Value) -> SharedTile:
-        return copies.tile_in(
-            self.registers, load, self.memories[load], self.b.apply("floor_mod", iteration, self.stages)
-        )
+    def tile(self, load: StagedLoad, position: Value) -> SharedTile:
+        stage = self.b.apply("floor_mod", position, self.stages)
+        return load.tile_in(self.registers, self.memories[load], stage)
 
     @contextmanager
     def counting(self, name: str, stop: Value, step: int = 1, stoppable: bool = True) -> Iterator[Value]:
@@ -79,12 +77,6 @@ class PipelinedLoop:
         with self.host.scope() as body:
             yield index
         b.emit(ops.For, ops.Target(), index, b.cast(0, u32), stop, b.cast(step, u32), body, stoppable)
-
-    @contextmanager
-    def when(self, condition: Value) -> Iterator[None]:
-        with self.b.inside([]) as region:
-            yield
-        self.b.emit(ops.If, condition, region, [])
 
     @contextmanager
     def ordering_its_own_buffers(self) -> Iterator[None]:
@@ -95,14 +87,14 @@ class PipelinedLoop:
         )
 
     def body(
-        self, step: Value, iteration: Value, before: Mapping[ops.Op | None, Callable[[], None]] = {}
+        self, step: Value, position: Value, before: Mapping[ops.Op | None, Callable[[], None]] = {}
     ) -> None:
-        """Lowers the user's body for one step, whose tiles are in the stage of this `iteration`.
+        """Lowers the user's body for one step, whose tiles are at this `position` in the ring of stages.
 
         The pipeline's own work goes `before` some of the body's ops, or with None, at its end.
         """
         self.b.emit(ops.Elementwise, self.loop.index, "cast", (self.index_at(step),))
-        self.multiplier.staged.update({load: self.tile(load, iteration) for load in self.pipeline.loads})
+        self.multiplier.staged.update({load: self.tile(load, position) for load in self.pipeline.loads})
         for op in (*self.order, None):
             if op in before:
                 before[op]()
@@ -111,7 +103,7 @@ class PipelinedLoop:
 
     @cached_property
     def order(self) -> list[ops.Op]:
-        """What only reports, or needs a running matmul, waits until the tensor cores have more to do."""
+        """The body's ops. Bounds checks go last, and a running matmul's result is read as late as can be."""
         order = sorted(self.loop.body, key=lambda op: isinstance(op, ops.Check) and op.kind == "tile")
         if self.pipeline.held_over:
             matmul = self.pipeline.held_over[0]
@@ -154,7 +146,7 @@ class PipelinedLoop:
         ]
 
     def during(self, matmul: ops.Op | None, side_work: SideWork) -> None:
-        """Has the side_work done while a matmul runs, or at once if there is none."""
+        """Has this work done while a matmul runs, or at once if there is none."""
         if matmul is not None:
             self.multiplier.meanwhile[matmul] = side_work
             return

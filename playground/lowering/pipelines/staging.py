@@ -1,19 +1,21 @@
-"""The loads that go straight to shared memory, for tensor cores or for a pipeline to keep."""
+"""The loads that go straight to shared memory, for tensor cores to read or for a pipeline to fetch ahead."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 from playground.ir import ops
-from playground.ir.values import Value, Variable
+from playground.ir.targets import Target
+from playground.ir.values import Value, Variable, View
 
 from ..coalescing import VECTOR_BYTES, contiguous_axis, widest_vector
+from ..copies.shared_tiles import SWIZZLE_ALIGNMENT, SharedTile
+from ..copies.tile_copies import CopyMethod
 from ..matmul.choice import MatmulPlans
+from ..registers import Registers
 
 _SHORTEST_ROW_BYTES = 32
-
-Engine = Literal["tma", "cp.async", "registers"]
 
 
 @dataclass(eq=False)
@@ -27,10 +29,30 @@ class StagedLoad:
     # It can be copied 16 bytes at a time, without passing through registers.
     direct: bool = False
 
+    @property
+    def vector(self) -> int:
+        """How many elements one load can move."""
+        return widest_vector(self.op.window) if contiguous_axis(self.op.window) == self.inner else 1
+
+    @property
+    def _stage_elements(self) -> int:
+        return max(math.prod(self.op.result.shape), SWIZZLE_ALIGNMENT // self.op.result.dtype.itemsize)
+
+    def make_room(self, registers: Registers, stages: int) -> View:
+        name = f"{self.op.window.view.buffers[0].name}_tiles"
+        return registers.scratch(self.op.result.dtype, stages * self._stage_elements, name, SWIZZLE_ALIGNMENT)
+
+    def tile_in(self, registers: Registers, memory: View, stage: Value | int = 0) -> SharedTile:
+        shape, long_axes = self.op.result.shape, (self.inner, self.outer)
+        others = (axis for axis in reversed(range(len(shape))) if axis not in long_axes)
+        return SharedTile(
+            memory, registers.b.times(stage, self._stage_elements), shape, (*long_axes, *others)
+        )
+
 
 @dataclass
 class Pipeline:
-    engine: Engine
+    method: CopyMethod
     loads: list[StagedLoad]
     # The loop's ops that compute the loads' corners from its index.
     recipe: list[ops.Op]
@@ -46,11 +68,11 @@ class Pipeline:
 
 @dataclass
 class Staging:
+    target: Target
     # For a staged tile and its reshapes and transposes: the load, and the window's axis behind each axis.
     views: dict[Value, tuple[StagedLoad, tuple[int | None, ...]]] = field(default_factory=dict)
     pipelines: dict[ops.Op, Pipeline] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    has_async_copies: bool = False
 
     @property
     def register_loads(self) -> dict[ops.Op, StagedLoad]:
@@ -59,7 +81,7 @@ class Staging:
         }
 
     def without_register_stages(self) -> Staging:
-        """For when their stages, which hold the tiles before any narrowing, do not fit."""
+        """Drops the pipelines that feed registers, whose tiles are not yet narrowed and so may not fit."""
         kept = {loop: each for loop, each in self.pipelines.items() if not each.feeds_registers}
         staging = replace(self, pipelines=kept, notes=list(self.notes))
         for loop in (loop for loop in self.pipelines if loop not in kept):
@@ -91,11 +113,9 @@ def _why_not_direct(op: ops.LoadTile, inner: int) -> str:
         )
     if len(window.view.buffers) > 1:
         return "this tile is loaded through registers, because its array is chosen at run time"
-    return (
-        ""
-        if op.padding.constant == 0
-        else f"{name} is loaded through registers, because its padding is not zero"
-    )
+    if op.padding.constant != 0:
+        return f"{name} is loaded through registers, because its padding is not zero"
+    return ""
 
 
 def staged_for_registers(op: ops.LoadTile) -> StagedLoad | None:

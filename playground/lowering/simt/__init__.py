@@ -15,7 +15,7 @@ from playground.ir.walk import remove_dead_code
 
 from .block import SimtBlock
 from .fragments import Fragments
-from .rings import Engine, SplitBarrier, engine_for
+from .rings import LoweredRing, LoweredSplitBarrier, lowered_ring
 from .stage_layouts import StageLayouts
 
 # The source's ops that no printer knows.
@@ -69,14 +69,14 @@ class _Lowering:
         self.block, self.b = block, block.b
         self.layouts = StageLayouts(block)
         self.fragments = Fragments(block, self.layouts)
-        self.engines: dict[Ring, Engine] = {}
-        self.barriers: dict[ops.SplitBarrier, SplitBarrier] = {}
+        self.rings: dict[Ring, LoweredRing] = {}
+        self.barriers: dict[ops.SplitBarrier, LoweredSplitBarrier] = {}
         for op in block.program.all_ops:
             with self.b.at(op.span):
-                if isinstance(op, ops.PipelineOp) and op.pipeline not in self.engines:
-                    self.engines[op.pipeline] = engine_for(block, self.layouts, op.pipeline)
+                if isinstance(op, ops.PipelineOp) and op.pipeline not in self.rings:
+                    self.rings[op.pipeline] = lowered_ring(block, self.layouts, op.pipeline)
                 elif isinstance(op, ops.BarrierArrive | ops.BarrierWait) and op.barrier not in self.barriers:
-                    self.barriers[op.barrier] = SplitBarrier(block, op.barrier)
+                    self.barriers[op.barrier] = LoweredSplitBarrier(block, op.barrier)
 
     def nested(self, region: ops.Region, in_loop: bool) -> ops.Region:
         with self.b.inside([]) as lowered:
@@ -112,13 +112,13 @@ class _Lowering:
             case ops.Check(condition) if block.is_sure(condition):
                 pass
             case ops.PipelineCopy():
-                self.engines[op.pipeline].copy(op)
+                self.rings[op.pipeline].copy(op)
             case ops.PipelineWait():
-                self.engines[op.pipeline].wait(op.result)
+                self.rings[op.pipeline].wait(op.result)
             case ops.PipelineRelease():
-                self.engines[op.pipeline].release()
+                self.rings[op.pipeline].release()
             case ops.PipelineDrain() if op.automatic or in_loop:
-                self.engines[op.pipeline].drain()
+                self.rings[op.pipeline].drain()
             case ops.BarrierArrive():
                 self.barriers[op.barrier].arrive()
             case ops.BarrierWait():

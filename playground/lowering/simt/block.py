@@ -3,42 +3,44 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from contextlib import AbstractContextManager
 
 from playground.analysis.ranges import Ranges
 from playground.ir import arrays, hardware, ops
 from playground.ir.builder import Builder
 from playground.ir.control import when
 from playground.ir.program import Program
-from playground.ir.targets import Target
+from playground.ir.targets import Feature, Target
 from playground.ir.types import WARP_SIZE, Buffer, Dim3, DType, Ring, Type, ceil_div, i32, u32, u64
-from playground.ir.values import Access, Operand, Value, Variable, View
+from playground.ir.values import Value, Variable, View
 from playground.ir.walk import walk
 
 from ..coalescing import VECTOR_BYTES
+from ..thread_code import ThreadCode
 
 # Only to show code before any launch has given the block's size.
 USUAL_THREADS = 128
 
 
-class SimtBlock:
+class SimtBlock(ThreadCode):
+    most_unrolled_copies = 8
+    threads_stop_alone = True
+
     def __init__(self, program: Program, target: Target, block: Dim3 | None) -> None:
-        self.program, self.target = program, target
-        self.threads = math.prod(block) if block else USUAL_THREADS
-        self.warps = ceil_div(self.threads, WARP_SIZE)
-        b = self.b = Builder(program.span, "thread", program.index_dtype)
-        self.notes: list[str] = []
+        b = Builder(program.span, "thread", program.index_dtype)
         self.lane = b.special("lane", i32)
-        self.thread = b.apply("add", b.apply("mul", b.special("warp", i32), WARP_SIZE), self.lane)
-        self.lane.name, self.thread.name = "own_lane", "own_thread"
+        thread = b.apply("add", b.apply("mul", b.special("warp", i32), WARP_SIZE), self.lane)
+        self.lane.name, thread.name = "own_lane", "own_thread"
+        super().__init__(b, math.prod(block) if block else USUAL_THREADS, thread)
+        self.program, self.target = program, target
+        self.notes: list[str] = []
         # The pipelines with a release that no barrier has followed yet.
         self.unsynced_releases: frozenset[Ring] = frozenset()
         # How many groups of cp.async the thread has closed, and the most that can be unfinished.
         self.commits: Variable | None = None
         self.most_groups = 0
-        # The host encodes each at every launch, so copies of one array share one.
-        self.tensor_maps: dict[Hashable, hardware.TensorMap] = {}
-        self._initialisations: ops.Region = []
+        # What the first thread does to the mbarriers as the kernel starts.
+        self.initialisations: ops.Region = []
         self._makers = {op.result: op for op in program.all_ops if isinstance(op, ops.Elementwise)}
         self._ranges = Ranges(program, block)
         self._divisors = {
@@ -64,25 +66,21 @@ class SimtBlock:
         self.b.emit(ops.Assign, variable, self.b.cast(0, dtype))
         return variable
 
-    def mbarriers(self, name: str, arrivals: list[int]) -> View:
-        """One for each number of arrivals, after the buffers that are in dynamic shared memory already."""
+    def mbarriers(self, name: str, count: int) -> View:
+        """Room for them, after the buffers that are in dynamic shared memory already."""
         b = self.b
         ours = [address.type.points_to[0] for address in b.declared]
         end = max([self.program.scratch_bytes, *((old.scratch_offset or 0) + old.nbytes for old in ours)])
         start = ceil_div(end, VECTOR_BYTES) * VECTOR_BYTES
-        buffer = Buffer(name, "shared", u64, shape=(len(arrivals),), scratch_offset=start)
-        view = arrays.dense_view(b, buffer, [b.index(len(arrivals))])
-        with b.inside(self._initialisations):
-            for number, count in enumerate(arrivals):
-                b.emit(hardware.InitBarrier, self.at(view, number), count)
-        return view
+        buffer = Buffer(name, "shared", u64, shape=(count,), scratch_offset=start)
+        return arrays.dense_view(b, buffer, [b.index(count)])
 
     def opening(self) -> ops.Region:
         b = self.b
-        if self._initialisations:
+        if self.initialisations:
             with when(b, b.apply("eq", self.thread, 0)):
-                b.region.extend(self._initialisations)
-                if self.target.capability >= 90:
+                b.region.extend(self.initialisations)
+                if self.target.has(Feature.TMA):
                     b.emit(hardware.ProxyFence)
             b.emit(ops.Barrier)
         return b.region
@@ -93,15 +91,6 @@ class SimtBlock:
 
     # Small pieces of code
 
-    def at(self, memory: View, index: Operand) -> Access:
-        return Access(memory, (self.b.index(index),), checked=False)
-
-    def read(self, variable: Variable) -> Value:
-        return self.b.make(ops.Read, variable.type, variable)
-
-    def table(self, entries: list[int]) -> Value:
-        return self.b.make(ops.Table, Type(self.b.index_dtype, (len(entries),)), tuple(entries))
-
     def barrier(self) -> None:
         self.b.emit(ops.Barrier)
         self.unsynced_releases = frozenset()
@@ -109,10 +98,10 @@ class SimtBlock:
     def sync_warp(self) -> None:
         self.b.emit(ops.WarpBarrier, self.b.cast(-1, u32))
 
-    def arrive_for_warp(self, mbarrier: Access) -> None:
+    def once_a_warp(self) -> AbstractContextManager[None]:
+        """What is built inside is run by one lane, once its whole warp has come this far."""
         self.sync_warp()
-        with when(self.b, self.b.apply("eq", self.lane, 0)):
-            self.b.emit(hardware.Arrive, mbarrier)
+        return when(self.b, self.b.apply("eq", self.lane, 0))
 
     # Facts about the source's values
 

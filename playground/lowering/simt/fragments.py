@@ -7,11 +7,12 @@ from functools import cached_property, reduce
 
 from playground.analysis.uniformity import Uniformities, Uniformity
 from playground.ir import hardware, ops
-from playground.ir.fragments import depth_of, ptx_kind
 from playground.ir.layout import Bit, Layout
-from playground.ir.types import Type, f16, u32
+from playground.ir.matrix_instructions import find_instruction, ptx_type
+from playground.ir.types import Type, u32
 from playground.ir.values import Access, Value, View
 
+from ..matmul.mma_sync import multiply_slice
 from .block import SimtBlock
 from .stage_layouts import StageLayouts
 
@@ -31,9 +32,6 @@ class Fragments:
     def uniformities(self) -> Uniformities:
         return Uniformities(self.block.program)
 
-    def pick(self, source: Value, registers: list[int]) -> Value:
-        return self.b.make(ops.Pick, Type(source.dtype, (len(registers),)), source, tuple(registers))
-
     def move(self, op: ops.Load | ops.Store) -> None:
         assert self.place is not None
         window, layout, self.place = self.place.place, self.place.layout, None
@@ -51,12 +49,11 @@ class Fragments:
         if vector > 1 and self.block.divisor(view.shape[view.rank - 2 + axis]) % vector == 0:
             # No vector crosses the edge, which the C++ can tell if a vector's registers share one mask.
             firsts = [register - register % vector for register in range(layout.register_count)]
-            access = replace(access, mask=self.pick(access.mask, firsts))
-        if view.buffers[0] in self.layouts.layouts:
-            stage, mask = self.layouts.layouts[view.buffers[0]], self.b.both(access.mask, view.valid)
-            places = stage.place(self.b, self.layouts.offset_of(view, access.indices, view.offset))
-            start = self.layouts.start(view.buffers[0], view.ticket)
-            access = replace(self.block.at(stage.memory, self.b.plus(start, places)), mask=mask)
+            access = replace(access, mask=self.block.pick(access.mask, firsts))
+        if view.buffers[0] in self.layouts.first_stages:
+            stage = self.layouts.stage(view.buffers[0], view.ticket)
+            placed = stage.elements(self.block, self.layouts.offset_of(view, access.indices, view.offset))
+            access = replace(placed, mask=self.b.both(access.mask, view.valid))
         self.b.region.append(replace(op, access=replace(access, vector=vector)))
 
     def _sync_around(self, view: View) -> None:
@@ -98,7 +95,7 @@ class Fragments:
         exists = reduce(b.both, inside, view.valid)
         corner = self.layouts.offset_of(view, window.origin, view.offset)
         first = reduce(b.plus, by_lane, b.select(exists, corner, self._fallback(layout, strides)))
-        if view.buffers[0] in self.layouts.layouts:
+        if view.buffers[0] in self.layouts.first_stages:
             rows = self.layouts.rows(view, first, steps)
         else:
             start = self.layouts.start(view.buffers[0], view.ticket) if view.buffers[0].ring else 0
@@ -129,22 +126,21 @@ class Fragments:
 
     def multiply(self, op: ops.FragmentMma) -> None:
         b, target, (down, across, slices) = self.b, self.block.target, op.tiles
-        # sm_75 takes two shallower instructions for each slice.
-        halves = 2 if target.capability < 80 else 1
-        if halves == 2 and op.a.dtype is not f16:
+        if (instruction := find_instruction("mma.sync", op.a.dtype, op.b.dtype, target)) is None:
             raise b.error(
-                f"the tensor cores of {target.arch} cannot multiply these {ptx_kind(op.a.dtype)} fragments",
+                f"the tensor cores of {target.arch} cannot multiply these {ptx_type(op.a.dtype)} fragments",
                 "Load them with dtype=f16. The other dtypes need sm_80 or newer.",
             )
         operands, total = (self._packed(op.a), self._packed(op.b)), op.accumulator
-        kinds, depth = (ptx_kind(op.a.dtype), ptx_kind(op.b.dtype)), depth_of(op.a.dtype) // halves
-        for number in range(slices * halves):
-            parts = []
-            # The last bit of a word's number within its fragment is the highest bit of k.
-            for words, bit in zip(operands, (1, 0), strict=True):
-                count = words.shape[0] // slices
-                own = range(number // halves * count, (number // halves + 1) * count)
-                parts.append(self.pick(words, [r for r in own if halves == 1 or r >> bit & 1 == number % 2]))
-            result = op.result if number == slices * halves - 1 else Value(op.result.type)
-            b.emit(hardware.MmaSync, result, *parts, total, kinds, depth, (1, down, across))
-            total = result
+        for number in range(slices):
+            left, right = (
+                self.block.pick(
+                    words, range(words.shape[0] // slices * number, words.shape[0] // slices * (number + 1))
+                )
+                for words in operands
+            )
+            total = multiply_slice(self.block, instruction, left, right, total, (1, down, across))
+        # The last instruction gives the value that the kernel's later ops use.
+        last = b.region.pop()
+        assert isinstance(last, hardware.MmaSync)
+        b.region.append(replace(last, result=op.result))

@@ -10,11 +10,14 @@ from abc import ABC, abstractmethod
 
 from playground.ir import hardware, ops
 from playground.ir.control import counting, when
+from playground.ir.targets import Feature
 from playground.ir.types import Ring, u32, u64
-from playground.ir.values import Access, Value, Variable
+from playground.ir.values import Value, Variable
 
+from ..coalescing import VECTOR_BYTES
+from ..copies.mbarriers import StageBarriers
+from ..copies.tile_copies import TileCopy, why_no_tma
 from .block import SimtBlock
-from .stage_copies import TileCopy
 from .stage_layouts import StageLayouts
 
 # A stage remembers this many bits of the number of its group of cp.async.
@@ -22,7 +25,7 @@ _GROUP_BITS = 4
 _GROUP_MASK = (1 << _GROUP_BITS) - 1
 
 
-class Engine(ABC):
+class LoweredRing(ABC):
     def __init__(self, block: SimtBlock, layouts: StageLayouts, ring: Ring) -> None:
         self.block, self.b, self.layouts, self.ring, self.stages = block, block.b, layouts, ring, ring.stages
         self.copied, self.waited = block.counter(f"{ring}_copied"), block.counter(f"{ring}_waited")
@@ -41,9 +44,8 @@ class Engine(ABC):
         return self.b.apply("floor_mod", position, self.stages)
 
     def copy(self, op: ops.PipelineCopy) -> None:
-        position, tiles = self.position(self.copied), _tile_copies(self.block, self.layouts, op)
-        starts = [self.layouts.start(buffer, position) for buffer in self.ring.buffers]
-        self.fill(position, list(zip(tiles, starts, strict=True)))
+        position = self.position(self.copied)
+        self.fill(position, _tile_copies(self.block, self.layouts, op, position))
         self.advance(self.copied, position)
 
     def wait(self, ticket: Value) -> None:
@@ -52,7 +54,7 @@ class Engine(ABC):
         self.advance(self.waited, ticket)
 
     @abstractmethod
-    def fill(self, position: Value, tiles: list[tuple[TileCopy, Value]]) -> None: ...
+    def fill(self, position: Value, copies: list[TileCopy]) -> None: ...
 
     @abstractmethod
     def await_stage(self, position: Value) -> None: ...
@@ -64,9 +66,9 @@ class Engine(ABC):
     def drain(self) -> None: ...
 
 
-class ByThreads(Engine):
-    """All threads copy. A block barrier in each wait says that the tile has come, and serves the releases
-    before it too; a copy needs one of its own only if it follows a release directly."""
+class ByThreads(LoweredRing):
+    """All threads copy. Each wait has a block barrier, which says that the tile has come. It also completes
+    the releases before it, so a copy needs its own barrier only if it directly follows a release."""
 
     def __init__(self, block: SimtBlock, layouts: StageLayouts, ring: Ring, asynchronous: bool) -> None:
         super().__init__(block, layouts, ring)
@@ -79,12 +81,17 @@ class ByThreads(Engine):
     def _shift(self, position: Value, groups: Variable) -> Value:
         return self.b.cast(self.b.apply("mul", self.stage(position), _GROUP_BITS), groups.dtype)
 
-    def fill(self, position: Value, tiles: list[tuple[TileCopy, Value]]) -> None:
+    def fill(self, position: Value, copies: list[TileCopy]) -> None:
         b, block, groups = self.b, self.block, self.groups
         if self.ring in block.unsynced_releases:
             block.barrier()
-        for tile, start in tiles:
-            (tile.by_loads if groups is None or tile.why_no_vectors else tile.by_async_copies)(start)
+        for copy in copies:
+            if _why_no_vectors(block, copy):
+                copy.by_registers(1)
+            elif groups is None:
+                copy.by_registers(VECTOR_BYTES // copy.tile.itemsize)
+            else:
+                copy.by_cp_async()
         if groups is not None and block.commits is not None:
             b.emit(hardware.CommitCopies)
             number, shift = b.apply("add", block.read(block.commits), 1), self._shift(position, groups)
@@ -130,42 +137,32 @@ class ByThreads(Engine):
         self.release()
 
 
-class ByTma(Engine):
-    """The first thread drives TMA. Each stage has two mbarriers, which say that it is full
-    and that it is free, so no warp waits for another unless the ring has come round."""
+class ByTma(LoweredRing):
+    """The block's first thread starts the copies."""
 
     def __init__(self, block: SimtBlock, layouts: StageLayouts, ring: Ring) -> None:
         super().__init__(block, layouts, ring)
         self.released = block.counter(f"{ring}_released")
-        self.mbarriers = block.mbarriers(f"{ring}_mbarriers", [1] * ring.stages + [block.warps] * ring.stages)
-        self.b.emit(hardware.AwaitAtExit, self.mbarriers, ring.stages, self.copied)
+        memory = block.mbarriers(f"{ring}_mbarriers", 2 * ring.stages)
+        self.barriers = StageBarriers(block, memory, ring.stages)
+        with self.b.inside(block.initialisations):
+            self.barriers.initialise()
+        self.b.emit(hardware.AwaitAtExit, memory, ring.stages, self.copied)
 
-    def full(self, position: Value) -> Access:
-        return self.block.at(self.mbarriers, self.stage(position))
-
-    def free(self, position: Value) -> Access:
-        return self.block.at(self.mbarriers, self.b.plus(self.stage(position), self.stages))
-
-    def _await(self, mbarrier: Access, parity: Value) -> None:
-        self.b.emit(hardware.WaitBarrier, mbarrier, self.b.cast(parity, u32), stoppable=True)
-
-    def fill(self, position: Value, tiles: list[tuple[TileCopy, Value]]) -> None:
-        b = self.b
-        with when(b, b.apply("eq", self.block.thread, 0)):
-            # On a new mbarrier, the phase before the first counts as ended.
-            self._await(self.free(position), b.apply("lt", position, self.stages))
-            full = self.full(position)
-            b.emit(hardware.Arrive, full, sum(tile.nbytes for tile, _ in tiles))
-            for tile, start in tiles:
-                tile.by_tma(start, full)
+    def fill(self, position: Value, copies: list[TileCopy]) -> None:
+        with when(self.b, self.b.apply("eq", self.block.thread, 0)):
+            full = self.barriers.acquire(position, sum(copy.tile.nbytes for copy in copies))
+            for copy in copies:
+                copy.by_tma(full)
         self.block.sync_warp()
 
     def await_stage(self, position: Value) -> None:
-        self._await(self.full(position), self.b.apply("ge", position, self.stages))
+        self.barriers.wait_until_full(position)
 
     def release(self) -> None:
         position = self.position(self.released)
-        self.block.arrive_for_warp(self.free(position))
+        with self.block.once_a_warp():
+            self.barriers.release(position)
         self.advance(self.released, position)
 
     def drain(self) -> None:
@@ -182,42 +179,60 @@ class ByTma(Engine):
         b.emit(ops.Assign, self.waited, copied)
 
 
-def _tile_copies(block: SimtBlock, layouts: StageLayouts, op: ops.PipelineCopy) -> list[TileCopy]:
+def _tile_copies(
+    block: SimtBlock, layouts: StageLayouts, op: ops.PipelineCopy, position: Value
+) -> list[TileCopy]:
     pairs = zip(op.windows, op.pipeline.buffers, strict=True)
-    return [TileCopy(block, window, layouts.layouts[buffer]) for window, buffer in pairs]
+    return [TileCopy(block, window, layouts.stage(buffer, position)) for window, buffer in pairs]
 
 
-def engine_for(block: SimtBlock, layouts: StageLayouts, ring: Ring) -> Engine:
-    """The fastest that the chip and all the ring's arrays allow."""
-    copies = [op for op in block.program.all_ops if isinstance(op, ops.PipelineCopy) and op.pipeline is ring]
-    tiles = [tile for op in copies for tile in _tile_copies(block, layouts, op)]
-    capability = block.target.capability
-    for tile in tiles:
-        if tile.why_no_vectors:
-            block.note(
-                f"{tile.view.name} is copied element by element, with no overlap: {tile.why_no_vectors}"
-            )
-        elif capability == 90 and tile.why_no_tma:
-            block.note(f"{tile.view.name} is copied by cp.async and not by TMA: {tile.why_no_tma}")
-    if capability == 90 and tiles and not any(tile.why_no_vectors or tile.why_no_tma for tile in tiles):
+def _why_no_vectors(block: SimtBlock, copy: TileCopy) -> str:
+    view, inner, vector = copy.window.view, copy.tile.inner, VECTOR_BYTES // copy.tile.itemsize
+    if len(view.buffers) > 1:
+        return "the array is chosen at run time"
+    if view.strides[inner].constant != 1:
+        return "none of the tile's axes is contiguous in memory"
+    if copy.window.shape[inner] < vector:
+        return f"the tile's contiguous axis is shorter than {VECTOR_BYTES} bytes"
+    if not block.is_aligned(view, inner, vector):
+        return f"its start or a stride is not known to be a multiple of {VECTOR_BYTES} bytes"
+    return ""
+
+
+def lowered_ring(block: SimtBlock, layouts: StageLayouts, ring: Ring) -> LoweredRing:
+    """It copies in the fastest way that the chip and all the ring's arrays allow."""
+    fills = [op for op in block.program.all_ops if isinstance(op, ops.PipelineCopy) and op.pipeline is ring]
+    copies = [copy for op in fills for copy in _tile_copies(block, layouts, op, block.b.index(0))]
+    by_tma, has_vectors = bool(copies) and block.target.has(Feature.TMA), False
+    for copy in copies:
+        view = copy.window.view
+        if reason := _why_no_vectors(block, copy):
+            block.note(f"{view.name} is copied element by element, with no overlap: {reason}")
+        else:
+            has_vectors = True
+            if block.target.has(Feature.TMA) and (reason := why_no_tma(block.program, view)):
+                block.note(f"{view.name} is copied by cp.async and not by TMA: {reason}")
+        by_tma = by_tma and not reason
+    if by_tma:
         return ByTma(block, layouts, ring)
-    return ByThreads(
-        block, layouts, ring, capability >= 80 and not all(tile.why_no_vectors for tile in tiles)
-    )
+    return ByThreads(block, layouts, ring, has_vectors and block.target.has(Feature.CP_ASYNC))
 
 
-class SplitBarrier:
+class LoweredSplitBarrier:
     """An mbarrier at which each warp arrives once. sm_75 has none, so there the wait is a whole barrier."""
 
     def __init__(self, block: SimtBlock, declared: ops.SplitBarrier) -> None:
         self.block, self.mbarrier = block, None
-        if block.target.capability >= 80:
-            self.mbarrier = block.at(block.mbarriers(declared.name, [block.warps]), 0)
+        if block.target.has(Feature.MBARRIER):
+            self.mbarrier = block.at(block.mbarriers(declared.name, 1), 0)
+            with block.b.inside(block.initialisations):
+                block.b.emit(hardware.InitBarrier, self.mbarrier, block.warps)
             self.parity = block.counter(f"{declared}_parity")
 
     def arrive(self) -> None:
         if self.mbarrier is not None:
-            self.block.arrive_for_warp(self.mbarrier)
+            with self.block.once_a_warp():
+                self.block.b.emit(hardware.Arrive, self.mbarrier)
 
     def wait(self) -> None:
         block, b = self.block, self.block.b

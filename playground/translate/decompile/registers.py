@@ -10,8 +10,8 @@ from functools import partial
 
 from playground.ir import arrays, ops
 from playground.ir.control import counting
-from playground.ir.fragments import depth_of
 from playground.ir.layout import log2
+from playground.ir.matrix_instructions import fragment_depth
 from playground.ir.types import Buffer, Type
 from playground.ir.values import TRUE, Access, Operand, Value, View, constant
 from playground.ir.walk import result_of, substitute, walk
@@ -190,7 +190,7 @@ class Registers(Rewriter, ABC):
         else:
             self._fill(sums := self._array(op.result), total)
         self._sources[op.result], self._homes[op.result] = sums, b.region
-        (down, across, slices), depth = op.tiles, depth_of(op.a.dtype)
+        (down, across, slices), depth = op.tiles, fragment_depth(op.a.dtype)
         shapes = f"({16 * down}, {depth * slices}) and ({depth * slices}, {8 * across})"
         purpose = f"Adds the product of the warp's fragments of {shapes} to `acc`."
         left, right = self._array_of(op.a), self._array_of(op.b)

@@ -1,0 +1,176 @@
+"""Brings one tile into shared memory: by TMA, by cp.async, or through registers."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Literal
+
+from playground.ir import arrays, hardware, ops
+from playground.ir.control import counting
+from playground.ir.layout import Bit, log2
+from playground.ir.program import Program
+from playground.ir.types import ceil_div, i32, is_power_of_two, next_power_of_two
+from playground.ir.values import TRUE, Access, Operand, Value, View
+from playground.ir.walk import operands
+
+from ..coalescing import VECTOR_BYTES, ends_on_a_vector
+from ..thread_code import ThreadCode, xor_of_constant
+from .shared_tiles import SharedTile
+
+CopyMethod = Literal["tma", "cp.async", "registers"]
+
+_LONGEST_BOX_BITS = 8
+_MOST_TENSOR_MAP_RANK = 5
+
+
+def why_no_tma(program: Program, view: View) -> str:
+    """For an array that cp.async could copy. The host describes it to TMA, so the host must know it."""
+    is_known = all(value.constant is not None or value in program.inputs for value in operands(view))
+    if not is_known or view.offset.constant != 0 or any((s.constant or 0) < 0 for s in view.strides):
+        return "it is a row or a slice; pass the whole array, and choose the part by tile index"
+    if program.index_dtype is not i32:
+        return "the launch needs 64-bit indices"
+    if view.rank > _MOST_TENSOR_MAP_RANK:
+        return f"it has over {_MOST_TENSOR_MAP_RANK} dimensions"
+    return ""
+
+
+def _weights(bits: list[Bit], axis: int) -> list[int]:
+    """What each of these bits adds to an element's index along an axis."""
+    return [1 << bit.position if bit.axis == axis else 0 for bit in bits]
+
+
+def _numbers(code: ThreadCode, name: str, count: int, unrolled: bool) -> Iterator[Value]:
+    """The body of a `for` over this is built once for each number, or else once, as a loop in the kernel."""
+    if unrolled:
+        yield from map(code.b.index, range(count))
+    else:
+        with counting(code.b, name, code.b.index(count)) as number:
+            yield number
+
+
+@dataclass(frozen=True)
+class TileCopy:
+    code: ThreadCode
+    window: ops.Window
+    tile: SharedTile
+
+    def by_tma(self, barrier: Access) -> None:
+        """For one thread. A box is the longest run of the tile that spans at most 256 along each axis."""
+        code, b, tile, view = self.code, self.code.b, self.tile, self.window.view
+        bits, inside = list(tile.unswizzled), 0
+        while inside < len(bits) and bits[inside].position < _LONGEST_BOX_BITS:
+            if bits[inside].position and bits[inside - 1].axis != bits[inside].axis:
+                break
+            inside += 1
+        lengths = Counter(bit.axis for bit in bits[:inside])
+        described = tile.axes, tuple(1 << lengths[axis] for axis in tile.axes), tile.swizzle_bytes
+        tensor = code.tensor_maps.setdefault(
+            (operands(view), described), hardware.TensorMap(view, *described)
+        )
+        boxes = 1 << len(bits) - inside
+        for number in _numbers(code, "box_number", boxes, boxes <= code.most_unrolled_copies):
+            corner = tuple(
+                b.plus(self.window.origin[axis], code.xor_of_weights(number, _weights(bits[inside:], axis)))
+                for axis in tile.axes
+            )
+            target = code.at(tile.memory, b.plus(tile.start, b.times(number, 1 << inside)))
+            b.emit(hardware.TmaCopy, tensor, corner, target, barrier)
+
+    def by_cp_async(self, wanted: Value = TRUE) -> None:
+        """Where it is not `wanted`, the tile is filled with zeros. The caller commits the copies."""
+        b, window, inner = self.code.b, self.window, self.tile.inner
+        for batch in batches(self.code, self.tile, VECTOR_BYTES // self.tile.itemsize):
+            source = batch.sources(window)
+            left = b.apply("sub", window.view.shape[inner], source.indices[inner])
+            length = batch.vector if ends_on_a_vector(window) else b.apply("min", left, batch.vector)
+            valid = b.select(reduce(b.both, (wanted, window.view.valid, source.mask)), length, 0)
+            b.emit(hardware.CopyAsync, source, b.cast(valid, i32), batch.targets())
+
+    def by_registers(self, vector: int, padding: Operand = 0) -> None:
+        for batch in batches(self.code, self.tile, vector):
+            batch.store(batch.load(self.window, padding))
+
+
+def batches(code: ThreadCode, tile: SharedTile, vector: int) -> Iterator[Batch]:
+    """Shares a tile out among the block's threads, in vectors of this many elements."""
+    each = ceil_div(math.prod(tile.shape) // vector, code.threads)
+    size = min(code.most_unrolled_copies, next_power_of_two(each))
+    for number in _numbers(code, "batch_number", ceil_div(each, size), each <= size):
+        yield Batch(code, tile, vector, size, number)
+
+
+class Batch:
+    """The `size` vectors that a thread copies at one time. Neighbouring threads take neighbouring vectors."""
+
+    def __init__(self, code: ThreadCode, tile: SharedTile, vector: int, size: int, number: Value) -> None:
+        self.code, self.tile, self.vector, self.size = code, tile, vector, size
+        b = self.b = code.b
+        # The bits of a vector's number, and the numbers of this thread's vectors.
+        self._bits = tile.dense_bits[log2(vector) :]
+        self._first = b.plus(b.times(number, size * code.threads), code.thread)
+        self._steps = [n * code.threads for n in range(size)]
+        self._numbers = b.plus(self._first, code.table(self._steps))
+        count = 1 << len(self._bits)
+        self._exists = b.apply("lt", self._numbers, count) if count % (size * code.threads) else TRUE
+        self._is_first = number.constant == 0
+
+    def _mapped(self, weights: list[int]) -> tuple[Value, list[int]]:
+        """The XOR of the weights of the bits of each vector's number, as a run-time and a constant part."""
+        code = self.code
+        if not is_power_of_two(code.threads):
+            return code.xor_of_weights(self._numbers, weights), [0] * self.size
+        # The steps have bits of their own, so one thread's vectors lie at constant distances.
+        distances = [xor_of_constant(step, weights) for step in self._steps]
+        if self._is_first:
+            return code.xor_of_weights(code.thread, weights[: log2(code.threads)], code.threads), distances
+        return code.xor_of_weights(self._first, weights), distances
+
+    def sources(self, window: ops.Window) -> Access:
+        """The first element of each vector in the array."""
+        b, indices, inside = self.b, [], []
+        for axis, (origin, extent) in enumerate(zip(window.origin, window.view.shape, strict=True)):
+            first, distances = self._mapped(_weights(self._bits, axis))
+            first = b.plus(origin, first)
+            index = b.apply("add", first, self.code.table(distances, first.dtype))
+            index.name = f"{window.view.buffers[0].name}_index{axis}"
+            indices.append(index)
+            inside.append(b.apply("lt", index, extent) if window.on_grid else arrays.within(b, index, extent))
+        mask = reduce(b.both, inside, self._exists)
+        mask.name = "inside"
+        return Access(window.view, tuple(indices), mask, False, window.unsafe)
+
+    def targets(self) -> Access:
+        """The first element of each vector in shared memory."""
+        code, tile = self.code, self.tile
+        offsets = code.xor_with_each(
+            *self._mapped([tile.weights[bit] for bit in self._bits]), tile.swizzled_bits
+        )
+        return replace(code.at(tile.memory, self.b.plus(offsets, tile.start)), mask=self._exists)
+
+    def load(self, window: ops.Window, padding: Operand) -> Value:
+        b, inner = self.b, self.tile.inner
+        source = self._whole_vectors(self.sources(window), inner)
+        if self.vector > 1 and not ends_on_a_vector(window):
+            inside = b.apply("lt", source.indices[inner], window.view.shape[inner])
+            source = replace(source, mask=b.both(source.mask, inside))
+        return arrays.load(b, source, padding)
+
+    def store(self, registers: Value) -> None:
+        arrays.store(self.b, self._whole_vectors(self.targets(), 0), registers)
+
+    def _whole_vectors(self, access: Access, axis: int) -> Access:
+        """Each element becomes the first of a vector along `axis`."""
+        if self.vector == 1:
+            return access
+        code, registers = self.code, range(self.size * self.vector)
+        vectors = [register // self.vector for register in registers]
+        indices = [code.pick(index, vectors) for index in access.indices]
+        indices[axis] = self.b.plus(indices[axis], code.table([r % self.vector for r in registers]))
+        return replace(
+            access, indices=tuple(indices), mask=code.pick(access.mask, vectors), vector=self.vector
+        )

@@ -1,0 +1,65 @@
+"""Small pieces of one thread's code, which the lowerings of tile and SIMT kernels both build."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from functools import reduce
+
+from playground.ir import hardware, ops
+from playground.ir.builder import Builder
+from playground.ir.types import WARP_SIZE, DType, Type, ceil_div, i32
+from playground.ir.values import Access, Operand, Value, Variable, View
+
+
+class ThreadCode:
+    # The most copies that a thread starts in straight-line code. More than that are put in a loop.
+    most_unrolled_copies: int
+    # Whether threads may end one by one after a fault or an interrupt, while others wait for them.
+    threads_stop_alone: bool
+
+    def __init__(self, b: Builder, threads: int, thread: Value) -> None:
+        self.b, self.threads, self.thread = b, threads, thread
+        self.warps = ceil_div(threads, WARP_SIZE)
+        # The host encodes each of these at every launch, so copies of one array share one.
+        self.tensor_maps: dict[Hashable, hardware.TensorMap] = {}
+
+    def at(self, memory: View, index: Operand) -> Access:
+        return Access(memory, (self.b.index(index),), checked=False)
+
+    def read(self, variable: Variable) -> Value:
+        return self.b.make(ops.Read, variable.type, variable)
+
+    def table(self, entries: Sequence[int], dtype: DType = i32) -> Value:
+        return self.b.make(ops.Table, Type(dtype, (len(entries),)), tuple(entries))
+
+    def pick(self, source: Value, registers: Sequence[int]) -> Value:
+        if not source.shape or list(registers) == list(range(source.shape[0])):
+            return source
+        return self.b.make(ops.Pick, Type(source.dtype, (len(registers),)), source, tuple(registers))
+
+    def xor_of_weights(self, number: Value, weights: Sequence[int], below: int | None = None) -> Value:
+        """The XOR of `weights[i]` for each bit `i` that is set in `number`, which may be known to be `below`
+        some limit. Bits that move the same distance are moved together."""
+        b = self.b
+        masks: dict[int, int] = {}
+        for position, weight in enumerate(weights):
+            for target in range(weight.bit_length()):
+                if weight >> target & 1:
+                    masks[target - position] = masks.get(target - position, 0) | 1 << position
+        terms = []
+        for shift, mask in masks.items():
+            term = number if mask + 1 == below else b.apply("and", number, mask)
+            terms.append(b.apply("shl" if shift > 0 else "shr", term, abs(shift)) if shift else term)
+        return reduce(lambda total, term: b.apply("xor", total, term), terms) if terms else b.value(0)
+
+    def xor_with_each(self, base: Value, offsets: Sequence[int], mixed: int) -> Value:
+        """`base ^ offset` in each register. `base` shares only the bits of `mixed` with the offsets."""
+        if any(offset & mixed for offset in offsets):
+            base = self.b.apply("xor", base, self.table([offset & mixed for offset in offsets]))
+        # The other bits are added, so that they fold into the instruction's constant offset.
+        return self.b.apply("add", base, self.table([offset & ~mixed for offset in offsets]))
+
+
+def xor_of_constant(number: int, weights: Sequence[int]) -> int:
+    """`ThreadCode.xor_of_weights` of a number that is known when the kernel is compiled."""
+    return reduce(int.__xor__, (weight for bit, weight in enumerate(weights) if number >> bit & 1), 0)
