@@ -11,16 +11,17 @@ from typing import Any
 from playground.diagnostics import KernelError, KernelFault, LaunchError, MeasurementError, a_or_an
 from playground.ir.signature import ConstAnnotation
 from playground.kernel import Kernel
-from playground.runtime import backend, geometry, loans
+from playground.runtime import backend, geometry
+from playground.runtime.access import require_free
 from playground.runtime.arrays import describe, is_array, shape_of
-from playground.runtime.partition import use_of, whole
+from playground.runtime.partition import whole
 from playground.runtime.progress import progress_bar
 from playground.runtime.snapshots import host_copy
 from playground.runtime.tensors.tensor import Tensor
 
 from . import tuning_cache
 from .agreement import Result, Tolerance, require_agreement
-from .calls import Call, are_arguments, is_function, name_of, peer_call
+from .calls import Call, are_arguments, is_function, name_of, peer_call, unpacked
 from .knobs import (
     MEANINGS,
     kernel_of,
@@ -29,10 +30,10 @@ from .knobs import (
     own_knobs,
     require_effect,
     require_knob,
-    turned,
+    with_settings,
 )
 from .settings import listed, plain_settings, spelled
-from .trials import Trial, require_result
+from .trials import ContenderRun, require_result
 from .tuning import Candidate, Tuning
 
 _USUAL_TILES: dict[int, list[Any]] = {
@@ -79,9 +80,8 @@ def autotune(
     # As `compare` and `sweep` take them.
     if are_arguments(values.get("args")):
         args += tuple(values.pop("args"))
-    args = tuple(args[0]) if len(args) == 1 and are_arguments(args[0]) else args
     named = {name: values.pop(name) for name in list(values) if _is_argument(kernel, name, values[name])}
-    given = Call(kernel, (), named_arguments(Call(kernel, args, named)))
+    given = Call(kernel, (), named_arguments(Call(kernel, unpacked(args), named)))
     space = _space(given, configs, values)
     search = _Search(given, reference, tolerance)
     file = tuning_cache.file_for(given, space, (search.reference_name, tolerance))
@@ -188,7 +188,7 @@ class _Search:
 
     def attempt(self, settings: Settings) -> Candidate:
         try:
-            trial = Trial("this candidate", turned(self._given, settings))
+            trial = ContenderRun("this candidate", with_settings(self._given, settings))
             trial.run(True, {})
         except KernelError as error:
             _require_working_gpu()
@@ -196,7 +196,7 @@ class _Search:
         require_result(trial)
         self._expected = self._expected or self._expectation(trial)
         try:
-            require_agreement(self._expected, _result(trial), self._tolerance)
+            require_agreement(self._expected, trial.as_result(), self._tolerance)
         except MeasurementError as error:
             error.hint = error.hint.replace(", or check=False", "")
             return self._failure(settings, error)
@@ -211,22 +211,25 @@ class _Search:
         outcome: Any = "wrong" if isinstance(error, KernelFault) else "refused"
         return Candidate(plain_settings(settings), outcome, reason=error.message)
 
-    def _expectation(self, first: Trial) -> Result:
+    def _expectation(self, first: ContenderRun) -> Result:
         name, reference = self.reference_name, self._reference
         if isinstance(reference, Kernel):
-            trial = Trial(name, Call(reference, tuple(self._given.kwargs.values())))
+            trial = ContenderRun(name, Call(reference, tuple(self._given.kwargs.values())))
         elif is_function(reference):
             call = peer_call(name, reference, first.call)
-            trial = Trial(name, replace(call, args=tuple(_for_reference(each, first) for each in call.args)))
+            trial = ContenderRun(
+                name, replace(call, args=tuple(_for_reference(each, first) for each in call.args))
+            )
         elif reference is not None:
             arrays = reference if isinstance(reference, tuple) else [reference]
-            loans.require_free(use_of(array, name, writes=False) for array in arrays if is_array(array))
+            for array in filter(is_array, arrays):
+                require_free(array, writes=False, name=name)
             return Result(name, [host_copy(describe(name, None, array)) for array in arrays], ())
         else:
-            trial = Trial(name, self._given if self._can_launch() else first.call)
+            trial = ContenderRun(name, self._given if self._can_launch() else first.call)
         trial.run(True, first.outputs)
         require_result(trial)
-        return _result(trial)
+        return trial.as_result()
 
 
 def _require_working_gpu() -> None:
@@ -236,11 +239,7 @@ def _require_working_gpu() -> None:
             gpu.wait()
 
 
-def _for_reference(argument: Any, trial: Trial) -> Any:
+def _for_reference(argument: Any, trial: ContenderRun) -> Any:
     """A tensor has no arithmetic, so an input is given as NumPy's."""
     is_input = isinstance(argument, Tensor) and argument._for_launch().placement not in trial.outputs
     return argument.to_host() if is_input else argument
-
-
-def _result(trial: Trial) -> Result:
-    return Result(trial.name, trial.result, trial.precisions)

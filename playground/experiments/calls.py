@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeGuard
 
@@ -44,6 +44,11 @@ def as_call(thing: object) -> Call | None:
 def are_arguments(thing: object) -> bool:
     """No argument of a kernel is itself a list or a tuple that holds an array."""
     return isinstance(thing, tuple | list) and any(is_array(whole(each)) for each in thing)
+
+
+def unpacked(given: Sequence[Any]) -> tuple[Any, ...]:
+    """A kernel's arguments may be given one by one, or in one list or tuple."""
+    return tuple(given[0] if len(given) == 1 and are_arguments(given[0]) else given)
 
 
 def name_of(function: object) -> str:

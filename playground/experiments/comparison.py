@@ -12,9 +12,9 @@ from playground.kernel import Kernel
 from playground.runtime.partition import whole
 from playground.timing.timing import Roofline, Timing, TimingGroup
 
-from .agreement import Result, Tolerance, require_agreement
-from .calls import Call, are_arguments, as_call, kernel_call, name_of, parameters_of, peer_call
-from .trials import Trial, require_result
+from .agreement import Tolerance, require_agreement
+from .calls import Call, as_call, kernel_call, name_of, parameters_of, peer_call, unpacked
+from .trials import ContenderRun, require_result
 
 Contenders = dict[str, Call | Timing]
 
@@ -65,12 +65,12 @@ def compare(
     a function that is not a kernel may take all of it, the inputs alone, or nothing. A function that launches
     kernels is timed by those launches alone. With no GPU, kernels show their modelled traffic.
     """
-    found, shared = gather(contenders, named)
+    found, shared = gather(contenders, named, args)
     if labels:
         if len(set(labels)) != len(found):
             raise LaunchError(f"labels must hold a different name for each of {listing(found)}")
         found = dict(zip(map(str, labels), found.values(), strict=False))
-    calls = share(found, replace(shared, args=(*shared.args, *args)))
+    calls = share(found, shared)
     return run_comparison(calls, Tolerance(rtol, atol) if check else None)
 
 
@@ -96,8 +96,10 @@ def _entries(thing: Any) -> list[tuple[str | None, Call | Timing]]:
     return []
 
 
-def gather(things: Sequence[Any], named: Mapping[str, Any]) -> tuple[Contenders, Call]:
-    """The contenders under distinct names, and the arguments that follow them."""
+def gather(
+    things: Sequence[Any], named: Mapping[str, Any], args: Sequence[Any] = ()
+) -> tuple[Contenders, Call]:
+    """The contenders under distinct names, and the arguments that follow them, with `args` last."""
     leading = list(itertools.takewhile(bool, map(_entries, things)))
     entries = [entry for part in leading for entry in part]
     by_keyword = {
@@ -115,8 +117,7 @@ def gather(things: Sequence[Any], named: Mapping[str, Any]) -> tuple[Contenders,
         stem = name or (each.kernel if isinstance(each, Timing) else name_of(each.function))
         names = itertools.chain([stem], (f"{stem} {number}" for number in itertools.count(2)))
         contenders[next(name for name in names if name not in contenders)] = each
-    rest = tuple(things[len(leading) :])
-    rest = tuple(rest[0]) if len(rest) == 1 and are_arguments(rest[0]) else rest
+    rest = (*unpacked(things[len(leading) :]), *args)
     return contenders, Call(compare, rest, {k: v for k, v in named.items() if k not in by_keyword})
 
 
@@ -142,7 +143,7 @@ def share(contenders: Contenders, shared: Call, model: Call | None = None) -> Co
 
 
 def run_comparison(contenders: Contenders, check: Tolerance | None) -> Comparison:
-    trials = [Trial(name, call) for name, call in contenders.items() if isinstance(call, Call)]
+    trials = [ContenderRun(name, call) for name, call in contenders.items() if isinstance(call, Call)]
     check = check if len(trials) > 1 else None
     outputs: dict[Any, Any] = {}
     for trial in sorted(trials, key=lambda trial: not isinstance(trial.call.function, Kernel)):
@@ -154,7 +155,7 @@ def run_comparison(contenders: Contenders, check: Tolerance | None) -> Compariso
                 # It may write in place to the outputs of a kernel that ran after it.
                 trial.run(True, outputs)
             require_result(trial)
-        first, *others = (Result(trial.name, trial.result, trial.precisions) for trial in trials)
+        first, *others = (trial.as_result() for trial in trials)
         for other in others:
             require_agreement(first, other, check)
     timings = {
@@ -179,5 +180,5 @@ def roofline(*contenders: Any, args: Sequence[Any] = (), **named: Any) -> Roofli
         list(thing.roofline().timings) if isinstance(thing, Timing | TimingGroup) else thing
         for thing in contenders
     ]
-    found, shared = gather(things, named)
-    return run_comparison(share(found, replace(shared, args=(*shared.args, *args))), None).roofline()
+    found, shared = gather(things, named, args)
+    return run_comparison(share(found, shared), None).roofline()

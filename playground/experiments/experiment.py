@@ -13,7 +13,7 @@ from playground.runtime.partition import whole
 
 from .calls import Call, are_arguments, is_function, kernel_call, name_of, parameters_of, required_names
 from .comparison import Contenders, gather, share
-from .knobs import MEANINGS, made_up_arguments, own_knobs, require_effect, require_knob, turned
+from .knobs import MEANINGS, made_up_arguments, own_knobs, require_effect, require_knob, with_settings
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Experiment:
                     if call.args or call.kwargs
                     else kernel_call(call.function, shared.args, shared.kwargs)
                 )
-                calls[name] = each = turned(given, rest)
+                calls[name] = each = with_settings(given, rest)
                 model = model or each
             elif not self.shares_arguments:
                 calls[name] = Call(call.function, call.args, _taken_by(call.function, settings))

@@ -34,8 +34,8 @@ _SPELLINGS = {
 }
 MEANINGS = {spelling: knob for knob, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 
-# Gives the launch on some arguments.
-Launcher = Callable[[tuple[Any, ...], dict[str, Any]], Call]
+# Takes the args and kwargs of a call. Gives the kernel to launch, and its arguments by name.
+TunedCall = Callable[[tuple[Any, ...], dict[str, Any]], tuple[Kernel, dict[str, Any]]]
 
 
 def kernel_of(call: Call) -> Kernel:
@@ -103,8 +103,9 @@ def require_effect(calls: list[Call], settings: Mapping[str, Any]) -> None:
         )
 
 
-def turned(call: Call, settings: Mapping[str, Any]) -> Call:
-    """A kernel's own names come first. A setting that means nothing to it is ignored."""
+def with_settings(call: Call, settings: Mapping[str, Any]) -> Call:
+    """The call with the settings applied. A name is looked up among the kernel's parameters and constants
+    first, and is ignored if it means nothing to this kernel."""
     kernel, arguments = kernel_of(call), named_arguments(call)
     parameters = {parameter.name for parameter in parameters_of(kernel) or ()}
     constants = constants_of(kernel._launchable()).keys() - parameters
@@ -127,15 +128,15 @@ def turned(call: Call, settings: Mapping[str, Any]) -> Call:
     return Call(kernel, (), arguments)
 
 
-def launcher(given: Call, settings: Mapping[str, Any]) -> Launcher:
+def launcher(given: Call, settings: Mapping[str, Any]) -> TunedCall:
     """Every call gives the same kernel, which is therefore compiled once and keeps its warm launches."""
-    kernel, own = kernel_of(turned(given, settings)), own_knobs(kernel_of(given))
+    kernel, own = kernel_of(with_settings(given, settings)), own_knobs(kernel_of(given))
     fixed = {p.name: settings[p.name] for p in parameters_of(kernel) or () if p.name in settings}
     tiles = [value for name, value in settings.items() if name not in own and MEANINGS.get(name) == "tile"]
 
-    def call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+    def call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Kernel, dict[str, Any]]:
         arguments = named_arguments(Call(kernel, args, kwargs)) | fixed
-        return Call(kernel, (), _tiled(kernel, arguments, tiles[-1]) if tiles else arguments)
+        return kernel, _tiled(kernel, arguments, tiles[-1]) if tiles else arguments
 
     return call
 
@@ -159,7 +160,7 @@ def _cut(argument: Any, tile: Any, must_be_cut: bool) -> Any:
 
 
 def _with_block(kernel: Kernel, arguments: dict[str, Any], block: Dim3 | None) -> Kernel:
-    """Where threads number themselves across the grid, it changes so as to keep them all."""
+    """If threads compute a global index, the grid changes too, so that their total stays the same."""
     grid, old = kernel._request.grid, kernel._request.block
     if grid and old and block and _numbers_its_threads(kernel._plan((), arguments)[0].build.source):
         grid = tuple(ceil_div(g * before, after) for g, before, after in zip(grid, old, block, strict=True))  # type: ignore[assignment]

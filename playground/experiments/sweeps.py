@@ -19,7 +19,7 @@ from .calls import Call, as_call
 from .comparison import Comparison, gather, run_comparison
 from .experiment import Experiment, read_experiment
 from .settings import listed, plain_settings, spelled
-from .trials import Trial
+from .trials import ContenderRun
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -153,7 +153,7 @@ def _timings(experiment: Experiment, settings: dict[str, Any], check: Tolerance 
     found: list[Timing] = []
     for name, call in calls.items():
         assert isinstance(call, Call)
-        (trial := Trial(name, call)).run(False, {})
+        (trial := ContenderRun(name, call)).run(False, {})
         made = trial.returned
         if isinstance(made, Timing | Comparison):
             timings = [made] if isinstance(made, Timing) else list(made.timings.values())

@@ -26,30 +26,31 @@ from playground.timing.launches import measure
 from playground.timing.stopwatch import between_events, by_the_clock
 from playground.timing.timing import Timing, in_sequence
 
+from .agreement import Result
 from .calls import Call
 from .captures import captured_arrays
 
 
 @dataclass(frozen=True)
-class Output:
+class WrittenArray:
     array: ArrayArgument
     # Whether the launch that first wrote it also read it.
     is_read: bool
 
 
 @dataclass(eq=False)
-class Trial:
+class ContenderRun:
     name: str
     call: Call
     # Set by `run`.
     returned: Any = None
     result: list[Array] = field(default_factory=list)
     precisions: set[str] = field(default_factory=set)
-    outputs: dict[Placement, Output] = field(default_factory=dict)
+    outputs: dict[Placement, WrittenArray] = field(default_factory=dict)
     launches: list[Timing] = field(default_factory=list)
     _result_arrays: list[ArrayArgument] = field(default_factory=list)
 
-    def run(self, keep_result: bool, outputs_of_others: dict[Placement, Output]) -> None:
+    def run(self, keep_result: bool, outputs_of_others: dict[Placement, WrittenArray]) -> None:
         """The result is what the call returns, or else what it writes. Its launches are timed on the way."""
         function = self.call.function
         if isinstance(function, Kernel) and not keep_result:
@@ -66,7 +67,7 @@ class Trial:
         ):
             self._run_in_place(outputs_of_others)
 
-    def _run_in_place(self, outputs: dict[Placement, Output]) -> None:
+    def _run_in_place(self, outputs: dict[Placement, WrittenArray]) -> None:
         """Its result is what it leaves in a kernel's outputs, so they start as they did for the kernel."""
         with self._undone(outputs):
             for output in outputs.values():
@@ -76,7 +77,7 @@ class Trial:
             self.result = list(map(host_copy, self._result_arrays))
 
     def _run_once(
-        self, keep_result: bool, outputs_of_others: dict[Placement, Output], blank_outputs: bool
+        self, keep_result: bool, outputs_of_others: dict[Placement, WrittenArray], blank_outputs: bool
     ) -> None:
         timed: dict[Hashable, Timing] = {}
         self.launches, self.outputs = [], {}
@@ -90,9 +91,9 @@ class Trial:
             self.precisions |= {array.dtype.name for array in plan.arrays.values()}
             if work := timed[key].work:
                 self.precisions |= {unit.split()[-1] for unit in work.operations}
-            for buffer, array in plan.arrays.items():
-                if buffer in program.written and array.placement not in self.outputs:
-                    self.outputs[array.placement] = Output(array, buffer in program.read)
+            for buffer, array in plan.outputs.items():
+                if array.placement not in self.outputs:
+                    self.outputs[array.placement] = WrittenArray(array, buffer in program.read)
                     snapshots.append(Snapshot(array))
                     if blank_outputs and buffer not in program.read:
                         blank(array)
@@ -107,7 +108,7 @@ class Trial:
             self.result = list(map(host_copy, self._result_arrays)) if keep_result else []
 
     @contextmanager
-    def _undone(self, outputs_of_others: dict[Placement, Output]) -> Iterator[list[Snapshot]]:
+    def _undone(self, outputs_of_others: dict[Placement, WrittenArray]) -> Iterator[list[Snapshot]]:
         """Another library's function may write to any array that it is given or that it names."""
         arrays = {}
         if not isinstance(self.call.function, Kernel):
@@ -122,12 +123,15 @@ class Trial:
             for snapshot in reversed(snapshots):
                 snapshot.restore()
 
+    def as_result(self) -> Result:
+        return Result(self.name, self.result, self.precisions)
+
     def _arguments(self) -> list[ArrayArgument]:
         given = map(whole, (*self.call.args, *self.call.kwargs.values()))
         return [describe(f"an argument of {self.name}", None, each) for each in given if is_array(each)]
 
-    def timing(self, outputs_of_others: dict[Placement, Output], beside: Timing | None) -> Timing:
-        """Of its launches alone, if it has any. Otherwise of the whole call, for the work of `beside`."""
+    def timing(self, outputs_of_others: dict[Placement, WrittenArray], beside: Timing | None) -> Timing:
+        """The time of its launches. If it has none, that of the whole call, credited with `beside`'s work."""
         if self.launches:
             return in_sequence(self.name, self.launches)
         work = replace(beside.work, traffic=()) if beside and beside.work else None
@@ -173,7 +177,7 @@ def _arrays_in(name: str, returned: Any) -> list[ArrayArgument]:
     return [describe(f"the result of {name}", None, returned)] if is_array(returned) else []
 
 
-def require_result(trial: Trial) -> None:
+def require_result(trial: ContenderRun) -> None:
     if not trial.result:
         kind = (
             "nothing" if isinstance(trial.returned, Launch | None) else a_or_an(type(trial.returned).__name__)

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Literal
 
 from playground.diagnostics import LaunchError, count_of
+from playground.kernel import Kernel
 from playground.lazy.op import Op
 from playground.lazy.op import zip as zip_ops
 from playground.lazy.steps import UNKNOWN
@@ -18,7 +19,7 @@ from playground.timing.timing import Roofline, Timing, TimingGroup
 from playground.tracing.trace import Trace
 
 from .calls import Call
-from .knobs import Launcher, kernel_of, named_arguments
+from .knobs import TunedCall, named_arguments
 from .settings import spelled
 
 
@@ -26,9 +27,9 @@ from .settings import spelled
 class Candidate:
     settings: dict[str, Any]
     outcome: Literal["right", "wrong", "refused"]
-    # Of one that is right.
+    # None unless it is right.
     timing: Timing | None = None
-    # Of one that is not.
+    # Why it is wrong or refused.
     reason: str = ""
 
     @property
@@ -85,20 +86,20 @@ class Tuning(TimingGroup):
         )
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Launch:
-        call = self._winner(args, kwargs)
-        return kernel_of(call)(**call.kwargs)
+        kernel, arguments = self._winner(args, kwargs)
+        return kernel(**arguments)
 
     def check(self, /, *args: Any, **kwargs: Any) -> Verdict:
-        call = self._winner(args, kwargs)
-        return kernel_of(call).check(**call.kwargs)
+        kernel, arguments = self._winner(args, kwargs)
+        return kernel.check(**arguments)
 
     def compile(self, /, *args: Any, arch: str | None = None, **kwargs: Any) -> Compiled:
-        call = self._winner(args, kwargs)
-        return kernel_of(call).compile(arch=arch, **call.kwargs)
+        kernel, arguments = self._winner(args, kwargs)
+        return kernel.compile(arch=arch, **arguments)
 
     def trace(self, /, *args: Any, **kwargs: Any) -> Trace:
-        call = self._winner(args, kwargs)
-        return kernel_of(call).trace(**call.kwargs)
+        kernel, arguments = self._winner(args, kwargs)
+        return kernel.trace(**arguments)
 
     def lazy(self, /, *args: Any, **kwargs: Any) -> Op:
         """The winner's settings apply to what an op yields, once that is known."""
@@ -114,16 +115,15 @@ class Tuning(TimingGroup):
         known = [each._step.value if isinstance(each, Op) else each for each in given]
         if any(each is UNKNOWN for each in known):
             return zip_ops(*given).then(record)
-        call = self._winner(*split(known))
-        arguments = dict(call.kwargs)
-        for name, each in named_arguments(Call(call.function, args, kwargs)).items():
+        kernel, arguments = self._winner(*split(known))
+        for name, each in named_arguments(Call(kernel, args, kwargs)).items():
             if isinstance(each, Op):
                 arguments[name] = each._picked(partial(_instead, arguments[name]))
-        return kernel_of(call).lazy(**arguments)
+        return kernel.lazy(**arguments)
 
     def time(self, /, *args: Any, **kwargs: Any) -> Timing:
-        call = self._winner(args, kwargs)
-        return kernel_of(call).time(**call.kwargs)
+        kernel, arguments = self._winner(args, kwargs)
+        return kernel.time(**arguments)
 
     def __repr__(self) -> str:
         return self._described(f"{self.kernel}, {count_of(len(self.candidates), 'candidate')}")
@@ -131,13 +131,13 @@ class Tuning(TimingGroup):
     def _members(self) -> Collection[Timing]:
         return [each.timing for each in self.candidates if each.timing]
 
-    def _attach(self, launcher: Launcher, remembered: bool) -> Tuning:
+    def _attach(self, launcher: TunedCall, remembered: bool) -> Tuning:
         """Neither is a field, since neither is saved."""
         vars(self).update(_launcher=launcher, _remembered=remembered)
         return self
 
-    def _winner(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
-        launcher: Launcher | None = vars(self).get("_launcher")
+    def _winner(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Kernel, dict[str, Any]]:
+        launcher: TunedCall | None = vars(self).get("_launcher")
         if launcher is None:
             raise LaunchError(
                 "a tuning that was loaded from a file has no kernel to launch",

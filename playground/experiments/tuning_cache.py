@@ -15,7 +15,7 @@ from playground.runtime import cache
 from playground.timing import records
 
 from .calls import Call
-from .knobs import kernel_of, turned
+from .knobs import kernel_of, with_settings
 from .settings import plain_settings
 from .tuning import Tuning
 
@@ -26,7 +26,7 @@ def file_for(given: Call, space: Sequence[Mapping[str, Any]], check: object) -> 
     """Its name covers the format, the GPU, the compiler, the kernel, the arguments' layout and the search."""
     for settings in space:
         try:
-            call = turned(given, settings)
+            call = with_settings(given, settings)
             plan, gpu = kernel_of(call)._plan((), call.kwargs)
             folder = cache.folder()
         except (KernelError, RuntimeError):

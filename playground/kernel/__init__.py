@@ -161,7 +161,7 @@ class Kernel(Planner):
         assert gpu is not None
         return on_gpu.enqueuer(gpu, plan)
 
-    def _asking(self, request: geometry.Request) -> Self:
+    def _asking(self, request: geometry.LaunchRequest) -> Self:
         configured = copy.copy(self)
         configured._request = request
         return configured

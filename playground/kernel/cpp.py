@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import copy
-import math
 import textwrap
 from collections.abc import Callable, MutableMapping, Sequence
 from dataclasses import replace
@@ -23,7 +22,7 @@ from playground.ir.signature import ArrayAnnotation, ArrayFacts, Parameter, Scal
 from playground.ir.targets import HOPPER
 from playground.ir.types import DType, u8
 from playground.runtime import backend, geometry
-from playground.runtime.arrays import ArrayArgument
+from playground.runtime.arrays import ArrayArgument, is_row_major
 from playground.runtime.binding import Arguments, bind
 from playground.runtime.builds import Builds, built
 from playground.runtime.compiled import Compiled
@@ -174,8 +173,7 @@ def _require_plain_memory(parameter: CppParameter, array: ArrayArgument | None) 
     """A pointer carries no strides."""
     assert array is not None
     name, shape, declared = parameter.name, array.shape, Label(parameter.span, "declared here")
-    dense = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    if any(n > 1 and have != need for n, have, need in zip(shape, array.strides, dense, strict=True)):
+    if not is_row_major(shape, array.strides, 1):
         raise LaunchError(
             f"{name} is a pointer, but its array is not contiguous in row-major order",
             declared,

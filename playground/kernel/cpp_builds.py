@@ -34,7 +34,7 @@ from playground.ir.signature import (
 from playground.ir.targets import Target
 from playground.ir.types import Dim3, DType, Type, i64
 from playground.ir.values import Value, View
-from playground.runtime.builds import Build, Builds, Options
+from playground.runtime.builds import Build, Builds, CompileOptions
 from playground.safety.proof.assumptions import Assumptions
 
 _FILE = "cpp"
@@ -172,7 +172,7 @@ class CppBuilds(Builds):
         self._template_arguments[program] = template
         return program
 
-    def build(self, program: Program, options: Options, target: Target, block: Dim3 | None) -> Build:
+    def build(self, program: Program, options: CompileOptions, target: Target, block: Dim3 | None) -> Build:
         key = program, options, target, block
         if key not in self._builds:
             given = self._template_arguments[program]

@@ -16,11 +16,11 @@ from playground.runtime.stopping import stop_request
 _HEAD_START_SECONDS = 0.002
 
 
-class Background:
-    """Has the methods of `Queued`. If it is stopped, its outputs on the host keep their earlier values."""
+class BackgroundLaunch:
+    """Is polled like a `QueuedLaunch`. If it is stopped, its outputs on the host keep their old values."""
 
     # They run one at a time, so that what they print is in order.
-    _running: ClassVar[Background | None] = None
+    _running: ClassVar[BackgroundLaunch | None] = None
 
     def __init__(self, run: Callable[[], None], plan: Plan, gpu: Gpu | None) -> None:
         self._run, self._plan, self._gpu = run, plan, gpu
@@ -40,10 +40,10 @@ class Background:
             return self._thread.is_alive()
         if self._is_stopped:
             return False
-        if Background._running is None:
+        if BackgroundLaunch._running is None:
             context = contextvars.copy_context()
             thread = threading.Thread(target=context.run, args=(self._work,), daemon=True)
-            Background._running, self._thread = self, thread
+            BackgroundLaunch._running, self._thread = self, thread
             thread.start()
             thread.join(_HEAD_START_SECONDS)
         return True
@@ -65,8 +65,7 @@ class Background:
                     self._run()
             else:
                 # The simulator may write a host array in place, one group of blocks after another.
-                arrays, written = self._plan.arrays, self._plan.build.source.written
-                earlier = [Snapshot(a) for buffer, a in arrays.items() if a.on_host and buffer in written]
+                earlier = [Snapshot(array) for array in self._plan.outputs.values() if array.on_host]
                 self._run()
         except KeyboardInterrupt:
             for snapshot in earlier:
@@ -74,4 +73,4 @@ class Background:
         except Exception as error:
             self._error = error
         finally:
-            Background._running = None
+            BackgroundLaunch._running = None

@@ -20,13 +20,13 @@ from playground.runtime.watching import launch_watcher
 from playground.safety.overlap import overlaps
 
 from . import scheduler, streams
-from .steps import Drive, HostCopy, Planned, Step, host_result, map_arrays
+from .steps import Action, Drive, HostCopy, PlannedLaunch, Step, host_result, map_arrays
 
 
 class _CudaGraph:
     """Launches that follow each other on one GPU."""
 
-    def __init__(self, gpu: Gpu, launches: Sequence[Planned]) -> None:
+    def __init__(self, gpu: Gpu, launches: Sequence[PlannedLaunch]) -> None:
         self._gpu = gpu
         # Whether its statuses are known to be blank. A stop word that stayed set would cut loops short.
         self._is_clean = True
@@ -35,7 +35,7 @@ class _CudaGraph:
             self._statuses = streams.Statuses(gpu, len(launches))
             self._nothing_to_report = bytes(self._statuses.attention.nbytes)
             self._launches = [
-                streams.Watched(gpu, each.plan, self._statuses, n) for n, each in enumerate(launches)
+                streams.MonitoredLaunch(gpu, each.plan, self._statuses, n) for n, each in enumerate(launches)
             ]
             stream = gpu.cuda.Stream(non_blocking=True)
             stream.begin_capture()
@@ -132,9 +132,9 @@ class _SharedArray:
 class Graph(Displayable):
     """What `op.graph()` returns. Between replays it holds no tensor, so inputs can be given new values."""
 
-    def __init__(self, ticket: loans.Ticket, actions: Sequence[Planned | HostCopy], result: Any) -> None:
+    def __init__(self, ticket: loans.Ticket, actions: Sequence[Action], result: Any) -> None:
         self._ticket, self._result = ticket, result
-        launches = [action for action in actions if isinstance(action, Planned)]
+        launches = [action for action in actions if isinstance(action, PlannedLaunch)]
         self._launch_count = len(launches)
         self._uses = list(dict.fromkeys(use for each in ticket.history() for use in each.uses))
         arrays = {id(array): array for launch in launches for array in launch.arrays}
@@ -145,7 +145,9 @@ class Graph(Displayable):
         self._actions = actions
         for gpu, group in itertools.groupby(actions, _gpu_that_captures):
             if gpu is not None:
-                self._parts.append(_CudaGraph(gpu, [each for each in group if isinstance(each, Planned)]))
+                self._parts.append(
+                    _CudaGraph(gpu, [each for each in group if isinstance(each, PlannedLaunch)])
+                )
             else:
                 self._parts += [partial(_perform, each, self._copies) for each in group]
 
@@ -189,15 +191,15 @@ class Graph(Displayable):
         return f"Graph({count_of(self._launch_count, 'launch', 'launches')})"
 
 
-def _perform(action: Planned | HostCopy, copies: dict[HostCopy, Any]) -> None:
-    if isinstance(action, Planned):
+def _perform(action: Action, copies: dict[HostCopy, Any]) -> None:
+    if isinstance(action, PlannedLaunch):
         action.run()
     else:
         copies[action] = host_result(action.source)
 
 
-def _gpu_that_captures(action: Planned | HostCopy) -> Gpu | None:
-    if not isinstance(action, Planned) or action.gpu is None or not streams.can_be_queued(action.plan):
+def _gpu_that_captures(action: Action) -> Gpu | None:
+    if not isinstance(action, PlannedLaunch) or action.gpu is None or not streams.can_be_queued(action.plan):
         return None
     # Inside a CUDA graph, the host could not tell for how long one kernel has run.
     return None if on_gpu.is_guarded(action.gpu, action.plan) else action.gpu
@@ -219,7 +221,7 @@ def capture(root: Step) -> Graph:
             Label(site.span, "captured here"),
             hint="Call the graph's replay().",
         )
-        actions: list[Planned | HostCopy] = []
+        actions: list[Action] = []
         started: list[Step] = []
         try:
             result = scheduler.sync(root, Drive(captured=actions, started=started))
@@ -228,7 +230,7 @@ def capture(root: Step) -> Graph:
             for step in started:
                 step.ticket.end("captured", step.ticket.error or used_up)
     for action in actions:
-        for array in action.arrays if isinstance(action, Planned) else ():
+        for array in action.arrays if isinstance(action, PlannedLaunch) else ():
             if isinstance(array, Tensor):
                 array._storage.stays = True
     return Graph(root.ticket, actions, result)

@@ -22,8 +22,8 @@ from playground.runtime.tensors.tensor import Tensor
 from . import scheduler
 from .graph import Graph, capture
 from .recording import launch_step, read_step
-from .steps import Drive, HostCopy, Pick, Step, Then, map_arrays
-from .streams import Lane
+from .steps import Drive, HostCopy, PickStep, Step, ThenStep, map_arrays
+from .streams import Stream
 
 _MOST_NAMES = 4
 
@@ -115,7 +115,7 @@ class Op(Displayable):
             made = function(*_arguments_for(function, value, site))
             return _step_of(made) if _has_ops(made) else made
 
-        return Op(Then("then", site, [self._step], call))
+        return Op(ThenStep("then", site, [self._step], call))
 
     # Driving
 
@@ -131,7 +131,7 @@ class Op(Displayable):
                 f"{stream} is not a CUDA stream", hint="Pass the stream itself, not its handle."
             )
         loans.require_free(())
-        return scheduler.sync(self._step, Drive(Lane(stream_handle(stream) or 0, stream)))
+        return scheduler.sync(self._step, Drive(Stream(stream_handle(stream) or 0, stream)))
 
     def __await__(self) -> Generator[Any, None, Any]:
         return scheduler.wait(self._step).__await__()
@@ -163,7 +163,7 @@ class Op(Displayable):
     # Internal
 
     def _picked(self, choose: Callable[[Any], Any]) -> Op:
-        return Op(Pick(sites.here(), [self._step], choose))
+        return Op(PickStep(sites.here(), [self._step], choose))
 
     def _on_its_array(self, verb: str, change: Callable[[Any], Any]) -> Op:
         def choose(value: Any) -> Any:
@@ -187,19 +187,19 @@ def zip(*ops: Any) -> Op:
     """An op that yields the results of all these. Those that do not depend on each other may overlap."""
     if len(ops) == 1 and isinstance(ops[0], list | Generator):
         ops = tuple(ops[0])
-    return Op(Pick(sites.here(), list(map(_step_of, ops)), lambda *values: values))
+    return Op(PickStep(sites.here(), list(map(_step_of, ops)), lambda *values: values))
 
 
 def _step_of(thing: Any) -> Step:
     if isinstance(thing, Op):
         return thing._step
     if not _has_ops(thing):
-        return Pick(sites.here(), [], lambda: thing)
+        return PickStep(sites.here(), [], lambda: thing)
     if isinstance(thing, dict):
         keys = list(thing)
         steps = list(map(_step_of, thing.values()))
-        return Pick(sites.here(), steps, lambda *values: {keys[n]: each for n, each in enumerate(values)})
-    return Pick(sites.here(), list(map(_step_of, thing)), lambda *values: values)
+        return PickStep(sites.here(), steps, lambda *values: {keys[n]: each for n, each in enumerate(values)})
+    return PickStep(sites.here(), list(map(_step_of, thing)), lambda *values: values)
 
 
 def _reshaped(array: Any, shape: tuple[int | Sequence[int], ...]) -> Any:
@@ -245,7 +245,7 @@ def _kind_of(value: Any) -> str:
     )
 
 
-def _arguments_for(function: Callable[..., Any], value: Any, site: sites.Site) -> tuple[Any, ...]:
+def _arguments_for(function: Callable[..., Any], value: Any, site: sites.CallSite) -> tuple[Any, ...]:
     """The results singly, only if it could not be called on the whole."""
     try:
         signature = inspect.signature(function)

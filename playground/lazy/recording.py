@@ -11,10 +11,10 @@ from playground.runtime.planner import Planner, sketched_call, uses_of
 from playground.runtime.tensors.tensor import Tensor
 
 from . import constants
-from .steps import UNKNOWN, HostCopy, KernelLaunch, Read, Step, Then, arrays_in
+from .steps import UNKNOWN, HostCopy, HostCopyStep, LaunchStep, Step, ThenStep, arrays_in
 
 
-def launch_step(kernel: Planner, given: Mapping[str, Any], site: sites.Site) -> Step:
+def launch_step(kernel: Planner, given: Mapping[str, Any], site: sites.CallSite) -> Step:
     """An argument that is a step stands for its value."""
     inputs = {name: each for name, each in given.items() if isinstance(each, Step)}
     arguments = {**given, **{name: step.value for name, step in inputs.items()}}
@@ -23,11 +23,11 @@ def launch_step(kernel: Planner, given: Mapping[str, Any], site: sites.Site) -> 
     with loans.as_the_holder():
         plan, _ = kernel._checked_plan(*sketched_call(*kernel._as_called(arguments)))
     uses = uses_of(plan, arguments, _namer())
-    return _lent(KernelLaunch(kernel, site, list(inputs.values()), arguments), uses)
+    return _lent(LaunchStep(kernel, site, list(inputs.values()), arguments), uses)
 
 
 def _launch_after_then(
-    kernel: Planner, arguments: dict[str, Any], inputs: dict[str, Step], site: sites.Site
+    kernel: Planner, arguments: dict[str, Any], inputs: dict[str, Step], site: sites.CallSite
 ) -> Step:
     """It is recorded again when the rest of its arguments are known, and holds the known ones until then."""
     names = list(inputs)
@@ -43,22 +43,24 @@ def _launch_after_then(
         for name, argument in arguments.items()
         for array in arrays_in(argument)
     ]
-    return _lent(Then(kernel.__name__, site, list(inputs.values()), record), uses)
+    return _lent(ThenStep(kernel.__name__, site, list(inputs.values()), record), uses)
 
 
-def read_step(source: Step, site: sites.Site) -> Step:
+def read_step(source: Step, site: sites.CallSite) -> Step:
     if source.value is UNKNOWN:
-        return Then("to_host", site, [source], lambda value: _read(value, [], site))
+        return ThenStep("to_host", site, [source], lambda value: _read(value, [], site))
     return _read(source.value, [source], site)
 
 
-def _read(value: Any, inputs: Sequence[Step], site: sites.Site) -> Step:
+def _read(value: Any, inputs: Sequence[Step], site: sites.CallSite) -> Step:
     name_of = _namer()
     arrays = [array for array in arrays_in(value) if not isinstance(array, HostCopy)]
-    return _lent(Read(site, inputs, value), [use_of(a, name_of(a, "a result"), False) for a in arrays])
+    return _lent(
+        HostCopyStep(site, inputs, value), [use_of(a, name_of(a, "a result"), False) for a in arrays]
+    )
 
 
-def _lent(step: Step, uses: Sequence[loans.Use]) -> Step:
+def _lent(step: Step, uses: Sequence[loans.ArrayUse]) -> Step:
     if not step.ticket.has_ended:
         try:
             loans.lend(step.ticket, uses)

@@ -21,8 +21,8 @@ from playground.runtime.gpu import STOPPING_SECONDS, Gpu, pause_after, stuck
 from playground.runtime.watching import launch_watcher
 
 from . import streams
-from .background import Background
-from .steps import Drive, KernelLaunch, Step, Then
+from .background import BackgroundLaunch
+from .steps import Drive, LaunchStep, Step, ThenStep
 
 _to_visit: deque[Step] = deque()
 # Steps that wait only for their own launch. They keep its arrays alive, whatever becomes of their op.
@@ -52,27 +52,27 @@ def cancel(root: Step, how: str = "cancelled") -> bool:
         if root.ticket.has_ended:
             return False
         site = sites.here()
-        is_a_tasks = Path(site.code.co_filename).parent.name == "asyncio"
+        is_from_asyncio = Path(site.code.co_filename).parent.name == "asyncio"
         error = OwnershipError(
             f"this op was {how}, and has given its tensors back",
-            None if is_a_tasks else Label(site.span, f"{how} here"),
+            None if is_from_asyncio else Label(site.span, f"{how} here"),
             hint="Record it again.",
         )
-        doomed = _needed_only_by(root)
-        for step in doomed:
+        stopping = _needed_only_by(root)
+        for step in stopping:
             if step.ticket.state == "recorded":
                 step.ticket.end("cancelled", error)
             elif step.ticket.state == "running":
-                step.doom = step.doom or ("cancelled", error)
+                step.failure = step.failure or ("cancelled", error)
                 _to_visit.append(step)
-                if isinstance(step.queued, Background):
+                if isinstance(step.queued, BackgroundLaunch):
                     # At once, since the other steps may be waiting for the GPU that it occupies.
                     step.queued.tell_to_stop()
     deadline = time.monotonic() + STOPPING_SECONDS
-    for step in reversed(doomed):
+    for step in reversed(stopping):
         for seconds in _pauses(step):
             # A twin of C++ cannot be stopped, but it is not stuck on a GPU either.
-            if seconds and time.monotonic() > deadline and not isinstance(step.queued, Background):
+            if seconds and time.monotonic() > deadline and not isinstance(step.queued, BackgroundLaunch):
                 raise stuck()
             time.sleep(seconds)
     return True
@@ -133,7 +133,7 @@ def _start(root: Step, drive: Drive) -> None:
         for step in steps:
             loans.require_no_lost_steps(step.ticket)
             step.ticket.was_driven = True
-        _prepare([step for step in steps if isinstance(step, KernelLaunch)], drive)
+        _prepare([step for step in steps if isinstance(step, LaunchStep)], drive)
         for step in steps:
             step.drive = drive
             _wait_for_inputs(step, step.inputs)
@@ -142,8 +142,8 @@ def _start(root: Step, drive: Drive) -> None:
             drive.started.extend(steps)
 
 
-def _prepare(launches: list[KernelLaunch], drive: Drive) -> None:
-    batches: dict[Gpu, list[KernelLaunch]] = defaultdict(list)
+def _prepare(launches: list[LaunchStep], drive: Drive) -> None:
+    batches: dict[Gpu, list[LaunchStep]] = defaultdict(list)
     plans = {}
     # A watcher times each launch as it comes, on the values that it then has.
     may_queue = drive.captured is None and launch_watcher.get() is None
@@ -152,13 +152,13 @@ def _prepare(launches: list[KernelLaunch], drive: Drive) -> None:
         if planned.gpu and may_queue and streams.can_be_queued(planned.plan):
             plans[launch] = planned.plan
             batches[planned.gpu].append(launch)
-    if drive.lane is not None:
+    if drive.stream is not None:
         # What runs by itself, or copies to the host, does so on the current stream.
         for gpu in {launch.planned.gpu for launch in launches if launch.planned and launch.planned.gpu}:
             with gpu.in_use():
-                gpu.wait_for_streams([drive.lane.ptr])
+                gpu.wait_for_streams([drive.stream.ptr])
     for gpu, batch in batches.items():
-        queued = streams.prepare(gpu, [plans[launch] for launch in batch], drive.lane)
+        queued = streams.prepare(gpu, [plans[launch] for launch in batch], drive.stream)
         for launch, each in zip(batch, queued, strict=True):
             launch.queued = each
 
@@ -169,12 +169,12 @@ def _wait_for_inputs(step: Step, inputs: list[Step]) -> None:
         if not each.ticket.has_ended:
             each.waiters.append(step)
         elif each.ticket.error is not None:
-            step.doom = each.ticket.state, each.ticket.error
+            step.failure = each.ticket.state, each.ticket.error
     _to_visit.append(step)
 
 
 def _pauses(step: Step) -> Iterator[float]:
-    """Advances until the step ends, or nothing can. Between moves it gives the seconds to rest."""
+    """Advances until the step ends, or nothing can. It yields the seconds to sleep between polls."""
     idle_since = math.inf
     while not step.ticket.has_ended:
         with loans.lock:
@@ -199,9 +199,9 @@ def _visit(step: Step) -> None:
         step.unissued.pop()
     while step.unended and step.unended[-1].ticket.has_ended:
         step.unended.pop()
-    if not (step.is_issued or step.doom or (step.unended if step.needs_results else step.unissued)):
+    if not (step.is_issued or step.failure or (step.unended if step.needs_results else step.unissued)):
         _issue(step)
-    elif (step.is_issued or step.doom) and not step.unended:
+    elif (step.is_issued or step.failure) and not step.unended:
         if step.queued is None:
             _end(step)
         else:
@@ -209,28 +209,28 @@ def _visit(step: Step) -> None:
 
 
 def _issue(step: Step) -> None:
-    step.fences = streams.newest_of(fence for each in step.inputs for fence in each.fences)
+    step.events = streams.newest_of(end for each in step.inputs for end in each.events)
     # While a function of the user's runs, the step must not be visited again.
     step.is_issuing = True
     try:
-        if (sequel := step.issue()) is not None:
+        if (next_step := step.issue()) is not None:
             # First, so that an interrupt finds it.
-            step.inputs = [sequel]
-            _start(sequel, step.drive)
+            step.inputs = [next_step]
+            _start(next_step, step.drive)
     except Exception as error:
-        step.doom, sequel = ("failed", _kept(error)), None
+        step.failure, next_step = ("failed", _kept(error)), None
     except BaseException:
-        step.doom = "failed", OwnershipError("this op was interrupted", hint="Record it again.")
+        step.failure = "failed", OwnershipError("this op was interrupted", hint="Record it again.")
         raise
     finally:
         step.is_issuing = False
         _to_visit.append(step)
-    if isinstance(step, Then):
-        _end_strays(step)
-    if sequel is not None:
-        step.ticket.follow(sequel.ticket)
+    if isinstance(step, ThenStep):
+        _cancel_unreturned(step)
+    if next_step is not None:
+        step.ticket.follow(next_step.ticket)
         _wait_for_inputs(step, step.inputs)
-    elif step.doom is None:
+    elif step.failure is None:
         step.is_issued = True
         _to_visit.extend(step.waiters)
 
@@ -240,7 +240,7 @@ def _kept(error: Exception) -> Exception:
     return copy.copy(error) if isinstance(error, KernelError) else error
 
 
-def _end_strays(then: Then) -> None:
+def _cancel_unreturned(then: ThenStep) -> None:
     for ticket in then.promised:
         if ticket.state == "recorded":
             error = OwnershipError(
@@ -254,16 +254,16 @@ def _end_strays(then: Then) -> None:
 def _poll(step: Step) -> bool:
     if (queued := step.queued) is not None:
         try:
-            if isinstance(queued, streams.Queued) and Background.occupies(queued.gpu):
+            if isinstance(queued, streams.QueuedLaunch) and BackgroundLaunch.occupies(queued.gpu):
                 return False
             if queued.is_busy():
-                if step.doom:
+                if step.failure:
                     queued.tell_to_stop()
                 return False
-            if step.doom is None and (fault := queued.fault()):
+            if step.failure is None and (fault := queued.fault()):
                 raise fault
         except Exception as error:
-            step.doom = step.doom or ("failed", _kept(error))
+            step.failure = step.failure or ("failed", _kept(error))
         _end(step)
     del _on_gpu[step]
     return True
@@ -271,7 +271,7 @@ def _poll(step: Step) -> bool:
 
 def _end(step: Step) -> None:
     for waiter in step.waiters:
-        waiter.doom = waiter.doom or step.doom
+        waiter.failure = waiter.failure or step.failure
     _to_visit.extend(step.waiters)
-    step.ticket.end(*step.doom or ("finished", None))
-    step.waiters, step.doom = [], None
+    step.ticket.end(*step.failure or ("finished", None))
+    step.waiters, step.failure = [], None

@@ -16,11 +16,11 @@ from playground.runtime.gpu import Gpu
 from playground.runtime.partition import Partitioned, whole
 from playground.runtime.plan import Plan
 from playground.runtime.planner import Planner
-from playground.runtime.sites import Site
+from playground.runtime.sites import CallSite
 from playground.runtime.watching import launch_watcher
 
-from .background import Background
-from .streams import Fence, Lane, Queued
+from .background import BackgroundLaunch
+from .streams import EndEvent, QueuedLaunch, Stream
 
 UNKNOWN: Any = object()
 
@@ -37,10 +37,10 @@ class Drive:
     """How a chain is being run."""
 
     # The one stream to use, if the user chose it.
-    lane: Lane | None = None
-    # With a list, nothing runs: launches and copies are noted in it.
-    captured: list[Planned | HostCopy] | None = None
-    # With a list, is given every step that starts.
+    stream: Stream | None = None
+    # If this is a list, a graph is being captured: launches and copies are added to it, and do not run.
+    captured: list[Action] | None = None
+    # If this is a list, every step that starts is added to it.
     started: list[Step] | None = None
     # An event loop is waiting, so no launch may block it.
     is_awaited: bool = False
@@ -66,20 +66,21 @@ def host_result(argument: Any) -> Array:
 
 
 class Step:
-    """Is issued once its value is known and its launch is queued. Ends after that launch and its inputs."""
+    """A step is issued when its value is known and its launch is queued. It ends after that launch and
+    its inputs have ended."""
 
     ticket: loans.Ticket
 
-    def __init__(self, name: str, site: Site, inputs: Sequence[Step], value: Any = UNKNOWN) -> None:
+    def __init__(self, name: str, site: CallSite, inputs: Sequence[Step], value: Any = UNKNOWN) -> None:
         self.value = value
         self.inputs = [step for step in inputs if step.ticket.state != "finished"]
         self.ticket = loans.Ticket(name, site, on_end=WeakMethod(self._let_go))
         self.is_issuing = self.is_issued = False
         self.drive = Drive()
-        self.queued: Queued | Background | None = None
-        self.fences: list[Fence] = []
+        self.queued: QueuedLaunch | BackgroundLaunch | None = None
+        self.events: list[EndEvent] = []
         # Why it must not go on, and the state that it will then end in.
-        self.doom: tuple[loans.State, BaseException] | None = None
+        self.failure: tuple[loans.State, BaseException] | None = None
         # The scheduler's: the inputs that it may still be waiting for, and the steps that wait for it.
         self.unissued: list[Step] = []
         self.unended: list[Step] = []
@@ -96,7 +97,7 @@ class Step:
     @property
     def can_be_followed(self) -> bool:
         """Whether a launch may be queued after it. No event marks the end of one in the background."""
-        return self.is_issued and not isinstance(self.queued, Background)
+        return self.is_issued and not isinstance(self.queued, BackgroundLaunch)
 
     @property
     def needs_results(self) -> bool:
@@ -108,7 +109,7 @@ class Step:
         raise NotImplementedError
 
     def _let_go(self) -> None:
-        self.inputs, self.unissued, self.unended, self.fences, self.queued = [], [], [], [], None
+        self.inputs, self.unissued, self.unended, self.events, self.queued = [], [], [], [], None
         self.drive = Drive()
         if self.ticket.error is not None:
             self.value = UNKNOWN
@@ -118,10 +119,10 @@ class Step:
         """Drops what only running it needed."""
 
 
-class Pick(Step):
+class PickStep(Step):
     """Makes its value from those of its inputs, without looking into any array."""
 
-    def __init__(self, site: Site, inputs: Sequence[Step], choose: Callable[..., Any]) -> None:
+    def __init__(self, site: CallSite, inputs: Sequence[Step], choose: Callable[..., Any]) -> None:
         self._sources, self._choose = list(inputs), choose
         super().__init__("", site, inputs)
         if not self.ticket.has_ended and all(step.value is not UNKNOWN for step in inputs):
@@ -141,7 +142,7 @@ class Pick(Step):
 
 
 @dataclass(frozen=True)
-class Planned:
+class PlannedLaunch:
     kernel: Planner
     arguments: dict[str, Any]
     plan: Plan
@@ -161,19 +162,23 @@ class Planned:
             on_gpu.run(self.gpu, self.plan)
 
 
-class KernelLaunch(Step):
+# What a graph does when it is replayed.
+Action = PlannedLaunch | HostCopy
+
+
+class LaunchStep(Step):
     def __init__(
-        self, kernel: Planner, site: Site, inputs: Sequence[Step], arguments: dict[str, Any]
+        self, kernel: Planner, site: CallSite, inputs: Sequence[Step], arguments: dict[str, Any]
     ) -> None:
         self._kernel, self._arguments = kernel, arguments
-        self.planned: Planned | None = None
+        self.planned: PlannedLaunch | None = None
         super().__init__(kernel.__name__, site, inputs, tuple(arguments.values()))
 
-    def prepare(self) -> Planned:
+    def prepare(self) -> PlannedLaunch:
         """Allocates its tensors where kernels now run, and checks the launch for that backend."""
         with loans.as_the_holder():
             plan, gpu = self._kernel._checked_plan(*self._kernel._as_called(self._arguments))
-        self.planned = Planned(self._kernel, self._arguments, plan, gpu)
+        self.planned = PlannedLaunch(self._kernel, self._arguments, plan, gpu)
         return self.planned
 
     @property
@@ -186,10 +191,10 @@ class KernelLaunch(Step):
             self.drive.captured.append(self.planned)
             return
         bump_versions(self.planned.plan.written_torch_tensors.values())
-        if isinstance(self.queued, Queued):
-            self.fences = [self.queued.enqueue(self.fences)]
+        if isinstance(self.queued, QueuedLaunch):
+            self.events = [self.queued.enqueue(self.events)]
         elif self.drive.is_awaited and launch_watcher.get() is None:
-            self.queued = Background(self.planned.run, self.planned.plan, self.planned.gpu)
+            self.queued = BackgroundLaunch(self.planned.run, self.planned.plan, self.planned.gpu)
         else:
             self.planned.run()
 
@@ -197,8 +202,8 @@ class KernelLaunch(Step):
         self.planned, self._arguments = None, {}
 
 
-class Read(Step):
-    def __init__(self, site: Site, inputs: Sequence[Step], source: Any) -> None:
+class HostCopyStep(Step):
+    def __init__(self, site: CallSite, inputs: Sequence[Step], source: Any) -> None:
         self._source = source
         super().__init__("to_host", site, inputs)
 
@@ -216,10 +221,12 @@ class Read(Step):
         self._source = None
 
 
-class Then(Step):
+class ThenStep(Step):
     """Calls a function on the values of its inputs. The function gives a step, or else the value."""
 
-    def __init__(self, name: str, site: Site, inputs: Sequence[Step], function: Callable[..., Any]) -> None:
+    def __init__(
+        self, name: str, site: CallSite, inputs: Sequence[Step], function: Callable[..., Any]
+    ) -> None:
         self._sources = list(inputs)
         self._function: Callable[..., Any] | None = function
         # What the function recorded on arrays that the rest of the chain holds.
@@ -241,7 +248,7 @@ class Then(Step):
                 self.ticket.site.span,
                 hint="Make to_host the last step, and work on the result of each replay.",
             )
-        with loans.turn_of(self.ticket, self.drive.captured is not None) as self.promised:
+        with loans.inside_then(self.ticket, self.drive.captured is not None) as self.promised:
             made = self._function(*values)
         self._function = None
         if not isinstance(made, Step):

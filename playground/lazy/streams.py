@@ -27,12 +27,12 @@ _serials = itertools.count()
 
 
 def can_be_queued(plan: Plan) -> bool:
-    """Otherwise the host has work to do just before or after the kernel."""
+    """False if the host has work to do just before or after the kernel: printing, or copying arrays."""
     return not plan.build.source.has(ops.Print) and not any(a.on_host for a in plan.arrays.values())
 
 
 class Statuses:
-    """A status for each of several launches, so that a fault is laid to the right one."""
+    """A status for each of several launches, so that a fault names the right one."""
 
     def __init__(self, gpu: Gpu, count: int) -> None:
         self._gpu = gpu
@@ -52,39 +52,39 @@ class Statuses:
 
 
 @dataclass(eq=False)
-class Lane:
-    """A stream, as CuPy's launch takes one."""
+class Stream:
+    """A CUDA stream. CuPy's launch takes any object that has a `ptr`."""
 
     ptr: int
     # Keeps it alive.
     owner: Any
-    # Of its last launch, until that is seen to have ended.
-    newest: Fence | None = None
-    # The event that it last waited for, of those that say one sync's arguments are ready.
+    # The event after its last launch, until that launch is seen to have ended.
+    newest: EndEvent | None = None
+    # Each sync records an event that says its arguments are ready. This is the last one that it waited for.
     ready: Any = None
 
 
 @dataclass(frozen=True, eq=False)
-class Fence:
-    """Is passed once a launch has ended."""
+class EndEvent:
+    """A CUDA event that is recorded right after a launch."""
 
     stream: tuple[int, int]
     serial: int
     event: Any
 
 
-def newest_of(fences: Iterable[Fence]) -> list[Fence]:
-    """A stream keeps its own order, so one fence for each is enough."""
-    return list({fence.stream: fence for fence in sorted(fences, key=lambda fence: fence.serial)}.values())
+def newest_of(events: Iterable[EndEvent]) -> list[EndEvent]:
+    """A stream keeps its own order, so its newest event is enough."""
+    return list({end.stream: end for end in sorted(events, key=lambda end: end.serial)}.values())
 
 
 @cache
-def lanes_of(gpu: Gpu) -> list[Lane]:
+def pool_of(gpu: Gpu) -> list[Stream]:
     streams = [gpu.cuda.Stream(non_blocking=True) for _ in range(_STREAMS)]
-    return [Lane(stream.ptr, stream) for stream in streams]
+    return [Stream(stream.ptr, stream) for stream in streams]
 
 
-class Watched:
+class MonitoredLaunch:
     """A launch with a status of its own. It keeps its arrays and its module alive."""
 
     def __init__(self, gpu: Gpu, plan: Plan, statuses: Statuses, number: int) -> None:
@@ -105,53 +105,55 @@ class Watched:
         return self.run.failure(head)
 
 
-class Queued(Watched):
-    """One that goes to a stream of its own choosing."""
+class QueuedLaunch(MonitoredLaunch):
+    """A launch that is enqueued on one of a pool of streams."""
 
     def __init__(
-        self, gpu: Gpu, plan: Plan, statuses: Statuses, number: int, lanes: list[Lane], ready: Any
+        self, gpu: Gpu, plan: Plan, statuses: Statuses, number: int, pool: list[Stream], ready: Any
     ) -> None:
         super().__init__(gpu, plan, statuses, number)
-        self._lanes, self._ready = lanes, ready
-        self._lane: Lane | None = None
-        self._fence: Fence | None = None
+        self._pool, self._ready = pool, ready
+        self._stream: Stream | None = None
+        self._end: EndEvent | None = None
         # If it has a time limit: the event just before it, and when that was first seen to be passed.
         self._start: Any = None
         self._started_at = math.inf
 
-    def enqueue(self, after: Sequence[Fence]) -> Fence:
-        """Goes on along the stream of an input if it can, and otherwise takes an idle one, or the oldest."""
-        gpu, lanes, ready = self.gpu, self._lanes, self._ready
-        lane = next((lane for lane in lanes if lane.newest in after), None)
-        lane = lane or min(lanes, key=lambda lane: lane.newest.serial if lane.newest else -1)
+    def enqueue(self, after: Sequence[EndEvent]) -> EndEvent:
+        """Takes the stream of an input if it can, and otherwise an idle one or the least recently used."""
+        gpu, pool, ready = self.gpu, self._pool, self._ready
+        stream = next((stream for stream in pool if stream.newest in after), None)
+        stream = stream or min(pool, key=lambda stream: stream.newest.serial if stream.newest else -1)
         with gpu.in_use():
-            events = [fence.event for fence in after if fence.stream != (gpu.number, lane.ptr)]
-            for event in events + [ready] * (lane.ready is not ready):
-                gpu.runtime.streamWaitEvent(lane.ptr, event.ptr)
-            lane.ready, self._lane = ready, lane
+            events = [end.event for end in after if end.stream != (gpu.number, stream.ptr)]
+            if stream.ready is not ready:
+                events.append(ready)
+            for event in events:
+                gpu.runtime.streamWaitEvent(stream.ptr, event.ptr)
+            stream.ready, self._stream = ready, stream
             if self.run.time_limit < math.inf:
                 self._start = gpu.cuda.Event(disable_timing=True)
-                gpu.runtime.eventRecord(self._start.ptr, lane.ptr)
-            self.run.enqueue(lane)
+                gpu.runtime.eventRecord(self._start.ptr, stream.ptr)
+            self.run.enqueue(stream)
             event = gpu.cuda.Event(disable_timing=True)
-            gpu.runtime.eventRecord(event.ptr, lane.ptr)
+            gpu.runtime.eventRecord(event.ptr, stream.ptr)
             gpu.queued.add(event)
-        lane.newest = self._fence = Fence((gpu.number, lane.ptr), next(_serials), event)
-        return self._fence
+        stream.newest = self._end = EndEvent((gpu.number, stream.ptr), next(_serials), event)
+        return self._end
 
     def is_busy(self) -> bool:
         with (gpu := self.gpu).in_use():
-            if self._lane is None:
+            if self._stream is None:
                 return not self._is_ready()
-            if self._fence is None:
+            if self._end is None:
                 # An interrupt came between the launch and its event.
-                return not gpu.is_done(gpu.runtime.streamQuery(self._lane.ptr))
-            if not gpu.is_done(gpu.runtime.eventQuery(self._fence.event.ptr)):
+                return not gpu.is_done(gpu.runtime.streamQuery(self._stream.ptr))
+            if not gpu.is_done(gpu.runtime.eventQuery(self._end.event.ptr)):
                 self._keep_time_limit()
                 return True
-            gpu.queued.discard(self._fence.event)
-            if self._lane.newest is self._fence:
-                self._lane.newest = None
+            gpu.queued.discard(self._end.event)
+            if self._stream.newest is self._end:
+                self._stream.newest = None
             return False
 
     def tell_to_stop(self) -> None:
@@ -172,11 +174,13 @@ class Queued(Watched):
         return self.gpu.is_done(self.gpu.runtime.eventQuery(self._ready.ptr))
 
 
-def prepare(gpu: Gpu, plans: Sequence[Plan], lane: Lane | None) -> list[Queued]:
+def prepare(gpu: Gpu, plans: Sequence[Plan], stream: Stream | None) -> list[QueuedLaunch]:
     """Loads the kernels. They will run after the work now on the current stream and their arrays' streams."""
     with gpu.in_use():
-        lanes = [lane] if lane else lanes_of(gpu)
+        pool = [stream] if stream else pool_of(gpu)
         statuses, ready = Statuses(gpu, len(plans)), gpu.cuda.Event(disable_timing=True)
-        launches = [Queued(gpu, plan, statuses, number, lanes, ready) for number, plan in enumerate(plans)]
+        launches = [
+            QueuedLaunch(gpu, plan, statuses, number, pool, ready) for number, plan in enumerate(plans)
+        ]
         gpu.stream.record(ready)
     return launches

@@ -12,21 +12,21 @@ from playground.safety.overlap import Footprint
 from . import loans
 from .arrays import ArrayArgument, OurArray, describe
 from .snapshots import host_copy
-from .storage import Region, Storage, Unallocated, out_of_memory, region_of
+from .storage import MemoryRegion, TensorStorage, Unallocated, out_of_memory, region_of
 
 
 class StorageView(OurArray):
     """The base of `pg.Tensor`: some elements of a storage."""
 
-    _storage: Storage
+    _storage: TensorStorage
     _footprint: Footprint
 
     def _for_launch(self) -> ArrayArgument:
-        self._storage.settle()
-        return self._storage.as_it_lies(self._footprint)
+        self._storage.allocate()
+        return self._storage.in_place(self._footprint)
 
 
-def region_covered_by(array: Any) -> Region:
+def region_covered_by(array: Any) -> MemoryRegion:
     if isinstance(array, StorageView):
         return array._storage.region(array._footprint)
     return region_of(describe("an argument", None, array))
@@ -34,7 +34,7 @@ def region_covered_by(array: Any) -> Region:
 
 def require_free(array: Any, writes: bool, name: str = "this tensor") -> None:
     """Raises if a lazy op holds any of its elements in a way that forbids this read or write."""
-    loans.require_free([loans.Use(name, region_covered_by(array), writes)])
+    loans.require_free([loans.ArrayUse(name, region_covered_by(array), writes)])
 
 
 def to_host(array: Any) -> Array:
@@ -46,7 +46,7 @@ def to_host(array: Any) -> Array:
 def copy_to_host(array: Any) -> Array:
     """As `to_host`, for a caller that holds the array. A tensor that has no memory yet is given none."""
     if isinstance(array, StorageView):
-        source = array._storage.as_it_lies(array._footprint)
+        source = array._storage.in_place(array._footprint)
     else:
         source = describe("a result", None, array)
     try:

@@ -56,7 +56,7 @@ class ArrayArgument:
 
     @cached_property
     def is_repacked(self) -> bool:
-        """Whether the kernel works on a dense copy, because it could not use the host array as it lies."""
+        """Whether the kernel works on a dense copy, because it could not use the host array's own layout."""
         if not self.on_host:
             return False
         low, high = self.placement.footprint.bounds
@@ -98,7 +98,7 @@ class ArrayArgument:
 
     @property
     def device_address(self) -> int:
-        """Of the lowest element. A host array's copy starts an allocation of its own."""
+        """The lowest element's address. 0 for a host array, whose copy will start an aligned allocation."""
         return 0 if self.on_host else self.placement.footprint.address - self.origin * self.dtype.itemsize
 
     def facts(self, piece: Shape | None) -> ArrayFacts:
@@ -118,6 +118,10 @@ class ArrayArgument:
             and self.shape[units.index(True)] * itemsize % ALIGNMENT == 0
         )
         return ArrayFacts(self.dtype, units, aligned, piece, ends_aligned=ends)
+
+    def viewed(self, footprint: Footprint, **changes: Any) -> Self:
+        """Other elements of the same memory, or the same ones in another shape."""
+        return replace(self, placement=replace(self.placement, footprint=footprint), **changes)
 
     def host_span(self) -> Array:
         """A host array's flat run of elements: its own memory, unless it is repacked."""
@@ -153,6 +157,12 @@ class OurArray:
 
 def dense_strides(shape: Shape, itemsize: int) -> Shape:
     return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def is_row_major(shape: Shape, strides: Shape, itemsize: int) -> bool:
+    """The stride of an axis of length one does not matter."""
+    dense = dense_strides(shape, itemsize)
+    return all(n <= 1 or have == need for n, have, need in zip(shape, strides, dense, strict=True))
 
 
 def strided(first: Array, shape: Shape, strides: Shape) -> Array:

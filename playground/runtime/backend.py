@@ -61,7 +61,7 @@ def choice() -> str:
     return _validated(named, "PLAYGROUND_BACKEND") if named else "auto"
 
 
-class _Use:
+class _BackendChoice:
     def __init__(self, choice: str, before: str | None) -> None:
         self._choice, self._before = choice, before
 
@@ -76,11 +76,11 @@ class _Use:
         return f"use({self._choice!r})"
 
 
-def use(backend: str) -> _Use:
+def use(backend: str) -> _BackendChoice:
     """Runs kernels on "gpu", "sim" or "auto" from now on, or, in a `with`, until the block ends."""
     global _chosen
     before, _chosen = _chosen, _validated(backend, "the backend")
-    return _Use(_chosen, before)
+    return _BackendChoice(_chosen, before)
 
 
 def select_gpu(arrays: Iterable[ArrayArgument] = ()) -> Gpu | None:

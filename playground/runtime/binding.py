@@ -39,7 +39,7 @@ from playground.ir.types import (
     i32,
 )
 
-from .arrays import ArrayArgument, dense_strides, describe, is_array, is_op
+from .arrays import ArrayArgument, dense_strides, describe, is_array, is_op, is_row_major
 from .partition import Partitioned, Schedule, require_same_rank
 
 
@@ -58,7 +58,9 @@ def by_name(header: Header, signature: inspect.Signature, args: Any, kwargs: Any
     try:
         return dict(signature.bind(*args, **kwargs).arguments)
     except TypeError as error:
-        names = ", ".join(p.name + "=..." * p.keyword_only for p in header.parameters if not p.ties)
+        names = ", ".join(
+            f"{p.name}=..." if p.keyword_only else p.name for p in header.parameters if not p.ties
+        )
         raise LaunchError(f"{header.name}(): {error}", hint=f"The call is {header.name}({names}).") from None
 
 
@@ -129,21 +131,15 @@ def _viewed_as(parameter: Parameter, array: ArrayArgument, shape: Shape) -> Arra
     footprint, row = array.placement.footprint, math.prod(shape[1:])
     if len(shape) == len(array.shape) or min(shape[1:], default=1) < 1 or footprint.size % row:
         return array
-    dense = dense_strides(array.shape, footprint.itemsize)
-    if footprint.size and any(
-        n > 1 and a != b for n, a, b in zip(array.shape, footprint.strides, dense, strict=True)
-    ):
+    if footprint.size and not is_row_major(array.shape, footprint.strides, footprint.itemsize):
         raise _mismatch(
             parameter,
             "an array that is not contiguous",
             "A slice is flat. Pass np.ascontiguousarray() of it.",
         )
     shape = (footprint.size // row, *shape[1:])
-    strides = dense_strides(shape, footprint.itemsize)
-    placement = replace(array.placement, footprint=replace(footprint, shape=shape, strides=strides))
-    return replace(
-        array, placement=placement, owner=array.owner.reshape(shape) if array.on_host else array.owner
-    )
+    footprint = replace(footprint, shape=shape, strides=dense_strides(shape, footprint.itemsize))
+    return array.viewed(footprint, owner=array.owner.reshape(shape) if array.on_host else array.owner)
 
 
 def _default(parameter: Parameter) -> object:
@@ -255,8 +251,7 @@ def _in_parts(array: ArrayArgument, dtype: CompoundDType) -> ArrayArgument:
     footprint = replace(old, shape=(*old.shape, 2), strides=(*old.strides, size), itemsize=size)
     if isinstance(owner, np.ndarray) and array.on_host:
         owner = owner[..., None].view(owner.dtype[0] if owner.dtype.names else owner.real.dtype)
-    placement = replace(array.placement, footprint=footprint)
-    return replace(array, dtype=dtype.part, placement=placement, owner=owner)
+    return array.viewed(footprint, dtype=dtype.part, owner=owner)
 
 
 def _bind_complex(bound: Arguments, parameter: Parameter, thing: Any, track: Track) -> None:
@@ -315,7 +310,8 @@ def bind_scalar(parameter: Parameter, thing: Any) -> tuple[ScalarFacts, Number]:
     if isinstance(thing, np.ndarray) and thing.ndim == 0:
         thing = thing[()]
     if not _is_number(thing):
-        raise _mismatch(parameter, _kind_of(thing), "Pass a number." + " item() gives one." * is_array(thing))
+        hint = "Pass a number. item() gives one." if is_array(thing) else "Pass a number."
+        raise _mismatch(parameter, _kind_of(thing), hint)
     own = from_numpy(thing.dtype) if isinstance(thing, np.generic) else None
     number: Number = thing.item() if own else thing if isinstance(thing, int) else float(thing)
     if isinstance(annotation, DType):

@@ -34,7 +34,7 @@ from .cache import cached_build
 
 
 @dataclass(frozen=True)
-class Options:
+class CompileOptions:
     warps: int | None = None
     stages: int | None = None
     checks: bool = True
@@ -53,7 +53,7 @@ class Build:
 
     source: Program
     lowered: Program
-    options: Options
+    options: CompileOptions
     target: Target
     block: Dim3 | None
     # Spent on it so far, from the cell to the cubin.
@@ -139,7 +139,7 @@ def built(
 
 
 def lower_for(
-    program: Program, options: Options, target: Target, block: Dim3 | None
+    program: Program, options: CompileOptions, target: Target, block: Dim3 | None
 ) -> tuple[Program, Dim3 | None]:
     """The program for one thread on that chip, and its block."""
     if program.track == "simt":
@@ -150,7 +150,7 @@ def lower_for(
 
 
 # The compilers that `k.options(compiler=...)` can name besides ours. A package above this one adds each.
-OTHER_COMPILERS: dict[str, Callable[[Builds, Program, Options, Target], Build]] = {}
+OTHER_COMPILERS: dict[str, Callable[[Builds, Program, CompileOptions, Target], Build]] = {}
 
 
 class Builds:
@@ -180,7 +180,7 @@ class Builds:
                 self._seconds[each] = time.perf_counter() - start
         return program
 
-    def build(self, program: Program, options: Options, target: Target, block: Dim3 | None) -> Build:
+    def build(self, program: Program, options: CompileOptions, target: Target, block: Dim3 | None) -> Build:
         key = program, options, target, block
         if key not in self._builds and (other := OTHER_COMPILERS.get(options.compiler)):
             self._builds[key] = other(self, program, options, target)

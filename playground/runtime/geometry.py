@@ -22,7 +22,7 @@ _USUAL_2D_BLOCK = (32, 8, 1)
 
 
 @dataclass(frozen=True)
-class Request:
+class LaunchRequest:
     """What `k[...]` or `k.forall(...)` asked for."""
 
     grid: Dim3 | None = None
@@ -50,10 +50,14 @@ def whole_number(what: str, given: Any, least: int) -> int:
     return number
 
 
-def _dimensions(what: str, given: Any) -> Dim3:
+def as_tuple(given: Any) -> tuple[Any, ...]:
+    """The lengths of a shape that is given as one number, a list, a tuple or a NumPy array."""
     given = given.tolist() if isinstance(given, np.ndarray) else given
-    extents = given if isinstance(given, tuple | list) else (given,)
-    if not 1 <= len(extents) <= 3:
+    return tuple(given) if isinstance(given, tuple | list) else (given,)
+
+
+def _dimensions(what: str, given: Any) -> Dim3:
+    if not 1 <= len(extents := as_tuple(given)) <= 3:
         raise LaunchError(f"a {what} has one to three dimensions, but this is {given!r}")
     return _padded(tuple(whole_number(f"each dimension of the {what}", extent, 1) for extent in extents))
 
@@ -85,20 +89,20 @@ def is_plain_subscript(key: Any) -> bool:
     return True
 
 
-def from_subscript(key: Any, track: Track) -> Request:
+def from_subscript(key: Any, track: Track) -> LaunchRequest:
     items = key if isinstance(key, tuple) else (key,)
     if track == "tile":
         if len(items) > 1 and any(isinstance(item, tuple | list) for item in items):
             raise LaunchError(
                 "a tile kernel takes only a grid, as in k[grid]", hint="The compiler chooses the block."
             )
-        return Request(_dimensions("grid", items[0] if len(items) == 1 else items))
+        return LaunchRequest(_dimensions("grid", items[0] if len(items) == 1 else items))
     if not 1 <= len(items) <= 4:
         raise LaunchError("the geometry is k[grid, block], or k[grid, block, stream, shared_bytes]")
     defaults: list[Any] = [None, None, None, 0]
     grid, block, stream, shared_bytes = list(items) + defaults[len(items) :]
     block = None if block is None else _dimensions("block", block)
-    return Request(
+    return LaunchRequest(
         _dimensions("grid", grid),
         block,
         stream_handle(stream),
@@ -106,8 +110,8 @@ def from_subscript(key: Any, track: Track) -> Request:
     )
 
 
-def from_forall(tasks: Any, block: Any, stream: Any, shared_bytes: Any) -> Request:
-    return Request(
+def from_forall(tasks: Any, block: Any, stream: Any, shared_bytes: Any) -> LaunchRequest:
+    return LaunchRequest(
         block=(whole_number("the threads of a block", block, 1), 1, 1) if block else None,
         stream=stream_handle(stream),
         shared_bytes=whole_number("shared_bytes", shared_bytes, 0),
@@ -115,7 +119,7 @@ def from_forall(tasks: Any, block: Any, stream: Any, shared_bytes: Any) -> Reque
     )
 
 
-def block_for(header: Header, request: Request) -> Dim3 | None:
+def block_for(header: Header, request: LaunchRequest) -> Dim3 | None:
     contract = header.contract
     if block := request.block or (contract.block if contract else None):
         return block
@@ -131,13 +135,13 @@ def _within_bounds(block: Dim3, contract: Contract | None) -> Dim3:
     return min(block[0], most), min(block[1], max(most // block[0], 1)), 1
 
 
-def with_contract(header: Header, request: Request) -> Request:
+def with_contract(header: Header, request: LaunchRequest) -> LaunchRequest:
     """The request, with the dynamic shared memory that the contract asks for if it names none."""
     limits = header.contract.shared_bytes if header.contract else None
     return replace(request, shared_bytes=limits[0]) if limits and not request.shared_bytes else request
 
 
-def grid_for(header: Header, request: Request, arguments: Arguments) -> Dim3 | None:
+def grid_for(header: Header, request: LaunchRequest, arguments: Arguments) -> Dim3 | None:
     """None if nothing gives a grid."""
     if arguments.pieces:
         return _grid_of_partitions(header, request, arguments)
@@ -153,7 +157,7 @@ def grid_for(header: Header, request: Request, arguments: Arguments) -> Dim3 | N
     return _padded(tuple(ceil_div(max(e[axis] for e in extents), block[axis]) for axis in range(3)))
 
 
-def _grid_of_partitions(header: Header, request: Request, arguments: Arguments) -> Dim3:
+def _grid_of_partitions(header: Header, request: LaunchRequest, arguments: Arguments) -> Dim3:
     grids = {
         name: _padded(tuple(map(ceil_div, arguments.arrays[name].shape, piece)))
         for name, piece in arguments.pieces.items()

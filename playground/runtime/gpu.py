@@ -82,7 +82,8 @@ class Gpu:
         self._unused_modules: list[Any] = []
         with self.in_use():
             self.status = self.cuda.Memory(status.STATUS_BYTES)
-            # Word 0 is raised by a kernel that has something to report, and word 1 is a source of ones.
+            # Word 0 is raised by a kernel that has something to report, and word 1 always holds 1,
+            # so that it can be copied into a stop word.
             self._pinned = self.cuda.alloc_pinned_memory(16)
             self.attention = np.frombuffer(self._pinned, np.uint64, 2)
             self.attention[:] = 0, 1
@@ -109,7 +110,7 @@ class Gpu:
             raise self.explain(error) from None
 
     def explain(self, error: Exception, kernel: str = "") -> LaunchError:
-        """Words one of `errors`, and remembers one that ends the context."""
+        """Turns one of CuPy's `errors` into ours, and remembers if it ended the context."""
         if isinstance(error, self.cuda.memory.OutOfMemoryError) or _status(error) == _OUT_OF_MEMORY:
             return LaunchError(
                 f"the GPU is out of memory: {error}", hint="Free some arrays, or use smaller ones."
@@ -123,7 +124,7 @@ class Gpu:
         Gpu.loss = toolchain.Unavailable(
             f"The CUDA context was lost{when}.", "Restart Python to use the GPU again."
         )
-        # This also keeps warm launches away.
+        # This also sends warm launches through the full checks, which report the loss.
         self.is_stuck = True
         problem = f"the CUDA context was lost{when}"
         cause = "Code without bounds checks can do this: C++, Tile IR, checks=False, or another library's."
@@ -160,7 +161,7 @@ class Gpu:
         return build.loaded[self.number]
 
     def _unload_unused_modules(self) -> None:
-        """CuPy would keep every edit of a cell. Unloading may wait for the GPU, so no finaliser does it."""
+        """CuPy would keep a module for every edit of a cell. Unloading may block, so no finaliser does it."""
         while self._unused_modules:
             module = self._unused_modules.pop()
             if handle := module.ptr:
@@ -194,13 +195,13 @@ class Gpu:
             self.runtime.streamWaitEvent(handle, event.ptr)
 
     def is_done(self, answer: int) -> bool:
-        """Reads a query of a stream or an event. CuPy's own `done` takes a crash for work that goes on."""
+        """Reads a stream's or an event's query. CuPy's own `done` mistakes a crash for unfinished work."""
         if answer not in (0, _NOT_READY):
             raise self.runtime.CUDARuntimeError(answer)
         return not answer
 
     def wait(self, most_seconds: float = math.inf) -> bool:
-        """For the current stream. False if time ran out."""
+        """Waits for the current stream. False if time ran out."""
         return self._poll(partial(self.runtime.streamQuery, self.stream.ptr), most_seconds)
 
     def _wait_for_queued(self) -> None:
@@ -208,7 +209,7 @@ class Gpu:
             self._poll(partial(self.runtime.eventQuery, event.ptr))
 
     def _poll(self, query: Callable[[], int], most_seconds: float = math.inf) -> bool:
-        """Python cannot be interrupted inside a call that blocks."""
+        """Polls, because Python cannot be interrupted inside a call that blocks."""
         start = time.perf_counter()
         while not self.is_done(query()):
             if (waited := time.perf_counter() - start) > most_seconds:
@@ -226,7 +227,7 @@ class Gpu:
         self._control.synchronize()
 
     def read_head(self, status_address: int) -> np.void:
-        """Of a launch that has ended. Those after it on its stream may never end, so it uses another."""
+        """The status of a launch that has ended. It is read on another stream, as later launches may hang."""
         head, kind = np.empty(1, status.HEAD), self.runtime.memcpyDefault
         self.runtime.memcpyAsync(head.ctypes.data, status_address, head.nbytes, kind, self._control.ptr)
         self._control.synchronize()
@@ -251,6 +252,13 @@ class Gpu:
         if nbytes:
             self.runtime.memcpyAsync(target, source, nbytes, self.runtime.memcpyDefault, self.stream.ptr)
 
+    def copy_and_wait(self, target: int, source: int, nbytes: int, after: Iterable[int | None]) -> None:
+        """A copy within the GPU, which starts once the streams in `after` have done their present work."""
+        with self.in_use():
+            self.wait_for_streams(after)
+            self.copy(target, source, nbytes)
+            self.wait()
+
     def copy_in(self, address: int, flat: Array) -> None:
         self._copy_pageable(address, flat.ctypes.data, flat.nbytes)
 
@@ -259,7 +267,7 @@ class Gpu:
         return flat
 
     def _copy_pageable(self, target: int, source: int, nbytes: int) -> None:
-        """Such a copy blocks until its turn comes, so what is ahead of it is waited for first."""
+        """Such a copy blocks uninterruptibly until the stream reaches it, so wait for the stream first."""
         self.wait()
         self.copy(target, source, nbytes)
         self.stream.synchronize()

@@ -20,9 +20,9 @@ from playground.diagnostics import KernelError, Label, LaunchError, OwnershipErr
 from playground.safety.overlap import overlaps
 
 from . import sites
-from .storage import Region
+from .storage import MemoryRegion
 
-# Guards the ledger and the scheduler alike.
+# Guards the record of holders and the scheduler alike.
 lock = threading.RLock()
 
 Node = TypeVar("Node")
@@ -30,9 +30,9 @@ State = Literal["recorded", "running", "finished", "failed", "cancelled", "taken
 
 
 @dataclass(frozen=True)
-class Use:
+class ArrayUse:
     name: str
-    region: Region
+    region: MemoryRegion
     writes: bool
 
 
@@ -47,21 +47,21 @@ class _Replaced:
 
 @dataclass(eq=False)
 class Ticket:
-    # The kernel or the method, if the op does more than pick from its inputs.
+    # The name of the kernel or the method. Empty if the op only picks from its inputs' results.
     name: str
-    site: sites.Site
+    site: sites.CallSite
     on_end: WeakMethod[Callable[[], None]]
     after: list[Ticket] = field(default_factory=list)
-    uses: Sequence[Use] = ()
+    uses: Sequence[ArrayUse] = ()
     state: State = "recorded"
     # What driving the op raises.
     error: BaseException | None = None
     followers: WeakSet[Ticket] = field(default_factory=WeakSet)
     # The chains that it took over in one run of a cell, and those that they had taken over.
     replaced: list[_Replaced] = field(default_factory=list)
-    # Whether it has been asked to run. One that then could not start has raised, so is not lost unseen.
+    # Whether it has been asked to run. If it could not start, the user has already seen an error.
     was_driven: bool = False
-    # Some of those that it is known to come after, which shortens later searches.
+    # A cache of tickets that it is known to come after, which shortens later searches.
     _behind: set[Ticket] = field(default_factory=set)
 
     @property
@@ -90,7 +90,7 @@ class Ticket:
         """Gives its arrays back. Those that follow a ticket with an error, and have not started, end too."""
         for ticket in self.with_followers() if error else (self,):
             if ticket is self or ticket.state == "recorded":
-                # In this order, an interrupt in between leaves nothing in the ledger for good.
+                # In this order, an interrupt in between cannot leave an array held for ever.
                 _release(ticket)
                 ticket.state, ticket.error = state, error
                 if (tell := ticket.on_end()) is not None:
@@ -130,8 +130,8 @@ def _reached(start: Ticket, neighbours: Callable[[Ticket], Iterable[Ticket]]) ->
 
 
 @dataclass(frozen=True)
-class _Turn:
-    """The moment in a chain at which the user's code is running."""
+class _ThenCall:
+    """A call of the user's function by `then`, which is in progress."""
 
     ticket: Ticket
     # Nothing has run, so no values can be read or written.
@@ -140,29 +140,29 @@ class _Turn:
     recorded: list[Ticket] = field(default_factory=list)
 
 
-_turn: ContextVar[_Turn | None] = ContextVar("turn", default=None)
+_then_call: ContextVar[_ThenCall | None] = ContextVar("then", default=None)
 _holder_checks: ContextVar[bool] = ContextVar("holder_checks", default=False)
 
 # For each memory, and for its writers and its readers: the tickets that hold some of it, oldest first.
 # A value says whether the ticket was recorded in the order in which it will run.
-_ledger: dict[tuple[object, bool], dict[Ticket, bool]] = {}
+_holders: dict[tuple[object, bool], dict[Ticket, bool]] = {}
 
 
 def _release(ticket: Ticket) -> None:
     for use in ticket.uses:
-        holders = _ledger.get(key := (use.region.memory, use.writes), {})
+        holders = _holders.get(key := (use.region.memory, use.writes), {})
         if holders.pop(ticket, None) is not None and not holders:
-            _ledger.pop(key, None)
+            _holders.pop(key, None)
 
 
 def anything_to_ask() -> bool:
-    return not _holder_checks.get() and bool(_ledger or _turn.get())
+    return not _holder_checks.get() and bool(_holders or _then_call.get())
 
 
-def _conflicts(use: Use, asker: Ticket | None, later: set[Ticket]) -> Iterator[tuple[Ticket, Use]]:
+def _conflicts(use: ArrayUse, asker: Ticket | None, later: set[Ticket]) -> Iterator[tuple[Ticket, ArrayUse]]:
     """The holders that nothing orders with `asker`, newest first."""
     for writes in (True, False) if use.writes else (True,):
-        holders = _ledger.get((use.region.memory, writes), {})
+        holders = _holders.get((use.region.memory, writes), {})
         # A copy, since the garbage collector may end a ticket at any moment.
         for ticket in reversed(list(holders)):
             for held in ticket.uses if ticket not in later else ():
@@ -181,7 +181,7 @@ def _conflicts(use: Use, asker: Ticket | None, later: set[Ticket]) -> Iterator[t
             break
 
 
-def _refusal(use: Use, holder: Ticket, held: Use, who: str) -> OwnershipError:
+def _refusal(use: ArrayUse, holder: Ticket, held: ArrayUse, who: str) -> OwnershipError:
     name, verb = held.name, "write" if use.writes else "read"
     progress = "is still running" if holder.state == "running" else "has not run yet"
     hint = (
@@ -198,15 +198,15 @@ def _refusal(use: Use, holder: Ticket, held: Use, who: str) -> OwnershipError:
 
 def _later_in_this_chain() -> set[Ticket]:
     """Inside a `then`, the rest of the chain has not begun, and waits for whatever is done here."""
-    turn = _turn.get()
-    return set() if turn is None else turn.ticket.with_followers()
+    then = _then_call.get()
+    return set() if then is None else then.ticket.with_followers()
 
 
-def require_free(uses: Iterable[Use], who: str = "") -> None:
+def require_free(uses: Iterable[ArrayUse], who: str = "") -> None:
     """For a read, a write or a launch that is about to happen."""
     if not anything_to_ask():
         return
-    if (turn := _turn.get()) is not None and turn.is_capturing:
+    if (then := _then_call.get()) is not None and then.is_capturing:
         raise LaunchError(
             "nothing runs while a graph is captured, so no values can be read or written here",
             sites.here().span,
@@ -216,18 +216,18 @@ def require_free(uses: Iterable[Use], who: str = "") -> None:
         later = _later_in_this_chain()
         for use in uses:
             for holder, held in _conflicts(use, None, later):
-                raise _refusal(use, holder, held, f"{who} " * bool(who))
+                raise _refusal(use, holder, held, f"{who} " if who else "")
 
 
-def lend(ticket: Ticket, uses: Sequence[Use]) -> None:
-    """A new op takes its outputs from ops that have not started, unless a loop has come round to one of them.
+def lend(ticket: Ticket, uses: Sequence[ArrayUse]) -> None:
+    """A new op takes its outputs from ops that have not started, unless that would lose a step of a loop.
 
     A refusal changes nothing.
     """
     with lock:
         later = _later_in_this_chain()
         conflicts = [(use, *conflict) for use in uses for conflict in _conflicts(use, ticket, later)]
-        losers: dict[Ticket, Use] = {}
+        losers: dict[Ticket, ArrayUse] = {}
         ended: set[Ticket] = set()
         for use, holder, held in sorted(conflicts, key=lambda conflict: not conflict[2].writes):
             if use.writes and holder.state == "recorded" and holder not in ended:
@@ -250,9 +250,11 @@ def lend(ticket: Ticket, uses: Sequence[Use]) -> None:
             holder.end("taken over", _takeover(holder, held, ticket))
         ticket.uses = uses
         for use in uses:
-            _ledger.setdefault((use.region.memory, use.writes), {})[ticket] = not later
-        if (turn := _turn.get()) is not None and any(any(_conflicts(use, ticket, set())) for use in uses):
-            turn.recorded.append(ticket)
+            _holders.setdefault((use.region.memory, use.writes), {})[ticket] = not later
+        if (then := _then_call.get()) is not None and any(
+            any(_conflicts(use, ticket, set())) for use in uses
+        ):
+            then.recorded.append(ticket)
 
 
 def require_no_lost_steps(ticket: Ticket) -> None:
@@ -283,7 +285,7 @@ def _lost_step(lost: _Replaced, newer: Ticket) -> OwnershipError:
     )
 
 
-def _takeover(older: Ticket, held: Use, newer: Ticket) -> OwnershipError:
+def _takeover(older: Ticket, held: ArrayUse, newer: Ticket) -> OwnershipError:
     return OwnershipError(
         f"this op of {older.name} can no longer run: a newer one of {newer.name} has taken {held.name} over",
         Label(newer.site.span, f"the newer op, which writes {held.name}"),
@@ -294,19 +296,19 @@ def _takeover(older: Ticket, held: Use, newer: Ticket) -> OwnershipError:
 
 
 @contextmanager
-def turn_of(ticket: Ticket, is_capturing: bool) -> Iterator[list[Ticket]]:
+def inside_then(ticket: Ticket, is_capturing: bool) -> Iterator[list[Ticket]]:
     """Surrounds the function of a `then`. Gives the tickets that must join the chain, or else end."""
-    turn = _Turn(ticket, is_capturing)
-    token = _turn.set(turn)
+    then = _ThenCall(ticket, is_capturing)
+    token = _then_call.set(then)
     try:
-        yield turn.recorded
+        yield then.recorded
     finally:
-        _turn.reset(token)
+        _then_call.reset(token)
 
 
 @contextmanager
 def as_the_holder() -> Iterator[None]:
-    """Inside, launches are checked for all but their loans, which the caller sees to."""
+    """Inside, launches do not ask who holds their arrays, because the caller checks that itself."""
     token = _holder_checks.set(True)
     try:
         yield

@@ -22,7 +22,7 @@ class Occupancy:
     limit: str
 
     def __str__(self) -> str:
-        limited = f", limited by {self.limit}" * (self.warps < self.most_warps)
+        limited = f", limited by {self.limit}" if self.warps < self.most_warps else ""
         share = f"{self.warps / self.most_warps:.0%}"
         return f"occupancy {share} ({self.warps} of {self.most_warps} warps{limited})"
 

@@ -49,14 +49,14 @@ def require_launchable(gpu: Gpu, plan: Plan) -> None:
 
 
 def is_guarded(gpu: Gpu, plan: Plan) -> bool:
-    """Whether the host must stop the kernel before a display's watchdog does, and can: only a loop polls."""
+    """Whether the host stops the kernel before a display's watchdog does. Only a loop can be stopped."""
     return gpu.has_watchdog and any(
         isinstance(op, ops.For | ops.Loop) for op in plan.build.cuda.sites.numbered
     )
 
 
 def as_parameter(value: Value, number: Number) -> Any:
-    """Its bits, since CuPy does not know every dtype."""
+    """The number's bits as an unsigned integer, since CuPy does not know every dtype."""
     return value.dtype.numpy.type(number).view(UNSIGNED[value.dtype.itemsize].numpy)
 
 
@@ -72,7 +72,7 @@ class Run:
         self.arrays, self.scalars = plan.arrays, plan.scalars
         gpu.wait_for_streams([plan.stream, *(array.stream for array in self.arrays.values())])
         self.allocations: list[Any] = []
-        # Of each array's lowest element.
+        # The address of each array's lowest element.
         self.addresses: dict[Buffer, int] = {}
         # Spent moving arrays between the host and the GPU.
         self.copy_seconds = 0.0

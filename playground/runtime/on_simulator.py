@@ -19,7 +19,7 @@ from .gpu import gpu_holding
 from .plan import Plan, require_resident
 from .progress import progress_line
 from .snapshots import flat_run
-from .wrong_proofs import blaming_the_proof, left_no_doubt
+from .wrong_proofs import blaming_the_proof, proved_race_free
 
 _THREADS_PER_MULTIPROCESSOR = 2048
 _BLOCKS_PER_MULTIPROCESSOR = 32
@@ -42,7 +42,7 @@ def stage(plan: Plan, copy_outputs: bool) -> dict[Buffer, GlobalArray]:
 
 
 def simulate_checked(plan: Plan, program: Program, staged: dict[Buffer, GlobalArray]) -> Outcome:
-    """For a launch that has passed its checks. Only a race that has opted out lets it finish."""
+    """Simulates a launch that has passed its checks. A race ends it, unless the kernel has opted out."""
     if program.opaque:
         _run_twin(plan, program.opaque, staged)
         return Outcome((), (), (), None, "", plan.geometry.blocks)
@@ -57,7 +57,7 @@ def simulate_checked(plan: Plan, program: Program, staged: dict[Buffer, GlobalAr
             return outcome
         race = outcome.refusable_races[0]
         race.hint += "\nThe launch was stopped, and its outputs are unspecified."
-    raise blaming_the_proof(race) if program is plan.build.source and left_no_doubt(plan) else race
+    raise blaming_the_proof(race) if program is plan.build.source and proved_race_free(plan) else race
 
 
 def _run_twin(plan: Plan, opaque: Opaque, staged: dict[Buffer, GlobalArray]) -> None:

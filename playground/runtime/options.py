@@ -11,13 +11,15 @@ from playground.frontend.core.functions import AnyFunction
 from playground.ir.targets import BLOCK_THREADS, parse_target
 from playground.ir.types import WARP_SIZE, is_power_of_two
 
-from .builds import OTHER_COMPILERS, Options
+from .builds import OTHER_COMPILERS, CompileOptions
 from .geometry import whole_number
 
 _MOST_STAGES = 16
 
 
-def changed_options(options: Options, changes: Mapping[str, Any], function: AnyFunction) -> Options:
+def changed_options(
+    options: CompileOptions, changes: Mapping[str, Any], function: AnyFunction
+) -> CompileOptions:
     known = vars(options)
     for name in changes.keys() - known:
         raise CompileError(
@@ -43,7 +45,7 @@ def changed_options(options: Options, changes: Mapping[str, Any], function: AnyF
     return replace(chosen, warps=warps, stages=stages, arch=arch, checks=bool(chosen.checks))
 
 
-def _require_compiler(options: Options, function: AnyFunction) -> None:
+def _require_compiler(options: CompileOptions, function: AnyFunction) -> None:
     if options.compiler not in ("playground", *OTHER_COMPILERS):
         raise CompileError(
             f"there is no compiler {options.compiler!r}", hint='Choose "playground" or "tileir".'

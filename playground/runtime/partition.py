@@ -16,7 +16,7 @@ from playground.ir.types import Array, Dim3, Shape
 
 from . import access
 from .arrays import is_array, is_op, shape_of
-from .loans import Use
+from .loans import ArrayUse
 
 _WHOLE_COLUMN = 2**31 - 1
 
@@ -87,9 +87,9 @@ def whole(thing: Any) -> Any:
     return thing.array if isinstance(thing, Partitioned) else thing
 
 
-def use_of(argument: Any, name: str, writes: bool) -> Use:
+def use_of(argument: Any, name: str, writes: bool) -> ArrayUse:
     """`argument` is a tensor or another library's array, whole or partitioned."""
-    return Use(name, access.region_covered_by(whole(argument)), writes)
+    return ArrayUse(name, access.region_covered_by(whole(argument)), writes)
 
 
 def _map_shape(given: Sequence[Any], tile_shape: Shape) -> Shape:

@@ -22,12 +22,12 @@ from playground.safety.proof.bounds import class_of_launch
 from . import geometry as geometries
 from .arrays import ArrayArgument
 from .binding import Arguments
-from .builds import Build, Builds, Options
+from .builds import Build, Builds, CompileOptions
 
 
 def choose_build(
     builds: Builds,
-    options: Options,
+    options: CompileOptions,
     target: Target,
     arguments: Arguments,
     grid: Dim3 | None,
@@ -57,7 +57,7 @@ def choose_build(
 def without_speculation(
     builds: Builds, signature: Signature, arguments: Arguments | None, grid: Dim3 | None, block: Dim3 | None
 ) -> Signature:
-    """The signature whose program takes nothing for granted that this launch could break."""
+    """The signature whose program does in 64 bits all the arithmetic that this launch could overflow."""
     while True:
         program = builds.program(signature)
         scalars = _scalars(program, arguments) if arguments and program.speculations else {}
@@ -121,6 +121,10 @@ class Plan:
             view.buffers[0]: self.arguments.arrays[name] for name, view in self.build.source.arrays.items()
         }
 
+    @property
+    def outputs(self) -> dict[Buffer, ArrayArgument]:
+        return {buffer: array for buffer, array in self.arrays.items() if buffer in self.build.source.written}
+
     @cached_property
     def scalars(self) -> dict[Value, Number]:
         return _scalars(self.build.source, self.arguments)
@@ -141,7 +145,11 @@ class Plan:
 
 
 def make_plan(
-    builds: Builds, options: Options, request: geometries.Request, target: Target, arguments: Arguments
+    builds: Builds,
+    options: CompileOptions,
+    request: geometries.LaunchRequest,
+    target: Target,
+    arguments: Arguments,
 ) -> Plan:
     header, track = builds.header, builds.function.module.track
     request = geometries.with_contract(header, request)

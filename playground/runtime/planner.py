@@ -20,7 +20,7 @@ from . import backend, geometry, loans, on_gpu, on_simulator, proofs
 from .access import StorageView
 from .arrays import ArrayArgument, require_unambiguous_dtype
 from .binding import Arguments, bind, by_name
-from .builds import Builds, Options
+from .builds import Builds, CompileOptions
 from .gpu import Gpu
 from .partition import Partitioned, use_of
 from .plan import Plan, make_plan
@@ -40,8 +40,8 @@ class Planner(HoldsFunction):
         self.__name__ = function.name
         self._function = function
         self._latest = Latest()
-        self._options = Options()
-        self._request = geometry.Request()
+        self._options = CompileOptions()
+        self._request = geometry.LaunchRequest()
 
     def _by_name(self, args: Any, kwargs: Any) -> dict[str, Any]:
         builds = self._builds()
@@ -116,7 +116,7 @@ class Planner(HoldsFunction):
 
 def uses_of(
     plan: Plan, arguments: Mapping[str, Any], name_of: Callable[[Any, str], str] = lambda _, name: name
-) -> list[loans.Use]:
+) -> list[loans.ArrayUse]:
     outputs = outputs_of(plan.build.source)
     names = plan.arguments.arrays
     return [use_of(arguments[name], name_of(arguments[name], name), name in outputs) for name in names]
@@ -129,7 +129,7 @@ class _Sketch(StorageView):
         self._storage, self._footprint = tensor._storage, tensor._footprint
 
     def _for_launch(self) -> ArrayArgument:
-        return self._storage.as_it_lies(self._footprint)
+        return self._storage.in_place(self._footprint)
 
 
 def _sketched(argument: Any) -> Any:

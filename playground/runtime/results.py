@@ -69,4 +69,6 @@ class Verdict(Displayable):
             for which in (True, False)
         )
         outcome = f"opted out with {needed}" if needed else "safe"
-        return f"Verdict({self.kernel}({roles}), {outcome}{f'; not needed: {needless}' * bool(needless)})"
+        if needless:
+            outcome += f"; not needed: {needless}"
+        return f"Verdict({self.kernel}({roles}), {outcome})"

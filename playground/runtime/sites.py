@@ -20,12 +20,12 @@ cell_named: Callable[[str], tuple[str, int] | None] | None = None
 # How many times a cell has been run. The magics count them.
 cells_run = 0
 
-_GO_BETWEENS = ("playground", "magics", "numpy", "cupy", "torch", "contextlib")
+_LIBRARIES = ("playground", "magics", "numpy", "cupy", "torch", "contextlib")
 
 
 @dataclass(frozen=True)
-class Site:
-    """Is quick to take, since few are ever shown."""
+class CallSite:
+    """A call in the user's code. Its span is worked out only on demand, since few are ever shown."""
 
     code: CodeType
     instruction: int
@@ -35,7 +35,7 @@ class Site:
     # IPython compiles one statement at a time.
     script: CodeType | None
 
-    def is_in_same_run(self, other: Site) -> bool:
+    def is_in_same_run(self, other: CallSite) -> bool:
         """Whether both calls were made during one run of a cell or of a script."""
         return self.cells_run == other.cells_run and self.script is other.script
 
@@ -58,17 +58,17 @@ class Site:
 
 def _users_frame() -> FrameType:
     frame = sys._getframe(1)
-    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in _GO_BETWEENS:
+    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES:
         frame = frame.f_back
     return frame
 
 
-def here() -> Site:
+def here() -> CallSite:
     frame = top = _users_frame()
     while top.f_back and top.f_code.co_flags & inspect.CO_OPTIMIZED:
         top = top.f_back
     script = None if _cell_of(top) else top.f_code
-    return Site(frame.f_code, frame.f_lasti, _cell_of(frame), cells_run, script)
+    return CallSite(frame.f_code, frame.f_lasti, _cell_of(frame), cells_run, script)
 
 
 def _cell_of(frame: FrameType) -> tuple[str, int] | None:
@@ -81,5 +81,5 @@ def count_cell(*_: object) -> None:
 
 
 def users_variables() -> Mapping[str, Any]:
-    """Those of the notebook or the script. To read a function's own would keep its dropped ops alive."""
+    """The notebook's or the script's globals. Reading a function's locals would keep dropped ops alive."""
     return _users_frame().f_globals

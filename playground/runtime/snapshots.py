@@ -37,17 +37,13 @@ class Snapshot:
             self._saved = array.owner.copy()
             return
         with (gpu := gpu_holding(array)).in_use():
-            gpu.wait_for_streams([array.stream])
             self._saved = gpu.cuda.alloc(array.span_bytes)
-            gpu.copy(self._saved.ptr, array.device_address, array.span_bytes)
-            gpu.wait()
+        gpu.copy_and_wait(self._saved.ptr, array.device_address, array.span_bytes, [array.stream])
 
     def restore(self) -> None:
         array = self.array
         if array.on_host:
             array.owner[...] = self._saved
-            return
-        with (gpu := gpu_holding(array)).in_use():
-            gpu.wait_for_streams([array.stream])
-            gpu.copy(array.device_address, self._saved.ptr, array.span_bytes)
-            gpu.wait()
+        else:
+            gpu = gpu_holding(array)
+            gpu.copy_and_wait(array.device_address, self._saved.ptr, array.span_bytes, [array.stream])

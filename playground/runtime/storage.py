@@ -6,7 +6,7 @@ import itertools
 import sys
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 from weakref import WeakSet
@@ -30,12 +30,12 @@ _PATTERN_ELEMENTS = 1 << 16
 
 _numbers = itertools.count()
 _allocating = threading.Lock()
-# Those whose memory another library has been given.
+# The storages whose memory another library has been given.
 _exported: WeakSet[OwnStorage] = WeakSet()
 
 
 @dataclass(frozen=True)
-class Region:
+class MemoryRegion:
     """Some elements of one memory. Regions of different memories share none."""
 
     # A storage's number, or the device of another library's array.
@@ -43,13 +43,13 @@ class Region:
     footprint: Footprint
 
 
-def region_of(array: ArrayArgument) -> Region:
+def region_of(array: ArrayArgument) -> MemoryRegion:
     """Where another library's array lies, which may be within one of our tensors."""
     footprint, device = array.placement.footprint, array.placement.device
     for storage in list(_exported):
         if storage.device == device and 0 <= footprint.address - storage.address < storage.nbytes:
             return storage.region(_moved(footprint, storage.origin - storage.address))
-    return Region(("device", device), footprint)
+    return MemoryRegion(("device", device), footprint)
 
 
 def out_of_memory(nbytes: int) -> LaunchError:
@@ -62,7 +62,7 @@ def _moved(footprint: Footprint, by: int) -> Footprint:
     return Footprint(footprint.address + by, footprint.shape, footprint.strides, footprint.itemsize)
 
 
-class Storage:
+class TensorStorage:
     dtype: DType
     # The number of the GPU that holds it; None for the host, and before it is allocated.
     device: int | None = None
@@ -75,38 +75,35 @@ class Storage:
     # The PyTorch tensor whose version counts the writes to it.
     torch_tensor: Any = None
 
-    def region(self, footprint: Footprint) -> Region:
+    def region(self, footprint: Footprint) -> MemoryRegion:
         raise NotImplementedError
 
     def address_of(self, footprint: Footprint) -> int:
         return footprint.address
 
-    def as_it_lies(self, footprint: Footprint) -> ArrayArgument:
-        """Allocates and moves nothing."""
+    def in_place(self, footprint: Footprint) -> ArrayArgument:
+        """Describes these elements where they are now. It allocates and moves nothing."""
         raise NotImplementedError
 
-    def settle(self) -> None:
-        """Puts it where kernels now run."""
+    def allocate(self) -> None:
+        """Gives it memory where kernels now run, or moves it there."""
 
     def share(self) -> None:
         """Is called before another library is given its address."""
 
 
-class ForeignStorage(Storage):
+class ForeignStorage(TensorStorage):
     """Another library's array, used in place."""
 
     def __init__(self, array: ArrayArgument) -> None:
         self._array, self.torch_tensor = array, array.torch_tensor
-        self.dtype, self.device, self.read_only = (
-            array.dtype,
-            array.placement.device,
-            array.placement.read_only,
-        )
+        self.dtype, self.device = array.dtype, array.placement.device
+        self.read_only = array.placement.read_only
 
-    def region(self, footprint: Footprint) -> Region:
-        return region_of(replace(self._array, placement=replace(self._array.placement, footprint=footprint)))
+    def region(self, footprint: Footprint) -> MemoryRegion:
+        return region_of(self._array.viewed(footprint))
 
-    def as_it_lies(self, footprint: Footprint) -> ArrayArgument:
+    def in_place(self, footprint: Footprint) -> ArrayArgument:
         now = self._array
         if now.producer is not None:
             now = describe("a tensor's array", None, now.producer)
@@ -118,7 +115,7 @@ class ForeignStorage(Storage):
         owner = now.owner
         if now.on_host:
             owner = host_view(footprint, owner.dtype, owner, self.read_only)
-        return replace(now, placement=replace(now.placement, footprint=footprint), owner=owner)
+        return now.viewed(footprint, owner=owner)
 
 
 @dataclass(frozen=True)
@@ -132,7 +129,7 @@ class Recipe:
 
 @dataclass(frozen=True, eq=False)
 class Unallocated(ArrayArgument):
-    """Is enough to check or compile a launch. Its owner is its storage."""
+    """A tensor with no memory yet, which is enough to check or compile a launch. `owner` is its storage."""
 
     @cached_property
     def is_repacked(self) -> bool:
@@ -151,7 +148,7 @@ class Unallocated(ArrayArgument):
         return storage.recipe.values()[first : first + self.span]
 
 
-class OwnStorage(Storage):
+class OwnStorage(TensorStorage):
     def __init__(self, dtype: DType, size: int, recipe: Recipe) -> None:
         self.dtype, self.nbytes = dtype, size * dtype.itemsize
         self.recipe: Recipe | None = recipe
@@ -162,13 +159,13 @@ class OwnStorage(Storage):
         self.is_allocated = self.is_shared = False
         self._memory: Any = None
 
-    def region(self, footprint: Footprint) -> Region:
-        return Region(("tensor", self._number), footprint)
+    def region(self, footprint: Footprint) -> MemoryRegion:
+        return MemoryRegion(("tensor", self._number), footprint)
 
     def address_of(self, footprint: Footprint) -> int:
         return footprint.address - self.origin + self.address
 
-    def as_it_lies(self, footprint: Footprint) -> ArrayArgument:
+    def in_place(self, footprint: Footprint) -> ArrayArgument:
         if not self.is_allocated:
             return Unallocated(self.dtype, Placement(footprint, None, False), self)
         placement = Placement(_moved(footprint, self.address - self.origin), self.device, False)
@@ -186,7 +183,7 @@ class OwnStorage(Storage):
             return 0
         return int(torch.cuda.current_stream(self.device).cuda_stream)
 
-    def settle(self) -> None:
+    def allocate(self) -> None:
         if self.device is not None or self.stays:
             return
         gpu = backend.select_gpu()
@@ -202,7 +199,7 @@ class OwnStorage(Storage):
             self.is_allocated, self.recipe = True, None
 
     def share(self) -> None:
-        self.settle()
+        self.allocate()
         self.stays = self.is_shared = True
         _exported.add(self)
 

@@ -1,4 +1,4 @@
-"""Describes an array to TMA."""
+"""Encodes the tensor map that describes an array to TMA."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def encode(tensor: TensorMap, address: int, inputs: Mapping[Value, Number], spar
     extents = tuple(number(view.shape[axis]) for axis in tensor.axes)
     strides = tuple(number(view.strides[axis]) * view.dtype.itemsize for axis in tensor.axes[1:])
     if 0 in extents:
-        # Every load from an empty array is a fault, but the engine still needs something to read.
+        # Every load from an empty array is a fault, but TMA still needs something to read.
         address, extents = spare_address, (1,) * len(extents)
     return _encoded(address, extents, strides, tensor.box, tensor.swizzle_bytes, view.dtype.itemsize)
 

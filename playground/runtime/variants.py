@@ -1,9 +1,9 @@
 """Keeps a kernel's warm launches, and makes variants of them for other addresses or scalars.
 
-Of an address, the checks ask only its alignment and what it overlaps. Of a scalar, they ask whether the
+For an address, the checks ask only how it is aligned and what it overlaps. For a scalar, they ask whether the
 contract holds, and whether it is within what the proof, the dropped bounds checks and the 32-bit
-arithmetic assumed. Only those questions are asked again. In any doubt there is no variant, and the full
-checks decide.
+arithmetic assumed. Only those questions are asked again. Unless every answer is clearly yes, there is no
+variant, and the full checks decide.
 """
 
 from __future__ import annotations
@@ -43,13 +43,13 @@ def keep(known: dict[Hashable, Any], key: Hashable, thing: object) -> None:
 
 
 class WarmLaunches(dict[Hashable, WarmLaunch]):
-    """One kernel's, by `warm.key_of` their arguments."""
+    """One kernel's warm launches. The key is what `warm.key_of` makes of the arguments."""
 
     def __init__(self) -> None:
         self._originals: dict[Hashable, _Original] = {}
 
     def remember(self, builds: Builds, run: Run, result: Launch, args: Any, kwargs: Any) -> None:
-        """Of a launch that has had the full checks. Only its arrays can settle which GPU a repeat runs on."""
+        """Keeps a fully checked launch, unless it has no array to say which GPU a repeat must run on."""
         if run.arrays and run.plan.geometry.blocks and (key := key_of(args, kwargs, [])) is not None:
             shared, own = _split_key(args, kwargs, key)
             names = [*list(builds.call_signature.parameters)[: len(args)], *kwargs]
@@ -68,7 +68,7 @@ class WarmLaunches(dict[Hashable, WarmLaunch]):
 
 
 def _split_key(args: Sequence[Any], kwargs: dict[str, Any], key: Any) -> tuple[Hashable, list[Any]]:
-    """Of a warm launch's key: what all its variants share, and each argument's address or value."""
+    """Splits a key into what all its variants share, and each argument's address or value."""
     shared: list[Hashable] = [*kwargs]
     own = []
     for thing, part in zip((*args, *kwargs.values()), key[0] + key[2] if kwargs else key, strict=True):
@@ -85,22 +85,22 @@ def _split_key(args: Sequence[Any], kwargs: dict[str, Any], key: Any) -> tuple[H
 
 
 @dataclass(frozen=True)
-class _Array:
+class _ArraySlot:
     buffer: Buffer
-    # Among the parameters of the compiled kernel.
+    # Its position among the parameters of the compiled kernel.
     slot: int
-    # From its address to its lowest byte, and to the one after its highest.
+    # Its bytes lie in [address + low, address + high).
     low: int
     high: int
 
 
 @dataclass(frozen=True)
-class _Scalar:
+class _ScalarSlot:
     value: Value
     slot: int
     parameter: Parameter
     facts: Facts
-    # It must be in each of these.
+    # A new value must be in each of these ranges.
     allowed: list[range]
 
 
@@ -111,8 +111,8 @@ class _Original:
         """`names` and `own` are those of the arguments that were given, in the order of the call."""
         plan, self._run, self._own = run.plan, run, own
         source, lowered = plan.build.source, plan.build.lowered
-        self._arrays: dict[int, _Array] = {}
-        self._scalars: dict[int, _Scalar] = {}
+        self._arrays: dict[int, _ArraySlot] = {}
+        self._scalars: dict[int, _ScalarSlot] = {}
         slots = {next(iter(value.type.points_to), value): slot for slot, value in enumerate(lowered.inputs)}
         assumed, outputs = _assumed(plan), outputs_of(source)
         buffers = {name: view.buffers[0] for name, view in source.arrays.items()}
@@ -122,7 +122,7 @@ class _Original:
             if name in buffers:
                 footprint = plan.arguments.arrays[name].placement.footprint
                 low, high = (end - footprint.address for end in footprint.bounds)
-                self._arrays[position] = _Array(buffers[name], slots[buffers[name]], low, high)
+                self._arrays[position] = _ArraySlot(buffers[name], slots[buffers[name]], low, high)
             elif isinstance(value := source.parameters.get(name), Value) and not _is_pinned(plan, name):
                 parameter = next(each for each in plan.header.parameters if each.name == name)
                 if (allowed := _allowed(value, assumed)) is not None:
@@ -130,7 +130,7 @@ class _Original:
                         low, high = size_class(int(plan.scalars[value]))
                         allowed.append(range(low, high + 1))
                     facts = plan.arguments.facts[name]
-                    self._scalars[position] = _Scalar(value, slots[value], parameter, facts, allowed)
+                    self._scalars[position] = _ScalarSlot(value, slots[value], parameter, facts, allowed)
         self._apart = [
             pair for pair in combinations(self._arrays, 2) if any(names[each] in outputs for each in pair)
         ]
@@ -174,13 +174,14 @@ def _assumed(plan: Plan) -> list[Assumptions]:
 
 
 def _is_pinned(plan: Plan, name: str) -> bool:
-    """By the contract, or by the rehearsal of a pipeline, which does not say what it depends on."""
+    """Whether a new value of this scalar needs the full checks: the contract names it, or the order of a
+    pipeline was checked by a concrete run, which does not say what it depended on."""
     contract = plan.header.contract
     return proofs.has_order_to_check(plan) or (contract is not None and mentions(contract, name))
 
 
 def _allowed(value: Value, assumed: Iterable[Assumptions]) -> list[range] | None:
-    """None if it may not change by itself."""
+    """The ranges that a scalar must stay in, or None if it cannot change while the other arguments do not."""
     ranges = []
     for assumptions in assumed:
         for quantity, factor, unknown in assumptions.multiples:

@@ -1,8 +1,8 @@
 """Repeats a launch on a GPU without checking it again.
 
 The checks depend on nothing but the kernel, its geometry, the scalars and where each array lies. A call that
-matches an earlier one in all of these is as safe as that one was. Every line here costs a share of about 10
-microseconds, which is why it reads arrays by their own libraries' attributes.
+matches an earlier one in all of these is as safe as that one was. A whole warm launch takes about 10
+microseconds, so every line here counts. That is why it reads arrays by their own libraries' attributes.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from playground.safety.ownership import outputs_of
 
 from .arrays import bump_versions
 from .builds import Builds
-from .loans import Use
+from .loans import ArrayUse
 from .on_gpu import Run
 from .partition import Partitioned, use_of, whole
 from .results import Launch
@@ -40,7 +40,7 @@ class _NotRepeatable(Exception):
 
 
 def _plain(thing: Any, _: list[int]) -> Hashable:
-    """1, 1.0 and True are equal, and so are 0.0 and -0.0."""
+    """The key must tell apart 1, 1.0 and True, and also 0.0 and -0.0, though Python calls them equal."""
     return thing.__class__, thing or repr(thing)
 
 
@@ -96,7 +96,7 @@ class _Readers(dict[type, Reader]):
         elif (kind.__module__, kind.__name__) == ("cupy", "ndarray"):
             reader = _cupy
         elif torch is not None and kind in (torch.Tensor, torch.nn.Parameter):
-            # The public way takes longer than the launch.
+            # PyTorch's public way to get its stream takes longer than the launch.
             stream_of = getattr(torch._C, "_cuda_getCurrentRawStream", None)
             reader = partial(
                 _torch, stream_of or (lambda device: torch.cuda.current_stream(device).cuda_stream)
@@ -137,12 +137,12 @@ class WarmLaunch:
         self._is_guarded = run.time_limit < math.inf
         self._is_cooperative = run.plan.build.lowered.cooperative
 
-    def uses(self, arguments: Mapping[str, Any]) -> list[Use]:
+    def uses(self, arguments: Mapping[str, Any]) -> list[ArrayUse]:
         """Who holds an array changes from call to call, so that is still asked while any op holds one."""
         return [use_of(arguments[name], name, writes) for name, writes in self._writes.items()]
 
     def repeat(self, streams: list[int], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Launch | None:
-        """None if it must take the long way, as when another GPU is the current one."""
+        """None if the launch needs the full checks after all, as when another GPU is the current one."""
         gpu = self._gpu
         with gpu.lock:
             if gpu.is_stuck or gpu.runtime.getDevice() != gpu.number:
@@ -164,7 +164,7 @@ class WarmLaunch:
                             return self._result
                         break
             except BaseException:
-                # These stop an interrupted kernel, and word CUDA's errors.
+                # These stop an interrupted kernel, and turn CUDA's errors into ours.
                 with gpu.in_use(), self._run.watched(quiet=False):
                     raise
             with gpu.in_use(), self._run.watched(quiet=False, time_limit=self._run.time_limit):

@@ -8,7 +8,7 @@ from playground.safety.proof.prover import prover_of
 from .plan import Plan
 
 
-def left_no_doubt(plan: Plan) -> bool:
+def proved_race_free(plan: Plan) -> bool:
     """Whether the proof ruled out every divergence, and every race that has not opted out."""
     prover = prover_of(plan.build.source)
     return not prover.has_work or prover.attempt(plan.geometry, plan.scalars).is_clear

@@ -18,7 +18,7 @@ from .stopwatch import between_events
 
 _COPIED_BYTES = 1 << 29
 _PEAK_SECONDS = 5e-4
-_FIRST_TURNS = 8
+_FIRST_ITERATIONS = 8
 _BLOCKS_PER_MULTIPROCESSOR = 4
 
 
@@ -69,8 +69,8 @@ def _launch_seconds(gpu: Gpu) -> float:
 def _rate(gpu: Gpu, unit: str) -> float:
     peak, blocks = peaks.peak_of(unit, gpu.target), _BLOCKS_PER_MULTIPROCESSOR * gpu.multiprocessors
     seconds = _timer(gpu, peak.source, blocks, peaks.BLOCK_THREADS)
-    turns = max(_FIRST_TURNS, int(_FIRST_TURNS * _PEAK_SECONDS / seconds(_FIRST_TURNS)))
-    return peak.operations * blocks * turns / seconds(turns)
+    iterations = max(_FIRST_ITERATIONS, int(_FIRST_ITERATIONS * _PEAK_SECONDS / seconds(_FIRST_ITERATIONS)))
+    return peak.operations * blocks * iterations / seconds(iterations)
 
 
 def _timer(gpu: Gpu, source: str, blocks: int, threads: int) -> Callable[[int], float]:
@@ -78,8 +78,8 @@ def _timer(gpu: Gpu, source: str, blocks: int, threads: int) -> Callable[[int], 
         kernel = gpu.cupy.RawModule(path=path).get_function("peak")
     out = gpu.cuda.alloc(8192)
 
-    def seconds(turns: int) -> float:
-        arguments = np.uint64(out.ptr), np.int32(turns)
+    def seconds(iterations: int) -> float:
+        arguments = np.uint64(out.ptr), np.int32(iterations)
         return statistics.median(between_events(gpu, lambda: kernel((blocks,), (threads,), arguments)))
 
     return seconds

@@ -21,7 +21,7 @@ from .work import count_work
 
 
 def measure(plan: Plan, gpu: Gpu | None, simulate: bool = True) -> Timing:
-    """Without `simulate` and a GPU, nothing runs and there are only the counts."""
+    """With no GPU and `simulate=False`, nothing runs, and the result has only the counts of work."""
     name, build = plan.header.name, plan.build
     if gpu is None:
         samples = _simulator_samples(plan) if simulate else []

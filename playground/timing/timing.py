@@ -119,7 +119,7 @@ class Timing(Measurement):
         return Roofline((self,))
 
     def __repr__(self) -> str:
-        caveat = ", simulator time and not GPU time" * (self.backend == "sim")
+        caveat = ", simulator time and not GPU time" if self.modelled else ""
         return f"Timing({self.kernel}, backend={self.backend!r}{caveat})"
 
 
@@ -152,7 +152,8 @@ class TimingGroup(Measurement):
         return Roofline(tuple(self._members()))
 
     def _described(self, subject: str) -> str:
-        return f"{type(self).__name__}({subject}, backend={self.backend!r}{', modelled' * self.modelled})"
+        caveat = ", modelled" if self.modelled else ""
+        return f"{type(self).__name__}({subject}, backend={self.backend!r}{caveat})"
 
 
 @dataclass(frozen=True, repr=False)

@@ -124,7 +124,7 @@ class Recording:
         )
 
     @property
-    def replays_in_company(self) -> bool:
+    def replays_all_blocks(self) -> bool:
         """Blocks that may read what others write are replayed with the others, if that is quick."""
         quick = self.is_complete and self._work < _REPLAY_WORK
         return self.build.source.cooperative or (self.blocks_communicate and quick)
@@ -140,7 +140,7 @@ class Recording:
         program = self.build.source if as_written else self.build.traced
         if (journal := self._journals.pop((block, program), None)) is None:
             journal = Journal(self._fresh_arrays(), block)
-            runs = None if self.replays_in_company else [range(block, block + 1)]
+            runs = None if self.replays_all_blocks else [range(block, block + 1)]
             # What stopped the trace is among its findings, and stops the journal at the same place.
             with suppress(KernelError):
                 self._simulate(program, journal, Limits(work=_REPLAY_WORK), runs)
@@ -186,7 +186,7 @@ class Recording:
         return simulate(program, self.geometry, recorder.arrays, scalars, recorder, limits, progress, runs)
 
     def _choose_blocks(self) -> list[range]:
-        """From what the first blocks have cost. A sample is the first, the last and the middle blocks."""
+        """All blocks, if the first ones were cheap enough. Otherwise the first, middle and last blocks."""
         blocks = self.geometry.blocks
         each_chunk = self.outcome.overhead + self.recorder.overhead
         each_block = max(self._work - each_chunk, 1) / _PROBED_BLOCKS

@@ -1,4 +1,4 @@
-"""A trace's notes on what is legal, but is usually a slip."""
+"""A trace's notes on what is legal, but is usually a mistake."""
 
 from __future__ import annotations
 

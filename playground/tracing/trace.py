@@ -112,5 +112,6 @@ class Trace(Displayable):
         found = listing(dict.fromkeys(type(finding).__name__ for finding in self.findings))
         findings = count_of(len(self.findings), "finding") + (f": {found}" if self.findings else "")
         requests = count_of(sum(access.requests for access in self.accesses), "request")
-        requests += " in sampled blocks" * self._recording.is_sampled
+        if self._recording.is_sampled:
+            requests += " in sampled blocks"
         return f"Trace({self.kernel}, grid={self.grid}, block={self.block}, {requests}, {findings})"

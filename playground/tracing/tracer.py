@@ -13,7 +13,7 @@ from playground.ir.values import Value
 from playground.ir.walk import view_of
 from playground.runtime.plan import Plan
 from playground.runtime.snapshots import flat_run
-from playground.runtime.wrong_proofs import blaming_the_proof, left_no_doubt
+from playground.runtime.wrong_proofs import blaming_the_proof, proved_race_free
 from playground.simulator import GlobalArray, Limits
 from playground.simulator.recorder import lowest_users
 
@@ -32,7 +32,7 @@ _MOST_COPIED_BYTES = 1 << 26
 def trace(plan: Plan, limits: Limits = TRACE_LIMITS, budget: float = PATIENT_BUDGET) -> Trace:
     recording = Recording(plan.build, plan.geometry, _inputs(plan), limits, budget)
     # A launch is traced as written when it was refused, which may have been for the order of a pipeline.
-    if _races(recording) and not plan.build.is_traced_as_written and left_no_doubt(plan):
+    if _races(recording) and not plan.build.is_traced_as_written and proved_race_free(plan):
         # The proof is about the kernel as written, and not about the code that the compiler adds.
         as_written = replace(plan.build, is_traced_as_written=True)
         if races := _races(Recording(as_written, plan.geometry, recording.inputs, limits, budget)):

@@ -72,7 +72,7 @@ def with_geometry(translated: Kernel, original: Kernel, arguments: Arguments, sh
     if grid and header.loops_over_pieces and arguments.schedule and "Partition" not in roles:
         grid = arguments.schedule.grid(grid)
     shared_bytes = shared_bytes or request.shared_bytes
-    return translated._asking(geometry.Request(grid, block, request.stream, shared_bytes))
+    return translated._asking(geometry.LaunchRequest(grid, block, request.stream, shared_bytes))
 
 
 def _run(

@@ -19,7 +19,7 @@ from playground.ir.targets import Feature, Target, oldest_with
 from playground.ir.types import Shape
 from playground.ir.values import Value, View
 from playground.runtime.arrays import ArrayArgument
-from playground.runtime.builds import OTHER_COMPILERS, Build, Builds, Options
+from playground.runtime.builds import OTHER_COMPILERS, Build, Builds, CompileOptions
 from playground.runtime.cache import cached
 from playground.translate.subject import Output, Subject
 
@@ -149,7 +149,7 @@ def _unavailable(error: toolchain.Unavailable) -> CompileError:
     return CompileError(f'compiler="tileir" cannot be used: {error.problem}', hint=error.fix)
 
 
-def _build(builds: Builds, program: Program, options: Options, target: Target) -> TileIrBuild:
+def _build(builds: Builds, program: Program, options: CompileOptions, target: Target) -> TileIrBuild:
     # The writers are slow to import, and few programs need them.
     from .cutile import write_for_launch
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from html import escape
 
 from playground.diagnostics import count_of
-from playground.runtime.loans import Ticket, Use
+from playground.runtime.loans import ArrayUse, Ticket
 from playground.widgets.markup import QUIET, code, display_block, machine_dependent
 from playground.widgets.palette import INK, OWNER_COLOURS
 
@@ -45,7 +45,7 @@ def chain_html(last: Ticket) -> str:
     )
 
 
-def _key(use: Use) -> object:
+def _key(use: ArrayUse) -> object:
     """The views of a tensor share a column."""
     return use.region.memory if use.region.memory[0] == "tensor" else use.region
 

@@ -36,7 +36,7 @@ def _geometry(kernel: Kernel, header: Header) -> str:
         return "" if "Partition" in roles else "[blocks]"
     if not (header.contract and header.contract.shared_bytes) and _names_dynamic_shared_memory(kernel):
         return "[blocks, threads, 0, shared_bytes]"
-    if geometry.block_for(header, geometry.Request()) is None:
+    if geometry.block_for(header, geometry.LaunchRequest()) is None:
         return "[blocks, threads]"
     return "" if "Disjoint" in roles else "[blocks]"
 

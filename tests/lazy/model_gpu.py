@@ -250,4 +250,4 @@ def model_gpu(seed=0, has_watchdog=False):
         try:
             yield model
         finally:
-            streams.lanes_of.cache_clear()
+            streams.pool_of.cache_clear()

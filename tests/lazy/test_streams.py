@@ -175,7 +175,7 @@ def test_an_interrupt_just_after_then_cancels_what_it_returned(model):
     z, x = pg.zeros(32), pg.ones(32)
     op = pg.zip(z).then(lambda _: blend.lazy(z, x))
     with (
-        mock.patch.object(scheduler, "_end_strays", side_effect=KeyboardInterrupt),
+        mock.patch.object(scheduler, "_cancel_unreturned", side_effect=KeyboardInterrupt),
         pytest.raises(KeyboardInterrupt),
     ):
         op.sync()
@@ -209,7 +209,7 @@ def test_beside_a_long_launch_others_avoid_its_stream_and_no_kernel_is_loaded(mo
 def test_a_write_to_a_view_keeps_what_an_op_puts_in_its_gaps(model):
     z, x = pg.zeros(64), pg.ones(32)
     blend(z[::2], x)
-    lane, memcpy = streams.lanes_of(gpu.gpu_numbered(model.number))[0].owner, model.cuda.runtime.memcpyAsync
+    lane, memcpy = streams.pool_of(gpu.gpu_numbered(model.number))[0].owner, model.cuda.runtime.memcpyAsync
 
     def copy_and_let_the_launch_run(*arguments):
         memcpy(*arguments)

@@ -20,7 +20,7 @@ from playground.ir.types import (
     f64,
 )
 
-from ..geometry import whole_number
+from ..geometry import as_tuple, whole_number
 from ..storage import Recipe
 from .tensor import Tensor, new_tensor, tensor_dtype
 
@@ -87,9 +87,8 @@ def randn(shape: ShapeLike, dtype: Any = None, *, seed: int | None = None) -> Te
     """Standard normal values. A seed gives the same ones on both backends."""
 
     def draw(random: np.random.Generator, size: int, kind: DType) -> Array:
-        return random.standard_normal(size, (f64 if kind is f64 else f32).numpy).astype(
-            kind.numpy, copy=False
-        )
+        values = random.standard_normal(size, (f64 if kind is f64 else f32).numpy)
+        return values.astype(kind.numpy, copy=False)
 
     return _random(shape, dtype, seed, draw)
 
@@ -111,9 +110,7 @@ def _random(
 
 
 def _shape(given: Any) -> Shape:
-    given = given.tolist() if isinstance(given, np.ndarray) else given
-    lengths = given if isinstance(given, tuple | list) else (given,)
-    return tuple(whole_number("each length of a shape", length, 0) for length in lengths)
+    return tuple(whole_number("each length of a shape", length, 0) for length in as_tuple(given))
 
 
 def _number(what: str, given: Any) -> float:

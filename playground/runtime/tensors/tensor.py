@@ -31,7 +31,7 @@ from ..storage import (
     ForeignStorage,
     OwnStorage,
     Recipe,
-    Storage,
+    TensorStorage,
 )
 from . import views
 
@@ -53,7 +53,7 @@ class Tensor(access.StorageView):
         self._storage, self._footprint = ForeignStorage(described), described.placement.footprint
 
     @classmethod
-    def _of(cls, storage: Storage, footprint: Footprint) -> Tensor:
+    def _of(cls, storage: TensorStorage, footprint: Footprint) -> Tensor:
         tensor = cls.__new__(cls)
         tensor._storage, tensor._footprint = storage, footprint
         return tensor
@@ -166,10 +166,8 @@ class Tensor(access.StorageView):
         if target.torch_tensor is not None:
             bump_versions([target.torch_tensor])
         if source is not None and _copies_directly(target, source):
-            with (gpu := gpu_holding(target)).in_use():
-                gpu.wait_for_streams([target.stream, source.stream])
-                gpu.copy(target.device_address, source.device_address, target.span_bytes)
-                gpu.wait()
+            gpu, streams = gpu_holding(target), [target.stream, source.stream]
+            gpu.copy_and_wait(target.device_address, source.device_address, target.span_bytes, streams)
             return
         values = values if source is None else host_copy(source)
         flat = np.empty(0 if target.on_host else target.span, self.dtype)
@@ -197,7 +195,7 @@ class Tensor(access.StorageView):
         }
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        self._storage.settle()
+        self._storage.allocate()
         return (dlpack.HOST, 0) if self._storage.device is None else (dlpack.CUDA, self._storage.device)
 
     def __dlpack__(self, **options: Any) -> Any:
@@ -245,7 +243,7 @@ def to_device(array: Any, dtype: Any = None) -> Tensor:
     own = describe("what to_device is given", None, values).dtype
     kind = own if dtype is None else tensor_dtype(dtype)
     tensor = new_tensor(values.shape, kind, Recipe(lambda: values.astype(kind.numpy, copy=False).reshape(-1)))
-    tensor._storage.settle()
+    tensor._storage.allocate()
     return tensor
 
 
@@ -276,7 +274,7 @@ def tensor_dtype(given: Any) -> DType:
         except (TypeError, ValueError):
             found = None
     if found not in (*DTYPES, complex64, complex128):
-        several = " A shape is one argument, as in (4, 4)." * isinstance(given, int)
+        several = " A shape is one argument, as in (4, 4)." if isinstance(given, int) else ""
         names = listing((dtype.numpy.name for dtype in DTYPES), "or")
         raise LaunchError(f"{given!r} is not a dtype that tensors have", hint=f"Choose {names}.{several}")
     assert found is not None

@@ -25,7 +25,7 @@ def indexed(whole: Footprint, key: Any) -> Footprint:
                 f"a tensor is indexed by integers, slices, None and ..., "
                 f"not by {a_or_an(type(item).__name__)}. Index its to_host() instead."
             )
-    _stand_in(whole)[tuple(items)]  # NumPy words the other mistakes.
+    _stand_in(whole)[tuple(items)]  # NumPy raises for any other mistake.
     if Ellipsis not in items:
         items.append(Ellipsis)
     unnamed = len(whole.shape) - sum(item is not None and item is not Ellipsis for item in items)
@@ -37,7 +37,7 @@ def indexed(whole: Footprint, key: Any) -> Footprint:
         chosen = range(extent)[slice(None) if item is None else item]
         if isinstance(chosen, range):
             kept.append((len(chosen), stride * chosen.step if len(chosen) > 1 else stride))
-            address += stride * chosen.start * bool(chosen)
+            address += stride * chosen.start if chosen else 0
         else:
             address += stride * chosen
     return Footprint(address, tuple(e for e, _ in kept), tuple(s for _, s in kept), whole.itemsize)

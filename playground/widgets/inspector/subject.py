@@ -90,6 +90,6 @@ class Subject:
         recording, notes = self.recording, []
         if not journal.reached_end:
             notes.append(f"The block is followed for its first {len(journal.visits):,} lines only.")
-        if recording.blocks_communicate and not recording.replays_in_company:
+        if recording.blocks_communicate and not recording.replays_all_blocks:
             notes.append("The block is replayed alone, so it sees nothing that other blocks write.")
         return notes
