@@ -4,10 +4,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from refusals import refusal
+from timing.kernels import add, vecadd, vectors
 
 import playground as pg
 from support import simt
-from timing.kernels import add, vecadd, vectors
 
 Z, X, Y = vectors()
 PIECES = pg.partition(Z, 128)

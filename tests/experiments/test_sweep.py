@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 from refusals import refusal
+from timing.kernels import add, gather, vecadd, vectors
 
 import playground as pg
 from support import simt
-from timing.kernels import add, gather, vecadd, vectors
 
 Z, X, Y = vectors()
 SIZES = [256, 4096]

@@ -5,10 +5,10 @@ import ctypes
 import ml_dtypes
 import numpy as np
 import pytest
+from lazy.kernels import blend
 from refusals import refusal
 
 import playground as pg
-from lazy.kernels import blend
 from playground.runtime import dlpack
 from support import simt
 

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
+from lazy.kernels import add, blend
 from refusals import refusal
 
 import playground as pg
-from lazy.kernels import add, blend
 from support import simt
 
 

@@ -8,12 +8,12 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from lazy.kernels import add, blend, forever, shift
+from lazy.model_gpu import model_gpu
 from refusals import refusal
 
 import playground as pg
 from benchmarks import tile_kernels
-from lazy.kernels import add, blend, forever, shift
-from lazy.model_gpu import model_gpu
 from support import simt
 
 SCALE = "def scale(z: Disjoint[f32], x: Tensor[f32], by):\n    z[index_1d()] = K * by * x[index_1d()]"

@@ -6,11 +6,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from lazy.kernels import blend, forever
+from lazy.model_gpu import CudaError, model_gpu
 from refusals import refusal
 
 import playground as pg
-from lazy.kernels import blend, forever
-from lazy.model_gpu import CudaError, model_gpu
 from playground.lazy import streams
 from playground.runtime import gpu, watchdog
 
