@@ -9,6 +9,7 @@ from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.walk import opt_out_of, walk
 
+from .slices import backward_slice
 from .uniformity import Uniformities, Uniformity
 
 WarpOp = ops.WarpBarrier | ops.Shuffle | ops.Vote | ops.Match
@@ -52,5 +53,6 @@ def _depends_on_data(program: Program, meeting: ops.Op) -> bool:
     *_, last = walk(around[-1:] or [meeting])
     earlier = program.all_ops[: program.all_ops.index(last) + 1]
     causes = around + [op for op in earlier if isinstance(op, ops.Return)]
-    causes += dependence.sources[meeting.lanes] if isinstance(meeting, WarpOp) else []
-    return any(isinstance(op, ops.MemoryOp | ops.ThreadOp) for op in dependence.deciding(causes))
+    lanes = [meeting.lanes] if isinstance(meeting, WarpOp) else []
+    part = backward_slice(dependence, [*causes, *lanes])
+    return any(isinstance(op, ops.MemoryOp | ops.ThreadOp) for op in part.kept)

@@ -6,29 +6,20 @@ check with one value, and reach memory with another.
 
 from __future__ import annotations
 
+from playground.analysis.slices import Node, backward_slice
 from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.types import Buffer
 from playground.ir.walk import operands, view_of
 
 
-def arrays_that_decide(program: Program) -> set[Buffer]:
+def arrays_that_decide(program: Program) -> frozenset[Buffer]:
     """Those whose contents have a say in an address, or in which way a thread goes."""
-    dependence = program.dependence
-    accesses = [op for op in program.all_ops if isinstance(op, ops.MemoryOp)]
-    causes: list[ops.Op] = [op for op in program.all_ops if isinstance(op, ops.If | ops.For)]
-    causes += [
-        maker for op in accesses for value in operands(op.access) for maker in dependence.sources[value]
-    ]
-    found: set[Buffer] = set()
-    while True:
-        read = {b for op in dependence.deciding(causes) if (view := view_of(op)) for b in view.buffers}
-        if read == found:
-            return found
-        found = read
-        # What is copied into one of them has a say too.
-        causes += [
-            op
-            for op in accesses
-            if not isinstance(op, ops.Load) and not found.isdisjoint(op.access.view.buffers)
-        ]
+
+    def needs(node: Node) -> list[Node]:
+        view = view_of(node) if isinstance(node, ops.Op) else None
+        return [*operands(node), *(view.buffers if view else ())]
+
+    branches = [op for op in program.all_ops if isinstance(op, ops.If | ops.For)]
+    addresses = operands(tuple(op.access for op in program.all_ops if isinstance(op, ops.MemoryOp)))
+    return backward_slice(program.dependence, [*branches, *addresses], needs).buffers

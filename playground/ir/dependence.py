@@ -1,28 +1,38 @@
-"""Which ops decide whether others run, and with what operands."""
+"""An index of a region: where each value is defined, and what each op lies in. Slices are made from it."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import cached_property
 
 from . import ops
+from .types import Buffer
 from .values import Value
-from .walk import operands, regions, result_of, walk
+from .walk import defined, regions, view_of, walk, writes
 
 
 class Dependence:
     def __init__(self, body: ops.Region) -> None:
-        # The branch, loop or block that each nested op lies directly in.
-        self.parents = {inner: op for op in walk(body) for region in regions(op) for inner in region}
+        self._ops = list(walk(body))
         # The ops that give each value or variable its contents, and the jumps to each target.
         self.sources: dict[Value | ops.Target, list[ops.Op]] = defaultdict(list)
-        for op in walk(body):
-            if isinstance(op, ops.Declare | ops.Assign):
-                self.sources[op.variable].append(op)
-            elif isinstance(op, ops.Break | ops.Continue):
-                self.sources[op.target].append(op)
-            elif (result := result_of(op)) is not None:
-                self.sources[result].append(op)
+        for op in self._ops:
+            for key in (op.target,) if isinstance(op, ops.Break | ops.Continue) else defined(op):
+                self.sources[key].append(op)
+
+    @cached_property
+    def parents(self) -> dict[ops.Op, ops.Op]:
+        """The branch, loop or block that each nested op lies directly in."""
+        return {inner: op for op in self._ops for region in regions(op) for inner in region}
+
+    @cached_property
+    def writers(self) -> dict[Buffer, list[ops.Op]]:
+        found: dict[Buffer, list[ops.Op]] = defaultdict(list)
+        for op in self._ops:
+            for buffer in view.buffers if writes(op) and (view := view_of(op)) else ():
+                found[buffer].append(op)
+        return found
 
     def around(self, op: ops.Op) -> Iterator[ops.Op]:
         """The branches, loops and blocks around an op, innermost first."""
@@ -34,13 +44,3 @@ class Dependence:
         """What an op lies directly in, and for a loop or a block the jumps out of it."""
         jumps = self.sources[op.target] if isinstance(op, ops.For | ops.Loop | ops.Block) else []
         return [self.parents[op], *jumps] if op in self.parents else jumps
-
-    def deciding(self, chosen: Iterable[ops.Op]) -> Iterator[ops.Op]:
-        """These ops and all that they depend on, each once. What a load finds in memory is not followed."""
-        found, pending = set[ops.Op](), list(chosen)
-        while pending:
-            if (op := pending.pop()) not in found:
-                found.add(op)
-                yield op
-                pending += [source for value in operands(op) for source in self.sources[value]]
-                pending += self.control_of(op)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from playground.diagnostics import Span
 
 from . import ops
-from .hardware import TensorMap, WarpSpecialise
+from .hardware import TensorMap
 from .values import Access, Field, Value, View
 
 _Node = TypeVar("_Node")
@@ -23,12 +23,15 @@ def _operand_fields(kind: Any) -> tuple[str, ...]:
     return tuple(f.name for f in dataclasses.fields(kind) if f.name not in _DEFINING_FIELDS)
 
 
-def regions(op: ops.Op) -> tuple[ops.Region, ...]:
-    if isinstance(op, ops.If):
-        return op.then, op.otherwise
-    if isinstance(op, WarpSpecialise):
-        return op.producer, op.consumer
-    return (op.body,) if isinstance(op, (ops.For, ops.Loop, ops.Block)) else ()
+@cache
+def region_fields(kind: Any) -> tuple[str, ...]:
+    fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+    return tuple(f.name for f in fields if f.type in ("Region", "ops.Region"))
+
+
+def regions(op: ops.Op) -> list[ops.Region]:
+    kind: Any = type(op)
+    return [getattr(op, name) for name in names] if (names := region_fields(kind)) else []
 
 
 def walk(region: ops.Region) -> Iterator[ops.Op]:
@@ -42,6 +45,13 @@ def walk(region: ops.Region) -> Iterator[ops.Op]:
 def result_of(op: ops.Op) -> Value | None:
     result: Value | None = op.index if isinstance(op, ops.For) else getattr(op, "result", None)
     return result
+
+
+def defined(op: ops.Op) -> tuple[Value, ...]:
+    """An op's results, or the variable that it declares or assigns."""
+    if isinstance(op, ops.Assign | ops.Declare):
+        return (op.variable,)
+    return getattr(op, "results", ()) if (result := result_of(op)) is None else (result,)
 
 
 def operands(node: object) -> tuple[Value, ...]:
@@ -104,30 +114,3 @@ def writes(op: ops.Op) -> bool:
     if isinstance(op, ops.Atomic):
         return op.operation != "load"
     return isinstance(op, (ops.Store, ops.StoreTile))
-
-
-def remove_dead_code(body: ops.Region) -> None:
-    """Drops pure ops and variables that no effect depends on."""
-    makers: dict[Value, list[ops.Op]] = {}
-    pending: list[ops.Op] = []
-    for op in walk(body):
-        if isinstance(op, (ops.Declare, ops.Assign)):
-            makers.setdefault(op.variable, []).append(op)
-        elif isinstance(op, ops.Pure):
-            makers[op.result] = [op]
-        else:
-            pending.append(op)
-    live = set(pending)
-    while pending:
-        for value in operands(pending.pop()):
-            needed = makers.pop(value, [])
-            live.update(needed)
-            pending.extend(needed)
-
-    def sweep(region: ops.Region) -> None:
-        region[:] = [op for op in region if op in live]
-        for op in region:
-            for inner in regions(op):
-                sweep(inner)
-
-    sweep(body)

@@ -16,11 +16,11 @@ from __future__ import annotations
 
 import math
 
+from playground.analysis.slices import remove_dead_code
 from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.targets import HOPPER, Target
 from playground.ir.verify import verify
-from playground.ir.walk import remove_dead_code
 
 from .allocation import allocate
 from .barriers import insert_barriers

@@ -12,6 +12,7 @@ from playground.ir import arrays, hardware, ops
 from playground.ir.builder import Builder
 from playground.ir.layout import Layout, bits_of, coalesced
 from playground.ir.program import Program
+from playground.ir.rewriting import Rewriter
 from playground.ir.types import i32
 from playground.ir.values import TRUE, Access, Value, Variable, View
 from playground.ir.walk import operands, result_of, substitute, view_of, walk
@@ -30,8 +31,7 @@ def distribute(
     program: Program, layouts: Layouts, matmuls: MatmulPlans, staging: Staging, threads: int, stages: int
 ) -> tuple[Program, Owners]:
     worker = _Distributor(program, layouts, matmuls, staging, threads, stages)
-    with worker.scope() as body:
-        worker.region(program.body)
+    body = worker.rewritten(program.body)
     b = worker.b
     if worker.opening:
         b.region += worker.opening
@@ -49,7 +49,7 @@ def distribute(
     return lowered, worker.registers.owners
 
 
-class _Distributor:
+class _Distributor(Rewriter):
     def __init__(
         self,
         program: Program,
@@ -59,7 +59,7 @@ class _Distributor:
         threads: int,
         stages: int,
     ) -> None:
-        self.b = Builder(program.span, "thread", program.index_dtype)
+        super().__init__(Builder(program.span, "thread", program.index_dtype))
         self.layouts, self.matmuls, self.staging = layouts, matmuls, staging
         self.threads, self.stages = threads, stages
         self.registers = Registers(
@@ -90,22 +90,12 @@ class _Distributor:
                 self.absorbed.add(assign)
         self.absorbed_reads = {op.result for op in self.absorbed if isinstance(op, ops.Read)}
 
-    def region(self, region: ops.Region) -> None:
-        for op in region:
-            with self.b.at(op.span):
-                self.lower(op)
-
     @contextmanager
     def scope(self) -> Iterator[ops.Region]:
         self.held, self.spilled = self.held.new_child(), self.spilled.new_child()
         with self.b.inside([]) as region:
             yield region
         self.held, self.spilled = self.held.parents, self.spilled.parents
-
-    def nested(self, region: ops.Region) -> ops.Region:
-        with self.scope() as lowered:
-            self.region(region)
-        return lowered
 
     def variable(self, variable: Variable) -> Variable:
         registers = self.held[variable, self.layouts[variable]]
@@ -129,17 +119,17 @@ class _Distributor:
                 self.held[tile, layout] = self.registers.convert(self.held[tile, own], own, layout)
         return self.held[tile, layout]
 
-    def lower(self, op: ops.Op) -> None:
+    def visit(self, op: ops.Op) -> None:
         b, result = self.b, result_of(op)
         if isinstance(op, ops.If):
-            b.region.append(replace(op, then=self.nested(op.then), otherwise=self.nested(op.otherwise)))
+            super().visit(op)
         elif isinstance(op, ops.For) and op in self.staging.pipelines:
             nested, self.loop_depth = self.loop_depth > 0, self.loop_depth + 1
             pipelined(self, op, self.staging.pipelines[op], self.stages, nested)
             self.loop_depth -= 1
         elif isinstance(op, ops.For | ops.Loop | ops.Block):
             self.loop_depth += not isinstance(op, ops.Block)
-            b.region.append(replace(op, body=self.nested(op.body)))
+            super().visit(op)
             self.loop_depth -= not isinstance(op, ops.Block)
         elif result in self.staging.views:
             if isinstance(op, ops.LoadTile):

@@ -12,6 +12,7 @@ from functools import reduce
 from playground.ir import ops, tile_indices
 from playground.ir.builder import Builder
 from playground.ir.program import Program
+from playground.ir.rewriting import rewrite
 from playground.ir.types import Type
 from playground.ir.values import Value
 from playground.ir.verify import verify
@@ -53,17 +54,9 @@ def mapped_body(b: Builder, program: Program, of_one_piece: ops.Region, band: in
 
 
 def _rewritten(region: ops.Region, known: dict[str, Value], next_piece: ops.Target) -> ops.Region:
-    def rewrite(op: ops.Op) -> ops.Op:
-        match op:
-            case ops.Special(result, name):
-                return ops.Elementwise(result, "cast", (known[name],), span=op.span)
-            case ops.Return():
-                return ops.Break(next_piece, span=op.span)
-            case ops.If(_, then, otherwise):
-                arms = [_rewritten(arm, known, next_piece) for arm in (then, otherwise)]
-                return replace(op, then=arms[0], otherwise=arms[1])
-            case ops.For() | ops.Loop() | ops.Block():
-                return replace(op, body=_rewritten(op.body, known, next_piece))
-        return op
+    def rule(op: ops.Op) -> ops.Region:
+        if isinstance(op, ops.Special):
+            return [ops.Elementwise(op.result, "cast", (known[op.name],), span=op.span)]
+        return [ops.Break(next_piece, span=op.span) if isinstance(op, ops.Return) else op]
 
-    return list(map(rewrite, region))
+    return rewrite(region, rule)

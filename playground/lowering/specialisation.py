@@ -19,10 +19,12 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from playground.analysis.slices import backward_slice
 from playground.ir import hardware, ops
 from playground.ir.builder import Builder
 from playground.ir.hardware import WARPGROUP_THREADS
 from playground.ir.program import Program
+from playground.ir.rewriting import Rewriter, only
 from playground.ir.targets import Target
 from playground.ir.types import WARP_SIZE
 from playground.ir.values import Value
@@ -53,15 +55,15 @@ def specialise_warps(program: Program, owners: Owners, target: Target) -> Progra
         return program
     fetches = set(walk(fetching))
     control = (op for op in program.all_ops if isinstance(op, _CONTROL))
-    producing = set(program.dependence.deciding([*fetches, *control]))
+    producing = backward_slice(program.dependence, [*fetches, *control]).kept
     if not all(_can_be_repeated(op, program) for op in producing - fetches):
         return program
     effects = [op for op in program.all_ops if op not in fetches and not isinstance(op, _REPEATABLE)]
-    consuming = set(program.dependence.deciding(op for op in effects if not isinstance(op, ops.If)))
+    consuming = backward_slice(program.dependence, (op for op in effects if not isinstance(op, ops.If))).kept
 
     assert program.threads is not None
-    producer = _Producer(program, program.threads).copied(_only(program.body, producing))
-    consumer = _only(program.body, consuming)
+    producer = _Producer(program, program.threads).rewritten(only(program.body, producing))
+    consumer = only(program.body, consuming)
     if threads == WARPGROUP_THREADS:
         producer.insert(0, hardware.SetRegisters(_PRODUCER_REGISTERS, False, span=program.span))
         consumer.insert(0, hardware.SetRegisters(_CONSUMER_REGISTERS, True, span=program.span))
@@ -88,47 +90,29 @@ def _can_be_repeated(op: ops.Op, program: Program) -> bool:
     return isinstance(op, (*_REPEATABLE, *_CONTROL, ops.If, ops.Block))
 
 
-def _only(region: ops.Region, kept: set[ops.Op]) -> ops.Region:
-    def pruned(op: ops.Op) -> ops.Op:
-        match op:
-            case ops.If(_, then, otherwise):
-                return replace(op, then=_only(then, kept), otherwise=_only(otherwise, kept))
-            case ops.For() | ops.Loop() | ops.Block():
-                return replace(op, body=_only(op.body, kept))
-        return op
-
-    return [pruned(op) for op in region if op in kept]
-
-
-class _Producer:
+class _Producer(Rewriter):
     """Copies ops, with values, variables and jump targets of their own."""
 
     def __init__(self, program: Program, first_thread: int) -> None:
-        self.b, self.first_thread = Builder(program.span, "thread", program.index_dtype), first_thread
+        super().__init__(Builder(program.span, "thread", program.index_dtype))
+        self.first_thread = first_thread
         self.values: dict[Value, Value] = {}
         self.targets: dict[ops.Target, ops.Target] = {}
 
-    def copied(self, region: ops.Region) -> ops.Region:
-        with self.b.inside([]) as copies:
-            for op in region:
-                copies.append(self._copy(op))
-                if isinstance(op, ops.Special) and op.name == "threadIdx.x":
-                    # The producer's first warp takes over what the block's first warp did.
-                    own = self.values[op.result] = self.b.apply(
-                        "sub", self.values[op.result], self.first_thread
-                    )
-                    own.name = "producer_thread"
-        return copies
+    def visit(self, op: ops.Op) -> None:
+        super().visit(self._renamed(op))
+        if isinstance(op, ops.Special) and op.name == "threadIdx.x":
+            # The producer's first warp takes over what the block's first warp did.
+            own = self.values[op.result] = self.b.apply("sub", self.values[op.result], self.first_thread)
+            own.name = "producer_thread"
 
-    def _copy(self, op: ops.Op) -> ops.Op:
+    def _renamed(self, op: ops.Op) -> ops.Op:
         changes: dict[str, Any] = {}
         if (defined := op.variable if isinstance(op, ops.Declare) else result_of(op)) is not None:
             self.values[defined] = type(defined)(defined.type, defined.name)
         for name, field in vars(op).items():
             if isinstance(field, ops.Target):
                 changes[name] = self.targets.setdefault(field, ops.Target())
-            elif isinstance(field, list):
-                changes[name] = self.copied(field)
             elif isinstance(field, hardware.TensorMap):
                 # The host encodes each map at every launch, so there must be no second one.
                 changes[name] = field

@@ -9,8 +9,8 @@ from typing import Any
 
 from playground.analysis import speculation
 from playground.diagnostics import LaunchError
+from playground.frontend.overhang.launches import can_overhang, require_long_enough
 from playground.ir.faults import Geometry
-from playground.ir.overhang.launches import can_overhang, require_long_enough
 from playground.ir.program import Program
 from playground.ir.signature import ArrayFacts, Header, Signature
 from playground.ir.targets import LARGEST_NARROW_INDEX, Target

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from playground.analysis.slices import backward_slice
 from playground.ir import ops
 from playground.ir.numerics import unsigned
 from playground.ir.program import Program
@@ -38,7 +39,7 @@ def _deciding_variables(program: Program, loop: ops.Loop) -> list[Variable] | No
     inside = set(walk(loop.body))
     own = {op.target for op in inside if isinstance(op, ops.For | ops.Loop | ops.Block)}
     jumps = [op for op in inside if isinstance(op, ops.JUMPS) and getattr(op, "target", None) not in own]
-    deciding = inside.intersection(program.dependence.deciding(jumps))
+    deciding = inside.intersection(backward_slice(program.dependence, jumps).kept)
     for op in deciding:
         view = view_of(op)
         may_change = view and (view.space != "global" or not program.written.isdisjoint(view.buffers))

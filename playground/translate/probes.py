@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from playground.analysis.slices import backward_slice
 from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.types import Array
@@ -81,8 +82,7 @@ def _operands_of(program: Program, names: tuple[str, ...]) -> list[Value]:
     return [value for op in chosen for value in operands(op)]
 
 
-def _inputs_of(program: Program, values: list[Value]) -> tuple[set[Value], bool]:
+def _inputs_of(program: Program, values: list[Value]) -> tuple[frozenset[Value], bool]:
     """All the values that these are computed from, and whether any of them is read from memory."""
-    dependence = program.dependence
-    deciding = list(dependence.deciding(op for value in values for op in dependence.sources[value]))
-    return {*values, *(value for op in deciding for value in operands(op))}, any(map(reads, deciding))
+    part = backward_slice(program.dependence, values)
+    return part.needed, any(map(reads, part.kept))

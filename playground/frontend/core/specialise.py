@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
+from playground.analysis.slices import remove_dead_code
 from playground.diagnostics import CompileError, Span
 from playground.frontend.python.expressions import Evaluator
 from playground.frontend.python.header import read_header
@@ -14,7 +15,6 @@ from playground.frontend.python.inlining import inline
 from playground.frontend.python.marks import declared_types, semantics_of
 from playground.frontend.python.statements import Body
 from playground.ir.calls import CallRecord
-from playground.ir.overhang.divisors import excuse_padded_divisors
 from playground.ir.program import Program
 from playground.ir.signature import (
     ArrayAnnotation,
@@ -30,8 +30,9 @@ from playground.ir.signature import (
 from playground.ir.types import CompoundDType, DType, Type, f64, i32, i64
 from playground.ir.values import Value, View
 from playground.ir.verify import verify
-from playground.ir.walk import remove_dead_code, result_of, walk
+from playground.ir.walk import result_of, walk
 
+from ..overhang.divisors import excuse_padded_divisors
 from . import allocation
 from .builder import Builder
 from .compilation import Compilation, NeedsArgumentsError

@@ -29,7 +29,7 @@ class Host(Protocol):
     # Ops for the very start of the kernel.
     opening: ops.Region
 
-    def region(self, region: ops.Region) -> None: ...
+    def visit_all(self, region: ops.Region) -> None: ...
     def scope(self) -> AbstractContextManager[ops.Region]: ...
     def variable(self, variable: Variable) -> Variable: ...
 
@@ -99,7 +99,7 @@ class PipelinedLoop:
             if op in before:
                 before[op]()
             if op is not None:
-                self.host.region([op])
+                self.host.visit_all([op])
 
     @cached_property
     def order(self) -> list[ops.Op]:

@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 
 from playground.analysis.shared_memory import block_bytes, with_room_for_the_prelude
+from playground.analysis.slices import remove_dead_code
 from playground.diagnostics import CompileError
 from playground.ir import ops
 from playground.ir.program import Program
+from playground.ir.rewriting import Rewriter
 from playground.ir.targets import Target
 from playground.ir.types import Dim3, Ring
 from playground.ir.verify import verify
-from playground.ir.walk import remove_dead_code
 
 from .block import SimtBlock
 from .fragments import Fragments
@@ -36,7 +37,7 @@ def lower_threads(program: Program, target: Target, shape: Dim3 | None, stages: 
         block.notes.append(f"no block size is known yet, so this code is for {block.threads} threads")
     lowering = _Lowering(block)
     with block.b.inside([]) as body:
-        lowering.region(program.body, in_loop=False)
+        lowering.visit_all(program.body)
         if not (body and isinstance(body[-1], ops.Return)):
             block.end_thread()
     body = [*block.opening(), *body]
@@ -64,9 +65,10 @@ def _require_room(program: Program, target: Target) -> None:
         )
 
 
-class _Lowering:
+class _Lowering(Rewriter):
     def __init__(self, block: SimtBlock) -> None:
-        self.block, self.b = block, block.b
+        super().__init__(block.b)
+        self.block, self.in_loop = block, False
         self.layouts = StageLayouts(block)
         self.fragments = Fragments(block, self.layouts)
         self.rings: dict[Ring, LoweredRing] = {}
@@ -78,31 +80,22 @@ class _Lowering:
                 elif isinstance(op, ops.BarrierArrive | ops.BarrierWait) and op.barrier not in self.barriers:
                     self.barriers[op.barrier] = LoweredSplitBarrier(block, op.barrier)
 
-    def nested(self, region: ops.Region, in_loop: bool) -> ops.Region:
-        with self.b.inside([]) as lowered:
-            self.region(region, in_loop)
-        return lowered
-
-    def region(self, region: ops.Region, in_loop: bool) -> None:
-        for op in region:
-            with self.b.at(op.span):
-                self.op(op, in_loop)
-
-    def op(self, op: ops.Op, in_loop: bool) -> None:
+    def visit(self, op: ops.Op) -> None:
         block, keep = self.block, self.b.region.append
         match op:
             case ops.If(_, then, otherwise):
                 before = block.unsynced_releases
-                then, after = self.nested(then, in_loop), block.unsynced_releases
+                then, after = self.rewritten(then), block.unsynced_releases
                 block.unsynced_releases = before
-                keep(replace(op, then=then, otherwise=self.nested(otherwise, in_loop)))
+                keep(replace(op, then=then, otherwise=self.rewritten(otherwise)))
                 block.unsynced_releases |= after
             case ops.For() | ops.Loop() | ops.Block():
                 # Control may come to the body's start or its end from any release inside it.
                 block.note_releases(op.body)
-                before = block.unsynced_releases
-                keep(replace(op, body=self.nested(op.body, in_loop or not isinstance(op, ops.Block))))
-                block.unsynced_releases = before
+                before = block.unsynced_releases, self.in_loop
+                self.in_loop |= not isinstance(op, ops.Block)
+                super().visit(op)
+                block.unsynced_releases, self.in_loop = before
             case ops.Return():
                 block.end_thread()
                 keep(op)
@@ -117,7 +110,7 @@ class _Lowering:
                 self.rings[op.pipeline].wait(op.result)
             case ops.PipelineRelease():
                 self.rings[op.pipeline].release()
-            case ops.PipelineDrain() if op.automatic or in_loop:
+            case ops.PipelineDrain() if op.automatic or self.in_loop:
                 self.rings[op.pipeline].drain()
             case ops.BarrierArrive():
                 self.barriers[op.barrier].arrive()

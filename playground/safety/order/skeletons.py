@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 
+from playground.analysis.slices import Node, backward_slice
 from playground.analysis.uniformity import Uniformities, Uniformity
 from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.protocol import Step, Subject, subject_of
+from playground.ir.rewriting import only
 from playground.ir.values import Value
-from playground.ir.walk import operands, regions, result_of
+from playground.ir.walk import operands, result_of
 
 from ..floats import EXACT_ON_FLOATS
 
@@ -39,7 +41,7 @@ def skeleton_of(program: Program, subject: Subject, tickets: frozenset[Value]) -
     own = [op for op in program.all_ops if subject_of(op) is subject]
     reads = [op for op in own if isinstance(op, ops.PipelineRead)]
     steps = [op for op in own if isinstance(op, Step)]
-    if not cutter.keep([*steps, *(source for op in reads for source in cutter.sources[op.ticket])]):
+    if not cutter.keep([*steps, *(op.ticket for op in reads)]):
         return None
     unguarded = set()
     for read in reads:
@@ -57,7 +59,7 @@ def skeleton_of(program: Program, subject: Subject, tickets: frozenset[Value]) -
         if isinstance(op, ops.Return)
         and (position < last or [*program.dependence.around(op)][-1:] == outermost != [])
     ]
-    body = list(cutter.cut(program.body))
+    body = only(program.body, cutter.kept)
     mentioned = {value for op in cutter.kept for value in _inputs_of(op)}
     inputs = tuple(value for value in program.inputs if value in mentioned)
     return Skeleton(body, inputs, tickets, frozenset(unguarded), all(returns))
@@ -81,36 +83,25 @@ class _Cutter:
     def __init__(self, program: Program) -> None:
         self.kept: set[ops.Op] = set()
         self.uniformities = Uniformities(program)
-        self.parents, self.sources = program.dependence.parents, program.dependence.sources
+        self.dependence = program.dependence
 
-    def keep(self, wanted: list[ops.Op]) -> bool:
-        """Keeps these ops and all that decides them; or nothing, if that cannot be done."""
-        found: set[ops.Op] = set()
-        pending = list(wanted)
-        while pending:
-            if (op := pending.pop()) in found or op in self.kept:
-                continue
-            result = result_of(op)
-            varies = isinstance(op, ops.Special) and self.uniformities.of(op.result) > Uniformity.BLOCK
-            varies |= any(value.shape or value.type.points_to for value in _inputs_of(op))
-            if varies or _may_round_otherwise(op) or (result is not None and not isinstance(op, _COMPUTABLE)):
-                return False
-            found.add(op)
-            pending += [source for value in _inputs_of(op) for source in self.sources[value]]
-            pending += self.sources[op.target] if isinstance(op, ops.For | ops.Loop | ops.Block) else []
-            if op in self.parents and not isinstance(op, ops.Pure):
-                pending.append(self.parents[op])
+    def keep(self, wanted: list[Node]) -> bool:
+        """Keeps the backward slice of these; or nothing, if some op in it cannot be run on the host."""
+        found = backward_slice(
+            self.dependence,
+            wanted,
+            lambda node: _inputs_of(node) if isinstance(node, ops.Op) and node not in self.kept else (),
+            # A pure op can be moved out of a branch, so it does not need the condition.
+            lambda op: not isinstance(op, ops.Pure) and op not in self.kept,
+        ).kept
+        if not all(map(self._can_run, found - self.kept)):
+            return False
         self.kept |= found
         return True
 
-    def cut(self, region: ops.Region) -> Iterator[ops.Op]:
-        for op in region:
-            inner = [list(self.cut(nested)) for nested in regions(op)]
-            if op not in self.kept:
-                yield from (nested for ops_of_region in inner for nested in ops_of_region)
-            elif isinstance(op, ops.If):
-                yield replace(op, then=inner[0], otherwise=inner[1])
-            elif isinstance(op, ops.For | ops.Loop | ops.Block):
-                yield replace(op, body=inner[0])
-            else:
-                yield op
+    def _can_run(self, op: ops.Op) -> bool:
+        if isinstance(op, ops.Special) and self.uniformities.of(op.result) > Uniformity.BLOCK:
+            return False
+        if _may_round_otherwise(op) or any(value.shape or value.type.points_to for value in _inputs_of(op)):
+            return False
+        return result_of(op) is None or isinstance(op, _COMPUTABLE)

@@ -11,6 +11,7 @@ from playground.diagnostics import Span
 from playground.ir import ops
 from playground.ir.faults import Geometry
 from playground.ir.program import Program
+from playground.ir.rewriting import rewrite
 from playground.ir.types import Number
 from playground.ir.values import Value
 from playground.ir.walk import opt_out_of, place_of
@@ -23,19 +24,18 @@ def _without(program: Program, lifted: frozenset[Span]) -> tuple[Program, dict[o
     """The program without these opt-outs, and which of them each of its ops was written under."""
     origins: dict[ops.Op, Span] = {}
 
-    def copy(op: Any) -> Any:
-        regions = {name: list(map(copy, held)) for name, held in vars(op).items() if isinstance(held, list)}
+    def lift(op: ops.Op) -> ops.Region:
         if (span := opt_out_of(op)) is None or span not in lifted:
-            return replace(op, **regions) if regions else op
+            return [op]
         if (place := place_of(op)) is None:
             changes: dict[str, Any] = {"unsafe": None}
         else:
             changes = {"window" if isinstance(place, ops.Window) else "access": replace(place, unsafe=None)}
         origins[op := replace(op, **changes)] = span
-        return op
+        return [op]
 
     kept = tuple(span for span in program.opt_outs if span not in lifted)
-    return replace(program, body=list(map(copy, program.body)), opt_outs=kept), origins
+    return replace(program, body=rewrite(program.body, lift), opt_outs=kept), origins
 
 
 def with_fewest_opt_outs(

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from playground.ir import ops
 from playground.ir.program import Program
+from playground.ir.rewriting import only, rewrite
 from playground.ir.types import storage_of
 from playground.ir.values import Address, Value, constant
 from playground.ir.walk import place_of, result_of, substitute, view_of
@@ -53,16 +54,7 @@ def _cut_down(program: Program, chosen: Sequence[ops.Op], barriers: Sequence[ops
         is_there = value in part.needed or value.constant is not None or isinstance(value, Address)
         return value if is_there else constant(0, value.dtype, value.shape)
 
-    def copy(region: ops.Region) -> ops.Region:
-        return [rebuilt(op) for op in region if op in part.kept]
-
-    def rebuilt(op: ops.Op) -> ops.Op:
-        if isinstance(op, ops.If):
-            return replace(op, then=copy(op.then), otherwise=copy(op.otherwise))
-        if isinstance(op, ops.For | ops.Loop | ops.Block):
-            return replace(op, body=copy(op.body))
-        return substitute(op, stand_in)
-
     # A message may say which ids the kernel never reads.
     ids = [replace(op, result=Value(op.result.type)) for op in program.all_ops if isinstance(op, ops.Special)]
-    return replace(program, body=[*ids, *copy(program.body)])
+    body = rewrite(only(program.body, part.kept), lambda op: [substitute(op, stand_in)])
+    return replace(program, body=[*ids, *body])

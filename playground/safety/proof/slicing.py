@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from playground.analysis.slices import Node, backward_slice
 from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.types import Buffer
@@ -55,23 +56,16 @@ def slice_for(
     takers: Sequence[ops.Atomic] = (),
     followed: Sequence[Buffer] = (),
 ) -> Slice:
-    sources = program.dependence.sources
+    def needs(node: Node) -> Iterable[Node]:
+        if isinstance(node, Value):
+            return [value for op in program.dependence.sources[node] for value in _result_operands(op)]
+        return _deciding_operands(node) if isinstance(node, ops.Op) else ()
+
     chosen = frozenset([*watched, *takers])
-    kept, needed = set[ops.Op](), set[Value]()
-    pending: list[ops.Op | Value] = [*chosen, *barriers, *(op.operands[0] for op in takers)]
+    roots: list[Node] = [*chosen, *barriers, *(op.operands[0] for op in takers)]
     for op in program.all_ops:
         if isinstance(op, ops.Store) and op.access.view.buffers[0] in followed:
-            pending += [op, op.value]
-    pending += [op for op in program.all_ops if isinstance(op, ops.Return)]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, Value):
-            if item not in needed:
-                needed.add(item)
-                pending += sources[item]
-                pending += [value for op in sources[item] for value in _result_operands(op)]
-        elif item not in kept:
-            kept.add(item)
-            pending += _deciding_operands(item)
-            pending += program.dependence.control_of(item)
-    return Slice(program, chosen, frozenset(kept), frozenset(needed), frozenset(takers), tuple(followed))
+            roots += [op, op.value]
+    roots += [op for op in program.all_ops if isinstance(op, ops.Return)]
+    part = backward_slice(program.dependence, roots, needs)
+    return Slice(program, chosen, part.kept, part.needed, frozenset(takers), tuple(followed))

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
+from playground.analysis.slices import data_slice
 from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.types import Buffer
@@ -29,15 +30,11 @@ def is_ever_reset(program: Program, counter: Buffer) -> bool:
     return not all(map(_adds, _writers(program, counter)))
 
 
-def _computed_from(program: Program, values: Iterable[Value]) -> set[Value]:
+def _computed_from(program: Program, values: Iterable[Value]) -> frozenset[Value]:
     """These values, and all that arithmetic and variables make them from."""
-    found, pending = set[Value](), list(values)
-    while pending:
-        if (value := pending.pop()) not in found:
-            found.add(value)
-            makers = (op for op in program.dependence.sources[value] if isinstance(op, ops.Pure | ops.Assign))
-            pending += [operand for op in makers for operand in operands(op)]
-    return found
+    return data_slice(
+        program.dependence, values, lambda op: operands(op) if isinstance(op, ops.Pure | ops.Assign) else ()
+    ).needed
 
 
 def with_negative_tickets_as_faults(program: Program) -> Program:

@@ -17,6 +17,7 @@ from playground.ir import ops
 from playground.ir.elementwise import TABLE
 from playground.ir.faults import Geometry
 from playground.ir.program import Program
+from playground.ir.rewriting import with_regions
 from playground.ir.types import WARP_SIZE, Array, Buffer, DType, Number, f64
 from playground.ir.values import TRUE, Value
 from playground.ir.walk import reads, walk, writes
@@ -190,17 +191,12 @@ class _Counter:
             match op:
                 case ops.Special() if op.name.startswith(("blockIdx", "position")):
                     steps.append(_step(partial(self.stand_in, op)))
-                case ops.If(_, then, otherwise):
-                    arms = self.rewrite(then, around), self.rewrite(otherwise, around)
-                    steps.append(replace(op, then=arms[0], otherwise=arms[1]))
                 case ops.For() | ops.Loop() if turns := sample_turns(op, self.kept, self.most_turns):
                     self.loops.append(turns)
                     body: list[Any] = [_step(turns.start_turn), *self.rewrite(op.body, (*around, turns))]
                     steps.append(replace(op, body=body))
-                case ops.For() | ops.Loop() | ops.Block():
-                    steps.append(replace(op, body=self.rewrite(op.body, around)))
                 case _:
-                    steps.append(op)
+                    steps.append(with_regions(op, lambda inner: self.rewrite(inner, around)))
         return steps
 
     def stand_in(self, op: ops.Special, m: Machine) -> None:

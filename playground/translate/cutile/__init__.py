@@ -14,7 +14,7 @@ from playground.lowering.mapping import mapped_body
 from ..decompile.generics import Generics, most_general
 from ..decompile.outlining import outline
 from ..decompile.recording import Recording
-from ..decompile.rewriting import Rewriter
+from ..decompile.rewriting import TranslationPass
 from ..subject import Output, Subject
 from .accesses import DIALECT, Accesses, Windows
 from .module import CuTileUnit, CuTileWriter
@@ -50,7 +50,7 @@ def _with_any_strides(subject: Subject) -> Subject:
     return replace(subject, signature=replace(subject.signature, arguments=tuple(facts)))
 
 
-class _Mapping(Rewriter):
+class _Mapping(TranslationPass):
     """What a map divides is never negative, so cuTile's own division will do."""
 
     def mapped(self, body: ops.Region, band: int) -> ops.Region:

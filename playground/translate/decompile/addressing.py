@@ -12,7 +12,7 @@ from playground.ir.walk import substitute, view_of
 
 from .nodes import LoadPart, StorePart, Update, shape_of, used
 from .recording import Recording
-from .rewriting import Rewriter
+from .rewriting import TranslationPass
 
 
 def bare(view: View) -> View:
@@ -24,7 +24,7 @@ def is_bare(view: View) -> bool:
     return view.offset is TRUE
 
 
-class Addressing(Rewriter):
+class Addressing(TranslationPass):
     def __init__(self, recording: Recording) -> None:
         super().__init__(recording)
         self._strides = {

@@ -14,7 +14,7 @@ from playground.ir.walk import result_of
 
 from .nodes import IndexedWindow, LoadPart, StorePart, Update, use_counts
 from .recording import Recording
-from .rewriting import Rewriter
+from .rewriting import TranslationPass
 
 # The built-ins that are known by name. All but "guarded" become an elementwise op of that name.
 _RESTORED = ("cdiv", "tf32", "guarded")
@@ -52,7 +52,7 @@ def axes_of(view: View, root: View | None) -> tuple[int, ...] | None:
     return axes if sorted(axes) == list(range(root.rank)) else None
 
 
-class Idioms(Rewriter):
+class Idioms(TranslationPass):
     def __init__(self, recording: Recording) -> None:
         super().__init__(recording)
         self.uses = use_counts(recording.program.body)

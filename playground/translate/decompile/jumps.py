@@ -7,11 +7,12 @@ from dataclasses import replace
 from itertools import takewhile
 
 from playground.ir import ops
+from playground.ir.rewriting import rewrite, with_regions
 from playground.ir.types import Type, boolean
 from playground.ir.values import FALSE, TRUE, Value, Variable
 from playground.ir.walk import walk
 
-from .nodes import JUMPS, Result, Routine, only_computes, remove_unused, with_regions
+from .nodes import JUMPS, Result, Routine, only_computes, remove_unused
 
 
 def use_returns(routine: Routine) -> None:
@@ -89,15 +90,11 @@ def _without(
         op = replace(op, body=_Removal("skip", unwanted(op, ops.Continue)).apply(op.body))
         return _Removal("stop", unwanted(op, ops.Break)).apply([op])
 
-    return _bottom_up(region, simplify)
+    return rewrite(region, simplify)
 
 
 def _jumps_to(owner: ops.For | ops.Loop | ops.Block, kind: type[ops.Op]) -> set[ops.Op]:
     return {op for op in walk(owner.body) if isinstance(op, kind) and vars(op)["target"] is owner.target}
-
-
-def _bottom_up(region: ops.Region, change: Callable[[ops.Op], ops.Region]) -> ops.Region:
-    return [new for op in region for new in change(with_regions(op, lambda inner: _bottom_up(inner, change)))]
 
 
 class _Removal:
@@ -112,7 +109,7 @@ class _Removal:
             return region
         body, span = self._region(region), region[0].span
         if not any(isinstance(op, ops.Read) and op.variable is self.flag for op in walk(body)):
-            return _bottom_up(body, lambda op: [] if getattr(op, "variable", None) is self.flag else [op])
+            return rewrite(body, lambda op: [] if getattr(op, "variable", None) is self.flag else [op])
         return [ops.Declare(self.flag, span=span), ops.Assign(self.flag, FALSE, span=span), *body]
 
     def _test(self, then: ops.Region, otherwise: ops.Region, near: ops.Op) -> ops.Region:

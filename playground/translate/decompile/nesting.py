@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import ClassVar, Protocol
 
 from playground.ir import ops
+from playground.ir.rewriting import with_regions
 from playground.ir.values import Value
-from playground.ir.walk import walk
+from playground.ir.walk import defined, walk
 
-from .nodes import EXCHANGES, Call, Choice, Routine, defined, only_computes, use_counts, used, with_regions
+from .nodes import EXCHANGES, Call, Choice, Routine, only_computes, use_counts, used
 
 # What the front end calls the variables that the user did not write.
 NAMELESS = ("", "chosen", "chosen.", "result", "result.")

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
+from playground.analysis.slices import remove_dead_code
 from playground.diagnostics import Span
 from playground.frontend.core.functions import AnyFunction
 from playground.ir import ops
 from playground.ir.elementwise import TABLE
+from playground.ir.rewriting import rewrite
 from playground.ir.types import Number, Shape
 from playground.ir.values import Access, Value, View
-from playground.ir.walk import operands, regions, result_of, walk
+from playground.ir.walk import operands, regions, walk
 
 
 @dataclass(eq=False)
@@ -163,15 +165,6 @@ _READS = (ops.Load, ops.LoadTile, LoadPart, Choice)
 EXCHANGES = (ops.Shuffle, ops.Vote, ops.Match, ops.ActiveLanes)
 
 
-def defined(op: ops.Op) -> tuple[Value, ...]:
-    if isinstance(op, Call):
-        return op.results
-    if isinstance(op, ops.Assign | ops.Declare):
-        return (op.variable,)
-    result = result_of(op)
-    return () if result is None else (result,)
-
-
 def used(op: ops.Op) -> list[Value]:
     """What an op itself reads, leaving out the ops inside it."""
     match op:
@@ -182,12 +175,6 @@ def used(op: ops.Op) -> list[Value]:
         case ops.Declare():
             return []
     return list(operands(op))
-
-
-def with_regions(op: ops.Op, change: Callable[[ops.Region], ops.Region]) -> ops.Op:
-    if isinstance(op, ops.If):
-        return replace(op, then=change(op.then), otherwise=change(op.otherwise))
-    return replace(op, body=change(op.body)) if isinstance(op, ops.For | ops.Loop | ops.Block) else op
 
 
 def use_counts(region: ops.Region) -> Counter[Value]:
@@ -213,30 +200,15 @@ def only_computes(op: ops.Op) -> bool:
 
 
 def remove_unused(body: ops.Region) -> None:
-    makers: dict[Value, list[ops.Op]] = {}
-    pending = []
-    for op in walk(body):
-        if only_computes(op) or isinstance(op, ops.Declare | ops.Assign):
-            for value in defined(op):
-                makers.setdefault(value, []).append(op)
-        else:
-            pending.append(op)
-    live = set(pending)
-    while pending:
-        for value in used(pending.pop()):
-            needed = makers.pop(value, [])
-            live.update(needed)
-            pending.extend(needed)
+    """Removes dead code, and the branches and loops that this leaves empty."""
 
-    def sweep(region: ops.Region) -> bool:
-        """Returns whether a branch or a loop was dropped, after which less may be needed."""
-        dropped = any([sweep(inner) for op in region for inner in regions(op)])  # noqa: C419
-        empty = [op for op in region if isinstance(op, ops.If | ops.For) and not any(regions(op))]
-        region[:] = [op for op in region if op in live and op not in empty]
-        return dropped or bool(empty)
+    def is_empty(op: ops.Op) -> bool:
+        return isinstance(op, ops.If | ops.For) and not any(regions(op))
 
-    if sweep(body):
-        remove_unused(body)
+    remove_dead_code(body, only_computes)
+    while any(map(is_empty, walk(body))):
+        body[:] = rewrite(body, lambda op: [] if is_empty(op) else [op])
+        remove_dead_code(body, only_computes)
 
 
 def shape_of(op: LoadPart | StorePart) -> Shape:

@@ -7,10 +7,11 @@ from itertools import groupby
 
 from playground.frontend.core.builtins.table import flatten
 from playground.ir import ops
+from playground.ir.rewriting import with_regions
 from playground.ir.values import Address, Value, Variable, View
-from playground.ir.walk import walk
+from playground.ir.walk import defined, walk
 
-from .nodes import Call, Frame, Result, Routine, Site, defined, use_counts, with_regions
+from .nodes import Call, Frame, Result, Routine, Site, use_counts
 from .recording import Recording
 
 

@@ -12,9 +12,9 @@ from collections import defaultdict
 from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.values import Value
-from playground.ir.walk import operands, place_of, walk
+from playground.ir.walk import defined, operands, place_of, walk
 
-from .nodes import LoadPart, StorePart, defined, used
+from .nodes import LoadPart, StorePart, used
 
 Bounds = tuple[int, int]
 

@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
+from playground.frontend import overhang
 from playground.frontend.core.builder import Builder
 from playground.frontend.core.lookup import Dependencies
 from playground.frontend.core.specialise import specialise
-from playground.ir import ops, overhang
+from playground.ir import ops
 from playground.ir.calls import CallRecord, Evaluated, Folded, NamedConstant
+from playground.ir.rewriting import with_regions
 from playground.ir.signature import ArrayFacts, ConstFacts, Signature
 from playground.ir.types import DType
 from playground.ir.values import Operand, Value, View
 from playground.ir.walk import operands, result_of, walk
 
 from ..subject import Subject
-from .nodes import Frame, IndexedWindow, Site, Symbol, use_counts, with_regions
+from .nodes import Frame, IndexedWindow, Site, Symbol, use_counts
 from .symbols import Symbols, number_of
 
 _WINDOW_CALLS = ("window", "own_window", "own_sub_window")

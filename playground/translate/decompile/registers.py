@@ -14,17 +14,17 @@ from playground.ir.layout import log2
 from playground.ir.matrix_instructions import fragment_depth
 from playground.ir.types import Buffer, Type
 from playground.ir.values import TRUE, Access, Operand, Value, View, constant
-from playground.ir.walk import result_of, substitute, walk
+from playground.ir.walk import defined, result_of, substitute, walk
 
-from .nodes import Update, defined, use_counts, used
+from .nodes import Update, use_counts, used
 from .recording import Recording
-from .rewriting import Rewriter
+from .rewriting import TranslationPass
 
 # How many of a lane's registers one instruction adds to.
 SUMS = 4
 
 
-class Registers(Rewriter, ABC):
+class Registers(TranslationPass, ABC):
     """A fragment with no name is computed where it is used. Any other gets an array."""
 
     def __init__(self, recording: Recording) -> None:

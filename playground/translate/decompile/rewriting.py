@@ -9,26 +9,27 @@ from playground.diagnostics import CompileError
 from playground.ir import ops
 from playground.ir.calls import as_parameter
 from playground.ir.elementwise import TABLE
+from playground.ir.rewriting import Rewriter, with_regions
 from playground.ir.types import Type, i32, u32
 from playground.ir.values import Operand, Value, Variable
 from playground.ir.walk import result_of, substitute
 
-from .nodes import Frame, Site, remove_unused, with_regions
+from .nodes import Frame, Site, remove_unused
 from .recording import Recording
 
 _MOST_PASSES = 40
 _Result = TypeVar("_Result")
 
 
-class Rewriter:
+class TranslationPass(Rewriter):
     def __init__(self, recording: Recording) -> None:
+        super().__init__(recording.b)
         self.recording = recording
-        self.b = recording.b
         self.replaced = recording.replaced
         self._changed = False
 
     def run(self, body: ops.Region) -> ops.Region:
-        rewritten = self.region(body)
+        rewritten = self.rewritten(body)
         remove_unused(rewritten)
         return rewritten
 
@@ -45,29 +46,19 @@ class Rewriter:
         """Emits what stands for an op whose operands and regions are new, and gives what is its result."""
         return self.keep(op)
 
-    def region(self, region: ops.Region) -> ops.Region:
-        b = self.b
-        with b.inside([]) as rewritten:
-            for old in region:
-                op = with_regions(substitute(old, self.recording.current), self.region)
-                before = len(rewritten)
-                with b.at(op.span):
-                    new, result = self.rewrite(op), result_of(op)
-                self._changed |= rewritten[before:] != [op]
-                if new is not None and result is not None and new is not result:
-                    self.stand_in(new, result, is_fresh=b.makers.get(new) in rewritten[before:])
-        return rewritten
+    def visit(self, op: ops.Op) -> None:
+        op = with_regions(substitute(op, self.recording.current), self.rewritten)
+        before = len(self.b.region)
+        new, result = self.rewrite(op), result_of(op)
+        emitted = self.b.region[before:]
+        self._changed |= emitted != [op]
+        if new is not None and result is not None and new is not result:
+            self.stand_in(new, result, is_fresh=self.b.makers.get(new) in emitted)
 
     def stand_in(self, new: Value, old: Value, is_fresh: bool) -> None:
         self.replaced[old] = new
         if is_fresh:
             new.name = old.name
-
-    def keep(self, op: ops.Op) -> Value | None:
-        self.b.region.append(op)
-        if (result := result_of(op)) is not None:
-            self.b.makers[result] = op
-        return result
 
     def made_by(self, value: Value, name: str) -> tuple[Value, ...] | None:
         """The operands of the elementwise op that gave a value, if it has that name."""

@@ -13,10 +13,10 @@ from itertools import count
 
 from playground.ir import ops
 from playground.ir.values import Value
-from playground.ir.walk import regions, walk
+from playground.ir.walk import defined, regions, walk
 
 from .nesting import NAMELESS, Nesting
-from .nodes import Result, Routine, defined
+from .nodes import Result, Routine
 
 Live = frozenset[Value]
 # The statements that lead from a routine's body down to one of them, each with the region that it is in.

@@ -14,13 +14,13 @@ from playground.frontend.core.functions import AnyFunction
 from playground.ir import ops
 from playground.ir.signature import ConstFacts
 from playground.ir.values import Address, Value, View
-from playground.ir.walk import regions, view_of, walk
+from playground.ir.walk import defined, regions, view_of, walk
 
 from ..subject import Language, Output, Passed
 from .generics import Generics
 from .jumps import leaves_if
 from .nesting import Nesting
-from .nodes import Call, Choice, LoadPart, Routine, Site, Symbol, Term, defined
+from .nodes import Call, Choice, LoadPart, Routine, Site, Symbol, Term
 from .recording import Recording
 from .storage import Slot, Storage
 from .text import INDENT, OPPOSITES, Code, Comments, Rank, comments_at, wrapped

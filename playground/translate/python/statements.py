@@ -13,11 +13,11 @@ from playground.ir import ops
 from playground.ir.elementwise import TABLE
 from playground.ir.types import DTYPES, Buffer, DType, Number, boolean, f32, i32, is_power_of_two
 from playground.ir.values import Address, Field, Message, Value, View, constant
-from playground.ir.walk import opt_out_of
+from playground.ir.walk import defined, opt_out_of
 
 from ..decompile.generics import Generics
 from ..decompile.jumps import use_returns, without_far_jumps
-from ..decompile.nodes import Call, Choice, Formula, Result, StorePart, Symbol, Term, defined, used
+from ..decompile.nodes import Call, Choice, Formula, Result, StorePart, Symbol, Term, used
 from ..decompile.ranges import Ranges
 from ..decompile.recording import Recording
 from ..decompile.storage import copied

@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from playground.ir import ops, overhang
+from playground.frontend import overhang
+from playground.ir import ops
 from playground.ir.types import Shape, f32
 from playground.ir.values import TRUE, Value
 

@@ -10,8 +10,9 @@ from typing import Self, TypeVar
 from playground.diagnostics import CompileError
 from playground.ir import ops
 from playground.ir.values import Message, Value, View, constant
+from playground.ir.walk import defined
 
-from ..decompile.nodes import Call, Formula, Result, Routine, Symbol, Term, defined
+from ..decompile.nodes import Call, Formula, Result, Routine, Symbol, Term
 from ..decompile.storage import Slot, copied
 from ..decompile.text import INDENT, OPERATORS, Code, Rank, binary, call, words
 from ..decompile.writer import Input, Unit, Writer

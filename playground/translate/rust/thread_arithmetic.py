@@ -10,9 +10,9 @@ from typing import TypeVar
 from playground.ir import ops
 from playground.ir.types import DTYPES, UNSIGNED, i32
 from playground.ir.values import Value
-from playground.ir.walk import walk
+from playground.ir.walk import defined, walk
 
-from ..decompile.nodes import Choice, Formula, Symbol, Term, defined, used
+from ..decompile.nodes import Choice, Formula, Symbol, Term, used
 from ..decompile.ranges import Ranges
 from ..decompile.storage import copied
 from ..decompile.text import OPERATORS, Code, Rank, binary, call, digits

@@ -16,7 +16,7 @@ from playground.ir.walk import walk
 
 from ..decompile.nodes import Site
 from ..decompile.recording import Recording
-from ..decompile.rewriting import Rewriter
+from ..decompile.rewriting import TranslationPass
 
 _VOTES = {"count": "add", "and": "min", "or": "max"}
 _REORDERED = "Reductions and scans add floats in another order."
@@ -27,7 +27,7 @@ _THROUGH_MEMORY = (
 _WHOLE_GRID = "cuda-oxide's grid::sync() may hang if a thread has returned or passes it by."
 
 
-class BlockRewriter(Rewriter):
+class BlockRewriter(TranslationPass):
     def _axes(self) -> str:
         block = self.recording.subject.block
         return "".join(axis for at, axis in enumerate("xyz") if at == 0 or block is None or block[at] > 1)

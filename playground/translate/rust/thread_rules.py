@@ -8,11 +8,11 @@ from playground.ir import ops
 from playground.ir.control import when
 from playground.ir.types import UNSIGNED, WARP_SIZE, bf16, boolean, f16, f32, f64, i32, u32, u64
 from playground.ir.values import Access, Value
-from playground.ir.walk import operands
+from playground.ir.walk import defined, operands
 
 from ..decompile.addressing import bare, is_bare
 from ..decompile.formulas import Formulas
-from ..decompile.nodes import Update, defined
+from ..decompile.nodes import Update
 from ..decompile.recording import Recording
 from ..decompile.text import words
 from .thread_arrays import Arrays, Form, is_retried

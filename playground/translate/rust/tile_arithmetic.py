@@ -9,22 +9,11 @@ from collections import Counter
 from playground.ir import ops
 from playground.ir.types import DTYPES, Shape, Type, i32, tf32
 from playground.ir.values import Value
-from playground.ir.walk import view_of, walk, writes
+from playground.ir.walk import defined, view_of, walk, writes
 
 from ..decompile.generics import Generics
 from ..decompile.jumps import without_jumps
-from ..decompile.nodes import (
-    Call,
-    Formula,
-    LoadPart,
-    Result,
-    Routine,
-    StorePart,
-    Symbol,
-    Term,
-    defined,
-    value_of,
-)
+from ..decompile.nodes import Call, Formula, LoadPart, Result, Routine, StorePart, Symbol, Term, value_of
 from ..decompile.recording import Recording
 from ..decompile.text import INDENT, OPERATORS, OPPOSITES, Code, Rank, binary, call, digits, words
 from .statements import KEYWORDS, RustUnit, RustWriter

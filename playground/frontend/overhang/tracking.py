@@ -8,19 +8,14 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Literal
 
-from .. import ops
-from ..builder import Builder
-from ..program import Program
-from ..types import Number
-from ..values import Value, Variable
-from ..walk import result_of
-from .edges import (
-    SCATTERED,
-    Bits,
-    Edge,
-    Edges,
-    Source,
-)
+from playground.ir import ops
+from playground.ir.builder import Builder
+from playground.ir.program import Program
+from playground.ir.rewriting import Rewriter
+from playground.ir.types import Number
+from playground.ir.values import Value, Variable
+
+from .edges import SCATTERED, Bits, Edge, Edges, Source
 from .masks import Masks
 from .scalars import Scalars
 from .totals import Totals
@@ -53,9 +48,10 @@ class Held:
 Variables = dict[Value, dict[Bits, Held]]
 
 
-class Tracker:
+class Tracker(Rewriter):
     def __init__(self, b: Builder, program: Program, mode: Mode, assumed: Variables) -> None:
-        self.b, self.mode, self.assumed = b, mode, assumed
+        super().__init__(b)
+        self.mode, self.assumed = mode, assumed
         self.scalars = Scalars(b, program)
         self.masks = Masks(b, self.scalars, is_for_reading=mode == "written")
         self.totals = Totals(program)
@@ -66,9 +62,7 @@ class Tracker:
         self._assignments: dict[Value, list[Value]] = defaultdict(list)
 
     def _keep(self, op: ops.Op, edges: Edges | None = None) -> None:
-        self.b.region.append(op)
-        if (result := result_of(op)) is not None:
-            self.b.makers[result] = op
+        if (result := self.keep(op)) is not None:
             self.edges[result] = edges or {}
 
     def _define(self, result: Value, value: Value, edges: Edges) -> None:

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from playground.diagnostics import LaunchError
-
-from .. import ops
-from ..program import Program
-from ..types import Number
-from ..values import Value
+from playground.ir import ops
+from playground.ir.program import Program
+from playground.ir.types import Number
+from playground.ir.values import Value
 
 
 def _unpadded_loads(program: Program) -> Iterator[ops.LoadTile]:

@@ -6,21 +6,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import reduce
 
-from .. import ops
-from ..types import Shape, Type
-from ..values import Value
+from playground.ir import ops
+from playground.ir.types import Shape, Type
+from playground.ir.values import Value
+
 from .arithmetic import Arithmetic
-from .edges import (
-    SCATTERED,
-    Edge,
-    Edges,
-    Source,
-    bits_of_axis,
-    moved,
-    moves_between,
-    moves_of,
-    touches,
-)
+from .edges import SCATTERED, Edge, Edges, Source, bits_of_axis, moved, moves_between, moves_of, touches
 from .masks import identity
 from .tracking import unfilled
 

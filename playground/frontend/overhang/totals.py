@@ -9,10 +9,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from .. import ops
-from ..program import Program
-from ..types import Number
-from ..values import Value
+from playground.ir import ops
+from playground.ir.program import Program
+from playground.ir.types import Number
+from playground.ir.values import Value
 
 
 def _carriers(op: ops.Op) -> tuple[Value, ...]:

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from .. import arrays, ops
-from ..builder import Builder
-from ..program import Program
-from ..types import Shape
-from ..walk import operands
+from playground.ir import arrays, ops
+from playground.ir.builder import Builder
+from playground.ir.program import Program
+from playground.ir.rewriting import with_regions
+from playground.ir.types import Shape
+from playground.ir.walk import operands
+
 from .algebra import Algebra
-from .edges import (
-    Edge,
-    Edges,
-    Source,
-    bits_of_axis,
-)
+from .edges import Edge, Edges, Source, bits_of_axis
 from .tracking import Mode, Variables, unfilled
 
 
@@ -24,19 +22,15 @@ class Follower(Algebra):
 
     def __init__(self, b: Builder, program: Program, mode: Mode, assumed: Variables) -> None:
         super().__init__(b, program, mode, assumed)
-        self.body = self._region(program.body)
+        self.body = self.rewritten(program.body)
         self.assigned: Variables = {
             variable: held for variable in self._assignments if (held := self._summary(variable))
         }
 
-    def _region(self, region: ops.Region) -> ops.Region:
-        with self.masks.scope() as rewritten:
-            for op in region:
-                with self.b.at(op.span):
-                    self._rewrite(op)
-        return rewritten
+    def scope(self) -> AbstractContextManager[ops.Region]:
+        return self.masks.scope()
 
-    def _rewrite(self, op: ops.Op) -> None:
+    def visit(self, op: ops.Op) -> None:
         match op:
             case ops.LoadTile():
                 self._keep(op, self._loaded(op))
@@ -82,11 +76,7 @@ class Follower(Algebra):
                 value.shape,
                 "this uses an element of a tile's overhang, which holds no data",
             )
-        if isinstance(op, ops.If):
-            op = replace(op, then=self._region(op.then), otherwise=self._region(op.otherwise))
-        elif isinstance(op, ops.For | ops.Loop | ops.Block):
-            op = replace(op, body=self._region(op.body))
-        self._keep(op)
+        self._keep(with_regions(op, self.rewritten))
 
     # Memory
 

@@ -10,10 +10,10 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
-from .. import ops
-from ..layout import log2
-from ..types import Number, Shape
-from ..values import Value
+from playground.ir import ops
+from playground.ir.layout import log2
+from playground.ir.types import Number, Shape
+from playground.ir.values import Value
 
 # Where the bits of an element's index along a loaded axis now lie in its position, the lowest first. None
 # is a bit that has been reduced or cut away, and counts as zero.

@@ -7,12 +7,13 @@ from collections.abc import Hashable
 from dataclasses import replace
 from functools import reduce
 
-from .. import ops
-from ..builder import Builder
-from ..program import Program
-from ..types import boolean
-from ..values import FALSE, TRUE, Operand, Value
-from ..walk import regions, result_of, walk
+from playground.ir import ops
+from playground.ir.builder import Builder
+from playground.ir.program import Program
+from playground.ir.types import boolean
+from playground.ir.values import FALSE, TRUE, Operand, Value
+from playground.ir.walk import regions, result_of, walk
+
 from .edges import Bits, bits_of_axis, length_of, moved, moves_of
 
 # An integer as a sum of terms, each with its factor. The term 1 is the constant.

@@ -5,15 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import reduce
 
-from .. import ops
-from ..types import Number, Type, boolean
-from ..values import Value, Variable, constant
-from .edges import (
-    SCATTERED,
-    Bits,
-    Edge,
-    Edges,
-)
+from playground.ir import ops
+from playground.ir.types import Number, Type, boolean
+from playground.ir.values import Value, Variable, constant
+
+from .edges import SCATTERED, Bits, Edge, Edges
 from .masks import identity
 from .tracking import Held, Tracker, by_bits, unfilled
 

@@ -20,11 +20,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from .. import ops
-from ..builder import Builder
-from ..program import Program
-from ..verify import verify
-from ..walk import remove_dead_code
+from playground.analysis.slices import remove_dead_code
+from playground.ir import ops
+from playground.ir.builder import Builder
+from playground.ir.program import Program
+from playground.ir.verify import verify
+
 from .follow import Follower
 from .tracking import Mode, Variables
 

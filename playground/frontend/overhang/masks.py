@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from functools import reduce
 
 from playground.ir import ops, tile_indices
+from playground.ir.builder import Builder
+from playground.ir.layout import log2
+from playground.ir.types import Number, Shape, Type
+from playground.ir.values import FALSE, TRUE, Message, Operand, Value, Variable
 
-from ..builder import Builder
-from ..layout import log2
-from ..types import Number, Shape, Type
-from ..values import FALSE, TRUE, Message, Operand, Value, Variable
 from .edges import SCATTERED, Bits, Edge, Edges, bits_of_axis, length_of
 from .scalars import Scalars
 
