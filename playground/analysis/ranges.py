@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Container, Hashable, Iterator, Mapping
 
 from playground.ir import ops
 from playground.ir.program import Program
@@ -24,10 +24,11 @@ from playground.ir.values import Value, Variable
 from playground.ir.walk import operands, regions
 
 from . import intervals
-from .intervals import Interval, contains, hull, overlap, whole
+from .intervals import Interval, hull, whole
 
-# What is known of a launch: intervals for some of the program's inputs, and for "gridDim.x" and its kin.
-Inputs = Mapping[Value | str, Interval]
+# What is known of a launch: the lowest and highest value of some of the program's inputs, and of special
+# registers such as "gridDim.x".
+Inputs = Mapping[Value | str, tuple[int, int]]
 
 _MOST_WIDENINGS = 6
 _NARROWINGS = 2
@@ -39,10 +40,18 @@ def _is_tracked(value: Value) -> bool:
 
 
 class Ranges:
-    def __init__(self, program: Program, block: Dim3 | None, inputs: Inputs | None = None) -> None:
-        self._program, self._block, self._inputs = program, block, inputs or {}
+    def __init__(
+        self,
+        program: Program,
+        block: Dim3 | None,
+        inputs: Inputs | None = None,
+        never_overflow: Container[Value] = (),
+    ) -> None:
+        """`never_overflow` holds the results that the caller knows, or assumes, to fit in their dtypes."""
+        self._program, self._block, self._never_overflow = program, block, never_overflow
+        self._inputs = {key: Interval(*known) for key, known in (inputs or {}).items()}
         self._known: dict[Value, Interval] = {
-            extent: (0, int(extent.dtype.highest))
+            extent: Interval(0, int(extent.dtype.highest))
             for view in program.arrays.values()
             for extent in view.shape
         }
@@ -61,10 +70,11 @@ class Ranges:
         self._assignments: dict[Value, list[ops.Assign]] = defaultdict(list)
         self._survey()
         self._solve()
+        self._known |= {variable: self._contents(variable) for variable in self._assigned}
 
     def of(self, value: Value) -> Interval:
         if value.constant is not None:
-            return int(value.constant), int(value.constant)
+            return Interval(int(value.constant), int(value.constant))
         return self._known.get(value) or whole(value.dtype)
 
     def _survey(self) -> None:
@@ -96,7 +106,7 @@ class Ranges:
         carried = self._carried
         for attempt in range(_MOST_WIDENINGS + 1):
             self._pass()
-            grown = {v for v, old in carried.items() if old is None or not contains(old, self._held(v))}
+            grown = {v for v, old in carried.items() if old is None or not old.contains(self._held(v))}
             if not grown:
                 break
             for variable in carried if attempt == _MOST_WIDENINGS else grown:
@@ -123,6 +133,9 @@ class Ranges:
         known = None if variable in self._untracked else self._assigned.get(variable)
         return known or whole(variable.dtype)
 
+    def _contents(self, variable: Value) -> Interval:
+        return self._carried.get(variable) or self._held(variable)
+
     def _region(self, region: ops.Region, condition: Value | None = None, holds: bool = True) -> None:
         depth = len(self._earlier_facts)
         if condition is not None:
@@ -145,21 +158,26 @@ class Ranges:
                     if arm and isinstance(arm[-1], ops.JUMPS):
                         self._assume(condition, holds_after)
             case ops.For(_, index, start, stop, step, body):
-                first, last, (low, high) = self._here(start), self._here(stop), self._here(step)
-                upward, downward = (first[0], last[1] - 1), (last[0] + 1, first[1])
-                reach = upward if low >= 0 else downward if high <= 0 else hull([upward, downward])
-                self._known[index] = overlap(whole(index.dtype), reach)
+                first, last, steps = self._here(start), self._here(stop), self._here(step)
+                upward, downward = Interval(first.low, last.high - 1), Interval(last.low + 1, first.high)
+                reach = (
+                    upward if steps.low >= 0 else downward if steps.high <= 0 else hull([upward, downward])
+                )
+                self._known[index] = whole(index.dtype).intersect(reach)
                 self._region(body)
             case ops.Declare(variable, unset) if unset and _is_tracked(variable):
-                self._assigned[variable] = 0, 0
+                self._assigned[variable] = Interval(0, 0)
             case ops.Assign(variable, value) if _is_tracked(variable):
                 new = self._here(value)
                 self._assigned[variable] = hull([self._assigned.get(variable, new), new])
             case ops.Pure(result) | ops.Collective(result) | ops.BarrierVote(result) if _is_tracked(result):
-                exact, limits = self._exact(op), whole(result.dtype)
-                if exact is not None and not contains(limits, exact):
+                limits = whole(result.dtype)
+                exact = self._exact(op) or limits
+                if limits.contains(exact) or result in self._never_overflow:
+                    self._known[result] = limits.intersect(exact)
+                else:
+                    self._known[result] = limits
                     self.may_wrap.add(result)
-                self._known[result] = exact if exact and contains(limits, exact) else limits
             case _:
                 for inner in regions(op):
                     self._region(inner)
@@ -171,13 +189,13 @@ class Ranges:
                     return None
                 found = intervals.computed(name, [self._here(value) for value in given])
                 difference = self._facts.get(tuple(map(self._key, given))) if name == "sub" else None
-                return overlap(found, difference) if found and difference else found
+                return found.intersect(difference) if found and difference else found
             case ops.Read(_, variable):
-                return self._carried.get(variable) or self._held(variable)
+                return self._contents(variable)
             case ops.Special(_, name):
                 return self._special(name)
             case ops.Iota(result, axis):
-                return 0, result.shape[axis] - 1
+                return Interval(0, result.shape[axis] - 1)
             case ops.Broadcast(_, source) | ops.Reshape(_, source) | ops.Permute(_, source):
                 return self._here(source)
             case ops.Reduce(_, source, axis, combine) | ops.Scan(_, source, axis, combine):
@@ -187,31 +205,31 @@ class Ranges:
                 threads = math.prod(self._block or (BLOCK_THREADS,)) if group == "block" else WARP_SIZE
                 return _combined(combine, self.of(value), threads)
             case ops.BarrierVote():
-                return 0, BLOCK_THREADS
+                return Interval(0, BLOCK_THREADS)
         return None
 
     def _special(self, name: str) -> Interval | None:
         register, _, letter = name.partition(".")
         if not letter:
-            return (0, WARP_SIZE - 1) if register in ("lane", "warp") else None
+            return Interval(0, WARP_SIZE - 1) if register in ("lane", "warp") else self._inputs.get(name)
         axis = "xyz".index(letter)
         threads = (self._block or BLOCK_EXTENTS)[axis]
         _, blocks = self._inputs.get(f"gridDim.{letter}", (1, GRID_EXTENTS[axis]))
         if self._program.index_dtype is i32 and self._program.track == "simt" and self._block:
             blocks = min(blocks, LARGEST_NARROW_INDEX // threads)
         return {
-            "threadIdx": (0, threads - 1),
-            "blockIdx": (0, blocks - 1),
-            "position": (0, blocks * threads - 1),
-            "blockDim": (threads if self._block else 1, threads),
-            "gridDim": (1, blocks),
+            "threadIdx": Interval(0, threads - 1),
+            "blockIdx": Interval(0, blocks - 1),
+            "position": Interval(0, blocks * threads - 1),
+            "blockDim": Interval(threads if self._block else 1, threads),
+            "gridDim": Interval(1, blocks),
         }[register]
 
     # Conditions
 
     def _here(self, value: Value) -> Interval:
         fact = None if value.constant is not None else self._facts.get(self._key(value))
-        return overlap(self.of(value), fact) if fact else self.of(value)
+        return self.of(value).intersect(fact) if fact else self.of(value)
 
     def _assume(self, condition: Value, holds: bool) -> None:
         pending = [(condition, holds)]
@@ -235,18 +253,20 @@ class Ranges:
         a, b = self._here(left), self._here(right)
         if name in ("lt", "le"):
             gap = int(name == "lt")
-            self._learn(left, (a[0], b[1] - gap))
-            self._learn(right, (a[0] + gap, b[1]))
-            self._note((self._key(right), self._key(left)), (gap, max(gap, b[1] - a[0])))
+            self._learn(left, Interval(a.low, b.high - gap))
+            self._learn(right, Interval(a.low + gap, b.high))
+            self._note((self._key(right), self._key(left)), Interval(gap, max(gap, b.high - a.low)))
             return
         for value, own, other in ((left, a, b), (right, b, a)):
             if name == "eq":
                 self._learn(value, other)
-            elif other[0] == other[1]:
-                self._learn(value, (own[0] + (own[0] == other[0]), own[1] - (own[1] == other[0])))
+            elif other.low == other.high:
+                # A value that differs from a constant loses that constant, if it lies at one of its ends.
+                low = own.low + 1 if own.low == other.low else own.low
+                self._learn(value, Interval(low, own.high - 1 if own.high == other.low else own.high))
 
     def _learn(self, value: Value, fact: Interval) -> None:
-        self._note(self._key(value), overlap(self._here(value), fact))
+        self._note(self._key(value), self._here(value).intersect(fact))
         match self._makers.get(value):
             case ops.Elementwise(_, "cast", (source,)) if (
                 value.dtype.is_integer and _is_tracked(source) and value not in self.may_wrap
@@ -265,7 +285,7 @@ class Ranges:
         if not starts or variable in self._untracked:
             return held
         reach = intervals.corners(int.__add__, hull(map(self.of, starts)), moved)
-        return overlap(held, reach) if contains(whole(variable.dtype), reach) else held
+        return held.intersect(reach) if whole(variable.dtype).contains(reach) else held
 
     def _as_counter(self, variable: Value, outer: tuple[Value, ...]) -> tuple[list[Value], Interval]:
         """The values that a variable starts from, and how far all its increments together can move it."""
@@ -277,14 +297,14 @@ class Ranges:
             if times is None or (step := self._distance(assign.value, variable, outer)) is None:
                 starts.append(assign.value)
             else:
-                low, high = low + times * min(step[0], 0), high + times * max(step[1], 0)
-        return starts, (low, high)
+                low, high = low + times * min(step.low, 0), high + times * max(step.high, 0)
+        return starts, Interval(low, high)
 
     def _distance(self, value: Value, variable: Value, outer: tuple[Value, ...]) -> Interval | None:
         """How far a value lies from something that the variable held, if it was made by adding to that."""
         match self._makers.get(value):
             case ops.Read(_, source) if source is variable:
-                return 0, 0
+                return Interval(0, 0)
             case ops.Read(_, source) if source.serial > variable.serial and source not in outer:
                 # The variable of a branch or of a loop inside. Few are followed, to keep this linear.
                 if len(outer) > _MOST_WIDENINGS or source in self._untracked:
@@ -315,12 +335,12 @@ class Ranges:
 def _widened(old: Interval | None, new: Interval, limits: Interval) -> Interval:
     if old is None:
         return new
-    low = old[0] if new[0] >= old[0] else 0 if new[0] >= 0 else limits[0]
-    return low, old[1] if new[1] <= old[1] else limits[1]
+    low = old.low if new.low >= old.low else 0 if new.low >= 0 else limits.low
+    return Interval(low, old.high if new.high <= old.high else limits.high)
 
 
 def _combined(combine: str, each: Interval, count: int) -> Interval | None:
     """Of up to `count` numbers, which may be none: an exclusive scan starts from the identity."""
     if combine == "add":
-        return min(each[0] * count, 0), max(each[1] * count, 0)
-    return intervals.computed("pow", [each, (0, count)]) if combine == "mul" else None
+        return Interval(min(each.low * count, 0), max(each.high * count, 0))
+    return intervals.computed("pow", [each, Interval(0, count)]) if combine == "mul" else None

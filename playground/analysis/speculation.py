@@ -17,14 +17,14 @@ from playground.ir.types import Dim3, Number, i32, next_power_of_two
 from playground.ir.values import Value
 from playground.ir.walk import operands
 
-from .intervals import Interval, overlap, whole
+from .intervals import Interval, whole
 from .ranges import Ranges
 
 
 def size_class(number: int) -> Interval:
-    """The numbers that share a verdict with this one: its sign, and at most the next power of two."""
+    """The numbers analysed together with this one: those of its sign, up to the next power of two."""
     cap = next_power_of_two(abs(number))
-    return (0, 0) if number == 0 else (1, cap) if number > 0 else (-cap, -1)
+    return Interval(0, 0) if number == 0 else Interval(1, cap) if number > 0 else Interval(-cap, -1)
 
 
 def refuted(
@@ -43,17 +43,20 @@ def _integer_inputs(program: Program) -> list[Value]:
 @lru_cache(maxsize=1024)
 def _refuted(program: Program, block: Dim3 | None, classes: tuple[Interval, ...]) -> frozenset[Speculation]:
     inputs: dict[Value | str, Interval] = {
-        f"gridDim.{axis}": (1, max(blocks, 1)) for axis, (_, blocks) in zip("xyz", classes, strict=False)
+        f"gridDim.{axis}": Interval(1, max(blocks, 1))
+        for axis, (_, blocks) in zip("xyz", classes, strict=False)
     }
     sizes = set(operands(tuple(program.arrays.values()))) if program.index_dtype is i32 else set()
     for value, known in zip(_integer_inputs(program), classes[3:], strict=True):
-        limits = (-LARGEST_NARROW_INDEX, LARGEST_NARROW_INDEX) if value in sizes else whole(value.dtype)
-        inputs[value] = overlap(limits, known)
+        limits = (
+            Interval(-LARGEST_NARROW_INDEX, LARGEST_NARROW_INDEX) if value in sizes else whole(value.dtype)
+        )
+        inputs[value] = limits.intersect(known)
     ranges = Ranges(program, block, inputs)
 
     def holds(value: Value, speculation: Speculation) -> bool:
         if speculation.claim == "fits in 32 bits":
             return value not in ranges.may_wrap
-        return speculation.claim == "is not negative" and ranges.of(value)[0] >= 0
+        return speculation.claim == "is not negative" and ranges.of(value).low >= 0
 
     return frozenset(each for value, each in program.speculations.items() if not holds(value, each))

@@ -24,7 +24,7 @@ class Rules(Formulas):
             case ops.Elementwise():
                 return self.as_logic(op) or self._elementwise(op) or self.keep(op)
             case ops.For(_, index, step=step) if (
-                index.dtype.kind == "unsigned" or self.ranges.of(step)[0] < 0
+                index.dtype.kind == "unsigned" or self.ranges.of(step).low < 0
             ):
                 self.counting_loop(op)
                 return None

@@ -11,14 +11,14 @@ from playground.ir.values import TRUE, Value
 from playground.ir.walk import walk
 
 from .addressing import Addressing
-from .ranges import Ranges
+from .ranges import AssumedRanges
 
 
 class Expansions(Addressing):
-    ranges: Ranges
+    ranges: AssumedRanges
 
     def run(self, body: ops.Region) -> ops.Region:
-        self.ranges = Ranges(self.recording.program, body)
+        self.ranges = AssumedRanges(self.recording.program, body)
         return super().run(body)
 
     def stand_in(self, new: Value, old: Value, is_fresh: bool) -> None:

@@ -124,7 +124,7 @@ class PythonRules(Expansions):
         if name == "cast" and op.result.dtype is i32:
             return self._narrow(x) if x.constant is None else None
         fits = op.result.dtype.kind == "bool" or (
-            ranges.is_below(op.result, 2**31) and op.result not in ranges.wrapping
+            ranges.is_below(op.result, 2**31) and op.result not in ranges.may_wrap
         )
         if (
             name in _ANY_WIDTH

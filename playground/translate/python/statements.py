@@ -18,7 +18,7 @@ from playground.ir.walk import defined, opt_out_of
 from ..decompile.generics import Generics
 from ..decompile.jumps import use_returns, without_far_jumps
 from ..decompile.nodes import Call, Choice, Formula, Result, StorePart, Symbol, Term, used
-from ..decompile.ranges import Ranges
+from ..decompile.ranges import AssumedRanges
 from ..decompile.recording import Recording
 from ..decompile.storage import copied
 from ..decompile.text import INDENT, OPERATORS, Code, Rank, binary, call, digits, words
@@ -46,7 +46,7 @@ class PythonUnit(Unit):
             - _OPERATORS.keys()
             - {"select"}
         )
-        self.flattened, self.ranges = flattened, Ranges(recording.program, body)
+        self.flattened, self.ranges = flattened, AssumedRanges(recording.program, body)
         self.constants: dict[Symbol, None] = {}
 
     def module(self, kernel: list[str]) -> list[str]:

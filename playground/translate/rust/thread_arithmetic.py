@@ -13,7 +13,7 @@ from playground.ir.values import Value
 from playground.ir.walk import defined, walk
 
 from ..decompile.nodes import Choice, Formula, Symbol, Term, used
-from ..decompile.ranges import Ranges
+from ..decompile.ranges import AssumedRanges
 from ..decompile.storage import copied
 from ..decompile.text import OPERATORS, Code, Rank, binary, call, digits
 from .statements import RustUnit, RustWriter
@@ -39,7 +39,7 @@ _METHODS = {
 _COUNTS = {"popc": "count_ones", "clz": "leading_zeros"}
 
 
-def sizes_among(body: ops.Region, lengths: Iterable[Value], ranges: Ranges) -> set[Value]:
+def sizes_among(body: ops.Region, lengths: Iterable[Value], ranges: AssumedRanges) -> set[Value]:
     """The `i32` values that are written as `usize`: those made only of positions, lengths and constants."""
     makers = [
         op
@@ -53,7 +53,7 @@ def sizes_among(body: ops.Region, lengths: Iterable[Value], ranges: Ranges) -> s
         for value in defined(op)
         if value.dtype is i32 and ranges.is_natural(value) and not value.type.points_to
     }
-    sizes = (sizes - ranges.wrapping - ranges.data) | set(lengths)
+    sizes = (sizes - ranges.may_wrap - ranges.data) | set(lengths)
 
     def is_size(value: Value) -> bool:
         return (
@@ -83,7 +83,7 @@ def number_in(number: float, kind: str) -> Code:
 
 
 class ArithmeticUnit(RustUnit):
-    ranges: Ranges
+    ranges: AssumedRanges
     sizes: set[Value]
 
     def literal(self, symbol: Symbol) -> str:
@@ -204,7 +204,7 @@ class ArithmeticWriter(RustWriter[_Unit]):
 
     def _operation(self, op: ops.Elementwise, kind: str) -> Code:
         name, x, y, ranges = op.name, op.operands[0], op.operands[-1], self.unit.ranges
-        is_integer, wraps = x.dtype.is_integer, op.result in ranges.wrapping
+        is_integer, wraps = x.dtype.is_integer, op.result in ranges.may_wrap
         if self.may_short_circuit(op):
             return binary(self.value(x), OPERATORS[name][0] * 2, self.value(y), Rank[name.upper()])
         if name == "not":

@@ -13,7 +13,7 @@ from playground.ir.walk import walk
 
 from ..decompile.generics import Generics
 from ..decompile.nodes import Call, Formula, Routine, Symbol, Term, Update, used
-from ..decompile.ranges import Ranges
+from ..decompile.ranges import AssumedRanges
 from ..decompile.recording import Recording
 from ..decompile.text import Code, Rank, binary, call
 from ..decompile.writer import Input
@@ -63,7 +63,7 @@ class ThreadUnit(ArithmeticUnit):
     def __init__(self, recording: Recording, generics: Generics, body: ops.Region, arrays: Arrays) -> None:
         super().__init__(recording, generics, body, _RESERVED)
         self.arrays = arrays
-        self.ranges = Ranges(recording.program, body)
+        self.ranges = AssumedRanges(recording.program, body)
         self.sizes = sizes_among(body, self.lengths, self.ranges)
         self.symbol_types = {}
         self.stage_bytes = _stage_bytes(recording)
