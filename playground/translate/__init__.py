@@ -1,4 +1,4 @@
-"""Writes a kernel in another language. Each target turns a `Subject` into an `Output`."""
+"""Writes a kernel in another language. Each target turns an `Original` into an `Output`."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ import importlib
 
 from playground.diagnostics import CompileError, did_you_mean, listing
 from playground.ir.types import CompoundDType
+from playground.ir.walk import view_of
 
-from .subject import Output, Subject
+from .subject import Original, Output
 
 # The module whose `write(subject)` serves each target. It loads when it is first needed.
 TARGETS = {"rust": ".rust", "python": ".python", "cutile": ".cutile"}
@@ -23,20 +24,29 @@ def require_target(to: object) -> str:
     return name
 
 
-def write(subject: Subject, target: str) -> Output:
-    span = subject.header.span
-    for buffer in subject.program.declared_buffers:
-        if buffer.space == "constant":
-            raise CompileError(
-                f"{buffer.name} is an array of the notebook, which is not translated",
-                span,
-                hint="Pass it as an argument.",
-            )
-    for name, facts in subject.facts.items():
-        dtype = getattr(facts, "compound", None) or getattr(facts, "dtype", None)
-        if isinstance(dtype, CompoundDType):
-            raise CompileError(
-                f"{name} is {dtype}, which is not translated", span, hint="Pass its parts apart."
-            )
+def write(subject: Original, target: str) -> Output:
+    _require_plain_data(subject)
     output: Output = importlib.import_module(TARGETS[target], __name__).write(subject)
     return output
+
+
+def _require_plain_data(subject: Original) -> None:
+    """No target has constant arrays or complex parameters."""
+    program = subject.program
+    for op in program.all_ops:
+        view = view_of(op)
+        if view is not None and view.space == "constant":
+            raise CompileError(
+                f"{view.buffers[0].name} is a constant array, which cannot be translated",
+                op.span,
+                hint="Pass the array as an argument of the kernel.",
+            )
+    for parameter, facts in zip(subject.header.parameters, subject.signature.arguments, strict=True):
+        dtype = getattr(facts, "compound", None) or getattr(facts, "dtype", None)
+        if isinstance(dtype, CompoundDType):
+            parts = "real and imaginary parts" if dtype.kind == "complex" else "fields"
+            raise CompileError(
+                f"the argument {parameter.name} is {dtype}, which cannot be translated",
+                subject.header.span,
+                hint=f"Pass its {parts} as two arguments of {dtype.part}.",
+            )

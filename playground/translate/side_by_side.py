@@ -36,7 +36,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class _Run:
+class _Observation:
     arrays: dict[str, Array]
     printed: str
     ending: Launch | KernelError
@@ -77,7 +77,7 @@ def with_geometry(translated: Kernel, original: Kernel, arguments: Arguments, sh
 
 def _run(
     kernel: Kernel, passing: Mapping[str, Passed], arguments: Arguments, probe: Probe | None = None
-) -> _Run:
+) -> _Observation:
     # Parameters that were given the very same view still are.
     copies = {(a.placement, a.dtype): np.asarray(host_copy(a), order="C") for a in arguments.arrays.values()}
     if probe is not None:
@@ -90,7 +90,9 @@ def _run(
             ending: Launch | KernelError = kernel(**given)
         except KernelError as error:
             ending = error.with_traceback(None)
-    return _Run(arrays, printed.getvalue(), ending, any(each.category is RaceWarning for each in caught))
+    return _Observation(
+        arrays, printed.getvalue(), ending, any(each.category is RaceWarning for each in caught)
+    )
 
 
 def run_both(
@@ -124,7 +126,7 @@ def _trial(
     return Trial(agrees, outcome, launch=before.ending)
 
 
-def _compare(before: _Run, after: _Run) -> tuple[bool, str]:
+def _compare(before: _Observation, after: _Observation) -> tuple[bool, str]:
     rounded = []
     for name, expected in before.arrays.items():
         found = after.arrays[name]

@@ -15,7 +15,7 @@ Language = Literal["python", "rust"]
 
 
 @dataclass(frozen=True)
-class Subject:
+class Original:
     """A kernel, specialised to the arguments of one call. Its arrays count as dense and row-major."""
 
     function: AnyFunction

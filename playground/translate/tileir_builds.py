@@ -21,7 +21,7 @@ from playground.ir.values import Value, View
 from playground.runtime.arrays import ArrayArgument
 from playground.runtime.builds import OTHER_COMPILERS, Build, Builds, CompileOptions
 from playground.runtime.cache import cached
-from playground.translate.subject import Output, Subject
+from playground.translate.subject import Original, Output
 
 _NOTES = {
     ops.Print: "What it prints goes to the terminal that started Python, and not to the cell.",
@@ -154,7 +154,7 @@ def _build(builds: Builds, program: Program, options: CompileOptions, target: Ta
     from .cutile import write_for_launch
 
     signature, band = builds.made_for[program]
-    subject = Subject(builds.function, builds.header, signature, program)
+    subject = Original(builds.function, builds.header, signature, program)
     if not target.has(Feature.TILE_IR):
         raise CompileError(
             f"Tile IR needs {oldest_with(Feature.TILE_IR).arch} or newer, but this is for {target.arch}",

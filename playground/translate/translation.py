@@ -18,7 +18,7 @@ from playground.runtime.partition import use_of
 from playground.runtime.plan import with_same_views, without_speculation
 from playground.safety import ownership
 from playground.translate import require_target, write
-from playground.translate.subject import Output, Subject
+from playground.translate.subject import Original, Output
 
 from .probes import Probe, probes_for
 from .side_by_side import Trial, run_both, translated_arguments, with_geometry
@@ -39,7 +39,7 @@ class Translation(Displayable):
     agrees: bool | None
     # The same, in a sentence.
     outcome: str
-    _subject: Subject = field(kw_only=True)
+    _subject: Original = field(kw_only=True)
     _output: Output = field(kw_only=True)
     _trial: Trial = field(kw_only=True)
 
@@ -104,7 +104,7 @@ def _try(
     return read_back, run_both(kernel, read_back, output, arguments, probes)
 
 
-def _subject_of(kernel: Kernel, args: Any, kwargs: Any) -> tuple[Subject, Arguments | None]:
+def _subject_of(kernel: Kernel, args: Any, kwargs: Any) -> tuple[Original, Arguments | None]:
     """There need be no arguments if the annotations fix every type."""
     builds = kernel._builds()
     header, arguments, defaulted = builds.header, None, frozenset[str]()
@@ -127,7 +127,7 @@ def _subject_of(kernel: Kernel, args: Any, kwargs: Any) -> tuple[Subject, Argume
     if arguments is not None:
         placements = {name: array.placement for name, array in arguments.arrays.items()}
         ownership.require_single_owners(header, program, placements)
-    return Subject(
+    return Original(
         builds.function, header, signature, program, defaulted, block, kernel._request.shared_bytes
     ), arguments
 

@@ -7,6 +7,10 @@ import numpy as np
 import pytest
 
 import playground as pg
+from playground.frontend.core import builtins
+from playground.frontend.core.builtins.table import Builtin
+from playground.ir import elementwise, ops
+from playground.ir.values import Value
 from playground.translate import translation as runtime
 from support import distinct, simt, tile, unsafe_simt
 
@@ -178,6 +182,66 @@ def test_what_upstream_lacks_is_refused_by_name(sim, track, statement, dtype, me
         pg.translate(track(f"def k(x):\n    {statement}"), np.zeros(2, dtype))
     assert caught.value.line == 3
     assert "^^^" in str(caught.value)
+
+
+class Pause(ops.Op):
+    """An op that translation has never heard of."""
+
+
+@pytest.fixture
+def additions(monkeypatch):
+    """What a contributor might add, with no change to translation: a built-in, a function and an op."""
+
+    def twice(b, x: Value):
+        return b.apply("add", x, x)
+
+    def sinc(b, x: Value):
+        return b.apply("sinc", x)
+
+    def pause(b, x: Value):
+        b.emit(Pause)
+        return x
+
+    monkeypatch.setitem(elementwise.TABLE, "sinc", replace(elementwise.TABLE["sin"], numpy=np.sinc))
+    for function in (twice, sinc, pause):
+        monkeypatch.setitem(builtins.TABLE, function.__name__, Builtin(function.__name__, function))
+
+
+@pytest.mark.parametrize(("track", "to"), [(simt, "rust"), (tile, "rust"), (tile, "cutile")])
+def test_a_new_builtin_shows_as_its_ops_and_a_new_op_is_refused_by_name(sim, additions, track, to):
+    def calling(name):
+        k = track(f"def k(x):\n    a = x[1]\n    x[0] = {name}(a)")
+        return k[1] if track is tile else k[1, 1]
+
+    assert "a + a" in translated(calling("twice"), normal(2), to=to).source
+    for name, message in (("sinc", "has no function sinc of f32"), ("pause", "for the operation Pause")):
+        with pytest.raises(pg.CompileError, match=message) as caught:
+            pg.translate(calling(name), normal(2), to=to)
+        assert caught.value.line == 4
+
+
+def test_builtins_that_the_target_has_too_are_kept(sim):
+    k = tile("""
+        STEP = 4
+        ROW = 3
+        def k(z: Partition, x):
+            for j in range(cdiv(x.shape[1], STEP)):
+                z.store(load(x, (ROW, j), (1, 4)).astype(tf32))
+        """)
+    source = translated(k, pg.partition(normal(1, 4), (1, 4)), normal(5, 8), to="cutile").source
+    for kept in ("ct.cdiv(x.shape[1], STEP)", "ct.load(x, (ROW, j), ", "ct.tfloat32"):
+        assert kept in source
+
+
+def test_constant_arrays_and_complex_arguments_are_refused(sim):
+    k = simt("def k(x):\n    x[0] = 1\n    x[1] = TABLE[i32(x[0])]", {"TABLE": normal(4)})
+    with pytest.raises(pg.CompileError, match="TABLE is a constant array") as caught:
+        pg.translate(k[1, 1], normal(2))
+    assert caught.value.line == 4
+    k = simt("def k(x):\n    x[0] = abs(x[1] * 2j)")
+    with pytest.raises(pg.CompileError, match=r"(?s)x is complex64.*imaginary parts as two arguments of f32"):
+        pg.translate(k[1, 1], normal(2, dtype="c8"))
+    translated(k[1, 1], normal(2))
 
 
 def test_wrong_calls(sim):

@@ -13,34 +13,31 @@ from playground.lowering.mapping import mapped_body
 
 from ..decompile.generics import Generics, most_general
 from ..decompile.outlining import outline
-from ..decompile.recording import Recording
+from ..decompile.recording import RecordedKernel
 from ..decompile.rewriting import TranslationPass
-from ..subject import Output, Subject
-from .accesses import DIALECT, Accesses, Windows
+from ..subject import Original, Output
+from .accesses import Accesses, Windows
 from .module import CuTileUnit, CuTileWriter
 from .rules import Rules
 
 
-def write(subject: Subject) -> Output:
+def write(subject: Original) -> Output:
     return most_general(_with_any_strides(subject), _write)
 
 
-def write_for_launch(subject: Subject, band: int | None) -> Output:
+def write_for_launch(subject: Original, band: int | None) -> Output:
     """With every constant written in, the partition's map applied, and no asserts, which would trap."""
     subject = _with_any_strides(subject)
-    return _write(Recording(subject, subject.signature, ()), {}, True, band)
+    return _write(RecordedKernel(subject, subject.signature, ()), {}, True, band)
 
 
-def _with_any_strides(subject: Subject) -> Subject:
+def _with_any_strides(subject: Original) -> Original:
     if subject.program.track != "tile":
         raise CompileError(
             f"cuTile has only tile kernels, but {subject.header.name} says what one thread does",
             subject.header.span,
             hint='Write it in a %%tile cell, or translate it to="rust".',
         )
-    for op in subject.program.all_ops:
-        if isinstance(op, ops.CallCpp):
-            raise CompileError(f"cuTile cannot call the C++ function {op.callee.name}", op.span)
     facts = [
         replace(each, unit_strides=(False,) * len(each.unit_strides), ends_aligned=False)
         if isinstance(each, ArrayFacts)
@@ -65,7 +62,7 @@ class _Mapping(TranslationPass):
 
 
 def _write(
-    recording: Recording, generics: Generics, is_launched: bool = False, band: int | None = None
+    recording: RecordedKernel, generics: Generics, is_launched: bool = False, band: int | None = None
 ) -> Output:
     body = Accesses(recording, keeps_asserts=not is_launched).settle(
         Windows(recording).run(recording.program.body)
@@ -78,6 +75,4 @@ def _write(
     if recording.subject.header.contract is not None:
         unit.note("The contract is left out.")
     unit.note("cuTile proves nothing about races, and leaves a tile that lies outside its array undefined.")
-    return unit.output(
-        lines if is_launched else [*lines, "", "", *kernel.launch()], "python", DIALECT, kernel.passed
-    )
+    return unit.output(lines if is_launched else [*lines, "", "", *kernel.launch()], "python", kernel.passed)

@@ -14,7 +14,8 @@ from ..decompile.addressing import bare, is_bare
 from ..decompile.expansions import Expansions
 from ..decompile.idioms import Idioms, all_same
 from ..decompile.nodes import IndexedWindow, LoadPart, StorePart, shape_of
-from ..decompile.recording import Recording
+from ..decompile.recording import RecordedKernel
+from ..decompile.text import PADDINGS
 from .views import Cut, cut_of
 
 DIALECT = "cuTile Python"
@@ -38,9 +39,7 @@ def padding_mode(padding: Value) -> str | None:
     number = padding.constant
     if number is None or not padding.dtype.is_float:
         return "ZERO" if number == 0 else None
-    return {"0.0": "ZERO", "-0.0": "NEG_ZERO", "nan": "NAN", "inf": "POS_INF", "-inf": "NEG_INF"}.get(
-        repr(number)
-    )
+    return "ZERO" if repr(number) == "0.0" else PADDINGS.get(repr(number), "").upper() or None
 
 
 class Windows(Idioms):
@@ -62,7 +61,7 @@ class Windows(Idioms):
 
 
 class Accesses(Expansions):
-    def __init__(self, recording: Recording, keeps_asserts: bool) -> None:
+    def __init__(self, recording: RecordedKernel, keeps_asserts: bool) -> None:
         super().__init__(recording)
         self.keeps_asserts = keeps_asserts
 
@@ -177,7 +176,7 @@ class Accesses(Expansions):
         return maker.source if isinstance(maker, ops.Broadcast) else value
 
     def _conditions(self, mask: Value, free: list[tuple[Value, Value]]) -> list[Value]:
-        """The parts of a mask, but for those that only keep one of the `free` indices in range."""
+        """The parts of a mask, except those that only keep one of the `free` indices in range."""
         maker = self.b.makers.get(mask)
         if isinstance(maker, ops.Elementwise) and not mask.name:
             if maker.name == "and":

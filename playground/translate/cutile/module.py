@@ -13,23 +13,21 @@ from fractions import Fraction
 import numpy as np
 
 from playground.cuda.tileir import dtype_name
-from playground.diagnostics import CompileError
 from playground.ir import ops
 from playground.ir.types import DType, boolean, f32, f64, i32, i64, tf32
 from playground.ir.values import Access, Value, View, constant
 
 from ..decompile.generics import Generics
-from ..decompile.nodes import Routine, Symbol, shape_of
-from ..decompile.recording import Recording
-from ..decompile.text import OPERATORS, Code, Rank, call
+from ..decompile.nodes import NamedNumber, Routine, shape_of
+from ..decompile.recording import RecordedKernel
+from ..decompile.text import OPERATORS, REDUCTIONS, Rank, Snippet, assertion_text, call, one_or_tuple
 from ..decompile.writer import Input
 from ..python.statements import PythonUnit
-from ..python.tiles import TileWriter, tuple_of
+from ..python.tiles import PythonTileWriter, tuple_of
 from ..subject import Passed
 from .accesses import DIALECT, LoadIndexed, StoreIndexed, padding_mode
 
 _RENAMED = {"min": "minimum", "max": "maximum", "select": "where"}
-_REDUCTIONS = {"add": "sum", "mul": "prod"}
 _SCOPES = {"block": "BLOCK", "system": "SYS"}
 
 
@@ -41,29 +39,33 @@ def _needs_f64(number: float) -> bool:
     return not math.isnan(number) and constant(number, f32).constant != number
 
 
-def _exactly(number: float) -> Code:
+def _exactly(number: float) -> Snippet:
     """cuTile rounds every float literal to f32, so an f64 is written with integers."""
     fraction = Fraction(repr(number))
     if max(abs(fraction.numerator), fraction.denominator) > 2**53:
         bits = hex(np.float64(number).view(np.int64))
         return call("ct.bitcast", call("ct.int64", bits), "ct.float64")
     numerator = call("ct.float64", fraction.numerator)
-    return numerator if fraction.denominator == 1 else Code(f"({numerator} / {fraction.denominator})")
+    return numerator if fraction.denominator == 1 else Snippet(f"({numerator} / {fraction.denominator})")
 
 
 class CuTileUnit(PythonUnit):
-    def __init__(self, recording: Recording, generics: Generics, body: ops.Region) -> None:
+    dialect = DIALECT
+
+    def __init__(self, recording: RecordedKernel, generics: Generics, body: ops.Region) -> None:
         super().__init__(recording, generics, body, set())
         # Every built-in is behind `ct`.
         self.reserved = {*keyword.kwlist, "ct", "math", "max", "min", "range"}
 
     def module(self, kernel: list[str]) -> list[str]:
         lines = super().module(kernel)
-        imports = ["import math", ""] * any("math." in line for line in lines) + ["import cuda.tile as ct"]
-        return [*imports, "", *[""] * (not self.constants), *lines]
+        uses_math = any("math." in line for line in lines)
+        imports = ["import math", ""] if uses_math else []
+        gap = [""] if self.constants else ["", ""]
+        return [*imports, "import cuda.tile as ct", *gap, *lines]
 
 
-class CuTileWriter(TileWriter):
+class CuTileWriter(PythonTileWriter):
     def __init__(self, unit: PythonUnit, routine: Routine) -> None:
         super().__init__(unit, routine)
         # cuTile refuses a name whose type changes inside a loop, even if the old value is not needed.
@@ -82,18 +84,18 @@ class CuTileWriter(TileWriter):
 
     # Values
 
-    def value(self, value: Value) -> Code:
+    def value(self, value: Value) -> Snippet:
         if value in self.lengths:
             view, axis = self.lengths[value]
-            return Code(f"{self.array(view.base)}.shape[{axis}]")
+            return Snippet(f"{self.array(view.base)}.shape[{axis}]")
         if value.dtype is f64 and isinstance(value.constant, float) and _needs_f64(value.constant):
             return _exactly(value.constant)
         return super().value(value)
 
-    def whole(self, value: Value) -> Code:
+    def whole(self, value: Value) -> Snippet:
         return self.typed(value)
 
-    def typed(self, value: Value) -> Code:
+    def typed(self, value: Value) -> Snippet:
         code, dtype = self.value(value), _dtype(value.dtype)
         if value.constant is None or (not value.shape and value.dtype in (i32, boolean)):
             return code
@@ -106,13 +108,13 @@ class CuTileWriter(TileWriter):
             else call("ct.full", shape, code, dtype)
         )
 
-    def _method(self, value: Value, name: str, *arguments: object) -> Code:
+    def _method(self, value: Value, name: str, *arguments: object) -> Snippet:
         """To either compiler, a scalar may be a plain number."""
         if not value.shape:
             return call(f"ct.{name}", self.typed(value), *arguments)
         return call(f"{self.typed(value).at(Rank.ATOM)}.{name}", *arguments)
 
-    def elementwise(self, op: ops.Elementwise) -> Code:
+    def elementwise(self, op: ops.Elementwise) -> Snippet:
         name, x = op.name, op.operands[0]
         if name in ("cast", "tf32"):
             converted = self._method(x, "astype", _dtype(tf32 if name == "tf32" else op.result.dtype))
@@ -126,37 +128,34 @@ class CuTileWriter(TileWriter):
         if name == "select" and all(arm.constant is not None for arm in op.operands[1:]):
             given[1] = self.typed(op.operands[1])
         if name == "exp2_ftz":
-            return call("ct.exp2", *given, "flush_to_zero=True")
+            return call("ct.exp2", *given, flush_to_zero=True)
         return call(f"ct.{_RENAMED.get(name, name)}", *given)
 
-    def choice(self, condition: Value, then: Value, otherwise: Value) -> Code:
+    def choice(self, condition: Value, then: Value, otherwise: Value) -> Snippet:
         """The arms are branches, and neither takes its dtype from the other."""
         if not condition.shape and not then.shape and self.as_logic(condition, then, otherwise):
             return super().choice(condition, then, otherwise)
         first, test = self.typed(then).at(Rank.OR), self.value(condition).at(Rank.OR)
-        return Code(f"{first} if {test} else {self.typed(otherwise)}", Rank.CHOICE)
+        return Snippet(f"{first} if {test} else {self.typed(otherwise)}", Rank.CHOICE)
 
-    def _reduction(self, op: ops.Reduce, keeps: bool) -> Code:
-        name, is_whole = _REDUCTIONS.get(op.combine, op.combine), len(op.source.shape) == 1 and not keeps
+    def _reduction(self, op: ops.Reduce, keeps: bool) -> Snippet:
+        name, is_whole = REDUCTIONS.get(op.combine, op.combine), len(op.source.shape) == 1 and not keeps
         return call(
-            f"ct.{name}",
-            self.typed(op.source),
-            *[f"axis={op.axis}"] * (not is_whole),
-            *["keepdims=True"] * keeps,
+            f"ct.{name}", self.typed(op.source), axis=None if is_whole else op.axis, keepdims=keeps or None
         )
 
-    def _reshape(self, op: ops.Reshape) -> Code:
+    def _reshape(self, op: ops.Reshape) -> Snippet:
         source, shape = op.source, op.result.shape
         if source.shape and 1 not in source.shape and source.shape == tuple(n for n in shape if n != 1):
             keys = ", ".join("None" if length == 1 else ":" for length in shape)
-            return Code(f"{self.typed(source).at(Rank.ATOM)}[{keys}]")
+            return Snippet(f"{self.typed(source).at(Rank.ATOM)}[{keys}]")
         return (
             super()._reshape(op)
             if source.shape
             else call("ct.reshape", self.typed(source), self.shape(shape))
         )
 
-    def operation(self, op: ops.Op) -> Code:
+    def operation(self, op: ops.Op) -> Snippet:
         match op:
             case ops.Special(result, name):
                 code = call("ct.bid" if "Idx" in name else "ct.num_blocks", "xyz".index(name[-1]))
@@ -179,21 +178,20 @@ class CuTileWriter(TileWriter):
             case ops.Reduce():
                 return self._reduction(op, keeps=True)
             case ops.Scan(_, source, axis, combine, reverse):
-                name = f"ct.cum{_REDUCTIONS[combine]}"
-                return call(name, self.typed(source), f"axis={axis}", *["reverse=True"] * reverse)
+                name = f"ct.cum{REDUCTIONS[combine]}"
+                return call(name, self.typed(source), axis=axis, reverse=reverse or None)
             case ops.Mma(_, a, b, accumulator):
                 return call("ct.mma", *map(self.typed, (a, b, accumulator)))
             case LoadIndexed() | StoreIndexed():
                 return self._tile(op)
             case ops.Load() | ops.Store() | ops.Atomic():
                 return self._elements(op)
-        raise CompileError(f"{DIALECT} has no spelling for `{op.span.text}`", op.span)
+        raise self.unknown(op)
 
     def statement(self, op: ops.Op) -> None:
         match op:
             case ops.Check(condition, _, message):
-                text = "".join(part if isinstance(part, str) else "..." for part in message)
-                quoted = self.message((text.removeprefix("assertion failed: "),))
+                quoted = self.message((assertion_text(message),))
                 self.emit(f"ct.assert_({self.typed(condition)}, {quoted})")
             case ops.Print(message):
                 self.emit(f"ct.print({self.message(message)})")
@@ -202,32 +200,38 @@ class CuTileWriter(TileWriter):
 
     # Memory
 
-    def _tile(self, op: LoadIndexed | StoreIndexed) -> Code:
+    def _tile(self, op: LoadIndexed | StoreIndexed) -> Snippet:
         assert op.at is not None
         array, index = self.array(op.view.base), tuple_of([*map(self.value, op.at)])
         for axis, start, stop in op.slices:
             array = str(call(f"{array}.slice", axis, self.value(start), self.value(stop)))
-        order = [f"order={op.order}"] * (list(op.order) != sorted(op.order))
+        order = None if list(op.order) == sorted(op.order) else op.order
         if isinstance(op, StoreIndexed):
-            return call("ct.store", array, index, self.typed(op.value), *order)
-        padding = f"padding_mode=ct.PaddingMode.{padding_mode(op.padding)}"
-        return call("ct.load", array, index, self.shape(shape_of(op)), *order, padding)
+            return call("ct.store", array, index, self.typed(op.value), order=order)
+        padding = f"ct.PaddingMode.{padding_mode(op.padding)}"
+        return call("ct.load", array, index, self.shape(shape_of(op)), order=order, padding_mode=padding)
 
     def _place(self, access: Access) -> tuple[str, str]:
         indices = [self.typed(index) for index in access.indices]
-        return self.array(access.view.base), str(indices[0] if len(indices) == 1 else tuple_of(indices))
+        return self.array(access.view.base), one_or_tuple(indices)
 
-    def _elements(self, op: ops.MemoryOp) -> Code:
-        mask = [] if op.access.mask.constant else [f"mask={self.typed(op.access.mask)}"]
+    def _elements(self, op: ops.MemoryOp) -> Snippet:
+        mask = None if op.access.mask.constant else self.typed(op.access.mask)
         if isinstance(op, ops.Store):
-            return call("ct.scatter", *self._place(op.access), self.typed(op.value), *mask)
+            return call("ct.scatter", *self._place(op.access), self.typed(op.value), mask=mask)
         if isinstance(op, ops.Load):
-            padding = [f"padding_value={self.typed(op.padding)}"] * (padding_mode(op.padding) != "ZERO")
-            return call("ct.gather", *self._place(op.access), *mask, *padding)
-        modes = [f"memory_order=ct.MemoryOrder.{op.order.upper()}"] * (op.order not in ("acq_rel", "seq_cst"))
-        modes += [f"memory_scope=ct.MemoryScope.{_SCOPES[op.scope]}"] if op.scope in _SCOPES else []
+            padding = None if padding_mode(op.padding) == "ZERO" else self.typed(op.padding)
+            return call("ct.gather", *self._place(op.access), mask=mask, padding_value=padding)
+        order = None if op.order in ("acq_rel", "seq_cst") else f"ct.MemoryOrder.{op.order.upper()}"
+        scope = f"ct.MemoryScope.{_SCOPES[op.scope]}" if op.scope in _SCOPES else None
         name = f"ct.atomic_{op.operation.replace('exch', 'xchg')}"
-        return call(name, *self._place(op.access), *map(self.typed, op.operands), *modes)
+        return call(
+            name,
+            *self._place(op.access),
+            *map(self.typed, op.operands),
+            memory_order=order,
+            memory_scope=scope,
+        )
 
     # Signatures
 
@@ -238,7 +242,7 @@ class CuTileWriter(TileWriter):
         return ["@ct.kernel"]
 
     def _parameter(self, key: Input) -> str:
-        return str(self.term(key) if isinstance(key, Symbol) else self.value(key))
+        return str(self.term(key) if isinstance(key, NamedNumber) else self.value(key))
 
     def kernel_parameters(self) -> list[str]:
         declarations = []
@@ -267,13 +271,13 @@ class CuTileWriter(TileWriter):
 
     def launch(self) -> list[str]:
         """A comment that says how cuTile's own host code launches the kernel."""
-        views = [view for view in self.unit.program.arrays.values() if view.buffers[0].piece]
+        launch = call("# ct.launch", "stream", "grid", self.own_name, tuple_of([*map(Snippet, self.passed)]))
+        view = next((view for view in self.unit.program.arrays.values() if view.buffers[0].piece), None)
         # Any number of blocks will do for a kernel that loops over the pieces.
-        views *= not self.unit.recording.subject.header.loops_over_pieces
+        if view is None or self.unit.recording.subject.header.loops_over_pieces:
+            return [str(launch)]
         grid = [
             call("ct.cdiv", f"{self.array(view.base)}.shape[{axis}]", self.term(length))
-            for view in views[:1]
             for axis, length in enumerate(self.unit.symbols.lengths(view.buffers[0].piece or ()))
         ]
-        launch = call("ct.launch", "stream", "grid", self.own_name, tuple_of([*map(Code, self.passed)]))
-        return [*[f"# grid = {tuple_of(grid)}"] * bool(grid), f"# {launch}"]
+        return [f"# grid = {tuple_of(grid)}", str(launch)]

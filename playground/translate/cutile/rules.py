@@ -6,6 +6,7 @@ from playground.ir import ops
 from playground.ir.types import Type, boolean, i32
 from playground.ir.values import Value
 
+from ..decompile.expansions import FLOORING
 from ..decompile.formulas import Formulas
 from ..decompile.text import words
 from .accesses import DIALECT
@@ -37,11 +38,10 @@ class Rules(Formulas):
                 return b.cast(
                     b.make(ops.Reduce, Type(source.dtype, result.shape), source, axis, combine), result.dtype
                 )
-            case ops.Reshape(result, source) if not source.name:
-                if isinstance(inner := b.makers.get(source), ops.Reshape):
-                    return b.reshape(inner.source, result.shape)
+            case ops.Reshape() if inner := self.inner_reshape(op):
+                return b.reshape(inner.source, op.result.shape)
             case ops.Mma():
-                return self.tensor_core_product(op)
+                return self.tensor_core_matmul(op)
         return self.keep(op)
 
     def _elementwise(self, op: ops.Elementwise) -> Value | None:
@@ -51,8 +51,8 @@ class Rules(Formulas):
             return x
         if name == "cast" and x.dtype.is_float and op.result.dtype.is_integer:
             self.note("Where a float does not fit the integer that it becomes, cuTile's result may differ.")
-        if name in ("trunc_div", "trunc_mod") and natural(x) and natural(y):
-            return calc(name.replace("trunc", "floor"), x, y)
+        if name in FLOORING and natural(x) and natural(y):
+            return calc(FLOORING[name], x, y)
         if name == "pow" and not x.dtype.is_float:
             return self.integer_power(x, y)
         if name in ("shl", "shr") and not self.ranges.is_below(y, x.dtype.bits):

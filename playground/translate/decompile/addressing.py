@@ -11,7 +11,7 @@ from playground.ir.values import TRUE, Access, Value, View
 from playground.ir.walk import substitute, view_of
 
 from .nodes import LoadPart, StorePart, Update, shape_of, used
-from .recording import Recording
+from .recording import RecordedKernel
 from .rewriting import TranslationPass
 
 
@@ -25,7 +25,7 @@ def is_bare(view: View) -> bool:
 
 
 class Addressing(TranslationPass):
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: RecordedKernel) -> None:
         super().__init__(recording)
         self._strides = {
             stride: view.shape[axis + 1 :]

@@ -13,6 +13,10 @@ from playground.ir.walk import walk
 from .addressing import Addressing
 from .ranges import AssumedRanges
 
+# The divisions that round down, and those that round towards zero. They agree if no operand is negative.
+TRUNCATING = {"floor_div": "trunc_div", "floor_mod": "trunc_mod"}
+FLOORING = {truncating: flooring for flooring, truncating in TRUNCATING.items()}
+
 
 class Expansions(Addressing):
     ranges: AssumedRanges
@@ -25,8 +29,13 @@ class Expansions(Addressing):
         super().stand_in(new, old, is_fresh)
         self.ranges.inherit(new, old)
 
+    def inner_reshape(self, op: ops.Reshape) -> ops.Reshape | None:
+        """The reshape that gave this one its source, if the two can be merged."""
+        inner = self.b.makers.get(op.source)
+        return inner if isinstance(inner, ops.Reshape) and not op.source.name else None
+
     def tidied(self, op: ops.Elementwise) -> Value | None:
-        """What the front end's own index arithmetic comes to, as one would write it."""
+        """The front end's own index arithmetic, simplified to what a person would write."""
         x, y = op.operands[0], op.operands[-1]
         if op.name == "and" and x.constant is True and y.shape == op.result.shape:
             return y
@@ -156,11 +165,11 @@ class Expansions(Addressing):
 
     def _floor_mod(self, a: Value, b: Value) -> Value:
         remainder = self.named("remainder", self.calc("trunc_mod", a, b))
-        mended = self.b.select(self._overshoots(remainder, b), self.calc("add", remainder, b), remainder)
+        adjusted = self.b.select(self._overshoots(remainder, b), self.calc("add", remainder, b), remainder)
         if not a.dtype.is_float:
-            return mended
+            return adjusted
         return self.b.select(
-            self.calc("eq", remainder, 0.0), self.calc("copysign", self.b.cast(0, a.dtype), b), mended
+            self.calc("eq", remainder, 0.0), self.calc("copysign", self.b.cast(0, a.dtype), b), adjusted
         )
 
     def _floor_div(self, a: Value, b: Value) -> Value:
@@ -196,7 +205,7 @@ class Expansions(Addressing):
 
     def _rint(self, x: Value) -> Value:
         calc = self.calc
-        # Beside this number there is no room for a fraction.
+        # Adding this number rounds the fraction away.
         huge = 2.0 ** (52 if x.dtype.bits == 64 else 23)
         size = self.named("size", calc("abs", x))
         rounded = self.b.select(calc("lt", size, huge), calc("sub", calc("add", size, huge), huge), size)
@@ -213,7 +222,7 @@ class Expansions(Addressing):
         line = self.b.make(ops.Iota, Type(i32, (shape[axis],)), 0)
         return self.b.broadcast(self.b.reshape(line, along), shape)
 
-    def tensor_core_product(self, op: ops.Mma) -> Value | None:
+    def tensor_core_matmul(self, op: ops.Mma) -> Value | None:
         dtype, total = op.a.dtype, op.result.dtype
         if op.tf32 and dtype is f32:
             a, b = (

@@ -51,8 +51,8 @@ class Formulas(Expansions):
         calc = self.calc
         whole = self.named("whole", calc("add", x, 1.0))
         # The quotient makes up for what the sum lost to rounding.
-        mended = calc("mul", calc("log", whole), calc("div", x, calc("sub", whole, 1.0)))
-        return self.b.select(calc("or", calc("eq", whole, 1.0), calc("eq", x, math.inf)), x, mended)
+        corrected = calc("mul", calc("log", whole), calc("div", x, calc("sub", whole, 1.0)))
+        return self.b.select(calc("or", calc("eq", whole, 1.0), calc("eq", x, math.inf)), x, corrected)
 
     def _expm1(self, x: Value) -> Value:
         calc = self.calc

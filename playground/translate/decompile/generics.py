@@ -12,29 +12,30 @@ from dataclasses import dataclass, replace
 from playground.diagnostics import KernelError
 from playground.ir.signature import ArrayAnnotation, ArrayFacts, ConstFacts, Signature
 
-from ..subject import Output, Subject
-from .nodes import Symbol
-from .recording import Recording
+from ..subject import Original, Output
+from .nodes import NamedNumber
+from .recording import RecordedKernel
 
-# Powers of two, for tiles; and more than can be unrolled, so that a loop over one fails at once.
+# The values are powers of two, so that they can be the lengths of tiles. They are too large to unroll, so
+# that an unrolled loop over one fails at once.
 _FIRST_EXPONENT = 13
 _MOST_GENERICS = 8
 _PIECE_NAMES = {1: ("B",), 2: ("BM", "BN"), 3: ("BL", "BM", "BN")}
 
 
 @dataclass(frozen=True)
-class Candidate:
+class GenericCandidate:
     """A `Const` parameter, or one length of the pieces of some partitions."""
 
     parameters: tuple[str, ...]
     axis: int | None = None
 
 
-Generics = dict[Candidate, Symbol]
-Write = Callable[[Recording, Generics], Output]
+Generics = dict[GenericCandidate, NamedNumber]
+Write = Callable[[RecordedKernel, Generics], Output]
 
 
-def _candidates(subject: Subject) -> list[Candidate]:
+def _candidates(subject: Original) -> list[GenericCandidate]:
     pieces: dict[tuple[int, int], tuple[str, ...]] = {}
     constants = []
     for parameter, facts in zip(subject.header.parameters, subject.signature.arguments, strict=True):
@@ -45,11 +46,15 @@ def _candidates(subject: Subject) -> list[Candidate]:
                 if length > 1 and not subject.header.loops_over_pieces and not (fixed and fixed[axis] > 0):
                     pieces[axis, length] = (*pieces.get((axis, length), ()), name)
         elif isinstance(facts, ConstFacts) and name not in subject.defaulted and not parameter.ties:
-            constants += [Candidate((name,))] * (type(facts.value) is int and 0 < facts.value < 2**31)
-    return [*(Candidate(names, axis) for (axis, _), names in pieces.items()), *constants][:_MOST_GENERICS]
+            if type(facts.value) is not int or not 0 < facts.value < 2**31:
+                continue
+            constants.append(GenericCandidate((name,)))
+    return [*(GenericCandidate(names, axis) for (axis, _), names in pieces.items()), *constants][
+        :_MOST_GENERICS
+    ]
 
 
-def _attempt(subject: Subject, write: Write, values: dict[Candidate, int]) -> Output | None:
+def _attempt(subject: Original, write: Write, values: dict[GenericCandidate, int]) -> Output | None:
     facts, generics = subject.facts, {}
     for candidate, value in values.items():
         for name in candidate.parameters:
@@ -59,7 +64,9 @@ def _attempt(subject: Subject, write: Write, values: dict[Candidate, int]) -> Ou
                 facts[name] = replace(old, piece=piece)
             else:
                 facts[name] = ConstFacts(value, repr(value))
-        generics[candidate] = Symbol(candidate.parameters[0] * (candidate.axis is None), value, True)
+        generics[candidate] = NamedNumber(
+            candidate.parameters[0] if candidate.axis is None else "", value, True
+        )
     for generic in subject.header.parameters:
         # A Rust generic that a partition fixes follows it, and gives its length a name.
         for tie in generic.ties:
@@ -68,8 +75,9 @@ def _attempt(subject: Subject, write: Write, values: dict[Candidate, int]) -> Ou
                 tied = lengths if tie.fact == "shape" else lengths[tie.fact]
                 facts[generic.name] = ConstFacts(tied, repr(tied))
                 for symbol in generics.values():
-                    symbol.name = symbol.name or generic.name * (symbol.value == tied)
-    recording = Recording(
+                    if not symbol.name and symbol.value == tied:
+                        symbol.name = generic.name
+    recording = RecordedKernel(
         subject, Signature(tuple(facts.values()), refuted=subject.signature.refuted), generics.values()
     )
     for candidate, symbol in generics.items():
@@ -81,7 +89,7 @@ def _attempt(subject: Subject, write: Write, values: dict[Candidate, int]) -> Ou
     return write(recording, generics)
 
 
-def _open_over(subject: Subject, write: Write, candidates: list[Candidate]) -> Output | None:
+def _open_over(subject: Original, write: Write, candidates: list[GenericCandidate]) -> Output | None:
     exponents = range(_FIRST_EXPONENT, _FIRST_EXPONENT + len(candidates) + 1)
     try:
         first, second = (
@@ -93,13 +101,13 @@ def _open_over(subject: Subject, write: Write, candidates: list[Candidate]) -> O
     return first if first and second and first.source == second.source else None
 
 
-def most_general(subject: Subject, write: Write) -> Output:
+def most_general(subject: Original, write: Write) -> Output:
     output = _attempt(subject, write, {})
     assert output is not None
     candidates = _candidates(subject)
     if candidates and (everything := _open_over(subject, write, candidates)) is not None:
         return everything
-    kept: list[Candidate] = []
+    kept: list[GenericCandidate] = []
     for candidate in candidates if candidates[1:] else ():
         if (wider := _open_over(subject, write, [*kept, candidate])) is not None:
             kept, output = [*kept, candidate], wider

@@ -13,7 +13,7 @@ from playground.ir.values import TRUE, Access, Value, View
 from playground.ir.walk import result_of
 
 from .nodes import IndexedWindow, LoadPart, StorePart, Update, use_counts
-from .recording import Recording
+from .recording import RecordedKernel
 from .rewriting import TranslationPass
 
 # The built-ins that are known by name. All but "guarded" become an elementwise op of that name.
@@ -21,7 +21,7 @@ _RESTORED = ("cdiv", "tf32", "guarded")
 _UPDATES = ("add", "sub", "mul", "div", "and", "or", "xor")
 
 
-def recognise(recording: Recording) -> ops.Region:
+def recognise(recording: RecordedKernel) -> ops.Region:
     return Idioms(recording).run(recording.program.body)
 
 
@@ -53,7 +53,7 @@ def axes_of(view: View, root: View | None) -> tuple[int, ...] | None:
 
 
 class Idioms(TranslationPass):
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: RecordedKernel) -> None:
         super().__init__(recording)
         self.uses = use_counts(recording.program.body)
         # The call that gave each value. Of nested calls, this is the outermost.

@@ -12,7 +12,7 @@ from playground.ir.types import Type, boolean
 from playground.ir.values import FALSE, TRUE, Value, Variable
 from playground.ir.walk import walk
 
-from .nodes import JUMPS, Result, Routine, only_computes, remove_unused
+from .nodes import JUMPS, ReturnValues, Routine, only_computes, remove_unused
 
 
 def use_returns(routine: Routine) -> None:
@@ -23,7 +23,9 @@ def use_returns(routine: Routine) -> None:
         return
     block, after = blocks[0], body[body.index(blocks[0]) + 1 :]
     reads = {op.result: op.variable for op in after if isinstance(op, ops.Read)}
-    if not all(isinstance(op, ops.Read | Result) for op in after) or not reads.keys() >= set(routine.results):
+    if not all(isinstance(op, ops.Read | ReturnValues) for op in after) or not reads.keys() >= set(
+        routine.results
+    ):
         return
 
     def returning(region: ops.Region, ends: bool) -> ops.Region:
@@ -35,7 +37,7 @@ def use_returns(routine: Routine) -> None:
         else:
             return region
         held = {op.variable: op.value for op in region if isinstance(op, ops.Assign)}
-        return [*region, Result(tuple(held[reads[value]] for value in routine.results), span=last.span)]
+        return [*region, ReturnValues(tuple(held[reads[value]] for value in routine.results), span=last.span)]
 
     routine.body = body[: body.index(block)] + returning(block.body, True)
     remove_unused(routine.body)

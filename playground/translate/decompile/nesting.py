@@ -10,7 +10,7 @@ from playground.ir.rewriting import with_regions
 from playground.ir.values import Value
 from playground.ir.walk import defined, walk
 
-from .nodes import EXCHANGES, Call, Choice, Routine, only_computes, use_counts, used
+from .nodes import EXCHANGES, CallRoutine, Conditional, Routine, only_computes, use_counts, used
 
 # What the front end calls the variables that the user did not write.
 NAMELESS = ("", "chosen", "chosen.", "result", "result.")
@@ -62,7 +62,7 @@ class Nesting:
                 flat.append(with_regions(op, self._region))
         return self._nest(flat)
 
-    def _choice(self, before: ops.Region, read: ops.Read) -> Choice | None:
+    def _choice(self, before: ops.Region, read: ops.Read) -> Conditional | None:
         match before:
             case [
                 ops.Declare(variable),
@@ -70,7 +70,7 @@ class Nesting:
             ] if self.style.has_choice and variable is a is b is read.variable and self.uses[variable] == 1:
                 name = self.routine.name_of(variable)
                 if name in NAMELESS:
-                    return Choice(read.result, condition, then, otherwise, span=before[1].span)
+                    return Conditional(read.result, condition, then, otherwise, span=before[1].span)
         return None
 
     def _nest(self, region: ops.Region) -> ops.Region:
@@ -106,7 +106,9 @@ class Nesting:
 
     def _may_move(self, op: ops.Op, passed: ops.Region, skippable: bool) -> bool:
         parts = list(self.tree(op))
-        parts += [inner for part in parts if isinstance(part, Call) for inner in walk(part.routine.body)]
+        parts += [
+            inner for part in parts if isinstance(part, CallRoutine) for inner in walk(part.routine.body)
+        ]
         # Past an assignment, it would keep that variable's old value alive.
         read = {self._variables.get(value) or self.routine.name_of(value) for value in used(op)}
         if any(isinstance(other, ops.Assign) and other.variable.name in read - {""} for other in passed):
@@ -124,4 +126,4 @@ class Nesting:
 
 
 def _is_conditional(op: ops.Op) -> bool:
-    return isinstance(op, Choice) or (isinstance(op, ops.Elementwise) and op.name == "select")
+    return isinstance(op, Conditional) or (isinstance(op, ops.Elementwise) and op.name == "select")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from playground.analysis.slices import remove_dead_code
-from playground.diagnostics import Span
+from playground.diagnostics import CompileError, Span
 from playground.frontend.core.functions import AnyFunction
 from playground.ir import ops
 from playground.ir.elementwise import TABLE
@@ -19,7 +19,7 @@ from playground.ir.walk import operands, regions, walk
 
 
 @dataclass(eq=False)
-class Frame:
+class CallFrame:
     """The kernel, one call of a helper, or one of a function that the translation adds."""
 
     name: str
@@ -27,7 +27,7 @@ class Frame:
     span: Span | None = None
     # None for a helper in Rust, which may be a method or lie inside another function.
     function: AnyFunction | None = None
-    parent: Frame | None = None
+    parent: CallFrame | None = None
     call: Span | None = None
     # By the names of the helper's parameters.
     arguments: dict[str, Any] = field(default_factory=dict)
@@ -38,14 +38,14 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Site(Span):
+class FramedSpan(Span):
     """The span of an op, and the call in which the op was built."""
 
-    frame: Frame | None = None
+    frame: CallFrame | None = None
 
     @staticmethod
-    def of(span: Span, frame: Frame | None) -> Site:
-        return Site(span.source, span.line, span.start, span.end, span.caller, frame)
+    def of(span: Span, frame: CallFrame | None) -> FramedSpan:
+        return FramedSpan(span.source, span.line, span.start, span.end, span.caller, frame)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ class IndexedWindow(ops.Window):
 
 
 @dataclass(eq=False)
-class Symbol:
+class NamedNumber:
     """A number with a name, which is known when the kernel is compiled."""
 
     name: str
@@ -66,7 +66,7 @@ class Symbol:
     # It stays a parameter of the kernel, so that the translation serves other values too.
     is_generic: bool = False
     # For a helper's parameter: the call, and what the caller wrote.
-    frame: Frame | None = None
+    frame: CallFrame | None = None
     given: Term | None = None
     # Where the cell defines it.
     place: Span | None = None
@@ -80,11 +80,11 @@ class Formula:
     operands: tuple[Term, ...]
 
 
-Term = Number | Symbol | Formula
+Term = Number | NamedNumber | Formula
 
 
-def symbols_in(term: object) -> Iterator[Symbol]:
-    if isinstance(term, Symbol):
+def symbols_in(term: object) -> Iterator[NamedNumber]:
+    if isinstance(term, NamedNumber):
         yield term
         yield from symbols_in(term.given)
     for part in term.operands if isinstance(term, Formula) else term if isinstance(term, tuple) else ():
@@ -94,14 +94,14 @@ def symbols_in(term: object) -> Iterator[Symbol]:
 def value_of(term: Term) -> Number:
     if isinstance(term, Formula):
         return int(TABLE[term.name].numpy(*map(value_of, term.operands)))
-    return term.value if isinstance(term, Symbol) else term
+    return term.value if isinstance(term, NamedNumber) else term
 
 
 @dataclass(eq=False)
 class Routine:
     """The kernel, a helper, or a function that the translation adds."""
 
-    frame: Frame
+    frame: CallFrame
     body: ops.Region
     # The run-time values that it is given. Arrays and symbols are passed as its text turns out to need them.
     parameters: tuple[Value, ...] = ()
@@ -112,19 +112,19 @@ class Routine:
         return self.names.get(value, value.name)
 
 
-class Call(ops.Op):
+class CallRoutine(ops.Op):
     results: tuple[Value, ...]
     routine: Routine
     arguments: tuple[Value, ...]
 
 
-class Result(ops.Op):
+class ReturnValues(ops.Op):
     """Returns from a helper."""
 
     values: tuple[Value, ...]
 
 
-class Choice(ops.Op):
+class Conditional(ops.Op):
     """A conditional expression, of which only one arm is computed."""
 
     result: Value
@@ -159,16 +159,32 @@ class StorePart(ops.Op):
     unsafe: Span | None = None
 
 
-JUMPS = (*ops.JUMPS, Result)
-_READS = (ops.Load, ops.LoadTile, LoadPart, Choice)
-# Lanes take part in these together, so none may be skipped. They write nothing.
+ElementAccess = ops.Load | ops.Store | ops.Atomic | Update
+JUMPS = (*ops.JUMPS, ReturnValues)
+_CONTROL = (
+    ops.If,
+    ops.For,
+    ops.Loop,
+    ops.Block,
+    ops.Declare,
+    ops.Assign,
+    ops.Break,
+    ops.Continue,
+    ReturnValues,
+)
+_READS = (ops.Load, ops.LoadTile, LoadPart, Conditional)
+# These write nothing, but the lanes of a warp run them together, so no lane may skip one.
 EXCHANGES = (ops.Shuffle, ops.Vote, ops.Match, ops.ActiveLanes)
+
+
+def refusal(dialect: str, feature: str, span: Span, hint: str = "") -> CompileError:
+    return CompileError(f"{dialect} has no {feature}, so this cannot be translated", span, hint=hint)
 
 
 def used(op: ops.Op) -> list[Value]:
     """What an op itself reads, leaving out the ops inside it."""
     match op:
-        case Call():
+        case CallRoutine():
             return list(op.arguments)
         case ops.Assign():
             return [op.value]
@@ -183,19 +199,8 @@ def use_counts(region: ops.Region) -> Counter[Value]:
 
 def only_computes(op: ops.Op) -> bool:
     """Whether an op may be dropped if its result is not needed."""
-    if isinstance(op, Call):
-        allowed = (
-            ops.If,
-            ops.For,
-            ops.Loop,
-            ops.Block,
-            ops.Declare,
-            ops.Assign,
-            ops.Break,
-            ops.Continue,
-            Result,
-        )
-        return all(isinstance(inner, allowed) or only_computes(inner) for inner in walk(op.routine.body))
+    if isinstance(op, CallRoutine):
+        return all(isinstance(inner, _CONTROL) or only_computes(inner) for inner in walk(op.routine.body))
     return isinstance(op, (ops.Pure, *_READS))
 
 

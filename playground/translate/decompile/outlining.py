@@ -11,12 +11,12 @@ from playground.ir.rewriting import with_regions
 from playground.ir.values import Address, Value, Variable, View
 from playground.ir.walk import defined, walk
 
-from .nodes import Call, Frame, Result, Routine, Site, use_counts
-from .recording import Recording
+from .nodes import CallFrame, CallRoutine, FramedSpan, ReturnValues, Routine, use_counts
+from .recording import RecordedKernel
 
 
 def outline(
-    recording: Recording, body: ops.Region, stays: Callable[[ops.Op], bool] = lambda op: False
+    recording: RecordedKernel, body: ops.Region, stays: Callable[[ops.Op], bool] = lambda op: False
 ) -> Routine:
     """A helper with an op that `stays` in the kernel is left inlined."""
     scalars = tuple(item for item in recording.program.parameters.values() if isinstance(item, Value))
@@ -25,7 +25,7 @@ def outline(
 
 
 class _Outliner:
-    def __init__(self, recording: Recording, body: ops.Region, stays: Callable[[ops.Op], bool]) -> None:
+    def __init__(self, recording: RecordedKernel, body: ops.Region, stays: Callable[[ops.Op], bool]) -> None:
         self.stays = stays
         self.uses, self.current = use_counts(body), recording.current
         # Whoever has an array can ask it for these, and no statement spells a stride.
@@ -33,7 +33,7 @@ class _Outliner:
             size for view in recording.program.arrays.values() for size in view.shape + view.strides
         }
 
-    def region(self, region: ops.Region, frame: Frame) -> ops.Region:
+    def region(self, region: ops.Region, frame: CallFrame) -> ops.Region:
         outlined: ops.Region = []
         for callee, group in groupby(region, lambda op: _callee(op, frame)):
             run = list(group)
@@ -43,7 +43,7 @@ class _Outliner:
                 outlined += self._call(run, callee, frame)
         return outlined
 
-    def _call(self, run: ops.Region, frame: Frame, caller: Frame) -> ops.Region:
+    def _call(self, run: ops.Region, frame: CallFrame, caller: CallFrame) -> ops.Region:
         inner, made = use_counts(run), [value for op in walk(run) for value in defined(op)]
         given = {item for item in frame.arguments.values() if isinstance(item, Value)}
         known = {*made, *(self.sizes - given)}
@@ -70,14 +70,14 @@ class _Outliner:
         names.update(dict.fromkeys(results if frame.span is None else (), ""))
         parameters = tuple(sorted(taken, key=lambda value: (*order, value).index(value)))
         assert frame.call is not None
-        ending = [Result(results, span=run[-1].span)] if results else []
+        ending = [ReturnValues(results, span=run[-1].span)] if results else []
         routine = Routine(frame, body + ending, parameters, results, names)
-        return [Call(results, routine, parameters, span=Site.of(frame.call, caller))]
+        return [CallRoutine(results, routine, parameters, span=FramedSpan.of(frame.call, caller))]
 
 
-def _callee(op: ops.Op, frame: Frame) -> Frame | None:
+def _callee(op: ops.Op, frame: CallFrame) -> CallFrame | None:
     """The call, made directly in `frame`, to which an op belongs."""
-    inner = op.span.frame if isinstance(op.span, Site) else None
+    inner = op.span.frame if isinstance(op.span, FramedSpan) else None
     while inner is not None and inner.parent is not frame:
         inner = inner.parent
     return inner

@@ -17,26 +17,26 @@ from playground.ir.types import DType
 from playground.ir.values import Operand, Value, View
 from playground.ir.walk import operands, result_of, walk
 
-from ..subject import Subject
-from .nodes import Frame, IndexedWindow, Site, Symbol, use_counts
+from ..subject import Original
+from .nodes import CallFrame, FramedSpan, IndexedWindow, NamedNumber, use_counts
 from .symbols import Symbols, number_of
 
 _WINDOW_CALLS = ("window", "own_window", "own_sub_window")
 
 
-class Recording:
+class RecordedKernel:
     """A program whose ops say which call of a helper they belong to, and a builder to rewrite it with."""
 
-    def __init__(self, subject: Subject, signature: Signature, generics: Iterable[Symbol]) -> None:
+    def __init__(self, subject: Original, signature: Signature, generics: Iterable[NamedNumber]) -> None:
         function = subject.function
-        self.subject, self.kernel = subject, Frame(function.name, function.span, function)
+        self.subject, self.kernel = subject, CallFrame(function.name, function.span, function)
         # What rewriting has put in the place of each value.
         self.replaced: dict[Value, Value] = {}
         # What a reviewer should know, in order and once each.
         self.notes: dict[str, None] = {}
         self.builtin_calls: list[CallRecord] = []
         self._symbols = Symbols(generics)
-        self._frames: dict[Value | ops.Op, Frame] = {}
+        self._frames: dict[Value | ops.Op, CallFrame] = {}
         self._name_const_parameters(signature)
 
         record = CallRecord(function.name, function.span)
@@ -47,7 +47,7 @@ class Recording:
             call.result.origin: call for call in self.builtin_calls if call.name in _WINDOW_CALLS
         }
 
-        self.b = Builder(Site.of(program.span, self.kernel), program.stage, program.index_dtype)
+        self.b = Builder(FramedSpan.of(program.span, self.kernel), program.stage, program.index_dtype)
         self.b.declared += program.declared
         self.b.record = self._rewriting = CallRecord(function.name, function.span)
         located = replace(program, body=self._located(program.body))
@@ -65,6 +65,9 @@ class Recording:
         self._rewriting.steps.clear()
         return self._symbols
 
+    def note(self, sentence: str) -> None:
+        self.notes[sentence] = None
+
     def current(self, value: Value) -> Value:
         while value in self.replaced:
             value = self.replaced[value]
@@ -79,12 +82,12 @@ class Recording:
         for parameter, facts in zip(self.subject.header.parameters, signature.arguments, strict=True):
             if isinstance(facts, ConstFacts) and (number := number_of(facts.value)) is not None:
                 term = symbols.term(number)
-                named = term if isinstance(term, Symbol) else symbols.constant(parameter.name, number)
+                named = term if isinstance(term, NamedNumber) else symbols.constant(parameter.name, number)
                 symbols.define(self.kernel, parameter.name, named, number)
-                if self.subject.language == "rust" and isinstance(named, Symbol):
+                if self.subject.language == "rust" and isinstance(named, NamedNumber):
                     symbols.name_length(named)
 
-    def _read(self, record: CallRecord, frame: Frame) -> None:
+    def _read(self, record: CallRecord, frame: CallFrame) -> None:
         """Gives each call of a helper a frame, and works out how each constant was written."""
         symbols = self._symbols
         for step in record.steps:
@@ -103,17 +106,17 @@ class Recording:
                     self.builtin_calls.append(step)
                     self._read(step, frame)
                 case CallRecord():
-                    inner = Frame(step.name, step.definition, step.function, frame, step.span)
+                    inner = CallFrame(step.name, step.definition, step.function, frame, step.span)
                     inner.result_names = step.result_names
                     symbols.enter(inner, step.arguments, step.parameters)
                     self._read(step, inner)
                     symbols.leave(inner)
 
     def _located(self, region: ops.Region) -> ops.Region:
-        """With a `Site` for each op's span, and the tile index of each window that has one."""
+        """With a `FramedSpan` for each op's span, and the tile index of each window that has one."""
         located = []
         for op in region:
-            site = Site.of(op.span, self._frames.get(result_of(op) or op))
+            site = FramedSpan.of(op.span, self._frames.get(result_of(op) or op))
             if isinstance(op, ops.LoadTile | ops.StoreTile) and (call := self._windows.get(op.window.origin)):
                 op = replace(op, window=self._indexed(op.window, call))
             located.append(replace(with_regions(op, self._located), span=site))
@@ -142,7 +145,7 @@ class Recording:
         distinct = dict(parameters)
         for name, facts in self.subject.facts.items():
             if isinstance(facts, ArrayFacts) and facts.same_as:
-                self.notes[f"{name} is the same array as {facts.same_as}, which stands for both."] = None
+                self.note(f"{name} is the same array as {facts.same_as}, which stands for both.")
                 del distinct[name]
         return distinct
 

@@ -16,25 +16,26 @@ from playground.ir.types import Buffer, Type
 from playground.ir.values import TRUE, Access, Operand, Value, View, constant
 from playground.ir.walk import defined, result_of, substitute, walk
 
-from .nodes import Update, use_counts, used
-from .recording import Recording
+from .nodes import ElementAccess, use_counts, used
+from .recording import RecordedKernel
 from .rewriting import TranslationPass
+from .text import numbered
 
 # How many of a lane's registers one instruction adds to.
 SUMS = 4
 
 
-class Registers(TranslationPass, ABC):
+class FragmentPass(TranslationPass, ABC):
     """A fragment with no name is computed where it is used. Any other gets an array."""
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: RecordedKernel) -> None:
         super().__init__(recording)
         self._sources: dict[Value, View | ops.Op | Sequence[Value]] = {}
         # The registers that the statement being built has worked out, by their fragment and their index.
         self._known: dict[tuple[Value, object], Value] = {}
 
     @abstractmethod
-    def product(self, sums: list[Value], left: list[Value], right: list[Value]) -> list[Value]:
+    def instruction(self, sums: list[Value], left: list[Value], right: list[Value]) -> list[Value]:
         """One mma instruction, on a lane's elements."""
 
     def run(self, body: ops.Region) -> ops.Region:
@@ -65,7 +66,7 @@ class Registers(TranslationPass, ABC):
                 self._sources[pure] = op
                 # What is read from a variable must outlast the next assignment to it.
                 if pure.name or isinstance(op, ops.Read):
-                    self._settle(pure)
+                    self._materialise(pure)
             case _:
                 if result is not None:
                     self._sources[result], self._homes[result] = self._array(result), b.region
@@ -79,7 +80,7 @@ class Registers(TranslationPass, ABC):
             "."
         ) or "fragment"
         taken = {address.name for address in self.b.declared}
-        name = next(n for n in (name, *(f"{name}_{at + 2}" for at in range(len(taken)))) if n not in taken)
+        name = next(each for each in numbered(name) if each not in taken)
         buffer = Buffer(name, "local", value.dtype, shape=value.shape)
         return arrays.dense_view(self.b, buffer, [self.b.index(value.shape[0])])
 
@@ -88,7 +89,7 @@ class Registers(TranslationPass, ABC):
         assert isinstance(array, View)
         return array
 
-    def _settle(self, value: Value) -> None:
+    def _materialise(self, value: Value) -> None:
         self._fill(array := self._array(value), value)
         self._sources[value], self._homes[value] = array, self.b.region
 
@@ -156,7 +157,7 @@ class Registers(TranslationPass, ABC):
     def _effect(self, op: ops.Op, at: Value) -> None:
         b, mask = self.b, TRUE
         own = substitute(op, lambda value: self._register(value, at))
-        if isinstance(own, ops.Load | ops.Store | ops.Atomic | Update):
+        if isinstance(own, ElementAccess):
             own, mask = replace(own, access=replace(own.access, mask=TRUE)), own.access.mask
             self.name_indices(own.access.indices)
         with b.inside([]) as inside:
@@ -174,17 +175,17 @@ class Registers(TranslationPass, ABC):
         else:
             b.region += inside if mask.constant else outside
 
-    # Products
+    # Matmuls
 
     def _multiply(self, op: ops.FragmentMma) -> None:
         b, total, operands = self.b, op.accumulator, (op.accumulator, op.a, op.b)
         if op.tiles == (1, 1, 1) and not op.result.name:
             own = ([self._register(v, b.index(at)) for at in range(v.shape[0])] for v in operands)
-            self._sources[op.result] = self.product(*own)
+            self._sources[op.result] = self.instruction(*own)
             return
         for operand in (op.a, op.b):
             if not isinstance(self._sources.get(operand), View):
-                self._settle(operand)
+                self._materialise(operand)
         if self._uses[total] == 1 and self._homes.get(total) is b.region:
             sums = self._array_of(total)
         else:
@@ -194,7 +195,7 @@ class Registers(TranslationPass, ABC):
         shapes = f"({16 * down}, {depth * slices}) and ({depth * slices}, {8 * across})"
         purpose = f"Adds the product of the warp's fragments of {shapes} to `acc`."
         left, right = self._array_of(op.a), self._array_of(op.b)
-        self.as_function("mma", purpose, partial(self._products, op), acc=sums, left=left, right=right)
+        self.as_function("mma", purpose, partial(self._instructions, op), acc=sums, left=left, right=right)
 
     @contextmanager
     def _over(self, name: str, count: int) -> Iterator[Operand]:
@@ -204,7 +205,7 @@ class Registers(TranslationPass, ABC):
         with counting(self.b, name, self.b.index(count)) as index:
             yield index
 
-    def _products(self, op: ops.FragmentMma, sums: View, left: View, right: View) -> None:
+    def _instructions(self, op: ops.FragmentMma, sums: View, left: View, right: View) -> None:
         b, (down, across, slices) = self.b, op.tiles
         with self._over("k", slices) as k, self._over("m", down) as m, self._over("n", across) as n:
             starts = []
@@ -220,5 +221,5 @@ class Registers(TranslationPass, ABC):
                 [self._get(array, b.plus(start, at)) for at in range(count)]
                 for array, (start, count) in zip((sums, left, right), starts, strict=True)
             )
-            for at, total in enumerate(self.product(*own)):
+            for at, total in enumerate(self.instruction(*own)):
                 self._set(sums, b.plus(starts[0][0], at), total)

@@ -14,18 +14,18 @@ from playground.ir.types import Type, i32, u32
 from playground.ir.values import Operand, Value, Variable
 from playground.ir.walk import result_of, substitute
 
-from .nodes import Frame, Site, remove_unused
-from .recording import Recording
+from .nodes import CallFrame, FramedSpan, refusal, remove_unused
+from .recording import RecordedKernel
 
 _MOST_PASSES = 40
 _Result = TypeVar("_Result")
 
 
 class TranslationPass(Rewriter):
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: RecordedKernel) -> None:
         super().__init__(recording.b)
         self.recording = recording
-        self.replaced = recording.replaced
+        self.replaced, self.note = recording.replaced, recording.note
         self._changed = False
 
     def run(self, body: ops.Region) -> ops.Region:
@@ -43,7 +43,7 @@ class TranslationPass(Rewriter):
         raise AssertionError("the rules undo each other")
 
     def rewrite(self, op: ops.Op) -> Value | None:
-        """Emits what stands for an op whose operands and regions are new, and gives what is its result."""
+        """Emits what stands for an op whose operands and regions are new, and returns the op's new result."""
         return self.keep(op)
 
     def visit(self, op: ops.Op) -> None:
@@ -75,14 +75,16 @@ class TranslationPass(Rewriter):
     def as_function(self, name: str, purpose: str, build: Callable[..., _Result], **given: Any) -> _Result:
         """What `build` makes of the given arguments, which will be printed as a function of its own."""
         call = self.b.span
-        frame = Frame(name, parent=call.frame if isinstance(call, Site) else None, call=call, purpose=purpose)
+        frame = CallFrame(
+            name, parent=call.frame if isinstance(call, FramedSpan) else None, call=call, purpose=purpose
+        )
         parameters = {name: as_parameter(item) for name, item in given.items()}
         self.recording.symbols.enter(frame, given, parameters)
-        with self.b.at(Site.of(call, frame)):
+        with self.b.at(FramedSpan.of(call, frame)):
             return build(*parameters.values())
 
     def named(self, name: str, value: Value) -> Value:
-        value.name = name * (value.constant is None)
+        value.name = name if value.constant is None else ""
         return value
 
     def name_indices(self, indices: Sequence[Value], prefix: str = "at") -> None:
@@ -106,8 +108,5 @@ class TranslationPass(Rewriter):
             ops.Shuffle, Type(value.dtype), mode, b.cast(u32.highest, u32), value, b.coerce(lane, i32)
         )
 
-    def note(self, sentence: str) -> None:
-        self.recording.notes[sentence] = None
-
-    def refusal(self, dialect: str, operation: str, hint: str = "") -> CompileError:
-        return self.b.error(f"{dialect} has no {operation}, so this cannot be translated", hint)
+    def refusal(self, dialect: str, feature: str, hint: str = "") -> CompileError:
+        return refusal(dialect, feature, self.b.span, hint)

@@ -1,6 +1,6 @@
 """Merges the values and variables that stand for one variable of the user's, and names each.
 
-The IR has a variable for each place where paths meet, and copies between them. Two that are never needed
+The IR has a variable for each place where paths join, and copies between them. Two that are never needed
 at once can share storage, after which their copy does nothing.
 """
 
@@ -9,14 +9,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import count
 
 from playground.ir import ops
 from playground.ir.values import Value
 from playground.ir.walk import defined, regions, walk
 
 from .nesting import NAMELESS, Nesting
-from .nodes import Result, Routine
+from .nodes import ReturnValues, Routine
+from .text import numbered
 
 Live = frozenset[Value]
 # The statements that lead from a routine's body down to one of them, each with the region that it is in.
@@ -24,12 +24,13 @@ Path = tuple[tuple[int, ops.Op], ...]
 
 
 @dataclass(eq=False)
-class Slot:
+class VariableSlot:
     """A variable of the output."""
 
     values: list[Value]
     name: str
-    rivals: set[Value]
+    # The values that are live at the same time as one of these, and so cannot share the slot.
+    interfering: set[Value]
     is_given: bool = False
     assignments: int = 0
     # It is declared by this statement, or else just before it.
@@ -43,13 +44,13 @@ def copied(op: ops.Op) -> Value | None:
     return op.value if isinstance(op, ops.Assign) else op.variable if isinstance(op, ops.Read) else None
 
 
-class Storage:
+class SlotAllocation:
     def __init__(self, routine: Routine, nesting: Nesting) -> None:
         self.routine, self.nesting = routine, nesting
-        self._rivals: dict[Value, set[Value]] = defaultdict(set)
+        self._interfering: dict[Value, set[Value]] = defaultdict(set)
         self._needed: set[ops.Op] = set()
         self._live(nesting.statements, frozenset(), {})
-        self.slots: dict[Value, Slot] = {}
+        self.slots: dict[Value, VariableSlot] = {}
         for value in routine.parameters:
             self._slot(value).is_given = True
         statements = list(walk(nesting.statements))
@@ -63,18 +64,18 @@ class Storage:
         self.statements = self._without_idle(nesting.statements)
         self._note_mentions(self.statements, ())
 
-    def _slot(self, value: Value) -> Slot:
+    def _slot(self, value: Value) -> VariableSlot:
         name = self.routine.name_of(value)
-        fresh = Slot([value], "" if name in NAMELESS else name, self._rivals[value])
+        fresh = VariableSlot([value], "" if name in NAMELESS else name, self._interfering[value])
         return self.slots.setdefault(value, fresh)
 
     def _live(self, region: ops.Region, live: Live, exits: dict[object, Live]) -> Live:
-        """What is needed before a region, given what is needed after it and where its jumps go."""
+        """The values that are live before a region, given those after it and at the targets of its jumps."""
         for op in reversed(region):
             match op:
                 case ops.Break(target) | ops.Continue(target):
                     live = exits[type(op), target]
-                case ops.Return() | Result():
+                case ops.Return() | ReturnValues():
                     live = frozenset()
                 case ops.If(_, then, otherwise):
                     live = self._live(then, live, exits) | self._live(otherwise, live, exits)
@@ -103,17 +104,21 @@ class Storage:
         results = defined(op)
         for result in results:
             for other in live.union(results) - {result, copied(op)}:
-                self._rivals[result].add(other)
-                self._rivals[other].add(result)
+                self._interfering[result].add(other)
+                self._interfering[other].add(result)
         return live.difference(results)
 
-    def _merge(self, a: Slot, b: Slot, is_read: bool) -> None:
-        if a is b or a.rivals.intersection(b.values) or self._indices.intersection(a.values + b.values):
+    def _merge(self, a: VariableSlot, b: VariableSlot, is_read: bool) -> None:
+        if a is b or a.interfering.intersection(b.values) or self._indices.intersection(a.values + b.values):
             return
         if (a.is_given and b.is_given) or (a.name and b.name and a.name != b.name and not is_read):
             return
         b.values += a.values
-        b.rivals, b.name, b.is_given = b.rivals | a.rivals, b.name or a.name, b.is_given or a.is_given
+        b.interfering, b.name, b.is_given = (
+            b.interfering | a.interfering,
+            b.name or a.name,
+            b.is_given or a.is_given,
+        )
         self.slots.update(dict.fromkeys(a.values, b))
 
     def _without_idle(self, region: ops.Region) -> ops.Region:
@@ -140,37 +145,40 @@ class Storage:
             for inner in regions(op):
                 self._note_mentions(inner, path)
 
-    def all_slots(self) -> Iterator[Slot]:
+    def all_slots(self) -> Iterator[VariableSlot]:
         return (slot for slot in dict.fromkeys(self.slots.values()) if slot.mentions or slot.is_given)
 
-    def name(self, spell: Callable[[str], str], suggest: Callable[[Slot], str], taken: set[str]) -> None:
+    def name(
+        self, spell: Callable[[str], str], suggest: Callable[[VariableSlot], str], taken: set[str]
+    ) -> None:
         """A name passes from one slot to the next once the first is done with."""
         order = {op: at for at, op in enumerate(walk(self.statements))}
         slots = list(self.all_slots())
         for slot in slots:
             if not slot.is_given or self._indices.intersection(slot.values):
                 slot.first = _first_in_common(slot.mentions)
-        self.declared_at: dict[ops.Op | None, list[Slot]] = defaultdict(list)
+        self.declared_at: dict[ops.Op | None, list[VariableSlot]] = defaultdict(list)
         for slot in slots:
-            self.declared_at[slot.first] += [slot] * (not slot.is_given)
+            if not slot.is_given:
+                self.declared_at[slot.first].append(slot)
         theirs = {spell(slot.name) for slot in slots if slot.name}
-        holders: dict[str, list[Slot]] = defaultdict(list)
+        holders: dict[str, list[VariableSlot]] = defaultdict(list)
 
         ends = {slot: max((order[path[-1][1]] for path in slot.mentions), default=0) for slot in slots}
 
-        def is_free(name: str, slot: Slot) -> bool:
+        def is_free(name: str, slot: VariableSlot) -> bool:
             # `let x = x + 1` reads the old x first.
             start = -1 if slot.first is None else order[slot.first] + (not regions(slot.first))
             return all(
-                ends[other] < start and other.rivals.isdisjoint(slot.values) for other in holders[name][::-1]
+                ends[other] < start and other.interfering.isdisjoint(slot.values)
+                for other in holders[name][::-1]
             )
 
         for slot in sorted(slots, key=lambda slot: -1 if slot.first is None else order[slot.first]):
             wanted = spell(slot.name or suggest(slot))
-            names = (f"{wanted}_{number}" if number > 1 else wanted for number in count(1))
             slot.name = next(
                 name
-                for name in names
+                for name in numbered(wanted)
                 if name not in taken and (name not in theirs or name == wanted == spell(slot.name or "_"))
                 if is_free(name, slot)
             )

@@ -21,7 +21,7 @@ from playground.ir.types import DType, Number, Shape
 from playground.ir.values import Value, View, constant
 from playground.ir.walk import operands, result_of
 
-from .nodes import Formula, Frame, Symbol, Term, symbols_in, value_of
+from .nodes import CallFrame, Formula, NamedNumber, Term, symbols_in, value_of
 
 _FORMULAS: dict[object, str] = {
     ast.Add: "add",
@@ -49,7 +49,7 @@ def _varies(term: Term) -> bool:
 
 def _least(term: Term) -> float:
     """A lower bound on a term, for all positive values of its generics."""
-    if isinstance(term, Symbol) and term.given is not None:
+    if isinstance(term, NamedNumber) and term.given is not None:
         return _least(term.given)
     if not _varies(term):
         return value_of(term)
@@ -76,27 +76,27 @@ def _is_whole(number: object) -> bool:
 
 
 class Symbols:
-    def __init__(self, generics: Iterable[Symbol]) -> None:
+    def __init__(self, generics: Iterable[NamedNumber]) -> None:
         # Each has been given a value of its own, by which it can be recognised anywhere.
         self.generics = {symbol.value: symbol for symbol in generics}
         # The generics on which something depends that has no formula, such as a constant condition.
-        self.decisive: set[Symbol] = set()
+        self.decisive: set[NamedNumber] = set()
         self.terms: dict[Value, Term] = {}
-        self._constants: dict[tuple[str, str], Symbol] = {}
-        self._lengths: dict[int, dict[Symbol, None]] = defaultdict(dict)
+        self._constants: dict[tuple[str, str], NamedNumber] = {}
+        self._lengths: dict[int, dict[NamedNumber, None]] = defaultdict(dict)
         self._shapes: dict[Shape, set[tuple[Term, ...]]] = defaultdict(set)
         self._known: dict[Number, list[Term]] = defaultdict(list)
         self._written: dict[ast.AST, list[Known]] = {}
-        self._locals: dict[tuple[Frame, str], list[Known]] = defaultdict(list)
+        self._locals: dict[tuple[CallFrame, str], list[Known]] = defaultdict(list)
         # The ops that were emitted, and the helpers that returned, since the last Python node was evaluated.
         self._emitted: list[ops.Op] = []
-        self._returned: list[Frame] = []
+        self._returned: list[CallFrame] = []
 
     def constant(self, name: str, number: Number, place: Span | None = None) -> Term:
         if isinstance(number, bool) or not math.isfinite(number):
             return number
         if (key := (name, repr(number))) not in self._constants:
-            self._constants[key] = Symbol(name, number, place=place)
+            self._constants[key] = NamedNumber(name, number, place=place)
             self._known[number].append(self._constants[key])
         return self._constants[key]
 
@@ -104,7 +104,7 @@ class Symbols:
         """A Rust constant is one value wherever it is used."""
         if isinstance(item := named.item, Value) and (number := number_of(item)) is not None:
             self.terms[item] = symbol = self.constant(named.name, number, named.definition)
-            if isinstance(symbol, Symbol) and _is_whole(number):
+            if isinstance(symbol, NamedNumber) and _is_whole(number):
                 self.name_length(symbol)
 
     def emit(self, op: ops.Op) -> None:
@@ -143,11 +143,11 @@ class Symbols:
         written = next(iter(spellings)) if len(spellings) == 1 and not by_value else shape
         named = (next(iter(self._lengths[n])) if len(self._lengths[n]) == 1 else n for n in shape)
         return tuple(
-            self.generics.get(n, here if isinstance(here, Symbol) else anywhere)
+            self.generics.get(n, here if isinstance(here, NamedNumber) else anywhere)
             for n, here, anywhere in zip(shape, written, named, strict=True)
         )
 
-    def name_length(self, symbol: Symbol) -> None:
+    def name_length(self, symbol: NamedNumber) -> None:
         if symbol.value != 1:
             self._lengths[int(symbol.value)][symbol] = None
 
@@ -165,34 +165,34 @@ class Symbols:
             # The languages divide a negative number differently, and other generics could make one.
             modest = modest and all(_least(term) >= 0 for term in terms)
         if modest and name in _FORMULAS.values() and len(terms) == 2:
-            # Should the formula get lost, only a number that follows its generics shows that.
+            # Two builds with different generics may give the same number here, and so hide a lost formula.
             if name in _LEVELLING or number < 2:
                 self.decisive.update(symbols_in(terms))
             self._known[number].append(formula := Formula(name, terms))
             return formula
         # Generics are taken to be positive, as the front end checks of divisors and steps.
-        if not (name in ("ne", "gt", "ge") and isinstance(terms[0], Symbol) and terms[1:] == (0,)):
+        if not (name in ("ne", "gt", "ge") and isinstance(terms[0], NamedNumber) and terms[1:] == (0,)):
             self.decisive.update(symbols_in(terms))
         return number
 
-    def enter(self, frame: Frame, arguments: dict[str, Any], parameters: dict[str, Any]) -> None:
+    def enter(self, frame: CallFrame, arguments: dict[str, Any], parameters: dict[str, Any]) -> None:
         """Makes a symbol of each parameter of a helper that is given a constant."""
         frame.arguments.update(arguments)
         for name, item in arguments.items():
             number = number_of(item)
             if number is not None and not isinstance(number, bool):
-                frame.arguments[name] = symbol = Symbol(name, number, frame=frame, given=self.term(item))
+                frame.arguments[name] = symbol = NamedNumber(name, number, frame=frame, given=self.term(item))
                 self.define(frame, name, symbol, number)
                 if isinstance(item, Value):
                     self.terms[parameters[name]] = symbol
 
-    def leave(self, frame: Frame) -> None:
+    def leave(self, frame: CallFrame) -> None:
         self._returned.append(frame)
 
-    def define(self, frame: Frame, name: str, term: Term, number: Number) -> None:
+    def define(self, frame: CallFrame, name: str, term: Term, number: Number) -> None:
         self._locals[frame, name].append((term, number))
 
-    def evaluate(self, frame: Frame, evaluated: Evaluated) -> None:
+    def evaluate(self, frame: CallFrame, evaluated: Evaluated) -> None:
         """Matches the constants in the ops of a Python node with those that are written in the node."""
         node, item, names = evaluated.node, evaluated.item, evaluated.names
         # A call also evaluates what lies outside the caller's body, such as the annotations of its callee.
@@ -208,7 +208,7 @@ class Symbols:
             self._claim(item.shape if isinstance(item, View) else [item], parts)
             self._claim_shape(item.shape if isinstance(item, Value) else item.buffers[0].shape or (), parts)
         for symbol in (
-            s for call in self._returned for s in call.arguments.values() if isinstance(s, Symbol)
+            s for call in self._returned for s in call.arguments.values() if isinstance(s, NamedNumber)
         ):
             symbol.given = next((term for term, n in parts if repr(n) == repr(symbol.value)), symbol.given)
         self._emitted, self._returned = [], []
@@ -237,7 +237,7 @@ class Symbols:
             if value.constant is None or value in self.terms or value.dtype.kind == "bool":
                 continue
             found = next((term for term, n in parts if _becomes(n, value.dtype, value.constant)), None)
-            # The IR is full of zeros and ones of its own.
+            # A zero or a one may be the front end's own, and not the user's constant.
             if any(symbols_in(found)) and (value.constant not in (0, 1) or value.dtype.is_float):
                 assert found is not None
                 self.terms[value] = found
@@ -249,12 +249,12 @@ class Symbols:
                 terms = tuple(_outside_helpers(term) for term, _ in written)
                 self._shapes[shape].add(terms)
                 for term in terms:
-                    if isinstance(term, Symbol):
+                    if isinstance(term, NamedNumber):
                         self.name_length(term)
                 return
 
     def _spelling(
-        self, frame: Frame, names: dict[str, Any], node: ast.expr, item: Any, parts: list[Known]
+        self, frame: CallFrame, names: dict[str, Any], node: ast.expr, item: Any, parts: list[Known]
     ) -> list[Known]:
         """What a node stands for, or each number of the tuple or range that it is."""
         if isinstance(item, Counted | Builtin) or isinstance(node, ast.Tuple | ast.List):
@@ -277,7 +277,7 @@ class Symbols:
         how = type(node.op) if isinstance(node, ast.BinOp) else getattr(getattr(node, "func", None), "id", "")
         return [(self.combine(_FORMULAS.get(how, ""), parts, number), number)]
 
-    def _assign(self, frame: Frame, names: dict[str, Any], node: ast.Assign) -> None:
+    def _assign(self, frame: CallFrame, names: dict[str, Any], node: ast.Assign) -> None:
         written = self._written.get(node.value, [])
         for target in node.targets:
             targets = [part.id for part in getattr(target, "elts", [target]) if isinstance(part, ast.Name)]
@@ -286,23 +286,23 @@ class Symbols:
                 term = written[position][0] if len(written) == len(constants) else self.term(number)
                 self.define(frame, name, self._named(frame, name, term, number, node), number)
 
-    def _reassign(self, frame: Frame, name: str, item: Any, parts: list[Known]) -> None:
+    def _reassign(self, frame: CallFrame, name: str, item: Any, parts: list[Known]) -> None:
         if (number := number_of(item)) is not None:
             self.define(frame, name, self.combine("", parts, number), number)
 
-    def _named(self, frame: Frame, name: str, term: Term, number: Number, node: ast.Assign) -> Term:
+    def _named(self, frame: CallFrame, name: str, term: Term, number: Number, node: ast.Assign) -> Term:
         """A local that is assigned once, and always has one value, becomes a constant."""
-        if isinstance(term, Symbol) and term.is_generic and not term.name:
+        if isinstance(term, NamedNumber) and term.is_generic and not term.name:
             term.name = name
         if _times_assigned(frame)[name] > 1 or any(s.is_generic or s.frame for s in symbols_in(term)):
             return term
         symbol = self.constant(name, number)
-        if isinstance(symbol, Symbol) and "shape" in ast.unparse(node.value):
+        if isinstance(symbol, NamedNumber) and "shape" in ast.unparse(node.value):
             self.name_length(symbol)
         return symbol
 
 
-def _definition(frame: Frame, name: str) -> Span | None:
+def _definition(frame: CallFrame, name: str) -> Span | None:
     assert frame.function is not None
     module = frame.function.module
     found = [node for node in module.assignments if name in assigned_names([node])]
@@ -314,7 +314,7 @@ def _body_nodes(function: Function) -> set[ast.AST]:
     return {node for statement in function.node.body for node in ast.walk(statement)}
 
 
-def _times_assigned(frame: Frame) -> Counter[str]:
+def _times_assigned(frame: CallFrame) -> Counter[str]:
     assert isinstance(frame.function, Function)
     stores = (node for node in ast.walk(frame.function.node) if isinstance(node, ast.Name))
     return Counter(node.id for node in stores if isinstance(node.ctx, ast.Store))
@@ -327,4 +327,4 @@ def _becomes(number: Number, dtype: DType, value: Number) -> bool:
 
 
 def _outside_helpers(term: Term) -> Term:
-    return _outside_helpers(term.given) if isinstance(term, Symbol) and term.given is not None else term
+    return _outside_helpers(term.given) if isinstance(term, NamedNumber) and term.given is not None else term

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +14,9 @@ import numpy as np
 from playground.diagnostics import Source, Span
 from playground.frontend.core.functions import Function
 from playground.ir.types import DType, Number
+from playground.ir.values import Message
 
-from .nodes import Frame
+from .nodes import CallFrame
 
 INDENT = "    "
 _WIDTH = 100
@@ -34,7 +36,7 @@ class Rank(IntEnum):
     CHOICE, OR, AND, NOT, COMPARE, BITS, SUM, PRODUCT, CAST, UNARY, POWER, ATOM = range(12)
 
 
-class Code(NamedTuple):
+class Snippet(NamedTuple):
     text: str
     rank: Rank = Rank.ATOM
 
@@ -63,27 +65,49 @@ OPERATORS = {
     "ge": (">=", Rank.COMPARE),
 }
 OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
+# What the languages call a reduction, where that is not the name of its elementwise op.
+REDUCTIONS = {"add": "sum", "mul": "prod"}
+# The paddings of floats other than zero, by the `repr` of the number.
+PADDINGS = {"-0.0": "neg_zero", "nan": "nan", "inf": "pos_inf", "-inf": "neg_inf"}
 
 
-def binary(left: Code, symbol: str, right: Code, rank: Rank) -> Code:
+def binary(left: Snippet, symbol: str, right: Snippet, rank: Rank) -> Snippet:
     # Few readers know the precedence of the bit operators, so their operands get parentheses.
     least = {Rank.BITS: Rank.CAST, Rank.COMPARE: Rank.SUM}.get(rank)
     before = left.at(least or rank)
     if symbol.startswith("<") and re.search(r" as \w+$", before):
         # Rust would read the start of a generic type.
         before = f"({before})"
-    return Code(f"{before} {symbol} {right.at(least or rank + (rank > Rank.AND))}", rank)
+    return Snippet(f"{before} {symbol} {right.at(least or rank + (rank > Rank.AND))}", rank)
 
 
 def words(text: str) -> tuple[str, ...]:
     return tuple(text.split())
 
 
-def call(name: str, *arguments: object) -> Code:
-    return Code(f"{name}({', '.join(map(str, arguments))})")
+def call(name: str, /, *arguments: object, **keywords: object) -> Snippet:
+    """Any argument that is None is left out."""
+    given = [str(argument) for argument in arguments if argument is not None]
+    given += [f"{keyword}={value}" for keyword, value in keywords.items() if value is not None]
+    return Snippet(f"{name}({', '.join(given)})")
 
 
-def digits(number: Number, dtype: DType) -> Code:
+def one_or_tuple(items: Sequence[object]) -> str:
+    return str(items[0] if len(items) == 1 else call("", *items))
+
+
+def numbered(name: str) -> Iterator[str]:
+    """The names to try in order: `name`, `name_2`, `name_3` and so on."""
+    return (f"{name}_{number}" if number > 1 else name for number in count(1))
+
+
+def assertion_text(message: Message) -> str:
+    """For the languages in which a failed assertion can show only fixed text."""
+    text = "".join(part if isinstance(part, str) else "..." for part in message)
+    return text.removeprefix("assertion failed: ")
+
+
+def digits(number: Number, dtype: DType) -> Snippet:
     """A finite number, in the fewest digits that give it back."""
     if dtype.is_float:
         text = repr(float(number) if dtype.bits == 64 else float(str(np.float32(number))))
@@ -91,7 +115,7 @@ def digits(number: Number, dtype: DType) -> Code:
         whole = int(number)
         is_pattern = whole >= 0xFFFF and (whole & (whole + 1) == 0 or (whole > 2**31 and whole % 1000 != 0))
         text = f"0x{whole:X}" if is_pattern else str(whole)
-    return Code(text, Rank.UNARY if text.startswith("-") else Rank.ATOM)
+    return Snippet(text, Rank.UNARY if text.startswith("-") else Rank.ATOM)
 
 
 def wrapped(line: str, may_break: bool) -> list[str]:
@@ -115,10 +139,11 @@ def wrapped(line: str, may_break: bool) -> list[str]:
     if cuts is None or cuts[-1] - cuts[0] < _SHORTEST_GROUP:
         return [line]
     items = [line[start + 1 : end].strip() for start, end in pairwise(cuts)]
-    ending, closing = "," * (len(items) > 1 and line[cuts[0] - 1] != "!"), line[cuts[-1] :]
+    ending = "," if len(items) > 1 and line[cuts[0] - 1] != "!" else ""
+    closing = line[cuts[-1] :]
     if line.lstrip().startswith("unsafe {") and closing == "};":
         ending, closing = ";", "}"
-    items = [f"{item}," for item in items[:-1]] + [items[-1] + ending] * bool(items[-1])
+    items = [f"{item}," for item in items[:-1]] + ([items[-1] + ending] if items[-1] else [])
     inner = [part for item in items for part in wrapped(indent + INDENT + item, True)]
     return [line[: cuts[0] + 1], *inner, indent + closing]
 
@@ -131,10 +156,12 @@ def _top_level(line: str) -> tuple[list[list[int]], dict[int, list[int]]]:
     for token in _TOKEN.finditer(line):
         mark = token.group()
         if mark in ("(", "[", "{", "<"):
-            groups += [[token.start()]] * (depth == 0)
+            if depth == 0:
+                groups.append([token.start()])
             depth += 1
         elif mark in (")", "]", "}", ">", ",") and depth:
-            groups[-1] += [token.start()] * (depth == 1)
+            if depth == 1:
+                groups[-1].append(token.start())
             depth -= mark != ","
         elif (
             depth == 0
@@ -168,9 +195,9 @@ def comments_at(place: Span) -> list[str]:
 
 
 class Comments:
-    """Hands out a function's comments and blank lines, each before the first statement that follows it."""
+    """A function's comments and blank lines. Each is printed before the first statement that follows it."""
 
-    def __init__(self, frame: Frame) -> None:
+    def __init__(self, frame: CallFrame) -> None:
         self._pending: dict[int, str] = {}
         # What is said of the function as a whole.
         self.summary = comments_at(frame.span) if frame.span else [frame.purpose]

@@ -7,9 +7,10 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import count
+from dataclasses import replace
 from typing import ClassVar, Generic, Self, TypeVar
 
+from playground.diagnostics import CompileError
 from playground.frontend.core.functions import AnyFunction
 from playground.ir import ops
 from playground.ir.signature import ConstFacts
@@ -18,26 +19,29 @@ from playground.ir.walk import defined, regions, view_of, walk
 
 from ..subject import Language, Output, Passed
 from .generics import Generics
-from .jumps import leaves_if
+from .jumps import leaves_if, use_returns, without_far_jumps
 from .nesting import Nesting
-from .nodes import Call, Choice, LoadPart, Routine, Site, Symbol, Term
-from .recording import Recording
-from .storage import Slot, Storage
-from .text import INDENT, OPPOSITES, Code, Comments, Rank, comments_at, wrapped
+from .nodes import CallRoutine, Conditional, FramedSpan, LoadPart, NamedNumber, Routine, Term, refusal
+from .recording import RecordedKernel
+from .storage import SlotAllocation, VariableSlot
+from .text import INDENT, OPPOSITES, Comments, Rank, Snippet, comments_at, numbered, wrapped
 
-# Parts a line from the reason why it is unsafe.
+# Separates a line from the reason why it is unsafe.
 OPT_OUT = "\0"
 _OWN_NAME = "\1"
 
 # What a function may need from its caller: a value, an array by its address, a length of one, or a symbol.
-Input = Value | Symbol
+Input = Value | NamedNumber
 
 
-class Unit:
+class ModuleText:
     """The module being written."""
 
+    # The name of the target, for people.
+    dialect: ClassVar[str]
+
     def __init__(
-        self, recording: Recording, generics: Generics, body: ops.Region, reserved: Iterable[str]
+        self, recording: RecordedKernel, generics: Generics, body: ops.Region, reserved: Iterable[str]
     ) -> None:
         self.recording, self.generics = recording, generics
         self.program, self.symbols = recording.program, recording.symbols
@@ -62,7 +66,7 @@ class Unit:
         # The text of each helper, callees first.
         self.helpers: dict[str, list[str]] = {}
         self.functions: dict[AnyFunction, None] = {}
-        self.notes = recording.notes
+        self.note = recording.note
 
     def legal(self, name: str) -> str:
         name = re.sub(r"\W+", "_", name).strip("_") if not name.isidentifier() or name == "_" else name
@@ -71,8 +75,7 @@ class Unit:
     def global_name(self, key: object, wanted: str, may_be_local: bool = False) -> str:
         if key not in self.global_names:
             taken = {*self.global_names.values(), *(() if may_be_local else self.local_names)}
-            wanted = self.legal(wanted)
-            names = (f"{wanted}_{number}" if number > 1 else wanted for number in count(1))
+            names = numbered(self.legal(wanted))
             self.global_names[key] = next(name for name in names if name not in taken)
         return self.global_names[key]
 
@@ -83,7 +86,7 @@ class Unit:
         return name
 
     def declarations(
-        self, symbols: Iterable[Symbol], mark: str, declare: Callable[[Symbol], str]
+        self, symbols: Iterable[NamedNumber], mark: str, declare: Callable[[NamedNumber], str]
     ) -> list[str]:
         """Of constants, in the cell's order and with their comments."""
         lines = []
@@ -92,12 +95,7 @@ class Unit:
             lines += [*(f"{mark} {comment}" for comment in comments), declare(symbol)]
         return lines
 
-    def note(self, sentence: str) -> None:
-        self.notes[sentence] = None
-
-    def output(
-        self, lines: list[str], language: Language, dialect: str, arguments: Mapping[str, Passed]
-    ) -> Output:
+    def output(self, lines: list[str], language: Language, arguments: Mapping[str, Passed]) -> Output:
         subject, source, opt_outs = self.recording.subject, list[str](), {}
         for line in lines:
             text, _, reason = line.replace(_OWN_NAME, self.entry).partition(OPT_OUT)
@@ -115,26 +113,26 @@ class Unit:
         return Output(
             "\n".join(source) + "\n",
             language,
-            dialect,
+            self.dialect,
             self.entry,
             arguments,
             opt_outs,
-            tuple(self.notes),
+            tuple(self.recording.notes),
             functions,
         )
 
     def root(self, address: Value) -> View:
         return next(view for view in self.program.arrays.values() if view.base is address)
 
-    def open_constants(self) -> dict[str, Symbol]:
+    def open_constants(self) -> dict[str, NamedNumber]:
         """The `Const` parameters that stay parameters, by their names in the original."""
         return {c.parameters[0]: symbol for c, symbol in self.generics.items() if c.axis is None}
 
 
-_Unit = TypeVar("_Unit", bound=Unit)
+_Unit = TypeVar("_Unit", bound=ModuleText)
 
 
-class Writer(ABC, Generic[_Unit]):
+class FunctionWriter(ABC, Generic[_Unit]):
     """Prints one function."""
 
     comment_mark: ClassVar[str]
@@ -150,7 +148,7 @@ class Writer(ABC, Generic[_Unit]):
         self.lengths = {length: of for length, of in unit.lengths.items() if length not in routine.parameters}
         self.prepare()
         self.nesting = Nesting(routine, self)
-        self.storage = Storage(routine, self.nesting)
+        self.storage = SlotAllocation(routine, self.nesting)
         self.slots, self.nested = self.storage.slots, self.nesting.nested
         arrays = [view.base for view in unit.program.arrays.values()] + unit.recording.b.declared
         self._array_names: dict[Value, str] = {}
@@ -158,7 +156,9 @@ class Writer(ABC, Generic[_Unit]):
         for address in sorted(arrays, key=lambda address: address not in routine.names):
             self._array_names[address] = self.fresh(routine.name_of(address), unique=False)
         passed = {
-            unit.legal(name) for name, item in routine.frame.arguments.items() if isinstance(item, Symbol)
+            unit.legal(name)
+            for name, item in routine.frame.arguments.items()
+            if isinstance(item, NamedNumber)
         }
         self.storage.name(unit.legal, self._suggestion, {*self._array_names.values(), *self.taken(), *passed})
         self.comments = Comments(routine.frame)
@@ -172,9 +172,19 @@ class Writer(ABC, Generic[_Unit]):
         self.hazards: list[str] = []
         self._depth = 1
 
-    @abstractmethod
     def prepare(self) -> None:
         """Replaces the jumps that the language lacks."""
+        use_returns(self.routine)
+        self.routine.body = without_far_jumps(self.routine.body)
+
+    @abstractmethod
+    def value(self, value: Value) -> Snippet: ...
+
+    @abstractmethod
+    def expression(self, op: ops.Op) -> Snippet: ...
+
+    @abstractmethod
+    def logical_not(self, code: Snippet) -> Snippet: ...
 
     @abstractmethod
     def statement(self, op: ops.Op) -> None: ...
@@ -185,6 +195,13 @@ class Writer(ABC, Generic[_Unit]):
 
     @abstractmethod
     def argument(self, key: Input, callee: Self) -> str: ...
+
+    def unknown(self, op: ops.Op) -> CompileError:
+        """The error for an op that this writer has no case for."""
+        if isinstance(op, ops.CallCpp):
+            return refusal(self.unit.dialect, f"way to call the C++ function {op.callee.name}", op.span)
+        name = op.name if isinstance(op, ops.Elementwise) else type(op).__name__
+        return refusal(self.unit.dialect, f"spelling for the operation {name}", op.span)
 
     def may_nest(self, op: ops.Op, user: ops.Op) -> bool:
         return True
@@ -202,8 +219,7 @@ class Writer(ABC, Generic[_Unit]):
         taken = {*self._array_names.values(), *self.taken()}
         if unique:
             taken |= {slot.name for slot in self.slots.values()}
-        wanted = self.unit.legal(wanted)
-        return next(name for n in count(1) if (name := f"{wanted}_{n}" if n > 1 else wanted) not in taken)
+        return next(name for name in numbered(self.unit.legal(wanted)) if name not in taken)
 
     def array(self, address: Value) -> str:
         """The name of an array, or of a variable that points to one."""
@@ -215,13 +231,13 @@ class Writer(ABC, Generic[_Unit]):
     def length_parameter(self, length: Value) -> str:
         """The length of an array that does not know its own shape, as a parameter beside it."""
         view, axis = self.lengths[length]
-        part = {1: ["len"], 2: ["rows", "cols"]}.get(view.rank, [f"dim{axis}"] * view.rank)[axis]
+        part = {(1, 0): "len", (2, 0): "rows", (2, 1): "cols"}.get((view.rank, axis), f"dim{axis}")
         self.inputs[length] = None
         return self.fresh(f"{self._array_names[view.base]}_{part}")
 
     def visible(self, term: Term) -> Term:
-        """A parameter of a helper that is no function of its own stands for what the caller wrote."""
-        while isinstance(term, Symbol) and term.frame not in (None, self.routine.frame):
+        """If a helper stays inlined, its parameters are replaced by what the caller wrote."""
+        while isinstance(term, NamedNumber) and term.frame not in (None, self.routine.frame):
             term = term.value if term.given is None else term.given
         return term
 
@@ -244,7 +260,7 @@ class Writer(ABC, Generic[_Unit]):
 
         def position(key: Input) -> int:
             owner = self.lengths[key][0].base if key in self.lengths else key
-            name = owner.name if isinstance(owner, Symbol) else self.routine.name_of(owner)
+            name = owner.name if isinstance(owner, NamedNumber) else self.routine.name_of(owner)
             return next(
                 (at for at, n in enumerate(names) if re.fullmatch(rf"{n}(_offset|_shape)?\d*", name)),
                 len(names),
@@ -252,7 +268,18 @@ class Writer(ABC, Generic[_Unit]):
 
         return sorted(self.inputs, key=position)
 
-    def callee(self, op: Call) -> tuple[str, Self]:
+    def kernel_inputs(self) -> Iterator[tuple[Value, Passed]]:
+        """The parameters of the original, and then the lengths that the kernel's arrays cannot tell."""
+        for name, given in self.unit.program.parameters.items():
+            yield given.base if isinstance(given, View) else given, Passed(name)
+        for length, (view, axis) in self.lengths.items():
+            if length in self.inputs:
+                yield length, Passed(view.name, "extent", axis)
+
+    def loop_variable(self, op: ops.For) -> str:
+        return self.slots[op.index].name if len(self.slots[op.index].mentions) > 1 else "_"
+
+    def callee(self, op: CallRoutine) -> tuple[str, Self]:
         writer = type(self)(self.unit, op.routine)
         return self.unit.helper(op.routine, writer.text()), writer
 
@@ -260,7 +287,7 @@ class Writer(ABC, Generic[_Unit]):
 
     def emit(self, text: str) -> None:
         reason = "\n".join(dict.fromkeys(self.hazards))
-        self.lines.append(INDENT * self._depth + text + (OPT_OUT + reason) * bool(reason))
+        self.lines.append(INDENT * self._depth + text + (OPT_OUT + reason if reason else ""))
         self.hazards = []
 
     @contextmanager
@@ -275,7 +302,7 @@ class Writer(ABC, Generic[_Unit]):
             self.statement(op)
 
     def comments_before(self, op: ops.Op) -> None:
-        if not (isinstance(op.span, Site) and op.span.frame is self.routine.frame):
+        if not (isinstance(op.span, FramedSpan) and op.span.frame is self.routine.frame):
             return
         # A statement starts with the first of its parts, of which some may have been written far earlier.
         parts = (
@@ -291,7 +318,7 @@ class Writer(ABC, Generic[_Unit]):
             elif not is_first and self.lines and self.lines[-1].strip():
                 self.lines.append("")
 
-    def updates(self, statement: ops.Op, maker: ops.Elementwise, code: Code) -> bool:
+    def updates(self, statement: ops.Op, maker: ops.Elementwise, code: Snippet) -> bool:
         """Whether an assignment of `code` can be written with `+=` or its like."""
         slot = self.slots[defined(statement)[0]]
         is_operator = code.rank in (Rank.SUM, Rank.PRODUCT, Rank.BITS) and code.text.startswith(
@@ -311,16 +338,17 @@ class Writer(ABC, Generic[_Unit]):
             return test.condition, not leaves
         return None
 
-    def opposite(self, condition: Value) -> ops.Op | Value | None:
-        """What says `not condition` without a not."""
+    def negation(self, condition: Value) -> Snippet:
+        """Without a `not`, where the condition has an opposite."""
         op = self.nested.get(condition)
-        if not isinstance(op, ops.Elementwise):
-            return None
-        if op.name == "not":
-            return op.operands[0]
-        if op.name in OPPOSITES and not op.operands[0].dtype.is_float:
-            return ops.Elementwise(op.result, OPPOSITES[op.name], op.operands, span=op.span)
-        return None
+        if isinstance(op, ops.Elementwise) and op.name == "not":
+            return self.value(op.operands[0])
+        if isinstance(op, ops.Elementwise) and op.name in OPPOSITES and not op.operands[0].dtype.is_float:
+            return self.expression(replace(op, name=OPPOSITES[op.name]))
+        return self.logical_not(self.value(condition))
+
+    def test(self, condition: Value, holds: bool) -> Snippet:
+        return self.value(condition) if holds else self.negation(condition)
 
     def may_short_circuit(self, op: ops.Elementwise) -> bool:
         is_logic = op.name in ("and", "or") and op.result.dtype.kind == "bool" and not op.result.shape
@@ -333,7 +361,7 @@ class Writer(ABC, Generic[_Unit]):
             return "and", then
         return ("or", otherwise) if then.constant is True else None
 
-    def _suggestion(self, slot: Slot) -> str:
+    def _suggestion(self, slot: VariableSlot) -> str:
         """A name for what the user did not name."""
         value, op = slot.values[0], slot.maker
         if isinstance(op, ops.For):
@@ -341,7 +369,7 @@ class Writer(ABC, Generic[_Unit]):
         view = op.view if isinstance(op, LoadPart) else op and view_of(op)
         if isinstance(view, View):
             return f"{self.routine.name_of(view.base) or 'array'}_{'tile' if value.shape else 'value'}"
-        if isinstance(op, Call):
+        if isinstance(op, CallRoutine):
             return f"{op.routine.frame.name}_result"
         if isinstance(op, ops.Iota):
             return "indices"
@@ -357,4 +385,4 @@ class Writer(ABC, Generic[_Unit]):
             return f"{stem or 'result'}_{value.dtype}"
         if value.dtype.kind == "bool":
             return "mask" if value.shape else "condition"
-        return "chosen" if isinstance(op, Choice | ops.Assign) else "tile" if value.shape else "value"
+        return "chosen" if isinstance(op, Conditional | ops.Assign) else "tile" if value.shape else "value"

@@ -9,16 +9,16 @@ from ..decompile.generics import Generics, most_general
 from ..decompile.idioms import recognise
 from ..decompile.nodes import use_counts
 from ..decompile.outlining import outline
-from ..decompile.recording import Recording
-from ..subject import Output, Subject
-from .products import Products
+from ..decompile.recording import RecordedKernel
+from ..subject import Original, Output
+from .mma import MmaByShuffles
 from .rules import PythonRules
 from .statements import PythonUnit
-from .threads import ThreadWriter
-from .tiles import TileWriter
+from .threads import PythonThreadWriter
+from .tiles import PythonTileWriter
 
 
-def write(subject: Subject) -> Output:
+def write(subject: Original) -> Output:
     return most_general(subject, _write)
 
 
@@ -31,21 +31,21 @@ def _name_own_indices(body: ops.Region) -> None:
             )
 
 
-def _write(recording: Recording, generics: Generics) -> Output:
+def _write(recording: RecordedKernel, generics: Generics) -> Output:
     if recording.subject.header.loops_over_pieces:
         # Python has no loop over a partition's pieces, so the kernel computes which tiles to write.
         for buffer in (
             view.buffers[0] for view in recording.program.arrays.values() if view.buffers[0].piece
         ):
-            recording.notes[
+            recording.note(
                 f"It is written for tiles of {buffer.name} of shape {buffer.piece}, and for one map."
-            ] = None
+            )
             buffer.role, buffer.piece = "Mut", None
-    body = Products(recording).run(recognise(recording))
+    body = MmaByShuffles(recording).run(recognise(recording))
     _name_own_indices(body)
     rules = PythonRules(recording, body)
     body = rules.settle(body)
     unit = PythonUnit(recording, generics, body, rules.flattened)
-    writer = TileWriter if recording.program.track == "tile" else ThreadWriter
+    writer = PythonTileWriter if recording.program.track == "tile" else PythonThreadWriter
     kernel = writer(unit, outline(recording, body))
-    return unit.output(unit.module(kernel.text()), "python", "Python", kernel.passed)
+    return unit.output(unit.module(kernel.text()), "python", kernel.passed)

@@ -11,18 +11,17 @@ from playground.ir.values import Value, View
 from playground.ir.walk import view_of, walk
 
 from ..decompile.addressing import bare, is_bare
-from ..decompile.expansions import Expansions
+from ..decompile.expansions import FLOORING, Expansions
 from ..decompile.idioms import is_whole
-from ..decompile.nodes import LoadPart, StorePart, Update
-from ..decompile.recording import Recording
+from ..decompile.nodes import ElementAccess, LoadPart, StorePart, Update
+from ..decompile.recording import RecordedKernel
 from ..decompile.text import words
 
-_FLOORED = {"trunc_div": "floor_div", "trunc_mod": "floor_mod"}
 _ANY_WIDTH = words("add sub mul floor_div floor_mod cdiv min max and or xor shr eq ne lt le gt ge")
 
 
 class PythonRules(Expansions):
-    def __init__(self, recording: Recording, body: ops.Region) -> None:
+    def __init__(self, recording: RecordedKernel, body: ops.Region) -> None:
         super().__init__(recording)
         # The arrays that are used through pointers or strides of the kernel's own, and so get one dimension.
         self.flattened = {
@@ -60,13 +59,11 @@ class PythonRules(Expansions):
                 bounds = [self._narrow(bound) for bound in (start, stop, step)]
                 if all(bounds):
                     return self._narrow_loop(op, *filter(None, bounds))
-            case ops.Reshape(result, source) if (
-                isinstance(inner := b.makers.get(source), ops.Reshape) and not source.name
-            ):
-                return b.reshape(inner.source, result.shape)
+            case ops.Reshape() if inner := self.inner_reshape(op):
+                return b.reshape(inner.source, op.result.shape)
         return self.keep(op)
 
-    def _access(self, op: ops.Load | ops.Store | ops.Atomic | Update) -> Value | None:
+    def _access(self, op: ElementAccess) -> Value | None:
         access = op.access
         if not is_bare(access.view):
             is_flat = access.view.buffers[0] in self.flattened
@@ -113,8 +110,8 @@ class PythonRules(Expansions):
 
     def _elementwise(self, op: ops.Elementwise) -> Value | None:
         name, x, y, ranges, calc = op.name, op.operands[0], op.operands[-1], self.ranges, self.calc
-        if name in _FLOORED and ranges.is_natural(x) and ranges.is_natural(y):
-            return calc(_FLOORED[name], x, y)
+        if name in FLOORING and ranges.is_natural(x) and ranges.is_natural(y):
+            return calc(FLOORING[name], x, y)
         if name == "trunc_div":
             return self.expand(name, x, y)
         # Rust keeps only the low bits of a shift's count, which often has no others.

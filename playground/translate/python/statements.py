@@ -5,10 +5,11 @@ from __future__ import annotations
 import keyword
 import math
 from abc import abstractmethod
+from dataclasses import replace
 from itertools import groupby
 from typing import Self
 
-from playground.diagnostics import CompileError
+from playground.frontend.core import builtins
 from playground.ir import ops
 from playground.ir.elementwise import TABLE
 from playground.ir.types import DTYPES, Buffer, DType, Number, boolean, f32, i32, is_power_of_two
@@ -16,13 +17,21 @@ from playground.ir.values import Address, Field, Message, Value, View, constant
 from playground.ir.walk import defined, opt_out_of
 
 from ..decompile.generics import Generics
-from ..decompile.jumps import use_returns, without_far_jumps
-from ..decompile.nodes import Call, Choice, Formula, Result, StorePart, Symbol, Term, used
+from ..decompile.nodes import (
+    CallRoutine,
+    Conditional,
+    Formula,
+    NamedNumber,
+    ReturnValues,
+    StorePart,
+    Term,
+    used,
+)
 from ..decompile.ranges import AssumedRanges
-from ..decompile.recording import Recording
+from ..decompile.recording import RecordedKernel
 from ..decompile.storage import copied
-from ..decompile.text import INDENT, OPERATORS, Code, Rank, binary, call, digits, words
-from ..decompile.writer import Input, Unit, Writer
+from ..decompile.text import INDENT, OPERATORS, Rank, Snippet, binary, call, digits, words
+from ..decompile.writer import FunctionWriter, Input, ModuleText
 from ..subject import Passed
 
 _OPERATORS = OPERATORS | {"floor_div": ("//", Rank.PRODUCT), "floor_mod": ("%", Rank.PRODUCT)}
@@ -35,9 +44,11 @@ _CALLED_ON_TRACK = {
 }
 
 
-class PythonUnit(Unit):
+class PythonUnit(ModuleText):
+    dialect = "Python"
+
     def __init__(
-        self, recording: Recording, generics: Generics, body: ops.Region, flattened: set[Buffer]
+        self, recording: RecordedKernel, generics: Generics, body: ops.Region, flattened: set[Buffer]
     ) -> None:
         reserved = (*keyword.kwlist, *_CALLED, *_CALLED_ON_TRACK[recording.program.track], *map(str, DTYPES))
         super().__init__(recording, generics, body, reserved)
@@ -47,7 +58,7 @@ class PythonUnit(Unit):
             - {"select"}
         )
         self.flattened, self.ranges = flattened, AssumedRanges(recording.program, body)
-        self.constants: dict[Symbol, None] = {}
+        self.constants: dict[NamedNumber, None] = {}
 
     def module(self, kernel: list[str]) -> list[str]:
         constants = self.declarations(
@@ -58,31 +69,27 @@ class PythonUnit(Unit):
         ][2:]
 
 
-def literal(number: Number, dtype: DType | None) -> Code:
+def literal(number: Number, dtype: DType | None) -> Snippet:
     if isinstance(number, bool):
-        return Code(repr(number))
+        return Snippet(repr(number))
     if math.isnan(number):
-        return Code("math.nan")
+        return Snippet("math.nan")
     if math.isinf(number):
-        return Code("math.inf") if number > 0 else Code("-math.inf", Rank.UNARY)
+        return Snippet("math.inf") if number > 0 else Snippet("-math.inf", Rank.UNARY)
     if dtype is None and isinstance(number, float):
-        return Code(repr(number), Rank.UNARY)
+        return Snippet(repr(number), Rank.UNARY)
     return digits(number, dtype or i32)
 
 
-class PythonWriter(Writer[PythonUnit]):
+class PythonWriter(FunctionWriter[PythonUnit]):
     comment_mark = "#"
 
     @abstractmethod
-    def operation(self, op: ops.Op) -> Code:
+    def operation(self, op: ops.Op) -> Snippet:
         """An op that only one track has."""
 
     def opening(self) -> None:
         """The first statements of the kernel."""
-
-    def prepare(self) -> None:
-        use_returns(self.routine)
-        self.routine.body = without_far_jumps(self.routine.body)
 
     def is_free(self, op: ops.Op) -> bool:
         return self._widened(op) is not None or super().is_free(op)
@@ -103,29 +110,24 @@ class PythonWriter(Writer[PythonUnit]):
             return tuple(short or value for short, value in zip(narrow, op.operands, strict=True))
         return op.operands
 
-    def refusal(self, op: ops.Op) -> CompileError:
-        return CompileError(
-            f"Python kernels have no spelling for `{op.span.text}`, so this cannot be translated", op.span
-        )
-
     # Expressions
 
-    def term(self, term: Term, dtype: DType | None = None) -> Code:
+    def term(self, term: Term, dtype: DType | None = None) -> Snippet:
         term = self.visible(term)
         if isinstance(term, Formula):
             left, right = map(self.term, term.operands)
             symbol, rank = _OPERATORS.get(term.name, ("", Rank.ATOM))
             return binary(left, symbol, right, rank) if symbol else call(term.name, left, right)
-        if not isinstance(term, Symbol):
+        if not isinstance(term, NamedNumber):
             return literal(term, dtype)
         if term.is_generic or term.frame is not None:
             self.inputs[term] = None
         else:
             self.unit.constants[term] = None
-        return Code(self.unit.legal(term.name) if term.frame else self.unit.global_name(term, term.name))
+        return Snippet(self.unit.legal(term.name) if term.frame else self.unit.global_name(term, term.name))
 
-    def value(self, value: Value) -> Code:
-        """A constant is a bare literal, which takes the type of what it meets."""
+    def value(self, value: Value) -> Snippet:
+        """A constant is a bare literal, which takes the dtype of the other operand."""
         if value.constant is not None:
             return self.term(self.unit.symbols.term(value), value.dtype)
         if value in self.nested:
@@ -135,32 +137,31 @@ class PythonWriter(Writer[PythonUnit]):
             # The shape of a Partition is that of its piece, so the array's own must be passed.
             is_piece = view.buffers[0].piece and not self.unit.recording.subject.header.loops_over_pieces
             if is_piece or (view.rank > 1 and view.buffers[0] in self.unit.flattened):
-                return Code(self.length_parameter(value))
-            return Code(f"{self.array(view.base)}.{'size' if view.rank == 1 else f'shape[{axis}]'}")
-        return Code(self.array(value))
+                return Snippet(self.length_parameter(value))
+            return Snippet(f"{self.array(view.base)}.{'size' if view.rank == 1 else f'shape[{axis}]'}")
+        return Snippet(self.array(value))
 
-    def typed(self, value: Value) -> Code:
-        """For where a constant meets nothing."""
+    def typed(self, value: Value) -> Snippet:
+        """A constant gets its dtype written out, for where no other operand would give it one."""
         is_plain = value.constant is None or value.dtype in (i32, f32, boolean)
         return self.value(value) if is_plain else call(value.dtype.name, self.value(value))
 
-    def operands(self, values: tuple[Value, ...]) -> list[Code]:
+    def operands(self, values: tuple[Value, ...]) -> list[Snippet]:
         alone = all(value.constant is not None for value in values)
         return [self.typed(value) if alone else self.value(value) for value in values]
 
-    def negation(self, value: Value) -> Code:
-        opposite = self.opposite(value)
-        if opposite is None:
-            return Code(f"not {self.value(value).at(Rank.NOT)}", Rank.NOT)
-        return self.value(opposite) if isinstance(opposite, Value) else self.expression(opposite)
+    def logical_not(self, code: Snippet) -> Snippet:
+        return Snippet(f"not {code.at(Rank.NOT)}", Rank.NOT)
 
-    def choice(self, condition: Value, then: Value, otherwise: Value) -> Code:
+    def choice(self, condition: Value, then: Value, otherwise: Value) -> Snippet:
         if logic := self.as_logic(condition, then, otherwise):
             return binary(self.value(condition), logic[0], self.value(logic[1]), Rank[logic[0].upper()])
         first, second = self.operands((then, otherwise))
-        return Code(f"{first.at(Rank.OR)} if {self.value(condition).at(Rank.OR)} else {second}", Rank.CHOICE)
+        return Snippet(
+            f"{first.at(Rank.OR)} if {self.value(condition).at(Rank.OR)} else {second}", Rank.CHOICE
+        )
 
-    def elementwise(self, op: ops.Elementwise) -> Code:
+    def elementwise(self, op: ops.Elementwise) -> Snippet:
         name, x, dtype = op.name, op.operands[0], op.result.dtype
         if name == "select":
             return self.choice(*op.operands)
@@ -181,21 +182,23 @@ class PythonWriter(Writer[PythonUnit]):
         if self.may_short_circuit(op):
             return binary(given[0], name, given[1], Rank[name.upper()])
         if name in ("neg", "not"):
-            return Code(f"{'-' if name == 'neg' else '~'}{given[0].at(Rank.POWER)}", Rank.UNARY)
+            return Snippet(f"{'-' if name == 'neg' else '~'}{given[0].at(Rank.POWER)}", Rank.UNARY)
         if name in _OPERATORS:
             return binary(given[0], _OPERATORS[name][0], given[1], _OPERATORS[name][1])
         if name == "exp2_ftz":
-            return call("exp2", *given, "flush_to_zero=True")
+            return call("exp2", *given, flush_to_zero=True)
         if name == "pow" and op.operands[1].constant is not None:
-            # A small literal exponent would become products, which round differently.
+            # A small literal exponent would become multiplications, which round differently.
             given[1] = call(dtype.name, given[1])
+        if _FUNCTIONS.get(name, name) not in builtins.TABLE:
+            raise self.unknown(op)
         return call(_FUNCTIONS.get(name, name) if op.result.shape or name == "trunc_mod" else name, *given)
 
-    def expression(self, op: ops.Op) -> Code:
-        if isinstance(op, Call):
+    def expression(self, op: ops.Op) -> Snippet:
+        if isinstance(op, CallRoutine):
             name, callee = self.callee(op)
             return call(name, *(self.argument(key, callee) for key in callee.ordered_inputs()))
-        if isinstance(op, Choice):
+        if isinstance(op, Conditional):
             return self.choice(*used(op))
         if not isinstance(op, ops.Elementwise):
             return self.operation(op)
@@ -206,7 +209,7 @@ class PythonWriter(Writer[PythonUnit]):
         return call(dtype.name, code) if is_widened else code
 
     def argument(self, key: Input, callee: Self) -> str:
-        if isinstance(key, Symbol):
+        if isinstance(key, NamedNumber):
             return str(self.term(key if key.is_generic else key.value if key.given is None else key.given))
         return str(self.typed(key))
 
@@ -271,19 +274,17 @@ class PythonWriter(Writer[PythonUnit]):
         match op:
             case ops.If():
                 self._branch(op, "if")
-            case ops.For(_, index, start, stop, step, body):
-                bounds = [self.typed(start), self.value(stop), self.value(step)][: 3 - (step.constant == 1)]
-                name = self.slots[index].name if len(self.slots[index].mentions) > 1 else "_"
-                self.block(
-                    f"for {name} in {call('range', *bounds[bounds[0].text == '0' and len(bounds) == 2 :])}",
-                    body,
-                )
+            case ops.For(_, _, start, stop, step, body):
+                first, last = self.typed(start), self.value(stop)
+                stride = None if step.constant == 1 else self.value(step)
+                steps = call("range", None if first.text == "0" and not stride else first, last, stride)
+                self.block(f"for {self.loop_variable(op)} in {steps}", body)
             case ops.Loop(_, body):
                 test = self.while_test(op)
-                self.block(f"while {self._condition(*test) if test else True}", body[bool(test) :])
+                self.block(f"while {self.test(*test) if test else True}", body[bool(test) :])
             case ops.Break() | ops.Continue() | ops.Return():
                 self.emit(type(op).__name__.lower())
-            case Result(values):
+            case ReturnValues(values):
                 self.emit(f"return {', '.join(str(self.whole(value)) for value in values)}".rstrip())
             case ops.Check(condition, _, message):
                 detail = (str(message[0]).removeprefix("assertion failed: "), *message[1:])
@@ -295,16 +296,13 @@ class PythonWriter(Writer[PythonUnit]):
             case _:
                 self.emit(str(self.expression(op)))
 
-    def whole(self, value: Value) -> Code:
+    def whole(self, value: Value) -> Snippet:
         """With its own type and shape."""
         return self.typed(value)
 
-    def _condition(self, value: Value, holds: bool) -> Code:
-        return self.value(value) if holds else self.negation(value)
-
     def _branch(self, op: ops.If, word: str) -> None:
         then, otherwise = (op.then, op.otherwise) if op.then else (op.otherwise, [])
-        self.block(f"{word} {self._condition(op.condition, bool(op.then))}", then)
+        self.block(f"{word} {self.test(op.condition, bool(op.then))}", then)
         if len(otherwise) == 1 and isinstance(inner := otherwise[0], ops.If) and not self._opts_out(inner):
             self._branch(inner, "elif")
         elif otherwise:
@@ -327,7 +325,7 @@ class PythonWriter(Writer[PythonUnit]):
     # Functions
 
     def _parameter(self, key: Input) -> str:
-        if isinstance(key, Symbol):
+        if isinstance(key, NamedNumber):
             return str(self.term(key))
         if key in self.lengths or isinstance(key, Address) or key.shape or key.type.points_to:
             return str(self.value(key))
@@ -338,7 +336,7 @@ class PythonWriter(Writer[PythonUnit]):
         if buffer.piece:
             lengths = self.unit.symbols.lengths(buffer.piece)
             fixed = tuple(
-                -1 if isinstance(n, Symbol) and n.is_generic else m
+                -1 if isinstance(n, NamedNumber) and n.is_generic else m
                 for n, m in zip(lengths, buffer.piece, strict=True)
             )
         else:
@@ -351,23 +349,21 @@ class PythonWriter(Writer[PythonUnit]):
             # Such a piece is used only in parts, and an annotation cannot give its shape.
             self.unit.note(f"It is written for pieces of {view.name} of shape {buffer.piece}.")
             fixed = (-1,) * view.rank
-        shape = f", {fixed}" if set(fixed) - {-1} else f", {len(fixed)}" * (len(fixed) != 1)
+        shape = f", {fixed}" if set(fixed) - {-1} else "" if len(fixed) == 1 else f", {len(fixed)}"
         return f"{self.unit.program.role(buffer)}[{view.dtype}{shape}]"
 
     def kernel_parameters(self) -> list[str]:
         declarations = []
-        for name, given in self.unit.program.parameters.items():
-            ours = self.array(given.base if isinstance(given, View) else given)
-            declarations.append(
-                f"{ours}: {self.annotation(given) if isinstance(given, View) else given.dtype}"
-            )
-            is_flat = isinstance(given, View) and given.buffers[0] in self.unit.flattened
-            is_whole = self.unit.recording.subject.header.loops_over_pieces and isinstance(given, View)
-            self.passed[ours] = Passed(name, "flat" if is_flat else "whole" if is_whole else "same")
-        for length, (view, axis) in self.lengths.items():
-            if length in self.inputs:
-                declarations.append(f"{self.length_parameter(length)}: i32")
-                self.passed[self.length_parameter(length)] = Passed(view.name, "extent", axis)
+        for key, passed in self.kernel_inputs():
+            name = self.length_parameter(key) if key in self.lengths else self.array(key)
+            view = self.unit.root(key) if isinstance(key, Address) else None
+            dtype = i32 if key in self.lengths else key.dtype
+            declarations.append(f"{name}: {self.annotation(view) if view else dtype}")
+            if view and view.buffers[0] in self.unit.flattened:
+                passed = replace(passed, form="flat")
+            elif view and self.unit.recording.subject.header.loops_over_pieces:
+                passed = replace(passed, form="whole")
+            self.passed[name] = passed
         for name, symbol in self.unit.open_constants().items():
             declarations.append(f"{self.term(symbol)}: Const[int]")
             self.passed[str(self.term(symbol))] = Passed(name)
@@ -388,8 +384,7 @@ class PythonWriter(Writer[PythonUnit]):
             if contract.requires and not contract.constants
             else None,
         }
-        given = [f"{name}={term}" for name, term in terms.items() if term]
-        return [f"@{call('contract', *given)}"] * bool(given)
+        return [f"@{call('contract', **terms)}"] if any(terms.values()) else []
 
     def text(self) -> list[str]:
         self.region(self.storage.statements)
@@ -400,9 +395,9 @@ class PythonWriter(Writer[PythonUnit]):
             self.kernel_parameters() if self.is_kernel else list(map(self._parameter, self.ordered_inputs()))
         )
         summary = "\n".join(self.comments.summary).strip()
-        summary = summary.replace("\\", "\\\\").replace('"""', "'''").removesuffix(
-            '"'
-        ) + '\\"' * summary.endswith('"')
+        summary = summary.replace("\\", "\\\\").replace('"""', "'''")
+        if summary.endswith('"'):
+            summary = summary[:-1] + '\\"'
         docstring = [(INDENT + line).rstrip() for line in f'"""{summary}"""'.splitlines()] if summary else []
         head = f"def {call(self.own_name, *parameters)}:"
         return [*(self.decorators() if self.is_kernel else ()), head, *docstring, *self.lines, *body]

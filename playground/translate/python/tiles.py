@@ -9,15 +9,14 @@ import numpy as np
 from playground.frontend import overhang
 from playground.ir import ops
 from playground.ir.types import Shape, f32
-from playground.ir.values import TRUE, Value
+from playground.ir.values import Value
 
 from ..decompile.idioms import axes_of
-from ..decompile.nodes import LoadPart, StorePart, Symbol
-from ..decompile.text import Code, Rank, call
+from ..decompile.nodes import LoadPart, NamedNumber, StorePart
+from ..decompile.text import PADDINGS, REDUCTIONS, Rank, Snippet, call, one_or_tuple
 from .statements import PythonWriter
 
-_PADDINGS = {"-0.0": "neg_zero", "nan": "nan", "inf": "pos_inf", "-inf": "neg_inf"}
-_REDUCTIONS = {"add": "sum", "mul": "prod", "min": "amin", "max": "amax", "and": "all", "or": "any"}
+_REDUCTIONS = REDUCTIONS | {"min": "amin", "max": "amax", "and": "all", "or": "any"}
 _SCANS = {"add": "cumsum", "mul": "cumprod"}
 _COMBINERS = {
     "min": "minimum",
@@ -28,25 +27,25 @@ _COMBINERS = {
 }
 
 
-def tuple_of(items: list[Code]) -> Code:
-    return Code(f"({items[0]},)") if len(items) == 1 else call("", *items)
+def tuple_of(items: list[Snippet]) -> Snippet:
+    return Snippet(f"({items[0]},)") if len(items) == 1 else call("", *items)
 
 
-class TileWriter(PythonWriter):
-    def shape(self, shape: Shape) -> Code:
+class PythonTileWriter(PythonWriter):
+    def shape(self, shape: Shape) -> Snippet:
         return tuple_of([self.term(length) for length in self.unit.symbols.lengths(shape)])
 
-    def whole(self, value: Value) -> Code:
+    def whole(self, value: Value) -> Snippet:
         if value.constant is None or not value.shape:
             return self.typed(value)
         if repr(value.constant) in ("0", "0.0") and value not in self.unit.symbols.terms:
             return call("zeros", self.shape(value.shape), value.dtype)
         return call("full", self.shape(value.shape), self.value(value), value.dtype)
 
-    def typed(self, value: Value) -> Code:
+    def typed(self, value: Value) -> Snippet:
         return self.whole(value) if value.constant is not None and value.shape else super().typed(value)
 
-    def operands(self, values: tuple[Value, ...]) -> list[Code]:
+    def operands(self, values: tuple[Value, ...]) -> list[Snippet]:
         """Broadcasting is left to Python, wherever that gives the same shape."""
         shape = np.broadcast_shapes(*(value.shape for value in values))
         kept = list(values)
@@ -64,7 +63,7 @@ class TileWriter(PythonWriter):
             return [self.whole(value) for value in kept]
         return super().operands(tuple(kept))
 
-    def choice(self, condition: Value, then: Value, otherwise: Value) -> Code:
+    def choice(self, condition: Value, then: Value, otherwise: Value) -> Snippet:
         if not (condition.shape or then.shape or otherwise.shape):
             return super().choice(condition, then, otherwise)
         given = self.operands((condition, then, otherwise))
@@ -80,69 +79,61 @@ class TileWriter(PythonWriter):
     def _zeros_count(self) -> bool:
         return overhang.needs_padding_mode(self.unit.recording.program)
 
-    def _padding(self, op: LoadPart | ops.LoadTile) -> list[str]:
+    def _padding(self, op: LoadPart | ops.LoadTile) -> str | None:
         number, dtype = op.padding.constant, op.padding.dtype
         ends = {dtype.lowest: "neg_inf", dtype.highest: "pos_inf"}
-        mode = _PADDINGS.get(repr(number)) or (ends.get(number) if number else None)
+        mode = PADDINGS.get(repr(number)) or (ends.get(number) if number else None)
         if mode is None and isinstance(op, LoadPart) and self._zeros_count:
             mode = "zero"
-        return [f'padding_mode="{mode}"'] if mode else []
+        return f'padding_mode="{mode}"' if mode else None
 
-    def _part(self, op: LoadPart | StorePart) -> Code:
+    def _part(self, op: LoadPart | StorePart) -> Snippet:
         name, is_piece = self.array(op.view.base), bool(op.view.buffers[0].piece)
         axes = axes_of(op.view, self.unit.recording.root(op.view)) or ()
-        order = [f"order={axes}"] * (list(axes) != sorted(axes))
+        order = None if list(axes) == sorted(axes) else f"order={axes}"
         if isinstance(op, LoadPart) and not (is_piece or order) and (like := self.piece_like(op)) is not None:
-            return call("load_tile_like", name, self.array(like.base), *self._padding(op))
-        index = [] if op.at is None else [tuple_of([self.value(item) for item in op.at])]
+            return call("load_tile_like", name, self.array(like.base), self._padding(op))
+        index = None if op.at is None else tuple_of([self.value(item) for item in op.at])
         if isinstance(op, StorePart):
             tile = self.whole(op.value)
-            return (
-                call(f"{name}.store", tile, *index) if is_piece else call("store", name, *index, tile, *order)
-            )
-        given = [*index, *[self.shape(op.result.shape)] * bool(index), *order, *self._padding(op)]
+            return call(f"{name}.store", tile, index) if is_piece else call("store", name, index, tile, order)
+        given = [index, self.shape(op.result.shape) if index else None, order, self._padding(op)]
         return call(f"{name}.load", *given) if is_piece else call("load", name, *given)
 
-    def _scattered(self, op: ops.Load | ops.Store | ops.Atomic) -> Code:
+    def _scattered(self, op: ops.Load | ops.Store | ops.Atomic) -> Snippet:
         access, name = op.access, self.array(op.access.view.base)
         indices = [self.whole(index) for index in access.indices]
         if access.checked and not isinstance(op, ops.Atomic):
             element = f"{name}[{', '.join(map(str, indices)) or '()'}]"
-            return Code(element if isinstance(op, ops.Load) else f"{element} = {self.value(op.value)}")
-        place = (name, indices[0] if len(indices) == 1 else tuple_of(indices))
-        mask = [] if access.mask is TRUE or access.mask.constant else [f"mask={self.value(access.mask)}"]
+            return Snippet(element if isinstance(op, ops.Load) else f"{element} = {self.value(op.value)}")
+        place: tuple[str, object] = (name, one_or_tuple(indices))
+        mask = None if access.mask.constant else self.value(access.mask)
         if isinstance(op, ops.Load):
-            padding = (
-                []
-                if repr(op.padding.constant) in ("0", "0.0")
-                else [f"padding_value={self.value(op.padding)}"]
-            )
-            return call("gather", *place, *mask, *padding)
+            padding = None if repr(op.padding.constant) in ("0", "0.0") else self.value(op.padding)
+            return call("gather", *place, mask=mask, padding_value=padding)
         if isinstance(op, ops.Store):
-            return call("scatter", *place, self.value(op.value), *mask)
+            return call("scatter", *place, self.value(op.value), mask=mask)
         if op.operation == "cas" and mask:
             # An index out of range is skipped, as a mask would have it.
-            place, mask = (name, call("where", self.value(access.mask), place[1], -1)), []
-        options = [f'memory_order="{op.order}"'] * (op.order != "acq_rel") + [
-            f'memory_scope="{op.scope}"'
-        ] * (op.scope != "device")
+            place, mask = (name, call("where", self.value(access.mask), place[1], -1)), None
         return call(
             f"atomic_{op.operation.replace('exch', 'xchg')}",
             *place,
             *map(self.value, op.operands),
-            *mask,
-            *options,
+            mask=mask,
+            memory_order=None if op.order == "acq_rel" else f'"{op.order}"',
+            memory_scope=None if op.scope == "device" else f'"{op.scope}"',
         )
 
-    def _reduction(self, op: ops.Reduce, keeps: bool) -> Code:
-        given, kept = (self.whole(op.source), op.axis), ["keepdims=True"] * keeps
+    def _reduction(self, op: ops.Reduce, keeps: bool) -> Snippet:
+        given = self.whole(op.source), op.axis
         if op.combine in ("add", "mul", "min", "max") or (
             op.source.dtype.kind == "bool" and op.combine in _REDUCTIONS
         ):
-            return call(_REDUCTIONS[op.combine], *given, *kept)
-        return call("reduce", *given, _COMBINERS[op.combine], *kept)
+            return call(_REDUCTIONS[op.combine], *given, keepdims=keeps or None)
+        return call("reduce", *given, _COMBINERS[op.combine], keepdims=keeps or None)
 
-    def _reshape(self, op: ops.Reshape) -> Code:
+    def _reshape(self, op: ops.Reshape) -> Snippet:
         inner, shape = self.nested.get(op.source), op.result.shape
         if (
             isinstance(inner, ops.Reduce)
@@ -153,10 +144,10 @@ class TileWriter(PythonWriter):
             return call("broadcast_to", self.typed(op.source), self.shape(shape))
         tile = self.whole(op.source).at(Rank.ATOM)
         if len(shape) == 2 and len(op.source.shape) == 1 and shape.count(1) == 1:
-            return Code(f"{tile}[{'None, :' if shape[0] == 1 else ':, None'}]")
-        return call(f"{tile}.reshape", self.shape(shape)) if shape else Code(f"{tile}.item()")
+            return Snippet(f"{tile}[{'None, :' if shape[0] == 1 else ':, None'}]")
+        return call(f"{tile}.reshape", self.shape(shape)) if shape else Snippet(f"{tile}.item()")
 
-    def operation(self, op: ops.Op) -> Code:
+    def operation(self, op: ops.Op) -> Snippet:
         whole = self.whole
         match op:
             case ops.Special(_, name):
@@ -170,7 +161,7 @@ class TileWriter(PythonWriter):
                     self.array(window.view.base),
                     corner,
                     self.shape(window.shape),
-                    *self._padding(op),
+                    self._padding(op),
                 )
             case ops.StoreTile(window, value):
                 corner = tuple_of([self.value(start) for start in window.origin])
@@ -191,7 +182,7 @@ class TileWriter(PythonWriter):
                 return self._reshape(op)
             case ops.Permute(_, source, axes):
                 return (
-                    Code(f"{whole(source).at(Rank.ATOM)}.T")
+                    Snippet(f"{whole(source).at(Rank.ATOM)}.T")
                     if axes == (1, 0)
                     else call("permute", whole(source), axes)
                 )
@@ -200,13 +191,11 @@ class TileWriter(PythonWriter):
             case ops.Reduce():
                 return self._reduction(op, keeps=True)
             case ops.Scan(_, source, axis, combine, reverse):
-                how = [] if combine in _SCANS else [_COMBINERS[combine]]
-                return call(
-                    _SCANS.get(combine, "scan"), whole(source), axis, *how, *["reverse=True"] * reverse
-                )
+                how = None if combine in _SCANS else _COMBINERS[combine]
+                return call(_SCANS.get(combine, "scan"), whole(source), axis, how, reverse=reverse or None)
             case ops.Mma(_, a, b, accumulator):
                 return call("mma", whole(a), whole(b), whole(accumulator))
-        raise self.refusal(op)
+        raise self.unknown(op)
 
     def opening(self) -> None:
         """The generic lengths of pieces are read from the partitions."""
@@ -214,9 +203,11 @@ class TileWriter(PythonWriter):
         for view in self.unit.program.arrays.values():
             lengths = self.unit.symbols.lengths(view.buffers[0].piece or ())
             wanted = [
-                n if isinstance(n, Symbol) and n in pending and n in self.inputs else None for n in lengths
+                n if isinstance(n, NamedNumber) and n in pending and n in self.inputs else None
+                for n in lengths
             ]
             if any(wanted):
                 names = [str(self.term(length)) if length else "_" for length in wanted]
                 pending.difference_update(filter(None, wanted))
-                self.emit(f"{', '.join(names)} = {self.array(view.base)}.shape{'[0]' * (len(names) == 1)}")
+                shape = "shape[0]" if len(names) == 1 else "shape"
+                self.emit(f"{', '.join(names)} = {self.array(view.base)}.{shape}")

@@ -7,15 +7,14 @@ from abc import abstractmethod
 from functools import cached_property
 from typing import Self, TypeVar
 
-from playground.diagnostics import CompileError
 from playground.ir import ops
-from playground.ir.values import Message, Value, View, constant
+from playground.ir.values import Value, constant
 from playground.ir.walk import defined
 
-from ..decompile.nodes import Call, Formula, Result, Routine, Symbol, Term
-from ..decompile.storage import Slot, copied
-from ..decompile.text import INDENT, OPERATORS, Code, Rank, binary, call, words
-from ..decompile.writer import Input, Unit, Writer
+from ..decompile.nodes import CallRoutine, Formula, NamedNumber, ReturnValues, Routine, Term
+from ..decompile.storage import VariableSlot, copied
+from ..decompile.text import INDENT, OPERATORS, Rank, Snippet, binary, call, one_or_tuple, words
+from ..decompile.writer import FunctionWriter, Input, ModuleText
 from ..subject import Passed
 
 KEYWORDS = words(
@@ -27,10 +26,9 @@ KEYWORDS = words(
 _FORMULAS = OPERATORS | {"floor_div": ("/", Rank.PRODUCT), "floor_mod": ("%", Rank.PRODUCT)}
 
 
-class RustUnit(Unit):
-    dialect: str
+class RustUnit(ModuleText):
     # Of each symbol that has been written, which takes the type of its first use.
-    symbol_types: dict[Symbol, str]
+    symbol_types: dict[NamedNumber, str]
 
     @cached_property
     def result_types(self) -> dict[Routine, list[str]]:
@@ -47,7 +45,7 @@ class RustUnit(Unit):
         )
 
     @abstractmethod
-    def literal(self, symbol: Symbol) -> str: ...
+    def literal(self, symbol: NamedNumber) -> str: ...
 
     def in_module(self, opening: list[str], parts: list[list[str]]) -> list[str]:
         inner = [line for part in parts if part for line in ("", *part)][1:]
@@ -57,15 +55,15 @@ class RustUnit(Unit):
 _Unit = TypeVar("_Unit", bound=RustUnit)
 
 
-class RustWriter(Writer[_Unit]):
+class RustWriter(FunctionWriter[_Unit]):
     comment_mark = "//"
 
     @abstractmethod
-    def value(self, value: Value, kind: str = "") -> Code:
+    def value(self, value: Value, kind: str = "") -> Snippet:
         """As the type `kind`, if one is given."""
 
     @abstractmethod
-    def expression(self, op: ops.Op, kind: str = "") -> Code: ...
+    def expression(self, op: ops.Op, kind: str = "") -> Snippet: ...
 
     @abstractmethod
     def effect(self, op: ops.Op) -> None:
@@ -81,19 +79,14 @@ class RustWriter(Writer[_Unit]):
     def parameter(self, key: Input) -> str: ...
 
     @abstractmethod
-    def number(self, number: float, kind: str) -> Code: ...
+    def number(self, number: float, kind: str) -> Snippet: ...
 
     def is_annotated(self, op: ops.Op) -> bool:
         return True
 
-    def refusal(self, op: ops.Op, operation: str, hint: str = "") -> CompileError:
-        return CompileError(
-            f"{self.unit.dialect} has no {operation}, so this cannot be translated", op.span, hint=hint
-        )
-
     # Constants
 
-    def symbol(self, symbol: Symbol, kind: str) -> tuple[str, str]:
+    def symbol(self, symbol: NamedNumber, kind: str) -> tuple[str, str]:
         """Its name and its type, which is `kind` unless it has one already."""
         if symbol.is_generic or symbol.frame is not None:
             self.inputs[symbol] = None
@@ -102,20 +95,21 @@ class RustWriter(Writer[_Unit]):
             return self.unit.legal(symbol.name), kind
         return self.unit.global_name(symbol, symbol.name.upper()), kind
 
-    def formula(self, formula: Formula, kind: str) -> Code:
+    def formula(self, formula: Formula, kind: str) -> Snippet:
         left, right = (self.term(operand, kind) for operand in formula.operands)
         if isinstance(formula.operands[0], int) and formula.name in ("shl", "shr"):
-            left = Code(f"{left}{kind}")
+            left = Snippet(f"{left}{kind}")
         if formula.name in ("min", "max"):
             return self.extreme(formula.name, left, right, kind)
         symbol, rank = _FORMULAS[formula.name]
         return binary(left, symbol, right, rank)
 
     @abstractmethod
-    def extreme(self, name: str, left: Code, right: Code, kind: str) -> Code: ...
+    def extreme(self, name: str, left: Snippet, right: Snippet, kind: str) -> Snippet:
+        """A `min` or a `max`."""
 
     @abstractmethod
-    def term(self, term: Term, kind: str) -> Code: ...
+    def term(self, term: Term, kind: str) -> Snippet: ...
 
     # Statements
 
@@ -124,27 +118,24 @@ class RustWriter(Writer[_Unit]):
             case ops.If():
                 self._declare_before(op)
                 self.branch(op, "")
-            case ops.For(_, index, body=body):
+            case ops.For(body=body):
                 self._declare_before(op)
-                name = self.slots[index].name if len(self.slots[index].mentions) > 1 else "_"
-                self.block(f"for {name} in {self.guarded(self.steps(op))}", body)
+                self.block(f"for {self.loop_variable(op)} in {self.guarded(self.steps(op))}", body)
             case ops.Loop(_, body):
                 self._declare_before(op)
                 test = self.while_test(op)
                 self.block(f"while {self.condition(*test)}" if test else "loop", body[bool(test) :])
             case ops.Break() | ops.Continue() | ops.Return():
                 self.emit(f"{type(op).__name__.lower()};")
-            case Result(values):
+            case ReturnValues(values):
                 parts = [
                     self.value(v, self.type_of(r)) for v, r in zip(values, self.routine.results, strict=True)
                 ]
-                result = self.guarded(str(parts[0] if len(parts) == 1 else call("", *parts))) if parts else ""
-                self.emit(
-                    result if op is self.storage.statements[-1] else f"return{' ' * bool(parts)}{result};"
-                )
+                result = self.guarded(one_or_tuple(parts)) if parts else ""
+                self.emit(result if op is self.storage.statements[-1] else f"return {result}".rstrip() + ";")
             case _ if defined(op):
                 self._definition(op)
-            case Call():
+            case CallRoutine():
                 self.simple(str(self.expression(op)))
             case _:
                 self.effect(op)
@@ -177,16 +168,10 @@ class RustWriter(Writer[_Unit]):
             self.block("} else", otherwise)
 
     def condition(self, value: Value, holds: bool) -> str:
-        return self.guarded(str(self.value(value) if holds else self.negation(value)))
+        return self.guarded(str(self.test(value, holds)))
 
-    def negation(self, value: Value) -> Code:
-        opposite = self.opposite(value)
-        if opposite is None:
-            return self.logical_not(self.value(value))
-        return self.value(opposite) if isinstance(opposite, Value) else self.expression(opposite)
-
-    def logical_not(self, code: Code) -> Code:
-        return Code(f"!{code.at(Rank.UNARY)}", Rank.UNARY)
+    def logical_not(self, code: Snippet) -> Snippet:
+        return Snippet(f"!{code.at(Rank.UNARY)}", Rank.UNARY)
 
     def _declare_before(self, op: ops.Op) -> None:
         hazards, self.hazards = self.hazards, []
@@ -194,7 +179,7 @@ class RustWriter(Writer[_Unit]):
             self.declare(slot)
         self.hazards = hazards
 
-    def declare(self, slot: Slot) -> None:
+    def declare(self, slot: VariableSlot) -> None:
         """For a variable that a branch or a loop assigns first."""
         value = slot.values[0]
         self.emit(f"let mut {slot.name}: {self.type_of(value)} = {self.zero(value)};")
@@ -211,28 +196,29 @@ class RustWriter(Writer[_Unit]):
         if len(results) == 1 and not self.nesting.uses[results[0]] and len(slots[0].values) == 1:
             self.simple(str(code))
             return
-        names = [f"{'mut ' * (slot.assignments > 1)}{slot.name}" for slot in slots]
+        names = [f"mut {slot.name}" if slot.assignments > 1 else slot.name for slot in slots]
         if len(results) > 1:
             self._unpack(op, slots, names, code)
         elif slots[0].first is op:
-            self.emit(f"let {names[0]}{f': {kinds[0]}' * self.is_annotated(op)} = {self.guarded(str(code))};")
+            declared = f"{names[0]}: {kinds[0]}" if self.is_annotated(op) else names[0]
+            self.emit(f"let {declared} = {self.guarded(str(code))};")
         else:
             self.assignment(slots[0].name, op, code)
 
-    def zero(self, variable: Value) -> Code:
+    def zero(self, variable: Value) -> Snippet:
         return self.initial(constant(0, variable.dtype, variable.shape), self.type_of(variable))
 
-    def initial(self, value: Value, kind: str) -> Code:
+    def initial(self, value: Value, kind: str) -> Snippet:
         """What a `let` starts with."""
         return self.value(value, kind)
 
-    def _unpack(self, op: ops.Op, slots: list[Slot], names: list[str], code: Code) -> None:
+    def _unpack(self, op: ops.Op, slots: list[VariableSlot], names: list[str], code: Snippet) -> None:
         fresh = [
             name if slot.first is op else self.fresh(f"new_{slot.name}")
             for name, slot in zip(names, slots, strict=True)
         ]
         self.emit(f"let {call('', *fresh)} = {self.guarded(str(code))};")
-        assert isinstance(op, Call)
+        assert isinstance(op, CallRoutine)
         for name, slot, kind in zip(fresh, slots, self.unit.result_types[op.routine], strict=True):
             conversion = self.received(slot.values[0], kind)
             if slot.first is not op:
@@ -242,34 +228,37 @@ class RustWriter(Writer[_Unit]):
 
     def received(self, result: Value, kind: str) -> str:
         """What follows a helper's result of the type `kind`, to give it the type that the caller uses."""
-        return f" as {self.type_of(result)}" * (kind != self.type_of(result))
+        return f" as {self.type_of(result)}" if kind != self.type_of(result) else ""
 
-    def assignment(self, name: str, op: ops.Op, code: Code) -> None:
+    def assignment(self, name: str, op: ops.Op, code: Snippet) -> None:
         self.emit(f"{name} = {self.guarded(str(code))};")
 
     # Functions
 
-    def call(self, op: Call) -> Code:
+    def call(self, op: CallRoutine) -> Snippet:
         name, callee = self.callee(op)
         self.unit.result_types[op.routine] = [callee.type_of(value) for value in op.routine.results]
         inputs = callee.ordered_inputs()
-        generics = [self.symbol(key, "")[0] for key in inputs if isinstance(key, Symbol) and key.is_generic]
-        turbofish = f"::<{', '.join(generics)}>" * (bool(generics) and not callee.infers(generics))
-        given = [key for key in inputs if not (isinstance(key, Symbol) and key.is_generic)]
-        return call(name + turbofish, *(self.argument(key, callee) for key in given))
+        generics = [
+            self.symbol(key, "")[0] for key in inputs if isinstance(key, NamedNumber) and key.is_generic
+        ]
+        if not callee.infers(generics):
+            name += f"::<{', '.join(generics)}>"
+        given = [key for key in inputs if not (isinstance(key, NamedNumber) and key.is_generic)]
+        return call(name, *(self.argument(key, callee) for key in given))
 
     def infers(self, generics: list[str]) -> bool:
         types = " ".join(self.type_of(value) for value in self.routine.parameters)
         return all(re.search(rf"\b{name}\b", types) for name in generics)
 
     def argument(self, key: Input, callee: Self) -> str:
-        if isinstance(key, Symbol):
+        if isinstance(key, NamedNumber):
             return str(self.term(key.value if key.given is None else key.given, self.unit.symbol_types[key]))
         return str(self.value(key, callee.type_of(key)))
 
     def helper_parameters(self) -> list[str]:
         def declaration(key: Input) -> str:
-            if isinstance(key, Symbol):
+            if isinstance(key, NamedNumber):
                 return "{}: {}".format(*self.symbol(key, ""))
             return self.parameter(key)
 
@@ -277,31 +266,27 @@ class RustWriter(Writer[_Unit]):
         return [
             declaration(key)
             for key in self.ordered_inputs()
-            if not (isinstance(key, Symbol) and key.is_generic)
+            if not (isinstance(key, NamedNumber) and key.is_generic)
         ]
 
     def kernel_parameters(self, generic_type: str) -> list[str]:
-        """Those of the original, then the lengths that its arrays cannot tell. Fills in `passed`."""
-        declarations, passed = [], self.passed
-        for name, given in self.unit.program.parameters.items():
-            key = given.base if isinstance(given, View) else given
+        """Also fills in `passed`."""
+        declarations = []
+        for key, passed in self.kernel_inputs():
             declarations.append(self.parameter(key))
-            passed[self.array(key) if isinstance(given, View) else self.slots[key].name] = Passed(name)
-        for length, (view, axis) in self.lengths.items():
-            if length in self.inputs:
-                declarations.append(self.parameter(length))
-                passed[self.length_parameter(length)] = Passed(view.name, "extent", axis)
+            self.passed[self.length_parameter(key) if key in self.lengths else self.array(key)] = passed
         for name, symbol in self.unit.open_constants().items():
-            passed[self.symbol(symbol, generic_type)[0]] = Passed(name)
+            self.passed[self.symbol(symbol, generic_type)[0]] = Passed(name)
         return declarations
 
     def scalar_parameter(self, value: Value) -> str:
         slot = self.slots[value]
-        return f"{'mut ' * bool(slot.assignments)}{slot.name}: {self.type_of(value)}"
+        name = f"mut {slot.name}" if slot.assignments else slot.name
+        return f"{name}: {self.type_of(value)}"
 
     def function(self, attributes: list[str], qualifier: str, parameters: list[str]) -> list[str]:
         kinds = [self.type_of(value) for value in self.routine.results]
-        result = f" -> {kinds[0] if len(kinds) == 1 else call('', *kinds)}" if kinds else ""
+        result = f" -> {one_or_tuple(kinds)}" if kinds else ""
         open_symbols = [s for s in self.unit.generics.values() if self.is_kernel or s in self.inputs]
         generics = ", ".join(
             f"const {self.unit.global_names[s]}: {self.unit.symbol_types[s]}" for s in open_symbols
@@ -320,9 +305,3 @@ class RustWriter(Writer[_Unit]):
 def quoted(text: str) -> str:
     escapes = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t"}
     return '"' + "".join(escapes.get(c, c if c.isprintable() else f"\\u{{{ord(c):x}}}") for c in text) + '"'
-
-
-def assertion_text(message: Message) -> str:
-    """A failed assertion can show only fixed text in Rust."""
-    text = "".join(part if isinstance(part, str) else "..." for part in message)
-    return quoted(text.removeprefix("assertion failed: "))

@@ -12,10 +12,10 @@ from playground.ir.types import DTYPES, UNSIGNED, i32
 from playground.ir.values import Value
 from playground.ir.walk import defined, walk
 
-from ..decompile.nodes import Choice, Formula, Symbol, Term, used
+from ..decompile.nodes import Conditional, Formula, NamedNumber, Term, used
 from ..decompile.ranges import AssumedRanges
 from ..decompile.storage import copied
-from ..decompile.text import OPERATORS, Code, Rank, binary, call, digits
+from ..decompile.text import OPERATORS, Rank, Snippet, binary, call, digits
 from .statements import RustUnit, RustWriter
 
 USIZE = "usize"
@@ -67,16 +67,16 @@ def sizes_among(body: ops.Region, lengths: Iterable[Value], ranges: AssumedRange
     return sizes
 
 
-def cast(code: Code, source: str, target: str) -> Code:
-    return code if target in (source, "") else Code(f"{code.at(Rank.CAST)} as {target}", Rank.CAST)
+def cast(code: Snippet, source: str, target: str) -> Snippet:
+    return code if target in (source, "") else Snippet(f"{code.at(Rank.CAST)} as {target}", Rank.CAST)
 
 
-def number_in(number: float, kind: str) -> Code:
+def number_in(number: float, kind: str) -> Snippet:
     dtype = _DTYPES[kind]
     if dtype.kind == "bool":
-        return Code("true" if number else "false")
+        return Snippet("true" if number else "false")
     if not math.isfinite(number):
-        return Code(
+        return Snippet(
             f"{kind}::{'NAN' if math.isnan(number) else 'INFINITY' if number > 0 else 'NEG_INFINITY'}"
         )
     return digits(number, dtype)
@@ -86,7 +86,7 @@ class ArithmeticUnit(RustUnit):
     ranges: AssumedRanges
     sizes: set[Value]
 
-    def literal(self, symbol: Symbol) -> str:
+    def literal(self, symbol: NamedNumber) -> str:
         return str(number_in(symbol.value, self.symbol_types[symbol]))
 
 
@@ -100,13 +100,13 @@ class ArithmeticWriter(RustWriter[_Unit]):
         values = self.slots[value].values if value in self.slots else [value]
         return USIZE if self.unit.sizes.issuperset(values) else value.dtype.name
 
-    def number(self, number: float, kind: str) -> Code:
+    def number(self, number: float, kind: str) -> Snippet:
         return number_in(number, kind)
 
-    def term(self, term: Term, kind: str) -> Code:
+    def term(self, term: Term, kind: str) -> Snippet:
         term = self.visible(term)
         is_float = _DTYPES[kind].is_float
-        if not isinstance(term, Symbol | Formula):
+        if not isinstance(term, NamedNumber | Formula):
             return self.number(term, kind)
         if isinstance(term, Formula):
             inner = USIZE if is_float or _DTYPES[kind].bits < 32 else kind
@@ -117,12 +117,12 @@ class ArithmeticWriter(RustWriter[_Unit]):
         own = self.unit.symbol_types.get(term, first)
         if _DTYPES[own].is_float and own not in (kind, "f64"):
             return self.number(term.value, kind)
-        return cast(Code(self.symbol(term, own)[0]), own, kind)
+        return cast(Snippet(self.symbol(term, own)[0]), own, kind)
 
-    def extreme(self, name: str, left: Code, right: Code, kind: str) -> Code:
+    def extreme(self, name: str, left: Snippet, right: Snippet, kind: str) -> Snippet:
         return call(f"{kind}::{name}", left, right)
 
-    def value(self, value: Value, kind: str = "") -> Code:
+    def value(self, value: Value, kind: str = "") -> Snippet:
         if value.constant is not None:
             return (
                 self.term(self.unit.symbols.term(value), kind or value.dtype.name)
@@ -139,24 +139,25 @@ class ArithmeticWriter(RustWriter[_Unit]):
             value.dtype.is_integer and _DTYPES[kind].holds(value.constant)
         )
 
-    def variable(self, value: Value) -> Code:
-        return Code(self.slots[value].name)
+    def variable(self, value: Value) -> Snippet:
+        return Snippet(self.slots[value].name)
 
-    def typed(self, value: Value, kind: str = "") -> Code:
+    def typed(self, value: Value, kind: str = "") -> Snippet:
         """With a suffix if it is a literal, for where nothing else says what type it has."""
         kind = kind or self.type_of(value)
         code = self.value(value, kind)
         is_literal = re.fullmatch(r"-?(0x[0-9A-F]+|[\d.]+(e[-+]\d+)?)", code.text)
-        return Code(f"{code}{'_' * ('x' in code.text)}{kind}", code.rank) if is_literal else code
+        suffix = f"_{kind}" if "x" in code.text else kind
+        return Snippet(f"{code}{suffix}", code.rank) if is_literal else code
 
-    def method(self, receiver: Value, kind: str, name: str, *arguments: Code) -> Code:
+    def method(self, receiver: Value, kind: str, name: str, *arguments: Snippet) -> Snippet:
         return call(f"{self.typed(receiver, kind).at(Rank.ATOM)}.{name}", *arguments)
 
     def is_annotated(self, op: ops.Op) -> bool:
         source = copied(op)
         return isinstance(op, ops.Declare) or (source is not None and source.constant is not None)
 
-    def choice(self, op: Choice | ops.Elementwise, kind: str) -> Code:
+    def choice(self, op: Conditional | ops.Elementwise, kind: str) -> Snippet:
         condition, then, otherwise = used(op)
         if logic := self.as_logic(condition, then, otherwise):
             symbol, rank = ("&&", Rank.AND) if logic[0] == "and" else ("||", Rank.OR)
@@ -166,9 +167,9 @@ class ArithmeticWriter(RustWriter[_Unit]):
         first = self.typed(then, kind) if otherwise.constant is not None else self.value(then, kind)
         second = self.value(otherwise, kind)
         tail = second.text if second.rank is Rank.CHOICE else f"{{ {second} }}"
-        return Code(f"if {self.value(condition).at(Rank.OR)} {{ {first} }} else {tail}", Rank.CHOICE)
+        return Snippet(f"if {self.value(condition).at(Rank.OR)} {{ {first} }} else {tail}", Rank.CHOICE)
 
-    def elementwise(self, op: ops.Elementwise, wanted: str) -> Code:
+    def elementwise(self, op: ops.Elementwise, wanted: str) -> Snippet:
         result, x = op.result, op.operands[0]
         kind = USIZE if result in self.unit.sizes else result.dtype.name
         if op.name == "select":
@@ -194,7 +195,7 @@ class ArithmeticWriter(RustWriter[_Unit]):
         kinds = {self.type_of(v) for v in operands if v.constant is None or v.constant < 0}
         return USIZE if kinds == {USIZE} else operands[0].dtype.name
 
-    def _bitcast(self, x: Value, kind: str) -> Code:
+    def _bitcast(self, x: Value, kind: str) -> Snippet:
         bits = UNSIGNED[x.dtype.itemsize].name
         if x.dtype.is_float:
             code = self.method(x, "", "to_bits")
@@ -202,7 +203,7 @@ class ArithmeticWriter(RustWriter[_Unit]):
             code = cast(self.typed(x), self.type_of(x), bits)
         return call(f"{kind}::from_bits", code) if _DTYPES[kind].is_float else cast(code, bits, kind)
 
-    def _operation(self, op: ops.Elementwise, kind: str) -> Code:
+    def _operation(self, op: ops.Elementwise, kind: str) -> Snippet:
         name, x, y, ranges = op.name, op.operands[0], op.operands[-1], self.unit.ranges
         is_integer, wraps = x.dtype.is_integer, op.result in ranges.may_wrap
         if self.may_short_circuit(op):
@@ -210,7 +211,7 @@ class ArithmeticWriter(RustWriter[_Unit]):
         if name == "not":
             return self.negation(x) if kind == "bool" else self.logical_not(self.value(x, kind))
         if name == "neg" and not (is_integer and (wraps or x.dtype.kind == "unsigned")):
-            return Code(f"-{self.value(x, kind).at(Rank.POWER)}", Rank.UNARY)
+            return Snippet(f"-{self.value(x, kind).at(Rank.POWER)}", Rank.UNARY)
         if name in ("neg", "abs") and is_integer:
             is_same = name == "abs" and x.dtype.kind == "unsigned"
             return self.value(x, kind) if is_same else self.method(x, kind, f"wrapping_{name}")
@@ -232,11 +233,11 @@ class ArithmeticWriter(RustWriter[_Unit]):
             symbol, rank = OPERATORS.get(name) or (_DIVISIONS[name], Rank.PRODUCT)
             right = self.value(y, kind)
             if name == "add" and kind == USIZE and right.rank is Rank.SUM and " - " not in right.text:
-                right = Code(right.text, Rank.PRODUCT)
+                right = Snippet(right.text, Rank.PRODUCT)
             return binary(self.value(x, kind), symbol, right, rank)
         return self.method(x, kind, _METHODS.get(name, name), *(self.value(v, kind) for v in op.operands[1:]))
 
-    def assignment(self, name: str, op: ops.Op, code: Code) -> None:
+    def assignment(self, name: str, op: ops.Op, code: Snippet) -> None:
         maker = self.nested.get(source) if (source := copied(op)) else op
         if (
             isinstance(maker, ops.Elementwise)
@@ -255,9 +256,10 @@ class ArithmeticWriter(RustWriter[_Unit]):
         if stop.text.lstrip("-")[0].isalpha() and op.start.constant is not None:
             start = self.value(op.start, kind)
         if step.constant is not None and step.constant < 0:
-            lowest = binary(stop, "+", Code("1"), Rank.SUM)
+            lowest = binary(stop, "+", Snippet("1"), Rank.SUM)
             if op.stop.constant is not None:
-                lowest = Code(f"{op.stop.constant + 1}{kind * (op.start.constant is not None)}")
+                suffix = "" if op.start.constant is None else kind
+                lowest = Snippet(f"{op.stop.constant + 1}{suffix}")
             backward = f"({lowest.at(Rank.OR)}..={self.value(op.start, kind).at(Rank.OR)}).rev()"
             return backward if step.constant == -1 else f"{backward}.step_by({-step.constant})"
         span = f"{start.at(Rank.OR)}..{stop.at(Rank.OR)}"

@@ -11,8 +11,8 @@ from playground.ir.values import Access, Value
 from playground.ir.walk import walk
 
 from ..decompile.idioms import is_whole
-from ..decompile.nodes import Update
-from ..decompile.recording import Recording
+from ..decompile.nodes import ElementAccess
+from ..decompile.recording import RecordedKernel
 
 _OWN_AXES = {1: ["x"], 2: ["y", "x"]}
 
@@ -36,7 +36,7 @@ def swaps_bits(op: ops.Atomic) -> bool:
 
 
 class Arrays:
-    def __init__(self, recording: Recording, body: ops.Region) -> None:
+    def __init__(self, recording: RecordedKernel, body: ops.Region) -> None:
         self.recording, self.makers = recording, recording.b.makers
         axes = {op.name[-1] for op in walk(body) if isinstance(op, ops.Special) and "." in op.name}
         block, contract = recording.subject.block, recording.subject.header.contract
@@ -46,7 +46,7 @@ class Arrays:
         self.is_domain_known = block is not None or bool(contract and contract.domain)
         uses: dict[Buffer, list[ops.Op]] = defaultdict(list)
         for op in walk(body):
-            if isinstance(op, ops.Load | ops.Store | ops.Atomic | Update):
+            if isinstance(op, ElementAccess):
                 for buffer in op.access.view.buffers:
                     uses[buffer].append(op)
         buffers = (view.buffers[0] for view in recording.program.arrays.values())
@@ -55,7 +55,7 @@ class Arrays:
     def _form(self, buffer: Buffer, uses: list[ops.Op]) -> Form:
         if buffer.role == "Disjoint":
             return Form.OWNED
-        accesses = [op.access for op in uses if isinstance(op, ops.Load | ops.Store | ops.Atomic | Update)]
+        accesses = [op.access for op in uses if isinstance(op, ElementAccess)]
         if any(len(access.view.buffers) > 1 for access in accesses):
             # A variable points to it, and may be used to write any of its arrays.
             written = self.recording.program.written

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from playground.ir.signature import Contract
 
 from ..decompile.text import INDENT
-from ..decompile.writer import Unit
+from ..decompile.writer import ModuleText
 from ..subject import Passed
 from .thread_arrays import Arrays, Form
 
@@ -49,9 +49,9 @@ def imports(module: str) -> list[str]:
 
 
 def contract_attributes(
-    unit: Unit, arrays: Arrays, passed: Mapping[str, Passed], shared_bytes: int
+    unit: ModuleText, arrays: Arrays, passed: Mapping[str, Passed], shared_bytes: int
 ) -> list[str]:
-    attributes = ["#[cooperative_launch]"] * unit.program.cooperative
+    attributes = ["#[cooperative_launch]"] if unit.program.cooperative else []
     contract = unit.recording.subject.header.contract
     if contract is None:
         return attributes
@@ -66,14 +66,17 @@ def contract_attributes(
             "Only the block's size is declared: a launch contract takes a flat output only in one dimension."
         )
         return attributes
-    terms = [f"domain = {arrays.domain}", *[f"block = {block}"] * (contract.block is not None)]
-    terms += [f"dynamic_shared = {shared_bytes}"] * bool(shared_bytes)
+    terms = [f"domain = {arrays.domain}"]
+    if contract.block is not None:
+        terms.append(f"block = {block}")
+    if shared_bytes:
+        terms.append(f"dynamic_shared = {shared_bytes}")
     if requirements := _requirements(unit, contract, passed):
         terms.append(f"requires = ({', '.join(requirements)})")
     return [*attributes, f"#[launch_contract({', '.join(terms)})]"]
 
 
-def _requirements(unit: Unit, contract: Contract, passed: Mapping[str, Passed]) -> list[str]:
+def _requirements(unit: ModuleText, contract: Contract, passed: Mapping[str, Passed]) -> list[str]:
     names = {
         (each.origin, each.axis if each.form == "extent" else None): name for name, each in passed.items()
     }

@@ -1,4 +1,4 @@
-"""Products of fragments as cuda-oxide's mma instructions, whose operands are 32-bit words."""
+"""Matmuls of fragments as cuda-oxide's mma instructions, whose operands are 32-bit words."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from playground.ir import ops
 from playground.ir.types import UNSIGNED, Type, u32
 from playground.ir.values import Value
 
-from ..decompile.registers import SUMS, Registers
+from ..decompile.registers import SUMS, FragmentPass
 
 _SHARES = "Each lane keeps its share of a fragment in an array, and loads it element by element."
 
@@ -22,13 +22,13 @@ class MmaInstruction(ops.Op):
     operands: tuple[tuple[Value, ...], ...]
 
 
-class Fragments(Registers):
+class FragmentsToMma(FragmentPass):
     def rewrite(self, op: ops.Op) -> Value | None:
         if isinstance(op, ops.FragmentOp):
             self.note(_SHARES)
         return super().rewrite(op)
 
-    def product(self, sums: list[Value], left: list[Value], right: list[Value]) -> list[Value]:
+    def instruction(self, sums: list[Value], left: list[Value], right: list[Value]) -> list[Value]:
         b, dtype = self.b, sums[0].dtype
         name = INSTRUCTIONS[left[0].dtype, right[0].dtype]
         operands = tuple(sums), self._words(left), self._words(right)

@@ -14,8 +14,8 @@ from playground.ir.types import WARP_SIZE, DType, f32, f64, i32, u32
 from playground.ir.values import Value, View
 from playground.ir.walk import walk
 
-from ..decompile.nodes import Site
-from ..decompile.recording import Recording
+from ..decompile.nodes import FramedSpan
+from ..decompile.recording import RecordedKernel
 from ..decompile.rewriting import TranslationPass
 
 _VOTES = {"count": "add", "and": "min", "or": "max"}
@@ -42,7 +42,7 @@ class BlockRewriter(TranslationPass):
         return reduce(self.b.times, (self.b.special(f"blockDim.{axis}") for axis in self._axes()))
 
 
-def _may_lack_threads(recording: Recording) -> bool:
+def _may_lack_threads(recording: RecordedKernel) -> bool:
     """Whether some threads of a block may have returned while others reduce or scan."""
     uniformities, body = Uniformities(recording.program), recording.program.body
     has_lost_threads = False
@@ -56,7 +56,7 @@ def _may_lack_threads(recording: Recording) -> bool:
 
 
 class Groups(BlockRewriter):
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: RecordedKernel) -> None:
         super().__init__(recording)
         block = recording.subject.block
         self._most_threads = math.prod(block) if block else BLOCK_THREADS
@@ -113,7 +113,10 @@ class Groups(BlockRewriter):
         if key not in self._shares:
             name = f"shares_{len(self._shares) + 1}" if self._shares else "shares"
             shares = self._shares[key] = allocation.declare(b, name, "shared", key[0], (self._most_threads,))
-            with b.inside(self._opening), b.at(Site.of(self.recording.program.span, self.recording.kernel)):
+            with (
+                b.inside(self._opening),
+                b.at(FramedSpan.of(self.recording.program.span, self.recording.kernel)),
+            ):
                 arrays.store(b, indexing.element(b, shares, [self.thread()], write=True), op.identity)
                 b.emit(ops.Barrier)
         return self._shares[key]
@@ -123,9 +126,9 @@ class Groups(BlockRewriter):
 
         def offer(share: Value) -> None:
             arrays.store(b, indexing.element(b, shares, [own], write=True), share)
-            meet()
+            sync()
 
-        def meet() -> None:
+        def sync() -> None:
             if op.group == "block":
                 b.emit(ops.Barrier)
             else:
@@ -142,7 +145,7 @@ class Groups(BlockRewriter):
             share = arrays.load(b, indexing.element(b, shares, [other], write=False))
             b.emit(ops.Assign, total, calc(op.combine, self.read(total), share))
         b.emit(ops.For, ops.Target(), other, first, end, b.index(1), body)
-        meet()
+        sync()
         offer(op.identity)
         return self.read(total)
 

@@ -12,10 +12,10 @@ from playground.ir.values import Access, Address, Value, View, constant
 from playground.ir.walk import walk
 
 from ..decompile.generics import Generics
-from ..decompile.nodes import Call, Formula, Routine, Symbol, Term, Update, used
+from ..decompile.nodes import CallRoutine, ElementAccess, Formula, NamedNumber, Routine, Term, used
 from ..decompile.ranges import AssumedRanges
-from ..decompile.recording import Recording
-from ..decompile.text import Code, Rank, binary, call
+from ..decompile.recording import RecordedKernel
+from ..decompile.text import Rank, Snippet, binary, call
 from ..decompile.writer import Input
 from .statements import KEYWORDS
 from .thread_arithmetic import USIZE, ArithmeticUnit, ArithmeticWriter, sizes_among
@@ -36,7 +36,7 @@ _UNCHECKED = "Threads use elements of `{}` other than their own, with no check o
 _POINTER = "`{}` is a raw pointer."
 
 
-def _stage_bytes(recording: Recording) -> int:
+def _stage_bytes(recording: RecordedKernel) -> int:
     """The dynamic shared memory for the pipelines' stages, if they are too large to be static."""
     shared = [
         buffer for address in recording.b.declared if (buffer := address.type.points_to[0]).space == "shared"
@@ -51,16 +51,16 @@ def _stage_bytes(recording: Recording) -> int:
             hint="Use fewer stages.",
         )
     needed = max((buffer.scratch_offset or 0) + buffer.nbytes for buffer in shared if buffer.ring)
-    recording.notes[
-        f"Launch it with {needed:,} bytes of dynamic shared memory, for the pipeline's stages."
-    ] = None
+    recording.note(f"Launch it with {needed:,} bytes of dynamic shared memory, for the pipeline's stages.")
     return needed
 
 
 class ThreadUnit(ArithmeticUnit):
     dialect = DIALECT
 
-    def __init__(self, recording: Recording, generics: Generics, body: ops.Region, arrays: Arrays) -> None:
+    def __init__(
+        self, recording: RecordedKernel, generics: Generics, body: ops.Region, arrays: Arrays
+    ) -> None:
         super().__init__(recording, generics, body, _RESERVED)
         self.arrays = arrays
         self.ranges = AssumedRanges(recording.program, body)
@@ -73,9 +73,7 @@ class ThreadUnit(ArithmeticUnit):
 
     def has_indices_in(self, buffer: Buffer) -> bool:
         """Whether an index into the array may have come from memory."""
-        accesses = (
-            op.access for op in self.all_ops if isinstance(op, ops.Load | ops.Store | ops.Atomic | Update)
-        )
+        accesses = (op.access for op in self.all_ops if isinstance(op, ElementAccess))
         return any(
             buffer in each.view.buffers and self.ranges.data.intersection(each.indices) for each in accesses
         )
@@ -93,22 +91,24 @@ class MemoryWriter(ArithmeticWriter[ThreadUnit]):
     def may_nest(self, op: ops.Op, user: ops.Op) -> bool:
         if isinstance(op, ops.Load) and self.unit.form(op.access.view.buffers[0]) is Form.UNCHECKED:
             # The borrow checker refuses a second use of the array within an index or a call.
-            return not isinstance(user, Call) and not self.unit.has_indices_in(op.access.view.buffers[0])
+            return not isinstance(user, CallRoutine) and not self.unit.has_indices_in(
+                op.access.view.buffers[0]
+            )
         return not isinstance(op, ops.Collective)
 
-    def variable(self, value: Value) -> Code:
+    def variable(self, value: Value) -> Snippet:
         if isinstance(value, Address):
             return self._pointer(value)
         if value not in self.lengths:
             return super().variable(value)
         view, axis = self.lengths[value]
         if view.rank == 1:
-            return Code(f"{self.array(view.base)}.len()")
+            return Snippet(f"{self.array(view.base)}.len()")
         if self.unit.form(view.buffers[0]) is Form.OWNED:
             name = self.array(view.base)
-            width = Code(f"{name}.row_width() as usize", Rank.CAST)
-            return width if axis else binary(Code(f"{name}.len()"), "/", width, Rank.PRODUCT)
-        return Code(self.length_parameter(value))
+            width = Snippet(f"{name}.row_width() as usize", Rank.CAST)
+            return width if axis else binary(Snippet(f"{name}.len()"), "/", width, Rank.PRODUCT)
+        return Snippet(self.length_parameter(value))
 
     def _is_static(self, address: Value) -> bool:
         buffer = address.type.points_to[0]
@@ -122,34 +122,34 @@ class MemoryWriter(ArithmeticWriter[ThreadUnit]):
     def _static(self, address: Value) -> str:
         return self.unit.global_name(address, self.array(address).upper())
 
-    def _pointer(self, address: Value) -> Code:
+    def _pointer(self, address: Value) -> Snippet:
         name, buffer = self.array(address), address.type.points_to[0]
         if self._is_static(address):
             self.hazards.append(_SHARED.format(name))
             return call("SharedArray::as_raw_mut_ptr", f"&raw mut {self._static(address)}")
         if not isinstance(address, Address) or buffer.space == "shared":
-            return Code(name)
+            return Snippet(name)
         if self.unit.form(buffer) is Form.SLICE:
-            return Code(f"{name}.as_ptr() as *mut {buffer.dtype}", Rank.CAST)
-        return Code(f"{name}.as_mut_ptr()")
+            return Snippet(f"{name}.as_ptr() as *mut {buffer.dtype}", Rank.CAST)
+        return Snippet(f"{name}.as_mut_ptr()")
 
-    def element(self, access: Access) -> Code:
+    def element(self, access: Access) -> Snippet:
         address, buffer = access.view.base, access.view.buffers[0]
         name, form = self.array(address), self.unit.form(buffer)
         if not access.indices:
             reference = self._own.get(address) or f"{self._own_element(address)}.unwrap()"
-            return Code(f"*{reference}", Rank.UNARY)
+            return Snippet(f"*{reference}", Rank.UNARY)
         index = self.value(access.indices[0], USIZE)
         if not isinstance(address, Address) or (buffer.space == "shared" and not self._is_static(address)):
             self.hazards.append(_POINTER.format(name))
-            return Code(f"*{name}.add({index})", Rank.UNARY)
+            return Snippet(f"*{name}.add({index})", Rank.UNARY)
         if buffer.space == "shared":
             self.hazards.append(_SHARED.format(name))
-            return Code(f"{self._static(address)}[{index}]")
+            return Snippet(f"{self._static(address)}[{index}]")
         if form is Form.UNCHECKED:
             self.hazards.append(_UNCHECKED.format(name))
-            return Code(f"*{name}.get_unchecked_mut({index})", Rank.UNARY)
-        return Code(f"{name}[{index}]")
+            return Snippet(f"*{name}.get_unchecked_mut({index})", Rank.UNARY)
+        return Snippet(f"{name}[{index}]")
 
     def _own_element(self, address: Value) -> str:
         name = self.array(address)
@@ -176,7 +176,9 @@ class MemoryWriter(ArithmeticWriter[ThreadUnit]):
         if view is None or view.rank != 1 or self.unit.form(view.buffers[0]) is not Form.OWNED:
             return None
         inside = [part for statement in walk(op.then) for part in self.nesting.tree(statement)]
-        inside += [inner for part in inside if isinstance(part, Call) for inner in walk(part.routine.body)]
+        inside += [
+            inner for part in inside if isinstance(part, CallRoutine) for inner in walk(part.routine.body)
+        ]
         frames = {getattr(part.span, "frame", None) for part in inside if view.base in used(part)}
         is_free = view.base not in self._own and not any(length in used(part) for part in inside)
         return (
@@ -185,14 +187,15 @@ class MemoryWriter(ArithmeticWriter[ThreadUnit]):
             else None
         )
 
-    def atomic(self, op: ops.Atomic) -> Code:
+    def atomic(self, op: ops.Atomic) -> Snippet:
         address, dtype = op.access.view.base, op.result.dtype
         held = UNSIGNED[dtype.itemsize] if swaps_bits(op) else dtype
         if self.unit.form(op.access.view.buffers[0]) is Form.ATOMIC:
             target = self.element(op.access).text
         else:
             pointer = f"{self._pointer(address).at(Rank.ATOM)}.add({self.value(op.access.indices[0], USIZE)})"
-            pointer += f".cast::<{held}>()" * (held is not dtype)
+            if held is not dtype:
+                pointer += f".cast::<{held}>()"
             self.hazards.append(f"An atomic is made from a pointer into `{self.array(address)}`.")
             target = f"{op.scope.capitalize()}Atomic{held.name.upper()}::from_ptr({pointer})"
         given = [
@@ -204,7 +207,7 @@ class MemoryWriter(ArithmeticWriter[ThreadUnit]):
         failure = order.replace("AcqRel", "Acquire").replace("Release", "Relaxed")
         exchange = call(f"{target}.compare_exchange", *given, order, failure)
         old = "old" if held is dtype else f"{dtype}::from_bits(old)"
-        return Code(f"match {exchange} {{ Ok(old) | Err(old) => {old} }}", Rank.CHOICE)
+        return Snippet(f"match {exchange} {{ Ok(old) | Err(old) => {old} }}", Rank.CHOICE)
 
     # Signatures
 
@@ -212,7 +215,7 @@ class MemoryWriter(ArithmeticWriter[ThreadUnit]):
         form = self.unit.form(view.buffers[0])
         if form in (Form.SLICE, Form.ATOMIC):
             return f"&[{view.dtype if form is Form.SLICE else f'DeviceAtomic{view.dtype.name.upper()}'}]"
-        space = ", thread::Runtime2DIndex" * (form is Form.OWNED and view.rank == 2)
+        space = ", thread::Runtime2DIndex" if form is Form.OWNED and view.rank == 2 else ""
         return f"DisjointSlice<{view.dtype}{space}>"
 
     def parameter(self, key: Input) -> str:
@@ -236,7 +239,7 @@ class MemoryWriter(ArithmeticWriter[ThreadUnit]):
         if buffer.space == "shared":
             return str(self._pointer(key))
         is_owned = self.is_kernel and self.unit.form(buffer) not in (Form.SLICE, Form.ATOMIC)
-        return "&mut " * is_owned + self.array(key)
+        return f"&mut {self.array(key)}" if is_owned else self.array(key)
 
     def declaration(self, address: Value) -> str:
         buffer = address.type.points_to[0]
@@ -244,8 +247,8 @@ class MemoryWriter(ArithmeticWriter[ThreadUnit]):
             start = f"offset({buffer.scratch_offset})" if buffer.scratch_offset else "get()"
             return f"let {self.array(address)} = DynamicSharedArray::<{buffer.dtype}>::{start};"
         lengths: list[Term] = [self.visible(n) for n in self.unit.symbols.lengths(buffer.shape)]
-        # A generic can size neither a static nor a product. The number that stands for it then pins it.
-        lengths = [n.value if isinstance(n, Symbol) and n.is_generic else n for n in lengths]
+        # The length of a static cannot depend on a generic. Writing its value makes the generic a constant.
+        lengths = [n.value if isinstance(n, NamedNumber) and n.is_generic else n for n in lengths]
         size: Term = lengths[0] if lengths else 1
         for length in lengths[1:]:
             size = Formula("mul", (size, length))

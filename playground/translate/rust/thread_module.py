@@ -12,23 +12,22 @@ from playground.ir.values import Field, Message, Value
 
 from ..decompile.generics import Generics
 from ..decompile.idioms import recognise
-from ..decompile.jumps import use_returns, without_far_jumps
-from ..decompile.nodes import Call, Choice, Update, used
+from ..decompile.nodes import CallRoutine, Conditional, Update, used
 from ..decompile.outlining import outline
-from ..decompile.recording import Recording
-from ..decompile.storage import Slot
-from ..decompile.text import OPERATORS, Code, call
+from ..decompile.recording import RecordedKernel
+from ..decompile.storage import VariableSlot
+from ..decompile.text import OPERATORS, Snippet, assertion_text, call
 from ..decompile.writer import OPT_OUT
 from ..subject import Output
-from .statements import assertion_text, quoted
+from .statements import quoted
 from .thread_arithmetic import USIZE, cast
 from .thread_arrays import Arrays
 from .thread_contracts import contract_attributes, imports
-from .thread_fragments import Fragments, MmaInstruction
+from .thread_fragments import FragmentsToMma, MmaInstruction
 from .thread_groups import Groups
 from .thread_memory import MemoryWriter, ThreadUnit
 from .thread_pipelines import Pipelines
-from .thread_rules import DIALECT, ThreadRules
+from .thread_rules import ThreadRules
 
 _FULL_MASK = 0xFFFFFFFF
 _SPECIALS = {
@@ -40,27 +39,23 @@ _SPECIALS = {
 _COMBINERS = {"add": "Sum", "min": "Min", "max": "Max", "and": "BitAnd", "or": "BitOr", "xor": "BitXor"}
 
 
-def write(recording: Recording, generics: Generics) -> Output:
+def write(recording: RecordedKernel, generics: Generics) -> Output:
     body = recognise(recording)
-    for rewriter in (Fragments, Pipelines, Groups):
+    for rewriter in (FragmentsToMma, Pipelines, Groups):
         body = rewriter(recording).run(body)
     arrays = Arrays(recording, body)
     body = ThreadRules(recording, arrays).settle(body)
     unit = ThreadUnit(recording, generics, body, arrays)
-    kernel = ThreadWriter(unit, outline(recording, body))
+    kernel = CudaOxideWriter(unit, outline(recording, body))
     text = kernel.text()
     parts = [["use super::*;"], unit.constants(), *unit.helpers.values(), text]
     module = unit.in_module(["#[cuda_module]", "mod kernels {"], parts)
     opening = imports("\n".join(line.partition(OPT_OUT)[0] for line in module))
-    output = unit.output([*opening, "", *module], "rust", DIALECT, kernel.passed)
+    output = unit.output([*opening, "", *module], "rust", kernel.passed)
     return replace(output, shared_bytes=unit.stage_bytes)
 
 
-class ThreadWriter(MemoryWriter):
-    def prepare(self) -> None:
-        use_returns(self.routine)
-        self.routine.body = without_far_jumps(self.routine.body)
-
+class CudaOxideWriter(MemoryWriter):
     def _special(self, op: ops.Special) -> tuple[str, str]:
         if op.name == "position.x" and self.unit.arrays.domain == 1:
             return "thread::index_1d().get()", USIZE
@@ -73,7 +68,7 @@ class ThreadWriter(MemoryWriter):
             )
         return _SPECIALS.get(op.name, (f"thread::{op.name.replace('.', '_')}()", "u32"))
 
-    def _with_lanes(self, name: str, lanes: Value, *arguments: Code) -> Code:
+    def _with_lanes(self, name: str, lanes: Value, *arguments: Snippet) -> Snippet:
         if (
             lanes.constant == _FULL_MASK
             and lanes not in self.unit.symbols.terms
@@ -82,7 +77,7 @@ class ThreadWriter(MemoryWriter):
             return call(f"warp::{name}", *arguments)
         return call(f"warp::{name}_sync", self.value(lanes, "u32"), *arguments)
 
-    def _collective(self, op: ops.Collective) -> Code:
+    def _collective(self, op: ops.Collective) -> Snippet:
         dtype, value = op.result.dtype, self.value(op.value, op.result.dtype.name)
         verb, combiner = "reduce" if op.mode == "reduce" else "scan", _COMBINERS[op.combine]
         if op.group == "warp" and verb == "reduce" and dtype in (f32, f64):
@@ -109,31 +104,29 @@ class ThreadWriter(MemoryWriter):
             # Its scratch may be used again, in a loop.
             self.emit("thread::sync_threads();")
 
-    def expression(self, op: ops.Op, kind: str = "") -> Code:
+    def expression(self, op: ops.Op, kind: str = "") -> Snippet:
         if isinstance(op, ops.Elementwise):
             return self.elementwise(op, kind)
         if isinstance(op, ops.Special):
             text, own = self._special(op)
-            return cast(Code(text), own, kind)
-        if isinstance(op, Call):
+            return cast(Snippet(text), own, kind)
+        if isinstance(op, CallRoutine):
             code = self.call(op)
             return cast(code, self.unit.result_types[op.routine][0], kind) if len(op.results) == 1 else code
-        if isinstance(op, Choice):
+        if isinstance(op, Conditional):
             return self.choice(op, kind)
         return cast(self._exchange(op), getattr(op, "result").dtype.name, kind)  # noqa: B009
 
-    def _exchange(self, op: ops.Op) -> Code:
+    def _exchange(self, op: ops.Op) -> Snippet:
         match op:
             case ops.Load(_, access):
                 return self.element(access)
             case ops.Atomic():
                 return self.atomic(op)
             case ops.Shuffle(result, mode, lanes, value, selector):
-                name = (
-                    "shuffle"
-                    + f"_{mode}" * (mode != "index")
-                    + f"_{result.dtype}" * (result.dtype.name != "u32")
-                )
+                name = "shuffle" if mode == "index" else f"shuffle_{mode}"
+                if result.dtype.name != "u32":
+                    name += f"_{result.dtype}"
                 return self._with_lanes(
                     name, lanes, self.value(value, value.dtype.name), self.value(selector, "u32")
                 )
@@ -141,10 +134,10 @@ class ThreadWriter(MemoryWriter):
                 return self._with_lanes("ballot", lanes, self.value(predicate))
             case ops.Match(_, lanes, value):
                 return self._with_lanes(
-                    "match_any" + "_i64" * (value.dtype.bits == 64), lanes, self.value(value)
+                    "match_any_i64" if value.dtype.bits == 64 else "match_any", lanes, self.value(value)
                 )
             case ops.ActiveLanes():
-                return Code("warp::active_mask()")
+                return Snippet("warp::active_mask()")
             case ops.Collective():
                 return self._collective(op)
             case MmaInstruction(_, name, operands):
@@ -154,8 +147,8 @@ class ThreadWriter(MemoryWriter):
                 listed = (", ".join(str(self.value(v, v.dtype.name)) for v in each) for each in operands)
                 return call(f"wmma::{name}", *(f"[{each}]" for each in listed))
             case ops.Pick(_, source, (register,)):
-                return Code(f"{self.variable(source)}[{register}]")
-        raise self.refusal(op, f"spelling for `{op.span.text}`")
+                return Snippet(f"{self.variable(source)}[{register}]")
+        raise self.unknown(op)
 
     def effect(self, op: ops.Op) -> None:
         match op:
@@ -172,13 +165,15 @@ class ThreadWriter(MemoryWriter):
             case ops.WarpBarrier(lanes):
                 self.simple(f"warp::sync_mask({self.value(lanes, 'u32')})")
             case ops.Fence(scope):
-                self.simple(f"threadfence{f'_{scope}' * (scope != 'device')}()")
+                self.simple("threadfence()" if scope == "device" else f"threadfence_{scope}()")
             case ops.Check(condition, _, message):
-                self.emit(f"gpu_assert!({self.condition(condition, True)}, {assertion_text(message)});")
+                self.emit(
+                    f"gpu_assert!({self.condition(condition, True)}, {quoted(assertion_text(message))});"
+                )
             case ops.Print(message):
                 self._print(message)
             case _:
-                raise self.refusal(op, f"spelling for `{op.span.text}`")
+                raise self.unknown(op)
 
     def _print(self, message: Message) -> None:
         text = "".join(
@@ -191,11 +186,11 @@ class ThreadWriter(MemoryWriter):
         ]
         self.emit(f"{call('gpu_printf!', quoted(text + chr(10)), *shown)};")
 
-    def declare(self, slot: Slot) -> None:
+    def declare(self, slot: VariableSlot) -> None:
         self.emit(f"let mut {slot.name}: {self.type_of(slot.values[0])};")
 
-    def zero(self, variable: Value) -> Code:
-        return Code("core::ptr::null_mut()") if variable.type.points_to else super().zero(variable)
+    def zero(self, variable: Value) -> Snippet:
+        return Snippet("core::ptr::null_mut()") if variable.type.points_to else super().zero(variable)
 
     def _drop_idle_index(self) -> None:
         """An `if let` may have taken the place of its only use."""
@@ -233,5 +228,7 @@ def _placeholder(field: Field) -> str:
     """Python's and C's formats, as far as `gpu_printf!` has them."""
     found = re.fullmatch(r"%?([-<>]?)([+ ]?#?0?\d*(?:\.\d+)?)([a-zA-Z]?)", field.spec)
     align, middle, kind = found.groups() if found else ("", "", "")
-    spec = "-" * (align in ("-", "<")) + middle + kind * (kind in "xXoeEgG")
+    spec = f"-{middle}" if align in ("-", "<") else middle
+    if kind in "xXoeEgG":
+        spec += kind
     return f"{{:{spec}}}" if spec else "{}"

@@ -11,7 +11,7 @@ from playground.ir import arrays, ops
 from playground.ir.types import Ring, Shape, Type, i32
 from playground.ir.values import NO_TICKET, TRUE, Value, Variable, View
 
-from ..decompile.recording import Recording
+from ..decompile.recording import RecordedKernel
 from .thread_groups import BlockRewriter
 
 _SYNCHRONOUS = (
@@ -21,7 +21,7 @@ _JOINED = "An arrive-and-wait barrier is a plain one, at the place of its wait."
 
 
 class Pipelines(BlockRewriter):
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: RecordedKernel) -> None:
         super().__init__(recording)
         # The stage that each pipeline fills next, and the one that it waits for next.
         self.counts: dict[Ring, tuple[Variable, Variable]] = {}

@@ -13,18 +13,23 @@ from playground.ir.walk import defined, operands
 from ..decompile.addressing import bare, is_bare
 from ..decompile.formulas import Formulas
 from ..decompile.nodes import Update
-from ..decompile.recording import Recording
+from ..decompile.recording import RecordedKernel
 from ..decompile.text import words
 from .thread_arrays import Arrays, Form, is_retried
 
 DIALECT = "cuda-oxide"
 _NATIVE_TO_HALVES = words("add sub mul div neg eq ne lt le gt ge select cast bitcast")
-_SPECIAL_FUNCTIONS = ("erf", "erfc", "gamma", "lgamma")
+# The elementwise ops that have a spelling, or an expansion. Any other needs a formula, or is refused.
+_KNOWN = _NATIVE_TO_HALVES + words(
+    "floor_div floor_mod trunc_div trunc_mod cdiv abs pow min max and or xor not shl shr mulhi brev popc clz "
+    "ffs isnan isinf isfinite exp exp2 exp2_ftz expm1 log log2 log10 log1p sqrt rsqrt cbrt sin cos tan sinh "
+    "cosh tanh asin acos atan atan2 asinh acosh atanh floor ceil trunc rint hypot copysign fma tf32"
+)
 _CARRIED = {ops.Shuffle: (u32, u64, f32, f64), ops.Match: (u32, u64)}
 
 
 class ThreadRules(Formulas):
-    def __init__(self, recording: Recording, arrays: Arrays) -> None:
+    def __init__(self, recording: RecordedKernel, arrays: Arrays) -> None:
         super().__init__(recording)
         self.arrays = arrays
 
@@ -69,7 +74,7 @@ class ThreadRules(Formulas):
             raise self.refusal(DIALECT, f"atomic {op.operation} on f16", "Use f32.")
 
     def _retrying(self, op: ops.Atomic) -> Value:
-        """An atomic update as a loop that ends once no other thread has come between."""
+        """An atomic update as a loop that ends once no other thread has changed the element in between."""
         b, calc, (operand,), target = self.b, self.calc, op.operands, ops.Target()
         seen = self.variable(op.result.name or "seen", b.cast(0, operand.dtype))
         with b.inside([]) as body:
@@ -107,7 +112,7 @@ class ThreadRules(Formulas):
 
     def _elementwise(self, op: ops.Elementwise) -> Value | None:
         name, x, y, natural = op.name, op.operands[0], op.operands[-1], self.ranges.is_natural
-        if name in _SPECIAL_FUNCTIONS:
+        if name not in _KNOWN:
             return self.by_formula(DIALECT, op)
         if y.dtype is f16 and name not in _NATIVE_TO_HALVES:
             return self.widened(op)

@@ -13,9 +13,30 @@ from playground.ir.walk import defined, view_of, walk, writes
 
 from ..decompile.generics import Generics
 from ..decompile.jumps import without_jumps
-from ..decompile.nodes import Call, Formula, LoadPart, Result, Routine, StorePart, Symbol, Term, value_of
-from ..decompile.recording import Recording
-from ..decompile.text import INDENT, OPERATORS, OPPOSITES, Code, Rank, binary, call, digits, words
+from ..decompile.nodes import (
+    CallRoutine,
+    Formula,
+    LoadPart,
+    NamedNumber,
+    ReturnValues,
+    Routine,
+    StorePart,
+    Term,
+    value_of,
+)
+from ..decompile.recording import RecordedKernel
+from ..decompile.text import (
+    INDENT,
+    OPERATORS,
+    OPPOSITES,
+    REDUCTIONS,
+    Rank,
+    Snippet,
+    binary,
+    call,
+    digits,
+    words,
+)
 from .statements import KEYWORDS, RustUnit, RustWriter
 from .tile_rules import CONVERSIONS, DIALECT, FUNCTIONS, is_short
 
@@ -39,14 +60,13 @@ _MODES = {
     "floor_div": ("rounding::NegativeInf",),
 }
 _DIVISIONS = {"trunc_div": ("/", Rank.PRODUCT), "trunc_mod": ("%", Rank.PRODUCT)}
-_REDUCTIONS = {"add": "sum", "mul": "prod"}
 
 
 class TileUnit(RustUnit):
     dialect = DIALECT
 
     def __init__(
-        self, recording: Recording, generics: Generics, body: ops.Region, pointers: set[Value]
+        self, recording: RecordedKernel, generics: Generics, body: ops.Region, pointers: set[Value]
     ) -> None:
         super().__init__(recording, generics, body, _RESERVED)
         self.pointers = pointers
@@ -59,7 +79,7 @@ class TileUnit(RustUnit):
             for op in walk(body)
             if writes(op) and (view := view_of(op)) and (accesses[view.base] > 1 or op in looped)
         }
-        # Whether the elements of a tile ever meet, so that what pads it matters.
+        # Whether elements of a tile are ever combined or moved. If not, its padding does not matter.
         self.mixes = any(
             isinstance(
                 op, ops.Reduce | ops.Scan | ops.Mma | ops.Permute | ops.Reshape | ops.Store | ops.Atomic
@@ -75,7 +95,7 @@ class TileUnit(RustUnit):
         view = view_of(op)
         return view is not None and view.base in self.ordered
 
-    def literal(self, symbol: Symbol) -> str:
+    def literal(self, symbol: NamedNumber) -> str:
         return str(digits(symbol.value, _DTYPES[self.symbol_types[symbol]]))
 
 
@@ -94,7 +114,7 @@ class TileArithmetic(RustWriter[TileUnit]):
 
     def may_nest(self, op: ops.Op, user: ops.Op) -> bool:
         """The JIT learns the type of some results only from a `let`."""
-        if isinstance(user, Result) and defined(op)[0].shape:
+        if isinstance(user, ReturnValues) and defined(op)[0].shape:
             # It fills in the generics of a helper's result type, and then finds that the operands differ.
             return False
         if isinstance(op, ops.Elementwise) and op.name in OPPOSITES and op.result.shape:
@@ -110,7 +130,9 @@ class TileArithmetic(RustWriter[TileUnit]):
         if isinstance(op, LoadPart):
             # Reading an output borrows it, as the store around that would.
             return not op.view.buffers[0].piece
-        return not isinstance(op, ops.Reduce | ops.Iota | ops.Load | ops.Atomic | ops.Scan | ops.Mma | Call)
+        return not isinstance(
+            op, ops.Reduce | ops.Iota | ops.Load | ops.Atomic | ops.Scan | ops.Mma | CallRoutine
+        )
 
     def once(self, wanted: str, definition: str, hazard: str = "") -> str:
         """`definition` has `{}` where the name goes."""
@@ -142,7 +164,7 @@ class TileArithmetic(RustWriter[TileUnit]):
 
     def _length(self, term: Term) -> str:
         # It confuses a constant of one letter with the generics of its own functions.
-        is_safe = isinstance(term, Symbol) and (term.is_generic or len(term.name) > 1)
+        is_safe = isinstance(term, NamedNumber) and (term.is_generic or len(term.name) > 1)
         return str(self.term(term, "i32") if is_safe else value_of(term))
 
     def shape(self, shape: Shape) -> str:
@@ -160,49 +182,49 @@ class TileArithmetic(RustWriter[TileUnit]):
         has_names = re.search(r"[^\d, ]", self.spelled_lengths(result.shape))
         return f".reshape({self.shape(result.shape)})" if has_names else ""
 
-    def call(self, op: Call) -> Code:
+    def call(self, op: CallRoutine) -> Snippet:
         code = super().call(op)
-        return Code(f"{code}{self.received(op.results[0], '')}") if len(op.results) == 1 else code
+        return Snippet(f"{code}{self.received(op.results[0], '')}") if len(op.results) == 1 else code
 
-    def number(self, number: float, kind: str) -> Code:
+    def number(self, number: float, kind: str) -> Snippet:
         if kind == "bool":
-            return Code("true" if number else "false")
+            return Snippet("true" if number else "false")
         if math.isinf(number):
-            return Code(f"{kind}::{'INFINITY' if number > 0 else 'NEG_INFINITY'}")
+            return Snippet(f"{kind}::{'INFINITY' if number > 0 else 'NEG_INFINITY'}")
         code = digits(number, _DTYPES[kind])
         text = str(int(number)) if "x" in code.text else code.text
-        return Code(text + kind * (kind != "i32"), code.rank)
+        return Snippet(text if kind == "i32" else text + kind, code.rank)
 
-    def term(self, term: Term, kind: str) -> Code:
+    def term(self, term: Term, kind: str) -> Snippet:
         term = self.visible(term)
         if isinstance(term, Formula) and kind == "i32":
             return self.formula(term, kind)
         has_literals = kind in ("i32", "f32", "f64")
-        if isinstance(term, Symbol) and has_literals and self.unit.symbol_types.get(term, kind) == kind:
-            return Code(self.symbol(term, kind)[0])
+        if isinstance(term, NamedNumber) and has_literals and self.unit.symbol_types.get(term, kind) == kind:
+            return Snippet(self.symbol(term, kind)[0])
         return self.number(value_of(term), kind)
 
-    def extreme(self, name: str, left: Code, right: Code, kind: str) -> Code:
+    def extreme(self, name: str, left: Snippet, right: Snippet, kind: str) -> Snippet:
         return call(name, left, right)
 
-    def value(self, value: Value, kind: str = "") -> Code:
+    def value(self, value: Value, kind: str = "") -> Snippet:
         if value.constant is not None:
             return self._constant(value)
         if value in self.nested:
             return self.expression(self.nested[value])
         if value not in self.lengths:
-            return Code(self.slots[value].name)
+            return Snippet(self.slots[value].name)
         view, axis = self.lengths[value]
         if view.buffers[0].piece:
             # The `shape()` of an output is that of its piece.
             name = self.array(view.base)
             whole = self.once(f"{name}_shape", f"let {{}}: [i32; {view.rank}] = get_tensor_shape({name});")
-            return Code(f"{whole}[{axis}]")
+            return Snippet(f"{whole}[{axis}]")
         if view.base not in self.unit.pointers:
-            return Code(f"{self.array(view.base)}.shape()[{axis}]")
-        return Code(self.length_parameter(value))
+            return Snippet(f"{self.array(view.base)}.shape()[{axis}]")
+        return Snippet(self.length_parameter(value))
 
-    def _constant(self, value: Value, is_declared: bool = False) -> Code:
+    def _constant(self, value: Value, is_declared: bool = False) -> Snippet:
         """The JIT finds the type of `constant` only in a `let`."""
         code = self.term(self.unit.symbols.term(value), value.dtype.name)
         if not value.shape:
@@ -212,22 +234,23 @@ class TileArithmetic(RustWriter[TileUnit]):
         if is_declared:
             return call("constant", code, self.shape(value.shape))
         if is_short(value):
-            return call("broadcast_scalar", code.text + "i32" * (value.dtype is i32), self.shape(value.shape))
+            return call(
+                "broadcast_scalar", f"{code}i32" if value.dtype is i32 else code, self.shape(value.shape)
+            )
         name = self.temporary(
             {math.inf: "infinity", -math.inf: "minus_infinity"}.get(value.constant or 0, "number")
         )
         self.emit(f"let {name}: {self.type_of(value)} = {self._constant(value, is_declared=True)};")
-        return Code(name)
+        return Snippet(name)
 
-    def initial(self, value: Value, kind: str) -> Code:
+    def initial(self, value: Value, kind: str) -> Snippet:
         return self.value(value) if value.constant is None else self._constant(value, is_declared=True)
 
-    def _spread(self, scalar: Code, shape: Shape) -> Code:
+    def _spread(self, scalar: Snippet, shape: Shape) -> Snippet:
         if scalar.text.isidentifier():
             return call(f"{scalar}.broadcast", self.shape(shape))
-        return call(
-            "broadcast_scalar", scalar.text + "i32" * scalar.text.lstrip("-").isdigit(), self.shape(shape)
-        )
+        is_integer = scalar.text.lstrip("-").isdigit()
+        return call("broadcast_scalar", f"{scalar}i32" if is_integer else scalar, self.shape(shape))
 
     def statement(self, op: ops.Op) -> None:
         self._lets.clear()
@@ -235,10 +258,10 @@ class TileArithmetic(RustWriter[TileUnit]):
 
     # Arithmetic
 
-    def logical_not(self, code: Code) -> Code:
-        return binary(code, "==", Code("false"), Rank.COMPARE)
+    def logical_not(self, code: Snippet) -> Snippet:
+        return binary(code, "==", Snippet("false"), Rank.COMPARE)
 
-    def _elementwise(self, op: ops.Elementwise) -> Code:
+    def _elementwise(self, op: ops.Elementwise) -> Snippet:
         name, is_tile, dtype = op.name, bool(op.result.shape), op.operands[-1].dtype
         given = [self.value(value) for value in op.operands]
         if name == "select":
@@ -248,7 +271,7 @@ class TileArithmetic(RustWriter[TileUnit]):
                 return binary(
                     given[0], *{"and": ("&&", given[1], Rank.AND), "or": ("||", given[2], Rank.OR)}[logic[0]]
                 )
-            return Code(f"if {given[0]} {{ {given[1]} }} else {{ {given[2]} }}", Rank.CHOICE)
+            return Snippet(f"if {given[0]} {{ {given[1]} }} else {{ {given[2]} }}", Rank.CHOICE)
         if name in ("cast", "truncate", "tf32"):
             return self._conversion(op, given[0])
         if is_tile and name in ("eq", "ne", "lt", "le", "gt", "ge", "min", "max"):
@@ -261,7 +284,7 @@ class TileArithmetic(RustWriter[TileUnit]):
         renamed = {"cdiv": "ceil_div", "mulhi": "mulhii", "exp2_ftz": "exp2", "floor_div": "divi"}
         return call(renamed.get(name, name), *given, *_MODES.get(name, ()))
 
-    def _conversion(self, op: ops.Elementwise, code: Code) -> Code:
+    def _conversion(self, op: ops.Elementwise, code: Snippet) -> Snippet:
         source, target = op.operands[0].dtype, op.result.dtype
         if op.name == "tf32":
             rounded = self.temporary("rounded")
@@ -276,7 +299,7 @@ class TileArithmetic(RustWriter[TileUnit]):
             else call("trunci", code, "overflow::NoUnsignedWrap")
         )
 
-    def expression(self, op: ops.Op, kind: str = "") -> Code:
+    def expression(self, op: ops.Op, kind: str = "") -> Snippet:
         match op:
             case ops.Elementwise():
                 return self._elementwise(op)
@@ -294,10 +317,10 @@ class TileArithmetic(RustWriter[TileUnit]):
                 return code if result.shape else call("tile_to_scalar", code)
             case ops.Permute(_, source, axes):
                 if len(axes) == 2:
-                    return Code(f"{self.value(source).at(Rank.ATOM)}.transpose()")
+                    return Snippet(f"{self.value(source).at(Rank.ATOM)}.transpose()")
                 return call("permute", self.value(source), f"const_array!{list(axes)}")
             case ops.Reduce(_, source, axis, combine):
-                return call(f"reduce_{_REDUCTIONS.get(combine, combine)}", self.value(source), axis)
+                return call(f"reduce_{REDUCTIONS.get(combine, combine)}", self.value(source), axis)
             case ops.Scan(result, source, axis, combine, reverse):
                 given = (self.value(source), axis, f"reverse::{'Reverse' if reverse else 'Forward'}")
                 identity = self.number(int(combine == "mul"), result.dtype.name)
@@ -307,9 +330,9 @@ class TileArithmetic(RustWriter[TileUnit]):
                 if a.dtype.is_float:
                     return call("mma" if len(a.shape) == 2 else "mmaf", *tiles)
                 return call("mmai", *tiles, *(f"signedness::{v.dtype.kind.capitalize()}" for v in (a, b)))
-            case Call():
+            case CallRoutine():
                 return self.call(op)
-        raise self.refusal(op, f"spelling for `{op.span.text}`")
+        raise self.unknown(op)
 
     def steps(self, op: ops.For) -> str:
         span = f"{self.value(op.start).at(Rank.SUM)}..{self.value(op.stop).at(Rank.SUM)}"

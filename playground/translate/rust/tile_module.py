@@ -9,39 +9,36 @@ from playground.ir.values import TRUE, Access, Address, Field, Value
 
 from ..decompile.generics import Generics
 from ..decompile.idioms import axes_of, recognise
-from ..decompile.nodes import LoadPart, StorePart, shape_of
+from ..decompile.nodes import LoadPart, StorePart, refusal, shape_of
 from ..decompile.outlining import outline
-from ..decompile.recording import Recording
-from ..decompile.text import Code, call
+from ..decompile.recording import RecordedKernel
+from ..decompile.text import PADDINGS, Snippet, assertion_text, call
 from ..decompile.writer import Input
 from ..subject import Output
-from .statements import assertion_text, quoted
+from .statements import quoted
 from .tile_arithmetic import TileArithmetic, TileUnit
 from .tile_rules import DIALECT, TileRules, pointer_arrays
 
-_PADDINGS = {"-0.0": "NegZero", "nan": "Nan", "inf": "PosInf", "-inf": "NegInf"}
 _ORDERS = {"relaxed": "Relaxed", "acquire": "Acquire", "release": "Release"}
 _SCOPES = {"block": "TileBlock", "device": "Device", "system": "System"}
 _POINTER = "`{}` is a raw pointer, since a Tensor gives only whole tiles on a grid."
 
 
-def write(recording: Recording, generics: Generics) -> Output:
+def write(recording: RecordedKernel, generics: Generics) -> Output:
     body = recognise(recording)
     pointers = pointer_arrays(recording, body)
     body = TileRules(recording, pointers).settle(body)
     unit = TileUnit(recording, generics, body, pointers)
-    kernel = TileWriter(unit, outline(recording, body, stays=unit.is_ordered_by_token))
+    kernel = CutileRsWriter(unit, outline(recording, body, stays=unit.is_ordered_by_token))
     text = kernel.text()
     if recording.subject.header.contract is not None:
         unit.note("The contract is left out.")
     parts = [["use cutile::core::*;"], unit.constants(), *unit.helpers.values(), text]
-    return unit.output(
-        unit.in_module(["#[cutile::module]", "mod kernels {"], parts), "rust", DIALECT, kernel.passed
-    )
+    return unit.output(unit.in_module(["#[cutile::module]", "mod kernels {"], parts), "rust", kernel.passed)
 
 
-class TileWriter(TileArithmetic):
-    def expression(self, op: ops.Op, kind: str = "") -> Code:
+class CutileRsWriter(TileArithmetic):
+    def expression(self, op: ops.Op, kind: str = "") -> Snippet:
         if isinstance(op, LoadPart):
             return self._load_part(op)
         return self._through_pointers(op) if isinstance(op, ops.Load | ops.Atomic) else super().expression(op)
@@ -52,16 +49,16 @@ class TileWriter(TileArithmetic):
         blocks = (ops.Special(TRUE, f"blockIdx.{axis}", span=op.span) for axis in "xyz"[: op.view.rank])
         return f"[{', '.join(str(self.expression(block)) for block in blocks)}]"
 
-    def _load_part(self, op: LoadPart) -> Code:
+    def _load_part(self, op: LoadPart) -> Snippet:
         name, shape, piece = self.array(op.view.base), self.shape(op.result.shape), op.view.buffers[0].piece
-        padding = _PADDINGS.get(repr(op.padding.constant))
+        padding = PADDINGS.get(repr(op.padding.constant), "").title().replace("_", "")
         axes = list(axes_of(op.view, self.unit.recording.root(op.view)) or ())
         order = f"const_array!{axes}" if axes != sorted(axes) else None
         if piece and padding:
-            raise self.refusal(op, "padding but zero for an output", "Use where() with arange().")
+            raise refusal(DIALECT, "padding but zero for an output", op.span, "Use where() with arange().")
         if piece and op.at is None:
             # Upstream leaves open what `load` pads with.
-            return call(f"{name}.load_like", name) if self.unit.mixes else Code(f"{name}.load()")
+            return call(f"{name}.load_like", name) if self.unit.mixes else Snippet(f"{name}.load()")
         if piece:
             self.hazards.append(f"Only `unsafe` reads a part of the piece of `{name}`.")
             return call(f"{name}.partition_mut({shape}).load", self._index(op))
@@ -83,7 +80,7 @@ class TileWriter(TileArithmetic):
                 else call(f"{name}.partition", shape)
             )
         hazard = "Only `unsafe` makes a view with another padding than zero." if padding else ""
-        view = Code(f"unsafe {{ {view} }}") if hazard else view
+        view = Snippet(f"unsafe {{ {view} }}") if hazard else view
         if op.view.buffers[0] in self.unit.program.written:
             # A view that is made now comes after the stores so far.
             tiles = self.temporary(f"{name}_tiles")
@@ -130,7 +127,7 @@ class TileWriter(TileArithmetic):
         self.emit(f"let {pointers}: {kind} = {pointers}.offset_tile({code});")
         return pointers
 
-    def _through_pointers(self, op: ops.Load | ops.Store | ops.Atomic) -> Code:
+    def _through_pointers(self, op: ops.Load | ops.Store | ops.Atomic) -> Snippet:
         access, name = op.access, self.array(op.access.view.base)
         pointers = self._pointers(access)
         mask = "None" if access.mask is TRUE else f"Some({self._named(access.mask, 'mask')})"
@@ -143,7 +140,7 @@ class TileWriter(TileArithmetic):
         weak = ("ordering::Weak", "None::<scope::TileBlock>", mask)
         if isinstance(op, ops.Store):
             stored = call("store_ptr_tko", pointers, self.value(op.value), *weak, after, "Latency::<0>")
-            return Code(f"{token} = {stored}") if token else stored
+            return Snippet(f"{token} = {stored}") if token else stored
         if isinstance(op, ops.Load):
             code = call("load_ptr_tko", pointers, *weak, "None", after, "Latency::<0>")
         else:
@@ -160,12 +157,11 @@ class TileWriter(TileArithmetic):
                 code = call("atomic_rmw_tko", pointers, *given, f"atomic::{_atomic_mode(op)}", *order)
         pair = self.fresh(f"{name}_found")
         is_needed = bool(self.nesting.uses[op.result])
-        self.emit(
-            f"let {'_' * (not is_needed and not token)}{pair}: ({self.type_of(op.result)}, Token) = {code};"
-        )
+        bound = pair if is_needed or token else f"_{pair}"
+        self.emit(f"let {bound}: ({self.type_of(op.result)}, Token) = {code};")
         if token:
             self.emit(f"{token} = {pair}.1;")
-        return Code(f"{pair}.0" * is_needed)
+        return Snippet(f"{pair}.0" if is_needed else "")
 
     def _named(self, value: Value, wanted: str) -> str:
         code = self.value(value)
@@ -186,13 +182,14 @@ class TileWriter(TileArithmetic):
             case ops.Store():
                 self.simple(str(self._through_pointers(op)))
             case ops.Check(condition, _, message):
-                self.emit(f"cuda_tile_assert!({self._named(condition, 'holds')}, {assertion_text(message)});")
+                text = quoted(assertion_text(message))
+                self.emit(f"cuda_tile_assert!({self._named(condition, 'holds')}, {text});")
             case ops.Print(message):
                 text = "".join("{}" if isinstance(part, Field) else part for part in message)
                 values = [self.value(part.value) for part in message if isinstance(part, Field)]
                 self.emit(f"{call('cuda_tile_print!', quoted(text + chr(10)), *values)};")
             case _:
-                raise self.refusal(op, f"spelling for `{op.span.text}`")
+                raise self.unknown(op)
 
     # Signatures
 
@@ -217,7 +214,7 @@ class TileWriter(TileArithmetic):
         self.region(self.storage.statements)
         if not self.is_kernel:
             return self.function([], "", self.helper_parameters())
-        qualifier = "unsafe " * bool(self.unit.pointers)
+        qualifier = "unsafe " if self.unit.pointers else ""
         return self.function(["#[cutile::entry()]"], qualifier, self.kernel_parameters("i32"))
 
 

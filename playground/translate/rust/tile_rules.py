@@ -15,11 +15,12 @@ from playground.ir.values import TRUE, Access, Value, View, constant
 from playground.ir.walk import substitute, view_of, walk
 
 from ..decompile.addressing import is_bare
+from ..decompile.expansions import TRUNCATING
 from ..decompile.formulas import Formulas
 from ..decompile.idioms import axes_of, is_whole
 from ..decompile.nodes import LoadPart, StorePart, shape_of, symbols_in
-from ..decompile.recording import Recording
-from ..decompile.text import words
+from ..decompile.recording import RecordedKernel
+from ..decompile.text import assertion_text, words
 
 DIALECT = "cutile-rs"
 FUNCTIONS = words("exp log log2 sin cos tan sinh cosh tanh floor ceil atan2 pow sqrt rsqrt exp2 exp2_ftz fma")
@@ -31,11 +32,9 @@ CONVERSIONS = ("cast", "bitcast", "truncate", "tf32")
 _SPELLED = (*FUNCTIONS, *_ON_SCALARS, *CONVERSIONS, "neg", "abs", "mulhi", "floor_div")
 _WIDTH_MATTERS = (*CONVERSIONS, "select", "mulhi")
 _ONE = (1,)
-# Rust's `/` and `%` round towards zero, which is the same as Python's way only if no operand is negative.
-_TRUNCATING = {"floor_div": "trunc_div", "floor_mod": "trunc_mod"}
 
 
-def pointer_arrays(recording: Recording, body: ops.Region) -> set[Value]:
+def pointer_arrays(recording: RecordedKernel, body: ops.Region) -> set[Value]:
     """The arrays that must be raw pointers, because a `Tensor` gives only whole tiles on a grid."""
     found = set()
     for op in walk(body):
@@ -59,7 +58,7 @@ def is_short(value: Value) -> bool:
 
 
 class TileRules(Formulas):
-    def __init__(self, recording: Recording, pointers: set[Value]) -> None:
+    def __init__(self, recording: RecordedKernel, pointers: set[Value]) -> None:
         super().__init__(recording)
         self.pointers = pointers
 
@@ -94,10 +93,8 @@ class TileRules(Formulas):
                 return self._part(op)
             case ops.Load() | ops.Store() | ops.Atomic() if not is_bare(op.access.view):
                 return self._access(op)
-            case ops.Reshape(result, source) if (
-                isinstance(inner := b.makers.get(source), ops.Reshape) and not source.name
-            ):
-                return b.reshape(inner.source, result.shape)
+            case ops.Reshape() if inner := self.inner_reshape(op):
+                return b.reshape(inner.source, op.result.shape)
             case ops.Reshape(result, source) if not source.shape:
                 return b.broadcast(source, result.shape)
             case ops.Iota(result, axis) if len(result.shape) > 1:
@@ -112,16 +109,15 @@ class TileRules(Formulas):
                     source.dtype,
                 )
             case ops.Mma():
-                return self.tensor_core_product(op)
+                return self.tensor_core_matmul(op)
             case ops.Check(condition) if condition.shape:
                 flat = b.reshape(condition, (math.prod(condition.shape),))
                 every = b.make(ops.Reduce, Type(boolean, _ONE), flat, 0, "and")
-                message = tuple(part if isinstance(part, str) else "..." for part in op.message)
-                return self.keep(replace(op, condition=b.reshape(every, ()), message=message))
-            case ops.Check(message=message) if not all(isinstance(part, str) for part in message):
                 return self.keep(
-                    replace(op, message=tuple(p if isinstance(p, str) else "..." for p in message))
+                    replace(op, condition=b.reshape(every, ()), message=(assertion_text(op.message),))
                 )
+            case ops.Check(message=message) if not all(isinstance(part, str) for part in message):
+                return self.keep(replace(op, message=(assertion_text(message),)))
             case ops.Element():
                 raise self.refusal(
                     DIALECT, "way to print a tile as Python does", "Print a scalar, such as its sum."
@@ -213,8 +209,8 @@ class TileRules(Formulas):
         is_float = y.dtype.is_float
         if x.dtype is boolean and name == "not":
             return calc("xor", x, True)
-        if name in _TRUNCATING and not is_float and natural(x) and natural(y):
-            return calc(_TRUNCATING[name], x, y)
+        if name in TRUNCATING and not is_float and natural(x) and natural(y):
+            return calc(TRUNCATING[name], x, y)
         if name in ("neg", "not") and not is_float:
             # The JIT cannot build its own `negi` and `noti` so that they wrap.
             return calc("sub", 0, x) if name == "neg" else calc("xor", x, self.b.cast(-1, x.dtype))

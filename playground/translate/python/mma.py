@@ -9,7 +9,7 @@ from playground.ir.control import counting
 from playground.ir.types import f32, i32, u32
 from playground.ir.values import Value
 
-from ..decompile.registers import Registers
+from ..decompile.registers import FragmentPass
 
 _BY_SHUFFLES = (
     "Each mma instruction is written out with shuffles, and so uses no tensor core. fragment.mma() would."
@@ -18,8 +18,8 @@ _PURPOSE = "One mma instruction: c + a @ b, on a lane's share of each. Four lane
 _TF32_BITS = 0xFFFFE000
 
 
-class Products(Registers):
-    def product(self, sums: list[Value], left: list[Value], right: list[Value]) -> list[Value]:
+class MmaByShuffles(FragmentPass):
+    def instruction(self, sums: list[Value], left: list[Value], right: list[Value]) -> list[Value]:
         self.note(_BY_SHUFFLES)
         return self.as_function(
             "mma_step", _PURPOSE, self._by_shuffles, c=tuple(sums), a=tuple(left), b=tuple(right)
