@@ -2,14 +2,14 @@
 
 The passes, in order:
 
-    matmul.choice, sizing    each matmul's instruction, and the block's size
+    matmul.choice, sizing      each matmul's instruction, and the block's size
     pipelines.finding          the loads that go straight to shared memory, and which to fetch ahead
     layouts                    which thread holds which element
-    distribute                 one thread's ops, with pipelines.schedules and matmul.multiply
+    distribute                 one thread's ops, with pipelines.schedules, matmul.multiply and copies
     allocation, barriers       the shared buffers' places, and the barriers between their uses
     specialisation             producer warps that start the TMA copies
 
-A SIMT kernel's pipelines, barriers and fragments are lowered by `simt`.
+A SIMT kernel's pipelines, barriers and fragments are lowered by `simt`, which uses `copies` too.
 """
 
 from __future__ import annotations
@@ -27,8 +27,8 @@ from .barriers import insert_barriers
 from .distribute import distribute
 from .layouts import Layouts, assign_layouts
 from .matmul.choice import MatmulPlans, plan_matmuls
+from .matmul.staging import Staging
 from .pipelines.finding import find_staging, settle
-from .pipelines.staging import Staging
 from .sizing import block_threads, largest_tile, too_large
 from .specialisation import specialise_warps
 

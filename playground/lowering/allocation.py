@@ -36,8 +36,9 @@ def allocate(program: Program) -> Program:
     for buffer, life in lifetimes.items():
         # What was filled before a loop is needed again in its next iteration.
         ends = [loop.stop for loop in loops if life.start < loop.start < life.stop]
-        # A slow warp may arrive at an mbarrier long after the others have moved on.
-        ends += [len(program.all_ops)] * (buffer in mbarriers)
+        if buffer in mbarriers:
+            # A slow warp may arrive at an mbarrier long after the others have moved on.
+            ends.append(len(program.all_ops))
         lifetimes[buffer] = range(life.start, max([life.stop, *ends]))
 
     placed: list[tuple[range, int, int]] = []

@@ -16,7 +16,7 @@ from .registers import Owners
 _OTHER_PROXY = (hardware.TmaCopy, hardware.Wgmma)
 
 
-class _Use(NamedTuple):
+class _BufferUse(NamedTuple):
     buffer: Buffer
     is_write: bool
     other_proxy: bool
@@ -25,18 +25,18 @@ class _Use(NamedTuple):
 
 class _State(NamedTuple):
     # The uses that are not yet behind a barrier, and the writes that are not yet behind a proxy fence.
-    pending: frozenset[_Use] = frozenset()
-    unfenced: frozenset[_Use] = frozenset()
+    pending: frozenset[_BufferUse] = frozenset()
+    unfenced: frozenset[_BufferUse] = frozenset()
     # The copies outside any pipeline that have not been waited for.
-    copying: frozenset[_Use] = frozenset()
+    copying: frozenset[_BufferUse] = frozenset()
     # A pipeline's cp.async and any wgmma. A barrier does not end them, so they count again at their wait.
-    fetching: frozenset[_Use] = frozenset()
-    multiplying: frozenset[_Use] = frozenset()
+    fetching: frozenset[_BufferUse] = frozenset()
+    multiplying: frozenset[_BufferUse] = frozenset()
 
     def __or__(self, other: _State) -> _State:
         return _State(*map(frozenset.union, self, other))
 
-    def after(self, op: ops.Op, uses: list[_Use]) -> _State:
+    def after(self, op: ops.Op, uses: list[_BufferUse]) -> _State:
         own_writes = frozenset(use for use in uses if use.is_write and not use.other_proxy)
         copies = own_writes if isinstance(op, hardware.CopyAsync) else frozenset()
         fetches = frozenset(use for use in copies if use.owner is not None)
@@ -54,7 +54,7 @@ def _overlap(a: Buffer, b: Buffer) -> bool:
     return a.scratch_offset < b.scratch_offset + b.nbytes and b.scratch_offset < a.scratch_offset + a.nbytes
 
 
-def _collide(earlier: _Use, later: _Use) -> bool:
+def _collide(earlier: _BufferUse, later: _BufferUse) -> bool:
     ordered = earlier.owner is not None and earlier.owner == later.owner and earlier.buffer is later.buffer
     return (earlier.is_write or later.is_write) and not ordered and _overlap(earlier.buffer, later.buffer)
 
@@ -65,7 +65,7 @@ class _Inserter:
         # The state when a jump to each target was taken.
         self.jumps: dict[ops.Target, _State] = {}
 
-    def uses(self, op: ops.Op) -> list[_Use]:
+    def uses(self, op: ops.Op) -> list[_BufferUse]:
         if view := view_of(op):
             buffers = list(view.buffers)
         else:
@@ -73,9 +73,11 @@ class _Inserter:
             buffers = [buffer for buffer in scratch_buffers(op) if buffer not in self.mbarriers]
         is_write = writes(op) or isinstance(op, hardware.CopyAsync | hardware.TmaCopy)
         other_proxy = isinstance(op, _OTHER_PROXY)
-        return [_Use(buffer, is_write, other_proxy, self.owners.get((op, buffer))) for buffer in buffers]
+        return [
+            _BufferUse(buffer, is_write, other_proxy, self.owners.get((op, buffer))) for buffer in buffers
+        ]
 
-    def protect(self, region: ops.Region, op: ops.Op, uses: list[_Use], state: _State) -> _State:
+    def protect(self, region: ops.Region, op: ops.Op, uses: list[_BufferUse], state: _State) -> _State:
         """Adds what must come before `uses`."""
         fence = any(use.other_proxy and _collide(write, use) for write in state.unfenced for use in uses)
         wait = any(_collide(copy, use) for copy in state.copying for use in uses)
@@ -87,8 +89,10 @@ class _Inserter:
         at = len(region)
         while at and isinstance(region[at - 1], hardware.WgmmaFence | hardware.Wgmma):
             at -= 1
-        needed: list[ops.Op] = [hardware.WaitCopies(0, span=op.span)] * wait
-        region[at:at] = [*needed, *[hardware.ProxyFence(span=op.span)] * fence, ops.Barrier(span=op.span)]
+        needed: ops.Region = [hardware.WaitCopies(0, span=op.span)] if wait else []
+        if fence:
+            needed.append(hardware.ProxyFence(span=op.span))
+        region[at:at] = [*needed, ops.Barrier(span=op.span)]
         copying = frozenset() if wait else state.copying
         unfenced = copying if fence else state.unfenced
         return state._replace(pending=frozenset(), unfenced=unfenced, copying=copying)
@@ -121,7 +125,7 @@ class _Inserter:
                 then, otherwise = (self.region(arm, state) for arm in regions(op))
                 state = then | otherwise
             else:
-                # An If with an owner is for some threads alone, so a barrier may only go before it.
+                # Only some threads enter an If that has an owner, so a barrier cannot go inside it.
                 uses = [use for inner in walk([op]) for use in self.uses(inner)]
                 state = self.protect(region, op, uses, state).after(op, uses)
             region.append(op)

@@ -22,9 +22,9 @@ from .coalescing import best_layout, wastes_bandwidth, within_warps
 from .layouts import Layouts, source_layout
 from .matmul.choice import MatmulPlans
 from .matmul.multiply import Multiplier
+from .matmul.staging import Staging
 from .pipelines.schedules import pipelined
-from .pipelines.staging import Staging
-from .registers import Owners, Registers
+from .registers import Owners, TileRegisters
 
 
 def distribute(
@@ -62,7 +62,7 @@ class _Distributor(Rewriter):
         super().__init__(Builder(program.span, "thread", program.index_dtype))
         self.layouts, self.matmuls, self.staging = layouts, matmuls, staging
         self.threads, self.stages = threads, stages
-        self.registers = Registers(
+        self.registers = TileRegisters(
             self.b, threads, any(matmul.path == "wgmma" for matmul in matmuls.values())
         )
         self.opening: ops.Region = []

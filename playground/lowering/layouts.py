@@ -24,7 +24,7 @@ from playground.ir.walk import operands, result_of
 
 from .coalescing import best_layout
 from .matmul.choice import MatmulPlans, operand_layout
-from .pipelines.staging import Staging
+from .matmul.staging import Staging
 
 Layouts = dict[Value, Layout]
 
@@ -64,7 +64,7 @@ def assign_layouts(program: Program, threads: int, matmuls: MatmulPlans, staging
             continue
         if isinstance(op, ops.Mma):
             matmul = matmuls[op]
-            groups.merge([op.result, *[op.accumulator] * (op.accumulator in groups.parent)])
+            groups.merge([op.result, op.accumulator] if op.accumulator in groups.parent else [op.result])
             dictated.insert(0, (op.result, matmul.accumulator))
             if matmul.left_in_registers and op.a in groups.parent:
                 dictated.append((op.a, operand_layout(op, matmul.accumulator, left=True)))

@@ -9,22 +9,22 @@ from playground.ir import hardware, ops
 from playground.ir.layout import LANE_BITS, Bit, Layout
 from playground.ir.values import Value
 
-from .registers import Registers
+from .registers import TileRegisters
 
 
 def _into_registers(
-    registers: Registers, value: Value, layout: Layout, bits: list[Bit]
+    registers: TileRegisters, value: Value, layout: Layout, bits: list[Bit]
 ) -> tuple[Value, Layout]:
     """Gives each thread the values of all the warps that differ in `bits`."""
     gathered = replace(layout.without(bits), registers=(*bits, *layout.registers))
     return registers.convert(value, layout, gathered), gathered
 
 
-def _partner(registers: Registers, value: Value, layout: Layout, bit: Bit) -> Value:
+def _partner(registers: TileRegisters, value: Value, layout: Layout, bit: Bit) -> Value:
     return registers.b.make(hardware.Butterfly, value.type, value, 1 << layout.threads.index(bit))
 
 
-def reduce(registers: Registers, op: ops.Reduce, value: Value, layout: Layout) -> tuple[Value, Layout]:
+def reduce(registers: TileRegisters, op: ops.Reduce, value: Value, layout: Layout) -> tuple[Value, Layout]:
     b, value = registers.b, registers.spread(value, layout)
     while bits := [bit for bit in layout.bits if bit.axis == op.axis]:
         if bits[0] in layout.registers:
@@ -38,7 +38,7 @@ def reduce(registers: Registers, op: ops.Reduce, value: Value, layout: Layout) -
     return value, replace(layout, shape=op.result.shape)
 
 
-def scan(registers: Registers, op: ops.Scan, value: Value, layout: Layout) -> Value:
+def scan(registers: TileRegisters, op: ops.Scan, value: Value, layout: Layout) -> Value:
     """After each bit, `value` is scanned within runs twice as long, and `total` holds each run's total."""
     b, value = registers.b, registers.spread(value, layout)
     total, runs = value, layout

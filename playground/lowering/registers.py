@@ -27,7 +27,7 @@ _MOST_SCRATCH_BYTES = 1 << 16
 Owners = dict[tuple[ops.Op, Buffer | None], Hashable]
 
 
-class Registers(ThreadCode):
+class TileRegisters(ThreadCode):
     most_unrolled_copies = 1 << 16
     threads_stop_alone = False
 

@@ -25,7 +25,7 @@ NOT_THE_USERS_FAULT = "This code is the compiler's own, so the fault is the play
 
 
 @dataclass
-class Work:
+class AsyncWork:
     """One op's work in each of some blocks. `finish` is given the blocks in which it ends."""
 
     blocks: Array
@@ -38,9 +38,9 @@ class Work:
 @dataclass
 class Queue:
     commits: Array
-    running: list[Work] = field(default_factory=list)
+    running: list[AsyncWork] = field(default_factory=list)
 
-    def finish(self, due: Callable[[Work], Array]) -> None:
+    def finish(self, due: Callable[[AsyncWork], Array]) -> None:
         for work in self.running:
             if (blocks := work.blocks & due(work)).any():
                 work.finish(blocks)

@@ -11,7 +11,7 @@ from playground.ir.types import WARP_SIZE, Array, ceil_div
 from playground.ir.values import TRUE, Access
 
 from .accesses import observe
-from .asynchrony import CHUNK_BYTES, Asynchrony, Work
+from .asynchrony import CHUNK_BYTES, Asynchrony, AsyncWork
 from .lanes import both, expand, simplified
 from .machine import Machine, handles
 from .memory import Touch
@@ -89,7 +89,7 @@ def _copy_async(m: Machine, op: hardware.CopyAsync) -> None:
         observe(m, done, recorded=False)
         done.memory.data[done.flat_positions] = done.flat(values)
 
-    watch.copies.running.append(Work(watch.blocks_of(m.active), watch.copies.commits.copy(), finish))
+    watch.copies.running.append(AsyncWork(watch.blocks_of(m.active), watch.copies.commits.copy(), finish))
 
 
 @handles(hardware.CommitCopies)
@@ -140,7 +140,7 @@ def _arrive(m: Machine, op: hardware.Arrive) -> bool:
     watch, (block, _, slot) = watcher(m), _mbarriers(m, op, op.barrier)
     state = watch.mbarriers
     first = state[_MISSING, block, slot] == state[_EXPECTED, block, slot]
-    # The arrival that starts a copy speaks for no other thread.
+    # The arrival that announces a copy's bytes orders none of the threads' own accesses.
     now = 0 if op.expected_bytes else m.simulation.ordering.arrive(m.active)
     state[_FIRST_ARRIVAL, block[first], slot[first]] = now
     np.subtract.at(state[_MISSING], (block, slot), 1)
@@ -189,7 +189,7 @@ def _await_at_exit(m: Machine, op: hardware.AwaitAtExit) -> None:
     watch.at_exit.append(await_copies)
 
 
-def _reports_to(slots: Array, work: Work) -> Array:
+def _reports_to(slots: Array, work: AsyncWork) -> Array:
     return np.asarray(work.tag == slots)
 
 
@@ -232,4 +232,4 @@ def _tma_copy(m: Machine, op: hardware.TmaCopy) -> None:
 
     slots = np.full(m.chunk.blocks, -2)
     slots[block] = slot
-    watch.tensor_copies.running.append(Work(watch.blocks_of(m.active), slots, finish))
+    watch.tensor_copies.running.append(AsyncWork(watch.blocks_of(m.active), slots, finish))

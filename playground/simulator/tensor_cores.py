@@ -18,7 +18,7 @@ from playground.ir.values import Value
 
 from .accesses import observe
 from .arithmetic import whole
-from .asynchrony import CHUNK_BYTES, Work
+from .asynchrony import CHUNK_BYTES, AsyncWork
 from .cooperation import converging
 from .copies import byte_address, consumer_threads, runs, swizzled, watcher
 from .machine import Machine, handles
@@ -203,7 +203,7 @@ def _wgmma(m: Machine, op: hardware.Wgmma) -> None:
         watch.being_read[mine] -= 1
         watch.multiplied_at[mine] = watch.tick()
 
-    watch.matmuls.running.append(Work(blocks, watch.matmuls.commits.copy(), finish, registers))
+    watch.matmuls.running.append(AsyncWork(blocks, watch.matmuls.commits.copy(), finish, registers))
 
 
 @handles(hardware.WgmmaFence)

@@ -15,6 +15,7 @@ from playground.ir.values import FALSE, TRUE, Value, constant
 from playground.ir.verify import MalformedProgramError, verify
 from playground.ir.walk import walk
 from playground.lowering.pipelines import schedules
+from playground.widgets.inspector.views import first_choice, frame_of
 
 
 def halves(*shape):
@@ -77,6 +78,15 @@ def test_a_trace_names_the_producer_as_the_reader(sim):
     assert trace.block == (128, 1, 1)
     assert (trace.readers("a").thread == 128).all()
     assert trace.writers("c").thread.max() == 127
+
+
+@pytest.mark.parametrize("launch", [gemm(256, 32, blocks=1), attention()], ids=["GEMM", "attention"])
+def test_every_view_of_the_trace_is_drawn(launch, sim):
+    kernel, *args = launch
+    trace = kernel.trace(*args)
+    frames = {view: frame_of(trace, replace(first_choice(trace), view=view)) for view in trace.views}
+    assert [shown.findings for shown in frames.values()] == [[]] * len(frames)
+    assert {"partition", "ownership", "memory", "code"} <= frames.keys()
 
 
 @pytest.mark.parametrize("voter", ["producer", "consumer"])

@@ -133,7 +133,7 @@ def _accumulator(op: ops.Mma, warp_bits: int, family: Family, rows_first: bool) 
     elif rows_first:
         candidates = batch + m[4:] + n[:2:-1]
     else:
-        # Square shares need the fewest operands.
+        # The nearer a warp's part is to a square, the fewer operand elements it must load.
         candidates = batch + sorted(m[4:] + n[3:], key=lambda bit: -bit.position)
     warps = [*candidates, *[None] * warp_bits][:warp_bits]
     rest = [bit for bit in n[3:] + m[4:] + batch if bit not in warps]

@@ -11,14 +11,19 @@ from playground.ir.types import Type
 from playground.ir.values import Value, Variable
 
 from ..coalescing import VECTOR_BYTES
-from ..registers import Registers
-from .operands import Held
+from ..registers import TileRegisters
+from .operands import RegisterOperand
 
 
 def fma_matmul(
-    registers: Registers, op: ops.Mma, layout: Layout, left: Held, right: Held, start: Value
+    registers: TileRegisters,
+    op: ops.Mma,
+    layout: Layout,
+    left: RegisterOperand,
+    right: RegisterOperand,
+    start: Value,
 ) -> Value:
-    """Both operands go to shared memory, and each thread adds one outer matmul for each k.
+    """Both operands go to shared memory, and each thread adds one outer product for each k.
 
     A few k are taken at a time, so that both operands are read as vectors.
     """

@@ -12,8 +12,8 @@ from playground.ir.types import Type, u32
 from playground.ir.values import Access, Value, Variable
 
 from ..copies.shared_tiles import SharedTile
-from ..registers import Registers
-from ..thread_code import ThreadCode
+from ..registers import TileRegisters
+from ..thread_code import ThreadCode, xor_of_constant
 from .choice import axis_bits, operand_layout
 from .operands import Operand, SideWork, packed
 
@@ -39,15 +39,15 @@ def multiply_slice(
     return total
 
 
-def _load_fragments(registers: Registers, tile: SharedTile, layout: Layout, k_axis: int, step: int) -> Value:
+def _load_fragments(
+    registers: TileRegisters, tile: SharedTile, layout: Layout, k_axis: int, step: int
+) -> Value:
     """ldmatrix: lanes 8i to 8i + 7 give the addresses of the rows of matrix i."""
     b = registers.b
     matrices = layout.registers[1:3]
     lanes = (*(Bit(tile.outer, position) for position in range(3)), *matrices, *[None] * (2 - len(matrices)))
     rows = Layout(layout.shape, layout.registers[3:], (*lanes, *layout.threads[LANE_BITS:]))
-    fixed = 0
-    for position in range(step.bit_length()):
-        fixed ^= tile.weights[Bit(k_axis, 4 + position)] * (step >> position & 1)
+    fixed = xor_of_constant(step, [tile.weights[Bit(k_axis, 4 + n)] for n in range(step.bit_length())])
     access = Access(
         tile.memory, (b.plus(registers.linear(rows, tile.weights, fixed), tile.start),), checked=False
     )
@@ -57,7 +57,7 @@ def _load_fragments(registers: Registers, tile: SharedTile, layout: Layout, k_ax
 
 class MmaSyncMatmul:
     def __init__(
-        self, registers: Registers, op: ops.Mma, layout: Layout, instruction: MatrixInstruction
+        self, registers: TileRegisters, op: ops.Mma, layout: Layout, instruction: MatrixInstruction
     ) -> None:
         self.registers, self.b, self.op = registers, registers.b, op
         self.layout, self.instruction = layout, instruction
@@ -88,7 +88,7 @@ class MmaSyncMatmul:
         if self.held_over:
             total = self.finish(total)
         for number in range(1, self.slices):
-            # Shared memory answers in order, so the next fragments are asked for before a copy is started.
+            # Shared memory serves requests in order, so the next fragments are loaded before a copy starts.
             following = list(self._fragments(sources, number))
             if meanwhile and len(meanwhile) >= self.slices - number:
                 meanwhile.pop(0)()

@@ -12,19 +12,19 @@ from playground.ir.values import Value, Variable
 
 from ..copies.shared_tiles import SharedTile
 from ..copies.tile_copies import TileCopy
-from ..pipelines.staging import StagedLoad, Staging
-from ..registers import Registers
+from ..registers import TileRegisters
 from .choice import MatmulPlans, operand_layout
 from .fma import fma_matmul
 from .mma_sync import MmaSyncMatmul
-from .operands import Held, Operand, SideWork, to_shared
+from .operands import Operand, RegisterOperand, SideWork, to_shared
+from .staging import StagedLoad, Staging
 from .wgmma import start_wgmma, wgmma_matmul
 
 
 class Multiplier:
     def __init__(
         self,
-        registers: Registers,
+        registers: TileRegisters,
         matmuls: MatmulPlans,
         staging: Staging,
         get: Callable[[Value, Layout], Value],
@@ -75,12 +75,12 @@ class Multiplier:
             return wgmma_matmul(self.registers, op, matmul, left, right, start, meanwhile, earlier)
         if matmul.path == "mma.sync":
             return self.mma_sync[op].run(left, right, start, meanwhile)
-        assert isinstance(left, Held)
-        assert isinstance(right, Held)
+        assert isinstance(left, RegisterOperand)
+        assert isinstance(right, RegisterOperand)
         return fma_matmul(self.registers, op, matmul.accumulator, left, right, start)
 
     def add_to(self, op: ops.Mma, variable: Variable) -> None:
-        """Starts a matmul in its variable's own registers. The pipeline sees to its end."""
+        """Starts a matmul in its variable's own registers. The pipeline waits for it later."""
         b = self.registers.b
         if op in self.mma_sync:
             b.emit(ops.Assign, variable, self.matmul(op, self.registers.read(variable)))
@@ -89,7 +89,7 @@ class Multiplier:
             start_wgmma(self.registers, op, plan, left, right, variable, True, self._left_words.get(op))
 
     def keep_left_operand(self, op: ops.Mma) -> tuple[Variable, ...]:
-        """Declares registers that outlive a step of the loop, if that is where the operand is."""
+        """If wgmma reads the left operand from registers, declares some that outlive one step of the loop."""
         if op.a in self.staging.views:
             return ()
         b, layout = self.registers.b, operand_layout(op, self.matmuls[op].accumulator, left=True)
@@ -108,10 +108,10 @@ class Multiplier:
         matmul = self.matmuls[op]
         if matmul.path == "mma.sync" or (left and matmul.left_in_registers):
             layout = operand_layout(op, matmul.accumulator, left)
-            return Held(self._get(tile, layout), layout)
+            return RegisterOperand(self._get(tile, layout), layout)
         if matmul.path == "wgmma":
             return self._in_shared.get(tile) or to_shared(self.registers, self._held(tile))
         return self._held(tile)
 
-    def _held(self, tile: Value) -> Held:
-        return Held(self._get(tile, self._layout_of(tile)), self._layout_of(tile))
+    def _held(self, tile: Value) -> RegisterOperand:
+        return RegisterOperand(self._get(tile, self._layout_of(tile)), self._layout_of(tile))

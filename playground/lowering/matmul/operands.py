@@ -12,23 +12,23 @@ from playground.ir.types import Type, u32
 from playground.ir.values import Value
 
 from ..copies.shared_tiles import SWIZZLE_ALIGNMENT, SharedTile
-from ..registers import Registers
+from ..registers import TileRegisters
 
 
 @dataclass(frozen=True)
-class Held:
+class RegisterOperand:
     """An operand in registers."""
 
     value: Value
     layout: Layout
 
 
-Operand = Held | SharedTile
+Operand = RegisterOperand | SharedTile
 # Functions that build other code, such as the next copies, at a place where it overlaps a matmul.
 SideWork = list[Callable[[], None]]
 
 
-def to_shared(registers: Registers, operand: Held) -> SharedTile:
+def to_shared(registers: TileRegisters, operand: RegisterOperand) -> SharedTile:
     layout = operand.layout
     inner = next(bit for bit in (*layout.registers[:1], *layout.threads) if bit).axis
     memory = registers.scratch(operand.value.dtype, math.prod(layout.shape), "operand", SWIZZLE_ALIGNMENT)
@@ -37,6 +37,6 @@ def to_shared(registers: Registers, operand: Held) -> SharedTile:
     return tile
 
 
-def packed(registers: Registers, operand: Held, layout: Layout) -> Value:
+def packed(registers: TileRegisters, operand: RegisterOperand, layout: Layout) -> Value:
     value = registers.spread(registers.convert(operand.value, operand.layout, layout), layout)
     return registers.b.make(hardware.Pack, Type(u32, (value.shape[0] * value.dtype.itemsize // 4,)), value)

@@ -11,13 +11,13 @@ from playground.ir.types import Type
 from playground.ir.values import Access, Value, Variable
 
 from ..copies.shared_tiles import SharedTile
-from ..registers import Registers
+from ..registers import TileRegisters
 from .choice import MatmulPlan, operand_layout
-from .operands import Held, Operand, SideWork, packed
+from .operands import Operand, RegisterOperand, SideWork, packed
 
 
 def start_wgmma(
-    registers: Registers,
+    registers: TileRegisters,
     op: ops.Mma,
     plan: MatmulPlan,
     left: Operand,
@@ -34,7 +34,11 @@ def start_wgmma(
     assert widest is not None
     assert isinstance(right, SharedTile)
     steps = op.a.shape[1] // widest.depth
-    words = packed(registers, left, operand_layout(op, layout, left=True)) if isinstance(left, Held) else None
+    words = (
+        packed(registers, left, operand_layout(op, layout, left=True))
+        if isinstance(left, RegisterOperand)
+        else None
+    )
     if left_words is not None:
         b.emit(ops.Assign, left_words, words)
         words = left_words
@@ -79,7 +83,7 @@ def start_wgmma(
 
 
 def wgmma_matmul(
-    registers: Registers,
+    registers: TileRegisters,
     op: ops.Mma,
     plan: MatmulPlan,
     left: Operand,

@@ -1,1 +1,1 @@
-"""A tile kernel's loads that go straight to shared memory, and the loops that fetch them ahead."""
+"""Software pipelining of a tile kernel's loops. A step is one iteration of the user's loop."""

@@ -15,7 +15,7 @@ from playground.ir.walk import operands, result_of, walk
 
 from ..copies.tile_copies import CopyMethod, why_no_tma
 from ..matmul.choice import MatmulPlans
-from .staging import Pipeline, StagedLoad, Staging, Users, stage, staged_for_registers
+from ..matmul.staging import LoopPipeline, StagedLoad, Staging, Users, stage, staged_for_registers
 
 
 def find_staging(program: Program, matmuls: MatmulPlans, target: Target) -> Staging:
@@ -30,7 +30,7 @@ def find_staging(program: Program, matmuls: MatmulPlans, target: Target) -> Stag
             staging.note(op, matmuls[op].note)
     for op in program.all_ops:
         if isinstance(op, ops.For | ops.Loop):
-            if pipeline := _Loop(op, program, users, matmuls, staging).pipeline():
+            if pipeline := _LoopSurvey(op, program, users, matmuls, staging).pipeline():
                 staging.pipelines[op] = pipeline
             _note_separate_sums(op, users, matmuls, staging)
     return staging
@@ -39,7 +39,7 @@ def find_staging(program: Program, matmuls: MatmulPlans, target: Target) -> Stag
 def _note_separate_sums(
     loop: ops.For | ops.Loop, users: Users, matmuls: MatmulPlans, staging: Staging
 ) -> None:
-    """`acc += x @ y` rounds each matmul before it is added, so it cannot be made one instruction."""
+    """`acc += x @ y` rounds each product before it is added, so it cannot be made one instruction."""
     carried = {op.result for op in loop.body if isinstance(op, ops.Read)}
     for op in loop.body:
         if not isinstance(op, ops.Mma) or op.accumulator.constant is None or matmuls[op].path == "fma":
@@ -56,7 +56,7 @@ def _note_separate_sums(
                 )
 
 
-class _Loop:
+class _LoopSurvey:
     """One loop's body, seen with the rest of its program."""
 
     def __init__(
@@ -68,7 +68,7 @@ class _Loop:
         self.makers = {result: op for op in self.inside if (result := result_of(op)) is not None}
         self.ahead: list[StagedLoad] = []
 
-    def pipeline(self) -> Pipeline | None:
+    def pipeline(self) -> LoopPipeline | None:
         """Notes why, wherever a load is not fetched ahead."""
         loop, staging = self.loop, self.staging
         for op in _conditional(loop.body):
@@ -92,7 +92,7 @@ class _Loop:
                 recipe |= needed
         if not self.ahead:
             return None
-        pipeline = Pipeline(self._method(), self.ahead, [op for op in loop.body if op in recipe], {})
+        pipeline = LoopPipeline(self._method(), self.ahead, [op for op in loop.body if op in recipe], {})
         path = {"tma": "wgmma", "cp.async": "mma.sync"}.get(pipeline.method)
         if all(self.matmuls[op].path == path for op in self.inside if op in self.matmuls):
             pipeline.in_flight = self._in_flight()
@@ -152,7 +152,7 @@ class _Loop:
         return has_tma and is_for_wgmma and not why_no_tma(self.program, load.op.window.view)
 
     def _assignment_of(self, op: ops.Mma) -> tuple[ops.Assign, list[ops.Op]] | None:
-        """The matmul's only use, made on every step, and the loop's other uses of that variable."""
+        """If each step only assigns the result to a variable: that, and the variable's other uses."""
         match self.users[op.result]:
             case [ops.Assign(variable) as assign] if op in self.loop.body and assign in self.loop.body:
                 return assign, [
@@ -203,15 +203,15 @@ def _conditional(region: ops.Region) -> Iterator[ops.Op]:
 
 
 def settle(staging: Staging, layouts: dict[Value, Layout], matmuls: MatmulPlans, stages: int) -> Staging:
-    """Gives up whatever the number of stages or the layouts forbid."""
+    """Turns off the overlaps that this number of stages, or these layouts, do not allow."""
 
     def fits(op: ops.Op) -> bool:
         return isinstance(op, ops.Mma) and layouts[op.result] == matmuls[op].accumulator
 
-    def settled(pipeline: Pipeline) -> Pipeline:
+    def settled(pipeline: LoopPipeline) -> LoopPipeline:
         if stages == 1:
             return replace(pipeline, method="registers", in_flight={}, held_over=None)
-        # A wgmma that runs on keeps its stage, and of two stages that leaves none to fetch ahead into.
+        # A wgmma that is still running holds its stage. With only two, none would be left to fetch into.
         runs_on = (stages > 2 or pipeline.method != "tma") and all(map(fits, pipeline.in_flight))
         held_over = pipeline.held_over if pipeline.held_over and fits(pipeline.held_over[0]) else None
         return replace(pipeline, in_flight=pipeline.in_flight if runs_on else {}, held_over=held_over)

@@ -17,14 +17,14 @@ from playground.ir.walk import operands, result_of, substitute, walk
 from ..copies.shared_tiles import SharedTile
 from ..matmul.multiply import Multiplier
 from ..matmul.operands import SideWork
-from ..registers import Registers
-from .staging import Pipeline, StagedLoad
+from ..matmul.staging import LoopPipeline, StagedLoad
+from ..registers import TileRegisters
 
 
 class Host(Protocol):
     """The pass that lowers the loop's body."""
 
-    registers: Registers
+    registers: TileRegisters
     multiplier: Multiplier
     # Ops for the very start of the kernel.
     opening: ops.Region
@@ -35,7 +35,7 @@ class Host(Protocol):
 
 
 class PipelinedLoop:
-    def __init__(self, host: Host, loop: ops.For, pipeline: Pipeline, stages: int) -> None:
+    def __init__(self, host: Host, loop: ops.For, pipeline: LoopPipeline, stages: int) -> None:
         self.host, self.loop, self.pipeline, self.stages = host, loop, pipeline, stages
         self.registers, self.multiplier = host.registers, host.multiplier
         b = self.b = host.registers.b
@@ -128,7 +128,7 @@ class PipelinedLoop:
         return next(iter(self.order[last + 1 :]), None)
 
     def end_of(self, held_over: ops.Mma) -> tuple[ops.Op, ops.Op | None]:
-        """The op before which the last step's matmul has ended, and the matmul whose wait sees to that."""
+        """The first op that needs the last step's matmul to have ended, and any matmul that waits for it."""
         for op, following in pairwise(self.order):
             if op is held_over or any(map(self._reads_held_over, walk([op]))):
                 return op, None

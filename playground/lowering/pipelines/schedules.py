@@ -12,15 +12,14 @@ from playground.ir.values import Value, Variable
 from ..copies.mbarriers import StageBarriers
 from ..copies.tile_copies import TileCopy, batches
 from ..matmul.operands import SideWork
+from ..matmul.staging import LoopPipeline, StagedLoad
 from .loop import Host, PipelinedLoop
-from .staging import Pipeline, StagedLoad
 
-# TMA must be idle when a block ends, so an interrupt is heeded only between runs of this many
-# steps.
+# TMA must be idle when a block ends, so the loop looks for an interrupt only after a run of this many steps.
 _STEPS_BETWEEN_DRAINS = 4096
 
 
-def pipelined(host: Host, loop: ops.For, pipeline: Pipeline, stages: int, nested: bool) -> None:
+def pipelined(host: Host, loop: ops.For, pipeline: LoopPipeline, stages: int, nested: bool) -> None:
     """A `nested` loop may be run again, while slower threads still read its last tiles."""
     if pipeline.method == "cp.async" and nested:
         host.registers.b.emit(ops.Barrier)
@@ -107,7 +106,7 @@ def _by_tma(p: PipelinedLoop) -> None:
         if waiter:
             p.multiplier.also_ends[waiter] = running
 
-    # The mbarriers' phases run on from one run of the loop to the next.
+    # If the loop runs again, it carries on from the same position in the ring.
     iterations_done = Variable(Type(u32), "iterations_done")
     with b.inside(p.host.opening):
         b.emit(ops.Declare, iterations_done)
@@ -154,7 +153,7 @@ def _by_tma(p: PipelinedLoop) -> None:
             position = p.named("position", b.apply("add", base, n))
             barriers.wait_until_full(position)
             if not running:
-                # The later the refill, the further apart the warpgroups can drift; two stages cannot wait.
+                # A late refill lets the warpgroups drift apart, but with two stages it would come too late.
                 matmuls = p.matmuls[:: -1 if stages > 2 else 1]
                 p.during(next(iter(matmuls), None), [partial(refill_the_stage_before, n)])
             p.body(b.apply("add", first, n), position, {place: partial(catch_up if running else release, n)})
@@ -162,5 +161,5 @@ def _by_tma(p: PipelinedLoop) -> None:
             b.emit(hardware.WgmmaWait, 0, running)
             release(b.apply("sub", count, 1))
         b.emit(ops.Assign, iterations_done, b.apply("add", base, count))
-    # What was filled before may be waited for after the first copies have been started.
+    # So the barrier for tiles that were loaded before the loop can come after its first copies start.
     registers.owners[b.region[-1], None] = "seldom repeats"

@@ -15,7 +15,7 @@ from playground.ir.types import Dim3, Ring
 from playground.ir.verify import verify
 
 from .block import SimtBlock
-from .fragments import Fragments
+from .fragments import FragmentLowering
 from .rings import LoweredRing, LoweredSplitBarrier, lowered_ring
 from .stage_layouts import StageLayouts
 
@@ -70,7 +70,7 @@ class _Lowering(Rewriter):
         super().__init__(block.b)
         self.block, self.in_loop = block, False
         self.layouts = StageLayouts(block)
-        self.fragments = Fragments(block, self.layouts)
+        self.fragments = FragmentLowering(block, self.layouts)
         self.rings: dict[Ring, LoweredRing] = {}
         self.barriers: dict[ops.SplitBarrier, LoweredSplitBarrier] = {}
         for op in block.program.all_ops:

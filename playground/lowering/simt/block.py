@@ -106,7 +106,7 @@ class SimtBlock(ThreadCode):
     # Facts about the source's values
 
     def is_sure(self, condition: Value) -> bool:
-        """Whether it says of a tile index that it is not negative, which cannot fail."""
+        """Whether the condition is `index >= 0`, for an index that is never negative."""
         match self._makers.get(condition):
             case ops.Elementwise(_, "ge", (index, Value(constant=0))) if index.dtype.is_integer:
                 return self._ranges.of(index)[0] >= 0

@@ -20,7 +20,7 @@ from .stage_layouts import StageLayouts
 _MATRIX_BITS = 3
 
 
-class Fragments:
+class FragmentLowering:
     def __init__(self, block: SimtBlock, layouts: StageLayouts) -> None:
         self.block, self.b, self.layouts = block, block.b, layouts
         # What the next load or store moves.
@@ -57,7 +57,7 @@ class Fragments:
         self.b.region.append(replace(op, access=replace(access, vector=vector)))
 
     def _sync_around(self, view: View) -> None:
-        """The proof takes each lane to read its own elements, but with ldmatrix it reads those of others."""
+        """The proof assumes that each lane reads its own elements, but ldmatrix reads other lanes' too."""
         if view.buffers[0].ring is None:
             self.block.sync_warp()
 

@@ -12,8 +12,8 @@ from playground.ir.values import Value, Variable, View
 from ..coalescing import VECTOR_BYTES, contiguous_axis, widest_vector
 from ..copies.shared_tiles import SWIZZLE_ALIGNMENT, SharedTile
 from ..copies.tile_copies import CopyMethod
-from ..matmul.choice import MatmulPlans
-from ..registers import Registers
+from ..registers import TileRegisters
+from .choice import MatmulPlans
 
 _SHORTEST_ROW_BYTES = 32
 
@@ -38,11 +38,11 @@ class StagedLoad:
     def _stage_elements(self) -> int:
         return max(math.prod(self.op.result.shape), SWIZZLE_ALIGNMENT // self.op.result.dtype.itemsize)
 
-    def make_room(self, registers: Registers, stages: int) -> View:
+    def make_room(self, registers: TileRegisters, stages: int) -> View:
         name = f"{self.op.window.view.buffers[0].name}_tiles"
         return registers.scratch(self.op.result.dtype, stages * self._stage_elements, name, SWIZZLE_ALIGNMENT)
 
-    def tile_in(self, registers: Registers, memory: View, stage: Value | int = 0) -> SharedTile:
+    def tile_in(self, registers: TileRegisters, memory: View, stage: Value | int = 0) -> SharedTile:
         shape, long_axes = self.op.result.shape, (self.inner, self.outer)
         others = (axis for axis in reversed(range(len(shape))) if axis not in long_axes)
         return SharedTile(
@@ -51,14 +51,14 @@ class StagedLoad:
 
 
 @dataclass
-class Pipeline:
+class LoopPipeline:
     method: CopyMethod
     loads: list[StagedLoad]
     # The loop's ops that compute the loads' corners from its index.
     recipe: list[ops.Op]
     # The matmuls that only add to a variable, and so may still be running when the next step begins.
     in_flight: dict[ops.Op, Variable]
-    # Failing that, a step's last matmul and the assignment of its result, which the next step waits for.
+    # If there are none: a step's last matmul, which the next step waits for, and its result's assignment.
     held_over: tuple[ops.Mma, ops.Assign] | None = None
 
     @property
@@ -71,7 +71,7 @@ class Staging:
     target: Target
     # For a staged tile and its reshapes and transposes: the load, and the window's axis behind each axis.
     views: dict[Value, tuple[StagedLoad, tuple[int | None, ...]]] = field(default_factory=dict)
-    pipelines: dict[ops.Op, Pipeline] = field(default_factory=dict)
+    pipelines: dict[ops.Op, LoopPipeline] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     @property
