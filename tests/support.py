@@ -2,6 +2,9 @@
 
 import textwrap
 import warnings
+from contextlib import contextmanager
+from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 
@@ -43,11 +46,23 @@ def run(kernel, *args, targets=("sm_75",), **kwargs):
     return launch
 
 
+@contextmanager
+def simulating_final_programs():
+    """Launches simulate the very program that is printed for a GPU, with its guards, polls and reports."""
+    run_on_simulator = on_simulator.run
+
+    def run_final(plan):
+        run_on_simulator(replace(plan, build=replace(plan.build, lowered=plan.build.final)), lowered=True)
+
+    with pg.use("sim"), mock.patch.object(on_simulator, "run", run_final):
+        yield
+
+
 def run_lowered(kernel, *args, **kwargs):
-    """Simulates the per-thread code that a tile kernel is lowered to, which must be free of races."""
-    with pg.use("sim"), warnings.catch_warnings():
+    """Simulates the per-thread code that a GPU would be given, which must be free of races."""
+    with simulating_final_programs(), warnings.catch_warnings():
         warnings.simplefilter("error", pg.RaceWarning)
-        on_simulator.run(kernel._checked_plan(args, kwargs)[0], lowered=True)
+        on_simulator.run(kernel._checked_plan(args, kwargs)[0])
 
 
 def distinct(shape, dtype="f4", seed=0):

@@ -1,8 +1,8 @@
-"""Prints loads, stores and atomics, each guarded so that it can never leave its array."""
+"""Prints loads, stores and atomics. Each happens where its mask is true."""
 
 from __future__ import annotations
 
-from playground.ir import ops
+from playground.ir import ops, reports
 from playground.ir.arrays import access_shape
 from playground.ir.types import Type, boolean
 from playground.ir.values import Access, Value
@@ -30,28 +30,9 @@ def element(w: Writer, access: Access) -> str:
     return f"{w.text(access.view.base)}[{_offset(w, access)}]"
 
 
-def _bounds_test(w: Writer, index: Value, extent: Value) -> str:
-    """Empty if the index is sure to be in range."""
-    low, high = w.ranges.of(index)
-    if low < 0 or index.dtype is not extent.dtype:
-        return (
-            ""
-            if 0 <= low <= high < w.ranges.of(extent)[0]
-            else f"pg::within({w.text(index)}, {w.text(extent)})"
-        )
-    # Spelt as a kernel's own guard is, so that NVRTC sees when that has tested it already.
-    return "" if high < w.ranges.of(extent)[0] else f"{w.text(index)} < {w.text(extent)}"
-
-
 def _guard(w: Writer, op: ops.MemoryOp) -> str:
     """The condition under which the access happens; empty if it always does."""
-    access, view = op.access, op.access.view
-    conditions = [w.text(flag) for flag in (access.mask, view.valid)[: 1 + w.checks] if not flag.constant]
-    tests = [_bounds_test(w, *pair) for pair in zip(access.indices, view.shape, strict=True)]
-    is_checked = access.checked and w.checks and op not in w.needless
-    if is_checked and (bounds := " && ".join(filter(None, tests))):
-        conditions.append(w.checked(op, bounds))
-    return " && ".join(conditions)
+    return "" if op.access.mask.constant else w.text(op.access.mask)
 
 
 def when(guard: str, statement: str) -> str:
@@ -59,7 +40,7 @@ def when(guard: str, statement: str) -> str:
 
 
 def _by_register(w: Writer, op: ops.Load | ops.Store) -> str:
-    """The two functions that say where a vector's register lies, and whether it is in range."""
+    """The two functions that say where a vector's register lies, and whether it is wanted."""
     return (
         f"[&](int r) {{ return &{element(w, op.access)}; }}, [&](int r) "
         f"{{ return {_guard(w, op) or 'true'}; }}"
@@ -73,10 +54,11 @@ def _load(w: Writer, op: ops.Load) -> None:
         guard, loaded = _guard(w, op), element(w, access)
         if op.result.dtype is boolean:
             loaded = f"pg::load(&{loaded})"
-        w.define(op.result, f"{guard} ? {loaded} : {padding}" if guard else loaded)
+        w.define(op.result, f"{wrapped(guard)} ? {loaded} : {padding}" if guard else loaded)
     else:
         w.line(f"{w.declaration(op.result)};")
-        w.line(f"pg::load_vectors<{access.vector}>({w.array(op.result)}, {_by_register(w, op)}, {padding});")
+        function = "load_packed" if op.packed else "load_vectors"
+        w.line(f"pg::{function}<{access.vector}>({w.array(op.result)}, {_by_register(w, op)}, {padding});")
 
 
 @prints(ops.Store)
@@ -101,3 +83,9 @@ def _atomic(w: Writer, op: ops.Atomic) -> None:
     w.define(op.result, f"{guard} ? {call} : {op.result.dtype}{{}}" if guard else call)
     if op.order in ops.ACQUIRING:
         w.line(FENCES[op.scope])
+
+
+@prints(reports.Freeze)
+def _freeze(w: Writer, op: reports.Freeze) -> None:
+    name, is_shared = w.text(op.array), op.array.type.points_to[0].space == "shared"
+    w.line(f"pg::holds_anything({name});" if is_shared else f"memset({name}, 0, sizeof({name}));")

@@ -1,27 +1,17 @@
-"""Prints values, variables and control flow. Loops that may run long can be stopped by the host."""
+"""Prints values, variables, control flow and reports to the host."""
 
 from __future__ import annotations
 
-import math
 from contextlib import nullcontext
 
-from playground.ir import ops
-from playground.ir.walk import regions, walk
+from playground.ir import ops, reports
+from playground.ir.walk import walk
 
-from .accesses import when
 from .expressions import wrapped
-from .names import literal
-from .writer import OpenLoop, Writer, prints
-
-# A nest of loops with constant bounds and at most this many steps counts as straight-line code.
-_MOST_UNPOLLED_STEPS = 4096
-_LONGEST_STRIP = 1024
-_LONG_ARITHMETIC = 16
-_STEPS_OF_AN_UNSTOPPABLE_LOOP = 256
-_MOST_STEPS_IN_A_STRIP = 16384
+from .writer import Writer, prints
 
 
-@prints(ops.Elementwise, ops.Special, ops.Read)
+@prints(ops.Elementwise, ops.Special, ops.Read, ops.CrossesEdge)
 def _value(w: Writer, op: ops.Pure) -> None:
     w.define(op.result, w.expressions.definition(op))
 
@@ -39,13 +29,10 @@ def _call_cpp(w: Writer, op: ops.CallCpp) -> None:
         )
     ]
     call = f"{space}::{callee.spelling}({', '.join(arguments)})"
-    guard = " && ".join(w.text(view.valid) for view in op.arrays if not view.valid.constant)
     if op.result is None:
-        w.line(when(guard, f"{call};"))
-        return
-    dtype = op.result.dtype
-    call = f"pg::bitcast<{dtype}>({call})" if dtype.is_half else call
-    w.define(op.result, f"{guard} ? {call} : {literal(0, dtype)}" if guard else call)
+        w.line(f"{call};")
+    else:
+        w.define(op.result, f"pg::bitcast<{op.result.dtype}>({call})" if op.result.dtype.is_half else call)
 
 
 @prints(ops.Table)
@@ -64,7 +51,7 @@ def _pick(w: Writer, op: ops.Pick) -> None:
 
 @prints(ops.Declare)
 def _declare(w: Writer, op: ops.Declare) -> None:
-    w.line(f"{w.declaration(op.variable)}{' = {}' * op.unset};")
+    w.line(f"{w.declaration(op.variable)} = {{}};" if op.unset else f"{w.declaration(op.variable)};")
 
 
 @prints(ops.Assign)
@@ -72,22 +59,25 @@ def _assign(w: Writer, op: ops.Assign) -> None:
     w.each(op.variable.shape, f"{w.text(op.variable)} = {w.text(op.value)};")
 
 
-@prints(ops.Check)
-def _check(w: Writer, op: ops.Check) -> None:
-    if op not in w.needless and (w.checks or op.kind not in ("index", "tile", "slice")):
-        w.each(op.condition.shape, f"{w.checked(op, w.text(op.condition))};")
+@prints(reports.RecordFault)
+def _record_fault(w: Writer, op: reports.RecordFault) -> None:
+    arguments = [w.text(op.condition), str(op.site), *map(w.text, op.details)]
+    w.each(op.condition.shape, f"watch.check({', '.join(arguments)});")
 
 
-@prints(ops.Print)
-def _print(w: Writer, op: ops.Print) -> None:
-    values = map(w.text, w.sites.sent(op.message))
-    w.line(f"pg::print({', '.join(['status', str(w.sites.number(op)), *values])});")
+@prints(reports.SendLine)
+def _send_line(w: Writer, op: reports.SendLine) -> None:
+    w.line(f"pg::print({', '.join(['status', str(op.site), *map(w.text, op.values)])});")
 
 
-def _is_long_arithmetic(region: ops.Region) -> bool:
-    return any(
-        isinstance(op, ops.Elementwise) and math.prod(op.result.shape) >= _LONG_ARITHMETIC for op in region
-    )
+@prints(reports.StopRequested)
+def _stop_requested(w: Writer, op: reports.StopRequested) -> None:
+    w.define(op.result, "watch.stop_requested()")
+
+
+@prints(reports.ReportStop)
+def _report_stop(w: Writer, op: reports.ReportStop) -> None:
+    w.line(f"status->stopped_in = {op.site};")
 
 
 @prints(ops.If)
@@ -96,8 +86,6 @@ def _if(w: Writer, op: ops.If) -> None:
     if not then:
         condition, then, otherwise = f"!{wrapped(condition)}", otherwise, then
     with w.braces(f"if ({condition})", "} else {" if otherwise else "}"):
-        if w.program.track == "tile" and _is_long_arithmetic(then):
-            w.line("__syncwarp();  // Keeps this a branch, which the whole block takes or skips.")
         w.region(then)
     if otherwise:
         with w.braces(""):
@@ -111,7 +99,7 @@ def _return(w: Writer, op: ops.Return) -> None:
 
 @prints(ops.Continue)
 def _continue(w: Writer, op: ops.Continue) -> None:
-    if w.loops[-1].target is op.target:
+    if w.loops[-1] is op.target:
         w.line("continue;")
     else:
         w.line(f"goto {w.label(op.target, 'next')};")
@@ -119,7 +107,7 @@ def _continue(w: Writer, op: ops.Continue) -> None:
 
 @prints(ops.Break)
 def _break(w: Writer, op: ops.Break) -> None:
-    if w.loops and w.loops[-1] == (op.target, True):
+    if w.loops and w.loops[-1] is op.target:
         w.line("break;")
     else:
         w.line(f"goto {w.label(op.target, 'done')};")
@@ -132,45 +120,12 @@ def _block(w: Writer, op: ops.Block) -> None:
     w.place_label(op.target, "done")
 
 
-def _constant_range(op: ops.Op) -> range | None:
-    if not isinstance(op, ops.For):
-        return None
-    start, stop, step = (bound.constant for bound in (op.start, op.stop, op.step))
-    if isinstance(start, int) and isinstance(stop, int) and isinstance(step, int) and step:
-        return range(start, stop, step) if op.index.dtype.holds(stop + step) else None
-    return None
-
-
-def _unpolled_steps(op: ops.Op) -> int | None:
-    """The steps of a loop nest that is short enough to go unpolled."""
-    numbers = _constant_range(op)
-    if isinstance(op, ops.For) and not op.stoppable:
-        return _STEPS_OF_AN_UNSTOPPABLE_LOOP
-    if numbers is None or numbers[_MOST_UNPOLLED_STEPS:]:
-        return None
-    steps = len(numbers) * _weight(op)
-    return steps if steps <= _MOST_UNPOLLED_STEPS else None
-
-
-def _weight(op: ops.Op) -> int:
-    """The steps of unpolled loops in one pass through an op's regions."""
-    inner = [nested for region in regions(op) for nested in region if regions(nested)]
-    is_loop = (ops.For, ops.Loop)
-    return max(1, sum((_unpolled_steps(n) or 0) if isinstance(n, is_loop) else _weight(n) - 1 for n in inner))
-
-
-def _poll(w: Writer, op: ops.Op, steps: str) -> None:
-    w.polls = True
-    together = "<true>" * (w.program.track == "tile")
-    w.line(f"if (watch.should_stop{together}({steps}, {w.sites.number(op)})) return;")
-
-
-def _body(w: Writer, loop: ops.For | ops.Loop, breakable: bool = True) -> None:
+def _body(w: Writer, loop: ops.For | ops.Loop) -> None:
     nested = (
         op for inner in walk(loop.body) if isinstance(inner, ops.For | ops.Loop) for op in walk(inner.body)
     )
     is_continued_from_within = any(isinstance(op, ops.Continue) and op.target is loop.target for op in nested)
-    w.loops.append(OpenLoop(loop.target, breakable))
+    w.loops.append(loop.target)
     # A goto may not jump over a declaration whose scope it stays in.
     with w.braces(" ") if is_continued_from_within else nullcontext():
         w.region(loop.body)
@@ -181,31 +136,16 @@ def _body(w: Writer, loop: ops.For | ops.Loop, breakable: bool = True) -> None:
 @prints(ops.Loop)
 def _loop(w: Writer, op: ops.Loop) -> None:
     with w.braces("while (true)"):
-        _poll(w, op, str(_weight(w.program.producer_loops.get(op, op))))
         _body(w, op)
     w.place_label(op.target, "done")
 
 
 @prints(ops.For)
 def _for(w: Writer, op: ops.For) -> None:
-    dtype, index, counted = op.index.dtype, w.text(op.index), w.program.producer_loops.get(op, op)
-    if not op.stoppable:
-        if w.program.warp_split:
-            w.line('_Pragma("unroll 1")  // A producer warp has few registers.')
-        with w.braces(f"for ({dtype} {index} = {w.text(op.start)}; {index} < {w.text(op.stop)}; ++{index})"):
-            _body(w, op)
-    elif _unpolled_steps(counted) is not None and (numbers := _constant_range(op)) is not None:
-        start, stop, step = (literal(number, dtype) for number in (numbers.start, numbers.stop, numbers.step))
-        with w.braces(
-            f"for ({dtype} {index} = {start}; {index} {'<>'[numbers.step < 0]} {stop}; {index} += {step})"
-        ):
-            _body(w, op)
-    else:
-        strips, weight = w.names.fresh("strip"), _weight(counted)
-        bounds = ", ".join(map(w.text, (op.start, op.stop, op.step)))
-        longest = max(1, min(_LONGEST_STRIP, _MOST_STEPS_IN_A_STRIP // weight))
-        with w.braces(f"for (pg::Strips<{dtype}> {strips}({bounds}); {strips}.next({longest});)"):
-            _poll(w, op, f"{strips}.length" + f" * {weight}" * (weight > 1))
-            with w.braces(f"for ({dtype} {index} : {strips})"):
-                _body(w, op, breakable=False)
+    index, start, stop, step = map(w.text, (op.index, op.start, op.stop, op.step))
+    if not op.stoppable and w.program.warp_split:
+        w.line('_Pragma("unroll 1")  // A producer warp has few registers.')
+    test = f"{index} > {stop}" if (op.step.constant or 0) < 0 else f"{index} < {stop}"
+    with w.braces(f"for ({op.index.dtype} {index} = {start}; {test}; {index} += {step})"):
+        _body(w, op)
     w.place_label(op.target, "done")

@@ -6,7 +6,8 @@ import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
 
-from playground.ir import ops
+from playground.ir import ops, reports
+from playground.ir.arrays import access_shape
 from playground.ir.elementwise import TABLE
 from playground.ir.program import Program
 from playground.ir.types import DType, bf16, boolean, f16, f32, f64, i64
@@ -58,7 +59,7 @@ def spell(name: str, texts: list[str], dtype: DType, result: DType) -> str:
         elif name == "select" and texts[1] == "true":
             template = "{0} || {2}"
     if template.endswith(")"):
-        return template.format(*texts, f="f" * (dtype is f32), type=result)
+        return template.format(*texts, f="f" if dtype is f32 else "", type=result)
     text = template.format(*map(wrapped, texts))
     return f"{result}({text})" if result.is_integer and result.bits < 32 else text
 
@@ -89,6 +90,10 @@ class Expressions:
             return self.definition(self.inlined[value], register)
         return f"{self.name(value)}[{register}]" if value.shape else self.name(value)
 
+    def array(self, value: Value) -> str:
+        """The name of the array that holds a value's registers."""
+        return self.text(value).removesuffix("[r]")
+
     def definition(self, op: ops.Op, register: str = "r") -> str:
         match op:
             case ops.Elementwise(result, name, inputs):
@@ -101,6 +106,8 @@ class Expressions:
                 return special(name, result.dtype)
             case ops.Read(_, variable):
                 return self.text(variable, register)
+            case ops.CrossesEdge(_, mask, vector):
+                return f"pg::crosses_edge<{vector}>({self.array(mask)})"
         raise AssertionError(f"{type(op).__name__} is not an expression")
 
     def _choose_inlined(self, program: Program) -> None:
@@ -123,7 +130,7 @@ class Expressions:
         depth: Counter[ops.Op] = Counter()
 
         def last_moment(user: ops.Op, maker: ops.Op) -> int:
-            """A use inside a loop that the maker is outside of lasts until that loop's end."""
+            """When a use ends. If it is in a loop that the maker is outside of, that is the loop's end."""
             at: ops.Op | None = statement.get(user, user)
             moment = order[statement.get(user, user)]
             while at is not None and at is not home[maker]:
@@ -137,7 +144,9 @@ class Expressions:
                 later = assignments[op.variable][bisect_right(assignments[op.variable], order[op]) :]
                 if not later or all(last_moment(user, op) <= later[0] for user in users[op.result]):
                     self.inlined[op.result] = op
-            elif isinstance(op, ops.Elementwise | ops.Special) and len(users[op.result]) == 1:
+            elif (
+                isinstance(op, ops.Elementwise | ops.Special | ops.CrossesEdge) and len(users[op.result]) == 1
+            ):
                 (user,) = users[op.result]
                 anonymous = not op.result.name or isinstance(user, ops.Assign)
                 if (
@@ -156,7 +165,10 @@ def _takes_text(user: ops.Op, value: Value) -> bool:
         case ops.Elementwise(result):
             return result.shape == value.shape
         case ops.Store(access, stored):
-            return stored is value and access.vector == 1
-        case ops.Check(condition):
+            is_mask = access.mask is value and value.shape == access_shape(access)
+            return (stored is value or is_mask) and access.vector == 1
+        case ops.Load(result, access):
+            return access.mask is value and value.shape == result.shape and access.vector == 1
+        case reports.RecordFault(condition):
             return condition is value
     return isinstance(user, ops.Assign | ops.If | ops.Shuffle | ops.Vote | ops.BarrierVote)

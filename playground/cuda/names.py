@@ -18,7 +18,7 @@ int long mutable namespace new noexcept not not_eq nullptr operator or or_eq pri
 register reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast
 struct switch template this thread_local throw true try typedef typeid typename typeof union unsigned using
 virtual void volatile wchar_t while xor xor_eq assert offsetof linux unix va_arg va_start va_end va_copy
-threadIdx blockIdx blockDim gridDim warpSize pg r status watch whole_grid dynamic_shared
+threadIdx blockIdx blockDim gridDim warpSize pg r memset status watch whole_grid dynamic_shared
 """
 _RESERVED = frozenset(_KEYWORDS.split()) | {dtype.name for dtype in DTYPES}
 

@@ -1,4 +1,4 @@
-"""Prints a thread-stage program as one CUDA C++ file that needs no header."""
+"""Prints a final program as one CUDA C++ file that needs no header."""
 
 from __future__ import annotations
 
@@ -9,15 +9,13 @@ from importlib import resources
 
 from playground.analysis.shared_memory import spilled_words
 from playground.diagnostics import Source, Span
-from playground.ir import hardware, ops
+from playground.ir import hardware, ops, reports
 from playground.ir.program import Program
 from playground.ir.types import UNSIGNED, Dim3
 from playground.ir.values import Value
 
 from . import accesses, control, cooperation, instructions
 from .names import identifier
-from .status import Sites
-from .unwritten import arrays_that_decide
 from .user_code import print_unit
 from .writer import Writer
 
@@ -31,7 +29,6 @@ class CudaSource:
     # The kernel alone, without the prelude and the #line directives.
     kernel: str
     entry: str
-    sites: Sites
     # Where each line of `kernel` came from.
     spans: tuple[Span | None, ...]
     # The user's own C++, by its name in the #line directives.
@@ -43,11 +40,10 @@ def _prelude(name: str) -> str:
     return resources.files(__package__).joinpath("prelude", f"{name}.cuh").read_text(encoding="utf-8")
 
 
-def print_cuda(
-    program: Program, block: Dim3 | None, checks: bool = True, needless: frozenset[ops.Op] = frozenset()
-) -> CudaSource:
+def print_cuda(program: Program, block: Dim3 | None) -> CudaSource:
     """Knowing the `block` lets NVRTC drop the checks on indices that come from threadIdx."""
-    w = Writer(program, block, checks, needless)
+    assert program.is_final
+    w = Writer(program)
     parameters = [_parameter(w, value) for value in program.inputs]
     parameters += [
         f"const __grid_constant__ pg::TensorMap {w.tensor_map(tensor)}" for tensor in program.tensor_maps
@@ -85,17 +81,17 @@ def print_cuda(
     text = f"{prelude}\n{_with_line_directives(lines, len(parameters) + 2)}"
     spans = tuple(span for span, line in lines for _ in line.split("\n"))
     user_files = {file: unit.source for unit, file in w.units.items()}
-    return CudaSource(_user_code(w) + text, kernel, entry, w.sites, spans, user_files)
+    return CudaSource(_user_code(w) + text, kernel, entry, spans, user_files)
 
 
 def _user_code(w: Writer) -> str:
-    """It comes first, so that it sees none of our names."""
+    """The user's own C++. It comes first in the file, so that it sees none of our names."""
     calls = [op for op in w.program.all_ops if isinstance(op, ops.CallCpp)]
     dtypes = {
         value.dtype for op in calls for value in (op.result, *op.operands, *op.arrays) if value is not None
     }
     units = [print_unit(unit, file, dtypes, enclosed=True) for unit, file in w.units.items()]
-    return "".join(units) + '#line 1 "kernel.cu"\n' * bool(units)
+    return "".join([*units, '#line 1 "kernel.cu"\n']) if units else ""
 
 
 def _parameter(w: Writer, value: Value) -> str:
@@ -112,7 +108,6 @@ def _declare_arrays(w: Writer) -> None:
     ):
         alignment = max(buffer.scratch_alignment for buffer in w.program.declared_buffers)
         w.line(f"extern __shared__ __align__({alignment}) u8 dynamic_shared[];")
-    deciding = arrays_that_decide(w.program) if w.program.track == "simt" else set()
     for address, buffer in zip(w.program.declared, w.program.declared_buffers, strict=True):
         name, dtype = w.text(address), buffer.dtype
         if buffer.shape is None or buffer.scratch_offset is not None:
@@ -120,8 +115,6 @@ def _declare_arrays(w: Writer) -> None:
             w.line(f"{dtype}* {name} = reinterpret_cast<{dtype}*>(dynamic_shared{offset});")
         elif buffer.space == "shared":
             w.line(f"__shared__ __align__(16) {dtype} {name}[{math.prod(buffer.shape)}];")
-            if buffer in deciding:
-                w.line(f"pg::holds_anything({name});")
         elif buffer.contents is not None:
             # As bits, since not every float can be written as a constant expression.
             word, bits = UNSIGNED[dtype.itemsize], w.names.fresh(f"{buffer.name}_bits")
@@ -129,8 +122,7 @@ def _declare_arrays(w: Writer) -> None:
             w.line(f"static const {word} {bits}[] = {{{numbers}}};")
             w.line(f"{dtype}* {name} = ({dtype}*){bits};")
         else:
-            zeros = " = {}" if buffer in deciding else ""
-            w.line(f"{dtype} {name}[{math.prod(buffer.shape)}]{zeros};")
+            w.line(f"{dtype} {name}[{math.prod(buffer.shape)}];")
 
 
 def _opening(w: Writer, block: Dim3 | None) -> list[str]:
@@ -141,11 +133,10 @@ def _opening(w: Writer, block: Dim3 | None) -> list[str]:
         )
     if w.program.cooperative:
         lines.append("pg::Grid whole_grid{status};")
-    if w.details or w.polls:
-        wide = any(value.dtype.bits == 64 for details in w.details for value in details)
-        lines.append(
-            f"pg::Watch<{'u64' if wide else 'u32'}, {max([1, *map(len, w.details)])}> watch{{status}};"
-        )
+    details = [op.details for op in w.program.all_ops if isinstance(op, reports.RecordFault)]
+    if details or w.program.has(reports.StopRequested):
+        word = "u64" if any(value.dtype.bits == 64 for values in details for value in values) else "u32"
+        lines.append(f"pg::Watch<{word}, {max([1, *map(len, details)])}> watch{{status}};")
     return lines
 
 

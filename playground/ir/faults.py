@@ -17,6 +17,9 @@ from .values import Field, Message, Value, View
 
 MOST_PRINTED_LINES = 1024
 
+# Gives the number that one thread held for each value of a message.
+Lookup = Callable[[Value], Number]
+
 # An index that is further than this below zero is more likely an overflow than a slip.
 _NEAR_ZERO = 1 << 20
 _NEGATIVE_HINT = "A computed negative index does not wrap round to the end, as it would in Python."
@@ -84,10 +87,16 @@ def index_message(view: View, indices: Sequence[str | Field]) -> Message:
     )
 
 
-def fault_message(op: ops.Check | ops.MemoryOp) -> Message:
-    if isinstance(op, ops.Check):
-        return op.message
-    return index_message(op.access.view, [Field(index) for index in op.access.indices])
+def bounds_check(op: ops.MemoryOp, in_bounds: Value) -> ops.Check:
+    """The check that reports an access which is out of range."""
+    view, hint = op.access.view, ""
+    if view.space != "global" and view.buffers[0].shape is None:
+        hint = "The launch sets the size of dynamic shared memory, in bytes: k[grid, block, 0, shared_bytes]."
+    elif view.space != "global":
+        hint = f"Guard the access with an `if`, or declare a larger {view.space} array."
+    message = index_message(view, [Field(index) for index in op.access.indices])
+    verb = {ops.Load: "reads it", ops.Store: "writes it", ops.Atomic: "updates it"}[type(op)]
+    return ops.Check(in_bounds, "index", message, verb=verb, hint=hint, span=op.span)
 
 
 def fields_of(message: Message) -> list[Value]:
@@ -105,15 +114,15 @@ def format_number(number: Number, dtype: DType, spec: str) -> str:
     return str(np.float32(number) if dtype.name == "bf16" else dtype.numpy.type(number))
 
 
-def format_message(message: Message, lookup: Callable[[Value], Number]) -> str:
+def format_message(message: Message, lookup: Lookup) -> str:
     return "".join(
         part if isinstance(part, str) else format_number(lookup(part.value), part.value.dtype, part.spec)
         for part in message
     )
 
 
-def _index_hint(op: ops.Check | ops.MemoryOp, lookup: Callable[[Value], Number]) -> str:
-    for value in fields_of(fault_message(op)):
+def _index_hint(check: ops.Check, lookup: Lookup) -> str:
+    for value in fields_of(check.message):
         number, dtype = lookup(value), value.dtype
         if dtype.kind == "unsigned" and number > dtype.highest - _NEAR_ZERO:
             return (
@@ -129,22 +138,14 @@ def _index_hint(op: ops.Check | ops.MemoryOp, lookup: Callable[[Value], Number])
             return (
                 f"{_NEGATIVE_HINT}\nGuard the access with an `if`, or look for an overflow on the way to it."
             )
-    if isinstance(op, ops.Check) or op.access.view.space == "global":
-        return _HINTS["index"]
-    view = op.access.view
-    if view.buffers[0].shape is None:
-        return "The launch sets the size of dynamic shared memory, in bytes: k[grid, block, 0, shared_bytes]."
-    return f"Guard the access with an `if`, or declare a larger {view.space} array."
+    return check.hint or _HINTS["index"]
 
 
-def describe_fault(op: ops.Check | ops.MemoryOp, lookup: Callable[[Value], Number], who: str) -> KernelFault:
+def describe_fault(check: ops.Check, lookup: Lookup, who: str) -> KernelFault:
     """The error for one thread's fault. `lookup` gives the values that the thread held."""
-    message = fault_message(op)
-    kind = op.kind if isinstance(op, ops.Check) else "index"
-    verb = {ops.Load: "reads it", ops.Store: "writes it", ops.Atomic: "updates it"}.get(type(op))
-    hint = _index_hint(op, lookup) if kind == "index" else _HINTS[kind]
-    note = f"{who} {verb}" if verb else f"in {who}"
-    return KernelFault(format_message(message, lookup), Label(op.span, note), hint=hint)
+    hint = _index_hint(check, lookup) if check.kind == "index" else _HINTS[check.kind]
+    note = f"{who} {check.verb}" if check.verb else f"in {who}"
+    return KernelFault(format_message(check.message, lookup), Label(check.span, note), hint=hint)
 
 
 def summarise(fault: KernelFault, kernel: str, track: Track, faulting_threads: int) -> KernelFault:

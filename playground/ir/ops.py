@@ -150,6 +150,8 @@ class Load(Op):
     access: Access
     # What the result is where the access does not happen.
     padding: Value
+    # Whether the result is the words that hold a vector's narrow elements, as `hardware.Pack` gives them.
+    packed: bool = field(default=False, kw_only=True)
 
 
 class Store(Op):
@@ -180,6 +182,9 @@ class Check(Op):
     condition: Value
     kind: FaultKind
     message: Message
+    # Of the bounds check of an access: what the thread was doing, and advice that suits the array.
+    verb: str = field(default="", kw_only=True)
+    hint: str = field(default="", kw_only=True)
 
 
 class Print(Op):
@@ -216,6 +221,8 @@ class BarrierVote(ThreadOp):
     result: Value
     mode: Literal["count", "and", "or"]
     predicate: Value
+    # Whether the compiler may assume that whole warps arrive together. If not, the mode is "count".
+    aligned: bool = field(default=True, kw_only=True)
 
 
 @dataclass(eq=False)
@@ -248,6 +255,8 @@ class Fence(ThreadOp):
 
 class WarpBarrier(ThreadOp):
     lanes: Value
+    # Why the compiler added it, as a comment for the C++.
+    purpose: str = field(default="", kw_only=True)
 
 
 class Shuffle(ThreadOp):
@@ -394,6 +403,14 @@ class Pick(Pure):
     stages: ClassVar[tuple[Stage, ...]] = ("thread",)
     source: Value
     registers: tuple[int, ...]
+
+
+class CrossesEdge(Pure):
+    """Whether a mask is true for the first register of some vector, but false for its last."""
+
+    stages: ClassVar[tuple[Stage, ...]] = ("thread",)
+    mask: Value
+    vector: int
 
 
 # Whole tiles

@@ -15,7 +15,7 @@ from .hardware import TensorMap, TmaCopy, WarpSpecialise
 from .signature import Speculation
 from .types import Buffer, Dim3, DType, Role, ceil_div
 from .values import Value, View
-from .walk import operands, reads, regions, view_of, walk, writes
+from .walk import operands, reads, view_of, walk, writes
 
 Track = Literal["tile", "simt"]
 Slip = Literal["f64 arithmetic", "negative index"]
@@ -57,26 +57,14 @@ class Program:
     speculations: dict[Value, Speculation] = field(default_factory=dict)
     # The results of what its dialect allows, but a trace points out.
     slips: dict[Value | None, Slip] = field(default_factory=dict)
+    # Whether `lowering.final` has made its guards, polls and reports explicit, so that it can be printed.
+    is_final: bool = False
+    # Of a final program: the checks, the prints and the stops that it can report.
+    sites: tuple[ops.Op, ...] = ()
 
     @cached_property
     def warp_split(self) -> WarpSpecialise | None:
         return next((op for op in self.body if isinstance(op, WarpSpecialise)), None)
-
-    @cached_property
-    def producer_loops(self) -> dict[ops.Op, ops.Op]:
-        """For each of the consumer's loops that an interrupt may end, the producer's copy of it.
-
-        The two sides look for an interrupt at a block barrier, so they must do it in the same iterations.
-        """
-        sides = [
-            [
-                op
-                for op in walk(side)
-                if isinstance(op, ops.Loop) or (isinstance(op, ops.For) and op.stoppable)
-            ]
-            for side in (regions(self.warp_split) if self.warp_split else ([], []))
-        ]
-        return dict(zip(sides[1], sides[0], strict=True))
 
     def launched_block(self, block: Dim3) -> Dim3:
         """The block with its producer warps."""

@@ -20,6 +20,7 @@ Space = Literal["global", "shared", "local", "constant"]
 Role = Literal["Tensor", "Partition", "Disjoint", "Mut"]
 
 WARP_SIZE = 32
+ALL_LANES = 0xFFFFFFFF
 
 _serials = itertools.count()
 

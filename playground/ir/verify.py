@@ -6,7 +6,8 @@ from . import hardware, ops
 from .arrays import access_shape
 from .elementwise import TABLE
 from .program import Program
-from .types import WARP_SIZE, boolean, is_power_of_two
+from .reports import FinalOp, RecordFault
+from .types import WARP_SIZE, boolean, is_power_of_two, u32
 from .values import Value, Variable
 from .walk import operands, regions, result_of, view_of, walk, writes
 
@@ -72,6 +73,10 @@ class _Verifier:
             self.types(op)
             if isinstance(op, hardware.WarpSpecialise):
                 self.sides(op)
+            if self.program.is_final:
+                self.final_form(op)
+            else:
+                self.require(not isinstance(op, FinalOp), op, "only a final program has this op")
             if (result := result_of(op)) is not None:
                 added.append(self.define(op, result, visible))
             inner = {op.target: op} if isinstance(op, ops.For | ops.Loop | ops.Block) else {}
@@ -114,6 +119,17 @@ class _Verifier:
             fits = sum(threads * count for threads, count in counts) <= _BLOCK_REGISTERS
             self.require(by_groups and fits, op, "whole warpgroups share out the registers that there are")
 
+    def final_form(self, op: ops.Op) -> None:
+        """The C++ printer relies on these rules."""
+        self.require(not isinstance(op, ops.Check | ops.Print), op, "a report has no site")
+        if isinstance(op, ops.MemoryOp):
+            is_guarded = not op.access.checked and op.access.view.valid.constant
+            self.require(is_guarded, op, "only a mask may guard an access")
+        elif isinstance(op, RecordFault):
+            self.require(all(v.shape in ((), op.condition.shape) for v in op.details), op, "shapes differ")
+        elif isinstance(op, ops.For):
+            self.require(op.step.constant, op, "a loop's step must be a constant")
+
     def types(self, op: ops.Op) -> None:
         match op:
             case ops.Elementwise(result, name, inputs):
@@ -143,8 +159,11 @@ class _Verifier:
                     all(index.dtype.is_integer for index in access.indices), op, "needs integer indices"
                 )
                 data = op.value if isinstance(op, ops.Store) else op.result
-                self.require(data.dtype is access.view.dtype, op, "dtypes differ")
-                self.require(data.shape in ((), access_shape(access)), op, "shapes differ")
+                dtype, shape = access.view.dtype, access_shape(access)
+                if isinstance(op, ops.Load) and op.packed:
+                    dtype, shape = u32, (shape[0] * dtype.itemsize // 4,)
+                self.require(data.dtype is dtype, op, "dtypes differ")
+                self.require(data.shape in ((), shape), op, "shapes differ")
                 roles = {buffer.role for buffer in access.view.buffers}
                 self.require(not (writes(op) and "Tensor" in roles), op, "a Tensor is written")
             case ops.Mma(result, a, b, accumulator):

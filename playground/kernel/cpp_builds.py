@@ -11,7 +11,6 @@ from functools import cached_property
 
 from playground.cuda import toolchain, user_code
 from playground.cuda.printer import CudaSource
-from playground.cuda.status import Sites
 from playground.diagnostics import CompileError, Label
 from playground.frontend.core import allocation
 from playground.frontend.core.builtins.table import as_dtype
@@ -65,7 +64,7 @@ class CppBuild(Build):
                 instance = f"namespace {definition.scope.removesuffix('::')} {{ {instance} }}"
             text += f'#line {definition.span.line} "{_FILE}"\n{instance}\n'
         own = self.unit.text[definition.extent.start : definition.extent.stop] + "\n"
-        return CudaSource(text, own, definition.name, Sites(self.source), (), {_FILE: self.unit.source})
+        return CudaSource(text, own, definition.name, (), {_FILE: self.unit.source})
 
     @cached_property
     def entry(self) -> str:

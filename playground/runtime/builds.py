@@ -23,6 +23,7 @@ from playground.ir.signature import Signature
 from playground.ir.targets import Target
 from playground.ir.types import Dim3
 from playground.lowering import lower
+from playground.lowering.final import finalise
 from playground.lowering.mapping import map_pieces
 from playground.lowering.simt import lower_threads, with_lowered_loads
 from playground.safety.proof.assumptions import Assumptions
@@ -107,11 +108,16 @@ class Build:
         return f"NVRTC {toolchain.dotted(nvrtc.version())}", fix
 
     @cached_property
-    def cuda(self) -> CudaSource:
+    def final(self) -> Program:
+        """The lowered program, with the guards, polls and reports that a GPU needs."""
         needless = needless_checks(self.source, self.assumptions) if self.assumptions else frozenset()
-        return print_cuda(
+        return finalise(
             self.lowered, self.block, self.options.checks, with_lowered_loads(needless, self.lowered)
         )
+
+    @cached_property
+    def cuda(self) -> CudaSource:
+        return print_cuda(self.final, self.block)
 
     @cached_property
     def binary(self) -> nvrtc.Binary:

@@ -14,7 +14,7 @@ import numpy as np
 
 from playground.cuda import status
 from playground.diagnostics import KernelError, Label, interruption
-from playground.ir import ops
+from playground.ir.reports import ReportStop
 from playground.ir.targets import STATIC_SHARED_BYTES
 from playground.ir.types import UNSIGNED, Buffer, Number
 from playground.ir.values import Value
@@ -50,9 +50,7 @@ def require_launchable(gpu: Gpu, plan: Plan) -> None:
 
 def is_guarded(gpu: Gpu, plan: Plan) -> bool:
     """Whether the host stops the kernel before a display's watchdog does. Only a loop can be stopped."""
-    return gpu.has_watchdog and any(
-        isinstance(op, ops.For | ops.Loop) for op in plan.build.cuda.sites.numbered
-    )
+    return gpu.has_watchdog and plan.build.final.has(ReportStop)
 
 
 def as_parameter(value: Value, number: Number) -> Any:
@@ -138,7 +136,7 @@ class Run:
     @contextmanager
     def watched(self, quiet: bool, time_limit: float = math.inf) -> Iterator[None]:
         """Waits for what is enqueued inside, and passes on what it printed and any fault."""
-        gpu, sites = self.gpu, self.plan.build.cuda.sites
+        gpu, sites = self.gpu, self.plan.build.final.sites
         try:
             yield
             if is_overdue := not gpu.wait(time_limit):
@@ -147,7 +145,7 @@ class Run:
         except KeyboardInterrupt:
             gpu.stop_kernels()
             stopped_in = int(self.read_status(quiet)["stopped_in"])
-            loops = [Label(sites.numbered[stopped_in - 1].span, "still running")] if stopped_in else []
+            loops = [Label(sites[stopped_in - 1].span, "still running")] if stopped_in else []
             where = f" in the loop at line {loops[0].span.line}" if loops else ""
             raise interruption(f"{self.plan.header.name} was interrupted{where}", *loops) from None
         except gpu.errors as error:
@@ -157,10 +155,11 @@ class Run:
 
     def failure(self, head: np.void) -> KernelError | None:
         """A kernel that was told to stop, but ended before any loop saw that, has its whole result."""
-        sites = self.plan.build.cuda.sites
-        if (fault := sites.fault(head, self.plan.geometry, self.scalars)) or not head["stopped_in"]:
+        program = self.plan.build.final
+        fault = status.read_fault(program, head, self.plan.geometry, self.scalars)
+        if fault or not head["stopped_in"]:
             return fault
-        loop = sites.numbered[int(head["stopped_in"]) - 1]
+        loop = program.sites[int(head["stopped_in"]) - 1]
         return watchdog.stopped_in_time(self.plan.header.name, loop.span, self.time_limit)
 
     def read_status(self, quiet: bool) -> np.void:
@@ -171,7 +170,7 @@ class Run:
             words = gpu.copy_out(
                 np.empty(head["printed_words"], np.uint64), gpu.status.ptr + status.PRINT_OFFSET
             )
-            sys.stdout.write(self.plan.build.cuda.sites.printed(head, words, self.scalars))
+            sys.stdout.write(status.read_printed(self.plan.build.final, head, words, self.scalars))
         return head
 
     def copy_back(self) -> None:

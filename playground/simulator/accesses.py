@@ -11,11 +11,14 @@ from numpy.lib.stride_tricks import as_strided
 from playground.diagnostics import KernelFault
 from playground.ir import ops
 from playground.ir.arrays import access_shape
+from playground.ir.faults import bounds_check
 from playground.ir.types import Array, Shape
-from playground.ir.values import TRUE, View
+from playground.ir.values import FALSE, TRUE, View
+from playground.ir.verify import MalformedProgramError
 from playground.ir.walk import reads, writes
 
 from . import explain
+from .arithmetic import whole
 from .lanes import ALL, both, expand, simplified
 from .machine import Machine, handles
 from .memory import Memory, Touch
@@ -59,10 +62,18 @@ def element_touches(m: Machine, op: ops.MemoryOp) -> Iterator[Touch]:
     access, shape = op.access, access_shape(op.access)
     indices = [expand(m[index], len(shape)).astype(np.int64) for index in access.indices]
     mask = _enabled(m, access.view)
+    is_final = m.simulation.program.is_final
     if access.mask is not TRUE:
-        mask = both(mask, simplified(m[access.mask]))
+        wanted = m[access.mask]
+        if is_final and access.mask.shape:
+            # One instruction moves a whole vector or nothing.
+            wanted = whole(m, access.mask)[:, :, np.arange(shape[0]) | (access.vector - 1)]
+        mask = both(mask, simplified(wanted))
     if (inside := _inside(m, access.view, indices, len(shape))) is not ALL:
-        m.fault(op, both(mask, ~inside))
+        if (outside := both(mask, ~inside)).any():
+            if is_final:
+                raise MalformedProgramError(f"an unguarded access at {op.span.place} leaves its array")
+            m.fail(bounds_check(op, FALSE), outside)
         mask = both(mask, inside)
     return _touches(m, op, access.view, indices, shape, mask, access.vector)
 
@@ -128,7 +139,11 @@ def _store(m: Machine, touches: Iterator[Touch], values: Array) -> None:
 
 @handles(ops.Load)
 def _load_element(m: Machine, op: ops.Load) -> None:
-    m[op.result] = _load(m, element_touches(m, op), expand(m[op.padding], len(op.result.shape)))
+    loaded = _load(m, element_touches(m, op), expand(m[op.padding], len(op.result.shape)))
+    if op.packed:
+        registers = np.broadcast_to(loaded, loaded.shape[:2] + access_shape(op.access))
+        loaded = np.ascontiguousarray(registers).view(np.uint32)
+    m[op.result] = loaded
 
 
 @handles(ops.Store)

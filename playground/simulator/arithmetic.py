@@ -1,4 +1,4 @@
-"""Handlers for the ops that only compute, and for reports."""
+"""Handlers for the ops that only compute."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ import numpy as np
 from playground.diagnostics import Span
 from playground.ir import ops
 from playground.ir.elementwise import TABLE, meaning
-from playground.ir.faults import MOST_PRINTED_LINES, format_message
 from playground.ir.types import WARP_SIZE, Array, Dim3, i32
 from playground.ir.values import Value
 
@@ -145,19 +144,8 @@ def _permute(m: Machine, op: ops.Permute) -> None:
     m[op.result] = m[op.source].transpose(0, 1, *(axis + 2 for axis in op.axes))
 
 
-@handles(ops.Check)
-def _check(m: Machine, op: ops.Check) -> None:
-    if not m[op.condition].all():
-        m.fault(op, both(m.active, ~m[op.condition]))
-
-
-@handles(ops.Print)
-def _print(m: Machine, op: ops.Print) -> None:
-    chunk = m.chunk
-    printing = np.flatnonzero(np.broadcast_to(m.active, chunk.shape))
-    first = printing[:MOST_PRINTED_LINES]
-    m.simulation.findings.print(
-        chunk.first_thread + first,
-        printing.size,
-        lambda n: format_message(op.message, m.lookup(divmod(int(first[n]), chunk.block_threads))),
-    )
+@handles(ops.CrossesEdge)
+def _crosses_edge(m: Machine, op: ops.CrossesEdge) -> None:
+    mask = whole(m, op.mask)
+    firsts, lasts = mask[:, :, :: op.vector], mask[:, :, op.vector - 1 :: op.vector]
+    m[op.result] = np.asarray((firsts & ~lasts).any(axis=2))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
-from playground.diagnostics import KernelError, KernelFault, RaceError
+from playground.diagnostics import KernelError, KernelFault, RaceError, Span
 from playground.ir.faults import MOST_PRINTED_LINES, printed_text
 from playground.ir.types import Array
 
@@ -21,6 +21,8 @@ class Findings:
         # The fault that a launch raises: the lowest thread's first, as on a GPU.
         self.fault: KernelFault | None = None
         self.faulting_threads = 0
+        # The loop that a stop or a limit cut short.
+        self.stopped_in: Span | None = None
         self._fault_thread = 0
         self._fault_is_root_cause = False
         self._lines: list[tuple[int, str]] = []

@@ -10,7 +10,7 @@ import numpy as np
 
 from playground.diagnostics import KernelError, KernelFault
 from playground.ir import ops
-from playground.ir.faults import Geometry, describe_fault
+from playground.ir.faults import Geometry, Lookup, describe_fault
 from playground.ir.program import Program
 from playground.ir.protocol import Subject
 from playground.ir.types import Array, Buffer, Number
@@ -66,6 +66,7 @@ class Simulation:
     # Counts the ops that changed memory, to tell a loop that waits from one that works.
     changes: int = 0
     work: int = 0
+    is_stop_requested: bool = False
 
 
 @dataclass
@@ -209,7 +210,7 @@ class Machine:
 
     # Reporting
 
-    def lookup(self, position: tuple[int, ...]) -> Callable[[Value], Number]:
+    def lookup(self, position: tuple[int, ...]) -> Lookup:
         def number(value: Value) -> Number:
             found: Number = element_at(self[value], position).item()
             return found
@@ -221,24 +222,28 @@ class Machine:
         return simulation.geometry.name_thread(int(self.chunk.ids[position[:2]]), simulation.program.track)
 
     def fault(
-        self, op: ops.Op, where: Array, describe: Callable[[tuple[int, ...]], KernelFault] | None = None
+        self,
+        op: ops.Op,
+        where: Array,
+        describe: Callable[[tuple[int, ...]], KernelFault],
+        poisons: bool = True,
     ) -> None:
-        """Notes a fault in the threads `where`. Without `describe`, it is one that a GPU sees too."""
+        """Notes a fault in the threads `where`. One that `poisons` gives garbage, unseen on a GPU."""
         fresh = both(where, ~self.faulted)
         if not fresh.any():
             return
         threads = np.broadcast_to(fresh.any(axis=tuple(range(2, fresh.ndim))), self.chunk.shape)
         self.faulted = self.faulted | threads
         position = first_true(fresh)
-        if describe is None:
-            assert isinstance(op, ops.Check | ops.MemoryOp)
-            error = describe_fault(op, self.lookup(position), self.who(position))
-        else:
-            error = describe(position)
         thread, count = int(self.chunk.ids[position[:2]]), int(np.count_nonzero(threads))
-        self.simulation.findings.add_fault(
-            (op.span, KernelFault), thread, count, error, poisons=describe is not None
-        )
+        self.simulation.findings.add_fault((op.span, KernelFault), thread, count, describe(position), poisons)
+
+    def fail(
+        self, check: ops.Check, where: Array, lookup: Callable[[tuple[int, ...]], Lookup] | None = None
+    ) -> None:
+        """Notes that a check fails in the threads `where`, as it would on a GPU."""
+        values_at = lookup or self.lookup
+        self.fault(check, where, lambda at: describe_fault(check, values_at(at), self.who(at)), poisons=False)
 
     def refuse(self, op: ops.Op, describe: Callable[[], KernelError]) -> None:
         """Something that would hang a GPU. It ends a launch, while a trace notes it and goes on."""

@@ -28,6 +28,7 @@ from . import (  # noqa: F401  Most are imported for their handlers.
     copies,
     explain,
     pipelines,
+    reports,
     tensor_cores,
     tile_math,
     twins,
@@ -50,7 +51,8 @@ from .standstill import Standstill
 _CHUNK_THREADS = 1 << 16
 _CHUNK_ELEMENTS = 1 << 18
 _CHUNK_BYTES = 1 << 27
-# A fault may have made a loop endless, so the launch ends after this many more turns, as on a GPU.
+# A fault may have made a loop endless, so the launch ends after this many more turns.
+# A final program ends by itself, when it polls.
 _TURNS_AFTER_A_FAULT = 1024
 # What one step costs Python, counted in lanes of NumPy's work.
 _STEP_OVERHEAD = 4096
@@ -65,6 +67,8 @@ class Limits:
     work: float = math.inf
     # Whether to stop at the first race that has not opted out.
     ends_at_a_race: bool = False
+    # Whether the host has asked for a stop, which a final program sees when it polls.
+    is_stop_requested: bool = False
 
 
 @dataclass(frozen=True)
@@ -178,6 +182,7 @@ class _Launch:
             recorder,
             History(geometry),
             self.on_repeat,
+            is_stop_requested=limits.is_stop_requested,
         )
         self.limits = limits
         self.progress = progress
@@ -197,7 +202,7 @@ class _Launch:
     def run(self, chosen: Sequence[range] | None) -> Outcome:
         simulation = self.simulation
         program, geometry, findings = simulation.program, simulation.geometry, simulation.findings
-        step, stopped_in = chunk_blocks(program, geometry), None
+        step = chunk_blocks(program, geometry)
         try:
             with np.errstate(all="ignore"):
                 for run in [range(geometry.blocks)] if chosen is None or program.cooperative else chosen:
@@ -207,7 +212,7 @@ class _Launch:
                         self.finished_blocks += blocks
                         self.keep_watch(None)
         except StopLaunchError:
-            stopped_in = self.busiest_loop()[0]
+            findings.stopped_in = self.busiest_loop()[0]
         except KeyboardInterrupt:
             sys.stdout.write(findings.printed() if simulation.recorder is None else "")
             raise explain.interrupted(program, *self.busiest_loop()) from None
@@ -225,7 +230,7 @@ class _Launch:
             self.finished_blocks,
             simulation.work,
             self.overhead,
-            stopped_in,
+            findings.stopped_in,
         )
 
     def run_chunk(self, chunk: Chunk) -> None:
@@ -272,7 +277,7 @@ class _Launch:
 
     def on_repeat(self, m: Machine, loop: LoopInfo) -> None:
         findings = self.simulation.findings
-        if findings.fault is not None:
+        if findings.fault is not None and not self.simulation.program.is_final:
             self.turns_since_fault += 1
             if self.turns_since_fault > _TURNS_AFTER_A_FAULT:
                 raise StopLaunchError

@@ -10,7 +10,6 @@ from functools import cached_property
 
 from playground.cuda import cubins, nvrtc, tileir, toolchain
 from playground.cuda.printer import CudaSource
-from playground.cuda.status import Sites
 from playground.diagnostics import CompileError, LaunchError
 from playground.ir import ops
 from playground.ir.program import Opaque, Program
@@ -66,7 +65,7 @@ class TileIrBuild(Build):
     @cached_property
     def cuda(self) -> CudaSource:
         """The source that this compiler is given. It has no sites to report from."""
-        return CudaSource(self.output.source, "", tileir.symbol(self.output.entry), Sites(self.source), ())
+        return CudaSource(self.output.source, "", tileir.symbol(self.output.entry), ())
 
     @cached_property
     def _request(self) -> tuple[str, str, list[tileir.Argument], int]:

@@ -136,6 +136,7 @@ def test_the_launch_passes_what_the_compiled_entry_takes(cpp):
     course = pg.cpp(gpu.CUDA_SOURCE.read_text())
     for compiled in (cpp.add.compile(), cpp.scale.compile(x, 2, 8, STEP=4), course.matmul.compile()):
         build = compiled._build
+        assert build.final.sites == ()
         passed = tuple(8 if value.type.points_to else value.dtype.itemsize for value in build.lowered.inputs)
         assert cubins.parameter_bytes(compiled.cubin, build.entry) == passed
     assert compiled.shared_bytes == 2 * 16 * 16 * 4

@@ -58,8 +58,11 @@ def test_a_const_pointer_takes_a_row_of_a_tensor(backend):
     reverse = tile("def reverse(z: Partition, x: Tensor):\n    z.store(at(3 - arange(4), x[1, 2:]))", names)
     run_lowered(reverse, pg.partition(z, 4), x)
     np.testing.assert_array_equal(z, x[1, :1:-1])
-    with pytest.raises(pg.KernelFault, match="out of range"):
-        simt(EACH.format("at(0, x[i + 1])"), names)(z, x)
+    beyond = simt(EACH.format("at(0, x[i + 1])"), names)
+    for launch in (run, run_lowered):
+        with pytest.raises(pg.KernelFault, match="out of range"):
+            launch(beyond, z, x)
+    assert beyond.compile(z, x).cubin
     for call, message in [("at(0, x[:, 0])", "not contiguous"), ("at(0, z)", "not declared as one")]:
         with pytest.raises(pg.CompileError, match=message):
             simt(EACH.format(call), names)(z, x)

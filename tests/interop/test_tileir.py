@@ -65,6 +65,7 @@ def test_the_benchmark_kernels_build_and_the_source_that_is_built_is_right(name,
     assert repr(compiled) == f"Compiled({kernel.__name__}, arch='sm_90a', compiler='tileir')"
     assert 0 < compiled.registers <= 255
     expected, output = out.copy(), compiled._build.output
+    assert compiled._build.final.sites == ()
     out[...] = 0
     again = define_cell(f"%%tile --unsafe\n{output.source}", "tile", {}, "again", unsafe=True).kernels[-1]
     again[launch.grid](out, *arguments[1 : len(output.arguments)])

@@ -74,8 +74,8 @@ def test_every_op_can_be_simulated():
     assert set(concrete_ops()) - flattened - machine.HANDLERS.keys() == set()
 
 
-def test_every_op_of_the_thread_stage_can_be_printed():
+def test_every_op_of_a_final_program_can_be_printed():
     kinds = {
         kind for kind in concrete_ops() if "thread" in kind.stages and not issubclass(kind, LOWERED_AWAY)
     }
-    assert kinds == writer.HANDLERS.keys()
+    assert kinds - {ops.Check, ops.Print} == writer.HANDLERS.keys()

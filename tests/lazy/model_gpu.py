@@ -18,8 +18,8 @@ import numpy as np
 
 import playground as pg
 from playground.cuda import status, toolchain
-from playground.ir import ops
 from playground.ir.faults import Geometry
+from playground.ir.reports import ReportStop
 from playground.lazy import streams
 from playground.runtime import backend, gpu
 from playground.simulator import GlobalArray, simulate
@@ -216,7 +216,7 @@ class ModelGpu:
         head = report[: status.HEAD.itemsize].view(status.HEAD)
         if build.source.name == "forever" and not self.touch(int(parameters[0]))[:4].any():
             if head["stop"][0]:
-                head["stopped_in"] = 1 + [type(op) for op in build.cuda.sites.numbered].index(ops.Loop)
+                head["stopped_in"] = 1 + [type(op) for op in build.final.sites].index(ReportStop)
             return bool(head["stop"][0])
         assert not report[8 : status.HEAD.itemsize].any(), "a launch found its status in use"
         arrays, scalars = {}, {}
@@ -229,7 +229,7 @@ class ModelGpu:
             flat = self.touch(start).view(buffer.dtype.numpy)
             arrays[buffer] = GlobalArray(flat, (int(given) - start) // flat.itemsize)
         if fault := simulate(build.source, geometry, arrays, scalars).fault:
-            spans = [op.span for op in build.cuda.sites.numbered]
+            spans = [op.span for op in build.final.sites]
             head["faulting_threads"], head["fault_site"] = 1, 1 + spans.index(fault.labels[0].span)
             head["inverted_lowest_thread"] = 2**64 - 1
             _bytes_at(int(report[status.HEAD.itemsize :][:8].view("u8")[0]), 1)[0] = 1

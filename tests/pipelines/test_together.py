@@ -89,4 +89,4 @@ def test_a_read_of_a_stage_is_checked_only_if_it_may_fail(limit, checks):
                 print(tile[at[0]])
     """
     compiled = simt(source)[1, 32].compile(np.zeros(64, "f4"), np.zeros(1, "i4"))
-    assert compiled.cuda_kernel.count("watch.check(pg::within") == checks
+    assert compiled.cuda_kernel.count("watch.check(in_bounds") == checks

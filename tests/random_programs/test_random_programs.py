@@ -2,9 +2,10 @@
 
 import pytest
 
+import playground as pg
 from random_programs import scalars
 from random_programs.programs import THREADS, Program, as_array, seeds
-from support import TARGETS, unsafe_simt
+from support import TARGETS, simulating_final_programs, unsafe_simt
 
 
 @pytest.mark.parametrize("seed", seeds(120))
@@ -14,6 +15,34 @@ def test_the_simulator_agrees_with_scalar_evaluation(seed):
     scalars.evaluate(program.source, arrays, THREADS)
     expected = {name: as_array(array.dtype, array.numbers) for name, array in arrays.items()}
     program.compare(program.launch("sim"), expected)
+
+
+@pytest.mark.parametrize("seed", seeds(48))
+def test_the_final_program_agrees_with_the_source(seed):
+    program = Program(seed)
+    expected = program.launch("sim")
+    with simulating_final_programs():
+        program.compare(program.launch("sim"), expected)
+
+
+@pytest.mark.parametrize("seed", seeds(24))
+def test_the_final_program_reports_the_same_fault_as_the_source(seed):
+    def fault():
+        arrays = {name: as_array(*given) for name, given in program.arguments().items()}
+        # Each array is too short for some threads, so the first to fault depends on the branches taken.
+        arrays |= {name: arrays[name][: lengths[name]] for name in program.outputs}
+        with pytest.raises(pg.KernelFault) as raised:
+            unsafe_simt(program.source)[1, THREADS](**arrays)
+        return str(raised.value), arrays
+
+    program = Program(seed)
+    lengths = {name: program.random.randrange(THREADS // 2, THREADS - 3) for name in program.outputs}
+    with pg.use("sim"):
+        message, expected = fault()
+    with simulating_final_programs():
+        final_message, actual = fault()
+    assert final_message == message
+    program.compare(actual, expected)
 
 
 @pytest.mark.gpu

@@ -91,7 +91,7 @@ def test_an_index_from_memory_that_was_never_written_has_one_value(space, copied
             atomic.add(out, min({"copy[0]" if copied else "unwritten[1]"} & 0xFFFF, 8), 1)
     """)
     compiled = kernel[1, 32].compile(np.zeros(9, "i4"))
-    assert "ld.shared" in compiled.ptx if space == "shared" else "unwritten[4] = {};" in compiled.cuda_kernel
+    assert "ld.shared" in compiled.ptx if space == "shared" else "memset(unwritten, 0" in compiled.cuda_kernel
 
 
 def test_a_local_array_that_decides_nothing_is_not_filled():

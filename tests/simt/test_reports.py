@@ -1,13 +1,17 @@
-"""Faults and `print`. Both backends must give these very words."""
+"""Faults and `print`. The source program, the final program and a GPU must all give these very words."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import playground as pg
-from support import distinct, run, simt
+from support import distinct, run, simt, simulating_final_programs
 
-pytestmark = pytest.mark.usefixtures("backend")
+
+@pytest.fixture(autouse=True, params=["sim", "final", pytest.param("gpu", marks=pytest.mark.gpu)])
+def every_way(request):
+    with simulating_final_programs() if request.param == "final" else pg.use(request.param):
+        yield
 
 
 def fault_of(statement, geometry=(2, 8)):

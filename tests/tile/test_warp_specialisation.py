@@ -1,7 +1,7 @@
 """The simulator runs a specialised kernel's producer and consumer, which only their own waits order."""
 
-import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,6 +15,8 @@ from playground.ir.values import FALSE, TRUE, Value, constant
 from playground.ir.verify import MalformedProgramError, verify
 from playground.ir.walk import walk
 from playground.lowering.pipelines import schedules
+from playground.runtime import on_simulator
+from playground.simulator import Limits, simulate
 from playground.widgets.inspector.views import first_choice, frame_of
 
 
@@ -108,13 +110,15 @@ def test_a_vote_counts_the_threads_of_both_sides(voter, sim):
     assert races(plan, [replace(split, producer=voting("producer"), consumer=voting("consumer"))]) == []
 
 
-def test_both_sides_look_for_an_interrupt_in_the_same_iterations(sim):
+def test_both_sides_poll_in_the_same_iterations(sim):
     """They do it at a block barrier, so a GPU would hang otherwise."""
-    kernel, *args = gemm(256, 32, blocks=1)
-    code = kernel.compile(*args).cuda_kernel
-    intervals = re.findall(r"\.next\((\d+)\).*?\.length([^,]*),", code, re.DOTALL)
-    assert len(intervals) == 4
-    assert intervals[:2] == intervals[2:]
+    plan = planned(*gemm(128 * 40, 32, blocks=1))
+    arrays = on_simulator.stage(plan, copy_outputs=True)
+    run = partial(simulate, plan.build.final, plan.geometry, arrays, plan.scalars)
+    finished, stopped = run(), run(limits=Limits(is_stop_requested=True))
+    assert (finished.findings, finished.stopped_in, stopped.findings) == ((), None, ())
+    assert stopped.stopped_in is not None
+    assert 0 < stopped.work < finished.work
 
 
 def test_the_verifier_checks_the_split(sim):

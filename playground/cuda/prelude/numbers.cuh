@@ -190,12 +190,6 @@ template <class T> PG_FUNCTION T fma(T a, T b, T c) {
 PG_FUNCTION f64 log2(f64 x) { f64 near = ::log2(x); return bits(x) << 12 ? near : ::rint(near); }
 PG_FUNCTION f32 exp2_ftz(f32 x) { asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
 
-// Whether 0 <= index < extent.
-template <class I, class E> PG_FUNCTION bool within(I index, E extent) {
-  typedef choose<sizeof(I) == 8 || sizeof(E) == 8, u64, u32> Unsigned;
-  return Unsigned(index) < Unsigned(extent);
-}
-
 PG_FUNCTION u32 thread_in_block() { return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x; }
 PG_FUNCTION u32 block_threads() { return blockDim.x * blockDim.y * blockDim.z; }
 PG_FUNCTION i32 lane() { return thread_in_block() % 32; }

@@ -28,41 +28,44 @@ template <class T, int N> struct alignas(sizeof(T) * N) Vector {
   }
 };
 
-// `at(r)` is the address of register r, and `inside(r)` whether it is in range. Whole vectors move under a
-// predicate, so that all are in flight at once. The rare one that crosses the array's edge is left to one branch.
-template <int N, int Count, class Inside> PG_FUNCTION bool any_crosses_edge(Inside inside) {
+template <int N, int Count> PG_FUNCTION bool crosses_edge(const bool (&mask)[Count]) {
   bool crosses = false;
-  PG_EACH(r, Count, N) crosses |= inside(r) & !inside(r + N - 1);
+  PG_EACH(r, Count, N) crosses |= mask[r] & !mask[r + N - 1];
   return crosses;
 }
 
-template <int N, class T, int Count, class At, class Inside>
-PG_FUNCTION void load_vectors(T (&registers)[Count], At at, Inside inside, T padding) {
-  Vector<T, N> vectors[Count / N];
+// `at(r)` is the address of register r. A whole vector is moved if `wanted(r)` is true for its last register.
+template <int N, class T, int Count, class At, class Wanted>
+PG_FUNCTION void load_each(Vector<T, N> (&vectors)[Count], At at, Wanted wanted, T padding) {
   T elements[N];
   PG_EACH(n, N, 1) elements[n] = padding;
-  PG_EACH(r, Count, N) {
-    vectors[r / N].pack(elements);
-    if (inside(r + N - 1)) vectors[r / N] = *reinterpret_cast<const Vector<T, N>*>(at(r));
+  PG_EACH(v, Count, 1) {
+    vectors[v].pack(elements);
+    if (wanted(v * N + N - 1)) vectors[v] = *reinterpret_cast<const Vector<T, N>*>(at(v * N));
   }
-  if (any_crosses_edge<N, Count>(inside)) PG_EACH(r, Count, N) if (inside(r) && !inside(r + N - 1)) {
-    PG_EACH(n, N - 1, 1) elements[n] = inside(r + n) ? load(at(r) + n) : padding;
-    vectors[r / N].pack(elements);
-  }
+}
+
+template <int N, class T, int Count, class At, class Wanted>
+PG_FUNCTION void load_vectors(T (&registers)[Count], At at, Wanted wanted, T padding) {
+  Vector<T, N> vectors[Count / N];
+  load_each(vectors, at, wanted, padding);
   PG_EACH(r, Count, N) vectors[r / N].unpack(registers + r);
 }
 
-template <int N, class T, int Count, class At, class Inside>
-PG_FUNCTION void store_vectors(const T (&registers)[Count], At at, Inside inside) {
-  Vector<T, N> vectors[Count / N];
+template <int N, class T, int Count, class At, class Wanted>
+PG_FUNCTION void load_packed(u32 (&words)[Count], At at, Wanted wanted, T padding) {
+  constexpr int per_vector = sizeof(T) * N / 4;
+  Vector<T, N> vectors[Count / per_vector];
+  load_each(vectors, at, wanted, padding);
+  PG_EACH(n, Count, 1) words[n] = vectors[n / per_vector].parts[n % per_vector];
+}
+
+template <int N, class T, int Count, class At, class Wanted>
+PG_FUNCTION void store_vectors(const T (&registers)[Count], At at, Wanted wanted) {
   PG_EACH(r, Count, N) {
-    vectors[r / N].pack(registers + r);
-    if (inside(r + N - 1)) *reinterpret_cast<Vector<T, N>*>(at(r)) = vectors[r / N];
-  }
-  if (any_crosses_edge<N, Count>(inside)) PG_EACH(r, Count, N) if (!inside(r + N - 1)) {
-    T elements[N];
-    vectors[r / N].unpack(elements);
-    PG_EACH(n, N - 1, 1) if (inside(r + n)) at(r)[n] = elements[n];
+    Vector<T, N> vector;
+    vector.pack(registers + r);
+    if (wanted(r + N - 1)) *reinterpret_cast<Vector<T, N>*>(at(r)) = vector;
   }
 }
 

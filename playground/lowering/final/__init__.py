@@ -1,0 +1,52 @@
+"""The last passes. They make explicit all that a GPU does besides the kernel's own work.
+
+The simulator checks each access, and can stop a loop, by itself. A GPU needs code for that, and these passes
+add it, so that the C++ printer has nothing left to decide. They run in this order:
+
+    divergence   keeps a branch a branch, and keeps divergent barriers from hanging the GPU
+    unwritten    freezes the arrays whose unwritten elements could get past a bounds check
+    guards       a bounds check and a mask for each access, unless it is proved to be in range
+    vectors      scalar accesses for the vector that crosses the edge of its array
+    polling      strip-mines long loops, and polls for a stop between the strips
+    reports      numbers the checks and the prints, and chooses the values that each sends to the host
+
+For example, the scalar load `v = load x[i]` becomes
+
+    in_bounds = lt u32(i), u32(x.shape[0])
+    v = load x[i] if in_bounds
+    record_fault in_bounds, site 1, (i)
+
+The result is verified, and the simulator can run it. There, an access that leaves its array is a bug in the
+compiler, as it would corrupt memory on a GPU.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from playground.analysis.slices import remove_dead_code
+from playground.ir import ops
+from playground.ir.program import Program
+from playground.ir.types import Dim3
+from playground.ir.verify import verify
+
+from .divergence import guard_divergence, keep_branches
+from .guards import guard_accesses
+from .polling import poll_long_loops
+from .reports import number_reports
+from .unwritten import freeze_unwritten_arrays
+from .vectors import split_ragged_vectors
+
+
+def finalise(
+    program: Program, block: Dim3 | None, checks: bool = True, needless: frozenset[ops.Op] = frozenset()
+) -> Program:
+    """`needless` holds the accesses and the checks that are proved never to fault."""
+    program = keep_branches(program) if program.track == "tile" else guard_divergence(program)
+    program = freeze_unwritten_arrays(program)
+    program = guard_accesses(program, block, checks, needless)
+    program = split_ragged_vectors(program)
+    program = poll_long_loops(program)
+    program = number_reports(program)
+    remove_dead_code(program.body)
+    return verify(replace(program, is_final=True))
