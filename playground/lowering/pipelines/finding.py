@@ -6,12 +6,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from playground.analysis.slices import data_slice
 from playground.ir import ops
+from playground.ir.dependence import Dependence
 from playground.ir.layout import Layout
 from playground.ir.program import Program
 from playground.ir.targets import Feature, Target
 from playground.ir.values import Value, Variable
-from playground.ir.walk import operands, result_of, walk
+from playground.ir.walk import operands, walk
 
 from ..copies.tile_copies import CopyMethod, why_no_tma
 from ..matmul.choice import MatmulPlans
@@ -65,7 +67,7 @@ class _LoopSurvey:
         self.loop, self.program, self.users = loop, program, users
         self.matmuls, self.staging = matmuls, staging
         self.inside = list(walk(loop.body))
-        self.makers = {result: op for op in self.inside if (result := result_of(op)) is not None}
+        self.dependence = Dependence(loop.body)
         self.ahead: list[StagedLoad] = []
 
     def pipeline(self) -> LoopPipeline | None:
@@ -128,16 +130,11 @@ class _LoopSurvey:
             and loop.index.dtype.bits <= 32
         )
 
-    def _recipe(self, load: ops.LoadTile) -> set[ops.Op] | None:
-        needed: set[ops.Op] = set()
-        pending = list(operands(load))
-        for value in pending:
-            if (maker := self.makers.get(value)) is not None and maker not in needed:
-                if not isinstance(maker, ops.Elementwise | ops.Special) or value.shape:
-                    return None
-                needed.add(maker)
-                pending.extend(operands(maker))
-        return needed
+    def _recipe(self, load: ops.LoadTile) -> frozenset[ops.Op] | None:
+        """The ops in the loop that compute where a load goes. None unless they are scalar arithmetic."""
+        needed = data_slice(self.dependence, operands(load)).kept
+        is_plain = all(isinstance(op, ops.Elementwise | ops.Special) and not op.result.shape for op in needed)
+        return needed if is_plain else None
 
     def _method(self) -> CopyMethod:
         if not (self.staging.target.has(Feature.CP_ASYNC) and all(load.direct for load in self.ahead)):

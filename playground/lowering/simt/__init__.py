@@ -92,10 +92,10 @@ class _Lowering(Rewriter):
             case ops.For() | ops.Loop() | ops.Block():
                 # Control may come to the body's start or its end from any release inside it.
                 block.note_releases(op.body)
-                before = block.unsynced_releases, self.in_loop
+                before, in_loop = block.unsynced_releases, self.in_loop
                 self.in_loop |= not isinstance(op, ops.Block)
                 super().visit(op)
-                block.unsynced_releases, self.in_loop = before
+                block.unsynced_releases, self.in_loop = before, in_loop
             case ops.Return():
                 block.end_thread()
                 keep(op)
