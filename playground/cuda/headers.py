@@ -16,7 +16,7 @@ _HOST = re.compile(
 
 
 def is_for_the_host(header: str) -> bool:
-    """NVRTC cannot read these, and has built in what kernels use of them."""
+    """NVRTC cannot read these headers. The parts of them that kernels use are built into it."""
     return _HOST.fullmatch(header) is not None
 
 

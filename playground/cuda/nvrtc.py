@@ -12,14 +12,14 @@ from playground.cuda import toolchain
 
 
 @dataclass(frozen=True)
-class Binary:
+class DeviceCode:
     ptx: str
     cubin: bytes
     log: str
     registers: int
     """For each thread; the most that any kernel of the source uses."""
     spill_bytes: int
-    """Bytes that a thread stores to local memory for want of registers."""
+    """Bytes that a thread stores to local memory because it has too few registers."""
 
 
 class BuildError(Exception):
@@ -39,7 +39,7 @@ def options(arch: str) -> list[str]:
     """The whole command line. Denormals and IEEE division are kept, as on the simulator."""
     flags = [f"--gpu-architecture={arch}", "--std=c++17", "--generate-line-info", "--ptxas-options=-v"]
     if version() >= (12, 9):
-        # A hit in NVRTC's own cache skips ptxas, whose log is where registers and spills are told.
+        # A hit in NVRTC's own cache skips ptxas, and only ptxas's log gives the registers and spills.
         flags.append("--no-cache")
     return flags
 
@@ -49,7 +49,7 @@ def lean_options() -> list[str]:
     return ["--minimal"] if version() >= (12, 4) else []
 
 
-def build(source: str, arch: str, *more_flags: str) -> Binary:
+def build(source: str, arch: str, *more_flags: str) -> DeviceCode:
     """Compile `source` for `arch`, such as "sm_75" or "sm_90a"."""
     _check_architecture(arch)
     api = toolchain.nvrtc()
@@ -63,7 +63,7 @@ def build(source: str, arch: str, *more_flags: str) -> Binary:
         ptx, cubin = _text(_output(program, "PTX")), _output(program, "CUBIN")
     finally:
         api.nvrtcDestroyProgram(program)
-    return Binary(
+    return DeviceCode(
         ptx=_without_folders(ptx),
         cubin=cubin,
         log=log,

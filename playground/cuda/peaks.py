@@ -22,7 +22,7 @@ _DEPTHS = {"tensor f16": 16, "tensor tf32": 8, "tensor i8": 32}
 _FRAME = """
 __device__ unsigned noise(unsigned i) { return (i + 1) * 2654435761u & 0x8fff8fffu | 0x30003000u; }
 
-extern "C" __global__ void __launch_bounds__(%d) peak(float* out, int turns) {
+extern "C" __global__ void __launch_bounds__(%d) peak(float* out, int iterations) {
   %s sums[%d];
 #pragma unroll
   for (int i = 0; i < sizeof(sums) / sizeof(*sums); ++i) sums[i] = i;
@@ -35,12 +35,12 @@ extern "C" __global__ void __launch_bounds__(%d) peak(float* out, int turns) {
 """
 
 # It waits for memory once in each direction, as the smallest useful kernel does.
-SMALLEST = 'extern "C" __global__ void peak(float* out, int turns) { out[0] = out[1024] + turns; }'
+SMALLEST = 'extern "C" __global__ void peak(float* out, int iterations) { out[0] = out[1024] + iterations; }'
 
 
 @dataclass(frozen=True)
 class Peak:
-    """The source of `peak(out, turns)`, and the operations that one block does in one turn."""
+    """The source of `peak(out, iterations)`, and the operations that one block does in one iteration."""
 
     source: str
     operations: int
@@ -55,7 +55,7 @@ def peak_of(unit: str, target: Target) -> Peak:
 def _multiply_adds(number: str) -> Peak:
     repeats = 32
     body = f"""{number} a = 1 / ({number})(threadIdx.x + 2), b = blockIdx.x;
-  for (int turn = 0; turn < turns; ++turn)
+  for (int iteration = 0; iteration < iterations; ++iteration)
 #pragma unroll
     for (int i = 0; i < {repeats * _CHAINS}; ++i) sums[i % {_CHAINS}] = sums[i % {_CHAINS}] * a + b;"""
     return Peak(_FRAME % (BLOCK_THREADS, number, _CHAINS, body), 2 * repeats * _CHAINS * BLOCK_THREADS)
@@ -75,7 +75,7 @@ def _mma_sync_peak(unit: str, target: Target) -> Peak:
     outputs = ", ".join(f'"+{constraint}"(sums[{d} * i + {j}])' for j in range(d))
     inputs = ", ".join(f'"r"(noise(8 * threadIdx.x + {j}))' for j in range(a + b))
     operands = ", ".join([_registers(0, d), _registers(d, a), _registers(d + a, b), _registers(0, d)])
-    body = f"""for (int turn = 0; turn < turns; ++turn)
+    body = f"""for (int iteration = 0; iteration < iterations; ++iteration)
 #pragma unroll
     for (int i = 0; i < {_CHAINS}; ++i)
       asm volatile("mma.sync.aligned.m{rows}n8k{depth}.row.col.{types}.{types[:3]} {operands};"
@@ -96,7 +96,7 @@ def _wgmma_peak(unit: str) -> Peak:
   // Unswizzled: the two halves of the depth are 128 bytes apart, and each 8 rows 256.
   unsigned long long a = __cvta_generic_to_shared(tiles) / 16 | 8ull << 16 | 16ull << 32, b = a + 64 * 2;
   {pin}
-  for (int turn = 0; turn < turns; ++turn) {{
+  for (int iteration = 0; iteration < iterations; ++iteration) {{
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
     for (int i = 0; i < {_CHAINS}; ++i)

@@ -52,7 +52,7 @@ def print_cuda(program: Program, block: Dim3 | None) -> CudaSource:
     w.region(program.body)
     block = block and program.launched_block(block)
     entry = f"{identifier(program.name)}_kernel"
-    # Registers can be handed over only if their number at the start is settled.
+    # setmaxnreg needs a known number of registers at the start, which asking for one block per SM gives.
     alone = ", 1" if program.has(hardware.SetRegisters) else ""
     bounds = f"__launch_bounds__({math.prod(block)}{alone}) " if block else ""
     head = [

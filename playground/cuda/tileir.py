@@ -17,10 +17,10 @@ from typing import Any
 from playground.ir.types import DType, boolean
 
 from . import cubins, toolchain
-from .nvrtc import Binary, BuildError
+from .nvrtc import BuildError, DeviceCode
 
 OLDEST_DRIVER = (13, 0)
-# The cubin fixes its own threads, and the driver is told of one.
+# The cubin sets its own number of threads, and is launched with a block of one.
 BLOCK = (1, 1, 1)
 ALIGNMENT = 16
 
@@ -49,10 +49,10 @@ def versions() -> list[str]:
     return [found.version for name in wheels for found in importlib.metadata.distributions(name=name)]
 
 
-def build(source: str, entry: str, arguments: Sequence[Argument], capability: int) -> Binary:
+def build(source: str, entry: str, arguments: Sequence[Argument], capability: int) -> DeviceCode:
     cubin = _export(source, entry, arguments, capability, "cubin")
     found = cubins.resources(cubin, symbol(entry))
-    return Binary(ptx="", cubin=cubin, log="", registers=found.registers, spill_bytes=found.local_bytes)
+    return DeviceCode(ptx="", cubin=cubin, log="", registers=found.registers, spill_bytes=found.local_bytes)
 
 
 def symbol(entry: str) -> str:

@@ -1,7 +1,7 @@
 """Finds NVIDIA's tools: the driver, CuPy, NVRTC, nvdisasm and cuTile.
 
 Each is looked for on first use, and the outcome is remembered. A tool that is missing or broken
-raises `Unavailable`, which says what is wrong and how to mend it:
+raises `Unavailable`, which says what is wrong and how to fix it:
 
     try:
         gpu = toolchain.gpu()

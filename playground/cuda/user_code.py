@@ -55,7 +55,7 @@ _SPELLED_LETTER = re.compile(r"U[0-9a-f]{6}_")
 def print_unit(
     unit: Unit, file: str, dtypes: Iterable[DType] = (), kernels: Iterable[range] = (), enclosed: bool = False
 ) -> str:
-    """With only those of its `kernels`. If `enclosed`, its names stay in a namespace called `file`."""
+    """Leaves out each kernel that is not in `kernels`. If `enclosed`, the code is in the namespace `file`."""
     text = blanked(unit.text, *set(unit.kernels).difference(kernels))
     # An overload for float4, say, must not hide the function that it is made of.
     unhidden = "".join(f" using ::{name};" for name in sorted(filter(_MATH.fullmatch, unit.functions)))
@@ -107,7 +107,7 @@ def _as_typed(words: str, source: Source) -> str:
     return _SPELLED_LETTER.sub(lambda found: letters.get(found[0], found[0]), words)
 
 
-def build(source: str, arch: str, header_folders: Iterable[str]) -> nvrtc.Binary:
+def build(source: str, arch: str, header_folders: Iterable[str]) -> nvrtc.DeviceCode:
     source = with_ascii_names(source)
     flags = [f"--include-path={folder}" for folder in header_folders]
     try:
@@ -137,7 +137,7 @@ def explain(log: str, files: Mapping[str, Source], arch: str) -> CompileError | 
     if not labels:
         return None
     first, at, more = labels[0].note, labels[0].span, len(errors) - len(labels)
-    hints = [f"NVRTC found {count_of(more, 'more error')}."] * bool(more)
+    hints = [f"NVRTC found {count_of(more, 'more error')}."] if more else []
     if "open source file" in first:
         hints.append("Paste in what you need of that header. CUDA's own come with NVRTC 13.3, or a toolkit.")
     elif first.endswith("is undefined") and at.source.line(at.line)[at.end :].startswith("("):

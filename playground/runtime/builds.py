@@ -120,7 +120,7 @@ class Build:
         return print_cuda(self.final, self.block)
 
     @cached_property
-    def binary(self) -> nvrtc.Binary:
+    def binary(self) -> nvrtc.DeviceCode:
         start = time.perf_counter()
         binary = built(self.cuda.text, self.target, self.source.name, self.source.span, self.cuda.user_files)
         self.seconds += time.perf_counter() - start
@@ -133,7 +133,7 @@ class Build:
 
 def built(
     text: str, target: Target, name: str, span: Span | None, user_files: Mapping[str, Source]
-) -> nvrtc.Binary:
+) -> nvrtc.DeviceCode:
     try:
         return cached_build(text, target.arch)
     except toolchain.Unavailable as error:

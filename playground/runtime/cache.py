@@ -45,7 +45,7 @@ def folder() -> Path:
     return Path(base, "kernel-playground").expanduser()
 
 
-def cached_build(source: str, arch: str) -> nvrtc.Binary:
+def cached_build(source: str, arch: str) -> nvrtc.DeviceCode:
     """`nvrtc.build(source, arch)`, from disk if any process of this user has built it before."""
     identity = [nvrtc.version(), nvrtc.options(arch), nvrtc.lean_options(), source]
     if not user_code.is_in(source):
@@ -53,7 +53,7 @@ def cached_build(source: str, arch: str) -> nvrtc.Binary:
     needs_headers = headers.are_needed(source)
     installed = headers.installed() if needs_headers else []
 
-    def build() -> nvrtc.Binary:
+    def build() -> nvrtc.DeviceCode:
         return user_code.build(source, arch, (needs_headers and _unpacked_headers()) or installed)
 
     return build() if headers.may_change(source) else cached([*identity, installed], build)
@@ -75,7 +75,7 @@ def _private_folder(parent: str | None) -> Path:
     return Path(made)
 
 
-def cached(identity: Sequence[object], build: Callable[[], nvrtc.Binary]) -> nvrtc.Binary:
+def cached(identity: Sequence[object], build: Callable[[], nvrtc.DeviceCode]) -> nvrtc.DeviceCode:
     """`identity` holds all that the result depends on."""
     key = hashlib.sha256(json.dumps([FORMAT, *identity]).encode()).hexdigest()
     try:
@@ -117,7 +117,7 @@ def _checksum(entry: Path, payload: bytes) -> bytes:
     return hashlib.sha256(entry.name.encode() + payload).digest()
 
 
-def _read(entry: Path) -> nvrtc.Binary | None:
+def _read(entry: Path) -> nvrtc.DeviceCode | None:
     try:
         with entry.open("rb") as file:
             # An entry is code that will run, so another user's is never trusted.
@@ -131,10 +131,10 @@ def _read(entry: Path) -> nvrtc.Binary | None:
     with contextlib.suppress(OSError):
         os.utime(entry)  # Eviction goes by last use.
     fields, _, cubin = payload.partition(b"\n")
-    return nvrtc.Binary(**json.loads(fields), cubin=cubin)
+    return nvrtc.DeviceCode(**json.loads(fields), cubin=cubin)
 
 
-def _write(entry: Path, binary: nvrtc.Binary) -> int:
+def _write(entry: Path, binary: nvrtc.DeviceCode) -> int:
     """Returns the entry's size."""
     fields = dataclasses.asdict(binary)
     del fields["cubin"]

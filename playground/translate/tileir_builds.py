@@ -88,7 +88,7 @@ class TileIrBuild(Build):
         )
 
     @cached_property
-    def binary(self) -> nvrtc.Binary:
+    def binary(self) -> nvrtc.DeviceCode:
         start = time.perf_counter()
         with self._reporting():
             identity = ["tileir", tileir.versions(), repr(self._request)]

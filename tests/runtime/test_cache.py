@@ -22,7 +22,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def binary_of(source, arch="sm_80"):
-    return nvrtc.Binary(f"// {source}\n", f"\0\n{source} {arch}".encode() * 100, "a\nlog", 12, 4)
+    return nvrtc.DeviceCode(f"// {source}\n", f"\0\n{source} {arch}".encode() * 100, "a\nlog", 12, 4)
 
 
 @pytest.fixture

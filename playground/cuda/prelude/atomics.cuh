@@ -26,7 +26,7 @@ template <Scope S, class T> PG_FUNCTION T atomic_cas(T* at, T expected, T x) {
   }
 }
 
-// For what the hardware has no instruction.
+// A compare-and-swap loop, for the operations that have no instruction of their own.
 template <Scope S, class T, class Update> PG_FUNCTION T atomic_update(T* at, Update update) {
   for (T old = atomic_load<S>(at);;) {
     T wanted = update(old);

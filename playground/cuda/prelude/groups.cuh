@@ -1,5 +1,5 @@
 // Reductions, scans and the grid barrier, over those threads that have not returned.
-// Every barrier here counts, since a counting one hangs if it meets a plain one in a divergent kernel.
+// Every barrier here is a counting one, because a divergent kernel hangs if it mixes those with plain ones.
 
 namespace pg {
 
@@ -50,7 +50,7 @@ template <class T, class Op> PG_FUNCTION T across_warps(T x, T identity, Op op, 
   T total = warp_reduce(x, identity, op);
   bool leader = lane_before(live_lanes()) < 0;
   u64* totals = warp_totals();
-  // This barrier also keeps the last use of the totals apart from this one.
+  // This barrier also waits until the previous call has finished reading the totals.
   if (barrier_count(true) != block_threads()) {
     if (leader) for (i32 other = 0; other < 32; ++other) atomicExch(totals + other, u64(bits(identity)));
     barrier_count(true);

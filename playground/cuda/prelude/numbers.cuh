@@ -42,7 +42,7 @@ template <class T> PG_FUNCTION T from_bits(Word<T> x) {
 template <class T> PG_FUNCTION T load(const T* at) {
   if constexpr (same<T, bool>) return *reinterpret_cast<const u8*>(at) != 0; else return *at;
 }
-// Keeps the compiler from finding that an array was never written, and so may be read as it likes.
+// Makes the compiler assume that an array has been written. Otherwise each read could give another value.
 PG_FUNCTION void holds_anything(void* array) { asm volatile("" :: "l"(array) : "memory"); }
 
 // Keeps the low bits of an integer. ptxas gives +32768 for `neg.s16` or `abs.s16` of -32768, so 16-bit
@@ -205,7 +205,7 @@ PG_FUNCTION i32 barrier_count(bool holds) {
 // without the rest leave a note of where they wait, and whoever finds the note of another place gives up.
 PG_FUNCTION u64* waiting_place() { PG_SHARED_WORDS(notes, 32, 32); return notes + warp(); }
 PG_FUNCTION bool announce_wait(u32 place) {
-  // The mark tells a note from what shared memory held at the start.
+  // The mark distinguishes a note from whatever shared memory held at the start.
   constexpr u64 mark = 0x9E3779B97F4ull;
   u64 note = mark << 20 | place;
   for (u64 expected = 0;;) {
