@@ -29,6 +29,8 @@ class Builder(builder.Builder):
         self.refuted: frozenset[Speculation] = frozenset()
         self.speculations: dict[Value, Speculation] = {}
         self.slips: dict[Value | None, Slip] = {}
+        # Where the user has opted out of the proof.
+        self.opt_outs: list[Span] = []
         # The dtype that each operator has had. A loop's body is built again until its types settle.
         self.earlier_dtypes: dict[tuple[Span, str], DType] = {}
 
@@ -39,6 +41,18 @@ class Builder(builder.Builder):
             yield
         finally:
             self.semantics = outer
+
+    @contextmanager
+    def opted_out(self, span: Span | None) -> Iterator[None]:
+        """With a span, the accesses inside are exempt from the proof of race freedom."""
+        outer = self.unsafe
+        if span is not None:
+            self.unsafe = span
+            self.opt_outs.append(span)
+        try:
+            yield
+        finally:
+            self.unsafe = outer
 
     # What the IR's own builder leaves to a dialect
 

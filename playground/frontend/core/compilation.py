@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from playground.diagnostics import Span
 from playground.ir.program import Track
 
 from .builder import Builder
@@ -25,7 +24,6 @@ class Compilation:
     dependencies: Dependencies
     inline: Callable[[Compilation, AnyFunction, list[Any], dict[str, Any]], Any]
     calls: list[AnyFunction] = field(default_factory=list)
-    opt_outs: list[Span] = field(default_factory=list)
     # What the front end of another language keeps between its functions.
     notes: dict[object, Any] = field(default_factory=dict)
     steps: int = 0

@@ -14,8 +14,8 @@ from . import indexing
 from .builder import Builder
 from .builtins.complexes import convert
 from .compounds import Complex, CompoundArray, NarrowedArray
-from .flow import describe
 from .indexing import Slice
+from .items import describe
 
 # These index one plain array.
 Read = Callable[[View, list[Any]], Any]

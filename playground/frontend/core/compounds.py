@@ -19,7 +19,7 @@ from playground.ir.values import Operand, Value, View, constant
 
 from . import allocation
 from .builder import Builder
-from .flow import Composite
+from .items import Composite
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any
 from playground.frontend.python.parsing import last_name
 from playground.ir.values import Operand
 
-from .flow import Composite
+from .items import Composite
 
 _BASES: dict[str, Any] = {name: getattr(enum, name) for name in ("Enum", "IntEnum", "Flag", "IntFlag")}
 

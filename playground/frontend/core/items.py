@@ -1,19 +1,91 @@
-"""What a Python expression can stand for at compile time, besides values, views, literals and tuples."""
+"""What an expression can stand for at compile time, besides values, views, literals and tuples."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from playground.ir.targets import CONSTANT_BYTES
 from playground.ir.types import Array, DType, Role, boolean, from_numpy
-from playground.ir.values import Message, Operand, Value
+from playground.ir.values import Message, Operand, Value, View
 
-from .flow import Unknown
+
+@dataclass(frozen=True)
+class Unknown:
+    """Stands for anything that depends on arguments not given yet, and absorbs what it meets."""
+
+    # It may turn out to be a compile-time constant.
+    maybe_constant: bool = False
+
+
+def absorb(items: Iterable[object]) -> Unknown:
+    """The result of an operation on items of which some are unknown."""
+    return Unknown(
+        all(
+            item.maybe_constant if isinstance(item, Unknown) else not isinstance(item, Value)
+            for item in items
+        )
+    )
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """A name whose paths disagree. That is an error only if the name is used."""
+
+    first: str
+    second: str
+
+
+class _Absent:
+    def __str__(self) -> str:
+        return "nothing"
+
+
+# A part that is never used on this path, such as the payload of a `None`. It yields to any other.
+ABSENT: Any = _Absent()
+
+
+@dataclass(frozen=True)
+class Composite:
+    """An item of a front end's own. Its `varying` fields may differ between paths, and the rest may not."""
+
+    varying: ClassVar[tuple[str, ...]] = ()
+
+    def parts(self) -> tuple[Any, ...]:
+        return tuple(getattr(self, name) for name in self.varying)
+
+    def with_parts(self, parts: Iterable[Any]) -> Self:
+        return replace(self, **dict(zip(self.varying, parts, strict=True)))
+
+    def adopt(self, item: Any) -> Any:
+        """What another kind of item becomes where it joins this one, as a real number does a complex one."""
+        return item
+
+    def is_like(self, other: object) -> bool:
+        fixed = (part.name for part in fields(self) if part.name not in self.varying)
+        return type(other) is type(self) and all(getattr(self, n) == getattr(other, n) for n in fixed)
+
+
+def describe(item: object) -> str:
+    """What an item is, in words for a message."""
+    if isinstance(item, Value):
+        return f"a tile of {item.dtype} with shape {item.shape}" if item.shape else f"a scalar {item.dtype}"
+    if isinstance(item, View):
+        return f"a {item.rank}-D {item.space} array of {item.dtype}"
+    if isinstance(item, tuple):
+        return f"a tuple of {len(item)}"
+    if isinstance(item, bool | int | float):
+        return f"the number {item!r}" if abs(item) < 1e30 else "a number"
+    return "a string" if isinstance(item, str) else str(item)
+
+
+def same_kind_of_tuple(model: tuple[Any, ...], parts: Iterable[Any]) -> tuple[Any, ...]:
+    make: Callable[[Iterable[Any]], tuple[Any, ...]] = getattr(model, "_make", tuple)
+    return make(parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +174,10 @@ class Counted:
     around: tuple[Callable[[], AbstractContextManager[None]], ...] = ()
     # The arguments of `range`, without those that it fills in itself.
     written: tuple[Operand, ...] = ()
+    # `element` may skip an iteration or end the loop, through the innermost loop's exits.
+    is_filtered: bool = False
+    # The elements are known only while compiling, so the loop is unrolled.
+    is_unrolled: bool = False
 
     @property
     def is_range(self) -> bool:

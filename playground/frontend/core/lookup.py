@@ -18,9 +18,8 @@ from .builtins.arithmetic import MOST_LITERAL_BITS
 from .builtins.table import as_dtype
 from .compounds import Complex
 from .enums import EnumClass, Member
-from .flow import same_kind_of_tuple
 from .functions import AnyFunction, BrokenFunction, HoldsFunction, Module
-from .items import ConstantArray, Namespace
+from .items import ConstantArray, Namespace, same_kind_of_tuple
 
 MISSING: Any = object()
 

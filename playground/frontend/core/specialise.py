@@ -37,9 +37,10 @@ from . import allocation
 from .builder import Builder
 from .compilation import Compilation, NeedsArgumentsError
 from .compounds import Complex, split_last_axis
-from .flow import Names, Unknown
+from .control import Diverged
 from .functions import AnyFunction, Function, Module, RustFunction
-from .items import UnknownArray
+from .items import Unknown, UnknownArray
+from .joins import Names
 from .lookup import Dependencies
 from .native import NATIVE
 
@@ -129,7 +130,8 @@ def _build_kernel(compilation: Compilation, function: Function, names: Names) ->
         is_as_declared = dtype is i64 and isinstance(names[name], Value) and names[name].type.weak
         if not is_as_declared:
             body.names[name] = body.converted(names[name], dtype)
-    body.build()
+    with suppress(Diverged):
+        body.build()
 
 
 def specialise(
@@ -170,7 +172,7 @@ def specialise(
             tuple(b.declared),
             b.region,
             b.index_dtype,
-            tuple(dict.fromkeys(compilation.opt_outs)),
+            tuple(dict.fromkeys(b.opt_outs)),
             slips=b.slips,
             speculations={
                 value: b.speculations[value]

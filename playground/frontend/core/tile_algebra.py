@@ -14,7 +14,7 @@ from playground.ir.types import UNSIGNED, DType, Shape, Type, boolean, f32, f64,
 from playground.ir.values import Field, Operand, Value
 
 from . import indexing, tiles
-from .flow import describe
+from .items import describe
 
 
 def _computed_in(dtype: DType, combine: str) -> tuple[DType, DType]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from playground.diagnostics import CompileError, Label
 from playground.frontend.core.builtins.table import Builtin, as_dtype, constant_integer, is_number
-from playground.frontend.core.flow import describe
+from playground.frontend.core.items import describe
 from playground.ir import ops
 from playground.ir.builder import Builder
 from playground.ir.cpp import CPP_NAMES, Callee, Twin, Unit, spelled

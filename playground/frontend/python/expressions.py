@@ -16,10 +16,20 @@ from playground.frontend.core.builtins.table import Builtin, unknown_in
 from playground.frontend.core.builtins.views import table_view
 from playground.frontend.core.compilation import Compilation, NeedsArgumentsError
 from playground.frontend.core.compounds import Complex
-from playground.frontend.core.flow import Conflict, Names, Unknown, choose, describe
+from playground.frontend.core.control import Control, choose
 from playground.frontend.core.functions import AnyFunction, BrokenFunction, Module
 from playground.frontend.core.indexing import Slice
-from playground.frontend.core.items import ConstantArray, Foreign, Helper, Namespace, Text
+from playground.frontend.core.items import (
+    Conflict,
+    ConstantArray,
+    Foreign,
+    Helper,
+    Namespace,
+    Text,
+    Unknown,
+    describe,
+)
+from playground.frontend.core.joins import Names
 from playground.frontend.core.lookup import MISSING, explain_unseen, resolve
 from playground.ir.calls import Evaluated
 from playground.ir.types import CompoundDType, DType
@@ -55,8 +65,17 @@ class Evaluator:
         self.b = compilation.b
         self.module = module
         self.caller = caller
-        self.names: Names = {}
+        self.control = Control(self.b)
         self.local_names: frozenset[str] = frozenset()
+
+    @property
+    def names(self) -> Names:
+        """The local variables on the path that is being built."""
+        return self.control.state.names
+
+    @names.setter
+    def names(self, names: Names) -> None:
+        self.control.state.names = names
 
     def span(self, node: ast.AST) -> Span:
         return span_of(self.module.source, node, self.caller)

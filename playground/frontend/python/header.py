@@ -8,8 +8,8 @@ from typing import Any
 
 from playground.diagnostics import CompileError, did_you_mean
 from playground.frontend.core.builtins import Builtin
-from playground.frontend.core.flow import describe
 from playground.frontend.core.functions import Function
+from playground.frontend.core.items import describe
 from playground.frontend.core.lookup import MISSING, resolve, to_host
 from playground.ir.signature import (
     NO_DEFAULT,

@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from playground.frontend.core import flow
 from playground.frontend.core.builder import Builder
 from playground.frontend.core.builtins.table import is_number
 from playground.frontend.core.compilation import Compilation
 from playground.frontend.core.compounds import CompoundArray
-from playground.frontend.core.flow import Conflict, Edge, Names, Unknown, describe
+from playground.frontend.core.control import Diverged, Exit
 from playground.frontend.core.functions import AnyFunction, Function, RustFunction, python_signature
+from playground.frontend.core.items import Conflict, Unknown, describe
+from playground.frontend.core.joins import Names
 from playground.frontend.core.native import NATIVE
 from playground.frontend.core.semantics import PLAIN
-from playground.ir import ops
 from playground.ir.signature import ArrayAnnotation, ConstAnnotation, Header
 from playground.ir.values import Value, View
 
 from .expressions import Evaluator
 from .header import read_annotation, read_header
 from .marks import declared_types, semantics_of
-from .statements import RESULT, Body, Exit
+from .statements import Body
 
 DEEPEST_CALL = 24
 # A call takes about as long to build as this many expressions.
@@ -64,21 +65,24 @@ def _build_body(outside: Evaluator, function: Function, header: Header, given: d
     compilation, b = outside.compilation, outside.b
     body = Body(compilation, function, {}, b.span)
     result_dtype, dtypes = declared_types(function, list(given.values()))
+    names: Names = {}
     for parameter, dtype in zip(header.parameters, dtypes, strict=True):
         item = given[parameter.name]
         _require_match(b, function, parameter.name, parameter.annotation, item)
-        body.names[parameter.name] = body.converted(item, dtype or parameter.annotation)
+        names[parameter.name] = body.converted(item, dtype or parameter.annotation)
 
-    def build(target: ops.Target, edges: list[Edge]) -> Names | None:
-        body.return_exit = Exit(ops.Break, target, edges)
-        return {RESULT: None} if body.build() else None
+    def build(exit_: Exit) -> None:
+        body.return_exit, body.names = exit_, names
+        body.build()
 
     compilation.calls.append(function)
-    names = flow.block(b, build)
+    result = None
+    # A helper that loops forever has no result.
+    with suppress(Diverged):
+        result = body.control.block(build, "result", is_function=True)
     compilation.calls.pop()
     if body.uncertain:
         return Unknown(maybe_constant=True)
-    result = None if names is None else names[RESULT]
     if isinstance(result, Conflict):
         raise b.error(
             f"{function.name} returns {result.first} on one path, and {result.second} on another",

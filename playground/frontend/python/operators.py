@@ -13,8 +13,7 @@ from playground.frontend.core.builtins.iteration import MOST_UNROLLED
 from playground.frontend.core.builtins.table import flatten, hint_for_number, is_number, unknown_in
 from playground.frontend.core.compounds import Complex
 from playground.frontend.core.enums import Member
-from playground.frontend.core.flow import Unknown, absorb, describe
-from playground.frontend.core.items import Counted
+from playground.frontend.core.items import Counted, Unknown, absorb, describe
 from playground.ir.values import Fragment, Value, View
 
 _OPERATORS: dict[type[ast.AST], str] = {

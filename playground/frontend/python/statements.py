@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from playground.diagnostics import Span, count_of
-from playground.frontend.core import builtins, flow
+from playground.frontend.core import builtins
 from playground.frontend.core.builtins.complexes import convert
 from playground.frontend.core.builtins.iteration import counted
 from playground.frontend.core.builtins.pipelines import name_declaration
@@ -20,30 +18,20 @@ from playground.frontend.core.builtins.table import Builtin, is_number, unknown_
 from playground.frontend.core.builtins.views import extents
 from playground.frontend.core.compilation import Compilation
 from playground.frontend.core.compounds import Complex, CompoundArray, NarrowedArray
-from playground.frontend.core.flow import Edge, LoopExits, Names, Unknown, describe
+from playground.frontend.core.control import Exit, LoopExits, assert_that, require_step
 from playground.frontend.core.functions import AnyFunction, Function
-from playground.frontend.core.items import Counted, UnsafeMark
+from playground.frontend.core.items import Counted, Unknown, UnsafeMark, absorb, describe
+from playground.frontend.core.joins import Names
 from playground.frontend.core.lookup import kernel_behind_builtin
 from playground.frontend.core.pipelines import Pipeline
 from playground.ir import ops
 from playground.ir.types import CompoundDType, DType, Type, boolean
-from playground.ir.values import Fragment, Operand, Value, View
+from playground.ir.values import Fragment, Message, Operand, Value, View
 
 from . import operators, subscripts
 from .expressions import Evaluator
 from .header import read_annotation
 from .parsing import assigned_names
-
-RESULT = "result"
-
-
-@dataclass(frozen=True)
-class Exit:
-    """Where a `break`, `continue` or `return` goes, and the edges that lead there."""
-
-    jump: type[ops.Break | ops.Continue]
-    target: ops.Target
-    edges: list[Edge]
 
 
 class Body(Evaluator):
@@ -56,35 +44,24 @@ class Body(Evaluator):
         self.local_names = function.local_names
         # None in the kernel itself, whose `return` ends the thread.
         self.return_exit: Exit | None = None
-        self.loop_exits: list[tuple[Exit, Exit]] = []
-        # A `return` or a `break` hangs on something unknown, so the result is unknown too.
+        # A `return` or a `break` depends on something unknown, so the result is unknown too.
         self.uncertain = False
 
-    def build(self) -> bool:
-        """Returns whether control reaches the end of the function."""
-        return self._opted_out(self.module.unsafe, self.function.node.body)
+    def build(self) -> None:
+        """Raises Diverged if control does not reach the end of the function."""
+        with self.b.opted_out(self.module.unsafe):
+            self.run(self.function.node.body)
 
-    def run(self, statements: list[ast.stmt]) -> bool:
-        """Returns whether control reaches the end of the statements."""
+    def run(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
             with self.b.at(self.span(statement)):
                 self.compilation.count_steps()
-                reached = self._statement(statement)
-                self.record(statement, None)
-                if not reached:
-                    return False
-        return True
+                try:
+                    self._statement(statement)
+                finally:
+                    self.record(statement, None)
 
-    def _path(self, names: Names, statements: list[ast.stmt]) -> Names | None:
-        self.names = dict(names)
-        return self.names if self.run(statements) else None
-
-    def _resume(self, names: Names | None) -> bool:
-        if names is not None:
-            self.names = dict(names)
-        return names is not None
-
-    def _statement(self, node: ast.stmt) -> bool:
+    def _statement(self, node: ast.stmt) -> None:
         match node:
             case ast.Pass() | ast.AnnAssign(value=None):
                 pass
@@ -107,30 +84,33 @@ class Body(Evaluator):
             case ast.Assert():
                 self._assert(node)
             case ast.If():
-                return self._if(node)
+                self._if(node)
             case ast.For(orelse=[_, *_]) | ast.While(orelse=[_, *_]):
                 raise self.b.error(
                     "kernels do not have `else` on a loop", "Set a flag before `break`, and test it."
                 )
             case ast.For():
-                return self._for(node)
+                self._for(node)
             case ast.While():
-                return self._while(node)
+                self._while(node)
             case ast.With(items=[ast.withitem(context_expr=context, optional_vars=None)], body=body) if (
                 isinstance(self.evaluate(context), UnsafeMark)
             ):
-                return self._opted_out(self.span(context), body)
+                with self.b.opted_out(replace(self.span(context), caller=None)):
+                    self.run(body)
             case ast.With():
                 raise self.b.error("the only `with` in kernels is `with unsafe():`")
             case ast.Break() | ast.Continue():
-                if not self.loop_exits:
+                if not (loops := self.control.state.loops):
                     raise self.b.error(f"`{self.b.span.text}` stands outside any loop")
-                return self._leave(self.loop_exits[-1][isinstance(node, ast.Continue)], self.names)
+                self.control.leave(loops[-1].break_ if isinstance(node, ast.Break) else loops[-1].continue_)
             case ast.Return(value=value):
-                return self._return(value and self.evaluate(value))
+                item = value and self.evaluate(value)
+                if self.return_exit is None:
+                    self.control.end_thread()
+                self.control.leave(self.return_exit, item)
             case _:
                 raise self.unsupported(node)
-        return True
 
     def _call_for_effect(self, call: ast.Call, name: str) -> None:
         """A kernel never hides a built-in, yet `add(z, x, y)` can only mean the user's own `add`."""
@@ -181,7 +161,7 @@ class Body(Evaluator):
                     self._require_no_lost_output(target, item)
                     self.names[name] = self._named(item, name)
                 case ast.Tuple(elts=targets) | ast.List(elts=targets):
-                    parts = (flow.absorb([item]),) * len(targets) if isinstance(item, Unknown) else item
+                    parts = (absorb([item]),) * len(targets) if isinstance(item, Unknown) else item
                     if isinstance(item, View) and item.rank:
                         subscripts.require_length(self.b, item, len(targets))
                         parts = tuple(subscripts.read(self.b, item, [at]) for at in range(len(targets)))
@@ -258,145 +238,64 @@ class Body(Evaluator):
         condition = self.b.truth(test) if isinstance(test, Value) else operators.truth(self.b, test)
         if isinstance(condition, Unknown) or condition is True:
             return
-        # As in Python, the message is computed only on failure: it may index with the bad value.
-        with self.b.inside([]) as region:
+
+        def message() -> Message:
             detail = self.span(node.test).text if node.msg is None else self.evaluate(node.msg)
-            message = () if unknown_in(detail) else message_of(self.b, detail)
-            self.b.check(self.b.value(condition), "assert", ("assertion failed: ", *message))
-        if self.b.value(condition).shape or all(isinstance(op, ops.Pure | ops.Check) for op in region):
-            self.b.region.extend(region)
-        else:
-            self.b.emit(ops.If, self.b.apply("not", condition), region, [])
+            return () if unknown_in(detail) else message_of(self.b, detail)
+
+        assert_that(self.b, self.b.value(condition), message)
 
     # Control flow
 
-    def _opted_out(self, span: Span | None, statements: list[ast.stmt]) -> bool:
-        outer = self.b.unsafe
-        if span is not None:
-            self.b.unsafe = replace(span, caller=None)
-            self.compilation.opt_outs.append(self.b.unsafe)
-        try:
-            return self.run(statements)
-        finally:
-            self.b.unsafe = outer
-
-    def _leave(self, exit_: Exit, names: Names) -> bool:
-        self.b.emit(exit_.jump, exit_.target)
-        exit_.edges.append(Edge(self.b.region, dict(names)))
-        return False
-
-    def _return(self, item: Any) -> bool:
-        if self.return_exit is not None:
-            return self._leave(self.return_exit, {RESULT: item})
-        self.b.emit(ops.Return)
-        return False
-
     def _forget(self, node: ast.stmt, unknown: Unknown) -> None:
-        """Makes unknown whatever a statement that hangs on something unknown would decide."""
+        """A statement depends on an argument that is not known yet, so all that it decides is unknown too."""
         self.names.update(dict.fromkeys(assigned_names([node]), unknown))
         self.uncertain |= any(isinstance(inner, ast.Return | ast.Break) for inner in ast.walk(node))
 
-    def _if(self, node: ast.If) -> bool:
+    def _test(self, condition: bool | Value | Unknown) -> Value:
+        return Value(Type(boolean)) if isinstance(condition, Unknown) else self.b.value(condition)
+
+    def _if(self, node: ast.If) -> None:
         condition = self.condition(node.test)
-        if isinstance(condition, bool):
-            return self.run(node.body if condition else node.orelse)
-        reached = True
-        if isinstance(condition, Value) or not condition.maybe_constant:
-            test = condition if isinstance(condition, Value) else Value(Type(boolean))
-            before, assigned = self.names, set(assigned_names([node]))
+        try:
+            if not (isinstance(condition, Unknown) and condition.maybe_constant):
+                arms = partial(self.run, node.body), partial(self.run, node.orelse)
+                self.control.branch(self._test(condition), *arms)
+        finally:
+            if isinstance(condition, Unknown):
+                self._forget(node, condition)
 
-            def changes(arm: list[ast.stmt]) -> Names | None:
-                # In a long kernel, nearly all names are the same on both paths and need no merging.
-                after = self._path(before, arm)
-                return after and {name: after[name] for name in filter(assigned.__contains__, after)}
+    def _while(self, node: ast.While) -> None:
+        def iteration(exits: LoopExits) -> None:
+            test = self._test(self.condition(node.test))
+            self.control.branch(test, lambda: None, partial(self.control.leave, exits.break_))
+            self.run(node.body)
 
-            merged = flow.branch(self.b, test, partial(changes, node.body), partial(changes, node.orelse))
-            reached = self._resume(None if merged is None else before | merged)
-        if isinstance(condition, Unknown):
-            self._forget(node, condition)
-        return reached
+        self.control.loop(assigned_names([node]), iteration)
 
-    def _loop(
-        self,
-        node: ast.For | ast.While,
-        enter: Callable[[], bool],
-        emit: Callable[[ops.Target, ops.Region], ops.Op],
-    ) -> bool:
-        returns = self.return_exit.edges if self.return_exit else []
-        returns_before = len(returns)
+    def _for(self, node: ast.For) -> None:
+        def body(item: Any, exits: LoopExits) -> None:
+            self.assign(node.target, item)
+            self.run(node.body)
 
-        def body(names: Names, exits: LoopExits) -> Names | None:
-            # An earlier pass over the body has been thrown away, and its returns go with it.
-            del returns[returns_before:]
-            self.names = dict(names)
-            self.loop_exits.append(
-                (Exit(ops.Break, exits.target, exits.breaks), Exit(ops.Continue, exits.target, exits.repeats))
-            )
-            reached = enter() and self.run(node.body)
-            self.loop_exits.pop()
-            return self.names if reached else None
-
-        return self._resume(flow.loop(self.b, self.names, assigned_names([node]), body, emit))
-
-    def _while(self, node: ast.While) -> bool:
-        def enter() -> bool:
-            condition = self.condition(node.test)
-            if isinstance(condition, bool):
-                return condition or self._leave(self.loop_exits[-1][0], self.names)
-            test = condition if isinstance(condition, Value) else Value(Type(boolean))
-            with self.b.inside([]) as done:
-                self._leave(self.loop_exits[-1][0], self.names)
-            self.b.emit(ops.If, test, [], done)
-            return True
-
-        return self._loop(node, enter, lambda target, body: self.b.emit(ops.Loop, target, body))
-
-    def _for(self, node: ast.For) -> bool:
-        sequence = self.evaluate(node.iter)
+        b, sequence, span = self.b, self.evaluate(node.iter), self.span(node.iter)
         if isinstance(sequence, tuple):
-            return self._unrolled(node, sequence)
+            self.control.unrolled(partial(body, item) for item in sequence)
+            return
         if isinstance(sequence, Unknown):
-            unknown = flow.absorb([sequence])
+            unknown = absorb([sequence])
             is_range = isinstance(node.iter, ast.Call) and ast.unparse(node.iter.func) == "range"
             if not is_range:
                 # The loop may be unrolled, which would keep constants constant.
                 self._forget(node, unknown)
-            sequence = Counted(0, Value(self.b.size_type()), 1, lambda index: index if is_range else unknown)
-        b = self.b
+            sequence = Counted(0, Value(b.size_type()), 1, lambda index: index if is_range else unknown)
         if isinstance(array := sequence, CompoundArray | NarrowedArray) and extents(b, array):
             sequence = Counted(0, extents(b, array)[0], 1, lambda index: subscripts.read(b, array, [index]))
-        with b.at(self.span(node.iter)):
+        with b.at(span):
             source = counted(b, sequence)
             given = [source.start, source.stop, source.step]
             counter = b.semantics.counter_type(b, source.written or given)
-            bounds = [b.cast(bound, counter.dtype) for bound in given]
-            b.check(b.apply("ne", bounds[2], 0), "step", ("the step of this range is zero",))
-        indices: list[Value] = []
-
-        def enter() -> bool:
-            indices.append(Value(counter))
-            with b.at(self.span(node.iter)):
-                self.assign(node.target, source.element(indices[-1]))
-            return True
-
-        with ExitStack() as stack:
-            for surround in source.around:
-                stack.enter_context(surround())
-            return self._loop(
-                node, enter, lambda target, body: b.emit(ops.For, target, indices[-1], *bounds, body)
-            )
-
-    def _unrolled(self, node: ast.For, items: tuple[Any, ...]) -> bool:
-        def iteration(item: Any, leave: Exit, target: ops.Target, edges: list[Edge]) -> Names | None:
-            self.assign(node.target, item)
-            self.loop_exits.append((leave, Exit(ops.Break, target, edges)))
-            names = self._path(self.names, node.body)
-            self.loop_exits.pop()
-            return names
-
-        def iterations(target: ops.Target, edges: list[Edge]) -> Names | None:
-            leave = Exit(ops.Break, target, edges)
-            reached = all(self._resume(flow.block(self.b, partial(iteration, item, leave))) for item in items)
-            return self.names if reached else None
-
-        return self._resume(flow.block(self.b, iterations))
+            start, stop, step = (b.cast(bound, counter.dtype) for bound in given)
+            require_step(b, step)
+        source = replace(source, start=start, stop=stop, step=step, element=b.at(span)(source.element))
+        self.control.for_each(source, counter, assigned_names([node]), body)

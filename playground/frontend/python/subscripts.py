@@ -20,15 +20,16 @@ from playground.frontend.core.builtins.table import (
 )
 from playground.frontend.core.compound_elements import read_compound, read_narrowed, write_compound
 from playground.frontend.core.compounds import Complex, CompoundArray, NarrowedArray
+from playground.frontend.core.control import choose
 from playground.frontend.core.enums import EnumClass, Member
-from playground.frontend.core.flow import Conflict, Unknown, absorb, choose, describe
 from playground.frontend.core.indexing import Slice
-from playground.frontend.core.items import Namespace, UnknownArray
+from playground.frontend.core.items import Conflict, Namespace, Unknown, UnknownArray, absorb, describe
 from playground.frontend.core.lookup import MISSING, host_constant
 from playground.frontend.core.pipelines import Pipeline
-from playground.ir import arrays, ops
+from playground.ir import arrays
+from playground.ir.control import counting
 from playground.ir.signature import ArrayAnnotation, ConstAnnotation
-from playground.ir.types import DType, Type, is_power_of_two, storage_of
+from playground.ir.types import DType, is_power_of_two, storage_of
 from playground.ir.values import Field, Fragment, Operand, Value, View
 
 _STATIC_ATTRIBUTES = ("ndim", "dtype", "itemsize")
@@ -214,10 +215,8 @@ def _write_all(b: Builder, part: View, item: Any) -> None:
         return
     if not is_repeated:
         require_length(b, item, part.shape[0])
-    index = Value(Type(b.index_dtype))
-    with b.inside([]) as body:
+    with counting(b, "", b.index(part.shape[0])) as index:
         write(b, part, [index], item if is_repeated else read(b, item, [index]))
-    b.emit(ops.For, ops.Target(), index, b.index(0), b.index(part.shape[0]), b.index(1), body)
 
 
 def _require_apart(b: Builder, part: View, item: Any) -> None:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from playground.diagnostics import count_of
+from playground.frontend.core.builder import Builder
 from playground.frontend.core.builtins import TABLE
-from playground.ir.builder import Builder
 from playground.ir.types import DType
 from playground.ir.values import Value
 

@@ -11,8 +11,9 @@ from typing import Any
 
 from playground.diagnostics import count_of, did_you_mean
 from playground.frontend.core.builtins import Builtin
-from playground.frontend.core.flow import Composite
+from playground.frontend.core.control import Exit
 from playground.frontend.core.functions import Function, RustFunction
+from playground.frontend.core.items import Composite
 from playground.frontend.python.inlining import DEEPEST_CALL
 from playground.ir.builder import Builder
 from playground.ir.types import Type
@@ -20,8 +21,8 @@ from playground.ir.values import Value, View
 
 from . import syntax
 from .arguments import Call, given
-from .control import leavable
-from .frame import Exit, Frame, evaluates, until_settled
+from .control import RustControl
+from .frame import Frame, evaluates, until_settled
 from .inference import Inference, guess_of, guessed
 from .loops import Steps, changed_in, steps_of
 from .paths import Bound, BoundIntrinsic, MethodOf, Variant, associated, frame_for, resolve_type
@@ -223,7 +224,7 @@ def inline(inner: Frame, definition: Definition, items: Sequence[Any]) -> Any:
 
     session.calls.append(definition)
     try:
-        with inner.opted_out(node.unsafe or definition.scope.crate.module.unsafe):
+        with inner.b.opted_out(node.unsafe or definition.scope.crate.module.unsafe):
             if definition.scope.crate.is_library:
                 return build(list(items))
             session.reached[definition] = None
@@ -242,14 +243,14 @@ def _body(
     hint: RustType = None,
 ) -> Any:
     def build(exit_: Exit) -> Any:
-        inner.return_exit, inner.loops = exit_, []
+        inner.return_exit, inner.result_type, inner.labels = exit_, result, []
         for parameter, item in zip(parameters, items, strict=True):
             bind(inner, parameter.pattern, item)
         returned = inner.evaluate(body, result or hint)
         with inner.b.at(inner.span(getattr(body, "tail", None) or body)):
             return conform(inner, returned, result)
 
-    return leavable(inner, build, result)
+    return RustControl(inner).block(build, is_function=True)
 
 
 def _call_closure(request: Call, closure: Closure) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from playground.frontend.core.control import Diverged
 from playground.frontend.core.lookup import host_constant
 from playground.ir.calls import NamedConstant
 from playground.ir.values import View
@@ -11,7 +12,7 @@ from playground.ir.values import View
 from . import syntax
 from .arguments import Call
 from .dialect import Intrinsic
-from .frame import Diverged, Frame, until_settled
+from .frame import Frame, until_settled
 from .paths import Bound, BoundIntrinsic, Variant, aliased, defining, frame_for, meaning, resolve_type
 from .places import conform
 from .scalars import from_host

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, NoReturn
 
-from playground.frontend.core import flow
-from playground.frontend.core.flow import Conflict, Edge, Names
-from playground.ir import ops
-from playground.ir.types import boolean, next_serial
+from playground.frontend.core.control import CHOSEN, Build, Control, Exit
+from playground.frontend.core.items import Conflict
+from playground.frontend.core.joins import Edge, Names
+from playground.ir.types import boolean
 from playground.ir.values import FALSE, Message, Value
 
 from . import syntax
-from .frame import Diverged, Exit, Frame, evaluates
+from .frame import Frame, Label, evaluates
 from .inference import guess_of, guessed
 from .paths import resolve_type
 from .patterns import bind, matches
@@ -22,122 +22,51 @@ from .places import conform, describe, share_types, type_of, value_of
 from .types import RustType, agree
 from .values import UNASSIGNED, UNIT, Enum, Memory
 
-Build = Callable[[], Any]
-# A dot keeps these keys apart from the variables', which the C++ is named after.
-_CHOSEN = "chosen."
 
+class RustControl(Control):
+    """In Rust, variables have block scope, and all the paths to a join must bring values of one type."""
 
-def path_from(frame: Frame, names: Names, build: Build, result: str = "") -> Names | None:
-    """Returns the variables at the end of one path, with its value as `result`; None if it jumps away."""
-    frame.session.names = dict(names)
-    try:
-        with frame.scoped():
-            item = build()
-    except Diverged:
-        return None
-    return {**frame.session.names, result: item} if result else frame.session.names
+    has_block_scope = True
 
+    def __init__(self, frame: Frame) -> None:
+        super().__init__(frame.b, frame.session)
+        self.frame = frame
 
-def resume(frame: Frame, names: Names | None, result: str = "") -> Any:
-    """Goes on from where paths have met, and returns the value that they brought."""
-    if names is None:
-        raise Diverged
-    frame.session.names = dict(names)
-    item = frame.session.names.pop(result, UNIT)
-    if isinstance(item, Conflict):
-        raise frame.error(f"this is {item.first} on one path, and {item.second} on another")
-    return item
+    def scoped(self) -> AbstractContextManager[None]:
+        return self.frame.scoped()
 
+    def require_one_type(self, items: Sequence[Any]) -> None:
+        frame = self.frame
+        for item in items[1:]:
+            share_types(frame, items[0], item)
+            if not agree(type_of(frame, items[0]), type_of(frame, item)):
+                first, second = describe(frame, items[0]), describe(frame, item)
+                raise frame.error(
+                    f"this is {first} on one path, and {second} on another",
+                    "Every path must give the same type. A ; after the last expression gives ().",
+                )
 
-def require_one_type(frame: Frame, items: Sequence[Any]) -> None:
-    for item in items[1:]:
-        share_types(frame, items[0], item)
-        if not agree(type_of(frame, items[0]), type_of(frame, item)):
-            raise frame.error(
-                f"this is {describe(frame, items[0])} on one path, and {describe(frame, item)} on another",
-                "Every path must give the same type. A ; after the last expression gives ().",
-            )
+    def align_arms(self, edges: Sequence[Edge]) -> None:
+        """A shared reference to a number is that number, so a reference to an element must become one too."""
+        if any(isinstance(edge.names[CHOSEN], Value) for edge in edges):
+            for edge in edges:
+                if isinstance(edge.names[CHOSEN], Memory):
+                    with self.b.inside(edge.region):
+                        edge.names[CHOSEN] = value_of(self.frame, edge.names[CHOSEN])
 
+    def select(self, test: Value, items: Sequence[Any]) -> Value:
+        return guessed(super().select(test, items), guess_of(items[0]))
 
-def branch(frame: Frame, test: Value, then: Build, otherwise: Build) -> Any:
-    """Arms that only compute a number become a select."""
-    if test.constant is not None:
-        with frame.scoped():
-            return then() if test.constant else otherwise()
-    b, before, first_local = frame.b, frame.session.names, next_serial()
-    regions: list[ops.Region] = [[], []]
-    edges = []
-    for region, arm in zip(regions, (then, otherwise), strict=True):
-        with b.inside(region):
-            if (names := path_from(frame, before, arm, _CHOSEN)) is not None:
-                edges.append(Edge(region, names))
-    if any(isinstance(edge.names[_CHOSEN], Value) for edge in edges):
-        # A shared reference to a number is that number, so one to an element must become one too.
-        for edge in edges:
-            with b.inside(edge.region):
-                if isinstance(edge.names[_CHOSEN], Memory):
-                    edge.names[_CHOSEN] = value_of(frame, edge.names[_CHOSEN])
-    items = [edge.names[_CHOSEN] for edge in edges]
-    require_one_type(frame, items)
-    if len(edges) == 2 and all(_only_computes(edge, before) for edge in edges):
-        b.region.extend(op for region in regions for op in region)
-        frame.session.names = before
-        return guessed(b.select(test, *items), guess_of(items[0]))
-    return resume(frame, flow.meet(b, edges, first_local, lambda: b.emit(ops.If, test, *regions)), _CHOSEN)
-
-
-def _only_computes(edge: Edge, before: Names) -> bool:
-    item = edge.names[_CHOSEN]
-    is_scalar = isinstance(item, Value) and not item.shape
-    is_pure = is_scalar and all(isinstance(op, ops.Pure) for op in edge.region)
-    return is_pure and all(edge.names[key] is held for key, held in before.items())
-
-
-@contextmanager
-def opened(frame: Frame, *exits: Exit) -> Iterator[None]:
-    frame.session.exits.extend(exits)
-    try:
-        yield
-    finally:
-        del frame.session.exits[-len(exits) :]
-
-
-def leave(frame: Frame, exit_: Exit, item: Any = UNIT) -> NoReturn:
-    names = {key: held for key, held in frame.session.names.items() if key in exit_.keys}
-    if exit_.result:
-        require_one_type(frame, [*(edge.names[exit_.result] for edge in exit_.edges[:1]), item])
-        names[exit_.result] = item
-    frame.b.emit(exit_.jump, exit_.target)
-    exit_.edges.append(Edge(frame.b.region, names))
-    raise Diverged
-
-
-def leavable(frame: Frame, build: Callable[[Exit], Any], expected: RustType = None) -> Any:
-    """Code that may be left early through the exit that `build` is given."""
-    b, before = frame.b, frame.session.names
-
-    def body(target: ops.Target, edges: list[Edge]) -> Names | None:
-        exit_ = Exit(ops.Break, target, edges, frozenset(before), _CHOSEN, expected)
-        with opened(frame, exit_):
-            names = path_from(frame, before, partial(build, exit_), _CHOSEN)
-        if names is not None and edges:
-            require_one_type(frame, [edges[0].names[_CHOSEN], names[_CHOSEN]])
-        return names
-
-    names = flow.block(b, body)
-    if names is None and isinstance(block := b.region[-1], ops.Block):
-        # Every path jumps further away, so nothing leaves through this block.
-        b.region[-1:] = block.body
-        for edges in (each.edges for each in frame.session.exits):
-            edges[:] = [Edge(b.region, edge.names) if edge.region is block.body else edge for edge in edges]
-    return resume(frame, names, _CHOSEN)
+    def resume(self, names: Names | None, result: str) -> Any:
+        if isinstance(item := super().resume(names, result), Conflict):
+            raise self.b.error(f"this is {item.first} on one path, and {item.second} on another")
+        return item
 
 
 def panic(frame: Frame, message: Message) -> NoReturn:
     """The fault is recorded, and the thread ends."""
     frame.b.check(FALSE, "assert", message)
-    frame.b.emit(ops.Return)
-    raise Diverged
+    RustControl(frame).end_thread()
 
 
 # Blocks
@@ -146,14 +75,11 @@ def panic(frame: Frame, message: Message) -> NoReturn:
 @evaluates(syntax.Block, syntax.Expansion)
 def _block(frame: Frame, node: syntax.Block, expected: RustType) -> Any:
     def labelled(exit_: Exit) -> Any:
-        frame.loops.append((node.label, exit_, None))
-        try:
+        with frame.labelled(Label(node.label, exit_, None, expected)):
             return _statements(frame, node, expected)
-        finally:
-            frame.loops.pop()
 
-    with frame.opted_out(node.unsafe):
-        return leavable(frame, labelled, expected) if node.label else _statements(frame, node, expected)
+    with frame.b.opted_out(node.unsafe):
+        return RustControl(frame).block(labelled) if node.label else _statements(frame, node, expected)
 
 
 def _statements(frame: Frame, node: syntax.Block, expected: RustType) -> Any:
@@ -197,7 +123,7 @@ def _let(frame: Frame, node: syntax.Let, expected: RustType) -> Any:
             "the `else` of a `let` must not reach its end", "End it with return, break or continue."
         )
 
-    return branch(frame, matches(frame, node.pattern, item, kind), lambda: UNIT, refused)
+    return RustControl(frame).branch(matches(frame, node.pattern, item, kind), lambda: UNIT, refused)
 
 
 # Branches
@@ -225,16 +151,20 @@ def when(frame: Frame, tests: Sequence[Callable[[], Value]], then: Build, otherw
     def nested(rest: Sequence[Callable[[], Value]], passed: Build, failed: Build) -> Any:
         with frame.scoped():
             return (
-                branch(frame, rest[0](), lambda: nested(rest[1:], passed, failed), failed)
+                RustControl(frame).branch(rest[0](), lambda: nested(rest[1:], passed, failed), failed)
                 if rest
                 else passed()
             )
 
     def either(exit_: Exit) -> Any:
-        nested(tests, lambda: leave(frame, exit_, then()), lambda: UNIT)
+        nested(tests, lambda: RustControl(frame).leave(exit_, then()), lambda: UNIT)
         return unmatched()
 
-    return nested(tests, then, unmatched) if otherwise is None or len(tests) < 2 else leavable(frame, either)
+    return (
+        nested(tests, then, unmatched)
+        if otherwise is None or len(tests) < 2
+        else RustControl(frame).block(either)
+    )
 
 
 def tests_of(frame: Frame, conditions: Sequence[syntax.Node]) -> list[Callable[[], Value]]:
@@ -260,8 +190,7 @@ def _match(frame: Frame, node: syntax.Match, expected: RustType) -> Any:
     unmatched: Message = (f"no arm of this match is for the value of {node.subject.span.text}",)
 
     def guarded(arm: syntax.Arm) -> Value:
-        test: Value = branch(
-            frame,
+        test: Value = RustControl(frame).branch(
             matches(frame, arm.pattern, subject),
             partial(condition, frame, arm.guards[0]),
             lambda: FALSE,
@@ -309,15 +238,16 @@ def _names_every_variant(frame: Frame, node: syntax.Match, subject: Any) -> bool
 
 @evaluates(syntax.Break, syntax.Continue)
 def _jump(frame: Frame, node: syntax.Break | syntax.Continue, expected: RustType) -> Any:
-    for label, leaves, repeats in reversed(frame.loops):
-        if node.label != label if node.label else repeats is None:
+    for label in reversed(frame.labels):
+        if node.label != label.name if node.label else label.continue_ is None:
             continue
         if isinstance(node, syntax.Break):
-            if node.value is not None and not leaves.result:
+            if node.value is not None and not label.break_.result:
                 raise frame.error("only `loop` and a labelled block can be left with a value")
-            leave(frame, leaves, UNIT if node.value is None else frame.evaluate(node.value, leaves.expected))
-        if repeats is not None:
-            leave(frame, repeats)
+            item = UNIT if node.value is None else frame.evaluate(node.value, label.expected)
+            RustControl(frame).leave(label.break_, item)
+        if label.continue_ is not None:
+            RustControl(frame).leave(label.continue_)
     raise frame.certain_error(
         f"no loop around this is called {node.label}" if node.label else "this stands outside any loop"
     )
@@ -325,14 +255,12 @@ def _jump(frame: Frame, node: syntax.Break | syntax.Continue, expected: RustType
 
 def return_with(frame: Frame, item: Any) -> NoReturn:
     if frame.return_exit is not None:
-        leave(frame, frame.return_exit, conform(frame, item, frame.return_exit.expected))
+        RustControl(frame).leave(frame.return_exit, conform(frame, item, frame.result_type))
     if item != UNIT:
         raise frame.certain_error("a kernel returns nothing", "Write its results to an array.")
-    frame.b.emit(ops.Return)
-    raise Diverged
+    RustControl(frame).end_thread()
 
 
 @evaluates(syntax.Return)
 def _return(frame: Frame, node: syntax.Return, expected: RustType) -> Any:
-    kind = frame.return_exit.expected if frame.return_exit else None
-    return_with(frame, UNIT if node.value is None else frame.evaluate(node.value, kind))
+    return_with(frame, UNIT if node.value is None else frame.evaluate(node.value, frame.result_type))

@@ -11,7 +11,7 @@ from playground.ir.values import FALSE, TRUE, Value
 from . import syntax
 from .arguments import Call
 from .calls import call, call_method, construct
-from .control import branch, condition, require_one_type, return_with
+from .control import RustControl, condition, return_with
 from .frame import Frame, evaluates
 from .inference import dtype_of, guess_of
 from .locating import Temporary, borrowed, content_of, followed, place_of
@@ -62,7 +62,7 @@ def _array(frame: Frame, node: syntax.Array, expected: RustType) -> Array:
     if items and all(isinstance(item, Value) for item in items):
         return Array(alike(frame, items, "an array"))
     _require_length(frame, items[0] if items else None, len(items))
-    require_one_type(frame, items)
+    RustControl(frame).require_one_type(items)
     return Array(items)
 
 
@@ -129,7 +129,9 @@ def _binary(frame: Frame, node: syntax.Binary, expected: RustType) -> Any:
     symbol = node.operator
     if symbol in ("&&", "||"):
         arms = [lambda: condition(frame, node.right), lambda: FALSE if symbol == "&&" else TRUE]
-        return branch(frame, condition(frame, node.left), *(arms if symbol == "&&" else arms[::-1]))
+        return RustControl(frame).branch(
+            condition(frame, node.left), *(arms if symbol == "&&" else arms[::-1])
+        )
     if symbol in SHIFTS:
         return operate(frame, symbol, frame.evaluate(node.left, expected), frame.evaluate(node.right))
     return operate(
@@ -174,7 +176,7 @@ def _try(frame: Frame, node: syntax.Try, expected: RustType) -> Any:
     def failed() -> Any:
         return_with(frame, item.kind.make(item.kind.variants[0], *item.payloads[0]))
 
-    return branch(frame, is_variant(frame, item, 1), lambda: item.payloads[1][0], failed)
+    return RustControl(frame).branch(is_variant(frame, item, 1), lambda: item.payloads[1][0], failed)
 
 
 # Calls

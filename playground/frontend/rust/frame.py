@@ -10,8 +10,7 @@ from typing import Any, TypeVar
 
 from playground.diagnostics import CompileError, KernelError, Span
 from playground.frontend.core.compilation import Compilation
-from playground.frontend.core.flow import Edge, Names
-from playground.ir import ops
+from playground.frontend.core.control import Diverged, Exit, PathState
 from playground.ir.values import Value
 
 from . import syntax
@@ -33,10 +32,6 @@ def evaluates(*kinds: type) -> Callable[[_F], _F]:
     return register
 
 
-class Diverged(Exception):
-    """Control has jumped away, so the rest of this path is not built."""
-
-
 @dataclass(frozen=True)
 class Local:
     # Its entry in the names. Shadowing gives one name several.
@@ -46,34 +41,31 @@ class Local:
 
 
 @dataclass(frozen=True)
-class Exit:
-    """Where a `break`, `continue` or `return` goes, and the edges that lead there."""
+class Label:
+    """An open loop or labelled block."""
 
-    jump: type[ops.Break | ops.Continue]
-    target: ops.Target
-    edges: list[Edge]
-    # The variables that are alive there.
-    keys: frozenset[str]
-    # Where its value goes, if it takes one.
-    result: str = ""
+    name: str
+    break_: Exit
+    # None for a block.
+    continue_: Exit | None
+    # The type that a `break` should bring.
     expected: RustType = None
 
 
 @dataclass
-class Session:
-    """What all the Rust functions of one kernel share."""
+class Session(PathState):
+    """What all the Rust functions of one kernel share.
 
-    # The variables of every function being inlined, since a callee may be given a reference to one.
-    names: Names = field(default_factory=dict)
-    # Those that can change without being named.
+    They share even their variables, because a callee may be given a reference to one of its caller's.
+    """
+
+    # The variables that can change without being named.
     borrowed: set[str] = field(default_factory=set)
     inferences: dict[Hashable, Inference] = field(default_factory=dict)
     # The values of constants and statics.
     items: dict[Hashable, Any] = field(default_factory=dict)
     # For an index or a length that has been widened, the value before.
     narrow: dict[Value, Value] = field(default_factory=dict)
-    # Every exit that is open, in any function.
-    exits: list[Exit] = field(default_factory=list)
     calls: list[Definition] = field(default_factory=list)
     # The functions of cells that have been built, whose types have yet to be checked.
     reached: dict[Definition, None] = field(default_factory=dict)
@@ -83,8 +75,6 @@ class Session:
     certain: list[KernelError] = field(default_factory=list)
     # Errors of ownership that another choice would avoid.
     doubtful: list[KernelError] = field(default_factory=list)
-    # While a constant is computed, loops are run instead of built.
-    is_folding: bool = False
     has_read_notebook: bool = False
 
 
@@ -118,8 +108,8 @@ class Frame:
         self.locals: dict[str, Local] = {}
         # None in the kernel itself, whose `return` ends the thread.
         self.return_exit: Exit | None = None
-        # For each open loop or labelled block: its label, its `break` and its `continue`.
-        self.loops: list[tuple[str, Exit, Exit | None]] = []
+        self.result_type: RustType = None
+        self.labels: list[Label] = []
 
     def span(self, node: syntax.Node) -> Span:
         if self.scope.crate.is_library:
@@ -190,22 +180,17 @@ class Frame:
             session.borrowed &= alive
 
     @contextmanager
-    def opted_out(self, span: Span | None) -> Iterator[None]:
-        outer = self.b.unsafe
-        if span is not None:
-            self.b.unsafe = span
-            self.compilation.opt_outs.append(span)
+    def labelled(self, label: Label) -> Iterator[None]:
+        self.labels.append(label)
         try:
             yield
         finally:
-            self.b.unsafe = outer
+            self.labels.pop()
 
 
 def until_settled(frame: Frame, build: Callable[[], Any]) -> Any:
     """Builds a function's body again for as long as its literals learn new types."""
-    b, session = frame.b, frame.session
-    names, declared, opt_outs = dict(session.names), len(b.declared), len(frame.compilation.opt_outs)
-    edges = [(each.edges, len(each.edges)) for each in session.exits]
+    b, roll_back = frame.b, frame.session.checkpoint(frame.b)
     while True:
         frame.inference.start_again()
         outcome: Any = None
@@ -216,10 +201,7 @@ def until_settled(frame: Frame, build: Callable[[], Any]) -> Any:
             outcome = stop
         if not frame.inference.is_stale:
             break
-        session.names = dict(names)
-        del b.declared[declared:], frame.compilation.opt_outs[opt_outs:]
-        for found, length in edges:
-            del found[length:]
+        roll_back()
     b.region.extend(region)
     if isinstance(outcome, CompileError | Diverged):
         raise outcome

@@ -13,8 +13,9 @@ from playground.diagnostics import CompileError, KernelError, OwnershipError, co
 from playground.frontend.core import allocation
 from playground.frontend.core.builtins.table import unknown_in
 from playground.frontend.core.compilation import Compilation
-from playground.frontend.core.flow import Unknown
+from playground.frontend.core.control import Diverged
 from playground.frontend.core.functions import RustFunction
+from playground.frontend.core.items import Unknown
 from playground.frontend.core.lookup import MISSING, Dependencies
 from playground.frontend.core.specialise import compiling
 from playground.ir.signature import (
@@ -33,7 +34,7 @@ from .arguments import Call, given
 from .calls import for_python, inline, learn, promoting, typed_arguments
 from .checking import check_function
 from .constants import constant_item
-from .frame import Diverged, Frame, until_settled
+from .frame import Frame, until_settled
 from .parameters import (
     Lent,
     annotation_of,
@@ -137,8 +138,8 @@ class CellFunction(RustFunction):
 
         with (
             promoting(frame.b, False),
-            frame.opted_out(self.module.unsafe),
-            frame.opted_out(node.unsafe),
+            frame.b.opted_out(self.module.unsafe),
+            frame.b.opted_out(node.unsafe),
             suppress(Diverged),
         ):
             until_settled(frame, body)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import reduce
 from typing import Any
 
-from playground.frontend.core.flow import ABSENT
+from playground.frontend.core.items import ABSENT
 from playground.ir.types import DType, boolean
 from playground.ir.values import FALSE, TRUE, Value, View, constant
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from playground.diagnostics import count_of
 from playground.frontend.core.builtins.table import is_number
-from playground.frontend.core.flow import describe
+from playground.frontend.core.items import describe
 from playground.ir.signature import (
     ArrayAnnotation,
     LengthOf,

@@ -7,8 +7,9 @@ from functools import reduce
 from typing import Any
 
 from playground.diagnostics import count_of, did_you_mean
-from playground.frontend.core import flow
-from playground.frontend.core.flow import ABSENT, Edge
+from playground.frontend.core import joins
+from playground.frontend.core.items import ABSENT
+from playground.frontend.core.joins import Edge
 from playground.ir import ops
 from playground.ir.types import next_serial
 from playground.ir.values import FALSE, TRUE, Value, View
@@ -166,7 +167,7 @@ def _constructed(frame: Frame, node: syntax.Node, maker: Any, item: Any, found: 
     skipped: ops.Region = []
     passed = Edge(region, {name: item for name, (_, item) in own.items()} | {"matches.": inner})
     failed = Edge(skipped, dict.fromkeys(own, ABSENT) | {"matches.": FALSE})
-    met = flow.meet(
+    met = joins.join(
         frame.b, [passed, failed], first_local, lambda: frame.b.emit(ops.If, test, region, skipped)
     )
     assert met is not None

@@ -7,11 +7,14 @@ from dataclasses import replace
 from typing import Any
 
 from playground.diagnostics import count_of
-from playground.frontend.core import allocation, flow, indexing
-from playground.frontend.core.flow import ABSENT, Conflict
+from playground.frontend.core import allocation, indexing
+from playground.frontend.core.control import choose
+from playground.frontend.core.items import ABSENT, Conflict, same_kind_of_tuple
+from playground.frontend.core.items import describe as describe_item
 from playground.frontend.python import subscripts
-from playground.ir import arrays, ops
-from playground.ir.types import DType, Shape, Type
+from playground.ir import arrays
+from playground.ir.control import counting
+from playground.ir.types import DType, Shape
 from playground.ir.values import Field, Value, View
 
 from .frame import Frame
@@ -50,7 +53,7 @@ def describe(frame: Frame, item: Any) -> str:
     if isinstance(item, Value) and guess_of(item):
         return name_of(item)
     kind = type_of(frame, item)
-    return flow.describe(item) if kind is None else spell(kind)
+    return describe_item(item) if kind is None else spell(kind)
 
 
 def conform(frame: Frame, item: Any, kind: RustType) -> Any:
@@ -254,7 +257,7 @@ def _with_part(frame: Frame, whole: Any, path: tuple[int | Value, ...], item: An
             parts[at] = select(frame, b.apply("eq", step, at), _with_part(frame, old, path[1:], item), old)
     if isinstance(whole, Record | Enum):
         return whole.with_parts([*whole.parts()[:-1], tuple(parts)])
-    return flow.same_kind_of_tuple(whole, parts)
+    return same_kind_of_tuple(whole, parts)
 
 
 def select(frame: Frame, condition: Value, then: Any, otherwise: Any) -> Any:
@@ -262,7 +265,7 @@ def select(frame: Frame, condition: Value, then: Any, otherwise: Any) -> Any:
     share_types(frame, then, otherwise)
     if condition.constant is not None:
         return then if condition.constant else otherwise
-    chosen = flow.choose(frame.b, condition, lambda: then, lambda: otherwise)
+    chosen = choose(frame.b, condition, lambda: then, lambda: otherwise)
     if isinstance(chosen, Conflict):
         raise frame.error(f"this is {chosen.first} on one path, and {chosen.second} on the other")
     return guessed(chosen, guess_of(then)) if isinstance(chosen, Value) else chosen
@@ -283,10 +286,8 @@ def _store_rows(frame: Frame, place: Memory, item: Any) -> None:
     if not isinstance(item, Array) or len(item) != len(rows):
         raise frame.error(f"an array of {len(rows)} is expected here, but this is {describe(frame, item)}")
     if len(item) > _MOST_STORES_IN_A_ROW and all(part is item[0] for part in item):
-        index = Value(Type(b.index_dtype))
-        with b.inside([]) as body:
+        with counting(b, "", b.index(len(item))) as index:
             write(frame, Memory(place.view, (*place.indices, index)), item[0])
-        b.emit(ops.For, ops.Target(), index, b.index(0), b.index(len(item)), b.index(1), body)
         return
     for row, part in zip(rows, item, strict=True):
         write(frame, row, part)

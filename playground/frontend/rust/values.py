@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from playground.frontend.core.flow import ABSENT, Composite, Conflict
+from playground.frontend.core.items import ABSENT, Composite, Conflict
 from playground.ir.types import DType, boolean, i32
 from playground.ir.values import Value, View, constant
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from playground.frontend.core.builder import Builder
-from playground.frontend.core.flow import describe
+from playground.frontend.core.items import describe
 from playground.frontend.core.tiles import require_tile_shape
 from playground.ir.signature import ArrayAnnotation, ConstAnnotation, Contract
 from playground.ir.targets import BLOCK_THREADS

@@ -8,8 +8,7 @@ from typing import Any
 from playground.frontend.core import indexing, ownership, tiles
 from playground.frontend.core.builder import Builder
 from playground.frontend.core.compounds import CompoundArray, NarrowedArray
-from playground.frontend.core.flow import describe
-from playground.frontend.core.items import UnsafeMark
+from playground.frontend.core.items import UnsafeMark, describe
 from playground.ir.types import DType
 from playground.ir.values import Operand, Value, View
 

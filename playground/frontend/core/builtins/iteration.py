@@ -7,8 +7,7 @@ from typing import Any
 
 from playground.frontend.core import indexing
 from playground.frontend.core.builder import Builder
-from playground.frontend.core.flow import describe
-from playground.frontend.core.items import Counted
+from playground.frontend.core.items import Counted, describe
 from playground.ir import arrays, ops
 from playground.ir.types import Shape, i64
 from playground.ir.values import Operand, Value, View

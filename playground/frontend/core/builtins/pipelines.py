@@ -10,8 +10,7 @@ from typing import Any
 from playground.diagnostics import count_of
 from playground.frontend.core import pipelines
 from playground.frontend.core.builder import Builder
-from playground.frontend.core.flow import describe
-from playground.frontend.core.items import Counted
+from playground.frontend.core.items import Counted, describe
 from playground.frontend.core.pipelines import Pipeline
 from playground.ir import control, ops
 from playground.ir.promotion import promote_dtypes

@@ -10,8 +10,7 @@ import numpy as np
 
 from playground.frontend.core.builder import Builder
 from playground.frontend.core.compounds import Complex, CompoundArray
-from playground.frontend.core.flow import describe
-from playground.frontend.core.items import Text
+from playground.frontend.core.items import Text, describe
 from playground.ir import ops
 from playground.ir.faults import format_number
 from playground.ir.types import Shape, Type

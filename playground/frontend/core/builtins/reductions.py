@@ -8,10 +8,10 @@ from functools import reduce
 from typing import Any
 
 from playground.diagnostics import count_of
-from playground.frontend.core import flow, tile_algebra
+from playground.frontend.core import tile_algebra
 from playground.frontend.core.builder import Builder
-from playground.frontend.core.flow import describe
-from playground.frontend.core.items import Helper
+from playground.frontend.core.control import Control, LoopExits, PathState
+from playground.frontend.core.items import Helper, describe
 from playground.frontend.core.native import NATIVE
 from playground.ir import ops
 from playground.ir.types import Shape, Type, f32, i32
@@ -75,20 +75,14 @@ def _reduced(b: Builder, x: Reducible, combine: str, axis: Shape | None, keepdim
 
 
 def folded(b: Builder, array: View, start: Operand, step: Callable[[Operand, Value], Operand]) -> Operand:
-    source, indices = counted(b, array), []
-    bounds = [b.index(bound) for bound in (source.start, source.stop, source.step)]
+    state = PathState({"total": start})
 
-    def body(names: flow.Names, exits: flow.LoopExits) -> flow.Names:
-        indices.append(Value(Type(b.index_dtype)))
-        item, total = source.element(indices[-1]), names["total"]
-        return {"total": folded(b, item, total, step) if isinstance(item, View) else step(total, item)}
+    def body(item: Value | View, exits: LoopExits) -> None:
+        total = state.names["total"]
+        state.names["total"] = folded(b, item, total, step) if isinstance(item, View) else step(total, item)
 
-    def emit(target: ops.Target, region: ops.Region) -> ops.Op:
-        return b.emit(ops.For, target, indices[-1], *bounds, region)
-
-    after = flow.loop(b, {"total": start}, ["total"], body, emit)
-    assert after is not None
-    result: Operand = after["total"]
+    Control(b, state).for_each(counted(b, array), Type(b.index_dtype), ["total"], body)
+    result: Operand = state.names["total"]
     return result
 
 

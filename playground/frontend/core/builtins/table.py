@@ -18,8 +18,15 @@ from playground.diagnostics import CompileError, listing
 from playground.frontend.core import fragments
 from playground.frontend.core.builder import Builder
 from playground.frontend.core.compounds import Complex, CompoundArray, NarrowedArray
-from playground.frontend.core.flow import Composite, Unknown, absorb, describe
-from playground.frontend.core.items import Helper, Namespace, UnknownArray
+from playground.frontend.core.items import (
+    Composite,
+    Helper,
+    Namespace,
+    Unknown,
+    UnknownArray,
+    absorb,
+    describe,
+)
 from playground.frontend.core.ownership import refuse_write_to_tensor
 from playground.frontend.core.pipelines import Pipeline
 from playground.frontend.core.semantics import Semantics

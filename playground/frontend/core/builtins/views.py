@@ -12,8 +12,7 @@ import numpy as np
 from playground.frontend.core import allocation, compounds, indexing, ownership
 from playground.frontend.core.builder import Builder
 from playground.frontend.core.compounds import CompoundArray, NarrowedArray
-from playground.frontend.core.flow import describe
-from playground.frontend.core.items import ConstantArray
+from playground.frontend.core.items import ConstantArray, describe
 from playground.ir import arrays
 from playground.ir.faults import shape_message
 from playground.ir.types import Buffer, CompoundDType, DType, Type, boolean, i64

@@ -10,7 +10,7 @@ import math
 from playground.frontend.core import indexing
 from playground.frontend.core.builder import Builder
 from playground.frontend.core.compounds import CompoundArray
-from playground.frontend.core.flow import describe
+from playground.frontend.core.items import describe
 from playground.ir import arrays
 from playground.ir.types import DType, f32, f64, u64, xoroshiro_state
 from playground.ir.values import Operand, Value, View

@@ -6,7 +6,7 @@ import math
 from functools import reduce
 from typing import Any
 
-from playground.frontend.core.flow import ABSENT
+from playground.frontend.core.items import ABSENT
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.calls import call as call_function
 from playground.frontend.rust.calls import call_method, whole_array

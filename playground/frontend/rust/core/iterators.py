@@ -7,12 +7,13 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any
 
+from playground.frontend.core.control import require_step
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.calls import apply, call_method
-from playground.frontend.rust.control import branch, leave
+from playground.frontend.rust.control import RustControl
 from playground.frontend.rust.dialect import CORE
 from playground.frontend.rust.frame import Frame
-from playground.frontend.rust.loops import Steps, Turn, steps_of
+from playground.frontend.rust.loops import Steps, steps_of
 from playground.frontend.rust.operators import operate
 from playground.frontend.rust.paths import associated
 from playground.frontend.rust.patterns import is_variant
@@ -24,7 +25,7 @@ from playground.ir.types import i64
 from playground.ir.values import TRUE, Value
 
 
-def counting(frame: Frame, count: Value, element: Callable[[Value, Turn], Any], **more: Any) -> Steps:
+def counting(frame: Frame, count: Value, element: Callable[[Value], Any], **more: Any) -> Steps:
     count = narrowed(frame, count) or count
     return Steps(frame.b.cast(0, count.dtype), count, frame.b.cast(1, count.dtype), element, **more)
 
@@ -48,9 +49,9 @@ def _from_zero(call: Call, steps: Steps) -> Steps:
             b.apply("add", b.apply("trunc_div", b.apply("sub", reach, 1), step), 1),
         )
 
-    def element(number: Value, turn: Turn) -> Any:
+    def element(number: Value) -> Any:
         offset = number if _is_one(step) else b.apply("mul", number, step)
-        return steps.element(b.coerce(b.apply("add", start, offset), steps.start.dtype), turn)
+        return steps.element(b.coerce(b.apply("add", start, offset), steps.start.dtype))
 
     return replace(
         steps, start=b.cast(0, reach.dtype), stop=reach, step=b.cast(1, reach.dtype), element=element
@@ -87,9 +88,7 @@ def _itself(call: Call) -> Any:
 def _step_by(call: Call) -> Steps:
     steps = call.receiver if _is_one(call.receiver.step) and not call.receiver.is_filtered else _exact(call)
     step = _amount(call, steps)
-    if step.constant == 0:
-        raise call.frame.error("the step of a range cannot be zero")
-    call.b.check(call.b.apply("ne", step, 0), "step", ("the step of this range is zero",))
+    require_step(call.b, step)
     return replace(steps, step=step)
 
 
@@ -98,7 +97,7 @@ def _rev(call: Call) -> Steps:
     call.require_count(0)
     b, steps = call.b, _exact(call)
     last = b.apply("sub", steps.stop, 1)
-    return replace(steps, element=lambda number, turn: steps.element(b.apply("sub", last, number), turn))
+    return replace(steps, element=lambda number: steps.element(b.apply("sub", last, number)))
 
 
 @CORE.method(Steps, "skip")
@@ -117,9 +116,7 @@ def _length(call: Call) -> Value:
 def _enumerate(call: Call) -> Steps:
     call.require_count(0)
     steps = _exact(call)
-    return replace(
-        steps, element=lambda number, turn: (_ordinal(call.frame, number), steps.element(number, turn))
-    )
+    return replace(steps, element=lambda number: (_ordinal(call.frame, number), steps.element(number)))
 
 
 @CORE.method(Steps, "zip")
@@ -129,8 +126,8 @@ def _zip(call: Call) -> Steps:
     if stops[0].dtype is not stops[1].dtype:
         stops = [b.cast(b.apply("max", stop, 0), usize) for stop in stops]
 
-    def element(number: Value, turn: Turn) -> Any:
-        return tuple(each.element(b.coerce(number, each.stop.dtype), turn) for each in both)
+    def element(number: Value) -> Any:
+        return tuple(each.element(b.coerce(number, each.stop.dtype)) for each in both)
 
     return counting(
         call.frame, b.apply("min", *stops), element, is_unrolled=any(each.is_unrolled for each in both)
@@ -140,16 +137,14 @@ def _zip(call: Call) -> Steps:
 @CORE.method(Steps, "map")
 def _map(call: Call) -> Steps:
     steps, (function,) = call.receiver, call.arguments(None)
-    mapped: Steps = replace(
-        steps, element=lambda number, turn: apply(call.frame, function, steps.element(number, turn))
-    )
+    mapped: Steps = replace(steps, element=lambda number: apply(call.frame, function, steps.element(number)))
     return mapped
 
 
 def _unwrapped(frame: Frame, item: Any, otherwise: Callable[[], Any]) -> Any:
     if not isinstance(item, Enum) or item.kind is not OPTION:
         raise frame.error(f"an Option is expected here, but this is {describe(frame, item)}")
-    branch(frame, is_variant(frame, item, 1), tuple, otherwise)
+    RustControl(frame).branch(is_variant(frame, item, 1), tuple, otherwise)
     return item.payloads[1][0]
 
 
@@ -157,9 +152,10 @@ def _unwrapped(frame: Frame, item: Any, otherwise: Callable[[], Any]) -> Any:
 def _filter_map(call: Call) -> Steps:
     frame, steps = call.frame, _map(call)
 
-    def element(number: Value, turn: Turn) -> Any:
-        exit_ = turn.repeats if call.name == "filter_map" else turn.leaves
-        return _unwrapped(frame, steps.element(number, turn), lambda: leave(frame, exit_))
+    def element(number: Value) -> Any:
+        loop = frame.session.loops[-1]
+        exit_ = loop.continue_ if call.name == "filter_map" else loop.break_
+        return _unwrapped(frame, steps.element(number), lambda: RustControl(frame).leave(exit_))
 
     return replace(steps, element=element, is_filtered=True)
 
@@ -172,14 +168,13 @@ def _next(call: Call) -> Any:
         raise frame.lacks("next() on this iterator", "Go through it with `for`.")
 
     def taken() -> Any:
-        # Only a filter uses the turn.
-        item = steps.element(steps.start, None)  # type: ignore[arg-type]
+        item = steps.element(steps.start)
         if isinstance(call.place, Slot):
             step = b.cast(steps.step, whole.start.dtype)
             write(frame, call.place, replace(whole, start=operate(frame, "+", whole.start, step)))
         return OPTION.make("Some", item)
 
-    return branch(frame, b.apply("lt", steps.start, steps.stop), taken, lambda: NONE)
+    return RustControl(frame).branch(b.apply("lt", steps.start, steps.stop), taken, lambda: NONE)
 
 
 @CORE.method(Record, "into_iter")
@@ -194,9 +189,9 @@ def _own_iterator(call: Call) -> Steps:
     frame.session.names.setdefault(state.key, call.receiver)
     frame.session.borrowed.add(state.key)
 
-    def element(number: Value, turn: Turn) -> Any:
+    def element(number: Value) -> Any:
         item = call_method(Call(frame, "next", receiver=state))
-        return _unwrapped(frame, item, lambda: leave(frame, turn.leaves))
+        return _unwrapped(frame, item, lambda: RustControl(frame).leave(frame.session.loops[-1].break_))
 
     return counting(frame, frame.b.cast(i64.highest, i64), element, is_filtered=True)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from playground.diagnostics import count_of
 from playground.frontend.core.builtins.printing import message_of
+from playground.frontend.core.control import assert_that
 from playground.frontend.rust import syntax
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.calls import whole_array
@@ -102,18 +103,9 @@ def print_line(call: Call) -> Any:
 
 
 def _require(call: Call, test: Value, detail: Message, custom: Sequence[syntax.Node]) -> Any:
-    """The message is computed only on failure: it may index with the bad value."""
-    b = call.b
-    with b.inside([]) as region:
-        b.check(
-            test, "assert", ("assertion failed: ", *(formatted(call.frame, custom) if custom else detail))
-        )
+    assert_that(call.b, test, lambda: formatted(call.frame, custom) if custom else detail)
     if test.constant is False and call.frame.session.is_folding:
         raise call.frame.error("this assertion fails while compiling")
-    if test.shape or all(isinstance(op, ops.Pure | ops.Check) for op in region):
-        b.region.extend(region * (not test.constant))
-    else:
-        b.emit(ops.If, b.apply("not", test), region, [])
     return UNIT
 
 

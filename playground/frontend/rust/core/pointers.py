@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from playground.frontend.core import allocation
-from playground.frontend.core.flow import Composite
+from playground.frontend.core.items import Composite
 from playground.frontend.rust import syntax
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.core.slices import part_of_slice

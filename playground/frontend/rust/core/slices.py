@@ -8,7 +8,7 @@ from typing import Any
 from playground.frontend.core import ownership
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.calls import apply, whole_array
-from playground.frontend.rust.control import branch
+from playground.frontend.rust.control import RustControl
 from playground.frontend.rust.core.iterators import counting
 from playground.frontend.rust.dialect import CORE
 from playground.frontend.rust.frame import Frame
@@ -76,7 +76,7 @@ def _iter(call: Call) -> Steps:
         frame.session.borrowed.add(call.place.key)
     is_short = isinstance(whole, Array) and (len(whole) <= _MOST_UNROLLED or not isinstance(whole[0], Value))
     return counting(
-        frame, length_of(frame, whole), lambda index, _: _reference(call, index), is_unrolled=is_short
+        frame, length_of(frame, whole), lambda index: _reference(call, index), is_unrolled=is_short
     )
 
 
@@ -135,7 +135,9 @@ def _get(call: Call) -> Any:
     inside = compare(frame, "lt", index, length_of(frame, whole))
     if isinstance(whole, View):
         return option(inside, _reference(call, index))
-    return branch(frame, inside, lambda: OPTION.make("Some", _reference(call, index)), lambda: NONE)
+    return RustControl(frame).branch(
+        inside, lambda: OPTION.make("Some", _reference(call, index)), lambda: NONE
+    )
 
 
 def _as_array(frame: Frame, whole: View | Array, kind: RustType) -> Any:
@@ -150,7 +152,7 @@ def _as_array(frame: Frame, whole: View | Array, kind: RustType) -> Any:
         sized = replace(whole, shape=(b.index(array.length), *whole.shape[1:]))
         return RESULT.make("Ok", sized if isinstance(kind, Reference) else whole_array(frame, sized))
 
-    return branch(frame, fits, converted, lambda: RESULT.make("Err", UNIT))
+    return RustControl(frame).branch(fits, converted, lambda: RESULT.make("Err", UNIT))
 
 
 @CORE.method(_SLICES, "try_into")

@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from playground.frontend.core.flow import Composite
-from playground.frontend.core.items import Index2D
+from playground.frontend.core.items import Composite, Index2D
 from playground.frontend.rust.types import Named, Reference, RustType, SliceOf
 from playground.frontend.rust.values import Memory, Typed
 from playground.ir.ops import Scope

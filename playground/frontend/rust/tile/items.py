@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from playground.frontend.core.builtins.tiles import Padding
-from playground.frontend.core.flow import Composite
+from playground.frontend.core.items import Composite
 from playground.frontend.rust.types import Named, PointerTo, RustType
 from playground.frontend.rust.values import Marker, Typed
 from playground.ir.types import Shape

@@ -10,8 +10,8 @@ from playground.diagnostics import OwnershipError
 from playground.frontend.core import tiles
 from playground.frontend.rust import syntax
 from playground.frontend.rust.arguments import Call
-from playground.frontend.rust.control import branch, leave
-from playground.frontend.rust.loops import Steps, Turn
+from playground.frontend.rust.control import RustControl
+from playground.frontend.rust.loops import Steps
 from playground.frontend.rust.places import value_of
 from playground.frontend.rust.types import ArrayOf, Named, TupleOf
 from playground.frontend.rust.values import UNIT, Array, Marker
@@ -78,7 +78,7 @@ def _is_one_schedule(call: Call, ranges: Sequence[tuple[Value, Value]]) -> bool:
         and (not DIALECT.is_kernel(each) or any(part is frame.node for part in syntax.walk(each)))
     ]
     names = [getattr(part, "name", "") for each in functions for part in syntax.walk(each)]
-    is_only_loop = sum(name in _LOOPS for name in names) == 1 and not (frame.loops or frame.session.calls)
+    is_only_loop = sum(name in _LOOPS for name in names) == 1 and not (frame.labels or frame.session.calls)
     if is_only_loop and all(_is_same_in_all_blocks(call.b, end) for pair in ranges for end in pair):
         return True
     if {"program_id", "get_tile_block_id"} & set(names):
@@ -109,7 +109,7 @@ def _indices(call: Call) -> Steps:
     layers, rows, columns = [*[b.index(1)] * (3 - len(dealt)), *dealt]
     band = max(mapped.groups[-2], 1) if len(dealt) > 1 else 1
 
-    def index(number: Value, turn: Turn) -> PartitionIndex:
+    def index(number: Value) -> PartitionIndex:
         number.name = tile_indices.PIECE_NUMBER
         row, column, layer = tile_indices.piece_coordinates(b, number, [rows, columns, layers], band)
         places = zip(starts, (layer, row, column)[-len(dealt) :], strict=True)
@@ -119,7 +119,11 @@ def _indices(call: Call) -> Steps:
             wanted = (
                 b.both(wanted, b.both(b.apply("ge", at, start), b.apply("lt", at, end))) if group else wanted
             )
-        branch(call.frame, wanted, lambda: UNIT, lambda: leave(call.frame, turn.repeats))
+        RustControl(call.frame).branch(
+            wanted,
+            lambda: UNIT,
+            lambda: RustControl(call.frame).leave(call.frame.session.loops[-1].continue_),
+        )
         for output in outputs:
             value_of(call.frame, output).minted.append(coordinates)
         return PartitionIndex(coordinates)

@@ -1,20 +1,22 @@
-"""Builds branches and loops, and merges what names hold where run-time paths meet.
+"""Merges what names hold where run-time paths join: after a branch, a block or a loop's iteration.
 
-A front end keeps a plain dict from names to items: values, literals, views, tuples of these, or
-anything else that exists only at compile time. Where paths meet, `join` makes a plan for each
+A reader keeps a plain dict from names to items: values, literals, views, tuples of these, or
+anything else that exists only at compile time. Where paths join, `_Joiner` makes a plan for each
 name: the item itself if all paths agree on it, else the same structure with variables for leaves.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any
 
 from playground.ir import ops
 from playground.ir.builder import Builder
 from playground.ir.types import Type, next_serial
 from playground.ir.values import FALSE, NO_TICKET, Address, Fragment, Value, Variable, View
+
+from .items import ABSENT, Composite, Conflict, Unknown, absorb, describe, same_kind_of_tuple
 
 Names = dict[str, Any]
 
@@ -22,87 +24,14 @@ _MOST_PASSES = 16
 
 
 @dataclass(frozen=True)
-class Unknown:
-    """Stands for anything that depends on arguments not given yet, and absorbs what it meets."""
-
-    # It may turn out to be a compile-time constant.
-    maybe_constant: bool = False
-
-
-def absorb(items: Iterable[object]) -> Unknown:
-    """The result of an operation on items of which some are unknown."""
-    return Unknown(
-        all(
-            item.maybe_constant if isinstance(item, Unknown) else not isinstance(item, Value)
-            for item in items
-        )
-    )
-
-
-@dataclass(frozen=True)
-class Conflict:
-    """A name whose paths disagree. That is an error only if the name is used."""
-
-    first: str
-    second: str
-
-
-class _Absent:
-    def __str__(self) -> str:
-        return "nothing"
-
-
-# A part that is never used on this path, such as the payload of a `None`. It yields to any other.
-ABSENT: Any = _Absent()
-
-
-@dataclass(frozen=True)
-class Composite:
-    """An item of a front end's own. Its `varying` fields may differ between paths, and the rest may not."""
-
-    varying: ClassVar[tuple[str, ...]] = ()
-
-    def parts(self) -> tuple[Any, ...]:
-        return tuple(getattr(self, name) for name in self.varying)
-
-    def with_parts(self, parts: Iterable[Any]) -> Self:
-        return replace(self, **dict(zip(self.varying, parts, strict=True)))
-
-    def adopt(self, item: Any) -> Any:
-        """What another kind of item becomes where it joins this one, as a real number does a complex one."""
-        return item
-
-    def is_like(self, other: object) -> bool:
-        fixed = (part.name for part in fields(self) if part.name not in self.varying)
-        return type(other) is type(self) and all(getattr(self, n) == getattr(other, n) for n in fixed)
-
-
-@dataclass(frozen=True)
 class Edge:
-    """The end of a region, from which control goes to a meeting point."""
+    """The end of a region, from which control goes to a join."""
 
     region: ops.Region
     names: Names
 
-
-@dataclass
-class LoopExits:
-    target: ops.Target = field(default_factory=ops.Target)
-    breaks: list[Edge] = field(default_factory=list)
-    repeats: list[Edge] = field(default_factory=list)
-
-
-def describe(item: object) -> str:
-    """What an item is, in words for a message."""
-    if isinstance(item, Value):
-        return f"a tile of {item.dtype} with shape {item.shape}" if item.shape else f"a scalar {item.dtype}"
-    if isinstance(item, View):
-        return f"a {item.rank}-D {item.space} array of {item.dtype}"
-    if isinstance(item, tuple):
-        return f"a tuple of {len(item)}"
-    if isinstance(item, bool | int | float):
-        return f"the number {item!r}" if abs(item) < 1e30 else "a number"
-    return "a string" if isinstance(item, str) else str(item)
+    def restricted_to(self, kept: set[str]) -> Edge:
+        return Edge(self.region, {name: self.names[name] for name in filter(kept.__contains__, self.names)})
 
 
 class _Joiner:
@@ -199,11 +128,6 @@ class _Joiner:
         return joined
 
 
-def same_kind_of_tuple(model: tuple[Any, ...], parts: Iterable[Any]) -> tuple[Any, ...]:
-    make: Callable[[Iterable[Any]], tuple[Any, ...]] = getattr(model, "_make", tuple)
-    return make(parts)
-
-
 def _same(a: object, b: object) -> bool:
     if isinstance(a, Value) and isinstance(b, Value):
         return a is b or (a.constant is not None and a.type == b.type and _same(a.constant, b.constant))
@@ -281,8 +205,8 @@ def _declare(b: Builder, plans: Names, edges: Sequence[Edge]) -> None:
             b.emit(ops.Declare, variable, unset=any(name not in edge.names for edge in edges))
 
 
-def meet(b: Builder, edges: Sequence[Edge], first_local: int, emit: Callable[[], object]) -> Names | None:
-    """Emits a construct whose `edges` meet after it. Returns what names hold there, if it is reached."""
+def join(b: Builder, edges: Sequence[Edge], first_local: int, emit: Callable[[], object]) -> Names | None:
+    """Emits a construct whose `edges` join after it. Returns what names hold there, if it is reached."""
     plans: Names = {}
     every: Names = {}
     for edge in edges:
@@ -311,126 +235,78 @@ def _touched(every: Names, edges: Sequence[Edge], first_local: int) -> list[str]
     return [name for name in every if name not in kept]
 
 
-Arm = Callable[[], Names | None]
+class LoopVariables:
+    """The variables that carry a loop's names from one iteration to the next, and out of the loop."""
 
+    def __init__(self, b: Builder, entry: Names, assigned: Iterable[str]) -> None:
+        self.b, self.entry, self.assigned = b, entry, list(assigned)
+        self.first_local, self.passes = next_serial(), 0
+        self.plans = {
+            name: _Joiner(b, name, self.first_local, False).join([entry[name]], force=True)
+            for name in self.assigned
+            if name in entry
+        }
+        self.at_start: Names = {}
+        # The plans of the numbers that have another dtype after the loop than inside it.
+        self.only_afterwards: Names = {}
 
-def branch(b: Builder, condition: Value, then: Arm, otherwise: Arm) -> Names | None:
-    """An `if`. Each arm builds its ops and returns its names, or None if it has jumped away."""
-    first_local = next_serial()
-    regions: list[ops.Region] = [[], []]
-    edges = []
-    for region, arm in zip(regions, (then, otherwise), strict=True):
-        with b.inside(region):
-            if (names := arm()) is not None:
-                edges.append(Edge(region, names))
-    return meet(b, edges, first_local, lambda: b.emit(ops.If, condition, *regions))
+    def read_at_start(self) -> Names:
+        self.at_start = {name: _read(self.b, plan) for name, plan in self.plans.items()}
+        return self.entry | self.at_start
 
-
-def choose(b: Builder, condition: Value, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
-    """A conditional expression. Arms that are harmless to evaluate become a select."""
-    first_local = next_serial()
-    edges = []
-    for arm in (then, otherwise):
-        with b.inside([]) as region:
-            edges.append(Edge(region, {"chosen": arm()}))
-    items = [edge.names["chosen"] for edge in edges]
-    scalars = all(
-        isinstance(item, bool | int | float) or (isinstance(item, Value) and not item.shape) for item in items
-    )
-    if scalars and all(isinstance(op, ops.Pure) for edge in edges for op in edge.region):
-        b.region.extend(op for edge in edges for op in edge.region)
-        return b.select(condition, items[0], items[1], b.selected_type(items))
-    names = meet(b, edges, first_local, lambda: b.emit(ops.If, condition, edges[0].region, edges[1].region))
-    assert names is not None
-    return names["chosen"]
-
-
-def block(b: Builder, body: Callable[[ops.Target, list[Edge]], Names | None]) -> Names | None:
-    """Code that may be left early: `body` adds an edge to the list for each Break that it emits."""
-    first_local = next_serial()
-    target, edges = ops.Target(), list[Edge]()
-    with b.inside([]) as region:
-        at_end = body(target, edges)
-    if edges and edges[-1].region is region:
-        # A jump to the very next op is no jump.
-        region.pop()
-        at_end = edges.pop().names
-    if not edges and at_end is not None:
-        b.region.extend(region)
-        return at_end
-    if at_end is not None:
-        edges.append(Edge(region, at_end))
-    return meet(b, edges, first_local, lambda: b.emit(ops.Block, target, region))
-
-
-def loop(
-    b: Builder,
-    names: Names,
-    assigned: Iterable[str],
-    body: Callable[[Names, LoopExits], Names | None],
-    emit: Callable[[ops.Target, ops.Region], ops.Op],
-) -> Names | None:
-    """A loop. `body` is built again until the types of the names that it assigns stop changing."""
-    first_local = next_serial()
-    assigned = list(assigned)
-    plans = {
-        n: _Joiner(b, n, first_local, False).join([names[n]], force=True) for n in assigned if n in names
-    }
-    declared_before = len(b.declared)
-    for _ in range(_MOST_PASSES):
-        del b.declared[declared_before:]
-        exits = LoopExits()
-        with b.inside([]) as region:
-            current = {name: _read(b, plan) for name, plan in plans.items()}
-            if (at_end := body(names | current, exits)) is not None:
-                exits.repeats.append(Edge(region, at_end))
-        edges = exits.repeats + exits.breaks
-        afterwards = _widen(b, plans, names, assigned, edges, first_local)
+    def settle(self, continues: list[Edge], breaks: list[Edge]) -> bool:
+        """Widens the variables to hold what these edges bring. Returns whether they already could."""
+        afterwards = self._widened(continues + breaks)
         # What a `break` gives a number is no reason for it to have another type inside the loop.
-        repeated = _widen(b, plans, names, assigned, exits.repeats, first_local) if exits.breaks else {}
+        repeated = self._widened(continues) if breaks else {}
         widened = afterwards | {
             name: plan
             for name, plan in repeated.items()
-            if name in names and _differ_in_dtype(plan, afterwards[name])
+            if name in self.entry and _differ_in_dtype(plan, afterwards[name])
         }
-        if {n: _outline(p) for n, p in widened.items()} == {n: _outline(p) for n, p in plans.items()}:
-            break
-        plans = widened
-    else:
-        raise b.error("the types of this loop's variables keep changing", "Give each a type before the loop.")
-    own = {name: plan for name, plan in afterwards.items() if _differ_in_dtype(plans[name], plan)}
-    entry = Edge(b.region, names)
-    for each in (plans, own):
-        _declare(b, each, [entry])
-        for name, plan in each.items():
-            if name in names:
-                _assign(b, plan, names[name])
-    for edge in edges:
-        is_break = any(edge is other for other in exits.breaks)
-        _assign_on(b, edge, {n: p for n, p in plans.items() if not (is_break and n in own)}, current)
-        _assign_on(b, edge, own, {})
-    if isinstance(emit(exits.target, region), ops.Loop) and not exits.breaks:
-        return None
-    return names | {name: _read(b, plan) for name, plan in (plans | own).items()}
+        if {n: _outline(p) for n, p in widened.items()} == {n: _outline(p) for n, p in self.plans.items()}:
+            self.only_afterwards = {n: p for n, p in afterwards.items() if _differ_in_dtype(self.plans[n], p)}
+            return True
+        self.plans, self.passes = widened, self.passes + 1
+        if self.passes == _MOST_PASSES:
+            raise self.b.error(
+                "the types of this loop's variables keep changing", "Give each a type before the loop."
+            )
+        return False
+
+    def _widened(self, edges: list[Edge]) -> Names:
+        widened = {}
+        for name in self.assigned:
+            items = [edge.names[name] for edge in edges if name in edge.names]
+            if any(_declared_since(item, self.first_local) for item in items):
+                # Each pass declares such an array anew, so it cannot be carried from one to the next.
+                widened[name] = Conflict("an array declared inside the loop", "nothing")
+            elif items := [self.plans[name], *items] if name in self.plans else items:
+                unset = name not in self.entry
+                widened[name] = _Joiner(self.b, name, self.first_local, unset).join(items, force=unset)
+        return widened
+
+    def assign(self, continues: list[Edge], breaks: list[Edge]) -> None:
+        """Declares the variables before the loop, and assigns them there and on each edge."""
+        b, own = self.b, self.only_afterwards
+        for plans in (self.plans, own):
+            _declare(b, plans, [Edge(b.region, self.entry)])
+            for name, plan in plans.items():
+                if name in self.entry:
+                    _assign(b, plan, self.entry[name])
+        on_breaks = {name: plan for name, plan in self.plans.items() if name not in own}
+        for edges, plans in ((continues, self.plans), (breaks, on_breaks)):
+            for edge in edges:
+                _assign_on(b, edge, plans, self.at_start)
+                _assign_on(b, edge, own, {})
+
+    def read_afterwards(self) -> Names:
+        plans = self.plans | self.only_afterwards
+        return self.entry | {name: _read(self.b, plan) for name, plan in plans.items()}
 
 
 def _differ_in_dtype(a: object, b: object) -> bool:
     return isinstance(a, Variable) and isinstance(b, Variable) and a.dtype is not b.dtype
-
-
-def _widen(
-    b: Builder, plans: Names, entry: Names, assigned: list[str], edges: list[Edge], first_local: int
-) -> Names:
-    widened = {}
-    for name in assigned:
-        items = [edge.names[name] for edge in edges if name in edge.names]
-        if any(_declared_since(item, first_local) for item in items):
-            # Each pass declares such an array anew, so it cannot be carried from one to the next.
-            widened[name] = Conflict("an array declared inside the loop", "nothing")
-        elif items := [plans[name], *items] if name in plans else items:
-            unset = name not in entry
-            widened[name] = _Joiner(b, name, first_local, unset).join(items, force=unset)
-    return widened
 
 
 def _declared_since(item: Any, first_local: int) -> bool:
