@@ -14,8 +14,6 @@ from IPython.display import display
 from playground.diagnostics import listing
 from playground.frontend.core.functions import AnyFunction, HoldsFunction
 from playground.frontend.core.lookup import MISSING, HoldsBuiltin, host_constant, to_host
-from playground.frontend.python.own_definitions import code_of, outdated_constants, own_helpers
-from playground.frontend.python.variations import constants_of
 
 
 def _function_in(thing: Any) -> AnyFunction | None:
@@ -26,7 +24,7 @@ def _function_in(thing: Any) -> AnyFunction | None:
 def _meaning(thing: Any) -> tuple[str, str] | None:
     """Whether it is a constant or a function, and a text that tells it from another one."""
     if (function := _function_in(thing)) is not None:
-        return "function", code_of(function)
+        return "function", function.fingerprint()
     if isinstance(thing, FunctionType | HoldsBuiltin):
         return "function", ""
     constant = host_constant(thing)
@@ -102,16 +100,16 @@ def _kept(function: AnyFunction, name: str, meaning: tuple[str, str]) -> tuple[s
     """The old definition that the function still uses, now that `name` has changed, and how to update it."""
     kind, text = meaning
     if kind == "function":
-        helper = own_helpers(function).get(name)
-        if helper is None or code_of(helper) == text:
+        helper = function.own_helpers().get(name)
+        if helper is None or helper.fingerprint() == text:
             return None
         return name, "To change it, edit that cell and run it again."
-    constants = constants_of(function)
+    constants = function.constants()
     if name not in constants:
         return None
     if repr(constants[name]) != text:
         return _shown(name, constants[name]), f"To change it, edit that cell, or move {name} out of it."
-    if name not in function.module.names and (outdated := outdated_constants(function)):
+    if name not in function.module.names and (outdated := function.outdated_constants()):
         return listing(
             [_shown(*each) for each in outdated.items()]
         ), f"Run that cell again to use the new {name}."

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from playground.diagnostics import LaunchError, did_you_mean, listing
-from playground.frontend.python.variations import constants_of, with_constants
 from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.signature import NO_DEFAULT, ArrayAnnotation, ConstAnnotation
@@ -52,7 +51,7 @@ def named_arguments(call: Call) -> dict[str, Any]:
 
 def own_knobs(kernel: Kernel) -> list[str]:
     """The kernel's parameters and constants."""
-    return [*(p.name for p in parameters_of(kernel) or ()), *constants_of(kernel._launchable())]
+    return [*(p.name for p in parameters_of(kernel) or ()), *kernel._launchable().constants()]
 
 
 def made_up_arguments(kernel: Kernel, knobs: Mapping[str, Any]) -> dict[str, Any]:
@@ -108,10 +107,10 @@ def with_settings(call: Call, settings: Mapping[str, Any]) -> Call:
     first, and is ignored if it means nothing to this kernel."""
     kernel, arguments = kernel_of(call), named_arguments(call)
     parameters = {parameter.name for parameter in parameters_of(kernel) or ()}
-    constants = constants_of(kernel._launchable()).keys() - parameters
+    constants = kernel._launchable().constants().keys() - parameters
     arguments |= {name: value for name, value in settings.items() if name in parameters}
     if changed := {name: value for name, value in settings.items() if name in constants}:
-        varied = Kernel(with_constants(kernel._launchable(), changed))
+        varied = Kernel(kernel._launchable().with_constants(changed))
         varied._options, varied._request = kernel._options, kernel._request
         kernel = varied
     others = {MEANINGS.get(n, n): v for n, v in settings.items() if n not in parameters | constants}

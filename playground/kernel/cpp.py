@@ -12,11 +12,12 @@ from typing import Any, TypeVar
 
 from playground.cuda import toolchain, user_code
 from playground.diagnostics import CompileError, KernelError, Label, LaunchError, Span, a_or_an
-from playground.frontend.core.functions import BrokenFunction, Function, Module
+from playground.frontend.core.functions import BrokenFunction, Module
 from playground.frontend.core.lookup import HoldsBuiltin
 from playground.frontend.core.text import hint_for_paste, is_python, is_rust
 from playground.frontend.cpp.calls import builtin_for
 from playground.frontend.cpp.outline import CppParameter, Definition, Outline, read_outline
+from playground.frontend.python.functions import PythonFunction
 from playground.ir.cpp import Twin, Unit
 from playground.ir.signature import ArrayAnnotation, ArrayFacts, Parameter, ScalarFacts, Signature
 from playground.ir.targets import HOPPER
@@ -79,7 +80,7 @@ class CppKernel(_HasTwin, Kernel):
         super().__init__(self._stand_in(""))
         self.__doc__ = CppKernel.__doc__
 
-    def _stand_in(self, decorator: str) -> Function:
+    def _stand_in(self, decorator: str) -> PythonFunction:
         """The `def` line that a Python kernel in its place would have."""
         definition = self._overloads[0]
         names = ", ".join(dict.fromkeys(p.name for p in (*definition.parameters, *definition.template)))
@@ -88,7 +89,7 @@ class CppKernel(_HasTwin, Kernel):
         at = definition.span
         for part in ast.walk(node):
             vars(part).update(lineno=at.line, end_lineno=at.line, col_offset=at.start, end_col_offset=at.end)
-        return Function(node, Module(self._unit.source, "simt", {}))
+        return PythonFunction(node, Module(self._unit.source, "simt", {}))
 
     def __repr__(self) -> str:
         return f"<C++ kernel {_declaration(self._overloads[0])}>"

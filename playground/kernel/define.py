@@ -11,6 +11,7 @@ from playground.diagnostics import KernelError
 from playground.frontend import cells
 from playground.frontend.core import specialise
 from playground.frontend.core.lookup import Dependencies
+from playground.frontend.python import decorated
 from playground.ir.program import Track
 from playground.runtime.compiled import Compiled
 
@@ -66,7 +67,7 @@ def _decorate(track: Track, function: Callable[..., Any] | None, unsafe: bool) -
     enclosing = {} if caller.f_locals is caller.f_globals else dict(caller.f_locals)
 
     def decorate(python: Callable[..., Any]) -> Kernel:
-        return Kernel(cells.read_function(python, track, unsafe, enclosing))
+        return Kernel(decorated.read_function(python, track, unsafe, enclosing))
 
     return decorate if function is None else decorate(function)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 
 from playground.frontend.core.lookup import AsFirstRead
-from playground.frontend.python.variations import constants_of
 from playground.runtime.builds import Builds
 
 
@@ -18,5 +17,5 @@ def as_recorded(builds: Builds) -> Builds:
 
 def read_now(builds: Builds) -> None:
     """For a launch that cannot be compiled until more of its arguments are known."""
-    for name in constants_of(builds.function):
+    for name in builds.function.constants():
         builds.dependencies.read(builds.function.module.outer, name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from playground.diagnostics import KernelError
 from playground.frontend.rust import syntax
-from playground.frontend.rust.functions import CellFunction
+from playground.frontend.rust.functions import RustFunction
 from playground.ir.signature import NO_DEFAULT, ArrayAnnotation, Header, Parameter
 from playground.ir.types import Shape
 from playground.kernel import Kernel
@@ -43,7 +43,7 @@ def _geometry(kernel: Kernel, header: Header) -> str:
 
 def _names_dynamic_shared_memory(kernel: Kernel) -> bool:
     function = kernel._launchable()
-    parts = syntax.walk(function.node) if isinstance(function, CellFunction) else ()
+    parts = syntax.walk(function.node) if isinstance(function, RustFunction) else ()
     return any(isinstance(part, syntax.Path) and "DynamicSharedArray" in part.names for part in parts)
 
 

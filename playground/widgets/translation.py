@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import ast
 import re
 from collections import defaultdict
 from collections.abc import Iterable
 from html import escape
 
 from playground.diagnostics import Source, listing
-from playground.frontend.core.functions import AnyFunction, Function
+from playground.frontend.core.functions import AnyFunction
 from playground.ir.signature import ArrayFacts, ConstFacts, Parameter
 from playground.translate.subject import Passed
 from playground.translate.translation import Translation
@@ -99,15 +98,7 @@ def _excerpts(functions: Iterable[AnyFunction]) -> dict[Source, list[int]]:
     """The lines to show of each cell: the functions that were translated, and the cell's constants."""
     shown: dict[Source, set[int]] = defaultdict(set)
     for function in functions:
-        lines = shown[function.span.source]
-        if isinstance(function, Function):
-            nodes: list[ast.stmt | ast.expr] = [*function.module.assignments, *function.node.decorator_list]
-            for node in (*nodes, function.node):
-                lines.update(range(node.lineno, (node.end_lineno or node.lineno) + 1))
-        else:
-            from playground.widgets.rust_cell import device_lines
-
-            lines.update(device_lines(function))
+        shown[function.span.source].update(function.device_lines())
     return {source: sorted(numbers) for source, numbers in shown.items()}
 
 

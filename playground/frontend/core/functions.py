@@ -7,16 +7,17 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from playground.diagnostics import CompileError, KernelError, Label, Source, Span
-from playground.frontend.python.parsing import assigned_names, span_of
 from playground.ir.program import Track
 from playground.ir.signature import NO_DEFAULT, Header
 
-if TYPE_CHECKING:
-    from .compilation import Compilation
+from .compilation import Compilation
+from .semantics import Semantics
+
+# A call takes about as long to build as this many expressions.
+_STEPS_OF_A_CALL = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,61 +36,33 @@ class Module:
     assignments: list[ast.stmt] = field(default_factory=list)
 
 
-@dataclass(frozen=True, eq=False)
-class Function:
-    node: ast.FunctionDef
-    module: Module
-    # It was taken from an object of real Numba's, which may have been given signatures.
-    is_adopted: bool = False
-    adopted_signatures: tuple[str, ...] = ()
-    language: ClassVar[str] = "python"
+class AnyFunction(ABC):
+    """A kernel or a helper. Each reader has a subclass."""
 
-    def __str__(self) -> str:
-        return f"the function {self.name}"
-
-    @property
-    def name(self) -> str:
-        return self.node.name
-
-    @property
-    def doc(self) -> str:
-        return ast.get_docstring(self.node) or ""
-
-    @property
-    def parameter_text(self) -> str:
-        return ast.unparse(self.node.args)
-
-    @cached_property
-    def span(self) -> Span:
-        return span_of(self.module.source, self.node)
-
-    @cached_property
-    def returns_value(self) -> bool:
-        returned = (node.value for node in ast.walk(self.node) if isinstance(node, ast.Return))
-        return any(v is not None and not (isinstance(v, ast.Constant) and v.value is None) for v in returned)
-
-    @cached_property
-    def local_names(self) -> frozenset[str]:
-        return frozenset(assigned_names(self.node.body))
-
-
-class RustFunction(ABC):
-    """A function of a Rust cell. The front end behind it is loaded only when such a cell is run."""
-
-    language: ClassVar[str] = "rust"
+    language: ClassVar[str]
     name: str
     span: Span
     module: Module
     returns_value: bool
     doc: str
-    parameter_text: str
 
     def __str__(self) -> str:
         return f"the function {self.name}"
 
+    @property
+    @abstractmethod
+    def parameter_text(self) -> str:
+        """Its parameters, as they are written."""
+
+    # Building
+
+    @abstractmethod
+    def semantics(self, caller: Semantics) -> Semantics:
+        """The dialect that it is in, which may depend on its caller's. A launch counts as PLAIN."""
+
     @abstractmethod
     def header(self, compilation: Compilation) -> Header:
-        """Its generics are keyword-only constants, after the other parameters."""
+        """Its generics, if it has any, are keyword-only constants after the other parameters."""
 
     @abstractmethod
     def check(self, compilation: Compilation) -> None:
@@ -101,18 +74,55 @@ class RustFunction(ABC):
 
     @abstractmethod
     def inline(self, compilation: Compilation, arguments: list[Any], keywords: dict[str, Any]) -> Any:
-        """Builds a call of it from Python."""
+        """Builds its body for these arguments, and returns its result."""
+
+    def call(self, compilation: Compilation, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        """Builds a call of it, from a function in any language."""
+        compilation.count_steps(_STEPS_OF_A_CALL)
+        with compilation.b.following(self.semantics(compilation.b.semantics)):
+            return self.inline(compilation, arguments, keywords)
+
+    # What it takes from its cell
 
     @abstractmethod
     def constants(self) -> dict[str, object]:
-        """Those of its cell that it uses."""
+        """The constants that it and its helpers mention, and those that they are computed from."""
 
     @abstractmethod
-    def with_constants(self, values: Mapping[str, object]) -> RustFunction:
-        """The function as it would be if these constants had other values."""
+    def with_constants(self, values: Mapping[str, object]) -> AnyFunction:
+        """The function as it would be if these constants had other values. The notebook is left as it is."""
 
+    @abstractmethod
+    def mentioned_helpers(self) -> list[AnyFunction]:
+        """The functions of its own cell that it names."""
 
-AnyFunction = Function | RustFunction
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Is equal for two functions that differ only in their comments and their place."""
+
+    @abstractmethod
+    def device_lines(self) -> list[int]:
+        """The lines of its cell that someone must see to understand it."""
+
+    def own_helpers(self) -> dict[str, AnyFunction]:
+        """The other functions of its cell that it calls, directly or through each other."""
+        reached = [self]
+        found: dict[str, AnyFunction] = {}
+        for each in reached:
+            for helper in each.mentioned_helpers():
+                if helper.name != self.name and helper.name not in found:
+                    found[helper.name] = helper
+                    reached.append(helper)
+        return found
+
+    def outdated_constants(self) -> dict[str, object]:
+        """Those that its cell computed from the notebook's constants, and would now compute differently."""
+        try:
+            afresh = self.with_constants({}).constants()
+        except KernelError:
+            afresh = {}
+        own = {name: value for name, value in self.constants().items() if name in self.module.names}
+        return {name: value for name, value in own.items() if repr(afresh.get(name)) != repr(value)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +138,7 @@ class BrokenFunction:
             f"{self.name} cannot be used, because its cell failed to compile: {self.cause.message}",
             *self.cause.labels,
             use and Label(use, "needed here"),
-            hint="Mend that cell and run it again.",
+            hint="Fix that cell and run it again.",
         )
 
 

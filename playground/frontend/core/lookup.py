@@ -16,6 +16,7 @@ from playground.ir.values import Value, constant
 from . import builtins
 from .builtins.arithmetic import MOST_LITERAL_BITS
 from .builtins.table import as_dtype
+from .compilation import NotebookReader
 from .compounds import Complex
 from .enums import EnumClass, Member
 from .functions import AnyFunction, BrokenFunction, HoldsFunction, Module
@@ -181,7 +182,7 @@ class AsFirstRead(Dependencies):
         return False
 
 
-def resolve(module: Module, name: str, dependencies: Dependencies, called: bool) -> Any:
+def resolve(module: Module, name: str, dependencies: NotebookReader, called: bool) -> Any:
     """What `name` means, or MISSING. A call skips constants, and a kernel never hides a built-in."""
     item, built_in = _defined(module, name, dependencies), builtins.find(name)
     if called and isinstance(item, bool | int | float | tuple | Value | Complex | ConstantArray):
@@ -190,14 +191,14 @@ def resolve(module: Module, name: str, dependencies: Dependencies, called: bool)
 
 
 def kernel_behind_builtin(
-    module: Module, name: str, dependencies: Dependencies
+    module: Module, name: str, dependencies: NotebookReader
 ) -> AnyFunction | BrokenFunction | None:
     """The launchable kernel that `resolve` passes over, because a built-in has the same name."""
     item = _defined(module, name, dependencies)
     return item if _is_launchable(item) and builtins.find(name) is not None else None
 
 
-def _defined(module: Module, name: str, dependencies: Dependencies) -> Any:
+def _defined(module: Module, name: str, dependencies: NotebookReader) -> Any:
     if name in module.names:
         return module.names[name]
     # An array never hides a built-in: `grid` is a natural name for one.

@@ -3,23 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from playground.analysis.slices import remove_dead_code
 from playground.diagnostics import CompileError, Span
-from playground.frontend.python.expressions import Evaluator
-from playground.frontend.python.header import read_header
-from playground.frontend.python.inlining import inline
-from playground.frontend.python.marks import declared_types, semantics_of
-from playground.frontend.python.statements import Body
 from playground.ir.calls import CallRecord
 from playground.ir.program import Program
 from playground.ir.signature import (
     ArrayAnnotation,
     ArrayFacts,
-    ConstAnnotation,
     ConstFacts,
     Facts,
     Header,
@@ -35,14 +29,14 @@ from playground.ir.walk import result_of, walk
 from ..overhang.divisors import excuse_padded_divisors
 from . import allocation
 from .builder import Builder
-from .compilation import Compilation, NeedsArgumentsError
+from .compilation import Compilation
 from .compounds import Complex, split_last_axis
-from .control import Diverged
-from .functions import AnyFunction, Function, Module, RustFunction
-from .items import Unknown, UnknownArray
+from .functions import AnyFunction, Module
 from .joins import Names
 from .lookup import Dependencies
-from .native import NATIVE
+from .semantics import PLAIN, Semantics
+
+_NO_ARGUMENTS = Signature(())
 
 
 @contextmanager
@@ -50,20 +44,17 @@ def compiling(
     module: Module,
     span: Span,
     dependencies: Dependencies,
-    function: AnyFunction | None = None,
-    signature: Signature = Signature(()),  # noqa: B008
+    semantics: Semantics = PLAIN,
+    signature: Signature = _NO_ARGUMENTS,
 ) -> Iterator[Compilation]:
-    """Without a function, it is for a cell's constants."""
     is_tile = module.track == "tile"
     b = Builder(span, "tile" if is_tile else "thread", i64 if signature.wide else i32, widen=not is_tile)
-    if not module.source.is_rust:
-        b.semantics = semantics_of(function) if isinstance(function, Function) else NATIVE
-    b.refuted = signature.refuted
+    b.semantics, b.refuted = semantics, signature.refuted
     has_f64 = any(isinstance(facts, ArrayFacts) and facts.dtype is f64 for facts in signature.arguments)
     if has_f64 or any(each.claim == "never meets an f64" for each in signature.refuted):
         b.default_float = f64
     try:
-        yield Compilation(b, module.track, dependencies, inline)
+        yield Compilation(b, module.track, dependencies)
     except RecursionError:
         raise CompileError(
             "this code is nested too deeply to compile",
@@ -72,11 +63,19 @@ def compiling(
         ) from None
 
 
+@contextmanager
+def _compiling_function(
+    function: AnyFunction, dependencies: Dependencies, signature: Signature = _NO_ARGUMENTS
+) -> Iterator[Compilation]:
+    semantics = function.semantics(PLAIN)
+    with compiling(function.module, function.span, dependencies, semantics, signature) as compilation:
+        compilation.calls.append(function)
+        yield compilation
+
+
 def header_of(function: AnyFunction, dependencies: Dependencies) -> Header:
-    with compiling(function.module, function.span, dependencies, function) as compilation:
-        if isinstance(function, RustFunction):
-            return function.header(compilation)
-        return read_header(Evaluator(compilation, function.module), function)
+    with _compiling_function(function, dependencies) as compilation:
+        return function.header(compilation)
 
 
 def annotated_facts(parameter: Parameter) -> Facts | None:
@@ -99,39 +98,8 @@ def annotated_facts(parameter: Parameter) -> Facts | None:
 
 def check(function: AnyFunction, dependencies: Dependencies) -> None:
     """Raises every error that does not depend on the arguments."""
-    if isinstance(function, RustFunction):
-        with compiling(function.module, function.span, dependencies, function) as compilation:
-            function.check(compilation)
-        return
-    header = header_of(function, dependencies)
-    with (
-        compiling(function.module, function.span, dependencies, function) as compilation,
-        suppress(NeedsArgumentsError),
-    ):
-        names: Names = {}
-        for parameter in header.parameters:
-            annotation = parameter.annotation
-            if (facts := annotated_facts(parameter)) is not None:
-                names[parameter.name] = _bind(compilation.b, parameter, facts, names)
-            elif isinstance(annotation, ArrayAnnotation):
-                names[parameter.name] = UnknownArray(name=parameter.name, role=annotation.role)
-            else:
-                # A helper may be given constants for any parameter.
-                names[parameter.name] = Unknown(
-                    isinstance(annotation, ConstAnnotation) or function.returns_value
-                )
-        compilation.calls.append(function)
-        _build_kernel(compilation, function, names)
-
-
-def _build_kernel(compilation: Compilation, function: Function, names: Names) -> None:
-    body = Body(compilation, function, names, None)
-    for name, dtype in zip(names, declared_types(function, list(names.values())).parameters, strict=True):
-        is_as_declared = dtype is i64 and isinstance(names[name], Value) and names[name].type.weak
-        if not is_as_declared:
-            body.names[name] = body.converted(names[name], dtype)
-    with suppress(Diverged):
-        body.build()
+    with _compiling_function(function, dependencies) as compilation:
+        function.check(compilation)
 
 
 def specialise(
@@ -142,25 +110,23 @@ def specialise(
     record: CallRecord | None = None,
 ) -> Program:
     """With a `record`, the steps of building the kernel are added to it."""
-    with compiling(function.module, function.span, dependencies, function, signature) as compilation:
+    with _compiling_function(function, dependencies, signature) as compilation:
         b = compilation.b
         b.record = record
         names: Names = {}
         parameters: dict[str, View | Value] = {}
         for parameter, facts in zip(header.parameters, signature.arguments, strict=True):
             name = parameter.name
-            names[name] = item = _bind(b, _with_generics(parameter, header, signature), facts, parameters)
+            names[name] = item = bind_parameter(
+                b, _with_generics(parameter, header, signature), facts, parameters
+            )
             if isinstance(facts, ScalarFacts) and isinstance(item, Complex):
                 parameters |= {part.name: part for part in item.parts()}
             elif not isinstance(facts, ConstFacts):
                 parameters[name] = item
             if isinstance(facts, ArrayFacts) and facts.compound:
                 names[name] = split_last_axis(b, item, 2, facts.compound)
-        compilation.calls.append(function)
-        if isinstance(function, RustFunction):
-            function.build(compilation, names)
-        else:
-            _build_kernel(compilation, function, names)
+        function.build(compilation, names)
         excuse_padded_divisors(b)
         remove_dead_code(b.region)
         program = Program(
@@ -197,7 +163,7 @@ def _with_generics(parameter: Parameter, header: Header, signature: Signature) -
     return replace(parameter, annotation=replace(annotation, shape=tuple(shape)))
 
 
-def _bind(b: Builder, parameter: Parameter, facts: Facts, earlier: Names) -> Any:
+def bind_parameter(b: Builder, parameter: Parameter, facts: Facts, earlier: Names) -> Any:
     if isinstance(facts, ConstFacts):
         return facts.value
     if isinstance(facts, ScalarFacts) and isinstance(facts.dtype, CompoundDType):

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from playground.diagnostics import CompileError, Span
-from playground.frontend.core import builtins
+from playground.frontend.core import builtins, subscripts
 from playground.frontend.core.builtins.complexes import convert
 from playground.frontend.core.builtins.cutile_dialect import flushed_to_zero
 from playground.frontend.core.builtins.printing import message_of
@@ -35,7 +35,7 @@ from playground.ir.calls import Evaluated
 from playground.ir.types import CompoundDType, DType
 from playground.ir.values import Field, Operand, Value
 
-from . import operators, subscripts
+from . import operators
 from .parsing import span_of
 
 MOST_ITEMS = 65_536
@@ -313,7 +313,7 @@ class Evaluator:
         if isinstance(callee, Unknown):
             return Unknown()
         if isinstance(callee, AnyFunction):
-            return self.compilation.inline(self.compilation, callee, arguments, keywords)
+            return callee.call(self.compilation, arguments, keywords)
         if isinstance(callee, DType):
             if len(arguments) != 1 or keywords:
                 raise self.b.error(f"{callee}() converts one value, as in {callee}(x)")
@@ -341,7 +341,7 @@ class Evaluator:
             return Helper("this lambda", partial(self._call_lambda, node))
         item, compilation = self.evaluate(node), self.compilation
         if isinstance(item, AnyFunction):
-            return Helper(str(item), lambda given: compilation.inline(compilation, item, given, {}))
+            return Helper(str(item), lambda given: item.call(compilation, given, {}))
         return item
 
     def _call_lambda(self, node: ast.Lambda, given: list[Any]) -> Any:

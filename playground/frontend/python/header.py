@@ -8,7 +8,6 @@ from typing import Any
 
 from playground.diagnostics import CompileError, did_you_mean
 from playground.frontend.core.builtins import Builtin
-from playground.frontend.core.functions import Function
 from playground.frontend.core.items import describe
 from playground.frontend.core.lookup import MISSING, resolve, to_host
 from playground.ir.signature import (
@@ -22,6 +21,7 @@ from playground.ir.signature import (
 )
 from playground.ir.types import DType, tf32
 
+from .definitions import PythonDefinition
 from .expressions import Evaluator
 from .marks import is_marker
 from .parsing import last_name, unquoted
@@ -43,7 +43,7 @@ _TYPE_HINTS = (
 _TRACK_OF_ROLE = {"Partition": "tile", "Disjoint": "simt"}
 
 
-def read_header(evaluator: Evaluator, function: Function) -> Header:
+def read_header(evaluator: Evaluator, function: PythonDefinition) -> Header:
     arguments = function.node.args
     if variadic := arguments.vararg or arguments.kwarg:
         raise CompileError(
@@ -108,7 +108,9 @@ def read_annotation(evaluator: Evaluator, node: ast.expr | None) -> Annotation:
     return item
 
 
-def _read_contract(evaluator: Evaluator, function: Function, parameters: list[str]) -> Contract | None:
+def _read_contract(
+    evaluator: Evaluator, function: PythonDefinition, parameters: list[str]
+) -> Contract | None:
     found = None
     for decorator in function.node.decorator_list:
         if is_marker(decorator):

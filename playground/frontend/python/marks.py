@@ -10,13 +10,13 @@ from playground.diagnostics import CompileError
 from playground.frontend.core.builtins import TABLE
 from playground.frontend.core.builtins.numba_dialect import SHORT_NAMES
 from playground.frontend.core.cutile import CUTILE
-from playground.frontend.core.functions import Function
 from playground.frontend.core.native import NATIVE
 from playground.frontend.core.numba import NUMBA, best_case, dtype_of
-from playground.frontend.core.semantics import Semantics
+from playground.frontend.core.semantics import PLAIN, Semantics
 from playground.ir.types import DType
 from playground.ir.values import Operand, View
 
+from .definitions import PythonDefinition
 from .parsing import last_name, span_of, unquoted
 
 # A peer's mark comes before our own, which only says how the function is launched.
@@ -38,11 +38,11 @@ def is_marker(decorator: ast.expr) -> bool:
     return _mark(decorator) in _DIALECTS
 
 
-def semantics_of(function: Function, caller: Semantics = NATIVE) -> Semantics:
+def semantics_of(function: PythonDefinition, caller: Semantics) -> Semantics:
     """An unmarked helper has its caller's."""
     marks = set(map(_mark, function.node.decorator_list))
     found = (semantics for mark, semantics in _DIALECTS.items() if mark in marks)
-    return NUMBA if function.is_adopted else next(found, caller)
+    return NUMBA if function.is_adopted else next(found, NATIVE if caller is PLAIN else caller)
 
 
 class DeclaredTypes(NamedTuple):
@@ -52,7 +52,7 @@ class DeclaredTypes(NamedTuple):
     parameters: Sequence[DType | None]
 
 
-def declared_types(function: Function, arguments: Sequence[Any]) -> DeclaredTypes:
+def declared_types(function: PythonDefinition, arguments: Sequence[Any]) -> DeclaredTypes:
     """Of `@cuda.jit("int32(int32, float32[:])")`. Of several signatures, that which suits the arguments."""
     signatures = [each for each in _signatures(function) if len(each[1]) == len(arguments)]
     if not signatures:
@@ -72,7 +72,7 @@ def declared_types(function: Function, arguments: Sequence[Any]) -> DeclaredType
     return DeclaredTypes(_dtype(result), list(map(_dtype, parts)))
 
 
-def _signatures(function: Function) -> list[tuple[ast.expr | None, list[ast.expr]]]:
+def _signatures(function: PythonDefinition) -> list[tuple[ast.expr | None, list[ast.expr]]]:
     written: list[ast.expr] = [
         ast.copy_location(ast.Constant(text), function.node) for text in function.adopted_signatures
     ]

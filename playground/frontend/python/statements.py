@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from playground.diagnostics import Span, count_of
-from playground.frontend.core import builtins
+from playground.frontend.core import builtins, subscripts
 from playground.frontend.core.builtins.complexes import convert
 from playground.frontend.core.builtins.iteration import counted
 from playground.frontend.core.builtins.pipelines import name_declaration
@@ -19,28 +19,25 @@ from playground.frontend.core.builtins.views import extents
 from playground.frontend.core.compilation import Compilation
 from playground.frontend.core.compounds import Complex, CompoundArray, NarrowedArray
 from playground.frontend.core.control import Exit, LoopExits, assert_that, require_step
-from playground.frontend.core.functions import AnyFunction, Function
+from playground.frontend.core.functions import AnyFunction
 from playground.frontend.core.items import Counted, Unknown, UnsafeMark, absorb, describe
-from playground.frontend.core.joins import Names
 from playground.frontend.core.lookup import kernel_behind_builtin
 from playground.frontend.core.pipelines import Pipeline
 from playground.ir import ops
 from playground.ir.types import CompoundDType, DType, Type, boolean
 from playground.ir.values import Fragment, Message, Operand, Value, View
 
-from . import operators, subscripts
+from . import operators
+from .definitions import PythonDefinition
 from .expressions import Evaluator
 from .header import read_annotation
 from .parsing import assigned_names
 
 
 class Body(Evaluator):
-    def __init__(
-        self, compilation: Compilation, function: Function, names: Names, caller: Span | None
-    ) -> None:
+    def __init__(self, compilation: Compilation, function: PythonDefinition, caller: Span | None) -> None:
         super().__init__(compilation, function.module, caller)
         self.function = function
-        self.names = dict(names)
         self.local_names = function.local_names
         # None in the kernel itself, whose `return` ends the thread.
         self.return_exit: Exit | None = None
@@ -125,7 +122,7 @@ class Body(Evaluator):
         if isinstance(rival, Builtin) and rival.suits(self.b, compilation.track, arguments, keywords):
             rival.call(self.b, arguments, keywords)
         elif isinstance(kernel, AnyFunction):
-            compilation.inline(compilation, kernel, arguments, keywords)
+            kernel.call(compilation, arguments, keywords)
         else:
             raise kernel.refusal(self.b.span)
 

@@ -6,17 +6,16 @@ import ast
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from playground.frontend.cells import constants_in
 from playground.frontend.core.enums import EnumClass
-from playground.frontend.core.functions import AnyFunction, Function, HoldsFunction, Module, RustFunction
+from playground.frontend.core.functions import HoldsFunction, Module
 from playground.frontend.core.items import ConstantArray
 from playground.frontend.core.lookup import MISSING, Dependencies, host_constant, resolve, to_host
 
+from .constants import constants_in
+from .definitions import PythonDefinition
 
-def constants_of(function: AnyFunction) -> dict[str, object]:
-    """The constants that a function and its helpers mention, and those that they are made from."""
-    if isinstance(function, RustFunction):
-        return function.constants()
+
+def constants_of(function: PythonDefinition) -> dict[str, object]:
     found: dict[str, object] = {}
     functions = [function]
     for each in functions:
@@ -26,7 +25,7 @@ def constants_of(function: AnyFunction) -> dict[str, object]:
                 mentioned |= _names_in(statement, ast.Load)
         for name in sorted(mentioned):
             item = resolve(each.module, name, Dependencies(), called=False)
-            if isinstance(item, Function) and item not in functions:
+            if isinstance(item, PythonDefinition) and item not in functions:
                 functions.append(item)
             elif (name in each.module.names or name in each.module.outer) and _is_variable(item):
                 found.setdefault(name, to_host(item))
@@ -42,33 +41,28 @@ def _names_in(tree: ast.AST, use: type[ast.expr_context]) -> set[str]:
     return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, use)}
 
 
-def _parameters_of(function: Function) -> set[str]:
+def _parameters_of(function: PythonDefinition) -> set[str]:
     return {node.arg for node in ast.walk(function.node.args) if isinstance(node, ast.arg)}
 
 
-def with_constants(function: AnyFunction, values: Mapping[str, object]) -> AnyFunction:
-    """Constants of a cell that are made from these follow them. The notebook is left as it is."""
-    if isinstance(function, RustFunction):
-        return function.with_constants(values)
-    return _Variation(values).of(function)
+class Variation:
+    """Copies of functions. The constants of a cell that are computed from the changed ones change too."""
 
-
-class _Variation:
     def __init__(self, values: Mapping[str, object]) -> None:
         self.values = values
-        self._functions: dict[Function, Function] = {}
+        self._functions: dict[PythonDefinition, PythonDefinition] = {}
 
-    def of(self, function: Function) -> Function:
+    def of(self, function: PythonDefinition) -> PythonDefinition:
         if function not in self._functions:
             self._vary(function.module, function)
         return self._functions[function]
 
-    def _vary(self, old: Module, wanted: Function) -> None:
+    def _vary(self, old: Module, wanted: PythonDefinition) -> None:
         module = replace(old, outer=_Notebook(old.outer, self), names=dict(old.names))
-        for item in {wanted, *(item for item in old.names.values() if isinstance(item, Function))}:
+        for item in {wanted, *(item for item in old.names.values() if isinstance(item, PythonDefinition))}:
             self._functions[item] = replace(item, module=module)
         for name, item in old.names.items():
-            if isinstance(item, Function):
+            if isinstance(item, PythonDefinition):
                 module.names[name] = self._functions[item]
         for statement in old.assignments:
             for name, item in constants_in(module, statement).items():
@@ -76,12 +70,12 @@ class _Variation:
 
 
 class _Notebook(Mapping[str, object]):
-    def __init__(self, names: Mapping[str, object], variation: _Variation) -> None:
+    def __init__(self, names: Mapping[str, object], variation: Variation) -> None:
         self._names, self._variation = names, variation
 
     def __getitem__(self, name: str) -> object:
         thing = self._variation.values[name] if name in self._variation.values else self._names[name]
-        if isinstance(thing, HoldsFunction) and isinstance(function := thing._function, Function):
+        if isinstance(thing, HoldsFunction) and isinstance(function := thing._function, PythonDefinition):
             thing = HoldsFunction()
             thing._function = self._variation.of(function)
         return thing

@@ -12,9 +12,8 @@ from typing import Any
 from playground.diagnostics import count_of, did_you_mean
 from playground.frontend.core.builtins import Builtin
 from playground.frontend.core.control import Exit
-from playground.frontend.core.functions import Function, RustFunction
+from playground.frontend.core.functions import AnyFunction
 from playground.frontend.core.items import Composite
-from playground.frontend.python.inlining import DEEPEST_CALL
 from playground.ir.builder import Builder
 from playground.ir.types import Type
 from playground.ir.values import Value, View
@@ -22,6 +21,7 @@ from playground.ir.values import Value, View
 from . import syntax
 from .arguments import Call, given
 from .control import RustControl
+from .dialect import CORE
 from .frame import Frame, evaluates, until_settled
 from .inference import Inference, guess_of, guessed
 from .loops import Steps, changed_in, steps_of
@@ -90,11 +90,18 @@ def call(frame: Frame, callee: Any, nodes: tuple[syntax.Node, ...], expected: Ru
             return call_method(
                 Call(frame, name, nodes[1:], expected, receiver=conform(frame, receiver, Reference(owner)))
             )
-        case RustFunction():
-            return call(frame, Bound(vars(callee)["definition"]), nodes, expected)
-        case Function() | Builtin():
+        case AnyFunction() if isinstance(definition := getattr(callee, "definition", None), Definition):
+            # It is Rust, from another cell.
+            return call(frame, Bound(definition), nodes, expected)
+        case AnyFunction() | Builtin():
             return _call_outside(Call(frame, callee.name, nodes, expected), callee)
     raise frame.error(f"{describe(frame, callee)} cannot be called")
+
+
+@CORE.method(Bound, "()")
+def _call_operator(request: Call) -> Any:
+    """`operators` calls an `impl`'s method through this, because patterns, and so calls, depend on it."""
+    return call(request.frame, request.receiver, request.nodes)
 
 
 def call_method(request: Call) -> Any:
@@ -208,11 +215,6 @@ def inline(inner: Frame, definition: Definition, items: Sequence[Any]) -> Any:
     assert isinstance(node, syntax.Function)
     if node.body is None or node.is_async:
         raise inner.lacks("async functions" if node.is_async else f"a body for {node.name}")
-    # With constant arguments, recursion may end while compiling.
-    if len(session.calls) + len(inner.compilation.calls) >= DEEPEST_CALL:
-        if definition in session.calls:
-            raise inner.error(f"{node.name} calls itself, and kernels do not have recursion", "Write a loop.")
-        raise inner.error(f"helpers are nested more than {DEEPEST_CALL} deep")
     if not inner.instance:
         inner.inference = session.inferences.setdefault((node, repr(inner.generics)), Inference())
     result = TupleOf() if node.result is None else resolve_type(inner, node.result)
@@ -222,16 +224,15 @@ def inline(inner: Frame, definition: Definition, items: Sequence[Any]) -> Any:
         once = partial(_body, inner, node.parameters, node.body or node, passed, result)
         return once() if inner.instance else until_settled(inner, once)
 
-    session.calls.append(definition)
-    try:
-        with inner.b.opted_out(node.unsafe or definition.scope.crate.module.unsafe):
-            if definition.scope.crate.is_library:
-                return build(list(items))
-            session.reached[definition] = None
-            given = dict(zip(names, items, strict=True))
-            return inner.b.call(node.name, given, lambda passed: build([*passed.values()]), node.span)
-    finally:
-        session.calls.pop()
+    with (
+        inner.compilation.calling(definition, node.name, may_recurse=True),
+        inner.b.opted_out(node.unsafe or definition.scope.crate.module.unsafe),
+    ):
+        if definition.scope.crate.is_library:
+            return build(list(items))
+        session.reached[definition] = None
+        given = dict(zip(names, items, strict=True))
+        return inner.b.call(node.name, given, lambda passed: build([*passed.values()]), node.span)
 
 
 def _body(
@@ -273,7 +274,7 @@ def for_python(frame: Frame, item: Any) -> Any:
     return item.for_python() if isinstance(item, Typed) else item
 
 
-def _call_outside(request: Call, callee: Function | Builtin) -> Any:
+def _call_outside(request: Call, callee: AnyFunction | Builtin) -> Any:
     """A Python helper, or a function in C++. A literal is passed as Python would pass it."""
     frame, compilation = request.frame, request.frame.compilation
     arguments = [for_python(frame, request.argument(at)) for at in range(len(request.nodes))]
@@ -282,7 +283,7 @@ def _call_outside(request: Call, callee: Function | Builtin) -> Any:
         if isinstance(callee, Builtin):
             result = callee.call(frame.b, arguments, {})
         else:
-            result = compilation.inline(compilation, callee, arguments, {})
+            result = callee.call(compilation, arguments, {})
     return from_host(frame, frame.b.span, result, request.expected)
 
 

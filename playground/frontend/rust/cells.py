@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 
-from playground.diagnostics import CompileError
+from playground.diagnostics import CompileError, KernelError, Source
 from playground.frontend.core import specialise
-from playground.frontend.core.functions import Cell, Module
+from playground.frontend.core.functions import BrokenFunction, Cell, Module
 from playground.frontend.core.lookup import MISSING, Dependencies
 
 from . import syntax
 from .dialect import dialect_of
-from .functions import CellFunction, constant_of
+from .functions import RustFunction, constant_of
+from .parsing import parse
 from .scopes import Crate, Definition, Scope
 
 _MARKS_OF_TRACK = {"kernel": "simt", "entry": "tile"}
@@ -38,7 +40,7 @@ def _require_items(module: Module, nodes: tuple[syntax.Node, ...]) -> None:
             )
 
 
-def _require_track(module: Module, functions: list[CellFunction]) -> None:
+def _require_track(module: Module, functions: list[RustFunction]) -> None:
     """A file may hold both kinds of kernel, but a cell must hold one of its own kind."""
     marks = [mark for function in functions if (mark := function.node.attribute(*_MARKS_OF_TRACK))]
     tracks = [_MARKS_OF_TRACK[mark.path.name] for mark in marks]
@@ -50,7 +52,7 @@ def _require_track(module: Module, functions: list[CellFunction]) -> None:
         )
 
 
-def _could_be_launched(function: CellFunction) -> bool:
+def _could_be_launched(function: RustFunction) -> bool:
     try:
         specialise.header_of(function, Dependencies())
     except CompileError:
@@ -58,7 +60,7 @@ def _could_be_launched(function: CellFunction) -> bool:
     return function.node.attribute("device") is None
 
 
-def _unsupported(kernels: list[CellFunction]) -> dict[CellFunction, CompileError]:
+def _unsupported(kernels: list[RustFunction]) -> dict[RustFunction, CompileError]:
     """The kernels of a file that use something unknown or missing here, unless they are all that it has."""
     errors = {}
     for kernel in kernels if len(kernels) > 1 else ():
@@ -71,7 +73,9 @@ def _unsupported(kernels: list[CellFunction]) -> dict[CellFunction, CompileError
     return errors if len(errors) < len(kernels) else {}
 
 
-def read_items(module: Module, nodes: tuple[syntax.Node, ...]) -> Cell:
+def read_cell(name: str, text: str, magic_line: int, module_of: Callable[[Source], Module]) -> Cell:
+    source, nodes = parse(name, text, magic_line)
+    module = module_of(source)
     _require_items(module, nodes)
     dialect = dialect_of(module.track)
     definitions = list(_definitions(Scope(Crate(module, nodes), nodes)))
@@ -80,7 +84,7 @@ def read_items(module: Module, nodes: tuple[syntax.Node, ...]) -> Cell:
         for node in nodes
         if isinstance(node, syntax.Function) and (node.name == "main" or node.is_async)
     ]
-    found = [CellFunction(each) for each in definitions if isinstance(each.node, syntax.Function)]
+    found = [RustFunction(each) for each in definitions if isinstance(each.node, syntax.Function)]
     found = [function for function in found if not function.node.is_async]
     _require_track(module, found)
     marked = [function for function in found if dialect.is_kernel(function.node)]
@@ -108,3 +112,8 @@ def read_items(module: Module, nodes: tuple[syntax.Node, ...]) -> Cell:
         constants,
         tuple(notes),
     )
+
+
+def functions_in_failed_cell(text: str, cause: KernelError) -> list[BrokenFunction]:
+    found = re.findall(r"(?m)^[^/\n]*?\bfn\s+(\w+)([^{;]*)", text)
+    return [BrokenFunction(name, cause, "->" in rest) for name, rest in found if name != "main"]

@@ -66,7 +66,6 @@ class Session(PathState):
     items: dict[Hashable, Any] = field(default_factory=dict)
     # For an index or a length that has been widened, the value before.
     narrow: dict[Value, Value] = field(default_factory=dict)
-    calls: list[Definition] = field(default_factory=list)
     # The functions of cells that have been built, whose types have yet to be checked.
     reached: dict[Definition, None] = field(default_factory=dict)
     # The cells whose functions have been entered, and whose `impl`s therefore count.

@@ -14,9 +14,10 @@ from playground.frontend.core import allocation
 from playground.frontend.core.builtins.table import unknown_in
 from playground.frontend.core.compilation import Compilation
 from playground.frontend.core.control import Diverged
-from playground.frontend.core.functions import RustFunction
+from playground.frontend.core.functions import AnyFunction
 from playground.frontend.core.items import Unknown
 from playground.frontend.core.lookup import MISSING, Dependencies
+from playground.frontend.core.semantics import PLAIN, Semantics
 from playground.frontend.core.specialise import compiling
 from playground.ir.signature import (
     NO_DEFAULT,
@@ -35,6 +36,7 @@ from .calls import for_python, inline, learn, promoting, typed_arguments
 from .checking import check_function
 from .constants import constant_item
 from .frame import Frame, until_settled
+from .host_code import device_lines
 from .parameters import (
     Lent,
     annotation_of,
@@ -56,7 +58,9 @@ from .types import Unbound
 from .values import UNIT
 
 
-class CellFunction(RustFunction):
+class RustFunction(AnyFunction):
+    language = "rust"
+
     def __init__(self, definition: Definition) -> None:
         node = definition.node
         assert isinstance(node, syntax.Function)
@@ -64,13 +68,19 @@ class CellFunction(RustFunction):
         self.name, self.span, self.doc = node.name, node.span, node.doc
         self.module = definition.scope.crate.module
         self.returns_value = node.result is not None and node.result.span.text not in ("()", "!")
-        self.parameter_text = ", ".join(parameter.span.text for parameter in node.parameters)
         names = [
             parameter.pattern.name if isinstance(parameter.pattern, syntax.Binding) else f"argument_{at}"
             for at, parameter in enumerate(node.parameters)
         ]
         # Rust may call a parameter `lambda`, and Python may not.
-        self._names = [name + "_" * iskeyword(name) for name in names]
+        self._names = [f"{name}_" if iskeyword(name) else name for name in names]
+
+    @property
+    def parameter_text(self) -> str:
+        return ", ".join(parameter.span.text for parameter in self.node.parameters)
+
+    def semantics(self, caller: Semantics) -> Semantics:
+        return PLAIN
 
     def _frame(self, compilation: Compilation, generics: Mapping[str, Any]) -> Frame:
         found = ((each.name, generics.get(each.name)) for each in self.node.generics)
@@ -227,19 +237,23 @@ class CellFunction(RustFunction):
         _check_reached(outer, self.definition)
         return result if self.returns_value else None
 
-    # Sweeps
+    # What it takes from its cell
+
+    def mentioned_helpers(self) -> list[AnyFunction]:
+        found = map(self.definition.scope.anywhere, _names_in(self.node))
+        return [RustFunction(each) for each in found if each and isinstance(each.node, syntax.Function)]
+
+    def fingerprint(self) -> str:
+        return repr(self.node)
+
+    def device_lines(self) -> list[int]:
+        return device_lines(self.module.source, self.definition.scope.crate.items)
 
     def constants(self) -> dict[str, object]:
         crate, found = self.definition.scope.crate, dict[str, object]()
         reached = [self.definition]
         for definition in reached:
-            mentioned = {
-                name
-                for part in syntax.walk(definition.node)
-                if isinstance(part, syntax.Path)
-                for name in part.names
-            }
-            for name in sorted(mentioned):
+            for name in _names_in(definition.node):
                 other = definition.scope.anywhere(name)
                 if other and other not in reached and isinstance(other.node, syntax.Function | syntax.Const):
                     reached.append(other)
@@ -250,14 +264,19 @@ class CellFunction(RustFunction):
                     found[name] = crate.module.outer[name]
         return {name: value for name, value in found.items() if value is not MISSING}
 
-    def with_constants(self, values: Mapping[str, object]) -> RustFunction:
+    def with_constants(self, values: Mapping[str, object]) -> AnyFunction:
         old = self.definition.scope.crate
         module = replace(old.module, outer={**old.module.outer, **values})
         crate = Crate(module, old.items, {**old.overrides, **values})
         scopes = [Scope(crate, crate.items), *crate.scopes.values()]
-        return CellFunction(
+        return RustFunction(
             next(each for scope in scopes for each in scope.items.values() if each.node is self.node)
         )
+
+
+def _names_in(node: syntax.Node) -> list[str]:
+    paths = (part for part in syntax.walk(node) if isinstance(part, syntax.Path))
+    return sorted({name for path in paths for name in path.names})
 
 
 def _check_reached(frame: Frame, first: Definition) -> None:

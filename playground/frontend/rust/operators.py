@@ -40,9 +40,7 @@ def operate(frame: Frame, symbol: str, *operands: Any) -> Any:
         return (unary if len(operands) == 1 else binary)(frame, symbol, *operands)
     name = TRAIT_METHODS.get(symbol) if len(operands) == 2 else {"-": "neg", "!": "not"}[symbol]
     if name and (method := associated(frame, type_of(frame, operands[0]), name)):
-        from .calls import call
-
-        return call(frame, method, given(frame, *operands))
+        operands, symbol = (method, *operands), "()"
     if handler := frame.dialect.find_method(operands[0], symbol):
         return handler(Call(frame, symbol, given(frame, *operands[1:]), receiver=operands[0]))
     if symbol in ("==", "!="):

@@ -199,7 +199,7 @@ def frame_for(frame: Frame, bound: Bound) -> Frame:
 
 @contextmanager
 def defining(frame: Frame, definition: Definition) -> Iterator[None]:
-    calls = frame.session.calls
+    calls = frame.compilation.calls
     if definition in calls:
         raise frame.certain_error(f"{definition.node.name} is defined in terms of itself")
     calls.append(definition)

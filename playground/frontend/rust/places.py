@@ -7,11 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from playground.diagnostics import count_of
-from playground.frontend.core import allocation, indexing
+from playground.frontend.core import allocation, indexing, subscripts
 from playground.frontend.core.control import choose
 from playground.frontend.core.items import ABSENT, Conflict, same_kind_of_tuple
 from playground.frontend.core.items import describe as describe_item
-from playground.frontend.python import subscripts
 from playground.ir import arrays
 from playground.ir.control import counting
 from playground.ir.types import DType, Shape

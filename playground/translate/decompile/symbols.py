@@ -12,8 +12,8 @@ from typing import Any
 
 from playground.diagnostics import Span
 from playground.frontend.core.builtins.table import Builtin, flatten
-from playground.frontend.core.functions import Function
 from playground.frontend.core.items import Counted
+from playground.frontend.python.functions import PythonFunction
 from playground.frontend.python.parsing import assigned_names, span_of
 from playground.ir import ops
 from playground.ir.calls import Evaluated, Folded, NamedConstant
@@ -196,7 +196,7 @@ class Symbols:
         """Matches the constants in the ops of a Python node with those that are written in the node."""
         node, item, names = evaluated.node, evaluated.item, evaluated.names
         # A call also evaluates what lies outside the caller's body, such as the annotations of its callee.
-        if not isinstance(frame.function, Function) or node not in _body_nodes(frame.function):
+        if not isinstance(frame.function, PythonFunction) or node not in _body_nodes(frame.function):
             return
         parts = list(self._parts(node))
         for op in self._emitted:
@@ -310,12 +310,12 @@ def _definition(frame: CallFrame, name: str) -> Span | None:
 
 
 @lru_cache(maxsize=64)
-def _body_nodes(function: Function) -> set[ast.AST]:
+def _body_nodes(function: PythonFunction) -> set[ast.AST]:
     return {node for statement in function.node.body for node in ast.walk(statement)}
 
 
 def _times_assigned(frame: CallFrame) -> Counter[str]:
-    assert isinstance(frame.function, Function)
+    assert isinstance(frame.function, PythonFunction)
     stores = (node for node in ast.walk(frame.function.node) if isinstance(node, ast.Name))
     return Counter(node.id for node in stores if isinstance(node.ctx, ast.Store))
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from playground.diagnostics import Source, Span
-from playground.frontend.core.functions import Function
+from playground.frontend.python.functions import PythonFunction
 from playground.ir.types import DType, Number
 from playground.ir.values import Message
 
@@ -211,7 +211,7 @@ class Comments:
         ):
             # The parameters are written anew.
             start += 1
-        if isinstance(function, Function) and (docstring := ast.get_docstring(function.node)):
+        if isinstance(function, PythonFunction) and (docstring := ast.get_docstring(function.node)):
             self.summary += docstring.splitlines()
             start = (function.node.body[0].end_lineno or start) + 1
         for number in range(start, source.first_line + len(source.lines)):

@@ -12,7 +12,6 @@ from playground.diagnostics import LaunchError, listing
 from playground.experiments import knobs
 from playground.experiments.calls import Call, as_call, parameters_of
 from playground.experiments.experiment import Experiment, read_experiment
-from playground.frontend.python.variations import constants_of
 from playground.kernel import Kernel
 from playground.runtime.partition import Partitioned
 from playground.runtime.results import Launch
@@ -77,7 +76,7 @@ def _starts(experiment: Experiment) -> dict[str, Any]:
         )
     # A scalar that equals the size changes with the size, so it gets no slider of its own.
     scalars = {name: value for name, value in arguments.items() if _can_slide(value) and value != size}
-    return found | scalars | {n: v for n, v in constants_of(kernel._launchable()).items() if _can_slide(v)}
+    return found | scalars | {n: v for n, v in kernel._launchable().constants().items() if _can_slide(v)}
 
 
 def _as_written(shape: tuple[int, ...], rank: int) -> Any:

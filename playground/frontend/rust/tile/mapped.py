@@ -78,7 +78,9 @@ def _is_one_schedule(call: Call, ranges: Sequence[tuple[Value, Value]]) -> bool:
         and (not DIALECT.is_kernel(each) or any(part is frame.node for part in syntax.walk(each)))
     ]
     names = [getattr(part, "name", "") for each in functions for part in syntax.walk(each)]
-    is_only_loop = sum(name in _LOOPS for name in names) == 1 and not (frame.labels or frame.session.calls)
+    is_only_loop = sum(name in _LOOPS for name in names) == 1 and not (
+        frame.labels or frame.compilation.calls[1:]
+    )
     if is_only_loop and all(_is_same_in_all_blocks(call.b, end) for pair in ranges for end in pair):
         return True
     if {"program_id", "get_tile_block_id"} & set(names):

@@ -7,10 +7,16 @@ from functools import partial
 from typing import Any
 
 from playground.diagnostics import CompileError, count_of
-from playground.frontend.core import builtins, fragments, indexing, ownership, tile_algebra, tiles
-from playground.frontend.core.builder import Builder
-from playground.frontend.core.builtins.declarations import refine
-from playground.frontend.core.builtins.table import (
+from playground.ir import arrays
+from playground.ir.control import counting
+from playground.ir.signature import ArrayAnnotation, ConstAnnotation
+from playground.ir.types import DType, is_power_of_two, storage_of
+from playground.ir.values import Field, Fragment, Operand, Value, View
+
+from . import builtins, fragments, indexing, ownership, tile_algebra, tiles
+from .builder import Builder
+from .builtins.declarations import refine
+from .builtins.table import (
     as_unknown_array,
     constant_integer,
     flatten,
@@ -18,19 +24,14 @@ from playground.frontend.core.builtins.table import (
     is_number,
     unknown_in,
 )
-from playground.frontend.core.compound_elements import read_compound, read_narrowed, write_compound
-from playground.frontend.core.compounds import Complex, CompoundArray, NarrowedArray
-from playground.frontend.core.control import choose
-from playground.frontend.core.enums import EnumClass, Member
-from playground.frontend.core.indexing import Slice
-from playground.frontend.core.items import Conflict, Namespace, Unknown, UnknownArray, absorb, describe
-from playground.frontend.core.lookup import MISSING, host_constant
-from playground.frontend.core.pipelines import Pipeline
-from playground.ir import arrays
-from playground.ir.control import counting
-from playground.ir.signature import ArrayAnnotation, ConstAnnotation
-from playground.ir.types import DType, is_power_of_two, storage_of
-from playground.ir.values import Field, Fragment, Operand, Value, View
+from .compound_elements import read_compound, read_narrowed, write_compound
+from .compounds import Complex, CompoundArray, NarrowedArray
+from .control import choose
+from .enums import EnumClass, Member
+from .indexing import Slice
+from .items import Conflict, Namespace, Unknown, UnknownArray, absorb, describe
+from .lookup import MISSING, host_constant
+from .pipelines import Pipeline
 
 _STATIC_ATTRIBUTES = ("ndim", "dtype", "itemsize")
 _INSTEAD_OF_INDEXING: dict[type, str] = {

@@ -1,0 +1,86 @@
+"""Sorts the statements of a Python cell into functions, constants, imports and host code."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from playground.diagnostics import KernelError, Source
+from playground.frontend.core import builtins
+from playground.frontend.core.builtins.numba_dialect import SHORT_NAMES
+from playground.frontend.core.functions import BrokenFunction, Cell, Module
+from playground.frontend.core.items import Foreign, Namespace
+from playground.frontend.core.lookup import MISSING, to_host
+from playground.frontend.core.text import split_lines
+
+from .constants import constants_in
+from .functions import PythonFunction
+from .marks import is_marker
+from .parsing import parse
+
+
+def read_cell(name: str, text: str, magic_line: int, module_of: Callable[[Source], Module]) -> Cell:
+    source, statements = parse(name, text, skipped_lines=magic_line)
+    module = module_of(source)
+    notes = []
+    host_names: set[str] = set()
+    for statement in statements:
+        match statement:
+            case ast.FunctionDef():
+                module.names[statement.name] = PythonFunction(statement, module)
+            case ast.Import() | ast.ImportFrom():
+                module.names.update(_imports(statement))
+            case ast.Pass() | ast.Expr(value=ast.Constant()):
+                pass
+            case ast.If(test=test) if {"__name__", "'__main__'"} == set(ast.unparse(test).split(" == ")):
+                notes.append(f"Skipped the __main__ block at line {statement.lineno}: host code is not run.")
+                host_names.update(node.id for node in ast.walk(statement) if isinstance(node, ast.Name))
+            case _:
+                module.names.update(constants_in(module, statement))
+                module.assignments.append(statement)
+    match module.names.get("main"):
+        case PythonFunction(node=main) if "main" in host_names and not main.decorator_list:
+            notes.append(f"Skipped main at line {main.lineno}: host code is not run.")
+            del module.names["main"]
+    functions = tuple(item for item in module.names.values() if isinstance(item, PythonFunction))
+    marked = tuple(function for function in functions if any(map(is_marker, function.node.decorator_list)))
+    constants = {key: host for key, item in module.names.items() if (host := to_host(item)) is not MISSING}
+    imported = {
+        key
+        for node in statements
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for key, _ in _imports(node)
+    }
+    return Cell(
+        functions,
+        marked or functions,
+        {k: v for k, v in constants.items() if k not in imported},
+        tuple(notes),
+    )
+
+
+def _imports(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, Any]]:
+    for alias in node.names:
+        if isinstance(node, ast.ImportFrom):
+            dotted, name = f"{node.module}.{alias.name}", alias.asname or alias.name
+        else:
+            dotted = alias.name if alias.asname else alias.name.split(".")[0]
+            name = alias.asname or dotted
+        found = builtins.imported(dotted)
+        if dotted in ("numba.*", "numba.types.*"):
+            yield from SHORT_NAMES.items()
+        if found is not None:
+            yield name, replace(found, spelling=name) if isinstance(found, Namespace) else found
+        elif name != "*":
+            yield name, Foreign(dotted)
+
+
+def functions_in_failed_cell(text: str, cause: KernelError) -> list[BrokenFunction]:
+    pieces = re.split(r"(?m)^[^\S\n]*def\s+(\w+)", "\n".join(split_lines(text)))
+    return [
+        BrokenFunction(name, cause, bool(re.search(r"\breturn[^\S\n]+[^\s#]", body)))
+        for name, body in zip(pieces[1::2], pieces[2::2], strict=True)
+    ]
