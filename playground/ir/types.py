@@ -184,8 +184,6 @@ class Type:
     # Only the thread's own index carries this mark, and arithmetic removes it.
     witness: Literal["index_1d", "row", "column"] | None = None
     points_to: tuple[Buffer, ...] = ()
-    # The Rust front end's note that this dtype is so far only its guess.
-    guess: object = field(default=None, compare=False, repr=False)
 
     def reshaped(self, shape: Shape) -> Type:
         return Type(self.dtype, shape, self.weak, self.at_least_f32)

@@ -130,7 +130,7 @@ class Control:
 
     # Branches
 
-    def branch(self, test: Value, then: Build, otherwise: Build, result: str = CHOSEN) -> Any:
+    def branch(self, test: Value, then: Build, otherwise: Build, *, result: str = CHOSEN) -> Any:
         """An `if`, as a statement or an expression. Arms that only compute a number become a select."""
         if test.constant is not None:
             with self.scoped():
@@ -303,7 +303,7 @@ def _only_computes(region: ops.Region, item: Any) -> bool:
 
 def choose(b: Builder, test: Value, then: Build, otherwise: Build) -> Any:
     """A conditional expression whose arms assign no variable. The result may be a Conflict."""
-    return Control(b).branch(test, then, otherwise, "chosen")
+    return Control(b).branch(test, then, otherwise, result="chosen")
 
 
 def assert_that(b: Builder, test: Value, message: Callable[[], Message]) -> None:

@@ -23,7 +23,7 @@ from .arguments import Call, given
 from .control import RustControl
 from .dialect import CORE
 from .frame import Frame, evaluates, until_settled
-from .inference import Inference, guess_of, guessed
+from .inference import Inference, guess_of, guessed, was_guessed
 from .loops import Steps, changed_in, steps_of
 from .paths import Bound, BoundIntrinsic, MethodOf, Variant, associated, frame_for, resolve_type
 from .patterns import bind
@@ -288,8 +288,7 @@ def _call_outside(request: Call, callee: AnyFunction | Builtin) -> Any:
 
 
 def _as_python_literal(item: Any) -> Any:
-    is_open = getattr(getattr(item, "type", None), "guess", None) is not None
-    return item.constant if is_open and item.constant is not None else item
+    return item.constant if was_guessed(item) and item.constant is not None else item
 
 
 def construct(

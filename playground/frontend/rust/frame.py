@@ -15,7 +15,7 @@ from playground.ir.values import Value
 
 from . import syntax
 from .dialect import dialect_of
-from .inference import Guess, Inference, dtype_of, guess_of, guessed
+from .inference import Guess, Inference, dtype_of, guess_of, guessed, was_guessed
 from .scopes import Crate, Definition, Scope
 from .types import RustType
 
@@ -152,8 +152,7 @@ class Frame:
                 raise self.error("this is not a value")
             item = _EVALUATORS[type(node)](self, node, expected)
             # A value built before its type was learned must not teach the old one to others.
-            is_guessed = isinstance(item, Value) and item.type.guess is not None
-            return guessed(b.coerce(item, dtype_of(item)), guess_of(item)) if is_guessed else item
+            return guessed(b.coerce(item, dtype_of(item)), guess_of(item)) if was_guessed(item) else item
         finally:
             b.span, self.node = outer
 

@@ -7,9 +7,10 @@ it. When it later meets a real type, the guess learns that, and the function is 
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 
-from playground.ir.types import DType
+from playground.ir.types import DType, Type
 from playground.ir.values import Value
 
 from .types import RustType
@@ -54,7 +55,8 @@ class Guess:
 
     def settle(self, dtype: DType) -> None:
         for user in self.users:
-            user.provisional += [self] * user.is_stale
+            if user.is_stale:
+                user.provisional.append(self)
         self._become(dtype)
         self.is_settled = True
 
@@ -79,7 +81,7 @@ class Guess:
 
 
 @dataclass(frozen=True, eq=False)
-class UnknownArray:
+class UntypedArray:
     """What `slice.try_into()` gives until a use tells its type. Then the function is built again."""
 
     inference: Inference
@@ -93,20 +95,39 @@ class UnknownArray:
         return "an array whose type is not known (write it on a `let`, as in `let word: [u8; 4] = ...`)"
 
 
+@dataclass(frozen=True, eq=False)
+class GuessedType(Type):
+    """The type of a value whose dtype was only a guess when it was built. It equals the plain type."""
+
+    guess: Guess = field(kw_only=True, repr=False)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Type) and _fields_of(self) == _fields_of(other)
+
+    __hash__ = Type.__hash__
+
+
+_fields_of = attrgetter(*(each.name for each in fields(Type)))
+
+
+def was_guessed(item: object) -> bool:
+    """Whether it is a value that carries a guess, open or settled."""
+    return isinstance(item, Value) and isinstance(item.type, GuessedType)
+
+
 def guess_of(value: Value) -> Guess | None:
     """The value's guess, while that is still open."""
-    guess = value.type.guess
-    return guess.root if isinstance(guess, Guess) and not guess.root.is_settled else None
+    guess = value.type.guess.root if isinstance(value.type, GuessedType) else None
+    return None if guess is None or guess.is_settled else guess
 
 
 def dtype_of(value: Value) -> DType:
     """What the value's dtype is now known to be, whatever it was built with."""
-    guess = value.type.guess
-    return guess.root.dtype if isinstance(guess, Guess) else value.dtype
+    return value.type.guess.root.dtype if isinstance(value.type, GuessedType) else value.dtype
 
 
 def guessed(value: Value, guess: Guess | None) -> Value:
     """Marks a value that has just been made."""
     if guess is not None and not guess.is_settled:
-        value.type = replace(value.type, guess=guess)
+        value.type = GuessedType(*_fields_of(value.type), guess=guess)
     return value

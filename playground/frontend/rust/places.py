@@ -17,7 +17,7 @@ from playground.ir.types import DType, Shape
 from playground.ir.values import Field, Value, View
 
 from .frame import Frame
-from .inference import UnknownArray, dtype_of, guess_of, guessed
+from .inference import UntypedArray, dtype_of, guess_of, guessed, was_guessed
 from .scalars import conversion_hint, name_of, narrowed, settled, unified
 from .types import ArrayOf, Named, PointerTo, Reference, RustType, SliceOf, TupleOf, agree, referent, spell
 from .values import OPTION, RESULT, UNASSIGNED, Array, Enum, Memory, Record, Slot, Stored, plain_type
@@ -91,7 +91,7 @@ def _taught(frame: Frame, item: Any, kind: RustType) -> Any:
     match item, referent(kind):
         case Value(), DType() as dtype:
             return settled(frame, item, dtype)
-        case UnknownArray(), ArrayOf(length=int()):
+        case UntypedArray(), ArrayOf(length=int()):
             item.settle(kind)
             # This ends the attempt, and the next one knows the type.
             raise frame.error(f"this is {item}")
@@ -115,7 +115,7 @@ def _taught(frame: Frame, item: Any, kind: RustType) -> Any:
 def share_types(frame: Frame, first: Any, second: Any) -> None:
     """Two items have one type, so the literals in each learn from the other."""
     match first, second:
-        case Value(), Value() if first.type.guess or second.type.guess:
+        case Value(), Value() if was_guessed(first) or was_guessed(second):
             with frame.b.inside([]):
                 unified(frame, [first, second])
         case (tuple(), tuple()):

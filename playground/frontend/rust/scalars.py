@@ -9,7 +9,7 @@ from playground.ir.types import DType, Number, Type, boolean, f64, i32, i64, u64
 from playground.ir.values import Value, constant
 
 from .frame import Frame
-from .inference import dtype_of, guess_of, guessed
+from .inference import dtype_of, guess_of, guessed, was_guessed
 from .types import ArrayOf, RustType, referent, spell, usize
 from .values import Array
 
@@ -99,7 +99,7 @@ def converted(frame: Frame, value: Value, dtype: DType) -> Value:
     narrow = frame.session.narrow.get(value)
     if narrow is not None and dtype.is_integer and dtype.bits >= narrow.dtype.bits:
         return widened(frame, narrow, dtype)
-    if value.type.guess is not None and value.dtype is dtype:
+    if was_guessed(value) and value.dtype is dtype:
         return frame.b.raw("cast", Type(dtype, value.shape), value)
     return frame.b.cast(value, dtype)
 

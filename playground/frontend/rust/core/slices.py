@@ -12,7 +12,7 @@ from playground.frontend.rust.control import RustControl
 from playground.frontend.rust.core.iterators import counting
 from playground.frontend.rust.dialect import CORE
 from playground.frontend.rust.frame import Frame
-from playground.frontend.rust.inference import UnknownArray
+from playground.frontend.rust.inference import UntypedArray
 from playground.frontend.rust.loops import Steps
 from playground.frontend.rust.places import (
     MOST_ELEMENTS,
@@ -161,7 +161,7 @@ def _try_into(call: Call) -> Any:
     frame = call.frame
     origin = (frame.instance, frame.node)
     if (kind := frame.inference.arrays.get(origin)) is None:
-        return RESULT.make("Ok", UnknownArray(frame.inference, origin))
+        return RESULT.make("Ok", UntypedArray(frame.inference, origin))
     return _as_array(frame, call.receiver, kind)
 
 

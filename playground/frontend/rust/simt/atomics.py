@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from playground.frontend.rust.arguments import Call
-from playground.frontend.rust.core.pointers import Pointer, memory_at, pointer_to, recast
+from playground.frontend.rust.core.pointers import RawPointer, memory_at, pointer_to, recast
 from playground.frontend.rust.core.slices import length_of
 from playground.frontend.rust.places import describe, element_of
 from playground.frontend.rust.scalars import compare
@@ -107,11 +107,11 @@ def _as_pointer(call: Call) -> Any:
 def _from_pointer(call: Call) -> Any:
     frame, name = call.frame, call.name.split("::")[0]
     pointer = pointer_to(frame, *call.arguments(None))
-    if not isinstance(pointer, Pointer):
+    if not isinstance(pointer, RawPointer):
         raise frame.error(
             f"an atomic lives in global or shared memory, but this is {describe(frame, pointer)}"
         )
-    kind = Named(name if name in ATOMICS else f"Atomic{pointer.view.dtype.name.upper()}")
+    kind = Named(name if name in ATOMICS else f"Atomic{pointer.array.dtype.name.upper()}")
     if kind.name not in ATOMICS:
-        raise frame.error(f"there are no atomics of {pointer.view.dtype}")
+        raise frame.error(f"there are no atomics of {pointer.array.dtype}")
     return DIALECT.pointee(memory_at(frame, recast(frame, pointer, kind)), kind)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from playground.diagnostics import OwnershipError
+from playground.frontend.core.pointers import flattened
 from playground.frontend.rust.arguments import Call
-from playground.frontend.rust.core.pointers import Pointer, flattened, pointer_to, recast, slice_from
+from playground.frontend.rust.core.pointers import RawPointer, pointer_to, recast, slice_from
 from playground.frontend.rust.frame import Frame
 from playground.frontend.rust.places import describe, element_of
 from playground.frontend.rust.scalars import compare, converted, narrowed, widened
@@ -140,7 +141,7 @@ def _all_elements(frame: Frame, whole: DisjointSlice) -> View:
     DIALECT.share(whole.view)
     if whole.is_2d and whole.view.rank > 2:
         raise frame.lacks("flat access to a two-dimensional slice of arrays", "Use get_mut().")
-    return flattened(frame, whole.view) if whole.is_2d else whole.view
+    return flattened(frame.b, whole.view) if whole.is_2d else whole.view
 
 
 @DIALECT.method(DisjointSlice, "as_mut_slice")
@@ -156,7 +157,7 @@ def _get_unchecked(call: Call) -> Memory:
 
 
 @DIALECT.method(DisjointSlice, "as_mut_ptr", "as_ptr")
-def _as_pointer(call: Call) -> Pointer:
+def _as_pointer(call: Call) -> RawPointer:
     call.require_count(0)
     return recast(call.frame, pointer_to(call.frame, call.receiver.view), call.receiver.element)
 
@@ -192,7 +193,7 @@ def _from_parts(call: Call) -> DisjointSlice:
         view = call.instance(0, View, "a slice")
     else:
         call.require_count(2)
-        view = slice_from(frame, call.instance(0, Pointer, "a pointer"), call.argument(1, usize))
+        view = slice_from(frame, call.instance(0, RawPointer, "a pointer"), call.argument(1, usize))
     space = call.generic(1) or argument_of(call.expected, "DisjointSlice", 1) or INDEX_1D
     made = (
         isinstance(view, View)

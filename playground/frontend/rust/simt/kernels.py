@@ -11,7 +11,7 @@ from playground.diagnostics import did_you_mean
 from playground.frontend.core import allocation
 from playground.frontend.core.builtins import TABLE
 from playground.frontend.rust import syntax
-from playground.frontend.rust.core.pointers import Pointer, cast_pointer, pointer_to, recast
+from playground.frontend.rust.core.pointers import RawPointer, cast_pointer, pointer_to, recast
 from playground.frontend.rust.dialect import CORE, ArrayParameter, Dialect
 from playground.frontend.rust.frame import Frame
 from playground.frontend.rust.operators import COMPARISONS
@@ -69,7 +69,7 @@ class CudaOxide(Dialect):
         return None
 
     def conform(self, frame: Frame, item: Any, kind: RustType) -> Any:
-        is_shared = referent(kind).name == "SharedArray" and isinstance(item, View | Memory | Pointer)
+        is_shared = referent(kind).name == "SharedArray" and isinstance(item, View | Memory | RawPointer)
         return item if is_shared else NotImplemented
 
     def parameter(self, frame: Frame, kind: RustType) -> ArrayParameter | None:

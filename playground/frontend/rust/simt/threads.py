@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from playground.frontend.core.pointers import dynamic_shared
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.core import macros
-from playground.frontend.rust.core.pointers import Pointer, dynamic_shared, element_of_target, recast
+from playground.frontend.rust.core.pointers import RawPointer, pointee_of, recast
 from playground.frontend.rust.dialect import Handler
 from playground.frontend.rust.scalars import widened
 from playground.frontend.rust.types import usize
@@ -52,7 +53,7 @@ for _fence in ("threadfence", "threadfence_block", "threadfence_system"):
 
 
 @DIALECT.function(*(f"DynamicSharedArray::{name}" for name in ("get", "get_raw", "offset")))
-def _dynamic_shared(call: Call) -> Pointer:
+def _dynamic_shared(call: Call) -> RawPointer:
     frame, b = call.frame, call.b
     offsets = call.arguments(*[usize] * call.name.endswith("offset"))
     target = u8 if call.name.endswith("raw") else call.generic(0) or getattr(call.expected, "target", None)
@@ -60,10 +61,9 @@ def _dynamic_shared(call: Call) -> Pointer:
         raise frame.error(
             "the type of this shared memory is not known", "Write DynamicSharedArray::<f32>::get()."
         )
-    dtype = element_of_target(frame, target)[0] or u8
-    return recast(
-        frame, Pointer(dynamic_shared(frame, dtype), b.index(offsets[0] if offsets else 0), u8), target
-    )
+    dtype = pointee_of(frame, target)[0] or u8
+    start = RawPointer(dynamic_shared(b, dtype), b.index(offsets[0] if offsets else 0), u8, target=u8)
+    return recast(frame, start, target)
 
 
 @DIALECT.function("SharedArray::as_raw_mut_ptr", "Uniform::new_unchecked")

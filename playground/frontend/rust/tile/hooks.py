@@ -230,7 +230,7 @@ def has_constant_piece(frame: Frame, view: View) -> bool:
 
 
 def _pointer_to(mutable: bool, frame: Frame, array: View) -> Pointers:
-    return Pointers(array, frame.b.index(0), mutable)
+    return Pointers(array, frame.b.index(0), array.dtype, mutable=mutable)
 
 
 def _requirement(frame: Frame, node: syntax.Node, parameters: list[str]) -> str:

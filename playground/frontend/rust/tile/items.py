@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from playground.frontend.core.builtins.tiles import Padding
 from playground.frontend.core.items import Composite
+from playground.frontend.core.pointers import Pointer
 from playground.frontend.rust.types import Named, PointerTo, RustType
 from playground.frontend.rust.values import Marker, Typed
 from playground.ir.types import Shape
@@ -87,15 +88,12 @@ class PartitionIndex(Typed):
 
 
 @dataclass(frozen=True)
-class Pointers(Typed, Composite):
-    """A pointer, or a tile of them: positions in one flat array."""
+class Pointers(Typed, Pointer):
+    """A pointer, or a tile of them."""
 
-    varying = ("array", "offsets")
-    array: View
-    offsets: Value
     mutable: bool = True
 
     @property
     def rust_type(self) -> RustType:
         pointer = PointerTo(self.array.dtype, self.mutable)
-        return Named("PointerTile", (pointer, self.offsets.shape)) if self.offsets.shape else pointer
+        return Named("PointerTile", (pointer, self.offset.shape)) if self.offset.shape else pointer

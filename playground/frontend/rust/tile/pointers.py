@@ -1,19 +1,18 @@
-"""Raw pointers. One is a position in the array that was passed for it, and leaving that array is a fault."""
+"""The functions of cutile-rs on pointers, and on tiles of them."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
 from playground.frontend.core import indexing, tiles
+from playground.frontend.core.pointers import flattened
 from playground.frontend.rust.arguments import Call
-from playground.frontend.rust.core.pointers import flattened
 from playground.frontend.rust.values import Marker
 from playground.ir import arrays, tile_indices
 from playground.ir.ops import Order, Scope
-from playground.ir.types import DType, boolean, i32, i64
-from playground.ir.values import Field, Value, View
+from playground.ir.types import DType, boolean, i32
+from playground.ir.values import Value, View
 
 from . import algebra
 from .hooks import DIALECT
@@ -68,7 +67,7 @@ def _first_element(call: Call) -> Pointers:
     if view.rank == 1:
         is_dense = b.either(b.apply("eq", view.strides[0], 1), b.apply("le", view.shape[0], 1))
         b.check(is_dense, "assert", (f"{view.name} is used through a pointer, but it is not contiguous",))
-    return Pointers(flattened(call.frame, view), b.index(0), mutable=call.name == "get_tensor_base")
+    return Pointers(flattened(b, view), b.index(0), view.dtype, mutable=call.name == "get_tensor_base")
 
 
 also_functions(1, get_tensor_base="get_tensor_base")
@@ -77,15 +76,15 @@ also_functions(1, get_tensor_base="get_tensor_base")
 @DIALECT.method(Pointers, "broadcast", "reshape")
 def _rearranged(call: Call) -> Any:
     rearrange = algebra.broadcast if call.name == "broadcast" else algebra.reshape
-    return replace(call.receiver, offsets=rearrange(call, call.receiver.offsets))
+    return replace(call.receiver, offset=rearrange(call, call.receiver.offset))
 
 
 @DIALECT.method(Pointers, "offset", "offset_tile")
 def _offset(call: Call) -> Any:
     b, pointers = call.b, call.receiver
-    (step,) = call.arguments(i32 if call.name == "offset" else tile_type(None, pointers.offsets.shape))
+    (step,) = call.arguments(i32 if call.name == "offset" else tile_type(None, pointers.offset.shape))
     step = indexing.integer_index(b, as_signed(b, step))
-    return replace(pointers, offsets=b.apply("add", pointers.offsets, step))
+    return pointers.moved(b, step, dtype=None)
 
 
 also_functions(
@@ -95,15 +94,13 @@ also_functions(
 
 def _mask(call: Call, position: int, pointers: Pointers) -> Value:
     """The pointers that are used, once they have been checked."""
-    b, array = call.b, pointers.array
-    mask = optional(call, position, tile_type(boolean, pointers.offsets.shape)) or b.value(True)
-    harmless = b.either(b.apply("not", mask), arrays.within(b, pointers.offsets, array.shape[0]))
-    b.check(harmless, "index", (f"a pointer is outside {array.name}, whose size is ", Field(array.shape[0])))
+    mask = optional(call, position, tile_type(boolean, pointers.offset.shape)) or call.b.value(True)
+    pointers.require_inside(call.b, mask)
     return mask
 
 
 def _tile_for(call: Call, position: int, pointers: Pointers) -> Any:
-    return call.argument(position, tile_type(pointers.array.dtype, pointers.offsets.shape))
+    return call.argument(position, tile_type(pointers.array.dtype, pointers.offset.shape))
 
 
 @DIALECT.function("load_ptr_tko")
@@ -112,7 +109,7 @@ def _load(call: Call) -> tuple[Value, Marker]:
     pointers = _pointers(call)
     require_weak(call, 1)
     mask, padding = _mask(call, 3, pointers), optional(call, 4, pointers.array.dtype) or 0
-    return call.builtin("gather", pointers.array, pointers.offsets, mask=mask, padding_value=padding), TOKEN
+    return call.builtin("gather", pointers.array, pointers.offset, mask=mask, padding_value=padding), TOKEN
 
 
 @DIALECT.function("store_ptr_tko")
@@ -121,7 +118,7 @@ def _store(call: Call) -> Marker:
     pointers = _pointers_to_write(call)
     stored = _tile_for(call, 1, pointers)
     require_weak(call, 2)
-    call.builtin("scatter", pointers.array, pointers.offsets, stored, mask=_mask(call, 4, pointers))
+    call.builtin("scatter", pointers.array, pointers.offset, stored, mask=_mask(call, 4, pointers))
     return TOKEN
 
 
@@ -145,7 +142,7 @@ def _atomic(call: Call) -> tuple[Value, Marker]:
     b, pointers, compares = call.b, _pointers_to_write(call), call.name == "atomic_cas_tko"
     operands = [_tile_for(call, position, pointers) for position in range(1, 2 + compares)]
     operation = "cas" if compares else _operation(call, 2, pointers.array.dtype)
-    access = tiles.scattered(b, pointers.array, [pointers.offsets], _mask(call, 5, pointers), write=True)
+    access = tiles.scattered(b, pointers.array, [pointers.offset], _mask(call, 5, pointers), write=True)
     return arrays.atomic(b, operation, access, operands, *_scope_and_order(call, 3)), TOKEN
 
 
@@ -165,26 +162,11 @@ def _atomic_tile(call: Call) -> Marker:
 @DIALECT.function("make_tensor_view")
 def _tensor_view(call: Call) -> View:
     call.require_count(4)
-    b, start = call.b, _pointers_to_write(call)
-    shape, strides, array = extents(call, 1).values, extents(call, 2, "Array").values, start.array
-    if start.offsets.shape or len(shape) != len(strides):
-        raise call.frame.error("make_tensor_view needs one pointer, and one stride for each extent")
-    last, fits = b.cast(start.offsets, i64), b.apply("ge", start.offsets, 0)
-    for extent, stride in zip(shape, strides, strict=True):
-        last = b.apply(
-            "add", last, b.apply("mul", b.cast(b.apply("max", b.apply("sub", extent, 1), 0), i64), stride)
-        )
-        fits = reduce(b.both, [b.apply("ge", each, 0) for each in (extent, stride)], fits)
-    fits = b.both(fits, b.apply("lt", last, array.shape[0]))
-    b.check(fits, "slice", (f"this view reaches outside {array.name}, whose size is ", Field(array.shape[0])))
-    # Nothing is known of these strides, so vector accesses would be unsafe.
-    for buffer in array.buffers:
-        buffer.aligned = False
-    (unit,) = array.strides
-    return replace(
-        array,
-        offset=b.times(start.offsets, unit),
-        shape=tuple(map(b.index, shape)),
-        strides=tuple(b.times(stride, unit) for stride in strides),
-        valid=fits,
+    start, shape, strides = (
+        _pointers_to_write(call),
+        extents(call, 1).values,
+        extents(call, 2, "Array").values,
     )
+    if start.offset.shape or len(shape) != len(strides):
+        raise call.frame.error("make_tensor_view needs one pointer, and one stride for each extent")
+    return start.strided_view(call.b, shape, strides)
