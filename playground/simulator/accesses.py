@@ -25,7 +25,7 @@ from .memory import Memory, Touch
 
 
 def _within(index: Array, extent: Array) -> Array:
-    """A negative index is a huge one once it is taken as unsigned."""
+    """Whether 0 <= index < extent, in one comparison: as an unsigned number, a negative index is huge."""
     found: Array = index.astype(np.int64, copy=False).view(np.uint64) < extent.astype(np.uint64)
     return found
 
@@ -163,7 +163,7 @@ def window_touches(m: Machine, op: ops.LoadTile | ops.StoreTile) -> Iterator[Tou
 
 
 def _whole_tiles(m: Machine, window: ops.Window) -> tuple[Array, Array] | None:
-    """If no tile overhangs: every possible tile as a strided array, and where each block's is in it.
+    """A strided view of every possible tile, and each block's index into it. None if a tile overhangs.
 
     Copying through these is several times quicker than computing an address for each element.
     """

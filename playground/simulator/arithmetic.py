@@ -59,7 +59,7 @@ def _note_overflow(m: Machine, notes: dict[Span, str], op: ops.Elementwise, arra
         )
 
 
-def _along(flat: Array, extents: Dim3, axis: int) -> Array:
+def coordinate_along(flat: Array, extents: Dim3, axis: int) -> Array:
     if extents[axis] == 1:
         return np.zeros((1, 1), int)
     return np.asarray(flat // math.prod(extents[:axis]) % extents[axis])
@@ -72,10 +72,10 @@ def _special(m: Machine, op: ops.Special) -> None:
     axis = "xyz".find(letter)
 
     def thread() -> Array:
-        return _along(chunk.thread, geometry.block, axis).astype(dtype)
+        return coordinate_along(chunk.thread, geometry.block, axis).astype(dtype)
 
     def block() -> Array:
-        return _along(chunk.block + chunk.first_block, geometry.grid, axis).astype(dtype)
+        return coordinate_along(chunk.block + chunk.first_block, geometry.grid, axis).astype(dtype)
 
     readers: dict[str, Callable[[], object]] = {
         "threadIdx": thread,

@@ -1,4 +1,4 @@
-"""The handler for atomics. Threads that collide take their turns in a seeded random order."""
+"""The handler for atomics. Threads that update the same element do so in a seeded random order."""
 
 from __future__ import annotations
 
@@ -16,17 +16,10 @@ from playground.ir.types import Array
 from .accesses import element_touches, observe
 from .lanes import expand
 from .machine import Machine, handles
+from .tile_math import UFUNCS
 
-_UFUNCS: dict[str, np.ufunc] = {
-    "add": np.add,
-    "min": np.fmin,
-    "max": np.fmax,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-}
 _UPDATES: dict[str, Callable[..., Any]] = {
-    **_UFUNCS,
+    **UFUNCS,
     "load": lambda old: old,
     "store": lambda old, value: value,
     "exch": lambda old, value: value,
@@ -78,9 +71,9 @@ def _apply(
         old[queue], data[at] = history[:-1], history[-1]
     starts, counts = starts[~crowded], counts[~crowded]
     while starts.size:
-        turn = order[starts]
-        old[turn] = found = data[positions[turn]]
-        data[positions[turn]] = _UPDATES[operation](found, *(operand[turn] for operand in operands))
+        served = order[starts]
+        old[served] = found = data[positions[served]]
+        data[positions[served]] = _UPDATES[operation](found, *(operand[served] for operand in operands))
         starts, counts = starts[counts > 1] + 1, counts[counts > 1] - 1
     return old
 
@@ -88,8 +81,8 @@ def _apply(
 def _serve_queue(operation: str, first: Array, operands: list[Array]) -> Array:
     """The values that one location goes through, from `first` to the last."""
     values = np.concatenate([first, operands[-1]])
-    if operation in _UFUNCS:
-        return _UFUNCS[operation].accumulate(values, dtype=values.dtype)
+    if operation in UFUNCS:
+        return UFUNCS[operation].accumulate(values, dtype=values.dtype)
     if operation in ("store", "exch"):
         return values
     if operation == "cas":

@@ -1,4 +1,4 @@
-"""Works out which mistake lies behind a race, so that its message can name the right repair."""
+"""Works out which mistake lies behind a race, so that its message can name the right fix."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from playground.ir.walk import operands, place_of, reads, view_of, writes
 from .asynchrony import NOT_THE_USERS_FAULT
 from .races import Race
 
-_FENCE_REPAIRS = {
+_FENCE_FIXES = {
     "release": 'call threadfence() before the atomic that sets the flag, or give it order="release"',
     "acquire": 'call threadfence() after the atomic that reads the flag, or give it order="acquire"',
     "scope": "give the fences and the atomics device scope: threadfence_block() reaches only one block",
@@ -38,14 +38,6 @@ class Cause:
     geometry: Geometry
 
     @property
-    def accesses(self) -> tuple[ops.Op, ops.Op]:
-        return self.race.earlier_op, self.race.touch.op
-
-    @property
-    def threads(self) -> tuple[int, int]:
-        return self.race.earlier_thread, int(self.race.touch.unit_threads[self.race.unit])
-
-    @property
     def track(self) -> Track:
         # Inside a block of a tile kernel, only the compiler's own code can race.
         return self.program.track if self._across_blocks else "simt"
@@ -54,7 +46,7 @@ class Cause:
         message, hint = self._diagnosis()
         buffer = self.race.touch.memory.buffer
         names = [name for name, view in self.program.arrays.items() if buffer in view.buffers]
-        return message, f"{listing(names)} were given the same array.\n" * (len(names) > 1) + hint
+        return message, f"{listing(names)} were given the same array.\n{hint}" if len(names) > 1 else hint
 
     def _diagnosis(self) -> Words:
         return (
@@ -80,7 +72,7 @@ class Cause:
 
     @cached_property
     def _across_blocks(self) -> bool:
-        return len({thread // self.geometry.block_threads for thread in self.threads}) == 2
+        return len({thread // self.geometry.block_threads for thread in self.race.threads}) == 2
 
     @property
     def _parties(self) -> str:
@@ -103,7 +95,7 @@ class Cause:
         return tested
 
     def _overlapping_views(self) -> Words | None:
-        view, buffer = view_of(self.accesses[0]), self.race.touch.memory.buffer
+        view, buffer = view_of(self.race.accesses[0]), self.race.touch.memory.buffer
         if view is None or buffer in view.buffers or buffer.scratch_offset is not None:
             return None
         other = view.buffers[0].name
@@ -116,33 +108,38 @@ class Cause:
         )
 
     def _narrow_scope(self) -> Words | None:
-        if not all(isinstance(op, ops.Atomic) for op in self.accesses):
+        if not all(isinstance(op, ops.Atomic) for op in self.race.accesses):
             return None
-        verb = "update" if all(map(writes, self.accesses)) else "use"
+        verb = "update" if all(map(writes, self.race.accesses)) else "use"
         return (
             f"two blocks {verb} {self._element} with an atomic whose scope is only one block",
             'Use scope="device", which is the default.',
         )
 
     def _unfenced_flag(self) -> Words | None:
-        """Between the two accesses, one atomic was written and the kernel tested what one had read."""
+        """A flag is assumed if, between the two accesses, an atomic wrote and an atomic's result was
+        tested."""
         ordering, when = self.race.ordering, self.race.when
         atomics = {op for op in ordering.events[when + 1 : -1] if isinstance(op, ops.Atomic)}
         is_flag = any(map(writes, atomics)) and any(op.result in self._tested for op in atomics)
-        if not is_flag or self.track == "tile" or any(isinstance(op, ops.Atomic) for op in self.accesses):
+        if (
+            not is_flag
+            or self.track == "tile"
+            or any(isinstance(op, ops.Atomic) for op in self.race.accesses)
+        ):
             return None
-        gaps = ordering.gaps(self.threads[0], when, self.threads[1])
+        gaps = ordering.gaps(self.race.threads[0], when, self.race.threads[1])
         return (
             f"two threads use {self._element}, and the atomics between them do not order other memory",
             "To hand data over through a flag or a lock,\n"
-            + ";\nand ".join(_FENCE_REPAIRS[gap] for gap in gaps)
+            + ";\nand ".join(_FENCE_FIXES[gap] for gap in gaps)
             + ".",
         )
 
     def _atomic_and_plain(self) -> Words | None:
-        if not any(isinstance(op, ops.Atomic) for op in self.accesses):
+        if not any(isinstance(op, ops.Atomic) for op in self.race.accesses):
             return None
-        how = " (atomic.load and atomic.store exist)" * (self.track == "simt")
+        how = " (atomic.load and atomic.store exist)" if self.track == "simt" else ""
         apart = (
             "separate them into two launches" if self._across_blocks else "call syncthreads() between them"
         )
@@ -152,7 +149,7 @@ class Cause:
         )
 
     def _lost_update(self) -> Words | None:
-        load, store = sorted(self.accesses, key=writes)
+        load, store = sorted(self.race.accesses, key=writes)
         if not reads(load) or self._place(load) > self._place(store):
             return None
         parents = self.program.dependence.parents
@@ -169,7 +166,7 @@ class Cause:
         )
 
     def _two_writers(self) -> Words | None:
-        first, second = self.accesses
+        first, second = self.race.accesses
         if first.span != second.span or not (writes(first) and writes(second)):
             return None
         hint = "That is a race even if they write the same value.\n"
@@ -200,7 +197,7 @@ class Cause:
         geometry = self.geometry
         read = {op.name for op in self.program.all_ops if isinstance(op, ops.Special)}
         ids = []
-        for thread in self.threads:
+        for thread in self.race.threads:
             block, local = divmod(thread, geometry.block_threads)
             ids.append(coordinates(local, geometry.block) + coordinates(block, geometry.grid))
         names = [f"{register}.{axis}" for register in ("threadIdx", "blockIdx") for axis in "xyz"]
@@ -220,14 +217,13 @@ class Cause:
         return f"two blocks use {self._element}, and nothing orders one before the other", hint
 
     def _missing_barrier(self) -> Words:
-        first, second = self.accesses
-        # Inside helpers, the barrier belongs where the two chains of calls part.
+        first, second = self.race.accesses
+        # Inside helpers, the barrier belongs where the two call chains diverge.
         pairs = list(zip(_calls(first.span), _calls(second.span), strict=False))
         before, after = (span.line for span in next((p for p in pairs if p[0] != p[1]), pairs[-1]))
-        if before == after and self._place(first) > self._place(second):
-            hint = f"Call syncthreads() after line {before}, before the loop comes round to it again."
-        elif before > after or self._place(first) > self._place(second):
-            hint = f"Call syncthreads() after line {before}, before the loop comes round to line {after}."
+        if before > after or self._place(first) > self._place(second):
+            again = "it again" if before == after else f"line {after}"
+            hint = f"Call syncthreads() after line {before}, before the next iteration reaches {again}."
         elif before == after:
             hint = (
                 "Read into a variable, call syncthreads(), then write; in a "
@@ -235,17 +231,16 @@ class Cause:
             )
         else:
             hint = f"Call syncthreads() between lines {before} and {after}."
-        return f"two threads use {self._element} with no barrier between them", "\n".join(
-            [hint, *self._caveats()]
-        )
+        hint = "\n".join([hint, *self._caveats()])
+        return f"two threads use {self._element} with no barrier between them", hint
 
     def _caveats(self) -> list[str]:
-        first, second = self.accesses
+        first, second = self.race.accesses
         passed = self.program.all_ops[self._place(first) : self._place(second)]
         uniformities, caveats = Uniformities(self.program), []
-        if max(map(uniformities.control, self.accesses)) > Uniformity.BLOCK:
+        if max(map(uniformities.control, self.race.accesses)) > Uniformity.BLOCK:
             caveats.append("Put it where every thread of the block reaches it, outside the branch.")
-        if len({thread % self.geometry.block_threads // WARP_SIZE for thread in self.threads}) == 1:
+        if len({thread % self.geometry.block_threads // WARP_SIZE for thread in self.race.threads}) == 1:
             caveats.append(
                 "These two share a warp, but lanes do not run in lockstep: even they need syncwarp()."
             )

@@ -6,13 +6,13 @@ from playground.ir import ops
 from playground.ir.numerics import trip_count
 
 from . import explain
-from .flatten import Branch, Enter, Jump, LoopInfo, Repeat, Test
+from .flatten import Branch, Goto, LoopBackEdge, LoopEntry, LoopInfo, LoopTest
 from .lanes import ALL
 from .machine import Machine, handles
 
 # Even a loop that seems to be working lets the other threads run this often.
-_FAIR_TURNS = 128
-_IDLE_TURNS_OF_A_SPIN = 20_000
+_YIELD_EVERY = 128
+_IDLE_ITERATIONS_OF_A_SPIN = 20_000
 
 
 @handles(Branch)
@@ -21,8 +21,8 @@ def _branch(m: Machine, step: Branch) -> bool:
     return m.split(condition if step.falls_through else ~condition, step.other.position)
 
 
-@handles(Jump)
-def _jump(m: Machine, step: Jump) -> bool:
+@handles(Goto)
+def _jump(m: Machine, step: Goto) -> bool:
     return m.go(step.to.position)
 
 
@@ -33,8 +33,8 @@ def _return(m: Machine, op: ops.Return) -> bool:
     return m.switch()
 
 
-@handles(Enter)
-def _enter(m: Machine, step: Enter) -> None:
+@handles(LoopEntry)
+def _enter(m: Machine, step: LoopEntry) -> None:
     loop, op = step.loop, step.loop.op
     m.iterations[loop] = 0
     if isinstance(op, ops.For) and loop.remaining:
@@ -42,14 +42,14 @@ def _enter(m: Machine, step: Enter) -> None:
         m[loop.remaining] = trip_count(m[op.start], m[op.stop], m[op.step])
 
 
-@handles(Test)
-def _test(m: Machine, step: Test) -> bool:
+@handles(LoopTest)
+def _test(m: Machine, step: LoopTest) -> bool:
     assert step.loop.remaining
     return m.split(m[step.loop.remaining] != 0, step.loop.end.position)
 
 
-@handles(Repeat)
-def _repeat(m: Machine, step: Repeat) -> bool:
+@handles(LoopBackEdge)
+def _repeat(m: Machine, step: LoopBackEdge) -> bool:
     loop, op = step.loop, step.loop.op
     m.iterations[loop] += 1
     m.simulation.on_repeat(m, loop)
@@ -64,15 +64,15 @@ def _repeat(m: Machine, step: Repeat) -> bool:
 
 
 def _should_yield(m: Machine, loop: LoopInfo) -> bool:
-    """In lockstep, the thread that wins a lock would wait at the loop's end for those that it keeps out."""
+    """Whether to let other threads run. In lockstep, a lock's holder would wait for those that spin on it."""
     simulation = m.simulation
-    changes, idle_turns = m.idle.get(loop, (-1, 0))
-    idle_turns = idle_turns + 1 if changes == simulation.changes else 0
-    m.idle[loop] = simulation.changes, idle_turns
-    if idle_turns >= (_IDLE_TURNS_OF_A_SPIN if loop.variables else 2 * _FAIR_TURNS):
+    changes, idle_iterations = m.idle.get(loop, (-1, 0))
+    idle_iterations = idle_iterations + 1 if changes == simulation.changes else 0
+    m.idle[loop] = simulation.changes, idle_iterations
+    if idle_iterations >= (_IDLE_ITERATIONS_OF_A_SPIN if loop.variables else 2 * _YIELD_EVERY):
         blocks_to_come = m.chunk.first_block + m.chunk.blocks < simulation.geometry.blocks
         if blocks_to_come and not m.ready and loop.has_atomic:
             raise explain.unsupported_schedule(loop.op.span, m.chunk.blocks)
     if m.active is ALL or not (m.ready or m.parked):
         return False
-    return (loop.has_atomic and idle_turns > 0) or m.iterations[loop] % _FAIR_TURNS == 0
+    return (loop.has_atomic and idle_iterations > 0) or m.iterations[loop] % _YIELD_EVERY == 0

@@ -15,10 +15,10 @@ from playground.ir.elementwise import meaning
 from playground.ir.numerics import first_set, unsigned
 from playground.ir.types import WARP_SIZE, Array, Shape
 
-from . import explain, unanimity
+from . import convergence, explain
 from .lanes import ALL, element_at, first_true, simplified
 from .machine import Machine, handles
-from .specialisation import meet_other_side
+from .specialisation import sync_with_other_side
 
 _FULL_MASK = np.full((1, 1), 0xFFFFFFFF, np.uint32)
 
@@ -48,7 +48,7 @@ def _divergence(m: Machine, op: ops.Op, waiting: Array) -> RaceError:
     counts = int(np.count_nonzero(members & m.active)), int(np.count_nonzero(members))
     error = explain.divergence(op, (m.who(position), m.who(absent)), counts, _fork(m, op, position, absent))
     if isinstance(op, ops.Unanimous):
-        error = unanimity.reworded(op, error)
+        error = convergence.reworded(op, error)
     threads = int(chunk.ids[position]), int(chunk.ids[absent])
     return m.simulation.history.report_divergence(
         error, op, threads, members[block], (members & m.active)[block]
@@ -56,15 +56,13 @@ def _divergence(m: Machine, op: ops.Op, waiting: Array) -> RaceError:
 
 
 def _fork(m: Machine, op: ops.Op, present: Shape, absent: Shape) -> ops.Op | None:
-    """The branch or loop around `op` at which two threads parted."""
+    """The branch or loop around `op` at which two threads diverged."""
     places = [at for queue in (m.ready, m.parked) for at, mask in queue.items() if element_at(mask, absent)]
     ends = {loop.op: loop.end.position for loop in m.simulation.code.loops}
     for outer in reversed([*m.simulation.program.dependence.around(op)]):
         if isinstance(outer, ops.For | ops.Loop) and any(at >= ends[outer] for at in places):
             return outer
-        if isinstance(outer, ops.If) and m.lookup(present)(outer.condition) != m.lookup(absent)(
-            outer.condition
-        ):
+        if isinstance(outer, ops.If) and len({m.lookup(at)(outer.condition) for at in (present, absent)}) > 1:
             return outer
     return None
 
@@ -75,10 +73,10 @@ def _require_equal_masks(m: Machine, op: ops.Op) -> None:
         return
     if not (m.active & (lanes != chunk.per_warp(np.bitwise_or, np.where(m.active, lanes, 0)))).any():
         return
-    dissenters = chunk.ballot(m.active) & lanes & ~_lanes_alike(m, lanes)
-    if (clash := m.active & (dissenters != 0)).any():
+    other_masks = chunk.ballot(m.active) & lanes & ~_lanes_alike(m, lanes)
+    if (clash := m.active & (other_masks != 0)).any():
         block, thread = at = first_true(clash)
-        other = block, thread - thread % WARP_SIZE + int(element_at(first_set(dissenters), at)) - 1
+        other = block, thread - thread % WARP_SIZE + int(element_at(first_set(other_masks), at)) - 1
         masks = int(element_at(lanes, at)), int(element_at(lanes, other))
         m.refuse(op, lambda: explain.unequal_masks(op, (m.who(at), m.who(other)), masks))
 
@@ -86,14 +84,15 @@ def _require_equal_masks(m: Machine, op: ops.Op) -> None:
 def _end_skippers(m: Machine, op: ops.GridBarrier) -> None:
     """Numba's own manual has a kernel whose idle threads skip a grid barrier and run off its end.
 
-    Our grid barrier never waits for a thread that has ended, so that earns only a warning.
+    Our grid barrier never waits for a thread that has ended, so that gets only a warning.
     """
     simulation, last = m.simulation, len(m.simulation.code.steps) - 1
     if list(m.ready) == [last] and not m.parked:
         error = _divergence(m, op, m.active)
         if simulation.findings.add((op.span, RaceError), lambda: error):
             simulation.findings.races.append(error)
-            simulation.findings.refusable_races += [error] * (op.unsafe is None)
+            if op.unsafe is None:
+                simulation.findings.refusable_races.append(error)
         m.live = m.live & ~m.ready.pop(last)
 
 
@@ -107,7 +106,7 @@ def converging(*kinds: type) -> Callable[[Callable[[Machine, Any], None]], objec
             if m.position in m.parked:
                 m.active = simplified(m.active | m.parked.pop(m.position))
             if m.is_split and group_of(op) == "block":
-                return meet_other_side(m, op, handler)
+                return sync_with_other_side(m, op, handler)
             if isinstance(op, ops.GridBarrier):
                 _end_skippers(m, op)
             if m.active is not ALL and (waiting := _kept_waiting(m, op)).any():
@@ -120,7 +119,7 @@ def converging(*kinds: type) -> Callable[[Callable[[Machine, Any], None]], objec
                 else:
                     m.refuse(op, lambda: _divergence(m, op, waiting))
             if isinstance(op, ops.Unanimous):
-                unanimity.require_unanimity(m, op)
+                convergence.require_convergence(m, op)
             _require_equal_masks(m, op)
             m.advanced, m.stuck = True, False
             handler(m, op)

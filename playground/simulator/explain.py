@@ -1,16 +1,14 @@
-"""The words for what only the simulator can see."""
+"""The error messages for the mistakes that only the simulator can see."""
 
 from __future__ import annotations
 
 from playground.analysis.divergence import group_of
 from playground.diagnostics import KernelFault, Label, LaunchError, RaceError, Span, count_of, interruption
 from playground.ir import ops
-from playground.ir.faults import Geometry
 from playground.ir.program import Program
 from playground.ir.walk import writes
 
 from .causes import Cause
-from .races import Race
 
 
 def _verb(op: ops.Op) -> str:
@@ -19,27 +17,26 @@ def _verb(op: ops.Op) -> str:
     return "writes it" if writes(op) else "reads it"
 
 
-def race(found: Race, program: Program, geometry: Geometry) -> RaceError:
-    cause = Cause(found, program, geometry)
+def race(cause: Cause) -> RaceError:
     message, hint = cause.words()
     labels = [
-        Label(op.span, f"{geometry.name_thread(thread, cause.track)} {_verb(op)}")
-        for op, thread in zip(cause.accesses, cause.threads, strict=True)
+        Label(op.span, f"{cause.geometry.name_thread(thread, cause.track)} {_verb(op)}")
+        for op, thread in zip(cause.race.accesses, cause.race.threads, strict=True)
     ]
     return RaceError(message, *labels, hint=hint)
 
 
 def divergence(op: ops.Op, names: tuple[str, str], counts: tuple[int, int], fork: ops.Op | None) -> RaceError:
-    """`names` are a thread that arrives and one that does not, and `fork` is where they parted.
+    """`names` are a thread that arrives and one that does not, and `fork` is where they diverged.
     `counts` are the threads of the group that arrive, and that should."""
     (present, absent), group = names, group_of(op)
-    labels = [Label(op.span, f"{present} waits here, but {absent} does not come")]
+    labels = [Label(op.span, f"{present} waits here, but {absent} does not arrive")]
     in_loop = isinstance(fork, ops.For | ops.Loop)
     if fork is not None:
         labels.append(
             Label(fork.span, f"{absent} {'has left this loop' if in_loop else 'goes the other way'}")
         )
-    repair = "Give every thread the same number of loop steps" if in_loop else "Move it out of the branch"
+    repair = "Give every thread the same number of iterations" if in_loop else "Move it out of the branch"
     if group == "warp":
         return RaceError(
             f"the mask of this warp operation names {count_of(counts[1], 'live lane')}, but only {counts[0]} "
@@ -61,7 +58,7 @@ def divergence(op: ops.Op, names: tuple[str, str], counts: tuple[int, int], fork
 
 def unequal_masks(op: ops.Op, names: tuple[str, str], masks: tuple[int, int]) -> RaceError:
     return RaceError(
-        "lanes that meet in a warp operation give different masks",
+        "the lanes of a warp operation give different masks",
         Label(
             op.span, f"{names[0]} gives {masks[0]:#010x}, which names {names[1]}; that gives {masks[1]:#010x}"
         ),
@@ -70,13 +67,11 @@ def unequal_masks(op: ops.Op, names: tuple[str, str], masks: tuple[int, int]) ->
 
 
 def uninitialised(op: ops.Op, element: str, who: str, space: str) -> KernelFault:
-    more = " Check that the thread that should write it does, and that a barrier follows." * (
-        space == "shared"
-    )
+    more = " Check that the thread that should write it does, and that a barrier follows."
     return KernelFault(
         f"{element} is read before anything has been written to it",
         Label(op.span, f"{who} reads it"),
-        hint=f"A {space} array starts uninitialised, holding garbage.{more}",
+        hint=f"A {space} array starts uninitialised, holding garbage.{more if space == 'shared' else ''}",
     )
 
 
@@ -110,15 +105,15 @@ def unsupported_schedule(loop: Span, blocks: int) -> LaunchError:
 
 def endless(loop: Span, iterations: int, is_stuck: bool) -> KernelFault:
     return KernelFault(
-        f"this loop is still running after {iterations:,} steps, so the trace stops here",
+        f"this loop is still running after {iterations:,} iterations, so the trace stops here",
         loop,
-        hint="It never will end: nothing that decides when it does changes from one step to the next."
+        hint="It will never end: nothing that its exit depends on changes from one iteration to the next."
         if is_stuck
         else "If it is meant to end, check that its condition can become false.",
     )
 
 
 def interrupted(program: Program, loop: Span | None, iterations: int) -> KeyboardInterrupt:
-    labels = [Label(loop, f"still running after {count_of(iterations, 'step')}")] if loop else []
+    labels = [Label(loop, f"still running after {count_of(iterations, 'iteration')}")] if loop else []
     where = f" in the loop at line {loop.line}" if loop else ""
     return interruption(f"{program.name} was interrupted{where}", *labels)

@@ -37,7 +37,8 @@ class Findings:
         return self.errors[key]
 
     def add_fault(self, key: Hashable, thread: int, count: int, fault: KernelFault, poisons: bool) -> None:
-        """A fault that `poisons` hands out garbage, so whatever faults follow may be its doing."""
+        """A fault that `poisons` produces garbage values, so it may be the cause of the faults that
+        follow."""
         self.add(key, lambda: fault)
         if self.fault is None:
             self.fault, self._fault_thread, self._fault_is_root_cause = fault, thread, poisons

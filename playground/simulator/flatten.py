@@ -1,7 +1,7 @@
 """Lays nested regions out as a flat list with jumps.
 
-The machine always runs the threads that are earliest in this list. Since exits lie after their
-loops and arms before their meeting point, that makes diverged threads meet again as soon as they can.
+The machine always runs the threads that are earliest in this list. A loop's exit lies after its body,
+and a branch's join after both its arms, so diverged threads reconverge as soon as they can.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from playground.ir.walk import reads, view_of, walk
 
 
 @dataclass(eq=False)
-class Place:
+class JumpTarget:
     position: int = -1
 
 
@@ -25,40 +25,43 @@ class Branch:
 
     op: ops.If
     falls_through: bool
-    other: Place
+    other: JumpTarget
 
 
 @dataclass(eq=False)
-class Jump:
-    to: Place
+class Goto:
+    to: JumpTarget
 
 
 @dataclass(eq=False)
 class LoopInfo:
     op: ops.For | ops.Loop
-    head: Place = field(default_factory=Place)
-    tail: Place = field(default_factory=Place)
-    end: Place = field(default_factory=Place)
+    head: JumpTarget = field(default_factory=JumpTarget)
+    tail: JumpTarget = field(default_factory=JumpTarget)
+    end: JumpTarget = field(default_factory=JumpTarget)
     # The loop reads memory that other threads write, so it may be waiting for one of them.
     may_wait: bool = False
     has_atomic: bool = False
     variables: tuple[Variable, ...] = ()
-    # Holds the number of steps that a For has left.
+    # Holds the number of iterations that a For has left.
     remaining: Value | None = None
 
+    def contains(self, position: int) -> bool:
+        return self.head.position <= position < self.end.position
+
 
 @dataclass(eq=False)
-class Enter:
+class LoopEntry:
     loop: LoopInfo
 
 
 @dataclass(eq=False)
-class Test:
+class LoopTest:
     loop: LoopInfo
 
 
 @dataclass(eq=False)
-class Repeat:
+class LoopBackEdge:
     loop: LoopInfo
 
 
@@ -67,10 +70,10 @@ class Fork:
     """The producer warps carry on, and the consumer warps start from another place."""
 
     op: hardware.WarpSpecialise
-    consumer: Place
+    consumer: JumpTarget
 
 
-Step = ops.Op | Branch | Jump | Fork | Enter | Test | Repeat
+Step = ops.Op | Branch | Goto | Fork | LoopEntry | LoopTest | LoopBackEdge
 
 
 class Code:
@@ -78,11 +81,11 @@ class Code:
         self.program = program
         self.steps: list[Step] = []
         self.loops: list[LoopInfo] = []
-        self._exits: dict[ops.Target, tuple[Place, Place]] = {}
+        self._exits: dict[ops.Target, tuple[JumpTarget, JumpTarget]] = {}
         self._region(program.body)
         self.steps.append(ops.Return(span=program.span))
 
-    def _mark(self, place: Place) -> None:
+    def _mark(self, place: JumpTarget) -> None:
         place.position = len(self.steps)
 
     def _region(self, region: ops.Region) -> None:
@@ -93,17 +96,17 @@ class Code:
                 case ops.For() | ops.Loop():
                     self._loop(op)
                 case ops.Block(target, body):
-                    end = Place()
+                    end = JumpTarget()
                     self._exits[target] = end, end
                     self._region(body)
                     self._mark(end)
                 case hardware.WarpSpecialise():
-                    self.steps.append(fork := Fork(op, Place()))
+                    self.steps.append(fork := Fork(op, JumpTarget()))
                     self._region([*op.producer, ops.Return(span=op.span)])
                     self._mark(fork.consumer)
                     self._region(op.consumer)
                 case ops.Break(target) | ops.Continue(target):
-                    self.steps.append(Jump(self._exits[target][isinstance(op, ops.Continue)]))
+                    self.steps.append(Goto(self._exits[target][isinstance(op, ops.Continue)]))
                 case _:
                     self.steps.append(op)
 
@@ -113,11 +116,11 @@ class Code:
             isinstance(inner, ops.Return) for inner in walk(op.otherwise)
         )
         first, second = (op.otherwise, op.then) if swap else (op.then, op.otherwise)
-        other, end = Place(), Place()
+        other, end = JumpTarget(), JumpTarget()
         self.steps.append(Branch(op, not swap, other))
         self._region(first)
         if second:
-            self.steps.append(Jump(end))
+            self.steps.append(Goto(end))
         self._mark(other)
         self._region(second)
         self._mark(end)
@@ -136,13 +139,13 @@ class Code:
             loop.variables = tuple({step.variable: 0 for step in inner if isinstance(step, ops.Assign)})
         self.loops.append(loop)
         self._exits[op.target] = loop.end, loop.tail
-        self.steps.append(Enter(loop))
+        self.steps.append(LoopEntry(loop))
         self._mark(loop.head)
         if isinstance(op, ops.For):
-            self.steps.append(Test(loop))
+            self.steps.append(LoopTest(loop))
         self._region(op.body)
         self._mark(loop.tail)
-        self.steps.append(Repeat(loop))
+        self.steps.append(LoopBackEdge(loop))
         self._mark(loop.end)
 
 

@@ -54,7 +54,7 @@ class _Event(NamedTuple):
     active: Array
 
 
-class Suspect(NamedTuple):
+class RacingThread(NamedTuple):
     """One of the two threads, by its id in the launch, and what it did wrong."""
 
     thread: int
@@ -65,12 +65,12 @@ class Suspect(NamedTuple):
 
 
 @dataclass
-class _Case:
+class _PendingWitness:
     error: RaceError
     witness: Witness
     track: Track
-    # Each suspect with its chunk, that chunk's events, and the time of its deed.
-    suspects: list[tuple[Suspect, Chunk | None, list[_Event], int]]
+    # Each racing thread with its chunk, that chunk's events, and the time of its access.
+    racers: list[tuple[RacingThread, Chunk | None, list[_Event], int]]
     events_wanted: int = _FOLLOWED
 
 
@@ -80,7 +80,7 @@ class History:
         # The first chunk, the one before this, and this one.
         self._chunks: list[tuple[Chunk, deque[_Event]]] = []
         self._time = 0
-        self._cases: list[_Case] = []
+        self._cases: list[_PendingWitness] = []
 
     def start(self, chunk: Chunk) -> None:
         self._chunks = [*self._chunks[:1], *self._chunks[1:][-1:], (chunk, deque(maxlen=_REMEMBERED))]
@@ -93,44 +93,45 @@ class History:
         for case in self._cases:
             if case.events_wanted:
                 case.events_wanted -= 1
-                for _, own_chunk, own_events, _ in case.suspects:
-                    own_events += [event] * (own_chunk is chunk)
+                for _, own_chunk, own_events, _ in case.racers:
+                    if own_chunk is chunk:
+                        own_events.append(event)
 
-    def report_race(self, error: RaceError, suspects: list[Suspect], element: str, track: Track) -> None:
-        self._open(error, suspects, Witness((), element), track)
+    def report_race(self, error: RaceError, racers: list[RacingThread], element: str, track: Track) -> None:
+        self._open(error, racers, Witness((), element), track)
 
     def report_divergence(
         self, error: RaceError, op: ops.Op, threads: tuple[int, int], members: Array, arrived: Array
     ) -> RaceError:
         """`threads` are one that waits at `op` and one that does not. The masks are those of its block."""
-        parting = error.labels[-1].span
-        absence = "never gets here" if parting == op.span else "turns away here"
-        suspects = [Suspect(threads[0], op.span, "waits here"), Suspect(threads[1], parting, absence)]
+        fork = error.labels[-1].span
+        absence = "never gets here" if fork == op.span else "diverges here"
+        racers = [RacingThread(threads[0], op.span, "waits here"), RacingThread(threads[1], fork, absence)]
         attendance = np.where(members, np.where(arrived, "arrives", "absent"), "")
-        self._open(error, suspects, Witness((), attendance=tuple(attendance.tolist())), "simt")
+        self._open(error, racers, Witness((), attendance=tuple(attendance.tolist())), "simt")
         self._cases[-1].events_wanted = 0
         return error
 
     def close(self) -> None:
         """Gives each error its witness, now that what its threads did next is known."""
         for case in self._cases:
-            parties = tuple(self._party(*suspect, case.track) for suspect in case.suspects)
+            parties = tuple(self._party(*racer, case.track) for racer in case.racers)
             case.error._witness = replace(case.witness, parties=parties)
         self._cases.clear()
 
-    def _open(self, error: RaceError, suspects: list[Suspect], witness: Witness, track: Track) -> None:
-        case = _Case(error, witness, track, [])
-        for suspect in suspects:
-            known = [(c, list(e)) for c, e in self._chunks if 0 <= suspect.thread - c.first_thread < c.size]
+    def _open(self, error: RaceError, racers: list[RacingThread], witness: Witness, track: Track) -> None:
+        case = _PendingWitness(error, witness, track, [])
+        for racer in racers:
+            known = [(c, list(e)) for c, e in self._chunks if 0 <= racer.thread - c.first_thread < c.size]
             chunk, events = known[0] if known else (None, [])
-            times = [event.time for event in events if suspect.clock is None or event.clock < suspect.clock]
-            case.suspects.append((suspect, chunk, events, max(times, default=0)))
+            times = [event.time for event in events if racer.clock is None or event.clock < racer.clock]
+            case.racers.append((racer, chunk, events, max(times, default=0)))
         self._cases.append(case)
 
     def _party(
-        self, suspect: Suspect, chunk: Chunk | None, events: list[_Event], time: int, track: Track
+        self, racer: RacingThread, chunk: Chunk | None, events: list[_Event], time: int, track: Track
     ) -> Party:
-        block, thread = divmod(suspect.thread, self._geometry.block_threads)
+        block, thread = divmod(racer.thread, self._geometry.block_threads)
         own = [
             Moment(event.time, event.op.span, verb_of(event.op))
             for event in events
@@ -138,15 +139,14 @@ class History:
         ]
         before = [moment for moment in own if moment.time < time]
         after = [moment for moment in own if moment.time > time]
-        everything = [*before, Moment(time, suspect.span, suspect.verb, is_culprit=True), *after]
+        everything = [*before, Moment(time, racer.span, racer.verb, is_culprit=True), *after]
         # The barriers on either side show how far the unordered stretch reaches.
         barriers = [at for at, moment in enumerate(everything) if not moment.verb]
+        first, last = max(len(before) - _MOMENTS_BEFORE, 0), len(before) + _MOMENTS_AFTER
         kept = {
-            *range(
-                max(len(before) - _MOMENTS_BEFORE, 0), min(len(before) + _MOMENTS_AFTER + 1, len(everything))
-            ),
+            *range(first, min(last + 1, len(everything))),
             *[at for at in barriers if at < len(before)][-1:],
             *[at for at in barriers if at > len(before)][:1],
         }
         moments = (replace(everything[at], follows_gap=at > 0 and at - 1 not in kept) for at in sorted(kept))
-        return Party(self._geometry.name_thread(suspect.thread, track), block, thread, tuple(moments))
+        return Party(self._geometry.name_thread(racer.thread, track), block, thread, tuple(moments))

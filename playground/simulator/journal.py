@@ -15,7 +15,7 @@ from playground.ir.types import Array, Buffer
 from playground.ir.values import Value
 from playground.ir.walk import result_of
 
-from .flatten import Branch, Enter, Fork, Jump, Repeat, Step, Test
+from .flatten import Branch, Fork, Goto, LoopBackEdge, LoopEntry, LoopTest, Step
 from .history import joins_block
 from .lanes import expand
 from .machine import Machine, StopLaunchError
@@ -24,20 +24,20 @@ from .recorder import Recorder, Site, is_users_own, kind_of
 
 _MOST_BYTES = 32 << 20
 _MOST_VISITS = 20_000
-# These only carry values to where paths meet, so they belong to no line of their own.
-_BOOKKEEPING = (ops.Declare, ops.Assign, ops.Read, Enter, Fork, Jump, Repeat)
+# These only carry values to where paths join, so they belong to no line of their own.
+_BOOKKEEPING = (ops.Declare, ops.Assign, ops.Read, LoopEntry, Fork, Goto, LoopBackEdge)
 
 
 @dataclass(frozen=True)
-class Use:
+class AccessRecord:
     """One execution of an access."""
 
     site: Site
     # By thread and register, from the lowest address of the array; -1 where nothing is moved.
     positions: Array
     vector: int
-    # Each loop around the access, outermost first, with the turn that it was in.
-    turns: tuple[tuple[ops.Op, int], ...]
+    # Each loop around the access, outermost first, with the iteration that it was in.
+    iterations: tuple[tuple[ops.Op, int], ...]
     # TMA moves a whole box, and no lane takes part.
     by_tma: bool = False
 
@@ -56,7 +56,7 @@ class Visit:
     live: Array
     # The shared arrays once the line has run.
     shared: dict[Buffer, Contents]
-    uses: list[Use] = field(default_factory=list)
+    uses: list[AccessRecord] = field(default_factory=list)
     # In order: the variable, each thread's value, and the threads that assigned it.
     assigned: list[tuple[str, Array, Array]] = field(default_factory=list)
     is_barrier: bool = False
@@ -76,7 +76,7 @@ class Journal(Recorder):
         self._shared_changed = False
 
     @property
-    def uses(self) -> list[Use]:
+    def uses(self) -> list[AccessRecord]:
         return [use for visit in self.visits for use in visit.uses]
 
     def begin_chunk(self, m: Machine) -> bool:
@@ -94,19 +94,19 @@ class Journal(Recorder):
     def before(self, m: Machine, step: Step) -> None:
         self._note_result(m)
         active = self._ours(m, m.active)
-        if isinstance(step, Test) and step.loop.remaining:
+        if isinstance(step, LoopTest) and step.loop.remaining:
             active = active & self._ours(m, m[step.loop.remaining] != 0)
         if not active.any() or step is m.simulation.code.steps[-1]:
             return
         if isinstance(step, ops.Op):
             self._previous = step, active
-        if isinstance(step, Repeat) and self.visits:
+        if isinstance(step, LoopBackEdge) and self.visits:
             self._line_is_over |= bool(self.visits[-1].uses or self.visits[-1].assigned)
         if isinstance(step, _BOOKKEEPING):
             return
-        op = step.op if isinstance(step, Branch) else step.loop.op if isinstance(step, Test) else step
+        op = step.op if isinstance(step, Branch) else step.loop.op if isinstance(step, LoopTest) else step
         visit = self._visit(m, op.span, active)
-        if isinstance(step, Test):
+        if isinstance(step, LoopTest):
             self._previous = op, active
         self._shared_changed |= isinstance(op, ops.ThreadOp)
         if joins_block(op):
@@ -121,15 +121,19 @@ class Journal(Recorder):
         positions = np.broadcast_to(np.where(mask, start + offsets, -1), (len(offsets), *touch.shape))
         site = Site(touch.op.span, buffer, kind_of(touch.op))
         self._shared_changed |= buffer.space == "shared" and site.kind != "load"
-        self._note_use(Use(site, positions.reshape(len(offsets), -1), touch.vector, self._turns(m)))
+        self._note_use(
+            AccessRecord(site, positions.reshape(len(offsets), -1), touch.vector, self._iterations(m))
+        )
 
     def observe_boxes(self, op: ops.Op, memory: Memory, positions: Array, threads: Array) -> None:
         if (m := self._machine) is not None:
             for at in np.flatnonzero(threads // m.chunk.block_threads == self.block):
                 site = Site(op.span, memory.buffer, "load")
-                self._note_use(Use(site, positions[at][None].copy(), 1, self._turns(m), by_tma=True))
+                self._note_use(
+                    AccessRecord(site, positions[at][None].copy(), 1, self._iterations(m), by_tma=True)
+                )
 
-    def _note_use(self, use: Use) -> None:
+    def _note_use(self, use: AccessRecord) -> None:
         self.visits[-1].uses.append(use)
         self.nbytes += use.positions.nbytes
 
@@ -140,9 +144,8 @@ class Journal(Recorder):
         return row if len(row) == threads else row.repeat(threads, axis=0)
 
     @staticmethod
-    def _turns(m: Machine) -> tuple[tuple[ops.Op, int], ...]:
-        loops = m.simulation.code.loops
-        around = (loop for loop in loops if loop.head.position <= m.position < loop.end.position)
+    def _iterations(m: Machine) -> tuple[tuple[ops.Op, int], ...]:
+        around = (loop for loop in m.simulation.code.loops if loop.contains(m.position))
         return tuple((loop.op, m.iterations[loop]) for loop in around)
 
     def _visit(self, m: Machine, span: Span, active: Array) -> Visit:

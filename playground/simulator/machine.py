@@ -1,4 +1,4 @@
-"""The state of one chunk of blocks: its values, and where each of its threads has got to."""
+"""The state of one chunk of blocks: its values, and the position of each of its threads."""
 
 from __future__ import annotations
 
@@ -60,10 +60,10 @@ class Simulation:
     detector: RaceDetector
     recorder: Recorder | None
     history: History
-    # Called at each turn of a loop: shows progress and applies the limits.
+    # Called at each iteration of a loop: shows progress and applies the limits.
     on_repeat: Callable[[Machine, LoopInfo], None]
     random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
-    # Counts the ops that changed memory, to tell a loop that waits from one that works.
+    # LaunchCounts the ops that changed memory, to tell a loop that waits from one that works.
     changes: int = 0
     work: int = 0
     is_stop_requested: bool = False
@@ -121,13 +121,13 @@ class Machine:
         # Whether the block has been split into producer and consumer, and the side that is not running.
         self.is_split = False
         self.other_side: Side | None = None
-        # Once a loop has let others overtake it, threads may be in different turns of the same code.
+        # Once a loop has let others overtake it, threads may be in different iterations of the same code.
         self.out_of_step = False
-        # Whether any thread has got anywhere since the parked ones were last tried, and if not, that.
+        # Whether any thread has advanced since the parked ones were last tried. If none had, they are stuck.
         self.advanced = True
         self.stuck = False
         self.iterations: dict[LoopInfo, int] = {}
-        # For loops that may be waiting: the count of changes when last seen, and the idle turns since.
+        # For loops that may be waiting: the count of changes when last seen, and the idle iterations since.
         self.idle: dict[LoopInfo, tuple[int, int]] = {}
         self.faulted = np.zeros((1, 1), bool)
         self.asynchrony: Asynchrony | None = None

@@ -30,7 +30,8 @@ class GlobalArray:
 
 @dataclass(eq=False)
 class Storage:
-    """Bytes that one or more buffers name. Races and initialisation are tracked in units."""
+    """The bytes behind one or more buffers. Races and initialisation are tracked for each unit, which has the
+    size of the buffers' smallest element."""
 
     space: Space
     units: int
@@ -53,9 +54,8 @@ class Memory:
         """For a write that no thread makes."""
         storage = self.storage
         if storage.initialised is not None:
-            storage.initialised.reshape(-1, self.buffer.dtype.itemsize // storage.unit_bytes)[positions] = (
-                True
-            )
+            units_per_element = self.buffer.dtype.itemsize // storage.unit_bytes
+            storage.initialised.reshape(-1, units_per_element)[positions] = True
             storage.changed = True
 
 
@@ -82,7 +82,9 @@ def declared_memories(program: Program, chunk: Chunk, requested: int) -> dict[Bu
         for b in program.declared_buffers
         if b.contents is not None
     }
-    for buffers, nbytes in groups + [(dynamic, dynamic_bytes(program, requested))] * bool(dynamic):
+    if dynamic:
+        groups.append((dynamic, dynamic_bytes(program, requested)))
+    for buffers, nbytes in groups:
         owner = chunk.block if buffers[0].space == "shared" else chunk.ids - chunk.first_thread
         raw = np.full(owner.size * nbytes, _POISON, np.uint8)
         unit = min(buffer.dtype.itemsize for buffer in buffers)
@@ -142,6 +144,12 @@ class Touch:
     def flat_threads(self) -> Array:
         return self.flat(self.chunk.ids)
 
+    def byte_addresses(self, array: GlobalArray | None) -> Array:
+        """With -1 for idle lanes. `array` is None for shared memory."""
+        itemsize, rank = self.memory.buffer.dtype.itemsize, len(self.shape)
+        start = 0 if array is None else array.address + array.origin * itemsize
+        return np.where(expand(self.mask, rank), start + expand(self.offsets, rank) * itemsize, -1)
+
     @property
     def units_per_element(self) -> int:
         return self.memory.buffer.dtype.itemsize // self.memory.storage.unit_bytes
@@ -149,11 +157,8 @@ class Touch:
     @cached_property
     def units(self) -> Array:
         count = self.units_per_element
-        return (
-            self.flat_positions
-            if count == 1
-            else (self.flat_positions[:, None] * count + np.arange(count)).ravel()
-        )
+        positions = self.flat_positions
+        return positions if count == 1 else (positions[:, None] * count + np.arange(count)).ravel()
 
     @cached_property
     def unit_threads(self) -> Array:
@@ -161,7 +166,7 @@ class Touch:
         return self.flat_threads if count == 1 else self.flat_threads.repeat(count)
 
     def name_element(self, unit: int) -> str:
-        """Words for the element behind `units[unit]`."""
+        """The element behind `units[unit]`, written as in "x[3, 4]"."""
         view = view_of(self.op)
         assert view is not None
         # A variable that stands for one of several whole arrays says less than the array's own name.

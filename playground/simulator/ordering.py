@@ -1,7 +1,7 @@
 """Whether one thread's earlier access is ordered before another thread's present one.
 
-Barriers are exact. Fences and atomics are tracked with one clock for all locations: a hand-over
-counts if the earlier thread released after its access, and the later one acquired something
+Barriers are exact. Fences and atomics are tracked with one clock for all locations: two accesses
+are ordered if the earlier thread released after its access, and the later one acquired something
 published after it. That can miss a race in a kernel with several locks, and never invents one.
 """
 
@@ -16,7 +16,7 @@ from playground.ir.types import WARP_SIZE, Array
 from .lanes import ALL, Chunk
 from .memory import Storage, Touch
 
-# Hand-overs are tracked twice: those that reach the block, and those that reach the whole device.
+# Releases and acquires are tracked twice: at block scope, and at device scope.
 _BLOCK, _DEVICE = 0, 1
 
 
@@ -44,7 +44,8 @@ class Ordering:
         self._arrival = np.zeros(chunk.blocks, np.int64)
         # Before this, every access to the chunk's shared memory is behind a barrier.
         self.settled = self.tick()
-        # When each thread last met its whole warp, and each single lane, at a warp barrier.
+        # When each thread last synchronised with its whole warp, and with each single lane, at a warp
+        # barrier.
         self._warp_barrier: Array | None = None
         self._lane_barrier: Array | None = None
         self._published = {
@@ -66,13 +67,15 @@ class Ordering:
         result: Array = (earlier == later) | (when < self.grid_barrier)
         result |= same_block & (when < self._block_barrier[local // threads])
         if self._warp_barrier is not None:
-            met = self._warp_barrier.reshape(-1)[local]
+            synced = self._warp_barrier.reshape(-1)[local]
             if self._lane_barrier is not None:
-                met = np.maximum(
-                    met, self._lane_barrier.reshape(-1, WARP_SIZE)[local, earlier % threads % WARP_SIZE]
+                synced = np.maximum(
+                    synced, self._lane_barrier.reshape(-1, WARP_SIZE)[local, earlier % threads % WARP_SIZE]
                 )
             result |= (
-                same_block & (earlier % threads // WARP_SIZE == later % threads // WARP_SIZE) & (when < met)
+                same_block
+                & (earlier % threads // WARP_SIZE == later % threads // WARP_SIZE)
+                & (when < synced)
             )
         if self.hands_over:
             acquired = self._acquired.reshape(2, -1)
@@ -81,13 +84,14 @@ class Ordering:
         return result
 
     def gaps(self, earlier: int, when: int, later: int) -> list[str]:
-        """What a hand-over between two threads lacks: a release, an acquire, or a wide enough scope."""
+        """Why two threads' accesses are not ordered: they lack a release, an acquire, or a wide enough
+        scope."""
         if not self.hands_over:
             return ["release", "acquire"]
         local = later - self.chunk.first_thread
         if self._released[_BLOCK, earlier] <= when:
             # With nothing published, an acquire leaves no mark but its time.
-            return ["release"] + ["acquire"] * bool(self._last_acquire.reshape(-1)[local] <= when)
+            return ["release"] if self._last_acquire.reshape(-1)[local] > when else ["release", "acquire"]
         return ["acquire" if self._acquired[_BLOCK].reshape(-1)[local] <= when else "scope"]
 
     def pass_block_barrier(self, active: Array, live: Array) -> None:
@@ -124,22 +128,22 @@ class Ordering:
         whole = active & (lanes == 0xFFFFFFFF)
         np.copyto(self._warp_barrier, now, where=whole)
         if (partial := active & ~whole).any():
-            self._meet_lanes(partial, lanes, now)
+            self._sync_lanes(partial, lanes, now)
         if self.hands_over:
             np.copyto(self._last_barrier, now, where=chunk.ballot(active) != 0)
             for times in (*self._acquired, *self._seen):
                 np.copyto(times, chunk.per_warp(np.maximum, times), where=active)
 
-    def _meet_lanes(self, active: Array, lanes: Array, now: int) -> None:
-        """Lanes that meet also pool what each knew of the others, since order is transitive."""
+    def _sync_lanes(self, active: Array, lanes: Array, now: int) -> None:
+        """Order is transitive, so the lanes of a warp barrier also merge their clocks of all other lanes."""
         chunk = self.chunk
         if self._lane_barrier is None:
             self._lane_barrier = np.zeros((*chunk.shape, WARP_SIZE), np.int64)
         block, thread = np.nonzero(np.broadcast_to(active, chunk.shape))
         masks = np.broadcast_to(lanes, chunk.shape)[block, thread].astype(np.int64)
-        meetings = (block * WARP_SIZE + thread // WARP_SIZE) << WARP_SIZE | masks
-        order = np.argsort(meetings, kind="stable")
-        block, thread, is_first = block[order], thread[order], np.diff(meetings[order], prepend=-1) != 0
+        groups = (block * WARP_SIZE + thread // WARP_SIZE) << WARP_SIZE | masks
+        order = np.argsort(groups, kind="stable")
+        block, thread, is_first = block[order], thread[order], np.diff(groups[order], prepend=-1) != 0
         pooled = np.maximum.reduceat(self._lane_barrier[block, thread], np.flatnonzero(is_first))
         pooled[masks[order][is_first, None] >> np.arange(WARP_SIZE) & 1 == 1] = now
         self._lane_barrier[block, thread] = pooled[np.cumsum(is_first) - 1]
@@ -160,11 +164,11 @@ class Ordering:
             np.copyto(self._last_acquire, now, where=active)
             for level in _levels(scope):
                 np.maximum(self._acquired[level], self._seen[level], out=self._acquired[level], where=active)
-            # A hand-over inside a block also passes on what the giver had learnt from other blocks.
+            # An acquire inside a block also gets what the releasing thread had acquired from other blocks.
             near, far = self._acquired
             np.maximum(far, np.minimum(near, far.max(axis=1, keepdims=True)), out=far, where=active)
         if release:
-            # A fence also covers what the thread knows its neighbours to have done.
+            # A fence also releases the accesses of other threads that are ordered before it.
             covered = np.where(active, now, self._known_to(active))
             for level in _levels(scope):
                 np.maximum(self._fenced[level], covered, out=self._fenced[level])

@@ -1,6 +1,6 @@
 """Handlers for a SIMT kernel's pipelines and arrive-and-wait barriers, as it wrote them.
 
-A copy lands at once. Nothing can tell, since any use out of order is refused here.
+A copy completes at once. No kernel can observe that, since any use out of order is refused here.
 """
 
 from __future__ import annotations

@@ -54,7 +54,7 @@ def _kind(op: ops.Op, storage: Storage) -> Kind:
 
 @dataclass(frozen=True)
 class Race:
-    """Two accesses that collide. It describes the present, so it must be put into words at once."""
+    """Two accesses that conflict. It refers to state that goes on changing, so report it at once."""
 
     ordering: Ordering
     # The time and the thread of the earlier access.
@@ -65,10 +65,15 @@ class Race:
     unit: int
 
     @property
-    def earlier_op(self) -> ops.Op:
-        op = self.ordering.events[self.when]
-        assert op is not None
-        return op
+    def accesses(self) -> tuple[ops.Op, ops.Op]:
+        """The earlier op, and the present one."""
+        earlier = self.ordering.events[self.when]
+        assert earlier is not None
+        return earlier, self.touch.op
+
+    @property
+    def threads(self) -> tuple[int, int]:
+        return self.earlier_thread, int(self.touch.unit_threads[self.unit])
 
     @property
     def both_write(self) -> bool:
@@ -81,10 +86,12 @@ class Race:
 
 
 @dataclass
-class _History:
-    """For writes, the last one. For the other kinds the lowest and the highest thread: if any two
-    of them lie in different warps or blocks then so do these, so a later writer collides with one.
-    With arrive-and-wait barriers, two more slots keep those from before the block's last arrival."""
+class _ShadowSlots:
+    """The earlier accesses of one kind to each location.
+
+    For writes, one slot keeps the last. For the other kinds, two slots keep the lowest and the highest
+    thread: if any two users lie in different warps or blocks then so do these two, so a later writer
+    conflicts with one. With arrive-and-wait barriers, two more keep those from before the last arrival."""
 
     slots: list[Array]
     latest: int = 0
@@ -92,7 +99,7 @@ class _History:
 
 @dataclass
 class _Shadow:
-    histories: dict[Kind, _History] = field(default_factory=dict)
+    histories: dict[Kind, _ShadowSlots] = field(default_factory=dict)
     # Reads of shared memory are recorded only if a write follows before the next barrier.
     deferred: list[tuple[Touch, int]] = field(default_factory=list)
     overlay: Overlay | None = None
@@ -142,19 +149,19 @@ class RaceDetector:
             # The threads of this very op may collide with each other.
             self._check(history, touch, now - 1, kind is Kind.BLOCK_ATOMIC)
 
-    def _record(self, shadow: _Shadow, kind: Kind, touch: Touch, when: int, settled: int) -> _History:
+    def _record(self, shadow: _Shadow, kind: Kind, touch: Touch, when: int, settled: int) -> _ShadowSlots:
         if kind not in shadow.histories:
             count = 1 if kind is Kind.WRITE else 4 if self._ordering.has_arrivals else 2
-            shadow.histories[kind] = _History(list(np.zeros((count, touch.memory.storage.units), np.int64)))
+            shadow.histories[kind] = _ShadowSlots(
+                list(np.zeros((count, touch.memory.storage.units), np.int64))
+            )
         history = shadow.histories[kind]
-        units, threads = touch.units, touch.unit_threads
+        units, threads, block_threads = touch.units, touch.unit_threads, touch.chunk.block_threads
         entries = threads + (when << _TIME_SHIFT)
         for slot, older in zip(history.slots, history.slots[2:], strict=False):
-            # The wait will order these and not the present access, so neither can stand for the other.
+            # The next wait orders the accesses before the arrival, but not this one, so both are kept.
             old = slot[units]
-            own_block = (
-                old & _THREAD_MASK
-            ) // touch.chunk.block_threads == threads // touch.chunk.block_threads
+            own_block = (old & _THREAD_MASK) // block_threads == threads // block_threads
             aged = (old != 0) & own_block & self._ordering.arrived_between(old >> _TIME_SHIFT, when, threads)
             older[units[aged]], slot[units[aged]] = old[aged], 0
         for slot, direction in zip(history.slots, (-1, 1), strict=False):
@@ -172,7 +179,7 @@ class RaceDetector:
         history.latest = max(history.latest, when)
         return history
 
-    def _check(self, history: _History, touch: Touch, settled: int, only_across_blocks: bool) -> None:
+    def _check(self, history: _ShadowSlots, touch: Touch, settled: int, only_across_blocks: bool) -> None:
         threads, found = touch.unit_threads, []
         for slot in history.slots:
             entries = slot[touch.units]
@@ -190,7 +197,7 @@ class RaceDetector:
             return
         across = earlier // touch.chunk.block_threads != later // touch.chunk.block_threads
         # A pair from two blocks is the better witness: it shows that no barrier will do.
-        for chosen in (racing & across, racing & ~across)[: 2 - only_across_blocks]:
+        for chosen in [racing & across] if only_across_blocks else [racing & across, racing & ~across]:
             firsts = np.unique(when[chosen], return_index=True)[1]
             for at in np.sort(np.flatnonzero(chosen)[firsts]):
                 self._report(Race(self._ordering, int(when[at]), int(earlier[at]), touch, int(units[at])))

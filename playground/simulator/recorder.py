@@ -12,7 +12,7 @@ from playground.ir import ops
 from playground.ir.types import WARP_SIZE, Array, Buffer, ceil_div
 from playground.ir.walk import reads, writes
 
-from .lanes import Chunk, expand
+from .lanes import Chunk
 from .memory import GlobalArray, Memory, Touch
 from .traffic import costs, count_sectors
 
@@ -34,14 +34,18 @@ class Site(NamedTuple):
     buffer: Buffer
     kind: str
 
+    def does(self, is_write: bool) -> bool:
+        """Whether it writes, or whether it reads. An atomic does both."""
+        return self.kind != ("load" if is_write else "store")
+
 
 @dataclass
 class Users:
     """Who used each position of an array's flat memory. Zero stands for nobody in every field, so the
     pages of a huge array that a sampled trace never touches take no memory."""
 
-    # The distance of the lowest thread from the highest possible one.
-    seniority: Array
+    # _HIGHEST - the lowest thread, so that 0 can mean nobody.
+    inverted_lowest: Array
     count: Array
     # The `mark` of each site that used it.
     sites: Array
@@ -54,7 +58,7 @@ class Users:
         return cls(np.zeros(size, np.int64), np.zeros(size, np.int32), np.zeros(size, np.int32))
 
     def note(self, positions: Array, threads: Array, mark: int) -> None:
-        np.maximum.at(self.seniority, positions, _HIGHEST - threads)
+        np.maximum.at(self.inverted_lowest, positions, _HIGHEST - threads)
         np.add.at(self.count, positions, np.int32(1))
         self.sites[positions] |= mark
         self.total += positions.size
@@ -62,10 +66,10 @@ class Users:
             self.landmarks.append(positions[:: positions.size // _LANDMARKS_OF_A_TOUCH + 1].copy())
 
 
-def lowest_users(seniority: Array, block_threads: int) -> tuple[Array, Array]:
+def lowest_users(inverted_lowest: Array, block_threads: int) -> tuple[Array, Array]:
     """The lowest block and thread, or -1."""
-    block, thread = np.divmod(_HIGHEST - seniority, block_threads)
-    return np.where(seniority == 0, -1, block), np.where(seniority == 0, -1, thread)
+    block, thread = np.divmod(_HIGHEST - inverted_lowest, block_threads)
+    return np.where(inverted_lowest == 0, -1, block), np.where(inverted_lowest == 0, -1, thread)
 
 
 @dataclass
@@ -84,6 +88,11 @@ class Cost:
 
 def kind_of(op: ops.Op) -> str:
     return "atomic" if isinstance(op, ops.Atomic) else "store" if writes(op) else "load"
+
+
+def directions_of(op: ops.Op) -> list[bool]:
+    """False if the op reads memory, and True if it writes. An atomic update has both."""
+    return [is_write for is_write, does in ((False, reads), (True, writes)) if does(op)]
 
 
 def is_users_own(buffer: Buffer) -> bool:
@@ -114,7 +123,7 @@ class Recorder:
         self.negative_indices: dict[Span, str] = {}
         # As in `Outcome`.
         self.work = self.overhead = 0
-        # A loop often makes the same requests of shared memory on each turn.
+        # A loop often makes the same requests of shared memory in each iteration.
         self._remembered: dict[tuple[ops.Op, bytes], tuple[Array, Array, Array]] = {}
 
     @property
@@ -134,7 +143,7 @@ class Recorder:
         if (cost := self.cost_of(op, buffer)) is None:
             return
         if buffer.space == "global":
-            for is_write in [False] * reads(op) + [True] * writes(op):
+            for is_write in directions_of(op):
                 self._note_users(touch.memory, is_write, touch.flat_positions, touch.flat_threads, cost)
                 busy = self.busy_threads.setdefault((buffer, is_write), {})
                 mine = touch.mask.any(axis=tuple(range(2, touch.mask.ndim)))
@@ -147,10 +156,8 @@ class Recorder:
             cost.transactions += copies * int(counts.sum())
             cost.ideal += copies * int(ideals.sum())
             if (waste := counts / ideals).max() > cost.worst:
-                cost.worst, cost.worst_block = (
-                    float(waste.max()),
-                    chunk.first_block + int(blocks[waste.argmax()]),
-                )
+                cost.worst = float(waste.max())
+                cost.worst_block = chunk.first_block + int(blocks[waste.argmax()])
 
     def _serve(self, touch: Touch, addresses: Array) -> tuple[Array, Array, Array]:
         """For each request: its block in the chunk, its cost and its ideal."""
@@ -161,12 +168,9 @@ class Recorder:
             return self._remembered[key]
         grouped = by_request(addresses, touch.vector)
         made = grouped.max(axis=3) >= 0
-        served = (
-            np.nonzero(made)[0],
-            *costs(grouped[made], buffer.dtype.itemsize, buffer.space, kind_of(touch.op)),
-        )
-        self.overhead += _WORK_OF_A_TOUCH
-        self.work += _WORK_OF_A_TOUCH + addresses.size * _WORK_OF_AN_ADDRESS
+        counts, ideals = costs(grouped[made], buffer.dtype.itemsize, buffer.space, kind_of(touch.op))
+        served = np.nonzero(made)[0], counts, ideals
+        self._note_work(addresses)
         if key and has_room:
             self._remembered[key] = served
         return served
@@ -179,8 +183,11 @@ class Recorder:
             addresses = np.where(inside, self.arrays[buffer].address + positions * buffer.dtype.itemsize, -1)
             cost.requests += len(positions)
             cost.transactions += count_sectors(addresses)
-            self.overhead += _WORK_OF_A_TOUCH
-            self.work += _WORK_OF_A_TOUCH + addresses.size * _WORK_OF_AN_ADDRESS
+            self._note_work(addresses)
+
+    def _note_work(self, addresses: Array) -> None:
+        self.overhead += _WORK_OF_A_TOUCH
+        self.work += _WORK_OF_A_TOUCH + addresses.size * _WORK_OF_AN_ADDRESS
 
     def _note_users(
         self, memory: Memory, is_write: bool, positions: Array, threads: Array, cost: Cost
@@ -192,11 +199,6 @@ class Recorder:
 
     def _addresses(self, touch: Touch) -> Array:
         """In bytes, with -1 for idle lanes. Blocks that all use the same addresses appear once."""
-        buffer, rank = touch.memory.buffer, len(touch.shape)
-        array = self.arrays.get(buffer)
-        start = 0 if array is None else array.address + array.origin * buffer.dtype.itemsize
-        addresses = np.where(
-            expand(touch.mask, rank), start + expand(touch.offsets, rank) * buffer.dtype.itemsize, -1
-        )
+        addresses = touch.byte_addresses(self.arrays.get(touch.memory.buffer))
         full = len(addresses), touch.chunk.block_threads, *touch.shape
         return np.broadcast_to(addresses, full).reshape(*full[:2], -1)

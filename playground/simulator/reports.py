@@ -1,6 +1,6 @@
 """Handlers for checks and prints, and for the ops that do their work in a final program.
 
-In a final program a message is worded as the host words it, from only the bits that a thread sends.
+In a final program, a message is formatted as on the host, from only the bits that a thread sends.
 """
 
 from __future__ import annotations

@@ -35,25 +35,26 @@ from . import (  # noqa: F401  Most are imported for their handlers.
     undefined,
 )
 from .asynchrony import Asynchrony
+from .causes import Cause
 from .findings import Findings
 from .flatten import Code, LoopInfo
-from .history import History, Suspect, is_memorable, verb_of
+from .history import History, RacingThread, is_memorable, verb_of
 from .journal import Journal
 from .lanes import Chunk
+from .livelock import LivelockDetector
 from .machine import HANDLERS, Machine, Simulation, StopLaunchError
 from .memory import GlobalArray, declared_memories, dynamic_bytes, global_memory
 from .ordering import Ordering
 from .races import Race, RaceDetector
 from .recorder import Recorder
-from .standstill import Standstill
 
 # Small enough to stay in the processor's cache and to let an interrupt through at once.
 _CHUNK_THREADS = 1 << 16
 _CHUNK_ELEMENTS = 1 << 18
 _CHUNK_BYTES = 1 << 27
-# A fault may have made a loop endless, so the launch ends after this many more turns.
+# A fault may have made a loop endless, so the launch ends after this many more iterations.
 # A final program ends by itself, when it polls.
-_TURNS_AFTER_A_FAULT = 1024
+_ITERATIONS_AFTER_A_FAULT = 1024
 # What one step costs Python, counted in lanes of NumPy's work.
 _STEP_OVERHEAD = 4096
 _PROGRESS_SECONDS = 0.25
@@ -61,8 +62,8 @@ _PROGRESS_SECONDS = 0.25
 
 @dataclass(frozen=True)
 class Limits:
-    # The turns that one `while` loop may take. With a limit, one that is sure not to end stops sooner.
-    loop_turns: float = math.inf
+    # The iterations that one `while` loop may take. With a limit, a loop in a livelock is stopped sooner.
+    loop_iterations: float = math.inf
     # Steps times lanes: roughly a nanosecond each, but the same on every machine.
     work: float = math.inf
     # Whether to stop at the first race that has not opted out.
@@ -80,19 +81,19 @@ class Outcome:
     fault: KernelFault | None
     printed: str
     finished_blocks: int
-    # In the units of `Limits.work`, and the part of it that a larger chunk would not add to.
+    # The work done, in the units of `Limits.work`, and the part of it that does not grow with the chunk.
     work: int = 0
     overhead: int = 0
-    # If the launch was cut short: the loop that had turned most often.
+    # If the launch was cut short: the loop with the most iterations.
     stopped_in: Span | None = None
 
     @property
     def divergences(self) -> tuple[RaceError, ...]:
-        """What would hang a GPU, and a trace has gone on past."""
+        """The divergent barriers, which would hang a GPU. A trace notes them and goes on."""
         return tuple(each for each in self.findings if isinstance(each, RaceError) and each not in self.races)
 
 
-# Is told the blocks that have finished, and the loop that is running, if any.
+# A callback that is given the number of finished blocks, and the loop that is running, if any.
 Progress = Callable[[int, Span | None], None]
 
 _code_of = lru_cache(maxsize=32)(Code)
@@ -113,7 +114,7 @@ def simulate(
     twins.require_twins(program)
     block = (1, 1, 1) if program.stage == "tile" else program.launched_block(geometry.block)
     geometry = replace(geometry, block=block)
-    return _Launch(program, geometry, arrays, scalars, recorder, limits, progress).run(blocks)
+    return _SimulatedLaunch(program, geometry, arrays, scalars, recorder, limits, progress).run(blocks)
 
 
 def _constants(program: Program, scalars: Mapping[Value, Number]) -> dict[Value, Array]:
@@ -133,7 +134,7 @@ def _watched(program: Program, thorough: bool) -> frozenset[Buffer]:
     return frozenset(shared | {buffer for buffer in written if thorough or program.role(buffer) == "Mut"})
 
 
-def _usual_length(program: Program) -> int:
+def _mean_length(program: Program) -> int:
     """How many elements an average step gives each thread."""
     lengths = [math.prod(result.shape) for op in program.all_ops if (result := result_of(op))]
     return max(1, sum(lengths) // max(1, len(lengths)))
@@ -157,7 +158,7 @@ def chunk_blocks(program: Program, geometry: Geometry) -> int:
     )
 
 
-class _Launch:
+class _SimulatedLaunch:
     def __init__(
         self,
         program: Program,
@@ -188,14 +189,14 @@ class _Launch:
         self.progress = progress
         self.last_progress = time.monotonic()
         self.finished_blocks = 0
-        self.turns_since_fault = 0
+        self.iterations_since_fault = 0
         self.overhead = 0
         may_race = bool(self.simulation.watched) or program.has(ops.ThreadOp)
         self.memorable = [may_race and is_memorable(step) for step in self.simulation.code.steps]
-        self.standstills = {
-            loop: Standstill(program, loop.op)
+        self.livelocks = {
+            loop: LivelockDetector(program, loop.op)
             for loop in self.simulation.code.loops
-            if isinstance(loop.op, ops.Loop) and limits.loop_turns < math.inf
+            if isinstance(loop.op, ops.Loop) and limits.loop_iterations < math.inf
         }
         self.machine: Machine | None = None
 
@@ -210,7 +211,7 @@ class _Launch:
                         blocks = min(step, run.stop - first)
                         self.run_chunk(Chunk(first, blocks, geometry.block_threads))
                         self.finished_blocks += blocks
-                        self.keep_watch(None)
+                        self.check_limits_and_report(None)
         except StopLaunchError:
             findings.stopped_in = self.busiest_loop()[0]
         except KeyboardInterrupt:
@@ -219,12 +220,10 @@ class _Launch:
         fault = findings.fault and summarise(
             findings.fault, program.name, program.track, findings.faulting_threads
         )
-        errors, races = tuple(findings.errors.values()), tuple(findings.races)
-        refusable = tuple(findings.refusable_races)
         return Outcome(
-            errors,
-            races,
-            refusable,
+            tuple(findings.errors.values()),
+            tuple(findings.races),
+            tuple(findings.refusable_races),
             fault,
             findings.printed(),
             self.finished_blocks,
@@ -245,7 +244,7 @@ class _Launch:
             )
         recorder, work = simulation.recorder, simulation.work
         journal = recorder if isinstance(recorder, Journal) and recorder.begin_chunk(m) else None
-        cost = chunk.size * _usual_length(simulation.program) + _STEP_OVERHEAD
+        cost = chunk.size * _mean_length(simulation.program) + _STEP_OVERHEAD
         simulation.history.start(chunk)
         try:
             self.run_steps(m, cost, journal)
@@ -278,17 +277,17 @@ class _Launch:
     def on_repeat(self, m: Machine, loop: LoopInfo) -> None:
         findings = self.simulation.findings
         if findings.fault is not None and not self.simulation.program.is_final:
-            self.turns_since_fault += 1
-            if self.turns_since_fault > _TURNS_AFTER_A_FAULT:
+            self.iterations_since_fault += 1
+            if self.iterations_since_fault > _ITERATIONS_AFTER_A_FAULT:
                 raise StopLaunchError
-        if loop in self.standstills:
-            turns = m.iterations[loop]
-            if (is_stuck := self.standstills[loop].is_reached(m, turns)) or turns >= self.limits.loop_turns:
-                findings.add(loop, lambda: explain.endless(loop.op.span, turns, is_stuck))
+        if loop in self.livelocks:
+            done = m.iterations[loop]
+            if (is_stuck := self.livelocks[loop].is_reached(m, done)) or done >= self.limits.loop_iterations:
+                findings.add(loop, lambda: explain.endless(loop.op.span, done, is_stuck))
                 raise StopLaunchError
-        self.keep_watch(loop)
+        self.check_limits_and_report(loop)
 
-    def keep_watch(self, loop: LoopInfo | None) -> None:
+    def check_limits_and_report(self, loop: LoopInfo | None) -> None:
         recorder = self.simulation.recorder
         if self.simulation.work + (recorder.work if recorder else 0) > self.limits.work:
             raise StopLaunchError
@@ -297,35 +296,28 @@ class _Launch:
             self.progress(self.finished_blocks, self.busiest_loop()[0] if loop else None)
 
     def busiest_loop(self) -> tuple[Span | None, int]:
-        """Of the loops that threads are in, the one that has turned most often."""
+        """Of the loops that threads are in, the one with the most iterations, and their number."""
         if (m := self.machine) is None:
             return None, 0
         places = [m.position, *m.parked]
-        running = [
-            loop
-            for loop in m.iterations
-            if any(loop.head.position <= at < loop.end.position for at in places)
-        ]
+        running = [loop for loop in m.iterations if any(map(loop.contains, places))]
         loop = max(running, key=m.iterations.__getitem__, default=None)
         return (None, 0) if loop is None else (loop.op.span, m.iterations[loop])
 
     def report_race(self, race: Race) -> None:
         simulation = self.simulation
-        key = frozenset((race.earlier_op.span, race.touch.op.span))
+        cause = Cause(race, simulation.program, simulation.geometry)
         error = simulation.findings.add(
-            key, lambda: explain.race(race, simulation.program, simulation.geometry)
+            frozenset(op.span for op in race.accesses), lambda: explain.race(cause)
         )
         if isinstance(error, RaceError):
             simulation.findings.races.append(error)
-            first, second, touch = race.earlier_op, race.touch.op, race.touch
-            suspects = [
-                Suspect(race.earlier_thread, first.span, verb_of(first), race.when),
-                Suspect(int(touch.unit_threads[race.unit]), second.span, verb_of(second)),
+            racers = [
+                RacingThread(thread, op.span, verb_of(op), clock)
+                for thread, op, clock in zip(race.threads, race.accesses, (race.when, None), strict=True)
             ]
-            blocks = {suspect.thread // simulation.geometry.block_threads for suspect in suspects}
-            track = simulation.program.track if len(blocks) == 2 else "simt"
-            simulation.history.report_race(error, suspects, touch.name_element(race.unit), track)
-            if not (opt_out_of(race.earlier_op) or opt_out_of(race.touch.op)):
+            simulation.history.report_race(error, racers, race.touch.name_element(race.unit), cause.track)
+            if not any(map(opt_out_of, race.accesses)):
                 simulation.findings.refusable_races.append(error)
                 if self.limits.ends_at_a_race:
                     raise StopLaunchError

@@ -54,7 +54,7 @@ def wake_other_side(m: Machine) -> bool:
     return False
 
 
-def meet_other_side(m: Machine, op: ops.Op, pass_barrier: Callable[[Machine, Any], None]) -> bool:
+def sync_with_other_side(m: Machine, op: ops.Op, pass_barrier: Callable[[Machine, Any], None]) -> bool:
     """A block barrier pairs with the other side's next one, wherever that is in the code."""
     other, own = m.other_side, m.active
     assert m.asynchrony is not None

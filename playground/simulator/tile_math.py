@@ -1,4 +1,4 @@
-"""Handlers for reductions, scans and matrix products of whole tiles."""
+"""Handlers for reductions, scans and matmuls of whole tiles."""
 
 from __future__ import annotations
 
@@ -11,29 +11,30 @@ from playground.ir.types import Array
 from .arithmetic import whole
 from .machine import Machine, handles
 
-_UFUNCS: dict[str, np.ufunc] = {
+UFUNCS: dict[str, np.ufunc] = {
     "add": np.add,
     "mul": np.multiply,
     "min": np.fmin,
     "max": np.fmax,
     "and": np.bitwise_and,
     "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
 }
 
-_LARGEST_UNTHREADED_PRODUCT = 1 << 18
+_LARGEST_UNTHREADED_MATMUL = 1 << 18
 
 
 @handles(ops.Reduce)
 def _reduce(m: Machine, op: ops.Reduce) -> None:
     source = whole(m, op.source)
-    m[op.result] = _UFUNCS[op.combine].reduce(source, axis=op.axis + 2, dtype=source.dtype, keepdims=True)
+    m[op.result] = UFUNCS[op.combine].reduce(source, axis=op.axis + 2, dtype=source.dtype, keepdims=True)
 
 
 @handles(ops.Scan)
 def _scan(m: Machine, op: ops.Scan) -> None:
     axis, source = op.axis + 2, whole(m, op.source)
-    flipped = (axis,) * op.reverse
-    scanned = _UFUNCS[op.combine].accumulate(np.flip(source, flipped), axis=axis, dtype=source.dtype)
+    flipped = (axis,) if op.reverse else ()
+    scanned = UFUNCS[op.combine].accumulate(np.flip(source, flipped), axis=axis, dtype=source.dtype)
     m[op.result] = np.flip(scanned, flipped)
 
 
@@ -44,10 +45,10 @@ def _element(m: Machine, op: ops.Element) -> None:
 
 
 def _in_bands(a: Array, b: Array) -> Array:
-    """a @ b, a few rows at a time. BLAS gives a larger product to several threads, and on a busy machine
+    """a @ b, a few rows at a time. BLAS gives a larger matmul to several threads, and on a busy machine
     their waiting for each other makes it a hundred times slower."""
     *batch, rows, depth = a.shape
-    band = min(rows, max(_LARGEST_UNTHREADED_PRODUCT // (depth * b.shape[-1]), 1))
+    band = min(rows, max(_LARGEST_UNTHREADED_MATMUL // (depth * b.shape[-1]), 1))
     product: Array = a.reshape(*batch, rows // band, band, depth) @ b[..., None, :, :]
     return product.reshape(*product.shape[:-3], rows, -1)
 

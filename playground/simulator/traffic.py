@@ -33,7 +33,7 @@ class Service:
 
 
 def serve(request: Array, itemsize: int, space: str, kind: str) -> Service:
-    """The service of a single request. One address a lane, with its whole width as `itemsize`, will do."""
+    """How one request is served. A vector may be given as one address, with its whole width as `itemsize`."""
     request = np.asarray(request, np.int64).reshape(1, -1)
     lanes, lane_bytes = _by_lane(request, itemsize)
     count, ideal = (int(each[0]) for each in costs(request, itemsize, space, kind))
@@ -68,7 +68,8 @@ def costs(requests: Array, itemsize: int, space: str, kind: str) -> tuple[Array,
 
 
 def _atomic_sectors(addresses: Array, first: Array) -> Array:
-    """A sector is sent once for each lane that wants its most wanted element. The rows are sorted."""
+    """A sector is sent n times, where n is the most lanes that update one of its elements. Rows are
+    sorted."""
     at = np.arange(addresses.shape[1])
     repeat = at - np.maximum.accumulate(np.where(first, at, 0), axis=1)
     trips = np.where(addresses < 0, -1, addresses // SECTOR_BYTES * len(at) + repeat)
@@ -115,7 +116,7 @@ def _distinct(requests: Array, granule: int) -> tuple[Array, Array]:
 
 
 def _tallest_stacks(groups: Array, width: int, kind: str) -> Array:
-    """A bank serves one word a pass, to however many lanes want it. An atomic serves one lane."""
+    """A bank serves one word per pass, to all the lanes that want it. An atomic serves one lane."""
     words, first = _distinct(groups, width)
     first = words >= 0 if kind == "atomic" else first
     banks = PASS_BYTES // width

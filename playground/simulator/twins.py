@@ -71,7 +71,8 @@ def _call(m: Machine, op: ops.CallCpp) -> None:
 
 
 def _is_elementwise(function: Callable[..., Any], columns: list[Array], answers: Array) -> bool:
-    """A twin for numbers, such as `x / np.max([x, y])`, can take arrays and still mix the callers up."""
+    """Spot-checks a call on whole arrays. `x / np.max([x, y])` accepts them, but mixes different threads'
+    values."""
     positions = {int(extreme(each)) for each in (*columns, answers) for extreme in (np.argmin, np.argmax)}
     positions.update(range(0, len(answers), 1 + len(answers) // 4))
     alone = [np.asarray(function(*(column[[at]] for column in columns))).item() for at in positions]

@@ -11,7 +11,7 @@ from playground.ir import ops
 from playground.ir.walk import operands
 
 from . import explain
-from .flatten import Branch, Enter, Step
+from .flatten import Branch, LoopEntry, Step
 from .lanes import both
 from .machine import Machine
 
@@ -20,7 +20,7 @@ _NOWHERE = np.zeros((1, 1), bool)
 
 def follow(m: Machine, step: Step) -> None:
     """Runs before each step while any value is undefined."""
-    op = step.op if isinstance(step, Branch) else step.loop.op if isinstance(step, Enter) else step
+    op = step.op if isinstance(step, Branch) else step.loop.op if isinstance(step, LoopEntry) else step
     if not isinstance(op, ops.Op) or isinstance(op, ops.Declare):
         return
     inputs = [op.value] if isinstance(op, ops.Assign) else list(operands(op))

@@ -21,7 +21,7 @@ from .recording import Inputs, Placed, Recording
 from .slips import likely_slips
 from .trace import AccessCount, Owners, Trace, TracedArray
 
-TRACE_LIMITS = Limits(loop_turns=200_000)
+TRACE_LIMITS = Limits(loop_iterations=200_000)
 # About ten seconds, for a trace that was asked for, and about one for a picture that comes unasked.
 PATIENT_BUDGET = 4e9
 QUICK_BUDGET = 4e8
@@ -71,7 +71,7 @@ def summarise(recording: Recording) -> Trace:
         users = recorder.users.get((source.arrays[name].buffers[0], is_write))
         if users is None or 0 in array.shape:
             return Owners(np.full(array.shape, -1), np.full(array.shape, -1), np.zeros(array.shape, int))
-        block, thread = lowest_users(array.shaped(users.seniority), geometry.block_threads)
+        block, thread = lowest_users(array.shaped(users.inverted_lowest), geometry.block_threads)
         return Owners(block, thread, array.shaped(users.count).astype(int))
 
     accesses = []

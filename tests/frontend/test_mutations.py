@@ -99,7 +99,7 @@ def trace(track, source):
     arguments = z, distinct((8, 4)), np.zeros(2, "i4"), 2
     plan, _ = cell(track, f"def nothing(): pass\n{source}")._plan(arguments, {})
     assert "__global__" in plan.build.cuda.text
-    return tracer.trace(plan, Limits(loop_turns=50, work=1e6))
+    return tracer.trace(plan, Limits(loop_iterations=50, work=1e6))
 
 
 @pytest.mark.parametrize("track", KERNELS)

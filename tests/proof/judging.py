@@ -14,7 +14,7 @@ from playground.simulator import Limits, simulate
 from playground.simulator.lanes import both
 from playground.simulator.machine import Machine
 
-LIMITS = Limits(loop_turns=2000, work=3e8)
+LIMITS = Limits(loop_iterations=2000, work=3e8)
 
 
 @dataclass(frozen=True)

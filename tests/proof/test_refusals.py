@@ -62,7 +62,7 @@ def test_a_second_barrier_is_needed_only_if_the_loop_turns_twice(sim):
                 out[first + t] = s[63 - t]
     """)[1, 64]
     kernel(np.zeros(64, "f4"), distinct(64))
-    with refusal(pg.RaceError, "before the loop comes round to line 6"):
+    with refusal(pg.RaceError, "before the next iteration reaches line 6"):
         kernel(np.zeros(128, "f4"), distinct(128))
 
 
@@ -97,7 +97,7 @@ def test_a_race_by_overflow_alone_is_found(sim):
 def test_a_barrier_that_diverges_in_one_block_of_many_is_found_even_under_unsafe(backend):
     source = "def k():\n if blockIdx.x != 70_000 or threadIdx.x < 9:\n  syncthreads()"
     for unsafe in (False, True):
-        with refusal(pg.RaceError, "thread 9 of block 70000 does not come"):
+        with refusal(pg.RaceError, "thread 9 of block 70000 does not arrive"):
             simt(source, unsafe=unsafe)[200_000, 64]()
 
 

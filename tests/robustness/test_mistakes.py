@@ -27,7 +27,7 @@ MISTAKES = {
     "a tree with no barrier in its loop": (
         "s[t] = x[i]\n syncthreads()\n for n in range(6):\n  if t < 32 >> n:\n   «s[t]» += s[t + (32 >> n)]",
         pg.RaceError,
-        ["after line 8, before the loop comes round to it again"],
+        ["after line 8, before the next iteration reaches it again"],
     ),
     "a plain counter": ("«out[0]» += 1", pg.RaceError, ["one update can be lost", "atomic.add("]),
     "the local index for the global one": ("«out[t]» = x[i]", pg.RaceError, ["same threadIdx", "grid(1)"]),
@@ -72,7 +72,7 @@ def test_a_shift_in_place_says_that_the_two_arrays_are_one(sim):
         ("while True:\n  total += 1\n  if total > 300: return", False),
     ],
 )
-def test_a_trace_soon_stops_a_loop_that_stands_still_and_no_other(loop, is_endless):
+def test_a_trace_soon_stops_a_loop_in_a_livelock_and_no_other(loop, is_endless):
     kernel = simt(f"{HEAD}total = 0\n {loop}\n out[grid(1)] = total")[1, 4]
     findings = kernel.trace(np.zeros(4), distinct(4)).findings
     assert [(each.line, "256 steps" in str(each)) for each in findings] == [(5, True)] * is_endless

@@ -40,14 +40,14 @@ def test_a_guard_that_splits_a_warp_is_refused_before_the_launch(meeting):
     kernel, out = guarded("i < n", meeting)[1, 64], np.zeros(64, "i4")
     kernel.check(out, 64)
     for verb in (kernel.check, kernel):
-        with pytest.raises(pg.RaceError, match="thread 40 of block 0 does not come") as raised:
+        with pytest.raises(pg.RaceError, match="thread 40 of block 0 does not arrive") as raised:
             verb(out, 40)
         assert raised.value.line == 6
     assert not out.any()
 
 
 def test_the_ragged_end_of_a_huge_launch_is_checked():
-    with pytest.raises(pg.RaceError, match="thread 250 of block 999999 does not come"):
+    with pytest.raises(pg.RaceError, match="thread 250 of block 999999 does not arrive"):
         guarded("i < n", "syncthreads()")[1_000_000, 256].check(np.zeros(1, "i4"), 255_999_994)
 
 

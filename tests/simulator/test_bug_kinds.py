@@ -78,7 +78,7 @@ def test_a_divergent_barrier_changes_no_array(sim):
                 syncthreads()
     """)
     out = np.zeros(300 * 256)
-    with pytest.raises(pg.RaceError, match="thread 0 of block 299 does not come"):
+    with pytest.raises(pg.RaceError, match="thread 0 of block 299 does not arrive"):
         kernel[300, 256](out)
     assert not out.any()
 

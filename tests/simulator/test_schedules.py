@@ -41,9 +41,12 @@ def test_a_lock_is_passed_between_blocks_that_are_not_simulated_together():
 
 def test_a_trace_stops_an_endless_loop_and_names_it():
     kernel = simt("def k(x):\n    while x[0] == 0:\n        pass")[1, 4]
-    trace = tracer.trace(kernel._plan([np.zeros(1)], {})[0], Limits(loop_turns=100))
+    trace = tracer.trace(kernel._plan([np.zeros(1)], {})[0], Limits(loop_iterations=100))
     (finding,) = trace.findings
-    assert (finding.line, finding.message.split(",")[0]) == (3, "this loop is still running after 100 steps")
+    assert (finding.line, finding.message.split(",")[0]) == (
+        3,
+        "this loop is still running after 100 iterations",
+    )
 
 
 def test_a_long_run_shows_progress_and_then_wipes_it(monkeypatch, capsys):

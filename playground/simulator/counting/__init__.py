@@ -1,7 +1,7 @@
-"""Counts a launch's operations and memory traffic, at any size.
+"""LaunchCounts a launch's operations and memory traffic, at any size.
 
 Only the ops that decide control flow and addresses run (`slicing`), and only for a sample of blocks and of
-loop turns (`sampling`).
+loop iterations (`sampling`).
 """
 
 from .counter import count

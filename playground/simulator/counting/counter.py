@@ -1,4 +1,4 @@
-"""Replaces each op that decides nothing by a step that adds up what it would have done."""
+"""Runs the slice of a kernel, with steps added that count the operations and accesses of the whole kernel."""
 
 from __future__ import annotations
 
@@ -20,20 +20,20 @@ from playground.ir.program import Program
 from playground.ir.rewriting import with_regions
 from playground.ir.types import WARP_SIZE, Array, Buffer, DType, Number, f64
 from playground.ir.values import TRUE, Value
-from playground.ir.walk import reads, walk, writes
+from playground.ir.walk import walk
 
 from .. import traffic
 from ..accesses import element_touches, window_touches
-from ..lanes import expand
+from ..arithmetic import coordinate_along
 from ..machine import Machine, handles
 from ..memory import GlobalArray, Touch
-from ..recorder import kind_of
+from ..recorder import by_request, directions_of, kind_of
 from ..run import Limits, simulate
 from ..traffic import SECTOR_BYTES
-from .sampling import BlockSample, TurnSample, sample_blocks, sample_turns
+from .sampling import BlockSample, IterationSample, sample_blocks, sample_iterations
 from .slicing import deciding_slice, placing_values
 
-# The elements that the sampled blocks hold at once, the turns of one loop, and the work allowed.
+# The elements that the sampled blocks hold at once, the iterations of one loop, and the work allowed.
 # The second try is for deep nests of loops.
 _TRIES = ((1 << 17, 30, Limits(work=6e8)), (1 << 12, 3, Limits(work=1.2e9)))
 _LOOP_SHRINKS_SAMPLE = 8
@@ -46,7 +46,7 @@ _NOT_ARITHMETIC = ("neg", "abs", "copysign")
 
 
 @dataclass
-class Counts:
+class LaunchCounts:
     # By the unit that does them: "f32", "f64", "tensor f16", "tensor tf32" or "tensor i8".
     operations: Counter[str] = field(default_factory=Counter)
     # For each line, buffer and kind of access: its sectors or passes, and the ideal number.
@@ -65,7 +65,7 @@ def count(
     geometry: Geometry,
     scalars: dict[Value, Number],
     stage: Callable[[Buffer, bool], GlobalArray],
-) -> Counts | None:
+) -> LaunchCounts | None:
     """None if loops that cannot be sampled run too long. `stage` is told whether the contents matter."""
     needed = deciding_slice(program)
     threads = geometry.block_threads if program.stage == "thread" else 1
@@ -73,7 +73,7 @@ def count(
     sizes += [threads * math.prod(value.shape) for op in program.all_ops for value in placing_values(op)]
     block_elements = max([threads, *sizes])
     block_elements *= _LOOP_SHRINKS_SAMPLE if program.has(ops.For, ops.Loop) else 1
-    for elements, turns, limits in _TRIES:
+    for elements, iterations, limits in _TRIES:
         most_blocks = (
             geometry.blocks if _share_work(needed.kept) else min(_MOST_BLOCKS, elements // block_elements)
         )
@@ -82,10 +82,10 @@ def count(
         blocks = sample_blocks(geometry.grid, most_blocks)
         buffers = {view.buffers[0] for view in program.arrays.values()}
         arrays = {buffer: stage(buffer, buffer in needed.buffers) for buffer in buffers}
-        counter = _Counter(needed.kept, arrays, blocks, turns)
-        skeleton, chosen = replace(program, body=counter.rewrite(program.body)), range(len(blocks.weights))
+        counter = _Counter(needed.kept, arrays, blocks, iterations)
+        sliced, chosen = replace(program, body=counter.rewrite(program.body)), range(len(blocks.weights))
         try:
-            outcome = simulate(skeleton, geometry, arrays, scalars, limits=limits, blocks=[chosen])
+            outcome = simulate(sliced, geometry, arrays, scalars, limits=limits, blocks=[chosen])
         except KernelError:
             # A sampled block may wait for one that was left out.
             break
@@ -98,7 +98,7 @@ def count(
 
 
 def _share_work(kept: frozenset[ops.Op]) -> bool:
-    """Whether blocks take tasks from one queue or meet at a barrier, so that none can stand for others."""
+    """Whether blocks share a work queue or a grid barrier, in which case they cannot be sampled."""
     in_loops = (op for loop in kept if isinstance(loop, ops.Loop) for op in walk(loop.body) if op in kept)
     return any(isinstance(op, ops.GridBarrier) for op in kept) or any(
         isinstance(op, ops.Atomic) and op.access.view.space == "global" and op.operation in ("add", "inc")
@@ -148,20 +148,21 @@ def _operations(op: ops.Op) -> tuple[str, int] | None:
     return (_unit_of(result.dtype), number) if result.dtype.is_float else None
 
 
-class _Step(tuple[Value, ...]):
-    """Stands among the ops. It holds the values that it reads, so that the simulator sets their constants."""
+class _CountingStep(tuple[Value, ...]):
+    """A step that is placed among the ops. It is the tuple of its operands, so that their constants get
+    set."""
 
     run: Callable[[Machine], None]
 
 
-def _step(run: Callable[[Machine], None], reading: Iterable[Value] = ()) -> _Step:
-    step = _Step(reading)
+def _step(run: Callable[[Machine], None], reading: Iterable[Value] = ()) -> _CountingStep:
+    step = _CountingStep(reading)
     step.run = run
     return step
 
 
-@handles(_Step)
-def _run_step(m: Machine, step: _Step) -> None:
+@handles(_CountingStep)
+def _run_step(m: Machine, step: _CountingStep) -> None:
     step.run(m)
 
 
@@ -171,15 +172,15 @@ class _Counter:
         kept: frozenset[ops.Op],
         arrays: dict[Buffer, GlobalArray],
         blocks: BlockSample,
-        most_turns: int,
+        most_iterations: int,
     ) -> None:
         self.kept, self.arrays = kept, arrays
-        self.blocks, self.most_turns = blocks, most_turns
-        self.counts = Counts()
-        self.loops: list[TurnSample] = []
+        self.blocks, self.most_iterations = blocks, most_iterations
+        self.counts = LaunchCounts()
+        self.loops: list[IterationSample] = []
         self.seen: dict[tuple[Buffer, bool, int], Array] = {}
 
-    def rewrite(self, region: ops.Region, around: tuple[TurnSample, ...] = ()) -> list[Any]:
+    def rewrite(self, region: ops.Region, around: tuple[IterationSample, ...] = ()) -> list[Any]:
         steps: list[Any] = []
         for op in region:
             if operations := _operations(op):
@@ -190,34 +191,41 @@ class _Counter:
                 continue
             match op:
                 case ops.Special() if op.name.startswith(("blockIdx", "position")):
-                    steps.append(_step(partial(self.stand_in, op)))
-                case ops.For() | ops.Loop() if turns := sample_turns(op, self.kept, self.most_turns):
-                    self.loops.append(turns)
-                    body: list[Any] = [_step(turns.start_turn), *self.rewrite(op.body, (*around, turns))]
+                    steps.append(_step(partial(self.set_block_index, op)))
+                case ops.For() | ops.Loop() if iterations := sample_iterations(
+                    op, self.kept, self.most_iterations
+                ):
+                    self.loops.append(iterations)
+                    body: list[Any] = [
+                        _step(iterations.start_iteration),
+                        *self.rewrite(op.body, (*around, iterations)),
+                    ]
                     steps.append(replace(op, body=body))
                 case _:
                     steps.append(with_regions(op, lambda inner: self.rewrite(inner, around)))
         return steps
 
-    def stand_in(self, op: ops.Special, m: Machine) -> None:
-        """Gives each running block the index of the one that it plays."""
+    def set_block_index(self, op: ops.Special, m: Machine) -> None:
+        """Gives each running block the index of the sampled block that it represents."""
         axis, block = "xyz".index(op.name[-1]), m.simulation.geometry.block
         index = self.blocks.coordinates[axis][m.chunk.first_block + m.chunk.block]
         if op.name.startswith("position"):
-            index = index * block[axis] + m.chunk.thread // math.prod(block[:axis]) % block[axis]
+            index = index * block[axis] + coordinate_along(m.chunk.thread, block, axis)
         m[op.result] = index.astype(op.result.dtype.numpy)
 
-    def weights(self, m: Machine, around: tuple[TurnSample, ...]) -> Array:
+    def weights(self, m: Machine, around: tuple[IterationSample, ...]) -> Array:
         """How many times each thread's present step counts."""
-        turns = math.prod((loop.weight for loop in around), start=m.active.astype(float))
-        self.counts.depth += int(turns.max())
-        weights = self.blocks.weights[m.chunk.first_block + m.chunk.block] * turns
+        iterations = math.prod((loop.weight for loop in around), start=m.active.astype(float))
+        self.counts.depth += int(iterations.max())
+        weights = self.blocks.weights[m.chunk.first_block + m.chunk.block] * iterations
         return np.broadcast_to(weights, m.chunk.shape)
 
-    def count_operations(self, unit: str, number: int, around: tuple[TurnSample, ...], m: Machine) -> None:
+    def count_operations(
+        self, unit: str, number: int, around: tuple[IterationSample, ...], m: Machine
+    ) -> None:
         self.counts.operations[unit] += number * int(self.weights(m, around).sum())
 
-    def count_access(self, op: ops.Op, around: tuple[TurnSample, ...], m: Machine) -> None:
+    def count_access(self, op: ops.Op, around: tuple[IterationSample, ...], m: Machine) -> None:
         weights = self.weights(m, around)
         for window in _windows_of(op):
             self.count_window(m, op, window, weights[:, :1])
@@ -233,7 +241,7 @@ class _Counter:
         starts, axis = _row_starts(window)
         whole = op if isinstance(op, ops.StoreTile) else ops.LoadTile(TRUE, window, TRUE, span=op.span)
         for touch in window_touches(m, replace(whole, window=starts)):
-            # All threads agree on a pipeline's copy, so the first speaks for its block.
+            # All threads agree on a pipeline's copy, so only the first is counted.
             chunk = replace(touch.chunk, block_threads=1)
             touch = replace(touch, chunk=chunk, offsets=touch.offsets[:, :1], mask=touch.mask[:, :1])
             if axis is None:
@@ -245,16 +253,14 @@ class _Counter:
             self.count_elements(touch, weights * lengths, window.shape[axis])
             first, nbytes = self.addresses(m, touch), lengths * window.view.dtype.itemsize
             first = first.reshape(len(first), -1)
-            sectors = (first % SECTOR_BYTES + nbytes + SECTOR_BYTES - 1) // SECTOR_BYTES * (first >= 0)
-            ideal = -(-(nbytes * (first >= 0)).sum(axis=1) // SECTOR_BYTES)
+            nbytes = np.where(first >= 0, nbytes, 0)
+            sectors = np.where(first >= 0, -(-(first % SECTOR_BYTES + nbytes) // SECTOR_BYTES), 0)
+            ideal = -(-nbytes.sum(axis=1) // SECTOR_BYTES)
             self.add_traffic(touch, np.array([sectors.sum(axis=1), ideal])[..., None], weights)
 
     def addresses(self, m: Machine, touch: Touch) -> Array:
         """In bytes, with -1 where there is no access."""
-        buffer, rank = touch.memory.buffer, len(touch.shape)
-        itemsize, array = buffer.dtype.itemsize, self.arrays.get(buffer)
-        start = 0 if array is None else array.address + array.origin * itemsize
-        addresses = np.where(expand(touch.mask, rank), start + expand(touch.offsets, rank) * itemsize, -1)
+        addresses = touch.byte_addresses(self.arrays.get(touch.memory.buffer))
         m.simulation.work += _COST_OF_AN_ACCESS + _COST_OF_AN_ADDRESS * addresses.size
         return addresses
 
@@ -264,7 +270,7 @@ class _Counter:
             # A tile is laid out so that no sector is fetched twice: it counts as one request.
             requests = addresses.reshape(len(addresses), 1, -1)
         else:
-            requests, weights = _by_warp(m.chunk.across(addresses), -1), _by_warp(weights, 0).max(axis=2)
+            requests, weights = _by_warp(m.chunk.across(addresses)), _by_warp(weights).max(axis=2)
         rows = requests.reshape(-1, requests.shape[2])
         costs = traffic.costs(rows, buffer.dtype.itemsize, buffer.space, kind_of(touch.op))
         self.add_traffic(touch, np.reshape(costs, (2, len(requests), -1)), weights)
@@ -277,7 +283,7 @@ class _Counter:
     def count_elements(self, touch: Touch, weights: Array, row_length: int = 1) -> None:
         """An element, or a row that starts at it, counts with the weight of the first thread to touch it."""
         buffer = touch.memory.buffer
-        for is_write in [False] * reads(touch.op) + [True] * writes(touch.op):
+        for is_write in directions_of(touch.op):
             if (key := (buffer, is_write, row_length)) not in self.seen:
                 # A sample touches few of these pages, and NumPy's own allocator would clear huge ones.
                 self.seen[key] = np.frombuffer(mmap.mmap(-1, touch.memory.data.size), bool)
@@ -287,8 +293,7 @@ class _Counter:
             self.counts.elements[buffer, is_write] += int(touch.flat(weights)[fresh[first]].sum())
 
 
-def _by_warp(threads: Array, idle: int) -> Array:
-    """From blocks x threads, and perhaps registers, to blocks x warps x all that a warp has."""
-    padding = [(0, 0), (0, -threads.shape[1] % WARP_SIZE), (0, 0)][: threads.ndim]
-    padded = np.pad(threads, padding, constant_values=idle)
-    return padded.reshape(len(padded), padded.shape[1] // WARP_SIZE, -1)
+def _by_warp(threads: Array) -> Array:
+    """From (blocks, threads, ...) to (blocks, warps, all of a warp's elements), padded with -1."""
+    registers = threads.reshape(*threads.shape[:2], -1)
+    return by_request(registers, registers.shape[2])[:, :, 0]

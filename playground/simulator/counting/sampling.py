@@ -1,8 +1,8 @@
-"""Lets a few blocks stand for a whole grid, and a few turns for a long loop.
+"""Samples the blocks of a grid, and the iterations of a long loop.
 
-Each one that runs has the length of the stretch that it stands for as its weight. The ends, where guards cut
-work short, stand only for themselves. So sums come out exact where the work between the ends is even, and
-close where it grows steadily.
+Each sample is weighted by the number of blocks or iterations that it represents. The first and the last,
+where guards cut work short, represent only themselves. So a sum is exact if the work between them is
+constant, and close if it grows steadily.
 """
 
 from __future__ import annotations
@@ -20,8 +20,8 @@ from playground.ir.walk import operands, result_of, view_of, walk, writes
 from ..machine import Machine
 
 _ONE = np.ones((1, 1), np.int64)
-# Two turns show how far one turn moves each variable.
-_WATCHED_TURNS = 2
+# Two iterations show how far one iteration moves each variable.
+_WATCHED_ITERATIONS = 2
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ def _stretches(length: int, count: int) -> tuple[Array, Array]:
         return np.arange(length), np.ones(length, np.int64)
     edges = np.array([0, *(1 + np.arange(count - 1) * (length - 2) // (count - 2)), length])
     weights = np.diff(edges)
-    # Even spacing would fall in step with a grid that a kernel folds into rows. So neighbouring stretches
-    # are entered at random but mirrored places, which still balance.
+    # Evenly spaced samples could all hit one column of a grid that the kernel folds into rows. So each
+    # stretch is sampled at a random fraction p of its length, and the next at 1 - p, which avoids a bias.
     places = np.full(count, 0.5)
     drawn = np.random.default_rng(0).random((count - 2) // 2)
     places[1 : 1 + 2 * len(drawn)] = np.column_stack([drawn, 1 - drawn]).ravel()
@@ -55,38 +55,38 @@ def _stretches(length: int, count: int) -> tuple[Array, Array]:
 
 
 @dataclass(eq=False)
-class TurnSample:
-    """Jumps over turns of a loop in which all that matters moves by a fixed step a turn."""
+class IterationSample:
+    """Skips iterations of a loop in which every variable of the slice changes by a fixed step."""
 
     loop: ops.For | ops.Loop
     counters: tuple[Variable, ...]
     # The comparison that keeps a `while` loop going.
     test: ops.Elementwise | None
-    most_turns: int
-    # How many turns the present one stands for, in each thread.
+    most_iterations: int
+    # How many iterations the present one stands for, in each thread.
     weight: Array = field(default_factory=lambda: _ONE)
     has_skipped: bool = False
 
-    def start_turn(self, m: Machine) -> None:
+    def start_iteration(self, m: Machine) -> None:
         info = next(info for info in m.iterations if info.op.target is self.loop.target)
-        turn = m.iterations[info]
+        iteration = m.iterations[info]
         moving = [*self.counters, *([self.loop.index] if isinstance(self.loop, ops.For) else [])]
-        if turn < _WATCHED_TURNS:
+        if iteration < _WATCHED_ITERATIONS:
             self.weight, self._stride = _ONE, 1
             self._before = [m[value] for value in moving]
-            self._gap_before = self._gap(m) if turn else _ONE
+            self._gap_before = self._gap(m) if iteration else _ONE
             return
-        if turn == _WATCHED_TURNS:
+        if iteration == _WATCHED_ITERATIONS:
             self._steps = [m[value] - before for value, before in zip(moving, self._before, strict=True)]
-            left = m[info.remaining].astype(np.int64) if info.remaining else self._turns_left(m)
+            left = m[info.remaining].astype(np.int64) if info.remaining else self._iterations_left(m)
             self._left, self._owed = left if m.active.all() else np.where(m.active, left, 0), 0 * _ONE
-            self._stride = 1 if m.out_of_step else -(-int(self._left.max()) // self.most_turns)
+            self._stride = 1 if m.out_of_step else -(-int(self._left.max()) // self.most_iterations)
         if self._stride <= 1:
             return
         self.has_skipped = True
         self.weight = np.clip(self._left - 1, 1, self._stride)
-        # A middle that lies between two turns is rounded up and down in turn.
-        to_middle = (self.weight - 1 + turn % 2) // 2
+        # A midpoint that lies between two iterations is rounded up and down alternately.
+        to_middle = (self.weight - 1 + iteration % 2) // 2
         for value, step in zip(moving, self._steps, strict=True):
             m.assign(value, m[value] + step * (self._owed + to_middle).astype(step.dtype))
         self._left, self._owed = self._left - self.weight, self.weight - 1 - to_middle
@@ -94,21 +94,23 @@ class TurnSample:
             m.assign(info.remaining, m[info.remaining] - (self.weight - 1).astype(m[info.remaining].dtype))
 
     def _gap(self, m: Machine) -> Array:
-        """How far the test was from failing, in the turn before."""
+        """How far the test was from failing, in the iteration before."""
         if self.test is None:
             return _ONE
         left, right = (m[operand].astype(np.int64) for operand in self.test.operands)
         return (right - left if self.test.name in ("lt", "le") else left - right) + (self.test.name[1] == "e")
 
-    def _turns_left(self, m: Machine) -> Array:
+    def _iterations_left(self, m: Machine) -> Array:
         gap = self._gap(m)
         closing = self._gap_before - gap
         return np.where(closing > 0, -(-gap // np.maximum(closing, 1)) - 1, 0)
 
 
-def sample_turns(loop: ops.For | ops.Loop, kept: frozenset[ops.Op], most_turns: int) -> TurnSample | None:
-    """None if a turn depends on those before it in any other way than through counters."""
-    body = _Body(loop, kept)
+def sample_iterations(
+    loop: ops.For | ops.Loop, kept: frozenset[ops.Op], most_iterations: int
+) -> IterationSample | None:
+    """None if an iteration depends on those before it in any other way than through counters."""
+    body = _LoopBody(loop, kept)
     test, way_out = _test_of(loop, body) if isinstance(loop, ops.Loop) else (None, None)
     own = {op.target for op in body.ops if isinstance(op, ops.For | ops.Loop | ops.Block)}
     declared = {op.variable for op in body.ops if isinstance(op, ops.Declare)}
@@ -118,7 +120,7 @@ def sample_turns(loop: ops.For | ops.Loop, kept: frozenset[ops.Op], most_turns: 
             continue
         if isinstance(op, ops.JUMPS) and op is not way_out and getattr(op, "target", None) not in own:
             return None
-        # Arrays that one turn fills and uses, such as a staged tile of indices, carry nothing on.
+        # Arrays that one iteration fills and uses, such as a staged tile of indices, carry no state.
         if isinstance(op, ops.PipelineOp) or (
             writes(op) and (view := view_of(op)) and view.space == "global"
         ):
@@ -129,10 +131,10 @@ def sample_turns(loop: ops.For | ops.Loop, kept: frozenset[ops.Op], most_turns: 
             counters.append(op.variable)
     if isinstance(loop, ops.Loop) and test is None:
         return None
-    return TurnSample(loop, tuple(counters), test, most_turns)
+    return IterationSample(loop, tuple(counters), test, most_iterations)
 
 
-class _Body:
+class _LoopBody:
     def __init__(self, loop: ops.For | ops.Loop, kept: frozenset[ops.Op]) -> None:
         self.ops = [op for op in walk(loop.body) if op in kept]
         self.makers = {result: op for op in [loop, *self.ops] if (result := result_of(op))}
@@ -140,7 +142,7 @@ class _Body:
         self._degrees: dict[Value, float] = {}
 
     def degree(self, value: Value) -> float:
-        """0 if the value is the same in every turn, 1 if it is linear in the counters, or else more."""
+        """0 if the value is the same in every iteration, 1 if it is linear in the counters, or else more."""
         if value not in self._degrees:
             self._degrees[value] = self._degree(value)
         return self._degrees[value]
@@ -174,8 +176,8 @@ class _Body:
         return variable.dtype.is_integer and not variable.shape and is_old_value_moved(assign.value)
 
 
-def _test_of(loop: ops.Loop, body: _Body) -> tuple[ops.Elementwise | None, ops.Op | None]:
-    """A `while` loop's comparison, if it is one of integers that close in steadily, and its way out."""
+def _test_of(loop: ops.Loop, body: _LoopBody) -> tuple[ops.Elementwise | None, ops.Op | None]:
+    """A `while` loop's comparison, if its integers are linear in the counters, and its `break`."""
     match next((op for op in loop.body if isinstance(op, ops.If)), None):
         case ops.If(condition, [], [ops.Break(target) as way_out]) if target is loop.target:
             test = body.makers.get(condition)

@@ -1,4 +1,4 @@
-"""Finds the ops that decide where a kernel's threads go and what they touch. Counting runs no others."""
+"""The backward slice of a kernel's branches and addresses. Counting runs only these ops."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from playground.ir.values import Value
 from playground.ir.walk import operands, place_of, view_of
 
 _CONTROL = (ops.If, ops.For, ops.Loop, ops.Block, *ops.JUMPS)
-_MEETINGS = (
+_SYNC_OPS = (
     ops.Barrier,
     ops.BarrierVote,
     ops.BarrierArrive,
@@ -34,7 +34,7 @@ def placing_values(op: ops.Op) -> list[Value]:
 def deciding_slice(program: Program) -> Slice:
     dynamic = [buffer for buffer in program.declared_buffers if buffer.shape is None]
     staging = [op for op in program.all_ops if isinstance(op, ops.PipelineOp | ops.PipelineRead)]
-    meetings = [op for op in program.all_ops if isinstance(op, _MEETINGS)]
+    sync_ops = [op for op in program.all_ops if isinstance(op, _SYNC_OPS)]
 
     def needs(node: Node) -> Iterator[Node]:
         if isinstance(node, Buffer):
@@ -45,7 +45,7 @@ def deciding_slice(program: Program) -> Slice:
                 yield from staging
             # A thread sees what another has stored only after a barrier or a fence.
             if node.space == "shared" or (node.space == "global" and node in program.written):
-                yield from meetings
+                yield from sync_ops
         elif isinstance(node, ops.Op):
             yield from operands(node)
             if not isinstance(node, ops.Pure | ops.Declare | ops.Assign):

@@ -74,9 +74,9 @@ class Usage:
         return f"{self.name} ({dimensions(self.shape) if self.shape else 'one'} {self.dtype})"
 
     def on(self, sheet: Sheet) -> Owned:
-        fields = self.users.seniority, self.users.count, self.users.sites
-        seniority, count, detail = (sheet.sample(self.placed.shaped(each)) for each in fields)
-        return Owned(*map(sheet.fold, (*lowest_users(seniority, self.block_threads), count, detail)))
+        fields = self.users.inverted_lowest, self.users.count, self.users.sites
+        inverted_lowest, count, detail = (sheet.sample(self.placed.shaped(each)) for each in fields)
+        return Owned(*map(sheet.fold, (*lowest_users(inverted_lowest, self.block_threads), count, detail)))
 
     def make_pointable(
         self, drawing: Drawing, name: str, sheet: Sheet, owned: Owned, colouring: str, **more: Any
@@ -111,7 +111,7 @@ def _sites(subject: Subject, buffer: Buffer, is_write: bool) -> list[tuple[int, 
     return [
         (cost.mark, number, subject.line_key(site.span), subject.name_line(site.span))
         for number, (site, cost) in enumerate(subject.sites)
-        if site.buffer is buffer and site.kind != ("load" if is_write else "store")
+        if site.buffer is buffer and site.does(is_write)
     ]
 
 
@@ -149,7 +149,7 @@ def of_shared(subject: Subject, journal: Journal, buffer: Buffer, is_write: bool
     placed, threads = place_shared(subject, buffer), subject.recording.geometry.block_threads
     users, marks = Users.none(math.prod(placed.shape)), {site: cost.mark for site, cost in subject.sites}
     for use in journal.uses:
-        if use.site.buffer is buffer and use.site.kind != ("load" if is_write else "store"):
+        if use.site.buffer is buffer and use.site.does(is_write):
             made = (use.positions >= 0) & (use.positions < users.count.size)
             users.note(
                 use.positions[made], journal.block * threads + np.nonzero(made)[0], marks.get(use.site, 0)

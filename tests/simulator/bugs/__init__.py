@@ -7,6 +7,6 @@
 5 working in place                10 a bad mask or source lane
 """
 
-from . import addressing, meeting, sharing
+from . import addressing, convergence, sharing
 
-BUGS = [*sharing.BUGS, *meeting.BUGS, *addressing.BUGS]
+BUGS = [*sharing.BUGS, *convergence.BUGS, *addressing.BUGS]

@@ -8,7 +8,7 @@ import numpy as np
 
 from playground.diagnostics import count_of
 from playground.ir.types import WARP_SIZE, ceil_div
-from playground.simulator.journal import Use
+from playground.simulator.journal import AccessRecord
 from playground.simulator.recorder import Site, by_request
 from playground.simulator.traffic import SECTOR_BYTES, costs, count_sectors
 from playground.tracing.recording import Placed
@@ -89,7 +89,7 @@ def _place(subject: Subject, site: Site) -> tuple[Placed, int]:
     return placed, inputs.contents[site.buffer].address
 
 
-def _requests(subject: Subject, site: Site, uses: list[Use]) -> list[list[WarpRequest]]:
+def _requests(subject: Subject, site: Site, uses: list[AccessRecord]) -> list[list[WarpRequest]]:
     """For each warp, its requests in order."""
     placed, start = _place(subject, site)
     warps: list[list[WarpRequest]] = [
@@ -117,7 +117,7 @@ def _worst(requests: list[WarpRequest]) -> int:
     return int(waste.argmax())
 
 
-def _draw_warp(frame: Frame, subject: Subject, choice: Choice, site: Site, uses: list[Use]) -> str:
+def _draw_warp(frame: Frame, subject: Subject, choice: Choice, site: Site, uses: list[AccessRecord]) -> str:
     warps = _requests(subject, site, uses)
     all_requests = [request for requests in warps for request in requests]
     if not all_requests:
@@ -163,7 +163,7 @@ def _first_request(subject: Subject, choice: Choice, requests: list[WarpRequest]
     return _worst(requests)
 
 
-def _draw_box(frame: Frame, subject: Subject, choice: Choice, uses: list[Use]) -> str:
+def _draw_box(frame: Frame, subject: Subject, choice: Choice, uses: list[AccessRecord]) -> str:
     """A TMA copy uses no lanes, so its box is drawn as rows of sectors."""
     number, drawing = within(choice.request, len(uses)), frame.drawing
     frame.controls += stepper("Request", "request", number, len(uses))

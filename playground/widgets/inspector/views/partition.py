@@ -12,7 +12,7 @@ from playground.diagnostics import count_of
 from playground.ir import ops
 from playground.ir.tile_indices import PIECE_NUMBER
 from playground.ir.types import Array, Buffer, Shape, ceil_div
-from playground.simulator.journal import Use
+from playground.simulator.journal import AccessRecord
 from playground.tracing.trace import TracedArray
 from playground.widgets.inspector import usage as usages
 from playground.widgets.inspector.arrangement import arrange
@@ -49,8 +49,8 @@ class _BlockAccesses:
     """The chosen block's accesses for one piece: `now` in the chosen step or outside loops, `ever` in all."""
 
     block: int
-    now: list[Use]
-    ever: list[Use]
+    now: list[AccessRecord]
+    ever: list[AccessRecord]
     step: int
     steps: list[tuple[tuple[ops.Op, int], ...]]
 
@@ -131,27 +131,27 @@ def _chosen_block(subject: Subject, choice: Choice, output: TracedArray) -> int:
     )
 
 
-def _work(subject: Subject, choice: Choice, block: int, uses: list[Use]) -> _BlockAccesses:
+def _work(subject: Subject, choice: Choice, block: int, uses: list[AccessRecord]) -> _BlockAccesses:
     if (loop := _piece_loop(subject)) is not None and uses:
         placed = subject.recording.inputs.arrays.get(choice.array or "")
         position = choice.position_in(placed)
         on_array = (use for use in uses if placed and use.site.buffer is placed.buffer)
         covering = (use for use in on_array if position is not None and position in use.positions)
-        piece = next(covering, uses[0]).turns[:1]
+        piece = next(covering, uses[0]).iterations[:1]
         uses = [
-            replace(use, turns=use.turns[1:])
+            replace(use, iterations=use.iterations[1:])
             for use in uses
-            if use.turns[:1] == piece and piece[0][0] is loop
+            if use.iterations[:1] == piece and piece[0][0] is loop
         ]
-    turns = list(dict.fromkeys(use.turns for use in uses if use.turns))
-    outer = {each[:depth] for each in turns for depth in range(len(each))}
-    steps = [each for each in turns if each not in outer]
+    iterations = list(dict.fromkeys(use.iterations for use in uses if use.iterations))
+    outer = {each[:depth] for each in iterations for depth in range(len(each))}
+    steps = [each for each in iterations if each not in outer]
     step = within(choice.step, len(steps))
-    now = [use for use in uses if not steps or use.turns == steps[step][: len(use.turns)]]
+    now = [use for use in uses if not steps or use.iterations == steps[step][: len(use.iterations)]]
     return _BlockAccesses(block, now, uses, step, steps)
 
 
-def _elements(usage: Usage, uses: list[Use], buffer: Buffer | None, writes: bool) -> Array:
+def _elements(usage: Usage, uses: list[AccessRecord], buffer: Buffer | None, writes: bool) -> Array:
     """The indices that are written, or read, as one row for each axis."""
     own = [use.positions for use in uses if use.site.buffer is buffer and (use.site.kind != "load") == writes]
     positions = np.concatenate([each[each >= 0] for each in own]) if own else np.zeros(0, int)

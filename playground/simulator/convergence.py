@@ -1,5 +1,7 @@
-"""What pipelines, arrive-and-wait barriers and fragments need beyond a barrier: that no thread of the
-group is missing at all, and that all give the same operands."""
+"""Checks the ops that must be fully convergent: pipelines, arrive-and-wait barriers and fragments.
+
+Unlike at a barrier, no thread of the group may have returned, and all must give the same operands.
+"""
 
 from __future__ import annotations
 
@@ -28,7 +30,7 @@ def reworded(op: ops.Unanimous, divergence: RaceError) -> RaceError:
     )
 
 
-def require_unanimity(m: Machine, op: ops.Unanimous) -> None:
+def require_convergence(m: Machine, op: ops.Unanimous) -> None:
     chunk = m.chunk
     if op.group == "warp" and (short := chunk.block_threads % WARP_SIZE) and m.active[:, -short:].any():
         m.refuse(op, lambda: _short_warp(op, chunk.block_threads))

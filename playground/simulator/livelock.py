@@ -1,4 +1,4 @@
-"""Tells that a `while` loop will never end, so that a trace need not wait for its limit."""
+"""Detects a `while` loop that will never end, so that a trace need not run it up to the limit."""
 
 from __future__ import annotations
 
@@ -14,28 +14,29 @@ from playground.ir.walk import view_of, walk
 
 from .machine import Machine
 
-# The loop's variables are compared between the last two of every so many turns.
+# Once in this many iterations, the loop's variables are compared with those of the iteration before.
 _PERIOD = 256
 
 
-class Standstill:
+class LivelockDetector:
     def __init__(self, program: Program, loop: ops.Loop) -> None:
         self._variables = _deciding_variables(program, loop)
         self._before: list[Array] = []
 
-    def is_reached(self, m: Machine, turn: int) -> bool:
-        """Whether some thread's last turn changed nothing that decides when it leaves."""
-        if self._variables is None or m.out_of_step or turn % _PERIOD not in (_PERIOD - 1, 0):
+    def is_reached(self, m: Machine, iteration: int) -> bool:
+        """Whether some thread's last iteration changed nothing that decides when it leaves."""
+        if self._variables is None or m.out_of_step or iteration % _PERIOD not in (_PERIOD - 1, 0):
             return False
         before, self._before = self._before, [unsigned(m[variable]) for variable in self._variables]
         stuck = m.active
         for old, new in zip(before, self._before, strict=False):
             stuck = stuck & (old == new).all(axis=tuple(range(2, new.ndim)))
-        return turn % _PERIOD == 0 and bool(np.any(stuck))
+        return iteration % _PERIOD == 0 and bool(np.any(stuck))
 
 
 def _deciding_variables(program: Program, loop: ops.Loop) -> list[Variable] | None:
-    """None if memory that can change, or another thread, has a say."""
+    """The variables that the loop's exit depends on. None if it also depends on other threads or on writable
+    memory."""
     inside = set(walk(loop.body))
     own = {op.target for op in inside if isinstance(op, ops.For | ops.Loop | ops.Block)}
     jumps = [op for op in inside if isinstance(op, ops.JUMPS) and getattr(op, "target", None) not in own]

@@ -21,7 +21,7 @@ BUGS = [
         [5, 4],
         [
             "only 16 of the block's 64 live threads reach it",
-            "thread 0 of block 0 waits here, but thread 16 of block 0 does not come",
+            "thread 0 of block 0 waits here, but thread 16 of block 0 does not arrive",
             "Move it out of the branch",
         ],
         pg.RaceError,
@@ -55,7 +55,7 @@ BUGS = [
         [("    syncthreads", "syncthreads")],
         lambda x: x,
         [5, 3],
-        ["only 36 of", "thread 36 of block 0 has left this loop", "the same number of loop steps"],
+        ["only 36 of", "thread 36 of block 0 has left this loop", "the same number of iterations"],
         pg.RaceError,
         size=100,
     ),
@@ -143,7 +143,7 @@ BUGS = [
         [("0xFFFFFFFF", "0xFFFF")],
         lambda x: x[np.arange(64) ^ (np.arange(64) % 32 < 16)],
         [6, 5],
-        ["names 32 live lanes, but only 16 take part", "thread 16 of block 0 does not come", "ballot_sync"],
+        ["names 32 live lanes, but only 16 take part", "thread 16 of block 0 does not arrive", "ballot_sync"],
         pg.RaceError,
     ),
     Bug(
