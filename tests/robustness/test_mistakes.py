@@ -75,7 +75,7 @@ def test_a_shift_in_place_says_that_the_two_arrays_are_one(sim):
 def test_a_trace_soon_stops_a_loop_in_a_livelock_and_no_other(loop, is_endless):
     kernel = simt(f"{HEAD}total = 0\n {loop}\n out[grid(1)] = total")[1, 4]
     findings = kernel.trace(np.zeros(4), distinct(4)).findings
-    assert [(each.line, "256 steps" in str(each)) for each in findings] == [(5, True)] * is_endless
+    assert [(each.line, "256 iterations" in str(each)) for each in findings] == [(5, True)] * is_endless
 
 
 @pytest.mark.parametrize("first", ["i32(i)", "i", "i64(i)"])

@@ -155,7 +155,7 @@ def _seconds(value: float) -> str:
 
 
 def _modelled_traffic(timing: Timing) -> float | None:
-    return timing.work and (timing.work.sector_bytes or timing.work.bytes_moved)
+    return (timing.work.sector_bytes or timing.work.bytes_moved) if timing.work else None
 
 
 def _measured_axis(axes: Axes, sweep: Sweep, timings: list[Timing]) -> tuple[Height, str]:
