@@ -9,7 +9,7 @@ from .builder import Builder, recorded
 from .types import Shape, Type, i32
 from .values import TRUE, Value
 
-# What the index is called in the loop of a block over the pieces that are dealt to it.
+# What the index is called in the loop of a block over the pieces that are assigned to it.
 PIECE_NUMBER = "piece"
 
 

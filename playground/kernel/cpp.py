@@ -16,7 +16,7 @@ from playground.frontend.core.functions import BrokenFunction, Module
 from playground.frontend.core.lookup import HoldsBuiltin
 from playground.frontend.core.text import hint_for_paste, is_python, is_rust
 from playground.frontend.cpp.calls import builtin_for
-from playground.frontend.cpp.outline import CppParameter, Definition, Outline, read_outline
+from playground.frontend.cpp.outline import CppDefinition, CppParameter, Outline, read_outline
 from playground.frontend.python.functions import PythonFunction
 from playground.ir.cpp import Twin, Unit
 from playground.ir.signature import ArrayAnnotation, ArrayFacts, Parameter, ScalarFacts, Signature
@@ -50,14 +50,14 @@ class _HasTwin:
         return self if getattr(function, "__name__", "") == self._twin.name else function  # type: ignore[return-value]
 
 
-def _declaration(definition: Definition) -> str:
+def _declaration(definition: CppDefinition) -> str:
     return f"{definition.name}({', '.join(f'{p.type} {p.name}' for p in definition.parameters)})"
 
 
 class CppFunction(_HasTwin, HoldsBuiltin):
     """A C++ `__device__` function. Kernels call it on numbers, or on each element of a tile."""
 
-    def __init__(self, name: str, unit: Unit, overloads: Sequence[Definition]) -> None:
+    def __init__(self, name: str, unit: Unit, overloads: Sequence[CppDefinition]) -> None:
         self.__name__, self._twin, self._overloads = name, Twin(name), overloads
         self._builtin = builtin_for(unit, overloads, self._twin)
 
@@ -75,7 +75,7 @@ class CppFunction(_HasTwin, HoldsBuiltin):
 class CppKernel(_HasTwin, Kernel):
     """A C++ `__global__` function. Its arguments and its geometry are checked, and its code is not."""
 
-    def __init__(self, name: str, unit: Unit, overloads: Sequence[Definition]) -> None:
+    def __init__(self, name: str, unit: Unit, overloads: Sequence[CppDefinition]) -> None:
         self._unit, self._overloads, self._twin = unit, overloads, Twin(name)
         super().__init__(self._stand_in(""))
         self.__doc__ = CppKernel.__doc__

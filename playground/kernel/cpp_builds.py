@@ -16,7 +16,7 @@ from playground.frontend.core import allocation
 from playground.frontend.core.builtins.table import as_dtype
 from playground.frontend.core.functions import AnyFunction, python_signature
 from playground.frontend.cpp.calls import for_python, instance_name
-from playground.frontend.cpp.outline import CppParameter, Definition
+from playground.frontend.cpp.outline import CppDefinition, CppParameter
 from playground.ir.builder import Builder
 from playground.ir.cpp import Twin, Unit, spelled
 from playground.ir.program import Opaque, Program
@@ -44,7 +44,7 @@ class CppBuild(Build):
     simulator_note = "Its Python twin ran in place of the C++."
 
     unit: Unit
-    definition: Definition
+    definition: CppDefinition
     template_arguments: dict[str, object] = field(default_factory=dict)
 
     def assuming(self, assumptions: Assumptions) -> Build:
@@ -87,7 +87,7 @@ class CppBuild(Build):
 
 
 class CppBuilds(Builds):
-    def __init__(self, function: AnyFunction, unit: Unit, definition: Definition, twin: Twin) -> None:
+    def __init__(self, function: AnyFunction, unit: Unit, definition: CppDefinition, twin: Twin) -> None:
         super().__init__(function)
         self.unit, self.definition, self.twin = unit, definition, twin
         inferred = {parameter.type.name for parameter in definition.parameters}

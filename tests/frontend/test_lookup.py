@@ -155,7 +155,7 @@ def test_a_helper_can_be_an_argument():
 @pytest.mark.parametrize(
     ("mistake", "cause"), [("missing", "missing is not defined"), ("1 +", "invalid syntax")]
 )
-def test_the_functions_of_a_failed_cell_refuse_until_it_is_mended(mistake, cause):
+def test_the_functions_of_a_failed_cell_refuse_until_it_is_fixed(mistake, cause):
     namespace = {}
     source = "def one():\n return {}\ndef fill(c: Disjoint):\n c[index_1d()] = 1"
     simt(source.format(1), namespace)

@@ -177,7 +177,7 @@ def mapped(body):
 
 
 @pytest.mark.parametrize("launch", [run, run_lowered])
-def test_a_block_goes_through_the_pieces_that_are_dealt_to_it(launch, backend):
+def test_a_block_goes_through_the_pieces_that_are_assigned_to_it(launch, backend):
     kernel = tile(mapped("for at in z.iter_indices() { z.store(turn.broadcast(shape!(S)), at); turn += 1; }"))
     z = np.zeros((6, 12), "i4")
     launch(kernel, pg.partition(z, (2, 4)).map([2, 1], 4))
@@ -207,7 +207,7 @@ def test_only_an_owned_axis_takes_any_index(backend):
     kernel, z = marked_kernel("tile", OWNED_ROWS), np.zeros((3, 3), "i4")
     kernel(pg.partition(z, (1, 1)).map([1, 0], 2))
     assert z.tolist() == [[0, 0, 0], [1, 2, 3], [1, 2, 3]]
-    with refusal(pg.OwnershipError, "dealt to it", at=OWNED_ROWS):
+    with refusal(pg.OwnershipError, "assigned to it", at=OWNED_ROWS):
         kernel(pg.partition(z, (1, 1)).map([1, 1], 2))
 
 

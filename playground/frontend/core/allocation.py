@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from playground.ir.arrays import (
-    address_of,
-    dense_view,
-)
+from playground.ir.arrays import address_of, dense_view
 from playground.ir.builder import Builder
 from playground.ir.signature import ArrayFacts
 from playground.ir.targets import LOCAL_BYTES, STATIC_SHARED_BYTES

@@ -161,7 +161,7 @@ def mma(b: Builder, left: Fragment, right: Fragment, accumulator: Fragment) -> F
     (rows, depth), (other_depth, columns) = left.shape, right.shape
     if depth != other_depth or accumulator.shape != (rows, columns):
         raise b.error(
-            f"a product of {left.shape} and {right.shape} cannot be added to {accumulator.shape}",
+            f"a matmul of {left.shape} and {right.shape} cannot be added to {accumulator.shape}",
             "The shapes must be (m, k), (k, n) and (m, n).",
         )
     if (instruction := find_instruction("mma.sync", left.dtype, right.dtype)) is None:

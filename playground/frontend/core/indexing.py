@@ -7,9 +7,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 from playground.diagnostics import count_of
-from playground.ir.arrays import (
-    within,
-)
+from playground.ir.arrays import within
 from playground.ir.builder import Builder
 from playground.ir.faults import index_message
 from playground.ir.types import Type, i64

@@ -59,7 +59,7 @@ def _require_plain_read_of_stage(b: Builder, view: View, write: bool) -> None:
     if len(view.buffers) > 1:
         raise b.error(
             f"{view.name} is a pipeline's tile on one path to here, and another array's on another",
-            "Read each of them before the paths meet.",
+            "Read each of them before the paths join.",
         )
 
 

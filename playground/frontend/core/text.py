@@ -52,12 +52,12 @@ def require_short(name: str, text: str) -> None:
 
 
 def readings(lines: list[str], tab_widths: Sequence[int] = (4, 8)) -> Iterator[list[str]]:
-    """The text as it is, then mended. Mending comes second so that valid strings are never touched."""
+    """The text as it is, then with its whitespace fixed. In that order, valid strings are never changed."""
     yield lines
     spaced = list(map(visible, lines))
     for width in tab_widths:
-        if (mended := [line.expandtabs(width) for line in spaced]) != lines:
-            yield mended
+        if (fixed := [line.expandtabs(width) for line in spaced]) != lines:
+            yield fixed
 
 
 def hint_for_typography(text: str) -> str:

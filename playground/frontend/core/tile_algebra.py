@@ -1,4 +1,4 @@
-"""Builds reductions, scans and matrix products, and cuts and joins tiles."""
+"""Builds reductions, scans and matmuls, and cuts and joins tiles."""
 
 from __future__ import annotations
 
@@ -197,7 +197,8 @@ def reduce_by(
     shape, axis, totals = _aligned(b, parts, axis)
     while runs := totals[0].shape[1] // 2:
         totals = _without_runs(b, _step(b, combine, *_halves(b, totals, runs)))
-    return [b.reshape(total, (*shape[:axis], *[1] * keepdims, *shape[axis + 1 :])) for total in totals]
+    kept = (1,) if keepdims else ()
+    return [b.reshape(total, (*shape[:axis], *kept, *shape[axis + 1 :])) for total in totals]
 
 
 def scan_by(b: Builder, parts: Sequence[Value], combine: Combiner, axis: int, reverse: bool) -> list[Value]:
@@ -216,7 +217,7 @@ def scan_by(b: Builder, parts: Sequence[Value], combine: Combiner, axis: int, re
     return [b.reshape(value, shape) for value in ends]
 
 
-# Matrix products
+# Matmuls
 
 
 def _is_tf32(b: Builder, tile: Value) -> bool:
@@ -225,7 +226,7 @@ def _is_tf32(b: Builder, tile: Value) -> bool:
     return tile in b.rounded_to_tf32
 
 
-def _product_shape(b: Builder, x: Value, y: Value) -> Shape:
+def _matmul_shape(b: Builder, x: Value, y: Value) -> Shape:
     if min(len(x.shape), len(y.shape)) < 2 or x.shape[-1] != y.shape[-2]:
         raise b.error(
             f"tiles of shapes {x.shape} and {y.shape} cannot be multiplied",
@@ -241,10 +242,10 @@ def _accumulator_dtype(operand: DType) -> DType:
 
 
 def mma(b: Builder, x: Value, y: Value, accumulator: Value) -> Value:
-    shape = _product_shape(b, x, y)
+    shape = _matmul_shape(b, x, y)
     if accumulator.shape != shape:
         raise b.error(
-            f"the product has shape {shape}, but the accumulator is {describe(accumulator)}",
+            f"the matmul's result has shape {shape}, but the accumulator is {describe(accumulator)}",
             f"Start it as zeros({shape}, {_accumulator_dtype(x.dtype)}).",
         )
     if x.dtype is not y.dtype and not x.dtype.bits == y.dtype.bits == 8:
@@ -265,8 +266,8 @@ def mma(b: Builder, x: Value, y: Value, accumulator: Value) -> Value:
         return b.reshape(b.broadcast(tile, shape[:-2] + tile.shape[-2:]), (batches, *tile.shape[-2:]))
 
     start = batched(b.cast(accumulator, working))
-    product = b.make(ops.Mma, start.type, batched(x), batched(y), start, tf32)
-    return b.cast(b.reshape(product, shape), accumulator.dtype)
+    result = b.make(ops.Mma, start.type, batched(x), batched(y), start, tf32)
+    return b.cast(b.reshape(result, shape), accumulator.dtype)
 
 
 def matmul(b: Builder, x: Value, y: Value) -> Value:
@@ -276,7 +277,8 @@ def matmul(b: Builder, x: Value, y: Value) -> Value:
     dtype = promote_dtypes(x.dtype, y.dtype)
     left = b.reshape(b.cast(x, dtype), x.shape if len(x.shape) > 1 else (1, *x.shape))
     right = b.reshape(b.cast(y, dtype), y.shape if len(y.shape) > 1 else (*y.shape, 1))
-    zeros = tiles.full(b, _product_shape(b, left, right), 0, _accumulator_dtype(dtype))
-    product = b.cast(mma(b, left, right, zeros), dtype)
-    rank = len(product.shape)
-    return _squeezed(b, product, [rank - 2] * (len(x.shape) == 1) + [rank - 1] * (len(y.shape) == 1))
+    zeros = tiles.full(b, _matmul_shape(b, left, right), 0, _accumulator_dtype(dtype))
+    result = b.cast(mma(b, left, right, zeros), dtype)
+    rank = len(result.shape)
+    added_axes = [axis for axis, operand in ((rank - 2, x), (rank - 1, y)) if len(operand.shape) == 1]
+    return _squeezed(b, result, added_axes)

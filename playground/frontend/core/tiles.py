@@ -11,9 +11,7 @@ from playground.diagnostics import count_of
 from playground.ir import arrays, ops
 from playground.ir.builder import Builder, recorded
 from playground.ir.faults import separated, shape_message
-from playground.ir.tile_indices import (
-    tile_count,
-)
+from playground.ir.tile_indices import tile_count
 from playground.ir.types import DType, Shape, Type, boolean, is_power_of_two, next_power_of_two
 from playground.ir.values import TRUE, Access, Field, Operand, Value, View
 
@@ -69,8 +67,8 @@ def own_sub_window(b: Builder, view: View, index: Sequence[Operand], shape: Shap
 
 
 @recorded("window")
-def dealt_window(b: Builder, view: View, index: Sequence[Operand]) -> ops.Window:
-    """A piece of a Partition by its index. The caller has made sure that no other block is dealt it."""
+def assigned_window(b: Builder, view: View, index: Sequence[Operand]) -> ops.Window:
+    """A piece of a Partition by its index. The caller has made sure that it is assigned to no other block."""
     shape = piece_shape(b, view)
     return ops.Window(view, _checked_origin(b, view, index, shape, shape), shape)
 
@@ -121,7 +119,7 @@ def _checked_origin(
     message = (
         "tile (",
         *separated([Field(item) for item in typed]),
-        f"{',' * (len(typed) == 1)}) of {view.name} is out of range: {view.name} has shape ",
+        f"{',' if len(typed) == 1 else ''}) of {view.name} is out of range: {view.name} has shape ",
         *shape_message(view.shape),
         f" and the tiles have shape {shape}",
     )

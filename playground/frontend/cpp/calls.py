@@ -17,11 +17,11 @@ from playground.ir.promotion import common_type
 from playground.ir.types import DType, Type
 from playground.ir.values import Value, View
 
-from .outline import CppParameter, Definition
+from .outline import CppDefinition, CppParameter
 from .types import CppType
 
 
-def builtin_for(unit: Unit, overloads: Sequence[Definition], twin: Twin) -> Builtin:
+def builtin_for(unit: Unit, overloads: Sequence[CppDefinition], twin: Twin) -> Builtin:
     def call(b: Builder, /, *arguments: Any, **keywords: Any) -> Value | None:
         fitting, refusals = [], []
         for definition in overloads:
@@ -38,7 +38,7 @@ def builtin_for(unit: Unit, overloads: Sequence[Definition], twin: Twin) -> Buil
 
 class _Call:
     def __init__(
-        self, b: Builder, definition: Definition, arguments: Sequence[Any], keywords: dict[str, Any]
+        self, b: Builder, definition: CppDefinition, arguments: Sequence[Any], keywords: dict[str, Any]
     ) -> None:
         self.b, self.definition = b, definition
         self.given = self._bound(arguments, keywords)
@@ -153,8 +153,9 @@ def _has_dtype(item: object) -> bool:
     return is_number(item) or isinstance(item, View)
 
 
-def instance_name(definition: Definition, arguments: dict[str, object]) -> str:
-    return definition.name + f"<{', '.join(map(spelled, arguments.values()))}>" * bool(arguments)
+def instance_name(definition: CppDefinition, arguments: dict[str, object]) -> str:
+    listed = ", ".join(map(spelled, arguments.values()))
+    return f"{definition.name}<{listed}>" if arguments else definition.name
 
 
 def for_python(argument: object) -> object:

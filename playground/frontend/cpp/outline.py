@@ -48,7 +48,7 @@ class CppParameter:
 
 
 @dataclass(frozen=True)
-class Definition:
+class CppDefinition:
     name: str
     scope: str
     span: Span
@@ -65,7 +65,7 @@ class Definition:
 class Outline:
     unit: Unit
     # The overloads of each name.
-    definitions: dict[str, list[Definition]]
+    definitions: dict[str, list[CppDefinition]]
     notes: tuple[str, ...]
 
 
@@ -77,7 +77,7 @@ def read_outline(name: str, text: str, skipped_lines: int = 0) -> Outline:
 
 
 def _python_name(name: str) -> str:
-    return name + "_" * keyword.iskeyword(name)
+    return f"{name}_" if keyword.iskeyword(name) else name
 
 
 def _without_specifiers(tokens: Sequence[Token]) -> list[Token]:
@@ -114,7 +114,7 @@ class _Reader:
         self.line_starts = [0, *(found.end() for found in re.finditer("\n", text))]
         self.aliases: dict[str, CppType] = {}
         self.scopes: list[str] = []
-        self.definitions: dict[str, list[Definition]] = defaultdict(list)
+        self.definitions: dict[str, list[CppDefinition]] = defaultdict(list)
         self.host_code: list[range] = []
         self.notes: list[str] = []
 
@@ -212,7 +212,7 @@ class _Reader:
             result = after[words(after).index("->") + 1 :] if "->" in words(after) else head[: opening - 1]
             parameters = self._parameters(head[opening + 1 : end])
             used = _not_only_assigned(body) | self.in_directives.intersection(p.span.text for p in parameters)
-            definition = Definition(
+            definition = CppDefinition(
                 name.text,
                 "".join(self.scopes),
                 self._span(name),

@@ -39,13 +39,15 @@ class CppType:
     is_reference: bool = False
 
     def __str__(self) -> str:
-        return f"{'const ' * self.is_const}{self.name}{'*' * self.pointers}{'&' * self.is_reference}"
+        name = f"const {self.name}" if self.is_const else self.name
+        return name + "*" * self.pointers + ("&" if self.is_reference else "")
 
     @property
     def dtype(self) -> DType | None:
         """Of the number, or of the elements of a vector such as float4. None for anything else."""
         if vector := _VECTOR.fullmatch(self.name):
-            return _DTYPES.get("unsigned " * len(vector[1]) + vector[2].replace("longlong", "long long"))
+            element = vector[2].replace("longlong", "long long")
+            return _DTYPES.get(f"unsigned {element}" if vector[1] else element)
         return _DTYPES.get(self.name)
 
     @property

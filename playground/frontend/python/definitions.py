@@ -6,10 +6,7 @@ import ast
 from dataclasses import dataclass
 from typing import ClassVar
 
-from playground.frontend.core.functions import (
-    AnyFunction,
-    Module,
-)
+from playground.frontend.core.functions import AnyFunction, Module
 
 from .parsing import assigned_names, span_of
 

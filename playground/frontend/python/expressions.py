@@ -331,10 +331,8 @@ class Evaluator:
                 flush = partial(flushed_to_zero, self.b)
                 return flush(callee.call(self.b, list(map(flush, arguments)), kept))
             return callee.call(self.b, arguments, kept)
-        is_attribute = isinstance(node.func, ast.Attribute)
-        raise self.b.error(
-            f"{describe(callee)} cannot be called", "Leave the parentheses out." * is_attribute
-        )
+        hint = "Leave the parentheses out." if isinstance(node.func, ast.Attribute) else ""
+        raise self.b.error(f"{describe(callee)} cannot be called", hint)
 
     def _function_or_item(self, node: ast.expr) -> Any:
         if isinstance(node, ast.Lambda):
@@ -369,7 +367,8 @@ class Evaluator:
 
 def _advice_on(conflict: Conflict) -> str:
     if conflict.second == "nothing":
-        return "Make it after the paths meet, or use it before they do."
-    advice = "Where paths meet, only scalars may differ in type. Give it one type on all of them."
-    is_sum = conflict.second.startswith("a tile") and not conflict.first.startswith("a tile")
-    return advice + "\nStart a sum of tiles from zeros(shape, dtype), and not from 0." * is_sum
+        return "Make it after the paths join, or use it before they do."
+    advice = "Where paths join, only scalars may differ in type. Give it one type on all of them."
+    if conflict.second.startswith("a tile") and not conflict.first.startswith("a tile"):
+        advice += "\nStart a sum of tiles from zeros(shape, dtype), and not from 0."
+    return advice

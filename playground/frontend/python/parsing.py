@@ -48,7 +48,7 @@ def _parse_lines(lines: list[str], first_line: int) -> list[ast.stmt]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            tree = ast.parse("\n".join(["if 1:"] * indented + lines) + "\n")
+            tree = ast.parse("\n".join(["if 1:", *lines] if indented else lines) + "\n")
     except SyntaxError as error:
         error.lineno = (error.lineno or 1) + first_line - 1 - indented
         raise

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from playground.diagnostics import Span, count_of
+from playground.diagnostics import CompileError, Span, count_of
 from playground.frontend.core import builtins, subscripts
 from playground.frontend.core.builtins.complexes import convert
 from playground.frontend.core.builtins.iteration import counted
@@ -163,19 +163,19 @@ class Body(Evaluator):
                         subscripts.require_length(self.b, item, len(targets))
                         parts = tuple(subscripts.read(self.b, item, [at]) for at in range(len(targets)))
                     if not isinstance(parts, tuple) or len(parts) != len(targets):
-                        raise self.b.error(
-                            f"{describe(item)} cannot be unpacked into {count_of(len(targets), 'name')}",
-                            "grid(n) gives n numbers, and .shape one for each dimension."
-                            * bool(
-                                re.search(r"grid\w*\(|\.shape", self.b.span.source.line(self.b.span.line))
-                            ),
-                        )
+                        raise self._cannot_unpack(item, len(targets))
                     for inner, part in zip(targets, parts, strict=True):
                         self.assign(inner, part)
                 case ast.Subscript(value=owner, slice=key):
                     subscripts.write(self.b, self.evaluate(owner), self.keys(key), item)
                 case _:
                     raise self.b.error("only names and array elements can be assigned")
+
+    def _cannot_unpack(self, item: Any, count: int) -> CompileError:
+        message = f"{describe(item)} cannot be unpacked into {count_of(count, 'name')}"
+        if re.search(r"grid\w*\(|\.shape", self.b.span.source.line(self.b.span.line)):
+            return self.b.error(message, "grid(n) gives n numbers, and .shape one for each dimension.")
+        return self.b.error(message)
 
     def _require_no_lost_output(self, target: ast.Name, item: Any) -> None:
         """`x = x[i]` is fine if x is then used. If it is not, a store was meant."""
@@ -286,8 +286,8 @@ class Body(Evaluator):
                 # The loop may be unrolled, which would keep constants constant.
                 self._forget(node, unknown)
             sequence = Counted(0, Value(b.size_type()), 1, lambda index: index if is_range else unknown)
-        if isinstance(array := sequence, CompoundArray | NarrowedArray) and extents(b, array):
-            sequence = Counted(0, extents(b, array)[0], 1, lambda index: subscripts.read(b, array, [index]))
+        if isinstance(array := sequence, CompoundArray | NarrowedArray) and (shape := extents(b, array)):
+            sequence = Counted(0, shape[0], 1, lambda index: subscripts.read(b, array, [index]))
         with b.at(span):
             source = counted(b, sequence)
             given = [source.start, source.stop, source.step]

@@ -35,7 +35,7 @@ from .values import Memory, Range, Record, Slot, Stored, Typed
 
 
 @dataclass(frozen=True, eq=False)
-class Closure:
+class BoundClosure:
     node: syntax.Closure
     # The function around it, as it stood when the closure was made.
     frame: Frame
@@ -47,7 +47,7 @@ class Closure:
 
 
 @evaluates(syntax.Closure)
-def _closure(frame: Frame, node: syntax.Closure, expected: RustType) -> Closure:
+def _closure(frame: Frame, node: syntax.Closure, expected: RustType) -> BoundClosure:
     frame.session.borrowed |= changed_in(frame, node.body) if not node.moves else set()
     mentioned = {part.name for part in syntax.walk(node.body) if isinstance(part, syntax.Path)}
     captured = []
@@ -57,7 +57,7 @@ def _closure(frame: Frame, node: syntax.Closure, expected: RustType) -> Closure:
             captured.append((name, read(frame, Memory(held.view)) if isinstance(held, Stored) else held))
     around = copy.copy(frame)
     around.locals = dict(frame.locals)
-    return Closure(node, around, tuple(captured))
+    return BoundClosure(node, around, tuple(captured))
 
 
 @contextmanager
@@ -83,7 +83,7 @@ def call(frame: Frame, callee: Any, nodes: tuple[syntax.Node, ...], expected: Ru
             return _call_function(Call(frame, node.name, nodes, expected), callee, node)
         case Bound(Definition(syntax.StructItem())) | Variant():
             return construct(frame, callee, [(str(at), node) for at, node in enumerate(nodes)], expected)
-        case Closure():
+        case BoundClosure():
             return _call_closure(Call(frame, "this closure", nodes, expected), callee)
         case MethodOf(owner, name):
             receiver = Call(frame, name, nodes).argument(0, hint=owner)
@@ -152,7 +152,7 @@ def call_method(request: Call) -> Any:
 
 
 def _refers_to(item: Any, key: str) -> bool:
-    if isinstance(item, Steps | Closure):
+    if isinstance(item, Steps | BoundClosure):
         return True
     parts = item.parts() if isinstance(item, Composite) else item if isinstance(item, tuple) else ()
     return (isinstance(item, Slot) and item.key == key) or any(_refers_to(part, key) for part in parts)
@@ -254,7 +254,7 @@ def _body(
     return RustControl(inner).block(build, is_function=True)
 
 
-def _call_closure(request: Call, closure: Closure) -> Any:
+def _call_closure(request: Call, closure: BoundClosure) -> Any:
     inner, node = copy.copy(closure.frame), closure.node
     items = request.arguments(*(resolve_type(inner, parameter.type) for parameter in node.parameters))
     with inner.scoped():
@@ -317,7 +317,7 @@ def construct(
         listed = ", ".join(declared)
         raise frame.error(
             f"{node.name} has {count_of(len(declared), 'field')}",
-            f"Give each of them: {listed}." * bool(listed),
+            f"Give each of them: {listed}." if listed else "",
         )
     inner = frame_for(frame, bound)
 

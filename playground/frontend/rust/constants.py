@@ -17,12 +17,7 @@ from .paths import Bound, BoundIntrinsic, Variant, aliased, defining, frame_for,
 from .places import conform
 from .scalars import from_host
 from .scopes import Definition
-from .types import (
-    Named,
-    RustType,
-    Unbound,
-    spell,
-)
+from .types import Named, RustType, Unbound, spell
 from .values import Record
 
 

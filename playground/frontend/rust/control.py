@@ -14,7 +14,7 @@ from playground.ir.types import boolean
 from playground.ir.values import FALSE, Message, Value
 
 from . import syntax
-from .frame import Frame, Label, evaluates
+from .frame import Frame, JumpLabel, evaluates
 from .inference import guess_of, guessed
 from .paths import resolve_type
 from .patterns import bind, matches
@@ -75,7 +75,7 @@ def panic(frame: Frame, message: Message) -> NoReturn:
 @evaluates(syntax.Block, syntax.Expansion)
 def _block(frame: Frame, node: syntax.Block, expected: RustType) -> Any:
     def labelled(exit_: Exit) -> Any:
-        with frame.labelled(Label(node.label, exit_, None, expected)):
+        with frame.labelled(JumpLabel(node.label, exit_, None, expected)):
             return _statements(frame, node, expected)
 
     with frame.b.opted_out(node.unsafe):

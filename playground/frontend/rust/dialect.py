@@ -83,16 +83,16 @@ class Dialect:
     def library(self) -> Scope:
         return library_scope(self.crate, self.library_file)
 
-    # Registering
+    # Registering. `takes` is the number of arguments, for a handler that does not check that itself.
 
     def function(
-        self, *paths: str, is_constant: bool = False, with_module: bool = False
+        self, *paths: str, is_constant: bool = False, with_module: bool = False, takes: int | None = None
     ) -> Callable[[_F], _F]:
         """Unless `with_module`, `a::f` is also found as `f`. `number::f` is `f32::f`, `T::f` and so on."""
 
         def register(handler: _F) -> _F:
             for path in paths:
-                self.paths[path] = Intrinsic(path, handler, is_constant)
+                self.paths[path] = Intrinsic(path, _taking(takes, handler), is_constant)
                 for suffix in () if with_module else _suffixes(path.split("::")):
                     self.paths.setdefault(suffix, self.paths[path])
             return handler
@@ -102,12 +102,14 @@ class Dialect:
     def constant(self, *paths: str) -> Callable[[_F], _F]:
         return self.function(*paths, is_constant=True)
 
-    def method(self, owners: type | tuple[type, ...], *names: str) -> Callable[[_F], _F]:
+    def method(
+        self, owners: type | tuple[type, ...], *names: str, takes: int | None = None
+    ) -> Callable[[_F], _F]:
         """By the receiver's class. `x[i]` is "index", `x.name` is ".name", and `for` uses "into_iter"."""
 
         def register(handler: _F) -> _F:
             for owner in owners if isinstance(owners, tuple) else (owners,):
-                self.methods.update({(owner, name): handler for name in names})
+                self.methods.update({(owner, name): _taking(takes, handler) for name in names})
             return handler
 
         return register
@@ -187,6 +189,17 @@ class Dialect:
     def static(self, frame: Frame, item: syntax.Static, kind: RustType) -> Any:
         """What a `static` stands for. It is made once for each kernel."""
         return NotImplemented
+
+
+def _taking(count: int | None, handler: Handler) -> Handler:
+    if count is None:
+        return handler
+
+    def checked(call: Call) -> Any:
+        call.require_count(count)
+        return handler(call)
+
+    return checked
 
 
 def library_scope(name: str, file: Path | None) -> Scope:

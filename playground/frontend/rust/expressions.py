@@ -18,14 +18,7 @@ from .locating import Temporary, borrowed, content_of, followed, place_of
 from .operators import COMPARISONS, SHIFTS, cast, operate
 from .paths import BoundIntrinsic, associated, constant_argument, meaning, resolve_type
 from .patterns import is_variant
-from .places import (
-    MOST_ELEMENTS,
-    describe,
-    read,
-    scalar,
-    type_of,
-    value_of,
-)
+from .places import MOST_ELEMENTS, describe, read, scalar, type_of, value_of
 from .scalars import alike, literal
 from .types import SCALARS, RustType, TupleOf, element_type, referent, usize
 from .values import OPTION, RESULT, Array, Enum, Memory, Range, Record

@@ -41,7 +41,7 @@ class Local:
 
 
 @dataclass(frozen=True)
-class Label:
+class JumpLabel:
     """An open loop or labelled block."""
 
     name: str
@@ -72,8 +72,8 @@ class Session(PathState):
     crates: dict[Crate, None] = field(default_factory=dict)
     # Errors that no choice of generic arguments would avoid.
     certain: list[KernelError] = field(default_factory=list)
-    # Errors of ownership that another choice would avoid.
-    doubtful: list[KernelError] = field(default_factory=list)
+    # Errors of ownership that other generic arguments might avoid.
+    depends_on_generics: list[KernelError] = field(default_factory=list)
     has_read_notebook: bool = False
 
 
@@ -108,7 +108,7 @@ class Frame:
         # None in the kernel itself, whose `return` ends the thread.
         self.return_exit: Exit | None = None
         self.result_type: RustType = None
-        self.labels: list[Label] = []
+        self.labels: list[JumpLabel] = []
 
     def span(self, node: syntax.Node) -> Span:
         if self.scope.crate.is_library:
@@ -178,7 +178,7 @@ class Frame:
             session.borrowed &= alive
 
     @contextmanager
-    def labelled(self, label: Label) -> Iterator[None]:
+    def labelled(self, label: JumpLabel) -> Iterator[None]:
         self.labels.append(label)
         try:
             yield

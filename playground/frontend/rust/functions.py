@@ -176,7 +176,9 @@ class RustFunction(AnyFunction):
             elif len(arguments) == len(self._names):
                 self.build(compilation, arguments | generics)
         except KernelError as error:
-            breaks_a_rule = isinstance(error, OwnershipError) and error not in frame.session.doubtful
+            breaks_a_rule = (
+                isinstance(error, OwnershipError) and error not in frame.session.depends_on_generics
+            )
             if not generics or error in frame.session.certain or breaks_a_rule:
                 raise
 

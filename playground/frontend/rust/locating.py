@@ -17,17 +17,7 @@ from .inference import guess_of
 from .loops import Steps
 from .operators import SHIFTS, TRAIT_METHODS, operate
 from .paths import associated
-from .places import (
-    conform,
-    describe,
-    element_of,
-    in_memory,
-    part_of,
-    read,
-    type_of,
-    value_of,
-    write,
-)
+from .places import conform, describe, element_of, in_memory, part_of, read, type_of, value_of, write
 from .types import Reference, RustType, element_type, referent, usize
 from .values import OPTION, UNIT, Array, Enum, Memory, Range, Record, Slot, Stored
 

@@ -14,7 +14,7 @@ from playground.ir.values import Value, View
 from . import syntax
 from .arguments import Call
 from .control import RustControl, tests_of, when
-from .frame import Frame, Label, evaluates
+from .frame import Frame, JumpLabel, evaluates
 from .inference import guess_of, guessed
 from .patterns import bind
 from .places import describe, value_of
@@ -124,7 +124,7 @@ def _while(frame: Frame, node: syntax.While, expected: RustType) -> Any:
 
     def iteration(exits: LoopExits) -> Any:
         body, done = partial(frame.evaluate, node.body), partial(control.leave, exits.break_)
-        with frame.labelled(Label(node.label, exits.break_, exits.continue_, expected)):
+        with frame.labelled(JumpLabel(node.label, exits.break_, exits.continue_, expected)):
             if binds:
                 return when(frame, tests, body, done)
             if tests:
@@ -141,7 +141,7 @@ def _while(frame: Frame, node: syntax.While, expected: RustType) -> Any:
 def _for(frame: Frame, node: syntax.For, expected: RustType) -> Any:
     def body(item: Any, exits: LoopExits) -> None:
         bind(frame, node.pattern, item)
-        with frame.labelled(Label(node.label, exits.break_, exits.continue_)):
+        with frame.labelled(JumpLabel(node.label, exits.break_, exits.continue_)):
             frame.evaluate(node.body)
 
     with frame.b.at(span := frame.span(node.sequence)):

@@ -47,7 +47,7 @@ def operate(frame: Frame, symbol: str, *operands: Any) -> Any:
         same = _equal(frame, *operands)
         return same if symbol == "==" else frame.b.apply("not", same)
     wrong = next(operand for operand in operands if not isinstance(operand, Value))
-    hint = "Take its number with .get()." * bool(frame.dialect.find_method(wrong, "in_bounds"))
+    hint = "Take its number with .get()." if frame.dialect.find_method(wrong, "in_bounds") else ""
     raise frame.error(f"{symbol} needs numbers, but is given {describe(frame, wrong)}", hint)
 
 
@@ -125,7 +125,7 @@ def cast(frame: Frame, item: Any, kind: RustType) -> Any:
             return converted(frame, item, kind)
     if isinstance(kind, PointerTo) and isinstance(item, Value):
         raise frame.lacks("pointers made from integers", "Keep the pointer itself, and move it with .add().")
-    hint = "Take its number with .get()." * bool(frame.dialect.find_method(item, "in_bounds"))
+    hint = "Take its number with .get()." if frame.dialect.find_method(item, "in_bounds") else ""
     raise frame.error(
         f"{describe(frame, item)} cannot be cast to {spell(kind)}",
         "Compare it, as in x != 0." if kind is boolean else hint,

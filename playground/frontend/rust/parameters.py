@@ -10,12 +10,7 @@ from typing import Any
 from playground.diagnostics import count_of
 from playground.frontend.core.builtins.table import is_number
 from playground.frontend.core.items import describe
-from playground.ir.signature import (
-    ArrayAnnotation,
-    LengthOf,
-    Parameter,
-    Tie,
-)
+from playground.ir.signature import ArrayAnnotation, LengthOf, Parameter, Tie
 from playground.ir.types import DType, Shape, Type, f32
 from playground.ir.values import Value, View
 

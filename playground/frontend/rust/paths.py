@@ -115,7 +115,7 @@ def resolve_type(frame: Frame, node: syntax.Node | None) -> RustType:
 
 
 def constant_argument(frame: Frame, node: syntax.Node, expected: RustType = None) -> RustType:
-    """A number or a tuple of numbers; None if it hangs on a generic that is still unbound."""
+    """A number or a tuple of numbers; None if it depends on a generic that is still unbound."""
     match node:
         case syntax.Wildcard():
             return None

@@ -84,7 +84,7 @@ def conform(frame: Frame, item: Any, kind: RustType) -> Any:
 
 def _unwrapping_hint(item: Any) -> str:
     is_option = isinstance(item, Enum) and item.kind is OPTION
-    return "Take out its value with `if let Some(x) = ...`." * is_option
+    return "Take out its value with `if let Some(x) = ...`." if is_option else ""
 
 
 def _taught(frame: Frame, item: Any, kind: RustType) -> Any:
@@ -175,7 +175,7 @@ def _held(frame: Frame, slot: Slot, for_its_type: bool = False) -> Any:
     if isinstance(item, Conflict):
         raise frame.error(
             f"{slot.key} is {item.first} on one path to here, and {item.second} on another",
-            "Give it one type on all of them, and use a reference before the paths meet.",
+            "Give it one type on all of them, and use a reference before the paths join.",
         )
     for step in slot.path:
         item = part_of(frame, item, 0 if for_its_type and isinstance(step, Value) else step)

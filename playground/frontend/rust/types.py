@@ -128,7 +128,7 @@ def spell(kind: RustType) -> str:
         case Named(name, arguments):
             return f"{name}<{', '.join(map(spell, arguments))}>" if arguments else name
         case Reference(target, mutable):
-            return f"&{'mut ' * mutable}{spell(target)}"
+            return f"&mut {spell(target)}" if mutable else f"&{spell(target)}"
         case PointerTo(target, mutable):
             return f"*{'mut' if mutable else 'const'} {spell(target)}"
         case SliceOf(element):
@@ -136,7 +136,7 @@ def spell(kind: RustType) -> str:
         case ArrayOf(element, length):
             return f"[{spell(element)}; {spell(length)}]"
         case TupleOf(elements):
-            return f"({', '.join(map(spell, elements))}{',' * (len(elements) == 1)})"
+            return f"({', '.join(map(spell, elements))}{',' if len(elements) == 1 else ''})"
         case tuple():
             return f"{{[{', '.join(map(spell, kind))}]}}"
         case DType() if kind is u64:

@@ -17,7 +17,7 @@ from playground.ir.values import Value, View, constant
 from .types import ArrayOf, Named, Reference, RustType, SliceOf, TupleOf
 
 UNIT = ()
-# What `let x;` holds. It outlasts any meeting of paths, so every path must assign the variable.
+# What `let x;` holds. It outlasts every join of paths, so every path must assign the variable.
 UNASSIGNED = Conflict("unassigned", "assigned")
 
 

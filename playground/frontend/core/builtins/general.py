@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from functools import reduce
-from typing import Any
+from functools import partial, reduce
+from typing import Any, get_args
 
 from playground.frontend.core import indexing, ownership, tiles
 from playground.frontend.core.builder import Builder
@@ -22,31 +22,33 @@ def plain(value: Value) -> Operand:
     return value if value.constant is None else value.constant
 
 
-@builtin(".shape", member_of=(Value, View), is_property=True)
-def shape_of(b: Builder, x: View | Value) -> tuple[Operand, ...]:
-    if isinstance(x, Value):
-        return x.shape
+Shaped = Value | View | CompoundArray | NarrowedArray
+
+
+@builtin(".shape", member_of=get_args(Shaped), is_property=True)
+def shape_of(b: Builder, x: Shaped) -> tuple[Operand, ...]:
+    if not isinstance(x, View):
+        return x.shape if isinstance(x, Value) else extents(b, x)
     return tiles.piece_shape(b, x) if x.buffers[0].piece else tuple(map(b.as_size, x.shape))
 
 
-@builtin(".size", member_of=(Value, View), is_property=True)
-def _size(b: Builder, x: View | Value) -> Operand:
-    extents = shape_of(b, x)
-    return reduce(lambda product, extent: operate(b, "mul", product, extent), extents) if extents else 1
+@builtin(".size", member_of=get_args(Shaped), is_property=True)
+def _size(b: Builder, x: Shaped) -> Operand:
+    return reduce(partial(operate, b, "mul"), shape_of(b, x) or (1,))
 
 
-@builtin(".ndim", member_of=(Value, View), is_property=True)
-def _ndim(b: Builder, x: View | Value) -> int:
-    return len(x.shape)
+@builtin(".ndim", member_of=get_args(Shaped), is_property=True)
+def _ndim(b: Builder, x: Shaped) -> int:
+    return len(x.shape if isinstance(x, Value | View) else extents(b, x))
 
 
-@builtin(".dtype", member_of=(Value, View), is_property=True)
-def _dtype(b: Builder, x: View | Value) -> DType:
+@builtin(".dtype", member_of=get_args(Shaped), is_property=True)
+def _dtype(b: Builder, x: Shaped) -> DType:
     return x.dtype
 
 
-@builtin(".itemsize", member_of=(View,), is_property=True)
-def _itemsize(b: Builder, x: View) -> int:
+@builtin(".itemsize", member_of=(View, CompoundArray, NarrowedArray), is_property=True)
+def _itemsize(b: Builder, x: Shaped) -> int:
     return x.dtype.itemsize
 
 
@@ -68,9 +70,7 @@ def _reversed_axes(b: Builder, x: View | Value) -> View | Value:
 def _len(b: Builder, x: Any) -> Operand:
     if isinstance(x, tuple):
         return len(x)
-    if isinstance(x, View | Value) and x.shape:
-        return shape_of(b, x)[0]
-    if isinstance(x, CompoundArray | NarrowedArray) and (shape := extents(b, x)):
+    if isinstance(x, Shaped) and (shape := shape_of(b, x)):
         return shape[0]
     raise b.error(f"{describe(x)} has no length")
 

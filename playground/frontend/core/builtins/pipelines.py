@@ -73,7 +73,8 @@ def _tile_indices(
         )
     for item in (item for index in given for item in _items(index)):
         if not (is_number(item) or (ranges and isinstance(item, Counted) and not item.around)):
-            raise b.error(f"a tile index is made of integers{' and ranges' * ranges}, not {describe(item)}")
+            allowed = "integers and ranges" if ranges else "integers"
+            raise b.error(f"a tile index is made of {allowed}, not {describe(item)}")
     return list(map(_items, given))
 
 

@@ -148,13 +148,11 @@ class Builtin:
             needed = _expectation(parameter.annotation)
             run_time = "constant" in needed and any(isinstance(part, Value) for part in flatten(item))
             found = repr(item) if isinstance(item, str) else describe(item)
-            raise b.error(
-                f"{self.name}() needs {needed} for `{parameter.name}`, but this is "
-                + ("known only at run time" if run_time else found),
-                "Use a literal, a constant of the cell or the notebook, or a Const[int] parameter."
-                if run_time
-                else hint_for_number(b, item) * needed.startswith("a number"),
-            )
+            hint = hint_for_number(b, item) if needed.startswith("a number") else ""
+            if run_time:
+                found = "known only at run time"
+                hint = "Use a literal, a constant of the cell or the notebook, or a Const[int] parameter."
+            raise b.error(f"{self.name}() needs {needed} for `{parameter.name}`, but this is {found}", hint)
         return converted
 
 

@@ -1,4 +1,4 @@
-"""Matrix products of tiles, and access to elements by tiles of indices."""
+"""Matmuls of tiles, and access to elements by tiles of indices."""
 
 from __future__ import annotations
 

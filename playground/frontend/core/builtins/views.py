@@ -178,24 +178,6 @@ def extents(b: Builder, array: CompoundArray | NarrowedArray) -> tuple[Operand, 
     return (*outer, operate(b, "mul", last, array.view.dtype.itemsize // array.dtype.itemsize))
 
 
-def _attribute(find: Callable[..., Any]) -> Callable[..., Any]:
-    def attribute(b: Builder, array: CompoundArray | NarrowedArray) -> Any:
-        return find(b, array)
-
-    return attribute
-
-
-_ATTRIBUTES: dict[str, Callable[..., Any]] = {
-    "shape": extents,
-    "size": lambda b, array: reduce(lambda size, n: operate(b, "mul", size, n), extents(b, array) or (1,)),
-    "ndim": lambda b, array: len(extents(b, array)),
-    "dtype": lambda b, array: array.dtype,
-    "itemsize": lambda b, array: array.dtype.itemsize,
-}
-for _name, _find in _ATTRIBUTES.items():
-    builtin(f".{_name}", member_of=(CompoundArray, NarrowedArray), is_property=True)(_attribute(_find))
-
-
 @builtin(".T", member_of=(CompoundArray,), is_property=True)
 def _transposed(b: Builder, array: CompoundArray) -> AnyArray:
     return _each_part(array, lambda view: MEMBERS[View]["T"].function(b, view))

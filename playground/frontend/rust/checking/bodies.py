@@ -24,7 +24,7 @@ from . import kinds, operators
 from .kinds import BOOL, FLOAT, INTEGER, USIZE, fits, is_number, words
 from .operators import Mistake, require_fit
 from .patterns import Patterns, is_constant
-from .signatures import Signature, is_in_a_trait, members_of, method_of, signature_of
+from .signatures import Callee, is_in_a_trait, members_of, method_of, signature_of
 
 # The type of a closure that assigns to a variable from outside it.
 _CHANGING_CLOSURE = Named("a closure")
@@ -50,11 +50,11 @@ def check_function(frame: Frame, definition: Definition) -> None:
     node, checked = definition.node, definition.scope.crate.checked
     assert isinstance(node, syntax.Function)
     if node not in checked and node.body is not None:
-        _Body(frame, definition, node).function(node.parameters, node.body, node.result)
+        _BodyChecker(frame, definition, node).function(node.parameters, node.body, node.result)
         checked.add(node)
 
 
-class _Body:
+class _BodyChecker:
     def __init__(self, frame: Frame, definition: Definition, node: syntax.Function) -> None:
         self.frame, self.scope, impl = frame, definition.scope, definition.impl
         self.generics: dict[str, RustType] = {
@@ -357,7 +357,7 @@ class _Body:
             return None
         return self.written(syntax.Path(names[:1], span=path.span))
 
-    def signature(self, path: syntax.Path) -> Signature | None:
+    def signature(self, path: syntax.Path) -> Callee | None:
         owner = self.owner(path)
         if path.names[0] in self.locals or (owner is None and path.names[0] in self.generics):
             return None
@@ -406,7 +406,7 @@ class _Body:
         return self._apply(signature, node.arguments, bool(node.generics))
 
     def _apply(
-        self, signature: Signature | None, arguments: Sequence[syntax.Node], has_turbofish: bool
+        self, signature: Callee | None, arguments: Sequence[syntax.Node], has_turbofish: bool
     ) -> RustType:
         """With a turbofish an argument may be coerced, so it says nothing of the generics."""
         if signature is None or len(signature.parameters) != len(arguments):

@@ -22,29 +22,25 @@ from playground.ir.types import UNSIGNED, DType, Type, boolean, i32, u8
 from playground.ir.values import Value, constant
 
 
-@CORE.method(object, "clone", "to_owned", "by_ref", "borrow", "assume_init")
+@CORE.method(object, "clone", "to_owned", "by_ref", "borrow", "assume_init", takes=0)
 def _same(call: Call) -> Any:
-    call.require_count(0)
     return whole_array(call.frame, call.receiver) if call.name == "clone" else call.receiver
 
 
-@CORE.function("number::from")
+@CORE.function("number::from", takes=1)
 def _from(call: Call) -> Value:
-    call.require_count(1)
     return converted(call.frame, call.scalar(0), call.receiver)
 
 
-@CORE.method(Value, "into")
+@CORE.method(Value, "into", takes=0)
 def _into(call: Call) -> Value:
-    call.require_count(0)
     if isinstance(call.expected, DType):
         return converted(call.frame, call.receiver, call.expected)
     return _of_any_type(call, call.receiver)
 
 
-@CORE.function("Into::into", "TryInto::try_into")
+@CORE.function("Into::into", "TryInto::try_into", takes=1)
 def _by_its_trait(call: Call) -> Any:
-    call.require_count(1)
     name, target = call.name.partition("::")[2], call.generic(0)
     result = call_method(Call(call.frame, name, expected=call.expected, receiver=call.argument(0)))
     return conform(call.frame, result, target if name == "into" else Named("Result", (target,)))
@@ -59,7 +55,7 @@ def _any_number(call: Call) -> Value:
 
 @CORE.function("internal::absent")
 def _absent(call: Call) -> Any:
-    """For library.rs: a member that is never read. Where paths meet, it takes the other path's value."""
+    """For library.rs: a member that is never read. Where paths join, it takes the other path's value."""
     return ABSENT
 
 
@@ -133,9 +129,8 @@ def _from_bytes(call: Call) -> Any:
     return _reinterpreted(call, Array(given[:: -1 if "_be_" in call.name else 1]), call.receiver)
 
 
-@CORE.function("mem::size_of", "mem::align_of")
+@CORE.function("mem::size_of", "mem::align_of", takes=0)
 def _size_of(call: Call) -> Value:
-    call.require_count(0)
     dtype, lengths = layout_of(call.generic(0))
     if not isinstance(dtype, DType) or not all(isinstance(length, int) for length in lengths):
         raise call.frame.error(f"{call.name} is for numbers and arrays of them", "Write size_of::<f32>().")
@@ -163,8 +158,7 @@ def _default_of(call: Call, kind: RustType) -> Any:
     )
 
 
-@CORE.function("Default::default", "Any::default", "mem::zeroed")
+@CORE.function("Default::default", "Any::default", "mem::zeroed", takes=0)
 def _default(call: Call) -> Any:
-    call.require_count(0)
     is_own = call.receiver is not None and getattr(call.receiver, "name", "") != "Default"
     return _default_of(call, call.receiver if is_own else call.generic(0) or call.expected)

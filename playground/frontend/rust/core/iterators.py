@@ -92,9 +92,8 @@ def _step_by(call: Call) -> Steps:
     return replace(steps, step=step)
 
 
-@CORE.method(Steps, "rev")
+@CORE.method(Steps, "rev", takes=0)
 def _rev(call: Call) -> Steps:
-    call.require_count(0)
     b, steps = call.b, _exact(call)
     last = b.apply("sub", steps.stop, 1)
     return replace(steps, element=lambda number: steps.element(b.apply("sub", last, number)))
@@ -112,9 +111,8 @@ def _length(call: Call) -> Value:
     return _ordinal(call.frame, call.b.apply("max", stop, 0))
 
 
-@CORE.method(Steps, "enumerate")
+@CORE.method(Steps, "enumerate", takes=0)
 def _enumerate(call: Call) -> Steps:
-    call.require_count(0)
     steps = _exact(call)
     return replace(steps, element=lambda number: (_ordinal(call.frame, number), steps.element(number)))
 

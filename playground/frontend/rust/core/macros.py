@@ -36,11 +36,12 @@ def _python_spec(frame: Frame, spec: str, value: Value) -> str:
             f"the format {{:{spec}}} is not understood", "Write one like {:8.3}, {:#x} or {:e}."
         )
     fill, align, flags, zero, width, precision, letter = (part or "" for part in found.groups())
-    letter = letter.strip("diu") or "f" * bool(precision)
+    letter = letter.strip("diu") or ("f" if precision else "")
     if value.dtype.is_integer and precision and letter == "f":
         precision = letter = ""
-    sign = "+" if "+" in flags else " " * (" " in flags)
-    align, prefix = align or "<" * ("-" in flags), "#" * ("#" in flags and "?" not in spec)
+    sign = "+" if "+" in flags else " " if " " in flags else ""
+    align = align or ("<" if "-" in flags else "")
+    prefix = "#" if "#" in flags and "?" not in spec else ""
     return f"{fill}{align}{sign}{prefix}{zero}{width}{precision}{letter}"
 
 

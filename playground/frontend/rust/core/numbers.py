@@ -108,7 +108,8 @@ def _power(call: Call) -> Value:
         return b.cast(b.apply("pow", b.cast(base, wide), b.cast(exponent, wide)), base.dtype)
     factors = []
     for bit in reversed(f"{abs(exponent.constant):b}"):
-        factors += [base] * int(bit)
+        if bit == "1":
+            factors.append(base)
         base = b.apply("mul", base, base)
     product = reduce(lambda a, c: b.apply("mul", a, c), factors) if factors else b.cast(1, base.dtype)
     return b.apply("div", 1.0, product) if exponent.constant < 0 else product

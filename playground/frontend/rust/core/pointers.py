@@ -86,9 +86,8 @@ def _address_macro(call: Call) -> Any:
     )
 
 
-@CORE.method((View, Array), "as_ptr", "as_mut_ptr")
+@CORE.method((View, Array), "as_ptr", "as_mut_ptr", takes=0)
 def _as_pointer(call: Call) -> Any:
-    call.require_count(0)
     found = pointer_to(call.frame, call.receiver)
     if not isinstance(found, RawPointer) or (isinstance(call.receiver, Array) and "mut" in call.name):
         raise call.frame.lacks("pointers into this array", "Index it, or give it a `let mut` of its own.")
@@ -113,9 +112,8 @@ def _deref(call: Call) -> Any:
     return call.frame.dialect.pointee(memory_at(call.frame, call.receiver), call.receiver.target)
 
 
-@CORE.method(RawPointer, "read", "read_volatile", "read_unaligned")
+@CORE.method(RawPointer, "read", "read_volatile", "read_unaligned", takes=0)
 def _read(call: Call) -> Any:
-    call.require_count(0)
     return read(call.frame, memory_at(call.frame, call.receiver))
 
 
@@ -148,9 +146,8 @@ def _move(call: Call) -> Any:
     return pointer.moved(b, amount, backward=call.name.endswith("sub"))
 
 
-@CORE.method(RawPointer, "cast", "cast_const", "cast_mut")
+@CORE.method(RawPointer, "cast", "cast_const", "cast_mut", takes=0)
 def _cast(call: Call) -> Any:
-    call.require_count(0)
     target = call.generic(0) or getattr(call.expected, "target", None) if call.name == "cast" else None
     return cast_pointer(call.frame, call.receiver, PointerTo(target, call.name == "cast_mut"))
 
@@ -198,7 +195,6 @@ def slice_from(frame: Frame, pointer: RawPointer, length: Value) -> Any:
     return frame.dialect.pointee(part_of_slice(frame, place.view, part), pointer.target)
 
 
-@CORE.function("slice::from_raw_parts", "slice::from_raw_parts_mut")
+@CORE.function("slice::from_raw_parts", "slice::from_raw_parts_mut", takes=2)
 def _from_raw_parts(call: Call) -> Any:
-    call.require_count(2)
     return slice_from(call.frame, call.instance(0, RawPointer, "a pointer"), call.argument(1, usize))

@@ -14,14 +14,7 @@ from playground.frontend.rust.dialect import CORE
 from playground.frontend.rust.frame import Frame
 from playground.frontend.rust.inference import UntypedArray
 from playground.frontend.rust.loops import Steps
-from playground.frontend.rust.places import (
-    MOST_ELEMENTS,
-    as_view,
-    conform,
-    element_of,
-    in_memory,
-    part_of,
-)
+from playground.frontend.rust.places import MOST_ELEMENTS, as_view, conform, element_of, in_memory, part_of
 from playground.frontend.rust.scalars import compare, narrowed, widened
 from playground.frontend.rust.types import ArrayOf, Reference, RustType, SliceOf, referent, spell, usize
 from playground.frontend.rust.values import (
@@ -48,9 +41,8 @@ def length_of(frame: Frame, whole: View | Array) -> Value:
     return frame.b.cast(len(whole), usize) if isinstance(whole, Array) else widened(frame, whole.shape[0])
 
 
-@CORE.method(_SLICES, "len")
+@CORE.method(_SLICES, "len", takes=0)
 def _len(call: Call) -> Value:
-    call.require_count(0)
     return length_of(call.frame, call.receiver)
 
 
@@ -66,9 +58,8 @@ def _reference(call: Call, index: Value) -> Any:
     return part_of(frame, whole, step)
 
 
-@CORE.method((*_SLICES, Memory), "iter", "iter_mut", "into_iter")
+@CORE.method((*_SLICES, Memory), "iter", "iter_mut", "into_iter", takes=0)
 def _iter(call: Call) -> Steps:
-    call.require_count(0)
     if isinstance(call.receiver, Memory):
         call = replace(call, receiver=as_view(call.frame, call.receiver))
     frame, whole = call.frame, call.receiver
@@ -124,9 +115,8 @@ def _index(call: Call) -> Any:
     return part_of_slice(call.frame, whole, call.instance(0, Range, "a range"))
 
 
-@CORE.method(_SLICES, "get", "get_mut")
+@CORE.method(_SLICES, "get", "get_mut", takes=1)
 def _get(call: Call) -> Any:
-    call.require_count(1)
     frame, whole = call.frame, call.receiver
     if isinstance(index := call.argument(0, hint=usize), Range):
         start, stop, fits = _bounds(frame, whole, index)
@@ -155,9 +145,8 @@ def _as_array(frame: Frame, whole: View | Array, kind: RustType) -> Any:
     return RustControl(frame).branch(fits, converted, lambda: RESULT.make("Err", UNIT))
 
 
-@CORE.method(_SLICES, "try_into")
+@CORE.method(_SLICES, "try_into", takes=0)
 def _try_into(call: Call) -> Any:
-    call.require_count(0)
     frame = call.frame
     origin = (frame.instance, frame.node)
     if (kind := frame.inference.arrays.get(origin)) is None:
@@ -165,9 +154,8 @@ def _try_into(call: Call) -> Any:
     return _as_array(frame, call.receiver, kind)
 
 
-@CORE.function("Any::try_from")
+@CORE.function("Any::try_from", takes=1)
 def _try_from(call: Call) -> Any:
-    call.require_count(1)
     if not isinstance(array := referent(call.receiver), ArrayOf) or not isinstance(array.length, int):
         raise call.frame.unsupported(f"{spell(call.receiver)} has no function try_from")
     whole = call.instance(0, (*_SLICES, Memory), "a slice")
@@ -176,10 +164,9 @@ def _try_from(call: Call) -> Any:
     )
 
 
-@CORE.method(View, "as_chunks", "as_chunks_mut")
+@CORE.method(View, "as_chunks", "as_chunks_mut", takes=0)
 def _as_chunks(call: Call) -> tuple[View | Array, View | Array]:
     """The slice as arrays of one length, and the elements that are left over."""
-    call.require_count(0)
     frame, b, whole, length = call.frame, call.b, call.receiver, call.generic(0)
     if not isinstance(length, int) or length < 1:
         raise frame.error(f"{call.name} needs the length of a chunk", f"Write {call.name}::<4>().")

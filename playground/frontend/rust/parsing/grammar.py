@@ -50,7 +50,7 @@ def text_of(node: tree_sitter.Node) -> str:
 
 
 @dataclass(frozen=True)
-class Text:
+class CellText:
     """A cell as the parser sees it: in UTF-8, with the lines of the magic left blank."""
 
     source: Source
@@ -100,7 +100,7 @@ def _first_mistake(root: tree_sitter.Node) -> tree_sitter.Node | None:
     return found
 
 
-def _unbalanced(text: Text, root: tree_sitter.Node) -> CompileError | None:
+def _unbalanced(text: CellText, root: tree_sitter.Node) -> CompileError | None:
     opened: list[tree_sitter.Node] = []
     for token in _tokens(root):
         if token.is_missing:
@@ -120,7 +120,7 @@ def _unbalanced(text: Text, root: tree_sitter.Node) -> CompileError | None:
     return CompileError(f"this {last.type} is never closed", text.span(*last.byte_range), hint=hint)
 
 
-def syntax_error(text: Text, root: tree_sitter.Node) -> CompileError | None:
+def syntax_error(text: CellText, root: tree_sitter.Node) -> CompileError | None:
     if not root.has_error or (node := _first_mistake(root)) is None:
         return None
     span = text.span(*node.byte_range)

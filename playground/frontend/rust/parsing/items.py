@@ -12,7 +12,7 @@ from playground.frontend.core.text import readings, require_short, split_lines
 
 from .. import syntax as s
 from .expressions import parameter
-from .grammar import Text, concrete_tree, syntax_error, text_of
+from .grammar import CellText, concrete_tree, syntax_error, text_of
 from .reader import Reader, child, field_text, parts, reads
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def parse(name: str, text: str, skipped_lines: int = 0) -> tuple[Source, tuple[s
     require_short(name, text)
     error = None
     for lines in readings(split_lines(text), tab_widths=(4,)):
-        cell = Text(Source(name, tuple(lines), is_rust=True), skipped_lines)
+        cell = CellText(Source(name, tuple(lines), is_rust=True), skipped_lines)
         root = concrete_tree(cell.encoded)
         if (error := syntax_error(cell, root)) is None:
             try:
@@ -46,7 +46,8 @@ def _statements(r: Reader, body: Concrete | None) -> Iterator[tuple[Concrete, s.
         if node.type == "attribute_item":
             attributes.append(_attribute(r, node))
         elif node.type.endswith("comment"):
-            doc += [field_text(node, "doc").strip()] * bool(node.child_by_field_name("outer"))
+            if node.child_by_field_name("outer"):
+                doc.append(field_text(node, "doc").strip())
         elif (holds := _cfg_holds(attributes)) is False:
             pass
         elif node.type == "macro_definition":

@@ -124,7 +124,10 @@ def _match_rounds(repetition: Repetition, tokens: Sequence[Token], at: int, foun
 
 def _variables(tokens: Sequence[Token]) -> Iterator[str]:
     for token in tokens:
-        yield from [token] * token.startswith("$") if isinstance(token, str) else _variables(token.tokens)
+        if not isinstance(token, str):
+            yield from _variables(token.tokens)
+        elif token.startswith("$"):
+            yield token
 
 
 def _own_names(tokens: Sequence[Token]) -> Iterator[str]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from playground.diagnostics import Span
 
 from .. import syntax as s
-from .grammar import Text, concrete_tree, text_of
+from .grammar import CellText, concrete_tree, text_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node as Concrete
@@ -53,7 +53,7 @@ def field_text(node: Concrete, name: str) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Reader:
-    text: Text
+    text: CellText
     # What to add to a byte's position in the parsed text, to get that in the cell.
     shift: int = 0
     # Inside a macro's expansion, all is at the place of its call.

@@ -15,7 +15,7 @@ from playground.frontend.rust.values import RESULT, UNIT, Enum, Marker, option
 from playground.ir.types import UNSIGNED
 from playground.ir.values import Value
 
-from .items import ATOMICS, Atomic
+from .items import ATOMICS, AtomicRef
 from .kernels import DIALECT
 
 _ORDERS = {
@@ -67,12 +67,12 @@ def _operate(call: Call, name: str, count: int, orders: int = 1) -> tuple[Any, l
     return UNIT if old is None else old if place.punned is None else call.b.bitcast(old, dtype), operands
 
 
-@DIALECT.method(Atomic, "load", *_UPDATES)
+@DIALECT.method(AtomicRef, "load", *_UPDATES)
 def _update(call: Call) -> Any:
     return _operate(call, _UPDATES.get(call.name, "load"), int(call.name != "load"))[0]
 
 
-@DIALECT.method(Atomic, "compare_exchange", "compare_exchange_weak")
+@DIALECT.method(AtomicRef, "compare_exchange", "compare_exchange_weak")
 def _compare_exchange(call: Call) -> Enum:
     old, (expected, _) = _operate(call, "cas", 2, orders=2)
     if old.dtype.is_float:
@@ -81,7 +81,7 @@ def _compare_exchange(call: Call) -> Enum:
     return Enum(RESULT, call.b.apply("eq", old, expected), ((old,), (old,)))
 
 
-@DIALECT.method(Atomic, "index", "get", "get_unchecked")
+@DIALECT.method(AtomicRef, "index", "get", "get_unchecked")
 def _index(call: Call) -> Any:
     whole, (index,) = call.receiver, call.arguments(usize)
     if whole.place.is_element:
@@ -90,12 +90,12 @@ def _index(call: Call) -> Any:
     return option(compare(call.frame, "lt", index, _len(call)), element) if call.name == "get" else element
 
 
-@DIALECT.method(Atomic, "len")
+@DIALECT.method(AtomicRef, "len")
 def _len(call: Call) -> Value:
     return length_of(call.frame, call.receiver.place.view)
 
 
-@DIALECT.method(Atomic, "as_ptr")
+@DIALECT.method(AtomicRef, "as_ptr")
 def _as_pointer(call: Call) -> Any:
     pointer = pointer_to(call.frame, call.receiver.place)
     return (

@@ -39,9 +39,8 @@ def _own_2d(call: Call, space: Named, width: Value) -> Enum:
     return option(b.apply("lt", column, width), ThreadIndex(space, flat, (row, column)))
 
 
-@DIALECT.function("thread::index_1d")
+@DIALECT.function("thread::index_1d", takes=0)
 def _index_1d(call: Call) -> ThreadIndex:
-    call.require_count(0)
     return _own_1d(call)
 
 
@@ -51,9 +50,8 @@ def _index_1d_u32(call: Call) -> ThreadIndex:
     return _own_1d(call, u32)
 
 
-@DIALECT.function("thread::index_2d")
+@DIALECT.function("thread::index_2d", takes=0)
 def _index_2d(call: Call) -> Enum:
-    call.require_count(0)
     if not isinstance(width := call.generic(0), int) or not 0 < width <= i32.highest:
         raise call.frame.error("index_2d needs the width of a row", "Write thread::index_2d::<WIDTH>().")
     return _own_2d(call, Named("Index2D", (width,)), call.b.index(width))
@@ -65,9 +63,8 @@ def _index_2d_runtime(call: Call) -> Enum:
     return _own_2d(call, whole.space, whole.view.shape[1])
 
 
-@DIALECT.function("thread::warp_index")
+@DIALECT.function("thread::warp_index", takes=0)
 def _warp_index(call: Call) -> Enum:
-    call.require_count(0)
     b = call.b
     # It refuses a launch of more than one dimension, as upstream does.
     own = call.builtin("index_1d")
@@ -79,9 +76,8 @@ def _warp_index(call: Call) -> Enum:
     return option(is_first, ThreadIndex(Named("WarpIndex"), widened(call.frame, warp), (warp,)))
 
 
-@DIALECT.method(ThreadIndex, "get")
+@DIALECT.method(ThreadIndex, "get", takes=0)
 def _get(call: Call) -> Any:
-    call.require_count(0)
     return call.receiver.flat
 
 
@@ -125,9 +121,8 @@ def _get_mut(call: Call) -> Enum:
     return _own_element(frame, whole, index)
 
 
-@DIALECT.method(DisjointSlice, "get_mut_indexed")
+@DIALECT.method(DisjointSlice, "get_mut_indexed", takes=0)
 def _get_mut_indexed(call: Call) -> Enum:
-    call.require_count(0)
     whole = call.receiver
     if whole.space.name not in ("Index1D", "Index2D"):
         raise call.frame.error(f"{spell(whole.rust_type)} has no method {call.name}", "Use get_mut().")
@@ -156,15 +151,13 @@ def _get_unchecked(call: Call) -> Memory:
     return element_of(frame, whole.view if is_own else _all_elements(frame, whole), index)
 
 
-@DIALECT.method(DisjointSlice, "as_mut_ptr", "as_ptr")
+@DIALECT.method(DisjointSlice, "as_mut_ptr", "as_ptr", takes=0)
 def _as_pointer(call: Call) -> RawPointer:
-    call.require_count(0)
     return recast(call.frame, pointer_to(call.frame, call.receiver.view), call.receiver.element)
 
 
-@DIALECT.method(DisjointSlice, "len")
+@DIALECT.method(DisjointSlice, "len", takes=0)
 def _len(call: Call) -> Value:
-    call.require_count(0)
     shape = call.receiver.view.shape
     return widened(call.frame, call.b.times(shape[0], shape[1] if call.receiver.is_2d else 1))
 

@@ -63,7 +63,7 @@ class DisjointSlice(Typed, Composite):
 
 
 @dataclass(frozen=True)
-class Atomic(Typed, Composite):
+class AtomicRef(Typed, Composite):
     """One atomic, or a slice of them."""
 
     varying = ("place",)

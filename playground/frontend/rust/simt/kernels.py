@@ -34,7 +34,7 @@ from playground.ir.targets import BLOCK_THREADS
 from playground.ir.types import DType, Role
 from playground.ir.values import View
 
-from .items import ATOMICS, INDEX_1D, Atomic, DisjointSlice
+from .items import ATOMICS, INDEX_1D, AtomicRef, DisjointSlice
 
 _SPACES = "Index1D Index2D Runtime2DIndex WarpIndex LinearTiles RowMajorTiles RuntimeRowMajorTiles"
 # A thread owns one element in these. In the others, what it owns is proved.
@@ -76,7 +76,7 @@ class CudaOxide(Dialect):
         match kind:
             case Reference(SliceOf(Named(name)) | Named(name) as target) if name in ATOMICS:
                 first = () if isinstance(target, SliceOf) else (frame.b.index(0),)
-                return _slice("Mut", ATOMICS[name][0], lambda _, view: Atomic(Memory(view, first), name))
+                return _slice("Mut", ATOMICS[name][0], lambda _, view: AtomicRef(Memory(view, first), name))
             case Reference(SliceOf(element), mutable):
                 return _slice("Mut" if mutable else "Tensor", element)
             case Reference(ArrayOf() as array, mutable):
@@ -129,7 +129,7 @@ class CudaOxide(Dialect):
     def cast(self, frame: Frame, item: Any, kind: RustType) -> Any:
         if isinstance(kind, PointerTo) and getattr(kind.target, "name", "") == "SharedArray":
             kind = PointerTo(None)
-        return cast_pointer(frame, item.place if isinstance(item, Atomic) else item, kind)
+        return cast_pointer(frame, item.place if isinstance(item, AtomicRef) else item, kind)
 
     def dtype_in(self, kind: Named) -> DType | None:
         return ATOMICS[kind.name][0] if kind.name in ATOMICS else None
@@ -139,7 +139,7 @@ class CudaOxide(Dialect):
             return place
         place = Memory(place) if isinstance(place, View) else place
         self.share(place.view, to_write=True)
-        return Atomic(place, kind.name)
+        return AtomicRef(place, kind.name)
 
     def share(self, view: View, to_write: bool = False) -> None:
         for buffer in view.buffers:

@@ -84,14 +84,14 @@ impl ThreadRunMut32 {
     fn is_clipped(&self) -> bool { self.is_clipped }
 }
 
-struct GridStrideRuns32<const N: usize> { data: _, first: usize, turn: u32 }
+struct GridStrideRuns32<const N: usize> { data: _, first: usize, iteration: u32 }
 
 impl<const N: usize> GridStrideRuns32<N> {
     fn period(&self) -> u64 { thread::gridDim_x() as u64 * thread::blockDim_x() as u64 }
     fn next_run(&mut self) -> _ {
-        // Counting turns keeps it evident to the proof that two threads never meet.
-        let number = self.first + self.turn as usize * self.period();
-        self.turn += 1;
+        // With a count of iterations, the proof can see that two threads never get the same run.
+        let number = self.first + self.iteration as usize * self.period();
+        self.iteration += 1;
         ThreadRunMut32::numbered(self.data, number, N)
     }
 }
@@ -140,7 +140,7 @@ impl<const N: usize> DisjointSlice<_, LinearTiles<N>> {
         ThreadRunMut32::numbered(self.as_mut_slice(), own.get() as usize, N)
     }
     fn grid_stride_runs32(&self, own: ThreadIndex) -> _ {
-        GridStrideRuns32::<N> { data: self.as_mut_slice(), first: own.get() as usize, turn: 0 }
+        GridStrideRuns32::<N> { data: self.as_mut_slice(), first: own.get() as usize, iteration: 0 }
     }
 }
 

@@ -55,7 +55,7 @@ for _fence in ("threadfence", "threadfence_block", "threadfence_system"):
 @DIALECT.function(*(f"DynamicSharedArray::{name}" for name in ("get", "get_raw", "offset")))
 def _dynamic_shared(call: Call) -> RawPointer:
     frame, b = call.frame, call.b
-    offsets = call.arguments(*[usize] * call.name.endswith("offset"))
+    offsets = call.arguments(usize) if call.name.endswith("offset") else call.arguments()
     target = u8 if call.name.endswith("raw") else call.generic(0) or getattr(call.expected, "target", None)
     if target is None:
         raise frame.error(
@@ -71,10 +71,9 @@ def _unchanged(call: Call) -> Any:
     return call.arguments(None)[0]
 
 
-@DIALECT.method(Value, "get")
+@DIALECT.method(Value, "get", takes=0)
 def _uniform_value(call: Call) -> Any:
     """A Uniform is simply its number, since the compiler works out what is uniform."""
-    call.require_count(0)
     return call.receiver
 
 

@@ -17,8 +17,8 @@ from .kernels import DIALECT
 
 def _forwarded(name: str, *kinds: RustType, takes_mask: bool = True) -> Handler:
     def run(call: Call) -> Any:
-        arguments = call.arguments(*[u32] * takes_mask, *kinds)
-        result = call.builtin(name, *[FULL_MASK] * (not takes_mask), *arguments)
+        arguments = call.arguments(u32, *kinds) if takes_mask else [FULL_MASK, *call.arguments(*kinds)]
+        result = call.builtin(name, *arguments)
         return UNIT if result is None else result[0] if isinstance(result, tuple) else result
 
     return run
@@ -40,9 +40,10 @@ for _match in ("match_any", "match_all"):
 DIALECT.function("warp::sync_mask")(_forwarded("syncwarp"))
 
 
-@DIALECT.function("warp::active_mask", *(f"warp::lanemask_{name}" for name in ("lt", "le", "eq", "ge", "gt")))
+@DIALECT.function(
+    "warp::active_mask", *(f"warp::lanemask_{name}" for name in ("lt", "le", "eq", "ge", "gt")), takes=0
+)
 def _mask(call: Call) -> Any:
-    call.require_count(0)
     return call.builtin(call.name.removeprefix("warp::").replace("active_mask", "activemask"))
 
 

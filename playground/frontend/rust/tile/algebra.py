@@ -45,10 +45,9 @@ def _const_extents(call: Call) -> Extents:
     return Extents(kind, tuple(call.b.cast(integer(call, at), i32) for at in range(len(call.nodes))))
 
 
-@DIALECT.function("Shape{}", "Array{}")
+@DIALECT.function("Shape{}", "Array{}", takes=1)
 def _extents_literal(call: Call) -> Extents:
     """`Shape::<{[-1, 64]}> { dims: &[n] }`, in which `dims` gives what the type leaves open."""
-    call.require_count(1)
     declared, given = call.generic(0), list(index(call, 0))
     if not isinstance(declared, tuple) or len(given) < declared.count(-1):
         raise call.frame.error(
@@ -65,15 +64,13 @@ def _extent(call: Call) -> Any:
     return part_of(call.frame, values, call.scalar(0, usize))
 
 
-@DIALECT.method(Value, "shape")
+@DIALECT.method(Value, "shape", takes=0)
 def _shape(call: Call) -> Extents:
-    call.require_count(0)
     return Extents("Shape", tuple(call.b.cast(extent, i32) for extent in call.receiver.shape))
 
 
-@DIALECT.function("permute_array")
+@DIALECT.function("permute_array", takes=2)
 def _permute_array(call: Call) -> Array:
-    call.require_count(2)
     source = index(call, 0)
     return Array(
         source[at] for at in tiles.require_permutation(call.b, extents(call, 1, "Array").known, len(source))
@@ -83,18 +80,16 @@ def _permute_array(call: Call) -> Array:
 # Making and reshaping
 
 
-@DIALECT.function("constant", "broadcast_scalar")
+@DIALECT.function("constant", "broadcast_scalar", takes=2)
 def _filled(call: Call) -> Value:
-    call.require_count(2)
     fill = call.scalar(0, stored_as(call.generic(0) or expected_element(call)))
     if fill.shape:
         raise refuse(call, 0, f"{call.name} needs a scalar, but this is {describe(call.frame, fill)}")
     return like(call.b.broadcast(fill, tile_shape(call, 1)), fill)
 
 
-@DIALECT.function("iota")
+@DIALECT.function("iota", takes=1)
 def _iota(call: Call) -> Value:
-    call.require_count(1)
     if len(shape := tile_shape(call, 0)) != 1:
         raise refuse(
             call, 0, "iota makes a tile of one dimension", "Then use .reshape(shape) and .broadcast(shape)."
@@ -124,9 +119,8 @@ DIALECT.method(Value, "reshape")(lambda call: reshape(call, call.receiver))
 also_functions(2, broadcast="broadcast", reshape="reshape", get_shape_dim="get_shape_dim")
 
 
-@DIALECT.method(Value, "transpose")
+@DIALECT.method(Value, "transpose", takes=0)
 def _transpose(call: Call) -> Value:
-    call.require_count(0)
     if len(call.receiver.shape) != 2:
         found = describe(call.frame, call.receiver)
         raise call.frame.error(
@@ -135,25 +129,22 @@ def _transpose(call: Call) -> Value:
     return like(tiles.permute(call.b, call.receiver, (1, 0)), call.receiver)
 
 
-@DIALECT.function("permute")
+@DIALECT.function("permute", takes=2)
 def _permute(call: Call) -> Value:
-    call.require_count(2)
     source = tile(call, 0, tile_type(expected_element(call)))
     return like(tiles.permute(call.b, source, extents(call, 1, "Array").known), source)
 
 
-@DIALECT.function("cat")
+@DIALECT.function("cat", takes=3)
 def _cat(call: Call) -> Value:
-    call.require_count(3)
     parts = of_one_type(
         call.frame, [tile(call, at, tile_type(expected_element(call))) for at in (0, 1)], "cat"
     )
     return like(tile_algebra.cat(call.b, parts, integer(call, 2)), parts[0])
 
 
-@DIALECT.function("extract")
+@DIALECT.function("extract", takes=2)
 def _extract(call: Call) -> Value:
-    call.require_count(2)
     shape = call.generic(2) or expected_shape(call)
     if shape is None:
         raise call.frame.certain_error(
@@ -164,9 +155,8 @@ def _extract(call: Call) -> Value:
     return like(tile_algebra.extract(call.b, source, position, shape), source)
 
 
-@DIALECT.function("insert")
+@DIALECT.function("insert", takes=3)
 def _insert(call: Call) -> Value:
-    call.require_count(3)
     part, whole = alike(call.frame, [tile(call, 0), tile(call, 1, call.expected)], "insert")
     return like(tile_algebra.insert(call.b, whole, index(call, 2), part), whole)
 
@@ -209,10 +199,9 @@ def _combiner(call: Call, position: int) -> tile_algebra.Combiner:
     return combine
 
 
-@DIALECT.function("reduce")
+@DIALECT.function("reduce", takes=4)
 def _reduce_by(call: Call) -> Value:
     """A tree over a power of two needs no identity."""
-    call.require_count(4)
     source, axis = tile(call, 0), integer(call, 1)
     alike(call.frame, [source, call.scalar(2)], call.name)
     (result,) = tile_algebra.reduce_by(call.b, [source], _combiner(call, 3), axis, keepdims=False)
@@ -230,7 +219,7 @@ def _scan(call: Call) -> Value:
     return like(tile_algebra.scan_by(call.b, [source], _combiner(call, 4), axis, reverse)[0], source)
 
 
-# Products
+# Matmuls
 
 
 @DIALECT.function("mma", "mmaf", "mmaf_with_fast_acc", "mmai")

@@ -145,9 +145,8 @@ def _divide(call: Call) -> Value:
     return like(quotient, x)
 
 
-@DIALECT.function("fpowi")
+@DIALECT.function("fpowi", takes=2)
 def _power_of_integer(call: Call) -> Value:
-    call.require_count(2)
     b, base = call.b, tile(call, 0, call.expected)
     _require_domain(call, base, "floats")
     exponent = call.argument(1, tile_type(None, base.shape) if base.shape else i32)
@@ -198,9 +197,8 @@ def _divi(call: Call) -> Value:
     return like(call.builtin(builtin, x, y) if builtin else call.b.apply("trunc_div", x, y), x)
 
 
-@DIALECT.function("select")
+@DIALECT.function("select", takes=3)
 def _select(call: Call) -> Value:
-    call.require_count(3)
     then, otherwise = same_tiles(call, range(1, 3), call.expected)
     return like(call.b.select(call.argument(0, tile_type(boolean, then.shape)), then, otherwise), then)
 
@@ -248,9 +246,8 @@ def _converted(call: Call, source: Value, generic: int) -> Value:
     return converted(call.frame, source, dtype)
 
 
-@DIALECT.function("convert_tile", "convert_scalar")
+@DIALECT.function("convert_tile", "convert_scalar", takes=1)
 def _convert(call: Call) -> Value:
-    call.require_count(1)
     return _converted(call, tile(call, 0, tile_type(None, expected_shape(call))), 0)
 
 
@@ -268,27 +265,24 @@ def _convert_exactly(call: Call) -> Value:
     return _converted(call, source, 1)
 
 
-@DIALECT.function("ftoi_saturating")
+@DIALECT.function("ftoi_saturating", takes=2)
 def _convert_saturating(call: Call) -> Value:
     """Every conversion here saturates. Without saturation, upstream leaves those results undefined."""
-    call.require_count(2)
     source = tile(call, 0, tile_type(None, expected_shape(call)))
     _require_domain(call, source, "floats")
     mode(call, 1, "saturating")
     return _converted(call, source, 1)
 
 
-@DIALECT.function("bitcast")
+@DIALECT.function("bitcast", takes=1)
 def _bitcast(call: Call) -> Value:
-    call.require_count(1)
     source = tile(call, 0)
     dtype, guess = wanted_element(call, 1, source.dtype)
     return guessed(call.b.bitcast(source, stored_as(dtype)), guess)
 
 
-@DIALECT.function("scalar_to_tile", "tile_to_scalar")
+@DIALECT.function("scalar_to_tile", "tile_to_scalar", takes=1)
 def _between_scalar_and_tile(call: Call) -> Value:
-    call.require_count(1)
     source = tile(call, 0, call.expected)
     if any(extent > 1 for extent in source.shape):
         hint = "Reduce it first, or take one element with extract."
@@ -317,10 +311,9 @@ def _assume(call: Call) -> Any:
     return call.argument(0, hint=call.expected)
 
 
-@DIALECT.method(Value, "likely")
+@DIALECT.method(Value, "likely", takes=0)
 def _likely(call: Call) -> Any:
     """A hint for the compiler, which leaves the condition as it is."""
-    call.require_count(0)
     return conform(call.frame, call.receiver, tile_type(boolean, call.receiver.shape))
 
 

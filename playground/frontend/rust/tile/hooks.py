@@ -140,7 +140,7 @@ class TileDialect(Dialect):
         plain = [item.name for item in held if isinstance(item, View) and item.buffers[0].piece]
         if plain and any(isinstance(item, Mapped) for item in held):
             raise frame.certain_error(
-                f"{plain[0]} needs a block for each piece, but another output deals its pieces out",
+                f"{plain[0]} needs a block for each piece, but another output is a mapped partition",
                 f"Declare {plain[0]} as MappedPartitionMut too, and use iter_indices_with.",
             )
 

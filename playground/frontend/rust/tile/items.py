@@ -68,7 +68,7 @@ class Tiling(Typed, Composite):
 
 @dataclass(frozen=True, eq=False)
 class Mapped(Typed):
-    """An output whose pieces are dealt out to the blocks."""
+    """An output whose pieces are assigned to the blocks."""
 
     view: View
     shape: Shape

@@ -1,4 +1,4 @@
-"""Mapped partitions: a block loops over the pieces that are dealt to it, and may store only to those."""
+"""Mapped partitions: a block loops over the pieces that are assigned to it, and may store only to those."""
 
 from __future__ import annotations
 
@@ -107,14 +107,14 @@ def _indices(call: Call) -> Steps:
             b.index(start if group else 0) for (start, _), group in zip(ranges, mapped.groups, strict=True)
         ]
         counts, ranges = [b.index(b.apply("sub", end, start)) for start, end in ranges], []
-    dealt = [count if group else b.index(1) for count, group in zip(counts, mapped.groups, strict=True)]
-    layers, rows, columns = [*[b.index(1)] * (3 - len(dealt)), *dealt]
-    band = max(mapped.groups[-2], 1) if len(dealt) > 1 else 1
+    assigned = [count if group else b.index(1) for count, group in zip(counts, mapped.groups, strict=True)]
+    layers, rows, columns = [*[b.index(1)] * (3 - len(assigned)), *assigned]
+    band = max(mapped.groups[-2], 1) if len(assigned) > 1 else 1
 
     def index(number: Value) -> PartitionIndex:
         number.name = tile_indices.PIECE_NUMBER
         row, column, layer = tile_indices.piece_coordinates(b, number, [rows, columns, layers], band)
-        places = zip(starts, (layer, row, column)[-len(dealt) :], strict=True)
+        places = zip(starts, (layer, row, column)[-len(assigned) :], strict=True)
         coordinates = tuple(b.coerce(b.plus(start, at), i32) for start, at in places)
         wanted = TRUE
         for at, group, (start, end) in zip(coordinates, mapped.groups, ranges, strict=False):
@@ -131,12 +131,11 @@ def _indices(call: Call) -> Steps:
         return PartitionIndex(coordinates)
 
     first, stride = b.special("blockIdx.x"), b.special("gridDim.x")
-    return Steps(first, reduce(b.times, dealt), stride, index, is_filtered=bool(ranges))
+    return Steps(first, reduce(b.times, assigned), stride, index, is_filtered=bool(ranges))
 
 
-@DIALECT.method(Mapped, "store")
+@DIALECT.method(Mapped, "store", takes=2)
 def _store(call: Call) -> Marker:
-    call.require_count(2)
     mapped, name = call.receiver, call.receiver.view.name
     tile = call.argument(0, tile_type(mapped.view.dtype, mapped.shape))
     given = call.instance(1, (PartitionIndex, Array), "an index from iter_indices()")
@@ -148,12 +147,12 @@ def _store(call: Call) -> Marker:
         for minted in mapped.minted
     ):
         error = OwnershipError(
-            f"a block may store only to the pieces of {name} that are dealt to it, and this is not one",
+            f"a block may store only to the pieces of {name} that are assigned to it, and this is not one",
             call.frame.span(call.nodes[1]),
             hint=f"Use the unchanged index of `for index in {name}.iter_indices()`.\n"
             "Only on an axis that is mapped as 0 (OWNED) may coord((...)) give another.",
         )
-        call.frame.session.doubtful.append(error)
+        call.frame.session.depends_on_generics.append(error)
         raise error
-    tiles.store(call.b, tiles.dealt_window(call.b, mapped.view, at), tile)
+    tiles.store(call.b, tiles.assigned_window(call.b, mapped.view, at), tile)
     return TOKEN

@@ -13,9 +13,8 @@ DIALECT.macro("cuda_tile_print")(print_line)
 DIALECT.macro("cuda_tile_assert")(assertion)
 
 
-@DIALECT.function("print_tko")
+@DIALECT.function("print_tko", takes=3)
 def _print_one(call: Call) -> Marker:
     """Its format is that of printf."""
-    call.require_count(3)
     call.builtin("printf", call.instance(0, str, "a format string"), call.argument(1))
     return TOKEN

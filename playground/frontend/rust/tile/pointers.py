@@ -43,15 +43,13 @@ def _pointers_to_write(call: Call) -> Pointers:
     return pointers
 
 
-@DIALECT.function("pointer_to_tile", "tile_to_pointer", "ptr_with_attr_none")
+@DIALECT.function("pointer_to_tile", "tile_to_pointer", "ptr_with_attr_none", takes=1)
 def _same_pointer(call: Call) -> Pointers:
-    call.require_count(1)
     return _pointers(call)
 
 
-@DIALECT.method(Pointers, "cast_const", "cast_mut")
+@DIALECT.method(Pointers, "cast_const", "cast_mut", takes=0)
 def _with_mutability(call: Call) -> Any:
-    call.require_count(0)
     return replace(call.receiver, mutable=call.name == "cast_mut")
 
 
@@ -60,9 +58,8 @@ also_functions(
 )
 
 
-@DIALECT.method(View, "as_ptr", "get_tensor_base")
+@DIALECT.method(View, "as_ptr", "get_tensor_base", takes=0)
 def _first_element(call: Call) -> Pointers:
-    call.require_count(0)
     b, view = call.b, whole_tensor(call, call.receiver)
     if view.rank == 1:
         is_dense = b.either(b.apply("eq", view.strides[0], 1), b.apply("le", view.shape[0], 1))
@@ -103,18 +100,16 @@ def _tile_for(call: Call, position: int, pointers: Pointers) -> Any:
     return call.argument(position, tile_type(pointers.array.dtype, pointers.offset.shape))
 
 
-@DIALECT.function("load_ptr_tko")
+@DIALECT.function("load_ptr_tko", takes=7)
 def _load(call: Call) -> tuple[Value, Marker]:
-    call.require_count(7)
     pointers = _pointers(call)
     require_weak(call, 1)
     mask, padding = _mask(call, 3, pointers), optional(call, 4, pointers.array.dtype) or 0
     return call.builtin("gather", pointers.array, pointers.offset, mask=mask, padding_value=padding), TOKEN
 
 
-@DIALECT.function("store_ptr_tko")
+@DIALECT.function("store_ptr_tko", takes=7)
 def _store(call: Call) -> Marker:
-    call.require_count(7)
     pointers = _pointers_to_write(call)
     stored = _tile_for(call, 1, pointers)
     require_weak(call, 2)
@@ -136,9 +131,8 @@ def _scope_and_order(call: Call, position: int) -> tuple[Scope, Order]:
     return _SCOPES[mode(call, position + 1, "scope")], order
 
 
-@DIALECT.function("atomic_rmw_tko", "atomic_cas_tko")
+@DIALECT.function("atomic_rmw_tko", "atomic_cas_tko", takes=7)
 def _atomic(call: Call) -> tuple[Value, Marker]:
-    call.require_count(7)
     b, pointers, compares = call.b, _pointers_to_write(call), call.name == "atomic_cas_tko"
     operands = [_tile_for(call, position, pointers) for position in range(1, 2 + compares)]
     operation = "cas" if compares else _operation(call, 2, pointers.array.dtype)
@@ -159,9 +153,8 @@ def _atomic_tile(call: Call) -> Marker:
     return TOKEN
 
 
-@DIALECT.function("make_tensor_view")
+@DIALECT.function("make_tensor_view", takes=4)
 def _tensor_view(call: Call) -> View:
-    call.require_count(4)
     start, shape, strides = (
         _pointers_to_write(call),
         extents(call, 1).values,

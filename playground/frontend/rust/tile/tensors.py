@@ -29,9 +29,8 @@ _PADDING_MODES: dict[str, Padding] = {
 }
 
 
-@DIALECT.function("get_tile_block_id", "get_num_tile_blocks")
+@DIALECT.function("get_tile_block_id", "get_num_tile_blocks", takes=0)
 def _grid(call: Call) -> tuple[Value, ...]:
-    call.require_count(0)
     builtin = "bid" if call.name == "get_tile_block_id" else "num_blocks"
     return tuple(call.b.coerce(call.builtin(builtin, axis), i32) for axis in range(3))
 
@@ -90,18 +89,16 @@ def _shape_for(call: Call, position: int, view: View) -> Shape:
 # Tensors
 
 
-@DIALECT.method(View, "shape")
+@DIALECT.method(View, "shape", takes=0)
 def _shape(call: Call) -> Extents:
-    call.require_count(0)
     view = call.receiver
     return Extents(
         "Shape", tuple(call.b.coerce(extent, i32) for extent in view.buffers[0].piece or view.shape)
     )
 
 
-@DIALECT.function("get_tensor_shape")
+@DIALECT.function("get_tensor_shape", takes=1)
 def _whole_shape(call: Call) -> Array:
-    call.require_count(1)
     return Array(call.b.coerce(extent, i32) for extent in _tensor(call, 0).shape)
 
 
@@ -120,9 +117,8 @@ def _store_piece(call: Call) -> Any:
     return TOKEN
 
 
-@DIALECT.method(View, "load_like", "load_tile_like")
+@DIALECT.method(View, "load_like", "load_tile_like", takes=1)
 def _load_like(call: Call) -> Any:
-    call.require_count(1)
     view, other = call.receiver, _tensor(call, 0)
     if other.buffers[0].piece:
         return call.builtin("load_tile_like", view, other, padding_mode="zero")
@@ -134,9 +130,8 @@ def _load_like(call: Call) -> Any:
     return call.builtin("load", whole_tensor(call, view), here, shape_of(other), padding_mode="zero")
 
 
-@DIALECT.method(View, "load_tile")
+@DIALECT.method(View, "load_tile", takes=2)
 def _load_tile(call: Call) -> Any:
-    call.require_count(2)
     tiling = Tiling(call.receiver, _shape_for(call, 0, call.receiver))
     return _load(replace(call, receiver=tiling, nodes=call.nodes[1:]))
 
@@ -165,9 +160,8 @@ def _partition(call: Call) -> Tiling:
     return Tiling(view, _shape_for(call, 0, view), mutable=call.name == "partition_full_mut")
 
 
-@DIALECT.method(View, "partition_mut")
+@DIALECT.method(View, "partition_mut", takes=1)
 def _partition_mut(call: Call) -> Tiling:
-    call.require_count(1)
     # A view made from a pointer has no pieces, and is written anywhere.
     view = call.receiver if call.receiver.buffers[0].role is None else _output(call, call.receiver)
     from_piece = bool(view.buffers[0].piece) and has_constant_piece(call.frame, view)
@@ -187,9 +181,8 @@ def _make_partition(call: Call) -> Tiling:
     return Tiling(view, _shape_for(call, 1, view), mutable, _padding(call))
 
 
-@DIALECT.function("make_strided_view")
+@DIALECT.function("make_strided_view", takes=3)
 def _make_strided(call: Call) -> Tiling:
-    call.require_count(3)
     view = whole_tensor(call, _tensor(call, 0))
     steps, axes = (call.generic(at + 1) or argument_of(call.expected, "StridedView", at) for at in (2, 3))
     if (
@@ -204,9 +197,8 @@ def _make_strided(call: Call) -> Tiling:
     return Tiling(view, _shape_for(call, 1, view), padding=_padding(call), steps=steps)
 
 
-@DIALECT.function("load_strided_view_tko")
+@DIALECT.function("load_strided_view_tko", takes=5)
 def _load_strided(call: Call) -> tuple[Value, Marker]:
-    call.require_count(5)
     return _load(replace(call, receiver=call.instance(0, Tiling, "a view"), nodes=call.nodes[1:2])), TOKEN
 
 
@@ -288,10 +280,9 @@ def _access_with_hints(call: Call) -> Value | Marker:
     return (_store if stores else _load)(replace(call, receiver=tiling, nodes=call.nodes[1 : 2 + stores]))
 
 
-@DIALECT.function("load_view_raw", "store_view_raw")
+@DIALECT.function("load_view_raw", "store_view_raw", takes=9)
 def _raw_access(call: Call) -> Any:
     """The token, the scope, the latency, the use of TMA and the promise of being in bounds are hints."""
-    call.require_count(9)
     tiling = call.instance(0, Tiling, "a partition or a strided view")
     if call.name == "store_view_raw":
         require_weak(call, 4)
@@ -307,17 +298,15 @@ def tile_counts(call: Call, tiling: Tiling | Mapped) -> list[Value]:
     return [tile_indices.tile_count(call.b, *pair) for pair in zip(lengths, tiling.shape, strict=True)]
 
 
-@DIALECT.function("num_tiles")
+@DIALECT.function("num_tiles", takes=2)
 def _num_tiles(call: Call) -> Value:
-    call.require_count(2)
     tiling = call.instance(0, (Tiling, Mapped), "a partition")
     axis = tiles.normalise_axis(call.b, integer(call, 1), tiling.view.rank)
     return call.b.coerce(tile_counts(call, tiling)[axis], i32)
 
 
-@DIALECT.function("get_index_space_shape")
+@DIALECT.function("get_index_space_shape", takes=1)
 def _index_space(call: Call) -> Array:
-    call.require_count(1)
     return Array(
         call.b.coerce(count, i32) for count in tile_counts(call, call.instance(0, Tiling, "a partition"))
     )
@@ -339,9 +328,8 @@ DIALECT.method(Dim, "into_iter")(
 )
 
 
-@DIALECT.function("coord")
+@DIALECT.function("coord", takes=1)
 def _coord(call: Call) -> Array:
-    call.require_count(1)
     return Array(conform(call.frame, part, i32) for part in call.instance(0, tuple, "a tuple of indices"))
 
 
