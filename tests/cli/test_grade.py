@@ -44,12 +44,12 @@ def folder(tmp_path, monkeypatch):
 
 
 def test_answers_are_checked_afresh_past_failed_and_endless_cells_and_a_dead_kernel(folder, monkeypatch):
-    run = submissions._Kernel.run
+    run = submissions._JupyterKernel.run
 
     def with_little_time_for_the_endless_cell(kernel, code, seconds, **expressions):
         return run(kernel, code, 0.5 if code == ENDLESS else seconds, **expressions)
 
-    monkeypatch.setattr(submissions._Kernel, "run", with_little_time_for_the_endless_cell)
+    monkeypatch.setattr(submissions._JupyterKernel, "run", with_little_time_for_the_endless_cell)
     forged = new_code_cell(exercises.get("mirror").starter)
     forged.outputs = [new_output("display_data", {"text/plain": "mirror: passed"})]
     halve = "%%tile\ndef halve(out: Partition, x):\n    out.store(load_tile_like(x, out) / 2)"

@@ -193,9 +193,8 @@ def _tile_frame(subject: Subject, choice: Choice, key: str, tile: HeldTile) -> F
         if bits
     )
     dash = " Threads that differ only in a dashed bit hold copies." if usage.copies > 1 else ""
-    drawing.paragraph(
-        f"The index bit that each bit selects, lowest first: {'; '.join(spelled)}.{dash}", gap=4
-    )
+    rule = "Each bit of the register, lane and warp numbers is one bit of the element's index."
+    drawing.paragraph(f"{rule} Lowest first: {'; '.join(spelled)}.{dash}", gap=4)
     warps = count_of(usage.block_threads // WARP_SIZE, "warp")
     copies = f", and {usage.copies} threads hold a copy of each" if usage.copies > 1 else ""
     elements = count_of(layout.register_count, "element")
