@@ -133,6 +133,18 @@ def test_what_cutile_lacks_is_named(body, message, sim):
     assert caught.value.line == 7
 
 
+def test_a_pointer_into_a_tensor_is_refused(sim):
+    kernel = tile("""
+        #[cutile::entry()]
+        fn k(z: &mut Tensor<f32, { [8] }>, x: &Tensor<f32, { [-1] }>) {
+            let first: *const f32 = x.as_ptr();
+            z.store(z.load());
+        }
+        """)
+    with pytest.raises(pg.CompileError, match="strides of x"):
+        pg.translate(kernel, pg.partition(distinct(8), 8), distinct(8), to="cutile")
+
+
 def test_threads_and_cpp_are_refused(sim):
     with pytest.raises(pg.CompileError, match="only tile kernels"):
         pg.translate(simt("def k(z):\n    z[0] = 1")[1, 1], np.zeros(1), to="cutile")

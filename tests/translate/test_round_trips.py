@@ -318,6 +318,21 @@ def test_rusts_own_arithmetic_is_kept_in_python(backend):
         assert kept in source
 
 
+def test_a_helper_that_returns_none_early(backend):
+    k = simt("""
+        fn half(n: u32) -> Option<u32> { (n % 2 == 0).then_some(n / 2) }
+        fn quarter(n: u32) -> Option<u32> { half(half(n)?) }
+
+        #[kernel]
+        pub fn k(mut out: DisjointSlice<u32>) {
+            let idx = thread::index_1d();
+            let i = idx.get() as u32;
+            if let Some(slot) = out.get_mut(idx) { *slot = quarter(i).unwrap_or(99); }
+        }
+        """)
+    assert "def quarter(" in translated(k[1, 16], np.zeros(16, "u4")).source
+
+
 def test_a_mapped_partition_becomes_a_loop_over_tiles(backend):
     k = tile("""
         #[cutile::entry()]

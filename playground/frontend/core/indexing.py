@@ -8,7 +8,7 @@ from functools import reduce
 
 from playground.diagnostics import count_of
 from playground.ir.arrays import within
-from playground.ir.builder import Builder
+from playground.ir.builder import Builder, recorded
 from playground.ir.faults import index_message
 from playground.ir.types import Type, i64
 from playground.ir.values import TRUE, Access, Field, Operand, Value, View
@@ -119,9 +119,13 @@ def _cut(b: Builder, view: View, key: Slice, extent: Value) -> tuple[Value, Valu
     low, high = (stop, start) if backward else (start, stop)
     length = high if low.constant == 0 and not backward else b.apply("max", b.apply("sub", high, low), 0)
     if step.constant not in (1, -1):
-        last = b.raw("floor_div", Type(b.index_dtype), b.plus(length, -1), b.apply("abs", step))
-        length = b.plus(last, 1)
+        length = _count_of_steps(b, length, b.apply("abs", step))
     return start, length, step, fits
+
+
+@recorded("cdiv")
+def _count_of_steps(b: Builder, length: Value, step: Value) -> Value:
+    return b.plus(b.raw("floor_div", Type(b.index_dtype), b.plus(length, -1), step), 1)
 
 
 def permuted(view: View, axes: Sequence[int], name: str) -> View:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import product
 
 from playground.diagnostics import CompileError
 from playground.ir import ops
@@ -11,7 +12,9 @@ from playground.ir.values import Value
 from playground.ir.walk import result_of, walk
 from playground.lowering.mapping import mapped_body
 
+from ..decompile.expansions import FLOORING
 from ..decompile.generics import Generics, most_general
+from ..decompile.nodes import used
 from ..decompile.outlining import outline
 from ..decompile.recording import RecordedKernel
 from ..decompile.rewriting import TranslationPass
@@ -56,9 +59,19 @@ class _Mapping(TranslationPass):
             return self.run(mapped_body(self.b, self.recording.program, body, band))
 
     def rewrite(self, op: ops.Op) -> Value | None:
-        if isinstance(op, ops.Elementwise) and op.result not in self._theirs:
-            op = replace(op, name=op.name.replace("trunc_", "floor_"))
+        if isinstance(op, ops.Elementwise) and op.name in FLOORING and op.result not in self._theirs:
+            op = replace(op, name=FLOORING[op.name])
         return self.keep(op)
+
+
+def _require_no_strides(recording: RecordedKernel, body: ops.Region) -> None:
+    for op, (name, view) in product(walk(body), recording.program.arrays.items()):
+        if not set(view.strides).isdisjoint(used(op)):
+            raise CompileError(
+                f"this needs the strides of {name} as numbers, which cannot be translated to cuTile",
+                op.span,
+                hint=f"Load from {name} itself, and not through a pointer.",
+            )
 
 
 def _write(
@@ -69,6 +82,7 @@ def _write(
     )
     body = _Mapping(recording).mapped(body, band) if band else body
     body = Rules(recording).settle(body)
+    _require_no_strides(recording, body)
     unit = CuTileUnit(recording, generics, body)
     kernel = CuTileWriter(unit, outline(recording, body))
     lines = unit.module(kernel.text())

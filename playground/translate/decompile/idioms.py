@@ -73,6 +73,9 @@ class Idioms(TranslationPass):
                 return None
             case ops.Elementwise(result) if result in self._calls:
                 return self._restored(self._calls[result], result)
+            case ops.Elementwise(result, name, given) if all(each.constant is not None for each in given):
+                # A constant index has taken the place of its guard.
+                return b.raw(name, result.type, *given)
             case ops.Elementwise(result, "cast", (source,)) if source.dtype is result.dtype:
                 # It only changed how the front end treats the type.
                 if not source.name and source in b.makers:

@@ -9,7 +9,7 @@ from itertools import takewhile
 from playground.ir import ops
 from playground.ir.rewriting import rewrite, with_regions
 from playground.ir.types import Type, boolean
-from playground.ir.values import FALSE, TRUE, Value, Variable
+from playground.ir.values import FALSE, TRUE, Value, Variable, constant
 from playground.ir.walk import walk
 
 from .nodes import JUMPS, ReturnValues, Routine, only_computes, remove_unused
@@ -36,7 +36,9 @@ def use_returns(routine: Routine) -> None:
             last = region[-1]
         else:
             return region
-        held = {op.variable: op.value for op in region if isinstance(op, ops.Assign)}
+        # A path may leave a part of the result at zero, as one that returns Rust's `None` does.
+        held = {variable: constant(0, variable.dtype, variable.shape) for variable in reads.values()}
+        held |= {op.variable: op.value for op in region if isinstance(op, ops.Assign)}
         return [*region, ReturnValues(tuple(held[reads[value]] for value in routine.results), span=last.span)]
 
     routine.body = body[: body.index(block)] + returning(block.body, True)

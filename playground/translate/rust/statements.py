@@ -78,9 +78,6 @@ class RustWriter(FunctionWriter[_Unit]):
     @abstractmethod
     def parameter(self, key: Input) -> str: ...
 
-    @abstractmethod
-    def number(self, number: float, kind: str) -> Snippet: ...
-
     def is_annotated(self, op: ops.Op) -> bool:
         return True
 

@@ -100,14 +100,11 @@ class ArithmeticWriter(RustWriter[_Unit]):
         values = self.slots[value].values if value in self.slots else [value]
         return USIZE if self.unit.sizes.issuperset(values) else value.dtype.name
 
-    def number(self, number: float, kind: str) -> Snippet:
-        return number_in(number, kind)
-
     def term(self, term: Term, kind: str) -> Snippet:
         term = self.visible(term)
         is_float = _DTYPES[kind].is_float
         if not isinstance(term, NamedNumber | Formula):
-            return self.number(term, kind)
+            return number_in(term, kind)
         if isinstance(term, Formula):
             inner = USIZE if is_float or _DTYPES[kind].bits < 32 else kind
             return cast(self.formula(term, inner), inner, kind)
@@ -116,7 +113,7 @@ class ArithmeticWriter(RustWriter[_Unit]):
         first = ("i64" if term.value < 0 else USIZE) if is_float and is_whole else kind
         own = self.unit.symbol_types.get(term, first)
         if _DTYPES[own].is_float and own not in (kind, "f64"):
-            return self.number(term.value, kind)
+            return number_in(term.value, kind)
         return cast(Snippet(self.symbol(term, own)[0]), own, kind)
 
     def extreme(self, name: str, left: Snippet, right: Snippet, kind: str) -> Snippet:
