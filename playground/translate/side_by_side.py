@@ -146,7 +146,7 @@ def _compare(before: _Observation, after: _Observation) -> tuple[bool, str]:
     if not _says_the_same(before.printed, after.printed):
         return False, "The arrays agree, but the two versions print different text."
     if rounded:
-        return True, f"Both versions gave the same results, but for rounding in {listing(rounded)}."
+        return True, f"Both versions gave the same results, apart from rounding in {listing(rounded)}."
     return True, "Both versions gave the same results, bit for bit."
 
 
@@ -164,7 +164,7 @@ def _says_the_same(first: str, second: str) -> bool:
 
 
 def _identical(a: Array, b: Array) -> bool:
-    """Any NaN will do for another."""
+    """Bit for bit, except that all NaNs count as equal."""
     bits = f"u{a.itemsize}"
     with np.errstate(invalid="ignore"):
         return bool(np.all((a.view(bits) == b.view(bits)) | ((a != a) & (b != b))))

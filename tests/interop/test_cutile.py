@@ -100,7 +100,7 @@ def test_a_translation_reads_like_the_original(sim):
 
 
 @needs_tileir
-def test_a_rust_kernel_that_deals_out_its_pieces_stores_whole_tiles(sim):
+def test_a_rust_kernel_that_loops_over_its_pieces_stores_whole_tiles(sim):
     kernel = tile("""
         #[cutile::entry()]
         fn deal<const S: [i32; 2], const MAP: [i32; 2]>(mut z: MappedPartitionMut<i32, S, MAP>) {

@@ -51,7 +51,7 @@ def _with_any_strides(subject: Original) -> Original:
 
 
 class _Mapping(TranslationPass):
-    """What a map divides is never negative, so cuTile's own division will do."""
+    """Applies a partition's map. Its dividends are never negative, so cuTile's `//` and `%` are right."""
 
     def mapped(self, body: ops.Region, band: int) -> ops.Region:
         self._theirs = set(map(result_of, walk(body)))

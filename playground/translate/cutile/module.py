@@ -109,7 +109,7 @@ class CuTileWriter(PythonTileWriter):
         )
 
     def _method(self, value: Value, name: str, *arguments: object) -> Snippet:
-        """To either compiler, a scalar may be a plain number."""
+        """A scalar may be a plain Python number, which has no methods, so it gets the function."""
         if not value.shape:
             return call(f"ct.{name}", self.typed(value), *arguments)
         return call(f"{self.typed(value).at(Rank.ATOM)}.{name}", *arguments)

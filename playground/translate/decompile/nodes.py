@@ -103,7 +103,7 @@ class Routine:
 
     frame: CallFrame
     body: ops.Region
-    # The run-time values that it is given. Arrays and symbols are passed as its text turns out to need them.
+    # The run-time values that it is given. Arrays and symbols are passed only if its text mentions them.
     parameters: tuple[Value, ...] = ()
     results: tuple[Value, ...] = ()
     names: dict[Value, str] = field(default_factory=dict)

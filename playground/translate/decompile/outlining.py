@@ -1,4 +1,4 @@
-"""Makes a function again of each call of a helper, from the ops that the call left."""
+"""Outlining: the ops of each inlined call of a helper become a function again."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class _Outliner:
     def __init__(self, recording: RecordedKernel, body: ops.Region, stays: Callable[[ops.Op], bool]) -> None:
         self.stays = stays
         self.uses, self.current = use_counts(body), recording.current
-        # Whoever has an array can ask it for these, and no statement spells a stride.
+        # These need not be passed: a function can ask an array for its shape, and never prints a stride.
         self.sizes = {
             size for view in recording.program.arrays.values() for size in view.shape + view.strides
         }

@@ -1,4 +1,4 @@
-"""Remembers how each constant was written, since the front end folds them all to plain numbers."""
+"""Works out how each constant was written, since the front end folds them all to plain numbers."""
 
 from __future__ import annotations
 

@@ -80,7 +80,7 @@ class ModuleText:
         return self.global_names[key]
 
     def helper(self, routine: Routine, lines: list[str]) -> str:
-        """Calls that come to the same text share one function."""
+        """Calls whose bodies print as the same text share one function."""
         name = self.global_name((routine.frame.name, *lines), routine.frame.name)
         self.helpers[name] = [line.replace(_OWN_NAME, name) for line in lines]
         return name

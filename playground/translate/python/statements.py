@@ -104,7 +104,7 @@ class PythonWriter(FunctionWriter[PythonUnit]):
         return source if is_wider and is_index and (is_short or self.routine.name_of(source)) else None
 
     def _promoted(self, op: ops.Elementwise) -> tuple[Value, ...]:
-        """The operands, without a widening that the other operand brings about by itself."""
+        """The operands, without a cast that promotion would make anyway."""
         narrow = [self._widened(self.nested.get(value)) for value in op.operands]
         if op.name in _PROMOTING and narrow.count(None) == 1 and all(v.constant is None for v in op.operands):
             return tuple(short or value for short, value in zip(narrow, op.operands, strict=True))

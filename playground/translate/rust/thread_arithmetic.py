@@ -140,7 +140,7 @@ class ArithmeticWriter(RustWriter[_Unit]):
         return Snippet(self.slots[value].name)
 
     def typed(self, value: Value, kind: str = "") -> Snippet:
-        """With a suffix if it is a literal, for where nothing else says what type it has."""
+        """With a suffix if it is a literal, for where Rust cannot infer its type."""
         kind = kind or self.type_of(value)
         code = self.value(value, kind)
         is_literal = re.fullmatch(r"-?(0x[0-9A-F]+|[\d.]+(e[-+]\d+)?)", code.text)
@@ -172,7 +172,7 @@ class ArithmeticWriter(RustWriter[_Unit]):
         if op.name == "select":
             return cast(self.choice(op, kind), kind, wanted)
         if op.name == "cast":
-            # A natural number that is only on its way to an index need not stop in between.
+            # A number that is not negative, and is used as an index, is cast straight to usize.
             is_kept = (
                 x.dtype.is_integer
                 and x.dtype.bits <= result.dtype.bits

@@ -31,7 +31,7 @@ def is_retried(op: ops.Atomic) -> bool:
 
 
 def swaps_bits(op: ops.Atomic) -> bool:
-    """Only integers can be compared and swapped, so a float goes by its bits."""
+    """Only integers can be compared and swapped, so a float is treated as its bits."""
     return op.result.dtype.is_float and (op.operation == "cas" or is_retried(op))
 
 
