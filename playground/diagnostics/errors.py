@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from .in_rust import in_rust
 from .render import render
 from .spans import Label, Span
 from .witness import Witness
@@ -18,7 +17,7 @@ class KernelError(Exception):
         super().__init__(message)
         self.message = message
         self.labels = tuple(Label(at) if isinstance(at, Span) else at for at in labels if at is not None)
-        self.hint = in_rust(hint) if self.labels and self.labels[0].span.source.is_rust else hint
+        self.hint = hint
 
     @property
     def line(self) -> int | None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from .languages import PYTHON, Language
+
 
 @dataclass(frozen=True, eq=False)
 class Source:
@@ -12,7 +14,7 @@ class Source:
     name: str
     lines: tuple[str, ...]
     first_line: int = 1
-    is_rust: bool = False
+    language: Language = PYTHON
 
     def line(self, number: int) -> str:
         index = number - self.first_line
@@ -32,6 +34,10 @@ class Span:
     @property
     def text(self) -> str:
         return self.source.line(self.line)[self.start : self.end]
+
+    @property
+    def language(self) -> Language:
+        return self.source.language
 
     @property
     def place(self) -> str:

@@ -59,7 +59,7 @@ class Builder:
         if self._emitted > MOST_OPS:
             raise self.error(
                 f"the kernel grows past {MOST_OPS:,} operations once its helpers are inlined",
-                "Call helpers from a loop over range(), which is not unrolled.",
+                "Call helpers from a loop over a range, which is not unrolled.",
             )
         self.region.append(op)
         if self.record:

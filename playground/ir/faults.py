@@ -22,7 +22,6 @@ Lookup = Callable[[Value], Number]
 
 # An index that is further than this below zero is more likely an overflow than a slip.
 _NEAR_ZERO = 1 << 20
-_NEGATIVE_HINT = "A computed negative index does not wrap round to the end, as it would in Python."
 _HINTS: dict[ops.FaultKind, str] = {
     "index": "Guard the access with an `if`, or launch fewer threads.",
     "tile": "Tile indices count tiles, not elements. Check the array's shape against the grid.",
@@ -132,11 +131,12 @@ def _index_hint(check: ops.Check, lookup: Lookup) -> str:
         if dtype.bits == 32 and number < -_NEAR_ZERO:
             return (
                 "This looks like a 32-bit integer that overflowed. Convert an "
-                "operand first, as in i64(row) * n."
+                f"operand first, as in {check.span.language.product_in_64_bits}."
             )
         if number < 0:
             return (
-                f"{_NEGATIVE_HINT}\nGuard the access with an `if`, or look for an overflow on the way to it."
+                f"{check.span.language.negative_index}\n"
+                "Guard the access with an `if`, or look for an overflow on the way to it."
             )
     return check.hint or _HINTS["index"]
 

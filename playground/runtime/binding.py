@@ -241,7 +241,7 @@ def _bind_array(
 
 
 def _require_threads(parameter: Parameter, found: str, track: Track) -> None:
-    if track != "simt" or parameter.span.source.is_rust:
+    if track != "simt" or not parameter.span.language.has_complex_numbers:
         raise _mismatch(parameter, found, "Only a %%simt kernel in Python takes one. Pass its parts apart.")
 
 

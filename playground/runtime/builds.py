@@ -13,8 +13,7 @@ from playground.analysis.shared_memory import block_bytes
 from playground.cuda import nvrtc, toolchain, user_code
 from playground.cuda.printer import CudaSource, print_cuda
 from playground.diagnostics import CompileError, Source, Span
-from playground.frontend import overhang
-from playground.frontend.core import specialise
+from playground.frontend.core import overhang, specialise
 from playground.frontend.core.functions import AnyFunction, python_signature
 from playground.frontend.core.lookup import Dependencies
 from playground.ir.printer import print_program

@@ -188,16 +188,9 @@ def _grid_of_partitions(header: Header, request: LaunchRequest, arguments: Argum
 def missing(header: Header, track: Track) -> LaunchError:
     if track == "tile":
         hint = f"Launch it as {header.name}[grid](...), or pass an output as pg.partition(array, tile_shape)."
-    elif header.span.source.is_rust:
-        hint = (
-            f"Launch it as {header.name}[grid, block](...), or give it a DisjointSlice output and "
-            "#[launch_contract(domain = 1, block = (256, 1, 1))]."
-        )
     else:
-        hint = (
-            f"Launch it as {header.name}[grid, block](...), or give it a "
-            "Disjoint output and @contract(block=256)."
-        )
+        implied = header.span.language.implied_geometry
+        hint = f"Launch it as {header.name}[grid, block](...), or give it {implied}."
     return LaunchError(
         f"nothing says how many {'blocks' if track == 'tile' else 'threads'} {header.name} needs", hint=hint
     )

@@ -9,7 +9,7 @@ from typing import Any
 
 from playground.analysis import speculation
 from playground.diagnostics import LaunchError
-from playground.frontend.overhang.launches import can_overhang, require_long_enough
+from playground.frontend.core.overhang.launches import can_overhang, require_long_enough
 from playground.ir.faults import Geometry
 from playground.ir.program import Program
 from playground.ir.signature import ArrayFacts, Header, Signature

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from playground.analysis.uniformity import Uniformities, Uniformity
 from playground.diagnostics import Span, listing
+from playground.diagnostics.languages import Language
 from playground.ir import ops
 from playground.ir.faults import Geometry, coordinates
 from playground.ir.program import Program, Track
@@ -18,8 +19,8 @@ from .asynchrony import NOT_THE_USERS_FAULT
 from .races import Race
 
 _FENCE_FIXES = {
-    "release": 'call threadfence() before the atomic that sets the flag, or give it order="release"',
-    "acquire": 'call threadfence() after the atomic that reads the flag, or give it order="acquire"',
+    "release": "call threadfence() before the atomic that sets the flag, or give it {language.release_order}",
+    "acquire": "call threadfence() after the atomic that reads the flag, or give it {language.acquire_order}",
     "scope": "give the fences and the atomics device scope: threadfence_block() reaches only one block",
 }
 
@@ -66,6 +67,10 @@ class Cause:
             return None
         return f"two threads use {self._element} with no barrier between them", NOT_THE_USERS_FAULT
 
+    @property
+    def _language(self) -> Language:
+        return self.race.accesses[0].span.language
+
     @cached_property
     def _element(self) -> str:
         return self.race.touch.name_element(self.race.unit)
@@ -102,7 +107,8 @@ class Cause:
         return (
             f"{self._element} is also part of {other}: the two arrays overlap",
             (
-                "Every shared.array(0, dtype) starts at byte 0 of the same dynamic shared memory.\n"
+                f"Every {self._language.dynamic_shared_array} starts at byte 0 "
+                "of the same dynamic shared memory.\n"
                 f"Cut them apart, as in {other}[:n] and {buffer.name}[n:], counting in each one's own dtype."
             ),
         )
@@ -113,7 +119,7 @@ class Cause:
         verb = "update" if all(map(writes, self.race.accesses)) else "use"
         return (
             f"two blocks {verb} {self._element} with an atomic whose scope is only one block",
-            'Use scope="device", which is the default.',
+            f"Use {self._language.device_scope}.",
         )
 
     def _unfenced_flag(self) -> Words | None:
@@ -132,17 +138,17 @@ class Cause:
         return (
             f"two threads use {self._element}, and the atomics between them do not order other memory",
             "To hand data over through a flag or a lock,\n"
-            + ";\nand ".join(_FENCE_FIXES[gap] for gap in gaps)
+            + ";\nand ".join(_FENCE_FIXES[gap].format(language=self._language) for gap in gaps)
             + ".",
         )
 
     def _atomic_and_plain(self) -> Words | None:
         if not any(isinstance(op, ops.Atomic) for op in self.race.accesses):
             return None
-        how = " (atomic.load and atomic.store exist)" if self.track == "simt" else ""
-        apart = (
-            "separate them into two launches" if self._across_blocks else "call syncthreads() between them"
-        )
+        language = self._language
+        how = f" ({language.atomic_load} and {language.atomic_store} exist)" if self.track == "simt" else ""
+        barrier = f"call {language.block_barrier} between them"
+        apart = "separate them into two launches" if self._across_blocks else barrier
         return (
             f"two {self._parties} use {self._element} at once, one atomically and one not",
             f"Make both accesses atomic{how}, or {apart}.",
@@ -159,7 +165,7 @@ class Cause:
             is_update = self.race.both_write and self.track == "tile"
         if not is_update:
             return None
-        example = ("atomic_add" if self.track == "tile" else "atomic.add") + "(array, index, x)"
+        example = "atomic_add(array, index, x)" if self.track == "tile" else self._language.atomic_add_example
         return (
             f"two {self._parties} update {self._element} at once, so one update can be lost",
             f"Reading, changing and writing back are three steps. Use an atomic, such as {example}.",
@@ -211,26 +217,27 @@ class Cause:
         hint = "Blocks run in any order. Write to a separate array, or split the work into two launches."
         if self.track == "simt":
             hint = (
-                "Blocks run in any order, and syncthreads() waits only for its own block.\n"
-                "Write to a separate array, split the work into two launches, or call grid_sync()."
+                f"Blocks run in any order, and {self._language.block_barrier} waits only for its own block.\n"
+                "Write to a separate array, split the work into two launches, "
+                f"or call {self._language.grid_barrier}."
             )
         return f"two blocks use {self._element}, and nothing orders one before the other", hint
 
     def _missing_barrier(self) -> Words:
+        barrier = self._language.block_barrier
         first, second = self.race.accesses
         # Inside helpers, the barrier belongs where the two call chains diverge.
         pairs = list(zip(_calls(first.span), _calls(second.span), strict=False))
         before, after = (span.line for span in next((p for p in pairs if p[0] != p[1]), pairs[-1]))
         if before > after or self._place(first) > self._place(second):
             again = "it again" if before == after else f"line {after}"
-            hint = f"Call syncthreads() after line {before}, before the next iteration reaches {again}."
+            hint = f"Call {barrier} after line {before}, before the next iteration reaches {again}."
         elif before == after:
             hint = (
-                "Read into a variable, call syncthreads(), then write; in a "
-                "loop, call it after the write too."
+                f"Read into a variable, call {barrier}, then write; in a loop, call it after the write too."
             )
         else:
-            hint = f"Call syncthreads() between lines {before} and {after}."
+            hint = f"Call {barrier} between lines {before} and {after}."
         hint = "\n".join([hint, *self._caveats()])
         return f"two threads use {self._element} with no barrier between them", hint
 
@@ -242,10 +249,11 @@ class Cause:
             caveats.append("Put it where every thread of the block reaches it, outside the branch.")
         if len({thread % self.geometry.block_threads // WARP_SIZE for thread in self.race.threads}) == 1:
             caveats.append(
-                "These two share a warp, but lanes do not run in lockstep: even they need syncwarp()."
+                "These two share a warp, but lanes do not run in lockstep: "
+                f"even they need {self._language.warp_barrier}."
             )
         elif any(isinstance(op, ops.WarpBarrier) for op in passed):
-            caveats.append("syncwarp() is not enough: these two are in different warps.")
+            caveats.append(f"{self._language.warp_barrier} is not enough: these two are in different warps.")
         if any(isinstance(op, ops.Shuffle | ops.Vote | ops.Match) for op in passed):
             caveats.append("A shuffle or a vote moves registers, and does not order memory.")
         if any(isinstance(op, ops.Fence) for op in passed):

@@ -126,7 +126,7 @@ def numbered(source: Source, numbers: Sequence[int], marked: Collection[int] = (
     """Some lines in colour, with the numbers that errors and the inspector use."""
     # Pygments drops blank lines at the ends, and closes its tags on each line.
     text = "\n".join(source.line(number) or " " for number in numbers)
-    rows = highlighted(text, "rust" if source.is_rust else "python").split("\n")
+    rows = highlighted(text, source.language.name).split("\n")
     width = len(str(max(numbers, default=0)))
     rows = [
         f'<span style="{_NUMBER}">{number:>{width}}  </span>{row}'

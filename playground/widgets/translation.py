@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from html import escape
 
 from playground.diagnostics import Source, listing
+from playground.diagnostics.languages import LANGUAGES
 from playground.frontend.core.functions import AnyFunction
 from playground.ir.signature import ArrayFacts, ConstFacts, Parameter
 from playground.translate.subject import Passed
@@ -63,7 +64,7 @@ def _sources(translation: Translation) -> str:
         for number, row in zip(numbers, numbered(source, numbers, marked), strict=True):
             original += ["", row] if original and number - 1 not in numbers else [row]
     lines = tuple(output.source.splitlines())
-    source = Source("", lines, is_rust=output.language == "rust")
+    source = Source("", lines, language=LANGUAGES[output.language])
     columns = [
         _column(f"The original, in {subject.language.capitalize()}", original, subject.language),
         _column(

@@ -115,6 +115,20 @@ def test_without_unsafe_a_race_is_refused_with_advice_in_rust():
         reverse(unsafe=False, barrier=False)(distinct(64), np.zeros(64, "f4"))
 
 
+@pytest.mark.parametrize(
+    ("body", "blocks", "advice"),
+    [
+        ("z[0] += 1;", 1, "slot.fetch_add(x, AtomicOrdering::Relaxed)"),
+        ("let i = index_1d().get(); z[i] = z[(i + 32) % 64];", 2, "or call grid::sync()"),
+        ("let i = index_1d().get(); let v = z[i ^ 1]; z[i] = v;", 1, "warp::sync_mask(mask)"),
+    ],
+)
+def test_advice_on_a_race_is_spelled_as_in_rust(body, blocks, advice):
+    with pytest.raises(pg.RaceError) as caught:
+        simt(f"fn k(z: &mut [u32]) {{ {body} }}")[blocks, 32](np.zeros(64, "u4"))
+    assert advice in caught.value.hint
+
+
 def test_a_disjoint_slice_reached_by_a_plain_index_is_proved():
     kernel = simt(
         "fn k(mut z: DisjointSlice<u32>) { *z.get_unchecked_mut(index_1d().get() / 2) = lane_id(); }"

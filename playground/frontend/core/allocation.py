@@ -37,7 +37,7 @@ def declare(b: Builder, name: str, space: Space, dtype: DType, shape: Shape) -> 
     limit = STATIC_SHARED_BYTES if space == "shared" else LOCAL_BYTES
     if total > limit:
         owner = "block" if space == "shared" else "thread"
-        more = " For more, use shared.array(0, dtype) and k[grid, block, 0, shared_bytes]."
+        more = f" For more, use {b.span.language.dynamic_shared_array} and k[grid, block, 0, shared_bytes]."
         raise b.error(
             f"{space} arrays take {total:,} bytes here, but a {owner} can declare only {limit:,}",
             "Make them smaller." + (more if space == "shared" else ""),

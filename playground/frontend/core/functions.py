@@ -7,7 +7,7 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any
 
 from playground.diagnostics import CompileError, KernelError, Label, Source, Span
 from playground.ir.program import Track
@@ -39,7 +39,6 @@ class Module:
 class AnyFunction(ABC):
     """A kernel or a helper. Each reader has a subclass."""
 
-    language: ClassVar[str]
     name: str
     span: Span
     module: Module
@@ -48,6 +47,10 @@ class AnyFunction(ABC):
 
     def __str__(self) -> str:
         return f"the function {self.name}"
+
+    @property
+    def language(self) -> str:
+        return self.span.language.name
 
     @property
     @abstractmethod

@@ -13,11 +13,14 @@ _WITNESSES = {1: ("index_1d",), 2: ("row", "column")}
 
 
 def refuse_write_to_tensor(b: Builder, name: str) -> OwnershipError:
-    owned = "Partition" if b.stage == "tile" else "Disjoint"
+    language = b.span.language
+    owned, mutable = (
+        ("Partition", "Mut") if b.stage == "tile" else (language.owned_output, language.mutable_array)
+    )
     return OwnershipError(
         f"{name} is a Tensor, which is read-only",
         b.span,
-        hint=f"Declare {name} as {owned}, so that each writer owns its part, or as Mut.",
+        hint=f"Declare {name} as {owned}, so that each writer owns its part, or as {mutable}.",
     )
 
 

@@ -26,7 +26,6 @@ from playground.ir.values import Value, View
 from playground.ir.verify import verify
 from playground.ir.walk import result_of, walk
 
-from ..overhang.divisors import excuse_padded_divisors
 from . import allocation
 from .builder import Builder
 from .compilation import Compilation
@@ -34,6 +33,7 @@ from .compounds import Complex, split_last_axis
 from .functions import AnyFunction, Module
 from .joins import Names
 from .lookup import Dependencies
+from .overhang.divisors import excuse_padded_divisors
 from .semantics import PLAIN, Semantics
 
 _NO_ARGUMENTS = Signature(())

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass
-from typing import ClassVar
 
 from playground.frontend.core.functions import AnyFunction, Module
 
@@ -18,7 +17,6 @@ class PythonDefinition(AnyFunction):
     # It was taken from an object of real Numba's, which may have been given signatures.
     is_adopted: bool = False
     adopted_signatures: tuple[str, ...] = ()
-    language: ClassVar[str] = "python"
 
     def __post_init__(self) -> None:
         self.name, self.span = self.node.name, span_of(self.module.source, self.node)

@@ -59,8 +59,6 @@ from .values import UNIT
 
 
 class RustFunction(AnyFunction):
-    language = "rust"
-
     def __init__(self, definition: Definition) -> None:
         node = definition.node
         assert isinstance(node, syntax.Function)

@@ -42,7 +42,7 @@ def with_fewest_opt_outs(
     program: Program, geometry: Geometry, scalars: Mapping[Value, Number]
 ) -> tuple[Program, Attempt | None] | None:
     """The program with only the opt-outs that it needs, and its proof. None if it needs them all."""
-    lifted = frozenset(span for span in program.opt_outs if span.source.is_rust)
+    lifted = frozenset(span for span in program.opt_outs if span.language.forces_opt_outs)
     while lifted:
         stricter, origins = _without(program, lifted)
         if not (prover := prover_of(stricter)).has_work:

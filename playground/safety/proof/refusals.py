@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from playground.analysis.divergence import group_of
-from playground.diagnostics import Label, UnprovedError
+from playground.diagnostics import Label, Span, UnprovedError
 from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.walk import place_of, view_of, writes
@@ -28,13 +28,14 @@ def unproved(program: Program, attempt: Attempt) -> UnprovedError:
     return UnprovedError(
         f"{program.name} is not proved free of races",
         Label(attempt.gave_up_at.span, "the first thing that needs a proof"),
-        hint=f"{_TOO_LARGE}\nUse loops in place of repeated lines, or split the kernel.\n{_opt_out(program)}",
+        hint=f"{_TOO_LARGE}\nUse loops in place of repeated lines, or split the kernel.\n"
+        + _opt_out(program, attempt.gave_up_at.span),
     )
 
 
-def _opt_out(program: Program) -> str:
+def _opt_out(program: Program, at: Span) -> str:
     return (
-        "If you are sure of it, put it inside `with unsafe():`, "
+        f"If you are sure of it, put it inside {at.language.opt_out}, "
         f"or start the cell with %%{program.track} --unsafe.\n"
         "The simulator still checks it there, and so does trace(). Nothing was launched."
     )
@@ -45,6 +46,7 @@ class _Refusal:
         self.program, self.origins = program, attempt.origins or {}
         self.doubt: Doubt = suspicion.doubt
         self.is_undecided = suspicion.answer is Answer.UNDECIDED
+        self.span = self.doubt.ops[0].span
         self.party = "block" if program.track == "tile" else "thread"
 
     def error(self) -> UnprovedError:
@@ -53,7 +55,11 @@ class _Refusal:
         reason, cause = self._reason()
         labels += [label for label in cause if all(label.span != other.span for other in labels)]
         advice = self._advice_on_accesses() if is_access else self._advice_on_meeting()
-        lines = [reason, advice, _opt_out(self.program) if self._can_opt_out() else "Nothing was launched."]
+        lines = [
+            reason,
+            advice,
+            _opt_out(self.program, self.span) if self._can_opt_out() else "Nothing was launched.",
+        ]
         return UnprovedError(message, *labels, hint="\n".join(filter(None, lines)))
 
     def _can_opt_out(self) -> bool:
@@ -125,7 +131,10 @@ class _Refusal:
     def _advice_on_accesses(self) -> str:
         buffer = self.doubt.buffer
         assert buffer is not None
-        atomic = "atomic_add or atomic_xchg" if self.party == "block" else "atomic.add or atomic.store"
+        language = self.span.language
+        atomic = f"{language.atomic_add} or {language.atomic_store}"
+        if self.party == "block":
+            atomic = "atomic_add or atomic_xchg"
         addresses, keeps = (
             self.doubt.addresses,
             f"If each {self.party} keeps to its own part of {buffer.name}",
@@ -139,7 +148,8 @@ class _Refusal:
         if self.party == "block":
             return f"{keeps}, declare it as Partition."
         if any(address.has("guess") for address in addresses) or self.doubt.formula.has("guess"):
-            return f"{keeps}, cut that out first, as in own = {buffer.name}[start:stop], and index only that."
+            example = language.own_slice.format(buffer.name)
+            return f"{keeps}, cut that out first, as in {example}, and index only that."
         return ""
 
     def _advice_on_meeting(self) -> str:
@@ -147,7 +157,8 @@ class _Refusal:
             return "Launch blocks of a multiple of 32 threads."
         if self._is_about_a_tile():
             return "Have them all load that value from the same element."
-        vote = "any_sync" if group_of(self.doubt.ops[0]) == "warp" else "syncthreads_or"
+        language = self.span.language
+        vote = language.warp_vote if group_of(self.doubt.ops[0]) == "warp" else language.block_vote
         return f"Move it out of the branch, or have the threads agree on the condition first, with {vote}."
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from playground.frontend import overhang
+from playground.diagnostics.languages import RUST
+from playground.frontend.core import overhang
 from playground.frontend.core.builder import Builder
 from playground.frontend.core.lookup import Dependencies
 from playground.frontend.core.specialise import specialise
@@ -155,7 +156,7 @@ def _name_narrow_indices(record: CallRecord, body: ops.Region) -> None:
     live = use_counts(body)
     indices = {op.result for op in walk(body) if isinstance(op, ops.Special)}
     for op in record.all_ops():
-        if isinstance(op, ops.Elementwise) and op.name == "cast" and op.span.source.is_rust:
+        if isinstance(op, ops.Elementwise) and op.name == "cast" and op.span.language is RUST:
             (source,) = op.operands
             if source in indices and op.result not in live:
                 source.name = source.name or op.result.name

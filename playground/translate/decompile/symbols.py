@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Any
 
 from playground.diagnostics import Span
+from playground.diagnostics.languages import RUST
 from playground.frontend.core.builtins.table import Builtin, flatten
 from playground.frontend.core.items import Counted
 from playground.frontend.python.functions import PythonFunction
@@ -120,7 +121,7 @@ class Symbols:
 
     def _recall(self, values: Iterable[Value], place: Span) -> None:
         """Rust's front end copies constants freely. A copy has the term whose names are on its line."""
-        if not place.source.is_rust:
+        if place.language is not RUST:
             return
         mentioned = set(re.findall(r"\w+", place.source.line(place.line).partition("//")[0]))
         for value in values:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from playground.diagnostics import Source, Span
+from playground.diagnostics.languages import RUST
 from playground.frontend.python.functions import PythonFunction
 from playground.ir.types import DType, Number
 from playground.ir.values import Message
@@ -181,7 +182,7 @@ def _is_breakable(line: str, cuts: list[int]) -> bool:
 def _comment_on(source: Source, number: int) -> str | None:
     """The text of a line's comment. It is empty for a blank line, and None for a line of code alone."""
     line = source.line(number)
-    others = r"|'(?:\\.|[^'\\])*'|# ?(.*)" if not source.is_rust else r"|//[/!]? ?(.*)"
+    others = r"|'(?:\\.|[^'\\])*'|# ?(.*)" if source.language is not RUST else r"|//[/!]? ?(.*)"
     found = [match[1].rstrip() for match in re.finditer(_STRING + others, line) if match[1]]
     return found[0] if found else None if line.strip() else ""
 
@@ -205,7 +206,7 @@ class Comments:
             return
         source, start, function = frame.span.source, frame.span.line + 1, frame.function
         while (
-            source.is_rust
+            source.language is RUST
             and source.line(start)
             and "{" not in re.sub(r"\{ ?\[.*?\] ?\}|//.*", "", source.line(start - 1))
         ):

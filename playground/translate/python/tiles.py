@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from playground.frontend import overhang
+from playground.frontend.core import overhang
 from playground.ir import ops
 from playground.ir.types import Shape, f32
 from playground.ir.values import Value

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from playground.diagnostics import CompileError, Source, Span
+from playground.diagnostics.languages import RUST
 from playground.frontend.core.text import readings, require_short, split_lines
 
 from .. import syntax as s
@@ -24,7 +25,7 @@ def parse(name: str, text: str, skipped_lines: int = 0) -> tuple[Source, tuple[s
     require_short(name, text)
     error = None
     for lines in readings(split_lines(text), tab_widths=(4,)):
-        cell = CellText(Source(name, tuple(lines), is_rust=True), skipped_lines)
+        cell = CellText(Source(name, tuple(lines), language=RUST), skipped_lines)
         root = concrete_tree(cell.encoded)
         if (error := syntax_error(cell, root)) is None:
             try:

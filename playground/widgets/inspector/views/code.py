@@ -65,7 +65,7 @@ def _listing(subject: Subject, language: str, lines: list[_Line], chosen: str) -
     colours = {key(*origin): colour_of(number) for number, origin in enumerate(origins)}
     cell: list[CodeLine] = []
     for source in subject.sources:
-        language_of_cell, comment = ("rust", "//") if source.is_rust else ("python", "#")
+        language_of_cell, comment = source.language.name, source.language.comment
         if source is not subject.sources[0]:
             cell += [CodeLine("", "", []), CodeLine("", "", [("c", f"{comment} {source.name}")])]
         texts = "\n".join(source.lines).rstrip().split("\n")

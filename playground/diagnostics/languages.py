@@ -1,0 +1,98 @@
+"""What differs between the languages of kernels, for code outside their readers. Each `Source` has one.
+
+Advice takes its examples from the language of the line that it is about:
+
+    hint = f"Call {span.language.block_barrier} between lines 3 and 4."
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Language:
+    name: str
+    comment: str
+    has_complex_numbers: bool
+    # Some accesses can be written only under an opt-out, so the proof tries to do without it.
+    forces_opt_outs: bool
+
+    # Spellings, for advice
+    opt_out: str
+    block_barrier: str
+    warp_barrier: str
+    grid_barrier: str
+    warp_vote: str
+    block_vote: str
+    atomic_add: str
+    atomic_add_example: str
+    atomic_load: str
+    atomic_store: str
+    release_order: str
+    acquire_order: str
+    device_scope: str
+    dynamic_shared_array: str
+    product_in_64_bits: str
+    negative_index: str
+    # It is formatted with the array's name.
+    own_slice: str
+    owned_output: str
+    mutable_array: str
+    # What a kernel declares so that a launch needs no grid or block.
+    implied_geometry: str
+
+
+PYTHON = Language(
+    name="python",
+    comment="#",
+    has_complex_numbers=True,
+    forces_opt_outs=False,
+    opt_out="`with unsafe():`",
+    block_barrier="syncthreads()",
+    warp_barrier="syncwarp()",
+    grid_barrier="grid_sync()",
+    warp_vote="any_sync",
+    block_vote="syncthreads_or",
+    atomic_add="atomic.add",
+    atomic_add_example="atomic.add(array, index, x)",
+    atomic_load="atomic.load",
+    atomic_store="atomic.store",
+    release_order='order="release"',
+    acquire_order='order="acquire"',
+    device_scope='scope="device", which is the default',
+    dynamic_shared_array="shared.array(0, dtype)",
+    product_in_64_bits="i64(row) * n",
+    negative_index="A computed negative index does not wrap round to the end, as it would in Python.",
+    own_slice="own = {}[start:stop]",
+    owned_output="Disjoint",
+    mutable_array="Mut",
+    implied_geometry="a Disjoint output and @contract(block=256)",
+)
+
+RUST = Language(
+    name="rust",
+    comment="//",
+    has_complex_numbers=False,
+    forces_opt_outs=True,
+    opt_out="`unsafe { }`",
+    block_barrier="thread::sync_threads()",
+    warp_barrier="warp::sync_mask(mask)",
+    grid_barrier="grid::sync()",
+    warp_vote="warp::any_sync",
+    block_vote="a flag in shared memory",
+    atomic_add="fetch_add",
+    atomic_add_example="slot.fetch_add(x, AtomicOrdering::Relaxed)",
+    atomic_load="load",
+    atomic_store="store",
+    release_order="AtomicOrdering::Release",
+    acquire_order="AtomicOrdering::Acquire",
+    device_scope="a DeviceAtomic, not a BlockAtomic",
+    dynamic_shared_array="DynamicSharedArray",
+    product_in_64_bits="row as i64 * n",
+    negative_index="A computed negative index does not wrap round to the end.",
+    own_slice="let own = &mut {}[start..stop]",
+    owned_output="DisjointSlice<T>",
+    mutable_array="&mut [T]",
+    implied_geometry="a DisjointSlice output and #[launch_contract(domain = 1, block = (256, 1, 1))]",
+)
+
+LANGUAGES = {language.name: language for language in (PYTHON, RUST)}
