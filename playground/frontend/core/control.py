@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import compress, count
+from itertools import compress, count, repeat
 from operator import is_not
 from typing import Any, ClassVar, NoReturn
 
@@ -115,8 +115,8 @@ class Control:
         """Goes on after a join. Returns the value that the paths brought, which may be a Conflict."""
         if names is None:
             raise Diverged
-        self.state.names = dict(names)
-        return self.state.names.pop(result, NO_VALUE)
+        self.state.names = names
+        return names.pop(result, NO_VALUE)
 
     def _path(self, names: Names, build: Build, result: str = "") -> Names | None:
         """Returns the variables at the end of one path, with its value as `result`; None if it jumps away."""
@@ -126,7 +126,9 @@ class Control:
                 item = build()
         except Diverged:
             return None
-        return {**self.state.names, result: item} if result else self.state.names
+        if result:
+            self.state.names[result] = item
+        return self.state.names
 
     # Branches
 
@@ -291,8 +293,8 @@ def _changed(before: Names, edges: Sequence[Edge]) -> set[str]:
     """The names that some path has assigned. A long kernel has thousands, so no Python loop visits them."""
     found: set[str] = set()
     for edge in edges:
-        found.update(compress(edge.names, map(is_not, edge.names.values(), map(before.get, edge.names))))
-        found.update(edge.names.keys() - before.keys())
+        earlier = map(before.get, edge.names, repeat(object()))
+        found.update(compress(edge.names, map(is_not, edge.names.values(), earlier)))
     return found
 
 

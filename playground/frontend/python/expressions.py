@@ -16,7 +16,7 @@ from playground.frontend.core.builtins.table import Builtin, unknown_in
 from playground.frontend.core.builtins.views import table_view
 from playground.frontend.core.compilation import Compilation, NeedsArgumentsError
 from playground.frontend.core.compounds import Complex
-from playground.frontend.core.control import Control, choose
+from playground.frontend.core.control import Build, Control
 from playground.frontend.core.functions import AnyFunction, BrokenFunction, Module
 from playground.frontend.core.indexing import Slice
 from playground.frontend.core.items import (
@@ -149,9 +149,8 @@ class Evaluator:
             case ast.Compare(left=left, ops=tests, comparators=rights):
                 return self._chain(self.evaluate(left), tests, rights)
             case ast.IfExp(test=test, body=then, orelse=otherwise):
-                return self._choose(
-                    self.condition(test), lambda: self.evaluate(then), lambda: self.evaluate(otherwise)
-                )
+                arms = partial(self.evaluate, then), partial(self.evaluate, otherwise)
+                return self._choose(self.condition(test), *arms)
             case ast.Call():
                 return self._call(node)
             case ast.JoinedStr(values=pieces):
@@ -272,7 +271,7 @@ class Evaluator:
             if not condition.maybe_constant:
                 then(), otherwise()
             return condition
-        chosen = choose(self.b, condition, then, otherwise)
+        chosen = Control(self.b).branch(condition, then, otherwise, result="chosen")
         if isinstance(chosen, Conflict):
             raise self.b.error(f"this is {chosen.first} on one path, and {chosen.second} on the other")
         return chosen
@@ -283,8 +282,8 @@ class Evaluator:
             return first
         with self.b.at(self.span(nodes[0])):
             truth = operators.truth(self.b, first)
-        arms = [
-            lambda: self._short_circuit(is_and, nodes[1:]),
+        arms: list[Build] = [
+            partial(self._short_circuit, is_and, nodes[1:]),
             lambda: (not is_and) if truth is first else first,
         ]
         return self._choose(truth, *(arms if is_and else arms[::-1]))

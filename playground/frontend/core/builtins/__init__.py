@@ -29,6 +29,7 @@ from . import (  # noqa: F401
     rounding,
     threads,
     tile_math,
+    tile_shapes,
     tiles,
     views,
     warps,
