@@ -14,7 +14,7 @@ from . import indexing
 from .builder import Builder
 from .builtins.complexes import convert
 from .compounds import Complex, CompoundArray, NarrowedArray
-from .indexing import Slice
+from .indexing import SliceKey
 from .items import describe
 
 # These index one plain array.
@@ -72,9 +72,9 @@ def _only_for_drawing(b: Builder) -> Exception:
 
 def read_narrowed(b: Builder, array: NarrowedArray, keys: list[Any], read: Read) -> Any:
     view, count = array.view, array.view.dtype.itemsize // array.dtype.itemsize
-    if len(keys) < view.rank or keys[-1] == Slice():
+    if len(keys) < view.rank or keys[-1] == SliceKey():
         return replace(array, view=read(view, keys))
-    if any(isinstance(key, Slice) for key in keys):
+    if any(isinstance(key, SliceKey) for key in keys):
         raise b.error(f"{describe(array)} cannot be sliced along its last axis", "Slice it before .view().")
     index = indexing.element_index(b, keys[-1], b.times(view.shape[-1], count))
     # An index that is still negative is a fault, and must not count from the end again.

@@ -27,7 +27,7 @@ from playground.ir.values import Message, Operand, Value
 from . import joins
 from .builder import Builder
 from .items import Counted
-from .joins import Edge, Names
+from .joins import JoinEdge, Names
 
 Build = Callable[[], Any]
 EmitLoop = Callable[[ops.Target, ops.Region], ops.Op]
@@ -52,7 +52,7 @@ class Exit:
     target: ops.Target
     # The name of the value that a jump brings, or "" if it brings none.
     result: str = ""
-    edges: list[Edge] = field(default_factory=list)
+    edges: list[JoinEdge] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class Control:
     def require_one_type(self, items: Sequence[Any]) -> None:
         """Is given the values that several paths bring to one join."""
 
-    def align_arms(self, edges: Sequence[Edge]) -> None:
+    def align_arms(self, edges: Sequence[JoinEdge]) -> None:
         """May convert the values of a branch's arms before they are joined."""
 
     def select(self, test: Value, items: Sequence[Operand]) -> Value:
@@ -143,7 +143,7 @@ class Control:
         for region, arm in zip(regions, (then, otherwise), strict=True):
             with b.inside(region):
                 if (names := self._path(before, arm, result)) is not None:
-                    edges.append(Edge(region, names))
+                    edges.append(JoinEdge(region, names))
         self.align_arms(edges)
         items = [edge.names[result] for edge in edges]
         self.require_one_type(items)
@@ -164,7 +164,7 @@ class Control:
             self.require_one_type([*(edge.names[exit_.result] for edge in exit_.edges[:1]), item])
             names[exit_.result] = item
         self.b.emit(exit_.jump, exit_.target)
-        exit_.edges.append(Edge(self.b.region, names))
+        exit_.edges.append(JoinEdge(self.b.region, names))
         raise Diverged
 
     def end_thread(self) -> NoReturn:
@@ -185,7 +185,7 @@ class Control:
         has_jumps = bool(edges)
         if at_end is not None:
             self.require_one_type([*(edge.names[result] for edge in edges[:1]), at_end[result]])
-            edges.append(Edge(region, at_end))
+            edges.append(JoinEdge(region, at_end))
         if is_function or self.has_block_scope:
             edges = [edge.restricted_to({*before, result}) for edge in edges]
         if has_jumps:
@@ -194,7 +194,7 @@ class Control:
         # No Block is needed, so its ops, and any jump that ends them, move to the region around it.
         b.region.extend(region)
         for outer in self.state.exits:
-            outer.edges[:] = [Edge(b.region, e.names) if e.region is region else e for e in outer.edges]
+            outer.edges[:] = [JoinEdge(b.region, e.names) if e.region is region else e for e in outer.edges]
         return self.resume(edges[0].names if edges else None, result)
 
     # Loops
@@ -221,7 +221,7 @@ class Control:
             with b.inside([]) as region, _pushed(state.exits, exits.break_, exits.continue_):
                 at_end = self._path(variables.read_at_start(), partial(self._iterate, iteration, exits))
             if at_end is not None:
-                continues.append(Edge(region, at_end))
+                continues.append(JoinEdge(region, at_end))
             is_settled = variables.settle(continues, breaks)
         variables.assign(continues, breaks)
         if emit is not None:
@@ -289,7 +289,7 @@ def _pushed(stack: list[Any], *items: Any) -> Iterator[None]:
         del stack[-len(items) :]
 
 
-def _changed(before: Names, edges: Sequence[Edge]) -> set[str]:
+def _changed(before: Names, edges: Sequence[JoinEdge]) -> set[str]:
     """The names that some path has assigned. A long kernel has thousands, so no Python loop visits them."""
     found: set[str] = set()
     for edge in edges:

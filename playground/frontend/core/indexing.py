@@ -17,7 +17,7 @@ from .ownership import require_access, require_whole_array
 
 
 @dataclass(frozen=True)
-class Slice:
+class SliceKey:
     start: Operand | None = None
     stop: Operand | None = None
     step: Operand | None = None
@@ -62,15 +62,15 @@ def element(b: Builder, view: View, indices: Sequence[Operand], write: bool) -> 
     return Access(view, tuple(b.broadcast_together(typed)[1]), unsafe=b.unsafe)
 
 
-def subview(b: Builder, view: View, keys: Sequence[Operand | Slice], name: str) -> View:
+def subview(b: Builder, view: View, keys: Sequence[Operand | SliceKey], name: str) -> View:
     """A row or a slice, as in NumPy. Missing keys take whole axes."""
     require_whole_array(b, view, write=False)
     if len(keys) > view.rank:
         raise _wrong_rank(b, view, len(keys))
     offset, valid, shape, strides = view.offset, view.valid, [], []
-    padded = [*keys, *[Slice()] * (view.rank - len(keys))]
+    padded = [*keys, *[SliceKey()] * (view.rank - len(keys))]
     for axis, (key, extent, stride) in enumerate(zip(padded, view.shape, view.strides, strict=True)):
-        if isinstance(key, Slice):
+        if isinstance(key, SliceKey):
             start, length, step, fits = _cut(b, view, key, extent)
             shape.append(length)
             strides.append(b.times(stride, step))
@@ -91,7 +91,7 @@ def scalar_index(b: Builder, value: Value) -> Value:
     return value
 
 
-def _cut(b: Builder, view: View, key: Slice, extent: Value) -> tuple[Value, Value, Value, Value]:
+def _cut(b: Builder, view: View, key: SliceKey, extent: Value) -> tuple[Value, Value, Value, Value]:
     """The start, length and step of a slice, and whether its bounds are legal."""
     step = scalar_index(b, b.index(integer_index(b, 1 if key.step is None else key.step)))
     if step.constant == 0:

@@ -24,14 +24,16 @@ _MOST_PASSES = 16
 
 
 @dataclass(frozen=True)
-class Edge:
+class JoinEdge:
     """The end of a region, from which control goes to a join."""
 
     region: ops.Region
     names: Names
 
-    def restricted_to(self, kept: set[str]) -> Edge:
-        return Edge(self.region, {name: self.names[name] for name in filter(kept.__contains__, self.names)})
+    def restricted_to(self, kept: set[str]) -> JoinEdge:
+        return JoinEdge(
+            self.region, {name: self.names[name] for name in filter(kept.__contains__, self.names)}
+        )
 
 
 class _Joiner:
@@ -190,7 +192,7 @@ def _read(b: Builder, plan: Any) -> Any:
     return same_kind_of_tuple(plan, (_read(b, part) for part in plan)) if isinstance(plan, tuple) else plan
 
 
-def _assign_on(b: Builder, edge: Edge, plans: Names, current: Names) -> None:
+def _assign_on(b: Builder, edge: JoinEdge, plans: Names, current: Names) -> None:
     jump = [edge.region.pop()] if edge.region and isinstance(edge.region[-1], ops.JUMPS) else []
     with b.inside(edge.region), b.at(edge.region[-1].span if edge.region else b.span):
         for name, plan in plans.items():
@@ -199,13 +201,13 @@ def _assign_on(b: Builder, edge: Edge, plans: Names, current: Names) -> None:
     edge.region.extend(jump)
 
 
-def _declare(b: Builder, plans: Names, edges: Sequence[Edge]) -> None:
+def _declare(b: Builder, plans: Names, edges: Sequence[JoinEdge]) -> None:
     for name, plan in plans.items():
         for variable in _variables(plan):
             b.emit(ops.Declare, variable, unset=any(name not in edge.names for edge in edges))
 
 
-def join(b: Builder, edges: Sequence[Edge], first_local: int, emit: Callable[[], object]) -> Names | None:
+def join(b: Builder, edges: Sequence[JoinEdge], first_local: int, emit: Callable[[], object]) -> Names | None:
     """Emits a construct whose `edges` join after it. Returns what names hold there, if it is reached."""
     plans: Names = {}
     every: Names = {}
@@ -223,7 +225,7 @@ def join(b: Builder, edges: Sequence[Edge], first_local: int, emit: Callable[[],
     return every | {name: _read(b, plan) for name, plan in plans.items()} if edges else None
 
 
-def _touched(every: Names, edges: Sequence[Edge], first_local: int) -> list[str]:
+def _touched(every: Names, edges: Sequence[JoinEdge], first_local: int) -> list[str]:
     """Leaves out the numbers that no path changed, which in a long kernel are nearly all of its names."""
     kept = {
         name
@@ -254,7 +256,7 @@ class LoopVariables:
         self.at_start = {name: _read(self.b, plan) for name, plan in self.plans.items()}
         return self.entry | self.at_start
 
-    def settle(self, continues: list[Edge], breaks: list[Edge]) -> bool:
+    def settle(self, continues: list[JoinEdge], breaks: list[JoinEdge]) -> bool:
         """Widens the variables to hold what these edges bring. Returns whether they already could."""
         afterwards = self._widened(continues + breaks)
         # What a `break` gives a number is no reason for it to have another type inside the loop.
@@ -274,7 +276,7 @@ class LoopVariables:
             )
         return False
 
-    def _widened(self, edges: list[Edge]) -> Names:
+    def _widened(self, edges: list[JoinEdge]) -> Names:
         widened = {}
         for name in self.assigned:
             items = [edge.names[name] for edge in edges if name in edge.names]
@@ -286,11 +288,11 @@ class LoopVariables:
                 widened[name] = _Joiner(self.b, name, self.first_local, unset).join(items, force=unset)
         return widened
 
-    def assign(self, continues: list[Edge], breaks: list[Edge]) -> None:
+    def assign(self, continues: list[JoinEdge], breaks: list[JoinEdge]) -> None:
         """Declares the variables before the loop, and assigns them there and on each edge."""
         b, own = self.b, self.only_afterwards
         for plans in (self.plans, own):
-            _declare(b, plans, [Edge(b.region, self.entry)])
+            _declare(b, plans, [JoinEdge(b.region, self.entry)])
             for name, plan in plans.items():
                 if name in self.entry:
                     _assign(b, plan, self.entry[name])

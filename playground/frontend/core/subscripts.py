@@ -28,7 +28,7 @@ from .compound_elements import read_compound, read_narrowed, write_compound
 from .compounds import Complex, CompoundArray, NarrowedArray
 from .control import choose
 from .enums import EnumClass, Member
-from .indexing import Slice
+from .indexing import SliceKey
 from .items import Conflict, Namespace, Unknown, UnknownArray, absorb, describe
 from .lookup import MISSING, host_constant
 from .pipelines import Pipeline
@@ -86,7 +86,9 @@ def _unknown_attribute(b: Builder, owner: Unknown, name: str) -> Unknown:
 
 
 def _any_unknown(keys: Sequence[Any]) -> bool:
-    return any(unknown_in((key.start, key.stop, key.step) if isinstance(key, Slice) else key) for key in keys)
+    return any(
+        unknown_in((key.start, key.stop, key.step) if isinstance(key, SliceKey) else key) for key in keys
+    )
 
 
 def _spread(keys: list[Any]) -> list[Any]:
@@ -103,7 +105,9 @@ def _array_keys(b: Builder, view: View, keys: list[Any]) -> list[Any]:
 def _require_indices(b: Builder, keys: list[Any]) -> None:
     for key in keys:
         parts = (
-            [p for p in (key.start, key.stop, key.step) if p is not None] if isinstance(key, Slice) else [key]
+            [p for p in (key.start, key.stop, key.step) if p is not None]
+            if isinstance(key, SliceKey)
+            else [key]
         )
         if wrong := [part for part in parts if not (is_number(part) or unknown_in(part))]:
             raise b.error(
@@ -119,7 +123,7 @@ def _fill_ellipsis(keys: list[Any], rank: int) -> list[Any]:
     if at is None:
         return keys
     used = sum(key is not None for key in keys) - 1
-    return [*keys[:at], *[Slice()] * (rank - used), *keys[at + 1 :]]
+    return [*keys[:at], *[SliceKey()] * (rank - used), *keys[at + 1 :]]
 
 
 def _check_unknown(b: Builder, owner: Any, keys: list[Any], write: bool) -> None:
@@ -141,7 +145,7 @@ def read(b: Builder, owner: Any, keys: list[Any]) -> Any:
         return fragments.elementwise(b, _spread(keys), partial(_gathered, b, owner))
     if isinstance(owner, View):
         keys = _array_keys(b, owner, keys)
-        if len(keys) < owner.rank or any(isinstance(key, Slice) for key in keys):
+        if len(keys) < owner.rank or any(isinstance(key, SliceKey) for key in keys):
             return indexing.subview(b, owner, keys, b.span.text)
         return arrays.load(b, indexing.element(b, owner, keys, write=False))
     if isinstance(owner, CompoundArray):
@@ -155,7 +159,7 @@ def read(b: Builder, owner: Any, keys: list[Any]) -> Any:
     if owner is builtins.TABLE["tuple"]:
         # A type, as in Const[tuple[int, int]].
         return owner
-    if isinstance(owner, DType) and all(isinstance(key, Slice) for key in keys):
+    if isinstance(owner, DType) and all(isinstance(key, SliceKey) for key in keys):
         return ArrayAnnotation(None, owner, (-1,) * len(keys))
     if isinstance(owner, Value) and b.stage == "tile":
         return _part_of_tile(b, owner, keys)
@@ -189,7 +193,7 @@ def write(b: Builder, owner: Any, keys: list[Any], item: Any) -> None:
         )
         raise b.error(f"{describe(owner)} cannot be changed in place", hint)
     keys = _array_keys(b, owner, keys)
-    if len(keys) < owner.rank or any(isinstance(key, Slice) for key in keys):
+    if len(keys) < owner.rank or any(isinstance(key, SliceKey) for key in keys):
         ownership.require_whole_array(b, owner, write=True)
         part = indexing.subview(b, owner, keys, b.span.text)
         _require_apart(b, part, item)
@@ -244,7 +248,7 @@ def require_length(b: Builder, array: View, length: Operand) -> None:
     )
 
 
-def _constant_slice(b: Builder, key: Slice, owner: str) -> slice:
+def _constant_slice(b: Builder, key: SliceKey, owner: str) -> slice:
     given = (key.start, key.stop, key.step)
     bounds = [None if part is None else constant_integer(part) for part in given]
     if bounds[2] == 0 or bounds.count(None) > given.count(None):
@@ -253,7 +257,7 @@ def _constant_slice(b: Builder, key: Slice, owner: str) -> slice:
 
 
 def _tuple_item(b: Builder, items: tuple[Any, ...], key: Any) -> Any:
-    if isinstance(key, Slice):
+    if isinstance(key, SliceKey):
         return items[_constant_slice(b, key, "a tuple")]
     if not is_number(key):
         raise b.error(f"an index must be an integer, but this is {describe(key)}")
@@ -283,9 +287,9 @@ def _part_of_tile(b: Builder, tile: Value, keys: list[Any]) -> Value:
     _require_indices(b, cutting := [key for key in keys if key is not None])
     if len(cutting) > len(tile.shape):
         raise b.error(f"{describe(tile)} cannot take {count_of(len(cutting), 'index', 'indices')}")
-    rest = [Slice()] * (len(tile.shape) - len(cutting))
+    rest = [SliceKey()] * (len(tile.shape) - len(cutting))
     cuts = [_cut_of_tile(b, key, extent) for key, extent in zip(cutting + rest, tile.shape, strict=True)]
-    if any(key != Slice() for key in cutting):
+    if any(key != SliceKey() for key in cutting):
         tile = tile_algebra.extract(
             b, tile, [index for index, _ in cuts], tuple(length for _, length in cuts)
         )
@@ -294,9 +298,9 @@ def _part_of_tile(b: Builder, tile: Value, keys: list[Any]) -> Value:
     return tiles.reshape(b, tile, tuple(length for key, length in axes if not is_number(key)))
 
 
-def _cut_of_tile(b: Builder, key: Slice | Operand, extent: int) -> tuple[Operand, int]:
+def _cut_of_tile(b: Builder, key: SliceKey | Operand, extent: int) -> tuple[Operand, int]:
     """Which of the axis's equal parts the key takes, and their length."""
-    if not isinstance(key, Slice):
+    if not isinstance(key, SliceKey):
         if isinstance(key, Value) and key.shape:
             raise b.error("a tile cannot be indexed by a tile", "Use where(), or gather from the array.")
         return key + extent if isinstance(key, int) and -extent <= key < 0 else key, 1

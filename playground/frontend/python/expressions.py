@@ -18,7 +18,7 @@ from playground.frontend.core.compilation import Compilation, NeedsArgumentsErro
 from playground.frontend.core.compounds import Complex
 from playground.frontend.core.control import Build, Control
 from playground.frontend.core.functions import AnyFunction, BrokenFunction, Module
-from playground.frontend.core.indexing import Slice
+from playground.frontend.core.indexing import SliceKey
 from playground.frontend.core.items import (
     Conflict,
     ConstantArray,
@@ -251,7 +251,7 @@ class Evaluator:
             if not isinstance(part, ast.Slice):
                 return self.evaluate(part)
             bounds = (part.lower, part.upper, part.step)
-            return Slice(*(None if bound is None else self.evaluate(bound) for bound in bounds))
+            return SliceKey(*(None if bound is None else self.evaluate(bound) for bound in bounds))
 
         return [key(part) for part in (node.elts if isinstance(node, ast.Tuple) and node.elts else [node])]
 

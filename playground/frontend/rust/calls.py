@@ -31,7 +31,7 @@ from .places import as_view, conform, describe, read, type_of, value_of
 from .scalars import converted, from_host, unified
 from .scopes import Definition
 from .types import Named, Reference, RustType, TupleOf, Unbound, argument_of, pairings, referent
-from .values import Memory, Range, Record, Slot, Stored, Typed
+from .values import MemoryRef, Range, Record, Slot, Stored, Typed
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ def _closure(frame: Frame, node: syntax.Closure, expected: RustType) -> BoundClo
     for name, local in frame.locals.items():
         if name in mentioned and (node.moves or not local.mutable):
             held = frame.session.names.get(local.key)
-            captured.append((name, read(frame, Memory(held.view)) if isinstance(held, Stored) else held))
+            captured.append((name, read(frame, MemoryRef(held.view)) if isinstance(held, Stored) else held))
     around = copy.copy(frame)
     around.locals = dict(frame.locals)
     return BoundClosure(node, around, tuple(captured))
@@ -117,11 +117,11 @@ def call_method(request: Call) -> Any:
         result = call(frame, replace(method, generics=request.generics), nodes, request.expected)
         frame.session.borrowed -= {key for key in lent if not _refers_to(result, key)}
         return result
-    place = receiver if isinstance(receiver, Slot | Memory) else None
-    if isinstance(receiver, Memory) and not receiver.is_element:
+    place = receiver if isinstance(receiver, Slot | MemoryRef) else None
+    if isinstance(receiver, MemoryRef) and not receiver.is_element:
         receiver = as_view(frame, receiver)
     receiver = value_of(frame, receiver)
-    if isinstance(receiver, Memory):
+    if isinstance(receiver, MemoryRef):
         receiver = as_view(frame, receiver)
     if (handler := frame.dialect.find_method(receiver, name)) is not None:
         return handler(replace(request, receiver=receiver, place=place))
@@ -267,7 +267,7 @@ def _call_closure(request: Call, closure: BoundClosure) -> Any:
 
 def for_python(frame: Frame, item: Any) -> Any:
     item = value_of(frame, item)
-    if isinstance(item, Memory):
+    if isinstance(item, MemoryRef):
         return as_view(frame, item)
     if isinstance(item, tuple):
         return tuple(for_python(frame, part) for part in item)
@@ -346,7 +346,7 @@ def whole_array(frame: Frame, item: Any) -> Any:
     """The array that a reference refers to, as a value."""
     item = value_of(frame, item)
     return (
-        read(frame, Memory(item) if isinstance(item, View) else item)
-        if isinstance(item, View | Memory)
+        read(frame, MemoryRef(item) if isinstance(item, View) else item)
+        if isinstance(item, View | MemoryRef)
         else item
     )

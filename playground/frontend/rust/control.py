@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from playground.frontend.core.control import CHOSEN, Build, Control, Exit
 from playground.frontend.core.items import Conflict
-from playground.frontend.core.joins import Edge, Names
+from playground.frontend.core.joins import JoinEdge, Names
 from playground.ir.types import boolean
 from playground.ir.values import FALSE, Message, Value
 
@@ -20,7 +20,7 @@ from .paths import resolve_type
 from .patterns import bind, matches
 from .places import conform, describe, share_types, type_of, value_of
 from .types import RustType, agree
-from .values import UNASSIGNED, UNIT, Enum, Memory
+from .values import UNASSIGNED, UNIT, Enum, MemoryRef
 
 
 class RustControl(Control):
@@ -46,11 +46,11 @@ class RustControl(Control):
                     "Every path must give the same type. A ; after the last expression gives ().",
                 )
 
-    def align_arms(self, edges: Sequence[Edge]) -> None:
+    def align_arms(self, edges: Sequence[JoinEdge]) -> None:
         """A shared reference to a number is that number, so a reference to an element must become one too."""
         if any(isinstance(edge.names[CHOSEN], Value) for edge in edges):
             for edge in edges:
-                if isinstance(edge.names[CHOSEN], Memory):
+                if isinstance(edge.names[CHOSEN], MemoryRef):
                     with self.b.inside(edge.region):
                         edge.names[CHOSEN] = value_of(self.frame, edge.names[CHOSEN])
 

@@ -21,7 +21,7 @@ from .patterns import is_variant
 from .places import MOST_ELEMENTS, describe, read, scalar, type_of, value_of
 from .scalars import alike, literal
 from .types import SCALARS, RustType, TupleOf, element_type, referent, usize
-from .values import OPTION, RESULT, Array, Enum, Memory, Range, Record
+from .values import OPTION, RESULT, Array, Enum, MemoryRef, Range, Record
 
 # Literals and aggregates
 
@@ -191,7 +191,7 @@ def _method_call(frame: Frame, node: syntax.MethodCall, expected: RustType) -> A
         # It takes a copy of an array, which later changes do not reach.
         return call_method(Call(frame, node.name, node.arguments, receiver=frame.evaluate(node.receiver)))
     place = followed(frame, place_of(frame, node.receiver))
-    if isinstance(place, Memory) and place.is_element:
+    if isinstance(place, MemoryRef) and place.is_element:
         with frame.b.at(frame.span(node.receiver)):
             place = Temporary(read(frame, place))
     if isinstance(place, Temporary) and not place.name and isinstance(place.item, Record):

@@ -19,7 +19,7 @@ from .operators import SHIFTS, TRAIT_METHODS, operate
 from .paths import associated
 from .places import conform, describe, element_of, in_memory, part_of, read, type_of, value_of, write
 from .types import Reference, RustType, element_type, referent, usize
-from .values import OPTION, UNIT, Array, Enum, Memory, Range, Record, Slot, Stored
+from .values import OPTION, UNIT, Array, Enum, MemoryRef, Range, Record, Slot, Stored
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Temporary:
     name: str = ""
 
 
-Place = Slot | Memory | Temporary
+Place = Slot | MemoryRef | Temporary
 
 
 def place_of(frame: Frame, node: syntax.Node, expected: RustType = None) -> Place:
@@ -40,11 +40,11 @@ def place_of(frame: Frame, node: syntax.Node, expected: RustType = None) -> Plac
                 local = frame.locals[name]
                 held = frame.session.names.get(local.key)
                 if isinstance(held, Stored):
-                    return Memory(held.view)
+                    return MemoryRef(held.view)
                 return Slot(local.key) if local.mutable else Temporary(read(frame, Slot(local.key)), name)
             case syntax.Path():
                 item = value_named(frame, node, expected)
-                return item if isinstance(item, Memory) else Temporary(item, str(node))
+                return item if isinstance(item, MemoryRef) else Temporary(item, str(node))
             case syntax.Field(owner, name):
                 return _member(frame, followed(frame, place_of(frame, owner)), name)
             case syntax.Index(owner, index):
@@ -63,10 +63,10 @@ def _referent(frame: Frame, item: Any, node: syntax.Node) -> Place:
         raise frame.error("an Option is not a reference", "Take out its value with `if let Some(x) = ...`.")
     if handler := frame.dialect.find_method(item, "deref"):
         item = handler(Call(frame, "*", receiver=item))
-    if isinstance(item, Slot | Memory):
+    if isinstance(item, Slot | MemoryRef):
         return item
     return (
-        Memory(item)
+        MemoryRef(item)
         if isinstance(item, View) and frame.b.stage == "thread"
         else Temporary(item, f"*{node.span.text}")
     )
@@ -74,7 +74,9 @@ def _referent(frame: Frame, item: Any, node: syntax.Node) -> Place:
 
 def followed(frame: Frame, place: Place) -> Place:
     """Fields, indices and methods see through references."""
-    while not isinstance(place, Memory) and isinstance(item := _content(frame, place), Slot | Memory | View):
+    while not isinstance(place, MemoryRef) and isinstance(
+        item := _content(frame, place), Slot | MemoryRef | View
+    ):
         if isinstance(item, View):
             return Temporary(item)
         place = item
@@ -106,8 +108,8 @@ def _part(frame: Frame, place: Place, step: int | Value) -> Place:
 
 
 def _element(frame: Frame, place: Place, node: syntax.Node, expected: RustType) -> Place:
-    whole = place if isinstance(place, Memory) and not place.is_element else _content(frame, place)
-    is_slice = isinstance(whole, Array | Memory) or (isinstance(whole, View) and frame.b.stage == "thread")
+    whole = place if isinstance(place, MemoryRef) and not place.is_element else _content(frame, place)
+    is_slice = isinstance(whole, Array | MemoryRef) or (isinstance(whole, View) and frame.b.stage == "thread")
     index = value_of(frame, frame.evaluate(node, usize)) if is_slice else None
     if is_slice and not isinstance(index, Range):
         with frame.b.at(frame.span(node)):
@@ -125,7 +127,13 @@ def _element(frame: Frame, place: Place, node: syntax.Node, expected: RustType) 
     item = handler(
         Call(frame, "index", given(frame, index) if is_slice else (node,), expected, receiver=whole)
     )
-    return Memory(item) if isinstance(item, View) else item if isinstance(item, Memory) else Temporary(item)
+    return (
+        MemoryRef(item)
+        if isinstance(item, View)
+        else item
+        if isinstance(item, MemoryRef)
+        else Temporary(item)
+    )
 
 
 @evaluates(syntax.Path, syntax.Field, syntax.Index)
@@ -139,10 +147,10 @@ def _is_data(item: Any) -> bool:
 
 
 def borrowed(frame: Frame, place: Place, mutable: bool) -> Any:
-    if isinstance(place, Memory):
+    if isinstance(place, MemoryRef):
         return place if place.indices or place.is_element else place.view
     item = _content(frame, place)
-    points = isinstance(item, View | Memory) or frame.dialect.find_method(item, "deref")
+    points = isinstance(item, View | MemoryRef) or frame.dialect.find_method(item, "deref")
     if not mutable or not (
         _is_data(item) or (points and isinstance(place, Slot) and frame.b.stage == "thread")
     ):
@@ -194,7 +202,7 @@ def _assign(frame: Frame, target: syntax.Node, item: Any) -> None:
             write(frame, _writable(frame, target), conform(frame, item, local and local.type))
 
 
-def _writable(frame: Frame, target: syntax.Node) -> Slot | Memory:
+def _writable(frame: Frame, target: syntax.Node) -> Slot | MemoryRef:
     if isinstance(place := place_of(frame, target), Temporary):
         raise _immutable(frame, place)
     return place

@@ -16,7 +16,7 @@ from .paths import associated
 from .places import describe, read, type_of, value_of
 from .scalars import alike, compare, converted, name_of
 from .types import PointerTo, RustType, spell
-from .values import Enum, Marker, Memory, Record
+from .values import Enum, Marker, MemoryRef, Record
 
 ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "div", "%": "trunc_mod"}
 BITWISE = {"&": "and", "|": "or", "^": "xor"}
@@ -53,8 +53,8 @@ def operate(frame: Frame, symbol: str, *operands: Any) -> Any:
 
 def _equal(frame: Frame, left: Any, right: Any) -> Any:
     b = frame.b
-    left, right = (Memory(each) if isinstance(each, View) else each for each in (left, right))
-    left, right = (read(frame, each) if isinstance(each, Memory) else each for each in (left, right))
+    left, right = (MemoryRef(each) if isinstance(each, View) else each for each in (left, right))
+    left, right = (read(frame, each) if isinstance(each, MemoryRef) else each for each in (left, right))
     match left, right:
         case tuple(), tuple() if len(left) == len(right):
             return reduce(

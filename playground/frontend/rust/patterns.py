@@ -9,7 +9,7 @@ from typing import Any
 from playground.diagnostics import count_of, did_you_mean
 from playground.frontend.core import joins
 from playground.frontend.core.items import ABSENT
-from playground.frontend.core.joins import Edge
+from playground.frontend.core.joins import JoinEdge
 from playground.ir import ops
 from playground.ir.types import next_serial
 from playground.ir.values import FALSE, TRUE, Value, View
@@ -21,7 +21,7 @@ from .operators import operate
 from .paths import Bound, Variant, meaning, pattern_constant
 from .places import describe, in_memory, read, select, value_of
 from .types import RustType
-from .values import Array, Enum, Memory, Record, Slot
+from .values import Array, Enum, MemoryRef, Record, Slot
 
 Bindings = dict[str, tuple[syntax.Binding, Any]]
 
@@ -57,7 +57,7 @@ def _test(frame: Frame, node: syntax.Node, item: Any, found: Bindings) -> Value:
                 return TRUE if node.pattern is None else _test(frame, node.pattern, item, found)
             case syntax.Borrow(inner):
                 return _test(
-                    frame, inner, read(frame, item) if isinstance(item, Slot | Memory) else item, found
+                    frame, inner, read(frame, item) if isinstance(item, Slot | MemoryRef) else item, found
                 )
             case syntax.Alternatives(patterns):
                 return _any(frame, patterns, item, found)
@@ -104,8 +104,8 @@ def _inside(item: Any, parts: Sequence[Any], *steps: int) -> list[Any]:
 
 def _parts_of(frame: Frame, item: Any, is_array: bool) -> list[Any]:
     whole = value_of(frame, item)
-    if is_array and isinstance(whole, View | Memory):
-        whole = read(frame, Memory(whole) if isinstance(whole, View) else whole)
+    if is_array and isinstance(whole, View | MemoryRef):
+        whole = read(frame, MemoryRef(whole) if isinstance(whole, View) else whole)
     if not isinstance(whole, tuple):
         raise frame.error(
             f"this pattern is for {'an array' if is_array else 'a tuple'}, not for {describe(frame, whole)}"
@@ -165,8 +165,8 @@ def _constructed(frame: Frame, node: syntax.Node, maker: Any, item: Any, found: 
         return frame.b.both(test, inner)
     # What a reference in another variant points to must not be read.
     skipped: ops.Region = []
-    passed = Edge(region, {name: item for name, (_, item) in own.items()} | {"matches.": inner})
-    failed = Edge(skipped, dict.fromkeys(own, ABSENT) | {"matches.": FALSE})
+    passed = JoinEdge(region, {name: item for name, (_, item) in own.items()} | {"matches.": inner})
+    failed = JoinEdge(skipped, dict.fromkeys(own, ABSENT) | {"matches.": FALSE})
     met = joins.join(
         frame.b, [passed, failed], first_local, lambda: frame.b.emit(ops.If, test, region, skipped)
     )

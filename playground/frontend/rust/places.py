@@ -20,7 +20,7 @@ from .frame import Frame
 from .inference import UntypedArray, dtype_of, guess_of, guessed, was_guessed
 from .scalars import conversion_hint, name_of, narrowed, settled, unified
 from .types import ArrayOf, Named, PointerTo, Reference, RustType, SliceOf, TupleOf, agree, referent, spell
-from .values import OPTION, RESULT, UNASSIGNED, Array, Enum, Memory, Record, Slot, Stored, plain_type
+from .values import OPTION, RESULT, UNASSIGNED, Array, Enum, MemoryRef, Record, Slot, Stored, plain_type
 
 MOST_ELEMENTS = 16384
 _MOST_STORES_IN_A_ROW = 16
@@ -60,9 +60,11 @@ def conform(frame: Frame, item: Any, kind: RustType) -> Any:
     if kind is None:
         return item
     target = referent(kind)
-    if isinstance(kind, PointerTo) and isinstance(item, Slot | Memory | View):
+    if isinstance(kind, PointerTo) and isinstance(item, Slot | MemoryRef | View):
         # A reference coerces to a pointer. One to a variable has no other form.
-        pointer = frame.dialect.cast(frame, item, kind) if isinstance(item, Memory | View) else NotImplemented
+        pointer = (
+            frame.dialect.cast(frame, item, kind) if isinstance(item, MemoryRef | View) else NotImplemented
+        )
         if pointer is not NotImplemented or isinstance(item, Slot):
             return item if pointer is NotImplemented else pointer
     seen = Reference(kind.target) if isinstance(kind, PointerTo) else kind
@@ -97,7 +99,7 @@ def _taught(frame: Frame, item: Any, kind: RustType) -> Any:
             raise frame.error(f"this is {item}")
         case Slot(), _:
             _taught(frame, _held(frame, item, for_its_type=True), kind)
-        case View() | Memory(), ArrayOf(element) | SliceOf(element) | (DType() as element):
+        case View() | MemoryRef(), ArrayOf(element) | SliceOf(element) | (DType() as element):
             while isinstance(element, ArrayOf):
                 element = element.element
             guess = guess_of((item if isinstance(item, View) else item.view).base)
@@ -132,7 +134,7 @@ def share_types(frame: Frame, first: Any, second: Any) -> None:
 
 def value_of(frame: Frame, item: Any) -> Any:
     """Follows references to variables and to single elements."""
-    while isinstance(item, Slot) or (isinstance(item, Memory) and item.is_element):
+    while isinstance(item, Slot) or (isinstance(item, MemoryRef) and item.is_element):
         item = read(frame, item)
     return item
 
@@ -146,7 +148,7 @@ def scalar(frame: Frame, item: Any, what: str = "a number") -> Value:
     return found
 
 
-def read(frame: Frame, place: Slot | Memory) -> Any:
+def read(frame: Frame, place: Slot | MemoryRef) -> Any:
     if isinstance(place, Slot):
         return _held(frame, place)
     view = place.view
@@ -158,13 +160,13 @@ def read(frame: Frame, place: Slot | Memory) -> Any:
     return Array(read(frame, part) for part in _rows(frame, place))
 
 
-def _rows(frame: Frame, place: Memory) -> list[Memory]:
+def _rows(frame: Frame, place: MemoryRef) -> list[MemoryRef]:
     extents = [extent.constant for extent in place.view.shape[len(place.indices) :]]
     if None in extents or math.prod(int(extent or 0) for extent in extents) > MOST_ELEMENTS:
         raise frame.error(
             f"{place.view.name} is too large to copy, or has no fixed length", "Borrow it with &."
         )
-    return [Memory(place.view, (*place.indices, frame.b.index(at))) for at in range(int(extents[0] or 0))]
+    return [MemoryRef(place.view, (*place.indices, frame.b.index(at))) for at in range(int(extents[0] or 0))]
 
 
 def _held(frame: Frame, slot: Slot, for_its_type: bool = False) -> Any:
@@ -205,21 +207,21 @@ def _require_within(frame: Frame, index: Value, length: int) -> None:
         raise frame.error(f"this index is out of range for an array of {count_of(length, 'element')}")
 
 
-def as_view(frame: Frame, item: View | Memory) -> View:
+def as_view(frame: Frame, item: View | MemoryRef) -> View:
     if isinstance(item, View) or not item.indices:
         return item if isinstance(item, View) else item.view
     return indexing.subview(frame.b, item.view, item.indices, f"a row of {item.view.name}")
 
 
-def element_of(frame: Frame, place: View | Memory, index: Value) -> Memory:
-    place = Memory(place) if isinstance(place, View) else place
-    return Memory(place.view, (*place.indices, narrowed(frame, index) or index))
+def element_of(frame: Frame, place: View | MemoryRef, index: Value) -> MemoryRef:
+    place = MemoryRef(place) if isinstance(place, View) else place
+    return MemoryRef(place.view, (*place.indices, narrowed(frame, index) or index))
 
 
 # Writing
 
 
-def write(frame: Frame, place: Slot | Memory, item: Any) -> None:
+def write(frame: Frame, place: Slot | MemoryRef, item: Any) -> None:
     if isinstance(place, Slot):
         old = _held(frame, place, for_its_type=True)
         if old is not ABSENT:
@@ -270,7 +272,7 @@ def select(frame: Frame, condition: Value, then: Any, otherwise: Any) -> Any:
     return guessed(chosen, guess_of(then)) if isinstance(chosen, Value) else chosen
 
 
-def _store(frame: Frame, place: Memory, item: Any) -> None:
+def _store(frame: Frame, place: MemoryRef, item: Any) -> None:
     view, value = place.view, scalar(frame, item)
     if place.punned is not None:
         value = frame.b.bitcast(conform(frame, value, place.punned), view.dtype)
@@ -280,13 +282,13 @@ def _store(frame: Frame, place: Memory, item: Any) -> None:
     arrays.store(frame.b, indexing.element(frame.b, view, place.indices, write=True), value)
 
 
-def _store_rows(frame: Frame, place: Memory, item: Any) -> None:
+def _store_rows(frame: Frame, place: MemoryRef, item: Any) -> None:
     b, rows = frame.b, _rows(frame, place)
     if not isinstance(item, Array) or len(item) != len(rows):
         raise frame.error(f"an array of {len(rows)} is expected here, but this is {describe(frame, item)}")
     if len(item) > _MOST_STORES_IN_A_ROW and all(part is item[0] for part in item):
         with counting(b, "", b.index(len(item))) as index:
-            write(frame, Memory(place.view, (*place.indices, index)), item[0])
+            write(frame, MemoryRef(place.view, (*place.indices, index)), item[0])
         return
     for row, part in zip(rows, item, strict=True):
         write(frame, row, part)
@@ -306,5 +308,5 @@ def in_memory(frame: Frame, name: str, item: Any) -> Any:
         return item
     view = allocation.declare(frame.b, name, "local", dtype_of(leaf), shape)
     guessed(view.base, guess_of(leaf))
-    write(frame, Memory(view), item)
+    write(frame, MemoryRef(view), item)
     return Stored(view)

@@ -1,7 +1,7 @@
 """What a Rust expression can stand for, besides a Value (a scalar or a tile), a View (a slice) and a tuple.
 
 A shared reference to a value is that value, since it cannot change while it is borrowed. Any other
-reference is the place itself: a Slot or a Memory.
+reference is the place itself: a Slot or a MemoryRef.
 """
 
 from __future__ import annotations
@@ -54,7 +54,7 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class Memory(Typed, Composite):
+class MemoryRef(Typed, Composite):
     """An element of an array in memory; with fewer indices, a row or the whole."""
 
     varying = ("view", "indices")
@@ -163,9 +163,9 @@ def plain_type(item: Any) -> RustType:
         case Value():
             return None if item.shape else item.dtype
         case View():
-            return Memory(item).rust_type
+            return MemoryRef(item).rust_type
         case Stored(view):
-            return Memory(view).rust_type.target
+            return MemoryRef(view).rust_type.target
         case Typed():
             return item.rust_type
         case str():

@@ -185,8 +185,8 @@ def _store_at(b: Builder, array: View, offset: Indices, tile: Value) -> None:
 
 @builtin(".slice", member_of=(View,), track="tile")
 def _slice(b: Builder, array: View, axis: int, start: Operand, stop: Operand) -> View:
-    before = [indexing.Slice()] * tiles.normalise_axis(b, axis, array.rank)
-    return indexing.subview(b, array, [*before, indexing.Slice(start, stop)], b.span.text)
+    before = [indexing.SliceKey()] * tiles.normalise_axis(b, axis, array.rank)
+    return indexing.subview(b, array, [*before, indexing.SliceKey(start, stop)], b.span.text)
 
 
 @builtin(

@@ -11,7 +11,7 @@ from playground.ir.types import Shape, Type
 from playground.ir.values import Value
 
 from .arithmetic import Arithmetic
-from .edges import SCATTERED, Edge, Edges, Source, bits_of_axis, moved, moves_between, moves_of, touches
+from .edges import SCATTERED, Edge, Edges, EdgeSource, bits_of_axis, moved, moves_between, moves_of, touches
 from .masks import identity
 from .tracking import unfilled
 
@@ -89,7 +89,7 @@ class Algebra(Arithmetic):
                 data = s.after(edge.known if is_last else edge.data, offset)
                 known = data if edge.known is edge.data else s.after(edge.known, offset)
                 sources = (
-                    Source(each.extent, (each.origin, s.key(number)), each.moves or s.moves(number))
+                    EdgeSource(each.extent, (each.origin, s.key(number)), each.moves or s.moves(number))
                     for each in edge.sources
                 )
                 edge = Edge(data, known, edge.fill, frozenset(sources))

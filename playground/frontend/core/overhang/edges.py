@@ -24,7 +24,7 @@ SCATTERED: Bits = (None,)
 
 
 @dataclass(frozen=True)
-class Source:
+class EdgeSource:
     """A loaded axis that some data comes from."""
 
     extent: Value
@@ -45,7 +45,7 @@ class Edge:
     known: Value
     # What the elements with no data hold all the same, if that is a constant.
     fill: Number | None = None
-    sources: frozenset[Source] = frozenset()
+    sources: frozenset[EdgeSource] = frozenset()
     # The places, as (extent, origin), whose own overhang starts no later than `known`.
     covers: frozenset[Hashable] = frozenset()
     # The elements with no data repeat the last result of a scan, which is often taken from the tile's end.

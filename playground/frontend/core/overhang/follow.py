@@ -13,7 +13,7 @@ from playground.ir.types import Shape
 from playground.ir.walk import operands
 
 from .algebra import Algebra
-from .edges import Edge, Edges, Source, bits_of_axis
+from .edges import Edge, Edges, EdgeSource, bits_of_axis
 from .tracking import Mode, Variables, unfilled
 
 
@@ -98,7 +98,7 @@ class Follower(Algebra):
                 if count is not extent:
                     count.name = _name_of_count(window, axis)
                 shorter = (extent, *op.at_least[axis : axis + 1])
-                sources = frozenset([Source(extent, start, s.moves(origin))])
+                sources = frozenset([EdgeSource(extent, start, s.moves(origin))])
                 edge = Edge(count, count, 0, sources, frozenset((each, start) for each in shorter))
                 edges.append({bits_of_axis(window.shape, axis): edge})
         return self._intersected(edges)

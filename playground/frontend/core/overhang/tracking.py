@@ -15,7 +15,7 @@ from playground.ir.rewriting import Rewriter
 from playground.ir.types import Number
 from playground.ir.values import Value, Variable
 
-from .edges import SCATTERED, Bits, Edge, Edges, Source
+from .edges import SCATTERED, Bits, Edge, Edges, EdgeSource
 from .masks import Masks
 from .scalars import Scalars
 from .totals import Totals
@@ -32,7 +32,7 @@ class Held:
     data: Number | None
     known: Number | None
     fill: Number | None
-    sources: frozenset[Source]
+    sources: frozenset[EdgeSource]
     is_scanned: bool
 
     def joined(self, other: Held) -> Held:

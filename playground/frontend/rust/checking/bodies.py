@@ -24,7 +24,7 @@ from . import kinds, operators
 from .kinds import BOOL, FLOAT, INTEGER, USIZE, fits, is_number, words
 from .operators import Mistake, require_fit
 from .patterns import Patterns, is_constant
-from .signatures import Callee, is_in_a_trait, members_of, method_of, signature_of
+from .signatures import CalleeType, is_in_a_trait, members_of, method_of, signature_of
 
 # The type of a closure that assigns to a variable from outside it.
 _CHANGING_CLOSURE = Named("a closure")
@@ -357,7 +357,7 @@ class _BodyChecker:
             return None
         return self.written(syntax.Path(names[:1], span=path.span))
 
-    def signature(self, path: syntax.Path) -> Callee | None:
+    def signature(self, path: syntax.Path) -> CalleeType | None:
         owner = self.owner(path)
         if path.names[0] in self.locals or (owner is None and path.names[0] in self.generics):
             return None
@@ -406,7 +406,7 @@ class _BodyChecker:
         return self._apply(signature, node.arguments, bool(node.generics))
 
     def _apply(
-        self, signature: Callee | None, arguments: Sequence[syntax.Node], has_turbofish: bool
+        self, signature: CalleeType | None, arguments: Sequence[syntax.Node], has_turbofish: bool
     ) -> RustType:
         """With a turbofish an argument may be coerced, so it says nothing of the generics."""
         if signature is None or len(signature.parameters) != len(arguments):

@@ -20,7 +20,7 @@ from playground.frontend.rust.types import (
 )
 
 from .kinds import BOOL, INTEGERS, is_number, learned, own_type, substituted
-from .signatures import Callee, variant_of
+from .signatures import CalleeType, variant_of
 
 # One pattern for each of some values. None matches anything.
 Row = Sequence[syntax.Node | None]
@@ -34,13 +34,13 @@ def _spread(patterns: Sequence[syntax.Node], count: int) -> Row:
     return patterns
 
 
-def _members(node: syntax.Node, maker: Callee) -> Row:
+def _members(node: syntax.Node, maker: CalleeType) -> Row:
     if isinstance(node, syntax.Struct):
         return [dict(node.members).get(name) for name in maker.names]
     return _spread(getattr(node, "elements", ()), len(maker.names))
 
 
-def _member_types(maker: Callee, kind: RustType) -> list[RustType]:
+def _member_types(maker: CalleeType, kind: RustType) -> list[RustType]:
     return [substituted(each, learned(maker.result, kind)) for each in maker.parameters]
 
 
@@ -53,7 +53,7 @@ def is_constant(node: syntax.Node | None) -> bool:
 class Patterns:
     scope: Scope
     # Finds the struct or the variant that a path names.
-    maker_of: Callable[[syntax.Path], Callee | None]
+    maker_of: Callable[[syntax.Path], CalleeType | None]
 
     def bindings(
         self, node: syntax.Node, kind: RustType, mode: bool | None = None
@@ -141,7 +141,9 @@ class Patterns:
             # A variant may be left out if it holds a type that has no values.
             if variant and all(each is not None and self._has_values(each) for each in members):
 
-                def parts_of(node: syntax.Node, name: str = name, variant: Callee = variant) -> Row | None:
+                def parts_of(
+                    node: syntax.Node, name: str = name, variant: CalleeType = variant
+                ) -> Row | None:
                     return _members(node, variant) if getattr(paths[node], "name", "") == name else None
 
                 yield name, members, parts_of

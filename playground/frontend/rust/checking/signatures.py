@@ -40,7 +40,7 @@ _OF_ORD = ("min", "max", "clamp")
 
 
 @dataclass(frozen=True)
-class Callee:
+class CalleeType:
     # Generics are Unbound in these.
     parameters: tuple[RustType, ...]
     result: RustType
@@ -55,10 +55,10 @@ class Callee:
 
 
 _PRELUDE = {
-    "None": Callee((), _OPTION, siblings=("None", "Some")),
-    "Some": Callee((_T,), _OPTION, names=("0",), siblings=("None", "Some")),
-    "Ok": Callee((_T,), _RESULT, names=("0",), siblings=("Ok", "Err")),
-    "Err": Callee((_E,), _RESULT, names=("0",), siblings=("Ok", "Err")),
+    "None": CalleeType((), _OPTION, siblings=("None", "Some")),
+    "Some": CalleeType((_T,), _OPTION, names=("0",), siblings=("None", "Some")),
+    "Ok": CalleeType((_T,), _RESULT, names=("0",), siblings=("Ok", "Err")),
+    "Err": CalleeType((_E,), _RESULT, names=("0",), siblings=("Ok", "Err")),
 }
 
 
@@ -71,16 +71,16 @@ def _unbound(*owners: syntax.Node | None) -> dict[str, RustType]:
     return {each.name: Unbound(each.name) for owner in owners for each in getattr(owner, "generics", ())}
 
 
-def _of_function(scope: Scope, node: syntax.Function, impl: syntax.Impl | None = None) -> Callee:
+def _of_function(scope: Scope, node: syntax.Function, impl: syntax.Impl | None = None) -> CalleeType:
     generics = _unbound(impl, node)
     generics["Self"] = written(scope, impl.type, generics) if impl else None
     parameters = tuple(written(scope, each.type, generics) for each in node.parameters)
-    return Callee(parameters, written(scope, node.result, generics))
+    return CalleeType(parameters, written(scope, node.result, generics))
 
 
-def _of_members(definition: Definition, node: syntax.StructItem) -> Callee:
+def _of_members(definition: Definition, node: syntax.StructItem) -> CalleeType:
     owner, generics = definition.node, _unbound(definition.node)
-    return Callee(
+    return CalleeType(
         tuple(written(definition.scope, kind, generics) for _, kind in node.members),
         written(definition.scope, syntax.Path((owner.name,), span=owner.span), {})
         and Named(owner.name, tuple(generics.values())),
@@ -89,7 +89,7 @@ def _of_members(definition: Definition, node: syntax.StructItem) -> Callee:
     )
 
 
-def variant_of(scope: Scope, enum: RustType, name: str) -> Callee | None:
+def variant_of(scope: Scope, enum: RustType, name: str) -> CalleeType | None:
     if (own := own_type(scope, enum)) is None:
         return _PRELUDE.get(name) if getattr(enum, "name", "") in ("Option", "Result") else None
     return next(
@@ -108,7 +108,7 @@ def members_of(scope: Scope, kind: RustType) -> dict[str, RustType]:
     }
 
 
-def signature_of(scope: Scope, path: syntax.Path, owner: RustType) -> Callee | None:
+def signature_of(scope: Scope, path: syntax.Path, owner: RustType) -> CalleeType | None:
     """Of what a path names. `owner` is the type that all but its last name stand for, if they do."""
     if owner is not None:
         return variant_of(scope, owner, path.name) or _in_impl(scope, owner, path.name, has_receiver=False)
@@ -138,7 +138,7 @@ def is_in_a_trait(scope: Scope, name: str) -> bool:
     return any(getattr(item, "name", "") == name for item in members)
 
 
-def method_of(scope: Scope, receiver: RustType, name: str) -> Callee | None:
+def method_of(scope: Scope, receiver: RustType, name: str) -> CalleeType | None:
     """Its parameters leave out the receiver."""
     owner = referent(receiver)
     if own_type(scope, owner):
@@ -148,13 +148,13 @@ def method_of(scope: Scope, receiver: RustType, name: str) -> Callee | None:
     if is_number(owner):
         table = _OF_FLOATS if owner in FLOATS else _OF_INTEGERS if owner in INTEGERS else {}
         is_evident = name in table and (owner in FLOATS or owner == receiver or name not in _OF_ORD)
-        return Callee((owner,) * table[name], owner) if is_evident else None
+        return CalleeType((owner,) * table[name], owner) if is_evident else None
     if isinstance(owner, Named) and owner.name == "Range":
         owner = Named("Iterator", owner.arguments)
     return _in_impl(_library(), owner, name, has_receiver=True)
 
 
-def _in_impl(scope: Scope, owner: RustType, name: str, has_receiver: bool) -> Callee | None:
+def _in_impl(scope: Scope, owner: RustType, name: str, has_receiver: bool) -> CalleeType | None:
     """Only an `impl` without a trait counts, since only rustc can tell which trait is meant."""
     found = []
     for impl in scope.crate.impls:

@@ -15,7 +15,7 @@ from playground.frontend.rust.operators import COMPARISONS
 from playground.frontend.rust.places import in_memory, read, write
 from playground.frontend.rust.scalars import narrowed
 from playground.frontend.rust.types import Named, PointerTo, RustType, layout_of, spell, usize
-from playground.frontend.rust.values import UNIT, Array, Memory, Range, Stored, Typed
+from playground.frontend.rust.values import UNIT, Array, MemoryRef, Range, Stored, Typed
 from playground.ir.types import DType, Shape, i64
 from playground.ir.values import FALSE, Value, View
 
@@ -47,8 +47,8 @@ def pointer_to(frame: Frame, item: Any) -> Any:
     if isinstance(item, Array) and isinstance(stored := in_memory(frame, "array", item), Stored):
         item = stored.view
     if isinstance(item, View):
-        item = Memory(item)
-    if not isinstance(item, Memory):
+        item = MemoryRef(item)
+    if not isinstance(item, MemoryRef):
         return item
     frame.dialect.share(item.view)
     found = to_element(frame.b, item.view, item.indices)
@@ -94,7 +94,7 @@ def _as_pointer(call: Call) -> Any:
     return found
 
 
-def memory_at(frame: Frame, pointer: RawPointer) -> Memory:
+def memory_at(frame: Frame, pointer: RawPointer) -> MemoryRef:
     array, offset = pointer.array, pointer.offset
     if not pointer.can_be_dereferenced:
         raise frame.unsupported(
@@ -102,9 +102,9 @@ def memory_at(frame: Frame, pointer: RawPointer) -> Memory:
             "Use its own type, and convert with to_bits() and shifts.",
         )
     if pointer.shape:
-        return Memory(pointer.pointees(frame.b), (offset,))
+        return MemoryRef(pointer.pointees(frame.b), (offset,))
     punned = None if pointer.dtype is array.dtype else pointer.dtype
-    return Memory(array, (narrowed(frame, offset) or offset,), punned)
+    return MemoryRef(array, (narrowed(frame, offset) or offset,), punned)
 
 
 @CORE.method(RawPointer, "deref")

@@ -23,7 +23,7 @@ from playground.frontend.rust.values import (
     RESULT,
     UNIT,
     Array,
-    Memory,
+    MemoryRef,
     Range,
     Slot,
     Stored,
@@ -58,9 +58,9 @@ def _reference(call: Call, index: Value) -> Any:
     return part_of(frame, whole, step)
 
 
-@CORE.method((*_SLICES, Memory), "iter", "iter_mut", "into_iter", takes=0)
+@CORE.method((*_SLICES, MemoryRef), "iter", "iter_mut", "into_iter", takes=0)
 def _iter(call: Call) -> Steps:
-    if isinstance(call.receiver, Memory):
+    if isinstance(call.receiver, MemoryRef):
         call = replace(call, receiver=as_view(call.frame, call.receiver))
     frame, whole = call.frame, call.receiver
     if isinstance(call.place, Slot) and call.name == "iter_mut":
@@ -109,7 +109,7 @@ def part_of_slice(frame: Frame, whole: View | Array, part: Range) -> View | Arra
     return _part(frame, whole, start, stop, fits)
 
 
-@CORE.method((*_SLICES, Memory), "index")
+@CORE.method((*_SLICES, MemoryRef), "index")
 def _index(call: Call) -> Any:
     whole = call.receiver if isinstance(call.receiver, Array) else as_view(call.frame, call.receiver)
     return part_of_slice(call.frame, whole, call.instance(0, Range, "a range"))
@@ -158,7 +158,7 @@ def _try_into(call: Call) -> Any:
 def _try_from(call: Call) -> Any:
     if not isinstance(array := referent(call.receiver), ArrayOf) or not isinstance(array.length, int):
         raise call.frame.unsupported(f"{spell(call.receiver)} has no function try_from")
-    whole = call.instance(0, (*_SLICES, Memory), "a slice")
+    whole = call.instance(0, (*_SLICES, MemoryRef), "a slice")
     return _as_array(
         call.frame, whole if isinstance(whole, Array) else as_view(call.frame, whole), call.receiver
     )

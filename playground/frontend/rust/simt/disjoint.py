@@ -12,7 +12,7 @@ from playground.frontend.rust.frame import Frame
 from playground.frontend.rust.places import describe, element_of
 from playground.frontend.rust.scalars import compare, converted, narrowed, widened
 from playground.frontend.rust.types import Named, agree, argument_of, spell, usize
-from playground.frontend.rust.values import Enum, Memory, option
+from playground.frontend.rust.values import Enum, MemoryRef, option
 from playground.ir.types import WARP_SIZE, i32, u32
 from playground.ir.values import TRUE, Value, View
 
@@ -101,7 +101,7 @@ def _own_element(frame: Frame, whole: DisjointSlice, index: ThreadIndex) -> Enum
     inside = b.apply("lt", own[0], view.shape[0])
     if whole.space.name == "Runtime2DIndex":
         inside = b.both(inside, b.apply("lt", own[1], view.shape[1]))
-    return option(inside, Memory(view, own))
+    return option(inside, MemoryRef(view, own))
 
 
 @DIALECT.method(DisjointSlice, "get_mut")
@@ -145,7 +145,7 @@ def _as_slice(call: Call) -> View:
 
 
 @DIALECT.method(DisjointSlice, "get_unchecked_mut")
-def _get_unchecked(call: Call) -> Memory:
+def _get_unchecked(call: Call) -> MemoryRef:
     frame, whole, (index,) = call.frame, call.receiver, call.arguments(usize)
     is_own = whole.view.rank == 1 and (narrowed(frame, index) or index).type.witness == "index_1d"
     return element_of(frame, whole.view if is_own else _all_elements(frame, whole), index)
@@ -191,7 +191,7 @@ def _from_parts(call: Call) -> DisjointSlice:
     made = (
         isinstance(view, View)
         and isinstance(space, Named)
-        and DisjointSlice(view, Memory(view).rust_type.target.element, space)
+        and DisjointSlice(view, MemoryRef(view).rust_type.target.element, space)
     )
     if not made or made.is_2d:
         raise frame.lacks(f"a DisjointSlice of this kind from {call.name}")

@@ -7,7 +7,7 @@ from typing import Any
 
 from playground.frontend.core.items import Composite, Index2D
 from playground.frontend.rust.types import Named, Reference, RustType, SliceOf
-from playground.frontend.rust.values import Memory, Typed
+from playground.frontend.rust.values import MemoryRef, Typed
 from playground.ir.ops import Scope
 from playground.ir.types import DType, f16, f32, f64, i32, i64, u32, u64
 from playground.ir.values import Value, View
@@ -67,7 +67,7 @@ class AtomicRef(Typed, Composite):
     """One atomic, or a slice of them."""
 
     varying = ("place",)
-    place: Memory
+    place: MemoryRef
     name: str
 
     @property

@@ -28,7 +28,7 @@ from playground.frontend.rust.types import (
     referent,
     spell,
 )
-from playground.frontend.rust.values import Marker, Memory
+from playground.frontend.rust.values import Marker, MemoryRef
 from playground.ir.signature import Contract
 from playground.ir.targets import BLOCK_THREADS
 from playground.ir.types import DType, Role
@@ -69,14 +69,16 @@ class CudaOxide(Dialect):
         return None
 
     def conform(self, frame: Frame, item: Any, kind: RustType) -> Any:
-        is_shared = referent(kind).name == "SharedArray" and isinstance(item, View | Memory | RawPointer)
+        is_shared = referent(kind).name == "SharedArray" and isinstance(item, View | MemoryRef | RawPointer)
         return item if is_shared else NotImplemented
 
     def parameter(self, frame: Frame, kind: RustType) -> ArrayParameter | None:
         match kind:
             case Reference(SliceOf(Named(name)) | Named(name) as target) if name in ATOMICS:
                 first = () if isinstance(target, SliceOf) else (frame.b.index(0),)
-                return _slice("Mut", ATOMICS[name][0], lambda _, view: AtomicRef(Memory(view, first), name))
+                return _slice(
+                    "Mut", ATOMICS[name][0], lambda _, view: AtomicRef(MemoryRef(view, first), name)
+                )
             case Reference(SliceOf(element), mutable):
                 return _slice("Mut" if mutable else "Tensor", element)
             case Reference(ArrayOf() as array, mutable):
@@ -124,7 +126,9 @@ class CudaOxide(Dialect):
                 f"shared memory cannot hold {spell(kind)}",
                 "Give it a number type and a length, as in <f32, 256>.",
             )
-        return self.pointee(Memory(allocation.declare(frame.b, item.name, "shared", dtype, lengths)), element)
+        return self.pointee(
+            MemoryRef(allocation.declare(frame.b, item.name, "shared", dtype, lengths)), element
+        )
 
     def cast(self, frame: Frame, item: Any, kind: RustType) -> Any:
         if isinstance(kind, PointerTo) and getattr(kind.target, "name", "") == "SharedArray":
@@ -137,7 +141,7 @@ class CudaOxide(Dialect):
     def pointee(self, place: Any, kind: RustType) -> Any:
         if not isinstance(kind, Named) or kind.name not in ATOMICS:
             return place
-        place = Memory(place) if isinstance(place, View) else place
+        place = MemoryRef(place) if isinstance(place, View) else place
         self.share(place.view, to_write=True)
         return AtomicRef(place, kind.name)
 
