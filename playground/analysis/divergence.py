@@ -18,7 +18,7 @@ BlockOp = ops.Barrier | ops.BarrierVote
 
 def group_of(op: ops.Op) -> Literal["warp", "block", "grid"] | None:
     """The threads that wait for each other at an op, if any do."""
-    if isinstance(op, ops.Collective | ops.Unanimous):
+    if isinstance(op, ops.Collective | ops.Convergent):
         return op.group
     if isinstance(op, ops.GridBarrier):
         return "grid"
@@ -33,26 +33,26 @@ def may_diverge(op: ops.Op, uniformities: Uniformities) -> bool:
 
 
 @lru_cache(maxsize=256)
-def doubtful_meetings(program: Program) -> dict[ops.Op, bool]:
-    """For each, whether memory or another thread has a say in who reaches it."""
+def divergent_sync_points(program: Program) -> dict[ops.Op, bool]:
+    """Those that some threads may skip, and for each whether that depends on memory or on another thread."""
     if program.track != "simt" or not program.has(ops.ThreadOp):
         return {}
     uniformities = Uniformities(program)
-    meetings = (op for op in program.all_ops if isinstance(op, WarpOp | BlockOp | ops.Collective))
-    return {op: _depends_on_data(program, op) for op in meetings if may_diverge(op, uniformities)}
+    sync_points = (op for op in program.all_ops if isinstance(op, WarpOp | BlockOp | ops.Collective))
+    return {op: _depends_on_data(program, op) for op in sync_points if may_diverge(op, uniformities)}
 
 
 def may_split_a_warp(program: Program) -> bool:
     """Indices alone never split a warp in an accepted launch. Under `unsafe`, loaded values might."""
-    return any(by_data and opt_out_of(op) for op, by_data in doubtful_meetings(program).items())
+    return any(by_data and opt_out_of(op) for op, by_data in divergent_sync_points(program).items())
 
 
-def _depends_on_data(program: Program, meeting: ops.Op) -> bool:
+def _depends_on_data(program: Program, sync_point: ops.Op) -> bool:
     dependence = program.dependence
-    around = list(dependence.around(meeting))
-    *_, last = walk(around[-1:] or [meeting])
+    around = list(dependence.around(sync_point))
+    *_, last = walk(around[-1:] or [sync_point])
     earlier = program.all_ops[: program.all_ops.index(last) + 1]
     causes = around + [op for op in earlier if isinstance(op, ops.Return)]
-    lanes = [meeting.lanes] if isinstance(meeting, WarpOp) else []
+    lanes = [sync_point.lanes] if isinstance(sync_point, WarpOp) else []
     part = backward_slice(dependence, [*causes, *lanes])
     return any(isinstance(op, ops.MemoryOp | ops.ThreadOp) for op in part.kept)

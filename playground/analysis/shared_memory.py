@@ -35,7 +35,7 @@ def prelude_bytes(program: Program) -> int:
 
 
 def with_room_for_the_prelude(program: Program) -> Program:
-    """A kernel may declare all the static shared memory that there is."""
+    """Moves the prelude's arrays to dynamic shared memory, if the kernel's own fill the static kind."""
     if not (needed := prelude_bytes(program)) or program.static_shared_bytes + needed <= STATIC_SHARED_BYTES:
         return program
     shape = (_TOTALS + _NOTES + _LEADER,)
@@ -45,7 +45,7 @@ def with_room_for_the_prelude(program: Program) -> Program:
 
 
 def block_bytes(program: Program) -> int:
-    """All but the dynamic shared memory that a launch asks for."""
+    """The shared memory of one block, without the dynamic shared memory that a launch asks for."""
     static = program.static_shared_bytes + (0 if spilled_words(program) else prelude_bytes(program))
     alignment = max((buffer.scratch_alignment for buffer in program.declared_buffers), default=1)
     return ceil_div(static, alignment) * alignment + program.scratch_bytes

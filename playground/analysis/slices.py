@@ -26,7 +26,7 @@ Node = ops.Op | Value | Buffer
 
 
 @dataclass(frozen=True, eq=False)
-class Slice:
+class ProgramSlice:
     kept: frozenset[ops.Op]
     # The values and variables that those ops need.
     needed: frozenset[Value]
@@ -39,7 +39,7 @@ def backward_slice(
     roots: Iterable[Node],
     needs: Callable[[Node], Iterable[Node]] = operands,
     follows_control: Callable[[ops.Op], bool] = lambda op: True,
-) -> Slice:
+) -> ProgramSlice:
     """The roots, and all that they depend on.
 
     A value depends on the ops that define or assign it, and a buffer on the ops that write to it. An op
@@ -64,12 +64,12 @@ def backward_slice(
             kept.add(node)
             if follows_control(node):
                 pending += dependence.control_of(node)
-    return Slice(frozenset(kept), frozenset(needed), frozenset(buffers))
+    return ProgramSlice(frozenset(kept), frozenset(needed), frozenset(buffers))
 
 
 def data_slice(
     dependence: Dependence, roots: Iterable[Node], inputs_of: Callable[[ops.Op], Iterable[Value]] = operands
-) -> Slice:
+) -> ProgramSlice:
     """The backward slice that follows only each op's inputs, and not what decides whether the op runs."""
     return backward_slice(
         dependence, roots, lambda node: inputs_of(node) if isinstance(node, ops.Op) else (), lambda op: False

@@ -1,4 +1,4 @@
-"""Over how many threads each value, and the control flow around each op, is sure to agree."""
+"""Uniformity analysis: the largest group of threads that agree on each value, and on reaching each op."""
 
 from __future__ import annotations
 

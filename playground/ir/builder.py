@@ -53,7 +53,7 @@ class Builder:
     def emit(self, kind: type[_Op], *fields: Any, **named: Any) -> _Op:
         if issubclass(kind, ops.ThreadOp):
             # No opt-out covers an op that would hang the GPU if a thread were missing.
-            named["unsafe"] = None if issubclass(kind, ops.Unanimous) else self.unsafe
+            named["unsafe"] = None if issubclass(kind, ops.Convergent) else self.unsafe
         op = kind(*fields, span=self.span, **named)
         self._emitted += 1
         if self._emitted > MOST_OPS:

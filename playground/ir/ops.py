@@ -200,7 +200,7 @@ class ThreadOp(Op):
     unsafe: Span | None = field(default=None, kw_only=True)
 
 
-class Unanimous(ThreadOp):
+class Convergent(ThreadOp):
     """Needs every thread of a group: none may be elsewhere, have returned, or be missing from a warp."""
 
     group: ClassVar[Literal["warp", "block"]] = "block"
@@ -235,13 +235,13 @@ class SplitBarrier:
         return self.name
 
 
-class BarrierArrive(Unanimous):
+class BarrierArrive(Convergent):
     """What any thread did before its n-th arrival is ordered before what any does after its n-th wait."""
 
     barrier: SplitBarrier
 
 
-class BarrierWait(Unanimous):
+class BarrierWait(Convergent):
     barrier: SplitBarrier
 
 
@@ -302,7 +302,7 @@ class Collective(ThreadOp):
 # Pipelines. Like an arrive-and-wait barrier and the ops on fragments, they are lowered for each chip.
 
 
-class PipelineOp(Unanimous):
+class PipelineOp(Convergent):
     pipeline: Ring = field(kw_only=True)
     # The op belongs to a loop over `tiles()`, whose order is right by construction.
     automatic: bool = field(default=False, kw_only=True)
@@ -357,7 +357,7 @@ def _placing(window: Window) -> tuple[Value, ...]:
 # Matrices that a warp holds in its registers
 
 
-class FragmentOp(Unanimous):
+class FragmentOp(Convergent):
     group: ClassVar[Literal["warp", "block"]] = "warp"
 
 
@@ -372,7 +372,7 @@ class FragmentPlace(FragmentOp):
         return _placing(self.place)
 
 
-class FragmentMeeting(FragmentOp):
+class FragmentSync(FragmentOp):
     """Says that the shuffles which follow need every lane."""
 
 

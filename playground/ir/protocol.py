@@ -1,4 +1,4 @@
-"""The order in which a pipeline or an arrive-and-wait barrier must be used, and the words for a breach.
+"""The order in which a pipeline or an arrive-and-wait barrier must be used, and the words for a violation.
 
 The check before a launch and the simulator both follow these rules. A barrier is a ring of one stage,
 which an arrival takes and a wait frees.
@@ -56,7 +56,7 @@ def slack(op: Step, coming: _Count, held: _Count) -> _Count:
     return held * 0
 
 
-def breach(op: Step, coming: int, held: int, who: str, earlier: ops.Op | None) -> RaceError:
+def violation(op: Step, coming: int, held: int, who: str, earlier: ops.Op | None) -> RaceError:
     """`earlier` is the last wait of a pipeline, or the last arrival at a barrier."""
     name = subject_of(op)
     taken = listing(

@@ -18,7 +18,7 @@ from playground.safety import order, reasons
 from playground.safety.proof.opt_outs import with_fewest_opt_outs
 from playground.safety.proof.prover import Attempt, prover_of
 from playground.safety.proof.refusals import unproved
-from playground.safety.proof.skeletons import skeleton_for
+from playground.safety.proof.replays import replayable_slice
 from playground.simulator import GlobalArray, Limits, Outcome, simulate
 
 from .on_simulator import stage
@@ -39,7 +39,7 @@ _COST_OF_SPINNING = 16
 _MOST_COPIED_ELEMENTS = 1 << 24
 _MOST_ELEMENTS_FOR_ALL_BLOCKS = 1 << 22
 
-# Attempts whose doubts needed no proof, and have been replayed in vain.
+# Attempts whose candidate races needed no proof, and did not show when they were simulated.
 _cleared: WeakSet[Attempt] = WeakSet()
 
 
@@ -122,13 +122,13 @@ def _replays(plan: Plan, attempt: Attempt) -> Iterator[tuple[Program, list[range
     source, blocks = plan.build.source, plan.geometry.blocks
     elements = sum(array.span for array in plan.arrays.values())
     whole_kernel = [source] * (not attempt.is_proved and elements <= _MOST_COPIED_ELEMENTS)
-    skeletons = [skeleton_for(source, each.doubt) for each in attempt.suspicions]
-    for program in [*whole_kernel, *filter(None, skeletons)]:
+    slices = [replayable_slice(source, each.candidate) for each in attempt.open_candidates]
+    for program in [*whole_kernel, *filter(None, slices)]:
         yield program, [range(min(blocks, 2))]
-    for suspicion, skeleton in zip(attempt.suspicions, skeletons, strict=True):
-        for program in [*whole_kernel, *filter(None, [skeleton])] if blocks > 2 else ():
-            if max(suspicion.blocks, default=0) > 1:
-                yield program, [range(block, block + 1) for block in suspicion.blocks]
+    for open_candidate, part in zip(attempt.open_candidates, slices, strict=True):
+        for program in [*whole_kernel, *filter(None, [part])] if blocks > 2 else ():
+            if max(open_candidate.blocks, default=0) > 1:
+                yield program, [range(block, block + 1) for block in open_candidate.blocks]
     if whole_kernel and elements <= _MOST_ELEMENTS_FOR_ALL_BLOCKS:
         yield source, [range(blocks)]
 

@@ -57,13 +57,14 @@ def require_unique_indices(program: Program, geometry: Geometry) -> None:
         if isinstance(op, ops.Special) and (witness := op.result.type.witness):
             own = 1 if witness == "index_1d" else 2
             if rank > own:
+                alternative = ", or use index_2d()" if rank == 2 else ""
                 raise LaunchError(
                     f"index_{own}d() would repeat in a {rank}-D launch "
                     f"(grid {geometry.grid}, block {geometry.block})",
                     Label(
                         op.span, f"the same for threads that differ only in {listing('xyz'[own:rank], 'or')}"
                     ),
-                    hint=f"Launch a {own}-D grid of {own}-D blocks{', or use index_2d()' * (rank == 2)}.",
+                    hint=f"Launch a {own}-D grid of {own}-D blocks{alternative}.",
                 )
 
 
@@ -125,8 +126,9 @@ def require_contract(
         )
     least, most = contract.shared_bytes or (0, geometry.shared_bytes)
     if not least <= geometry.shared_bytes <= most:
+        asked = f"{least:,} to {most:,}" if least < most else f"{most:,}"
         raise LaunchError(
-            f"the contract of {name} asks for {f'{least:,} to ' * (least < most)}{most:,} bytes of dynamic "
+            f"the contract of {name} asks for {asked} bytes of dynamic "
             f"shared memory, but the launch has {geometry.shared_bytes:,}",
             contract.span,
         )

@@ -9,7 +9,7 @@ from playground.ir.program import Program
 from playground.ir.types import Buffer, storage_of
 from playground.ir.walk import opt_out_of, view_of, writes
 
-from .proof.execution import clock_of
+from .proof.summary import clock_of
 
 _BY_ROLE = {
     "Tensor": "nobody writes it",
@@ -44,16 +44,16 @@ def reason_for(program: Program, buffer: Buffer) -> str:
     party = "block" if program.track == "tile" else "thread"
     proved = f"proved: no {party} uses an element that another writes"
     if lines:
-        where = f"line{'s' * (len(lines) > 1)} {listing(lines)}"
+        where = f"{'lines' if len(lines) > 1 else 'line'} {listing(lines)}"
         proved += f", unless a barrier ({where}) lies between"
-    return proved + ", or both use atomics" * bool(atomics)
+    return f"{proved}, or both use atomics" if atomics else proved
 
 
 def convergence_of(program: Program) -> str:
-    meetings = [op for op in program.all_ops if group_of(op)]
-    if not meetings:
+    sync_points = [op for op in program.all_ops if group_of(op)]
+    if not sync_points:
         return ""
-    if any(map(opt_out_of, meetings)):
+    if any(map(opt_out_of, sync_points)):
         return (
             "Some barriers or warp operations have opted out of the proof that their threads all reach them."
         )

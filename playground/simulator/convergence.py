@@ -17,11 +17,11 @@ from .lanes import first_true
 from .machine import Machine, StopLaunchError
 
 
-def _need(op: ops.Unanimous) -> str:
+def _need(op: ops.Convergent) -> str:
     return "all 32 lanes of a warp" if op.group == "warp" else "all the threads of a block"
 
 
-def reworded(op: ops.Unanimous, divergence: RaceError) -> RaceError:
+def reworded(op: ops.Convergent, divergence: RaceError) -> RaceError:
     return RaceError(
         f"{_need(op)} must make this call together, but only some do",
         *divergence.labels,
@@ -30,7 +30,7 @@ def reworded(op: ops.Unanimous, divergence: RaceError) -> RaceError:
     )
 
 
-def require_convergence(m: Machine, op: ops.Unanimous) -> None:
+def require_convergence(m: Machine, op: ops.Convergent) -> None:
     chunk = m.chunk
     if op.group == "warp" and (short := chunk.block_threads % WARP_SIZE) and m.active[:, -short:].any():
         m.refuse(op, lambda: _short_warp(op, chunk.block_threads))
@@ -54,7 +54,7 @@ def require_convergence(m: Machine, op: ops.Unanimous) -> None:
                 return
 
 
-def _short_warp(op: ops.Unanimous, threads: int) -> RaceError:
+def _short_warp(op: ops.Convergent, threads: int) -> RaceError:
     return RaceError(
         f"{_need(op)} must make this call together, but the block's last warp is short",
         Label(op.span, f"of a block of {threads} threads, only {threads % WARP_SIZE} are in that warp"),
@@ -62,7 +62,7 @@ def _short_warp(op: ops.Unanimous, threads: int) -> RaceError:
     )
 
 
-def _returned(op: ops.Unanimous, who: str) -> RaceError:
+def _returned(op: ops.Convergent, who: str) -> RaceError:
     return RaceError(
         f"{_need(op)} must make this call together, but some have returned",
         Label(op.span, f"{who} has ended before this"),
@@ -70,7 +70,7 @@ def _returned(op: ops.Unanimous, who: str) -> RaceError:
     )
 
 
-def _disagreement(op: ops.Unanimous, first: str, second: str) -> RaceError:
+def _disagreement(op: ops.Convergent, first: str, second: str) -> RaceError:
     source = "warpid" if op.group == "warp" else "blockIdx"
     return RaceError(
         f"{_need(op)} must name the same tile here",

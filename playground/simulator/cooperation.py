@@ -47,7 +47,7 @@ def _divergence(m: Machine, op: ops.Op, waiting: Array) -> RaceError:
     absent = first_true(members & ~m.active)
     counts = int(np.count_nonzero(members & m.active)), int(np.count_nonzero(members))
     error = explain.divergence(op, (m.who(position), m.who(absent)), counts, _fork(m, op, position, absent))
-    if isinstance(op, ops.Unanimous):
+    if isinstance(op, ops.Convergent):
         error = convergence.reworded(op, error)
     threads = int(chunk.ids[position]), int(chunk.ids[absent])
     return m.simulation.history.report_divergence(
@@ -118,7 +118,7 @@ def converging(*kinds: type) -> Callable[[Callable[[Machine, Any], None]], objec
                         return m.switch()
                 else:
                     m.refuse(op, lambda: _divergence(m, op, waiting))
-            if isinstance(op, ops.Unanimous):
+            if isinstance(op, ops.Convergent):
                 convergence.require_convergence(m, op)
             _require_equal_masks(m, op)
             m.advanced, m.stuck = True, False

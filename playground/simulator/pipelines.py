@@ -34,7 +34,7 @@ def _step(m: Machine, op: Step) -> StageCounts:
     if (wrong := here & (protocol.slack(op, counts.coming, counts.held) < 0)).any():
         block = first_true(wrong)[0]
         taken = int(counts.coming[block, 0]), int(counts.held[block, 0])
-        m.refuse(op, lambda: protocol.breach(op, *taken, _name_block(m, block), counts.last_taker))
+        m.refuse(op, lambda: protocol.violation(op, *taken, _name_block(m, block), counts.last_taker))
         here = here & ~wrong
     before = counts.coming + counts.held
     coming, held = protocol.after(op, counts.coming, counts.held)

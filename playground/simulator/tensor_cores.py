@@ -145,7 +145,7 @@ def _fragment_mma(m: Machine, op: ops.FragmentMma) -> None:
     m[op.result] = m[op.accumulator] + added.sum(axis=2, dtype=added.dtype).reshape(*m.chunk.shape, -1)
 
 
-@converging(ops.FragmentPlace, ops.FragmentMeeting)
+@converging(ops.FragmentPlace, ops.FragmentSync)
 def _converge(m: Machine, op: ops.FragmentOp) -> None:
     """These ops only require that all the lanes of a warp are here together."""
 

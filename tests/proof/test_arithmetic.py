@@ -15,10 +15,10 @@ from playground.safety.proof.assumptions import roughly
 from playground.safety.proof.deciding import Answer, Decider
 from playground.safety.proof.execution import summarise
 from playground.safety.proof.logic import all_of, eq, le
-from playground.safety.proof.paths import Path
+from playground.safety.proof.paths import PathCondition
 from playground.safety.proof.rewriting import Substitution
 from playground.safety.proof.slicing import slice_for
-from playground.safety.proof.terms import Symbol, constant, subterms, unknown
+from playground.safety.proof.terms import TermSymbol, constant, subterms, unknown
 from support import simt
 
 THREADS = 48
@@ -113,9 +113,9 @@ def test_each_integer_op_has_the_simulators_meaning_at_the_limits_of_each_dtype(
             sorted(generator.choices(near, k=generator.choice([1, 3])) * 3) for _ in range(entry.arity)
         ]
         numbers = [triple[len(triple) // 2] for triple in triples]
-        terms = [unknown(Symbol("input", str(n)), (t[0], t[-1])) for n, t in enumerate(triples)]
+        terms = [unknown(TermSymbol("input", str(n)), (t[0], t[-1])) for n, t in enumerate(triples)]
         op = ops.Elementwise(Value(Type(result)), name, (Value(Type(dtype)),) * entry.arity, span=None)
-        term = elementwise(op, terms, Path())
+        term = elementwise(op, terms, PathCondition())
         with np.errstate(all="ignore"):
             expected = meaning(name, dtype, result)(*(np.array([n], dtype.numpy) for n in numbers)).item()
         found = Substitution(dict(zip(terms, map(constant, numbers), strict=True)))(term)

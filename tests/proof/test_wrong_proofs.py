@@ -26,7 +26,7 @@ RACY = {
 def test_a_race_in_a_proved_launch_is_blamed_on_the_proof(
     make, source, geometry, words, verb, sim, monkeypatch
 ):
-    monkeypatch.setattr(Prover, "_doubts", lambda *_: [])
+    monkeypatch.setattr(Prover, "_candidates", lambda *_: [])
     kernel = make(source)[geometry]
     kernel.check(np.zeros(8, "f4"))
     with refusal(pg.RaceError, "the proof was wrong", words, "report it"):

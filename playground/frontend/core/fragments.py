@@ -196,7 +196,7 @@ def mma(b: Builder, left: Fragment, right: Fragment, accumulator: Fragment) -> F
 def reduced(b: Builder, fragment: Fragment, axis: int, combine: str) -> Fragment:
     """Each element becomes the result for its whole row or column."""
     layout, registers = fragment.layout, fragment.registers
-    b.emit(ops.FragmentMeeting)
+    b.emit(ops.FragmentSync)
     along = sum(1 << position for position, bit in enumerate(layout.registers) if bit.axis == axis)
     groups: dict[int, list[int]] = {}
     for register in range(layout.register_count):

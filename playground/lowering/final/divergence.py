@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from playground.analysis.divergence import BlockOp, WarpOp, doubtful_meetings, may_split_a_warp
+from playground.analysis.divergence import BlockOp, WarpOp, divergent_sync_points, may_split_a_warp
 from playground.ir import ops, reports
 from playground.ir.control import when
 from playground.ir.program import Program
@@ -38,7 +38,7 @@ def guard_divergence(program: Program) -> Program:
     # them promises, as __syncthreads() does, that whole warps arrive together.
     may_skip_barriers = program.cooperative or any(
         isinstance(op, BlockOp) or (isinstance(op, ops.Collective) and op.group == "block")
-        for op in doubtful_meetings(program)
+        for op in divergent_sync_points(program)
     )
     if may_split_a_warp(program):
         places = {op: place for place, op in enumerate(program.all_ops)}

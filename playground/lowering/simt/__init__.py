@@ -124,7 +124,7 @@ class _Lowering(Rewriter):
                 self.fragments.move(op)
             case ops.Load() if op.access.view.buffers[0].ring is not None:
                 keep(replace(op, access=self.layouts.element(op.access)))
-            case ops.PipelineDrain() | ops.PipelineHandOver() | ops.PipelineRead() | ops.FragmentMeeting():
+            case ops.PipelineDrain() | ops.PipelineHandOver() | ops.PipelineRead() | ops.FragmentSync():
                 pass
             case _:
                 keep(op)

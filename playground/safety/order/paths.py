@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
+from playground.analysis.slices import data_slice
 from playground.diagnostics import KernelError, Label, OwnershipError, RaceError, UnprovedError
 from playground.ir import ops, protocol
 from playground.ir.faults import Geometry
@@ -15,96 +16,89 @@ from playground.ir.program import Program
 from playground.ir.protocol import Step, Subject, subject_of
 from playground.ir.types import Number
 from playground.ir.values import Value
-from playground.ir.walk import walk
+from playground.ir.walk import operands, walk
 
-from .rehearsals import BreachError, TooLongError, rehearse
-from .skeletons import Skeleton, skeleton_of
+from .concrete_runs import TooLongError, ViolationError, run_concretely
+from .slicing import OrderSlice, slice_of_steps
 
 _MOST_UNROLLED_STEPS = 64
 _NOTHING_RAN = "Nothing was launched."
 
 
 def require_order(program: Program, geometry: Geometry, scalars: Mapping[Value, Number]) -> None:
-    for doubt in _doubts(program):
+    for candidate in _candidates(program):
         reason = "loaded values, rounded floats or the thread's index decide which steps are taken"
         try:
-            if doubt.skeleton is not None:
-                rehearse(doubt.skeleton, geometry, scalars)
+            if candidate.part is not None:
+                run_concretely(candidate.part, geometry, scalars)
                 continue
-        except BreachError as breach:
-            if breach.op in doubt.certain or (doubt.skeleton and doubt.skeleton.is_exact(breach.op)):
-                raise _refusal(breach.error) from None
-            raise _unproved(breach.error, "that is what happens if this line is reached") from None
+        except ViolationError as violation:
+            if violation.op in candidate.certain or (
+                candidate.part and candidate.part.is_exact(violation.op)
+            ):
+                raise _refusal(violation.error) from None
+            raise _unproved(violation.error, "that is what happens if this line is reached") from None
         except TooLongError:
             reason = "this launch's loops are too long and too irregular to follow to their end"
-        for error in doubt.certain.values():
+        for error in candidate.certain.values():
             raise _refusal(error)
-        raise _unproved(doubt.first, reason)
+        raise _unproved(candidate.first, reason)
 
 
 @dataclass(frozen=True)
-class _Doubt:
+class _Candidate:
     """A pipeline or barrier that is out of order on some path."""
 
     first: RaceError
     # The ops that are out of order on every path to them.
     certain: dict[ops.Op, RaceError]
-    skeleton: Skeleton | None
+    part: OrderSlice | None
 
 
 def _refusal(error: RaceError) -> RaceError:
     return RaceError(error.message, *error.labels, hint=f"{error.hint} {_NOTHING_RAN}")
 
 
-def _unproved(doubt: RaceError, reason: str) -> UnprovedError:
+def _unproved(error: RaceError, reason: str) -> UnprovedError:
     return UnprovedError(
-        f"it cannot be ruled out that {doubt.message}",
-        Label(doubt.labels[0].span, reason),
-        *doubt.labels[1:],
-        hint=f"{doubt.hint}\nTake the same steps on every path: a copy beyond the array's end is harmless, "
+        f"it cannot be ruled out that {error.message}",
+        Label(error.labels[0].span, reason),
+        *error.labels[1:],
+        hint=f"{error.hint}\nTake the same steps on every path: a copy beyond the array's end is harmless, "
         "so it needs no guard.\n"
         f"No opt-out lifts this check, since a mistake could hang the GPU. {_NOTHING_RAN}",
     )
 
 
 @lru_cache(maxsize=256)
-def _doubts(program: Program) -> list[_Doubt]:
+def _candidates(program: Program) -> list[_Candidate]:
     _require_unwritten_sources(program)
-    doubts = []
+    candidates = []
     for subject in dict.fromkeys(filter(None, map(subject_of, program.all_ops))):
         paths = _Paths(subject, _ticket_holders(program, subject))
         paths.region(program.body, {_Counts(): frozenset()})
-        if paths.breaches:
-            certain = {op: error for op, error in paths.breaches.items() if op not in paths.passed}
-            skeleton = skeleton_of(program, subject, paths.holders)
-            doubts.append(_Doubt(next(iter(paths.breaches.values())), certain, skeleton))
-    return doubts
+        if paths.violations:
+            certain = {op: error for op, error in paths.violations.items() if op not in paths.passed}
+            part = slice_of_steps(program, subject, paths.holders)
+            candidates.append(_Candidate(next(iter(paths.violations.values())), certain, part))
+    return candidates
 
 
 def _ticket_holders(program: Program, subject: Subject) -> frozenset[Value]:
     """The values and variables through which a ticket may come to a read."""
-    sources = defaultdict(list)
-    for op in program.all_ops:
-        match op:
-            case ops.Assign(holder, source) | ops.Read(holder, source):
-                sources[holder].append(source)
-    holders = [
-        op.ticket for op in program.all_ops if isinstance(op, ops.PipelineRead) and op.pipeline is subject
-    ]
-    for holder in holders:
-        holders += sources.pop(holder, [])
-    return frozenset(holders)
+    reads = (op for op in program.all_ops if isinstance(op, ops.PipelineRead) and op.pipeline is subject)
+    return data_slice(
+        program.dependence,
+        (op.ticket for op in reads),
+        lambda op: operands(op) if isinstance(op, ops.Assign | ops.Read) else (),
+    ).needed
 
 
 def _require_unwritten_sources(program: Program) -> None:
     for op in program.all_ops:
         for window in op.windows if isinstance(op, ops.PipelineCopy) else ():
             for buffer in program.written.intersection(window.view.buffers):
-                writer = next(
-                    other
-                    for other in program.all_ops
-                    if isinstance(other, ops.Store | ops.Atomic) and buffer in other.access.view.buffers
-                )
+                writer = program.dependence.writers[buffer][0]
                 raise OwnershipError(
                     f"a pipeline copies from {buffer.name}, which the kernel also writes",
                     Label(op.span, "reads it at some time before the wait"),
@@ -123,7 +117,7 @@ class _Counts(NamedTuple):
 # What a ticket may stand for: the nth oldest of the held stages, the op that released its stage, or nothing.
 _Fate = int | ops.Op | None
 _Tickets = frozenset[tuple[Value, _Fate]]
-# All that may be the case at one place in the program.
+# Every state that some path can be in at one point of the program.
 _States = dict[_Counts, _Tickets]
 
 
@@ -152,11 +146,11 @@ def _released(tickets: _Tickets, count: int, op: ops.Op) -> _Tickets:
 
 @dataclass
 class _Paths:
-    """Follows one pipeline or barrier along every path. A path ends at its first breach."""
+    """Follows one pipeline or barrier along every path. A path ends at its first violation."""
 
     subject: Subject
     holders: frozenset[Value]
-    breaches: dict[ops.Op, RaceError] = field(default_factory=dict)
+    violations: dict[ops.Op, RaceError] = field(default_factory=dict)
     # The ops that are in order on some path.
     passed: set[ops.Op] = field(default_factory=set)
     jumps: dict[tuple[type, ops.Target], _States] = field(default_factory=lambda: defaultdict(dict))
@@ -179,7 +173,7 @@ class _Paths:
                 self.jumps[type(op), target] = _union(self.jumps[type(op), target], states)
                 return {}
             case ops.Return():
-                # A block that ends waits for its copies by itself.
+                # The generated code waits for a block's remaining copies before the block ends.
                 return {}
             case ops.Declare(variable) if variable in self.holders:
                 return {counts: _with(tickets, variable, [None]) for counts, tickets in states.items()}
@@ -195,18 +189,18 @@ class _Paths:
         return states
 
     def loop(self, op: ops.For | ops.Loop, states: _States) -> _States:
-        def turn(start: _States) -> _States:
+        def iteration(start: _States) -> _States:
             return _union(self.region(op.body, start), self.jumps.pop((ops.Continue, op.target), {}))
 
         steps = _constant_steps(op)
         if steps is not None and not steps[_MOST_UNROLLED_STEPS:] and self.has_steps(op):
             for _ in steps:
-                states, before = turn(states), states
+                states, before = iteration(states), states
                 if states == before:
                     break
             return states
-        states = turn(states) if steps else states
-        while (more := _union(states, turn(states))) != states:
+        states = iteration(states) if steps else states
+        while (more := _union(states, iteration(states))) != states:
             states = more
         return states if isinstance(op, ops.For) else {}
 
@@ -220,7 +214,7 @@ class _Paths:
                 self.passed.add(op)
             if wrong := [fate for fate in fates if not isinstance(fate, int)]:
                 release = min(filter(None, wrong), key=lambda fate: fate.span.line, default=None)
-                self.breaches.setdefault(op, protocol.bad_read(op, "every block", release))
+                self.violations.setdefault(op, protocol.bad_read(op, "every block", release))
 
     def step(self, op: Step, counts: _Counts, tickets: _Tickets) -> _States:
         automatic = isinstance(op, ops.PipelineOp) and op.automatic
@@ -234,7 +228,9 @@ class _Paths:
             raise _taken(op, counts.loop)
         coming, held, _ = counts
         if protocol.slack(op, coming, held) < 0:
-            self.breaches.setdefault(op, protocol.breach(op, coming, held, "every block", self.last_taker))
+            self.violations.setdefault(
+                op, protocol.violation(op, coming, held, "every block", self.last_taker)
+            )
             return {}
         self.passed.add(op)
         if isinstance(op, ops.PipelineWait):

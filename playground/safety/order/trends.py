@@ -1,8 +1,8 @@
-"""For how many more turns a loop will go the same way, judged from one turn.
+"""Predicts, from one iteration of a loop, how many more will take the same branches.
 
-Each integer has a slope: what it gains from one turn to the next. Every op says how its result's slope
-follows from its operands', and for how many turns that, and every comparison's outcome, stays true.
-Slopes are floats, which are exact within `_EXACT`.
+Each integer has a slope: what it gains from one iteration to the next. Every op says how its result's slope
+follows from its operands' slopes. It also limits the number of iterations for which that slope, and the
+outcome of every comparison, stay the same. Slopes are floats, which are exact up to `_EXACT`.
 """
 
 from __future__ import annotations
@@ -23,10 +23,10 @@ _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 class Trend:
     """Arrays have an element for each block, or one for all. A `mask` names the blocks that run an op."""
 
-    def __init__(self, slopes: dict[Value, Array], turns: Array) -> None:
+    def __init__(self, slopes: dict[Value, Array], iterations: Array) -> None:
         self.slopes = {value: slope for value, slope in slopes.items() if slope.any()}
-        # How many turns after this one are sure to go the same way.
-        self.turns = np.minimum(turns, _EXACT)
+        # How many iterations after this one are sure to go the same way.
+        self.iterations = np.minimum(iterations, _EXACT)
 
     def slope(self, value: Value) -> Array:
         return self.slopes.get(value, _FLAT)
@@ -37,8 +37,8 @@ class Trend:
         else:
             self.slopes.pop(value, None)
 
-    def limit(self, mask: Array, turns: Array | float) -> None:
-        self.turns = np.where(mask, np.minimum(self.turns, turns), self.turns)
+    def limit(self, mask: Array, iterations: Array | float) -> None:
+        self.iterations = np.where(mask, np.minimum(self.iterations, iterations), self.iterations)
 
     def follow(self, op: ops.Elementwise, read: Callable[[Value], Array], mask: Array) -> None:
         if not any(operand in self.slopes for operand in op.operands):
@@ -70,12 +70,12 @@ class Trend:
 
     def _keep_order(self, left: Array, right: Array, slope: Array, mask: Array) -> None:
         gap = left - right
-        turns = np.where(gap * slope > 0, np.inf, np.maximum(abs(gap) - 1, 0) // abs(slope))
-        self.limit(mask & (slope != 0), turns)
+        iterations = np.where(gap * slope > 0, np.inf, np.maximum(abs(gap) - 1, 0) // abs(slope))
+        self.limit(mask & (slope != 0), iterations)
         self.limit(mask & (slope != 0) & (np.maximum(abs(left), abs(right)) > _EXACT), 0)
 
     def keep_in_range(self, value: Value, numbers: Array, mask: Array) -> None:
-        """A result that wraps is off its line."""
+        """A slope holds only until the value wraps around."""
         if (slope := self.slopes.get(value)) is not None:
             low, high = max(value.dtype.lowest, -_EXACT), min(value.dtype.highest, _EXACT)
             now = numbers.astype(float)

@@ -1,10 +1,11 @@
 """Proves that a launch cannot race. Internal.
 
-One thread is run on symbols (`execution`), over only the ops that decide addresses and control (`slicing`).
-Each pair of accesses, and each barrier, then gives a formula that holds if two threads can collide or part
-(`conflicts`, `convergence`), with evenly spaced accesses taken as one (`rolling`). A launch is proved when no
-such formula can hold (`deciding`).
+One thread is run on symbols (`execution`). It runs only the backward slice of the accesses and barriers: the
+ops that their addresses and conditions depend on (`slicing`). Evenly spaced accesses are merged (`rolling`).
+Each pair of accesses then gives a formula that holds if two threads can use one element with no barrier
+between (`conflicts`). Each barrier gives a formula that holds if one thread can reach it and another can miss
+it (`convergence`). A launch is proved when none of these formulas can hold (`deciding`).
 
-Every step may admit more behaviour than the kernel has, and never less. So a formula that can hold is only a
-doubt: it takes a run of the simulator to make it a race.
+Every step may allow more behaviour than the kernel has, and never less. So a formula that can hold is only a
+candidate race. It is reported as a race only if a run of the simulator shows it.
 """

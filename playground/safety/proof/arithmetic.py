@@ -16,7 +16,7 @@ from ..floats import EXACT_ON_FLOATS
 from . import calls
 from .bits import bitwise
 from .logic import all_of, any_of, between, by_cases, choice, eq, le, lt, ne, negate, table, truth
-from .paths import Path
+from .paths import PathCondition
 from .terms import ONE, ZERO, Term, constant, maximum, minimum
 
 _COMPARISONS: dict[str, Callable[[Term, Term], Term]] = {
@@ -36,7 +36,7 @@ _RING: dict[str, Callable[..., Term]] = {
 _HIGHEST_EXPANDED_POWER = 4
 
 
-def elementwise(op: ops.Elementwise, operands: list[Term], path: Path) -> Term | None:
+def elementwise(op: ops.Elementwise, operands: list[Term], path: PathCondition) -> Term | None:
     """None if the result is not sure to be the same on a GPU and in NumPy."""
     name, source, result = op.name, op.operands[-1].dtype, op.result.dtype
     if name == "select":
@@ -72,8 +72,8 @@ def _rounds_nothing(name: str, operands: list[Term], dtype: DType) -> bool:
     )
 
 
-def _case_by_case(name: str, operands: list[Term], source: DType, result: DType, path: Path) -> Term:
-    """An operand that is one of a few constants keeps the op linear, if each is taken by itself."""
+def _case_by_case(name: str, operands: list[Term], source: DType, result: DType, path: PathCondition) -> Term:
+    """If an operand is one of a few constants, applies the op to each of them, which keeps it linear."""
     varying = [position for position, operand in enumerate(operands) if operand.value is None]
     is_linear = name in ("add", "sub", "min", "max", *_COMPARISONS)
     for at in reversed(varying) if len(varying) == 1 or not is_linear else ():
@@ -86,7 +86,7 @@ def _case_by_case(name: str, operands: list[Term], source: DType, result: DType,
     return _on_integers(name, operands, source, result, path)
 
 
-def _on_integers(name: str, operands: list[Term], source: DType, result: DType, path: Path) -> Term:
+def _on_integers(name: str, operands: list[Term], source: DType, result: DType, path: PathCondition) -> Term:
     a, b = operands[0], operands[-1]
     if name in _COMPARISONS:
         return _COMPARISONS[name](a, b)
@@ -122,7 +122,9 @@ def _on_integers(name: str, operands: list[Term], source: DType, result: DType, 
     return calls.call(name, source, result, operands)
 
 
-def _by_count(count: Term, dtype: DType, path: Path, result: Callable[[int], Term], beyond: Term) -> Term:
+def _by_count(
+    count: Term, dtype: DType, path: PathCondition, result: Callable[[int], Term], beyond: Term
+) -> Term:
     """`beyond` is the result for a count that is negative, or not below the dtype's width."""
     low, high = path.bounds(count)
     counts = range(max(low, 0), min(high + 1, dtype.bits))

@@ -1,4 +1,4 @@
-"""What a proof takes for granted about a launch: its very numbers, or only a class of them."""
+"""What a proof takes for granted about a launch: its exact numbers, or only an interval for each."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from playground.analysis.intervals import Interval
 from playground.ir.faults import Geometry
 from playground.ir.program import Program
 from playground.ir.targets import GRID_EXTENTS, LARGEST_NARROW_INDEX
@@ -14,7 +15,7 @@ from playground.ir.types import Dim3, Number, i32
 from playground.ir.values import Value
 
 from .calls import bounds_of, from_number
-from .terms import Interval, Symbol, Term, unknown
+from .terms import Term, TermSymbol, unknown
 
 # Wide enough that few launches need a new proof, and narrow enough that products of sizes do not wrap.
 _CAPS = (*(1 << bits for bits in (10, 15, 20, 25, 30, 31, 40)), 1 << 64)
@@ -33,7 +34,7 @@ class Assumptions:
 
     @cached_property
     def terms(self) -> dict[Quantity, Term]:
-        unknowns = [unknown(Symbol("input", str(n)), bounds) for n, bounds in enumerate(self.unknowns)]
+        unknowns = [unknown(TermSymbol("input", str(n)), bounds) for n, bounds in enumerate(self.unknowns)]
         return {quantity: unknowns[number] * factor for quantity, factor, number in self.multiples}
 
     @property
@@ -52,7 +53,8 @@ class Assumptions:
         for quantity, factor, number in self.multiples:
             name, (low, high) = names.get(quantity, str(quantity)), self.unknowns[number]
             if isinstance(quantity, Value) and quantity.dtype.is_float:
-                facts += [f"{name} keeps its value"] * (low == high)
+                if low == high:
+                    facts.append(f"{name} keeps its value")
             elif low == high:
                 facts.append(f"{name} = {low * factor:,}")
             else:
@@ -81,14 +83,14 @@ def exactly(
         _block(program, geometry),
         geometry.shared_bytes,
         tuple((quantity, 1, position) for position, quantity in enumerate(numbers)),
-        tuple((number, number) for number in numbers.values()),
+        tuple(Interval(number, number) for number in numbers.values()),
     )
 
 
 def roughly(
     program: Program, inputs: Sequence[Value], geometry: Geometry, scalars: Mapping[Value, Number]
 ) -> Assumptions:
-    """Keeps each number's sign and order of size, which are equal, and which are multiples of the block."""
+    """Assumes only the numbers' signs and magnitudes, which are equal, and which the block's sides divide."""
     block = _block(program, geometry)
     divisors = sorted({*block, 1}, reverse=True)
     found: dict[object, tuple[int, Interval]] = {}
@@ -109,16 +111,16 @@ def roughly(
             low, high = found[key][1] if key in found else _class_of(number)
             low, high = max(low, -(-limits[0] // factor)), max(number, min(high, limits[1] // factor))
         position = found[key][0] if key in found else len(found)
-        found[key] = position, (low, high)
+        found[key] = position, Interval(low, high)
         multiples.append((quantity, factor, position))
     return Assumptions(block, geometry.shared_bytes, tuple(multiples), tuple(b for _, b in found.values()))
 
 
 def _class_of(number: int) -> Interval:
     if number in (0, 1):
-        return number, number
+        return Interval(number, number)
     cap = next(cap for cap in _CAPS if abs(number) <= cap)
-    return (2, cap) if number > 0 else (-cap, -1)
+    return Interval(2, cap) if number > 0 else Interval(-cap, -1)
 
 
 def _block(program: Program, geometry: Geometry) -> Dim3:

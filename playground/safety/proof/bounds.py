@@ -18,7 +18,7 @@ from .budget import TooLargeError, limited_to
 from .deciding import Decider
 from .execution import summarise
 from .logic import all_of, negate
-from .slicing import Slice, slice_for
+from .slicing import ProofSlice, slice_for
 from .terms import Term
 
 _STEPS = 400_000
@@ -32,7 +32,7 @@ def _is_checked(op: ops.Op) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _checked_part(program: Program) -> tuple[Slice, tuple[Value, ...]]:
+def _checked_part(program: Program) -> tuple[ProofSlice, tuple[Value, ...]]:
     part = slice_for(program, filter(_is_checked, program.all_ops))
     return part, part.inputs
 
@@ -53,5 +53,6 @@ def needless_checks(program: Program, assumptions: Assumptions) -> frozenset[ops
             failures[op].append(failure)
         decider = Decider(_STEPS)
         for op, formulas in failures.items():
-            proved += [op] * all(map(decider.rules_out, formulas))
+            if all(map(decider.rules_out, formulas)):
+                proved.append(op)
     return frozenset(proved)

@@ -24,7 +24,7 @@ def limited_to(steps: int) -> Iterator[None]:
 
 
 def spend(steps: int) -> None:
-    """Only for work that no cache of an earlier proof can save, or a verdict would depend on that."""
+    """Call this only for work that is never cached. Otherwise a verdict would depend on earlier proofs."""
     if (left := _left.get()) is not None:
         left[0] -= steps
         if left[0] < 0:

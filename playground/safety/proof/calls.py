@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from playground.analysis.intervals import Interval, whole
 from playground.ir.elementwise import meaning
 from playground.ir.types import DTYPES, Array, DType, Number
 
-from .terms import Interval, Term, constant, node
+from .terms import Term, constant, node
 
 _DTYPES = {dtype.name: dtype for dtype in DTYPES}
 _BIT_COUNTS = ("popc", "clz", "ffs")
@@ -18,8 +19,8 @@ _BIT_COUNTS = ("popc", "clz", "ffs")
 
 def bounds_of(dtype: DType) -> Interval:
     if dtype.is_float:
-        return -(1 << dtype.bits - 1), (1 << dtype.bits - 1) - 1
-    return int(dtype.lowest), int(dtype.highest)
+        return Interval(-(1 << dtype.bits - 1), (1 << dtype.bits - 1) - 1)
+    return whole(dtype)
 
 
 def _held(values: Array, dtype: DType) -> Array:

@@ -11,14 +11,14 @@ from playground.ir.types import Buffer, Type
 from playground.ir.values import Variable
 
 from .logic import all_of, choice, eq
-from .slicing import Slice
+from .slicing import ProofSlice
 from .state import Slot
 from .terms import Term
 
 _MOST_CELLS = 32
 
 
-def arrays_to_follow(part: Slice) -> list[Buffer]:
+def arrays_to_follow(part: ProofSlice) -> list[Buffer]:
     """Those that the slice reads, unless a variable chooses among them or a fragment uses them."""
     accesses = [op for op in part.program.all_ops if isinstance(op, ops.Load | ops.Store)]
     read = {

@@ -1,4 +1,4 @@
-"""For each two accesses: can two threads make them on one element, with no barrier between?"""
+"""For each pair of accesses: can two threads make them on the same element, with no barrier between?"""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ from playground.ir.types import Buffer, storage_of
 from playground.ir.walk import opt_out_of, view_of, writes
 
 from .budget import spend
-from .doubts import Doubt, Kind
+from .candidates import CandidateRace, Kind
 from .logic import FALSE, TRUE, all_equal, all_of, any_of, between, conjuncts, eq, implies, le, ne, negate
 from .rewriting import Substitution
 from .rolling import Bundle, rolled
-from .summary import PEER, Clock, Other, Summary, Use
+from .summary import PEER, Clock, Other, Summary, SymbolicAccess
 from .terms import ZERO, Term, parts, subterms
 from .tickets import distinct_tickets, is_ever_reset
 
@@ -28,7 +28,7 @@ _T = TypeVar("_T")
 
 
 def contested_accesses(program: Program) -> list[ops.Op]:
-    """Those that need a proof: no owner, no opt-out and no atomicity keeps them apart from all the others."""
+    """The accesses that need a proof, because neither ownership, an opt-out nor atomicity covers them."""
     by_storage: dict[Buffer | None, list[ops.Op]] = defaultdict(list)
     for op in program.all_ops:
         for buffer in view.buffers if (view := view_of(op)) and not opt_out_of(op) else ():
@@ -51,7 +51,7 @@ def _is_atomic_enough(op: ops.Op, storage: Buffer | None) -> bool:
     return isinstance(op, ops.Atomic) and not (is_global and op.scope == "block")
 
 
-def _conflict(a: Use, b: Use, same_block: bool) -> bool:
+def _conflict(a: SymbolicAccess, b: SymbolicAccess, same_block: bool) -> bool:
     is_atomic = all(_is_atomic_enough(use.op, None if same_block else use.buffer) for use in (a, b))
     return (writes(a.op) or writes(b.op)) and not is_atomic
 
@@ -60,8 +60,8 @@ def _clock_between(other: Other) -> Clock:
     return "block" if other.same_block else "grid"
 
 
-def _by_phase(uses: list[Use], clock: Clock) -> Iterable[list[Use]]:
-    """Sets of accesses, of which no two can be made at the same count of barriers."""
+def _by_phase(uses: list[SymbolicAccess], clock: Clock) -> Iterable[list[SymbolicAccess]]:
+    """Groups the accesses, so that a barrier always lies between two that are in different groups."""
     counts = [parts(use.clocks.get(clock, ZERO)) for use in uses]
     period = math.gcd(*(factor for factors, _ in counts for factor in factors.values()))
     phases = defaultdict(list)
@@ -86,8 +86,8 @@ class Conflicts:
         self._with_peer = Substitution({PEER: self.near(self.place.lane)})
         self._as_peer = Substitution({self.near(PEER): self.place.lane})
 
-    def doubts(self) -> Iterator[Doubt]:
-        by_storage: dict[Buffer | None, list[Use]] = defaultdict(list)
+    def candidates(self) -> Iterator[CandidateRace]:
+        by_storage: dict[Buffer | None, list[SymbolicAccess]] = defaultdict(list)
         for use in self.summary.uses:
             if _is_unowned(self.program, use.buffer):
                 by_storage[storage_of(use.buffer)].append(use)
@@ -100,7 +100,7 @@ class Conflicts:
                 yield from self._duplicates(uses)
         yield from self._overlays(by_storage[None])
 
-    def _races(self, uses: list[Use], other: Other) -> Iterator[Doubt]:
+    def _races(self, uses: list[SymbolicAccess], other: Other) -> Iterator[CandidateRace]:
         for phase in _by_phase(uses, _clock_between(other)):
             # Accesses that differ only in their kind, or in guards on data, are first tried all at once.
             bundles: dict[object, Bundle] = {}
@@ -116,7 +116,7 @@ class Conflicts:
             for pair in combinations_with_replacement(rolled(list(bundles.values())), 2):
                 yield from self._races_between(*pair, other)
 
-    def _races_between(self, ours: Bundle, theirs: Bundle, other: Other) -> Iterator[Doubt]:
+    def _races_between(self, ours: Bundle, theirs: Bundle, other: Other) -> Iterator[CandidateRace]:
         spend(1)
         a, b = ours.cover, theirs.cover
         first, second = (use.clocks.get(_clock_between(other), ZERO) for use in (a, b))
@@ -129,29 +129,35 @@ class Conflicts:
         if (pair := next(conflicting, None)) is None:
             return
         apart = all_of([self._unordered(a, b, other), other.is_distinct])
-        if all(self.rules_out(doubt.formula) for doubt in self._doubt("race", a, b, other, apart)):
+        if all(
+            self.rules_out(candidate.formula) for candidate in self._candidate("race", a, b, other, apart)
+        ):
             return
         if ours.members or theirs.members:
             for smaller in _pairs(ours.members or [ours], theirs.members or [theirs]):
                 yield from self._races_between(*smaller, other)
         else:
             for members in chain([pair], conflicting):
-                yield from self._doubt("race", *members, other, apart)
+                yield from self._candidate("race", *members, other, apart)
 
-    def _duplicates(self, uses: list[Use]) -> Iterator[Doubt]:
+    def _duplicates(self, uses: list[SymbolicAccess]) -> Iterator[CandidateRace]:
         for use in uses:
             if isinstance(use.op, ops.Store):
-                same_turn = all_equal(use.turns, [self.near(turn) for turn in use.turns])
+                same_iteration = all_equal(
+                    use.iterations, [self.near(iteration) for iteration in use.iterations]
+                )
                 apart = negate(all_equal(use.positions, [self.near(at) for at in use.positions]))
-                yield from self._doubt("duplicate", use, use, self.near, all_of([same_turn, apart]))
+                yield from self._candidate("duplicate", use, use, self.near, all_of([same_iteration, apart]))
 
-    def _overlays(self, uses: list[Use]) -> Iterator[Doubt]:
+    def _overlays(self, uses: list[SymbolicAccess]) -> Iterator[CandidateRace]:
         written = list({(use.op, use.buffer): use for use in uses if writes(use.op)}.values())
         for a, b in combinations_with_replacement(written, 2):
             if a.buffer is not b.buffer:
-                yield from self._doubt("overlay", a, b, self.near, TRUE)
+                yield from self._candidate("overlay", a, b, self.near, TRUE)
 
-    def _doubt(self, kind: Kind, a: Use, b: Use, other: Other, condition: Term) -> Iterator[Doubt]:
+    def _candidate(
+        self, kind: Kind, a: SymbolicAccess, b: SymbolicAccess, other: Other, condition: Term
+    ) -> Iterator[CandidateRace]:
         if condition is FALSE:
             return
         if (formula := all_of([condition, self._same_element(a, b, other)])) is not FALSE:
@@ -160,11 +166,11 @@ class Conflicts:
             )
             formula = all_of([formula, *self._about_tickets(a, b, other)])
             blocks = self.place.flat_block, other(self.place.flat_block)
-            yield Doubt(
+            yield CandidateRace(
                 kind, (a.op, b.op), formula, blocks, a.buffer, (a.offset, b.offset), kind != "overlay"
             )
 
-    def _about_tickets(self, a: Use, b: Use, other: Other) -> Iterator[Term]:
+    def _about_tickets(self, a: SymbolicAccess, b: SymbolicAccess, other: Other) -> Iterator[Term]:
         ours, theirs = (self._tickets_in(use.offset) for use in (a, b))
         for first, second in product(ours, theirs):
             assert first.ticket
@@ -183,17 +189,17 @@ class Conflicts:
             apart = between(gap, first.ticket[1], -other(second.ticket[1]) + modulus)
             yield implies(all_of(premises), any_of([*takes_none, apart]))
 
-    def _tickets_in(self, address: Term) -> list[Use]:
+    def _tickets_in(self, address: Term) -> list[SymbolicAccess]:
         terms = set(subterms(address)) if self._tickets else ()
         return [use for use in self._tickets if use.ticket and use.ticket[0] in terms]
 
-    def _same_element(self, a: Use, b: Use, other: Other) -> Term:
+    def _same_element(self, a: SymbolicAccess, b: SymbolicAccess, other: Other) -> Term:
         if a.indices is not None and b.indices is not None and a.buffer is b.buffer:
             return self._all_equal(a.indices, tuple(map(other, b.indices)))
         sizes = a.buffer.dtype.itemsize, b.buffer.dtype.itemsize
         return eq(a.offset * sizes[0] // max(sizes), other(b.offset) * sizes[1] // max(sizes))
 
-    def _unordered(self, a: Use, b: Use, other: Other) -> Term:
+    def _unordered(self, a: SymbolicAccess, b: SymbolicAccess, other: Other) -> Term:
         conditions = []
         for clock, count in a.clocks.items():
             if clock == "grid" or (clock == "block" and other.same_block):

@@ -108,7 +108,7 @@ class Decider:
 
     @cached_property
     def _context(self) -> Any:
-        """Its own, so that no earlier proof has a say in how many steps this one takes."""
+        """Each decider has its own context, so that earlier proofs cannot change how many steps it takes."""
         return self._z3.Context()
 
     def _solver(self, script: Script) -> Any:
@@ -125,7 +125,7 @@ class Decider:
     def _check(self, solver: Any) -> Answer:
         if self.steps_left <= 0:
             return Answer.UNDECIDED
-        # Left to z3, an interrupt would pass for a spent budget, and be cached as the verdict.
+        # If z3 caught Ctrl-C, the interrupt would look like a spent budget, and be cached as the verdict.
         solver.set(rlimit=min(self.steps_left, _STEPS_OF_A_QUERY), ctrl_c=False)
         result = str(solver.check())
         counted = solver.statistics().get_key_value("rlimit count")

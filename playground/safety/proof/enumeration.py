@@ -1,7 +1,7 @@
-"""Rules a formula out by trying every thread, which is quick and sees through any bit trick.
+"""Rules a formula out by trying every thread, which is quick and works for any bit trick.
 
-Each of the two threads is tried by itself, and they are joined on the addresses. Conditions on what is too
-large to try are left out, which can only let more pairs through.
+The cases of each of the two threads are listed separately, and the two lists are joined on the address. A
+condition on an unknown with too many values to list is dropped, which can only let more pairs through.
 """
 
 from __future__ import annotations
@@ -170,7 +170,7 @@ def _have_no_solution(conditions: Sequence[Term], thoroughly: bool) -> bool:
         ).length
 
     with np.errstate(all="ignore"):
-        # Most races show in the first blocks and turns, which spares trying the rest.
+        # Most races show in the first blocks and iterations, which spares trying the rest.
         return (not thoroughly or has_none_among(_FIRST_FEW)) and has_none_among(most_cases)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 
 from playground.analysis.uniformity import Uniformity
 from playground.ir import ops
@@ -13,88 +13,38 @@ from playground.ir.values import Access, View
 from playground.ir.walk import opt_out_of, place_of, result_of, view_of
 
 from .assumptions import Assumptions
-from .budget import spend
 from .cells import after_store
 from .logic import FALSE, TRUE, all_of, between, choice, eq, negate, table, truth
 from .loops import run_loop
-from .paths import Path
-from .slicing import Slice
-from .state import Jump, Slot, State, merge
-from .summary import PEER, Bypass, Clock, Meeting, Place, Summary, Use
-from .terms import ONE, ZERO, Symbol, Term, combine, constant, unknown
-from .values import Values, names_lane, positions
+from .paths import PathCondition
+from .slicing import ProofSlice
+from .state import State, merge
+from .summary import PEER, Summary, SymbolicAccess, SyncPoint, clock_of
+from .terms import ONE, ZERO, Term, TermSymbol, combine, constant, unknown
+from .thread import SymbolicThread
+from .values import names_lane, positions
 
 _MOST_TABLE_ENTRIES = 64
 
 
-def clock_of(op: ops.Op) -> Clock | None:
-    """The count that an op advances, if it orders memory."""
-    match op:
-        case ops.Barrier() | ops.BarrierVote() | ops.Collective(group="block"):
-            return "block"
-        case ops.GridBarrier():
-            return "grid"
-        case ops.WarpBarrier():
-            return "warp"
-        case ops.BarrierArrive() | ops.BarrierWait():
-            return type(op), op.barrier
-    return None
-
-
-def summarise(part: Slice, assumptions: Assumptions, ordered: bool = True) -> Summary:
-    """Unless `ordered`, barriers are not counted, and nothing is taken on trust from another thread."""
+def summarise(part: ProofSlice, assumptions: Assumptions, ordered: bool = True) -> Summary:
+    """Unless `ordered`, barriers are not counted, and a value from another thread may be anything."""
     execution = Execution(part, assumptions, ordered)
     clocks = [clock for op in part.program.all_ops if ordered and op in part.kept and (clock := clock_of(op))]
     if all(extent.high for extent in assumptions.grid):
-        start = State(Path().given(execution.summary.place.exists), dict.fromkeys(clocks, ZERO))
+        start = State(PathCondition().given(execution.summary.place.exists), dict.fromkeys(clocks, ZERO))
         execution.region(part.program.body, start.holding(execution.values.unset_cells()))
         execution.land(lambda jump: True)
     return execution.summary
 
 
-class Execution:
-    def __init__(self, part: Slice, assumptions: Assumptions, ordered: bool) -> None:
-        self.part = part
-        self.summary = Summary(Place(assumptions))
-        self.values = Values(part, self.summary, follows_shuffles=ordered)
-        self.jumps: list[Jump] = []
-        # How many times the unrolled loops around the present op repeat it.
-        self.copies = 1
+class Execution(SymbolicThread):
+    def __init__(self, part: ProofSlice, assumptions: Assumptions, ordered: bool) -> None:
+        super().__init__(part, assumptions, ordered)
         racy = [op for op in part.program.all_ops if opt_out_of(op)]
         self._unproved = {buffer for op in racy if (view := view_of(op)) for buffer in view.buffers}
 
-    def region(self, region: ops.Region, state: State | None) -> State | None:
-        for op in region:
-            if state is not None and op in self.part.kept:
-                spend(2)
-                state = self._step(op, state)
-        return state
-
-    def jump(self, target: ops.Target | None, state: State | None, continues: bool = False) -> None:
-        if state is not None:
-            self.jumps.append(Jump(target, state, len(self.summary.meetings), continues))
-
-    def land(self, arrives: Callable[[Jump], bool], since: int = 0) -> list[Jump]:
-        """Takes the jumps that arrive here. They have missed the meetings on the way."""
-        arrived = [jump for jump in self.jumps[since:] if arrives(jump)]
-        self.jumps[since:] = [jump for jump in self.jumps[since:] if not arrives(jump)]
-        for jump in arrived:
-            self.bypass(jump.state, range(jump.after, len(self.summary.meetings)), jump.target is None)
-        return arrived
-
-    def bypass(
-        self, state: State | None, meetings: range, by_returning: bool = False, repeats: Term | None = None
-    ) -> None:
-        if state is not None and meetings:
-            taken = state.path.condition
-            self.summary.bypasses.append(Bypass(taken, self.values.turns, meetings, by_returning, repeats))
-
-    def slots_changed_by(self, op: ops.Op) -> Sequence[Slot | None]:
-        if isinstance(op, ops.Store):
-            return self.values.cells_behind(op)
-        return [op.variable if isinstance(op, ops.Assign) else clock_of(op)]
-
-    def _step(self, op: ops.Op, state: State) -> State | None:
+    def step(self, op: ops.Op, state: State) -> State | None:
         values = self.values
         match op:
             case ops.Declare(variable):
@@ -126,33 +76,36 @@ class Execution:
                 if (found := result_of(op)) is not None and found in self.part.needed:
                     values.known[found] = values.compute(op, found, state.path)
                 if isinstance(op, ops.ThreadOp):
-                    return self._meet(op, state)
+                    return self._synchronise(op, state)
         return state
 
     def _branch(self, op: ops.If, state: State) -> State | None:
-        condition, meetings = state.path.settled(truth(self.values[op.condition])), self.summary.meetings
-        start, first_jump = len(meetings), len(self.jumps)
+        condition, sync_points = (
+            state.path.settled(truth(self.values[op.condition])),
+            self.summary.sync_points,
+        )
+        start, first_jump = len(sync_points), len(self.jumps)
         then = self.region(op.then, state.given(condition))
-        middle, middle_jump = len(meetings), len(self.jumps)
+        middle, middle_jump = len(sync_points), len(self.jumps)
         otherwise = self.region(op.otherwise, state.given(negate(condition)))
-        self.bypass(then, range(middle, len(meetings)))
+        self.bypass(then, range(middle, len(sync_points)))
         self.bypass(otherwise, range(start, middle))
         for jump in self.jumps[middle_jump:]:
             # A thread that waits on its way to a return has not returned.
-            self.bypass(jump.state, range(start, middle), jump.target is None and len(meetings) == middle)
+            self.bypass(jump.state, range(start, middle), jump.target is None and len(sync_points) == middle)
         for jump in self.jumps[first_jump:middle_jump]:
             if jump.target is None and jump.after > start:
-                self.bypass(jump.state, range(middle, len(meetings)))
+                self.bypass(jump.state, range(middle, len(sync_points)))
         return merge(state, [then, otherwise])
 
-    def _meet(self, op: ops.ThreadOp, state: State) -> State:
+    def _synchronise(self, op: ops.ThreadOp, state: State) -> State:
         values, clock = self.values, clock_of(op)
         lanes = values[op.lanes] if hasattr(op, "lanes") else None
         if op in self.part.watched:
-            agreed = tuple(values[value] for value in op.agreed) if isinstance(op, ops.Unanimous) else ()
+            agreed = tuple(values[value] for value in op.agreed) if isinstance(op, ops.Convergent) else ()
             given, waits = values.given_mask(op.lanes) if hasattr(op, "lanes") else (None, TRUE)
-            self.summary.meetings.append(
-                Meeting(op, state.path.condition, values.turns, given, waits, agreed)
+            self.summary.sync_points.append(
+                SyncPoint(op, state.path.condition, values.iterations, given, waits, agreed)
             )
         if clock is None or clock not in state.held:
             return state
@@ -181,8 +134,17 @@ class Execution:
             here = all_of([state.path.condition, wanted, eq(values[view.base], values.buffers[buffer])])
             if here is not FALSE:
                 whole = indices if self._is_whole(view, buffer) else None
-                use = Use(
-                    op, buffer, here, inside, offset, whole, clocks, positions(shape), values.turns, ticket
+                use = SymbolicAccess(
+                    op,
+                    buffer,
+                    here,
+                    inside,
+                    offset,
+                    whole,
+                    clocks,
+                    positions(shape),
+                    values.iterations,
+                    ticket,
                 )
                 self.summary.uses.append(use)
         cells = values.cells_behind(op)
@@ -218,13 +180,13 @@ class Execution:
         if (entries := _small_table(view)) is not None:
             return table(offset, entries)
         if view.space in ("global", "constant") and program.written.isdisjoint(view.buffers):
-            symbol = Symbol("data", "+".join(str(values.buffers[buffer].low) for buffer in view.buffers))
+            symbol = TermSymbol("data", "+".join(str(values.buffers[buffer].low) for buffer in view.buffers))
             self.summary.origins.setdefault(symbol.label, (op, ""))
             return unknown(symbol, bounds, address)
         # Up to the first race, threads of a block that read one element at one point all get one value.
         is_dynamic = any(buffer.shape is None for buffer in view.buffers if buffer.space == "shared")
-        doubted = any(b in view.buffers or (is_dynamic and b.space == "shared") for b in self._unproved)
-        level = Uniformity.THREAD if view.space == "local" or doubted else Uniformity.BLOCK
+        may_race = any(b in view.buffers or (is_dynamic and b.space == "shared") for b in self._unproved)
+        level = Uniformity.THREAD if view.space == "local" or may_race else Uniformity.BLOCK
         stage = [values[view.ticket]] if view.buffers[0].ring else []
         return values.opaque(op, bounds, level, [*address, *stage])
 

@@ -75,7 +75,7 @@ def all_equal(left: Sequence[Term], right: Sequence[Term]) -> Term:
 
 def truth(term: Term) -> Term:
     if term.op == "choice" and (term.low, term.high) == (0, 1) and {TRUE, FALSE} & {*term.args}:
-        # As `a and b` gives, whose first half must stay in sight even if nothing is known of the second.
+        # `a and b` gives this choice. As a conjunction, `a` is still usable if nothing is known of `b`.
         return choice(term.args[0], truth(term.args[1]), truth(term.args[2]))
     return term if term.op in CONDITIONS else ne(term, 0)
 

@@ -1,10 +1,11 @@
-"""Runs a loop on symbols: once, for an unknown turn, or else turn by turn if it is short and irregular."""
+"""Runs a loop on symbols: once, for an unknown iteration, or unrolled if it is short and irregular."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from playground.analysis.intervals import Interval
 from playground.analysis.uniformity import Uniformity
 from playground.ir import ops
 from playground.ir.values import Value
@@ -14,42 +15,40 @@ from .budget import TooLargeError
 from .logic import FALSE, TRUE, all_of, any_of, between, choice, eq, le, lt, negate
 from .recurrences import Form, Recurrences
 from .rewriting import Substitution
-from .state import Jump, Slot, State, merge
-from .terms import ZERO, Interval, Symbol, Term, constant, maximum, unknown
+from .state import OpenJump, Slot, State, merge
+from .terms import ZERO, Term, TermSymbol, constant, maximum, unknown
+from .thread import SymbolicThread
 from .values import TRIAL, positions
 
-if TYPE_CHECKING:
-    from .execution import Execution
-
-# No GPU runs long enough to take more turns, or to pass more barriers.
+# No GPU runs long enough to take more iterations, or to pass more barriers.
 _ENDLESS = 1 << 60
-_MOST_UNROLLED_TURNS = 64
+_MOST_UNROLLED_ITERATIONS = 64
 _MOST_COPIES = 1024
 
 
-def run_loop(execution: Execution, op: ops.For | ops.Loop, entry: State) -> State | None:
-    return _Loop(execution, op, entry).run()
+def run_loop(execution: SymbolicThread, op: ops.For | ops.Loop, entry: State) -> State | None:
+    return _SymbolicLoop(execution, op, entry).run()
 
 
-class _Loop:
-    def __init__(self, execution: Execution, op: ops.For | ops.Loop, entry: State) -> None:
+class _SymbolicLoop:
+    def __init__(self, execution: SymbolicThread, op: ops.For | ops.Loop, entry: State) -> None:
         self.execution, self.values, self.summary = execution, execution.values, execution.summary
         self.op, self.entry = op, entry
         self.inner = [inner for inner in walk(op.body) if inner in execution.part.kept]
         changed = {slot for inner in self.inner for slot in execution.slots_changed_by(inner)}
         self.carried = [slot for slot in entry.held if slot in changed]
         self.first_jump = len(execution.jumps)
-        self.last_turn = _ENDLESS
+        self.last_iteration = _ENDLESS
         if isinstance(op, ops.For):
             self.start, self.stop, self.step = (self.values[v] for v in (op.start, op.stop, op.step))
-            self.last_turn = min(_ENDLESS, entry.path.bounds(self._trips())[1] - 1)
+            self.last_iteration = min(_ENDLESS, entry.path.bounds(self._trips()).high - 1)
 
     def run(self) -> State | None:
-        if self.last_turn < 0:
+        if self.last_iteration < 0:
             return self.entry
-        room = min(_MOST_UNROLLED_TURNS, _MOST_COPIES // self.execution.copies)
+        room = min(_MOST_UNROLLED_ITERATIONS, _MOST_COPIES // self.execution.copies)
         is_exponential = any(map(_is_exponential, self.inner))
-        if self.last_turn == 0 or (self.last_turn < room and is_exponential):
+        if self.last_iteration == 0 or (self.last_iteration < room and is_exponential):
             return self._unrolled()
         if is_exponential and isinstance(self.op, ops.For) and self._trips().has("input"):
             # With the launch's own numbers the loop is probably short, and that proof is far quicker.
@@ -57,12 +56,16 @@ class _Loop:
         forms: dict[Slot, Form] = {}
         if self.carried or isinstance(self.op, ops.Loop):
             if (recurrences := self._study()) is None:
-                self.last_turn = 0
+                self.last_iteration = 0
                 return self._unrolled()
-            if recurrences.irregular and room > 1 and (turns := recurrences.turns_to_end(room)) is not None:
-                self.last_turn = turns
+            if (
+                recurrences.irregular
+                and room > 1
+                and (iterations := recurrences.iterations_to_end(room)) is not None
+            ):
+                self.last_iteration = iterations
                 return self._unrolled()
-            forms, self.last_turn = recurrences.forms, recurrences.last_turn
+            forms, self.last_iteration = recurrences.forms, recurrences.last_iteration
         return self._rolled(forms)
 
     def _trips(self) -> Term:
@@ -70,33 +73,33 @@ class _Loop:
         down = maximum((self.start - self.stop - 1) // maximum(-self.step, constant(1)) + 1, ZERO)
         return choice(lt(0, self.step), up, choice(lt(self.step, 0), down, ZERO))
 
-    def _goes_on(self, turn: Term) -> Term:
-        """Whether the loop's own test lets a turn start."""
+    def _goes_on(self, iteration: Term) -> Term:
+        """Whether the loop's own test lets an iteration start."""
         if isinstance(self.op, ops.Loop):
             return TRUE
-        index = self.start + turn * self.step
+        index = self.start + iteration * self.step
         return choice(
             lt(0, self.step), lt(index, self.stop), all_of([lt(self.step, 0), lt(self.stop, index)])
         )
 
-    def _turn(self, state: State, turn: Term) -> State | None:
-        """Runs the body. Returns the state in which the next turn starts, and leaves the exits as jumps."""
+    def _iteration(self, state: State, iteration: Term) -> State | None:
+        """Runs the body. Returns the state at the next iteration's start, and leaves the exits as jumps."""
         execution, op = self.execution, self.op
         if isinstance(op, ops.For):
-            self.values.known[op.index] = self.start + turn * self.step
-        at_end = execution.region(op.body, state.given(state.path.settled(self._goes_on(turn))))
+            self.values.known[op.index] = self.start + iteration * self.step
+        at_end = execution.region(op.body, state.given(state.path.settled(self._goes_on(iteration))))
         skips = execution.land(lambda jump: jump.continues and jump.target is op.target, self.first_jump)
         return merge(state, [*(jump.state for jump in skips), at_end])
 
     def _unrolled(self) -> State | None:
         execution, state = self.execution, self.entry
         copies = execution.copies
-        execution.copies *= self.last_turn + 1
-        for number in range(self.last_turn + 1):
-            turn = constant(number)
-            execution.jump(self.op.target, state.given(negate(state.path.settled(self._goes_on(turn)))))
+        execution.copies *= self.last_iteration + 1
+        for number in range(self.last_iteration + 1):
+            iteration = constant(number)
+            execution.jump(self.op.target, state.given(negate(state.path.settled(self._goes_on(iteration)))))
             self.values.loops.append(number)
-            repeat = self._turn(state, turn)
+            repeat = self._iteration(state, iteration)
             self.values.loops.pop()
             if repeat is None:
                 break
@@ -109,29 +112,31 @@ class _Loop:
         return merge(self.entry, [jump.state for jump in exits])
 
     def _counter(self, detail: str) -> Term:
-        return unknown(Symbol("turn", self.values.label(self.op, detail)), (0, max(self.last_turn, 1)))
+        return unknown(
+            TermSymbol("iteration", self.values.label(self.op, detail)), (0, max(self.last_iteration, 1))
+        )
 
     def _study(self) -> Recurrences | None:
-        """Runs one turn on placeholders, and records nothing. None if no turn is followed by another."""
-        values, summary, turn = self.values, self.summary, self._counter(TRIAL)
+        """Runs one iteration on placeholders, and records nothing. None if the loop never repeats."""
+        values, summary, iteration = self.values, self.summary, self._counter(TRIAL)
         before: dict[Slot, Term] = {}
         for number, slot in enumerate(self.carried):
-            symbol = Symbol("placeholder", values.label(self.op, str(number)))
+            symbol = TermSymbol("placeholder", values.label(self.op, str(number)))
             if isinstance(slot, Value):
                 before[slot] = values.placeholder(symbol, slot)
             else:
                 before[slot] = unknown(symbol, (0, _ENDLESS))
-        records: list[list[Any]] = [summary.uses, summary.checks, summary.meetings, summary.bypasses]
+        records: list[list[Any]] = [summary.uses, summary.checks, summary.sync_points, summary.bypasses]
         lengths = [len(record) for record in records]
-        values.loops.append(turn)
-        repeat = self._turn(self.entry.holding(before), turn)
+        values.loops.append(iteration)
+        repeat = self._iteration(self.entry.holding(before), iteration)
         values.loops.pop()
         for record, length in zip(records, lengths, strict=True):
             del record[length:]
         del self.execution.jumps[self.first_jump :]
         if repeat is None:
             return None
-        recurrences = Recurrences(self.entry, turn, before, repeat, self._guess, self.last_turn)
+        recurrences = Recurrences(self.entry, iteration, before, repeat, self._guess, self.last_iteration)
         recurrences.solve()
         return recurrences
 
@@ -140,49 +145,53 @@ class _Loop:
         if not isinstance(slot, Value):
             raise TooLargeError
         bounds, level = within or values.bounds_of(slot), values.level_of(slot)
-        return lambda turns: values.opaque(
-            self.op, bounds, level, [turns, *positions(slot.shape)], "guess", detail, slot.name
+        return lambda iterations: values.opaque(
+            self.op, bounds, level, [iterations, *positions(slot.shape)], "guess", detail, slot.name
         )
 
-    def _holding(self, forms: dict[Slot, Form], turn: Term) -> State:
-        held = {slot: form(turn) for slot, form in forms.items()}
+    def _holding(self, forms: dict[Slot, Form], iteration: Term) -> State:
+        held = {slot: form(iteration) for slot, form in forms.items()}
         fits = [between(term, *self.values.bounds_of(s)) for s, term in held.items() if isinstance(s, Value)]
         return State(self.entry.path.given(all_of(fits)), self.entry.held | held)
 
     def _rolled(self, forms: dict[Slot, Form]) -> State | None:
-        execution, summary, turn = self.execution, self.summary, self._counter("turn")
-        first_use, first_meeting, head = len(summary.uses), len(summary.meetings), self._holding(forms, turn)
-        self.values.loops.append(turn)
-        repeat = self._turn(head, turn)
+        execution, summary, iteration = self.execution, self.summary, self._counter("iteration")
+        first_use, first_sync_point, head = (
+            len(summary.uses),
+            len(summary.sync_points),
+            self._holding(forms, iteration),
+        )
+        self.values.loops.append(iteration)
+        repeat = self._iteration(head, iteration)
         repeats = FALSE if repeat is None else self._own_decisions(repeat)
-        meetings = range(first_meeting, len(summary.meetings))
-        execution.bypass(self.entry.given(negate(self._goes_on(turn))), meetings)
+        sync_points = range(first_sync_point, len(summary.sync_points))
+        execution.bypass(self.entry.given(negate(self._goes_on(iteration))), sync_points)
         exits = execution.land(lambda jump: True, self.first_jump)
         for jump in exits:
-            execution.bypass(jump.state, meetings, jump.target is None, repeats)
+            execution.bypass(jump.state, sync_points, jump.target is None, repeats)
         self.values.loops.pop()
 
         def has_reached(number: Term) -> Term:
-            return any_of([le(number, 0), Substitution({turn: number - 1})(repeats)])
+            return any_of([le(number, 0), Substitution({iteration: number - 1})(repeats)])
 
         if self._works_before_it_tests():
             summary.uses[first_use:] = [
-                replace(use, wanted=all_of([use.wanted, has_reached(turn)]))
+                replace(use, wanted=all_of([use.wanted, has_reached(iteration)]))
                 for use in summary.uses[first_use:]
             ]
         if not exits and isinstance(self.op, ops.For):
             return State(self.entry.path, self._holding(forms, self._trips()).held)
         arrivals = []
         for jump in exits:
-            last = self._last_turn(turn.high + 1, returns=jump.target is None)
-            moved = jump.state.mapped(Substitution({turn: last})).given(le(last, turn.high))
+            last = self._last_iteration(iteration.high + 1, returns=jump.target is None)
+            moved = jump.state.mapped(Substitution({iteration: last})).given(le(last, iteration.high))
             if (state := moved and moved.given(has_reached(last))) is not None:
                 if jump.target is self.op.target:
                     arrivals.append(state)
                 else:
-                    execution.jumps.append(Jump(jump.target, state, meetings.stop, jump.continues))
+                    execution.jumps.append(OpenJump(jump.target, state, sync_points.stop, jump.continues))
         if isinstance(self.op, ops.For):
-            last, trips = self._last_turn(turn.high + 1, returns=False), self._trips()
+            last, trips = self._last_iteration(iteration.high + 1, returns=False), self._trips()
             finished = State(self.entry.path, self._holding(forms, trips).held)
             if (state := finished.given(all_of([eq(last, trips), has_reached(trips)]))) is not None:
                 arrivals.append(state)
@@ -196,18 +205,18 @@ class _Loop:
         return all_of(state.path.decisions[len(self.entry.path.decisions) :])
 
     def _works_before_it_tests(self) -> bool:
-        """Then an access is guarded only by what the turn before it found."""
+        """As in a do-while loop. An access is then guarded only by the previous iteration's test."""
         watched = [at for at, op in enumerate(self.inner) if op in self.execution.part.watched]
         return bool(watched) and any(
             isinstance(op, ops.Break | ops.Return) for op in self.inner[watched[0] :]
         )
 
-    def _last_turn(self, most: int, returns: bool) -> Term:
-        """The turn in which the thread leaves the loop."""
+    def _last_iteration(self, most: int, returns: bool) -> Term:
+        """The iteration in which the thread leaves the loop."""
         uniformities, op = self.values.uniformities, self.op
         levels = [uniformities.control(op), uniformities.of(op.target), *map(uniformities.of, operands(op))]
         level = Uniformity.THREAD if returns else max(levels)
-        return self.values.opaque(op, (0, most), level, (), "guess", "return" if returns else "exit")
+        return self.values.opaque(op, Interval(0, most), level, (), "guess", "return" if returns else "exit")
 
 
 def _is_exponential(op: ops.Op) -> bool:

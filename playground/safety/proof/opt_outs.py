@@ -49,6 +49,6 @@ def with_fewest_opt_outs(
             return stricter, None
         if (attempt := prover.attempt(geometry, scalars)).is_proved:
             return stricter, attempt
-        doubted = {origins.get(op) for each in attempt.suspicions for op in each.doubt.ops}
-        lifted = lifted - doubted if lifted & doubted else frozenset()
+        suspected = {origins.get(op) for each in attempt.open_candidates for op in each.candidate.ops}
+        lifted = lifted - suspected if lifted & suspected else frozenset()
     return None

@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
+from playground.analysis.intervals import Interval
 from playground.ir.types import DType
 
 from .budget import spend
 from .calls import bounds_of
 from .logic import FALSE, TRUE, all_of, conjuncts, negate
-from .terms import Interval, Term, interval, parts
+from .terms import Term, interval, parts
 
 # How many decisions are combined, and how far into a term they are carried.
 _DEPTH = 4
@@ -19,15 +20,15 @@ _NARROWED = ("product", "quotient", "remainder", "max", "choice")
 
 
 @dataclass(frozen=True)
-class Path:
+class PathCondition:
     decisions: tuple[Term, ...] = ()
 
     @cached_property
     def condition(self) -> Term:
         return all_of(self.decisions)
 
-    def given(self, condition: Term) -> Path:
-        return self if condition is TRUE else Path((*self.decisions, condition))
+    def given(self, condition: Term) -> PathCondition:
+        return self if condition is TRUE else PathCondition((*self.decisions, condition))
 
     def settled(self, condition: Term) -> Term:
         """The condition, or its value if the path leaves it only one."""
@@ -45,7 +46,7 @@ class Path:
         return term
 
     def bounds(self, term: Term, depth: int = _DEPTH) -> Interval:
-        return -self._most(-term, depth), self._most(term, depth)
+        return Interval(-self._most(-term, depth), self._most(term, depth))
 
     @cached_property
     def _limits(self) -> list[tuple[Term, dict[Term, int], int]]:
@@ -74,13 +75,13 @@ class Path:
     def _by_summands(self, term: Term, depth: int) -> int:
         factors, most = parts(term)
         for summand, factor in factors.items():
-            bounds = summand.low, summand.high
+            bounds = summand.bounds
             if summand.op in _NARROWED:
                 narrowed = [self.bounds(arg, depth - 1) for arg in summand.args]
                 # An empty interval comes only from a path that no thread takes.
                 if all(low <= high for low, high in narrowed):
                     bounds = interval(summand.op, summand.data, narrowed)
-            most += factor * bounds[factor > 0]
+            most += factor * (bounds.high if factor > 0 else bounds.low)
         return most
 
     def _by_limits(self, term: Term, depth: int) -> list[int]:

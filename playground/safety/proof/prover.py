@@ -15,14 +15,14 @@ from playground.ir.walk import opt_out_of
 
 from .assumptions import Assumptions, exactly, roughly
 from .budget import TooLargeError, limited_to
+from .candidates import CandidateRace
 from .cells import arrays_to_follow
 from .conflicts import Conflicts, contested_accesses
-from .convergence import Convergence, meetings_to_prove
+from .convergence import Convergence, sync_points_to_prove
 from .deciding import Answer, Decider
-from .doubts import Doubt
-from .execution import clock_of, summarise
+from .execution import summarise
 from .slicing import slice_for
-from .summary import Summary
+from .summary import Summary, clock_of
 from .terms import maximum, minimum
 from .tickets import ticket_takers
 
@@ -32,28 +32,28 @@ _STEPS_FOR_A_LAUNCH = 6_000_000
 _STEPS_FOR_A_WITNESS = 1_000_000
 _WORK_FOR_A_CLASS = 150_000
 _WORK_FOR_A_LAUNCH = 800_000
-_MOST_SUSPICIONS = 4
+_MOST_OPEN_CANDIDATES = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Suspicion:
-    """A doubt that could not be ruled out."""
+class OpenCandidate:
+    """A candidate race that could not be ruled out."""
 
-    doubt: Doubt
+    candidate: CandidateRace
     answer: Answer
 
     @cached_property
     def blocks(self) -> tuple[int, ...]:
-        """The lowest blocks in which it might come true."""
-        numbers = maximum(*self.doubt.blocks), minimum(*self.doubt.blocks)
-        found = Decider(_STEPS_FOR_A_WITNESS).lowest(self.doubt.formula, numbers)
+        """The lowest blocks in which it might happen."""
+        numbers = maximum(*self.candidate.blocks), minimum(*self.candidate.blocks)
+        found = Decider(_STEPS_FOR_A_WITNESS).lowest(self.candidate.formula, numbers)
         return tuple(sorted(set(found or ())))
 
 
 @dataclass(frozen=True, eq=False)
 class Attempt:
     assumptions: Assumptions
-    suspicions: tuple[Suspicion, ...] = ()
+    open_candidates: tuple[OpenCandidate, ...] = ()
     # The first op that needs a proof, if the kernel was too large to finish.
     gave_up_at: ops.Op | None = None
     origins: Mapping[str, tuple[ops.Op, str]] | None = None
@@ -61,20 +61,20 @@ class Attempt:
 
     @property
     def is_clear(self) -> bool:
-        return not self.suspicions and self.gave_up_at is None
+        return not self.open_candidates and self.gave_up_at is None
 
     @property
     def is_proved(self) -> bool:
         is_finished = self.gave_up_at is None or bool(opt_out_of(self.gave_up_at))
-        return is_finished and not any(each.doubt.needs_proof for each in self.suspicions)
+        return is_finished and not any(each.candidate.needs_proof for each in self.open_candidates)
 
 
 class Prover:
     def __init__(self, program: Program, followed: Sequence[Buffer] = ()) -> None:
         self.program = program
-        self.accesses, self.meetings = contested_accesses(program), meetings_to_prove(program)
+        self.accesses, self.sync_points = contested_accesses(program), sync_points_to_prove(program)
         barriers = [op for op in program.all_ops if self.accesses and clock_of(op)]
-        self.part = slice_for(program, [*self.accesses, *self.meetings], barriers, (), followed)
+        self.part = slice_for(program, [*self.accesses, *self.sync_points], barriers, (), followed)
         if self.accesses and (takers := ticket_takers(self.part)):
             self.part = slice_for(program, self.part.watched, barriers, takers, followed)
         self._inputs = self.part.inputs
@@ -97,7 +97,7 @@ class Prover:
 
     @cached_property
     def _through_local_arrays(self) -> Prover | None:
-        """It comes second, since following them can use up a budget that would have done without."""
+        """A prover that also tracks small local arrays. It is tried second, because it can be much slower."""
         followed = [] if self.part.followed else arrays_to_follow(self.part)
         return Prover(self.program, followed) if followed else None
 
@@ -107,24 +107,26 @@ class Prover:
 
     def _attempt_launch(self, assumptions: Assumptions) -> Attempt:
         if self.part.followed:
-            # A second try, after a whole budget may have been spent in vain.
+            # This is the second try. The first may have spent a whole budget, so this gets the smaller one.
             return self._attempt_class(assumptions)
         with limited_to(_WORK_FOR_A_LAUNCH):
-            return self._attempt(assumptions, _STEPS_FOR_A_LAUNCH, _MOST_SUSPICIONS)
+            return self._attempt(assumptions, _STEPS_FOR_A_LAUNCH, _MOST_OPEN_CANDIDATES)
 
     def _attempt(self, assumptions: Assumptions, steps: int, most: int) -> Attempt:
-        decider, found, origins, gave_up_at = Decider(steps), dict[object, Suspicion](), None, None
+        decider, found, origins, gave_up_at = Decider(steps), dict[object, OpenCandidate](), None, None
         try:
             summary = summarise(self.part, assumptions)
             origins = summary.origins
-            for doubt in self._doubts(summary, decider):
-                key = doubt.kind, doubt.ops
-                alike = [each for each in found.values() if each.doubt.needs_proof == doubt.needs_proof]
+            for candidate in self._candidates(summary, decider):
+                key = candidate.kind, candidate.ops
+                alike = [
+                    each for each in found.values() if each.candidate.needs_proof == candidate.needs_proof
+                ]
                 if key in found or len(alike) >= most:
                     continue
-                if (answer := decider.decide(doubt.formula)) is not Answer.IMPOSSIBLE:
-                    found[key] = Suspicion(doubt, answer)
-                    if most == 1 or (doubt.needs_proof and len(alike) + 1 == most):
+                if (answer := decider.decide(candidate.formula)) is not Answer.IMPOSSIBLE:
+                    found[key] = OpenCandidate(candidate, answer)
+                    if most == 1 or (candidate.needs_proof and len(alike) + 1 == most):
                         break
         except TooLargeError:
             gave_up_at = min(
@@ -132,10 +134,10 @@ class Prover:
             )
         return Attempt(assumptions, tuple(found.values()), gave_up_at, origins, decider.solver_calls)
 
-    def _doubts(self, summary: Summary, decider: Decider) -> Iterator[Doubt]:
+    def _candidates(self, summary: Summary, decider: Decider) -> Iterator[CandidateRace]:
         # Barriers order accesses only if they converge, so that comes first.
-        yield from Convergence(summary).doubts()
-        yield from Conflicts(self.program, summary, decider.rules_out).doubts()
+        yield from Convergence(summary).candidates()
+        yield from Conflicts(self.program, summary, decider.rules_out).candidates()
 
 
 prover_of = lru_cache(maxsize=256)(Prover)

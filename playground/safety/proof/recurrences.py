@@ -1,4 +1,4 @@
-"""Finds what a loop's variables hold at the start of any turn, from what one turn does to them."""
+"""Finds what a loop's variables hold at the start of any iteration, from what one iteration does to them."""
 
 from __future__ import annotations
 
@@ -6,21 +6,22 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from playground.analysis.intervals import Interval
 from playground.ir.types import DType
 from playground.ir.values import Value
 
 from .logic import FALSE, all_of, choice, le, lt, table
-from .paths import Path
+from .paths import PathCondition
 from .rewriting import Substitution, total
 from .state import Slot, State
-from .terms import Interval, Symbol, Term, combine, congruent, constant, parts
+from .terms import Term, TermSymbol, combine, congruent, constant, parts
 
-# What a variable holds after so many turns.
+# What a variable holds after so many iterations.
 Form = Callable[[Term], Term]
-# Some number for each count of turns, as uniform as the variable. It may have a name, and its own interval.
+# Makes an unknown function of the iteration, as uniform as the variable, with a name and perhaps an interval.
 Guess = Callable[[Slot, str, Interval | None], Form]
 
-# Doubling a 64-bit number settles at zero within this many turns.
+# Doubling a 64-bit number settles at zero within this many iterations.
 _LONGEST_ORBIT = 72
 _LONGEST_SYMBOLIC_ORBIT = 4
 _MOST_REPLACEMENTS = 6
@@ -45,13 +46,13 @@ def _integer_type(slot: Slot) -> DType | None:
 @dataclass
 class Recurrences:
     entry: State
-    # One turn, numbered `turn`, takes the variables from `before` to those of `repeat`.
-    turn: Term
+    # One iteration, numbered `iteration`, takes the variables from `before` to those of `repeat`.
+    iteration: Term
     before: dict[Slot, Term]
     repeat: State
     guess: Guess
-    # No thread starts a later turn than this.
-    last_turn: int
+    # No thread starts a later iteration than this.
+    last_iteration: int
     forms: dict[Slot, Form] = field(default_factory=dict)
     # The variables that unrolling would follow better.
     irregular: list[Slot] = field(default_factory=list)
@@ -64,30 +65,32 @@ class Recurrences:
                     self.forms[slot] = form
                     break
             else:
-                # The variable that the most others wait for is given up first.
+                # None has a closed form. Guess the one that the most others depend on, and try again.
                 waits = Counter(needed for other in pending for needed in self._needs(self._after(other)))
                 slot = max(pending, key=waits.__getitem__)
                 self.forms[slot] = self._replacing(slot) or self._anything(slot)
                 if not self.repeat.held[slot].has("data", "guess"):
                     self.irregular.append(slot)
 
-    def turns_to_end(self, most: int) -> int | None:
-        """The last turn that any thread can start, if that is among the first `most`."""
+    def iterations_to_end(self, most: int) -> int | None:
+        """The last iteration that any thread can start, if that is among the first `most`."""
         held = {slot: self.entry.held[slot] for slot in self.before}
-        for turn in range(most):
-            now = Substitution({self.turn: constant(turn), **{self.before[s]: held[s] for s in held}})
+        for iteration in range(most):
+            now = Substitution(
+                {self.iteration: constant(iteration), **{self.before[s]: held[s] for s in held}}
+            )
             goes_on = now(all_of(self._decisions))
-            if goes_on is FALSE or turn >= self.last_turn:
-                return turn
+            if goes_on is FALSE or iteration >= self.last_iteration:
+                return iteration
             if goes_on.has("input") and not goes_on.has("thread", "block", "data"):
                 break
             held = {slot: now(self.repeat.held[slot]) for slot in held}
-            # A proof for many sizes at once would need a phase for each size, so it is left to fail.
+            # The trip count depends on a size. Give up here: the proof for the exact sizes will unroll it.
             if any(held[slot].has("input") for slot in self.irregular):
                 break
             # A value has moved to another lane or position, which only unrolling can follow.
             if any(map(self._needs, held.values())):
-                return self.last_turn if self.last_turn < most else None
+                return self.last_iteration if self.last_iteration < most else None
         return None
 
     @property
@@ -96,25 +99,27 @@ class Recurrences:
         return self.repeat.path.decisions[len(self.entry.path.decisions) :]
 
     def _after(self, slot: Slot) -> Term:
-        """What a turn leaves in a variable, in terms of only those that have no form yet."""
+        """What an iteration leaves in a variable, in terms of only those that have no form yet."""
         after = self.repeat.held[slot]
         solved = tuple(s for s in self.forms if self._symbol(s) in after.symbols)
         if solved not in self._solving:
-            self._solving[solved] = Substitution({self.before[s]: self.forms[s](self.turn) for s in solved})
+            self._solving[solved] = Substitution(
+                {self.before[s]: self.forms[s](self.iteration) for s in solved}
+            )
         return self._solving[solved](after)
 
-    def _symbol(self, slot: Slot) -> Symbol:
-        symbol: Symbol = self.before[slot].data[0]
+    def _symbol(self, slot: Slot) -> TermSymbol:
+        symbol: TermSymbol = self.before[slot].data[0]
         return symbol
 
     def _needs(self, term: Term) -> list[Slot]:
         return [slot for slot in self.before if self._symbol(slot) in term.symbols]
 
     def _changes(self, term: Term) -> bool:
-        return not self.turn.symbols.isdisjoint(term.symbols)
+        return not self.iteration.symbols.isdisjoint(term.symbols)
 
     def _stepping(self, slot: Slot) -> Form | None:
-        """For a variable that each turn adds to."""
+        """For a variable that each iteration adds to."""
         start, after, dtype = self.entry.held[slot], self._after(slot), _integer_type(slot)
         step = after - self.before[slot]
         if not (is_exact := not self._needs(step)) and dtype is not None:
@@ -124,18 +129,24 @@ class Recurrences:
         is_exact = is_exact or (dtype is not None and self._stops_short_of_wrapping(slot, step, dtype))
         if is_exact and dtype is not None and (step.low > 0 or step.high < 0):
             low, high = self.repeat.path.bounds(self.repeat.held[slot])
-            turns = (high - start.low) // step.low if step.low > 0 else (start.high - low) // -step.high
-            self.last_turn = min(self.last_turn, max(turns, 0))
-        # Barriers are only ever added, whatever the interval says.
+            iterations = (high - start.low) // step.low if step.low > 0 else (start.high - low) // -step.high
+            self.last_iteration = min(self.last_iteration, max(iterations, 0))
+        # A count of barriers never goes down, even if the interval of its step includes negative numbers.
         sign = 1 if step.low >= 0 or not isinstance(slot, Value) else -1 if step.high <= 0 else 0
         if self._changes(step) and not sign:
             return None
         if self._changes(step) and isinstance(slot, Value) and not step.has("data", "guess"):
             self.irregular.append(slot)
 
-        def form(turns: Term) -> Term:
-            moved = total(step * sign, self.turn, turns) * sign if self._changes(step) else step * turns
-            return start + moved if is_exact or dtype is None else Path().wrapped(start + moved, dtype)
+        def form(iterations: Term) -> Term:
+            moved = (
+                total(step * sign, self.iteration, iterations) * sign
+                if self._changes(step)
+                else step * iterations
+            )
+            return (
+                start + moved if is_exact or dtype is None else PathCondition().wrapped(start + moved, dtype)
+            )
 
         return form
 
@@ -147,11 +158,13 @@ class Recurrences:
         return step.high <= 0 and dtype.holds(min(start.low, low) + step.low)
 
     def _following(self, slot: Slot) -> Form | None:
-        """For a variable that each turn sets afresh."""
+        """For a variable that each iteration sets afresh."""
         start, after = self.entry.held[slot], self._after(slot)
         if self._needs(after):
             return None
-        return lambda turns: choice(le(turns, 0), start, Substitution({self.turn: turns - 1})(after))
+        return lambda iterations: choice(
+            le(iterations, 0), start, Substitution({self.iteration: iterations - 1})(after)
+        )
 
     def _cycling(self, slot: Slot) -> Form | None:
         """For variables that come back to what they once held: swapped buffers, parities, halved strides."""
@@ -170,7 +183,7 @@ class Recurrences:
                 break
             if len(orbit) >= _LONGEST_SYMBOLIC_ORBIT and now(tests) is FALSE:
                 # The loop ends here, long before a doubled number would settle at zero.
-                self.last_turn, held = min(self.last_turn, len(orbit) - 1), orbit[-1]
+                self.last_iteration, held = min(self.last_iteration, len(orbit) - 1), orbit[-1]
                 break
             is_constant = all(term.value is not None for term in held)
             if len(orbit) >= (_LONGEST_ORBIT if is_constant else _LONGEST_SYMBOLIC_ORBIT):
@@ -182,14 +195,14 @@ class Recurrences:
         if lead:
             self.irregular.append(slot)
 
-        def form(turns: Term) -> Term:
-            cycle = table((turns - lead) % (len(entries) - lead), entries[lead:])
-            return table(turns, [*entries[:lead], cycle])
+        def form(iterations: Term) -> Term:
+            cycle = table((iterations - lead) % (len(entries) - lead), entries[lead:])
+            return table(iterations, [*entries[:lead], cycle])
 
         return form
 
     def _replacing(self, slot: Slot) -> Form | None:
-        """For a variable that each turn keeps or sets afresh, such as the place of the best so far."""
+        """For a variable that each iteration keeps or sets afresh, such as the index of a running maximum."""
         start, options, pending = self.entry.held[slot], list[Term](), [self._after(slot)]
         while pending and len(options) + len(pending) <= _MOST_REPLACEMENTS:
             if not self._needs(term := pending.pop()):
@@ -200,21 +213,23 @@ class Recurrences:
                 return None
         if pending or _integer_type(slot) is None:
             return None
-        # The loop is met again once a loop around it has been studied, perhaps with other options.
+        # A loop is visited again after a loop around it has been studied, perhaps with other options.
         name = hash(tuple(option.order for option in options))
-        which = self.guess(slot, f"which of {name} for ", (0, len(options)))
-        when = self.guess(slot, f"when of {name} for ", (0, self.turn.high))
+        which = self.guess(slot, f"which of {name} for ", Interval(0, len(options)))
+        when = self.guess(slot, f"when of {name} for ", Interval(0, self.iteration.high))
 
-        def form(turns: Term) -> Term:
-            latest = table(which(turns), [start, *map(Substitution({self.turn: when(turns)}), options)])
-            return choice(lt(when(turns), turns), latest, start)
+        def form(iterations: Term) -> Term:
+            latest = table(
+                which(iterations), [start, *map(Substitution({self.iteration: when(iterations)}), options)]
+            )
+            return choice(lt(when(iterations), iterations), latest, start)
 
         return form
 
     def _anything(self, slot: Slot) -> Form:
         later = self.guess(slot, "", None)
-        return lambda turns: choice(le(turns, 0), self.entry.held[slot], later(turns))
+        return lambda iterations: choice(le(iterations, 0), self.entry.held[slot], later(iterations))
 
     def _in_register(self, slot: Slot, term: Term) -> Term:
         dtype = _integer_type(slot)
-        return Path().wrapped(term, dtype) if dtype is not None and term.value is not None else term
+        return PathCondition().wrapped(term, dtype) if dtype is not None and term.value is not None else term

@@ -10,9 +10,9 @@ from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.walk import place_of, view_of, writes
 
+from .candidates import CandidateRace
 from .deciding import Answer
-from .doubts import Doubt
-from .prover import Attempt, Suspicion
+from .prover import Attempt, OpenCandidate
 from .terms import Kind, Term
 
 _TOO_LARGE = (
@@ -21,9 +21,9 @@ _TOO_LARGE = (
 
 
 def unproved(program: Program, attempt: Attempt) -> UnprovedError:
-    suspicion = next((each for each in attempt.suspicions if each.doubt.needs_proof), None)
-    if suspicion is not None:
-        return _Refusal(program, attempt, suspicion).error()
+    open_candidate = next((each for each in attempt.open_candidates if each.candidate.needs_proof), None)
+    if open_candidate is not None:
+        return _Refusal(program, attempt, open_candidate).error()
     assert attempt.gave_up_at is not None
     return UnprovedError(
         f"{program.name} is not proved free of races",
@@ -42,19 +42,19 @@ def _opt_out(program: Program, at: Span) -> str:
 
 
 class _Refusal:
-    def __init__(self, program: Program, attempt: Attempt, suspicion: Suspicion) -> None:
+    def __init__(self, program: Program, attempt: Attempt, open_candidate: OpenCandidate) -> None:
         self.program, self.origins = program, attempt.origins or {}
-        self.doubt: Doubt = suspicion.doubt
-        self.is_undecided = suspicion.answer is Answer.UNDECIDED
-        self.span = self.doubt.ops[0].span
+        self.candidate: CandidateRace = open_candidate.candidate
+        self.is_undecided = open_candidate.answer is Answer.UNDECIDED
+        self.span = self.candidate.ops[0].span
         self.party = "block" if program.track == "tile" else "thread"
 
     def error(self) -> UnprovedError:
-        is_access = self.doubt.kind in ("race", "duplicate")
-        message, labels = self._about_accesses() if is_access else self._about_meeting()
+        is_access = self.candidate.kind in ("race", "duplicate")
+        message, labels = self._about_accesses() if is_access else self._about_sync_point()
         reason, cause = self._reason()
         labels += [label for label in cause if all(label.span != other.span for other in labels)]
-        advice = self._advice_on_accesses() if is_access else self._advice_on_meeting()
+        advice = self._advice_on_accesses() if is_access else self._advice_on_sync_point()
         lines = [
             reason,
             advice,
@@ -63,13 +63,13 @@ class _Refusal:
         return UnprovedError(message, *labels, hint="\n".join(filter(None, lines)))
 
     def _can_opt_out(self) -> bool:
-        return not isinstance(self.doubt.ops[0], ops.Unanimous)
+        return not isinstance(self.candidate.ops[0], ops.Convergent)
 
     def _about_accesses(self) -> tuple[str, list[Label]]:
-        assert self.doubt.buffer is not None
-        first, second = sorted(self.doubt.ops, key=lambda op: not writes(op))
-        message = f"the accesses to {self.doubt.buffer.name} are not proved free of races"
-        if self.doubt.kind == "duplicate":
+        assert self.candidate.buffer is not None
+        first, second = sorted(self.candidate.ops, key=lambda op: not writes(op))
+        message = f"the accesses to {self.candidate.buffer.name} are not proved free of races"
+        if self.candidate.kind == "duplicate":
             return message, [Label(first.span, "two elements of this tile might go to the same place")]
         if first.span == second.span:
             return message, [Label(first.span, f"two {self.party}s might write the same element")]
@@ -80,16 +80,18 @@ class _Refusal:
         ]
 
     def _is_about_a_tile(self) -> bool:
-        return self.doubt.kind == "disagreement" and isinstance(self.doubt.ops[0], ops.Unanimous)
+        return self.candidate.kind == "disagreement" and isinstance(self.candidate.ops[0], ops.Convergent)
 
-    def _about_meeting(self) -> tuple[str, list[Label]]:
-        (op,), kind = self.doubt.ops, self.doubt.kind
+    def _about_sync_point(self) -> tuple[str, list[Label]]:
+        (op,), kind = self.candidate.ops, self.candidate.kind
         group = "launch" if group_of(op) == "grid" else group_of(op)
         if self._is_about_a_tile():
             return f"the threads of a {group} are not proved to name the same tile", [
                 Label(op.span, "they might give different indices")
             ]
-        what = "call" if isinstance(op, ops.Unanimous) else "warp operation" if group == "warp" else "barrier"
+        what = (
+            "call" if isinstance(op, ops.Convergent) else "warp operation" if group == "warp" else "barrier"
+        )
         note = {
             "divergence": f"some threads of the {group} might wait here for others that do not come",
             "disagreement": f"the threads of a {group} might give different masks or operands",
@@ -105,8 +107,8 @@ class _Refusal:
 
     def _reason(self) -> tuple[str, list[Label]]:
         other = "The tile" if self._is_about_a_tile() else "Who gets here"
-        other = "Whether they meet" if self.doubt.buffer else other
-        for terms, subject in ((self.doubt.addresses, "The index"), ([self.doubt.formula], other)):
+        other = "Whether they collide" if self.candidate.buffer else other
+        for terms, subject in ((self.candidate.addresses, "The index"), ([self.candidate.formula], other)):
             if subject != "The index" and self._hands_over():
                 return "The proof does not follow locks, flags or fences.", []
             if subject != "The index" and self.is_undecided:
@@ -121,44 +123,44 @@ class _Refusal:
                 return f"{subject} depends on {what}, which the proof cannot follow.", [
                     Label(loop.span, "this loop")
                 ]
-        if self.doubt.kind in ("duplicate", "short warp"):
+        if self.candidate.kind in ("duplicate", "short warp"):
             return "", []
         return "The proof could not rule that out, and a short simulation did not show it.", []
 
     def _hands_over(self) -> bool:
-        return self.doubt.kind == "race" and self.program.hands_over
+        return self.candidate.kind == "race" and self.program.hands_over
 
     def _advice_on_accesses(self) -> str:
-        buffer = self.doubt.buffer
+        buffer = self.candidate.buffer
         assert buffer is not None
         language = self.span.language
         atomic = f"{language.atomic_add} or {language.atomic_store}"
         if self.party == "block":
             atomic = "atomic_add or atomic_xchg"
         addresses, keeps = (
-            self.doubt.addresses,
+            self.candidate.addresses,
             f"If each {self.party} keeps to its own part of {buffer.name}",
         )
         if any(address.has("data") for address in addresses):
-            return f"Use {atomic}, or have each {self.party} fetch what belongs in its own place."
+            return f"Use {atomic}, or have each {self.party} read what belongs at its own index."
         if self._hands_over():
             return ""
-        if self.doubt.kind == "race" and not any(a.has("thread", "block", "guess") for a in addresses):
+        if self.candidate.kind == "race" and not any(a.has("thread", "block", "guess") for a in addresses):
             return f"Every {self.party} that gets here uses the same elements. Use {atomic}."
         if self.party == "block":
             return f"{keeps}, declare it as Partition."
-        if any(address.has("guess") for address in addresses) or self.doubt.formula.has("guess"):
+        if any(address.has("guess") for address in addresses) or self.candidate.formula.has("guess"):
             example = language.own_slice.format(buffer.name)
-            return f"{keeps}, cut that out first, as in {example}, and index only that."
+            return f"{keeps}, take that part first, as in {example}, and index only that."
         return ""
 
-    def _advice_on_meeting(self) -> str:
-        if self.doubt.kind == "short warp":
+    def _advice_on_sync_point(self) -> str:
+        if self.candidate.kind == "short warp":
             return "Launch blocks of a multiple of 32 threads."
         if self._is_about_a_tile():
             return "Have them all load that value from the same element."
         language = self.span.language
-        vote = language.warp_vote if group_of(self.doubt.ops[0]) == "warp" else language.block_vote
+        vote = language.warp_vote if group_of(self.candidate.ops[0]) == "warp" else language.block_vote
         return f"Move it out of the branch, or have the threads agree on the condition first, with {vote}."
 
 

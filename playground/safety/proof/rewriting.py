@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from . import bits, calls, logic
 from .budget import spend
-from .terms import CONDITIONS, ZERO, Symbol, Term, combine, maximum, node, subterms, unknown
+from .terms import CONDITIONS, ZERO, Term, TermSymbol, combine, maximum, node, subterms, unknown
 
 
 def rebuild(term: Term, args: list[Term]) -> Term:
@@ -35,12 +35,12 @@ def rebuild(term: Term, args: list[Term]) -> Term:
 
 
 class Substitution:
-    """A term may have been simplified by an unknown's interval, so the result means something only where
-    each replacement lies within that interval."""
+    """A term may have been simplified by using an unknown's interval. So the result is valid only where
+    each replacement lies within the interval of the unknown that it replaces."""
 
     def __init__(self, replacements: Mapping[Term, Term]) -> None:
         self._done: dict[Term, Term] = {}
-        self._symbols: set[Symbol] = set()
+        self._symbols: set[TermSymbol] = set()
         for old, new in replacements.items():
             self.add(old, new)
 
@@ -66,22 +66,22 @@ def twin(term: Term) -> Term:
     """An unknown's counterpart in the second thread."""
     if term.op != "unknown":
         return term
-    return unknown(term.data[0]._replace(other=True), (term.low, term.high))
+    return unknown(term.data[0]._replace(other=True), term.bounds)
 
 
-def total(step: Term, turn: Term, turns: Term) -> Term:
-    """The sum of `step`, which is never negative, for each `turn` below `turns`.
+def total(step: Term, iteration: Term, iterations: Term) -> Term:
+    """The sum of `step`, which is never negative, for each `iteration` below `iterations`.
 
     The parts of the step that do not change become arguments, so that two threads which agree on those
     agree on the sum.
     """
 
     def changes(term: Term) -> bool:
-        return not turn.symbols.isdisjoint(term.symbols)
+        return not iteration.symbols.isdisjoint(term.symbols)
 
     fixed = [term for term in subterms(step, (), changes) if not changes(term) and term.value is None]
-    given = [turn, *fixed]
-    formals = [unknown(Symbol("placeholder", f"formal{n}"), (t.low, t.high)) for n, t in enumerate(given)]
+    given = [iteration, *fixed]
+    formals = [unknown(TermSymbol("placeholder", f"formal{n}"), t.bounds) for n, t in enumerate(given)]
     stand_ins = [logic.truth(f) if t.op in CONDITIONS else f for t, f in zip(given, formals, strict=True)]
     template = maximum(Substitution(dict(zip(given, stand_ins, strict=True)))(step), ZERO)
-    return node("total", (template, tuple(formals)), turns, *fixed)
+    return node("total", (template, tuple(formals)), iterations, *fixed)

@@ -1,6 +1,6 @@
 """Rolls accesses back into the loops that they might have been unrolled from.
 
-`z[i]`, `z[i + 4]` and `z[i + 8]` become one access to `z[i + 4 * turn]`, so that a thousand stores make
+`z[i]`, `z[i + 4]` and `z[i + 8]` become one access to `z[i + 4 * iteration]`, so that a thousand stores make
 one pair to compare, and not half a million.
 """
 
@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 
 from .budget import spend
 from .logic import all_of, conjuncts, le
-from .summary import Use
-from .terms import Symbol, Term, from_parts, parts, unknown
+from .summary import SymbolicAccess
+from .terms import Term, TermSymbol, from_parts, parts, unknown
 
 # Fewer accesses than this are quicker to compare one by one.
 _FEWEST_WORTH_ROLLING = 12
@@ -24,8 +24,8 @@ _MOST_NESTED_LOOPS = 3
 class Bundle:
     """Accesses, and one that may touch whatever any of them does."""
 
-    cover: Use
-    uses: list[Use]
+    cover: SymbolicAccess
+    uses: list[SymbolicAccess]
     # The smaller bundles that it was rolled from.
     members: Sequence[Bundle] = ()
 
@@ -75,14 +75,14 @@ def _roll(run: _Run, depth: int, by_index: bool) -> Bundle:
     members = [bundle for _, bundle in run]
     if len(members) == 1:
         return members[0]
-    turn = unknown(Symbol("turn", f"rolled {depth} of {len(run)}"), (0, len(run) - 1))
+    iteration = unknown(TermSymbol("iteration", f"rolled {depth} of {len(run)}"), (0, len(run) - 1))
     first, second = run[0][0], run[1][0]
-    place = tuple(start + step * turn for start, step in zip(first, _step(first, second), strict=True))
+    place = tuple(start + step * iteration for start, step in zip(first, _step(first, second), strict=True))
     model = members[0].cover
     cover = replace(
         model,
-        wanted=_condition([member.cover.wanted for member in members], turn),
-        inside=_condition([member.cover.inside for member in members], turn),
+        wanted=_condition([member.cover.wanted for member in members], iteration),
+        inside=_condition([member.cover.inside for member in members], iteration),
         # Where every access has indices, they alone are compared.
         offset=model.offset if by_index else place[0],
         indices=place if by_index else None,
@@ -90,8 +90,8 @@ def _roll(run: _Run, depth: int, by_index: bool) -> Bundle:
     return Bundle(cover, [use for member in members for use in member.uses], members)
 
 
-def _condition(conditions: Sequence[Term], turn: Term) -> Term:
-    """What holds in a turn if that turn's condition does: what they share, and limits that move evenly."""
+def _condition(conditions: Sequence[Term], iteration: Term) -> Term:
+    """A condition that iteration n meets if `conditions[n]` holds: their shared facts, and linear bounds."""
     shared = set.intersection(*({*conjuncts(condition)} for condition in conditions))
     limits: dict[Term, dict[int, Term]] = defaultdict(dict)
     for number, condition in enumerate(conditions):
@@ -104,5 +104,5 @@ def _condition(conditions: Sequence[Term], turn: Term) -> Term:
         if len(excess) == len(conditions):
             step = excess[1] - excess[0]
             if all(excess[number] is excess[0] + step * number for number in excess):
-                moving.append(le(excess[0] + step * turn, 0))
+                moving.append(le(excess[0] + step * iteration, 0))
     return all_of([*(fact for fact in conjuncts(conditions[0]) if fact in shared), *moving])

@@ -1,4 +1,4 @@
-"""The ops that decide whether some chosen ops run, and on which elements. The rest is never looked at."""
+"""The backward slice of some ops: all that their addresses and conditions depend on."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ from playground.ir.walk import operands, place_of
 
 
 @dataclass(frozen=True, eq=False)
-class Slice:
+class ProofSlice:
     program: Program
     # The accesses and the barriers that are to be recorded.
     watched: frozenset[ops.Op]
     kept: frozenset[ops.Op]
     needed: frozenset[Value]
-    # The watched atomics that hand out numbers.
+    # The watched atomics whose results are tickets.
     takers: frozenset[ops.Op]
     # The local arrays whose contents are followed.
     followed: tuple[Buffer, ...]
@@ -31,15 +31,16 @@ class Slice:
 
 
 def _deciding_operands(op: ops.Op) -> tuple[Value, ...]:
+    """The operands that decide where an op goes or whom it waits for. The data that it moves do not."""
     if (place := place_of(op)) is not None:
         return operands(place)
-    if isinstance(op, ops.Unanimous):
+    if isinstance(op, ops.Convergent):
         return operands(op.agreed)
     return operands(getattr(op, "lanes", ()) if isinstance(op, ops.ThreadOp) else op)
 
 
 def _result_operands(op: ops.Op) -> Iterator[Value]:
-    """What the result depends on besides, as far as the proof follows it."""
+    """The other operands that the proof needs if it needs the op's result."""
     match op:
         case ops.Load(padding=padding) | ops.LoadTile(padding=padding):
             yield padding
@@ -55,7 +56,7 @@ def slice_for(
     barriers: Iterable[ops.Op] = (),
     takers: Sequence[ops.Atomic] = (),
     followed: Sequence[Buffer] = (),
-) -> Slice:
+) -> ProofSlice:
     def needs(node: Node) -> Iterable[Node]:
         if isinstance(node, Value):
             return [value for op in program.dependence.sources[node] for value in _result_operands(op)]
@@ -68,4 +69,4 @@ def slice_for(
             roots += [op, op.value]
     roots += [op for op in program.all_ops if isinstance(op, ops.Return)]
     part = backward_slice(program.dependence, roots, needs)
-    return Slice(program, chosen, part.kept, part.needed, frozenset(takers), tuple(followed))
+    return ProofSlice(program, chosen, part.kept, part.needed, frozenset(takers), tuple(followed))

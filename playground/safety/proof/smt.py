@@ -1,7 +1,7 @@
 """Writes a formula as SMT-LIB text in linear integer arithmetic.
 
-z3's own non-linear reasoning ignores its step limit, so a product of two unknowns is a function, together
-with the facts about products that index arithmetic needs.
+z3's own non-linear reasoning ignores its step limit, so a product of two unknowns is declared as an unknown
+function, together with the facts about products that index arithmetic needs.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from .terms import CONDITIONS, ZERO, Term, constant, minimum, subterms
 
 _MOST_FACTOR_CASES = 32
 _MOST_RELATED = 12
-# Their definitions do not tell z3 their intervals, or not plainly.
+# z3 is told the intervals of these terms, because it cannot easily derive them from their definitions.
 _BOUNDED = ("unknown", "call", "product", "quotient", "remainder", "total", "and", "or", "xor")
 
 
@@ -42,7 +42,7 @@ class Script:
         self._totals: dict[object, list[Term]] = defaultdict(list)
 
     def text(self) -> str:
-        """All that has not been given out yet."""
+        """The lines that have been written since the last call."""
         while self._facts:
             if (fact := self._facts.pop(0)) is not TRUE:
                 self._lines.append(f"(assert {self._condition(fact)})")
@@ -120,7 +120,9 @@ class Script:
         if b.value is not None:
             return self._integer(a + b - masked(a, b.value) * (2 if term.op == "xor" else 1))
         width = max(bound.bit_length() for arg in term.args for bound in (arg.low, arg.high))
-        weights = [1 << bit for bit in range(width)] + [-(1 << width)] * (min(a.low, b.low) < 0)
+        weights = [1 << bit for bit in range(width)]
+        if min(a.low, b.low) < 0:
+            weights.append(-(1 << width))
 
         def number(bits: Iterable[str]) -> str:
             weighted = (f"(ite {bit} {_number(w)} 0)" for bit, w in zip(bits, weights, strict=True))
@@ -167,11 +169,13 @@ class Script:
                     self._name(narrow * factor)
 
     def _relate_total(self, total: Term) -> None:
-        """A sum over more turns exceeds one over fewer by at least the next step."""
+        """For m < n, total(n) >= total(m) + step(m), since no step is negative."""
         template, formals = total.data
-        turns, *given = total.args
-        self._facts.append(implies(le(turns, 0), eq(total, 0)))
-        self._facts.append(implies(le(0, turns), between(total, turns * template.low, turns * template.high)))
+        iterations, *given = total.args
+        self._facts.append(implies(le(iterations, 0), eq(total, 0)))
+        self._facts.append(
+            implies(le(0, iterations), between(total, iterations * template.low, iterations * template.high))
+        )
         for earlier in self._totals[total.data][-_MOST_RELATED:]:
             for fewer, more in permutations((earlier, total)):
                 step = Substitution(dict(zip(formals, fewer.args, strict=True)))(template)
@@ -185,7 +189,7 @@ class Script:
 
 
 def is_beyond_z3(formula: Term) -> bool:
-    """Whether it has arithmetic on known numbers that z3 takes for some function, and so may get wrong."""
+    """Whether z3 sees some of its arithmetic as an unknown function, and so may find a false solution."""
     return any(
         (term.op in ("call", "product") or _divides_by_unknown(term)) and not term.has("data", "guess")
         for term in subterms(formula)

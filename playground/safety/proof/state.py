@@ -9,7 +9,7 @@ from playground.ir import ops
 from playground.ir.values import Value
 
 from .logic import FALSE, all_of, any_of, choice, negate
-from .paths import Path
+from .paths import PathCondition
 from .summary import Clock
 from .terms import Term
 
@@ -18,7 +18,7 @@ Slot = Value | Clock
 
 @dataclass(frozen=True)
 class State:
-    path: Path
+    path: PathCondition
     held: dict[Slot, Term]
 
     def given(self, condition: Term) -> State | None:
@@ -31,16 +31,16 @@ class State:
 
     def mapped(self, function: Callable[[Term], Term]) -> State:
         decisions = tuple(map(function, self.path.decisions))
-        return State(Path(decisions), {slot: function(term) for slot, term in self.held.items()})
+        return State(PathCondition(decisions), {slot: function(term) for slot, term in self.held.items()})
 
 
 @dataclass(frozen=True)
-class Jump:
+class OpenJump:
     """A jump whose target has not been reached yet. A return has none."""
 
     target: ops.Target | None
     state: State
-    # How many meetings came before it.
+    # How many sync points came before it.
     after: int
     continues: bool = False
 
@@ -69,4 +69,4 @@ def _merged(states: Sequence[State], slots: list[Slot], shared: int) -> State:
     one, other = _merged(then, slots, shared), _merged(otherwise, slots, shared)
     either = any_of(all_of(state.path.decisions[shared:]) for state in (one, other))
     held = {slot: choice(test, one.held[slot], other.held[slot]) for slot in slots}
-    return State(Path(first[:shared]).given(either), held)
+    return State(PathCondition(first[:shared]).given(either), held)

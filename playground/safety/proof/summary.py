@@ -1,4 +1,4 @@
-"""What one symbolic thread did: its accesses, the barriers that it reached, and its ways around them."""
+"""What one symbolic thread did: its accesses, the sync points that it reached, and how it can skip them."""
 
 from __future__ import annotations
 
@@ -13,18 +13,33 @@ from playground.ir.types import WARP_SIZE, Buffer
 from .assumptions import Assumptions
 from .logic import all_equal, all_of, lt, negate
 from .rewriting import Substitution, twin
-from .terms import Symbol, Term, combine, subterms, unknown
+from .terms import Term, TermSymbol, combine, subterms, unknown
 
-# Each counts the barriers of one kind that a thread has passed. Two threads are at the same stage of their
-# work where the counts are equal, provided that no barrier diverges. "warp" counts those shared with `PEER`.
+# A clock counts the barriers of one kind that a thread has passed. If no barrier diverges, two accesses with
+# equal counts have no such barrier between them. "warp" counts only the barriers shared with `PEER`.
 Clock = Literal["grid", "block", "warp"] | tuple[type[ops.Op], ops.SplitBarrier]
 
+
+def clock_of(op: ops.Op) -> Clock | None:
+    """The count that an op advances, if it orders memory."""
+    match op:
+        case ops.Barrier() | ops.BarrierVote() | ops.Collective(group="block"):
+            return "block"
+        case ops.GridBarrier():
+            return "grid"
+        case ops.WarpBarrier():
+            return "warp"
+        case ops.BarrierArrive() | ops.BarrierWait():
+            return type(op), op.barrier
+    return None
+
+
 # The lane of the thread that this one is compared with.
-PEER = unknown(Symbol("thread", "peer"), (0, WARP_SIZE - 1))
+PEER = unknown(TermSymbol("thread", "peer"), (0, WARP_SIZE - 1))
 
 
 @dataclass(frozen=True)
-class Place:
+class ThreadPlace:
     """Where the thread is in the launch."""
 
     assumptions: Assumptions
@@ -32,12 +47,12 @@ class Place:
     @cached_property
     def threads(self) -> list[Term]:
         extents = zip("xyz", self.assumptions.block, strict=True)
-        return [unknown(Symbol("thread", axis), (0, extent - 1)) for axis, extent in extents]
+        return [unknown(TermSymbol("thread", axis), (0, extent - 1)) for axis, extent in extents]
 
     @cached_property
     def blocks(self) -> list[Term]:
         extents = zip("xyz", self.assumptions.grid, strict=True)
-        return [unknown(Symbol("block", axis), (0, max(extent.high, 1) - 1)) for axis, extent in extents]
+        return [unknown(TermSymbol("block", axis), (0, max(extent.high, 1) - 1)) for axis, extent in extents]
 
     @cached_property
     def exists(self) -> Term:
@@ -68,11 +83,13 @@ class Place:
 
 
 class Other:
-    """Turns a term about the thread into the same about a second one, in the same block or in another."""
+    """Rewrites a term about the thread as the same term about a second thread, in its block or another."""
 
-    def __init__(self, place: Place, same_block: bool) -> None:
+    def __init__(self, place: ThreadPlace, same_block: bool) -> None:
         self.same_block = same_block
-        self._kinds = ("thread", "position", "turn") + ("block",) * (not same_block)
+        self._kinds = ["thread", "position", "iteration"]
+        if not same_block:
+            self._kinds.append("block")
         self._renaming = Substitution({})
         self._seen: set[Term] = set()
         ids = place.threads if same_block else place.blocks
@@ -87,32 +104,32 @@ class Other:
 
 
 @dataclass(frozen=True)
-class Use:
+class SymbolicAccess:
     """An access to one buffer."""
 
     op: ops.Op
     buffer: Buffer
-    # The thread gets here and wants the element, and the element is in range.
+    # `wanted` holds if the thread gets here and its mask is true, and `inside` if the index is in range.
     wanted: Term
     inside: Term
-    # In elements from the buffer's first; and as indices, if they are those of the whole array.
+    # The offset counts elements from the buffer's start. Indices are given if the view is the whole array.
     offset: Term
     indices: tuple[Term, ...] | None
     clocks: dict[Clock, Term]
-    # The place in a tile, or the register, and the turns of the loops around.
+    # The position in a tile or the register's number, and the iteration of each enclosing loop.
     positions: tuple[Term, ...]
-    turns: tuple[Term, ...]
+    iterations: tuple[Term, ...]
     # For an addition to a counter: the number that it gets, and how much it adds.
     ticket: tuple[Term, Term] | None = None
 
 
 @dataclass(frozen=True)
-class Meeting:
+class SyncPoint:
     """A barrier or a warp operation."""
 
     op: ops.Op
     reached: Term
-    turns: tuple[Term, ...]
+    iterations: tuple[Term, ...]
     # The mask as the kernel gave it, and whether that names the thread itself. If not, it waits for nobody.
     lanes: Term | None
     waits: Term
@@ -121,25 +138,27 @@ class Meeting:
 
 @dataclass(frozen=True)
 class Bypass:
-    """A way to miss some of the meetings, in the same `turns` of the loops around."""
+    """A path that skips some sync points, in these iterations of the enclosing loops."""
 
     taken: Term
-    turns: tuple[Term, ...]
-    meetings: range
+    iterations: tuple[Term, ...]
+    sync_points: range
     by_returning: bool = False
-    # If given, the meetings are those of later turns of the last loop, which goes on where this holds.
+    # If given, the path leaves the innermost loop, and so skips the sync points of its later iterations.
+    # This is the condition under which a thread goes on to the next iteration.
     repeats: Term | None = None
 
 
 @dataclass
 class Summary:
-    place: Place
-    uses: list[Use] = field(default_factory=list)
+    place: ThreadPlace
+    uses: list[SymbolicAccess] = field(default_factory=list)
     # Each check, and where it fails.
     checks: list[tuple[ops.Op, Term]] = field(default_factory=list)
-    meetings: list[Meeting] = field(default_factory=list)
+    sync_points: list[SyncPoint] = field(default_factory=list)
     bypasses: list[Bypass] = field(default_factory=list)
-    # For each vote, by the label of its mask: the turns around, and what holds in every lane that it names.
+    # For each vote, by the label of its mask: the enclosing loops' iterations, and what holds in every
+    # lane that the mask names.
     voters: dict[str, tuple[tuple[Term, ...], Term]] = field(default_factory=dict)
     # For each unknown of the kinds "data" and "guess", the op and the variable that it stands for.
     origins: dict[str, tuple[ops.Op, str]] = field(default_factory=dict)

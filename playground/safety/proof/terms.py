@@ -12,13 +12,14 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from typing import Any, Literal, NamedTuple
 from weakref import WeakValueDictionary
 
-Interval = tuple[int, int]
+from playground.analysis.intervals import Interval, computed
+
 # "data" is what memory or another thread supplies, and a "guess" what a loop does to a variable that cannot
 # be followed. A "placeholder" exists only while a loop is studied.
-Kind = Literal["input", "block", "thread", "position", "turn", "data", "guess", "placeholder"]
+Kind = Literal["input", "block", "thread", "position", "iteration", "data", "guess", "placeholder"]
 
 
-class Symbol(NamedTuple):
+class TermSymbol(NamedTuple):
     kind: Kind
     label: str
     # Whether it belongs to the second of two threads.
@@ -26,13 +27,13 @@ class Symbol(NamedTuple):
 
 
 class Term:
-    __slots__ = ("__weakref__", "args", "data", "high", "low", "negation", "op", "order", "symbols")
+    __slots__ = ("__weakref__", "args", "bounds", "data", "high", "low", "negation", "op", "order", "symbols")
 
     def __init__(self, op: str, data: Any, args: tuple[Term, ...], bounds: Interval) -> None:
         self.op, self.data, self.args = op, data, args
-        self.low, self.high = bounds
+        self.low, self.high = self.bounds = bounds
         own = [data[0]] if op == "unknown" else []
-        self.symbols: frozenset[Symbol] = frozenset(own).union(*[arg.symbols for arg in args])
+        self.symbols: frozenset[TermSymbol] = frozenset(own).union(*[arg.symbols for arg in args])
         # The same in every process, so that the solver always meets the same text and gives the same verdict.
         self.order: int = hash((zlib.crc32(f"{op}{data}".encode()), *[arg.order for arg in args]))
         self.negation: Term | None = None
@@ -75,11 +76,11 @@ def node(op: str, data: Any, *args: Term) -> Term:
     """The term as it is written, unless its interval leaves it only one value."""
     key = op, data, args
     if (term := _terms.get(key)) is None:
-        low, high = interval(op, data, [(arg.low, arg.high) for arg in args])
-        if low == high and (op != "sum" or args):
-            return constant(low)
+        bounds = interval(op, data, [arg.bounds for arg in args])
+        if bounds.low == bounds.high and (op != "sum" or args):
+            return constant(bounds.low)
         with _interning:
-            term = _terms.setdefault(key, Term(op, data, args, (low, high)))
+            term = _terms.setdefault(key, Term(op, data, args, bounds))
     return term
 
 
@@ -91,34 +92,17 @@ def interval(op: str, data: Any, args: Sequence[Interval]) -> Interval:
             for factor, (least, most) in zip(factors, args, strict=True):
                 low += factor * (least if factor > 0 else most)
                 high += factor * (most if factor > 0 else least)
-            return low, high
+            return Interval(low, high)
         case "unknown" | "call", _:
-            return data[1], data[2]
-        case "product", [left, right]:
-            corners = [a * b for a in left for b in right]
-            return min(corners), max(corners)
-        case "quotient", [(low, high), (least, most)]:
-            if least > 0:
-                return min(low // least, low // most), max(high // least, high // most)
-            return (0, high) if least == 0 <= low else (-max(-low, high), max(-low, high))
-        case "remainder", [(low, high), (least, most)]:
-            top = max(0, most - 1)
-            return min(0, least + 1), min(top, high) if low >= 0 else top
-        case "max", [left, right]:
-            return max(left[0], right[0]), max(left[1], right[1])
-        case "choice", [_, left, right]:
-            return min(left[0], right[0]), max(left[1], right[1])
-        case "and" | "or" | "xor", [left, right]:
-            reach = 1 << max(bound.bit_length() for bound in (*left, *right))
-            if min(left[0], right[0]) < 0:
-                return -reach, reach - 1
-            return 0, min(left[1], right[1]) if op == "and" else reach - 1
-        case "total", [(_, turns), *_]:
-            return 0, max(turns, 0) * data[0].high
-    assert op in CONDITIONS, op
-    return 0, 1
+            return Interval(data[1], data[2])
+        case "total", [iterations, *_]:
+            return Interval(0, max(iterations.high, 0) * data[0].high)
+    found = Interval(0, 1) if op in CONDITIONS else computed(_ELEMENTWISE_NAMES.get(op, op), args)
+    assert found is not None, op
+    return found
 
 
+_ELEMENTWISE_NAMES = {"product": "mul", "quotient": "floor_div", "remainder": "floor_mod", "choice": "select"}
 CONDITIONS = ("le", "eq", "ne", "all", "any")
 
 
@@ -133,7 +117,7 @@ def as_term(operand: Term | int) -> Term:
     return operand if isinstance(operand, Term) else constant(operand)
 
 
-def unknown(symbol: Symbol, bounds: Interval, args: Iterable[Term] = ()) -> Term:
+def unknown(symbol: TermSymbol, bounds: tuple[int, int], args: Iterable[Term] = ()) -> Term:
     """Any number within `bounds`; with `args`, any function of them."""
     return node("unknown", (symbol, *bounds), *args)
 
@@ -195,7 +179,7 @@ def _quotient(dividend: Term, divisor: Term) -> Term:
     if number <= 0:
         return -dividend // -number if number else ZERO
     whole, rest = split(dividend, number)
-    # However a number is cut into digits, the same digits then have the same terms.
+    # (x // a + y) // b is written as (x + a * y) // (a * b), so that equal quotients get the same term.
     for summand, factor in parts(rest)[0].items():
         if factor == 1 and summand.op == "quotient" and (inner := summand.args[1].value) is not None:
             return whole + ((rest - summand) * inner + summand.args[0]) // (inner * number)

@@ -1,4 +1,4 @@
-"""Threads that add to one counter atomically get different numbers back, which they may use as places."""
+"""Threads that add to one counter atomically get different numbers back: tickets, which can be indices."""
 
 from __future__ import annotations
 
@@ -12,14 +12,10 @@ from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.types import Buffer
 from playground.ir.values import Value
-from playground.ir.walk import operands, opt_out_of, view_of, writes
+from playground.ir.walk import operands, opt_out_of, view_of
 
-from .slicing import Slice
-from .summary import Summary, Use
-
-
-def _writers(program: Program, buffer: Buffer) -> list[ops.Op]:
-    return [op for op in program.all_ops if writes(op) and (view := view_of(op)) and buffer in view.buffers]
+from .slicing import ProofSlice
+from .summary import Summary, SymbolicAccess
 
 
 def _adds(op: ops.Op) -> bool:
@@ -27,7 +23,7 @@ def _adds(op: ops.Op) -> bool:
 
 
 def is_ever_reset(program: Program, counter: Buffer) -> bool:
-    return not all(map(_adds, _writers(program, counter)))
+    return not all(map(_adds, program.dependence.writers[counter]))
 
 
 def _computed_from(program: Program, values: Iterable[Value]) -> frozenset[Value]:
@@ -61,29 +57,30 @@ def with_negative_tickets_as_faults(program: Program) -> Program:
     return replace(program, speculations=kept)
 
 
-def ticket_takers(part: Slice) -> list[ops.Atomic]:
+def ticket_takers(part: ProofSlice) -> list[ops.Atomic]:
     """All the additions to those counters whose numbers the slice uses.
 
-    A plain store may reset a counter, since it cannot come between two additions that no barrier separates
-    without a race. Warp barriers could chain it between them unseen.
+    A plain store may reset a counter: if it came between two additions that no barrier separates, it would
+    race with them, and the proof would find that. With warp barriers it could be ordered between them without
+    a race, so then no store is allowed.
     """
     program, takers = part.program, []
     used = [op for op in program.all_ops if isinstance(op, ops.Atomic) and op.result in part.needed]
     for counter in dict.fromkeys(buffer for op in used for buffer in op.access.view.buffers):
-        writers = _writers(program, counter)
-        may_reset = (ops.Store,) * (not program.has(ops.WarpBarrier) and program.stage == "thread")
+        writers = program.dependence.writers[counter]
+        may_reset = not program.has(ops.WarpBarrier) and program.stage == "thread"
         is_plain = counter.space == "global" or counter.shape is not None
         is_plain &= all((view := view_of(op)) and view.buffers == (counter,) for op in writers)
         if is_plain and all(
-            (_adds(op) or isinstance(op, may_reset)) and not opt_out_of(op) for op in writers
+            (_adds(op) or (may_reset and isinstance(op, ops.Store))) and not opt_out_of(op) for op in writers
         ):
             takers += [op for op in writers if isinstance(op, ops.Atomic)]
     return takers
 
 
-def distinct_tickets(summary: Summary) -> list[Use]:
-    """The additions to counters that only go up, and by too little to come round to a number again."""
-    by_counter: dict[Buffer, list[Use]] = defaultdict(list)
+def distinct_tickets(summary: Summary) -> list[SymbolicAccess]:
+    """The additions to counters that only go up, and by too little in total to wrap around."""
+    by_counter: dict[Buffer, list[SymbolicAccess]] = defaultdict(list)
     for use in summary.uses:
         if use.ticket is not None:
             by_counter[use.buffer].append(use)
@@ -92,7 +89,7 @@ def distinct_tickets(summary: Summary) -> list[Use]:
         ids = [*place.threads, *(place.blocks if counter.space == "global" else ())]
         amounts = [(use, use.ticket[1]) for use in uses if use.ticket]
         most = sum(
-            amount.high * math.prod(term.high + 1 for term in (*ids, *use.turns, *use.positions))
+            amount.high * math.prod(term.high + 1 for term in (*ids, *use.iterations, *use.positions))
             for use, amount in amounts
         )
         if most <= 1 << counter.dtype.bits and all(amount.low >= 0 for _, amount in amounts):

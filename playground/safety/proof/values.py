@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+from playground.analysis.intervals import Interval
 from playground.analysis.uniformity import Uniformities, Uniformity
 from playground.ir import ops
 from playground.ir.types import WARP_SIZE, Shape
@@ -17,21 +18,22 @@ from .arithmetic import elementwise
 from .bits import runs_of_ones
 from .cells import cells_of
 from .logic import TRUE, all_of, any_of, between, choice, eq, lt, table, truth
-from .paths import Path
+from .paths import PathCondition
 from .rewriting import Substitution
-from .slicing import Slice
+from .slicing import ProofSlice
 from .state import Slot
 from .summary import Summary
-from .terms import Interval, Kind, Symbol, Term, combine, constant, unknown
+from .terms import Kind, Term, TermSymbol, combine, constant, unknown
 
 _ALL_LANES = (1 << WARP_SIZE) - 1
-# Ends the label of the turn in which a loop is studied.
+# Ends the label of the iteration in which a loop is studied.
 TRIAL = "trial"
 
 
 def positions(shape: Shape) -> tuple[Term, ...]:
     return tuple(
-        unknown(Symbol("position", f"{axis}of{length}"), (0, length - 1)) for axis, length in enumerate(shape)
+        unknown(TermSymbol("position", f"{axis}of{length}"), (0, length - 1))
+        for axis, length in enumerate(shape)
     )
 
 
@@ -62,14 +64,14 @@ def names_lane(mask: Term, lane: Term) -> Term:
 
 
 class Values:
-    def __init__(self, part: Slice, summary: Summary, follows_shuffles: bool) -> None:
+    def __init__(self, part: ProofSlice, summary: Summary, follows_shuffles: bool) -> None:
         self.program, self.summary, self.place = part.program, summary, summary.place
         self.uniformities = Uniformities(self.program)
         has_shuffles = any(isinstance(op, ops.Shuffle) and op.result in part.needed for op in part.kept)
         self.follows_shuffles = follows_shuffles and has_shuffles and not self._loses_lanes_in_a_loop()
         assumed = self.place.assumptions.terms
         self.known: dict[Value, Term] = {value: assumed[value] for value in part.inputs}
-        # For each loop around the present op: its turn, which is a number if the loop is unrolled.
+        # For each loop around the present op: its iteration, which is a number if the loop is unrolled.
         self.loops: list[Term | int] = []
         self.cells = {buffer: cells_of(buffer) for buffer in part.followed}
         self._numbers = {op: number for number, op in enumerate(self.program.all_ops)}
@@ -77,7 +79,7 @@ class Values:
         self.buffers = {b: constant(n) for n, b in enumerate([*buffers, *self.program.declared_buffers], 1)}
 
     def _loses_lanes_in_a_loop(self) -> bool:
-        """A path does not tell whether another lane returned in an earlier turn."""
+        """A path does not tell whether another lane returned in an earlier iteration."""
         loops = (op for op in self.program.all_ops if isinstance(op, ops.For | ops.Loop))
         returns = (op for loop in loops for op in walk(loop.body) if isinstance(op, ops.Return))
         return any(self.uniformities.control(op) > Uniformity.WARP for op in returns)
@@ -106,16 +108,16 @@ class Values:
         return term
 
     def bounds_of(self, value: Value) -> Interval:
-        return (0, len(self.buffers) + 1) if value.type.points_to else calls.bounds_of(value.dtype)
+        return Interval(0, len(self.buffers) + 1) if value.type.points_to else calls.bounds_of(value.dtype)
 
     @property
-    def turns(self) -> tuple[Term, ...]:
-        return tuple(turn for turn in self.loops if isinstance(turn, Term))
+    def iterations(self) -> tuple[Term, ...]:
+        return tuple(iteration for iteration in self.loops if isinstance(iteration, Term))
 
     def label(self, op: ops.Op, detail: str = "") -> str:
-        """Names an op in the present turns of the unrolled loops."""
-        turns = (str(turn) if isinstance(turn, int) else "k" for turn in self.loops)
-        return ".".join([str(self._numbers[op]), *turns, detail])
+        """Names an op in the present iterations of the unrolled loops."""
+        iterations = (str(iteration) if isinstance(iteration, int) else "k" for iteration in self.loops)
+        return ".".join([str(self._numbers[op]), *iterations, detail])
 
     def opaque(
         self,
@@ -127,13 +129,13 @@ class Values:
         detail: str = "",
         name: str = "",
     ) -> Term:
-        """A number that is known only to be the same within `level`, for equal `args` and turns."""
-        place, symbol = self.place, Symbol(kind, self.label(op, detail))
+        """A number that is known only to be the same within `level`, for equal `args` and iterations."""
+        place, symbol = self.place, TermSymbol(kind, self.label(op, detail))
         ids = [[], place.blocks, [*place.blocks, place.warp], [*place.blocks, *place.threads]][level]
         self.summary.origins[symbol.label] = op, name
-        return unknown(symbol, bounds, [*self.turns, *ids, *args])
+        return unknown(symbol, bounds, [*self.iterations, *ids, *args])
 
-    def placeholder(self, symbol: Symbol, variable: Value) -> Term:
+    def placeholder(self, symbol: TermSymbol, variable: Value) -> Term:
         """What a variable holds when an iteration starts. It is a function of the thread and of the position
         in a tile, so that a shuffle or a transpose of it gives another term."""
         threads = self.place.threads if self.follows_shuffles else []
@@ -142,7 +144,7 @@ class Values:
     def unknown_result(self, op: ops.Op, result: Value, level: Uniformity, *args: Term) -> Term:
         return self.opaque(op, self.bounds_of(result), level, [*args, *positions(result.shape)])
 
-    def compute(self, op: ops.Op, result: Value, path: Path) -> Term:
+    def compute(self, op: ops.Op, result: Value, path: PathCondition) -> Term:
         """For any op with a result but those that read memory or a variable."""
         match op:
             case ops.Elementwise():
@@ -175,7 +177,7 @@ class Values:
                 return self._shuffled(op, path)
         return self.unknown_result(op, result, self.uniformities.of(result))
 
-    def _shuffled(self, op: ops.Shuffle, path: Path) -> Term:
+    def _shuffled(self, op: ops.Shuffle, path: PathCondition) -> Term:
         place = self.place
         source = place.flat_thread // op.width * op.width + self[op.selector] % op.width
         at_source, exists = place.moved_to(source), lt(source, math.prod(place.assumptions.block))
@@ -199,7 +201,7 @@ class Values:
         }[register]
 
     def given_mask(self, lanes: Value) -> tuple[Term, Term]:
-        """A mask that leaves out its caller is a fault, and the caller's own lane stands in for it."""
+        """The mask as the kernel wrote it, and whether it names the caller's lane, as it must."""
         if (guard := self._guarded_masks.get(lanes)) is None:
             return self[lanes], TRUE
         return self[guard.operands[1]], truth(self[guard.operands[0]])
@@ -214,11 +216,13 @@ class Values:
         )
         return {op.result: op for op in selects if op.operands[0] in tests}
 
-    def _mask(self, op: ops.Vote | ops.Match | ops.ActiveLanes, path: Path) -> Term:
+    def _mask(self, op: ops.Vote | ops.Match | ops.ActiveLanes, path: PathCondition) -> Term:
         voted = all_of([path.condition, truth(self[op.predicate]) if isinstance(op, ops.Vote) else TRUE])
-        if not any(turn.data[0].label.endswith(TRIAL) for turn in self.turns):
-            self.summary.voters |= {self.label(op, detail): (self.turns, voted) for detail in ("", "own")}
-        # A mask that is made from the one before has no formula, unless that link is forgotten.
+        if not any(iteration.data[0].label.endswith(TRIAL) for iteration in self.iterations):
+            self.summary.voters |= {
+                self.label(op, detail): (self.iterations, voted) for detail in ("", "own")
+            }
+        # A mask that depends on the previous iteration's mask has no closed form, so treat it as unknown.
         if isinstance(op, ops.ActiveLanes) or self[op.lanes].has("placeholder"):
             return self.opaque(op, self.bounds_of(op.result), Uniformity.THREAD, detail="own")
         given = [self[op.lanes], *([self[op.value]] if isinstance(op, ops.Match) else [])]

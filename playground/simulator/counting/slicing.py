@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from playground.analysis.slices import Node, Slice, backward_slice
+from playground.analysis.slices import Node, ProgramSlice, backward_slice
 from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.types import Buffer
@@ -31,7 +31,7 @@ def placing_values(op: ops.Op) -> list[Value]:
     return [value for value in operands(place_of(op)) if view and value is not view.ticket]
 
 
-def deciding_slice(program: Program) -> Slice:
+def deciding_slice(program: Program) -> ProgramSlice:
     dynamic = [buffer for buffer in program.declared_buffers if buffer.shape is None]
     staging = [op for op in program.all_ops if isinstance(op, ops.PipelineOp | ops.PipelineRead)]
     sync_ops = [op for op in program.all_ops if isinstance(op, _SYNC_OPS)]

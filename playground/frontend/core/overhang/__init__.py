@@ -12,7 +12,7 @@ those are through the finished IR, and adds the masks that a careful programmer 
     masks       the tiles of flags and the checks, built only where an op needs them
     tracking, arithmetic, algebra, follow
                 the rule for each op; each of these builds on the one before
-    divisors    why padding, which is a real value, is still no division by zero
+    divisors    why dividing by a zero that comes from padding is not a fault
     launches    what a launch's shapes settle: that no tile overhangs, or that an input is too short
 """
 

@@ -1,4 +1,4 @@
-"""The rules for changes of shape, reductions, scans and matrix products."""
+"""The rules for changes of shape, reductions, scans and matmuls."""
 
 from __future__ import annotations
 
@@ -101,7 +101,7 @@ class Algebra(Arithmetic):
 
         return self._moved(edges, moves_between(split.shape, op.result.shape), on_counts)
 
-    # Reductions, scans and matrix products
+    # Reductions, scans and matmuls
 
     def _along(self, tile: Value, axis: int, combine: str) -> tuple[Value, Edges]:
         """The tile made ready to be combined along an axis, and the edges that it has then."""

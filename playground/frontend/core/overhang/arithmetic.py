@@ -11,7 +11,7 @@ from playground.ir.values import Value, Variable, constant
 
 from .edges import SCATTERED, Bits, Edge, Edges
 from .masks import identity
-from .tracking import Held, Tracker, by_bits, unfilled
+from .tracking import HeldEdge, Tracker, by_bits, unfilled
 
 # These merge two tiles of one array into a partial result, as the first step of a reduction does.
 _MERGING = ("add", "min", "max", "and", "or", "xor")
@@ -57,7 +57,7 @@ class Arithmetic(Tracker):
                 merged.append(bits)
                 is_exact = True
             else:
-                # A product with no data is nothing, so it needs no data from the longer array either.
+                # Where one factor has no data the product has none, so the other may be longer.
                 may_disagree = not is_running and (op.name != "mul" or first.shares_an_axis(last))
                 edges[bits] = reduce(lambda a, b: self._meet(a, b, may_disagree), found)
                 counts = [self.edges[value][bits] for value in op.operands if bits in self.edges[value]]
@@ -143,12 +143,14 @@ class Arithmetic(Tracker):
                 edges[bits] = Edge(counts[0], counts[1], held.fill, sources, is_scanned=held.is_scanned)
         self._keep(op, edges)
 
-    def _summary(self, variable: Value) -> dict[Bits, Held]:
+    def _summary(self, variable: Value) -> dict[Bits, HeldEdge]:
         values, summary = self._assignments[variable], dict(self.assumed.get(variable, {}))
         untouched = self.scalars.untouched
         for bits in [*summary, *by_bits([self.edges[value] for value in values])]:
             for value in values:
                 edge = self.edges[value].get(bits) or Edge(untouched, untouched, self._fill_of(value, bits))
-                held = Held(edge.data.constant, edge.known.constant, edge.fill, edge.sources, edge.is_scanned)
+                held = HeldEdge(
+                    edge.data.constant, edge.known.constant, edge.fill, edge.sources, edge.is_scanned
+                )
                 summary[bits] = summary.get(bits, held).joined(held)
         return summary

@@ -1,4 +1,4 @@
-"""Makes it no fault to divide by what was computed from a load's padding, which is clipped on the way out."""
+"""Drops the fault of a division by zero where the zero comes from a load's padding, which is never stored."""
 
 from __future__ import annotations
 

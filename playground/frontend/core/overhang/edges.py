@@ -40,10 +40,10 @@ class Edge:
 
     # The elements whose index is below this hold data. See also `Scalars.padded` and `Scalars.untouched`.
     data: Value
-    # The elements whose index is below this have a value with a meaning. That is fewer than `data` where
-    # tiles of different lengths have met, and more in a running total, whose other elements keep their start.
+    # The elements whose index is below this have a defined value. It is less than `data` after an op on tiles
+    # of different lengths, and more in a running total, whose other elements keep their first value.
     known: Value
-    # What the elements with no data hold all the same, if that is a constant.
+    # The value in the elements that hold no data, if it is a known constant.
     fill: Number | None = None
     sources: frozenset[EdgeSource] = frozenset()
     # The places, as (extent, origin), whose own overhang starts no later than `known`.

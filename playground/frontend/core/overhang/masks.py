@@ -77,7 +77,7 @@ class Masks:
         self._built = outer
 
     def where_data(self, edges: Edges, tile: Value, otherwise: Operand) -> Value:
-        """`tile` where the edges have data. A tile with no overhang branches round the select."""
+        """`tile` where the edges have data. A branch skips the select for a tile with no overhang."""
         b, edges = self.b, self.ragged(edges)
         if not edges:
             return tile
@@ -120,7 +120,7 @@ class Masks:
             self._check(self._reaches(edge.known, edge.data, bits), (_UNEQUAL,))
 
     def require_values(self, edges: Edges, shape: Shape, message: str, excused: Value = FALSE) -> None:
-        """Every element must have a value with a meaning, or else be a zero that a load put there."""
+        """Checks that every element has a defined value, or else is a zero that a load put there."""
         for bits, edge in edges.items():
             if edge.fill == 0:
                 self.require_agreement({bits: edge})

@@ -1,4 +1,4 @@
-"""The edges of every tile in a program, and what becomes of two edges where their tiles meet."""
+"""The edges of every tile in a program, and how two edges combine when an op takes both tiles."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ Mode = Literal["ragged", "whole", "written", "unpadded"]
 
 
 @dataclass(frozen=True)
-class Held:
+class HeldEdge:
     """What is true of one edge of a variable at every assignment. A count is given if it is constant."""
 
     data: Number | None
@@ -35,8 +35,8 @@ class Held:
     sources: frozenset[EdgeSource]
     is_scanned: bool
 
-    def joined(self, other: Held) -> Held:
-        return Held(
+    def joined(self, other: HeldEdge) -> HeldEdge:
+        return HeldEdge(
             self.data if self.data == other.data else None,
             self.known if self.known == other.known else None,
             self.fill if self.fill == other.fill else None,
@@ -45,7 +45,7 @@ class Held:
         )
 
 
-Variables = dict[Value, dict[Bits, Held]]
+Variables = dict[Value, dict[Bits, HeldEdge]]
 
 
 class Tracker(Rewriter):
@@ -94,7 +94,7 @@ class Tracker(Rewriter):
         return self._met(parts, may_disagree=False)
 
     def _unless_hidden(self, edges: Edges, condition: Value, truth: bool) -> Edges:
-        """An overhang is of no account where the kernel's own condition has that truth all over it."""
+        """Drops the edges whose whole overhang is hidden, because the condition has that truth there."""
         s, result = self.scalars, dict(edges)
         for bits, edge in edges.items():
             if bits != SCATTERED and not s.is_complete(edge.data, bits):
@@ -117,7 +117,7 @@ class Tracker(Rewriter):
         return value.constant
 
     def _agreed(self, edge: Edge) -> Value:
-        """`known`, if some of the data has no meaning. Otherwise a count that limits nothing."""
+        """`known`, if some of the data has an undefined value. Otherwise a count that limits nothing."""
         s = self.scalars
         if self.mode == "written":
             return s.untouched

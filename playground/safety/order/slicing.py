@@ -1,4 +1,4 @@
-"""Cuts a kernel down to one pipeline's or barrier's steps, and the control flow that leads to them."""
+"""The backward slice of the steps of one pipeline or barrier: the control flow that leads to them."""
 
 from __future__ import annotations
 
@@ -20,9 +20,12 @@ _COMPUTABLE = (ops.Elementwise, ops.Special, ops.Read, ops.For, ops.PipelineWait
 
 
 @dataclass(frozen=True, eq=False)
-class Skeleton:
-    """It touches no memory and is the same for all of a block's threads. Whatever breaks the order in the
-    kernel does so here too; but a read may have lost its guard, and a `return` may be missing."""
+class OrderSlice:
+    """It touches no memory, and it is the same for all of a block's threads.
+
+    A launch that breaks the order in the kernel breaks it in the slice too. The converse may fail, because
+    the slice leaves out a read's guard or a `return` whose condition cannot be computed on the host.
+    """
 
     body: ops.Region
     # The kernel's inputs that it uses, and the values and variables that carry tickets to its reads.
@@ -35,34 +38,34 @@ class Skeleton:
         return self.has_every_return and op not in self.unguarded
 
 
-def skeleton_of(program: Program, subject: Subject, tickets: frozenset[Value]) -> Skeleton | None:
-    """None if memory, a rounded float, or what differs between a block's threads, decides the steps."""
-    cutter = _Cutter(program)
+def slice_of_steps(program: Program, subject: Subject, tickets: frozenset[Value]) -> OrderSlice | None:
+    """None if the steps depend on memory, on a rounded float, or on the thread's index."""
+    growing = _GrowingSlice(program)
     own = [op for op in program.all_ops if subject_of(op) is subject]
     reads = [op for op in own if isinstance(op, ops.PipelineRead)]
     steps = [op for op in own if isinstance(op, Step)]
-    if not cutter.keep([*steps, *(op.ticket for op in reads)]):
+    if not growing.keep([*steps, *(op.ticket for op in reads)]):
         return None
     unguarded = set()
     for read in reads:
         for outer in reversed(list(program.dependence.around(read))):
-            # A loop that only reads would take long to run, and would show nothing new.
+            # A loop that only reads is left out: it is slow to run, and its iterations are all alike.
             is_loop = isinstance(outer, ops.For | ops.Loop)
-            if outer not in cutter.kept and (is_loop or not cutter.keep([outer])):
+            if outer not in growing.kept and (is_loop or not growing.keep([outer])):
                 unguarded.add(read)
-    cutter.kept.update(reads)
+    growing.kept.update(reads)
     last = program.all_ops.index(max(own, key=program.all_ops.index))
     outermost = [*program.dependence.around(program.all_ops[last])][-1:]
     returns = [
-        cutter.keep([op])
+        growing.keep([op])
         for position, op in enumerate(program.all_ops)
         if isinstance(op, ops.Return)
         and (position < last or [*program.dependence.around(op)][-1:] == outermost != [])
     ]
-    body = only(program.body, cutter.kept)
-    mentioned = {value for op in cutter.kept for value in _inputs_of(op)}
+    body = only(program.body, growing.kept)
+    mentioned = {value for op in growing.kept for value in _inputs_of(op)}
     inputs = tuple(value for value in program.inputs if value in mentioned)
-    return Skeleton(body, inputs, tickets, frozenset(unguarded), all(returns))
+    return OrderSlice(body, inputs, tickets, frozenset(unguarded), all(returns))
 
 
 def _inputs_of(op: ops.Op) -> Iterable[Value]:
@@ -71,7 +74,7 @@ def _inputs_of(op: ops.Op) -> Iterable[Value]:
 
 
 def _may_round_otherwise(op: ops.Op) -> bool:
-    """A product by itself is exact: only a sum can be fused with it."""
+    """A multiplication alone rounds as NumPy's does. It differs only when it is fused with an addition."""
     return (
         isinstance(op, ops.Elementwise)
         and op.result.dtype.is_float
@@ -79,7 +82,7 @@ def _may_round_otherwise(op: ops.Op) -> bool:
     )
 
 
-class _Cutter:
+class _GrowingSlice:
     def __init__(self, program: Program) -> None:
         self.kept: set[ops.Op] = set()
         self.uniformities = Uniformities(program)

@@ -1,5 +1,8 @@
-"""Runs a skeleton for every block of a launch. Turns of a loop that are sure to go the same way as the
-last one are skipped, so a long loop takes no longer than a short one."""
+"""Runs the slice of a pipeline with the concrete numbers of each block of a launch.
+
+Iterations that are sure to take the same branches as the last one are skipped, so a long loop takes no longer
+than a short one.
+"""
 
 from __future__ import annotations
 
@@ -21,15 +24,16 @@ from playground.ir.types import Array, Number
 from playground.ir.values import Value
 from playground.ir.walk import operands, walk
 
-from .skeletons import Skeleton
+from .slicing import OrderSlice
 from .trends import Trend
 
 _CHUNK_BLOCKS = 1 << 16
 # In blocks times ops: about a second, and the same on every machine.
 _MOST_WORK = 1e8
 _COST_OF_AN_OP = 1000
-_MOST_TURNS_INSIDE_A_WATCHED_ONE = 20
-# What a ticket holds. Above these, it is the place of its stage among those that are held.
+# After this many iterations of an inner loop, the loop around it is no longer extrapolated.
+_MOST_INNER_ITERATIONS = 20
+# A ticket holds one of these, or else `_RELEASED + n` if its stage is the nth oldest that is held.
 _NEVER_WAITED_FOR, _RELEASED = 0, 1
 
 _Gains = dict[Value, Array]
@@ -40,38 +44,38 @@ class TooLongError(Exception):
 
 
 @dataclass
-class BreachError(Exception):
+class ViolationError(Exception):
     op: ops.Op
     error: RaceError
 
 
-def rehearse(skeleton: Skeleton, geometry: Geometry, scalars: Mapping[Value, Number]) -> None:
-    _rehearse(skeleton, geometry, tuple((value, scalars[value]) for value in skeleton.inputs))
+def run_concretely(part: OrderSlice, geometry: Geometry, scalars: Mapping[Value, Number]) -> None:
+    _run_concretely(part, geometry, tuple((value, scalars[value]) for value in part.inputs))
 
 
 @lru_cache(maxsize=256)
-def _rehearse(skeleton: Skeleton, geometry: Geometry, scalars: tuple[tuple[Value, Number], ...]) -> None:
-    differ = any(isinstance(op, ops.Special) and "blockIdx" in op.name for op in walk(skeleton.body))
+def _run_concretely(part: OrderSlice, geometry: Geometry, scalars: tuple[tuple[Value, Number], ...]) -> None:
+    differ = any(isinstance(op, ops.Special) and "blockIdx" in op.name for op in walk(part.body))
     blocks, work = geometry.blocks if differ else min(geometry.blocks, 1), 0
     for first in range(0, blocks, _CHUNK_BLOCKS):
-        run = _Run(skeleton, geometry, np.arange(first, min(first + _CHUNK_BLOCKS, blocks)), work)
+        run = _ConcreteRun(part, geometry, np.arange(first, min(first + _CHUNK_BLOCKS, blocks)), work)
         run.values.update((value, np.array([number], value.dtype.numpy)) for value, number in scalars)
         with np.errstate(all="ignore"):
-            run.region(skeleton.body, np.ones(len(run.blocks), bool))
+            run.region(part.body, np.ones(len(run.blocks), bool))
         work = run.work
 
 
-class _Run:
+class _ConcreteRun:
     """Arrays have an element for each block, or one for all. A `mask` names the blocks that run an op."""
 
-    def __init__(self, skeleton: Skeleton, geometry: Geometry, blocks: Array, work: int) -> None:
-        self.tickets, self.geometry, self.blocks, self.work = skeleton.tickets, geometry, blocks, work
+    def __init__(self, part: OrderSlice, geometry: Geometry, blocks: Array, work: int) -> None:
+        self.tickets, self.geometry, self.blocks, self.work = part.tickets, geometry, blocks, work
         self.values: dict[Value, Array] = {}
         self.coming = self.held = np.zeros(len(blocks), int)
         self.jumps: dict[tuple[type, ops.Target], Array] = defaultdict(lambda: np.zeros(1, bool))
         self.last_taker: ops.Op | None = None
         self.last_release: ops.Op | None = None
-        # Of the loop whose present turn is being watched.
+        # The trend of the loop whose current iteration is being used to predict the later ones.
         self.trend: Trend | None = None
 
     def read(self, value: Value) -> Array:
@@ -136,7 +140,7 @@ class _Run:
             case ops.Special(result, name):
                 values[result] = np.array(self.special(name), ndmin=1).astype(result.dtype.numpy)
             case _:
-                raise AssertionError(f"a skeleton has no {type(op).__name__}")
+                raise AssertionError(f"the slice has no {type(op).__name__}")
 
     def special(self, name: str) -> Array | int:
         geometry, (register, _, letter) = self.geometry, name.partition(".")
@@ -153,7 +157,7 @@ class _Run:
         if (wrong := mask & (protocol.slack(op, self.coming, self.held) < 0)).any():
             at = int(wrong.argmax())
             counts, who = (int(self.coming[at]), int(self.held[at])), self.name_block(at)
-            raise BreachError(op, protocol.breach(op, *counts, who, self.last_taker))
+            raise ViolationError(op, protocol.violation(op, *counts, who, self.last_taker))
         coming, held = protocol.after(op, self.coming, self.held)
         released = np.where(mask, self.held - held, 0)
         self.coming, self.held = np.where(mask, coming, self.coming), np.where(mask, held, self.held)
@@ -174,7 +178,7 @@ class _Run:
         if (wrong := mask & (place <= _RELEASED)).any():
             at = int(wrong.argmax())
             release = None if place[at] == _NEVER_WAITED_FOR else self.last_release
-            raise BreachError(op, protocol.bad_read(op, self.name_block(at), release))
+            raise ViolationError(op, protocol.bad_read(op, self.name_block(at), release))
 
     def name_block(self, position: int) -> str:
         return self.geometry.name_block(int(self.blocks[position]))
@@ -182,35 +186,35 @@ class _Run:
     # Loops
 
     def loop(self, op: ops.For | ops.Loop, mask: Array) -> Array:
-        """Returns the blocks that run out of turns."""
+        """Returns the blocks that finish the loop without a jump."""
         inside, outer = list(walk(op.body)), self.trend
         carried: set[Value] = {inner.variable for inner in inside if isinstance(inner, ops.Assign)}
         carried -= {inner.variable for inner in inside if isinstance(inner, ops.Declare)}
-        # A loop that is the same in each turn of the watched one can be watched by itself.
+        # A loop that does not depend on the trend of the outer loop can have a trend of its own.
         if outer and outer.slopes.keys().isdisjoint(operands((op, *inside))):
             self.trend = None
         left = self.enter(op, mask) if isinstance(op, ops.For) else np.full(1, 2**64 - 1, np.uint64)
         ended: Array = np.zeros_like(mask)
         gains: _Gains | None = None
-        for turn in itertools.count():
+        for iteration in itertools.count():
             self.spend()
             ended, mask = ended | (mask & (left == 0)), mask & (left != 0)
             if not mask.any():
                 break
-            if turn == _MOST_TURNS_INSIDE_A_WATCHED_ONE and self.trend:
+            if iteration == _MOST_INNER_ITERATIONS and self.trend:
                 self.trend.limit(mask, 0)
                 self.trend = None
-            mask, gains, skipped = self.turn(op, mask, carried, gains, left)
+            mask, gains, skipped = self.iteration(op, mask, carried, gains, left)
             if isinstance(op, ops.For):
                 left = left - skipped - np.uint64(1)
                 self.advance(op.index, self.read(op.step), skipped + np.uint64(1))
         self.trend = outer
         return ended
 
-    def turn(
+    def iteration(
         self, op: ops.For | ops.Loop, mask: Array, carried: set[Value], expected: _Gains | None, left: Array
     ) -> tuple[Array, _Gains, Array]:
-        """Returns the blocks that go on, what each variable gained, and how many more turns were skipped."""
+        """Returns the blocks that go on, what each variable gained, and how many iterations were skipped."""
         before = {value: self.values[value] for value in carried | self.tickets.intersection(self.values)}
         coming, held = self.coming, self.held
         trend = self.watch(op, expected, left, mask) if expected is not None and not self.trend else None
@@ -222,7 +226,7 @@ class _Run:
         steady = mask & (self.coming == coming) & (self.held == held)
         for value, gain in gains.items():
             steady = steady & (gain == expected.get(value, np.nan)) & (gain == trend.slope(value))
-        skipped = np.where(steady, trend.turns, 0).astype(np.uint64)
+        skipped = np.where(steady, trend.iterations, 0).astype(np.uint64)
         for variable in carried.intersection(trend.slopes):
             self.advance(variable, np.nan_to_num(gains[variable]).astype(np.int64), skipped)
         return mask, gains, skipped
@@ -238,7 +242,7 @@ class _Run:
         return trip_count(start, stop, step).astype(np.uint64)
 
     def watch(self, op: ops.For | ops.Loop, gains: _Gains, left: Array, mask: Array) -> Trend:
-        """Supposes that each variable goes on gaining what it did in the last turn."""
+        """Supposes that each variable goes on gaining what it did in the last iteration."""
         slopes = {variable: np.nan_to_num(gain) for variable, gain in gains.items()}
         if isinstance(op, ops.For):
             slopes[op.index] = self.read(op.step).astype(float)

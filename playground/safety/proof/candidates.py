@@ -1,4 +1,4 @@
-"""A way in which a launch might go wrong."""
+"""A race or a divergent barrier that the proof must rule out."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from playground.ir.types import Buffer
 
 from .terms import Term
 
-# "duplicate" is a tile that stores two of its own elements in one place. "overlay" is two arrays in dynamic
+# "duplicate" is a tile that stores two of its elements at one address. "overlay" is two arrays in dynamic
 # shared memory that cover the same bytes, which is a mistake only if a value is lost.
 Kind = Literal["race", "duplicate", "overlay", "divergence", "disagreement", "short warp"]
 
 
 @dataclass(frozen=True)
-class Doubt:
+class CandidateRace:
     kind: Kind
     ops: tuple[ops.Op, ...]
     # Holds for any two threads that go wrong in this way, and perhaps for others.
