@@ -31,21 +31,21 @@ class Uniformities:
     def __init__(self, program: Program) -> None:
         self._program = program
         # Values and variables, and for each loop or block how far its jumps agree.
-        self._levels: dict[Value | ops.Target, Uniformity] = {}
+        self._levels: dict[Value | ops.JumpTarget, Uniformity] = {}
         self._control: dict[ops.Op, Uniformity] = {}
         self._changed = True
         while self._changed:
             self._changed = False
             self._visit(program.body, Uniformity.GRID)
 
-    def of(self, value: Value | ops.Target) -> Uniformity:
+    def of(self, value: Value | ops.JumpTarget) -> Uniformity:
         return self._levels.get(value, Uniformity.GRID)
 
     def control(self, op: ops.Op) -> Uniformity:
         """The largest group whose live threads all reach `op` together."""
         return self._control[op]
 
-    def _raise_to(self, value: Value | ops.Target, level: Uniformity) -> None:
+    def _raise_to(self, value: Value | ops.JumpTarget, level: Uniformity) -> None:
         if level > self.of(value):
             self._levels[value] = level
             self._changed = True

@@ -41,9 +41,9 @@ class Writer:
         self.functions: dict[str, str] = {}
         # The user's own C++ that it calls, and the namespace that each is given.
         self.units: dict[Unit, str] = {}
-        self.loops: list[ops.Target] = []
+        self.loops: list[ops.JumpTarget] = []
         # The labels that a `goto` has named, and that are still to be placed.
-        self._labels: dict[tuple[ops.Target, str], str] = {}
+        self._labels: dict[tuple[ops.JumpTarget, str], str] = {}
         self._depth = 1
         self._span = program.span
         self._quoted: tuple[Source, int] = (program.span.source, program.span.line)
@@ -74,12 +74,12 @@ class Writer:
         self._depth -= 1
         self.line(closing)
 
-    def label(self, target: ops.Target, word: str) -> str:
+    def label(self, target: ops.JumpTarget, word: str) -> str:
         if (target, word) not in self._labels:
             self._labels[target, word] = self.names.fresh(word)
         return self._labels[target, word]
 
-    def place_label(self, target: ops.Target, word: str) -> None:
+    def place_label(self, target: ops.JumpTarget, word: str) -> None:
         if name := self._labels.pop((target, word), None):
             self.line(f"{name}:;")
 

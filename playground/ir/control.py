@@ -27,4 +27,4 @@ def counting(b: Builder, name: str, stop: Value, stoppable: bool = True) -> Iter
     with b.inside([]) as body:
         yield index
     start, step = b.cast(0, stop.dtype), b.cast(1, stop.dtype)
-    b.emit(ops.For, ops.Target(), index, start, stop, step, body, stoppable)
+    b.emit(ops.For, ops.JumpTarget(), index, start, stop, step, body, stoppable)

@@ -90,7 +90,7 @@ class Read(Pure):
     variable: Variable
 
 
-class Target:
+class JumpTarget:
     """Names the loop or block that a Break or Continue leaves."""
 
 
@@ -103,7 +103,7 @@ class If(Op):
 class For(Op):
     """Python's `for index in range(start, stop, step)`. The index never wraps."""
 
-    target: Target
+    target: JumpTarget
     index: Value
     start: Value
     stop: Value
@@ -116,23 +116,23 @@ class For(Op):
 class Loop(Op):
     """Repeats its body until a Break."""
 
-    target: Target
+    target: JumpTarget
     body: Region
 
 
 class Block(Op):
     """Runs its body once. A helper's early `return` is a Break out of it."""
 
-    target: Target
+    target: JumpTarget
     body: Region
 
 
 class Break(Op):
-    target: Target
+    target: JumpTarget
 
 
 class Continue(Op):
-    target: Target
+    target: JumpTarget
 
 
 class Return(Op):

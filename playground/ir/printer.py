@@ -84,7 +84,7 @@ class _Printer:
                 return item.name
             case Value():
                 return self.name(item, ("$" if isinstance(item, Variable) else "%") + item.name)
-            case ops.Target():
+            case ops.JumpTarget():
                 return self.name(item, "@")
             case View(base=base, offset=offset):
                 if offset.constant == 0 and item.name == base.name:

@@ -51,7 +51,7 @@ class _Verifier:
                 f"{type(op).__name__} at {op.span.place} of {self.program.name}: {rule}"
             )
 
-    def region(self, region: ops.Region, visible: set[Value], targets: dict[ops.Target, ops.Op]) -> None:
+    def region(self, region: ops.Region, visible: set[Value], targets: dict[ops.JumpTarget, ops.Op]) -> None:
         added: list[Value] = []
         for op in region:
             stage = self.program.stage

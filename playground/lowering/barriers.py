@@ -63,7 +63,7 @@ class _Inserter:
     def __init__(self, owners: Owners, mbarriers: set[Buffer]) -> None:
         self.owners, self.mbarriers = owners, mbarriers
         # The state when a jump to each target was taken.
-        self.jumps: dict[ops.Target, _State] = {}
+        self.jumps: dict[ops.JumpTarget, _State] = {}
 
     def uses(self, op: ops.Op) -> list[_BufferUse]:
         if view := view_of(op):

@@ -31,7 +31,7 @@ def mapped_body(b: Builder, program: Program, of_one_piece: ops.Region, band: in
         tile_indices.tile_count(b, extent, length) for extent, length in zip(view.shape, piece, strict=True)
     ]
     counts += [b.index(1)] * (3 - len(counts))
-    number, target = Value(Type(b.index_dtype), tile_indices.PIECE_NUMBER), ops.Target()
+    number, target = Value(Type(b.index_dtype), tile_indices.PIECE_NUMBER), ops.JumpTarget()
     pieces = reduce(b.times, counts)
     with b.inside([]) as body:
         known = {f"gridDim.{axis}": count for axis, count in zip("xyz", counts, strict=True)}
@@ -39,7 +39,7 @@ def mapped_body(b: Builder, program: Program, of_one_piece: ops.Region, band: in
             f"blockIdx.{axis}": at
             for axis, at in zip("xyz", tile_indices.piece_coordinates(b, number, counts, band), strict=True)
         }
-        done = ops.Target()
+        done = ops.JumpTarget()
         b.emit(ops.Block, done, _rewritten(of_one_piece, known, done))
     b.emit(
         ops.For,
@@ -53,7 +53,7 @@ def mapped_body(b: Builder, program: Program, of_one_piece: ops.Region, band: in
     return b.region
 
 
-def _rewritten(region: ops.Region, known: dict[str, Value], next_piece: ops.Target) -> ops.Region:
+def _rewritten(region: ops.Region, known: dict[str, Value], next_piece: ops.JumpTarget) -> ops.Region:
     def rule(op: ops.Op) -> ops.Region:
         if isinstance(op, ops.Special):
             return [ops.Elementwise(op.result, "cast", (known[op.name],), span=op.span)]

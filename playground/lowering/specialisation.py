@@ -97,7 +97,7 @@ class _Producer(Rewriter):
         super().__init__(Builder(program.span, "thread", program.index_dtype))
         self.first_thread = first_thread
         self.values: dict[Value, Value] = {}
-        self.targets: dict[ops.Target, ops.Target] = {}
+        self.targets: dict[ops.JumpTarget, ops.JumpTarget] = {}
 
     def visit(self, op: ops.Op) -> None:
         super().visit(self._renamed(op))
@@ -111,8 +111,8 @@ class _Producer(Rewriter):
         if (defined := op.variable if isinstance(op, ops.Declare) else result_of(op)) is not None:
             self.values[defined] = type(defined)(defined.type, defined.name)
         for name, field in vars(op).items():
-            if isinstance(field, ops.Target):
-                changes[name] = self.targets.setdefault(field, ops.Target())
+            if isinstance(field, ops.JumpTarget):
+                changes[name] = self.targets.setdefault(field, ops.JumpTarget())
             elif isinstance(field, hardware.TensorMap):
                 # The host encodes each map at every launch, so there must be no second one.
                 changes[name] = field

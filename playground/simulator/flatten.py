@@ -81,7 +81,7 @@ class Code:
         self.program = program
         self.steps: list[Step] = []
         self.loops: list[LoopInfo] = []
-        self._exits: dict[ops.Target, tuple[JumpTarget, JumpTarget]] = {}
+        self._exits: dict[ops.JumpTarget, tuple[JumpTarget, JumpTarget]] = {}
         self._region(program.body)
         self.steps.append(ops.Return(span=program.span))
 

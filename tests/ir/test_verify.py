@@ -31,7 +31,7 @@ def broken_bodies(program):
     def negate(result, operand):
         return op(ops.Elementwise, result, "neg", (operand,))
 
-    value, variable, target = Value(Type(i32)), Variable(Type(i32)), ops.Target()
+    value, variable, target = Value(Type(i32)), Variable(Type(i32)), ops.JumpTarget()
     load = next(found for found in program.body if isinstance(found, ops.Load))
     return {
         "out of scope": [op(ops.If, TRUE, [negate(value, ONE)], []), negate(Value(Type(i32)), value)],

@@ -30,7 +30,7 @@ from .items import Counted
 from .joins import JoinEdge, Names
 
 Build = Callable[[], Any]
-EmitLoop = Callable[[ops.Target, ops.Region], ops.Op]
+EmitLoop = Callable[[ops.JumpTarget, ops.Region], ops.Op]
 
 # The name under which paths bring their value to a join. The dot keeps it apart from the user's names.
 CHOSEN = "chosen."
@@ -49,7 +49,7 @@ class Exit:
     """Where a `break`, `continue` or `return` goes, and the edges that lead there."""
 
     jump: type[ops.Break | ops.Continue]
-    target: ops.Target
+    target: ops.JumpTarget
     # The name of the value that a jump brings, or "" if it brings none.
     result: str = ""
     edges: list[JoinEdge] = field(default_factory=list)
@@ -174,7 +174,7 @@ class Control:
     def block(self, build: Callable[[Exit], Any], result: str = CHOSEN, is_function: bool = False) -> Any:
         """Code that can be left early through the exit that `build` is given, such as an inlined function."""
         b, before, first_local = self.b, self.state.names, next_serial()
-        exit_ = Exit(ops.Break, ops.Target(), result)
+        exit_ = Exit(ops.Break, ops.JumpTarget(), result)
         with b.inside([]) as region, _pushed(self.state.exits, exit_):
             at_end = self._path(before, partial(build, exit_), result)
         edges = exit_.edges
@@ -215,7 +215,7 @@ class Control:
         is_settled = False
         while not is_settled:
             roll_back()
-            target = ops.Target()
+            target = ops.JumpTarget()
             exits = LoopExits(Exit(ops.Break, target, result), Exit(ops.Continue, target))
             breaks, continues = exits.break_.edges, exits.continue_.edges
             with b.inside([]) as region, _pushed(state.exits, exits.break_, exits.continue_):
@@ -265,7 +265,7 @@ class Control:
             indices.append(index or Value(counter))
             body(sequence.element(indices[-1]), exits)
 
-        def emit(target: ops.Target, region: ops.Region) -> ops.Op:
+        def emit(target: ops.JumpTarget, region: ops.Region) -> ops.Op:
             # A final `continue` does nothing, yet it would keep a loop of matmuls from being pipelined.
             if region and isinstance(region[-1], ops.Continue) and region[-1].target is target:
                 region.pop()

@@ -42,7 +42,7 @@ def poll_long_loops(program: Program) -> Program:
         return program
     # In a strip-mined loop, a Break leaves the new outer loop. A Continue leaves a Block around the body,
     # which takes over the loop's own target.
-    outer = {op.target: ops.Target() for op in loops if isinstance(op, ops.For) and op.target in weights}
+    outer = {op.target: ops.JumpTarget() for op in loops if isinstance(op, ops.For) and op.target in weights}
     continued = {op.target for op in program.all_ops if isinstance(op, ops.Continue)}
     start = Emitter(program.span, "thread")
     steps = start.variable("unpolled_steps", constant(0, u32))
@@ -105,7 +105,7 @@ def _run_strip(b: Emitter, loop: ops.For, first: Variable, length: Value) -> Non
         body += loop.body
         if not isinstance(body[-1], ops.JUMPS):
             b.emit(ops.Assign, index, b.apply("add", loop.index, loop.step))
-    b.emit(ops.For, ops.Target(), count, constant(0, u32), length, constant(1, u32), body)
+    b.emit(ops.For, ops.JumpTarget(), count, constant(0, u32), length, constant(1, u32), body)
     covered = b.cast(length, first.dtype)
     if loop.step.constant != 1:
         covered = b.apply("mul", covered, loop.step)

@@ -55,5 +55,7 @@ def fma_matmul(
             else:
                 so_far = b.apply("add", b.apply("mul", *pair), so_far)
         b.emit(ops.Assign, total, so_far)
-    b.emit(ops.For, ops.Target(), step, b.index(0), b.index(depth // run), b.index(1), body, stoppable=False)
+    b.emit(
+        ops.For, ops.JumpTarget(), step, b.index(0), b.index(depth // run), b.index(1), body, stoppable=False
+    )
     return registers.read(total)

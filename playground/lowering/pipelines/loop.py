@@ -76,7 +76,7 @@ class PipelinedLoop:
         b, index = self.b, Value(Type(u32), name)
         with self.host.scope() as body:
             yield index
-        b.emit(ops.For, ops.Target(), index, b.cast(0, u32), stop, b.cast(step, u32), body, stoppable)
+        b.emit(ops.For, ops.JumpTarget(), index, b.cast(0, u32), stop, b.cast(step, u32), body, stoppable)
 
     @contextmanager
     def ordering_its_own_buffers(self) -> Iterator[None]:

@@ -72,7 +72,7 @@ class _ConcreteRun:
         self.tickets, self.geometry, self.blocks, self.work = part.tickets, geometry, blocks, work
         self.values: dict[Value, Array] = {}
         self.coming = self.held = np.zeros(len(blocks), int)
-        self.jumps: dict[tuple[type, ops.Target], Array] = defaultdict(lambda: np.zeros(1, bool))
+        self.jumps: dict[tuple[type, ops.JumpTarget], Array] = defaultdict(lambda: np.zeros(1, bool))
         self.last_taker: ops.Op | None = None
         self.last_release: ops.Op | None = None
         # The trend of the loop whose current iteration is being used to predict the later ones.
@@ -81,7 +81,7 @@ class _ConcreteRun:
     def read(self, value: Value) -> Array:
         return self.values[value] if value.constant is None else np.array([value.constant], value.dtype.numpy)
 
-    def landing(self, jump: type, target: ops.Target) -> Array:
+    def landing(self, jump: type, target: ops.JumpTarget) -> Array:
         return self.jumps.pop((jump, target), np.zeros(1, bool))
 
     def region(self, region: ops.Region, mask: Array) -> Array:

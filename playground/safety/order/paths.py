@@ -153,7 +153,7 @@ class _Paths:
     violations: dict[ops.Op, RaceError] = field(default_factory=dict)
     # The ops that are in order on some path.
     passed: set[ops.Op] = field(default_factory=set)
-    jumps: dict[tuple[type, ops.Target], _States] = field(default_factory=lambda: defaultdict(dict))
+    jumps: dict[tuple[type, ops.JumpTarget], _States] = field(default_factory=lambda: defaultdict(dict))
     last_taker: ops.Op | None = None
 
     def region(self, region: ops.Region, states: _States) -> _States:

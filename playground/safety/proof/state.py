@@ -38,7 +38,7 @@ class State:
 class OpenJump:
     """A jump whose target has not been reached yet. A return has none."""
 
-    target: ops.Target | None
+    target: ops.JumpTarget | None
     state: State
     # How many sync points came before it.
     after: int

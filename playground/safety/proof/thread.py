@@ -36,7 +36,7 @@ class SymbolicThread(ABC):
                 state = self.step(op, state)
         return state
 
-    def jump(self, target: ops.Target | None, state: State | None, continues: bool = False) -> None:
+    def jump(self, target: ops.JumpTarget | None, state: State | None, continues: bool = False) -> None:
         if state is not None:
             self.jumps.append(OpenJump(target, state, len(self.summary.sync_points), continues))
 

@@ -124,7 +124,7 @@ class Expansions(Addressing):
             count = b.cast(calc("sub", base.dtype.bits - 1, bit), base.dtype)
             is_set = calc("ne", calc("and", calc("shr", exponent, count), 1), 0)
             b.emit(ops.Assign, result, b.select(is_set, calc("mul", square, base), square))
-        b.emit(ops.For, ops.Target(), bit, b.index(0), b.index(base.dtype.bits), b.index(1), body)
+        b.emit(ops.For, ops.JumpTarget(), bit, b.index(0), b.index(base.dtype.bits), b.index(1), body)
         if base.dtype.kind == "unsigned":
             return self.read(result)
         vanishes = calc("and", calc("lt", exponent, 0), calc("ne", calc("abs", base), 1))

@@ -144,7 +144,7 @@ class Groups(BlockRewriter):
         with b.inside([]) as body:
             share = arrays.load(b, indexing.element(b, shares, [other], write=False))
             b.emit(ops.Assign, total, calc(op.combine, self.read(total), share))
-        b.emit(ops.For, ops.Target(), other, first, end, b.index(1), body)
+        b.emit(ops.For, ops.JumpTarget(), other, first, end, b.index(1), body)
         sync()
         offer(op.identity)
         return self.read(total)

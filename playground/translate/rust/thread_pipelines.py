@@ -101,4 +101,4 @@ class Pipelines(BlockRewriter):
             with b.inside([]) as padded:
                 arrays.store(b, place, 0)
             b.emit(ops.If, inside, copied, padded)
-        b.emit(ops.For, ops.Target(), at, self.thread(), b.index(math.prod(shape)), self.threads(), body)
+        b.emit(ops.For, ops.JumpTarget(), at, self.thread(), b.index(math.prod(shape)), self.threads(), body)

@@ -75,7 +75,7 @@ class ThreadRules(Formulas):
 
     def _retrying(self, op: ops.Atomic) -> Value:
         """An atomic update as a loop that ends once no other thread has changed the element in between."""
-        b, calc, (operand,), target = self.b, self.calc, op.operands, ops.Target()
+        b, calc, (operand,), target = self.b, self.calc, op.operands, ops.JumpTarget()
         seen = self.variable(op.result.name or "seen", b.cast(0, operand.dtype))
         with b.inside([]) as body:
             old = self.named("expected", self.read(seen))
