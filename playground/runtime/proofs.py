@@ -113,7 +113,7 @@ def _spins(program: Program) -> bool:
 def _with_its_fault(race: RaceError, outcome: Outcome) -> RaceError:
     """A read out of range gives zero, and many threads may then take that for their index."""
     if (fault := outcome.fault) is not None:
-        race.hint = f"First mend line {fault.line}, which may be the cause: {fault.message}.\n{race.hint}"
+        race.hint = f"First fix line {fault.line}, which may be the cause: {fault.message}.\n{race.hint}"
     return race
 
 
@@ -121,7 +121,7 @@ def _replays(plan: Plan, attempt: Attempt) -> Iterator[tuple[Program, list[range
     """What to simulate, and in which blocks. The lowest come first, so that they are the ones named."""
     source, blocks = plan.build.source, plan.geometry.blocks
     elements = sum(array.span for array in plan.arrays.values())
-    whole_kernel = [source] * (not attempt.is_proved and elements <= _MOST_COPIED_ELEMENTS)
+    whole_kernel = [source] if not attempt.is_proved and elements <= _MOST_COPIED_ELEMENTS else []
     slices = [replayable_slice(source, each.candidate) for each in attempt.open_candidates]
     for program in [*whole_kernel, *filter(None, slices)]:
         yield program, [range(min(blocks, 2))]

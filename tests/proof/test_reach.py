@@ -157,7 +157,7 @@ def test_a_lane_that_returned_in_an_earlier_turn_takes_no_part(sim):
 
 def test_a_race_that_a_stray_read_causes_names_that_read(sim):
     kernel = simt("def k(out, order):\n at = order[grid(1)]\n out[at] = 1")
-    with refusal(pg.RaceError, "two threads write out[0]", "First mend line 3", "order[100] is out of range"):
+    with refusal(pg.RaceError, "two threads write out[0]", "First fix line 3", "order[100] is out of range"):
         kernel[1, 128].check(np.zeros(100), np.arange(100))
 
 
