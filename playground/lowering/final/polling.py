@@ -95,21 +95,22 @@ def _stoppable_loops(region: ops.Region) -> list[ops.For | ops.Loop]:
 
 
 def _run_strip(b: Emitter, loop: ops.For, first: Variable, length: Value) -> None:
-    """Runs `length` iterations from the index `first`, and then moves `first` on to the next strip.
+    """Moves `first` on to the next strip, and runs `length` iterations from where it stood.
 
     The index is a copy of `first`, so that the compiler can drop it from a loop that needs only addresses.
+    If `first` moved after the loop, NVRTC would step through strided arrays with two adds in place of one.
     """
     index, count = b.variable(loop.index.name, b.read(first)), Value(Type(u32), "iteration")
+    covered = b.cast(length, first.dtype)
+    if loop.step.constant != 1:
+        covered = b.apply("mul", covered, loop.step)
+    b.emit(ops.Assign, first, b.apply("add", b.read(first), covered))
     with b.inside([]) as body:
         b.emit(ops.Read, loop.index, index)
         body += loop.body
         if not isinstance(body[-1], ops.JUMPS):
             b.emit(ops.Assign, index, b.apply("add", loop.index, loop.step))
     b.emit(ops.For, ops.JumpTarget(), count, constant(0, u32), length, constant(1, u32), body)
-    covered = b.cast(length, first.dtype)
-    if loop.step.constant != 1:
-        covered = b.apply("mul", covered, loop.step)
-    b.emit(ops.Assign, first, b.apply("add", b.read(first), covered))
 
 
 def _trip_count(b: Emitter, loop: ops.For) -> Value:
