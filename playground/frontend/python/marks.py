@@ -20,7 +20,7 @@ from .definitions import PythonDefinition
 from .parsing import last_name, span_of, unquoted
 
 # A peer's mark comes before our own, which only says how the function is launched.
-_DIALECTS = {
+DIALECTS = {
     "jit": NUMBA,
     "njit": NUMBA,
     "kernel": CUTILE,
@@ -35,13 +35,13 @@ def _mark(decorator: ast.expr) -> str:
 
 
 def is_marker(decorator: ast.expr) -> bool:
-    return _mark(decorator) in _DIALECTS
+    return _mark(decorator) in DIALECTS
 
 
 def semantics_of(function: PythonDefinition, caller: Semantics) -> Semantics:
     """An unmarked helper has its caller's."""
     marks = set(map(_mark, function.node.decorator_list))
-    found = (semantics for mark, semantics in _DIALECTS.items() if mark in marks)
+    found = (semantics for mark, semantics in DIALECTS.items() if mark in marks)
     return NUMBA if function.is_adopted else next(found, NATIVE if caller is PLAIN else caller)
 
 
@@ -77,7 +77,7 @@ def _signatures(function: PythonDefinition) -> list[tuple[ast.expr | None, list[
         ast.copy_location(ast.Constant(text), function.node) for text in function.adopted_signatures
     ]
     for decorator in function.node.decorator_list:
-        if isinstance(decorator, ast.Call) and _DIALECTS.get(_mark(decorator)) is NUMBA:
+        if isinstance(decorator, ast.Call) and DIALECTS.get(_mark(decorator)) is NUMBA:
             named = [each.value for each in decorator.keywords if each.arg in ("func_or_sig", "signature")]
             written += [*decorator.args[:1], *named]
     found: list[tuple[ast.expr | None, list[ast.expr]]] = []
