@@ -132,3 +132,11 @@ def test_what_complex_numbers_cannot_do(sim):
         simt("def k(out, x):\n    out[0] = x[0]")[1, 1](np.zeros(1), POINTS)
     with refusal(pg.LaunchError, "complex128", "%%simt"):
         tile("def k(out, x):\n    pass")[1](np.zeros(1), POINTS)
+
+
+def test_a_comparison_looks_at_both_parts(sim):
+    kernel = simt("def k(out, x):\n    out[grid(1)] = x[grid(1)] * 1j")[1, 8]
+    x = np.arange(8, dtype="c8") + 2j
+    assert len(pg.compare(kernel, lambda x: x * 1.000001j, np.zeros_like(x), x)) == 2
+    with refusal(pg.MeasurementError, "at [1, 1]", "7 of 16 elements differ"):
+        pg.compare(kernel, lambda x: np.conj(x * 1j), np.zeros_like(x), x)

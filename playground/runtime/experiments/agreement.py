@@ -13,6 +13,7 @@ from playground.ir.types import Array
 
 # Room for sums in another order, by the least precise type on the way.
 _TOLERANCES = {"f64": 1e-9, "f32": 1e-4, "f16": 1e-2, "tf32": 1e-2, "bf16": 4e-2}
+_TOLERANCES |= {"complex64": _TOLERANCES["f32"], "complex128": _TOLERANCES["f64"]}
 _CHUNK = 1 << 20
 
 
@@ -60,6 +61,8 @@ def require_agreement(ours: Result, theirs: Result, tolerance: Tolerance) -> Non
 
 def _difference(name: str, other: str, a: Array, b: Array, rtol: float, atol: float | None) -> str:
     """Empty if there is none."""
+    # A kernel's complex output comes as its real and imaginary parts, on a last axis.
+    a, b = (np.stack([each.real, each.imag], -1) if np.iscomplexobj(each) else each for each in (a, b))
     if a.size != b.size or (
         min(a.squeeze().ndim, b.squeeze().ndim) > 1 and a.squeeze().shape != b.squeeze().shape
     ):
