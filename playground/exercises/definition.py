@@ -15,7 +15,7 @@ import numpy as np
 
 from playground.diagnostics import did_you_mean, listing
 from playground.ir.targets import BLOCK_THREADS
-from playground.ir.types import Array, Shape, ceil_div, from_numpy
+from playground.ir.types import DTYPES, Array, Shape, ceil_div, from_numpy
 from playground.runtime.arrays import is_array
 from playground.runtime.experiments.calls import parameters_of, required_names
 
@@ -103,8 +103,11 @@ def _arguments(exercise: Exercise, made: Any) -> dict[str, Any]:
     if not (isinstance(made, Mapping) and made and all(isinstance(name, str) for name in made)):
         raise ExerciseError(f"arguments of {exercise.name} must give a dict", hint="Write dict(out=…, x=…).")
     for name, each in made.items():
-        if isinstance(each, np.ndarray) and from_numpy(each.dtype) is None:
-            raise ExerciseError(f"{name} of {exercise.name} has the dtype {each.dtype}, which kernels lack")
+        if isinstance(each, np.ndarray) and from_numpy(each.dtype) not in DTYPES:
+            raise ExerciseError(
+                f"{name} of {exercise.name} has the dtype {each.dtype}, which the checker cannot compare",
+                hint="Use an array of bools, integers or real floats.",
+            )
         if isinstance(each, list) or (is_array(each) and not isinstance(each, np.ndarray)):
             raise ExerciseError(
                 f"{name} of {exercise.name} is a {type(each).__name__}", hint="Make it a NumPy array."

@@ -269,7 +269,10 @@ def test_distinct_values_are_distinct(dtype):
         (dict(block=()), "one to three numbers"),
         (dict(block=None, tile=(8, 8)), "cannot be cut into tiles"),
         (dict(arguments=lambda n: dict(out=np.zeros(n), x=[1] * n)), "x of copy is a list"),
-        (dict(arguments=lambda n: dict(out=np.zeros(n), x=np.ones(n, "c8"))), "which kernels lack"),
+        (
+            dict(arguments=lambda n: dict(out=np.zeros(n), x=np.ones(n, "c8"))),
+            "which the checker cannot compare",
+        ),
         (dict(arguments=lambda n: dict(x=np.ones(n), out=np.zeros(n))), r"give dict\(out=…\)"),
         (dict(expected=np.sqrt), "must name the arguments"),
         (dict(budget=lambda n: dict(reads=np.inf)), "numbers from 0 up"),

@@ -71,7 +71,8 @@ def concrete_ops(kind=ops.Op):
 def test_every_op_can_be_simulated():
     # The simulator turns structured control flow into steps of its own before it runs anything.
     flattened = {ops.If, ops.For, ops.Loop, ops.Block, *ops.JUMPS}
-    assert set(concrete_ops()) - flattened - machine.HANDLERS.keys() == set()
+    # The front end has replaced every `Combined` by the time that it gives out a program.
+    assert set(concrete_ops()) - flattened - {ops.Combined} - machine.HANDLERS.keys() == set()
 
 
 def test_every_op_of_the_thread_stage_can_be_printed():
