@@ -96,3 +96,32 @@ def test_a_scan_takes_a_lambda_or_an_operator(function, backend):
     kernel = tile(imports + f"def k(z: Partition):\n t = z.load()\n z.store(scan(t, 0, {function}))")
     run(kernel, pg.partition(x, 16), targets=())
     np.testing.assert_array_equal(x, expected)
+
+
+@pytest.mark.parametrize("dtype", [np.uint32, np.uint64, np.int32])
+@pytest.mark.parametrize("bounds", [(1, 6, 2), (6, 1, 2), (0, 0, 1), (3, 4, 5)])
+def test_a_range_of_any_dtype_can_be_enumerated_and_reversed(backend, dtype, bounds):
+    kernel = simt("""
+        def k(out, a):
+            for n, j in enumerate(range(a[0], a[1], a[2])):
+                out[0, n] = j
+            for n, j in enumerate(reversed(range(a[1]))):
+                out[1, n] = j
+    """)
+    out, expected = np.full((2, 8), -1), np.full((2, 8), -1)
+    for row, numbers in zip(expected, (range(*bounds), range(bounds[1])[::-1]), strict=True):
+        row[: len(numbers)] = numbers
+    run(kernel[1, 1], out, np.array(bounds, dtype), targets=())
+    np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize("bounds", [(7, 0, -3), (0, 7, -3), (-4, 3, 3), (2 * 10**9, -2 * 10**9, 1)])
+def test_an_enumerated_range_may_count_either_way(backend, bounds):
+    kernel = simt("""
+        def k(out, a):
+            for n, j in enumerate(range(a[0], a[1], a[2])):
+                out[n] = j
+    """)
+    out = np.full(4, -9)
+    run(kernel[1, 1], out, np.array(bounds, np.int32), targets=())
+    assert out.tolist() == [*range(*bounds), -9, -9, -9, -9][:4]

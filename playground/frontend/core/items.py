@@ -166,6 +166,9 @@ def _itself(index: Value) -> Value:
 class Counted:
     """Something that a run-time loop goes through: a range, and what each of its numbers stands for."""
 
+    # The step is never negative, as in Rust, where the counter may be unsigned.
+    only_counts_up: ClassVar[bool] = False
+
     start: Operand
     stop: Operand
     step: Operand

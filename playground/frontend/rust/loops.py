@@ -28,6 +28,7 @@ class Steps(Typed, Composite, Counted):
     """An iterator. `next()` advances its start, so that may differ between paths."""
 
     varying = ("start",)
+    only_counts_up = True
     start: Value
     stop: Value
     step: Value

@@ -1,22 +1,32 @@
-"""What a loop can go through: ranges, arrays and tuples, and Python's ways to combine them."""
+"""What a loop can go through: ranges, arrays and tuples, and the ways to combine them.
+
+`from_zero`, `backwards`, `enumerated` and `zipped` serve every language. Each gives one counted loop again:
+
+    enumerate(range(a, b, 2))    =>    for n in range(length): (n, a + n * 2)
+"""
 
 from __future__ import annotations
 
-from functools import reduce
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any, TypeVar
 
 from playground.frontend.core import indexing
 from playground.frontend.core.builder import Builder
+from playground.frontend.core.control import choose
 from playground.frontend.core.items import Counted, describe
 from playground.ir import arrays, ops
 from playground.ir.types import Shape, i64
-from playground.ir.values import Operand, Value, View
+from playground.ir.values import TRUE, Operand, Value, View
 
 from .arithmetic import operate
 from .general import plain
 from .table import builtin, constant_integer
 
 MOST_UNROLLED = 4096
+
+_Counted = TypeVar("_Counted", bound=Counted)
 
 
 def _whole(b: Builder, bound: Operand) -> Operand:
@@ -58,20 +68,68 @@ def counted(b: Builder, sequence: Any) -> Counted:
     return Counted(0, b.as_size(sequence.shape[0]), 1, element)
 
 
-def from_zero(b: Builder, sequence: Any) -> Counted:
+def _steps_between(b: Builder, low: Operand, high: Operand, step: Operand) -> Operand:
+    """`len(range(low, high, step))` for a positive step. Nothing goes below zero, so it may be unsigned."""
+    distance = operate(b, "sub", operate(b, "max", high, low), low)
+    if constant_integer(step) == 1:
+        return distance
+    # The first element, if there is one, and another for each whole step after it.
+    first = operate(b, "min", distance, 1)
+    return operate(b, "add", operate(b, "trunc_div", operate(b, "sub", distance, first), step), first)
+
+
+def from_zero(b: Builder, source: _Counted) -> _Counted:
     """The same elements, counted 0, 1, 2 and so on."""
-    source = counted(b, sequence)
-    if constant_integer(source.start) == 0 and constant_integer(source.step) == 1:
+    start, stop, step = source.start, source.stop, source.step
+    if constant_integer(start) == 0 and constant_integer(step) == 1:
         return source
-    length = operate(
-        b, "neg", operate(b, "floor_div", operate(b, "sub", source.start, source.stop), source.step)
+    length = choose(
+        b,
+        TRUE if source.only_counts_up else b.apply("gt", step, 0),
+        lambda: _steps_between(b, start, stop, step),
+        lambda: _steps_between(b, stop, start, operate(b, "neg", step)),
     )
+
+    def element(number: Value) -> Any:
+        offset = number if constant_integer(step) == 1 else operate(b, "mul", number, step)
+        return source.element(b.value(operate(b, "add", start, offset)))
+
+    return replace(source, start=0, stop=length, step=1, element=element, written=())
+
+
+# These three take sequences that are counted from zero.
+
+
+def backwards(b: Builder, source: _Counted) -> _Counted:
+    last = operate(b, "sub", source.stop, 1)
+    if source.only_counts_up:
+        return replace(source, element=lambda number: source.element(b.apply("sub", last, number)))
+    return replace(source, start=last, stop=-1, step=-1, written=())
+
+
+def enumerated(source: _Counted, ordinal: Callable[[Value], Operand]) -> _Counted:
+    return replace(source, element=lambda number: (ordinal(number), source.element(number)), written=())
+
+
+def zipped(b: Builder, sources: Sequence[Counted]) -> Counted:
     return Counted(
         0,
-        length,
+        reduce(partial(operate, b, "min"), [source.stop for source in sources]),
         1,
-        lambda n: source.element(b.value(operate(b, "add", source.start, operate(b, "mul", n, source.step)))),
+        lambda number: tuple(source.element(number) for source in sources),
+        around=tuple(surround for source in sources for surround in source.around),
+        is_unrolled=any(source.is_unrolled for source in sources),
     )
+
+
+def numbered(b: Builder, sequence: Any) -> Counted:
+    """A Python range or an array, counted from zero. Unsigned bounds first take the loop counter's type."""
+    source = counted(b, sequence)
+    if any(b.value(bound).dtype.kind == "unsigned" for bound in source.written):
+        dtype = b.semantics.counter_type(b, source.written).dtype
+        start, stop, step = (b.cast(bound, dtype) for bound in (source.start, source.stop, source.step))
+        source = Counted(start, stop, step)
+    return from_zero(b, source)
 
 
 def _in_any_order(b: Builder, source: Counted) -> Counted:
@@ -87,28 +145,21 @@ def _in_any_order(b: Builder, source: Counted) -> Counted:
 def _reversed(b: Builder, sequence: Any) -> Any:
     if isinstance(sequence, tuple):
         return sequence[::-1]
-    source = _in_any_order(b, from_zero(b, sequence))
-    return Counted(operate(b, "sub", source.stop, 1), -1, -1, source.element)
+    return backwards(b, _in_any_order(b, numbered(b, sequence)))
 
 
 @builtin("enumerate")
 def _enumerate(b: Builder, sequence: Any, start: int = 0) -> Any:
     if isinstance(sequence, tuple):
         return tuple(enumerate(sequence, start))
-    source = from_zero(b, sequence)
-    return Counted(
-        0, source.stop, 1, lambda n: (operate(b, "add", n, start), source.element(n)), source.around
-    )
+    return enumerated(numbered(b, sequence), lambda number: operate(b, "add", number, start))
 
 
 @builtin("zip")
 def _zip(b: Builder, *sequences: Any) -> Any:
     if all(isinstance(sequence, tuple) for sequence in sequences):
         return tuple(zip(*sequences, strict=False))
-    sources = [from_zero(b, sequence) for sequence in sequences]
-    shortest = reduce(lambda least, stop: operate(b, "min", least, stop), [source.stop for source in sources])
-    around = tuple(surround for source in sources for surround in source.around)
-    return Counted(0, shortest, 1, lambda n: tuple(source.element(n) for source in sources), around)
+    return zipped(b, [numbered(b, sequence) for sequence in sequences])
 
 
 @builtin(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import reduce
 from typing import Any
 
 from playground.diagnostics import count_of
@@ -17,8 +16,7 @@ from playground.ir.promotion import promote_dtypes
 from playground.ir.types import i32
 from playground.ir.values import Value, View
 
-from .arithmetic import operate
-from .iteration import from_zero
+from .iteration import numbered, zipped
 from .table import builtin, constant_integer, is_number
 
 _USAGE = "Write pipeline(x, 1024), or for two arrays pipeline(a, (64, 32), b, (32, 64), stages=3)."
@@ -121,16 +119,16 @@ def _tiles(b: Builder, pipeline: Pipeline, *indices: Any) -> Counted:
     skips nothing; and it copies after its wait, so that one barrier can serve both."""
     ring, span, ahead = pipeline.ring, b.span, pipeline.ring.stages - 1
     walks = [
-        [from_zero(b, item) if isinstance(item, Counted) else item for item in index]
+        [numbered(b, item) if isinstance(item, Counted) else item for item in index]
         for index in _tile_indices(b, pipeline, indices, ranges=True)
     ]
-    lengths = [item.stop for index in walks for item in index if isinstance(item, Counted)]
-    if not lengths:
+    ranges = [item for index in walks for item in index if isinstance(item, Counted)]
+    if not ranges:
         raise b.error(
             "tiles() needs a range to go through",
             f"Put one in place of an index, as in {ring}.tiles(range(n)) or {ring}.tiles((row, range(n))).",
         )
-    shortest = b.value(reduce(lambda least, length: operate(b, "min", least, length), lengths))
+    shortest = b.value(zipped(b, ranges).stop)
     count = b.cast(shortest, promote_dtypes(shortest.dtype, i32))
 
     def copy(step: Value) -> None:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
+from playground.frontend.core.builtins.iteration import backwards, enumerated, from_zero, zipped
 from playground.frontend.core.control import require_step
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.calls import apply, call_method
@@ -21,7 +22,7 @@ from playground.frontend.rust.places import describe, write
 from playground.frontend.rust.scalars import converted, narrowed, widened
 from playground.frontend.rust.types import usize
 from playground.frontend.rust.values import NONE, OPTION, Enum, Range, Record, Slot
-from playground.ir.types import i64
+from playground.ir.types import DType, i32, i64
 from playground.ir.values import TRUE, Value
 
 
@@ -30,32 +31,15 @@ def counting(frame: Frame, count: Value, element: Callable[[Value], Any], **more
     return Steps(frame.b.cast(0, count.dtype), count, frame.b.cast(1, count.dtype), element, **more)
 
 
-def _is_one(value: Value) -> bool:
-    return value.constant == 1
-
-
-def _from_zero(call: Call, steps: Steps) -> Steps:
-    """The same elements, counted 0, 1, 2 and so on."""
-    b, start, stop, step = call.b, steps.start, steps.stop, steps.step
-    if start.constant == 0 and _is_one(step):
-        return steps
-    if start.dtype.kind == "signed" and start.dtype.bits == 32 and (start.constant or 0) < 0:
-        start, stop, step = (b.cast(each, i64) for each in (start, stop, step))
-    reach = b.apply("sub", b.apply("max", stop, start), start)
-    if not _is_one(step):
-        reach = b.select(
-            b.apply("eq", reach, 0),
-            reach,
-            b.apply("add", b.apply("trunc_div", b.apply("sub", reach, 1), step), 1),
-        )
+def _counted_in(call: Call, steps: Steps, dtype: DType) -> Steps:
+    """The same elements, with a counter of that dtype."""
+    b = call.b
+    start, stop, step = (b.coerce(bound, dtype) for bound in (steps.start, steps.stop, steps.step))
 
     def element(number: Value) -> Any:
-        offset = number if _is_one(step) else b.apply("mul", number, step)
-        return steps.element(b.coerce(b.apply("add", start, offset), steps.start.dtype))
+        return steps.element(b.coerce(number, steps.stop.dtype))
 
-    return replace(
-        steps, start=b.cast(0, reach.dtype), stop=reach, step=b.cast(1, reach.dtype), element=element
-    )
+    return replace(steps, start=start, stop=stop, step=step, element=element)
 
 
 def _exact(call: Call, steps: Steps | None = None) -> Steps:
@@ -65,7 +49,9 @@ def _exact(call: Call, steps: Steps | None = None) -> Steps:
             f"{call.name}() needs an iterator whose length is known",
             "Put the filter after it, or count in the loop.",
         )
-    return _from_zero(call, steps)
+    # From a negative start, the length may not fit in an i32.
+    dtype = i64 if steps.start.dtype is i32 and (steps.start.constant or 0) < 0 else steps.start.dtype
+    return _counted_in(call, from_zero(call.b, _counted_in(call, steps, dtype)), dtype)
 
 
 def _amount(call: Call, steps: Steps) -> Value:
@@ -86,7 +72,9 @@ def _itself(call: Call) -> Any:
 
 @CORE.method(Steps, "step_by")
 def _step_by(call: Call) -> Steps:
-    steps = call.receiver if _is_one(call.receiver.step) and not call.receiver.is_filtered else _exact(call)
+    steps = (
+        call.receiver if call.receiver.step.constant == 1 and not call.receiver.is_filtered else _exact(call)
+    )
     step = _amount(call, steps)
     require_step(call.b, step)
     return replace(steps, step=step)
@@ -94,9 +82,7 @@ def _step_by(call: Call) -> Steps:
 
 @CORE.method(Steps, "rev", takes=0)
 def _rev(call: Call) -> Steps:
-    b, steps = call.b, _exact(call)
-    last = b.apply("sub", steps.stop, 1)
-    return replace(steps, element=lambda number: steps.element(b.apply("sub", last, number)))
+    return backwards(call.b, _exact(call))
 
 
 @CORE.method(Steps, "skip")
@@ -113,23 +99,16 @@ def _length(call: Call) -> Value:
 
 @CORE.method(Steps, "enumerate", takes=0)
 def _enumerate(call: Call) -> Steps:
-    steps = _exact(call)
-    return replace(steps, element=lambda number: (_ordinal(call.frame, number), steps.element(number)))
+    return enumerated(_exact(call), partial(_ordinal, call.frame))
 
 
 @CORE.method(Steps, "zip")
 def _zip(call: Call) -> Steps:
     b, both = call.b, [_exact(call), _exact(call, steps_of(call.frame, *call.arguments(None)))]
-    stops = [each.stop for each in both]
-    if stops[0].dtype is not stops[1].dtype:
-        stops = [b.cast(b.apply("max", stop, 0), usize) for stop in stops]
-
-    def element(number: Value) -> Any:
-        return tuple(each.element(b.coerce(number, each.stop.dtype)) for each in both)
-
-    return counting(
-        call.frame, b.apply("min", *stops), element, is_unrolled=any(each.is_unrolled for each in both)
-    )
+    if both[0].stop.dtype is not both[1].stop.dtype:
+        both = [_counted_in(call, replace(each, stop=b.apply("max", each.stop, 0)), usize) for each in both]
+    pairs = zipped(b, both)
+    return counting(call.frame, b.value(pairs.stop), pairs.element, is_unrolled=pairs.is_unrolled)
 
 
 @CORE.method(Steps, "map")
