@@ -1,4 +1,4 @@
-"""Builds views of arrays and accesses to their elements, and applies the rules of ownership."""
+"""Builds views of arrays, and the loads, stores and atomic updates of their elements."""
 
 from __future__ import annotations
 

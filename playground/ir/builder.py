@@ -16,7 +16,7 @@ from playground.diagnostics import CompileError, Span
 
 from . import numerics, ops
 from .calls import CallRecord, Folded
-from .elementwise import TABLE, meaning
+from .elementwise import COMPARISONS, TABLE, meaning
 from .promotion import common_type, float_for, literal_dtype
 from .types import CompoundDType, DType, Shape, Type, boolean, f32, f64, i32, i64, tf32, u32, u64
 from .values import FALSE, Message, Operand, Value, constant
@@ -28,7 +28,6 @@ _Op = TypeVar("_Op", bound=ops.Op)
 _Result = TypeVar("_Result")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _DIVISIONS = ("floor_div", "floor_mod", "trunc_div", "trunc_mod")
-_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
 
 class Builder:
@@ -120,16 +119,8 @@ class Builder:
     # What a front end's builder decides by the dialect
 
     def size_type(self, dtype: DType | None = None) -> Type:
-        """Of a size, or of a thread's or a block's index."""
+        """The type of a size, or of a thread's or a block's index."""
         return Type(dtype or self.index_dtype)
-
-    def joined_type(self, items: Sequence[Operand]) -> Type:
-        """Of a variable that holds one of these, where paths join."""
-        return common_type(items)
-
-    def selected_type(self, items: Sequence[Operand]) -> Type:
-        """Of a conditional expression."""
-        return common_type(items)
 
     def counted_from_end(self, index: Value, extent: Value) -> Value:
         """The element that an index stands for. Here a negative one stands for none."""
@@ -258,7 +249,7 @@ class Builder:
         if self.widen and not TABLE[name].keeps_width:
             operands = tuple(self._widened(operand) for operand in operands)
         dtype = _operand_dtype(name, operands)
-        if name in _COMPARISONS and dtype.kind == "unsigned" and any(map(_may_be_negative, operands)):
+        if name in COMPARISONS and dtype.kind == "unsigned" and any(map(_may_be_negative, operands)):
             return self._compare_mixed_signs(name, *operands)
         return self.compute(name, Type(dtype), operands)
 

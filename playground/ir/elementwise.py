@@ -12,11 +12,13 @@ from typing import Any, Literal
 import numpy as np
 
 from . import numerics
-from .types import Array, DType, boolean, i32
+from .types import Array, DType, Number, boolean, i32
 
 # What the operands become before the op: "number" turns bools into i32, "float" turns anything
 # into a float, "integer" and "bits" refuse floats, and "bits" and "any" leave bools alone.
 Domain = Literal["number", "float", "integer", "bits", "any"]
+
+COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,13 @@ TABLE: dict[str, Entry] = {
     "cast": Entry(1, "any", numerics.convert, "pg::cast<{type}>({0})", moves_bits=True),
     "bitcast": Entry(1, "any", lambda x, to: x.view(to.numpy), "pg::bitcast<{type}>({0})", moves_bits=True),
 }
+
+
+def identity(combine: str, dtype: DType) -> Number:
+    """The number that leaves any other unchanged when the op `combine` is applied to the two."""
+    if combine == "and":
+        return -1 if dtype.kind == "signed" else dtype.highest
+    return {"mul": 1, "min": dtype.highest, "max": dtype.lowest}.get(combine, 0)
 
 
 def meaning(name: str, operand: DType, result: DType) -> Callable[..., Array]:

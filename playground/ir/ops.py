@@ -51,7 +51,7 @@ class Elementwise(Pure):
 
     name: str
     operands: tuple[Value, ...]
-    # Of a select that only moves the parts of tiles: for `extract`, or for `cat` and `insert`.
+    # Marks a select that only moves the parts of tiles, for `extract` or for `cat` and `insert`.
     role: Literal["extracts", "joins"] | None = field(default=None, kw_only=True)
 
 
@@ -182,7 +182,7 @@ class Check(Op):
     condition: Value
     kind: FaultKind
     message: Message
-    # Of the bounds check of an access: what the thread was doing, and advice that suits the array.
+    # A bounds check also says what the thread was doing, and gives advice that suits the array.
     verb: str = field(default="", kw_only=True)
     hint: str = field(default="", kw_only=True)
 

@@ -59,7 +59,7 @@ class Program:
     slips: dict[Value | None, Slip] = field(default_factory=dict)
     # Whether `lowering.final` has made its guards, polls and reports explicit, so that it can be printed.
     is_final: bool = False
-    # Of a final program: the checks, the prints and the stops that it can report.
+    # The checks, the prints and the stops that a final program can report.
     sites: tuple[ops.Op, ...] = ()
 
     @cached_property
@@ -136,7 +136,7 @@ class Program:
         if self.opaque:
             return self.opaque.shared_bytes
         return sum(
-            -(-buffer.nbytes // 16) * 16
+            ceil_div(buffer.nbytes, 16) * 16
             for buffer in self.declared_buffers
             if buffer.space == "shared" and buffer.scratch_offset is None
         )

@@ -20,7 +20,7 @@ class ArrayAnnotation:
     reshapes: bool = False
     # How another language wrote it.
     spelling: str = field(default="", compare=False)
-    # Of an output whose kernel loops over its own pieces: the shape that it is mapped with.
+    # The shape that an output is mapped with, if its kernel loops over its own pieces.
     map_shape: Shape | None = None
 
     def __str__(self) -> str:
@@ -75,7 +75,7 @@ class Parameter:
     default: object = NO_DEFAULT
     keyword_only: bool = False
     ties: tuple[Tie, ...] = ()
-    # Of a Rust generic: a value of its type, in Python.
+    # For messages about a Rust generic: a value of its type, as Python writes it.
     example: str = ""
 
     @property

@@ -23,7 +23,7 @@ class Builder(builder.Builder):
     def __init__(self, span: Span, stage: ops.Stage, index_dtype: DType = i32, widen: bool = False) -> None:
         super().__init__(span, stage, index_dtype, widen)
         self.semantics = PLAIN
-        # Of a float that is made only of literals, integers and Python floats.
+        # The dtype of a float that is made only of literals, integers and Python floats.
         self.default_float = f32
         # What must not be taken for granted, because the launch could break it.
         self.refuted: frozenset[Speculation] = frozenset()
@@ -68,12 +68,6 @@ class Builder(builder.Builder):
             self.speculate(result, "never meets an f64")
         return result
 
-    def joined_type(self, items: Sequence[Operand]) -> Type:
-        return self.semantics.joined_type(self, items)
-
-    def selected_type(self, items: Sequence[Operand]) -> Type:
-        return self.semantics.selected_type(self, items)
-
     def size_type(self, dtype: DType | None = None) -> Type:
         return Type(dtype or self.index_dtype, weak=self.semantics.has_exact_integers)
 
@@ -95,6 +89,10 @@ class Builder(builder.Builder):
         """The scalar type of an op's result, without building the op."""
         with self.inside([]):
             return self.semantics.operate(self, name, operands).type.reshaped(())
+
+    def where(self, condition: Operand, then: Operand, otherwise: Operand) -> Value:
+        """A select, in the type that the dialect gives a conditional expression."""
+        return self.select(condition, then, otherwise, self.semantics.selected_type(self, [then, otherwise]))
 
     # Integers that do not overflow
 

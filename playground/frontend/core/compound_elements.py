@@ -27,7 +27,7 @@ def _bits(b: Builder, value: Value) -> Value:
 
 
 def _from_bits(b: Builder, word: Value, dtype: DType) -> Value:
-    """Of the low bytes of the word."""
+    """The number that the low bytes of `word` hold."""
     low = b.cast(word, UNSIGNED[dtype.itemsize])
     return b.cast(low, boolean) if dtype is boolean else b.bitcast(low, dtype)
 

@@ -109,7 +109,7 @@ class Control:
         """May convert the values of a branch's arms before they are joined."""
 
     def select(self, test: Value, items: Sequence[Operand]) -> Value:
-        return self.b.select(test, items[0], items[1], self.b.selected_type(items))
+        return self.b.where(test, items[0], items[1])
 
     def resume(self, names: Names | None, result: str) -> Any:
         """Goes on after a join. Returns the value that the paths brought, which may be a Conflict."""

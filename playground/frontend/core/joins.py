@@ -12,10 +12,10 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any
 
 from playground.ir import ops
-from playground.ir.builder import Builder
 from playground.ir.types import Type, next_serial
 from playground.ir.values import FALSE, NO_TICKET, Address, Fragment, Value, Variable, View
 
+from .builder import Builder
 from .items import ABSENT, Composite, Conflict, Unknown, absorb, describe, same_kind_of_tuple
 
 Names = dict[str, Any]
@@ -90,7 +90,7 @@ class _Joiner:
         # Tiles must agree, except that a weak one yields.
         if shapes != {()} and (len(shapes) > 1 or len(stated) > 1 or len(kinds) > 1):
             return _conflict(items)
-        return Variable(self.b.joined_type(items).reshaped(shapes.pop()), self.name)
+        return Variable(self.b.semantics.joined_type(self.b, items).reshaped(shapes.pop()), self.name)
 
     def _is_local(self, item: object) -> bool:
         if isinstance(item, Variable):

@@ -14,7 +14,7 @@ from itertools import product
 
 import numpy as np
 
-from playground.ir.elementwise import TABLE
+from playground.ir.elementwise import COMPARISONS, TABLE
 from playground.ir.types import (
     DTYPES,
     DType,
@@ -43,7 +43,6 @@ Case = tuple[DType, ...]
 
 _INTEGERS = [dtype for dtype in DTYPES if dtype.is_integer]
 _MACHINE_PAIRS: list[Case] = list(product((i64, u64), repeat=2))
-_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 # The math functions that have a version for 16-bit floats.
 _ON_HALVES = ("sin", "cos", "ceil", "floor", "sqrt", "log", "log2", "log10", "exp", "exp2", "abs", "trunc")
 
@@ -73,7 +72,7 @@ def _cost(source: DType, target: DType) -> tuple[int, int, int]:
 
 
 def best_case(given: Sequence[DType], cases: Sequence[Case]) -> Case:
-    """Of equally good ones, the first."""
+    """The signature that `given` converts to most safely. A tie goes to the first."""
     return min(cases, key=lambda case: [*map(sum, zip(*map(_cost, given, case), strict=True))])
 
 
@@ -84,7 +83,7 @@ def _all(count: int, *dtypes: DType) -> list[Case]:
 @cache
 def _operator_case(name: str, given: Case) -> Case:
     halves = [dtype for dtype in (f16, bf16) if dtype in given]
-    if name in _COMPARISONS:
+    if name in COMPARISONS:
         return best_case(given, _all(2, boolean, *_INTEGERS, f32, f64, *halves))
     if name in ("and", "or", "xor"):
         return best_case(given, [(boolean, boolean), *_MACHINE_PAIRS])
@@ -97,7 +96,7 @@ def _operator_case(name: str, given: Case) -> Case:
 
 @cache
 def _math_dtype(name: str, given: Case) -> DType:
-    """Of a function of `math`, which computes in floats whatever it is given."""
+    """The dtype that a function of `math` computes in, which is a float whatever it is given."""
     cases = _all(len(given), f32, f64)
     if len(given) == 1 and given[0].is_half and name in _ON_HALVES:
         return given[0]

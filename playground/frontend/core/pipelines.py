@@ -15,7 +15,7 @@ from playground.ir.builder import Builder
 from playground.ir.layout import log2
 from playground.ir.targets import HOPPER
 from playground.ir.types import Buffer, Ring, Shape, Type, ceil_div, u32
-from playground.ir.values import Address, Field, Operand, View
+from playground.ir.values import Field, Operand, View
 
 from . import indexing, ownership, tiles
 
@@ -86,7 +86,7 @@ def _make_room(b: Builder, ring: Ring, source: View, shape: Shape) -> View:
         ring=ring,
     )
     ring.buffers.append(buffer)
-    b.declared.append(Address(Type(dtype, points_to=(buffer,)), buffer.name))
+    b.declared.append(arrays.address_of(buffer))
     # No copy instruction transposes, so the source's contiguous axis is contiguous in the stage too.
     units = [stride.constant == 1 for stride in source.strides[-len(shape) :]]
     order = sorted(range(len(shape)), key=lambda axis: (not units[axis], -axis))

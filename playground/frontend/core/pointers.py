@@ -91,7 +91,7 @@ class Pointer(Composite):
         return replace(self.array, shape=shape, strides=strides)
 
     def require_inside(self, b: Builder, mask: Value) -> None:
-        """Of a tile of pointers: it is a fault if one that the mask selects is outside the array."""
+        """Checks a tile of pointers. It is a fault if one that the mask selects is outside the array."""
         name, (length,) = self.array.name, self.array.shape
         harmless = b.either(b.apply("not", mask), arrays.within(b, self.offset, length))
         b.check(harmless, "index", (f"a pointer is outside {name}, whose size is ", Field(length)))

@@ -45,7 +45,7 @@ class Semantics:
         return self
 
     def literal_dtype(self, b: Builder, literal: Number) -> DType:
-        """Of a literal that meets nothing."""
+        """The dtype of a literal that is not combined with any value."""
         return literal_dtype(literal)
 
     def float_literal(self, literal: float) -> Number:
@@ -53,7 +53,7 @@ class Semantics:
         return literal
 
     def argument_type(self, given: Type) -> Type:
-        """Of a kernel's scalar parameter. A Python int is given as a weak i32, and a float as a weak f64."""
+        """The type of a kernel's scalar parameter. `given` is a weak i32 or f64 for Python's own numbers."""
         return Type(given.dtype)
 
     def operate(self, b: Builder, name: str, operands: Sequence[Operand]) -> Value:
@@ -66,20 +66,20 @@ class Semantics:
         return b.coerce(value, float_for(value.dtype))
 
     def complex_part_type(self, b: Builder, parts: Sequence[Operand]) -> Type:
-        """Of both parts of `complex(x, y)`."""
+        """The type of both parts of `complex(x, y)`."""
         common = b.type_of("copysign", parts[0], parts[-1])
         return Type(f32) if common.dtype.is_half else common
 
     def joined_type(self, b: Builder, items: Sequence[Operand]) -> Type:
-        """Of a variable that holds one of these, where paths join."""
+        """The type of a variable that holds one of `items` where paths join."""
         return common_type(items)
 
     def selected_type(self, b: Builder, items: Sequence[Operand]) -> Type:
-        """Of `x if c else y`, and of `where(c, x, y)`."""
+        """The type of `x if c else y`, and of `where(c, x, y)`."""
         return self.joined_type(b, items)
 
     def counter_type(self, b: Builder, bounds: Sequence[Operand]) -> Type:
-        """Of the variable of a loop over `range(*bounds)`."""
+        """The type of the variable of a loop over `range(*bounds)`."""
         dtype = promote_dtypes(common_type(bounds).dtype, i32)
         if dtype.kind == "unsigned" and (
             len(bounds) < 3 or any(b.value(bound).dtype.kind == "signed" for bound in bounds)

@@ -39,7 +39,7 @@ class CppParameter:
 
     @property
     def is_type(self) -> bool:
-        """Of a template's parameter."""
+        """Whether this parameter of a template stands for a type, and not for a number."""
         return self.words[0] in ("typename", "class")
 
     @property

@@ -44,7 +44,7 @@ class CppType:
 
     @property
     def dtype(self) -> DType | None:
-        """Of the number, or of the elements of a vector such as float4. None for anything else."""
+        """The dtype of a number, or of the elements of a vector such as float4. None for anything else."""
         if vector := _VECTOR.fullmatch(self.name):
             element = vector[2].replace("longlong", "long long")
             return _DTYPES.get(f"unsigned {element}" if vector[1] else element)

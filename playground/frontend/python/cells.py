@@ -27,12 +27,14 @@ def read_cell(name: str, text: str, magic_line: int, module_of: Callable[[Source
     module = module_of(source)
     notes = []
     host_names: set[str] = set()
+    imported: set[str] = set()
     for statement in statements:
         match statement:
             case ast.FunctionDef():
                 module.names[statement.name] = PythonFunction(statement, module)
             case ast.Import() | ast.ImportFrom():
-                module.names.update(_imports(statement))
+                module.names.update(found := dict(_imports(statement)))
+                imported.update(found)
             case ast.Pass() | ast.Expr(value=ast.Constant()):
                 pass
             case ast.If(test=test) if {"__name__", "'__main__'"} == set(ast.unparse(test).split(" == ")):
@@ -47,19 +49,9 @@ def read_cell(name: str, text: str, magic_line: int, module_of: Callable[[Source
             del module.names["main"]
     functions = tuple(item for item in module.names.values() if isinstance(item, PythonFunction))
     marked = tuple(function for function in functions if any(map(is_marker, function.node.decorator_list)))
-    constants = {key: host for key, item in module.names.items() if (host := to_host(item)) is not MISSING}
-    imported = {
-        key
-        for node in statements
-        if isinstance(node, ast.Import | ast.ImportFrom)
-        for key, _ in _imports(node)
-    }
-    return Cell(
-        functions,
-        marked or functions,
-        {k: v for k, v in constants.items() if k not in imported},
-        tuple(notes),
-    )
+    own = {key: to_host(item) for key, item in module.names.items() if key not in imported}
+    constants = {key: host for key, host in own.items() if host is not MISSING}
+    return Cell(functions, marked or functions, constants, tuple(notes))
 
 
 def _imports(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, Any]]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import enum
-from collections.abc import Callable
 from typing import Any
 
 from playground.diagnostics import CompileError, KernelError
@@ -21,6 +20,8 @@ from playground.ir.values import View
 from .expressions import Evaluator
 from .parsing import last_name, span_of
 
+_ENUM_BASES: dict[str, Any] = {name: getattr(enum, name) for name in ("Enum", "IntEnum", "Flag", "IntFlag")}
+
 
 def constants_in(module: Module, statement: ast.stmt) -> dict[str, Any]:
     span = span_of(module.source, statement)
@@ -34,7 +35,7 @@ def constants_in(module: Module, statement: ast.stmt) -> dict[str, Any]:
             pass
         case ast.AnnAssign(target=only, value=ast.expr() as value):
             targets = [only]
-        case ast.ClassDef() if _is_enum(statement):
+        case ast.ClassDef(bases=[base]) if last_name(base) in _ENUM_BASES:
             return {statement.name: _enum_in(module, statement)}
         case ast.ClassDef() | ast.AsyncFunctionDef():
             feature = "classes" if isinstance(statement, ast.ClassDef) else "coroutines"
@@ -56,15 +57,10 @@ def constants_in(module: Module, statement: ast.stmt) -> dict[str, Any]:
                 *error.labels,
                 hint=f"{error.hint} If this is host code, move it to the next cell.".strip(),
             ) from None
-    if (
-        isinstance(item, View)
-        and item.space == "constant"
-        and (values := item.buffers[0].contents) is not None
-    ):
-        is_whole = [extent.constant for extent in item.shape] == list(
-            values.shape
-        ) and item.name.isidentifier()
-        item = ConstantArray.of(values) if is_whole else item
+    if isinstance(item, View) and (values := item.buffers[0].contents) is not None:
+        shape = tuple(extent.constant for extent in item.shape)
+        if shape == values.shape and item.name.isidentifier():
+            item = ConstantArray.of(values)
     is_alias = item is None or isinstance(
         item, str | ArrayAnnotation | ConstAnnotation | Namespace | builtins.Builtin
     )
@@ -83,24 +79,6 @@ def constants_in(module: Module, statement: ast.stmt) -> dict[str, Any]:
 
 
 def _enum_in(module: Module, node: ast.ClassDef) -> EnumClass:
-    def members(statement: ast.stmt) -> dict[str, Any]:
-        return {name: to_host(item) for name, item in constants_in(module, statement).items()}
-
-    try:
-        return _define_enum(node, members)
-    except (TypeError, ValueError) as error:
-        raise CompileError(f"this enum cannot be made: {error}", span_of(module.source, node)) from None
-
-
-_BASES: dict[str, Any] = {name: getattr(enum, name) for name in ("Enum", "IntEnum", "Flag", "IntFlag")}
-
-
-def _is_enum(node: ast.ClassDef) -> bool:
-    return len(node.bases) == 1 and last_name(node.bases[0]) in _BASES
-
-
-def _define_enum(node: ast.ClassDef, number: Callable[[ast.stmt], dict[str, Any]]) -> EnumClass:
-    """An enum of a kernel cell. `number` gives the constants that one of its statements defines."""
     members: dict[str, Any] = {}
     for statement in node.body:
         match statement:
@@ -109,5 +87,8 @@ def _define_enum(node: ast.ClassDef, number: Callable[[ast.stmt], dict[str, Any]
             case ast.Assign(targets=[ast.Name(id=name)], value=ast.Call(func=f)) if last_name(f) == "auto":
                 members[name] = enum.auto()
             case _:
-                members |= number(statement)
-    return EnumClass(_BASES[last_name(node.bases[0])](node.name, members))
+                members |= {name: to_host(item) for name, item in constants_in(module, statement).items()}
+    try:
+        return EnumClass(_ENUM_BASES[last_name(node.bases[0])](node.name, members))
+    except (TypeError, ValueError) as error:
+        raise CompileError(f"this enum cannot be made: {error}", span_of(module.source, node)) from None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -16,7 +15,7 @@ from playground.frontend.core.builtins.table import Builtin, unknown_in
 from playground.frontend.core.builtins.views import table_view
 from playground.frontend.core.compilation import Compilation, NeedsArgumentsError
 from playground.frontend.core.compounds import Complex
-from playground.frontend.core.control import Build, Control
+from playground.frontend.core.control import Build, Control, choose
 from playground.frontend.core.functions import AnyFunction, BrokenFunction, Module
 from playground.frontend.core.indexing import SliceKey
 from playground.frontend.core.items import (
@@ -262,16 +261,14 @@ class Evaluator:
         with self.b.at(self.span(node)):
             return operators.truth(self.b, item)
 
-    def _choose(
-        self, condition: bool | Value | Unknown, then: Callable[[], Any], otherwise: Callable[[], Any]
-    ) -> Any:
+    def _choose(self, condition: bool | Value | Unknown, then: Build, otherwise: Build) -> Any:
         if isinstance(condition, bool):
             return then() if condition else otherwise()
         if isinstance(condition, Unknown):
             if not condition.maybe_constant:
                 then(), otherwise()
             return condition
-        chosen = Control(self.b).branch(condition, then, otherwise, result="chosen")
+        chosen = choose(self.b, condition, then, otherwise)
         if isinstance(chosen, Conflict):
             raise self.b.error(f"this is {chosen.first} on one path, and {chosen.second} on the other")
         return chosen

@@ -53,7 +53,7 @@ class DeclaredTypes(NamedTuple):
 
 
 def declared_types(function: PythonDefinition, arguments: Sequence[Any]) -> DeclaredTypes:
-    """Of `@cuda.jit("int32(int32, float32[:])")`. Of several signatures, that which suits the arguments."""
+    """Reads `@cuda.jit("int32(int32, float32[:])")`. If it lists several, the best match is taken."""
     signatures = [each for each in _signatures(function) if len(each[1]) == len(arguments)]
     if not signatures:
         return DeclaredTypes(None, [None] * len(arguments))

@@ -217,7 +217,7 @@ def _bitcast(b: Builder, x: Operand, dtype: DType) -> Value:
 def _where(b: Builder, cond: Operand, x: Operand, y: Operand) -> Operand:
     if not any(isinstance(operand, Value) for operand in (cond, x, y)):
         return x if cond else y
-    return b.select(cond, x, y, b.selected_type([x, y]))
+    return b.where(cond, x, y)
 
 
 @builtin("float_power", "math.pow")

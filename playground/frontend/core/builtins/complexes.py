@@ -12,7 +12,8 @@ from typing import Any
 
 from playground.frontend.core.builder import Builder
 from playground.frontend.core.compounds import Complex
-from playground.ir.types import CompoundDType, Type, complex64, complex128, f32
+from playground.frontend.core.semantics import PLAIN
+from playground.ir.types import CompoundDType, Type, complex64, complex128
 from playground.ir.values import Operand, Value
 
 from .arithmetic import operate
@@ -73,15 +74,14 @@ def _adopted(z: Scalar) -> Complex:
     return adopted
 
 
+def _parts_in(b: Builder, z: Scalar, kind: Type) -> list[Value]:
+    return [b.converted(b.coerce(part, kind.dtype), kind) for part in _adopted(z).parts()]
+
+
 def _in_one_type(b: Builder, *numbers: Scalar) -> list[_Pair]:
-    reals = [z.real if isinstance(z, Complex) else z for z in numbers]
-    common = b.type_of("copysign", reals[0], reals[-1])
-    common = Type(f32) if common.dtype.is_half else common
-
-    def part(x: Operand) -> _Real:
-        return _Real(b, b.converted(b.coerce(x, common.dtype), common))
-
-    return [(part(z.real), part(z.imag)) for z in map(_adopted, numbers)]
+    common = PLAIN.complex_part_type(b, [_adopted(z).real for z in numbers])
+    parts = (_parts_in(b, z, common) for z in numbers)
+    return [(_Real(b, real), _Real(b, imag)) for real, imag in parts]
 
 
 def _joined(z: _Pair) -> Complex:
@@ -188,8 +188,7 @@ def operate_on_complex(b: Builder, name: str, *operands: Scalar) -> Scalar:
 
 
 def convert(b: Builder, z: Scalar, dtype: CompoundDType) -> Complex:
-    z, part = _adopted(z), Type(dtype.part)
-    return Complex(*(b.converted(b.coerce(each, dtype.part), part) for each in (z.real, z.imag)))
+    return Complex(*_parts_in(b, z, Type(dtype.part)))
 
 
 @builtin("complex", track="simt")
@@ -202,9 +201,7 @@ def _complex(b: Builder, real: Scalar = 0.0, imag: Operand | None = None) -> Com
     if not isinstance(real, Value) and not isinstance(imag, Value):
         return Complex(float(real), float(imag or 0))
     common = b.semantics.complex_part_type(b, [real] if imag is None else [real, imag])
-    return Complex(
-        *(b.converted(b.coerce(x, common.dtype), common) for x in (real, 0 if imag is None else imag))
-    )
+    return Complex(*_parts_in(b, Complex(real, 0 if imag is None else imag), common))
 
 
 @builtin(".real", member_of=(Value, Complex), is_property=True)

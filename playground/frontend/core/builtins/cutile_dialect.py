@@ -44,7 +44,7 @@ def _astile(b: Builder, value: Any, dtype: DType | None = None) -> Operand:
 
 @in_cutile("where")
 def _where(b: Builder, cond: Operand, x: Operand, y: Operand) -> Value:
-    return b.select(_astype(b, cond, boolean), x, y, b.selected_type([x, y]))
+    return b.where(_astype(b, cond, boolean), x, y)
 
 
 def _wrapping(name: str) -> Callable[..., Operand]:

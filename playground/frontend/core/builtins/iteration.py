@@ -17,7 +17,7 @@ from playground.frontend.core.builder import Builder
 from playground.frontend.core.control import choose
 from playground.frontend.core.items import Counted, describe
 from playground.ir import arrays, ops
-from playground.ir.types import Shape, i64
+from playground.ir.types import Shape, i32, i64
 from playground.ir.values import TRUE, Operand, Value, View
 
 from .arithmetic import operate
@@ -123,9 +123,9 @@ def zipped(b: Builder, sources: Sequence[Counted]) -> Counted:
 
 
 def numbered(b: Builder, sequence: Any) -> Counted:
-    """A Python range or an array, counted from zero. Unsigned bounds first take the loop counter's type."""
+    """A Python range or array, counted from zero. Narrow or unsigned bounds take the counter's type."""
     source = counted(b, sequence)
-    if any(b.value(bound).dtype.kind == "unsigned" for bound in source.written):
+    if any(b.value(bound).dtype not in (i32, i64) for bound in source.written):
         dtype = b.semantics.counter_type(b, source.written).dtype
         start, stop, step = (b.cast(bound, dtype) for bound in (source.start, source.stop, source.step))
         source = Counted(start, stop, step)

@@ -122,7 +122,7 @@ def _numpy_round(b: Builder, x: Value, decimals: Operand = 0) -> Operand:
 
 def _extreme(combine: str) -> Callable[..., Operand]:
     def later_if_better(b: Builder, best: Operand, item: Operand) -> Operand:
-        common = b.selected_type([best, item])
+        common = b.semantics.selected_type(b, [best, item])
         if not common.dtype.is_float or not any(isinstance(each, Value) for each in (best, item)):
             return operate(b, combine, best, item)
         is_better = b.compute("gt" if combine == "max" else "lt", common, [item, best])

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import reduce
 
 from playground.frontend.core.builder import Builder
+from playground.ir.elementwise import identity
 from playground.ir.types import DType, Shape, f64, i64, u64
 from playground.ir.values import Operand, Value, View
 
@@ -48,11 +49,11 @@ def _total_dtype(dtype: DType) -> DType:
 
 def accumulation(name: str) -> Callable[..., Operand]:
     """`sum` or `prod`. Integers are combined in 64 bits."""
-    combine, identity = {"sum": ("add", 0), "prod": ("mul", 1)}[name]
+    combine = "add" if name == "sum" else "mul"
 
     def accumulate(b: Builder, x: Reducible, axis: Shape | None = None, *, keepdims: bool = False) -> Operand:
         if isinstance(x, View) and b.stage == "thread" and axis is None and not (keepdims or x.dtype.is_half):
-            start = b.cast(identity, _total_dtype(x.dtype))
+            start = b.cast(identity(combine, x.dtype), _total_dtype(x.dtype))
             return folded(b, x, start, lambda total, item: b.apply(combine, total, item))
         widened = b.coerce(x, _total_dtype(x.dtype)) if isinstance(x, Value) else x
         result: Operand = TABLE[name].function(b, widened, axis, keepdims=keepdims)
@@ -69,7 +70,7 @@ def extreme(combine: str) -> Callable[..., Operand]:
         if isinstance(x, Value) or axis is not None or keepdims or b.stage == "tile" or x == ():
             found: Operand = plain(b, x, axis, keepdims=keepdims, propagate_nan=isinstance(x, Value))
         elif isinstance(x, View):
-            start = b.cast(x.dtype.lowest if combine == "max" else x.dtype.highest, x.dtype)
+            start = b.cast(identity(combine, x.dtype), x.dtype)
             found = folded(b, x, start, lambda best, item: extreme_keeping_nan(b, combine, best, item))
         else:
             found = reduce(lambda best, item: extreme_keeping_nan(b, combine, best, item), x)

@@ -14,6 +14,7 @@ from playground.frontend.core.control import Control, LoopExits, PathState
 from playground.frontend.core.items import Helper, describe
 from playground.frontend.core.native import NATIVE
 from playground.ir import ops
+from playground.ir.elementwise import identity
 from playground.ir.types import Shape, Type, f32, i32
 from playground.ir.values import Operand, Value, View
 
@@ -63,7 +64,7 @@ def _reduced(b: Builder, x: Reducible, combine: str, axis: Shape | None, keepdim
     if isinstance(x, View):
         # As for a tile, 16-bit floats are combined in f32 and rounded once.
         rounds = x.dtype.is_half and combine in ("add", "mul")
-        extreme = b.cast(x.dtype.lowest if combine == "max" else x.dtype.highest, x.dtype)
+        extreme = b.cast(identity(combine, x.dtype), x.dtype)
         start = b.cast(_IDENTITIES[combine], f32) if rounds else _IDENTITIES.get(combine, extreme)
         total = folded(b, x, start, lambda total, item: operate(b, combine, total, term(item)))
         return b.cast(total, x.dtype) if rounds else total

@@ -51,7 +51,7 @@ def _astile(b: Builder, value: Any, dtype: DType | None = None) -> Value:
     leaves = flatten(value)
     if not leaves or not all(map(is_number, leaves)):
         raise b.error("astile() needs a number, or tuples of numbers")
-    dtype = dtype or b.joined_type(leaves).dtype
+    dtype = dtype or b.semantics.joined_type(b, leaves).dtype
     if not isinstance(value, tuple):
         return b.cast(value, dtype)
     return tile_algebra.cat(b, [_expand_dims(b, _astile(b, item, dtype), 0) for item in value], 0)

@@ -14,7 +14,7 @@ from playground.frontend.core.builder import Builder
 from playground.frontend.core.compounds import CompoundArray, NarrowedArray
 from playground.frontend.core.items import ConstantArray, describe
 from playground.ir import arrays
-from playground.ir.faults import shape_message
+from playground.ir.faults import fields_of, format_message, shape_message
 from playground.ir.types import Buffer, CompoundDType, DType, Type, boolean, i64
 from playground.ir.values import TRUE, Field, Message, Operand, Value, View
 
@@ -32,12 +32,8 @@ def _each_part(array: AnyArray, change: Callable[[View], View]) -> AnyArray:
 
 def _required(b: Builder, view: View, holds: Value, message: Message) -> View:
     """The view, which is a fault to make and is never accessed unless something holds."""
-    if holds.constant is False and all(
-        isinstance(part, str) or part.value.constant is not None for part in message
-    ):
-        raise b.error(
-            "".join(part if isinstance(part, str) else str(part.value.constant) for part in message)
-        )
+    if holds.constant is False and all(value.constant is not None for value in fields_of(message)):
+        raise b.error(format_message(message, lambda value: value.constant or 0))
     b.check(holds, "slice", message)
     return replace(view, valid=b.both(view.valid, holds))
 
@@ -99,10 +95,7 @@ def _view(b: Builder, array: AnyArray, dtype: DType) -> AnyArray | NarrowedArray
     ownership.require_whole_array(b, array, write=False)
     view, have, need = replace(array, name=b.span.text), array.dtype.itemsize, dtype.itemsize
     if have != need:
-        if view.rank == 0:
-            raise b.error("an array with no dimensions can be viewed only as a dtype of the same size")
-        is_dense = b.either(b.apply("le", view.shape[-1], 1), b.apply("eq", view.strides[-1], 1))
-        view = _required(b, view, is_dense, (f"the last axis of {array.name} is not contiguous",))
+        view = _with_dense_rows(b, view, 1, array.name)
     if need > have:
         is_whole = b.apply("eq", b.apply("floor_mod", view.shape[-1], need // have), 0)
         message = (
@@ -128,15 +121,20 @@ def _view(b: Builder, array: AnyArray, dtype: DType) -> AnyArray | NarrowedArray
     return CompoundArray((view,), dtype) if need == have else compounds.grouped(b, view, need // have, dtype)
 
 
+def _with_dense_rows(b: Builder, view: View, unit: int, name: str) -> View:
+    """Requires that neighbours along the last axis are `unit` elements apart."""
+    if view.rank == 0:
+        raise b.error("an array with no dimensions can be viewed only as a dtype of the same size")
+    is_dense = b.either(b.apply("le", view.shape[-1], 1), b.apply("eq", view.strides[-1], unit))
+    return _required(b, view, is_dense, (f"the last axis of {name} is not contiguous",))
+
+
 def _interleaved(b: Builder, array: CompoundArray) -> View:
     """The parts, as the one array that they were cut from."""
     first, count = array.views[0], len(array.views)
     if count == 1:
         return first
-    if first.rank == 0:
-        raise b.error("an array with no dimensions can be viewed only as a dtype of the same size")
-    is_dense = b.either(b.apply("le", first.shape[-1], 1), b.apply("eq", first.strides[-1], count))
-    first = _required(b, first, is_dense, (f"the last axis of {first.name} is not contiguous",))
+    first = _with_dense_rows(b, first, count, first.name)
     shape = (*first.shape[:-1], b.times(first.shape[-1], count))
     return replace(first, shape=shape, strides=(*first.strides[:-1], b.index(1)))
 

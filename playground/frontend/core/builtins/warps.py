@@ -7,12 +7,11 @@ from typing import Literal
 
 from playground.frontend.core.builder import Builder
 from playground.ir import ops
-from playground.ir.types import WARP_SIZE, Number, Type, i32, u32
+from playground.ir.elementwise import identity
+from playground.ir.types import ALL_LANES, WARP_SIZE, Type, i32, u32
 from playground.ir.values import Field, Operand, Value
 
 from .table import builtin
-
-FULL_MASK = 0xFFFFFFFF
 
 Combine = Literal["sum", "prod", "min", "max", "and", "or", "xor"]
 _RELATIONS = {"eq": "equal to", "lt": "less than", "le": "at most", "ge": "at least", "gt": "greater than"}
@@ -62,7 +61,7 @@ def _lanes(b: Builder, mask: Operand) -> Value:
     if b.value(mask).dtype.is_float:
         raise b.error("a mask of lanes is an integer, such as 0xFFFFFFFF")
     lanes = b.cast(mask, u32)
-    if lanes.constant == FULL_MASK:
+    if lanes.constant == ALL_LANES:
         return lanes
     own = _own_bit(b)
     included = b.apply("ne", b.apply("and", lanes, own), 0)
@@ -75,7 +74,7 @@ def _lanes(b: Builder, mask: Operand) -> Value:
 
 
 @builtin("syncwarp", track="simt", doc="Waits for the lanes in `mask`.")
-def _syncwarp(b: Builder, mask: Operand = FULL_MASK) -> None:
+def _syncwarp(b: Builder, mask: Operand = ALL_LANES) -> None:
     b.emit(ops.WarpBarrier, _lanes(b, mask))
 
 
@@ -160,9 +159,8 @@ def _collective(b: Builder, group: str, mode: str, value: Value, op: Combine) ->
     combine = _ELEMENTWISE.get(op, op)
     common = b.type_of(combine, value, value)
     dtype = common.dtype
-    identities: dict[str, Number] = {"prod": 1, "min": dtype.highest, "max": dtype.lowest, "and": -1}
-    identity = b.cast(identities.get(op, 0), dtype)
-    result = b.make(ops.Collective, common, group, mode, combine, b.coerce(value, dtype), identity)
+    neutral = b.cast(identity(combine, dtype), dtype)
+    result = b.make(ops.Collective, common, group, mode, combine, b.coerce(value, dtype), neutral)
     may_overflow = common.weak and dtype is i32 and op in _ELEMENTWISE
     return b.speculate(result, "fits in 32 bits") if may_overflow else result
 

@@ -27,6 +27,7 @@ from playground.ir.program import Program
 from playground.ir.verify import verify
 
 from .follow import Follower
+from .launches import unpadded_loads
 from .tracking import Mode, Variables
 
 
@@ -41,10 +42,6 @@ def _follow(b: Builder, program: Program, mode: Mode) -> Follower:
         assumed = follower.assigned
 
 
-def _may_overhang(program: Program) -> bool:
-    return any(isinstance(op, ops.LoadTile) and not op.is_padded for op in program.all_ops)
-
-
 def _for_running(program: Program, mode: Mode) -> Follower:
     return _follow(Builder(program.span, "tile", program.index_dtype), program, mode)
 
@@ -55,7 +52,7 @@ def resolve(program: Program) -> tuple[Program, Program]:
     whole = program
     if program.has(ops.Combined):
         whole = verify(replace(program, body=_for_running(program, "whole").body))
-    if not _may_overhang(program):
+    if not unpadded_loads(program):
         return whole, whole
     follower = _for_running(program, "ragged")
     if not (follower.masks.are_used or follower.masks.checks):
@@ -67,7 +64,7 @@ def resolve(program: Program) -> tuple[Program, Program]:
 
 def written_out(b: Builder, program: Program) -> Program:
     """For translation: the masks as plain `where`s, with no checks."""
-    if not (_may_overhang(program) or program.has(ops.Combined)):
+    if not (unpadded_loads(program) or program.has(ops.Combined)):
         return program
     return replace(program, body=_follow(b, program, "written").body)
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 from functools import reduce
 
 from playground.ir import ops
+from playground.ir.elementwise import identity
 from playground.ir.types import Shape, Type
 from playground.ir.values import Value
 
 from .arithmetic import Arithmetic
 from .edges import SCATTERED, Edge, Edges, EdgeSource, bits_of_axis, moved, moves_between, moves_of, touches
-from .masks import identity
 from .tracking import unfilled
 
 
@@ -29,13 +29,8 @@ class Algebra(Arithmetic):
                 )
                 parts.append({bits: replace(edge, data=data, known=known)})
             else:
-                parts.append(
-                    {
-                        moved(bits, moves): edge
-                        if len(moved(bits, moves)) == len(bits)
-                        else replace(edge, covers=frozenset())
-                    }
-                )
+                new = moved(bits, moves)
+                parts.append({new: edge if len(new) == len(bits) else replace(edge, covers=frozenset())})
         return self._intersected(parts)
 
     def _rearranged(self, op: ops.Broadcast | ops.Reshape | ops.Permute) -> Edges:
@@ -108,7 +103,7 @@ class Algebra(Arithmetic):
         edges = self.edges[tile]
         crossed = _crossing(edges, tile.shape, axis)
         self.masks.require_agreement(crossed)
-        neutral = identity(combine, tile)
+        neutral = identity(combine, tile.dtype)
         return self.masks.without_effect(crossed, tile, combine), {
             bits: edge if edge.fill == neutral == 0 else unfilled(edge) for bits, edge in edges.items()
         }

@@ -6,11 +6,11 @@ from dataclasses import replace
 from functools import reduce
 
 from playground.ir import ops
+from playground.ir.elementwise import identity
 from playground.ir.types import Number, Type, boolean
 from playground.ir.values import Value, Variable, constant
 
 from .edges import SCATTERED, Bits, Edge, Edges
-from .masks import identity
 from .tracking import HeldEdge, Tracker, by_bits, unfilled
 
 # These merge two tiles of one array into a partial result, as the first step of a reduction does.
@@ -95,7 +95,7 @@ class Arithmetic(Tracker):
         for bits, new in news.items():
             is_free = s.is_complete(new.data, bits) or (
                 op.name in (*_MERGING, "mul")
-                and self._fill_of(others[0][0], bits) == identity(op.name, total)
+                and self._fill_of(others[0][0], bits) == identity(op.name, total.dtype)
             )
             # An element that has no data in one iteration has none in any, unless the tile moves.
             if not is_free and new.moves:

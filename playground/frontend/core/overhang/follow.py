@@ -16,6 +16,8 @@ from .algebra import Algebra
 from .edges import Edge, Edges, EdgeSource, bits_of_axis
 from .tracking import Mode, Variables, unfilled
 
+_USES_OVERHANG = "this uses an element of a tile's overhang, which holds no data"
+
 
 class Follower(Algebra):
     """One rewriting of a program. It is right if `assigned` comes out equal to what was assumed."""
@@ -71,11 +73,7 @@ class Follower(Algebra):
 
     def _other(self, op: ops.Op) -> None:
         for value in operands(op):
-            self.masks.require_values(
-                self.edges[value],
-                value.shape,
-                "this uses an element of a tile's overhang, which holds no data",
-            )
+            self.masks.require_values(self.edges[value], value.shape, _USES_OVERHANG)
         self._keep(with_regions(op, self.rewritten))
 
     # Memory
@@ -115,8 +113,7 @@ class Follower(Algebra):
         parts += [self._unless_hidden(self.edges[value], access.mask, False) for value in given]
         edges = self._intersected(parts)
         if not shape and access.checked:
-            message = "this uses an element of a tile's overhang, which holds no data"
-            self.masks.require_values(edges, (), message)
+            self.masks.require_values(edges, (), _USES_OVERHANG)
             self._keep(op)
             return
         if not is_gather:

@@ -9,21 +9,15 @@ from functools import reduce
 
 from playground.ir import ops, tile_indices
 from playground.ir.builder import Builder
+from playground.ir.elementwise import identity
 from playground.ir.layout import log2
-from playground.ir.types import Number, Shape, Type
+from playground.ir.types import Shape, Type
 from playground.ir.values import FALSE, TRUE, Message, Operand, Value, Variable
 
 from .edges import SCATTERED, Bits, Edge, Edges, bits_of_axis, length_of
 from .scalars import Scalars
 
 _UNEQUAL = "this combines tiles whose data ends at different places, and one has no data where the other has"
-
-
-def identity(combine: str, tile: Value) -> Number:
-    dtype = tile.dtype
-    if combine == "and":
-        return -1 if dtype.kind == "signed" else dtype.highest
-    return {"mul": 1, "min": dtype.highest, "max": dtype.lowest}.get(combine, 0)
 
 
 class Masks:
@@ -97,7 +91,7 @@ class Masks:
 
     def without_effect(self, edges: Edges, tile: Value, combine: str) -> Value:
         """The tile with an overhang that changes nothing when it is combined with data."""
-        neutral = identity(combine, tile)
+        neutral = identity(combine, tile.dtype)
         edges = {bits: edge for bits, edge in edges.items() if edge.fill != neutral}
         if combine in ("min", "max") and tile.dtype.is_float and not self.is_for_reading:
             # Extremes ignore NaNs, so this leaves the answer as it is even if all the data is NaN.

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from playground.frontend.core.builtins.warps import FULL_MASK
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.dialect import Handler
 from playground.frontend.rust.types import RustType
 from playground.frontend.rust.values import UNIT
-from playground.ir.types import WARP_SIZE, boolean, f32, f64, u32, u64
+from playground.ir.types import ALL_LANES, WARP_SIZE, boolean, f32, f64, u32, u64
 from playground.ir.values import Value, constant
 
 from .kernels import DIALECT
@@ -17,7 +16,7 @@ from .kernels import DIALECT
 
 def _forwarded(name: str, *kinds: RustType, takes_mask: bool = True) -> Handler:
     def run(call: Call) -> Any:
-        arguments = call.arguments(u32, *kinds) if takes_mask else [FULL_MASK, *call.arguments(*kinds)]
+        arguments = call.arguments(u32, *kinds) if takes_mask else [ALL_LANES, *call.arguments(*kinds)]
         result = call.builtin(name, *arguments)
         return UNIT if result is None else result[0] if isinstance(result, tuple) else result
 
