@@ -120,7 +120,8 @@ class Control:
 
     def _path(self, names: Names, build: Build, result: str = "") -> Names | None:
         """Returns the variables at the end of one path, with its value as `result`; None if it jumps away."""
-        self.state.names = dict(names)
+        # Once a name has been deleted, `dict(names)` is several times slower than this.
+        self.state.names = names.copy()
         try:
             with self.scoped():
                 item = build()
@@ -132,8 +133,18 @@ class Control:
 
     # Branches
 
-    def branch(self, test: Value, then: Build, otherwise: Build, *, result: str = CHOSEN) -> Any:
-        """An `if`, as a statement or an expression. Arms that only compute a number become a select."""
+    def branch(
+        self,
+        test: Value,
+        then: Build,
+        otherwise: Build,
+        assigned: Iterable[str] | None = None,
+        result: str = CHOSEN,
+    ) -> Any:
+        """An `if`, as a statement or an expression. Arms that only compute a number become a select.
+
+        If the reader knows which names the arms may assign, the others need not be compared.
+        """
         if test.constant is not None:
             with self.scoped():
                 return then() if test.constant else otherwise()
@@ -147,7 +158,7 @@ class Control:
         self.align_arms(edges)
         items = [edge.names[result] for edge in edges]
         self.require_one_type(items)
-        changed = _changed(before, edges) | {result}
+        changed = {result, *(_changed(before, edges) if assigned is None else assigned)}
         if len(edges) == 2 and changed == {result} and all(map(_only_computes, regions, items)):
             b.region.extend(op for region in regions for op in region)
             self.state.names = before

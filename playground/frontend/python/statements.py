@@ -254,10 +254,13 @@ class Body(Evaluator):
 
     def _if(self, node: ast.If) -> None:
         condition = self.condition(node.test)
+        if isinstance(condition, bool):
+            self.run(node.body if condition else node.orelse)
+            return
         try:
             if not (isinstance(condition, Unknown) and condition.maybe_constant):
                 arms = partial(self.run, node.body), partial(self.run, node.orelse)
-                self.control.branch(self._test(condition), *arms)
+                self.control.branch(self._test(condition), *arms, assigned_names([node]))
         finally:
             if isinstance(condition, Unknown):
                 self._forget(node, condition)
