@@ -163,9 +163,8 @@ class Control:
             b.region.extend(op for region in regions for op in region)
             self.state.names = before
             return self.select(test, items)
-        edges = [edge.restricted_to(changed) for edge in edges]
-        joined = joins.join(b, edges, first_local, lambda: b.emit(ops.If, test, *regions))
-        return self.resume(None if joined is None else before | joined, result)
+        emit = partial(b.emit, ops.If, test, *regions)
+        return self.resume(_joined(b, before, edges, changed, first_local, emit), result)
 
     # Early exits
 
@@ -201,7 +200,7 @@ class Control:
             edges = [edge.restricted_to({*before, result}) for edge in edges]
         if has_jumps:
             emit = partial(b.emit, ops.Block, exit_.target, region)
-            return self.resume(joins.join(b, edges, first_local, emit), result)
+            return self.resume(_joined(b, before, edges, _changed(before, edges), first_local, emit), result)
         # No Block is needed, so its ops, and any jump that ends them, move to the region around it.
         b.region.extend(region)
         for outer in self.state.exits:
@@ -307,6 +306,13 @@ def _changed(before: Names, edges: Sequence[JoinEdge]) -> set[str]:
         earlier = map(before.get, edge.names, repeat(object()))
         found.update(compress(edge.names, map(is_not, edge.names.values(), earlier)))
     return found
+
+
+def _joined(
+    b: Builder, before: Names, edges: Sequence[JoinEdge], changed: set[str], first_local: int, emit: Build
+) -> Names | None:
+    joined = joins.join(b, [edge.restricted_to(changed) for edge in edges], first_local, emit)
+    return None if joined is None else before | joined
 
 
 def _only_computes(region: ops.Region, item: Any) -> bool:

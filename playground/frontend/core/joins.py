@@ -210,10 +210,7 @@ def _declare(b: Builder, plans: Names, edges: Sequence[JoinEdge]) -> None:
 def join(b: Builder, edges: Sequence[JoinEdge], first_local: int, emit: Callable[[], object]) -> Names | None:
     """Emits a construct whose `edges` join after it. Returns what names hold there, if it is reached."""
     plans: Names = {}
-    every: Names = {}
-    for edge in edges:
-        every |= edge.names
-    for name in _touched(every, edges, first_local):
+    for name in dict.fromkeys(name for edge in edges for name in edge.names):
         items = [edge.names[name] for edge in edges if name in edge.names]
         # Even a constant needs a variable if some path skips it, so that reading it there is a fault.
         unset = len(items) < len(edges)
@@ -222,19 +219,7 @@ def join(b: Builder, edges: Sequence[JoinEdge], first_local: int, emit: Callable
     for edge in edges:
         _assign_on(b, edge, plans, {})
     emit()
-    return every | {name: _read(b, plan) for name, plan in plans.items()} if edges else None
-
-
-def _touched(every: Names, edges: Sequence[JoinEdge], first_local: int) -> list[str]:
-    """Leaves out the numbers that no path changed, which in a long kernel are nearly all of its names."""
-    kept = {
-        name
-        for name, item in every.items()
-        if (kind := type(item)) is int or kind is float or (kind is Value and item.serial < first_local)
-    }
-    for edge in edges:
-        kept = {name for name in kept if edge.names.get(name) is every[name]}
-    return [name for name in every if name not in kept]
+    return {name: _read(b, plan) for name, plan in plans.items()} if edges else None
 
 
 class LoopVariables:
