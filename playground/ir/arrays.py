@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 from . import ops
-from .builder import Builder
+from .builder import IRBuilder
 from .types import Buffer, Shape, Type
 from .values import Access, Address, Operand, Value, View, constant
 
@@ -17,14 +17,14 @@ def address_of(buffer: Buffer) -> Value:
     return Address(Type(buffer.dtype, points_to=(buffer,)), buffer.name)
 
 
-def dense_view(b: Builder, buffer: Buffer, shape: Sequence[Value]) -> View:
+def dense_view(b: IRBuilder, buffer: Buffer, shape: Sequence[Value]) -> View:
     """Declares a buffer, and views it in row-major order."""
     strides = [reduce(b.times, shape[axis + 1 :], b.index(1)) for axis in range(len(shape))]
     b.declared.append(address_of(buffer))
     return View(buffer.name, b.declared[-1], b.index(0), tuple(shape), tuple(strides))
 
 
-def within(b: Builder, index: Value, extent: Value) -> Value:
+def within(b: IRBuilder, index: Value, extent: Value) -> Value:
     return b.both(b.apply("ge", index, 0), b.apply("lt", index, extent))
 
 
@@ -32,7 +32,7 @@ def access_shape(access: Access) -> Shape:
     return max((value.shape for value in (*access.indices, access.mask)), key=len)
 
 
-def _fitted(b: Builder, access: Access, operand: Operand) -> Value:
+def _fitted(b: IRBuilder, access: Access, operand: Operand) -> Value:
     value, shape = b.coerce(operand, access.view.dtype), access_shape(access)
     if value.shape and not shape:
         raise b.error(
@@ -55,7 +55,7 @@ def _in_table(access: Access) -> Value | None:
     return constant(buffer.contents.flat[offset + sum(i * step for i, _, step in axes)].item(), view.dtype)
 
 
-def load(b: Builder, access: Access, padding: Operand = 0) -> Value:
+def load(b: IRBuilder, access: Access, padding: Operand = 0) -> Value:
     view = access.view
     if (known := _in_table(access)) is not None:
         return known
@@ -65,12 +65,12 @@ def load(b: Builder, access: Access, padding: Operand = 0) -> Value:
     return b.make(ops.Load, result_type, access, _fitted(b, access, padding))
 
 
-def store(b: Builder, access: Access, value: Operand) -> None:
+def store(b: IRBuilder, access: Access, value: Operand) -> None:
     b.emit(ops.Store, access, _fitted(b, access, value))
 
 
 def atomic(
-    b: Builder,
+    b: IRBuilder,
     operation: str,
     access: Access,
     operands: Sequence[Operand],

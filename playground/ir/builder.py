@@ -30,7 +30,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _DIVISIONS = ("floor_div", "floor_mod", "trunc_div", "trunc_mod")
 
 
-class Builder:
+class IRBuilder:
     def __init__(self, span: Span, stage: ops.Stage, index_dtype: DType = i32, widen: bool = False) -> None:
         self.span = span
         self.stage = stage
@@ -333,7 +333,7 @@ def recorded(name: str) -> Callable[[_Function], _Function]:
         _, *parameters = inspect.signature(function).parameters
 
         @wraps(function)
-        def call(b: Builder, *given: Any, **named: Any) -> Any:
+        def call(b: IRBuilder, *given: Any, **named: Any) -> Any:
             arguments = dict(zip(parameters, given, strict=False), **named)
             return b.call(name, arguments, lambda _: function(b, *given, **named))
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from . import ops
-from .builder import Builder
+from .builder import IRBuilder
 from .types import Type
 from .values import Value
 
 
 @contextmanager
-def when(b: Builder, condition: Value) -> Iterator[None]:
+def when(b: IRBuilder, condition: Value) -> Iterator[None]:
     with b.inside([]) as region:
         yield
     if condition.constant:
@@ -22,7 +22,7 @@ def when(b: Builder, condition: Value) -> Iterator[None]:
 
 
 @contextmanager
-def counting(b: Builder, name: str, stop: Value, stoppable: bool = True) -> Iterator[Value]:
+def counting(b: IRBuilder, name: str, stop: Value, stoppable: bool = True) -> Iterator[Value]:
     index = Value(Type(stop.dtype), name)
     with b.inside([]) as body:
         yield index

@@ -15,7 +15,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from . import ops
-from .builder import Builder
+from .builder import IRBuilder
 from .values import Value
 from .walk import region_fields, regions, result_of
 
@@ -49,7 +49,7 @@ def only(region: ops.Region, kept: Container[ops.Op]) -> ops.Region:
 class Rewriter:
     """Visits the ops in source order. `visit` emits what replaces each one, and the new ops take its span."""
 
-    def __init__(self, b: Builder) -> None:
+    def __init__(self, b: IRBuilder) -> None:
         self.b = b
 
     def visit(self, op: ops.Op) -> None:

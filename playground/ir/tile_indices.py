@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial, reduce
 
 from . import arrays, ops
-from .builder import Builder, recorded
+from .builder import IRBuilder, recorded
 from .types import Shape, Type, i32
 from .values import TRUE, Value
 
@@ -14,13 +14,13 @@ PIECE_NUMBER = "piece"
 
 
 @recorded("cdiv")
-def tile_count(b: Builder, extent: Value, tile_extent: int) -> Value:
+def tile_count(b: IRBuilder, extent: Value, tile_extent: int) -> Value:
     """`cdiv(extent, tile_extent)`, in fewer ops, since neither is negative."""
     return b.plus(b.apply("floor_div", b.plus(extent, -1), tile_extent), 1)
 
 
 def piece_coordinates(
-    b: Builder, number: Value, counts: list[Value], band: int
+    b: IRBuilder, number: Value, counts: list[Value], band: int
 ) -> tuple[Value, Value, Value]:
     """Pieces go down a band of rows, then across it, then on to the next band. The last band may be short."""
 
@@ -39,14 +39,14 @@ def piece_coordinates(
     return b.plus(top, down), column, layer
 
 
-def element_indices(b: Builder, place: ops.Window) -> tuple[Value, ...]:
+def element_indices(b: IRBuilder, place: ops.Window) -> tuple[Value, ...]:
     return tuple(b.apply("add", iota(b, place.shape, axis), start) for axis, start in enumerate(place.origin))
 
 
-def overhang(b: Builder, source: ops.Window) -> Value:
+def overhang(b: IRBuilder, source: ops.Window) -> Value:
     inside = map(partial(arrays.within, b), element_indices(b, source), source.view.shape)
     return b.apply("not", reduce(b.both, inside, TRUE))
 
 
-def iota(b: Builder, shape: Shape, axis: int = 0) -> Value:
+def iota(b: IRBuilder, shape: Shape, axis: int = 0) -> Value:
     return b.make(ops.Iota, Type(i32, shape), axis)

@@ -17,7 +17,7 @@ from playground.frontend.core.builtins.table import as_dtype
 from playground.frontend.core.functions import AnyFunction, python_signature
 from playground.frontend.cpp.calls import for_python, instance_name
 from playground.frontend.cpp.outline import CppDefinition, CppParameter
-from playground.ir.builder import Builder
+from playground.ir.builder import IRBuilder
 from playground.ir.cpp import Twin, Unit, spelled
 from playground.ir.program import Opaque, Program
 from playground.ir.signature import (
@@ -143,7 +143,7 @@ class CppBuilds(Builds):
         return self._programs[signature, band]
 
     def _outline(self, signature: Signature) -> Program:
-        definition, b = self.definition, Builder(self.definition.span, "thread", i64)
+        definition, b = self.definition, IRBuilder(self.definition.span, "thread", i64)
         views: dict[str, View] = {}
         given: dict[str, View | Value] = {}
         for parameter, facts in zip(definition.parameters, signature.arguments, strict=False):

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from playground.ir import arrays, hardware, ops
-from playground.ir.builder import Builder
+from playground.ir.builder import IRBuilder
 from playground.ir.layout import Layout, bits_of, coalesced
 from playground.ir.program import Program
 from playground.ir.rewriting import Rewriter
@@ -59,7 +59,7 @@ class _Distributor(Rewriter):
         threads: int,
         stages: int,
     ) -> None:
-        super().__init__(Builder(program.span, "thread", program.index_dtype))
+        super().__init__(IRBuilder(program.span, "thread", program.index_dtype))
         self.layouts, self.matmuls, self.staging = layouts, matmuls, staging
         self.threads, self.stages = threads, stages
         self.registers = TileRegisters(

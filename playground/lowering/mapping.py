@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import reduce
 
 from playground.ir import ops, tile_indices
-from playground.ir.builder import Builder
+from playground.ir.builder import IRBuilder
 from playground.ir.program import Program
 from playground.ir.rewriting import rewrite
 from playground.ir.types import Type
@@ -19,11 +19,11 @@ from playground.ir.verify import verify
 
 
 def map_pieces(program: Program, band: int) -> Program:
-    b = Builder(program.span, "tile", program.index_dtype)
+    b = IRBuilder(program.span, "tile", program.index_dtype)
     return verify(replace(program, body=mapped_body(b, program, program.body, band)))
 
 
-def mapped_body(b: Builder, program: Program, of_one_piece: ops.Region, band: int) -> ops.Region:
+def mapped_body(b: IRBuilder, program: Program, of_one_piece: ops.Region, band: int) -> ops.Region:
     view, piece = next(
         (view, view.buffers[0].piece) for view in program.arrays.values() if view.buffers[0].piece
     )

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import reduce
 
 from playground.ir import arrays, hardware, ops
-from playground.ir.builder import Builder
+from playground.ir.builder import IRBuilder
 from playground.ir.layout import LANE_BITS, Bit, Layout, log2
 from playground.ir.types import Buffer, DType, Type, boolean, i32, u32
 from playground.ir.values import TRUE, Access, Value, View
@@ -31,7 +31,7 @@ class TileRegisters(ThreadCode):
     most_unrolled_copies = 1 << 16
     threads_stop_alone = False
 
-    def __init__(self, b: Builder, threads: int, has_warpgroups: bool) -> None:
+    def __init__(self, b: IRBuilder, threads: int, has_warpgroups: bool) -> None:
         super().__init__(b, threads, b.special("threadIdx.x", i32))
         self.owners: Owners = {}
         self.thread.name = "thread"

@@ -21,7 +21,7 @@ from typing import Any
 
 from playground.analysis.slices import backward_slice
 from playground.ir import hardware, ops
-from playground.ir.builder import Builder
+from playground.ir.builder import IRBuilder
 from playground.ir.hardware import WARPGROUP_THREADS
 from playground.ir.program import Program
 from playground.ir.rewriting import Rewriter, only
@@ -94,7 +94,7 @@ class _Producer(Rewriter):
     """Copies ops, with values, variables and jump targets of their own."""
 
     def __init__(self, program: Program, first_thread: int) -> None:
-        super().__init__(Builder(program.span, "thread", program.index_dtype))
+        super().__init__(IRBuilder(program.span, "thread", program.index_dtype))
         self.first_thread = first_thread
         self.values: dict[Value, Value] = {}
         self.targets: dict[ops.JumpTarget, ops.JumpTarget] = {}

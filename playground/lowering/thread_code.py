@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from functools import reduce
 
 from playground.ir import hardware, ops
-from playground.ir.builder import Builder
+from playground.ir.builder import IRBuilder
 from playground.ir.types import WARP_SIZE, DType, Type, ceil_div, i32
 from playground.ir.values import Access, Operand, Value, Variable, View
 
@@ -17,7 +17,7 @@ class ThreadCode:
     # Whether threads may end one by one after a fault or an interrupt, while others wait for them.
     threads_stop_alone: bool
 
-    def __init__(self, b: Builder, threads: int, thread: Value) -> None:
+    def __init__(self, b: IRBuilder, threads: int, thread: Value) -> None:
         self.b, self.threads, self.thread = b, threads, thread
         self.warps = ceil_div(threads, WARP_SIZE)
         # The host encodes each of these at every launch, so copies of one array share one.

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from playground.ir.arrays import address_of, dense_view
-from playground.ir.builder import Builder
+from playground.ir.builder import IRBuilder
 from playground.ir.signature import ArrayFacts
 from playground.ir.targets import LOCAL_BYTES, STATIC_SHARED_BYTES
 from playground.ir.types import Buffer, DType, Role, Shape, Space
 from playground.ir.values import Value, View
 
 
-def parameter(b: Builder, name: str, role: Role | None, facts: ArrayFacts, fixed: Shape | None) -> View:
+def parameter(b: IRBuilder, name: str, role: Role | None, facts: ArrayFacts, fixed: Shape | None) -> View:
     """The view of an array argument. `fixed` holds the extents that its annotation fixes."""
     buffer = Buffer(name, "global", facts.dtype, role, piece=facts.piece, aligned=facts.aligned)
     index = b.size_type()
@@ -24,7 +24,7 @@ def parameter(b: Builder, name: str, role: Role | None, facts: ArrayFacts, fixed
     return View(name, address_of(buffer), b.index(0), tuple(shape), tuple(strides))
 
 
-def declare(b: Builder, name: str, space: Space, dtype: DType, shape: Shape) -> View:
+def declare(b: IRBuilder, name: str, space: Space, dtype: DType, shape: Shape) -> View:
     """A shared or local array. A shared one of shape (0,) spans the launch's dynamic shared memory."""
     if space == "shared" and shape == (0,):
         length = b.apply("floor_div", b.special("dynamic_shared_bytes"), dtype.itemsize)

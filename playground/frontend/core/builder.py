@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from playground.diagnostics import Span
-from playground.ir import builder, ops
+from playground.ir import ops
+from playground.ir.builder import IRBuilder
 from playground.ir.program import Slip
 from playground.ir.signature import Claim, Speculation
 from playground.ir.types import DType, Number, Type, f32, f64, i32, i64
@@ -19,7 +20,7 @@ from .semantics import PLAIN, Semantics
 _GROWING = ("add", "sub", "mul", "neg", "abs", "shl", "pow", "floor_div", "trunc_div")
 
 
-class Builder(builder.Builder):
+class Builder(IRBuilder):
     def __init__(self, span: Span, stage: ops.Stage, index_dtype: DType = i32, widen: bool = False) -> None:
         super().__init__(span, stage, index_dtype, widen)
         self.semantics = PLAIN

@@ -11,7 +11,7 @@ from functools import reduce
 from typing import Any
 
 from playground.ir import arrays, ops
-from playground.ir.builder import Builder
+from playground.ir.builder import IRBuilder
 from playground.ir.layout import Bit, Layout, log2
 from playground.ir.matrix_instructions import (
     FRAGMENT_COLUMNS,
@@ -32,7 +32,7 @@ _OPERAND_DTYPES = (f16, bf16, tf32, i8, u8)
 _MOST_REGISTERS = 256
 
 
-def _layout(b: Builder, kind: str, shape: Shape, dtype: DType) -> Layout:
+def _layout(b: IRBuilder, kind: str, shape: Shape, dtype: DType) -> Layout:
     depth = fragment_depth(dtype)
     least = {
         ACCUMULATOR: (FRAGMENT_ROWS, FRAGMENT_COLUMNS),
@@ -61,13 +61,13 @@ def _layout(b: Builder, kind: str, shape: Shape, dtype: DType) -> Layout:
     return Layout(shape, (*one.registers, *repeats), one.lanes)
 
 
-def full(b: Builder, shape: Shape, value: Operand, dtype: DType) -> Fragment:
+def full(b: IRBuilder, shape: Shape, value: Operand, dtype: DType) -> Fragment:
     layout = _layout(b, ACCUMULATOR, shape, dtype)
     scalar, count = b.cast(value, dtype), layout.register_count
     return Fragment(layout, b.make(ops.Pick, Type(scalar.dtype, (count,)), scalar, (0,) * count), ACCUMULATOR)
 
 
-def coordinates(b: Builder, layout: Layout, axis: int, origin: Operand = 0) -> Value:
+def coordinates(b: IRBuilder, layout: Layout, axis: int, origin: Operand = 0) -> Value:
     """The index along `axis` of the element in each register."""
     lowest, quads = layout.threads[0], layout.threads[2]
     assert lowest is not None
@@ -83,7 +83,7 @@ def coordinates(b: Builder, layout: Layout, axis: int, origin: Operand = 0) -> V
     )
 
 
-def _access(b: Builder, array: View, index: Sequence[Operand], layout: Layout, write: bool) -> Access:
+def _access(b: IRBuilder, array: View, index: Sequence[Operand], layout: Layout, write: bool) -> Access:
     if array.space == "local":
         raise b.error(
             f"{array.name} is local to one thread, but a fragment belongs to the whole warp",
@@ -112,7 +112,7 @@ def _access(b: Builder, array: View, index: Sequence[Operand], layout: Layout, w
 
 
 def load(
-    b: Builder, kind: str, array: View, index: Sequence[Operand], shape: Shape, dtype: DType | None
+    b: IRBuilder, kind: str, array: View, index: Sequence[Operand], shape: Shape, dtype: DType | None
 ) -> Fragment:
     dtype = dtype or array.dtype
     if kind != ACCUMULATOR and dtype not in _OPERAND_DTYPES:
@@ -125,11 +125,11 @@ def load(
     return Fragment(layout, b.cast(loaded, dtype), kind)
 
 
-def store(b: Builder, array: View, index: Sequence[Operand], fragment: Fragment) -> None:
+def store(b: IRBuilder, array: View, index: Sequence[Operand], fragment: Fragment) -> None:
     arrays.store(b, _access(b, array, index, fragment.layout, write=True), fragment.registers)
 
 
-def _in_layout(b: Builder, fragment: Fragment, layout: Layout) -> Value | None:
+def _in_layout(b: IRBuilder, fragment: Fragment, layout: Layout) -> Value | None:
     """The registers in another order; None if elements would have to change lanes."""
     registers = fragment.registers
     if fragment.shape != layout.shape or (moves := layout.registers_in(fragment.layout)) is None:
@@ -137,7 +137,7 @@ def _in_layout(b: Builder, fragment: Fragment, layout: Layout) -> Value | None:
     return registers if layout == fragment.layout else b.make(ops.Pick, registers.type, registers, moves)
 
 
-def elementwise(b: Builder, items: Sequence[Any], compute: Callable[[list[Any]], Any]) -> Any:
+def elementwise(b: IRBuilder, items: Sequence[Any], compute: Callable[[list[Any]], Any]) -> Any:
     """Computes with each fragment's registers in its place."""
     first = next(item for item in items if isinstance(item, Fragment))
     unwrapped = []
@@ -157,7 +157,7 @@ def elementwise(b: Builder, items: Sequence[Any], compute: Callable[[list[Any]],
     return wrapped(compute(unwrapped))
 
 
-def mma(b: Builder, left: Fragment, right: Fragment, accumulator: Fragment) -> Fragment:
+def mma(b: IRBuilder, left: Fragment, right: Fragment, accumulator: Fragment) -> Fragment:
     (rows, depth), (other_depth, columns) = left.shape, right.shape
     if depth != other_depth or accumulator.shape != (rows, columns):
         raise b.error(
@@ -193,7 +193,7 @@ def mma(b: Builder, left: Fragment, right: Fragment, accumulator: Fragment) -> F
     return Fragment(_layout(b, ACCUMULATOR, accumulator.shape, total), result, ACCUMULATOR)
 
 
-def reduced(b: Builder, fragment: Fragment, axis: int, combine: str) -> Fragment:
+def reduced(b: IRBuilder, fragment: Fragment, axis: int, combine: str) -> Fragment:
     """Each element becomes the result for its whole row or column."""
     layout, registers = fragment.layout, fragment.registers
     b.emit(ops.FragmentSync)

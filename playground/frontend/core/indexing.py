@@ -8,7 +8,7 @@ from functools import reduce
 
 from playground.diagnostics import count_of
 from playground.ir.arrays import within
-from playground.ir.builder import Builder, recorded
+from playground.ir.builder import IRBuilder, recorded
 from playground.ir.faults import index_message
 from playground.ir.types import Type, i64
 from playground.ir.values import TRUE, Access, Field, Operand, Value, View
@@ -23,11 +23,11 @@ class SliceKey:
     step: Operand | None = None
 
 
-def size(b: Builder, view: View) -> Value:
+def size(b: IRBuilder, view: View) -> Value:
     return reduce(b.times, view.shape, b.index(1))
 
 
-def integer_index(b: Builder, operand: Operand) -> Value:
+def integer_index(b: IRBuilder, operand: Operand) -> Value:
     """An index keeps a type wider than the index dtype, so that the bounds check sees all of it."""
     value = b.index(operand) if type(operand) is int and b.index_dtype.holds(operand) else b.value(operand)
     if not value.dtype.is_integer:
@@ -38,13 +38,13 @@ def integer_index(b: Builder, operand: Operand) -> Value:
     return b.index(value) if value.dtype.bits < b.index_dtype.bits else value
 
 
-def element_index(b: Builder, operand: Operand, extent: Value) -> Value:
+def element_index(b: IRBuilder, operand: Operand, extent: Value) -> Value:
     if isinstance(operand, int) and operand < 0:
         return b.apply("add", extent, operand)
     return b.counted_from_end(integer_index(b, operand), extent)
 
 
-def _wrong_rank(b: Builder, view: View, given: int) -> Exception:
+def _wrong_rank(b: IRBuilder, view: View, given: int) -> Exception:
     example = ", ".join("ijklmn"[: view.rank]) or "()"
     return b.error(
         f"{view.name} has {count_of(view.rank, 'dimension')}, "
@@ -53,7 +53,7 @@ def _wrong_rank(b: Builder, view: View, given: int) -> Exception:
     )
 
 
-def element(b: Builder, view: View, indices: Sequence[Operand], write: bool) -> Access:
+def element(b: IRBuilder, view: View, indices: Sequence[Operand], write: bool) -> Access:
     """One element, or with tiles as indices many. An index out of range is a fault."""
     require_access(b, view, indices, write)
     if len(indices) != view.rank:
@@ -62,7 +62,7 @@ def element(b: Builder, view: View, indices: Sequence[Operand], write: bool) -> 
     return Access(view, tuple(b.broadcast_together(typed)[1]), unsafe=b.unsafe)
 
 
-def subview(b: Builder, view: View, keys: Sequence[Operand | SliceKey], name: str) -> View:
+def subview(b: IRBuilder, view: View, keys: Sequence[Operand | SliceKey], name: str) -> View:
     """A row or a slice, as in NumPy. Missing keys take whole axes."""
     require_whole_array(b, view, write=False)
     if len(keys) > view.rank:
@@ -83,7 +83,7 @@ def subview(b: Builder, view: View, keys: Sequence[Operand | SliceKey], name: st
     return View(name, view.base, offset, tuple(shape), tuple(strides), valid, view.ticket)
 
 
-def scalar_index(b: Builder, value: Value) -> Value:
+def scalar_index(b: IRBuilder, value: Value) -> Value:
     if value.shape:
         raise b.error(
             "a row or slice needs a scalar index, but this is a tile", "Use gather(array, indices)."
@@ -91,7 +91,7 @@ def scalar_index(b: Builder, value: Value) -> Value:
     return value
 
 
-def _cut(b: Builder, view: View, key: SliceKey, extent: Value) -> tuple[Value, Value, Value, Value]:
+def _cut(b: IRBuilder, view: View, key: SliceKey, extent: Value) -> tuple[Value, Value, Value, Value]:
     """The start, length and step of a slice, and whether its bounds are legal."""
     step = scalar_index(b, b.index(integer_index(b, 1 if key.step is None else key.step)))
     if step.constant == 0:
@@ -124,7 +124,7 @@ def _cut(b: Builder, view: View, key: SliceKey, extent: Value) -> tuple[Value, V
 
 
 @recorded("cdiv")
-def _count_of_steps(b: Builder, length: Value, step: Value) -> Value:
+def _count_of_steps(b: IRBuilder, length: Value, step: Value) -> Value:
     return b.plus(b.raw("floor_div", Type(b.index_dtype), b.plus(length, -1), step), 1)
 
 

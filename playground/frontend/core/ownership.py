@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from playground.diagnostics import OwnershipError
-from playground.ir.builder import Builder
+from playground.ir.builder import IRBuilder
 from playground.ir.types import Role
 from playground.ir.values import Value, View
 
 _WITNESSES = {1: ("index_1d",), 2: ("row", "column")}
 
 
-def refuse_write_to_tensor(b: Builder, name: str) -> OwnershipError:
+def refuse_write_to_tensor(b: IRBuilder, name: str) -> OwnershipError:
     language = b.span.language
     owned, mutable = (
         ("Partition", "Mut") if b.stage == "tile" else (language.owned_output, language.mutable_array)
@@ -24,7 +24,7 @@ def refuse_write_to_tensor(b: Builder, name: str) -> OwnershipError:
     )
 
 
-def _require_own_index(b: Builder, name: str, rank: int, indices: Sequence[object]) -> None:
+def _require_own_index(b: IRBuilder, name: str, rank: int, indices: Sequence[object]) -> None:
     """A Disjoint accepts the thread's own index and nothing else."""
     marks = tuple(index.type.witness if isinstance(index, Value) else None for index in indices)
     if marks != _WITNESSES.get(rank):
@@ -38,7 +38,7 @@ def _require_own_index(b: Builder, name: str, rank: int, indices: Sequence[objec
 
 
 def require_permission(
-    b: Builder, name: str, role: Role | None, rank: int, indices: Sequence[object], write: bool
+    b: IRBuilder, name: str, role: Role | None, rank: int, indices: Sequence[object], write: bool
 ) -> None:
     if role == "Partition":
         raise OwnershipError(
@@ -52,7 +52,7 @@ def require_permission(
         _require_own_index(b, name, rank, indices)
 
 
-def _require_plain_read_of_stage(b: Builder, view: View, write: bool) -> None:
+def _require_plain_read_of_stage(b: IRBuilder, view: View, write: bool) -> None:
     if write:
         raise OwnershipError(
             f"{view.name} is a pipeline's tile, which is read-only",
@@ -66,7 +66,7 @@ def _require_plain_read_of_stage(b: Builder, view: View, write: bool) -> None:
         )
 
 
-def require_access(b: Builder, view: View, indices: Sequence[object], write: bool) -> None:
+def require_access(b: IRBuilder, view: View, indices: Sequence[object], write: bool) -> None:
     for buffer in view.buffers:
         if buffer.ring is not None:
             _require_plain_read_of_stage(b, view, write)
@@ -79,6 +79,6 @@ def require_access(b: Builder, view: View, indices: Sequence[object], write: boo
         require_permission(b, buffer.name, buffer.role, view.rank, indices, write)
 
 
-def require_whole_array(b: Builder, view: View, write: bool) -> None:
+def require_whole_array(b: IRBuilder, view: View, write: bool) -> None:
     """Refuses a use that would reach beyond what the thread or block owns."""
     require_access(b, view, (), write)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from playground.diagnostics import count_of
 from playground.ir import arrays, ops
-from playground.ir.builder import Builder
+from playground.ir.builder import IRBuilder
 from playground.ir.layout import log2
 from playground.ir.targets import HOPPER
 from playground.ir.types import Buffer, Ring, Shape, Type, ceil_div, u32
@@ -37,7 +37,7 @@ class Pipeline:
         return "a pipeline"
 
 
-def declare(b: Builder, tiled: Sequence[tuple[View, Shape]], stages: int) -> Pipeline:
+def declare(b: IRBuilder, tiled: Sequence[tuple[View, Shape]], stages: int) -> Pipeline:
     if not 1 <= stages <= MOST_STAGES:
         raise b.error(f"a pipeline has from 1 to {MOST_STAGES} stages, not {stages}")
     ring = Ring(UNNAMED, stages)
@@ -46,7 +46,7 @@ def declare(b: Builder, tiled: Sequence[tuple[View, Shape]], stages: int) -> Pip
     return Pipeline(ring, tuple(source for source, _ in tiled), made)
 
 
-def require_tile_of(b: Builder, array: View, shape: Shape) -> None:
+def require_tile_of(b: IRBuilder, array: View, shape: Shape) -> None:
     if not 1 <= len(shape) <= array.rank:
         raise b.error(
             f"{array.name} has {count_of(array.rank, 'dimension')}, so it has no tiles of shape {shape}",
@@ -55,7 +55,7 @@ def require_tile_of(b: Builder, array: View, shape: Shape) -> None:
     tiles.require_tile_shape(b, shape)
 
 
-def _make_room(b: Builder, ring: Ring, source: View, shape: Shape) -> View:
+def _make_room(b: IRBuilder, ring: Ring, source: View, shape: Shape) -> View:
     if source.space != "global":
         raise b.error(
             f"a pipeline copies from an array argument, but {source.name} is in {source.space} memory",
@@ -100,7 +100,7 @@ def _make_room(b: Builder, ring: Ring, source: View, shape: Shape) -> View:
     )
 
 
-def padded_window(b: Builder, array: View, index: Sequence[Operand], shape: Shape) -> ops.Window:
+def padded_window(b: IRBuilder, array: View, index: Sequence[Operand], shape: Shape) -> ops.Window:
     """The tile at a tile index, which may lie beyond the array's end. A negative index is a fault."""
     if len(index) != array.rank:
         raise b.error(
@@ -120,7 +120,7 @@ def padded_window(b: Builder, array: View, index: Sequence[Operand], shape: Shap
 
 
 def copy(
-    b: Builder, pipeline: Pipeline, indices: Sequence[Sequence[Operand]], automatic: bool = False
+    b: IRBuilder, pipeline: Pipeline, indices: Sequence[Sequence[Operand]], automatic: bool = False
 ) -> None:
     windows, targets = [], []
     for source, tile, index in zip(pipeline.sources, pipeline.tiles, indices, strict=True):
@@ -137,7 +137,7 @@ def copy(
     b.emit(ops.PipelineCopy, tuple(windows), tuple(targets), pipeline=pipeline.ring, automatic=automatic)
 
 
-def wait(b: Builder, pipeline: Pipeline, automatic: bool = False) -> View | tuple[View, ...]:
+def wait(b: IRBuilder, pipeline: Pipeline, automatic: bool = False) -> View | tuple[View, ...]:
     ticket = b.make(ops.PipelineWait, Type(u32), pipeline=pipeline.ring, automatic=automatic)
     ticket.name = "stage_ticket"
     held = tuple(replace(tile, ticket=ticket) for tile in pipeline.tiles)

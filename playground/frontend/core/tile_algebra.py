@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Literal
 
 from playground.ir import arrays, ops, tile_indices
-from playground.ir.builder import Builder
+from playground.ir.builder import IRBuilder
 from playground.ir.promotion import promote_dtypes
 from playground.ir.types import UNSIGNED, DType, Shape, Type, boolean, f32, f64, i32
 from playground.ir.values import Field, Operand, Value
@@ -24,7 +24,7 @@ def _computed_in(dtype: DType, combine: str) -> tuple[DType, DType]:
     return f32 if dtype.is_half else dtype, dtype
 
 
-def _axes(b: Builder, tile: Value, axes: Sequence[int] | None) -> list[int]:
+def _axes(b: IRBuilder, tile: Value, axes: Sequence[int] | None) -> list[int]:
     rank = len(tile.shape)
     found = list(range(rank)) if axes is None else [tiles.normalise_axis(b, axis, rank) for axis in axes]
     if len(set(found)) < len(found):
@@ -32,11 +32,11 @@ def _axes(b: Builder, tile: Value, axes: Sequence[int] | None) -> list[int]:
     return found
 
 
-def _squeezed(b: Builder, tile: Value, axes: Sequence[int]) -> Value:
+def _squeezed(b: IRBuilder, tile: Value, axes: Sequence[int]) -> Value:
     return b.reshape(tile, tuple(extent for axis, extent in enumerate(tile.shape) if axis not in axes))
 
 
-def reduce(b: Builder, tile: Value, combine: str, axes: Sequence[int] | None, keepdims: bool) -> Value:
+def reduce(b: IRBuilder, tile: Value, combine: str, axes: Sequence[int] | None, keepdims: bool) -> Value:
     working, result = _computed_in(tile.dtype, combine)
     chosen, partial = _axes(b, tile, axes), b.cast(tile, working)
     if len(chosen) == len(tile.shape) > 1:
@@ -51,7 +51,7 @@ def reduce(b: Builder, tile: Value, combine: str, axes: Sequence[int] | None, ke
 
 
 def arg_reduce(
-    b: Builder, tile: Value, combine: str, axis: int | None, keepdims: bool, nan_wins: bool
+    b: IRBuilder, tile: Value, combine: str, axis: int | None, keepdims: bool, nan_wins: bool
 ) -> Value:
     """The first position of the extreme. Unless they win, NaNs are passed over; all NaNs give 0."""
     rank = len(tile.shape)
@@ -67,7 +67,7 @@ def arg_reduce(
     return b.reshape(first, (1,) * rank) if keepdims and axis is None else first
 
 
-def scan(b: Builder, tile: Value, combine: str, axis: int, reverse: bool) -> Value:
+def scan(b: IRBuilder, tile: Value, combine: str, axis: int, reverse: bool) -> Value:
     working, result = _computed_in(tile.dtype, combine)
     axis = tiles.normalise_axis(b, axis, len(tile.shape))
     return b.cast(
@@ -80,7 +80,7 @@ def scan(b: Builder, tile: Value, combine: str, axis: int, reverse: bool) -> Val
 
 
 def _choose_parts(
-    b: Builder, role: Literal["extracts", "joins"], condition: Value, then: Value, otherwise: Value
+    b: IRBuilder, role: Literal["extracts", "joins"], condition: Value, then: Value, otherwise: Value
 ) -> Value:
     chosen = b.select(condition, then, otherwise)
     if isinstance(op := b.makers.get(chosen), ops.Elementwise):
@@ -92,7 +92,7 @@ def _split(shape: Shape, axis: int, parts: int) -> Shape:
     return (*shape[:axis], parts, shape[axis] // parts, *shape[axis + 1 :])
 
 
-def _part_indices(b: Builder, tile: Value, index: Sequence[Operand], shape: Shape) -> list[Value]:
+def _part_indices(b: IRBuilder, tile: Value, index: Sequence[Operand], shape: Shape) -> list[Value]:
     tiles.require_tile_shape(b, shape)
     if not len(index) == len(shape) == len(tile.shape) or any(map(int.__gt__, shape, tile.shape)):
         raise b.error(
@@ -109,7 +109,7 @@ def _part_indices(b: Builder, tile: Value, index: Sequence[Operand], shape: Shap
     return typed
 
 
-def extract(b: Builder, tile: Value, index: Sequence[Operand], shape: Shape) -> Value:
+def extract(b: IRBuilder, tile: Value, index: Sequence[Operand], shape: Shape) -> Value:
     typed = _part_indices(b, tile, index, shape or (1,) * len(tile.shape))
     part = tile if tile.dtype is boolean else b.bitcast(tile, UNSIGNED[tile.dtype.itemsize])
     for axis, (item, whole) in enumerate(zip(typed, tile.shape, strict=True)):
@@ -121,17 +121,17 @@ def extract(b: Builder, tile: Value, index: Sequence[Operand], shape: Shape) -> 
     return b.reshape(part if tile.dtype is boolean else b.bitcast(part, tile.dtype), shape)
 
 
-def _repeated(b: Builder, tile: Value, axis: int, times: int) -> Value:
+def _repeated(b: IRBuilder, tile: Value, axis: int, times: int) -> Value:
     spread = b.reshape(tile, (*tile.shape[:axis], 1, *tile.shape[axis:]))
     spread = b.broadcast(spread, (*tile.shape[:axis], times, *tile.shape[axis:]))
     return b.reshape(spread, (*tile.shape[:axis], times * tile.shape[axis], *tile.shape[axis + 1 :]))
 
 
-def _part_number(b: Builder, shape: Shape, axis: int, length: int) -> Value:
+def _part_number(b: IRBuilder, shape: Shape, axis: int, length: int) -> Value:
     return b.apply("shr", tile_indices.iota(b, shape, axis), length.bit_length() - 1)
 
 
-def insert(b: Builder, tile: Value, index: Sequence[Operand], part: Value) -> Value:
+def insert(b: IRBuilder, tile: Value, index: Sequence[Operand], part: Value) -> Value:
     part = b.broadcast(b.cast(part, tile.dtype), part.shape or (1,) * len(tile.shape))
     shape, chosen = part.shape, b.value(True)
     for axis, item in enumerate(_part_indices(b, tile, index, shape)):
@@ -140,7 +140,7 @@ def insert(b: Builder, tile: Value, index: Sequence[Operand], part: Value) -> Va
     return _choose_parts(b, "joins", chosen, part, tile)
 
 
-def cat(b: Builder, parts: Sequence[Value], axis: int) -> Value:
+def cat(b: IRBuilder, parts: Sequence[Value], axis: int) -> Value:
     shapes = list(dict.fromkeys(part.shape for part in parts))
     if len(shapes) != 1 or len(parts) & (len(parts) - 1):
         raise b.error(
@@ -161,7 +161,7 @@ def cat(b: Builder, parts: Sequence[Value], axis: int) -> Value:
 Combiner = Callable[[list[Value], list[Value]], list[Value]]
 
 
-def _aligned(b: Builder, parts: Sequence[Value], axis: int) -> tuple[Shape, int, list[Value]]:
+def _aligned(b: IRBuilder, parts: Sequence[Value], axis: int) -> tuple[Shape, int, list[Value]]:
     """The common shape, the axis, and the tiles as (before, axis, after)."""
     shape = b.common_shape([part.shape for part in parts])
     axis = tiles.normalise_axis(b, axis, len(shape))
@@ -169,7 +169,7 @@ def _aligned(b: Builder, parts: Sequence[Value], axis: int) -> tuple[Shape, int,
     return shape, axis, [tiles.reshape(b, b.broadcast(part, shape), flat) for part in parts]
 
 
-def _halves(b: Builder, parts: list[Value], runs: int) -> list[list[Value]]:
+def _halves(b: IRBuilder, parts: list[Value], runs: int) -> list[list[Value]]:
     """The first and the second halves of that many runs along axis 1, as (before, runs, half, after)."""
     before, length, after = parts[0].shape
     half = (before, runs, length // runs // 2, after)
@@ -177,12 +177,12 @@ def _halves(b: Builder, parts: list[Value], runs: int) -> list[list[Value]]:
     return [[extract(b, part, (0, 0, side, 0), half) for part in whole] for side in (0, 1)]
 
 
-def _without_runs(b: Builder, parts: list[Value]) -> list[Value]:
+def _without_runs(b: IRBuilder, parts: list[Value]) -> list[Value]:
     return [tiles.reshape(b, part, (part.shape[0], -1, part.shape[-1])) for part in parts]
 
 
 def _step(
-    b: Builder, combine: Combiner, earlier: list[Value], later: list[Value], *, both: bool = True
+    b: IRBuilder, combine: Combiner, earlier: list[Value], later: list[Value], *, both: bool = True
 ) -> list[Value]:
     """Without `both`, the result is of no interest where `later` holds no data."""
     return [
@@ -192,7 +192,7 @@ def _step(
 
 
 def reduce_by(
-    b: Builder, parts: Sequence[Value], combine: Combiner, axis: int, keepdims: bool
+    b: IRBuilder, parts: Sequence[Value], combine: Combiner, axis: int, keepdims: bool
 ) -> list[Value]:
     shape, axis, totals = _aligned(b, parts, axis)
     while runs := totals[0].shape[1] // 2:
@@ -201,7 +201,7 @@ def reduce_by(
     return [b.reshape(total, (*shape[:axis], *kept, *shape[axis + 1 :])) for total in totals]
 
 
-def scan_by(b: Builder, parts: Sequence[Value], combine: Combiner, axis: int, reverse: bool) -> list[Value]:
+def scan_by(b: IRBuilder, parts: Sequence[Value], combine: Combiner, axis: int, reverse: bool) -> list[Value]:
     """After each step, `values` are scanned within runs twice as long, and `totals` has each run's total."""
     shape, axis, values = _aligned(b, parts, axis)
     given, totals, order = tuple(values), values, -1 if reverse else 1
@@ -220,13 +220,13 @@ def scan_by(b: Builder, parts: Sequence[Value], combine: Combiner, axis: int, re
 # Matmuls
 
 
-def _is_tf32(b: Builder, tile: Value) -> bool:
+def _is_tf32(b: IRBuilder, tile: Value) -> bool:
     while isinstance(maker := b.makers.get(tile), ops.Reshape | ops.Permute | ops.Broadcast):
         tile = maker.source
     return tile in b.rounded_to_tf32
 
 
-def _matmul_shape(b: Builder, x: Value, y: Value) -> Shape:
+def _matmul_shape(b: IRBuilder, x: Value, y: Value) -> Shape:
     if min(len(x.shape), len(y.shape)) < 2 or x.shape[-1] != y.shape[-2]:
         raise b.error(
             f"tiles of shapes {x.shape} and {y.shape} cannot be multiplied",
@@ -241,7 +241,7 @@ def _accumulator_dtype(operand: DType) -> DType:
     return operand if operand.bits >= 32 else i32
 
 
-def mma(b: Builder, x: Value, y: Value, accumulator: Value) -> Value:
+def mma(b: IRBuilder, x: Value, y: Value, accumulator: Value) -> Value:
     shape = _matmul_shape(b, x, y)
     if accumulator.shape != shape:
         raise b.error(
@@ -270,7 +270,7 @@ def mma(b: Builder, x: Value, y: Value, accumulator: Value) -> Value:
     return b.cast(b.reshape(result, shape), accumulator.dtype)
 
 
-def matmul(b: Builder, x: Value, y: Value) -> Value:
+def matmul(b: IRBuilder, x: Value, y: Value) -> Value:
     """NumPy's `@`. Sums are kept in 32 bits or more, and the result has the operands' dtype."""
     if not x.shape or not y.shape:
         raise b.error("@ multiplies tiles, but one side is a scalar", "Use * instead.")

@@ -9,7 +9,7 @@ from functools import partial, reduce
 
 from playground.diagnostics import count_of
 from playground.ir import arrays, ops
-from playground.ir.builder import Builder, recorded
+from playground.ir.builder import IRBuilder, recorded
 from playground.ir.faults import separated, shape_message
 from playground.ir.tile_indices import tile_count
 from playground.ir.types import DType, Shape, Type, boolean, is_power_of_two, next_power_of_two
@@ -18,7 +18,7 @@ from playground.ir.values import TRUE, Access, Field, Operand, Value, View
 from . import indexing, ownership
 
 
-def require_tile_shape(b: Builder, shape: Shape) -> Shape:
+def require_tile_shape(b: IRBuilder, shape: Shape) -> Shape:
     if not all(is_power_of_two(extent) for extent in shape):
         nearest = tuple(next_power_of_two(max(extent, 1)) for extent in shape)
         raise b.error(
@@ -28,11 +28,11 @@ def require_tile_shape(b: Builder, shape: Shape) -> Shape:
     return shape
 
 
-def block_index(b: Builder, axis: int) -> Value:
+def block_index(b: IRBuilder, axis: int) -> Value:
     return b.special(f"blockIdx.{'xyz'[axis]}")
 
 
-def piece_shape(b: Builder, view: View) -> Shape:
+def piece_shape(b: IRBuilder, view: View) -> Shape:
     piece = view.buffers[0].piece
     if piece is None or len(view.buffers) > 1:
         raise b.error(
@@ -44,7 +44,7 @@ def piece_shape(b: Builder, view: View) -> Shape:
 
 
 @recorded("own_window")
-def own_window(b: Builder, view: View) -> ops.Window:
+def own_window(b: IRBuilder, view: View) -> ops.Window:
     """This block's piece of a Partition. The grid is made to fit, so it needs no check."""
     shape = require_tile_shape(b, piece_shape(b, view))
     origin = tuple(b.times(block_index(b, axis), extent) for axis, extent in enumerate(shape))
@@ -52,7 +52,7 @@ def own_window(b: Builder, view: View) -> ops.Window:
 
 
 @recorded("own_sub_window")
-def own_sub_window(b: Builder, view: View, index: Sequence[Operand], shape: Shape) -> ops.Window:
+def own_sub_window(b: IRBuilder, view: View, index: Sequence[Operand], shape: Shape) -> ops.Window:
     """A tile of this block's piece. The index counts tiles from the piece's own corner."""
     piece = piece_shape(b, view)
     local = replace(view, name=f"the piece of {view.name}", shape=tuple(map(b.index, piece)))
@@ -67,13 +67,13 @@ def own_sub_window(b: Builder, view: View, index: Sequence[Operand], shape: Shap
 
 
 @recorded("window")
-def assigned_window(b: Builder, view: View, index: Sequence[Operand]) -> ops.Window:
+def assigned_window(b: IRBuilder, view: View, index: Sequence[Operand]) -> ops.Window:
     """A piece of a Partition by its index. The caller has made sure that it is assigned to no other block."""
     shape = piece_shape(b, view)
     return ops.Window(view, _checked_origin(b, view, index, shape, shape), shape)
 
 
-def window_at(b: Builder, view: View, offset: Sequence[Operand], shape: Shape, write: bool) -> ops.Window:
+def window_at(b: IRBuilder, view: View, offset: Sequence[Operand], shape: Shape, write: bool) -> ops.Window:
     """The tile whose corner is at an element offset. It may overhang any edge, or lie wholly outside."""
     ownership.require_whole_array(b, view, write)
     origin = []
@@ -85,7 +85,7 @@ def window_at(b: Builder, view: View, offset: Sequence[Operand], shape: Shape, w
 
 @recorded("window")
 def window(
-    b: Builder, view: View, index: Sequence[Operand], shape: Shape, write: bool, steps: Shape | None = None
+    b: IRBuilder, view: View, index: Sequence[Operand], shape: Shape, write: bool, steps: Shape | None = None
 ) -> ops.Window:
     """The tile at a tile index, which counts `steps` or else tiles. One wholly outside is a fault."""
     ownership.require_whole_array(b, view, write)
@@ -93,7 +93,7 @@ def window(
     return ops.Window(view, origin, shape, on_grid=steps in (None, shape), unsafe=b.unsafe)
 
 
-def _scalar_indices(b: Builder, view: View, index: Sequence[Operand], shape: Shape) -> list[Value]:
+def _scalar_indices(b: IRBuilder, view: View, index: Sequence[Operand], shape: Shape) -> list[Value]:
     if not len(index) == len(shape) == view.rank:
         raise b.error(
             f"{view.name} has {count_of(view.rank, 'dimension')}, but the tile has shape {shape} "
@@ -110,7 +110,7 @@ def _scalar_indices(b: Builder, view: View, index: Sequence[Operand], shape: Sha
 
 
 def _checked_origin(
-    b: Builder, view: View, index: Sequence[Operand], shape: Shape, steps: Shape
+    b: IRBuilder, view: View, index: Sequence[Operand], shape: Shape, steps: Shape
 ) -> tuple[Value, ...]:
     typed = _scalar_indices(b, view, index, shape)
     counts = [tile_count(b, extent, step) for extent, step in zip(view.shape, steps, strict=True)]
@@ -130,7 +130,7 @@ def _checked_origin(
 
 
 def load(
-    b: Builder, source: ops.Window, padding: Operand | None = 0, at_least: tuple[Value, ...] = ()
+    b: IRBuilder, source: ops.Window, padding: Operand | None = 0, at_least: tuple[Value, ...] = ()
 ) -> Value:
     """With no padding, the overhang holds no data, and the array must have the shape `at_least` or more."""
     dtype = source.view.dtype
@@ -145,7 +145,7 @@ def load(
     return b.make(ops.LoadTile, Type(dtype, source.shape), source, b.cast(padding, dtype))
 
 
-def store(b: Builder, target: ops.Window, tile: Operand) -> None:
+def store(b: IRBuilder, target: ops.Window, tile: Operand) -> None:
     value = b.coerce(tile, target.view.dtype)
     if len(value.shape) > len(target.shape) or any(
         have not in (1, need) for have, need in zip(value.shape[::-1], target.shape[::-1], strict=False)
@@ -158,11 +158,11 @@ def store(b: Builder, target: ops.Window, tile: Operand) -> None:
     b.emit(ops.StoreTile, target, b.broadcast(value, target.shape))
 
 
-def full(b: Builder, shape: Shape, fill: Operand, dtype: DType) -> Value:
+def full(b: IRBuilder, shape: Shape, fill: Operand, dtype: DType) -> Value:
     return b.broadcast(b.cast(fill, dtype), require_tile_shape(b, shape))
 
 
-def reshape(b: Builder, tile: Value, shape: Shape) -> Value:
+def reshape(b: IRBuilder, tile: Value, shape: Shape) -> Value:
     """One length may be -1, which stands for whatever is left."""
     if shape.count(-1) == 1 and 0 not in shape:
         rest = math.prod(tile.shape) // -math.prod(shape)
@@ -170,27 +170,27 @@ def reshape(b: Builder, tile: Value, shape: Shape) -> Value:
     return b.reshape(tile, require_tile_shape(b, shape))
 
 
-def normalise_axis(b: Builder, axis: int, rank: int) -> int:
+def normalise_axis(b: IRBuilder, axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
         raise b.error(f"there is no axis {axis} in {count_of(rank, 'dimension')}")
     return axis % rank
 
 
-def require_permutation(b: Builder, axes: Sequence[int], rank: int) -> tuple[int, ...]:
+def require_permutation(b: IRBuilder, axes: Sequence[int], rank: int) -> tuple[int, ...]:
     normal = tuple(normalise_axis(b, axis, rank) for axis in axes)
     if sorted(normal) != list(range(rank)):
         raise b.error(f"{tuple(axes)} does not name each of {count_of(rank, 'axis', 'axes')} once")
     return normal
 
 
-def permute(b: Builder, tile: Value, axes: Sequence[int]) -> Value:
+def permute(b: IRBuilder, tile: Value, axes: Sequence[int]) -> Value:
     order = require_permutation(b, axes, len(tile.shape))
     if order == tuple(sorted(order)):
         return tile
     return b.make(ops.Permute, tile.type.reshaped(tuple(tile.shape[axis] for axis in order)), tile, order)
 
 
-def scattered(b: Builder, view: View, indices: Sequence[Operand], mask: Operand, write: bool) -> Access:
+def scattered(b: IRBuilder, view: View, indices: Sequence[Operand], mask: Operand, write: bool) -> Access:
     """Elements by their indices. Those out of range, negative ones included, are left out."""
     given = [indexing.integer_index(b, index) for index in indices]
     access = indexing.element(b, view, given, write)

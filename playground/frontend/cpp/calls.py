@@ -11,7 +11,7 @@ from playground.diagnostics import CompileError, Label
 from playground.frontend.core.builtins.table import Builtin, as_dtype, constant_integer, is_number
 from playground.frontend.core.items import describe
 from playground.ir import ops
-from playground.ir.builder import Builder
+from playground.ir.builder import IRBuilder
 from playground.ir.cpp import CPP_NAMES, Callee, Twin, Unit, spelled
 from playground.ir.promotion import common_type
 from playground.ir.types import DType, Type
@@ -22,7 +22,7 @@ from .types import CppType
 
 
 def builtin_for(unit: Unit, overloads: Sequence[CppDefinition], twin: Twin) -> Builtin:
-    def call(b: Builder, /, *arguments: Any, **keywords: Any) -> Value | None:
+    def call(b: IRBuilder, /, *arguments: Any, **keywords: Any) -> Value | None:
         fitting, refusals = [], []
         for definition in overloads:
             try:
@@ -38,7 +38,7 @@ def builtin_for(unit: Unit, overloads: Sequence[CppDefinition], twin: Twin) -> B
 
 class _Call:
     def __init__(
-        self, b: Builder, definition: CppDefinition, arguments: Sequence[Any], keywords: dict[str, Any]
+        self, b: IRBuilder, definition: CppDefinition, arguments: Sequence[Any], keywords: dict[str, Any]
     ) -> None:
         self.b, self.definition = b, definition
         self.given = self._bound(arguments, keywords)

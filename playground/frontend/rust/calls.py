@@ -14,7 +14,7 @@ from playground.frontend.core.builtins import Builtin
 from playground.frontend.core.control import Exit
 from playground.frontend.core.functions import AnyFunction
 from playground.frontend.core.items import Composite
-from playground.ir.builder import Builder
+from playground.ir.builder import IRBuilder
 from playground.ir.types import Type
 from playground.ir.values import Value, View
 
@@ -61,7 +61,7 @@ def _closure(frame: Frame, node: syntax.Closure, expected: RustType) -> BoundClo
 
 
 @contextmanager
-def promoting(b: Builder, widen: bool) -> Iterator[None]:
+def promoting(b: IRBuilder, widen: bool) -> Iterator[None]:
     """Python's SIMT code widens narrow integers before arithmetic, and Rust's does not."""
     outer, b.widen = b.widen, widen
     try:

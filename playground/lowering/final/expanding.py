@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from playground.ir import ops
-from playground.ir.builder import Builder
+from playground.ir.builder import IRBuilder
 from playground.ir.program import Program
 from playground.ir.rewriting import rewrite
 from playground.ir.values import Value, Variable
 
 
-class Emitter(Builder):
+class Emitter(IRBuilder):
     """Builds the ops that take the place of one op."""
 
     def keep(self, op: ops.Op) -> None:

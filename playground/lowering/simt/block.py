@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 
 from playground.analysis.ranges import Ranges
 from playground.ir import arrays, hardware, ops
-from playground.ir.builder import Builder
+from playground.ir.builder import IRBuilder
 from playground.ir.control import when
 from playground.ir.program import Program
 from playground.ir.targets import Feature, Target
@@ -27,7 +27,7 @@ class SimtBlock(ThreadCode):
     threads_stop_alone = True
 
     def __init__(self, program: Program, target: Target, block: Dim3 | None) -> None:
-        b = Builder(program.span, "thread", program.index_dtype)
+        b = IRBuilder(program.span, "thread", program.index_dtype)
         self.lane = b.special("lane", i32)
         thread = b.apply("add", b.apply("mul", b.special("warp", i32), WARP_SIZE), self.lane)
         self.lane.name, thread.name = "own_lane", "own_thread"

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from playground.ir import ops
-from playground.ir.builder import Builder
+from playground.ir.builder import IRBuilder
 from playground.ir.values import Value, View
 
 
@@ -22,7 +22,7 @@ class Cut:
     axes: tuple[int, ...]
     steps: tuple[Value, ...]
 
-    def indices(self, b: Builder, within_view: tuple[Value, ...]) -> tuple[Value, ...]:
+    def indices(self, b: IRBuilder, within_view: tuple[Value, ...]) -> tuple[Value, ...]:
         found = list(self.corner)
         for axis, step, index in zip(self.axes, self.steps, within_view, strict=True):
             moved = index if step.constant == 1 else b.apply("mul", index, step)
@@ -30,7 +30,7 @@ class Cut:
         return tuple(found)
 
 
-def cut_of(b: Builder, view: View, array: View) -> Cut | None:
+def cut_of(b: IRBuilder, view: View, array: View) -> Cut | None:
     """None if the view depends on the path that led to it."""
 
     def terms(value: Value) -> list[tuple[int, Value]]:

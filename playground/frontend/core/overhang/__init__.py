@@ -22,7 +22,7 @@ from dataclasses import replace
 
 from playground.analysis.slices import remove_dead_code
 from playground.ir import ops
-from playground.ir.builder import Builder
+from playground.ir.builder import IRBuilder
 from playground.ir.program import Program
 from playground.ir.verify import verify
 
@@ -31,7 +31,7 @@ from .launches import unpadded_loads
 from .tracking import Mode, Variables
 
 
-def _follow(b: Builder, program: Program, mode: Mode) -> Follower:
+def _follow(b: IRBuilder, program: Program, mode: Mode) -> Follower:
     """Rewrites the program again until what is assumed of its variables stops changing."""
     assumed: Variables = {}
     while True:
@@ -43,7 +43,7 @@ def _follow(b: Builder, program: Program, mode: Mode) -> Follower:
 
 
 def _for_running(program: Program, mode: Mode) -> Follower:
-    return _follow(Builder(program.span, "tile", program.index_dtype), program, mode)
+    return _follow(IRBuilder(program.span, "tile", program.index_dtype), program, mode)
 
 
 def resolve(program: Program) -> tuple[Program, Program]:
@@ -62,7 +62,7 @@ def resolve(program: Program) -> tuple[Program, Program]:
     return ragged, whole if follower.masks.are_used else ragged
 
 
-def written_out(b: Builder, program: Program) -> Program:
+def written_out(b: IRBuilder, program: Program) -> Program:
     """For translation: the masks as plain `where`s, with no checks."""
     if not (unpadded_loads(program) or program.has(ops.Combined)):
         return program

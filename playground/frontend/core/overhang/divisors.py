@@ -7,14 +7,14 @@ from functools import reduce
 
 from playground.analysis.slices import forward_slice
 from playground.ir import ops, tile_indices
-from playground.ir.builder import Builder
+from playground.ir.builder import IRBuilder
 from playground.ir.rewriting import Rewriter
 from playground.ir.types import Type, boolean
 from playground.ir.values import FALSE, Value, Variable
 from playground.ir.walk import defined, operands, walk
 
 
-def excuse_padded_divisors(b: Builder) -> None:
+def excuse_padded_divisors(b: IRBuilder) -> None:
     """Excuses padding from each check of a divisor. A variable that can hold some gets a mask beside it."""
     if b.stage != "tile":
         return
@@ -41,7 +41,7 @@ def _tile_inputs(op: ops.Op) -> list[Value]:
 class _PaddingMasks(Rewriter):
     """Computes beside each tile a mask of the elements that come from padding."""
 
-    def __init__(self, b: Builder, masks: dict[Value, Value], divisions: set[ops.Check]) -> None:
+    def __init__(self, b: IRBuilder, masks: dict[Value, Value], divisions: set[ops.Check]) -> None:
         super().__init__(b)
         self.masks, self.divisions = masks, divisions
 

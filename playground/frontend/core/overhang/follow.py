@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from playground.ir import arrays, ops
-from playground.ir.builder import Builder
+from playground.ir.builder import IRBuilder
 from playground.ir.program import Program
 from playground.ir.rewriting import with_regions
 from playground.ir.types import Shape
@@ -22,7 +22,7 @@ _USES_OVERHANG = "this uses an element of a tile's overhang, which holds no data
 class Follower(Algebra):
     """One rewriting of a program. It is right if `assigned` comes out equal to what was assumed."""
 
-    def __init__(self, b: Builder, program: Program, mode: Mode, assumed: Variables) -> None:
+    def __init__(self, b: IRBuilder, program: Program, mode: Mode, assumed: Variables) -> None:
         super().__init__(b, program, mode, assumed)
         self.body = self.rewritten(program.body)
         self.assigned: Variables = {

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import reduce
 
 from playground.ir import ops, tile_indices
-from playground.ir.builder import Builder
+from playground.ir.builder import IRBuilder
 from playground.ir.elementwise import identity
 from playground.ir.layout import log2
 from playground.ir.types import Shape, Type
@@ -21,7 +21,7 @@ _UNEQUAL = "this combines tiles whose data ends at different places, and one has
 
 
 class Masks:
-    def __init__(self, b: Builder, scalars: Scalars, is_for_reading: bool) -> None:
+    def __init__(self, b: IRBuilder, scalars: Scalars, is_for_reading: bool) -> None:
         self.b, self.scalars, self.is_for_reading = b, scalars, is_for_reading
         # Whether any op has been given a mask, and whether any check has been added.
         self.are_used = self.checks = False

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import reduce
 
 from playground.ir import ops
-from playground.ir.builder import Builder
+from playground.ir.builder import IRBuilder
 from playground.ir.program import Program
 from playground.ir.types import boolean
 from playground.ir.values import FALSE, TRUE, Operand, Value
@@ -23,7 +23,7 @@ Bounds = tuple[Value, Value]
 
 
 class Scalars:
-    def __init__(self, b: Builder, program: Program) -> None:
+    def __init__(self, b: IRBuilder, program: Program) -> None:
         self.b = b
         self.makers = {result: op for op in program.all_ops if (result := result_of(op)) is not None}
         # Two counts that no array reaches. With `padded`, every element is a real value. `untouched` is that

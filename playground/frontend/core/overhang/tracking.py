@@ -9,7 +9,7 @@ from functools import reduce
 from typing import Literal
 
 from playground.ir import ops
-from playground.ir.builder import Builder
+from playground.ir.builder import IRBuilder
 from playground.ir.program import Program
 from playground.ir.rewriting import Rewriter
 from playground.ir.types import Number
@@ -49,7 +49,7 @@ Variables = dict[Value, dict[Bits, HeldEdge]]
 
 
 class Tracker(Rewriter):
-    def __init__(self, b: Builder, program: Program, mode: Mode, assumed: Variables) -> None:
+    def __init__(self, b: IRBuilder, program: Program, mode: Mode, assumed: Variables) -> None:
         super().__init__(b)
         self.mode, self.assumed = mode, assumed
         self.scalars = Scalars(b, program)

@@ -10,7 +10,7 @@ from playground.frontend.rust.calls import whole_array
 from playground.frontend.rust.types import ArrayOf
 from playground.frontend.rust.values import Array
 from playground.ir import ops
-from playground.ir.builder import Builder
+from playground.ir.builder import IRBuilder
 from playground.ir.types import UNSIGNED, DType, Type, bf16, f16, f32, i8, i32, u8, u32
 from playground.ir.values import Value
 
@@ -28,7 +28,7 @@ INSTRUCTIONS = {
 }
 
 
-def _registers(b: Builder, elements: Sequence[Value]) -> Value:
+def _registers(b: IRBuilder, elements: Sequence[Value]) -> Value:
     numbers = b.make(ops.Table, Type(i32, (len(elements),)), tuple(range(len(elements))))
     registers = elements[0]
     for number, element in enumerate(elements[1:], 1):
@@ -36,7 +36,7 @@ def _registers(b: Builder, elements: Sequence[Value]) -> Value:
     return registers
 
 
-def _unpacked(b: Builder, words: Sequence[Value], dtype: DType) -> list[Value]:
+def _unpacked(b: IRBuilder, words: Sequence[Value], dtype: DType) -> list[Value]:
     return [
         b.bitcast(b.cast(b.apply("shr", word, shift) if shift else word, UNSIGNED[dtype.itemsize]), dtype)
         for word in words

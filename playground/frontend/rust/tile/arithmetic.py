@@ -11,7 +11,7 @@ from playground.frontend.rust.inference import guess_of, guessed
 from playground.frontend.rust.places import conform, describe
 from playground.frontend.rust.scalars import converted
 from playground.frontend.rust.types import Named
-from playground.ir.builder import Builder
+from playground.ir.builder import IRBuilder
 from playground.ir.types import UNSIGNED, boolean, f32, f64, i32
 from playground.ir.values import Value
 
@@ -98,7 +98,7 @@ def _require_nearest(call: Call, position: int) -> None:
             raise call.frame.unsupported(message, "Use rounding::NearestEven.")
 
 
-def _flushed(b: Builder, x: Value) -> Value:
+def _flushed(b: IRBuilder, x: Value) -> Value:
     """With `ftz::Enabled`, an f32 operand or result that is subnormal becomes a zero of its sign."""
     if x.dtype is not f32:
         return x
@@ -211,7 +211,7 @@ def _compare_tiles(name: str, call: Call) -> Value:
     return call.b.apply(name, *same_tiles(call, range(2), None))
 
 
-def _ordered_comparison(b: Builder, name: str, left: Value, right: Value) -> Value:
+def _ordered_comparison(b: IRBuilder, name: str, left: Value, right: Value) -> Value:
     """False where either is NaN, even for `ne`."""
     if name == "ne" and left.dtype.is_float:
         return b.apply("or", b.apply("lt", left, right), b.apply("gt", left, right))

@@ -16,7 +16,7 @@ from playground.frontend.rust.places import value_of
 from playground.frontend.rust.types import ArrayOf, Named, TupleOf
 from playground.frontend.rust.values import UNIT, Array, Marker
 from playground.ir import ops, tile_indices
-from playground.ir.builder import Builder
+from playground.ir.builder import IRBuilder
 from playground.ir.types import i32
 from playground.ir.values import TRUE, Value, Variable
 from playground.ir.walk import operands
@@ -51,7 +51,7 @@ def _ranges(call: Call, counts: Sequence[Value]) -> list[tuple[Value, Value]]:
     return found
 
 
-def _is_same_in_all_blocks(b: Builder, value: Value) -> bool:
+def _is_same_in_all_blocks(b: IRBuilder, value: Value) -> bool:
     maker = b.makers.get(value)
     if maker is None:
         # Outside loops, only constants, parameters and variables are not the result of an op.

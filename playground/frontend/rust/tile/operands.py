@@ -15,7 +15,7 @@ from playground.frontend.rust.paths import known_now
 from playground.frontend.rust.places import describe, scalar, type_of, value_of
 from playground.frontend.rust.types import ArrayOf, Named, RustType, argument_of
 from playground.frontend.rust.values import OPTION, Array, Enum, Marker
-from playground.ir.builder import Builder
+from playground.ir.builder import IRBuilder
 from playground.ir.types import DType, Shape, i8, i16, i32, i64
 from playground.ir.values import Value
 
@@ -118,7 +118,7 @@ def like(result: Value, source: Value) -> Value:
     return guessed(result, guess_of(source))
 
 
-def as_signed(b: Builder, x: Value) -> Value:
+def as_signed(b: IRBuilder, x: Value) -> Value:
     """Tile IR's integers have no sign of their own, and some of its ops read them all as signed."""
     if x.dtype.kind != "unsigned":
         return x
