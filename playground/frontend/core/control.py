@@ -138,6 +138,7 @@ class Control:
         test: Value,
         then: Build,
         otherwise: Build,
+        *,
         assigned: Iterable[str] | None = None,
         result: str = CHOSEN,
     ) -> Any:

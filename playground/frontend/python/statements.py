@@ -260,7 +260,7 @@ class Body(Evaluator):
         try:
             if not (isinstance(condition, Unknown) and condition.maybe_constant):
                 arms = partial(self.run, node.body), partial(self.run, node.orelse)
-                self.control.branch(self._test(condition), *arms, assigned_names([node]))
+                self.control.branch(self._test(condition), *arms, assigned=assigned_names([node]))
         finally:
             if isinstance(condition, Unknown):
                 self._forget(node, condition)
