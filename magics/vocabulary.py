@@ -48,12 +48,10 @@ def rust_names_after(before: str, track: Track) -> set[str]:
     # The Rust front end loads only when it is needed.
     from playground.frontend.rust.dialect import dialect_of
 
-    layers = dialect_of(track).layers
+    dialect = dialect_of(track)
     if before == ".":
-        return {name.lstrip(".") for layer in layers for _, name in layer.methods}
-    paths = [
-        path for layer in layers for path in (*layer.paths, *layer.types, *(f"{m}!" for m in layer.macros))
-    ]
+        return {name.lstrip(".") for _, name in dialect.methods}
+    paths = [*dialect.paths, *dialect.types, *(f"{name}!" for name in dialect.macros)]
     # The table has the functions of every scalar type under one name.
     prefix = "number::" if isinstance(TABLE.get(before.removesuffix("::")), DType) else before
     return {path.removeprefix(prefix).split("::")[0] for path in paths if path.startswith(prefix)} - {

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
-from playground.diagnostics import count_of
+from playground.diagnostics import CompileError, count_of
 from playground.frontend.core.builder import Builder
 from playground.frontend.core.builtins import TABLE
-from playground.ir.types import DType
 from playground.ir.values import Value
 
 from . import syntax
@@ -52,6 +52,13 @@ class Call:
     def generic(self, position: int) -> RustType:
         return self.generics[position] if position < len(self.generics) else None
 
+    def at(self, position: int) -> AbstractContextManager[None]:
+        """What is built or refused inside belongs to one argument."""
+        return self.b.at(self.frame.span(self.nodes[position]))
+
+    def refuse(self, position: int, message: str, hint: str = "") -> CompileError:
+        return self.frame.error(message, hint, at=self.nodes[position])
+
     def require_count(self, count: int) -> None:
         if len(self.nodes) != count:
             raise self.frame.error(
@@ -62,38 +69,29 @@ class Call:
         """One argument, which must have the type `kind`. A `hint` only guides it."""
         if position >= len(self.nodes):
             self.require_count(position + 1)
-        with self.b.at(self.frame.span(self.nodes[position])):
-            return conform(
-                self.frame, self.frame.evaluate(self.nodes[position], hint if kind is None else kind), kind
-            )
+        with self.at(position):
+            item = self.frame.evaluate(self.nodes[position], hint if kind is None else kind)
+            return conform(self.frame, item, kind)
 
     def arguments(self, *kinds: RustType) -> list[Any]:
         """All of them, with one type or None for each."""
         self.require_count(len(kinds))
         return [self.argument(position, kind) for position, kind in enumerate(kinds)]
 
-    def scalar(self, position: int, hint: RustType = None) -> Value:
+    def scalar(self, position: int, hint: RustType = None, what: str = "a number") -> Value:
         item = self.argument(position, hint=hint)
-        with self.b.at(self.frame.span(self.nodes[position])):
-            return scalar(self.frame, item)
+        with self.at(position):
+            return scalar(self.frame, item, what)
 
     def instance(self, position: int, kind: type | tuple[type, ...], what: str) -> Any:
         """An argument of this Python class, which is described as `what`."""
         item = self.argument(position)
         item = read(self.frame, item) if isinstance(item, Slot) else item
         if not isinstance(item, kind):
-            with self.b.at(self.frame.span(self.nodes[position])):
-                raise self.frame.error(
-                    f"{self.name} needs {what} here, but this is {describe(self.frame, item)}"
-                )
+            raise self.refuse(
+                position, f"{self.name} needs {what} here, but this is {describe(self.frame, item)}"
+            )
         return item
-
-    def result_dtype(self, *known: RustType) -> DType:
-        """The first of these, the generics and the expected type that is a scalar."""
-        for kind in (*known, *self.generics, self.expected):
-            if isinstance(kind, DType):
-                return kind
-        raise self.frame.error(f"the type that {self.name} should give is not known", "Write it on a `let`.")
 
     def builtin(self, name: str, *arguments: Any, **keywords: Any) -> Any:
         """Calls one of Python's built-ins, so that both languages mean the same."""

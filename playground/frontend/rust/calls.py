@@ -16,7 +16,7 @@ from playground.frontend.core.functions import AnyFunction
 from playground.frontend.core.items import Composite
 from playground.ir.builder import IRBuilder
 from playground.ir.types import Type
-from playground.ir.values import Value, View
+from playground.ir.values import Value
 
 from . import syntax
 from .arguments import Call, given
@@ -48,7 +48,8 @@ class BoundClosure:
 
 @evaluates(syntax.Closure)
 def _closure(frame: Frame, node: syntax.Closure, expected: RustType) -> BoundClosure:
-    frame.session.borrowed |= changed_in(frame, node.body) if not node.moves else set()
+    if not node.moves:
+        frame.session.borrowed |= changed_in(frame, node.body)
     mentioned = {part.name for part in syntax.walk(node.body) if isinstance(part, syntax.Path)}
     captured = []
     for name, local in frame.locals.items():
@@ -118,8 +119,6 @@ def call_method(request: Call) -> Any:
         frame.session.borrowed -= {key for key in lent if not _refers_to(result, key)}
         return result
     place = receiver if isinstance(receiver, Slot | MemoryRef) else None
-    if isinstance(receiver, MemoryRef) and not receiver.is_element:
-        receiver = as_view(frame, receiver)
     receiver = value_of(frame, receiver)
     if isinstance(receiver, MemoryRef):
         receiver = as_view(frame, receiver)
@@ -127,27 +126,15 @@ def call_method(request: Call) -> Any:
         return handler(replace(request, receiver=receiver, place=place))
     if isinstance(receiver, Range) or (isinstance(receiver, Record) and associated(frame, owner, "next")):
         return call_method(replace(request, receiver=steps_of(frame, place or receiver)))
-    layers = frame.dialect.layers
     frame.refuse_if_lacking(name, name)
     known = [
-        each
-        for layer in layers
-        for kind, each in layer.methods
-        if isinstance(receiver, kind) and each.isidentifier()
+        each for kind, each in frame.dialect.methods if isinstance(receiver, kind) and each.isidentifier()
     ]
-    impls = (
-        impl.node
-        for crate in (frame.scope.crate, *(each.library.crate for each in layers))
-        for impl in crate.impls
-    )
-    others = {getattr(item, "name", "") for impl in impls for item in getattr(impl, "items", ())}
-    known += [each for each in others if associated(frame, owner, each)]
+    for scope in (frame.scope, *frame.dialect.libraries):
+        known += [each for each in scope.crate.method_names() if associated(frame, owner, each)]
     # A generic may stand for a type that has it.
-    error = (
-        frame.error
-        if isinstance(receiver, Value) and None in map(frame.generic_types.get, frame.generics)
-        else frame.unsupported
-    )
+    is_generic = isinstance(receiver, Value) and None in map(frame.generic_types.get, frame.generics)
+    error = frame.error if is_generic else frame.unsupported
     raise error(f"{describe(frame, receiver)} has no method {name}", did_you_mean(name, known))
 
 
@@ -182,12 +169,13 @@ def typed_arguments(
         places = [at for at, node in enumerate(types) if resolve_type(inner, node) == Unbound(name)]
         if places and all(isinstance(items[at], Value) for at in places):
             values = unified(frame, [items[at] for at in places])
-            inner.guessed_generics |= {name: guess} if (guess := guess_of(values[0])) else {}
+            if guess := guess_of(values[0]):
+                inner.guessed_generics[name] = guess
             for at, value in zip(places, values, strict=True):
                 items[at] = converted(frame, value, value.dtype)
     for position, node in enumerate(types):
         learn(inner, resolve_type(inner, node), type_of(frame, items[position]))
-        with frame.b.at(frame.span(request.nodes[position])):
+        with request.at(position):
             items[position] = conform(frame, items[position], resolve_type(inner, node))
     return items
 
@@ -198,10 +186,8 @@ def _call_function(request: Call, callee: Bound, node: syntax.Function) -> Any:
     types = [parameter.type for parameter in node.parameters]
     if any(isinstance(each, syntax.Wildcard) for each in (*types, node.result)):
         # Open types pass in and out, so it is inferred as a part of its caller.
-        inner.inference, inner.instance = (
-            request.frame.inference,
-            (*request.frame.instance, request.frame.node),
-        )
+        inner.inference = request.frame.inference
+        inner.instance = (*request.frame.instance, request.frame.node)
     declared = resolve_type(inner, node.result)
     result = inline(inner, callee.definition, typed_arguments(request, inner, types, declared))
     guess = inner.guessed_generics.get(declared.name) if isinstance(declared, Unbound) else None
@@ -327,26 +313,9 @@ def construct(
     if associated(frame, own_type(), "drop") is not None:
         raise frame.lacks("destructors (impl Drop)", "Call a method where the value's work ends.")
     request = Call(frame, node.name, tuple(written.values()), expected)
-    items = dict(
-        zip(
-            written,
-            typed_arguments(request, inner, [declared[name] for name in written], own_type()),
-            strict=True,
-        )
-    )
-    ordered = tuple(items[name] for name in declared)
-    return (
-        maker.kind.make(maker.name, *ordered)
-        if isinstance(maker, Variant)
-        else Record(own_type(), tuple(declared), ordered)
-    )
-
-
-def whole_array(frame: Frame, item: Any) -> Any:
-    """The array that a reference refers to, as a value."""
-    item = value_of(frame, item)
-    return (
-        read(frame, MemoryRef(item) if isinstance(item, View) else item)
-        if isinstance(item, View | MemoryRef)
-        else item
-    )
+    items = typed_arguments(request, inner, [declared[name] for name in written], own_type())
+    by_name = dict(zip(written, items, strict=True))
+    ordered = tuple(by_name[name] for name in declared)
+    if isinstance(maker, Variant):
+        return maker.kind.make(maker.name, *ordered)
+    return Record(own_type(), tuple(declared), ordered)

@@ -71,10 +71,10 @@ def _folded(frame: Frame, node: syntax.Const | syntax.Static, kind: RustType) ->
     session, overrides = frame.session, frame.scope.crate.overrides
     if isinstance(node, syntax.Static) and node.mutable:
         raise frame.lacks("variables that outlive a launch", "Pass an array as an argument instead.")
-    if node.name in overrides or node.value is None:
-        if node.name not in overrides:
-            raise frame.error(f"{node.name} has no value")
+    if node.name in overrides:
         return conform(frame, from_host(frame, node, host_constant(overrides[node.name]), kind), kind)
+    if node.value is None:
+        raise frame.error(f"{node.name} has no value")
     computed, key = frame.scope.crate.computed, (node, repr(frame.generics), frame.dialect)
     if key in computed:
         return computed[key]

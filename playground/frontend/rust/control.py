@@ -150,21 +150,17 @@ def when(frame: Frame, tests: Sequence[Callable[[], Value]], then: Build, otherw
 
     def nested(rest: Sequence[Callable[[], Value]], passed: Build, failed: Build) -> Any:
         with frame.scoped():
-            return (
-                RustControl(frame).branch(rest[0](), lambda: nested(rest[1:], passed, failed), failed)
-                if rest
-                else passed()
-            )
+            if not rest:
+                return passed()
+            return RustControl(frame).branch(rest[0](), lambda: nested(rest[1:], passed, failed), failed)
 
     def either(exit_: Exit) -> Any:
         nested(tests, lambda: RustControl(frame).leave(exit_, then()), lambda: UNIT)
         return unmatched()
 
-    return (
-        nested(tests, then, unmatched)
-        if otherwise is None or len(tests) < 2
-        else RustControl(frame).block(either)
-    )
+    if otherwise is None or len(tests) < 2:
+        return nested(tests, then, unmatched)
+    return RustControl(frame).block(either)
 
 
 def tests_of(frame: Frame, conditions: Sequence[syntax.Node]) -> list[Callable[[], Value]]:
@@ -201,10 +197,8 @@ def _match(frame: Frame, node: syntax.Match, expected: RustType) -> Any:
         if position == len(node.arms):
             panic(frame, unmatched)
         arm = node.arms[position]
-        body, test = (
-            partial(frame.evaluate, arm.body, expected),
-            partial(matches, frame, arm.pattern, subject),
-        )
+        body = partial(frame.evaluate, arm.body, expected)
+        test = partial(matches, frame, arm.pattern, subject)
         if position == len(node.arms) - 1 and not arm.guards:
             with frame.scoped():
                 if (passes := test()).constant is False:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -59,7 +60,7 @@ class Intrinsic:
 
 
 class Dialect:
-    """A track's dialect overrides the hooks that it needs, and falls back on CORE for names."""
+    """A track's dialect overrides the hooks that it needs, and starts with all the names of CORE."""
 
     # What to say where a kernel's parameter has a type that no launch can supply.
     parameter_hint = ""
@@ -67,21 +68,23 @@ class Dialect:
     def __init__(self, crate: str, base: Dialect | None = None) -> None:
         self.crate = crate
         self.base = base
-        self.paths: dict[str, Intrinsic] = {}
-        self.methods: dict[tuple[type, str], Handler] = {}
-        self.macros: dict[str, Handler] = {}
+        self._own_paths: dict[str, Intrinsic] = {}
+        self.paths: ChainMap[str, Intrinsic] = ChainMap(self._own_paths, base.paths if base else {})
+        self.methods: dict[tuple[type, str], Handler] = dict(base.methods) if base else {}
+        self.macros: dict[str, Handler] = dict(base.macros) if base else {}
         # The last names of the types that it knows. Any other name in a type is an error.
-        self.types: set[str] = set()
+        self.types: set[str] = set(base.types) if base else set()
         # For the names that upstream has and kernels lack: what the feature is called.
-        self.lacking: dict[str, str] = {}
+        self.lacking: dict[str, str] = dict(base.lacking) if base else {}
         # For the names that upstream has dropped: how the same is written today.
         self.retired: dict[str, str] = {}
         # What it defines in Rust.
         self.library_file: Path | None = None
 
     @cached_property
-    def library(self) -> Scope:
-        return library_scope(self.crate, self.library_file)
+    def libraries(self) -> list[Scope]:
+        """Its own comes first."""
+        return [library_scope(self.crate, self.library_file), *(self.base.libraries if self.base else ())]
 
     # Registering. `takes` is the number of arguments, for a handler that does not check that itself.
 
@@ -94,7 +97,7 @@ class Dialect:
             for path in paths:
                 self.paths[path] = Intrinsic(path, _taking(takes, handler), is_constant)
                 for suffix in () if with_module else _suffixes(path.split("::")):
-                    self.paths.setdefault(suffix, self.paths[path])
+                    self._own_paths.setdefault(suffix, self.paths[path])
             return handler
 
         return register
@@ -126,20 +129,12 @@ class Dialect:
 
     # Looking up
 
-    @property
-    def layers(self) -> list[Dialect]:
-        return [self, *(self.base.layers if self.base else ())]
-
     def find(self, names: Sequence[str]) -> Intrinsic | None:
-        found = (layer.paths.get(path) for path in _suffixes(names) for layer in self.layers)
-        return next(filter(None, found), None)
+        return next(filter(None, map(self.paths.get, _suffixes(names))), None)
 
     def find_method(self, receiver: object, name: str) -> Handler | None:
-        found = (layer.methods.get((kind, name)) for layer in self.layers for kind in type(receiver).__mro__)
+        found = (self.methods.get((kind, name)) for kind in type(receiver).__mro__)
         return next(filter(None, found), None)
-
-    def find_macro(self, name: str) -> Handler | None:
-        return next(filter(None, (layer.macros.get(name) for layer in self.layers)), None)
 
     # Hooks
 
@@ -221,6 +216,5 @@ CORE = Dialect("core")
 @cache
 def dialect_of(track: Track) -> Dialect:
     """Importing a dialect's package fills its table."""
-    importlib.import_module(f"{__package__}.core")
     dialect: Dialect = importlib.import_module(f"{__package__}.{track}").DIALECT
     return dialect

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from playground.diagnostics import did_you_mean
@@ -61,10 +62,8 @@ def _array(frame: Frame, node: syntax.Array, expected: RustType) -> Array:
 
 @evaluates(syntax.Repeat)
 def _repeat(frame: Frame, node: syntax.Repeat, expected: RustType) -> Array:
-    item, length = (
-        frame.evaluate(node.element, element_type(expected)),
-        constant_argument(frame, node.length, usize),
-    )
+    item = frame.evaluate(node.element, element_type(expected))
+    length = constant_argument(frame, node.length, usize)
     _require_length(frame, item, length)
     return Array([item] * length)
 
@@ -121,10 +120,9 @@ def operands(frame: Frame, left: syntax.Node, right: syntax.Node, expected: Rust
 def _binary(frame: Frame, node: syntax.Binary, expected: RustType) -> Any:
     symbol = node.operator
     if symbol in ("&&", "||"):
-        arms = [lambda: condition(frame, node.right), lambda: FALSE if symbol == "&&" else TRUE]
-        return RustControl(frame).branch(
-            condition(frame, node.left), *(arms if symbol == "&&" else arms[::-1])
-        )
+        left, right = condition(frame, node.left), partial(condition, frame, node.right)
+        arms = (right, lambda: FALSE) if symbol == "&&" else (lambda: TRUE, right)
+        return RustControl(frame).branch(left, *arms)
     if symbol in SHIFTS:
         return operate(frame, symbol, frame.evaluate(node.left, expected), frame.evaluate(node.right))
     return operate(
@@ -137,11 +135,7 @@ def _unary(frame: Frame, node: syntax.Unary, expected: RustType) -> Any:
     if node.operator == "*":
         return content_of(frame, node, expected)
     operand = node.operand
-    if (
-        node.operator == "-"
-        and isinstance(operand, syntax.Literal)
-        and not isinstance(operand.value, bool | str)
-    ):
+    if node.operator == "-" and isinstance(operand, syntax.Literal) and type(operand.value) in (int, float):
         return _literal(frame, operand, expected, sign=-1)
     return operate(frame, node.operator, frame.evaluate(operand, expected))
 
@@ -208,8 +202,8 @@ def _method_call(frame: Frame, node: syntax.MethodCall, expected: RustType) -> A
 @evaluates(syntax.Macro)
 def _macro(frame: Frame, node: syntax.Macro, expected: RustType) -> Any:
     name = node.path.name
-    if (handler := frame.dialect.find_macro(name)) is not None:
+    if (handler := frame.dialect.macros.get(name)) is not None:
         return handler(Call(frame, f"{name}!", node.arguments, expected))
     frame.refuse_if_lacking(f"{name}!", f"{name}!")
-    known = [f"{each}!" for layer in frame.dialect.layers for each in layer.macros]
+    known = [f"{each}!" for each in frame.dialect.macros]
     raise frame.unsupported(f"the macro {name}! is not available in kernels", did_you_mean(f"{name}!", known))

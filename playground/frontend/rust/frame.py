@@ -88,11 +88,12 @@ class Frame:
         self.compilation = compilation
         self.b = compilation.b
         self.dialect = dialect_of(compilation.track)
-        self.session: Session = compilation.notes.get(Session) or compilation.notes.setdefault(
-            Session, Session()
-        )
+        if Session not in compilation.notes:
+            compilation.notes[Session] = Session()
+        self.session: Session = compilation.notes[Session]
         self.scope = scope
-        self.session.crates |= {} if scope.crate.is_library else {scope.crate: None}
+        if not scope.crate.is_library:
+            self.session.crates[scope.crate] = None
         self.caller = caller
         # Each is a type, a constant or Unbound. `Self` is among them.
         self.generics = generics or {}
@@ -115,31 +116,30 @@ class Frame:
             return self.caller or self.b.span
         return node.span if self.caller is None else replace(node.span, caller=self.caller)
 
-    def error(self, message: str, hint: str = "") -> CompileError:
-        return self.b.error(message, hint)
+    def error(self, message: str, hint: str = "", at: syntax.Node | None = None) -> CompileError:
+        """The caret is under `at`, or else under the expression that is being evaluated."""
+        return CompileError(message, self.b.span if at is None else self.span(at), hint=hint)
 
-    def certain_error(self, message: str, hint: str = "") -> CompileError:
+    def certain_error(self, message: str, hint: str = "", at: syntax.Node | None = None) -> CompileError:
         """An error that is reported when the cell is run, even if the kernel is generic."""
-        self.session.certain.append(error := self.error(message, hint))
+        self.session.certain.append(error := self.error(message, hint, at))
         return error
 
-    def unsupported(self, message: str, hint: str = "") -> CompileError:
+    def unsupported(self, message: str, hint: str = "", at: syntax.Node | None = None) -> CompileError:
         """For code that may be right upstream. The other kernels of its cell can still be used."""
-        error = self.certain_error(message, hint)
+        error = self.certain_error(message, hint, at)
         error._is_unsupported = True
         return error
 
-    def lacks(self, feature: str, hint: str = "") -> CompileError:
-        return self.unsupported(f"kernels do not have {feature}", hint)
+    def lacks(self, feature: str, hint: str = "", at: syntax.Node | None = None) -> CompileError:
+        return self.unsupported(f"kernels do not have {feature}", hint, at)
 
     def refuse_if_lacking(self, spelling: str, *names: str) -> None:
         """Names the feature, if one of these names belongs to something that only upstream has, or had."""
         for name in names:
             if present := self.dialect.retired.get(name):
                 raise self.unsupported(f"{self.dialect.crate} no longer has {name}", f"Write {present}.")
-            if feature := next(
-                filter(None, (layer.lacking.get(name) for layer in self.dialect.layers)), None
-            ):
+            if feature := self.dialect.lacking.get(name):
                 raise self.unsupported(f"{spelling} cannot be used: kernels do not have {feature}")
 
     def evaluate(self, node: syntax.Node, expected: RustType = None) -> Any:

@@ -139,10 +139,10 @@ class RustFunction(AnyFunction):
                         bind(frame, parameter.pattern, from_python(frame, parameter, arguments[name], kind))
                 frame.dialect.enter(frame, node)
                 if frame.evaluate(node.body or node) != UNIT:
-                    with frame.b.at(((node.body and node.body.tail) or node).span):
-                        raise frame.certain_error(
-                            "a kernel returns nothing", "End this line with a semicolon."
-                        )
+                    last = (node.body and node.body.tail) or node
+                    raise frame.certain_error(
+                        "a kernel returns nothing", "End this line with a semicolon.", last
+                    )
 
         with (
             promoting(frame.b, False),
@@ -158,8 +158,7 @@ class RustFunction(AnyFunction):
         frame = self._frame(compilation, {})
         for part in syntax.walk(self.node):
             if isinstance(part, syntax.Unsupported) and not part.feature.startswith("arguments"):
-                with frame.b.at(part.span):
-                    raise frame.lacks(part.feature, part.hint)
+                raise frame.lacks(part.feature, part.hint, at=part)
         is_marked = frame.dialect.is_kernel(self.node)
         if is_marked and self.returns_value:
             raise CompileError("a kernel returns nothing", self.span, hint="Write its results to an array.")
@@ -189,11 +188,8 @@ class RustFunction(AnyFunction):
                     shape = annotation_of(frame, array, "").shape or ()
                     piece = tuple(abs(extent) for extent in shape) if array.role == "Partition" else None
                     units = tuple(axis == len(shape) - 1 for axis in range(len(shape)))
-                    facts = ArrayFacts(array.element, units, True, piece)
-                    yield (
-                        name,
-                        allocation.parameter(frame.b, name, array.role, facts, None if piece else shape),
-                    )
+                    facts, fixed = ArrayFacts(array.element, units, True, piece), None if piece else shape
+                    yield name, allocation.parameter(frame.b, name, array.role, facts, fixed)
 
     # As a helper of Python's
 
@@ -203,9 +199,8 @@ class RustFunction(AnyFunction):
         b, node, generic_names = compilation.b, self.node, {each.name for each in self.node.generics}
         by_name = dict(zip(self._names, arguments, strict=False))
         by_name |= {name: item for name, item in keywords.items() if name not in generic_names}
-        if by_name.keys() != set(self._names) or len(arguments) + len(keywords.keys() - generic_names) != len(
-            by_name
-        ):
+        passed = len(arguments) + len(keywords.keys() - generic_names)
+        if by_name.keys() != set(self._names) or passed != len(by_name):
             raise b.error(
                 f"{self.name}() takes {count_of(len(self._names), 'argument')}",
                 f"The call is {self.name}({', '.join(self._names)}).",

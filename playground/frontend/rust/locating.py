@@ -65,11 +65,9 @@ def _referent(frame: Frame, item: Any, node: syntax.Node) -> Place:
         item = handler(Call(frame, "*", receiver=item))
     if isinstance(item, Slot | MemoryRef):
         return item
-    return (
-        MemoryRef(item)
-        if isinstance(item, View) and frame.b.stage == "thread"
-        else Temporary(item, f"*{node.span.text}")
-    )
+    if isinstance(item, View) and frame.b.stage == "thread":
+        return MemoryRef(item)
+    return Temporary(item, f"*{node.span.text}")
 
 
 def followed(frame: Frame, place: Place) -> Place:
@@ -112,12 +110,10 @@ def _element(frame: Frame, place: Place, node: syntax.Node, expected: RustType) 
     is_slice = isinstance(whole, Array | MemoryRef) or (isinstance(whole, View) and frame.b.stage == "thread")
     index = value_of(frame, frame.evaluate(node, usize)) if is_slice else None
     if is_slice and not isinstance(index, Range):
+        if frame.dialect.find_method(index, "in_bounds"):
+            message = "a slice is indexed with a usize, but this is a thread's index"
+            raise frame.error(message, "Take its number with .get().", at=node)
         with frame.b.at(frame.span(node)):
-            if handler := frame.dialect.find_method(index, "in_bounds"):
-                raise frame.error(
-                    "a slice is indexed with a usize, but this is a thread's index",
-                    "Take its number with .get().",
-                )
             index = conform(frame, index, usize)
         if not isinstance(whole, Array):
             return element_of(frame, whole, index)
@@ -127,13 +123,8 @@ def _element(frame: Frame, place: Place, node: syntax.Node, expected: RustType) 
     item = handler(
         Call(frame, "index", given(frame, index) if is_slice else (node,), expected, receiver=whole)
     )
-    return (
-        MemoryRef(item)
-        if isinstance(item, View)
-        else item
-        if isinstance(item, MemoryRef)
-        else Temporary(item)
-    )
+    item = MemoryRef(item) if isinstance(item, View) else item
+    return item if isinstance(item, MemoryRef) else Temporary(item)
 
 
 @evaluates(syntax.Path, syntax.Field, syntax.Index)

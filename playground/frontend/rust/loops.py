@@ -82,8 +82,7 @@ def _counting(frame: Frame, start: Value, stop: Value | None, inclusive: bool) -
 
 def changed_in(frame: Frame, node: syntax.Node) -> set[str]:
     """The keys of the variables that some code may change by name."""
-    impls = (impl.node for crate in frame.session.crates for impl in crate.impls)
-    own_methods = {getattr(item, "name", "") for impl in impls for item in getattr(impl, "items", ())}
+    own_methods = {name for crate in frame.session.crates for name in crate.method_names()}
     keys = set()
     for part in syntax.walk(node):
         match part:
@@ -92,8 +91,8 @@ def changed_in(frame: Frame, node: syntax.Node) -> set[str]:
                     held = frame.session.names.get(local.key)
                     # No method of a number or a slice changes the variable, unless it is the cell's own.
                     is_built_in = isinstance(part, syntax.MethodCall) and part.name not in own_methods
-                    if not (is_built_in and isinstance(held, Value | View)):
-                        keys |= {local.key} if local.mutable else set()
+                    if local.mutable and not (is_built_in and isinstance(held, Value | View)):
+                        keys.add(local.key)
             case syntax.Binding(by_reference=True, mutable=True):
                 keys |= {local.key for local in frame.locals.values() if local.mutable}
     return keys

@@ -7,16 +7,16 @@ from typing import Any
 
 from playground.frontend.core.items import ABSENT
 from playground.ir.types import DType, boolean
-from playground.ir.values import FALSE, TRUE, Value, View, constant
+from playground.ir.values import FALSE, TRUE, Value, constant
 
 from .arguments import Call, given
 from .frame import Frame
 from .inference import guess_of, guessed
 from .paths import associated
-from .places import describe, read, type_of, value_of
+from .places import describe, type_of, value_of, whole_array
 from .scalars import alike, compare, converted, name_of
 from .types import PointerTo, RustType, spell
-from .values import Enum, Marker, MemoryRef, Record
+from .values import Enum, Marker, Record
 
 ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "div", "%": "trunc_mod"}
 BITWISE = {"&": "and", "|": "or", "^": "xor"}
@@ -53,8 +53,7 @@ def operate(frame: Frame, symbol: str, *operands: Any) -> Any:
 
 def _equal(frame: Frame, left: Any, right: Any) -> Any:
     b = frame.b
-    left, right = (MemoryRef(each) if isinstance(each, View) else each for each in (left, right))
-    left, right = (read(frame, each) if isinstance(each, MemoryRef) else each for each in (left, right))
+    left, right = whole_array(frame, left), whole_array(frame, right)
     match left, right:
         case tuple(), tuple() if len(left) == len(right):
             return reduce(

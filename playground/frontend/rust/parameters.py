@@ -43,7 +43,8 @@ def array_parameter(frame: Frame, kind: RustType) -> ArrayParameter:
     return array
 
 
-def _extents(frame: Frame, shape: RustType) -> Shape | None:
+def extents_of(frame: Frame, shape: RustType) -> Shape | None:
+    """With -1 for each extent that is not a number. None if not even the rank is known."""
     if isinstance(shape, Unbound):
         rank = getattr(frame.generic_types.get(shape.name), "length", None)
         shape = (-1,) * rank if isinstance(rank, int) else None
@@ -54,7 +55,7 @@ def _extents(frame: Frame, shape: RustType) -> Shape | None:
 
 def annotation_of(frame: Frame, array: ArrayParameter, spelling: str) -> ArrayAnnotation:
     dtype = array.element if isinstance(array.element, DType) else None
-    shape, map_shape = _extents(frame, array.shape), _extents(frame, array.map_shape)
+    shape, map_shape = extents_of(frame, array.shape), extents_of(frame, array.map_shape)
     return ArrayAnnotation(array.role, dtype, shape, array.reshapes, spelling, map_shape)
 
 
@@ -152,9 +153,5 @@ def made_up(frame: Frame, kind: RustType) -> Any:
     if isinstance(kind, Reference):
         item = made_up(frame, kind.target)
         return Lent(item) if kind.mutable and item is not None else item
-    parts = tuple(
-        made_up(frame, each)
-        for each in (_member_types(frame, kind) or {"": None}).values()
-        if kind is not None
-    )
+    parts = tuple(made_up(frame, each) for each in (_member_types(frame, kind) or {}).values())
     return parts if parts and None not in parts else None

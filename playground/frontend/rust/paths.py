@@ -154,7 +154,7 @@ def type_named(frame: Frame, path: syntax.Path, length: int) -> RustType:
         return None
     names = frame.scope.expand(path.names[:length])
     name, own = names[-1], frame.scope.follow(names)
-    is_known = name in SCALARS or any(name in layer.types for layer in frame.dialect.layers)
+    is_known = name in SCALARS or name in frame.dialect.types
     if length > 1 or path.owner is not None:
         owner = (
             type_named(frame, path, length - 1) if length == 1 or path.names[0] in frame.generics else None
@@ -167,11 +167,9 @@ def type_named(frame: Frame, path: syntax.Path, length: int) -> RustType:
         own = frame.scope.anywhere(name) or _in_library(frame, (name,))
     if own is not None and isinstance(own.node, _TYPE_ITEMS):
         arguments = tuple(resolve_type(frame, each) for each in path.generics)
-        return (
-            aliased(frame, Bound(own, {}, arguments))
-            if isinstance(own.node, syntax.Alias)
-            else Named(name, arguments)
-        )
+        if isinstance(own.node, syntax.Alias):
+            return aliased(frame, Bound(own, {}, arguments))
+        return Named(name, arguments)
     if name in SCALARS:
         return SCALARS[name]
     if is_known:
@@ -221,7 +219,7 @@ def associated(frame: Frame, owner: RustType, name: str) -> Bound | None:
     """The item of this name in an `impl` for the type, or in the trait that the `impl` is of."""
     if owner is None or isinstance(owner, Unbound):
         return None
-    crates = dict.fromkeys([*frame.session.crates, *(layer.library.crate for layer in frame.dialect.layers)])
+    crates = dict.fromkeys([*frame.session.crates, *(library.crate for library in frame.dialect.libraries)])
     for impl in [impl for crate in crates for impl in crate.impls]:
         node = impl.node
         assert isinstance(node, syntax.Impl)
@@ -279,7 +277,7 @@ def _outside(frame: Frame, name: str) -> Any:
 
 
 def _in_library(frame: Frame, names: tuple[str, ...]) -> Definition | None:
-    for library in (layer.library for layer in frame.dialect.layers):
+    for library in frame.dialect.libraries:
         found = library.follow(names[-2:]) or library.find(names[-1])
         if found := found or (library.anywhere(names[0]) if len(names) == 1 else None):
             return found
@@ -300,12 +298,7 @@ def _of_type(frame: Frame, owner: RustType, name: str, generics: tuple[RustType,
     group = "number" if isinstance(owner, DType) else getattr(owner, "name", "")
     if intrinsic := frame.dialect.find((group, name)) or frame.dialect.find(("Any", name)):
         return BoundIntrinsic(intrinsic, generics or getattr(owner, "arguments", ()), owner)
-    layers = frame.dialect.layers
-    return (
-        MethodOf(owner, name)
-        if any(name == known for layer in layers for _, known in layer.methods)
-        else None
-    )
+    return MethodOf(owner, name) if any(name == known for _, known in frame.dialect.methods) else None
 
 
 def _meaning(frame: Frame, path: syntax.Path, called: bool) -> Any:
@@ -323,11 +316,8 @@ def _meaning(frame: Frame, path: syntax.Path, called: bool) -> Any:
     intrinsic = next(
         filter(None, (frame.dialect.find((*glob, *names)) for glob in ((), *frame.scope.globs))), None
     )
-    if (
-        intrinsic
-        and intrinsic.name.startswith(("number::", "internal::"))
-        and not frame.scope.crate.is_library
-    ):
+    is_for_libraries = intrinsic and intrinsic.name.startswith(("number::", "internal::"))
+    if is_for_libraries and not frame.scope.crate.is_library:
         intrinsic = None
     if own is None or (isinstance(own.node, syntax.Function) and frame.dialect.is_kernel(own.node)):
         if intrinsic is not None:
@@ -341,11 +331,8 @@ def _meaning(frame: Frame, path: syntax.Path, called: bool) -> Any:
     if called and isinstance(outside, int | float | tuple | Value):
         outside = None
     if (own := own or (_in_library(frame, names) if outside is None else None)) is not None:
-        return (
-            None
-            if isinstance(own.node, syntax.Module | syntax.Trait | syntax.EnumItem)
-            else Bound(own, {}, generics)
-        )
+        is_namespace = isinstance(own.node, syntax.Module | syntax.Trait | syntax.EnumItem)
+        return None if is_namespace else Bound(own, {}, generics)
     if isinstance(outside, BrokenFunction):
         raise outside.refusal(frame.b.span)
     if isinstance(definition := getattr(outside, "definition", None), Definition):
@@ -371,18 +358,18 @@ def pattern_constant(frame: Frame, node: syntax.Binding) -> syntax.Path | None:
 
 
 def _missing(frame: Frame, path: syntax.Path, what: str) -> CompileError:
-    layers, module = frame.dialect.layers, frame.scope.crate.module
+    dialect, module = frame.dialect, frame.scope.crate.module
     frame.refuse_if_lacking(str(path), *frame.scope.expand(path.names)[::-1])
     if len(path.names) == 1 and what != "the type" and (unseen := explain_unseen(module, path.name)):
         return frame.unsupported(*unseen)
     if what == "the type":
-        known = [*SCALARS, *(name for layer in layers for name in layer.types)]
+        known = [*SCALARS, *dialect.types]
     else:
-        known = [*frame.locals, *(name.split("::")[-1] for layer in layers for name in layer.paths)]
-        known += [name for layer in layers for name in layer.library.crate.flattened]
+        known = [*frame.locals, *(name.split("::")[-1] for name in dialect.paths)]
+        known += [name for library in dialect.libraries for name in library.crate.flattened]
     track = frame.compilation.track
     other: Track = "simt" if track == "tile" else "tile"
-    if what != "the type" and not frame.dialect.find(path.names) and dialect_of(other).find(path.names):
+    if what != "the type" and not dialect.find(path.names) and dialect_of(other).find(path.names):
         return frame.unsupported(
             f"{path} belongs to %%{other} kernels, but this is a %%{track} kernel",
             f"It comes from {dialect_of(other).crate}, whose kernels go in a %%{other} cell.",

@@ -12,14 +12,14 @@ from playground.frontend.core.items import ABSENT
 from playground.frontend.core.joins import JoinEdge
 from playground.ir import ops
 from playground.ir.types import next_serial
-from playground.ir.values import FALSE, TRUE, Value, View
+from playground.ir.values import FALSE, TRUE, Value
 
 from . import syntax
 from .frame import Frame
 from .inference import guess_of
 from .operators import operate
 from .paths import Bound, Variant, meaning, pattern_constant
-from .places import describe, in_memory, read, select, value_of
+from .places import describe, in_memory, read, select, value_of, whole_array
 from .types import RustType
 from .values import Array, Enum, MemoryRef, Record, Slot
 
@@ -40,8 +40,7 @@ def matches(frame: Frame, pattern: syntax.Node, item: Any, kind: RustType = None
 
 def bind(frame: Frame, pattern: syntax.Node, item: Any, kind: RustType = None) -> None:
     if not matches(frame, pattern, item, kind).constant:
-        with frame.b.at(frame.span(pattern)):
-            raise frame.error("this pattern may not match", "Use `if let`, or add `else { return; }`.")
+        raise frame.error("this pattern may not match", "Use `if let`, or add `else { return; }`.", pattern)
 
 
 def _test(frame: Frame, node: syntax.Node, item: Any, found: Bindings) -> Value:
@@ -103,9 +102,7 @@ def _inside(item: Any, parts: Sequence[Any], *steps: int) -> list[Any]:
 
 
 def _parts_of(frame: Frame, item: Any, is_array: bool) -> list[Any]:
-    whole = value_of(frame, item)
-    if is_array and isinstance(whole, View | MemoryRef):
-        whole = read(frame, MemoryRef(whole) if isinstance(whole, View) else whole)
+    whole = whole_array(frame, item) if is_array else value_of(frame, item)
     if not isinstance(whole, tuple):
         raise frame.error(
             f"this pattern is for {'an array' if is_array else 'a tuple'}, not for {describe(frame, whole)}"

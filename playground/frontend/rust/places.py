@@ -20,7 +20,7 @@ from .frame import Frame
 from .inference import UntypedArray, dtype_of, guess_of, guessed, was_guessed
 from .scalars import conversion_hint, name_of, narrowed, settled, unified
 from .types import ArrayOf, Named, PointerTo, Reference, RustType, SliceOf, TupleOf, agree, referent, spell
-from .values import OPTION, RESULT, UNASSIGNED, Array, Enum, MemoryRef, Record, Slot, Stored, plain_type
+from .values import OPTION, RESULT, UNASSIGNED, Array, Enum, MemoryRef, Record, Slot, Stored, Typed
 
 MOST_ELEMENTS = 16384
 _MOST_STORES_IN_A_ROW = 16
@@ -35,9 +35,9 @@ def type_of(frame: Frame, item: Any, open_guesses: bool = True) -> RustType:
             return dtype_of(item) if open_guesses or guess_of(item) is None else None
         case Slot():
             return Reference(type_of(frame, _held(frame, item, for_its_type=True), open_guesses), True)
-        case Array() if item:
-            return ArrayOf(type_of(frame, item[0], open_guesses), len(item))
-        case tuple() if item:
+        case Array():
+            return ArrayOf(type_of(frame, item[0], open_guesses) if item else None, len(item))
+        case tuple():
             return TupleOf(tuple(type_of(frame, part, open_guesses) for part in item))
         case Enum() if item.kind in (OPTION, RESULT):
             held = (
@@ -45,7 +45,15 @@ def type_of(frame: Frame, item: Any, open_guesses: bool = True) -> RustType:
             )
             arguments = tuple(type_of(frame, part, open_guesses) for part in held)
             return Named(item.kind.name, arguments[: 1 + (item.kind is RESULT)])
-    return plain_type(item)
+        case View():
+            return MemoryRef(item).rust_type
+        case Stored(view):
+            return MemoryRef(view).rust_type.target
+        case Typed():
+            return item.rust_type
+        case str():
+            return Named("str")
+    return None
 
 
 def describe(frame: Frame, item: Any) -> str:
@@ -62,11 +70,10 @@ def conform(frame: Frame, item: Any, kind: RustType) -> Any:
     target = referent(kind)
     if isinstance(kind, PointerTo) and isinstance(item, Slot | MemoryRef | View):
         # A reference coerces to a pointer. One to a variable has no other form.
-        pointer = (
-            frame.dialect.cast(frame, item, kind) if isinstance(item, MemoryRef | View) else NotImplemented
-        )
-        if pointer is not NotImplemented or isinstance(item, Slot):
-            return item if pointer is NotImplemented else pointer
+        if isinstance(item, Slot):
+            return item
+        if (pointer := frame.dialect.cast(frame, item, kind)) is not NotImplemented:
+            return pointer
     seen = Reference(kind.target) if isinstance(kind, PointerTo) else kind
     if (
         isinstance(referent(seen), Named)
@@ -139,6 +146,13 @@ def value_of(frame: Frame, item: Any) -> Any:
     return item
 
 
+def whole_array(frame: Frame, item: Any) -> Any:
+    """Like `value_of`, but it also reads all of an array in memory."""
+    item = value_of(frame, item)
+    item = MemoryRef(item) if isinstance(item, View) else item
+    return read(frame, item) if isinstance(item, MemoryRef) else item
+
+
 def scalar(frame: Frame, item: Any, what: str = "a number") -> Value:
     found = value_of(frame, item)
     if not isinstance(found, Value):
@@ -195,11 +209,8 @@ def part_of(frame: Frame, item: Any, step: int | Value) -> Any:
         return _parts(item)[step] if item is not ABSENT and step < len(_parts(item)) else ABSENT
     _require_within(frame, step, len(item))
     picked = subscripts.read(frame.b, tuple(item), [step])
-    return (
-        guessed(picked, guess_of(item[0]))
-        if isinstance(picked, Value) and isinstance(item[0], Value)
-        else picked
-    )
+    is_number = isinstance(picked, Value) and isinstance(item[0], Value)
+    return guessed(picked, guess_of(item[0])) if is_number else picked
 
 
 def _require_within(frame: Frame, index: Value, length: int) -> None:
@@ -248,12 +259,8 @@ def _with_part(frame: Frame, whole: Any, path: tuple[int | Value, ...], item: An
         parts[step] = _with_part(frame, parts[step], path[1:], item)
     else:
         _require_within(frame, step, len(parts))
-        message = (
-            "index ",
-            Field(step),
-            f" is out of range for an array of {count_of(len(parts), 'element')}",
-        )
-        b.check(b.apply("lt", step, len(parts)), "index", message)
+        problem = f" is out of range for an array of {count_of(len(parts), 'element')}"
+        b.check(b.apply("lt", step, len(parts)), "index", ("index ", Field(step), problem))
         for at, old in enumerate(parts):
             parts[at] = select(frame, b.apply("eq", step, at), _with_part(frame, old, path[1:], item), old)
     if isinstance(whole, Record | Enum):

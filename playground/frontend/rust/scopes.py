@@ -18,6 +18,10 @@ class Definition:
     # The `impl` that it belongs to.
     impl: syntax.Impl | None = None
 
+    def member_names(self) -> set[str]:
+        """Of an `impl` or a trait."""
+        return {getattr(item, "name", "") for item in getattr(self.node, "items", ())}
+
 
 @dataclass(eq=False)
 class Crate:
@@ -36,6 +40,9 @@ class Crate:
     scopes: dict[syntax.Node, Scope] = field(default_factory=dict)
     # The functions that have passed the checks of `checking`.
     checked: set[syntax.Node] = field(default_factory=set)
+
+    def method_names(self) -> set[str]:
+        return {name for impl in self.impls for name in impl.member_names()}
 
 
 class Scope:
@@ -110,12 +117,10 @@ class Scope:
         first, rest = names[0], names[1:]
         if not rest:
             return self.find(first)
-        if first in ("super", "crate", "self"):
-            return (
-                self.follow(rest)
-                if first == "self"
-                else (self.parent or self).follow(rest) or self.anywhere(rest[-1])
-            )
+        if first == "self":
+            return self.follow(rest)
+        if first in ("super", "crate"):
+            return (self.parent or self).follow(rest) or self.anywhere(rest[-1])
         found = self.find(first) or self.anywhere(first)
         inner = self.crate.scopes.get(found.node) if found else None
         return inner.follow(rest) if inner else None

@@ -11,10 +11,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from playground.frontend.core.items import ABSENT, Composite, Conflict
+from playground.ir.ops import Order
 from playground.ir.types import DType, boolean, i32
 from playground.ir.values import Value, View, constant
 
-from .types import ArrayOf, Named, Reference, RustType, SliceOf, TupleOf
+from .types import ArrayOf, Named, Reference, RustType, SliceOf
 
 UNIT = ()
 # What `let x;` holds. It outlasts every join of paths, so every path must assign the variable.
@@ -150,26 +151,17 @@ class Marker(Typed):
 
     group: str
     name: str
-    generics: tuple[RustType, ...] = ()
 
     @property
     def rust_type(self) -> RustType:
         return Named(self.group)
 
 
-def plain_type(item: Any) -> RustType:
-    """The type of an item, as far as the item itself says."""
-    match item:
-        case Value():
-            return None if item.shape else item.dtype
-        case View():
-            return MemoryRef(item).rust_type
-        case Stored(view):
-            return MemoryRef(view).rust_type.target
-        case Typed():
-            return item.rust_type
-        case str():
-            return Named("str")
-        case tuple() if not item:
-            return ArrayOf(None, 0) if isinstance(item, Array) else TupleOf()
-    return None
+# The IR's name for each of Rust's memory orderings.
+MEMORY_ORDERS: dict[str, Order] = {
+    "Relaxed": "relaxed",
+    "Acquire": "acquire",
+    "Release": "release",
+    "AcqRel": "acq_rel",
+    "SeqCst": "seq_cst",
+}

@@ -72,8 +72,7 @@ class _BodyChecker:
         try:
             yield
         except Mistake as mistake:
-            with self.frame.b.at(self.frame.span(node)):
-                raise self.frame.certain_error(mistake.message, mistake.hint) from None
+            raise self.frame.certain_error(mistake.message, mistake.hint, at=node) from None
 
     @contextmanager
     def nested(self) -> Iterator[None]:
@@ -222,10 +221,7 @@ class _BodyChecker:
                     return _behind(inner, kind) if is_reference else _Place(None)
                 case syntax.Field(owner, name):
                     whole = _followed(owner, self.place(owner))
-                    members = dict(enumerate(whole.type.elements)) if isinstance(whole.type, TupleOf) else {}
-                    typed = {str(at): kind for at, kind in members.items()} | members_of(
-                        self.scope, whole.type
-                    )
+                    typed = members_of(self.scope, whole.type)
                     return replace(whole, type=typed[name]) if name in typed else _Place(None)
                 case syntax.Index(owner, index):
                     return self._element(_followed(owner, self.place(owner)), index)
@@ -390,11 +386,8 @@ class _BodyChecker:
             operators.require_lossless(kind, expected)
         if is_number(owner) and not is_in_a_trait(self.scope, node.name):
             operators.require_method(owner, node.name)
-        if (
-            isinstance(node.receiver, syntax.Literal)
-            and kind == FLOAT
-            and method_of(self.scope, Named("f32"), node.name)
-        ):
+        is_float_literal = isinstance(node.receiver, syntax.Literal) and kind == FLOAT
+        if is_float_literal and method_of(self.scope, Named("f32"), node.name):
             raise Mistake(
                 f"{node.name} needs to know which type this number has",
                 f"Write {node.receiver.span.text}f32.",

@@ -24,6 +24,9 @@ from .signatures import CalleeType, variant_of
 
 # One pattern for each of some values. None matches anything.
 Row = Sequence[syntax.Node | None]
+# A class of values that some patterns treat alike: its spelling, the types of its members, and a function
+# that gives a pattern's own members, or None if the pattern does not match.
+Case = tuple[str, Sequence[RustType], Callable[[syntax.Node], Row | None]]
 
 
 def _spread(patterns: Sequence[syntax.Node], count: int) -> Row:
@@ -113,11 +116,7 @@ class Patterns:
                 return [spelling + inner, *found[len(members) :]]
         return None
 
-    def _cases(
-        self, kind: RustType, patterns: Sequence[syntax.Node]
-    ) -> Iterator[tuple[str, Sequence[RustType], Callable[[syntax.Node], Row | None]]]:
-        """Classes of values that the patterns treat alike: a spelling, the types of the members, and a
-        function that gives a pattern's own members, or None if it does not match."""
+    def _cases(self, kind: RustType, patterns: Sequence[syntax.Node]) -> Iterator[Case]:
         if not patterns:
             return
         if isinstance(kind, TupleOf):
@@ -128,9 +127,7 @@ class Patterns:
         elif isinstance(kind, Named):
             yield from self._variants(kind, patterns)
 
-    def _variants(
-        self, kind: Named, patterns: Sequence[syntax.Node]
-    ) -> Iterator[tuple[str, Sequence[RustType], Callable[[syntax.Node], Row | None]]]:
+    def _variants(self, kind: Named, patterns: Sequence[syntax.Node]) -> Iterator[Case]:
         paths = {node: _path_of(node) for node in patterns}
         makers = [path and self.maker_of(path) for path in paths.values()]
         if not all(maker and getattr(maker.result, "name", "") == kind.name for maker in makers):
@@ -181,9 +178,7 @@ def _number_in(node: syntax.Node | None) -> int | None:
     return None
 
 
-def _cases_of_number(
-    kind: Named, patterns: Sequence[syntax.Node]
-) -> Iterator[tuple[str, Sequence[RustType], Callable[[syntax.Node], Row | None]]]:
+def _cases_of_number(kind: Named, patterns: Sequence[syntax.Node]) -> Iterator[Case]:
     dtype = SCALARS[kind.name]
     whole = range(2) if kind == BOOL else range(int(dtype.lowest), int(dtype.highest) + 1)
     covered = {}

@@ -16,6 +16,7 @@ from playground.frontend.rust.types import (
     Reference,
     RustType,
     SliceOf,
+    TupleOf,
     Unbound,
     referent,
 )
@@ -98,7 +99,9 @@ def variant_of(scope: Scope, enum: RustType, name: str) -> CalleeType | None:
 
 
 def members_of(scope: Scope, kind: RustType) -> dict[str, RustType]:
-    """The type of each field, if this is one of the cell's structs."""
+    """The type of each field, if this is a tuple or one of the cell's structs."""
+    if isinstance(kind, TupleOf):
+        return {str(at): element for at, element in enumerate(kind.elements)}
     if (own := own_type(scope, kind)) is None or not isinstance(own.node, syntax.StructItem):
         return {}
     struct = _of_members(own, own.node)
@@ -129,13 +132,10 @@ def signature_of(scope: Scope, path: syntax.Path, owner: RustType) -> CalleeType
 
 def is_in_a_trait(scope: Scope, name: str) -> bool:
     """If so, any type may have a method of this name."""
-    impls = [each.node for each in scope.crate.impls if each.node.name]
+    impls = [each for each in scope.crate.impls if each.node.name]
     scopes = (scope.root, *scope.crate.scopes.values())
-    traits = [
-        own.node for each in scopes for own in each.items.values() if isinstance(own.node, syntax.Trait)
-    ]
-    members = (item for owner in (*impls, *traits) for item in getattr(owner, "items", ()))
-    return any(getattr(item, "name", "") == name for item in members)
+    traits = [own for each in scopes for own in each.items.values() if isinstance(own.node, syntax.Trait)]
+    return any(name in owner.member_names() for owner in (*impls, *traits))
 
 
 def method_of(scope: Scope, receiver: RustType, name: str) -> CalleeType | None:

@@ -6,7 +6,7 @@ from playground.frontend.rust.dialect import CORE
 
 from . import conversions, intrinsics, iterators, macros, numbers, pointers, slices
 
-__all__ = ["conversions", "intrinsics", "iterators", "macros", "numbers", "pointers", "slices"]
+__all__ = ["CORE", "conversions", "intrinsics", "iterators", "macros", "numbers", "pointers", "slices"]
 
 CORE.library_file = Path(__file__).with_name("library.rs")
 CORE.types |= {"Option", "Result", "Ordering", "Iterator", "Range", "str"}

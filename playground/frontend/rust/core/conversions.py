@@ -9,12 +9,12 @@ from typing import Any
 from playground.frontend.core.items import ABSENT
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.calls import call as call_function
-from playground.frontend.rust.calls import call_method, whole_array
+from playground.frontend.rust.calls import call_method
 from playground.frontend.rust.core.numbers import with_arguments
 from playground.frontend.rust.dialect import CORE
 from playground.frontend.rust.inference import guessed
 from playground.frontend.rust.paths import associated, members_of
-from playground.frontend.rust.places import MOST_ELEMENTS, conform, describe
+from playground.frontend.rust.places import MOST_ELEMENTS, conform, describe, whole_array
 from playground.frontend.rust.scalars import converted
 from playground.frontend.rust.types import ArrayOf, Named, RustType, TupleOf, layout_of, spell, usize
 from playground.frontend.rust.values import NONE, Array, Record

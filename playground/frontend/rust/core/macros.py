@@ -11,14 +11,13 @@ from playground.frontend.core.builtins.printing import message_of
 from playground.frontend.core.control import assert_that
 from playground.frontend.rust import syntax
 from playground.frontend.rust.arguments import Call
-from playground.frontend.rust.calls import whole_array
 from playground.frontend.rust.control import condition, panic
 from playground.frontend.rust.dialect import CORE
 from playground.frontend.rust.expressions import operands
 from playground.frontend.rust.frame import Frame
 from playground.frontend.rust.operators import operate
 from playground.frontend.rust.patterns import is_variant
-from playground.frontend.rust.places import describe
+from playground.frontend.rust.places import describe, whole_array
 from playground.frontend.rust.types import Named
 from playground.frontend.rust.values import OPTION, UNIT, Array, Enum, Typed
 from playground.ir import ops
@@ -119,11 +118,8 @@ def assertion(call: Call) -> Any:
 @CORE.macro("assert_eq", "assert_ne", "debug_assert_eq", "debug_assert_ne")
 def _comparison(call: Call) -> Any:
     call.require_count(max(len(call.nodes), 2))
-    frame, symbol, (first, second, *custom) = (
-        call.frame,
-        "==" if call.name.endswith("eq!") else "!=",
-        call.nodes,
-    )
+    frame, (first, second, *custom) = call.frame, call.nodes
+    symbol = "==" if call.name.endswith("eq!") else "!="
     left, right = operands(frame, first, second, None)
     detail: Message = (f"{first.span.text} {symbol} {second.span.text}",)
     if isinstance(left, Value) and isinstance(right, Value):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -12,7 +11,7 @@ import ml_dtypes
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.dialect import CORE, Handler
 from playground.frontend.rust.inference import guess_of, guessed
-from playground.frontend.rust.operators import binary, shift
+from playground.frontend.rust.operators import ARITHMETIC, COMPARISONS, binary, shift
 from playground.frontend.rust.places import conform
 from playground.frontend.rust.scalars import alike, converted, name_of
 from playground.frontend.rust.types import spell, usize
@@ -22,7 +21,7 @@ from playground.ir.values import Value, constant
 
 _SAME_NAME = "sqrt cbrt exp exp2 log2 log10 sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
 # Each method's op, and how many more operands it takes.
-_FLOAT_METHODS = {
+FLOAT_METHODS = {
     **{name: (name, 0) for name in f"{_SAME_NAME} floor ceil trunc erf erfc gamma".split()},
     **{name: (name, 1) for name in ("atan2", "hypot", "copysign")},
     "ln": ("log", 0),
@@ -77,13 +76,13 @@ def _libm(op: str, count: int, dtype: DType) -> Handler:
     return lambda call: call.b.apply(op, *call.arguments(*[dtype] * (count + 1)))
 
 
-for _kind, _table in {"float": _FLOAT_METHODS, "integer": _INTEGER_METHODS}.items():
+for _kind, _table in {"float": FLOAT_METHODS, "integer": _INTEGER_METHODS}.items():
     for _name, (_op, _count) in _table.items():
         CORE.method(Value, _name)(_method(_op, _count, _kind))
 for _name, _count in {"abs": 0, "min": 1, "max": 1}.items():
     CORE.method(Value, _name)(_method(_name, _count, ""))
 for _name, (_op, _count) in {
-    **{op: (op, count) for op, count in _FLOAT_METHODS.values() if not op.startswith("is")},
+    **{op: (op, count) for op, count in FLOAT_METHODS.values() if not op.startswith("is")},
     **{name: (op, int(op in ("min", "max", "trunc_mod"))) for name, op in _LIBM_NAMES.items()},
 }.items():
     CORE.function(f"libm::{_name}", f"__nv_{_name}", with_module=True)(_libm(_op, _count, f64))
@@ -157,11 +156,7 @@ def _operator_method(symbol: str) -> Handler:
     return lambda call: binary(call.frame, symbol, *with_arguments(call, 1))
 
 
-for _name, _symbol in zip(
-    ["add", "sub", "mul", "div", "rem", "eq", "ne", "lt", "le", "gt", "ge"],
-    ["+", "-", "*", "/", "%", "==", "!=", "<", "<=", ">", ">="],
-    strict=True,
-):
+for _symbol, _name in (ARITHMETIC | COMPARISONS | {"%": "rem"}).items():
     CORE.method(Value, _name)(_operator_method(_symbol))
 
 
@@ -184,7 +179,7 @@ def _limit(call: Call) -> Value:
     return constant(dtype.bits, u32) if name == "BITS" else constant(_limits(dtype)[name], dtype)
 
 
-def _mathematical(number: float, dtype: DType) -> Callable[[Call], Value]:
+def _mathematical(number: float, dtype: DType) -> Handler:
     return lambda call: constant(number, dtype)
 
 

@@ -7,14 +7,22 @@ from typing import Any
 
 from playground.frontend.core import ownership
 from playground.frontend.rust.arguments import Call
-from playground.frontend.rust.calls import apply, whole_array
+from playground.frontend.rust.calls import apply
 from playground.frontend.rust.control import RustControl
 from playground.frontend.rust.core.iterators import counting
 from playground.frontend.rust.dialect import CORE
 from playground.frontend.rust.frame import Frame
 from playground.frontend.rust.inference import UntypedArray
 from playground.frontend.rust.loops import Steps
-from playground.frontend.rust.places import MOST_ELEMENTS, as_view, conform, element_of, in_memory, part_of
+from playground.frontend.rust.places import (
+    MOST_ELEMENTS,
+    as_view,
+    conform,
+    element_of,
+    in_memory,
+    part_of,
+    whole_array,
+)
 from playground.frontend.rust.scalars import compare, narrowed, widened
 from playground.frontend.rust.types import ArrayOf, Reference, RustType, SliceOf, referent, spell, usize
 from playground.frontend.rust.values import (

@@ -11,7 +11,7 @@ from playground.diagnostics import Span
 from .. import syntax as s
 from .grammar import MISREAD_BREAK, text_of
 from .macros import expand
-from .reader import Reader, child, field_text, parts, reads
+from .reader import Reader, child, field_text, is_mutable, label_of, parts, reads
 
 if TYPE_CHECKING:
     from tree_sitter import Node as Concrete
@@ -23,15 +23,6 @@ _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "0": "\0"}
 _LONGEST_NUMBER = 400
 _MOST_EXPANSIONS = 2000
 _LONGEST_EXPANSION = 20_000
-
-
-def _label(node: Concrete) -> str:
-    found = child(node, "label")
-    return text_of(found) if found else ""
-
-
-def _is_mutable(node: Concrete) -> bool:
-    return child(node, "mutable_specifier") is not None
 
 
 # Names and types
@@ -73,7 +64,7 @@ def _with_generics(r: Reader, node: Concrete) -> s.Node:
 @reads("reference_type pointer_type")
 def _reference_type(r: Reader, node: Concrete) -> s.Node:
     kind = s.ReferenceType if node.type == "reference_type" else s.PointerType
-    return kind(r.field(node, "type"), _is_mutable(node), span=r.span(node))
+    return kind(r.field(node, "type"), is_mutable(node), span=r.span(node))
 
 
 @reads("array_type")
@@ -170,7 +161,7 @@ def _unary(r: Reader, node: Concrete) -> s.Node:
 
 @reads("reference_expression")
 def _borrow(r: Reader, node: Concrete) -> s.Node:
-    return s.Borrow(r.field(node, "value"), _is_mutable(node), bool(child(node, "raw")), span=r.span(node))
+    return s.Borrow(r.field(node, "value"), is_mutable(node), bool(child(node, "raw")), span=r.span(node))
 
 
 @reads("binary_expression")
@@ -254,7 +245,7 @@ def _try(r: Reader, node: Concrete) -> s.Node:
 def parameter(r: Reader, node: Concrete) -> s.Parameter:
     span = r.span(node)
     if node.type == "self_parameter":
-        own, mutable = s.Path(("Self",), span=span), _is_mutable(node)
+        own, mutable = s.Path(("Self",), span=span), is_mutable(node)
         if child(node, "&"):
             return s.Parameter(
                 s.Binding("self", span=span), s.ReferenceType(own, mutable, span=span), span=span
@@ -268,7 +259,7 @@ def parameter(r: Reader, node: Concrete) -> s.Parameter:
 def _declared(r: Reader, node: Concrete) -> s.Node:
     """The grammar keeps the `mut` of a `let` or a parameter outside the pattern."""
     pattern = r.pattern(node.child_by_field_name("pattern"))
-    return replace(pattern, mutable=True) if isinstance(pattern, s.Binding) and _is_mutable(node) else pattern
+    return replace(pattern, mutable=True) if isinstance(pattern, s.Binding) and is_mutable(node) else pattern
 
 
 @reads("closure_expression")
@@ -318,13 +309,13 @@ def _match(r: Reader, node: Concrete) -> s.Node:
 
 @reads("while_expression loop_expression")
 def _while(r: Reader, node: Concrete) -> s.Node:
-    return s.While(r.conditions(node), r.field(node, "body"), _label(node), span=r.span(node))
+    return s.While(r.conditions(node), r.field(node, "body"), label_of(node), span=r.span(node))
 
 
 @reads("for_expression")
 def _for(r: Reader, node: Concrete) -> s.Node:
     return s.For(
-        _declared(r, node), r.field(node, "value"), r.field(node, "body"), _label(node), span=r.span(node)
+        _declared(r, node), r.field(node, "value"), r.field(node, "body"), label_of(node), span=r.span(node)
     )
 
 
@@ -332,12 +323,10 @@ def _for(r: Reader, node: Concrete) -> s.Node:
 def _jump(r: Reader, node: Concrete) -> s.Node:
     value, span = next(iter(r.each(parts(node, "label"))), None), r.span(node)
     if node.type == "continue_expression":
-        return s.Continue(_label(node), span=span)
-    return (
-        s.Return(value, span=span)
-        if node.type == "return_expression"
-        else s.Break(_label(node), value, span=span)
-    )
+        return s.Continue(label_of(node), span=span)
+    if node.type == "return_expression":
+        return s.Return(value, span=span)
+    return s.Break(label_of(node), value, span=span)
 
 
 @reads("yield_expression")
@@ -362,11 +351,9 @@ def _pattern(r: Reader, node: Concrete) -> s.Node:
                 return binding
             if node.type == "captured_pattern":
                 return replace(binding, pattern=r.pattern(inner[-1]))
-            return (
-                replace(binding, mutable=True) if _is_mutable(node) else replace(binding, by_reference=True)
-            )
+            return replace(binding, mutable=True) if is_mutable(node) else replace(binding, by_reference=True)
         case "reference_pattern":
-            return s.Borrow(r.pattern(inner[0]), _is_mutable(node), span=span)
+            return s.Borrow(r.pattern(inner[0]), is_mutable(node), span=span)
         case "remaining_field_pattern":
             return s.Rest(span=span)
         case "tuple_pattern":
@@ -388,5 +375,5 @@ def _pattern(r: Reader, node: Concrete) -> s.Node:
 
 def _member_pattern(r: Reader, node: Concrete) -> tuple[str, s.Node]:
     name, given = field_text(node, "name"), node.child_by_field_name("pattern")
-    shorthand = s.Binding(name, _is_mutable(node), bool(child(node, "ref")), span=r.span(node))
+    shorthand = s.Binding(name, is_mutable(node), bool(child(node, "ref")), span=r.span(node))
     return name, r.pattern(given) if given else shorthand

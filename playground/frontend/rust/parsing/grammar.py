@@ -16,7 +16,7 @@ from playground.frontend.core.text import hint_for_paste
 if TYPE_CHECKING:
     import tree_sitter
 
-_PARTNERS = {"(": ")", "[": "]", "{": "}"}
+CLOSERS = {"(": ")", "[": "]", "{": "}"}
 # The grammar takes `break -1` for a subtraction and `break (a, b)` for a call. It reads `yield` rightly.
 MISREAD_BREAK = re.compile(rb"break(?:\s*('[^\s(\[*&;-]+))?(?=\s*[(\[*&-])")
 
@@ -105,18 +105,18 @@ def _unbalanced(text: CellText, root: tree_sitter.Node) -> CompileError | None:
     for token in _tokens(root):
         if token.is_missing:
             continue
-        if token.type in _PARTNERS:
+        if token.type in CLOSERS:
             opened.append(token)
-        elif token.type in _PARTNERS.values():
+        elif token.type in CLOSERS.values():
             if not opened:
                 return CompileError(f"this {token.type} closes nothing", text.span(*token.byte_range))
-            if _PARTNERS[opened[-1].type] != token.type:
+            if CLOSERS[opened[-1].type] != token.type:
                 break
             opened.pop()
     if not opened:
         return None
     last = opened[-1]
-    hint = f"Add the {_PARTNERS[last.type]} that ends it."
+    hint = f"Add the {CLOSERS[last.type]} that ends it."
     return CompileError(f"this {last.type} is never closed", text.span(*last.byte_range), hint=hint)
 
 

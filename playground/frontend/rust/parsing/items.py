@@ -14,10 +14,12 @@ from playground.frontend.core.text import readings, require_short, split_lines
 from .. import syntax as s
 from .expressions import parameter
 from .grammar import CellText, concrete_tree, syntax_error, text_of
-from .reader import Reader, child, field_text, parts, reads
+from .reader import Reader, child, field_text, is_mutable, label_of, parts, reads
 
 if TYPE_CHECKING:
     from tree_sitter import Node as Concrete
+
+_IGNORED = ("inner_attribute_item", "empty_statement", "label", "shebang", "extern_crate_declaration")
 
 
 def parse(name: str, text: str, skipped_lines: int = 0) -> tuple[Source, tuple[s.Node, ...]]:
@@ -58,13 +60,7 @@ def _statements(r: Reader, body: Concrete | None) -> Iterator[tuple[Concrete, s.
             ]
         elif node.type == "use_declaration":
             yield from ((node, use) for use in _uses(r, parts(node)[-1], ()))
-        elif node.type not in (
-            "inner_attribute_item",
-            "empty_statement",
-            "label",
-            "shebang",
-            "extern_crate_declaration",
-        ):
+        elif node.type not in _IGNORED:
             found = r.read(node)
             if isinstance(found, s.Item):
                 found = replace(found, attributes=tuple(attributes))
@@ -149,11 +145,11 @@ def _items(r: Reader, node: Concrete) -> tuple[s.Node, ...]:
 
 @reads("block")
 def _block(r: Reader, node: Concrete) -> s.Node:
-    found, label = list(_statements(r, node)), child(node, "label")
+    found = list(_statements(r, node))
     statements, tail = [each for _, each in found], None
     if found and not isinstance(statements[-1], s.Item | s.Let) and found[-1][0] == parts(node)[-1]:
         tail = None if text_of(found[-1][0]).endswith(";") else statements.pop()
-    return s.Block(tuple(statements), tail, text_of(label) if label else "", span=r.span(node))
+    return s.Block(tuple(statements), tail, label_of(node), span=r.span(node))
 
 
 def _generics(r: Reader, node: Concrete) -> tuple[s.Generic, ...]:
@@ -196,7 +192,7 @@ def _constant(r: Reader, node: Concrete) -> s.Node:
     name, kind, value = field_text(node, "name"), r.field(node, "type"), r.optional(node, "value")
     if node.type == "const_item":
         return s.Const(name, kind, value, span=r.span(node))
-    return s.Static(name, kind, value, bool(child(node, "mutable_specifier")), span=r.span(node))
+    return s.Static(name, kind, value, is_mutable(node), span=r.span(node))
 
 
 @reads("type_item")

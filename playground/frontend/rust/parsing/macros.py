@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
+from .grammar import CLOSERS
+
 _TOKEN = re.compile(
     r"""//[^\n]*|/\*.*?\*/|b?"(?:\\.|[^"\\])*"|b?'(?:\\.[^']*|[^'\\])'|'\w+|\d\w*(?:\.\d\w*)?(?:(?<=e)[-+]\w+)?"""
     r"|\$?\w+|\.\.=?|<<=?|>>=?|[-=]>|::|&&|\|\||[-+*/%^&|=!<>]=|\S",
     re.DOTALL,
 )
-_CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _SINGLE = ("ident", "tt", "block", "lifetime")
 _ENDINGS = (",", ";", "=>")
 
@@ -24,7 +25,7 @@ class Group:
     tokens: tuple[Token, ...]
 
     def __str__(self) -> str:
-        return f"{self.opener} {_text(self.tokens)} {_CLOSERS[self.opener]}"
+        return f"{self.opener} {_text(self.tokens)} {CLOSERS[self.opener]}"
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def _text(tokens: Sequence[Token]) -> str:
 def _nested(words: Iterator[str]) -> tuple[Token, ...]:
     tokens: list[Token] = []
     for word in words:
-        if word in _CLOSERS.values():
+        if word in CLOSERS.values():
             break
         match tokens[-3:], word:
             case [*_, "$", Group("(", inner)], "*" | "+" | "?":
@@ -55,7 +56,7 @@ def _nested(words: Iterator[str]) -> tuple[Token, ...]:
             case ["$", Group("(", inner), str(separator)], "*" | "+":
                 tokens[-3:] = [Repetition(inner, separator)]
             case _:
-                tokens.append(Group(word, _nested(words)) if word in _CLOSERS else word)
+                tokens.append(Group(word, _nested(words)) if word in CLOSERS else word)
     return tuple(tokens)
 
 
@@ -87,18 +88,14 @@ def _match(pattern: Sequence[Token], tokens: Sequence[Token], at: int, found: Fr
         if isinstance(part, Repetition):
             end = _match_rounds(part, tokens, at, found)
         elif isinstance(part, Group):
-            is_alike = isinstance(token, Group) and token.opener == part.opener
-            inner = token.tokens if is_alike and isinstance(token, Group) else None
-            end = at + 1 if inner is not None and _match(part.tokens, inner, 0, found) == len(inner) else None
+            if isinstance(token, Group) and token.opener == part.opener:
+                end = at + 1 if _match(part.tokens, token.tokens, 0, found) == len(token.tokens) else None
         elif part.startswith("$") and next(parts, "") == ":":
             kind = next(parts, "")
-            if (stop := _fragment_end(kind, tokens, at)) > at and (
-                kind != "ident" or str(token).isidentifier()
-            ):
-                found[part], end = (
-                    f"({_text(tokens[at:stop])})" if kind == "expr" else _text(tokens[at:stop]),
-                    stop,
-                )
+            stop = _fragment_end(kind, tokens, at)
+            if stop > at and (kind != "ident" or str(token).isidentifier()):
+                text, end = _text(tokens[at:stop]), stop
+                found[part] = f"({text})" if kind == "expr" else text
         elif part == token:
             end = at + 1
         if end is None:
@@ -136,12 +133,8 @@ def _own_names(tokens: Sequence[Token]) -> Iterator[str]:
     for token in tokens:
         if isinstance(token, str):
             is_pattern = token in ("let", "for") or (is_pattern and token not in ("=", ":", "in", ";", "<"))
-            if (
-                is_pattern
-                and token.isidentifier()
-                and token.islower()
-                and token not in ("let", "for", "mut", "ref")
-            ):
+            is_name = token.isidentifier() and token.islower() and token not in ("let", "for", "mut", "ref")
+            if is_pattern and is_name:
                 yield token
         else:
             yield from _own_names(("let", *token.tokens) if is_pattern else token.tokens)
@@ -157,7 +150,7 @@ def _filled(tokens: Sequence[Token], found: Fragments) -> str:
             rounds = (dict(zip(lists, each, strict=True)) for each in zip(*lists.values(), strict=False))
             words.append(f" {token.separator} ".join(_filled(token.tokens, found | each) for each in rounds))
         elif isinstance(token, Group):
-            words.append(f"{token.opener} {_filled(token.tokens, found)} {_CLOSERS[token.opener]}")
+            words.append(f"{token.opener} {_filled(token.tokens, found)} {CLOSERS[token.opener]}")
         else:
             is_member = at and tokens[at - 1] in (".", "::") and not token.startswith("$")
             words.append(token if is_member else str(found.get(token, token)))

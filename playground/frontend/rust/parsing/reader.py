@@ -24,12 +24,13 @@ _UNSUPPORTED = {
     "dynamic_type": ("trait objects", "Use a generic parameter or an enum."),
 }
 
-READERS: dict[str, Callable[[Any, Any], s.Node]] = {}
+Read = Callable[[Any, Any], s.Node]
+READERS: dict[str, Read] = {}
 
 
-def reads(*kinds: str) -> Callable[[Callable[[Any, Any], s.Node]], Callable[[Any, Any], s.Node]]:
-    def register(function: Callable[[Any, Any], s.Node]) -> Callable[[Any, Any], s.Node]:
-        READERS.update(dict.fromkeys(" ".join(kinds).split(), function))
+def reads(kinds: str) -> Callable[[Read], Read]:
+    def register(function: Read) -> Read:
+        READERS.update(dict.fromkeys(kinds.split(), function))
         return function
 
     return register
@@ -49,6 +50,15 @@ def child(node: Concrete, kind: str) -> Concrete | None:
 def field_text(node: Concrete, name: str) -> str:
     found = node.child_by_field_name(name)
     return text_of(found).removeprefix("r#") if found else ""
+
+
+def label_of(node: Concrete) -> str:
+    found = child(node, "label")
+    return text_of(found) if found else ""
+
+
+def is_mutable(node: Concrete) -> bool:
+    return child(node, "mutable_specifier") is not None
 
 
 @dataclasses.dataclass(frozen=True)

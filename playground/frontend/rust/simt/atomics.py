@@ -11,20 +11,13 @@ from playground.frontend.rust.core.slices import length_of
 from playground.frontend.rust.places import describe, element_of
 from playground.frontend.rust.scalars import compare
 from playground.frontend.rust.types import Named, usize
-from playground.frontend.rust.values import RESULT, UNIT, Enum, Marker, option
+from playground.frontend.rust.values import MEMORY_ORDERS, RESULT, UNIT, Enum, Marker, option
 from playground.ir.types import UNSIGNED
 from playground.ir.values import Value
 
 from .items import ATOMICS, AtomicRef
 from .kernels import DIALECT
 
-_ORDERS = {
-    "Relaxed": "relaxed",
-    "Acquire": "acquire",
-    "Release": "release",
-    "AcqRel": "acq_rel",
-    "SeqCst": "seq_cst",
-}
 _UPDATES = {
     **{f"fetch_{name}": name for name in ("add", "sub", "min", "max", "xor")},
     "fetch_and": "and_",
@@ -34,16 +27,16 @@ _UPDATES = {
 }
 
 
-@DIALECT.constant(*(f"{group}::{name}" for group in ("AtomicOrdering", "Ordering") for name in _ORDERS))
+@DIALECT.constant(*(f"{group}::{name}" for group in ("AtomicOrdering", "Ordering") for name in MEMORY_ORDERS))
 def _ordering(call: Call) -> Marker:
     return Marker("AtomicOrdering", call.name.split("::")[-1])
 
 
 def _order(call: Call, position: int) -> str:
     marker = call.instance(position, Marker, "an AtomicOrdering")
-    if marker.name not in _ORDERS:
+    if marker.name not in MEMORY_ORDERS:
         raise call.frame.error(f"{call.name} needs an AtomicOrdering")
-    return _ORDERS[marker.name]
+    return MEMORY_ORDERS[marker.name]
 
 
 def _operate(call: Call, name: str, count: int, orders: int = 1) -> tuple[Any, list[Value]]:
@@ -75,10 +68,8 @@ def _update(call: Call) -> Any:
 @DIALECT.method(AtomicRef, "compare_exchange", "compare_exchange_weak")
 def _compare_exchange(call: Call) -> Enum:
     old, (expected, _) = _operate(call, "cas", 2, orders=2)
-    if old.dtype.is_float:
-        bits = [call.b.bitcast(each, UNSIGNED[old.dtype.itemsize]) for each in (old, expected)]
-        return Enum(RESULT, call.b.apply("eq", *bits), ((old,), (old,)))
-    return Enum(RESULT, call.b.apply("eq", old, expected), ((old,), (old,)))
+    bits = (call.b.bitcast(v, UNSIGNED[v.dtype.itemsize]) if v.dtype.is_float else v for v in (old, expected))
+    return Enum(RESULT, call.b.apply("eq", *bits), ((old,), (old,)))
 
 
 @DIALECT.method(AtomicRef, "index", "get", "get_unchecked")

@@ -188,11 +188,8 @@ def _from_parts(call: Call) -> DisjointSlice:
         call.require_count(2)
         view = slice_from(frame, call.instance(0, RawPointer, "a pointer"), call.argument(1, usize))
     space = call.generic(1) or argument_of(call.expected, "DisjointSlice", 1) or INDEX_1D
-    made = (
-        isinstance(view, View)
-        and isinstance(space, Named)
-        and DisjointSlice(view, MemoryRef(view).rust_type.target.element, space)
-    )
-    if not made or made.is_2d:
-        raise frame.lacks(f"a DisjointSlice of this kind from {call.name}")
-    return made
+    if isinstance(view, View) and isinstance(space, Named):
+        made = DisjointSlice(view, MemoryRef(view).rust_type.target.element, space)
+        if not made.is_2d:
+            return made
+    raise frame.lacks(f"a DisjointSlice of this kind from {call.name}")

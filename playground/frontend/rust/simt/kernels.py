@@ -11,8 +11,9 @@ from playground.diagnostics import did_you_mean
 from playground.frontend.core import allocation
 from playground.frontend.core.builtins import TABLE
 from playground.frontend.rust import syntax
-from playground.frontend.rust.core.pointers import RawPointer, cast_pointer, pointer_to, recast
-from playground.frontend.rust.dialect import CORE, ArrayParameter, Dialect
+from playground.frontend.rust.core import CORE
+from playground.frontend.rust.core.pointers import RawPointer, cast_pointer, pointee_of, pointer_to, recast
+from playground.frontend.rust.dialect import ArrayParameter, Dialect
 from playground.frontend.rust.frame import Frame
 from playground.frontend.rust.operators import COMPARISONS
 from playground.frontend.rust.paths import constant_argument
@@ -41,9 +42,7 @@ _SPACES = "Index1D Index2D Runtime2DIndex WarpIndex LinearTiles RowMajorTiles Ru
 _SPACES_OF_ONE_ELEMENT = ("Index1D", "Index2D", "Runtime2DIndex")
 _IGNORED_KEYS = ("coordinates", "dynamic_shared_alignment", "min_compute_capability")
 _CONTRACT_KEYS = ("domain", "block", "requires", "dynamic_shared", "dynamic_shared_range", *_IGNORED_KEYS)
-_IN_PYTHON = {"&&": "and", "||": "or", "/": "//"} | {
-    symbol: symbol for symbol in ("+", "-", "*", "%", "==", "!=", "<", "<=", ">", ">=")
-}
+_IN_PYTHON = {symbol: symbol for symbol in (*"+-*%", *COMPARISONS)} | {"&&": "and", "||": "or", "/": "//"}
 
 
 class CudaOxide(Dialect):
@@ -104,12 +103,10 @@ class CudaOxide(Dialect):
 
     def contract(self, frame: Frame, function: syntax.Function, parameters: list[str]) -> Contract | None:
         if cluster := function.attribute("cluster_launch"):
-            with frame.b.at(cluster.span):
-                raise frame.lacks("clusters")
+            raise frame.lacks("clusters", at=cluster)
         declared = [each for each in function.attributes if each.path.name == "launch_contract"]
         if len(declared) > 1:
-            with frame.b.at(declared[1].span):
-                raise frame.error(f"{function.name} has two contracts", "Merge them into one.")
+            raise frame.error(f"{function.name} has two contracts", "Merge them into one.", at=declared[1])
         contract = _contract(frame, declared[0], parameters) if declared else None
         if bounds := function.attribute("launch_bounds"):
             with frame.b.at(bounds.span):
@@ -119,16 +116,15 @@ class CudaOxide(Dialect):
     def static(self, frame: Frame, item: syntax.Static, kind: RustType) -> Any:
         if not isinstance(kind, Named) or kind.name != "SharedArray":
             return NotImplemented
-        element, lengths = layout_of(ArrayOf(kind.argument(0), kind.argument(1)))
-        dtype = self.dtype_in(element) if isinstance(element, Named) else element
-        if not isinstance(dtype, DType) or not all(isinstance(length, int) and length for length in lengths):
+        array = ArrayOf(kind.argument(0), kind.argument(1))
+        dtype, lengths = pointee_of(frame, array)
+        if dtype is None:
             raise frame.error(
                 f"shared memory cannot hold {spell(kind)}",
                 "Give it a number type and a length, as in <f32, 256>.",
             )
-        return self.pointee(
-            MemoryRef(allocation.declare(frame.b, item.name, "shared", dtype, lengths)), element
-        )
+        view = allocation.declare(frame.b, item.name, "shared", dtype, lengths)
+        return self.pointee(MemoryRef(view), layout_of(array)[0])
 
     def cast(self, frame: Frame, item: Any, kind: RustType) -> Any:
         if isinstance(kind, PointerTo) and getattr(kind.target, "name", "") == "SharedArray":
@@ -179,8 +175,7 @@ def _settings(attribute: syntax.Attribute | None) -> dict[str, syntax.Node]:
 def _numbers(frame: Frame, node: syntax.Node) -> Any:
     found = constant_argument(frame, node)
     if found is None or not all(isinstance(n, int) for n in (found if isinstance(found, tuple) else [found])):
-        with frame.b.at(node.span):
-            raise frame.error("this must be a constant integer that is not generic")
+        raise frame.error("this must be a constant integer that is not generic", at=node)
     return found
 
 
@@ -196,7 +191,7 @@ def _contract(frame: Frame, attribute: syntax.Attribute, parameters: list[str]) 
         given = {key: _numbers(frame, settings[key]) for key in ("domain", "block") if key in settings}
         contract: Contract = TABLE["contract"].call(frame.b, [], given)
         shared = settings.get("dynamic_shared") or settings.get("dynamic_shared_range")
-        limits = shared and _numbers(frame, shared)
+        limits = _numbers(frame, shared) if shared else None
         if isinstance(limits, tuple) and len(limits) != 2:
             raise frame.error("dynamic_shared_range is the least and the most bytes, as in (0, 4096)")
     requires = settings.get("requires")
@@ -204,11 +199,7 @@ def _contract(frame: Frame, attribute: syntax.Attribute, parameters: list[str]) 
     return replace(
         contract,
         requires=tuple(_requirement(frame, fact, parameters) for fact in facts),
-        shared_bytes=(limits, limits)
-        if isinstance(limits, int)
-        else limits
-        if isinstance(limits, tuple)
-        else None,
+        shared_bytes=(limits, limits) if isinstance(limits, int) else limits,
     )
 
 
@@ -231,11 +222,8 @@ def _requirement(frame: Frame, node: syntax.Node, parameters: list[str]) -> str:
             return _requirement(frame, inner, parameters)
         case syntax.Path() | syntax.Literal():
             return str(_numbers(frame, node))
-    with frame.b.at(node.span):
-        raise frame.error(
-            "this requirement goes beyond arithmetic",
-            "It compares lengths and scalars, as in a.len() >= m * k.",
-        )
+    hint = "It compares lengths and scalars, as in a.len() >= m * k."
+    raise frame.error("this requirement goes beyond arithmetic", hint, at=node)
 
 
 def _bounded(frame: Frame, bounds: syntax.Attribute, contract: Contract) -> Contract:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from playground.frontend.rust.arguments import Call
-from playground.frontend.rust.calls import whole_array
+from playground.frontend.rust.places import whole_array
 from playground.frontend.rust.types import ArrayOf
 from playground.frontend.rust.values import Array
 from playground.ir import ops

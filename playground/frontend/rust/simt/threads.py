@@ -2,54 +2,48 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from playground.frontend.core.pointers import dynamic_shared
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.core import macros
 from playground.frontend.rust.core.pointers import RawPointer, pointee_of, recast
-from playground.frontend.rust.dialect import Handler
 from playground.frontend.rust.scalars import widened
 from playground.frontend.rust.types import usize
 from playground.frontend.rust.values import UNIT
-from playground.ir.types import i32, u8, u32
+from playground.ir.types import DType, i32, u8, u32
 from playground.ir.values import Value
 
 from .kernels import DIALECT
 
 
-def _special(name: str, dtype: Any = u32) -> Handler:
-    def read(call: Call) -> Value:
-        call.require_count(0)
-        return widened(call.frame, call.b.special(name, i32 if name in ("lane", "warp") else None), dtype)
-
-    return read
+def _special(name: str, call: Call, dtype: DType = u32) -> Value:
+    call.require_count(0)
+    return widened(call.frame, call.b.special(name, i32 if name == "lane" else None), dtype)
 
 
 for _axis in "xyz":
     for _register in ("threadIdx", "blockIdx", "blockDim", "gridDim"):
-        DIALECT.function(f"thread::{_register}_{_axis}")(_special(f"{_register}.{_axis}"))
+        DIALECT.function(f"thread::{_register}_{_axis}")(partial(_special, f"{_register}.{_axis}"))
     for _extent in ("block", "grid"):
-        DIALECT.function(f"uniform::{_extent}_dim_{_axis}")(_special(f"{_extent}Dim.{_axis}"))
-DIALECT.function("thread::index_2d_row")(_special("position.y", usize))
-DIALECT.function("thread::index_2d_col")(_special("position.x", usize))
-DIALECT.function("warp::lane_id")(_special("lane"))
-DIALECT.function("shared::dynamic_smem_size")(_special("dynamic_shared_bytes"))
+        DIALECT.function(f"uniform::{_extent}_dim_{_axis}")(partial(_special, f"{_extent}Dim.{_axis}"))
+DIALECT.function("thread::index_2d_row")(partial(_special, "position.y", dtype=usize))
+DIALECT.function("thread::index_2d_col")(partial(_special, "position.x", dtype=usize))
+DIALECT.function("warp::lane_id")(partial(_special, "lane"))
+DIALECT.function("shared::dynamic_smem_size")(partial(_special, "dynamic_shared_bytes"))
 
 
-def _for_effect(name: str) -> Handler:
-    def run(call: Call) -> Any:
-        call.require_count(0)
-        call.builtin(name)
-        return UNIT
-
-    return run
+def _for_effect(name: str, call: Call) -> Any:
+    call.require_count(0)
+    call.builtin(name)
+    return UNIT
 
 
-DIALECT.function("thread::sync_threads")(_for_effect("syncthreads"))
-DIALECT.function("grid::sync")(_for_effect("grid_sync"))
+DIALECT.function("thread::sync_threads")(partial(_for_effect, "syncthreads"))
+DIALECT.function("grid::sync")(partial(_for_effect, "grid_sync"))
 for _fence in ("threadfence", "threadfence_block", "threadfence_system"):
-    DIALECT.function(f"fence::{_fence}")(_for_effect(_fence))
+    DIALECT.function(f"fence::{_fence}")(partial(_for_effect, _fence))
 
 
 @DIALECT.function(*(f"DynamicSharedArray::{name}" for name in ("get", "get_raw", "offset")))

@@ -27,7 +27,6 @@ from .operands import (
     integer,
     like,
     mode,
-    refuse,
     tile,
     tile_shape,
     tile_type,
@@ -84,15 +83,15 @@ def _permute_array(call: Call) -> Array:
 def _filled(call: Call) -> Value:
     fill = call.scalar(0, stored_as(call.generic(0) or expected_element(call)))
     if fill.shape:
-        raise refuse(call, 0, f"{call.name} needs a scalar, but this is {describe(call.frame, fill)}")
+        raise call.refuse(0, f"{call.name} needs a scalar, but this is {describe(call.frame, fill)}")
     return like(call.b.broadcast(fill, tile_shape(call, 1)), fill)
 
 
 @DIALECT.function("iota", takes=1)
 def _iota(call: Call) -> Value:
     if len(shape := tile_shape(call, 0)) != 1:
-        raise refuse(
-            call, 0, "iota makes a tile of one dimension", "Then use .reshape(shape) and .broadcast(shape)."
+        raise call.refuse(
+            0, "iota makes a tile of one dimension", "Then use .reshape(shape) and .broadcast(shape)."
         )
     dtype, guess = wanted_element(call, 0, i32)
     return guessed(call.builtin("arange", shape[0], dtype), guess)

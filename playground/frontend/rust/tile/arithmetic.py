@@ -22,7 +22,6 @@ from .operands import (
     expected_shape,
     like,
     mode,
-    refuse,
     same_tiles,
     tile,
     tile_type,
@@ -80,7 +79,7 @@ _RAW_ASSUMPTIONS = {"assume_div_by_raw": 4, "assume_bounds_raw": 3, "assume_same
 def _require_domain(call: Call, value: Value, domain: str) -> None:
     if domain != "numbers" and value.dtype.is_float != (domain == "floats") and not guess_of(value):
         found = describe(call.frame, value)
-        raise refuse(call, 0, f"{call.name} works on {domain}, but this is {found}", "Use convert_tile(t).")
+        raise call.refuse(0, f"{call.name} works on {domain}, but this is {found}", "Use convert_tile(t).")
 
 
 def _operands(call: Call, count: int, modes: int, domain: str) -> list[Value]:
@@ -94,8 +93,7 @@ def _require_nearest(call: Call, position: int) -> None:
     """The exact result satisfies `Approx` and `Full` too."""
     if mode(call, position, "rounding") in (*_DIRECTED, "NearestAway"):
         message = f"{call.name} cannot round this way: kernels do not have directed rounding"
-        with call.b.at(call.frame.span(call.nodes[position])):
-            raise call.frame.unsupported(message, "Use rounding::NearestEven.")
+        raise call.frame.unsupported(message, "Use rounding::NearestEven.", at=call.nodes[position])
 
 
 def _flushed(b: IRBuilder, x: Value) -> Value:
@@ -151,7 +149,7 @@ def _power_of_integer(call: Call) -> Value:
     _require_domain(call, base, "floats")
     exponent = call.argument(1, tile_type(None, base.shape) if base.shape else i32)
     if not exponent.dtype.is_integer:
-        raise refuse(call, 1, f"fpowi needs an integer exponent, but this is {exponent.dtype}", "Use pow.")
+        raise call.refuse(1, f"fpowi needs an integer exponent, but this is {exponent.dtype}", "Use pow.")
     # Only an f64 holds every i32, and so knows whether it is odd.
     power = b.apply("pow", b.cast(base, f64), b.cast(as_signed(b, exponent), f64))
     return like(b.cast(power, base.dtype), base)
@@ -286,8 +284,8 @@ def _between_scalar_and_tile(call: Call) -> Value:
     source = tile(call, 0, call.expected)
     if any(extent > 1 for extent in source.shape):
         hint = "Reduce it first, or take one element with extract."
-        raise refuse(
-            call, 0, f"{call.name} needs one element, but this is {describe(call.frame, source)}", hint
+        raise call.refuse(
+            0, f"{call.name} needs one element, but this is {describe(call.frame, source)}", hint
         )
     return like(call.b.reshape(source, ()), source)
 

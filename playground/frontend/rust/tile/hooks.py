@@ -8,10 +8,12 @@ from functools import partial
 from typing import Any
 
 from playground.frontend.rust import syntax
-from playground.frontend.rust.dialect import CORE, ArrayParameter, Dialect
+from playground.frontend.rust.core import CORE
+from playground.frontend.rust.dialect import ArrayParameter, Dialect
 from playground.frontend.rust.frame import Frame
 from playground.frontend.rust.inference import dtype_of, guess_of, guessed
 from playground.frontend.rust.operators import COMPARISONS, SHIFTS
+from playground.frontend.rust.parameters import extents_of
 from playground.frontend.rust.places import describe, scalar
 from playground.frontend.rust.scalars import alike, settled, unified
 from playground.frontend.rust.types import (
@@ -20,7 +22,6 @@ from playground.frontend.rust.types import (
     PointerTo,
     Reference,
     RustType,
-    Unbound,
     agree,
     referent,
     spell,
@@ -195,16 +196,13 @@ class TileDialect(Dialect):
 
 
 def _grid_rank(frame: Frame, shape: RustType) -> int:
-    if isinstance(shape, Unbound):
-        rank = getattr(frame.generic_types.get(shape.name), "length", None)
-    else:
-        rank = len(shape) if isinstance(shape, tuple) else None
+    rank = len(extents_of(frame, shape) or ())
     if rank not in (1, 2, 3):
         raise frame.certain_error(
             "an output has one to three dimensions, one for each axis of the grid",
             "Write its shape as in { [64, 64] }. For more dimensions, merge the leading ones.",
         )
-    return int(rank)
+    return rank
 
 
 def _may_write_inputs(frame: Frame) -> bool:
@@ -246,11 +244,8 @@ def _requirement(frame: Frame, node: syntax.Node, parameters: list[str]) -> str:
             return (
                 f"{_requirement(frame, left, parameters)} {symbol} {_requirement(frame, right, parameters)}"
             )
-    with frame.b.at(node.span):
-        raise frame.certain_error(
-            "this is not a precondition on the kernel's tensors",
-            "Write dim(x, 1) == dim(y, 0), or dim(x, 0) % 64 == 0.",
-        )
+    hint = "Write dim(x, 1) == dim(y, 0), or dim(x, 0) % 64 == 0."
+    raise frame.certain_error("this is not a precondition on the kernel's tensors", hint, at=node)
 
 
 DIALECT = TileDialect("cutile-rs", CORE)

@@ -118,14 +118,10 @@ def _indices(call: Call) -> Steps:
         coordinates = tuple(b.coerce(b.plus(start, at), i32) for start, at in places)
         wanted = TRUE
         for at, group, (start, end) in zip(coordinates, mapped.groups, ranges, strict=False):
-            wanted = (
-                b.both(wanted, b.both(b.apply("ge", at, start), b.apply("lt", at, end))) if group else wanted
-            )
-        RustControl(call.frame).branch(
-            wanted,
-            lambda: UNIT,
-            lambda: RustControl(call.frame).leave(call.frame.session.loops[-1].continue_),
-        )
+            if group:
+                wanted = b.both(wanted, b.both(b.apply("ge", at, start), b.apply("lt", at, end)))
+        control = RustControl(call.frame)
+        control.branch(wanted, lambda: UNIT, lambda: control.leave(control.state.loops[-1].continue_))
         for output in outputs:
             value_of(call.frame, output).minted.append(coordinates)
         return PartitionIndex(coordinates)

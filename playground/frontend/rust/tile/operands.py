@@ -55,25 +55,17 @@ for _name in ("Latency", "Likelihood"):
     DIALECT.constant(_name)(partial(_marker, _name, _name))
 
 
-def refuse(call: Call, position: int, message: str, hint: str = "") -> Exception:
-    """An error with its caret under one argument."""
-    with call.b.at(call.frame.span(call.nodes[position])):
-        return call.frame.error(message, hint)
-
-
 def mode(call: Call, position: int, group: str) -> str:
     marker = call.argument(position)
     if not isinstance(marker, Marker) or marker.group != group:
         example = f"{group}::{_MODES[group].split()[0]}"
         found = describe(call.frame, marker)
-        raise refuse(call, position, f"{call.name} needs a mode such as {example} here, but this is {found}")
+        raise call.refuse(position, f"{call.name} needs a mode such as {example} here, but this is {found}")
     return marker.name
 
 
 def tile(call: Call, position: int, hint: RustType = None) -> Value:
-    item = call.argument(position, hint=hint)
-    with call.b.at(call.frame.span(call.nodes[position])):
-        return scalar(call.frame, item, "a tile")
+    return call.scalar(position, hint, "a tile")
 
 
 def same_tiles(call: Call, positions: range, hint: RustType) -> list[Value]:
@@ -127,18 +119,16 @@ def as_signed(b: IRBuilder, x: Value) -> Value:
 
 def integer(call: Call, position: int) -> int:
     item = call.argument(position, i32)
-    with call.b.at(call.frame.span(call.nodes[position])):
+    with call.at(position):
         return int(known_now(call.frame, item))
 
 
 def extents(call: Call, position: int, kind: str = "Shape") -> Extents:
     found = value_of(call.frame, call.argument(position))
     if not isinstance(found, Extents) or found.kind != kind:
-        raise refuse(
-            call,
-            position,
-            f"{call.name} needs {kind}<...> here, but this is {describe(call.frame, found)}",
-            "Write shape![...]." if kind == "Shape" else "Write const_array![...].",
+        message = f"{call.name} needs {kind}<...> here, but this is {describe(call.frame, found)}"
+        raise call.refuse(
+            position, message, "Write shape![...]." if kind == "Shape" else "Write const_array![...]."
         )
     return found
 
@@ -147,17 +137,15 @@ def tile_shape(call: Call, position: int) -> Shape:
     shape = extents(call, position).known
     if -1 in shape:
         hint = "Use shape![...], or the shape of a tile or of an output."
-        raise refuse(call, position, "a tile's shape must be known while compiling", hint)
-    with call.b.at(call.frame.span(call.nodes[position])):
+        raise call.refuse(position, "a tile's shape must be known while compiling", hint)
+    with call.at(position):
         return tiles.require_tile_shape(call.b, shape)
 
 
 def index(call: Call, position: int, rank: int | None = None) -> tuple[Value, ...]:
     found = value_of(call.frame, call.argument(position, ArrayOf(i32, rank)))
     if not isinstance(found, Array):
-        raise refuse(
-            call, position, f"an array of i32 is expected, but this is {describe(call.frame, found)}"
-        )
+        raise call.refuse(position, f"an array of i32 is expected, but this is {describe(call.frame, found)}")
     return tuple(scalar(call.frame, part) for part in found)
 
 
@@ -165,7 +153,7 @@ def optional(call: Call, position: int, kind: RustType = None) -> Any:
     """What `Some` holds, or None."""
     item: Enum = value_of(call.frame, call.argument(position, Named("Option", (kind,))))
     if item.tag.constant is None:
-        raise refuse(call, position, "whether this is Some or None must be known while compiling")
+        raise call.refuse(position, "whether this is Some or None must be known while compiling")
     return item.payloads[OPTION.variants.index("Some")][0] if item.tag.constant else None
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from playground.frontend.core import indexing, tiles
 from playground.frontend.core.pointers import flattened
 from playground.frontend.rust.arguments import Call
-from playground.frontend.rust.values import Marker
+from playground.frontend.rust.values import MEMORY_ORDERS, Marker
 from playground.ir import arrays, tile_indices
 from playground.ir.ops import Order, Scope
 from playground.ir.types import DType, boolean, i32
@@ -17,16 +17,10 @@ from playground.ir.values import Value, View
 from . import algebra
 from .hooks import DIALECT
 from .items import TOKEN, Pointers, Tiling
-from .operands import also_functions, as_signed, extents, mode, optional, refuse, tile_type
+from .operands import also_functions, as_signed, extents, mode, optional, tile_type
 from .tensors import require_weak, tile_window, whole_tensor
 
-_ORDERS: dict[str, Order] = {
-    "Relaxed": "relaxed",
-    "Acquire": "acquire",
-    "Release": "release",
-    "AcqRel": "acq_rel",
-}
-_SCOPES: dict[str, Scope] = {"TileBlock": "block", "Device": "device", "System": "system"}
+SCOPES: dict[str, Scope] = {"TileBlock": "block", "Device": "device", "System": "system"}
 # How many arguments each takes. Those after the sixth are a token and a hint.
 _TILE_ATOMICS = {"atomic_red_view_tko": 6, "atomic_red_view_raw": 7, "atomic_red_view_tko_with_inbounds": 8}
 
@@ -39,7 +33,7 @@ def _pointers(call: Call) -> Pointers:
 def _pointers_to_write(call: Call) -> Pointers:
     if not (pointers := _pointers(call)).mutable:
         message = f"{call.name} needs *mut pointers, but these are *const"
-        raise refuse(call, 0, message, "Declare the parameter as *mut, or use cast_tile_mut(pointers).")
+        raise call.refuse(0, message, "Declare the parameter as *mut, or use cast_tile_mut(pointers).")
     return pointers
 
 
@@ -121,14 +115,14 @@ def _operation(call: Call, position: int, dtype: DType) -> str:
     name = mode(call, position, "atomic")
     if name[-3:].lower() in ("max", "min") and name.startswith("U") != (dtype.kind == "unsigned"):
         hint = "Umax and Umin are for unsigned elements, Max and Min for the others."
-        raise refuse(call, position, f"atomic::{name} does not suit {dtype}", hint)
+        raise call.refuse(position, f"atomic::{name} does not suit {dtype}", hint)
     return {"AddF": "add", "Xchg": "exch"}.get(name, name.removeprefix("U").lower())
 
 
 def _scope_and_order(call: Call, position: int) -> tuple[Scope, Order]:
-    if (order := _ORDERS.get(mode(call, position, "ordering"))) is None:
-        raise refuse(call, position, "an atomic cannot be weak", "Use ordering::Relaxed.")
-    return _SCOPES[mode(call, position + 1, "scope")], order
+    if (order := MEMORY_ORDERS.get(mode(call, position, "ordering"))) is None:
+        raise call.refuse(position, "an atomic cannot be weak", "Use ordering::Relaxed.")
+    return SCOPES[mode(call, position + 1, "scope")], order
 
 
 @DIALECT.function("atomic_rmw_tko", "atomic_cas_tko", takes=7)
@@ -155,11 +149,8 @@ def _atomic_tile(call: Call) -> Marker:
 
 @DIALECT.function("make_tensor_view", takes=4)
 def _tensor_view(call: Call) -> View:
-    start, shape, strides = (
-        _pointers_to_write(call),
-        extents(call, 1).values,
-        extents(call, 2, "Array").values,
-    )
+    start = _pointers_to_write(call)
+    shape, strides = extents(call, 1).values, extents(call, 2, "Array").values
     if start.offset.shape or len(shape) != len(strides):
         raise call.frame.error("make_tensor_view needs one pointer, and one stride for each extent")
     return start.strided_view(call.b, shape, strides)

@@ -19,7 +19,7 @@ from playground.ir.values import Field, Value, View
 
 from .hooks import DIALECT, has_constant_piece, shape_of
 from .items import TOKEN, Dim, Extents, Mapped, PartitionIndex, Tiling
-from .operands import also_functions, extents, index, integer, mode, refuse, tile_shape, tile_type
+from .operands import also_functions, extents, index, integer, mode, tile_shape, tile_type
 
 _PADDING_MODES: dict[str, Padding] = {
     "NegZero": "neg_zero",
@@ -31,7 +31,7 @@ _PADDING_MODES: dict[str, Padding] = {
 
 @DIALECT.function("get_tile_block_id", "get_num_tile_blocks", takes=0)
 def _grid(call: Call) -> tuple[Value, ...]:
-    builtin = "bid" if call.name == "get_tile_block_id" else "num_blocks"
+    builtin = "bid" if call.name in ("get_tile_block_id", "program_id") else "num_blocks"
     return tuple(call.b.coerce(call.builtin(builtin, axis), i32) for axis in range(3))
 
 
@@ -39,13 +39,8 @@ def _grid(call: Call) -> tuple[Value, ...]:
 def _grid_axis(call: Call) -> Any:
     (axis,) = call.arguments(i32)
     if axis.constant not in (None, 0, 1, 2):
-        raise refuse(call, 0, f"a grid has the axes 0, 1 and 2, but {call.name} is given {axis.constant}")
-    name = "get_tile_block_id" if call.name == "program_id" else "get_num_tile_blocks"
-    return part_of(
-        call.frame,
-        _grid(replace(call, name=name, nodes=())),
-        axis if axis.constant is None else int(axis.constant),
-    )
+        raise call.refuse(0, f"a grid has the axes 0, 1 and 2, but {call.name} is given {axis.constant}")
+    return part_of(call.frame, _grid(call), axis if axis.constant is None else int(axis.constant))
 
 
 def _misuse(call: Call, message: str, hint: str) -> OwnershipError:
@@ -82,7 +77,7 @@ def _tensor(call: Call, position: int) -> View:
 def _shape_for(call: Call, position: int, view: View) -> Shape:
     if len(shape := tile_shape(call, position)) != view.rank:
         message = f"{view.name} has {count_of(view.rank, 'dimension')}, but the tile has shape {list(shape)}"
-        raise refuse(call, position, message, "Load a tile of the same rank, and reshape it.")
+        raise call.refuse(position, message, "Load a tile of the same rank, and reshape it.")
     return shape
 
 
@@ -123,8 +118,8 @@ def _load_like(call: Call) -> Any:
     if other.buffers[0].piece:
         return call.builtin("load_tile_like", view, other, padding_mode="zero")
     if -1 in shape_of(other):
-        raise refuse(
-            call, 0, f"{other.name} has no constant shape for the tile to take", "Name an output here."
+        raise call.refuse(
+            0, f"{other.name} has no constant shape for the tile to take", "Name an output here."
         )
     here = tuple(call.builtin("bid", axis) for axis in range(other.rank))
     return call.builtin("load", whole_tensor(call, view), here, shape_of(other), padding_mode="zero")
@@ -245,16 +240,14 @@ def _window_in_piece(call: Call, tiling: Tiling, at: tuple[Value, ...]) -> ops.W
     return tiles.own_sub_window(b, view, local, tiling.shape)
 
 
-@DIALECT.method(Tiling, "load", "load_pipelined", "load_index")
+@DIALECT.method(Tiling, "load", "load_pipelined", "load_index", takes=1)
 def _load(call: Call) -> Value:
-    call.require_count(1)
     tiling = call.receiver
     return tiles.load(call.b, tile_window(call, tiling, 0, write=False), PADDINGS[tiling.padding])
 
 
-@DIALECT.method(Tiling, "store", "store_unchecked", "store_index")
+@DIALECT.method(Tiling, "store", "store_unchecked", "store_index", takes=2)
 def _store(call: Call) -> Marker:
-    call.require_count(2)
     tiling = call.receiver
     tile = call.argument(0, tile_type(tiling.view.dtype, tiling.shape))
     tiles.store(call.b, tile_window(call, tiling, 1, write=True), tile)
@@ -264,7 +257,7 @@ def _store(call: Call) -> Marker:
 def require_weak(call: Call, position: int) -> None:
     if mode(call, position, "ordering") != "Weak":
         hint = "Use ordering::Weak here, and give the order to atomic_rmw_tko."
-        raise refuse(call, position, "kernels do not have atomic loads and stores of tiles", hint)
+        raise call.refuse(position, "kernels do not have atomic loads and stores of tiles", hint)
 
 
 @DIALECT.function(
