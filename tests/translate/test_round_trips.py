@@ -116,6 +116,48 @@ def test_so_do_tiles(backend):
     )
 
 
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "t ** (t % 5 - 1)",
+        "cumsum(i8(t), 0)",
+        "i32(f32(tf32(f32(t) * 1001.0)))",
+        "permute(t.reshape((2, 2, 4)), (2, 0, 1)).reshape((16,))",
+        "t + (1 if n > 2 and n < 9 else 2)",
+        "sum_of_every_third(t, n)",
+    ],
+)
+def test_tile_operations_that_rust_spells_in_several_steps(sim, expression):
+    k = tile(f"""
+        def sum_of_every_third(t, n):
+            total = t
+            for i in range(0, n, 3):
+                total = total + i
+            return total
+
+        def k(out: Partition, x, n):
+            t = load_tile_like(x, out)
+            out.store(i32({expression}))
+        """)
+    there_and_back(k, pg.partition(np.zeros(16, "i4"), 16), np.arange(16, dtype="i4") * 7 - 50, 8)
+
+
+def test_else_if_and_an_update_of_integers_that_wraps(sim):
+    k = simt("""
+        def k(out, x):
+            i = grid(1)
+            if x[i] < -5:
+                out[i] += x[i]
+            elif x[i] < 5:
+                out[i] *= 3
+            else:
+                out[i] -= x[i]
+        """)
+    there, _ = there_and_back(k[1, 16], EDGES[::-1].copy(), EDGES)
+    assert "} else if" in there.source
+    assert "wrapping_add" in there.source
+
+
 def test_nan_narrow_integers_and_padding_keep_their_meaning_in_tiles(backend):
     k = tile("""
         def k(out: Partition, x, small):

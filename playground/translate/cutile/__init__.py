@@ -12,9 +12,8 @@ from playground.ir.values import Value
 from playground.ir.walk import result_of, walk
 from playground.lowering.mapping import mapped_body
 
-from ..decompile.expansions import FLOORING
 from ..decompile.generics import Generics, most_general
-from ..decompile.nodes import used
+from ..decompile.nodes import FLOORING, used
 from ..decompile.outlining import outline
 from ..decompile.recording import RecordedKernel
 from ..decompile.rewriting import TranslationPass

@@ -7,6 +7,7 @@ from functools import reduce
 
 from playground.frontend.core import tiles
 from playground.ir import ops
+from playground.ir.control import when
 from playground.ir.types import Type, i64
 from playground.ir.values import TRUE, Access, Value, View
 
@@ -117,11 +118,10 @@ class Accesses(Expansions):
         b, held = self.b, None
         if isinstance(op, LoadPart):
             held = self.variable(op.result.name, b.broadcast(op.padding, op.result.shape))
-        with b.inside([]) as then:
+        with when(b, condition):
             loaded = self._indexed(op, at)
             if held is not None:
                 b.emit(ops.Assign, held, loaded)
-        b.emit(ops.If, condition, then, [])
         return None if held is None else self.read(held)
 
     def _indexed(self, op: LoadPart | StorePart, at: tuple[Value, ...]) -> Value | None:

@@ -15,7 +15,7 @@ import numpy as np
 from playground.cuda.tileir import dtype_name
 from playground.ir import ops
 from playground.ir.types import DType, boolean, f32, f64, i32, i64, tf32
-from playground.ir.values import Access, Value, View, constant
+from playground.ir.values import Value, View, constant
 
 from ..decompile.generics import Generics
 from ..decompile.nodes import NamedNumber, Routine, shape_of
@@ -92,9 +92,6 @@ class CuTileWriter(PythonTileWriter):
             return _exactly(value.constant)
         return super().value(value)
 
-    def whole(self, value: Value) -> Snippet:
-        return self.typed(value)
-
     def typed(self, value: Value) -> Snippet:
         code, dtype = self.value(value), _dtype(value.dtype)
         if value.constant is None or (not value.shape and value.dtype in (i32, boolean)):
@@ -102,11 +99,9 @@ class CuTileWriter(PythonTileWriter):
         if not value.shape:
             return code if "ct.float64" in code.text else call(dtype, code)
         shape = self.shape(value.shape)
-        return (
-            call("ct.zeros", shape, dtype)
-            if code.text in ("0", "0.0")
-            else call("ct.full", shape, code, dtype)
-        )
+        if code.text in ("0", "0.0"):
+            return call("ct.zeros", shape, dtype)
+        return call("ct.full", shape, code, dtype)
 
     def _method(self, value: Value, name: str, *arguments: object) -> Snippet:
         """A scalar may be a plain Python number, which has no methods, so it gets the function."""
@@ -149,16 +144,14 @@ class CuTileWriter(PythonTileWriter):
         if source.shape and 1 not in source.shape and source.shape == tuple(n for n in shape if n != 1):
             keys = ", ".join("None" if length == 1 else ":" for length in shape)
             return Snippet(f"{self.typed(source).at(Rank.ATOM)}[{keys}]")
-        return (
-            super()._reshape(op)
-            if source.shape
-            else call("ct.reshape", self.typed(source), self.shape(shape))
-        )
+        if source.shape:
+            return super()._reshape(op)
+        return call("ct.reshape", self.typed(source), self.shape(shape))
 
     def operation(self, op: ops.Op) -> Snippet:
         match op:
-            case ops.Special(result, name):
-                code = call("ct.bid" if "Idx" in name else "ct.num_blocks", "xyz".index(name[-1]))
+            case ops.Special(result):
+                code = Snippet(f"ct.{super().operation(op)}")
                 return code if result.dtype is i32 else call("ct.astype", code, _dtype(result.dtype))
             case ops.Iota(result):
                 return call("ct.arange", self.shape(result.shape).text[1:-2], "dtype=ct.int32")
@@ -167,11 +160,9 @@ class CuTileWriter(PythonTileWriter):
             case ops.Reshape():
                 return self._reshape(op)
             case ops.Permute(_, source, axes):
-                return (
-                    self._method(source, "transpose")
-                    if len(axes) == 2
-                    else self._method(source, "permute", axes)
-                )
+                if len(axes) == 2:
+                    return self._method(source, "transpose")
+                return self._method(source, "permute", axes)
             case ops.Element(_, source, position):
                 index = tuple(map(int, np.unravel_index(position, source.shape)))
                 return call("ct.extract", self.typed(source), index, ())
@@ -202,7 +193,7 @@ class CuTileWriter(PythonTileWriter):
 
     def _tile(self, op: LoadIndexed | StoreIndexed) -> Snippet:
         assert op.at is not None
-        array, index = self.array(op.view.base), tuple_of([*map(self.value, op.at)])
+        array, index = self.array(op.view.base), self.index(op.at)
         for axis, start, stop in op.slices:
             array = str(call(f"{array}.slice", axis, self.value(start), self.value(stop)))
         order = None if list(op.order) == sorted(op.order) else op.order
@@ -211,27 +202,19 @@ class CuTileWriter(PythonTileWriter):
         padding = f"ct.PaddingMode.{padding_mode(op.padding)}"
         return call("ct.load", array, index, self.shape(shape_of(op)), order=order, padding_mode=padding)
 
-    def _place(self, access: Access) -> tuple[str, str]:
-        indices = [self.typed(index) for index in access.indices]
-        return self.array(access.view.base), one_or_tuple(indices)
-
     def _elements(self, op: ops.MemoryOp) -> Snippet:
-        mask = None if op.access.mask.constant else self.typed(op.access.mask)
+        access = op.access
+        mask = None if access.mask.constant else self.typed(access.mask)
+        place = self.array(access.view.base), one_or_tuple([*map(self.typed, access.indices)])
         if isinstance(op, ops.Store):
-            return call("ct.scatter", *self._place(op.access), self.typed(op.value), mask=mask)
+            return call("ct.scatter", *place, self.typed(op.value), mask=mask)
         if isinstance(op, ops.Load):
             padding = None if padding_mode(op.padding) == "ZERO" else self.typed(op.padding)
-            return call("ct.gather", *self._place(op.access), mask=mask, padding_value=padding)
+            return call("ct.gather", *place, mask=mask, padding_value=padding)
         order = None if op.order in ("acq_rel", "seq_cst") else f"ct.MemoryOrder.{op.order.upper()}"
         scope = f"ct.MemoryScope.{_SCOPES[op.scope]}" if op.scope in _SCOPES else None
         name = f"ct.atomic_{op.operation.replace('exch', 'xchg')}"
-        return call(
-            name,
-            *self._place(op.access),
-            *map(self.typed, op.operands),
-            memory_order=order,
-            memory_scope=scope,
-        )
+        return call(name, *place, *map(self.typed, op.operands), memory_order=order, memory_scope=scope)
 
     # Signatures
 

@@ -6,8 +6,8 @@ from playground.ir import ops
 from playground.ir.types import Type, boolean, i32
 from playground.ir.values import Value
 
-from ..decompile.expansions import FLOORING
 from ..decompile.formulas import Formulas
+from ..decompile.nodes import FLOORING
 from ..decompile.text import words
 from .accesses import DIALECT
 
@@ -69,13 +69,8 @@ class Rules(Formulas):
 
     def _remainder(self, a: Value, b: Value) -> Value:
         calc = self.calc
-        rest = self.named(
-            "rest",
-            calc("floor_mod", a, b)
-            if not a.dtype.is_float
-            else calc("floor_mod", calc("abs", a), calc("abs", b)),
-        )
         if a.dtype.is_float:
-            return calc("copysign", rest, a)
+            return calc("copysign", self.named("rest", calc("floor_mod", calc("abs", a), calc("abs", b))), a)
+        rest = self.named("rest", calc("floor_mod", a, b))
         differs = calc("and", calc("ne", rest, 0), calc("xor", calc("lt", a, 0), calc("lt", b, 0)))
         return self.b.select(differs, calc("sub", rest, b), rest)

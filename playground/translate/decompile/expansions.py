@@ -6,16 +6,13 @@ import math
 from dataclasses import replace
 
 from playground.ir import ops
-from playground.ir.types import UNSIGNED, DType, Shape, Type, boolean, f32, f64, i32, i64, tf32, u64
+from playground.ir.control import counting
+from playground.ir.types import UNSIGNED, Shape, Type, boolean, f32, f64, i32, i64, tf32, u64
 from playground.ir.values import TRUE, Value
-from playground.ir.walk import walk
 
 from .addressing import Addressing
+from .jumps import jumps_to
 from .ranges import AssumedRanges
-
-# The divisions that round down, and those that round towards zero. They agree if no operand is negative.
-TRUNCATING = {"floor_div": "trunc_div", "floor_mod": "trunc_mod"}
-FLOORING = {truncating: flooring for flooring, truncating in TRUNCATING.items()}
 
 
 class Expansions(Addressing):
@@ -118,13 +115,11 @@ class Expansions(Addressing):
         b, calc = self.b, self.calc
         shape = b.common_shape([base.shape, exponent.shape])
         result = self.variable("result_so_far", b.broadcast(b.cast(1, base.dtype), shape))
-        bit = Value(Type(i32), "bit")
-        with b.inside([]) as body:
+        with counting(b, "bit", b.cast(base.dtype.bits, i32)) as bit:
             square = self.named("square", calc("mul", *[self.read(result)] * 2))
             count = b.cast(calc("sub", base.dtype.bits - 1, bit), base.dtype)
             is_set = calc("ne", calc("and", calc("shr", exponent, count), 1), 0)
             b.emit(ops.Assign, result, b.select(is_set, calc("mul", square, base), square))
-        b.emit(ops.For, ops.JumpTarget(), bit, b.index(0), b.index(base.dtype.bits), b.index(1), body)
         if base.dtype.kind == "unsigned":
             return self.read(result)
         vanishes = calc("and", calc("lt", exponent, 0), calc("ne", calc("abs", base), 1))
@@ -150,13 +145,11 @@ class Expansions(Addressing):
             high = calc("sub", high, self.b.select(calc("lt", x, 0), y, cast(0, a.dtype)))
         return high
 
-    def computed_in(self, op: ops.Elementwise, dtype: DType) -> Value:
-        """An op on narrow numbers, done in a wider type."""
+    def widened(self, op: ops.Elementwise) -> Value:
+        """An op on narrow numbers, done in 32 bits."""
+        dtype = f32 if op.operands[-1].dtype.is_float else i32
         result = self.calc(op.name, *(self.b.cast(value, dtype) for value in op.operands))
         return self.b.cast(result, op.result.dtype)
-
-    def widened(self, op: ops.Elementwise) -> Value:
-        return self.computed_in(op, f32 if op.operands[-1].dtype.is_float else i32)
 
     def _overshoots(self, remainder: Value, divisor: Value) -> Value:
         calc = self.calc
@@ -230,9 +223,8 @@ class Expansions(Addressing):
                 for v in (op.a, op.b)
             )
             return self.keep(replace(op, a=a, b=b))
-        if (dtype.is_float and total is (f64 if dtype is f64 else f32)) or (
-            dtype.bits == 8 and op.b.dtype is dtype and total is i32
-        ):
+        has_float_instruction = dtype.is_float and total is (f64 if dtype is f64 else f32)
+        if has_float_instruction or (dtype.bits == 8 and op.b.dtype is dtype and total is i32):
             return self.keep(op)
         # Tensor cores have no other types, so the products are summed as any tile is.
         builder, (*batch, m, k), n = self.b, op.a.shape, op.b.shape[-1]
@@ -249,9 +241,7 @@ class Expansions(Addressing):
     def counting_loop(self, op: ops.For) -> None:
         """A `for` loop as a `while` loop."""
         b, calc = self.b, self.calc
-        continues = any(
-            isinstance(inner, ops.Continue) and inner.target is op.target for inner in walk(op.body)
-        )
+        continues = bool(jumps_to(op, ops.Continue))
         counter = self.variable(f"next_{op.index.name or 'index'}" if continues else op.index.name, op.start)
         with b.inside([]) as body:
             b.emit(ops.Read, op.index, counter)
@@ -283,7 +273,3 @@ class Expansions(Addressing):
             )
             source = b.select(inside, other, lane)
         return self.keep(replace(op, mode="index", selector=source, width=32))
-
-    def unfolded(self, name: str, dtype: DType, constant: Value) -> Value:
-        """A conversion that stays in the program, for a constant that has no literal."""
-        return self.b.make(ops.Elementwise, Type(dtype, constant.shape), name, (constant,))

@@ -46,12 +46,11 @@ def _candidates(subject: Original) -> list[GenericCandidate]:
                 if length > 1 and not subject.header.loops_over_pieces and not (fixed and fixed[axis] > 0):
                     pieces[axis, length] = (*pieces.get((axis, length), ()), name)
         elif isinstance(facts, ConstFacts) and name not in subject.defaulted and not parameter.ties:
-            if type(facts.value) is not int or not 0 < facts.value < 2**31:
-                continue
-            constants.append(GenericCandidate((name,)))
-    return [*(GenericCandidate(names, axis) for (axis, _), names in pieces.items()), *constants][
-        :_MOST_GENERICS
-    ]
+            is_size = type(facts.value) is int and 0 < facts.value < 2**31
+            if is_size:
+                constants.append(GenericCandidate((name,)))
+    lengths = [GenericCandidate(names, axis) for (axis, _), names in pieces.items()]
+    return [*lengths, *constants][:_MOST_GENERICS]
 
 
 def _attempt(subject: Original, write: Write, values: dict[GenericCandidate, int]) -> Output | None:

@@ -50,7 +50,7 @@ def always_jumps(region: ops.Region) -> bool:
     if isinstance(last, ops.If):
         return always_jumps(last.then) and always_jumps(last.otherwise)
     if isinstance(last, ops.Loop):
-        return not any(isinstance(op, ops.Break) and op.target is last.target for op in walk(last.body))
+        return not jumps_to(last, ops.Break)
     return isinstance(last, JUMPS)
 
 
@@ -59,7 +59,7 @@ def without_far_jumps(region: ops.Region) -> ops.Region:
 
     def far(loop: ops.For | ops.Loop, kind: type[ops.Op]) -> set[ops.Op]:
         inner: ops.Region = [op for op in walk(loop.body) if isinstance(op, ops.For | ops.Loop)]
-        return _jumps_to(loop, kind).intersection(walk(inner))
+        return jumps_to(loop, kind).intersection(walk(inner))
 
     return _without(region, far)
 
@@ -69,7 +69,7 @@ def without_jumps(region: ops.Region) -> ops.Region:
 
     def all_but_test(loop: ops.For | ops.Loop, kind: type[ops.Op]) -> set[ops.Op]:
         head = takewhile(lambda op: only_computes(op) or leaves_if(op, loop) is not None, loop.body)
-        return _jumps_to(loop, kind).difference(walk(list(head)))
+        return jumps_to(loop, kind).difference(walk(list(head)))
 
     region = _without(region, all_but_test)
     return _Removal("done", {op for op in walk(region) if isinstance(op, ops.Return)}).apply(region)
@@ -88,7 +88,7 @@ def _without(
 ) -> ops.Region:
     def simplify(op: ops.Op) -> ops.Region:
         if isinstance(op, ops.Block):
-            return _Removal("done", _jumps_to(op, ops.Break)).apply(op.body)
+            return _Removal("done", jumps_to(op, ops.Break)).apply(op.body)
         if not isinstance(op, ops.For | ops.Loop):
             return [op]
         op = replace(op, body=_Removal("skip", unwanted(op, ops.Continue)).apply(op.body))
@@ -97,8 +97,15 @@ def _without(
     return rewrite(region, simplify)
 
 
-def _jumps_to(owner: ops.For | ops.Loop | ops.Block, kind: type[ops.Op]) -> set[ops.Op]:
+def jumps_to(owner: ops.For | ops.Loop | ops.Block, kind: type[ops.Op]) -> set[ops.Op]:
     return {op for op in walk(owner.body) if isinstance(op, kind) and vars(op)["target"] is owner.target}
+
+
+def jumps_out_of(region: ops.Region) -> set[ops.Op]:
+    inner = {op.target for op in walk(region) if isinstance(op, ops.For | ops.Loop | ops.Block)}
+    return {
+        op for op in walk(region) if isinstance(op, ops.JUMPS) and getattr(op, "target", None) not in inner
+    }
 
 
 class _Removal:

@@ -159,6 +159,9 @@ class StorePart(ops.Op):
     unsafe: Span | None = None
 
 
+# The divisions that round down, and those that round towards zero. They agree if no operand is negative.
+TRUNCATING = {"floor_div": "trunc_div", "floor_mod": "trunc_mod"}
+FLOORING = {truncating: flooring for flooring, truncating in TRUNCATING.items()}
 ElementAccess = ops.Load | ops.Store | ops.Atomic | Update
 JUMPS = (*ops.JUMPS, ReturnValues)
 _CONTROL = (

@@ -11,6 +11,7 @@ from playground.ir.rewriting import with_regions
 from playground.ir.values import Address, Value, Variable, View
 from playground.ir.walk import defined, walk
 
+from .jumps import jumps_out_of
 from .nodes import CallFrame, CallRoutine, FramedSpan, ReturnValues, Routine, use_counts
 from .recording import RecordedKernel
 
@@ -49,18 +50,11 @@ class _Outliner:
         known = {*made, *(self.sizes - given)}
         taken = [v for v in inner if v.constant is None and not isinstance(v, Address) and v not in known]
         names = {self.current(value): name for value, name in frame.result_names.items()}
-        returned = [*names, *made]
-        results = tuple(
-            dict.fromkeys(
-                v for v in returned if v in known and v not in self.sizes and self.uses[v] > inner[v]
-            )
-        )
+        returned = (v for v in dict.fromkeys([*names, *made]) if v in known and v not in self.sizes)
+        results = tuple(value for value in returned if self.uses[value] > inner[value])
         body = self.region(run, frame)
-        if (
-            _leaves(run)
-            or any(map(self.stays, walk(run)))
-            or any(isinstance(v, Variable) for v in (*taken, *results))
-        ):
+        shares_variables = any(isinstance(value, Variable) for value in (*taken, *results))
+        if jumps_out_of(run) or shares_variables or any(map(self.stays, walk(run))):
             return body
         order: list[Value] = []
         for name, argument in reversed(frame.arguments.items()):
@@ -81,11 +75,6 @@ def _callee(op: ops.Op, frame: CallFrame) -> CallFrame | None:
     while inner is not None and inner.parent is not frame:
         inner = inner.parent
     return inner
-
-
-def _leaves(run: ops.Region) -> bool:
-    targets = {op.target for op in walk(run) if isinstance(op, ops.For | ops.Loop | ops.Block)}
-    return any(isinstance(op, ops.JUMPS) and getattr(op, "target", None) not in targets for op in walk(run))
 
 
 def _named_parts(name: str, argument: object) -> dict[Value, str]:

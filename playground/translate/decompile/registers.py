@@ -76,11 +76,9 @@ class FragmentPass(TranslationPass, ABC):
 
     def _array(self, value: Value) -> View:
         read = self._sources.get(value)
-        name = (value.name or (read.variable.name if isinstance(read, ops.Read) else "")).strip(
-            "."
-        ) or "fragment"
+        wanted = value.name or (read.variable.name if isinstance(read, ops.Read) else "")
         taken = {address.name for address in self.b.declared}
-        name = next(each for each in numbered(name) if each not in taken)
+        name = next(each for each in numbered(wanted.strip(".") or "fragment") if each not in taken)
         buffer = Buffer(name, "local", value.dtype, shape=value.shape)
         return arrays.dense_view(self.b, buffer, [self.b.index(value.shape[0])])
 

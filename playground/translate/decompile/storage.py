@@ -114,11 +114,9 @@ class SlotAllocation:
         if (a.is_given and b.is_given) or (a.name and b.name and a.name != b.name and not is_read):
             return
         b.values += a.values
-        b.interfering, b.name, b.is_given = (
-            b.interfering | a.interfering,
-            b.name or a.name,
-            b.is_given or a.is_given,
-        )
+        b.interfering = b.interfering | a.interfering
+        b.name = b.name or a.name
+        b.is_given |= a.is_given
         self.slots.update(dict.fromkeys(a.values, b))
 
     def _without_idle(self, region: ops.Region) -> ops.Region:

@@ -22,7 +22,7 @@ from playground.ir.types import DType, Number, Shape
 from playground.ir.values import Value, View, constant
 from playground.ir.walk import operands, result_of
 
-from .nodes import CallFrame, Formula, NamedNumber, Term, symbols_in, value_of
+from .nodes import FLOORING, CallFrame, Formula, NamedNumber, Term, symbols_in, value_of
 
 _FORMULAS: dict[object, str] = {
     ast.Add: "add",
@@ -36,16 +36,13 @@ _FORMULAS: dict[object, str] = {
     "max": "max",
 }
 _LEVELLING = ("min", "max", "floor_mod")
-_SAME_IF_POSITIVE = {"trunc_div": "floor_div", "trunc_mod": "floor_mod"}
 
 # A term and the number that it comes to.
 Known = tuple[Term, Number]
 
 
 def _varies(term: Term) -> bool:
-    return any(
-        each.is_generic or (each.given is not None and _varies(each.given)) for each in symbols_in(term)
-    )
+    return any(each.is_generic for each in symbols_in(term))
 
 
 def _least(term: Term) -> float:
@@ -157,12 +154,12 @@ class Symbols:
         terms, numbers = tuple(term for term, _ in parts), [part for _, part in parts]
         if not any(symbols_in(terms)):
             return self.term(number)
-        name = _SAME_IF_POSITIVE.get(name, name)
+        name = FLOORING.get(name, name)
         if name == "cast" and number == numbers[0] and not isinstance(number, bool):
             return terms[0]
         # Within these limits every integer type, and every kind of division, gives the same.
         modest = all(_is_whole(n) and 0 <= n < 2**31 for n in (*numbers, number))
-        if name in _SAME_IF_POSITIVE.values():
+        if name in FLOORING.values():
             # The languages divide a negative number differently, and other generics could make one.
             modest = modest and all(_least(term) >= 0 for term in terms)
         if modest and name in _FORMULAS.values() and len(terms) == 2:

@@ -130,9 +130,8 @@ def wrapped(line: str, may_break: bool) -> list[str]:
     store = re.match(r"\s*(?!let |unsafe |if |for |while )[*\w].{30,}?[\])] [-+*/]?= ", line)
     if may_break and store:
         return [*wrapped(store[0].rstrip(), False), *wrapped(indent + INDENT + line[store.end() :], True)]
-    if may_break and (
-        loosest := next(filter(None, (operators.get(level) for level in range(len(_BREAKS)))), None)
-    ):
+    if may_break and operators:
+        loosest = operators[min(operators)]
         first, *others = (line[start:end].strip() for start, end in pairwise([0, *loosest, len(line)]))
         parts = [indent + first, *(indent + INDENT + other for other in others)]
         return [piece for part in parts for piece in wrapped(part, may_break)]
@@ -164,12 +163,7 @@ def _top_level(line: str) -> tuple[list[list[int]], dict[int, list[int]]]:
             if depth == 1:
                 groups[-1].append(token.start())
             depth -= mark != ","
-        elif (
-            depth == 0
-            and line[: token.start()].strip()
-            and not mark.startswith('"')
-            and mark.strip() in _LEVELS
-        ):
+        elif depth == 0 and line[: token.start()].strip() and mark.strip() in _LEVELS:
             operators.setdefault(_LEVELS[mark.strip()], []).append(token.start())
     return [cuts for cuts in groups if _is_breakable(line, cuts)], operators
 

@@ -54,10 +54,7 @@ class ModuleText:
         self.reserved = set(reserved)
         self.all_ops = list(walk(body))
         locals_ = {value.name for op in self.all_ops for value in defined(op)}
-        parameters = {
-            p.name for p in recording.subject.header.parameters if p.name in self.program.parameters
-        }
-        self.local_names = locals_ | parameters
+        self.local_names = locals_ | self.program.parameters.keys()
         self.global_names: dict[object, str] = {}
         self.entry = self.global_name(recording.kernel, recording.kernel.name, may_be_local=True)
         for candidate, symbol in generics.items():
@@ -305,12 +302,8 @@ class FunctionWriter(ABC, Generic[_Unit]):
         if not (isinstance(op.span, FramedSpan) and op.span.frame is self.routine.frame):
             return
         # A statement starts with the first of its parts, of which some may have been written far earlier.
-        parts = (
-            [op]
-            if regions(op)
-            else [part for part in self.nesting.tree(op) if part is op or not self.is_free(part)]
-        )
-        line = min(part.span.line for part in parts)
+        parts = [op] if regions(op) else self.nesting.tree(op)
+        line = min(part.span.line for part in parts if part is op or not self.is_free(part))
         is_first = not self.lines or self.lines[-1].partition(OPT_OUT)[0].endswith(("{", ":"))
         for comment in self.comments.before(line):
             if comment:
@@ -330,12 +323,9 @@ class FunctionWriter(ABC, Generic[_Unit]):
 
     def while_test(self, loop: ops.Loop) -> tuple[Value, bool] | None:
         """The condition at a loop's head, and the value for which the loop goes on."""
-        if (
-            loop.body
-            and isinstance(test := loop.body[0], ops.If)
-            and (leaves := leaves_if(test, loop)) is not None
-        ):
-            return test.condition, not leaves
+        match loop.body:
+            case [ops.If(condition) as test, *_] if (leaves := leaves_if(test, loop)) is not None:
+                return condition, not leaves
         return None
 
     def negation(self, condition: Value) -> Snippet:

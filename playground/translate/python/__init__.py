@@ -34,13 +34,10 @@ def _name_own_indices(body: ops.Region) -> None:
 def _write(recording: RecordedKernel, generics: Generics) -> Output:
     if recording.subject.header.loops_over_pieces:
         # Python has no loop over a partition's pieces, so the kernel computes which tiles to write.
-        for buffer in (
-            view.buffers[0] for view in recording.program.arrays.values() if view.buffers[0].piece
-        ):
-            recording.note(
-                f"It is written for tiles of {buffer.name} of shape {buffer.piece}, and for one map."
-            )
-            buffer.role, buffer.piece = "Mut", None
+        for buffer in (view.buffers[0] for view in recording.program.arrays.values()):
+            if piece := buffer.piece:
+                recording.note(f"It is written for tiles of {buffer.name} of shape {piece}, and for one map.")
+                buffer.role, buffer.piece = "Mut", None
     body = MmaByShuffles(recording).run(recognise(recording))
     _name_own_indices(body)
     rules = PythonRules(recording, body)

@@ -11,9 +11,9 @@ from playground.ir.values import Value, View
 from playground.ir.walk import view_of, walk
 
 from ..decompile.addressing import bare, is_bare
-from ..decompile.expansions import FLOORING, Expansions
+from ..decompile.expansions import Expansions
 from ..decompile.idioms import is_whole
-from ..decompile.nodes import ElementAccess, LoadPart, StorePart, Update
+from ..decompile.nodes import FLOORING, ElementAccess, LoadPart, StorePart, Update
 from ..decompile.recording import RecordedKernel
 from ..decompile.text import words
 
@@ -80,18 +80,11 @@ class PythonRules(Expansions):
     def _narrow(self, value: Value) -> Value | None:
         """The same number as an i32, where it was one before it was widened."""
         if value.constant is not None:
-            return (
-                self.b.cast(value, i32)
-                if value.dtype.is_integer and 0 <= value.constant <= i32.highest
-                else None
-            )
+            fits = value.dtype.is_integer and 0 <= value.constant <= i32.highest
+            return self.b.cast(value, i32) if fits else None
         (source,) = self.made_by(value, "cast") or (value,)
-        if (
-            source is value
-            or not source.dtype.is_integer
-            or not value.dtype.is_integer
-            or value.dtype.bits < 32
-        ):
+        is_widened = source.dtype.is_integer and value.dtype.is_integer and value.dtype.bits >= 32
+        if source is value or not is_widened:
             return None
         narrow = source if source.dtype is i32 else self._narrow(source)
         if narrow is None or not self.ranges.is_natural(narrow):
@@ -123,11 +116,8 @@ class PythonRules(Expansions):
         fits = op.result.dtype.kind == "bool" or (
             ranges.is_below(op.result, 2**31) and op.result not in ranges.may_wrap
         )
-        if (
-            name in _ANY_WIDTH
-            and x.dtype is not i32
-            and fits
-            and all(narrow := [self._narrow(x), self._narrow(y)])
-        ):
-            return self.b.cast(calc(name, *filter(None, narrow)), op.result.dtype)
+        if name in _ANY_WIDTH and x.dtype is not i32 and fits:
+            left, right = self._narrow(x), self._narrow(y)
+            if left and right:
+                return self.b.cast(calc(name, left, right), op.result.dtype)
         return None

@@ -14,7 +14,7 @@ from playground.ir import ops
 from playground.ir.elementwise import TABLE
 from playground.ir.types import DTYPES, Buffer, DType, Number, boolean, f32, i32, is_power_of_two
 from playground.ir.values import Address, Field, Message, Value, View, constant
-from playground.ir.walk import defined, opt_out_of
+from playground.ir.walk import defined, opt_out_of, view_of
 
 from ..decompile.generics import Generics
 from ..decompile.nodes import (
@@ -30,13 +30,15 @@ from ..decompile.nodes import (
 from ..decompile.ranges import AssumedRanges
 from ..decompile.recording import RecordedKernel
 from ..decompile.storage import copied
-from ..decompile.text import INDENT, OPERATORS, Rank, Snippet, binary, call, digits, words
+from ..decompile.text import INDENT, OPERATORS, Rank, Snippet, binary, call, digits, one_or_tuple, words
 from ..decompile.writer import FunctionWriter, Input, ModuleText
 from ..subject import Passed
 
 _OPERATORS = OPERATORS | {"floor_div": ("//", Rank.PRODUCT), "floor_mod": ("%", Rank.PRODUCT)}
 _PROMOTING = words("add sub mul floor_div floor_mod lt le gt ge eq ne")
 _FUNCTIONS = {"trunc_mod": "fmod", "min": "minimum", "max": "maximum"}
+# The flags and letters of printf that Python writes differently.
+_FROM_PRINTF = str.maketrans({"-": "<", "u": "d", "i": "d"})
 _CALLED = words("range print unsafe bitcast cdiv math fmod minimum maximum")
 _CALLED_ON_TRACK = {
     "tile": words("bid load store where zeros full arange sum amax amin prod mma gather scatter"),
@@ -83,6 +85,7 @@ def literal(number: Number, dtype: DType | None) -> Snippet:
 
 class PythonWriter(FunctionWriter[PythonUnit]):
     comment_mark = "#"
+    _is_opted_out = False
 
     @abstractmethod
     def operation(self, op: ops.Op) -> Snippet:
@@ -142,7 +145,7 @@ class PythonWriter(FunctionWriter[PythonUnit]):
         return Snippet(self.array(value))
 
     def typed(self, value: Value) -> Snippet:
-        """A constant gets its dtype written out, for where no other operand would give it one."""
+        """A constant gets its dtype and shape written out, for where no other operand would give it them."""
         is_plain = value.constant is None or value.dtype in (i32, f32, boolean)
         return self.value(value) if is_plain else call(value.dtype.name, self.value(value))
 
@@ -167,11 +170,9 @@ class PythonWriter(FunctionWriter[PythonUnit]):
             return self.choice(*op.operands)
         if name in ("cast", "tf32"):
             target = name if name == "tf32" else dtype.name
-            return (
-                call(f"{self.typed(x).at(Rank.ATOM)}.astype", target)
-                if x.shape
-                else call(target, self.typed(x))
-            )
+            if x.shape:
+                return call(f"{self.typed(x).at(Rank.ATOM)}.astype", target)
+            return call(target, self.typed(x))
         if name == "bitcast":
             return call(
                 name, self.typed(x) if x.constant is None else call(x.dtype.name, self.value(x)), dtype
@@ -223,13 +224,7 @@ class PythonWriter(FunctionWriter[PythonUnit]):
         return f'f"{"".join(parts)}"'
 
     def _field(self, field: Field) -> str:
-        spec = (
-            field.spec.removeprefix("%")
-            .removeprefix("bool")
-            .replace("-", "<")
-            .replace("u", "d")
-            .replace("i", "d")
-        )
+        spec = field.spec.removeprefix("%").removeprefix("bool").translate(_FROM_PRINTF)
         text = self.typed(field.value).text.replace('"', "'")
         return f"{{{text}:{spec}}}" if spec else f"{{{text}}}"
 
@@ -251,17 +246,14 @@ class PythonWriter(FunctionWriter[PythonUnit]):
                 super().region(statements)
             self._is_opted_out = False
 
-    _is_opted_out = False
-
     def _opts_out(self, op: ops.Op) -> bool:
         def matters(part: ops.Op) -> bool:
-            place = getattr(part, "access", None) or getattr(part, "window", None)
-            view = getattr(place or part, "view", None)
+            view = view_of(part) or getattr(part, "view", None)
             is_shared = view is None or (
                 view.space != "local" and self.unit.program.written.intersection(view.buffers)
             )
             was_owned = isinstance(part, StorePart) and self.unit.recording.subject.header.loops_over_pieces
-            return bool(is_shared and (was_owned or opt_out_of(part) or getattr(part, "unsafe", None)))
+            return bool(is_shared and (was_owned or opt_out_of(part)))
 
         return any(map(matters, self.nesting.tree(op)))
 
@@ -285,7 +277,7 @@ class PythonWriter(FunctionWriter[PythonUnit]):
             case ops.Break() | ops.Continue() | ops.Return():
                 self.emit(type(op).__name__.lower())
             case ReturnValues(values):
-                self.emit(f"return {', '.join(str(self.whole(value)) for value in values)}".rstrip())
+                self.emit(f"return {', '.join(str(self.typed(value)) for value in values)}".rstrip())
             case ops.Check(condition, _, message):
                 detail = (str(message[0]).removeprefix("assertion failed: "), *message[1:])
                 self.emit(f"assert {self.value(condition)}, {self.message(detail)}")
@@ -295,10 +287,6 @@ class PythonWriter(FunctionWriter[PythonUnit]):
                 self._assignment(op)
             case _:
                 self.emit(str(self.expression(op)))
-
-    def whole(self, value: Value) -> Snippet:
-        """With its own type and shape."""
-        return self.typed(value)
 
     def _branch(self, op: ops.If, word: str) -> None:
         then, otherwise = (op.then, op.otherwise) if op.then else (op.otherwise, [])
@@ -315,7 +303,7 @@ class PythonWriter(FunctionWriter[PythonUnit]):
             if op.variable.type.points_to:
                 return
             source = constant(0, op.variable.dtype, op.variable.shape)
-        code = self.expression(op) if source is None else self.whole(source)
+        code = self.expression(op) if source is None else self.typed(source)
         maker = op if source is None else self.nested.get(source)
         if isinstance(maker, ops.Elementwise) and self.updates(op, maker, code):
             self.emit(f"{names} {_OPERATORS[maker.name][0]}= {self.operands(maker.operands)[1]}")
@@ -333,22 +321,16 @@ class PythonWriter(FunctionWriter[PythonUnit]):
 
     def annotation(self, view: View) -> str:
         buffer = view.buffers[0]
-        if buffer.piece:
-            lengths = self.unit.symbols.lengths(buffer.piece)
-            fixed = tuple(
-                -1 if isinstance(n, NamedNumber) and n.is_generic else m
-                for n, m in zip(lengths, buffer.piece, strict=True)
-            )
-        else:
-            fixed = (
-                (-1,)
-                if buffer in self.unit.flattened
-                else tuple(-1 if n.constant is None else int(n.constant) for n in view.shape)
-            )
         if buffer.piece and not all(map(is_power_of_two, buffer.piece)):
             # Such a piece is used only in parts, and an annotation cannot give its shape.
             self.unit.note(f"It is written for pieces of {view.name} of shape {buffer.piece}.")
             fixed = (-1,) * view.rank
+        elif buffer.piece:
+            fixed = tuple(-1 if length in self.unit.symbols.generics else length for length in buffer.piece)
+        elif buffer in self.unit.flattened:
+            fixed = (-1,)
+        else:
+            fixed = tuple(-1 if n.constant is None else int(n.constant) for n in view.shape)
         shape = f", {fixed}" if set(fixed) - {-1} else "" if len(fixed) == 1 else f", {len(fixed)}"
         return f"{self.unit.program.role(buffer)}[{view.dtype}{shape}]"
 
@@ -373,16 +355,14 @@ class PythonWriter(FunctionWriter[PythonUnit]):
         contract = self.unit.recording.subject.header.contract
         if contract is None:
             return []
-        block = (
-            contract.block
-            and contract.block[: max(1, *(at + 1 for at, n in enumerate(contract.block) if n > 1), 1)]
-        )
+        block = list(contract.block or ())
+        while len(block) > 1 and block[-1] == 1:
+            block.pop()
+        can_require = contract.requires and not contract.constants
         terms = {
-            "block": block and (block[0] if len(block) == 1 else block),
+            "block": one_or_tuple(block) if block else None,
             "domain": contract.domain,
-            "requires": _quoted(" and ".join(contract.requires))
-            if contract.requires and not contract.constants
-            else None,
+            "requires": _quoted(" and ".join(contract.requires)) if can_require else None,
         }
         return [f"@{call('contract', **terms)}"] if any(terms.values()) else []
 

@@ -35,15 +35,15 @@ class PythonTileWriter(PythonWriter):
     def shape(self, shape: Shape) -> Snippet:
         return tuple_of([self.term(length) for length in self.unit.symbols.lengths(shape)])
 
-    def whole(self, value: Value) -> Snippet:
+    def index(self, values: tuple[Value, ...]) -> Snippet:
+        return tuple_of([*map(self.value, values)])
+
+    def typed(self, value: Value) -> Snippet:
         if value.constant is None or not value.shape:
-            return self.typed(value)
+            return super().typed(value)
         if repr(value.constant) in ("0", "0.0") and value not in self.unit.symbols.terms:
             return call("zeros", self.shape(value.shape), value.dtype)
         return call("full", self.shape(value.shape), self.value(value), value.dtype)
-
-    def typed(self, value: Value) -> Snippet:
-        return self.whole(value) if value.constant is not None and value.shape else super().typed(value)
 
     def operands(self, values: tuple[Value, ...]) -> list[Snippet]:
         """Broadcasting is left to Python, wherever that gives the same shape."""
@@ -60,19 +60,16 @@ class PythonTileWriter(PythonWriter):
                 kept[position] = smaller
         shapes = [value.shape for value in kept if value.constant is None]
         if np.broadcast_shapes(*shapes) != shape:
-            return [self.whole(value) for value in kept]
+            return [self.typed(value) for value in kept]
         return super().operands(tuple(kept))
 
     def choice(self, condition: Value, then: Value, otherwise: Value) -> Snippet:
         if not (condition.shape or then.shape or otherwise.shape):
             return super().choice(condition, then, otherwise)
         given = self.operands((condition, then, otherwise))
-        if (
-            then.constant is not None
-            and otherwise.constant is not None
-            and given[1].text == self.value(then).text
-        ):
-            given[1] = call(then.dtype.name, given[1]) if then.dtype is not f32 else given[1]
+        has_only_literals = then.constant is not None and otherwise.constant is not None
+        if has_only_literals and given[1].text == self.value(then).text and then.dtype is not f32:
+            given[1] = call(then.dtype.name, given[1])
         return call("where", *given)
 
     @cached_property
@@ -93,16 +90,16 @@ class PythonTileWriter(PythonWriter):
         order = None if list(axes) == sorted(axes) else f"order={axes}"
         if isinstance(op, LoadPart) and not (is_piece or order) and (like := self.piece_like(op)) is not None:
             return call("load_tile_like", name, self.array(like.base), self._padding(op))
-        index = None if op.at is None else tuple_of([self.value(item) for item in op.at])
+        index = None if op.at is None else self.index(op.at)
         if isinstance(op, StorePart):
-            tile = self.whole(op.value)
+            tile = self.typed(op.value)
             return call(f"{name}.store", tile, index) if is_piece else call("store", name, index, tile, order)
         given = [index, self.shape(op.result.shape) if index else None, order, self._padding(op)]
         return call(f"{name}.load", *given) if is_piece else call("load", name, *given)
 
     def _scattered(self, op: ops.Load | ops.Store | ops.Atomic) -> Snippet:
         access, name = op.access, self.array(op.access.view.base)
-        indices = [self.whole(index) for index in access.indices]
+        indices = [self.typed(index) for index in access.indices]
         if access.checked and not isinstance(op, ops.Atomic):
             element = f"{name}[{', '.join(map(str, indices)) or '()'}]"
             return Snippet(element if isinstance(op, ops.Load) else f"{element} = {self.value(op.value)}")
@@ -126,7 +123,7 @@ class PythonTileWriter(PythonWriter):
         )
 
     def _reduction(self, op: ops.Reduce, keeps: bool) -> Snippet:
-        given = self.whole(op.source), op.axis
+        given = self.typed(op.source), op.axis
         if op.combine in ("add", "mul", "min", "max") or (
             op.source.dtype.kind == "bool" and op.combine in _REDUCTIONS
         ):
@@ -142,59 +139,48 @@ class PythonTileWriter(PythonWriter):
             return self._reduction(inner, keeps=False)
         if not op.source.shape:
             return call("broadcast_to", self.typed(op.source), self.shape(shape))
-        tile = self.whole(op.source).at(Rank.ATOM)
+        tile = self.typed(op.source).at(Rank.ATOM)
         if len(shape) == 2 and len(op.source.shape) == 1 and shape.count(1) == 1:
             return Snippet(f"{tile}[{'None, :' if shape[0] == 1 else ':, None'}]")
         return call(f"{tile}.reshape", self.shape(shape)) if shape else Snippet(f"{tile}.item()")
 
     def operation(self, op: ops.Op) -> Snippet:
-        whole = self.whole
+        typed = self.typed
         match op:
             case ops.Special(_, name):
                 return call("bid" if "Idx" in name else "num_blocks", "xyz".index(name[-1]))
             case LoadPart() | StorePart():
                 return self._part(op)
             case ops.LoadTile(_, window):
-                corner = tuple_of([self.value(start) for start in window.origin])
-                return call(
-                    "load_at",
-                    self.array(window.view.base),
-                    corner,
-                    self.shape(window.shape),
-                    self._padding(op),
-                )
+                corner, shape = self.index(window.origin), self.shape(window.shape)
+                return call("load_at", self.array(window.view.base), corner, shape, self._padding(op))
             case ops.StoreTile(window, value):
-                corner = tuple_of([self.value(start) for start in window.origin])
-                return call("store_at", self.array(window.view.base), corner, whole(value))
+                return call("store_at", self.array(window.view.base), self.index(window.origin), typed(value))
             case ops.Load() | ops.Store() | ops.Atomic():
                 return self._scattered(op)
             case ops.Iota(result, axis):
                 line = call("arange", self.shape(result.shape[axis : axis + 1]).text[1:-2])
+                if len(result.shape) == 1:
+                    return line
                 keys = ", ".join(":" if other == axis else "None" for other in range(len(result.shape)))
-                return (
-                    line
-                    if len(result.shape) == 1
-                    else call("broadcast_to", f"{line}[{keys}]", self.shape(result.shape))
-                )
+                return call("broadcast_to", f"{line}[{keys}]", self.shape(result.shape))
             case ops.Broadcast(result, source):
                 return call("broadcast_to", self.typed(source), self.shape(result.shape))
             case ops.Reshape():
                 return self._reshape(op)
+            case ops.Permute(_, source, (1, 0)):
+                return Snippet(f"{typed(source).at(Rank.ATOM)}.T")
             case ops.Permute(_, source, axes):
-                return (
-                    Snippet(f"{whole(source).at(Rank.ATOM)}.T")
-                    if axes == (1, 0)
-                    else call("permute", whole(source), axes)
-                )
+                return call("permute", typed(source), axes)
             case ops.Element(_, source, position):
-                return call("extract", f"{whole(source).at(Rank.ATOM)}.reshape(-1)", position, "()")
+                return call("extract", f"{typed(source).at(Rank.ATOM)}.reshape(-1)", position, "()")
             case ops.Reduce():
                 return self._reduction(op, keeps=True)
             case ops.Scan(_, source, axis, combine, reverse):
                 how = None if combine in _SCANS else _COMBINERS[combine]
-                return call(_SCANS.get(combine, "scan"), whole(source), axis, how, reverse=reverse or None)
+                return call(_SCANS.get(combine, "scan"), typed(source), axis, how, reverse=reverse or None)
             case ops.Mma(_, a, b, accumulator):
-                return call("mma", whole(a), whole(b), whole(accumulator))
+                return call("mma", typed(a), typed(b), typed(accumulator))
         raise self.unknown(op)
 
     def opening(self) -> None:

@@ -2,54 +2,74 @@
 
 from __future__ import annotations
 
+import math
 import re
 from abc import abstractmethod
-from functools import cached_property
-from typing import Self, TypeVar
+from collections.abc import Iterable
+from typing import ClassVar, Self, TypeVar
 
+from playground.frontend.rust.types import SCALARS
+from playground.frontend.rust.values import MEMORY_ORDERS
 from playground.ir import ops
-from playground.ir.values import Value, constant
+from playground.ir.values import Address, Value, constant
 from playground.ir.walk import defined
 
+from ..decompile.generics import Generics
 from ..decompile.nodes import CallRoutine, Formula, NamedNumber, ReturnValues, Routine, Term
+from ..decompile.recording import RecordedKernel
 from ..decompile.storage import VariableSlot, copied
-from ..decompile.text import INDENT, OPERATORS, Rank, Snippet, binary, call, one_or_tuple, words
+from ..decompile.text import INDENT, OPERATORS, Rank, Snippet, binary, call, digits, one_or_tuple, words
 from ..decompile.writer import FunctionWriter, Input, ModuleText
 from ..subject import Passed
 
-KEYWORDS = words(
+_KEYWORDS = words(
     "abstract as async await become box break const continue crate do dyn else enum extern false "
     "final fn for gen if impl in let loop macro match mod move mut override priv pub ref return self "
     "Self static struct super trait true try type typeof unsafe unsized use virtual where while yield "
     "Some None Ok Err"
 )
-_FORMULAS = OPERATORS | {"floor_div": ("/", Rank.PRODUCT), "floor_mod": ("%", Rank.PRODUCT)}
+# The two kinds of division are written alike, where the rules have left one.
+RUST_OPERATORS = (
+    OPERATORS
+    | dict.fromkeys(("floor_div", "trunc_div"), ("/", Rank.PRODUCT))
+    | dict.fromkeys(("floor_mod", "trunc_mod"), ("%", Rank.PRODUCT))
+)
+# Rust's name for each of the IR's memory orderings.
+ORDERINGS = {order: name for name, order in MEMORY_ORDERS.items()}
+
+
+def number_in(number: float, kind: str) -> Snippet:
+    if kind == "bool":
+        return Snippet("true" if number else "false")
+    if not math.isfinite(number):
+        return Snippet(
+            f"{kind}::{'NAN' if math.isnan(number) else 'INFINITY' if number > 0 else 'NEG_INFINITY'}"
+        )
+    return digits(number, SCALARS[kind])
+
+
+def logic(name: str, left: Snippet, right: Snippet) -> Snippet:
+    return binary(left, "&&", right, Rank.AND) if name == "and" else binary(left, "||", right, Rank.OR)
 
 
 class RustUnit(ModuleText):
-    # Of each symbol that has been written, which takes the type of its first use.
-    symbol_types: dict[NamedNumber, str]
+    def __init__(
+        self, recording: RecordedKernel, generics: Generics, body: ops.Region, reserved: Iterable[str]
+    ) -> None:
+        super().__init__(recording, generics, body, (*_KEYWORDS, "kernels", *reserved))
+        # Of each symbol that has been written, which takes the type of its first use.
+        self.symbol_types: dict[NamedNumber, str] = {}
+        self.result_types: dict[Routine, list[str]] = {}
 
-    @cached_property
-    def result_types(self) -> dict[Routine, list[str]]:
-        return {}
+    def _constant(self, symbol: NamedNumber) -> str:
+        kind = self.symbol_types[symbol]
+        return f"const {self.global_names[symbol]}: {kind} = {number_in(symbol.value, kind)};"
 
-    def constants(self) -> list[str]:
+    def module(self, attribute: str, use: str, kernel: list[str]) -> list[str]:
         declared = [symbol for symbol in self.symbol_types if not (symbol.is_generic or symbol.frame)]
-        return self.declarations(
-            declared,
-            "//",
-            lambda each: (
-                f"const {self.global_names[each]}: {self.symbol_types[each]} = {self.literal(each)};"
-            ),
-        )
-
-    @abstractmethod
-    def literal(self, symbol: NamedNumber) -> str: ...
-
-    def in_module(self, opening: list[str], parts: list[list[str]]) -> list[str]:
-        inner = [line for part in parts if part for line in ("", *part)][1:]
-        return [*opening, *(INDENT + line if line else "" for line in inner), "}"]
+        parts = [self.declarations(declared, "//", self._constant), *self.helpers.values(), kernel]
+        inner = [use, *(line for part in parts if part for line in ("", *part))]
+        return [attribute, "mod kernels {", *(INDENT + line if line else "" for line in inner), "}"]
 
 
 _Unit = TypeVar("_Unit", bound=RustUnit)
@@ -57,6 +77,8 @@ _Unit = TypeVar("_Unit", bound=RustUnit)
 
 class RustWriter(FunctionWriter[_Unit]):
     comment_mark = "//"
+    # The type of a length or a generic that the kernel is given.
+    size_type: ClassVar[str]
 
     @abstractmethod
     def value(self, value: Value, kind: str = "") -> Snippet:
@@ -76,7 +98,7 @@ class RustWriter(FunctionWriter[_Unit]):
     def steps(self, op: ops.For) -> str: ...
 
     @abstractmethod
-    def parameter(self, key: Input) -> str: ...
+    def array_parameter(self, address: Value) -> str: ...
 
     def is_annotated(self, op: ops.Op) -> bool:
         return True
@@ -98,7 +120,7 @@ class RustWriter(FunctionWriter[_Unit]):
             left = Snippet(f"{left}{kind}")
         if formula.name in ("min", "max"):
             return self.extreme(formula.name, left, right, kind)
-        symbol, rank = _FORMULAS[formula.name]
+        symbol, rank = RUST_OPERATORS[formula.name]
         return binary(left, symbol, right, rank)
 
     @abstractmethod
@@ -155,14 +177,11 @@ class RustWriter(FunctionWriter[_Unit]):
         if not otherwise:
             return
         self.lines.pop()
-        if (
-            len(otherwise) == 1
-            and isinstance(inner := otherwise[0], ops.If)
-            and not self.storage.declared_at[inner]
-        ):
-            self.branch(inner, "} else ")
-        else:
-            self.block("} else", otherwise)
+        match otherwise:
+            case [ops.If() as inner] if not self.storage.declared_at[inner]:
+                self.branch(inner, "} else ")
+            case _:
+                self.block("} else", otherwise)
 
     def condition(self, value: Value, holds: bool) -> str:
         return self.guarded(str(self.test(value, holds)))
@@ -241,8 +260,7 @@ class RustWriter(FunctionWriter[_Unit]):
         ]
         if not callee.infers(generics):
             name += f"::<{', '.join(generics)}>"
-        given = [key for key in inputs if not (isinstance(key, NamedNumber) and key.is_generic)]
-        return call(name, *(self.argument(key, callee) for key in given))
+        return call(name, *(self.argument(key, callee) for key in callee.passed_inputs()))
 
     def infers(self, generics: list[str]) -> bool:
         types = " ".join(self.type_of(value) for value in self.routine.parameters)
@@ -253,33 +271,34 @@ class RustWriter(FunctionWriter[_Unit]):
             return str(self.term(key.value if key.given is None else key.given, self.unit.symbol_types[key]))
         return str(self.value(key, callee.type_of(key)))
 
-    def helper_parameters(self) -> list[str]:
-        def declaration(key: Input) -> str:
-            if isinstance(key, NamedNumber):
-                return "{}: {}".format(*self.symbol(key, ""))
-            return self.parameter(key)
+    def parameter(self, key: Input) -> str:
+        if isinstance(key, NamedNumber):
+            return "{}: {}".format(*self.symbol(key, ""))
+        if key in self.lengths:
+            return f"{self.length_parameter(key)}: {self.size_type}"
+        if isinstance(key, Address):
+            return self.array_parameter(key)
+        slot = self.slots[key]
+        name = f"mut {slot.name}" if slot.assignments else slot.name
+        return f"{name}: {self.type_of(key)}"
 
-        # Writing a type may show that the function needs a generic too.
-        return [
-            declaration(key)
-            for key in self.ordered_inputs()
-            if not (isinstance(key, NamedNumber) and key.is_generic)
-        ]
+    def passed_inputs(self) -> list[Input]:
+        """A helper's inputs, apart from its generics."""
+        return [key for key in self.ordered_inputs() if not (isinstance(key, NamedNumber) and key.is_generic)]
 
-    def kernel_parameters(self, generic_type: str) -> list[str]:
+    def helper(self, attributes: list[str]) -> list[str]:
+        self.region(self.storage.statements)
+        return self.function(attributes, "", [*map(self.parameter, self.passed_inputs())])
+
+    def kernel_parameters(self) -> list[str]:
         """Also fills in `passed`."""
         declarations = []
         for key, passed in self.kernel_inputs():
             declarations.append(self.parameter(key))
             self.passed[self.length_parameter(key) if key in self.lengths else self.array(key)] = passed
         for name, symbol in self.unit.open_constants().items():
-            self.passed[self.symbol(symbol, generic_type)[0]] = Passed(name)
+            self.passed[self.symbol(symbol, self.size_type)[0]] = Passed(name)
         return declarations
-
-    def scalar_parameter(self, value: Value) -> str:
-        slot = self.slots[value]
-        name = f"mut {slot.name}" if slot.assignments else slot.name
-        return f"{name}: {self.type_of(value)}"
 
     def function(self, attributes: list[str], qualifier: str, parameters: list[str]) -> list[str]:
         kinds = [self.type_of(value) for value in self.routine.results]
@@ -290,13 +309,8 @@ class RustWriter(FunctionWriter[_Unit]):
         )
         name = f"{self.own_name}<{generics}>" if generics else self.own_name
         head = f"{qualifier}fn {call(name, *parameters)}{result} {{"
-        return [
-            *(f"/// {line}".rstrip() for line in self.comments.summary),
-            *attributes,
-            head,
-            *self.lines,
-            "}",
-        ]
+        summary = [f"/// {line}".rstrip() for line in self.comments.summary]
+        return [*summary, *attributes, head, *self.lines, "}"]
 
 
 def quoted(text: str) -> str:

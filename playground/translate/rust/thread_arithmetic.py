@@ -2,40 +2,29 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Iterable
 from typing import TypeVar
 
+from playground.frontend.rust.core.numbers import FLOAT_METHODS
+from playground.frontend.rust.types import SCALARS
 from playground.ir import ops
-from playground.ir.types import DTYPES, UNSIGNED, i32
+from playground.ir.types import UNSIGNED, i32
 from playground.ir.values import Value
 from playground.ir.walk import defined, walk
 
-from ..decompile.nodes import Conditional, Formula, NamedNumber, Term, used
+from ..decompile.nodes import FLOORING, TRUNCATING, Conditional, Formula, NamedNumber, Term, used
 from ..decompile.ranges import AssumedRanges
 from ..decompile.storage import copied
-from ..decompile.text import OPERATORS, Rank, Snippet, binary, call, digits
-from .statements import RustUnit, RustWriter
+from ..decompile.text import Rank, Snippet, binary, call
+from .statements import RUST_OPERATORS, RustUnit, RustWriter, logic, number_in
 
 USIZE = "usize"
-_DTYPES = {dtype.name: dtype for dtype in DTYPES} | {USIZE: UNSIGNED[8]}
 _WRAPPING = ("add", "sub", "mul")
-_DIVISIONS = {"floor_div": "/", "trunc_div": "/", "floor_mod": "%", "trunc_mod": "%"}
+_DIVISIONS = (*TRUNCATING, *FLOORING)
 _EUCLIDEAN = {"floor_div": "div_euclid", "floor_mod": "rem_euclid"}
 _INDEX_OPS = (*_WRAPPING, *_DIVISIONS, "cdiv", "min", "max", "and", "or", "xor", "shl", "shr", "select")
-_METHODS = {
-    "log": "ln",
-    "log1p": "ln_1p",
-    "expm1": "exp_m1",
-    "rint": "round_ties_even",
-    "pow": "powf",
-    "fma": "mul_add",
-    "isnan": "is_nan",
-    "isinf": "is_infinite",
-    "isfinite": "is_finite",
-    "brev": "reverse_bits",
-}
+_METHODS = {op: method for method, (op, _) in FLOAT_METHODS.items()} | {"brev": "reverse_bits"}
 _COUNTS = {"popc": "count_ones", "clz": "leading_zeros"}
 
 
@@ -56,11 +45,8 @@ def sizes_among(body: ops.Region, lengths: Iterable[Value], ranges: AssumedRange
     sizes = (sizes - ranges.may_wrap - ranges.data) | set(lengths)
 
     def is_size(value: Value) -> bool:
-        return (
-            value in sizes
-            or value.dtype.kind == "bool"
-            or ((value.constant or 0) >= 0 and value.constant is not None)
-        )
+        is_natural_constant = value.constant is not None and value.constant >= 0
+        return value in sizes or value.dtype.kind == "bool" or is_natural_constant
 
     while spoiled := {v for op in makers if not all(map(is_size, used(op))) for v in defined(op)} & sizes:
         sizes -= spoiled
@@ -71,29 +57,17 @@ def cast(code: Snippet, source: str, target: str) -> Snippet:
     return code if target in (source, "") else Snippet(f"{code.at(Rank.CAST)} as {target}", Rank.CAST)
 
 
-def number_in(number: float, kind: str) -> Snippet:
-    dtype = _DTYPES[kind]
-    if dtype.kind == "bool":
-        return Snippet("true" if number else "false")
-    if not math.isfinite(number):
-        return Snippet(
-            f"{kind}::{'NAN' if math.isnan(number) else 'INFINITY' if number > 0 else 'NEG_INFINITY'}"
-        )
-    return digits(number, dtype)
-
-
 class ArithmeticUnit(RustUnit):
     ranges: AssumedRanges
     sizes: set[Value]
-
-    def literal(self, symbol: NamedNumber) -> str:
-        return str(number_in(symbol.value, self.symbol_types[symbol]))
 
 
 _Unit = TypeVar("_Unit", bound=ArithmeticUnit)
 
 
 class ArithmeticWriter(RustWriter[_Unit]):
+    size_type = USIZE
+
     def type_of(self, value: Value) -> str:
         if value.type.points_to:
             return f"*mut {value.dtype}"
@@ -102,17 +76,17 @@ class ArithmeticWriter(RustWriter[_Unit]):
 
     def term(self, term: Term, kind: str) -> Snippet:
         term = self.visible(term)
-        is_float = _DTYPES[kind].is_float
+        is_float = SCALARS[kind].is_float
         if not isinstance(term, NamedNumber | Formula):
             return number_in(term, kind)
         if isinstance(term, Formula):
-            inner = USIZE if is_float or _DTYPES[kind].bits < 32 else kind
+            inner = USIZE if is_float or SCALARS[kind].bits < 32 else kind
             return cast(self.formula(term, inner), inner, kind)
         # A symbol has the type of its first use. A whole number of the cell stays whole.
         is_whole = isinstance(term.value, int) and not term.frame
         first = ("i64" if term.value < 0 else USIZE) if is_float and is_whole else kind
         own = self.unit.symbol_types.get(term, first)
-        if _DTYPES[own].is_float and own not in (kind, "f64"):
+        if SCALARS[own].is_float and own not in (kind, "f64"):
             return number_in(term.value, kind)
         return cast(Snippet(self.symbol(term, own)[0]), own, kind)
 
@@ -121,20 +95,13 @@ class ArithmeticWriter(RustWriter[_Unit]):
 
     def value(self, value: Value, kind: str = "") -> Snippet:
         if value.constant is not None:
-            return (
-                self.term(self.unit.symbols.term(value), kind or value.dtype.name)
-                if self._fits(value, kind)
-                else cast(self.typed(value), value.dtype.name, kind)
-            )
+            own = value.dtype.name
+            if kind in ("", own) or (value.dtype.is_integer and SCALARS[kind].holds(value.constant)):
+                return self.term(self.unit.symbols.term(value), kind or own)
+            return cast(self.typed(value), own, kind)
         if value in self.nested:
             return self.expression(self.nested[value], kind or self.type_of(value))
         return cast(self.variable(value), self.type_of(value), kind)
-
-    def _fits(self, value: Value, kind: str) -> bool:
-        assert value.constant is not None
-        return kind in ("", value.dtype.name) or (
-            value.dtype.is_integer and _DTYPES[kind].holds(value.constant)
-        )
 
     def variable(self, value: Value) -> Snippet:
         return Snippet(self.slots[value].name)
@@ -156,11 +123,10 @@ class ArithmeticWriter(RustWriter[_Unit]):
 
     def choice(self, op: Conditional | ops.Elementwise, kind: str) -> Snippet:
         condition, then, otherwise = used(op)
-        if logic := self.as_logic(condition, then, otherwise):
-            symbol, rank = ("&&", Rank.AND) if logic[0] == "and" else ("||", Rank.OR)
-            return binary(self.value(condition), symbol, self.value(logic[1]), rank)
+        if found := self.as_logic(condition, then, otherwise):
+            return logic(found[0], self.value(condition), self.value(found[1]))
         if then.constant is False:
-            return binary(self.negation(condition), "&&", self.value(otherwise), Rank.AND)
+            return logic("and", self.negation(condition), self.value(otherwise))
         first = self.typed(then, kind) if otherwise.constant is not None else self.value(then, kind)
         second = self.value(otherwise, kind)
         tail = second.text if second.rank is Rank.CHOICE else f"{{ {second} }}"
@@ -173,12 +139,8 @@ class ArithmeticWriter(RustWriter[_Unit]):
             return cast(self.choice(op, kind), kind, wanted)
         if op.name == "cast":
             # A number that is not negative, and is used as an index, is cast straight to usize.
-            is_kept = (
-                x.dtype.is_integer
-                and x.dtype.bits <= result.dtype.bits
-                and self.unit.ranges.is_below(x, 2**31)
-            )
-            if wanted == USIZE and is_kept and result.dtype.is_integer and result.dtype.bits >= 32:
+            is_wide = result.dtype.is_integer and result.dtype.bits >= max(x.dtype.bits, 32)
+            if wanted == USIZE and is_wide and x.dtype.is_integer and self.unit.ranges.is_below(x, 2**31):
                 return self.value(x, USIZE)
             return cast(cast(self.typed(x), self.type_of(x), kind), kind, wanted)
         if op.name in _COUNTS:
@@ -198,13 +160,13 @@ class ArithmeticWriter(RustWriter[_Unit]):
             code = self.method(x, "", "to_bits")
         else:
             code = cast(self.typed(x), self.type_of(x), bits)
-        return call(f"{kind}::from_bits", code) if _DTYPES[kind].is_float else cast(code, bits, kind)
+        return call(f"{kind}::from_bits", code) if SCALARS[kind].is_float else cast(code, bits, kind)
 
     def _operation(self, op: ops.Elementwise, kind: str) -> Snippet:
         name, x, y, ranges = op.name, op.operands[0], op.operands[-1], self.unit.ranges
         is_integer, wraps = x.dtype.is_integer, op.result in ranges.may_wrap
         if self.may_short_circuit(op):
-            return binary(self.value(x), OPERATORS[name][0] * 2, self.value(y), Rank[name.upper()])
+            return logic(name, self.value(x), self.value(y))
         if name == "not":
             return self.negation(x) if kind == "bool" else self.logical_not(self.value(x, kind))
         if name == "neg" and not (is_integer and (wraps or x.dtype.kind == "unsigned")):
@@ -225,9 +187,9 @@ class ArithmeticWriter(RustWriter[_Unit]):
         if name == "pow" and is_integer:
             return self.method(x, kind, "wrapping_pow", self.value(y, "u32"))
         if name in ("shl", "shr"):
-            return binary(self.typed(x, kind), OPERATORS[name][0], self.value(y), Rank.BITS)
-        if name in OPERATORS or name in _DIVISIONS:
-            symbol, rank = OPERATORS.get(name) or (_DIVISIONS[name], Rank.PRODUCT)
+            return binary(self.typed(x, kind), RUST_OPERATORS[name][0], self.value(y), Rank.BITS)
+        if name in RUST_OPERATORS:
+            symbol, rank = RUST_OPERATORS[name]
             right = self.value(y, kind)
             if name == "add" and kind == USIZE and right.rank is Rank.SUM and " - " not in right.text:
                 right = Snippet(right.text, Rank.PRODUCT)

@@ -31,20 +31,15 @@ def imports(module: str) -> list[str]:
     code = re.sub(r'"(?:\\.|[^"\\])*"|//.*', "", module)
     lines = ["#![feature(f16)]", ""] if re.search(r"f16\b|F16\b", code) else []
     for path, pattern in _EXPORTS.items():
-        names = sorted(
-            set(re.findall(pattern, code))
-            | ({"ThreadGroup"} if "groups" in path and ".thread_rank" in code else set())
-        )
-        if len(", ".join(names)) > _LONGEST_LIST:
-            lines += [
-                f"use cuda_device{path}::{{",
-                *textwrap.wrap(", ".join(names) + ",", 100, initial_indent=INDENT, subsequent_indent=INDENT),
-                "};",
-            ]
+        names = set(re.findall(pattern, code))
+        if "groups" in path and ".thread_rank" in code:
+            names.add("ThreadGroup")
+        listed = ", ".join(sorted(names))
+        if len(listed) > _LONGEST_LIST:
+            rows = textwrap.wrap(f"{listed},", 100, initial_indent=INDENT, subsequent_indent=INDENT)
+            lines += [f"use cuda_device{path}::{{", *rows, "};"]
         elif names:
-            lines.append(
-                f"use cuda_device{path}::{names[0] if len(names) == 1 else '{' + ', '.join(names) + '}'};"
-            )
+            lines.append(f"use cuda_device{path}::{listed if len(names) == 1 else '{' + listed + '}'};")
     return lines
 
 
@@ -60,8 +55,7 @@ def contract_attributes(
         unit.note("The contract is left out, since cuda-oxide's needs a block shape.")
         return attributes
     attributes.append(f"#[launch_bounds({math.prod(block)})]")
-    is_flat = (form is Form.UNCHECKED for form in arrays.forms.values())
-    if arrays.domain > 1 and any(is_flat):
+    if arrays.domain > 1 and Form.UNCHECKED in arrays.forms.values():
         unit.note(
             "Only the block's size is declared: a launch contract takes a flat output only in one dimension."
         )

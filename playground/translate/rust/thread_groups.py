@@ -10,7 +10,7 @@ from playground.frontend.core import allocation, indexing
 from playground.ir import arrays, ops
 from playground.ir.control import counting, when
 from playground.ir.targets import BLOCK_THREADS
-from playground.ir.types import WARP_SIZE, DType, f32, f64, i32, u32
+from playground.ir.types import ALL_LANES, WARP_SIZE, DType, f32, f64, i32, u32
 from playground.ir.values import Value, View
 from playground.ir.walk import walk
 
@@ -132,7 +132,7 @@ class Groups(BlockRewriter):
             if op.group == "block":
                 b.emit(ops.Barrier)
             else:
-                b.emit(ops.WarpBarrier, b.cast(u32.highest, u32))
+                b.emit(ops.WarpBarrier, b.cast(ALL_LANES, u32))
 
         first, end = b.index(0), self.threads()
         if op.group == "warp":

@@ -17,20 +17,12 @@ from ..decompile.ranges import AssumedRanges
 from ..decompile.recording import RecordedKernel
 from ..decompile.text import Rank, Snippet, binary, call
 from ..decompile.writer import Input
-from .statements import KEYWORDS
+from .statements import ORDERINGS
 from .thread_arithmetic import USIZE, ArithmeticUnit, ArithmeticWriter, sizes_among
 from .thread_arrays import Arrays, Form, swaps_bits
 from .thread_rules import DIALECT
 
-_RESERVED = (*KEYWORDS, "kernels")
 _ATOMICS = {"exch": "swap", "load": "load", "store": "store"}
-_ORDERS = {
-    "relaxed": "Relaxed",
-    "acquire": "Acquire",
-    "release": "Release",
-    "acq_rel": "AcqRel",
-    "seq_cst": "SeqCst",
-}
 _SHARED = "`{}` is shared memory, which is a `static mut`."
 _UNCHECKED = "Threads use elements of `{}` other than their own, with no check of the index."
 _POINTER = "`{}` is a raw pointer."
@@ -61,11 +53,10 @@ class ThreadUnit(ArithmeticUnit):
     def __init__(
         self, recording: RecordedKernel, generics: Generics, body: ops.Region, arrays: Arrays
     ) -> None:
-        super().__init__(recording, generics, body, _RESERVED)
+        super().__init__(recording, generics, body, reserved=())
         self.arrays = arrays
         self.ranges = AssumedRanges(recording.program, body)
         self.sizes = sizes_among(body, self.lengths, self.ranges)
-        self.symbol_types = {}
         self.stage_bytes = _stage_bytes(recording)
 
     def is_dynamic(self, buffer: Buffer) -> bool:
@@ -112,12 +103,8 @@ class MemoryWriter(ArithmeticWriter[ThreadUnit]):
 
     def _is_static(self, address: Value) -> bool:
         buffer = address.type.points_to[0]
-        return (
-            self.is_kernel
-            and isinstance(address, Address)
-            and buffer.space == "shared"
-            and not self.unit.is_dynamic(buffer)
-        )
+        is_declared_here = self.is_kernel and isinstance(address, Address)
+        return is_declared_here and buffer.space == "shared" and not self.unit.is_dynamic(buffer)
 
     def _static(self, address: Value) -> str:
         return self.unit.global_name(address, self.array(address).upper())
@@ -181,11 +168,8 @@ class MemoryWriter(ArithmeticWriter[ThreadUnit]):
         ]
         frames = {getattr(part.span, "frame", None) for part in inside if view.base in used(part)}
         is_free = view.base not in self._own and not any(length in used(part) for part in inside)
-        return (
-            view.base
-            if is_free and frames == {self.routine.frame} and self.unit.arrays.axis_of(index) == "x"
-            else None
-        )
+        is_own = self.unit.arrays.axis_of(index) == "x"
+        return view.base if is_free and is_own and frames == {self.routine.frame} else None
 
     def atomic(self, op: ops.Atomic) -> Snippet:
         address, dtype = op.access.view.base, op.result.dtype
@@ -201,7 +185,7 @@ class MemoryWriter(ArithmeticWriter[ThreadUnit]):
         given = [
             self.value(v, dtype.name) if held is dtype else self.method(v, "", "to_bits") for v in op.operands
         ]
-        order = f"AtomicOrdering::{_ORDERS[op.order]}"
+        order = f"AtomicOrdering::{ORDERINGS[op.order]}"
         if op.operation != "cas":
             return call(f"{target}.{_ATOMICS.get(op.operation, f'fetch_{op.operation}')}", *given, order)
         failure = order.replace("AcqRel", "Acquire").replace("Release", "Relaxed")
@@ -218,16 +202,11 @@ class MemoryWriter(ArithmeticWriter[ThreadUnit]):
         space = ", thread::Runtime2DIndex" if form is Form.OWNED and view.rank == 2 else ""
         return f"DisjointSlice<{view.dtype}{space}>"
 
-    def parameter(self, key: Input) -> str:
-        assert isinstance(key, Value)
-        if key in self.lengths:
-            return f"{self.length_parameter(key)}: usize"
-        if not isinstance(key, Address):
-            return self.scalar_parameter(key)
-        name, space = self.array(key), key.type.points_to[0].space
+    def array_parameter(self, address: Value) -> str:
+        name, space = self.array(address), address.type.points_to[0].space
         if space != "global":
-            return f"{name}: {f'*mut {key.dtype}' if space == 'shared' else f'&mut [{key.dtype}]'}"
-        kind = self._slice_type(self.unit.root(key))
+            return f"{name}: {f'*mut {address.dtype}' if space == 'shared' else f'&mut [{address.dtype}]'}"
+        kind = self._slice_type(self.unit.root(address))
         if kind.startswith("&"):
             return f"{name}: {kind}"
         return f"mut {name}: {kind}" if self.is_kernel else f"{name}: &mut {kind}"

@@ -7,7 +7,7 @@ import re
 from dataclasses import replace
 
 from playground.ir import ops
-from playground.ir.types import WARP_SIZE, f16, f32, f64
+from playground.ir.types import ALL_LANES, WARP_SIZE, f16, f32, f64
 from playground.ir.values import Field, Message, Value
 
 from ..decompile.generics import Generics
@@ -29,13 +29,14 @@ from .thread_memory import MemoryWriter, ThreadUnit
 from .thread_pipelines import Pipelines
 from .thread_rules import ThreadRules
 
-_FULL_MASK = 0xFFFFFFFF
 _SPECIALS = {
     "lane": ("warp::lane_id()", "u32"),
+    "warp": ("(this_thread_block().thread_rank() / 32)", "u32"),
     "position.x": ("thread::index_2d_col()", USIZE),
     "position.y": ("thread::index_2d_row()", USIZE),
     "dynamic_shared_bytes": ("shared::dynamic_smem_size()", "u32"),
 }
+_SPECIALS_IN_1D = {"warp": ("warp::warp_id()", "u32"), "position.x": ("thread::index_1d().get()", USIZE)}
 _COMBINERS = {"add": "Sum", "min": "Min", "max": "Max", "and": "BitAnd", "or": "BitOr", "xor": "BitXor"}
 
 
@@ -47,9 +48,7 @@ def write(recording: RecordedKernel, generics: Generics) -> Output:
     body = ThreadRules(recording, arrays).settle(body)
     unit = ThreadUnit(recording, generics, body, arrays)
     kernel = CudaOxideWriter(unit, outline(recording, body))
-    text = kernel.text()
-    parts = [["use super::*;"], unit.constants(), *unit.helpers.values(), text]
-    module = unit.in_module(["#[cuda_module]", "mod kernels {"], parts)
+    module = unit.module("#[cuda_module]", "use super::*;", kernel.text())
     opening = imports("\n".join(line.partition(OPT_OUT)[0] for line in module))
     output = unit.output([*opening, "", *module], "rust", kernel.passed)
     return replace(output, shared_bytes=unit.stage_bytes)
@@ -57,23 +56,13 @@ def write(recording: RecordedKernel, generics: Generics) -> Output:
 
 class CudaOxideWriter(MemoryWriter):
     def _special(self, op: ops.Special) -> tuple[str, str]:
-        if op.name == "position.x" and self.unit.arrays.domain == 1:
-            return "thread::index_1d().get()", USIZE
-        if op.name == "warp":
-            return (
-                "warp::warp_id()"
-                if self.unit.arrays.domain == 1
-                else "(this_thread_block().thread_rank() / 32)",
-                "u32",
-            )
+        if self.unit.arrays.domain == 1 and op.name in _SPECIALS_IN_1D:
+            return _SPECIALS_IN_1D[op.name]
         return _SPECIALS.get(op.name, (f"thread::{op.name.replace('.', '_')}()", "u32"))
 
     def _with_lanes(self, name: str, lanes: Value, *arguments: Snippet) -> Snippet:
-        if (
-            lanes.constant == _FULL_MASK
-            and lanes not in self.unit.symbols.terms
-            and not name.startswith("match")
-        ):
+        is_whole_warp = lanes.constant == ALL_LANES and lanes not in self.unit.symbols.terms
+        if is_whole_warp and not name.startswith("match"):
             return call(f"warp::{name}", *arguments)
         return call(f"warp::{name}_sync", self.value(lanes, "u32"), *arguments)
 
@@ -83,20 +72,13 @@ class CudaOxideWriter(MemoryWriter):
         if op.group == "warp" and verb == "reduce" and dtype in (f32, f64):
             return call(f"warp::reduce_{combiner.lower()}_{dtype}", value)
         if op.group == "warp":
-            return call(
-                f"warp_{verb}::<{dtype}, ops::{combiner}, 32>",
-                "&this_thread_block().tiled_partition::<32>()",
-                value,
-            )
+            warp = "&this_thread_block().tiled_partition::<32>()"
+            return call(f"warp_{verb}::<{dtype}, ops::{combiner}, 32>", warp, value)
         warps = math.prod(self.unit.recording.subject.block or ()) // WARP_SIZE
         scratch = self.unit.global_name(op, "SCRATCH")
         self.emit(f"static mut {scratch}: SharedArray<{dtype}, {warps}> = SharedArray::UNINIT;")
-        return call(
-            f"block_{verb}::<{dtype}, ops::{combiner}, {warps}>",
-            "&this_thread_block()",
-            value,
-            f"&raw mut {scratch}",
-        )
+        name = f"block_{verb}::<{dtype}, ops::{combiner}, {warps}>"
+        return call(name, "&this_thread_block()", value, f"&raw mut {scratch}")
 
     def statement(self, op: ops.Op) -> None:
         super().statement(op)
@@ -201,27 +183,16 @@ class CudaOxideWriter(MemoryWriter):
 
     def text(self) -> list[str]:
         if not self.is_kernel:
-            self.region(self.storage.statements)
-            return self.function(["#[device]"], "", self.helper_parameters())
+            return self.helper(["#[device]"])
         mentioned = {value for op in self.unit.all_ops for value in used(op)}
         for address in filter(mentioned.__contains__, self.unit.recording.b.declared):
             self.emit(self.declaration(address))
         self.region(self.storage.statements)
         self._drop_idle_index()
-        declarations = self.kernel_parameters(USIZE)
-        return self.function(
-            [
-                "#[kernel]",
-                *contract_attributes(
-                    self.unit,
-                    self.unit.arrays,
-                    self.passed,
-                    self.unit.stage_bytes or self.unit.recording.subject.shared_bytes,
-                ),
-            ],
-            "pub ",
-            declarations,
-        )
+        declarations, unit = self.kernel_parameters(), self.unit
+        shared_bytes = unit.stage_bytes or unit.recording.subject.shared_bytes
+        attributes = contract_attributes(unit, unit.arrays, self.passed, shared_bytes)
+        return self.function(["#[kernel]", *attributes], "pub ", declarations)
 
 
 def _placeholder(field: Field) -> str:

@@ -50,12 +50,10 @@ class ThreadRules(Formulas):
             case ops.For(step=step) if step.constant is None and not self.ranges.is_natural(step):
                 self.counting_loop(op)
                 return None
-            case Update(access, name, value) if self._is_split(op):
-                self.b.emit(
-                    ops.Store,
-                    access,
-                    self.calc(name, self.b.make(ops.Load, value.type, access, value), value),
-                )
+            case Update(access, "add" | "sub" | "mul" as name, value) if value.dtype.is_integer:
+                # `+=` on integers does not say that it wraps.
+                old = self.b.make(ops.Load, value.type, access, value)
+                self.b.emit(ops.Store, access, self.calc(name, old, value))
                 return None
             case ops.Load() | ops.Store() | ops.Atomic() | Update() if not is_bare(op.access.view):
                 return self.keep(replace(op, access=self._place(op.access)))
@@ -100,10 +98,6 @@ class ThreadRules(Formulas):
         return position.type.witness is not None or (
             axis != "z" and (arrays.is_domain_known or arrays.domain > 1)
         )
-
-    def _is_split(self, op: Update) -> bool:
-        """`+=` on integers does not say that it wraps."""
-        return op.value.dtype.is_integer and op.name in ("add", "sub", "mul")
 
     def _place(self, access: Access) -> Access:
         if self.arrays.forms.get(access.view.buffers[0]) is Form.OWNED:

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 
 from playground.ir import ops
-from playground.ir.types import DTYPES, Shape, Type, i32, tf32
+from playground.ir.types import Shape, Type, i32, tf32
 from playground.ir.values import Value
 from playground.ir.walk import defined, view_of, walk, writes
 
@@ -25,32 +25,17 @@ from ..decompile.nodes import (
     value_of,
 )
 from ..decompile.recording import RecordedKernel
-from ..decompile.text import (
-    INDENT,
-    OPERATORS,
-    OPPOSITES,
-    REDUCTIONS,
-    Rank,
-    Snippet,
-    binary,
-    call,
-    digits,
-    words,
-)
-from .statements import KEYWORDS, RustUnit, RustWriter
+from ..decompile.text import INDENT, OPERATORS, OPPOSITES, REDUCTIONS, Rank, Snippet, binary, call, words
+from .statements import RUST_OPERATORS, RustUnit, RustWriter, logic, number_in
 from .tile_rules import CONVERSIONS, DIALECT, FUNCTIONS, is_short
 
-_DTYPES = {dtype.name: dtype for dtype in DTYPES}
-_RESERVED = (
-    *KEYWORDS,
-    *FUNCTIONS,
-    *words(
-        "kernels constant iota select mma min max permute bitcast ceil_div scan reshape broadcast cat extract"
-    ),
-    *words("reduce num_tiles load_tile store_tile pack unpack coord zip tensor insert likely divi"),
-    *words("program_id num_programs get_tensor_shape"),
+_RESERVED = FUNCTIONS + words(
+    "constant iota select mma min max permute bitcast ceil_div scan reshape broadcast cat extract "
+    "reduce num_tiles load_tile store_tile pack unpack coord zip tensor insert likely divi "
+    "program_id num_programs get_tensor_shape"
 )
 _ROUNDED = ("rounding::NearestEven", "ftz::Disabled")
+_MIXING = (ops.Reduce, ops.Scan, ops.Mma, ops.Permute, ops.Reshape, ops.Store, ops.Atomic)
 _MODES = {
     "sqrt": _ROUNDED,
     "fma": _ROUNDED,
@@ -59,7 +44,6 @@ _MODES = {
     "exp2_ftz": ("ftz::Enabled",),
     "floor_div": ("rounding::NegativeInf",),
 }
-_DIVISIONS = {"trunc_div": ("/", Rank.PRODUCT), "trunc_mod": ("%", Rank.PRODUCT)}
 
 
 class TileUnit(RustUnit):
@@ -71,37 +55,30 @@ class TileUnit(RustUnit):
         super().__init__(recording, generics, body, _RESERVED)
         self.pointers = pointers
         self.symbol_types = dict.fromkeys(generics.values(), "i32")
-        accesses = Counter(view.base for op in walk(body) if (view := view_of(op)))
-        looped = {op for loop in walk(body) if isinstance(loop, ops.For | ops.Loop) for op in walk(loop.body)}
+        accesses = Counter(view.base for op in self.all_ops if (view := view_of(op)))
+        looped = set(walk([op for op in self.all_ops if isinstance(op, ops.For | ops.Loop)]))
         # Accesses through a pointer have no order but the one that their tokens give them.
         self.ordered = {
             view.base
-            for op in walk(body)
+            for op in self.all_ops
             if writes(op) and (view := view_of(op)) and (accesses[view.base] > 1 or op in looped)
         }
+        outputs = {view.buffers[0] for view in self.program.arrays.values() if view.buffers[0].piece}
         # Whether elements of a tile are ever combined or moved. If not, its padding does not matter.
-        self.mixes = any(
-            isinstance(
-                op, ops.Reduce | ops.Scan | ops.Mma | ops.Permute | ops.Reshape | ops.Store | ops.Atomic
-            )
-            or (isinstance(op, StorePart) and op.at is not None)
-            for op in walk(body)
-        )
-        self.mixes |= (
-            len({view.buffers[0] for view in self.program.arrays.values() if view.buffers[0].piece}) > 1
+        self.mixes = len(outputs) > 1 or any(
+            isinstance(op, _MIXING) or (isinstance(op, StorePart) and op.at is not None)
+            for op in self.all_ops
         )
 
     def is_ordered_by_token(self, op: ops.Op) -> bool:
         view = view_of(op)
         return view is not None and view.base in self.ordered
 
-    def literal(self, symbol: NamedNumber) -> str:
-        return str(digits(symbol.value, _DTYPES[self.symbol_types[symbol]]))
-
 
 class TileArithmetic(RustWriter[TileUnit]):
     has_choice = False
     most_nested = 7
+    size_type = "i32"
 
     def __init__(self, unit: TileUnit, routine: Routine) -> None:
         # What is named once, at the top of the function: the name of each, by its definition.
@@ -153,6 +130,12 @@ class TileArithmetic(RustWriter[TileUnit]):
         self._lets.append(self.fresh(wanted))
         return self._lets[-1]
 
+    def let(self, wanted: str, kind: str, code: object) -> Snippet:
+        """A temporary, for an expression whose type the JIT must be told."""
+        name = self.temporary(wanted)
+        self.emit(f"let {name}: {kind} = {code};")
+        return Snippet(name)
+
     def taken(self) -> set[str]:
         return {*super().taken(), *self._opening.values(), *self._lets}
 
@@ -170,12 +153,12 @@ class TileArithmetic(RustWriter[TileUnit]):
     def shape(self, shape: Shape) -> str:
         return f"shape![{self.spelled_lengths(shape)}]"
 
+    def shaped(self, name: str, element: object, shape: Shape) -> str:
+        """A type such as `Tile<f32, { [64] }>`."""
+        return f"{name}<{element}, {{ [{self.spelled_lengths(shape)}] }}>"
+
     def type_of(self, value: Value) -> str:
-        return (
-            f"Tile<{value.dtype}, {{ [{self.spelled_lengths(value.shape)}] }}>"
-            if value.shape
-            else value.dtype.name
-        )
+        return self.shaped("Tile", value.dtype, value.shape) if value.shape else value.dtype.name
 
     def received(self, result: Value, kind: str) -> str:
         """The JIT writes numbers for the names in a helper's result type. A reshape gives the names back."""
@@ -187,11 +170,9 @@ class TileArithmetic(RustWriter[TileUnit]):
         return Snippet(f"{code}{self.received(op.results[0], '')}") if len(op.results) == 1 else code
 
     def number(self, number: float, kind: str) -> Snippet:
-        if kind == "bool":
-            return Snippet("true" if number else "false")
-        if math.isinf(number):
-            return Snippet(f"{kind}::{'INFINITY' if number > 0 else 'NEG_INFINITY'}")
-        code = digits(number, _DTYPES[kind])
+        code = number_in(number, kind)
+        if kind == "bool" or math.isinf(number):
+            return code
         text = str(int(number)) if "x" in code.text else code.text
         return Snippet(text if kind == "i32" else text + kind, code.rank)
 
@@ -237,11 +218,8 @@ class TileArithmetic(RustWriter[TileUnit]):
             return call(
                 "broadcast_scalar", f"{code}i32" if value.dtype is i32 else code, self.shape(value.shape)
             )
-        name = self.temporary(
-            {math.inf: "infinity", -math.inf: "minus_infinity"}.get(value.constant or 0, "number")
-        )
-        self.emit(f"let {name}: {self.type_of(value)} = {self._constant(value, is_declared=True)};")
-        return Snippet(name)
+        name = {math.inf: "infinity", -math.inf: "minus_infinity"}.get(value.constant or 0, "number")
+        return self.let(name, self.type_of(value), self._constant(value, is_declared=True))
 
     def initial(self, value: Value, kind: str) -> Snippet:
         return self.value(value) if value.constant is None else self._constant(value, is_declared=True)
@@ -267,17 +245,15 @@ class TileArithmetic(RustWriter[TileUnit]):
         if name == "select":
             if is_tile:
                 return call("select", *given)
-            if logic := self.as_logic(*op.operands):
-                return binary(
-                    given[0], *{"and": ("&&", given[1], Rank.AND), "or": ("||", given[2], Rank.OR)}[logic[0]]
-                )
+            if found := self.as_logic(*op.operands):
+                return logic(found[0], given[0], given[1 if found[0] == "and" else 2])
             return Snippet(f"if {given[0]} {{ {given[1]} }} else {{ {given[2]} }}", Rank.CHOICE)
         if name in ("cast", "truncate", "tf32"):
             return self._conversion(op, given[0])
         if is_tile and name in ("eq", "ne", "lt", "le", "gt", "ge", "min", "max"):
             return call(f"{name}_tile", *given)
-        if name in OPERATORS or name in _DIVISIONS:
-            symbol, rank = (OPERATORS | _DIVISIONS)[name]
+        if name in RUST_OPERATORS and name != "floor_div":
+            symbol, rank = RUST_OPERATORS[name]
             return binary(given[0], symbol, given[1], rank)
         if name in ("neg", "abs"):
             return call(name + ("f" if dtype.is_float else "i"), *given)
@@ -287,17 +263,13 @@ class TileArithmetic(RustWriter[TileUnit]):
     def _conversion(self, op: ops.Elementwise, code: Snippet) -> Snippet:
         source, target = op.operands[0].dtype, op.result.dtype
         if op.name == "tf32":
-            rounded = self.temporary("rounded")
             kind = self.type_of(Value(Type(tf32, op.result.shape)))
-            self.emit(f"let {rounded}: {kind} = convert_tile({code});")
-            return call("convert_tile", rounded)
+            return call("convert_tile", self.let("rounded", kind, call("convert_tile", code)))
         if source.is_float or target.is_float:
             return call("convert_tile" if op.result.shape else "convert_scalar", code)
-        return (
-            call("exti", code)
-            if target.bits > source.bits
-            else call("trunci", code, "overflow::NoUnsignedWrap")
-        )
+        if target.bits > source.bits:
+            return call("exti", code)
+        return call("trunci", code, "overflow::NoUnsignedWrap")
 
     def expression(self, op: ops.Op, kind: str = "") -> Snippet:
         match op:
@@ -336,8 +308,6 @@ class TileArithmetic(RustWriter[TileUnit]):
 
     def steps(self, op: ops.For) -> str:
         span = f"{self.value(op.start).at(Rank.SUM)}..{self.value(op.stop).at(Rank.SUM)}"
-        return (
-            span
-            if op.step.constant == 1
-            else f"({span}).step_by({self.value(op.step).at(Rank.CAST)} as usize)"
-        )
+        if op.step.constant == 1:
+            return span
+        return f"({span}).step_by({self.value(op.step).at(Rank.CAST)} as usize)"

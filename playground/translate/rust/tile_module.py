@@ -4,23 +4,23 @@ from __future__ import annotations
 
 from typing import Self
 
+from playground.frontend.rust.tile.pointers import SCOPES
 from playground.ir import ops
 from playground.ir.values import TRUE, Access, Address, Field, Value
 
 from ..decompile.generics import Generics
 from ..decompile.idioms import axes_of, recognise
-from ..decompile.nodes import LoadPart, StorePart, refusal, shape_of
+from ..decompile.nodes import LoadPart, StorePart, refusal
 from ..decompile.outlining import outline
 from ..decompile.recording import RecordedKernel
 from ..decompile.text import PADDINGS, Snippet, assertion_text, call
 from ..decompile.writer import Input
 from ..subject import Output
-from .statements import quoted
+from .statements import ORDERINGS, quoted
 from .tile_arithmetic import TileArithmetic, TileUnit
 from .tile_rules import DIALECT, TileRules, pointer_arrays
 
-_ORDERS = {"relaxed": "Relaxed", "acquire": "Acquire", "release": "Release"}
-_SCOPES = {"block": "TileBlock", "device": "Device", "system": "System"}
+_SCOPES = {scope: name for name, scope in SCOPES.items()}
 _POINTER = "`{}` is a raw pointer, since a Tensor gives only whole tiles on a grid."
 
 
@@ -30,11 +30,10 @@ def write(recording: RecordedKernel, generics: Generics) -> Output:
     body = TileRules(recording, pointers).settle(body)
     unit = TileUnit(recording, generics, body, pointers)
     kernel = CutileRsWriter(unit, outline(recording, body, stays=unit.is_ordered_by_token))
-    text = kernel.text()
+    module = unit.module("#[cutile::module]", "use cutile::core::*;", kernel.text())
     if recording.subject.header.contract is not None:
         unit.note("The contract is left out.")
-    parts = [["use cutile::core::*;"], unit.constants(), *unit.helpers.values(), text]
-    return unit.output(unit.in_module(["#[cutile::module]", "mod kernels {"], parts), "rust", kernel.passed)
+    return unit.output(module, "rust", kernel.passed)
 
 
 class CutileRsWriter(TileArithmetic):
@@ -64,34 +63,20 @@ class CutileRsWriter(TileArithmetic):
             return call(f"{name}.partition_mut({shape}).load", self._index(op))
         if not (padding or order) and (like := self.piece_like(op)) is not None:
             return call(f"{name}.load_like", self.array(like.base))
-        if padding:
-            view = call(
-                "make_partition_view",
-                name,
-                shape,
-                f"padding::{padding}",
-                order or "dim_map::Identity",
-                f"{name}.token()",
-            )
-        else:
-            view = (
-                call(f"{name}.partition_permuted", shape, order)
-                if order
-                else call(f"{name}.partition", shape)
-            )
         hazard = "Only `unsafe` makes a view with another padding than zero." if padding else ""
-        view = Snippet(f"unsafe {{ {view} }}") if hazard else view
+        if padding:
+            modes = f"padding::{padding}", order or "dim_map::Identity"
+            view = f"unsafe {{ {call('make_partition_view', name, shape, *modes, f'{name}.token()')} }}"
+        else:
+            view = call(f"{name}.partition_permuted" if order else f"{name}.partition", shape, order).text
+        kind = self.shaped("Partition", op.view.dtype, op.result.shape)
         if op.view.buffers[0] in self.unit.program.written:
             # A view that is made now comes after the stores so far.
             tiles = self.temporary(f"{name}_tiles")
-            self.emit_alone(f"let {tiles}: {self._view_type('Partition', op)} = {view};", hazard)
+            self.emit_alone(f"let {tiles}: {kind} = {view};", hazard)
         else:
-            definition = f"let {{}}: {self._view_type('Partition', op)} = {view};"
-            tiles = self.once(f"{name}_tiles", definition, hazard)
+            tiles = self.once(f"{name}_tiles", f"let {{}}: {kind} = {view};", hazard)
         return call(f"{tiles}.load", self._index(op))
-
-    def _view_type(self, kind: str, op: LoadPart | StorePart) -> str:
-        return f"{kind}<{op.view.dtype}, {{ [{self.spelled_lengths(shape_of(op))}] }}>"
 
     def _store_part(self, op: StorePart) -> None:
         name, tile = self.array(op.view.base), self.value(op.value)
@@ -106,20 +91,17 @@ class CutileRsWriter(TileArithmetic):
                 f"Any block may write any tile of `{name}`, where a partition gives each its own."
             )
             view = self.guarded(f"{name}.partition_full_mut({shape})")
-        self.emit(f"let mut {tiles}: {self._view_type('PartitionMut', op)} = {view};")
+        self.emit(f"let mut {tiles}: {self.shaped('PartitionMut', op.view.dtype, op.value.shape)} = {view};")
         self.simple(f"{tiles}.store({tile}, {index})")
 
     def _pointers(self, access: Access) -> str:
-        name, dtype, (offsets,) = self.array(access.view.base), access.view.dtype, access.indices
-        base = self.once(
-            f"{name}_base", f"let {{}}: PointerTile<*mut {dtype}, {{ [] }}> = pointer_to_tile({name});"
+        name, element, (offsets,) = self.array(access.view.base), f"*mut {access.view.dtype}", access.indices
+        ones = (1,) * len(offsets.shape)
+        scalar, one, kind = (
+            self.shaped("PointerTile", element, shape) for shape in ((), ones, offsets.shape)
         )
-        kind, pointers = (
-            f"PointerTile<*mut {dtype}, {{ [{self.spelled_lengths(offsets.shape)}] }}>",
-            self.fresh(f"{name}_at"),
-        )
-        code, ones = self.value(offsets), (1,) * len(offsets.shape)
-        one = f"PointerTile<*mut {dtype}, {{ {list(ones)} }}>"
+        base = self.once(f"{name}_base", f"let {{}}: {scalar} = pointer_to_tile({name});")
+        pointers, code = self.fresh(f"{name}_at"), self.value(offsets)
         self.emit(f"let {pointers}: {one} = {base}.reshape({self.shape(ones)});")
         if offsets.shape != ones:
             self.emit(f"let {pointers}: {kind} = {pointers}.broadcast({self.shape(offsets.shape)});")
@@ -144,12 +126,9 @@ class CutileRsWriter(TileArithmetic):
         if isinstance(op, ops.Load):
             code = call("load_ptr_tko", pointers, *weak, "None", after, "Latency::<0>")
         else:
-            order = (
-                f"ordering::{_ORDERS.get(op.order, 'AcqRel')}",
-                f"scope::{_SCOPES[op.scope]}",
-                mask,
-                after,
-            )
+            # It has no SeqCst.
+            ordering = ORDERINGS["acq_rel" if op.order == "seq_cst" else op.order]
+            order = f"ordering::{ordering}", f"scope::{_SCOPES[op.scope]}", mask, after
             given = [self.value(value) for value in op.operands]
             if op.operation == "cas":
                 code = call("atomic_cas_tko", pointers, *given, *order)
@@ -163,13 +142,9 @@ class CutileRsWriter(TileArithmetic):
             self.emit(f"{token} = {pair}.1;")
         return Snippet(f"{pair}.0" if is_needed else "")
 
-    def _named(self, value: Value, wanted: str) -> str:
+    def _named(self, value: Value, wanted: str) -> Snippet:
         code = self.value(value)
-        if code.text.isidentifier():
-            return code.text
-        name = self.temporary(wanted)
-        self.emit(f"let {name}: {self.type_of(value)} = {code};")
-        return name
+        return code if code.text.isidentifier() else self.let(wanted, self.type_of(value), code)
 
     def simple(self, text: str) -> None:
         if text:
@@ -193,37 +168,30 @@ class CutileRsWriter(TileArithmetic):
 
     # Signatures
 
-    def parameter(self, key: Input) -> str:
-        assert isinstance(key, Value)
-        if key in self.lengths:
-            return f"{self.length_parameter(key)}: i32"
-        if not isinstance(key, Address):
-            return self.scalar_parameter(key)
-        view, name = self.unit.root(key), self.array(key)
-        if key in self.unit.pointers:
-            return f"{name}: *mut {key.dtype}"
+    def array_parameter(self, address: Value) -> str:
+        view, name = self.unit.root(address), self.array(address)
+        if address in self.unit.pointers:
+            return f"{name}: *mut {address.dtype}"
         if piece := view.buffers[0].piece:
-            return f"{name}: &mut Tensor<{key.dtype}, {{ [{self.spelled_lengths(piece)}] }}>"
+            return f"{name}: &mut {self.shaped('Tensor', address.dtype, piece)}"
         lengths = ", ".join(str(-1 if n.constant is None else n.constant) for n in view.shape)
-        return f"{name}: &Tensor<{key.dtype}, {{ [{lengths}] }}>"
+        return f"{name}: &Tensor<{address.dtype}, {{ [{lengths}] }}>"
 
     def argument(self, key: Input, callee: Self) -> str:
         return self.array(key) if isinstance(key, Address) else super().argument(key, callee)
 
     def text(self) -> list[str]:
-        self.region(self.storage.statements)
         if not self.is_kernel:
-            return self.function([], "", self.helper_parameters())
+            return self.helper([])
+        self.region(self.storage.statements)
         qualifier = "unsafe " if self.unit.pointers else ""
-        return self.function(["#[cutile::entry()]"], qualifier, self.kernel_parameters("i32"))
+        return self.function(["#[cutile::entry()]"], qualifier, self.kernel_parameters())
 
 
 def _atomic_mode(op: ops.Atomic) -> str:
     dtype = op.result.dtype
     if op.operation in ("min", "max") and dtype.kind == "unsigned":
         return f"U{op.operation}"
-    return (
-        "AddF"
-        if op.operation == "add" and dtype.is_float
-        else op.operation.replace("exch", "xchg").capitalize()
-    )
+    if op.operation == "add" and dtype.is_float:
+        return "AddF"
+    return op.operation.replace("exch", "xchg").capitalize()

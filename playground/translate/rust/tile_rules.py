@@ -15,10 +15,10 @@ from playground.ir.values import TRUE, Access, Value, View, constant
 from playground.ir.walk import substitute, view_of, walk
 
 from ..decompile.addressing import is_bare
-from ..decompile.expansions import TRUNCATING
 from ..decompile.formulas import Formulas
 from ..decompile.idioms import axes_of, is_whole
-from ..decompile.nodes import LoadPart, StorePart, shape_of, symbols_in
+from ..decompile.jumps import jumps_out_of, jumps_to
+from ..decompile.nodes import TRUNCATING, LoadPart, StorePart, shape_of, symbols_in
 from ..decompile.recording import RecordedKernel
 from ..decompile.text import assertion_text, words
 
@@ -72,8 +72,7 @@ class TileRules(Formulas):
         if self.b.region[before:] != [op]:
             return result
         self.b.region.pop()
-        spelled = self._with_literals(op)
-        return self.keep(spelled)
+        return self.keep(self._with_literals(op))
 
     def _rule(self, op: ops.Op) -> Value | None:
         b = self.b
@@ -101,13 +100,9 @@ class TileRules(Formulas):
                 return self.iota_by_broadcast(result.shape, axis)
             case ops.Reduce(result, source) if len(result.shape) == len(source.shape):
                 return self._reduce(op)
-            case ops.Scan(combine=combine, source=source) if source.dtype.bits < 32:
-                return b.cast(
-                    b.make(
-                        ops.Scan, Type(i32, source.shape), b.cast(source, i32), op.axis, combine, op.reverse
-                    ),
-                    source.dtype,
-                )
+            case ops.Scan(_, source, axis, combine, reverse) if source.dtype.bits < 32:
+                wide = b.make(ops.Scan, Type(i32, source.shape), b.cast(source, i32), axis, combine, reverse)
+                return b.cast(wide, source.dtype)
             case ops.Mma():
                 return self.tensor_core_matmul(op)
             case ops.Check(condition) if condition.shape:
@@ -125,13 +120,7 @@ class TileRules(Formulas):
         return self.keep(op)
 
     def _is_countable(self, op: ops.For) -> bool:
-        inner = {loop.target for loop in walk(op.body) if isinstance(loop, ops.For | ops.Loop | ops.Block)}
-        leaves = any(
-            isinstance(jump, ops.JUMPS)
-            and getattr(jump, "target", None) not in inner
-            and not (isinstance(jump, ops.Continue) and jump.target is op.target)
-            for jump in walk(op.body)
-        )
+        leaves = jumps_out_of(op.body) - jumps_to(op, ops.Continue)
         return op.index.dtype is i32 and self.ranges.is_natural(op.step) and not leaves
 
     # Constants
@@ -155,12 +144,8 @@ class TileRules(Formulas):
         assert number is not None
         term = self.recording.symbols.term(value)
         symbols = list(symbols_in(term))
-        if (
-            symbols
-            and dtype is not i32
-            and all(type(s.value) is int and not s.frame for s in symbols)
-            and i32.holds(number)
-        ):
+        is_whole_number = symbols and all(type(s.value) is int and not s.frame for s in symbols)
+        if is_whole_number and dtype is not i32 and i32.holds(number):
             whole = constant(int(number), i32)
             self.recording.symbols.terms[whole] = term
             return self.spread(self.unfolded("cast", dtype, whole), shape)
@@ -173,6 +158,10 @@ class TileRules(Formulas):
         if not shape and not is_short(value):
             return b.make(ops.Reshape, Type(dtype), constant(number, dtype, _ONE))
         return None
+
+    def unfolded(self, name: str, dtype: DType, source: Value) -> Value:
+        """A conversion that stays in the program, even if its source is a constant."""
+        return self.b.make(ops.Elementwise, Type(dtype, source.shape), name, (source,))
 
     def spread(self, value: Value, shape: Shape) -> Value:
         spread = self.b.broadcast(value, shape) if not value.shape else value
@@ -239,18 +228,18 @@ class TileRules(Formulas):
         if x.dtype.is_integer and x.dtype.bits < 32 and dtype.is_float:
             return b.cast(b.cast(x, i32), dtype)
         if x.dtype.is_integer and dtype.is_integer and x.dtype.bits == dtype.bits:
-            return b.make(ops.Elementwise, Type(dtype, x.shape), "bitcast", (x,))
+            return self.unfolded("bitcast", dtype, x)
         if x.dtype.is_integer and dtype.is_integer and x.dtype.bits > dtype.bits:
             # The JIT truncates only with a promise that no bit is lost.
             low = self.calc("and", x, (1 << dtype.bits) - 1)
-            return b.make(ops.Elementwise, Type(dtype, x.shape), "truncate", (low,))
+            return self.unfolded("truncate", dtype, low)
         return None
 
     def _saturated(self, x: Value, dtype: DType) -> Value:
         """Upstream's own conversion is undefined for a float that does not fit."""
         b, calc = self.b, self.calc
         x = self.named("wide", b.cast(x, f32)) if x.dtype.is_half else x
-        whole = self.named("whole", b.make(ops.Elementwise, Type(dtype, x.shape), "truncate", (x,)))
+        whole = self.named("whole", self.unfolded("truncate", dtype, x))
         for test, limit, result in (
             ("ge", float(dtype.highest + 1), dtype.highest),
             ("le", float(dtype.lowest), dtype.lowest),
@@ -317,11 +306,8 @@ class TileRules(Formulas):
         if isinstance(op, ops.Atomic):
             if op.result.dtype.is_float and op.operation in ("min", "max"):
                 raise self.refusal(DIALECT, f"atomic {op.operation} on {op.result.dtype}", "Use integers.")
-            self.keep(
-                replace(
-                    op, result=result, access=place, operands=tuple(self.spread(v, tile) for v in op.operands)
-                )
-            )
+            operands = tuple(self.spread(value, tile) for value in op.operands)
+            self.keep(replace(op, result=result, access=place, operands=operands))
             return b.reshape(result, shape)
         self.keep(replace(op, result=result, access=place, padding=TRUE))
         # What is masked off is chosen here, since upstream pads only with a scalar literal.
