@@ -40,8 +40,7 @@ from .runtime.tensors.tensor import Tensor, to_device
 from .timing.measurement import load
 from .timing.timing import Roofline, Timing
 from .tracing.trace import Trace
-from .translate import tileir_builds as _tileir_builds  # noqa: F401  It adds compiler="tileir".
-from .translate.translation import Translation, translate
+from .translate import Translation, translate
 from .widgets.explore import explore
 
 __version__ = "0.1.0"

@@ -17,11 +17,11 @@ from playground.runtime.display import Displayable
 from playground.runtime.partition import use_of
 from playground.runtime.plan import with_same_views, without_speculation
 from playground.safety import ownership
-from playground.translate import require_target, write
 from playground.translate.subject import Original, Output
 
 from .probes import Probe, probes_for
 from .side_by_side import Trial, run_both, translated_arguments, with_geometry
+from .targets import require_target, write
 
 _UNPROVED = "It is not proved free of races, so its cell needs --unsafe."
 

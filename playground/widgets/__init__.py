@@ -11,7 +11,6 @@ from playground.runtime.display import figure_of, mimebundle
 from playground.runtime.results import Launch, Verdict
 from playground.timing.measurement import Measurement
 from playground.tracing.trace import Trace
-from playground.translate.translation import Translation
 from playground.widgets.bundles import MimeBundle, html_bundle
 from playground.widgets.chains import chain_html
 from playground.widgets.summaries import launch_html, verdict_html
@@ -54,10 +53,3 @@ def _trace(trace: Trace) -> MimeBundle:
     from playground.widgets.inspector.widget import inspector_bundle
 
     return inspector_bundle(trace)
-
-
-@mimebundle.register
-def _translation(translation: Translation) -> MimeBundle:
-    from playground.widgets.translation import translation_html
-
-    return html_bundle(translation_html(translation))
