@@ -223,7 +223,7 @@ def inline(inner: Frame, definition: Definition, items: Sequence[Any]) -> Any:
 
 def _body(
     inner: Frame,
-    parameters: Sequence[syntax.Parameter],
+    parameters: Sequence[syntax.Param],
     body: syntax.Node,
     items: Sequence[Any],
     result: RustType,

@@ -22,7 +22,7 @@ _CRATE_OF_TRACK = {"simt": "cuda-oxide", "tile": "cutile-rs"}
 
 def _definitions(scope: Scope) -> Iterator[Definition]:
     for definition in scope.items.values():
-        if isinstance(definition.node, syntax.Module):
+        if isinstance(definition.node, syntax.ModuleItem):
             yield from _definitions(scope.crate.scopes[definition.node])
         else:
             yield definition
@@ -30,7 +30,7 @@ def _definitions(scope: Scope) -> Iterator[Definition]:
 
 def _require_items(module: Module, nodes: tuple[syntax.Node, ...]) -> None:
     for node in nodes:
-        if isinstance(node, syntax.Module):
+        if isinstance(node, syntax.ModuleItem):
             _require_items(module, node.items)
         elif not isinstance(node, syntax.Item | syntax.Macro | syntax.Tuple | syntax.Unsupported):
             raise CompileError(

@@ -30,7 +30,7 @@ def value_named(frame: Frame, path: syntax.Path, expected: RustType) -> Any:
             )
         return from_host(frame, path, frame.generics[path.name], frame.generic_types[path.name])
     match found := meaning(frame, path):
-        case Bound(Definition(syntax.Const() | syntax.Static())):
+        case Bound(Definition(syntax.ConstItem() | syntax.Static())):
             return constant_item(frame, found)
         case Bound(Definition(syntax.StructItem(name=name, members=()))):
             return Record(Named(name, found.generics), (), ())
@@ -46,7 +46,7 @@ def value_named(frame: Frame, path: syntax.Path, expected: RustType) -> Any:
 def constant_item(frame: Frame, bound: Bound) -> Any:
     """The value of a `const`, or what a `static` stands for."""
     node, session = bound.definition.node, frame.session
-    assert isinstance(node, syntax.Const | syntax.Static)
+    assert isinstance(node, syntax.ConstItem | syntax.Static)
     key = node, repr(bound.known)
     if key in session.items and _is_still_declared(frame, session.items[key]):
         return session.items[key]
@@ -67,7 +67,7 @@ def _is_still_declared(frame: Frame, item: Any) -> bool:
     return not isinstance(view, View) or view.base in frame.b.declared
 
 
-def _folded(frame: Frame, node: syntax.Const | syntax.Static, kind: RustType) -> Any:
+def _folded(frame: Frame, node: syntax.ConstItem | syntax.Static, kind: RustType) -> Any:
     session, overrides = frame.session, frame.scope.crate.overrides
     if isinstance(node, syntax.Static) and node.mutable:
         raise frame.lacks("variables that outlive a launch", "Pass an array as an argument instead.")

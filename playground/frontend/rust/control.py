@@ -72,8 +72,8 @@ def panic(frame: Frame, message: Message) -> NoReturn:
 # Blocks
 
 
-@evaluates(syntax.Block, syntax.Expansion)
-def _block(frame: Frame, node: syntax.Block, expected: RustType) -> Any:
+@evaluates(syntax.BlockExpr, syntax.Expansion)
+def _block(frame: Frame, node: syntax.BlockExpr, expected: RustType) -> Any:
     def labelled(exit_: Exit) -> Any:
         with frame.labelled(JumpLabel(node.label, exit_, None, expected)):
             return _statements(frame, node, expected)
@@ -82,7 +82,7 @@ def _block(frame: Frame, node: syntax.Block, expected: RustType) -> Any:
         return RustControl(frame).block(labelled) if node.label else _statements(frame, node, expected)
 
 
-def _statements(frame: Frame, node: syntax.Block, expected: RustType) -> Any:
+def _statements(frame: Frame, node: syntax.BlockExpr, expected: RustType) -> Any:
     with frame.scoped():
         frame.scope = frame.scope.inside(node)
         for statement in node.statements:
@@ -167,8 +167,8 @@ def tests_of(frame: Frame, conditions: Sequence[syntax.Node]) -> list[Callable[[
     return [partial(condition, frame, each) for each in conditions]
 
 
-@evaluates(syntax.If)
-def _if(frame: Frame, node: syntax.If, expected: RustType) -> Any:
+@evaluates(syntax.IfExpr)
+def _if(frame: Frame, node: syntax.IfExpr, expected: RustType) -> Any:
     otherwise = partial(frame.evaluate, node.otherwise, expected) if node.otherwise else None
     return when(
         frame, tests_of(frame, node.conditions), partial(frame.evaluate, node.then, expected), otherwise
@@ -180,8 +180,8 @@ def _stray_condition(frame: Frame, node: syntax.Matches, expected: RustType) -> 
     raise frame.error("`let` is a condition only directly in an `if` or a `while`")
 
 
-@evaluates(syntax.Match)
-def _match(frame: Frame, node: syntax.Match, expected: RustType) -> Any:
+@evaluates(syntax.MatchExpr)
+def _match(frame: Frame, node: syntax.MatchExpr, expected: RustType) -> Any:
     subject = subject_of(frame, node.subject, [arm.pattern for arm in node.arms])
     unmatched: Message = (f"no arm of this match is for the value of {node.subject.span.text}",)
 
@@ -215,7 +215,7 @@ def _match(frame: Frame, node: syntax.Match, expected: RustType) -> Any:
     return from_arm(0)
 
 
-def _names_every_variant(frame: Frame, node: syntax.Match, subject: Any) -> bool:
+def _names_every_variant(frame: Frame, node: syntax.MatchExpr, subject: Any) -> bool:
     """Where this is not evident, a value that no arm is for is a fault."""
     with frame.b.inside([]):
         whole = value_of(frame, subject)
@@ -230,12 +230,12 @@ def _names_every_variant(frame: Frame, node: syntax.Match, subject: Any) -> bool
 # Jumps
 
 
-@evaluates(syntax.Break, syntax.Continue)
-def _jump(frame: Frame, node: syntax.Break | syntax.Continue, expected: RustType) -> Any:
+@evaluates(syntax.BreakExpr, syntax.ContinueExpr)
+def _jump(frame: Frame, node: syntax.BreakExpr | syntax.ContinueExpr, expected: RustType) -> Any:
     for label in reversed(frame.labels):
         if node.label != label.name if node.label else label.continue_ is None:
             continue
-        if isinstance(node, syntax.Break):
+        if isinstance(node, syntax.BreakExpr):
             if node.value is not None and not label.break_.result:
                 raise frame.error("only `loop` and a labelled block can be left with a value")
             item = UNIT if node.value is None else frame.evaluate(node.value, label.expected)
@@ -255,6 +255,6 @@ def return_with(frame: Frame, item: Any) -> NoReturn:
     RustControl(frame).end_thread()
 
 
-@evaluates(syntax.Return)
-def _return(frame: Frame, node: syntax.Return, expected: RustType) -> Any:
+@evaluates(syntax.ReturnExpr)
+def _return(frame: Frame, node: syntax.ReturnExpr, expected: RustType) -> Any:
     return_with(frame, UNIT if node.value is None else frame.evaluate(node.value, frame.result_type))

@@ -47,8 +47,8 @@ def _tuple(frame: Frame, node: syntax.Tuple, expected: RustType) -> Any:
     return tuple(frame.evaluate(element, kinds.get(at)) for at, element in enumerate(node.elements))
 
 
-@evaluates(syntax.Array)
-def _array(frame: Frame, node: syntax.Array, expected: RustType) -> Array:
+@evaluates(syntax.ArrayLiteral)
+def _array(frame: Frame, node: syntax.ArrayLiteral, expected: RustType) -> Array:
     kind, items = element_type(expected), []
     for element in node.elements:
         items.append(frame.evaluate(element, kind))
@@ -86,8 +86,8 @@ def _struct(frame: Frame, node: syntax.Struct, expected: RustType) -> Any:
     return construct(frame, meaning(frame, node.path), node.members, expected, rest)
 
 
-@evaluates(syntax.Range)
-def _range(frame: Frame, node: syntax.Range, expected: RustType) -> Range:
+@evaluates(syntax.RangeExpr)
+def _range(frame: Frame, node: syntax.RangeExpr, expected: RustType) -> Range:
     if node.start is None or node.stop is None:
         start, stop = (
             scalar(frame, frame.evaluate(end, expected)) if end else None for end in (node.start, node.stop)
@@ -169,8 +169,8 @@ def _try(frame: Frame, node: syntax.Try, expected: RustType) -> Any:
 # Calls
 
 
-@evaluates(syntax.Call)
-def _call(frame: Frame, node: syntax.Call, expected: RustType) -> Any:
+@evaluates(syntax.FunctionCall)
+def _call(frame: Frame, node: syntax.FunctionCall, expected: RustType) -> Any:
     path = node.callee
     if not isinstance(path, syntax.Path) or (len(path.names) == 1 and path.name in frame.locals):
         return call(frame, frame.evaluate(path), node.arguments, expected)
@@ -181,7 +181,7 @@ def _call(frame: Frame, node: syntax.Call, expected: RustType) -> Any:
 
 @evaluates(syntax.MethodCall)
 def _method_call(frame: Frame, node: syntax.MethodCall, expected: RustType) -> Any:
-    if node.name == "into_iter" and isinstance(node.receiver, syntax.Path | syntax.Field):
+    if node.name == "into_iter" and isinstance(node.receiver, syntax.Path | syntax.FieldAccess):
         # It takes a copy of an array, which later changes do not reach.
         return call_method(Call(frame, node.name, node.arguments, receiver=frame.evaluate(node.receiver)))
     place = followed(frame, place_of(frame, node.receiver))

@@ -250,7 +250,11 @@ class RustFunction(AnyFunction):
         for definition in reached:
             for name in _names_in(definition.node):
                 other = definition.scope.anywhere(name)
-                if other and other not in reached and isinstance(other.node, syntax.Function | syntax.Const):
+                if (
+                    other
+                    and other not in reached
+                    and isinstance(other.node, syntax.Function | syntax.ConstItem)
+                ):
                     reached.append(other)
                     found[name] = constant_of(other)
                 elif (
@@ -282,7 +286,7 @@ def _check_reached(frame: Frame, first: Definition) -> None:
 
 def constant_of(definition: Definition) -> object:
     """A `const` as a Python number or tuple; MISSING if it is anything else, or the host's business."""
-    if isinstance(definition.node, syntax.Const):
+    if isinstance(definition.node, syntax.ConstItem):
         with (
             suppress(KernelError),
             compiling(definition.scope.crate.module, definition.node.span, Dependencies()) as compilation,

@@ -15,7 +15,7 @@ def _is_host_code(item: syntax.Node, items: tuple[syntax.Node, ...]) -> bool:
     """If the cell marks a module as device code, everything outside that module is host code."""
 
     def is_marked(node: syntax.Node) -> bool:
-        return isinstance(node, syntax.Module) and node.attribute("module", "cuda_module") is not None
+        return isinstance(node, syntax.ModuleItem) and node.attribute("module", "cuda_module") is not None
 
     if isinstance(item, syntax.Function) and item.attribute("kernel", "device", "entry"):
         return False

@@ -45,7 +45,7 @@ def place_of(frame: Frame, node: syntax.Node, expected: RustType = None) -> Plac
             case syntax.Path():
                 item = value_named(frame, node, expected)
                 return item if isinstance(item, MemoryRef) else Temporary(item, str(node))
-            case syntax.Field(owner, name):
+            case syntax.FieldAccess(owner, name):
                 return _member(frame, followed(frame, place_of(frame, owner)), name)
             case syntax.Index(owner, index):
                 return _element(frame, followed(frame, place_of(frame, owner)), index, expected)
@@ -127,7 +127,7 @@ def _element(frame: Frame, place: Place, node: syntax.Node, expected: RustType) 
     return item if isinstance(item, MemoryRef) else Temporary(item)
 
 
-@evaluates(syntax.Path, syntax.Field, syntax.Index)
+@evaluates(syntax.Path, syntax.FieldAccess, syntax.Index)
 def content_of(frame: Frame, node: syntax.Node, expected: RustType) -> Any:
     return _content(frame, place_of(frame, node, expected))
 
@@ -181,7 +181,7 @@ def _immutable(frame: Frame, place: Temporary) -> Exception:
 
 def _assign(frame: Frame, target: syntax.Node, item: Any) -> None:
     with frame.b.at(frame.span(target)):
-        if isinstance(target, syntax.Tuple | syntax.Array):
+        if isinstance(target, syntax.Tuple | syntax.ArrayLiteral):
             if not isinstance(item, tuple) or len(item) != len(target.elements):
                 raise frame.error(
                     f"{describe(frame, item)} cannot be unpacked into {len(target.elements)} places"
@@ -215,8 +215,8 @@ def _assigned_type(frame: Frame, target: syntax.Node) -> RustType:
     return None
 
 
-@evaluates(syntax.Assign)
-def _assignment(frame: Frame, node: syntax.Assign, expected: RustType) -> Any:
+@evaluates(syntax.Assignment)
+def _assignment(frame: Frame, node: syntax.Assignment, expected: RustType) -> Any:
     kind = None if node.operator in SHIFTS else _assigned_type(frame, node.target)
     item = frame.evaluate(node.value, kind)
     if not node.operator:

@@ -86,7 +86,7 @@ def changed_in(frame: Frame, node: syntax.Node) -> set[str]:
     keys = set()
     for part in syntax.walk(node):
         match part:
-            case syntax.Assign(target) | syntax.Borrow(target, True) | syntax.MethodCall(target):
+            case syntax.Assignment(target) | syntax.Borrow(target, True) | syntax.MethodCall(target):
                 for local in filter(None, map(frame.locals.get, _roots(target))):
                     held = frame.session.names.get(local.key)
                     # No method of a number or a slice changes the variable, unless it is the cell's own.
@@ -100,9 +100,9 @@ def changed_in(frame: Frame, node: syntax.Node) -> set[str]:
 
 def _roots(target: syntax.Node) -> list[str]:
     match target:
-        case syntax.Field(owner) | syntax.Index(owner):
+        case syntax.FieldAccess(owner) | syntax.Index(owner):
             return _roots(owner)
-        case syntax.Tuple(elements) | syntax.Array(elements):
+        case syntax.Tuple(elements) | syntax.ArrayLiteral(elements):
             return [name for element in elements for name in _roots(element)]
     return [target.name] if isinstance(target, syntax.Path) else []
 
@@ -137,8 +137,8 @@ def _while(frame: Frame, node: syntax.While, expected: RustType) -> Any:
     return control.loop([*carried, result], iteration, result=result)
 
 
-@evaluates(syntax.For)
-def _for(frame: Frame, node: syntax.For, expected: RustType) -> Any:
+@evaluates(syntax.ForExpr)
+def _for(frame: Frame, node: syntax.ForExpr, expected: RustType) -> Any:
     def body(item: Any, exits: LoopExits) -> None:
         bind(frame, node.pattern, item)
         with frame.labelled(JumpLabel(node.label, exits.break_, exits.continue_)):

@@ -119,9 +119,9 @@ def constant_argument(frame: Frame, node: syntax.Node, expected: RustType = None
     match node:
         case syntax.Wildcard():
             return None
-        case syntax.Block((), syntax.Node() as inner):
+        case syntax.BlockExpr((), syntax.Node() as inner):
             return constant_argument(frame, inner, expected)
-        case syntax.Array(elements):
+        case syntax.ArrayLiteral(elements):
             return tuple(constant_argument(frame, element) for element in elements)
         case syntax.Path((name,)) if name in frame.generics:
             return frame.generics[name]
@@ -331,7 +331,7 @@ def _meaning(frame: Frame, path: syntax.Path, called: bool) -> Any:
     if called and isinstance(outside, int | float | tuple | Value):
         outside = None
     if (own := own or (_in_library(frame, names) if outside is None else None)) is not None:
-        is_namespace = isinstance(own.node, syntax.Module | syntax.Trait | syntax.EnumItem)
+        is_namespace = isinstance(own.node, syntax.ModuleItem | syntax.Trait | syntax.EnumItem)
         return None if is_namespace else Bound(own, {}, generics)
     if isinstance(outside, BrokenFunction):
         raise outside.refusal(frame.b.span)
@@ -353,7 +353,7 @@ def pattern_constant(frame: Frame, node: syntax.Binding) -> syntax.Path | None:
     if not node.name[0].isupper() or node.mutable or node.pattern:
         return None
     found = _meaning(frame, path, called=False)
-    is_own = isinstance(found, Bound) and isinstance(found.definition.node, syntax.Const)
+    is_own = isinstance(found, Bound) and isinstance(found.definition.node, syntax.ConstItem)
     return path if is_own or isinstance(found, Variant) or node.name in frame.generic_types else None
 
 

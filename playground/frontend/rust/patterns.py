@@ -60,9 +60,9 @@ def _test(frame: Frame, node: syntax.Node, item: Any, found: Bindings) -> Value:
                 )
             case syntax.Alternatives(patterns):
                 return _any(frame, patterns, item, found)
-            case syntax.Tuple(elements) | syntax.Array(elements):
+            case syntax.Tuple(elements) | syntax.ArrayLiteral(elements):
                 return _sequence(
-                    frame, elements, _parts_of(frame, item, isinstance(node, syntax.Array)), found
+                    frame, elements, _parts_of(frame, item, isinstance(node, syntax.ArrayLiteral)), found
                 )
             case syntax.Constructor(path) | syntax.Struct(path):
                 return _constructed(frame, node, meaning(frame, path), item, found)
@@ -73,7 +73,7 @@ def _test(frame: Frame, node: syntax.Node, item: Any, found: Bindings) -> Value:
         value = value_of(frame, item)
         hint = value.dtype if isinstance(value, Value) and not guess_of(value) else None
         tests = [("==", node)]
-        if isinstance(node, syntax.Range):
+        if isinstance(node, syntax.RangeExpr):
             ends = [(">=", node.start), ("<=" if node.inclusive else "<", node.stop)]
             tests = [(symbol, end) for symbol, end in ends if end is not None]
         return reduce(

@@ -65,10 +65,10 @@ class Scope:
         match node:
             case syntax.Item() if node.attribute("test"):
                 pass
-            case syntax.Use(name="*", path=path):
+            case syntax.UseItem(name="*", path=path):
                 self._sees_parent |= path[0] in ("super", "crate")
                 self.globs.append(path[:-1])
-            case syntax.Use():
+            case syntax.UseItem():
                 self.uses[node.name] = node.path
             case syntax.Impl():
                 self.crate.impls.append(Definition(node, self))
@@ -76,13 +76,13 @@ class Scope:
                 # What `extern` declares is defined in another cell.
                 pass
             case syntax.Item():
-                if isinstance(node, syntax.Module):
+                if isinstance(node, syntax.ModuleItem):
                     self.crate.scopes[node] = Scope(self.crate, node.items, self)
                 self.items[node.name] = Definition(node, self)
                 if not is_block and (self.parent or node.name not in self.crate.flattened):
                     self.crate.flattened[node.name] = self.items[node.name]
 
-    def inside(self, block: syntax.Block) -> Scope:
+    def inside(self, block: syntax.BlockExpr) -> Scope:
         if not any(isinstance(statement, syntax.Item) for statement in block.statements):
             return self
         if block not in self.crate.scopes:

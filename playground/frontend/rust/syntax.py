@@ -47,7 +47,7 @@ class Wildcard(Node):
 
 
 class Attribute(Node):
-    """`#[path(arguments)]`. An argument `key = value` is an Assign."""
+    """`#[path(arguments)]`. An argument `key = value` is an Assignment."""
 
     path: Path
     arguments: tuple[Node, ...]
@@ -88,7 +88,7 @@ class Tuple(Node):
     elements: tuple[Node, ...]
 
 
-class Array(Node):
+class ArrayLiteral(Node):
     """An expression or a pattern."""
 
     elements: tuple[Node, ...]
@@ -127,7 +127,7 @@ class Binary(Node):
     right: Node
 
 
-class Assign(Node):
+class Assignment(Node):
     target: Node
     value: Node
     # "+" for `+=`, and empty for `=`.
@@ -139,7 +139,7 @@ class Cast(Node):
     type: Node
 
 
-class Range(Node):
+class RangeExpr(Node):
     """An expression or a pattern."""
 
     start: Node | None
@@ -147,7 +147,7 @@ class Range(Node):
     inclusive: bool
 
 
-class Field(Node):
+class FieldAccess(Node):
     owner: Node
     # A name, or the digits of a position.
     name: str
@@ -158,7 +158,7 @@ class Index(Node):
     index: Node
 
 
-class Call(Node):
+class FunctionCall(Node):
     callee: Node
     arguments: tuple[Node, ...]
 
@@ -181,7 +181,7 @@ class Try(Node):
     operand: Node
 
 
-class Parameter(Node):
+class Param(Node):
     """`self` is a Binding, whose type is `Self` or a reference to that."""
 
     pattern: Node
@@ -189,13 +189,13 @@ class Parameter(Node):
 
 
 class Closure(Node):
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[Param, ...]
     result: Node | None
     body: Node
     moves: bool
 
 
-class Block(Node):
+class BlockExpr(Node):
     # Lets, items and expressions.
     statements: tuple[Node, ...]
     tail: Node | None
@@ -204,7 +204,7 @@ class Block(Node):
     unsafe: Span | None = None
 
 
-class Expansion(Block):
+class Expansion(BlockExpr):
     """What a macro stands for. As a statement or an item, it is spliced into what surrounds it."""
 
 
@@ -212,7 +212,7 @@ class Let(Node):
     pattern: Node
     type: Node | None
     value: Node | None
-    otherwise: Block | None = None
+    otherwise: BlockExpr | None = None
 
 
 class Matches(Node):
@@ -222,10 +222,10 @@ class Matches(Node):
     value: Node
 
 
-class If(Node):
+class IfExpr(Node):
     # All must hold. There are several only in a let-chain.
     conditions: tuple[Node, ...]
-    then: Block
+    then: BlockExpr
     otherwise: Node | None
 
 
@@ -235,7 +235,7 @@ class Arm(Node):
     body: Node
 
 
-class Match(Node):
+class MatchExpr(Node):
     subject: Node
     arms: tuple[Arm, ...]
 
@@ -244,27 +244,27 @@ class While(Node):
     """With no conditions, this is `loop`."""
 
     conditions: tuple[Node, ...]
-    body: Block
+    body: BlockExpr
     label: str
 
 
-class For(Node):
+class ForExpr(Node):
     pattern: Node
     sequence: Node
-    body: Block
+    body: BlockExpr
     label: str
 
 
-class Break(Node):
+class BreakExpr(Node):
     label: str
     value: Node | None
 
 
-class Continue(Node):
+class ContinueExpr(Node):
     label: str
 
 
-class Return(Node):
+class ReturnExpr(Node):
     value: Node | None
 
 
@@ -319,17 +319,17 @@ class Function(Item):
     """Its span is its first line."""
 
     generics: tuple[Generic, ...]
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[Param, ...]
     result: Node | None
     # None for a declaration.
-    body: Block | None
+    body: BlockExpr | None
     # The span of the keyword, in an `unsafe fn`.
     unsafe: Span | None = None
     is_async: bool = False
     doc: str = ""
 
 
-class Const(Item):
+class ConstItem(Item):
     type: Node
     value: Node | None
 
@@ -370,11 +370,11 @@ class Trait(Item):
     items: tuple[Node, ...]
 
 
-class Module(Item):
+class ModuleItem(Item):
     items: tuple[Node, ...]
 
 
-class Use(Item):
+class UseItem(Item):
     """One imported name. That of a glob is `*`."""
 
     path: tuple[str, ...]

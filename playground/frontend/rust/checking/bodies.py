@@ -28,7 +28,14 @@ from .signatures import CalleeType, is_in_a_trait, members_of, method_of, signat
 
 # The type of a closure that assigns to a variable from outside it.
 _CHANGING_CLOSURE = Named("a closure")
-_LEAVING = (syntax.Break, syntax.Return, syntax.Try, syntax.Macro, syntax.Call, syntax.MethodCall)
+_LEAVING = (
+    syntax.BreakExpr,
+    syntax.ReturnExpr,
+    syntax.Try,
+    syntax.Macro,
+    syntax.FunctionCall,
+    syntax.MethodCall,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +93,7 @@ class _BodyChecker:
 
     def function(
         self,
-        parameters: Sequence[syntax.Parameter],
+        parameters: Sequence[syntax.Param],
         body: syntax.Node,
         result: syntax.Node | None,
         given: Sequence[RustType] = (),
@@ -122,7 +129,7 @@ class _BodyChecker:
 
     def require(self, node: syntax.Node, expected: RustType) -> RustType:
         kind = self.type_of(node, expected)
-        while isinstance(node, syntax.Block) and node.tail is not None:
+        while isinstance(node, syntax.BlockExpr) and node.tail is not None:
             node = node.tail
         with self.at(node):
             require_fit(expected, kind)
@@ -132,14 +139,20 @@ class _BodyChecker:
         """`expected` is a hint, for closures and for `into()`."""
         with self.at(node):
             match node:
-                case syntax.Path() | syntax.Field() | syntax.Index() | syntax.Unary("*"):
+                case syntax.Path() | syntax.FieldAccess() | syntax.Index() | syntax.Unary("*"):
                     return self.place(node).type
-                case syntax.Call() | syntax.MethodCall() | syntax.Struct():
+                case syntax.FunctionCall() | syntax.MethodCall() | syntax.Struct():
                     return self._call(node, expected)
-                case syntax.Block() | syntax.If() | syntax.Match() | syntax.While() | syntax.For():
+                case (
+                    syntax.BlockExpr()
+                    | syntax.IfExpr()
+                    | syntax.MatchExpr()
+                    | syntax.While()
+                    | syntax.ForExpr()
+                ):
                     with self.nested():
                         return self._control(node, expected)
-                case syntax.Let() | syntax.Assign() | syntax.Matches() | syntax.Return():
+                case syntax.Let() | syntax.Assignment() | syntax.Matches() | syntax.ReturnExpr():
                     self._statement(node)
                     return None
                 case syntax.Closure():
@@ -158,11 +171,11 @@ class _BodyChecker:
                 return BOOL if isinstance(value, bool) else FLOAT if isinstance(value, float) else INTEGER
             case syntax.Tuple(elements):
                 return TupleOf(tuple(map(self.type_of, elements)))
-            case syntax.Array(elements):
+            case syntax.ArrayLiteral(elements):
                 return ArrayOf(self._common(elements, [self.type_of(each) for each in elements]), None)
             case syntax.Repeat(element):
                 return ArrayOf(self.type_of(element), None)
-            case syntax.Range(start, stop):
+            case syntax.RangeExpr(start, stop):
                 ends = [end for end in (start, stop) if end is not None]
                 return Named("Range", (self._common(ends, [self.type_of(end) for end in ends]),))
             case syntax.Unary(symbol, inner):
@@ -200,7 +213,7 @@ class _BodyChecker:
         self.function(node.parameters, node.body, node.result)
         parts = list(syntax.walk(node))
         own = {part.name for part in parts if isinstance(part, syntax.Binding)}
-        targets = {part.target.span.text for part in parts if isinstance(part, syntax.Assign)}
+        targets = {part.target.span.text for part in parts if isinstance(part, syntax.Assignment)}
         return _CHANGING_CLOSURE if targets & self.locals.keys() - own else None
 
     # Places
@@ -219,7 +232,7 @@ class _BodyChecker:
                         raise Mistake(f"{words(kind)} is not a reference", "Remove the *.")
                     is_reference = isinstance(kind, Reference | PointerTo)
                     return _behind(inner, kind) if is_reference else _Place(None)
-                case syntax.Field(owner, name):
+                case syntax.FieldAccess(owner, name):
                     whole = _followed(owner, self.place(owner))
                     typed = members_of(self.scope, whole.type)
                     return replace(whole, type=typed[name]) if name in typed else _Place(None)
@@ -230,7 +243,7 @@ class _BodyChecker:
     def _constant(self, path: syntax.Path) -> RustType:
         is_own = path.owner is None and path.names[0] not in self.generics
         found = self.scope.follow(self.scope.expand(path.names)) if is_own else None
-        if found is not None and isinstance(found.node, syntax.Const | syntax.Static):
+        if found is not None and isinstance(found.node, syntax.ConstItem | syntax.Static):
             return kinds.written(found.scope, found.node.type, {})
         variant = self.signature(path)
         return (
@@ -266,14 +279,14 @@ class _BodyChecker:
                 self.bind(pattern, kind, is_deferred=value is None)
             case syntax.Matches(pattern, value):
                 self.bind(pattern, self.type_of(value))
-            case syntax.Return(syntax.Node() as value):
+            case syntax.ReturnExpr(syntax.Node() as value):
                 self.require(value, self.result)
-            case syntax.Assign(syntax.Path() | syntax.Field() | syntax.Index() | syntax.Unary()):
+            case syntax.Assignment(syntax.Path() | syntax.FieldAccess() | syntax.Index() | syntax.Unary()):
                 self._assign(node)
-            case syntax.Assign(_, value):
+            case syntax.Assignment(_, value):
                 self.type_of(value)
 
-    def _assign(self, node: syntax.Assign) -> None:
+    def _assign(self, node: syntax.Assignment) -> None:
         target, place = node.target, self.place(node.target)
         local = self.locals.get(str(target)) if isinstance(target, syntax.Path) else None
         value = self.type_of(node.value, None if node.operator else place.type)
@@ -299,20 +312,20 @@ class _BodyChecker:
 
     def _control(self, node: syntax.Node, expected: RustType) -> RustType:
         match node:
-            case syntax.Block(statements, tail, label):
+            case syntax.BlockExpr(statements, tail, label):
                 self.scope = self.scope.inside(node)
                 for statement in statements:
                     self.type_of(statement)
                 kind = tail and self.type_of(tail, expected)
                 return None if label else kind
-            case syntax.If(conditions, then, otherwise):
+            case syntax.IfExpr(conditions, then, otherwise):
                 with self.nested():
                     self._conditions(conditions)
                     first = self.type_of(then, expected)
                 if otherwise is None:
                     return self._no_value(then, first)
                 return self._common([then, otherwise], [first, self.type_of(otherwise, expected)])
-            case syntax.Match(subject, arms):
+            case syntax.MatchExpr(subject, arms):
                 kind, found = self.type_of(subject), []
                 for arm in arms:
                     with self.nested():
@@ -323,11 +336,11 @@ class _BodyChecker:
                     always = [arm.pattern for arm in arms if not arm.guards]
                     self.require_cover(always, kind, "Add an arm for it, or end with `_ => ...`.")
                 return self._common([arm.body for arm in arms], found)
-            case syntax.For(pattern, sequence):
+            case syntax.ForExpr(pattern, sequence):
                 self.bind(pattern, kinds.item_of(self.type_of(sequence)))
             case syntax.While(conditions):
                 self._conditions(conditions)
-        assert isinstance(node, syntax.For | syntax.While)
+        assert isinstance(node, syntax.ForExpr | syntax.While)
         if not any(isinstance(part, _LEAVING) for part in syntax.walk(node.body)):
             self.assigned |= set(self.locals.values())
         return self._no_value(node.body, self.type_of(node.body))
@@ -336,7 +349,7 @@ class _BodyChecker:
         for condition in conditions:
             self.require(condition, BOOL)
 
-    def _no_value(self, block: syntax.Block, kind: RustType) -> RustType:
+    def _no_value(self, block: syntax.BlockExpr, kind: RustType) -> RustType:
         if is_number(referent(kind)):
             with self.at(block.tail or block):
                 raise Mistake(
@@ -361,10 +374,12 @@ class _BodyChecker:
 
     def _call(self, node: syntax.Node, expected: RustType) -> RustType:
         match node:
-            case syntax.Call(syntax.Path(name="from") as path, (argument,)) if is_number(self.owner(path)):
+            case syntax.FunctionCall(syntax.Path(name="from") as path, (argument,)) if is_number(
+                self.owner(path)
+            ):
                 operators.require_lossless(self.type_of(argument), self.owner(path))
                 return self.owner(path)
-            case syntax.Call(callee, arguments):
+            case syntax.FunctionCall(callee, arguments):
                 if (place := self.place(callee)).type == _CHANGING_CLOSURE and place.frozen:
                     raise Mistake(f"this closure changes a variable, but {place.frozen[0]}", place.frozen[1])
                 signature = self.signature(callee) if isinstance(callee, syntax.Path) else None

@@ -90,7 +90,7 @@ class Patterns:
         match node, kind:
             case syntax.Tuple(elements), TupleOf(kinds):
                 yield from zip(_spread(elements, len(kinds)), kinds, strict=False)
-            case syntax.Array(elements), ArrayOf(element) | SliceOf(element):
+            case syntax.ArrayLiteral(elements), ArrayOf(element) | SliceOf(element):
                 yield from ((each, element) for each in elements if not getattr(each, "pattern", None))
             case syntax.Constructor(path) | syntax.Struct(path), Named() if maker := self.maker_of(path):
                 yield from zip(_members(node, maker), _member_types(maker, kind), strict=False)
@@ -183,7 +183,7 @@ def _cases_of_number(kind: Named, patterns: Sequence[syntax.Node]) -> Iterator[C
     whole = range(2) if kind == BOOL else range(int(dtype.lowest), int(dtype.highest) + 1)
     covered = {}
     for node in patterns:
-        ends = (node.start, node.stop) if isinstance(node, syntax.Range) else (node, node)
+        ends = (node.start, node.stop) if isinstance(node, syntax.RangeExpr) else (node, node)
         start, last = map(_number_in, ends)
         stop = whole.stop if last is None else last + getattr(node, "inclusive", True)
         covered[node] = range(whole.start if start is None else start, stop)

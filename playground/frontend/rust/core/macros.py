@@ -69,8 +69,8 @@ def formatted(frame: Frame, nodes: Sequence[syntax.Node]) -> Message:
     template = frame.evaluate(nodes[0]) if nodes else ""
     if not isinstance(template, str):
         raise frame.error("the first argument must be a format string", 'Write "{}" before it.')
-    named = {n.target.span.text: n.value for n in nodes[1:] if isinstance(n, syntax.Assign)}
-    items = [frame.evaluate(node) for node in nodes[1:] if not isinstance(node, syntax.Assign)]
+    named = {n.target.span.text: n.value for n in nodes[1:] if isinstance(n, syntax.Assignment)}
+    items = [frame.evaluate(node) for node in nodes[1:] if not isinstance(node, syntax.Assignment)]
     pieces = _PLACE.split(template)
     places = [piece[1:-1].partition(":") for piece in pieces[1::2] if piece not in ("{{", "}}")]
     wanted = max(

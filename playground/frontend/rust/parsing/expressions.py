@@ -122,7 +122,9 @@ def _quoted(r: Reader, node: Concrete) -> s.Node:
     if node.type == "char_literal":
         return s.Literal(ord(inner[:1] or "\0"), "u8" if text[0] == "b" else "u32", span=r.span(node))
     if text[0] == "b":
-        return s.Array(tuple(s.Literal(ord(c), "u8", span=r.span(node)) for c in inner), span=r.span(node))
+        return s.ArrayLiteral(
+            tuple(s.Literal(ord(c), "u8", span=r.span(node)) for c in inner), span=r.span(node)
+        )
     return s.Literal(inner, span=r.span(node))
 
 
@@ -139,7 +141,7 @@ def _array(r: Reader, node: Concrete) -> s.Node:
     elements = r.each(parts(node))
     if node.child_by_field_name("length"):
         return s.Repeat(elements[0], elements[-1], span=r.span(node))
-    return s.Array(elements, span=r.span(node))
+    return s.ArrayLiteral(elements, span=r.span(node))
 
 
 @reads("struct_expression")
@@ -173,7 +175,7 @@ def _binary(r: Reader, node: Concrete) -> s.Node:
 @reads("assignment_expression compound_assignment_expr")
 def _assign(r: Reader, node: Concrete) -> s.Node:
     operator = field_text(node, "operator").removesuffix("=")
-    return s.Assign(r.field(node, "left"), r.field(node, "right"), operator, span=r.span(node))
+    return s.Assignment(r.field(node, "left"), r.field(node, "right"), operator, span=r.span(node))
 
 
 @reads("type_cast_expression")
@@ -185,12 +187,12 @@ def _cast(r: Reader, node: Concrete) -> s.Node:
 def _range(r: Reader, node: Concrete) -> s.Node:
     dots = next(each for each in node.children if each.type.startswith(".."))
     ends = {each.start_byte > dots.start_byte: r.read(each) for each in parts(node)}
-    return s.Range(ends.get(False), ends.get(True), dots.type != "..", span=r.span(node))
+    return s.RangeExpr(ends.get(False), ends.get(True), dots.type != "..", span=r.span(node))
 
 
 @reads("field_expression")
 def _field(r: Reader, node: Concrete) -> s.Node:
-    return s.Field(r.field(node, "value"), field_text(node, "field"), span=r.span(node))
+    return s.FieldAccess(r.field(node, "value"), field_text(node, "field"), span=r.span(node))
 
 
 @reads("index_expression")
@@ -205,7 +207,7 @@ def _call(r: Reader, node: Concrete) -> s.Node:
     arguments = r.each(parts(listed))
     method = parts(callee)[0] if callee.type == "generic_function" else callee
     if method.type != "field_expression" or (name := parts(method)[-1]).type == "integer_literal":
-        return s.Call(r.read(callee), arguments, span=r.span(node))
+        return s.FunctionCall(r.read(callee), arguments, span=r.span(node))
     # In a chain of several lines, each call is on its own.
     span = r.span(node if r.span(name).line == r.span(node).line else name, node)
     return s.MethodCall(r.field(method, "value"), text_of(name), r.generics(callee), arguments, span=span)
@@ -229,7 +231,7 @@ def _expanded(r: Reader, rules: list[tuple[str, str]], tokens: Concrete, call: S
     text = expand(rules, text_of(tokens), number) if number < _MOST_EXPANSIONS else None
     if text is not None and len(text) <= _LONGEST_EXPANSION:
         found = replace(r, call=call).reparsed(tokens, b"{", text.encode(), b"}")
-        if isinstance(found, s.Block):
+        if isinstance(found, s.BlockExpr):
             return s.Expansion(found.statements, found.tail, span=call)
     hint = (
         "No rule of the macro gives valid Rust for these arguments. Write a function: every call is inlined."
@@ -242,18 +244,16 @@ def _try(r: Reader, node: Concrete) -> s.Node:
     return s.Try(r.read(parts(node)[0]), span=r.span(node))
 
 
-def parameter(r: Reader, node: Concrete) -> s.Parameter:
+def parameter(r: Reader, node: Concrete) -> s.Param:
     span = r.span(node)
     if node.type == "self_parameter":
         own, mutable = s.Path(("Self",), span=span), is_mutable(node)
         if child(node, "&"):
-            return s.Parameter(
-                s.Binding("self", span=span), s.ReferenceType(own, mutable, span=span), span=span
-            )
-        return s.Parameter(s.Binding("self", mutable, span=span), own, span=span)
+            return s.Param(s.Binding("self", span=span), s.ReferenceType(own, mutable, span=span), span=span)
+        return s.Param(s.Binding("self", mutable, span=span), own, span=span)
     if node.type != "parameter":
-        return s.Parameter(r.pattern(node), None, span=span)
-    return s.Parameter(_declared(r, node), r.field(node, "type"), span=span)
+        return s.Param(r.pattern(node), None, span=span)
+    return s.Param(_declared(r, node), r.field(node, "type"), span=span)
 
 
 def _declared(r: Reader, node: Concrete) -> s.Node:
@@ -275,7 +275,7 @@ def _closure(r: Reader, node: Concrete) -> s.Node:
 @reads("unsafe_block")
 def _unsafe(r: Reader, node: Concrete) -> s.Node:
     block = r.read(parts(node)[0])
-    assert isinstance(block, s.Block)
+    assert isinstance(block, s.BlockExpr)
     return replace(block, unsafe=r.span(node.children[0]), span=r.span(node))
 
 
@@ -293,7 +293,7 @@ def _let_condition(r: Reader, node: Concrete) -> s.Node:
 @reads("if_expression")
 def _if(r: Reader, node: Concrete) -> s.Node:
     then, otherwise = r.field(node, "consequence"), r.optional(node, "alternative")
-    return s.If(r.conditions(node), then, otherwise, span=r.span(node))
+    return s.IfExpr(r.conditions(node), then, otherwise, span=r.span(node))
 
 
 @reads("match_expression")
@@ -304,7 +304,7 @@ def _match(r: Reader, node: Concrete) -> s.Node:
         arms.append(
             s.Arm(r.pattern(parts(head)[0]), r.conditions(head), r.field(arm, "value"), span=r.span(arm))
         )
-    return s.Match(r.field(node, "value"), tuple(arms), span=r.span(node))
+    return s.MatchExpr(r.field(node, "value"), tuple(arms), span=r.span(node))
 
 
 @reads("while_expression loop_expression")
@@ -314,7 +314,7 @@ def _while(r: Reader, node: Concrete) -> s.Node:
 
 @reads("for_expression")
 def _for(r: Reader, node: Concrete) -> s.Node:
-    return s.For(
+    return s.ForExpr(
         _declared(r, node), r.field(node, "value"), r.field(node, "body"), label_of(node), span=r.span(node)
     )
 
@@ -323,17 +323,17 @@ def _for(r: Reader, node: Concrete) -> s.Node:
 def _jump(r: Reader, node: Concrete) -> s.Node:
     value, span = next(iter(r.each(parts(node, "label"))), None), r.span(node)
     if node.type == "continue_expression":
-        return s.Continue(label_of(node), span=span)
+        return s.ContinueExpr(label_of(node), span=span)
     if node.type == "return_expression":
-        return s.Return(value, span=span)
-    return s.Break(label_of(node), value, span=span)
+        return s.ReturnExpr(value, span=span)
+    return s.BreakExpr(label_of(node), value, span=span)
 
 
 @reads("yield_expression")
 def _disguised_break(r: Reader, node: Concrete) -> s.Node:
     if (found := MISREAD_BREAK.match(node.text or b"")) is None:
         return s.Unsupported("generators", span=r.span(node))
-    return s.Break((found[1] or b"").decode(), r.read(parts(node)[0]), span=r.span(node))
+    return s.BreakExpr((found[1] or b"").decode(), r.read(parts(node)[0]), span=r.span(node))
 
 
 # Patterns
@@ -361,7 +361,7 @@ def _pattern(r: Reader, node: Concrete) -> s.Node:
             is_plain = len(elements) == 1 and not child(node, ",") and not isinstance(elements[0], s.Rest)
             return elements[0] if is_plain else s.Tuple(elements, span=span)
         case "slice_pattern":
-            return s.Array(tuple(map(r.pattern, inner)), span=span)
+            return s.ArrayLiteral(tuple(map(r.pattern, inner)), span=span)
         case "or_pattern":
             return s.Alternatives(tuple(map(r.pattern, inner)), span=span)
         case "tuple_struct_pattern":

@@ -81,9 +81,9 @@ def _cfg_holds(attributes: Sequence[s.Attribute]) -> bool | None:
         match node:
             case s.Path(("test" | "debug_assertions" | "doc" | "miri" | "kani",)):
                 return False
-            case s.Call(s.Path(("not",)), (inner,)):
+            case s.FunctionCall(s.Path(("not",)), (inner,)):
                 return None if holds(inner) is None else not holds(inner)
-            case s.Call(s.Path(("all" | "any" as name,)), conditions):
+            case s.FunctionCall(s.Path(("all" | "any" as name,)), conditions):
                 return combined(conditions, decisive=name == "any")
         return None
 
@@ -109,8 +109,8 @@ def _undecided(node: s.Node, seen: set[str]) -> s.Node:
     seen.add(node.name)
     match node:
         case s.Function() if is_alternative:
-            return replace(node, body=s.Block((), lacking, span=node.span))
-        case s.Const() | s.Static() if is_alternative:
+            return replace(node, body=s.BlockExpr((), lacking, span=node.span))
+        case s.ConstItem() | s.Static() if is_alternative:
             return replace(node, value=lacking)
         case s.Alias() if is_alternative:
             return replace(node, type=lacking)
@@ -123,7 +123,7 @@ def _attribute(r: Reader, node: Concrete) -> s.Attribute:
     return s.Attribute(path, r.arguments(inner.child_by_field_name("arguments")), span=r.span(node))
 
 
-def _uses(r: Reader, node: Concrete, prefix: tuple[str, ...]) -> Iterator[s.Use]:
+def _uses(r: Reader, node: Concrete, prefix: tuple[str, ...]) -> Iterator[s.UseItem]:
     def names(of: Concrete | None) -> tuple[str, ...]:
         return (
             *prefix,
@@ -136,7 +136,7 @@ def _uses(r: Reader, node: Concrete, prefix: tuple[str, ...]) -> Iterator[s.Use]
     elif node.type == "scoped_use_list":
         yield from _uses(r, parts(node)[-1], names(node.child_by_field_name("path")))
     elif path := names(node.child_by_field_name("path") if node.type == "use_as_clause" else node):
-        yield s.Use(field_text(node, "alias") or path[-1], path, span=r.span(node))
+        yield s.UseItem(field_text(node, "alias") or path[-1], path, span=r.span(node))
 
 
 def _items(r: Reader, node: Concrete) -> tuple[s.Node, ...]:
@@ -149,7 +149,7 @@ def _block(r: Reader, node: Concrete) -> s.Node:
     statements, tail = [each for _, each in found], None
     if found and not isinstance(statements[-1], s.Item | s.Let) and found[-1][0] == parts(node)[-1]:
         tail = None if text_of(found[-1][0]).endswith(";") else statements.pop()
-    return s.Block(tuple(statements), tail, label_of(node), span=r.span(node))
+    return s.BlockExpr(tuple(statements), tail, label_of(node), span=r.span(node))
 
 
 def _generics(r: Reader, node: Concrete) -> tuple[s.Generic, ...]:
@@ -191,7 +191,7 @@ def _function(r: Reader, node: Concrete) -> s.Node:
 def _constant(r: Reader, node: Concrete) -> s.Node:
     name, kind, value = field_text(node, "name"), r.field(node, "type"), r.optional(node, "value")
     if node.type == "const_item":
-        return s.Const(name, kind, value, span=r.span(node))
+        return s.ConstItem(name, kind, value, span=r.span(node))
     return s.Static(name, kind, value, is_mutable(node), span=r.span(node))
 
 
@@ -233,7 +233,7 @@ def _trait(r: Reader, node: Concrete) -> s.Node:
 
 @reads("mod_item foreign_mod_item")
 def _module(r: Reader, node: Concrete) -> s.Node:
-    return s.Module(field_text(node, "name"), _items(r, node), span=r.span(node))
+    return s.ModuleItem(field_text(node, "name"), _items(r, node), span=r.span(node))
 
 
 @reads("union_item associated_type")

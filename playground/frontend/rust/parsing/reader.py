@@ -118,6 +118,6 @@ class Reader:
         if tokens is None:
             return ()
         found = self.reparsed(tokens, b"f(", (tokens.text or b"")[1:-1], b")")
-        if isinstance(found, s.Call):
+        if isinstance(found, s.FunctionCall):
             return found.arguments
         return (s.Unsupported("arguments of this form", "Give it expressions.", span=self.span(tokens)),)

@@ -167,7 +167,7 @@ def _disjoint(element: RustType, space: Named) -> ArrayParameter:
 def _settings(attribute: syntax.Attribute | None) -> dict[str, syntax.Node]:
     arguments = attribute.arguments if attribute else ()
     return {
-        (each.target if isinstance(each, syntax.Assign) else each).span.text: getattr(each, "value", each)
+        (each.target if isinstance(each, syntax.Assignment) else each).span.text: getattr(each, "value", each)
         for each in arguments
     }
 

@@ -129,7 +129,7 @@ class TileDialect(Dialect):
         entry = function.attribute("entry")
         for option in entry.arguments if entry else ():
             match option:
-                case syntax.Assign(syntax.Path(("preconditions",)), listed):
+                case syntax.Assignment(syntax.Path(("preconditions",)), listed):
                     facts = listed.elements if isinstance(listed, syntax.Tuple) else (listed,)
                     return Contract(
                         option.span, requires=tuple(_requirement(frame, fact, parameters) for fact in facts)
@@ -234,9 +234,9 @@ def _pointer_to(mutable: bool, frame: Frame, array: View) -> Pointers:
 def _requirement(frame: Frame, node: syntax.Node, parameters: list[str]) -> str:
     """A precondition, in the Python that a contract is made of."""
     match node:
-        case syntax.Call(syntax.Path(("dim",)), (syntax.Path((name,)), syntax.Literal(int(axis)))) if (
-            name in parameters
-        ):
+        case syntax.FunctionCall(
+            syntax.Path(("dim",)), (syntax.Path((name,)), syntax.Literal(int(axis)))
+        ) if name in parameters:
             return f"{name}.shape[{axis}]"
         case syntax.Literal(int(number)):
             return str(number)
