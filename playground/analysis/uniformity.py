@@ -79,6 +79,8 @@ class Uniformities:
         changing = view is not None and (
             view.space != "global" or not self._program.written.isdisjoint(view.buffers)
         )
-        if changing or isinstance(op, ops.Atomic | ops.ThreadOp):
+        # Any other op with no operands takes its result from the hardware, as a clock or a lane's id does.
+        reads_hardware = not operands(op) and not isinstance(op, ops.Iota | ops.Table)
+        if changing or reads_hardware or isinstance(op, ops.Atomic | ops.ThreadOp):
             return Uniformity.THREAD if self._program.stage == "thread" else Uniformity.BLOCK
         return from_operands
