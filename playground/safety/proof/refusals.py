@@ -179,6 +179,6 @@ def _source(op: ops.Op) -> str:
         return "the result of a reduction or a scan, which the proof does not follow"
     if isinstance(op, ops.Shuffle) and op.mode == "index":
         return "a shuffle from a lane that might take no part"
-    if isinstance(op, ops.ThreadOp):
+    if isinstance(op, ops.Vote | ops.BarrierVote | ops.Match | ops.Shuffle):
         return "the result of a vote or a shuffle, which the proof does not follow"
     return "a value that the proof does not follow"
