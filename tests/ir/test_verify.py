@@ -71,7 +71,8 @@ def concrete_ops(kind=ops.Op):
 def test_every_op_can_be_simulated():
     # The simulator turns structured control flow into steps of its own before it runs anything.
     flattened = {ops.If, ops.For, ops.Loop, ops.Block, hardware.WarpSpecialise, *ops.JUMPS}
-    assert set(concrete_ops()) - flattened - machine.HANDLERS.keys() == set()
+    # The front end replaces every `Combined` before a program runs.
+    assert set(concrete_ops()) - flattened - {ops.Combined} - machine.HANDLERS.keys() == set()
 
 
 def test_every_op_of_a_final_program_can_be_printed():
