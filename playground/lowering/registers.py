@@ -14,7 +14,7 @@ from playground.ir.types import Buffer, DType, Type, boolean, i32, u32
 from playground.ir.values import TRUE, Access, Value, View
 from playground.ir.walk import walk
 
-from .coalescing import VECTOR_BYTES, ends_on_a_vector, lane_trades, vector_width
+from .coalescing import VECTOR_BYTES, lane_trades, vector_width
 from .thread_code import ThreadCode
 
 _BANKS_BYTES = 128
@@ -94,22 +94,8 @@ class TileRegisters(ThreadCode):
     # Global memory
 
     def window_access(self, window: ops.Window, layout: Layout, mask: Value = TRUE) -> Access:
-        b = self.b
         indices = [self.coordinates(layout, axis, start) for axis, start in enumerate(window.origin)]
-        inside = [
-            b.apply("lt", index, extent) if window.on_grid else arrays.within(b, index, extent)
-            for index, extent in zip(indices, window.view.shape, strict=True)
-        ]
-        for axis, index in enumerate(indices):
-            index.name = f"{window.view.buffers[0].name}_index{axis}"
-        mask = reduce(b.both, inside, mask)
-        vector = vector_width(window, layout)
-        if ends_on_a_vector(window):
-            mask = self.pick(
-                mask, [register - register % vector for register in range(layout.register_count)]
-            )
-        mask.name = "inside"
-        return Access(window.view, tuple(indices), mask, False, window.unsafe, vector)
+        return self.masked(window, indices, mask, vector_width(window, layout))
 
     # Shared memory
 

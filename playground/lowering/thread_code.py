@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Sequence
 from functools import reduce
 
-from playground.ir import hardware, ops
+from playground.ir import arrays, hardware, ops
 from playground.ir.builder import IRBuilder
 from playground.ir.types import WARP_SIZE, DType, Type, ceil_div, i32
 from playground.ir.values import Access, Operand, Value, Variable, View
+
+from .coalescing import ends_on_a_vector
 
 
 class ThreadCode:
@@ -25,6 +28,22 @@ class ThreadCode:
 
     def at(self, memory: View, index: Operand) -> Access:
         return Access(memory, (self.b.index(index),), checked=False)
+
+    def masked(self, window: ops.Window, indices: Sequence[Value], wanted: Value, vector: int = 1) -> Access:
+        """An access to the elements at these indices that are `wanted` and lie inside the array."""
+        b, inside = self.b, []
+        for axis, (index, extent) in enumerate(zip(indices, window.view.shape, strict=True)):
+            index.name = f"{window.view.buffers[0].name}_index{axis}"
+            inside.append(b.apply("lt", index, extent) if window.on_grid else arrays.within(b, index, extent))
+        mask = reduce(b.both, inside, wanted)
+        if ends_on_a_vector(window):
+            mask = self.by_vectors(mask, vector)
+        mask.name = "inside"
+        return Access(window.view, tuple(indices), mask, False, window.unsafe, vector)
+
+    def by_vectors(self, mask: Value, vector: int) -> Value:
+        """Gives each register the mask of its vector's first, which shows that no vector crosses the edge."""
+        return self.pick(mask, [register - register % vector for register in range(math.prod(mask.shape))])
 
     def read(self, variable: Variable) -> Value:
         return self.b.make(ops.Read, variable.type, variable)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Literal
@@ -85,7 +85,7 @@ class TileCopy:
         """Where it is not `wanted`, the tile is filled with zeros. The caller commits the copies."""
         b, window, inner = self.code.b, self.window, self.tile.inner
         for batch in batches(self.code, self.tile, VECTOR_BYTES // self.tile.itemsize):
-            source = batch.sources(window)
+            source = self.code.masked(window, batch.indices(window), batch.exists)
             left = b.apply("sub", window.view.shape[inner], source.indices[inner])
             length = batch.vector if ends_on_a_vector(window) else b.apply("min", left, batch.vector)
             valid = b.select(reduce(b.both, (wanted, window.view.valid, source.mask)), length, 0)
@@ -116,7 +116,7 @@ class Batch:
         self._steps = [n * code.threads for n in range(size)]
         self._numbers = b.plus(self._first, code.table(self._steps))
         count = 1 << len(self._bits)
-        self._exists = b.apply("lt", self._numbers, count) if count % (size * code.threads) else TRUE
+        self.exists = b.apply("lt", self._numbers, count) if count % (size * code.threads) else TRUE
         self._is_first = number.constant == 0
 
     def _mapped(self, weights: list[int]) -> tuple[Value, list[int]]:
@@ -130,19 +130,14 @@ class Batch:
             return code.xor_of_weights(code.thread, weights[: log2(code.threads)], code.threads), distances
         return code.xor_of_weights(self._first, weights), distances
 
-    def sources(self, window: ops.Window) -> Access:
-        """The first element of each vector in the array."""
-        b, indices, inside = self.b, [], []
-        for axis, (origin, extent) in enumerate(zip(window.origin, window.view.shape, strict=True)):
+    def indices(self, window: ops.Window) -> list[Value]:
+        """Where the first element of each vector lies in the array."""
+        b, indices = self.b, []
+        for axis, origin in enumerate(window.origin):
             first, distances = self._mapped(_weights(self._bits, axis))
             first = b.plus(origin, first)
-            index = b.apply("add", first, self.code.table(distances, first.dtype))
-            index.name = f"{window.view.buffers[0].name}_index{axis}"
-            indices.append(index)
-            inside.append(b.apply("lt", index, extent) if window.on_grid else arrays.within(b, index, extent))
-        mask = reduce(b.both, inside, self._exists)
-        mask.name = "inside"
-        return Access(window.view, tuple(indices), mask, False, window.unsafe)
+            indices.append(b.apply("add", first, self.code.table(distances, first.dtype)))
+        return indices
 
     def targets(self) -> Access:
         """The first element of each vector in shared memory."""
@@ -150,27 +145,22 @@ class Batch:
         offsets = code.xor_with_each(
             *self._mapped([tile.weights[bit] for bit in self._bits]), tile.swizzled_bits
         )
-        return replace(code.at(tile.memory, self.b.plus(offsets, tile.start)), mask=self._exists)
+        return replace(code.at(tile.memory, self.b.plus(offsets, tile.start)), mask=self.exists)
 
     def load(self, window: ops.Window, padding: Operand) -> Value:
-        b, inner = self.b, self.tile.inner
-        source = self._whole_vectors(self.sources(window), inner)
-        if self.vector > 1 and not ends_on_a_vector(window):
-            inside = b.apply("lt", source.indices[inner], window.view.shape[inner])
-            source = replace(source, mask=b.both(source.mask, inside))
-        return arrays.load(b, source, padding)
+        indices, exists = self._whole_vectors(self.indices(window), self.tile.inner)
+        return arrays.load(self.b, self.code.masked(window, indices, exists, self.vector), padding)
 
     def store(self, registers: Value) -> None:
-        arrays.store(self.b, self._whole_vectors(self.targets(), 0), registers)
+        target = self.targets()
+        indices, exists = self._whole_vectors(target.indices, 0)
+        arrays.store(self.b, replace(target, indices=indices, mask=exists, vector=self.vector), registers)
 
-    def _whole_vectors(self, access: Access, axis: int) -> Access:
-        """Each element becomes the first of a vector along `axis`."""
-        if self.vector == 1:
-            return access
+    def _whole_vectors(self, firsts: Sequence[Value], axis: int) -> tuple[tuple[Value, ...], Value]:
+        """The indices of all the elements of vectors that run along `axis`, and whether each exists."""
         code, registers = self.code, range(self.size * self.vector)
         vectors = [register // self.vector for register in registers]
-        indices = [code.pick(index, vectors) for index in access.indices]
-        indices[axis] = self.b.plus(indices[axis], code.table([r % self.vector for r in registers]))
-        return replace(
-            access, indices=tuple(indices), mask=code.pick(access.mask, vectors), vector=self.vector
-        )
+        indices = [code.pick(index, vectors) for index in firsts]
+        if self.vector > 1:
+            indices[axis] = self.b.plus(indices[axis], code.table([r % self.vector for r in registers]))
+        return tuple(indices), code.pick(self.exists, vectors)

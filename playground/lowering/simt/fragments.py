@@ -47,9 +47,7 @@ class FragmentLowering:
         vector = layout.run_length(axis)
         vector = vector if self.block.is_aligned(view, view.rank - 2 + axis, vector) else 1
         if vector > 1 and self.block.divisor(view.shape[view.rank - 2 + axis]) % vector == 0:
-            # No vector crosses the edge, which the C++ can tell if a vector's registers share one mask.
-            firsts = [register - register % vector for register in range(layout.register_count)]
-            access = replace(access, mask=self.block.pick(access.mask, firsts))
+            access = replace(access, mask=self.block.by_vectors(access.mask, vector))
         if view.buffers[0] in self.layouts.first_stages:
             stage = self.layouts.stage(view.buffers[0], view.ticket)
             placed = stage.elements(self.block, self.layouts.offset_of(view, access.indices, view.offset))
