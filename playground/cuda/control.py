@@ -11,7 +11,7 @@ from .expressions import wrapped
 from .writer import Writer, prints
 
 
-@prints(ops.Elementwise, ops.Special, ops.Read, ops.CrossesEdge)
+@prints(ops.Elementwise, ops.Special, ops.Read, ops.RegistersAt, ops.CrossesEdge)
 def _value(w: Writer, op: ops.Pure) -> None:
     w.define(op.result, w.expressions.definition(op))
 
@@ -56,7 +56,8 @@ def _declare(w: Writer, op: ops.Declare) -> None:
 
 @prints(ops.Assign)
 def _assign(w: Writer, op: ops.Assign) -> None:
-    w.each(op.variable.shape, f"{w.text(op.variable)} = {w.text(op.value)};")
+    register = "r" if op.first is None else f"{w.text(op.first)} + r"
+    w.each(op.value.shape, f"{w.text(op.variable, register)} = {w.text(op.value)};")
 
 
 @prints(reports.RecordFault)
@@ -143,7 +144,9 @@ def _loop(w: Writer, op: ops.Loop) -> None:
 @prints(ops.For)
 def _for(w: Writer, op: ops.For) -> None:
     index, start, stop, step = map(w.text, (op.index, op.start, op.stop, op.step))
-    if not op.stoppable and w.program.warp_split:
+    if op.unrolled:
+        w.line('_Pragma("unroll")')
+    elif not op.stoppable and w.program.warp_split:
         w.line('_Pragma("unroll 1")  // A producer warp has few registers.')
     test = f"{index} > {stop}" if (op.step.constant or 0) < 0 else f"{index} < {stop}"
     with w.braces(f"for ({op.index.dtype} {index} = {start}; {test}; {index} += {step})"):

@@ -106,6 +106,9 @@ class Expressions:
                 return special(name, result.dtype)
             case ops.Read(_, variable):
                 return self.text(variable, register)
+            case ops.RegistersAt(result, source, first):
+                start = self.text(first)
+                return self.text(source, f"{start} + {register}" if result.shape else start)
             case ops.CrossesEdge(_, mask, vector):
                 return f"pg::crosses_edge<{vector}>({self.array(mask)})"
         raise AssertionError(f"{type(op).__name__} is not an expression")
@@ -144,6 +147,8 @@ class Expressions:
                 later = assignments[op.variable][bisect_right(assignments[op.variable], order[op]) :]
                 if not later or all(last_moment(user, op) <= later[0] for user in users[op.result]):
                     self.inlined[op.result] = op
+            elif isinstance(op, ops.RegistersAt):
+                self.inlined[op.result] = op
             elif (
                 isinstance(op, ops.Elementwise | ops.Special | ops.CrossesEdge) and len(users[op.result]) == 1
             ):

@@ -84,6 +84,8 @@ class Declare(Op):
 class Assign(Op):
     variable: Variable
     value: Value
+    # In a final program, the value may replace only the variable's registers from this one on.
+    first: Value | None = None
 
 
 class Read(Pure):
@@ -109,8 +111,10 @@ class For(Op):
     stop: Value
     step: Value
     body: Region
-    # False for a short loop of the compiler's own, counting up by one, that an interrupt must not leave.
+    # False for a short loop of the compiler's own, that an interrupt must not leave.
     stoppable: bool = True
+    # The bounds are constants, and the index chooses registers, so the C++ compiler must unroll the loop.
+    unrolled: bool = False
 
 
 class Loop(Op):
@@ -403,6 +407,14 @@ class Pick(Pure):
     stages: ClassVar[tuple[Stage, ...]] = ("thread",)
     source: Value
     registers: tuple[int, ...]
+
+
+class RegistersAt(Pure):
+    """The source's registers from `first` on, which is a constant once the loops around it are unrolled."""
+
+    stages: ClassVar[tuple[Stage, ...]] = ("thread",)
+    source: Value
+    first: Value
 
 
 class CrossesEdge(Pure):

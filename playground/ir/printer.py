@@ -51,8 +51,9 @@ class _Printer:
     def statement(self, op: ops.Op) -> str:
         show = self.show
         match op:
-            case ops.Assign(variable, value):
-                return f"{show(variable)} <- {show(value)}"
+            case ops.Assign(variable, value, first):
+                part = "" if first is None else f"[{show(first)}:]"
+                return f"{show(variable)}{part} <- {show(value)}"
             case ops.Declare(variable):
                 return f"declare {show(variable)}: {variable.type}"
             case ops.For(target, index, start, stop, step):

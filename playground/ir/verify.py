@@ -141,10 +141,9 @@ class _Verifier:
                     self.require(
                         result.dtype is (TABLE[name].result or dtypes.pop()), op, "the result is mistyped"
                     )
-            case ops.Assign(variable, value):
-                self.require(
-                    (variable.dtype, variable.shape) == (value.dtype, value.shape), op, "types differ"
-                )
+            case ops.Assign(variable, value, first):
+                fits = variable.shape == value.shape or (first is not None and self.program.is_final)
+                self.require(variable.dtype is value.dtype and fits, op, "types differ")
             case ops.If(condition):
                 self.require(condition.dtype is boolean and not condition.shape, op, "needs a scalar bool")
             case ops.For(_, index, start, stop, step):

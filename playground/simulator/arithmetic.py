@@ -27,6 +27,11 @@ def whole(m: Machine, value: Value) -> Array:
     return np.broadcast_to(array, array.shape[:2] + value.shape)
 
 
+def _registers(m: Machine, value: Value, numbers: Array) -> Array:
+    """Each thread's registers with these numbers. They wrap round, since idle threads may give any."""
+    return np.take_along_axis(whole(m, value), numbers % value.shape[0], axis=2)
+
+
 @handles(ops.Elementwise)
 def _elementwise(m: Machine, op: ops.Elementwise) -> None:
     result = op.result.type
@@ -101,7 +106,12 @@ def _declare(m: Machine, op: ops.Declare) -> None:
 
 @handles(ops.Assign)
 def _assign(m: Machine, op: ops.Assign) -> None:
-    m.assign(op.variable, m[op.value])
+    value = m[op.value]
+    if op.first is not None:
+        within = np.arange(op.variable.shape[0]) - m[op.first][..., None]
+        is_replaced = (within >= 0) & (within < op.value.shape[0])
+        value = np.where(is_replaced, _registers(m, op.value, within), m[op.variable])
+    m.assign(op.variable, value)
 
 
 @handles(ops.Read)
@@ -118,6 +128,12 @@ def _table(m: Machine, op: ops.Table) -> None:
 def _pick(m: Machine, op: ops.Pick) -> None:
     source = expand(m[op.source], 1)
     picked = source if source.shape[2] == 1 else source[:, :, op.registers]
+    m[op.result] = picked if op.result.shape else picked[:, :, 0]
+
+
+@handles(ops.RegistersAt)
+def _registers_at(m: Machine, op: ops.RegistersAt) -> None:
+    picked = _registers(m, op.source, m[op.first][..., None] + np.arange(math.prod(op.result.shape)))
     m[op.result] = picked if op.result.shape else picked[:, :, 0]
 
 

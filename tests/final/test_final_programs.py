@@ -9,6 +9,7 @@ from deletions import without
 from numpy.testing import assert_array_equal
 
 import playground as pg
+from needs import needs_nvrtc
 from playground.ir import ops, reports
 from playground.ir.values import TRUE
 from playground.ir.verify import MalformedProgramError, verify
@@ -175,6 +176,15 @@ def test_without_the_branch_for_the_edge_its_elements_are_missed():
     body = without(plan.build.final.body, lambda op: isinstance(op, ops.If))
     outcome_of(plan, replace(plan.build.final, body=body))
     assert_array_equal(z, np.arange(510) < 508)
+
+
+@needs_nvrtc
+@pytest.mark.parametrize("dtype", ["?", "f2", "f8"])
+def test_the_loop_over_the_vectors_at_an_edge_leaves_tiles_in_registers(dtype):
+    z, x = np.zeros((2, 9001), dtype)
+    compiled = tile(COPY).options(warps=1).compile(pg.partition(z, 2048), x, arch="sm_80")
+    assert "crosses_edge" in compiled.cuda_kernel
+    assert ".local" not in compiled.ptx
 
 
 def test_rows_that_end_on_a_vector_need_no_branch():

@@ -6,8 +6,8 @@ add it, so that the C++ printer has nothing left to decide. They run in this ord
     divergence   keeps a branch a branch, and keeps divergent barriers from hanging the GPU
     unwritten    freezes the arrays whose unwritten elements could get past a bounds check
     guards       a bounds check and a mask for each access, unless it is proved to be in range
-    vectors      scalar accesses for the vector that crosses the edge of its array
     polling      strip-mines long loops, and polls for a stop between the strips
+    vectors      scalar accesses for the vector that crosses the edge of its array
     reports      numbers the checks and the prints, and chooses the values that each sends to the host
 
 For example, the scalar load `v = load x[i]` becomes
@@ -45,8 +45,8 @@ def finalise(
     program = keep_branches(program) if program.track == "tile" else guard_divergence(program)
     program = freeze_unwritten_arrays(program)
     program = guard_accesses(program, block, checks, needless)
-    program = split_ragged_vectors(program)
     program = poll_long_loops(program)
+    program = split_ragged_vectors(program)
     program = number_reports(program)
     remove_dead_code(program.body)
     return verify(replace(program, is_final=True))
