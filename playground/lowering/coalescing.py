@@ -18,23 +18,10 @@ def contiguous_axis(window: ops.Window) -> int | None:
     return axes[-1] if axes else None
 
 
-def widest_vector(window: ops.Window) -> int:
-    view, axis = window.view, contiguous_axis(window)
-    whole_array = view.offset.constant == 0 and all(buffer.aligned for buffer in view.buffers)
-    if axis is None or not (whole_array and window.on_grid):
-        return 1
-    return min(VECTOR_BYTES // view.dtype.itemsize, window.shape[axis])
-
-
-def vector_width(window: ops.Window, layout: Layout) -> int:
-    axis = contiguous_axis(window)
-    return 1 if axis is None else min(widest_vector(window), layout.run_length(axis))
-
-
-def best_layout(window: ops.Window, threads: int) -> Layout:
+def best_layout(window: ops.Window, threads: int, vector: int) -> Layout:
     fastest = contiguous_axis(window)
     order = sorted(range(len(window.shape)), key=lambda axis: (axis != fastest, -axis))
-    return coalesced(window.shape, threads, widest_vector(window), order)
+    return coalesced(window.shape, threads, vector, order)
 
 
 def wastes_bandwidth(window: ops.Window, layout: Layout) -> bool:
@@ -47,12 +34,11 @@ def wastes_bandwidth(window: ops.Window, layout: Layout) -> bool:
     return any(Bit(axis, position) not in near for position in range(log2(run)))
 
 
-def within_warps(window: ops.Window, layout: Layout) -> Layout | None:
+def within_warps(window: ops.Window, layout: Layout, widest: int) -> Layout | None:
     """A layout with whole vectors that a few shuffles lead to, as from a tensor core's accumulator."""
-    axis, width = contiguous_axis(window), log2(widest_vector(window))
-    if axis is None:
+    if (axis := contiguous_axis(window)) is None:
         return None
-    vector = [Bit(axis, position) for position in range(width)]
+    vector = [Bit(axis, position) for position in range(log2(widest))]
     spare = sorted(bit for bit in layout.registers if bit.axis == axis and bit not in vector)
     traded = dict(zip((bit for bit in vector if bit not in layout.registers), spare, strict=False))
     lanes = tuple(traded.get(bit, bit) if bit else None for bit in layout.threads[:LANE_BITS])

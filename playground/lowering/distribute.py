@@ -61,7 +61,7 @@ class _Distributor(Rewriter):
     ) -> None:
         super().__init__(IRBuilder(program.span, "thread", program.index_dtype))
         self.layouts, self.matmuls, self.staging = layouts, matmuls, staging
-        self.threads, self.stages = threads, stages
+        self.threads, self.stages, self.widest_vector = threads, stages, staging.alignment.widest_vector
         self.registers = TileRegisters(
             self.b, threads, any(matmul.path == "wgmma" for matmul in matmuls.values())
         )
@@ -190,7 +190,9 @@ class _Distributor(Rewriter):
                 return registers.load_shared(layout, stage.memory, stage.weights, stage.start)
             case ops.LoadTile(_, window, padding):
                 used = self.memory_layout(window, layout)
-                loaded = arrays.load(b, registers.window_access(window, used), padding)
+                loaded = arrays.load(
+                    b, registers.window_access(window, used, self.widest_vector(window)), padding
+                )
                 self.note_owner(window, used)
                 return registers.convert(loaded, used, layout)
             case ops.Load(_, access, padding):
@@ -224,11 +226,12 @@ class _Distributor(Rewriter):
             case ops.Check():
                 b.region.append(substitute(op, lambda value: self.get(value, layout)))
             case ops.StoreTile(window, value):
-                used = self.memory_layout(window, layout) if held else best_layout(window, self.threads)
-                data = self.get(value, used)
-                arrays.store(
-                    b, registers.window_access(window, used, registers.is_primary(used.replica_mask)), data
+                widest = self.widest_vector(window)
+                used = (
+                    self.memory_layout(window, layout) if held else best_layout(window, self.threads, widest)
                 )
+                data, primary = self.get(value, used), registers.is_primary(used.replica_mask)
+                arrays.store(b, registers.window_access(window, used, widest, primary), data)
                 self.note_owner(window, used)
             case ops.Store(access, value):
                 primary = registers.is_primary(layout.replica_mask)
@@ -250,7 +253,8 @@ class _Distributor(Rewriter):
     def memory_layout(self, window: ops.Window, layout: Layout) -> Layout:
         if not wastes_bandwidth(window, layout):
             return layout
-        return within_warps(window, layout) or best_layout(window, self.threads)
+        widest = self.widest_vector(window)
+        return within_warps(window, layout, widest) or best_layout(window, self.threads, widest)
 
     def scattered(self, access: Access, layout: Layout, mask: Value) -> Access:
         indices = tuple(self.registers.spread(self.get(index, layout), layout) for index in access.indices)

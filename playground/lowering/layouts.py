@@ -103,7 +103,8 @@ def assign_layouts(program: Program, threads: int, matmuls: MatmulPlans, staging
     neighbours = defaultdict(list)
     for known, other, derive in links:
         neighbours[groups.find(known)].append((groups.find(other), derive))
-    seeds = [(tile, best_layout(window, threads)) for tile, window in anchors]
+    widest_vector = staging.alignment.widest_vector
+    seeds = [(tile, best_layout(window, threads, widest_vector(window))) for tile, window in anchors]
     seeds += [(tile, coalesced(tile.shape, threads)) for tile in groups.parent]
     chosen: Layouts = {}
     seeds.sort(key=lambda pair: -math.prod(pair[0].shape))

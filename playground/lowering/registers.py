@@ -14,7 +14,7 @@ from playground.ir.types import Buffer, DType, Type, boolean, i32, u32
 from playground.ir.values import TRUE, Access, Value, View
 from playground.ir.walk import walk
 
-from .coalescing import VECTOR_BYTES, lane_trades, vector_width
+from .coalescing import VECTOR_BYTES, contiguous_axis, lane_trades
 from .thread_code import ThreadCode
 
 _BANKS_BYTES = 128
@@ -93,9 +93,10 @@ class TileRegisters(ThreadCode):
 
     # Global memory
 
-    def window_access(self, window: ops.Window, layout: Layout, mask: Value = TRUE) -> Access:
+    def window_access(self, window: ops.Window, layout: Layout, widest: int, mask: Value = TRUE) -> Access:
         indices = [self.coordinates(layout, axis, start) for axis, start in enumerate(window.origin)]
-        return self.masked(window, indices, mask, vector_width(window, layout))
+        axis = contiguous_axis(window)
+        return self.masked(window, indices, mask, 1 if axis is None else min(widest, layout.run_length(axis)))
 
     # Shared memory
 

@@ -40,6 +40,9 @@ def _touches(
         offsets = offsets + expand(m[view.ticket], rank) % ring.stages * view.buffers[0].stage_elements
     for index, stride in zip(indices, view.strides, strict=True):
         offsets = offsets + (index if stride.constant == 1 else index * expand(m[stride], rank))
+    is_vector = vector > 1 and m.simulation.program.is_final
+    if is_vector and both(mask, (offsets - np.arange(shape[0])) % vector != 0).any():
+        raise MalformedProgramError(f"a vector at {op.span.place} is not aligned")
     for buffer in view.buffers:
         own = mask if len(view.buffers) == 1 else both(mask, m[view.base] == buffer.serial)
         if own is ALL or own.any():

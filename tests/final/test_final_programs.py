@@ -187,6 +187,34 @@ def test_the_loop_over_the_vectors_at_an_edge_leaves_tiles_in_registers(dtype):
     assert ".local" not in compiled.ptx
 
 
+@pytest.mark.parametrize(
+    ("view", "vector"),
+    [("x", 4), ("x[::3]", 4), ("x[1:]", 1), ("x.reshape(13, 32)", 4), ("x.reshape(32, 13)", 1)],
+)
+def test_a_view_is_loaded_in_vectors_only_if_its_rows_are_aligned(view, vector, launch):
+    kernel = tile(f"def k(z: Partition, x: Tensor):\n    z.store(load({view}, (0, 0), z.shape))")
+    z, x = np.zeros((16, 32), "f4"), distinct((26, 16))
+    launch(kernel, pg.partition(z, z.shape), x)
+    rows = eval(view)[:16]
+    assert_array_equal(z[: len(rows), : rows.shape[1]], rows)
+    final_ops = plan_of(kernel, pg.partition(z, z.shape), x).build.final.all_ops
+    assert max(op.access.vector for op in final_ops if isinstance(op, ops.Load)) == vector
+
+
+def test_an_array_that_is_chosen_in_a_loop_is_loaded_in_vectors():
+    source = """
+        def k(z: Partition, x: Tensor, y: Tensor, n):
+            for _ in range(n):
+                x, y = y, x
+            z.store(load(x, (0, 0), z.shape))
+    """
+    z, (x, y) = np.zeros((16, 32), "f4"), distinct((2, 16, 32))
+    plan = plan_of(tile(source), pg.partition(z, z.shape), x.copy(), y.copy(), 3)
+    assert max(op.access.vector for op in plan.build.final.all_ops if isinstance(op, ops.Load)) == 4
+    assert outcome_of(plan).findings == ()
+    assert_array_equal(z, y)
+
+
 def test_rows_that_end_on_a_vector_need_no_branch():
     z, x = np.zeros((2, 9, 60), "f4")
     assert not plan_of(tile(COPY), pg.partition(z, (8, 64)), x).build.final.has(ops.CrossesEdge)

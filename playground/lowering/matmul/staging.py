@@ -9,7 +9,8 @@ from playground.ir import ops
 from playground.ir.targets import Target
 from playground.ir.values import Value, Variable, View
 
-from ..coalescing import VECTOR_BYTES, contiguous_axis, widest_vector
+from ..alignment import Alignment
+from ..coalescing import VECTOR_BYTES, contiguous_axis
 from ..copies.shared_tiles import SWIZZLE_ALIGNMENT, SharedTile
 from ..copies.tile_copies import CopyMethod
 from ..registers import TileRegisters
@@ -24,15 +25,29 @@ class StagedLoad:
     # The window's two long axes. The inner one is contiguous in shared memory.
     outer: int
     inner: int
+    # How many elements one load can move.
+    vector: int
     # The matmuls that read it from shared memory. If there are none, its users load it into registers.
     users: list[ops.Mma] = field(default_factory=list)
-    # It can be copied 16 bytes at a time, without passing through registers.
-    direct: bool = False
 
     @property
-    def vector(self) -> int:
-        """How many elements one load can move."""
-        return widest_vector(self.op.window) if contiguous_axis(self.op.window) == self.inner else 1
+    def why_not_direct(self) -> str:
+        """Why it must pass through registers. Empty if cp.async can copy it."""
+        view = self.op.window.view
+        if self.vector * view.dtype.itemsize != VECTOR_BYTES:
+            return (
+                f"{view.name} is unaligned, so it is loaded element by element. The fast path needs a whole "
+                "array with one contiguous axis, whose start and other strides are multiples of 16 bytes"
+            )
+        if len(view.buffers) > 1:
+            return "this tile is loaded through registers, because its array is chosen at run time"
+        if self.op.padding.constant != 0:
+            return f"{view.name} is loaded through registers, because its padding is not zero"
+        return ""
+
+    @property
+    def direct(self) -> bool:
+        return not self.why_not_direct
 
     @property
     def _stage_elements(self) -> int:
@@ -69,6 +84,7 @@ class LoopPipeline:
 @dataclass
 class Staging:
     target: Target
+    alignment: Alignment
     # For a staged tile and its reshapes and transposes: the load, and the window's axis behind each axis.
     views: dict[Value, tuple[StagedLoad, tuple[int | None, ...]]] = field(default_factory=dict)
     pipelines: dict[ops.Op, LoopPipeline] = field(default_factory=dict)
@@ -95,39 +111,26 @@ class Staging:
 Users = dict[Value, list[ops.Op]]
 
 
-def _as_matrix(op: ops.LoadTile) -> StagedLoad | None:
+def _as_matrix(op: ops.LoadTile, alignment: Alignment) -> StagedLoad | None:
     window = op.window
     long_axes = [axis for axis, extent in enumerate(window.shape) if extent > 1]
     if len(long_axes) != 2:
         return None
     outer, inner = long_axes[::-1] if contiguous_axis(window) == long_axes[0] else long_axes
-    return StagedLoad(op, outer, inner, direct=not _why_not_direct(op, inner))
+    vector = alignment.widest_vector(window) if contiguous_axis(window) == inner else 1
+    return StagedLoad(op, outer, inner, vector)
 
 
-def _why_not_direct(op: ops.LoadTile, inner: int) -> str:
-    window, name = op.window, op.window.view.name
-    if contiguous_axis(window) != inner or widest_vector(window) * op.result.dtype.itemsize != VECTOR_BYTES:
-        return (
-            f"{name} is unaligned, so it is loaded element by element. The fast path needs a whole array "
-            "with one contiguous axis, whose start and other strides are multiples of 16 bytes"
-        )
-    if len(window.view.buffers) > 1:
-        return "this tile is loaded through registers, because its array is chosen at run time"
-    if op.padding.constant != 0:
-        return f"{name} is loaded through registers, because its padding is not zero"
-    return ""
-
-
-def staged_for_registers(op: ops.LoadTile) -> StagedLoad | None:
+def staged_for_registers(op: ops.LoadTile, alignment: Alignment) -> StagedLoad | None:
     """For a tile that is converted or computed with on its way to the tensor cores."""
-    load = _as_matrix(op)
+    load = _as_matrix(op, alignment)
     is_wide = load and op.window.shape[load.inner] * op.result.dtype.itemsize >= _SHORTEST_ROW_BYTES
     return load if load and load.direct and is_wide else None
 
 
 def stage(op: ops.LoadTile, users: Users, matmuls: MatmulPlans, staging: Staging) -> None:
     """Records a tile that tensor cores can read where it lands."""
-    if not op.result.dtype.is_half or (load := _as_matrix(op)) is None:
+    if not op.result.dtype.is_half or (load := _as_matrix(op, staging.alignment)) is None:
         return
     window, long_axes, has_other_use = op.window, (load.outer, load.inner), False
     pending = [(op.result, tuple(axis if axis in long_axes else None for axis in range(len(window.shape))))]
@@ -152,7 +155,7 @@ def stage(op: ops.LoadTile, users: Users, matmuls: MatmulPlans, staging: Staging
         )
         return
     if not load.direct:
-        staging.note(op, _why_not_direct(op, load.inner))
+        staging.note(op, load.why_not_direct)
     staging.views.update((tile, (load, axes)) for tile, axes in pending)
 
 

@@ -15,13 +15,14 @@ from playground.ir.targets import Feature, Target
 from playground.ir.values import Value, Variable
 from playground.ir.walk import operands, walk
 
+from ..alignment import Alignment
 from ..copies.tile_copies import CopyMethod, why_no_tma
 from ..matmul.choice import MatmulPlans
 from ..matmul.staging import LoopPipeline, StagedLoad, Staging, Users, stage, staged_for_registers
 
 
 def find_staging(program: Program, matmuls: MatmulPlans, target: Target) -> Staging:
-    staging, users = Staging(target), defaultdict(list)
+    staging, users = Staging(target, Alignment(program)), defaultdict(list)
     for op in program.all_ops:
         for value in operands(op):
             users[value].append(op)
@@ -109,7 +110,7 @@ class _LoopSurvey:
         if not any(op in self.matmuls and self.matmuls[op].path != "fma" for op in self.loop.body):
             return []
         if self.staging.target.has(Feature.CP_ASYNC) and (
-            found := [load for op in loads if (load := staged_for_registers(op))]
+            found := [load for op in loads if (load := staged_for_registers(op, self.staging.alignment))]
         ):
             return found
         self.staging.note(

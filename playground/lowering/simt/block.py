@@ -15,6 +15,7 @@ from playground.ir.types import WARP_SIZE, Buffer, Dim3, DType, Ring, Type, ceil
 from playground.ir.values import Value, Variable, View
 from playground.ir.walk import walk
 
+from ..alignment import Alignment
 from ..coalescing import VECTOR_BYTES
 from ..thread_code import ThreadCode
 
@@ -43,12 +44,7 @@ class SimtBlock(ThreadCode):
         self.initialisations: ops.Region = []
         self._makers = {op.result: op for op in program.all_ops if isinstance(op, ops.Elementwise)}
         self._ranges = Ranges(program, block)
-        self._divisors = {
-            value: VECTOR_BYTES // view.dtype.itemsize
-            for view in program.arrays.values()
-            for value in (*view.strides, view.buffers[0].aligned_extent)
-            if view.buffers[0].aligned
-        }
+        self.alignment = Alignment(program)
 
     def note(self, text: str) -> None:
         self.notes.append(f"line {self.b.span.line}: {text}")
@@ -103,33 +99,9 @@ class SimtBlock(ThreadCode):
         self.sync_warp()
         return when(self.b, self.b.apply("eq", self.lane, 0))
 
-    # Facts about the source's values
-
     def is_sure(self, condition: Value) -> bool:
         """Whether the condition is `index >= 0`, for an index that is never negative."""
         match self._makers.get(condition):
             case ops.Elementwise(_, "ge", (index, Value(constant=0))) if index.dtype.is_integer:
                 return self._ranges.of(index)[0] >= 0
         return False
-
-    def divisor(self, value: Value) -> int:
-        """A power of two, up to 16, of which `value` is sure to be a multiple."""
-        if value.constant is not None:
-            return math.gcd(int(value.constant), VECTOR_BYTES)
-        maker = self._makers.get(value)
-        if maker is None or not all(operand.dtype.is_integer for operand in maker.operands[-2:]):
-            return self._divisors.get(value, 1)
-        if maker.name == "mul":
-            return min(math.prod(map(self.divisor, maker.operands)), VECTOR_BYTES)
-        if maker.name in ("add", "sub", "min", "max", "cast", "select"):
-            return min(map(self.divisor, maker.operands[-2:]))
-        return 1
-
-    def is_aligned(self, view: View, axis: int, elements: int) -> bool:
-        """Whether the view is contiguous along `axis`, in lines that start at multiples of `elements`."""
-        others = (view.offset, *(stride for other, stride in enumerate(view.strides) if other != axis))
-        return (
-            view.strides[axis].constant == 1
-            and all(buffer.aligned or buffer.space == "shared" for buffer in view.buffers)
-            and all(self.divisor(value) % elements == 0 for value in others)
-        )

@@ -194,7 +194,7 @@ def _why_no_vectors(block: SimtBlock, copy: TileCopy) -> str:
         return "none of the tile's axes is contiguous in memory"
     if copy.window.shape[inner] < vector:
         return f"the tile's contiguous axis is shorter than {VECTOR_BYTES} bytes"
-    if not block.is_aligned(view, inner, vector):
+    if not block.alignment.holds(view, inner, vector):
         return f"its start or a stride is not known to be a multiple of {VECTOR_BYTES} bytes"
     return ""
 
