@@ -30,9 +30,9 @@ def element(w: Writer, access: Access) -> str:
     return f"{w.text(access.view.base)}[{_offset(w, access)}]"
 
 
-def _guard(w: Writer, op: ops.MemoryOp) -> str:
+def guard_of(w: Writer, access: Access) -> str:
     """The condition under which the access happens; empty if it always does."""
-    return "" if op.access.mask.constant else w.text(op.access.mask)
+    return "" if access.mask.constant else w.text(access.mask)
 
 
 def when(guard: str, statement: str) -> str:
@@ -43,7 +43,7 @@ def _by_register(w: Writer, op: ops.Load | ops.Store) -> str:
     """The two functions that say where a vector's register lies, and whether it is wanted."""
     return (
         f"[&](int r) {{ return &{element(w, op.access)}; }}, [&](int r) "
-        f"{{ return {_guard(w, op) or 'true'}; }}"
+        f"{{ return {guard_of(w, op.access) or 'true'}; }}"
     )
 
 
@@ -51,7 +51,7 @@ def _by_register(w: Writer, op: ops.Load | ops.Store) -> str:
 def _load(w: Writer, op: ops.Load) -> None:
     access, padding = op.access, w.text(op.padding)
     if access.vector == 1:
-        guard, loaded = _guard(w, op), element(w, access)
+        guard, loaded = guard_of(w, op.access), element(w, access)
         if op.result.dtype is boolean:
             loaded = f"pg::load(&{loaded})"
         w.define(op.result, f"{wrapped(guard)} ? {loaded} : {padding}" if guard else loaded)
@@ -65,7 +65,7 @@ def _load(w: Writer, op: ops.Load) -> None:
 def _store(w: Writer, op: ops.Store) -> None:
     access, shape, value = op.access, access_shape(op.access), op.value
     if access.vector == 1:
-        w.each(shape, when(_guard(w, op), f"{element(w, access)} = {w.text(value)};"))
+        w.each(shape, when(guard_of(w, op.access), f"{element(w, access)} = {w.text(value)};"))
         return
     if not value.shape:
         value = Value(Type(value.dtype, shape), "copies")
@@ -77,7 +77,7 @@ def _store(w: Writer, op: ops.Store) -> None:
 def _atomic(w: Writer, op: ops.Atomic) -> None:
     scope = "block" if op.access.view.space == "shared" else op.scope
     arguments = ", ".join([f"&{element(w, op.access)}", *map(w.text, op.operands)])
-    call, guard = f"pg::atomic_{op.operation}<pg::{scope}>({arguments})", _guard(w, op)
+    call, guard = f"pg::atomic_{op.operation}<pg::{scope}>({arguments})", guard_of(w, op.access)
     if op.order in ops.RELEASING:
         w.line(FENCES[op.scope])
     w.define(op.result, f"{guard} ? {call} : {op.result.dtype}{{}}" if guard else call)

@@ -12,7 +12,7 @@ from playground.ir.elementwise import TABLE
 from playground.ir.program import Program
 from playground.ir.types import DType, bf16, boolean, f16, f32, f64, i64
 from playground.ir.values import Value
-from playground.ir.walk import operands, regions
+from playground.ir.walk import operands
 
 from .names import Names, literal
 
@@ -115,18 +115,17 @@ class Expressions:
 
     def _choose_inlined(self, program: Program) -> None:
         order = {op: position for position, op in enumerate(program.all_ops)}
-        home: dict[ops.Op, ops.Op | None] = dict.fromkeys(program.body)
+        parents = program.dependence.parents
         users: dict[Value, list[ops.Op]] = defaultdict(list)
         assignments: dict[Value, list[int]] = defaultdict(list)
         for op in program.all_ops:
-            home.update((inner, op) for region in regions(op) for inner in region)
             for value in operands(op):
                 users[value].append(op)
             if isinstance(op, ops.Assign):
                 assignments[op.variable].append(order[op])
         last_inside = dict(order)
         for op in reversed(program.all_ops):
-            if (parent := home[op]) is not None:
+            if (parent := parents.get(op)) is not None:
                 last_inside[parent] = max(last_inside[parent], last_inside[op])
         # The statement in which each op's text ends up, and how deep inside its expression.
         statement: dict[ops.Op, ops.Op] = {}
@@ -136,10 +135,10 @@ class Expressions:
             """When a use ends. If it is in a loop that the maker is outside of, that is the loop's end."""
             at: ops.Op | None = statement.get(user, user)
             moment = order[statement.get(user, user)]
-            while at is not None and at is not home[maker]:
+            while at is not None and at is not parents.get(maker):
                 if isinstance(at, ops.For | ops.Loop):
                     moment = last_inside[at] + 1
-                at = home[at]
+                at = parents.get(at)
             return moment
 
         for op in reversed(program.all_ops):
@@ -156,7 +155,7 @@ class Expressions:
                 anonymous = not op.result.name or isinstance(user, ops.Assign)
                 if (
                     anonymous
-                    and home[user] is home[op]
+                    and parents.get(user) is parents.get(op)
                     and depth[user] < _DEEPEST_EXPRESSION
                     and _takes_text(user, op.result)
                 ):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from playground.cuda import toolchain
+from playground.cuda import nvrtc, toolchain
 
 INCLUDE = re.compile(r'^[^\S\n]*#[^\S\n]*include[^\S\n]*[<"]([^>"\n]+)[>"](?:[^\S\n]*//.*)?', re.MULTILINE)
 
@@ -37,7 +37,7 @@ def installed() -> list[str]:
 def unpacked(folder: Path) -> list[str]:
     """The folders of the headers that newer NVRTCs carry; none if they could not be put in `folder`."""
     api = toolchain.nvrtc()
-    if tuple(api.nvrtcVersion()[1:]) < (13, 3) or not hasattr(api, "nvrtcInstallBundledHeaders"):
+    if nvrtc.version() < (13, 3) or not hasattr(api, "nvrtcInstallBundledHeaders"):
         return []
     status, *_ = api.nvrtcInstallBundledHeaders(os.fsencode(folder), 0)
     return [] if status else _folders_under([folder])

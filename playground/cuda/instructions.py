@@ -6,16 +6,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from playground.ir import hardware
+from playground.ir import hardware, ops
 from playground.ir.values import Value
 
-from .accesses import element, when
+from .accesses import element, guard_of, when
 from .writer import Writer, prints
 
 _SWIZZLE_MODES = {128: 1, 64: 2, 32: 3}
+_WITHOUT_OPERANDS: dict[type, str] = {
+    hardware.CommitCopies: "cp.async.commit_group",
+    hardware.ProxyFence: "fence.proxy.async.shared::cta",
+    hardware.WgmmaCommit: "wgmma.commit_group.sync.aligned",
+}
 
 
-def _vector(first: int, count: int) -> str:
+def operand_list(first: int, count: int) -> str:
+    """Consecutive operands of an `asm` statement, as a PTX vector such as {%4, %5}."""
     return "{" + ", ".join(f"%{first + n}" for n in range(count)) + "}"
 
 
@@ -45,6 +51,11 @@ def _instruction(
 
 def _plain(w: Writer, ptx: str) -> None:
     w.line(f'asm volatile("{ptx};" ::: "memory");')
+
+
+@prints(*_WITHOUT_OPERANDS)
+def _without_operands(w: Writer, op: ops.Op) -> None:
+    _plain(w, _WITHOUT_OPERANDS[type(op)])
 
 
 @prints(hardware.Butterfly)
@@ -82,7 +93,7 @@ def _load_matrices(w: Writer, op: hardware.LoadMatrices) -> None:
         w,
         f"ldmatrix_{form.replace('.', '_')}",
         "u32* d, const void* row",
-        f"ldmatrix.sync.aligned.m8n8.{form}.shared.b16 {_vector(0, op.count)}, [%{op.count}];",
+        f"ldmatrix.sync.aligned.m8n8.{form}.shared.b16 {operand_list(0, op.count)}, [%{op.count}];",
         _bound("=r", "d", op.count),
         ['"r"(shared_address(row))'],
     )
@@ -98,12 +109,12 @@ def _mma_sync(w: Writer, op: hardware.MmaSync) -> None:
     batches, down, across = op.tiles
     a_words, b_words = op.a.shape[0] // (batches * down), op.b.shape[0] // (batches * across)
     instruction, dtype = op.instruction, op.result.dtype
-    registers = f"{_vector(0, 4)}, {_vector(4, a_words)}, {_vector(4 + a_words, b_words)}, {_vector(0, 4)}"
+    total, a, b = operand_list(0, 4), operand_list(4, a_words), operand_list(4 + a_words, b_words)
     function = _instruction(
         w,
         f"mma_{instruction.shape}_{'_'.join(instruction.operand_types)}",
         f"{dtype}* d, const u32* a, const u32* b",
-        f"{instruction.ptx} {registers};",
+        f"{instruction.ptx} {total}, {a}, {b}, {total};",
         _bound("+f" if dtype.is_float else "+r", "d", 4),
         _bound("r", "a", a_words) + _bound("r", "b", b_words),
         pure=True,
@@ -121,12 +132,7 @@ def _mma_sync(w: Writer, op: hardware.MmaSync) -> None:
 @prints(hardware.CopyAsync)
 def _copy_async(w: Writer, op: hardware.CopyAsync) -> None:
     call = f"pg::copy_async(&{element(w, op.target)}, &{element(w, op.source)}, {w.text(op.valid)});"
-    w.each(op.valid.shape, when("" if op.target.mask.constant else w.text(op.target.mask), call))
-
-
-@prints(hardware.CommitCopies)
-def _commit_copies(w: Writer, op: hardware.CommitCopies) -> None:
-    _plain(w, "cp.async.commit_group")
+    w.each(op.valid.shape, when(guard_of(w, op.target), call))
 
 
 @prints(hardware.WaitCopies)
@@ -142,7 +148,7 @@ def _tma_copy(w: Writer, op: hardware.TmaCopy) -> None:
         f"copy_tensor_{rank}d",
         f"void* target, const TensorMap* map, u64* barrier, {', '.join(f'i32 i{n}' for n in range(rank))}",
         f"cp.async.bulk.tensor.{rank}d.shared::cluster.global.mbarrier::complete_tx::bytes "
-        f"[%0], [%1, {_vector(3, rank)}], [%2];",
+        f"[%0], [%1, {operand_list(3, rank)}], [%2];",
         [],
         [
             '"r"(shared_address(target))',
@@ -181,11 +187,6 @@ def _await_at_exit(w: Writer, op: hardware.AwaitAtExit) -> None:
     w.line(f"pg::AwaitAtExit<{op.count}> {w.names.fresh('copies_under_way')}{{{arguments}}};")
 
 
-@prints(hardware.ProxyFence)
-def _proxy_fence(w: Writer, op: hardware.ProxyFence) -> None:
-    _plain(w, "fence.proxy.async.shared::cta")
-
-
 def _pin(w: Writer, registers: Sequence[Value]) -> None:
     for value in registers:
         w.each(value.shape, f"pg::pin({w.text(value)});")
@@ -195,11 +196,6 @@ def _pin(w: Writer, registers: Sequence[Value]) -> None:
 def _wgmma_fence(w: Writer, op: hardware.WgmmaFence) -> None:
     _pin(w, op.registers)
     _plain(w, "wgmma.fence.sync.aligned")
-
-
-@prints(hardware.WgmmaCommit)
-def _wgmma_commit(w: Writer, op: hardware.WgmmaCommit) -> None:
-    _plain(w, "wgmma.commit_group.sync.aligned")
 
 
 @prints(hardware.WgmmaWait)
@@ -224,17 +220,23 @@ def _descriptor(w: Writer, matrix: hardware.SharedMatrix) -> str:
 def _wgmma(w: Writer, op: hardware.Wgmma) -> None:
     instruction, count = op.instruction, op.instruction.columns // 2
     if isinstance(op.a, Value):
-        a_type, a_operand, a_inputs, transposes = "const u32*", _vector(count, 4), _bound("r", "a", 4), []
+        a_type, a_operand, a_inputs, transposes = (
+            "const u32*",
+            operand_list(count, 4),
+            _bound("r", "a", 4),
+            [],
+        )
         a = f"&{w.text(op.a, str(op.a_first))}"
     else:
         a_type, a_operand, a_inputs, transposes = "u64", f"%{count}", ['"l"(a)'], [op.a.transposed]
         a = _descriptor(w, op.a)
+    operands = f"{operand_list(0, count)}, {a_operand}, %{count + len(a_inputs)}"
     flags = [str(int(flag)) for flag in (op.accumulate, 1, 1, *transposes, op.b.transposed)]
     function = _instruction(
         w,
         f"wgmma_{instruction.shape}_{instruction.a}_{''.join(flags)}",
         f"f32* d, {a_type} a, u64 b",
-        f"{instruction.ptx} {_vector(0, count)}, {a_operand}, %{count + len(a_inputs)}, {', '.join(flags)};",
+        f"{instruction.ptx} {operands}, {', '.join(flags)};",
         _bound("+f" if op.accumulate else "=f", "d", count),
         [*a_inputs, '"l"(b)'],
     )

@@ -41,7 +41,7 @@ class Names:
         is_like_macro = (stem.isupper() and len(stem) > 2) or stem.startswith(("cuda", "CU"))
         while name in self._taken or (name == stem and (is_like_macro or not wish)):
             self._last_suffix[stem] = self._last_suffix.get(stem, 0) + 1
-            name = f"{stem}{'_' * bool(wish)}{self._last_suffix[stem]}"
+            name = f"{stem}_{self._last_suffix[stem]}" if wish else f"{stem}{self._last_suffix[stem]}"
         self._taken.add(name)
         return name
 

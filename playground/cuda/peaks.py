@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from playground.ir.targets import Feature, Target
 
+from .instructions import operand_list
+
 BLOCK_THREADS = 256
 
 _WARPS = BLOCK_THREADS // 32
@@ -61,10 +63,6 @@ def _multiply_adds(number: str) -> Peak:
     return Peak(_FRAME % (BLOCK_THREADS, number, _CHAINS, body), 2 * repeats * _CHAINS * BLOCK_THREADS)
 
 
-def _registers(first: int, count: int) -> str:
-    return "{" + ", ".join(f"%{first + i}" for i in range(count)) + "}"
-
-
 def _mma_sync_peak(unit: str, target: Target) -> Peak:
     number, constraint, types = _TENSOR_TYPES[unit]
     # Turing's instructions are half as deep, and for integers also half as tall.
@@ -74,7 +72,7 @@ def _mma_sync_peak(unit: str, target: Target) -> Peak:
     a, d = b * rows // 8, rows // 4
     outputs = ", ".join(f'"+{constraint}"(sums[{d} * i + {j}])' for j in range(d))
     inputs = ", ".join(f'"r"(noise(8 * threadIdx.x + {j}))' for j in range(a + b))
-    operands = ", ".join([_registers(0, d), _registers(d, a), _registers(d + a, b), _registers(0, d)])
+    operands = ", ".join([operand_list(0, d), operand_list(d, a), operand_list(d + a, b), operand_list(0, d)])
     body = f"""for (int iteration = 0; iteration < iterations; ++iteration)
 #pragma unroll
     for (int i = 0; i < {_CHAINS}; ++i)
@@ -101,7 +99,7 @@ def _wgmma_peak(unit: str) -> Peak:
 #pragma unroll
     for (int i = 0; i < {_CHAINS}; ++i)
       asm volatile("wgmma.mma_async.sync.aligned.m64n256k{_DEPTHS[unit]}.{types} "
-                   "{_registers(0, 128)}, %128, %129, {flags};" : {outputs} : "l"(a), "l"(b));
+                   "{operand_list(0, 128)}, %128, %129, {flags};" : {outputs} : "l"(a), "l"(b));
     asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 1;" ::: "memory");
   }}
   asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");

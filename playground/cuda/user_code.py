@@ -74,7 +74,7 @@ def print_unit(
     code = re.sub(r"(?m)(?<!\\) +$", "", headers.INCLUDE.sub(include, text))
     halves = sorted({f"#include <{_HALF_HEADERS[dtype]}>" for dtype in dtypes if dtype.is_half})
     # A macro must not reach the code that follows.
-    forgotten = [f"#undef {name}" for name in unit.macros] * enclosed
+    forgotten = [f"#undef {name}" for name in unit.macros] if enclosed else []
     return "\n".join(
         [*halves, *_library(unit), *opening, f'#line 1 "{file}"', code, "", *closing, *forgotten, ""]
     )

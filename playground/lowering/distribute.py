@@ -8,17 +8,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from playground.analysis.loops import innermost_loop
 from playground.ir import arrays, hardware, ops
-from playground.ir.builder import IRBuilder
 from playground.ir.layout import Layout, bits_of, coalesced
 from playground.ir.program import Program
 from playground.ir.rewriting import Rewriter
 from playground.ir.types import i32
 from playground.ir.values import TRUE, Access, Value, Variable, View
-from playground.ir.walk import operands, result_of, substitute, view_of, walk
+from playground.ir.walk import operands, regions, result_of, substitute, view_of, walk
 
 from . import reductions
 from .coalescing import best_layout, wastes_bandwidth, within_warps
+from .emitter import Emitter
 from .layouts import Layouts, source_layout
 from .matmul.choice import MatmulPlans
 from .matmul.multiply import Multiplier
@@ -50,6 +51,8 @@ def distribute(
 
 
 class _Distributor(Rewriter):
+    b: Emitter
+
     def __init__(
         self,
         program: Program,
@@ -59,14 +62,13 @@ class _Distributor(Rewriter):
         threads: int,
         stages: int,
     ) -> None:
-        super().__init__(IRBuilder(program.span, "thread", program.index_dtype))
-        self.layouts, self.matmuls, self.staging = layouts, matmuls, staging
+        super().__init__(Emitter(program.span, "thread", program.index_dtype))
+        self.program, self.layouts, self.matmuls, self.staging = program, layouts, matmuls, staging
         self.threads, self.stages, self.widest_vector = threads, stages, staging.alignment.widest_vector
         self.registers = TileRegisters(
             self.b, threads, any(matmul.path == "wgmma" for matmul in matmuls.values())
         )
         self.opening: ops.Region = []
-        self.loop_depth = 0
         self.used = {value for op in program.all_ops for value in operands(op)}
         # The order of atomics can be seen only through plain accesses to memory that blocks share.
         views = [view for op in program.all_ops if not isinstance(op, ops.Atomic) and (view := view_of(op))]
@@ -121,16 +123,11 @@ class _Distributor(Rewriter):
 
     def visit(self, op: ops.Op) -> None:
         b, result = self.b, result_of(op)
-        if isinstance(op, ops.If):
-            super().visit(op)
-        elif isinstance(op, ops.For) and op in self.staging.pipelines:
-            nested, self.loop_depth = self.loop_depth > 0, self.loop_depth + 1
+        if isinstance(op, ops.For) and op in self.staging.pipelines:
+            nested = innermost_loop(self.program, op) is not None
             pipelined(self, op, self.staging.pipelines[op], self.stages, nested)
-            self.loop_depth -= 1
-        elif isinstance(op, ops.For | ops.Loop | ops.Block):
-            self.loop_depth += not isinstance(op, ops.Block)
+        elif regions(op):
             super().visit(op)
-            self.loop_depth -= not isinstance(op, ops.Block)
         elif result in self.staging.views:
             if isinstance(op, ops.LoadTile):
                 self.multiplier.stage(self.staging.views[op.result][0])
@@ -176,7 +173,7 @@ class _Distributor(Rewriter):
                 shape, values = b.broadcast_together([self.get(value, layout) for value in inputs])
                 return b.make(ops.CallCpp, replace(result.type, shape=shape), callee, tuple(values), views)
             case ops.Read(_, variable):
-                return b.make(ops.Read, self.variable(variable).type, self.variable(variable))
+                return b.read(self.variable(variable))
             case ops.Iota(_, axis):
                 return b.cast(registers.coordinates(layout, axis, b.index(0)), i32)
             case ops.Broadcast(_, source) | ops.Reshape(_, source) | ops.Permute(_, source):

@@ -1,7 +1,7 @@
 """Gives every tile a layout.
 
-Tiles that meet in an elementwise op or in a variable form a group with one layout. Matrix
-matmuls dictate theirs; then the largest group left takes the one that suits its stores and loads.
+Tiles that meet in an elementwise op or in a variable form a group with one layout.
+Matmuls dictate theirs; then the largest group left takes the one that suits its stores and loads.
 Each choice spreads through broadcasts, reshapes, transposes and reductions. Where two
 layouts still meet, `distribute` converts.
 

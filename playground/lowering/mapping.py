@@ -41,15 +41,7 @@ def mapped_body(b: IRBuilder, program: Program, of_one_piece: ops.Region, band: 
         }
         done = ops.JumpTarget()
         b.emit(ops.Block, done, _rewritten(of_one_piece, known, done))
-    b.emit(
-        ops.For,
-        target,
-        number,
-        b.special("blockIdx.x"),
-        pieces,
-        b.special("gridDim.x"),
-        body,
-    )
+    b.emit(ops.For, target, number, b.special("blockIdx.x"), pieces, b.special("gridDim.x"), body)
     return b.region
 
 

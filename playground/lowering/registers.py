@@ -8,13 +8,13 @@ from dataclasses import replace
 from functools import reduce
 
 from playground.ir import arrays, hardware, ops
-from playground.ir.builder import IRBuilder
 from playground.ir.layout import LANE_BITS, Bit, Layout, log2
 from playground.ir.types import Buffer, DType, Type, boolean, i32, u32
 from playground.ir.values import TRUE, Access, Value, View
 from playground.ir.walk import walk
 
 from .coalescing import VECTOR_BYTES, contiguous_axis, lane_trades
+from .emitter import Emitter
 from .thread_code import ThreadCode
 
 _BANKS_BYTES = 128
@@ -31,17 +31,14 @@ class TileRegisters(ThreadCode):
     most_unrolled_copies = 1 << 16
     threads_stop_alone = False
 
-    def __init__(self, b: IRBuilder, threads: int, has_warpgroups: bool) -> None:
-        super().__init__(b, threads, b.special("threadIdx.x", i32))
+    def __init__(self, b: Emitter, threads: int, has_warpgroups: bool) -> None:
+        super().__init__(b, threads, b.named("thread", b.special("threadIdx.x", i32)))
         self.owners: Owners = {}
-        self.thread.name = "thread"
         self.warp_leader = self.thread
         if has_warpgroups:
             # After a shuffle, ptxas knows that the lanes agree, and keeps descriptors in uniform registers.
-            self.warp_leader = b.make(
-                ops.Shuffle, Type(i32), "index", b.cast(-1, u32), self.thread, b.value(0)
-            )
-            self.warp_leader.name = "warp_leader"
+            first_lane = b.make(ops.Shuffle, Type(i32), "index", b.cast(-1, u32), self.thread, b.value(0))
+            self.warp_leader = b.named("warp_leader", first_lane)
 
     def spread(self, value: Value, layout: Layout) -> Value:
         return self.b.broadcast(value, (layout.register_count,))
@@ -161,7 +158,7 @@ class TileRegisters(ThreadCode):
         b, layout = self.b, source.without(in_word)
         words = self.convert(value, source, replace(source, registers=(*in_word, *layout.registers)))
         if in_word:
-            words = b.make(hardware.Pack, Type(u32, (layout.register_count,)), words)
+            words = b.packed(words)
         for position, bit in trades.items():
             leaving = layout.threads[position]
             assert leaving is not None

@@ -7,11 +7,11 @@ from collections.abc import Hashable, Sequence
 from functools import reduce
 
 from playground.ir import arrays, hardware, ops
-from playground.ir.builder import IRBuilder
 from playground.ir.types import WARP_SIZE, DType, Type, ceil_div, i32
-from playground.ir.values import Access, Operand, Value, Variable, View
+from playground.ir.values import Access, Operand, Value, View
 
 from .coalescing import ends_on_a_vector
+from .emitter import Emitter
 
 
 class ThreadCode:
@@ -20,7 +20,7 @@ class ThreadCode:
     # Whether threads may end one by one after a fault or an interrupt, while others wait for them.
     threads_stop_alone: bool
 
-    def __init__(self, b: IRBuilder, threads: int, thread: Value) -> None:
+    def __init__(self, b: Emitter, threads: int, thread: Value) -> None:
         self.b, self.threads, self.thread = b, threads, thread
         self.warps = ceil_div(threads, WARP_SIZE)
         # The host encodes each of these at every launch, so copies of one array share one.
@@ -38,15 +38,11 @@ class ThreadCode:
         mask = reduce(b.both, inside, wanted)
         if ends_on_a_vector(window):
             mask = self.by_vectors(mask, vector)
-        mask.name = "inside"
-        return Access(window.view, tuple(indices), mask, False, window.unsafe, vector)
+        return Access(window.view, tuple(indices), b.named("inside", mask), False, window.unsafe, vector)
 
     def by_vectors(self, mask: Value, vector: int) -> Value:
         """Gives each register the mask of its vector's first, which shows that no vector crosses the edge."""
         return self.pick(mask, [register - register % vector for register in range(math.prod(mask.shape))])
-
-    def read(self, variable: Variable) -> Value:
-        return self.b.make(ops.Read, variable.type, variable)
 
     def table(self, entries: Sequence[int], dtype: DType = i32) -> Value:
         return self.b.make(ops.Table, Type(dtype, (len(entries),)), tuple(entries))
@@ -55,6 +51,11 @@ class ThreadCode:
         if not source.shape or list(registers) == list(range(source.shape[0])):
             return source
         return self.b.make(ops.Pick, Type(source.dtype, (len(registers),)), source, tuple(registers))
+
+    def part(self, source: Value, number: int, parts: int) -> Value:
+        """One of several equal runs of registers."""
+        length = source.shape[0] // parts
+        return self.pick(source, range(number * length, (number + 1) * length))
 
     def xor_of_weights(self, number: Value, weights: Sequence[int], below: int | None = None) -> Value:
         """The XOR of `weights[i]` for each bit `i` that is set in `number`, which may be known to be `below`

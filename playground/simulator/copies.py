@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -76,15 +77,7 @@ def _copy_async(m: Machine, op: hardware.CopyAsync) -> None:
     watch.being_written[watch.chunks_of(target)] = True
 
     def finish(blocks: Array) -> None:
-        done = Touch(
-            store,
-            target.memory,
-            m.chunk,
-            target.shape,
-            target.offsets,
-            both(enabled, blocks[:, None]),
-            target.indices,
-        )
+        done = replace(target, mask=both(enabled, blocks[:, None]))
         watch.being_written[watch.chunks_of(done)] = False
         observe(m, done, recorded=False)
         done.memory.data[done.flat_positions] = done.flat(values)

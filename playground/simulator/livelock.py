@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from playground.analysis.loops import exits
 from playground.analysis.slices import backward_slice
 from playground.ir import ops
 from playground.ir.numerics import unsigned
@@ -37,10 +38,7 @@ class LivelockDetector:
 def _deciding_variables(program: Program, loop: ops.Loop) -> list[Variable] | None:
     """The variables that the loop's exit depends on. None if it also depends on other threads or on writable
     memory."""
-    inside = set(walk(loop.body))
-    own = {op.target for op in inside if isinstance(op, ops.For | ops.Loop | ops.Block)}
-    jumps = [op for op in inside if isinstance(op, ops.JUMPS) and getattr(op, "target", None) not in own]
-    deciding = inside.intersection(backward_slice(program.dependence, jumps).kept)
+    deciding = backward_slice(program.dependence, exits(loop.body)).kept.intersection(walk(loop.body))
     for op in deciding:
         view = view_of(op)
         may_change = view and (view.space != "global" or not program.written.isdisjoint(view.buffers))

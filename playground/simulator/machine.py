@@ -63,7 +63,7 @@ class Simulation:
     # Called at each iteration of a loop: shows progress and applies the limits.
     on_repeat: Callable[[Machine, LoopInfo], None]
     random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
-    # LaunchCounts the ops that changed memory, to tell a loop that waits from one that works.
+    # Counts the ops that changed memory, to tell a loop that waits from one that works.
     changes: int = 0
     work: int = 0
     is_stop_requested: bool = False

@@ -12,7 +12,8 @@ from playground.ir.program import Program
 from playground.ir.types import ALL_LANES, Type, boolean, i32, u32
 from playground.ir.values import FALSE, TRUE
 
-from .expanding import Emitter, expand
+from ..emitter import Emitter
+from .expanding import expand
 
 # An elementwise op on this many registers is too long to be run under a predicate.
 _LONG_ARITHMETIC = 16

@@ -7,32 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from playground.ir import ops
-from playground.ir.builder import IRBuilder
 from playground.ir.program import Program
 from playground.ir.rewriting import rewrite
-from playground.ir.values import Value, Variable
 
-
-class Emitter(IRBuilder):
-    """Builds the ops that take the place of one op."""
-
-    def keep(self, op: ops.Op) -> None:
-        self.region.append(op)
-
-    def named(self, name: str, value: Value) -> Value:
-        """Gives a value that was made here a name for the C++."""
-        if value in self.makers:
-            value.name = name
-        return value
-
-    def variable(self, name: str, initial: Value) -> Variable:
-        variable = Variable(initial.type, name)
-        self.emit(ops.Declare, variable)
-        self.emit(ops.Assign, variable, initial)
-        return variable
-
-    def read(self, variable: Variable) -> Value:
-        return self.make(ops.Read, variable.type, variable)
+from ..emitter import Emitter
 
 
 def expand(program: Program, kinds: Any, rule: Callable[[Emitter, Any], None]) -> Program:

@@ -16,9 +16,10 @@ from playground.ir.control import when
 from playground.ir.faults import bounds_check
 from playground.ir.program import Program
 from playground.ir.types import Dim3, u32, u64
-from playground.ir.values import TRUE, Access, Value, constant
+from playground.ir.values import TRUE, Access, Value
 
-from .expanding import Emitter, expand
+from ..emitter import Emitter
+from .expanding import expand
 
 # The checks that `checks=False` drops.
 _BOUNDS_FAULTS = ("index", "tile", "slice")
@@ -85,7 +86,7 @@ def _guard_call(b: Emitter, op: ops.CallCpp) -> None:
         with when(b, valid):
             b.keep(call)
     else:
-        result = b.variable(op.result.name, constant(0, op.result.dtype, op.result.shape))
+        result = b.zeroed(op.result.name, op.result.dtype, op.result.shape)
         with when(b, valid):
             b.keep(replace(call, result=(returned := Value(op.result.type))))
             b.emit(ops.Assign, result, returned)

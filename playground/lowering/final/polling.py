@@ -17,13 +17,14 @@ from __future__ import annotations
 from dataclasses import replace
 
 from playground.ir import ops, reports
-from playground.ir.control import when
+from playground.ir.control import counting, when
 from playground.ir.program import Program
 from playground.ir.types import Type, boolean, i32, u32, u64
 from playground.ir.values import Value, Variable, constant
 from playground.ir.walk import regions, walk
 
-from .expanding import Emitter, expand
+from ..emitter import Emitter
+from .expanding import expand
 
 # A nest of loops with constant bounds and at most this many steps counts as straight-line code.
 _STEPS_BETWEEN_POLLS = 4096
@@ -45,7 +46,7 @@ def poll_long_loops(program: Program) -> Program:
     outer = {op.target: ops.JumpTarget() for op in loops if isinstance(op, ops.For) and op.target in weights}
     continued = {op.target for op in program.all_ops if isinstance(op, ops.Continue)}
     start = Emitter(program.span, "thread")
-    steps = start.variable("unpolled_steps", constant(0, u32))
+    steps = start.zeroed("unpolled_steps")
 
     def poll(b: Emitter, taken: Value) -> None:
         b.emit(ops.Assign, steps, b.apply("add", b.read(steps), taken))
@@ -100,17 +101,16 @@ def _run_strip(b: Emitter, loop: ops.For, first: Variable, length: Value) -> Non
     The index is a copy of `first`, so that the compiler can drop it from a loop that needs only addresses.
     If `first` moved after the loop, NVRTC would step through strided arrays with two adds in place of one.
     """
-    index, count = b.variable(loop.index.name, b.read(first)), Value(Type(u32), "iteration")
+    index = b.variable(loop.index.name, b.read(first))
     covered = b.cast(length, first.dtype)
     if loop.step.constant != 1:
         covered = b.apply("mul", covered, loop.step)
     b.emit(ops.Assign, first, b.apply("add", b.read(first), covered))
-    with b.inside([]) as body:
+    with counting(b, "iteration", length):
         b.emit(ops.Read, loop.index, index)
-        body += loop.body
-        if not isinstance(body[-1], ops.JUMPS):
+        b.region += loop.body
+        if not isinstance(b.region[-1], ops.JUMPS):
             b.emit(ops.Assign, index, b.apply("add", loop.index, loop.step))
-    b.emit(ops.For, ops.JumpTarget(), count, constant(0, u32), length, constant(1, u32), body)
 
 
 def _trip_count(b: Emitter, loop: ops.For) -> Value:

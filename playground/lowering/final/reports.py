@@ -11,7 +11,8 @@ from dataclasses import replace
 from playground.ir import ops, reports
 from playground.ir.program import Program
 
-from .expanding import Emitter, expand
+from ..emitter import Emitter
+from .expanding import expand
 
 
 def number_reports(program: Program) -> Program:

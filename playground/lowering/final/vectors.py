@@ -31,7 +31,8 @@ from playground.ir.program import Program
 from playground.ir.types import Type, boolean, i32, u32
 from playground.ir.values import Access, Value
 
-from .expanding import Emitter, expand
+from ..emitter import Emitter
+from .expanding import expand
 
 
 def split_ragged_vectors(program: Program) -> Program:
@@ -72,7 +73,7 @@ def _split(b: Emitter, op: ops.Load | ops.Store) -> None:
     with _each_crossing_vector(b, op.access) as (first, scalars):
         registers = b.make(ops.Load, Type(dtype, (vector,)), scalars, op.padding)
         if is_packed:
-            registers = b.make(hardware.Pack, Type(u32, (vector // per_word,)), registers)
+            registers = b.packed(registers)
             first = b.raw("trunc_div", first.type, first, b.value(per_word))
         b.emit(ops.Assign, loaded, registers, first)
     if is_packed:

@@ -6,6 +6,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+from playground.analysis.loops import innermost_loop
+from playground.analysis.slices import forward_slice
 from playground.ir import ops
 from playground.ir.hardware import WARPGROUP_THREADS
 from playground.ir.layout import LANE_BITS, Bit, Layout, coalesced, log2
@@ -22,7 +24,7 @@ from playground.ir.matrix_instructions import (
 from playground.ir.program import Program
 from playground.ir.targets import Feature, Target
 from playground.ir.types import WARP_SIZE, f32
-from playground.ir.walk import operands, result_of, walk
+from playground.ir.walk import defined, operands, walk
 
 
 @dataclass(frozen=True)
@@ -104,19 +106,10 @@ def _changes_in_each_iteration(op: ops.Mma, program: Program) -> bool:
     Otherwise it goes to shared memory: the ptxas of CUDA 13.0 hoists a register operand of wgmma that
     does not change out of the loop, and then gives its registers to something else inside it.
     """
-    loops = [
-        loop for loop in program.all_ops if isinstance(loop, ops.For | ops.Loop) and op in walk(loop.body)
-    ]
-    if not loops:
+    if (loop := innermost_loop(program, op)) is None:
         return True
-    inside = list(walk(loops[-1].body))
-    changing = {result_of(loops[-1]), *(step.variable for step in inside if isinstance(step, ops.Assign))} - {
-        None
-    }
-    for step in inside:
-        if not changing.isdisjoint(operands(step)):
-            changing.add(result_of(step))
-    return op.a in changing
+    assigned = [step.variable for step in walk(loop.body) if isinstance(step, ops.Assign)]
+    return op.a in forward_slice(loop.body, [*defined(loop), *assigned], operands)
 
 
 def axis_bits(shape: tuple[int, ...], axis: int) -> list[Bit]:

@@ -6,9 +6,9 @@ import math
 from dataclasses import replace
 
 from playground.ir import ops
+from playground.ir.control import counting
 from playground.ir.layout import Bit, Layout, bits_of, log2
-from playground.ir.types import Type
-from playground.ir.values import Value, Variable
+from playground.ir.values import Value
 
 from ..coalescing import VECTOR_BYTES
 from ..registers import TileRegisters
@@ -29,9 +29,7 @@ def fma_matmul(
     """
     b, rank, depth = registers.b, len(layout.shape), op.a.shape[-1]
     run = min(depth, VECTOR_BYTES // start.dtype.itemsize)
-    total = Variable(Type(start.dtype, (layout.register_count,)), "matmul")
-    b.emit(ops.Declare, total)
-    b.emit(ops.Assign, total, registers.spread(start, layout))
+    total = b.variable("matmul", registers.spread(start, layout))
     stored = []
     for operand, k_axis in ((left, rank - 1), (right, rank - 2)):
         shape = operand.layout.shape
@@ -41,21 +39,17 @@ def fma_matmul(
         line = layout.without([bit for bit in layout.bits if bit.axis == k_axis])
         lines = replace(line, registers=(*(Bit(k_axis, n) for n in range(log2(run))), *line.registers))
         stored.append((memory, weights, line, lines, run * math.prod(shape[k_axis + 1 :])))
-    step = Value(Type(b.index_dtype), "step")
-    with b.inside([]) as body:
+    with counting(b, "step", b.index(depth // run), stoppable=False) as step:
         factors = []
         for memory, weights, line, lines, stride in stored:
             loaded = b.cast(registers.load_shared(lines, memory, weights, b.times(step, stride)), start.dtype)
             each_k = [registers.pick(loaded, range(k, lines.register_count, run)) for k in range(run)]
             factors.append([registers.convert(values, line, layout) for values in each_k])
-        so_far = registers.read(total)
+        so_far = b.read(total)
         for pair in zip(*factors, strict=True):
             if start.dtype.is_float:
                 so_far = b.apply("fma", *pair, so_far)
             else:
                 so_far = b.apply("add", b.apply("mul", *pair), so_far)
         b.emit(ops.Assign, total, so_far)
-    b.emit(
-        ops.For, ops.JumpTarget(), step, b.index(0), b.index(depth // run), b.index(1), body, stoppable=False
-    )
-    return registers.read(total)
+    return b.read(total)

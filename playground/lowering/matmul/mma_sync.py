@@ -69,14 +69,12 @@ class MmaSyncMatmul:
         """Leaves each step's last slice to the next step, where it keeps the tensor cores busy after the
         barrier."""
         for layout in self.operand_layouts:
-            words = Variable(Type(u32, (layout.register_count // self.slices // 2,)), "last_slice")
-            self.b.emit(ops.Declare, words)
-            self.b.emit(ops.Assign, words, self.b.broadcast(self.b.cast(0, u32), words.shape))
-            self.held_over.append(words)
+            words = layout.register_count // self.slices // 2
+            self.held_over.append(self.b.zeroed("last_slice", u32, (words,)))
 
     def finish(self, total: Value) -> Value:
         """Adds the slice that is held over."""
-        return self._multiply([self.registers.read(words) for words in self.held_over], total)
+        return self._multiply([self.b.read(words) for words in self.held_over], total)
 
     def run(self, left: Operand, right: Operand, start: Value, meanwhile: SideWork) -> Value:
         sources = [
@@ -107,8 +105,7 @@ class MmaSyncMatmul:
                 )
                 yield _load_fragments(self.registers, source, one_slice, k_axis, number)
             else:
-                count = source.shape[0] // self.slices
-                yield self.registers.pick(source, range(number * count, (number + 1) * count))
+                yield self.registers.part(source, number, self.slices)
 
     def _multiply(self, fragments: list[Value], total: Value) -> Value:
         op, repeats = self.op, self.layout.registers[2:]

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from playground.ir import hardware, ops
 from playground.ir.layout import Layout
 from playground.ir.targets import Feature
-from playground.ir.types import Type, u32
+from playground.ir.types import u32
 from playground.ir.values import Value, Variable
 
 from ..copies.shared_tiles import SharedTile
@@ -83,7 +83,7 @@ class Multiplier:
         """Starts a matmul in its variable's own registers. The pipeline waits for it later."""
         b = self.registers.b
         if op in self.mma_sync:
-            b.emit(ops.Assign, variable, self.matmul(op, self.registers.read(variable)))
+            b.emit(ops.Assign, variable, self.matmul(op, b.read(variable)))
         else:
             plan, (left, right) = self.matmuls[op], self._operands(op)
             start_wgmma(self.registers, op, plan, left, right, variable, True, self._left_words.get(op))
@@ -93,10 +93,8 @@ class Multiplier:
         if op.a in self.staging.views:
             return ()
         b, layout = self.registers.b, operand_layout(op, self.matmuls[op].accumulator, left=True)
-        words = self._left_words[op] = Variable(Type(u32, (layout.register_count // 2,)), "left_operand")
-        b.emit(ops.Declare, words)
-        b.emit(ops.Assign, words, b.broadcast(b.cast(0, u32), words.shape))
-        return (words,)
+        self._left_words[op] = b.zeroed("left_operand", u32, (layout.register_count // 2,))
+        return (self._left_words[op],)
 
     def _operands(self, op: ops.Mma) -> tuple[Operand, Operand]:
         return self._operand(op, op.a, left=True), self._operand(op, op.b, left=False)

@@ -6,9 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from playground.ir import hardware
 from playground.ir.layout import Layout
-from playground.ir.types import Type, u32
 from playground.ir.values import Value
 
 from ..copies.shared_tiles import SWIZZLE_ALIGNMENT, SharedTile
@@ -39,4 +37,4 @@ def to_shared(registers: TileRegisters, operand: RegisterOperand) -> SharedTile:
 
 def packed(registers: TileRegisters, operand: RegisterOperand, layout: Layout) -> Value:
     value = registers.spread(registers.convert(operand.value, operand.layout, layout), layout)
-    return registers.b.make(hardware.Pack, Type(u32, (value.shape[0] * value.dtype.itemsize // 4,)), value)
+    return registers.b.packed(value)

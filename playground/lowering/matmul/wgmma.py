@@ -101,4 +101,4 @@ def wgmma_matmul(
     for build in meanwhile:
         build()
     b.emit(hardware.WgmmaWait, 0, in_use + also_ends)
-    return registers.read(accumulator)
+    return b.read(accumulator)

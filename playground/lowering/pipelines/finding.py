@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from playground.analysis.loops import exits
 from playground.analysis.slices import data_slice
 from playground.ir import ops
 from playground.ir.dependence import Dependence
@@ -120,13 +121,9 @@ class _LoopSurvey:
 
     def _counts_up(self) -> bool:
         loop = self.loop
-        own_targets = {op.target for op in self.inside if isinstance(op, ops.For | ops.Loop | ops.Block)}
-        leaves = any(
-            isinstance(op, ops.JUMPS) and getattr(op, "target", None) not in own_targets for op in self.inside
-        )
         return (
             isinstance(loop, ops.For)
-            and not leaves
+            and not exits(loop.body)
             and (loop.step.constant or 0) > 0
             and loop.index.dtype.bits <= 32
         )

@@ -42,12 +42,7 @@ class PipelinedLoop:
         self.memories = {load: load.make_room(self.registers, stages) for load in pipeline.loads}
         distance = b.cast(b.apply("sub", loop.stop, loop.start), u32)
         count = b.apply("add", b.apply("floor_div", b.apply("sub", distance, 1), b.cast(loop.step, u32)), 1)
-        self.steps = self.named("steps", b.select(b.apply("lt", loop.start, loop.stop), count, 0))
-
-    @staticmethod
-    def named(name: str, value: Value) -> Value:
-        value.name = name
-        return value
+        self.steps = b.named("steps", b.select(b.apply("lt", loop.start, loop.stop), count, 0))
 
     def index_at(self, step: Value) -> Value:
         b, loop = self.b, self.loop

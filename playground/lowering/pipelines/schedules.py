@@ -45,7 +45,7 @@ def _by_registers(p: PipelinedLoop) -> None:
     fetch(b.cast(0, u32))
     with p.counting("step", p.steps) as step:
         for load, variable in waiting.items():
-            shares[load].store(registers.read(variable))
+            shares[load].store(b.read(variable))
         fetch(b.apply("add", step, 1))
         p.body(step, b.cast(0, u32))
 
@@ -87,7 +87,7 @@ def _by_cp_async(p: PipelinedLoop) -> None:
             )
             p.body(step, step)
         for matmul, total in lagging.items():
-            b.emit(ops.Assign, total, matmul.finish(p.registers.read(total)))
+            b.emit(ops.Assign, total, matmul.finish(b.read(total)))
         b.emit(hardware.WaitCopies, 0)
 
 
@@ -107,10 +107,8 @@ def _by_tma(p: PipelinedLoop) -> None:
             p.multiplier.also_ends[waiter] = running
 
     # If the loop runs again, it carries on from the same position in the ring.
-    iterations_done = Variable(Type(u32), "iterations_done")
     with b.inside(p.host.opening):
-        b.emit(ops.Declare, iterations_done)
-        b.emit(ops.Assign, iterations_done, b.cast(0, u32))
+        iterations_done = b.zeroed("iterations_done")
         with registers.elected():
             barriers.initialise()
 
@@ -118,11 +116,11 @@ def _by_tma(p: PipelinedLoop) -> None:
         p.ordering_its_own_buffers(),
         p.counting("first", p.steps, _STEPS_BETWEEN_DRAINS) as first,
     ):
-        count = p.named("count", b.apply("min", b.apply("sub", p.steps, first), _STEPS_BETWEEN_DRAINS))
-        base = registers.read(iterations_done)
+        count = b.named("count", b.apply("min", b.apply("sub", p.steps, first), _STEPS_BETWEEN_DRAINS))
+        base = b.read(iterations_done)
 
         def fetch(n: Value) -> None:
-            position = p.named("position", b.apply("add", base, n))
+            position = b.named("position", b.apply("add", base, n))
             full = barriers.acquire(position, stage_bytes)
             for load, window in p.windows_at(b.apply("add", first, n)):
                 TileCopy(registers, window, p.tile(load, position)).by_tma(full)
@@ -150,7 +148,7 @@ def _by_tma(p: PipelinedLoop) -> None:
         ):
             fetch(n)
         with p.counting("step", count, stoppable=False) as n:
-            position = p.named("position", b.apply("add", base, n))
+            position = b.named("position", b.apply("add", base, n))
             barriers.wait_until_full(position)
             if not running:
                 # A late refill lets the warpgroups drift apart, but with two stages it would come too late.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from playground.analysis.loops import innermost_loop
 from playground.analysis.shared_memory import block_bytes, with_room_for_the_prelude
 from playground.analysis.slices import remove_dead_code
 from playground.diagnostics import CompileError
@@ -68,7 +69,7 @@ def _require_room(program: Program, target: Target) -> None:
 class _Lowering(Rewriter):
     def __init__(self, block: SimtBlock) -> None:
         super().__init__(block.b)
-        self.block, self.in_loop = block, False
+        self.block = block
         self.layouts = StageLayouts(block)
         self.fragments = FragmentLowering(block, self.layouts)
         self.rings: dict[Ring, LoweredRing] = {}
@@ -92,10 +93,9 @@ class _Lowering(Rewriter):
             case ops.For() | ops.Loop() | ops.Block():
                 # Control may come to the body's start or its end from any release inside it.
                 block.note_releases(op.body)
-                before, in_loop = block.unsynced_releases, self.in_loop
-                self.in_loop |= not isinstance(op, ops.Block)
+                before = block.unsynced_releases
                 super().visit(op)
-                block.unsynced_releases, self.in_loop = before, in_loop
+                block.unsynced_releases = before
             case ops.Return():
                 block.end_thread()
                 keep(op)
@@ -110,7 +110,7 @@ class _Lowering(Rewriter):
                 self.rings[op.pipeline].wait(op.result)
             case ops.PipelineRelease():
                 self.rings[op.pipeline].release()
-            case ops.PipelineDrain() if op.automatic or self.in_loop:
+            case ops.PipelineDrain() if op.automatic or innermost_loop(block.program, op):
                 self.rings[op.pipeline].drain()
             case ops.BarrierArrive():
                 self.barriers[op.barrier].arrive()

@@ -7,16 +7,16 @@ from contextlib import AbstractContextManager
 
 from playground.analysis.ranges import Ranges
 from playground.ir import arrays, hardware, ops
-from playground.ir.builder import IRBuilder
 from playground.ir.control import when
 from playground.ir.program import Program
 from playground.ir.targets import Feature, Target
-from playground.ir.types import WARP_SIZE, Buffer, Dim3, DType, Ring, Type, ceil_div, i32, u32, u64
+from playground.ir.types import WARP_SIZE, Buffer, Dim3, Ring, ceil_div, i32, u32, u64
 from playground.ir.values import Value, Variable, View
 from playground.ir.walk import walk
 
 from ..alignment import Alignment
 from ..coalescing import VECTOR_BYTES
+from ..emitter import Emitter
 from ..thread_code import ThreadCode
 
 # Only to show code before any launch has given the block's size.
@@ -28,11 +28,10 @@ class SimtBlock(ThreadCode):
     threads_stop_alone = True
 
     def __init__(self, program: Program, target: Target, block: Dim3 | None) -> None:
-        b = IRBuilder(program.span, "thread", program.index_dtype)
-        self.lane = b.special("lane", i32)
+        b = Emitter(program.span, "thread", program.index_dtype)
+        self.lane = b.named("own_lane", b.special("lane", i32))
         thread = b.apply("add", b.apply("mul", b.special("warp", i32), WARP_SIZE), self.lane)
-        self.lane.name, thread.name = "own_lane", "own_thread"
-        super().__init__(b, math.prod(block) if block else USUAL_THREADS, thread)
+        super().__init__(b, math.prod(block) if block else USUAL_THREADS, b.named("own_thread", thread))
         self.program, self.target = program, target
         self.notes: list[str] = []
         # The pipelines with a release that no barrier has followed yet.
@@ -42,7 +41,6 @@ class SimtBlock(ThreadCode):
         self.most_groups = 0
         # What the first thread does to the mbarriers as the kernel starts.
         self.initialisations: ops.Region = []
-        self._makers = {op.result: op for op in program.all_ops if isinstance(op, ops.Elementwise)}
         self._ranges = Ranges(program, block)
         self.alignment = Alignment(program)
 
@@ -55,12 +53,6 @@ class SimtBlock(ThreadCode):
         }
 
     # The kernel's start and end
-
-    def counter(self, name: str, dtype: DType = u32) -> Variable:
-        variable = Variable(Type(dtype), name)
-        self.b.emit(ops.Declare, variable)
-        self.b.emit(ops.Assign, variable, self.b.cast(0, dtype))
-        return variable
 
     def mbarriers(self, name: str, count: int) -> View:
         """Room for them, after the buffers that are in dynamic shared memory already."""
@@ -101,7 +93,7 @@ class SimtBlock(ThreadCode):
 
     def is_sure(self, condition: Value) -> bool:
         """Whether the condition is `index >= 0`, for an index that is never negative."""
-        match self._makers.get(condition):
-            case ops.Elementwise(_, "ge", (index, Value(constant=0))) if index.dtype.is_integer:
+        match self.program.dependence.sources[condition]:
+            case [ops.Elementwise(_, "ge", (index, Value(constant=0)))] if index.dtype.is_integer:
                 return self._ranges.of(index)[0] >= 0
         return False

@@ -118,10 +118,6 @@ class FragmentLowering:
         )
         b.emit(hardware.Unpack, result, words)
 
-    def _packed(self, registers: Value) -> Value:
-        words = Type(u32, (registers.shape[0] * registers.dtype.itemsize // 4,))
-        return self.words.get(registers) or self.b.make(hardware.Pack, words, registers)
-
     def multiply(self, op: ops.FragmentMma) -> None:
         b, target, (down, across, slices) = self.b, self.block.target, op.tiles
         if (instruction := find_instruction("mma.sync", op.a.dtype, op.b.dtype, target)) is None:
@@ -129,14 +125,10 @@ class FragmentLowering:
                 f"the tensor cores of {target.arch} cannot multiply these {ptx_type(op.a.dtype)} fragments",
                 "Load them with dtype=f16. The other dtypes need sm_80 or newer.",
             )
-        operands, total = (self._packed(op.a), self._packed(op.b)), op.accumulator
+        operands = [self.words.get(registers) or b.packed(registers) for registers in (op.a, op.b)]
+        total = op.accumulator
         for number in range(slices):
-            left, right = (
-                self.block.pick(
-                    words, range(words.shape[0] // slices * number, words.shape[0] // slices * (number + 1))
-                )
-                for words in operands
-            )
+            left, right = (self.block.part(words, number, slices) for words in operands)
             total = multiply_slice(self.block, instruction, left, right, total, (1, down, across))
         # The last instruction gives the value that the kernel's later ops use.
         last = b.region.pop()

@@ -28,7 +28,7 @@ _GROUP_MASK = (1 << _GROUP_BITS) - 1
 class LoweredRing(ABC):
     def __init__(self, block: SimtBlock, layouts: StageLayouts, ring: Ring) -> None:
         self.block, self.b, self.layouts, self.ring, self.stages = block, block.b, layouts, ring, ring.stages
-        self.copied, self.waited = block.counter(f"{ring}_copied"), block.counter(f"{ring}_waited")
+        self.copied, self.waited = block.b.zeroed(f"{ring}_copied"), block.b.zeroed(f"{ring}_waited")
 
     def advance(self, counter: Variable, position: Value) -> None:
         b = self.b
@@ -36,9 +36,7 @@ class LoweredRing(ABC):
         b.emit(ops.Assign, counter, following)
 
     def position(self, counter: Variable) -> Value:
-        position = self.block.read(counter)
-        position.name = "ring_position"
-        return position
+        return self.b.named("ring_position", self.b.read(counter))
 
     def stage(self, position: Value) -> Value:
         return self.b.apply("floor_mod", position, self.stages)
@@ -74,9 +72,9 @@ class ByThreads(LoweredRing):
         super().__init__(block, layouts, ring)
         self.groups: Variable | None = None
         if asynchronous:
-            block.commits = block.commits or block.counter("commits")
+            block.commits = block.commits or block.b.zeroed("commits")
             block.most_groups += ring.stages
-            self.groups = block.counter(f"{ring}_groups", u32 if ring.stages * _GROUP_BITS <= 32 else u64)
+            self.groups = block.b.zeroed(f"{ring}_groups", u32 if ring.stages * _GROUP_BITS <= 32 else u64)
 
     def _shift(self, position: Value, groups: Variable) -> Value:
         return self.b.cast(self.b.apply("mul", self.stage(position), _GROUP_BITS), groups.dtype)
@@ -94,24 +92,20 @@ class ByThreads(LoweredRing):
                 copy.by_cp_async()
         if groups is not None and block.commits is not None:
             b.emit(hardware.CommitCopies)
-            number, shift = b.apply("add", block.read(block.commits), 1), self._shift(position, groups)
+            number, shift = b.apply("add", b.read(block.commits), 1), self._shift(position, groups)
             b.emit(ops.Assign, block.commits, number)
-            old = block.read(groups)
-            change = b.apply("xor", b.apply("shr", old, shift), b.cast(number, groups.dtype))
-            b.emit(
-                ops.Assign,
-                groups,
-                b.apply("xor", old, b.apply("shl", b.apply("and", change, _GROUP_MASK), shift)),
-            )
+            old = b.read(groups)
+            difference = b.apply("xor", b.apply("shr", old, shift), b.cast(number, groups.dtype))
+            change = b.apply("shl", b.apply("and", difference, _GROUP_MASK), shift)
+            b.emit(ops.Assign, groups, b.apply("xor", old, change))
 
     def await_stage(self, position: Value) -> None:
         b, block, groups = self.b, self.block, self.groups
         if groups is not None and block.commits is not None:
-            own = b.cast(b.apply("shr", block.read(groups), self._shift(position, groups)), u32)
+            own = b.cast(b.apply("shr", b.read(groups), self._shift(position, groups)), u32)
             # Too low a count, which is all that the few bits can cause, only waits for more than is needed.
-            later = b.apply("and", b.apply("sub", block.read(block.commits), own), _GROUP_MASK)
-            later.name = "later_groups"
-            self._wait_for_all_but(later, min(block.most_groups - 1, _GROUP_MASK))
+            later = b.apply("and", b.apply("sub", b.read(block.commits), own), _GROUP_MASK)
+            self._wait_for_all_but(b.named("later_groups", later), min(block.most_groups - 1, _GROUP_MASK))
         block.barrier()
 
     def _wait_for_all_but(self, later: Value, most: int) -> None:
@@ -128,10 +122,10 @@ class ByThreads(LoweredRing):
         self.block.unsynced_releases |= {self.ring}
 
     def drain(self) -> None:
-        b, block = self.b, self.block
-        copied = block.read(self.copied)
+        b = self.b
+        copied = b.read(self.copied)
         if self.groups is not None:
-            with when(b, b.apply("ne", copied, block.read(self.waited))):
+            with when(b, b.apply("ne", copied, b.read(self.waited))):
                 b.emit(hardware.WaitCopies, 0)
         b.emit(ops.Assign, self.waited, copied)
         self.release()
@@ -142,7 +136,7 @@ class ByTma(LoweredRing):
 
     def __init__(self, block: SimtBlock, layouts: StageLayouts, ring: Ring) -> None:
         super().__init__(block, layouts, ring)
-        self.released = block.counter(f"{ring}_released")
+        self.released = block.b.zeroed(f"{ring}_released")
         memory = block.mbarriers(f"{ring}_mbarriers", 2 * ring.stages)
         self.barriers = StageBarriers(block, memory, ring.stages)
         with self.b.inside(block.initialisations):
@@ -166,9 +160,9 @@ class ByTma(LoweredRing):
         self.advance(self.released, position)
 
     def drain(self) -> None:
-        b, block = self.b, self.block
-        copied = block.read(self.copied)
-        ahead = b.apply("sub", b.apply("add", copied, 2 * self.stages), block.read(self.released))
+        b = self.b
+        copied = b.read(self.copied)
+        ahead = b.apply("sub", b.apply("add", copied, 2 * self.stages), b.read(self.released))
         taken = b.apply("floor_mod", ahead, 2 * self.stages)
         with (
             counting(b, "stage_to_drain", b.cast(self.stages, u32)) as number,
@@ -227,7 +221,7 @@ class LoweredSplitBarrier:
             self.mbarrier = block.at(block.mbarriers(declared.name, 1), 0)
             with block.b.inside(block.initialisations):
                 block.b.emit(hardware.InitBarrier, self.mbarrier, block.warps)
-            self.parity = block.counter(f"{declared}_parity")
+            self.parity = block.b.zeroed(f"{declared}_parity")
 
     def arrive(self) -> None:
         if self.mbarrier is not None:
@@ -239,6 +233,6 @@ class LoweredSplitBarrier:
         if self.mbarrier is None:
             block.barrier()
             return
-        parity = block.read(self.parity)
+        parity = b.read(self.parity)
         b.emit(hardware.WaitBarrier, self.mbarrier, parity, stoppable=True)
         b.emit(ops.Assign, self.parity, b.apply("xor", parity, 1))

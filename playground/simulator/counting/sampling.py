@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from playground.analysis.loops import exits
 from playground.ir import ops
 from playground.ir.types import Array, Dim3
 from playground.ir.values import Value, Variable
@@ -112,13 +113,13 @@ def sample_iterations(
     """None if an iteration depends on those before it in any other way than through counters."""
     body = _LoopBody(loop, kept)
     test, way_out = _test_of(loop, body) if isinstance(loop, ops.Loop) else (None, None)
-    own = {op.target for op in body.ops if isinstance(op, ops.For | ops.Loop | ops.Block)}
+    leaving = exits(loop.body)
     declared = {op.variable for op in body.ops if isinstance(op, ops.Declare)}
     counters = []
     for op in body.ops:
         if isinstance(op, ops.Continue) and op.target is loop.target and not body.assigned - declared:
             continue
-        if isinstance(op, ops.JUMPS) and op is not way_out and getattr(op, "target", None) not in own:
+        if op in leaving and op is not way_out:
             return None
         # Arrays that one iteration fills and uses, such as a staged tile of indices, carry no state.
         if isinstance(op, ops.PipelineOp) or (
