@@ -185,6 +185,32 @@ LOOPS = {
         "sum(exp(acc))",
         lambda x: np.exp(-x).sum(),
     ),
+    "a later term": ("acc = zeros(32)", "acc = acc + t - 3", "sum(acc)", lambda x: (x - 3).sum()),
+    "an earlier term": ("acc = zeros(32)", "acc = 2 + acc + t", "sum(acc)", lambda x: (x + 2).sum()),
+    "both arms": (
+        "acc = zeros(32)",
+        "acc = where(t > 4, acc + 2, acc + 1)",
+        "sum(acc)",
+        lambda x: ((x > 4) + 1).sum(),
+    ),
+    "polynomial": (
+        "acc = zeros(32)",
+        "acc = acc * 31 + t",
+        "sum(acc)",
+        lambda x: sum(np.polyval(x[i::32], 31) for i in range(32)),
+    ),
+    "mean of each lane": (
+        "acc = zeros(32)",
+        "acc = (acc * j + t) / (j + 1)",
+        "sum(acc)",
+        lambda x: sum(x[i::32].mean() for i in range(min(32, len(x)))),
+    ),
+    "norm": (
+        "acc = zeros(32)",
+        "acc = f32(sqrt(f64(acc * acc) + t * t))",
+        "sum(acc * acc)",
+        lambda x: x @ x,
+    ),
     "running mean": (
         "mean = zeros(32)",
         "mean += (t - mean) / (t * 0 + 1)",

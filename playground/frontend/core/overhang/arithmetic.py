@@ -85,12 +85,37 @@ class Arithmetic(Tracker):
         known = s.least(total.known, self._agreed(new) if is_kept else s.least(new.known, new.data))
         return Edge(s.union(total.data, new.data), known, fill, total.sources | new.sources)
 
+    def _chained(self, op: ops.Elementwise, total: Value, news: Edges) -> tuple[Value, Edges]:
+        """Where one step of `total * 31 + t - mean` has no data, the steps with no edge are left out too.
+
+        Gives the total without the earlier steps that are left out, and the edges past which this one is.
+        """
+        if op.role or op in self.totals.rescalings:
+            return total, {}
+        start, earlier = self._chains.get(total, (total, {}))
+        if op.result.dtype is not total.dtype:
+            self._chains[op.result] = self.b.raw(op.name, op.result.type, start), earlier
+            return total, {}
+        self._chains[op.result] = start, earlier | news
+        skipped, undone = (
+            self.masks.ragged({bits: e for bits, e in ours.items() if e.moves and bits not in theirs})
+            for ours, theirs in ((earlier, news), (news, earlier))
+        )
+        if start is total or not undone:
+            return total, skipped
+        kept = self.masks.where_data(undone, total, start)
+        self.edges[kept] = {bits: unfilled(edge) for bits, edge in self.edges[total].items()}
+        return kept, skipped
+
     def _update(self, op: ops.Elementwise, total: Value) -> None:
-        s, before = self.scalars, self.edges[total]
         others = [
             (v, part) for v, part in zip(op.operands, self._operand_edges(op), strict=True) if v is not total
         ]
-        news, skipped = self._met([part for _, part in others], may_disagree=False), {}
+        news = self._met([part for _, part in others], may_disagree=False)
+        kept, skipped = self._chained(op, total, news)
+        if kept is not total:
+            op, total = replace(op, operands=tuple(kept if v is total else v for v in op.operands)), kept
+        s, before = self.scalars, self.edges[total]
         edges = {bits: replace(edge, fill=self._folded(op, bits)) for bits, edge in before.items()}
         for bits, new in news.items():
             is_free = s.is_complete(new.data, bits) or (
@@ -107,7 +132,7 @@ class Arithmetic(Tracker):
         if not skipped:
             self._keep(op, edges)
             return
-        for bits in edges.keys() - skipped.keys():
+        for bits in edges:
             if edges[bits].fill != self._fill_of(total, bits):
                 edges[bits] = unfilled(edges[bits])
         updated = self.b.raw(op.name, op.result.type, *op.operands)

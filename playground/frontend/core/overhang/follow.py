@@ -41,7 +41,7 @@ class Follower(Algebra):
                 self._keep(op)
             case ops.Load() | ops.Store() | ops.Atomic():
                 self._access(op)
-            case ops.Elementwise() if op in self.totals.updates and len(op.operands) > 1:
+            case ops.Elementwise() if op in self.totals.updates:
                 self._update(op, self.totals.updates[op])
             case ops.Elementwise(role="joins"):
                 self._join(op)

@@ -9,10 +9,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from playground.analysis.slices import forward_slice
 from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.types import Number
 from playground.ir.values import Value
+from playground.ir.walk import operands
 
 
 def _carriers(op: ops.Op) -> tuple[Value, ...]:
@@ -61,6 +63,16 @@ class Totals:
             }
             if loops := loops.difference(dependence.around(declaration)):
                 self._trace(variable, loops)
+        reductions = [op.result for op in program.all_ops if isinstance(op, ops.Reduce)]
+        reduced = forward_slice(program.body, reductions, operands)
+        # A factor that comes from a reduction, as in an online softmax, is meant for every element.
+        self.rescalings = {
+            op
+            for op, total in self.updates.items()
+            if isinstance(op, ops.Elementwise)
+            and op.name in ("mul", "div")
+            and any(value in reduced for value in op.operands if value is not total)
+        }
 
     def _trace(self, variable: Value, loops: set[ops.For | ops.Loop]) -> None:
         sources, around = self._dependence.sources, self._dependence.around

@@ -58,6 +58,8 @@ class Tracker(Rewriter):
         self.edges: dict[Value, Edges] = defaultdict(dict)
         # For a result that is now masked: the value that its own op gives.
         self.renamed: dict[Value, Value] = {}
+        # For a total that is part of the way through its updates: its start, and the edges that they met.
+        self._chains: dict[Value, tuple[Value, Edges]] = {}
         self._counts: dict[tuple[Value, Bits, str], Variable] = {}
         self._assignments: dict[Value, list[Value]] = defaultdict(list)
 
