@@ -74,6 +74,23 @@ def test_a_tiles_indices_do_not_overflow(backend):
     assert (total == (i * 4096).reshape(64, -1).sum(axis=1)).all()
 
 
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("i[4:][3] * n", 7 * 10**9),
+        ("cat((i, i))[15] * n", 7 * 10**9),
+        ("insert(i, 0, i[4:] * n)[3]", 7 * 10**9),
+        ("full(8, n)[0] * n", 10**18),
+        ("broadcast_to(n, 8)[0] * n", 10**18),
+        ("reduce(i * (n // 10), 0, lambda a, b: a + b)", 28 * 10**8),
+        ("(i * (n // 10)) @ i", 140 * 10**8),
+    ],
+)
+def test_indices_that_are_cut_joined_or_combined_do_not_overflow(backend, expression, expected):
+    run(tile(f"def k(z, n):\n    i = arange(8)\n    z[0] = {expression}")[1], z := np.zeros(1, "i8"), 10**9)
+    assert z[0] == expected
+
+
 def test_a_negative_power_of_an_int_argument_is_a_fault(backend):
     with refusal(pg.KernelFault, "10.0 ** n"):
         simt("def k(z, n):\n    z[0] = 10**-n")[1, 1](np.zeros(1), 2)

@@ -10,7 +10,7 @@ from typing import Literal
 from playground.ir import arrays, ops, tile_indices
 from playground.ir.builder import IRBuilder
 from playground.ir.promotion import promote_dtypes
-from playground.ir.types import UNSIGNED, DType, Shape, Type, boolean, f32, f64, i32
+from playground.ir.types import UNSIGNED, DType, Shape, Type, boolean, f32, f64, i32, i64
 from playground.ir.values import Field, Operand, Value
 
 from . import indexing, tiles
@@ -22,6 +22,20 @@ def _computed_in(dtype: DType, combine: str) -> tuple[DType, DType]:
     if dtype is boolean and combine in ("add", "mul"):
         return i32, i32
     return f32 if dtype.is_half else dtype, dtype
+
+
+def _are_indices(tiles: Sequence[Value]) -> bool:
+    return all(tile.type.weak and tile.dtype.is_integer for tile in tiles)
+
+
+def with_weakness_of(b: IRBuilder, result: Value, sources: Sequence[Value]) -> Value:
+    """Indices that have only been moved or repeated are still indices, which do not overflow."""
+    return b.converted(result, Type(result.dtype, weak=True)) if _are_indices(sources) else result
+
+
+def _widened(b: IRBuilder, tile: Value) -> Value:
+    """Indices in 64 bits, for an op whose results must have its operands' dtype."""
+    return b.converted(tile, Type(i64, weak=True)) if _are_indices([tile]) else tile
 
 
 def _axes(b: IRBuilder, tile: Value, axes: Sequence[int] | None) -> list[int]:
@@ -118,7 +132,8 @@ def extract(b: IRBuilder, tile: Value, index: Sequence[Operand], shape: Shape) -
             chosen = b.apply("eq", tile_indices.iota(b, split.shape, axis), item)
             alone = _choose_parts(b, "extracts", chosen, split, b.cast(0, part.dtype))
             part = reduce(b, alone, "or", [axis], keepdims=False)
-    return b.reshape(part if tile.dtype is boolean else b.bitcast(part, tile.dtype), shape)
+    part = b.reshape(part if tile.dtype is boolean else b.bitcast(part, tile.dtype), shape)
+    return with_weakness_of(b, part, [tile])
 
 
 def _repeated(b: IRBuilder, tile: Value, axis: int, times: int) -> Value:
@@ -132,12 +147,15 @@ def _part_number(b: IRBuilder, shape: Shape, axis: int, length: int) -> Value:
 
 
 def insert(b: IRBuilder, tile: Value, index: Sequence[Operand], part: Value) -> Value:
+    given = (tile, part)
+    if part.dtype is i64:
+        tile = _widened(b, tile)
     part = b.broadcast(b.cast(part, tile.dtype), part.shape or (1,) * len(tile.shape))
     shape, chosen = part.shape, b.value(True)
     for axis, item in enumerate(_part_indices(b, tile, index, shape)):
         part = _repeated(b, part, axis, tile.shape[axis] // shape[axis])
         chosen = b.both(chosen, b.apply("eq", _part_number(b, tile.shape, axis, shape[axis]), item))
-    return _choose_parts(b, "joins", chosen, part, tile)
+    return with_weakness_of(b, _choose_parts(b, "joins", chosen, part, tile), given)
 
 
 def cat(b: IRBuilder, parts: Sequence[Value], axis: int) -> Value:
@@ -152,7 +170,7 @@ def cat(b: IRBuilder, parts: Sequence[Value], axis: int) -> Value:
     for number, other in enumerate(others, 1):
         chosen = b.apply("eq", _part_number(b, joined.shape, axis, shapes[0][axis]), number)
         joined = _choose_parts(b, "joins", chosen, other, joined)
-    return joined
+    return with_weakness_of(b, joined, parts)
 
 
 # Reductions and scans by the user's function. It is given whole tiles of neighbours, the earlier ones first,
@@ -166,7 +184,7 @@ def _aligned(b: IRBuilder, parts: Sequence[Value], axis: int) -> tuple[Shape, in
     shape = b.common_shape([part.shape for part in parts])
     axis = tiles.normalise_axis(b, axis, len(shape))
     flat = (math.prod(shape[:axis]), shape[axis], -1)
-    return shape, axis, [tiles.reshape(b, b.broadcast(part, shape), flat) for part in parts]
+    return shape, axis, [tiles.reshape(b, b.broadcast(_widened(b, part), shape), flat) for part in parts]
 
 
 def _halves(b: IRBuilder, parts: list[Value], runs: int) -> list[list[Value]]:
@@ -274,11 +292,11 @@ def matmul(b: IRBuilder, x: Value, y: Value) -> Value:
     """NumPy's `@`. Sums are kept in 32 bits or more, and the result has the operands' dtype."""
     if not x.shape or not y.shape:
         raise b.error("@ multiplies tiles, but one side is a scalar", "Use * instead.")
-    dtype = promote_dtypes(x.dtype, y.dtype)
+    dtype = i64 if _are_indices([x, y]) else promote_dtypes(x.dtype, y.dtype)
     left = b.reshape(b.cast(x, dtype), x.shape if len(x.shape) > 1 else (1, *x.shape))
     right = b.reshape(b.cast(y, dtype), y.shape if len(y.shape) > 1 else (*y.shape, 1))
     zeros = tiles.full(b, _matmul_shape(b, left, right), 0, _accumulator_dtype(dtype))
     result = b.cast(mma(b, left, right, zeros), dtype)
     rank = len(result.shape)
     added_axes = [axis for axis, operand in ((rank - 2, x), (rank - 1, y)) if len(operand.shape) == 1]
-    return _squeezed(b, result, added_axes)
+    return with_weakness_of(b, _squeezed(b, result, added_axes), [x, y])

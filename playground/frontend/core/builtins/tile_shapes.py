@@ -15,7 +15,10 @@ from .table import Indices, builtin, flatten, is_number
 
 @builtin("full", track="tile", doc="A tile whose elements are all `fill_value`.")
 def _full(b: Builder, shape: Shape, fill_value: Operand, dtype: DType | None = None) -> Value:
-    return tiles.full(b, shape, fill_value, dtype or b.value(fill_value).dtype)
+    if dtype is not None:
+        return tiles.full(b, shape, fill_value, dtype)
+    fill = b.value(fill_value)
+    return tile_algebra.with_weakness_of(b, tiles.full(b, shape, fill, fill.dtype), [fill])
 
 
 @builtin("zeros", track="tile", doc="A tile of zeros.")
@@ -104,7 +107,7 @@ def _expand_dims(b: Builder, x: Value, axis: int) -> Value:
 
 @builtin("broadcast_to", track="tile", doc="Repeats a tile along its axes of length one.")
 def _broadcast_to(b: Builder, x: Value, shape: Shape) -> Value:
-    return b.broadcast(x, tiles.require_tile_shape(b, shape))
+    return tile_algebra.with_weakness_of(b, b.broadcast(x, tiles.require_tile_shape(b, shape)), [x])
 
 
 @builtin("permute", ".permute", member_of=(Value,), track="tile", doc="Reorders a tile's axes.")
