@@ -151,6 +151,13 @@ def test_such_a_float_yields_to_an_f64_that_it_meets(backend):
     assert abs(z[0]) < 1e-6
 
 
+@pytest.mark.parametrize("divisor", ["x.size", "100_000"])
+def test_a_large_integer_is_not_infinite_beside_an_f16(backend, divisor):
+    kernel = simt(f"def k(z, x):\n    z[0] = x[0] / {divisor}")
+    run(kernel[1, 1], z := np.zeros(1), np.full(100_000, 1000, "f2"))
+    assert z[0] == np.float16(0.01)
+
+
 def test_a_running_sum_never_yields_to_f16(backend):
     kernel = simt("def k(z, x):\n    total = 0.0\n    for v in x:\n        total += v\n    z[0] = total")
     run(kernel[1, 1], z := np.zeros(1), np.ones(3000, "f2"))

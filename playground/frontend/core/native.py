@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from playground.ir.elementwise import TABLE
 from playground.ir.promotion import common_type, promote_dtypes
-from playground.ir.types import DType, Number, Type, boolean, f32, f64, i32, i64, u32
+from playground.ir.types import DType, Number, Type, boolean, f16, f32, f64, i32, i64, u32
 from playground.ir.values import Field, Operand, Value
 
 from .builder import Builder
@@ -35,6 +35,15 @@ def _is_float(operand: Operand) -> bool:
     return operand.dtype.is_float if isinstance(operand, Value) else isinstance(operand, float)
 
 
+def _may_overflow_f16(operand: Operand) -> bool:
+    """Whether this is an index, a size or an integer literal that could become infinite as an f16."""
+    if not isinstance(operand, Value):
+        return not f16.holds(operand)
+    if not (operand.type.weak and operand.dtype.is_integer):
+        return False
+    return operand.constant is None or not f16.holds(operand.constant)
+
+
 class Native(Semantics):
     name = "playground"
     has_exact_integers = True
@@ -49,7 +58,11 @@ class Native(Semantics):
     def operate(self, b: Builder, name: str, operands: Sequence[Operand]) -> Value:
         is_reciprocal = name == "pow" and isinstance(operands[1], int) and operands[1] < 0
         if TABLE[name].domain == "float" or is_reciprocal or any(map(_is_float, operands)):
-            return b.compute(name, self._float_type(b, operands), operands)
+            common = self._float_type(b, operands)
+            if common.dtype is f16 and any(map(_may_overflow_f16, operands)):
+                result = b.compute(name, Type(f32), operands)
+                return b.cast(result, f16) if result.dtype is f32 else result
+            return b.compute(name, common, operands)
         if not any(map(_is_weak, operands)):
             return b.apply(name, *operands)
         if name == "pow" and isinstance(exponent := operands[1], Value) and exponent.type.weak:
