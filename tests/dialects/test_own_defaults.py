@@ -96,6 +96,20 @@ def test_a_negative_power_of_an_int_argument_is_a_fault(backend):
         simt("def k(z, n):\n    z[0] = 10**-n")[1, 1](np.zeros(1), 2)
 
 
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("popc(~((2 << t) - 1))", lambda t: 31 - t),
+        ("popc(7 << t)", lambda t: 3),
+        ("clz(~(1 << t))", lambda t: t == 31),
+        ("bitcast(bitcast(f32(-2), i32) ^ ((t & 1) << 31), f32)", lambda t: t % 2 * 4 - 2),
+    ],
+)
+def test_a_mask_made_from_an_index_has_32_bits(backend, expression, expected):
+    run(simt(f"def k(z):\n    t = threadIdx.x\n    z[t] = {expression}")[1, 32], z := np.zeros(32, "f4"))
+    assert z.tolist() == [expected(t) for t in range(32)]
+
+
 def test_the_bits_of_an_index_are_32(sim):
     with refusal(pg.KernelFault, "does not fit in the 32 bits", "i64()"):
         simt("def k(z, n):\n    z[0] = clz(n * n)")[1, 1](np.zeros(1), 100_000)

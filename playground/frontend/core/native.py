@@ -21,6 +21,8 @@ from .semantics import Semantics
 # The low bits of their results depend only on the low bits of their operands.
 _MODULAR = ("add", "sub", "mul", "and", "or", "xor")
 _DEPENDING_ON_WIDTH = ("clz", "brev", "mulhi")
+# Of a 32-bit mask, as in `~mask`.
+_LOWEST_COMPLEMENT = -(2**32)
 
 
 def _is_stated(operand: Operand) -> bool:
@@ -70,6 +72,11 @@ class Native(Semantics):
             b.check(b.apply("ge", exponent, 0), "division", message)
         if name in _DEPENDING_ON_WIDTH:
             return b.apply(name, *(in_32_bits(b, operand) for operand in operands))
+        if name == "popc" and (number := b.value(operands[0])).dtype is i64:
+            # The complement of a 32-bit mask has 32 bits, whichever width the launch has given it.
+            is_complement = b.both(b.apply("lt", number, 0), b.apply("ge", number, _LOWEST_COMPLEMENT))
+            operands = [b.select(is_complement, b.apply("and", number, u32.highest), number)]
+            return b.exactly(name, operands)
         if name in ("shl", "shr") and _is_stated(operands[0]):
             value, count = operands
             is_wide = b.value(count).dtype is i64
@@ -141,11 +148,10 @@ def in_32_bits(b: Builder, operand: Operand) -> Operand:
     """What an op that looks at bits sees of a weak integer, whichever width the launch has given it."""
     if not (isinstance(operand, Value) and operand.type.weak and operand.dtype is i64):
         return operand
-    fits = b.both(b.apply("ge", operand, i32.lowest), b.apply("le", operand, u32.highest))
+    fits = b.both(b.apply("ge", operand, _LOWEST_COMPLEMENT), b.apply("le", operand, u32.highest))
     shown = ("a number",) if operand.shape else (Field(operand),)
-    b.check(
-        fits, "assert", (*shown, " does not fit in the 32 bits that this works on: convert it with i64()")
-    )
+    advice = "keep its low bits with i32(), or all of them with i64()"
+    b.check(fits, "assert", (*shown, f" does not fit in the 32 bits that this works on: {advice}"))
     return b.cast(operand, i32)
 
 
