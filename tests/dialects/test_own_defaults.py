@@ -91,6 +91,11 @@ def test_indices_that_are_cut_joined_or_combined_do_not_overflow(backend, expres
     assert z[0] == expected
 
 
+def test_minus_one_has_negative_powers(backend):
+    run(simt("def k(z):\n    z[grid(1)] = (-1) ** (grid(1) - 3)")[1, 5], z := np.zeros(5, "i4"))
+    assert z.tolist() == [-1, 1, -1, 1, -1]
+
+
 def test_a_negative_power_of_an_int_argument_is_a_fault(backend):
     with refusal(pg.KernelFault, "10.0 ** n"):
         simt("def k(z, n):\n    z[0] = 10**-n")[1, 1](np.zeros(1), 2)

@@ -67,7 +67,8 @@ class Native(Semantics):
             return b.compute(name, common, operands)
         if not any(map(_is_weak, operands)):
             return b.apply(name, *operands)
-        if name == "pow" and isinstance(exponent := operands[1], Value) and exponent.type.weak:
+        # The powers of -1 are integers, whatever the exponent's sign.
+        if name == "pow" and _is_weak(exponent := operands[1]) and operands[0] != -1:
             message = ("an integer has no negative powers: make the base a float, as in 10.0 ** n",)
             b.check(b.apply("ge", exponent, 0), "division", message)
         if name in _DEPENDING_ON_WIDTH:
