@@ -177,6 +177,20 @@ def test_a_large_integer_is_not_infinite_beside_an_f16(backend, divisor):
     assert z[0] == np.float16(0.01)
 
 
+@pytest.mark.parametrize("product", ["mma(lower, t, acc)", "acc + lower @ t"])
+def test_a_tile_of_literals_yields_to_an_f32_in_a_matmul(backend, product):
+    kernel = tile(f"""
+        def k(z: Partition[f64], x):
+            lower, acc = where(arange(8)[:, None] >= arange(8), 1.0, 0.0), zeros((8, 8))
+            for j in range(2):
+                t = load(x, (j, 0), (8, 8))
+                acc = {product}
+            z.store(acc)
+    """)
+    run(kernel, pg.partition(z := np.zeros((8, 8)), (8, 8)), np.ones((16, 8), "f4"))
+    assert (z == 2 * np.arange(1, 9)[:, None]).all()
+
+
 def test_a_running_sum_never_yields_to_f16(backend):
     kernel = simt("def k(z, x):\n    total = 0.0\n    for v in x:\n        total += v\n    z[0] = total")
     run(kernel[1, 1], z := np.zeros(1), np.ones(3000, "f2"))

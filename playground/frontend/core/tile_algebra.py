@@ -259,7 +259,13 @@ def _accumulator_dtype(operand: DType) -> DType:
     return operand if operand.bits >= 32 else i32
 
 
+def _yielded(b: IRBuilder, tile: Value, other: Value) -> Value:
+    """A float with no stated type is f64 if any array is, and still yields to an f32."""
+    return b.cast(tile, f32) if tile.type.weak and tile.dtype is f64 and other.dtype is f32 else tile
+
+
 def mma(b: IRBuilder, x: Value, y: Value, accumulator: Value) -> Value:
+    x, y = _yielded(b, x, y), _yielded(b, y, x)
     shape = _matmul_shape(b, x, y)
     if accumulator.shape != shape:
         raise b.error(
@@ -292,6 +298,7 @@ def matmul(b: IRBuilder, x: Value, y: Value) -> Value:
     """NumPy's `@`. Sums are kept in 32 bits or more, and the result has the operands' dtype."""
     if not x.shape or not y.shape:
         raise b.error("@ multiplies tiles, but one side is a scalar", "Use * instead.")
+    x, y = _yielded(b, x, y), _yielded(b, y, x)
     dtype = i64 if _are_indices([x, y]) else promote_dtypes(x.dtype, y.dtype)
     left = b.reshape(b.cast(x, dtype), x.shape if len(x.shape) > 1 else (1, *x.shape))
     right = b.reshape(b.cast(y, dtype), y.shape if len(y.shape) > 1 else (*y.shape, 1))
