@@ -25,7 +25,7 @@ _NEAR_ZERO = 1 << 20
 _HINTS: dict[ops.FaultKind, str] = {
     "index": "Guard the access with an `if`, or launch fewer threads.",
     "tile": "Tile indices count tiles, not elements. Check the array's shape against the grid.",
-    "slice": "Computed bounds must not be negative, and a computed step must be positive.",
+    "slice": "",
     "division": "Test the divisor first, or divide floats.",
     "step": "A range needs a step other than zero.",
     "assert": "",

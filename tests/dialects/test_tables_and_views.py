@@ -159,8 +159,10 @@ def test_writing_through_views(backend):
     ],
 )
 def test_a_view_that_does_not_fit_is_a_fault(backend, view, x, words):
-    with refusal(pg.KernelFault, words):
+    with pytest.raises(pg.KernelFault) as caught:
         simt(f"def k(out, x):\n    out[0] = {view}[0]")[1, 1](np.zeros(1), x)
+    assert words in str(caught.value)
+    assert "step" not in str(caught.value)
 
 
 def test_views_are_proved_like_their_arrays(sim):

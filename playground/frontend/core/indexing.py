@@ -99,7 +99,8 @@ def _cut(b: IRBuilder, view: View, key: SliceKey, extent: Value) -> tuple[Value,
     backward = step.constant is not None and step.constant < 0
     lowest, highest = (b.index(-1), b.plus(extent, -1)) if backward else (b.index(0), extent)
     fits = TRUE if backward else b.apply("gt", step, 0)
-    b.check(fits, "slice", (f"a slice of {view.name} has the step ", Field(step)))
+    message = (f"a slice of {view.name} has the step ", Field(step), ": a computed step must be positive")
+    b.check(fits, "slice", message)
 
     def bound(operand: Operand | None, default: Value) -> Value:
         nonlocal fits
@@ -108,7 +109,8 @@ def _cut(b: IRBuilder, view: View, key: SliceKey, extent: Value) -> tuple[Value,
         value = scalar_index(b, element_index(b, operand, extent))
         if isinstance(operand, Value):
             legal = b.apply("ge", value, 0)
-            b.check(legal, "slice", (f"a slice of {view.name} has the negative bound ", Field(value)))
+            reason = ": only a constant counts from the end"
+            b.check(legal, "slice", (f"a slice of {view.name} has the negative bound ", Field(value), reason))
             fits = b.both(fits, legal)
         if value.dtype.kind == "unsigned":
             value = b.cast(b.apply("min", value, i64.highest), i64)
