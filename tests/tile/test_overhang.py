@@ -179,6 +179,18 @@ LOOPS = {
         "top + log(sum(acc))",
         lambda x: np.log(np.exp(np.arange(len(x)) // 32 - x).sum()),
     ),
+    "softmax with fma": (
+        "top, acc = f32(-inf), zeros(32)",
+        "new = max(top, max(j - t)); acc = fma(acc, exp(top - new), exp(j - t - new)); top = new",
+        "top + log(sum(acc))",
+        lambda x: np.log(np.exp(np.arange(len(x)) // 32 - x).sum()),
+    ),
+    "softmax in logarithms": (
+        "top, acc = f32(-99), full(32, -99.0)",
+        "new = max(top, max(j - t)); acc = logaddexp(acc + top - new, j - t - new); top = new",
+        "top + log(sum(exp(acc)))",
+        lambda x: np.log(np.exp(np.arange(len(x)) // 32 - x).sum()),
+    ),
     "logaddexp": (
         "acc = full(32, -inf)",
         "acc = logaddexp(acc, -t)",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -85,12 +86,20 @@ class Arithmetic(Tracker):
         known = s.least(total.known, self._agreed(new) if is_kept else s.least(new.known, new.data))
         return Edge(s.union(total.data, new.data), known, fill, total.sources | new.sources)
 
+    def _rescales(self, op: ops.Elementwise, total: Value, given: Sequence[Value]) -> bool:
+        """Whether these operands are meant for every element of the total, as in an online softmax."""
+        if not (others := [value for value in given if value is not total]):
+            # This ends a rescaling, as the `exp` of `exp(log(total) + shift)` does.
+            return total not in self._chains and not isinstance(self.scalars.makers.get(total), ops.Read)
+        moves = any(edge.moves for value in others for edge in self.edges[value].values())
+        return not moves and not self.totals.reduced[op].isdisjoint(others)
+
     def _chained(self, op: ops.Elementwise, total: Value, news: Edges) -> tuple[Value, Edges]:
         """Where one step of `total * 31 + t - mean` has no data, the steps with no edge are left out too.
 
         Gives the total without the earlier steps that are left out, and the edges past which this one is.
         """
-        if op.role or op in self.totals.rescalings:
+        if op.role or self._rescales(op, total, op.operands):
             return total, {}
         start, earlier = self._chains.get(total, (total, {}))
         if op.result.dtype is not total.dtype:
@@ -112,7 +121,9 @@ class Arithmetic(Tracker):
             (v, part) for v, part in zip(op.operands, self._operand_edges(op), strict=True) if v is not total
         ]
         news = self._met([part for _, part in others], may_disagree=False)
-        kept, skipped = self._chained(op, total, news)
+        factors = op.operands[:2]
+        is_rescaled = op.name == "fma" and total in factors and self._rescales(op, total, factors)
+        kept, skipped = (total, {}) if is_rescaled else self._chained(op, total, news)
         if kept is not total:
             op, total = replace(op, operands=tuple(kept if v is total else v for v in op.operands)), kept
         s, before = self.scalars, self.edges[total]
@@ -137,6 +148,8 @@ class Arithmetic(Tracker):
                 edges[bits] = unfilled(edges[bits])
         updated = self.b.raw(op.name, op.result.type, *op.operands)
         self.renamed[op.result] = updated
+        if is_rescaled:
+            total, edges = self.b.apply("mul", *factors), {bits: unfilled(e) for bits, e in edges.items()}
         self._define(op.result, self.masks.where_data(skipped, updated, total), edges)
 
     def _variable(self, op: ops.Declare | ops.Assign | ops.Read) -> None:

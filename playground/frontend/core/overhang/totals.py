@@ -14,7 +14,7 @@ from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.types import Number
 from playground.ir.values import Value
-from playground.ir.walk import operands
+from playground.ir.walk import operands, walk
 
 
 def _carriers(op: ops.Op) -> tuple[Value, ...]:
@@ -44,6 +44,8 @@ class Totals:
         self.starts: dict[Value, Number | None] = {}
         # The values that come from a total while its loop is still running.
         self.running: set[Value] = set()
+        # For each update, what the reductions inside its total's loops give, such as a running maximum.
+        self.reduced: dict[ops.Op, set[Value]] = {}
         self._dependence = dependence = program.dependence
         self._flows: dict[Value, list[Value]] = defaultdict(list)
         for op in program.all_ops:
@@ -63,16 +65,6 @@ class Totals:
             }
             if loops := loops.difference(dependence.around(declaration)):
                 self._trace(variable, loops)
-        reductions = [op.result for op in program.all_ops if isinstance(op, ops.Reduce)]
-        reduced = forward_slice(program.body, reductions, operands)
-        # A factor that comes from a reduction, as in an online softmax, is meant for every element.
-        self.rescalings = {
-            op
-            for op, total in self.updates.items()
-            if isinstance(op, ops.Elementwise)
-            and op.name in ("mul", "div")
-            and any(value in reduced for value in op.operands if value is not total)
-        }
 
     def _trace(self, variable: Value, loops: set[ops.For | ops.Loop]) -> None:
         sources, around = self._dependence.sources, self._dependence.around
@@ -83,10 +75,13 @@ class Totals:
                     distances[later] = distances[value] + 1
                     reached.append(later)
         self.running.update(reached)
+        inside = [op for op in walk(list(loops)) if isinstance(op, ops.Reduce)]
+        reduced = forward_slice(list(loops), [op.result for op in inside], operands)
         on_the_way = [variable]
         for value in on_the_way:
             for op in sources[value]:
                 if carriers := [each for each in _carriers(op) if each in distances]:
                     total = self.updates.setdefault(op, min(carriers, key=distances.__getitem__))
+                    self.reduced.setdefault(op, reduced)
                     if total not in on_the_way:
                         on_the_way.append(total)
