@@ -15,7 +15,7 @@ from playground.ir.walk import reads, view_of, walk
 
 
 @dataclass(eq=False)
-class JumpTarget:
+class StepPosition:
     position: int = -1
 
 
@@ -25,20 +25,20 @@ class Branch:
 
     op: ops.If
     falls_through: bool
-    other: JumpTarget
+    other: StepPosition
 
 
 @dataclass(eq=False)
 class Goto:
-    to: JumpTarget
+    to: StepPosition
 
 
 @dataclass(eq=False)
 class LoopInfo:
     op: ops.For | ops.Loop
-    head: JumpTarget = field(default_factory=JumpTarget)
-    tail: JumpTarget = field(default_factory=JumpTarget)
-    end: JumpTarget = field(default_factory=JumpTarget)
+    head: StepPosition = field(default_factory=StepPosition)
+    tail: StepPosition = field(default_factory=StepPosition)
+    end: StepPosition = field(default_factory=StepPosition)
     # The loop reads memory that other threads write, so it may be waiting for one of them.
     may_wait: bool = False
     has_atomic: bool = False
@@ -70,7 +70,7 @@ class Fork:
     """The producer warps carry on, and the consumer warps start from another place."""
 
     op: hardware.WarpSpecialise
-    consumer: JumpTarget
+    consumer: StepPosition
 
 
 Step = ops.Op | Branch | Goto | Fork | LoopEntry | LoopTest | LoopBackEdge
@@ -81,11 +81,11 @@ class Code:
         self.program = program
         self.steps: list[Step] = []
         self.loops: list[LoopInfo] = []
-        self._exits: dict[ops.JumpTarget, tuple[JumpTarget, JumpTarget]] = {}
+        self._exits: dict[ops.JumpTarget, tuple[StepPosition, StepPosition]] = {}
         self._region(program.body)
         self.steps.append(ops.Return(span=program.span))
 
-    def _mark(self, place: JumpTarget) -> None:
+    def _mark(self, place: StepPosition) -> None:
         place.position = len(self.steps)
 
     def _region(self, region: ops.Region) -> None:
@@ -96,12 +96,12 @@ class Code:
                 case ops.For() | ops.Loop():
                     self._loop(op)
                 case ops.Block(target, body):
-                    end = JumpTarget()
+                    end = StepPosition()
                     self._exits[target] = end, end
                     self._region(body)
                     self._mark(end)
                 case hardware.WarpSpecialise():
-                    self.steps.append(fork := Fork(op, JumpTarget()))
+                    self.steps.append(fork := Fork(op, StepPosition()))
                     self._region([*op.producer, ops.Return(span=op.span)])
                     self._mark(fork.consumer)
                     self._region(op.consumer)
@@ -116,7 +116,7 @@ class Code:
             isinstance(inner, ops.Return) for inner in walk(op.otherwise)
         )
         first, second = (op.otherwise, op.then) if swap else (op.then, op.otherwise)
-        other, end = JumpTarget(), JumpTarget()
+        other, end = StepPosition(), StepPosition()
         self.steps.append(Branch(op, not swap, other))
         self._region(first)
         if second:
