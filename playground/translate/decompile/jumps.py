@@ -101,13 +101,6 @@ def jumps_to(owner: ops.For | ops.Loop | ops.Block, kind: type[ops.Op]) -> set[o
     return {op for op in walk(owner.body) if isinstance(op, kind) and vars(op)["target"] is owner.target}
 
 
-def jumps_out_of(region: ops.Region) -> set[ops.Op]:
-    inner = {op.target for op in walk(region) if isinstance(op, ops.For | ops.Loop | ops.Block)}
-    return {
-        op for op in walk(region) if isinstance(op, ops.JUMPS) and getattr(op, "target", None) not in inner
-    }
-
-
 class _Removal:
     """Removes some jumps to the end of one region."""
 

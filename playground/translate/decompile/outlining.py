@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from itertools import groupby
 
+from playground.analysis.loops import exits
 from playground.frontend.core.builtins.table import flatten
 from playground.ir import ops
 from playground.ir.rewriting import with_regions
 from playground.ir.values import Address, Value, Variable, View
 from playground.ir.walk import defined, walk
 
-from .jumps import jumps_out_of
 from .nodes import CallFrame, CallRoutine, FramedSpan, ReturnValues, Routine, use_counts
 from .recording import RecordedKernel
 
@@ -54,7 +54,7 @@ class _Outliner:
         results = tuple(value for value in returned if self.uses[value] > inner[value])
         body = self.region(run, frame)
         shares_variables = any(isinstance(value, Variable) for value in (*taken, *results))
-        if jumps_out_of(run) or shares_variables or any(map(self.stays, walk(run))):
+        if exits(run) or shares_variables or any(map(self.stays, walk(run))):
             return body
         order: list[Value] = []
         for name, argument in reversed(frame.arguments.items()):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+from playground.analysis.loops import exits
 from playground.ir import ops
 from playground.ir.types import DType, Shape, Type, boolean, f32, i32, i64, u32
 from playground.ir.values import TRUE, Access, Value, View, constant
@@ -17,7 +18,7 @@ from playground.ir.walk import substitute, view_of, walk
 from ..decompile.addressing import is_bare
 from ..decompile.formulas import Formulas
 from ..decompile.idioms import axes_of, is_whole
-from ..decompile.jumps import jumps_out_of, jumps_to
+from ..decompile.jumps import jumps_to
 from ..decompile.nodes import TRUNCATING, LoadPart, StorePart, shape_of, symbols_in
 from ..decompile.recording import RecordedKernel
 from ..decompile.text import assertion_text, words
@@ -120,7 +121,7 @@ class TileRules(Formulas):
         return self.keep(op)
 
     def _is_countable(self, op: ops.For) -> bool:
-        leaves = jumps_out_of(op.body) - jumps_to(op, ops.Continue)
+        leaves = set(exits(op.body)) - jumps_to(op, ops.Continue)
         return op.index.dtype is i32 and self.ranges.is_natural(op.step) and not leaves
 
     # Constants
