@@ -158,7 +158,7 @@ def variations():
 
 
 def other_dtypes():
-    """Products that do not take wgmma, or whose operands are converted on the way."""
+    """Matmuls that do not take wgmma, or whose operands are converted on the way."""
     import torch
 
     def with_tf32(a, b, out):

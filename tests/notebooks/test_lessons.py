@@ -105,8 +105,8 @@ def test_a_lesson_ends_with_its_exercises_and_takes_none_of_their_names(path):
     [
         ("05", kernels.ADD),
         ("05", kernels.VECADD),
-        ("09", kernels.TILED_PRODUCT),
-        ("09", kernels.TILE_PRODUCT),
+        ("09", kernels.SIMT_MATMUL),
+        ("09", kernels.TILE_MATMUL),
     ],
     ids=["add", "vecadd", "product", "matmul"],
 )

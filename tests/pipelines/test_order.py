@@ -92,7 +92,7 @@ MISTAKES = {
     "barrier waited for twice": ("bar.arrive()\nfor k in range(n):\n    «bar.wait()»", "never end"),
 }
 
-DOUBTS = {
+UNDECIDED = {
     "a guard on loaded values": (
         "if x[0] > 0:\n    pipe.copy(0)\nif x[0] > 0:\n    «pipe.wait()»",
         "loaded values",
@@ -121,9 +121,9 @@ def test_a_mistake_is_refused_even_with_an_opt_out(backend, mistake):
     assert_refused(pg.RaceError, *MISTAKES[mistake])
 
 
-@pytest.mark.parametrize("doubt", DOUBTS)
-def test_what_cannot_be_settled_is_unproved(sim, doubt):
-    assert_refused(pg.UnprovedError, *DOUBTS[doubt], "cannot be ruled out")
+@pytest.mark.parametrize("case", UNDECIDED)
+def test_what_cannot_be_settled_is_unproved(sim, case):
+    assert_refused(pg.UnprovedError, *UNDECIDED[case], "cannot be ruled out")
 
 
 LONG_LOOPS = {

@@ -108,9 +108,9 @@ class _Writer:
 
 
 _HELPER = """def first_over(start, step, limit):
-    for turn in range(5):
-        if start + turn * step > limit:
-            return turn
+    for iteration in range(5):
+        if start + iteration * step > limit:
+            return iteration
     return -1
 
 """

@@ -116,9 +116,9 @@ def test_accesses_that_are_compared_all_at_once_hide_no_race(line, safe, racy, s
 
 def test_one_view_given_many_times_hides_no_race_in_a_loop_that_swaps_arrays(sim):
     kernel = simt("""
-        def k(a, b, c, d, turns):
+        def k(a, b, c, d, iterations):
             old, new = shared.array(1, f32), shared.array(1, f32)
-            for turn in range(turns):
+            for iteration in range(iterations):
                 a[0] = 1
                 old, new = new, old
                 old[0] = 1
@@ -141,14 +141,14 @@ def test_a_shuffle_from_a_lane_that_takes_no_part_could_be_anything(source, sim)
         simt(source.format(16))[1, 32].check(np.zeros(32))
 
 
-def test_a_lane_that_returned_in_an_earlier_turn_takes_no_part(sim):
+def test_a_lane_that_returned_in_an_earlier_iteration_takes_no_part(sim):
     kernel = simt("""
         def k(out):
             t = threadIdx.x
-            for turn in range(99):
-                if turn == 0 and t >= 16:
+            for iteration in range(99):
+                if iteration == 0 and t >= 16:
                     return
-                if turn == 1:
+                if iteration == 1:
                     out[shfl_sync(-1, t, t + 16)] = 1
     """)
     with refusal(pg.UnprovedError, "a lane that might take no part"):
@@ -180,9 +180,9 @@ def test_an_index_that_cannot_be_followed_is_proved_within_the_slice_that_the_me
         def k(out):
             first, at = grid(1) * 8, 0
             own = out[first : first + 8]
-            for turn in range(99):
-                at = at // 2 + turn % 4
-                {} = turn
+            for iteration in range(99):
+                at = at // 2 + iteration % 4
+                {} = iteration
     """
     with refusal(pg.UnprovedError, "how the loop changes at", "own = out[start:stop]"):
         simt(source.format("out[first + at]"))[1, 8].check(np.zeros(64))

@@ -51,7 +51,7 @@ def test_its_repair_is_proved(bug, sim):
     assert bug.kernel(repaired=True, unsafe=False).check(*bug.arguments()).unsafe_lines == []
 
 
-def test_a_second_barrier_is_needed_only_if_the_loop_turns_twice(sim):
+def test_a_second_barrier_is_needed_only_if_the_loop_runs_twice(sim):
     kernel = simt("""
         def k(out, x):
             s = shared.array(64, f32)

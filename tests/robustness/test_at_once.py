@@ -52,11 +52,11 @@ def test_threads_prove_and_launch_their_own_kernels_and_each_others(quick_switch
 
 def test_threads_repeat_launches_and_drive_ops_and_each_gets_its_own_fault(quick_switches, anywhere):
     kernel = simt("def k(z: Disjoint, x, by):\n i = index_1d()\n z[i] += x[i + by]")[1, 32]
-    x, turns = pg.ones(32), 200 if anywhere == "gpu" else 2
+    x, iterations = pg.ones(32), 200 if anywhere == "gpu" else 2
 
     def work(job):
         z = pg.zeros(32)
-        for _ in range(turns):
+        for _ in range(iterations):
             kernel(z, x, 0)
             kernel.lazy(z, x, 0).sync()
             if job % 2:
@@ -65,7 +65,7 @@ def test_threads_repeat_launches_and_drive_ops_and_each_gets_its_own_fault(quick
         return z.to_host().tolist()
 
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(work, range(4))) == [[2 * turns] * 32] * 4
+        assert list(pool.map(work, range(4))) == [[2 * iterations] * 32] * 4
 
 
 @needs_nvrtc

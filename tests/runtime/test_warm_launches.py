@@ -164,7 +164,7 @@ def test_a_varied_launch_ends_as_one_that_has_the_full_checks(on_gpu, source):
 
 
 @pytest.mark.gpu
-def test_a_matrix_product_follows_its_arrays_to_new_addresses():
+def test_a_matmul_follows_its_arrays_to_new_addresses():
     a = np.random.default_rng(0).integers(-2, 3, (3, 256, 256)).astype("f2")
     with pg.use("gpu"):
         inputs, c = pg.to_device(a), pg.zeros(a.shape, "f16")

@@ -141,7 +141,7 @@ def test_the_parts_of_a_piece_of_run_time_shape_count_from_the_start_of_the_tens
 def test_tokens_pass_from_a_store_to_the_next_kernel(backend):
     kernel = tile("""
         #[cutile::entry()]
-        fn relay(z: &mut Tensor<f32, { [8] }>, x: &Tensor<f32, { [-1] }>) {
+        fn forward(z: &mut Tensor<f32, { [8] }>, x: &Tensor<f32, { [-1] }>) {
             unsafe { x.set_token(gdc_wait_tko(Some(x.token()))) };
             let done: Token = z.store(x.load_like(z));
             unsafe { gdc_launch_dependents_tko(Some(done)) };
@@ -169,8 +169,8 @@ def test_the_padding_of_a_load_is_a_real_zero(backend):
 def mapped(body):
     return f"""
         #[cutile::entry()]
-        fn deal<const S: [i32; 2], const MAP: [i32; 2]>(mut z: MappedPartitionMut<i32, S, MAP>) {{
-            let mut turn = 100 * get_tile_block_id().0;
+        fn assign<const S: [i32; 2], const MAP: [i32; 2]>(mut z: MappedPartitionMut<i32, S, MAP>) {{
+            let mut iteration = 100 * get_tile_block_id().0;
             {body}
         }}
     """
@@ -178,7 +178,9 @@ def mapped(body):
 
 @pytest.mark.parametrize("launch", [run, run_lowered])
 def test_a_block_goes_through_the_pieces_that_are_assigned_to_it(launch, backend):
-    kernel = tile(mapped("for at in z.iter_indices() { z.store(turn.broadcast(shape!(S)), at); turn += 1; }"))
+    kernel = tile(
+        mapped("for at in z.iter_indices() { z.store(iteration.broadcast(shape!(S)), at); iteration += 1; }")
+    )
     z = np.zeros((6, 12), "i4")
     launch(kernel, pg.partition(z, (2, 4)).map([2, 1], 4))
     order = np.array([[0, 2, 4], [1, 3, 5], [6, 7, 8]])
@@ -195,7 +197,9 @@ OWNED_ROWS = mapped("""for at in z.iter_indices_within([(1, -1), (0, -1)]) {
 
 
 def test_only_the_pieces_within_a_range_are_numbered(backend):
-    loop = "for at in z.iter_indices_within([(1, 2), (1, -1)]) { z.store(turn.broadcast(shape!(S)), at); }"
+    loop = (
+        "for at in z.iter_indices_within([(1, 2), (1, -1)]) { z.store(iteration.broadcast(shape!(S)), at); }"
+    )
     z = np.full((4, 3), -1, "i4")
     tile(mapped(loop))(pg.partition(z, (1, 1)).map([1, 1], 3))
     assert z.tolist() == [[-1, -1, -1], [-1, 0, 100], [-1, 200, 0], [-1, -1, -1]]
@@ -304,7 +308,7 @@ def test_a_mistake_is_named_where_it_stands(body, kind, words):
         marked_kernel("tile", source)
 
 
-def test_a_constant_tile_is_an_operand_of_a_product(backend):
+def test_a_constant_tile_is_an_operand_of_a_matmul(backend):
     k = tile("""
         #[cutile::entry()]
         fn k(c: &mut Tensor<i32, { [16, 16] }>) {

@@ -10,7 +10,7 @@ from support import distinct, run, unsafe_simt
 
 pytestmark = pytest.mark.usefixtures("backend")
 
-MEETINGS = [
+SYNC_POINTS = [
     "syncthreads()",
     "v = syncthreads_count(v)",
     "v = block_reduce(v)",
@@ -22,22 +22,22 @@ MEETINGS = [
 ]
 
 
-def guarded(condition, meeting):
+def guarded(condition, sync_point):
     return unsafe_simt(f"""
         def k(out, n):
             i = grid(1)
             v = out[i % out.size]
             if {condition}:
-                {meeting}
+                {sync_point}
             syncthreads()
             if i < out.size:
                 out[i] = v + 1
     """)
 
 
-@pytest.mark.parametrize("meeting", MEETINGS)
-def test_a_guard_that_splits_a_warp_is_refused_before_the_launch(meeting):
-    kernel, out = guarded("i < n", meeting)[1, 64], np.zeros(64, "i4")
+@pytest.mark.parametrize("sync_point", SYNC_POINTS)
+def test_a_guard_that_splits_a_warp_is_refused_before_the_launch(sync_point):
+    kernel, out = guarded("i < n", sync_point)[1, 64], np.zeros(64, "i4")
     kernel.check(out, 64)
     for verb in (kernel.check, kernel):
         with pytest.raises(pg.RaceError, match="thread 40 of block 0 does not arrive") as raised:
@@ -72,9 +72,9 @@ def test_threads_that_return_on_loaded_values_are_not_expected():
     np.testing.assert_array_equal(out, np.repeat([20, 1], [20, 44]))
 
 
-@pytest.mark.parametrize("meeting", MEETINGS)
-def test_a_warp_split_by_loaded_values_is_an_error_and_no_hang(meeting):
-    kernel, out = guarded("v < n", meeting)[1, 32], np.arange(32, dtype="i4")
+@pytest.mark.parametrize("sync_point", SYNC_POINTS)
+def test_a_warp_split_by_loaded_values_is_an_error_and_no_hang(sync_point):
+    kernel, out = guarded("v < n", sync_point)[1, 32], np.arange(32, dtype="i4")
     with pytest.raises(pg.RaceError) as raised:
         kernel(out, 16)
     # On a GPU, whichever lanes come second report it.
@@ -84,9 +84,9 @@ def test_a_warp_split_by_loaded_values_is_an_error_and_no_hang(meeting):
     np.testing.assert_array_equal(out, np.arange(32) + 1)
 
 
-@pytest.mark.parametrize("meeting", MEETINGS[:3])
-def test_barriers_that_may_meet_each_other_are_all_of_one_kind(meeting):
-    ptx = guarded("v < n", meeting)[1, 64].compile(np.zeros(64, "i4"), 16).ptx
+@pytest.mark.parametrize("sync_point", SYNC_POINTS[:3])
+def test_barriers_that_may_pair_up_are_all_of_one_kind(sync_point):
+    ptx = guarded("v < n", sync_point)[1, 64].compile(np.zeros(64, "i4"), 16).ptx
     assert set(re.findall(r"\bbar(?:rier)?\.(?:sync|red)", ptx)) == {"barrier.red"}
 
 

@@ -75,10 +75,11 @@ def test_an_interrupt_names_the_loop_and_the_next_cell_works(name, session, back
 def test_an_interrupt_ends_a_pipelined_tile_loop(session, backend):
     session.run(
         "%%tile\n"
-        "def again(c: Partition, a: Tensor, turns: i64):\n"
+        "def again(c: Partition, a: Tensor, iterations: i64):\n"
         "    acc = zeros(c.shape, f32)\n"
-        "    for turn in range(turns):\n"
-        "        acc = mma(load(a, (0, turn % 2), (128, 64)), load(a, (turn % 2, 0), (64, 128)), acc)\n"
+        "    for iteration in range(iterations):\n"
+        "        acc = mma(load(a, (0, iteration % 2), (128, 64)), load(a, (iteration % 2, 0), (64, "
+        "128)), acc)\n"
         "    c.store(acc)"
     )
     session.run(f"pg.use('{backend}'); a, c = np.ones((128, 128), 'f2'), np.zeros((128, 128), 'f4')")
@@ -99,16 +100,16 @@ def test_an_interrupt_ends_a_pipelined_tile_loop(session, backend):
 def test_an_interrupt_ends_threads_that_wait_for_a_pipeline(arch, session, backend, record_property):
     session.run(
         "%%simt\n"
-        "def stream(out: Disjoint[f32], a: Tensor[f16], turns: i64, stall: bool):\n"
+        "def stream(out: Disjoint[f32], a: Tensor[f16], iterations: i64, stall: bool):\n"
         "    acc, bar = fragment.zeros((16, 16)), barrier()\n"
-        "    for tile in pipeline(a, (16, 64), stages=3).tiles(range(turns), 0):\n"
+        "    for tile in pipeline(a, (16, 64), stages=3).tiles(range(iterations), 0):\n"
         "        bar.arrive()\n"
         "        while stall and threadIdx.x == 40: pass\n"
         "        left = fragment.load_a(tile, (0, 0), (16, 16))\n"
         "        right = fragment.load_b(tile, (0, 0), (16, 16))\n"
         "        acc = fragment.mma(left, right, acc)\n"
         "        bar.wait()\n"
-        "    out[index_1d()] = turns"
+        "    out[index_1d()] = iterations"
     )
     session.run(f"pg.use('{backend}'); a, out = np.ones((64, 64), 'f2'), np.zeros(2000 * 128, 'f4')")
     launch = f"stream[{{}}, 128].options(arch='{arch}')(out, a, {{}}, {{}}); print(out[0])"

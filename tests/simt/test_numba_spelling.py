@@ -12,7 +12,7 @@ from support import distinct, run, simt, unsafe_simt
 pytestmark = pytest.mark.usefixtures("backend")
 
 
-def test_a_tiled_product_with_imports_and_signatures():
+def test_a_tiled_matmul_with_imports_and_signatures():
     kernel = simt("""
         import numba
         from numba import cuda, float32

@@ -42,9 +42,9 @@ LOCKS = {
 def test_every_thread_takes_a_lock_in_a_loop_with_a_barrier(lock):
     kernel = unsafe_simt(f"""{lock}
         def k(total, state, x):
-            for turn in range(2):
+            for iteration in range(2):
                 lock(state)
-                total[0] += x[turn, grid(1)]
+                total[0] += x[iteration, grid(1)]
                 unlock(state)
                 syncthreads()
     """)

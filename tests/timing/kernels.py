@@ -2,7 +2,7 @@ import numpy as np
 
 from support import distinct, simt, tile
 
-TILED_PRODUCT = """
+SIMT_MATMUL = """
     def product(c, a, b):
         sa, sb = shared.array((16, 16), f32), shared.array((16, 16), f32)
         col, row = grid(2)
@@ -17,7 +17,7 @@ TILED_PRODUCT = """
             syncthreads()
         c[row, col] = total
 """
-TILE_PRODUCT = """
+TILE_MATMUL = """
     def matmul(c: Partition, a, b):
         total = zeros(c.shape, f32)
         for k in range(cdiv(a.shape[1], 64)):

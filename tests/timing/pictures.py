@@ -11,7 +11,7 @@ import torch
 
 import playground as pg
 from support import simt, tile
-from timing.kernels import TILE_PRODUCT, TILED_PRODUCT, add, vecadd
+from timing.kernels import SIMT_MATMUL, TILE_MATMUL, add, vecadd
 
 
 def vectors(n):
@@ -25,8 +25,8 @@ def measurements():
     yield "compare", pg.compare(rivals, *vectors(2**26))
     yield "sweep", pg.sweep(rivals, vectors, n=[4**power for power in range(5, 14)])
     c, a, b = torch.randn(3, 4096, 4096, device="cuda", dtype=torch.float16)
-    tiled = tile(TILE_PRODUCT).time(pg.partition(c, (128, 256)), a, b)
-    threaded = simt(TILED_PRODUCT)[(128, 128), (16, 16)].time(*torch.randn(3, 2048, 2048, device="cuda"))
+    tiled = tile(TILE_MATMUL).time(pg.partition(c, (128, 256)), a, b)
+    threaded = simt(SIMT_MATMUL)[(128, 128), (16, 16)].time(*torch.randn(3, 2048, 2048, device="cuda"))
     yield (
         "roofline",
         pg.roofline({"add": adding, "product, threads, f32": threaded, "product, tiles, f16": tiled}),

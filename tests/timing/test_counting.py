@@ -8,7 +8,7 @@ import pytest
 import playground as pg
 from playground.timing.work import count_work
 from support import simt, tile
-from timing.kernels import TILE_PRODUCT, TILED_PRODUCT
+from timing.kernels import SIMT_MATMUL, TILE_MATMUL
 
 
 def work(kernel, *args):
@@ -52,16 +52,16 @@ def test_long_loops_are_counted_however_they_are_written(loop):
     assert found.bytes_read == pytest.approx(4 * n, rel=1e-5)
 
 
-def test_a_product_moves_each_matrix_once_but_asks_for_far_more():
+def test_a_matmul_moves_each_matrix_once_but_asks_for_far_more():
     n = 4096
-    found = work(simt(TILED_PRODUCT)[(n // 16, n // 16), (16, 16)], *blank(3, n, n))
+    found = work(simt(SIMT_MATMUL)[(n // 16, n // 16), (16, 16)], *blank(3, n, n))
     assert (found.operations, found.bytes_moved) == ({"f32": 2 * n**3}, 12 * n**2)
     assert found.sector_bytes == 8 * n**3 // 16 + 4 * n**2
 
 
 @pytest.mark.parametrize(("dtype", "unit"), [("f2", "tensor f16"), ("f4", "f32")])
-def test_tile_products_name_the_unit_that_does_them(dtype, unit):
-    product = tile(TILE_PRODUCT)
+def test_tile_matmuls_name_the_unit_that_does_them(dtype, unit):
+    product = tile(TILE_MATMUL)
     n = 8192
     found = work(product, pg.partition(blank(n, n), (128, 128)), *blank(2, n, n, dtype=dtype))
     assert found.operations == {unit: 2 * n**3}
@@ -118,7 +118,7 @@ def test_only_the_elements_that_are_touched_count():
 
 RANDOM = np.random.default_rng(0)
 SMALL = {
-    "product": (TILED_PRODUCT, ((3, 3), (16, 16)), np.ones((3, 48, 48), "f4")),
+    "product": (SIMT_MATMUL, ((3, 3), (16, 16)), np.ones((3, 48, 48), "f4")),
     "rows of any length": (
         "def k(z, ends, x):\n r = grid(1)\n for j in range(ends[r], ends[r + 1]):\n  z[r] += x[j]",
         (2, 40),

@@ -8,7 +8,7 @@ import pytest
 import playground as pg
 from playground.cuda import toolchain
 from support import tile
-from timing.kernels import TILE_PRODUCT, add, vecadd, vectors
+from timing.kernels import TILE_MATMUL, add, vecadd, vectors
 
 pytestmark = pytest.mark.gpu
 
@@ -31,9 +31,9 @@ def test_copies_and_compiling_are_kept_out_of_the_samples():
     assert timing.spread[0] <= timing.median <= timing.spread[1]
 
 
-def test_a_product_lies_under_the_measured_peak():
+def test_a_matmul_lies_under_the_measured_peak():
     a = toolchain.cupy().asarray(np.random.default_rng(0).random((4096, 4096), "f4").astype("f2"))
-    timing = tile(TILE_PRODUCT).time(pg.partition(a.copy(), (128, 128)), a, a)
+    timing = tile(TILE_MATMUL).time(pg.partition(a.copy(), (128, 128)), a, a)
     assert (timing.flops, timing.bound) == (2 * 4096**3, "compute")
     assert timing.flops_per_second < timing.ceilings.operations["tensor f16"]
 

@@ -99,6 +99,6 @@ def test_other_objects_are_refused():
 
 @needs_nvrtc
 @pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
-def test_a_products_ptx_opens_on_the_tensor_cores(arch):
+def test_a_matmuls_ptx_opens_on_the_tensor_cores(arch):
     compiled = eval(f"matmul.compile({MATMUL.arguments}, arch=arch)", MATMUL.names(), {"arch": arch})
     assert "mma" in "".join(unfolded(html_of(compiled)).splitlines()[:6])

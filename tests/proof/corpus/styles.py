@@ -151,16 +151,16 @@ CASES = [
         """
         def until_a_shared_flag_is_set(out, x):
             done = shared.array(1, i32)
-            t, turn = threadIdx.x, 0
+            t, iteration = threadIdx.x, 0
             while True:
                 if t == 0:
-                    done[0] = turn >= x[0] % 5
+                    done[0] = iteration >= x[0] % 5
                 syncthreads()
                 if done[0]:
                     break
-                turn += 1
+                iteration += 1
                 syncthreads()
-            out[t] = turn
+            out[t] = iteration
         """,
         (1, 64),
         [(64,)],
