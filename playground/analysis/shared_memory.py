@@ -30,7 +30,12 @@ def prelude_bytes(program: Program) -> int:
     if (spilled := spilled_words(program)) is not None:
         return spilled.nbytes
     has_totals = any(isinstance(op, ops.Collective) and op.group == "block" for op in program.all_ops)
-    words = _TOTALS * has_totals + _NOTES * may_split_a_warp(program) + _LEADER * program.has(ops.GridBarrier)
+    parts = (
+        (_TOTALS, has_totals),
+        (_NOTES, may_split_a_warp(program)),
+        (_LEADER, program.has(ops.GridBarrier)),
+    )
+    words = sum(size for size, is_needed in parts if is_needed)
     return ceil_div(words * u64.itemsize, 16) * 16
 
 

@@ -27,7 +27,7 @@ _LUCK: dict[type, str] = {
 
 
 @dataclass(frozen=True)
-class _Attempt:
+class _CaseResult:
     case: Case
     seen: Observed
     # The first argument that does not hold what it should.
@@ -57,36 +57,36 @@ class _Attempt:
 
 
 def mark(exercise: ExerciseDefinition, answer: Callable[..., Any], cases: Sequence[Case]) -> Report:
-    attempts: list[_Attempt] = []
+    results: list[_CaseResult] = []
     for case in cases:
-        attempts.append(_try(answer, case))
-        if not attempts[-1].seen.finished:
+        results.append(_try(answer, case))
+        if not results[-1].seen.finished:
             break
-    wrong = next((attempt for attempt in attempts if attempt.wrong), None)
-    shown = next((attempt for attempt in attempts if attempt.wrong or attempt.seen.hazard), attempts[0])
+    wrong = next((result for result in results if result.wrong), None)
+    shown = next((result for result in results if result.wrong or result.seen.hazard), results[0])
     lines = shown.seen.printed.splitlines()
     if len(lines) > _MOST_PRINTED_LINES:
         lines[_MOST_PRINTED_LINES:] = ["…"]
     return Report(
         exercise.name,
-        _values(attempts, wrong),
-        _safety(attempts, exercise.allow_unsafe),
-        _budget(attempts),
+        _values(results, wrong),
+        _safety(results, exercise.allow_unsafe),
+        _budget(results),
         "\n".join(lines),
         _hints=tuple(exercise.hints),
         _picture=picture_html(wrong.wrong, wrong.inputs) if wrong and wrong.wrong else "",
     )
 
 
-def _try(answer: Callable[..., Any], case: Case) -> _Attempt:
+def _try(answer: Callable[..., Any], case: Case) -> _CaseResult:
     before = {name: each.copy() for name, each in case.arguments.items() if isinstance(each, np.ndarray)}
     try:
         call = case.call(answer)
     except KernelError as error:
-        return _Attempt(case, Observed(failure=error))
+        return _CaseResult(case, Observed(failure=error))
     seen = observe(call, with_traffic=bool({"sectors", "passes"} & case.budget.keys()))
     if not seen.finished:
-        return _Attempt(case, seen)
+        return _CaseResult(case, seen)
     inputs = {name: each for name, each in (case.arguments | before).items() if name not in case.expected}
     # The inputs must be as they were.
     expected = case.expected | {name: each for name, each in before.items() if name in inputs}
@@ -96,14 +96,14 @@ def _try(answer: Callable[..., Any], case: Case) -> _Attempt:
             for name, each in expected.items()
         )
         wrong = next((each for each in compared if (each.states != RIGHT).any()), None)
-    return _Attempt(case, seen, wrong, inputs)
+    return _CaseResult(case, seen, wrong, inputs)
 
 
-def _values(attempts: list[_Attempt], first_wrong: _Attempt | None) -> Mark:
-    last = attempts[-1]
+def _values(results: list[_CaseResult], first_wrong: _CaseResult | None) -> Mark:
+    last = results[-1]
     failure = quoted(last.seen.failure) if last.seen.failure else ""
     if first_wrong is not None and (wrong := first_wrong.wrong) is not None:
-        right = [attempt.case.label for attempt in attempts[: attempts.index(first_wrong)]]
+        right = [result.case.label for result in results[: results.index(first_wrong)]]
         text = (
             f"{first_wrong.place}: {wrong.in_words(_writer(first_wrong, wrong))}{_advice(first_wrong, wrong)}"
         )
@@ -113,33 +113,33 @@ def _values(attempts: list[_Attempt], first_wrong: _Attempt | None) -> Mark:
     if failure:
         return Mark(False, f"{last.place}, it cannot be run:", failure)
     if not last.seen.finished:
-        return attempts[-1].cut_short
-    if idle := next((attempt for attempt in attempts if not attempt.seen.launches), None):
+        return results[-1].cut_short
+    if idle := next((result for result in results if not result.seen.launches), None):
         return Mark(
             False, f"{idle.place}, the numbers are right, but no kernel was launched to compute them."
         )
-    luck = next(filter(None, (_LUCK.get(type(attempt.seen.hazard)) for attempt in attempts)), "")
-    return Mark(True, f"Right with {'; '.join(attempt.case.label for attempt in attempts)}.{luck}")
+    luck = next(filter(None, (_LUCK.get(type(result.seen.hazard)) for result in results)), "")
+    return Mark(True, f"Right with {'; '.join(result.case.label for result in results)}.{luck}")
 
 
-def _advice(attempt: _Attempt, wrong: OutputDiff) -> str:
+def _advice(result: _CaseResult, wrong: OutputDiff) -> str:
     """Advice on the mistakes that NumPy's habits cause."""
     name = wrong.name
-    if name in attempt.inputs:
+    if name in result.inputs:
         return f" {name} is an input, and must not change."
     if wrong.builds_on_garbage:
         return f" {name} starts as garbage and not as zeros, so write an element before you add to it."
-    if wrong.is_untouched and attempt.case.track and attempt.case.language != "rust":
-        store = f"{name}.store(…)" if attempt.case.tile else f"{name}[…] = …"
+    if wrong.is_untouched and result.case.track and result.case.language != "rust":
+        store = f"{name}.store(…)" if result.case.tile else f"{name}[…] = …"
         return f" A kernel gives its results with {store}, and not by assigning to the name {name}."
     return ""
 
 
-def _writer(attempt: _Attempt, wrong: OutputDiff) -> str:
-    if (plan := attempt.seen.plan) is None or wrong.states[wrong.first_wrong] != WRONG:
+def _writer(result: _CaseResult, wrong: OutputDiff) -> str:
+    if (plan := result.seen.plan) is None or wrong.states[wrong.first_wrong] != WRONG:
         return ""
-    output = attempt.case.arguments[wrong.name]
-    for name, writers in attempt.seen.writers.items():
+    output = result.case.arguments[wrong.name]
+    for name, writers in result.seen.writers.items():
         if plan.arguments.arrays[name].owner is output:
             thread = int(np.atleast_1d(writers)[wrong.first_wrong])
             # A tile kernel is simulated with one thread a block.
@@ -148,15 +148,15 @@ def _writer(attempt: _Attempt, wrong: OutputDiff) -> str:
     return ""
 
 
-def _safety(attempts: list[_Attempt], allow_unsafe: bool) -> Mark:
-    for attempt in attempts:
-        if attempt.seen.hazard is not None:
-            return Mark(False, f"{attempt.place}:", quoted(attempt.seen.hazard))
-    if not attempts[-1].seen.finished:
-        return attempts[-1].cut_short
-    if not any(attempt.seen.launches for attempt in attempts):
+def _safety(results: list[_CaseResult], allow_unsafe: bool) -> Mark:
+    for result in results:
+        if result.seen.hazard is not None:
+            return Mark(False, f"{result.place}:", quoted(result.seen.hazard))
+    if not results[-1].seen.finished:
+        return results[-1].cut_short
+    if not any(result.seen.launches for result in results):
         return Mark(None, "No kernel was launched.")
-    lines = sorted({span.line for attempt in attempts for span in attempt.seen.opt_outs})
+    lines = sorted({span.line for result in results for span in result.seen.opt_outs})
     if not lines:
         return Mark(True, "Proved free of races, and no index was out of range.")
     where = f"unsafe at {'lines' if len(lines) > 1 else 'line'} {listing(lines)}"
@@ -165,24 +165,24 @@ def _safety(attempts: list[_Attempt], allow_unsafe: bool) -> Mark:
     return Mark(False, f"This exercise asks for an answer that is proved, and {where} turns the proof off.")
 
 
-def _budget(attempts: list[_Attempt]) -> Mark:
-    if not any(attempt.case.budget for attempt in attempts):
+def _budget(results: list[_CaseResult]) -> Mark:
+    if not any(result.case.budget for result in results):
         return NO_BUDGET
-    over = [attempt for attempt in attempts if attempt.seen.finished and attempt.overspent]
-    if not over and not attempts[-1].seen.finished:
-        return attempts[-1].cut_short
+    over = [result for result in results if result.seen.finished and result.overspent]
+    if not over and not results[-1].seen.finished:
+        return results[-1].cut_short
     # The sizes grow, and waste is plainest on a large one.
-    attempt = (over or [attempt for attempt in attempts if attempt.case.budget])[-1]
+    result = (over or [result for result in results if result.case.budget])[-1]
     counts = [
-        f"{count_of(attempt.spent(cost), *COSTS[cost])} ({int(most):,} allowed)"
-        for cost, most in attempt.case.budget.items()
+        f"{count_of(result.spent(cost), *COSTS[cost])} ({int(most):,} allowed)"
+        for cost, most in result.case.budget.items()
     ]
     costliest = [
         f"line {line}: {text} takes {count_of(count, *COSTS[cost])}"
-        for cost in attempt.overspent
-        for (line, text), count in attempt.seen.costs[cost].most_common(3)
+        for cost in result.overspent
+        for (line, text), count in result.seen.costs[cost].most_common(3)
     ]
     modelled = (
-        " Counts are modelled, not measured." if {"sectors", "passes"} & attempt.case.budget.keys() else ""
+        " Counts are modelled, not measured." if {"sectors", "passes"} & result.case.budget.keys() else ""
     )
-    return Mark(not over, f"{attempt.place}: {listing(counts)}.{modelled}", "\n".join(costliest))
+    return Mark(not over, f"{result.place}: {listing(counts)}.{modelled}", "\n".join(costliest))

@@ -23,7 +23,7 @@ _BFLOAT, _BOOL = 4, 6
 _KINDS = {0: "int", 1: "uint", 2: "float", _BFLOAT: "bfloat", 5: "complex"}
 
 
-class _Tensor(ctypes.Structure):
+class _DLTensor(ctypes.Structure):
     _fields_ = (
         ("data", ctypes.c_size_t),
         ("device_type", ctypes.c_int32),
@@ -45,7 +45,7 @@ class _Versioned(ctypes.Structure):
         ("manager_ctx", ctypes.c_void_p),
         ("deleter", ctypes.c_void_p),
         ("flags", ctypes.c_uint64),
-        ("tensor", _Tensor),
+        ("tensor", _DLTensor),
     )
 
 
@@ -107,10 +107,10 @@ def mark_read_only(capsule: Any) -> None:
         versioned.flags |= _READ_ONLY
 
 
-def _contents(capsule: Any) -> tuple[_Tensor, _Versioned | None]:
+def _contents(capsule: Any) -> tuple[_DLTensor, _Versioned | None]:
     name = _name_of(capsule)
     if name == b"dltensor":
-        return _Tensor.from_address(_pointer_in(capsule, name)), None
+        return _DLTensor.from_address(_pointer_in(capsule, name)), None
     versioned = _Versioned.from_address(_pointer_in(capsule, b"dltensor_versioned"))
     if versioned.major > _VERSION[0]:
         raise BufferError(f"it uses DLPack {versioned.major}, and only version {_VERSION[0]} can be read")

@@ -46,14 +46,14 @@ class WarmLaunches(dict[Hashable, WarmLaunch]):
     """One kernel's warm launches. The key is what `warm.key_of` makes of the arguments."""
 
     def __init__(self) -> None:
-        self._originals: dict[Hashable, _Original] = {}
+        self._originals: dict[Hashable, _CheckedLaunch] = {}
 
     def remember(self, builds: Builds, run: Run, result: Launch, args: Any, kwargs: Any) -> None:
         """Keeps a fully checked launch, unless it has no array to say which GPU a repeat must run on."""
         if run.arrays and run.plan.geometry.blocks and (key := key_of(args, kwargs, [])) is not None:
             shared, own = _split_key(args, kwargs, key)
             names = [*list(builds.call_signature.parameters)[: len(args)], *kwargs]
-            keep(self._originals, shared, original := _Original(builds, run, result, names, own))
+            keep(self._originals, shared, original := _CheckedLaunch(builds, run, result, names, own))
             keep(self, key, original.warm)
 
     def variant(self, builds: Builds | None, key: Hashable, args: Any, kwargs: Any) -> WarmLaunch | None:
@@ -104,7 +104,7 @@ class _ScalarSlot:
     allowed: list[range]
 
 
-class _Original:
+class _CheckedLaunch:
     """A launch that has had the full checks. It keeps none of its arrays alive."""
 
     def __init__(self, builds: Builds, run: Run, result: Launch, names: list[str], own: list[Any]) -> None:

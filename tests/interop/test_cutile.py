@@ -103,7 +103,7 @@ def test_a_translation_reads_like_the_original(sim):
 def test_a_rust_kernel_that_loops_over_its_pieces_stores_whole_tiles(sim):
     kernel = tile("""
         #[cutile::entry()]
-        fn deal<const S: [i32; 2], const MAP: [i32; 2]>(mut z: MappedPartitionMut<i32, S, MAP>) {
+        fn spread<const S: [i32; 2], const MAP: [i32; 2]>(mut z: MappedPartitionMut<i32, S, MAP>) {
             let block = get_tile_block_id().0;
             for at in z.iter_indices() { z.store(block.broadcast(const_shape!(S)), at); }
         }

@@ -77,9 +77,8 @@ def test_an_interrupt_ends_a_pipelined_tile_loop(session, backend):
         "%%tile\n"
         "def again(c: Partition, a: Tensor, iterations: i64):\n"
         "    acc = zeros(c.shape, f32)\n"
-        "    for iteration in range(iterations):\n"
-        "        acc = mma(load(a, (0, iteration % 2), (128, 64)), load(a, (iteration % 2, 0), (64, "
-        "128)), acc)\n"
+        "    for k in range(iterations):\n"
+        "        acc = mma(load(a, (0, k % 2), (128, 64)), load(a, (k % 2, 0), (64, 128)), acc)\n"
         "    c.store(acc)"
     )
     session.run(f"pg.use('{backend}'); a, c = np.ones((128, 128), 'f2'), np.zeros((128, 128), 'f4')")

@@ -46,7 +46,7 @@ def require_order(program: Program, geometry: Geometry, scalars: Mapping[Value, 
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class _SuspectPath:
     """A pipeline or barrier that is out of order on some path."""
 
     first: RaceError
@@ -71,7 +71,7 @@ def _unproved(error: RaceError, reason: str) -> UnprovedError:
 
 
 @lru_cache(maxsize=256)
-def _candidates(program: Program) -> list[_Candidate]:
+def _candidates(program: Program) -> list[_SuspectPath]:
     _require_unwritten_sources(program)
     candidates = []
     for subject in dict.fromkeys(filter(None, map(subject_of, program.all_ops))):
@@ -80,7 +80,7 @@ def _candidates(program: Program) -> list[_Candidate]:
         if paths.violations:
             certain = {op: error for op, error in paths.violations.items() if op not in paths.passed}
             part = slice_of_steps(program, subject, paths.holders)
-            candidates.append(_Candidate(next(iter(paths.violations.values())), certain, part))
+            candidates.append(_SuspectPath(next(iter(paths.violations.values())), certain, part))
     return candidates
 
 

@@ -23,7 +23,7 @@ _TOO_LARGE = (
 def unproved(program: Program, attempt: Attempt) -> UnprovedError:
     open_candidate = next((each for each in attempt.open_candidates if each.candidate.needs_proof), None)
     if open_candidate is not None:
-        return _Refusal(program, attempt, open_candidate).error()
+        return _RefusalMessage(program, attempt, open_candidate).error()
     assert attempt.gave_up_at is not None
     return UnprovedError(
         f"{program.name} is not proved free of races",
@@ -41,7 +41,7 @@ def _opt_out(program: Program, at: Span) -> str:
     )
 
 
-class _Refusal:
+class _RefusalMessage:
     def __init__(self, program: Program, attempt: Attempt, open_candidate: OpenCandidate) -> None:
         self.program, self.origins = program, attempt.origins or {}
         self.candidate: CandidateRace = open_candidate.candidate

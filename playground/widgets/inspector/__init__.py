@@ -3,7 +3,7 @@
 Python draws every frame, and two thin painters put it on screen. The browser handles pointing by itself;
 a click changes the reader's `Choice`, and asks the kernel for the next frame.
 
-    Trace, Choice ─► subject ─► views/* ─► Frame ─┬─► widget ─► static/*.js
+    Trace, Choice ─► subject ─► views/* ─► frame ─┬─► widget ─► static/*.js
                                    │              └─► still (a PNG)
                                    └── drawing (shapes, labels, spots), and its larger parts:
                                        panels (arrays, placed by sheet and arrangement),

@@ -120,7 +120,7 @@ class Listing:
 
 
 @dataclass
-class Frame:
+class ViewFrame:
     caption: str
     drawing: Drawing = field(default_factory=Drawing)
     controls: list[Control] = field(default_factory=list)

@@ -33,7 +33,7 @@ from .drawing import (
     shortened,
     text_width,
 )
-from .frame import CodeLine, Frame, Listing
+from .frame import CodeLine, Listing, ViewFrame
 
 _SCALE = 2
 _MARGIN = 8
@@ -53,7 +53,7 @@ _TONES = {
 _ANCHORS = {"start": "lm", "middle": "mm", "end": "rm"}
 
 
-def still_bundle(frame: Frame) -> MimeBundle:
+def still_bundle(frame: ViewFrame) -> MimeBundle:
     parts = [
         _heading(frame),
         frame.drawing,
@@ -69,7 +69,7 @@ def still_bundle(frame: Frame) -> MimeBundle:
     return png_bundle(image, WIDTH + 2 * _MARGIN, f"{frame.title}. {frame.caption}".lstrip(". "))
 
 
-def _heading(frame: Frame) -> Drawing:
+def _heading(frame: ViewFrame) -> Drawing:
     drawing, right = Drawing(), WIDTH - 2.0
     for view in frame.views[::-1]:
         font = Font(12, "accent" if view == frame.view else "muted", "end", bold=view == frame.view)
@@ -83,7 +83,7 @@ def _heading(frame: Frame) -> Drawing:
     return drawing
 
 
-def _ending(frame: Frame) -> Drawing:
+def _ending(frame: ViewFrame) -> Drawing:
     drawing = Drawing()
     for note in frame.notes:
         drawing.paragraph(note, Font(11.5), gap=4)

@@ -19,7 +19,7 @@ from playground.tracing.trace import Trace
 from playground.widgets.bundles import MimeBundle
 
 from .drawing import WIDTH, Drawing
-from .frame import Choice, Frame
+from .frame import Choice, ViewFrame
 from .still import still_bundle
 from .views import first_choice, frame_of
 from .views.race import error_frame
@@ -54,7 +54,7 @@ def _plain(value: Any) -> Any:
     return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
 
-def as_json(thing: Frame | Choice) -> str:
+def as_json(thing: ViewFrame | Choice) -> str:
     return json.dumps(thing, default=_plain, separators=(",", ":"))
 
 
@@ -65,7 +65,7 @@ class Inspector(anywidget.AnyWidget):
     first_frame = traitlets.Unicode().tag(sync=True)
     first_choice = traitlets.Unicode().tag(sync=True)
 
-    def __init__(self, frame: Frame, choice: Choice, trace: Trace | None) -> None:
+    def __init__(self, frame: ViewFrame, choice: Choice, trace: Trace | None) -> None:
         super().__init__(first_frame=as_json(frame), first_choice=as_json(choice))
         self.on_msg(_answer)
         if trace is not None:
@@ -111,7 +111,7 @@ def _answer(inspector: Inspector, request: dict[str, Any], _buffers: object) -> 
         inspector.send(answer)
 
 
-def _bundle(frame: Frame, choice: Choice, trace: Trace | None = None) -> MimeBundle:
+def _bundle(frame: ViewFrame, choice: Choice, trace: Trace | None = None) -> MimeBundle:
     """The live widget, with a still of its first frame for viewers that run no kernel."""
     data, metadata = still_bundle(frame)
     inspector = Inspector(frame, choice, trace)

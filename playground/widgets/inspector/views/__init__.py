@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from playground.diagnostics import KernelError, RaceError
 from playground.tracing.trace import Trace
-from playground.widgets.inspector.frame import Choice, Frame
+from playground.widgets.inspector.frame import Choice, ViewFrame
 from playground.widgets.inspector.subject import Subject
 from playground.widgets.wording import geometry
 
@@ -18,7 +18,7 @@ from .partition import partition_frame
 from .race import race_frame
 from .steps import steps_frame
 
-VIEWS: dict[str, Callable[[Subject, Choice], Frame]] = {
+VIEWS: dict[str, Callable[[Subject, Choice], ViewFrame]] = {
     "partition": partition_frame,
     "ownership": ownership_frame,
     "memory": memory_frame,
@@ -34,7 +34,7 @@ def first_choice(trace: Trace) -> Choice:
     return Choice(view, line=None if line is None else f"line:0:{line}")
 
 
-def frame_of(trace: Trace, choice: Choice) -> Frame:
+def frame_of(trace: Trace, choice: Choice) -> ViewFrame:
     view = choice.view if choice.view in trace.views else trace.views[0]
     subject = Subject.of(trace)
     try:
@@ -43,7 +43,7 @@ def frame_of(trace: Trace, choice: Choice) -> Frame:
             subject = Subject.of(trace, choice.arch)
         frame = VIEWS[view](subject, choice)
     except KernelError as error:
-        frame = Frame("This cannot be drawn.", controls=[subject.chip_control(choice.arch)])
+        frame = ViewFrame("This cannot be drawn.", controls=[subject.chip_control(choice.arch)])
         frame.findings.append(finding_text(error))
     shown = subject.trace
     if view != "race":

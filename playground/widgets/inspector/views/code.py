@@ -15,7 +15,7 @@ from playground.ir.targets import parse_target
 from playground.runtime.builds import Build
 from playground.runtime.compiled import Compiled
 from playground.widgets.inspector.drawing import colour_of
-from playground.widgets.inspector.frame import Choice, CodeLine, Frame, Listing, options
+from playground.widgets.inspector.frame import Choice, CodeLine, Listing, ViewFrame, options
 from playground.widgets.inspector.subject import Subject
 from playground.widgets.listings import ptx_lines, resources
 
@@ -25,14 +25,14 @@ _MOST_LINES = 4000
 _Line = tuple[str, tuple[Source, int] | None]
 
 
-def code_frame(subject: Subject, choice: Choice) -> Frame:
+def code_frame(subject: Subject, choice: Choice) -> ViewFrame:
     recording = subject.recording
     build = recording.build if choice.arch is None else recording.build_for(parse_target(choice.arch))
     compiled = Compiled(build)
     languages = list(_LEXERS)[: 2 if compiled.unavailable else None]
     language = choice.language if choice.language in languages else languages[:3][-1]
     controls = [options("Show", "language", languages, language), subject.chip_control(choice.arch)]
-    frame = Frame("", controls=[*controls], notes=list(compiled.notes))
+    frame = ViewFrame("", controls=[*controls], notes=list(compiled.notes))
     if compiled.unavailable:
         frame.caption = f"PTX is unavailable. {compiled.unavailable}"
     else:

@@ -18,10 +18,10 @@ from playground.widgets.inspector.drawing import LEFT, OUTLINE, PLOT_WIDTH, ROW_
 from playground.widgets.inspector.frame import (
     Choice,
     Control,
-    Frame,
     NumberControl,
     Option,
     OptionGroup,
+    ViewFrame,
     stepper,
     within,
 )
@@ -35,13 +35,13 @@ _MOST_USES = 512
 _HINT = "Point at a lane to see its element and where that lies."
 
 
-def memory_frame(subject: Subject, choice: Choice) -> Frame:
+def memory_frame(subject: Subject, choice: Choice) -> ViewFrame:
     sites, recording = subject.sites, subject.recording
     number = _chosen_site(subject, choice)
     site, cost = sites[number]
     journal = recording.journal(subject.block_of(choice, cost.worst_block))
     uses = list(islice((use for use in journal.uses if use.site == site), _MOST_USES))
-    frame = Frame(
+    frame = ViewFrame(
         "", controls=[_site_menu(subject, number), *subject.block_control(journal.block)], hint=_HINT
     )
     if uses and uses[0].by_tma:
@@ -117,7 +117,9 @@ def _worst(requests: list[WarpRequest]) -> int:
     return int(waste.argmax())
 
 
-def _draw_warp(frame: Frame, subject: Subject, choice: Choice, site: Site, uses: list[AccessRecord]) -> str:
+def _draw_warp(
+    frame: ViewFrame, subject: Subject, choice: Choice, site: Site, uses: list[AccessRecord]
+) -> str:
     warps = _requests(subject, site, uses)
     all_requests = [request for requests in warps for request in requests]
     if not all_requests:
@@ -163,7 +165,7 @@ def _first_request(subject: Subject, choice: Choice, requests: list[WarpRequest]
     return _worst(requests)
 
 
-def _draw_box(frame: Frame, subject: Subject, choice: Choice, uses: list[AccessRecord]) -> str:
+def _draw_box(frame: ViewFrame, subject: Subject, choice: Choice, uses: list[AccessRecord]) -> str:
     """A TMA copy uses no lanes, so its box is drawn as rows of sectors."""
     number, drawing = within(choice.request, len(uses)), frame.drawing
     frame.controls += stepper("Request", "request", number, len(uses))

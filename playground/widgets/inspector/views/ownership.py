@@ -14,7 +14,7 @@ from playground.simulator.recorder import is_users_own
 from playground.tracing.held_tiles import HeldTile, held_tiles
 from playground.widgets.inspector import usage as usages
 from playground.widgets.inspector.drawing import NEVER, Drawing, Pen, colour_of
-from playground.widgets.inspector.frame import Choice, Control, Frame, Option, OptionGroup, options
+from playground.widgets.inspector.frame import Choice, Control, Option, OptionGroup, ViewFrame, options
 from playground.widgets.inspector.scales import draw_scales
 from playground.widgets.inspector.source_rows import draw_accesses
 from playground.widgets.inspector.strips import ACTIVE, IDLE, draw_block_threads, states_of
@@ -35,12 +35,12 @@ class _ArrayEntry:
     buffer: Buffer
 
 
-def ownership_frame(subject: Subject, choice: Choice) -> Frame:
+def ownership_frame(subject: Subject, choice: Choice) -> ViewFrame:
     recording = subject.recording
     arrays, tiles = _arrays(subject), {f"tile:{tile.name}": tile for tile in held_tiles(recording.build)}
     keys = [*(key for key, tile in tiles.items() if tile.fragment and tile.layout), *arrays, *tiles]
     if not keys:
-        return Frame(_nothing_to_draw(subject))
+        return ViewFrame(_nothing_to_draw(subject))
     key = choice.array if choice.array in keys else keys[0]
     if key != choice.array:
         choice = replace(choice, element=None)
@@ -86,7 +86,7 @@ def _arrays(subject: Subject) -> dict[str, _ArrayEntry]:
     return {each.key: each for each in found}
 
 
-def _array_frame(subject: Subject, choice: Choice, array: _ArrayEntry) -> Frame:
+def _array_frame(subject: Subject, choice: Choice, array: _ArrayEntry) -> ViewFrame:
     source, buffer, drawing = subject.recording.build.source, array.buffer, Drawing()
     used = {site.kind for site, _ in subject.sites if site.buffer is buffer}
     accesses = [who for who, kinds in (("writers", used - {"load"}), ("readers", used - {"store"})) if kinds]
@@ -113,7 +113,7 @@ def _array_frame(subject: Subject, choice: Choice, array: _ArrayEntry) -> Frame:
         caption += f" {count_of(idle.total, 'thread')} {verb + 's' if idle.total == 1 else verb} none of it."
         _draw_idle_threads(drawing, subject, idle, verb, usage.name, colouring)
     draw_accesses(drawing, subject)
-    return Frame(caption, drawing, controls, _HINT, notes=notes)
+    return ViewFrame(caption, drawing, controls, _HINT, notes=notes)
 
 
 def _tally(usage: Usage, where: str) -> str:
@@ -175,11 +175,11 @@ def _draw_idle_threads(
     draw_block_threads(drawing, states, texts, NEVER, active, {"block": idle.block} | RESTART)
 
 
-def _tile_frame(subject: Subject, choice: Choice, key: str, tile: HeldTile) -> Frame:
+def _tile_frame(subject: Subject, choice: Choice, key: str, tile: HeldTile) -> ViewFrame:
     drawing, layout = Drawing(), tile.layout
     name = f"{tile.name} ({dimensions(tile.shape)} {tile.dtype}, {subject.name_line(tile.span)})"
     if layout is None:
-        return Frame(f"{name} is in no thread's registers: {tile.remark}")
+        return ViewFrame(f"{name} is in no thread's registers: {tile.remark}")
     usage = usages.of_layout(key, tile.name, tile.dtype.name, layout)
     controls, _ = draw_scales(drawing, subject, choice, usage, 0, tile.fragment)
     parts = {
@@ -199,7 +199,7 @@ def _tile_frame(subject: Subject, choice: Choice, key: str, tile: HeldTile) -> F
     copies = f", and {usage.copies} threads hold a copy of each" if usage.copies > 1 else ""
     elements = count_of(layout.register_count, "element")
     caption = f"{name} lies in the registers of {warps}. Each thread holds {elements}{copies}."
-    return Frame(
+    return ViewFrame(
         f"{caption} {tile.remark}".strip(), drawing, controls, "Point at an element to see its register."
     )
 

@@ -30,7 +30,7 @@ from playground.widgets.inspector.drawing import (
     shortened,
     text_width,
 )
-from playground.widgets.inspector.frame import Choice, Frame, stepper, within
+from playground.widgets.inspector.frame import Choice, ViewFrame, stepper, within
 from playground.widgets.inspector.panels import BORDER, PADDING, REPEATED, TILE_BORDER, Panel, Spelling
 from playground.widgets.inspector.sheet import NOBODY, Cells, Mask, Sheet, whole
 from playground.widgets.inspector.source_rows import draw_accesses
@@ -55,7 +55,7 @@ class _BlockAccesses:
     steps: list[tuple[tuple[ops.Op, int], ...]]
 
 
-def partition_frame(subject: Subject, choice: Choice) -> Frame:
+def partition_frame(subject: Subject, choice: Choice) -> ViewFrame:
     arrays = sorted(
         (a for a in subject.trace.arrays if 0 not in a.shape), key=lambda array: not array.written
     )
@@ -80,7 +80,7 @@ def partition_frame(subject: Subject, choice: Choice) -> Frame:
     if shown != arrays:
         notes.append(f"{count_of(len(arrays) - len(shown), 'more array')} in the Ownership view.")
     hint = "Click a tile of the output to highlight the tiles that its block reads."
-    return Frame(_caption(subject, arrays[0]), drawing, controls, hint, notes=notes)
+    return ViewFrame(_caption(subject, arrays[0]), drawing, controls, hint, notes=notes)
 
 
 def _counts(array: TracedArray) -> Shape:

@@ -23,7 +23,7 @@ from playground.widgets.inspector.drawing import (
     shortened,
     text_width,
 )
-from playground.widgets.inspector.frame import Choice, Frame, Option, OptionGroup, within
+from playground.widgets.inspector.frame import Choice, Option, OptionGroup, ViewFrame, within
 from playground.widgets.inspector.source_rows import draw_line
 from playground.widgets.inspector.strips import ACTIVE, GONE, IDLE, draw_block_threads
 from playground.widgets.inspector.subject import RESTART, Subject
@@ -35,7 +35,7 @@ _ALARM = Pen(stroke="error", width=2)
 _ALARMED = Font(11, "error", bold=True)
 
 
-def race_frame(subject: Subject, choice: Choice) -> Frame:
+def race_frame(subject: Subject, choice: Choice) -> ViewFrame:
     races = [finding for finding in subject.trace.findings if isinstance(finding, RaceError)]
     number = within(choice.race, len(races))
     frame = error_frame(races[number], subject)
@@ -50,9 +50,9 @@ def race_frame(subject: Subject, choice: Choice) -> Frame:
     return frame
 
 
-def error_frame(error: RaceError, subject: Subject | None = None) -> Frame:
+def error_frame(error: RaceError, subject: Subject | None = None) -> ViewFrame:
     """With no subject, it stands alone under the error's own text."""
-    frame = Frame(f"{error.message[:1].upper()}{error.message[1:]}.")
+    frame = ViewFrame(f"{error.message[:1].upper()}{error.message[1:]}.")
     # The error for a pipeline that is used out of order has no pair of threads to draw.
     if (witness := error._witness) is None:
         return frame

@@ -28,7 +28,7 @@ from playground.widgets.inspector.drawing import (
     shortened,
     text_width,
 )
-from playground.widgets.inspector.frame import Choice, Frame, NumberControl, stepper, within
+from playground.widgets.inspector.frame import Choice, NumberControl, ViewFrame, stepper, within
 from playground.widgets.inspector.shared_values import draw_shared, spell
 from playground.widgets.inspector.source_rows import ROW_HEIGHT, draw_line
 from playground.widgets.inspector.strips import (
@@ -64,9 +64,9 @@ class _ShownStep:
         return self.visits[self.phases[self.phase].start : self.visit + 1]
 
 
-def steps_frame(subject: Subject, choice: Choice) -> Frame:
+def steps_frame(subject: Subject, choice: Choice) -> ViewFrame:
     journal = subject.recording.journal(subject.block_of(choice), as_written=True)
-    frame = Frame(
+    frame = ViewFrame(
         "", controls=subject.block_control(journal.block), hint=_HINT, notes=subject.replay_notes(journal)
     )
     if not journal.visits:
