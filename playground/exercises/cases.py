@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from playground.diagnostics import LaunchError
-from playground.experiments.calls import Call, parameters_of, required_names
+from playground.experiments.calls import BoundCall, parameters_of, required_names
 from playground.ir.signature import Header
 from playground.ir.types import Array, Shape
 from playground.kernel import Kernel
@@ -43,7 +43,7 @@ class Case:
         """None where the answer chooses its own launch."""
         return "simt" if self.block else "tile" if self.grid else None
 
-    def call(self, answer: Callable[..., Any]) -> Call:
+    def call(self, answer: Callable[..., Any]) -> BoundCall:
         """Calls the answer with this case's arguments: by name if it has the same names, or else in order."""
         self._require_kind(answer)
         given = dict(self.arguments)
@@ -60,7 +60,7 @@ class Case:
                 if self.tile and name in self.expected and roles[own] != "Mut":
                     given[name] = partition(given[name], self.tile)
             answer = answer[self.grid, self.block] if self.block else answer[self.grid]
-        return Call(answer, (), given) if is_by_name else Call(answer, tuple(given.values()))
+        return BoundCall(answer, (), given) if is_by_name else BoundCall(answer, tuple(given.values()))
 
     def _require_block(self, header: Header) -> None:
         if self.block and header.contract and header.contract.block not in (None, (*self.block, 1, 1)[:3]):

@@ -79,7 +79,7 @@ def _checked(shape: Any, dtype: Any, between: Any) -> tuple[Shape, np.dtype[Any]
     except TypeError:
         known = None
     if known is None or known.numpy.kind == "c":
-        raise ExerciseError(f"{dtype!r} is not a real dtype that kernels have", hint=usage)
+        raise ExerciseError(f"{dtype!r} is not a dtype that an exercise can use", hint=usage)
     if between is not None:
         bounds = list(between) if np.iterable(between) else []
         if (

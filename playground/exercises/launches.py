@@ -22,7 +22,7 @@ from playground.diagnostics import (
     Span,
     UnprovedError,
 )
-from playground.experiments.calls import Call
+from playground.experiments.calls import BoundCall
 from playground.ir.types import Array, Buffer
 from playground.kernel import Kernel
 from playground.runtime import backend, on_simulator
@@ -96,7 +96,7 @@ class _ElementCounter(Recorder):
         self.elements["reads"][_access(op.span)] += int(np.count_nonzero(positions >= 0))
 
 
-def observe(call: Call, with_traffic: bool) -> Observed:
+def observe(call: BoundCall, with_traffic: bool) -> Observed:
     """Runs a kernel, or a function that launches kernels, on the simulator, even if it is unsafe."""
     seen = Observed()
     try:
@@ -114,7 +114,7 @@ def observe(call: Call, with_traffic: bool) -> Observed:
     return seen
 
 
-def _run_kernel(seen: Observed, call: Call, with_traffic: bool) -> None:
+def _run_kernel(seen: Observed, call: BoundCall, with_traffic: bool) -> None:
     plan, counter, outcome = _simulate_on_copies(seen, call, with_traffic)
     seen.plan, seen.printed = plan, outcome.printed
     seen.finished = outcome.finished_blocks == plan.geometry.blocks
@@ -125,12 +125,12 @@ def _run_kernel(seen: Observed, call: Call, with_traffic: bool) -> None:
             seen.writers[name] = array.shaped(counter.writers[buffer])
 
 
-def _run_function(seen: Observed, call: Call, with_traffic: bool) -> None:
+def _run_function(seen: Observed, call: BoundCall, with_traffic: bool) -> None:
     def before_launch(kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if seen.launches == _MOST_LAUNCHES:
             seen.hazard = _endless(f"is still going after {_MOST_LAUNCHES} launches", None)
         else:
-            _simulate_on_copies(seen, Call(kernel, args, kwargs), with_traffic)
+            _simulate_on_copies(seen, BoundCall(kernel, args, kwargs), with_traffic)
         if seen.hazard is not None:
             raise _Stop
 
@@ -166,7 +166,7 @@ def _lines_counted(seen: Observed, function: Callable[..., Any]) -> Iterator[Non
 
 
 def _simulate_on_copies(
-    seen: Observed, call: Call, with_traffic: bool
+    seen: Observed, call: BoundCall, with_traffic: bool
 ) -> tuple[Plan, _ElementCounter, Outcome]:
     """Simulates a launch on copies of its outputs."""
     kernel = call.function

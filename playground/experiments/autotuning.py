@@ -21,7 +21,7 @@ from playground.runtime.tensors.tensor import Tensor
 
 from . import tuning_cache
 from .agreement import Result, Tolerance, require_agreement
-from .calls import Call, are_arguments, is_function, name_of, peer_call, unpacked
+from .calls import BoundCall, are_arguments, is_function, name_of, peer_call, unpacked
 from .knobs import (
     MEANINGS,
     kernel_of,
@@ -81,7 +81,7 @@ def autotune(
     if are_arguments(values.get("args")):
         args += tuple(values.pop("args"))
     named = {name: values.pop(name) for name in list(values) if _is_argument(kernel, name, values[name])}
-    given = Call(kernel, (), named_arguments(Call(kernel, unpacked(args), named)))
+    given = BoundCall(kernel, (), named_arguments(BoundCall(kernel, unpacked(args), named)))
     space = _space(given, configs, values)
     search = _Search(given, reference, tolerance)
     file = tuning_cache.file_for(given, space, (search.reference_name, tolerance))
@@ -112,7 +112,7 @@ def _is_argument(kernel: Kernel, name: str, thing: object) -> bool:
     return False
 
 
-def _space(given: Call, configs: Any, values: Mapping[str, Any]) -> list[Settings]:
+def _space(given: BoundCall, configs: Any, values: Mapping[str, Any]) -> list[Settings]:
     kernel = kernel_of(given)
     lists = {name: listed(name, each) for name, each in values.items()}
     if configs is None:
@@ -136,13 +136,13 @@ def _space(given: Call, configs: Any, values: Mapping[str, Any]) -> list[Setting
     return space
 
 
-def _pieces(given: Call) -> list[Any]:
+def _pieces(given: BoundCall) -> list[Any]:
     """The arguments that are, or must be, partitioned."""
     declared = kernel_of(given)._builds().header.names_with("Partition")
     return [whole(each) for name, each in given.kwargs.items() if name in declared or each is not whole(each)]
 
 
-def _usual_values(given: Call) -> dict[str, list[Any]]:
+def _usual_values(given: BoundCall) -> dict[str, list[Any]]:
     kernel = kernel_of(given)
     if kernel._track == "simt":
         return {"block": _USUAL_BLOCKS[_has_rows_of_threads(given)]}
@@ -150,7 +150,7 @@ def _usual_values(given: Call) -> dict[str, list[Any]]:
     return {"tile": _USUAL_TILES[rank]} if rank in _USUAL_TILES else {"warps": [1, 2, 4, 8]}
 
 
-def _has_rows_of_threads(given: Call) -> bool:
+def _has_rows_of_threads(given: BoundCall) -> bool:
     kernel = kernel_of(given)
     header = kernel._builds().header
     if header.contract is not None and header.contract.block is not None:
@@ -166,7 +166,7 @@ def _has_rows_of_threads(given: Call) -> bool:
 
 
 class _Search:
-    def __init__(self, given: Call, reference: Any, tolerance: Tolerance) -> None:
+    def __init__(self, given: BoundCall, reference: Any, tolerance: Tolerance) -> None:
         self._given, self._reference, self._tolerance = given, reference, tolerance
         self._expected: Result | None = None
         self.errors: list[KernelError] = []
@@ -214,7 +214,7 @@ class _Search:
     def _expectation(self, first: ContenderRun) -> Result:
         name, reference = self.reference_name, self._reference
         if isinstance(reference, Kernel):
-            trial = ContenderRun(name, Call(reference, tuple(self._given.kwargs.values())))
+            trial = ContenderRun(name, BoundCall(reference, tuple(self._given.kwargs.values())))
         elif is_function(reference):
             call = peer_call(name, reference, first.call)
             trial = ContenderRun(

@@ -15,7 +15,7 @@ from playground.runtime.partition import whole
 
 
 @dataclass(frozen=True, eq=False)
-class Call:
+class BoundCall:
     function: Callable[..., Any]
     args: tuple[Any, ...] = ()
     kwargs: Mapping[str, Any] = field(default_factory=dict)
@@ -29,16 +29,16 @@ def is_function(thing: object) -> TypeGuard[Callable[..., Any]]:
     return callable(thing) and not isinstance(thing, type)
 
 
-def as_call(thing: object) -> Call | None:
+def as_call(thing: object) -> BoundCall | None:
     """Reads `function`, `(function, args)`, `(function, *args)` and a `functools.partial` of a kernel."""
     if isinstance(thing, functools.partial) and isinstance(thing.func, Kernel):
-        return Call(thing.func, thing.args, thing.keywords)
+        return BoundCall(thing.func, thing.args, thing.keywords)
     if isinstance(thing, tuple) and thing and is_function(thing[0]):
         function, *rest = thing
         if len(rest) == 1 and isinstance(rest[0], tuple | list):
             rest = list(rest[0])
-        return None if rest and is_function(rest[0]) else Call(function, tuple(rest))
-    return Call(thing) if is_function(thing) else None
+        return None if rest and is_function(rest[0]) else BoundCall(function, tuple(rest))
+    return BoundCall(thing) if is_function(thing) else None
 
 
 def are_arguments(thing: object) -> bool:
@@ -73,14 +73,14 @@ def required_names(parameters: list[inspect.Parameter]) -> list[str]:
     ]
 
 
-def kernel_call(kernel: Kernel, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Call:
+def kernel_call(kernel: Kernel, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> BoundCall:
     """Partitions mean nothing to a %%simt kernel, so it gets their whole arrays."""
     if kernel._track == "simt":
         args, kwargs = tuple(map(whole, args)), {name: whole(each) for name, each in kwargs.items()}
-    return Call(kernel, args, kwargs)
+    return BoundCall(kernel, args, kwargs)
 
 
-def peer_call(name: str, function: Callable[..., Any], kernel: Call) -> Call:
+def peer_call(name: str, function: Callable[..., Any], kernel: BoundCall) -> BoundCall:
     """Gives another library's function what its signature asks for: a kernel's arguments, or its inputs."""
     assert isinstance(kernel.function, Kernel)
     program = kernel.function._plan(kernel.args, kernel.kwargs)[0].build.source
@@ -95,9 +95,9 @@ def peer_call(name: str, function: Callable[..., Any], kernel: Call) -> Call:
         for names in (list(given), arrays)
     ]
     if (parameters := parameters_of(function)) is None:
-        return Call(function, tuple(given[name] for name in inputs[-1] or inputs[1]))
+        return BoundCall(function, tuple(given[name] for name in inputs[-1] or inputs[1]))
     if not (wanted := required_names(parameters)):
-        return Call(function)
+        return BoundCall(function)
     names_an_output = bool({"out", *(written - read)} & set(wanted))
     choices = [list(given), arrays, *inputs] if names_an_output else [list(given), *inputs, arrays]
     fitting = [names for names in choices if len(names) == len(wanted)]
@@ -108,4 +108,4 @@ def peer_call(name: str, function: Callable[..., Any], kernel: Call) -> Call:
             f"{name} takes {count_of(len(wanted), 'argument')}, but there are {len(given)}",
             hint=f"It may take ({', '.join(given)}), the inputs alone, or nothing.",
         )
-    return Call(function, tuple(given[name] for name in fitting[0]))
+    return BoundCall(function, tuple(given[name] for name in fitting[0]))

@@ -13,10 +13,10 @@ from playground.runtime.partition import whole
 from playground.timing.timing import Roofline, Timing, TimingGroup
 
 from .agreement import Tolerance, require_agreement
-from .calls import Call, as_call, kernel_call, name_of, parameters_of, peer_call, unpacked
+from .calls import BoundCall, as_call, kernel_call, name_of, parameters_of, peer_call, unpacked
 from .trials import ContenderRun, require_result
 
-Contenders = dict[str, Call | Timing]
+Contenders = dict[str, BoundCall | Timing]
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,11 +74,11 @@ def compare(
     return run_comparison(calls, Tolerance(rtol, atol) if check else None)
 
 
-def _contender(thing: object) -> Call | Timing | None:
+def _contender(thing: object) -> BoundCall | Timing | None:
     return thing if isinstance(thing, Timing) else as_call(thing)
 
 
-def _entries(thing: Any) -> list[tuple[str | None, Call | Timing]]:
+def _entries(thing: Any) -> list[tuple[str | None, BoundCall | Timing]]:
     """Empty if it is not a contender, nor a collection of them."""
     if isinstance(thing, Comparison):
         return list(thing.timings.items())
@@ -98,7 +98,7 @@ def _entries(thing: Any) -> list[tuple[str | None, Call | Timing]]:
 
 def gather(
     things: Sequence[Any], named: Mapping[str, Any], args: Sequence[Any] = ()
-) -> tuple[Contenders, Call]:
+) -> tuple[Contenders, BoundCall]:
     """The contenders under distinct names, and the arguments that follow them, with `args` last."""
     leading = list(itertools.takewhile(bool, map(_entries, things)))
     entries = [entry for part in leading for entry in part]
@@ -118,15 +118,15 @@ def gather(
         names = itertools.chain([stem], (f"{stem} {number}" for number in itertools.count(2)))
         contenders[next(name for name in names if name not in contenders)] = each
     rest = (*unpacked(things[len(leading) :]), *args)
-    return contenders, Call(compare, rest, {k: v for k, v in named.items() if k not in by_keyword})
+    return contenders, BoundCall(compare, rest, {k: v for k, v in named.items() if k not in by_keyword})
 
 
-def share(contenders: Contenders, shared: Call, model: Call | None = None) -> Contenders:
+def share(contenders: Contenders, shared: BoundCall, model: BoundCall | None = None) -> Contenders:
     """Gives the shared arguments to those that have none. Other functions get a kernel's: the `model`'s."""
     if not shared.args and not shared.kwargs:
         return contenders
     waiting = {
-        n: c.function for n, c in contenders.items() if isinstance(c, Call) and not (c.args or c.kwargs)
+        n: c.function for n, c in contenders.items() if isinstance(c, BoundCall) and not (c.args or c.kwargs)
     }
     calls = {
         n: kernel_call(f, shared.args, shared.kwargs) for n, f in waiting.items() if isinstance(f, Kernel)
@@ -138,12 +138,12 @@ def share(contenders: Contenders, shared: Call, model: Call | None = None) -> Co
         if model is not None:
             calls[name] = peer_call(name, function, model)
         elif parameters_of(function) != []:
-            calls[name] = Call(function, tuple(map(whole, shared.args)), shared.kwargs)
+            calls[name] = BoundCall(function, tuple(map(whole, shared.args)), shared.kwargs)
     return contenders | calls
 
 
 def run_comparison(contenders: Contenders, check: Tolerance | None) -> Comparison:
-    trials = [ContenderRun(name, call) for name, call in contenders.items() if isinstance(call, Call)]
+    trials = [ContenderRun(name, call) for name, call in contenders.items() if isinstance(call, BoundCall)]
     check = check if len(trials) > 1 else None
     outputs: dict[Any, Any] = {}
     for trial in sorted(trials, key=lambda trial: not isinstance(trial.call.function, Kernel)):

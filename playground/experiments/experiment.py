@@ -11,17 +11,17 @@ from playground.kernel import Kernel
 from playground.runtime.arrays import is_array
 from playground.runtime.partition import whole
 
-from .calls import Call, are_arguments, is_function, kernel_call, name_of, parameters_of, required_names
+from .calls import BoundCall, are_arguments, is_function, kernel_call, name_of, parameters_of, required_names
 from .comparison import Contenders, gather, share
 from .knobs import MEANINGS, made_up_arguments, own_knobs, require_effect, require_knob, with_settings
 
 
 @dataclass(frozen=True)
 class Experiment:
-    contenders: dict[str, Call]
+    contenders: dict[str, BoundCall]
     # Makes the arguments for each setting. Without one, they are `fixed`.
     maker: Callable[..., Any] | None
-    fixed: Call
+    fixed: BoundCall
     # The values of each name, as they were given.
     knobs: dict[str, Any]
 
@@ -44,7 +44,7 @@ class Experiment:
         shared, rest = self.fixed, dict(settings)
         if self.maker is not None:
             taken = _taken_by(self.maker, settings)
-            shared = _as_arguments(Call(self.maker, (), taken)(), self.fixed)
+            shared = _as_arguments(BoundCall(self.maker, (), taken)(), self.fixed)
             # A kernel's own constant may also shape the arguments, as a tile's length does.
             own = {name for kernel in self.kernels for name in own_knobs(kernel)}
             rest = {name: value for name, value in rest.items() if name not in taken or name in own}
@@ -60,15 +60,15 @@ class Experiment:
                 calls[name] = each = with_settings(given, rest)
                 model = model or each
             elif not self.shares_arguments:
-                calls[name] = Call(call.function, call.args, _taken_by(call.function, settings))
-        require_effect([call for call in calls.values() if isinstance(call, Call)], rest)
+                calls[name] = BoundCall(call.function, call.args, _taken_by(call.function, settings))
+        require_effect([call for call in calls.values() if isinstance(call, BoundCall)], rest)
         return share({**self.contenders, **calls}, shared, model) if self.shares_arguments else calls
 
 
-def _as_arguments(made: Any, fixed: Call) -> Call:
+def _as_arguments(made: Any, fixed: BoundCall) -> BoundCall:
     if isinstance(made, Mapping):
-        return Call(fixed.function, (), {**fixed.kwargs, **made})
-    return Call(fixed.function, tuple(made) if isinstance(made, tuple | list) else (made,), fixed.kwargs)
+        return BoundCall(fixed.function, (), {**fixed.kwargs, **made})
+    return BoundCall(fixed.function, tuple(made) if isinstance(made, tuple | list) else (made,), fixed.kwargs)
 
 
 def names_taken_by(function: Callable[..., Any]) -> list[str]:
@@ -93,7 +93,7 @@ def read_experiment(things: Sequence[Any], named: Mapping[str, Any]) -> Experime
     subject = [rest.pop(0) if rest else knobs.pop(next(iter(knobs), ""), None)]
     while rest and isinstance(rest[0], Kernel):
         subject.append(rest.pop(0))
-    contenders = {name: call for name, call in gather(subject, {})[0].items() if isinstance(call, Call)}
+    contenders = {name: call for name, call in gather(subject, {})[0].items() if isinstance(call, BoundCall)}
     kernels = [call.function for call in contenders.values() if isinstance(call.function, Kernel)]
     parameters = {p.name for kernel in kernels for p in parameters_of(kernel) or ()}
 
@@ -112,7 +112,7 @@ def read_experiment(things: Sequence[Any], named: Mapping[str, Any]) -> Experime
     lists = [each for each in rest if is_lone or _is_values(each)]
     args = tuple(each for each in rest if not (is_lone or _is_values(each)))
 
-    experiment = Experiment(contenders, maker, Call(read_experiment, args, arrays), {})
+    experiment = Experiment(contenders, maker, BoundCall(read_experiment, args, arrays), {})
     _name_the_knobs(experiment, lists, knobs)
     first = next(iter(contenders.values()), None)
     if (
@@ -121,7 +121,7 @@ def read_experiment(things: Sequence[Any], named: Mapping[str, Any]) -> Experime
         and not (experiment.shares_arguments or first.args or first.kwargs)
     ):
         made_up = made_up_arguments(first.function, experiment.knobs)
-        return replace(experiment, fixed=Call(read_experiment, (), made_up))
+        return replace(experiment, fixed=BoundCall(read_experiment, (), made_up))
     return experiment
 
 

@@ -22,7 +22,7 @@ from playground.runtime.arrays import is_array, shape_of
 from playground.runtime.partition import Partitioned, partition, whole
 from playground.runtime.tensors.tensor import Tensor, to_device
 
-from .calls import Call, parameters_of
+from .calls import BoundCall, parameters_of
 
 _OPTIONS = ("warps", "stages", "arch", "checks", "compiler")
 _SPELLINGS = {
@@ -37,12 +37,12 @@ MEANINGS = {spelling: knob for knob, spellings in _SPELLINGS.items() for spellin
 TunedCall = Callable[[tuple[Any, ...], dict[str, Any]], tuple[Kernel, dict[str, Any]]]
 
 
-def kernel_of(call: Call) -> Kernel:
+def kernel_of(call: BoundCall) -> Kernel:
     assert isinstance(call.function, Kernel)
     return call.function
 
 
-def named_arguments(call: Call) -> dict[str, Any]:
+def named_arguments(call: BoundCall) -> dict[str, Any]:
     names = [parameter.name for parameter in parameters_of(call.function) or ()]
     if len(call.args) > len(names):
         kernel_of(call)._plan(call.args, call.kwargs)
@@ -85,7 +85,7 @@ def require_knob(name: str, known: list[str], of_kernels: bool) -> None:
         )
 
 
-def require_effect(calls: list[Call], settings: Mapping[str, Any]) -> None:
+def require_effect(calls: list[BoundCall], settings: Mapping[str, Any]) -> None:
     """A plot of a setting that changes nothing would mislead."""
     calls = [call for call in calls if isinstance(call.function, Kernel)]
     own = {name for call in calls for name in own_knobs(kernel_of(call))}
@@ -102,7 +102,7 @@ def require_effect(calls: list[Call], settings: Mapping[str, Any]) -> None:
         )
 
 
-def with_settings(call: Call, settings: Mapping[str, Any]) -> Call:
+def with_settings(call: BoundCall, settings: Mapping[str, Any]) -> BoundCall:
     """The call with the settings applied. A name is looked up among the kernel's parameters and constants
     first, and is ignored if it means nothing to this kernel."""
     kernel, arguments = kernel_of(call), named_arguments(call)
@@ -124,17 +124,17 @@ def with_settings(call: Call, settings: Mapping[str, Any]) -> Call:
         kernel = _with_block(kernel, arguments, geometry.from_subscript((1, others["block"]), "simt").block)
     if "grid" in others:
         kernel = _asking(kernel, grid=geometry.from_subscript((others["grid"],), "simt").grid)
-    return Call(kernel, (), arguments)
+    return BoundCall(kernel, (), arguments)
 
 
-def launcher(given: Call, settings: Mapping[str, Any]) -> TunedCall:
+def launcher(given: BoundCall, settings: Mapping[str, Any]) -> TunedCall:
     """Every call gives the same kernel, which is therefore compiled once and keeps its warm launches."""
     kernel, own = kernel_of(with_settings(given, settings)), own_knobs(kernel_of(given))
     fixed = {p.name: settings[p.name] for p in parameters_of(kernel) or () if p.name in settings}
     tiles = [value for name, value in settings.items() if name not in own and MEANINGS.get(name) == "tile"]
 
     def call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Kernel, dict[str, Any]]:
-        arguments = named_arguments(Call(kernel, args, kwargs)) | fixed
+        arguments = named_arguments(BoundCall(kernel, args, kwargs)) | fixed
         return kernel, _tiled(kernel, arguments, tiles[-1]) if tiles else arguments
 
     return call

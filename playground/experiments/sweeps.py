@@ -15,7 +15,7 @@ from playground.timing.records import DamageError
 from playground.timing.timing import Roofline, Timing, TimingGroup
 
 from .agreement import Tolerance
-from .calls import Call, as_call
+from .calls import BoundCall, as_call
 from .comparison import Comparison, gather, run_comparison
 from .experiment import Experiment, read_experiment
 from .settings import listed, plain_settings, spelled
@@ -152,7 +152,7 @@ def _timings(experiment: Experiment, settings: dict[str, Any], check: Tolerance 
         return list(run_comparison(calls, check).timings.values())
     found: list[Timing] = []
     for name, call in calls.items():
-        assert isinstance(call, Call)
+        assert isinstance(call, BoundCall)
         (trial := ContenderRun(name, call)).run(False, {})
         made = trial.returned
         if isinstance(made, Timing | Comparison):

@@ -27,7 +27,7 @@ from playground.timing.stopwatch import between_events, by_the_clock
 from playground.timing.timing import Timing, in_sequence
 
 from .agreement import Result
-from .calls import Call
+from .calls import BoundCall
 from .captures import captured_arrays
 
 
@@ -41,7 +41,7 @@ class WrittenArray:
 @dataclass(eq=False)
 class ContenderRun:
     name: str
-    call: Call
+    call: BoundCall
     # Set by `run`.
     returned: Any = None
     result: list[Array] = field(default_factory=list)

@@ -18,7 +18,7 @@ from playground.timing.records import DamageError
 from playground.timing.timing import Roofline, Timing, TimingGroup
 from playground.tracing.trace import Trace
 
-from .calls import Call
+from .calls import BoundCall
 from .knobs import TunedCall, named_arguments
 from .settings import spelled
 
@@ -116,7 +116,7 @@ class Tuning(TimingGroup):
         if any(each is UNKNOWN for each in known):
             return zip_ops(*given).then(record)
         kernel, arguments = self._winner(*split(known))
-        for name, each in named_arguments(Call(kernel, args, kwargs)).items():
+        for name, each in named_arguments(BoundCall(kernel, args, kwargs)).items():
             if isinstance(each, Op):
                 arguments[name] = each._picked(partial(_instead, arguments[name]))
         return kernel.lazy(**arguments)

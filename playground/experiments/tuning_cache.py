@@ -14,7 +14,7 @@ from playground.ir.printer import print_program
 from playground.runtime import cache
 from playground.timing import records
 
-from .calls import Call
+from .calls import BoundCall
 from .knobs import kernel_of, with_settings
 from .settings import plain_settings
 from .tuning import Tuning
@@ -22,7 +22,7 @@ from .tuning import Tuning
 _MOST_REMEMBERED = 256
 
 
-def file_for(given: Call, space: Sequence[Mapping[str, Any]], check: object) -> Path | None:
+def file_for(given: BoundCall, space: Sequence[Mapping[str, Any]], check: object) -> Path | None:
     """Its name covers the format, the GPU, the compiler, the kernel, the arguments' layout and the search."""
     for settings in space:
         try:

@@ -23,12 +23,12 @@ RELEASING = ("release", "acq_rel", "seq_cst")
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
 @dataclass(frozen=True, eq=False)
-class _Record:
+class _AutoDataclass:
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True, eq=False)(cls)
 
 
-class Op(_Record):
+class Op(_AutoDataclass):
     # The stages at which the op may appear.
     stages: ClassVar[tuple[Stage, ...]] = ("tile", "thread")
     span: Span = field(kw_only=True)
@@ -353,7 +353,7 @@ class PipelineRead(Op):
 
 def _placing(window: Window) -> tuple[Value, ...]:
     view = window.view
-    bases = (view.base,) * (len(view.buffers) > 1)
+    bases = (view.base,) if len(view.buffers) > 1 else ()
     values = (*bases, view.offset, *view.shape, *view.strides, *window.origin)
     return tuple(value for value in values if value.constant is None)
 

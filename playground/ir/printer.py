@@ -93,13 +93,17 @@ class _Printer:
                 return f"view{self.show((base, offset, item.shape, item.strides))}"
             case Access(view, indices, mask):
                 notes = f" if {self.show(mask)}" if mask is not TRUE else ""
-                notes += f" vector={item.vector}" * (item.vector > 1) + " unsafe" * (item.unsafe is not None)
+                if item.vector > 1:
+                    notes += f" vector={item.vector}"
+                if item.unsafe is not None:
+                    notes += " unsafe"
                 return f"{self.show(view)}[{', '.join(map(self.show, indices))}]{notes}"
             case ops.Window(view, origin, shape):
                 return f"{self.show(view)} at {self.show(origin)} shape {shape}"
             case SharedMatrix(start, further_bytes, _, _, swizzle_bytes, transposed):
                 return (
-                    f"{self.show(start)}+{further_bytes} swizzle={swizzle_bytes}{' transposed' * transposed}"
+                    f"{self.show(start)}+{further_bytes} "
+                    f"swizzle={swizzle_bytes}{' transposed' if transposed else ''}"
                 )
             case Field(value):
                 return self.show(value)

@@ -69,7 +69,7 @@ def violation(op: Step, coming: int, held: int, who: str, earlier: ops.Op | None
         case ops.PipelineCopy():
             message = f"{name} would refill a stage before its release"
             note = f"{who} has {taken}, and {name} has no more"
-            before = "this wait's stage is still held" * bool(held)
+            before = "this wait's stage is still held" if held else ""
             hint = f"Call {name}.release() after the last read and before this copy, or add a stage."
             hint = hint if held else f"Wait for a copy and release it first, or give {name} more stages."
         case ops.PipelineHandOver():

@@ -23,7 +23,7 @@ class _BufferUse(NamedTuple):
     owner: Hashable | None
 
 
-class _State(NamedTuple):
+class _Unordered(NamedTuple):
     # The uses that are not yet behind a barrier, and the writes that are not yet behind a proxy fence.
     pending: frozenset[_BufferUse] = frozenset()
     unfenced: frozenset[_BufferUse] = frozenset()
@@ -33,19 +33,19 @@ class _State(NamedTuple):
     fetching: frozenset[_BufferUse] = frozenset()
     multiplying: frozenset[_BufferUse] = frozenset()
 
-    def __or__(self, other: _State) -> _State:
-        return _State(*map(frozenset.union, self, other))
+    def __or__(self, other: _Unordered) -> _Unordered:
+        return _Unordered(*map(frozenset.union, self, other))
 
-    def after(self, op: ops.Op, uses: list[_BufferUse]) -> _State:
+    def after(self, op: ops.Op, uses: list[_BufferUse]) -> _Unordered:
         own_writes = frozenset(use for use in uses if use.is_write and not use.other_proxy)
         copies = own_writes if isinstance(op, hardware.CopyAsync) else frozenset()
         fetches = frozenset(use for use in copies if use.owner is not None)
         matmuls = frozenset(uses if isinstance(op, hardware.Wgmma) else ())
-        return self | _State(frozenset(uses), own_writes, copies - fetches, fetches, matmuls)
+        return self | _Unordered(frozenset(uses), own_writes, copies - fetches, fetches, matmuls)
 
 
 def insert_barriers(body: ops.Region, owners: Owners) -> None:
-    _Inserter(owners, mbarriers_of(body)).region(body, _State())
+    _Inserter(owners, mbarriers_of(body)).region(body, _Unordered())
 
 
 def _overlap(a: Buffer, b: Buffer) -> bool:
@@ -63,7 +63,7 @@ class _Inserter:
     def __init__(self, owners: Owners, mbarriers: set[Buffer]) -> None:
         self.owners, self.mbarriers = owners, mbarriers
         # The state when a jump to each target was taken.
-        self.jumps: dict[ops.JumpTarget, _State] = {}
+        self.jumps: dict[ops.JumpTarget, _Unordered] = {}
 
     def uses(self, op: ops.Op) -> list[_BufferUse]:
         if view := view_of(op):
@@ -77,7 +77,9 @@ class _Inserter:
             _BufferUse(buffer, is_write, other_proxy, self.owners.get((op, buffer))) for buffer in buffers
         ]
 
-    def protect(self, region: ops.Region, op: ops.Op, uses: list[_BufferUse], state: _State) -> _State:
+    def protect(
+        self, region: ops.Region, op: ops.Op, uses: list[_BufferUse], state: _Unordered
+    ) -> _Unordered:
         """Adds what must come before `uses`."""
         fence = any(use.other_proxy and _collide(write, use) for write in state.unfenced for use in uses)
         wait = any(_collide(copy, use) for copy in state.copying for use in uses)
@@ -97,20 +99,22 @@ class _Inserter:
         unfenced = copying if fence else state.unfenced
         return state._replace(pending=frozenset(), unfenced=unfenced, copying=copying)
 
-    def region(self, region: ops.Region, state: _State) -> _State:
+    def region(self, region: ops.Region, state: _Unordered) -> _Unordered:
         original, region[:] = list(region), []
         for op in original:
             if isinstance(op, ops.Barrier):
                 state = state._replace(pending=frozenset())
             elif isinstance(op, hardware.WaitCopies) and op.pending == 0:
                 landed = state.copying | state.fetching
-                state = _State(state.pending | landed, state.unfenced | landed, multiplying=state.multiplying)
+                state = _Unordered(
+                    state.pending | landed, state.unfenced | landed, multiplying=state.multiplying
+                )
             elif isinstance(op, hardware.WgmmaWait) and op.pending == 0:
                 state = state._replace(pending=state.pending | state.multiplying, multiplying=frozenset())
             elif isinstance(op, hardware.ProxyFence):
                 state = state._replace(unfenced=state.copying)
             elif isinstance(op, ops.Break | ops.Continue):
-                self.jumps[op.target] = self.jumps.get(op.target, _State()) | state
+                self.jumps[op.target] = self.jumps.get(op.target, _Unordered()) | state
             elif isinstance(op, ops.For | ops.Loop):
                 # What was filled before a loop needs one barrier before it, and not one in each iteration.
                 reads = [use for inner in walk(op.body) for use in self.uses(inner) if not use.is_write]
@@ -120,7 +124,7 @@ class _Inserter:
                 state = self.protect(region, op, [use for use in reads if use.buffer in filled], state)
                 state = self.repeated(op, state)
             elif isinstance(op, ops.Block):
-                state = self.region(op.body, state) | self.jumps.get(op.target, _State())
+                state = self.region(op.body, state) | self.jumps.get(op.target, _Unordered())
             elif isinstance(op, ops.If) and (op, None) not in self.owners:
                 then, otherwise = (self.region(arm, state) for arm in regions(op))
                 state = then | otherwise
@@ -131,9 +135,9 @@ class _Inserter:
             region.append(op)
         return state
 
-    def repeated(self, op: ops.For | ops.Loop, state: _State) -> _State:
+    def repeated(self, op: ops.For | ops.Loop, state: _Unordered) -> _Unordered:
         while True:
-            after = state | self.region(op.body, state) | self.jumps.get(op.target, _State())
+            after = state | self.region(op.body, state) | self.jumps.get(op.target, _Unordered())
             if after == state:
                 return after
             state = after

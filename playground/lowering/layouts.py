@@ -38,7 +38,7 @@ def source_layout(op: ops.Broadcast | ops.Reshape | ops.Permute, result: Layout)
     return result.permuted([op.axes.index(axis) for axis in range(len(op.axes))])
 
 
-class _Groups:
+class _LayoutGroups:
     def __init__(self) -> None:
         self.parent: dict[Value, Value] = {}
 
@@ -54,7 +54,7 @@ class _Groups:
 
 
 def assign_layouts(program: Program, threads: int, matmuls: MatmulPlans, staging: Staging) -> Layouts:
-    groups, register_loads = _Groups(), staging.register_loads
+    groups, register_loads = _LayoutGroups(), staging.register_loads
     links: list[tuple[Value, Value, Callable[[Layout], Layout]]] = []
     anchors: list[tuple[Value, ops.Window]] = []
     # The layouts that tensor cores dictate, for their results and then for their operands.

@@ -26,17 +26,17 @@ def builtin_for(unit: Unit, overloads: Sequence[CppDefinition], twin: Twin) -> B
         fitting, refusals = [], []
         for definition in overloads:
             try:
-                fitting.append(_Call(b, definition, arguments, keywords))
+                fitting.append(_CppCall(b, definition, arguments, keywords))
             except CompileError as refusal:
                 refusals.append(refusal)
         if not fitting:
             raise refusals[0]
-        return min(fitting, key=_Call.cost).emit(unit, twin)
+        return min(fitting, key=_CppCall.cost).emit(unit, twin)
 
     return Builtin(twin.name, call)
 
 
-class _Call:
+class _CppCall:
     def __init__(
         self, b: IRBuilder, definition: CppDefinition, arguments: Sequence[Any], keywords: dict[str, Any]
     ) -> None:

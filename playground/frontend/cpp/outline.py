@@ -73,7 +73,7 @@ def read_outline(name: str, text: str, skipped_lines: int = 0) -> Outline:
     require_short(name, text)
     lines = list(map(visible, split_lines(text)))
     code = "\n".join([""] * skipped_lines + lines[skipped_lines:])
-    return _Reader(Source(name, tuple(lines)), code).read()
+    return _DeclarationReader(Source(name, tuple(lines)), code).read()
 
 
 def _python_name(name: str) -> str:
@@ -94,7 +94,7 @@ def _without_specifiers(tokens: Sequence[Token]) -> list[Token]:
     return kept
 
 
-class _Reader:
+class _DeclarationReader:
     def __init__(self, source: Source, text: str) -> None:
         self.source, self.text = source, text
         self.tokens = tokenise(text)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from playground.diagnostics import LaunchError, listing
 from playground.experiments import knobs
-from playground.experiments.calls import Call, as_call, parameters_of
+from playground.experiments.calls import BoundCall, as_call, parameters_of
 from playground.experiments.experiment import Experiment, read_experiment
 from playground.kernel import Kernel
 from playground.runtime.partition import Partitioned
@@ -62,7 +62,9 @@ def _starts(experiment: Experiment) -> dict[str, Any]:
     if experiment.maker or not experiment.kernels:
         return {}
     call = next(
-        c for c in experiment.calls({}).values() if isinstance(c, Call) and isinstance(c.function, Kernel)
+        c
+        for c in experiment.calls({}).values()
+        if isinstance(c, BoundCall) and isinstance(c.function, Kernel)
     )
     kernel, arguments = knobs.kernel_of(call), knobs.named_arguments(call)
     size = max(knobs.largest_shape(arguments), default=0)
@@ -87,12 +89,12 @@ def results_at(experiment: Experiment, settings: Mapping[str, Any]) -> list[obje
     """The trace of each kernel. For a function, what it returns, or else the traces of its launches."""
     results: list[object] = []
     for call in experiment.calls(settings).values():
-        assert isinstance(call, Call)
+        assert isinstance(call, BoundCall)
         results += _results_of(call)
     return results
 
 
-def _results_of(call: Call) -> list[object]:
+def _results_of(call: BoundCall) -> list[object]:
     if isinstance(call.function, Kernel):
         return [call.function.trace(*call.args, **call.kwargs)]
     traces: list[object] = []

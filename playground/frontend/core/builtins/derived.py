@@ -140,7 +140,7 @@ def _ord(b: Builder, character: str) -> int:
     return ord(character)
 
 
-class _Limits(NamedTuple):
+class _DTypeInfo(NamedTuple):
     min: Operand
     max: Operand
     bits: int
@@ -155,10 +155,10 @@ class _FloatLimits(NamedTuple):
 
 
 @builtin("iinfo")
-def _iinfo(b: Builder, dtype: DType) -> _Limits:
+def _iinfo(b: Builder, dtype: DType) -> _DTypeInfo:
     if not dtype.is_integer:
         raise b.error(f"iinfo() describes integers, but this is {dtype}", "For floats, use finfo().")
-    return _Limits(dtype.lowest, dtype.highest, dtype.bits)
+    return _DTypeInfo(dtype.lowest, dtype.highest, dtype.bits)
 
 
 @builtin("finfo")

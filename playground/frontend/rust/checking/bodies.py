@@ -39,7 +39,7 @@ _LEAVING = (
 
 
 @dataclass(frozen=True, eq=False)
-class _Local:
+class _TypedLocal:
     type: RustType
     mutable: bool
     # It is declared without a value, so even without `mut` it can be assigned once.
@@ -69,9 +69,9 @@ class _BodyChecker:
         }
         # A trait's own methods are for many types.
         self.generics["Self"] = self.written(impl.type) if impl and node in impl.items else None
-        self.locals: dict[str, _Local] = {}
+        self.locals: dict[str, _TypedLocal] = {}
         # The deferred variables that every path to here has assigned, or will when a loop comes round.
-        self.assigned: set[_Local] = set()
+        self.assigned: set[_TypedLocal] = set()
         self.result: RustType = None
 
     @contextmanager
@@ -116,7 +116,9 @@ class _BodyChecker:
         for node, part in self.patterns().bindings(pattern, kind):
             if isinstance(node, syntax.Binding):
                 if not is_constant(node):
-                    self.locals[node.name] = _Local(part, node.mutable and not node.by_reference, is_deferred)
+                    self.locals[node.name] = _TypedLocal(
+                        part, node.mutable and not node.by_reference, is_deferred
+                    )
             elif is_number(part):
                 with self.at(node):
                     raise Mistake(f"this pattern is for a reference, not for {words(part)}", "Remove the &.")
