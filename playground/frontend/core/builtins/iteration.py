@@ -69,8 +69,13 @@ def counted(b: Builder, sequence: Any) -> Counted:
 
 
 def _steps_between(b: Builder, low: Operand, high: Operand, step: Operand) -> Operand:
-    """`len(range(low, high, step))` for a positive step. Nothing goes below zero, so it may be unsigned."""
-    distance = operate(b, "sub", operate(b, "max", high, low), low)
+    """`len(range(low, high, step))` for a positive step."""
+    if all(isinstance(bound, int) or (isinstance(bound, Value) and bound.type.weak) for bound in (low, high)):
+        # This cannot overflow, and NVRTC folds it for `range(4 * i, 4 * (i + 1))`.
+        distance = operate(b, "max", operate(b, "sub", high, low), 0)
+    else:
+        # Nothing goes below zero, so the bounds may be unsigned.
+        distance = operate(b, "sub", operate(b, "max", high, low), low)
     if constant_integer(step) == 1:
         return distance
     # The first element, if there is one, and another for each whole step after it.
