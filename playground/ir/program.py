@@ -21,6 +21,16 @@ Track = Literal["tile", "simt"]
 Slip = Literal["f64 arithmetic", "negative index"]
 
 
+@dataclass(frozen=True)
+class UnrolledIteration:
+    """What is left of one iteration of a loop that was unrolled."""
+
+    # Of the values that it defines.
+    serials: range
+    # For each tile that it assigns anew: the value before it, and the value after it.
+    carried: tuple[tuple[Value, Value], ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Opaque:
     """What is known of a kernel that has no ops, because another compiler makes its code."""
@@ -57,6 +67,7 @@ class Program:
     speculations: dict[Value, Speculation] = field(default_factory=dict)
     # The results of what its dialect allows, but a trace points out.
     slips: dict[Value | None, Slip] = field(default_factory=dict)
+    unrolled_loops: tuple[list[UnrolledIteration], ...] = ()
     # Whether `lowering.final` has made its guards, polls and reports explicit, so that it can be printed.
     is_final: bool = False
     # The checks, the prints and the stops that a final program can report.

@@ -251,6 +251,14 @@ def test_a_running_total_keeps_the_data_of_earlier_tiles(backend, case):
         check(kernel, expected(x), lambda out, x=x: (out, x), 1e-4, launches=(simulate, run_lowered))
 
 
+@pytest.mark.parametrize("case", LOOPS)
+def test_so_does_a_total_of_an_unrolled_loop(sim, case):
+    start, step, result, expected = LOOPS[case]
+    body = f"{start}\nfor j in static_iter(range(3)):\n    t = load(x, j, 32)\n    {step}\nresult = {result}"
+    x = numbers(75)
+    check(scalar_of(body, x), expected(x), lambda out: (out, x), 1e-4, launches=(simulate,))
+
+
 @pytest.mark.parametrize(
     "body",
     [
@@ -259,6 +267,14 @@ def test_a_running_total_keeps_the_data_of_earlier_tiles(backend, case):
         acc = zeros(32)
         for j in ct.static_iter(range(4)):
             acc += load(x, j, 32) + 1
+        result = sum(acc)
+        """,
+        """
+        acc = zeros(32)
+        for j in ct.static_iter(range(6)):
+            if j * 32 >= x.size:
+                break
+            acc = acc + load(x, j, 32) + 1
         result = sum(acc)
         """,
         """
@@ -297,7 +313,16 @@ def test_a_running_total_keeps_the_data_of_earlier_tiles(backend, case):
             result += t[i]
         """,
     ],
-    ids=["two tiles", "unrolled", "backwards", "peeled", "fetched ahead", "while", "by element"],
+    ids=[
+        "two tiles",
+        "unrolled",
+        "unrolled, with a break",
+        "backwards",
+        "peeled",
+        "fetched ahead",
+        "while",
+        "by element",
+    ],
 )
 def test_each_way_to_write_the_loop_gives_the_same_sum(backend, body):
     check_scalar(body, LINE.sum() + 100, LINE)

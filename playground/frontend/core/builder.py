@@ -9,7 +9,7 @@ from dataclasses import replace
 from playground.diagnostics import Span
 from playground.ir import ops
 from playground.ir.builder import IRBuilder
-from playground.ir.program import Slip
+from playground.ir.program import Slip, UnrolledIteration
 from playground.ir.signature import Claim, Speculation
 from playground.ir.types import DType, Number, Type, f32, f64, i32, i64
 from playground.ir.values import Operand, Value
@@ -30,6 +30,7 @@ class Builder(IRBuilder):
         self.refuted: frozenset[Speculation] = frozenset()
         self.speculations: dict[Value, Speculation] = {}
         self.slips: dict[Value | None, Slip] = {}
+        self.unrolled_loops: list[list[UnrolledIteration]] = []
         # Where the user has opted out of the proof.
         self.opt_outs: list[Span] = []
         # The dtype that each operator has had. A loop's body is built again until its types settle.

@@ -21,6 +21,7 @@ from operator import is_not
 from typing import Any, ClassVar, NoReturn
 
 from playground.ir import ops
+from playground.ir.program import UnrolledIteration
 from playground.ir.types import Type, next_serial
 from playground.ir.values import Message, Operand, Value
 
@@ -250,11 +251,18 @@ class Control:
         """Builds each iteration in a block of its own, which `continue` leaves."""
 
         def build(break_: Exit) -> Any:
+            self.b.unrolled_loops.append(built := [])
             for number, iteration in enumerate(iterations):
                 # A `break` that was recorded, and yet did not end this path, depends on a run-time value.
                 if self.state.is_folding and (number > _MOST_UNROLLED_ITERATIONS or break_.edges):
                     raise self.b.error("this loop does not end while compiling")
+                before, first_serial = _tiles_in(self.state.names), next_serial()
                 self.block(partial(one, iteration, break_))
+                after = _tiles_in(self.state.names)
+                carried = [
+                    (tile, after[at]) for at, tile in before.items() if after.get(at, tile) is not tile
+                ]
+                built.append(UnrolledIteration(range(first_serial, next_serial()), tuple(carried)))
             return NO_VALUE
 
         def one(iteration: Iteration, break_: Exit, continue_: Exit) -> Any:
@@ -343,3 +351,7 @@ def require_step(b: Builder, step: Value) -> None:
     if step.constant == 0:
         raise b.error("the step of a range cannot be zero")
     b.check(b.apply("ne", step, 0), "step", ("the step of this range is zero",))
+
+
+def _tiles_in(names: Names) -> dict[str, Value]:
+    return {name: item for name, item in names.items() if isinstance(item, Value) and item.shape}

@@ -140,6 +140,7 @@ def specialise(
             b.index_dtype,
             tuple(dict.fromkeys(b.opt_outs)),
             slips=b.slips,
+            unrolled_loops=tuple(b.unrolled_loops),
             speculations={
                 value: b.speculations[value]
                 for value in map(result_of, walk(b.region))

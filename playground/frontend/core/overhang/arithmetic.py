@@ -50,7 +50,7 @@ class Arithmetic(Tracker):
 
     def _elementwise(self, op: ops.Elementwise) -> None:
         s, parts, edges, merged = self.scalars, self._operand_edges(op), {}, []
-        is_running = len({value in self.totals.running for value in op.operands if self.edges[value]}) > 1
+        is_running = len({self.totals.is_running(v, op) for v in op.operands if self.edges[v]}) > 1
         for bits, found in by_bits(parts).items():
             first, last = found[0], found[-1]
             if len(found) == 2 and op.name in _MERGING and first.continues(last) and not is_running:
@@ -90,7 +90,8 @@ class Arithmetic(Tracker):
         """Whether these operands are meant for every element of the total, as in an online softmax."""
         if not (others := [value for value in given if value is not total]):
             # This ends a rescaling, as the `exp` of `exp(log(total) + shift)` does.
-            return total not in self._chains and not isinstance(self.scalars.makers.get(total), ops.Read)
+            is_start = total in self.totals.carried_in or isinstance(self.scalars.makers.get(total), ops.Read)
+            return total not in self._chains and not is_start
         moves = any(edge.moves for value in others for edge in self.edges[value].values())
         return not moves and not self.totals.reduced[op].isdisjoint(others)
 
@@ -117,6 +118,8 @@ class Arithmetic(Tracker):
         return kept, skipped
 
     def _update(self, op: ops.Elementwise, total: Value) -> None:
+        if total in self.totals.carried_in:
+            self._chains.pop(total, None)
         others = [
             (v, part) for v, part in zip(op.operands, self._operand_edges(op), strict=True) if v is not total
         ]

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Hashable
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from functools import reduce
 
 from playground.ir import ops
 from playground.ir.builder import IRBuilder
-from playground.ir.program import Program
+from playground.ir.program import Program, UnrolledIteration
 from playground.ir.types import boolean
 from playground.ir.values import FALSE, TRUE, Operand, Value
 from playground.ir.walk import regions, result_of, walk
@@ -20,6 +20,10 @@ from .edges import Bits, bits_of_axis, length_of, moved, moves_of
 Linear = Counter[Hashable]
 # The least and the greatest element of a part of a tile.
 Bounds = tuple[Value, Value]
+
+
+def serials_of(loop: list[UnrolledIteration]) -> range:
+    return range(loop[0].serials.start, loop[-1].serials.stop)
 
 
 class Scalars:
@@ -38,6 +42,22 @@ class Scalars:
         loops = [op for op in program.all_ops if isinstance(op, ops.For | ops.Loop)]
         self._in_loops = {result_of(op) for loop in loops for op in (loop, *walk(regions(loop)[0]))}
         self._linear: dict[Value, Linear] = {}
+        # The unrolled loops that step through an array, and the origins of the tiles that they load from it.
+        self.stepping_loops: list[list[UnrolledIteration]] = []
+        self._stepping: set[Value] = set()
+        loads = [op for op in program.all_ops if isinstance(op, ops.LoadTile)]
+        for loop in filter(None, program.unrolled_loops):
+            if origins := self._differing_origins(op for op in loads if op.result.serial in serials_of(loop)):
+                self.stepping_loops.append(loop)
+                self._stepping.update(origins)
+
+    def _differing_origins(self, loads: Iterable[ops.LoadTile]) -> list[Value]:
+        """Their origins, on each axis of an array along which they do not all start at the same place."""
+        along: dict[Value, list[Value]] = defaultdict(list)
+        for op in loads:
+            for extent, origin in zip(op.window.view.shape, op.window.origin, strict=True):
+                along[extent].append(origin)
+        return [origin for each in along.values() if len(set(map(self.key, each))) > 1 for origin in each]
 
     def _maker(self, value: Value) -> ops.Op | None:
         return self.makers.get(value) or self.b.makers.get(value)
@@ -79,7 +99,7 @@ class Scalars:
 
     def moves(self, value: Value) -> bool:
         """Whether it may change from one iteration of a loop to the next."""
-        return any(term in self._in_loops for term in self.linear(value))
+        return value in self._stepping or any(term in self._in_loops for term in self.linear(value))
 
     def remaining(self, extent: Value, origin: Value) -> Value:
         count = self.b.apply("sub", extent, self._unguarded(origin)) if self.linear(origin) else extent

@@ -7,14 +7,17 @@ in `mean += (x - mean) / n`, the sum is an update and the difference is not.
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 
 from playground.analysis.slices import forward_slice
 from playground.ir import ops
-from playground.ir.program import Program
+from playground.ir.program import Program, UnrolledIteration
 from playground.ir.types import Number
 from playground.ir.values import Value
 from playground.ir.walk import operands, walk
+
+from .scalars import serials_of
 
 
 def _carriers(op: ops.Op) -> tuple[Value, ...]:
@@ -37,7 +40,7 @@ def _carriers(op: ops.Op) -> tuple[Value, ...]:
 
 
 class Totals:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, unrolled_loops: list[list[UnrolledIteration]]) -> None:
         # For each update, the operand that is the total.
         self.updates: dict[ops.Op, Value] = {}
         # The constant that each variable is first given, if it is one.
@@ -46,7 +49,10 @@ class Totals:
         self.running: set[Value] = set()
         # For each update, what the reductions inside its total's loops give, such as a running maximum.
         self.reduced: dict[ops.Op, set[Value]] = {}
-        self._dependence = dependence = program.dependence
+        # The values with which totals enter the iterations of unrolled loops.
+        self.carried_in: set[Value] = set()
+        self._running_in: dict[Value, range] = {}
+        self._sources, around = program.dependence.sources, program.dependence.around
         self._flows: dict[Value, list[Value]] = defaultdict(list)
         for op in program.all_ops:
             if isinstance(op, ops.Assign):
@@ -56,32 +62,52 @@ class Totals:
                 for value in _carriers(op):
                     self._flows[value].append(op.result)
         for variable in self.starts:
-            declaration, *assignments = dependence.sources[variable]
+            declaration, *assignments = self._sources[variable]
             loops = {
-                loop
-                for op in assignments
-                for loop in dependence.around(op)
-                if isinstance(loop, ops.For | ops.Loop)
+                loop for op in assignments for loop in around(op) if isinstance(loop, ops.For | ops.Loop)
             }
-            if loops := loops.difference(dependence.around(declaration)):
-                self._trace(variable, loops)
+            if loops := loops.difference(around(declaration)):
+                self.running.update(self._trace(variable, variable, list(walk(list(loops)))))
+        for loop in unrolled_loops:
+            self._trace_unrolled(loop)
 
-    def _trace(self, variable: Value, loops: set[ops.For | ops.Loop]) -> None:
-        sources, around = self._dependence.sources, self._dependence.around
-        distances, reached = {variable: 0}, [variable]
+    def is_running(self, value: Value, op: ops.Pure) -> bool:
+        """Whether this operand comes from a total whose loop the op is in."""
+        return value in self.running or op.result.serial in self._running_in.get(value, ())
+
+    def _trace_unrolled(self, loop: list[UnrolledIteration]) -> None:
+        """Each iteration has values of its own for the total, in place of one variable."""
+        values = sorted((key for key in self._sources if isinstance(key, Value)), key=lambda v: v.serial)
+        serials = [value.serial for value in values]
+        for iteration in loop:
+            start, stop = (
+                bisect_left(serials, at) for at in (iteration.serials.start, iteration.serials.stop)
+            )
+            inside = [op for value in values[start:stop] for op in self._sources[value]]
+            for before, after in iteration.carried:
+                if after.serial in iteration.serials and after in self._sources:
+                    self.carried_in.add(before)
+                    self._running_in |= dict.fromkeys(self._trace(before, after, inside), serials_of(loop))
+
+    def _trace(self, first: Value, last: Value, loop: list[ops.Op]) -> list[Value]:
+        """Notes the updates that lead from `first` to `last`, and returns all that comes from `first`.
+
+        Only the ops of the loop count.
+        """
+        sources, inside = self._sources, set(loop)
+        distances, reached = {first: 0}, [first]
         for value in reached:
             for later in self._flows[value]:
-                if later not in distances and not loops.isdisjoint(around(sources[later][0])):
+                if later not in distances and sources[later][0] in inside:
                     distances[later] = distances[value] + 1
                     reached.append(later)
-        self.running.update(reached)
-        inside = [op for op in walk(list(loops)) if isinstance(op, ops.Reduce)]
-        reduced = forward_slice(list(loops), [op.result for op in inside], operands)
-        on_the_way = [variable]
+        reduced = forward_slice(loop, [op.result for op in loop if isinstance(op, ops.Reduce)], operands)
+        on_the_way = [last]
         for value in on_the_way:
             for op in sources[value]:
                 if carriers := [each for each in _carriers(op) if each in distances]:
                     total = self.updates.setdefault(op, min(carriers, key=distances.__getitem__))
                     self.reduced.setdefault(op, reduced)
-                    if total not in on_the_way:
+                    if total not in on_the_way and total is not first:
                         on_the_way.append(total)
+        return reached

@@ -54,7 +54,7 @@ class Tracker(Rewriter):
         self.mode, self.assumed = mode, assumed
         self.scalars = Scalars(b, program)
         self.masks = Masks(b, self.scalars, is_for_reading=mode == "written")
-        self.totals = Totals(program)
+        self.totals = Totals(program, self.scalars.stepping_loops)
         self.edges: dict[Value, Edges] = defaultdict(dict)
         # For a result that is now masked: the value that its own op gives.
         self.renamed: dict[Value, Value] = {}
