@@ -82,8 +82,9 @@ def _pack(w: Writer, op: hardware.Pack) -> None:
 @prints(hardware.Unpack)
 def _unpack(w: Writer, op: hardware.Unpack) -> None:
     dtype = op.result.dtype
-    word = w.text(op.source, f"r / {32 // dtype.bits}")
-    w.define(op.result, f"pg::from_bits<{dtype}>({word} >> r % {32 // dtype.bits} * {dtype.bits})")
+    per_word = 4 // dtype.itemsize
+    word = w.text(op.source, f"r / {per_word}")
+    w.define(op.result, f"pg::from_bits<{dtype}>({word} >> r % {per_word} * {8 * dtype.itemsize})")
 
 
 @prints(hardware.LoadMatrices)
