@@ -61,10 +61,8 @@ def test_broken_programs_are_rejected(program):
 
 
 def concrete_ops(kind=ops.Op):
-    """Translation has nodes of its own, which are only ever written out as source."""
-    children = [
-        each for each in kind.__subclasses__() if not each.__module__.startswith("playground.translate")
-    ]
+    """Translation has nodes of its own, which are only ever written out as source, and so do its tests."""
+    children = [each for each in kind.__subclasses__() if each.__module__.startswith("playground.ir")]
     return [leaf for child in children for leaf in concrete_ops(child)] if children else [kind]
 
 
