@@ -157,7 +157,9 @@ class IRBuilder:
     def _round_to_tf32(self, value: Value) -> Value:
         """To nearest, ties away from zero, as the hardware's own conversion does."""
         bits = self.apply("and", self.apply("add", self.bitcast(value, u32), 0x1000), 0xFFFFE000)
-        rounded = self.select(self.apply("isnan", value), math.nan, self.bitcast(bits, f32))
+        # That can turn a NaN into a number. Adding so small a part of the value brings the NaN back, and
+        # changes nothing else. It takes one instruction, where a test and a select take two.
+        rounded = self.apply("fma", value, 2.0**-40, self.bitcast(bits, f32))
         self.rounded_to_tf32.add(rounded)
         return rounded
 

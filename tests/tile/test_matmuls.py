@@ -160,6 +160,18 @@ def test_f32_is_exact_unless_tf32_is_asked_for(arch, backend):
     assert ("m16n8k8_tf32" in compiled.cuda_kernel) == (arch != "sm_75")
 
 
+def test_rounding_to_tf32_keeps_nans_infinities_and_the_sign_of_zero(backend):
+    edges = [0, 1, 0xFFF, 0x1000, 0x7FF000, 0x7F7FEFFF, 0x7F7FF000, 0x7F800000, 0x7F800001, 0x7FFFFFFF]
+    bits = np.append(edges, np.random.default_rng(0).integers(0, 2**31, 502)).astype("u4")
+    bits = np.append(bits, bits | 2**31)
+    kernel = tile("def k(z: Partition, x):\n    z.store(load_tile_like(x, z).astype(tf32))")
+    kernel(pg.partition(z := np.zeros(bits.size, "f4"), 256), bits.view("f4"))
+    is_nan = np.isnan(bits.view("f4"))
+    np.testing.assert_array_equal(z.view("u4")[~is_nan], ((bits + 0x1000) & 0xFFFFE000)[~is_nan])
+    # A tensor core reads only the high bits.
+    assert np.isnan((z.view("u4") & 0xFFFFE000).view("f4")[is_nan]).all()
+
+
 @every_arch
 @pytest.mark.parametrize("dtype", ["f2", "f4"])
 @pytest.mark.parametrize(
