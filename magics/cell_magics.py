@@ -10,6 +10,7 @@ from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
 from IPython.display import display
 
 from playground.diagnostics import CompileError, KernelError
+from playground.frontend.core.functions import AnyFunction
 from playground.ir.program import Track
 from playground.kernel.cpp import define_cpp_cell
 from playground.kernel.define import Definitions, define_cell, disable_functions
@@ -82,8 +83,9 @@ class PlaygroundMagics(Magics):
 
 
 def _introduction(defined: Definitions, magic_line: MagicLine) -> object:
-    if defined.checked and getattr(defined.checked[0]._function, "language", "") == "rust":
-        # Pygments and the Rust parser load only when a cell needs them.
+    first = defined.checked[0]._function if defined.checked else None
+    if isinstance(first, AnyFunction) and first.span.language.shows_launch_lines:
+        # Pygments loads only when a cell needs it.
         from playground.widgets.rust_cell import RustCell
 
         return RustCell(defined.checked, is_launched=magic_line.launch is not None)

@@ -15,6 +15,8 @@ class Language:
     has_complex_numbers: bool
     # Some accesses can be written only under an opt-out, so the proof tries to do without it.
     forces_opt_outs: bool
+    # A cell is followed by the Python that launches each of its kernels.
+    shows_launch_lines: bool
 
     # Spellings, for advice
     opt_out: str
@@ -46,6 +48,7 @@ PYTHON = Language(
     comment="#",
     has_complex_numbers=True,
     forces_opt_outs=False,
+    shows_launch_lines=False,
     opt_out="`with unsafe():`",
     block_barrier="syncthreads()",
     warp_barrier="syncwarp()",
@@ -73,6 +76,7 @@ RUST = Language(
     comment="//",
     has_complex_numbers=False,
     forces_opt_outs=True,
+    shows_launch_lines=True,
     opt_out="`unsafe { }`",
     block_barrier="thread::sync_threads()",
     warp_barrier="warp::sync_mask(mask)",

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from playground.diagnostics import KernelError
-from playground.frontend.rust import syntax
-from playground.frontend.rust.functions import RustFunction
 from playground.ir.signature import NO_DEFAULT, ArrayAnnotation, Header, Parameter
 from playground.ir.types import Shape
 from playground.kernel import Kernel
@@ -34,17 +32,12 @@ def _geometry(kernel: Kernel, header: Header) -> str:
     roles = {parameter.role for parameter in header.parameters}
     if kernel._track == "tile":
         return "" if "Partition" in roles else "[blocks]"
-    if not (header.contract and header.contract.shared_bytes) and _names_dynamic_shared_memory(kernel):
+    declares_bytes = header.contract and header.contract.shared_bytes
+    if kernel._launchable().names_dynamic_shared_memory() and not declares_bytes:
         return "[blocks, threads, 0, shared_bytes]"
     if geometry.block_for(header, geometry.LaunchRequest()) is None:
         return "[blocks, threads]"
     return "" if "Disjoint" in roles else "[blocks]"
-
-
-def _names_dynamic_shared_memory(kernel: Kernel) -> bool:
-    function = kernel._launchable()
-    parts = syntax.walk(function.node) if isinstance(function, RustFunction) else ()
-    return any(isinstance(part, syntax.Path) and "DynamicSharedArray" in part.names for part in parts)
 
 
 def _argument(header: Header, parameter: Parameter) -> str:

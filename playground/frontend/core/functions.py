@@ -107,6 +107,10 @@ class AnyFunction(ABC):
     def device_lines(self) -> list[int]:
         """The lines of its cell that someone must see to understand it."""
 
+    def names_dynamic_shared_memory(self) -> bool:
+        """Whether its text alone shows that a launch must give it shared memory."""
+        return False
+
     def own_helpers(self) -> dict[str, AnyFunction]:
         """The other functions of its cell that it calls, directly or through each other."""
         reached = [self]

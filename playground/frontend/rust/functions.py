@@ -244,6 +244,10 @@ class RustFunction(AnyFunction):
     def device_lines(self) -> list[int]:
         return device_lines(self.module.source, self.definition.scope.crate.items)
 
+    def names_dynamic_shared_memory(self) -> bool:
+        paths = (part for part in syntax.walk(self.node) if isinstance(part, syntax.Path))
+        return any("DynamicSharedArray" in path.names for path in paths)
+
     def constants(self) -> dict[str, object]:
         crate, found = self.definition.scope.crate, dict[str, object]()
         reached = [self.definition]
