@@ -103,3 +103,8 @@ def test_a_translation_to_cutile_keeps_what_cutile_would_change(sim, expression,
     translation = pg.translate(kernel, pg.partition(np.zeros(8), 8), np.arange(8.0), to="cutile")
     assert translation.agrees
     assert spelling in translation.source
+
+
+def test_strides_count_elements(sim):
+    assert result_of("a.strides[0]", np.ones(2, "f4")) == 1
+    assert result_of("a.strides[0]", np.ones(2, "f4"), mark="") == 4

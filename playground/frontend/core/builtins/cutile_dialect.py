@@ -9,7 +9,7 @@ from typing import Any
 from playground.frontend.core.builder import Builder
 from playground.frontend.core.cutile import CUTILE
 from playground.ir.types import DType, Shape, boolean, f32, i32
-from playground.ir.values import Operand, Value
+from playground.ir.values import Operand, Value, View
 
 from .arithmetic import astype, operate
 from .reductions import Reducible
@@ -40,6 +40,12 @@ def _astile(b: Builder, value: Any, dtype: DType | None = None) -> Operand:
         return _astype(b, value, dtype)
     tile: Value = TABLE["astile"].function(b, value, dtype)
     return tile
+
+
+@in_cutile(".strides")
+def _strides(b: Builder, x: View) -> tuple[Operand, ...]:
+    """cuTile counts elements, where NumPy and Numba count bytes."""
+    return tuple(map(b.as_size, x.strides))
 
 
 @in_cutile("where")
