@@ -242,3 +242,19 @@ def test_a_trace_points_out_negative_indices_and_f64(sim):
     assert "`x[i - 1] * 0.5` on line 5" in slow
     assert "`x[i] * x[i]`" not in slow
     assert simt(source.replace("i - 1", "3 - i"))[1, 4].trace(np.zeros(4), np.zeros(4, "f4")).notes == ()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_only_nanmin_and_nanmax_replace_an_element_that_is_a_nan(backend, dtype):
+    kernel = simt("""
+        @cuda.jit
+        def k(out, a):
+            row, i = cuda.blockIdx.x, cuda.threadIdx.x
+            cuda.atomic.min(out, (row, 0), a[i])
+            cuda.atomic.max(out, (row, 1), a[i])
+            cuda.atomic.nanmin(out, (row, 2), a[i])
+            cuda.atomic.nanmax(out, (row, 3), a[i])
+    """)
+    out = np.array([[np.nan] * 4, [2] * 4], dtype)
+    run(kernel[2, 3], out, A(dtype, 1, np.nan, 3))
+    np.testing.assert_array_equal(out, [[np.nan, np.nan, 1, 3], [1, 3, 1, 3]])

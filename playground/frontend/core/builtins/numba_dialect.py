@@ -16,7 +16,7 @@ from . import numpy_library
 from .arithmetic import operate
 from .reductions import Reducible, folded
 from .rounding import round_to_digits
-from .table import LIBRARIES, MEMBERS, TABLE, builtin
+from .table import LIBRARIES, MEMBERS, TABLE, Indices, builtin
 
 in_numba = partial(builtin, dialect=NUMBA)
 
@@ -143,7 +143,28 @@ def _extreme(combine: str) -> Callable[..., Operand]:
     return extreme
 
 
+def _atomic_extreme(name: str) -> Callable[..., Value]:
+    def update(
+        b: Builder,
+        array: View,
+        index: Indices,
+        value: Operand,
+        *,
+        scope: ops.Scope = "device",
+        order: ops.Order = "relaxed",
+    ) -> Value:
+        """An element that is a NaN stays one. Only `nanmin` and `nanmax` replace it."""
+        if array.dtype in (f32, f64):
+            held = TABLE["atomic.load"].function(b, array, index, scope=scope)
+            value = b.select(b.apply("isnan", held), held, b.cast(value, array.dtype))
+        old: Value = TABLE[name].function(b, array, index, value, scope=scope, order=order)
+        return old
+
+    return update
+
+
 for _op in ("min", "max"):
+    in_numba(f"atomic.{_op}")(_atomic_extreme(f"atomic.{_op}"))
     in_numba(_op)(_extreme(_op))
     in_numba(f".{_op}")(numpy_library.extreme(_op))
 for _op in ("sum", "prod"):
