@@ -111,6 +111,11 @@ PROBES = {
         "r = a[0]\nfor _ in range(5):\n    r = (r * 1103515245 + 12345) % 2**31",
         *(A("u4", 7), 0, 2_131_988_640),
     ),
+    "a named constant wraps": (
+        "s = 42\ns *= 6364136223846793005\ns = s * 6364136223846793005 + 1\nr = s >> 33",
+        *(A("u4", 7), 0, 265782602),
+    ),
+    "a named constant that is unsigned": ("h = 2**64 - 8\nr = h // 2", A("u4", 7), 1, -4),
     "a sum of squares": ("r = 0\nfor v in a:\n    r += v * v", A("i4", 2**20, 2**20), 0, 2**41),
     "a sum from 0.0 is float64": ("r = 0.0\nfor v in a:\n    r += v", A("f4", 2**24, 1, 1), 0, 2**24 + 2),
     "the method sum keeps float32": ("r = a.sum()", A("f4", 2**24, 1, 1), 0, 2**24),

@@ -31,7 +31,7 @@ class Semantics:
     wraps_negative_indices: ClassVar[bool] = False
     # `x: f32` converts x. Otherwise it is a hint for type checkers, as in Python.
     converts_by_annotation: ClassVar[bool] = True
-    # `10 ** -N` is a float if N is a constant, as `10 ** -3` is in every dialect.
+    # If N is a constant, `10 ** -N` is a float and `N * N` is exact, as for a literal in every dialect.
     folds_names_as_python: ClassVar[bool] = True
     # `and` and `or` give True or False. Otherwise they give one of their operands, as in Python.
     has_boolean_logic: ClassVar[bool] = False

@@ -136,11 +136,9 @@ class Evaluator:
             case ast.Subscript(value=owner, slice=key):
                 return subscripts.read(self.b, self.evaluate(owner), self.keys(key))
             case ast.BinOp(left=left, op=op, right=right):
-                first, second = self.evaluate(left), self.evaluate(right)
-                is_reciprocal = isinstance(op, ast.Pow) and type(first) is type(second) is int and second < 0
-                if is_reciprocal and any(isinstance(part, ast.Name) for part in ast.walk(node)):
-                    first = first if self.b.semantics.folds_names_as_python else self.b.value(first)
-                return operators.apply(self.b, op, first, second)
+                return operators.as_written(self.b, node, op, self.evaluate(left), self.evaluate(right))
+            case ast.UnaryOp(op=ast.USub() | ast.Invert() as op, operand=operand):
+                return operators.as_written(self.b, node, op, self.evaluate(operand))
             case ast.UnaryOp(op=op, operand=operand):
                 return operators.unary(self.b, op, self.evaluate(operand))
             case ast.BoolOp(op=op, values=values):

@@ -14,6 +14,7 @@ from playground.frontend.core.builtins.table import flatten, hint_for_number, is
 from playground.frontend.core.compounds import Complex
 from playground.frontend.core.enums import Member
 from playground.frontend.core.items import Counted, Unknown, absorb, describe
+from playground.ir.types import i64
 from playground.ir.values import Fragment, Value, View
 
 _OPERATORS: dict[type[ast.AST], str] = {
@@ -71,6 +72,18 @@ def apply(b: Builder, op: ast.AST, *operands: Any) -> Any:
             return equal if name == "eq" else unary(b, ast.Not(), equal)
     wrong = next(operand for operand in operands if not is_number(operand))
     raise b.error(f"this operator needs numbers, but is given {describe(wrong)}", hint_for_number(b, wrong))
+
+
+def as_written(b: Builder, node: ast.AST, op: ast.AST, *operands: Any) -> Any:
+    """The operator of `node`. In Numba, Python folds only literals, and named constants have 64 bits."""
+    result = apply(b, op, *operands)
+    if b.semantics.folds_names_as_python or any(type(each) is not int for each in operands):
+        return result
+    is_reciprocal = isinstance(op, ast.Pow) and operands[1] < 0
+    is_wide = any(isinstance(each, int) and not i64.holds(each) for each in (*operands, result))
+    if (is_reciprocal or is_wide) and any(isinstance(part, ast.Name) for part in ast.walk(node)):
+        return apply(b, op, b.value(operands[0]), *operands[1:])
+    return result
 
 
 def _require_unrollable(b: Builder, length: int) -> None:

@@ -220,7 +220,8 @@ class Body(Evaluator):
         target = node.target
         if not isinstance(target, ast.Subscript):
             self.assign(
-                target, operators.apply(self.b, node.op, self.evaluate(target), self.evaluate(node.value))
+                target,
+                operators.as_written(self.b, node, node.op, self.evaluate(target), self.evaluate(node.value)),
             )
             return
         owner, keys = self.evaluate(target.value), self.keys(target.slice)
