@@ -140,3 +140,17 @@ def test_a_comparison_looks_at_both_parts(sim):
     assert len(pg.compare(kernel, lambda x: x * 1.000001j, np.zeros_like(x), x)) == 2
     with refusal(pg.MeasurementError, "at [1, 1]", "7 of 16 elements differ"):
         pg.compare(kernel, lambda x: np.conj(x * 1j), np.zeros_like(x), x)
+
+
+@MARKS
+def test_complex_arrays_are_tables_and_sequences_as_others_are(backend, mark):
+    kernel = simt(
+        "TURNS = np.array([1, 1j, 0], dtype=np.complex64)\n"
+        f"{mark}def k(out, x):\n"
+        "    for i, (turn, row) in enumerate(zip(TURNS, x)):\n"
+        "        first, second = row\n"
+        "        out[i] = turn * first + second * bool(turn)"
+    )
+    out, x = np.zeros(3, "c16"), POINTS[:6].reshape(3, 2)
+    run(kernel[1, 1], out, x)
+    assert np.allclose(out, [1, 1j, 0] * x[:, 0] + [1, 1, 0] * x[:, 1])

@@ -8,6 +8,7 @@ from typing import Any
 
 from playground.diagnostics import CompileError, KernelError
 from playground.frontend.core import builtins
+from playground.frontend.core.compounds import CompoundArray
 from playground.frontend.core.enums import EnumClass
 from playground.frontend.core.functions import Module
 from playground.frontend.core.items import ConstantArray, Namespace
@@ -57,9 +58,13 @@ def constants_in(module: Module, statement: ast.stmt) -> dict[str, Any]:
                 *error.labels,
                 hint=f"{error.hint} If this is host code, move it to the next cell.".strip(),
             ) from None
-    if isinstance(item, View) and (values := item.buffers[0].contents) is not None:
-        shape = tuple(extent.constant for extent in item.shape)
-        if shape == values.shape and item.name.isidentifier():
+    is_complex = isinstance(item, CompoundArray) and item.dtype.kind == "complex"
+    view = item.views[0] if is_complex else item
+    if isinstance(view, View) and (values := view.buffers[0].contents) is not None:
+        if is_complex and values.shape[-1:] == (2,) and values.dtype == item.dtype.part.numpy:
+            values = values.view(item.dtype.numpy)[..., 0]
+        shape = tuple(extent.constant for extent in view.shape)
+        if shape == values.shape and view.name.isidentifier():
             item = ConstantArray.of(values)
     is_alias = item is None or isinstance(
         item, str | ArrayAnnotation | ConstAnnotation | Namespace | builtins.Builtin

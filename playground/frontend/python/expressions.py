@@ -313,6 +313,8 @@ class Evaluator:
                 raise self.b.error(f"{callee}() converts one value, as in {callee}(x)")
             if isinstance(callee, CompoundDType) and isinstance(arguments[0], Operand | Complex):
                 return convert(self.b, arguments[0], callee)
+            if callee.kind == "bool" and isinstance(arguments[0], Complex):
+                arguments = [operators.truth(self.b, arguments[0])]
             if isinstance(arguments[0], str):
                 arguments = [builtins.TABLE["float"].call(self.b, arguments, {})]
             converted = builtins.TABLE["astype"].call(self.b, [arguments[0], callee], {})

@@ -159,8 +159,9 @@ class Body(Evaluator):
                     self.names[name] = self._named(item, name)
                 case ast.Tuple(elts=targets) | ast.List(elts=targets):
                     parts = (absorb([item]),) * len(targets) if isinstance(item, Unknown) else item
-                    if isinstance(item, View) and item.rank:
-                        subscripts.require_length(self.b, item, len(targets))
+                    view = item.views[0] if isinstance(item, CompoundArray) else item
+                    if isinstance(view, View) and view.rank:
+                        subscripts.require_length(self.b, view, len(targets))
                         parts = tuple(subscripts.read(self.b, item, [at]) for at in range(len(targets)))
                     if not isinstance(parts, tuple) or len(parts) != len(targets):
                         raise self._cannot_unpack(item, len(targets))

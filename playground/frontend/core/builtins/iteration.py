@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from playground.frontend.core import indexing
 from playground.frontend.core.builder import Builder
+from playground.frontend.core.compounds import Complex, CompoundArray
 from playground.frontend.core.control import choose
 from playground.frontend.core.items import Counted, describe
 from playground.ir import arrays, ops
@@ -55,6 +56,8 @@ def counted(b: Builder, sequence: Any) -> Counted:
     """What a loop over a range or an array goes through."""
     if isinstance(sequence, Counted):
         return sequence
+    if isinstance(sequence, CompoundArray) and sequence.dtype.kind == "complex":
+        return _complex_elements(b, sequence)
     if not isinstance(sequence, View) or sequence.rank == 0:
         raise b.error(
             f"a loop cannot go through {describe(sequence)}", "Loop over a range, an array or a tuple."
@@ -66,6 +69,16 @@ def counted(b: Builder, sequence: Any) -> Counted:
         return arrays.load(b, indexing.element(b, sequence, [index], write=False))
 
     return Counted(0, b.as_size(sequence.shape[0]), 1, element)
+
+
+def _complex_elements(b: Builder, array: CompoundArray) -> Counted:
+    real, imag = (counted(b, view) for view in array.views)
+
+    def element(index: Value) -> Complex | CompoundArray:
+        parts = real.element(index), imag.element(index)
+        return replace(array, views=parts) if isinstance(parts[0], View) else Complex(*parts)
+
+    return replace(real, element=element)
 
 
 def _steps_between(b: Builder, low: Operand, high: Operand, step: Operand) -> Operand:

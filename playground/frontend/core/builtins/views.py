@@ -11,7 +11,7 @@ import numpy as np
 
 from playground.frontend.core import allocation, compounds, indexing, ownership
 from playground.frontend.core.builder import Builder
-from playground.frontend.core.compounds import CompoundArray, NarrowedArray
+from playground.frontend.core.compounds import Complex, CompoundArray, NarrowedArray
 from playground.frontend.core.items import ConstantArray, describe
 from playground.ir import arrays
 from playground.ir.faults import fields_of, format_message, shape_message
@@ -219,9 +219,14 @@ def _array(b: Builder, values: Any, dtype: DType | None = None) -> ConstantArray
     def on_host(item: Any) -> Any:
         if isinstance(item, tuple):
             return list(map(on_host, item))
+        if isinstance(item, Complex):
+            return item.dtype.numpy.type(complex(*map(on_host, item.parts())))
         return item.dtype.numpy.type(item.constant) if isinstance(item, Value) else item
 
-    if not all(isinstance(leaf, Operand) and b.value(leaf).constant is not None for leaf in flatten(values)):
+    leaves = [
+        part for leaf in flatten(values) for part in (leaf.parts() if isinstance(leaf, Complex) else [leaf])
+    ]
+    if not all(isinstance(leaf, Operand) and b.value(leaf).constant is not None for leaf in leaves):
         raise b.error(
             "kernels do not have arrays made at run time, so np.array() takes only constants",
             "A thread declares a local.array or a shared.array.",
