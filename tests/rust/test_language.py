@@ -273,3 +273,16 @@ def test_code_means_what_it_does_to_rustc(name, backend):
     out = np.zeros(len(X), "i8")
     run(kernel_for(body)[1, 32], X, U, F, out, targets=())
     assert out.tolist() == expected
+
+
+def test_the_extremes_of_a_slice(backend):
+    kernel = simt("""
+        #[kernel]
+        fn k(x: &[i32], out: &mut [i32]) {
+            out[0] = *x.iter().max().unwrap();
+            if let Some(&lowest) = x.iter().min() { out[1] = lowest; }
+            out[2] = x[..0].iter().max().copied().unwrap_or(5);
+        }
+    """)
+    run(kernel[1, 1], X, out := np.zeros(3, "i4"), targets=())
+    assert out.tolist() == [X.max(), X.min(), 5]

@@ -212,8 +212,8 @@ impl Iterator {
     fn product<T>(self) -> _ { self.fold(any_number::<T>(1), |total, x| total * x) }
     fn count(self) -> usize { self.fold(0usize, |count, _| count + 1) }
     fn reduce(self, f: _) -> _ { self.fold(None, |total, x| Some(total.map_or(x, |total| f(total, x)))) }
-    fn min(self) -> _ { self.reduce(|a, b| (*a).min(*b)) }
-    fn max(self) -> _ { self.reduce(|a, b| (*a).max(*b)) }
+    fn min(self) -> _ { self.copied().reduce(|a, b| a.min(b)) }
+    fn max(self) -> _ { self.copied().reduce(|a, b| a.max(b)) }
     fn min_by(self, order: _) -> _ { self.reduce(|a, b| if order(&a, &b).is_le() { a } else { b }) }
     fn max_by(self, order: _) -> _ { self.reduce(|a, b| if order(&a, &b).is_gt() { a } else { b }) }
     fn min_by_key(self, key: _) -> _ { self.min_by(|a, b| compare(key(a), key(b))) }
