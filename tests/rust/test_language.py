@@ -241,6 +241,12 @@ CASES = {
         """,
         [0, 9, -7, 2147483647, -2147483393, 355],
     ),
+    "checked and saturating powers": (
+        """
+        x.checked_pow(11).unwrap_or(1) as i64 + x.saturating_pow(5) as i64
+        """,
+        [0, 1977343550, -1977343550, 2147483648, -2147483647, 2147483648],
+    ),
     "macros are hygienic": (
         """
         macro_rules! total {

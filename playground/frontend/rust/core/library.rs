@@ -125,6 +125,20 @@ impl Integer {
     fn checked_add(self, other: Self) -> _ { unless_wrapped(self.overflowing_add(other)) }
     fn checked_sub(self, other: Self) -> _ { unless_wrapped(self.overflowing_sub(other)) }
     fn checked_mul(self, other: Self) -> _ { unless_wrapped(self.overflowing_mul(other)) }
+    fn checked_pow(self, n: u32) -> _ {
+        let (mut power, mut base, mut rest, mut wrapped) = (1 as Self, self, n, false);
+        while rest > 0 {
+            if rest % 2 == 1 {
+                wrapped |= power.overflowing_mul(base).1;
+                power *= base;
+            }
+            rest /= 2;
+            wrapped |= rest > 0 && base.overflowing_mul(base).1;
+            base *= base;
+        }
+        (!wrapped).then_some(power)
+    }
+    fn saturating_pow(self, n: u32) -> Self { self.checked_pow(n).unwrap_or(Self::limit(self < 0 && n % 2 == 1)) }
     fn checked_neg(self) -> _ { (0 as Self).checked_sub(self) }
     fn checked_abs(self) -> _ { if self < 0 { self.checked_neg() } else { Some(self) } }
     fn checked_add_signed(self, other: _) -> _ {
