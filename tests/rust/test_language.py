@@ -247,6 +247,39 @@ CASES = {
         """,
         [0, 1977343550, -1977343550, 2147483648, -2147483647, 2147483648],
     ),
+    "an operator's impl is chosen by both operands": (
+        """
+        #[derive(Clone, Copy)]
+        struct V(i64);
+        impl Mul<i64> for V { type Output = V; fn mul(self, s: i64) -> V { V(self.0 * s) } }
+        impl Mul for V { type Output = V; fn mul(self, v: V) -> V { V(self.0 + v.0) } }
+        impl Mul<V> for i64 { type Output = V; fn mul(self, v: V) -> V { V(v.0 - self) } }
+        impl MulAssign for V { fn mul_assign(&mut self, v: V) { self.0 = v.0; } }
+        impl MulAssign<i64> for V { fn mul_assign(&mut self, s: i64) { self.0 += s; } }
+        let mut v = V(x as i64 % 10);
+        v *= 1;
+        ((v * 10) * (3 * v)).0
+        """,
+        [8, 85, -69, 85, -80, 8],
+    ),
+    "!= is the opposite of a type's own eq": (
+        """
+        struct Parity(u32);
+        impl PartialEq for Parity { fn eq(&self, o: &Parity) -> bool { self.0 % 2 == o.0 % 2 } }
+        (Parity(u) != Parity(2)) as i64
+        """,
+        [0, 1, 0, 1, 1, 0],
+    ),
+    "a type's own method hides a trait's": (
+        """
+        trait Shape { fn sides(&self) -> i64 { 0 } }
+        struct Square;
+        impl Shape for Square {}
+        impl Square { fn sides(&self) -> i64 { 4 } }
+        Square.sides()
+        """,
+        [4, 4, 4, 4, 4, 4],
+    ),
     "macros are hygienic": (
         """
         macro_rules! total {

@@ -105,11 +105,11 @@ def _call_operator(request: Call) -> Any:
     return call(request.frame, request.receiver, request.nodes)
 
 
-def call_method(request: Call) -> Any:
-    """The receiver of `request` may still be a reference."""
+def call_method(request: Call, method: Bound | None = None) -> Any:
+    """The receiver of `request` may still be a reference. Its type chooses the `method`, if none is given."""
     frame, name, receiver = request.frame, request.name, request.receiver
     owner = referent(type_of(frame, receiver, open_guesses=False)) or referent(type_of(frame, receiver))
-    method = associated(frame, owner, name)
+    method = method or associated(frame, owner, name)
     if method is not None and isinstance(node := method.definition.node, syntax.Function) and node.parameters:
         changes = getattr(node.parameters[0].type, "mutable", False)
         nodes = given(frame, receiver if changes else value_of(frame, receiver)) + request.nodes

@@ -15,8 +15,7 @@ from .constants import value_named
 from .frame import Frame, evaluates
 from .inference import guess_of
 from .loops import Steps
-from .operators import SHIFTS, TRAIT_METHODS, operate
-from .paths import associated
+from .operators import SHIFTS, TRAIT_METHODS, operate, overload
 from .places import conform, describe, element_of, in_memory, part_of, read, type_of, value_of, write
 from .types import Reference, RustType, element_type, referent, usize
 from .values import OPTION, UNIT, Array, Enum, MemoryRef, Range, Record, Slot, Stored
@@ -224,10 +223,12 @@ def _assignment(frame: Frame, node: syntax.Assignment, expected: RustType) -> An
         return UNIT
     with frame.b.at(span := frame.span(node.target)):
         old = read(frame, place := _writable(frame, node.target))
-    if isinstance(old, Record) and associated(
-        frame, old.type, name := f"{TRAIT_METHODS[node.operator]}_assign"
+    if isinstance(old, Record) and (
+        method := overload(
+            frame, name := f"{TRAIT_METHODS[node.operator]}_assign", (old, value_of(frame, item))
+        )
     ):
-        return call_method(Call(frame, name, given(frame, item), receiver=place))
+        return call_method(Call(frame, name, given(frame, item), receiver=place), method)
     new = operate(frame, node.operator, old, item)
     with frame.b.at(span):
         write(frame, place, new)

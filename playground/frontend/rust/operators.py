@@ -6,16 +6,17 @@ from functools import reduce
 from typing import Any
 
 from playground.frontend.core.items import ABSENT
-from playground.ir.types import DType, boolean
+from playground.ir.types import DTYPES, DType, boolean
 from playground.ir.values import FALSE, TRUE, Value, constant
 
+from . import syntax
 from .arguments import Call, given
 from .frame import Frame
 from .inference import guess_of, guessed
-from .paths import associated
+from .paths import Bound, all_associated, frame_for, resolve_type
 from .places import describe, type_of, value_of, whole_array
 from .scalars import alike, compare, converted, name_of
-from .types import PointerTo, RustType, spell
+from .types import PointerTo, RustType, agree, spell
 from .values import Enum, Marker, Record
 
 ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "div", "%": "trunc_mod"}
@@ -39,7 +40,9 @@ def operate(frame: Frame, symbol: str, *operands: Any) -> Any:
     if all(isinstance(operand, Value) for operand in operands):
         return (unary if len(operands) == 1 else binary)(frame, symbol, *operands)
     name = TRAIT_METHODS.get(symbol) if len(operands) == 2 else {"-": "neg", "!": "not"}[symbol]
-    if name and (method := associated(frame, type_of(frame, operands[0]), name)):
+    if symbol == "!=" and overload(frame, "eq", operands):
+        return frame.b.apply("not", operate(frame, "==", *operands))
+    if name and (method := overload(frame, name, operands)):
         operands, symbol = (method, *operands), "()"
     if handler := frame.dialect.find_method(operands[0], symbol):
         return handler(Call(frame, symbol, given(frame, *operands[1:]), receiver=operands[0]))
@@ -49,6 +52,28 @@ def operate(frame: Frame, symbol: str, *operands: Any) -> Any:
     wrong = next(operand for operand in operands if not isinstance(operand, Value))
     hint = "Take its number with .get()." if frame.dialect.find_method(wrong, "in_bounds") else ""
     raise frame.error(f"{symbol} needs numbers, but is given {describe(frame, wrong)}", hint)
+
+
+def overload(frame: Frame, name: str, operands: tuple[Any, ...]) -> Bound | None:
+    """The operator's method, from the `impl` that suits the operands: `v * 2.0` and `v * v` may differ."""
+
+    def possible_types(item: Any) -> list[RustType]:
+        guess = guess_of(item) if isinstance(item, Value) else None
+        return [type_of(frame, item), *(dtype for dtype in DTYPES if guess and guess.suits(dtype))]
+
+    methods = [
+        method for owner in possible_types(operands[0]) for method in all_associated(frame, owner, name)
+    ]
+    for kind in possible_types(operands[-1]) if len(methods) > 1 else ():
+        for method in methods:
+            node = method.definition.node
+            if (
+                isinstance(node, syntax.Function)
+                and node.parameters
+                and agree(resolve_type(frame_for(frame, method), node.parameters[-1].type), kind)
+            ):
+                return method
+    return methods[0] if methods else None
 
 
 def _equal(frame: Frame, left: Any, right: Any) -> Any:

@@ -217,10 +217,17 @@ def aliased(frame: Frame, alias: Bound) -> RustType:
 
 def associated(frame: Frame, owner: RustType, name: str) -> Bound | None:
     """The item of this name in an `impl` for the type, or in the trait that the `impl` is of."""
+    return next(all_associated(frame, owner, name), None)
+
+
+def all_associated(frame: Frame, owner: RustType, name: str) -> Iterator[Bound]:
+    """Each such item. Those of a type's own `impl` come before those of its traits."""
     if owner is None or isinstance(owner, Unbound):
-        return None
+        return
     crates = dict.fromkeys([*frame.session.crates, *(library.crate for library in frame.dialect.libraries)])
-    for impl in [impl for crate in crates for impl in crate.impls]:
+    for impl in [
+        impl for crate in crates for impl in sorted(crate.impls, key=lambda each: bool(each.node.name))
+    ]:
         node = impl.node
         assert isinstance(node, syntax.Impl)
         trait = impl.scope.anywhere(node.name) if node.name else None
@@ -230,7 +237,7 @@ def associated(frame: Frame, owner: RustType, name: str) -> Bound | None:
             continue
         if impl.scope.crate.is_library and (kinds := _KINDS_OF_NUMBER.get(node.type.span.text)):
             if isinstance(owner, DType) and owner.kind in kinds:
-                return Bound(Definition(member, impl.scope, node), {"Self": owner})
+                yield Bound(Definition(member, impl.scope, node), {"Self": owner})
             continue
         try:
             declared = resolve_type(frame_for(frame, Bound(impl)), node.type)
@@ -238,10 +245,9 @@ def associated(frame: Frame, owner: RustType, name: str) -> Bound | None:
             # It is for a type of the host's.
             continue
         if agree(declared, owner):
-            return Bound(
+            yield Bound(
                 Definition(member, impl.scope, node), {**dict(pairings(declared, owner)), "Self": owner}
             )
-    return None
 
 
 def members_of(frame: Frame, kind: RustType) -> dict[str, RustType] | None:
