@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from refusals import refusal
 
+import playground as pg
 from support import run, simt
 
 X = np.array([0, 7, -7, 2**31 - 1, -(2**31), 100], "i4")
@@ -325,3 +327,10 @@ def test_the_extremes_of_a_slice(backend):
     """)
     run(kernel[1, 1], X, out := np.zeros(3, "i4"), targets=())
     assert out.tolist() == [X.max(), X.min(), 5]
+
+
+@pytest.mark.parametrize("symbol", "/%")
+def test_the_lowest_integer_divided_by_minus_one_panics(backend, symbol):
+    kernel = kernel_for(f"(x {symbol} (u as i32 - 212)) as i64")
+    with refusal(pg.KernelFault, "i32::MIN divided by -1 overflows"):
+        kernel[1, 32](X, U, F, np.zeros(len(X), "i8"))

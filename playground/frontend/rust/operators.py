@@ -122,7 +122,17 @@ def binary(frame: Frame, symbol: str, left: Value, right: Value) -> Value:
         hint = "Convert it with `as u32`." if left.dtype is boolean else "Take its bits with .to_bits()."
         raise frame.error(f"{symbol} cannot be used on {name_of(left)}", hint)
     name = "trunc_div" if symbol == "/" and left.dtype.is_integer else (ARITHMETIC | BITWISE)[symbol]
+    if symbol in ("/", "%") and left.dtype.kind == "signed" and frame.compilation.track == "simt":
+        _require_quotient_to_fit(frame, left, right)
     return guessed(frame.b.apply(name, left, right), guess_of(left))
+
+
+def _require_quotient_to_fit(frame: Frame, left: Value, right: Value) -> None:
+    """This is the one overflow that panics in a release build too."""
+    b, lowest = frame.b, left.dtype.lowest
+    if left.constant in (None, lowest) and right.constant in (None, -1):
+        fits = b.either(b.apply("ne", left, lowest), b.apply("ne", right, -1))
+        b.check(fits, "division", (f"{name_of(left)}::MIN divided by -1 overflows",))
 
 
 def shift(frame: Frame, name: str, value: Value, count: Value) -> Value:
