@@ -282,6 +282,18 @@ CASES = {
         """,
         [4, 4, 4, 4, 4, 4],
     ),
+    "from and into choose an impl by its source": (
+        """
+        struct W(i64);
+        impl From<i32> for W { fn from(v: i32) -> W { W(v as i64 % 10) } }
+        impl From<f32> for W { fn from(_: f32) -> W { W(100) } }
+        impl From<W> for i64 { fn from(w: W) -> i64 { w.0 } }
+        let w: W = x.into();
+        let n: i64 = w.into();
+        n + W::from(f).0 + i64::from(x % 2)
+        """,
+        [100, 108, 92, 108, 92, 100],
+    ),
     "macros are hygienic": (
         """
         macro_rules! total {

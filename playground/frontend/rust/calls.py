@@ -15,7 +15,7 @@ from playground.frontend.core.control import Exit
 from playground.frontend.core.functions import AnyFunction
 from playground.frontend.core.items import Composite
 from playground.ir.builder import IRBuilder
-from playground.ir.types import Type
+from playground.ir.types import DType, Type
 from playground.ir.values import Value
 
 from . import syntax
@@ -25,7 +25,17 @@ from .dialect import CORE
 from .frame import Frame, evaluates, until_settled
 from .inference import Inference, guess_of, guessed, was_guessed
 from .loops import Steps, changed_in, steps_of
-from .paths import Bound, BoundIntrinsic, MethodOf, Variant, associated, frame_for, resolve_type
+from .operators import overload
+from .paths import (
+    Bound,
+    BoundIntrinsic,
+    MethodOf,
+    Variant,
+    all_associated,
+    associated,
+    frame_for,
+    resolve_type,
+)
 from .patterns import bind
 from .places import as_view, conform, describe, read, type_of, value_of
 from .scalars import converted, from_host, unified
@@ -77,7 +87,14 @@ def apply(frame: Frame, callee: Any, *items: Any, expected: RustType = None) -> 
 
 
 def call(frame: Frame, callee: Any, nodes: tuple[syntax.Node, ...], expected: RustType = None) -> Any:
-    match callee := value_of(frame, callee):
+    callee = value_of(frame, callee)
+    if isinstance(callee, Bound) and len(nodes) == 1 and _is_one_of_several_froms(frame, callee):
+        source = Call(frame, "from", nodes).argument(0)
+        target = callee.known["Self"]
+        if isinstance(target, DType) and isinstance(source, Value):
+            return converted(frame, source, target)
+        callee, nodes = overload(frame, "from", (source,), target), given(frame, source)
+    match callee:
         case BoundIntrinsic(intrinsic, generics, owner):
             return intrinsic.handler(Call(frame, intrinsic.name, nodes, expected, generics, owner))
         case Bound(Definition(syntax.Function() as node)):
@@ -97,6 +114,14 @@ def call(frame: Frame, callee: Any, nodes: tuple[syntax.Node, ...], expected: Ru
         case AnyFunction() | Builtin():
             return _call_outside(Call(frame, callee.name, nodes, expected), callee)
     raise frame.error(f"{describe(frame, callee)} cannot be called")
+
+
+def _is_one_of_several_froms(frame: Frame, callee: Bound) -> bool:
+    """A number has those from other numbers, beside any that the cell gives it."""
+    if callee.definition.node.name != "from":
+        return False
+    target = callee.known.get("Self")
+    return isinstance(target, DType) or len([*all_associated(frame, target, "from")]) > 1
 
 
 @CORE.method(Bound, "()")

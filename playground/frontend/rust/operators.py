@@ -54,16 +54,18 @@ def operate(frame: Frame, symbol: str, *operands: Any) -> Any:
     raise frame.error(f"{symbol} needs numbers, but is given {describe(frame, wrong)}", hint)
 
 
-def overload(frame: Frame, name: str, operands: tuple[Any, ...]) -> Bound | None:
-    """The operator's method, from the `impl` that suits the operands: `v * 2.0` and `v * v` may differ."""
+def overload(frame: Frame, name: str, operands: tuple[Any, ...], owner: RustType = None) -> Bound | None:
+    """The operator's method, from the `impl` that suits the operands: `v * 2.0` and `v * v` may differ.
+
+    It is a method of `owner`, or else of the first operand's type.
+    """
 
     def possible_types(item: Any) -> list[RustType]:
         guess = guess_of(item) if isinstance(item, Value) else None
         return [type_of(frame, item), *(dtype for dtype in DTYPES if guess and guess.suits(dtype))]
 
-    methods = [
-        method for owner in possible_types(operands[0]) for method in all_associated(frame, owner, name)
-    ]
+    owners = possible_types(operands[0]) if owner is None else [owner]
+    methods = [method for each in owners for method in all_associated(frame, each, name)]
     for kind in possible_types(operands[-1]) if len(methods) > 1 else ():
         for method in methods:
             node = method.definition.node

@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Any
 
 from playground.frontend.core.items import ABSENT
-from playground.frontend.rust.arguments import Call
+from playground.frontend.rust.arguments import Call, given
 from playground.frontend.rust.calls import call as call_function
 from playground.frontend.rust.calls import call_method
 from playground.frontend.rust.core.numbers import with_arguments
@@ -33,7 +33,18 @@ def _from(call: Call) -> Value:
 
 
 @CORE.method(Value, "into", takes=0)
-def _into(call: Call) -> Value:
+@CORE.method(Record, "into", takes=0)
+@CORE.method(tuple, "into", takes=0)
+def _into(call: Call) -> Any:
+    frame = call.frame
+    is_between_numbers = isinstance(call.receiver, Value) and isinstance(call.expected, DType)
+    if not is_between_numbers and (own := associated(frame, call.expected, "from")):
+        return call_function(frame, own, given(frame, call.receiver))
+    if not isinstance(call.receiver, Value):
+        raise frame.unsupported(
+            f"{describe(frame, call.receiver)} has no `into` that gives what is needed here",
+            "Write `Target::from(value)`, with an `impl From` for the target.",
+        )
     if isinstance(call.expected, DType):
         return converted(call.frame, call.receiver, call.expected)
     return _of_any_type(call, call.receiver)
