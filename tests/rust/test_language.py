@@ -346,3 +346,8 @@ def test_the_lowest_integer_divided_by_minus_one_panics(backend, symbol):
     kernel = kernel_for(f"(x {symbol} (u as i32 - 212)) as i64")
     with refusal(pg.KernelFault, "i32::MIN divided by -1 overflows"):
         kernel[1, 32](X, U, F, np.zeros(len(X), "i8"))
+
+
+def test_a_variable_is_not_the_length_of_an_array(sim):
+    with refusal(pg.CompileError, "n is a variable", "const N"):
+        kernel_for("let n = 3; [0; n][0]")[1, 32](X, U, F, np.zeros(len(X), "i8"))

@@ -63,6 +63,12 @@ def _array(frame: Frame, node: syntax.ArrayLiteral, expected: RustType) -> Array
 @evaluates(syntax.Repeat)
 def _repeat(frame: Frame, node: syntax.Repeat, expected: RustType) -> Array:
     item = frame.evaluate(node.element, element_type(expected))
+    for part in syntax.walk(node.length):
+        if isinstance(part, syntax.Path) and len(part.names) == 1 and part.name in frame.locals:
+            raise frame.error(
+                f"the length of an array must be a constant, but {part.name} is a variable",
+                f"Declare it with `const {part.name.upper()}: usize = ...;`, or make it a const generic.",
+            )
     length = constant_argument(frame, node.length, usize)
     _require_length(frame, item, length)
     return Array([item] * length)
