@@ -508,3 +508,15 @@ def test_an_element_of_a_ragged_tile_can_be_the_index_of_another(backend):
     assert out.tolist() == [0, 0, 0, 0, 1, 1]
     with refusal(pg.KernelFault, "holds no data"):
         kernel(out, x, 3)
+
+
+def test_the_even_and_the_odd_elements_of_a_ragged_tile_pair_up(backend):
+    body = """
+        pairs = load(x, 0, 128).reshape((64, 2))
+        even, odd = pairs[:, 0:1], pairs[:, 1:2]
+        result = sum(cat((even - odd + 1, even * odd), 1))
+    """
+    even, odd = LINE[::2], LINE[1::2]
+    check_scalar(body, (even - odd + 1 + even * odd).sum(), LINE)
+    with pytest.raises(pg.KernelFault, match="ends at different places"):
+        scalar_of(body, LINE)(np.zeros(1, "f4"), LINE[:99])

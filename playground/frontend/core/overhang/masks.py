@@ -107,7 +107,11 @@ class Masks:
         s, b = self.scalars, self.b
         if s.is_complete(known, bits) or s.less(known, needed).constant is False:
             return TRUE
-        return b.apply("ge", b.apply("max", known, 0), b.apply("min", needed, length_of(bits)))
+        known, needed = b.apply("max", known, 0), b.apply("min", needed, length_of(bits))
+        if lost := next((place for place, bit in enumerate(bits) if bit is not None), 0):
+            # Only every second index is left, or every fourth, so the last one that is needed may lie earlier.
+            return b.apply("gt", known, b.apply("and", b.apply("sub", needed, 1), -(1 << lost)))
+        return b.apply("ge", known, needed)
 
     def require_agreement(self, edges: Edges) -> None:
         for bits, edge in edges.items():
