@@ -520,3 +520,17 @@ def test_the_even_and_the_odd_elements_of_a_ragged_tile_pair_up(backend):
     check_scalar(body, (even - odd + 1 + even * odd).sum(), LINE)
     with pytest.raises(pg.KernelFault, match="ends at different places"):
         scalar_of(body, LINE)(np.zeros(1, "f4"), LINE[:99])
+
+
+@pytest.mark.parametrize("steps", ["range(3, -1, -1)", "static_iter(range(3, -1, -1))"])
+def test_a_loop_may_take_the_ragged_tile_first(backend, steps):
+    body = f"""
+        best, count = full(32, -inf, f32), zeros(32)
+        for j in {steps}:
+            t = load(x, j, 32)
+            best = where(t > best, t, best)
+            count = where(t < 50, count + 1, count)
+        result = max(best) + 1000 * sum(count)
+    """
+    x = np.roll(np.arange(100, dtype="f4"), 50)
+    check_scalar(body, 99 + 1000 * 50, x)

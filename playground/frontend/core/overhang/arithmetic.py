@@ -20,8 +20,22 @@ _COUNT_NAMES = {"data": "filled", "known": "defined"}
 
 
 class Arithmetic(Tracker):
+    def _is_total(self, op: ops.Elementwise, value: Value, edge: Edge) -> bool:
+        """Whether the data ends where a total's does so far, and not where that of a new tile does."""
+        return edge.known is not edge.data and not edge.is_scanned and self.totals.is_carried(value, op)
+
+    def _beside_new_tiles(self, op: ops.Elementwise, value: Value) -> Edges:
+        """An operand's edges. A total that has had only a ragged tile does not cut a longer one short."""
+        edges = dict(self.edges[value])
+        for other in op.operands:
+            for bits, new in self.edges[other].items():
+                is_new = new.moves and not self._is_total(op, other, new)
+                if is_new and (edge := edges.get(bits)) and self._is_total(op, value, edge):
+                    edges[bits] = replace(edge, data=self.scalars.untouched)
+        return edges
+
     def _operand_edges(self, op: ops.Elementwise) -> list[Edges]:
-        parts = [self.edges[value] for value in op.operands]
+        parts = [self._beside_new_tiles(op, value) for value in op.operands]
         if op.name == "select" and not op.role:
             condition = op.operands[0]
             parts[1:] = [

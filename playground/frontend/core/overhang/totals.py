@@ -52,6 +52,8 @@ class Totals:
         # The values with which totals enter the iterations of unrolled loops.
         self.carried_in: set[Value] = set()
         self._running_in: dict[Value, range] = {}
+        # What comes from a variable that has updates, unlike one that only holds the previous tile.
+        self._accumulated: set[Value] = set()
         self._sources, around = program.dependence.sources, program.dependence.around
         self._flows: dict[Value, list[Value]] = defaultdict(list)
         for op in program.all_ops:
@@ -74,6 +76,10 @@ class Totals:
     def is_running(self, value: Value, op: ops.Pure) -> bool:
         """Whether this operand comes from a total whose loop the op is in."""
         return value in self.running or op.result.serial in self._running_in.get(value, ())
+
+    def is_carried(self, value: Value, op: ops.Pure) -> bool:
+        """Likewise, but only if the total's next value is computed from its last."""
+        return value in self._accumulated and self.is_running(value, op)
 
     def _trace_unrolled(self, loop: list[UnrolledIteration]) -> None:
         """Each iteration has values of its own for the total, in place of one variable."""
@@ -106,6 +112,7 @@ class Totals:
         for value in on_the_way:
             for op in sources[value]:
                 if carriers := [each for each in _carriers(op) if each in distances]:
+                    self._accumulated.update(reached if value is last else ())
                     total = self.updates.setdefault(op, min(carriers, key=distances.__getitem__))
                     self.reduced.setdefault(op, reduced)
                     if total not in on_the_way and total is not first:
