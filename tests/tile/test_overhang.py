@@ -534,3 +534,16 @@ def test_a_loop_may_take_the_ragged_tile_first(backend, steps):
     """
     x = np.roll(np.arange(100, dtype="f4"), 50)
     check_scalar(body, 99 + 1000 * 50, x)
+
+
+@pytest.mark.parametrize("steps", ["range(3)", "static_iter(range(3))"])
+def test_a_total_may_start_from_the_ragged_tile(backend, steps):
+    body = f"""
+        total = least = load(x, 3, 32) + 1
+        for j in {steps}:
+            total += load(x, j, 32) + 1
+            least = minimum(least, load(x, j, 32) + 1)
+        result = sum(total) + 1000 * sum(least)
+    """
+    least = np.pad(LINE + 1, (0, 28), constant_values=99).reshape(4, 32).min(0)
+    check_scalar(body, (LINE + 1).sum() + 1000 * least.sum(), LINE)

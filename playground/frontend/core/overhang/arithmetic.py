@@ -100,12 +100,32 @@ class Arithmetic(Tracker):
         known = s.least(total.known, self._agreed(new) if is_kept else s.least(new.known, new.data))
         return Edge(s.union(total.data, new.data), known, fill, total.sources | new.sources)
 
+    def _is_start(self, total: Value) -> bool:
+        return total in self.totals.carried_in or isinstance(self.scalars.makers.get(total), ops.Read)
+
+    def _extended(self, op: ops.Elementwise, total: Value, news: Edges) -> Value:
+        """A total that began as a ragged tile, made ready to take in a longer tile of the same array."""
+        s, edges, defined = self.scalars, dict(self.edges[total]), {}
+        if op.name not in _MERGING or op.role or not self._is_start(total):
+            return total
+        for bits, new in news.items():
+            edge = edges.get(bits)
+            if edge and new.moves and edge.continues(new) and not s.is_complete(edge.known, bits):
+                defined[bits] = replace(edge, data=edge.known)
+                known = s.least(s.most(edge.known, new.known), self._agreed(edge))
+                edges[bits] = replace(edge, known=known)
+        if not defined:
+            return total
+        extended = Value(total.type)
+        masked = self.masks.without_effect(defined, total, op.name)
+        self._define(extended, masked, {bits: unfilled(edge) for bits, edge in edges.items()})
+        return extended
+
     def _rescales(self, op: ops.Elementwise, total: Value, given: Sequence[Value]) -> bool:
         """Whether these operands are meant for every element of the total, as in an online softmax."""
         if not (others := [value for value in given if value is not total]):
             # This ends a rescaling, as the `exp` of `exp(log(total) + shift)` does.
-            is_start = total in self.totals.carried_in or isinstance(self.scalars.makers.get(total), ops.Read)
-            return total not in self._chains and not is_start
+            return total not in self._chains and not self._is_start(total)
         moves = any(edge.moves for value in others for edge in self.edges[value].values())
         return not moves and not self.totals.reduced[op].isdisjoint(others)
 
@@ -141,6 +161,8 @@ class Arithmetic(Tracker):
         factors = op.operands[:2]
         is_rescaled = op.name == "fma" and total in factors and self._rescales(op, total, factors)
         kept, skipped = (total, {}) if is_rescaled else self._chained(op, total, news)
+        if kept is total:
+            kept = self._extended(op, total, news)
         if kept is not total:
             op, total = replace(op, operands=tuple(kept if v is total else v for v in op.operands)), kept
         s, before = self.scalars, self.edges[total]
