@@ -320,6 +320,12 @@ class Evaluator:
             converted = builtins.TABLE["astype"].call(self.b, [arguments[0], callee], {})
             # In cuTile, astype can leave a literal as it is. A dtype's own call never does.
             return self.b.value(converted) if isinstance(converted, int | float) else converted
+        if (
+            callee is builtins.TABLE["pow"]
+            and [type(each) for each in arguments] == [int, int]
+            and not keywords
+        ):
+            return operators.as_written(self.b, node, ast.Pow(), *arguments)
         if isinstance(callee, Builtin):
             ignored = _HINTS - callee.signature.parameters.keys()
             kept = {name: item for name, item in keywords.items() if name not in ignored}
