@@ -547,3 +547,16 @@ def test_a_total_may_start_from_the_ragged_tile(backend, steps):
     """
     least = np.pad(LINE + 1, (0, 28), constant_values=99).reshape(4, 32).min(0)
     check_scalar(body, (LINE + 1).sum() + 1000 * least.sum(), LINE)
+
+
+@pytest.mark.parametrize("steps", ["range(4)", "static_iter(range(4))"])
+def test_a_total_that_is_scaled_by_another_keeps_its_value_in_the_overhang(backend, steps):
+    body = f"""
+        mean, weight = zeros(32), zeros(32)
+        for j in {steps}:
+            t, w = load(x, j, 32), load(y, j, 32)
+            mean = (mean * weight + t * w) / (weight + w)
+            weight += w
+        result = sum(mean * weight)
+    """
+    check_scalar(body, LINE @ LINE[::-1], LINE, LINE[::-1].copy())

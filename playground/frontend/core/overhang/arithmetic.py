@@ -160,7 +160,14 @@ class Arithmetic(Tracker):
         news = self._met([part for _, part in others], may_disagree=False)
         factors = op.operands[:2]
         is_rescaled = op.name == "fma" and total in factors and self._rescales(op, total, factors)
-        kept, skipped = (total, {}) if is_rescaled else self._chained(op, total, news)
+        # Another total, such as a count, does not say where the data of this iteration ends.
+        current = {
+            bits: news[bits]
+            for value, part in others
+            for bits, edge in part.items()
+            if not self._is_total(op, value, edge)
+        }
+        kept, skipped = (total, {}) if is_rescaled else self._chained(op, total, current)
         if kept is total:
             kept = self._extended(op, total, news)
         if kept is not total:
@@ -174,7 +181,7 @@ class Arithmetic(Tracker):
             )
             # An element that has no data in one iteration has none in any, unless the tile moves.
             if not is_free and new.moves:
-                skipped[bits] = new
+                skipped.setdefault(bits, new)
             is_kept = is_free or new.moves
             edges[bits] = self._grown(
                 before.get(bits), new, is_kept, self._fill_of(total, bits) if is_kept else None

@@ -109,7 +109,7 @@ class Masks:
             return TRUE
         known, needed = b.apply("max", known, 0), b.apply("min", needed, length_of(bits))
         if lost := next((place for place, bit in enumerate(bits) if bit is not None), 0):
-            # Only every second index is left, or every fourth, so the last one that is needed may lie earlier.
+            # Only every second or fourth index is left, so the last one that is needed may lie earlier.
             return b.apply("gt", known, b.apply("and", b.apply("sub", needed, 1), -(1 << lost)))
         return b.apply("ge", known, needed)
 
