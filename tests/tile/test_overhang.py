@@ -560,3 +560,13 @@ def test_a_total_that_is_scaled_by_another_keeps_its_value_in_the_overhang(backe
         result = sum(mean * weight)
     """
     check_scalar(body, LINE @ LINE[::-1], LINE, LINE[::-1].copy())
+
+
+def test_a_flag_may_be_the_condition_of_its_own_update(backend):
+    body = """
+        found = zeros(32, bool)
+        for j in range(4):
+            found = where(found, True, load(x, j, 32) == 20)
+        result = any(found)
+    """
+    check_scalar(body, 1, np.arange(100, dtype="f4"))

@@ -13,7 +13,7 @@ from collections import defaultdict
 from playground.analysis.slices import forward_slice
 from playground.ir import ops
 from playground.ir.program import Program, UnrolledIteration
-from playground.ir.types import Number
+from playground.ir.types import Number, boolean
 from playground.ir.values import Value
 from playground.ir.walk import operands, walk
 
@@ -24,7 +24,7 @@ def _carriers(op: ops.Op) -> tuple[Value, ...]:
     """The operands whose values can pass into an op's result or variable, each element into its own."""
     match op:
         case ops.Elementwise(result, name, given):
-            arms = given[1:] if name == "select" else given
+            arms = given[1:] if name == "select" and result.dtype is not boolean else given
             return tuple(
                 v for v in arms if v.shape == result.shape and (len(arms) == 1 or v.dtype is result.dtype)
             )
