@@ -570,3 +570,14 @@ def test_a_flag_may_be_the_condition_of_its_own_update(backend):
         result = any(found)
     """
     check_scalar(body, 1, np.arange(100, dtype="f4"))
+
+
+@pytest.mark.parametrize("steps", ["range(4)", "static_iter(range(4))", "static_iter(range(3, -1, -1))"])
+def test_totals_may_be_swapped(backend, steps):
+    body = f"""
+        a, b = zeros(32), zeros(32)
+        for j in {steps}:
+            a, b = b + (load(x, j, 32) + 1), a
+        result = sum(a) + sum(b)
+    """
+    check_scalar(body, (LINE + 1).sum(), LINE)

@@ -63,13 +63,19 @@ class Totals:
             elif isinstance(op, ops.Pure):
                 for value in _carriers(op):
                     self._flows[value].append(op.result)
+        bodies: dict[Value, list[ops.Op]] = {}
         for variable in self.starts:
             declaration, *assignments = self._sources[variable]
             loops = {
                 loop for op in assignments for loop in around(op) if isinstance(loop, ops.For | ops.Loop)
             }
             if loops := loops.difference(around(declaration)):
-                self.running.update(self._trace(variable, variable, list(walk(list(loops)))))
+                bodies[variable] = list(walk(list(loops)))
+                self.running.update(self._trace(variable, variable, bodies[variable]))
+        for variable, body in bodies.items():
+            if variable.shape:
+                # Tiles that are swapped, or take turns, pass their totals to each other.
+                self._trace(variable, variable, body, through_variables=True)
         for loop in unrolled_loops:
             self._trace_unrolled(loop)
 
@@ -90,21 +96,33 @@ class Totals:
                 bisect_left(serials, at) for at in (iteration.serials.start, iteration.serials.stop)
             )
             inside = [op for value in values[start:stop] for op in self._sources[value]]
+            rest = range(iteration.serials.start, serials_of(loop).stop)
             for before, after in iteration.carried:
                 if after.serial in iteration.serials and after in self._sources:
-                    self.carried_in.add(before)
-                    self._running_in |= dict.fromkeys(self._trace(before, after, inside), serials_of(loop))
+                    starts = [before]
+                    # In a swap, the total that this variable takes is that of one which it is moved to.
+                    for first in starts:
+                        self.carried_in.add(first)
+                        for value in self._trace(first, after, inside):
+                            self._running_in.setdefault(value, rest)
+                        if after not in self._accumulated:
+                            starts += [
+                                old for old, new in iteration.carried if new is first and old not in starts
+                            ]
 
-    def _trace(self, first: Value, last: Value, loop: list[ops.Op]) -> list[Value]:
+    def _trace(
+        self, first: Value, last: Value, loop: list[ops.Op], through_variables: bool = False
+    ) -> list[Value]:
         """Notes the updates that lead from `first` to `last`, and returns all that comes from `first`.
 
         Only the ops of the loop count.
         """
         sources, inside = self._sources, set(loop)
         distances, reached = {first: 0}, [first]
+        assigned = {op.variable for op in loop if through_variables and isinstance(op, ops.Assign)}
         for value in reached:
             for later in self._flows[value]:
-                if later not in distances and sources[later][0] in inside:
+                if later not in distances and (sources[later][0] in inside or later in assigned):
                     distances[later] = distances[value] + 1
                     reached.append(later)
         reduced = forward_slice(loop, [op.result for op in loop if isinstance(op, ops.Reduce)], operands)
