@@ -581,3 +581,17 @@ def test_totals_may_be_swapped(backend, steps):
         result = sum(a) + sum(b)
     """
     check_scalar(body, (LINE + 1).sum(), LINE)
+
+
+def test_an_online_softmax_may_rescale_only_when_the_maximum_grows(backend):
+    body = """
+        top, weights = full(1, -inf, f32), zeros(32)
+        for j in range(4):
+            t = load(x, j, 32)
+            new = maximum(top, max(t))
+            weights = where(new > top, weights * exp(top - new), weights) + exp(t - new)
+            top = new
+        result = sum(weights)
+    """
+    x = np.linspace(0, 4, 100, dtype="f4")
+    check_scalar(body, np.exp(x - 4).sum(), x)

@@ -126,7 +126,12 @@ class Arithmetic(Tracker):
         if not (others := [value for value in given if value is not total]):
             # This ends a rescaling, as the `exp` of `exp(log(total) + shift)` does.
             return total not in self._chains and not self._is_start(total)
-        moves = any(edge.moves for value in others for edge in self.edges[value].values())
+        # The other arm of a select may be the total itself, rescaled.
+        moves = any(
+            edge.moves and not (op.name == "select" and self._is_total(op, value, edge))
+            for value in others
+            for edge in self.edges[value].values()
+        )
         return not moves and not self.totals.reduced[op].isdisjoint(others)
 
     def _chained(self, op: ops.Elementwise, total: Value, news: Edges) -> tuple[Value, Edges]:
