@@ -116,12 +116,7 @@ PROBES = {
         *(A("u4", 7), 0, 265782602),
     ),
     "a named constant that is unsigned": ("h = 2**64 - 8\nr = h // 2", A("u4", 7), 1, -4),
-    "the function pow wraps too": (
-        "r = pow(3, 41) >> 40",
-        A("u4", 7),
-        0,
-        (3**41 + 2**63) % 2**64 - 2**63 >> 40,
-    ),
+    "the function pow is not folded": ("r = pow(2, -1)", A("u4", 7), 0, 0),
     "a sum of squares": ("r = 0\nfor v in a:\n    r += v * v", A("i4", 2**20, 2**20), 0, 2**41),
     "a sum from 0.0 is float64": ("r = 0.0\nfor v in a:\n    r += v", A("f4", 2**24, 1, 1), 0, 2**24 + 2),
     "the method sum keeps float32": ("r = a.sum()", A("f4", 2**24, 1, 1), 0, 2**24),
