@@ -294,6 +294,18 @@ CASES = {
         """,
         [100, 108, 92, 108, 92, 100],
     ),
+    "a derived clone calls its fields' own": (
+        """
+        struct Next(i64);
+        impl Clone for Next { fn clone(&self) -> Next { Next(self.0 + 1) } }
+        #[derive(Clone)]
+        struct Pair(Next, (Option<Next>, i64));
+        let copy = Pair(Next(x as i64 % 10), (Some(Next(100)), 1000)).clone();
+        let (inner, plain) = copy.1;
+        copy.0.0 + inner.unwrap().0 + plain
+        """,
+        [1102, 1109, 1095, 1109, 1094, 1102],
+    ),
     "macros are hygienic": (
         """
         macro_rules! total {
@@ -351,3 +363,13 @@ def test_the_lowest_integer_divided_by_minus_one_panics(backend, symbol):
 def test_a_variable_is_not_the_length_of_an_array(sim):
     with refusal(pg.CompileError, "n is a variable", "const N"):
         kernel_for("let n = 3; [0; n][0]")[1, 32](X, U, F, np.zeros(len(X), "i8"))
+
+
+def test_impls_for_both_usize_and_u64_are_refused(sim):
+    impls = "".join(
+        f"impl Tag for {kind} {{ fn tag(self) -> i64 {{ {n} }} }}\n"
+        for n, kind in enumerate(["u64", "usize"])
+    )
+    with refusal(pg.CompileError, "differ only in usize and u64"):
+        kernel = kernel_for(f"trait Tag {{ fn tag(self) -> i64; }}\n{impls}(u as usize).tag()")
+        kernel[1, 32](X, U, F, np.zeros(len(X), "i8"))

@@ -245,9 +245,29 @@ def all_associated(frame: Frame, owner: RustType, name: str) -> Iterator[Bound]:
             # It is for a type of the host's.
             continue
         if agree(declared, owner):
+            _refuse_twin_for_usize(frame, node, impl.scope.crate.impls)
             yield Bound(
                 Definition(member, impl.scope, node), {**dict(pairings(declared, owner)), "Self": owner}
             )
+
+
+def _refuse_twin_for_usize(frame: Frame, node: syntax.Impl, impls: Sequence[Definition]) -> None:
+    """A value does not remember whether it is a usize or a u64, so it could get the wrong one's `impl`."""
+
+    def header(impl: syntax.Node) -> str:
+        return "".join(impl.span.text.partition("{")[0].split())
+
+    def in_64_bits(text: str) -> str:
+        return text.replace("usize", "u64").replace("isize", "i64")
+
+    own = header(node)
+    if any(
+        other != own and in_64_bits(other) == in_64_bits(own) for other in (header(i.node) for i in impls)
+    ):
+        raise frame.error(
+            "two impls differ only in usize and u64, or isize and i64, which kernels cannot tell apart",
+            "Keep one of them, and convert the value with `as`.",
+        )
 
 
 def members_of(frame: Frame, kind: RustType) -> dict[str, RustType] | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -17,14 +18,33 @@ from playground.frontend.rust.paths import associated, members_of
 from playground.frontend.rust.places import MOST_ELEMENTS, conform, describe, whole_array
 from playground.frontend.rust.scalars import converted
 from playground.frontend.rust.types import ArrayOf, Named, RustType, TupleOf, layout_of, spell, usize
-from playground.frontend.rust.values import NONE, Array, Record
+from playground.frontend.rust.values import NONE, Array, Enum, Record
 from playground.ir.types import UNSIGNED, DType, Type, boolean, i32, u8
 from playground.ir.values import Value, constant
 
 
-@CORE.method(object, "clone", "to_owned", "by_ref", "borrow", "assume_init", takes=0)
+@CORE.method(object, "to_owned", "by_ref", "borrow", "assume_init", takes=0)
 def _same(call: Call) -> Any:
-    return whole_array(call.frame, call.receiver) if call.name == "clone" else call.receiver
+    return call.receiver
+
+
+@CORE.method(object, "clone", takes=0)
+def _derived_clone(call: Call) -> Any:
+    """Clones part by part, since a part's type may have a `clone` of its own."""
+
+    def cloned(item: Any) -> Any:
+        match item:
+            case Record() | Enum() if method := associated(call.frame, item.rust_type, "clone"):
+                return call_method(Call(call.frame, "clone", given(call.frame), receiver=item), method)
+            case Record():
+                return replace(item, members=cloned(item.members))
+            case Enum():
+                return replace(item, payloads=cloned(item.payloads))
+            case tuple() if type(item) in (tuple, Array):
+                return type(item)(map(cloned, item))
+        return item
+
+    return cloned(whole_array(call.frame, call.receiver))
 
 
 @CORE.function("number::from", takes=1)
