@@ -172,3 +172,9 @@ def test_views_are_proved_like_their_arrays(sim):
         )
     with refusal(pg.CompileError, "part of an element"):
         simt("def k(x):\n    x.view(np.uint8)[grid(1)] = 1")[1, 4](np.zeros(4, "f4"))
+
+
+def test_the_strides_of_a_table_are_refused(sim):
+    with refusal(pg.CompileError, "does not keep its strides", "Pass TAPS as an argument"):
+        names = {"TAPS": np.ones((2, 3), order="F")}
+        simt("def k(out):\n    out[0] = TAPS.strides[0]", names)[1, 1](np.zeros(1))

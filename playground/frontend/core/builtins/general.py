@@ -54,6 +54,11 @@ def _itemsize(b: Builder, x: Shaped) -> int:
 
 @builtin(".strides", member_of=(View,), is_property=True)
 def _strides(b: Builder, x: View) -> tuple[Operand, ...]:
+    if x.space == "constant":
+        raise b.error(
+            f"{x.name} is copied into the kernel's code, which does not keep its strides",
+            f"Pass {x.name} as an argument.",
+        )
     return tuple(operate(b, "mul", b.as_size(stride), x.dtype.itemsize) for stride in x.strides)
 
 
