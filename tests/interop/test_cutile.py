@@ -153,3 +153,17 @@ def test_threads_and_cpp_are_refused(sim):
         pg.translate(tile("def k(z):\n    z[0] = one()", dict(names))[1], np.zeros(1), to="cutile")
     with pytest.raises(pg.CompileError, match=r"C\+\+"):
         pg.translate(names["k"][1, 1], np.zeros(1, "i4"), to="cutile")
+
+
+def test_two_totals_may_be_compared_after_the_ragged_tile(sim):
+    kernel = tile("""
+        def k(out, x):
+            best, at = full(32, -inf, f32), zeros(32, i32)
+            for j in range(3, -1, -1):
+                new = maximum(best, load(x, j, 32))
+                at = where(new > best, j * 32 + arange(32), at)
+                best = new
+            out[0] = min(where(best == max(best), at, 1000))
+    """)
+    x = np.roll(np.arange(100, dtype="f4"), 80)
+    assert pg.translate(kernel[1], np.zeros(1, "i4"), x, to="cutile").agrees

@@ -64,13 +64,17 @@ class Arithmetic(Tracker):
 
     def _elementwise(self, op: ops.Elementwise) -> None:
         s, parts, edges, merged = self.scalars, self._operand_edges(op), {}, []
-        is_running = len({self.totals.is_running(v, op) for v in op.operands if self.edges[v]}) > 1
+        from_totals = {self.totals.is_running(v, op) for v in op.operands if self.edges[v]}
+        is_running = len(from_totals) > 1
         for bits, found in by_bits(parts).items():
             first, last = found[0], found[-1]
             if len(found) == 2 and op.name in _MERGING and first.continues(last) and not is_running:
                 edges[bits] = self._merged(first, last)
                 merged.append(bits)
                 is_exact = True
+            elif self.mode == "written" and len(found) == 2 and from_totals == {True}:
+                # A total has a value in every element, so the one that has had less data limits nothing.
+                edges[bits], is_exact = self._merged(first, last), False
             else:
                 # Where one factor has no data the product has none, so the other may be longer.
                 may_disagree = not is_running and (op.name != "mul" or first.shares_an_axis(last))
