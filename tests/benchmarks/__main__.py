@@ -3,12 +3,16 @@
 import argparse
 import dataclasses
 import json
+import os
 import sys
+import time
+from functools import partial
 from pathlib import Path
 
-from benchmarks import gpu, latency, pipelines, plot, proofs, report, scaling, simulator, tiles
+from benchmarks import gpu, latency, pipelines, plot, proofs, report, scaling, simulator, tiles, wide, workers
 from playground.cuda import toolchain
 
+WIDE_SETS = {}
 GROUPS = {
     "add": gpu.add,
     "simt": gpu.simt,
@@ -26,23 +30,31 @@ GROUPS = {
     "proof": proofs.corpus,
     "scaling": scaling.tenfold,
 }
-PLOTTED = ("add", "memory", "gemm", "dtypes", "attention", "simt", "pipelines")
-GPU_GROUPS = (*PLOTTED, "variations", "latency")
+ALL_GROUPS = (*WIDE_SETS, *GROUPS)
+PLOTTED = (*WIDE_SETS, "add", "memory", "gemm", "dtypes", "attention", "simt", "pipelines")
+IN_WORKERS = (*PLOTTED, "variations")
+GPU_GROUPS = (*IN_WORKERS, "latency")
 
 
-def main():
+def _arguments():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"{', '.join(GROUPS)}; default: all")
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"{', '.join(ALL_GROUPS)}; default: all")
     parser.add_argument("--json", type=Path, metavar="PATH", help="also write the results here")
     parser.add_argument("--plot", type=Path, metavar="PATH", help="also draw the GPU's ratios here")
+    parser.add_argument("--only", default="", metavar="TEXT", help="only the wide sets' rows with this text")
+    parser.add_argument(
+        "--workers", type=int, default=min(os.cpu_count(), 16), metavar="N", help="processes that compile"
+    )
     arguments = parser.parse_args()
-    if unknown := [name for name in arguments.groups if name not in GROUPS]:
-        parser.error(f"there is no group {unknown[0]!r}; choose from {', '.join(GROUPS)}")
+    if arguments.workers < 1:
+        parser.error("--workers must be at least 1")
+    if unknown := [name for name in arguments.groups if name not in ALL_GROUPS]:
+        parser.error(f"there is no group {unknown[0]!r}; choose from {', '.join(ALL_GROUPS)}")
     for path in (arguments.json, arguments.plot):
         if path and not path.parent.is_dir():
             parser.error(f"there is no folder {path.parent} to write {path.name} in")
 
-    groups = arguments.groups or list(GROUPS)
+    groups = arguments.groups or list(ALL_GROUPS)
     if any(name in GPU_GROUPS for name in groups):
         try:
             toolchain.gpu()
@@ -54,22 +66,56 @@ def main():
 
     if arguments.plot and not any(name in PLOTTED for name in groups):
         parser.error(f"--plot draws the groups {', '.join(PLOTTED)}, and none of them would run")
+    arguments.groups = groups
+    return arguments
 
-    machine = report.machine()
+
+def _jobs(group, only):
+    if group not in WIDE_SETS:
+        return {group: GROUPS[group]}
+    races = WIDE_SETS[group].races
+    return {f"{group}: {name}": partial(wide.run, name, races[name]) for name in races if only in name}
+
+
+def _measured(arguments):
+    """Each workload's group and rows."""
+    jobs = {group: _jobs(group, arguments.only) for group in arguments.groups if group in IN_WORKERS}
+    # Whole groups are the longest jobs, so they start first.
+    longest_first = sorted(jobs, key=lambda group: group in WIDE_SETS)
+    every_job = {name: job for group in longest_first for name, job in jobs[group].items()}
+    start = time.perf_counter()
+    with workers.warmed(every_job, arguments.workers) as run:
+        if every_job:
+            print(f"Compiled in {time.perf_counter() - start:.0f} s.", file=sys.stderr, flush=True)
+        for group, names in jobs.items():
+            for name in names:
+                yield from ((group, workload) for workload in run(name))
+    for group in arguments.groups:
+        if group not in jobs:
+            yield from ((group, workload) for workload in GROUPS[group]())
+
+
+def main():
+    arguments, machine = _arguments(), report.machine()
     print(report.heading(machine), flush=True)
-    rows, plotted = [], []
-    for name in groups:
-        for workload in GROUPS[name]():
-            print(report.table(workload), flush=True)
-            rows += workload
-            if name in PLOTTED:
-                plotted += workload
-    if arguments.json:
-        results = {"machine": machine, "rows": [dataclasses.asdict(row) for row in rows]}
-        arguments.json.write_text(json.dumps(results, indent=2) + "\n")
+    groups = {}
+    for group, workload in _measured(arguments):
+        print(report.table(workload), flush=True)
+        groups.setdefault(group, []).extend(workload)
+        if arguments.json:  # Written as it goes, so that a run which is stopped keeps its results.
+            rows = [{"group": name} | dataclasses.asdict(row) for name in groups for row in groups[name]]
+            arguments.json.write_text(json.dumps({"machine": machine, "rows": rows}, indent=2) + "\n")
+
+    sets = {}
+    for group, rows in groups.items():
+        if wide_set := WIDE_SETS.get(group):
+            print(f"\n{report.summary(wide_set.title, rows, wide_set.mean_goal, wide_set.worst_goal)}")
+            sets[wide_set.title] = rows
+        elif group in PLOTTED:
+            sets.setdefault("single benchmarks", []).extend(rows)
     if arguments.plot:
-        plot.ratios(plotted, machine["GPU"]).savefig(arguments.plot, dpi=110)
-    return 1 if any(row.failed for row in rows) else 0
+        plot.ratios(sets, machine["GPU"]).savefig(arguments.plot, dpi=110)
+    return 1 if any(row.failed for rows in groups.values() for row in rows) else 0
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """The GPU groups. Every contender works on the same arrays, on the default stream, under one timer."""
 
+import contextlib
+import functools
 import random
 import statistics
 from functools import partial
@@ -8,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import playground as pg
-from benchmarks import course_kernels, kernels, workloads
+from benchmarks import course_kernels, kernels, workers, workloads
 from benchmarks.report import OURS, Row, attempt, compared
 from playground.cuda import toolchain
 from playground.runtime import cache
@@ -105,40 +107,80 @@ def timed_rows(name, contenders, verify, goals, in_graphs=False):
 
     Kernels that end sooner than the host can launch them must be timed `in_graphs`.
     """
+    if workers.warming():
+        return warm_up(contenders)
+
+    def timer(prepare):
+        enqueue = prepare()
+        verify(enqueue)
+        if not in_graphs:
+            return partial(seconds_per_launch, enqueue)
+        replay, _ = as_graph([enqueue] * LAUNCHES_PER_GRAPH)
+        return lambda: seconds_per_launch(replay) / LAUNCHES_PER_GRAPH
+
+    timers = {
+        contender: {variant: partial(timer, prepare) for variant, prepare in variants.items()}
+        for contender, variants in contenders.items()
+    }
+    return take_turns(name, timers, goals, ROUNDS)
+
+
+def warm_up(contenders):
+    """Run each variant once, which compiles it. An error is reported later, when the variant is timed."""
+    for variants in contenders.values():
+        for prepare in variants.values():
+            with contextlib.suppress(Exception), pg.use("gpu"):
+                prepare()()
+    toolchain.cupy().cuda.Device().synchronize()
+    return []
+
+
+def take_turns(name, timers, goals, rounds):
+    """A row for each contender. Each variant's function verifies it, and gives a call that times it once."""
     rows, entrants = [], []
-    for contender, variants in contenders.items():
-        for variant, prepare in variants.items():
+    for contender, variants in timers.items():
+        for variant, timer in variants.items():
             rows.append(row := Row(name, contender, note=variant))
             with attempt(row), pg.use("gpu"):
-                enqueue = prepare()
-                verify(enqueue)
-                entrants.append((row, _as_graph(enqueue) if in_graphs else enqueue, []))
+                entrants.append((row, timer(), []))
 
     order = random.Random(0)
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         # Taking turns, in a changing order, spreads any drift of the clocks over all alike.
         order.shuffle(entrants)
-        for row, enqueue, samples in entrants:
+        for row, measure, samples in entrants:
             if not row.failed:
                 with attempt(row):
-                    samples.append(_seconds_per_launch(enqueue) / (LAUNCHES_PER_GRAPH if in_graphs else 1))
+                    samples.append(measure())
                     row.seconds = statistics.median(samples)
 
-    best = [min((row for row in rows if row.contender == who), key=_rank) for who in contenders]
+    best = [min((row for row in rows if row.contender == who), key=_rank) for who in timers]
     return compared(best, goals)
 
 
-def _as_graph(enqueue):
+def as_graph(calls):
+    """A call that replays `calls` in a CUDA graph, and what the first of them returned."""
     import torch
 
-    graph = torch.cuda.CUDAGraph()
-    with (
-        torch.cuda.graph(graph),
-        toolchain.cupy().cuda.ExternalStream(torch.cuda.current_stream().cuda_stream),
-    ):
-        for _ in range(LAUNCHES_PER_GRAPH):
-            enqueue()
-    return lambda _kept_alive=enqueue: graph.replay()
+    # `torch.cuda.graph` would also empty the allocator's cache, which takes longer than a whole race.
+    graph, stream = torch.cuda.CUDAGraph(), _capturing_stream()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream), toolchain.cupy().cuda.ExternalStream(stream.cuda_stream):
+        graph.capture_begin()
+        try:
+            returned = calls[0]()
+            for call in calls[1:]:
+                call()
+        finally:
+            graph.capture_end()
+    return (lambda _kept_alive=calls: graph.replay()), returned
+
+
+@functools.cache
+def _capturing_stream():
+    import torch
+
+    return torch.cuda.Stream()
 
 
 def _rank(row):
@@ -146,13 +188,13 @@ def _rank(row):
     return not row.failed, row.seconds or 0
 
 
-def _seconds_per_launch(enqueue):
+def seconds_per_launch(enqueue, launches=LAUNCHES_PER_SAMPLE):
     cuda = toolchain.cupy().cuda
     start, end = cuda.Event(), cuda.Event()
     enqueue()  # Keeps the GPU busy while the host queues the rest, so that no host time is counted.
     start.record()
-    for _ in range(LAUNCHES_PER_SAMPLE):
+    for _ in range(launches):
         enqueue()
     end.record()
     end.synchronize()
-    return cuda.get_elapsed_time(start, end) / 1e3 / LAUNCHES_PER_SAMPLE
+    return cuda.get_elapsed_time(start, end) / 1e3 / launches

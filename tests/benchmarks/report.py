@@ -5,6 +5,7 @@ import importlib.metadata
 import os
 import platform
 import re
+import statistics
 import traceback
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,6 +51,48 @@ def compared(rows, goals):
     return rows
 
 
+def against_fastest(rows):
+    """For each workload, the row of its fastest peer."""
+    fastest = {}
+    for row in rows:
+        if row.ratio is not None and row.ratio <= fastest.get(row.workload, row).ratio:
+            fastest[row.workload] = row
+    return list(fastest.values())
+
+
+def geometric_mean(rows):
+    return statistics.geometric_mean(row.ratio for row in rows)
+
+
+def summary(title, rows, mean_goal=None, worst_goal=None):
+    """The geometric mean and the worst case of a wide set, beside its fastest peers and beside each peer."""
+    peers = list(dict.fromkeys(row.contender for row in rows if row.ratio is not None))
+    lines = [f"{title}:"]
+    if peers:
+        lines.append(_spread("the fastest peer", against_fastest(rows), mean_goal, worst_goal))
+    if len(peers) > 1:
+        lines += [_spread(who, [r for r in rows if r.contender == who and r.ratio]) for who in peers]
+    if failed := [f"{row.workload} ({row.contender})" for row in rows if row.failed]:
+        lines.append(f"  FAILED, and not counted: {', '.join(failed)}")
+    return "\n".join(lines)
+
+
+def _spread(peer, rows, mean_goal=None, worst_goal=None):
+    mean, worst = geometric_mean(rows), min(rows, key=lambda row: row.ratio)
+    return (
+        f"  {len(rows)} beside {peer}: geometric mean {_judged(mean, mean_goal)},"
+        f" worst {_judged(worst.ratio, worst_goal)} on {worst.workload}"
+    )
+
+
+def _judged(ratio, goal):
+    return f"{ratio:.3f}" if goal is None else f"{ratio:.3f} ({_verdict(ratio, goal)})"
+
+
+def _verdict(ratio, goal):
+    return f"{goal:g} {'met' if ratio >= goal else 'MISSED'}"
+
+
 def machine():
     facts = {"CPU": f"{_processor()}, {os.cpu_count()} cores", "Python": platform.python_version()}
     with contextlib.suppress(toolchain.Unavailable):
@@ -79,7 +122,7 @@ def table(rows):
     lines = []
     for row in rows:
         ratio = "" if row.ratio is None else f"{row.ratio:.3f}" if row.ratio < 10 else f"{row.ratio:.0f}"
-        goal = "" if row.goal is None else f"{row.goal:g} {'met' if row.ratio >= row.goal else 'MISSED'}"
+        goal = "" if row.goal is None else _verdict(row.ratio, row.goal)
         lines.append(_line(row.workload, row.contender, duration(row.seconds), ratio, goal, row.note))
     return "\n".join(lines)
 
@@ -93,4 +136,4 @@ def duration(seconds):
 
 
 def _line(workload, contender, time, ratio, goal, note):
-    return f"{workload:31}{contender:12}{time:>10}{ratio:>8}  {goal:13}{note}".rstrip()
+    return f"{workload:36} {contender:14}{time:>10}{ratio:>8}  {goal:13}{note}".rstrip()

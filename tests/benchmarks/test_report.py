@@ -1,7 +1,7 @@
 import pytest
 
-from benchmarks import plot, workloads
-from benchmarks.report import OURS, Row, attempt, compared, table
+from benchmarks import plot, workers, workloads
+from benchmarks.report import OURS, Row, attempt, compared, summary, table
 
 
 def test_a_ratio_above_one_means_that_we_are_faster():
@@ -34,8 +34,41 @@ def test_only_a_peer_may_be_missing(contender, failed):
     assert "triton" in row.note
 
 
-def test_the_plot_shows_the_fastest_peer():
-    rows = [Row("add", OURS, 2.0), Row("add", "slow", 4.0), Row("add", "fast", 1.0), Row("add", "absent")]
-    (axes,) = plot.ratios(compared(rows, {}), "a GPU").axes
-    assert [bar.get_width() for bar in axes.patches] == [0.5]
-    assert [text.get_text() for text in axes.texts] == ["0.50 of fast"]
+def _two_workloads():
+    add = [Row("add", OURS, 2.0), Row("add", "slow", 4.0), Row("add", "fast", 1.0), Row("add", "absent")]
+    return compared(add, {}) + compared([Row("sum", OURS, 1.0), Row("sum", "slow", 8.0)], {})
+
+
+def test_a_summary_gives_the_geometric_mean_and_the_worst_case():
+    rows = [*_two_workloads(), Row("scan", OURS, failed=True)]
+    assert summary("three", rows, mean_goal=1, worst_goal=0.9).splitlines() == [
+        "three:",
+        "  2 beside the fastest peer: geometric mean 2.000 (1 met), worst 0.500 (0.9 MISSED) on add",
+        "  2 beside slow: geometric mean 4.000, worst 2.000 on add",
+        "  1 beside fast: geometric mean 0.500, worst 0.500 on add",
+        "  FAILED, and not counted: scan (playground)",
+    ]
+
+
+def test_the_plot_has_a_dot_for_each_fastest_peer():
+    (axes,) = plot.ratios({"two": _two_workloads(), "none": []}, "a GPU").axes
+    dots, mean = axes.collections
+    assert dots.get_offsets()[:, 0].tolist() == [0.5, 8]
+    assert mean.get_offsets()[:, 0].tolist() == pytest.approx([2])
+    assert [text.get_text() for text in axes.texts] == ["mean 2.00\nworst 0.50, add"]
+
+
+def _job():
+    _passes.append(workers.warming())
+    yield [Row("job", OURS, note=str(_passes))]
+
+
+_passes = []
+
+
+def test_a_job_is_warmed_and_then_timed_in_one_process():
+    with workers.warmed({"job": _job, "broken": int}, 1) as run:
+        assert run("job") == [[Row("job", OURS, note="[True, False]")]]
+        ((broken,),) = run("broken")
+    assert broken.failed
+    assert _passes == []
