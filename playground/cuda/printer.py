@@ -11,7 +11,7 @@ from playground.analysis.shared_memory import spilled_words
 from playground.diagnostics import Source, Span
 from playground.ir import hardware, ops, reports
 from playground.ir.program import Program
-from playground.ir.types import UNSIGNED, Dim3
+from playground.ir.types import UNSIGNED, Buffer, Dim3
 from playground.ir.values import Value
 
 from . import accesses, control, cooperation, instructions
@@ -33,6 +33,8 @@ class CudaSource:
     spans: tuple[Span | None, ...]
     # The user's own C++, by its name in the #line directives.
     user_files: dict[str, Source] = field(default_factory=dict)
+    # The module's own variables, by the arrays that a launch must fill them from.
+    symbols: dict[Buffer, str] = field(default_factory=dict)
 
 
 @cache
@@ -44,7 +46,8 @@ def print_cuda(program: Program, block: Dim3 | None) -> CudaSource:
     """Knowing the `block` lets NVRTC drop the checks on indices that come from threadIdx."""
     assert program.is_final
     w = Writer(program)
-    parameters = [_parameter(w, value) for value in program.inputs]
+    symbols, definitions = _constant_memory(w)
+    parameters = [_parameter(w, value, symbols) for value in program.inputs]
     parameters += [
         f"const __grid_constant__ pg::TensorMap {w.tensor_map(tensor)}" for tensor in program.tensor_maps
     ]
@@ -78,10 +81,10 @@ def print_cuda(program: Program, block: Dim3 | None) -> CudaSource:
     if w.functions:
         prelude += "\n\n".join(["\nnamespace pg {", *w.functions.values(), "}  // namespace pg\n"])
     kernel = "".join(f"{text}\n" for _, text in lines)
-    text = f"{prelude}\n{_with_line_directives(lines, len(parameters) + 2)}"
+    text = f"{prelude}\n{definitions}{_with_line_directives(lines, len(parameters) + 2)}"
     spans = tuple(span for span, line in lines for _ in line.split("\n"))
     user_files = {file: unit.source for unit, file in w.units.items()}
-    return CudaSource(_user_code(w) + text, kernel, entry, spans, user_files)
+    return CudaSource(_user_code(w) + text, kernel, entry, spans, user_files, symbols)
 
 
 def _user_code(w: Writer) -> str:
@@ -94,7 +97,22 @@ def _user_code(w: Writer) -> str:
     return "".join([*units, '#line 1 "kernel.cu"\n']) if units else ""
 
 
-def _parameter(w: Writer, value: Value) -> str:
+def _constant_memory(w: Writer) -> tuple[dict[Buffer, str], str]:
+    """The symbol of each `__constant__` variable, and their definitions."""
+    symbols: dict[Buffer, str] = {}
+    definitions = ""
+    for view in w.program.arrays.values():
+        buffer = view.buffers[0]
+        if buffer.variable and buffer.variable.kind == "constant":
+            symbol = symbols[buffer] = f"pg_constant_{len(symbols)}"
+            definitions += f"__constant__ __align__(16) {view.dtype} {symbol}[{view.shape[0].constant}];\n"
+            w.line(f"{w.declaration(view.base)} = {symbol};")
+    return symbols, definitions
+
+
+def _parameter(w: Writer, value: Value, symbols: dict[Buffer, str]) -> str:
+    if not symbols.keys().isdisjoint(value.type.points_to):
+        return f"const void* /* {w.text(value)} is read from constant memory */"
     declaration = w.declaration(value)
     # Other threads may write a Mut between two barriers, which __restrict__ would deny.
     if value.type.points_to and w.program.role(value.type.points_to[0]) != "Mut":

@@ -99,4 +99,32 @@ RUST = Language(
     implied_geometry="a DisjointSlice output and #[launch_contract(domain = 1, block = (256, 1, 1))]",
 )
 
-LANGUAGES = {language.name: language for language in (PYTHON, RUST)}
+CPP = Language(
+    name="cpp",
+    comment="//",
+    has_complex_numbers=False,
+    forces_opt_outs=False,
+    shows_launch_lines=False,
+    opt_out="braces that follow the line `#pragma unsafe`",
+    block_barrier="__syncthreads()",
+    warp_barrier="__syncwarp()",
+    grid_barrier="cooperative_groups::this_grid().sync()",
+    warp_vote="__any_sync",
+    block_vote="__syncthreads_or",
+    atomic_add="atomicAdd",
+    atomic_add_example="atomicAdd(&array[index], x)",
+    atomic_load="atomicAdd(p, 0)",
+    atomic_store="atomicExch",
+    release_order="",
+    acquire_order="",
+    device_scope="the atomic whose name does not end in _block",
+    dynamic_shared_array="extern __shared__ array",
+    product_in_64_bits="(size_t)row * n",
+    negative_index="A negative index reaches before the start of the array.",
+    own_slice="",
+    owned_output="",
+    mutable_array="a pointer with no const",
+    implied_geometry="",
+)
+
+LANGUAGES = {language.name: language for language in (PYTHON, RUST, CPP)}

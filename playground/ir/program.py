@@ -13,7 +13,7 @@ from .cpp import Twin
 from .dependence import Dependence
 from .hardware import TensorMap, TmaCopy, WarpSpecialise
 from .signature import Speculation
-from .types import Buffer, Dim3, DType, Role, ceil_div
+from .types import Buffer, DeviceVariable, Dim3, DType, Role, ceil_div
 from .values import Value, View
 from .walk import operands, reads, view_of, walk, writes
 
@@ -96,6 +96,12 @@ class Program:
     @cached_property
     def arrays(self) -> dict[str, View]:
         return {name: given for name, given in self.parameters.items() if isinstance(given, View)}
+
+    @cached_property
+    def device_variables(self) -> dict[str, DeviceVariable]:
+        """Those of the arrays that the call does not pass."""
+        buffers = {name: view.buffers[0] for name, view in self.arrays.items()}
+        return {name: buffer.variable for name, buffer in buffers.items() if buffer.variable}
 
     @cached_property
     def inputs(self) -> tuple[Value, ...]:

@@ -127,6 +127,18 @@ class Ring:
 
 
 @dataclass(eq=False)
+class DeviceVariable:
+    """A `__constant__` or `__device__` variable of C++. A kernel that uses one takes it as one more array."""
+
+    name: str
+    kind: Literal["constant", "device"]
+    dtype: DType
+    shape: Shape
+    # The `pg.Tensor` that holds its values.
+    tensor: Any = None
+
+
+@dataclass(eq=False)
 class Buffer:
     """An allocation: an array argument, or an array that the kernel declares."""
 
@@ -150,6 +162,8 @@ class Buffer:
     ring: Ring | None = None
     # The elements of a constant array.
     contents: Array | None = None
+    # What it stands for, if it is no argument of the user's.
+    variable: DeviceVariable | None = None
     serial: int = field(default_factory=next_serial)
 
     def __repr__(self) -> str:

@@ -150,7 +150,8 @@ class PlannedLaunch:
 
     @property
     def arrays(self) -> list[Any]:
-        return [whole(self.arguments[name]) for name in self.plan.arguments.arrays]
+        given = self.arguments | self.plan.arguments.variables
+        return [whole(given[name]) for name in self.plan.arguments.arrays]
 
     def run(self) -> None:
         if (watcher := launch_watcher.get()) is not None:

@@ -45,6 +45,8 @@ class ArrayArgument:
     capsule: Any = None
     # The PyTorch tensor whose version counts the writes to this memory.
     torch_tensor: Any = None
+    # The shape that the user's array has, if the kernel sees it through a pointer.
+    given_shape: Shape | None = None
 
     @property
     def shape(self) -> Shape:

@@ -13,7 +13,7 @@ import numpy as np
 from playground.diagnostics import Label, LaunchError, a_or_an
 from playground.frontend.core.functions import AnyFunction, BrokenFunction, HoldsFunction
 from playground.frontend.core.lookup import MISSING, HoldsBuiltin, host_constant, to_host
-from playground.ir.program import Track
+from playground.ir.program import Program, Track
 from playground.ir.promotion import literal_dtype
 from playground.ir.signature import (
     NO_DEFAULT,
@@ -51,6 +51,14 @@ class Arguments:
     schedule: Schedule | None = None
     # Scalars and compile-time constants.
     numbers: dict[str, Any] = field(default_factory=dict)
+    # The tensors of the device variables, which are among `arrays` too.
+    variables: dict[str, Any] = field(default_factory=dict)
+
+    def add_variables(self, program: Program) -> None:
+        for name, variable in program.device_variables.items():
+            self.variables[name] = variable.tensor
+            flat = describe(name, None, variable.tensor.reshape(-1))
+            self.arrays[name] = replace(flat, given_shape=variable.shape)
 
 
 def by_name(header: Header, signature: inspect.Signature, args: Any, kwargs: Any) -> dict[str, Any]:

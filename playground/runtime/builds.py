@@ -20,7 +20,7 @@ from playground.ir.printer import print_program
 from playground.ir.program import Program
 from playground.ir.signature import Signature
 from playground.ir.targets import Target
-from playground.ir.types import Dim3
+from playground.ir.types import Buffer, Dim3
 from playground.lowering import lower
 from playground.lowering.final import finalise
 from playground.lowering.mapping import map_pieces
@@ -128,6 +128,11 @@ class Build:
     @cached_property
     def entry(self) -> str:
         return self.cuda.entry
+
+    @property
+    def symbols(self) -> dict[Buffer, str]:
+        """The variables of its module that stand for arrays."""
+        return self.cuda.symbols if self.source.device_variables else {}
 
 
 def built(

@@ -23,6 +23,7 @@ from . import tensor_maps, watchdog
 from .binding import Arguments
 from .gpu import Gpu
 from .plan import Plan, require_resident
+from .symbols import WithSymbols
 
 _ALIGNMENT = 256
 
@@ -99,6 +100,14 @@ class Run:
         # Another compiler's kernel knows nothing of the status.
         reports_to = [] if program.opaque else [np.uint64(status_address or gpu.status.ptr)]
         self.parameters = (*parameters, *maps, *reports_to)
+        if plan.build.symbols:
+            self.function = WithSymbols(gpu, self.function, plan, self.addresses)
+
+    def settle_symbols(self) -> None:
+        """For a timing: fills the module's variables now, and no longer at each launch, as CUDA would."""
+        if isinstance(self.function, WithSymbols):
+            self.function.fill(self.gpu.stream)
+            self.function = self.function.kernel
 
     def forget_arrays(self) -> None:
         """It can still be enqueued and watched, but keeps none of the user's memory alive."""
@@ -194,4 +203,7 @@ def run(gpu: Gpu, plan: Plan) -> Run:
 
 def enqueuer(gpu: Gpu, plan: Plan) -> Callable[[], None]:
     with gpu.in_use():
-        return Run(gpu, plan).enqueue
+        launch = Run(gpu, plan)
+        launch.settle_symbols()
+        gpu.wait()
+        return launch.enqueue

@@ -60,6 +60,8 @@ def without_speculation(
     """The signature whose program does in 64 bits all the arithmetic that this launch could overflow."""
     while True:
         program = builds.program(signature)
+        if arguments:
+            arguments.add_variables(program)
         scalars = _scalars(program, arguments) if arguments and program.speculations else {}
         if not (broken := speculation.refuted(program, grid or (1, 1, 1), block, scalars)):
             return signature

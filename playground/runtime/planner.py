@@ -118,7 +118,7 @@ def uses_of(
     plan: Plan, arguments: Mapping[str, Any], name_of: Callable[[Any, str], str] = lambda _, name: name
 ) -> list[loans.ArrayUse]:
     outputs = outputs_of(plan.build.source)
-    names = plan.arguments.arrays
+    names, arguments = plan.arguments.arrays, {**arguments, **plan.arguments.variables}
     return [use_of(arguments[name], name_of(arguments[name], name), name in outputs) for name in names]
 
 

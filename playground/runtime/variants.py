@@ -50,6 +50,8 @@ class WarmLaunches(dict[Hashable, WarmLaunch]):
 
     def remember(self, builds: Builds, run: Run, result: Launch, args: Any, kwargs: Any) -> None:
         """Keeps a fully checked launch, unless it has no array to say which GPU a repeat must run on."""
+        if any(array.on_host for array in run.arrays.values()):
+            return
         if run.arrays and run.plan.geometry.blocks and (key := key_of(args, kwargs, [])) is not None:
             shared, own = _split_key(args, kwargs, key)
             names = [*list(builds.call_signature.parameters)[: len(args)], *kwargs]
@@ -118,6 +120,8 @@ class _CheckedLaunch:
         buffers = {name: view.buffers[0] for name, view in source.arrays.items()}
         # Another compiler's code may assume more, and one array under two names cannot move apart.
         can_vary = not lowered.opaque and len(set(buffers.values())) == len(buffers)
+        # A new address might be that of a variable which the kernel writes.
+        can_vary &= outputs.isdisjoint(source.device_variables)
         for position, name in enumerate(names if can_vary else ()):
             if name in buffers:
                 footprint = plan.arguments.arrays[name].placement.footprint

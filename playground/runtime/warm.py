@@ -129,6 +129,7 @@ class WarmLaunch:
         outputs = outputs_of(run.plan.build.source)
         self._writes = {name: name in outputs for name in run.plan.arguments.arrays}
         self._torch_outputs = [names.index(name) for name in run.plan.written_torch_tensors]
+        self._variables = run.plan.arguments.variables
         run.forget_arrays()
         gpu, geometry = run.gpu, run.plan.geometry
         self._gpu, self._attention = gpu, gpu.attention.data
@@ -139,7 +140,8 @@ class WarmLaunch:
 
     def uses(self, arguments: Mapping[str, Any]) -> list[ArrayUse]:
         """Who holds an array changes from call to call, so that is still asked while any op holds one."""
-        return [use_of(arguments[name], name, writes) for name, writes in self._writes.items()]
+        given = {**arguments, **self._variables}
+        return [use_of(given[name], name, writes) for name, writes in self._writes.items()]
 
     def repeat(self, streams: list[int], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Launch | None:
         """None if the launch needs the full checks after all, as when another GPU is the current one."""

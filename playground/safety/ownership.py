@@ -32,7 +32,7 @@ def require_single_owners(header: Header, program: Program, arrays: Mapping[str,
     outputs = outputs_of(program)
 
     def label(name: str, note: str) -> Label:
-        return Label(next(p.span for p in header.parameters if p.name == name), note)
+        return Label(next((p.span for p in header.parameters if p.name == name), header.span), note)
 
     for name, placement in arrays.items():
         if placement.read_only and program.arrays[name].buffers[0] in program.written:

@@ -36,6 +36,7 @@ def _gpu_samples(gpu: Gpu, plan: Plan) -> tuple[list[float], float]:
     """The seconds of each run, and those that a launch would spend copying host arrays in and out."""
     with gpu.in_use():
         launch, program = Run(gpu, plan, copy_outputs=True), plan.build.lowered
+        launch.settle_symbols()
         outputs = {buffer: array for buffer, array in launch.arrays.items() if buffer in program.written}
         # A kernel that reads its outputs must find the same values in them every time.
         originals = {buffer: launch.duplicate(buffer) for buffer in outputs if buffer in program.read}

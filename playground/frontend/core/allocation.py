@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import math
+
 from playground.ir.arrays import address_of, dense_view
 from playground.ir.builder import IRBuilder
 from playground.ir.signature import ArrayFacts
 from playground.ir.targets import LOCAL_BYTES, STATIC_SHARED_BYTES
-from playground.ir.types import Buffer, DType, Role, Shape, Space
+from playground.ir.types import Buffer, DeviceVariable, DType, Role, Shape, Space
 from playground.ir.values import Value, View
+
+from .builder import Builder
 
 
 def parameter(b: IRBuilder, name: str, role: Role | None, facts: ArrayFacts, fixed: Shape | None) -> View:
@@ -22,6 +26,27 @@ def parameter(b: IRBuilder, name: str, role: Role | None, facts: ArrayFacts, fix
     if facts.ends_aligned:
         buffer.aligned_extent = shape[facts.unit_strides.index(True)]
     return View(name, address_of(buffer), b.index(0), tuple(shape), tuple(strides))
+
+
+def variable(b: Builder, declared: DeviceVariable) -> View:
+    """The elements of a `__constant__` or `__device__` variable, along one axis."""
+    if declared not in b.device_variables:
+        role: Role | None = "Tensor" if declared.kind == "constant" else None
+        facts = ArrayFacts(declared.dtype, (True,), aligned=True)
+        view = parameter(b, declared.name, role, facts, (math.prod(declared.shape),))
+        view.buffers[0].variable, b.device_variables[declared] = declared, view
+    return b.device_variables[declared]
+
+
+def with_variables(b: Builder, parameters: dict[str, View | Value]) -> dict[str, View | Value]:
+    """A kernel's parameters, and then the variables that it has used."""
+    everything = dict(parameters)
+    for view in b.device_variables.values():
+        name = view.name
+        while name in everything:
+            name = f"::{name}"
+        everything[name] = view
+    return everything
 
 
 def declare(b: IRBuilder, name: str, space: Space, dtype: DType, shape: Shape) -> View:

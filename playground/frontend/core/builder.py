@@ -11,8 +11,8 @@ from playground.ir import ops
 from playground.ir.builder import IRBuilder
 from playground.ir.program import Slip, UnrolledIteration
 from playground.ir.signature import Claim, Speculation
-from playground.ir.types import DType, Number, Type, f32, f64, i32, i64
-from playground.ir.values import Operand, Value
+from playground.ir.types import DeviceVariable, DType, Number, Type, f32, f64, i32, i64
+from playground.ir.values import Operand, Value, View
 
 from .semantics import PLAIN, Semantics
 
@@ -33,6 +33,7 @@ class Builder(IRBuilder):
         self.unrolled_loops: list[list[UnrolledIteration]] = []
         # Where the user has opted out of the proof.
         self.opt_outs: list[Span] = []
+        self.device_variables: dict[DeviceVariable, View] = {}
         # The dtype that each operator has had. A loop's body is built again until its types settle.
         self.earlier_dtypes: dict[tuple[Span, str], DType] = {}
 

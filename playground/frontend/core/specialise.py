@@ -134,7 +134,7 @@ def specialise(
             function.span,
             function.module.track,
             b.stage,
-            parameters,
+            allocation.with_variables(b, parameters),
             tuple(b.declared),
             b.region,
             b.index_dtype,
