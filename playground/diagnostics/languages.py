@@ -17,14 +17,23 @@ class Language:
     forces_opt_outs: bool
     # A cell is followed by the Python that launches each of its kernels.
     shows_launch_lines: bool
+    # A kernel sees each array as one run of elements. Messages and pictures put its shape back.
+    has_flat_pointers: bool = False
 
-    # Spellings, for advice
+    # Spellings, for advice. One is empty where the language has no such thing.
     opt_out: str
     block_barrier: str
     warp_barrier: str
     grid_barrier: str
     warp_vote: str
     block_vote: str
+    ballot: str = "ballot_sync(0xFFFFFFFF, condition)"
+    warp_reduction: str = "warp_reduce()"
+    device_fence: str = "threadfence()"
+    block_fence: str = "threadfence_block()"
+    # The subject and the verb of "... across blocks".
+    global_index: str = "grid(1) and grid(2) count"
+    warp_index: str = "warpid"
     atomic_add: str
     atomic_add_example: str
     atomic_load: str
@@ -33,6 +42,8 @@ class Language:
     acquire_order: str
     device_scope: str
     dynamic_shared_array: str
+    # How two arrays divide dynamic shared memory. It is formatted with their names.
+    shared_parts: str = "{first}[:n] and {second}[n:], counting in each one's own dtype"
     product_in_64_bits: str
     negative_index: str
     # It is formatted with the array's name.
@@ -105,12 +116,19 @@ CPP = Language(
     has_complex_numbers=False,
     forces_opt_outs=False,
     shows_launch_lines=False,
-    opt_out="braces that follow the line `#pragma unsafe`",
+    has_flat_pointers=True,
+    opt_out="braces after the line `#pragma unsafe`",
     block_barrier="__syncthreads()",
     warp_barrier="__syncwarp()",
     grid_barrier="cooperative_groups::this_grid().sync()",
     warp_vote="__any_sync",
     block_vote="__syncthreads_or",
+    ballot="__ballot_sync(0xffffffff, condition)",
+    warp_reduction="",
+    device_fence="__threadfence()",
+    block_fence="__threadfence_block()",
+    global_index="blockIdx.x * blockDim.x + threadIdx.x counts",
+    warp_index="threadIdx.x / 32",
     atomic_add="atomicAdd",
     atomic_add_example="atomicAdd(&array[index], x)",
     atomic_load="atomicAdd(p, 0)",
@@ -119,6 +137,7 @@ CPP = Language(
     acquire_order="",
     device_scope="the atomic whose name does not end in _block",
     dynamic_shared_array="extern __shared__ array",
+    shared_parts="{second} = (T*)({first} + n), where {first} has n elements",
     product_in_64_bits="(size_t)row * n",
     negative_index="A negative index reaches before the start of the array.",
     own_slice="",

@@ -189,8 +189,10 @@ def missing(header: Header, track: Track) -> LaunchError:
     if track == "tile":
         hint = f"Launch it as {header.name}[grid](...), or pass an output as pg.partition(array, tile_shape)."
     else:
-        implied = header.span.language.implied_geometry
-        hint = f"Launch it as {header.name}[grid, block](...), or give it {implied}."
+        hint = f"Launch it as {header.name}[grid, block](...)"
+        if implied := header.span.language.implied_geometry:
+            hint += f", or give it {implied}"
+        hint += "."
     return LaunchError(
         f"nothing says how many {'blocks' if track == 'tile' else 'threads'} {header.name} needs", hint=hint
     )

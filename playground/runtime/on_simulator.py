@@ -37,7 +37,7 @@ def stage(plan: Plan, copy_outputs: bool) -> dict[Buffer, GlobalArray]:
         flat = flat_run(array)
         if copy_outputs and array.on_host and buffer in plan.build.source.written:
             flat = flat.copy()
-        staged[buffer] = GlobalArray(flat, array.origin, array.device_address)
+        staged[buffer] = GlobalArray(flat, array.origin, array.device_address, array.given_shape)
     return staged
 
 

@@ -14,7 +14,7 @@ from playground.ir.faults import Geometry
 from playground.ir.program import Program
 from playground.ir.signature import ArrayFacts, Header, Signature
 from playground.ir.targets import LARGEST_NARROW_INDEX, Target
-from playground.ir.types import Buffer, Dim3, Number
+from playground.ir.types import Buffer, Dim3, Number, Shape
 from playground.ir.values import Value, View
 from playground.safety import contracts, ownership
 from playground.safety.proof.bounds import class_of_launch
@@ -126,6 +126,11 @@ class Plan:
     @property
     def outputs(self) -> dict[Buffer, ArrayArgument]:
         return {buffer: array for buffer, array in self.arrays.items() if buffer in self.build.source.written}
+
+    @property
+    def given_shapes(self) -> dict[Buffer, Shape]:
+        """Of the arrays that the kernel sees through pointers."""
+        return {buffer: array.given_shape for buffer, array in self.arrays.items() if array.given_shape}
 
     @cached_property
     def scalars(self) -> dict[Value, Number]:

@@ -139,7 +139,12 @@ def _replay(plan: Plan, program: Program, blocks: list[range], limits: Limits) -
         staged = stage(plan, copy_outputs=True)
     else:
         # Zeros take no memory until they are touched.
-        staged = {b: GlobalArray(np.zeros(a.span, a.dtype.numpy), a.origin) for b, a in plan.arrays.items()}
+        staged = {
+            buffer: GlobalArray(
+                np.zeros(array.span, array.dtype.numpy), array.origin, shape=array.given_shape
+            )
+            for buffer, array in plan.arrays.items()
+        }
     return simulate(program, plan.geometry, staged, plan.scalars, limits=limits, blocks=blocks)
 
 

@@ -18,18 +18,23 @@ from playground.ir.walk import operands, place_of, reads, view_of, writes
 from .asynchrony import NOT_THE_USERS_FAULT
 from .races import Race
 
-_FENCE_FIXES = {
-    "release": "call threadfence() before the atomic that sets the flag, or give it {language.release_order}",
-    "acquire": "call threadfence() after the atomic that reads the flag, or give it {language.acquire_order}",
-    "scope": "give the fences and the atomics device scope: threadfence_block() reaches only one block",
-}
-
 # A message and a hint.
 Words = tuple[str, str]
 
 
 def _calls(span: Span) -> list[Span]:
     return [*(_calls(span.caller) if span.caller else ()), span]
+
+
+def _fence_fix(gap: str, language: Language) -> str:
+    if gap == "scope":
+        return f"give the fences and the atomics device scope: {language.block_fence} reaches only one block"
+    place, order = {
+        "release": ("before the atomic that sets", language.release_order),
+        "acquire": ("after the atomic that reads", language.acquire_order),
+    }[gap]
+    fix = f"call {language.device_fence} {place} the flag"
+    return f"{fix}, or give it {order}" if order else fix
 
 
 @dataclass(frozen=True)
@@ -109,7 +114,7 @@ class Cause:
             (
                 f"Every {self._language.dynamic_shared_array} starts at byte 0 "
                 "of the same dynamic shared memory.\n"
-                f"Cut them apart, as in {other}[:n] and {buffer.name}[n:], counting in each one's own dtype."
+                f"Cut them apart, as in {self._language.shared_parts.format(first=other, second=buffer.name)}."
             ),
         )
 
@@ -138,7 +143,7 @@ class Cause:
         return (
             f"two threads use {self._element}, and the atomics between them do not order other memory",
             "To hand data over through a flag or a lock,\n"
-            + ";\nand ".join(_FENCE_FIXES[gap].format(language=self._language) for gap in gaps)
+            + ";\nand ".join(_fence_fix(gap, self._language) for gap in gaps)
             + ".",
         )
 
@@ -184,7 +189,7 @@ class Cause:
         ):
             hint += "Let only one write it, or use an atomic."
         elif self._across_blocks and self._indexes_by_thread_alone(first):
-            hint += "Every block has the same threadIdx values. grid(1) and grid(2) count across blocks."
+            hint += f"Every block has the same threadIdx values. {self._language.global_index} across blocks."
         else:
             hint += "If each should have an element of its own, check the index:\n"
             hint += "a missing guard, a wrong stride or an overflow makes two alike.\n"

@@ -71,7 +71,7 @@ def _returned(op: ops.Convergent, who: str) -> RaceError:
 
 
 def _disagreement(op: ops.Convergent, first: str, second: str) -> RaceError:
-    source = "warpid" if op.group == "warp" else "blockIdx"
+    source = op.span.language.warp_index if op.group == "warp" else "blockIdx"
     return RaceError(
         f"{_need(op)} must name the same tile here",
         Label(op.span, f"{first} and {second} name different ones"),

@@ -42,7 +42,7 @@ def divergence(op: ops.Op, names: tuple[str, str], counts: tuple[int, int], fork
             f"the mask of this warp operation names {count_of(counts[1], 'live lane')}, but only {counts[0]} "
             f"{'takes' if counts[0] == 1 else 'take'} part",
             *labels,
-            hint=f"{repair}, or make the mask beforehand with ballot_sync(0xFFFFFFFF, condition)."
+            hint=f"{repair}, or make the mask beforehand with {op.span.language.ballot}."
             if hasattr(op, "lanes")
             else f"{repair}, and let idle threads give a neutral value.",
         )
@@ -84,13 +84,16 @@ def undefined_use(origin: ops.Op, use: Span, who: str) -> KernelFault:
             Label(origin.span, f"that thread does not assign {name} here"),
             hint=f"Give {name} a value before the branch or loop.",
         )
+    fixes = ["Keep every lane alive with a neutral value", "ignore such lanes' results"]
+    if reduction := use.language.warp_reduction:
+        fixes.append(f"use {reduction}")
     return KernelFault(
         "a shuffle reads from a lane that takes no part in it, so the value is undefined",
         Label(
             origin.span, "the source lane is outside the mask, has returned, or lies beyond a short last warp"
         ),
         Label(use, f"{who} uses a result that depends on it"),
-        hint="Keep every lane alive with a neutral value, ignore such lanes' results, or use warp_reduce().",
+        hint=f"{', '.join(fixes[:-1])}, or {fixes[-1]}.",
     )
 
 

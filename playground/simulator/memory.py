@@ -26,6 +26,8 @@ class GlobalArray:
     origin: int
     # The address of `flat[0]` on a GPU, which decides the sectors.
     address: int = 0
+    # The shape that the user's array has, if the kernel sees it through a pointer.
+    shape: Shape | None = None
 
 
 @dataclass(eq=False)
@@ -49,6 +51,7 @@ class Memory:
     data: Array
     # Where element 0 lies in `data`, for each block or thread.
     base: Array
+    given_shape: Shape | None = None
 
     def mark_written(self, positions: Array) -> None:
         """For a write that no thread makes."""
@@ -62,9 +65,8 @@ class Memory:
 def global_memory(buffer: Buffer, array: GlobalArray) -> Memory:
     # Masked lanes read position 0, so there must be one.
     data = array.flat if array.flat.size else np.zeros(1, buffer.dtype.numpy)
-    return Memory(
-        buffer, Storage("global", data.size, buffer.dtype.itemsize), data, np.full((1, 1), array.origin)
-    )
+    storage = Storage("global", data.size, buffer.dtype.itemsize)
+    return Memory(buffer, storage, data, np.full((1, 1), array.origin), array.shape)
 
 
 def dynamic_bytes(program: Program, requested: int) -> int:

@@ -9,8 +9,10 @@ import numpy as np
 
 from playground.diagnostics import RaceError, listing
 from playground.ir import ops
+from playground.ir.types import Buffer
 from playground.ir.values import Value
 from playground.ir.walk import view_of
+from playground.runtime.arrays import ArrayArgument, dense_strides
 from playground.runtime.plan import Plan
 from playground.runtime.snapshots import flat_run
 from playground.runtime.wrong_proofs import blaming_the_proof, proved_race_free
@@ -53,13 +55,16 @@ def _inputs(plan: Plan) -> Inputs:
             flat = array.host_span().copy()
         else:
             flat = flat_run(array)
-        contents[buffer] = GlobalArray(flat, array.origin, array.device_address)
+        contents[buffer] = GlobalArray(flat, array.origin, array.device_address, array.given_shape)
     arguments = plan.arguments.arrays
-    placed = {
-        name: Placed(view.buffers[0], arguments[name].shape, arguments[name].strides, arguments[name].origin)
-        for name, view in source.arrays.items()
-    }
+    placed = {name: _placed(view.buffers[0], arguments[name]) for name, view in source.arrays.items()}
     return Inputs(placed, contents, plan.scalars)
+
+
+def _placed(buffer: Buffer, array: ArrayArgument) -> Placed:
+    if array.given_shape:
+        return Placed(buffer, array.given_shape, dense_strides(array.given_shape, 1))
+    return Placed(buffer, array.shape, array.strides, array.origin)
 
 
 def summarise(recording: Recording) -> Trace:

@@ -149,7 +149,8 @@ class _RefusalMessage:
             return f"Every {self.party} that gets here uses the same elements. Use {atomic}."
         if self.party == "block":
             return f"{keeps}, declare it as Partition."
-        if any(address.has("guess") for address in addresses) or self.candidate.formula.has("guess"):
+        is_guess = any(address.has("guess") for address in addresses) or self.candidate.formula.has("guess")
+        if is_guess and language.own_slice:
             example = language.own_slice.format(buffer.name)
             return f"{keeps}, take that part first, as in {example}, and index only that."
         return ""
