@@ -124,10 +124,17 @@ class ArrayFacts:
     piece: Shape | None = None
     # The earlier parameter that was given this very view.
     same_as: str | None = None
-    # An aligned array of two or more dimensions whose contiguous runs also end on 16 bytes.
+    # The contiguous axis is not empty, and its length is a multiple of what the start and strides are.
     ends_aligned: bool = False
     # The user's array has this dtype. The other facts are about its parts, which lie along a last axis.
     compound: CompoundDType | None = None
+    # If it is not aligned to 16 bytes: the bytes that its start, and its strides, are multiples of.
+    partly_aligned: tuple[int, int] = (1, 1)
+
+    @property
+    def alignments(self) -> tuple[int, int]:
+        """Of its start and of its strides, in bytes."""
+        return (16, 16) if self.aligned else self.partly_aligned
 
 
 @dataclass(frozen=True)

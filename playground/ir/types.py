@@ -151,10 +151,8 @@ class Buffer:
     shape: Shape | None = None
     # The shape of a Partition's pieces.
     piece: Shape | None = None
-    # The start, and every stride but a unit one, are multiples of 16 bytes, and none is negative.
-    aligned: bool = False
-    # The value of the contiguous axis's extent, if that is a multiple of 16 bytes too.
-    aligned_extent: object = None
+    # An argument's address is a multiple of this many bytes, which are at most 16.
+    alignment: int = 1
     # Where a buffer of the compiler's own lies in dynamic shared memory, in bytes.
     scratch_offset: int | None = None
     scratch_alignment: int = 16

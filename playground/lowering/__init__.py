@@ -9,8 +9,7 @@ The passes, in order:
     allocation, barriers       the shared buffers' places, and the barriers between their uses
     specialisation             producer warps that start the TMA copies
 
-A SIMT kernel's pipelines, barriers and fragments are lowered by `simt`, which uses `alignment` and
-`copies` too.
+A SIMT kernel's pipelines, barriers and fragments are lowered by `simt`, which uses `copies` too.
 """
 
 from __future__ import annotations

@@ -4,41 +4,46 @@ from __future__ import annotations
 
 import math
 
-from playground.ir import ops
+from playground.analysis.addresses import TileAccess
 from playground.ir.layout import LANE_BITS, Bit, Layout, coalesced, log2
 from playground.ir.types import DType
 
-VECTOR_BYTES = 16
 _SECTOR_BYTES = 32
 _MOST_TRADES = 2
 
 
-def contiguous_axis(window: ops.Window) -> int | None:
-    axes = [axis for axis, stride in enumerate(window.view.strides) if stride.constant == 1]
-    return axes[-1] if axes else None
+def best_layout(access: TileAccess, threads: int) -> Layout:
+    order = sorted(range(len(access.shape)), key=lambda axis: (axis != access.axis, -axis))
+    return coalesced(access.shape, threads, access.vector, order)
 
 
-def best_layout(window: ops.Window, threads: int, vector: int) -> Layout:
-    fastest = contiguous_axis(window)
-    order = sorted(range(len(window.shape)), key=lambda axis: (axis != fastest, -axis))
-    return coalesced(window.shape, threads, vector, order)
+def vector_in(access: TileAccess, layout: Layout) -> int:
+    """How many of a thread's registers one instruction moves."""
+    return 1 if access.axis is None else min(access.vector, layout.run_length(access.axis))
 
 
-def wastes_bandwidth(window: ops.Window, layout: Layout) -> bool:
+def layout_in_memory(access: TileAccess, layout: Layout, threads: int) -> Layout:
+    """The layout in which to move a tile that is held in `layout`."""
+    if not _wastes_bandwidth(access, layout):
+        return layout
+    return _within_warps(access, layout) or best_layout(access, threads)
+
+
+def _wastes_bandwidth(access: TileAccess, layout: Layout) -> bool:
     """Whether a warp would use only a part of each sector, so that a detour through shared memory pays."""
-    axis = contiguous_axis(window)
-    if axis is None or layout.replica_mask or math.prod(window.shape) <= 1 << LANE_BITS:
+    axis = access.axis
+    if axis is None or layout.replica_mask or math.prod(access.shape) <= 1 << LANE_BITS:
         return False
-    run = min(window.shape[axis], _SECTOR_BYTES // window.view.dtype.itemsize)
+    run = min(access.shape[axis], _SECTOR_BYTES // access.view.dtype.itemsize)
     near = {*layout.registers[: log2(layout.run_length(axis))], *layout.threads[:LANE_BITS]}
     return any(Bit(axis, position) not in near for position in range(log2(run)))
 
 
-def within_warps(window: ops.Window, layout: Layout, widest: int) -> Layout | None:
+def _within_warps(access: TileAccess, layout: Layout) -> Layout | None:
     """A layout with whole vectors that a few shuffles lead to, as from a tensor core's accumulator."""
-    if (axis := contiguous_axis(window)) is None:
+    if (axis := access.axis) is None:
         return None
-    vector = [Bit(axis, position) for position in range(log2(widest))]
+    vector = [Bit(axis, position) for position in range(log2(access.vector))]
     spare = sorted(bit for bit in layout.registers if bit.axis == axis and bit not in vector)
     traded = dict(zip((bit for bit in vector if bit not in layout.registers), spare, strict=False))
     lanes = tuple(traded.get(bit, bit) if bit else None for bit in layout.threads[:LANE_BITS])
@@ -46,7 +51,9 @@ def within_warps(window: ops.Window, layout: Layout, widest: int) -> Layout | No
     widened = Layout(layout.shape, (*vector, *rest), lanes + layout.threads[LANE_BITS:])
     is_whole = sorted(widened.bits) == sorted(layout.bits)
     suits = (
-        is_whole and lane_trades(layout, widened, window.view.dtype) and not wastes_bandwidth(window, widened)
+        is_whole
+        and lane_trades(layout, widened, access.view.dtype)
+        and not _wastes_bandwidth(access, widened)
     )
     return widened if suits else None
 
@@ -63,11 +70,3 @@ def lane_trades(source: Layout, target: Layout, dtype: DType) -> dict[int, Bit]:
     fills_words = dtype.itemsize == 4 or (dtype.itemsize == 2 and kept)
     is_cheap = len(trades) <= _MOST_TRADES and len(source.registers) == len(target.registers)
     return {at: bit for at, bit in trades.items() if bit} if is_enough and fills_words and is_cheap else {}
-
-
-def ends_on_a_vector(window: ops.Window) -> bool:
-    """Whether each vector is wholly inside the array or wholly outside."""
-    axis = contiguous_axis(window)
-    return axis is not None and all(
-        buffer.aligned_extent is window.view.shape[axis] for buffer in window.view.buffers
-    )

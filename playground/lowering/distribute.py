@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from playground.analysis.addresses import VECTOR_BYTES, Place
 from playground.analysis.loops import innermost_loop
 from playground.ir import arrays, hardware, ops
 from playground.ir.layout import Layout, bits_of, coalesced
@@ -18,7 +19,7 @@ from playground.ir.values import TRUE, Access, Value, Variable, View
 from playground.ir.walk import operands, regions, result_of, substitute, view_of, walk
 
 from . import reductions
-from .coalescing import best_layout, wastes_bandwidth, within_warps
+from .coalescing import best_layout, layout_in_memory, vector_in
 from .emitter import Emitter
 from .layouts import Layouts, source_layout
 from .matmul.choice import MatmulPlans
@@ -64,9 +65,9 @@ class _Distributor(Rewriter):
     ) -> None:
         super().__init__(Emitter(program.span, "thread", program.index_dtype))
         self.program, self.layouts, self.matmuls, self.staging = program, layouts, matmuls, staging
-        self.threads, self.stages, self.widest_vector = threads, stages, staging.alignment.widest_vector
+        self.threads, self.stages, self.addresses = threads, stages, staging.addresses
         self.registers = TileRegisters(
-            self.b, threads, any(matmul.path == "wgmma" for matmul in matmuls.values())
+            self.b, threads, any(matmul.path == "wgmma" for matmul in matmuls.values()), self.addresses
         )
         self.opening: ops.Region = []
         self.used = {value for op in program.all_ops for value in operands(op)}
@@ -187,13 +188,11 @@ class _Distributor(Rewriter):
                 return registers.load_shared(layout, stage.memory, stage.weights, stage.start)
             case ops.LoadTile(_, window, padding):
                 used = self.memory_layout(window, layout)
-                loaded = arrays.load(
-                    b, registers.window_access(window, used, self.widest_vector(window)), padding
-                )
+                loaded = arrays.load(b, registers.window_access(window, used), padding)
                 self.note_owner(window, used)
                 return registers.convert(loaded, used, layout)
             case ops.Load(_, access, padding):
-                return arrays.load(b, self.scattered(access, layout, TRUE), self.get(padding, layout))
+                return self.gather(access, padding, layout)
             case ops.Atomic():
                 return self.atomic(op, layout)
             case ops.Reduce(_, source):
@@ -223,16 +222,14 @@ class _Distributor(Rewriter):
             case ops.Check():
                 b.region.append(substitute(op, lambda value: self.get(value, layout)))
             case ops.StoreTile(window, value):
-                widest = self.widest_vector(window)
-                used = (
-                    self.memory_layout(window, layout) if held else best_layout(window, self.threads, widest)
-                )
+                used = self.memory_layout(window, layout if held else None)
                 data, primary = self.get(value, used), registers.is_primary(used.replica_mask)
-                arrays.store(b, registers.window_access(window, used, widest, primary), data)
+                arrays.store(b, registers.window_access(window, used, primary), data)
                 self.note_owner(window, used)
             case ops.Store(access, value):
-                primary = registers.is_primary(layout.replica_mask)
-                arrays.store(b, self.scattered(access, layout, primary), self.get(value, layout))
+                used = self.memory_layout(access, layout if held else None)
+                primary = registers.is_primary(used.replica_mask)
+                arrays.store(b, self.scattered(access, used, primary), self.get(value, used))
             case ops.Reshape(result, source):
                 b.emit(ops.Pick, result, self.get(source, coalesced(source.shape, self.threads)), (0,))
             case ops.Element(result, source, position):
@@ -247,16 +244,27 @@ class _Distributor(Rewriter):
 
     # Global memory
 
-    def memory_layout(self, window: ops.Window, layout: Layout) -> Layout:
-        if not wastes_bandwidth(window, layout):
-            return layout
-        widest = self.widest_vector(window)
-        return within_warps(window, layout, widest) or best_layout(window, self.threads, widest)
+    def memory_layout(self, place: Place, layout: Layout | None) -> Layout:
+        """`layout` is the one that the tile is held in, if it has one."""
+        access = self.addresses.of(place)
+        return layout_in_memory(access, layout, self.threads) if layout else best_layout(access, self.threads)
 
-    def scattered(self, access: Access, layout: Layout, mask: Value) -> Access:
-        indices = tuple(self.registers.spread(self.get(index, layout), layout) for index in access.indices)
-        mask = self.registers.spread(self.b.both(self.get(access.mask, layout), mask), layout)
-        return replace(access, indices=indices, mask=mask)
+    def scattered(self, access: Access, layout: Layout, mask: Value, widest: int = VECTOR_BYTES) -> Access:
+        """Each thread's share of an access by tiles of indices."""
+        registers, known = self.registers, self.addresses.of(access)
+        indices = tuple(registers.spread(self.get(index, layout), layout) for index in access.indices)
+        mask = registers.spread(self.b.both(self.get(access.mask, layout), mask), layout)
+        vector = min(vector_in(known, layout), widest)
+        if known.unbroken >= vector and mask.constant is None:
+            mask = registers.by_vectors(mask, vector)
+        return replace(access, indices=indices, mask=mask, vector=vector)
+
+    def gather(self, access: Access, padding: Value, layout: Layout) -> Value:
+        b, own, padding = self.b, self.scattered(access, layout, TRUE), self.get(padding, layout)
+        if own.vector > 1 and padding.shape:
+            # A vector's padding is one number.
+            return b.select(b.both(own.mask, access.view.valid), arrays.load(b, own), padding)
+        return arrays.load(b, own, padding)
 
     def note_owner(self, window: ops.Window, layout: Layout) -> None:
         if window.view.buffers[0].piece and window.on_grid and not layout.replica_mask:
@@ -266,7 +274,7 @@ class _Distributor(Rewriter):
         """One of the threads that hold each element does it, and tells the others what it found."""
         b, registers = self.b, self.registers
         order = op.order if self.orders_matter else "relaxed"
-        access = self.scattered(op.access, layout, registers.is_primary(layout.replica_mask))
+        access = self.scattered(op.access, layout, registers.is_primary(layout.replica_mask), 1)
         inputs = [self.get(value, layout) for value in op.operands]
         if order in ops.RELEASING:
             b.emit(ops.Barrier)

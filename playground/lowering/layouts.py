@@ -16,11 +16,12 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
+from playground.analysis.addresses import Place
 from playground.ir import ops
 from playground.ir.layout import Layout, coalesced
 from playground.ir.program import Program
 from playground.ir.values import Value
-from playground.ir.walk import operands, result_of
+from playground.ir.walk import operands, place_of, result_of, writes
 
 from .coalescing import best_layout
 from .matmul.choice import MatmulPlans, operand_layout
@@ -56,7 +57,7 @@ class _LayoutGroups:
 def assign_layouts(program: Program, threads: int, matmuls: MatmulPlans, staging: Staging) -> Layouts:
     groups, register_loads = _LayoutGroups(), staging.register_loads
     links: list[tuple[Value, Value, Callable[[Layout], Layout]]] = []
-    anchors: list[tuple[Value, ops.Window]] = []
+    anchors: list[tuple[Value, Place]] = []
     # The layouts that tensor cores dictate, for their results and then for their operands.
     dictated: list[tuple[Value, Layout]] = []
     for op in program.all_ops:
@@ -95,16 +96,16 @@ def assign_layouts(program: Program, threads: int, matmuls: MatmulPlans, staging
                     links.append((op.source, result, partial(Layout.permuted, axes=op.axes)))
             continue
         groups.merge(held + ([result] if result else []))
-        if isinstance(op, ops.StoreTile) and held:
-            anchors.insert(0, (op.value, op.window))
-        elif isinstance(op, ops.LoadTile):
-            anchors.append((op.result, op.window))
+        if (place := place_of(op)) and (result or held):
+            anchors.insert(0 if writes(op) else len(anchors), (result or held[0], place))
 
     neighbours = defaultdict(list)
     for known, other, derive in links:
         neighbours[groups.find(known)].append((groups.find(other), derive))
-    widest_vector = staging.alignment.widest_vector
-    seeds = [(tile, best_layout(window, threads, widest_vector(window))) for tile, window in anchors]
+    accesses = [(tile, staging.addresses.of(place)) for tile, place in anchors]
+    # Among tiles of one size, a scatter or gather with no contiguous axis has the least to gain.
+    accesses.sort(key=lambda pair: pair[1].axis is None)
+    seeds = [(tile, best_layout(access, threads)) for tile, access in accesses]
     seeds += [(tile, coalesced(tile.shape, threads)) for tile in groups.parent]
     chosen: Layouts = {}
     seeds.sort(key=lambda pair: -math.prod(pair[0].shape))

@@ -7,13 +7,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
 
+from playground.analysis.addresses import VECTOR_BYTES, Addresses
 from playground.ir import arrays, hardware, ops
 from playground.ir.layout import LANE_BITS, Bit, Layout, log2
 from playground.ir.types import Buffer, DType, Type, boolean, i32, u32
 from playground.ir.values import TRUE, Access, Value, View
 from playground.ir.walk import walk
 
-from .coalescing import VECTOR_BYTES, contiguous_axis, lane_trades
+from .coalescing import lane_trades, vector_in
 from .emitter import Emitter
 from .thread_code import ThreadCode
 
@@ -31,8 +32,8 @@ class TileRegisters(ThreadCode):
     most_unrolled_copies = 1 << 16
     threads_stop_alone = False
 
-    def __init__(self, b: Emitter, threads: int, has_warpgroups: bool) -> None:
-        super().__init__(b, threads, b.named("thread", b.special("threadIdx.x", i32)))
+    def __init__(self, b: Emitter, threads: int, has_warpgroups: bool, addresses: Addresses) -> None:
+        super().__init__(b, threads, b.named("thread", b.special("threadIdx.x", i32)), addresses)
         self.owners: Owners = {}
         self.warp_leader = self.thread
         if has_warpgroups:
@@ -90,10 +91,9 @@ class TileRegisters(ThreadCode):
 
     # Global memory
 
-    def window_access(self, window: ops.Window, layout: Layout, widest: int, mask: Value = TRUE) -> Access:
+    def window_access(self, window: ops.Window, layout: Layout, mask: Value = TRUE) -> Access:
         indices = [self.coordinates(layout, axis, start) for axis, start in enumerate(window.origin)]
-        axis = contiguous_axis(window)
-        return self.masked(window, indices, mask, 1 if axis is None else min(widest, layout.run_length(axis)))
+        return self.masked(window, indices, mask, vector_in(self.addresses.of(window), layout))
 
     # Shared memory
 

@@ -6,11 +6,11 @@ import math
 from collections.abc import Hashable, Sequence
 from functools import reduce
 
+from playground.analysis.addresses import Addresses
 from playground.ir import arrays, hardware, ops
 from playground.ir.types import WARP_SIZE, DType, Type, ceil_div, i32
 from playground.ir.values import Access, Operand, Value, View
 
-from .coalescing import ends_on_a_vector
 from .emitter import Emitter
 
 
@@ -20,8 +20,8 @@ class ThreadCode:
     # Whether threads may end one by one after a fault or an interrupt, while others wait for them.
     threads_stop_alone: bool
 
-    def __init__(self, b: Emitter, threads: int, thread: Value) -> None:
-        self.b, self.threads, self.thread = b, threads, thread
+    def __init__(self, b: Emitter, threads: int, thread: Value, addresses: Addresses) -> None:
+        self.b, self.threads, self.thread, self.addresses = b, threads, thread, addresses
         self.warps = ceil_div(threads, WARP_SIZE)
         # The host encodes each of these at every launch, so copies of one array share one.
         self.tensor_maps: dict[Hashable, hardware.TensorMap] = {}
@@ -35,8 +35,8 @@ class ThreadCode:
         for axis, (index, extent) in enumerate(zip(indices, window.view.shape, strict=True)):
             index.name = f"{window.view.buffers[0].name}_index{axis}"
             inside.append(b.apply("lt", index, extent) if window.on_grid else arrays.within(b, index, extent))
-        mask = reduce(b.both, inside, wanted)
-        if ends_on_a_vector(window):
+        mask = reduce(b.both, inside, b.both(wanted, window.view.valid))
+        if self.addresses.of(window).unbroken >= vector:
             mask = self.by_vectors(mask, vector)
         return Access(window.view, tuple(indices), b.named("inside", mask), False, window.unsafe, vector)
 

@@ -17,6 +17,7 @@ from numpy.lib.stride_tricks import as_strided
 from playground.cuda import toolchain
 from playground.diagnostics import LaunchError, Span, listing
 from playground.frontend.core.lookup import host_dtype
+from playground.ir.program import Track
 from playground.ir.signature import ArrayFacts
 from playground.ir.types import DTYPES, Array, DType, Shape, bf16, from_numpy
 from playground.safety.overlap import Footprint
@@ -103,23 +104,23 @@ class ArrayArgument:
         """The lowest element's address. 0 for a host array, whose copy will start an aligned allocation."""
         return 0 if self.on_host else self.placement.footprint.address - self.origin * self.dtype.itemsize
 
-    def facts(self, piece: Shape | None) -> ArrayFacts:
-        itemsize = self.dtype.itemsize
-        offsets = [
-            self.device_address + self.origin * itemsize,
-            *(s * itemsize for s in self.strides if s != 1),
-        ]
-        aligned = self.strides.count(1) <= 1 and all(
-            offset >= 0 and offset % ALIGNMENT == 0 for offset in offsets
+    def facts(self, piece: Shape | None, track: Track = "simt") -> ArrayFacts:
+        """Only tile kernels choose among vector widths, so the others are not compiled again for each."""
+        itemsize, units = self.dtype.itemsize, tuple(stride == 1 for stride in self.strides)
+        start = math.gcd(ALIGNMENT, self.device_address + self.origin * itemsize)
+        strides = math.gcd(ALIGNMENT, *(stride * itemsize for stride in self.strides if stride != 1))
+        if min(self.strides, default=0) < 0:
+            start = strides = 1
+        aligned = start == strides == ALIGNMENT and sum(units) <= 1
+        if track != "tile" and not (aligned and len(units) > 1):
+            return ArrayFacts(self.dtype, units, aligned, piece)
+        row_bytes, vector_bytes = (
+            self.shape[units.index(True)] * itemsize if any(units) else 0,
+            min(start, strides),
         )
-        units = tuple(stride == 1 for stride in self.strides)
-        ends = (
-            aligned
-            and len(units) > 1
-            and any(units)
-            and self.shape[units.index(True)] * itemsize % ALIGNMENT == 0
-        )
-        return ArrayFacts(self.dtype, units, aligned, piece, ends_aligned=ends)
+        ends = row_bytes > 0 and vector_bytes > itemsize and row_bytes % vector_bytes == 0
+        partly = (1, 1) if aligned else (start, strides)
+        return ArrayFacts(self.dtype, units, aligned, piece, ends_aligned=ends, partly_aligned=partly)
 
     def viewed(self, footprint: Footprint, **changes: Any) -> Self:
         """Other elements of the same memory, or the same ones in another shape."""

@@ -245,7 +245,7 @@ def _bind_array(
         array = _in_parts(array, compound)
         bound.arrays[name], bound.facts[name] = array, replace(array.facts(piece), compound=compound)
     else:
-        bound.arrays[name], bound.facts[name] = array, array.facts(piece)
+        bound.arrays[name], bound.facts[name] = array, array.facts(piece, track)
 
 
 def _require_threads(parameter: Parameter, found: str, track: Track) -> None:

@@ -40,9 +40,11 @@ def _touches(
         offsets = offsets + expand(m[view.ticket], rank) % ring.stages * view.buffers[0].stage_elements
     for index, stride in zip(indices, view.strides, strict=True):
         offsets = offsets + (index if stride.constant == 1 else index * expand(m[stride], rank))
-    is_vector = vector > 1 and m.simulation.program.is_final
-    if is_vector and both(mask, (offsets - np.arange(shape[0])) % vector != 0).any():
-        raise MalformedProgramError(f"a vector at {op.span.place} is not aligned")
+    if vector > 1 and m.simulation.program.is_final:
+        starts = offsets - np.arange(shape[0]) % vector
+        is_broken = (starts % vector != 0) | (starts != starts[..., ::vector].repeat(vector, axis=-1))
+        if both(mask, is_broken).any():
+            raise MalformedProgramError(f"a vector at {op.span.place} is not aligned, or not contiguous")
     for buffer in view.buffers:
         own = mask if len(view.buffers) == 1 else both(mask, m[view.base] == buffer.serial)
         if own is ALL or own.any():

@@ -189,7 +189,7 @@ def test_the_loop_over_the_vectors_at_an_edge_leaves_tiles_in_registers(dtype):
 
 @pytest.mark.parametrize(
     ("view", "vector"),
-    [("x", 4), ("x[::3]", 4), ("x[1:]", 1), ("x.reshape(13, 32)", 4), ("x.reshape(32, 13)", 1)],
+    [("x", 4), ("x[::3]", 4), ("x[1:]", 4), ("x.reshape(13, 32)", 4), ("x.reshape(32, 13)", 1)],
 )
 def test_a_view_is_loaded_in_vectors_only_if_its_rows_are_aligned(view, vector, launch):
     kernel = tile(f"def k(z: Partition, x: Tensor):\n    z.store(load({view}, (0, 0), z.shape))")

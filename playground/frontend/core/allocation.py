@@ -16,15 +16,18 @@ from .builder import Builder
 
 def parameter(b: IRBuilder, name: str, role: Role | None, facts: ArrayFacts, fixed: Shape | None) -> View:
     """The view of an array argument. `fixed` holds the extents that its annotation fixes."""
-    buffer = Buffer(name, "global", facts.dtype, role, piece=facts.piece, aligned=facts.aligned)
+    start_bytes, stride_bytes = facts.alignments
+    buffer = Buffer(name, "global", facts.dtype, role, piece=facts.piece, alignment=start_bytes)
     index = b.size_type()
     shape, strides = [], []
     for axis, unit in enumerate(facts.unit_strides):
         known = fixed is not None and fixed[axis] >= 0
         shape.append(b.index(fixed[axis]) if fixed and known else Value(index, f"{name}_shape{axis}"))
         strides.append(b.index(1) if unit else Value(index, f"{name}_stride{axis}"))
+        if not unit:
+            strides[-1].multiple_of = max(stride_bytes // facts.dtype.itemsize, 1)
     if facts.ends_aligned:
-        buffer.aligned_extent = shape[facts.unit_strides.index(True)]
+        shape[facts.unit_strides.index(True)].multiple_of = min(facts.alignments) // facts.dtype.itemsize
     return View(name, address_of(buffer), b.index(0), tuple(shape), tuple(strides))
 
 

@@ -106,9 +106,6 @@ class Pointer(Composite):
             fits = reduce(b.both, [b.apply("ge", each, 0) for each in (extent, stride)], fits)
         fits = b.both(fits, b.apply("lt", last, length))
         b.check(fits, "slice", (f"this view reaches outside {array.name}, whose size is ", Field(length)))
-        # Nothing is known of these strides, so vector accesses would be unsafe.
-        for buffer in array.buffers:
-            buffer.aligned = False
         return replace(
             array,
             offset=b.times(self.offset, unit),

@@ -79,7 +79,9 @@ def window_at(b: IRBuilder, view: View, offset: Sequence[Operand], shape: Shape,
     origin = []
     for start, length, extent in zip(_scalar_indices(b, view, offset, shape), shape, view.shape, strict=True):
         # Anything further out is padding all the same, and could wrap round.
-        origin.append(b.index(b.apply("max", b.apply("min", start, extent), -length)))
+        # Unlike the extent, the tile's length keeps the alignment that the offset has.
+        near = b.index(start if start.dtype.kind == "unsigned" else b.apply("max", start, -length))
+        origin.append(b.select(b.apply("lt", start, extent), near, b.index(-length)))
     return ops.Window(view, tuple(origin), shape, on_grid=False, unsafe=b.unsafe)
 
 

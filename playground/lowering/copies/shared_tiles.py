@@ -12,11 +12,11 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from playground.analysis.addresses import VECTOR_BYTES
 from playground.ir.layout import Bit, bits_of, log2
 from playground.ir.types import Shape
 from playground.ir.values import Access, Value, View
 
-from ..coalescing import VECTOR_BYTES
 from ..thread_code import ThreadCode, xor_of_constant
 
 PANEL_BYTES = 128

@@ -6,37 +6,22 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Literal
 
+from playground.analysis.addresses import VECTOR_BYTES
 from playground.ir import arrays, hardware, ops
 from playground.ir.control import counting
 from playground.ir.layout import Bit, log2
-from playground.ir.program import Program
 from playground.ir.types import ceil_div, i32, is_power_of_two, next_power_of_two
-from playground.ir.values import TRUE, Access, Operand, Value, View
+from playground.ir.values import TRUE, Access, Operand, Value
 from playground.ir.walk import operands
 
-from ..coalescing import VECTOR_BYTES, ends_on_a_vector
 from ..thread_code import ThreadCode, xor_of_constant
 from .shared_tiles import SharedTile
 
 CopyMethod = Literal["tma", "cp.async", "registers"]
 
 _LONGEST_BOX_BITS = 8
-_MOST_TENSOR_MAP_RANK = 5
-
-
-def why_no_tma(program: Program, view: View) -> str:
-    """For an array that cp.async could copy. The host describes it to TMA, so the host must know it."""
-    is_known = all(value.constant is not None or value in program.inputs for value in operands(view))
-    if not is_known or view.offset.constant != 0 or any((s.constant or 0) < 0 for s in view.strides):
-        return "it is a row or a slice; pass the whole array, and choose the part by tile index"
-    if program.index_dtype is not i32:
-        return "the launch needs 64-bit indices"
-    if view.rank > _MOST_TENSOR_MAP_RANK:
-        return f"it has over {_MOST_TENSOR_MAP_RANK} dimensions"
-    return ""
 
 
 def _weights(bits: list[Bit], axis: int) -> list[int]:
@@ -87,8 +72,12 @@ class TileCopy:
         for batch in batches(self.code, self.tile, VECTOR_BYTES // self.tile.itemsize):
             source = self.code.masked(window, batch.indices(window), batch.exists)
             left = b.apply("sub", window.view.shape[inner], source.indices[inner])
-            length = batch.vector if ends_on_a_vector(window) else b.apply("min", left, batch.vector)
-            valid = b.select(reduce(b.both, (wanted, window.view.valid, source.mask)), length, 0)
+            length = (
+                batch.vector
+                if self.code.addresses.of(window).unbroken >= batch.vector
+                else b.apply("min", left, batch.vector)
+            )
+            valid = b.select(b.both(wanted, source.mask), length, 0)
             b.emit(hardware.CopyAsync, source, b.cast(valid, i32), batch.targets())
 
     def by_registers(self, vector: int, padding: Operand = 0) -> None:

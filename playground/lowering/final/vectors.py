@@ -47,21 +47,31 @@ def split_ragged_vectors(program: Program) -> Program:
                 return any(is_ragged(operand, vector) for operand in operands)
         return bool(mask.shape) and mask.constant is None
 
-    def split(b: Emitter, op: ops.Load | ops.Store) -> None:
+    def split(b: Emitter, op: ops.MemoryOp) -> None:
         if op.access.vector > 1 and is_ragged(op.access.mask, op.access.vector):
             _split(b, op)
         else:
             b.keep(op)
 
-    return expand(program, ops.Load | ops.Store, split)
+    return expand(program, ops.MemoryOp, split)
 
 
-def _split(b: Emitter, op: ops.Load | ops.Store) -> None:
+def _split(b: Emitter, op: ops.MemoryOp) -> None:
     vector = op.access.vector
     if isinstance(op, ops.Store):
         b.keep(op)
         with _each_crossing_vector(b, op.access) as (first, scalars):
             b.emit(ops.Store, scalars, _vector_of(b, op.value, first, vector))
+        return
+
+    if isinstance(op, ops.Atomic):
+        # Nothing uses the result of an atomic on vectors.
+        b.keep(op)
+        with _each_crossing_vector(b, op.access) as (first, scalars):
+            given = tuple(_vector_of(b, value, first, vector) for value in op.operands)
+            b.keep(
+                replace(op, result=Value(Type(op.result.dtype, (vector,))), access=scalars, operands=given)
+            )
         return
 
     # Narrow elements stay packed in words until after the branch. Unpacking them would wait for the load.

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+from playground.analysis.addresses import VECTOR_BYTES
 from playground.ir import ops
 from playground.ir.control import counting
 from playground.ir.layout import Bit, Layout, bits_of, log2
 from playground.ir.values import Value
 
-from ..coalescing import VECTOR_BYTES
 from ..registers import TileRegisters
 from .operands import RegisterOperand
 

@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field, replace
 
+from playground.analysis.addresses import VECTOR_BYTES, Addresses
 from playground.ir import ops
 from playground.ir.targets import Target
 from playground.ir.values import Value, Variable, View
 
-from ..alignment import Alignment
-from ..coalescing import VECTOR_BYTES, contiguous_axis
 from ..copies.shared_tiles import SWIZZLE_ALIGNMENT, SharedTile
 from ..copies.tile_copies import CopyMethod
 from ..registers import TileRegisters
@@ -84,7 +83,7 @@ class LoopPipeline:
 @dataclass
 class Staging:
     target: Target
-    alignment: Alignment
+    addresses: Addresses
     # For a staged tile and its reshapes and transposes: the load, and the window's axis behind each axis.
     views: dict[Value, tuple[StagedLoad, tuple[int | None, ...]]] = field(default_factory=dict)
     pipelines: dict[ops.Op, LoopPipeline] = field(default_factory=dict)
@@ -111,26 +110,27 @@ class Staging:
 Users = dict[Value, list[ops.Op]]
 
 
-def _as_matrix(op: ops.LoadTile, alignment: Alignment) -> StagedLoad | None:
+def _as_matrix(op: ops.LoadTile, addresses: Addresses) -> StagedLoad | None:
     window = op.window
     long_axes = [axis for axis, extent in enumerate(window.shape) if extent > 1]
     if len(long_axes) != 2:
         return None
-    outer, inner = long_axes[::-1] if contiguous_axis(window) == long_axes[0] else long_axes
-    vector = alignment.widest_vector(window) if contiguous_axis(window) == inner else 1
+    access = addresses.of(window)
+    outer, inner = long_axes[::-1] if access.axis == long_axes[0] else long_axes
+    vector = access.vector if access.axis == inner else 1
     return StagedLoad(op, outer, inner, vector)
 
 
-def staged_for_registers(op: ops.LoadTile, alignment: Alignment) -> StagedLoad | None:
+def staged_for_registers(op: ops.LoadTile, addresses: Addresses) -> StagedLoad | None:
     """For a tile that is converted or computed with on its way to the tensor cores."""
-    load = _as_matrix(op, alignment)
+    load = _as_matrix(op, addresses)
     is_wide = load and op.window.shape[load.inner] * op.result.dtype.itemsize >= _SHORTEST_ROW_BYTES
     return load if load and load.direct and is_wide else None
 
 
 def stage(op: ops.LoadTile, users: Users, matmuls: MatmulPlans, staging: Staging) -> None:
     """Records a tile that tensor cores can read where it lands."""
-    if not op.result.dtype.is_half or (load := _as_matrix(op, staging.alignment)) is None:
+    if not op.result.dtype.is_half or (load := _as_matrix(op, staging.addresses)) is None:
         return
     window, long_axes, has_other_use = op.window, (load.outer, load.inner), False
     pending = [(op.result, tuple(axis if axis in long_axes else None for axis in range(len(window.shape))))]

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from playground.analysis.addresses import Addresses
 from playground.analysis.loops import exits
 from playground.analysis.slices import data_slice
 from playground.ir import ops
@@ -16,14 +17,13 @@ from playground.ir.targets import Feature, Target
 from playground.ir.values import Value, Variable
 from playground.ir.walk import operands, walk
 
-from ..alignment import Alignment
-from ..copies.tile_copies import CopyMethod, why_no_tma
+from ..copies.tile_copies import CopyMethod
 from ..matmul.choice import MatmulPlans
 from ..matmul.staging import LoopPipeline, StagedLoad, Staging, Users, stage, staged_for_registers
 
 
 def find_staging(program: Program, matmuls: MatmulPlans, target: Target) -> Staging:
-    staging, users = Staging(target, Alignment(program)), defaultdict(list)
+    staging, users = Staging(target, Addresses(program)), defaultdict(list)
     for op in program.all_ops:
         for value in operands(op):
             users[value].append(op)
@@ -111,7 +111,7 @@ class _LoopSurvey:
         if not any(op in self.matmuls and self.matmuls[op].path != "fma" for op in self.loop.body):
             return []
         if self.staging.target.has(Feature.CP_ASYNC) and (
-            found := [load for op in loads if (load := staged_for_registers(op, self.staging.alignment))]
+            found := [load for op in loads if (load := staged_for_registers(op, self.staging.addresses))]
         ):
             return found
         self.staging.note(
@@ -144,7 +144,7 @@ class _LoopSurvey:
     def _suits_tma(self, load: StagedLoad) -> bool:
         is_for_wgmma = {self.matmuls[user].path for user in load.users} == {"wgmma"}
         has_tma = self.staging.target.has(Feature.TMA)
-        return has_tma and is_for_wgmma and not why_no_tma(self.program, load.op.window.view)
+        return has_tma and is_for_wgmma and not self.staging.addresses.why_no_tma(load.op.window.view)
 
     def _assignment_of(self, op: ops.Mma) -> tuple[ops.Assign, list[ops.Op]] | None:
         """If each step only assigns the result to a variable: that, and the variable's other uses."""

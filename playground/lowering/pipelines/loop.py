@@ -50,7 +50,7 @@ class PipelinedLoop:
 
     def windows_at(self, step: Value) -> Iterator[tuple[StagedLoad, ops.Window]]:
         """Each load's window as it will be at a later step."""
-        known = {self.loop.index: self.index_at(step)}
+        known, progressions = {self.loop.index: self.index_at(step)}, self.registers.addresses.progressions
         for op in self.pipeline.recipe:
             assert isinstance(op, ops.Pure)
             copy = replace(
@@ -58,6 +58,9 @@ class PipelinedLoop:
             )
             known[op.result] = copy.result
             self.b.region.append(copy)
+        for original, later in known.items():
+            if later.constant is None:
+                progressions.alias(later, original)
         for load in self.pipeline.loads:
             with self.b.at(load.op.span):
                 yield load, substitute(load.op.window, lambda value: known.get(value, value))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from contextlib import AbstractContextManager
 
+from playground.analysis.addresses import VECTOR_BYTES, Addresses
 from playground.analysis.ranges import Ranges
 from playground.ir import arrays, hardware, ops
 from playground.ir.control import when
@@ -14,8 +15,6 @@ from playground.ir.types import WARP_SIZE, Buffer, Dim3, Ring, ceil_div, i32, u3
 from playground.ir.values import Value, Variable, View
 from playground.ir.walk import walk
 
-from ..alignment import Alignment
-from ..coalescing import VECTOR_BYTES
 from ..emitter import Emitter
 from ..thread_code import ThreadCode
 
@@ -31,7 +30,9 @@ class SimtBlock(ThreadCode):
         b = Emitter(program.span, "thread", program.index_dtype)
         self.lane = b.named("own_lane", b.special("lane", i32))
         thread = b.apply("add", b.apply("mul", b.special("warp", i32), WARP_SIZE), self.lane)
-        super().__init__(b, math.prod(block) if block else USUAL_THREADS, b.named("own_thread", thread))
+        super().__init__(
+            b, math.prod(block) if block else USUAL_THREADS, b.named("own_thread", thread), Addresses(program)
+        )
         self.program, self.target = program, target
         self.notes: list[str] = []
         # The pipelines with a release that no barrier has followed yet.
@@ -42,7 +43,6 @@ class SimtBlock(ThreadCode):
         # What the first thread does to the mbarriers as the kernel starts.
         self.initialisations: ops.Region = []
         self._ranges = Ranges(program, block)
-        self.alignment = Alignment(program)
 
     def note(self, text: str) -> None:
         self.notes.append(f"line {self.b.span.line}: {text}")

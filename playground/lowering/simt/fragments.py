@@ -43,10 +43,10 @@ class FragmentLowering:
                 self._sync_around(view)
                 return
             self.block.note(f"{view.name} is not loaded by ldmatrix: {reason}")
-        axis = layout.registers[0].axis
+        axis, addresses = layout.registers[0].axis, self.block.addresses
         vector = layout.run_length(axis)
-        vector = vector if self.block.alignment.holds(view, view.rank - 2 + axis, vector) else 1
-        if vector > 1 and self.block.alignment.divisor(view.shape[view.rank - 2 + axis]) % vector == 0:
+        vector = vector if addresses.line_alignment(view, view.rank - 2 + axis) >= vector else 1
+        if vector > 1 and addresses.progressions.divisor(view.shape[view.rank - 2 + axis]) % vector == 0:
             access = replace(access, mask=self.block.by_vectors(access.mask, vector))
         if view.buffers[0] in self.layouts.first_stages:
             stage = self.layouts.stage(view.buffers[0], view.ticket)
@@ -64,7 +64,9 @@ class FragmentLowering:
             return "it is converted to a type of another width"
         if len(view.buffers) > 1 or self.uniformities.of(view.ticket) > Uniformity.WARP:
             return "it is chosen at run time"
-        if not any(self.block.alignment.holds(view, axis, 8) for axis in (view.rank - 2, view.rank - 1)):
+        if all(
+            self.block.addresses.line_alignment(view, axis) < 8 for axis in (view.rank - 2, view.rank - 1)
+        ):
             return "its rows are not contiguous, or not known to start at multiples of 16 bytes"
         extents = [extent.constant for extent in view.shape[-2:]]
         if any(not n or n % length for n, length in zip(extents, layout.shape, strict=True)):
@@ -76,7 +78,7 @@ class FragmentLowering:
         """Lanes 8i to 8i + 7 give the addresses of the rows of matrix i."""
         block, b, view = self.block, self.b, window.view
         strides = [int(stride.constant or 0) for stride in view.strides[-2:]]
-        inner = int(block.alignment.holds(view, view.rank - 1, 8))
+        inner = int(block.addresses.line_alignment(view, view.rank - 1) >= 8)
 
         def weight(bit: Bit) -> int:
             return strides[bit.axis] << bit.position

@@ -8,15 +8,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 
+from playground.analysis.addresses import VECTOR_BYTES
 from playground.ir import hardware, ops
 from playground.ir.control import counting, when
 from playground.ir.targets import Feature
 from playground.ir.types import Ring, u32, u64
 from playground.ir.values import Value, Variable
 
-from ..coalescing import VECTOR_BYTES
 from ..copies.mbarriers import StageBarriers
-from ..copies.tile_copies import TileCopy, why_no_tma
+from ..copies.tile_copies import TileCopy
 from .block import SimtBlock
 from .stage_layouts import StageLayouts
 
@@ -188,7 +188,7 @@ def _why_no_vectors(block: SimtBlock, copy: TileCopy) -> str:
         return "none of the tile's axes is contiguous in memory"
     if copy.window.shape[inner] < vector:
         return f"the tile's contiguous axis is shorter than {VECTOR_BYTES} bytes"
-    if not block.alignment.holds(view, inner, vector):
+    if block.addresses.line_alignment(view, inner) < vector:
         return f"its start or a stride is not known to be a multiple of {VECTOR_BYTES} bytes"
     return ""
 
@@ -204,7 +204,7 @@ def lowered_ring(block: SimtBlock, layouts: StageLayouts, ring: Ring) -> Lowered
             block.note(f"{view.name} is copied element by element, with no overlap: {reason}")
         else:
             has_vectors = True
-            if block.target.has(Feature.TMA) and (reason := why_no_tma(block.program, view)):
+            if block.target.has(Feature.TMA) and (reason := block.addresses.why_no_tma(view)):
                 block.note(f"{view.name} is copied by cp.async and not by TMA: {reason}")
         by_tma = by_tma and not reason
     if by_tma:

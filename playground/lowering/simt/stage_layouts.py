@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import reduce
 
+from playground.analysis.addresses import VECTOR_BYTES
 from playground.ir import ops
 from playground.ir.types import Buffer, is_power_of_two
 from playground.ir.values import NO_TICKET, Access, Value, View
 
-from ..coalescing import VECTOR_BYTES
 from ..copies.shared_tiles import SWIZZLE_ALIGNMENT, SharedTile
 from .block import SimtBlock
 
