@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from playground.ir import ops, reports
 from playground.ir.arrays import access_shape
-from playground.ir.types import Type, boolean
-from playground.ir.values import Access, Value
+from playground.ir.types import boolean
+from playground.ir.values import Access
 
 from .expressions import convert, wrapped
 from .writer import Writer, prints
@@ -39,12 +39,9 @@ def when(guard: str, statement: str) -> str:
     return f"if ({guard}) {statement}" if guard else statement
 
 
-def _by_register(w: Writer, op: ops.Load | ops.Store) -> str:
-    """The two functions that say where a vector's register lies, and whether it is wanted."""
-    return (
-        f"[&](int r) {{ return &{element(w, op.access)}; }}, [&](int r) "
-        f"{{ return {guard_of(w, op.access) or 'true'}; }}"
-    )
+def _vector_guard(w: Writer, access: Access) -> str:
+    """The vector that starts at register `r` moves if the mask of its last register is true."""
+    return "" if access.mask.constant else w.text(access.mask, f"r + {access.vector - 1}")
 
 
 @prints(ops.Load)
@@ -55,22 +52,35 @@ def _load(w: Writer, op: ops.Load) -> None:
         if op.result.dtype is boolean:
             loaded = f"pg::load(&{loaded})"
         w.define(op.result, f"{wrapped(guard)} ? {loaded} : {padding}" if guard else loaded)
+        return
+    # All the loads start before any vector is unpacked, which would wait for its load.
+    length, dtype, shape = access.vector, access.view.dtype, access_shape(access)
+    vectors = w.names.fresh(f"{access.view.buffers[0].name}_vectors")
+    loaded = f"pg::load_vector<{length}>(&{element(w, access)})"
+    if guard := _vector_guard(w, access):
+        loaded = f"{wrapped(guard)} ? {loaded} : pg::repeated<{length}>({padding})"
+    w.line(f"pg::Vector<{dtype}, {length}> {vectors}[{shape[0] // length}];")
+    w.each(shape, f"{vectors}[r / {length}] = {loaded};", length)
+    words = length * dtype.itemsize // 4
+    if op.packed:
+        w.define(op.result, f"{vectors}[r / {words}].parts[r % {words}]")
     else:
-        w.line(f"{w.declaration(op.result)};")
-        function = "load_packed" if op.packed else "load_vectors"
-        w.line(f"pg::{function}<{access.vector}>({w.array(op.result)}, {_by_register(w, op)}, {padding});")
+        w.define(op.result, f"{vectors}[r / {length}][r % {length}]")
 
 
 @prints(ops.Store)
 def _store(w: Writer, op: ops.Store) -> None:
-    access, shape, value = op.access, access_shape(op.access), op.value
-    if access.vector == 1:
-        w.each(shape, when(guard_of(w, op.access), f"{element(w, access)} = {w.text(value)};"))
+    access, shape, length = op.access, access_shape(op.access), op.access.vector
+    if length == 1:
+        w.each(shape, when(guard_of(w, op.access), f"{element(w, access)} = {w.text(op.value)};"))
         return
-    if not value.shape:
-        value = Value(Type(value.dtype, shape), "copies")
-        w.define(value, w.text(op.value))
-    w.line(f"pg::store_vectors<{access.vector}>({w.array(value)}, {_by_register(w, op)});")
+    if op.value.shape and op.value.constant is None:
+        vector = f"pg::vector_of<{length}>(&{w.text(op.value)})"
+    else:
+        vector = f"pg::repeated<{length}>({w.text(op.value)})"
+    w.each(
+        shape, when(_vector_guard(w, access), f"pg::store_vector(&{element(w, access)}, {vector});"), length
+    )
 
 
 @prints(ops.Atomic)

@@ -10,7 +10,7 @@ from playground.ir import ops, reports
 from playground.ir.arrays import access_shape
 from playground.ir.elementwise import TABLE
 from playground.ir.program import Program
-from playground.ir.types import DType, bf16, boolean, f16, f32, f64, i64
+from playground.ir.types import UNSIGNED, DType, Number, bf16, boolean, f16, f32, f64, i64, is_power_of_two
 from playground.ir.values import Value
 from playground.ir.walk import operands
 
@@ -20,14 +20,18 @@ _DEEPEST_EXPRESSION = 6
 # For these dtypes, the table's own spelling would not be exact enough.
 _IN_THE_PRELUDE = {("log2", f64), ("fma", f16), ("fma", bf16)}
 _BOOL_SPELLINGS = {"and": "{0} && {1}", "or": "{0} || {1}", "xor": "{0} != {1}", "not": "!{0}"}
+_NAME = re.compile(r"[\w.:]*")
+_BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|<\w+>| /\*.*?\*/")
 
 
 def wrapped(text: str) -> str:
     """`text` in parentheses, unless it is one name, call or subscript."""
     outline, count = text, 1
     while count:
-        outline, count = re.subn(r"\([^()]*\)|\[[^\[\]]*\]|<\w+>| /\*.*?\*/", "", outline)
-    return text if re.fullmatch(r"[\w.:]*", outline) else f"({text})"
+        if _NAME.fullmatch(outline):
+            return text
+        outline, count = _BRACKETED.subn("", outline)
+    return f"({text})"
 
 
 def convert(text: str, source: DType, target: DType) -> str:
@@ -64,6 +68,22 @@ def spell(name: str, texts: list[str], dtype: DType, result: DType) -> str:
     return f"{result}({text})" if result.is_integer and result.bits < 32 else text
 
 
+def _by_constant(name: str, text: str, number: Number | None, dtype: DType) -> str | None:
+    """A shift or a division by a constant as one C++ operator, which NVRTC compiles sooner than a call."""
+    if not (isinstance(number, int) and dtype.is_integer and dtype.bits >= 32):
+        return None
+    if name == "shr" and 0 <= number < dtype.bits:
+        return f"{wrapped(text)} >> {number}"
+    if name == "shl" and 0 <= number < dtype.bits:
+        # C++17 leaves it undefined to shift a negative number to the left.
+        return f"{dtype}({UNSIGNED[dtype.itemsize]}({text}) << {number})"
+    if name == "floor_div" and number > 0 and is_power_of_two(number):
+        return f"{wrapped(text)} >> {number.bit_length() - 1}"
+    if name == "floor_mod" and number > 0 and is_power_of_two(number):
+        return f"{wrapped(text)} & {literal(number - 1, dtype)}"
+    return None
+
+
 def special(name: str, dtype: DType) -> str:
     register, _, axis = name.partition(".")
     if register == "position":
@@ -97,9 +117,9 @@ class Expressions:
     def definition(self, op: ops.Op, register: str = "r") -> str:
         match op:
             case ops.Elementwise(result, name, inputs):
-                return spell(
-                    name, [self.text(value, register) for value in inputs], inputs[-1].dtype, result.dtype
-                )
+                texts, last = [self.text(value, register) for value in inputs], inputs[-1]
+                plain = _by_constant(name, texts[0], last.constant, last.dtype)
+                return plain or spell(name, texts, last.dtype, result.dtype)
             case ops.Special(result, "dynamic_shared_bytes" as name) if self.scratch_bytes:
                 return f"{special(name, result.dtype)} - {self.scratch_bytes}"
             case ops.Special(result, name):

@@ -95,6 +95,14 @@ def window(
     return ops.Window(view, origin, shape, on_grid=steps in (None, shape), unsafe=b.unsafe)
 
 
+@recorded("window")
+def window_in_range(b: IRBuilder, view: View, index: Sequence[Operand], shape: Shape) -> ops.Window:
+    """A tile to read, at a tile index that the launch has made sure of."""
+    ownership.require_whole_array(b, view, write=False)
+    origin = tuple(map(b.times, _scalar_indices(b, view, index, shape), shape))
+    return ops.Window(view, origin, shape, unsafe=b.unsafe)
+
+
 def _scalar_indices(b: IRBuilder, view: View, index: Sequence[Operand], shape: Shape) -> list[Value]:
     if not len(index) == len(shape) == view.rank:
         raise b.error(

@@ -152,12 +152,17 @@ def _load_tile_like(b: Builder, array: View, like: View, *, padding_mode: Paddin
             f"Use load({array.name}, index, shape) for a tile of another rank, and let it broadcast.",
         )
     source: ops.Window
+    padding = _padding(b, padding_mode)
     if array.buffers[0].piece == shape:
         source = tiles.own_window(b, array)
     else:
         index = [tiles.block_index(b, axis) for axis in range(len(shape))]
-        source = tiles.window(b, array, index, shape, write=False)
-    return tiles.load(b, source, _padding(b, padding_mode), at_least=like.shape)
+        # The launch refuses an array that is shorter than `like`, if it knows both lengths.
+        if padding is None and not any(extent in b.makers for extent in (*array.shape, *like.shape)):
+            source = tiles.window_in_range(b, array, index, shape)
+        else:
+            source = tiles.window(b, array, index, shape, write=False)
+    return tiles.load(b, source, padding, at_least=like.shape)
 
 
 @builtin(
