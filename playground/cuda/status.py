@@ -56,7 +56,8 @@ def read_fault(
 
 def read_printed(program: Program, head: np.void, buffer: Array, inputs: Mapping[Value, Number]) -> str:
     """Each line in the buffer is its site, its thread and its values."""
-    messages = {site: op.message for site, op in enumerate(program.sites, 1) if isinstance(op, ops.Print)}
+    prints = {site: op for site, op in enumerate(program.sites, 1) if isinstance(op, ops.Print)}
+    messages = {site: (*op.message, op.end) for site, op in prints.items()}
     lengths = {site: 2 + len(sent_values(program, message)) for site, message in messages.items()}
     words, starts, start = buffer.tolist(), [], 0
     while start < len(words):

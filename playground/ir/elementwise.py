@@ -111,6 +111,34 @@ TABLE: dict[str, Entry] = {
     "bitcast": Entry(1, "any", lambda x, to: x.view(to.numpy), "pg::bitcast<{type}>({0})", moves_bits=True),
 }
 
+# What only CUDA C++ has a name for. The simulator gives a fast function its accurate value.
+ONLY_IN_CPP: dict[str, Entry] = {
+    **{
+        f"fast_{name}": Entry(1, "float", getattr(np, name), f"__{name}f({{0}})")
+        for name in ("exp", "log", "log2", "log10", "sin", "cos", "tan", "tanh")
+    },
+    "fast_exp10": Entry(1, "float", lambda x: 10**x, "__exp10f({0})"),
+    "fast_pow": Entry(2, "float", lambda x, y: np.where(x < 0, np.nan, x**y), "__powf({0}, {1})"),
+    "fast_div": Entry(
+        2, "float", lambda x, y: np.where(abs(y) > 2.0**126, x * 0 / y, x / y), "__fdividef({0}, {1})"
+    ),
+    # These two are never merged into a fused multiply-add.
+    "add_rn": Entry(2, "float", np.add, "pg::add_rn({0}, {1})"),
+    "mul_rn": Entry(2, "float", np.multiply, "pg::mul_rn({0}, {1})"),
+    "saturate": Entry(1, "float", lambda x: np.where(x > 0, np.minimum(x, 1), 0), "__saturatef({0})"),
+    "exp10": _math(1, lambda x: 10**x, "exp10"),
+    "sinpi": _math(1, numerics.sinpi, "sinpi"),
+    "cospi": _math(1, numerics.cospi, "cospi"),
+    "erfinv": _math(1, numerics.erfinv, "erfinv"),
+    "normcdf": _math(1, numerics.normcdf, "normcdf"),
+    "normcdfinv": _math(1, numerics.normcdfinv, "normcdfinv"),
+    "nextafter": _math(2, np.nextafter, "nextafter"),
+    "ldexp": Entry(2, "float", lambda x, n: np.ldexp(x, n.astype(np.int32)), "::ldexp{f}({0}, int({1}))"),
+    "byte_perm": Entry(3, "integer", numerics.permute_bytes, "__byte_perm({0}, {1}, {2})"),
+    "dp4a": Entry(3, "integer", numerics.dot_of_bytes, "__dp4a({0}, {1}, {2})"),
+}
+TABLE.update(ONLY_IN_CPP)
+
 
 def identity(combine: str, dtype: DType) -> Number:
     """The number that leaves any other unchanged when the op `combine` is applied to the two."""

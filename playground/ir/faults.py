@@ -158,9 +158,11 @@ def summarise(fault: KernelFault, kernel: str, track: Track, faulting_threads: i
 
 
 def printed_text(lines: Sequence[str], total: int) -> str:
-    """The output of a launch, given its first lines in the order of their threads."""
+    """The output of a launch, given its first lines, each with its ending, in the order of their threads."""
     shown = list(lines[:MOST_PRINTED_LINES])
     if total > len(shown):
+        if shown and not shown[-1].endswith("\n"):
+            shown[-1] += "\n"
         left_out = total - len(shown)
-        shown.append(f"... {left_out} more {'line' if left_out == 1 else 'lines'} left out")
-    return "".join(f"{line}\n" for line in shown)
+        shown.append(f"... {left_out} more {'line' if left_out == 1 else 'lines'} left out\n")
+    return "".join(shown)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from statistics import NormalDist
 
 import numpy as np
 
@@ -94,6 +95,20 @@ def multiply_high(a: Array, b: Array) -> Array:
     return np.asarray((a.astype(wider) * b.astype(wider)) >> 8 * a.dtype.itemsize).astype(a.dtype)
 
 
+def permute_bytes(low: Array, high: Array, selector: Array) -> Array:
+    """Each hexadecimal digit of the selector chooses one of the eight bytes."""
+    both = high.astype(np.uint64) << 32 | low
+    chosen = ((both >> (selector >> 4 * n & 7) * 8 & 255) << 8 * n for n in range(4))
+    return np.asarray(sum(chosen)).astype(np.uint32)
+
+
+def dot_of_bytes(a: Array, b: Array, total: Array) -> Array:
+    """The bytes are signed if the words are."""
+    for shift in (0, 8, 16, 24):
+        total = total + (a << shift >> 24) * (b << shift >> 24)
+    return total
+
+
 def from_math(
     function: Callable[[float], float], undefined: Callable[[float], float]
 ) -> Callable[..., Array]:
@@ -116,6 +131,26 @@ erf = from_math(math.erf, lambda _: math.nan)
 erfc = from_math(math.erfc, lambda _: math.nan)
 gamma = from_math(math.gamma, lambda x: math.copysign(math.inf, x) if x >= 0 else math.nan)
 lgamma = from_math(math.lgamma, lambda _: math.inf)
+
+
+def _sinpi(x: float) -> float:
+    within = math.remainder(x, 2)
+    return math.sin(math.pi * math.copysign(min(abs(within), 1 - abs(within)), within))
+
+
+def _erfinv(x: float) -> float:
+    if abs(x) > 0.5:
+        return math.copysign(NormalDist().inv_cdf((1 - abs(x)) / 2) / math.sqrt(2), x)
+    # Adding 1 loses the digits of a small x, and a step of Newton's method brings them back.
+    near = NormalDist().inv_cdf((1 + x) / 2) / math.sqrt(2)
+    return near - (math.erf(near) - x) * math.sqrt(math.pi) / 2 * math.exp(near * near)
+
+
+sinpi = from_math(_sinpi, lambda _: math.nan)
+cospi = from_math(lambda x: math.sin(math.pi * (0.5 - abs(math.remainder(x, 2)))), lambda _: math.nan)
+erfinv = from_math(_erfinv, lambda x: x * math.inf if abs(x) == 1 else math.nan)
+normcdf = from_math(lambda x: math.erfc(-x / math.sqrt(2)) / 2, lambda _: math.nan)
+normcdfinv = from_math(NormalDist().inv_cdf, lambda x: (x - 0.5) * math.inf if x in (0, 1) else math.nan)
 
 
 def trip_count(start: Array, stop: Array, step: Array) -> Array:

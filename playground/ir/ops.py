@@ -193,6 +193,8 @@ class Check(Op):
 
 class Print(Op):
     message: Message
+    # What follows the message. C's printf may leave its line open.
+    end: str = field(default="\n", kw_only=True)
 
 
 # Threads working together

@@ -52,14 +52,14 @@ def _print_lines(m: Machine, message: Message, lookup: Callable[[Shape], Lookup]
 
 @handles(ops.Print)
 def _print(m: Machine, op: ops.Print) -> None:
-    _print_lines(m, op.message, m.lookup)
+    _print_lines(m, (*op.message, op.end), m.lookup)
 
 
 @handles(reports.SendLine)
 def _send_line(m: Machine, op: reports.SendLine) -> None:
     line = m.simulation.program.sites[op.site - 1]
     assert isinstance(line, ops.Print)
-    _print_lines(m, line.message, partial(_received, m, line.message, op.values))
+    _print_lines(m, (*line.message, line.end), partial(_received, m, line.message, op.values))
 
 
 @handles(reports.StopRequested)

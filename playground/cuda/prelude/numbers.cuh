@@ -188,6 +188,10 @@ template <class T> PG_FUNCTION T fma(T a, T b, T c) {
 }
 // CUDA's own gives 2.9999999999999996 for 8. A kernel may make a trip count of it, which the proof takes to be 3.
 PG_FUNCTION f64 log2(f64 x) { f64 near = ::log2(x); return bits(x) << 12 ? near : ::rint(near); }
+PG_FUNCTION f32 add_rn(f32 a, f32 b) { return __fadd_rn(a, b); }
+PG_FUNCTION f64 add_rn(f64 a, f64 b) { return __dadd_rn(a, b); }
+PG_FUNCTION f32 mul_rn(f32 a, f32 b) { return __fmul_rn(a, b); }
+PG_FUNCTION f64 mul_rn(f64 a, f64 b) { return __dmul_rn(a, b); }
 PG_FUNCTION f32 exp2_ftz(f32 x) { asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
 
 PG_FUNCTION u32 thread_in_block() { return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x; }

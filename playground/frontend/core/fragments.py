@@ -216,3 +216,21 @@ def reduced(b: IRBuilder, fragment: Fragment, axis: int, combine: str) -> Fragme
         result = b.select(b.apply("eq", owners, owner), total, total if result is None else result)
     assert result is not None
     return replace(fragment, registers=result)
+
+
+def gathered(b: IRBuilder, elements: Sequence[Value]) -> Value:
+    """Scalars of one dtype, as the registers of one value."""
+    numbers = b.make(ops.Table, Type(i32, (len(elements),)), tuple(range(len(elements))))
+    registers = elements[0]
+    for number, element in enumerate(elements[1:], 1):
+        registers = b.select(b.apply("eq", numbers, number), element, registers)
+    return registers
+
+
+def multiply_elements(
+    b: IRBuilder, left: Sequence[Value], right: Sequence[Value], sums: Sequence[Value]
+) -> tuple[Value, ...]:
+    """One mma.sync instruction, given the elements that this lane holds of each matrix."""
+    total = Type(sums[0].dtype, (len(sums),))
+    result = b.make(ops.FragmentMma, total, *(gathered(b, each) for each in (left, right, sums)), (1, 1, 1))
+    return tuple(b.make(ops.Pick, Type(total.dtype), result, (at,)) for at in range(len(sums)))

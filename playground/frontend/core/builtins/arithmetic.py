@@ -113,7 +113,16 @@ def _elementwise(op: str) -> Callable[..., Operand]:
     return functions[elementwise.TABLE[op].arity - 1]
 
 
-_REGISTERED_ELSEWHERE = ("floor", "ceil", "trunc", "rint", "log", "exp2", "exp2_ftz")
+_REGISTERED_ELSEWHERE = (
+    *elementwise.ONLY_IN_CPP,
+    "floor",
+    "ceil",
+    "trunc",
+    "rint",
+    "log",
+    "exp2",
+    "exp2_ftz",
+)
 _ALIASES = {
     "add": "add wrapping_add",
     "sub": "sub subtract wrapping_sub",

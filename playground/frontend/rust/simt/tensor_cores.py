@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
+from playground.frontend.core import fragments
 from playground.frontend.rust.arguments import Call
 from playground.frontend.rust.places import whole_array
 from playground.frontend.rust.types import ArrayOf
 from playground.frontend.rust.values import Array
-from playground.ir import ops
 from playground.ir.builder import IRBuilder
-from playground.ir.types import UNSIGNED, DType, Type, bf16, f16, f32, i8, i32, u8, u32
+from playground.ir.types import UNSIGNED, DType, bf16, f16, f32, i8, i32, u8, u32
 from playground.ir.values import Value
 
 from .kernels import DIALECT
@@ -28,14 +28,6 @@ INSTRUCTIONS = {
 }
 
 
-def _registers(b: IRBuilder, elements: Sequence[Value]) -> Value:
-    numbers = b.make(ops.Table, Type(i32, (len(elements),)), tuple(range(len(elements))))
-    registers = elements[0]
-    for number, element in enumerate(elements[1:], 1):
-        registers = b.select(b.apply("eq", numbers, number), element, registers)
-    return registers
-
-
 def _unpacked(b: IRBuilder, words: Sequence[Value], dtype: DType) -> list[Value]:
     return [
         b.bitcast(b.cast(b.apply("shr", word, shift) if shift else word, UNSIGNED[dtype.itemsize]), dtype)
@@ -49,10 +41,7 @@ def _multiply(left: DType, right: DType, call: Call) -> Array:
     given = call.arguments(ArrayOf(total, 4), ArrayOf(u32, 4), ArrayOf(u32, 2))
     sums, left_words, right_words = (whole_array(call.frame, each) for each in given)
     operands = _unpacked(b, left_words, left), _unpacked(b, right_words, right), sums
-    result = b.make(
-        ops.FragmentMma, Type(total, (4,)), *(_registers(b, each) for each in operands), (1, 1, 1)
-    )
-    return Array(b.make(ops.Pick, Type(total), result, (at,)) for at in range(4))
+    return Array(fragments.multiply_elements(b, *operands))
 
 
 for _dtypes, _name in INSTRUCTIONS.items():

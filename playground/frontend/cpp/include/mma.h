@@ -1,0 +1,149 @@
+// nvcuda::wmma, on the instruction mma.sync. Each lane loads and stores its own elements, so they are checked and proved.
+//
+// mma.sync multiplies a left operand of 16 rows by a right operand of 8 columns; ir/matrix_instructions.py says which lane
+// holds what. A larger fragment is several of those. The shape 8 x 32 is computed transposed, with B on the left.
+#pragma once
+#include "cuda_bf16.h"
+
+// Takes a lane's elements of the left operand, then of the right one, then of the accumulator.
+template <class Sums, class... Elements> __device__ Sums __pg_mma(Elements...);
+__device__ float __pg_tf32(float);
+
+namespace nvcuda {
+namespace wmma {
+
+struct matrix_a;
+struct matrix_b;
+struct accumulator;
+struct row_major;
+struct col_major;
+enum layout_t { mem_row_major, mem_col_major };
+namespace precision { struct tf32; }
+__device__ inline float __float_to_tf32(float x) { return __pg_tf32(x); }
+
+template <class Use, int M, int N, int K, class T, class Layout = void> struct fragment {
+  typedef std::conditional_t<__is_same(T, precision::tf32), float, T> element_type, storage_element_type;
+  static constexpr bool is_sum = __is_same(Use, accumulator), is_a = __is_same(Use, matrix_a);
+  static constexpr bool is_transposed = M < 16 && N > 8, is_left = is_a != is_transposed;
+  static constexpr int distinct = (is_sum ? M * N : is_a ? M * K : N * K) / 32;
+  // An operand of halves has 16 elements whatever its shape, so some are repeated.
+  static constexpr int num_elements = __is_same(T, __half) && !is_sum ? 16 : distinct, num_storage_elements = num_elements;
+  element_type x[num_elements];
+
+  // How many neighbouring elements lie side by side in the matrix, and whether they do so along a row.
+  static constexpr int run = is_sum ? 2 : sizeof(element_type) > 4 ? 1 : 4 / sizeof(element_type);
+  static constexpr bool runs_along_rows = is_sum ? !is_transposed : is_a;
+
+  // Where the run that starts with element i lies: its line (a row, if runs lie along rows), and its place in that line.
+  static constexpr int lines_per_part = (is_sum || is_left) && K > 4 ? 2 : 1;
+  static constexpr int runs_per_line = (is_sum ? (is_transposed ? M : N) : K) / (4 * run);
+  static constexpr int line(int i) { return (i / run % lines_per_part + i / run / (lines_per_part * runs_per_line) * lines_per_part) * 8; }
+  static constexpr int place(int i) { return i / run / lines_per_part % runs_per_line * 4 * run; }
+};
+
+template <class T, int N> struct alignas(N * sizeof(T)) __pg_run { T x[N]; };
+
+// Moves the elements from I on. If `dense`, a line is contiguous in memory.
+template <bool Stores, int I, class Fragment, class T> __device__ void __pg_move(Fragment& f, T* at, unsigned stride, bool dense) {
+  if constexpr (I < Fragment::distinct) {
+    constexpr int run = Fragment::run, first_line = Fragment::line(I), first_place = Fragment::place(I);
+    typedef __pg_run<std::remove_cv_t<T>, run> Run;
+    unsigned line = __pg_lane() / 4 + first_line, place = __pg_lane() % 4 * run + first_place;
+    Run held;
+    if constexpr (Stores) {
+      held.x[0] = f.x[I];
+      held.x[1] = f.x[I + 1];
+      if (dense) {
+        *(Run*)(at + (line * stride + place)) = held;
+      } else {
+        at[place * stride + line] = held.x[0];
+        at[(place + 1) * stride + line] = held.x[1];
+      }
+    } else {
+      if (dense) held = *(const Run*)(at + (line * stride + place));
+#pragma unroll
+      for (int k = 0; k < run; ++k) {
+        f.x[I + k] = dense ? held.x[k] : at[(place + k) * stride + line];
+#pragma unroll
+        for (int copy = Fragment::distinct; copy < Fragment::num_elements; copy += Fragment::distinct) f.x[I + k + copy] = f.x[I + k];
+      }
+    }
+    __pg_move<Stores, I + run>(f, at, stride, dense);
+  }
+}
+
+template <class Use, int M, int N, int K, class T, class Layout>
+__device__ void load_matrix_sync(
+    fragment<Use, M, N, K, T, Layout>& f, const typename fragment<Use, M, N, K, T, Layout>::element_type* at, unsigned stride) {
+  static_assert(!__is_same(Use, accumulator), "an accumulator is loaded with a layout: mem_row_major or mem_col_major");
+  __syncwarp();
+  __pg_move<false, 0>(f, at, stride, __is_same(Layout, row_major) == __is_same(Use, matrix_a));
+}
+
+template <int M, int N, int K, class T>
+__device__ void load_matrix_sync(fragment<accumulator, M, N, K, T>& f, const T* at, unsigned stride, layout_t layout) {
+  __syncwarp();
+  __pg_move<false, 0>(f, at, stride, (layout == mem_row_major) == fragment<accumulator, M, N, K, T>::runs_along_rows);
+}
+
+template <int M, int N, int K, class T>
+__device__ void store_matrix_sync(T* at, const fragment<accumulator, M, N, K, T>& f, unsigned stride, layout_t layout) {
+  __syncwarp();
+  __pg_move<true, 0>(f, at, stride, (layout == mem_row_major) == fragment<accumulator, M, N, K, T>::runs_along_rows);
+  __syncwarp();
+}
+
+template <class Fragment> __device__ void fill_fragment(Fragment& f, typename Fragment::element_type value) {
+#pragma unroll
+  for (int i = 0; i < Fragment::num_elements; ++i) f.x[i] = value;
+}
+
+// One instruction: the four sums from I on, with the left operand's elements from L on, and the right one's from R on.
+template <int I, int L, int R, class D, class Left, class Right, class C>
+__device__ void __pg_multiply(D& d, const Left& a, const Right& b, const C& c) {
+  constexpr bool is_integer = __is_integral(typename Left::element_type);
+  typedef std::conditional_t<is_integer, int, float> Sum;
+  typedef std::conditional_t<is_integer, int4, float4> Sums;
+  Sum c0 = c.x[I], c1 = c.x[I + 1], c2 = c.x[I + 2], c3 = c.x[I + 3];
+  Sums sums;
+  if constexpr (Left::run == 1) {
+    sums = __pg_mma<Sums>(a.x[L], a.x[L + 1], a.x[L + 2], a.x[L + 3], b.x[R], b.x[R + 1], c0, c1, c2, c3);
+  } else {
+    sums = __pg_mma<Sums>(a.x[L], a.x[L + 1], a.x[L + 2], a.x[L + 3], a.x[L + 4], a.x[L + 5], a.x[L + 6], a.x[L + 7],
+                          b.x[R], b.x[R + 1], b.x[R + 2], b.x[R + 3], c0, c1, c2, c3);
+  }
+  d.x[I] = sums.x;
+  d.x[I + 1] = sums.y;
+  d.x[I + 2] = sums.z;
+  d.x[I + 3] = sums.w;
+}
+
+template <int M, int N, int K, class D, class A, class LayoutA, class B, class LayoutB, class C>
+__device__ void mma_sync(fragment<accumulator, M, N, K, D>& d, const fragment<matrix_a, M, N, K, A, LayoutA>& a,
+                         const fragment<matrix_b, M, N, K, B, LayoutB>& b, const fragment<accumulator, M, N, K, C>& c,
+                         bool saturates = false) {
+  if (saturates) __pg_lacks("mma_sync with saturation");
+  if constexpr (__is_same(A, double)) {
+    double first = c.x[0], second = c.x[1];
+#pragma unroll
+    for (int k = 0; k < 4; ++k) {
+      double left = __shfl_sync(~0u, a.x[0], k, 4);
+      first = fma(left, __shfl_sync(~0u, b.x[0], __pg_lane() % 4 * 8 + k), first);
+      second = fma(left, __shfl_sync(~0u, b.x[0], __pg_lane() % 4 * 8 + 4 + k), second);
+    }
+    d.x[0] = first;
+    d.x[1] = second;
+  } else if constexpr (M == 16) {
+    __pg_multiply<0, 0, 0>(d, a, b, c);
+    __pg_multiply<4, 0, K / 4>(d, a, b, c);
+  } else if constexpr (M == 32) {
+    __pg_multiply<0, 0, 0>(d, a, b, c);
+    __pg_multiply<4, 8, 0>(d, a, b, c);
+  } else {
+    __pg_multiply<0, 0, 0>(d, b, a, c);
+    __pg_multiply<4, 8, 0>(d, b, a, c);
+  }
+}
+
+}  // namespace wmma
+}  // namespace nvcuda

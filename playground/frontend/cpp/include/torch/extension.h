@@ -1,0 +1,2 @@
+// A header for the host. Kernels rely only on the types that it brings with it.
+#include "../cuda_bf16.h"
