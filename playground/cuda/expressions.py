@@ -39,7 +39,8 @@ def convert(text: str, source: DType, target: DType) -> str:
         return text
     if source.is_integer and target.is_integer and target.bits == 16 < source.bits:
         return f"pg::wrap<{target}>({text})"
-    as_in_c = not (source.is_half or target.is_half or (source.is_float and target.is_integer))
+    is_struct = source.is_narrow_float or target.is_narrow_float
+    as_in_c = not (is_struct or (source.is_float and target.is_integer))
     return f"{target}({text})" if as_in_c else f"pg::cast<{target}>({text})"
 
 

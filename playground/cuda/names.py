@@ -56,7 +56,7 @@ def literal(number: Number, dtype: DType) -> str:
     if dtype.kind == "bool":
         return "true" if number else "false"
     if dtype.is_float:
-        if dtype.is_half or not math.isfinite(number):
+        if dtype.is_narrow_float or not math.isfinite(number):
             bits = np.array(number, dtype.numpy).view(f"u{dtype.itemsize}").item()
             return f"pg::from_bits<{dtype}>({bits:#x}) /* {number} */"
         return repr(float(number)) if dtype is f64 else f"{f32.numpy.type(number)!s}f"

@@ -16,10 +16,11 @@ _CHAINS = 8
 _TENSOR_TYPES = {
     "tensor f16": ("float", "f", "f32.f16.f16"),
     "tensor tf32": ("float", "f", "f32.tf32.tf32"),
+    "tensor fp8": ("float", "f", "f32.e4m3.e4m3"),
     "tensor i8": ("int", "r", "s32.s8.s8"),
 }
 # The depth of 32 bytes of operands.
-_DEPTHS = {"tensor f16": 16, "tensor tf32": 8, "tensor i8": 32}
+_DEPTHS = {"tensor f16": 16, "tensor tf32": 8, "tensor fp8": 32, "tensor i8": 32}
 # Bits that vary, since a chip runs faster on zeros, and that are small numbers in each of the types.
 _FRAME = """
 __device__ unsigned noise(unsigned i) { return (i + 1) * 2654435761u & 0x8fff8fffu | 0x30003000u; }
@@ -49,6 +50,9 @@ class Peak:
 
 
 def peak_of(unit: str, target: Target) -> Peak:
+    if unit == "tensor fp8" and not target.has(Feature.FP8_MMA):
+        # There the operands are converted to f16.
+        unit = "tensor f16"
     if unit not in _TENSOR_TYPES or (unit == "tensor tf32" and not target.has(Feature.AMPERE_MMA)):
         return _multiply_adds("double" if unit == "f64" else "float")
     return _wgmma_peak(unit) if target.has(Feature.WGMMA) else _mma_sync_peak(unit, target)
@@ -84,7 +88,7 @@ def _mma_sync_peak(unit: str, target: Target) -> Peak:
 def _wgmma_peak(unit: str) -> Peak:
     number, constraint, types = _TENSOR_TYPES[unit]
     # The flags: accumulate; for floats, do not negate; for 16 bits, do not transpose.
-    flags = {"tensor f16": "1, 1, 1, 0, 0", "tensor tf32": "1, 1, 1", "tensor i8": "1"}[unit]
+    flags = {"tensor f16": "1, 1, 1, 0, 0", "tensor i8": "1"}.get(unit, "1, 1, 1")
     outputs = ", ".join(f'"+{constraint}"(sums[{j}])' for j in range(128))
     pin = f'asm volatile("" : {outputs} :: "memory");'
     body = f"""__shared__ __align__(128) unsigned tiles[(64 + 256) * 8];

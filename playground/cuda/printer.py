@@ -68,6 +68,10 @@ def print_cuda(program: Program, block: Dim3 | None) -> CudaSource:
     lines += [*w.lines, (program.span, "}")]
     needed = {
         "numbers": True,
+        "fp8": any(
+            isinstance(op, ops.Elementwise) and (op.result.dtype.is_fp8 or op.operands[0].dtype.is_fp8)
+            for op in program.all_ops
+        ),
         "status": True,
         "vectors": program.has(hardware.Pack)
         or any(isinstance(op, ops.MemoryOp) and op.access.vector > 1 for op in program.all_ops),

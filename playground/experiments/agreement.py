@@ -13,6 +13,7 @@ from playground.ir.types import Array
 
 # Room for sums in another order, by the least precise type on the way.
 _TOLERANCES = {"f64": 1e-9, "f32": 1e-4, "f16": 1e-2, "tf32": 1e-2, "bf16": 4e-2}
+_TOLERANCES |= {"fp8": 1e-2, "f8e4m3": 0.13, "f8e5m2": 0.26}
 _TOLERANCES |= {"complex64": _TOLERANCES["f32"], "complex128": _TOLERANCES["f64"]}
 _CHUNK = 1 << 20
 

@@ -88,7 +88,8 @@ class ContenderRun:
                 timed[key] = measure(plan, gpu, simulate=False)
             self.launches.append(timed[key])
             program = plan.build.source
-            self.precisions |= {array.dtype.name for array in plan.arrays.values()}
+            # Inputs of 8-bit floats are exact, and a tolerance that suited such results would pass anything.
+            self.precisions |= {each.dtype.name for each in plan.arrays.values() if not each.dtype.is_fp8}
             if work := timed[key].work:
                 self.precisions |= {unit.split()[-1] for unit in work.operations}
             for buffer, array in plan.outputs.items():

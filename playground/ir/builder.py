@@ -265,6 +265,8 @@ class IRBuilder:
                 if name == "xor"
                 else "Convert it with i32(x), or take its bits with bitcast(x, u32).",
             )
+        if common.dtype.is_fp8:
+            common = Type(f32)
         shape, typed = self.broadcast_together([self.coerce(operand, common.dtype) for operand in operands])
         if name in _DIVISIONS and common.dtype.is_integer:
             self.check(self.apply("ne", typed[1], 0), "division", ("integer division by zero",))

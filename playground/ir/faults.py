@@ -12,7 +12,7 @@ from playground.diagnostics import KernelFault, Label, count_of
 
 from . import ops
 from .program import Track
-from .types import Dim3, DType, Number, f64
+from .types import EXTENSION_DTYPES, Dim3, DType, Number, f64
 from .values import Field, Message, Value, View
 
 MOST_PRINTED_LINES = 1024
@@ -110,7 +110,7 @@ def format_number(number: Number, dtype: DType, spec: str) -> str:
     if spec or not dtype.is_float or dtype is f64:
         return format(number, spec)
     # The shortest digits that name this float among its own dtype's, as NumPy prints it.
-    return str(np.float32(number) if dtype.name == "bf16" else dtype.numpy.type(number))
+    return str(np.float32(number) if dtype in EXTENSION_DTYPES else dtype.numpy.type(number))
 
 
 def format_message(message: Message, lookup: Lookup) -> str:

@@ -9,17 +9,24 @@ from statistics import NormalDist
 import numpy as np
 
 from . import rounding
-from .types import UNSIGNED, Array, DType, bf16
+from .types import EXTENSION_DTYPES, UNSIGNED, Array, DType, bf16
+
+_EXTENSIONS = [dtype.numpy for dtype in EXTENSION_DTYPES]
+_FP8_NAN = np.uint8(0x7F)
 
 
 def convert(values: Array, dtype: DType) -> Array:
     """Integers wrap. A float truncates and saturates on its way to an integer, and NaN gives 0."""
     if values.dtype == dtype.numpy:
         return values
-    if values.dtype == bf16.numpy:
+    if values.dtype in _EXTENSIONS:
         values = values.astype(np.float32)
-    elif dtype is bf16 and values.dtype != np.float32:
+    elif dtype in EXTENSION_DTYPES and values.dtype != np.float32:
         values = rounding.odd_float32(values)
+    if dtype.is_fp8:
+        # As cvt.rn.satfinite does. ml_dtypes would overflow to NaN or infinity, and keep the sign of a NaN.
+        rounded = np.asarray(np.clip(values, dtype.lowest, dtype.highest)).astype(dtype.numpy)
+        return np.where(np.isnan(values), _FP8_NAN, rounded.view(np.uint8)).view(dtype.numpy)
     if values.dtype.kind != "f" or not dtype.is_integer:
         return values.astype(dtype.numpy)
     wide = values.astype(np.float64)

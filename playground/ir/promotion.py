@@ -19,8 +19,11 @@ def literal_dtype(literal: Number) -> DType:
 
 
 def promote_dtypes(a: DType, b: DType) -> DType:
-    """Float beats integer, then the wider wins, then unsigned. f16 and bf16 meet in f32."""
+    """Float beats integer, then the wider wins, then unsigned. f16 and bf16 meet in f32, and so
+    does an 8-bit float with an integer or with the other 8-bit float."""
     if a is not b and a.is_half and b.is_half:
+        return f32
+    if a is not b and (a.is_fp8 or b.is_fp8) and all(each.is_fp8 or each.is_integer for each in (a, b)):
         return f32
     return max(a, b, key=lambda dtype: (dtype.is_float, dtype.bits, dtype.kind == "unsigned"))
 
@@ -30,6 +33,8 @@ def meet_literal(dtype: DType, literal: Number) -> DType:
     if isinstance(literal, float):
         keeps = dtype.is_float and dtype.holds(literal)
         return dtype if keeps else promote_dtypes(dtype, literal_dtype(literal))
+    if dtype.is_fp8 and not dtype.holds(literal):
+        return f32
     if dtype.is_float or (dtype.is_integer and dtype.holds(literal)):
         return dtype
     if dtype.kind == "unsigned" and dtype.bits == 32:

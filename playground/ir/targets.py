@@ -28,6 +28,7 @@ class Feature(Enum):
     # mma.sync.m16n8k8 on f16, and then the deeper shapes and the other dtypes.
     TURING_MMA = auto()
     AMPERE_MMA = auto()
+    FP8_MMA = auto()
     CP_ASYNC = auto()
     MBARRIER = auto()
     TILE_IR = auto()
@@ -41,6 +42,7 @@ _NO_LAST = 1000
 _CHIPS_WITH = {
     Feature.TURING_MMA: (75, _NO_LAST),
     Feature.AMPERE_MMA: (80, _NO_LAST),
+    Feature.FP8_MMA: (89, _NO_LAST),
     Feature.CP_ASYNC: (80, _NO_LAST),
     Feature.MBARRIER: (80, _NO_LAST),
     Feature.TILE_IR: (80, _NO_LAST),

@@ -60,13 +60,25 @@ class DType:
         return self.is_float and self.bits == 16
 
     @cached_property
+    def is_fp8(self) -> bool:
+        """These floats are only moved, converted and given to `mma`. Arithmetic on them is done in f32."""
+        return self.is_float and self.bits == 8
+
+    @cached_property
+    def is_narrow_float(self) -> bool:
+        return self.is_half or self.is_fp8
+
+    @cached_property
     def lowest(self) -> Number:
         if self.is_float:
-            return -math.inf
+            return -self.highest
         return -(1 << (self.bits - 1)) if self.kind == "signed" else 0
 
     @cached_property
     def highest(self) -> Number:
+        """The highest number that a conversion can give."""
+        if self.is_fp8:
+            return float(ml_dtypes.finfo(self.numpy).max)  # type: ignore[no-untyped-call]
         return math.inf if self.is_float else (1 << (self.bits - (self.kind == "signed"))) - 1
 
     def holds(self, number: Number) -> bool:
@@ -74,7 +86,7 @@ class DType:
         if not self.is_float:
             return self.lowest <= number <= self.highest
         if isinstance(number, float) and not math.isfinite(number):
-            return True
+            return math.isnan(number) or not self.is_fp8
         return abs(number) <= self._overflows_above
 
     @cached_property
@@ -88,6 +100,8 @@ i8, i16, i32, i64 = (DType(f"i{bits}", "signed", np.dtype(f"int{bits}")) for bit
 u8, u16, u32, u64 = (DType(f"u{bits}", "unsigned", np.dtype(f"uint{bits}")) for bits in (8, 16, 32, 64))
 f16, f32, f64 = (DType(f"f{bits}", "float", np.dtype(f"float{bits}")) for bits in (16, 32, 64))
 bf16 = DType("bf16", "float", np.dtype(ml_dtypes.bfloat16))
+f8e4m3 = DType("f8e4m3", "float", np.dtype(ml_dtypes.float8_e4m3fn))
+f8e5m2 = DType("f8e5m2", "float", np.dtype(ml_dtypes.float8_e5m2))
 # Only an operand of mma: an f32 that has been rounded to ten bits of fraction.
 tf32 = DType("tf32", "float", np.dtype(np.float32))
 
@@ -104,7 +118,9 @@ complex128 = CompoundDType("complex128", "complex", np.dtype(np.complex128), f64
 xoroshiro_state = CompoundDType("xoroshiro128p", "record", np.dtype([("s0", "u8"), ("s1", "u8")]), u64)
 
 COMPOUND_DTYPES = (complex64, complex128, xoroshiro_state)
-DTYPES = (boolean, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64)
+DTYPES = (boolean, i8, i16, i32, i64, u8, u16, u32, u64, f8e4m3, f8e5m2, f16, bf16, f32, f64)
+# The dtypes that NumPy has only through ml_dtypes.
+EXTENSION_DTYPES = (f8e4m3, f8e5m2, bf16)
 UNSIGNED = {dtype.itemsize: dtype for dtype in (u8, u16, u32, u64)}
 _FROM_NUMPY = {dtype.numpy: dtype for dtype in (*DTYPES, *COMPOUND_DTYPES)}
 

@@ -9,6 +9,7 @@ import numpy as np
 from playground.diagnostics import Span
 
 from .layout import Layout
+from .numerics import convert
 from .types import Buffer, DType, Number, Shape, Space, Type, boolean, next_serial, u32
 
 
@@ -47,6 +48,8 @@ Operand = Value | Number
 def constant(number: Number, dtype: DType, shape: Shape = ()) -> Value:
     """A constant that `dtype` holds, rounded as `dtype` rounds it."""
     with np.errstate(all="ignore"):
+        if dtype.is_fp8:
+            return Value(Type(dtype, shape), constant=convert(np.array([number], np.float64), dtype).item())
         rounded = np.asarray(number, dtype.numpy) if not dtype.is_float else np.float64(number)
         return Value(Type(dtype, shape), constant=rounded.astype(dtype.numpy).item())
 

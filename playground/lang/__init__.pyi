@@ -147,6 +147,12 @@ class f32(_DType):
 class f64(_DType):
     """An IEEE float of 64 bits."""
 
+class f8e4m3(_DType):
+    """A float of 8 bits, up to 448. Conversions to it saturate, and arithmetic on it gives f32."""
+
+class f8e5m2(_DType):
+    """A float of 8 bits, up to 57344. Conversions to it saturate, and arithmetic on it gives f32."""
+
 class gridDim:
     """How many blocks the launch has along `.x`, `.y` and `.z`."""
 
@@ -591,7 +597,7 @@ def minimum(x: Any, y: Any, *, propagate_nan: Any = False) -> Any:
     """The smaller, ignoring a NaN."""
 
 def mma(x: Any, y: Any, acc: Any) -> Any:
-    """acc + x @ y, in the dtype of acc. f16, bf16, tf32 and 8-bit integers use the tensor cores."""
+    """acc + x @ y, in the dtype of acc. f16, bf16, tf32 and the 8-bit dtypes use the tensor cores."""
 
 def mulhi(x: Any, y: Any) -> Any:
     """The high half of the product of two integers."""

@@ -19,7 +19,7 @@ from playground.diagnostics import LaunchError, Span, listing
 from playground.frontend.core.lookup import host_dtype
 from playground.ir.program import Track
 from playground.ir.signature import ArrayFacts
-from playground.ir.types import DTYPES, Array, DType, Shape, bf16, from_numpy
+from playground.ir.types import DTYPES, EXTENSION_DTYPES, Array, DType, Shape, from_numpy
 from playground.safety.overlap import Footprint
 from playground.safety.ownership import Placement
 
@@ -357,9 +357,9 @@ def _from_torch(tensor: Any) -> ArrayArgument:
         )
     if not tensor.is_cuda:
         plain = tensor.detach()
-        return _from_numpy(
-            plain.view(torch.int16).numpy().view(bf16.numpy) if dtype is bf16 else plain.numpy()
-        )
+        if dtype in EXTENSION_DTYPES:
+            plain = plain.view(getattr(torch, f"int{dtype.bits}"))
+        return _from_numpy(plain.numpy().view(dtype.numpy))
     strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
     stream = torch.cuda.current_stream(tensor.device).cuda_stream
     return _on_device(tensor, dtype, tensor.data_ptr(), strides, tensor.device.index, stream)

@@ -19,8 +19,9 @@ DEFAULT_STREAM = 1
 
 _VERSION = (1, 0)
 _READ_ONLY, _IS_COPIED = 1, 2
-_BFLOAT, _BOOL = 4, 6
-_KINDS = {0: "int", 1: "uint", 2: "float", _BFLOAT: "bfloat", 5: "complex"}
+# The codes of dtypes: those whose names end in their width, and the others.
+_KINDS = {0: "int", 1: "uint", 2: "float", 5: "complex"}
+_NAMES = {4: "bfloat16", 6: "bool", 10: "float8_e4m3fn", 12: "float8_e5m2"}
 
 
 class _DLTensor(ctypes.Structure):
@@ -85,18 +86,18 @@ def export_of(producer: Any, stream: int | None) -> Export:
     is_copy = versioned is not None and bool(versioned.flags & _IS_COPIED)
     if versioned is not None:
         read_only = bool(versioned.flags & _READ_ONLY)
-    if tensor.lanes != 1 or tensor.code not in (_BOOL, *_KINDS):
+    if tensor.lanes != 1 or tensor.code not in (*_NAMES, *_KINDS):
         raise TypeError(f"kernels do not have its dtype (DLPack code {tensor.code}, {tensor.bits} bits)")
-    dtype = "bool" if tensor.code == _BOOL else f"{_KINDS[tensor.code]}{tensor.bits}"
+    dtype = _NAMES.get(tensor.code) or f"{_KINDS[tensor.code]}{tensor.bits}"
     shape, strides = tuple(tensor.shape[: tensor.ndim]), None
     if tensor.strides:
         strides = tuple(stride * tensor.bits // 8 for stride in tensor.strides[: tensor.ndim])
     return Export(capsule, tensor.data + tensor.byte_offset, shape, strides, dtype, read_only, is_copy)
 
 
-def mark_bf16(capsule: Any) -> None:
-    """Relabels a capsule of u16, since neither NumPy nor CuPy 13 can export bf16."""
-    _contents(capsule)[0].code = _BFLOAT
+def relabel(capsule: Any, dtype: str) -> None:
+    """For a capsule of unsigned integers, since neither NumPy nor CuPy 13 can export bf16 or 8-bit floats."""
+    _contents(capsule)[0].code = next(code for code, name in _NAMES.items() if name == dtype)
 
 
 def mark_read_only(capsule: Any) -> None:

@@ -23,7 +23,7 @@ from playground.ir import types
 from playground.ir.values import Value
 from support import run, simt
 
-DTYPES = [dtype for dtype in types.DTYPES if not dtype.is_half]
+DTYPES = [dtype for dtype in types.DTYPES if not dtype.is_narrow_float]
 OPERATORS = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "pow", "xor", "lt", "eq", "neg")},
     "div": operator.truediv,

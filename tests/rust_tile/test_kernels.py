@@ -293,7 +293,7 @@ def test_overlapping_tiles_are_added_atomically(backend):
         ("let u = «exp2(t)»;", pg.CompileError, "takes 2 arguments"),
         ("let u = exp2(t, «nan::Enabled»);", pg.CompileError, "ftz::Disabled"),
         ("let u = addf(t, t, «rounding::Zero», ftz::Disabled);", pg.CompileError, "directed rounding"),
-        ("let u: Tile<«f8e4m3fn», { [8] }> = convert_tile(t);", pg.CompileError, "8-bit and 4-bit floats"),
+        ("let u: Tile<«f4e2m1fn», { [8] }> = convert_tile(t);", pg.CompileError, "and 4-bit floats"),
     ],
 )
 def test_a_mistake_is_named_where_it_stands(body, kind, words):

@@ -114,7 +114,7 @@ def test_pytorch_dtypes_and_the_default_memory_order(backend):
         ("ct.load_advanced_indexing(x, (t,))", "advanced indexing"),
         ("ct.pack_to_bytes(t)", "packing of tiles into bytes"),
         ("ct.grid_dependency_control_wait()", "dependent launches"),
-        ("t.astype(torch.float8_e4m3fn)", "8-bit and 4-bit floats"),
+        ("t.astype(torch.float8_e8m0fnu)", "block-scaled and 4-bit floats"),
         ("x.get_raw_memory()", "access to an array's raw memory"),
     ],
 )

@@ -5,6 +5,8 @@ typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; type
 typedef float f32; typedef double f64;
 struct f16 { u16 bits; };
 struct bf16 { u16 bits; };
+struct f8e4m3 { u8 bits; };
+struct f8e5m2 { u8 bits; };
 
 #define PG_FUNCTION __device__ __forceinline__
 // A tile lives in registers, so a loop over one must be unrolled.
@@ -25,7 +27,8 @@ template <bool If, class Then, class Else> using choose = typename Choice<If, Th
 template <class A, class B> constexpr bool same = false;
 template <class A> constexpr bool same<A, A> = true;
 template <class T> constexpr bool is_half = same<T, f16> || same<T, bf16>;
-template <class T> constexpr bool is_float = same<T, f32> || same<T, f64> || is_half<T>;
+template <class T> constexpr bool is_fp8 = same<T, f8e4m3> || same<T, f8e5m2>;
+template <class T> constexpr bool is_float = same<T, f32> || same<T, f64> || is_half<T> || is_fp8<T>;
 template <class T> constexpr bool is_signed = same<T, i8> || same<T, i16> || same<T, i32> || same<T, i64>;
 template <class T> using Word = choose<sizeof(T) == 8, u64, u32>;
 template <class T> using Bits = choose<sizeof(T) == 1, u8, choose<sizeof(T) == 2, u16, Word<T>>>;
@@ -85,15 +88,23 @@ template <class From> PG_FUNCTION f32 odd_f32(From x) {
   }
 }
 
+// These are in fp8.cuh, which only the kernels that have 8-bit floats include.
+template <class From> PG_FUNCTION f16 from_fp8(From x);
+template <class To> PG_FUNCTION To to_fp8(f32 x);
+
 template <class To, class From> PG_FUNCTION To cast(From x) {
   if constexpr (same<To, From>) {
     return x;
+  } else if constexpr (is_fp8<From>) {
+    return cast<To>(from_fp8(x));
   } else if constexpr (same<From, f16>) {
     f32 wide;
     asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
     return cast<To>(wide);
   } else if constexpr (same<From, bf16>) {
     return cast<To>(bitcast<f32>(u32(x.bits) << 16));
+  } else if constexpr (is_fp8<To>) {
+    return to_fp8<To>(odd_f32(x));
   } else if constexpr (same<To, f16>) {
     f16 narrow;
     if constexpr (same<From, f64>) asm("cvt.rn.f16.f64 %0, %1;" : "=h"(narrow.bits) : "d"(x));

@@ -129,6 +129,10 @@ class Native(Semantics):
         at_least_f32 = any(value.type.at_least_f32 for value in values)
         if stated := [value for value in values if _is_stated(value) and value.dtype.is_float]:
             dtype = common_type([*stated, *literals]).dtype
+            if dtype.is_fp8:
+                # So few integers fit in one that any other operand must be looked at.
+                others = [each for each in operands if not (_is_weak(each) and _is_float(each))]
+                dtype = common_type(others).dtype
             return Type(promote_dtypes(dtype, f32) if at_least_f32 else dtype)
         is_long = any(_is_stated(value) and value.dtype.bits == 64 for value in values)
         if (is_long and not any(map(_is_float, operands))) or not all(map(f32.holds, literals)):

@@ -17,6 +17,7 @@ import numpy as np
 from playground.ir.elementwise import COMPARISONS, TABLE
 from playground.ir.types import (
     DTYPES,
+    EXTENSION_DTYPES,
     DType,
     Number,
     Type,
@@ -110,8 +111,8 @@ def _math_dtype(name: str, given: Case) -> DType:
 
 def unified(a: DType, b: DType) -> DType:
     """Where paths join, Numba promotes as NumPy does. So `uint64` and `int64` join in `float64`."""
-    if a is not b and bf16 in (a, b):
-        a, b = (f32 if dtype is bf16 else dtype for dtype in (a, b))
+    if a is not b:
+        a, b = (f32 if dtype in EXTENSION_DTYPES else dtype for dtype in (a, b))
     return a if a is b else from_numpy(np.promote_types(a.numpy, b.numpy)) or f64
 
 

@@ -68,7 +68,7 @@ class Semantics:
     def complex_part_type(self, b: Builder, parts: Sequence[Operand]) -> Type:
         """The type of both parts of `complex(x, y)`."""
         common = b.type_of("copysign", parts[0], parts[-1])
-        return Type(f32) if common.dtype.is_half else common
+        return Type(f32) if common.dtype.is_narrow_float else common
 
     def joined_type(self, b: Builder, items: Sequence[Operand]) -> Type:
         """The type of a variable that holds one of `items` where paths join."""

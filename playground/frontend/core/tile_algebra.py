@@ -21,6 +21,8 @@ def _computed_in(dtype: DType, combine: str) -> tuple[DType, DType]:
     """The dtype in which elements are combined, and that of the result."""
     if dtype is boolean and combine in ("add", "mul"):
         return i32, i32
+    if dtype.is_fp8:
+        return f32, f32
     return f32 if dtype.is_half else dtype, dtype
 
 
@@ -272,7 +274,8 @@ def mma(b: IRBuilder, x: Value, y: Value, accumulator: Value) -> Value:
             f"the matmul's result has shape {shape}, but the accumulator is {describe(accumulator)}",
             f"Start it as zeros({shape}, {_accumulator_dtype(x.dtype)}).",
         )
-    if x.dtype is not y.dtype and not x.dtype.bits == y.dtype.bits == 8:
+    are_bytes = x.dtype.bits == y.dtype.bits == 8 and x.dtype.is_float == y.dtype.is_float
+    if x.dtype is not y.dtype and not are_bytes:
         raise b.error(
             f"mma() multiplies tiles of one dtype, but these hold {x.dtype} and {y.dtype}",
             "Convert one with .astype().",
@@ -300,8 +303,12 @@ def matmul(b: IRBuilder, x: Value, y: Value) -> Value:
         raise b.error("@ multiplies tiles, but one side is a scalar", "Use * instead.")
     x, y = _yielded(b, x, y), _yielded(b, y, x)
     dtype = i64 if _are_indices([x, y]) else promote_dtypes(x.dtype, y.dtype)
-    left = b.reshape(b.cast(x, dtype), x.shape if len(x.shape) > 1 else (1, *x.shape))
-    right = b.reshape(b.cast(y, dtype), y.shape if len(y.shape) > 1 else (*y.shape, 1))
+    if x.dtype.is_fp8 and y.dtype.is_fp8:
+        dtype, left, right = f32, x, y
+    else:
+        left, right = b.cast(x, dtype), b.cast(y, dtype)
+    left = b.reshape(left, x.shape if len(x.shape) > 1 else (1, *x.shape))
+    right = b.reshape(right, y.shape if len(y.shape) > 1 else (*y.shape, 1))
     zeros = tiles.full(b, _matmul_shape(b, left, right), 0, _accumulator_dtype(dtype))
     result = b.cast(mma(b, left, right, zeros), dtype)
     rank = len(result.shape)

@@ -6,12 +6,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from playground.ir.types import DTYPES, DType, i64, u32, u64
+from playground.ir.types import DTYPES, DType, f8e4m3, i64, u32, u64
 
 RustType = Any
 
 usize = u64
-SCALARS: dict[str, DType] = {dtype.name: dtype for dtype in DTYPES} | {
+
+
+def rust_name(dtype: DType) -> str:
+    return "f8e4m3fn" if dtype is f8e4m3 else dtype.name
+
+
+SCALARS: dict[str, DType] = {name: dtype for dtype in DTYPES for name in (dtype.name, rust_name(dtype))} | {
     "usize": u64,
     "isize": i64,
     "char": u32,
@@ -141,6 +147,8 @@ def spell(kind: RustType) -> str:
             return f"{{[{', '.join(map(spell, kind))}]}}"
         case DType() if kind is u64:
             return "usize or u64"
+        case DType():
+            return rust_name(kind)
     return str(getattr(kind, "name", kind))
 
 

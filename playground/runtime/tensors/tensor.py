@@ -11,7 +11,17 @@ import numpy as np
 from playground.cuda import toolchain
 from playground.diagnostics import LaunchError, a_or_an, listing
 from playground.frontend.core.lookup import host_dtype
-from playground.ir.types import DTYPES, Array, DType, Shape, bf16, complex64, complex128, f32, from_numpy
+from playground.ir.types import (
+    DTYPES,
+    EXTENSION_DTYPES,
+    Array,
+    DType,
+    Shape,
+    complex64,
+    complex128,
+    f32,
+    from_numpy,
+)
 from playground.safety.overlap import Footprint, overlaps
 
 from .. import access, dlpack, sites
@@ -199,10 +209,11 @@ class Tensor(access.StorageView):
         return (dlpack.HOST, 0) if self._storage.device is None else (dlpack.CUDA, self._storage.device)
 
     def __dlpack__(self, **options: Any) -> Any:
-        is_bf16 = self._storage.dtype is bf16
-        capsule = self._capsule(np.dtype(np.uint16) if is_bf16 else None, options)
-        if is_bf16:
-            dlpack.mark_bf16(capsule)
+        if self._storage.dtype in EXTENSION_DTYPES:
+            capsule = self._capsule(np.dtype(f"u{self.dtype.itemsize}"), options)
+            dlpack.relabel(capsule, self.dtype.name)
+        else:
+            capsule = self._capsule(None, options)
         if self._storage.read_only and self._storage.device is not None:
             dlpack.mark_read_only(capsule)
         return capsule

@@ -47,7 +47,7 @@ _NOT_ARITHMETIC = ("neg", "abs", "copysign")
 
 @dataclass
 class LaunchCounts:
-    # By the unit that does them: "f32", "f64", "tensor f16", "tensor tf32" or "tensor i8".
+    # By the unit that does them: "f32", "f64", "tensor f16", "tensor tf32", "tensor fp8" or "tensor i8".
     operations: Counter[str] = field(default_factory=Counter)
     # For each line, buffer and kind of access: its sectors or passes, and the ideal number.
     traffic: dict[tuple[int, Buffer, str], Array] = field(
@@ -124,17 +124,23 @@ def _unit_of(dtype: DType) -> str:
     return "f64" if dtype is f64 else "f32"
 
 
+def _tensor_unit_of(dtype: DType) -> str:
+    if dtype.is_integer:
+        return "tensor i8"
+    return "tensor fp8" if dtype.is_fp8 else "tensor f16" if dtype.is_half else "tensor tf32"
+
+
 def _operations(op: ops.Op) -> tuple[str, int] | None:
     """The unit that does an op's arithmetic, and how many operations that is for each thread or block."""
     match op:
         case ops.Mma(result, a):
-            kind = "tf32" if op.tf32 else "f16" if a.dtype.is_half else "i8" if a.dtype.is_integer else None
-            unit = f"tensor {kind}" if kind else _unit_of(a.dtype)
+            is_plain = a.dtype.is_float and a.dtype.bits >= 32 and not op.tf32
+            unit = _unit_of(a.dtype) if is_plain else _tensor_unit_of(a.dtype)
             return unit, 2 * math.prod(result.shape) * a.shape[-1]
         case ops.FragmentMma(a=a, tiles=tiles):
-            kind = "f16" if a.dtype.is_half else "i8" if a.dtype.is_integer else "tf32"
             # One instruction multiplies 16 x 8 pairs of 32-byte rows.
-            return f"tensor {kind}", 2 * math.prod(tiles) * 16 * 8 * (32 // a.dtype.itemsize) // WARP_SIZE
+            operations = 2 * math.prod(tiles) * 16 * 8 * (32 // a.dtype.itemsize)
+            return _tensor_unit_of(a.dtype), operations // WARP_SIZE
         case ops.Elementwise(result, name) if not TABLE[name].moves_bits and name not in _NOT_ARITHMETIC:
             number = math.prod(result.shape) * (2 if name == "fma" else 1)
         case ops.Reduce(result, source):

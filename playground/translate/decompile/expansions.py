@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from playground.ir import ops
 from playground.ir.control import counting
-from playground.ir.types import UNSIGNED, Shape, Type, boolean, f32, f64, i32, i64, tf32, u64
+from playground.ir.types import UNSIGNED, Shape, Type, boolean, f16, f32, f64, i32, i64, tf32, u64
 from playground.ir.values import TRUE, Value
 
 from .addressing import Addressing
@@ -223,6 +223,9 @@ class Expansions(Addressing):
                 for v in (op.a, op.b)
             )
             return self.keep(replace(op, a=a, b=b))
+        if dtype.is_fp8 and op.b.dtype is not dtype:
+            # Neither target multiplies the two formats together. Both fit in f16.
+            return self.tensor_core_matmul(replace(op, a=self.b.cast(op.a, f16), b=self.b.cast(op.b, f16)))
         has_float_instruction = dtype.is_float and total is (f64 if dtype is f64 else f32)
         if has_float_instruction or (dtype.bits == 8 and op.b.dtype is dtype and total is i32):
             return self.keep(op)

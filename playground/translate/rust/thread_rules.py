@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from playground.ir import ops
 from playground.ir.control import when
-from playground.ir.types import UNSIGNED, WARP_SIZE, bf16, boolean, f16, f32, f64, i32, u32, u64
+from playground.ir.types import EXTENSION_DTYPES, UNSIGNED, WARP_SIZE, boolean, f16, f32, f64, i32, u32, u64
 from playground.ir.values import Access, Value
 from playground.ir.walk import defined, operands
 
@@ -66,8 +66,9 @@ class ThreadRules(Formulas):
         return self.keep(op)
 
     def _require_spelling(self, op: ops.Op) -> None:
-        if any(value.dtype is bf16 for value in (*operands(op), *defined(op))):
-            raise self.refusal(DIALECT, "type for bf16", "Use f16 or f32.")
+        for value in (*operands(op), *defined(op)):
+            if value.dtype in EXTENSION_DTYPES:
+                raise self.refusal(DIALECT, f"type for {value.dtype}", "Use f16 or f32.")
         if isinstance(op, ops.Atomic) and op.result.dtype is f16 and op.operation in ("min", "max"):
             raise self.refusal(DIALECT, f"atomic {op.operation} on f16", "Use f32.")
 

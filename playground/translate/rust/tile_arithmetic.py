@@ -6,6 +6,7 @@ import math
 import re
 from collections import Counter
 
+from playground.frontend.rust.types import rust_name
 from playground.ir import ops
 from playground.ir.types import Shape, Type, i32, tf32
 from playground.ir.values import Value
@@ -158,7 +159,8 @@ class TileArithmetic(RustWriter[TileUnit]):
         return f"{name}<{element}, {{ [{self.spelled_lengths(shape)}] }}>"
 
     def type_of(self, value: Value) -> str:
-        return self.shaped("Tile", value.dtype, value.shape) if value.shape else value.dtype.name
+        element = rust_name(value.dtype)
+        return self.shaped("Tile", element, value.shape) if value.shape else element
 
     def received(self, result: Value, kind: str) -> str:
         """The JIT writes numbers for the names in a helper's result type. A reshape gives the names back."""

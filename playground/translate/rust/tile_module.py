@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Self
 
 from playground.frontend.rust.tile.pointers import SCOPES
+from playground.frontend.rust.types import rust_name
 from playground.ir import ops
 from playground.ir.values import TRUE, Access, Address, Field, Value
 
@@ -95,7 +96,11 @@ class CutileRsWriter(TileArithmetic):
         self.simple(f"{tiles}.store({tile}, {index})")
 
     def _pointers(self, access: Access) -> str:
-        name, element, (offsets,) = self.array(access.view.base), f"*mut {access.view.dtype}", access.indices
+        name, element, (offsets,) = (
+            self.array(access.view.base),
+            f"*mut {rust_name(access.view.dtype)}",
+            access.indices,
+        )
         ones = (1,) * len(offsets.shape)
         scalar, one, kind = (
             self.shaped("PointerTile", element, shape) for shape in ((), ones, offsets.shape)
@@ -171,11 +176,11 @@ class CutileRsWriter(TileArithmetic):
     def array_parameter(self, address: Value) -> str:
         view, name = self.unit.root(address), self.array(address)
         if address in self.unit.pointers:
-            return f"{name}: *mut {address.dtype}"
+            return f"{name}: *mut {rust_name(address.dtype)}"
         if piece := view.buffers[0].piece:
             return f"{name}: &mut {self.shaped('Tensor', address.dtype, piece)}"
         lengths = ", ".join(str(-1 if n.constant is None else n.constant) for n in view.shape)
-        return f"{name}: &Tensor<{address.dtype}, {{ [{lengths}] }}>"
+        return f"{name}: &Tensor<{rust_name(address.dtype)}, {{ [{lengths}] }}>"
 
     def argument(self, key: Input, callee: Self) -> str:
         return self.array(key) if isinstance(key, Address) else super().argument(key, callee)

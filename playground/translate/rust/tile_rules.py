@@ -150,7 +150,7 @@ class TileRules(Formulas):
             whole = constant(int(number), i32)
             self.recording.symbols.terms[whole] = term
             return self.spread(self.unfolded("cast", dtype, whole), shape)
-        if dtype.is_half:
+        if dtype.is_narrow_float:
             return self.unfolded("cast", dtype, constant(number, f32, shape))
         if math.isnan(number):
             return self.unfolded(
@@ -239,7 +239,7 @@ class TileRules(Formulas):
     def _saturated(self, x: Value, dtype: DType) -> Value:
         """Upstream's own conversion is undefined for a float that does not fit."""
         b, calc = self.b, self.calc
-        x = self.named("wide", b.cast(x, f32)) if x.dtype.is_half else x
+        x = self.named("wide", b.cast(x, f32)) if x.dtype.is_narrow_float else x
         whole = self.named("whole", self.unfolded("truncate", dtype, x))
         for test, limit, result in (
             ("ge", float(dtype.highest + 1), dtype.highest),

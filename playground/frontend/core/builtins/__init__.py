@@ -73,9 +73,9 @@ _MISSING_FEATURES = {
         ),
         "Use a tuple.",
     ),
-    "8-bit and 4-bit floats": (
-        "float8_e4m3fn float8_e5m2 float8_e8m0fnu float8_e5m3fnu float4_e2m1fn mma_scaled",
-        "Use f16 or bf16.",
+    "block-scaled and 4-bit floats": (
+        "float8_e8m0fnu float8_e5m3fnu float4_e2m1fn mma_scaled",
+        "Use f8e4m3 or f8e5m2, and multiply the result of mma by the scales.",
     ),
     "directed rounding": ("RZ RM RP RZI", ""),
     "advanced indexing": ("load_advanced_indexing store_advanced_indexing Slice", "Use gather and scatter."),

@@ -45,6 +45,8 @@ define("boolean", boolean, "True or False. Python's own `bool` means the same.")
 DOCS.update({d.name: f"An integer of {d.bits} bits, {d.kind}, which wraps." for d in DTYPES if d.is_integer})
 DOCS.update({d.name: f"An IEEE float of {d.bits} bits." for d in DTYPES if d.is_float})
 DOCS["bf16"] = "A float of 16 bits, with the range of f32."
+DOCS["f8e4m3"] = "A float of 8 bits, up to 448. Conversions to it saturate, and arithmetic on it gives f32."
+DOCS["f8e5m2"] = "A float of 8 bits, up to 57344. Conversions to it saturate, and arithmetic on it gives f32."
 define("pi", math.pi, "The ratio of a circle's circumference to its diameter.")
 define("inf", math.inf, "Infinity.")
 define("nan", math.nan, "Not a number.")

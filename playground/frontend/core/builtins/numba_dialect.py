@@ -9,7 +9,20 @@ from typing import Any
 from playground.frontend.core.builder import Builder
 from playground.frontend.core.numba import NUMBA, best_case, dtype_of
 from playground.ir import ops
-from playground.ir.types import DTYPES, DType, Type, bf16, complex64, complex128, f32, f64, i32, i64, u32, u64
+from playground.ir.types import (
+    DTYPES,
+    EXTENSION_DTYPES,
+    DType,
+    Type,
+    complex64,
+    complex128,
+    f32,
+    f64,
+    i32,
+    i64,
+    u32,
+    u64,
+)
 from playground.ir.values import Operand, Value, View
 
 from . import numpy_library
@@ -21,7 +34,9 @@ from .table import LIBRARIES, MEMBERS, TABLE, Indices, builtin
 in_numba = partial(builtin, dialect=NUMBA)
 
 # Numba's short names count bytes, as NumPy's do: its i8 is our i64.
-SHORT_NAMES = {dtype.numpy.str[1:]: dtype for dtype in (*DTYPES, complex64, complex128) if dtype is not bf16}
+SHORT_NAMES = {
+    dtype.numpy.str[1:]: dtype for dtype in (*DTYPES, complex64, complex128) if dtype not in EXTENSION_DTYPES
+}
 LIBRARIES.update({f"numba.{name}": dtype for name, dtype in SHORT_NAMES.items()})
 
 

@@ -8,7 +8,7 @@ from functools import reduce
 
 from playground.frontend.core.builder import Builder
 from playground.ir.elementwise import identity
-from playground.ir.types import DType, Shape, f64, i64, u64
+from playground.ir.types import DType, Shape, f32, f64, i64, u64
 from playground.ir.values import Operand, Value, View
 
 from .arithmetic import operate
@@ -44,6 +44,8 @@ def _float_power(b: Builder, x: Operand, y: Operand) -> Operand:
 
 
 def _total_dtype(dtype: DType) -> DType:
+    if dtype.is_fp8:
+        return f32
     return dtype if dtype.is_float else u64 if dtype.kind == "unsigned" else i64
 
 

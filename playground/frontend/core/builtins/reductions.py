@@ -64,7 +64,8 @@ def _reduced(b: Builder, x: Reducible, combine: str, axis: Shape | None, keepdim
     if isinstance(x, View):
         # As for a tile, 16-bit floats are combined in f32 and rounded once.
         rounds = x.dtype.is_half and combine in ("add", "mul")
-        extreme = b.cast(identity(combine, x.dtype), x.dtype)
+        dtype = f32 if x.dtype.is_fp8 else x.dtype
+        extreme = b.cast(identity(combine, dtype), dtype)
         start = b.cast(_IDENTITIES[combine], f32) if rounds else _IDENTITIES.get(combine, extreme)
         total = folded(b, x, start, lambda total, item: operate(b, combine, total, term(item)))
         return b.cast(total, x.dtype) if rounds else total

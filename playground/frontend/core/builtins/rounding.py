@@ -109,6 +109,7 @@ def _numpy_round(b: Builder, x: Value, decimals: Operand = 0) -> Value:
         return _round_integer(b, x, decimals)
     if constant_integer(decimals) == 0:
         return b.apply("rint", x)
+    x = b.cast(x, f32) if x.dtype.is_fp8 else x
     return b.cast(round_to_digits(b, b.cast(x, f32) if x.dtype.is_half else x, decimals), x.dtype)
 
 

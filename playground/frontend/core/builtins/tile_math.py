@@ -30,7 +30,7 @@ TABLE.update({"MemoryScope.BLOCK": "block", "MemoryScope.DEVICE": "device", "Mem
 @builtin(
     "mma",
     track="tile",
-    doc="acc + x @ y, in the dtype of acc. f16, bf16, tf32 and 8-bit integers use the tensor cores.",
+    doc="acc + x @ y, in the dtype of acc. f16, bf16, tf32 and the 8-bit dtypes use the tensor cores.",
 )
 def _mma(b: Builder, x: Value, y: Value, acc: Value) -> Value:
     return tile_algebra.mma(b, x, y, acc)

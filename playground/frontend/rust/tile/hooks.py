@@ -251,7 +251,7 @@ def _requirement(frame: Frame, node: syntax.Node, parameters: list[str]) -> str:
 DIALECT = TileDialect("cutile-rs", CORE)
 DIALECT.types.update(_TYPES.split())
 for _feature, _names in {
-    "8-bit and 4-bit floats": "f8e4m3fn f8e5m2 f8e5m3fnu f8e8m0fnu f4e2m1fn f4e2m1fnx2 mmaf_scaled",
+    "block-scaled and 4-bit floats": "f8e5m3fnu f8e8m0fnu f4e2m1fn f4e2m1fnx2 mmaf_scaled",
     "gather views (use a tile of pointers)": "GatherScatterView make_gather_scatter_view "
     "load_gather_scatter_view_tko",
     "4-bit integers": "i4",
