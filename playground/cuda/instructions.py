@@ -87,6 +87,11 @@ def _unpack(w: Writer, op: hardware.Unpack) -> None:
     w.define(op.result, f"pg::from_bits<{dtype}>({word} >> r % {per_word} * {8 * dtype.itemsize})")
 
 
+@prints(hardware.PermuteBytes)
+def _permute_bytes(w: Writer, op: hardware.PermuteBytes) -> None:
+    w.define(op.result, f"__byte_perm({w.text(op.low)}, {w.text(op.high)}, {w.text(op.selector)})")
+
+
 @prints(hardware.LoadMatrices)
 def _load_matrices(w: Writer, op: hardware.LoadMatrices) -> None:
     form = f"x{op.count}.trans" if op.transposed else f"x{op.count}"
@@ -232,13 +237,19 @@ def _wgmma(w: Writer, op: hardware.Wgmma) -> None:
         a_type, a_operand, a_inputs, transposes = "u64", f"%{count}", ['"l"(a)'], [op.a.transposed]
         a = _descriptor(w, op.a)
     operands = f"{operand_list(0, count)}, {a_operand}, %{count + len(a_inputs)}"
-    flags = [str(int(flag)) for flag in (op.accumulate, 1, 1, *transposes, op.b.transposed)]
+    total, flags = instruction.accumulator, [str(int(op.accumulate))]
+    if total.is_float:
+        # Neither operand is negated.
+        flags += ["1", "1"]
+    if instruction.transposes:
+        flags += [str(int(flag)) for flag in (*transposes, op.b.transposed)]
+    form = "_".join([*dict.fromkeys(instruction.operand_types), "".join(flags)])
     function = _instruction(
         w,
-        f"wgmma_{instruction.shape}_{instruction.a}_{''.join(flags)}",
-        f"f32* d, {a_type} a, u64 b",
+        f"wgmma_{instruction.shape}_{form}{'_from_registers' if isinstance(op.a, Value) else ''}",
+        f"{total}* d, {a_type} a, u64 b",
         f"{instruction.ptx} {operands}, {', '.join(flags)};",
-        _bound("+f" if op.accumulate else "=f", "d", count),
+        _bound(("+" if op.accumulate else "=") + ("f" if total.is_float else "r"), "d", count),
         [*a_inputs, '"l"(b)'],
     )
     w.line(f"{function}(&{w.text(op.accumulator, str(op.first))}, {a}, {_descriptor(w, op.b)});")

@@ -41,7 +41,8 @@ class IRBuilder:
         self.region: ops.Region = []
         self.declared: list[Value] = []
         self.makers: dict[Value, ops.Op] = {}
-        self.rounded_to_tf32: set[Value] = set()
+        # What each value that was rounded to tf32 was before.
+        self.rounded_to_tf32: dict[Value, Value] = {}
         # The call that is being built, if calls are recorded.
         self.record: CallRecord | None = None
         self._emitted = 0
@@ -160,7 +161,7 @@ class IRBuilder:
         # That can turn a NaN into a number. Adding so small a part of the value brings the NaN back, and
         # changes nothing else. It takes one instruction, where a test and a select take two.
         rounded = self.apply("fma", value, 2.0**-40, self.bitcast(bits, f32))
-        self.rounded_to_tf32.add(rounded)
+        self.rounded_to_tf32[rounded] = value
         return rounded
 
     def coerce(self, operand: Operand, dtype: DType) -> Value:

@@ -22,9 +22,11 @@ def when(b: IRBuilder, condition: Value) -> Iterator[None]:
 
 
 @contextmanager
-def counting(b: IRBuilder, name: str, stop: Value, stoppable: bool = True) -> Iterator[Value]:
+def counting(
+    b: IRBuilder, name: str, stop: Value, stoppable: bool = True, rolled: bool = False
+) -> Iterator[Value]:
     index = Value(Type(stop.dtype), name)
     with b.inside([]) as body:
         yield index
     start, step = b.cast(0, stop.dtype), b.cast(1, stop.dtype)
-    b.emit(ops.For, ops.JumpTarget(), index, start, stop, step, body, stoppable)
+    b.emit(ops.For, ops.JumpTarget(), index, start, stop, step, body, stoppable, rolled=rolled)

@@ -41,11 +41,20 @@ class Unpack(Pure):
     source: Value
 
 
+class PermuteBytes(Pure):
+    """prmt: each of the selector's four low hexadecimal digits picks one of the eight bytes of two words."""
+
+    stages = ("thread",)
+    low: Value
+    high: Value
+    selector: Value
+
+
 # Tensor cores, one warp at a time
 
 
 class LoadMatrices(ThreadOp):
-    """ldmatrix, once for each register of the index: `count` 8 x 8 matrices of 16-bit elements."""
+    """ldmatrix, once for each register of the index: `count` matrices of 8 rows of 16 bytes."""
 
     result: Value
     rows: Access

@@ -16,17 +16,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal, NamedTuple
 
 from .layout import Bit, log2
 from .targets import Feature, Target
-from .types import DType, bf16, f16, f32, i8, i32, u8
+from .types import DType, bf16, f8e4m3, f8e5m2, f16, f32, i8, i32, u8
 
 Family = Literal["mma.sync", "wgmma"]
 
 # The shape of one warp's smallest accumulator.
 FRAGMENT_ROWS, FRAGMENT_COLUMNS = 16, 8
-_PTX_OPERANDS = {f16: "f16", bf16: "bf16", f32: "tf32", i8: "s8", u8: "u8"}
+# With 8-bit floats the tensor cores keep only 14 bits of a sum. So they are given at most this many terms,
+# starting from zero, and the thread adds their sum to its own in f32.
+FP8_SUM_TERMS = 128
+_PTX_OPERANDS = {f16: "f16", bf16: "bf16", f32: "tf32", f8e4m3: "e4m3", f8e5m2: "e5m2", i8: "s8", u8: "u8"}
 _PTX_ACCUMULATORS = {f32: "f32", i32: "s32"}
 
 
@@ -52,6 +56,16 @@ class MatrixInstruction:
         return ptx_type(self.a), ptx_type(self.b)
 
     @property
+    def transposes(self) -> bool:
+        """Whether wgmma can read an operand from shared memory in which k is not contiguous."""
+        return self.a.is_half
+
+    @property
+    def deepest_sum(self) -> int | None:
+        """How many terms the tensor cores may add up, if they cannot be left to add them all."""
+        return FP8_SUM_TERMS if self.a.is_fp8 else None
+
+    @property
     def ptx(self) -> str:
         total, (a, b) = _PTX_ACCUMULATORS[self.accumulator], self.operand_types
         if self.family == "wgmma":
@@ -62,17 +76,25 @@ class MatrixInstruction:
         return self.ptx
 
 
+# The operands that go together, their accumulator, and what mma.sync needs for them. All are 32 bytes deep.
+_OPERANDS = (
+    (f16, f16, f32, Feature.AMPERE_MMA),
+    (bf16, bf16, f32, Feature.AMPERE_MMA),
+    (f32, f32, f32, Feature.AMPERE_MMA),
+    *((a, b, i32, Feature.AMPERE_MMA) for a, b in product((i8, u8), repeat=2)),
+    *((a, b, f32, Feature.FP8_MMA) for a, b in product((f8e4m3, f8e5m2), repeat=2)),
+)
 # Of two rows for the same operands, the faster comes first.
 INSTRUCTIONS = (
-    MatrixInstruction("wgmma", 64, 256, 16, f16, f16, f32, Feature.WGMMA),
-    MatrixInstruction("wgmma", 64, 256, 16, bf16, bf16, f32, Feature.WGMMA),
-    MatrixInstruction("mma.sync", 16, 8, 16, f16, f16, f32, Feature.AMPERE_MMA),
-    MatrixInstruction("mma.sync", 16, 8, 16, bf16, bf16, f32, Feature.AMPERE_MMA),
-    MatrixInstruction("mma.sync", 16, 8, 8, f32, f32, f32, Feature.AMPERE_MMA),
-    MatrixInstruction("mma.sync", 16, 8, 32, i8, i8, i32, Feature.AMPERE_MMA),
-    MatrixInstruction("mma.sync", 16, 8, 32, i8, u8, i32, Feature.AMPERE_MMA),
-    MatrixInstruction("mma.sync", 16, 8, 32, u8, i8, i32, Feature.AMPERE_MMA),
-    MatrixInstruction("mma.sync", 16, 8, 32, u8, u8, i32, Feature.AMPERE_MMA),
+    *(
+        # A partial sum of 8-bit floats must fit in a thread's registers beside the whole accumulator.
+        MatrixInstruction("wgmma", 64, 128 if a.is_fp8 else 256, 32 // a.itemsize, a, b, total, Feature.WGMMA)
+        for a, b, total, _ in _OPERANDS
+    ),
+    *(
+        MatrixInstruction("mma.sync", 16, 8, 32 // a.itemsize, a, b, total, feature)
+        for a, b, total, feature in _OPERANDS
+    ),
     MatrixInstruction("mma.sync", 16, 8, 8, f16, f16, f32, Feature.TURING_MMA),
 )
 

@@ -35,6 +35,12 @@ def convert(values: Array, dtype: DType) -> Array:
     return np.where(too_high, dtype.numpy.type(dtype.highest), inside.astype(dtype.numpy))
 
 
+def round_to_tf32(values: Array) -> Array:
+    """To nearest, ties away from zero."""
+    rounded = (unsigned(values) + np.uint32(0x1000) & np.uint32(0xFFFFE000)).view(np.float32)
+    return np.where(np.isnan(values), values, rounded)
+
+
 def unsigned(values: Array) -> Array:
     """The same bits, as unsigned integers."""
     return values.view(UNSIGNED[values.dtype.itemsize].numpy)

@@ -115,6 +115,8 @@ class For(Op):
     stoppable: bool = True
     # The bounds are constants, and the index chooses registers, so the C++ compiler must unroll the loop.
     unrolled: bool = False
+    # The body is long already, so the C++ compiler must not unroll the loop.
+    rolled: bool = False
 
 
 class Loop(Op):
@@ -535,5 +537,5 @@ class Mma(PureTileOp):
     a: Value
     b: Value
     accumulator: Value
-    # The operands are f32 that has been rounded to tf32.
+    # The operands are f32, and are rounded to tf32 before they are multiplied.
     tf32: bool = False

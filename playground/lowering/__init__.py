@@ -2,6 +2,7 @@
 
 The passes, in order:
 
+    matmul.preparing           matmuls whose operands the tensor cores need swapped or widened
     matmul.choice, sizing      each matmul's instruction, and the block's size
     pipelines.finding          the loads that go straight to shared memory, and which to fetch ahead
     layouts                    which thread holds which element
@@ -27,6 +28,7 @@ from .barriers import insert_barriers
 from .distribute import distribute
 from .layouts import Layouts, assign_layouts
 from .matmul.choice import MatmulPlans, plan_matmuls
+from .matmul.preparing import prepare_matmuls
 from .matmul.staging import Staging
 from .pipelines.finding import find_staging, settle
 from .sizing import block_threads, largest_tile, too_large
@@ -37,7 +39,7 @@ _DEEPEST = {"tma": 4, "cp.async": 3, "registers": 1}
 
 
 def arrange(program: Program, target: Target, warps: int | None) -> tuple[int, MatmulPlans, Staging, Layouts]:
-    """The block's size, and where each tile of a tile-stage program is held."""
+    """The block's size, and where each tile is held, in a tile-stage program whose matmuls are prepared."""
     threads = block_threads(program, target, warps)
     matmuls = plan_matmuls(program, target, threads)
     staging = find_staging(program, matmuls, target)
@@ -49,6 +51,7 @@ def lower(
 ) -> Program:
     if program.stage == "thread":
         return program
+    program = prepare_matmuls(program, target, warps)
     threads, matmuls, staging, layouts = arrange(program, target, warps)
     fitting: list[Program] = []
     deepest = max((_DEEPEST[pipeline.method] for pipeline in staging.pipelines.values()), default=1)

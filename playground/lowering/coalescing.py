@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 from playground.analysis.addresses import TileAccess
 from playground.ir.layout import LANE_BITS, Bit, Layout, coalesced, log2
@@ -24,6 +25,10 @@ def vector_in(access: TileAccess, layout: Layout) -> int:
 
 def layout_in_memory(access: TileAccess, layout: Layout, threads: int) -> Layout:
     """The layout in which to move a tile that is held in `layout`."""
+    along = sorted(bit for bit in layout.registers if bit.axis == access.axis)
+    if along and along[0].position == 0 and layout.registers[0] != along[0]:
+        # The order of registers is free, so those that can form a vector come first.
+        layout = replace(layout, registers=(*along, *(bit for bit in layout.registers if bit not in along)))
     if not _wastes_bandwidth(access, layout):
         return layout
     return _within_warps(access, layout) or best_layout(access, threads)

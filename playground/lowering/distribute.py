@@ -14,6 +14,7 @@ from playground.ir import arrays, hardware, ops
 from playground.ir.layout import Layout, bits_of, coalesced
 from playground.ir.program import Program
 from playground.ir.rewriting import Rewriter
+from playground.ir.targets import Feature
 from playground.ir.types import i32
 from playground.ir.values import TRUE, Access, Value, Variable, View
 from playground.ir.walk import operands, regions, result_of, substitute, view_of, walk
@@ -67,7 +68,10 @@ class _Distributor(Rewriter):
         self.program, self.layouts, self.matmuls, self.staging = program, layouts, matmuls, staging
         self.threads, self.stages, self.addresses = threads, stages, staging.addresses
         self.registers = TileRegisters(
-            self.b, threads, any(matmul.path == "wgmma" for matmul in matmuls.values()), self.addresses
+            self.b,
+            threads,
+            staging.target.has(Feature.TMA) and any(matmul.takes_tma for matmul in matmuls.values()),
+            self.addresses,
         )
         self.opening: ops.Region = []
         self.used = {value for op in program.all_ops for value in operands(op)}

@@ -26,6 +26,8 @@ _MOST_SCRATCH_BYTES = 1 << 16
 # both, or something else orders them. An If that only some threads enter is listed with no buffer,
 # and so is a loop that seldom repeats.
 Owners = dict[tuple[ops.Op, Buffer | None], Hashable]
+# A run-time number that chooses a part of a tile, and the weight of each of its bits.
+Move = tuple[Value, Sequence[int]] | None
 
 
 class TileRegisters(ThreadCode):
@@ -57,13 +59,17 @@ class TileRegisters(ThreadCode):
         first = self.b.plus(origin, self.from_thread(layout.threads, weights))
         return self.b.apply("add", first, self.table(layout.register_offsets(axis), first.dtype))
 
-    def linear(self, layout: Layout, weights: dict[Bit, int], fixed: int = 0) -> Value:
-        """For each register, the XOR of `fixed` and the weights of its element's bits."""
+    def linear(self, layout: Layout, weights: dict[Bit, int], fixed: int = 0, moved: Move = None) -> Value:
+        """For each register, the XOR of `fixed`, the move and the weights of its element's bits."""
         offsets = [fixed]
         for bit in layout.registers:
             offsets += [offset ^ weights.get(bit, 0) for offset in offsets]
         mixed = reduce(int.__or__, (weights.get(bit, 0) for bit in layout.threads if bit), 0)
-        return self.xor_with_each(self.from_thread(layout.threads, weights), offsets, mixed)
+        base = self.from_thread(layout.threads, weights)
+        if moved and moved[1]:
+            base = self.b.apply("xor", base, self.xor_of_weights(*moved))
+            mixed = reduce(int.__or__, moved[1], mixed)
+        return self.xor_with_each(base, offsets, mixed)
 
     # Who acts
 
@@ -106,7 +112,13 @@ class TileRegisters(ThreadCode):
         return arrays.dense_view(self.b, buffer, [self.b.index(elements)])
 
     def _shared_access(
-        self, memory: View, layout: Layout, weights: dict[Bit, int], start: Value | int
+        self,
+        memory: View,
+        layout: Layout,
+        weights: dict[Bit, int],
+        start: Value | int,
+        fixed: int = 0,
+        moved: Move = None,
     ) -> tuple[Layout, Access]:
         """An access with the widest vectors that the weights allow, and the order of registers that it
         needs."""
@@ -119,7 +131,7 @@ class TileRegisters(ThreadCode):
         ordered = replace(
             layout, registers=(*vector, *(bit for bit in layout.registers if bit not in vector))
         )
-        offsets = self.b.plus(self.linear(ordered, weights), start)
+        offsets = self.b.plus(self.linear(ordered, weights, fixed, moved), start)
         return ordered, Access(memory, (offsets,), checked=False, vector=1 << len(vector))
 
     def store_shared(self, value: Value, layout: Layout, memory: View, weights: dict[Bit, int]) -> None:
@@ -128,9 +140,15 @@ class TileRegisters(ThreadCode):
         arrays.store(self.b, replace(access, mask=mask), self.convert(value, layout, ordered))
 
     def load_shared(
-        self, layout: Layout, memory: View, weights: dict[Bit, int], start: Value | int = 0
+        self,
+        layout: Layout,
+        memory: View,
+        weights: dict[Bit, int],
+        start: Value | int = 0,
+        fixed: int = 0,
+        moved: Move = None,
     ) -> Value:
-        ordered, access = self._shared_access(memory, layout, weights, start)
+        ordered, access = self._shared_access(memory, layout, weights, start, fixed, moved)
         return self.convert(arrays.load(self.b, access), ordered, layout)
 
     def convert(self, value: Value, source: Layout, target: Layout) -> Value:
@@ -196,6 +214,16 @@ class TileRegisters(ThreadCode):
         return self.b.select(
             self.is_set(layout, bit), self.convert(high, half, layout), self.convert(low, half, layout)
         )
+
+    def concatenated(self, parts: Sequence[Value], layout: Layout) -> Value:
+        """The inverse of `part`."""
+        if len(parts) == 1:
+            return parts[0]
+        bit, middle = layout.registers[-1], len(parts) // 2
+        low, high = (
+            self.concatenated(half, layout.without([bit])) for half in (parts[:middle], parts[middle:])
+        )
+        return self.joined(low, high, layout, bit)
 
     def is_set(self, layout: Layout, bit: Bit) -> Value:
         """Whether the element in each register has this bit set."""

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from playground.ir import hardware, ops
-from playground.ir.types import WARP_SIZE, Array, bf16
+from playground.ir.types import WARP_SIZE, Array, bf16, f8e4m3, f8e5m2
 from playground.ir.values import Value
 
 from .accesses import observe
@@ -21,14 +21,18 @@ from .arithmetic import whole
 from .asynchrony import CHUNK_BYTES, AsyncWork
 from .cooperation import converging
 from .copies import byte_address, consumer_threads, runs, swizzled, watcher
+from .fp8_sums import add_products
 from .machine import Machine, handles
 
 _WARPGROUP_THREADS = 128
+_DEPTH_BYTES = 32
 _TF32_BITS = 0xFFFFE000
 _KINDS: dict[str, DTypeLike] = {
     "f16": np.float16,
     "bf16": bf16.numpy,
     "tf32": np.float32,
+    "e4m3": f8e4m3.numpy,
+    "e5m2": f8e5m2.numpy,
     "s8": np.int8,
     "u8": np.uint8,
 }
@@ -67,7 +71,12 @@ def _by_warp(m: Machine, value: Value) -> Array:
     return np.ascontiguousarray(everywhere).reshape(-1, WARP_SIZE, *value.shape)
 
 
-def _assembled(fragments: Array, places: tuple[Array, Array], dtype: type) -> Array:
+def _as_read(bits: Array, kind: DTypeLike) -> Array:
+    """The numbers that a tensor core finds in these bits. Of an f32 it ignores the low ones."""
+    return (bits.view(np.uint32) & _TF32_BITS if np.dtype(kind) == np.float32 else bits).view(kind)
+
+
+def _assembled(fragments: Array, places: tuple[Array, Array], dtype: DTypeLike) -> Array:
     """From (warp, lane, ..., element) to (warp, ..., row, column)."""
     by_lane = np.moveaxis(fragments, 1, -2)
     matrices = np.zeros((*by_lane.shape[:-2], places[0].max() + 1, places[1].max() + 1), dtype)
@@ -95,14 +104,23 @@ def _unpack(m: Machine, op: hardware.Unpack) -> None:
     m[op.result] = np.ascontiguousarray(whole(m, op.source)).view(op.result.dtype.numpy)
 
 
+@handles(hardware.PermuteBytes)
+def _permute_bytes(m: Machine, op: hardware.PermuteBytes) -> None:
+    both = m[op.low].astype(np.uint64) | m[op.high].astype(np.uint64) << 32
+    selector = m[op.selector].astype(np.uint64)
+    picked = [(both >> 8 * (selector >> 4 * at & 7) & 0xFF) << 8 * at for at in range(4)]
+    m[op.result] = np.bitwise_or.reduce(picked).astype(np.uint32)
+
+
 @handles(hardware.LoadMatrices)
 def _load_matrices(m: Machine, op: hardware.LoadMatrices) -> None:
     stand_in = ops.Load(op.result, op.rows, op.result, span=op.span)
-    (touch,) = runs(m, stand_in, op.rows, 8, m.active & (m.chunk.lane < 8 * op.count))
+    length = CHUNK_BYTES // op.rows.view.dtype.itemsize
+    (touch,) = runs(m, stand_in, op.rows, length, m.active & (m.chunk.lane < 8 * op.count))
     observe(m, touch)
-    rows = touch.memory.data.view(np.uint16).take(touch.positions, mode="clip")
+    rows = np.ascontiguousarray(touch.memory.data.take(touch.positions, mode="clip")).view(np.uint16)
     # The axes are the warp, the matrix, its row, the instruction and the column.
-    matrices = np.broadcast_to(rows, m.chunk.shape + touch.shape).reshape(
+    matrices = np.broadcast_to(rows, m.chunk.shape + rows.shape[-1:]).reshape(
         m.chunk.size // WARP_SIZE, 4, 8, -1, 8
     )
     matrices = matrices[:, : op.count].transpose(0, 3, 1, *((4, 2) if op.transposed else (2, 4)))
@@ -119,8 +137,8 @@ def _warp_matmul(
     for own, kind, count, fragment in zip(
         words, kinds, (down, across), (_left_fragment, _right_fragment), strict=True
     ):
-        elements = (own & _TF32_BITS if np.dtype(kind) == np.float32 else own).view(kind)
-        wide = np.int32 if elements.itemsize == 1 else np.float32
+        elements = _as_read(own, kind)
+        wide = np.int32 if elements.dtype.kind in "iu" else np.float32
         fragments = elements.reshape(len(own), WARP_SIZE, batches, count, -1)
         matrices.append(_assembled(fragments, fragment(fragments.shape[-1], 4 // elements.itemsize), wide))
     assert matrices[0].shape[-1] == matrices[1].shape[-2] == depth
@@ -150,45 +168,60 @@ def _converge(m: Machine, op: ops.FragmentOp) -> None:
     """These ops only require that all the lanes of a warp are here together."""
 
 
-def _described(m: Machine, matrix: hardware.SharedMatrix, length: int) -> Array:
-    """The addresses of a descriptor's `length` x 16 elements, for each warpgroup of each block."""
-    along, k = np.arange(length)[:, None], np.arange(16)
-    width = matrix.swizzle_bytes
+def _described(m: Machine, matrix: hardware.SharedMatrix, length: int, depth: int) -> Array:
+    """The addresses of a descriptor's `length` x `depth` elements, for each warpgroup of each block."""
+    along, k = np.arange(length)[:, None], np.arange(depth)
+    width, itemsize = matrix.swizzle_bytes, _DEPTH_BYTES // depth
     if matrix.transposed:
+        assert itemsize == 2
         panel, within = np.divmod(2 * along, width)
         offsets = panel * matrix.leading_bytes + within + k // 8 * matrix.stride_bytes + k % 8 * width
     else:
-        offsets = along // 8 * matrix.stride_bytes + along % 8 * width + 2 * k
+        offsets = along // 8 * matrix.stride_bytes + along % 8 * width + itemsize * k
     leaders = byte_address(m, matrix.start)[:, : consumer_threads(m) : _WARPGROUP_THREADS]
     starts = leaders[..., None, None] + matrix.further_bytes
     block_starts = m.chunk.block[..., None, None] * watcher(m).block_chunks * CHUNK_BYTES
     return np.asarray(swizzled(starts + offsets, width) + block_starts)
 
 
+def _added(registers: Array, a: Array, b: Array) -> Array:
+    """An accumulator's registers, after each warpgroup has added its `a @ b`."""
+    columns = b.shape[-1]
+    places = _accumulator_fragment(columns // 2)
+    if a.dtype in (f8e4m3.numpy, f8e5m2.numpy):
+        start = _assembled(registers.reshape(-1, WARP_SIZE, columns // 2), places, np.float32)
+        total = add_products(start.reshape(*a.shape[:-1], columns), a, b)
+        return np.asarray(total.reshape(-1, 16, columns)[(..., *places)].reshape(registers.shape))
+    # A sum of 32 products of bytes is exact in f32.
+    product = (a.astype(np.float32) @ b.astype(np.float32)).reshape(-1, 16, columns)
+    return np.asarray(registers + product[(..., *places)].reshape(registers.shape).astype(registers.dtype))
+
+
 @handles(hardware.Wgmma)
 def _wgmma(m: Machine, op: hardware.Wgmma) -> None:
     watch, blocks, threads = watcher(m), watcher(m).blocks_of(m.active), consumer_threads(m)
-    (rows, columns, depth), (kind, _) = _read_ptx(op.instruction.ptx)
-    assert (rows, depth) == (64, 16)
-    elements = m.memories[op.b.start.view.buffers[0]].data.view(kind)
+    (rows, columns, depth), kinds = _read_ptx(op.instruction.ptx)
+    itemsize = np.dtype(kinds[0]).itemsize
+    assert (rows, depth * itemsize) == (64, _DEPTH_BYTES)
+    elements = m.memories[op.b.start.view.buffers[0]].data.view(f"u{itemsize}")
     registers = (op.accumulator, op.a) if isinstance(op.a, Value) else (op.accumulator,)
     watch.require(
         watch.fenced_registers.issuperset(registers), op, "wgmma uses registers that have not been fenced"
     )
-    described = [_described(m, op.b, columns)]
+    described = [_described(m, op.b, columns, depth)]
     if isinstance(op.a, Value):
         words = np.broadcast_to(m[op.a], m.chunk.shape + op.a.shape)[:, :threads, op.a_first : op.a_first + 4]
-        halves = np.ascontiguousarray(words).reshape(-1, WARP_SIZE, 4).view(kind)
-        left = _assembled(halves, _left_fragment(8, 2), np.float32).reshape(m.chunk.blocks, -1, 64, 16)
+        held = np.ascontiguousarray(words).reshape(-1, WARP_SIZE, 4).view(elements.dtype)
+        places = _left_fragment(depth // 2, 4 // itemsize)
+        left = _assembled(held, places, elements.dtype).reshape(m.chunk.blocks, -1, 64, depth)
     else:
-        described.append(_described(m, op.a, 64))
-        left = elements.take(described[1] // 2, mode="clip").astype(np.float32)
-    right = elements.take(described[0] // 2, mode="clip").astype(np.float32)
-    product = (left @ right.swapaxes(-1, -2)).reshape(-1, 16, columns)
-    added = product[(..., *_accumulator_fragment(columns // 2))].reshape(m.chunk.blocks, threads, -1)
+        described.append(_described(m, op.a, 64, depth))
+        left = elements.take(described[1] // itemsize, mode="clip")
+    right = elements.take(described[0] // itemsize, mode="clip")
+    left, right = _as_read(left, kinds[0]), _as_read(right, kinds[1])
     updated = np.broadcast_to(m[op.accumulator], m.chunk.shape + op.accumulator.shape).copy()
     own = updated[:, :threads, op.first : op.first + columns // 2]
-    own[blocks] = (own + added if op.accumulate else added)[blocks]
+    own[blocks] = _added(own if op.accumulate else np.zeros_like(own), left, right.swapaxes(-1, -2))[blocks]
     m.values[op.accumulator] = updated
 
     read = np.zeros(watch.being_read.size, bool)

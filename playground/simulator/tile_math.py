@@ -5,10 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from playground.ir import ops
-from playground.ir.numerics import convert
-from playground.ir.types import Array
+from playground.ir.matrix_instructions import FP8_SUM_TERMS
+from playground.ir.numerics import convert, round_to_tf32
+from playground.ir.types import Array, f32
 
 from .arithmetic import whole
+from .fp8_sums import TERMS, add_products
 from .machine import Machine, handles
 
 UFUNCS: dict[str, np.ufunc] = {
@@ -53,14 +55,28 @@ def _in_bands(a: Array, b: Array) -> Array:
     return product.reshape(*product.shape[:-3], rows, -1)
 
 
+def _as_on_hopper(total: Array, a: Array, b: Array) -> Array:
+    """`total + a @ b` for 8-bit floats, whose sums the tensor cores cut short."""
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    a, b = (np.broadcast_to(each, batch + each.shape[-2:]) for each in (a, b))
+    depth = a.shape[-1]
+    for first in range(0, depth, FP8_SUM_TERMS):
+        partial_sum = np.zeros((*a.shape[:-1], b.shape[-1]), np.float32)
+        for k in range(first, min(first + FP8_SUM_TERMS, depth), TERMS):
+            partial_sum = add_products(partial_sum, a[..., k : k + TERMS], b[..., k : k + TERMS, :])
+        total = total + partial_sum
+    return total
+
+
 @handles(ops.Mma)
 def _mma(m: Machine, op: ops.Mma) -> None:
     dtype = op.result.dtype
+    if op.a.dtype.is_fp8 and dtype is f32:
+        m[op.result] = _as_on_hopper(m[op.accumulator], whole(m, op.a), whole(m, op.b))
+        return
     # Sums of 8-bit products are exact in f64, where NumPy is many times quicker than in integers.
     small = op.a.dtype.bits == 8 and dtype.is_integer
-    a, b = (
-        whole(m, tile).astype(np.float64) if small else convert(whole(m, tile), dtype)
-        for tile in (op.a, op.b)
-    )
+    operands = [round_to_tf32(whole(m, tile)) if op.tf32 else whole(m, tile) for tile in (op.a, op.b)]
+    a, b = (each.astype(np.float64) if small else convert(each, dtype) for each in operands)
     product = _in_bands(np.ascontiguousarray(a), np.ascontiguousarray(b))
     m[op.result] = m[op.accumulator] + (product.astype(np.int64).astype(dtype.numpy) if small else product)

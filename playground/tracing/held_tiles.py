@@ -13,6 +13,7 @@ from playground.ir.values import Value
 from playground.ir.walk import result_of
 from playground.lowering import arrange
 from playground.lowering.matmul.choice import MatmulPlan, operand_layout
+from playground.lowering.matmul.preparing import prepare_matmuls
 from playground.runtime.builds import Build
 
 
@@ -34,6 +35,7 @@ def held_tiles(build: Build) -> list[HeldTile]:
     program = build.source
     if program.stage != "tile":
         return []
+    program = prepare_matmuls(program, build.target, build.options.warps)
     _, matmuls, _, layouts = arrange(program, build.target, build.options.warps)
     multiplied = {tile for op in matmuls if isinstance(op, ops.Mma) for tile in (op.a, op.b, op.result)}
     found: dict[str, HeldTile] = {}

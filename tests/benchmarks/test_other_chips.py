@@ -60,7 +60,7 @@ def test_a_large_tile_takes_as_many_stages_as_fit(arch):
 @pytest.mark.parametrize("instruction", INSTRUCTIONS, ids=str)
 def test_each_matrix_instruction_builds_on_the_oldest_chip_that_has_it(instruction):
     rows = 64 if instruction.family == "wgmma" else 16
-    a, b = np.ones((rows, 64), instruction.a.numpy), np.ones((64, 256), instruction.b.numpy)
+    a, b = np.ones((rows, 64), instruction.a.numpy), np.ones((256, 64), instruction.b.numpy).T
     c = pg.partition(np.zeros((rows, 256), instruction.accumulator.numpy), (rows, 256))
     arch = oldest_with(instruction.feature).arch
     compiled = tile(MATMUL).compile(c, a, b, instruction.operand_types[0] == "tf32", arch=arch)

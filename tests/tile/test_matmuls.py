@@ -97,8 +97,8 @@ def test_reversed_and_broadcast_rows(lay_out, backend):
         ("f4", "f4", "f32", None),
         ("f8", "f8", "f64", None),
         ("i4", "i4", "i32", None),
-        ("i1", "i1", "i32", "m16n8k32_s8_s8"),
-        ("u1", "i1", "i32", "m16n8k32_u8_s8"),
+        ("i1", "i1", "i32", "k32_s8"),
+        ("u1", "i1", "i32", "k32_u8_s8"),
         (BF16, BF16, "f32", "bf16"),
     ],
 )

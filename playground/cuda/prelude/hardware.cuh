@@ -69,6 +69,7 @@ template <class T> PG_FUNCTION u64 describe(const T* tiles, u32 offset, u64 layo
 
 // Keeps the compiler from moving a use of these registers across a wgmma fence or wait.
 PG_FUNCTION void pin(f32& x) { asm volatile("" : "+f"(x) :: "memory"); }
+PG_FUNCTION void pin(i32& x) { asm volatile("" : "+r"(x) :: "memory"); }
 PG_FUNCTION void pin(u32& x) { asm volatile("" : "+r"(x) :: "memory"); }
 
 }  // namespace pg

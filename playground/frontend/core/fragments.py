@@ -21,14 +21,14 @@ from playground.ir.matrix_instructions import (
     fragment_depth,
     operand_fragment,
 )
-from playground.ir.types import DType, Shape, Type, bf16, f16, i8, i32, tf32, u8, u32
+from playground.ir.types import DType, Shape, Type, bf16, f8e4m3, f8e5m2, f16, i8, i32, tf32, u8, u32
 from playground.ir.values import Access, Field, Fragment, Operand, Value, View
 
 from . import ownership, tiles
 from .pipelines import padded_window, require_tile_of
 
 ACCUMULATOR, LEFT, RIGHT = "an accumulator", "a left operand", "a right operand"
-_OPERAND_DTYPES = (f16, bf16, tf32, i8, u8)
+_OPERAND_DTYPES = (f16, bf16, tf32, f8e4m3, f8e5m2, i8, u8)
 _MOST_REGISTERS = 256
 
 
@@ -117,7 +117,7 @@ def load(
     dtype = dtype or array.dtype
     if kind != ACCUMULATOR and dtype not in _OPERAND_DTYPES:
         raise b.error(
-            f"tensor cores multiply f16, bf16, tf32, i8 and u8, but this is {dtype}",
+            f"tensor cores multiply f16, bf16, tf32, 8-bit floats, i8 and u8, but this is {dtype}",
             "Convert it as it is loaded, with dtype=f16 or dtype=tf32.",
         )
     layout = _layout(b, kind, shape, dtype)
@@ -167,7 +167,7 @@ def mma(b: IRBuilder, left: Fragment, right: Fragment, accumulator: Fragment) ->
     if (instruction := find_instruction("mma.sync", left.dtype, right.dtype)) is None:
         raise b.error(
             f"tensor cores cannot multiply {left.dtype} by {right.dtype}",
-            "Both must be f16, bf16, tf32 or 8-bit integers. Convert with .astype(), or as they are loaded.",
+            "Both must be f16, bf16, tf32, 8-bit floats or 8-bit integers. Convert them with .astype().",
         )
     total = instruction.accumulator
     if accumulator.dtype is not total:

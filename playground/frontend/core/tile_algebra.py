@@ -246,6 +246,14 @@ def _is_tf32(b: IRBuilder, tile: Value) -> bool:
     return tile in b.rounded_to_tf32
 
 
+def _unrounded(b: IRBuilder, tile: Value) -> Value:
+    """A tf32 operand as it was before. `Mma` rounds it itself, so a loaded tile can stay in shared memory."""
+    if isinstance(maker := b.makers.get(tile), ops.Reshape | ops.Permute | ops.Broadcast):
+        fields = (maker.axes,) if isinstance(maker, ops.Permute) else ()
+        return b.make(type(maker), tile.type, _unrounded(b, maker.source), *fields)
+    return b.rounded_to_tf32[tile]
+
+
 def _matmul_shape(b: IRBuilder, x: Value, y: Value) -> Shape:
     if min(len(x.shape), len(y.shape)) < 2 or x.shape[-1] != y.shape[-2]:
         raise b.error(
@@ -286,6 +294,8 @@ def mma(b: IRBuilder, x: Value, y: Value, accumulator: Value) -> Value:
     if accumulator.dtype.is_float != working.is_float or accumulator.dtype.bits > working.bits:
         working = _accumulator_dtype(accumulator.dtype)
     tf32, batches = _is_tf32(b, x) and _is_tf32(b, y), math.prod(shape[:-2])
+    if tf32:
+        x, y = _unrounded(b, x), _unrounded(b, y)
 
     def batched(tile: Value) -> Value:
         if batches == 1:

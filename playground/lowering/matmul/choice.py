@@ -6,11 +6,12 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+from playground.analysis.addresses import Addresses
 from playground.analysis.loops import innermost_loop
 from playground.analysis.slices import forward_slice
 from playground.ir import ops
 from playground.ir.hardware import WARPGROUP_THREADS
-from playground.ir.layout import LANE_BITS, Bit, Layout, coalesced, log2
+from playground.ir.layout import LANE_BITS, Bit, Layout, log2
 from playground.ir.matrix_instructions import (
     FRAGMENT_COLUMNS,
     FRAGMENT_ROWS,
@@ -24,7 +25,11 @@ from playground.ir.matrix_instructions import (
 from playground.ir.program import Program
 from playground.ir.targets import Feature, Target
 from playground.ir.types import WARP_SIZE, f32
+from playground.ir.values import Value
 from playground.ir.walk import defined, operands, walk
+
+from .fma import fma_layout
+from .fragments import row_order
 
 
 @dataclass(frozen=True)
@@ -40,11 +45,17 @@ class MatmulPlan:
     def path(self) -> Family | Literal["fma"]:
         return self.instruction.family if self.instruction else "fma"
 
+    @property
+    def takes_tma(self) -> bool:
+        """Whether its operands are worth a pipeline of TMA copies, on a chip that has them."""
+        is_large = len(self.accumulator.threads) >= log2(WARPGROUP_THREADS)
+        return self.path == "wgmma" or (self.path == "fma" and is_large)
+
 
 MatmulPlans = dict[ops.Op, MatmulPlan]
 
 
-def _choose(op: ops.Mma, target: Target, threads: int) -> tuple[MatrixInstruction | None, str]:
+def choose_instruction(op: ops.Mma, target: Target, threads: int) -> tuple[MatrixInstruction | None, str]:
     dtype, (*batch, rows, columns), least_depth = op.a.dtype, op.result.shape, fragment_depth(op.a.dtype)
     on_any_chip = find_instruction("mma.sync", dtype, op.b.dtype)
     if (
@@ -60,7 +71,7 @@ def _choose(op: ops.Mma, target: Target, threads: int) -> tuple[MatrixInstructio
     if not target.has(Feature.WGMMA):
         return mma_sync, ""
     if batch or (wgmma := find_instruction("wgmma", dtype, op.b.dtype, target)) is None:
-        return mma_sync, "wgmma is used only for unbatched f16 and bf16"
+        return mma_sync, "wgmma is not used for a batch"
     if rows < wgmma.rows or columns < 16 or threads < WARPGROUP_THREADS:
         return mma_sync, "wgmma needs 64 rows, 16 columns and 4 warps"
     return wgmma, ""
@@ -73,10 +84,11 @@ def _works_along_rows(program: Program) -> bool:
 
 
 def preferred_threads(program: Program, op: ops.Mma, target: Target) -> int:
-    instruction, _ = _choose(op, target, WARPGROUP_THREADS)
+    instruction, _ = choose_instruction(op, target, WARPGROUP_THREADS)
     elements, rows = math.prod(op.result.shape), op.result.shape[-2]
     if instruction is None:
-        return min(max(elements // 16, WARP_SIZE), 256)
+        # A thread that has more results loads less for each.
+        return min(max(elements // 64, min(elements // 16, WARPGROUP_THREADS), WARP_SIZE), 256)
     if instruction.family == "wgmma":
         is_one_instruction = rows == instruction.rows and elements <= rows * instruction.columns
         is_small = elements <= 2 * instruction.rows**2 and not _works_along_rows(program)
@@ -87,17 +99,39 @@ def preferred_threads(program: Program, op: ops.Mma, target: Target) -> int:
 
 def plan_matmuls(program: Program, target: Target, threads: int) -> MatmulPlans:
     matmuls: MatmulPlans = {}
+    addresses = Addresses(program)
     for op in program.all_ops:
         if isinstance(op, ops.Mma):
-            instruction, note = _choose(op, target, threads)
+            instruction, note = choose_instruction(op, target, threads)
+            left, right = (loaded_along(program, addresses, tile) for tile in (op.a, op.b))
             if instruction is None:
-                matmuls[op] = MatmulPlan(None, coalesced(op.result.shape, threads, vector=4), note)
+                # A computed operand is stored row by row.
+                layout = fma_layout(op.result.type, threads, contiguous=(left == 0, right != 0))
+                matmuls[op] = MatmulPlan(None, layout, note)
                 continue
+            # Whether m is contiguous in the left operand's memory, and n in the right one's.
+            contiguous = left == 0, right == 1
             family = instruction.family
-            layout = _accumulator(op, log2(threads) - LANE_BITS, family, _works_along_rows(program))
+            layout = _accumulator(
+                op, log2(threads) - LANE_BITS, family, _works_along_rows(program), contiguous
+            )
             in_registers = family == "mma.sync" or _changes_in_each_iteration(op, program)
             matmuls[op] = MatmulPlan(instruction, layout, note, in_registers)
     return matmuls
+
+
+def loaded_along(program: Program, addresses: Addresses, tile: Value) -> int | None:
+    """The axis of a tile that is contiguous in the array that it came from. None if it is computed."""
+    match program.dependence.sources.get(tile):
+        case [ops.LoadTile(_, place) | ops.Load(_, place)]:
+            return addresses.of(place).axis
+        case [ops.Permute(_, source, axes)] if (axis := loaded_along(program, addresses, source)) is not None:
+            return axes.index(axis)
+        case [ops.Reshape(_, source)] if (axis := loaded_along(program, addresses, source)) is not None:
+            before, after = ([at for at, n in enumerate(each.shape) if n > 1] for each in (source, tile))
+            is_alike = [source.shape[at] for at in before] == [tile.shape[at] for at in after]
+            return after[before.index(axis)] if is_alike and axis in before else None
+    return None
 
 
 def _changes_in_each_iteration(op: ops.Mma, program: Program) -> bool:
@@ -117,9 +151,15 @@ def axis_bits(shape: tuple[int, ...], axis: int) -> list[Bit]:
     return [Bit(axis, position) for position in range(log2(shape[axis]))] if axis >= 0 else []
 
 
-def _accumulator(op: ops.Mma, warp_bits: int, family: Family, rows_first: bool) -> Layout:
+def _accumulator(
+    op: ops.Mma, warp_bits: int, family: Family, rows_first: bool, contiguous: tuple[bool, bool]
+) -> Layout:
     shape = op.result.shape
     batch, m, n = (axis_bits(shape, axis) for axis in (-3, -2, -1))
+    if contiguous[0] and not batch:
+        m = row_order(op.a.dtype, m)
+    if contiguous[1] and not batch and family == "mma.sync":
+        n = row_order(op.b.dtype, n)
     if family == "wgmma":
         # A warpgroup's columns must be whole panels of the right operand.
         candidates = m[4:] + n[:5:-1]
@@ -140,7 +180,10 @@ def operand_layout(op: ops.Mma, accumulator: Layout, left: bool) -> Layout:
     k = axis_bits(shape, -1 if left else -2)
     own = axis_bits(shape, -2 if left else -1)
     kept = [*own, *axis_bits(shape, -3)]
-    fragment = operand_fragment(op.a.dtype, own, k, left)
+    # The instruction sees the rows and the columns in the order in which the accumulator holds them.
+    (n0, m3, *_), (n1, n2, m0, m1, m2, *_) = accumulator.registers, accumulator.threads
+    seen = [bit for bit in ((m0, m1, m2, m3) if left else (n0, n1, n2)) if bit]
+    fragment = operand_fragment(op.a.dtype, seen, k, left)
     slices = k[log2(fragment_depth(op.a.dtype)) :]
     repeats = [bit for bit in accumulator.registers[2:] if bit in kept]
     warps = [bit if bit in kept else None for bit in accumulator.threads[LANE_BITS:]]

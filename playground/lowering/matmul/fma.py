@@ -1,55 +1,121 @@
-"""A matmul of any dtype and shape, in plain multiply-adds."""
+"""A matmul of any dtype and shape, in plain multiply-adds.
+
+Both operands are in shared memory. For each k, a thread loads its rows of one and its columns of the other,
+and adds their outer product to its registers: 8 x 8 results take 64 multiply-adds for 16 numbers loaded.
+"""
 
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from playground.analysis.addresses import VECTOR_BYTES
 from playground.ir import ops
 from playground.ir.control import counting
-from playground.ir.layout import Bit, Layout, bits_of, log2
-from playground.ir.values import Value
+from playground.ir.layout import Bit, Layout, bits_of, coalesced, log2
+from playground.ir.types import Type
+from playground.ir.values import Value, View
 
+from ..copies.shared_tiles import SharedTile
 from ..registers import TileRegisters
-from .operands import RegisterOperand
+from ..thread_code import xor_of_constant
+from .operands import Operand, RegisterOperand, rounded
+
+# More multiply-adds than this in a row would not stay in the instruction cache.
+_MOST_UNROLLED = 2048
+# How many registers the operands that are loaded along k may take.
+_MOST_LOADED_REGISTERS = 64
+
+
+def fma_layout(result: Type, threads: int, contiguous: Sequence[bool]) -> Layout:
+    """Gives each thread a part that is nearly square, and that it can load with no bank conflicts.
+
+    Along an axis that is `contiguous` in its operand, a thread has whole vectors. Along another, neighbouring
+    lanes have neighbouring rows, which the swizzle puts in different banks.
+    """
+    shape, itemsize = result.shape, result.dtype.itemsize
+    if len(shape) > 2:
+        return coalesced(shape, threads, vector=4)
+    free = [[Bit(axis, position) for position in range(log2(shape[axis]))] for axis in (0, 1)]
+    left_over, axes = [len(bits) for bits in free], []
+    while len(axes) < log2(threads) and any(left_over):
+        axis = max((0, 1), key=lambda each: (left_over[each], not contiguous[each]))
+        left_over[axis] -= 1
+        axes.append(axis)
+    vectors = []
+    for axis in (1, 0):
+        length = min(log2(VECTOR_BYTES // itemsize), left_over[axis]) if contiguous[axis] else 0
+        vectors += free[axis][:length]
+        del free[axis][:length]
+    # The thread's bits alternate between the axes, so that the lanes of a warp share what they load.
+    taken = [bit for axis in (1, 0) for bit in enumerate(free[axis][: axes.count(axis)])]
+    spread = [bit for _, bit in sorted(taken, key=lambda pair: pair[0])]
+    rest = [bit for bit in free[1] + free[0] if bit not in spread]
+    return Layout(shape, (*vectors, *rest), (*spread, *[None] * (log2(threads) - len(spread))))
+
+
+@dataclass(frozen=True)
+class _Stored:
+    memory: View
+    start: Value | int
+    weights: dict[Bit, int]
+    k_axis: int
+    # The thread's elements for one k.
+    line: Layout
+
+    @property
+    def is_along_k(self) -> bool:
+        return self.weights.get(Bit(self.k_axis, 0)) == 1
+
+    def k_weights(self, first: int, stop: int) -> list[int]:
+        """The weights of the bits of k that count from `first` to `stop`."""
+        return [self.weights[Bit(self.k_axis, position)] for position in range(log2(first), log2(stop))]
+
+
+def _stored(registers: TileRegisters, operand: Operand, layout: Layout, k_axis: int) -> _Stored:
+    line = layout.without([bit for bit in layout.bits if bit.axis == k_axis])
+    if isinstance(operand, SharedTile):
+        return _Stored(operand.memory, operand.start, operand.weights, k_axis, line)
+    assert isinstance(operand, RegisterOperand)
+    shape = operand.layout.shape
+    weights = {bit: 1 << position for position, bit in enumerate(bits_of(shape))}
+    memory = registers.scratch(operand.value.dtype, math.prod(shape), "operand")
+    registers.store_shared(operand.value, operand.layout, memory, weights)
+    return _Stored(memory, 0, weights, k_axis, line)
 
 
 def fma_matmul(
-    registers: TileRegisters,
-    op: ops.Mma,
-    layout: Layout,
-    left: RegisterOperand,
-    right: RegisterOperand,
-    start: Value,
+    registers: TileRegisters, op: ops.Mma, layout: Layout, left: Operand, right: Operand, start: Value
 ) -> Value:
-    """Both operands go to shared memory, and each thread adds one outer product for each k.
-
-    A few k are taken at a time, so that both operands are read as vectors.
-    """
     b, rank, depth = registers.b, len(layout.shape), op.a.shape[-1]
-    run = min(depth, VECTOR_BYTES // start.dtype.itemsize)
     total = b.variable("matmul", registers.spread(start, layout))
-    stored = []
-    for operand, k_axis in ((left, rank - 1), (right, rank - 2)):
-        shape = operand.layout.shape
-        weights = {bit: 1 << position for position, bit in enumerate(bits_of(shape))}
-        memory = registers.scratch(operand.value.dtype, math.prod(shape), "operand")
-        registers.store_shared(operand.value, operand.layout, memory, weights)
-        line = layout.without([bit for bit in layout.bits if bit.axis == k_axis])
-        lines = replace(line, registers=(*(Bit(k_axis, n) for n in range(log2(run))), *line.registers))
-        stored.append((memory, weights, line, lines, run * math.prod(shape[k_axis + 1 :])))
-    with counting(b, "step", b.index(depth // run), stoppable=False) as step:
-        factors = []
-        for memory, weights, line, lines, stride in stored:
-            loaded = b.cast(registers.load_shared(lines, memory, weights, b.times(step, stride)), start.dtype)
-            each_k = [registers.pick(loaded, range(k, lines.register_count, run)) for k in range(run)]
-            factors.append([registers.convert(values, line, layout) for values in each_k])
+    stored = [_stored(registers, left, layout, rank - 1), _stored(registers, right, layout, rank - 2)]
+    # A few k are taken at a time, so that an operand whose k is contiguous is read in vectors too.
+    along_k = sum(each.line.register_count for each in stored if each.is_along_k)
+    run = min(depth, VECTOR_BYTES // start.dtype.itemsize) if along_k else 1
+    while run > 1 and run * along_k * start.dtype.itemsize > 4 * _MOST_LOADED_REGISTERS:
+        run //= 2
+    unrolled = min(depth, max(run, min(_MOST_UNROLLED // layout.register_count, 32)))
+
+    def factors(operand: _Stored, step: Value, number: int) -> list[Value]:
+        """For each k of a run, the operand's element for each register of the result."""
+        k_bits = (Bit(operand.k_axis, position) for position in range(log2(run)))
+        lines = replace(operand.line, registers=(*k_bits, *operand.line.registers))
+        fixed = xor_of_constant(number, operand.k_weights(run, unrolled))
+        moved = step, operand.k_weights(unrolled, depth)
+        loaded = registers.load_shared(lines, operand.memory, operand.weights, operand.start, fixed, moved)
+        loaded = b.cast(rounded(b, op, loaded), start.dtype)
+        each_k = [registers.pick(loaded, range(k, lines.register_count, run)) for k in range(run)]
+        return [registers.convert(values, operand.line, layout) for values in each_k]
+
+    with counting(b, "step", b.index(depth // unrolled), stoppable=False, rolled=True) as step:
         so_far = b.read(total)
-        for pair in zip(*factors, strict=True):
-            if start.dtype.is_float:
-                so_far = b.apply("fma", *pair, so_far)
-            else:
-                so_far = b.apply("add", b.apply("mul", *pair), so_far)
+        for number in range(unrolled // run):
+            for pair in zip(*(factors(operand, step, number) for operand in stored), strict=True):
+                if start.dtype.is_float:
+                    so_far = b.apply("fma", *pair, so_far)
+                else:
+                    so_far = b.apply("add", b.apply("mul", *pair), so_far)
         b.emit(ops.Assign, total, so_far)
     return b.read(total)

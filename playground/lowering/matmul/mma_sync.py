@@ -6,16 +6,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from playground.ir import hardware, ops
-from playground.ir.layout import LANE_BITS, Bit, Layout, log2
+from playground.ir.layout import Layout, log2
 from playground.ir.matrix_instructions import MatrixInstruction, fragment_depth
-from playground.ir.types import Type, u32
-from playground.ir.values import Access, Value, Variable
+from playground.ir.types import u32
+from playground.ir.values import Value, Variable, constant
 
 from ..copies.shared_tiles import SharedTile
 from ..registers import TileRegisters
 from ..thread_code import ThreadCode, xor_of_constant
 from .choice import axis_bits, operand_layout
-from .operands import Operand, SideWork, packed
+from .fragments import load_fragments
+from .operands import Operand, SideWork, packed, rounded_words
 
 
 def multiply_slice(
@@ -27,6 +28,11 @@ def multiply_slice(
     tiles: tuple[int, int, int],
 ) -> Value:
     """`total + a @ b`, for the packed fragments of one slice along k. `tiles` is as in `hardware.MmaSync`."""
+    if instruction.deepest_sum:
+        zeros = constant(0, total.dtype, total.shape)
+        return code.b.apply(
+            "add", total, code.b.make(hardware.MmaSync, total.type, a, b, zeros, instruction, tiles)
+        )
     if instruction.depth == fragment_depth(instruction.a):
         return code.b.make(hardware.MmaSync, total.type, a, b, total, instruction, tiles)
     for half in (0, 1):
@@ -37,22 +43,6 @@ def multiply_slice(
         ]
         total = code.b.make(hardware.MmaSync, total.type, *halves, total, instruction, tiles)
     return total
-
-
-def _load_fragments(
-    registers: TileRegisters, tile: SharedTile, layout: Layout, k_axis: int, step: int
-) -> Value:
-    """ldmatrix: lanes 8i to 8i + 7 give the addresses of the rows of matrix i."""
-    b = registers.b
-    matrices = layout.registers[1:3]
-    lanes = (*(Bit(tile.outer, position) for position in range(3)), *matrices, *[None] * (2 - len(matrices)))
-    rows = Layout(layout.shape, layout.registers[3:], (*lanes, *layout.threads[LANE_BITS:]))
-    fixed = xor_of_constant(step, [tile.weights[Bit(k_axis, 4 + n)] for n in range(step.bit_length())])
-    access = Access(
-        tile.memory, (b.plus(registers.linear(rows, tile.weights, fixed), tile.start),), checked=False
-    )
-    words = Type(u32, (layout.register_count // 2,))
-    return b.make(hardware.LoadMatrices, words, access, 1 << len(matrices), tile.inner != k_axis)
 
 
 class MmaSyncMatmul:
@@ -69,7 +59,7 @@ class MmaSyncMatmul:
         """Leaves each step's last slice to the next step, where it keeps the tensor cores busy after the
         barrier."""
         for layout in self.operand_layouts:
-            words = layout.register_count // self.slices // 2
+            words = layout.register_count // self.slices * self.op.a.dtype.itemsize // 4
             self.held_over.append(self.b.zeroed("last_slice", u32, (words,)))
 
     def finish(self, total: Value) -> Value:
@@ -103,7 +93,10 @@ class MmaSyncMatmul:
                 one_slice = replace(
                     layout, registers=layout.registers[: len(layout.registers) - log2(self.slices)]
                 )
-                yield _load_fragments(self.registers, source, one_slice, k_axis, number)
+                slice_bits = layout.registers[len(one_slice.registers) :]
+                fixed = xor_of_constant(number, [source.weights[bit] for bit in slice_bits])
+                words = load_fragments(self.registers, source, one_slice, k_axis, fixed)
+                yield rounded_words(self.b, self.op, words)
             else:
                 yield self.registers.part(source, number, self.slices)
 

@@ -15,8 +15,18 @@ from ..copies.tile_copies import TileCopy
 from ..registers import TileRegisters
 from .choice import MatmulPlans, operand_layout
 from .fma import fma_matmul
+from .fragments import load_fragments
 from .mma_sync import MmaSyncMatmul
-from .operands import Operand, RegisterOperand, SideWork, to_shared
+from .operands import (
+    Operand,
+    PackedOperand,
+    RegisterOperand,
+    SideWork,
+    reloaded,
+    rounded,
+    rounded_words,
+    to_shared,
+)
 from .staging import StagedLoad, Staging
 from .wgmma import start_wgmma, wgmma_matmul
 
@@ -38,7 +48,7 @@ class Multiplier:
         # The registers of an earlier matmul, which ends when this one is waited for.
         self.also_ends: dict[ops.Op, tuple[Value, ...]] = {}
         self._left_words: dict[ops.Op, Variable] = {}
-        self._in_shared: dict[Value, SharedTile] = {}
+        self._in_shared: dict[tuple[Value, int | None], SharedTile] = {}
         self.mma_sync: dict[ops.Op, MmaSyncMatmul] = {
             op: MmaSyncMatmul(registers, op, matmul.accumulator, matmul.instruction)
             for op, matmul in matmuls.items()
@@ -64,7 +74,8 @@ class Multiplier:
         for op, matmul in self.matmuls.items():
             assert isinstance(op, ops.Mma)
             if matmul.path == "wgmma" and (tile is op.b or (tile is op.a and not matmul.left_in_registers)):
-                self._in_shared[tile] = to_shared(self.registers, self._held(tile))
+                inner = _inner_axis(op, left=tile is not op.b)
+                self._in_shared[tile, inner] = self._to_shared(op, self._held(tile), inner)
                 return
 
     def matmul(self, op: ops.Mma, start: Value) -> Value:
@@ -75,8 +86,6 @@ class Multiplier:
             return wgmma_matmul(self.registers, op, matmul, left, right, start, meanwhile, earlier)
         if matmul.path == "mma.sync":
             return self.mma_sync[op].run(left, right, start, meanwhile)
-        assert isinstance(left, RegisterOperand)
-        assert isinstance(right, RegisterOperand)
         return fma_matmul(self.registers, op, matmul.accumulator, left, right, start)
 
     def add_to(self, op: ops.Mma, variable: Variable) -> None:
@@ -100,16 +109,31 @@ class Multiplier:
         return self._operand(op, op.a, left=True), self._operand(op, op.b, left=False)
 
     def _operand(self, op: ops.Mma, tile: Value, left: bool) -> Operand:
+        registers, matmul, inner = self.registers, self.matmuls[op], _inner_axis(op, left)
         if tile in self.staging.views:
             load, axes = self.staging.views[tile]
-            return self.staged[load].viewed(tile.shape, axes)
-        matmul = self.matmuls[op]
+            staged = self.staged[load].viewed(tile.shape, axes)
+            if matmul.path != "wgmma" or self.staging.suits_wgmma(op, left):
+                return staged
+            if not left:
+                return self._to_shared(op, reloaded(registers, staged, 0), inner)
+            words = load_fragments(registers, staged, operand_layout(op, matmul.accumulator, left), 1)
+            return PackedOperand(rounded_words(registers.b, op, words))
         if matmul.path == "mma.sync" or (left and matmul.left_in_registers):
             layout = operand_layout(op, matmul.accumulator, left)
-            return RegisterOperand(self._get(tile, layout), layout)
+            return RegisterOperand(rounded(registers.b, op, self._get(tile, layout)), layout)
         if matmul.path == "wgmma":
-            return self._in_shared.get(tile) or to_shared(self.registers, self._held(tile))
+            return self._in_shared.get((tile, inner)) or self._to_shared(op, self._held(tile), inner)
         return self._held(tile)
 
     def _held(self, tile: Value) -> RegisterOperand:
         return RegisterOperand(self._get(tile, self._layout_of(tile)), self._layout_of(tile))
+
+    def _to_shared(self, op: ops.Mma, operand: RegisterOperand, inner: int | None) -> SharedTile:
+        value = rounded(self.registers.b, op, operand.value)
+        return to_shared(self.registers, RegisterOperand(value, operand.layout), inner)
+
+
+def _inner_axis(op: ops.Mma, left: bool) -> int | None:
+    """The axis of an operand that wgmma needs to be contiguous in shared memory, if it cannot transpose."""
+    return None if op.a.dtype.is_half else int(left)

@@ -6,11 +6,16 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from playground.ir.layout import Layout
+from playground.analysis.addresses import VECTOR_BYTES
+from playground.ir import hardware, ops
+from playground.ir.layout import LANE_BITS, Layout, bits_of, coalesced, log2
+from playground.ir.types import Type, f32, tf32, u32
 from playground.ir.values import Value
 
 from ..copies.shared_tiles import SWIZZLE_ALIGNMENT, SharedTile
+from ..emitter import Emitter
 from ..registers import TileRegisters
+from .fragments import load_fragments
 
 
 @dataclass(frozen=True)
@@ -21,20 +26,60 @@ class RegisterOperand:
     layout: Layout
 
 
-Operand = RegisterOperand | SharedTile
+@dataclass(frozen=True)
+class PackedOperand:
+    """An operand in the very words that a tensor core takes."""
+
+    words: Value
+
+
+Operand = RegisterOperand | PackedOperand | SharedTile
 # Functions that build other code, such as the next copies, at a place where it overlaps a matmul.
 SideWork = list[Callable[[], None]]
 
 
-def to_shared(registers: TileRegisters, operand: RegisterOperand) -> SharedTile:
+def rounded(b: Emitter, op: ops.Mma, value: Value) -> Value:
+    """Some of an operand's elements as they are multiplied. A tensor core would only cut f32 short."""
+    return b.cast(value, tf32) if op.tf32 else value
+
+
+def rounded_words(b: Emitter, op: ops.Mma, words: Value) -> Value:
+    return b.bitcast(rounded(b, op, b.bitcast(words, f32)), u32) if op.tf32 else words
+
+
+def to_shared(registers: TileRegisters, operand: RegisterOperand, inner: int | None = None) -> SharedTile:
+    """Unless `inner` says which axis must be contiguous, it is the one that is quickest to store."""
     layout = operand.layout
-    inner = next(bit for bit in (*layout.registers[:1], *layout.threads) if bit).axis
+    if inner is None:
+        inner = next(bit for bit in (*layout.registers[:1], *layout.threads) if bit).axis
     memory = registers.scratch(operand.value.dtype, math.prod(layout.shape), "operand", SWIZZLE_ALIGNMENT)
     tile = SharedTile(memory, registers.b.index(0), layout.shape, (inner, 1 - inner))
     registers.store_shared(operand.value, layout, memory, tile.weights)
     return tile
 
 
-def packed(registers: TileRegisters, operand: RegisterOperand, layout: Layout) -> Value:
+def reloaded(registers: TileRegisters, tile: SharedTile, k_axis: int) -> RegisterOperand:
+    """A tile shared out among all the threads, so that they can store it again with k contiguous."""
+    if tile.inner == k_axis:
+        layout = coalesced(tile.shape, registers.threads, VECTOR_BYTES // tile.itemsize, tile.axes)
+        return RegisterOperand(registers.load_shared(layout, tile.memory, tile.weights, tile.start), layout)
+    own, k = (bits_of(tile.shape, [axis]) for axis in tile.axes)
+    if tile.itemsize == 1:
+        held, lanes = (k[0], k[1], own[0]), (k[2], k[3], *own[1:4])
+    else:
+        # With 2 x 2 elements to a thread, neither the loads nor the stores have bank conflicts.
+        held, lanes = (k[0], own[0]), (own[1], own[2], k[1], k[2], own[3])
+    rest = [bit for bit in own + k if bit not in held + lanes]
+    count = log2(registers.threads) - LANE_BITS
+    warps = [*rest, *[None] * count][:count]
+    layout = Layout(tile.shape, (*held, *rest[count:]), (*lanes, *warps))
+    words = load_fragments(registers, tile, layout, k_axis)
+    kind = Type(tile.memory.dtype, (layout.register_count,))
+    return RegisterOperand(registers.b.make(hardware.Unpack, kind, words), layout)
+
+
+def packed(registers: TileRegisters, operand: RegisterOperand | PackedOperand, layout: Layout) -> Value:
+    if isinstance(operand, PackedOperand):
+        return operand.words
     value = registers.spread(registers.convert(operand.value, operand.layout, layout), layout)
     return registers.b.packed(value)

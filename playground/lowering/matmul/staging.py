@@ -16,6 +16,8 @@ from ..registers import TileRegisters
 from .choice import MatmulPlans
 
 _SHORTEST_ROW_BYTES = 32
+# A swizzle's pattern covers this many rows.
+_FEWEST_ROWS = 8
 
 
 @dataclass(eq=False)
@@ -103,6 +105,20 @@ class Staging:
             staging.note(loop, "the loop is not pipelined: so many stages do not fit in shared memory")
         return staging
 
+    def suits_wgmma(self, op: ops.Mma, left: bool) -> bool:
+        """Whether wgmma can read a staged operand as it lies. If not, threads round it or transpose it."""
+        load, axes = self.views[op.a if left else op.b]
+        return op.a.dtype.is_half or (not op.tf32 and axes[int(left)] == load.inner)
+
+    def may_run_on(self, op: ops.Mma) -> bool:
+        """Whether a wgmma can go on after its step: not if the threads then have work to do for it."""
+        if op.a.dtype.is_half:
+            return True
+        is_staged = op.a in self.views and op.b in self.views
+        return (
+            is_staged and op.a.dtype.is_integer and self.suits_wgmma(op, True) and self.suits_wgmma(op, False)
+        )
+
     def note(self, op: ops.Op, text: str) -> None:
         self.notes.append(f"line {op.span.line}: {text}")
 
@@ -129,8 +145,11 @@ def staged_for_registers(op: ops.LoadTile, addresses: Addresses) -> StagedLoad |
 
 
 def stage(op: ops.LoadTile, users: Users, matmuls: MatmulPlans, staging: Staging) -> None:
-    """Records a tile that tensor cores can read where it lands."""
-    if not op.result.dtype.is_half or (load := _as_matrix(op, staging.addresses)) is None:
+    """Records a tile that matmuls can read where it lands."""
+    if (load := _as_matrix(op, staging.addresses)) is None:
+        return
+    shape = op.result.shape
+    if shape[load.inner] * op.result.dtype.itemsize < VECTOR_BYTES or shape[load.outer] < _FEWEST_ROWS:
         return
     window, long_axes, has_other_use = op.window, (load.outer, load.inner), False
     pending = [(op.result, tuple(axis if axis in long_axes else None for axis in range(len(window.shape))))]
@@ -143,7 +162,7 @@ def stage(op: ops.LoadTile, users: Users, matmuls: MatmulPlans, staging: Staging
                 pending.append(
                     (user.result, tuple(next(remaining) if n > 1 else None for n in user.result.shape))
                 )
-            elif isinstance(user, ops.Mma) and tile is not user.accumulator and matmuls[user].path != "fma":
+            elif isinstance(user, ops.Mma) and tile is not user.accumulator:
                 load.users.append(user)
             else:
                 has_other_use = True

@@ -2,51 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from playground.ir import hardware, ops
-from playground.ir.layout import LANE_BITS
+from playground.ir.layout import LANE_BITS, Layout
+from playground.ir.matrix_instructions import MatrixInstruction
 from playground.ir.types import Type
 from playground.ir.values import Access, Value, Variable
 
 from ..copies.shared_tiles import SharedTile
+from ..emitter import Emitter
 from ..registers import TileRegisters
 from .choice import MatmulPlan, operand_layout
-from .operands import Operand, RegisterOperand, SideWork, packed
+from .operands import Operand, SideWork, packed
 
 
-def start_wgmma(
-    registers: TileRegisters,
-    op: ops.Mma,
-    plan: MatmulPlan,
-    left: Operand,
-    right: Operand,
-    accumulator: Variable,
-    accumulate: bool,
-    left_words: Variable | None = None,
-) -> tuple[Value, ...]:
-    """Starts and commits the matmul. Returns the registers that it may use until it is waited for.
+class _Step(NamedTuple):
+    """One instruction. The fields are those of `hardware.Wgmma`."""
 
-    A left operand in registers goes to `left_words` if the wait is in another step of the loop.
-    """
+    first: int
+    instruction: MatrixInstruction
+    a: hardware.SharedMatrix | Value
+    a_first: int
+    b: hardware.SharedMatrix
+
+
+def _steps(
+    registers: TileRegisters, op: ops.Mma, plan: MatmulPlan, left: SharedTile | Value, right: Operand
+) -> list[list[_Step]]:
+    """For each slice along k, the instruction for each part of the accumulator."""
     b, layout, widest = registers.b, plan.accumulator, plan.instruction
     assert widest is not None
     assert isinstance(right, SharedTile)
-    steps = op.a.shape[1] // widest.depth
-    words = (
-        packed(registers, left, operand_layout(op, layout, left=True))
-        if isinstance(left, RegisterOperand)
-        else None
-    )
-    if left_words is not None:
-        b.emit(ops.Assign, left_words, words)
-        words = left_words
     # One instruction covers the first register bits; the others repeat it.
     covered = 2 + sum(bit.axis == 1 and 1 << bit.position < widest.columns for bit in layout.registers[2:])
     instruction = replace(widest, columns=2 << covered)
     repeats = replace(layout, registers=layout.registers[covered:])
-    row_tiles = sorted(set(repeats.register_offsets(0)))
+    row_tiles = list(dict.fromkeys(repeats.register_offsets(0)))
     group_bits = (*[None] * (LANE_BITS + 2), *layout.threads[LANE_BITS + 2 :])
 
     def describer(tile: SharedTile, own_axis: int) -> Callable[[int, int], hardware.SharedMatrix]:
@@ -64,22 +58,95 @@ def start_wgmma(
 
         return describe
 
-    describe_left = describer(left, 0) if isinstance(left, SharedTile) else None
+    describe_left = describer(left, 0) if isinstance(left, SharedTile) else lambda _row, _step: left
     describe_right = describer(right, 1)
-    instructions = []
-    for step in range(steps):
-        for repeat in range(repeats.register_count):
-            row, column = repeats.element(0, repeat)
-            a = describe_left(row, step) if describe_left else words
-            a_first = 4 * (step * len(row_tiles) + row_tiles.index(row))
-            matrix = describe_right(column, step)
-            instructions.append((repeat << covered, instruction, a, a_first, matrix, accumulate or step > 0))
-    in_use = (accumulator,) if words is None else (accumulator, words)
-    b.emit(hardware.WgmmaFence, in_use)
-    for fields in instructions:
-        b.emit(hardware.Wgmma, accumulator, *fields)
+
+    def one(step: int, repeat: int) -> _Step:
+        row, column = repeats.element(0, repeat)
+        a_first = 4 * (step * len(row_tiles) + row_tiles.index(row))
+        a = describe_left(row, step)
+        return _Step(repeat << covered, instruction, a, a_first, describe_right(column, step))
+
+    slices = range(op.a.shape[1] // widest.depth)
+    return [[one(step, repeat) for repeat in range(repeats.register_count)] for step in slices]
+
+
+def _left_source(
+    registers: TileRegisters, op: ops.Mma, plan: MatmulPlan, left: Operand
+) -> SharedTile | Value:
+    if isinstance(left, SharedTile):
+        return left
+    return packed(registers, left, operand_layout(op, plan.accumulator, left=True))
+
+
+def _start(
+    b: Emitter,
+    steps: Sequence[Sequence[_Step]],
+    accumulator: Variable,
+    accumulate: bool,
+    also_fenced: Sequence[Value] = (),
+) -> tuple[Value, ...]:
+    words = steps[0][0].a
+    in_use = (accumulator, words) if isinstance(words, Value) else (accumulator,)
+    b.emit(hardware.WgmmaFence, (*in_use, *also_fenced))
+    for number, parts in enumerate(steps):
+        for step in parts:
+            b.emit(hardware.Wgmma, accumulator, *step, accumulate or number > 0)
     b.emit(hardware.WgmmaCommit)
     return in_use
+
+
+def start_wgmma(
+    registers: TileRegisters,
+    op: ops.Mma,
+    plan: MatmulPlan,
+    left: Operand,
+    right: Operand,
+    accumulator: Variable,
+    accumulate: bool,
+    left_words: Variable | None = None,
+) -> tuple[Value, ...]:
+    """Starts and commits the matmul. Returns the registers that it may use until it is waited for.
+
+    A left operand in registers goes to `left_words` if the wait is in another step of the loop.
+    """
+    source = _left_source(registers, op, plan, left)
+    if left_words is not None:
+        registers.b.emit(ops.Assign, left_words, source)
+        source = left_words
+    return _start(registers.b, _steps(registers, op, plan, source, right), accumulator, accumulate)
+
+
+def _summed_apart(
+    registers: TileRegisters,
+    steps: list[list[_Step]],
+    layout: Layout,
+    start: Value,
+    meanwhile: SideWork,
+    also_ends: tuple[Value, ...],
+) -> Value:
+    """Each part of the accumulator is summed from zero for a few slices, and then added to its total in f32.
+
+    While one warpgroup adds, the tensor cores work for another.
+    """
+    b, instruction, totals = registers.b, steps[0][0].instruction, []
+    assert instruction.deepest_sum is not None
+    at_once, parts = instruction.deepest_sum // instruction.depth, len(steps[0])
+    partial_sum = Variable(Type(start.dtype, (instruction.columns // 2,)), "partial_sum")
+    b.emit(ops.Declare, partial_sum)
+    for part in range(parts):
+        totals.append(b.variable("total", registers.part(registers.spread(start, layout), part, parts)))
+        for first in range(0, len(steps), at_once):
+            some = [[each[part]._replace(first=0)] for each in steps[first : first + at_once]]
+            # The fence keeps the last additions before this, where they need no copy of the partial sum.
+            in_use = _start(b, some, partial_sum, False, totals if part or first else ())
+            while meanwhile:
+                meanwhile.pop(0)()
+            b.emit(hardware.WgmmaWait, 0, in_use + also_ends)
+            added = b.read(partial_sum)
+            is_first = first == 0 and start.constant == 0
+            b.emit(ops.Assign, totals[-1], added if is_first else b.apply("add", b.read(totals[-1]), added))
+    return registers.concatenated([b.read(total) for total in totals], layout)
 
 
 def wgmma_matmul(
@@ -93,6 +160,9 @@ def wgmma_matmul(
     also_ends: tuple[Value, ...],
 ) -> Value:
     b, layout = registers.b, plan.accumulator
+    if plan.instruction and plan.instruction.deepest_sum:
+        steps = _steps(registers, op, plan, _left_source(registers, op, plan, left), right)
+        return _summed_apart(registers, steps, layout, start, meanwhile, also_ends)
     accumulator = Variable(Type(start.dtype, (layout.register_count,)), "matmul")
     b.emit(ops.Declare, accumulator)
     if start.constant != 0:

@@ -142,9 +142,9 @@ class _LoopSurvey:
         return "tma" if not has_loops and all(map(self._suits_tma, self.ahead)) else "cp.async"
 
     def _suits_tma(self, load: StagedLoad) -> bool:
-        is_for_wgmma = {self.matmuls[user].path for user in load.users} == {"wgmma"}
+        suits_users = bool(load.users) and all(self.matmuls[user].takes_tma for user in load.users)
         has_tma = self.staging.target.has(Feature.TMA)
-        return has_tma and is_for_wgmma and not self.staging.addresses.why_no_tma(load.op.window.view)
+        return has_tma and suits_users and not self.staging.addresses.why_no_tma(load.op.window.view)
 
     def _assignment_of(self, op: ops.Mma) -> tuple[ops.Assign, list[ops.Op]] | None:
         """If each step only assigns the result to a variable: that, and the variable's other uses."""
@@ -201,7 +201,9 @@ def settle(staging: Staging, layouts: dict[Value, Layout], matmuls: MatmulPlans,
     """Turns off the overlaps that this number of stages, or these layouts, do not allow."""
 
     def fits(op: ops.Op) -> bool:
-        return isinstance(op, ops.Mma) and layouts[op.result] == matmuls[op].accumulator
+        assert isinstance(op, ops.Mma)
+        may_run_on = matmuls[op].path != "wgmma" or staging.may_run_on(op)
+        return may_run_on and layouts[op.result] == matmuls[op].accumulator
 
     def settled(pipeline: LoopPipeline) -> LoopPipeline:
         if stages == 1:

@@ -126,6 +126,8 @@ def _by_tma(p: PipelinedLoop) -> None:
                 TileCopy(registers, window, p.tile(load, position)).by_tma(full)
 
         def release(n: Value) -> None:
+            if any(p.multiplier.matmuls[user].path == "fma" for load in p.memories for user in load.users):
+                b.emit(ops.WarpBarrier, b.cast(-1, u32), purpose="Every lane has read this stage.")
             with registers.only_where(registers.is_primary(WARP_SIZE - 1)):
                 barriers.release(b.apply("add", base, n))
 

@@ -125,7 +125,7 @@ class FragmentLowering:
         if (instruction := find_instruction("mma.sync", op.a.dtype, op.b.dtype, target)) is None:
             raise b.error(
                 f"the tensor cores of {target.arch} cannot multiply these {ptx_type(op.a.dtype)} fragments",
-                "Load them with dtype=f16. The other dtypes need sm_80 or newer.",
+                "Load them with dtype=f16. 8-bit floats need sm_89 or newer, and the other dtypes sm_80.",
             )
         operands = [self.words.get(registers) or b.packed(registers) for registers in (op.a, op.b)]
         total = op.accumulator
@@ -134,5 +134,5 @@ class FragmentLowering:
             total = multiply_slice(self.block, instruction, left, right, total, (1, down, across))
         # The last instruction gives the value that the kernel's later ops use.
         last = b.region.pop()
-        assert isinstance(last, hardware.MmaSync)
+        assert isinstance(last, hardware.MmaSync | ops.Elementwise)
         b.region.append(replace(last, result=op.result))

@@ -218,10 +218,7 @@ class Expansions(Addressing):
     def tensor_core_matmul(self, op: ops.Mma) -> Value | None:
         dtype, total = op.a.dtype, op.result.dtype
         if op.tf32 and dtype is f32:
-            a, b = (
-                self.b.make(ops.Elementwise, Type(tf32, v.shape), "cast", (self._unrounded(v),))
-                for v in (op.a, op.b)
-            )
+            a, b = (self.b.make(ops.Elementwise, Type(tf32, v.shape), "cast", (v,)) for v in (op.a, op.b))
             return self.keep(replace(op, a=a, b=b))
         if dtype.is_fp8 and op.b.dtype is not dtype:
             # Neither target multiplies the two formats together. Both fit in f16.
@@ -237,9 +234,6 @@ class Expansions(Addressing):
             ops.Reduce, Type(total, (*batch, m, 1, n)), self.calc("mul", left, right), len(batch) + 1, "add"
         )
         return self.calc("add", op.accumulator, builder.reshape(sums, op.result.shape))
-
-    def _unrounded(self, value: Value) -> Value:
-        return (self.made_by(value, tf32.name) or (value,))[0]
 
     def counting_loop(self, op: ops.For) -> None:
         """A `for` loop as a `while` loop."""

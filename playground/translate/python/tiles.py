@@ -179,6 +179,9 @@ class PythonTileWriter(PythonWriter):
             case ops.Scan(_, source, axis, combine, reverse):
                 how = None if combine in _SCANS else _COMBINERS[combine]
                 return call(_SCANS.get(combine, "scan"), typed(source), axis, how, reverse=reverse or None)
+            case ops.Mma(_, a, b, accumulator, tf32=True):
+                rounded = (call(f"{typed(each).at(Rank.ATOM)}.astype", "tf32") for each in (a, b))
+                return call("mma", *rounded, typed(accumulator))
             case ops.Mma(_, a, b, accumulator):
                 return call("mma", typed(a), typed(b), typed(accumulator))
         raise self.unknown(op)

@@ -41,7 +41,7 @@ for _name, _kind, _doc in (
     (
         "load_a",
         fragments.LEFT,
-        "A left operand of shape (m, k), padded with zeros: f16, bf16, tf32, i8 or u8.",
+        "A left operand of shape (m, k), padded with zeros: f16, bf16, tf32 or an 8-bit dtype.",
     ),
     ("load_b", fragments.RIGHT, "A right operand of shape (k, n), with the same padding and dtypes."),
 ):
