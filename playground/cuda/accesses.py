@@ -49,7 +49,9 @@ def _load(w: Writer, op: ops.Load) -> None:
     access, padding = op.access, w.text(op.padding)
     if access.vector == 1:
         guard, loaded = guard_of(w, op.access), element(w, access)
-        if op.result.dtype is boolean:
+        if access.volatile:
+            loaded = f"pg::load_volatile(&{loaded})"
+        elif op.result.dtype is boolean:
             loaded = f"pg::load(&{loaded})"
         w.define(op.result, f"{wrapped(guard)} ? {loaded} : {padding}" if guard else loaded)
         return
@@ -71,6 +73,9 @@ def _load(w: Writer, op: ops.Load) -> None:
 @prints(ops.Store)
 def _store(w: Writer, op: ops.Store) -> None:
     access, shape, length = op.access, access_shape(op.access), op.access.vector
+    if access.volatile:
+        w.line(when(guard_of(w, access), f"pg::store_volatile(&{element(w, access)}, {w.text(op.value)});"))
+        return
     if length == 1:
         w.each(shape, when(guard_of(w, op.access), f"{element(w, access)} = {w.text(op.value)};"))
         return

@@ -53,6 +53,8 @@ class Elementwise(Pure):
     operands: tuple[Value, ...]
     # Marks a select that only moves the parts of tiles, for `extract` or for `cat` and `insert`.
     role: Literal["extracts", "joins"] | None = field(default=None, kw_only=True)
+    # Marks C++'s arithmetic on signed integers, where an overflow is the user's mistake. It still wraps.
+    may_not_overflow: bool = field(default=False, kw_only=True)
 
 
 class Special(Pure):

@@ -104,6 +104,8 @@ class Access:
     unsafe: Span | None = None
     # This many consecutive registers are consecutive, and aligned, in memory.
     vector: int = 1
+    # The compiler may not drop it, merge it with another, or keep its element in a register.
+    volatile: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -45,6 +45,12 @@ template <class T> PG_FUNCTION T from_bits(Word<T> x) {
 template <class T> PG_FUNCTION T load(const T* at) {
   if constexpr (same<T, bool>) return *reinterpret_cast<const u8*>(at) != 0; else return *at;
 }
+template <class T> PG_FUNCTION T load_volatile(const T* at) {
+  return from_bits<T>(*reinterpret_cast<const volatile Bits<T>*>(at));
+}
+template <class T> PG_FUNCTION void store_volatile(T* at, T value) {
+  *reinterpret_cast<volatile Bits<T>*>(at) = bitcast<Bits<T>>(value);
+}
 // Makes the compiler assume that an array has been written. Otherwise each read could give another value.
 PG_FUNCTION void holds_anything(void* array) { asm volatile("" :: "l"(array) : "memory"); }
 

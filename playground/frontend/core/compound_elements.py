@@ -22,11 +22,11 @@ Read = Callable[[View, list[Any]], Any]
 Write = Callable[[View, list[Any], Any], None]
 
 
-def _bits(b: Builder, value: Value) -> Value:
+def bits_of(b: Builder, value: Value) -> Value:
     return b.cast(value, u8) if value.dtype is boolean else b.bitcast(value, UNSIGNED[value.dtype.itemsize])
 
 
-def _from_bits(b: Builder, word: Value, dtype: DType) -> Value:
+def from_bits(b: Builder, word: Value, dtype: DType) -> Value:
     """The number that the low bytes of `word` hold."""
     low = b.cast(word, UNSIGNED[dtype.itemsize])
     return b.cast(low, boolean) if dtype is boolean else b.bitcast(low, dtype)
@@ -42,8 +42,8 @@ def read_compound(b: Builder, array: CompoundArray, keys: list[Any], read: Read)
         raise _only_for_drawing(b)
     # A GPU is little-endian: the first part has the lowest bits.
     word, width = UNSIGNED[array.dtype.itemsize], 8 * parts[0].dtype.itemsize
-    shifted = (b.apply("shl", b.cast(_bits(b, part), word), at * width) for at, part in enumerate(parts))
-    return _from_bits(b, reduce(lambda low, high: b.apply("or", low, high), shifted), array.dtype)
+    shifted = (b.apply("shl", b.cast(bits_of(b, part), word), at * width) for at, part in enumerate(parts))
+    return from_bits(b, reduce(lambda low, high: b.apply("or", low, high), shifted), array.dtype)
 
 
 def write_compound(b: Builder, array: CompoundArray, keys: list[Any], item: Any, write: Write) -> None:
@@ -55,9 +55,9 @@ def write_compound(b: Builder, array: CompoundArray, keys: list[Any], item: Any,
     elif isinstance(array.dtype, CompoundDType) and isinstance(item, Operand | Complex):
         parts = list(convert(b, item, array.dtype).parts())
     elif isinstance(item, Operand):
-        word, dtype = _bits(b, b.cast(item, array.dtype)), array.views[0].dtype
+        word, dtype = bits_of(b, b.cast(item, array.dtype)), array.views[0].dtype
         shifts = (8 * dtype.itemsize * at for at in range(len(array.views)))
-        parts = [_from_bits(b, b.apply("shr", word, shift), dtype) for shift in shifts]
+        parts = [from_bits(b, b.apply("shr", word, shift), dtype) for shift in shifts]
     else:
         raise b.error(f"{describe(item)} cannot be stored in {describe(array)}")
     for view, part in zip(array.views, parts, strict=True):
@@ -79,6 +79,6 @@ def read_narrowed(b: Builder, array: NarrowedArray, keys: list[Any], read: Read)
     index = indexing.element_index(b, keys[-1], b.times(view.shape[-1], count))
     # An index that is still negative is a fault, and must not count from the end again.
     place = b.select(b.apply("lt", index, 0), view.shape[-1], b.apply("floor_div", index, count))
-    word = _bits(b, read(view, [*keys[:-1], place]))
+    word = bits_of(b, read(view, [*keys[:-1], place]))
     shift = b.apply("mul", b.apply("floor_mod", index, count), 8 * array.dtype.itemsize)
-    return _from_bits(b, b.apply("shr", word, b.cast(shift, word.dtype)), array.dtype)
+    return from_bits(b, b.apply("shr", word, b.cast(shift, word.dtype)), array.dtype)

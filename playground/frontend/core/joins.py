@@ -54,6 +54,9 @@ class _Joiner:
             return conflicts[0]
         if all(isinstance(item, Value | bool | int | float) for item in items):
             return self._numbers(items, force)
+        if all(isinstance(item, frozenset) for item in items):
+            # What a pointer may point to.
+            return frozenset().union(*items)
         if all(isinstance(item, tuple) and len(item) == len(first) for item in items):
             parts = [self.join(column, force) for column in zip(*items, strict=True)]
             conflicts = [part for part in parts if isinstance(part, Conflict)]

@@ -1,0 +1,207 @@
+"""Runs clang on CUDA C++, and turns what device code reaches into plain nodes.
+
+This package imports only the standard library, libclang and `nodes`, since it runs in a process of its own.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from clang import cindex
+
+from .. import nodes
+from ..nodes import VOID, At, Definition, Diagnostic, Function, Variable
+from . import libclang
+from .declarations import Declarations, qualified_name
+from .libclang import Cursor, Kind, children, kind
+
+_INCLUDE = Path(__file__).parents[1] / "include"
+_FLAGS = (
+    *("-isystem", str(_INCLUDE), "-include", "prelude.h", "-Xclang", "-fnative-half-type"),
+    *("-Xclang", "-fnative-half-arguments-and-returns"),
+    *("-x", "cuda", "--cuda-device-only", "-nocudainc", "-nocudalib", "-nostdinc", "-std=c++17"),
+    # The sizes of types are then the same on every machine.
+    "--target=x86_64-unknown-linux-gnu",
+    *("-w", "-ferror-limit=0", "-fno-spell-checking", "-Wno-c++11-narrowing", "-Wno-register"),
+)
+# CXTranslationUnit_KeepGoing: a header that is missing does not end the parse.
+_KEEP_GOING = 0x200
+_INSTANCE = "__pg_instance"
+_TEMPLATE_PARAMETERS = (Kind.TYPE_PARAMETER, Kind.VALUE_PARAMETER, Kind.TEMPLATE_PARAMETER)
+_FUNCTIONS = (*libclang.FUNCTIONS, Kind.FUNCTION_TEMPLATE)
+
+
+def parse(
+    text: str, path: str = "cell.cu", include_dirs: Sequence[str] = (), instantiate: str | None = None
+) -> nodes.Unit:
+    """`instantiate` is a template with its arguments, such as "k<16, float>"."""
+    wanted = f"\n\n__attribute__((host, device)) inline void {_INSTANCE}() {{ auto it = &{instantiate}; }}\n"
+    return _Parse(text, path, [f"-I{folder}" for folder in include_dirs]).unit(wanted if instantiate else "")
+
+
+class _Parse:
+    def __init__(self, text: str, path: str, flags: Sequence[str]) -> None:
+        self.text, self.path, self.flags = text, path, flags
+        self.declarations = Declarations()
+        self.types, self.places = self.declarations.types, self.declarations.places
+        self.errors: list[Diagnostic] = []
+        # What the user's files declare outside classes and functions.
+        self.top_level: list[Cursor] = []
+
+    def _run_clang(self, appended: str) -> Any:
+        files = [(self.path, self.text + appended)]
+        return cindex.Index.create().parse(self.path, [*_FLAGS, *self.flags], files, _KEEP_GOING)
+
+    def unit(self, appended: str) -> nodes.Unit:
+        clang = self._run_clang(appended)
+        self.errors = [
+            self._diagnostic(d) for d in clang.diagnostics if d.severity >= cindex.Diagnostic.Error
+        ]
+        self.top_level = list(self._declared_in(clang.cursor))
+        unit = nodes.Unit([], None, [], self.errors, {self.path: self.text})
+        for cursor in self.top_level:
+            marks = libclang.attributes(cursor) if kind(cursor) in (*_FUNCTIONS, Kind.VARIABLE) else set()
+            if cursor.spelling == _INSTANCE:
+                names = (c.referenced for c in libclang.descendants(cursor) if kind(c) == Kind.NAME)
+                found = next((c for c in names if c is not None and kind(c) == Kind.FUNCTION), None)
+                unit.instance = None if found is None else self._definition(found.get_definition() or found)
+            elif kind(cursor) == Kind.VARIABLE and marks & {Kind.CONSTANT_ATTRIBUTE, Kind.DEVICE_ATTRIBUTE}:
+                unit.variables.append(variable := self.declarations.variable(cursor))
+                self.declarations.reached(variable)
+            elif self._is_device_function(cursor, marks) and not appended:
+                unit.definitions.append(self._definition(cursor))
+        for header in clang.get_includes():
+            if not Path(header.include.name).is_relative_to(_INCLUDE):
+                unit.files[header.include.name] = Path(header.include.name).read_text("utf-8", "replace")
+        return unit
+
+    def _is_device_function(self, cursor: Cursor, marks: set[int]) -> bool:
+        if kind(cursor) not in (Kind.FUNCTION, Kind.FUNCTION_TEMPLATE) or Kind.COMPOUND not in marks:
+            return False
+        is_specialisation = kind(cursor) == Kind.FUNCTION and libclang.template_of(cursor) is not None
+        is_method = kind(cursor.semantic_parent) in (Kind.STRUCT, Kind.CLASS, Kind.CLASS_TEMPLATE)
+        is_on_device = bool(marks & {Kind.GLOBAL_ATTRIBUTE, Kind.DEVICE_ATTRIBUTE})
+        return is_on_device and not is_specialisation and not is_method
+
+    def _diagnostic(self, clang: Any) -> Diagnostic:
+        def place(diagnostic: Any) -> At:
+            file, line, column = self.places.of(diagnostic.location)
+            rest = self.text.split("\n")[line - 1 : line] if file == self.path else []
+            word = re.match(r"\w+", rest[0][column:]) if rest else None
+            return At(file, line, column, column + (word.end() if word else 1))
+
+        return Diagnostic(clang.spelling, place(clang), [(n.spelling, place(n)) for n in clang.children])
+
+    def _definition(self, cursor: Cursor) -> Definition:
+        parts = children(cursor)
+        generics = [part for part in parts if kind(part) in _TEMPLATE_PARAMETERS]
+        definition = Definition(
+            cursor.spelling,
+            qualified_name(cursor),
+            self.places.name(cursor),
+            self.places.lines(cursor),
+            Kind.GLOBAL_ATTRIBUTE in map(kind, parts),
+            self.types.of(cursor.result_type) is not VOID,
+            [self._parameter(part, generics) for part in parts if kind(part) == Kind.PARAMETER],
+            [self._template_parameter(generic) for generic in generics],
+        )
+        used = [cursor]
+        if kind(cursor) == Kind.FUNCTION:
+            definition.function = self.declarations.function(cursor)
+            reached = self.declarations.reached(definition.function)
+            definition.reached = [each for each in reached[1:] if isinstance(each, Function)]
+            definition.variables = [each for each in reached if isinstance(each, Variable)]
+            definition.most_threads = self._most_threads(cursor) if definition.is_kernel else None
+            used = [self.declarations.cursors[each] for each in reached]
+        definition.errors = self._errors_in(used) if self.errors else []
+        return definition
+
+    def _parameter(self, cursor: Cursor, generics: list[Cursor]) -> nodes.DeclaredParameter:
+        clang, type_ = cursor.type.get_canonical(), self.types.of(cursor.type)
+        is_pointer = isinstance(type_, nodes.PointerType | nodes.ArrayType)
+        inner = getattr(type_, "pointee", None) or getattr(type_, "element", type_)
+        spellings = {
+            g.type.get_canonical().spelling: g.spelling for g in generics if kind(g) == Kind.TYPE_PARAMETER
+        }
+        is_dependent = bool(generics) and (
+            "-parameter-" in clang.spelling or isinstance(inner, nodes.LackedType)
+        )
+        default = libclang.initialiser(cursor)
+        return nodes.DeclaredParameter(
+            cursor.spelling,
+            self.places.name(cursor),
+            cursor.type.spelling,
+            None if is_dependent else self.types.pointer_to(inner) if is_pointer else type_,
+            is_pointer,
+            spellings.get(inner.spelling),
+            None if default is None or is_dependent else 0 if is_pointer else libclang.evaluate(default),
+        )
+
+    def _template_parameter(self, cursor: Cursor) -> nodes.TemplateParameter:
+        type_ = self.types.of(cursor.type) if kind(cursor) == Kind.VALUE_PARAMETER else None
+        has_default = "=" in libclang.printed(cursor)
+        return nodes.TemplateParameter(cursor.spelling, self.places.name(cursor), type_, has_default)
+
+    def _most_threads(self, kernel: Cursor) -> int | None:
+        """Libclang hides an attribute's arguments, so one that is not a literal needs another parse."""
+        if not (match := re.search(r"launch_bounds\((.*?)(, [^()]*)?\)\)\)", libclang.printed(kernel))):
+            return None
+        if match[1].isdigit():
+            return int(match[1])
+        last = children(self._run_clang(f"\n\nconstexpr int {_INSTANCE} = {match[1]};").cursor)[-1]
+        value = libclang.evaluate(last)
+        return None if value is None else int(value)
+
+    def _errors_in(self, used: list[Cursor]) -> list[Diagnostic]:
+        """Those inside these declarations, and those in other declarations that they seem to mention.
+
+        Clang drops what uses a broken declaration, and says nothing more about it.
+        """
+        extents = [(self.places.name(cursor).file, *self.places.lines(cursor)) for cursor in used]
+
+        def is_used(at: At) -> bool:
+            return any(at.file == file and first <= at.line <= last for file, first, last in extents)
+
+        found = []
+        words: set[str] | None = None
+        for error in self.errors:
+            callers = (at for note, at in error.notes if note.endswith("requested here"))
+            if is_used(error.at) or any(map(is_used, callers)):
+                found.append(error)
+            elif (owner := self._declaration_around(error.at)) is not None:
+                words = words or self._words_in(used)
+                if owner.spelling in words:
+                    found.append(error)
+        return found
+
+    def _declaration_around(self, at: At) -> Cursor | None:
+        """None for host code, and for an error that is in no declaration."""
+        for cursor in self.top_level:
+            first, last = self.places.lines(cursor)
+            if first <= at.line <= last and self.places.name(cursor).file == at.file:
+                members = (c for c in children(cursor) if kind(c) in _FUNCTIONS)
+                around = (c for c in members if c.extent.start.line <= at.line <= c.extent.end.line)
+                owner = next(around, cursor)
+                is_on_host = kind(owner) in _FUNCTIONS and Kind.DEVICE_ATTRIBUTE not in libclang.attributes(
+                    owner
+                )
+                return None if is_on_host else owner
+        return None
+
+    def _words_in(self, used: list[Cursor]) -> set[str]:
+        """Those of every macro count too."""
+        macros = " ".join(re.findall(r"#\s*define(?:.*\\\n)*.*", self.text))
+        words = {token.spelling for cursor in used for token in libclang.tokens_of(cursor)}
+        return words | set(re.findall(r"\w+", macros))
+
+    def _declared_in(self, scope: Cursor) -> Iterator[Cursor]:
+        for cursor in children(scope):
+            if self.places.of(cursor.location)[0].startswith(str(_INCLUDE)):
+                continue
+            if kind(cursor) in (Kind.NAMESPACE, Kind.LINKAGE, Kind.UNEXPOSED_DECL):
+                yield from self._declared_in(cursor)
+            else:
+                yield cursor

@@ -1,0 +1,292 @@
+"""Builds loops. One that counts becomes a `For`, which the analyses and NVRTC both know more about:
+
+    for (int i = start; i < stop; i += step)        for i in range(start, stop, step)
+
+That is right if the body changes none of `i`, `stop` and `step`. A write can hide behind a reference or in a
+helper, so the loop is built on a guess, and built again if it then writes more than was guessed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from playground.frontend.core.control import NO_VALUE, Diverged, Exit, LoopExits
+from playground.ir import ops
+from playground.ir.types import DType, Type
+from playground.ir.values import Value
+from playground.ir.walk import walk
+
+from .. import nodes
+from . import memory
+from .objects import Place, Registers, dtype_of
+
+if TYPE_CHECKING:
+    from .reader import Reader
+
+Build = Callable[[nodes.Statement | None], Any]
+
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_HARMLESS = (ops.Pure, ops.Declare, ops.Assign, ops.If, ops.Block, ops.Break)
+_MOST_UNROLLED_ITERATIONS = 1024
+
+
+@dataclass
+class _Plan:
+    """What earlier builds of a loop have shown."""
+
+    assigned: set[str] = field(default_factory=set)
+    may_count: bool = True
+
+
+@dataclass(frozen=True)
+class _Count:
+    place: Place
+    key: str
+    # The part of the loop's step that moves the counter.
+    stepping: nodes.Expression
+    start: Value
+    stop: Value
+    step: Value
+    # The names that the bounds were computed from.
+    inputs: set[str]
+
+
+def build(r: Reader, loop: nodes.Loop, statement: Build) -> None:
+    state, b, loop = r.control.state, r.b, _with_step(loop) if loop.step is None else loop
+    plan: _Plan = r.loop_plans.setdefault((loop.at, r.frame.caller), _Plan())
+    may_count, outer_written, entry = plan.may_count and not state.is_folding, r.written, set(state.names)
+    roll_back, first_op = state.checkpoint(b), len(b.region)
+    while True:
+        r.written, ends = set(), True
+        count = _count_of(r, loop) if may_count else None
+        assigned = plan.assigned & entry | ({count.key} if count else set())
+        try:
+            _build(r, loop, statement, count, sorted(assigned))
+        except Diverged:
+            ends = False
+        written = r.written & entry
+        if count and not written.isdisjoint({count.key, *count.inputs}):
+            may_count = plan.may_count = False
+        elif written <= assigned or state.is_folding:
+            break
+        plan.assigned |= written | assigned
+        roll_back()
+        del b.region[first_op:]
+    r.written = outer_written | written | ({count.key} if count else set())
+    if not ends:
+        raise Diverged
+
+
+def _build(r: Reader, loop: nodes.Loop, statement: Build, count: _Count | None, assigned: list[str]) -> None:
+    b, indices = r.b, []
+
+    def test(exits: LoopExits) -> None:
+        if loop.test is not None:
+            with r.storage.scope():
+                holds = r.value(loop.test)
+            with b.at(r.span(loop.test.at)):
+                r.control.branch(b.apply("not", holds), partial(r.control.leave, exits.break_), tuple)
+
+    def body(break_: Exit, continue_: Exit) -> Any:
+        r.frame.breaks.append(break_)
+        r.frame.continues.append(continue_)
+        try:
+            return statement(loop.body)
+        finally:
+            r.frame.breaks.pop()
+            r.frame.continues.pop()
+
+    def iteration(exits: LoopExits) -> Any:
+        if count is not None:
+            indices.append(Value(Type(count.start.dtype), count.key))
+            r.control.state.names[count.key] = b.coerce(indices[-1], dtype_of(count.place.type))
+        elif loop.tests_first:
+            test(exits)
+        r.control.block(partial(body, exits.break_))
+        for part in _steps(loop.step):
+            written = set(r.written)
+            if count is not None and part is count.stepping:
+                _require_no_wrap(r, count, indices[-1])
+            statement(part)
+            if count is not None and part is count.stepping:
+                r.written = written
+        if not loop.tests_first:
+            test(exits)
+        return NO_VALUE
+
+    def emit(target: ops.JumpTarget, region: ops.Region) -> ops.Op:
+        assert count is not None
+        bounds = count.start, count.stop, count.step
+        known = [int(bound.constant) for bound in bounds if bound.constant is not None]
+        is_short = len(known) == 3 and not range(*known)[_MOST_UNROLLED_ITERATIONS:]
+        is_unrolled = is_short and loop.unroll is not None and not 0 < loop.unroll < len(range(*known))
+        return b.emit(ops.For, target, indices[-1], *bounds, region, unrolled=is_unrolled)
+
+    r.control.loop(assigned, iteration, emit if count else None)
+
+
+def _steps(step: nodes.Expression | None) -> list[nodes.Expression]:
+    if isinstance(step, nodes.Binary) and step.operator == ",":
+        return [*_steps(step.left), *_steps(step.right)]
+    return [] if step is None else [step]
+
+
+def _with_step(loop: nodes.Loop) -> nodes.Loop:
+    """`while (i < n) { ...; i += step; }` as a `for`."""
+    if not isinstance(loop.body, nodes.Compound) or not loop.body.statements:
+        return loop
+    *rest, last = loop.body.statements
+    inside = list(nodes.walk(rest))
+    declared = {node.variable for node in inside if isinstance(node, nodes.Declare)}
+    is_skipped = any(
+        isinstance(node, nodes.Label) or getattr(node, "kind", "") == "continue" for node in inside
+    )
+    if is_skipped or not isinstance(last, nodes.Assign):
+        return loop
+    if any(isinstance(node, nodes.Name) and node.variable in declared for node in nodes.walk(last)):
+        return loop
+    return replace(loop, step=last, body=replace(loop.body, statements=rest))
+
+
+# Loops that count
+
+
+def _variable_in(r: Reader, node: nodes.Expression) -> nodes.Name | None:
+    """The integer variable that is read here, perhaps converted to a type that is no narrower."""
+    while (
+        isinstance(node, nodes.Convert) and _is_word(node.type) and node.type.size >= node.operand.type.size
+    ):
+        node = node.operand
+    is_local = isinstance(node, nodes.Name) and node.variable in r.frame.places and _is_word(node.type)
+    return node if is_local and isinstance(node, nodes.Name) else None
+
+
+def _is_word(type_: nodes.Type) -> bool:
+    return isinstance(type_, nodes.Scalar) and type_.size >= 4 and dtype_of(type_).is_integer
+
+
+def _movement(
+    r: Reader, step: nodes.Expression, counter: nodes.Variable
+) -> tuple[str, nodes.Expression] | None:
+    """The sign and the amount of `i += amount`, or of `i = i + amount`."""
+    if not isinstance(step, nodes.Assign) or getattr(step.target, "variable", None) is not counter:
+        return None
+    operator, amount = step.operator, step.value
+    if not operator:
+        total = amount.operand if isinstance(amount, nodes.Convert) else amount
+        if (
+            not isinstance(total, nodes.Binary)
+            or getattr(_variable_in(r, total.left), "variable", None) is not counter
+        ):
+            return None
+        operator, amount = total.operator, total.right
+    return (operator, amount) if operator in ("+", "-") and _is_word(amount.type) else None
+
+
+def _count_of(r: Reader, loop: nodes.Loop) -> _Count | None:
+    test = loop.test
+    if not (loop.tests_first and isinstance(test, nodes.Binary) and test.operator in _MIRRORED):
+        return None
+    sides = (test.left, test.operator, test.right), (test.right, _MIRRORED[test.operator], test.left)
+    for side, operator, bound in sides:
+        if (name := _variable_in(r, side)) is None:
+            continue
+        for step in _steps(loop.step):
+            movement = _movement(r, step, name.variable)
+            if movement is not None and (movement[0] == "+") == (operator[0] == "<"):
+                with r.b.inside([]) as region:
+                    count = _bounds(r, loop, name, operator, bound, step, movement[1])
+                r.b.region += region if count else []
+                return count
+    return None
+
+
+def _bounds(
+    r: Reader,
+    loop: nodes.Loop,
+    counter: nodes.Name,
+    operator: str,
+    bound: nodes.Expression,
+    stepping: nodes.Expression,
+    amount: nodes.Expression,
+) -> _Count | None:
+    b, place, own, dtype = r.b, r.place(counter), dtype_of(counter.type), dtype_of(bound.type)
+    (target,), is_upward = place.pointer.targets, operator[0] == "<"
+    if (
+        not isinstance(target, Registers)
+        or len(target.cells) != 1
+        or target.cells[0].type is not counter.type
+    ):
+        return None
+    # Whatever evaluating the bounds does must be forgotten if they turn out not to be fit.
+    names, outer_read, r.read = r.control.state.names.copy(), r.read, set()
+    with r.storage.scope():
+        stop = r.value(bound)
+        first_of_step = len(b.region)
+        step = r.value(amount)
+    inputs, r.read = r.read, outer_read | r.read
+    changes, r.written, r.control.state.names = r.written & set(names), set(), names
+    is_pure = all(isinstance(op, (*_HARMLESS, ops.Check)) for op in walk(b.region))
+    if changes or not is_pure or target.name in inputs:
+        return None
+    if not all(isinstance(op, _HARMLESS) for op in walk(b.region[first_of_step:])):
+        return None
+    # Only the low bits of the step matter. An unsigned step that would move backward is left to a plain loop.
+    step = b.coerce(b.coerce(step, own), dtype)
+    is_known = step.constant is not None and (operator in "<>" or stop.constant is not None)
+    if (not is_upward and dtype.kind == "unsigned") or (not is_known and _can_be_left(loop)):
+        return None
+    if step.constant is not None and not 0 < step.constant < 2 ** (own.bits - 1):
+        return None
+    start = b.coerce(memory.load(r, place), dtype)
+    skips = b.apply(
+        "not", b.compute({"<": "lt", "<=": "le", ">": "gt", ">=": "ge"}[operator], Type(dtype), [start, stop])
+    )
+    advances = (
+        b.both(b.apply("gt", step, 0), b.apply("lt", step, 2 ** (own.bits - 1)))
+        if dtype.kind == "unsigned"
+        else b.apply("gt", step, 0)
+    )
+    if not advances.constant:
+        b.check(
+            b.either(skips, advances),
+            "step",
+            (f"this loop never ends: its step does not bring {counter.variable.name} nearer to its bound",),
+        )
+    if operator in ("<=", ">="):
+        last = dtype.highest if is_upward else dtype.lowest
+        if stop.constant == last:
+            return None
+        b.check(b.apply("ne", stop, last), "step", ("this loop never ends: its test holds for every number",))
+        stop = b.compute("add" if is_upward else "sub", Type(dtype), [stop, 1])
+    step = step if is_upward else b.apply("neg", step)
+    return _Count(place, target.key(target.cells[0]), stepping, start, stop, step, inputs)
+
+
+def _can_be_left(loop: nodes.Loop) -> bool:
+    """If not, a loop that its test never ends is a mistake."""
+    jumps = (node for node in nodes.walk(loop.body) if isinstance(node, nodes.Jump | nodes.Return))
+    return any(getattr(jump, "kind", "") != "continue" for jump in jumps)
+
+
+def _require_no_wrap(r: Reader, count: _Count, index: Value) -> None:
+    """A counter that wraps round would go on in C++, where the index of a `For` stops."""
+    b, own = r.b, dtype_of(count.place.type)
+    dtype: DType = index.dtype
+    if dtype.kind == "signed" and own.kind == "signed":
+        return
+    highest = min(dtype.highest, own.highest if own.bits < dtype.bits else dtype.highest)
+    if count.step.constant == 1 and highest == dtype.highest:
+        return
+    stop, step = count.stop.constant, count.step.constant
+    if stop is None or step is None or not 0 <= stop + step <= highest:
+        moved = b.compute("sub", Type(dtype), [highest, count.step])
+        fits = (
+            b.apply("le", index, moved)
+            if (step or 1) > 0
+            else b.apply("ge", b.apply("add", index, count.step), 0)
+        )
+        b.check(fits, "step", (f"{count.key} wraps round here, before the loop's test can end it",))
