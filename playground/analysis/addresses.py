@@ -54,6 +54,11 @@ class TileAccess:
     def vector_bytes(self) -> int:
         return self.vector * self.view.dtype.itemsize
 
+    def narrow_note(self, verb: str) -> str:
+        how = f"in vectors of {self.vector_bytes} bytes" if self.vector > 1 else "element by element"
+        reason = self.why_narrow or f"the tile's contiguous side is shorter than {VECTOR_BYTES} bytes"
+        return f"{reason}, so {self.view.name} is {verb} {how}"
+
 
 class Addresses:
     def __init__(self, program: Program) -> None:
@@ -109,7 +114,7 @@ class Addresses:
         view, divisor = window.view, self.progressions.divisor
         units = [axis for axis, stride in enumerate(view.strides) if stride.constant == 1]
         if not units:
-            return TileAccess(view, window.shape, None, why_narrow="none of its axes is contiguous")
+            return TileAccess(view, window.shape, None, why_narrow=f"no axis of {view.name} is contiguous")
         axis = max(reversed(units), key=lambda each: window.shape[each] > 1)
         # Along an axis of length one, the tile lies on just one line.
         lines = [
@@ -117,7 +122,7 @@ class Addresses:
             for start, length in zip(window.origin, window.shape, strict=True)
         ]
         limits = {
-            _UNALIGNED_LINES: self.line_alignment(view, axis, lines),
+            _unaligned(view): self.line_alignment(view, axis, lines),
             _UNALIGNED_START: divisor(window.origin[axis]),
         }
         return _narrowest(view, window.shape, axis, limits, divisor(view.shape[axis]))
@@ -143,10 +148,10 @@ class Addresses:
         index, mask = progressions.of(access.indices[unit]), steps(access.mask, axis)
         firsts = index.keeping([bit.axis == axis and 1 << bit.position < run for bit in bits_of(shape)])
         limits = {
-            _UNALIGNED_LINES: self.line_alignment(view, unit, access.indices),
+            _unaligned(view): self.line_alignment(view, unit, access.indices),
             _UNALIGNED_START: firsts.divisor,
-            f"its indices are known to be consecutive only in runs of {run}": run,
-            "its mask may have gaps": _matching_run([0 if step == -1 else step for step in mask], [0] * 30),
+            f"the indices are known to be consecutive only in runs of {run}": run,
+            "the mask may have gaps": _matching_run([0 if step == -1 else step for step in mask], [0] * 30),
         }
         unbroken = _matching_run(mask, [0] * 30)
         if access.checked:
@@ -155,8 +160,12 @@ class Addresses:
 
 
 _ANY_INDEX = Value(Type(i32))
-_UNALIGNED_LINES = f"the array's start or a stride is not known to be a multiple of {VECTOR_BYTES} bytes"
 _UNALIGNED_START = f"the tile's offset in its row is not known to be a multiple of {VECTOR_BYTES} bytes"
+
+
+def _unaligned(view: View) -> str:
+    fact = f"its start or a stride is not known to be a multiple of {VECTOR_BYTES} bytes"
+    return f"{view.name} is unaligned ({fact})"
 
 
 def _matching_run(steps: Sequence[int | None], wanted: Sequence[int]) -> int:

@@ -26,7 +26,7 @@ from typing import NamedTuple
 from playground.ir import ops
 from playground.ir.layout import Bit, bits_of, log2
 from playground.ir.program import Program
-from playground.ir.types import boolean, is_power_of_two
+from playground.ir.types import Shape, boolean, is_power_of_two
 from playground.ir.values import Value
 
 from .ranges import Ranges
@@ -138,6 +138,12 @@ class Progressions:
     def steps_along(self, tile: Value, axis: int) -> Steps:
         pairs = zip(bits_of(tile.shape), self.of(tile).steps, strict=True)
         return tuple(step for bit, step in pairs if bit.axis == axis)
+
+    def idle_bits(self, values: Sequence[Value], shape: Shape) -> list[Bit]:
+        """The bits of a tile's positions that make no difference to any of these tiles or scalars."""
+        bits = bits_of(shape)
+        steps = _any_function_of([self.of(value, len(bits)) for value in values]).steps
+        return [bit for bit, step in zip(bits, steps, strict=True) if step == 0]
 
     def alias(self, copy: Value, original: Value) -> None:
         """For a pass that repeats an op, so that it computes what the original does in another iteration."""

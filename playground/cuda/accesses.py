@@ -5,7 +5,7 @@ from __future__ import annotations
 from playground.ir import ops, reports
 from playground.ir.arrays import access_shape
 from playground.ir.types import boolean
-from playground.ir.values import Access
+from playground.ir.values import Access, Value
 
 from .expressions import convert, wrapped
 from .writer import Writer, prints
@@ -15,6 +15,7 @@ FENCES = {
     "device": "__threadfence();",
     "system": "__threadfence_system();",
 }
+_PTX_SCOPES = {"block": "cta", "device": "gpu", "system": "sys"}
 
 
 def _offset(w: Writer, access: Access) -> str:
@@ -95,9 +96,29 @@ def _atomic(w: Writer, op: ops.Atomic) -> None:
     call, guard = f"pg::atomic_{op.operation}<pg::{scope}>({arguments})", guard_of(w, op.access)
     if op.order in ops.RELEASING:
         w.line(FENCES[op.scope])
-    w.define(op.result, f"{guard} ? {call} : {op.result.dtype}{{}}" if guard else call)
+    if op.access.vector > 1:
+        _add_vectors(w, op)
+    else:
+        w.define(op.result, f"{guard} ? {call} : {op.result.dtype}{{}}" if guard else call)
     if op.order in ops.ACQUIRING:
         w.line(FENCES[op.scope])
+
+
+def _add_vectors(w: Writer, op: ops.Atomic) -> None:
+    """red.add, which gives no result."""
+    dtype, shape, length = op.result.dtype, op.result.shape, op.access.vector
+    w.define(terms := Value(op.result.type, "terms"), w.text(op.operands[0]))
+    name, scope = f"add_{dtype}x{length}_{op.scope}", _PTX_SCOPES[op.scope]
+    kind = f"noftz.v{length}.{dtype}" if dtype.is_half else f"v{length}.{dtype}"
+    registers = ", ".join(f"%{n + 1}" for n in range(length))
+    inputs = ", ".join(f'"h"(x[{n}].bits)' if dtype.is_half else f'"f"(x[{n}])' for n in range(length))
+    w.functions[name] = (
+        f"PG_FUNCTION void {name}({dtype}* at, const {dtype}* x) {{\n"
+        f'  asm volatile("red.relaxed.{scope}.global.add.{kind} [%0], {{{registers}}};"\n'
+        f'      :: "l"(at), {inputs} : "memory");\n}}'
+    )
+    call = f"pg::{name}(&{element(w, op.access)}, &{w.text(terms)});"
+    w.each(shape, when(_vector_guard(w, op.access), call), length)
 
 
 @prints(reports.Freeze)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from . import ops
 from .builder import IRBuilder
-from .types import Type
+from .types import Type, u32, u64
 from .values import Value
 
 
@@ -30,3 +30,13 @@ def counting(
         yield index
     start, step = b.cast(0, stop.dtype), b.cast(1, stop.dtype)
     b.emit(ops.For, ops.JumpTarget(), index, start, stop, step, body, stoppable, rolled=rolled)
+
+
+def trip_count(b: IRBuilder, loop: ops.For) -> Value:
+    """How many iterations a loop has, as an unsigned integer. Its step is positive, or else a constant."""
+    word, low, high, step = u64 if loop.index.dtype.bits == 64 else u32, loop.start, loop.stop, loop.step
+    if (step.constant or 0) < 0:
+        low, high, step = high, low, b.apply("neg", b.cast(step, word))
+    distance = b.apply("sub", b.cast(high, word), b.cast(low, word))
+    count = b.apply("add", b.raw("floor_div", Type(word), b.apply("sub", distance, 1), b.cast(step, word)), 1)
+    return b.select(b.apply("lt", low, high), count, 0)

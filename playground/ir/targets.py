@@ -34,6 +34,8 @@ class Feature(Enum):
     TILE_IR = auto()
     TMA = auto()
     WGMMA = auto()
+    # red.add on vectors of floats.
+    VECTOR_ATOMICS = auto()
 
 
 _OLDEST = 75
@@ -48,6 +50,7 @@ _CHIPS_WITH = {
     Feature.TILE_IR: (80, _NO_LAST),
     Feature.TMA: (90, 90),
     Feature.WGMMA: (90, 90),
+    Feature.VECTOR_ATOMICS: (90, _NO_LAST),
 }
 # The warps and the blocks that a multiprocessor can hold.
 _RESIDENT = {

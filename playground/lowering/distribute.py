@@ -15,17 +15,17 @@ from playground.ir.layout import Layout, bits_of, coalesced
 from playground.ir.program import Program
 from playground.ir.rewriting import Rewriter
 from playground.ir.targets import Feature
-from playground.ir.types import i32
-from playground.ir.values import TRUE, Access, Value, Variable, View
-from playground.ir.walk import operands, regions, result_of, substitute, view_of, walk
+from playground.ir.types import f32, i32
+from playground.ir.values import Access, Value, Variable, View
+from playground.ir.walk import operands, place_of, regions, result_of, substitute, view_of, walk, writes
 
 from . import reductions
-from .coalescing import best_layout, layout_in_memory, vector_in
+from .coalescing import best_layout, layout_in_memory
 from .emitter import Emitter
 from .layouts import Layouts, source_layout
 from .matmul.choice import MatmulPlans
 from .matmul.multiply import Multiplier
-from .matmul.staging import Staging
+from .matmul.staging import StagedLoad, Staging
 from .pipelines.schedules import pipelined
 from .registers import Owners, TileRegisters
 
@@ -128,13 +128,15 @@ class _Distributor(Rewriter):
 
     def visit(self, op: ops.Op) -> None:
         b, result = self.b, result_of(op)
+        if (place := place_of(op)) and result not in self.staging.views:
+            self.note_narrow_vectors(op, place)
         if isinstance(op, ops.For) and op in self.staging.pipelines:
             nested = innermost_loop(self.program, op) is not None
             pipelined(self, op, self.staging.pipelines[op], self.stages, nested)
         elif regions(op):
             super().visit(op)
         elif result in self.staging.views:
-            if isinstance(op, ops.LoadTile):
+            if isinstance(op, ops.LoadTile | ops.Load):
                 self.multiplier.stage(self.staging.views[op.result][0])
         elif op in self.absorbed:
             pass
@@ -154,6 +156,13 @@ class _Distributor(Rewriter):
             self.consume(op, tile)
         else:
             self.scalar(op)
+
+    def repeat(self, op: ops.Op) -> None:
+        """Takes a pipeline's copy of an op that computes an address."""
+        if (result := result_of(op)) is not None and result.shape:
+            self.recipes[result] = op
+        else:
+            self.visit(op)
 
     def scalar(self, op: ops.Op) -> None:
         """Every thread computes each scalar, and the first alone acts on it."""
@@ -187,16 +196,15 @@ class _Distributor(Rewriter):
                 needed = source_layout(op, layout)
                 value = self.get(source, needed)
                 return registers.convert(value, needed, layout) if isinstance(op, ops.Broadcast) else value
-            case ops.LoadTile() if load := self.staging.register_loads.get(op):
-                stage = self.multiplier.staged[load]
-                return registers.load_shared(layout, stage.memory, stage.weights, stage.start)
+            case ops.LoadTile() | ops.Load() if load := self.staging.register_loads.get(op):
+                return self.from_stage(load, layout)
             case ops.LoadTile(_, window, padding):
                 used = self.memory_layout(window, layout)
                 loaded = arrays.load(b, registers.window_access(window, used), padding)
                 self.note_owner(window, used)
                 return registers.convert(loaded, used, layout)
-            case ops.Load(_, access, padding):
-                return self.gather(access, padding, layout)
+            case ops.Load():
+                return registers.gather(op, layout, self.get)
             case ops.Atomic():
                 return self.atomic(op, layout)
             case ops.Reduce(_, source):
@@ -233,7 +241,7 @@ class _Distributor(Rewriter):
             case ops.Store(access, value):
                 used = self.memory_layout(access, layout if held else None)
                 primary = registers.is_primary(used.replica_mask)
-                arrays.store(b, self.scattered(access, used, primary), self.get(value, used))
+                arrays.store(b, registers.scattered(access, used, self.get, primary), self.get(value, used))
             case ops.Reshape(result, source):
                 b.emit(ops.Pick, result, self.get(source, coalesced(source.shape, self.threads)), (0,))
             case ops.Element(result, source, position):
@@ -253,22 +261,30 @@ class _Distributor(Rewriter):
         access = self.addresses.of(place)
         return layout_in_memory(access, layout, self.threads) if layout else best_layout(access, self.threads)
 
-    def scattered(self, access: Access, layout: Layout, mask: Value, widest: int = VECTOR_BYTES) -> Access:
-        """Each thread's share of an access by tiles of indices."""
-        registers, known = self.registers, self.addresses.of(access)
-        indices = tuple(registers.spread(self.get(index, layout), layout) for index in access.indices)
-        mask = registers.spread(self.b.both(self.get(access.mask, layout), mask), layout)
-        vector = min(vector_in(known, layout), widest)
-        if known.unbroken >= vector and mask.constant is None:
-            mask = registers.by_vectors(mask, vector)
-        return replace(access, indices=indices, mask=mask, vector=vector)
+    def note_narrow_vectors(self, op: ops.Op, place: Place) -> None:
+        """Not for a tile with at most one element for each thread, which has no use for vectors."""
+        access = self.addresses.of(place)
+        if not access.why_narrow or math.prod(access.shape) <= self.threads or op in self.staging.on_demand:
+            return
+        if isinstance(op, ops.Atomic) and self.widest_atomic(op) == 1:
+            return
+        verb = "updated" if isinstance(op, ops.Atomic) else "stored" if writes(op) else "loaded"
+        self.staging.note(op, access.narrow_note(verb))
 
-    def gather(self, access: Access, padding: Value, layout: Layout) -> Value:
-        b, own, padding = self.b, self.scattered(access, layout, TRUE), self.get(padding, layout)
-        if own.vector > 1 and padding.shape:
-            # A vector's padding is one number.
-            return b.select(b.both(own.mask, access.view.valid), arrays.load(b, own), padding)
-        return arrays.load(b, own, padding)
+    def from_stage(self, load: StagedLoad, layout: Layout) -> Value:
+        registers, stage, op = self.registers, self.multiplier.staged[load], load.op
+        loaded = registers.load_shared(layout, stage.memory, stage.weights, stage.start)
+        if load.is_zero_padded:
+            return loaded
+        assert isinstance(op, ops.LoadTile)
+        return self.b.select(registers.window_access(op.window, layout).mask, loaded, op.padding)
+
+    def widest_atomic(self, op: ops.Atomic) -> int:
+        """Only the addition of floats has instructions for vectors, and we use those that return nothing."""
+        dtype = op.result.dtype
+        is_sum = op.operation == "add" and (dtype is f32 or dtype.is_half) and op.result not in self.used
+        has_vectors = self.staging.target.has(Feature.VECTOR_ATOMICS) and op.access.view.space == "global"
+        return VECTOR_BYTES if is_sum and has_vectors else 1
 
     def note_owner(self, window: ops.Window, layout: Layout) -> None:
         if window.view.buffers[0].piece and window.on_grid and not layout.replica_mask:
@@ -278,7 +294,9 @@ class _Distributor(Rewriter):
         """One of the threads that hold each element does it, and tells the others what it found."""
         b, registers = self.b, self.registers
         order = op.order if self.orders_matter else "relaxed"
-        access = self.scattered(op.access, layout, registers.is_primary(layout.replica_mask), 1)
+        access = registers.scattered(
+            op.access, layout, self.get, registers.is_primary(layout.replica_mask), self.widest_atomic(op)
+        )
         inputs = [self.get(value, layout) for value in op.operands]
         if order in ops.RELEASING:
             b.emit(ops.Barrier)

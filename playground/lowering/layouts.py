@@ -5,7 +5,7 @@ Matmuls dictate theirs; then the largest group left takes the one that suits its
 Each choice spreads through broadcasts, reshapes, transposes and reductions. Where two
 layouts still meet, `distribute` converts.
 
-Tiles made only of indices, scalars and a pipeline's stages get no layout: they are computed afresh
+Tiles made only of indices, scalars and loads on demand get no layout: they are computed afresh
 in each one that needs them, which is cheaper than moving them.
 """
 
@@ -55,13 +55,13 @@ class _LayoutGroups:
 
 
 def assign_layouts(program: Program, threads: int, matmuls: MatmulPlans, staging: Staging) -> Layouts:
-    groups, register_loads = _LayoutGroups(), staging.register_loads
+    groups = _LayoutGroups()
     links: list[tuple[Value, Value, Callable[[Layout], Layout]]] = []
     anchors: list[tuple[Value, Place]] = []
     # The layouts that tensor cores dictate, for their results and then for their operands.
     dictated: list[tuple[Value, Layout]] = []
     for op in program.all_ops:
-        if result_of(op) in staging.views or op in register_loads:
+        if result_of(op) in staging.views or op in staging.on_demand:
             continue
         if isinstance(op, ops.Mma):
             matmul = matmuls[op]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
@@ -28,6 +28,8 @@ _MOST_SCRATCH_BYTES = 1 << 16
 Owners = dict[tuple[ops.Op, Buffer | None], Hashable]
 # A run-time number that chooses a part of a tile, and the weight of each of its bits.
 Move = tuple[Value, Sequence[int]] | None
+# Gives a tile's registers in a layout.
+TileSource = Callable[[Value, Layout], Value]
 
 
 class TileRegisters(ThreadCode):
@@ -100,6 +102,37 @@ class TileRegisters(ThreadCode):
     def window_access(self, window: ops.Window, layout: Layout, mask: Value = TRUE) -> Access:
         indices = [self.coordinates(layout, axis, start) for axis, start in enumerate(window.origin)]
         return self.masked(window, indices, mask, vector_in(self.addresses.of(window), layout))
+
+    def scattered(
+        self, access: Access, layout: Layout, get: TileSource, mask: Value = TRUE, widest: int = VECTOR_BYTES
+    ) -> Access:
+        """This thread's share of an access by tiles of indices."""
+        b, known = self.b, self.addresses.of(access)
+        indices = tuple(self.spread(get(index, layout), layout) for index in access.indices)
+        mask = self.spread(b.both(get(access.mask, layout), b.both(mask, access.view.valid)), layout)
+        vector = min(vector_in(known, layout), widest)
+        if known.unbroken >= vector:
+            mask = self.by_vectors(mask, vector)
+        return replace(access, indices=indices, mask=mask, vector=vector)
+
+    def of_registers(self, access: Access, registers: Sequence[int], vector: int = 1) -> Access:
+        """The part of an access that some of its registers make."""
+        *indices, mask = (self.pick(value, registers) for value in (*access.indices, access.mask))
+        return replace(access, indices=tuple(indices), mask=mask, vector=vector)
+
+    def gather(self, op: ops.Load, layout: Layout, get: TileSource) -> Value:
+        """Registers that would load the same element, such as one page's entry in a table, share a load."""
+        b, access, progressions = self.b, op.access, self.addresses.progressions
+        own, padding = self.scattered(access, layout, get), get(op.padding, layout)
+        repeats = progressions.idle_bits([*access.indices, access.mask], layout.shape)
+        distinct = layout.without([bit for bit in layout.registers if bit in repeats])
+        offsets = [layout.register_offsets(axis) for axis in range(len(layout.shape))]
+        numbers = {element: register for register, element in enumerate(zip(*offsets, strict=True))}
+        needed = [numbers[distinct.element(0, register)] for register in range(distinct.register_count)]
+        # The padding of a vector is one number.
+        loaded = arrays.load(b, self.of_registers(own, needed, own.vector), 0 if padding.shape else padding)
+        loaded = self.convert(loaded, distinct, layout)
+        return b.select(own.mask, loaded, padding) if padding.shape else loaded
 
     # Shared memory
 

@@ -9,7 +9,7 @@ from functools import reduce
 from playground.analysis.addresses import Addresses
 from playground.ir import arrays, hardware, ops
 from playground.ir.types import WARP_SIZE, DType, Type, ceil_div, i32
-from playground.ir.values import Access, Operand, Value, View
+from playground.ir.values import Access, Operand, Value, View, constant
 
 from .emitter import Emitter
 
@@ -50,6 +50,8 @@ class ThreadCode:
     def pick(self, source: Value, registers: Sequence[int]) -> Value:
         if not source.shape or list(registers) == list(range(source.shape[0])):
             return source
+        if source.constant is not None:
+            return constant(source.constant, source.dtype, (len(registers),))
         return self.b.make(ops.Pick, Type(source.dtype, (len(registers),)), source, tuple(registers))
 
     def part(self, source: Value, number: int, parts: int) -> Value:

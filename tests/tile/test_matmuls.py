@@ -232,8 +232,8 @@ def test_attention(causal, arch, backend):
 @pytest.mark.parametrize(
     ("loop", "reason"),
     [
-        ("for k in range(3, -1, -1):", "counts up"),
-        ("for n in range(4):\n                k = order[n]", "depends on more than the loop's index"),
+        ("for k in range(9):\n                if k == 4: break", "no early exit"),
+        ("for n in range(4):\n                k = order[n] + i32(acc.max() < 0)", "depends on more than"),
     ],
 )
 def test_a_loop_that_cannot_be_pipelined_says_why(loop, reason, backend):

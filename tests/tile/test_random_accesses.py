@@ -54,6 +54,7 @@ IN_NUMPY = {
     **{"arange": np.arange, "zeros": np.zeros, "max": np.maximum, "f32": "f4", "f16": "f2", "i32": "i4"},
     "load": lambda x, at, shape, **padding: load_at(x, np.multiply(at, shape), shape, **padding),
     "store_at": lambda array, offset, value: scatter(array, _window(offset, value.shape), value),
+    "num_blocks": lambda axis: BLOCKS,
     "mma": lambda a, b, total: total + a.astype("f4") @ b.astype("f4"),
 }
 
@@ -148,7 +149,10 @@ class Kernel:
             "matmul": f"total = mma(t, {weights}, total)",
             "converted matmul": f"total = mma(t.astype(f16) + 1, {weights}, total)",
         }[self.use]
-        loops = choose([[f"for k in range({STEPS}):"], ["for k in range(1, n - 1):"], None])
+        loops = choose(
+            [[f"for k in range({STEPS}):"], ["for k in range(1, n - 1):"], None]
+            + [["for k in range(n - 2, -1, -1):"], ["for k in range(b, 4, num_blocks(0)):"]]
+        )
         loops = loops or ["for i in range(2):", " for j in range(n - 3):", "  k = 2 * i + j"]
         body = [f"t = {self.loaded()}", step, f"moving += {choose([columns, '16 * n'])}"]
         lines = [

@@ -17,9 +17,19 @@ from . import nodes, parsing, reading
 from .reading.objects import dtype_of
 
 _SPELLINGS = {
-    "bool": "bool", "f32": "float", "f64": "double", "f16": "__half", "bf16": "__nv_bfloat16",
-    "i8": "signed char", "i16": "short", "i32": "int", "i64": "long long",
-    "u8": "unsigned char", "u16": "unsigned short", "u32": "unsigned", "u64": "unsigned long long",
+    "bool": "bool",
+    "f32": "float",
+    "f64": "double",
+    "f16": "__half",
+    "bf16": "__nv_bfloat16",
+    "i8": "signed char",
+    "i16": "short",
+    "i32": "int",
+    "i64": "long long",
+    "u8": "unsigned char",
+    "u16": "unsigned short",
+    "u32": "unsigned",
+    "u64": "unsigned long long",
 }
 
 

@@ -8,14 +8,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from playground.analysis.addresses import VECTOR_BYTES
+from playground.analysis.addresses import VECTOR_BYTES, Place
 from playground.ir import arrays, hardware, ops
 from playground.ir.control import counting
-from playground.ir.layout import Bit, log2
+from playground.ir.layout import Bit, Layout, log2
 from playground.ir.types import ceil_div, i32, is_power_of_two, next_power_of_two
 from playground.ir.values import TRUE, Access, Operand, Value
 from playground.ir.walk import operands
 
+from ..registers import TileRegisters, TileSource
 from ..thread_code import ThreadCode, xor_of_constant
 from .shared_tiles import SharedTile
 
@@ -85,6 +86,20 @@ class TileCopy:
             batch.store(batch.load(self.window, padding))
 
 
+def start_cp_async(
+    code: TileRegisters, place: Place, tile: SharedTile, get: TileSource, wanted: Value = TRUE
+) -> None:
+    """For a tile kernel's window, or for its gather, whose mask must keep or drop whole vectors."""
+    if isinstance(place, ops.Window):
+        TileCopy(code, place, tile).by_cp_async(wanted)
+        return
+    b, (batch,) = code.b, batches(code, tile, VECTOR_BYTES // tile.itemsize)
+    elements = code.scattered(place, batch.layout, get, wanted)
+    source = code.of_registers(elements, range(0, batch.size * batch.vector, batch.vector))
+    valid = b.broadcast(b.select(source.mask, batch.vector, 0), (batch.size,))
+    b.emit(hardware.CopyAsync, source, b.cast(valid, i32), batch.targets())
+
+
 def batches(code: ThreadCode, tile: SharedTile, vector: int) -> Iterator[Batch]:
     """Shares a tile out among the block's threads, in vectors of this many elements."""
     each = ceil_div(math.prod(tile.shape) // vector, code.threads)
@@ -107,6 +122,13 @@ class Batch:
         count = 1 << len(self._bits)
         self.exists = b.apply("lt", self._numbers, count) if count % (size * code.threads) else TRUE
         self._is_first = number.constant == 0
+
+    @property
+    def layout(self) -> Layout:
+        """Which thread copies which element, if the batch is the whole tile."""
+        thread_bits = log2(self.code.threads)
+        registers = (*self.tile.dense_bits[: log2(self.vector)], *self._bits[thread_bits:])
+        return Layout(self.tile.shape, registers, (*self._bits, *[None] * thread_bits)[:thread_bits])
 
     def _mapped(self, weights: list[int]) -> tuple[Value, list[int]]:
         """The XOR of the weights of the bits of each vector's number, as a run-time and a constant part."""

@@ -11,7 +11,7 @@ from playground.ir.types import u32
 from playground.ir.values import Value, Variable
 
 from ..copies.shared_tiles import SharedTile
-from ..copies.tile_copies import TileCopy
+from ..copies.tile_copies import TileCopy, start_cp_async
 from ..registers import TileRegisters
 from .choice import MatmulPlans, operand_layout
 from .fma import fma_matmul
@@ -61,12 +61,12 @@ class Multiplier:
             return
         registers = self.registers
         tile = self.staged[load] = load.tile_in(registers, load.make_room(registers, 1))
-        copy = TileCopy(registers, load.op.window, tile)
         if load.direct and self.staging.target.has(Feature.CP_ASYNC):
-            copy.by_cp_async()
+            start_cp_async(registers, load.place, tile, self._get)
             registers.b.emit(hardware.CommitCopies)
         else:
-            copy.by_registers(load.vector, load.op.padding)
+            assert isinstance(load.op, ops.LoadTile)
+            TileCopy(registers, load.op.window, tile).by_registers(load.vector, load.op.padding)
 
     def note_computed(self, tile: Value) -> None:
         """A tile that wgmma reads from shared memory goes there at once, and not in each iteration of a later

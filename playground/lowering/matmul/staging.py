@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from playground.analysis.addresses import VECTOR_BYTES, Addresses
+from playground.analysis.addresses import VECTOR_BYTES, Addresses, Place, TileAccess
 from playground.ir import ops
-from playground.ir.targets import Target
+from playground.ir.targets import Feature, Target
 from playground.ir.values import Value, Variable, View
 
 from ..copies.shared_tiles import SWIZZLE_ALIGNMENT, SharedTile
@@ -15,36 +16,57 @@ from ..copies.tile_copies import CopyMethod
 from ..registers import TileRegisters
 from .choice import MatmulPlans
 
-_SHORTEST_ROW_BYTES = 32
 # A swizzle's pattern covers this many rows.
 _FEWEST_ROWS = 8
+
+TileLoad = ops.LoadTile | ops.Load
 
 
 @dataclass(eq=False)
 class StagedLoad:
-    op: ops.LoadTile
-    # The window's two long axes. The inner one is contiguous in shared memory.
-    outer: int
+    op: TileLoad
+    access: TileAccess
+    # The tile's two long axes, if it is a matrix. The inner one is contiguous in shared memory.
+    outer: int | None
     inner: int
-    # How many elements one load can move.
-    vector: int
     # The matmuls that read it from shared memory. If there are none, its users load it into registers.
     users: list[ops.Mma] = field(default_factory=list)
 
     @property
+    def place(self) -> Place:
+        return self.op.window if isinstance(self.op, ops.LoadTile) else self.op.access
+
+    @property
+    def vector(self) -> int:
+        """How many elements one load can move."""
+        return self.access.vector if self.access.axis == self.inner else 1
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.access.shape) * self.access.view.dtype.itemsize
+
+    @property
+    def is_zero_padded(self) -> bool:
+        padding = self.op.padding.constant
+        return padding == 0 and math.copysign(1, padding) > 0
+
+    @property
     def why_not_direct(self) -> str:
         """Why it must pass through registers. Empty if cp.async can copy it."""
-        view = self.op.window.view
-        if self.vector * view.dtype.itemsize != VECTOR_BYTES:
-            return (
-                f"{view.name} is unaligned, so it is loaded element by element. The fast path needs a whole "
-                "array with one contiguous axis, whose start and other strides are multiples of 16 bytes"
-            )
-        if len(view.buffers) > 1:
-            return "this tile is loaded through registers, because its array is chosen at run time"
-        if self.op.padding.constant != 0:
-            return f"{view.name} is loaded through registers, because its padding is not zero"
-        return ""
+        access, is_gather = self.access, isinstance(self.op, ops.Load)
+        if self.vector * access.view.dtype.itemsize != VECTOR_BYTES:
+            return access.narrow_note("loaded")
+        if len(access.view.buffers) > 1:
+            reason = "its array is chosen at run time"
+        elif (self.users or is_gather) and not self.is_zero_padded:
+            reason = "its padding is not zero"
+        elif is_gather and access.unbroken < access.vector:
+            reason = "its rows or its mask may end in the middle of a vector"
+        elif isinstance(self.op, ops.Load) and self.op.access.checked:
+            reason = "each of its indices is checked"
+        else:
+            return ""
+        return f"{access.view.name} is loaded through registers, because {reason}"
 
     @property
     def direct(self) -> bool:
@@ -55,22 +77,22 @@ class StagedLoad:
         return max(math.prod(self.op.result.shape), SWIZZLE_ALIGNMENT // self.op.result.dtype.itemsize)
 
     def make_room(self, registers: TileRegisters, stages: int) -> View:
-        name = f"{self.op.window.view.buffers[0].name}_tiles"
+        name = f"{self.access.view.buffers[0].name}_tiles"
         return registers.scratch(self.op.result.dtype, stages * self._stage_elements, name, SWIZZLE_ALIGNMENT)
 
     def tile_in(self, registers: TileRegisters, memory: View, stage: Value | int = 0) -> SharedTile:
-        shape, long_axes = self.op.result.shape, (self.inner, self.outer)
-        others = (axis for axis in reversed(range(len(shape))) if axis not in long_axes)
-        return SharedTile(
-            memory, registers.b.times(stage, self._stage_elements), shape, (*long_axes, *others)
-        )
+        shape = self.op.result.shape
+        long_axes = (self.inner,) if self.outer is None else (self.inner, self.outer)
+        axes = (*long_axes, *(axis for axis in reversed(range(len(shape))) if axis not in long_axes))
+        start = registers.b.times(stage, self._stage_elements)
+        return SharedTile(memory, start, shape, axes, is_swizzled=self.outer is not None)
 
 
 @dataclass
 class LoopPipeline:
     method: CopyMethod
     loads: list[StagedLoad]
-    # The loop's ops that compute the loads' corners from its index.
+    # The loop's ops that compute where the loads go.
     recipe: list[ops.Op]
     # The matmuls that only add to a variable, and so may still be running when the next step begins.
     in_flight: dict[ops.Op, Variable]
@@ -79,7 +101,14 @@ class LoopPipeline:
 
     @property
     def feeds_registers(self) -> bool:
-        return not self.loads[0].users
+        return not all(load.users for load in self.loads)
+
+    @property
+    def stage_bytes(self) -> int:
+        return sum(load.nbytes for load in self.loads)
+
+    def keeping(self, is_kept: Callable[[StagedLoad], object]) -> LoopPipeline:
+        return replace(self, loads=list(filter(is_kept, self.loads)))
 
 
 @dataclass
@@ -89,20 +118,21 @@ class Staging:
     # For a staged tile and its reshapes and transposes: the load, and the window's axis behind each axis.
     views: dict[Value, tuple[StagedLoad, tuple[int | None, ...]]] = field(default_factory=dict)
     pipelines: dict[ops.Op, LoopPipeline] = field(default_factory=dict)
+    # These loads get no layout. Each is repeated in whichever layouts its users need.
+    on_demand: set[ops.Op] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
 
     @property
     def register_loads(self) -> dict[ops.Op, StagedLoad]:
-        return {
-            load.op: load for each in self.pipelines.values() if each.feeds_registers for load in each.loads
-        }
+        return {load.op: load for each in self.pipelines.values() for load in each.loads if not load.users}
 
     def without_register_stages(self) -> Staging:
-        """Drops the pipelines that feed registers, whose tiles are not yet narrowed and so may not fit."""
-        kept = {loop: each for loop, each in self.pipelines.items() if not each.feeds_registers}
+        """Drops the stages that feed registers, whose tiles are not yet narrowed and so may not fit."""
+        left = {loop: each.keeping(lambda load: load.users) for loop, each in self.pipelines.items()}
+        kept = {loop: each for loop, each in left.items() if each.loads}
         staging = replace(self, pipelines=kept, notes=list(self.notes))
-        for loop in (loop for loop in self.pipelines if loop not in kept):
-            staging.note(loop, "the loop is not pipelined: so many stages do not fit in shared memory")
+        for op in self.register_loads:
+            staging.note(op, "this load is not pipelined: so many stages do not fit in shared memory")
         return staging
 
     def suits_wgmma(self, op: ops.Mma, left: bool) -> bool:
@@ -126,32 +156,29 @@ class Staging:
 Users = dict[Value, list[ops.Op]]
 
 
-def _as_matrix(op: ops.LoadTile, addresses: Addresses) -> StagedLoad | None:
-    window = op.window
-    long_axes = [axis for axis, extent in enumerate(window.shape) if extent > 1]
+def _as_matrix(op: TileLoad, addresses: Addresses) -> StagedLoad | None:
+    long_axes = [axis for axis, extent in enumerate(op.result.shape) if extent > 1]
     if len(long_axes) != 2:
         return None
-    access = addresses.of(window)
+    access = addresses.of(op.window if isinstance(op, ops.LoadTile) else op.access)
     outer, inner = long_axes[::-1] if access.axis == long_axes[0] else long_axes
-    vector = access.vector if access.axis == inner else 1
-    return StagedLoad(op, outer, inner, vector)
+    return StagedLoad(op, access, outer, inner)
 
 
-def staged_for_registers(op: ops.LoadTile, addresses: Addresses) -> StagedLoad | None:
-    """For a tile that is converted or computed with on its way to the tensor cores."""
-    load = _as_matrix(op, addresses)
-    is_wide = load and op.window.shape[load.inner] * op.result.dtype.itemsize >= _SHORTEST_ROW_BYTES
-    return load if load and load.direct and is_wide else None
+def staged_for_registers(op: TileLoad, addresses: Addresses) -> StagedLoad:
+    """For a tile that threads compute with."""
+    access = addresses.of(op.window if isinstance(op, ops.LoadTile) else op.access)
+    return _as_matrix(op, addresses) or StagedLoad(op, access, None, access.axis or 0)
 
 
-def stage(op: ops.LoadTile, users: Users, matmuls: MatmulPlans, staging: Staging) -> None:
+def stage(op: TileLoad, users: Users, matmuls: MatmulPlans, staging: Staging) -> None:
     """Records a tile that matmuls can read where it lands."""
-    if (load := _as_matrix(op, staging.addresses)) is None:
+    if (load := _as_matrix(op, staging.addresses)) is None or load.outer is None:
         return
     shape = op.result.shape
     if shape[load.inner] * op.result.dtype.itemsize < VECTOR_BYTES or shape[load.outer] < _FEWEST_ROWS:
         return
-    window, long_axes, has_other_use = op.window, (load.outer, load.inner), False
+    window, long_axes, has_other_use = load.access, (load.outer, load.inner), False
     pending = [(op.result, tuple(axis if axis in long_axes else None for axis in range(len(window.shape))))]
     for tile, axes in pending:
         for user in users[tile]:
@@ -175,6 +202,8 @@ def stage(op: ops.LoadTile, users: Users, matmuls: MatmulPlans, staging: Staging
         return
     if not load.direct:
         staging.note(op, load.why_not_direct)
+    if isinstance(op, ops.Load) and not (load.direct and staging.target.has(Feature.CP_ASYNC)):
+        return
     staging.views.update((tile, (load, axes)) for tile, axes in pending)
 
 

@@ -5,21 +5,27 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 from playground.analysis.addresses import Addresses
 from playground.analysis.loops import exits
-from playground.analysis.slices import data_slice
+from playground.analysis.slices import data_slice, forward_slice
 from playground.ir import ops
 from playground.ir.dependence import Dependence
 from playground.ir.layout import Layout
 from playground.ir.program import Program
 from playground.ir.targets import Feature, Target
 from playground.ir.values import Value, Variable
-from playground.ir.walk import operands, walk
+from playground.ir.walk import defined, operands, walk
 
 from ..copies.tile_copies import CopyMethod
 from ..matmul.choice import MatmulPlans
-from ..matmul.staging import LoopPipeline, StagedLoad, Staging, Users, stage, staged_for_registers
+from ..matmul.staging import LoopPipeline, StagedLoad, Staging, TileLoad, Users, stage, staged_for_registers
+from .recipes import index_loads, reads_an_input, recipe_of
+
+# With less than this to fetch in each step, a loop with no matmul gains less than its barrier costs.
+_FEWEST_STEP_BYTES = 2048
+_FEWEST_STEPS = 3
 
 
 def find_staging(program: Program, matmuls: MatmulPlans, target: Target) -> Staging:
@@ -28,8 +34,10 @@ def find_staging(program: Program, matmuls: MatmulPlans, target: Target) -> Stag
         for value in operands(op):
             users[value].append(op)
     for op in program.all_ops:
-        if isinstance(op, ops.LoadTile):
+        if isinstance(op, ops.LoadTile | ops.Load):
             stage(op, users, matmuls, staging)
+            if op.result in staging.views:
+                staging.on_demand.update(index_loads(op, program))
         elif op in matmuls and matmuls[op].note:
             staging.note(op, matmuls[op].note)
     for op in program.all_ops:
@@ -71,32 +79,33 @@ class _LoopSurvey:
         self.inside = list(walk(loop.body))
         self.dependence = Dependence(loop.body)
         self.ahead: list[StagedLoad] = []
+        self.has_matmul = any(op in matmuls for op in loop.body)
 
     def pipeline(self) -> LoopPipeline | None:
         """Notes why, wherever a load is not fetched ahead."""
         loop, staging = self.loop, self.staging
         for op in _conditional(loop.body):
-            if isinstance(op, ops.LoadTile) and op.result in staging.views:
+            if isinstance(op, TileLoad) and op.result in staging.views:
                 staging.note(op, "this load is not pipelined: it is inside an `if`")
         if not (loads := self._candidates()):
             return None
-        if not self._counts_up():
+        if not self._is_counted():
             staging.note(
                 loop,
-                "the loop is not pipelined: it must be a 32-bit range that counts up, with no early exit",
+                "the loop is not pipelined: it must be a range whose direction is known, with no early exit",
             )
             return None
-        recipe: set[ops.Op] = set()
-        for load in loads:
-            needed = self._recipe(load.op)
-            if needed is None or not self.program.written.isdisjoint(load.op.window.view.buffers):
-                staging.note(load.op, "this load is not pipelined: it depends on more than the loop's index")
-            else:
-                self.ahead.append(load)
-                recipe |= needed
+        recipes = {load: needed for load in loads if (needed := self._recipe(load)) is not None}
+        self.ahead = list(recipes)
         if not self.ahead:
             return None
-        pipeline = LoopPipeline(self._method(), self.ahead, [op for op in loop.body if op in recipe], {})
+        method = self._method()
+        recipe = [op for op in loop.body if any(op in recipes[load] for load in self.ahead)]
+        pipeline = LoopPipeline(method, self.ahead, recipe, {})
+        for load in (load for load in self.ahead if not load.users):
+            staging.on_demand.update(index_loads(load.op, self.program))
+            if self.has_matmul:
+                staging.on_demand.add(load.op)
         path = {"tma": "wgmma", "cp.async": "mma.sync"}.get(pipeline.method)
         if all(self.matmuls[op].path == path for op in self.inside if op in self.matmuls):
             pipeline.in_flight = self._in_flight()
@@ -105,46 +114,90 @@ class _LoopSurvey:
         return pipeline
 
     def _candidates(self) -> list[StagedLoad]:
-        views, loads = self.staging.views, [op for op in self.loop.body if isinstance(op, ops.LoadTile)]
-        if staged := [views[op.result][0] for op in loads if op.result in views]:
-            return staged
-        if not any(op in self.matmuls and self.matmuls[op].path != "fma" for op in self.loop.body):
-            return []
-        if self.staging.target.has(Feature.CP_ASYNC) and (
-            found := [load for op in loads if (load := staged_for_registers(op, self.staging.addresses))]
-        ):
-            return found
-        self.staging.note(
-            self.loop, "the loop is not pipelined: none of its loads can go straight to shared memory"
+        staging, body = self.staging, self.loop.body
+        loads = [op for op in body if isinstance(op, TileLoad) and op.result.shape]
+        staged = [staging.views[op.result][0] for op in loads if op.result in staging.views]
+        indices = {index for op in loads for index in index_loads(op, self.program)}
+        # A load that is the same in every step finds its tile in the cache.
+        changing = forward_slice(
+            body, [value for op in (self.loop, *self.inside) for value in _varying(op)], operands
         )
-        return []
+        others = [
+            staged_for_registers(op, staging.addresses)
+            for op in loads
+            if op.result not in staging.views and op not in indices and op.result in changing
+        ]
+        others = [load for load in others if load.direct and staging.target.has(Feature.CP_ASYNC)]
+        if staged:
+            # A large tile that only a matmul's result needs, as a bias, would leave room for fewer stages.
+            return staged + [load for load in others if load.outer is None or load.op in self._operand_work]
+        if self.has_matmul and not others:
+            staging.note(
+                self.loop, "the loop is not pipelined: none of its loads can go straight to shared memory"
+            )
+        return others if self.has_matmul or self._is_long_stream(others) else []
 
-    def _counts_up(self) -> bool:
+    @cached_property
+    def _operand_work(self) -> set[ops.Op]:
+        """The ops that make those operands of matmuls which do not come from another matmul."""
+        tiles = [tile for op in self.inside if isinstance(op, ops.Mma) for tile in (op.a, op.b)]
+        slices = (data_slice(self.dependence, [tile]).kept for tile in tiles)
+        return {op for kept in slices if not any(isinstance(op, ops.Mma) for op in kept) for op in kept}
+
+    def _is_long_stream(self, loads: list[StagedLoad]) -> bool:
+        loop = self.loop
+        if any(isinstance(op, ops.Mma | ops.For | ops.Loop) for op in self.inside):
+            return False
+        if isinstance(loop, ops.For):
+            start, stop, step = (value.constant for value in (loop.start, loop.stop, loop.step))
+            if start is not None and stop is not None and step and (stop - start) / step < _FEWEST_STEPS:
+                return False
+        return sum(load.nbytes for load in loads) >= _FEWEST_STEP_BYTES
+
+    def _is_counted(self) -> bool:
         loop = self.loop
         return (
             isinstance(loop, ops.For)
             and not exits(loop.body)
-            and (loop.step.constant or 0) > 0
             and loop.index.dtype.bits <= 32
+            and (bool(loop.step.constant) or self.staging.addresses.progressions.is_at_least(loop.step, 1))
         )
 
-    def _recipe(self, load: ops.LoadTile) -> frozenset[ops.Op] | None:
-        """The ops in the loop that compute where a load goes. None unless they are scalar arithmetic."""
-        needed = data_slice(self.dependence, operands(load)).kept
-        is_plain = all(isinstance(op, ops.Elementwise | ops.Special) and not op.result.shape for op in needed)
-        return needed if is_plain else None
+    def _recipe(self, load: StagedLoad) -> frozenset[ops.Op] | None:
+        if not reads_an_input(load.op, self.program):
+            self.staging.note(
+                load.op, f"this load is not pipelined: the kernel writes {load.access.view.name}"
+            )
+            return None
+        if (needed := recipe_of(load.op, self.dependence, self.program)) is None:
+            reason = "it depends on more than the loop's index and the kernel's inputs"
+            self.staging.note(load.op, f"this load is not pipelined: {reason}")
+        return needed
 
     def _method(self) -> CopyMethod:
+        """It also drops the loads that the method is not for."""
         if not (self.staging.target.has(Feature.CP_ASYNC) and all(load.direct for load in self.ahead)):
+            self.ahead = list(filter(_can_wait_in_registers, self.ahead))
             return "registers"
         # A loop inside could be interrupted, and must not leave TMA running.
         has_loops = any(isinstance(op, ops.For | ops.Loop) for op in self.inside)
-        return "tma" if not has_loops and all(map(self._suits_tma, self.ahead)) else "cp.async"
+        needed = [load for load in self.ahead if load.users or load.op in self._operand_work]
+        if has_loops or not any(load.users for load in needed) or not all(map(self._suits_tma, needed)):
+            return "cp.async"
+        self.ahead = needed
+        return "tma"
 
     def _suits_tma(self, load: StagedLoad) -> bool:
-        suits_users = bool(load.users) and all(self.matmuls[user].takes_tma for user in load.users)
-        has_tma = self.staging.target.has(Feature.TMA)
-        return has_tma and suits_users and not self.staging.addresses.why_no_tma(load.op.window.view)
+        suits_users = all(self.matmuls[user].takes_tma for user in load.users)
+        if not (suits_users and self.staging.target.has(Feature.TMA)):
+            return False
+        is_window = isinstance(load.op, ops.LoadTile)
+        reason = self.staging.addresses.why_no_tma(load.access.view) if is_window else "it is gathered"
+        if reason:
+            self.staging.note(
+                load.op, f"{load.access.view.name} is copied by cp.async and not by TMA: {reason}"
+            )
+        return not reason
 
     def _assignment_of(self, op: ops.Mma) -> tuple[ops.Assign, list[ops.Op]] | None:
         """If each step only assigns the result to a variable: that, and the variable's other uses."""
@@ -190,6 +243,16 @@ class _LoopSurvey:
         )
 
 
+def _varying(op: ops.Op) -> tuple[Value, ...]:
+    """A loop's index, or the variable that an op assigns."""
+    return defined(op) if isinstance(op, ops.For | ops.Assign) else ()
+
+
+def _can_wait_in_registers(load: StagedLoad) -> bool:
+    """Whether a pipeline with no asynchronous copies fetches it ahead."""
+    return bool(load.users) and isinstance(load.op, ops.LoadTile)
+
+
 def _conditional(region: ops.Region) -> Iterator[ops.Op]:
     """The ops under a region's branches, but not those in loops."""
     for op in region:
@@ -207,15 +270,12 @@ def settle(staging: Staging, layouts: dict[Value, Layout], matmuls: MatmulPlans,
 
     def settled(pipeline: LoopPipeline) -> LoopPipeline:
         if stages == 1:
-            return replace(pipeline, method="registers", in_flight={}, held_over=None)
+            kept = pipeline.keeping(_can_wait_in_registers)
+            return replace(kept, method="registers", in_flight={}, held_over=None)
         # A wgmma that is still running holds its stage. With only two, none would be left to fetch into.
         runs_on = (stages > 2 or pipeline.method != "tma") and all(map(fits, pipeline.in_flight))
         held_over = pipeline.held_over if pipeline.held_over and fits(pipeline.held_over[0]) else None
         return replace(pipeline, in_flight=pipeline.in_flight if runs_on else {}, held_over=held_over)
 
-    pipelines = {
-        loop: settled(pipeline)
-        for loop, pipeline in staging.pipelines.items()
-        if stages > 1 or not pipeline.feeds_registers
-    }
-    return replace(staging, pipelines=pipelines)
+    pipelines = {loop: settled(pipeline) for loop, pipeline in staging.pipelines.items()}
+    return replace(staging, pipelines={loop: each for loop, each in pipelines.items() if each.loads})

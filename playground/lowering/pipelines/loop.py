@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from itertools import pairwise
 from typing import Protocol
 
-from playground.ir import ops
+from playground.analysis.addresses import Place
+from playground.ir import arrays, ops
+from playground.ir.control import trip_count
+from playground.ir.layout import Layout
 from playground.ir.types import Type, u32
 from playground.ir.values import Value, Variable
 from playground.ir.walk import operands, result_of, substitute, walk
@@ -17,7 +20,7 @@ from playground.ir.walk import operands, result_of, substitute, walk
 from ..copies.shared_tiles import SharedTile
 from ..matmul.multiply import Multiplier
 from ..matmul.operands import SideWork
-from ..matmul.staging import LoopPipeline, StagedLoad
+from ..matmul.staging import LoopPipeline, StagedLoad, TileLoad
 from ..registers import TileRegisters
 
 
@@ -30,6 +33,8 @@ class Host(Protocol):
     opening: ops.Region
 
     def visit_all(self, region: ops.Region) -> None: ...
+    def repeat(self, op: ops.Op) -> None: ...
+    def get(self, tile: Value, layout: Layout) -> Value: ...
     def scope(self) -> AbstractContextManager[ops.Region]: ...
     def variable(self, variable: Variable) -> Variable: ...
 
@@ -40,30 +45,49 @@ class PipelinedLoop:
         self.registers, self.multiplier = host.registers, host.multiplier
         b = self.b = host.registers.b
         self.memories = {load: load.make_room(self.registers, stages) for load in pipeline.loads}
-        distance = b.cast(b.apply("sub", loop.stop, loop.start), u32)
-        count = b.apply("add", b.apply("floor_div", b.apply("sub", distance, 1), b.cast(loop.step, u32)), 1)
-        self.steps = b.named("steps", b.select(b.apply("lt", loop.start, loop.stop), count, 0))
+        self.steps = b.named("steps", trip_count(b, loop))
 
     def index_at(self, step: Value) -> Value:
         b, loop = self.b, self.loop
         return b.apply("add", loop.start, b.apply("mul", b.cast(step, loop.index.dtype), loop.step))
 
-    def windows_at(self, step: Value) -> Iterator[tuple[StagedLoad, ops.Window]]:
-        """Each load's window as it will be at a later step."""
+    def places_at(self, step: Value) -> Iterator[tuple[StagedLoad, Place]]:
+        """Where each load will go at a later step, which may lie past the loop's end."""
         known, progressions = {self.loop.index: self.index_at(step)}, self.registers.addresses.progressions
         for op in self.pipeline.recipe:
-            assert isinstance(op, ops.Pure)
+            assert isinstance(op, ops.Pure | TileLoad)
             copy = replace(
                 substitute(op, lambda value: known.get(value, value)), result=Value(op.result.type)
             )
             known[op.result] = copy.result
-            self.b.region.append(copy)
+            with self.b.at(op.span):
+                self.host.repeat(self._harmless(copy, step))
         for original, later in known.items():
             if later.constant is None:
                 progressions.alias(later, original)
         for load in self.pipeline.loads:
             with self.b.at(load.op.span):
-                yield load, substitute(load.op.window, lambda value: known.get(value, value))
+                yield load, substitute(load.place, lambda value: known.get(value, value))
+
+    def windows_at(self, step: Value) -> Iterator[tuple[StagedLoad, ops.Window]]:
+        """For a pipeline that has no gathers."""
+        for load, place in self.places_at(step):
+            assert isinstance(place, ops.Window)
+            yield load, place
+
+    def _harmless(self, op: ops.Op, step: Value) -> ops.Op:
+        """A load of indices that runs early must not fault. The original does, if its step is reached."""
+        if not isinstance(op, TileLoad):
+            return op
+        b, view = self.b, op.window.view if isinstance(op, ops.LoadTile) else op.access.view
+        view = replace(view, valid=b.both(view.valid, b.apply("lt", step, self.steps)))
+        if isinstance(op, ops.LoadTile):
+            return replace(op, window=replace(op.window, view=view))
+        if op.result.shape:
+            return replace(op, access=replace(op.access, view=view))
+        inside = map(partial(arrays.within, b), op.access.indices, view.shape)
+        mask = reduce(b.both, inside, b.both(op.access.mask, view.valid))
+        return replace(op, access=replace(op.access, mask=mask, checked=False))
 
     def tile(self, load: StagedLoad, position: Value) -> SharedTile:
         stage = self.b.apply("floor_mod", position, self.stages)
@@ -121,6 +145,8 @@ class PipelinedLoop:
     @property
     def after_last_use(self) -> ops.Op | None:
         """The first op from which on no stage is needed."""
+        if self.pipeline.feeds_registers:
+            return None
         users = {user for load in self.pipeline.loads for user in load.users}
         last = max(at for at, op in enumerate(self.order) if not users.isdisjoint(walk([op])))
         return next(iter(self.order[last + 1 :]), None)

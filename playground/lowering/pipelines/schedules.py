@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from functools import partial
 
+from playground.analysis.addresses import Place
 from playground.ir import hardware, ops
 from playground.ir.control import when
 from playground.ir.types import WARP_SIZE, Type, u32, u64
 from playground.ir.values import Value, Variable
 
 from ..copies.mbarriers import StageBarriers
-from ..copies.tile_copies import TileCopy, batches
+from ..copies.tile_copies import TileCopy, batches, start_cp_async
 from ..matmul.operands import SideWork
 from ..matmul.staging import LoopPipeline, StagedLoad
 from .loop import Host, PipelinedLoop
@@ -59,22 +60,27 @@ def _by_cp_async(p: PipelinedLoop) -> None:
         # Past the last step these copy zeros. With no branch, their arithmetic overlaps the matmuls.
         wanted = b.apply("lt", step, p.steps)
 
-        def fetch(load: StagedLoad, window: ops.Window) -> None:
+        def fetch(load: StagedLoad, place: Place) -> None:
             with b.at(load.op.span):
-                TileCopy(p.registers, window, p.tile(load, step)).by_cp_async(wanted)
+                start_cp_async(p.registers, place, p.tile(load, step), p.host.get, wanted)
                 if load is p.pipeline.loads[-1]:
                     b.emit(hardware.CommitCopies)
 
-        return [partial(fetch, *pair) for pair in p.windows_at(step)]
+        return [partial(fetch, *pair) for pair in p.places_at(step)]
 
     lagging = {
         p.multiplier.mma_sync[op]: p.host.variable(total) for op, total in p.pipeline.in_flight.items()
     }
     for matmul in lagging:
         matmul.hold_over()
+    first = 0
     with p.ordering_its_own_buffers():
-        with p.counting("ahead", b.cast(p.stages - 1, u32), stoppable=False) as step:
-            p.during(None, fetches(step))
+        if any(isinstance(load.op, ops.Load) for load in p.memories):
+            # The first fetch is outside any loop, so the indices that no step changes are loaded just once.
+            p.during(None, fetches(b.cast(0, u32)))
+            first = 1
+        with p.counting("ahead", b.cast(p.stages - 1 - first, u32), stoppable=False) as step:
+            p.during(None, fetches(b.apply("add", step, first) if first else step))
         with p.counting("step", p.steps) as step:
             b.emit(hardware.WaitCopies, p.stages - 2)
             if any(p.multiplier.matmuls[user].path == "wgmma" for load in p.memories for user in load.users):
@@ -126,7 +132,8 @@ def _by_tma(p: PipelinedLoop) -> None:
                 TileCopy(registers, window, p.tile(load, position)).by_tma(full)
 
         def release(n: Value) -> None:
-            if any(p.multiplier.matmuls[user].path == "fma" for load in p.memories for user in load.users):
+            paths = {p.multiplier.matmuls[user].path for load in p.memories for user in load.users}
+            if p.pipeline.feeds_registers or "fma" in paths:
                 b.emit(ops.WarpBarrier, b.cast(-1, u32), purpose="Every lane has read this stage.")
             with registers.only_where(registers.is_primary(WARP_SIZE - 1)):
                 barriers.release(b.apply("add", base, n))
