@@ -9,16 +9,30 @@ import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks import gpu, latency, pipelines, plot, proofs, report, scaling, simulator, tiles, wide, workers
+from benchmarks import (
+    gemm_dtypes,
+    gpu,
+    latency,
+    pipelines,
+    plot,
+    proofs,
+    report,
+    scaling,
+    simulator,
+    tiles,
+    wide,
+    workers,
+)
 from playground.cuda import toolchain
 
-WIDE_SETS = {}
+WIDE_SETS = {
+    "dtypes": gemm_dtypes.SET,
+}
 GROUPS = {
     "add": gpu.add,
     "simt": gpu.simt,
     "memory": tiles.memory_bound,
     "gemm": tiles.gemm,
-    "dtypes": tiles.other_dtypes,
     "variations": tiles.variations,
     "attention": tiles.attention,
     "pipelines": pipelines.pipelined,
@@ -31,7 +45,7 @@ GROUPS = {
     "scaling": scaling.tenfold,
 }
 ALL_GROUPS = (*WIDE_SETS, *GROUPS)
-PLOTTED = (*WIDE_SETS, "add", "memory", "gemm", "dtypes", "attention", "simt", "pipelines")
+PLOTTED = (*WIDE_SETS, "add", "memory", "gemm", "attention", "simt", "pipelines")
 IN_WORKERS = (*PLOTTED, "variations")
 GPU_GROUPS = (*IN_WORKERS, "latency")
 

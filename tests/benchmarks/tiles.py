@@ -157,31 +157,6 @@ def variations():
     yield vary("acc += x @ y", tile=(128, 128), kernel=tile_kernels.matmul_by_operator)
 
 
-def other_dtypes():
-    """Matmuls that do not take wgmma, or whose operands are converted on the way."""
-    import torch
-
-    def with_tf32(a, b, out):
-        torch.set_float32_matmul_precision("high")
-        torch.mm(a, b, out=out)
-        torch.set_float32_matmul_precision("highest")
-
-    a, b, c = _randn(3, 4096, 4096)
-    small, total = (a * 4).char(), torch.empty_like(c, dtype=torch.int32)
-    for name, operands, out, depths, peer, tolerance in (
-        ("f32", (a, b), c, (16, 32), torch.mm, 1e-5),
-        ("tf32", (a, b), c, (16, 32), with_tf32, 2e-3),
-        ("int8", (small, small.T), total, (64, 128), torch._int_mm, 1e-6),
-    ):
-        ours = {}
-        for depth in depths:
-            inputs, note = [*operands, name, depth], f", steps of {depth}"
-            ours |= _ours(tile_kernels.matmul_as, out, inputs, [(128, 128), (128, 256)], note)
-        contenders = {OURS: ours, "cuBLAS": _library(partial(peer, *operands, out=out))}
-        verify = _verifier(out, operands[0].double() @ operands[1].double(), tolerance)
-        yield timed_rows(f"GEMM {name} 4096^3", contenders, verify, {})
-
-
 def attention():
     from torch.nn.attention import SDPBackend, sdpa_kernel
     from torch.nn.functional import scaled_dot_product_attention

@@ -7,7 +7,7 @@ from refusals import assert_cell_refused, refusal
 
 import playground as pg
 from needs import needs_nvrtc
-from support import TARGETS, distinct
+from support import TARGETS, distinct, run_lowered
 
 from .kernels import GEMM, simt
 
@@ -67,6 +67,17 @@ def test_each_dtype_from_a_stage_and_from_global_memory(launch_from_sm_80, dtype
     expected = c + matmul(a, b)
     launch_from_sm_80(simt(ONE_WARP.format(*operands))[1, 32], c, a, b)
     np.testing.assert_array_equal(c, expected)
+
+
+def test_8_bit_floats_need_sm_89(backend):
+    a, b, c = small((30, 48), "f4"), small((48, 13), "f4", seed=1), small((30, 13), "f4")
+    expected, kernel = c + matmul(a, b), simt(ONE_WARP.format("f8e5m2", "f8e4m3"))[1, 32]
+    kernel.options(arch="sm_89")(c, a, b)
+    np.testing.assert_array_equal(c, expected)
+    run_lowered(kernel.options(arch="sm_89"), c, -a, b)
+    np.testing.assert_array_equal(c, expected - matmul(a, b))
+    with pytest.raises(pg.CompileError, match="8-bit floats need sm_89"):
+        kernel.compile(c, a, b, arch="sm_80")
 
 
 @pytest.mark.parametrize(("padding", "note"), [(8, ""), (1, "not loaded by ldmatrix")])
