@@ -123,6 +123,10 @@ class IRBuilder:
         """The type of a size, or of a thread's or a block's index."""
         return Type(dtype or self.index_dtype)
 
+    def block_index(self, axis: int) -> Value:
+        """A tile kernel's `bid`."""
+        return self.special(f"blockIdx.{'xyz'[axis]}")
+
     def counted_from_end(self, index: Value, extent: Value) -> Value:
         """The element that an index stands for. Here a negative one stands for none."""
         return index

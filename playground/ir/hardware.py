@@ -14,7 +14,7 @@ WARPGROUP_THREADS = 128
 
 
 class Butterfly(ThreadOp):
-    """Each register of the lane whose number differs by `distance`, a power of two (shfl.bfly)."""
+    """Each register of the lane whose number differs in the bits of `distance` (shfl.bfly)."""
 
     result: Value
     source: Value

@@ -160,6 +160,9 @@ class Load(Op):
     padding: Value
     # Whether the result is the words that hold a vector's narrow elements, as `hardware.Pack` gives them.
     packed: bool = field(default=False, kw_only=True)
+    # For a tile's load with `mask=` and no padding: its window, and that mask. The overhang holds no data,
+    # unless the mask hides it.
+    unpadded: tuple[Window, Value] | None = field(default=None, kw_only=True)
 
 
 class Store(Op):
@@ -515,6 +518,16 @@ class Scan(PureTileOp):
     axis: int
     combine: str
     reverse: bool
+
+
+class Sort(PureTileOp):
+    """Sorts unsigned integers upwards along an axis, and keeps as many as the result has room for.
+
+    Each key settles the ties of those before it. The result is the last key.
+    """
+
+    keys: tuple[Value, ...]
+    axis: int
 
 
 class Combined(PureTileOp):

@@ -2,15 +2,54 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial, reduce
 
 from . import arrays, ops
 from .builder import IRBuilder, recorded
-from .types import Shape, Type, i32
-from .values import TRUE, Value
+from .types import Dim3, Shape, Type, i32
+from .values import TRUE, Value, View
 
 # What the index is called in the loop of a block over the pieces that are assigned to it.
 PIECE_NUMBER = "piece"
+MOST_PARTITION_AXES = 5
+# A grid has three axes. So its x, which can be the longest, counts through a partition's axes 4, 3 and 0.
+# These are the partition's axes in the order of the blocks' numbers, the fastest first.
+_FASTEST_FIRST = (4, 3, 0, 1, 2)
+
+
+def axes_fastest_first(rank: int) -> list[int]:
+    return [axis for axis in _FASTEST_FIRST if axis < rank]
+
+
+def folded(counts: Shape) -> Dim3:
+    """The grid for that many pieces along each axis."""
+    x, y, z, *others = (*counts, 1, 1, 1)
+    return x * math.prod(others), y, z
+
+
+def piece_counts(b: IRBuilder, partition: View) -> list[Value]:
+    return list(map(partial(tile_count, b), partition.shape, partition.buffers[0].piece or ()))
+
+
+def grid_of_pieces(b: IRBuilder, partition: View) -> list[Value]:
+    """`folded`, as a kernel works it out."""
+    x, y, z, *others = (*piece_counts(b, partition), b.index(1), b.index(1))
+    return [reduce(b.times, others, x), y, z]
+
+
+def piece_indices(b: IRBuilder, partition: View) -> list[Value]:
+    """Which piece this block has, along each axis."""
+    indices = [b.special(f"blockIdx.{axis}") for axis in "xyz"[: partition.rank]]
+    for count in piece_counts(b, partition)[:2:-1] if partition.rank > 3 else ():
+        indices[0], rest = _divided(b, indices[0], count)
+        indices.insert(3, rest)
+    return indices
+
+
+def _divided(b: IRBuilder, dividend: Value, divisor: Value) -> tuple[Value, Value]:
+    quotient, rest = (b.raw(op, Type(b.index_dtype), dividend, divisor) for op in ("trunc_div", "trunc_mod"))
+    return quotient, rest
 
 
 @recorded("cdiv")
@@ -23,13 +62,7 @@ def piece_coordinates(
     b: IRBuilder, number: Value, counts: list[Value], band: int
 ) -> tuple[Value, Value, Value]:
     """Pieces go down a band of rows, then across it, then on to the next band. The last band may be short."""
-
-    def divide(dividend: Value, divisor: Value) -> tuple[Value, Value]:
-        quotient, rest = (
-            b.raw(op, Type(b.index_dtype), dividend, divisor) for op in ("trunc_div", "trunc_mod")
-        )
-        return quotient, rest
-
+    divide = partial(_divided, b)
     rows, columns, _ = counts
     layer, in_layer = divide(number, b.times(rows, columns))
     height = b.apply("min", rows, band)

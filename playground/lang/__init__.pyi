@@ -54,10 +54,18 @@ class Partition(_Array[Unpack[_Items]]):
 
     shape: Any
     dtype: Any
-    def load(self, index: Any = None, shape: Any = None, *, padding_mode: Any = None) -> Any:
+    def load(
+        self,
+        index: Any = None,
+        shape: Any = None,
+        *,
+        mask: Any = None,
+        padding_mode: Any = None,
+        padding_value: Any = None,
+    ) -> Any:
         """The piece's present contents; or, with an index that counts tiles of `shape`, a part of it."""
-    def store(self, tile: Any, index: Any = None) -> Any:
-        """Writes the piece, or with an index a part of it. What overhangs is dropped."""
+    def store(self, tile: Any, index: Any = None, *, mask: Any = None) -> Any:
+        """Writes the piece, or with an index a part of it. What overhangs or is masked off is dropped."""
 
 class Tensor(_Array[Unpack[_Items]]):
     """A whole array, read-only: `Tensor`, `Tensor[f32]`, `Tensor[f32, 2]` or `Tensor[f32, (-1, 64)]`."""
@@ -252,6 +260,9 @@ def argmax(x: Any, axis: Any = None, *, keepdims: Any = False, propagate_nan: An
 
 def argmin(x: Any, axis: Any = None, *, keepdims: Any = False, propagate_nan: Any = False) -> Any:
     """The first position of the smallest element along an axis, or in all."""
+
+def argsort(x: Any, axis: Any = None, descending: Any = False, *, dim: Any = None) -> Any:
+    """The positions that sort a tile. Equal elements keep their order."""
 
 def asin(x: Any) -> Any:
     """The inverse sine."""
@@ -473,7 +484,7 @@ class fragment:
         """An accumulator from an array, padded with zeros."""
     @staticmethod
     def load_a(array: Any, index: Any, shape: Any, dtype: Any = None) -> Any:
-        """A left operand of shape (m, k), padded with zeros: f16, bf16, tf32, i8 or u8."""
+        """A left operand of shape (m, k), padded with zeros: f16, bf16, tf32 or an 8-bit dtype."""
     @staticmethod
     def load_b(array: Any, index: Any, shape: Any, dtype: Any = None) -> Any:
         """A right operand of shape (k, n), with the same padding and dtypes."""
@@ -552,20 +563,33 @@ def load(
     index: Any,
     shape: Any,
     *,
+    mask: Any = None,
     order: Any = "C",
     padding_mode: Any = None,
+    padding_value: Any = None,
     memory_order: Any = "weak",
     memory_scope: Any = "none",
 ) -> Any:
     """The tile at `index`, which counts tiles. A tile wholly outside the array is a fault. What overhangs
-    holds no data, unless `padding_mode` fills it: zero, neg_zero, nan, pos_inf or neg_inf. `order` permutes
-    the array's axes first."""
+    holds no data, unless `padding_mode` fills it: zero, neg_zero, nan, pos_inf or neg_inf; or `padding_value`
+    does. Where `mask` is false, nothing is read, and the result is the padding, or zero. `order` permutes the
+    array's axes first."""
 
-def load_at(array: Any, offset: Any, shape: Any, *, padding_mode: Any = "zero") -> Any:
-    """The tile whose corner is at an element offset. Whatever lies outside the array, on any side, is
-    padded."""
+def load_at(
+    array: Any,
+    offset: Any,
+    shape: Any,
+    *,
+    mask: Any = None,
+    padding_mode: Any = None,
+    padding_value: Any = None,
+) -> Any:
+    """The tile whose corner is at an element offset. Whatever lies outside the array, on any side, is padded,
+    by default with zeros. So is what `mask` is false for."""
 
-def load_tile_like(array: Any, like: Any, *, padding_mode: Any = None) -> Any:
+def load_tile_like(
+    array: Any, like: Any, *, mask: Any = None, padding_mode: Any = None, padding_value: Any = None
+) -> Any:
     """The tile of `array` that lies where this block's piece of the Partition `like` does. An array that is
     shorter than `like` needs a `padding_mode`."""
 
@@ -630,6 +654,25 @@ def prod(x: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 def radians(x: Any) -> Any:
     """Degrees to radians."""
 
+def rand(seed: Any, offset: Any, n_rounds: Any = 10) -> Any:
+    """A uniform random f32 in [0, 1) for each offset. The same seed and offset give the same number, as in
+    Triton."""
+
+def rand4x(seed: Any, offset: Any, n_rounds: Any = 10) -> Any:
+    """Four independent results of rand, for the cost of about one."""
+
+def randint(seed: Any, offset: Any, n_rounds: Any = 10) -> Any:
+    """A random u32 for each offset. The same seed and offset give the same number, as in Triton."""
+
+def randint4x(seed: Any, offset: Any, n_rounds: Any = 10) -> Any:
+    """Four independent results of randint, for the cost of about one."""
+
+def randn(seed: Any, offset: Any, n_rounds: Any = 10) -> Any:
+    """A standard normal f32 for each offset. The same seed and offset give the same number, as in Triton."""
+
+def randn4x(seed: Any, offset: Any, n_rounds: Any = 10) -> Any:
+    """Four independent results of randn, for the cost of about one."""
+
 def reduce(x: Any, axis: Any, func: Any, identity: Any = None, *, keepdims: Any = False) -> Any:
     """Reduces by an associative function of two tiles. For a tuple of n tiles, it takes 2n and returns n."""
 
@@ -666,6 +709,12 @@ def sin(x: Any) -> Any:
 def sinh(x: Any) -> Any:
     """The hyperbolic sine."""
 
+def sort(
+    x: Any, axis: Any = None, descending: Any = False, *, dim: Any = None, return_indices: Any = False
+) -> Any:
+    """The tile sorted along an axis, by default the last. A NaN counts as the largest. With `return_indices`,
+    also the position that each element had."""
+
 def sqrt(x: Any) -> Any:
     """The square root."""
 
@@ -680,14 +729,16 @@ def store(
     index: Any,
     tile: Any,
     *,
+    mask: Any = None,
     order: Any = "C",
     memory_order: Any = "weak",
     memory_scope: Any = "none",
 ) -> Any:
-    """Writes a tile of a Mut array at `index`, which counts tiles. What overhangs is dropped."""
+    """Writes a tile of a Mut array at `index`, which counts tiles. What overhangs is dropped, and so is what
+    `mask` is false for."""
 
-def store_at(array: Any, offset: Any, tile: Any) -> Any:
-    """Writes a tile of a Mut array at an element offset. Whatever lies outside is dropped."""
+def store_at(array: Any, offset: Any, tile: Any, *, mask: Any = None) -> Any:
+    """Writes a tile of a Mut array at an element offset. What lies outside or is masked off is dropped."""
 
 def syncthreads() -> Any:
     """Waits for every thread of the block that has not returned."""
@@ -718,6 +769,12 @@ def threadfence_block() -> Any:
 
 def threadfence_system() -> Any:
     """Orders this thread's accesses before and after it, as the host and all GPUs see them."""
+
+def topk(
+    x: Any, k: Any, axis: Any = None, largest: Any = True, *, dim: Any = None, return_indices: Any = False
+) -> Any:
+    """The `k` largest elements along an axis, largest first; or the smallest, smallest first. With
+    `return_indices`, also their positions, and of equal elements the earlier one comes first."""
 
 def transpose(x: Any, axis0: Any = None, axis1: Any = None) -> Any:
     """Swaps two axes, which must be named unless the tile has just two."""

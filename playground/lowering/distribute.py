@@ -19,7 +19,7 @@ from playground.ir.types import f32, i32
 from playground.ir.values import Access, Value, Variable, View
 from playground.ir.walk import operands, place_of, regions, result_of, substitute, view_of, walk, writes
 
-from . import reductions
+from . import reductions, sorting
 from .coalescing import best_layout, layout_in_memory
 from .emitter import Emitter
 from .layouts import Layouts, source_layout
@@ -212,6 +212,10 @@ class _Distributor(Rewriter):
                 return registers.convert(
                     *reductions.reduce(registers, op, self.get(source, own), own), layout
                 )
+            case ops.Sort(_, keys):
+                own = self.layout_of(keys[0])
+                given = [self.get(key, own) for key in keys]
+                return registers.convert(*sorting.sort(registers, op, given, own), layout)
             case ops.Scan(_, source):
                 return reductions.scan(registers, op, self.get(source, layout), layout)
             case ops.Mma(_, _, _, start):

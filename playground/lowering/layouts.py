@@ -75,6 +75,9 @@ def assign_layouts(program: Program, threads: int, matmuls: MatmulPlans, staging
             if op.source in groups.parent:
                 links.append((op.source, op.result, partial(Layout.narrowed, shape=op.result.shape)))
             continue
+        if isinstance(op, ops.Sort):
+            groups.find(op.result)
+            continue
         if isinstance(op, ops.Declare) and op.variable.shape:
             groups.find(op.variable)
         held = [value for value in operands(op) if value in groups.parent]

@@ -24,13 +24,8 @@ def map_pieces(program: Program, band: int) -> Program:
 
 
 def mapped_body(b: IRBuilder, program: Program, of_one_piece: ops.Region, band: int) -> ops.Region:
-    view, piece = next(
-        (view, view.buffers[0].piece) for view in program.arrays.values() if view.buffers[0].piece
-    )
-    counts = [
-        tile_indices.tile_count(b, extent, length) for extent, length in zip(view.shape, piece, strict=True)
-    ]
-    counts += [b.index(1)] * (3 - len(counts))
+    partitions = [view for view in program.arrays.values() if view.buffers[0].piece]
+    counts = tile_indices.grid_of_pieces(b, partitions[0])
     number, target = Value(Type(b.index_dtype), tile_indices.PIECE_NUMBER), ops.JumpTarget()
     pieces = reduce(b.times, counts)
     with b.inside([]) as body:

@@ -12,6 +12,7 @@ import numpy as np
 from playground.diagnostics import Label, LaunchError
 from playground.ir.program import Track
 from playground.ir.signature import Contract, Header
+from playground.ir.tile_indices import folded
 from playground.ir.types import Dim3, Shape, ceil_div
 
 from .arrays import StreamHandle
@@ -158,18 +159,18 @@ def grid_for(header: Header, request: LaunchRequest, arguments: Arguments) -> Di
 
 
 def _grid_of_partitions(header: Header, request: LaunchRequest, arguments: Arguments) -> Dim3:
+    rank = max(3, *map(len, arguments.pieces.values()))
     grids = {
-        name: _padded(tuple(map(ceil_div, arguments.arrays[name].shape, piece)))
+        name: (*map(ceil_div, arguments.arrays[name].shape, piece), *[1] * (rank - len(piece)))
         for name, piece in arguments.pieces.items()
     }
-    found = {*grids.values(), *([request.grid] if request.grid else [])}
-    if len(found) > 1:
+    agree, grid = len(set(grids.values())) == 1, folded(next(iter(grids.values())))
+    if not agree or request.grid not in (None, grid):
         labels = [
             Label(p.span, f"is cut into a grid of {grids[p.name]}")
             for p in header.parameters
             if p.name in grids
         ]
-        agree = len(set(grids.values())) == 1
         raise LaunchError(
             f"the grid {request.grid} is not that of the partition"
             if agree
@@ -182,7 +183,7 @@ def _grid_of_partitions(header: Header, request: LaunchRequest, arguments: Argum
                 else "Choose tiles that give equal counts."
             ),
         )
-    return found.pop()
+    return grid
 
 
 def missing(header: Header, track: Track) -> LaunchError:

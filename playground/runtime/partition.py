@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from playground.diagnostics import LaunchError, a_or_an, count_of
+from playground.ir.tile_indices import MOST_PARTITION_AXES
 from playground.ir.types import Array, Dim3, Shape
 
 from . import access
@@ -104,14 +105,14 @@ def _map_shape(given: Sequence[Any], tile_shape: Shape) -> Shape:
 
 
 def partition(array: Any, tile_shape: int | Sequence[int]) -> Partitioned:
-    """Cuts an array of one to three dimensions into pieces of `tile_shape`, and so sets the grid.
+    """Cuts an array of one to five dimensions into pieces of `tile_shape`, and so sets the grid.
 
-    Piece (i, j, k) belongs to the block with bid(0), bid(1), bid(2) = i, j, k. The last piece along
+    Piece (i, j, ...) belongs to the block with bid(0) = i, bid(1) = j, and so on. The last piece along
     an axis may overhang the array.
     """
     if type(array) in _array_types:
         shape = (tile_shape,) if type(tile_shape) is int else tile_shape
-        if type(shape) is tuple and 0 < len(shape) == array.ndim <= 3:
+        if type(shape) is tuple and 0 < len(shape) == array.ndim <= MOST_PARTITION_AXES:
             for length in shape:
                 if type(length) is not int or length < 1:
                     break
@@ -132,10 +133,10 @@ def _checked_partition(array: Any, tile_shape: int | Sequence[int]) -> Partition
         shape = tuple(operator.index(length) for length in lengths)
     except TypeError:
         shape = ()
-    if not 1 <= len(shape) <= 3 or min(shape) < 1:
+    if not 1 <= len(shape) <= MOST_PARTITION_AXES or min(shape) < 1:
         raise LaunchError(
             f"{tile_shape!r} is not a tile shape",
-            hint="Give one to three positive integers, such as 128 or (32, 32).",
+            hint="Give one to five positive integers, such as 128 or (32, 32).",
         )
     if hasattr(array, "shape"):
         require_same_rank(tuple(array.shape), shape)
@@ -149,5 +150,5 @@ def require_same_rank(array_shape: Shape, tile_shape: Shape) -> None:
         raise LaunchError(
             f"an array of shape {array_shape} cannot be cut into tiles of "
             f"{count_of(len(tile_shape), 'dimension')}",
-            hint="Give one tile length for each of the array's axes, of which there can be one to three.",
+            hint="Give one tile length for each of the array's axes, of which there can be one to five.",
         )

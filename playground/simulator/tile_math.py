@@ -1,4 +1,4 @@
-"""Handlers for reductions, scans and matmuls of whole tiles."""
+"""Handlers for reductions, scans, sorts and matmuls of whole tiles."""
 
 from __future__ import annotations
 
@@ -38,6 +38,16 @@ def _scan(m: Machine, op: ops.Scan) -> None:
     flipped = (axis,) if op.reverse else ()
     scanned = UFUNCS[op.combine].accumulate(np.flip(source, flipped), axis=axis, dtype=source.dtype)
     m[op.result] = np.flip(scanned, flipped)
+
+
+@handles(ops.Sort)
+def _sort(m: Machine, op: ops.Sort) -> None:
+    axis, keys = op.axis + 2, np.broadcast_arrays(*(whole(m, key) for key in op.keys))
+    if len(keys) == 1:
+        ordered = np.sort(keys[0], axis)
+    else:
+        ordered = np.take_along_axis(keys[-1], np.lexsort(keys[::-1], axis), axis)
+    m[op.result] = ordered.take(np.arange(op.result.shape[op.axis]), axis)
 
 
 @handles(ops.Element)

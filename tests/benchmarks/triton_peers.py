@@ -3,6 +3,7 @@
 import math
 from functools import partial
 
+import torch
 import triton
 import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
@@ -99,3 +100,19 @@ def attention(out, q, k, v, causal, rows, columns, warps, stages):
     return partial(
         launch, *described, length, scale, rows, columns, depth, causal, num_warps=warps, num_stages=stages
     )
+
+
+@triton.jit
+def _draw(ints, uniform, normal, offsets, seed, SIZE: tl.constexpr):
+    places = tl.arange(0, SIZE)
+    at = tl.load(offsets + places)
+    tl.store(ints + places, tl.randint(seed, at))
+    tl.store(uniform + places, tl.rand(seed, at))
+    tl.store(normal + places, tl.randn(seed, at))
+
+
+def draw(seed, offsets):
+    """Triton's `randint`, `rand` and `randn`, for a test to compare ours with."""
+    results = [torch.empty_like(offsets, dtype=each) for each in (torch.int64, torch.float32, torch.float32)]
+    _draw[(1,)](*results, offsets, seed, len(offsets))
+    return results

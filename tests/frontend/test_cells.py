@@ -207,7 +207,7 @@ def test_running_a_cell_finds_what_needs_no_argument(statement, words):
         ("simt", "def k(c: «Tensor[f32, (-2,)]»):", ["neither a rank nor a shape"]),
         ("tile", "def k(c: «Partition[f32, 128]»):", ["(128,)"]),
         ("tile", "def k(c: «Partition[f32, (100,)]»):", ["power of two"]),
-        ("tile", "def k(c: «Partition[f32, 4]»):", ["from 1 to 3 dimensions"]),
+        ("tile", "def k(c: «Partition[f32, 6]»):", ["from 1 to 5 dimensions"]),
         ("simt", "def k(c: «Disjoint[f32, 0]»):", ["from 1 to 2 dimensions"]),
         ("tile", "def k(c: «Tensor[tf32]»):", ["operand of mma"]),
         ("simt", "def k(c: «3»):", ["not an annotation"]),

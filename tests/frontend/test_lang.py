@@ -113,7 +113,7 @@ def test_the_stub_is_up_to_date():
         ("shfl_sync(", "shfl_sync(mask: Any, value: Any, src_lane: Any, width: Any=32)", "lane `src_lane`"),
         ("atomic.add(", "add(array: Any, index: Any, value: Any, *, scope", "Adds `value`"),
         ("pipeline(x, 64).copy(", "copy(*indices: Any)", "a free stage"),
-        ("Partition().store(", "store(tile: Any, index: Any=None)", "Writes the piece"),
+        ("Partition().store(", "store(tile: Any, index: Any=None, *, mask: Any=None)", "Writes the piece"),
     ],
 )
 def test_an_editor_sees_a_signature_without_running_anything(call, signature, words):

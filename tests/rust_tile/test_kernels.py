@@ -18,7 +18,7 @@ ADD = """
 """
 PYTHON_ADD = """
     def add(z: Partition[f32], x: Tensor[f32], y: Tensor[f32]):
-        z.store(load_tile_like(x, z) + load_tile_like(y, z))
+        z.store(load_tile_like(x, z, padding_mode="zero") + load_tile_like(y, z, padding_mode="zero"))
 """
 GEMM = """
     #[cutile::entry()]

@@ -36,6 +36,9 @@ class Builder(IRBuilder):
         self.device_variables: dict[DeviceVariable, View] = {}
         # The dtype that each operator has had. A loop's body is built again until its types settle.
         self.earlier_dtypes: dict[tuple[Span, str], DType] = {}
+        # With a Partition of more axes than a grid has: this block's piece, and the pieces along each axis.
+        self.piece_indices: Sequence[Value] = ()
+        self.piece_counts: Sequence[Value] = ()
 
     @contextmanager
     def following(self, semantics: Semantics) -> Iterator[None]:
@@ -73,6 +76,16 @@ class Builder(IRBuilder):
 
     def size_type(self, dtype: DType | None = None) -> Type:
         return Type(dtype or self.index_dtype, weak=self.semantics.has_exact_integers)
+
+    def block_index(self, axis: int) -> Value:
+        if not self.piece_indices:
+            return super().block_index(axis)
+        return self.converted(self.piece_indices[axis], self.size_type())
+
+    def block_count(self, axis: int) -> Value:
+        if not self.piece_counts:
+            return self.special(f"gridDim.{'xyz'[axis]}")
+        return self.converted(self.piece_counts[axis], self.size_type())
 
     def counted_from_end(self, index: Value, extent: Value) -> Value:
         if not self.semantics.wraps_negative_indices or index.dtype.kind != "signed" or index.type.witness:

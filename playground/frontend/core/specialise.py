@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from playground.analysis.slices import remove_dead_code
 from playground.diagnostics import CompileError, Span
+from playground.ir import tile_indices
 from playground.ir.calls import CallRecord
 from playground.ir.program import Program
 from playground.ir.signature import (
@@ -99,6 +100,10 @@ def annotated_facts(parameter: Parameter) -> Facts | None:
 def check(function: AnyFunction, dependencies: Dependencies) -> None:
     """Raises every error that does not depend on the arguments."""
     with _compiling_function(function, dependencies) as compilation:
+        # Only a launch says how many axes its partitions have, so here any of them will do for `bid`.
+        b, axes = compilation.b, [0, 1, 2, 0, 0]
+        if b.stage == "tile":
+            b.piece_indices, b.piece_counts = [*map(b.block_index, axes)], [*map(b.block_count, axes)]
         function.check(compilation)
 
 
@@ -126,6 +131,7 @@ def specialise(
                 parameters[name] = item
             if isinstance(facts, ArrayFacts) and facts.compound:
                 names[name] = split_last_axis(b, item, 2, facts.compound)
+        _unfold_the_grid(b, parameters.values())
         function.build(compilation, names)
         excuse_padded_divisors(b)
         remove_dead_code(b.region)
@@ -148,6 +154,14 @@ def specialise(
             },
         )
         return verify(program)
+
+
+def _unfold_the_grid(b: Builder, parameters: Iterable[View | Value]) -> None:
+    """For a Partition of more than three axes, `bid` is worked out once, from the grid's three."""
+    partitions = [each for each in parameters if isinstance(each, View) and each.buffers[0].piece]
+    if (widest := max(partitions, key=lambda view: view.rank, default=None)) and widest.rank > 3:
+        b.piece_indices = tile_indices.piece_indices(b, widest)
+        b.piece_counts = tile_indices.piece_counts(b, widest)
 
 
 def _with_generics(parameter: Parameter, header: Header, signature: Signature) -> Parameter:

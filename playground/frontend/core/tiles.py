@@ -6,30 +6,54 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial, reduce
+from typing import Literal
 
 from playground.diagnostics import count_of
 from playground.ir import arrays, ops
 from playground.ir.builder import IRBuilder, recorded
+from playground.ir.control import when
 from playground.ir.faults import separated, shape_message
-from playground.ir.tile_indices import tile_count
+from playground.ir.tile_indices import element_indices, tile_count
 from playground.ir.types import DType, Shape, Type, boolean, is_power_of_two, next_power_of_two
 from playground.ir.values import TRUE, Access, Field, Operand, Value, View
 
 from . import indexing, ownership
 
+# How the nearest tile shape may be used: to cover an array, to compute in, or to read a window.
+Purpose = Literal["tiling", "values", "load", "load_at"]
 
-def require_tile_shape(b: IRBuilder, shape: Shape) -> Shape:
+
+def require_tile_shape(b: IRBuilder, shape: Shape, purpose: Purpose = "tiling") -> Shape:
     if not all(is_power_of_two(extent) for extent in shape):
-        nearest = tuple(next_power_of_two(max(extent, 1)) for extent in shape)
         raise b.error(
             f"each dimension of a tile is a power of two, but this tile has shape {shape}",
-            f"Try {nearest}. Arrays may have any shape, since a tile may overhang its array.",
+            _advice_on_shape(shape, purpose),
         )
     return shape
 
 
-def block_index(b: IRBuilder, axis: int) -> Value:
-    return b.special(f"blockIdx.{'xyz'[axis]}")
+def _advice_on_shape(shape: Shape, purpose: Purpose) -> str:
+    """A larger tile holds more elements, which would change the result of a pooling or a stencil."""
+    nearest = tuple(next_power_of_two(max(extent, 1)) for extent in shape)
+    tiling = f"Try {nearest}. Arrays may have any shape, since a tile may overhang its array."
+    if purpose == "tiling" or min(shape) < 1:
+        return tiling
+    tests = []
+    for axis, (extent, length) in enumerate(zip(shape, nearest, strict=True)):
+        later_axes = len(shape) - axis - 1
+        if extent != length:
+            spread = f"[:{', None' * later_axes}]" if later_axes else ""
+            tests.append(f"arange({length}){spread} < {extent}")
+    mask = tests[0] if len(tests) == 1 else " & ".join(f"({test})" for test in tests)
+    if purpose == "values":
+        return f"Try {nearest}, and hide the extra elements from any reduction with where({mask}, t, ...)."
+    masked = (
+        f"load_at(array, corner, {nearest}, mask={mask})\n"
+        'The elements that are masked off read as zero. For a max, add padding_mode="neg_inf".'
+    )
+    if purpose == "load_at":
+        return f"Load a larger tile, and mask off what lies outside the window:\n{masked}"
+    return f"{tiling}\nFor a window of exactly {shape}, mask a larger tile at its first element:\n{masked}"
 
 
 def piece_shape(b: IRBuilder, view: View) -> Shape:
@@ -47,17 +71,19 @@ def piece_shape(b: IRBuilder, view: View) -> Shape:
 def own_window(b: IRBuilder, view: View) -> ops.Window:
     """This block's piece of a Partition. The grid is made to fit, so it needs no check."""
     shape = require_tile_shape(b, piece_shape(b, view))
-    origin = tuple(b.times(block_index(b, axis), extent) for axis, extent in enumerate(shape))
+    origin = tuple(b.times(b.block_index(axis), extent) for axis, extent in enumerate(shape))
     return ops.Window(view, origin, shape)
 
 
 @recorded("own_sub_window")
-def own_sub_window(b: IRBuilder, view: View, index: Sequence[Operand], shape: Shape) -> ops.Window:
+def own_sub_window(
+    b: IRBuilder, view: View, index: Sequence[Operand], shape: Shape, mask: Value = TRUE
+) -> ops.Window:
     """A tile of this block's piece. The index counts tiles from the piece's own corner."""
     piece = piece_shape(b, view)
     local = replace(view, name=f"the piece of {view.name}", shape=tuple(map(b.index, piece)))
-    inner = _checked_origin(b, local, index, shape, shape)
-    corner = [b.times(block_index(b, axis), extent) for axis, extent in enumerate(piece)]
+    inner = _checked_origin(b, local, index, shape, shape, mask)
+    corner = [b.times(b.block_index(axis), extent) for axis, extent in enumerate(piece)]
     divides = all(extent % length == 0 for extent, length in zip(piece, shape, strict=True))
     if not divides:
         # The last tile overhangs the piece, and must not reach into the next block's.
@@ -87,11 +113,20 @@ def window_at(b: IRBuilder, view: View, offset: Sequence[Operand], shape: Shape,
 
 @recorded("window")
 def window(
-    b: IRBuilder, view: View, index: Sequence[Operand], shape: Shape, write: bool, steps: Shape | None = None
+    b: IRBuilder,
+    view: View,
+    index: Sequence[Operand],
+    shape: Shape,
+    write: bool,
+    steps: Shape | None = None,
+    mask: Value = TRUE,
 ) -> ops.Window:
-    """The tile at a tile index, which counts `steps` or else tiles. One wholly outside is a fault."""
+    """The tile at a tile index, which counts `steps` or else tiles.
+
+    One wholly outside is a fault, unless the mask is false for all its elements.
+    """
     ownership.require_whole_array(b, view, write)
-    origin = _checked_origin(b, view, index, shape, steps or shape)
+    origin = _checked_origin(b, view, index, shape, steps or shape, mask)
     return ops.Window(view, origin, shape, on_grid=steps in (None, shape), unsafe=b.unsafe)
 
 
@@ -120,7 +155,7 @@ def _scalar_indices(b: IRBuilder, view: View, index: Sequence[Operand], shape: S
 
 
 def _checked_origin(
-    b: IRBuilder, view: View, index: Sequence[Operand], shape: Shape, steps: Shape
+    b: IRBuilder, view: View, index: Sequence[Operand], shape: Shape, steps: Shape, mask: Value = TRUE
 ) -> tuple[Value, ...]:
     typed = _scalar_indices(b, view, index, shape)
     counts = [tile_count(b, extent, step) for extent, step in zip(view.shape, steps, strict=True)]
@@ -133,43 +168,81 @@ def _checked_origin(
         *shape_message(view.shape),
         f" and the tiles have shape {shape}",
     )
-    b.check(exists, "tile", message)
+    if mask.shape and mask.constant is None:
+        with when(b, b.apply("not", exists)):
+            b.check(b.apply("not", mask), "tile", message)
+    else:
+        b.check(
+            b.either(exists, b.apply("not", mask if mask.constant is None else mask.constant)),
+            "tile",
+            message,
+        )
     # After a fault the first tile stands in, so that the origin never wraps round.
     origin = [b.times(b.guarded(exists, item, 0), step) for item, step in zip(typed, steps, strict=True)]
     return tuple(origin)
 
 
 def load(
-    b: IRBuilder, source: ops.Window, padding: Operand | None = 0, at_least: tuple[Value, ...] = ()
+    b: IRBuilder,
+    source: ops.Window,
+    padding: Operand | None = 0,
+    at_least: tuple[Value, ...] = (),
+    mask: Value = TRUE,
 ) -> Value:
     """With no padding, the overhang holds no data, and the array must have the shape `at_least` or more."""
     dtype = source.view.dtype
+    if dtype is boolean and isinstance(padding, int | float):
+        # As for integers, -inf stands for the lowest value and NaN for zero.
+        padding = padding > 0
+    if mask is not TRUE or (isinstance(padding, Value) and padding.shape):
+        wanted = _fitted(b, source, mask, "a mask")
+        filler = b.cast(0 if padding is None else padding, dtype)
+        return b.make(
+            ops.Load,
+            Type(dtype, source.shape),
+            _elements(b, source, wanted),
+            _fitted(b, source, filler, "padding") if filler.shape else filler,
+            unpadded=(source, wanted) if padding is None else None,
+        )
     if padding is None:
         zero = b.cast(0, dtype)
         return b.make(
             ops.LoadTile, Type(dtype, source.shape), source, zero, is_padded=False, at_least=at_least
         )
-    if dtype is boolean and not isinstance(padding, Value):
-        # As for integers, -inf stands for the lowest value and NaN for zero.
-        padding = padding > 0
     return b.make(ops.LoadTile, Type(dtype, source.shape), source, b.cast(padding, dtype))
 
 
-def store(b: IRBuilder, target: ops.Window, tile: Operand) -> None:
-    value = b.coerce(tile, target.view.dtype)
-    if len(value.shape) > len(target.shape) or any(
-        have not in (1, need) for have, need in zip(value.shape[::-1], target.shape[::-1], strict=False)
+def store(b: IRBuilder, target: ops.Window, tile: Operand, mask: Value = TRUE) -> None:
+    value = _fitted(b, target, b.coerce(tile, target.view.dtype), "a tile")
+    if mask is TRUE:
+        b.emit(ops.StoreTile, target, value)
+    else:
+        b.emit(ops.Store, _elements(b, target, _fitted(b, target, mask, "a mask")), value)
+
+
+def _fitted(b: IRBuilder, place: ops.Window, value: Value, what: str) -> Value:
+    if len(value.shape) > len(place.shape) or any(
+        have not in (1, need) for have, need in zip(value.shape[::-1], place.shape[::-1], strict=False)
     ):
         raise b.error(
-            f"a tile of shape {value.shape} does not fit {target.view.name}, "
-            f"whose tiles have shape {target.shape}",
-            "Load tiles of the same shape, as load_tile_like does, or reshape this one.",
+            f"{what} of shape {value.shape} does not fit {place.view.name}, "
+            f"whose tiles have shape {place.shape}",
+            "Load tiles of the same shape, as load_tile_like does, or reshape this one."
+            if what == "a tile"
+            else "Counting from the last axis, each length must be the tile's or 1. t[:, None] adds an axis.",
         )
-    b.emit(ops.StoreTile, target, b.broadcast(value, target.shape))
+    return b.broadcast(value, place.shape)
+
+
+def _elements(b: IRBuilder, place: ops.Window, mask: Value) -> Access:
+    """A window as a gather or a scatter, which leaves out the overhang and what the mask is false for."""
+    indices = element_indices(b, place)
+    inside = reduce(b.both, map(partial(arrays.within, b), indices, place.view.shape), mask)
+    return Access(place.view, indices, b.broadcast(inside, place.shape), checked=False, unsafe=place.unsafe)
 
 
 def full(b: IRBuilder, shape: Shape, fill: Operand, dtype: DType) -> Value:
-    return b.broadcast(b.cast(fill, dtype), require_tile_shape(b, shape))
+    return b.broadcast(b.cast(fill, dtype), require_tile_shape(b, shape, "values"))
 
 
 def reshape(b: IRBuilder, tile: Value, shape: Shape) -> Value:

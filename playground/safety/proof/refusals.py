@@ -178,6 +178,8 @@ def _source(op: ops.Op) -> str:
         return "which lanes happen to run together, and a GPU may split a warp anywhere"
     if isinstance(op, ops.Collective | ops.Reduce | ops.Scan):
         return "the result of a reduction or a scan, which the proof does not follow"
+    if isinstance(op, ops.Sort):
+        return "the result of a sort, which the proof does not follow"
     if isinstance(op, ops.Shuffle) and op.mode == "index":
         return "a shuffle from a lane that might take no part"
     if isinstance(op, ops.Vote | ops.BarrierVote | ops.Match | ops.Shuffle):

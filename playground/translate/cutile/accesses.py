@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import reduce
 
-from playground.frontend.core import tiles
-from playground.ir import ops
+from playground.ir import ops, tile_indices
 from playground.ir.control import when
 from playground.ir.types import Type, i64
 from playground.ir.values import TRUE, Access, Value, View
@@ -97,7 +96,7 @@ class Accesses(Expansions):
             assert op.at is not None
             return self._indexed(op, op.at)
         b, shape = self.b, shape_of(op)
-        blocks = [tiles.block_index(b, axis) for axis in range(len(shape))]
+        blocks = tile_indices.piece_indices(b, op.view)
         if op.at is None:
             return self._indexed(op, tuple(blocks))
         if any(whole % length for whole, length in zip(piece, shape, strict=True)):

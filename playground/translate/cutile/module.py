@@ -263,4 +263,5 @@ class CuTileWriter(PythonTileWriter):
             call("ct.cdiv", f"{self.array(view.base)}.shape[{axis}]", self.term(length))
             for axis, length in enumerate(self.unit.symbols.lengths(view.buffers[0].piece or ()))
         ]
-        return [f"# grid = {tuple_of(grid)}", str(launch)]
+        grid[0] = Snippet(" * ".join(map(str, [grid[0], *grid[3:]])))
+        return [f"# grid = {tuple_of(grid[:3])}", str(launch)]

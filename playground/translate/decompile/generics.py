@@ -40,7 +40,7 @@ def _candidates(subject: Original) -> list[GenericCandidate]:
     constants = []
     for parameter, facts in zip(subject.header.parameters, subject.signature.arguments, strict=True):
         name, annotation = parameter.name, parameter.annotation
-        if isinstance(facts, ArrayFacts):
+        if isinstance(facts, ArrayFacts) and len(facts.unit_strides) in _PIECE_NAMES:
             fixed = annotation.shape if isinstance(annotation, ArrayAnnotation) else None
             for axis, length in enumerate(facts.piece or ()):
                 if length > 1 and not subject.header.loops_over_pieces and not (fixed and fixed[axis] > 0):

@@ -91,6 +91,9 @@ class Idioms(TranslationPass):
             case ops.Store(access, value) if (update := self._update(access, value)) is not None:
                 b.emit(Update, replace(access, view=_plain(access.view)), *update)
                 return None
+            case ops.Load(unpadded=(_, _)):
+                # Its overhang has been masked by now.
+                return self.rewrite(replace(op, unpadded=None))
             case ops.Load() | ops.Store() | ops.Atomic():
                 return self.keep(replace(op, access=replace(op.access, view=_plain(op.access.view))))
         return self.keep(op)

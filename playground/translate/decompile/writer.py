@@ -268,7 +268,10 @@ class FunctionWriter(ABC, Generic[_Unit]):
     def kernel_inputs(self) -> Iterator[tuple[Value, Passed]]:
         """The parameters of the original, and then the lengths that the kernel's arrays cannot tell."""
         for name, given in self.unit.program.parameters.items():
-            yield given.base if isinstance(given, View) else given, Passed(name)
+            if isinstance(given, View):
+                yield given.base, Passed(name, "same" if given.buffers[0].piece else "whole")
+            else:
+                yield given, Passed(name)
         for length, (view, axis) in self.lengths.items():
             if length in self.inputs:
                 yield length, Passed(view.name, "extent", axis)

@@ -343,8 +343,6 @@ class PythonWriter(FunctionWriter[PythonUnit]):
             declarations.append(f"{name}: {self.annotation(view) if view else dtype}")
             if view and view.buffers[0] in self.unit.flattened:
                 passed = replace(passed, form="flat")
-            elif view and self.unit.recording.subject.header.loops_over_pieces:
-                passed = replace(passed, form="whole")
             self.passed[name] = passed
         for name, symbol in self.unit.open_constants().items():
             declarations.append(f"{self.term(symbol)}: Const[int]")

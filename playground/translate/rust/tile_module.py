@@ -26,6 +26,13 @@ _POINTER = "`{}` is a raw pointer, since a Tensor gives only whole tiles on a gr
 
 
 def write(recording: RecordedKernel, generics: Generics) -> Output:
+    for buffer in (view.buffers[0] for view in recording.program.arrays.values()):
+        if len(piece := buffer.piece or ()) > 3:
+            recording.note(
+                f"cutile-rs cuts an output along at most three axes, so {buffer.name} is a pointer, with "
+                f"tiles of shape {piece}. The grid's first axis also counts the tiles along the later axes."
+            )
+            buffer.role, buffer.piece = "Mut", None
     body = recognise(recording)
     pointers = pointer_arrays(recording, body)
     body = TileRules(recording, pointers).settle(body)

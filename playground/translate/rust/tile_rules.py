@@ -293,6 +293,8 @@ class TileRules(Formulas):
 
     def _access(self, op: ops.Load | ops.Store | ops.Atomic) -> Value | None:
         b, access = self.b, op.access
+        if access.view.buffers[0].piece:
+            raise self.refusal(DIALECT, "mask on an output's own tile", "Store where(mask, t, z.load()).")
         if access.view.base not in self.pointers:
             return self._one_element(op, access.view)
         shape = max((value.shape for value in (*access.indices, access.mask)), key=len)

@@ -23,10 +23,12 @@ from . import (  # noqa: F401
     libdevice,
     numba_dialect,
     numpy_library,
+    philox,
     pipelines,
     printing,
     reductions,
     rounding,
+    sorting,
     threads,
     tile_math,
     tile_shapes,
@@ -63,7 +65,7 @@ _GROUPS = frozenset(name.rsplit(".", depth)[0] for name in TABLE for depth in (1
 _MISSING_FEATURES = {
     "NumPy's and Python's random numbers": (
         "random",
-        "Use xoroshiro128p_uniform_float32(states, index) of numba.cuda.random, or pass them as an array.",
+        "Use rand(seed, offset), randn(seed, offset) or randint(seed, offset), or pass them as an array.",
     ),
     "calls to external CUDA C++": ("declare_device", "Define the device function in a %%cpp cell."),
     "Numba's ufuncs": ("vectorize guvectorize", "Make it a helper, and call it for the element at grid(1)."),

@@ -9,12 +9,13 @@ from playground.frontend.core.items import describe
 from playground.frontend.core.tiles import require_tile_shape
 from playground.ir.signature import ArrayAnnotation, ConstAnnotation, Contract
 from playground.ir.targets import BLOCK_THREADS
+from playground.ir.tile_indices import MOST_PARTITION_AXES
 from playground.ir.types import Shape
 
 from .table import TABLE, Builtin, as_dtype, builtin, constant_integer, define
 
 MOST_DIMENSIONS = 32
-_MOST_OWNED_DIMENSIONS = {"Partition": 3, "Disjoint": 2}
+_MOST_OWNED_DIMENSIONS = {"Partition": MOST_PARTITION_AXES, "Disjoint": 2}
 
 
 define(

@@ -36,13 +36,15 @@ def _arange(
     b: Builder, size: int, dtype: DType | None = None, *, start: Operand = 0, step: Operand = 1
 ) -> Value:
     if dtype is None and b.semantics.has_exact_integers:
-        numbers = b.make(ops.Iota, b.size_type(i32).reshaped(tiles.require_tile_shape(b, (size,))), 0)
+        numbers = b.make(
+            ops.Iota, b.size_type(i32).reshaped(tiles.require_tile_shape(b, (size,), "values")), 0
+        )
         for name, operand, neutral in (("mul", step, 1), ("add", start, 0)):
             if operand != neutral:
                 numbers = b.semantics.operate(b, name, (numbers, operand))
         return numbers
     dtype = dtype or i32
-    numbers = b.cast(tile_indices.iota(b, tiles.require_tile_shape(b, (size,))), dtype)
+    numbers = b.cast(tile_indices.iota(b, tiles.require_tile_shape(b, (size,), "values")), dtype)
     if (start, step) == (0, 1):
         return numbers
     return b.apply("add", b.apply("mul", numbers, b.cast(step, dtype)), b.cast(start, dtype))

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from playground.diagnostics import count_of
+from playground.diagnostics import count_of, listing
 from playground.frontend.core import indexing, ownership, tiles
 from playground.frontend.core.builder import Builder
 from playground.frontend.core.items import Namespace
 from playground.frontend.core.native import NATIVE
 from playground.ir import arrays, ops, tile_indices
 from playground.ir.types import Number, Shape
-from playground.ir.values import Operand, Value, View
+from playground.ir.values import TRUE, Access, Operand, Value, View
 
 from .table import MEMBERS, TABLE, Indices, builtin
 
@@ -32,11 +32,26 @@ PADDINGS: dict[str, Number] = {
 TABLE.update({f"PaddingMode.{mode.upper()}": mode for mode in PADDINGS})
 
 
-def _padding(b: Builder, mode: Padding | None) -> Number | None:
+def _padding(b: Builder, mode: Padding | None, value: Operand | None = None) -> Operand | None:
     """None stands for an overhang that holds no data. cuTile leaves it undetermined, which zero satisfies."""
+    if value is not None:
+        if mode is not None:
+            raise b.error("padding_mode and padding_value both say what to fill in, so give only one")
+        return value
     if mode in (None, "undetermined") and b.semantics is NATIVE:
         return None
     return PADDINGS[mode or "zero"]
+
+
+def _mask(b: Builder, mask: Operand | None) -> Value:
+    return TRUE if mask is None else b.truth(mask)
+
+
+def _element(b: Builder, view: View, index: Indices, mask: Operand | None, write: bool) -> Access:
+    """The element that a tile with no axes stands for."""
+    if (wanted := _mask(b, mask)).shape:
+        raise b.error(f"one element of {view.name} needs a scalar mask, but this has shape {wanted.shape}")
+    return replace(indexing.element(b, view, index, write), mask=wanted)
 
 
 def _require_weak(b: Builder, memory_order: str) -> None:
@@ -48,19 +63,19 @@ def _require_weak(b: Builder, memory_order: str) -> None:
 
 
 def _grid_axis(b: Builder, axis: int) -> int:
-    if axis not in (0, 1, 2):
-        raise b.error(f"the grid has axes 0, 1 and 2, but not {axis}")
+    if not 0 <= axis < (count := max(3, len(b.piece_indices))):
+        raise b.error(f"the grid has axes {listing(map(str, range(count)))}, but not {axis}")
     return axis
 
 
 @builtin("bid", track="tile", doc="This block's index along an axis of the grid.")
 def _bid(b: Builder, axis: int) -> Value:
-    return tiles.block_index(b, _grid_axis(b, axis))
+    return b.block_index(_grid_axis(b, axis))
 
 
 @builtin("num_blocks", track="tile", doc="The grid's length along an axis.")
 def _num_blocks(b: Builder, axis: int) -> Value:
-    return b.special(f"gridDim.{'xyz'[_grid_axis(b, axis)]}")
+    return b.block_count(_grid_axis(b, axis))
 
 
 def _ordered(b: Builder, array: View, order: AxisOrder) -> View:
@@ -92,7 +107,8 @@ def _num_tiles(b: Builder, array: View, axis: int, shape: Shape, order: AxisOrde
     doc=(
         "The tile at `index`, which counts tiles. A tile wholly outside the array is a fault. What "
         "overhangs holds no data, unless `padding_mode` fills it: zero, neg_zero, nan, pos_inf or "
-        "neg_inf. `order` permutes the array's axes first."
+        "neg_inf; or `padding_value` does. Where `mask` is false, nothing is read, and the result is the "
+        "padding, or zero. `order` permutes the array's axes first."
     ),
 )
 def _load(
@@ -101,22 +117,31 @@ def _load(
     index: Indices,
     shape: Shape,
     *,
+    mask: Operand | None = None,
     order: AxisOrder = "C",
     padding_mode: Padding | None = None,
+    padding_value: Operand | None = None,
     memory_order: str = "weak",
     memory_scope: str = "none",
 ) -> Value:
     _require_weak(b, memory_order)
     view = _ordered(b, array, order)
+    padding = _padding(b, padding_mode, padding_value)
     if not shape:
-        return arrays.load(b, indexing.element(b, view, index, write=False))
-    return tiles.load(b, tiles.window(b, view, index, shape, write=False), _padding(b, padding_mode))
+        filler = 0 if mask is None or padding is None else padding
+        return arrays.load(b, _element(b, view, index, mask, write=False), filler)
+    tiles.require_tile_shape(b, shape, "load")
+    wanted = _mask(b, mask)
+    return tiles.load(b, tiles.window(b, view, index, shape, write=False, mask=wanted), padding, mask=wanted)
 
 
 @builtin(
     "store",
     track="tile",
-    doc="Writes a tile of a Mut array at `index`, which counts tiles. What overhangs is dropped.",
+    doc=(
+        "Writes a tile of a Mut array at `index`, which counts tiles. What overhangs is dropped, and so is "
+        "what `mask` is false for."
+    ),
 )
 def _store(
     b: Builder,
@@ -124,6 +149,7 @@ def _store(
     index: Indices,
     tile: Value,
     *,
+    mask: Operand | None = None,
     order: AxisOrder = "C",
     memory_order: str = "weak",
     memory_scope: str = "none",
@@ -131,9 +157,10 @@ def _store(
     _require_weak(b, memory_order)
     view = _ordered(b, array, order)
     if tile.shape:
-        tiles.store(b, tiles.window(b, view, index, tile.shape, write=True), tile)
+        wanted = _mask(b, mask)
+        tiles.store(b, tiles.window(b, view, index, tile.shape, write=True, mask=wanted), tile, wanted)
     else:
-        arrays.store(b, indexing.element(b, view, index, write=True), tile)
+        arrays.store(b, _element(b, view, index, mask, write=True), tile)
 
 
 @builtin(
@@ -144,7 +171,15 @@ def _store(
         "that is shorter than `like` needs a `padding_mode`."
     ),
 )
-def _load_tile_like(b: Builder, array: View, like: View, *, padding_mode: Padding | None = None) -> Value:
+def _load_tile_like(
+    b: Builder,
+    array: View,
+    like: View,
+    *,
+    mask: Operand | None = None,
+    padding_mode: Padding | None = None,
+    padding_value: Operand | None = None,
+) -> Value:
     shape = tiles.piece_shape(b, like)
     if array.rank != len(shape):
         raise b.error(
@@ -152,17 +187,18 @@ def _load_tile_like(b: Builder, array: View, like: View, *, padding_mode: Paddin
             f"Use load({array.name}, index, shape) for a tile of another rank, and let it broadcast.",
         )
     source: ops.Window
-    padding = _padding(b, padding_mode)
+    padding, wanted = _padding(b, padding_mode, padding_value), _mask(b, mask)
     if array.buffers[0].piece == shape:
         source = tiles.own_window(b, array)
     else:
-        index = [tiles.block_index(b, axis) for axis in range(len(shape))]
+        index = [b.block_index(axis) for axis in range(len(shape))]
         # The launch refuses an array that is shorter than `like`, if it knows both lengths.
-        if padding is None and not any(extent in b.makers for extent in (*array.shape, *like.shape)):
+        is_known = not any(extent in b.makers for extent in (*array.shape, *like.shape))
+        if padding is None and mask is None and is_known:
             source = tiles.window_in_range(b, array, index, shape)
         else:
-            source = tiles.window(b, array, index, shape, write=False)
-    return tiles.load(b, source, padding, at_least=like.shape)
+            source = tiles.window(b, array, index, shape, write=False, mask=wanted)
+    return tiles.load(b, source, padding, at_least=like.shape, mask=wanted)
 
 
 @builtin(
@@ -170,22 +206,31 @@ def _load_tile_like(b: Builder, array: View, like: View, *, padding_mode: Paddin
     track="tile",
     doc=(
         "The tile whose corner is at an element offset. Whatever lies outside the array, on any side, is "
-        "padded."
+        "padded, by default with zeros. So is what `mask` is false for."
     ),
 )
 def _load_at(
-    b: Builder, array: View, offset: Indices, shape: Shape, *, padding_mode: Padding = "zero"
+    b: Builder,
+    array: View,
+    offset: Indices,
+    shape: Shape,
+    *,
+    mask: Operand | None = None,
+    padding_mode: Padding | None = None,
+    padding_value: Operand | None = None,
 ) -> Value:
-    return tiles.load(b, tiles.window_at(b, array, offset, shape, write=False), _padding(b, padding_mode))
+    source = tiles.window_at(b, array, offset, tiles.require_tile_shape(b, shape, "load_at"), write=False)
+    mode = "zero" if padding_mode is None and padding_value is None else padding_mode
+    return tiles.load(b, source, _padding(b, mode, padding_value), mask=_mask(b, mask))
 
 
 @builtin(
     "store_at",
     track="tile",
-    doc="Writes a tile of a Mut array at an element offset. Whatever lies outside is dropped.",
+    doc="Writes a tile of a Mut array at an element offset. What lies outside or is masked off is dropped.",
 )
-def _store_at(b: Builder, array: View, offset: Indices, tile: Value) -> None:
-    tiles.store(b, tiles.window_at(b, array, offset, tile.shape, write=True), tile)
+def _store_at(b: Builder, array: View, offset: Indices, tile: Value, *, mask: Operand | None = None) -> None:
+    tiles.store(b, tiles.window_at(b, array, offset, tile.shape, write=True), tile, _mask(b, mask))
 
 
 @builtin(".slice", member_of=(View,), track="tile")
@@ -206,32 +251,37 @@ def _load_piece(
     index: Indices | None = None,
     shape: Shape | None = None,
     *,
+    mask: Operand | None = None,
     padding_mode: Padding | None = None,
+    padding_value: Operand | None = None,
 ) -> Value:
+    padding, wanted = _padding(b, padding_mode, padding_value), _mask(b, mask)
     if index is None and shape is None:
-        return tiles.load(b, tiles.own_window(b, partition), _padding(b, padding_mode))
+        return tiles.load(b, tiles.own_window(b, partition), padding, mask=wanted)
     if index is None or shape is None:
         raise b.error(
             "a part of the piece needs both an index and a shape", "As in z.load((0, j), (16, 64))."
         )
-    return tiles.load(b, tiles.own_sub_window(b, partition, index, shape), _padding(b, padding_mode))
+    return tiles.load(b, tiles.own_sub_window(b, partition, index, shape, wanted), padding, mask=wanted)
 
 
 @builtin(
     ".store",
     member_of=(View,),
     track="tile",
-    doc="Writes the piece, or with an index a part of it. What overhangs is dropped.",
+    doc="Writes the piece, or with an index a part of it. What overhangs or is masked off is dropped.",
 )
-def _store_piece(b: Builder, partition: View, tile: Operand, index: Indices | None = None) -> None:
+def _store_piece(
+    b: Builder, partition: View, tile: Operand, index: Indices | None = None, *, mask: Operand | None = None
+) -> None:
     if partition.buffers[0].role == "Tensor":
         raise ownership.refuse_write_to_tensor(b, partition.name)
+    wanted = _mask(b, mask)
     if index is None:
-        tiles.store(b, tiles.own_window(b, partition), tile)
+        tiles.store(b, tiles.own_window(b, partition), tile, wanted)
     else:
-        tiles.store(
-            b, tiles.own_sub_window(b, partition, index, b.value(tile).shape or (1,) * partition.rank), tile
-        )
+        shape = b.value(tile).shape or (1,) * partition.rank
+        tiles.store(b, tiles.own_sub_window(b, partition, index, shape, wanted), tile, wanted)
 
 
 @builtin(".get_raw_memory", member_of=(View,), track="tile")
@@ -246,7 +296,7 @@ class TiledView(Namespace):
     array: View
     shape: Shape
     steps: Shape
-    padding: Number | None
+    padding: Operand | None
 
     def __str__(self) -> str:
         return f"a tiled view of {self.array.name}"
@@ -256,8 +306,8 @@ class TiledView(Namespace):
             return MEMBERS[TiledView][name].bind(self)
         return {"dtype": self.array.dtype, "tile_shape": self.shape, "traversal_steps": self.steps}.get(name)
 
-    def window(self, b: Builder, index: Indices, write: bool) -> ops.Window:
-        return tiles.window(b, self.array, index, self.shape, write, self.steps)
+    def window(self, b: Builder, index: Indices, write: bool, mask: Value) -> ops.Window:
+        return tiles.window(b, self.array, index, self.shape, write, self.steps, mask)
 
 
 MEMBERS[TiledView] = {}
@@ -289,19 +339,26 @@ def _tiles_in_view(b: Builder, view: TiledView, axis: int) -> Operand:
 
 
 @builtin(".load", member_of=(TiledView,))
-def _load_from_view(b: Builder, view: TiledView, index: Indices) -> Value:
-    return tiles.load(b, view.window(b, index, write=False), view.padding)
+def _load_from_view(b: Builder, view: TiledView, index: Indices, *, mask: Operand | None = None) -> Value:
+    wanted = _mask(b, mask)
+    return tiles.load(b, view.window(b, index, write=False, mask=wanted), view.padding, mask=wanted)
 
 
 @builtin(".store", member_of=(TiledView,))
-def _store_in_view(b: Builder, view: TiledView, index: Indices, tile: Operand) -> None:
-    tiles.store(b, view.window(b, index, write=True), tile)
+def _store_in_view(
+    b: Builder, view: TiledView, index: Indices, tile: Operand, *, mask: Operand | None = None
+) -> None:
+    wanted = _mask(b, mask)
+    tiles.store(b, view.window(b, index, write=True, mask=wanted), tile, wanted)
 
 
 def _atomic_store(operation: str) -> Callable[..., None]:
-    def store(b: Builder, view: TiledView, index: Indices, update: Operand) -> None:
-        indices = tile_indices.element_indices(b, view.window(b, index, write=True))
-        access = tiles.scattered(b, view.array, indices, True, write=True)
+    def store(
+        b: Builder, view: TiledView, index: Indices, update: Operand, *, mask: Operand | None = None
+    ) -> None:
+        wanted = _mask(b, mask)
+        indices = tile_indices.element_indices(b, view.window(b, index, write=True, mask=wanted))
+        access = tiles.scattered(b, view.array, indices, wanted, write=True)
         arrays.atomic(b, operation, access, [update], "device", "acq_rel")
 
     return store

@@ -27,7 +27,7 @@ from playground.ir.program import Program
 from playground.ir.verify import verify
 
 from .follow import Follower
-from .launches import unpadded_loads
+from .launches import unpadded_windows
 from .tracking import Mode, Variables
 
 
@@ -52,7 +52,7 @@ def resolve(program: Program) -> tuple[Program, Program]:
     whole = program
     if program.has(ops.Combined):
         whole = verify(replace(program, body=_for_running(program, "whole").body))
-    if not unpadded_loads(program):
+    if not unpadded_windows(program):
         return whole, whole
     follower = _for_running(program, "ragged")
     if not (follower.masks.are_used or follower.masks.checks):
@@ -64,7 +64,7 @@ def resolve(program: Program) -> tuple[Program, Program]:
 
 def written_out(b: IRBuilder, program: Program) -> Program:
     """For translation: the masks as plain `where`s, with no checks."""
-    if not (unpadded_loads(program) or program.has(ops.Combined)):
+    if not (unpadded_windows(program) or program.has(ops.Combined)):
         return program
     return replace(program, body=_follow(b, program, "written").body)
 

@@ -1,4 +1,4 @@
-"""The rules for changes of shape, reductions, scans and matmuls."""
+"""The rules for changes of shape, reductions, scans, sorts and matmuls."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import reduce
 
-from playground.ir import ops
+from playground.ir import ops, tile_indices
 from playground.ir.elementwise import identity
 from playground.ir.types import Shape, Type
 from playground.ir.values import Value
@@ -136,6 +136,30 @@ class Algebra(Arithmetic):
             bits: Edge(edge.data, self.scalars.untouched, None, edge.sources, is_scanned=True)
             for bits, edge in _crossing(edges, shape, axis).items()
         }
+
+    def _sort(self, op: ops.Sort) -> None:
+        """The overhang is given the highest keys, so the data comes first in the result."""
+        b, shape, result = self.b, op.keys[0].shape, op.result.shape
+        edges = self._intersected([self.edges[key] for key in op.keys])
+        crossed = _crossing(edges, shape, op.axis)
+        self.masks.require_agreement(crossed)
+        keys = tuple(self.masks.where_data(crossed, key, key.dtype.highest) for key in op.keys)
+        others = {bits: unfilled(edge) for bits, edge in edges.items() if bits not in crossed}
+        parts = [self._moved(others, moves_between(shape, result), lambda count: count)]
+        if edge := crossed.pop(bits_of_axis(shape, op.axis), None) if len(crossed) == 1 else None:
+            covers = edge.covers if result == shape else frozenset()
+            parts.append(
+                {bits_of_axis(result, op.axis): Edge(edge.data, edge.data, None, edge.sources, covers)}
+            )
+        elif self.masks.ragged(crossed):
+            # The data is not just the start of each line, so each line's elements are counted.
+            flags = b.index(b.broadcast(self.masks.holds_data(crossed, shape), shape))
+            lines = Type(flags.dtype, (*shape[: op.axis], 1, *shape[op.axis + 1 :]))
+            counts = b.make(ops.Reduce, lines, flags, op.axis, "add")
+            data = b.index(b.apply("lt", tile_indices.iota(b, result, op.axis), counts))
+            sources = frozenset().union(*(each.sources for each in crossed.values()))
+            parts.append({SCATTERED: Edge(data, data, None, sources)})
+        self._keep(replace(op, keys=keys), self._intersected(parts))
 
     def _combined(self, op: ops.Combined) -> None:
         s = self.scalars

@@ -10,6 +10,7 @@ from playground.ir.builder import IRBuilder
 from playground.ir.program import Program
 from playground.ir.rewriting import with_regions
 from playground.ir.types import Shape
+from playground.ir.values import Value
 from playground.ir.walk import operands
 
 from .algebra import Algebra
@@ -55,6 +56,8 @@ class Follower(Algebra):
                 self._reduce(op)
             case ops.Scan():
                 self._scan(op)
+            case ops.Sort():
+                self._sort(op)
             case ops.Combined():
                 self._combined(op)
             case ops.Mma():
@@ -83,11 +86,13 @@ class Follower(Algebra):
         return {bits_of_axis(shape, axis): real for axis, length in enumerate(shape) if length > 1}
 
     def _loaded(self, op: ops.LoadTile) -> Edges:
-        s, window = self.scalars, op.window
         is_padded = op.padding.constant != 0 if self.mode == "unpadded" else op.is_padded
-        if is_padded or self.mode == "whole":
+        return self._padded(op.window.shape) if is_padded else self._unpadded(op.window, op.at_least)
+
+    def _unpadded(self, window: ops.Window, at_least: tuple[Value, ...] = ()) -> Edges:
+        if self.mode == "whole":
             return self._padded(window.shape)
-        edges: list[Edges] = []
+        s, edges = self.scalars, list[Edges]()
         piece = window.view.buffers[0].piece or window.shape
         for axis, (extent, origin) in enumerate(zip(window.view.shape, window.origin, strict=True)):
             # Only a part of a piece can lie wholly outside its array.
@@ -95,7 +100,7 @@ class Follower(Algebra):
                 count, start = s.remaining(extent, origin), s.key(origin)
                 if count is not extent:
                     count.name = _name_of_count(window, axis)
-                shorter = (extent, *op.at_least[axis : axis + 1])
+                shorter = (extent, *at_least[axis : axis + 1])
                 sources = frozenset([EdgeSource(extent, start, s.moves(origin))])
                 edge = Edge(count, count, 0, sources, frozenset((each, start) for each in shorter))
                 edges.append({bits_of_axis(window.shape, axis): edge})
@@ -122,7 +127,11 @@ class Follower(Algebra):
             if self.masks.ragged(edges):
                 mask = b.broadcast(b.both(access.mask, self.masks.holds_data(edges, shape)), shape)
                 op = replace(op, access=replace(access, mask=mask))
-        self._keep(op, self._padded(shape) | {bits: unfilled(edge) for bits, edge in edges.items()})
+        edges = {bits: unfilled(edge) for bits, edge in edges.items()}
+        if isinstance(op, ops.Load) and op.unpadded:
+            window, wanted = op.unpadded
+            edges = self._intersected([edges, self._unless_hidden(self._unpadded(window), wanted, False)])
+        self._keep(op, self._padded(shape) | edges)
 
 
 def _name_of_count(window: ops.Window, axis: int) -> str:

@@ -11,14 +11,19 @@ from playground.ir.types import Number
 from playground.ir.values import Value
 
 
-def unpadded_loads(program: Program) -> list[ops.LoadTile]:
+def _unpadded_tiles(program: Program) -> list[ops.LoadTile]:
     return [op for op in program.all_ops if isinstance(op, ops.LoadTile) and not op.is_padded]
+
+
+def unpadded_windows(program: Program) -> list[ops.Window]:
+    """The windows whose overhang holds no data."""
+    masked = [op.unpadded[0] for op in program.all_ops if isinstance(op, ops.Load) and op.unpadded]
+    return [op.window for op in _unpadded_tiles(program)] + masked
 
 
 def can_overhang(program: Program, scalars: Mapping[Value, Number]) -> bool:
     """Whether a load with no padding can overhang, given the values of the program's inputs."""
-    for op in unpadded_loads(program):
-        window = op.window
+    for window in unpadded_windows(program):
         for extent, length in zip(
             window.view.shape, window.view.buffers[0].piece or window.shape, strict=True
         ):
@@ -30,7 +35,7 @@ def can_overhang(program: Program, scalars: Mapping[Value, Number]) -> bool:
 
 def require_long_enough(program: Program, scalars: Mapping[Value, Number]) -> None:
     """The input of `load_tile_like` must have an element for each one of the output."""
-    for op in unpadded_loads(program):
+    for op in _unpadded_tiles(program):
         view = op.window.view
         for axis, (extent, least) in enumerate(zip(view.shape, op.at_least, strict=False)):
             have, need = (scalars.get(each, each.constant) for each in (extent, least))

@@ -228,7 +228,7 @@ def _window_in_piece(call: Call, tiling: Tiling, at: tuple[Value, ...]) -> ops.W
             b.check(b.apply("le", view.shape[axis], whole), "tile", (message,))
         if not tiling.counts_from_piece:
             count = -(-whole // length)
-            first = b.times(tiles.block_index(b, axis), count)
+            first = b.times(b.block_index(axis), count)
             within = b.apply("sub", b.index(position), first)
             words = (
                 f" on axis {axis} is outside this block's piece of {view.name}. This index counts from the "

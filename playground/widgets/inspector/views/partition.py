@@ -10,7 +10,7 @@ import numpy as np
 
 from playground.diagnostics import count_of
 from playground.ir import ops
-from playground.ir.tile_indices import PIECE_NUMBER
+from playground.ir.tile_indices import PIECE_NUMBER, axes_fastest_first
 from playground.ir.types import Array, Buffer, Shape, ceil_div
 from playground.simulator.journal import AccessRecord
 from playground.tracing.trace import TracedArray
@@ -87,6 +87,13 @@ def _counts(array: TracedArray) -> Shape:
     return tuple(map(ceil_div, array.shape, array.tile or array.shape))
 
 
+def _block_of(tile: list[Array], partition: TracedArray) -> Array:
+    """The number of the block that owns the piece at these coordinates."""
+    axes, counts = axes_fastest_first(len(tile)), _counts(partition)
+    along, lengths = [tile[axis] for axis in axes], [counts[axis] for axis in axes]
+    return np.asarray(np.ravel_multi_index(along, lengths, mode="clip", order="F"))
+
+
 def _padded_share(array: TracedArray) -> float:
     return 1 - math.prod(array.shape) / math.prod(map(len, whole(array.shape, array.tile)))
 
@@ -125,7 +132,7 @@ def _chosen_block(subject: Subject, choice: Choice, output: TracedArray) -> int:
     clicked = next((array for array in subject.trace.arrays if array.name == choice.array), output)
     if choice.element and clicked.name == choice.array and _has_a_block_for_each_tile(subject, clicked):
         tile = np.floor_divide(choice.element, clicked.tile or 1)
-        return int(np.ravel_multi_index(tuple(tile), _counts(clicked), mode="clip", order="F"))
+        return int(_block_of(list(tile), clicked))
     return subject.block_of(
         choice, max(grid[0] // 4, 1) + grid[0] * (grid[1] // 2 if grid[1] > 3 and grid[0] > 1 else 0)
     )
@@ -229,8 +236,8 @@ def _owners(subject: Subject, array: TracedArray, sheet: Sheet, owned: Owned, in
     if not (array.tile and _has_a_block_for_each_tile(subject, array)) or subject.recording.is_complete:
         return owned.block
     # The grid alone says who owns a tile, even where its block was not among those sampled.
-    blocks = np.ravel_multi_index(sheet.tile_coordinates(array.tile), _counts(array), mode="clip", order="F")
-    return np.where(inside, sheet.fold(np.asarray(blocks)), np.int32(NOBODY))
+    blocks = _block_of(sheet.tile_coordinates(array.tile), array)
+    return np.where(inside, sheet.fold(blocks), np.int32(NOBODY))
 
 
 def _coordinates(index: Shape | Array) -> str:
