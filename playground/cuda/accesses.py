@@ -92,7 +92,8 @@ def _store(w: Writer, op: ops.Store) -> None:
 @prints(ops.Atomic)
 def _atomic(w: Writer, op: ops.Atomic) -> None:
     scope = "block" if op.access.view.space == "shared" else op.scope
-    arguments = ", ".join([f"&{element(w, op.access)}", *map(w.text, op.operands)])
+    cast = "" if op.result.dtype is op.access.view.dtype else f"({op.result.dtype}*)"
+    arguments = ", ".join([f"{cast}&{element(w, op.access)}", *map(w.text, op.operands)])
     call, guard = f"pg::atomic_{op.operation}<pg::{scope}>({arguments})", guard_of(w, op.access)
     if op.order in ops.RELEASING:
         w.line(FENCES[op.scope])

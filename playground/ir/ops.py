@@ -171,7 +171,10 @@ class Store(Op):
 
 
 class Atomic(Op):
-    """Gives the element's old value. `cas` takes the expected value first."""
+    """Gives the element's old value. `cas` takes the expected value first.
+
+    It may work on the element's bits as another dtype of the same size, which is then the result's.
+    """
 
     result: Value
     operation: str

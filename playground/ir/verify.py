@@ -161,7 +161,8 @@ class _Verifier:
                 dtype, shape = access.view.dtype, access_shape(access)
                 if isinstance(op, ops.Load) and op.packed:
                     dtype, shape = u32, (shape[0] * dtype.itemsize // 4,)
-                self.require(data.dtype is dtype, op, "dtypes differ")
+                is_punned = isinstance(op, ops.Atomic) and data.dtype.bits == dtype.bits
+                self.require(data.dtype is dtype or is_punned, op, "dtypes differ")
                 self.require(data.shape in ((), shape), op, "shapes differ")
                 roles = {buffer.role for buffer in access.view.buffers}
                 self.require(not (writes(op) and "Tensor" in roles), op, "a Tensor is written")

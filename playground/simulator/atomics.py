@@ -44,7 +44,7 @@ def _atomic(m: Machine, op: ops.Atomic) -> None:
             initialised[touch.units] = True
         observe(m, touch)
         simulation.ordering.atomic(touch, op)
-        data, positions = touch.memory.data, touch.flat_positions
+        data, positions = touch.memory.data.view(op.result.dtype.numpy), touch.flat_positions
         before = data[positions]
         operands = [touch.flat(m[operand]) for operand in op.operands]
         old = _apply(op.operation, data, positions, operands, simulation.random) if operands else before

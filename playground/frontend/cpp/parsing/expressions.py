@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _LITERALS = (Kind.INTEGER, Kind.FLOAT, Kind.CHARACTER, Kind.BOOL, Kind.SIZEOF, Kind.SIZEOF_PACK)
 _CASTS = (Kind.C_CAST, Kind.STATIC_CAST, Kind.REINTERPRET_CAST, Kind.CONST_CAST, Kind.FUNCTIONAL_CAST)
 _LACKED: dict[int, str] = {
+    Kind.BIT_CAST: "__builtin_bit_cast",
     Kind.NEW: "`new`",
     Kind.DELETE: "`delete`",
     Kind.THROW: "`throw`",
@@ -110,8 +111,6 @@ class Expressions:
                 return nodes.Constant(at, type_, 0)
             case Kind.THIS:
                 return nodes.This(at, type_)
-            case Kind.BIT_CAST:
-                return nodes.Convert(at, type_, part_of(self.unwrapped(operands(cursor)[-1]), type_, 0, at))
         return nodes.Lacking(at, type_, _LACKED.get(number, "this kind of expression"))
 
     def _implicit(self, cursor: Cursor, at: At, type_: Type) -> Expression:
@@ -196,8 +195,10 @@ class Expressions:
 
     def _unary(self, cursor: Cursor, at: At, type_: Type) -> Expression:
         operator, operand = libclang.unary_operator(cursor), self.of(operands(cursor)[0])
-        if operator == "__extension__" or (operator == "&" and isinstance(operand, nodes.FunctionName)):
-            return replace(operand, type=type_)
+        # A function and a pointer to it are the same value here.
+        is_function = type(type_) is Type or type(operand.type) is Type
+        if operator == "__extension__" or (operator in "&*" and is_function):
+            return replace(operand, type=type_) if isinstance(operand, nodes.FunctionName) else operand
         if operator == "&":
             return nodes.AddressOf(at, type_, operand)
         if operator == "*":

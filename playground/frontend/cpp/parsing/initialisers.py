@@ -39,9 +39,7 @@ def from_list(e: Expressions, type_: Type, cursor: Cursor) -> Expression:
     if len(items) == 1 and _is_whole(e, type_, items[0]):
         return _element(e, type_, items, at)
     if isinstance(type_, Record) and _constructors(e, type_):
-        return nodes.Lacking(
-            at, type_, f"a list for {type_.spelling} inside another: write its name before it"
-        )
+        return _constructed_in_list(e, type_, items, at)
     found = _aggregate(e, type_, items, at, has_braces=True)
     return nodes.Lacking(at, type_, "this list of initialisers") if items else found
 
@@ -103,9 +101,26 @@ def _element(e: Expressions, type_: Type, items: deque[Cursor], at: At) -> Expre
             node = nodes.Member(node.at, type_, node, offset, is_place=node.is_place)
         return copied(e, node, node.at) if node.is_place else node
     if isinstance(type_, Record) and _constructors(e, type_):
-        what = f"a conversion to {type_.spelling} inside a list: write it as a cast"
-        return nodes.Lacking(e.places.extent(items.popleft()), type_, what)
+        return _constructed_in_list(e, type_, deque([items.popleft()]), at)
     return _aggregate(e, type_, items, at, has_braces=False)
+
+
+def _constructed_in_list(e: Expressions, record: Record, items: deque[Cursor], at: At) -> Expression:
+    """Libclang does not say which constructor this calls, so that must follow from the number of items."""
+    written, fitting = _constructors(e, record), []
+    for constructor in written:
+        defaults = [libclang.initialiser(parameter) for parameter in constructor.get_arguments()]
+        is_copy = constructor.is_copy_constructor() or constructor.is_move_constructor()
+        if len(items) <= len(defaults) and all(d is not None for d in defaults[len(items) :]) and not is_copy:
+            fitting.append((constructor, [*items, *defaults[len(items) :]]))
+    own = e.types.declarations[record]
+    if len(fitting) == 1 and all(kind(c) == Kind.CONSTRUCTOR and c.semantic_parent == own for c in written):
+        function = e.declarations.function(fitting[0][0])
+        wanted = [parameter.type for parameter in function.parameters[1:]]
+        if all(isinstance(type_, nodes.Scalar) for type_ in wanted):
+            given = deque(fitting[0][1])
+            return nodes.Construct(at, record, function, [_element(e, type_, given, at) for type_ in wanted])
+    return nodes.Lacking(at, record, f"this {record} inside a list: write it as {record}(...)")
 
 
 def initializer_list(e: Expressions, type_: Type, array: Expression) -> Expression:

@@ -20,6 +20,7 @@ from playground.frontend.core import indexing
 from playground.frontend.core.builder import Builder
 from playground.frontend.core.compound_elements import bits_of, from_bits
 from playground.frontend.core.control import choose
+from playground.frontend.core.fragments import gathered
 from playground.ir import arrays, ops
 from playground.ir.types import UNSIGNED, DType, Type, i32, i64
 from playground.ir.values import FALSE, TRUE, Access, Field, Value, View, constant
@@ -98,9 +99,15 @@ def atomic(r: Reader, place: Place, use: Callable[[Access], Value]) -> Any:
         if isinstance(targets[0], Registers):
             raise r.b.error(f"{targets[0].name} is local to one thread, so it needs no atomics")
         elements = _Elements(r, targets, place)
-        if elements.view.dtype is not dtype_of(place.type):
-            raise r.lacks(f"an atomic on {place.type.spelling} in an array of {elements.view.dtype}")
-        return use(elements.access(0, write=True))
+        if elements.size != place.type.size:
+            raise r.lacks(f"an atomic on {place.type} in an array of {elements.view.dtype}")
+        access = elements.access(0, write=True)
+        # The op is built for an array of the pointer's own dtype, and is then given the real one.
+        base = Value(replace(access.view.base.type, dtype=dtype_of(place.type)))
+        with r.b.inside([]) as region:
+            result = use(replace(access, view=replace(access.view, base=base)))
+        r.b.region += (replace(op, access=access) if isinstance(op, ops.Atomic) else op for op in region)
+        return result
 
     return for_each_target(r, place.pointer, update, place.type)
 
@@ -195,15 +202,6 @@ def assembled(b: Builder, pieces: Pieces, offset: int, dtype: DType) -> Value:
         bits = b.cast(bits, word)
         terms.append(b.cast(b.apply("shl", bits, 8 * (start - offset)), word) if start > offset else bits)
     return from_bits(b, reduce(partial(b.apply, "or"), terms) if terms else constant(0, word), dtype)
-
-
-def gathered(b: Builder, scalars: Sequence[Value]) -> Value:
-    """One value with a register for each scalar."""
-    shape = (len(scalars),)
-    positions, result = _positions(b, len(scalars)), b.broadcast(scalars[0], shape)
-    for position, scalar in enumerate(scalars[1:], 1):
-        result = b.select(b.apply("eq", positions, position), scalar, result, Type(scalar.dtype))
-    return result
 
 
 def scattered(b: Builder, value: Value) -> list[Value]:
