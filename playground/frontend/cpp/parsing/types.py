@@ -39,7 +39,10 @@ class Types:
         return self._fields.get(identity(declaration))
 
     def _convert(self, clang: ClangType) -> Type:
-        number, size = clang._kind_id, max(clang.get_size(), 0) if clang._kind_id > _VOID else 0
+        # Clang crashes if it is asked for the size of a placeholder, such as the type of `__builtin_expect`.
+        number = clang._kind_id
+        has_size = number in (*_DTYPES, *_UNSIGNED, *_SIGNED, _RECORD, _ARRAY)
+        size = max(clang.get_size(), 0) if has_size else 0
         spelling = clang.spelling.removeprefix("const ").removeprefix("volatile ")
         if number == _VOID:
             return VOID
