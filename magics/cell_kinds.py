@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import cast
 
-from playground.frontend.core.text import is_rust, split_lines, visible
+from playground.frontend.core.text import is_cpp, is_rust, split_lines, visible
 from playground.ir.program import Track
 
 NAMES = ("tile", "simt", "cpp")
@@ -34,5 +34,7 @@ def magic_track(cell: str) -> Track | None:
 
 
 def python_track(cell: str) -> Track | None:
-    """The track of the cell's magic, or else of its last decorator. None for Rust."""
-    return None if is_rust(cell) else magic_track(cell) or next(reversed(_DECORATOR.findall(cell)), None)
+    """The track of the cell's magic, or else of its last decorator. None for Rust and C++."""
+    if is_rust(cell) or (magic_track(cell) and is_cpp(cell)):
+        return None
+    return magic_track(cell) or next(reversed(_DECORATOR.findall(cell)), None)

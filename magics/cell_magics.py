@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
 from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
 from IPython.display import display
@@ -12,8 +12,7 @@ from IPython.display import display
 from playground.diagnostics import CompileError, KernelError
 from playground.frontend.core.functions import AnyFunction
 from playground.ir.program import Track
-from playground.kernel.cpp import define_cpp_cell
-from playground.kernel.define import Definitions, define_cell, disable_functions
+from playground.kernel.define import Definitions, define_cell, define_cpp_cell, disable_functions
 
 from .magic_line import MagicLine, read_magic_line
 from .raw_cells import RawCells
@@ -43,7 +42,7 @@ class PlaygroundMagics(Magics):
     @no_var_expand
     @cell_magic
     def simt(self, line: str, cell: str) -> None:
-        """Defines kernels that say what one thread does.
+        """Defines kernels that say what one thread does, in Python, Rust or CUDA C++.
 
         %%simt [--unsafe] [launch]
 
@@ -55,28 +54,25 @@ class PlaygroundMagics(Magics):
     @no_var_expand
     @cell_magic
     def cpp(self, line: str, cell: str) -> None:
-        """Defines CUDA C++ functions: __device__ ones for kernels to call, and __global__ ones to launch.
+        """Defines kernels, device functions and variables in CUDA C++, as %%simt does.
 
-        %%cpp [launch]
+        %%cpp [--unsafe] [launch]
 
-        With a launch, such as add[8, 128](z, x, y, z.size), it also runs the kernel and shows its PTX and
-        timing.
+        With a launch, such as add[8, 128](z, x, y, z.size), it also runs the kernel and shows its pictures,
+        PTX and timing. --unsafe turns off the proof of race freedom for the whole cell.
         """
-        raw = self.cells.current("cpp", line, cell)
-        names, notes, compiled = define_cpp_cell(raw.text, self._namespace, raw.name, raw.magic_line)
-        magic_line = read_magic_line(raw, takes_unsafe=False)
-        _show([*notes, _announcement(names, magic_line)])
-        _show(magic_line.run(self._namespace) if magic_line.launch else compiled)
+        self._run("cpp", line, cell)
 
-    def _run(self, track: Track, line: str, body: str) -> None:
-        cell = self.cells.current(track, line, body)
+    def _run(self, magic: Track | Literal[cpp], line: str, body: str) -> None:
+        cell = self.cells.current(magic, line, body)
         try:
             magic_line = read_magic_line(cell)
         except KernelError as error:
             disable_functions(cell.text, self._namespace, error)
             raise
-        defined = define_cell(
-            cell.text, track, self._namespace, cell.name, cell.magic_line, magic_line.unsafe
+        where = self._namespace, cell.name, cell.magic_line, magic_line.unsafe, magic_line.launch is None
+        defined = (
+            define_cpp_cell(cell.text, *where) if magic == "cpp" else define_cell(cell.text, magic, *where)
         )
         results = magic_line.run(self._namespace) if magic_line.launch else defined.compiled
         _show(chain(defined.notes, [_introduction(defined, magic_line)], results))
@@ -89,7 +85,7 @@ def _introduction(defined: Definitions, magic_line: MagicLine) -> object:
         from playground.widgets.rust_cell import RustCell
 
         return RustCell(defined.checked, is_launched=magic_line.launch is not None)
-    return _announcement([kernel.__name__ for kernel in defined.kernels], magic_line)
+    return _announcement([*defined.other_names, *(kernel.__name__ for kernel in defined.kernels)], magic_line)
 
 
 def _announcement(names: list[str], magic_line: MagicLine) -> str | None:

@@ -51,7 +51,7 @@ class MagicLine:
         return launch_and_inspect(callee, args, kwargs)
 
 
-def read_magic_line(cell: RawCell, takes_unsafe: bool = True) -> MagicLine:
+def read_magic_line(cell: RawCell) -> MagicLine:
     source = Source(cell.name, tuple(map(visible, split_lines(cell.text))))
     text = re.sub(r"\s", " ", source.line(cell.magic_line))
     text = re.sub(r"^.*?%%\w+", lambda match: " " * len(match[0]), text, count=1)
@@ -60,11 +60,11 @@ def read_magic_line(cell: RawCell, takes_unsafe: bool = True) -> MagicLine:
         before = text[: flag.start()]
         if "#" in before or before.count("(") > before.count(")"):
             continue
-        if not (takes_unsafe and flag[0] == "--unsafe"):
+        if flag[0] != "--unsafe":
             raise CompileError(
                 f"there is no flag {flag[0]}",
                 Span(source, cell.magic_line, *flag.span()),
-                hint="The only flag is --unsafe, with two hyphens." if takes_unsafe else "%%cpp takes none.",
+                hint="The only flag is --unsafe, with two hyphens.",
             )
         unsafe, text = True, before + " " * len(flag[0]) + text[flag.end() :]
     launch = text.strip()

@@ -8,7 +8,7 @@ from typing import Any
 
 from IPython.core.inputtransformer2 import cell_magic
 
-from playground.frontend.core.text import is_rust, split_lines, visible
+from playground.frontend.core.text import is_cpp, is_rust, split_lines, visible
 
 from .cell_kinds import MAGIC, find_magic
 
@@ -22,7 +22,8 @@ def lift_magic(lines: list[str]) -> list[str]:
     # IPython refuses an empty body with a usage message, which does not fail the cell.
     lifted = [magic.rstrip() + "\n", *(lines[position + 1 :] or ["\n"])]
     # The transformers that follow would take the >>> that closes nested generics for a Python prompt.
-    return cell_magic(lifted) if is_rust("".join(lifted[1:])) else lifted
+    body = "".join(lifted[1:])
+    return cell_magic(lifted) if is_rust(body) or is_cpp(body) else lifted
 
 
 @dataclass(frozen=True)

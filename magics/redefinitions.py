@@ -13,7 +13,7 @@ from IPython.display import display
 
 from playground.diagnostics import listing
 from playground.frontend.core.functions import AnyFunction, HoldsFunction
-from playground.frontend.core.lookup import MISSING, HoldsBuiltin, host_constant, to_host
+from playground.frontend.core.lookup import MISSING, host_constant, to_host
 
 
 def _function_in(thing: Any) -> AnyFunction | None:
@@ -25,7 +25,7 @@ def _meaning(thing: Any) -> tuple[str, str] | None:
     """Whether it is a constant or a function, and a text that tells it from another one."""
     if (function := _function_in(thing)) is not None:
         return "function", function.fingerprint()
-    if isinstance(thing, FunctionType | HoldsBuiltin):
+    if isinstance(thing, FunctionType):
         return "function", ""
     constant = host_constant(thing)
     return None if constant is MISSING else ("constant", repr(to_host(constant)))

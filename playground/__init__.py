@@ -26,8 +26,7 @@ from .experiments.comparison import Comparison, compare, roofline
 from .experiments.sweeps import Sweep, sweep
 from .experiments.tuning import Tuning
 from .kernel import Kernel
-from .kernel.cpp import cpp
-from .kernel.define import simt, tile
+from .kernel.define import cpp, simt, tile
 from .lazy.graph import Graph
 from .lazy.op import Op, zip
 from .runtime.backend import use

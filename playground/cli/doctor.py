@@ -13,7 +13,7 @@ from playground.runtime import backend
 
 # The oldest chip that the playground supports, a T4.
 _OLDEST_ARCH = "sm_75"
-_PACKAGES = ("kernel-playground", "numpy", "jupyterlab", "ipywidgets", "anywidget")
+_PACKAGES = ("kernel-playground", "numpy", "jupyterlab", "ipywidgets", "anywidget", "libclang")
 _COLUMNS = 100
 
 

@@ -1,4 +1,4 @@
-"""The vector add that `playground doctor` runs, once on each track."""
+"""The vector add that `playground doctor` runs, once on each track and once in C++."""
 
 from typing import Any, Literal
 
@@ -8,7 +8,7 @@ import playground as pg
 from playground.lang import Disjoint, Partition, Tensor, contract, f32, index_1d, load_tile_like
 
 ELEMENTS = 1024
-TRACKS = ("tile", "SIMT")
+TRACKS = ("tile", "SIMT", "C++")
 
 
 @pg.tile
@@ -22,6 +22,14 @@ def simt_add(z: Disjoint[f32], x: Tensor[f32], y: Tensor[f32]) -> None:
     i = index_1d()
     if i < z.size:
         z[i] = x[i] + y[i]
+
+
+_CPP_ADD = """
+__global__ void add(float* z, const float* x, const float* y) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    z[i] = x[i] + y[i];
+}
+"""
 
 
 def add_and_check(track: str, backend: Literal["gpu", "sim"]) -> str:
@@ -43,4 +51,6 @@ def _kernel_and_arguments(track: str, z: np.ndarray) -> tuple[Any, tuple[Any, ..
     # Every element is different, so a wrong index gives a wrong sum.
     x = np.arange(ELEMENTS, dtype=np.float32)
     y = x * x
+    if track == "C++":
+        return pg.cpp(_CPP_ADD).add.forall(ELEMENTS), (z, x, y)
     return (tile_add, (pg.partition(z, 128), x, y)) if track == "tile" else (simt_add, (z, x, y))

@@ -24,11 +24,6 @@ def are_needed(source: str) -> bool:
     return not all(map(is_for_the_host, INCLUDE.findall(source)))
 
 
-def may_change(source: str) -> bool:
-    """Whether it includes a file of the user's, which is looked for in the working folder."""
-    return any(Path(header).is_file() for header in INCLUDE.findall(source))
-
-
 def installed() -> list[str]:
     """The folders of a wheel or a toolkit."""
     return _folders_under(root / "include" for root in toolchain.installations())

@@ -16,7 +16,7 @@ from playground.ir.values import Value
 
 from . import accesses, control, cooperation, instructions
 from .names import identifier
-from .user_code import print_unit
+from .user_code import files_of, print_unit
 from .writer import Writer
 
 # These modules are imported for their handlers.
@@ -87,7 +87,9 @@ def print_cuda(program: Program, block: Dim3 | None) -> CudaSource:
     kernel = "".join(f"{text}\n" for _, text in lines)
     text = f"{prelude}\n{definitions}{_with_line_directives(lines, len(parameters) + 2)}"
     spans = tuple(span for span, line in lines for _ in line.split("\n"))
-    user_files = {file: unit.source for unit, file in w.units.items()}
+    user_files = {
+        name: source for unit, file in w.units.items() for name, source in files_of(unit, file).items()
+    }
     return CudaSource(_user_code(w) + text, kernel, entry, spans, user_files, symbols)
 
 

@@ -52,31 +52,52 @@ _LETTER_OR_TEXT = re.compile(
 _SPELLED_LETTER = re.compile(r"U[0-9a-f]{6}_")
 
 
+def files_of(unit: Unit, file: str) -> dict[str, Source]:
+    """By their names in the #line directives."""
+    return {f"{file}_{number}h" if number else file: source for number, source in enumerate(unit.texts)}
+
+
 def print_unit(
-    unit: Unit, file: str, dtypes: Iterable[DType] = (), kernels: Iterable[range] = (), enclosed: bool = False
+    unit: Unit,
+    file: str,
+    dtypes: Iterable[DType] = (),
+    kernels: Iterable[tuple[Source, range]] = (),
+    enclosed: bool = False,
 ) -> str:
     """Leaves out each kernel that is not in `kernels`. If `enclosed`, the code is in the namespace `file`."""
-    text = blanked(unit.text, *set(unit.kernels).difference(kernels))
+    left_out, names = set(unit.kernels).difference(kernels), {s: n for n, s in files_of(unit, file).items()}
     # An overload for float4, say, must not hide the function that it is made of.
     unhidden = "".join(f" using ::{name};" for name in sorted(filter(_MATH.fullmatch, unit.functions)))
     opening, closing = ([f"namespace {file} {{{unhidden}"], ["}"]) if enclosed else ([], [])
 
-    def include(found: re.Match[str]) -> str:
-        lines = (
-            ["#ifndef __CUDACC_RTC__", found[0], "#endif"]
-            if headers.is_for_the_host(found[1])
-            else [found[0]]
-        )
-        number = text.count("\n", 0, found.start()) + 1
-        after = f'#line {number + 1} "{file}"'
-        return "\n".join([*closing, f'#line {number} "{file}"', *lines, *opening, after])
+    def printed(source: Source, outer: tuple[Source, ...]) -> str:
+        """The user's headers are written out, since their host code must be blanked too."""
+        text = blanked(unit.texts[source], *(extent for own, extent in left_out if own is source))
 
-    code = re.sub(r"(?m)(?<!\\) +$", "", headers.INCLUDE.sub(include, text))
+        def include(found: re.Match[str]) -> str:
+            number = text.count("\n", 0, found.start()) + 1
+            here, after = (f'#line {line} "{names[source]}"' for line in (number, number + 1))
+            header = unit.includes.get((source, number))
+            if header is not None and header not in outer:
+                return f"{printed(header, (*outer, header))}\n{after}"
+            if any(each.name == found[1].rpartition("/")[2] for each in unit.texts):
+                return ""
+            lines = [found[0]]
+            if headers.is_for_the_host(found[1]):
+                lines = ["#ifndef __CUDACC_RTC__", found[0], "#endif"]
+            elif '"' in found[0]:
+                lines = [f'#if __has_include("{found[1]}")', found[0], "#endif"]
+            return "\n".join([*closing, here, *lines, *opening, after])
+
+        return f'#line 1 "{names[source]}"\n' + re.sub(
+            r"(?m)(?<!\\) +$", "", headers.INCLUDE.sub(include, text)
+        )
+
     halves = sorted({f"#include <{_HALF_HEADERS[dtype]}>" for dtype in dtypes if dtype.is_half})
     # A macro must not reach the code that follows.
     forgotten = [f"#undef {name}" for name in unit.macros] if enclosed else []
     return "\n".join(
-        [*halves, *_library(unit), *opening, f'#line 1 "{file}"', code, "", *closing, *forgotten, ""]
+        [*halves, *_library(unit), *opening, printed(unit.source, ()), "", *closing, *forgotten, ""]
     )
 
 
@@ -84,11 +105,25 @@ def _library(unit: Unit) -> list[str]:
     lines = [f"typedef {meaning} {name};" for name, meaning in _TYPES.items() if name in unit.mentioned]
     lines += [f"#define {name} {meaning}" for name, meaning in _MACROS.items() if name in unit.mentioned]
     if "std" in unit.mentioned:
-        wanted = sorted(set(re.findall(r"(?<!cuda::)std::(\w+)", unit.text)))
+        wanted = sorted(set(re.findall(r"(?<!cuda::)std::(\w+)", "\n".join(unit.texts.values()))))
         known = [name for name in wanted if name in (*_TYPES, "size_t", "ptrdiff_t") or _MATH.fullmatch(name)]
         lines.append(f"namespace std {{{''.join(f' using ::{name};' for name in known)} }}")
     real = [f"#include <{header}>" for header in ("cfloat", "climits", "cmath", "cstdint")]
     return ["#ifdef __CUDACC_RTC__", *lines, "#else", *real, "#endif"] if lines else []
+
+
+def entry_in(ptx: str, name: str) -> str | None:
+    return _mangled(re.findall(r"\.entry\s+([\w$]+)", ptx), name)
+
+
+def variable_in(ptx: str, name: str) -> str | None:
+    """None if NVRTC has left it out, because nothing uses it."""
+    return _mangled(re.findall(r"(?m)^(?:\.\w+ )*\.(?:const|global) (?:\.\S+ |\d+ )+([\w$]+)", ptx), name)
+
+
+def _mangled(symbols: list[str], name: str) -> str | None:
+    name = with_ascii_names(name)
+    return name if name in symbols else next((each for each in symbols if f"{len(name)}{name}" in each), None)
 
 
 def is_in(source: str) -> bool:

@@ -110,9 +110,7 @@ def with_settings(call: BoundCall, settings: Mapping[str, Any]) -> BoundCall:
     constants = kernel._launchable().constants().keys() - parameters
     arguments |= {name: value for name, value in settings.items() if name in parameters}
     if changed := {name: value for name, value in settings.items() if name in constants}:
-        varied = Kernel(kernel._launchable().with_constants(changed))
-        varied._options, varied._request = kernel._options, kernel._request
-        kernel = varied
+        kernel = kernel._with_function(kernel._launchable().with_constants(changed))
     others = {MEANINGS.get(n, n): v for n, v in settings.items() if n not in parameters | constants}
     if options := {name: others[name] for name in _OPTIONS if name in others}:
         kernel = kernel.options(**options)

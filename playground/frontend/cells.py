@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from types import ModuleType
 
@@ -9,8 +10,10 @@ from playground.diagnostics import KernelError, Source, Span
 from playground.ir.program import Track
 
 from .core.functions import BrokenFunction, Cell, Module
-from .core.text import is_rust
+from .core.text import is_cpp, is_rust
 from .python import cells as python_cells
+
+_CPP_FUNCTION = re.compile(r"\b__(global|device)__\b[^;{}=]{0,200}?\b(\w+)(?<!__)\s*\(")
 
 
 def _reader_of(text: str) -> ModuleType:
@@ -38,4 +41,6 @@ def read_cell(
 
 def functions_in_failed_cell(text: str, cause: KernelError) -> list[BrokenFunction]:
     """They are found by regular expressions, since the cell may not even parse."""
+    if is_cpp(text):
+        return [BrokenFunction(name, cause, mark == "device") for mark, name in _CPP_FUNCTION.findall(text)]
     return list(_reader_of(text).functions_in_failed_cell(text, cause))

@@ -1,4 +1,4 @@
-"""The user's CUDA C++, of which only the outline is understood."""
+"""The user's CUDA C++, where it is left to NVRTC."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from playground.diagnostics import Source
+from playground.diagnostics import Label, Source
 
-from .types import DType, bf16, boolean, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
+from .types import bf16, boolean, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
 
 _T = TypeVar("_T")
+_DIRECTIVE_OR_LETTER = re.compile(r"((?<=\n)[ \t]*#(?:.*\\\n)*.*)|.")
 
 CPP_NAMES = {
     boolean: "bool",
@@ -32,12 +33,14 @@ CPP_NAMES = {
 
 @dataclass(frozen=True, eq=False)
 class Unit:
-    """A C++ cell or string. Ranges count the characters of `text`."""
+    """A C++ cell or string. Ranges count the characters of a text."""
 
     source: Source
-    # As many lines as the source, with the magic's line and the host code blanked.
-    text: str
-    kernels: tuple[range, ...]
+    # Of the source and of the user's headers, with the magic's line and the host code blanked.
+    texts: dict[Source, str]
+    # The header that a line includes.
+    includes: dict[tuple[Source, int], Source]
+    kernels: tuple[tuple[Source, range], ...]
     macros: tuple[str, ...]
     # The names that it mentions, but does not define as a macro or a type.
     mentioned: frozenset[str]
@@ -50,6 +53,9 @@ class Twin:
 
     name: str
     function: Callable[..., Any] | None = None
+    is_given: bool = False
+    # What the reader lacks, so that a twin is needed.
+    cause: Label | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,15 +80,10 @@ class Callee:
 
 
 def blanked(text: str, *ranges: range) -> str:
-    """The same lines and columns, with nothing in `ranges`."""
+    """The same lines and columns, with nothing in `ranges` but the directives, which later code may need."""
     characters = list(text)
     for part in ranges:
-        characters[part.start : part.stop] = re.sub(r"[^\n]", " ", text[part.start : part.stop])
+        characters[part.start : part.stop] = _DIRECTIVE_OR_LETTER.sub(
+            lambda found: found[1] or " ", text[part.start : part.stop]
+        )
     return "".join(characters)
-
-
-def spelled(argument: object) -> str:
-    """A template argument in C++."""
-    if isinstance(argument, DType):
-        return CPP_NAMES[argument]
-    return str(argument).lower() if isinstance(argument, bool) else str(argument)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from playground.diagnostics import Span
+from playground.diagnostics import Label, Span
 
 from . import ops
 from .cpp import Twin
@@ -31,6 +31,15 @@ class UnrolledIteration:
     carried: tuple[tuple[Value, Value], ...]
 
 
+@dataclass(frozen=True)
+class PackedStruct:
+    """Some of a kernel's inputs, which it takes as one parameter."""
+
+    first_input: int
+    offsets: tuple[int, ...]
+    nbytes: int
+
+
 @dataclass(frozen=True, eq=False)
 class Opaque:
     """What is known of a kernel that has no ops, because another compiler makes its code."""
@@ -43,6 +52,9 @@ class Opaque:
     twin: Twin | None = None
     # What the twin is given besides the parameters.
     constants: dict[str, object] = field(default_factory=dict)
+    structs: tuple[PackedStruct, ...] = ()
+    # What the reader lacks, if that is why the code is not ours.
+    cause: Label | None = None
 
 
 @dataclass(frozen=True, eq=False)

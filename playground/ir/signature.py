@@ -77,6 +77,8 @@ class Parameter:
     ties: tuple[Tie, ...] = ()
     # For messages about a Rust generic: a value of its type, as Python writes it.
     example: str = ""
+    # How another language wrote its type.
+    spelling: str = ""
 
     @property
     def role(self) -> Role | None:

@@ -150,6 +150,7 @@ class DeviceVariable:
     kind: Literal["constant", "device"]
     dtype: DType
     shape: Shape
+    initial: Array | None = None
     # The `pg.Tensor` that holds its values.
     tensor: Any = None
 

@@ -84,7 +84,8 @@ class Kernel(Planner):
         stages: how many steps' tiles a pipelined loop keeps in shared memory.
         checks: False removes the GPU's bounds checks.
         arch: runs or traces the code for an older chip, such as "sm_75".
-        compiler: "tileir" builds a tile kernel with NVIDIA's Tile IR compiler, and "playground" with ours.
+        compiler: "tileir" builds a tile kernel with NVIDIA's Tile IR compiler, "nvrtc" a C++ kernel with
+            NVRTC alone, and "playground" any kernel with ours.
         """
         configured = copy.copy(self)
         configured._options = changed_options(self._options, options, self._launchable())
@@ -130,7 +131,8 @@ class Kernel(Planner):
         if not args and not kwargs and (signature := self._annotated_signature()) is not None:
             program = builds.program(without_speculation(builds, signature, None, None, block))
             return Compiled(builds.build(program, self._options, target, block))
-        arguments = self._bind(builds, *sketched_call(args, kwargs))
+        builds, arguments = self._bound(*sketched_call(args, kwargs))
+        block = geometry.block_for(builds.header, self._request)
         grid = geometry.grid_for(builds.header, self._request, arguments)
         shared_bytes = self._request.shared_bytes
         return Compiled(choose_build(builds, self._options, target, arguments, grid, block, shared_bytes))
@@ -160,6 +162,11 @@ class Kernel(Planner):
             plan, gpu = self._checked_plan(args, kwargs)
         assert gpu is not None
         return on_gpu.enqueuer(gpu, plan)
+
+    def _with_function(self, function: AnyFunction) -> Self:
+        configured = copy.copy(self)
+        configured._function, configured._latest = function, Latest()
+        return configured
 
     def _asking(self, request: geometry.LaunchRequest) -> Self:
         configured = copy.copy(self)

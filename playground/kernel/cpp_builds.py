@@ -1,38 +1,33 @@
-"""A C++ `__global__` function as a program with parameters and no ops.
+"""The builds of a C++ kernel: ours, or else NVRTC's alone.
 
-So ownership, geometry, launching and timing need no rules of their own for it.
+For NVRTC alone it is a program with parameters and no ops, so ownership, geometry, launching and timing
+need no rules of their own for it.
 """
 
 from __future__ import annotations
 
+import inspect
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from playground.cuda import toolchain, user_code
 from playground.cuda.printer import CudaSource
 from playground.diagnostics import CompileError, Label
 from playground.frontend.core import allocation
-from playground.frontend.core.builtins.table import as_dtype
-from playground.frontend.core.functions import AnyFunction, python_signature
-from playground.frontend.cpp.calls import for_python, instance_name
-from playground.frontend.cpp.outline import CppDefinition, CppParameter
-from playground.ir.builder import IRBuilder
-from playground.ir.cpp import Twin, Unit, spelled
-from playground.ir.program import Opaque, Program
-from playground.ir.signature import (
-    NO_DEFAULT,
-    Annotation,
-    ArrayAnnotation,
-    ArrayFacts,
-    ConstAnnotation,
-    ConstFacts,
-    Parameter,
-    Signature,
-)
-from playground.ir.targets import Target
-from playground.ir.types import Dim3, DType, Type, i64
-from playground.ir.values import Value, View
+from playground.frontend.core.builder import Builder
+from playground.frontend.core.functions import python_signature
+from playground.frontend.cpp import nodes
+from playground.frontend.cpp.cells import is_bound
+from playground.frontend.cpp.errors import Unsupported
+from playground.frontend.cpp.functions import CppDefinition, UnreadError
+from playground.ir.cpp import CPP_NAMES, Twin
+from playground.ir.program import Opaque, PackedStruct, Program
+from playground.ir.signature import ArrayFacts, ConstFacts, Header, Signature
+from playground.ir.targets import HOPPER, Target
+from playground.ir.types import Dim3, Type, i64, u64
+from playground.ir.values import Value, View, constant
 from playground.runtime.builds import Build, Builds, CompileOptions
 from playground.safety.proof.assumptions import Assumptions
 
@@ -40,165 +35,136 @@ _FILE = "cpp"
 
 
 @dataclass(eq=False, kw_only=True)
-class CppBuild(Build):
+class NvrtcBuild(Build):
     simulator_note = "Its Python twin ran in place of the C++."
 
-    unit: Unit
-    definition: CppDefinition
-    template_arguments: dict[str, object] = field(default_factory=dict)
+    kernel: CppDefinition
 
     def assuming(self, assumptions: Assumptions) -> Build:
         return self
 
     @cached_property
     def cuda(self) -> CudaSource:
-        definition, given = self.definition, self.template_arguments
-        dtypes = [argument for argument in given.values() if isinstance(argument, DType)]
-        text = user_code.print_unit(self.unit, _FILE, dtypes, [definition.extent])
-        if definition.template:
-            parameters = ", ".join(
-                " ".join(spelled(given.get(word, word)) for word in p.words) for p in definition.parameters
-            )
-            instance = f"template __global__ void {instance_name(definition, given)}({parameters});"
-            if definition.scope:
-                instance = f"namespace {definition.scope.removesuffix('::')} {{ {instance} }}"
-            text += f'#line {definition.span.line} "{_FILE}"\n{instance}\n'
-        own = self.unit.text[definition.extent.start : definition.extent.stop] + "\n"
-        return CudaSource(text, own, definition.name, (), {_FILE: self.unit.source})
+        kernel, cell, own = self.kernel, self.kernel.cell, self.kernel.definition
+        parts = [p for p in cell.tree.parts if p.kind == "kernel" and p.name == own.name]
+        parts = [p for p in parts if kernel.is_instance or p.at == own.at]
+        kept = [(cell.sources[part.at.file], part.extent) for part in parts]
+        dtypes = [dtype for dtype, name in CPP_NAMES.items() if name in kernel.template.values()]
+        text = user_code.print_unit(cell.unit, _FILE, dtypes, kept)
+        if kernel.is_instance:
+            line = kernel.span.line if kernel.span.source is cell.source else 1
+            text += f'#line {line} "{_FILE}"\n'
+            text += f"template __global__ decltype({kernel.spelling}) {kernel.spelling};\n"
+        shown = "".join(f"{cell.tree.files[p.at.file][p.extent.start : p.extent.stop]}\n" for p in parts)
+        return CudaSource(text, shown, own.name, (), user_code.files_of(cell.unit, _FILE))
 
     @cached_property
     def entry(self) -> str:
-        """Unless it is extern "C", the name is mangled."""
-        name = user_code.with_ascii_names(self.definition.name)
-        for found in re.findall(r"\.entry\s+([\w$]+)", self.binary.ptx):
-            if found == name or f"{len(name)}{name}" in found:
-                return str(found)
-        raise CompileError(
-            f"NVRTC made no code for {self.definition.name}",
-            self.definition.span,
-            hint="Does an #if hide it?",
-        )
-
-    @cached_property
-    def most_threads(self) -> int | None:
-        """What __launch_bounds__ allows."""
-        found = re.search(r"\.maxntid\s+(\d+)", self.binary.ptx)
-        return int(found[1]) if found else None
+        if (found := user_code.entry_in(self.binary.ptx, self.kernel.definition.name)) is None:
+            raise CompileError(
+                f"NVRTC made no code for {self.kernel.name}", self.kernel.span, hint="Does an #if hide it?"
+            )
+        return found
 
 
 class CppBuilds(Builds):
-    def __init__(self, function: AnyFunction, unit: Unit, definition: CppDefinition, twin: Twin) -> None:
+    """Those of a template are only the way to its instances'."""
+
+    function: CppDefinition
+
+    def __init__(self, function: CppDefinition, twin: Twin, skips_the_reader: bool) -> None:
         super().__init__(function)
-        self.unit, self.definition, self.twin = unit, definition, twin
-        inferred = {parameter.type.name for parameter in definition.parameters}
-        self._by_name = [parameter for parameter in definition.template if parameter.name not in inferred]
-        parameters = [
-            Parameter(p.name, self._annotation(p), p.span, _default(p)) for p in definition.parameters
-        ]
-        parameters += [
-            Parameter(
-                p.name, ConstAnnotation(None if p.is_type else int), p.span, _default(p), keyword_only=True
-            )
-            for p in self._by_name
-        ]
-        _require_distinct(parameters)
-        self.header = replace(self.header, span=definition.span, parameters=tuple(parameters))
-        self.call_signature = python_signature(self.header)
-        self._template_arguments: dict[Program, dict[str, object]] = {}
+        self.twin, self.skips_the_reader = twin, skips_the_reader
+        self._instances: dict[str, CppBuilds] = {}
 
-    def _annotation(self, parameter: CppParameter) -> Annotation:
-        kind = parameter.type
-        is_open = any(kind.name == each.name for each in self.definition.template)
-        if kind.pointers == 1 and (kind.dtype or is_open or kind.name == "void") and not kind.is_reference:
-            return ArrayAnnotation("Tensor" if kind.is_const else "Mut", kind.dtype)
-        if kind.is_value and (kind.dtype or is_open) and not kind.is_reference:
-            return kind.dtype
-        raise CompileError(
-            f"{self.definition.name} cannot be launched from Python, because {parameter.name} is {kind}",
-            Label(parameter.span),
-            hint="A kernel may take numbers, and pointers to numbers. Their types must not depend on an #if.",
-        )
+    @cached_property
+    def call_header(self) -> Header:
+        return self.function.call_header()
 
-    def template_arguments(self, signature: Signature) -> dict[str, object]:
-        """A type is that of the first array which has it, or else of the first scalar."""
-        facts = dict(zip((p.name for p in self.header.parameters), signature.arguments, strict=True))
-        users = sorted(self.definition.parameters, key=lambda parameter: not parameter.type.pointers)
-        found: dict[str, object] = {}
-        for open_ in self.definition.template:
-            fact = facts[next((p.name for p in users if p.type.name == open_.name), open_.name)]
-            found[open_.name] = fact.value if isinstance(fact, ConstFacts) else fact.dtype
-            if open_.is_type:
-                found[open_.name] = as_dtype(found[open_.name])
-            if found[open_.name] is None:
-                raise CompileError(
-                    f"{open_.name} is a type",
-                    open_.span,
-                    hint=f"Pass a dtype, as in {open_.name}=np.float32.",
-                )
-        return found
+    @cached_property
+    def call_signature(self) -> inspect.Signature:
+        return python_signature(self.call_header)
+
+    def instance(self, arguments: dict[str, Any]) -> CppBuilds:
+        made = self.function.instance(arguments)
+        if made.spelling not in self._instances:
+            self._instances[made.spelling] = CppBuilds(made, self.twin, self.skips_the_reader)
+        return self._instances[made.spelling]
 
     def program(self, signature: Signature, band: int | None = None) -> Program:
-        if (signature, band) not in self._programs:
-            self._programs[signature, band] = self._outline(signature)
-        return self._programs[signature, band]
-
-    def _outline(self, signature: Signature) -> Program:
-        definition, b = self.definition, IRBuilder(self.definition.span, "thread", i64)
-        views: dict[str, View] = {}
-        given: dict[str, View | Value] = {}
-        for parameter, facts in zip(definition.parameters, signature.arguments, strict=False):
-            assert not isinstance(facts, ConstFacts)
-            name = parameter.name
-            if isinstance(facts, ArrayFacts):
-                views[name] = allocation.parameter(
-                    b, name, "Tensor" if parameter.type.is_const else "Mut", facts, None
-                )
-            given[name] = views.get(name) or Value(Type(facts.dtype), name)
-        template = self.template_arguments(signature)
-        opaque = Opaque(
-            tuple(each.base if isinstance(each, View) else each for each in given.values()),
-            frozenset(
-                view.buffers[0] for name, view in views.items() if name not in definition.only_assigned
-            ),
-            frozenset(view.buffers[0] for view in views.values() if view.buffers[0].role == "Mut"),
-            is_cooperative="this_grid" in self.unit.mentioned,
-            twin=self.twin,
-            constants={p.name: for_python(template[p.name]) for p in self._by_name},
-        )
-        program = Program(
-            self.header.name, definition.span, "simt", "thread", given, (), [], i64, opaque=opaque
-        )
-        self._template_arguments[program] = template
+        if (signature, band) in self._programs:
+            return self._programs[signature, band]
+        lack = None
+        if not self.skips_the_reader:
+            try:
+                return super().program(signature, band)
+            except Unsupported as error:
+                lack = error
+        program = self._without_ops(signature, lack and Label(lack.labels[0].span, lack.message))
+        if isinstance(lack, UnreadError) and not lack.is_known_gap and not self._nvrtc_accepts(program):
+            raise lack.refusal
+        self._programs[signature, band] = program
         return program
 
+    def _nvrtc_accepts(self, program: Program) -> bool:
+        try:
+            return self.build(program, CompileOptions(), HOPPER, None).compile() is None
+        except CompileError:
+            return False
+
+    def _without_ops(self, signature: Signature, cause: Label | None) -> Program:
+        kernel, cell, b = self.function, self.function.cell, Builder(self.function.span, "thread", i64)
+        facts = dict(zip((each.name for each in self.header.parameters), signature.arguments, strict=True))
+        given: dict[str, View | Value] = {}
+        inputs: list[Value] = []
+        structs = []
+        for name, declared in kernel.parameters.items():
+            slots = kernel.slots(name)
+            if isinstance(declared.type, nodes.Record):
+                structs.append(
+                    PackedStruct(len(inputs), tuple(slot.offset for slot in slots), declared.type.size)
+                )
+            for slot in slots:
+                if isinstance(own := facts[slot.name], ConstFacts):
+                    inputs.append(constant(0, u64))
+                elif isinstance(own, ArrayFacts):
+                    is_input = declared.is_const and declared.is_pointer
+                    given[slot.name] = view = allocation.parameter(
+                        b, slot.name, "Tensor" if is_input else "Mut", own, None
+                    )
+                    inputs.append(view.base)
+                else:
+                    given[slot.name] = value = Value(Type(own.dtype), slot.name)
+                    inputs.append(value)
+        # After an error, clang does not know all that the kernel uses.
+        for variable in filter(
+            is_bound, cell.tree.variables if kernel.definition.errors else kernel.definition.variables
+        ):
+            buffer = allocation.variable(b, cell.variable(variable)).buffers[0]
+            buffer.role = buffer.role or "Mut"
+        given = allocation.with_variables(b, given)
+        buffers = {name: each.buffers[0] for name, each in given.items() if isinstance(each, View)}
+        only_assigned = kernel.only_assigned()
+        opaque = Opaque(
+            tuple(inputs),
+            frozenset(buffer for name, buffer in buffers.items() if name not in only_assigned),
+            frozenset(buffer for buffer in buffers.values() if buffer.role == "Mut"),
+            is_cooperative="this_grid" in cell.unit.mentioned,
+            twin=self.twin,
+            constants=kernel.twin_constants,
+            structs=tuple(structs),
+            cause=cause,
+        )
+        return Program(kernel.name, kernel.span, "simt", "thread", given, (), [], i64, opaque=opaque)
+
     def build(self, program: Program, options: CompileOptions, target: Target, block: Dim3 | None) -> Build:
+        if program.opaque is None:
+            return super().build(program, options, target, block)
         key = program, options, target, block
         if key not in self._builds:
-            given = self._template_arguments[program]
-            build = CppBuild(
-                *(program, program, options, target, block),
-                unit=self.unit,
-                definition=self.definition,
-                template_arguments=given,
-            )
+            build = NvrtcBuild(program, program, options, target, block, kernel=self.function)
             if toolchain.has(toolchain.nvrtc):
-                assert program.opaque is not None
                 shared = max(map(int, re.findall(r"(\d+) bytes smem", build.binary.log)), default=0)
                 build.lowered = replace(program, opaque=replace(program.opaque, shared_bytes=shared))
             self._builds[key] = build
         return self._builds[key]
-
-
-def _require_distinct(parameters: list[Parameter]) -> None:
-    seen: dict[str, Parameter] = {}
-    for each in parameters:
-        if (first := seen.setdefault(each.name, each)) is not each:
-            raise CompileError(
-                f"two parameters are called {each.name} in Python", each.span, first.span, hint="Rename one."
-            )
-
-
-def _default(parameter: CppParameter) -> object:
-    """Only a plain number or type is understood. Anything else must be passed."""
-    default = for_python(parameter.default_type or parameter.default)
-    return NO_DEFAULT if default is None or isinstance(default, str) else parameter.default_type or default

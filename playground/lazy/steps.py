@@ -150,7 +150,7 @@ class PlannedLaunch:
 
     @property
     def arrays(self) -> list[Any]:
-        given = self.arguments | self.plan.arguments.variables
+        given = self.arguments | self.plan.arguments.others
         return [whole(given[name]) for name in self.plan.arguments.arrays]
 
     def run(self) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from playground.diagnostics import Label, LaunchError, a_or_an
 from playground.frontend.core.functions import AnyFunction, BrokenFunction, HoldsFunction
-from playground.frontend.core.lookup import MISSING, HoldsBuiltin, host_constant, to_host
+from playground.frontend.core.lookup import MISSING, host_constant, to_host
 from playground.ir.program import Program, Track
 from playground.ir.promotion import literal_dtype
 from playground.ir.signature import (
@@ -29,6 +29,7 @@ from playground.ir.signature import (
 from playground.ir.types import (
     DTYPES,
     CompoundDType,
+    DeviceVariable,
     DType,
     Number,
     Shape,
@@ -41,6 +42,8 @@ from playground.ir.types import (
 
 from .arrays import ArrayArgument, dense_strides, describe, is_array, is_op, is_row_major
 from .partition import Partitioned, Schedule, require_same_rank
+from .storage import Recipe
+from .tensors.tensor import Tensor, new_tensor
 
 
 @dataclass
@@ -51,14 +54,21 @@ class Arguments:
     schedule: Schedule | None = None
     # Scalars and compile-time constants.
     numbers: dict[str, Any] = field(default_factory=dict)
-    # The tensors of the device variables, which are among `arrays` too.
-    variables: dict[str, Any] = field(default_factory=dict)
+    # What is behind those of `arrays` that are no argument of the call: a device variable, a struct's field.
+    others: dict[str, Any] = field(default_factory=dict)
 
     def add_variables(self, program: Program) -> None:
         for name, variable in program.device_variables.items():
-            self.variables[name] = variable.tensor
-            flat = describe(name, None, variable.tensor.reshape(-1))
-            self.arrays[name] = replace(flat, given_shape=variable.shape)
+            self.others[name] = tensor = tensor_of(variable)
+            self.arrays[name] = replace(describe(name, None, tensor.reshape(-1)), given_shape=variable.shape)
+
+
+def tensor_of(variable: DeviceVariable) -> Tensor:
+    if variable.tensor is None:
+        assert variable.initial is not None
+        variable.tensor = new_tensor(variable.shape, variable.dtype, Recipe(variable.initial.flatten))
+    tensor: Tensor = variable.tensor
+    return tensor
 
 
 def by_name(header: Header, signature: inspect.Signature, args: Any, kwargs: Any) -> dict[str, Any]:
@@ -83,7 +93,7 @@ def bind(header: Header, signature: inspect.Signature, track: Track, args: Any, 
         else:
             thing = given[name] if name in given else _default(parameter)
         if is_op(thing):
-            raise _mismatch(
+            raise mismatch(
                 parameter, "a lazy op", f"Pass what its sync() returns, or call {header.name}.lazy."
             )
         if isinstance(annotation, ArrayAnnotation) or (annotation is None and _is_array(thing)):
@@ -140,7 +150,7 @@ def _viewed_as(parameter: Parameter, array: ArrayArgument, shape: Shape) -> Arra
     if len(shape) == len(array.shape) or min(shape[1:], default=1) < 1 or footprint.size % row:
         return array
     if footprint.size and not is_row_major(array.shape, footprint.strides, footprint.itemsize):
-        raise _mismatch(
+        raise mismatch(
             parameter,
             "an array that is not contiguous",
             "A slice is flat. Pass np.ascontiguousarray() of it.",
@@ -173,15 +183,15 @@ def _is_number(thing: object) -> bool:
     )
 
 
-def _mismatch(parameter: Parameter, found: str, hint: str = "") -> LaunchError:
-    annotation = getattr(parameter.annotation, "__name__", parameter.annotation)
+def mismatch(parameter: Parameter, found: str, hint: str = "") -> LaunchError:
+    annotation = parameter.spelling or getattr(parameter.annotation, "__name__", parameter.annotation)
     problem = f"is declared as {annotation}, but is given" if annotation else "cannot be given"
     return LaunchError(
         f"{parameter.name} {problem} {found}", Label(parameter.span, "declared here"), hint=hint
     )
 
 
-def _kind_of(thing: object) -> str:
+def kind_of(thing: object) -> str:
     if _is_array(thing):
         return "an array"
     if isinstance(thing, int) and thing.bit_length() > 100:
@@ -198,13 +208,13 @@ def _bind_array(
     name, piece = parameter.name, None
     if isinstance(thing, Partitioned):
         if annotation.role not in (None, "Partition") or track != "tile":
-            raise _mismatch(
+            raise mismatch(
                 parameter,
                 "a partition",
                 "Pass the array itself, or an op's unpartition(). Only a tile kernel's outputs are cut up.",
             )
         if thing._schedule and bound.schedule not in (None, thing._schedule):
-            raise _mismatch(
+            raise mismatch(
                 parameter,
                 "a partition that is mapped unlike an earlier one",
                 "Map only one: the others follow it.",
@@ -212,17 +222,15 @@ def _bind_array(
         bound.schedule = thing._schedule or bound.schedule
         thing, piece = thing.array, thing.tile_shape
     if not is_array(thing):
-        raise _mismatch(
-            parameter, _kind_of(thing), "Pass a NumPy, CuPy or PyTorch array; np.asarray makes one."
+        raise mismatch(
+            parameter, kind_of(thing), "Pass a NumPy, CuPy or PyTorch array; np.asarray makes one."
         )
     if annotation.role == "Partition" and piece is None:
-        raise _mismatch(
-            parameter, "a whole array", f"Say how to cut it up: pg.partition({name}, tile_shape)."
-        )
+        raise mismatch(parameter, "a whole array", f"Say how to cut it up: pg.partition({name}, tile_shape).")
     array = describe(name, parameter.span, thing)
     if annotation.dtype not in (None, array.dtype):
         assert annotation.dtype is not None
-        raise _mismatch(
+        raise mismatch(
             parameter,
             f"an array of {array.dtype} ({array.dtype.numpy.name})",
             f"Make the array with dtype {annotation.dtype.numpy.name}, or "
@@ -232,11 +240,11 @@ def _bind_array(
         array = _viewed_as(parameter, array, annotation.shape)
     fixed, actual = annotation.shape, array.shape if piece is None else piece
     if fixed is not None and not _fits(fixed, actual):
-        raise _mismatch(parameter, f"{'an array' if piece is None else 'tiles'} of shape {actual}")
+        raise mismatch(parameter, f"{'an array' if piece is None else 'tiles'} of shape {actual}")
     if annotation.map_shape:
         _require_map(parameter, annotation.map_shape, bound.schedule)
     if annotation.role == "Disjoint" and len(array.shape) not in (1, 2):
-        raise _mismatch(parameter, f"an array of shape {array.shape}", "Reshape it to one or two dimensions.")
+        raise mismatch(parameter, f"an array of shape {array.shape}", "Reshape it to one or two dimensions.")
     if piece is not None:
         require_same_rank(array.shape, piece)
         bound.pieces[name] = piece
@@ -250,7 +258,7 @@ def _bind_array(
 
 def _require_threads(parameter: Parameter, found: str, track: Track) -> None:
     if track != "simt" or not parameter.span.language.has_complex_numbers:
-        raise _mismatch(parameter, found, "Only a %%simt kernel in Python takes one. Pass its parts apart.")
+        raise mismatch(parameter, found, "Only a %%simt kernel in Python takes one. Pass its parts apart.")
 
 
 def _in_parts(array: ArrayArgument, dtype: CompoundDType) -> ArrayArgument:
@@ -265,7 +273,7 @@ def _in_parts(array: ArrayArgument, dtype: CompoundDType) -> ArrayArgument:
 def _bind_complex(bound: Arguments, parameter: Parameter, thing: Any, track: Track) -> None:
     name, declared = parameter.name, parameter.annotation
     if not (_is_complex(thing) or _is_number(thing)) or not isinstance(declared, CompoundDType | None):
-        raise _mismatch(parameter, _kind_of(thing))
+        raise mismatch(parameter, kind_of(thing))
     _require_threads(parameter, "a complex number", track)
     dtype = declared or (complex64 if isinstance(thing, np.complex64) else complex128)
     bound.facts[name] = ScalarFacts(dtype, weak=declared is None and not isinstance(thing, np.generic))
@@ -280,7 +288,7 @@ def _fits(declared: Shape, actual: Shape) -> bool:
 def _require_map(parameter: Parameter, declared: Shape, schedule: Schedule | None) -> None:
     given = schedule.shape if schedule else None
     if given is None or not _fits(declared, given):
-        raise _mismatch(
+        raise mismatch(
             parameter,
             f"the map shape {given}" if given else "a partition without a map shape",
             f"Pass pg.partition({parameter.name}, tile_shape).map({tuple(map(abs, declared))}, blocks).",
@@ -294,10 +302,8 @@ def _constant_facts(parameter: Parameter, thing: Any) -> ConstFacts:
         if not isinstance(number, (int, float) if kind is float else int) or (
             kind is bool and number not in (0, 1)
         ):
-            raise _mismatch(parameter, _kind_of(thing))
+            raise mismatch(parameter, kind_of(thing))
         thing = kind(number)
-    if isinstance(thing, HoldsBuiltin):
-        return ConstFacts(thing._builtin, f"function {id(thing._builtin)}")
     if isinstance(thing, HoldsFunction | AnyFunction):
         function = thing if isinstance(thing, AnyFunction) else thing._function
         if isinstance(function, BrokenFunction):
@@ -305,9 +311,9 @@ def _constant_facts(parameter: Parameter, thing: Any) -> ConstFacts:
         return ConstFacts(function, f"function {id(function)}")
     item = thing if thing is None or isinstance(thing, str) else host_constant(thing)
     if item is MISSING:
-        raise _mismatch(
+        raise mismatch(
             parameter,
-            _kind_of(thing),
+            kind_of(thing),
             "Pass an array (np.asarray makes one), a number, a tuple of numbers or a dtype.",
         )
     return ConstFacts(item, repr(item if item is thing else to_host(item)))
@@ -319,7 +325,7 @@ def bind_scalar(parameter: Parameter, thing: Any) -> tuple[ScalarFacts, Number]:
         thing = thing[()]
     if not _is_number(thing):
         hint = "Pass a number. item() gives one." if is_array(thing) else "Pass a number."
-        raise _mismatch(parameter, _kind_of(thing), hint)
+        raise mismatch(parameter, kind_of(thing), hint)
     own = from_numpy(thing.dtype) if isinstance(thing, np.generic) else None
     number: Number = thing.item() if own else thing if isinstance(thing, int) else float(thing)
     if isinstance(annotation, DType):
@@ -330,9 +336,9 @@ def bind_scalar(parameter: Parameter, thing: Any) -> tuple[ScalarFacts, Number]:
         dtype = own or literal_dtype(number)
         facts = ScalarFacts(dtype, weak=own is None and dtype is i32)
     if isinstance(number, float) and (annotation is int or not facts.dtype.is_float):
-        raise _mismatch(parameter, f"the float {number}", "Convert it with int().")
+        raise mismatch(parameter, f"the float {number}", "Convert it with int().")
     if not facts.dtype.holds(number):
-        raise _mismatch(
-            parameter, f"{_kind_of(number)}, which does not fit in {facts.dtype}", "Use a wider dtype."
+        raise mismatch(
+            parameter, f"{kind_of(number)}, which does not fit in {facts.dtype}", "Use a wider dtype."
         )
     return facts, facts.dtype.numpy.type(float(number) if facts.dtype.is_float else number).item()

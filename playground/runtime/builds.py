@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
@@ -129,10 +130,14 @@ class Build:
     def entry(self) -> str:
         return self.cuda.entry
 
-    @property
-    def symbols(self) -> dict[Buffer, str]:
-        """The variables of its module that stand for arrays."""
-        return self.cuda.symbols if self.source.device_variables else {}
+    @cached_property
+    def symbols(self) -> list[tuple[Buffer, str]]:
+        """The variables of its module, each with the array that it stands for."""
+        buffers = [self.source.arrays[name].buffers[0] for name in self.source.device_variables]
+        if not buffers:
+            return []
+        own = [(b, user_code.variable_in(self.binary.ptx, b.name)) for b in buffers if self.cuda.user_files]
+        return [*self.cuda.symbols.items(), *((buffer, symbol) for buffer, symbol in own if symbol)]
 
 
 def built(
@@ -168,7 +173,6 @@ class Builds:
         self.function = function
         self.dependencies = Dependencies()
         self.header = specialise.header_of(function, self.dependencies)
-        self.call_signature = python_signature(self.header)
         self._programs: dict[Hashable, Program] = {}
         # For each program, the one that serves the launches in which no tile overhangs.
         self.without_masks: dict[Program, Program] = {}
@@ -176,6 +180,10 @@ class Builds:
         # The signature and the band that each program was specialised for.
         self.made_for: dict[Program, tuple[Signature, int | None]] = {}
         self._seconds: dict[Program, float] = defaultdict(float)
+
+    @cached_property
+    def call_signature(self) -> inspect.Signature:
+        return python_signature(self.header)
 
     def program(self, signature: Signature, band: int | None = None) -> Program:
         if (program := self._programs.get((signature, band))) is None:

@@ -56,7 +56,7 @@ def cached_build(source: str, arch: str) -> nvrtc.DeviceCode:
     def build() -> nvrtc.DeviceCode:
         return user_code.build(source, arch, (needs_headers and _unpacked_headers()) or installed)
 
-    return build() if headers.may_change(source) else cached([*identity, installed], build)
+    return cached([*identity, installed], build)
 
 
 def _unpacked_headers() -> list[str]:

@@ -14,6 +14,7 @@ import numpy as np
 
 from playground.cuda import status
 from playground.diagnostics import KernelError, Label, interruption
+from playground.ir.program import PackedStruct
 from playground.ir.reports import ReportStop
 from playground.ir.targets import STATIC_SHARED_BYTES
 from playground.ir.types import UNSIGNED, Buffer, Number
@@ -59,6 +60,17 @@ def as_parameter(value: Value, number: Number) -> Any:
     return value.dtype.numpy.type(number).view(UNSIGNED[value.dtype.itemsize].numpy)
 
 
+def _packed(struct: PackedStruct, fields: list[Any]) -> Any:
+    """CuPy passes an array of one element by value."""
+    layout = {
+        "names": [f"field{number}" for number in range(len(fields))],
+        "formats": [field.dtype for field in fields],
+        "offsets": struct.offsets,
+        "itemsize": struct.nbytes,
+    }
+    return np.array([tuple(fields)], np.dtype(layout))  # type: ignore[call-overload]
+
+
 class Run:
     """A plan's arrays on the GPU, and the call that starts its kernel on them."""
 
@@ -92,7 +104,12 @@ class Run:
                     np.uint64(self.addresses[buffer] + self.arrays[buffer].origin * buffer.dtype.itemsize)
                 )
             else:
-                parameters.append(as_parameter(value, self.scalars[value]))
+                parameters.append(
+                    as_parameter(value, self.scalars[value] if value.constant is None else value.constant)
+                )
+        for struct in program.opaque.structs[::-1] if program.opaque else ():
+            fields = slice(struct.first_input, struct.first_input + len(struct.offsets))
+            parameters[fields] = [_packed(struct, parameters[fields])]
         maps = [
             tensor_maps.encode(tensor, self.addresses[tensor.view.buffers[0]], self.scalars, gpu.status.ptr)
             for tensor in program.tensor_maps

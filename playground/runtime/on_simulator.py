@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import warnings
+from typing import Any
 
 import numpy as np
 
@@ -62,14 +63,19 @@ def simulate_checked(plan: Plan, program: Program, staged: dict[Buffer, GlobalAr
 
 def _run_twin(plan: Plan, opaque: Opaque, staged: dict[Buffer, GlobalArray]) -> None:
     assert opaque.twin is not None
-    span, arguments = plan.build.source.span, []
-    function = twins.required(opaque.twin, span)
+    span = plan.build.source.span
+    arguments: list[Any] = []
+    function = twins.required(opaque.twin, span, opaque.cause)
     for value in opaque.inputs:
         if buffers := value.type.points_to:
-            arguments.append(plan.arrays[buffers[0]].shaped(staged[buffers[0]].flat))
+            arguments.append(staged[buffers[0]].flat.reshape(plan.arrays[buffers[0]].given_shape).view())
             arguments[-1].flags.writeable = buffers[0] in opaque.written
         else:
-            arguments.append(value.dtype.numpy.type(plan.scalars[value]))
+            # The only constant is a null pointer.
+            arguments.append(value.dtype.numpy.type(plan.scalars[value]) if value.constant is None else None)
+    for struct in opaque.structs[::-1]:
+        fields = slice(struct.first_input, struct.first_input + len(struct.offsets))
+        arguments[fields] = [tuple(arguments[fields])]
     try:
         function(*arguments, **opaque.constants)
     except Exception as error:

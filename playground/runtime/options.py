@@ -46,9 +46,14 @@ def changed_options(
 
 
 def _require_compiler(options: CompileOptions, function: AnyFunction) -> None:
-    if options.compiler not in ("playground", *OTHER_COMPILERS):
+    if options.compiler not in ("playground", "nvrtc", *OTHER_COMPILERS):
         raise CompileError(
-            f"there is no compiler {options.compiler!r}", hint='Choose "playground" or "tileir".'
+            f"there is no compiler {options.compiler!r}", hint='Choose "playground", "tileir" or "nvrtc".'
+        )
+    if options.compiler == "nvrtc" and function.language != "cpp":
+        raise CompileError(
+            f"NVRTC alone compiles C++, but {function.name} is in {function.language.capitalize()}",
+            hint='Leave out compiler="nvrtc".',
         )
     if options.compiler == "tileir" and function.module.track != "tile":
         raise CompileError(

@@ -86,14 +86,15 @@ class Planner(HoldsFunction):
         known = tuple(fact for fact in facts if fact is not None)
         return Signature(known) if len(known) == len(facts) else None
 
-    def _bind(self, builds: Builds, args: Any, kwargs: Any) -> Arguments:
+    def _bound(self, args: Any, kwargs: Any) -> tuple[Builds, Arguments]:
+        """The arguments, and the builds that serve them: a C++ template has some for each instance."""
+        builds = self._builds()
         for argument in (*args, *kwargs.values()):
             require_unambiguous_dtype(argument)
-        return bind(builds.header, builds.call_signature, builds.function.module.track, args, kwargs)
+        return builds, bind(builds.header, builds.call_signature, builds.function.module.track, args, kwargs)
 
     def _plan(self, args: Any, kwargs: Any) -> tuple[Plan, Gpu | None]:
-        builds = self._builds()
-        arguments = self._bind(builds, args, kwargs)
+        builds, arguments = self._bound(args, kwargs)
         gpu = backend.select_gpu(arguments.arrays.values())
         return make_plan(builds, self._options, self._request, self._target(gpu), arguments), gpu
 
@@ -118,7 +119,7 @@ def uses_of(
     plan: Plan, arguments: Mapping[str, Any], name_of: Callable[[Any, str], str] = lambda _, name: name
 ) -> list[loans.ArrayUse]:
     outputs = outputs_of(plan.build.source)
-    names, arguments = plan.arguments.arrays, {**arguments, **plan.arguments.variables}
+    names, arguments = plan.arguments.arrays, {**arguments, **plan.arguments.others}
     return [use_of(arguments[name], name_of(arguments[name], name), name in outputs) for name in names]
 
 

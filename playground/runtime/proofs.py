@@ -170,7 +170,9 @@ def verdict(plan: Plan) -> Verdict:
     calls = dict.fromkeys(op.span for op in program.all_ops if isinstance(op, ops.CallCpp))
     opt_outs += [OptOut(span.line, span.text, "it calls C++, which is not checked") for span in calls]
     if program.opaque:
-        opt_outs.append(OptOut(program.span.line, "C++", "its indices, races and barriers are not checked"))
+        cause, reason = program.opaque.cause, "its indices, races and barriers are not checked"
+        line = cause.span.line if cause else program.span.line
+        opt_outs.append(OptOut(line, "C++", f"{cause.note}, so {reason}" if cause else reason))
     elif plan.build.options.compiler == "tileir":
         opt_outs.append(OptOut(program.span.line, 'compiler="tileir"', "no fault is reported on a GPU"))
     elif not plan.build.options.checks:

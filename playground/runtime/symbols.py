@@ -19,10 +19,10 @@ class WithSymbols:
         # The target, the source and the bytes of each copy.
         self._before: list[tuple[int, int, int]] = []
         self._after: list[tuple[int, int, int]] = []
-        for buffer, name in plan.build.symbols.items():
+        for buffer, name in plan.build.symbols:
             symbol, nbytes = int(kernel.module.get_global_var(name)), plan.arrays[buffer].span_bytes
             self._before.append((symbol, addresses[buffer], nbytes))
-            if buffer in plan.outputs:
+            if buffer.variable and buffer.variable.kind == "device":
                 self._after.append((addresses[buffer], symbol, nbytes))
 
     def __call__(

@@ -50,7 +50,8 @@ class WarmLaunches(dict[Hashable, WarmLaunch]):
 
     def remember(self, builds: Builds, run: Run, result: Launch, args: Any, kwargs: Any) -> None:
         """Keeps a fully checked launch, unless it has no array to say which GPU a repeat must run on."""
-        if any(array.on_host for array in run.arrays.values()):
+        is_in_a_struct = run.plan.arguments.others.keys() - run.plan.build.source.device_variables
+        if is_in_a_struct or any(array.on_host for array in run.arrays.values()):
             return
         if run.arrays and run.plan.geometry.blocks and (key := key_of(args, kwargs, [])) is not None:
             shared, own = _split_key(args, kwargs, key)

@@ -129,7 +129,7 @@ class WarmLaunch:
         outputs = outputs_of(run.plan.build.source)
         self._writes = {name: name in outputs for name in run.plan.arguments.arrays}
         self._torch_outputs = [names.index(name) for name in run.plan.written_torch_tensors]
-        self._variables = run.plan.arguments.variables
+        self._variables = run.plan.arguments.others
         run.forget_arrays()
         gpu, geometry = run.gpu, run.plan.geometry
         self._gpu, self._attention = gpu, gpu.attention.data

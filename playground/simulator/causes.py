@@ -109,12 +109,13 @@ class Cause:
         if view is None or buffer in view.buffers or buffer.scratch_offset is not None:
             return None
         other = view.buffers[0].name
+        parts = self._language.shared_parts.format(first=other, second=buffer.name)
         return (
             f"{self._element} is also part of {other}: the two arrays overlap",
             (
                 f"Every {self._language.dynamic_shared_array} starts at byte 0 "
                 "of the same dynamic shared memory.\n"
-                f"Cut them apart, as in {self._language.shared_parts.format(first=other, second=buffer.name)}."
+                f"Cut them apart, as in {parts}."
             ),
         )
 

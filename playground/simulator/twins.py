@@ -22,11 +22,12 @@ from .machine import Machine, handles
 _FEW_CALLERS = 8
 
 
-def required(twin: Twin, span: Span) -> Callable[..., Any]:
+def required(twin: Twin, span: Span, cause: Label | None = None) -> Callable[..., Any]:
     if twin.function is None:
         raise LaunchError(
-            f"{twin.name} is C++, which the simulator cannot run",
+            f"{twin.name} is C++ that is left to NVRTC, so the simulator cannot run it",
             span,
+            cause or twin.cause,
             hint=f"Use a GPU, or write it in Python too, and decorate that with @{twin.name}.twin.\n"
             "Nothing was launched.",
         )
@@ -35,7 +36,14 @@ def required(twin: Twin, span: Span) -> Callable[..., Any]:
 
 def require_twins(program: Program) -> None:
     if program.opaque:
-        raise LaunchError(f"{program.name} is C++, whose threads the simulator cannot follow", program.span)
+        raise LaunchError(
+            f"{program.name} is C++ that is left to NVRTC, so the simulator cannot follow its threads",
+            program.span,
+            program.opaque.cause,
+            hint=""
+            if program.opaque.cause
+            else 'A twin, or compiler="nvrtc", has that effect. Run its cell again.',
+        )
     for op in program.all_ops:
         if isinstance(op, ops.CallCpp):
             required(op.callee.twin, op.span)

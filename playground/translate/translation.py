@@ -107,17 +107,16 @@ def _try(
 def _subject_of(kernel: Kernel, args: Any, kwargs: Any) -> tuple[Original, Arguments | None]:
     """There need be no arguments if the annotations fix every type."""
     builds = kernel._builds()
+    if builds.function.language == "cpp":
+        raise CompileError(f"{kernel.__name__} is C++, which is not translated", builds.function.span)
     header, arguments, defaulted = builds.header, None, frozenset[str]()
     annotated = kernel._annotated_signature() if header.parameters and not (args or kwargs) else None
     if annotated is None:
-        arguments = kernel._bind(builds, args, kwargs)
+        _, arguments = kernel._bound(args, kwargs)
         given = kernel._by_name(args, kwargs)
         loans.require_free((use_of(given[name], name, False) for name in arguments.arrays), "translate")
         defaulted = frozenset(arguments.facts.keys() - given)
     signature = annotated or Signature(tuple(map(_dense, arguments.facts.values() if arguments else ())))
-    program = builds.program(signature)
-    if program.opaque:
-        raise CompileError(f"{header.name} is C++, which is not translated", header.span)
     if arguments is not None:
         signature = with_same_views(builds, signature, arguments)
     block = geometry.block_for(header, kernel._request)

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import playground as pg
-from playground.frontend.cpp.functions import read_unit
 
 CASES = Path(__file__).with_name("language.cu")
 THREADS = 8
@@ -25,7 +24,7 @@ def peer(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def kernels():
-    return {name: pg.Kernel(f) for name, f in read_unit(CASES.read_text(), "cell.cu").items()}
+    return vars(pg.cpp(CASES.read_text()))
 
 
 @pytest.mark.parametrize("name", re.findall(r"^CASE\((\w+)\)", CASES.read_text(), re.MULTILINE))

@@ -314,7 +314,7 @@ def test_mistakes_in_a_call(helper, words):
         ("def k():\n for j in static_iter(range(10**6)): pass", ["at most 4,096"]),
         ("#" * 600_000, ["the limit is 500,000"]),
         ("def k():\n v = 1\0", ["null"]),
-        ("__global__ void k(float *x) {}", ["CUDA C++"]),
+        ("__global__ void k(float *x) {}\ndef f(): pass", ["CUDA C++"]),
         ("```python\ndef k(): pass\n```", ["Markdown"]),
         ("def k():\n print(\u201chi\u201d)", ["curly quote"]),
         ("def k():\n\u00a0\u00a0v = 1\n\u00a0\u00a0\u00a0w = 2", ["unexpected indent"]),

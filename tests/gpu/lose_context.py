@@ -8,6 +8,7 @@ SETUP = [
     "%load_ext playground\nimport numpy as np, playground as pg\npg.use('auto')\nz = np.zeros(32, 'f4')",
     "%%simt\ndef bump(z: Disjoint):\n    z[index_1d()] += 1",
     "%%cpp\n__global__ void wild(float* z) { z[1LL << 40] = 1; }",
+    "wild = wild.options(compiler='nvrtc')",
     "kept = pg.zeros(32)\nbump[1, 32](kept)",
 ]
 CELLS = {

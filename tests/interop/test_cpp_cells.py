@@ -8,7 +8,7 @@ from shells import fresh_notebook
 
 import playground as pg
 from benchmarks import tile_kernels
-from needs import needs_nvcc, needs_nvrtc, nvcc
+from needs import needs_nvcc, nvcc
 from playground.cuda import toolchain
 from support import simt
 
@@ -44,14 +44,25 @@ def test_a_cell_binds_its_functions_and_shows_its_kernels(notebook, pasted):
     assert "cannot be launched" in str(notebook.attempt("twice(1)").error)
 
 
-@needs_nvrtc
 @pytest.mark.parametrize(
     ("old", "new", "line", "marked", "message"),
     [
-        ("    z[threadIdx.x] = twice(1)", "\tz[0] = thrice(1)", 4, "thrice", '"thrice" is undefined'),
+        (
+            "    z[threadIdx.x] = twice(1)",
+            "\tz[0] = thrice(1)",
+            4,
+            "thrice",
+            "undeclared identifier 'thrice'",
+        ),
         ("__device__ ", "", 4, "twice", "must be marked __device__"),
-        ("(1);\n}\nint main() { fill<<<1, 4>>>(0); }", "(1);", 3, "", 'expected a "}"'),
-        ("%%cpp\n", '%%cpp\n#include <math.h>\n#include "mine.cuh"\n', 3, "", "cannot open source file"),
+        ("(1);\n}\nint main() { fill<<<1, 4>>>(0); }", "(1);", 4, "", "expected '}'"),
+        (
+            "__device__ float twice(float x) { return 2 * x; }",
+            '#include "mine.cuh"',
+            4,
+            "twice",
+            "no mine.cuh",
+        ),
     ],
 )
 def test_an_error_names_its_line_and_disables_the_old_functions(notebook, old, new, line, marked, message):
@@ -69,7 +80,7 @@ def test_without_nvrtc_a_cell_still_defines_and_checks(notebook, monkeypatch):
 
     monkeypatch.setattr(toolchain, "nvrtc", missing)
     assert "PTX is unavailable" in notebook.run(CELL).bundles[-1]["text/html"]
-    notebook.run("fill.twin(lambda z: z.fill(2))\nfill[1, 4](z)")
+    notebook.run("fill[1, 4](z)")
     assert notebook.names["z"].tolist() == [2] * 4
 
 
@@ -88,7 +99,8 @@ def matrix_product():
 
 def caller_of_cpp():
     source = "#include <stdint.h>\n__device__ float f(int64_t n) { return n ? -INFINITY : FLT_MAX; }"
-    kernel = simt("def k(z: Mut):\n    print(atomic.add(z, 0, f(z.size)))", vars(pg.cpp(source)))
+    (f := pg.cpp(source).f).twin(float)
+    kernel = simt("def k(z: Mut):\n    print(atomic.add(z, 0, f(z.size)))", {"f": f})
     return kernel.compile(np.zeros(1, "f4"), arch="sm_75")
 
 

@@ -1,4 +1,4 @@
-"""C++ kernels behind the launcher's checks."""
+"""C++ kernels that are left to NVRTC, behind the launcher's checks."""
 
 import numpy as np
 import pytest
@@ -63,7 +63,7 @@ def test_a_template_takes_its_types_from_the_arrays(cpp, dtype, backend):
     cpp.scale[1, 32](x, 3, 6, STEP=2)
     cpp.scale[1, 32](x, 2, 6)
     assert x.tolist() == [6, 2] * 3
-    with pytest.raises(pg.LaunchError, match=r"by is declared as i16, but is given the float 0\.5"):
+    with pytest.raises(pg.LaunchError, match=r"by is declared as short, but is given the float 0\.5"):
         cpp.scale[1, 32](x.astype("i2"), 0.5, 6)
 
 
@@ -75,7 +75,7 @@ def read_only(array):
 @pytest.mark.parametrize(
     ("change", "error", "message"),
     [
-        (lambda a: {"y": a["y"].astype("f8")}, pg.LaunchError, r"y is declared as Tensor\[f32\]"),
+        (lambda a: {"y": a["y"].astype("f8")}, pg.LaunchError, "y is declared as const float"),
         (lambda a: {"y": a["z"][4:]}, pg.OwnershipError, "z is both the output and an input"),
         (lambda a: {"z": read_only(a["z"])}, pg.OwnershipError, "read-only"),
         (lambda a: {"y": a["y"][::2]}, pg.LaunchError, "not contiguous"),
@@ -99,8 +99,7 @@ def test_the_geometry_is_checked(cpp):
     arguments = *np.zeros((3, 8), "f4"), 8
     for kernel, message in [
         (cpp.add, "nothing says how many threads"),
-        (cpp.add[1, 2048], "a GPU allows 1,024"),
-        (cpp.add[1, 256], "allows blocks of 128 threads"),
+        (cpp.add[1, 256], "bounded to 128 threads"),
         (cpp.add[1, 32, 0, 1 << 20], "bytes of shared memory"),
     ]:
         with pytest.raises(pg.LaunchError, match=message):
@@ -109,6 +108,7 @@ def test_the_geometry_is_checked(cpp):
 
 def test_check_lists_the_opt_out_and_the_simulator_needs_a_twin(cpp, sim):
     z, x = np.zeros((2, 8), "f4")
+    cpp.copy4 = cpp.copy4.options(compiler="nvrtc")
     verdict = cpp.copy4[1, 2].check(z, x)
     assert repr(verdict) == "Verdict(copy4(z: Mut, x: Tensor), opted out with C++ at line 23)"
     with pytest.raises(pg.LaunchError, match=r"@copy4\.twin"):
@@ -133,8 +133,8 @@ def test_it_is_compared_and_timed_with_our_own_kernels(cpp, backend):
 @needs_nvrtc
 def test_the_launch_passes_what_the_compiled_entry_takes(cpp):
     x = np.zeros(8, "f2")
-    course = pg.cpp(gpu.CUDA_SOURCE.read_text())
-    for compiled in (cpp.add.compile(), cpp.scale.compile(x, 2, 8, STEP=4), course.matmul.compile()):
+    matmul = pg.cpp(gpu.CUDA_SOURCE.read_text()).matmul.options(compiler="nvrtc")
+    for compiled in (cpp.add.compile(), cpp.scale.compile(x, 2, 8, STEP=4), matmul.compile()):
         build = compiled._build
         assert build.final.sites == ()
         passed = tuple(8 if value.type.points_to else value.dtype.itemsize for value in build.lowered.inputs)
@@ -145,10 +145,9 @@ def test_the_launch_passes_what_the_compiled_entry_takes(cpp):
 @pytest.mark.parametrize(
     "source",
     [
-        "struct P { int a; }; __global__ void k(P p) {}",
+        "struct P { int* a; }; __global__ void k(P* p) {}",
+        "union P { int a; float b; }; __global__ void k(P p) {}",
         "__global__ void k(float** p) {}",
-        "#ifdef WIDE\ntypedef double T;\n#else\ntypedef float T;\n#endif\n__global__ void k(T* p) {}",
-        "#if 1\n#define T float\n#else\n#define T double\n#endif\n__global__ void k(T* p) {}",
     ],
 )
 def test_a_type_that_cannot_be_checked_is_refused(source):

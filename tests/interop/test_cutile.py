@@ -149,6 +149,7 @@ def test_threads_and_cpp_are_refused(sim):
     with pytest.raises(pg.CompileError, match="only tile kernels"):
         pg.translate(simt("def k(z):\n    z[0] = 1")[1, 1], np.zeros(1), to="cutile")
     names = vars(pg.cpp("__device__ int one() { return 1; } __global__ void k(int* z) {}"))
+    names["one"].twin(lambda: 1)
     with pytest.raises(pg.CompileError, match=r"C\+\+"):
         pg.translate(tile("def k(z):\n    z[0] = one()", dict(names))[1], np.zeros(1), to="cutile")
     with pytest.raises(pg.CompileError, match=r"C\+\+"):

@@ -110,7 +110,8 @@ def test_the_twin_sees_only_the_threads_that_make_the_call(sim):
 
 
 def test_without_a_twin_the_simulator_refuses_and_changes_nothing(sim):
-    kernel, z = simt(EACH.format("softplus(x[i])"), vars(pg.cpp(SOFTPLUS))), np.ones(4, "f4")
+    unread = pg.cpp(SOFTPLUS.replace("log1pf", "j0f"))
+    kernel, z = simt(EACH.format("softplus(x[i])"), vars(unread)), np.ones(4, "f4")
     for verb in (kernel, kernel.trace, kernel.time):
         with pytest.raises(pg.LaunchError, match=r"(?s)softplus is C\+\+.*@softplus\.twin") as caught:
             verb(z, z + 1)
@@ -137,7 +138,7 @@ def test_the_proof_assumes_nothing_of_its_result(sim):
                 syncthreads()
             z[threadIdx.x] = 1
         """,
-        vars(pg.cpp("__device__ int place() { return threadIdx.x; }")),
+        vars(pg.cpp("__device__ int place() { return j0f(threadIdx.x); }")),
     )
     with pytest.raises(pg.UnprovedError, match=r"the C\+\+ function place"):
         kernel[1, 64].check(np.zeros(64, "i4"))
@@ -203,7 +204,7 @@ def test_a_changed_function_is_compiled_again():
         ("one(y=2)", "does not take these arguments"),
         ("one(x)", "needs a number for `x`"),
         ("changes(x[i])", "takes float&"),
-        ("pair(x[i])", "returns float2"),
+        ("pair(x[i])", "returns float\\*"),
         ("sized(x[i])", "needs a constant integer for `N`"),
     ],
 )
@@ -212,7 +213,7 @@ def test_a_bad_call_names_its_line_and_the_definition(call, message):
         pg.cpp("""
         __device__ float one(float x) { return x; }
         __device__ float changes(float& x) { return x++; }
-        __device__ float2 pair(float x) { return {x, x}; }
+        __device__ float* pair(float x) { return 0; }
         template <int N> __device__ float sized(float x) { return N; }""")
     )
     with pytest.raises(pg.CompileError, match=message) as caught:

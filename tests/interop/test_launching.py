@@ -32,6 +32,7 @@ def launches():
 @pytest.mark.parametrize("launch", [lambda k, *args: k(*args), lambda k, *args: k.lazy(*args).sync()])
 def test_a_cpp_kernel_gets_its_own_parameters_and_no_others(launches, launch):
     kernel = pg.cpp("__global__ void k(float* z, char c, const int* x, double d, short s) { *z = *x; }").k
+    kernel = kernel.options(compiler="nvrtc")
     z = np.zeros(4, "f4")
     launch(kernel[3, (8, 2), 0, 64], z, -1, np.zeros(1, "i4"), 1.0, 5)
     ((geometry, passed, taken, bits),) = launches

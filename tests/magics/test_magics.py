@@ -112,9 +112,9 @@ def test_mistakes_on_the_magics_line(notebook, line, kind, words, culprit):
 
 
 @needs_nvrtc
-def test_cpp_takes_no_flag(notebook):
-    cell = "%%cpp --unsafe\n__device__ int one() { return 1; }"
-    assert "%%cpp takes none" in str(notebook.attempt(cell).error)
+def test_cpp_takes_the_same_flag(notebook):
+    cell = "%%cpp --fast\n__device__ int one() { return 1; }"
+    assert "The only flag is --unsafe" in str(notebook.attempt(cell).error)
 
 
 def test_a_renamed_kernel_is_not_silently_replaced_by_its_older_self(notebook):

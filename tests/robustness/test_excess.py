@@ -10,7 +10,6 @@ from refusals import refusal
 import playground as pg
 from benchmarks.scaling import KERNELS, numbered, steps
 from playground.frontend.core import compilation
-from playground.frontend.cpp.outline import read_outline
 from support import simt, tile
 
 HEAD = "def k(z: Mut[f32], x: Tensor[f32]):\n i = index_1d()\n a = x[i]\n"
@@ -82,13 +81,7 @@ JOBS = {
     **{kind: lambda n, source=source: list(steps(source(n))) for kind, source in KERNELS.items()},
     "rust": lambda n: launch(RUST + numbered("let v@ = a * 0.5; a = v@ + @.0;\n", n) + "z[i] = a; }"),
     "tiles": tile_lines,
-    "c++ subscripts": lambda n: read_outline(
-        "C++", f"__global__ void k(int* a) {{ {'a[' * 9 * n}0{']' * 9 * n}; }}"
-    ),
-    "c++ braces": lambda n: read_outline("C++", f"int a = {'int{1} + ' * 9 * n}0;"),
-    "c++": lambda n: read_outline(
-        "C++", numbered("#define M@ 1\n__device__ int f@(int* a) { return M@; }\n", n)
-    ),
+    "c++": lambda n: pg.cpp(numbered("#define M@ 1\n__device__ int f@(int* a) { return M@; }\n", n)),
 }
 
 

@@ -36,9 +36,9 @@ __global__ void bump(float* c) {
 CELLS = {
     "python": (PYTHON, "bump(pg.partition(z, 4))"),
     "rust": (RUST, "bump[1, 4](z)"),
-    "c++": (CPP, "bump.twin(lambda c: np.add(c, 1, out=c)); bump[1, 4](z)"),
+    "c++": (CPP, "bump[1, 4](z)"),
 }
-LANGUAGES = ["python", "rust", pytest.param("c++", marks=needs_nvrtc)]
+LANGUAGES = ["python", "rust", "c++"]
 
 
 def renamed(cell, array, variable):
@@ -92,7 +92,7 @@ def test_a_word_processors_marks_are_named(notebook, language, typed, cause):
     [
         ("cpp", "python", "looks like Python"),
         ("cpp", "rust", "looks like Rust"),
-        ("simt", "c++", "Start the cell with %%cpp"),
+        ("tile", "c++", "Start the cell with %%simt"),
         ("simt", "python", "belongs to %%tile"),
         ("tile", "rust", "Start the cell with %%simt"),
     ],
@@ -110,10 +110,11 @@ def test_cpp_functions_may_have_any_letters_in_their_names(sim):
         __global__ void füllen(float* z) { *z = hälfte(sizeof("é")); }
         """
     )
-    compiled = unit.füllen.compile()
+    assert unit.füllen.compile().cubin
+    compiled = unit.füllen.options(compiler="nvrtc").compile()
     assert f".entry {compiled._build.entry}" in compiled.ptx
     one_and_a_half = "1069547520"
     assert re.search(f"{one_and_a_half}|0f3FC00000", compiled.ptx)
     assert simt("def k(z: Mut[f32, 1]): z[0] = hälfte(z[0])", vars(unit)).compile().cubin
-    with refusal(pg.CompileError, '"größe" is undefined'):
+    with refusal(pg.CompileError, "undeclared identifier 'größe'"):
         pg.cpp("__device__ int f() { return größe; }")

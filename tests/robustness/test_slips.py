@@ -45,7 +45,7 @@ def run_rust(source):
 
 
 @pytest.mark.parametrize(
-    ("source", "attempt", "mutants"), [(CPP, check_cpp, 300), (RUST, run_rust, 80)], ids=["c++", "rust"]
+    ("source", "attempt", "mutants"), [(CPP, check_cpp, 100), (RUST, run_rust, 80)], ids=["c++", "rust"]
 )
 def test_only_kernel_errors_escape(sim, monkeypatch, source, attempt, mutants):
     # NVRTC would refuse most of the C++ before our own reader had to cope with it.

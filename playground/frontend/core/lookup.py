@@ -37,12 +37,6 @@ _PEER_DTYPE_CLASSES = (
 )
 
 
-class HoldsBuiltin:
-    """The base of the objects that stand for a C++ device function in the notebook."""
-
-    _builtin: builtins.Builtin
-
-
 def host_dtype(thing: object) -> DType | None:
     """The dtype that a host object names: NumPy's, PyTorch's, Numba's, cuTile's or our own."""
     if isinstance(thing, DType):
@@ -111,8 +105,6 @@ def _seen(thing: object) -> Any:
     """What kernels see of an object of the notebook."""
     if isinstance(thing, HoldsFunction):
         return thing._function
-    if isinstance(thing, HoldsBuiltin):
-        return thing._builtin
     if isinstance(thing, types.ModuleType):
         return builtins.imported(thing.__name__) or MISSING
     if type(thing) is np.ndarray:

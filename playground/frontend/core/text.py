@@ -19,6 +19,11 @@ _TYPOGRAPHY = {
 }
 _BLOCK_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.DOTALL)
 _PYTHON = re.compile(r"(?m)^[^\S\n]*def\s+\w+\s*\(")
+# A line that starts with # is a comment in Python, unless it reads as a directive.
+_COMMENT = re.compile(r'(?m)//.*|/\*(?s:.*?)(?:\*/|\Z)|^[^\S\n]*#(?!\s*(?:include\s*[<"]|define\b)).*')
+_CPP = re.compile(
+    r"""(?m)\b__(?:global|device|constant|shared)__\b|^[^\S\n]*(?:#\s*include\s*[<"]|void\s+\w+\s*\(|template\s*<)"""
+)
 _RUST = re.compile(
     r"(?m)^[^#\n]*\bfn\s+\w+\s*[(<]|^[^\S\n]*(?:#!?\[[\w:]+(?:\]|\().*\bfn\s|#\[(?:kernel|cuda_module|cutile::)|macro_rules!"
     r"|(?:pub(?:\(\w+\))?\s+)?(?:use\s+\w+::|(?:mod|struct|enum)\s+\w+\s*\{|(?:const|static)\s+\w+\s*:))"
@@ -26,7 +31,12 @@ _RUST = re.compile(
 
 
 def is_rust(text: str) -> bool:
-    return not is_python(text) and bool(_RUST.search("\n".join(split_lines(text))))
+    return not is_python(text) and bool(_RUST.search("\n".join(split_lines(text)))) and not is_cpp(text)
+
+
+def is_cpp(text: str) -> bool:
+    code = _COMMENT.sub("", visible("\n".join(split_lines(text))))
+    return bool(_CPP.search(code)) and not is_python(text)
 
 
 def is_python(text: str) -> bool:

@@ -1,165 +1,228 @@
-"""Builds a kernel's call of a C++ device function."""
+"""Builds a call of a C++ device function from a kernel in Python or in Rust.
+
+The function is read and inlined. One that has a twin, or that the reader lacks, is left to NVRTC.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from playground.diagnostics import CompileError, Label
-from playground.frontend.core.builtins.table import Builtin, as_dtype, constant_integer, is_number
-from playground.frontend.core.items import describe
+from playground.frontend.core import pointers, predication
+from playground.frontend.core.builtins.table import is_number, unknown_in
+from playground.frontend.core.compilation import Compilation
+from playground.frontend.core.items import Unknown, describe
 from playground.ir import ops
-from playground.ir.builder import IRBuilder
-from playground.ir.cpp import CPP_NAMES, Callee, Twin, Unit, spelled
+from playground.ir.cpp import CPP_NAMES, Callee, Twin
 from playground.ir.promotion import common_type
 from playground.ir.types import DType, Type
 from playground.ir.values import Value, View
 
-from .outline import CppDefinition, CppParameter
-from .types import CppType
+from . import nodes, reading
+from .cells import CppCell
+from .errors import Unsupported
+from .functions import CppDefinition, UnreadError, dtype_of, element_dtype
+from .nodes import DeclaredParameter, Definition
 
 
-def builtin_for(unit: Unit, overloads: Sequence[CppDefinition], twin: Twin) -> Builtin:
-    def call(b: IRBuilder, /, *arguments: Any, **keywords: Any) -> Value | None:
+class DeviceFunction(CppDefinition):
+    """All the overloads of one name."""
+
+    def __init__(self, cell: CppCell, overloads: Sequence[Definition]) -> None:
+        super().__init__(cell, overloads[0])
+        self.overloads = [CppDefinition(cell, each) for each in overloads]
+        self.twin = Twin(self.name)
+
+    def inline(self, compilation: Compilation, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        if unknown_in((*arguments, *keywords.values())):
+            return Unknown()
         fitting, refusals = [], []
-        for definition in overloads:
+        for overload in self.overloads:
             try:
-                fitting.append(_CppCall(b, definition, arguments, keywords))
+                fitting.append(_Call(compilation, overload, arguments, keywords))
             except CompileError as refusal:
                 refusals.append(refusal)
         if not fitting:
             raise refusals[0]
-        return min(fitting, key=_CppCall.cost).emit(unit, twin)
+        call = min(fitting, key=_Call.cost)
+        # Read like a name of the notebook, so that giving a twin later builds the caller again.
+        if compilation.dependencies.read(vars(self.twin), "is_given"):
+            return call.left_to_nvrtc(self.twin)
+        try:
+            return call.inlined()
+        except (Unsupported, predication.NotElementwiseError) as lack:
+            if isinstance(lack, UnreadError) and call.callee.is_instance and not lack.is_known_gap:
+                raise lack.refusal from None
+            self.twin.cause = Label(lack.labels[0].span, lack.message)
+            return call.left_to_nvrtc(self.twin)
 
-    return Builtin(twin.name, call)
 
-
-class _CppCall:
+class _Call:
     def __init__(
-        self, b: IRBuilder, definition: CppDefinition, arguments: Sequence[Any], keywords: dict[str, Any]
+        self,
+        compilation: Compilation,
+        overload: CppDefinition,
+        arguments: Sequence[Any],
+        keywords: dict[str, Any],
     ) -> None:
-        self.b, self.definition = b, definition
-        self.given = self._bound(arguments, keywords)
-        self.template = {p.name: self._template_argument(p, keywords) for p in definition.template}
-        self.types = [self._resolved(parameter.type, parameter) for parameter in self.given]
-        for (parameter, item), (_, dtype) in zip(self.given.items(), self.types, strict=True):
-            if parameter.type.pointers:
-                self._require_plain_input(parameter, item, dtype)
-        self.result = None if str(definition.result) == "void" else self._resolved(definition.result, None)
+        self.compilation, self.b, self.callee = compilation, compilation.b, overload
+        items = self._bound(arguments, keywords)
+        if overload.is_template:
+            pairs = list(zip(overload.parameters.values(), items, strict=False))
+            template = {name: keywords.get(name, _deduced(name, pairs)) for name in overload.generics}
+            self.callee = overload.instance(template, self.b.span)
+        parameters = self.callee.parameters.items()
+        self.given = [(name, each, item) for (name, each), item in zip(parameters, items, strict=False)]
+        self.dtypes = [self._dtype(*each) for each in self.given]
+        result = self.callee.function.result
+        if not all(isinstance(leaf.type, nodes.Scalar) for leaf in result.leaves):
+            raise self._cannot_handle(f"returns {result.spelling}")
 
-    def _error(self, problem: str, hint: str = "", at: CppParameter | None = None) -> CompileError:
-        defined = Label((at or self.definition).span, "defined here")
-        return CompileError(f"{self.definition.name}() {problem}", self.b.span, defined, hint=hint)
+    def _error(self, problem: str, hint: str = "", at: DeclaredParameter | None = None) -> CompileError:
+        defined = Label(self.callee.cell.span(at.at) if at else self.callee.span, "defined here")
+        return CompileError(f"{self.callee.name}() {problem}", self.b.span, defined, hint=hint)
 
-    def _bound(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> dict[CppParameter, Any]:
-        """C++ fills in the defaults, which it can do only at the end."""
-        parameters = self.definition.parameters
-        by_name = [p for p in parameters[len(arguments) :] if p.name in keywords]
-        items = [*arguments, *(keywords[p.name] for p in by_name)]
+    def _cannot_handle(self, problem: str, at: DeclaredParameter | None = None) -> CompileError:
+        hint = "Call it through a C++ function that takes numbers and pointers, and returns a number."
+        return self._error(f"{problem}, which a kernel cannot handle", hint, at)
+
+    def _bound(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> list[Any]:
+        """Defaults are filled in only at the end."""
+        callee = self.callee
+        rest = list(callee.parameters.items())[len(arguments) :]
+        by_name = [name for name, _ in rest if name in keywords]
         if (
-            len(items) > len(parameters)
-            or any(p.default is None or p in by_name for p in parameters[len(items) :])
-            or keywords.keys() - {p.name for p in (*by_name, *self.definition.template)}
+            len(arguments) > len(callee.parameters)
+            or any(not each.has_default or name in by_name for name, each in rest[len(by_name) :])
+            or keywords.keys() - {*by_name, *callee.generics}
         ):
-            usage = ", ".join(f"{p.type} {p.name}" for p in parameters)
             raise self._error(
-                "does not take these arguments", f"The call is {self.definition.name}({usage})."
+                "does not take these arguments", f"The call is {callee.name}({callee.parameter_text})."
             )
-        for parameter, item in zip(parameters, items, strict=False):
-            if parameter.type.is_value and not is_number(item):
-                raise self._error(f"needs a number for `{parameter.name}`, but this is {describe(item)}")
-        return dict(zip(parameters, items, strict=False))
+        return [*arguments, *(keywords[name] for name in by_name)]
 
-    def _template_argument(self, parameter: CppParameter, keywords: dict[str, Any]) -> object:
-        name, found = parameter.name, None
-        if name in keywords:
-            given = keywords[name]
-            found = as_dtype(given) if parameter.is_type else constant_integer(given)
-        elif alike := [item for p, item in self.given.items() if p.type.name == name and _has_dtype(item)]:
-            arrays = [item for item in alike if isinstance(item, View)]
-            return arrays[0].dtype if arrays else common_type(alike).dtype
-        elif parameter.default is not None:
-            return parameter.default_type or parameter.default
-        if found is None or (isinstance(found, DType) and found not in CPP_NAMES):
-            kind, example = ("a dtype", "f32") if parameter.is_type else ("a constant integer", "32")
-            raise self._error(
-                f"needs {kind} for `{name}`", f"Pass it by name, as in {name}={example}.", parameter
-            )
-        return found
-
-    def _resolved(self, kind: CppType, parameter: CppParameter | None) -> tuple[str, DType]:
-        if isinstance(dtype := self.template.get(kind.name), DType):
-            kind = replace(kind, name=CPP_NAMES[dtype])
-        is_input = parameter and (kind.is_const, kind.pointers, kind.width) == (True, 1, 1)
-        if not (kind.is_value or is_input) or kind.dtype is None:
-            raise self._error(
-                f"{'takes' if parameter else 'returns'} {kind}, which a kernel cannot handle",
-                "Call it through a C++ function that takes numbers and const pointers, and returns a number.",
-                parameter,
-            )
-        name = kind.name if kind.name.split()[-1] in ("long", "char") else CPP_NAMES[kind.dtype]
-        return f"const {name}*" if is_input else name, kind.dtype
-
-    def _require_plain_input(self, parameter: CppParameter, item: Any, dtype: DType) -> None:
-        """The proof cannot see what C++ reads, so nobody may write it."""
-        wanted = f"needs a 1-D Tensor of {dtype} for `{parameter.name}`"
-        if not isinstance(item, View) or item.dtype is not dtype or item.rank != 1:
-            raise self._error(f"{wanted}, but this is {describe(item)}", at=parameter)
-        if [buffer.role for buffer in item.buffers] != ["Tensor"]:
-            raise self._error(f"{wanted}, but {item.name} is not declared as one", at=parameter)
-        if item.strides[0].constant != 1:
-            raise self._error(f"{wanted}, but {item.name} is not contiguous", "Pass a copy.", parameter)
+    def _dtype(self, name: str, parameter: DeclaredParameter, item: Any) -> DType:
+        """Of the number or of the array's elements. Raises if the argument does not suit."""
+        type_ = parameter.type
+        if isinstance(type_, nodes.PointerType) and not type_.is_reference:
+            if dtype := element_dtype(type_.pointee):
+                if not isinstance(item, View) or item.dtype is not dtype:
+                    raise self._error(
+                        f"needs an array of {dtype} for `{name}`, but this is {describe(item)}", at=parameter
+                    )
+                if item.strides and item.strides[-1].constant != 1:
+                    raise self._error(
+                        f"needs a pointer for `{name}`, but {item.name} is not contiguous",
+                        "Pass a copy.",
+                        parameter,
+                    )
+                return dtype
+        elif dtype := dtype_of(
+            type_.pointee if isinstance(type_, nodes.PointerType) and parameter.is_const else type_
+        ):
+            if not is_number(item):
+                raise self._error(f"needs a number for `{name}`, but this is {describe(item)}")
+            return dtype
+        raise self._cannot_handle(f"takes {type_.spelling if type_ else parameter.spelling}", parameter)
 
     def cost(self) -> tuple[int, ...]:
         """As in C++, an exact match beats a conversion, and a plain function beats a template."""
-        dtypes = [
-            each.dtype if isinstance(each, View) else common_type([each]).dtype
-            for each in self.given.values()
+        given = [
+            item.dtype if isinstance(item, View) else common_type([item]).dtype for _, _, item in self.given
         ]
-        pairs = [(have, need) for have, (_, need) in zip(dtypes, self.types, strict=True)]
+        pairs = list(zip(given, self.dtypes, strict=True))
         return (
             sum(have.kind != need.kind for have, need in pairs),
             sum(have.bits > need.bits for have, need in pairs),
             sum(need.bits - have.bits + (have is not need) for have, need in pairs),
-            len(self.template),
+            self.callee.is_instance,
         )
 
-    def emit(self, unit: Unit, twin: Twin) -> Value | None:
-        b, definition = self.b, self.definition
-        if self.result is None and b.stage == "tile":
+    def _arguments(self) -> list[Any]:
+        if self.b.stage == "tile" and not self.callee.function.result.leaves:
             raise self._error("returns nothing, so it can do nothing for a tile")
-        pairs = zip(self.given.values(), self.types, strict=True)
-        shape, operands = b.broadcast_together(
-            [b.cast(item, dtype) for item, (_, dtype) in pairs if is_number(item)]
+        return [
+            item if isinstance(item, View) else self.b.cast(item, dtype)
+            for (_, _, item), dtype in zip(self.given, self.dtypes, strict=True)
+        ]
+
+    def inlined(self) -> Any:
+        """Nothing is left in the kernel if this raises."""
+        b, callee, declared = self.b, self.callee, len(self.b.declared)
+        callee.require_readable()
+        try:
+            with b.inside([]) as region, b.opted_out(callee.module.unsafe):
+                given = [
+                    pointers.flattened(b, each) if isinstance(each, View) else each
+                    for each in self._arguments()
+                ]
+                if b.stage == "tile":
+                    results = predication.for_each_element(b, given, self._for_one_thread)
+                else:
+                    results = self._for_one_thread(given)
+        except CompileError:
+            del b.declared[declared:]
+            raise
+        b.region.extend(region)
+        return results[0] if dtype_of(callee.function.result) else tuple(results) or None
+
+    def _for_one_thread(self, given: list[Any]) -> Sequence[Value]:
+        callee = self.callee
+        for parameter in list(callee.parameters.values())[len(given) :]:
+            type_ = parameter.type
+            dtype = dtype_of(
+                type_.pointee if isinstance(type_, nodes.PointerType) and type_.is_reference else type_
+            )
+            if parameter.default is None or not (dtype or parameter.is_pointer):
+                raise Unsupported("the playground cannot read this default", callee.cell.span(parameter.at))
+            given = [*given, self.b.cast(parameter.default, dtype) if dtype else None]
+        sources, variables = callee.cell.sources, callee.variables(self.b)
+        result = reading.call_function(self.compilation, callee.function, sources, given, variables)
+        return result if isinstance(result, tuple) else (result,)
+
+    def left_to_nvrtc(self, twin: Twin) -> Value | None:
+        b, callee, result = self.b, self.callee, self.callee.function.result
+        if result.leaves and not dtype_of(result):
+            raise self._cannot_handle(f"returns {result.spelling}")
+        callee.variables(b)
+        given, types = self._arguments(), []
+        for (name, parameter, item), dtype in zip(self.given, self.dtypes, strict=True):
+            assert parameter.type is not None
+            own = getattr(parameter.type, "pointee", parameter.type)
+            # Two types may have one dtype. Behind a name such as int64_t, NVRTC may have the other.
+            spelling = (
+                own.spelling if {"long", "char"} & set(parameter.spelling.split()) else CPP_NAMES[dtype]
+            )
+            if isinstance(item, View):
+                self._require_plain_input(name, parameter, item)
+            types.append(f"const {spelling}*" if isinstance(item, View) else spelling)
+        shape, operands = b.broadcast_together([each for each in given if isinstance(each, Value)])
+        dtype = dtype_of(result)
+        value = Value(Type(dtype, shape)) if dtype else None
+        b.emit(
+            ops.CallCpp,
+            value,
+            Callee(callee.name, callee.cell.unit, callee.spelling, tuple(types), twin, callee.twin_constants),
+            tuple(operands),
+            tuple(each for each in given if isinstance(each, View)),
         )
-        arrays = tuple(item for item in self.given.values() if isinstance(item, View))
-        inferred = {parameter.type.name for parameter in self.given}
-        callee = Callee(
-            definition.name,
-            unit,
-            definition.scope + instance_name(definition, self.template),
-            tuple(name for name, _ in self.types),
-            twin,
-            {name: for_python(item) for name, item in self.template.items() if name not in inferred},
-        )
-        result = Value(Type(self.result[1], shape)) if self.result else None
-        b.emit(ops.CallCpp, result, callee, tuple(operands), arrays)
-        return result
+        return value
+
+    def _require_plain_input(self, name: str, parameter: DeclaredParameter, item: View) -> None:
+        """The proof cannot see what such a call reads, so nobody may write it."""
+        if not parameter.is_const or not dtype_of(getattr(parameter.type, "pointee", None)):
+            raise self._cannot_handle(f"is left to NVRTC, and takes {parameter.spelling}", parameter)
+        wanted = f"needs a 1-D Tensor of {item.dtype} for `{name}`"
+        if item.rank != 1:
+            raise self._error(f"{wanted}, but this is {describe(item)}", at=parameter)
+        if [buffer.role for buffer in item.buffers] != ["Tensor"]:
+            raise self._error(f"{wanted}, but {item.name} is not declared as one", at=parameter)
 
 
-def _has_dtype(item: object) -> bool:
-    return is_number(item) or isinstance(item, View)
-
-
-def instance_name(definition: CppDefinition, arguments: dict[str, object]) -> str:
-    listed = ", ".join(map(spelled, arguments.values()))
-    return f"{definition.name}<{listed}>" if arguments else definition.name
-
-
-def for_python(argument: object) -> object:
-    if isinstance(argument, str):
-        with suppress(ValueError):
-            return argument == "true" if argument in ("true", "false") else int(argument.rstrip("uUlL"), 0)
-    return argument.numpy.type if isinstance(argument, DType) else argument
+def _deduced(name: str, given: Sequence[tuple[DeclaredParameter, Any]]) -> DType | None:
+    alike = [
+        item for each, item in given if each.deduces == name and (is_number(item) or isinstance(item, View))
+    ]
+    arrays = [item for item in alike if isinstance(item, View)]
+    return arrays[0].dtype if arrays else common_type(alike).dtype if alike else None

@@ -173,6 +173,8 @@ class TemplateParameter(_Data):
     # None for a type parameter.
     type: Type | None
     has_default: bool
+    # The name of its type, if that is an enum.
+    enum: str = ""
 
 
 class DeclaredParameter(_Data):
@@ -184,7 +186,11 @@ class DeclaredParameter(_Data):
     is_pointer: bool
     # The template parameter T, if its type is T or a pointer to T.
     deduces: str | None
+    # Its default, if that is a number.
     default: int | float | None
+    has_default: bool = False
+    # Whether what it points to or refers to is const.
+    is_const: bool = False
 
 
 class Definition(_Data):
@@ -213,6 +219,18 @@ class Diagnostic(_Data):
     message: str
     at: At
     notes: list[tuple[str, At]]
+    # It comes from `#error` or `static_assert`.
+    is_deliberate: bool = False
+
+
+class Part(_Data):
+    """A declaration outside any class or function. An "unread" one is device code that clang gave up on."""
+
+    kind: Literal["kernel", "host function", "host", "type", "unread"]
+    name: str
+    at: At
+    # In the characters of its file.
+    extent: range
 
 
 class Unit(_Data):
@@ -225,6 +243,9 @@ class Unit(_Data):
     errors: list[Diagnostic]
     # The text of the main file and of the user's headers. A place in any other file is in the library.
     files: dict[str, str]
+    parts: list[Part] = field(default_factory=list)
+    # The user's header that each file includes at each line.
+    includes: dict[tuple[str, int], str] = field(default_factory=dict)
 
 
 # Expressions

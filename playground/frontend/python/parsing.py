@@ -17,7 +17,8 @@ from playground.frontend.core.text import (
 )
 
 _OTHER_LANGUAGES = {
-    r"\b__(global|device|shared)__\b": "This looks like CUDA C++. Start the cell with %%cpp.",
+    r"\b__(global|device|shared)__\b": "This looks like CUDA C++ beside Python. "
+    "A cell holds one language: move the C++ to a cell of its own.",
     r"(?m)^[^\S\n]*(pub\s+)?(unsafe\s+)?fn\s+\w+": "This looks like Rust beside Python. "
     "A cell holds one language: move the Rust to a cell of its own.",
 }

@@ -6,7 +6,7 @@ This package imports only the standard library, libclang and `nodes`, since it r
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from ..nodes import VOID, At, Definition, Diagnostic, Function, Variable
 from . import libclang
 from .declarations import Declarations, qualified_name
 from .libclang import Cursor, Kind, children, kind
+from .parts import Parts
 
 _INCLUDE = Path(__file__).parents[1] / "include"
 _FLAGS = (
@@ -35,16 +36,16 @@ _FUNCTIONS = (*libclang.FUNCTIONS, Kind.FUNCTION_TEMPLATE)
 
 
 def parse(
-    text: str, path: str = "cell.cu", include_dirs: Sequence[str] = (), instantiate: str | None = None
+    text: str, path: str = "cell.cu", headers: Mapping[str, str] | None = None, instantiate: str | None = None
 ) -> nodes.Unit:
-    """`instantiate` is a template with its arguments, such as "k<16, float>"."""
+    """`headers` stand in for files on the disk. `instantiate` is a spelling such as "k<16, float>"."""
     wanted = f"\n\n__attribute__((host, device)) inline void {_INSTANCE}() {{ auto it = &{instantiate}; }}\n"
-    return _Parse(text, path, [f"-I{folder}" for folder in include_dirs]).unit(wanted if instantiate else "")
+    return _Parse(text, path, headers or {}).unit(wanted if instantiate else "")
 
 
 class _Parse:
-    def __init__(self, text: str, path: str, flags: Sequence[str]) -> None:
-        self.text, self.path, self.flags = text, path, flags
+    def __init__(self, text: str, path: str, headers: Mapping[str, str]) -> None:
+        self.text, self.path, self.headers = text, path, headers
         self.declarations = Declarations()
         self.types, self.places = self.declarations.types, self.declarations.places
         self.errors: list[Diagnostic] = []
@@ -52,8 +53,9 @@ class _Parse:
         self.top_level: list[Cursor] = []
 
     def _run_clang(self, appended: str) -> Any:
-        files = [(self.path, self.text + appended)]
-        return cindex.Index.create().parse(self.path, [*_FLAGS, *self.flags], files, _KEEP_GOING)
+        files = [(self.path, self.text + appended), *self.headers.items()]
+        flags = [*_FLAGS, "-idirafter", str(Path(self.path).parent)]
+        return cindex.Index.create().parse(self.path, flags, files, _KEEP_GOING)
 
     def unit(self, appended: str) -> nodes.Unit:
         clang = self._run_clang(appended)
@@ -74,8 +76,11 @@ class _Parse:
             elif self._is_device_function(cursor, marks) and not appended:
                 unit.definitions.append(self._definition(cursor))
         for header in clang.get_includes():
-            if not Path(header.include.name).is_relative_to(_INCLUDE):
-                unit.files[header.include.name] = Path(header.include.name).read_text("utf-8", "replace")
+            if not Path(file := header.include.name).is_relative_to(_INCLUDE):
+                unit.files[file] = self.headers.get(file) or Path(file).read_bytes().decode(errors="replace")
+                unit.includes[self.places.of(header.location)[:2]] = file
+        if not appended:
+            unit.parts = list(Parts(unit.files, self.places).within(clang.cursor))
         return unit
 
     def _is_device_function(self, cursor: Cursor, marks: set[int]) -> bool:
@@ -89,11 +94,13 @@ class _Parse:
     def _diagnostic(self, clang: Any) -> Diagnostic:
         def place(diagnostic: Any) -> At:
             file, line, column = self.places.of(diagnostic.location)
-            rest = self.text.split("\n")[line - 1 : line] if file == self.path else []
-            word = re.match(r"\w+", rest[0][column:]) if rest else None
-            return At(file, line, column, column + (word.end() if word else 1))
+            return At(file, line, column, column + 1)
 
-        return Diagnostic(clang.spelling, place(clang), [(n.spelling, place(n)) for n in clang.children])
+        is_deliberate = clang.category_name == "User-Defined Issue" or clang.spelling.startswith(
+            "static assertion"
+        )
+        notes = [(note.spelling, place(note)) for note in clang.children]
+        return Diagnostic(clang.spelling, place(clang), notes, is_deliberate)
 
     def _definition(self, cursor: Cursor) -> Definition:
         parts = children(cursor)
@@ -130,20 +137,28 @@ class _Parse:
             "-parameter-" in clang.spelling or isinstance(inner, nodes.LackedType)
         )
         default = libclang.initialiser(cursor)
+        if libclang.is_invalid(cursor):
+            # Clang has put `int` in the place of a type that it does not know.
+            inner = type_ = nodes.LackedType("a type that clang does not know", 1, 1, "this parameter")
+        is_reference = getattr(type_, "is_reference", False)
         return nodes.DeclaredParameter(
             cursor.spelling,
             self.places.name(cursor),
-            cursor.type.spelling,
-            None if is_dependent else self.types.pointer_to(inner) if is_pointer else type_,
+            inner.spelling if libclang.is_invalid(cursor) else cursor.type.spelling,
+            None if is_dependent else self.types.pointer_to(inner, is_reference) if is_pointer else type_,
             is_pointer,
             spellings.get(inner.spelling),
             None if default is None or is_dependent else 0 if is_pointer else libclang.evaluate(default),
+            default is not None or "=" in libclang.printed(cursor),
+            clang.spelling.startswith("const "),
         )
 
     def _template_parameter(self, cursor: Cursor) -> nodes.TemplateParameter:
         type_ = self.types.of(cursor.type) if kind(cursor) == Kind.VALUE_PARAMETER else None
         has_default = "=" in libclang.printed(cursor)
-        return nodes.TemplateParameter(cursor.spelling, self.places.name(cursor), type_, has_default)
+        declared = cursor.type.get_canonical()
+        enum = declared.spelling if type_ and kind(declared.get_declaration()) == Kind.ENUM else ""
+        return nodes.TemplateParameter(cursor.spelling, self.places.name(cursor), type_, has_default, enum)
 
     def _most_threads(self, kernel: Cursor) -> int | None:
         """Libclang hides an attribute's arguments, so one that is not a literal needs another parse."""

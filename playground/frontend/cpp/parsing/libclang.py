@@ -23,11 +23,13 @@ class Kind(IntEnum):
     STRUCT = 2
     UNION = 3
     CLASS = 4
+    ENUM = 5
     FIELD = 6
     ENUM_CONSTANT = 7
     FUNCTION = 8
     VARIABLE = 9
     PARAMETER = 10
+    TYPEDEF = 20
     METHOD = 21
     NAMESPACE = 22
     LINKAGE = 23
@@ -40,6 +42,7 @@ class Kind(IntEnum):
     FUNCTION_TEMPLATE = 30
     CLASS_TEMPLATE = 31
     PARTIAL_SPECIALISATION = 32
+    TYPE_ALIAS = 36
     BASE = 44
     MEMBER_REFERENCE = 47
     VARIABLE_REFERENCE = 50
