@@ -43,6 +43,8 @@ class IRBuilder:
         self.makers: dict[Value, ops.Op] = {}
         # What each value that was rounded to tf32 was before.
         self.rounded_to_tf32: dict[Value, Value] = {}
+        # For the result of `x @ y`: its sums, before they were narrowed to the operands' dtype.
+        self.matmul_sums: dict[Value, Value] = {}
         # The call that is being built, if calls are recorded.
         self.record: CallRecord | None = None
         self._emitted = 0

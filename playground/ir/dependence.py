@@ -9,7 +9,7 @@ from functools import cached_property
 from . import ops
 from .types import Buffer
 from .values import Value
-from .walk import defined, regions, view_of, walk, writes
+from .walk import defined, operands, regions, view_of, walk, writes
 
 
 class Dependence:
@@ -25,6 +25,15 @@ class Dependence:
     def parents(self) -> dict[ops.Op, ops.Op]:
         """The branch, loop or block that each nested op lies directly in."""
         return {inner: op for op in self._ops for region in regions(op) for inner in region}
+
+    @cached_property
+    def users(self) -> dict[Value, list[ops.Op]]:
+        """The ops that mention each value or variable, once for each mention."""
+        found: dict[Value, list[ops.Op]] = defaultdict(list)
+        for op in self._ops:
+            for value in operands(op):
+                found[value].append(op)
+        return found
 
     @cached_property
     def writers(self) -> dict[Buffer, list[ops.Op]]:

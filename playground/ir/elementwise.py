@@ -139,6 +139,20 @@ ONLY_IN_CPP: dict[str, Entry] = {
 }
 TABLE.update(ONLY_IN_CPP)
 
+# What `lowering.arithmetic` puts in the place of `exp` and `div` on f32. The simulator takes the same steps
+# as the chip, so it shows errors of the same size.
+APPROXIMATE: dict[str, Entry] = {
+    # The square of the half power keeps the subnormal results, which the chip's instruction flushes to zero.
+    "exp_approx": Entry(
+        1, "float", lambda x: np.square(np.exp2(x * np.float32(0.5 / np.log(2)))), "pg::exp_approx({0})"
+    ),
+    "exp2_scaled": Entry(
+        2, "float", lambda x, c: TABLE["exp2_ftz"].numpy(x * c), "pg::exp2_scaled({0}, {1})"
+    ),
+    "div_approx": Entry(2, "float", numerics.divide_by_reciprocal, "pg::div_approx({0}, {1})"),
+}
+TABLE.update(APPROXIMATE)
+
 
 def identity(combine: str, dtype: DType) -> Number:
     """The number that leaves any other unchanged when the op `combine` is applied to the two."""

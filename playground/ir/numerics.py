@@ -172,3 +172,10 @@ def trip_count(start: Array, stop: Array, step: Array) -> Array:
     distance = unsigned(np.where(forward, stop - start, start - stop))
     count = (distance - 1) // unsigned(np.where(forward, step, -step)) + 1
     return np.where(np.where(forward, start < stop, (start > stop) & (step != 0)), count, 0)
+
+
+def divide_by_reciprocal(x: Array, y: Array) -> Array:
+    """x * (1 / y) in f32, with a reciprocal that is rounded but neither overflows nor underflows."""
+    fraction, exponent = np.frexp(y)
+    quotient: Array = np.ldexp(x.astype(np.float64) * np.reciprocal(fraction), -exponent)
+    return quotient.astype(np.float32)

@@ -2,6 +2,7 @@
 
 The passes, in order:
 
+    arithmetic                 cheaper arithmetic on tiles; and last of all, on registers
     matmul.preparing           matmuls whose operands the tensor cores need swapped or widened
     matmul.choice, sizing      each matmul's instruction, and the block's size
     pipelines.finding          the loads that go straight to shared memory, and which to fetch ahead
@@ -24,6 +25,7 @@ from playground.ir.targets import HOPPER, Target
 from playground.ir.verify import verify
 
 from .allocation import allocate
+from .arithmetic import simplify_registers, simplify_tiles
 from .barriers import insert_barriers
 from .distribute import distribute
 from .layouts import Layouts, assign_layouts
@@ -51,7 +53,7 @@ def lower(
 ) -> Program:
     if program.stage == "thread":
         return program
-    program = prepare_matmuls(program, target, warps)
+    program = prepare_matmuls(simplify_tiles(program), target, warps)
     threads, matmuls, staging, layouts = arrange(program, target, warps)
     fitting: list[Program] = []
     deepest = max((_DEEPEST[pipeline.method] for pipeline in staging.pipelines.values()), default=1)
@@ -68,13 +70,13 @@ def lower(
         lowered = specialise_warps(lowered, owners, target)
         # A second block on each multiprocessor hides more latency than a fourth stage does.
         if lowered.scratch_bytes <= target.shared_bytes // 2 - 512 and (depth >= 3 or not fitting):
-            return verify(lowered)
+            return verify(simplify_registers(lowered))
         if lowered.scratch_bytes <= target.shared_bytes:
             fitting.append(lowered)
         if fitting and (stages or depth <= 3):
             break
     if fitting:
-        return verify(fitting[0])
+        return verify(simplify_registers(fitting[0]))
     op, shape = largest_tile(
         [op for op in program.all_ops if isinstance(op, ops.LoadTile)] or program.all_ops
     )

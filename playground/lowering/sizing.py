@@ -5,8 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from playground.analysis.loops import innermost_loop
+from playground.analysis.pressure import register_pressure
 from playground.diagnostics import CompileError
 from playground.ir import ops
+from playground.ir.hardware import WARPGROUP_THREADS
 from playground.ir.program import Program
 from playground.ir.targets import BLOCK_THREADS, Target
 from playground.ir.types import WARP_SIZE, Shape
@@ -20,6 +23,10 @@ _USUAL_MOST_THREADS = 256
 _COMFORTABLE_ELEMENTS = 32
 _MOST_ELEMENTS = 256
 _LARGEST_TILE = 1 << 16
+_STREAMED_ELEMENTS, _MOST_STREAMING_THREADS = 16, 512
+# Registers for tiles in each thread. With few, the multiprocessor can hold nearly all its warps, and with a
+# comfortable number a quarter of them. With more than the most, too few are left for addresses.
+_FEW_REGISTERS, _COMFORTABLE_REGISTERS, _MOST_REGISTERS = 32, 104, 216
 # An accumulator stays in registers throughout, and can have half of the multiprocessor's.
 _LARGEST_ACCUMULATOR_BYTES = 1 << 17
 
@@ -42,17 +49,53 @@ def block_threads(program: Program, target: Target, warps: int | None) -> int:
     if warps:
         threads = warps * WARP_SIZE
     elif matmuls:
-        threads = max(preferred_threads(program, matmul, target) for matmul in matmuls)
-        threads = min(max(threads, elements // _MOST_ELEMENTS), BLOCK_THREADS)
+        threads = _for_matmuls(program, target, matmuls, elements)
     else:
-        # Each warp of a reduction repeats its shuffles and waits at its barriers, so fewer are better.
-        most = _USUAL_MOST_THREADS // (2 if program.has(ops.Reduce) else 1)
-        usual = min(max(elements // _USUAL_ELEMENTS, WARP_SIZE), most)
-        threads = min(max(usual, elements // _COMFORTABLE_ELEMENTS), BLOCK_THREADS)
+        threads = _for_memory(program, elements)
     limit = min(threads * _MOST_ELEMENTS, _LARGEST_TILE)
     if elements > limit:
         raise too_large(op, largest, limit, f"the registers of {threads} threads")
     return threads
+
+
+def _for_matmuls(program: Program, target: Target, matmuls: list[ops.Mma], elements: int) -> int:
+    threads = max(preferred_threads(program, matmul, target) for matmul in matmuls)
+    threads = max(threads, elements // _MOST_ELEMENTS)
+    registers = register_pressure(program).registers
+    # A block with a few rows, as in decoding, still has large operands to move or to convert. Their shared
+    # memory leaves room for few blocks, so each block needs warps for all four schedulers.
+    while threads < WARPGROUP_THREADS and (
+        elements > threads * _COMFORTABLE_ELEMENTS or registers > threads * _FEW_REGISTERS
+    ):
+        threads *= 2
+    while threads < _USUAL_MOST_THREADS and registers > threads * _MOST_REGISTERS:
+        threads *= 2
+    return min(threads, BLOCK_THREADS)
+
+
+def _for_memory(program: Program, elements: int) -> int:
+    # Each warp of a reduction repeats its shuffles and waits at its barriers, so fewer are better.
+    most = _USUAL_MOST_THREADS // (2 if program.has(ops.Reduce) else 1)
+    usual = min(max(elements // _USUAL_ELEMENTS, WARP_SIZE), most)
+    threads = min(max(usual, elements // _COMFORTABLE_ELEMENTS), BLOCK_THREADS)
+    registers = register_pressure(program).registers
+    while threads < _USUAL_MOST_THREADS and registers > threads * _COMFORTABLE_REGISTERS:
+        threads *= 2
+    # A loop waits for its loads in each iteration, and only other warps can hide that.
+    streams = any(isinstance(op, ops.LoadTile) and innermost_loop(program, op) for op in program.all_ops)
+    wider = min(elements // _STREAMED_ELEMENTS, _MOST_STREAMING_THREADS)
+    return max(threads, wider) if streams and registers <= wider * _FEW_REGISTERS else threads
+
+
+def spill_note(source: Program, threads: int, spill_bytes: int) -> str:
+    """Names the line at which most tiles are live."""
+    op = register_pressure(source).op if source.stage == "tile" else None
+    note = f"line {(op or source).span.line}: each thread spills {spill_bytes:,} bytes of registers to memory"
+    if source.stage != "tile":
+        return note
+    # A block has 65,536 registers, which 256 threads can already use.
+    more_warps = f", or options(warps={2 * threads // WARP_SIZE})" if threads < _USUAL_MOST_THREADS else ""
+    return f"{note}. The live tiles are largest here: try smaller ones{more_warps}"
 
 
 def too_large(op: ops.Op, shape: Shape, most_elements: int, resource: str) -> CompileError:

@@ -23,6 +23,8 @@ from playground.ir.signature import Signature
 from playground.ir.targets import Target
 from playground.ir.types import Buffer, Dim3
 from playground.lowering import lower
+from playground.lowering.arithmetic.approximation import approximate
+from playground.lowering.arithmetic.sums import fuse_sums
 from playground.lowering.final import finalise
 from playground.lowering.mapping import map_pieces
 from playground.lowering.simt import lower_threads, with_lowered_loads
@@ -189,8 +191,9 @@ class Builds:
         if (program := self._programs.get((signature, band))) is None:
             start = time.perf_counter()
             written = specialise.specialise(self.function, self.header, signature, self.dependencies)
-            ragged, whole = overhang.resolve(with_negative_tickets_as_faults(written))
-            mapped = {each: map_pieces(each, band) if band else each for each in {ragged, whole}}
+            ragged, whole = overhang.resolve(fuse_sums(with_negative_tickets_as_faults(written)))
+            mapped = {each: approximate(each) for each in {ragged, whole}}
+            mapped = {each: map_pieces(quick, band) if band else quick for each, quick in mapped.items()}
             program = self._programs[signature, band] = mapped[ragged]
             self.without_masks[program] = mapped[whole]
             for each in mapped.values():

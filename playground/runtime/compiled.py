@@ -6,6 +6,7 @@ from functools import cached_property
 
 from playground.cuda import sass, toolchain
 from playground.diagnostics import CompileError
+from playground.lowering.sizing import spill_note
 
 from .builds import Build
 from .display import Displayable
@@ -32,6 +33,8 @@ class Compiled(Displayable):
         self.notes = build.lowered.notes
         self.unavailable = build.compile()
         self.shared_bytes = build.shared_bytes
+        if self.unavailable is None and self.spill_bytes:
+            self.notes += (spill_note(build.source, build.lowered.threads or 0, self.spill_bytes),)
 
     @cached_property
     def ir(self) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from playground.diagnostics import Span
 from playground.ir import ops
 from playground.ir.layout import Layout
-from playground.ir.types import DType, Shape
+from playground.ir.types import WARP_SIZE, DType, Shape
 from playground.ir.values import Value
 from playground.ir.walk import result_of
 from playground.lowering import arrange
@@ -35,8 +35,9 @@ def held_tiles(build: Build) -> list[HeldTile]:
     program = build.source
     if program.stage != "tile":
         return []
+    warps = (build.lowered.threads or 0) // WARP_SIZE
     program = prepare_matmuls(program, build.target, build.options.warps)
-    _, matmuls, _, layouts = arrange(program, build.target, build.options.warps)
+    _, matmuls, _, layouts = arrange(program, build.target, warps)
     multiplied = {tile for op in matmuls if isinstance(op, ops.Mma) for tile in (op.a, op.b, op.result)}
     found: dict[str, HeldTile] = {}
 

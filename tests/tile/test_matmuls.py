@@ -377,17 +377,3 @@ def test_one_load_that_misses_the_pipeline_is_noted(step, reason):
         pg.partition(np.zeros((64, 64), "f4"), (64, 64)), np.zeros((256, 256), "f2")
     ).notes
     assert note.startswith(reason)
-
-
-@pytest.mark.parametrize(("step", "is_noted"), [("acc += x @ y", True), ("acc = mma(x, y, acc)", False)])
-def test_a_matmul_that_is_added_afterwards_is_noted(step, is_noted):
-    kernel = tile(f"""
-        def k(c: Partition[f32, (64, 64)], a: Tensor[f16, 2]):
-            acc = zeros((64, 64), f32)
-            for j in range(num_tiles(a, 1, (64, 64))):
-                x, y = load(a, (0, j), (64, 64)), load(a, (j, 0), (64, 64))
-                {step}
-            c.store(acc)
-    """)
-    notes = kernel.compile(arch="sm_90").notes
-    assert [note.startswith("line 6: this matmul starts from zero") for note in notes] == [True] * is_noted

@@ -95,7 +95,7 @@ def test_a_kernel_that_hands_registers_over_starts_with_all_of_them(rows, stages
 
 
 def test_a_producer_never_takes_the_place_of_a_second_block(sim):
-    *_, compiled = launched(128, step="acc += x @ y; seen += acc", stages=3, warps=8)
+    *_, compiled = launched(128, step="acc += 2 * (x @ y); seen += acc", stages=3, warps=8)
     assert "copy_tensor" in compiled.cuda_kernel
     assert "only start the copies" not in compiled.cuda_kernel
 

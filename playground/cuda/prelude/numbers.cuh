@@ -210,6 +210,9 @@ PG_FUNCTION f64 add_rn(f64 a, f64 b) { return __dadd_rn(a, b); }
 PG_FUNCTION f32 mul_rn(f32 a, f32 b) { return __fmul_rn(a, b); }
 PG_FUNCTION f64 mul_rn(f64 a, f64 b) { return __dmul_rn(a, b); }
 PG_FUNCTION f32 exp2_ftz(f32 x) { asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
+PG_FUNCTION f32 exp2_scaled(f32 x, f32 scale) { return exp2_ftz(x * scale); }
+PG_FUNCTION f32 exp_approx(f32 x) { f32 root = exp2_scaled(x, 0.72134752f); return root * root; }
+PG_FUNCTION f32 div_approx(f32 x, f32 y) { asm("div.full.f32 %0, %0, %1;" : "+f"(x) : "f"(y)); return x; }
 
 PG_FUNCTION u32 thread_in_block() { return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x; }
 PG_FUNCTION u32 block_threads() { return blockDim.x * blockDim.y * blockDim.z; }

@@ -204,13 +204,13 @@ EXERCISES = [
         "though every result fits in `c`. Fix it.",
         tile=(16, 16),
         hints=[
-            "The largest `f16` is 65,504. What is the dtype of `left @ right`?",
-            "A tensor core multiplies in `f16` but adds in `f32`. `mma(x, y, acc)` keeps that sum.",
+            "The largest `f16` is 65,504. What is the dtype of `total`?",
+            "A tensor core multiplies in `f16` but adds in `f32`. An accumulator of `f32` keeps that sum.",
         ],
         starter="""
             %%tile exercises.check(matmul_half)
             def matmul_half(c: Partition[f32], a: Tensor[f16], b: Tensor[f16]):
-                total = zeros((16, 16), f32)
+                total = zeros((16, 16), a.dtype)
                 for step in range(cdiv(a.shape[1], 16)):
                     left, right = load(a, (bid(0), step), (16, 16)), load(b, (step, bid(1)), (16, 16))
                     total += left @ right

@@ -46,6 +46,15 @@ def _may_overflow_f16(operand: Operand) -> bool:
     return operand.constant is None or not f16.holds(operand.constant)
 
 
+def _as_added_to(b: Builder, operand: Operand, total: Operand) -> Operand:
+    """In `acc += x @ y`, the product is not narrowed to the dtype of x and y if `acc` is wide enough."""
+    if not (isinstance(operand, Value) and isinstance(total, Value) and operand in b.matmul_sums):
+        return operand
+    sums = b.matmul_sums[operand]
+    is_wide = total.shape and promote_dtypes(total.dtype, sums.dtype) is total.dtype
+    return b.reshape(sums, operand.shape) if is_wide else operand
+
+
 class Native(Semantics):
     name = "playground"
     has_exact_integers = True
@@ -58,6 +67,9 @@ class Native(Semantics):
         return given
 
     def operate(self, b: Builder, name: str, operands: Sequence[Operand]) -> Value:
+        if name in ("add", "sub") and b.matmul_sums:
+            left, right = operands
+            operands = [_as_added_to(b, left, right), _as_added_to(b, right, left)]
         is_reciprocal = name == "pow" and isinstance(operands[1], int) and operands[1] < 0
         if TABLE[name].domain == "float" or is_reciprocal or any(map(_is_float, operands)):
             common = self._float_type(b, operands)

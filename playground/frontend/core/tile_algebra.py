@@ -320,7 +320,10 @@ def matmul(b: IRBuilder, x: Value, y: Value) -> Value:
     left = b.reshape(left, x.shape if len(x.shape) > 1 else (1, *x.shape))
     right = b.reshape(right, y.shape if len(y.shape) > 1 else (*y.shape, 1))
     zeros = tiles.full(b, _matmul_shape(b, left, right), 0, _accumulator_dtype(dtype))
-    result = b.cast(mma(b, left, right, zeros), dtype)
-    rank = len(result.shape)
+    sums = mma(b, left, right, zeros)
+    rank = len(sums.shape)
     added_axes = [axis for axis, operand in ((rank - 2, x), (rank - 1, y)) if len(operand.shape) == 1]
-    return with_weakness_of(b, _squeezed(b, result, added_axes), [x, y])
+    result = with_weakness_of(b, _squeezed(b, b.cast(sums, dtype), added_axes), [x, y])
+    if sums.dtype is not dtype:
+        b.matmul_sums[result] = sums
+    return result

@@ -41,31 +41,11 @@ def find_staging(program: Program, matmuls: MatmulPlans, target: Target) -> Stag
         elif op in matmuls and matmuls[op].note:
             staging.note(op, matmuls[op].note)
     for op in program.all_ops:
-        if isinstance(op, ops.For | ops.Loop):
-            if pipeline := _LoopSurvey(op, program, users, matmuls, staging).pipeline():
-                staging.pipelines[op] = pipeline
-            _note_separate_sums(op, users, matmuls, staging)
+        if isinstance(op, ops.For | ops.Loop) and (
+            pipeline := _LoopSurvey(op, program, users, matmuls, staging).pipeline()
+        ):
+            staging.pipelines[op] = pipeline
     return staging
-
-
-def _note_separate_sums(
-    loop: ops.For | ops.Loop, users: Users, matmuls: MatmulPlans, staging: Staging
-) -> None:
-    """`acc += x @ y` rounds each product before it is added, so it cannot be made one instruction."""
-    carried = {op.result for op in loop.body if isinstance(op, ops.Read)}
-    for op in loop.body:
-        if not isinstance(op, ops.Mma) or op.accumulator.constant is None or matmuls[op].path == "fma":
-            continue
-        steps = list(users[op.result])
-        for step in steps:
-            if isinstance(step, ops.Elementwise) and step.name == "cast":
-                steps += users[step.result]
-            elif isinstance(step, ops.Elementwise) and step.name == "add" and carried & set(step.operands):
-                staging.note(
-                    op,
-                    "this matmul starts from zero and is added afterwards. "
-                    "acc = mma(x, y, acc) adds on the tensor cores, and keeps the sum's precision",
-                )
 
 
 class _LoopSurvey:

@@ -117,6 +117,7 @@ def _elementwise(op: str) -> Callable[..., Operand]:
 
 _REGISTERED_ELSEWHERE = (
     *elementwise.ONLY_IN_CPP,
+    *elementwise.APPROXIMATE,
     "floor",
     "ceil",
     "trunc",

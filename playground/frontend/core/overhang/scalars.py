@@ -10,6 +10,7 @@ from functools import reduce
 from playground.ir import ops
 from playground.ir.builder import IRBuilder
 from playground.ir.program import Program, UnrolledIteration
+from playground.ir.tile_bounds import Bounds, BoundsArithmetic
 from playground.ir.types import boolean
 from playground.ir.values import FALSE, TRUE, Operand, Value
 from playground.ir.walk import regions, result_of, walk
@@ -18,17 +19,15 @@ from .edges import Bits, bits_of_axis, length_of, moved, moves_of
 
 # An integer as a sum of terms, each with its factor. The term 1 is the constant.
 Linear = Counter[Hashable]
-# The least and the greatest element of a part of a tile.
-Bounds = tuple[Value, Value]
 
 
 def serials_of(loop: list[UnrolledIteration]) -> range:
     return range(loop[0].serials.start, loop[-1].serials.stop)
 
 
-class Scalars:
+class Scalars(BoundsArithmetic):
     def __init__(self, b: IRBuilder, program: Program) -> None:
-        self.b = b
+        super().__init__(b)
         self.makers = {result: op for op in program.all_ops if (result := result_of(op)) is not None}
         # Two counts that no array reaches. With `padded`, every element is a real value. `untouched` is that
         # of a running total that has had no data yet, or none that can overhang.
@@ -189,13 +188,7 @@ class Scalars:
     def is_always(self, condition: Value, truth: bool, bits: Bits, start: Value) -> Value:
         """Whether a condition is sure to have that truth in all elements whose index is `start` or more."""
         low, high = self._bounds(condition, bits, start, {}) or (FALSE, TRUE)
-        return low if truth else self._negated(high)
-
-    def _negated(self, flag: Value) -> Value:
-        match self.b.makers.get(flag):
-            case ops.Elementwise(_, "not", (inner,)):
-                return inner
-        return self.b.apply("not", flag)
+        return low if truth else self.negated(high)
 
     def _bounds(
         self, tile: Value, bits: Bits, start: Value, seen: dict[tuple[Value, Bits], Bounds | None]
@@ -218,44 +211,7 @@ class Scalars:
                 case ops.Elementwise(_, name, given) if not any(v.dtype.is_float for v in (tile, *given)):
                     parts = [self._bounds(value, bits, start, seen) for value in given]
                     if all(value.dtype is boolean for value in (tile, *given)):
-                        seen[tile, bits] = self._logic(name, [part or (FALSE, TRUE) for part in parts])
+                        seen[tile, bits] = self.logic(name, [part or (FALSE, TRUE) for part in parts])
                     elif all(parts):
-                        seen[tile, bits] = self._arithmetic(name, tile, [part for part in parts if part])
+                        seen[tile, bits] = self.arithmetic(name, tile, [part for part in parts if part])
         return seen[tile, bits]
-
-    def _logic(self, name: str, parts: list[Bounds]) -> Bounds | None:
-        b, (x_low, x_high), (y_low, y_high) = self.b, parts[0], parts[-1]
-        match name:
-            case "and":
-                return b.both(x_low, y_low), b.both(x_high, y_high)
-            case "or":
-                return self._either(x_low, y_low), self._either(x_high, y_high)
-            case "not":
-                return self._negated(x_high), self._negated(x_low)
-            case "cast":
-                return x_low, x_high
-        return None
-
-    def _either(self, a: Value, b: Value) -> Value:
-        return TRUE if a.constant or b.constant else self.b.either(a, b)
-
-    def _arithmetic(self, name: str, tile: Value, parts: list[Bounds]) -> Bounds | None:
-        b, (x_low, x_high), (y_low, y_high) = self.b, parts[0], parts[-1]
-        if name in ("gt", "ge"):
-            return self._arithmetic({"gt": "lt", "ge": "le"}[name], tile, parts[::-1])
-        match name:
-            case "lt":
-                return self.less(x_high, y_low), self.less(x_low, y_high)
-            case "le":
-                return self._negated(self.less(y_low, x_high)), self._negated(self.less(y_high, x_low))
-            case "cast" if tile.dtype.bits >= 32 and x_low.dtype.is_integer:
-                return x_low, x_high
-            case "add" | "min" | "max":
-                return b.apply(name, x_low, y_low), b.apply(name, x_high, y_high)
-            case "sub":
-                return b.apply(name, x_low, y_high), b.apply(name, x_high, y_low)
-            case "mul" if y_low is y_high and (y_low.constant or 0) > 0:
-                if y_low.constant == 1:
-                    return x_low, x_high
-                return b.apply(name, x_low, y_low), b.apply(name, x_high, y_low)
-        return None

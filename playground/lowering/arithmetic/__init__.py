@@ -1,0 +1,36 @@
+"""Makes a tile kernel's arithmetic cheaper. Each pass gives the same program back if it finds nothing to do.
+
+These change values, so they run before the program is proved or simulated:
+
+    sums            `acc + x @ y` becomes one matmul that starts from `acc`
+    approximation   a quicker `exp` or division, where only rounded results can see the difference
+
+These are exact, and run on the tiles at the start of lowering:
+
+    invariants      moves the tiles that a loop never changes out of it
+    masks           skips the masks of an iteration in which they hide nothing
+    scales          moves a scale past `where` and `max`, to the exponent that it ends in
+
+These run on one thread's registers, where it is known which values many elements share:
+
+    exponents       one multiply-add for an exponent, with its scale and its shift
+    divisions       one reciprocal for all the elements that have one divisor
+"""
+
+from __future__ import annotations
+
+from playground.ir.program import Program
+
+from .divisions import share_divisors
+from .exponents import fuse_exponents
+from .invariants import hoist_invariants
+from .masks import skip_masks
+from .scales import sink_scales
+
+
+def simplify_tiles(program: Program) -> Program:
+    return sink_scales(skip_masks(hoist_invariants(program)))
+
+
+def simplify_registers(program: Program) -> Program:
+    return share_divisors(fuse_exponents(program))

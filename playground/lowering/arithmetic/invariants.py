@@ -1,0 +1,65 @@
+"""Moves the tiles that a loop never changes out of it.
+
+    for j in range(n):                                  scaled = load(q, (i, 0), shape) * scale
+        scaled = load(q, (i, 0), shape) * scale    =>   for j in range(n):
+        acc = mma(scaled, keys(j), acc)                     acc = mma(scaled, keys(j), acc)
+
+The C++ compiler does this for plain arithmetic, but not for loads, reductions, matmuls or a move to shared
+memory. A load's bounds check stays in the loop, so a loop that never runs still has no fault: a tile that
+is out of range is read from a harmless place.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from playground.analysis.pressure import held_in_registers
+from playground.analysis.slices import data_slice
+from playground.ir import ops
+from playground.ir.dependence import Dependence
+from playground.ir.program import Program
+from playground.ir.rewriting import rewrite
+from playground.ir.walk import defined, operands, walk
+
+from .passes import MOVES
+
+
+def hoist_invariants(program: Program) -> Program:
+    if not program.has(ops.For, ops.Loop):
+        return program
+    held = held_in_registers(program)
+    moved: list[ops.Op] = []
+
+    def hoisted(loop: ops.Op) -> ops.Region:
+        if not isinstance(loop, ops.For | ops.Loop):
+            return [loop]
+        worthwhile = [
+            op
+            for op in _invariant_ops(loop, program)
+            if defined(op)[0] in held and not isinstance(op, (*MOVES, ops.Read)) and not _widens(op)
+        ]
+        kept = data_slice(Dependence(loop.body), worthwhile).kept if worthwhile else frozenset()
+        moved.extend(kept)
+        rest = replace(loop, body=[op for op in loop.body if op not in kept])
+        return [*(op for op in loop.body if op in kept), rest]
+
+    body = rewrite(program.body, hoisted)
+    return replace(program, body=body) if moved else program
+
+
+def _invariant_ops(loop: ops.For | ops.Loop, program: Program) -> list[ops.Op]:
+    changing = {value for op in walk([loop]) for value in defined(op)}
+    found = []
+    for op in loop.body:
+        is_input = isinstance(op, ops.LoadTile) and program.written.isdisjoint(op.window.view.buffers)
+        if (is_input or isinstance(op, ops.Pure)) and changing.isdisjoint(operands(op)):
+            changing.difference_update(defined(op))
+            found.append(op)
+    return found
+
+
+def _widens(op: ops.Op) -> bool:
+    """Whether the result would take more registers than the operands, for all of the loop."""
+    if not isinstance(op, ops.Elementwise):
+        return False
+    return op.name == "cast" and op.result.dtype.bits > op.operands[0].dtype.bits
