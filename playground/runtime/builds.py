@@ -34,6 +34,7 @@ from playground.safety.proof.tickets import with_negative_tickets_as_faults
 
 from .arrays import ArrayArgument
 from .cache import cached_build
+from .progress import compiling
 
 
 @dataclass(frozen=True)
@@ -123,8 +124,9 @@ class Build:
 
     @cached_property
     def binary(self) -> nvrtc.DeviceCode:
-        start = time.perf_counter()
-        binary = built(self.cuda.text, self.target, self.source.name, self.source.span, self.cuda.user_files)
+        start, source = time.perf_counter(), self.source
+        with compiling(source.name, "making the cubin", self.seconds):
+            binary = built(self.cuda.text, self.target, source.name, source.span, self.cuda.user_files)
         self.seconds += time.perf_counter() - start
         return binary
 
@@ -190,10 +192,11 @@ class Builds:
     def program(self, signature: Signature, band: int | None = None) -> Program:
         if (program := self._programs.get((signature, band))) is None:
             start = time.perf_counter()
-            written = specialise.specialise(self.function, self.header, signature, self.dependencies)
-            ragged, whole = overhang.resolve(fuse_sums(with_negative_tickets_as_faults(written)))
-            mapped = {each: approximate(each) for each in {ragged, whole}}
-            mapped = {each: map_pieces(quick, band) if band else quick for each, quick in mapped.items()}
+            with compiling(self.function.name, "reading the kernel"):
+                written = specialise.specialise(self.function, self.header, signature, self.dependencies)
+                ragged, whole = overhang.resolve(fuse_sums(with_negative_tickets_as_faults(written)))
+                mapped = {each: approximate(each) for each in {ragged, whole}}
+                mapped = {each: map_pieces(quick, band) if band else quick for each, quick in mapped.items()}
             program = self._programs[signature, band] = mapped[ragged]
             self.without_masks[program] = mapped[whole]
             for each in mapped.values():
@@ -207,7 +210,8 @@ class Builds:
             self._builds[key] = other(self, program, options, target)
         if (build := self._builds.get(key)) is None:
             start = time.perf_counter()
-            lowered, block = lower_for(program, options, target, block)
+            with compiling(program.name, "assigning the work to threads", self._seconds[program]):
+                lowered, block = lower_for(program, options, target, block)
             seconds = self._seconds[program] + time.perf_counter() - start
             build = self._builds[key] = Build(program, lowered, options, target, block, seconds)
         return build

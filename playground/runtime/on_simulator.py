@@ -49,7 +49,7 @@ def simulate_checked(plan: Plan, program: Program, staged: dict[Buffer, GlobalAr
         return Outcome((), (), (), None, "", plan.geometry.blocks)
     limits = Limits(ends_at_a_race=True)
     try:
-        with progress_line(program.name, plan.geometry.blocks) as progress:
+        with progress_line(program, plan.geometry.blocks, plan.geometry.block_threads) as progress:
             outcome = simulate(program, plan.geometry, staged, plan.scalars, None, limits, progress)
     except RaceError as divergence:
         race = divergence

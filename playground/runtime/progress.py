@@ -1,20 +1,24 @@
-"""A line on stderr that shows how far a long simulation or a sweep has got, and goes away when it ends."""
+"""A line on stderr that shows how far a long compile, simulation or sweep has got, and then goes away."""
 
 from __future__ import annotations
 
 import math
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from playground.diagnostics import Span
+from playground.ir.program import Program
 from playground.simulator.run import Progress
 
 from .stopping import interrupt_if_requested
 
 QUIET_SECONDS = 2.0
 _BAR_CELLS = 20
+# Several threads may compile at once, but there is only one line.
+_compile_line = threading.Lock()
 
 
 @contextmanager
@@ -35,20 +39,47 @@ def _passing_line(quiet_seconds: float) -> Iterator[Callable[[str], None]]:
 
 
 @contextmanager
-def progress_line(kernel: str, blocks: int) -> Iterator[Progress]:
+def progress_line(program: Program, blocks: int, block_threads: int) -> Iterator[Progress]:
     start, due = time.monotonic(), QUIET_SECONDS
 
-    def report(finished_blocks: int, loop: Span | None) -> None:
+    def report(finished_blocks: int, loop: Span | None, threads_past: int) -> None:
         nonlocal due
         interrupt_if_requested()
         if (elapsed := time.monotonic() - start) >= due:
             due = int(elapsed) + 1
             where = f", in the loop at line {loop.line}" if loop else ""
+            if threads_past and program.track == "simt":
+                where += f", which {threads_past:,} of {blocks * block_threads:,} threads are past"
             done = f"{finished_blocks:,} of {blocks:,} blocks done"
-            show(f"Simulating {kernel}: {done} after {elapsed:.0f} s{where}")
+            show(f"Simulating {program.name}: {done} after {elapsed:.0f} s{where}")
 
     with _passing_line(0) as show:
         yield report
+
+
+@contextmanager
+def compiling(kernel: str, stage: str, earlier_seconds: float = 0.0) -> Iterator[None]:
+    """Counts the seconds from a thread of its own, since NVRTC says nothing until it has finished."""
+    start, finished = time.monotonic() - earlier_seconds, threading.Event()
+
+    def count() -> None:
+        if finished.wait(QUIET_SECONDS - earlier_seconds) or not _compile_line.acquire(blocking=False):
+            return
+        try:
+            with _passing_line(0) as show:
+                while True:
+                    show(f"Compiling {kernel}: {time.monotonic() - start:.0f} s so far, now {stage}")
+                    if finished.wait(1):
+                        return
+        finally:
+            _compile_line.release()
+
+    (counter := threading.Thread(target=count, daemon=True)).start()
+    try:
+        yield
+    finally:
+        finished.set()
+        counter.join()
 
 
 @contextmanager

@@ -32,6 +32,7 @@ _COUNTERS: dict[str, Callable[[int, int], int]] = {
     "inc": lambda old, limit: 0 if old >= limit else old + 1,
     "dec": lambda old, limit: limit if old == 0 or old > limit else old - 1,
 }
+_LOOK_AHEAD = 4096
 
 
 @handles(ops.Atomic)
@@ -86,10 +87,21 @@ def _serve_queue(operation: str, first: Array, operands: list[Array]) -> Array:
     if operation in ("store", "exch"):
         return values
     if operation == "cas":
-        history = unsigned(first).tolist()
-        for expected, value in zip(*(unsigned(operand).tolist() for operand in operands), strict=True):
-            history.append(value if history[-1] == expected else history[-1])
-    else:
-        history = list(accumulate(operands[0].tolist(), _COUNTERS[operation], initial=first.item()))
+        return _swaps(unsigned(first), *map(unsigned, operands)).view(first.dtype)
+    history = accumulate(operands[0].tolist(), _COUNTERS[operation], initial=first.item())
     wrapped = [value % (1 << 8 * first.itemsize) for value in history]
     return np.array(wrapped, unsigned(first).dtype).view(first.dtype)
+
+
+def _swaps(first: Array, expected: Array, values: Array) -> Array:
+    """The same for compare-and-swaps. Most of a queue's fail, so this looks for the next that does not."""
+    history, served = first.repeat(values.size + 1), 0
+    changes = expected != values
+    while served < values.size:
+        ahead, held = slice(served, served + _LOOK_AHEAD), history[served]
+        succeeds = (expected[ahead] == held) & changes[ahead]
+        last = served + (int(succeeds.argmax()) if succeeds.any() else succeeds.size - 1)
+        history[served : last + 1] = held
+        history[last + 1] = values[last] if expected[last] == held else held
+        served = last + 1
+    return history

@@ -5,17 +5,18 @@ from __future__ import annotations
 import math
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
+from playground.analysis.loops import only_retries
 from playground.diagnostics import KernelError, KernelFault, RaceError, Span
 from playground.ir import hardware, ops
 from playground.ir.faults import Geometry, summarise
 from playground.ir.program import Program
-from playground.ir.types import Array, Buffer, Number
+from playground.ir.types import Array, Buffer, Number, ceil_div
 from playground.ir.values import Address, Value
 from playground.ir.walk import operands, opt_out_of, result_of
 
@@ -52,6 +53,10 @@ from .recorder import Recorder
 _CHUNK_THREADS = 1 << 16
 _CHUNK_ELEMENTS = 1 << 18
 _CHUNK_BYTES = 1 << 27
+# If threads retry a compare-and-swap on one element, an iteration lets one through and costs work for all.
+# So while a loop takes more than this many iterations, chunks are kept this small, and the time stays linear.
+_CONTENDED_ITERATIONS = 64
+_CONTENDED_THREADS = 256
 # A fault may have made a loop endless, so the launch ends after this many more iterations.
 # A final program ends by itself, when it polls.
 _ITERATIONS_AFTER_A_FAULT = 1024
@@ -93,8 +98,9 @@ class Outcome:
         return tuple(each for each in self.findings if isinstance(each, RaceError) and each not in self.races)
 
 
-# A callback that is given the number of finished blocks, and the loop that is running, if any.
-Progress = Callable[[int, Span | None], None]
+# A callback that is given the number of finished blocks; and if a loop is running, that loop and the number
+# of threads that are past it.
+Progress = Callable[[int, Span | None, int], None]
 
 _code_of = lru_cache(maxsize=32)(Code)
 
@@ -203,14 +209,12 @@ class _SimulatedLaunch:
     def run(self, chosen: Sequence[range] | None) -> Outcome:
         simulation = self.simulation
         program, geometry, findings = simulation.program, simulation.geometry, simulation.findings
-        step = chunk_blocks(program, geometry)
         try:
             with np.errstate(all="ignore"):
                 for run in [range(geometry.blocks)] if chosen is None or program.cooperative else chosen:
-                    for first in run[::step]:
-                        blocks = min(step, run.stop - first)
-                        self.run_chunk(Chunk(first, blocks, geometry.block_threads))
-                        self.finished_blocks += blocks
+                    for chunk in self.chunks(run):
+                        self.run_chunk(chunk)
+                        self.finished_blocks += chunk.blocks
                         self.check_limits_and_report(None)
         except StopLaunchError:
             findings.stopped_in = self.busiest_loop()[0]
@@ -231,6 +235,23 @@ class _SimulatedLaunch:
             self.overhead,
             findings.stopped_in,
         )
+
+    def chunks(self, run: range) -> Iterator[Chunk]:
+        simulation = self.simulation
+        program, threads = simulation.program, simulation.geometry.block_threads
+        most = least = chunk_blocks(program, simulation.geometry)
+        waiting = [loop for loop in simulation.code.loops if isinstance(loop.op, ops.Loop) and loop.may_wait]
+        # A trace replays single chunks, so theirs have one size.
+        can_shrink = waiting and not program.cooperative and simulation.recorder is None
+        if can_shrink and all(only_retries(program, loop.op) for loop in waiting):
+            least = min(most, ceil_div(_CONTENDED_THREADS, threads))
+        first, step = run.start, least
+        while first < run.stop:
+            yield Chunk(first, min(step, run.stop - first), threads)
+            assert self.machine is not None
+            longest = max((self.machine.iterations.get(loop, 0) for loop in waiting), default=0)
+            first += step
+            step = max(least, step // 2) if longest > _CONTENDED_ITERATIONS else min(most, 2 * step)
 
     def run_chunk(self, chunk: Chunk) -> None:
         simulation = self.simulation
@@ -293,7 +314,17 @@ class _SimulatedLaunch:
             raise StopLaunchError
         if self.progress and time.monotonic() - self.last_progress > _PROGRESS_SECONDS:
             self.last_progress = time.monotonic()
-            self.progress(self.finished_blocks, self.busiest_loop()[0] if loop else None)
+            span = self.busiest_loop()[0] if loop else None
+            self.progress(self.finished_blocks, span, self.threads_past(span) if span else 0)
+
+    def threads_past(self, span: Span) -> int:
+        """How many threads have ended, or have got beyond the loop that was written there."""
+        m = self.machine
+        assert m is not None
+        end = max(loop.end.position for loop in m.iterations if loop.op.span == span)
+        places = [(m.position, m.active), *m.ready.items(), *m.parked.items()]
+        behind = sum(np.broadcast_to(mask, m.chunk.shape).sum() for at, mask in places if at < end)
+        return self.finished_blocks * m.chunk.block_threads + m.chunk.size - int(behind)
 
     def busiest_loop(self) -> tuple[Span | None, int]:
         """Of the loops that threads are in, the one with the most iterations, and their number."""

@@ -95,7 +95,7 @@ class Recording:
         for op in self.build.source.all_ops:
             for buffer in view.buffers if (view := view_of(op)) else ():
                 self.recorder.cost_of(op, buffer)
-        with progress_line(self.build.source.name, self.traced_blocks) as progress:
+        with progress_line(self.build.source, self.traced_blocks, self.geometry.block_threads) as progress:
             self.outcome = self._simulate(self.build.traced, self.recorder, limits, runs, progress)
         self.recorder.arrays = {}
         self._work = self.outcome.work + self.recorder.work

@@ -20,6 +20,7 @@ from playground.ir.values import Value, View
 from playground.runtime.arrays import ArrayArgument
 from playground.runtime.builds import OTHER_COMPILERS, Build, Builds, CompileOptions
 from playground.runtime.cache import cached
+from playground.runtime.progress import compiling
 from playground.translate.subject import Original, Output
 
 _NOTES = {
@@ -92,7 +93,8 @@ class TileIrBuild(Build):
         start = time.perf_counter()
         with self._reporting():
             identity = ["tileir", tileir.versions(), repr(self._request)]
-            binary = cached(identity, lambda: tileir.build(*self._request))
+            with compiling(self.source.name, "making the cubin"):
+                binary = cached(identity, lambda: tileir.build(*self._request))
         # A launch with the wrong parameters would write anywhere.
         passed = tuple(8 if value.type.points_to else value.dtype.itemsize for value in self.lowered.inputs)
         if (taken := cubins.parameter_bytes(binary.cubin, self.entry)) != passed:

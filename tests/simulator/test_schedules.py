@@ -1,5 +1,8 @@
 """Loops that wait, run long or never end."""
 
+import itertools
+import re
+
 import numpy as np
 import pytest
 
@@ -49,13 +52,55 @@ def test_a_trace_stops_an_endless_loop_and_names_it():
     )
 
 
+def show_at_once(monkeypatch):
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    monkeypatch.setattr("playground.simulator.run._PROGRESS_SECONDS", -1)
+
+
 def test_a_long_run_shows_progress_and_then_wipes_it(monkeypatch, capsys):
     kernel = simt("def k(x):\n    for n in range(3):\n        atomic.add(x, 0, 1)")[2, 1]
     kernel(np.zeros(1))
     assert capsys.readouterr().err == ""
-    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
-    monkeypatch.setattr("playground.simulator.run._PROGRESS_SECONDS", -1)
+    show_at_once(monkeypatch)
     kernel(np.zeros(1))
     _, shown, *_, wiped, end = capsys.readouterr().err.split("\r")
     assert shown == "Simulating k: 0 of 2 blocks done after 0 s, in the loop at line 3"
     assert (wiped.strip(), end) == ("", "")
+
+
+RETRYING = """
+    def k(x, tries):
+        old = atomic.load(x, 0)
+        while True:
+            atomic.add(tries, 0, 1)
+            found = atomic.cas(x, 0, old, old + 1)
+            if found == old:
+                break
+            old = found
+"""
+
+
+def test_progress_counts_the_threads_that_are_past_a_loop(sim, monkeypatch, capsys):
+    kernel = simt(RETRYING)[2, 3]
+    kernel(*np.zeros((2, 1), "i4"))
+    show_at_once(monkeypatch)
+    monkeypatch.setattr(progress.time, "monotonic", itertools.count().__next__)
+    kernel(*np.zeros((2, 1), "i4"))
+    assert re.findall(r"which (\d) of 6 threads are past", capsys.readouterr().err) == list("12345")
+
+
+def test_the_tries_of_a_contended_compare_and_swap_grow_linearly(sim):
+    x, tries = np.zeros((2, 1), "i4")
+    simt(RETRYING)[8, 128](x, tries)
+    assert x[0] == 1024
+    assert tries[0] <= 1024 * 130
+
+
+def test_a_long_compile_shows_progress_and_then_wipes_it(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    shown = ""
+    with progress.compiling("k", "making the cubin", earlier_seconds=7):
+        while not shown:
+            shown = capsys.readouterr().err
+    assert re.match(r"\rCompiling k: \d+ s so far, now making the cubin", shown)
+    assert capsys.readouterr().err.endswith(" \r")
