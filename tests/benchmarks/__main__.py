@@ -13,6 +13,7 @@ from benchmarks import (
     gemm_dtypes,
     gpu,
     latency,
+    llm,
     pipelines,
     plot,
     proofs,
@@ -26,6 +27,8 @@ from benchmarks import (
 from playground.cuda import toolchain
 
 WIDE_SETS = {
+    "llm": llm.SET,
+    "llm-edits": llm.EDITS,
     "dtypes": gemm_dtypes.SET,
 }
 GROUPS = {
@@ -87,8 +90,8 @@ def _arguments():
 def _jobs(group, only):
     if group not in WIDE_SETS:
         return {group: GROUPS[group]}
-    races = WIDE_SETS[group].races
-    return {f"{group}: {name}": partial(wide.run, name, races[name]) for name in races if only in name}
+    races, job = WIDE_SETS[group].races, WIDE_SETS[group].job or wide.run
+    return {f"{group}: {name}": partial(job, name, races[name]) for name in races if only in name}
 
 
 def _measured(arguments):

@@ -35,6 +35,8 @@ class WideSet:
     """Each name's function makes new arrays, and returns a `Race` on them."""
     mean_goal: float | None = None
     worst_goal: float | None = None
+    job: Callable | None = None
+    """What measures a race, if `run` does not."""
 
 
 @dataclass(frozen=True)
@@ -123,10 +125,10 @@ def run(name, build):
         seconds = gpu.seconds_per_launch(calls[0], launches=1)
         turns = max(1, round(SAMPLE_SECONDS / (max(seconds, 2e-5) * len(calls))))
         replay, returned = gpu.as_graph(calls * turns)
-        _blank(race)
+        blank(race)
         replay()
         if contender not in race.unverified:
-            _verify(_results(race, returned), expected, race.tolerance)
+            verify(_results(race, returned), expected, race.tolerance)
         return lambda: gpu.seconds_per_launch(replay, launches=1) / (turns * len(calls))
 
     timers = {
@@ -136,7 +138,7 @@ def run(name, build):
     yield gpu.take_turns(name, timers, {}, ROUNDS)
 
 
-def _blank(race):
+def blank(race):
     if race.reset:
         race.reset()
         return
@@ -152,7 +154,7 @@ def _results(race, returned):
     return returned if isinstance(returned, list | tuple) else race.outputs
 
 
-def _verify(results, expected, tolerance):
+def verify(results, expected, tolerance):
     for number, (found, wanted) in enumerate(zip(results, expected, strict=True)):
         found, wanted = found.reshape(wanted.shape).float(), wanted.float()
         error = (found - wanted).norm() / wanted.norm()
