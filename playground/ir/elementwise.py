@@ -76,6 +76,8 @@ TABLE: dict[str, Entry] = {
     "shl": Entry(2, "integer", np.left_shift, "pg::shl({0}, {1})"),
     "shr": Entry(2, "integer", np.right_shift, "pg::shr({0}, {1})"),
     "mulhi": Entry(2, "integer", numerics.multiply_high, "pg::mulhi({0}, {1})", keeps_width=True),
+    # A product that shares its instruction with a `mulhi`. Only a final program has it.
+    "mullo": Entry(2, "integer", np.multiply, "pg::mullo({0}, {1})"),
     "brev": Entry(1, "integer", numerics.reverse_bits, "pg::brev({0})", keeps_width=True),
     "popc": _bit_count(numerics.count_ones, "popc"),
     "clz": _bit_count(numerics.leading_zeros, "clz"),

@@ -1,10 +1,13 @@
 """`rand`, `randn` and `randint`, against Philox's published answers, and on a GPU against Triton."""
 
+import re
+
 import numpy as np
 import pytest
 from refusals import assert_cell_refused
 
 import playground as pg
+from needs import needs_sass
 from support import run, run_lowered, simt, tile
 
 BY_TILES = """
@@ -111,3 +114,24 @@ def test_triton_draws_the_same(dtype):
 )
 def test_mistakes(call, words):
     assert_cell_refused("simt", f"def k():\n    t = «{call}»", pg.CompileError, words)
+
+
+@needs_sass
+@pytest.mark.parametrize("dtype", ["u4", "i4"])
+def test_a_generator_written_by_hand_gets_both_halves_from_one_multiplication(dtype, backend):
+    kernel = simt("""
+        def k(x, factor):
+            word = x[grid(1)]
+            for _ in static_iter(range(8)):
+                word = mulhi(word, factor) ^ (factor * word)
+            x[grid(1)] = word
+    """)[1, 256]
+    expected, factor = offsets_of(dtype), np.dtype(dtype).type(0x52511F53)
+    for _ in range(8):
+        product = expected.astype(f"{dtype[0]}8") * factor
+        expected = (product >> 32 ^ product).astype(dtype)
+    for launch in (run, run_lowered):
+        launch(kernel, x := offsets_of(dtype), factor)
+        np.testing.assert_array_equal(x, expected)
+    # Two more find the element.
+    assert len(re.findall(r"IMAD(?!\.MOV)", kernel.compile(x, factor, arch="sm_90").sass)) <= 8 + 2

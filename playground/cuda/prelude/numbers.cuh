@@ -184,9 +184,18 @@ template <class T> PG_FUNCTION T pow(T base, T exponent) {
   return result;
 }
 
+template <class T> struct Halves { T low, high; };
+template <class T> PG_FUNCTION Halves<T> wide_product(T a, T b) {
+  Halves<T> both;
+  if constexpr (is_signed<T>) asm("{ .reg .b64 p; mul.wide.s32 p, %2, %3; mov.b64 {%0, %1}, p; }" : "=r"(both.low), "=r"(both.high) : "r"(a), "r"(b));
+  else asm("{ .reg .b64 p; mul.wide.u32 p, %2, %3; mov.b64 {%0, %1}, p; }" : "=r"(both.low), "=r"(both.high) : "r"(a), "r"(b));
+  return both;
+}
+template <class T> PG_FUNCTION T mullo(T a, T b) { return wide_product(a, b).low; }
 template <class T> PG_FUNCTION T mulhi(T a, T b) {
   if constexpr (same<T, i64>) return __mul64hi(a, b);
   else if constexpr (same<T, u64>) return __umul64hi(a, b);
+  else if constexpr (sizeof(T) == 4) return wide_product(a, b).high;
   else return T(u64(a) * u64(b) >> 8 * sizeof(T));
 }
 template <class T> PG_FUNCTION i32 popc(T a) { return sizeof(T) == 8 ? __popcll(bits(a)) : __popc(bits(a)); }

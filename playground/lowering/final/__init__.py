@@ -8,6 +8,7 @@ add it, so that the C++ printer has nothing left to decide. They run in this ord
     guards       a bounds check and a mask for each access, unless it is proved to be in range
     polling      strip-mines long loops, and polls for a stop between the strips
     vectors      scalar accesses for the vector that crosses the edge of its array
+    products     one multiplication for both halves of a 32-bit product
     reports      numbers the checks and the prints, and chooses the values that each sends to the host
 
 For example, the scalar load `v = load x[i]` becomes
@@ -33,6 +34,7 @@ from playground.ir.verify import verify
 from .divergence import guard_divergence, keep_branches
 from .guards import guard_accesses
 from .polling import poll_long_loops
+from .products import share_wide_products
 from .reports import number_reports
 from .unwritten import freeze_unwritten_arrays
 from .vectors import split_ragged_vectors
@@ -47,6 +49,7 @@ def finalise(
     program = guard_accesses(program, block, checks, needless)
     program = poll_long_loops(program)
     program = split_ragged_vectors(program)
+    program = share_wide_products(program)
     program = number_reports(program)
     remove_dead_code(program.body)
     return verify(replace(program, is_final=True))

@@ -53,17 +53,14 @@ def _words(b: Builder, seed: Operand, offset: Operand, rounds: int) -> list[Valu
         # A small negative index must draw the same number, whichever width the launch has given it.
         upper = b.select(b.apply("eq", counter, b.cast(counter, i32)), zero, upper)
     words, keys = [b.cast(counter, u32), upper, zero, zero], [b.cast(key, u32), _high_word(b, key)]
+    factors = [b.cast(each, u32) for each in _MULTIPLIERS]
     for _ in range(rounds):
-        # One 64-bit product gives both halves in one instruction.
-        first, second = (
-            b.apply("mul", b.cast(word, u64), b.cast(factor, u64))
-            for word, factor in zip(words[::2], _MULTIPLIERS, strict=True)
-        )
+        first, second = zip(words[::2], factors, strict=True)
         words = [
-            _xor(b, _xor(b, _high_word(b, second), words[1]), keys[0]),
-            b.cast(second, u32),
-            _xor(b, _xor(b, _high_word(b, first), words[3]), keys[1]),
-            b.cast(first, u32),
+            _xor(b, _xor(b, b.apply("mulhi", *second), words[1]), keys[0]),
+            b.apply("mul", *second),
+            _xor(b, _xor(b, b.apply("mulhi", *first), words[3]), keys[1]),
+            b.apply("mul", *first),
         ]
         keys = [b.apply("add", word, b.cast(step, u32)) for word, step in zip(keys, _KEY_STEPS, strict=True)]
     shape = b.common_shape([key.shape, counter.shape])
