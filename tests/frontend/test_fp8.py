@@ -79,6 +79,7 @@ def test_every_number_widens_exactly(target, fp8, arch, backend):
         ("x * x.astype(f8e5m2)", "f32"),
         ("sum(x, 0)", "f32"),
         ("max(x, axis=0)", "f32"),
+        ("scan(x, 0, lambda a, b: a + b)", "f32"),
         ("x @ x.astype(f8e5m2)", "f32"),
         ("x.T[:8]", "f8e4m3"),
         ("where(x > 0, x, 0)", "f8e4m3"),

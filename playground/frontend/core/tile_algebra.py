@@ -186,7 +186,8 @@ def _aligned(b: IRBuilder, parts: Sequence[Value], axis: int) -> tuple[Shape, in
     shape = b.common_shape([part.shape for part in parts])
     axis = tiles.normalise_axis(b, axis, len(shape))
     flat = (math.prod(shape[:axis]), shape[axis], -1)
-    return shape, axis, [tiles.reshape(b, b.broadcast(_widened(b, part), shape), flat) for part in parts]
+    wide = [b.cast(part, f32) if part.dtype.is_fp8 else _widened(b, part) for part in parts]
+    return shape, axis, [tiles.reshape(b, b.broadcast(part, shape), flat) for part in wide]
 
 
 def _halves(b: IRBuilder, parts: list[Value], runs: int) -> list[list[Value]]:
