@@ -356,3 +356,11 @@ def test_a_ragged_total_of_indices_does_not_overflow(backend):
     """)
     run(kernel[1], out := np.zeros(1, "i8"), np.zeros(70, "f4"))
     assert out[0] == 70 * 2_000_000_000
+
+
+def test_floats_floor_in_a_division_by_one_number(backend):
+    kernel = tile("def k(z: Partition, x, n):\n    t = load_tile_like(x, z)\n    z.store(t // 2 + t % n)")
+    x = np.arange(1024, dtype="f4") / 4 - 100
+    for launch in (run, run_lowered):
+        launch(kernel, pg.partition(z := np.zeros_like(x), 1024), x, 3.0)
+        np.testing.assert_array_equal(z, x // 2 + x % 3)

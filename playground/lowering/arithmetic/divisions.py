@@ -35,12 +35,11 @@ _LARGEST_DIVISOR, _LARGEST_DIVIDEND = 2.0**30, 2.0**90
 
 
 def share_divisors(program: Program) -> Program:
-    names = ("div", "div_approx", *_INTEGER_DIVISIONS)
     divisions = [
         op
         for op in program.all_ops
         if isinstance(op, ops.Elementwise)
-        and op.name in names
+        and op.name in (("div", "div_approx") if op.result.dtype.is_float else _INTEGER_DIVISIONS)
         and op.operands[0].shape
         and (op.result.dtype.is_float or op.operands[1].constant is None)
     ]
