@@ -69,6 +69,13 @@ def _active_lanes(w: Writer, op: ops.ActiveLanes) -> None:
     w.define(op.result, "__activemask()")
 
 
+@prints(ops.Clock)
+def _clock(w: Writer, op: ops.Clock) -> None:
+    register = "clock64" if op.unit == "cycles" else "globaltimer"
+    w.line(f"{w.declaration(op.result)};")
+    w.line(f'asm volatile("mov.u64 %0, %%{register};" : "=l"({w.text(op.result)}) :: "memory");')
+
+
 @prints(ops.Collective)
 def _collective(w: Writer, op: ops.Collective) -> None:
     dtype = op.result.dtype

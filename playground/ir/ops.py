@@ -304,6 +304,13 @@ class ActiveLanes(ThreadOp):
     result: Value
 
 
+class Clock(ThreadOp):
+    """The SM's count of cycles, or the GPU's time. Two readings are sure only to be in order."""
+
+    result: Value
+    unit: Literal["cycles", "nanoseconds"]
+
+
 class Collective(ThreadOp):
     """Combines a value over the live threads of a warp or a block, in the order of their ids."""
 

@@ -167,6 +167,15 @@ def _active_lanes(m: Machine, op: ops.ActiveLanes) -> None:
     m[op.result] = m.chunk.ballot(m.active)
 
 
+@handles(ops.Clock)
+def _clock(m: Machine, op: ops.Clock) -> None:
+    """The simulator has no time. Its clock speeds up as it is read, so that a loop which waits soon ends."""
+    simulation = m.simulation
+    simulation.time += min(simulation.time // 8 + 1, 1 << 24)
+    simulation.changes += 1
+    m[op.result] = np.full((1, 1), simulation.time, np.uint64)
+
+
 @converging(ops.Vote)
 def _vote(m: Machine, op: ops.Vote) -> None:
     m[op.result] = m.chunk.ballot(m.active & m[op.predicate]) & m[op.lanes]

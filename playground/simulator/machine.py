@@ -65,6 +65,8 @@ class Simulation:
     random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
     # Counts the ops that changed memory, to tell a loop that waits from one that works.
     changes: int = 0
+    # What a Clock last read.
+    time: int = 0
     work: int = 0
     is_stop_requested: bool = False
 

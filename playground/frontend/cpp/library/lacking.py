@@ -6,7 +6,7 @@ import re
 
 # For each part, the pattern of its headers, namespaces and names.
 _PARTS = {
-    "CUB": r"cub(/.*)?",
+    "CUB": r"cub([/:].*)?",
     "Thrust": r"thrust(/.*)?",
     "CUTLASS": r"(cutlass|cute)(/.*)?",
     "cuRAND": r"curand.*|skipahead.*",
@@ -20,7 +20,7 @@ _PARTS = {
     "thread block clusters": r"this_cluster|cluster_group|__cluster\w+|__threadfence_cluster",
     "addresses in a state space": r"__cvta_\w+|__is(Global|Shared|Constant|Local)",
     "the runtime API on the device": r"cuda[A-Z]\w+",
-    "this part of libcu++": r"cuda(/.*)?",
+    "this part of libcu++": r"cuda(/.*)?|std::(mdspan|extents)<.*|layout_(left|right|stride)|submdspan",
     "this part of cooperative groups": (
         r"block_tile_memory|multi_grid_group|this_multi_grid|invoke_one_broadcast|\w+_(update|store)_async"
     ),

@@ -6,8 +6,8 @@ import re
 
 from playground.frontend.core import builtins
 from playground.frontend.core.builder import Builder
-from playground.ir import elementwise
-from playground.ir.types import DTYPES, DType, Type, i32, tf32
+from playground.ir import elementwise, ops
+from playground.ir.types import DTYPES, DType, Type, i32, tf32, u64
 from playground.ir.values import Value
 
 from .. import nodes
@@ -20,6 +20,12 @@ _SPECIALS = {
     "warpid": "warp",
     "dynamic_smem_size": "dynamic_shared_bytes",
     **{f"{ptx}.{axis}": f"{name}.{axis}" for ptx, name in _REGISTERS.items() for axis in "xyz"},
+}
+_CLOCKS = {
+    "clock": "cycles",
+    "clock64": "cycles",
+    "globaltimer": "nanoseconds",
+    "globaltimer_lo": "nanoseconds",
 }
 # The instructions with no operands, and the built-ins that they are.
 _ORDERING = {
@@ -77,6 +83,8 @@ def _operand(reader: Reader, word: str, places: list[nodes.Expression], dtype: D
         return b.cast(int(word, 0), dtype)
     if name in _SPECIALS:
         return b.cast(b.special(_SPECIALS[name], i32), dtype)
+    if name in _CLOCKS:
+        return b.cast(b.make(ops.Clock, Type(u64), _CLOCKS[name]), dtype)
     if re.fullmatch("lanemask_(eq|lt|le|ge|gt)", name):
         return b.cast(builtins.TABLE[name].call(b, [], {}), dtype)
     if not re.fullmatch(r"\d\d?", name) or int(name) >= len(places):

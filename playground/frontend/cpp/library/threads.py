@@ -7,7 +7,7 @@ from typing import Any
 
 from playground.ir import arrays, ops
 from playground.ir.elementwise import identity
-from playground.ir.types import ALL_LANES, WARP_SIZE, i32, u32
+from playground.ir.types import ALL_LANES, WARP_SIZE, Type, i32, u32, u64
 from playground.ir.values import Access, Value
 
 from .. import nodes
@@ -28,6 +28,11 @@ def variable(reader: Reader, declared: nodes.Variable) -> tuple[Value, ...]:
 @intrinsic("__pg_lane")
 def _lane(call: Call) -> Value:
     return call.b.special("lane", i32)
+
+
+@intrinsic("clock|clock64")
+def _clock(call: Call) -> Value:
+    return call.b.make(ops.Clock, Type(u64), "cycles")
 
 
 @intrinsic("__(syncthreads(?:_count|_and|_or)?|syncwarp|threadfence(?:_block|_system)?|activemask)")

@@ -53,7 +53,9 @@ class _Parse:
         self.top_level: list[Cursor] = []
 
     def _run_clang(self, appended: str) -> Any:
-        files = [(self.path, self.text + appended), *self.headers.items()]
+        # nvcc takes `%clock` in inline PTX, where clang wants `%%clock`. This keeps the columns.
+        text = re.sub(r'("\s*mov\.\w+\s+%\d+\s*,) ?%(?=[a-z])', r"\1%%", self.text)
+        files = [(self.path, text + appended), *self.headers.items()]
         flags = [*_FLAGS, "-idirafter", str(Path(self.path).parent)]
         return cindex.Index.create().parse(self.path, flags, files, _KEEP_GOING)
 

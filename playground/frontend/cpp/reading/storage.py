@@ -49,6 +49,7 @@ class Storage:
         self.r, self.b = r, r.b
         # The `__constant__` and `__device__` variables.
         self._given = given
+        self._namesakes: dict[str, nodes.Variable] = {}
         # For some objects, the dtype to hold them in.
         self._pieces = pieces
         self.numbers: dict[Target, int] = {None: 0}
@@ -163,6 +164,8 @@ class Storage:
         if variable.storage == "shared":
             return self._declared(variable, variable, name, "shared", type_)
         if variable.storage in ("constant", "device") and name in self._given:
+            if self._namesakes.setdefault(name, variable) is not variable:
+                raise self.r.lacks(f"two variables outside functions that are both called {name}")
             return Place(self.argument(self._given[name], type_), type_)
         if variable not in self._memories:
             if variable.storage == "dynamic":

@@ -42,7 +42,7 @@ template <class T, class U = T> constexpr T exchange(T& x, U next) { T old = x; 
 template <class To, class From> __PG_INLINE To bit_cast(From x) { return __pg_bitcast<To>(x); }
 
 template <class A, class B> struct pair { A first; B second; };
-template <class A, class B> pair(A, B) -> pair<A, B>;
+template <class A, class B> __host__ __device__ pair(A, B) -> pair<A, B>;
 template <class A, class B> constexpr pair<A, B> make_pair(A first, B second) { return {first, second}; }
 
 template <class T, T... Ns> struct integer_sequence { static constexpr size_t size() { return sizeof...(Ns); } };
