@@ -19,7 +19,7 @@ from playground.ir.faults import (
 )
 from playground.ir.program import Program
 from playground.ir.reports import MOST_DETAILS, SPLIT_WARP, received_values, sent_values
-from playground.ir.types import Array, Number
+from playground.ir.types import Array, Buffer, Number, Shape
 from playground.ir.values import Value
 
 PRINT_WORDS = 1 << 20
@@ -35,7 +35,11 @@ STATUS_BYTES = PRINT_OFFSET + 8 * PRINT_WORDS
 
 
 def read_fault(
-    program: Program, head: np.void, geometry: Geometry, inputs: Mapping[Value, Number]
+    program: Program,
+    head: np.void,
+    geometry: Geometry,
+    inputs: Mapping[Value, Number],
+    shapes: Mapping[Buffer, Shape],
 ) -> KernelError | None:
     if not head["faulting_threads"]:
         return None
@@ -50,7 +54,7 @@ def read_fault(
             Label(check.span, f"{who} came here while others of its warp waited elsewhere"),
             hint=f"{program.name}.trace() shows where they parted. Its outputs are unspecified.",
         )
-    fault = describe_fault(check, lookup, who)
+    fault = describe_fault(check, lookup, who, shapes)
     return summarise(fault, program.name, program.track, int(head["faulting_threads"]))
 
 

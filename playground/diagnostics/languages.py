@@ -17,10 +17,11 @@ class Language:
     forces_opt_outs: bool
     # A cell is followed by the Python that launches each of its kernels.
     shows_launch_lines: bool
-    # A kernel sees each array as one run of elements. Messages and pictures put its shape back.
-    has_flat_pointers: bool = False
+    # A variable can be declared with no value.
+    has_bare_declarations: bool = False
 
     # Spellings, for advice. One is empty where the language has no such thing.
+    between_indices: str = ", "
     opt_out: str
     block_barrier: str
     warp_barrier: str
@@ -116,7 +117,8 @@ CPP = Language(
     has_complex_numbers=False,
     forces_opt_outs=False,
     shows_launch_lines=False,
-    has_flat_pointers=True,
+    has_bare_declarations=True,
+    between_indices="][",
     opt_out="braces after the line `#pragma unsafe`",
     block_barrier="__syncthreads()",
     warp_barrier="__syncwarp()",

@@ -115,9 +115,9 @@ class IRBuilder:
     def special(self, name: str, dtype: DType | None = None) -> Value:
         return self.make(ops.Special, self.size_type(dtype), name)
 
-    def check(self, condition: Value, kind: ops.FaultKind, message: Message) -> None:
+    def check(self, condition: Value, kind: ops.FaultKind, message: Message, hint: str = "") -> None:
         if not condition.constant:
-            self.emit(ops.Check, condition, kind, message)
+            self.emit(ops.Check, condition, kind, message, hint=hint)
 
     # What a front end's builder decides by the dialect
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,7 @@ from playground.diagnostics import KernelFault, Label, count_of
 
 from . import ops
 from .program import Track
-from .types import EXTENSION_DTYPES, Dim3, DType, Number, f64
+from .types import EXTENSION_DTYPES, Buffer, Dim3, DType, Number, Shape, f64, i32
 from .values import Field, Message, Value, View
 
 MOST_PRINTED_LINES = 1024
@@ -76,11 +76,11 @@ def shape_message(shape: Sequence[Value]) -> Message:
     return ("(", *separated([Field(extent) for extent in shape]), ",)" if len(shape) == 1 else ")")
 
 
-def index_message(view: View, indices: Sequence[str | Field]) -> Message:
+def index_message(view: View, indices: Sequence[str | Field], separator: str = ", ") -> Message:
     name = view.name
     return (
         f"{name}[",
-        *separated(indices),
+        *separated(indices, separator),
         f"] is out of range: {name} has shape ",
         *shape_message(view.shape),
     )
@@ -93,9 +93,22 @@ def bounds_check(op: ops.MemoryOp, in_bounds: Value) -> ops.Check:
         hint = "The launch sets the size of dynamic shared memory, in bytes: k[grid, block, 0, shared_bytes]."
     elif view.space != "global":
         hint = f"Guard the access with an `if`, or declare a larger {view.space} array."
-    message = index_message(view, [Field(index) for index in op.access.indices])
+    message = index_message(
+        view, [Field(index) for index in op.access.indices], op.span.language.between_indices
+    )
     verb = {ops.Load: "reads it", ops.Store: "writes it", ops.Atomic: "updates it"}[type(op)]
-    return ops.Check(in_bounds, "index", message, verb=verb, hint=hint, span=op.span)
+    is_whole = view.rank == len(view.buffers) == 1 and view.offset.constant == 0
+    array = view.buffers[0] if is_whole else None
+    return ops.Check(in_bounds, "index", message, verb=verb, hint=hint, array=array, span=op.span)
+
+
+def unflattened(index: int, shape: Shape) -> list[int]:
+    """The indices of an element in row-major order. The first goes beyond its axis, if any must."""
+    rest = []
+    for extent in shape[:0:-1]:
+        index, own = divmod(index, extent)
+        rest.append(own)
+    return [index, *rest[::-1]]
 
 
 def fields_of(message: Message) -> list[Value]:
@@ -141,11 +154,18 @@ def _index_hint(check: ops.Check, lookup: Lookup) -> str:
     return check.hint or _HINTS["index"]
 
 
-def describe_fault(check: ops.Check, lookup: Lookup, who: str) -> KernelFault:
-    """The error for one thread's fault. `lookup` gives the values that the thread held."""
-    hint = _index_hint(check, lookup) if check.kind == "index" else _HINTS[check.kind]
+def describe_fault(check: ops.Check, lookup: Lookup, who: str, shapes: Mapping[Buffer, Shape]) -> KernelFault:
+    """The error for one thread's fault. `lookup` gives the values that the thread held, and `shapes` are
+    those of the arrays that the kernel sees through pointers."""
+    hint = _index_hint(check, lookup) if check.kind == "index" else check.hint or _HINTS[check.kind]
     note = f"{who} {check.verb}" if check.verb else f"in {who}"
-    return KernelFault(format_message(check.message, lookup), Label(check.span, note), hint=hint)
+    message = format_message(check.message, lookup)
+    if check.array and len(shape := shapes.get(check.array, ())) > 1:
+        name, index = check.array.name, int(lookup(fields_of(check.message)[0]))
+        indices = unflattened(index, shape) if 0 <= index <= i32.highest and all(shape) else [index]
+        message = f"{name}{indices} is out of range: {name} has shape {shape}"
+        hint = f"The kernel's index is {index:,}, and {name} has {math.prod(shape):,} elements.\n{hint}"
+    return KernelFault(message, Label(check.span, note), hint=hint)
 
 
 def summarise(fault: KernelFault, kernel: str, track: Track, faulting_threads: int) -> KernelFault:

@@ -9,7 +9,7 @@ from playground.diagnostics import Span
 
 from .cpp import Callee
 from .layout import Layout
-from .types import Ring, Shape
+from .types import Buffer, Ring, Shape
 from .values import Access, Message, Value, Variable, View
 
 Stage = Literal["tile", "thread"]
@@ -199,6 +199,8 @@ class Check(Op):
     # A bounds check also says what the thread was doing, and gives advice that suits the array.
     verb: str = field(default="", kw_only=True)
     hint: str = field(default="", kw_only=True)
+    # The argument that it is about, if its one index counts from that argument's start.
+    array: Buffer | None = field(default=None, kw_only=True)
 
 
 class Print(Op):

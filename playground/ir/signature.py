@@ -130,6 +130,8 @@ class ArrayFacts:
     ends_aligned: bool = False
     # The user's array has this dtype. The other facts are about its parts, which lie along a last axis.
     compound: CompoundDType | None = None
+    # The bytes from a multiple of 16 to its start, for a pointer of C++.
+    misalignment: int = 0
     # If it is not aligned to 16 bytes: the bytes that its start, and its strides, are multiples of.
     partly_aligned: tuple[int, int] = (1, 1)
 

@@ -175,6 +175,8 @@ class Buffer:
     scratch_alignment: int = 16
     # The pipeline whose stages this buffer holds.
     ring: Ring | None = None
+    # The bytes from a multiple of 16 to its start, for a pointer of C++.
+    misalignment: int = 0
     # The elements of a constant array.
     contents: Array | None = None
     # What it stands for, if it is no argument of the user's.

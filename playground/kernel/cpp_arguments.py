@@ -168,7 +168,7 @@ def _bind_pointer(
             f"aligned to {alignment} bytes.",
         )
     bound.arrays[name] = array
-    bound.facts[name] = array.facts(None)
+    bound.facts[name] = replace(array.facts(None), misalignment=array.device_address % ALIGNMENT)
     if thing is not in_call:
         bound.others[name] = thing
 

@@ -80,7 +80,7 @@ class Run:
         self.function, self.shared_bytes = _function(gpu, plan)
         self.time_limit = watchdog.time_limit() if is_guarded(gpu, plan) else math.inf
         self.block = program.launched_block(plan.geometry.block)
-        self.arrays, self.scalars = plan.arrays, plan.scalars
+        self.arrays, self.scalars, self.given_shapes = plan.arrays, plan.scalars, plan.given_shapes
         gpu.wait_for_streams([plan.stream, *(array.stream for array in self.arrays.values())])
         self.allocations: list[Any] = []
         # The address of each array's lowest element.
@@ -182,7 +182,7 @@ class Run:
     def failure(self, head: np.void) -> KernelError | None:
         """A kernel that was told to stop, but ended before any loop saw that, has its whole result."""
         program = self.plan.build.final
-        fault = status.read_fault(program, head, self.plan.geometry, self.scalars)
+        fault = status.read_fault(program, head, self.plan.geometry, self.scalars, self.given_shapes)
         if fault or not head["stopped_in"]:
             return fault
         loop = program.sites[int(head["stopped_in"]) - 1]

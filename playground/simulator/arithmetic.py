@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+import operator
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -18,6 +20,7 @@ from .lanes import ALL, both, expand, first_true
 from .machine import Machine, handles
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*"}
+_EXACT: dict[str, Callable[..., int]] = {name: getattr(operator, name) for name in (*_SYMBOLS, "neg")}
 _meaning = lru_cache(maxsize=None)(meaning)
 
 
@@ -39,12 +42,37 @@ def _elementwise(m: Machine, op: ops.Elementwise) -> None:
     if result.shape:
         arrays = [expand(array, len(result.shape)) for array in arrays]
     m[op.result] = _meaning(op.name, op.operands[-1].type.dtype, result.dtype)(*arrays)
-    if (recorder := m.simulation.recorder) is None:
+    if op.may_not_overflow:
+        _mark_overflow(m, op, arrays)
+    if (recorder := m.simulation.recorder) is None or op.may_not_overflow:
         return
     if op.name in _SYMBOLS and result.dtype is i32:
         _note_overflow(m, recorder.overflows, op, arrays)
     elif m.simulation.program.slips.get(op.result) == "negative index":
         _note_negative_index(m, recorder.negative_indices, op)
+
+
+def _mark_overflow(m: Machine, op: ops.Elementwise, arrays: list[Array]) -> None:
+    """The result is garbage, which is a fault only if it is used: both arms of `?:` may be computed."""
+    result, operate = op.result, TABLE[op.name].numpy
+    extremes = [(int(array.min()), int(array.max())) for array in arrays]
+    if all(result.dtype.holds(_EXACT[op.name](*corner)) for corner in itertools.product(*extremes)):
+        return
+    # What has wrapped is wrong by far more than an f64 rounds.
+    error = operate(*arrays, dtype=np.float64) - m[result]
+    wrapped = both(m.active, np.abs(error) > result.dtype.highest)
+    if wrapped.any() and not result.shape:
+        numbers = [m.lookup(first_true(wrapped))(operand) for operand in op.operands]
+        written = (
+            f" {_SYMBOLS[op.name]} ".join(f"{n:,}" for n in numbers)
+            if op.name != "neg"
+            else f"-({numbers[0]:,})"
+        )
+        m.overflows[op] = f"in {m.who(first_true(wrapped))}, {written} is {_EXACT[op.name](*numbers):,}"
+        if result not in m.undefined:
+            m.mark_undefined(result, wrapped, op)
+        else:
+            m.mark_undefined(result, wrapped | m.undefined[result].mask, m.undefined[result].origin)
 
 
 def _note_negative_index(m: Machine, notes: dict[Span, str], op: ops.Elementwise) -> None:

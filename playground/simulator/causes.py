@@ -61,6 +61,7 @@ class Cause:
             or self._narrow_scope()
             or self._unfenced_flag()
             or self._atomic_and_plain()
+            or self._warp_synchronous()
             or self._lost_update()
             or self._two_writers()
             or self._unordered_blocks()
@@ -160,6 +161,27 @@ class Cause:
             f"Make both accesses atomic{how}, or {apart}.",
         )
 
+    def _warp_synchronous(self) -> Words | None:
+        """The tail of the reductions in older textbooks."""
+        is_volatile = any(
+            isinstance(op, ops.Load | ops.Store) and op.access.volatile for op in self.race.accesses
+        )
+        spans = {op.span for op in self.race.accesses}
+        if not is_volatile or len(spans) == 1 or self._across_blocks or not self._in_one_warp:
+            return None
+        name = self._element.partition("[")[0]
+        return (
+            f"two lanes of a warp use {self._element} with only `volatile` between them",
+            "Lanes have not run in lockstep since Volta, and `volatile` makes none of them wait. Write each step as\n"
+            f"    v += {name}[tid + 16]; __syncwarp(); {name}[tid] = v; __syncwarp();\n"
+            f"where v starts as {name}[tid]. Or leave memory out of the steps from 16 down, with\n"
+            "    v += __shfl_down_sync(0xffffffff, v, 16);",
+        )
+
+    @property
+    def _in_one_warp(self) -> bool:
+        return len({thread % self.geometry.block_threads // WARP_SIZE for thread in self.race.threads}) == 1
+
     def _lost_update(self) -> Words | None:
         load, store = sorted(self.race.accesses, key=writes)
         if not reads(load) or self._place(load) > self._place(store):
@@ -253,7 +275,7 @@ class Cause:
         uniformities, caveats = Uniformities(self.program), []
         if max(map(uniformities.control, self.race.accesses)) > Uniformity.BLOCK:
             caveats.append("Put it where every thread of the block reaches it, outside the branch.")
-        if len({thread % self.geometry.block_threads // WARP_SIZE for thread in self.race.threads}) == 1:
+        if self._in_one_warp:
             caveats.append(
                 "These two share a warp, but lanes do not run in lockstep: "
                 f"even they need {self._language.warp_barrier}."

@@ -75,7 +75,32 @@ def uninitialised(op: ops.Op, element: str, who: str, space: str) -> KernelFault
     )
 
 
-def undefined_use(origin: ops.Op, use: Span, who: str) -> KernelFault:
+def undefined_use(origin: ops.Op, use: Span, who: str, case: str) -> KernelFault:
+    """`case` tells of an overflow, if that is the origin."""
+    if isinstance(origin, ops.Elementwise):
+        bits = origin.result.dtype.bits
+        wider = (
+            "To keep the whole number, convert an operand first, as in (long long)a * b.\n"
+            if bits < 64
+            else ""
+        )
+        return KernelFault(
+            f"signed overflow: this result does not fit in {bits} bits, so C++ leaves it undefined",
+            Label(origin.span, case),
+            Label(use, f"{who} uses the result") if use.line != origin.span.line else None,
+            hint=f"{wider}If it is meant to wrap round, as in a hash, compute in an unsigned type.",
+        )
+    if isinstance(origin, ops.Declare) and origin.span.language.has_bare_declarations:
+        name = origin.variable.name
+        is_variable = " " not in name
+        return KernelFault(
+            f"{name} is used before it is given a value",
+            Label(use, f"{who} uses it"),
+            Label(origin.span, "it starts as garbage here" if is_variable else "this call returns none"),
+            hint=f"Initialise {name} where it is declared."
+            if is_variable
+            else "End every path with a return.",
+        )
     if isinstance(origin, ops.Declare):
         name = origin.variable.name
         return KernelFault(

@@ -113,6 +113,8 @@ class Machine:
         self.memories = memories
         self.values = dict(simulation.constants)
         self.undefined: dict[Value, Undefined] = {}
+        # The latest case of each op that has overflowed, in words.
+        self.overflows: dict[ops.Op, str] = {}
         self.position = 0
         self.active = ALL
         self.live = ALL
@@ -245,7 +247,10 @@ class Machine:
     ) -> None:
         """Notes that a check fails in the threads `where`, as it would on a GPU."""
         values_at = lookup or self.lookup
-        self.fault(check, where, lambda at: describe_fault(check, values_at(at), self.who(at)), poisons=False)
+        shapes = {buffer: each.given_shape for buffer, each in self.memories.items() if each.given_shape}
+        self.fault(
+            check, where, lambda at: describe_fault(check, values_at(at), self.who(at), shapes), poisons=False
+        )
 
     def refuse(self, op: ops.Op, describe: Callable[[], KernelError]) -> None:
         """Something that would hang a GPU. It ends a launch, while a trace notes it and goes on."""

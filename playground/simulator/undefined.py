@@ -1,4 +1,5 @@
-"""Follows garbage from an unassigned variable or an idle shuffle lane, and faults where it is used.
+"""Follows garbage from an unassigned variable, an idle shuffle lane or C++'s signed overflow, to where it
+is used.
 
 Valid kernels often compute with such values and then discard the result, so only an effect counts.
 """
@@ -40,6 +41,5 @@ def follow(m: Machine, step: Step) -> None:
             m.mark_undefined(target, mask, marks[0][1].origin if marks else op)
     elif marks:
         origin = marks[0][1].origin
-        m.fault(
-            op, both(m.active, mask), lambda position: explain.undefined_use(origin, op.span, m.who(position))
-        )
+        case = m.overflows.get(origin, "")
+        m.fault(op, both(m.active, mask), lambda at: explain.undefined_use(origin, op.span, m.who(at), case))

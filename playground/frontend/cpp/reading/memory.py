@@ -250,14 +250,21 @@ class _Elements:
 
     def _aligned(self, index: Value, count: int) -> Value:
         """A GPU would end the notebook's CUDA context at a misaligned vector, so that is skipped."""
-        is_whole, nbytes = objects.divides(self.b, count, index), count * self.size
+        nbytes, skew = count * self.size, self.view.buffers[0].misalignment
+        from_boundary = objects.plus(self.b, index, constant(skew // self.size, i64))
+        is_whole = objects.divides(self.b, count, from_boundary)
         message = (
             f"misaligned address: a {self.place.type.spelling} must start at a multiple of {nbytes} bytes, ",
             f"which is {count} elements, but this one starts at element ",
             Field(index),
-            f" of {self.view.name}",
+            f" of {self.view.name}"
+            + (f", which itself starts {skew} bytes after a multiple of 16" if skew else ""),
         )
-        self.b.check(is_whole, "assert", message)
+        hint = (
+            f"Start each access at a multiple of {count} elements, and pad each row to such a length.\n"
+            "Or move the elements before the first aligned one, and those after the last, one at a time."
+        )
+        self.b.check(is_whole, "assert", message, hint)
         return is_whole
 
     def _runs(self) -> Iterator[tuple[int, int]]:
@@ -268,6 +275,10 @@ class _Elements:
         }
         has_vectors = self.view.space in ("global", "shared")
         count = min(type_.alignment, alignment_of(self.view)) // size if has_vectors else 1
+        wanted = min(type_.alignment, WIDEST_VECTOR_BYTES) // size
+        if count < wanted and len(self.view.buffers) == 1 and self.view.buffers[0].misalignment:
+            # The accesses are narrower than C++ says, but CUDA's own would fault.
+            self._aligned(self._flat_index(0), wanted)
         for first in range(0, type_.size // size, count):
             run = [element for element in range(first, first + count) if element in used]
             if len(run) == count and not self.place.is_volatile:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -22,6 +23,9 @@ from .storage import Storage
 
 # An array with more numbers than this is zeroed by a loop.
 _MOST_ZEROED_ONE_BY_ONE = 32
+
+
+_PRAGMA_OR_NO_CODE = re.compile(r"\s*(?:(?P<unsafe>#\s*pragma\s+unsafe)\b.*|#\s*pragma.*|//.*)?")
 
 
 class _Control(Control):
@@ -71,6 +75,16 @@ class Reader:
         if (source := self.sources.get(at.file)) is None:
             return self.b.span
         return replace(span_in(source, at), caller=self.frame.caller)
+
+    def opt_out_before(self, file: str, line: int) -> Span | None:
+        """A `#pragma unsafe` covers the statement or the function that starts on the next line of code."""
+        source = self.sources.get(file)
+        while (
+            source and (line := line - 1) > 0 and (found := _PRAGMA_OR_NO_CODE.fullmatch(source.line(line)))
+        ):
+            if found["unsafe"]:
+                return Span(source, line, *found.span("unsafe"))
+        return None
 
     def lacks(self, what: str) -> CompileError:
         return Unsupported(f"the playground cannot read {what}", self.b.span)
@@ -301,7 +315,10 @@ class Reader:
 
         def body(return_: Exit | None) -> Any:
             frame.return_ = return_
-            with self.storage.scope():
+            with (
+                self.storage.scope(),
+                self.b.opted_out(self.opt_out_before(function.at.file, function.lines[0])),
+            ):
                 for parameter, argument in zip(function.parameters, arguments, strict=False):
                     if parameter is function.this:
                         frame.this = Place(argument, getattr(parameter.type, "pointee"))  # noqa: B009

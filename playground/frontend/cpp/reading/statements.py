@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def build(r: Reader, node: nodes.Statement | None) -> Any:
     if node is None:
         return NO_VALUE
-    with r.b.at(r.span(node.at)):
+    with r.b.at(r.span(node.at)), r.b.opted_out(r.opt_out_before(node.at.file, node.at.line)):
         if isinstance(node, nodes.Declare):
             _declare(r, node.variable)
         else:
