@@ -172,10 +172,13 @@ class Cause:
         name = self._element.partition("[")[0]
         return (
             f"two lanes of a warp use {self._element} with only `volatile` between them",
-            "Lanes have not run in lockstep since Volta, and `volatile` makes none of them wait. Write each step as\n"
-            f"    v += {name}[tid + 16]; __syncwarp(); {name}[tid] = v; __syncwarp();\n"
-            f"where v starts as {name}[tid]. Or leave memory out of the steps from 16 down, with\n"
-            "    v += __shfl_down_sync(0xffffffff, v, 16);",
+            (
+                "Lanes have not run in lockstep since Volta, and `volatile` makes none of them wait.\n"
+                f"Start with v = {name}[tid], and write each step as\n"
+                f"    v += {name}[tid + 16]; __syncwarp(); {name}[tid] = v; __syncwarp();\n"
+                "Or do the steps from 16 down in registers, with\n"
+                "    v += __shfl_down_sync(0xffffffff, v, 16);"
+            ),
         )
 
     @property
@@ -220,8 +223,13 @@ class Cause:
         return f"two {self._parties} write {self._element}", hint
 
     def _indexes_by_thread_alone(self, op: ops.Op) -> bool:
-        dependence = self.program.dependence
-        makers = [maker for value in operands(place_of(op)) for maker in dependence.sources[value]]
+        pending, sources = list(operands(place_of(op))), self.program.dependence.sources
+        makers = []
+        while pending:
+            for maker in sources[pending.pop()]:
+                is_cast = isinstance(maker, ops.Elementwise) and maker.name == "cast"
+                pending += operands(maker) if is_cast else ()
+                makers += [] if is_cast else [maker]
         return bool(makers) and all(
             isinstance(maker, ops.Special) and maker.name.startswith("threadIdx") for maker in makers
         )

@@ -92,9 +92,11 @@ def test_a_local_header_is_read_and_blamed(notebook, tmp_path):
     (tmp_path / "inc" / "two.h").write_text(
         "#pragma once\n#include <stdio.h>\nvoid report() { puts(0); }\n#define TWO 2"
     )
-    header = '\ufeff// Größe\r\n#include "two.h"\r\n__device__ void put(float* z, int i) {\r\n\u00a0 z[i] = TWO;\r\n}\r\n'
+    header = '\ufeff// Größe\r\n#include "two.h"\r\n__device__ void put(float* z, int i) {\r\n'
+    header += "\u00a0 z[i] = TWO;\r\n}\r\n"
     (tmp_path / "inc" / "put.cuh").write_bytes(header.encode())
-    cell = '%%simt\n#include "inc/put.cuh"\n#include "inc/two.h"\n__global__ void k(float* z) { put(z, threadIdx.x); }'
+    cell = '%%simt\n#include "inc/put.cuh"\n#include "inc/two.h"\n'
+    cell += "__global__ void k(float* z) { put(z, threadIdx.x); }"
     notebook.run(cell)
     error = notebook.attempt("k[1, 5](z)").error
     assert (error.labels[0].span.place, error.labels[0].span.text) == ("put.cuh, line 4", "z[i]")
@@ -113,18 +115,20 @@ def test_a_local_header_is_read_and_blamed(notebook, tmp_path):
             "undeclared identifier 'nothing'",
         ),
         (
-            "template <class T> __device__ T low(T x) {\nreturn x «&» 1; }\n__global__ void k(float* z) { low(*z); }",
+            "template <class T> __device__ T low(T x) {\nreturn x «&» 1; }\n"
+            "__global__ void k(float* z) { low(*z); }",
             "requested here",
         ),
         ("int f() { return 1; }\n__global__ void k(int* z) { *z = «f»(); }", "must be marked __device__"),
         ("int n;\n__global__ void k(int* z) { *z = «n»; }", "pass the value as an argument"),
         ("__global__ void k(«flot»* z, int n) { *z = 1; }", "flot"),
         (f"«Here» is the kernel\n{FILL}\n__global__ void other() {{}}", "unknown type name 'Here'"),
-        (f'{FILL}\n«static_assert»(sizeof(int) == 8, "too narrow");', "too narrow"),
+        (f'{FILL}\nstatic_assert(«sizeof»(int) == 8, "too narrow");', "too narrow"),
         (f"#«error» choose a tile\n{FILL}", "choose a tile"),
         ("__global__ void k() {\n__shared__ float «s»[1 << 20]; s[0] = 1; }", "extern __shared__"),
         (
-            "template <int N> struct F { static const int v = «F»<N + 1>::v; };\n__global__ void k(int* z) { *z = F<0>::v; }",
+            "template <int N> struct F { static const int v = «F»<N + 1>::v; };\n"
+            "__global__ void k(int* z) { *z = F<0>::v; }",
             "recursive template instantiation",
         ),
     ],

@@ -12,9 +12,10 @@ from support import distinct, run, run_lowered, simt
 
 PYTHONS_WORDS = re.compile(
     r"(?<!_)\b(syncthreads|syncwarp|threadfence|ballot_sync|any_sync)|atomic\.|shared\.array|warp_reduce"
-    r"|grid\(|with unsafe|Disjoint|\bMut\b|\b[iuf](32|64)\b|order=|scope=|\[:n\]"
+    r"|\bgrid\(|with unsafe|Disjoint|\bMut\b|\b[iuf](32|64)\b|order=|scope=|\[:n\]"
 )
-HEAD = "__global__ void k(float* z, const float* x, int n) {\nint t = threadIdx.x, i = blockIdx.x * blockDim.x + t;\n"
+HEAD = "__global__ void k(float* z, const float* x, int n) {\n"
+HEAD += "int t = threadIdx.x, i = blockIdx.x * blockDim.x + t;\n"
 TAIL = "".join(f"s[t] += s[t + {step}]; " for step in (8, 4, 2, 1))
 STEP = "v += s[t + {0}]; __syncwarp(); s[t] = v; __syncwarp();"
 FILL = "__shared__ float all[64]; all[t] = x[i]; __syncthreads();\nvolatile float* s = all;\n"
@@ -35,7 +36,7 @@ BUGS = {
     "missing barrier": Bug(
         "__shared__ float s[8][8];\n«s[t / 8][t % 8]» = x[i];\nz[i] = s[t % 8][t / 8];",
         pg.RaceError,
-        ("two threads use s[0][1] with no barrier", "Call __syncthreads() between lines 5 and 6"),
+        ("two threads use s[1][0] with no barrier", "Call __syncthreads() between lines 5 and 6"),
         ("\nz[i]", "\n__syncthreads(); z[i]"),
     ),
     "divergent barrier": Bug(
@@ -62,7 +63,8 @@ BUGS = {
         ("__syncthreads() waits only for its own block", "cooperative_groups::this_grid().sync()"),
         (
             "\nfloat v = z[127 - i];",
-            "\ncooperative_groups::this_grid().sync(); float v = z[127 - i]; cooperative_groups::this_grid().sync();",
+            "\ncooperative_groups::this_grid().sync(); float v = z[127 - i]; "
+            "cooperative_groups::this_grid().sync();",
         ),
     ),
     "an atomic for one block": Bug(
@@ -88,7 +90,7 @@ BUGS = {
     ),
     "a volatile tail": Bug(
         FILL
-        + f"if (t < 32) {{ «s[t]» += s[t + 32]; s[t] += s[t + 16]; {TAIL}}}\nif (t == 0) z[blockIdx.x] = s[0];",
+        + f"if (t < 32) {{ «s[t]» += s[t + 32]; s[t] += s[t + 16]; {TAIL}}}\nif (!t) z[blockIdx.x] = s[0];",
         pg.RaceError,
         ("only `volatile` between them", "v += all[tid + 16]; __syncwarp(); all[tid] = v; __syncwarp();"),
         (
@@ -118,7 +120,7 @@ BUGS = {
         ("[2][32]", "[2][64]"),
     ),
     "misaligned vector": Bug(
-        "if (i < 31) z[i] = («*(const float4*)(x + 4 * i + n / 16)»).w;",
+        "if (i < 31) { float4 v = «*(const float4*)(x + 4 * i + n / 16)»; z[i] = v.w; }",
         pg.KernelFault,
         (
             "misaligned address: a float4 must start at a multiple of 16 bytes",
@@ -243,7 +245,7 @@ def test_a_whole_cell_or_string_can_opt_out(sim):
 
 @pytest.mark.gpu
 def test_a_device_array_that_starts_off_a_boundary_is_misaligned_too():
-    kernel = simt(source_of("z[i] = ((const float4*)(x + n))[i].x;"))[1, 2]
+    kernel = simt(source_of("float4 v = ((const float4*)(x + n))[i]; z[i] = v.x;"))[1, 2]
     with pg.use("gpu"):
         z, x = pg.zeros(2), pg.arange(16, dtype="f4")[1:]
         with refusal(pg.KernelFault, "misaligned address", "starts 4 bytes after"):

@@ -8,7 +8,7 @@ from refusals import refusal
 
 import playground as pg
 from needs import needs_nvrtc
-from support import distinct, run
+from support import distinct, run, simt
 
 SOURCE = """
 #define STEP 1
@@ -228,8 +228,6 @@ def test_translation_is_refused_by_name(cpp):
 
 
 def test_only_cpp_can_be_left_to_nvrtc():
-    from support import simt
-
     with refusal(pg.CompileError, "NVRTC alone compiles C++"):
         simt("def k(z): pass").options(compiler="nvrtc")
 

@@ -77,10 +77,10 @@ class _Parse:
                 self.declarations.reached(variable)
             elif self._is_device_function(cursor, marks) and not appended:
                 unit.definitions.append(self._definition(cursor))
-        for header in clang.get_includes():
-            if not Path(file := header.include.name).is_relative_to(_INCLUDE):
+        for location, file in libclang.inclusions(clang):
+            if not Path(file).is_relative_to(_INCLUDE):
                 unit.files[file] = self.headers.get(file) or Path(file).read_bytes().decode(errors="replace")
-                unit.includes[self.places.of(header.location)[:2]] = file
+                unit.includes[self.places.of(location)[:2]] = file
         if not appended:
             unit.parts = list(Parts(unit.files, self.places).within(clang.cursor))
         return unit

@@ -244,6 +244,18 @@ def attributes(declaration: Cursor) -> set[int]:
     return {kind(child) for child in declaration.get_children()}
 
 
+def inclusions(unit: Any) -> list[tuple[Any, str]]:
+    """The place of each #include, and its file. The bindings' own keep pointers to places that are freed."""
+    found = []
+
+    def visit(file: Any, stack: Any, depth: int, _: object) -> None:
+        if depth:
+            found.append((cindex.SourceLocation.from_buffer_copy(stack.contents), cindex.File(file).name))
+
+    cindex.conf.lib.clang_getInclusions(unit, cindex.callbacks["translation_unit_includes"](visit), found)
+    return found
+
+
 class Places:
     """Turns clang's locations into lines and columns."""
 
