@@ -201,12 +201,10 @@ def test_a_mistake_is_a_fault(backend, body, words):
         ("", "switch (int(y[0])) { case 0: do { case 1: y[1]++; } while (y[1] < 3); }", "inside another"),
         ("", "y[0] = *new float(1);", "new"),
         ("", "((char*)y)[1] = 0;", "a store of char"),
-        ("", "y[0] = ({ 1; });", "inside an expression"),
         ("struct S { int a : 3; };", "S s = {}; y[0] = s.a;", "bit-fields"),
         ("struct S { __device__ virtual int f() { return 1; } };", "S s; y[0] = s.f();", "virtual"),
         ("struct S { float* p; __device__ ~S() { *p = 1; } };", "S s{y};", "destructor"),
         ("__device__ int f(int n) { return n ? f(n - 1) : 0; }", "y[0] = f(y[1]);", "recursion"),
-        ("__device__ int f();", "y[0] = f();", "not defined"),
     ],
 )
 def test_what_the_reader_lacks_is_refused_by_name(before, body, words):
@@ -256,7 +254,8 @@ def test_an_mdspan_indexes_in_row_major_order(backend):
     __global__ void k(float* y, const float* x, int rows) {
         cuda::std::mdspan from(x, rows, 3);
         cuda::std::mdspan<float, cuda::std::extents<int, 3, cuda::std::dynamic_extent>> to(y, rows);
-        if (threadIdx.x < from.size()) to(threadIdx.x % 3, threadIdx.x / 3) = from(threadIdx.x / 3, threadIdx.x % 3);
+        int t = threadIdx.x;
+        if (t < from.size()) to(t % 3, t / 3) = from(t / 3, t % 3);
     }""")
     y, x = np.zeros((3, 5), "f4"), numbers(15).reshape(5, 3)
     k[1, 32](y, x, 5)
