@@ -20,6 +20,9 @@ _PTX_SCOPES = {"block": "cta", "device": "gpu", "system": "sys"}
 
 def _offset(w: Writer, access: Access) -> str:
     view, dtype = access.view, w.program.index_dtype
+    if w.program.is_cpp and view.offset.constant == 0 and [step.constant for step in view.strides] == [1]:
+        # It keeps the user's type. Narrowing a moving pointer's offset would hide how it moves.
+        return w.text(access.indices[0])
     terms = [] if view.offset.constant == 0 else [w.text(view.offset)]
     for index, stride in zip(access.indices, view.strides, strict=True):
         term = convert(w.text(index), index.dtype, dtype)

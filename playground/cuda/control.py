@@ -146,8 +146,8 @@ def _for(w: Writer, op: ops.For) -> None:
     index, start, stop, step = map(w.text, (op.index, op.start, op.stop, op.step))
     if op.unrolled:
         w.line('_Pragma("unroll")')
-    elif op.rolled:
-        w.line('_Pragma("unroll 1")')
+    elif op.unroll_count:
+        w.line(f'_Pragma("unroll {op.unroll_count}")')
     elif not op.stoppable and w.program.warp_split:
         w.line('_Pragma("unroll 1")  // A producer warp has few registers.')
     test = f"{index} > {stop}" if (op.step.constant or 0) < 0 else f"{index} < {stop}"

@@ -19,6 +19,15 @@ from .names import Names, literal
 _DEEPEST_EXPRESSION = 6
 # For these dtypes, the table's own spelling would not be exact enough.
 _IN_THE_PRELUDE = {("log2", f64), ("fma", f16), ("fma", bf16)}
+_C_OPERATORS = {
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "trunc_div": "/",
+    "floor_div": "/",
+    "trunc_mod": "%",
+    "floor_mod": "%",
+}
 _BOOL_SPELLINGS = {"and": "{0} && {1}", "or": "{0} || {1}", "xor": "{0} != {1}", "not": "!{0}"}
 _NAME = re.compile(r"[\w.:]*")
 _BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|<\w+>| /\*.*?\*/")
@@ -120,6 +129,8 @@ class Expressions:
             case ops.Elementwise(result, name, inputs):
                 texts, last = [self.text(value, register) for value in inputs], inputs[-1]
                 plain = _by_constant(name, texts[0], last.constant, last.dtype)
+                if op.is_in_range and not plain:
+                    return f" {_C_OPERATORS[name]} ".join(map(wrapped, texts))
                 return plain or spell(name, texts, last.dtype, result.dtype)
             case ops.Special(result, "dynamic_shared_bytes" as name) if self.scratch_bytes:
                 return f"{special(name, result.dtype)} - {self.scratch_bytes}"

@@ -29,7 +29,17 @@ def counting(
     with b.inside([]) as body:
         yield index
     start, step = b.cast(0, stop.dtype), b.cast(1, stop.dtype)
-    b.emit(ops.For, ops.JumpTarget(), index, start, stop, step, body, stoppable, rolled=rolled)
+    b.emit(
+        ops.For,
+        ops.JumpTarget(),
+        index,
+        start,
+        stop,
+        step,
+        body,
+        stoppable,
+        unroll_count=1 if rolled else None,
+    )
 
 
 def trip_count(b: IRBuilder, loop: ops.For) -> Value:

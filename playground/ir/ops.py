@@ -55,6 +55,8 @@ class Elementwise(Pure):
     role: Literal["extracts", "joins"] | None = field(default=None, kw_only=True)
     # Marks C++'s arithmetic on signed integers, where an overflow is the user's mistake. It still wraps.
     may_not_overflow: bool = field(default=False, kw_only=True)
+    # In a final program: it is proved not to overflow, and to have no divisor below 1.
+    is_in_range: bool = field(default=False, kw_only=True)
 
 
 class Special(Pure):
@@ -113,12 +115,12 @@ class For(Op):
     stop: Value
     step: Value
     body: Region
-    # False for a short loop of the compiler's own, that an interrupt must not leave.
+    # False for a short loop that an interrupt does not leave. Its step is then a constant, or positive.
     stoppable: bool = True
     # The bounds are constants, and the index chooses registers, so the C++ compiler must unroll the loop.
     unrolled: bool = False
-    # The body is long already, so the C++ compiler must not unroll the loop.
-    rolled: bool = False
+    # How many times the C++ compiler may unroll it, as in `#pragma unroll 4`.
+    unroll_count: int | None = field(default=None, kw_only=True)
 
 
 class Loop(Op):

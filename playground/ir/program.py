@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from playground.diagnostics import Label, Span
+from playground.diagnostics.languages import CPP
 
 from . import ops
 from .cpp import Twin
@@ -84,6 +85,11 @@ class Program:
     is_final: bool = False
     # The checks, the prints and the stops that a final program can report.
     sites: tuple[ops.Op, ...] = ()
+
+    @property
+    def is_cpp(self) -> bool:
+        """Its arrays are then flat, and the kernel itself makes their indices from scalars, in C's types."""
+        return self.span.language is CPP
 
     @cached_property
     def warp_split(self) -> WarpSpecialise | None:

@@ -128,7 +128,7 @@ class _Verifier:
         elif isinstance(op, RecordFault):
             self.require(all(v.shape in ((), op.condition.shape) for v in op.details), op, "shapes differ")
         elif isinstance(op, ops.For):
-            self.require(op.step.constant, op, "a loop's step must be a constant")
+            self.require(op.step.constant or not op.stoppable, op, "a long loop's step must be a constant")
 
     def types(self, op: ops.Op) -> None:
         match op:

@@ -17,6 +17,7 @@ from playground.diagnostics import CompileError, Source, Span
 from playground.frontend.core import overhang, specialise
 from playground.frontend.core.functions import AnyFunction, python_signature
 from playground.frontend.core.lookup import Dependencies
+from playground.ir.guarantees import Guarantees
 from playground.ir.printer import print_program
 from playground.ir.program import Program
 from playground.ir.signature import Signature
@@ -29,12 +30,14 @@ from playground.lowering.final import finalise
 from playground.lowering.mapping import map_pieces
 from playground.lowering.simt import lower_threads, with_lowered_loads
 from playground.safety.proof.assumptions import Assumptions
-from playground.safety.proof.bounds import needless_checks
+from playground.safety.proof.bounds import guarantees_of
 from playground.safety.proof.tickets import with_negative_tickets_as_faults
 
 from .arrays import ArrayArgument
 from .cache import cached_build
 from .progress import compiling
+
+_MOST_EXACT_VARIANTS = 32
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,10 @@ class Build:
             variant = self._variants[assumptions] = replace(self, loaded={}, assumptions=assumptions)
         return variant
 
+    def has_room_for(self, assumptions: Assumptions) -> bool:
+        """Whether to make a variant for a launch's exact sizes. Each costs a proof, so they are rationed."""
+        return assumptions in self._variants or len(self._variants) < _MOST_EXACT_VARIANTS
+
     def for_arrays(self, arrays: Mapping[str, ArrayArgument]) -> Build:
         """The build for a tile kernel's launch on these arrays."""
         return self
@@ -113,10 +120,9 @@ class Build:
     @cached_property
     def final(self) -> Program:
         """The lowered program, with the guards, polls and reports that a GPU needs."""
-        needless = needless_checks(self.source, self.assumptions) if self.assumptions else frozenset()
-        return finalise(
-            self.lowered, self.block, self.options.checks, with_lowered_loads(needless, self.lowered)
-        )
+        proved = guarantees_of(self.source, self.assumptions) if self.assumptions else Guarantees()
+        proved = replace(proved, needless=with_lowered_loads(proved.needless, self.lowered))
+        return finalise(self.lowered, self.block, self.options.checks, proved)
 
     @cached_property
     def cuda(self) -> CudaSource:

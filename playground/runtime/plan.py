@@ -24,6 +24,9 @@ from .arrays import ArrayArgument
 from .binding import Arguments
 from .builds import Build, Builds, CompileOptions
 
+# With fewer elements and threads than this, a launch is too short for its checks to matter.
+_WORTH_AN_EXACT_PROOF = 1 << 12
+
 
 def choose_build(
     builds: Builds,
@@ -48,10 +51,16 @@ def choose_build(
         program = program if can_overhang(program, scalars) else builds.without_masks[program]
         return builds.build(program, options, target, block).for_arrays(arguments.arrays)
     build = builds.build(program, options, target, block)
-    if not options.checks or grid is None or block is None:
+    if not (options.checks or program.is_cpp) or grid is None or block is None:
         return build
-    geometry = Geometry(grid, block, shared_bytes)
-    return build.assuming(class_of_launch(program, geometry, _scalars(program, arguments)))
+    geometry, scalars = Geometry(grid, block, shared_bytes), _scalars(program, arguments)
+    if program.is_cpp and max(reaches) >= _WORTH_AN_EXACT_PROOF:
+        # Only the numbers themselves show that `row * n + col` is within a flat array. Other sizes for which
+        # the same is proved give the same code, which is not compiled again.
+        exact = class_of_launch(program, geometry, scalars, is_exact=True)
+        if build.has_room_for(exact):
+            return build.assuming(exact)
+    return build.assuming(class_of_launch(program, geometry, scalars))
 
 
 def without_speculation(

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import (
+    cpp_kernels,
     gemm_dtypes,
     gpu,
     latency,
@@ -29,6 +30,7 @@ from playground.cuda import toolchain
 WIDE_SETS = {
     "llm": llm.SET,
     "llm-edits": llm.EDITS,
+    "cpp": cpp_kernels.SET,
     "dtypes": gemm_dtypes.SET,
 }
 GROUPS = {

@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 import playground as pg
 from needs import needs_nvrtc
 from playground.ir import ops, reports
+from playground.ir.guarantees import Guarantees
 from playground.ir.values import TRUE
 from playground.ir.verify import MalformedProgramError, verify
 from playground.lowering import final
@@ -70,7 +71,9 @@ def test_a_check_that_is_wrongly_thought_needless_is_noticed():
     plan = plan_of(unsafe_simt("def k(out):\n    out[grid(1)] = 1")[1, 32], np.zeros(31))
     lowered = plan.build.lowered
     with pytest.raises(MalformedProgramError, match="an unguarded access"):
-        outcome_of(plan, final.finalise(lowered, plan.build.block, needless=frozenset(lowered.all_ops)))
+        outcome_of(
+            plan, final.finalise(lowered, plan.build.block, True, Guarantees(frozenset(lowered.all_ops)))
+        )
 
 
 def test_a_row_that_was_cut_with_a_bad_index_is_not_written():

@@ -9,7 +9,7 @@ import playground as pg
 from playground.analysis.ranges import Ranges
 from playground.ir import ops
 from playground.runtime.on_simulator import stage
-from playground.safety.proof.bounds import needless_checks
+from playground.safety.proof.bounds import guarantees_of
 from playground.simulator import Limits, simulate
 from playground.simulator.lanes import both
 from playground.simulator.machine import Machine
@@ -56,7 +56,7 @@ def judge(kernel, args):
 def failed_needless_checks(build, outcome):
     program = build.source
     faults = {f.labels[0].span for f in outcome.findings if re.search("out of range|by zero", f.message)}
-    needless = needless_checks(program, build.assumptions) if faults and build.assumptions else ()
+    needless = guarantees_of(program, build.assumptions).needless if faults and build.assumptions else ()
     made = {
         op.span for op in program.all_ops if isinstance(op, ops.Check | ops.MemoryOp) and op not in needless
     }

@@ -7,6 +7,7 @@ add it, so that the C++ printer has nothing left to decide. They run in this ord
     unwritten    freezes the arrays whose unwritten elements could get past a bounds check
     guards       a bounds check and a mask for each access, unless it is proved to be in range
     polling      strip-mines long loops, and polls for a stop between the strips
+    arithmetic   marks the integer ops that are proved not to overflow
     vectors      scalar accesses for the vector that crosses the edge of its array
     products     one multiplication for both halves of a 32-bit product
     reports      numbers the checks and the prints, and chooses the values that each sends to the host
@@ -26,11 +27,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from playground.analysis.slices import remove_dead_code
-from playground.ir import ops
+from playground.ir.guarantees import Guarantees
 from playground.ir.program import Program
 from playground.ir.types import Dim3
 from playground.ir.verify import verify
 
+from .arithmetic import mark_arithmetic_in_range
 from .divergence import guard_divergence, keep_branches
 from .guards import guard_accesses
 from .polling import poll_long_loops
@@ -41,13 +43,14 @@ from .vectors import split_ragged_vectors
 
 
 def finalise(
-    program: Program, block: Dim3 | None, checks: bool = True, needless: frozenset[ops.Op] = frozenset()
+    program: Program, block: Dim3 | None, checks: bool = True, proved: Guarantees | None = None
 ) -> Program:
-    """`needless` holds the accesses and the checks that are proved never to fault."""
+    proved = proved or Guarantees()
     program = keep_branches(program) if program.track == "tile" else guard_divergence(program)
     program = freeze_unwritten_arrays(program)
-    program = guard_accesses(program, block, checks, needless)
-    program = poll_long_loops(program)
+    program = guard_accesses(program, block, checks, proved.needless)
+    program = poll_long_loops(program, proved.iterations)
+    program = mark_arithmetic_in_range(program, proved.in_range)
     program = split_ragged_vectors(program)
     program = share_wide_products(program)
     program = number_reports(program)

@@ -31,6 +31,12 @@ def guard_accesses(
     # Most tile kernels mask all their accesses, and need no range analysis.
     ranges = cache(lambda: Ranges(program, block))
 
+    # The conditions that are proved to hold, and where. A vector's mask is the test of its alignment.
+    parents = program.dependence.parents
+    holding = {
+        (op.condition, parents.get(op)) for op in needless if isinstance(op, ops.Check) and program.is_cpp
+    }
+
     def guard(b: Emitter, op: ops.MemoryOp | ops.Check | ops.CallCpp) -> None:
         if isinstance(op, ops.CallCpp):
             _guard_call(b, op)
@@ -39,7 +45,8 @@ def guard_accesses(
                 b.keep(op)
         else:
             is_checked = op.access.checked and checks and op not in needless
-            wanted = b.both(op.access.mask, op.access.view.valid) if checks else op.access.mask
+            mask = TRUE if (op.access.mask, parents.get(op)) in holding else op.access.mask
+            wanted = b.both(mask, op.access.view.valid) if checks else mask
             _guard_access(b, op, wanted, _in_bounds(b, ranges(), op.access) if is_checked else TRUE)
 
     return expand(program, ops.MemoryOp | ops.Check | ops.CallCpp, guard)

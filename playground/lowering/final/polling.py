@@ -10,10 +10,14 @@ strip-mined, and the poll stands between the strips:
                                                 for i in the next `length` indices: body
 
 A step is one iteration of an innermost loop. A `while` loop counts its steps at every iteration.
+
+A nest of loops that is proved to end soon is left as it is. If it is not short, the thread polls once, when
+it starts, so that a stopped launch skips the blocks that have not begun.
 """
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from playground.ir import ops, reports
@@ -31,15 +35,30 @@ _STEPS_BETWEEN_POLLS = 4096
 _STEPS_OF_AN_UNSTOPPABLE_LOOP = 256
 _LONGEST_STRIP = 1024
 _MOST_STEPS_IN_A_STRIP = 16384
+# A thread's work counts one for each op, and much more for one that waits for global memory. On a busy GPU,
+# the longest nest takes about a second.
+_WORK_OF_A_GLOBAL_ACCESS = 64
+_WORK_OF_A_SHORT_NEST = 1 << 18
+_WORK_OF_THE_LONGEST_NEST = 1 << 25
 
 
-def poll_long_loops(program: Program) -> Program:
+def poll_long_loops(program: Program, iterations: Mapping[ops.JumpTarget, int]) -> Program:
+    """`iterations` has the most that some of the loops are proved to take."""
     loops = _stoppable_loops(program.body)
     # The two sides of a specialised block poll at one barrier, so both count steps as the producer does.
     models = _stoppable_loops(program.warp_split.producer) * 2 if program.warp_split else loops
     pairs = zip(loops, models, strict=True)
-    weights = {loop.target: _weight(model) for loop, model in pairs if _unpolled_steps(model) is None}
-    if not weights:
+    work = {loop: _work(loop, iterations) for loop in loops if loop.target in iterations}
+    bounded = {
+        loop.target: iterations[loop.target] for loop in work if work[loop] <= _WORK_OF_THE_LONGEST_NEST
+    }
+    weights = {
+        loop.target: _weight(model, bounded)
+        for loop, model in pairs
+        if _unpolled_steps(model, bounded) is None
+    }
+    long_nests = [loop for loop in work if loop.target in bounded and work[loop] > _WORK_OF_A_SHORT_NEST]
+    if not weights and not bounded:
         return program
     # In a strip-mined loop, a Break leaves the new outer loop. A Continue leaves a Block around the body,
     # which takes over the loop's own target.
@@ -48,17 +67,20 @@ def poll_long_loops(program: Program) -> Program:
     start = Emitter(program.span, "thread")
     steps = start.zeroed("unpolled_steps")
 
+    def stop_if_asked(b: Emitter) -> None:
+        should_stop = b.named("should_stop", b.make(reports.StopRequested, Type(boolean)))
+        if program.track == "tile":
+            # The whole block must agree, since its warps wait for each other.
+            should_stop = b.truth(b.make(ops.BarrierVote, Type(i32), "or", should_stop))
+        with when(b, should_stop):
+            b.emit(reports.ReportStop)
+            b.emit(ops.Return)
+
     def poll(b: Emitter, taken: Value) -> None:
         b.emit(ops.Assign, steps, b.apply("add", b.read(steps), taken))
         with when(b, b.apply("ge", b.read(steps), _STEPS_BETWEEN_POLLS)):
             b.emit(ops.Assign, steps, constant(0, u32))
-            should_stop = b.named("should_stop", b.make(reports.StopRequested, Type(boolean)))
-            if program.track == "tile":
-                # The whole block must agree, since its warps wait for each other.
-                should_stop = b.truth(b.make(ops.BarrierVote, Type(i32), "or", should_stop))
-            with when(b, should_stop):
-                b.emit(reports.ReportStop)
-                b.emit(ops.Return)
+            stop_if_asked(b)
 
     def strip_mine(b: Emitter, loop: ops.For, weight: int) -> None:
         left, first = b.variable("left", _trip_count(b, loop)), b.variable("strip_start", loop.start)
@@ -83,9 +105,14 @@ def poll_long_loops(program: Program) -> Program:
             with b.inside([]) as polling:
                 poll(b, constant(weights[op.target], u32))
             b.keep(replace(op, body=polling + op.body))
+        elif op.target in bounded and isinstance(op, ops.For):
+            b.keep(replace(op, stoppable=False))
         else:
             b.keep(op)
 
+    if long_nests:
+        with start.at(long_nests[0].span):
+            stop_if_asked(start)
     polled = expand(program, ops.For | ops.Loop | ops.Break | ops.Continue, add_poll)
     return replace(polled, body=start.region + polled.body)
 
@@ -111,6 +138,7 @@ def _run_strip(b: Emitter, loop: ops.For, first: Variable, length: Value) -> Non
         b.region += loop.body
         if not isinstance(b.region[-1], ops.JUMPS):
             b.emit(ops.Assign, index, b.apply("add", loop.index, loop.step))
+    b.region[-1] = replace(b.region[-1], unroll_count=loop.unroll_count)  # type: ignore[call-arg]
 
 
 def _trip_count(b: Emitter, loop: ops.For) -> Value:
@@ -133,8 +161,20 @@ def _trip_count(b: Emitter, loop: ops.For) -> Value:
     return b.select(b.apply("gt", loop.step, 0), upward, b.select(b.apply("ne", loop.step, 0), downward, 0))
 
 
-def _unpolled_steps(loop: ops.For | ops.Loop) -> int | None:
+def _work(op: ops.Op, iterations: Mapping[ops.JumpTarget, int]) -> int:
+    """At most how much one thread does in an op. A loop with no known bound counts as too long."""
+    if isinstance(op, ops.MemoryOp) and op.access.view.space == "global":
+        return _WORK_OF_A_GLOBAL_ACCESS
+    once = 1 + sum(_work(inner, iterations) for region in regions(op) for inner in region)
+    if isinstance(op, ops.For | ops.Loop):
+        return once * iterations.get(op.target, _WORK_OF_THE_LONGEST_NEST + 1)
+    return once
+
+
+def _unpolled_steps(loop: ops.For | ops.Loop, bounded: Mapping[ops.JumpTarget, int]) -> int | None:
     """The steps of a nest of loops that is short enough to need no poll."""
+    if loop.target in bounded:
+        return bounded[loop.target] * _weight(loop, bounded)
     if isinstance(loop, ops.Loop):
         return None
     if not loop.stoppable:
@@ -145,16 +185,16 @@ def _unpolled_steps(loop: ops.For | ops.Loop) -> int | None:
     indices = range(start, stop, step)
     if indices[_STEPS_BETWEEN_POLLS:] or not loop.index.dtype.holds(stop + step):
         return None
-    steps = len(indices) * _weight(loop)
+    steps = len(indices) * _weight(loop, bounded)
     return steps if steps <= _STEPS_BETWEEN_POLLS else None
 
 
-def _weight(op: ops.Op) -> int:
+def _weight(op: ops.Op, bounded: Mapping[ops.JumpTarget, int]) -> int:
     """The steps that unpolled loops take in one pass through an op's regions, and at least 1."""
     steps = 0
     for inner in (inner for region in regions(op) for inner in region if regions(inner)):
         if isinstance(inner, ops.For | ops.Loop):
-            steps += _unpolled_steps(inner) or 0
+            steps += _unpolled_steps(inner, bounded) or 0
         else:
-            steps += _weight(inner) - 1
+            steps += _weight(inner, bounded) - 1
     return max(1, steps)

@@ -58,6 +58,20 @@ def elementwise(op: ops.Elementwise, operands: list[Term], path: PathCondition) 
     return _case_by_case(name, operands, source, result, path)
 
 
+def is_in_range(op: ops.Elementwise, operands: list[Term], path: PathCondition) -> bool:
+    """Whether C++'s own operator is sure to be defined for these integers, and to give the op's result."""
+    dtype, (first, *_), last = op.result.dtype, operands, operands[-1]
+    if not dtype.is_integer or dtype.bits < 32:
+        return False
+    if op.name in ("add", "sub", "mul"):
+        exact = _RING[op.name](first, last)
+        return dtype.kind == "signed" and path.wrapped(exact, dtype) is exact
+    truncates = op.name in ("trunc_div", "trunc_mod")
+    if truncates or (op.name in ("floor_div", "floor_mod") and dtype.kind == "unsigned"):
+        return path.bounds(last).low > 0
+    return False
+
+
 def _rounds_nothing(name: str, operands: list[Term], dtype: DType) -> bool:
     if any(operand.value is None for operand in operands):
         return False

@@ -12,6 +12,7 @@ from playground.ir.types import Buffer, Shape
 from playground.ir.values import Access, View
 from playground.ir.walk import opt_out_of, place_of, result_of, view_of
 
+from .arithmetic import is_in_range
 from .assumptions import Assumptions
 from .cells import after_store
 from .logic import FALSE, TRUE, all_of, between, choice, eq, negate, table, truth
@@ -41,6 +42,7 @@ def summarise(part: ProofSlice, assumptions: Assumptions, ordered: bool = True) 
 class Execution(SymbolicThread):
     def __init__(self, part: ProofSlice, assumptions: Assumptions, ordered: bool) -> None:
         super().__init__(part, assumptions, ordered)
+        self._records_arithmetic = part.program.is_cpp and not ordered
         racy = [op for op in part.program.all_ops if opt_out_of(op)]
         self._unproved = {buffer for op in racy if (view := view_of(op)) for buffer in view.buffers}
 
@@ -75,6 +77,9 @@ class Execution(SymbolicThread):
             case _:
                 if (found := result_of(op)) is not None and found in self.part.needed:
                     values.known[found] = values.compute(op, found, state.path)
+                    if isinstance(op, ops.Elementwise) and self._records_arithmetic:
+                        fits = is_in_range(op, [values[operand] for operand in op.operands], state.path)
+                        self.summary.arithmetic.append((found, fits))
                 if isinstance(op, ops.ThreadOp):
                     return self._synchronise(op, state)
         return state

@@ -27,7 +27,10 @@ _MOST_COPIES = 1024
 
 
 def run_loop(execution: SymbolicThread, op: ops.For | ops.Loop, entry: State) -> State | None:
-    return _SymbolicLoop(execution, op, entry).run()
+    loop = _SymbolicLoop(execution, op, entry)
+    after = loop.run()
+    execution.summary.iterations.append((op.target, loop.most_iterations()))
+    return after
 
 
 class _SymbolicLoop:
@@ -67,6 +70,16 @@ class _SymbolicLoop:
                 return self._unrolled()
             forms, self.last_iteration = recurrences.forms, recurrences.last_iteration
         return self._rolled(forms)
+
+    def most_iterations(self) -> int | None:
+        if isinstance(self.op, ops.For):
+            stop, step = map(self.entry.path.bounds, (self.stop, self.step))
+            is_upward = step.low > 0
+            if not (is_upward or (self.op.step.constant or 0) < 0):
+                return None
+            if not self.op.index.dtype.holds(stop.high + step.high if is_upward else stop.low + step.low):
+                return None
+        return self.last_iteration + 1
 
     def _trips(self) -> Term:
         up = maximum((self.stop - self.start - 1) // maximum(self.step, constant(1)) + 1, ZERO)
@@ -127,6 +140,7 @@ class _SymbolicLoop:
             else:
                 before[slot] = unknown(symbol, (0, _ENDLESS))
         records: list[list[Any]] = [summary.uses, summary.checks, summary.sync_points, summary.bypasses]
+        records += [summary.arithmetic, summary.iterations]
         lengths = [len(record) for record in records]
         values.loops.append(iteration)
         repeat = self._iteration(self.entry.holding(before), iteration)

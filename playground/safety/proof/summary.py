@@ -9,6 +9,7 @@ from typing import Literal
 
 from playground.ir import ops
 from playground.ir.types import WARP_SIZE, Buffer
+from playground.ir.values import Value
 
 from .assumptions import Assumptions
 from .logic import all_equal, all_of, lt, negate
@@ -155,6 +156,10 @@ class Summary:
     uses: list[SymbolicAccess] = field(default_factory=list)
     # Each check, and where it fails.
     checks: list[tuple[ops.Op, Term]] = field(default_factory=list)
+    # If asked for: each result of integer arithmetic, and whether it is sure to be in range.
+    arithmetic: list[tuple[Value, bool]] = field(default_factory=list)
+    # Each loop, and the most iterations that it starts. None if its counter may overflow.
+    iterations: list[tuple[ops.JumpTarget, int | None]] = field(default_factory=list)
     sync_points: list[SyncPoint] = field(default_factory=list)
     bypasses: list[Bypass] = field(default_factory=list)
     # For each vote, by the label of its mask: the enclosing loops' iterations, and what holds in every

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 from playground.frontend.core.control import NO_VALUE, Diverged, Exit, LoopExits
 from playground.ir import ops
-from playground.ir.types import DType, Type
-from playground.ir.values import Value
+from playground.ir.types import Buffer, DType, Type
+from playground.ir.values import Access, Value
 from playground.ir.walk import walk
 
 from .. import nodes
@@ -52,6 +52,8 @@ class _Count:
     step: Value
     # The names that the bounds were computed from.
     inputs: set[str]
+    # The arrays that the bound was read from, as in `i < starts[row + 1]`.
+    arrays: set[Buffer]
 
 
 def build(r: Reader, loop: nodes.Loop, statement: Build) -> None:
@@ -68,7 +70,7 @@ def build(r: Reader, loop: nodes.Loop, statement: Build) -> None:
         except Diverged:
             ends = False
         written = r.written & entry
-        if count and not written.isdisjoint({count.key, *count.inputs}):
+        if count and (written & {count.key, *count.inputs} or _may_change(count.arrays, b.region[first_op:])):
             may_count = plan.may_count = False
         elif written <= assigned or state.is_folding:
             break
@@ -78,6 +80,19 @@ def build(r: Reader, loop: nodes.Loop, statement: Build) -> None:
     r.written = outer_written | written | ({count.key} if count else set())
     if not ends:
         raise Diverged
+
+
+def _is_plain(access: Access) -> bool:
+    return access.view.space in ("global", "constant") and not access.volatile
+
+
+def _may_change(arrays: set[Buffer], region: ops.Region) -> bool:
+    """Another thread's write would be a race, unless the loop waits for other threads."""
+    return bool(arrays) and any(
+        isinstance(op, ops.ThreadOp | ops.Atomic)
+        or (isinstance(op, ops.Store) and not arrays.isdisjoint(op.access.view.buffers))
+        for op in walk(region)
+    )
 
 
 def _build(r: Reader, loop: nodes.Loop, statement: Build, count: _Count | None, assigned: list[str]) -> None:
@@ -123,7 +138,9 @@ def _build(r: Reader, loop: nodes.Loop, statement: Build, count: _Count | None, 
         known = [int(bound.constant) for bound in bounds if bound.constant is not None]
         is_short = len(known) == 3 and not range(*known)[_MOST_UNROLLED_ITERATIONS:]
         is_unrolled = is_short and loop.unroll is not None and not 0 < loop.unroll < len(range(*known))
-        return b.emit(ops.For, target, indices[-1], *bounds, region, unrolled=is_unrolled)
+        return b.emit(
+            ops.For, target, indices[-1], *bounds, region, unrolled=is_unrolled, unroll_count=loop.unroll
+        )
 
     r.control.loop(assigned, iteration, emit if count else None)
 
@@ -229,7 +246,8 @@ def _bounds(
         step = r.value(amount)
     inputs, r.read = r.read, outer_read | r.read
     changes, r.written, r.control.state.names = r.written & set(names), set(), names
-    is_pure = all(isinstance(op, (*_HARMLESS, ops.Check)) for op in walk(b.region))
+    loads = [op for op in b.region if isinstance(op, ops.Load) and _is_plain(op.access)]
+    is_pure = all(isinstance(op, (*_HARMLESS, ops.Check)) or op in loads for op in walk(b.region))
     if changes or not is_pure or target.name in inputs:
         return None
     if not all(isinstance(op, _HARMLESS) for op in walk(b.region[first_of_step:])):
@@ -263,7 +281,8 @@ def _bounds(
         b.check(b.apply("ne", stop, last), "step", ("this loop never ends: its test holds for every number",))
         stop = b.compute("add" if is_upward else "sub", Type(dtype), [stop, 1])
     step = step if is_upward else b.apply("neg", step)
-    return _Count(place, target.key(target.cells[0]), stepping, start, stop, step, inputs)
+    arrays = {buffer for op in loads for buffer in op.access.view.buffers}
+    return _Count(place, target.key(target.cells[0]), stepping, start, stop, step, inputs, arrays)
 
 
 def _can_be_left(loop: nodes.Loop) -> bool:
