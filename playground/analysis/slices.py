@@ -96,7 +96,18 @@ def remove_dead_code(
     body: ops.Region, is_pure: Callable[[ops.Op], bool] = lambda op: isinstance(op, ops.Pure)
 ) -> None:
     """Drops, in place, the pure ops and the variables that no effect depends on. Branches and loops stay."""
-    effects = [op for op in walk(body) if not (is_pure(op) or isinstance(op, ops.Declare | ops.Assign))]
-    live = data_slice(Dependence(body), effects).kept
+    # This is `data_slice` of the effects, written out because it runs after every pass.
+    effects, sources = [], defaultdict[Value, list[ops.Op]](list)
+    for op in walk(body):
+        if isinstance(op, (ops.Declare, ops.Assign)) or is_pure(op):
+            for value in defined(op):
+                sources[value].append(op)
+        else:
+            effects.append(op)
+    live = list(effects)
+    for op in live:
+        for value in operands(op):
+            live += sources.pop(value, ())
+    kept = set(live)
     for region in [body, *(inner for op in effects for inner in regions(op))]:
-        region[:] = [op for op in region if op in live]
+        region[:] = [op for op in region if op in kept]

@@ -18,7 +18,7 @@ class Dependence:
         # The ops that give each value or variable its contents, and the jumps to each target.
         self.sources: dict[Value | ops.JumpTarget, list[ops.Op]] = defaultdict(list)
         for op in self._ops:
-            for key in (op.target,) if isinstance(op, ops.Break | ops.Continue) else defined(op):
+            for key in (op.target,) if isinstance(op, (ops.Break, ops.Continue)) else defined(op):
                 self.sources[key].append(op)
 
     @cached_property

@@ -25,8 +25,10 @@ _Op = TypeVar("_Op", bound=ops.Op)
 def with_regions(op: _Op, change: Callable[[ops.Region], ops.Region]) -> _Op:
     """A copy of a branch, loop or block with each region changed, in order. Other ops are not copied."""
     kind: Any = type(op)
-    changes: dict[str, Any] = {name: change(getattr(op, name)) for name in region_fields(kind)}
-    return replace(op, **changes) if changes else op
+    if not (names := region_fields(kind)):
+        return op
+    changes: dict[str, Any] = {name: change(getattr(op, name)) for name in names}
+    return replace(op, **changes)
 
 
 def rewrite(region: ops.Region, rule: Callable[[ops.Op], Iterable[ops.Op]]) -> ops.Region:
@@ -65,8 +67,9 @@ class Rewriter:
         return new
 
     def visit_all(self, region: ops.Region) -> None:
-        for op in region:
-            with self.b.at(op.span):
+        with self.b.at(self.b.span):
+            for op in region:
+                self.b.span = op.span
                 self.visit(op)
 
     def keep(self, op: ops.Op) -> Value | None:

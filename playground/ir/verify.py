@@ -54,17 +54,17 @@ class _Verifier:
     def region(self, region: ops.Region, visible: set[Value], targets: dict[ops.JumpTarget, ops.Op]) -> None:
         added: list[Value] = []
         for op in region:
-            stage = self.program.stage
-            self.require(stage in op.stages, op, f"the {stage} stage has no such op")
+            self.require(self.program.stage in op.stages, op, "this stage has no such op")
             self.require(not isinstance(op, ops.JUMPS) or op is region[-1], op, "a jump ends its region")
             if isinstance(op, ops.Declare):
                 added.append(self.define(op, op.variable, visible))
+            own_variable = op.variable if isinstance(op, (ops.Declare, ops.Assign, ops.Read)) else None
+            self.require(own_variable is None or isinstance(own_variable, Variable), op, "needs a variable")
             for value in operands(op):
                 self.require(value.constant is not None or value in visible, op, "an operand is out of scope")
-                stores = isinstance(op, ops.Declare | ops.Assign | ops.Read) and value is op.variable
-                stores |= isinstance(op, _USING_VARIABLES) and isinstance(value, Variable)
-                self.require(isinstance(value, Variable) == stores, op, "a variable must be read before use")
-            if isinstance(op, ops.Break | ops.Continue):
+                if isinstance(value, Variable) and not isinstance(op, _USING_VARIABLES):
+                    self.require(value is own_variable, op, "a variable must be read before use")
+            if isinstance(op, (ops.Break, ops.Continue)):
                 owner = targets.get(op.target)
                 self.require(owner, op, "the target does not enclose the jump")
                 self.require(
@@ -79,8 +79,8 @@ class _Verifier:
                 self.require(not isinstance(op, FinalOp), op, "only a final program has this op")
             if (result := result_of(op)) is not None:
                 added.append(self.define(op, result, visible))
-            inner = {op.target: op} if isinstance(op, ops.For | ops.Loop | ops.Block) else {}
             for nested in regions(op):
+                inner = {op.target: op} if isinstance(op, ops.For | ops.Loop | ops.Block) else {}
                 self.region(nested, visible, targets | inner)
             if isinstance(op, ops.For):
                 visible.remove(added.pop())
@@ -88,8 +88,9 @@ class _Verifier:
 
     def define(self, op: ops.Op, value: Value, visible: set[Value]) -> Value:
         self.require(value not in self.defined, op, "a value is defined twice")
-        self.require(all(map(is_power_of_two, value.shape)), op, "lengths are powers of two")
-        self.require(self.program.stage == "tile" or len(value.shape) <= 1, op, "registers are a flat array")
+        if shape := value.shape:
+            self.require(all(map(is_power_of_two, shape)), op, "lengths are powers of two")
+            self.require(self.program.stage == "tile" or len(shape) == 1, op, "registers are a flat array")
         self.defined.add(value)
         visible.add(value)
         return value
@@ -134,7 +135,7 @@ class _Verifier:
         match op:
             case ops.Elementwise(result, name, inputs):
                 self.require(len(inputs) == TABLE[name].arity, op, "the number of operands is wrong")
-                self.require(all(v.shape in ((), result.shape) for v in inputs), op, "shapes differ")
+                self.require({v.type.shape for v in inputs} <= {(), result.shape}, op, "shapes differ")
                 dtypes = {value.dtype for value in (inputs[1:] if name == "select" else inputs)}
                 self.require(len(dtypes) == 1, op, "dtypes differ")
                 if name not in ("cast", "bitcast"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, TypeVar
 
@@ -16,6 +16,7 @@ from .values import Access, Field, Value, View
 _Node = TypeVar("_Node")
 _NODES = (ops.Op, View, Access, Field, ops.Window, TensorMap)
 _DEFINING_FIELDS = ("result", "index")
+_SETTING_VARIABLES = (ops.Assign, ops.Declare)
 
 
 @cache
@@ -38,8 +39,9 @@ def walk(region: ops.Region) -> Iterator[ops.Op]:
     """Every op in source order, nested ones included."""
     for op in region:
         yield op
-        for inner in regions(op):
-            yield from walk(inner)
+        kind: Any = type(op)
+        for name in region_fields(kind):
+            yield from walk(getattr(op, name))
 
 
 def result_of(op: ops.Op) -> Value | None:
@@ -49,25 +51,33 @@ def result_of(op: ops.Op) -> Value | None:
 
 def defined(op: ops.Op) -> tuple[Value, ...]:
     """An op's results, or the variable that it declares or assigns."""
-    if isinstance(op, ops.Assign | ops.Declare):
+    if isinstance(op, _SETTING_VARIABLES):
         return (op.variable,)
     return getattr(op, "results", ()) if (result := result_of(op)) is None else (result,)
 
 
 def operands(node: object) -> tuple[Value, ...]:
     """The values and variables that an op (or a view, or a tuple of such) mentions."""
-    if isinstance(node, _NODES):
-        # Every pass asks, and a node never changes, so it keeps the answer.
-        fields = vars(node)
-        if (found := fields.get("_operands")) is None:
-            kind: Any = type(node)
-            found = fields["_operands"] = operands(tuple(fields[name] for name in _operand_fields(kind)))
+    # Every pass asks, and a node never changes, so it keeps the answer.
+    found: tuple[Value, ...] | None = getattr(node, "_operands", None)
+    if found is not None:
         return found
+    if isinstance(node, _NODES):
+        kind: Any = type(node)
+        fields = vars(node)
+        found = fields["_operands"] = _values_in([fields[name] for name in _operand_fields(kind)])
+        return found
+    return _values_in((node,))
+
+
+def _values_in(items: Iterable[object]) -> tuple[Value, ...]:
     values: list[Value] = []
-    for item in node if isinstance(node, tuple) else (node,):
+    for item in items:
         if isinstance(item, Value):
             values.append(item)
-        elif isinstance(item, (tuple, _NODES)):
+        elif isinstance(item, tuple):
+            values += _values_in(item)
+        elif isinstance(item, _NODES):
             values += operands(item)
     return tuple(values)
 

@@ -102,7 +102,9 @@ class _Inserter:
     def region(self, region: ops.Region, state: _Unordered) -> _Unordered:
         original, region[:] = list(region), []
         for op in original:
-            if isinstance(op, ops.Barrier):
+            if isinstance(op, ops.Pure) and not scratch_buffers(op):
+                pass
+            elif isinstance(op, ops.Barrier):
                 state = state._replace(pending=frozenset())
             elif isinstance(op, hardware.WaitCopies) and op.pending == 0:
                 landed = state.copying | state.fetching
