@@ -104,6 +104,7 @@ _RECIPES = {
     **{
         f"atomic{op}": f"Write atomic.{op.lower()}(array, index, ...)." for op in ("Add", "Min", "Max", "CAS")
     },
+    **{name: f"It is a function: write {name}(t, ...)." for name in ("sort", "argsort", "topk")},
     "to": "Convert with .astype(dtype).",
     **dict.fromkeys(("flatten", "squeeze"), "A tile or an array has .reshape(shape)."),
 }
