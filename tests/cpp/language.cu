@@ -94,6 +94,9 @@ CASE(loops) {
   for (int j = 0; j < n; j++) { int& bound = n; if (j == 2) bound--; s++; }
   for (unsigned long j = 0; j < n; j += t + 1) s += 3;
   for (int j = 0; n > j; ++j) s++;
+  for (int x = 3, dx = t & 1 ? 2 : -2; x < 8u; x += dx) s += x;
+  for (unsigned u = 3, back = -1 - t; u < 8; u += back) s += u;
+  for (unsigned u = n; u > 2L; u -= 2) s += u;
   for (unsigned char c = 250; c != 4; c++) s++;
   for (float x = 0; x < n; x += 0.5f) s++;
   for (int j = 0; j < (data[j] & 7); j++) s++;
@@ -120,6 +123,8 @@ CASE(macros_and_headers_of_statements) {
   if (int k = data[t]; k > 0) OUT(k); else OUT(-k);
   if (int k = data[t] & 1) OUT(k);
   if (s++; s & 1) s += 100;
+  if (s++; int odd = s & 1) s += 30 + odd;
+  t & 1 ? (void)data[1000] : void(s++);
   if (s & 2) s += 7; else s -= 7;
   if constexpr (sizeof(long) == 8) OUT(s);
 }
@@ -276,4 +281,30 @@ CASE(templates_and_lambdas) {
   OUT(larger(a, 100)); OUT(larger(1L, 2L)); OUT(factorial(5)); OUT(outer::inner::scaled(t));
   int (*chosen)(int) = t & 1 ? negated : &squared; OUT(chosen(a)); OUT((*chosen)(2)); OUT(apply(negated, t)); OUT(with<squared>(t));
   const int& extended = a + 1; a = 0; OUT(extended);
+}
+
+struct Steps {
+  struct Iterator {
+    int at, step;
+    D int operator*() const { return at; }
+    D void operator++() { at += step; }
+    D bool operator!=(int stop) const { return at < stop; }
+  };
+  int start, stop, step;
+  D Iterator begin() const { return {start, step}; }
+  D int end() const { return stop; }
+};
+template <class T, int N> struct Row { T items[N]; D T* begin() { return items; } D T* end() { return items + N; } };
+template <class R> D int summed(R& range) { int s = 0; for (auto v : range) s += v; return s; }
+
+CASE(ranges) {
+  Row<int, 3> row = {{1, 2, t}}; int plain[2] = {t, 5};
+  #pragma unroll
+  for (int& v : row) v *= 3;
+  if (t & 1)
+    for (int i :  // Over two lines.
+         Steps{t, 20, 3})
+      for (int v : row) { if (v == 6) continue; if (i > 15) break; OUT(v + i); }
+  else OUT(-1);
+  OUT(summed(row)); OUT(summed(plain));
 }

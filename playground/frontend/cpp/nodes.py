@@ -35,7 +35,7 @@ class _Data:
 
 
 class Type(_Data):
-    """By itself: `void`, or a function."""
+    """By itself, the type of a function."""
 
     spelling: str
     size: int
@@ -126,7 +126,13 @@ def _within(part: Type, offset: int, path: str) -> list[Leaf]:
     return [Leaf(offset + leaf.offset, leaf.type, path + leaf.path) for leaf in part.leaves]
 
 
-VOID = Type("void", 1, 1)
+class _Void(Type):
+    def __reduce__(self) -> str:
+        """It stays one object when it is pickled."""
+        return "VOID"
+
+
+VOID: Type = _Void("void", 1, 1)
 BYTE = Scalar("unsigned char", 1, 1, "u8")
 BOOL = Scalar("bool", 1, 1, "bool")
 INT = Scalar("int", 4, 4, "i32")

@@ -18,6 +18,7 @@ from . import libclang
 from .declarations import Declarations, qualified_name
 from .libclang import Cursor, Kind, children, kind
 from .parts import Parts
+from .ranges import written_out
 
 _INCLUDE = Path(__file__).parents[1] / "include"
 _FLAGS = (
@@ -40,7 +41,21 @@ def parse(
 ) -> nodes.Unit:
     """`headers` stand in for files on the disk. `instantiate` is a spelling such as "k<16, float>"."""
     wanted = f"\n\n__attribute__((host, device)) inline void {_INSTANCE}() {{ auto it = &{instantiate}; }}\n"
-    return _Parse(text, path, headers or {}).unit(wanted if instantiate else "")
+    appended, first = wanted if instantiate else "", _Parse(text, path, headers or {})
+    unit, loops = first.unit(appended), first.declarations.range_fors
+    if not loops:
+        return unit
+    files = {file: written_out(_for_clang(each), loops[file]) for file, each in unit.files.items()}
+    again = _Parse(files.pop(path), path, files).unit(appended)
+    if len(again.errors) <= len(unit.errors):
+        unit.definitions, unit.instance, unit.variables = again.definitions, again.instance, again.variables
+        unit.errors = again.errors
+    return unit
+
+
+def _for_clang(text: str) -> str:
+    """nvcc takes `%clock` in inline PTX, where clang wants `%%clock`. This keeps the columns."""
+    return re.sub(r'("\s*mov\.\w+\s+%\d+\s*,) ?%(?=[a-z])', r"\1%%", text)
 
 
 class _Parse:
@@ -53,9 +68,8 @@ class _Parse:
         self.top_level: list[Cursor] = []
 
     def _run_clang(self, appended: str) -> Any:
-        # nvcc takes `%clock` in inline PTX, where clang wants `%%clock`. This keeps the columns.
-        text = re.sub(r'("\s*mov\.\w+\s+%\d+\s*,) ?%(?=[a-z])', r"\1%%", self.text)
-        files = [(self.path, text + appended), *self.headers.items()]
+        given = {**self.headers, self.path: self.text + appended}
+        files = [(file, _for_clang(text)) for file, text in given.items()]
         flags = [*_FLAGS, "-idirafter", str(Path(self.path).parent)]
         return cindex.Index.create().parse(self.path, flags, files, _KEEP_GOING)
 

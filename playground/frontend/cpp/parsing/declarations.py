@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from .. import nodes
-from ..nodes import VOID, Function, Record, Type, Variable
+from ..nodes import Function, Record, Type, Variable
 from . import initialisers, libclang
 from .expressions import Expressions
 from .libclang import Cursor, Kind, children, identity, kind
+from .ranges import RangeFor
 from .statements import Statements
 from .types import Types
 
@@ -26,6 +27,8 @@ class Declarations:
         self.class_of_this: Type | None = None
         self.enclosing_class: dict[Type, Type] = {}
         self.cursors: dict[Function | Variable, Cursor] = {}
+        # In each file, those that must be written out before they can be read.
+        self.range_fors: dict[str, list[RangeFor]] = defaultdict(list)
         # The functions, and the variables outside functions, that each of these mentions.
         self._mentions: dict[object, dict[Function | Variable, None]] = defaultdict(dict)
         self._functions: dict[int, Function] = {}
@@ -75,7 +78,7 @@ class Declarations:
     def _parameter(self, cursor: Cursor) -> Variable:
         type_ = self.types.of(cursor.type)
         # Libclang gives the type as it is written, and `float a[]` is a pointer.
-        if isinstance(type_, nodes.ArrayType) or (type(type_) is Type and type_ is not VOID):
+        if isinstance(type_, nodes.ArrayType) or type(type_) is Type:
             type_ = self.types.pointer_to(getattr(type_, "element", type_))
         variable = Variable(cursor.spelling, type_, self.places.name(cursor), spelling=cursor.type.spelling)
         return self._variables.setdefault(identity(cursor), variable)

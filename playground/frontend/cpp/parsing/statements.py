@@ -11,6 +11,7 @@ from ..nodes import BOOL, INT, VOID, ArrayType, At, Expression, Record, Statemen
 from . import libclang
 from .expressions import Expressions
 from .libclang import Cursor, Kind, children, kind, operands
+from .ranges import RangeFor
 
 
 class Statements:
@@ -94,12 +95,16 @@ class Statements:
 
     def _if(self, cursor: Cursor, at: At, parts: list[Cursor]) -> Statement:
         before: list[Statement] = []
+        has_start = any(
+            kind(part) in (Kind.DECLARATIONS, Kind.EMPTY)
+            for part in parts[: 1 + (kind(parts[0]) == Kind.VARIABLE)]
+        )
         while kind(parts[0]) in (Kind.VARIABLE, Kind.DECLARATIONS, Kind.EMPTY):
             # Libclang lists the condition's variable before the statement that is written first.
             before[:0] = self.of(parts.pop(0))
         could_start_with_expression = len(parts) > 2 and libclang.is_expression(parts[1])
-        if could_start_with_expression and not before and len(libclang.header_clauses(cursor)) == 2:
-            before = self.of(parts.pop(0))
+        if could_start_with_expression and not has_start and len(libclang.header_clauses(cursor)) == 2:
+            before[:0] = self.of(parts.pop(0))
         if len(parts) > 3:
             return nodes.Lacking(at, VOID, "this form of `if`")
         test, then = self.e.of(parts[0]), self.one(parts[1])
@@ -131,7 +136,11 @@ class Statements:
             or hidden is None
             or len(libclang.header_clauses(cursor)) > 1
         ):
-            return nodes.Lacking(at, VOID, "a range-for over anything but an array or a list")
+            starts = (each.extent.start.offset for each in (cursor, written, body))
+            self.declarations.range_fors[at.file].append(RangeFor(*starts))
+            # Its body may hold more of them.
+            self.one(body)
+            return nodes.Lacking(at, VOID, "this range-for")
         range_ = Variable("range", e.types.pointer_to(whole.type, True), at, initialiser=e.address(whole))
         counter = Variable("index", INT, at, initialiser=nodes.Constant(at, INT, 0))
         index = nodes.Name(at, INT, counter, is_place=True)

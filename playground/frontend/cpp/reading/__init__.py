@@ -62,6 +62,8 @@ def call_function(
         try:
             given = [_bound(r, p.type, item) for p, item in zip(function.parameters, arguments, strict=True)]
             return r.call(function, given, is_kernel)
+        except RecursionError:
+            raise r.lacks("code that is nested this deeply") from None
         except memory.Narrower as found:
             if (earlier := pieces.get(found.origin)) and earlier.itemsize <= found.dtype.itemsize:
                 raise r.lacks("a store into a part of a number") from None

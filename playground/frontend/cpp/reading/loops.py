@@ -13,14 +13,16 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from playground.frontend.core.builder import Builder
 from playground.frontend.core.control import NO_VALUE, Diverged, Exit, LoopExits
 from playground.ir import ops
-from playground.ir.types import Buffer, DType, Type
+from playground.ir.types import Buffer, Type
 from playground.ir.values import Access, Value
 from playground.ir.walk import walk
 
 from .. import nodes
 from . import memory
+from .arithmetic import COMPARISONS
 from .objects import Place, Registers, dtype_of
 
 if TYPE_CHECKING:
@@ -173,10 +175,14 @@ def _with_step(loop: nodes.Loop) -> nodes.Loop:
 
 def _variable_in(r: Reader, node: nodes.Expression) -> nodes.Name | None:
     """The integer variable that is read here, perhaps converted to a type that is no narrower."""
-    while (
-        isinstance(node, nodes.Convert) and _is_word(node.type) and node.type.size >= node.operand.type.size
-    ):
-        node = node.operand
+    # One conversion is the read itself, and one more may change the type.
+    for _ in range(2):
+        if (
+            isinstance(node, nodes.Convert)
+            and _is_word(node.type)
+            and node.type.size >= node.operand.type.size
+        ):
+            node = node.operand
     is_local = isinstance(node, nodes.Name) and node.variable in r.frame.places and _is_word(node.type)
     return node if is_local and isinstance(node, nodes.Name) else None
 
@@ -252,32 +258,25 @@ def _bounds(
         return None
     if not all(isinstance(op, _HARMLESS) for op in walk(b.region[first_of_step:])):
         return None
-    # Only the low bits of the step matter. An unsigned step that would move backward is left to a plain loop.
-    step = b.coerce(b.coerce(step, own), dtype)
     is_known = step.constant is not None and (operator in "<>" or stop.constant is not None)
-    if (not is_upward and dtype.kind == "unsigned") or (not is_known and _can_be_left(loop)):
+    if not is_known and _can_be_left(loop):
         return None
-    if step.constant is not None and not 0 < step.constant < 2 ** (own.bits - 1):
+    # An unsigned counter may leave its range by going below zero, as in `for (; x < width; x += dx)`.
+    if "unsigned" in (dtype.kind, own.kind) and not (is_upward and _is_size(b, step)):
         return None
-    start = b.coerce(memory.load(r, place), dtype)
-    skips = b.apply(
-        "not", b.compute({"<": "lt", "<=": "le", ">": "gt", ">=": "ge"}[operator], Type(dtype), [start, stop])
-    )
-    advances = (
-        b.both(b.apply("gt", step, 0), b.apply("lt", step, 2 ** (own.bits - 1)))
-        if dtype.kind == "unsigned"
-        else b.apply("gt", step, 0)
-    )
+    # Only the low bits of the step matter.
+    start, step = b.coerce(memory.load(r, place), dtype), b.coerce(b.coerce(step, own), dtype)
+    last = dtype.highest if is_upward else dtype.lowest
+    advances = b.apply("gt", step, 0)
+    if dtype.kind == "unsigned":
+        advances = b.both(advances, b.apply("lt", step, 2 ** (own.bits - 1)))
+    if advances.constant is False or (operator in ("<=", ">=") and stop.constant == last):
+        return None
     if not advances.constant:
-        b.check(
-            b.either(skips, advances),
-            "step",
-            (f"this loop never ends: its step does not bring {counter.variable.name} nearer to its bound",),
-        )
+        skips = b.apply("not", b.compute(COMPARISONS[operator], Type(dtype), [start, stop]))
+        message = f"this loop never ends: its step does not bring {counter.variable.name} nearer to its bound"
+        b.check(b.either(skips, advances), "step", (message,))
     if operator in ("<=", ">="):
-        last = dtype.highest if is_upward else dtype.lowest
-        if stop.constant == last:
-            return None
         b.check(b.apply("ne", stop, last), "step", ("this loop never ends: its test holds for every number",))
         stop = b.compute("add" if is_upward else "sub", Type(dtype), [stop, 1])
     step = step if is_upward else b.apply("neg", step)
@@ -291,21 +290,33 @@ def _can_be_left(loop: nodes.Loop) -> bool:
     return any(getattr(jump, "kind", "") != "continue" for jump in jumps)
 
 
+def _is_size(b: Builder, value: Value) -> bool:
+    """Whether it is made only of the launch's sizes, unsigned numbers and positive constants."""
+    op = b.makers.get(value)
+    if isinstance(op, ops.Elementwise) and op.name in (
+        "cast",
+        "add",
+        "mul",
+        "shl",
+        "shr",
+        "floor_div",
+        "trunc_div",
+    ):
+        return all(_is_size(b, operand) for operand in op.operands)
+    if value.constant is not None:
+        return value.constant >= 0
+    return isinstance(op, ops.Special) or (op is None and value.dtype.kind == "unsigned")
+
+
 def _require_no_wrap(r: Reader, count: _Count, index: Value) -> None:
     """A counter that wraps round would go on in C++, where the index of a `For` stops."""
-    b, own = r.b, dtype_of(count.place.type)
-    dtype: DType = index.dtype
-    if dtype.kind == "signed" and own.kind == "signed":
+    b, own, dtype = r.b, dtype_of(count.place.type), index.dtype
+    if own.kind == "signed" and (dtype.kind == "signed" or own.bits < dtype.bits):
+        # That would be an overflow, which C++ leaves undefined.
         return
-    highest = min(dtype.highest, own.highest if own.bits < dtype.bits else dtype.highest)
-    if count.step.constant == 1 and highest == dtype.highest:
-        return
+    highest = 2**own.bits - 1
     stop, step = count.stop.constant, count.step.constant
-    if stop is None or step is None or not 0 <= stop + step <= highest:
-        moved = b.compute("sub", Type(dtype), [highest, count.step])
-        fits = (
-            b.apply("le", index, moved)
-            if (step or 1) > 0
-            else b.apply("ge", b.apply("add", index, count.step), 0)
-        )
-        b.check(fits, "step", (f"{count.key} wraps round here, before the loop's test can end it",))
+    if step is not None and (dtype.highest if stop is None else stop) - 1 + step <= highest:
+        return
+    fits = b.apply("le", index, b.compute("sub", Type(dtype), [highest, count.step]))
+    b.check(fits, "step", (f"{count.key} wraps round here, before the loop's test can end it",))

@@ -65,3 +65,7 @@ __PG_FUNCTOR(less, bool, <)
 __PG_FUNCTOR(greater, bool, >)
 
 }  // namespace std
+
+// What a range-for calls.
+template <class T> constexpr auto __pg_begin(T& range) { if constexpr (__is_array(T)) return range + 0; else return range.begin(); }
+template <class T> constexpr auto __pg_end(T& range) { if constexpr (__is_array(T)) return *(&range + 1) + 0; else return range.end(); }
