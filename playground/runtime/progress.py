@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import math
 import sys
 import threading
@@ -17,8 +18,7 @@ from .stopping import interrupt_if_requested
 
 QUIET_SECONDS = 2.0
 _BAR_CELLS = 20
-# Several threads may compile at once, but there is only one line.
-_compile_line = threading.Lock()
+_TICK_SECONDS = 0.25
 
 
 @contextmanager
@@ -57,29 +57,52 @@ def progress_line(program: Program, blocks: int, block_threads: int) -> Iterator
         yield report
 
 
+class _Ticker:
+    """Calls the oldest of some functions now and then, from a thread that ends when none is left.
+
+    Most compiles end before the first tick, so they must not have to wait for a thread to start or to end.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._is_ticking = threading.Lock(), False
+        self._calls: list[Callable[[], None]] = []
+
+    @contextmanager
+    def calling(self, call: Callable[[], None]) -> Iterator[None]:
+        with self._lock:
+            self._calls.append(call)
+            if not self._is_ticking:
+                _thread.start_new_thread(self._tick, ())
+                self._is_ticking = True
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._calls.remove(call)
+
+    def _tick(self) -> None:
+        while True:
+            time.sleep(_TICK_SECONDS)
+            with self._lock:
+                if not self._calls:
+                    self._is_ticking = False
+                    return
+                self._calls[0]()
+
+
+_ticker = _Ticker()
+
+
 @contextmanager
 def compiling(kernel: str, stage: str, earlier_seconds: float = 0.0) -> Iterator[None]:
-    """Counts the seconds from a thread of its own, since NVRTC says nothing until it has finished."""
-    start, finished = time.monotonic() - earlier_seconds, threading.Event()
+    """Counts the seconds from another thread, since NVRTC says nothing until it has finished."""
+    start = time.monotonic() - earlier_seconds
 
-    def count() -> None:
-        if finished.wait(QUIET_SECONDS - earlier_seconds) or not _compile_line.acquire(blocking=False):
-            return
-        try:
-            with _passing_line(0) as show:
-                while True:
-                    show(f"Compiling {kernel}: {time.monotonic() - start:.0f} s so far, now {stage}")
-                    if finished.wait(1):
-                        return
-        finally:
-            _compile_line.release()
+    def report() -> None:
+        show(f"Compiling {kernel}: {time.monotonic() - start:.0f} s so far, now {stage}")
 
-    (counter := threading.Thread(target=count, daemon=True)).start()
-    try:
+    with _passing_line(QUIET_SECONDS - earlier_seconds) as show, _ticker.calling(report):
         yield
-    finally:
-        finished.set()
-        counter.join()
 
 
 @contextmanager
