@@ -7,11 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from playground.ir import hardware, ops
+from playground.ir.types import f32, f64, i32, u32
 from playground.ir.values import Value
 
 from .accesses import element, guard_of, when
 from .writer import Writer, prints
 
+_CONSTRAINTS = {i32: "r", u32: "r", f32: "f", f64: "d"}
 _SWIZZLE_MODES = {128: 1, 64: 2, 32: 3}
 _WITHOUT_OPERANDS: dict[type, str] = {
     hardware.CommitCopies: "cp.async.commit_group",
@@ -119,10 +121,10 @@ def _mma_sync(w: Writer, op: hardware.MmaSync) -> None:
     function = _instruction(
         w,
         f"mma_{instruction.shape}_{'_'.join(instruction.operand_types)}",
-        f"{dtype}* d, const u32* a, const u32* b",
+        f"{dtype}* d, const {op.a.dtype}* a, const {op.b.dtype}* b",
         f"{instruction.ptx} {total}, {a}, {b}, {total};",
-        _bound("+f" if dtype.is_float else "+r", "d", 4),
-        _bound("r", "a", a_words) + _bound("r", "b", b_words),
+        _bound(f"+{_CONSTRAINTS[dtype]}", "d", 4),
+        _bound(_CONSTRAINTS[op.a.dtype], "a", a_words) + _bound(_CONSTRAINTS[op.b.dtype], "b", b_words),
         pure=True,
     )
     w.define(op.result, w.text(op.accumulator))
@@ -249,7 +251,7 @@ def _wgmma(w: Writer, op: hardware.Wgmma) -> None:
         f"wgmma_{instruction.shape}_{form}{'_from_registers' if isinstance(op.a, Value) else ''}",
         f"{total}* d, {a_type} a, u64 b",
         f"{instruction.ptx} {operands}, {', '.join(flags)};",
-        _bound(("+" if op.accumulate else "=") + ("f" if total.is_float else "r"), "d", count),
+        _bound(("+" if op.accumulate else "=") + _CONSTRAINTS[total], "d", count),
         [*a_inputs, '"l"(b)'],
     )
     w.line(f"{function}(&{w.text(op.accumulator, str(op.first))}, {a}, {_descriptor(w, op.b)});")

@@ -21,7 +21,7 @@ from typing import Literal, NamedTuple
 
 from .layout import Bit, log2
 from .targets import Feature, Target
-from .types import DType, bf16, f8e4m3, f8e5m2, f16, f32, i8, i32, u8
+from .types import DType, bf16, f8e4m3, f8e5m2, f16, f32, f64, i8, i32, u8, u32
 
 Family = Literal["mma.sync", "wgmma"]
 
@@ -30,8 +30,17 @@ FRAGMENT_ROWS, FRAGMENT_COLUMNS = 16, 8
 # With 8-bit floats the tensor cores keep only 14 bits of a sum. So they are given at most this many terms,
 # starting from zero, and the thread adds their sum to its own in f32.
 FP8_SUM_TERMS = 128
-_PTX_OPERANDS = {f16: "f16", bf16: "bf16", f32: "tf32", f8e4m3: "e4m3", f8e5m2: "e5m2", i8: "s8", u8: "u8"}
-_PTX_ACCUMULATORS = {f32: "f32", i32: "s32"}
+_PTX_OPERANDS = {
+    f16: "f16",
+    bf16: "bf16",
+    f32: "tf32",
+    f64: "f64",
+    f8e4m3: "e4m3",
+    f8e5m2: "e5m2",
+    i8: "s8",
+    u8: "u8",
+}
+_PTX_ACCUMULATORS = {f32: "f32", f64: "f64", i32: "s32"}
 
 
 @dataclass(frozen=True)
@@ -96,6 +105,7 @@ INSTRUCTIONS = (
         for a, b, total, feature in _OPERANDS
     ),
     MatrixInstruction("mma.sync", 16, 8, 8, f16, f16, f32, Feature.TURING_MMA),
+    MatrixInstruction("mma.sync", 16, 8, 4, f64, f64, f64, Feature.F64_MMA),
 )
 
 
@@ -116,6 +126,11 @@ def fragment_depth(dtype: DType) -> int:
     return 32 // dtype.itemsize
 
 
+def word_of(dtype: DType) -> DType:
+    """What an instruction takes an operand's registers as. A 32-bit word holds neighbours along k."""
+    return f64 if dtype is f64 else u32
+
+
 class FragmentBits(NamedTuple):
     """The bits of a matrix that the register's number and the lane's stand for, lowest first."""
 
@@ -129,7 +144,7 @@ def accumulator_fragment(m: Sequence[Bit], n: Sequence[Bit]) -> FragmentBits:
 
 def operand_fragment(dtype: DType, own: Sequence[Bit], k: Sequence[Bit], left: bool) -> FragmentBits:
     """`own` are the bits of m for a left operand, and of n for a right one."""
-    # A 32-bit word holds neighbours along k.
-    word = log2(4 // dtype.itemsize)
-    registers = (*k[:word], own[3], k[word + 2]) if left else (*k[:word], k[word + 2])
+    word = log2(word_of(dtype).itemsize // dtype.itemsize)
+    last = k[word + 2 : log2(fragment_depth(dtype))]
+    registers = (*k[:word], own[3], *last) if left else (*k[:word], *last)
     return FragmentBits(registers, (*k[word : word + 2], *own[:3]))

@@ -29,6 +29,8 @@ class Feature(Enum):
     TURING_MMA = auto()
     AMPERE_MMA = auto()
     FP8_MMA = auto()
+    # Only on the chips where it is quicker than multiply-adds.
+    F64_MMA = auto()
     CP_ASYNC = auto()
     MBARRIER = auto()
     TILE_IR = auto()
@@ -45,6 +47,7 @@ _CHIPS_WITH = {
     Feature.TURING_MMA: (75, _NO_LAST),
     Feature.AMPERE_MMA: (80, _NO_LAST),
     Feature.FP8_MMA: (89, _NO_LAST),
+    Feature.F64_MMA: (90, 90),
     Feature.CP_ASYNC: (80, _NO_LAST),
     Feature.MBARRIER: (80, _NO_LAST),
     Feature.TILE_IR: (80, _NO_LAST),

@@ -31,6 +31,7 @@ _KINDS: dict[str, DTypeLike] = {
     "f16": np.float16,
     "bf16": bf16.numpy,
     "tf32": np.float32,
+    "f64": np.float64,
     "e4m3": f8e4m3.numpy,
     "e5m2": f8e5m2.numpy,
     "s8": np.int8,
@@ -43,7 +44,7 @@ _GROUP, _IN_GROUP = (part[:, None] for part in np.divmod(np.arange(WARP_SIZE), 4
 
 def _read_ptx(ptx: str) -> tuple[list[int], list[DTypeLike]]:
     """An instruction's m, n and k, and the types of its two operands."""
-    found = re.search(r"\.m(\d+)n(\d+)k(\d+)(?:\.row\.col)?\.[fs]32\.(\w+)\.(\w+)", ptx)
+    found = re.search(r"\.m(\d+)n(\d+)k(\d+)(?:\.row\.col)?\.[fs]\d\d\.(\w+)\.(\w+)", ptx)
     assert found is not None
     *shape, a, b = found.groups()
     return list(map(int, shape)), [_KINDS[a], _KINDS[b]]
@@ -138,9 +139,13 @@ def _warp_matmul(
         words, kinds, (down, across), (_left_fragment, _right_fragment), strict=True
     ):
         elements = _as_read(own, kind)
-        wide = np.int32 if elements.dtype.kind in "iu" else np.float32
+        wide = (
+            np.int32 if elements.dtype.kind in "iu" else np.float64 if elements.itemsize == 8 else np.float32
+        )
         fragments = elements.reshape(len(own), WARP_SIZE, batches, count, -1)
-        matrices.append(_assembled(fragments, fragment(fragments.shape[-1], 4 // elements.itemsize), wide))
+        matrices.append(
+            _assembled(fragments, fragment(fragments.shape[-1], max(4 // elements.itemsize, 1)), wide)
+        )
     assert matrices[0].shape[-1] == matrices[1].shape[-2] == depth
     products = matrices[0][:, :, :, None] @ matrices[1][:, :, None]
     return np.moveaxis(products[(..., *_accumulator_fragment(4))], -2, 1)

@@ -95,7 +95,9 @@ def test_wgmma_takes_tiles_of_every_shape(kind, tiles, orders, backend):
 
 
 @each_layout
-@pytest.mark.parametrize(("kind", "arch"), [("tf32", "sm_80"), ("s8", "sm_80"), ("e5m2_e4m3", "sm_89")])
+@pytest.mark.parametrize(
+    ("kind", "arch"), [("tf32", "sm_80"), ("s8", "sm_80"), ("e5m2_e4m3", "sm_89"), ("f64", "sm_90")]
+)
 def test_mma_sync_takes_operands_in_every_layout(kind, arch, orders, backend):
     compiled = check(kind, arch, (64, 64, 64), orders)
     assert "pg::mma_m16n8k" in compiled.cuda_kernel
@@ -137,7 +139,7 @@ def test_a_computed_operand(kind, computed, backend):
 @each_layout
 @pytest.mark.parametrize(
     ("kind", "arch", "copy"),
-    [("f32", "sm_90", "copy_tensor"), ("f32", "sm_80", "copy_async"), ("f64", "sm_90", "copy_tensor")],
+    [("f32", "sm_90", "copy_tensor"), ("f32", "sm_80", "copy_async"), ("f64", "sm_80", "copy_async")],
 )
 def test_exact_matmuls_are_pipelined(kind, arch, copy, orders, backend):
     assert copy in check(kind, arch, (64, 64, 128), orders).cuda_kernel

@@ -95,7 +95,7 @@ def test_reversed_and_broadcast_rows(lay_out, backend):
     ("left", "right", "total", "instruction"),
     [
         ("f4", "f4", "f32", None),
-        ("f8", "f8", "f64", None),
+        ("f8", "f8", "f64", "m16n8k4_f64"),
         ("i4", "i4", "i32", None),
         ("i1", "i1", "i32", "k32_s8"),
         ("u1", "i1", "i32", "k32_u8_s8"),
@@ -114,7 +114,7 @@ def test_dtypes(left, right, total, instruction, arch, backend):
     compiled = check(
         kernel, arch, a.astype("f8") @ b.astype("f8") + 1, lambda out: (pg.partition(out, (64, 32)), a, b)
     )
-    uses_tensor_cores = instruction is not None and arch != "sm_75"
+    uses_tensor_cores = instruction is not None and arch != "sm_75" and (total != "f64" or arch == "sm_90")
     assert ("mma_m" in compiled.cuda_kernel) == uses_tensor_cores
     assert not uses_tensor_cores or instruction in compiled.cuda_kernel
 

@@ -21,7 +21,7 @@ from playground.ir.matrix_instructions import (
     fragment_depth,
     operand_fragment,
 )
-from playground.ir.types import DType, Shape, Type, bf16, f8e4m3, f8e5m2, f16, i8, i32, tf32, u8, u32
+from playground.ir.types import DType, Shape, Type, bf16, f8e4m3, f8e5m2, f16, f64, i8, i32, tf32, u8, u32
 from playground.ir.values import Access, Field, Fragment, Operand, Value, View
 
 from . import ownership, tiles
@@ -164,7 +164,7 @@ def mma(b: IRBuilder, left: Fragment, right: Fragment, accumulator: Fragment) ->
             f"a matmul of {left.shape} and {right.shape} cannot be added to {accumulator.shape}",
             "The shapes must be (m, k), (k, n) and (m, n).",
         )
-    if (instruction := find_instruction("mma.sync", left.dtype, right.dtype)) is None:
+    if (instruction := find_instruction("mma.sync", left.dtype, right.dtype)) is None or left.dtype is f64:
         raise b.error(
             f"tensor cores cannot multiply {left.dtype} by {right.dtype}",
             "Both must be f16, bf16, tf32, 8-bit floats or 8-bit integers. Convert them with .astype().",

@@ -24,7 +24,7 @@ from playground.ir.matrix_instructions import (
 )
 from playground.ir.program import Program
 from playground.ir.targets import Feature, Target
-from playground.ir.types import WARP_SIZE, f32
+from playground.ir.types import WARP_SIZE, f32, f64
 from playground.ir.values import Value
 from playground.ir.walk import defined, operands, walk
 
@@ -62,13 +62,14 @@ def choose_instruction(op: ops.Mma, target: Target, threads: int) -> tuple[Matri
         on_any_chip is None
         or on_any_chip.accumulator is not op.result.dtype
         or (dtype is f32 and not op.tf32)
+        or (dtype is f64 and not target.has(Feature.F64_MMA))
     ):
         return None, f"{dtype} is multiplied exactly, without tensor cores"
     if (mma_sync := find_instruction("mma.sync", dtype, op.b.dtype, target)) is None:
         return None, f"tensor cores are used only for f16 on {target.arch}"
     if rows < FRAGMENT_ROWS or columns < FRAGMENT_COLUMNS or op.a.shape[-1] < least_depth:
         return None, f"tensor cores need tiles of at least (16, {least_depth}) and ({least_depth}, 8)"
-    if not target.has(Feature.WGMMA):
+    if not target.has(Feature.WGMMA) or dtype is f64:
         return mma_sync, ""
     if batch or (wgmma := find_instruction("wgmma", dtype, op.b.dtype, target)) is None:
         return mma_sync, "wgmma is not used for a batch"
@@ -94,7 +95,7 @@ def preferred_threads(program: Program, op: ops.Mma, target: Target) -> int:
         is_small = elements <= 2 * instruction.rows**2 and not _works_along_rows(program)
         return WARPGROUP_THREADS * (1 if is_one_instruction or is_small else 2)
     warps = rows // 16 if _works_along_rows(program) else min(elements // 256, 4)
-    return WARP_SIZE * min(max(warps, elements // 4096, 1), 8)
+    return WARP_SIZE * min(max(warps, elements * op.result.dtype.itemsize // 16384, 1), 8)
 
 
 def plan_matmuls(program: Program, target: Target, threads: int) -> MatmulPlans:
@@ -156,10 +157,10 @@ def _accumulator(
 ) -> Layout:
     shape = op.result.shape
     batch, m, n = (axis_bits(shape, axis) for axis in (-3, -2, -1))
-    if contiguous[0] and not batch:
-        m = row_order(op.a.dtype, m)
-    if contiguous[1] and not batch and family == "mma.sync":
-        n = row_order(op.b.dtype, n)
+    if not batch:
+        m = row_order(op.a.dtype, m, contiguous[0])
+    if not batch and family == "mma.sync":
+        n = row_order(op.b.dtype, n, contiguous[1])
     if family == "wgmma":
         # A warpgroup's columns must be whole panels of the right operand.
         candidates = m[4:] + n[:5:-1]

@@ -5,7 +5,7 @@ words whatever the dtype. If the operand's own axis (m or n) is contiguous, it d
 
     16 bits    ldmatrix transposes.
     8 bits     ldmatrix transposes pairs of bytes, and prmt then sorts out the bytes of two words.
-    32 bits    Plain loads take two neighbours at a time.
+    wider      Plain loads take two neighbours at a time.
 
 In the last two cases a thread receives two neighbouring rows, though the instruction takes them to be
 8 apart. That does no harm: the result's rows come out in the same order, as `row_order` tells its layout.
@@ -18,20 +18,21 @@ from dataclasses import replace
 
 from playground.ir import hardware
 from playground.ir.layout import LANE_BITS, Bit, Layout, log2
-from playground.ir.types import DType, Type, u32
+from playground.ir.types import DType, Type, f64, u32
 from playground.ir.values import Access, Value
 
 from ..copies.shared_tiles import SharedTile
 from ..registers import TileRegisters
 
 # For each element size: which of the axis's lowest bits an instruction sees as its bit 0, 1, 2 and so on.
-# The order for 32 bits spreads the lanes of a load over all the banks.
-_ORDERS = {1: (1, 2, 3, 0), 4: (1, 4, 2, 0, 3)}
+# The orders for 32 and 64 bits spread the lanes of a load over all the banks.
+_ORDERS = {1: (1, 2, 3, 0), 4: (1, 4, 2, 0, 3), 8: (3, 1, 2, 0)}
+_ORDERS_ALONG_K = {8: (1, 2, 0)}
 
 
-def row_order(dtype: DType, bits: Sequence[Bit]) -> list[Bit]:
-    """The bits of an operand's own axis, in the order that is quickest to load if that axis is contiguous."""
-    order = _ORDERS.get(dtype.itemsize, ())
+def row_order(dtype: DType, bits: Sequence[Bit], is_contiguous: bool) -> list[Bit]:
+    """The bits of an operand's own axis, in the order that is quickest to load."""
+    order = (_ORDERS if is_contiguous else _ORDERS_ALONG_K).get(dtype.itemsize, ())
     if len(bits) < len(order):
         return list(bits)
     return [*(bits[position] for position in order), *bits[len(order) :]]
@@ -41,6 +42,8 @@ def load_fragments(
     registers: TileRegisters, tile: SharedTile, layout: Layout, k_axis: int, fixed: int = 0
 ) -> Value:
     """The packed words of an `operand_layout`. The offsets in the tile are XORed with `fixed`."""
+    if tile.memory.dtype is f64:
+        return registers.load_shared(layout, tile.memory, tile.weights, tile.start, fixed)
     in_word = log2(4 // tile.itemsize)
     by_word = replace(layout, registers=layout.registers[in_word:])
     own_lanes, k = layout.threads[2:LANE_BITS], [Bit(k_axis, position) for position in range(4)]

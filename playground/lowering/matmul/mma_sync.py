@@ -7,8 +7,7 @@ from dataclasses import replace
 
 from playground.ir import hardware, ops
 from playground.ir.layout import Layout, log2
-from playground.ir.matrix_instructions import MatrixInstruction, fragment_depth
-from playground.ir.types import u32
+from playground.ir.matrix_instructions import MatrixInstruction, fragment_depth, word_of
 from playground.ir.values import Value, Variable, constant
 
 from ..copies.shared_tiles import SharedTile
@@ -59,8 +58,9 @@ class MmaSyncMatmul:
         """Leaves each step's last slice to the next step, where it keeps the tensor cores busy after the
         barrier."""
         for layout in self.operand_layouts:
-            words = layout.register_count // self.slices * self.op.a.dtype.itemsize // 4
-            self.held_over.append(self.b.zeroed("last_slice", u32, (words,)))
+            word = word_of(self.op.a.dtype)
+            words = layout.register_count // self.slices * self.op.a.dtype.itemsize // word.itemsize
+            self.held_over.append(self.b.zeroed("last_slice", word, (words,)))
 
     def finish(self, total: Value) -> Value:
         """Adds the slice that is held over."""

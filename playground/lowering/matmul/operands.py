@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from playground.analysis.addresses import VECTOR_BYTES
 from playground.ir import hardware, ops
 from playground.ir.layout import LANE_BITS, Layout, bits_of, coalesced, log2
-from playground.ir.types import Type, f32, tf32, u32
+from playground.ir.types import Type, f32, f64, tf32, u32
 from playground.ir.values import Value
 
 from ..copies.shared_tiles import SWIZZLE_ALIGNMENT, SharedTile
@@ -82,4 +82,4 @@ def packed(registers: TileRegisters, operand: RegisterOperand | PackedOperand, l
     if isinstance(operand, PackedOperand):
         return operand.words
     value = registers.spread(registers.convert(operand.value, operand.layout, layout), layout)
-    return registers.b.packed(value)
+    return value if value.dtype is f64 else registers.b.packed(value)
