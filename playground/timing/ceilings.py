@@ -40,7 +40,14 @@ class Ceilings:
 RECORDED_DEVICE = "NVIDIA H100 80GB HBM3"
 RECORDED = Ceilings(
     2.99e12,
-    {"f32": 65.0e12, "f64": 30.5e12, "tensor f16": 897e12, "tensor tf32": 470e12, "tensor i8": 1912e12},
+    {
+        "f32": 65.0e12,
+        "f64": 30.5e12,
+        "tensor f16": 897e12,
+        "tensor tf32": 470e12,
+        "tensor fp8": 1779e12,
+        "tensor i8": 1912e12,
+    },
     4.13e-6,
 )
 

@@ -14,7 +14,7 @@ from playground.analysis.addresses import VECTOR_BYTES
 from playground.ir import ops
 from playground.ir.control import counting
 from playground.ir.layout import Bit, Layout, bits_of, coalesced, log2
-from playground.ir.types import Type
+from playground.ir.types import Type, u32
 from playground.ir.values import Value, View
 
 from ..copies.shared_tiles import SharedTile
@@ -26,6 +26,8 @@ from .operands import Operand, RegisterOperand, rounded
 _MOST_UNROLLED = 2048
 # How many registers the operands that are loaded along k may take.
 _MOST_LOADED_REGISTERS = 64
+# So many multiply-adds hide the latency of the next run's loads.
+_LEAST_BETWEEN_BARRIERS = 128
 
 
 def fma_layout(result: Type, threads: int, contiguous: Sequence[bool]) -> Layout:
@@ -85,6 +87,17 @@ def _stored(registers: TileRegisters, operand: Operand, layout: Layout, k_axis: 
     return _Stored(memory, 0, weights, k_axis, line)
 
 
+def _back_and_forth(layout: Layout, by_columns: bool) -> list[int]:
+    """The registers row by row, with every other row reversed. Each multiply-add then shares a factor with
+    the last, and takes it from the reuse cache, since the register file has only two banks."""
+    rank = len(layout.shape)
+    rows, columns = (layout.register_offsets(axis) for axis in (rank - 2, rank - 1))
+    if by_columns:
+        rows, columns = columns, rows
+    direction = {row: (-1) ** number for number, row in enumerate(sorted(set(rows)))}
+    return sorted(range(layout.register_count), key=lambda r: (rows[r], columns[r] * direction[rows[r]]))
+
+
 def fma_matmul(
     registers: TileRegisters, op: ops.Mma, layout: Layout, left: Operand, right: Operand, start: Value
 ) -> Value:
@@ -97,6 +110,7 @@ def fma_matmul(
     while run > 1 and run * along_k * start.dtype.itemsize > 4 * _MOST_LOADED_REGISTERS:
         run //= 2
     unrolled = min(depth, max(run, min(_MOST_UNROLLED // layout.register_count, 32)))
+    order = _back_and_forth(layout, by_columns=stored[1].is_along_k and not stored[0].is_along_k)
 
     def factors(operand: _Stored, step: Value, number: int) -> list[Value]:
         """For each k of a run, the operand's element for each register of the result."""
@@ -107,15 +121,18 @@ def fma_matmul(
         loaded = registers.load_shared(lines, operand.memory, operand.weights, operand.start, fixed, moved)
         loaded = b.cast(rounded(b, op, loaded), start.dtype)
         each_k = [registers.pick(loaded, range(k, lines.register_count, run)) for k in range(run)]
-        return [registers.convert(values, operand.line, layout) for values in each_k]
+        return [registers.pick(registers.convert(values, operand.line, layout), order) for values in each_k]
 
     with counting(b, "step", b.index(depth // unrolled), stoppable=False, rolled=True) as step:
-        so_far = b.read(total)
+        so_far = registers.pick(b.read(total), order)
         for number in range(unrolled // run):
-            for pair in zip(*(factors(operand, step, number) for operand in stored), strict=True):
+            loaded = [factors(operand, step, number) for operand in stored]
+            if run > 1 and run * layout.register_count >= _LEAST_BETWEEN_BARRIERS:
+                b.emit(ops.WarpBarrier, b.cast(-1, u32), purpose="Keeps ptxas from mixing the runs along k.")
+            for pair in zip(*loaded, strict=True):
                 if start.dtype.is_float:
                     so_far = b.apply("fma", *pair, so_far)
                 else:
                     so_far = b.apply("add", b.apply("mul", *pair), so_far)
-        b.emit(ops.Assign, total, so_far)
+        b.emit(ops.Assign, total, registers.pick(so_far, [order.index(r) for r in range(len(order))]))
     return b.read(total)
