@@ -24,7 +24,6 @@ from playground.ir.layout import bits_of
 from playground.ir.program import Program
 from playground.ir.types import Shape, Type, i32
 from playground.ir.values import Access, Value, View
-from playground.ir.walk import operands
 
 from .progressions import Progressions, Steps
 
@@ -96,15 +95,17 @@ class Addresses:
 
     def why_no_tma(self, view: View) -> str:
         """For an array that cp.async could copy. The host describes it to TMA, so the host must know it."""
-        is_known = all(
-            value.constant is not None or value in self._program.inputs for value in operands(view)
-        )
-        if not is_known or view.offset.constant != 0 or any((s.constant or 0) < 0 for s in view.strides):
-            return "it is a row or a slice; pass the whole array, and choose the part by tile index"
+        if any(
+            value.constant is None and value not in self._program.inputs
+            for value in (*view.shape, *view.strides)
+        ):
+            return "its shape or its strides are computed in the kernel, as a slice's are"
+        if any((stride.constant or 0) < 0 for stride in view.strides):
+            return "one of its strides is negative"
         if self._program.index_dtype is not i32:
             return "the launch needs 64-bit indices"
-        if view.rank > _MOST_TENSOR_MAP_RANK:
-            return f"it has over {_MOST_TENSOR_MAP_RANK} dimensions"
+        if view.rank > (most := _MOST_TENSOR_MAP_RANK - (not starts_at_its_base(view))):
+            return f"it has over {most} dimensions"
         units = [axis for axis, stride in enumerate(view.strides) if stride.constant == 1]
         if not any(self.line_alignment(view, axis) * view.dtype.itemsize == VECTOR_BYTES for axis in units):
             return f"one of its strides is not a multiple of {VECTOR_BYTES} bytes"
@@ -157,6 +158,11 @@ class Addresses:
         if access.checked:
             unbroken = min(unbroken, progressions.divisor(view.shape[unit]))
         return _narrowest(view, shape, axis, limits, unbroken)
+
+
+def starts_at_its_base(view: View) -> bool:
+    """If not, TMA needs one more dimension, along which to reach the view."""
+    return view.offset.constant == 0 and bool(view.valid.constant)
 
 
 _ANY_INDEX = Value(Type(i32))

@@ -29,7 +29,7 @@ from playground.ir.program import Program
 from playground.ir.types import Shape, boolean, is_power_of_two
 from playground.ir.values import Value
 
-from .ranges import Ranges
+from .ranges import Ranges, for_any_launch
 
 # Every divisor is a power of two, up to this one, which stands for all that are larger.
 LARGEST_DIVISOR = 1 << 30
@@ -151,15 +151,7 @@ class Progressions:
 
     @cached_property
     def ranges(self) -> Ranges:
-        program = self._program
-        strides = {stride for view in program.arrays.values() for stride in view.strides}
-        sizes: dict[Value | str, tuple[int, int]] = {
-            value: (value.multiple_of, int(value.dtype.highest))
-            for value in program.inputs
-            if value.multiple_of > 1 and value not in strides
-        }
-        exact = {value for value, each in program.speculations.items() if each.claim == "fits in 32 bits"}
-        return Ranges(program, None, sizes, exact)
+        return for_any_launch(self._program)
 
     def is_at_least(self, value: Value, least: int) -> bool:
         if value.constant is not None:

@@ -332,6 +332,18 @@ class Ranges:
         return (each for each in self._program.dependence.around(op) if isinstance(each, ops.For | ops.Loop))
 
 
+def for_any_launch(program: Program) -> Ranges:
+    """With all that a tile kernel's signature and speculations say of the launches that may use it."""
+    strides = {stride for view in program.arrays.values() for stride in view.strides}
+    sizes: dict[Value | str, tuple[int, int]] = {
+        value: (0 if value in strides else value.multiple_of, int(value.dtype.highest))
+        for value in program.inputs
+        if value.multiple_of > 1
+    }
+    exact = {value for value, each in program.speculations.items() if each.claim == "fits in 32 bits"}
+    return Ranges(program, None, sizes, exact)
+
+
 def _widened(old: Interval | None, new: Interval, limits: Interval) -> Interval:
     if old is None:
         return new

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from playground.ir import ops, reports
 from playground.ir.arrays import access_shape
-from playground.ir.types import boolean
+from playground.ir.types import DType, boolean
 from playground.ir.values import Access, Value
 
 from .expressions import convert, wrapped
@@ -74,11 +74,27 @@ def _load(w: Writer, op: ops.Load) -> None:
         w.define(op.result, f"{vectors}[r / {length}][r % {length}]")
 
 
+def _store_if(w: Writer, dtype: DType) -> str:
+    """With an `if`, NVRTC would compute each element in a branch of its own, and none would overlap."""
+    name, constraint = f"store_{dtype}_if", "l" if dtype.itemsize == 8 else "r"
+    store = f"@p st.global.b{8 * dtype.itemsize} [%1], %2;"
+    w.functions[name] = (
+        f"PG_FUNCTION void {name}(bool wanted, {dtype}* at, {dtype} x) {{\n"
+        f'  asm volatile("{{ .reg .pred p; setp.ne.u32 p, %0, 0; {store} }}"\n'
+        f'      :: "r"(u32(wanted)), "l"(at), "{constraint}"(bits(x)) : "memory");\n}}'
+    )
+    return f"pg::{name}"
+
+
 @prints(ops.Store)
 def _store(w: Writer, op: ops.Store) -> None:
     access, shape, length = op.access, access_shape(op.access), op.access.vector
     if access.volatile:
         w.line(when(guard_of(w, access), f"pg::store_volatile(&{element(w, access)}, {w.text(op.value)});"))
+        return
+    if length == 1 and shape and not access.mask.constant and access.view.space == "global":
+        arguments = f"{guard_of(w, access)}, &{element(w, access)}, {w.text(op.value)}"
+        w.each(shape, f"{_store_if(w, op.value.dtype)}({arguments});")
         return
     if length == 1:
         w.each(shape, when(guard_of(w, op.access), f"{element(w, access)} = {w.text(op.value)};"))

@@ -81,6 +81,17 @@ def _pack(w: Writer, op: hardware.Pack) -> None:
     w.define(op.result, f"pg::pack(&{w.text(op.source, f'r * {4 // op.source.dtype.itemsize}')})")
 
 
+@prints(hardware.PairedHalves)
+def _paired_halves(w: Writer, op: hardware.PairedHalves) -> None:
+    # With .rn, ptxas does not fuse a product and a sum, which would skip a rounding.
+    ptx, inputs = f"{op.name}.rn.{op.dtype}x2 %0, %1, %2;", ['"r"(a)', '"r"(b)']
+    function = _instruction(
+        w, f"{op.name}_{op.dtype}x2", "u32& d, u32 a, u32 b", ptx, ['"=r"(d)'], inputs, pure=True
+    )
+    w.line(f"{w.declaration(op.result)};")
+    w.each(op.result.shape, f"{function}({w.text(op.result)}, {w.text(op.left)}, {w.text(op.right)});")
+
+
 @prints(hardware.Unpack)
 def _unpack(w: Writer, op: hardware.Unpack) -> None:
     dtype = op.result.dtype

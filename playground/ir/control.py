@@ -45,6 +45,8 @@ def counting(
 def trip_count(b: IRBuilder, loop: ops.For) -> Value:
     """How many iterations a loop has, as an unsigned integer. Its step is positive, or else a constant."""
     word, low, high, step = u64 if loop.index.dtype.bits == 64 else u32, loop.start, loop.stop, loop.step
+    if low.constant == 0 and step.constant == 1:
+        return b.cast(b.apply("max", high, 0), word)
     if (step.constant or 0) < 0:
         low, high, step = high, low, b.apply("neg", b.cast(step, word))
     distance = b.apply("sub", b.cast(high, word), b.cast(low, word))

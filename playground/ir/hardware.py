@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .matrix_instructions import MatrixInstruction
 from .ops import Pure, Region, ThreadOp
-from .types import Shape
+from .types import DType, Shape
 from .values import Access, Value, Variable, View
 
 WARPGROUP_THREADS = 128
@@ -48,6 +48,16 @@ class PermuteBytes(Pure):
     low: Value
     high: Value
     selector: Value
+
+
+class PairedHalves(Pure):
+    """`add`, `sub` or `mul` on words that each hold two 16-bit floats of this dtype."""
+
+    stages = ("thread",)
+    name: str
+    dtype: DType
+    left: Value
+    right: Value
 
 
 # Tensor cores, one warp at a time

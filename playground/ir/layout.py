@@ -108,6 +108,14 @@ class Layout:
             for register in range(self.register_count)
         )
 
+    def registers_of(self, part: Layout) -> list[int]:
+        """For each register of a layout with only some of these register bits, ours with the same element."""
+        weights = [1 << self.registers.index(bit) for bit in part.registers]
+        return [
+            sum(weight for position, weight in enumerate(weights) if register >> position & 1)
+            for register in range(part.register_count)
+        ]
+
     def __str__(self) -> str:
         def names(bits: Sequence[Bit | None]) -> str:
             return " ".join(

@@ -38,6 +38,8 @@ class Feature(Enum):
     WGMMA = auto()
     # red.add on vectors of floats.
     VECTOR_ATOMICS = auto()
+    # add, sub and mul on pairs of bf16.
+    BF16_ARITHMETIC = auto()
 
 
 _OLDEST = 75
@@ -54,6 +56,7 @@ _CHIPS_WITH = {
     Feature.TMA: (90, 90),
     Feature.WGMMA: (90, 90),
     Feature.VECTOR_ATOMICS: (90, _NO_LAST),
+    Feature.BF16_ARITHMETIC: (90, _NO_LAST),
 }
 # The warps and the blocks that a multiprocessor can hold.
 _RESIDENT = {

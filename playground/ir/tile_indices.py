@@ -72,6 +72,15 @@ def piece_coordinates(
     return b.plus(top, down), column, layer
 
 
+def clamped_origin(b: IRBuilder, start: Value, length: int, extent: Value) -> Value:
+    """A window that lies wholly outside its array is moved to just before it, so that no index wraps round.
+
+    Unlike the array's extent, the window's length keeps the alignment that `start` has.
+    """
+    near = b.index(start if start.dtype.kind == "unsigned" else b.apply("max", start, -length))
+    return b.select(b.apply("lt", start, extent), near, b.index(-length))
+
+
 def element_indices(b: IRBuilder, place: ops.Window) -> tuple[Value, ...]:
     return tuple(b.apply("add", iota(b, place.shape, axis), start) for axis, start in enumerate(place.origin))
 

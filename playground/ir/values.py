@@ -21,8 +21,8 @@ class Value:
     name: str = ""
     constant: Number | None = None
     serial: int = field(default_factory=next_serial, repr=False)
-    # For an input of the kernel: a power of two that divides it at every launch. Over 1, it also says that an
-    # input which is not a stride is positive.
+    # For an input of the kernel: a power of two that divides it at every launch. Over 1, it also says that
+    # the input is positive, or for an array's stride that it is not negative.
     multiple_of: int = field(default=1, kw_only=True, repr=False)
 
     @property

@@ -2,11 +2,15 @@
 
 The passes, in order:
 
+    origins                    addresses that need not wait for their checks
+    pipelines.loop_forms       loops in which one index decides each address
+    windows                    gathers that are really windows
     arithmetic                 cheaper arithmetic on tiles; and last of all, on registers
     matmul.preparing           matmuls whose operands the tensor cores need swapped or widened
     matmul.choice, sizing      each matmul's instruction, and the block's size
     pipelines.finding          the loads that go straight to shared memory, and which to fetch ahead
     layouts                    which thread holds which element
+    early_loads                small loads start before the work that they follow
     distribute                 one thread's ops, with pipelines.schedules, matmul.multiply and copies
     allocation, barriers       the shared buffers' places, and the barriers between their uses
     specialisation             producer warps that start the TMA copies
@@ -28,16 +32,25 @@ from .allocation import allocate
 from .arithmetic import simplify_registers, simplify_tiles
 from .barriers import insert_barriers
 from .distribute import distribute
+from .early_loads import start_loads_early
 from .layouts import Layouts, assign_layouts
 from .matmul.choice import MatmulPlans, plan_matmuls
 from .matmul.preparing import prepare_matmuls
 from .matmul.staging import Staging
+from .origins import drop_stand_ins
 from .pipelines.finding import find_staging, settle
+from .pipelines.loop_forms import normalise_loops
 from .sizing import block_threads, largest_tile, too_large
 from .specialisation import specialise_warps
+from .windows import raise_windows
 
 # The stages that each way of copying is given, if they fit.
 _DEEPEST = {"tma": 4, "cp.async": 3, "registers": 1}
+
+
+def plain_addresses(program: Program) -> Program:
+    """The same tile-stage program, with its loads in the forms that pipelines and TMA are made for."""
+    return raise_windows(normalise_loops(drop_stand_ins(program)))
 
 
 def arrange(program: Program, target: Target, warps: int | None) -> tuple[int, MatmulPlans, Staging, Layouts]:
@@ -53,8 +66,9 @@ def lower(
 ) -> Program:
     if program.stage == "thread":
         return program
-    program = prepare_matmuls(simplify_tiles(program), target, warps)
+    program = prepare_matmuls(simplify_tiles(plain_addresses(program)), target, warps)
     threads, matmuls, staging, layouts = arrange(program, target, warps)
+    program = start_loads_early(program, threads)
     fitting: list[Program] = []
     deepest = max((_DEEPEST[pipeline.method] for pipeline in staging.pipelines.values()), default=1)
     attempts = [(depth, staging) for depth in ([stages] if stages else range(deepest, 0, -1))]
@@ -70,13 +84,13 @@ def lower(
         lowered = specialise_warps(lowered, owners, target)
         # A second block on each multiprocessor hides more latency than a fourth stage does.
         if lowered.scratch_bytes <= target.shared_bytes // 2 - 512 and (depth >= 3 or not fitting):
-            return verify(simplify_registers(lowered))
+            return verify(simplify_registers(lowered, target))
         if lowered.scratch_bytes <= target.shared_bytes:
             fitting.append(lowered)
         if fitting and (stages or depth <= 3):
             break
     if fitting:
-        return verify(simplify_registers(fitting[0]))
+        return verify(simplify_registers(fitting[0], target))
     op, shape = largest_tile(
         [op for op in program.all_ops if isinstance(op, ops.LoadTile)] or program.all_ops
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from dataclasses import replace
 
 from playground.analysis.addresses import TileAccess
@@ -13,9 +14,18 @@ _SECTOR_BYTES = 32
 _MOST_TRADES = 2
 
 
-def best_layout(access: TileAccess, threads: int) -> Layout:
+def best_layout(access: TileAccess, threads: int, reduced: Collection[int] = ()) -> Layout:
+    """Where it can, one warp holds all of each line along the `reduced` axes, and so needs no barrier."""
     order = sorted(range(len(access.shape)), key=lambda axis: (axis != access.axis, -axis))
-    return coalesced(access.shape, threads, access.vector, order)
+    layout = coalesced(access.shape, threads, access.vector, order)
+    vector = [bit for bit in layout.registers if bit.axis == order[0] and 1 << bit.position < access.vector]
+    warps = [bit for bit in layout.threads[LANE_BITS:] if bit]
+    free = [*warps, *(bit for bit in layout.registers if bit not in vector)]
+    chosen = sorted(free, key=lambda bit: bit.axis in reduced)[: len(warps)]
+    if set(chosen) == set(warps):
+        return layout
+    registers = (*vector, *(bit for bit in free if bit not in chosen))
+    return Layout(layout.shape, registers, (*layout.threads[:LANE_BITS], *chosen))
 
 
 def vector_in(access: TileAccess, layout: Layout) -> int:

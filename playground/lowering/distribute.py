@@ -180,6 +180,18 @@ class _Distributor(Rewriter):
     def compute(self, op: ops.Op, layout: Layout) -> Value:
         b, registers = self.b, self.registers
         match op:
+            case ops.Elementwise(result, "lt" | "le" | "gt" | "ge" as name, inputs) if inputs[
+                0
+            ].dtype.is_integer:
+                # A mask that keeps or drops whole vectors is computed once for each.
+                distinct = registers.without_repeats(layout, [result])
+                needed = layout.registers_of(distinct)
+                shape, values = b.broadcast_together(
+                    [registers.pick(self.get(v, layout), needed) for v in inputs]
+                )
+                return registers.convert(
+                    b.raw(name, replace(result.type, shape=shape), *values), distinct, layout
+                )
             case ops.Elementwise(result, name, inputs):
                 shape, values = b.broadcast_together([self.get(value, layout) for value in inputs])
                 return b.raw(name, replace(result.type, shape=shape), *values)
@@ -236,7 +248,7 @@ class _Distributor(Rewriter):
             case ops.Assign(variable, value):
                 b.emit(ops.Assign, self.variable(variable), registers.spread(self.get(value, layout), layout))
             case ops.Check():
-                b.region.append(substitute(op, lambda value: self.get(value, layout)))
+                self.check(op, layout if held else None)
             case ops.StoreTile(window, value):
                 used = self.memory_layout(window, layout if held else None)
                 data, primary = self.get(value, used), registers.is_primary(used.replica_mask)
@@ -257,6 +269,20 @@ class _Distributor(Rewriter):
                 b.emit(ops.Load, result, access, b.cast(0, result.dtype))
             case _:
                 raise AssertionError(f"{type(op).__name__} has no lowering")
+
+    def check(self, op: ops.Check, layout: Layout | None) -> None:
+        """Elements that can only fail together, as those of one vector do, are checked once."""
+        tiles = [value for value in operands(op) if value.shape]
+        repeats = self.addresses.progressions.idle_bits([op.condition], tiles[0].shape)
+        if layout is None:
+            in_order = coalesced(tiles[0].shape, self.threads)
+            bits = sorted(bits_of(in_order.shape), key=lambda bit: bit in repeats)
+            count = len(in_order.threads)
+            layout = Layout(in_order.shape, tuple(bits[count:]), (*bits, *[None] * count)[:count])
+        needed = layout.registers_of(self.registers.without_repeats(layout, [op.condition]))
+        self.b.region.append(
+            substitute(op, lambda value: self.registers.pick(self.get(value, layout), needed))
+        )
 
     # Global memory
 

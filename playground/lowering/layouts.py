@@ -108,7 +108,11 @@ def assign_layouts(program: Program, threads: int, matmuls: MatmulPlans, staging
     accesses = [(tile, staging.addresses.of(place)) for tile, place in anchors]
     # Among tiles of one size, a scatter or gather with no contiguous axis has the least to gain.
     accesses.sort(key=lambda pair: pair[1].axis is None)
-    seeds = [(tile, best_layout(access, threads)) for tile, access in accesses]
+    reduced = defaultdict(set)
+    for op in program.all_ops:
+        if isinstance(op, ops.Reduce | ops.Scan) and op.source in groups.parent:
+            reduced[groups.find(op.source)].add(op.axis)
+    seeds = [(tile, best_layout(access, threads, reduced[groups.find(tile)])) for tile, access in accesses]
     seeds += [(tile, coalesced(tile.shape, threads)) for tile in groups.parent]
     chosen: Layouts = {}
     seeds.sort(key=lambda pair: -math.prod(pair[0].shape))

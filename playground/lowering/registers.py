@@ -120,15 +120,17 @@ class TileRegisters(ThreadCode):
         *indices, mask = (self.pick(value, registers) for value in (*access.indices, access.mask))
         return replace(access, indices=tuple(indices), mask=mask, vector=vector)
 
+    def without_repeats(self, layout: Layout, tiles: Sequence[Value]) -> Layout:
+        """The layout without the register bits that make no difference to any of these tiles."""
+        repeats = self.addresses.progressions.idle_bits(tiles, layout.shape)
+        return layout.without([bit for bit in layout.registers if bit in repeats])
+
     def gather(self, op: ops.Load, layout: Layout, get: TileSource) -> Value:
         """Registers that would load the same element, such as one page's entry in a table, share a load."""
-        b, access, progressions = self.b, op.access, self.addresses.progressions
+        b, access = self.b, op.access
         own, padding = self.scattered(access, layout, get), get(op.padding, layout)
-        repeats = progressions.idle_bits([*access.indices, access.mask], layout.shape)
-        distinct = layout.without([bit for bit in layout.registers if bit in repeats])
-        offsets = [layout.register_offsets(axis) for axis in range(len(layout.shape))]
-        numbers = {element: register for register, element in enumerate(zip(*offsets, strict=True))}
-        needed = [numbers[distinct.element(0, register)] for register in range(distinct.register_count)]
+        distinct = self.without_repeats(layout, [*access.indices, access.mask])
+        needed = layout.registers_of(distinct)
         # The padding of a vector is one number.
         loaded = arrays.load(b, self.of_registers(own, needed, own.vector), 0 if padding.shape else padding)
         loaded = self.convert(loaded, distinct, layout)

@@ -26,7 +26,7 @@ def encode(tensor: TensorMap, address: int, inputs: Mapping[Value, Number], spar
 
     extents = tuple(number(view.shape[axis]) for axis in tensor.axes)
     strides = tuple(number(view.strides[axis]) * view.dtype.itemsize for axis in tensor.axes[1:])
-    if 0 in extents:
+    if min(extents) <= 0:
         # Every load from an empty array is a fault, but TMA still needs something to read.
         address, extents = spare_address, (1,) * len(extents)
     return _encoded(address, extents, strides, tensor.box, tensor.swizzle_bytes, view.dtype.itemsize)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from playground.ir import hardware, ops
+from playground.ir.elementwise import meaning
 from playground.ir.types import WARP_SIZE, Array, bf16, f8e4m3, f8e5m2
 from playground.ir.values import Value
 
@@ -103,6 +104,12 @@ def _pack(m: Machine, op: hardware.Pack) -> None:
 @handles(hardware.Unpack)
 def _unpack(m: Machine, op: hardware.Unpack) -> None:
     m[op.result] = np.ascontiguousarray(whole(m, op.source)).view(op.result.dtype.numpy)
+
+
+@handles(hardware.PairedHalves)
+def _paired_halves(m: Machine, op: hardware.PairedHalves) -> None:
+    halves = (np.ascontiguousarray(whole(m, words)).view(op.dtype.numpy) for words in (op.left, op.right))
+    m[op.result] = np.ascontiguousarray(meaning(op.name, op.dtype, op.dtype)(*halves)).view(np.uint32)
 
 
 @handles(hardware.PermuteBytes)

@@ -11,7 +11,7 @@ from playground.ir.layout import Layout
 from playground.ir.types import WARP_SIZE, DType, Shape
 from playground.ir.values import Value
 from playground.ir.walk import result_of
-from playground.lowering import arrange
+from playground.lowering import arrange, plain_addresses
 from playground.lowering.matmul.choice import MatmulPlan, operand_layout
 from playground.lowering.matmul.preparing import prepare_matmuls
 from playground.runtime.builds import Build
@@ -36,7 +36,7 @@ def held_tiles(build: Build) -> list[HeldTile]:
     if program.stage != "tile":
         return []
     warps = (build.lowered.threads or 0) // WARP_SIZE
-    program = prepare_matmuls(program, build.target, build.options.warps)
+    program = prepare_matmuls(plain_addresses(program), build.target, build.options.warps)
     _, matmuls, _, layouts = arrange(program, build.target, warps)
     multiplied = {tile for op in matmuls if isinstance(op, ops.Mma) for tile in (op.a, op.b, op.result)}
     found: dict[str, HeldTile] = {}

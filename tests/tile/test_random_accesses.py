@@ -10,7 +10,6 @@ import random
 import numpy as np
 import pytest
 
-import playground as pg
 from support import run, run_lowered, tile
 
 COUNT = int(os.environ.get("PLAYGROUND_RANDOM_PROGRAMS", "60"))
@@ -51,7 +50,12 @@ def load_at(array, offset, shape, padding_mode="zero"):
 
 IN_NUMPY = {
     **{function.__name__: function for function in (gather, scatter, atomic_add, load_at)},
-    **{"arange": np.arange, "zeros": np.zeros, "max": np.maximum, "f32": "f4", "f16": "f2", "i32": "i4"},
+    "arange": np.arange,
+    "zeros": np.zeros,
+    "max": np.maximum,
+    "f32": "f4",
+    "f16": "f2",
+    "i64": int,
     "load": lambda x, at, shape, **padding: load_at(x, np.multiply(at, shape), shape, **padding),
     "store_at": lambda array, offset, value: scatter(array, _window(offset, value.shape), value),
     "num_blocks": lambda axis: BLOCKS,
@@ -107,6 +111,7 @@ class Kernel:
         paged = f"(gather(ids, k + arange({rows}) // 4) * 4 + arange({rows}) % 4)[:, None]"
         padding = choose(["0", "0", "0", "1", f"(arange({columns}) % 2).astype(x.dtype)"])
         mode = choose(["zero", "neg_inf"]) if self.use == "sum" and "f" in self.dtype else "zero"
+        stride = choose(["x.shape[2]", "64", "16 * n"])
         forms = [
             f"load(x[1], (b, k), {shape}, padding_mode='{mode}')",
             f"load(x[b, 1:], (0, k), {shape}, padding_mode='zero')",
@@ -119,7 +124,9 @@ class Kernel:
             f"gather(x, (0, {picked}, {across}), mask={self.mask(down, across)})",
             f"gather(x, (b, {paged}, {across}))",
             f"gather(x, (1, {down} % n, {across} % x.shape[2]))",
-            f"gather(flat, {down} * {choose(['x.shape[2]', '64', '16 * n'])} + {across}, mask={self.mask(down, across)})",
+            f"gather(flat, {down} * {stride} + {across}, mask={self.mask(down, across)})",
+            f"flat[arange({rows})[:, None] * 16 + {choose([0, 3, 8])} * k + arange({columns}) % 16]",
+            f"flat[arange({rows})[:, None] * 16 + {choose([0, 3, 8])} * k + arange({columns})]",
             f"gather(flat, moving, mask={self.mask(down, across)})",
             f"gather(x, (1, {down}.T, {across}.T)).T",
         ]
@@ -149,11 +156,10 @@ class Kernel:
             "matmul": f"total = mma(t, {weights}, total)",
             "converted matmul": f"total = mma(t.astype(f16) + 1, {weights}, total)",
         }[self.use]
-        loops = choose(
-            [[f"for k in range({STEPS}):"], ["for k in range(1, n - 1):"], None]
-            + [["for k in range(n - 2, -1, -1):"], ["for k in range(b, 4, num_blocks(0)):"]]
-        )
-        loops = loops or ["for i in range(2):", " for j in range(n - 3):", "  k = 2 * i + j"]
+        outer, inner = choose(["2", "n - 3", "i64(n - 3)"]), choose(["2", "n - 3", "1, -1, -1", "i + 1"])
+        nest = [f"for i in range({outer}):", f" for j in range({inner}):", "  k = 2 * i + j"]
+        bounds = choose([STEPS, "1, i64(n) - 1, 2", "n - 2, -1, -1", "b, 4, num_blocks(0)", None, None])
+        loops = [f"for k in range({bounds}):"] if bounds else nest
         body = [f"t = {self.loaded()}", step, f"moving += {choose([columns, '16 * n'])}"]
         lines = [
             f"b, total = bid(0), zeros({(rows, width)}, f32)",
@@ -166,7 +172,7 @@ class Kernel:
         return source, [
             self.array((BLOCKS * rows, width), choose(["f4", "f4", "f2", "i4"])),
             self.array((2, BLOCKS * rows + 6, STEPS * columns), self.dtype),
-            self.array((rows * 64,), self.dtype),
+            self.array((rows * 64 + 2 * columns,), self.dtype),
             self.array((STEPS * columns, width), "f2"),
             self.numbers.integers(-1, rows, 2 * rows + STEPS).astype(choose(["i4", "i8"])),
             5,

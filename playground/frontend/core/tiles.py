@@ -13,7 +13,7 @@ from playground.ir import arrays, ops
 from playground.ir.builder import IRBuilder, recorded
 from playground.ir.control import when
 from playground.ir.faults import separated, shape_message
-from playground.ir.tile_indices import element_indices, tile_count
+from playground.ir.tile_indices import clamped_origin, element_indices, tile_count
 from playground.ir.types import DType, Shape, Type, boolean, is_power_of_two, next_power_of_two
 from playground.ir.values import TRUE, Access, Field, Operand, Value, View
 
@@ -102,12 +102,7 @@ def assigned_window(b: IRBuilder, view: View, index: Sequence[Operand]) -> ops.W
 def window_at(b: IRBuilder, view: View, offset: Sequence[Operand], shape: Shape, write: bool) -> ops.Window:
     """The tile whose corner is at an element offset. It may overhang any edge, or lie wholly outside."""
     ownership.require_whole_array(b, view, write)
-    origin = []
-    for start, length, extent in zip(_scalar_indices(b, view, offset, shape), shape, view.shape, strict=True):
-        # Anything further out is padding all the same, and could wrap round.
-        # Unlike the extent, the tile's length keeps the alignment that the offset has.
-        near = b.index(start if start.dtype.kind == "unsigned" else b.apply("max", start, -length))
-        origin.append(b.select(b.apply("lt", start, extent), near, b.index(-length)))
+    origin = map(partial(clamped_origin, b), _scalar_indices(b, view, offset, shape), shape, view.shape)
     return ops.Window(view, tuple(origin), shape, on_grid=False, unsafe=b.unsafe)
 
 

@@ -15,22 +15,27 @@ These run on one thread's registers, where it is known which values many element
 
     exponents       one multiply-add for an exponent, with its scale and its shift
     divisions       one reciprocal for all the elements that have one divisor
+    steps           one reciprocal for all the iterations of a loop
+    halves          one instruction for two 16-bit floats
 """
 
 from __future__ import annotations
 
 from playground.ir.program import Program
+from playground.ir.targets import Target
 
 from .divisions import share_divisors
 from .exponents import fuse_exponents
+from .halves import pair_halves
 from .invariants import hoist_invariants
 from .masks import skip_masks
 from .scales import sink_scales
+from .steps import divide_steps
 
 
 def simplify_tiles(program: Program) -> Program:
     return sink_scales(skip_masks(hoist_invariants(program)))
 
 
-def simplify_registers(program: Program) -> Program:
-    return share_divisors(fuse_exponents(program))
+def simplify_registers(program: Program, target: Target) -> Program:
+    return pair_halves(divide_steps(share_divisors(fuse_exponents(program))), target)

@@ -8,12 +8,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from playground.analysis.addresses import VECTOR_BYTES, Place
+from playground.analysis.addresses import VECTOR_BYTES, Place, starts_at_its_base
 from playground.ir import arrays, hardware, ops
 from playground.ir.control import counting
 from playground.ir.layout import Bit, Layout, log2
+from playground.ir.targets import LARGEST_NARROW_INDEX
 from playground.ir.types import ceil_div, i32, is_power_of_two, next_power_of_two
-from playground.ir.values import TRUE, Access, Operand, Value
+from playground.ir.values import TRUE, Access, Operand, Value, View
 from playground.ir.walk import operands
 
 from ..registers import TileRegisters, TileSource
@@ -47,6 +48,9 @@ class TileCopy:
 
     def by_tma(self, barrier: Access) -> None:
         """For one thread. A box is the longest run of the tile that spans at most 256 along each axis."""
+        if not starts_at_its_base(self.window.view):
+            self._from_the_base().by_tma(barrier)
+            return
         code, b, tile, view = self.code, self.code.b, self.tile, self.window.view
         bits, inside = list(tile.unswizzled), 0
         while inside < len(bits) and bits[inside].position < _LONGEST_BOX_BITS:
@@ -55,9 +59,8 @@ class TileCopy:
             inside += 1
         lengths = Counter(bit.axis for bit in bits[:inside])
         described = tile.axes, tuple(1 << lengths[axis] for axis in tile.axes), tile.swizzle_bytes
-        tensor = code.tensor_maps.setdefault(
-            (operands(view), described), hardware.TensorMap(view, *described)
-        )
+        key = *(value if value.constant is None else value.constant for value in operands(view)), described
+        tensor = code.tensor_maps.setdefault(key, hardware.TensorMap(view, *described))
         boxes = 1 << len(bits) - inside
         for number in _numbers(code, "box_number", boxes, boxes <= code.most_unrolled_copies):
             corner = tuple(
@@ -66,6 +69,25 @@ class TileCopy:
             )
             target = code.at(tile.memory, b.plus(tile.start, b.times(number, 1 << inside)))
             b.emit(hardware.TmaCopy, tensor, corner, target, barrier)
+
+    def _from_the_base(self) -> TileCopy:
+        """The same copy from a view that the host can describe.
+
+        A last axis steps through the whole array, 16 bytes at a time, to where this view starts. An invalid
+        view lies outside that axis, so nothing is read.
+        """
+        b, window, view = self.code.b, self.window, self.window.view
+        vector = VECTOR_BYTES // self.tile.itemsize
+        shape, strides = (
+            (*view.shape, b.index(LARGEST_NARROW_INDEX // vector)),
+            (*view.strides, b.index(vector)),
+        )
+        whole = View(view.buffers[0].name, view.base, b.index(0), shape, strides)
+        start = b.select(view.valid, b.apply("shr", view.offset, log2(vector)), -1)
+        window = replace(window, view=whole, origin=(*window.origin, start), shape=(*window.shape, 1))
+        return TileCopy(
+            self.code, window, replace(self.tile, shape=window.shape, axes=(*self.tile.axes, view.rank))
+        )
 
     def by_cp_async(self, wanted: Value = TRUE) -> None:
         """Where it is not `wanted`, the tile is filled with zeros. The caller commits the copies."""

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from playground.analysis.boxes import is_index_arithmetic
 from playground.analysis.slices import data_slice
 from playground.ir import ops
 from playground.ir.dependence import Dependence
 from playground.ir.program import Program
 from playground.ir.walk import operands, result_of, view_of
-
-_INDEX_ARITHMETIC = (ops.Elementwise, ops.Special, ops.Iota, ops.Broadcast, ops.Reshape, ops.Permute)
 
 
 def reads_an_input(op: ops.Op, program: Program) -> bool:
@@ -23,7 +22,7 @@ def _can_be_repeated(op: ops.Op, program: Program) -> bool:
     if isinstance(op, ops.Load) and op.result.shape and op.access.checked:
         # It must stay where it is, to report its faults.
         return False
-    return isinstance(op, _INDEX_ARITHMETIC) or reads_an_input(op, program)
+    return is_index_arithmetic(op) or reads_an_input(op, program)
 
 
 def recipe_of(load: ops.Op, loop_body: Dependence, program: Program) -> frozenset[ops.Op] | None:
