@@ -10,7 +10,7 @@ from playground.cuda import nvrtc, toolchain
 INCLUDE = re.compile(r'^[^\S\n]*#[^\S\n]*include[^\S\n]*[<"]([^>"\n]+)[>"](?:[^\S\n]*//.*)?', re.MULTILINE)
 
 _HOST = re.compile(
-    r"[a-z_]+|(torch|ATen|c10|sys|bits|pybind11)/.*|(std\w+|math|float|limits|assert|time|string|unistd|inttypes"
+    r"[a-z_]+|(torch|ATen|c10|sys|bits|pybind11|cub/device)/.*|(std\w+|math|float|limits|assert|time|string|unistd|inttypes"
     r"|malloc|memory|omp|cuda|cuda_runtime|cuda_runtime_api|device_launch_parameters|cublas_v2|cuda_profiler_api)\.h"
 )
 
@@ -18,6 +18,11 @@ _HOST = re.compile(
 def is_for_the_host(header: str) -> bool:
     """NVRTC cannot read these headers. The parts of them that kernels use are built into it."""
     return _HOST.fullmatch(header) is not None
+
+
+def is_for_the_device(header: str) -> bool:
+    """Whether it is an error if NVRTC lacks it. Any other header may be one that only host code needs."""
+    return header.startswith(("cuda_", "cuda/", "cub/", "cooperative_groups", "mma.h", "curand_kernel.h"))
 
 
 def are_needed(source: str) -> bool:

@@ -70,6 +70,9 @@ def print_unit(
     unhidden = "".join(f" using ::{name};" for name in sorted(filter(_MATH.fullmatch, unit.functions)))
     opening, closing = ([f"namespace {file} {{{unhidden}"], ["}"]) if enclosed else ([], [])
 
+    code = headers.INCLUDE.sub("", "\n".join(unit.texts.values()))
+    unused = {library for library in ("cub", "thrust") if not re.search(rf"\b{library}\s*(::|;)", code)}
+
     def printed(source: Source, outer: tuple[Source, ...]) -> str:
         """The user's headers are written out, since their host code must be blanked too."""
         text = blanked(unit.texts[source], *(extent for own, extent in left_out if own is source))
@@ -83,9 +86,9 @@ def print_unit(
             if any(each.name == found[1].rpartition("/")[2] for each in unit.texts):
                 return ""
             lines = [found[0]]
-            if headers.is_for_the_host(found[1]):
+            if headers.is_for_the_host(found[1]) or found[1].partition("/")[0] in unused:
                 lines = ["#ifndef __CUDACC_RTC__", found[0], "#endif"]
-            elif '"' in found[0]:
+            elif not headers.is_for_the_device(found[1]):
                 lines = [f'#if __has_include("{found[1]}")', found[0], "#endif"]
             return "\n".join([*closing, here, *lines, *opening, after])
 

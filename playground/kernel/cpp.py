@@ -28,6 +28,7 @@ from playground.runtime import geometry
 from playground.runtime.arrays import require_unambiguous_dtype
 from playground.runtime.binding import Arguments, by_name, tensor_of
 from playground.runtime.builds import built
+from playground.runtime.compiled import Compiled
 from playground.runtime.planner import Latest, sketched_call
 
 from . import Kernel, cpp_arguments
@@ -205,6 +206,18 @@ class CppDefinitions:
     # The kernels whose parameters fix their code.
     complete: list[CppKernel]
 
+    def compiled(self) -> tuple[Compiled, ...]:
+        """A kernel that neither compiler can build does not stop the others."""
+        found = []
+        for kernel in self.complete:
+            try:
+                found.append(kernel.compile())
+            except CompileError as error:
+                if len(self.complete) == 1:
+                    raise
+                self.notes.append(f"{kernel.__name__} cannot run on a GPU: {error}")
+        return tuple(found)
+
 
 def define(name: str, text: str, magic_line: int, unsafe: bool) -> CppDefinitions:
     """Raises what is wrong with the C++."""
@@ -244,7 +257,7 @@ def _require_device_code(cell: CppCell) -> None:
         raise cell.refusal(sorted(errors, key=tree.errors.index))
     if not tree.definitions and not any(map(is_bound, tree.variables)):
         if lacked := cell.lacked_by(error for group in groups for error in group):
-            raise CompileError(f"the playground cannot pass {lacked.note} to a kernel", lacked.span)
+            raise CompileError(lacked.note, lacked.span, hint="Keep that out of the kernel's parameters.")
         raise CompileError(
             "this C++ defines no __device__ or __global__ function",
             first_line,
@@ -253,7 +266,7 @@ def _require_device_code(cell: CppCell) -> None:
 
 
 def _nvrtc_accepts(cell: CppCell) -> bool:
-    if not toolchain.has(toolchain.nvrtc):
+    if cell.has_reached_a_limit or not toolchain.has(toolchain.nvrtc):
         return False
     try:
         built(user_code.print_unit(cell.unit, "cpp", kernels=cell.unit.kernels), HOPPER, "the C++", None, {})

@@ -10,7 +10,8 @@ import numpy as np
 
 from playground.diagnostics import Label, LaunchError, listing
 from playground.frontend.cpp import nodes
-from playground.frontend.cpp.functions import CppDefinition, Slot, dtype_of, element_dtype
+from playground.frontend.cpp.functions import CppDefinition, Slot, dtype_of, element_dtype, is_void
+from playground.frontend.cpp.reading.objects import kinds_in
 from playground.ir.signature import ConstFacts, Header, Parameter
 from playground.ir.types import CompoundDType, DType, Shape, boolean, f32, i8, u8
 from playground.runtime.arrays import (
@@ -150,17 +151,15 @@ def _bind_pointer(
     shape, own = array.shape, array.dtype
     if isinstance(own, CompoundDType):
         shape, own = (*shape, 2), own.part
-    if not pointee.leaves:
+    if is_void(pointee):
         dtype = own
     elif (own is not dtype and not (pointee.spelling == "char" and own is u8)) or (
-        not is_structured
-        and len({dtype_of(leaf.type) for leaf in pointee.leaves}) > 1
-        and isinstance(thing, np.ndarray)
+        not is_structured and len(set(map(dtype_of, kinds_in(pointee)))) > 1 and isinstance(thing, np.ndarray)
     ):
         _refuse_dtype(parameter, pointee, f"an array of {array.dtype.numpy.name}")
     array = _flat(array, dtype, shape)
     alignment = min(pointee.alignment, ALIGNMENT)
-    if pointee.leaves and (array.span_bytes % pointee.size or array.device_address % alignment):
+    if not is_void(pointee) and (array.span_bytes % pointee.size or array.device_address % alignment):
         raise LaunchError(
             f"{name} is {parameter.spelling}, but its array is not made of whole {pointee.spelling}s",
             Label(parameter.span, "declared here"),
@@ -197,11 +196,12 @@ def _require_contiguous(parameter: Parameter, shape: Shape, strides: Shape, item
 
 
 def _require_layout(parameter: Parameter, pointee: nodes.Type, given: np.dtype[Any]) -> None:
-    if not pointee.leaves or (given.kind == "S" and pointee.size == 1):
+    if is_void(pointee) or (given.kind == "S" and pointee.size == 1):
         return
-    wanted = [(leaf.offset, dtype.numpy) for leaf in pointee.leaves if (dtype := dtype_of(leaf.type))]
-    if given.itemsize != pointee.size or sorted(_numbers_in(given), key=lambda pair: pair[0]) != wanted:
-        _refuse_dtype(parameter, pointee, f"an array of {given}")
+    if given.itemsize != pointee.size or dict(_numbers_in(given)) != dict(
+        _numbers_in(np.dtype(numpy_layout(pointee)))
+    ):
+        _refuse_dtype(parameter, pointee, f"an array of {given}", is_structured=True)
 
 
 def _numbers_in(dtype: np.dtype[Any], offset: int = 0) -> Iterator[tuple[int, np.dtype[Any]]]:
@@ -216,22 +216,17 @@ def _numbers_in(dtype: np.dtype[Any], offset: int = 0) -> Iterator[tuple[int, np
         yield offset, dtype
 
 
-def _refuse_dtype(parameter: Parameter, pointee: nodes.Type, found: str) -> None:
-    dtypes = {dtype_of(leaf.type) for leaf in pointee.leaves}
-    if (
-        len(dtypes) == 1
-        and (dtype := dtypes.pop())
-        and "array of [" not in found
-        and "array of {" not in found
-    ):
+def _refuse_dtype(parameter: Parameter, pointee: nodes.Type, found: str, is_structured: bool = False) -> None:
+    dtype, *others = set(map(dtype_of, kinds_in(pointee)))
+    if dtype and not others and not (is_structured and isinstance(pointee, nodes.Record)):
         hint = f"Make the array with dtype {dtype.numpy.name}."
-        if dtype is f32:
+        if dtype is f32 and found.endswith("float64"):
             hint += " NumPy's default, float64, is a double."
         raise mismatch(parameter, found, hint)
     raise mismatch(parameter, found, f"Make the array with np.dtype({numpy_layout(pointee)!r}).")
 
 
-def numpy_layout(type_: nodes.Type) -> object:
+def numpy_layout(type_: nodes.Type) -> Any:
     """What `np.dtype` takes to lay out this type as C++ does."""
     if isinstance(type_, nodes.ArrayType):
         return numpy_layout(type_.element), (type_.length,)

@@ -107,6 +107,8 @@ class CppBuilds(Builds):
         return program
 
     def _nvrtc_accepts(self, program: Program) -> bool:
+        if self.function.cell.has_reached_a_limit:
+            return False
         try:
             return self.build(program, CompileOptions(), HOPPER, None).compile() is None
         except CompileError:

@@ -80,7 +80,7 @@ def define_cpp_cell(
 
     try:
         defined = cpp.define(name, text, magic_line, unsafe)
-        compiled = tuple(kernel.compile() for kernel in defined.complete) if shows_code else ()
+        compiled = defined.compiled() if shows_code else ()
     except KernelError as error:
         disable_functions(text, namespace, error)
         raise

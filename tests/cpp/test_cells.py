@@ -115,8 +115,10 @@ def test_a_local_header_is_read_and_blamed(notebook, tmp_path):
             "undeclared identifier 'nothing'",
         ),
         (
-            "template <class T> __device__ T low(T x) {\nreturn x «&» 1; }\n"
-            "__global__ void k(float* z) { low(*z); }",
+            (
+                "template <class T> __device__ T low(T x) {\nreturn x «&» 1; }\n"
+                "__global__ void k(float* z) { low(*z); }"
+            ),
             "requested here",
         ),
         ("int f() { return 1; }\n__global__ void k(int* z) { *z = «f»(); }", "must be marked __device__"),
@@ -127,8 +129,10 @@ def test_a_local_header_is_read_and_blamed(notebook, tmp_path):
         (f"#«error» choose a tile\n{FILL}", "choose a tile"),
         ("__global__ void k() {\n__shared__ float «s»[1 << 20]; s[0] = 1; }", "extern __shared__"),
         (
-            "template <int N> struct F { static const int v = «F»<N + 1>::v; };\n"
-            "__global__ void k(int* z) { *z = F<0>::v; }",
+            (
+                "template <int N> struct F { static const int v = «F»<N + 1>::v; };\n"
+                "__global__ void k(int* z) { *z = F<0>::v; }"
+            ),
             "recursive template instantiation",
         ),
     ],

@@ -63,8 +63,10 @@ BUGS = {
         ("__syncthreads() waits only for its own block", "cooperative_groups::this_grid().sync()"),
         (
             "\nfloat v = z[127 - i];",
-            "\ncooperative_groups::this_grid().sync(); float v = z[127 - i]; "
-            "cooperative_groups::this_grid().sync();",
+            (
+                "\ncooperative_groups::this_grid().sync(); float v = z[127 - i]; "
+                "cooperative_groups::this_grid().sync();"
+            ),
         ),
     ),
     "an atomic for one block": Bug(

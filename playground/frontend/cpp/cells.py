@@ -21,12 +21,16 @@ from .nodes import At, Definition, Diagnostic
 
 _MOST_SHOWN_ERRORS = 3
 _MOST_SHOWN_NOTES = 3
+_MOST_CONSTANT_BYTES = 1 << 16
+_MOST_DEVICE_BYTES = 1 << 32
 # What surrounds C++ in other people's notebooks and in Markdown. No line of C++ starts so.
 _WRAPPING = re.compile(r"\s*(```|~~~|%%\w|%load_ext\b|!\s*(nvcc|nvprof|nsys|ncu|\./))")
 _QUOTED = re.compile(r"'([^']+)'")
 _MACRO = re.compile(r"(?m)^\s*#\s*define\s+(\w+)")
-# The launch makes the one instance that it needs.
-_INSTANTIATION = re.compile(r"(?m)^[ \t]*template\s+__global__[^;{]*;")
+# A launch makes the one instance that it needs. The others are for the host, or are no longer C++.
+_NOT_FOR_NVRTC = re.compile(
+    r"(?m)^[ \t]*(template\s+__global__[^;{]*;|using\s+namespace\s+std::\w+;|register\b)"
+)
 _NUMBER = r"-?(?:0[xX][\da-fA-F]+|\d+\.?\d*(?:[eE][-+]?\d+)?)"
 _CONSTANT = re.compile(
     rf"(?m)^(?:[ \t]*#[ \t]*define[ \t]+(?=\w+[ \t])|(?:static )?(?:constexpr|const) [\w ]+ (?=\w+ *=))"
@@ -114,10 +118,16 @@ class CppCell:
     def variable(self, declared: nodes.Variable) -> DeviceVariable:
         """One for each name, since every parse has nodes of its own."""
         if declared.name not in self.variables:
-            values = reading.initial_value(declared)
+            is_constant = declared.storage == "constant"
+            if declared.type.size > (most := _MOST_CONSTANT_BYTES if is_constant else _MOST_DEVICE_BYTES):
+                raise CompileError(
+                    f"{declared.name} has {declared.type.size:,} bytes, and the limit is {most:,}",
+                    self.span(declared.at),
+                    hint="Pass it to the kernel as a pointer.",
+                )
+            values = reading.initial_value(declared, self.span(declared.at))
             dtype = from_numpy(values.dtype)
             assert dtype is not None
-            is_constant = declared.storage == "constant"
             self.variables[declared.name] = DeviceVariable(
                 declared.name, "constant" if is_constant else "device", dtype, values.shape, initial=values
             )
@@ -142,10 +152,27 @@ class CppCell:
     def lacked_by(self, errors: Iterable[Diagnostic]) -> Label | None:
         """The first use of a part of CUDA that our headers do not declare."""
         for error in errors:
+            if re.search(
+                r"(reference|call) to (__global__|global) function", error.message + str(error.notes)
+            ):
+                return Label(self.span(error.at), "the playground cannot read a launch from the device")
             for name in (*_QUOTED.findall(error.message), self.span(error.at).text):
                 if what := library.lacked(name):
-                    return Label(self.span(self._in_users_code(error)[0]), what)
+                    return Label(
+                        self.span(self._in_users_code(error)[0]), f"the playground cannot read {what}"
+                    )
         return None
+
+    @property
+    def has_reached_a_limit(self) -> bool:
+        """If so, NVRTC must not be asked: it runs in the notebook's own process, and may have no such limit."""
+        said = (
+            text
+            for tree in (self.tree, *self._instances.values())
+            for error in tree.errors
+            for text in (error.message, *(note for note, _ in error.notes))
+        )
+        return any(re.search("exceeded|maximum|too deeply|too large", text) for text in said)
 
     def _in_users_code(self, error: Diagnostic) -> list[At]:
         places = [at for at in (error.at, *(at for _, at in error.notes)) if at.file in self.sources]
@@ -224,7 +251,7 @@ class CppCell:
         texts = {}
         for file, text in self.tree.files.items():
             dropped = [p.extent for p in parts if p.at.file == file and p.kind.startswith(("host", "unread"))]
-            dropped += [range(*found.span()) for found in _INSTANTIATION.finditer(text)]
+            dropped += [range(*found.span()) for found in _NOT_FOR_NVRTC.finditer(text)]
             texts[self.sources[file]] = blanked(text, *dropped)
         includes = self.tree.includes.items()
         return Unit(

@@ -28,7 +28,9 @@ from . import nodes, reading
 from .cells import CppCell, is_bound
 from .errors import Unsupported
 from .nodes import DeclaredParameter, Definition, TemplateParameter
+from .reading.objects import kinds_in
 
+_MOST_PARAMETER_BYTES = 4096
 _DTYPES = {name: dtype for dtype in DTYPES for name in (dtype.name, dtype.numpy.name)}
 # Enough for a type or an enumerator, and too little for a statement or a directive.
 _TEMPLATE_ARGUMENT = re.compile(r"[A-Za-z_][\w:<>,* ]*")
@@ -45,11 +47,16 @@ def dtype_of(type_: nodes.Type | None) -> DType | None:
 
 def element_dtype(pointee: nodes.Type) -> DType | None:
     """The dtype in which an array of them is passed. None if there can be no such array."""
-    if pointee is nodes.VOID or pointee.spelling == "void":
+    if is_void(pointee):
         return u8
-    if pointee.leaves and all(isinstance(leaf.type, nodes.Scalar) for leaf in pointee.leaves):
-        return reading.carrier(pointee)
-    return None
+    kinds = kinds_in(pointee)
+    return (
+        reading.carrier(pointee) if kinds and all(isinstance(each, nodes.Scalar) for each in kinds) else None
+    )
+
+
+def is_void(type_: nodes.Type) -> bool:
+    return type_.spelling == "void"
 
 
 @dataclass(frozen=True)
@@ -170,7 +177,13 @@ class CppDefinition(AnyFunction):
         parameter = self.parameters[name]
         type_, span = parameter.type, self.cell.span(parameter.at)
         assert type_ is not None
-        if not all(map(_can_be_passed, (leaf.type for leaf in type_.leaves))) or _has_union(type_):
+        if type_.size > _MOST_PARAMETER_BYTES:
+            raise CompileError(
+                f"{self.name} cannot be launched, because {name} has more than {_MOST_PARAMETER_BYTES:,} bytes",
+                span,
+                hint="Pass a pointer to it.",
+            )
+        if not all(map(_can_be_passed, kinds_in(type_))) or _has_union(type_):
             raise CompileError(
                 f"{self.name} cannot be launched from Python, because {name} is {_tidy(parameter.spelling)}",
                 span,
@@ -289,7 +302,7 @@ class UnreadError(Unsupported):
         if lacked is None:
             super().__init__(refusal.message, *refusal.labels, hint=refusal.hint)
         else:
-            super().__init__(f"the playground cannot read {lacked.note}", lacked.span)
+            super().__init__(lacked.note, lacked.span)
         self.refusal, self.is_known_gap = refusal, lacked is not None
 
 
@@ -324,4 +337,4 @@ def _annotation(type_: nodes.Type | None, is_pointer: bool = False) -> ArrayAnno
 def _default(parameter: DeclaredParameter) -> object:
     if parameter.default is not None:
         return None if parameter.is_pointer else parameter.default
-    return () if isinstance(parameter.type, nodes.Record) and not parameter.type.leaves else NO_DEFAULT
+    return () if isinstance(parameter.type, nodes.Record) and not kinds_in(parameter.type) else NO_DEFAULT
