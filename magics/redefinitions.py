@@ -108,7 +108,9 @@ def _kept(function: AnyFunction, name: str, meaning: tuple[str, str]) -> tuple[s
     if name not in constants:
         return None
     if repr(constants[name]) != text:
-        return _shown(name, constants[name]), f"To change it, edit that cell, or move {name} out of it."
+        # C++ does not see the notebook's names.
+        other_way = "" if function.language == "cpp" else f", or move {name} out of it"
+        return _shown(name, constants[name]), f"To change it, edit that cell{other_way}."
     if name not in function.module.names and (outdated := function.outdated_constants()):
         return listing(
             [_shown(*each) for each in outdated.items()]

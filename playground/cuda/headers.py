@@ -25,6 +25,13 @@ def is_for_the_device(header: str) -> bool:
     return header.startswith(("cuda_", "cuda/", "cub/", "cooperative_groups", "mma.h", "curand_kernel.h"))
 
 
+def parts_of_cub(source: str) -> list[str]:
+    """The headers of the classes that it names, since cub.cuh as a whole refuses NVRTC."""
+    classes = sorted(set(re.findall(r"\bcub::(Block|Warp)([A-Z]\w+)", source)))
+    names = ((group.lower(), re.sub("([A-Z])", r"_\1", rest).lower()) for group, rest in classes)
+    return [f"cub/{group}/{group}{rest}.cuh" for group, rest in names]
+
+
 def are_needed(source: str) -> bool:
     return not all(map(is_for_the_host, INCLUDE.findall(source)))
 

@@ -88,6 +88,8 @@ def print_unit(
             lines = [found[0]]
             if headers.is_for_the_host(found[1]) or found[1].partition("/")[0] in unused:
                 lines = ["#ifndef __CUDACC_RTC__", found[0], "#endif"]
+            elif found[1] == "cub/cub.cuh":
+                lines = [f"#include <{part}>" for part in headers.parts_of_cub(code)]
             elif not headers.is_for_the_device(found[1]):
                 lines = [f'#if __has_include("{found[1]}")', found[0], "#endif"]
             return "\n".join([*closing, here, *lines, *opening, after])

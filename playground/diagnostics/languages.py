@@ -144,7 +144,7 @@ CPP = Language(
     negative_index="A negative index reaches before the start of the array.",
     own_slice="",
     owned_output="",
-    mutable_array="a pointer with no const",
+    mutable_array="",
     implied_geometry="",
 )
 

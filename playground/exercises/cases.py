@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from playground.diagnostics import LaunchError
 from playground.experiments.calls import BoundCall, parameters_of, required_names
 from playground.ir.signature import Header
@@ -22,6 +24,22 @@ COSTS = {
     "passes": ("bank pass", "bank passes"),
     "launches": ("launch", "launches"),
 }
+
+
+_SIZES = (
+    "After those, it may take sizes: x_size, x_rows and x_cols for an array x, and n for the first array's."
+)
+
+
+def _with_sizes(given: dict[str, Any], names: list[str]) -> dict[str, Any]:
+    """A pointer has no shape, so an answer in C++ asks for sizes by the names of its last parameters."""
+    own = given if set(given) <= set(names) else dict(zip(names, given.values(), strict=False))
+    arrays = {name: each for name, each in own.items() if isinstance(each, np.ndarray)}
+    sizes = {"n": next(iter(arrays.values())).size} if arrays else {}
+    for name, array in arrays.items():
+        stem, (rows, columns) = name.rstrip("_"), np.atleast_2d(array).shape[-2:]
+        sizes |= {f"{stem}_size": array.size, f"{stem}_rows": rows, f"{stem}_cols": columns}
+    return given | {name: sizes[name] for name in names[len(given) :] if name in sizes and name not in given}
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +67,14 @@ class Case:
         given = dict(self.arguments)
         parameters = parameters_of(answer)
         names = [parameter.name for parameter in parameters or ()]
+        is_cpp = isinstance(answer, Kernel) and answer._launchable().language == "cpp"
+        if is_cpp:
+            given = _with_sizes(given, names)
         if parameters is not None and not len(required_names(parameters)) <= len(given) <= len(names):
-            raise LaunchError(f"the answer takes ({', '.join(names)}), but is given ({', '.join(given)})")
+            raise LaunchError(
+                f"the answer takes ({', '.join(names)}), but is given ({', '.join(given)})",
+                hint=_SIZES if is_cpp else "",
+            )
         is_by_name = set(given) <= set(names) and names[: len(given)] != list(given)
         if isinstance(answer, Kernel) and self.grid:
             header = answer._builds().header
@@ -79,4 +103,6 @@ class Case:
                 hint=f"Start its cell with %%{self.track}.",
             )
         if self.language and not (function and function.language == self.language):
-            raise LaunchError(f"this exercise asks for a kernel in {self.language.capitalize()}")
+            raise LaunchError(
+                f"this exercise asks for a kernel in {self.language.capitalize().replace('Cpp', 'C++')}"
+            )

@@ -18,6 +18,7 @@ from typing import Any, Literal
 import numpy as np
 
 from playground.diagnostics import did_you_mean, listing
+from playground.diagnostics.languages import LANGUAGES
 from playground.experiments.calls import parameters_of, required_names
 from playground.ir.targets import BLOCK_THREADS
 from playground.ir.types import DTYPES, Array, Shape, ceil_div, from_numpy
@@ -49,7 +50,7 @@ class ExerciseDefinition:
     budget: Callable[..., Mapping[str, float]] | None = None
     tolerance: float | None = None
     allow_unsafe: bool = True
-    language: Literal["python", "rust"] | None = None
+    language: Literal["python", "rust", "cpp"] | None = None
     hints: Sequence[str] = ()
     starter: str = ""
     lesson: int | None = None
@@ -72,7 +73,7 @@ class ExerciseDefinition:
             "budget": ("a function, such as a lambda", self.budget is None or callable(self.budget)),
             "tolerance": ("0 or more", self.tolerance is None or is_amount(self.tolerance)),
             "allow_unsafe": ("True or False", self.allow_unsafe in (True, False)),
-            "language": ('"python" or "rust"', self.language in (None, "python", "rust")),
+            "language": ('"python", "rust" or "cpp"', self.language in (None, *LANGUAGES)),
             "hints": ("text", self.hints is not None and all(isinstance(hint, str) for hint in self.hints)),
             "starter": ("text", isinstance(self.starter, str)),
         }

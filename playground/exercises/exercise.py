@@ -37,7 +37,7 @@ class Exercise(ExerciseDefinition):
     budget: from a size to a dict of the most "reads", "writes", "sectors", "passes" or "launches".
     tolerance: the error allowed, as a share of the largest expected value. By default only rounding is.
     allow_unsafe: False fails an answer that opts out of the proof, even if it does not race.
-    language: "python" or "rust", if a kernel in the other will not do.
+    language: "python", "rust" or "cpp", if a kernel in another will not do.
     hints: from the gentlest on.
     starter: the cell that a learner starts from.
     lesson: the number of the lesson that it belongs to.

@@ -140,7 +140,8 @@ def _writer(result: _CaseResult, wrong: OutputDiff) -> str:
         return ""
     output = result.case.arguments[wrong.name]
     for name, writers in result.seen.writers.items():
-        if plan.arguments.arrays[name].owner is output:
+        array = plan.arguments.arrays[name]
+        if array.owner is output or (array.given_shape and np.may_share_memory(array.owner, output)):
             thread = int(np.atleast_1d(writers)[wrong.first_wrong])
             # A tile kernel is simulated with one thread a block.
             is_tiled = plan.build.source.track == "tile"

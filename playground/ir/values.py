@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -43,6 +44,11 @@ class Address(Value):
 
 
 Operand = Value | Number
+
+
+def as_written(name: str) -> str:
+    """A variable that hides another of its name is told from it by a suffix, as in `i'2`."""
+    return re.sub(r"'\d+", "", name)
 
 
 def constant(number: Number, dtype: DType, shape: Shape = ()) -> Value:

@@ -153,6 +153,17 @@ class OverloadedKernel(CppKernel):
         )
         return configured
 
+    def _with_function(self, function: AnyFunction) -> Self:
+        assert isinstance(function, CppDefinition)
+        configured, definitions = super()._with_function(function), function.cell.tree.definitions
+        kernels = {each.at[:2]: each for each in definitions}
+        configured._overloads, configured._configured = [], {}
+        for old in self._overloads:
+            varied = CppDefinition(function.cell, kernels[old._function.definition.at[:2]])
+            varied.contract = old._function.contract
+            configured._overloads.append(old._with_function(varied))
+        return configured
+
     def _chosen(self, args: Any, kwargs: Any) -> Any:
         costs, refusals = {}, []
         for overload in self._overloads:
@@ -236,6 +247,8 @@ def define(name: str, text: str, magic_line: int, unsafe: bool) -> CppDefinition
             _read(defined.names[own], defined)
         else:
             defined.names[own] = OverloadedKernel(kernels, Twin(own))
+            for overload in defined.names[own]._overloads:
+                _read(overload, defined)
     for variable in filter(is_bound, cell.tree.variables):
         with suppress(CompileError):
             defined.names.setdefault(python_name(variable.name), tensor_of(cell.variable(variable)))

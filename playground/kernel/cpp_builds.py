@@ -19,7 +19,6 @@ from playground.frontend.core import allocation
 from playground.frontend.core.builder import Builder
 from playground.frontend.core.functions import python_signature
 from playground.frontend.cpp import nodes
-from playground.frontend.cpp.cells import is_bound
 from playground.frontend.cpp.errors import Unsupported
 from playground.frontend.cpp.functions import CppDefinition, UnreadError
 from playground.ir.cpp import CPP_NAMES, Twin
@@ -138,12 +137,8 @@ class CppBuilds(Builds):
                 else:
                     given[slot.name] = value = Value(Type(own.dtype), slot.name)
                     inputs.append(value)
-        # After an error, clang does not know all that the kernel uses.
-        for variable in filter(
-            is_bound, cell.tree.variables if kernel.definition.errors else kernel.definition.variables
-        ):
-            buffer = allocation.variable(b, cell.variable(variable)).buffers[0]
-            buffer.role = buffer.role or "Mut"
+        for view in kernel.variables(b).values():
+            view.buffers[0].role = view.buffers[0].role or "Mut"
         given = allocation.with_variables(b, given)
         buffers = {name: each.buffers[0] for name, each in given.items() if isinstance(each, View)}
         only_assigned = kernel.only_assigned()

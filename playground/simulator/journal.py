@@ -12,7 +12,7 @@ import numpy as np
 from playground.diagnostics import Span
 from playground.ir import ops
 from playground.ir.types import Array, Buffer
-from playground.ir.values import Value
+from playground.ir.values import Value, as_written
 from playground.ir.walk import result_of
 
 from .flatten import Branch, Fork, Goto, LoopBackEdge, LoopEntry, LoopTest, Step
@@ -202,7 +202,10 @@ def _line(span: Span) -> object:
 @lru_cache(maxsize=4096)
 def _variable_name(name: str, span: Span) -> str | None:
     """The user's name for a value, with the helper that it is local to. None if the compiler made it up."""
-    word = re.compile(rf"(?<![\w.]){re.escape(name)}\b")
+    name = as_written(name)
+    # A struct's fields need not be spelt out anywhere.
+    stem = re.split(r"[.\[]", name)[0] if span.language.has_bare_declarations else name
+    word = re.compile(rf"(?<![\w.]){re.escape(stem)}\b")
     if not name:
         return None
     place: Span | None = span

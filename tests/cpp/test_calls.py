@@ -112,4 +112,4 @@ def test_a_function_that_is_left_to_nvrtc_sees_the_variables():
     names["GAIN"][...] = 5
     with pg.use("gpu"):
         simt("def k(z): z[0] = f(z[0])", names)[1, 1](z := np.zeros(1, "f4"))
-    assert z[0] == 5
+    assert z[0] == pytest.approx(5)

@@ -121,6 +121,9 @@ def test_a_local_header_is_read_and_blamed(notebook, tmp_path):
             ),
             "requested here",
         ),
+        (f'#include "«/dev/zero»"\n{FILL}', "not a header"),
+        (f"{FILL}\n__global__ «int» k() {{ return 1; }}", "void return type"),
+        ("__constant__ int «c»[1 << 20];\n__global__ void k(int* z) { *z = *c; }", "limit is 65,536"),
         ("int f() { return 1; }\n__global__ void k(int* z) { *z = «f»(); }", "must be marked __device__"),
         ("int n;\n__global__ void k(int* z) { *z = «n»; }", "pass the value as an argument"),
         ("__global__ void k(«flot»* z, int n) { *z = 1; }", "flot"),
@@ -139,6 +142,11 @@ def test_a_local_header_is_read_and_blamed(notebook, tmp_path):
 )
 def test_an_error_points_at_its_line(source, words, no_nvrtc):
     assert_cell_refused("simt", source, pg.CompileError, words)
+
+
+def test_a_struct_without_its_semicolon_does_not_make_host_code_of_a_kernel():
+    with refusal(pg.CompileError, "expected ';' after struct"):
+        pg.cpp(f"{FILL}\nstruct A {{ int a; }}\n__global__ void k() {{}}")
 
 
 def test_the_cell_says_which_line_leaves_a_kernel_to_nvrtc(notebook, no_nvrtc):
@@ -163,7 +171,7 @@ DOUBLING = "#define A0 x +\n" + "".join(f"#define A{n + 1} A{n} A{n}\n" for n in
 EXCESSES = {
     "macro": DOUBLING + "__global__ void k(int* z, int x) { *z = A40 0; }",
     "nesting": f"__global__ void k(int* z) {{ *z = {'-' * 400_001}1; }}",
-    "endless file": '#include "/dev/zero"\n' + FILL,
+    "endless file": '#define FILE "/dev/zero"\n#include FILE\n' + FILL,
 }
 
 
@@ -182,7 +190,7 @@ def test_a_child_that_waits_for_a_file_is_ended(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(child, "MOST_SECONDS", 0.5)
     with refusal(pg.CompileError, "more than 0.5 seconds"):
-        pg.cpp('#include "pipe.h"')
+        pg.cpp('#define FILE "pipe.h"\n#include FILE')
 
 
 def test_an_interrupt_ends_the_child(monkeypatch):

@@ -246,3 +246,32 @@ def test_cupy_and_torch_arrays(cpp):
         with refusal(pg.LaunchError, "not contiguous"):
             cpp.add[1, 32](z.T, x, y, 32)
     assert z[0].tolist() == [3] * 8
+
+
+def test_constant_memory_cannot_be_written():
+    with refusal(pg.OwnershipError, "c[...] = values"):
+        pg.cpp("__constant__ int c;\n__global__ void k() { c = 1; }")
+
+
+def test_an_exercise_gives_sizes_to_an_answer_that_names_them(sim):
+    source = """
+    __global__ void add_blocks(float* out, const float* x, const float* y, int {}) {{
+        int i = blockIdx.x * blockDim.x + threadIdx.x;
+        if (i < {}) out[i] = x[i] + y[i];
+    }}"""
+    for size in ("n", "y_size"):
+        assert pg.exercises.check(pg.cpp(source.format(size, size)).add_blocks).passed
+    assert "x_size, x_rows and x_cols" in str(pg.exercises.check(pg.cpp(source.format("k", "k")).add_blocks))
+
+
+def test_the_steps_show_variables_by_their_own_names(sim):
+    source = """
+    __device__ float half_of(float x) { float i = x / 2; return i; }
+    __global__ void k(float4* z) { int i = threadIdx.x; float4 v = z[i]; v.x = half_of(v.x); z[i] = v; }"""
+    trace = pg.cpp(source).k[1, 2].trace(np.ones(8, "f4"))
+    shown = {name for visit in trace._recording.journal(0).visits for name, _, _ in visit.assigned}
+    assert {"i", "i in half_of", "v.x", "v.w"} <= shown
+    assert [(each.kind, each.requests, each.sectors) for each in trace.accesses] == [
+        ("load", 1, 1),
+        ("store", 1, 1),
+    ]

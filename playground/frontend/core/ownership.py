@@ -17,6 +17,9 @@ def refuse_write_to_tensor(b: IRBuilder, name: str) -> OwnershipError:
     owned, mutable = (
         ("Partition", "Mut") if b.stage == "tile" else (language.owned_output, language.mutable_array)
     )
+    if not owned:
+        hint = f"In the kernel that makes this call, declare {name} as Mut."
+        return OwnershipError(f"{name} is a Tensor, which is read-only", b.span, hint=hint)
     return OwnershipError(
         f"{name} is a Tensor, which is read-only",
         b.span,
@@ -70,6 +73,12 @@ def require_access(b: IRBuilder, view: View, indices: Sequence[object], write: b
     for buffer in view.buffers:
         if buffer.ring is not None:
             _require_plain_read_of_stage(b, view, write)
+        if write and buffer.variable and buffer.variable.kind == "constant":
+            raise OwnershipError(
+                f"{buffer.name} is __constant__, so a kernel can only read it",
+                b.span,
+                hint=f"Set it in the notebook, as in {buffer.name}[...] = values, or make it __device__.",
+            )
         if write and buffer.space == "constant":
             raise OwnershipError(
                 f"{buffer.name} is an array of the notebook, which a kernel can only read",

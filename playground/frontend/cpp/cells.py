@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import stat
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -25,6 +26,7 @@ _MOST_CONSTANT_BYTES = 1 << 16
 _MOST_DEVICE_BYTES = 1 << 32
 # What surrounds C++ in other people's notebooks and in Markdown. No line of C++ starts so.
 _WRAPPING = re.compile(r"\s*(```|~~~|%%\w|%load_ext\b|!\s*(nvcc|nvprof|nsys|ncu|\./))")
+_INCLUDED = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)')
 _QUOTED = re.compile(r"'([^']+)'")
 _MACRO = re.compile(r"(?m)^\s*#\s*define\s+(\w+)")
 # A launch makes the one instance that it needs. The others are for the host, or are no longer C++.
@@ -65,6 +67,7 @@ class CppCell:
         self.folder = folder or Path.cwd()
         self.path = (self.folder / "notebook-cell.cu").as_posix()
         self._headers: dict[str, str] = {}
+        self._require_plain_files()
         self.tree = self._parse(None)
         raw = {file: text for file, text in self.tree.files.items() if file != self.path}
         self._headers = {file: without_wrapping(text, 0)[1] for file, text in raw.items()}
@@ -77,6 +80,18 @@ class CppCell:
         self.module = Module(self.source, "simt", {}, unsafe=self._opt_out(magic_line) if unsafe else None)
         self.variables: dict[str, DeviceVariable] = {}
         self._instances: dict[str, nodes.Unit] = {}
+
+    def _require_plain_files(self) -> None:
+        """The child's limits would end this too, but could not name the line."""
+        for found in _INCLUDED.finditer(self.code):
+            try:
+                mode = (self.folder / found[1]).stat().st_mode
+            except (OSError, ValueError):
+                continue
+            if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
+                line = self.code.count("\n", 0, found.start()) + 1
+                span = Span(self.source, line, found.start(1) - found.start(), found.end(1) - found.start())
+                raise CompileError(f"{found[1]} is a device or a pipe, and not a header", span)
 
     def _parse(self, instance: str | None) -> nodes.Unit:
         arguments = self.code, self.path, self._headers, instance
@@ -165,7 +180,7 @@ class CppCell:
 
     @property
     def has_reached_a_limit(self) -> bool:
-        """If so, NVRTC must not be asked: it runs in the notebook's own process, and may have no such limit."""
+        """If so, NVRTC must not be asked: it runs in our own process, and may have no such limit."""
         said = (
             text
             for tree in (self.tree, *self._instances.values())
@@ -250,7 +265,7 @@ class CppCell:
         macros = tuple(dict.fromkeys(_MACRO.findall(everything)))
         texts = {}
         for file, text in self.tree.files.items():
-            dropped = [p.extent for p in parts if p.at.file == file and p.kind.startswith(("host", "unread"))]
+            dropped = [p.extent for p in parts if p.at.file == file and p.kind.startswith("host")]
             dropped += [range(*found.span()) for found in _NOT_FOR_NVRTC.finditer(text)]
             texts[self.sources[file]] = blanked(text, *dropped)
         includes = self.tree.includes.items()

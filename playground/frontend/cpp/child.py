@@ -18,7 +18,7 @@ from typing import Any
 
 from playground.diagnostics import CompileError
 
-MOST_SECONDS = 6.0
+MOST_SECONDS = 4.0
 MOST_BYTES = 1 << 30
 # Clang does not give back all that it takes, so a child that has grown this large is not kept.
 _MOST_KEPT_BYTES = 1 << 28
@@ -107,14 +107,8 @@ def in_child(function: str, /, *arguments: object) -> Any:
     """Calls "module:function" in the child, in our working folder. The child imports no `__init__.py` of
     `playground` itself, so it starts quickly if that module needs little else."""
     global _child  # noqa: PLW0603
-    request = pickle.dumps(
-        (
-            [str(Path(entry).absolute()) for entry in sys.path],
-            str(Path.cwd()),
-            function,
-            pickle.dumps(arguments),
-        )
-    )
+    search_path = [str(Path(entry).absolute()) for entry in sys.path]
+    request = pickle.dumps((search_path, str(Path.cwd()), function, pickle.dumps(arguments)))
     with _lock:
         try:
             if _child is None or not _child.is_usable:
@@ -126,6 +120,8 @@ def in_child(function: str, /, *arguments: object) -> Any:
             raise
         if _child.usage()[1] > _MOST_KEPT_BYTES:
             stop()
+    if not has_returned and isinstance(result, RecursionError | MemoryError):
+        raise _refusal("ran out of room when it tried")
     if not has_returned:
         raise result
     return result

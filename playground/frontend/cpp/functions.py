@@ -5,6 +5,7 @@ from __future__ import annotations
 import keyword
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -179,7 +180,7 @@ class CppDefinition(AnyFunction):
         assert type_ is not None
         if type_.size > _MOST_PARAMETER_BYTES:
             raise CompileError(
-                f"{self.name} cannot be launched, because {name} has more than {_MOST_PARAMETER_BYTES:,} bytes",
+                f"{self.name} cannot be launched, because {name} has over {_MOST_PARAMETER_BYTES:,} bytes",
                 span,
                 hint="Pass a pointer to it.",
             )
@@ -227,8 +228,14 @@ class CppDefinition(AnyFunction):
             raise UnreadError(self.cell.refusal(errors), self.cell.lacked_by(errors))
 
     def variables(self, b: Builder) -> dict[str, View]:
-        used = filter(is_bound, self.definition.variables)
-        return {each.name: allocation.variable(b, self.cell.variable(each)) for each in used}
+        """One that no tensor can hold is left out. The reader lacks it, and NVRTC keeps it in its module."""
+        found = {}
+        # After an error, clang does not know all that the function uses.
+        used = self.cell.tree.variables if self.definition.errors else self.definition.variables
+        for each in filter(is_bound, used):
+            with suppress(Unsupported):
+                found[each.name] = allocation.variable(b, self.cell.variable(each))
+        return found
 
     def build(self, compilation: Compilation, arguments: dict[str, Any]) -> None:
         self.require_readable()

@@ -92,7 +92,7 @@ class _Parse:
             elif self._is_device_function(cursor, marks) and not appended:
                 unit.definitions.append(self._definition(cursor))
         for location, file in libclang.inclusions(clang):
-            if not Path(file).is_relative_to(_INCLUDE):
+            if file != self.path and not Path(file).is_relative_to(_INCLUDE):
                 unit.files[file] = self.headers.get(file) or Path(file).read_bytes().decode(errors="replace")
                 unit.includes[self.places.of(location)[:2]] = file
         if not appended:

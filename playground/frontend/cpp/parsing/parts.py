@@ -12,6 +12,7 @@ from .libclang import Cursor, Kind, children, kind
 
 _FUNCTIONS = (*libclang.FUNCTIONS, Kind.FUNCTION_TEMPLATE)
 _COMMENT_OR_DIRECTIVE = re.compile(r"//.*|/\*(?s:.*?)\*/|(?m:^\s*#(?:.*\\\n)*.*)")
+_LOST_MARK = re.compile(r"\}\s*__(global|device)__\s*\Z")
 _MARKED_NAME = re.compile(
     r"\b__(?:global|device)__\b(?:[^(;]|__\w+__\s*\([^)]*\))*?(\w+)(?<!__)\s*\(|\b__global__\b"
 )
@@ -56,14 +57,21 @@ class Parts:
             elif kind(cursor) in _FUNCTIONS and Kind.GLOBAL_ATTRIBUTE in marks:
                 yield Part("kernel", cursor.spelling, at, extent)
             elif kind(cursor) in _FUNCTIONS and Kind.DEVICE_ATTRIBUTE not in marks:
-                if not re.match(r"[^(]*\bconstexpr\b", text[extent.start : extent.stop]):
-                    yield Part(
-                        "host function" if Kind.COMPOUND in marks else "host", cursor.spelling, at, extent
-                    )
+                yield from _unmarked(cursor.spelling, at, extent, text, Kind.COMPOUND in marks)
             elif kind(cursor) in (Kind.TYPEDEF, Kind.TYPE_ALIAS):
                 yield Part("type", cursor.spelling, at, extent)
             elif is_misread and not marks & {Kind.CONSTANT_ATTRIBUTE, Kind.DEVICE_ATTRIBUTE}:
                 yield Part("host", cursor.spelling, at, extent)
+
+
+def _unmarked(name: str, at: At, extent: range, text: str, has_body: bool) -> Iterator[Part]:
+    """After a mistake, clang may drop a function's mark, or give it to a struct that lacks its semicolon."""
+    head = text[extent.start : extent.stop].partition("(")[0]
+    lost = _LOST_MARK.search(text, max(extent.start - 200, 0), extent.start)
+    if lost or re.search(r"\b__global__\b", _COMMENT_OR_DIRECTIVE.sub("", head)):
+        yield Part("unread", name, at, range(lost.start() if lost else extent.start, extent.stop))
+    elif not re.search(r"\bconstexpr\b", head):
+        yield Part("host function" if has_body else "host", name, at, extent)
 
 
 def _skipped(name: str, at: At, extent: range, text: str) -> Part:

@@ -16,7 +16,7 @@ from playground.frontend.core.builtins.views import table_view
 from playground.frontend.core.items import ConstantArray
 from playground.ir import ops
 from playground.ir.types import Array, DType, Space, Type, i32, i64, u8, u64
-from playground.ir.values import Value, Variable, View, constant
+from playground.ir.values import Value, Variable, View, as_written, constant
 
 from .. import nodes
 from . import memory
@@ -42,6 +42,16 @@ _MOST_REGISTERS = 32
 _MOST_LEAVES = 1 << 16
 # As an integer, a pointer has its target's number above this many bits of offset.
 _ADDRESS_BITS = 40
+
+
+def _literals(node: nodes.Expression, offset: int) -> list[tuple[int, nodes.Constant]] | None:
+    """Each number of an initialiser with its offset, if clang has worked them all out."""
+    if isinstance(node, nodes.Constant) and isinstance(node.type, nodes.Scalar):
+        return [(offset, node)]
+    if not isinstance(node, nodes.Aggregate):
+        return None
+    parts = [_literals(part, offset + start) for start, part in node.parts]
+    return None if None in parts else [each for part in parts for each in part or ()]
 
 
 class Storage:
@@ -113,7 +123,7 @@ class Storage:
         if is_large and not holds_pointers and not self.r.control.state.is_folding:
             return self._declared((origin, len(self.r.frames)), origin, name, "local", type_)
         stem, count = name or "unnamed", 1
-        while (name := stem if count == 1 else f"{stem}_{count}") in self._alive:
+        while (name := stem if count == 1 else f"{stem}'{count}") in self._alive:
             count += 1
         cells = self.leaves(type_)
         if (dtype := self._pieces.get(origin)) is not None:
@@ -130,7 +140,7 @@ class Storage:
 
     def garbage(self, type_: nodes.Type, name: str) -> Any:
         def unset(dtype: DType) -> Value:
-            self.b.emit(ops.Declare, variable := Variable(Type(dtype), name), unset=True)
+            self.b.emit(ops.Declare, variable := Variable(Type(dtype), as_written(name)), unset=True)
             return self.b.make(ops.Read, variable.type, variable)
 
         if isinstance(type_, nodes.Scalar):
@@ -197,6 +207,12 @@ class Storage:
         self.require_held(type_)
         values = np.zeros(shape_of(type_, dtype)[0], dtype.numpy)
         if variable.initialiser is None or getattr(variable.initialiser, "parts", None) == []:
+            return values
+        if (literals := _literals(variable.initialiser, 0)) is not None:
+            # A long table would take long to build.
+            for offset, literal in literals:
+                number = np.array([literal.value]).astype(dtype_of(literal.type).numpy)
+                values.reshape(-1).view(np.uint8)[offset : offset + number.nbytes] = number.view(np.uint8)
             return values
         was_folding, state.is_folding, names = state.is_folding, True, state.names.copy()
         try:
