@@ -18,6 +18,7 @@ from benchmarks import (
     pipelines,
     plot,
     proofs,
+    random_shapes,
     report,
     scaling,
     simulator,
@@ -32,6 +33,7 @@ WIDE_SETS = {
     "llm-edits": llm.EDITS,
     "cpp": cpp_kernels.SET,
     "dtypes": gemm_dtypes.SET,
+    "shapes": random_shapes.SET,
 }
 GROUPS = {
     "add": gpu.add,
