@@ -122,7 +122,7 @@ def look_up(count, vocabulary, width):
 def dropout(size):
     import torch
 
-    (out, x), seed, rate = _normal(2, size), 99, 0.1
+    (out, x), seed, rate, sizes = _normal(2, size), 99, 0.1, (2048, 1024, 4096)
 
     def expected():
         words, keys, low = [torch.arange(size // 4, device=x.device), 0, 0, 0], [seed, 0], 2**32 - 1
@@ -133,10 +133,8 @@ def dropout(size):
         words = torch.stack(words, 1).flatten()
         return x.float() * (words.minimum(low - words) >= rate * 2**31) / (1 - rate)
 
-    tiles = _variants(lambda n: Tiles(ours.dropout, partition(out, n), x, seed, rate), (2048, 1024))
-    triton = _variants(
-        lambda n: Triton("dropout", (ceil_div(size, n),), out, x, size, seed, rate, n), (2048, 1024)
-    )
+    tiles = _variants(lambda n: Tiles(ours.dropout, partition(out, n), x, seed, rate), sizes)
+    triton = _variants(lambda n: Triton("dropout", (ceil_div(size, n),), out, x, size, seed, rate, n), sizes)
     pytorch = partial(torch.nn.functional.dropout, x, rate)
     return _race([out], tiles, triton, pytorch, expected, unverified=("PyTorch",))
 

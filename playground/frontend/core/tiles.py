@@ -153,9 +153,7 @@ def _checked_origin(
     b: IRBuilder, view: View, index: Sequence[Operand], shape: Shape, steps: Shape, mask: Value = TRUE
 ) -> tuple[Value, ...]:
     typed = _scalar_indices(b, view, index, shape)
-    counts = [tile_count(b, extent, step) for extent, step in zip(view.shape, steps, strict=True)]
-    inside = [arrays.within(b, item, count) for item, count in zip(typed, counts, strict=True)]
-    exists = reduce(b.both, inside, TRUE)
+    exists = reduce(b.both, map(partial(_is_a_tile, b), typed, view.shape, steps), TRUE)
     message = (
         "tile (",
         *separated([Field(item) for item in typed]),
@@ -173,8 +171,16 @@ def _checked_origin(
             message,
         )
     # After a fault the first tile stands in, so that the origin never wraps round.
-    origin = [b.times(b.guarded(exists, item, 0), step) for item, step in zip(typed, steps, strict=True)]
-    return tuple(origin)
+    safe = [item if item.constant == 0 else b.guarded(exists, item, 0) for item in typed]
+    return tuple(map(b.times, safe, steps))
+
+
+def _is_a_tile(b: IRBuilder, index: Value, extent: Value, step: int) -> Value:
+    """Whether an axis has a tile of this index. Every load and store asks, so the usual cases are short."""
+    count = extent if step == 1 or index.constant == 0 else tile_count(b, extent, step)
+    if isinstance(b.makers.get(index), ops.Special):
+        return b.apply("lt", index, count)
+    return arrays.within(b, index, count)
 
 
 def load(
