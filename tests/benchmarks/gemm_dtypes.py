@@ -5,6 +5,7 @@ from functools import partial
 import playground as pg
 from benchmarks.report import OURS
 from benchmarks.wide import Race, WideSet, library, ours, randn
+from playground.lang import Const, Partition, Tensor
 
 # m, n and k. The last has no side that a tile divides.
 SHAPES = ((4096, 4096, 4096), (2048, 2048, 2048), (8192, 1024, 8192), (3072, 8192, 1024), (4000, 4112, 4208))
