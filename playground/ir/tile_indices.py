@@ -7,7 +7,7 @@ from functools import partial, reduce
 
 from . import arrays, ops
 from .builder import IRBuilder, recorded
-from .types import Dim3, Shape, Type, i32
+from .types import Dim3, Shape, Type, i32, u32
 from .values import TRUE, Value, View
 
 # What the index is called in the loop of a block over the pieces that are assigned to it.
@@ -42,13 +42,15 @@ def piece_indices(b: IRBuilder, partition: View) -> list[Value]:
     """Which piece this block has, along each axis."""
     indices = [b.special(f"blockIdx.{axis}") for axis in "xyz"[: partition.rank]]
     for count in piece_counts(b, partition)[:2:-1] if partition.rank > 3 else ():
-        indices[0], rest = _divided(b, indices[0], count)
+        # Unsigned, and by a divisor that is plainly not zero, this is one division and not two with branches.
+        divided = _divided(b, b.cast(indices[0], u32), b.apply("max", b.cast(count, u32), 1))
+        indices[0], rest = map(b.index, divided)
         indices.insert(3, rest)
     return indices
 
 
 def _divided(b: IRBuilder, dividend: Value, divisor: Value) -> tuple[Value, Value]:
-    quotient, rest = (b.raw(op, Type(b.index_dtype), dividend, divisor) for op in ("trunc_div", "trunc_mod"))
+    quotient, rest = (b.raw(op, Type(dividend.dtype), dividend, divisor) for op in ("trunc_div", "trunc_mod"))
     return quotient, rest
 
 
