@@ -12,11 +12,11 @@ from playground.ir.values import Value
 from playground.ir.walk import operands, walk
 
 from .budget import TooLargeError
-from .logic import FALSE, TRUE, all_of, any_of, between, choice, eq, le, lt, negate
+from .logic import FALSE, TRUE, all_of, any_of, between, choice, conjuncts, eq, le, lt, negate
 from .recurrences import Form, Recurrences
 from .rewriting import Substitution
 from .state import OpenJump, Slot, State, merge
-from .terms import ZERO, Term, TermSymbol, constant, maximum, unknown
+from .terms import ZERO, Term, TermSymbol, congruent, constant, from_parts, maximum, parts, unknown
 from .thread import SymbolicThread
 from .values import TRIAL, positions
 
@@ -185,10 +185,16 @@ class _SymbolicLoop:
             execution.bypass(jump.state, sync_points, jump.target is None, repeats)
         self.values.loops.pop()
 
-        def has_reached(number: Term) -> Term:
-            return any_of([le(number, 0), Substitution({iteration: number - 1})(repeats)])
+        endings = _endings(repeats, iteration)
 
-        if self._works_before_it_tests():
+        def has_reached(number: Term) -> Term:
+            """Every earlier iteration has repeated. That is stated of the last one, and of the endings."""
+            return all_of(
+                any_of([negate(between(earlier, 0, number - 1)), Substitution({iteration: earlier})(repeats)])
+                for earlier in (number - 1, *endings)
+            )
+
+        if endings or self._works_before_it_tests():
             summary.uses[first_use:] = [
                 replace(use, wanted=all_of([use.wanted, has_reached(iteration)]))
                 for use in summary.uses[first_use:]
@@ -231,6 +237,19 @@ class _SymbolicLoop:
         levels = [uniformities.control(op), uniformities.of(op.target), *map(uniformities.of, operands(op))]
         level = Uniformity.THREAD if returns else max(levels)
         return self.values.opaque(op, Interval(0, most), level, (), "guess", "return" if returns else "exit")
+
+
+def _endings(repeats: Term, iteration: Term) -> list[Term]:
+    """The iterations in which a test such as `p != end` would fail. It holds again after them, so that the
+    test alone does not bound the loop. A wrong guess here only adds a fact that is of no use."""
+    found = []
+    for test in conjuncts(repeats):
+        if test.op == "ne":
+            factors, offset = parts(congruent(test.args[0] - test.data, 1 << 32))
+            step, rest = factors.pop(iteration, 0), from_parts(factors, offset)
+            if step and iteration.symbols.isdisjoint(rest.symbols):
+                found.append((rest if step < 0 else -rest) // abs(step))
+    return found
 
 
 def _is_exponential(op: ops.Op) -> bool:
