@@ -1,7 +1,11 @@
 // Each CASE is a kernel for the playground, and a function for g++. Both run it for eight threads.
 // `t` is the thread, and `data` holds 64 small integers of both signs, so that nothing is known while compiling.
 
+#include <algorithm>
+#include <array>
+#include <cstddef>
 #include <initializer_list>
+#include <utility>
 
 #ifdef __CUDACC__
 #define D __device__
@@ -307,4 +311,200 @@ CASE(ranges) {
       for (int v : row) { if (v == 6) continue; if (i > 15) break; OUT(v + i); }
   else OUT(-1);
   OUT(summed(row)); OUT(summed(plain));
+}
+
+struct P { int x, y; };
+struct Ptr {
+  P* p;
+  D P* operator->() const { return p; }
+  D P& operator*() { return *p; }
+  D Ptr operator++(int) { Ptr o = *this; ++p; return o; }
+};
+
+CASE(smart_pointers) {
+  P a[2] = {{1, t}, {3, 4}}; Ptr q{a}; q++->x += 5; OUT(q->x + a[0].x);
+  (*q).y = 9; OUT(a[1].y);
+}
+
+struct M {
+  int v;
+  D operator int() const { return v; }
+  D friend M operator-(M a, M b) { return {a.v - b.v}; }
+  D M& operator=(int k) { v = 2 * k; return *this; }
+};
+
+CASE(conversion_operators) {
+  M m{t}; int i = m; m = 4; OUT(i + m); OUT(m - M{1}); OUT(data[m]);
+  switch (m) { case 8: OUT(1); } OUT(m ? 1 : 2);
+}
+
+D int& pick(int& a, int& b, bool c) { if (c) return a; return b; }
+D const int& lesser(const int& a, const int& b) { return b < a ? b : a; }
+
+CASE(references) {
+  int a = 1, b = 2; for (int i = 0; i < 3; i++) pick(a, b, data[t + i] > 0) += 10; OUT(a * 100 + b);
+  OUT(lesser(data[t], 3)); OUT(t & 1 ? lesser(a + 1, b) : 0);
+  int&& r = a + 1; r++; OUT(r);
+  std::swap(a, b); OUT(a);
+  P p{1, 2}, q{3, 4}; const P& s = t & 1 ? p : q; p.x = 7; OUT(s.x); OUT((t & 2 ? p : P{8, 9}).y);
+}
+
+struct Tagged : P { int z; };
+
+CASE(aggregates_with_bases) {
+  Tagged g{{1, 2}, t}, h = {4, 5, 6}, e{}; OUT(g.y + g.z + h.y + e.x); OUT(offsetof(P, y));
+  OUT(alignof(double));
+}
+
+template <class T> struct Acc {
+  T s = T(3); int n{2};
+  D void add(T v, T w = T(2)) { s += v * w; n++; }
+  static constexpr T K[2] = {5, 6};
+};
+
+CASE(defaults_in_templates) {
+  Acc<float> a; a.add(t); OUT(a.s + a.n); OUT(Acc<int>::K[t & 1]);
+  Acc<int> b{}; OUT(b.s);
+  Acc<long> c[2]; OUT(c[1].n);
+  Acc<short> d{9}; OUT(d.s + d.n);
+}
+
+template <class T> struct V3 { T x, y, z; D V3() : x(1), y(2), z(3) {} D V3(T s) : x(s), y(s), z(s) {} };
+struct Ray { V3<float> o, d; int n; };
+
+CASE(implicit_constructors_of_templates) {
+  Ray r; OUT(r.d.z);
+}
+
+struct Ray2 { V3<float> o; int n; D Ray2(int n) : n(n) {} };
+
+CASE(members_that_a_constructor_leaves_out) {
+  Ray2 r(t); OUT(r.o.z + r.n);
+}
+
+template <class T> struct B0 { T b; D T get() const { return b; } };
+template <class T> struct D0 : B0<T> { T c; D D0(T v) : B0<T>{v}, c(v + 1) {} };
+
+CASE(bases_that_depend_on_a_template) {
+  D0<int> d(t); OUT(d.get() + d.c);
+}
+
+template <class S> struct Crtp { D int run() { return static_cast<S*>(this)->impl() + 1; } };
+struct Impl : Crtp<Impl> { int k; D int impl() { return k; } };
+
+CASE(a_base_that_knows_its_heir) {
+  Impl i; i.k = t; OUT(i.run());
+}
+
+struct L {
+  int k;
+  D int f() { auto a = [this] { return k++; }; auto b = [*this]() mutable { return k += 10; }; a(); return b() + k; }
+};
+
+CASE(captures) {
+  L l{t}; OUT(l.f());
+  P p{1, t}; auto g = [p, &r = p.x] { r = 5; return p.x + p.y; }; OUT(g()); OUT(p.x);
+  auto h = g; OUT(h());
+  const int c = 4; auto k = [] { return c; }; OUT(k());
+}
+
+template <int N, class F> D void unroll(F&& f) { if constexpr (N > 0) { unroll<N - 1>(f); f(std::integral_constant<int, N - 1>{}); } }
+template <class F, class... A> D decltype(auto) fwd(F&& f, A&&... a) { return f(std::forward<A>(a)...); }
+
+CASE(forwarding) {
+  int s = 0, v[4]; unroll<4>([&](auto i) { v[i] = i.value * t; s += decltype(i)::value; }); OUT(s + v[3]);
+  fwd([](int& a, int b) -> int& { return a += b; }, s, 2) *= 2; OUT(s);
+}
+
+constexpr P CORNERS[] = {{0, 1}, {2, 3}}; constexpr P ORIGIN{7, 8};
+struct Sq { int v[8]; constexpr Sq() : v{} { for (int i = 0; i < 8; i++) v[i] = i * i; } };
+
+CASE(constexpr_objects) {
+  constexpr Sq sq; static constexpr Sq st; constexpr P c = CORNERS[1];
+  OUT(sq.v[t] + st.v[t] + c.y + ORIGIN.y);
+  constexpr int n = sq.v[2]; int a[n] = {}; OUT(a[3]);
+}
+
+CASE(standard_containers) {
+  std::array<int, 3> a{1, t, 3}, b = {{4, 5, 6}}; for (auto& v : a) v++; b = a; OUT(b[1]);
+  auto [x, y] = std::make_pair(t, 2.5); OUT(x + y * 2); OUT(std::max(t, 3));
+}
+
+CASE(odds_and_ends) {
+  volatile int v = t; v += 2; OUT(v);
+  const char* s = t & 1 ? "abc" : "xy"; int n = 0; while (s[n]) n++; OUT(n); OUT(0x1p3f + t); OUT(L'a' + t);
+  int* z = 0; bool b = z; OUT(b); OUT(z == NULL);
+  int a[3] = {}; a[t % 3]++; ++a[1]; OUT(a[1]); OUT(-2147483648 + t);
+  unsigned long long big = ~0ull; OUT(big / (t + 2)); OUT((float)big > 0); OUT((double)(big - t) / 4);
+  enum { A = 1, B = 2 }; OUT(A | B); OUT(sizeof(data[t++])); OUT(t);
+  P p = (P){1, t}; OUT(p.y);
+  int i{}; OUT(i);
+  float f{2}; OUT(f);
+}
+
+CASE(pointers_in_arrays) {
+  struct S { int* p; float w; }; int a = 1, b = 2; S s[2] = {{&a, 1}, {&b, 2}};
+  for (int i = 0; i < t; i++) *s[i & 1].p += s[i & 1].w; OUT(a * 10 + b);
+  int g[2][2] = {{1, 2}, {3, 4}}; int* rows[2] = {g[1], g[0]}; int** pp = rows; OUT(pp[t & 1][1]);
+  int (*pa)[2] = g; pa++; OUT((*pa)[t & 1]); OUT(&g[1] - &g[0]);
+}
+
+struct Node { int v; Node* next; };
+
+CASE(linked_lists) {
+  Node c{3, nullptr}, b{2, &c}, a{1, t & 1 ? &b : &c}; int s = 0;
+  for (Node* n = &a; n; n = n->next) s = s * 10 + n->v; OUT(s);
+  Node pool[4]; Node* head = nullptr;
+  for (int i = 0; i < (t & 3); i++) { pool[i] = {i + 1, head}; head = &pool[i]; }
+  for (s = 0; head; head = head->next) s = s * 10 + head->v; OUT(s);
+}
+
+union U { int i; float f; D U(float f) : f(f) {} };
+struct An { union { struct { int a, b; }; int v[2]; }; D An(int t) : a(t), b(2) {} };
+
+CASE(unions) {
+  U u(t); OUT(u.i);
+  An n(t); OUT(n.v[0] + n.v[t & 1]);
+  union { char c; int i; } z = {}; z.c = t; OUT(z.c);
+  union { int i; char c[8]; } y = {t}; OUT(y.i);
+  struct { char c; int i; } padded = {1, t}, copy; copy = padded; OUT(copy.i);
+}
+
+D int early(int t) { for (int i = 0; i < 9; i++) { for (int j = 0;; j++) { if (i * j > t + 3) return i * 10 + j; if (j == 2) break; } } return -1; }
+D int bump(int& i) { return ++i; }
+
+CASE(loops_that_hide_their_writes) {
+  OUT(early(t));
+  int s = 0; for (int i = 0; i < 9; i++) { if (i == t) bump(i); s += i; } OUT(s); int n = 5;
+  for (int i = 0; i < n; i++, n--) s++; OUT(s);
+  int k = 1; for (int i = 0; i < 20; i += k) k++; OUT(k);
+  for (int i = 0; i < bump(n) - 4; i += 2) s++; OUT(n);
+  int j = 0; for (; j < t; j++) {} OUT(j);
+  for (int i = 0; i < 3; i++) { int i2 = i; { int i = 7; s += i + i2; } } OUT(s); int w = 0;
+  while (w < 5) { int w2 = w; if (t == w2) { w += 2; } w++; } OUT(w); int prev = 0, cur = 1;
+  for (int i = 0; i < t; i++) { int nx = prev + cur; prev = cur; cur = nx; } OUT(prev); int x = 1, y = 2;
+  for (int i = 0; i < t; i++) { int h = x; x = y; y = h; } OUT(x * 10 + y);
+}
+
+struct Big { int v[40]; };
+D Big make(int t) { Big b; for (int i = 0; i < 40; i++) b.v[i] = i + t; return b; }
+D int sub(Big a, const Big& b) { a.v[1] *= 3; return a.v[1] - b.v[2]; }
+
+CASE(large_structs) {
+  Big a = make(t), b = a; b.v[t] = 0; OUT(a.v[t] + b.v[t]); OUT(sub(make(1), make(t))); OUT(sub(a, a));
+  OUT(make(2).v[t]);
+}
+
+D int fib(int n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }
+
+CASE(recursion_on_constants) {
+  OUT(fib(6) + t);
+}
+
+struct Z { int a; D Z() = default; }; struct W { Z z; int b = 1; };
+
+CASE(value_initialisation) {
+  Z z = Z(); W w{}; W u = W(); OUT(z.a + w.z.a + u.z.a + u.b);
+  int x = t, &r = x; auto [p, q] = P{r, 2}; auto l = [p = p] { return p; }; OUT(l() + q);
+  int arr[2] = {t, 2}; auto [m, n] = arr; OUT(m + n);
 }

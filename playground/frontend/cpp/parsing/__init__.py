@@ -14,7 +14,7 @@ from clang import cindex
 
 from .. import nodes
 from ..nodes import VOID, At, Definition, Diagnostic, Function, Variable
-from . import libclang
+from . import libclang, questions
 from .declarations import Declarations, qualified_name
 from .libclang import Cursor, Kind, children, kind
 from .parts import Parts
@@ -31,6 +31,8 @@ _FLAGS = (
 )
 # CXTranslationUnit_KeepGoing: a header that is missing does not end the parse.
 _KEEP_GOING = 0x200
+# What one parse has found out may raise more questions, as the base of a base class does.
+_MOST_PARSES = 6
 _INSTANCE = "__pg_instance"
 _TEMPLATE_PARAMETERS = (Kind.TYPE_PARAMETER, Kind.VALUE_PARAMETER, Kind.TEMPLATE_PARAMETER)
 _FUNCTIONS = (*libclang.FUNCTIONS, Kind.FUNCTION_TEMPLATE)
@@ -41,13 +43,25 @@ def parse(
 ) -> nodes.Unit:
     """`headers` stand in for files on the disk. `instantiate` is a spelling such as "k<16, float>"."""
     wanted = f"\n\n__attribute__((host, device)) inline void {_INSTANCE}() {{ auto it = &{instantiate}; }}\n"
-    appended, first = wanted if instantiate else "", _Parse(text, path, headers or {})
-    unit, loops = first.unit(appended), first.declarations.range_fors
-    if not loops:
-        return unit
-    files = {file: written_out(_for_clang(each), loops[file]) for file, each in unit.files.items()}
-    again = _Parse(files.pop(path), path, files).unit(appended)
-    if len(again.errors) <= len(unit.errors):
+    appended, latest = wanted if instantiate else "", _Parse(text, path, headers or {})
+    unit = latest.unit(appended)
+    files, asked = dict(unit.files), dict[str, None]()
+    for _ in range(_MOST_PARSES - 1):
+        loops = latest.declarations.range_fors
+        texts = {
+            file: written_out(_for_clang(each), loops[file]) for file, each in files.items() if loops[file]
+        }
+        if (
+            all(texts[file] == _for_clang(files[file]) for file in texts)
+            and latest.types.questions.asked == asked
+        ):
+            break
+        files, asked = files | texts, dict(latest.types.questions.asked)
+        latest = _Parse(files[path], path, files)
+        latest.types.questions.asked |= asked
+        again = latest.unit(appended, is_repeated=True)
+        if len(again.errors) > len(unit.errors):
+            break
         unit.definitions, unit.instance, unit.variables = again.definitions, again.instance, again.variables
         unit.errors = again.errors
     return unit
@@ -73,12 +87,16 @@ class _Parse:
         flags = [*_FLAGS, "-idirafter", str(Path(self.path).parent)]
         return cindex.Index.create().parse(self.path, flags, files, _KEEP_GOING)
 
-    def unit(self, appended: str) -> nodes.Unit:
-        clang = self._run_clang(appended)
-        self.errors = [
-            self._diagnostic(d) for d in clang.diagnostics if d.severity >= cindex.Diagnostic.Error
-        ]
+    def unit(self, appended: str, is_repeated: bool = False) -> nodes.Unit:
+        clang, last_line = (
+            self._run_clang(appended + self.types.questions.text()),
+            (self.text + appended).count("\n") + 1,
+        )
+        errors = (self._diagnostic(d) for d in clang.diagnostics if d.severity >= cindex.Diagnostic.Error)
+        self.errors = [error for error in errors if error.at.file != self.path or error.at.line <= last_line]
         self.top_level = list(self._declared_in(clang.cursor))
+        if self.top_level and self.top_level[-1].spelling == questions.NAME:
+            self.types.questions.listen(self.top_level.pop())
         unit = nodes.Unit([], None, [], self.errors, {self.path: self.text})
         for cursor in self.top_level:
             marks = libclang.attributes(cursor) if kind(cursor) in (*_FUNCTIONS, Kind.VARIABLE) else set()
@@ -95,7 +113,7 @@ class _Parse:
             if file != self.path and not Path(file).is_relative_to(_INCLUDE):
                 unit.files[file] = self.headers.get(file) or Path(file).read_bytes().decode(errors="replace")
                 unit.includes[self.places.of(location)[:2]] = file
-        if not appended:
+        if not appended and not is_repeated:
             unit.parts = list(Parts(unit.files, self.places).within(clang.cursor))
         return unit
 

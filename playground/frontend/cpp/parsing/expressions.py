@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 _LITERALS = (Kind.INTEGER, Kind.FLOAT, Kind.CHARACTER, Kind.BOOL, Kind.SIZEOF, Kind.SIZEOF_PACK)
 _CASTS = (Kind.C_CAST, Kind.STATIC_CAST, Kind.REINTERPRET_CAST, Kind.CONST_CAST, Kind.FUNCTIONAL_CAST)
+# Clang knows what these do, and so never instantiates their bodies.
+_CASTS_IN_STD = ("move", "forward", "move_if_noexcept", "as_const")
 _LACKED: dict[int, str] = {
     Kind.BIT_CAST: "__builtin_bit_cast",
     Kind.NEW: "`new`",
@@ -115,6 +117,9 @@ class Expressions:
 
     def _implicit(self, cursor: Cursor, at: At, type_: Type) -> Expression:
         inner = operands(cursor)
+        if len(inner) == 2 and isinstance(type_, ArrayType):
+            # A copy of an array, as in `auto [a, b] = pair`.
+            return initialisers.copied(self, self.of(inner[0]), at)
         if len(inner) != 1:
             # Such as `int()`, `offsetof` and the traits of types.
             is_null = not inner and isinstance(type_, PointerType)
@@ -247,6 +252,9 @@ class Expressions:
             return self._indirect_call(callee, given, at, type_)
         if kind(declaration) == Kind.FUNCTION or declaration.is_static_method():
             arguments = self.arguments(declaration, given)
+            is_in_std = declaration.semantic_parent.spelling == "std"
+            if is_in_std and declaration.spelling in _CASTS_IN_STD and len(arguments) == 1:
+                return nodes.Dereference(at, type_, arguments[0], is_place=True)
             if all(map(_is_constant, arguments)) and (constant := _evaluated(cursor, at, type_)):
                 return constant
             return self._direct_call(declaration, arguments, at)

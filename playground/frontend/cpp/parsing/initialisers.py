@@ -7,6 +7,7 @@ not mention and a lambda's implicit captures are all worked out here.
 from __future__ import annotations
 
 from collections import deque
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from .. import nodes
@@ -198,9 +199,18 @@ def default_of(e: Expressions, type_: Type, at: At, is_implicit: bool = False) -
     if not isinstance(type_, Record):
         return None
     written = [] if is_implicit else _constructors(e, type_)
-    for constructor in (c for c in written if c.is_default_constructor() and not does_nothing(c)):
-        if constructor.semantic_parent != e.types.declarations[type_]:
-            return nodes.Lacking(at, type_, f"an implicit call of the constructor of {type_.spelling}")
+    for constructor in written:
+        is_template = kind(constructor) == Kind.FUNCTION_TEMPLATE
+        if not is_template and (not constructor.is_default_constructor() or does_nothing(constructor)):
+            continue
+        if is_template or constructor.semantic_parent != e.types.declarations[type_]:
+            variable = e.types.questions.ask(type_.spelling)
+            if variable is None or (call := libclang.initialiser(variable)) is None:
+                return nodes.Lacking(at, type_, f"an implicit call of the constructor of {type_}")
+            found = constructed(e, type_, call, list(call.get_arguments()))
+            if isinstance(found, nodes.Aggregate):
+                found.is_zeroed = False
+            return replace(found, at=at)
         defaults = [libclang.initialiser(parameter) for parameter in constructor.get_arguments()]
         return nodes.Construct(
             at, type_, e.declarations.function(constructor), e.arguments(constructor, defaults)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..nodes import VOID, ArrayType, Field, LackedType, PointerType, Record, Scalar, Type
 from . import libclang
 from .libclang import ClangType, Cursor, Kind, children, identity, kind
+from .questions import Questions
 
 # By CXTypeKind.
 _VOID, _NULLPTR, _POINTER, _RECORD, _ENUM, _ARRAY, _UNSIZED_ARRAY = 2, 24, 101, 105, 106, 112, 114
@@ -16,6 +17,7 @@ _POINTER_BYTES = 8
 
 class Types:
     def __init__(self) -> None:
+        self.questions = Questions()
         self._known: dict[object, Type] = {}
         self._fields: dict[int, tuple[Record, Field]] = {}
         self.declarations: dict[Record, Cursor] = {}
@@ -69,6 +71,16 @@ class Types:
         )
         return LackedType(spelling, size or 1, 1, what)
 
+    def _base(self, derived: str, specifier: Cursor) -> Type:
+        """One that depends on a template's parameter is found by its name inside the derived class."""
+        base = self.of(specifier.type)
+        named = [child for child in children(specifier) if kind(child) == Kind.TEMPLATE_REFERENCE]
+        # In a class that derives from another instance of its own template, that name is the class itself.
+        if isinstance(base, Record) or not named or derived.partition("<")[0].endswith(named[0].spelling):
+            return base
+        answer = self.questions.ask(f"struct {derived}::{named[0].spelling}*")
+        return base if answer is None else self.of(answer.type.get_pointee())
+
     def _record(self, clang: ClangType, spelling: str, size: int) -> Type:
         declaration = clang.get_declaration()
         if (key := ("record", identity(declaration))) in self._known:
@@ -76,10 +88,10 @@ class Types:
         if not size or libclang.is_invalid(declaration):
             return self._known.setdefault(key, LackedType(spelling, 1, 1, f"the incomplete type {spelling}"))
         members, fields = members_of(declaration), list(clang.get_fields())
-        bases = [self.of(member.type) for member in members if kind(member) == Kind.BASE]
+        bases = [self._base(spelling, member) for member in members if kind(member) == Kind.BASE]
         if key in self._known:
             return self._known[key]
-        # A base that depends on a template's parameter is hidden, which is harmless if it is empty.
+        # A base that stays hidden is harmless if it is empty.
         if (fields[0].get_field_offsetof() == 0) if fields else size == 1:
             bases = [base for base in bases if isinstance(base, Record)]
         if reason := _what_is_lacked(members, fields, bases):
@@ -101,7 +113,11 @@ class Types:
 
 def members_of(declaration: Cursor) -> list[Cursor]:
     """Libclang hides the members of a template's instance, so for one of those they are the template's."""
-    found = [child for child in children(declaration) if kind(child) < Kind.IMPLICIT]
+    found = [
+        child
+        for child in children(declaration)
+        if kind(child) < Kind.TYPE_REFERENCE or kind(child) == Kind.BASE
+    ]
     template = None if found else libclang.template_of(declaration)
     return children(template.get_definition() or template) if template is not None else found
 
