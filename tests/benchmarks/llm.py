@@ -511,14 +511,14 @@ def convolution(count, side, channels):
     def pytorch():
         return torch.conv2d(images.movedim(3, 1), their_filters, padding=1).movedim(1, 3)
 
-    def triton(tile):
-        grid, sizes = (ceil_div(pixels, tile), channels // 128), (pixels, side, channels, channels)
-        return Triton("convolve", grid, out, images, filters, *sizes, tile, 128, warps=tile // 16)
+    def tiles(outputs):
+        return Tiles(ours.convolve, partition(out, (1, 8, 16, outputs)), images, filters)
 
-    tiles = _variants(
-        lambda *n: Tiles(ours.convolve, partition(out, (1, *n, 128)), images, filters), ((8, 16), (8, 8))
-    )
-    return _race([out], tiles, _variants(triton, (128, 64)), pytorch)
+    def triton(outputs):
+        grid, sizes = (ceil_div(pixels, 128), channels // outputs), (pixels, side, channels, channels)
+        return Triton("convolve", grid, out, images, filters, *sizes, 128, outputs, warps=8)
+
+    return _race([out], _variants(tiles, (128, 256)), _variants(triton, (128, 256)), pytorch)
 
 
 # Each race's function, its sizes on a GPU, and sizes that the simulator runs quickly.

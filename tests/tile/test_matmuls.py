@@ -377,3 +377,25 @@ def test_one_load_that_misses_the_pipeline_is_noted(step, reason):
         pg.partition(np.zeros((64, 64), "f4"), (64, 64)), np.zeros((256, 256), "f2")
     ).notes
     assert note.startswith(reason)
+
+
+@every_arch
+@pytest.mark.parametrize(
+    ("piece", "depth"), [((1, 8, 16, 64), 64), ((2, 8, 4, 32), 128), ((1, 4, 4, 16), 16)]
+)
+def test_a_convolution_reads_its_pixels_where_they_land(piece, depth, arch, backend):
+    kernel = tile("""
+        def k(out: Partition, x: Tensor, w: Tensor, K: Const[int]):
+            B, H, W, F = out.shape
+            acc = zeros((B * H * W, F))
+            for tap in range(9):
+                corner = bid(0) * B, bid(1) * H + tap // 3 - 1, bid(2) * W + tap % 3 - 1, 0
+                pixels = load_at(x, corner, (B, H, W, K)).reshape(-1, K)
+                acc = mma(pixels, load(w, (tap, 0, bid(3)), (1, K, F)).reshape(K, F), acc)
+            out.store(acc.reshape(out.shape))
+    """)
+    x, w = whole_numbers((3, 9, 7, depth - 8), "f2", 0), whole_numbers((9, depth - 8, 40), "f2", 1)
+    framed = np.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))).astype("f4")
+    expected = sum(framed[:, tap // 3 :, tap % 3 :][:, :9, :7] @ w[tap] for tap in range(9))
+    compiled = check(kernel, arch, expected, lambda out: (pg.partition(out, piece), x, w, depth))
+    assert "left_operand" not in compiled.cuda_kernel

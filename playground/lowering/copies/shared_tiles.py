@@ -30,7 +30,7 @@ class SharedTile:
     # Where the tile starts in `memory`, in elements.
     start: Value
     shape: Shape
-    # The tile's axes, fastest first. If it is swizzled, only the first two are longer than one.
+    # The tile's axes, fastest first. If it is swizzled, the tensor cores see all but the first as one.
     axes: tuple[int, ...]
     is_swizzled: bool = True
 

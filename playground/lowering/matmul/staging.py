@@ -26,7 +26,7 @@ TileLoad = ops.LoadTile | ops.Load
 class StagedLoad:
     op: TileLoad
     access: TileAccess
-    # The tile's two long axes, if it is a matrix. The inner one is contiguous in shared memory.
+    # The tile's last two long axes, if it is a matrix. The inner one is contiguous in shared memory.
     outer: int | None
     inner: int
     # The matmuls that read it from shared memory. If there are none, its users load it into registers.
@@ -165,6 +165,23 @@ def _as_matrix(op: TileLoad, addresses: Addresses) -> StagedLoad | None:
     return StagedLoad(op, access, outer, inner)
 
 
+def _as_stacked_rows(op: TileLoad, users: Users, addresses: Addresses) -> StagedLoad | None:
+    """A tile of more axes that is only reshaped into a matrix, as a convolution's pixels are.
+
+    Shared memory holds its lines in row-major order, which is the order of the matrix's rows.
+    """
+    shape, access = op.result.shape, addresses.of(op.window if isinstance(op, ops.LoadTile) else op.access)
+    long_axes = [axis for axis, extent in enumerate(shape) if extent > 1]
+    if len(long_axes) < 3 or access.axis != long_axes[-1]:
+        return None
+    matrix = [math.prod(shape) // shape[access.axis], shape[access.axis]]
+    if not all(
+        isinstance(use, ops.Reshape) and _long(use.result.shape) == matrix for use in users[op.result]
+    ):
+        return None
+    return StagedLoad(op, access, long_axes[-2], access.axis)
+
+
 def staged_for_registers(op: TileLoad, addresses: Addresses) -> StagedLoad:
     """For a tile that threads compute with."""
     access = addresses.of(op.window if isinstance(op, ops.LoadTile) else op.access)
@@ -173,10 +190,11 @@ def staged_for_registers(op: TileLoad, addresses: Addresses) -> StagedLoad:
 
 def stage(op: TileLoad, users: Users, matmuls: MatmulPlans, staging: Staging) -> None:
     """Records a tile that matmuls can read where it lands."""
-    if (load := _as_matrix(op, staging.addresses)) is None or load.outer is None:
+    load = _as_matrix(op, staging.addresses) or _as_stacked_rows(op, users, staging.addresses)
+    if load is None or load.outer is None:
         return
-    shape = op.result.shape
-    if shape[load.inner] * op.result.dtype.itemsize < VECTOR_BYTES or shape[load.outer] < _FEWEST_ROWS:
+    width = op.result.shape[load.inner]
+    if width * op.result.dtype.itemsize < VECTOR_BYTES or math.prod(op.result.shape) < width * _FEWEST_ROWS:
         return
     window, long_axes, has_other_use = load.access, (load.outer, load.inner), False
     pending = [(op.result, tuple(axis if axis in long_axes else None for axis in range(len(window.shape))))]
@@ -184,7 +202,7 @@ def stage(op: TileLoad, users: Users, matmuls: MatmulPlans, staging: Staging) ->
         for user in users[tile]:
             if isinstance(user, ops.Permute):
                 pending.append((user.result, tuple(axes[axis] for axis in user.axes)))
-            elif isinstance(user, ops.Reshape) and _long(user.result.shape) == _long(tile.shape):
+            elif isinstance(user, ops.Reshape) and _keeps_the_matrix(user):
                 remaining = iter(axis for axis in axes if axis is not None)
                 pending.append(
                     (user.result, tuple(next(remaining) if n > 1 else None for n in user.result.shape))
@@ -205,6 +223,11 @@ def stage(op: TileLoad, users: Users, matmuls: MatmulPlans, staging: Staging) ->
     if isinstance(op, ops.Load) and not (load.direct and staging.target.has(Feature.CP_ASYNC)):
         return
     staging.views.update((tile, (load, axes)) for tile, axes in pending)
+
+
+def _keeps_the_matrix(op: ops.Reshape) -> bool:
+    """A source of more than two long axes is one whose rows `_as_stacked_rows` has accepted."""
+    return len(long := _long(op.source.shape)) > 2 or long == _long(op.result.shape)
 
 
 def _long(shape: tuple[int, ...]) -> list[int]:
