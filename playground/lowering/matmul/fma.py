@@ -40,7 +40,8 @@ def fma_layout(result: Type, threads: int, contiguous: Sequence[bool]) -> Layout
     if len(shape) > 2:
         return coalesced(shape, threads, vector=4)
     free = [[Bit(axis, position) for position in range(log2(shape[axis]))] for axis in (0, 1)]
-    left_over, axes = [len(bits) for bits in free], []
+    left_over = [len(bits) for bits in free]
+    axes: list[int] = []
     while len(axes) < log2(threads) and any(left_over):
         axis = max((0, 1), key=lambda each: (left_over[each], not contiguous[each]))
         left_over[axis] -= 1

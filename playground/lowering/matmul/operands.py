@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from playground.analysis.addresses import VECTOR_BYTES
 from playground.ir import hardware, ops
-from playground.ir.layout import LANE_BITS, Layout, bits_of, coalesced, log2
+from playground.ir.layout import LANE_BITS, Bit, Layout, bits_of, coalesced, log2
 from playground.ir.types import Type, f32, f64, tf32, u32
 from playground.ir.values import Value
 
@@ -64,6 +64,7 @@ def reloaded(registers: TileRegisters, tile: SharedTile, k_axis: int) -> Registe
         layout = coalesced(tile.shape, registers.threads, VECTOR_BYTES // tile.itemsize, tile.axes)
         return RegisterOperand(registers.load_shared(layout, tile.memory, tile.weights, tile.start), layout)
     own, k = (bits_of(tile.shape, [axis]) for axis in tile.axes)
+    held: tuple[Bit, ...]
     if tile.itemsize == 1:
         held, lanes = (k[0], k[1], own[0]), (k[2], k[3], *own[1:4])
     else:
