@@ -83,7 +83,7 @@ class _Distributor(Rewriter):
         # Each tile's registers in the layouts that it has been needed in, and its row-major copy, by region.
         self.held: ChainMap[tuple[Value, Layout], Value] = ChainMap()
         self.spilled: ChainMap[Value, View] = ChainMap()
-        self.multiplier = Multiplier(self.registers, matmuls, staging, self.get, self.layout_of)
+        self.multiplier = Multiplier(self.registers, matmuls, staging, self.get, layouts)
         # The matmuls that run in their variables' own registers, and the reads and assignments around them.
         self.in_flight: dict[ops.Op, Variable] = {}
         self.absorbed: set[ops.Op] = set()

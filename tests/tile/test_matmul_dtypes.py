@@ -1,5 +1,7 @@
 """Matmuls of 8-bit dtypes, tf32 and exact floats, with each operand in either layout."""
 
+import re
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -158,3 +160,11 @@ def test_sums_of_8_bit_floats_move_to_f32_and_the_simulator_has_their_bits(forma
     assert (results == results[0]).all()
     errors = 1 - results[0] / (a.astype("f8") @ b.astype("f8").T + 1)
     assert 1e-5 < errors.min() < errors.max() < 1e-3
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_8_bit_weights_are_widened_in_whole_vectors(order, backend):
+    kernel = matmul("e4m3", left="x.astype(bf16)", right="y.astype(bf16)")
+    compiled = check("e4m3", "sm_90", (64, 64, 64), "C" + order, kernel=kernel)
+    assert "st.shared.v4" in compiled.ptx
+    assert not re.search(r"st\.shared\.[bu]16", compiled.ptx)

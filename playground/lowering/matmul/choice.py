@@ -40,6 +40,8 @@ class MatmulPlan:
     # Why a quicker path was not taken.
     note: str = ""
     left_in_registers: bool = False
+    # For each operand, the axis along which what it is computed from is likely to lie in memory.
+    source_axes: tuple[int, int] = (1, 1)
 
     @property
     def path(self) -> Family | Literal["fma"]:
@@ -117,7 +119,8 @@ def plan_matmuls(program: Program, target: Target, threads: int) -> MatmulPlans:
                 op, log2(threads) - LANE_BITS, family, _works_along_rows(program), contiguous
             )
             in_registers = family == "mma.sync" or _changes_in_each_iteration(op, program)
-            matmuls[op] = MatmulPlan(instruction, layout, note, in_registers)
+            sources = _source_axis(program, addresses, op.a), _source_axis(program, addresses, op.b)
+            matmuls[op] = MatmulPlan(instruction, layout, note, in_registers, sources)
     return matmuls
 
 
@@ -133,6 +136,23 @@ def loaded_along(program: Program, addresses: Addresses, tile: Value) -> int | N
             is_alike = [source.shape[at] for at in before] == [tile.shape[at] for at in after]
             return after[before.index(axis)] if is_alike and axis in before else None
     return None
+
+
+def _source_axis(program: Program, addresses: Addresses, tile: Value) -> int:
+    """Like `loaded_along`, but follows the first tile of any arithmetic. Its guess is the last axis."""
+    axes = list(range(len(tile.shape)))
+    while (axis := loaded_along(program, addresses, tile)) is None:
+        match program.dependence.sources.get(tile):
+            case [ops.Permute(_, tile, order)]:
+                axes = [axes[order.index(each)] for each in range(len(order))]
+            case [ops.Elementwise(_, name, given)]:
+                data = given[1:] if name == "select" else given
+                if not (tiles := [each for each in data if each.shape and each.constant is None]):
+                    return axes[-1]
+                tile = tiles[0]
+            case _:
+                return axes[-1]
+    return axes[axis]
 
 
 def _changes_in_each_iteration(op: ops.Mma, program: Program) -> bool:

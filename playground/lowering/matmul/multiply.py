@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from playground.ir import hardware, ops
 from playground.ir.layout import Layout
@@ -25,6 +25,7 @@ from .operands import (
     reloaded,
     rounded,
     rounded_words,
+    storing_layout,
     to_shared,
 )
 from .staging import StagedLoad, Staging
@@ -38,10 +39,10 @@ class Multiplier:
         matmuls: MatmulPlans,
         staging: Staging,
         get: Callable[[Value, Layout], Value],
-        layout_of: Callable[[Value], Layout],
+        layouts: Mapping[Value, Layout],
     ) -> None:
         self.registers, self.matmuls, self.staging = registers, matmuls, staging
-        self._get, self._layout_of = get, layout_of
+        self._get, self._layouts = get, layouts
         # Where each staged tile is now, and what a pipeline wants done while each matmul runs.
         self.staged: dict[StagedLoad, SharedTile] = {}
         self.meanwhile: dict[ops.Op, SideWork] = {}
@@ -75,7 +76,7 @@ class Multiplier:
             assert isinstance(op, ops.Mma)
             if matmul.path == "wgmma" and (tile is op.b or (tile is op.a and not matmul.left_in_registers)):
                 inner = _inner_axis(op, left=tile is not op.b)
-                self._in_shared[tile, inner] = self._to_shared(op, self._held(tile), inner)
+                self._in_shared[tile, inner] = self._to_shared(op, self._held(op, tile), inner)
                 return
 
     def matmul(self, op: ops.Mma, start: Value) -> Value:
@@ -123,11 +124,18 @@ class Multiplier:
             layout = operand_layout(op, matmul.accumulator, left)
             return RegisterOperand(rounded(registers.b, op, self._get(tile, layout)), layout)
         if matmul.path == "wgmma":
-            return self._in_shared.get((tile, inner)) or self._to_shared(op, self._held(tile), inner)
-        return self._held(tile)
+            return self._in_shared.get((tile, inner)) or self._to_shared(op, self._held(op, tile), inner)
+        return self._held(op, tile)
 
-    def _held(self, tile: Value) -> RegisterOperand:
-        return RegisterOperand(self._get(tile, self._layout_of(tile)), self._layout_of(tile))
+    def _held(self, op: ops.Mma, tile: Value) -> RegisterOperand:
+        """An operand on its way to shared memory. One that has no layout is computed in the quickest."""
+        plan, left = self.matmuls[op], tile is not op.b
+        if (layout := self._layouts.get(tile)) is None:
+            axis, inner = len(tile.shape) - 1, None
+            if plan.path == "wgmma":
+                axis, inner = plan.source_axes[0 if left else 1], _inner_axis(op, left)
+            layout = storing_layout(tile.type, self.registers.threads, axis, inner)
+        return RegisterOperand(self._get(tile, layout), layout)
 
     def _to_shared(self, op: ops.Mma, operand: RegisterOperand, inner: int | None) -> SharedTile:
         value = rounded(self.registers.b, op, operand.value)

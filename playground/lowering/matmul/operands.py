@@ -58,22 +58,30 @@ def to_shared(registers: TileRegisters, operand: RegisterOperand, inner: int | N
     return tile
 
 
-def reloaded(registers: TileRegisters, tile: SharedTile, k_axis: int) -> RegisterOperand:
-    """A tile shared out among all the threads, so that they can store it again with k contiguous."""
-    if tile.inner == k_axis:
-        layout = coalesced(tile.shape, registers.threads, VECTOR_BYTES // tile.itemsize, tile.axes)
-        return RegisterOperand(registers.load_shared(layout, tile.memory, tile.weights, tile.start), layout)
-    own, k = (bits_of(tile.shape, [axis]) for axis in tile.axes)
+def storing_layout(tile: Type, threads: int, source_axis: int, inner: int | None) -> Layout:
+    """A layout that is quick to load from memory in which `source_axis` is contiguous, and quick to store
+    with `inner` contiguous. Without `inner`, any axis will do."""
+    if inner is None or inner == source_axis:
+        order = sorted(range(len(tile.shape)), key=lambda axis: (axis != source_axis, -axis))
+        return coalesced(tile.shape, threads, VECTOR_BYTES // tile.dtype.itemsize, order)
+    own, k = bits_of(tile.shape, [source_axis]), bits_of(tile.shape, [inner])
     held: tuple[Bit, ...]
-    if tile.itemsize == 1:
+    if tile.dtype.itemsize == 1:
         held, lanes = (k[0], k[1], own[0]), (k[2], k[3], *own[1:4])
     else:
         # With 2 x 2 elements to a thread, neither the loads nor the stores have bank conflicts.
         held, lanes = (k[0], own[0]), (own[1], own[2], k[1], k[2], own[3])
     rest = [bit for bit in own + k if bit not in held + lanes]
-    count = log2(registers.threads) - LANE_BITS
+    count = log2(threads) - LANE_BITS
     warps = [*rest, *[None] * count][:count]
-    layout = Layout(tile.shape, (*held, *rest[count:]), (*lanes, *warps))
+    return Layout(tile.shape, (*held, *rest[count:]), (*lanes, *warps))
+
+
+def reloaded(registers: TileRegisters, tile: SharedTile, k_axis: int) -> RegisterOperand:
+    """A tile shared out among all the threads, so that they can store it again with k contiguous."""
+    layout = storing_layout(Type(tile.memory.dtype, tile.shape), registers.threads, tile.inner, k_axis)
+    if tile.inner == k_axis:
+        return RegisterOperand(registers.load_shared(layout, tile.memory, tile.weights, tile.start), layout)
     words = load_fragments(registers, tile, layout, k_axis)
     kind = Type(tile.memory.dtype, (layout.register_count,))
     return RegisterOperand(registers.b.make(hardware.Unpack, kind, words), layout)
