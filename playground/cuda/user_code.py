@@ -111,7 +111,11 @@ def _library(unit: Unit) -> list[str]:
     lines += [f"#define {name} {meaning}" for name, meaning in _MACROS.items() if name in unit.mentioned]
     if "std" in unit.mentioned:
         wanted = sorted(set(re.findall(r"(?<!cuda::)std::(\w+)", "\n".join(unit.texts.values()))))
-        known = [name for name in wanted if name in (*_TYPES, "size_t", "ptrdiff_t") or _MATH.fullmatch(name)]
+        known = [
+            name
+            for name in wanted
+            if name in (*_TYPES, "size_t", "ptrdiff_t", "printf") or _MATH.fullmatch(name)
+        ]
         lines.append(f"namespace std {{{''.join(f' using ::{name};' for name in known)} }}")
     real = [f"#include <{header}>" for header in ("cfloat", "climits", "cmath", "cstdint")]
     return ["#ifdef __CUDACC_RTC__", *lines, "#else", *real, "#endif"] if lines else []

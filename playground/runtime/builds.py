@@ -40,6 +40,9 @@ from .progress import compiling
 _MOST_EXACT_VARIANTS = 32
 
 
+_LONGEST_LOG = 4000
+
+
 @dataclass(frozen=True)
 class CompileOptions:
     warps: int | None = None
@@ -159,7 +162,7 @@ def built(
         raise CompileError(f"there is no PTX: {error.problem}", hint=error.fix) from None
     except nvrtc.BuildError as error:
         raise user_code.explain(error.log, user_files, target.arch) or CompileError(
-            f"NVRTC could not build {name} for {target.arch}", span, hint=str(error)
+            f"NVRTC could not build {name} for {target.arch}", span, hint=str(error)[:_LONGEST_LOG]
         ) from None
 
 

@@ -127,7 +127,8 @@ class Gpu:
         # This also sends warm launches through the full checks, which report the loss.
         self.is_stuck = True
         problem = f"the CUDA context was lost{when}"
-        cause = "Code without bounds checks can do this: C++, Tile IR, checks=False, or another library's."
+        cause = "Code without bounds checks can do this: C++ that is left to NVRTC, Tile IR, "
+        cause += "checks=False, or another library's."
         if _status(error) == _TIMED_OUT:
             problem += ", because the display's watchdog ended a kernel that ran too long"
             cause = watchdog.ADVICE
