@@ -66,18 +66,20 @@ def print_cuda(program: Program, block: Dim3 | None) -> CudaSource:
     ]
     lines: list[tuple[Span | None, str]] = [(program.span, line) for line in head]
     lines += [*w.lines, (program.span, "}")]
+    uses_hardware = bool(w.functions) or program.has(hardware.CopyAsync, hardware.InitBarrier)
+    uses_groups = program.has(ops.Collective, ops.GridBarrier)
     needed = {
         "numbers": True,
         "fp8": any(
             isinstance(op, ops.Elementwise) and (op.result.dtype.is_fp8 or op.operands[0].dtype.is_fp8)
             for op in program.all_ops
         ),
-        "status": True,
+        "status": program.has(reports.FinalOp) or uses_hardware or uses_groups,
         "vectors": program.has(hardware.Pack)
         or any(isinstance(op, ops.MemoryOp) and op.access.vector > 1 for op in program.all_ops),
         "atomics": program.has(ops.Atomic),
-        "hardware": bool(w.functions) or program.has(hardware.CopyAsync, hardware.InitBarrier),
-        "groups": program.has(ops.Collective, ops.GridBarrier),
+        "hardware": uses_hardware,
+        "groups": uses_groups,
     }
     prelude = "\n".join(_prelude(name) for name, is_needed in needed.items() if is_needed)
     if (spilled := spilled_words(program)) is not None:
@@ -151,7 +153,7 @@ def _declare_arrays(w: Writer) -> None:
 
 def _opening(w: Writer, block: Dim3 | None) -> list[str]:
     lines = []
-    for axis, extent in zip("xyz", block or (), strict=False):
+    for axis, extent in zip("x" if w.program.track == "tile" else "xyz", block or (), strict=False):
         lines.append(
             f"__builtin_assume(blockDim.{axis} == {extent}); __builtin_assume(threadIdx.{axis} < {extent});"
         )

@@ -108,8 +108,12 @@ class Program:
     def dependence(self) -> Dependence:
         return Dependence(self.body)
 
+    @cached_property
+    def _kinds_of_op(self) -> frozenset[type]:
+        return frozenset(map(type, self.all_ops))
+
     def has(self, *kinds: Any) -> bool:
-        return any(isinstance(op, kinds) for op in self.all_ops)
+        return any(issubclass(kind, kinds) for kind in self._kinds_of_op)
 
     @cached_property
     def arrays(self) -> dict[str, View]:

@@ -21,6 +21,8 @@ extern __shared__ u64 pg_dynamic_words[];
 
 namespace pg {
 
+struct Status;
+
 template <bool If, class Then, class Else> struct Choice { typedef Then type; };
 template <class Then, class Else> struct Choice<false, Then, Else> { typedef Else type; };
 template <bool If, class Then, class Else> using choose = typename Choice<If, Then, Else>::type;
