@@ -237,9 +237,10 @@ def with_defaults(e: Expressions, record: Record, given: dict[Field, Expression]
 
 
 def _default_member(e: Expressions, record: Record, field: Field) -> Expression | None:
-    declaration = e.types.field_declarations.get(field)
+    if (declaration := e.types.field_declarations.get(field)) is None:
+        return None
     # The lengths of an array are among the children too, but the declaration does not end with those.
-    for last in operands(declaration)[-1:] if declaration is not None else ():
+    for last in operands(declaration)[-1:]:
         if last.extent.end == declaration.extent.end:
             with e.declarations.inside(record):
                 value = e.given_to(field.type, last)

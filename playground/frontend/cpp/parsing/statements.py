@@ -164,7 +164,7 @@ class Statements:
         return found
 
     def _asm(self, cursor: Cursor, at: At) -> Statement:
-        template, outputs, inputs, *_ = [*libclang.header_clauses(cursor, ":"), [], [], []]
+        template, outputs, inputs, *_ = libclang.header_clauses(cursor, ":") + [[]] * 3
         written, constraints = operands(cursor), [_constraints(outputs), _constraints(inputs)]
         is_plain = all(token.startswith(('"', 'R"')) for token in template)
         if not is_plain or not template or sum(map(len, constraints)) != len(written):

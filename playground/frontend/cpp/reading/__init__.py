@@ -21,8 +21,10 @@ from playground.ir.values import View
 
 from .. import nodes
 from . import memory, objects
+from .context import span_in
 from .objects import carrier
-from .reader import Reader, span_in
+from .reader import Reader
+from .statements import BodyReader
 
 __all__ = ["SEMANTICS", "build_kernel", "call_function", "carrier", "initial_value", "span_in"]
 
@@ -58,7 +60,7 @@ def call_function(
     b, pieces = compilation.b, dict[object, DType]()
     first_op, first_array = len(b.region), len(b.declared)
     while True:
-        r = Reader(compilation, sources, variables, pieces)
+        r = BodyReader(compilation, sources, variables, pieces)
         try:
             given = [_bound(r, p.type, item) for p, item in zip(function.parameters, arguments, strict=True)]
             return r.call(function, given, is_kernel)
@@ -73,15 +75,15 @@ def call_function(
 
 def _bound(r: Reader, type_: nodes.Type, item: Any) -> Any:
     if isinstance(type_, nodes.PointerType):
-        return objects.null(type_.pointee) if item is None else r.storage.argument(item, type_.pointee)
+        return objects.null(type_.pointee) if item is None else r.argument(item, type_.pointee)
     if isinstance(type_, nodes.Scalar):
         # This also drops the marks that another dialect has given it.
         return r.b.converted(r.b.cast(item, dtype := objects.dtype_of(type_)), Type(dtype))
-    parts = zip(r.storage.leaves(type_), memory.parts_of(item), strict=True)
+    parts = zip(r.leaves(type_), memory.parts_of(item), strict=True)
     return tuple(_bound(r, leaf.type, part) for leaf, part in parts)
 
 
 def initial_value(variable: nodes.Variable, span: Span | None = None) -> Array:
     """What a variable outside any function starts with, in the dtype `carrier(variable.type)`."""
     b = Builder(span or Span(Source(variable.at.file, ()), variable.at.line, 0, 1), "thread", widen=True)
-    return Reader(Compilation(b, "simt", Dependencies()), {}, {}, {}).storage.initial_value(variable)
+    return BodyReader(Compilation(b, "simt", Dependencies()), {}, {}, {}).initial_value(variable)

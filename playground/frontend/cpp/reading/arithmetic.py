@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from playground.ir import ops
 from playground.ir.types import DType, Type, boolean, i32, i64
@@ -11,9 +11,7 @@ from playground.ir.values import FALSE, TRUE, Value
 from .. import nodes
 from . import objects
 from .objects import Pointer, dtype_of, in_units, unit_of
-
-if TYPE_CHECKING:
-    from .reader import Reader
+from .storage import Storage
 
 COMPARISONS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 _OPS = {"+": "add", "-": "sub", "*": "mul", "&": "and", "|": "or", "^": "xor", "<<": "shl", ">>": "shr"}
@@ -23,7 +21,7 @@ _DIVISIONS = {
 }
 
 
-def _compute(r: Reader, name: str, dtype: DType, *operands: Value) -> Value:
+def _compute(r: Storage, name: str, dtype: DType, *operands: Value) -> Value:
     is_known = all(operand.constant is not None for operand in operands)
     if (
         name in ("add", "sub", "mul", "neg")
@@ -35,7 +33,7 @@ def _compute(r: Reader, name: str, dtype: DType, *operands: Value) -> Value:
     return r.b.compute(name, Type(dtype), operands)
 
 
-def unary(r: Reader, operator: str, operand: Any) -> Any:
+def unary(r: Storage, operator: str, operand: Any) -> Any:
     return (
         operand
         if operator == "+"
@@ -43,7 +41,7 @@ def unary(r: Reader, operator: str, operand: Any) -> Any:
     )
 
 
-def binary(r: Reader, operator: str, left: Any, right: Any, types: tuple[nodes.Type, nodes.Type]) -> Any:
+def binary(r: Storage, operator: str, left: Any, right: Any, types: tuple[nodes.Type, nodes.Type]) -> Any:
     """In `x += y` only y has been converted, and in a shift only the left operand matters."""
     if isinstance(left, Pointer) and isinstance(right, Pointer):
         return _of_two_pointers(r, operator, left, right, types[0])
@@ -52,7 +50,7 @@ def binary(r: Reader, operator: str, left: Any, right: Any, types: tuple[nodes.T
             (left, right, types[0]) if isinstance(left, Pointer) else (right, left, types[1])
         )
         assert isinstance(type_, nodes.PointerType)
-        r.storage.require_held(type_.pointee)
+        r.require_held(type_.pointee)
         return objects.moved(r.b, pointer, count, type_.pointee.size * (-1 if operator == "-" else 1))
     dtype = right.dtype
     if operator in ("<<", ">>"):
@@ -61,7 +59,7 @@ def binary(r: Reader, operator: str, left: Any, right: Any, types: tuple[nodes.T
     return _compute(r, name, dtype, left, right)
 
 
-def _of_two_pointers(r: Reader, operator: str, left: Pointer, right: Pointer, type_: nodes.Type) -> Value:
+def _of_two_pointers(r: Storage, operator: str, left: Pointer, right: Pointer, type_: nodes.Type) -> Value:
     b, unit = r.b, min(left.unit, right.unit)
     offsets = [in_units(b, pointer, unit).offset for pointer in (left, right)]
     if operator == "-":
@@ -83,22 +81,22 @@ def _of_two_pointers(r: Reader, operator: str, left: Pointer, right: Pointer, ty
     return is_equal if operator == "==" else b.apply("not", is_equal)
 
 
-def _is_set(r: Reader, pointer: Pointer) -> Value:
+def _is_set(r: Storage, pointer: Pointer) -> Value:
     if pointer.targets == {None}:
         return FALSE
     return TRUE if pointer.targets and None not in pointer.targets else r.b.apply("ne", pointer.which, 0)
 
 
-def converted(r: Reader, item: Any, type_: nodes.Type, offset: int = 0) -> Any:
+def converted(r: Storage, item: Any, type_: nodes.Type, offset: int = 0) -> Any:
     if isinstance(type_, nodes.PointerType):
         if not isinstance(item, Pointer):
-            return r.storage.as_pointer(item, type_.pointee)
+            return r.as_pointer(item, type_.pointee)
         if item.targets == {None}:
             return objects.null(type_.pointee)
         return in_units(r.b, item, unit_of(type_.pointee), offset)
     if not isinstance(type_, nodes.Scalar):
-        r.storage.require_held(type_)
+        r.require_held(type_)
         return () if type_ is nodes.VOID else item
     if isinstance(item, Pointer):
-        item = _is_set(r, item) if dtype_of(type_) is boolean else r.storage.as_integer(item)
+        item = _is_set(r, item) if dtype_of(type_) is boolean else r.as_integer(item)
     return r.b.coerce(item, dtype_of(type_))

@@ -8,10 +8,9 @@ helper, so the loop is built on a guess, and built again if it then writes more 
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from playground.frontend.core.builder import Builder
 from playground.frontend.core.control import NO_VALUE, Diverged, Exit, LoopExits
@@ -24,11 +23,7 @@ from .. import nodes
 from . import memory
 from .arithmetic import COMPARISONS
 from .objects import Place, Registers, dtype_of
-
-if TYPE_CHECKING:
-    from .reader import Reader
-
-Build = Callable[[nodes.Statement | None], Any]
+from .reader import Reader
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _HARMLESS = (ops.Pure, ops.Declare, ops.Assign, ops.If, ops.Block, ops.Break)
@@ -58,7 +53,7 @@ class _Count:
     arrays: set[Buffer]
 
 
-def build(r: Reader, loop: nodes.Loop, statement: Build) -> None:
+def build(r: Reader, loop: nodes.Loop) -> None:
     state, b, loop = r.control.state, r.b, _with_step(loop) if loop.step is None else loop
     plan: _Plan = r.loop_plans.setdefault((loop.at, r.frame.caller), _Plan())
     may_count, outer_written, entry = plan.may_count and not state.is_folding, r.written, set(state.names)
@@ -68,7 +63,7 @@ def build(r: Reader, loop: nodes.Loop, statement: Build) -> None:
         count = _count_of(r, loop) if may_count else None
         assigned = plan.assigned & entry | ({count.key} if count else set())
         try:
-            _build(r, loop, statement, count, sorted(assigned))
+            _build(r, loop, count, sorted(assigned))
         except Diverged:
             ends = False
         written = r.written & entry
@@ -97,12 +92,12 @@ def _may_change(arrays: set[Buffer], region: ops.Region) -> bool:
     )
 
 
-def _build(r: Reader, loop: nodes.Loop, statement: Build, count: _Count | None, assigned: list[str]) -> None:
+def _build(r: Reader, loop: nodes.Loop, count: _Count | None, assigned: list[str]) -> None:
     b, indices = r.b, []
 
     def test(exits: LoopExits) -> None:
         if loop.test is not None:
-            with r.storage.scope():
+            with r.scope():
                 holds = r.value(loop.test)
             with b.at(r.span(loop.test.at)):
                 r.control.branch(b.apply("not", holds), partial(r.control.leave, exits.break_), tuple)
@@ -111,7 +106,7 @@ def _build(r: Reader, loop: nodes.Loop, statement: Build, count: _Count | None, 
         r.frame.breaks.append(break_)
         r.frame.continues.append(continue_)
         try:
-            return statement(loop.body)
+            return r.statement(loop.body)
         finally:
             r.frame.breaks.pop()
             r.frame.continues.pop()
@@ -127,7 +122,7 @@ def _build(r: Reader, loop: nodes.Loop, statement: Build, count: _Count | None, 
             written = set(r.written)
             if count is not None and part is count.stepping:
                 _require_no_wrap(r, count, indices[-1])
-            statement(part)
+            r.statement(part)
             if count is not None and part is count.stepping:
                 r.written = written
         if not loop.tests_first:
@@ -246,7 +241,7 @@ def _bounds(
         return None
     # Whatever evaluating the bounds does must be forgotten if they turn out not to be fit.
     names, outer_read, r.read = r.control.state.names.copy(), r.read, set()
-    with r.storage.scope():
+    with r.scope():
         stop = r.value(bound)
         first_of_step = len(b.region)
         step = r.value(amount)

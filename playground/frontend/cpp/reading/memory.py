@@ -14,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from playground.frontend.core import indexing
 from playground.frontend.core.builder import Builder
@@ -27,12 +27,8 @@ from playground.ir.values import FALSE, TRUE, Access, Field, Value, View, consta
 
 from .. import nodes
 from . import objects
-from .objects import Memory, Place, Pointer, Registers, Target, dtype_of, in_units, unit_of
-
-if TYPE_CHECKING:
-    from .reader import Reader
-
-WIDEST_VECTOR_BYTES = 16
+from .objects import Memory, Place, Pointer, Registers, Target, alignment_of, dtype_of, in_units, unit_of
+from .storage import Storage
 
 # Numbers, by their offsets in bytes.
 Pieces = dict[int, Value]
@@ -53,14 +49,14 @@ def whole_of(type_: nodes.Type, parts: Sequence[Any]) -> Any:
     return parts[0] if isinstance(type_, nodes.Scalar | nodes.PointerType) else tuple(parts)
 
 
-def member(r: Reader, place: Place, type_: nodes.Type, offset: int) -> Place:
+def member(r: Storage, place: Place, type_: nodes.Type, offset: int) -> Place:
     is_inside = 0 <= offset <= place.type.size - type_.size and not isinstance(place.type, nodes.ArrayType)
     pointer = in_units(r.b, place.pointer, unit_of(type_), offset)
     return Place(pointer, type_, place.subscripts if is_inside else None, place.inner + offset)
 
 
-def load(r: Reader, place: Place) -> Any:
-    leaves = r.storage.leaves(place.type)
+def load(r: Storage, place: Place) -> Any:
+    leaves = r.leaves(place.type)
     if not leaves:
         return ()
 
@@ -76,8 +72,8 @@ def load(r: Reader, place: Place) -> Any:
     return for_each_target(r, place.pointer, read, place.type)
 
 
-def store(r: Reader, place: Place, item: Any) -> None:
-    items = dict(zip(r.storage.leaves(place.type), parts_of(item), strict=True))
+def store(r: Storage, place: Place, item: Any) -> None:
+    items = dict(zip(r.leaves(place.type), parts_of(item), strict=True))
 
     def write(targets: list[Any]) -> Any:
         if isinstance(targets[0], Registers):
@@ -92,7 +88,7 @@ def store(r: Reader, place: Place, item: Any) -> None:
         for_each_target(r, place.pointer, write, nodes.VOID)
 
 
-def atomic(r: Reader, place: Place, use: Callable[[Access], Value]) -> Any:
+def atomic(r: Storage, place: Place, use: Callable[[Access], Value]) -> Any:
     """`use` is given the element, whose dtype may be another of the same size."""
 
     def update(targets: list[Any]) -> Value:
@@ -112,7 +108,7 @@ def atomic(r: Reader, place: Place, use: Callable[[Access], Value]) -> Any:
     return for_each_target(r, place.pointer, update, place.type)
 
 
-def flat_view(r: Reader, pointer: Pointer, dtype: DType) -> tuple[View, Value]:
+def flat_view(r: Storage, pointer: Pointer, dtype: DType) -> tuple[View, Value]:
     """The array that a pointer is in, and its index there."""
     groups = _groups(r, pointer)
     if len(groups) != 1 or not isinstance(groups[0][0], Memory):
@@ -123,42 +119,34 @@ def flat_view(r: Reader, pointer: Pointer, dtype: DType) -> tuple[View, Value]:
     return view, objects.narrowed(r.b, in_units(r.b, pointer, dtype.itemsize).offset)
 
 
-def alignment_of(view: View) -> int:
-    """The bytes, up to 16, that its start is known to be a multiple of."""
-    if view.offset.constant != 0 or view.strides[-1].constant != 1:
-        return view.dtype.itemsize
-    known = (each.alignment if each.space == "global" else WIDEST_VECTOR_BYTES for each in view.buffers)
-    return max(min(known), view.dtype.itemsize)
-
-
 # Pointers with several targets
 
 
-def _groups(r: Reader, pointer: Pointer) -> list[list[Any]]:
+def _groups(r: Storage, pointer: Pointer) -> list[list[Any]]:
     """One op can serve all the arrays of one space and dtype."""
     if len(pointer.targets) == 1:
         return [list(pointer.targets)]
     groups: dict[object, list[Target]] = {}
-    for target in sorted(pointer.targets, key=lambda target: -r.storage.numbers[target]):
+    for target in sorted(pointer.targets, key=lambda target: -r.numbers[target]):
         view = target.flat if isinstance(target, Memory) else None
         kind = None if view is None else (view.space, view.dtype, alignment_of(view))
-        if pointer.which.constant in (None, r.storage.numbers[target]):
+        if pointer.which.constant in (None, r.numbers[target]):
             groups.setdefault(kind or target, []).append(target)
     return list(groups.values()) or [[None]]
 
 
-def _is_among(r: Reader, which: Value, targets: list[Target]) -> Value:
-    return reduce(r.b.either, (r.b.apply("eq", which, r.storage.numbers[target]) for target in targets))
+def _is_among(r: Storage, which: Value, targets: list[Target]) -> Value:
+    return reduce(r.b.either, (r.b.apply("eq", which, r.numbers[target]) for target in targets))
 
 
-def for_each_target(r: Reader, pointer: Pointer, use: Callable[[list[Any]], Any], result: nodes.Type) -> Any:
+def for_each_target(r: Storage, pointer: Pointer, use: Callable[[list[Any]], Any], result: nodes.Type) -> Any:
     """Branches on where the pointer points, unless that is known."""
 
     def among(groups: list[list[Target]]) -> Any:
         first, *others = groups
         if first == [None]:
             r.b.check(FALSE, "assert", ("this pointer is null, or has not been set",))
-            return r.storage.zero(result)
+            return r.zero(result)
         if not others:
             return use(first)
         then, otherwise = partial(use, first), partial(among, others)
@@ -167,8 +155,8 @@ def for_each_target(r: Reader, pointer: Pointer, use: Callable[[list[Any]], Any]
     return among(_groups(r, pointer))
 
 
-def _chosen_view(r: Reader, targets: list[Memory], which: Value, wanted: DType) -> View:
-    first = r.storage.view_of(targets[0], wanted)
+def _chosen_view(r: Storage, targets: list[Memory], which: Value, wanted: DType) -> View:
+    first = r.view_of(targets[0], wanted)
     if len(targets) == 1:
         return first
     rest = partial(_chosen_view, r, targets[1:], which, wanted)
@@ -179,13 +167,13 @@ def _chosen_view(r: Reader, targets: list[Memory], which: Value, wanted: DType) 
 # Bits
 
 
-def _number(r: Reader, item: Any) -> Value:
-    return r.storage.as_integer(item) if isinstance(item, Pointer) else item
+def _number(r: Storage, item: Any) -> Value:
+    return r.as_integer(item) if isinstance(item, Pointer) else item
 
 
-def _item(r: Reader, pieces: Pieces, offset: int, type_: nodes.Type) -> Any:
+def _item(r: Storage, pieces: Pieces, offset: int, type_: nodes.Type) -> Any:
     number = assembled(r.b, pieces, offset, dtype_of(type_))
-    return r.storage.as_pointer(number, type_.pointee) if isinstance(type_, nodes.PointerType) else number
+    return r.as_pointer(number, type_.pointee) if isinstance(type_, nodes.PointerType) else number
 
 
 def assembled(b: Builder, pieces: Pieces, offset: int, dtype: DType) -> Value:
@@ -218,7 +206,7 @@ def _positions(b: Builder, count: int) -> Value:
 class _Elements:
     """The elements that an object lies in."""
 
-    def __init__(self, r: Reader, targets: list[Memory], place: Place) -> None:
+    def __init__(self, r: Storage, targets: list[Memory], place: Place) -> None:
         if not isinstance(targets[0], Memory):
             raise r.lacks("a function that is read as data")
         self.r, self.b, self.targets, self.place = r, r.b, targets, place
@@ -275,7 +263,7 @@ class _Elements:
         }
         has_vectors = self.view.space in ("global", "shared")
         count = min(type_.alignment, alignment_of(self.view)) // size if has_vectors else 1
-        wanted = min(type_.alignment, WIDEST_VECTOR_BYTES) // size
+        wanted = min(type_.alignment, objects.WIDEST_VECTOR_BYTES) // size
         if count < wanted and len(self.view.buffers) == 1 and self.view.buffers[0].misalignment:
             # The accesses are narrower than C++ says, but CUDA's own would fault.
             self._aligned(self._flat_index(0), wanted)
@@ -323,7 +311,7 @@ class _Elements:
 # Registers
 
 
-def _candidates(r: Reader, target: Registers, place: Place) -> list[tuple[int, Value]]:
+def _candidates(r: Storage, target: Registers, place: Place) -> list[tuple[int, Value]]:
     """Where in the object the place may be, and the condition for each."""
     b, pointer, last = r.b, place.pointer, target.size - place.type.size
     if (
@@ -352,14 +340,14 @@ def _overlapped(target: Registers, start: int, size: int) -> list[nodes.Leaf]:
     return [cell for cell in target.cells if start - cell.type.size < cell.offset < start + size]
 
 
-def _cell(r: Reader, target: Registers, cell: nodes.Leaf) -> Any:
+def _cell(r: Storage, target: Registers, cell: nodes.Leaf) -> Any:
     if (key := target.key(cell)) not in r.control.state.names:
         raise r.b.error(f"this points to {target.name}, which no longer exists")
     r.read.add(key)
     return r.control.state.names[key]
 
 
-def _converted(r: Reader, items: dict[int, Any], offset: int, type_: nodes.Type) -> Any:
+def _converted(r: Storage, items: dict[int, Any], offset: int, type_: nodes.Type) -> Any:
     """The number or the pointer at an offset among others."""
     if isinstance(same := items.get(offset), Pointer) and isinstance(type_, nodes.PointerType):
         return in_units(r.b, same, unit_of(type_.pointee))
@@ -367,16 +355,16 @@ def _converted(r: Reader, items: dict[int, Any], offset: int, type_: nodes.Type)
     return _item(r, {at: _number(r, items[at]) for at in near}, offset, type_)
 
 
-def _read_registers(r: Reader, target: Registers, place: Place) -> list[Any]:
+def _read_registers(r: Storage, target: Registers, place: Place) -> list[Any]:
     found = None
     for start, is_here in _candidates(r, target, place):
         held = {cell.offset: _cell(r, target, cell) for cell in _overlapped(target, start, place.type.size)}
         here = [_converted(r, held, start + leaf.offset, leaf.type) for leaf in place.type.leaves]
         found = here if found is None else list(map(partial(objects.selected, r.b, is_here), here, found))
-    return found or list(parts_of(r.storage.zero(place.type)))
+    return found or list(parts_of(r.zero(place.type)))
 
 
-def _write_registers(r: Reader, target: Registers, place: Place, items: dict[nodes.Leaf, Any]) -> None:
+def _write_registers(r: Storage, target: Registers, place: Place, items: dict[nodes.Leaf, Any]) -> None:
     for start, is_here in _candidates(r, target, place):
         given = {start + leaf.offset: item for leaf, item in items.items()}
         for cell in _overlapped(target, start, place.type.size):

@@ -19,6 +19,7 @@ from playground.ir.values import TRUE, Value, View, constant
 
 from .. import nodes
 
+WIDEST_VECTOR_BYTES = 16
 _DTYPES = {dtype.name: dtype for dtype in DTYPES}
 # How many ops back `is_multiple` looks.
 _DEEPEST_SEARCH = 12
@@ -111,6 +112,14 @@ def unit_of(pointee: nodes.Type) -> int:
     if isinstance(pointee, nodes.Scalar | nodes.PointerType):
         return pointee.size
     return min(pointee.alignment, max((kind.size for kind in kinds_in(pointee)), default=1))
+
+
+def alignment_of(view: View) -> int:
+    """The bytes, up to 16, that its start is known to be a multiple of."""
+    if view.offset.constant != 0 or view.strides[-1].constant != 1:
+        return view.dtype.itemsize
+    known = (each.alignment if each.space == "global" else WIDEST_VECTOR_BYTES for each in view.buffers)
+    return max(min(known), view.dtype.itemsize)
 
 
 def null(pointee: nodes.Type) -> Pointer:

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from playground.diagnostics import CompileError, Source, Span
-from playground.frontend.core.compilation import DEEPEST_CALL, Compilation
-from playground.frontend.core.control import NO_VALUE, Control, Exit
+from playground.frontend.core.compilation import DEEPEST_CALL
+from playground.frontend.core.control import NO_VALUE, Exit
 from playground.ir import control as plain_loops
 from playground.ir.types import DType, boolean
 from playground.ir.values import FALSE, TRUE, Access, Value, View
 
 from .. import library, nodes
-from ..errors import Unsupported
-from . import arithmetic, memory, objects, statements
+from . import arithmetic, memory, objects
+from .context import Frame
 from .objects import Memory, Place, Pointer, dtype_of
 from .storage import Storage
 
@@ -25,75 +24,11 @@ from .storage import Storage
 _MOST_ZEROED_ONE_BY_ONE = 32
 
 
-_PRAGMA_OR_NO_CODE = re.compile(r"\s*(?:(?P<unsafe>#\s*pragma\s+unsafe)\b.*|#\s*pragma.*|//.*)?")
-
-
-class _Control(Control):
-    has_block_scope = True
-
-
-@dataclass(eq=False)
-class Frame:
-    """One inlined call."""
-
-    caller: Span | None
-    # What happens in our own headers is shown at the line of the user's call.
-    is_library: bool = False
-    places: dict[nodes.Variable, Place] = field(default_factory=dict)
-    this: Place | None = None
-    # None in a kernel, where `return` ends the thread.
-    return_: Exit | None = None
-    breaks: list[Exit] = field(default_factory=list)
-    continues: list[Exit] = field(default_factory=list)
-    labels: dict[str, Exit] = field(default_factory=dict)
-
-
-class Reader:
+class Reader(Storage):
     """A number is a Value, a pointer a Pointer, and a struct a tuple of those, with one for each leaf."""
 
-    def __init__(
-        self,
-        compilation: Compilation,
-        sources: Mapping[str, Source],
-        variables: Mapping[str, View],
-        pieces: Mapping[object, DType],
-    ) -> None:
-        self.compilation, self.b, self.sources = compilation, compilation.b, sources
-        self.control = _Control(self.b)
-        self.frames = [Frame(None)]
-        self.storage = Storage(self, variables, pieces)
-        # The names of the core that have been read and written, which tell a loop what it carries.
-        self.read: set[str] = set()
-        self.written: set[str] = set()
-        self.loop_plans: dict[object, Any] = {}
-
-    @property
-    def frame(self) -> Frame:
-        return self.frames[-1]
-
-    def span(self, at: nodes.At) -> Span:
-        if (source := self.sources.get(at.file)) is None:
-            return self.b.span
-        return replace(span_in(source, at), caller=self.frame.caller)
-
-    def opt_out_before(self, file: str, line: int) -> Span | None:
-        """A `#pragma unsafe` covers the statement or the function that starts on the next line of code."""
-        source = self.sources.get(file)
-        while (
-            source and (line := line - 1) > 0 and (found := _PRAGMA_OR_NO_CODE.fullmatch(source.line(line)))
-        ):
-            if found["unsafe"]:
-                return Span(source, line, *found.span("unsafe"))
-        return None
-
-    def lacks(self, what: str) -> CompileError:
-        return Unsupported(f"the playground cannot read {what}", self.b.span)
-
-    def branch(self, test: Value, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
-        def arm(build: Callable[[], Any]) -> Any:
-            return objects.for_joining(self.b, build())
-
-        return self.control.branch(test, partial(arm, then), partial(arm, otherwise))
+    @abstractmethod
+    def statement(self, node: nodes.Statement | None) -> Any: ...
 
     # Values
 
@@ -111,7 +46,7 @@ class Reader:
             case nodes.Constant(type=nodes.PointerType(pointee=pointee)):
                 return objects.null(pointee)
             case nodes.Constant():
-                self.storage.require_held(node.type)
+                self.require_held(node.type)
                 return self.b.cast(node.value, dtype_of(node.type))
             case nodes.Convert(type=nodes.VOID):
                 return self.discard(node.operand)
@@ -129,7 +64,7 @@ class Reader:
             case nodes.AddressOf(type=nodes.PointerType(pointee=pointee)):
                 return objects.in_units(self.b, self.place(node.operand).pointer, objects.unit_of(pointee))
             case nodes.FunctionName():
-                return self.storage.pointer_to(node.function, nodes.VOID)
+                return self.pointer_to(node.function, nodes.VOID)
             case nodes.This():
                 return self._this().pointer
             case nodes.Call():
@@ -182,7 +117,7 @@ class Reader:
     def _place(self, node: nodes.Expression) -> Place:
         place = self._named(node)
         if place is None:
-            self.initialise(place := self.storage.temporary(node, node.type), node)
+            self.initialise(place := self.temporary(node, node.type), node)
         return (
             place if place.is_volatile == node.is_volatile else replace(place, is_volatile=node.is_volatile)
         )
@@ -191,7 +126,7 @@ class Reader:
         match node:
             case nodes.Name(variable=variable) if variable.storage != "builtin":
                 if variable.storage != "local":
-                    return self.storage.outside_functions(variable)
+                    return self.outside_functions(variable)
                 return self.frame.places.get(variable) or self._captured(variable)
             case nodes.Dereference(operand=nodes.Name(variable=variable)) if self._is_captured(variable):
                 return self._captured(variable)
@@ -204,7 +139,7 @@ class Reader:
             case nodes.Index():
                 return self._element(node)
             case nodes.String():
-                return self.storage.string(node)
+                return self.string(node)
             case nodes.Assign(gives_old_value=False):
                 return self._assign(node)[0]
             case nodes.Binary(operator=","):
@@ -224,7 +159,7 @@ class Reader:
         is_array = isinstance(node.base.type, nodes.ArrayType)
         whole = self.place(node.base) if is_array else Place(self.value(node.base), node.type)
         index, subscripts = self.value(node.index), whole.subscripts
-        self.storage.require_held(node.type)
+        self.require_held(node.type)
         if index.dtype is boolean:
             index = self.b.index(index)
         if subscripts is not None:
@@ -278,11 +213,11 @@ class Reader:
         element = objects.element_of(place.type)
         count = place.type.size // element.size
         if count <= _MOST_ZEROED_ONE_BY_ONE or not all(isinstance(t, Memory) for t in place.pointer.targets):
-            memory.store(self, place, self.storage.zero(place.type))
+            memory.store(self, place, self.zero(place.type))
             return
         with plain_loops.counting(self.b, "zeroed", self.b.value(count)) as index:
             pointer = objects.moved(self.b, place.pointer, index, element.size)
-            memory.store(self, Place(pointer, element), self.storage.zero(element))
+            memory.store(self, Place(pointer, element), self.zero(element))
 
     # Calls
 
@@ -316,17 +251,17 @@ class Reader:
         def body(return_: Exit | None) -> Any:
             frame.return_ = return_
             with (
-                self.storage.scope(),
+                self.scope(),
                 self.b.opted_out(self.opt_out_before(function.at.file, function.lines[0])),
             ):
                 for parameter, argument in zip(function.parameters, arguments, strict=False):
                     if parameter is function.this:
                         frame.this = Place(argument, getattr(parameter.type, "pointee"))  # noqa: B009
                         continue
-                    place = self.storage.local(parameter, parameter.name, parameter.type, is_set=True)
+                    place = self.local(parameter, parameter.name, parameter.type, is_set=True)
                     memory.store(self, frame.places.setdefault(parameter, place), argument)
-                statements.build(self, function.body)
-            return self.storage.garbage(function.result, f"the result of {function.name}")
+                self.statement(function.body)
+            return self.garbage(function.result, f"the result of {function.name}")
 
         self.frames.append(frame)
         try:
@@ -358,15 +293,6 @@ class Reader:
         if others or not isinstance(target, Memory) or target.text is None or pointer.offset.constant is None:
             raise self.lacks("a string that is not a literal")
         return target.text[int(pointer.offset.constant) :].partition(b"\0")[0].decode("utf-8", "replace")
-
-
-def span_in(source: Source, at: nodes.At) -> Span:
-    """Clang's columns count bytes."""
-    line = source.line(at.line).rstrip()
-    start, end = at.start, at.end
-    if not line.isascii():
-        start, end = (len(line.encode()[:column].decode("utf-8", "ignore")) for column in (start, end))
-    return Span(source, at.line, start, max(min(end, len(line)), start + 1))
 
 
 def _is_complete(node: nodes.Expression) -> bool:

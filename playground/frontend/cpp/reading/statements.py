@@ -4,17 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from playground.frontend.core.control import NO_VALUE, Exit
-from playground.ir.types import Type
+from playground.ir.types import Array, Type
 from playground.ir.values import Value
 
 from .. import library, nodes
-from . import loops, objects
+from . import initial_values, loops, objects
+from .reader import Reader
 
-if TYPE_CHECKING:
-    from .reader import Reader
+
+class BodyReader(Reader):
+    def statement(self, node: nodes.Statement | None) -> Any:
+        return build(self, node)
+
+    def initial_value(self, variable: nodes.Variable) -> Array:
+        return initial_values.of(self, variable)
 
 
 def build(r: Reader, node: nodes.Statement | None) -> Any:
@@ -24,7 +30,7 @@ def build(r: Reader, node: nodes.Statement | None) -> Any:
         if isinstance(node, nodes.Declare):
             _declare(r, node.variable)
         else:
-            with r.storage.scope():
+            with r.scope():
                 _build(r, node)
     return NO_VALUE
 
@@ -41,7 +47,7 @@ def _build(r: Reader, node: nodes.Statement) -> None:
             test = r.value(node.test)
             r.control.branch(test, partial(build, r, node.then), partial(build, r, node.otherwise))
         case nodes.Loop():
-            loops.build(r, node, partial(build, r))
+            loops.build(r, node)
         case nodes.Switch():
             _switch(r, node)
         case nodes.Jump(kind="goto"):
@@ -62,7 +68,7 @@ def _build(r: Reader, node: nodes.Statement) -> None:
 def _declare(r: Reader, variable: nodes.Variable) -> None:
     if variable.storage != "local":
         return
-    r.frame.places[variable] = place = r.storage.local(variable, variable.name, variable.type)
+    r.frame.places[variable] = place = r.local(variable, variable.name, variable.type)
     if variable.initialiser is not None:
         r.initialise(place, variable.initialiser)
 
@@ -81,7 +87,7 @@ def _sequence(
     early = [
         node.variable for node in statements[: max(labels, default=0)] if isinstance(node, nodes.Declare)
     ]
-    places = {each: r.storage.local(each, each.name, each.type) for each in early if each.storage == "local"}
+    places = {each: r.local(each, each.name, each.type) for each in early if each.storage == "local"}
     r.frame.places |= places
     exits: dict[nodes.Label, Exit] = {}
 

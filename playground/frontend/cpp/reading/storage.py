@@ -3,29 +3,34 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from playground.diagnostics import Source
 from playground.frontend.core import allocation, pointers
 from playground.frontend.core.builder import Builder
 from playground.frontend.core.builtins.views import table_view
+from playground.frontend.core.compilation import Compilation
 from playground.frontend.core.items import ConstantArray
 from playground.ir import ops
 from playground.ir.types import Array, DType, Space, Type, i32, i64, u8, u64
 from playground.ir.values import Value, Variable, View, as_written, constant
 
 from .. import nodes
-from . import memory
+from .context import Context
 from .objects import (
+    WIDEST_VECTOR_BYTES,
     Memory,
     Place,
     Pointer,
     Registers,
     Target,
+    alignment_of,
     carrier,
     dtype_of,
     in_units,
@@ -34,9 +39,6 @@ from .objects import (
     unit_of,
 )
 
-if TYPE_CHECKING:
-    from .reader import Reader
-
 # A struct with more numbers than this is an array in local memory.
 _MOST_REGISTERS = 32
 _MOST_LEAVES = 1 << 16
@@ -44,19 +46,15 @@ _MOST_LEAVES = 1 << 16
 _ADDRESS_BITS = 40
 
 
-def _literals(node: nodes.Expression, offset: int) -> list[tuple[int, nodes.Constant]] | None:
-    """Each number of an initialiser with its offset, if clang has worked them all out."""
-    if isinstance(node, nodes.Constant) and isinstance(node.type, nodes.Scalar):
-        return [(offset, node)]
-    if not isinstance(node, nodes.Aggregate):
-        return None
-    parts = [_literals(part, offset + start) for start, part in node.parts]
-    return None if None in parts else [each for part in parts for each in part or ()]
-
-
-class Storage:
-    def __init__(self, r: Reader, given: Mapping[str, View], pieces: Mapping[object, DType]) -> None:
-        self.r, self.b = r, r.b
+class Storage(Context, ABC):
+    def __init__(
+        self,
+        compilation: Compilation,
+        sources: Mapping[str, Source],
+        given: Mapping[str, View],
+        pieces: Mapping[object, DType],
+    ) -> None:
+        super().__init__(compilation, sources)
         # The `__constant__` and `__device__` variables.
         self._given = given
         self._namesakes: dict[str, nodes.Variable] = {}
@@ -74,7 +72,7 @@ class Storage:
         number = self.numbers.setdefault(target, len(self.numbers))
         return Pointer(frozenset([target]), constant(number, i32), constant(0, i64), unit_of(pointee))
 
-    def _place(self, target: Memory | Registers, type_: nodes.Type) -> Place:
+    def _whole(self, target: Memory | Registers, type_: nodes.Type) -> Place:
         has_axes = isinstance(target, Memory) and target.shaped is not None and target.shaped.rank > 1
         return Place(self.pointer_to(target, type_), type_, () if has_axes else None)
 
@@ -87,13 +85,13 @@ class Storage:
     def require_held(self, type_: nodes.Type) -> None:
         for kind in kinds_in(type_):
             if isinstance(kind, nodes.LackedType):
-                raise self.r.lacks(kind.reason)
+                raise self.lacks(kind.reason)
 
     def leaves(self, type_: nodes.Type) -> tuple[nodes.Leaf, ...]:
         if not isinstance(type_, nodes.Scalar):
             self.require_held(type_)
             if type_.size > _MOST_LEAVES * unit_of(type_):
-                raise self.r.lacks(f"a copy of {type_.size:,} bytes at once")
+                raise self.lacks(f"a copy of {type_.size:,} bytes at once")
         return type_.leaves
 
     # Variables of a thread
@@ -107,10 +105,10 @@ class Storage:
             for ended in self._scopes.pop():
                 self._alive.discard(ended.name)
                 for cell in ended.cells:
-                    self.r.control.state.names.pop(ended.key(cell), None)
+                    self.control.state.names.pop(ended.key(cell), None)
 
     def temporary(self, origin: object, type_: nodes.Type) -> Place:
-        key = origin, len(self.r.frames)
+        key = origin, len(self.frames)
         return self.local(
             origin, self._temporaries.setdefault(key, f"temporary{len(self._temporaries)}"), type_
         )
@@ -120,8 +118,8 @@ class Storage:
         self.require_held(type_)
         holds_pointers = any(isinstance(kind, nodes.PointerType) for kind in kinds_in(type_))
         is_large = isinstance(type_, nodes.ArrayType) or type_.size > _MOST_REGISTERS * unit_of(type_)
-        if is_large and not holds_pointers and not self.r.control.state.is_folding:
-            return self._declared((origin, len(self.r.frames)), origin, name, "local", type_)
+        if is_large and not holds_pointers and not self.control.state.is_folding:
+            return self._declared((origin, len(self.frames)), origin, name, "local", type_)
         stem, count = name or "unnamed", 1
         while (name := stem if count == 1 else f"{stem}'{count}") in self._alive:
             count += 1
@@ -135,8 +133,8 @@ class Storage:
         self._alive.add(name)
         self._scopes[-1].append(registers)
         for cell in () if is_set else cells:
-            self.r.control.state.names[registers.key(cell)] = self.garbage(cell.type, registers.key(cell))
-        return self._place(registers, type_)
+            self.control.state.names[registers.key(cell)] = self.garbage(cell.type, registers.key(cell))
+        return self._whole(registers, type_)
 
     def garbage(self, type_: nodes.Type, name: str) -> Any:
         def unset(dtype: DType) -> Value:
@@ -166,7 +164,7 @@ class Storage:
             shape, rank = shape_of(type_, dtype)
             view = allocation.declare(self.b, name, space, dtype, shape)
             self._memories[key] = Memory(name, _flat(self.b, view), view, rank, origin)
-        return self._place(self._memories[key], type_)
+        return self._whole(self._memories[key], type_)
 
     def outside_functions(self, variable: nodes.Variable) -> Place:
         """A variable that lasts longer than a thread."""
@@ -175,7 +173,7 @@ class Storage:
             return self._declared(variable, variable, name, "shared", type_)
         if variable.storage in ("constant", "device") and name in self._given:
             if self._namesakes.setdefault(name, variable) is not variable:
-                raise self.r.lacks(f"two variables outside functions that are both called {name}")
+                raise self.lacks(f"two variables outside functions that are both called {name}")
             return Place(self.argument(self._given[name], type_), type_)
         if variable not in self._memories:
             if variable.storage == "dynamic":
@@ -183,14 +181,14 @@ class Storage:
             elif variable.storage == "table":
                 self._memories[variable] = self._table(name, self.initial_value(variable), type_)
             else:
-                raise self.r.lacks(f"the variable {name}, which is static or belongs to the host")
-        return self._place(self._memories[variable], type_)
+                raise self.lacks(f"the variable {name}, which is static or belongs to the host")
+        return self._whole(self._memories[variable], type_)
 
     def string(self, node: nodes.String) -> Place:
         if (key := (node.data, node.type.size)) not in self._memories:
             data = np.frombuffer(node.data.ljust(node.type.size, b"\0")[: node.type.size], u8.numpy)
             self._memories[key] = replace(self._table("text", data, node.type), text=node.data)
-        return self._place(self._memories[key], node.type)
+        return self._whole(self._memories[key], node.type)
 
     def _table(self, name: str, values: Array, type_: nodes.Type) -> Memory:
         """It is declared when it is first read, since a format of printf never is."""
@@ -201,38 +199,9 @@ class Storage:
         assert isinstance(view, View)
         return Memory(name, _flat(self.b, view), view, shape_of(type_, dtype)[1])
 
+    @abstractmethod
     def initial_value(self, variable: nodes.Variable) -> Array:
         """In the dtype `carrier(variable.type)`."""
-        type_, state, dtype = variable.type, self.r.control.state, carrier(variable.type)
-        self.require_held(type_)
-        values = np.zeros(shape_of(type_, dtype)[0], dtype.numpy)
-        if variable.initialiser is None or getattr(variable.initialiser, "parts", None) == []:
-            return values
-        if (literals := _literals(variable.initialiser, 0)) is not None:
-            # A long table would take long to build.
-            for offset, literal in literals:
-                number = np.array([literal.value]).astype(dtype_of(literal.type).numpy)
-                values.reshape(-1).view(np.uint8)[offset : offset + number.nbytes] = number.view(np.uint8)
-            return values
-        was_folding, state.is_folding, names = state.is_folding, True, state.names.copy()
-        try:
-            with self.b.inside([]), self.scope():
-                place = self.local(variable, variable.name, type_, is_set=True)
-                memory.store(self.r, place, self.zero(type_))
-                self.r.initialise(place, variable.initialiser)
-                items = memory.parts_of(memory.load(self.r, place))
-        finally:
-            state.is_folding, state.names = was_folding, names
-        raw = values.reshape(-1).view(np.uint8)
-        for leaf, item in zip(type_.leaves, items, strict=True):
-            if not isinstance(item, Value) or item.constant is None:
-                raise self.r.lacks(
-                    f"the initial value of {variable.name}, which is not made of constant numbers"
-                )
-            raw[leaf.offset : leaf.offset + leaf.type.size] = np.array(
-                [item.constant], item.dtype.numpy
-            ).view(np.uint8)
-        return values
 
     def view_of(self, target: Memory, wanted: DType) -> View:
         """All its elements, along one axis."""
@@ -253,8 +222,8 @@ class Storage:
         """Its low bits are those of the real address, as a test of alignment needs."""
         for target in pointer.targets:
             view = target.flat if isinstance(target, Memory) else None
-            if view is not None and memory.alignment_of(view) < memory.WIDEST_VECTOR_BYTES:
-                raise self.r.lacks(f"the address of {view.name} as an integer, if that array is not aligned")
+            if view is not None and alignment_of(view) < WIDEST_VECTOR_BYTES:
+                raise self.lacks(f"the address of {view.name} as an integer, if that array is not aligned")
         self._exposed |= pointer.targets
         high = self.b.compute("shl", Type(i64), [pointer.which, _ADDRESS_BITS])
         low = self.b.compute("mul", Type(i64), [pointer.offset, pointer.unit])
@@ -264,7 +233,7 @@ class Storage:
         if address.constant == 0:
             return null(pointee)
         if len(self._exposed) == 1:
-            raise self.r.lacks("a pointer that is made from an integer, or is read from an argument's memory")
+            raise self.lacks("a pointer that is made from an integer, or is read from an argument's memory")
         b, number = self.b, self.b.cast(address, i64)
         which = b.apply("shr", b.apply("add", number, 1 << (_ADDRESS_BITS - 1)), _ADDRESS_BITS)
         offset = b.apply("sub", number, b.apply("shl", which, _ADDRESS_BITS))
