@@ -78,7 +78,7 @@ def latency():
         warm = {name: lambda define=define: checked(define, 0) for name, define in both.items()}
         yield _race("warm call that waits", warm, {"Triton": 1}, calls=500)
         cold = {name: lambda define=define: after_an_edit(define) for name, define in both.items()}
-        yield _race("edit to result", cold, {"Triton": 1}, calls=1)
+        yield _race("edit to result", cold, {"Triton": 0.7}, calls=1)
         cached = {name: lambda define=define: after_an_edit(define, 1) for name, define in both.items()}
         yield _race("the same, from the disk cache", cached, {}, calls=1)
     yield _race(

@@ -560,4 +560,4 @@ def _on_the_gpu(build, sizes):
 
 _FULL_SIZE = {name: partial(_on_the_gpu, build, sizes) for name, (build, sizes, _) in RACES.items()}
 SET = WideSet("kernels of a language model", _FULL_SIZE, mean_goal=1, worst_goal=0.95)
-EDITS = WideSet("from an edit of those to its result", _FULL_SIZE, mean_goal=1, job=time_edits)
+EDITS = WideSet("edits of those kernels", _FULL_SIZE, mean_goal=1, job=time_edits)

@@ -23,11 +23,11 @@ def ratios(sets, gpu):
     axes.set_yticks(range(len(fastest)), [f"{title} ({len(rows)})" for title, rows in fastest.items()])
     axes.set_ylim(len(fastest) - 0.5, -0.5)
     axes.set_xscale("log")
+    axes.axvline(1, color="black", linewidth=1, zorder=0)
     low, high = axes.get_xlim()
     ticks = [tick for tick in (0.1, 0.2, 0.3, 0.5, 0.7, 1, 1.5, 2, 3, 5, 10) if low <= tick <= high]
     axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     axes.minorticks_off()
-    axes.axvline(1, color="black", linewidth=1, zorder=0)
     axes.spines[["top", "right"]].set_visible(False)
     axes.set_xlabel(f"The {OURS}'s speed over the fastest peer's. A red bar is a geometric mean.")
     axes.set_title(gpu, fontsize=11)
