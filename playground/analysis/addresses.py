@@ -17,11 +17,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from playground.ir import ops
 from playground.ir.arrays import access_shape
 from playground.ir.layout import bits_of
 from playground.ir.program import Program
+from playground.ir.tile_indices import unclamped
 from playground.ir.types import Shape, Type, i32
 from playground.ir.values import Access, Value, View
 
@@ -59,6 +61,15 @@ class TileAccess:
         return f"{reason}, so {self.view.name} is {verb} {how}"
 
 
+class Shift(NamedTuple):
+    """A window's `start` along its contiguous axis lies `distance` elements past a multiple of `vector`."""
+
+    axis: int
+    start: Value
+    distance: int
+    vector: int
+
+
 class Addresses:
     def __init__(self, program: Program) -> None:
         self._program = program
@@ -70,9 +81,27 @@ class Addresses:
 
     def of(self, place: Place) -> TileAccess:
         if place not in self._accesses:
-            is_window = isinstance(place, ops.Window)
-            self._accesses[place] = self._of_window(place) if is_window else self._of_elements(place)
+            found = self._of_window(place) if isinstance(place, ops.Window) else self._of_elements(place)
+            self._accesses[place] = found
         return self._accesses[place]
+
+    def shift_of(self, window: ops.Window) -> Shift | None:
+        """For a window such as a stencil's, whose offset is an aligned one plus a constant."""
+        view, axis = window.view, self.of(window).axis
+        start = None if axis is None else unclamped(window.origin[axis], self._program.dependence)
+        if axis is None or start is None or start.dtype is not self._program.index_dtype:
+            return None
+        aligned, distance = start, 0
+        while aligned.constant is None:
+            match self._program.dependence.sources[aligned]:
+                case [ops.Elementwise(_, "add" | "sub" as name, (rest, Value(constant=int() as term)))]:
+                    aligned, distance = rest, distance + (term if name == "add" else -term)
+                case [ops.Elementwise(_, "add", (Value(constant=int() as term), rest))]:
+                    aligned, distance = rest, distance + term
+                case _:
+                    break
+        vector = min(self.line_alignment(view, axis), window.shape[axis], self.progressions.divisor(aligned))
+        return Shift(axis, start, distance % vector, vector) if distance % vector else None
 
     def line_alignment(self, view: View, axis: int, indices: Sequence[Value] = ()) -> int:
         """How many elements, up to a whole vector, the start of each line along `axis` is a multiple of.

@@ -149,6 +149,10 @@ class Progressions:
         """For a pass that repeats an op, so that it computes what the original does in another iteration."""
         self._known[copy] = self.of(original)
 
+    def assume_multiple(self, scalar: Value, divisor: int) -> None:
+        """For a pass that makes a new scalar, and knows this of it."""
+        self._known[scalar] = Progression((), divisor)
+
     @cached_property
     def ranges(self) -> Ranges:
         return for_any_launch(self._program)

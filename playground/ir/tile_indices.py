@@ -7,6 +7,7 @@ from functools import partial, reduce
 
 from . import arrays, ops
 from .builder import IRBuilder, recorded
+from .dependence import Dependence
 from .types import Dim3, Shape, Type, i32, u32
 from .values import TRUE, Value, View
 
@@ -81,6 +82,20 @@ def clamped_origin(b: IRBuilder, start: Value, length: int, extent: Value) -> Va
     """
     near = b.index(start if start.dtype.kind == "unsigned" else b.apply("max", start, -length))
     return b.select(b.apply("lt", start, extent), near, b.index(-length))
+
+
+def unclamped(origin: Value, dependence: Dependence) -> Value | None:
+    """The `start` that `clamped_origin` made this origin from."""
+    match dependence.sources[origin]:
+        case [ops.Elementwise(_, "select", (is_before_the_end, near, Value(constant=int() as far)))] if (
+            far < 0
+        ):
+            match dependence.sources[is_before_the_end] + dependence.sources[near]:
+                case [ops.Elementwise(_, "lt", (start, _)), ops.Elementwise(_, "max", (same, _))] if (
+                    same is start
+                ):
+                    return start
+    return None
 
 
 def element_indices(b: IRBuilder, place: ops.Window) -> tuple[Value, ...]:

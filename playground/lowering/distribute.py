@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from playground.analysis.addresses import VECTOR_BYTES, Place
+from playground.analysis.addresses import VECTOR_BYTES, Place, Shift
 from playground.analysis.loops import innermost_loop
 from playground.ir import arrays, hardware, ops
 from playground.ir.layout import Layout, bits_of, coalesced
@@ -16,7 +16,7 @@ from playground.ir.program import Program
 from playground.ir.rewriting import Rewriter
 from playground.ir.targets import Feature
 from playground.ir.types import f32, i32
-from playground.ir.values import Access, Value, Variable, View
+from playground.ir.values import TRUE, Access, Value, Variable, View
 from playground.ir.walk import operands, place_of, regions, result_of, substitute, view_of, walk, writes
 
 from . import reductions, sorting
@@ -26,6 +26,7 @@ from .layouts import Layouts, source_layout
 from .matmul.choice import MatmulPlans
 from .matmul.multiply import Multiplier
 from .matmul.staging import StagedLoad, Staging
+from .pipelines.recipes import reads_an_input
 from .pipelines.schedules import pipelined
 from .registers import Owners, TileRegisters
 
@@ -180,18 +181,8 @@ class _Distributor(Rewriter):
     def compute(self, op: ops.Op, layout: Layout) -> Value:
         b, registers = self.b, self.registers
         match op:
-            case ops.Elementwise(result, "lt" | "le" | "gt" | "ge" as name, inputs) if inputs[
-                0
-            ].dtype.is_integer:
-                # A mask that keeps or drops whole vectors is computed once for each.
-                distinct = registers.without_repeats(layout, [result])
-                needed = layout.registers_of(distinct)
-                shape, values = b.broadcast_together(
-                    [registers.pick(self.get(v, layout), needed) for v in inputs]
-                )
-                return registers.convert(
-                    b.raw(name, replace(result.type, shape=shape), *values), distinct, layout
-                )
+            case ops.Elementwise(_, "lt" | "le" | "gt" | "ge", (left, _)) if left.dtype.is_integer:
+                return self.compare(op, layout)
             case ops.Elementwise(result, name, inputs):
                 shape, values = b.broadcast_together([self.get(value, layout) for value in inputs])
                 return b.raw(name, replace(result.type, shape=shape), *values)
@@ -210,6 +201,8 @@ class _Distributor(Rewriter):
                 return registers.convert(value, needed, layout) if isinstance(op, ops.Broadcast) else value
             case ops.LoadTile() | ops.Load() if load := self.staging.register_loads.get(op):
                 return self.from_stage(load, layout)
+            case ops.LoadTile(_, window, padding) if shift := self.shift_of(op, layout):
+                return registers.load_shifted(window, shift, layout, padding)
             case ops.LoadTile(_, window, padding):
                 used = self.memory_layout(window, layout)
                 loaded = arrays.load(b, registers.window_access(window, used), padding)
@@ -234,6 +227,18 @@ class _Distributor(Rewriter):
                 own = self.matmuls[op].accumulator
                 return registers.convert(self.multiplier.matmul(op, self.get(start, own)), own, layout)
         raise AssertionError(f"{type(op).__name__} has no lowering")
+
+    def compare(self, op: ops.Elementwise, layout: Layout) -> Value:
+        """A mask that keeps or drops whole vectors is computed once for each."""
+        b, registers = self.b, self.registers
+        distinct = registers.without_repeats(layout, [op.result])
+        needed = layout.registers_of(distinct)
+        shape, values = b.broadcast_together(
+            [registers.pick(self.get(each, layout), needed) for each in op.operands]
+        )
+        return registers.convert(
+            b.raw(op.name, replace(op.result.type, shape=shape), *values), distinct, layout
+        )
 
     def consume(self, op: ops.Op, tile: Value) -> None:
         """Lowers an op that takes tiles and makes none."""
@@ -291,10 +296,20 @@ class _Distributor(Rewriter):
         access = self.addresses.of(place)
         return layout_in_memory(access, layout, self.threads) if layout else best_layout(access, self.threads)
 
+    def shift_of(self, op: ops.Op, layout: Layout | None) -> Shift | None:
+        """For a load that can be made of aligned vectors, though it starts inside one."""
+        shift = self.addresses.shift_of(op.window) if isinstance(op, ops.LoadTile) else None
+        if shift is None or layout is None or not reads_an_input(op, self.program):
+            return None
+        vector = min(shift.vector, layout.run_length(shift.axis))
+        return shift._replace(vector=vector) if vector > 2 and shift.distance % vector else None
+
     def note_narrow_vectors(self, op: ops.Op, place: Place) -> None:
         """Not for a tile with at most one element for each thread, which has no use for vectors."""
         access = self.addresses.of(place)
         if not access.why_narrow or math.prod(access.shape) <= self.threads or op in self.staging.on_demand:
+            return
+        if self.shift_of(op, self.layouts.get(getattr(op, "result", TRUE))):
             return
         if isinstance(op, ops.Atomic) and self.widest_atomic(op) == 1:
             return

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
 
-from playground.analysis.addresses import VECTOR_BYTES, Addresses
+from playground.analysis.addresses import VECTOR_BYTES, Addresses, Shift
 from playground.ir import arrays, hardware, ops
 from playground.ir.layout import LANE_BITS, Bit, Layout, log2
+from playground.ir.tile_indices import clamped_origin
 from playground.ir.types import Buffer, DType, Type, boolean, i32, u32
 from playground.ir.values import TRUE, Access, Value, View
 from playground.ir.walk import walk
@@ -102,6 +103,23 @@ class TileRegisters(ThreadCode):
     def window_access(self, window: ops.Window, layout: Layout, mask: Value = TRUE) -> Access:
         indices = [self.coordinates(layout, axis, start) for axis, start in enumerate(window.origin)]
         return self.masked(window, indices, mask, vector_in(self.addresses.of(window), layout))
+
+    def load_shifted(self, window: ops.Window, shift: Shift, layout: Layout, padding: Value) -> Value:
+        """Each vector of the tile is the end of one aligned vector and the start of the next."""
+        b, (axis, start, distance, vector) = self.b, shift
+        distance, registers, halves = distance % vector, range(layout.register_count), []
+        for move in (-distance, vector - distance):
+            # A start that wraps round here lay wholly outside the array, and still does.
+            origin = list(window.origin)
+            origin[axis] = clamped_origin(b, b.plus(start, move), window.shape[axis], window.view.shape[axis])
+            self.addresses.progressions.assume_multiple(origin[axis], vector)
+            loaded = arrays.load(
+                b, self.window_access(replace(window, origin=tuple(origin)), layout), padding
+            )
+            halves.append(self.pick(loaded, [r - r % vector + (r + distance) % vector for r in registers]))
+        return b.select(
+            b.truth(self.table([int(r % vector + distance < vector) for r in registers])), *halves
+        )
 
     def scattered(
         self, access: Access, layout: Layout, get: TileSource, mask: Value = TRUE, widest: int = VECTOR_BYTES

@@ -23,8 +23,9 @@ from ..matmul.choice import MatmulPlans
 from ..matmul.staging import LoopPipeline, StagedLoad, Staging, TileLoad, Users, stage, staged_for_registers
 from .recipes import index_loads, reads_an_input, recipe_of
 
-# With less than this to fetch in each step, a loop with no matmul gains less than its barrier costs.
-_FEWEST_STEP_BYTES = 2048
+# For a loop with no matmul. With less to fetch in each step, it gains less than its barrier costs. With more,
+# it has enough in flight already, and its stages would leave no room for a second block.
+_FEWEST_STEP_BYTES, _MOST_STEP_BYTES = 2 << 10, 36 << 10
 _FEWEST_STEPS = 3
 
 
@@ -132,7 +133,7 @@ class _LoopSurvey:
             start, stop, step = (value.constant for value in (loop.start, loop.stop, loop.step))
             if start is not None and stop is not None and step and (stop - start) / step < _FEWEST_STEPS:
                 return False
-        return sum(load.nbytes for load in loads) >= _FEWEST_STEP_BYTES
+        return _FEWEST_STEP_BYTES <= sum(load.nbytes for load in loads) <= _MOST_STEP_BYTES
 
     def _is_counted(self) -> bool:
         loop = self.loop

@@ -176,8 +176,10 @@ class _Flattener(_LoopRewriter):
             return None
         most = self.most_iterations(outer) * self.most_iterations(inner)
         dtype, word = (i32, u32) if most <= i32.highest else (i64, u64)
-        bounds = {name: hoisted(b, getattr(inner, name), outer.body) for name in ("start", "stop")}
-        counts = [b.cast(trip_count(b, loop), word) for loop in (outer, replace(inner, **bounds))]
+        first, end = (hoisted(b, bound, outer.body) for bound in (inner.start, inner.stop))
+        counts = [
+            b.cast(trip_count(b, loop), word) for loop in (outer, replace(inner, start=first, stop=end))
+        ]
         steps = b.apply("mul", *counts)
         if most > _ENDLESS:
             steps = b.select(
