@@ -8,7 +8,7 @@ PG_FUNCTION u32 shared_address(const void* at) { return u32(__cvta_generic_to_sh
 
 // A copy of no elements reads nothing, whatever its address.
 template <class T> PG_FUNCTION void copy_async(T* target, const T* source, i32 elements) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
                :: "r"(shared_address(target)), "l"(source), "r"(elements * u32(sizeof(T))) : "memory");
 }
 
