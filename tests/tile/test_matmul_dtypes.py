@@ -168,3 +168,22 @@ def test_8_bit_weights_are_widened_in_whole_vectors(order, backend):
     compiled = check("e4m3", "sm_90", (64, 64, 64), "C" + order, kernel=kernel)
     assert "st.shared.v4" in compiled.ptx
     assert not re.search(r"st\.shared\.[bu]16", compiled.ptx)
+
+
+@pytest.mark.parametrize("dtype", ["i8", "tf32"])
+@pytest.mark.parametrize("start", ["0", "sum(x)"], ids=["staged", "in registers"])
+def test_a_transposed_left_operand_that_the_loop_never_changes(dtype, start, backend):
+    kernel = tile(f"""
+        def k(c: Partition, a: Tensor, b: Tensor):
+            x = load(a, (0, 0), (64, 32))
+            acc = full((64, 64), {start}, c.dtype)
+            for k in range(3):
+                acc = mma(x.astype({dtype}), load(b, (k, 0), (64, 32)).T.astype({dtype}), acc)
+            c.store(acc)
+    """)
+    numbers = np.random.default_rng(0).integers(-3, 4, (256, 32)).astype("i1" if dtype == "i8" else "f4")
+    a, b = numbers[:64].copy("F"), numbers[64:]
+    expected = a.astype("f8") @ b.reshape(3, 64, 32).sum(0).T + (0 if start == "0" else a.sum())
+    for launch in (run, run_lowered):
+        launch(kernel, pg.partition(c := np.zeros((64, 64), "i4" if dtype == "i8" else "f4"), (64, 64)), a, b)
+        np.testing.assert_array_equal(c, expected)

@@ -48,6 +48,11 @@ class MatmulPlan:
         return self.instruction.family if self.instruction else "fma"
 
     @property
+    def reorders_rows(self) -> bool:
+        """Whether the accumulator has a `row_order`, in which wgmma could not read the left operand itself."""
+        return self.accumulator.threads[2] != Bit(0, 0)
+
+    @property
     def takes_tma(self) -> bool:
         """Whether its operands are worth a pipeline of TMA copies, on a chip that has them."""
         is_large = len(self.accumulator.threads) >= log2(WARPGROUP_THREADS)

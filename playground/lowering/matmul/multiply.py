@@ -118,14 +118,20 @@ class Multiplier:
                 return staged
             if not left:
                 return self._to_shared(op, reloaded(registers, staged, 0), inner)
-            words = load_fragments(registers, staged, operand_layout(op, matmul.accumulator, left), 1)
-            return PackedOperand(rounded_words(registers.b, op, words))
+            return PackedOperand(rounded_words(registers.b, op, self._left_fragments(op, staged)))
         if matmul.path == "mma.sync" or (left and matmul.left_in_registers):
             layout = operand_layout(op, matmul.accumulator, left)
             return RegisterOperand(rounded(registers.b, op, self._get(tile, layout)), layout)
         if matmul.path == "wgmma":
-            return self._in_shared.get((tile, inner)) or self._to_shared(op, self._held(op, tile), inner)
+            stored = self._in_shared.get((tile, inner)) or self._to_shared(op, self._held(op, tile), inner)
+            return (
+                PackedOperand(self._left_fragments(op, stored)) if left and matmul.reorders_rows else stored
+            )
         return self._held(op, tile)
+
+    def _left_fragments(self, op: ops.Mma, tile: SharedTile) -> Value:
+        layout = operand_layout(op, self.matmuls[op].accumulator, left=True)
+        return load_fragments(self.registers, tile, layout, k_axis=1)
 
     def _held(self, op: ops.Mma, tile: Value) -> RegisterOperand:
         """An operand on its way to shared memory. One that has no layout is computed in the quickest."""
