@@ -49,7 +49,7 @@ class MatmulPlan:
 
     @property
     def reorders_rows(self) -> bool:
-        """Whether the accumulator has a `row_order`, in which wgmma could not read the left operand itself."""
+        """Whether the accumulator has a `row_order`, in which wgmma cannot read the left operand."""
         return self.accumulator.threads[2] != Bit(0, 0)
 
     @property
