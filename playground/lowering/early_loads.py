@@ -9,18 +9,39 @@ The C++ compiler moves no load past a barrier, a shuffle or a store that may ali
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable
 from dataclasses import replace
 
 from playground.analysis.boxes import is_index_arithmetic
 from playground.analysis.slices import data_slice
 from playground.ir import ops
+from playground.ir.dependence import Dependence
 from playground.ir.program import Program
+from playground.ir.values import Value
 from playground.ir.walk import operands, place_of, walk
 
 from .pipelines.recipes import reads_an_input
 
 # For each thread: the elements of one tile that is moved, and of all of them.
 _MOST_ELEMENTS, _MOST_IN_ALL = 16, 32
+
+
+def _without_repeated_loads(program: Program) -> ops.Region:
+    """An input's element that was loaded before, as `positions[bid(0)]` often is, is not waited for again."""
+
+    def key(value: Value) -> Hashable:
+        match program.dependence.sources[value]:
+            case [ops.Special(_, name)]:
+                return name
+        return value if value.constant is None else repr(value.constant)
+
+    body, loaded = list[ops.Op](), dict[Hashable, Value]()
+    for op in program.body:
+        if isinstance(op, ops.Load) and not op.result.shape and reads_an_input(op, program):
+            first = loaded.setdefault((op.access.checked, *map(key, operands(op))), op.result)
+            op = op if first is op.result else ops.Elementwise(op.result, "cast", (first,), span=op.span)
+        body.append(op)
+    return body
 
 
 def _with_checks_last(body: ops.Region) -> ops.Region:
@@ -45,12 +66,13 @@ def start_loads_early(program: Program, threads: int) -> Program:
     if program.has(ops.Mma):
         # Its registers are scarce, and its tiles may go to shared memory.
         return program
-    body, room = list(program.body), _MOST_IN_ALL * threads
-    for load in program.body:
+    body, room = _without_repeated_loads(program), _MOST_IN_ALL * threads
+    dependence = Dependence(body)
+    for load in list(body):
         if not (isinstance(load, ops.LoadTile) and reads_an_input(load, program)):
             continue
         position, elements = body.index(load), math.prod(load.result.shape)
-        needed = data_slice(program.dependence, operands(load)).kept
+        needed = data_slice(dependence, operands(load)).kept
         # Loads keep their order, and none passes a loop or a `return`.
         stops = (
             at + 1
