@@ -108,11 +108,12 @@ class _LoopSurvey:
             for op in loads
             if op.result not in staging.views and op not in indices and op.result in changing
         ]
+        has_loads = bool(others)
         others = [load for load in others if load.direct and staging.target.has(Feature.CP_ASYNC)]
         if staged:
             # A large tile that only a matmul's result needs, as a bias, would leave room for fewer stages.
             return staged + [load for load in others if load.outer is None or load.op in self._operand_work]
-        if self.has_matmul and not others:
+        if self.has_matmul and has_loads and not others:
             staging.note(
                 self.loop, "the loop is not pipelined: none of its loads can go straight to shared memory"
             )
