@@ -14,6 +14,7 @@ facts through the arithmetic of views, origins, indices and masks.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -154,6 +155,9 @@ class Addresses:
         limits = {
             _unaligned(view): self.line_alignment(view, axis, lines),
             _UNALIGNED_START: divisor(window.origin[axis]),
+            f"the tile's side is not a multiple of {VECTOR_BYTES} bytes": (
+                math.gcd(window.lengths[axis], VECTOR_BYTES) if window.unpadded else VECTOR_BYTES
+            ),
         }
         return _narrowest(view, window.shape, axis, limits, divisor(view.shape[axis]))
 

@@ -66,6 +66,11 @@ def _record_fault(w: Writer, op: reports.RecordFault) -> None:
     w.each(op.condition.shape, f"watch.check({', '.join(arguments)});")
 
 
+@prints(ops.EnterPiece)
+def _enter_piece(w: Writer, op: ops.EnterPiece) -> None:
+    w.line(f"watch.enter({w.text(op.number)});")
+
+
 @prints(reports.SendLine)
 def _send_line(w: Writer, op: reports.SendLine) -> None:
     w.line(f"pg::print({', '.join(['status', str(op.site), *map(w.text, op.values)])});")

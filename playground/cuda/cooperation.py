@@ -21,7 +21,7 @@ def _end_wait(w: Writer, op: reports.EndWait) -> None:
 
 @prints(ops.Barrier)
 def _barrier(w: Writer, op: ops.Barrier) -> None:
-    w.line("__syncthreads();")
+    w.line("pg::sync_cluster();" if op.joins_cluster else "__syncthreads();")
 
 
 @prints(ops.BarrierVote)

@@ -161,13 +161,15 @@ def _wait_copies(w: Writer, op: hardware.WaitCopies) -> None:
 
 @prints(hardware.TmaCopy)
 def _tma_copy(w: Writer, op: hardware.TmaCopy) -> None:
-    rank = len(op.corner)
+    rank, name, multicast, everyone = len(op.corner), "copy", "", ""
+    if op.blocks > 1:
+        name, multicast, everyone = "multicast", ".multicast::cluster", f", {(1 << op.blocks) - 1}"
     function = _instruction(
         w,
-        f"copy_tensor_{rank}d",
+        f"{name}_tensor_{rank}d",
         f"void* target, const TensorMap* map, u64* barrier, {', '.join(f'i32 i{n}' for n in range(rank))}",
-        f"cp.async.bulk.tensor.{rank}d.shared::cluster.global.mbarrier::complete_tx::bytes "
-        f"[%0], [%1, {operand_list(3, rank)}], [%2];",
+        f"cp.async.bulk.tensor.{rank}d.shared::cluster.global.mbarrier::complete_tx::bytes{multicast} "
+        f"[%0], [%1, {operand_list(3, rank)}], [%2]{everyone};",
         [],
         [
             '"r"(shared_address(target))',
@@ -180,6 +182,11 @@ def _tma_copy(w: Writer, op: hardware.TmaCopy) -> None:
     w.line(f"{function}({places}, {', '.join(map(w.text, op.corner))});")
 
 
+@prints(hardware.PrefetchTensorMap)
+def _prefetch_tensor_map(w: Writer, op: hardware.PrefetchTensorMap) -> None:
+    w.line(f'asm volatile("prefetch.tensormap [%0];" :: "l"(&{w.tensor_map(op.tensor)}) : "memory");')
+
+
 @prints(hardware.InitBarrier)
 def _init_barrier(w: Writer, op: hardware.InitBarrier) -> None:
     w.line(f"pg::init_barrier(&{element(w, op.barrier)}, {op.arrivals});")
@@ -187,6 +194,18 @@ def _init_barrier(w: Writer, op: hardware.InitBarrier) -> None:
 
 @prints(hardware.Arrive)
 def _arrive(w: Writer, op: hardware.Arrive) -> None:
+    if op.rank is not None:
+        function = _instruction(
+            w,
+            "arrive_in_cluster",
+            "u64* barrier, u32 rank",
+            "{ .reg .b32 theirs; mapa.shared::cluster.u32 theirs, %0, %1; "
+            "mbarrier.arrive.shared::cluster.b64 _, [theirs]; }",
+            [],
+            ['"r"(shared_address(barrier))', '"r"(rank)'],
+        )
+        w.line(f"{function}(&{element(w, op.barrier)}, {w.text(op.rank)});")
+        return
     w.line(f"pg::arrive(&{element(w, op.barrier)}{f', {op.expected_bytes}' if op.expected_bytes else ''});")
 
 
@@ -271,7 +290,7 @@ def _wgmma(w: Writer, op: hardware.Wgmma) -> None:
 @prints(hardware.WarpSpecialise)
 def _warp_specialise(w: Writer, op: hardware.WarpSpecialise) -> None:
     w.line("// The last threads only start the copies, and so can run ahead of those that compute.")
-    with w.braces(f"if (threadIdx.x >= {op.consumer_threads})", "} else {"):
+    with w.braces(f"if (pg::warp_leader() >= {op.consumer_threads})", "} else {"):
         w.region(op.producer)
     with w.braces(""):
         w.region(op.consumer)

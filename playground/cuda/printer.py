@@ -57,7 +57,11 @@ def print_cuda(program: Program, block: Dim3 | None) -> CudaSource:
     entry = f"{identifier(program.name)}_kernel"
     # setmaxnreg needs a known number of registers at the start, which asking for one block per SM gives.
     alone = ", 1" if program.has(hardware.SetRegisters) else ""
+    if program.scheduler and program.scheduler.resident > 1 and not alone:
+        alone = f", {program.scheduler.resident}"
     bounds = f"__launch_bounds__({math.prod(block)}{alone}) " if block else ""
+    if program.uses_its_cluster:
+        bounds += f"__cluster_dims__({program.cluster}, 1, 1) "
     head = [
         f'extern "C" __global__ void {bounds}{entry}(',
         *(f"    {parameter}," for parameter in parameters),
@@ -160,7 +164,7 @@ def _opening(w: Writer, block: Dim3 | None) -> list[str]:
     if w.program.cooperative:
         lines.append("pg::Grid whole_grid{status};")
     details = [op.details for op in w.program.all_ops if isinstance(op, reports.RecordFault)]
-    if details or w.program.has(reports.StopRequested):
+    if details or w.program.has(reports.StopRequested, ops.EnterPiece):
         word = "u64" if any(value.dtype.bits == 64 for values in details for value in values) else "u32"
         lines.append(f"pg::Watch<{word}, {max([1, *map(len, details)])}> watch{{status}};")
     return lines

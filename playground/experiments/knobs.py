@@ -24,7 +24,7 @@ from playground.runtime.tensors.tensor import Tensor, to_device
 
 from .calls import BoundCall, parameters_of
 
-_OPTIONS = ("warps", "stages", "arch", "checks", "compiler")
+_OPTIONS = ("warps", "stages", "cluster", "split", "arch", "checks", "compiler")
 _SPELLINGS = {
     "size": "size sizes n shape shapes",
     "tile": "tile tiles tile_shape tile_shapes tile_size tile_sizes",

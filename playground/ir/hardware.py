@@ -130,6 +130,15 @@ class TmaCopy(ThreadOp):
     corner: tuple[Value, ...]
     target: Access
     barrier: Access
+    # With more than 1, it is a multicast: the box lands at the same place in each block of a cluster of this
+    # size, and reports to the same mbarrier in each.
+    blocks: int = 1
+
+
+class PrefetchTensorMap(ThreadOp):
+    """Starts to bring a tensor map into TMA's cache."""
+
+    tensor: TensorMap
 
 
 class InitBarrier(ThreadOp):
@@ -144,6 +153,8 @@ class Arrive(ThreadOp):
 
     barrier: Access
     expected_bytes: int = 0
+    # The rank in the cluster of the block whose mbarrier it is, if that need not be this block.
+    rank: Value | None = None
 
 
 class WaitBarrier(ThreadOp):

@@ -234,6 +234,10 @@ class Convergent(ThreadOp):
 class Barrier(ThreadOp):
     """Waits for the block's live threads."""
 
+    # It waits for all the blocks of the cluster, which may then use each other's new mbarriers. It orders no
+    # other memory, since that would take half a microsecond more.
+    joins_cluster: bool = field(default=False, kw_only=True)
+
 
 class BarrierVote(ThreadOp):
     """A barrier that also combines a predicate over the block."""
@@ -466,6 +470,12 @@ class Window:
     # The origin is a multiple of the shape, and not negative.
     on_grid: bool = True
     unsafe: Span | None = None
+    # Once lowering has padded `shape` to powers of two: what it was. `on_grid` still speaks of that.
+    unpadded: Shape | None = None
+
+    @property
+    def lengths(self) -> Shape:
+        return self.unpadded or self.shape
 
 
 class LoadTile(TileOp):
@@ -501,6 +511,15 @@ class Broadcast(PureTileOp):
 
 class Reshape(PureTileOp):
     source: Value
+
+
+class Repack(PureTileOp):
+    """A reshape of a padded tile that moves its elements. Only lowering makes it."""
+
+    source: Value
+    # The shapes without their padding.
+    source_lengths: Shape
+    result_lengths: Shape
 
 
 class Permute(PureTileOp):
@@ -568,3 +587,43 @@ class Mma(PureTileOp):
     accumulator: Value
     # The operands are f32, and are rounded to tf32 before they are multiplied.
     tf32: bool = False
+    # Once lowering has padded the tiles to powers of two: what m, n and k were.
+    unpadded: tuple[int, int, int] | None = field(default=None, kw_only=True)
+
+    @property
+    def lengths(self) -> tuple[int, int, int]:
+        """Its m, n and k."""
+        return self.unpadded or (self.a.shape[-2], self.b.shape[-1], self.a.shape[-1])
+
+
+# What a tile scheduler adds to a kernel
+
+
+class EnterPiece(Op):
+    """Says which block of the kernel's own grid this one now stands for, so that a fault can name it."""
+
+    number: Value
+
+
+class StorePart(TileOp):
+    """For split-K: stores one part's accumulator in the words from `start`, in an order of its own."""
+
+    start: Access
+    value: Value
+
+
+class CountPart(TileOp):
+    """Counts this part's arrival. It gives true in the last of the `parts`, which sees all they stored."""
+
+    result: Value
+    count: Access
+    parts: Value
+
+
+class SumParts(TileOp):
+    """The sum, in their order, of the stored parts. They lie `stride` words apart."""
+
+    result: Value
+    start: Access
+    parts: Value
+    stride: int

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -13,8 +14,9 @@ from . import ops
 from .cpp import Twin
 from .dependence import Dependence
 from .hardware import TensorMap, TmaCopy, WarpSpecialise
+from .scheduler import TileScheduler
 from .signature import Speculation
-from .types import Buffer, DeviceVariable, Dim3, DType, Role, ceil_div
+from .types import Buffer, DeviceVariable, Dim3, DType, Number, Role, ceil_div
 from .values import Value, View
 from .walk import operands, reads, view_of, walk, writes
 
@@ -85,6 +87,7 @@ class Program:
     is_final: bool = False
     # The checks, the prints and the stops that a final program can report.
     sites: tuple[ops.Op, ...] = ()
+    scheduler: TileScheduler | None = None
 
     @property
     def is_cpp(self) -> bool:
@@ -99,6 +102,18 @@ class Program:
         """The block with its producer warps."""
         split = self.warp_split
         return (split.consumer_threads + split.producer_threads, 1, 1) if split else block
+
+    def launched_grid(self, grid: Dim3, scalars: Mapping[Value, Number]) -> Dim3:
+        """The grid that a GPU is given for the kernel's own."""
+        return (int(scalars[self.scheduler.numbers["blocks"]]), 1, 1) if self.scheduler else grid
+
+    @property
+    def cluster(self) -> int:
+        return self.scheduler.cluster if self.scheduler else 1
+
+    @property
+    def uses_its_cluster(self) -> bool:
+        return any(isinstance(op, ops.Barrier) and op.joins_cluster for op in self.all_ops)
 
     @cached_property
     def all_ops(self) -> tuple[ops.Op, ...]:
@@ -130,7 +145,7 @@ class Program:
         """What a launch supplies, in order: addresses, run-time extents and strides, and scalars."""
         if self.opaque:
             return self.opaque.inputs
-        given = operands(tuple(self.parameters.values()))
+        given = operands(tuple(self.parameters.values())) + (self.scheduler.inputs if self.scheduler else ())
         return tuple(dict.fromkeys(value for value in given if value.constant is None))
 
     @cached_property

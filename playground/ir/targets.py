@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from playground.diagnostics import CompileError
@@ -20,6 +20,7 @@ STATIC_SHARED_BYTES = 48 * 1024
 LOCAL_BYTES = 64 * 1024
 # CUDA's constant memory has this size.
 CONSTANT_BYTES = 64 * 1024
+HOPPER_MULTIPROCESSORS = 132
 
 
 class Feature(Enum):
@@ -78,6 +79,8 @@ _OTHER_SHARED_KIB = 99
 class Target:
     # 75 for sm_75, and so on.
     capability: int
+    # Only the choice of a launch's schedule depends on this.
+    multiprocessors: int = field(default=HOPPER_MULTIPROCESSORS, compare=False, repr=False)
 
     @property
     def arch(self) -> str:
@@ -117,7 +120,6 @@ def oldest_with(feature: Feature) -> Target:
 
 # The chip that the simulator stands in for.
 HOPPER = Target(90)
-HOPPER_MULTIPROCESSORS = 132
 
 
 def parse_target(arch: object) -> Target:

@@ -173,6 +173,8 @@ class Buffer:
     # Where a buffer of the compiler's own lies in dynamic shared memory, in bytes.
     scratch_offset: int | None = None
     scratch_alignment: int = 16
+    # Global memory of the compiler's own, for split-K.
+    is_workspace: bool = False
     # The pipeline whose stages this buffer holds.
     ring: Ring | None = None
     # The bytes from a multiple of 16 to its start, for a pointer of C++.

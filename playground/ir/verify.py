@@ -28,7 +28,7 @@ class MalformedProgramError(AssertionError):
 
 
 def verify(program: Program) -> Program:
-    visible = {*operands(tuple(program.parameters.values())), *program.declared}
+    visible = {*program.inputs, *program.declared}
     _Verifier(program).region(program.body, visible, {})
     return program
 
@@ -88,9 +88,9 @@ class _Verifier:
 
     def define(self, op: ops.Op, value: Value, visible: set[Value]) -> Value:
         self.require(value not in self.defined, op, "a value is defined twice")
-        if shape := value.shape:
-            self.require(all(map(is_power_of_two, shape)), op, "lengths are powers of two")
-            self.require(self.program.stage == "tile" or len(shape) == 1, op, "registers are a flat array")
+        if (shape := value.shape) and self.program.stage == "thread":
+            self.require(len(shape) == 1, op, "registers are a flat array")
+            self.require(is_power_of_two(shape[0]), op, "lengths are powers of two")
         self.defined.add(value)
         visible.add(value)
         return value

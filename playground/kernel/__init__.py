@@ -15,9 +15,10 @@ from playground.runtime import backend, geometry, loans, on_gpu, on_simulator, p
 from playground.runtime.arrays import bump_versions
 from playground.runtime.compiled import Compiled
 from playground.runtime.options import changed_options
-from playground.runtime.plan import choose_build, without_speculation
+from playground.runtime.plan import choose_build, with_schedule, without_speculation
 from playground.runtime.planner import Latest, Planner, sketched_call
 from playground.runtime.results import Launch, Verdict
+from playground.runtime.scheduling import unmet_options
 from playground.runtime.variants import WarmLaunches, keep
 from playground.runtime.watching import launch_watcher
 from playground.timing.launches import measure
@@ -82,6 +83,8 @@ class Kernel(Planner):
 
         warps: how many warps a tile kernel's block has.
         stages: how many steps' tiles a pipelined loop keeps in shared memory.
+        cluster: how many blocks share the tiles that they all load, by TMA multicast.
+        split: into how many parts a loop of matmuls is cut, for as many blocks to run (split-K).
         checks: False removes the GPU's bounds checks.
         arch: runs or traces the code for an older chip, such as "sm_75".
         compiler: "tileir" builds a tile kernel with NVIDIA's Tile IR compiler, "nvrtc" a C++ kernel with
@@ -135,7 +138,9 @@ class Kernel(Planner):
         block = geometry.block_for(builds.header, self._request)
         grid = geometry.grid_for(builds.header, self._request, arguments)
         shared_bytes = self._request.shared_bytes
-        return Compiled(choose_build(builds, self._options, target, arguments, grid, block, shared_bytes))
+        build = choose_build(builds, self._options, target, arguments, grid, block, shared_bytes)
+        build, schedule = with_schedule(build, target, arguments, grid)
+        return Compiled(build, unmet_options(build, schedule))
 
     def trace(self, /, *args: Any, **kwargs: Any) -> Trace:
         """Simulates on copies, racy or not, and records who touched what."""

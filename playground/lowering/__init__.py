@@ -2,6 +2,7 @@
 
 The passes, in order:
 
+    padding                    every side of a tile as a power of two
     origins                    addresses that need not wait for their checks
     pipelines.loop_forms       loops in which one index decides each address
     windows                    gathers that are really windows
@@ -38,6 +39,7 @@ from .matmul.choice import MatmulPlans, plan_matmuls
 from .matmul.preparing import prepare_matmuls
 from .matmul.staging import Staging
 from .origins import drop_stand_ins
+from .padding import pad_tiles
 from .pipelines.finding import find_staging, settle
 from .pipelines.loop_forms import normalise_loops
 from .sizing import block_threads, largest_tile, too_large
@@ -46,6 +48,7 @@ from .windows import raise_windows
 
 # The stages that each way of copying is given, if they fit.
 _DEEPEST = {"tma": 4, "cp.async": 3, "registers": 1}
+_DEEPEST_WITH_ROOM = 8
 
 
 def plain_addresses(program: Program) -> Program:
@@ -62,15 +65,24 @@ def arrange(program: Program, target: Target, warps: int | None) -> tuple[int, M
 
 
 def lower(
-    program: Program, target: Target = HOPPER, warps: int | None = None, stages: int | None = None
+    program: Program,
+    target: Target = HOPPER,
+    warps: int | None = None,
+    stages: int | None = None,
+    has_room: bool = False,
 ) -> Program:
+    """With `has_room`, no second block needs to fit on a multiprocessor."""
     if program.stage == "thread":
         return program
+    program, _ = pad_tiles(program)
     program = prepare_matmuls(simplify_tiles(plain_addresses(program)), target, warps)
     threads, matmuls, staging, layouts = arrange(program, target, warps)
     program = start_loads_early(program, threads)
     fitting: list[Program] = []
     deepest = max((_DEEPEST[pipeline.method] for pipeline in staging.pipelines.values()), default=1)
+    if has_room and deepest > 1:
+        stage_bytes = sum(pipeline.stage_bytes for pipeline in staging.pipelines.values())
+        deepest = max(deepest, min(target.shared_bytes // stage_bytes, _DEEPEST_WITH_ROOM))
     attempts = [(depth, staging) for depth in ([stages] if stages else range(deepest, 0, -1))]
     if stages and staging.register_loads:
         attempts.append((stages, staging.without_register_stages()))
@@ -87,7 +99,7 @@ def lower(
             return verify(simplify_registers(lowered, target))
         if lowered.scratch_bytes <= target.shared_bytes:
             fitting.append(lowered)
-        if fitting and (stages or depth <= 3):
+        if fitting and (stages or has_room or depth <= 3):
             break
     if fitting:
         return verify(simplify_registers(fitting[0], target))

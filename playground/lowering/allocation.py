@@ -40,6 +40,10 @@ def allocate(program: Program) -> Program:
             # A slow warp may arrive at an mbarrier long after the others have moved on.
             ends.append(len(program.all_ops))
         lifetimes[buffer] = range(life.start, max([life.stop, *ends]))
+    for op in program.all_ops:
+        if isinstance(op, hardware.TmaCopy) and op.blocks > 1:
+            # Another block of the cluster may start its copy while this one is anywhere in the kernel.
+            lifetimes[op.target.view.buffers[0]] = range(len(program.all_ops))
 
     placed: list[tuple[range, int, int]] = []
     for buffer in sorted(lifetimes, key=lambda buffer: (-buffer.scratch_alignment, -buffer.nbytes)):

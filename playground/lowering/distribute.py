@@ -26,9 +26,11 @@ from .layouts import Layouts, source_layout
 from .matmul.choice import MatmulPlans
 from .matmul.multiply import Multiplier
 from .matmul.staging import StagedLoad, Staging
+from .padding import repack
 from .pipelines.recipes import reads_an_input
 from .pipelines.schedules import pipelined
 from .registers import Owners, TileRegisters
+from .scheduling import split_k
 
 
 def distribute(
@@ -38,9 +40,13 @@ def distribute(
     body = worker.rewritten(program.body)
     b = worker.b
     if worker.opening:
+        with worker.registers.elected():
+            for tensor in worker.registers.tensor_maps.values():
+                b.emit(hardware.PrefetchTensorMap, tensor)
         b.region += worker.opening
         b.emit(hardware.ProxyFence)
-        b.emit(ops.Barrier)
+        b.emit(ops.Barrier, joins_cluster=worker.multicasts)
+    body += worker.closing
     notes = tuple(dict.fromkeys(staging.notes))
     lowered = replace(
         program,
@@ -75,6 +81,8 @@ class _Distributor(Rewriter):
             self.addresses,
         )
         self.opening: ops.Region = []
+        self.closing: ops.Region = []
+        self.multicasts = False
         self.used = {value for op in program.all_ops for value in operands(op)}
         # The order of atomics can be seen only through plain accesses to memory that blocks share.
         views = [view for op in program.all_ops if not isinstance(op, ops.Atomic) and (view := view_of(op))]
@@ -141,6 +149,8 @@ class _Distributor(Rewriter):
                 self.multiplier.stage(self.staging.views[op.result][0])
         elif op in self.absorbed:
             pass
+        elif isinstance(op, ops.CountPart):
+            split_k.count_part(self.registers, op)
         elif isinstance(op, ops.Mma) and op in self.in_flight:
             total, layout = self.variable(self.in_flight[op]), self.matmuls[op].accumulator
             if op.accumulator not in self.absorbed_reads:
@@ -221,6 +231,11 @@ class _Distributor(Rewriter):
                 own = self.layout_of(keys[0])
                 given = [self.get(key, own) for key in keys]
                 return registers.convert(*sorting.sort(registers, op, given, own), layout)
+            case ops.Repack(_, source):
+                own = self.layout_of(source)
+                return repack(registers, op, self.get(source, own), own, layout)
+            case ops.SumParts():
+                return split_k.sum_parts(registers, op, layout)
             case ops.Scan(_, source):
                 return reductions.scan(registers, op, self.get(source, layout), layout)
             case ops.Mma(_, _, _, start):
@@ -263,6 +278,8 @@ class _Distributor(Rewriter):
                 used = self.memory_layout(access, layout if held else None)
                 primary = registers.is_primary(used.replica_mask)
                 arrays.store(b, registers.scattered(access, used, self.get, primary), self.get(value, used))
+            case ops.StorePart(_, value):
+                split_k.store_part(registers, op, self.get(value, layout), layout)
             case ops.Reshape(result, source):
                 b.emit(ops.Pick, result, self.get(source, coalesced(source.shape, self.threads)), (0,))
             case ops.Element(result, source, position):
@@ -333,7 +350,7 @@ class _Distributor(Rewriter):
 
     def note_owner(self, window: ops.Window, layout: Layout) -> None:
         if window.view.buffers[0].piece and window.on_grid and not layout.replica_mask:
-            self.registers.own(self.b.region[-1:], window.view.buffers, layout)
+            self.registers.own(self.b.region[-1:], window.view.buffers, (layout, window.lengths))
 
     def atomic(self, op: ops.Atomic, layout: Layout) -> Value:
         """One of the threads that hold each element does it, and tells the others what it found."""

@@ -70,6 +70,9 @@ def assign_layouts(program: Program, threads: int, matmuls: MatmulPlans, staging
             if matmul.left_in_registers and op.a in groups.parent:
                 dictated.append((op.a, operand_layout(op, matmul.accumulator, left=True)))
             continue
+        if isinstance(op, ops.Repack):
+            groups.find(op.result)
+            continue
         if isinstance(op, ops.Reduce):
             groups.find(op.result)
             if op.source in groups.parent:

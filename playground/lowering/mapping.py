@@ -6,6 +6,7 @@ So each piece keeps exactly one owner, and no schedule needs an opt-out.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -29,21 +30,20 @@ def mapped_body(b: IRBuilder, program: Program, of_one_piece: ops.Region, band: 
     number, target = Value(Type(b.index_dtype), tile_indices.PIECE_NUMBER), ops.JumpTarget()
     pieces = reduce(b.times, counts)
     with b.inside([]) as body:
-        known = {f"gridDim.{axis}": count for axis, count in zip("xyz", counts, strict=True)}
-        known |= {
-            f"blockIdx.{axis}": at
-            for axis, at in zip("xyz", tile_indices.piece_coordinates(b, number, counts, band), strict=True)
-        }
-        done = ops.JumpTarget()
-        b.emit(ops.Block, done, _rewritten(of_one_piece, known, done))
+        as_one_piece(b, of_one_piece, tile_indices.piece_coordinates(b, number, counts, band), counts)
     b.emit(ops.For, target, number, b.special("blockIdx.x"), pieces, b.special("gridDim.x"), body)
     return b.region
 
 
-def _rewritten(region: ops.Region, known: dict[str, Value], next_piece: ops.JumpTarget) -> ops.Region:
+def as_one_piece(b: IRBuilder, body: ops.Region, at: Sequence[Value], counts: Sequence[Value]) -> None:
+    """Emits a kernel's body as the block `at` of a grid of `counts` would run it."""
+    known = {f"blockIdx.{axis}": index for axis, index in zip("xyz", at, strict=True)}
+    known |= {f"gridDim.{axis}": count for axis, count in zip("xyz", counts, strict=True)}
+    next_piece = ops.JumpTarget()
+
     def rule(op: ops.Op) -> ops.Region:
         if isinstance(op, ops.Special):
             return [ops.Elementwise(op.result, "cast", (known[op.name],), span=op.span)]
         return [ops.Break(next_piece, span=op.span) if isinstance(op, ops.Return) else op]
 
-    return rewrite(region, rule)
+    b.emit(ops.Block, next_piece, rewrite(body, rule))

@@ -19,7 +19,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from playground.analysis.slices import backward_slice
+from playground.analysis.slices import Node, backward_slice
 from playground.ir import hardware, ops
 from playground.ir.builder import IRBuilder
 from playground.ir.hardware import WARPGROUP_THREADS
@@ -27,12 +27,12 @@ from playground.ir.program import Program
 from playground.ir.rewriting import Rewriter, only
 from playground.ir.targets import Target
 from playground.ir.types import WARP_SIZE
-from playground.ir.values import Value
-from playground.ir.walk import result_of, substitute, walk
+from playground.ir.values import FALSE, Value
+from playground.ir.walk import operands, result_of, substitute, walk
 
 from .registers import Owners
 
-_CONTROL = (ops.For, ops.Loop, ops.Barrier, *ops.JUMPS)
+_CONTROL = (ops.For, ops.Loop, ops.Barrier, ops.BarrierVote, *ops.JUMPS)
 # Running one of these on both sides changes nothing.
 _REPEATABLE = (ops.Pure, ops.Declare, ops.Assign, ops.Shuffle, hardware.Butterfly, hardware.Elect)
 # Limits on the registers in a thread's variables. Under the first, two blocks of two warpgroups fit a
@@ -55,7 +55,7 @@ def specialise_warps(program: Program, owners: Owners, target: Target) -> Progra
         return program
     fetches = set(walk(fetching))
     control = (op for op in program.all_ops if isinstance(op, _CONTROL))
-    producing = backward_slice(program.dependence, [*fetches, *control]).kept
+    producing = backward_slice(program.dependence, [*fetches, *control], _needed_by_producer).kept
     if not all(_can_be_repeated(op, program) for op in producing - fetches):
         return program
     effects = [op for op in program.all_ops if op not in fetches and not isinstance(op, _REPEATABLE)]
@@ -75,12 +75,19 @@ def _producer_threads(program: Program, target: Target) -> int:
     """Zero where a second block, which hides the copies as well, would no longer fit."""
     if program.threads not in (WARPGROUP_THREADS, 2 * WARPGROUP_THREADS):
         return 0
-    shapes = [op.variable.shape for op in program.all_ops if isinstance(op, ops.Declare)]
+    # What is declared after the last matmul takes over the registers that the loop has freed.
+    last = max((at for at, op in enumerate(program.all_ops) if isinstance(op, hardware.Wgmma)), default=None)
+    shapes = [op.variable.shape for op in program.all_ops[:last] if isinstance(op, ops.Declare)]
     held, is_one_group = sum(shape[0] for shape in shapes if shape), program.threads == WARPGROUP_THREADS
     if 2 * program.scratch_bytes < target.shared_bytes and (is_one_group or held <= _ROOM_FOR_TWO_BLOCKS):
         return WARP_SIZE if held <= _ROOM_FOR_PRODUCERS else 0
     # Only a whole warpgroup can hand its registers to the others.
     return WARP_SIZE if is_one_group else WARPGROUP_THREADS
+
+
+def _needed_by_producer(node: Node) -> tuple[Value, ...]:
+    """It learns the result of a vote, but casts none."""
+    return () if isinstance(node, ops.BarrierVote) else operands(node)
 
 
 def _can_be_repeated(op: ops.Op, program: Program) -> bool:
@@ -107,7 +114,7 @@ class _Producer(Rewriter):
             own.name = "producer_thread"
 
     def _renamed(self, op: ops.Op) -> ops.Op:
-        changes: dict[str, Any] = {}
+        changes: dict[str, Any] = {"predicate": FALSE} if isinstance(op, ops.BarrierVote) else {}
         if (defined := op.variable if isinstance(op, ops.Declare) else result_of(op)) is not None:
             self.values[defined] = type(defined)(defined.type, defined.name)
         for name, field in vars(op).items():

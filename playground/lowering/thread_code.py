@@ -35,6 +35,8 @@ class ThreadCode:
         for axis, (index, extent) in enumerate(zip(indices, window.view.shape, strict=True)):
             index.name = f"{window.view.buffers[0].name}_index{axis}"
             inside.append(b.apply("lt", index, extent) if window.on_grid else arrays.within(b, index, extent))
+            if window.lengths[axis] < window.shape[axis]:
+                inside.append(b.apply("lt", b.apply("sub", index, window.origin[axis]), window.lengths[axis]))
         mask = reduce(b.both, inside, b.both(wanted, window.view.valid))
         if self.addresses.of(window).unbroken >= vector:
             mask = self.by_vectors(mask, vector)

@@ -28,6 +28,9 @@ from playground.lowering.arithmetic.approximation import approximate
 from playground.lowering.arithmetic.sums import fuse_sums
 from playground.lowering.final import finalise
 from playground.lowering.mapping import map_pieces
+from playground.lowering.scheduling.schedule import Variant
+from playground.lowering.scheduling.scheduler import schedule_blocks
+from playground.lowering.scheduling.survey import MainLoop, find_main_loop
 from playground.lowering.simt import lower_threads, with_lowered_loads
 from playground.safety.proof.assumptions import Assumptions
 from playground.safety.proof.bounds import guarantees_of
@@ -47,6 +50,8 @@ _LONGEST_LOG = 4000
 class CompileOptions:
     warps: int | None = None
     stages: int | None = None
+    cluster: int | None = None
+    split: int | None = None
     checks: bool = True
     # The chip whose code is run or traced, if it is not the one at hand.
     arch: str | None = None
@@ -74,6 +79,10 @@ class Build:
     assumptions: Assumptions | None = None
     is_traced_as_written: bool = False
     _variants: dict[Assumptions, Build] = field(default_factory=dict)
+    # If it has a schedule: the build that has none, and `source` with the scheduler's ops.
+    unscheduled: Build | None = None
+    scheduled_source: Program | None = None
+    _schedules: dict[Variant, Build] = field(default_factory=dict)
 
     @property
     def traced(self) -> Program:
@@ -87,6 +96,23 @@ class Build:
     def has_room_for(self, assumptions: Assumptions) -> bool:
         """Whether to make a variant for a launch's exact sizes. Each costs a proof, so they are rationed."""
         return assumptions in self._variants or len(self._variants) < _MOST_EXACT_VARIANTS
+
+    @cached_property
+    def main_loop(self) -> MainLoop | None:
+        return find_main_loop(self.source) if self.options.compiler == "playground" else None
+
+    def scheduled(self, variant: Variant) -> Build:
+        if variant == Variant() or self.main_loop is None:
+            return self
+        if (build := self._schedules.get(variant)) is None:
+            start, program = time.perf_counter(), schedule_blocks(self.main_loop, variant)
+            lowered, block = lower_for(program, self.options, self.target, None, variant.has_room)
+            seconds = self.seconds + time.perf_counter() - start
+            build = self._schedules[variant] = Build(
+                self.source, lowered, self.options, self.target, block, seconds
+            )
+            build.unscheduled, build.scheduled_source = self, program
+        return build
 
     def for_arrays(self, arrays: Mapping[str, ArrayArgument]) -> Build:
         """The build for a tile kernel's launch on these arrays."""
@@ -167,13 +193,13 @@ def built(
 
 
 def lower_for(
-    program: Program, options: CompileOptions, target: Target, block: Dim3 | None
+    program: Program, options: CompileOptions, target: Target, block: Dim3 | None, has_room: bool = False
 ) -> tuple[Program, Dim3 | None]:
     """The program for one thread on that chip, and its block."""
     if program.track == "simt":
         lowered = lower_threads(program, target, block, options.stages)
     else:
-        lowered = lower(program, target, options.warps, options.stages)
+        lowered = lower(program, target, options.warps, options.stages, has_room)
     return lowered, (lowered.threads, 1, 1) if lowered.threads else block
 
 

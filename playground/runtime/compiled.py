@@ -25,12 +25,12 @@ class Compiled(Displayable):
     # Why there is no PTX, and the fix; None if there is.
     unavailable: str | None = None
 
-    def __init__(self, build: Build) -> None:
+    def __init__(self, build: Build, launch_notes: tuple[str, ...] = ()) -> None:
         self._build = build
         self.kernel = build.source.name
         self.arch = build.target.arch
         self.compiler = build.options.compiler
-        self.notes = build.lowered.notes
+        self.notes = build.lowered.notes + launch_notes
         self.unavailable = build.compile()
         self.shared_bytes = build.shared_bytes
         if self.unavailable is None and self.spill_bytes:

@@ -68,8 +68,8 @@ class Gpu:
         self.device = self.cuda.Device(number)
         properties = self.runtime.getDeviceProperties(number)
         self.name: str = properties["name"].decode()
-        self.target = Target(10 * properties["major"] + properties["minor"])
         self.multiprocessors: int = properties["multiProcessorCount"]
+        self.target = Target(10 * properties["major"] + properties["minor"], self.multiprocessors)
         self.cache_bytes: int = properties["l2CacheSize"]
         self.has_watchdog = bool(properties.get("kernelExecTimeoutEnabled"))
         # There is one status, so one launch at a time may use it.

@@ -25,6 +25,7 @@ from .binding import Arguments
 from .gpu import Gpu
 from .plan import Plan, require_resident
 from .symbols import WithSymbols
+from .workspace import Workspace, shared_workspace
 
 _ALIGNMENT = 256
 
@@ -80,6 +81,7 @@ class Run:
         self.function, self.shared_bytes = _function(gpu, plan)
         self.time_limit = watchdog.time_limit() if is_guarded(gpu, plan) else math.inf
         self.block = program.launched_block(plan.geometry.block)
+        self.grid = program.launched_grid(plan.geometry.grid, plan.scalars)
         self.arrays, self.scalars, self.given_shapes = plan.arrays, plan.scalars, plan.given_shapes
         gpu.wait_for_streams([plan.stream, *(array.stream for array in self.arrays.values())])
         self.allocations: list[Any] = []
@@ -96,9 +98,11 @@ class Run:
                 self.copy_seconds += time.perf_counter() - start
             elif copy_outputs and buffer in program.written:
                 self.addresses[buffer] = self.duplicate(buffer)
-        parameters = []
+        parameters, workspace = [], self._workspace(is_own=bool(status_address))
         for value in program.inputs:
-            if value.type.points_to:
+            if value in workspace:
+                parameters.append(np.uint64(workspace[value]))
+            elif value.type.points_to:
                 (buffer,) = value.type.points_to
                 parameters.append(
                     np.uint64(self.addresses[buffer] + self.arrays[buffer].origin * buffer.dtype.itemsize)
@@ -119,6 +123,17 @@ class Run:
         self.parameters = (*parameters, *maps, *reports_to)
         if plan.build.symbols:
             self.function = WithSymbols(gpu, self.function, plan, self.addresses)
+
+    def _workspace(self, is_own: bool) -> dict[Value, int]:
+        """The addresses that split-K needs, if any."""
+        scheduler = self.plan.build.lowered.scheduler
+        if scheduler is None or not scheduler.workspace:
+            return {}
+        words = int(self.scalars[scheduler.workspace[-1].shape[0]])
+        self.allocations.append(found := Workspace(self.gpu, words) if is_own else shared_workspace(self.gpu))
+        return {
+            view.base: address for view, address in zip(scheduler.workspace, found.addresses, strict=True)
+        }
 
     def settle_symbols(self) -> None:
         """For a timing: fills the module's variables now, and no longer at each launch, as CUDA would."""
@@ -147,10 +162,9 @@ class Run:
         return copy
 
     def enqueue(self, stream: Any = None) -> None:
-        geometry = self.plan.geometry
-        if geometry.blocks:
+        if self.plan.geometry.blocks:
             cooperative = self.plan.build.lowered.cooperative
-            self.function(geometry.grid, self.block, self.parameters, self.shared_bytes, stream, cooperative)
+            self.function(self.grid, self.block, self.parameters, self.shared_bytes, stream, cooperative)
 
     def run_once(self, quiet: bool) -> None:
         if self.time_limit < math.inf:

@@ -10,6 +10,7 @@ from playground.diagnostics import CompileError, did_you_mean
 from playground.frontend.core.functions import AnyFunction
 from playground.ir.targets import BLOCK_THREADS, parse_target
 from playground.ir.types import WARP_SIZE, is_power_of_two
+from playground.lowering.scheduling.schedule import MOST_PARTS
 
 from .builds import OTHER_COMPILERS, CompileOptions
 from .geometry import whole_number
@@ -38,11 +39,29 @@ def changed_options(
         stages = whole_number("stages", stages, 1)
         if stages > _MOST_STAGES:
             raise CompileError(f"stages can be at most {_MOST_STAGES}, but is {stages}")
+    cluster, split = (
+        None if n is None else whole_number(name, n, 1)
+        for name, n in (("cluster", chosen.cluster), ("split", chosen.split))
+    )
+    if (cluster or split) and function.module.track != "tile":
+        raise CompileError("cluster and split are options of tile kernels", hint="Leave them out.")
+    if cluster not in (None, 1, 2, 4):
+        raise CompileError(f"cluster must be 1, 2 or 4, but is {cluster}")
+    if split and split > MOST_PARTS:
+        raise CompileError(f"split can be at most {MOST_PARTS}, but is {split}")
     if chosen.checks not in (True, False):
         raise CompileError(f"checks must be True or False, but is {chosen.checks!r}")
     _require_compiler(chosen, function)
     arch = chosen.arch and parse_target(chosen.arch).arch
-    return replace(chosen, warps=warps, stages=stages, arch=arch, checks=bool(chosen.checks))
+    return replace(
+        chosen,
+        warps=warps,
+        stages=stages,
+        cluster=cluster,
+        split=split,
+        arch=arch,
+        checks=bool(chosen.checks),
+    )
 
 
 def _require_compiler(options: CompileOptions, function: AnyFunction) -> None:

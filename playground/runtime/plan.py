@@ -16,6 +16,7 @@ from playground.ir.signature import ArrayFacts, Header, Signature
 from playground.ir.targets import LARGEST_NARROW_INDEX, Target
 from playground.ir.types import Buffer, Dim3, Number, Shape
 from playground.ir.values import Value, View
+from playground.lowering.scheduling.schedule import Schedule
 from playground.safety import contracts, ownership
 from playground.safety.proof.bounds import class_of_launch
 
@@ -23,6 +24,7 @@ from . import geometry as geometries
 from .arrays import ArrayArgument
 from .binding import Arguments
 from .builds import Build, Builds, CompileOptions
+from .scheduling import choose_schedule
 
 # With fewer elements and threads than this, a launch is too short for its checks to matter.
 _WORTH_AN_EXACT_PROOF = 1 << 12
@@ -61,6 +63,16 @@ def choose_build(
         if build.has_room_for(exact):
             return build.assuming(exact)
     return build.assuming(class_of_launch(program, geometry, scalars))
+
+
+def with_schedule(
+    build: Build, target: Target, arguments: Arguments, grid: Dim3 | None
+) -> tuple[Build, Schedule | None]:
+    """The build that suits the launch's sizes. A partition that is mapped keeps its own schedule."""
+    if grid is None or arguments.schedule is not None or build.main_loop is None:
+        return build, None
+    schedule = choose_schedule(build, target, grid, _scalars(build.source, arguments))
+    return build.scheduled(schedule.variant) if schedule else build, schedule
 
 
 def without_speculation(
@@ -125,6 +137,7 @@ class Plan:
     geometry: Geometry
     arguments: Arguments
     stream: int | None
+    schedule: Schedule | None = None
 
     @property
     def arrays(self) -> dict[Buffer, ArrayArgument]:
@@ -143,7 +156,11 @@ class Plan:
 
     @cached_property
     def scalars(self) -> dict[Value, Number]:
-        return _scalars(self.build.source, self.arguments)
+        scalars = _scalars(self.build.source, self.arguments)
+        if self.schedule and (scheduler := self.build.lowered.scheduler):
+            numbers = self.schedule.numbers()
+            scalars |= {value: numbers[name] for name, value in scheduler.numbers.items()}
+        return scalars
 
     @property
     def written_torch_tensors(self) -> dict[str, Any]:
@@ -177,13 +194,14 @@ def make_plan(
         asked = Geometry(grid, block or (1, 1, 1), request.shared_bytes)
         contracts.require_contract(header.name, header.contract, asked, {**sizes, **arguments.numbers})
     build = choose_build(builds, options, target, arguments, grid, block, request.shared_bytes)
+    build, schedule = with_schedule(build, target, arguments, grid)
     assert build.block is not None
     if arguments.schedule is not None:
         grid = arguments.schedule.grid(grid)
     geometry = Geometry(grid, build.block, request.shared_bytes)
     contracts.require_device_limits(build.lowered, geometry, target)
     contracts.require_unique_indices(build.source, geometry)
-    return Plan(header, build, geometry, arguments, request.stream)
+    return Plan(header, build, geometry, arguments, request.stream, schedule)
 
 
 def require_resident(plan: Plan, most_blocks: int) -> None:

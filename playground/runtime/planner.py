@@ -110,9 +110,10 @@ class Planner(HoldsFunction):
         return plan, gpu
 
     def _target(self, gpu: Gpu | None) -> Target:
+        target = HOPPER if gpu is None else gpu.target
         if self._options.arch:
-            return parse_target(self._options.arch)
-        return HOPPER if gpu is None else gpu.target
+            return replace(target, capability=parse_target(self._options.arch).capability)
+        return target
 
 
 def uses_of(

@@ -180,7 +180,11 @@ def _assumed(plan: Plan) -> list[Assumptions]:
 
 def _is_pinned(plan: Plan, name: str) -> bool:
     """Whether a new value of this scalar needs the full checks: the contract names it, or the order of a
-    pipeline was checked by a concrete run, which does not say what it depended on."""
+    pipeline was checked by a concrete run, which does not say what it depended on, or the launch's
+    schedule was chosen for the length of a loop that it bounds."""
+    main = plan.build.unscheduled and plan.build.unscheduled.main_loop
+    if main and plan.build.source.parameters[name] in main.bounds.needed:
+        return True
     contract = plan.header.contract
     return proofs.has_order_to_check(plan) or (contract is not None and mentions(contract, name))
 

@@ -131,10 +131,10 @@ class WarmLaunch:
         self._torch_outputs = [names.index(name) for name in run.plan.written_torch_tensors]
         self._variables = run.plan.arguments.others
         run.forget_arrays()
-        gpu, geometry = run.gpu, run.plan.geometry
+        gpu = run.gpu
         self._gpu, self._attention = gpu, gpu.attention.data
         self._streams = [] if run.plan.stream is None else [run.plan.stream]
-        self._enqueue = partial(run.function, geometry.grid, run.block, run.parameters, run.shared_bytes)
+        self._enqueue = partial(run.function, run.grid, run.block, run.parameters, run.shared_bytes)
         self._is_guarded = run.time_limit < math.inf
         self._is_cooperative = run.plan.build.lowered.cooperative
 
@@ -176,5 +176,5 @@ class WarmLaunch:
         """The same launch with other parameters, which the caller has checked."""
         warm, run = copy.copy(self), copy.copy(self._run)
         run.parameters, run.scalars, warm._run = parameters, scalars, run
-        warm._enqueue = partial(run.function, run.plan.geometry.grid, run.block, parameters, run.shared_bytes)
+        warm._enqueue = partial(run.function, run.grid, run.block, parameters, run.shared_bytes)
         return warm

@@ -69,12 +69,15 @@ class Asynchrony:
         self.written_at, self.used_at, self.multiplied_at = (np.zeros(size, int) for _ in range(3))
         # All that the block's warps did before this time is ordered before what each thread does now.
         self.ordered_until = np.ones(chunk.shape, int)
+        # The same for the warps of all its cluster's blocks, and when one of those last reached this one.
+        self.cluster_ordered_until, self.reached_at = np.ones(chunk.shape, int), np.zeros(chunk.blocks, int)
         # When each block last ran a proxy fence, and the last such time that a barrier has followed.
         self.fenced_at, self.fenced_until = np.zeros(chunk.blocks, int), np.zeros(chunk.blocks, int)
         self.fenced_registers: set[Value] = set()
         # For each mbarrier of each block: its arrivals, those still missing, bytes to come, phases ended,
-        # and the time of the first arrival in this phase and in the last.
-        self.mbarriers = np.zeros((6, chunk.blocks, block_bytes // 8), int)
+        # the time of the first arrival in this phase and in the last, and a bit for the rank of each block
+        # that has arrived in this phase and in the last.
+        self.mbarriers = np.zeros((8, chunk.blocks, block_bytes // 8), int)
         # What a block's first thread does before it ends, given those blocks.
         self.at_exit: list[Callable[[Array], None]] = []
 
@@ -88,6 +91,11 @@ class Asynchrony:
     def pass_barrier(self, active: Array) -> None:
         np.copyto(self.ordered_until, self.tick(), where=active)
         np.copyto(self.fenced_until, self.fenced_at, where=self.blocks_of(active))
+
+    def pass_cluster_barrier(self, op: ops.Op, active: Array, cluster: int) -> None:
+        present = self.blocks_of(active).reshape(-1, cluster)
+        self.require(present == present[:, :1], op, "only some blocks of a cluster come to this barrier")
+        np.copyto(self.cluster_ordered_until, self.tick(), where=active)
 
     def before(self, step: object, active: Array) -> None:
         """Sees each of the threads' own steps."""
@@ -104,6 +112,8 @@ class Asynchrony:
             running = self.tensor_copies.running + self.matmuls.running
             overlap = any((work.blocks & ending).any() for work in running)
             self.require(not overlap, step, "a block ends while TMA or wgmma is still at work")
+            is_alone = ~ending | (self.reached_at < self.cluster_ordered_until[:, 0])
+            self.require(is_alone, step, "a block ends while its cluster may still use its shared memory")
 
     def chunks_of(self, touch: Touch) -> Array:
         return np.asarray(touch.flat_positions * touch.memory.buffer.dtype.itemsize // CHUNK_BYTES)

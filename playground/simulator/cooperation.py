@@ -136,7 +136,11 @@ def _pass_barrier(m: Machine, op: ops.Op) -> None:
         m.asynchrony.pass_barrier(m.active)
 
 
-converging(ops.Barrier)(_pass_barrier)
+@converging(ops.Barrier)
+def _barrier(m: Machine, op: ops.Barrier) -> None:
+    _pass_barrier(m, op)
+    if op.joins_cluster and m.asynchrony is not None:
+        m.asynchrony.pass_cluster_barrier(op, m.active, m.simulation.program.cluster)
 
 
 @converging(ops.BarrierVote)

@@ -18,7 +18,7 @@ from .machine import Machine, handles
 from .memory import Touch
 from .specialisation import wait_for_other_side, wake_other_side
 
-_EXPECTED, _MISSING, _BYTES, _PHASES, _FIRST_ARRIVAL, _LAST_PHASE_BEGAN = range(6)
+_EXPECTED, _MISSING, _BYTES, _PHASES, _FIRST_ARRIVAL, _LAST_PHASE_BEGAN, _RANKS, _LAST_RANKS = range(8)
 
 
 def watcher(m: Machine) -> Asynchrony:
@@ -113,6 +113,26 @@ def _mbarriers(m: Machine, op: ops.Op, barrier: Access) -> tuple[Array, Array, A
     return block, thread, slot
 
 
+def _in_cluster(m: Machine, op: ops.Op, block: Array, thread: Array, slot: Array, rank: Array) -> Array:
+    """The blocks with these ranks in the threads' clusters, whose mbarriers they are about to use."""
+    watch = watcher(m)
+    other: Array = block - block % m.simulation.program.cluster + rank
+    made = watch.written_at[other * watch.block_chunks + slot // 2]
+    usable = (watch.mbarriers[_EXPECTED, other, slot] > 0) & (
+        made < watch.cluster_ordered_until[block, thread]
+    )
+    watch.require(
+        usable, op, "another block's mbarrier is used before a cluster barrier follows its initialisation"
+    )
+    watch.reached_at[other] = watch.tick()
+    return other
+
+
+@handles(hardware.PrefetchTensorMap)
+def _prefetch_tensor_map(m: Machine, op: hardware.PrefetchTensorMap) -> None:
+    """The simulator has no caches."""
+
+
 @handles(hardware.InitBarrier)
 def _init_barrier(m: Machine, op: hardware.InitBarrier) -> None:
     watch, (block, _, slot) = watcher(m), _mbarriers(m, op, op.barrier)
@@ -126,12 +146,18 @@ def _end_phases(watch: Asynchrony, block: Array, slot: Array) -> None:
     at = block[ended], slot[ended]
     state[_PHASES][at] += 1
     state[_MISSING][at], state[_LAST_PHASE_BEGAN][at] = state[_EXPECTED][at], state[_FIRST_ARRIVAL][at]
+    state[_LAST_RANKS][at], state[_RANKS][at] = state[_RANKS][at], 0
 
 
 @handles(hardware.Arrive)
 def _arrive(m: Machine, op: hardware.Arrive) -> bool:
-    watch, (block, _, slot) = watcher(m), _mbarriers(m, op, op.barrier)
-    state = watch.mbarriers
+    watch, (block, thread, slot) = watcher(m), _mbarriers(m, op, op.barrier)
+    state, own_rank = watch.mbarriers, block % m.simulation.program.cluster
+    if op.rank is not None:
+        block = _in_cluster(
+            m, op, block, thread, slot, np.broadcast_to(m[op.rank], m.chunk.shape)[block, thread]
+        )
+    np.bitwise_or.at(state[_RANKS], (block, slot), 1 << own_rank)
     first = state[_MISSING, block, slot] == state[_EXPECTED, block, slot]
     # The arrival that announces a copy's bytes orders none of the threads' own accesses.
     now = 0 if op.expected_bytes else m.simulation.ordering.arrive(m.active)
@@ -157,11 +183,18 @@ def _wait_barrier(m: Machine, op: hardware.WaitBarrier) -> bool:
     if not ended.all() and wait_for_other_side(m):
         return True
     watch.require(ended, op, "a wait on an mbarrier would never end")
-    by_all_warps = state[_EXPECTED, block, slot] == ceil_div(consumer_threads(m), WARP_SIZE)
-    at = block[by_all_warps], thread[by_all_warps]
-    watch.ordered_until[at] = np.maximum(
-        watch.ordered_until[at], state[_LAST_PHASE_BEGAN, block, slot][by_all_warps]
+    warps, cluster = ceil_div(consumer_threads(m), WARP_SIZE), m.simulation.program.cluster
+    expected, ranks, began = (
+        state[field, block, slot] for field in (_EXPECTED, _LAST_RANKS, _LAST_PHASE_BEGAN)
     )
+    by_the_cluster = (expected == warps * cluster) & (ranks == (1 << cluster) - 1)
+    by_the_block = by_the_cluster | (expected == warps)
+    for clock, is_ordered in (
+        (watch.ordered_until, by_the_block),
+        (watch.cluster_ordered_until, by_the_cluster),
+    ):
+        at = block[is_ordered], thread[is_ordered]
+        clock[at] = np.maximum(clock[at], began[is_ordered])
     if m.simulation.program.track == "simt":
         m.simulation.ordering.order_until(watch.ordered_until.min(axis=1))
     return False
@@ -203,9 +236,17 @@ def _tma_copy(m: Machine, op: hardware.TmaCopy) -> None:
         recorder.observe_boxes(op, source, np.where(inside, positions, -1), m.chunk.ids[block, thread])
 
     dense = byte_address(m, op.target)[block, thread][:, None] + itemsize * np.arange(values.shape[1])
+    ordered_until = watch.ordered_until[block, thread][:, None]
+    if op.blocks > 1:
+        # From here on, there is a copy for each block that the box lands in.
+        ranks = np.arange(len(block) * op.blocks) % op.blocks
+        block, thread, slot, dense, values = (
+            x.repeat(op.blocks, 0) for x in (block, thread, slot, dense, values)
+        )
+        ordered_until = watch.cluster_ordered_until[block, thread][:, None]
+        block = _in_cluster(m, op, block, thread, slot, ranks)
     addresses = swizzled(dense, tensor.swizzle_bytes) + block[:, None] * watch.block_chunks * CHUNK_BYTES
     chunks = addresses[:, :: CHUNK_BYTES // itemsize] // CHUNK_BYTES
-    ordered_until = watch.ordered_until[block, thread][:, None]
     watch.require_visible(op, np.append(chunks, block * watch.block_chunks + slot // 2))
     watch.require_unread(op, chunks, ordered_until)
     watch.require(
@@ -220,9 +261,9 @@ def _tma_copy(m: Machine, op: hardware.TmaCopy) -> None:
         watch.being_written[chunks[mine]] = False
         target.data[addresses[mine] // itemsize] = values[mine]
         target.mark_written(addresses[mine] // itemsize)
-        watch.mbarriers[_BYTES, block[mine], slot[mine]] -= values[0].nbytes
+        np.subtract.at(watch.mbarriers[_BYTES], (block[mine], slot[mine]), values[0].nbytes)
         _end_phases(watch, block[mine], slot[mine])
 
     slots = np.full(m.chunk.blocks, -2)
     slots[block] = slot
-    watch.tensor_copies.running.append(AsyncWork(watch.blocks_of(m.active), slots, finish))
+    watch.tensor_copies.running.append(AsyncWork(slots >= 0, slots, finish))

@@ -97,7 +97,8 @@ def directions_of(op: ops.Op) -> list[bool]:
 
 def is_users_own(buffer: Buffer) -> bool:
     """Whether it is a global or shared array that the source names, or the stages of its pipeline."""
-    return buffer.space in ("global", "shared") and (buffer.scratch_offset is None or buffer.ring is not None)
+    is_named = (buffer.scratch_offset is None and not buffer.is_workspace) or buffer.ring is not None
+    return buffer.space in ("global", "shared") and is_named
 
 
 def by_request(addresses: Array, vector: int) -> Array:

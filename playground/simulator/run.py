@@ -30,6 +30,7 @@ from . import (  # noqa: F401  Most are imported for their handlers.
     explain,
     pipelines,
     reports,
+    split_k,
     tensor_cores,
     tile_math,
     twins,
@@ -119,7 +120,8 @@ def simulate(
     divergent barrier."""
     twins.require_twins(program)
     block = (1, 1, 1) if program.stage == "tile" else program.launched_block(geometry.block)
-    geometry = replace(geometry, block=block)
+    geometry = replace(geometry, grid=program.launched_grid(geometry.grid, scalars), block=block)
+    arrays = {**arrays, **split_k.workspace(program, scalars)}
     return _SimulatedLaunch(program, geometry, arrays, scalars, recorder, limits, progress).run(blocks)
 
 
@@ -159,9 +161,14 @@ def chunk_blocks(program: Program, geometry: Geometry) -> int:
     block_bytes = held * threads + declared + 8 * dynamic_bytes(program, geometry.shared_bytes)
     # Blocks that wait for each other should run together, as many would on a GPU.
     most_threads = _CHUNK_THREADS * (4 if any(loop.has_atomic for loop in _code_of(program).loops) else 1)
-    return max(
-        1, min(most_threads // threads, _CHUNK_ELEMENTS // (threads * largest), _CHUNK_BYTES // block_bytes)
-    )
+    most = min(most_threads // threads, _CHUNK_ELEMENTS // (threads * largest), _CHUNK_BYTES // block_bytes)
+    return max(1, most // program.cluster) * program.cluster
+
+
+def _in_whole_clusters(runs: Sequence[range], cluster: int) -> Iterator[range]:
+    done = 0
+    for run in runs:
+        yield range(max(done, run.start - run.start % cluster), done := ceil_div(run.stop, cluster) * cluster)
 
 
 class _SimulatedLaunch:
@@ -211,7 +218,12 @@ class _SimulatedLaunch:
         program, geometry, findings = simulation.program, simulation.geometry, simulation.findings
         try:
             with np.errstate(all="ignore"):
-                for run in [range(geometry.blocks)] if chosen is None or program.cooperative else chosen:
+                is_whole = chosen is None or program.cooperative
+                for run in (
+                    [range(geometry.blocks)]
+                    if is_whole
+                    else _in_whole_clusters(chosen or (), program.cluster)
+                ):
                     for chunk in self.chunks(run):
                         self.run_chunk(chunk)
                         self.finished_blocks += chunk.blocks

@@ -60,6 +60,9 @@ def sync_with_other_side(m: Machine, op: ops.Op, pass_barrier: Callable[[Machine
     assert m.asynchrony is not None
     if other is None or other.at_barrier is None:
         if other is not None and not other.is_blocked:
+            if isinstance(op, ops.BarrierVote):
+                # A trace goes on even if the other side never votes.
+                m[op.result] = np.zeros((1, 1), np.int32)
             m.position += 1
             m.change_sides().at_barrier = op
             return True

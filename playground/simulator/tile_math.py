@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from playground.ir import ops
 from playground.ir.matrix_instructions import FP8_SUM_TERMS
 from playground.ir.numerics import convert, round_to_tf32
-from playground.ir.types import Array, f32
+from playground.ir.types import Array, f32, next_power_of_two
 
 from .arithmetic import whole
 from .fp8_sums import TERMS, add_products
@@ -50,6 +52,14 @@ def _sort(m: Machine, op: ops.Sort) -> None:
     m[op.result] = ordered.take(np.arange(op.result.shape[op.axis]), axis)
 
 
+@handles(ops.Repack)
+def _repack(m: Machine, op: ops.Repack) -> None:
+    real = whole(m, op.source)[(..., *map(slice, op.source_lengths))]
+    result = np.zeros(real.shape[:2] + op.result.shape, real.dtype)
+    result[(..., *map(slice, op.result_lengths))] = real.reshape(real.shape[:2] + op.result_lengths)
+    m[op.result] = result
+
+
 @handles(ops.Element)
 def _element(m: Machine, op: ops.Element) -> None:
     source = whole(m, op.source)
@@ -60,7 +70,7 @@ def _in_bands(a: Array, b: Array) -> Array:
     """a @ b, a few rows at a time. BLAS gives a larger matmul to several threads, and on a busy machine
     their waiting for each other makes it a hundred times slower."""
     *batch, rows, depth = a.shape
-    band = min(rows, max(_LARGEST_UNTHREADED_MATMUL // (depth * b.shape[-1]), 1))
+    band = math.gcd(rows, next_power_of_two(_LARGEST_UNTHREADED_MATMUL // (depth * b.shape[-1])))
     product: Array = a.reshape(*batch, rows // band, band, depth) @ b[..., None, :, :]
     return product.reshape(*product.shape[:-3], rows, -1)
 

@@ -14,6 +14,7 @@ from playground.ir.walk import result_of
 from playground.lowering import arrange, plain_addresses
 from playground.lowering.matmul.choice import MatmulPlan, operand_layout
 from playground.lowering.matmul.preparing import prepare_matmuls
+from playground.lowering.padding import pad_tiles
 from playground.runtime.builds import Build
 
 
@@ -23,7 +24,7 @@ class HeldTile:
     span: Span
     shape: Shape
     dtype: DType
-    # None for a tile that tensor cores read straight from shared memory.
+    # None for a tile that tensor cores read straight from shared memory. Its shape may have padding.
     layout: Layout | None
     # The part of it that one tensor-core instruction of one warp works on.
     fragment: Shape | None = None
@@ -36,6 +37,7 @@ def held_tiles(build: Build) -> list[HeldTile]:
     if program.stage != "tile":
         return []
     warps = (build.lowered.threads or 0) // WARP_SIZE
+    program, true_shapes = pad_tiles(program)
     program = prepare_matmuls(plain_addresses(program), build.target, build.options.warps)
     _, matmuls, _, layouts = arrange(program, build.target, warps)
     multiplied = {tile for op in matmuls if isinstance(op, ops.Mma) for tile in (op.a, op.b, op.result)}
@@ -47,7 +49,7 @@ def held_tiles(build: Build) -> list[HeldTile]:
 
     def plain(name: str, tile: Value, span: Span) -> None:
         if tile in layouts and tile not in multiplied and name not in found:
-            add(HeldTile(name, span, tile.shape, tile.dtype, layouts[tile]))
+            add(HeldTile(name, span, true_shapes.get(tile, tile.shape), tile.dtype, layouts[tile]))
 
     for op in program.all_ops:
         if isinstance(op, ops.Mma):
@@ -71,14 +73,21 @@ def _matmul_tiles(op: ops.Mma, matmul: MatmulPlan, layouts: dict[Value, Layout])
         remark = f"Tensor cores use wgmma, four warps to {instruction.rows} rows."
     else:
         remark = f"Tensor cores use mma.sync.{instruction.shape}."
+    m, n, k = op.lengths
     tiles = [
-        (op.result, "accumulator", (16, 8), True),
-        (op.a, "left operand", (16, depth), matmul.left_in_registers),
-        (op.b, "right operand", (depth, 8), matmul.path == "mma.sync"),
+        (op.result, "accumulator", (m, n), (16, 8), True),
+        (op.a, "left operand", (m, k), (16, depth), matmul.left_in_registers),
+        (op.b, "right operand", (k, n), (depth, 8), matmul.path == "mma.sync"),
     ]
-    for tile, role, fragment, in_registers in tiles:
+    for tile, role, sides, fragment, in_registers in tiles:
         held = HeldTile(
-            tile.name or role, op.span, tile.shape, tile.dtype, matmul.accumulator, fragment, remark
+            tile.name or role,
+            op.span,
+            tile.shape[:-2] + sides,
+            tile.dtype,
+            matmul.accumulator,
+            fragment,
+            remark,
         )
         if matmul.path == "fma":
             layout = matmul.accumulator if tile is op.result else layouts.get(tile)

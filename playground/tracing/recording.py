@@ -17,6 +17,7 @@ from playground.ir.targets import Target
 from playground.ir.types import Array, Buffer, Number, Shape, ceil_div
 from playground.ir.values import Value
 from playground.ir.walk import reads, view_of, walk
+from playground.lowering.scheduling.schedule import Schedule
 from playground.runtime.arrays import strided
 from playground.runtime.builds import Build, lower_for
 from playground.runtime.progress import progress_line
@@ -76,6 +77,9 @@ class Recording:
         """Traces the whole launch if its work is within the `budget`, and else a sample of its blocks."""
         self.build, self.inputs = build, inputs
         self.geometry = replace(geometry, block=build.traced.launched_block(geometry.block))
+        # What a GPU runs, and the schedule that the compiler chose for it.
+        self.launched: Build = build
+        self.schedule: Schedule | None = None
         self._limits, self._budget = limits, budget
         self._journals: dict[tuple[int, Program], Journal] = {}
         self._builds = {build.target: build}

@@ -32,14 +32,30 @@ _MOST_COPIED_BYTES = 1 << 26
 
 
 def trace(plan: Plan, limits: Limits = TRACE_LIMITS, budget: float = PATIENT_BUDGET) -> Trace:
+    launched, plan = plan, _as_traced(plan)
     recording = Recording(plan.build, plan.geometry, _inputs(plan), limits, budget)
+    if launched is not plan:
+        recording.launched, recording.schedule = launched.build, launched.schedule
     # A launch is traced as written when it was refused, which may have been for the order of a pipeline.
-    if _races(recording) and not plan.build.is_traced_as_written and proved_race_free(plan):
+    if _races(recording) and not plan.build.is_traced_as_written and proved_race_free(launched):
         # The proof is about the kernel as written, and not about the code that the compiler adds.
         as_written = replace(plan.build, is_traced_as_written=True)
         if races := _races(Recording(as_written, plan.geometry, recording.inputs, limits, budget)):
             raise blaming_the_proof(races[0])
     return summarise(recording)
+
+
+def _as_traced(plan: Plan) -> Plan:
+    """A trace has the kernel's own blocks, one for each `bid`, since the same threads hold the same
+    elements whichever of the GPU's blocks runs it. If the options ask for clusters or split-K, it has the
+    GPU's blocks."""
+    build = plan.build
+    if build.unscheduled is None or build.scheduled_source is None:
+        return plan
+    if max(build.options.cluster or 1, build.options.split or 1) == 1:
+        return replace(plan, build=build.unscheduled)
+    geometry = replace(plan.geometry, grid=build.lowered.launched_grid(plan.geometry.grid, plan.scalars))
+    return replace(plan, build=replace(build, source=build.scheduled_source), geometry=geometry)
 
 
 def _races(recording: Recording) -> tuple[RaceError, ...]:
@@ -102,6 +118,10 @@ def summarise(recording: Recording) -> Trace:
 
 def _notes(recording: Recording) -> tuple[str, ...]:
     notes, finished = [], recording.outcome.finished_blocks
+    if recording.schedule and recording.launched.lowered.scheduler:
+        notes.append(f"On a GPU, {recording.schedule}.")
+        if recording.build.lowered.scheduler is None:
+            notes[-1] += " This trace has one block for each piece, which does all of that piece's work."
     if recording.is_sampled:
         runs = listing(f"{run[0]:,} to {run[-1]:,}" for run in recording.runs)
         notes.append(

@@ -6,10 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from playground.diagnostics import CompileError
 from playground.frontend.core.functions import AnyFunction
+from playground.ir.padding import padded
 from playground.ir.program import Program
 from playground.ir.signature import Facts, Header, Signature
 from playground.ir.types import Dim3
+from playground.ir.walk import operands, result_of
 
 Language = Literal["python", "rust"]
 
@@ -28,6 +31,17 @@ class Original:
     block: Dim3 | None = None
     # The dynamic shared memory that the launch asks for.
     shared_bytes: int = 0
+
+    def __post_init__(self) -> None:
+        for op in self.program.all_ops:
+            for tile in (
+                tile for tile in (result_of(op), *operands(op)) if tile and tile.shape != padded(tile.shape)
+            ):
+                raise CompileError(
+                    f"a tile of shape {tile.shape} cannot be translated",
+                    op.span,
+                    hint=f"In cuTile and Rust, each side is a power of two. Try {padded(tile.shape)}.",
+                )
 
     @property
     def language(self) -> Language:

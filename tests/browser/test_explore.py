@@ -6,7 +6,7 @@ from browser.lab import notebook_of
 CELLS = [
     "%load_ext playground\nimport numpy as np\nimport playground as pg\nx = np.ones(96, 'f4')",
     "%%tile\ndef double(z: Partition, x):\n    z.store(2 * load_tile_like(x, z))",
-    "pg.explore(double, pg.partition(x.copy(), 8), x, tile=[8, 16, 24, 32])",
+    "pg.explore(double, pg.partition(x.copy(), 8), x, tile=[8, 16, 25, 32])",
 ]
 
 

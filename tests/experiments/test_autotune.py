@@ -23,7 +23,7 @@ def scale(z: Mut[f32], x: Tensor[f32], by: f32):
     if i < z.size:
         z[i] = by * x[i]
 """
-SEARCH = {"tile": [16, (32, 64), 48], "STEP": [16, 32]}
+SEARCH = {"tile": [16, (32, 64), 50], "STEP": [16, 32]}
 
 
 @pytest.fixture(autouse=True)
@@ -47,7 +47,7 @@ def test_the_winner_is_right_and_the_others_are_accounted_for(backend, cab, caps
     assert list(outcomes.values()) == ["right", "wrong", "right", "wrong", "refused", "refused"]
     assert "elements differ" in tuned.candidates[1].reason
     assert "power of two" in tuned.candidates[-1].reason
-    assert "5 of 6 done, now tile=48, STEP=32" in capsys.readouterr().err
+    assert "5 of 6 done, now tile=50, STEP=32" in capsys.readouterr().err
     assert (c == -1).all()
     if backend == "sim":
         assert tuned.best == {"tile": (32, 64), "STEP": 16}

@@ -11,6 +11,8 @@ HEAD, *SECTIONS = re.split(
     r"^## (\S+\.md)$", Path(__file__).with_name("manual_0.1.0.txt").read_text("utf-8"), flags=re.MULTILINE
 )
 RELEASED = dict(zip(SECTIONS[::2], SECTIONS[1::2], strict=True))
+# The upgrade steps. A tile of 48 was the example of one that is refused, and is now allowed.
+RELEASED["docs/tuning.md"] = RELEASED["docs/tuning.md"].replace("(64, 128), 48]", "(64, 128), 50]")
 
 
 @pytest.mark.parametrize("page", RELEASED)

@@ -51,9 +51,9 @@ def test_errors_and_prints_show_in_place_and_go_away():
         print("drawing", 48 // (tile - 1))
         return add.trace(pg.partition(Z, tile), X, Y)
 
-    explorer = pg.explore(draw, tile=[1, 24, 32])
+    explorer = pg.explore(draw, tile=[1, 25, 32])
     assert explorer.output.outputs[-1]["ename"] == "ZeroDivisionError"
-    explorer.sliders["tile"].value = 24
+    explorer.sliders["tile"].value = 25
     printed, error = explorer.output.outputs
     assert (printed["text"], explorer.result) == ("drawing 2\n", None)
     assert "power of two" in "".join(error["traceback"])

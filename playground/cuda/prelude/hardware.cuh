@@ -12,6 +12,9 @@ template <class T> PG_FUNCTION void copy_async(T* target, const T* source, i32 e
                :: "r"(shared_address(target)), "l"(source), "r"(elements * u32(sizeof(T))) : "memory");
 }
 
+// After a shuffle, ptxas knows that a branch on this is taken by whole warps, and can use uniform registers in it.
+PG_FUNCTION u32 warp_leader() { return __shfl_sync(0xFFFFFFFF, threadIdx.x, 0); }
+
 PG_FUNCTION bool elect() {
   u32 chosen;
   asm volatile("{\n\t.reg .pred one;\n\telect.sync _|one, 0xFFFFFFFF;\n\tselp.u32 %0, 1, 0, one;\n\t}" : "=r"(chosen));
@@ -20,6 +23,9 @@ PG_FUNCTION bool elect() {
 
 PG_FUNCTION void init_barrier(u64* barrier, u32 arrivals) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" :: "r"(shared_address(barrier)), "r"(arrivals) : "memory");
+}
+PG_FUNCTION void sync_cluster() {
+  asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
 PG_FUNCTION void arrive(u64* barrier) {
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(shared_address(barrier)) : "memory");

@@ -24,6 +24,10 @@ template <class Detail, int Count> struct Watch {
   Status* status;
   u32 site = 0;
   Detail details[Count] = {};
+  // Under a tile scheduler: the block of the kernel's own grid that this one stands for, or stood for at its fault.
+  i32 piece = -1;
+
+  PG_FUNCTION void enter(i32 number) { piece = site ? piece : number; }
 
   template <class... Values> PG_FUNCTION void check(bool holds, u32 where, Values... values) {
     // Selects, not a branch, which would keep the compiler from overlapping the loads around it.
@@ -37,7 +41,7 @@ template <class Detail, int Count> struct Watch {
 
   PG_FUNCTION ~Watch() {
     if (!site) return;
-    u64 key = ~thread_in_launch();
+    u64 key = ~(piece < 0 ? thread_in_launch() : u64(piece) * block_threads() + thread_in_block());
     atomicAdd(&status->faulting_threads, 1ull);
     // Other threads may be waiting for something that the fault has skipped, so tell them to stop.
     fresh(status->stop) = 1;

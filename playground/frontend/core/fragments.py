@@ -43,7 +43,7 @@ def _layout(b: IRBuilder, kind: str, shape: Shape, dtype: DType) -> Layout:
         raise b.error(f"{kind} of {dtype} is a matrix of at least {least}, but this has shape {shape}")
     rows, columns = (
         [Bit(axis, position) for position in range(log2(extent))]
-        for axis, extent in enumerate(tiles.require_tile_shape(b, shape))
+        for axis, extent in enumerate(tiles.require_powers_of_two(b, shape))
     )
     if shape[0] * shape[1] > 32 * _MOST_REGISTERS:
         raise b.error(

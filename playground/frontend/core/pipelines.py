@@ -52,7 +52,7 @@ def require_tile_of(b: IRBuilder, array: View, shape: Shape) -> None:
             f"{array.name} has {count_of(array.rank, 'dimension')}, so it has no tiles of shape {shape}",
             "A tile has as many dimensions as its array, or fewer: then it spans the array's last ones.",
         )
-    tiles.require_tile_shape(b, shape)
+    tiles.require_powers_of_two(b, shape)
 
 
 def _make_room(b: IRBuilder, ring: Ring, source: View, shape: Shape) -> View:

@@ -11,7 +11,7 @@ from __future__ import annotations
 from playground.ir import ops, tile_indices
 from playground.ir.builder import IRBuilder
 from playground.ir.layout import log2
-from playground.ir.types import UNSIGNED, DType, Type, boolean, i32, u32, u64
+from playground.ir.types import UNSIGNED, DType, Type, boolean, i32, next_power_of_two, u32, u64
 from playground.ir.values import Value
 
 
@@ -80,7 +80,7 @@ def first_values_and_positions(
     b: IRBuilder, tile: Value, axis: int, count: int, descending: bool
 ) -> tuple[Value, Value]:
     """Likewise, and where they were. Equal elements keep their order."""
-    keys, length = _Keys(b, tile.dtype, descending), tile.shape[axis]
+    keys, length = _Keys(b, tile.dtype, descending), next_power_of_two(tile.shape[axis])
     key, positions = keys.of(tile, zeros_tie=True), tile_indices.iota(b, tile.shape, axis)
     if keys.word is u64:
         # No room is left below the key, so the positions are a second key.

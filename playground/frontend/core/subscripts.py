@@ -10,7 +10,7 @@ from playground.diagnostics import CompileError, count_of
 from playground.ir import arrays
 from playground.ir.control import counting
 from playground.ir.signature import ArrayAnnotation, ConstAnnotation
-from playground.ir.types import DType, is_power_of_two, storage_of
+from playground.ir.types import DType, storage_of
 from playground.ir.values import Field, Fragment, Operand, Value, View
 
 from . import builtins, fragments, indexing, ownership, tile_algebra, tiles
@@ -305,7 +305,12 @@ def _cut_of_tile(b: Builder, key: SliceKey | Operand, extent: int) -> tuple[Oper
             raise b.error("a tile cannot be indexed by a tile", "Use where(), or gather from the array.")
         return key + extent if isinstance(key, int) and -extent <= key < 0 else key, 1
     taken = range(extent)[_constant_slice(b, key, "a tile")]
-    if taken.step != 1 or not is_power_of_two(len(taken)) or taken.start % len(taken):
+    if (
+        taken.step != 1
+        or not tiles.is_tile_side(len(taken))
+        or taken.start % len(taken)
+        or extent % len(taken)
+    ):
         raise b.error(
             "a slice of a tile is a half, a quarter or another such part of its axis, as in t[:, 8:16]",
             "For any other run of elements, load it from the array with load_at or gather.",

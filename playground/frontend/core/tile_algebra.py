@@ -10,7 +10,7 @@ from typing import Literal
 from playground.ir import arrays, ops, tile_indices
 from playground.ir.builder import IRBuilder
 from playground.ir.promotion import promote_dtypes
-from playground.ir.types import UNSIGNED, DType, Shape, Type, boolean, f32, f64, i32, i64
+from playground.ir.types import UNSIGNED, DType, Shape, Type, boolean, f32, f64, i32, i64, is_power_of_two
 from playground.ir.values import Field, Operand, Value
 
 from . import indexing, tiles
@@ -79,7 +79,10 @@ def arg_reduce(
         is_nan = b.apply("isnan", along)
         is_extreme = b.select(reduce(b, is_nan, "or", axes, keepdims=True), is_nan, is_extreme)
     positions = b.select(is_extreme, tile_indices.iota(b, along.shape, axes[0]), length)
-    first = b.apply("and", reduce(b, positions, "min", axes, keepdims), length - 1)
+    first = reduce(b, positions, "min", axes, keepdims)
+    first = (
+        b.apply("and", first, length - 1) if is_power_of_two(length) else b.apply("floor_mod", first, length)
+    )
     return b.reshape(first, (1,) * rank) if keepdims and axis is None else first
 
 
@@ -109,8 +112,7 @@ def _split(shape: Shape, axis: int, parts: int) -> Shape:
 
 
 def _part_indices(b: IRBuilder, tile: Value, index: Sequence[Operand], shape: Shape) -> list[Value]:
-    tiles.require_tile_shape(b, shape)
-    if not len(index) == len(shape) == len(tile.shape) or any(map(int.__gt__, shape, tile.shape)):
+    if not len(index) == len(shape) == len(tile.shape) or any(map(int.__mod__, tile.shape, shape)):
         raise b.error(
             f"a tile of shape {tile.shape} has no part of shape {shape} at {len(index)} indices",
             "Give one index for each axis, and a shape that divides the tile's.",
@@ -126,6 +128,10 @@ def _part_indices(b: IRBuilder, tile: Value, index: Sequence[Operand], shape: Sh
 
 
 def extract(b: IRBuilder, tile: Value, index: Sequence[Operand], shape: Shape) -> Value:
+    return _extract(b, tile, index, tiles.require_tile_shape(b, shape))
+
+
+def _extract(b: IRBuilder, tile: Value, index: Sequence[Operand], shape: Shape) -> Value:
     typed = _part_indices(b, tile, index, shape or (1,) * len(tile.shape))
     part = tile if tile.dtype is boolean else b.bitcast(tile, UNSIGNED[tile.dtype.itemsize])
     for axis, (item, whole) in enumerate(zip(typed, tile.shape, strict=True)):
@@ -145,7 +151,10 @@ def _repeated(b: IRBuilder, tile: Value, axis: int, times: int) -> Value:
 
 
 def _part_number(b: IRBuilder, shape: Shape, axis: int, length: int) -> Value:
-    return b.apply("shr", tile_indices.iota(b, shape, axis), length.bit_length() - 1)
+    positions = tile_indices.iota(b, shape, axis)
+    if is_power_of_two(length):
+        return b.apply("shr", positions, length.bit_length() - 1)
+    return b.apply("floor_div", positions, length)
 
 
 def insert(b: IRBuilder, tile: Value, index: Sequence[Operand], part: Value) -> Value:
@@ -162,15 +171,19 @@ def insert(b: IRBuilder, tile: Value, index: Sequence[Operand], part: Value) -> 
 
 def cat(b: IRBuilder, parts: Sequence[Value], axis: int) -> Value:
     shapes = list(dict.fromkeys(part.shape for part in parts))
-    if len(shapes) != 1 or len(parts) & (len(parts) - 1):
+    axis = tiles.normalise_axis(b, axis, len(shapes[0])) if len(shapes) == 1 else 0
+    if len(shapes) != 1 or not tiles.is_tile_side(len(parts) * shapes[0][axis]):
         raise b.error(
             f"cat() joins 2, 4, 8... tiles of one shape, but is given {len(parts)} with shapes {shapes}",
-            "Each dimension of the result must be a power of two.",
+            "Any number will do, if each dimension of the result is a power of two or a multiple of 8.",
         )
-    axis = tiles.normalise_axis(b, axis, len(shapes[0]))
+    return _cat(b, parts, axis)
+
+
+def _cat(b: IRBuilder, parts: Sequence[Value], axis: int) -> Value:
     joined, *others = (_repeated(b, part, axis, len(parts)) for part in parts)
     for number, other in enumerate(others, 1):
-        chosen = b.apply("eq", _part_number(b, joined.shape, axis, shapes[0][axis]), number)
+        chosen = b.apply("eq", _part_number(b, joined.shape, axis, parts[0].shape[axis]), number)
         joined = _choose_parts(b, "joins", chosen, other, joined)
     return with_weakness_of(b, joined, parts)
 
@@ -185,9 +198,9 @@ def _aligned(b: IRBuilder, parts: Sequence[Value], axis: int) -> tuple[Shape, in
     """The common shape, the axis, and the tiles as (before, axis, after)."""
     shape = b.common_shape([part.shape for part in parts])
     axis = tiles.normalise_axis(b, axis, len(shape))
-    flat = (math.prod(shape[:axis]), shape[axis], -1)
+    flat = (math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]))
     wide = [b.cast(part, f32) if part.dtype.is_fp8 else _widened(b, part) for part in parts]
-    return shape, axis, [tiles.reshape(b, b.broadcast(part, shape), flat) for part in wide]
+    return shape, axis, [b.reshape(b.broadcast(part, shape), flat) for part in wide]
 
 
 def _halves(b: IRBuilder, parts: list[Value], runs: int) -> list[list[Value]]:
@@ -195,11 +208,21 @@ def _halves(b: IRBuilder, parts: list[Value], runs: int) -> list[list[Value]]:
     before, length, after = parts[0].shape
     half = (before, runs, length // runs // 2, after)
     whole = [b.reshape(part, (before, runs, length // runs, after)) for part in parts]
-    return [[extract(b, part, (0, 0, side, 0), half) for part in whole] for side in (0, 1)]
+    return [[_extract(b, part, (0, 0, side, 0), half) for part in whole] for side in (0, 1)]
 
 
 def _without_runs(b: IRBuilder, parts: list[Value]) -> list[Value]:
-    return [tiles.reshape(b, part, (part.shape[0], -1, part.shape[-1])) for part in parts]
+    return [b.reshape(part, tiles.completed(part, (part.shape[0], -1, part.shape[-1]))) for part in parts]
+
+
+def _runs(b: IRBuilder, parts: list[Value], runs: int) -> list[list[Value]]:
+    """Each of that many runs along axis 1. A side that is no power of two leaves an odd number of them."""
+    before, length, after = parts[0].shape
+    if runs == 1:
+        return [parts]
+    return [
+        [_extract(b, part, (0, n, 0), (before, length // runs, after)) for part in parts] for n in range(runs)
+    ]
 
 
 def _step(
@@ -216,8 +239,11 @@ def reduce_by(
     b: IRBuilder, parts: Sequence[Value], combine: Combiner, axis: int, keepdims: bool
 ) -> list[Value]:
     shape, axis, totals = _aligned(b, parts, axis)
-    while runs := totals[0].shape[1] // 2:
-        totals = _without_runs(b, _step(b, combine, *_halves(b, totals, runs)))
+    while totals[0].shape[1] % 2 == 0:
+        totals = _without_runs(b, _step(b, combine, *_halves(b, totals, totals[0].shape[1] // 2)))
+    totals, *others = _runs(b, totals, totals[0].shape[1])
+    for later in others:
+        totals = _step(b, combine, totals, later)
     kept = (1,) if keepdims else ()
     return [b.reshape(total, (*shape[:axis], *kept, *shape[axis + 1 :])) for total in totals]
 
@@ -226,11 +252,21 @@ def scan_by(b: IRBuilder, parts: Sequence[Value], combine: Combiner, axis: int, 
     """After each step, `values` are scanned within runs twice as long, and `totals` has each run's total."""
     shape, axis, values = _aligned(b, parts, axis)
     given, totals, order = tuple(values), values, -1 if reverse else 1
-    while runs := totals[0].shape[1] // 2:
+    while totals[0].shape[1] % 2 == 0:
+        runs = totals[0].shape[1] // 2
         (carry, rest), (done, later) = (_halves(b, items, runs)[::order] for items in (totals, values))
         later = _step(b, combine, [b.broadcast(item, later[0].shape) for item in carry], later, both=False)
-        values = _without_runs(b, [cat(b, pair[::order], 2) for pair in zip(done, later, strict=True)])
+        values = _without_runs(b, [_cat(b, pair[::order], 2) for pair in zip(done, later, strict=True)])
         totals = _without_runs(b, _step(b, combine, carry, rest))
+    if (runs := totals[0].shape[1]) > 1:
+        (totals, *rests), (done, *laters) = (_runs(b, items, runs)[::order] for items in (totals, values))
+        scanned = [done]
+        for rest, later in zip(rests, laters, strict=True):
+            scanned.append(
+                _step(b, combine, [b.broadcast(item, later[0].shape) for item in totals], later, both=False)
+            )
+            totals = _step(b, combine, totals, rest)
+        values = [_cat(b, row[::order], 1) for row in zip(*scanned, strict=True)]
     ends = [
         b.make(ops.Combined, value.type, value, total, value, given, given, None if reverse else 1)
         for value, total in zip(values, totals, strict=True)

@@ -24,10 +24,24 @@ Purpose = Literal["tiling", "values", "load", "load_at"]
 
 
 def require_tile_shape(b: IRBuilder, shape: Shape, purpose: Purpose = "tiling") -> Shape:
-    if not all(is_power_of_two(extent) for extent in shape):
+    if not all(map(is_tile_side, shape)):
+        raise b.error(
+            f"each dimension of a tile is a power of two or a multiple of 8, but this tile has shape {shape}",
+            _advice_on_shape(shape, purpose),
+        )
+    return shape
+
+
+def is_tile_side(length: int) -> bool:
+    return is_power_of_two(length) or (length > 0 and length % 8 == 0)
+
+
+def require_powers_of_two(b: IRBuilder, shape: Shape) -> Shape:
+    """For the tiles of Rust, of a pipeline and of a fragment."""
+    if not all(map(is_power_of_two, shape)):
         raise b.error(
             f"each dimension of a tile is a power of two, but this tile has shape {shape}",
-            _advice_on_shape(shape, purpose),
+            _advice_on_shape(shape, "tiling"),
         )
     return shape
 
@@ -247,11 +261,15 @@ def full(b: IRBuilder, shape: Shape, fill: Operand, dtype: DType) -> Value:
 
 
 def reshape(b: IRBuilder, tile: Value, shape: Shape) -> Value:
-    """One length may be -1, which stands for whatever is left."""
+    return b.reshape(tile, require_tile_shape(b, completed(tile, shape)))
+
+
+def completed(tile: Value, shape: Shape) -> Shape:
+    """A new shape for a tile, in which one length may be -1 for whatever is left."""
     if shape.count(-1) == 1 and 0 not in shape:
         rest = math.prod(tile.shape) // -math.prod(shape)
         shape = tuple(rest if extent == -1 else extent for extent in shape)
-    return b.reshape(tile, require_tile_shape(b, shape))
+    return shape
 
 
 def normalise_axis(b: IRBuilder, axis: int, rank: int) -> int:

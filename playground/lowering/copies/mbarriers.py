@@ -9,6 +9,9 @@
 No block barrier is needed, so a warp waits for another only when the ring has come round. A `position` counts
 the tiles that have gone through the ring: its stage is `position % stages`, and the parity of the phase that
 fills that stage is `position // stages % 2`.
+
+With multicast, a block's copies also land in the other blocks of its cluster. A stage is then empty only when
+the warps of all those blocks have said so, and each warp arrives at `empty` in every block.
 """
 
 from __future__ import annotations
@@ -21,30 +24,36 @@ from ..thread_code import ThreadCode
 
 
 class StageBarriers:
-    def __init__(self, code: ThreadCode, memory: View, stages: int) -> None:
-        """`memory` has room for `2 * stages` mbarriers."""
-        self.code, self.b, self.memory, self.stages = code, code.b, memory, stages
+    def __init__(self, code: ThreadCode, memory: View, stages: int, blocks: int = 1) -> None:
+        """`memory` has room for `2 * stages` mbarriers. The ring is shared by a cluster of `blocks`."""
+        self.code, self.b, self.memory, self.stages, self.blocks = code, code.b, memory, stages, blocks
 
     def initialise(self) -> None:
         """For one thread to run, before a proxy fence and a block barrier."""
         for stage in range(self.stages):
             self.b.emit(hardware.InitBarrier, self._full(self.b.cast(stage, u32)), 1)
-            self.b.emit(hardware.InitBarrier, self._empty(self.b.cast(stage, u32)), self.code.warps)
+            self.b.emit(
+                hardware.InitBarrier, self._empty(self.b.cast(stage, u32)), self.code.warps * self.blocks
+            )
 
     def acquire(self, position: Value, nbytes: int) -> Access:
         """One thread waits for an empty stage. Its copies, of `nbytes` in all, report to the result."""
-        # On a new mbarrier, the phase before the first counts as ended.
-        self._wait(self._empty(position), self.b.apply("xor", self._parity(position), 1))
+        self.wait_until_empty(position)
         full = self._full(position)
         self.b.emit(hardware.Arrive, full, nbytes)
         return full
+
+    def wait_until_empty(self, position: Value) -> None:
+        # On a new mbarrier, the phase before the first counts as ended.
+        self._wait(self._empty(position), self.b.apply("xor", self._parity(position), 1))
 
     def wait_until_full(self, position: Value) -> None:
         self._wait(self._full(position), self._parity(position))
 
     def release(self, position: Value) -> None:
-        """For one lane of each warp to run."""
-        self.b.emit(hardware.Arrive, self._empty(position))
+        """For the first `blocks` lanes of each warp to run."""
+        rank = self.b.apply("and", self.code.thread, self.blocks - 1) if self.blocks > 1 else None
+        self.b.emit(hardware.Arrive, self._empty(position), rank=rank)
 
     def _full(self, position: Value) -> Access:
         return self.code.at(self.memory, self.b.cast(self.b.apply("floor_mod", position, self.stages), i32))

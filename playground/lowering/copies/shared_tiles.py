@@ -33,6 +33,8 @@ class SharedTile:
     # The tile's axes, fastest first. If it is swizzled, the tensor cores see all but the first as one.
     axes: tuple[int, ...]
     is_swizzled: bool = True
+    # The part of a padded matrix that TMA fills, if nothing reads the rest. Its inner side is whole panels.
+    trimmed: Shape | None = None
 
     @property
     def inner(self) -> int:
@@ -48,7 +50,14 @@ class SharedTile:
 
     @property
     def nbytes(self) -> int:
-        return math.prod(self.shape) * self.itemsize
+        return math.prod(self.trimmed or self.shape) * self.itemsize
+
+    @property
+    def span(self) -> int:
+        """The elements from its start to the end of the part that is filled."""
+        return (
+            self.offset_of({axis: length - 1 for axis, length in enumerate(self.trimmed or self.shape)}) + 1
+        )
 
     @property
     def panel_width(self) -> int:

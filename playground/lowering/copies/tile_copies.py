@@ -19,11 +19,11 @@ from playground.ir.walk import operands
 
 from ..registers import TileRegisters, TileSource
 from ..thread_code import ThreadCode, xor_of_constant
-from .shared_tiles import SharedTile
+from .shared_tiles import SWIZZLE_ALIGNMENT, SharedTile
 
 CopyMethod = Literal["tma", "cp.async", "registers"]
 
-_LONGEST_BOX_BITS = 8
+LONGEST_BOX = 256
 
 
 def _weights(bits: list[Bit], axis: int) -> list[int]:
@@ -46,29 +46,41 @@ class TileCopy:
     window: ops.Window
     tile: SharedTile
 
-    def by_tma(self, barrier: Access) -> None:
-        """For one thread. A box is the longest run of the tile that spans at most 256 along each axis."""
+    def by_tma(self, barrier: Access, blocks: int = 1, rank: Operand = 0) -> None:
+        """For one thread. A box is the longest run of the tile that spans at most 256 along each axis.
+
+        If a cluster of several `blocks` all load this tile, each multicasts the rows of each box that go with
+        its `rank`.
+        """
         if not starts_at_its_base(self.window.view):
-            self._from_the_base().by_tma(barrier)
+            self._from_the_base().by_tma(barrier, blocks, rank)
             return
         code, b, tile, view = self.code, self.code.b, self.tile, self.window.view
         bits, inside = list(tile.unswizzled), 0
-        while inside < len(bits) and bits[inside].position < _LONGEST_BOX_BITS:
+        while inside < len(bits) and 1 << bits[inside].position < LONGEST_BOX:
             if bits[inside].position and bits[inside - 1].axis != bits[inside].axis:
                 break
             inside += 1
         lengths = Counter(bit.axis for bit in bits[:inside])
-        described = tile.axes, tuple(1 << lengths[axis] for axis in tile.axes), tile.swizzle_bytes
+        filled, last = tile.trimmed or tile.shape, bits[inside - 1].axis if inside else 0
+        box = {axis: min(1 << lengths[axis], filled[axis]) for axis in tile.axes}
+        if last == tile.inner or math.prod(box.values()) * tile.itemsize % (blocks * SWIZZLE_ALIGNMENT):
+            blocks, rank = 1, 0
+        box[last] //= blocks
+        own = {last: b.times(rank, box[last])}
+        origin = [b.plus(start, own.get(axis, 0)) for axis, start in enumerate(self.window.origin)]
+        start = b.plus(tile.start, b.times(rank, math.prod(box.values())))
+        described = tile.axes, tuple(box.values()), tile.swizzle_bytes
         key = *(value if value.constant is None else value.constant for value in operands(view)), described
         tensor = code.tensor_maps.setdefault(key, hardware.TensorMap(view, *described))
         boxes = 1 << len(bits) - inside
         for number in _numbers(code, "box_number", boxes, boxes <= code.most_unrolled_copies):
-            corner = tuple(
-                b.plus(self.window.origin[axis], code.xor_of_weights(number, _weights(bits[inside:], axis)))
-                for axis in tile.axes
-            )
-            target = code.at(tile.memory, b.plus(tile.start, b.times(number, 1 << inside)))
-            b.emit(hardware.TmaCopy, tensor, corner, target, barrier)
+            offsets = {axis: code.xor_of_weights(number, _weights(bits[inside:], axis)) for axis in tile.axes}
+            if any((offset.constant or 0) >= filled[axis] for axis, offset in offsets.items()):
+                continue
+            corner = tuple(b.plus(origin[axis], offset) for axis, offset in offsets.items())
+            target = code.at(tile.memory, b.plus(start, b.times(number, 1 << inside)))
+            b.emit(hardware.TmaCopy, tensor, corner, target, barrier, blocks)
 
     def _from_the_base(self) -> TileCopy:
         """The same copy from a view that the host can describe.
@@ -85,9 +97,9 @@ class TileCopy:
         whole = View(view.buffers[0].name, view.base, b.index(0), shape, strides)
         start = b.select(view.valid, b.apply("shr", view.offset, log2(vector)), -1)
         window = replace(window, view=whole, origin=(*window.origin, start), shape=(*window.shape, 1))
-        return TileCopy(
-            self.code, window, replace(self.tile, shape=window.shape, axes=(*self.tile.axes, view.rank))
-        )
+        trimmed = self.tile.trimmed and (*self.tile.trimmed, 1)
+        tile = replace(self.tile, shape=window.shape, axes=(*self.tile.axes, view.rank), trimmed=trimmed)
+        return TileCopy(self.code, window, tile)
 
     def by_cp_async(self, wanted: Value = TRUE) -> None:
         """Where it is not `wanted`, the tile is filled with zeros. The caller commits the copies."""

@@ -24,7 +24,7 @@ from playground.ir.matrix_instructions import (
 )
 from playground.ir.program import Program
 from playground.ir.targets import Feature, Target
-from playground.ir.types import WARP_SIZE, f32, f64
+from playground.ir.types import WARP_SIZE, ceil_div, f32, f64
 from playground.ir.values import Value
 from playground.ir.walk import defined, operands, walk
 
@@ -85,7 +85,17 @@ def choose_instruction(op: ops.Mma, target: Target, threads: int) -> tuple[Matri
     return wgmma, ""
 
 
-def _works_along_rows(program: Program) -> bool:
+def unpadded_columns(op: ops.Mma, plan: MatmulPlan) -> int | None:
+    """If one wgmma covers a padded tile's width: the fewest columns that it can be given."""
+    instruction, columns = plan.instruction, op.lengths[1]
+    if instruction is None or instruction.family != "wgmma" or instruction.deepest_sum:
+        return None
+    is_shared_out = any(bit and bit.axis == 1 for bit in plan.accumulator.threads[LANE_BITS:])
+    unit = 16 if instruction.a.is_integer else FRAGMENT_COLUMNS
+    return None if is_shared_out or columns > instruction.columns else ceil_div(columns, unit) * unit
+
+
+def works_along_rows(program: Program) -> bool:
     """Whether whole rows of an accumulator are reduced or multiplied again, so that one warp should hold
     each."""
     return program.has(ops.Reduce) or sum(isinstance(op, ops.Mma) for op in program.all_ops) > 1
@@ -99,9 +109,9 @@ def preferred_threads(program: Program, op: ops.Mma, target: Target) -> int:
         return min(max(elements // 64, min(elements // 16, WARPGROUP_THREADS), WARP_SIZE), 256)
     if instruction.family == "wgmma":
         is_one_instruction = rows == instruction.rows and elements <= rows * instruction.columns
-        is_small = elements <= 2 * instruction.rows**2 and not _works_along_rows(program)
+        is_small = elements <= 2 * instruction.rows**2 and not works_along_rows(program)
         return WARPGROUP_THREADS * (1 if is_one_instruction or is_small else 2)
-    warps = rows // 16 if _works_along_rows(program) else min(elements // 256, 4)
+    warps = rows // 16 if works_along_rows(program) else min(elements // 256, 4)
     return WARP_SIZE * min(max(warps, elements * op.result.dtype.itemsize // 16384, 1), 8)
 
 
@@ -121,7 +131,7 @@ def plan_matmuls(program: Program, target: Target, threads: int) -> MatmulPlans:
             contiguous = left == 0, right == 1
             family = instruction.family
             layout = _accumulator(
-                op, log2(threads) - LANE_BITS, family, _works_along_rows(program), contiguous
+                op, log2(threads) - LANE_BITS, family, works_along_rows(program), contiguous
             )
             in_registers = family == "mma.sync" or _changes_in_each_iteration(op, program)
             sources = _source_axis(program, addresses, op.a), _source_axis(program, addresses, op.b)

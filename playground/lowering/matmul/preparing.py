@@ -5,7 +5,8 @@ left one may come from registers, and so in any layout. For two row-major arrays
 
     acc = mma(a, b, acc)    becomes    acc = mma(b.T, a.T, acc.T).T
 
-where the transposes cost nothing, since they only rename the bits of a layout.
+where the transposes cost nothing, since they only rename the bits of a layout. The same swap serves any
+dtype when a tile has 16 rows, or 96: wgmma has 64 rows, but any multiple of 8 columns.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from playground.analysis.addresses import Addresses
+from playground.analysis.slices import remove_dead_code
 from playground.ir import ops
 from playground.ir.builder import IRBuilder
 from playground.ir.hardware import WARPGROUP_THREADS
@@ -20,16 +22,19 @@ from playground.ir.program import Program
 from playground.ir.rewriting import Rewriter
 from playground.ir.targets import Feature, Target
 from playground.ir.types import WARP_SIZE, f16
-from playground.ir.values import Value, constant
+from playground.ir.values import Value, Variable, constant
 
-from .choice import choose_instruction, loaded_along
+from .choice import choose_instruction, loaded_along, works_along_rows
 
 
 def prepare_matmuls(program: Program, target: Target, warps: int | None) -> Program:
-    if all(op.a.dtype.is_half for op in program.all_ops if isinstance(op, ops.Mma)):
+    if not program.has(ops.Mma):
         return program
     threads = warps * WARP_SIZE if warps else WARPGROUP_THREADS
-    return replace(program, body=_Preparer(program, target, threads).rewritten(program.body))
+    body = (preparer := _Preparer(program, target, threads)).rewritten(program.body)
+    if preparer.swapped:
+        remove_dead_code(body)
+    return replace(program, body=body)
 
 
 class _Preparer(Rewriter):
@@ -37,19 +42,38 @@ class _Preparer(Rewriter):
         super().__init__(IRBuilder(program.span, "tile", program.index_dtype))
         self.program, self.target, self.threads = program, target, threads
         self.addresses = Addresses(program)
+        self.swapped = {
+            op for op in program.all_ops if isinstance(op, ops.Mma) and self._gains_by_swapping(op)
+        }
+        # A variable that such a matmul adds to is kept transposed, for the matmul to run in its registers.
+        sources = (source for op in self.swapped for source in program.dependence.sources[op.accumulator])
+        self.variables = {
+            read.variable: Variable(_with_axes_swapped(read.variable).type, read.variable.name)
+            for read in sources
+            if isinstance(read, ops.Read)
+        }
 
     def visit(self, op: ops.Op) -> None:
         b = self.b
-        if not isinstance(op, ops.Mma):
+        if isinstance(op, ops.Declare) and op.variable in self.variables:
+            self.keep(replace(op, variable=self.variables[op.variable]))
+        elif isinstance(op, ops.Assign) and op.variable in self.variables:
+            b.emit(ops.Assign, self.variables[op.variable], self._transposed(op.value))
+        elif isinstance(op, ops.Read) and op.variable in self.variables:
+            held = self.variables[op.variable]
+            b.emit(ops.Permute, op.result, b.make(ops.Read, held.type, held), (1, 0))
+        elif not isinstance(op, ops.Mma):
             super().visit(op)
         elif op.a.dtype.is_fp8 and not self.target.has(Feature.FP8_MMA):
             # Every 8-bit float is also an f16.
             self.keep(replace(op, a=b.cast(op.a, f16), b=b.cast(op.b, f16)))
-        elif self._gains_by_swapping(op):
+        elif op in self.swapped:
             result = _with_axes_swapped(op.result)
             result.name = f"{op.result.name or 'accumulator'} transposed"
             left, right, start = map(self._transposed, (op.b, op.a, op.accumulator))
-            self.keep(replace(op, result=result, a=left, b=right, accumulator=start))
+            rows, columns, depth = op.lengths
+            unpadded = op.unpadded and (columns, rows, depth)
+            self.keep(replace(op, result=result, a=left, b=right, accumulator=start, unpadded=unpadded))
             b.emit(ops.Permute, op.result, result, (1, 0))
         else:
             self.keep(op)
@@ -59,17 +83,24 @@ class _Preparer(Rewriter):
         return instruction is not None and instruction.family == "wgmma"
 
     def _gains_by_swapping(self, op: ops.Mma) -> bool:
-        if op.a.dtype.is_half or len(op.result.shape) != 2:
+        if len(op.result.shape) != 2:
             return False
         result, left, right = map(_with_axes_swapped, (op.result, op.b, op.a))
         swapped = replace(op, result=result, a=left, b=right)
-        if not self._takes_wgmma(swapped) or loaded_along(self.program, self.addresses, op.a) != 1:
+        if not self._takes_wgmma(swapped):
             return False
-        return loaded_along(self.program, self.addresses, op.b) != 0 or not self._takes_wgmma(op)
+        along = [loaded_along(self.program, self.addresses, tile) for tile in (op.a, op.b)]
+        if not op.a.dtype.is_half:
+            return along[0] == 1 and (along[1] != 0 or not self._takes_wgmma(op))
+        pads_rows, pads_columns = map(int.__lt__, op.lengths, op.result.shape)
+        is_better = not self._takes_wgmma(op) or (pads_rows and not pads_columns)
+        return is_better and None not in along and not works_along_rows(self.program)
 
     def _transposed(self, tile: Value) -> Value:
         if tile.constant is not None:
             return constant(tile.constant, tile.dtype, tile.shape[::-1])
+        if isinstance(maker := self.b.makers.get(tile), ops.Permute) and maker.axes == (1, 0):
+            return maker.source
         result = _with_axes_swapped(tile)
         result.name = tile.name and f"{tile.name} transposed"
         self.b.emit(ops.Permute, result, tile, (1, 0))

@@ -9,12 +9,13 @@ from dataclasses import dataclass, field, replace
 from playground.analysis.addresses import VECTOR_BYTES, Addresses, Place, TileAccess
 from playground.ir import ops
 from playground.ir.targets import Feature, Target
+from playground.ir.types import Shape, ceil_div
 from playground.ir.values import Value, Variable, View
 
-from ..copies.shared_tiles import SWIZZLE_ALIGNMENT, SharedTile
-from ..copies.tile_copies import CopyMethod
+from ..copies.shared_tiles import PANEL_BYTES, SWIZZLE_ALIGNMENT, SharedTile
+from ..copies.tile_copies import LONGEST_BOX, CopyMethod
 from ..registers import TileRegisters
-from .choice import MatmulPlans
+from .choice import MatmulPlan, MatmulPlans, unpadded_columns
 
 # A swizzle's pattern covers this many rows.
 _FEWEST_ROWS = 8
@@ -72,20 +73,47 @@ class StagedLoad:
     def direct(self) -> bool:
         return not self.why_not_direct
 
-    @property
-    def _stage_elements(self) -> int:
-        return max(math.prod(self.op.result.shape), SWIZZLE_ALIGNMENT // self.op.result.dtype.itemsize)
+    def without_padding(self, matmuls: MatmulPlans) -> Shape | None:
+        """The part of a padded tile that TMA must fill, if it is known that wgmma reads no more."""
+        if not (isinstance(self.op, ops.LoadTile) and self.op.window.unpadded and self.users):
+            return None
+        if not self.op.result.dtype.is_half or not all(
+            _reads_no_padding(op, matmuls[op]) for op in self.users
+        ):
+            return None
+        window, width = self.op.window, PANEL_BYTES // self.op.result.dtype.itemsize
+        units = [
+            width if axis == self.inner else _FEWEST_ROWS if length <= LONGEST_BOX else LONGEST_BOX
+            for axis, length in enumerate(window.lengths)
+        ]
+        return tuple(
+            min(ceil_div(n, unit) * unit, most)
+            for n, unit, most in zip(window.lengths, units, window.shape, strict=True)
+        )
 
-    def make_room(self, registers: TileRegisters, stages: int) -> View:
+    def _stage_elements(self, tile: SharedTile) -> int:
+        alignment = SWIZZLE_ALIGNMENT // self.op.result.dtype.itemsize
+        return ceil_div(tile.span, alignment) * alignment
+
+    def make_room(self, registers: TileRegisters, stages: int, trimmed: Shape | None = None) -> View:
         name = f"{self.access.view.buffers[0].name}_tiles"
-        return registers.scratch(self.op.result.dtype, stages * self._stage_elements, name, SWIZZLE_ALIGNMENT)
+        elements = stages * self._stage_elements(self.tile_in(registers, self.access.view, 0, trimmed))
+        return registers.scratch(self.op.result.dtype, elements, name, SWIZZLE_ALIGNMENT)
 
-    def tile_in(self, registers: TileRegisters, memory: View, stage: Value | int = 0) -> SharedTile:
+    def tile_in(
+        self, registers: TileRegisters, memory: View, stage: Value | int = 0, trimmed: Shape | None = None
+    ) -> SharedTile:
         shape = self.op.result.shape
         long_axes = (self.inner,) if self.outer is None else (self.inner, self.outer)
         axes = (*long_axes, *(axis for axis in reversed(range(len(shape))) if axis not in long_axes))
-        start = registers.b.times(stage, self._stage_elements)
-        return SharedTile(memory, start, shape, axes, is_swizzled=self.outer is not None)
+        tile = SharedTile(memory, registers.b.index(0), shape, axes, self.outer is not None, trimmed)
+        return replace(tile, start=registers.b.times(stage, self._stage_elements(tile)))
+
+
+def _reads_no_padding(op: ops.Mma, plan: MatmulPlan) -> bool:
+    rows, columns, _ = op.lengths
+    has_whole_columns = columns == op.result.shape[-1] or unpadded_columns(op, plan) is not None
+    return plan.path == "wgmma" and rows == op.result.shape[-2] and has_whole_columns
 
 
 @dataclass

@@ -9,13 +9,13 @@ from typing import NamedTuple
 from playground.ir import hardware, ops
 from playground.ir.layout import LANE_BITS, Layout
 from playground.ir.matrix_instructions import MatrixInstruction
-from playground.ir.types import Type
+from playground.ir.types import Type, ceil_div
 from playground.ir.values import Access, Value, Variable
 
 from ..copies.shared_tiles import SharedTile
 from ..emitter import Emitter
 from ..registers import TileRegisters
-from .choice import MatmulPlan, operand_layout
+from .choice import MatmulPlan, operand_layout, unpadded_columns
 from .operands import Operand, SideWork, packed
 
 
@@ -38,7 +38,7 @@ def _steps(
     assert isinstance(right, SharedTile)
     # One instruction covers the first register bits; the others repeat it.
     covered = 2 + sum(bit.axis == 1 and 1 << bit.position < widest.columns for bit in layout.registers[2:])
-    instruction = replace(widest, columns=2 << covered)
+    instruction = replace(widest, columns=unpadded_columns(op, plan) or 2 << covered)
     repeats = replace(layout, registers=layout.registers[covered:])
     row_tiles = list(dict.fromkeys(repeats.register_offsets(0)))
     group_bits = (*[None] * (LANE_BITS + 2), *layout.threads[LANE_BITS + 2 :])
@@ -67,8 +67,14 @@ def _steps(
         a = describe_left(row, step)
         return _Step(repeat << covered, instruction, a, a_first, describe_right(column, step))
 
-    slices = range(op.a.shape[1] // widest.depth)
-    return [[one(step, repeat) for repeat in range(repeats.register_count)] for step in slices]
+    # No instruction is spent on the padding of a side that is not a power of two.
+    rows, columns, depth = op.lengths
+    wanted = [
+        repeat
+        for repeat in range(repeats.register_count)
+        if widest.deepest_sum or all(map(int.__lt__, repeats.element(0, repeat), (rows, columns)))
+    ]
+    return [[one(step, repeat) for repeat in wanted] for step in range(ceil_div(depth, widest.depth))]
 
 
 def _left_source(

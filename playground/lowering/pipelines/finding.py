@@ -13,6 +13,7 @@ from playground.analysis.slices import data_slice, forward_slice
 from playground.ir import ops
 from playground.ir.dependence import Dependence
 from playground.ir.layout import Layout
+from playground.ir.matrix_instructions import fragment_depth
 from playground.ir.program import Program
 from playground.ir.targets import Feature, Target
 from playground.ir.values import Value, Variable
@@ -175,11 +176,19 @@ class _LoopSurvey:
             return False
         is_window = isinstance(load.op, ops.LoadTile)
         reason = self.staging.addresses.why_no_tma(load.access.view) if is_window else "it is gathered"
+        if not all(self._skips_padding_along_k(op) for op in self.inside if isinstance(op, ops.Mma)):
+            reason = "the step along k is not a power of two, nor a whole number of wgmma's steps"
         if reason:
             self.staging.note(
                 load.op, f"{load.access.view.name} is copied by cp.async and not by TMA: {reason}"
             )
         return not reason
+
+    def _skips_padding_along_k(self, op: ops.Mma) -> bool:
+        """TMA fills a tile's padding with the array's next elements, and not with zeros."""
+        instruction, depth = self.matmuls[op].instruction, op.lengths[2]
+        is_wgmma = instruction is not None and instruction.family == "wgmma"
+        return depth == op.a.shape[-1] or (is_wgmma and depth % fragment_depth(op.a.dtype) == 0)
 
     def _assignment_of(self, op: ops.Mma) -> tuple[ops.Assign, list[ops.Op]] | None:
         """If each step only assigns the result to a variable: that, and the variable's other uses."""

@@ -10,9 +10,11 @@ from itertools import pairwise
 from typing import Protocol
 
 from playground.analysis.addresses import Place
+from playground.analysis.slices import backward_slice
 from playground.ir import arrays, ops
 from playground.ir.control import trip_count
 from playground.ir.layout import Layout
+from playground.ir.program import Program
 from playground.ir.types import Type, u32
 from playground.ir.values import Value, Variable
 from playground.ir.walk import operands, result_of, substitute, walk
@@ -27,10 +29,14 @@ from ..registers import TileRegisters
 class Host(Protocol):
     """The pass that lowers the loop's body."""
 
+    program: Program
     registers: TileRegisters
     multiplier: Multiplier
-    # Ops for the very start of the kernel.
+    # Ops for the very start of the kernel, and for its very end.
     opening: ops.Region
+    closing: ops.Region
+    # Whether any copy lands in other blocks too.
+    multicasts: bool
 
     def visit_all(self, region: ops.Region) -> None: ...
     def repeat(self, op: ops.Op) -> None: ...
@@ -44,7 +50,11 @@ class PipelinedLoop:
         self.host, self.loop, self.pipeline, self.stages = host, loop, pipeline, stages
         self.registers, self.multiplier = host.registers, host.multiplier
         b = self.b = host.registers.b
-        self.memories = {load: load.make_room(self.registers, stages) for load in pipeline.loads}
+        matmuls, is_by_tma = self.multiplier.matmuls, pipeline.method == "tma"
+        self.trimmed = {load: load.without_padding(matmuls) if is_by_tma else None for load in pipeline.loads}
+        self.memories = {
+            load: load.make_room(self.registers, stages, self.trimmed[load]) for load in pipeline.loads
+        }
         self.steps = b.named("steps", trip_count(b, loop))
 
     def index_at(self, step: Value) -> Value:
@@ -89,16 +99,34 @@ class PipelinedLoop:
         mask = reduce(b.both, inside, b.both(op.access.mask, view.valid))
         return replace(op, access=replace(op.access, mask=mask, checked=False))
 
+    @cached_property
+    def loads_of_the_cluster(self) -> list[StagedLoad]:
+        """Those for which all the blocks of a cluster fetch the same tiles, in the same steps."""
+        program = self.host.program
+        if program.scheduler is None or program.cluster == 1:
+            return []
+        rank, loads = program.scheduler.rank, self.pipeline.loads
+        return [load for load in loads if rank not in backward_slice(program.dependence, [load.op]).needed]
+
     def tile(self, load: StagedLoad, position: Value) -> SharedTile:
         stage = self.b.apply("floor_mod", position, self.stages)
-        return load.tile_in(self.registers, self.memories[load], stage)
+        return load.tile_in(self.registers, self.memories[load], stage, self.trimmed[load])
 
     @contextmanager
     def counting(self, name: str, stop: Value, step: int = 1, stoppable: bool = True) -> Iterator[Value]:
         b, index = self.b, Value(Type(u32), name)
         with self.host.scope() as body:
             yield index
-        b.emit(ops.For, ops.JumpTarget(), index, b.cast(0, u32), stop, b.cast(step, u32), body, stoppable)
+        b.emit(
+            ops.For,
+            ops.JumpTarget(),
+            index,
+            b.cast(0, u32),
+            stop,
+            b.cast(step, u32),
+            body,
+            stoppable and self.loop.stoppable,
+        )
 
     @contextmanager
     def ordering_its_own_buffers(self) -> Iterator[None]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from playground.analysis.addresses import Place
@@ -100,8 +102,11 @@ def _by_cp_async(p: PipelinedLoop) -> None:
 def _by_tma(p: PipelinedLoop) -> None:
     """There is no block barrier, so one warpgroup's arithmetic overlaps another's matmuls."""
     b, registers, stages = p.b, p.registers, p.stages
-    barriers = StageBarriers(registers, registers.scratch(u64, 2 * stages, "mbarriers"), stages)
-    stage_bytes = sum(load.tile_in(registers, memory).nbytes for load, memory in p.memories.items())
+    scheduler = p.host.program.scheduler
+    blocks, rank = (scheduler.cluster, scheduler.rank) if scheduler and p.loads_of_the_cluster else (1, None)
+    p.host.multicasts |= blocks > 1
+    barriers = StageBarriers(registers, registers.scratch(u64, 2 * stages, "mbarriers"), stages, blocks)
+    stage_bytes = sum(p.tile(load, b.cast(0, u32)).nbytes for load in p.memories)
     # The registers of the matmuls that a step leaves running.
     running = tuple(map(p.host.variable, p.pipeline.in_flight.values()))
     # Where a step frees a stage, and the matmul that has waited for those registers by then.
@@ -117,25 +122,30 @@ def _by_tma(p: PipelinedLoop) -> None:
         iterations_done = b.zeroed("iterations_done")
         with registers.elected():
             barriers.initialise()
+    if blocks > 1:
+        # A block's shared memory must outlive the other blocks' arrivals at its mbarriers.
+        with (
+            b.inside(p.host.closing),
+            registers.elected(),
+            p.counting("stage", b.cast(stages, u32), stoppable=False) as stage,
+        ):
+            barriers.wait_until_empty(b.apply("add", b.read(iterations_done), stage))
 
-    with (
-        p.ordering_its_own_buffers(),
-        p.counting("first", p.steps, _STEPS_BETWEEN_DRAINS) as first,
-    ):
-        count = b.named("count", b.apply("min", b.apply("sub", p.steps, first), _STEPS_BETWEEN_DRAINS))
+    with p.ordering_its_own_buffers(), _runs_of_steps(p) as (first, count):
         base = b.read(iterations_done)
 
         def fetch(n: Value) -> None:
             position = b.named("position", b.apply("add", base, n))
             full = barriers.acquire(position, stage_bytes)
             for load, window in p.windows_at(b.apply("add", first, n)):
-                TileCopy(registers, window, p.tile(load, position)).by_tma(full)
+                sharing = (blocks, rank) if rank and load in p.loads_of_the_cluster else (1, 0)
+                TileCopy(registers, window, p.tile(load, position)).by_tma(full, *sharing)
 
         def release(n: Value) -> None:
             paths = {p.multiplier.matmuls[user].path for load in p.memories for user in load.users}
             if p.pipeline.feeds_registers or "fma" in paths:
                 b.emit(ops.WarpBarrier, b.cast(-1, u32), purpose="Every lane has read this stage.")
-            with registers.only_where(registers.is_primary(WARP_SIZE - 1)):
+            with registers.only_where(registers.is_primary(WARP_SIZE - blocks)):
                 barriers.release(b.apply("add", base, n))
 
         def refill_the_stage_before(n: Value) -> None:
@@ -168,5 +178,18 @@ def _by_tma(p: PipelinedLoop) -> None:
             b.emit(hardware.WgmmaWait, 0, running)
             release(b.apply("sub", count, 1))
         b.emit(ops.Assign, iterations_done, b.apply("add", base, count))
+
+
+@contextmanager
+def _runs_of_steps(p: PipelinedLoop) -> Iterator[tuple[Value, Value]]:
+    """The first step and the length of each run between two looks for an interrupt. No run is empty."""
+    b = p.b
+    if not p.loop.stoppable:
+        with p.host.scope() as region:
+            yield b.cast(0, u32), p.steps
+        b.emit(ops.If, b.apply("gt", p.steps, 0), region, [])
+        return
+    with p.counting("first", p.steps, _STEPS_BETWEEN_DRAINS) as first:
+        yield first, b.named("count", b.apply("min", b.apply("sub", p.steps, first), _STEPS_BETWEEN_DRAINS))
     # So the barrier for tiles that were loaded before the loop can come after its first copies start.
-    registers.owners[b.region[-1], None] = "seldom repeats"
+    p.registers.owners[b.region[-1], None] = "seldom repeats"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from playground.frontend.core import sorting, tile_algebra, tiles
 from playground.frontend.core.builder import Builder
-from playground.ir.types import i32, is_power_of_two, next_power_of_two
+from playground.ir.types import i32, next_power_of_two
 from playground.ir.values import Value
 
 from .table import builtin
@@ -80,10 +80,10 @@ def _topk(
     axis = _axis(b, x, axis, dim)
     if not 1 <= k <= x.shape[axis]:
         raise b.error(f"k must be from 1 to {x.shape[axis]}, the length of axis {axis}, but is {k}")
-    if not is_power_of_two(k):
+    if not tiles.is_tile_side(k):
         larger = next_power_of_two(k)
         raise b.error(
-            f"k is the length of a tile, so it is a power of two, but this is {k}",
+            f"k is the length of a tile, so it is a power of two or a multiple of 8, but this is {k}",
             f"Take the top {larger}. A store into an array of length {k} drops the rest, and "
             f"where(arange({larger}) < {k}, top, ...) hides them.",
         )

@@ -85,7 +85,7 @@ def _insert(b: Builder, x: Value, index: Indices, value: Value) -> Value:
     return tile_algebra.insert(b, x, index, value)
 
 
-@builtin("cat", "concatenate", track="tile", doc="Joins 2, 4, 8... tiles of one shape.")
+@builtin("cat", "concatenate", track="tile", doc="Joins tiles of one shape.")
 def _cat(b: Builder, tiles: tuple[Value, ...], axis: int = 0) -> Value:
     return tile_algebra.cat(b, tiles, axis)
 

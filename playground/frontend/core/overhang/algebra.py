@@ -12,7 +12,18 @@ from playground.ir.types import Shape, Type
 from playground.ir.values import Value
 
 from .arithmetic import Arithmetic
-from .edges import SCATTERED, Edge, Edges, EdgeSource, bits_of_axis, moved, moves_between, moves_of, touches
+from .edges import (
+    SCATTERED,
+    Edge,
+    Edges,
+    EdgeSource,
+    bits_of_axis,
+    moved,
+    moves_between,
+    moves_elements,
+    moves_of,
+    touches,
+)
 from .tracking import unfilled
 
 
@@ -39,7 +50,24 @@ class Algebra(Arithmetic):
             self._keep(replace(op, result=result, source=count))
             return result
 
-        return self._moved(self.edges[op.source], moves_of(op), on_counts)
+        edges = self.edges[op.source]
+        if moves_elements(op):
+            # An edge with no bits is the same for all the elements, wherever they go.
+            others = {bits: edge for bits, edge in edges.items() if bits}
+            edges = self._intersected(
+                [{(): edges[()]} if () in edges else {}, self._element_by_element(others, op.source.shape)]
+            )
+        return self._moved(edges, moves_of(op), on_counts)
+
+    def _element_by_element(self, edges: Edges, shape: Shape) -> Edges:
+        if not (found := self.masks.ragged(edges).values()):
+            return {}
+        self.masks.require_agreement(edges)
+        are_used = self.masks.are_used
+        data = self.b.index(self.b.broadcast(self.masks.holds_data(edges, shape), shape))
+        self.masks.are_used = are_used
+        fill = 0 if all(edge.fill == 0 for edge in found) else None
+        return {SCATTERED: Edge(data, data, fill, frozenset().union(*(edge.sources for edge in found)))}
 
     def _join(self, op: ops.Elementwise) -> None:
         """A select of `cat` or `insert`, whose condition says which part each element belongs to."""

@@ -1,8 +1,8 @@
 """What is known of a tile's overhang.
 
 Along each axis of a loaded tile, the data comes first and the overhang last, so one count describes both.
-Every length is a power of two. An axis is therefore a run of bits in an element's row-major position, and
-reshapes, transposes and broadcasts only move those bits.
+With every length padded to a power of two, an axis is a run of bits in an element's row-major position.
+Transposes, broadcasts and nearly all reshapes only move those bits.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from playground.ir import ops
 from playground.ir.layout import log2
+from playground.ir.padding import padded, reshapes_in_place
 from playground.ir.types import Number, Shape
 from playground.ir.values import Value
 
@@ -68,6 +69,7 @@ Edges = dict[Bits, Edge]
 
 
 def bits_of_axis(shape: Shape, axis: int) -> tuple[int, ...]:
+    shape = padded(shape)
     lowest = sum(map(log2, shape[axis + 1 :]))
     return tuple(range(lowest, lowest + log2(shape[axis])))
 
@@ -92,10 +94,15 @@ def moves_between(source: Shape, result: Shape, axes: Mapping[int, int] | None =
     }
 
 
+def moves_elements(op: ops.Op) -> bool:
+    """Whether it is a reshape such as (96,) to (2, 48), which no move of bits describes."""
+    return isinstance(op, ops.Reshape) and not reshapes_in_place(op.source.shape, op.result.shape)
+
+
 def moves_of(op: ops.Broadcast | ops.Reshape | ops.Permute) -> dict[int, int]:
     source, result = op.source.shape, op.result.shape
     if isinstance(op, ops.Reshape):
-        return {bit: bit for bit in range(sum(map(log2, source)))}
+        return {bit: bit for bit in range(sum(map(log2, padded(source))))}
     axes = {old: new for new, old in enumerate(op.axes)} if isinstance(op, ops.Permute) else None
     return moves_between(source, result, axes)
 

@@ -97,7 +97,7 @@ class Follower(Algebra):
         for axis, (extent, origin) in enumerate(zip(window.view.shape, window.origin, strict=True)):
             # Only a part of a piece can lie wholly outside its array.
             if piece[axis] > 1:
-                count, start = s.remaining(extent, origin), s.key(origin)
+                count, start = s.rounded_up(s.remaining(extent, origin), window.shape[axis]), s.key(origin)
                 if count is not extent:
                     count.name = _name_of_count(window, axis)
                 shorter = (extent, *at_least[axis : axis + 1])

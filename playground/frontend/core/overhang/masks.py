@@ -11,6 +11,7 @@ from playground.ir import ops, tile_indices
 from playground.ir.builder import IRBuilder
 from playground.ir.elementwise import identity
 from playground.ir.layout import log2
+from playground.ir.padding import padded
 from playground.ir.types import Shape, Type
 from playground.ir.values import FALSE, TRUE, Message, Operand, Value, Variable
 
@@ -44,8 +45,13 @@ class Masks:
         for place, bit in enumerate(bits):
             if bit is not None:
                 runs[bit - place] = runs.get(bit - place, 0) | 1 << place
-        size = math.prod(shape)
-        position, terms = tile_indices.iota(b, (size,)), []
+        size, terms = math.prod(padded(shape)), []
+        if padded(shape) == shape:
+            position = tile_indices.iota(b, (size,))
+        else:
+            lowest = {axis: bits_of_axis(shape, axis)[0] for axis, length in enumerate(shape) if length > 1}
+            parts = (b.apply("shl", tile_indices.iota(b, shape, axis), bit) for axis, bit in lowest.items())
+            position = reduce(lambda x, y: b.apply("or", x, y), parts)
         for shift, kept in runs.items():
             term = b.apply("shr" if shift > 0 else "shl", position, abs(shift)) if shift else position
             is_all = shift >= 0 and kept == (1 << log2(size) - shift) - 1

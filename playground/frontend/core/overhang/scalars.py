@@ -11,11 +11,11 @@ from playground.ir import ops
 from playground.ir.builder import IRBuilder
 from playground.ir.program import Program, UnrolledIteration
 from playground.ir.tile_bounds import Bounds, BoundsArithmetic
-from playground.ir.types import boolean
+from playground.ir.types import boolean, next_power_of_two
 from playground.ir.values import FALSE, TRUE, Operand, Value
 from playground.ir.walk import regions, result_of, walk
 
-from .edges import Bits, bits_of_axis, length_of, moved, moves_of
+from .edges import Bits, bits_of_axis, length_of, moved, moves_elements, moves_of
 
 # An integer as a sum of terms, each with its factor. The term 1 is the constant.
 Linear = Counter[Hashable]
@@ -104,6 +104,17 @@ class Scalars(BoundsArithmetic):
         count = self.b.apply("sub", extent, self._unguarded(origin)) if self.linear(origin) else extent
         self.ordinary.add(count)
         return count
+
+    def rounded_up(self, count: Value, length: int) -> Value:
+        """A count that fills a side of this length is taken to fill the side's padding too."""
+        b, held = self.b, next_power_of_two(length)
+        if held == length:
+            return count
+        result = b.select(b.apply("lt", count, length), count, b.apply("max", count, held))
+        if result.constant is None:
+            self._linear[result] = Counter({(self.key(count), length): 1})
+        self.ordinary.add(result)
+        return result
 
     def _unguarded(self, value: Value) -> Value:
         """A tile's origin, without the stand-in for a tile index that is out of range."""
@@ -205,7 +216,7 @@ class Scalars(BoundsArithmetic):
                     is_along = bits == bits_of_axis(tile.shape, axis)
                     last = self.b.apply("sub", self.b.index(tile.shape[axis]), 1)
                     seen[tile, bits] = start if is_along else self.b.index(0), last
-                case ops.Broadcast() | ops.Reshape() | ops.Permute() as op:
+                case ops.Broadcast() | ops.Reshape() | ops.Permute() as op if not moves_elements(op):
                     back = {new: old for old, new in moves_of(op).items()}
                     seen[tile, bits] = self._bounds(op.source, moved(bits, back), start, seen)
                 case ops.Elementwise(_, name, given) if not any(v.dtype.is_float for v in (tile, *given)):

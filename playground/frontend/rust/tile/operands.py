@@ -139,7 +139,7 @@ def tile_shape(call: Call, position: int) -> Shape:
         hint = "Use shape![...], or the shape of a tile or of an output."
         raise call.refuse(position, "a tile's shape must be known while compiling", hint)
     with call.at(position):
-        return tiles.require_tile_shape(call.b, shape)
+        return tiles.require_powers_of_two(call.b, shape)
 
 
 def index(call: Call, position: int, rank: int | None = None) -> tuple[Value, ...]:

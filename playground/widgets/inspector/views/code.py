@@ -27,7 +27,8 @@ _Line = tuple[str, tuple[Source, int] | None]
 
 def code_frame(subject: Subject, choice: Choice) -> ViewFrame:
     recording = subject.recording
-    build = recording.build if choice.arch is None else recording.build_for(parse_target(choice.arch))
+    target = recording.build.target if choice.arch is None else parse_target(choice.arch)
+    build = recording.launched if target == recording.build.target else recording.build_for(target)
     compiled = Compiled(build)
     languages = list(_LEXERS)[: 2 if compiled.unavailable else None]
     language = choice.language if choice.language in languages else languages[:3][-1]

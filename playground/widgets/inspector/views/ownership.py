@@ -199,6 +199,10 @@ def _tile_frame(subject: Subject, choice: Choice, key: str, tile: HeldTile) -> V
     copies = f", and {usage.copies} threads hold a copy of each" if usage.copies > 1 else ""
     elements = count_of(layout.register_count, "element")
     caption = f"{name} lies in the registers of {warps}. Each thread holds {elements}{copies}."
+    if layout.shape != tile.shape:
+        caption += (
+            f" It is padded to {dimensions(layout.shape)}, as drawn here, and the padding holds no data."
+        )
     return ViewFrame(
         f"{caption} {tile.remark}".strip(), drawing, controls, "Point at an element to see its register."
     )

@@ -103,11 +103,15 @@ def _piece_loop(subject: Subject) -> ops.Op | None:
     program = subject.recording.build.source
     strides = [op.result for op in program.body if isinstance(op, ops.Special) and op.name == "gridDim.x"]
     loops = (op for op in program.body if isinstance(op, ops.For))
-    return next((op for op in loops if op.index.name == PIECE_NUMBER and op.step in strides), None)
+    return next(
+        (op for op in loops if op.index.name == PIECE_NUMBER and (op.step in strides or program.scheduler)),
+        None,
+    )
 
 
 def _has_a_block_for_each_tile(subject: Subject, array: TracedArray) -> bool:
-    return array.role == "Partition" and _piece_loop(subject) is None
+    is_scheduled = subject.recording.build.source.scheduler is not None
+    return array.role == "Partition" and _piece_loop(subject) is None and not is_scheduled
 
 
 def _caption(subject: Subject, array: TracedArray) -> str:

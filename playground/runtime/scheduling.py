@@ -1,0 +1,127 @@
+"""Chooses a launch's schedule from its sizes: the order of its blocks, persistence, clusters and split-K.
+
+The kernel is compiled once for each `Variant`, and all else about a schedule is passed as numbers.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+from playground.ir import hardware, ops
+from playground.ir.targets import Target
+from playground.ir.types import Dim3, Number
+from playground.ir.values import Value, View
+from playground.lowering.scheduling.choice import Chooser
+from playground.lowering.scheduling.model import StepLoad, Workload, microseconds
+from playground.lowering.scheduling.schedule import Schedule, Variant
+from playground.lowering.scheduling.scheduler import accumulator_words
+from playground.lowering.scheduling.survey import MainLoop, multiply_adds
+
+from .builds import Build
+from .occupancy import occupancy
+
+# A launch that the model expects to take no longer than this need not be one that can be interrupted.
+_BRIEF_MICROSECONDS = 30_000
+# What a thread needs besides its accumulators.
+_OTHER_REGISTERS = 32
+_SLOWDOWN_WITHOUT_TENSOR_CORES = 8
+_CACHE_LINE_BYTES = 128
+_LARGEST_GRID = 2**30
+
+Scalars = Mapping[Value, Number]
+
+
+def choose_schedule(plain: Build, target: Target, grid: Dim3, scalars: Scalars) -> Schedule | None:
+    """`plain` is the build with no schedule. None if the launch is left as it is."""
+    if (main := plain.main_loop) is None or not 0 < math.prod(grid) < _LARGEST_GRID:
+        return None
+    chooser = chooser_for(plain, main, target, grid, scalars)
+    for axis in sorted(main.uneven_axes) if math.prod(grid) > target.multiprocessors else ():
+        places = (0, grid[axis] // 2, grid[axis] - 1)
+        first, middle, last = (main.steps(scalars, grid, {axis: at}) or 0 for at in places)
+        if first < middle <= last or first > middle >= last:
+            return chooser.longest_first(axis, first, last)
+    return chooser.best()
+
+
+def chooser_for(plain: Build, main: MainLoop, target: Target, grid: Dim3, scalars: Scalars) -> Chooser:
+    steps, options, has_tma = (
+        main.steps(scalars, grid, {}),
+        plain.options,
+        plain.lowered.has(hardware.TmaCopy),
+    )
+    work = _workload(plain, main, steps or 1, scalars)
+    is_brief = (
+        steps is not None
+        and main.is_the_only_loop
+        and not main.uneven_axes
+        and microseconds(work, Schedule(Variant(), grid, target.multiprocessors)) < _BRIEF_MICROSECONDS
+    )
+    may_share = is_brief and main.is_repeatable
+    usual = (2,) if main.accumulators else ()
+    clusters = usual if options.cluster is None else tuple({options.cluster} - {1})
+    return Chooser(
+        work,
+        grid,
+        target.multiprocessors,
+        is_brief,
+        has_tma,
+        clusters if may_share and has_tma else (),
+        must_cluster=options.cluster is not None,
+        parts=options.split if may_share and main.accumulators else 1,
+    )
+
+
+def _workload(plain: Build, main: MainLoop, steps: int, scalars: Scalars) -> Workload:
+    def number(value: Value) -> int:
+        return int(scalars.get(value, value.constant or 0))
+
+    def has_aligned_rows(view: View) -> bool:
+        strides = [number(stride) for stride in view.strides]
+        return all(stride == 1 or stride * view.dtype.itemsize % _CACHE_LINE_BYTES == 0 for stride in strides)
+
+    program, speed = main.program, 2 / main.matmuls[0].a.dtype.itemsize
+    if not plain.lowered.has(hardware.Wgmma, hardware.MmaSync):
+        speed /= _SLOWDOWN_WITHOUT_TENSOR_CORES
+    loads = tuple(StepLoad(load.nbytes, load.axes, has_aligned_rows(load.view)) for load in main.loads)
+    stores = (op.value for op in program.all_ops if isinstance(op, ops.StoreTile | ops.Store))
+    return Workload(
+        steps,
+        multiply_adds(main.matmuls) / speed,
+        loads,
+        plain.lowered.scratch_bytes // max(1, sum(load.nbytes for load in loads)),
+        sum(accumulator_words(main)),
+        sum(math.prod(tile.shape) * tile.dtype.itemsize for tile in stores),
+        _resident_blocks(plain, main),
+        sum(math.prod(map(number, view.shape)) * view.dtype.itemsize for view in program.arrays.values()),
+    )
+
+
+def _resident_blocks(plain: Build, main: MainLoop) -> int:
+    """An estimate, since the choice must not wait for NVRTC to count the registers."""
+    lowered, threads = plain.lowered, plain.lowered.threads or 1
+    if lowered.has(hardware.SetRegisters):
+        return 1
+    registers = sum(math.prod(op.result.shape) for op in main.matmuls) // threads + _OTHER_REGISTERS
+    found = occupancy(
+        plain.target, lowered.launched_block((threads, 1, 1))[0], registers, lowered.scratch_bytes
+    )
+    return max(found.blocks, 1) if found else 1
+
+
+def unmet_options(build: Build, schedule: Schedule | None) -> tuple[str, ...]:
+    """Notes on the `cluster` and `split` that were asked for, if the launch does not have them."""
+    main, options, notes = (build.unscheduled or build).main_loop, build.options, []
+    line = (main.loop.span if main else build.source.span).line
+    needs = (
+        "That needs a partition with no .map(), and a single loop of matmuls whose length follows from the "
+        "arguments, outside any `if` and with no store before its end"
+    )
+    if (options.split or 1) > 1 and not (schedule and schedule.variant.splits):
+        notes.append(
+            f"line {line}: the loop is not split. {needs}. It may only add products to its variables"
+        )
+    if (options.cluster or 1) > 1 and not build.lowered.uses_its_cluster:
+        notes.append(f"line {line}: no tile is multicast. {needs}. TMA must fetch a tile that blocks share")
+    return tuple(notes)
