@@ -131,6 +131,10 @@ class LoopPipeline:
     def feeds_registers(self) -> bool:
         return not all(load.users for load in self.loads)
 
+    @property
+    def stage_bytes(self) -> int:
+        return sum(load.nbytes for load in self.loads)
+
     def keeping(self, is_kept: Callable[[StagedLoad], object]) -> LoopPipeline:
         return replace(self, loads=list(filter(is_kept, self.loads)))
 
