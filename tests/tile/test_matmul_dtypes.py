@@ -73,7 +73,7 @@ def test_wgmma_takes_operands_in_every_layout(kind, orders, backend):
     assert "wgmma_" in compiled.cuda_kernel
     assert "copy_tensor" in compiled.cuda_kernel
     assert "ld.shared.u8" not in compiled.ptx
-    assert compiled.notes == ()
+    assert len(compiled.notes) == ("transpose each tile of b" in repr(compiled)) == (orders == "FC")
 
 
 @pytest.mark.parametrize(

@@ -250,7 +250,18 @@ def stage(op: TileLoad, users: Users, matmuls: MatmulPlans, staging: Staging) ->
         staging.note(op, load.why_not_direct)
     if isinstance(op, ops.Load) and not (load.direct and staging.target.has(Feature.CP_ASYNC)):
         return
-    staging.views.update((tile, (load, axes)) for tile, axes in pending)
+    staging.views.update(found := {tile: (load, axes) for tile, axes in pending})
+    for user in load.users:
+        instruction, is_across_k = (
+            matmuls[user].instruction,
+            user.b in found and found[user.b][1][0] != load.inner,
+        )
+        if is_across_k and instruction and instruction.family == "wgmma" and not instruction.transposes:
+            staging.note(
+                user,
+                f"the threads transpose each tile of {window.view.name} in shared memory. For this dtype, "
+                "wgmma is quickest if one operand is loaded from an array that is contiguous along k",
+            )
 
 
 def _keeps_the_matrix(op: ops.Reshape) -> bool:
