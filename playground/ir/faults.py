@@ -102,13 +102,14 @@ def bounds_check(op: ops.MemoryOp, in_bounds: Value) -> ops.Check:
     return ops.Check(in_bounds, "index", message, verb=verb, hint=hint, array=array, span=op.span)
 
 
-def unflattened(index: int, shape: Shape) -> list[int]:
-    """The indices of an element in row-major order. The first goes beyond its axis, if any must."""
-    rest = []
+def name_in_shape(name: str, buffer: Buffer, index: int, shape: Shape) -> str:
+    """A flat index as in "a[2, 5]" or "p[3].mass". The first index goes beyond its axis, if any must."""
+    rest: list[int] = []
     for extent in shape[:0:-1]:
         index, own = divmod(index, extent)
-        rest.append(own)
-    return [index, *rest[::-1]]
+        rest.insert(0, own)
+    field = buffer.fields[rest.pop()] if buffer.fields and rest else ""
+    return f"{name}{[index, *rest]}{field}"
 
 
 def fields_of(message: Message) -> list[Value]:
@@ -162,9 +163,11 @@ def describe_fault(check: ops.Check, lookup: Lookup, who: str, shapes: Mapping[B
     message = format_message(check.message, lookup)
     if check.array and len(shape := shapes.get(check.array, ())) > 1:
         name, index = check.array.name, int(lookup(fields_of(check.message)[0]))
-        indices = unflattened(index, shape) if 0 <= index <= i32.highest and all(shape) else [index]
-        message = f"{name}{indices} is out of range: {name} has shape {shape}"
-        hint = f"The kernel's index is {index:,}, and {name} has {math.prod(shape):,} elements.\n{hint}"
+        is_near = 0 <= index <= i32.highest and all(shape)
+        element = name_in_shape(name, check.array, index, shape) if is_near else f"{name}[{index}]"
+        message = f"{element} is out of range: {name} has shape {shape[:-1] if check.array.fields else shape}"
+        if not check.array.fields:
+            hint = f"The flat index is {index:,}, and {name} has {math.prod(shape):,} elements.\n{hint}"
     return KernelFault(message, Label(check.span, note), hint=hint)
 
 

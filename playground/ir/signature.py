@@ -132,6 +132,8 @@ class ArrayFacts:
     compound: CompoundDType | None = None
     # The bytes from a multiple of 16 to its start, for a pointer of C++.
     misalignment: int = 0
+    # For an array of C++ structs: the field that each of a struct's elements belongs to.
+    fields: tuple[str, ...] = ()
     # If it is not aligned to 16 bytes: the bytes that its start, and its strides, are multiples of.
     partly_aligned: tuple[int, int] = (1, 1)
 

@@ -179,6 +179,8 @@ class Buffer:
     ring: Ring | None = None
     # The bytes from a multiple of 16 to its start, for a pointer of C++.
     misalignment: int = 0
+    # For an array of C++ structs: the field that each of a struct's elements belongs to, such as ".at[1]".
+    fields: tuple[str, ...] = ()
     # The elements of a constant array.
     contents: Array | None = None
     # What it stands for, if it is no argument of the user's.

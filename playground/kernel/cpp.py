@@ -24,7 +24,7 @@ from playground.frontend.python.functions import PythonFunction
 from playground.ir.cpp import Twin
 from playground.ir.signature import Signature
 from playground.ir.targets import HOPPER
-from playground.runtime import geometry
+from playground.runtime import backend, geometry
 from playground.runtime.arrays import require_unambiguous_dtype
 from playground.runtime.binding import Arguments, by_name, tensor_of
 from playground.runtime.builds import built
@@ -98,19 +98,33 @@ class CppKernel(_HasTwin, Kernel):
 
     def options(self, **options: Any) -> Kernel:
         configured = super().options(**options)
-        if configured._options.compiler != self._options.compiler:
+        if (configured._options.compiler, configured._options.arch) != (
+            self._options.compiler,
+            self._options.arch,
+        ):
             configured._latest = Latest()
         return configured
 
     options.__doc__ = Kernel.options.__doc__
 
+    def compile(self, /, *args: Any, arch: str | None = None, **kwargs: Any) -> Compiled:
+        kernel = self.options(arch=arch) if arch and self._function.cell.depends_on_chip else self
+        return Kernel.compile(kernel, *args, arch=arch, **kwargs)
+
+    compile.__doc__ = Kernel.compile.__doc__
+
     def _builds(self) -> CppBuilds:
-        builds, skips_the_reader = (
-            self._latest.builds,
-            self._twin.is_given or self._options.compiler == "nvrtc",
+        builds, cell = self._latest.builds, self._function.cell
+        skips_the_reader = self._twin.is_given or self._options.compiler == "nvrtc"
+        capability = (
+            self._target(backend.select_gpu()).capability if cell.depends_on_chip else cell.capability
         )
-        if not isinstance(builds, CppBuilds) or builds.skips_the_reader != skips_the_reader:
-            builds = self._latest.builds = CppBuilds(self._function, self._twin, skips_the_reader)
+        if not isinstance(builds, CppBuilds) or (
+            builds.skips_the_reader,
+            builds.function.cell.capability,
+        ) != (skips_the_reader, capability):
+            function = self._function.within(cell.for_chip(capability))
+            builds = self._latest.builds = CppBuilds(function, self._twin, skips_the_reader)
         return builds
 
     def _annotated_signature(self) -> Signature | None:
@@ -155,13 +169,11 @@ class OverloadedKernel(CppKernel):
 
     def _with_function(self, function: AnyFunction) -> Self:
         assert isinstance(function, CppDefinition)
-        configured, definitions = super()._with_function(function), function.cell.tree.definitions
-        kernels = {each.at[:2]: each for each in definitions}
-        configured._overloads, configured._configured = [], {}
-        for old in self._overloads:
-            varied = CppDefinition(function.cell, kernels[old._function.definition.at[:2]])
-            varied.contract = old._function.contract
-            configured._overloads.append(old._with_function(varied))
+        configured = super()._with_function(function)
+        configured._overloads = [
+            each._with_function(each._function.within(function.cell)) for each in self._overloads
+        ]
+        configured._configured = {}
         return configured
 
     def _chosen(self, args: Any, kwargs: Any) -> Any:
@@ -233,6 +245,8 @@ class CppDefinitions:
 def define(name: str, text: str, magic_line: int, unsafe: bool) -> CppDefinitions:
     """Raises what is wrong with the C++."""
     cell = CppCell(name, text, magic_line, unsafe)
+    if cell.depends_on_chip and (gpu := backend.select_gpu()):
+        cell = cell.for_chip(gpu.target.capability)
     _require_device_code(cell)
     overloads: dict[str, list[Definition]] = defaultdict(list)
     for definition in cell.tree.definitions:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -167,9 +168,21 @@ def _bind_pointer(
             f"aligned to {alignment} bytes.",
         )
     bound.arrays[name] = array
-    bound.facts[name] = replace(array.facts(None), misalignment=array.device_address % ALIGNMENT)
+    fields = (
+        _field_of_each_element(pointee, dtype) if is_structured and isinstance(pointee, nodes.Record) else ()
+    )
+    bound.facts[name] = replace(
+        array.facts(None), misalignment=array.device_address % ALIGNMENT, fields=fields
+    )
     if thing is not in_call:
         bound.others[name] = thing
+
+
+def _field_of_each_element(record: nodes.Record, dtype: DType) -> tuple[str, ...]:
+    """Padding counts as part of the field before it."""
+    leaves = record.leaves
+    starts = [leaf.offset for leaf in leaves]
+    return tuple(leaves[bisect_right(starts, at) - 1].path for at in range(0, record.size, dtype.itemsize))
 
 
 def _flat(array: ArrayArgument, dtype: DType, shape: Shape) -> ArrayArgument:

@@ -338,7 +338,6 @@ def bind_scalar(parameter: Parameter, thing: Any) -> tuple[ScalarFacts, Number]:
     if isinstance(number, float) and (annotation is int or not facts.dtype.is_float):
         raise mismatch(parameter, f"the float {number}", "Convert it with int().")
     if not facts.dtype.holds(number):
-        raise mismatch(
-            parameter, f"{kind_of(number)}, which does not fit in {facts.dtype}", "Use a wider dtype."
-        )
+        kind, word = (parameter.spelling, "type") if parameter.spelling else (facts.dtype, "dtype")
+        raise mismatch(parameter, f"{kind_of(number)}, which does not fit in {kind}", f"Use a wider {word}.")
     return facts, facts.dtype.numpy.type(float(number) if facts.dtype.is_float else number).item()

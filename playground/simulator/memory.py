@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from playground.ir import ops
-from playground.ir.faults import unflattened
+from playground.ir.faults import name_in_shape
 from playground.ir.program import Program
 from playground.ir.types import Array, Buffer, Shape, Space
 from playground.ir.walk import view_of
@@ -176,6 +176,6 @@ class Touch:
         name = self.memory.buffer.name if len(view.buffers) > 1 and view.offset.constant == 0 else view.name
         at = unit // self.units_per_element
         if shape := self.memory.given_shape:
-            return f"{name}{unflattened(int(self.flat(self.offsets)[at]), shape)}"
+            return name_in_shape(name, self.memory.buffer, int(self.flat(self.offsets)[at]), shape)
         indices = (str(self.flat(index)[at]) for index in self.indices)
         return f"{name}[{self.op.span.language.between_indices.join(indices) or '()'}]"

@@ -275,3 +275,32 @@ def test_the_steps_show_variables_by_their_own_names(sim):
         ("load", 1, 1),
         ("store", 1, 1),
     ]
+
+
+def test_an_element_of_a_struct_is_named_by_its_field(cpp, backend):
+    with refusal(pg.RaceError, "two threads write p[0].at[1]"):
+        cpp.weigh[2, 1](np.zeros(2, PARTICLE), (0, 1))
+    with refusal(pg.KernelFault, "p[2].mass is out of range: p has shape (2,)"):
+        cpp.weigh[1, 3](np.zeros(2, PARTICLE), (0, 1))
+
+
+def test_the_chip_decides_what_an_if_keeps(sim):
+    source = """
+    __device__ int seen;
+    #if __CUDA_ARCH__ >= 800
+    __global__ void k() { seen = __CUDA_ARCH__; }
+    #else
+    __global__ void k() { seen = -1; }
+    #endif"""
+    cpp = pg.cpp(source)
+    for arch, expected in [(None, 900), ("sm_86", 860), ("sm_75", -1), (None, 900)]:
+        cpp.k.options(arch=arch)[1, 1]()
+        assert int(cpp.seen) == expected
+    assert "860" in cpp.k.compile(arch="sm_86").ir
+
+
+def test_a_constant_is_varied_in_every_overload(sim):
+    source = "#define V 1\n__global__ void k(float* z) { *z = V; }\n__global__ void k(int* z) { *z = V; }"
+    z = np.zeros(1, "i4")
+    pg.autotune(pg.cpp(source).k[1, 1], z, V=[5], remember=False)(z)
+    assert z[0] == 5

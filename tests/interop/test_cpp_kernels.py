@@ -80,7 +80,7 @@ def read_only(array):
         (lambda a: {"z": read_only(a["z"])}, pg.OwnershipError, "read-only"),
         (lambda a: {"y": a["y"][::2]}, pg.LaunchError, "not contiguous"),
         (lambda a: {"y": a["y"].reshape(2, 4).T}, pg.LaunchError, "not contiguous"),
-        (lambda a: {"n": -1}, pg.LaunchError, "does not fit in u64"),
+        (lambda a: {"n": -1}, pg.LaunchError, "does not fit in size_t"),
         (lambda a: {"n": a["y"]}, pg.LaunchError, "is given an array"),
         (lambda a: {"n": 9}, pg.LaunchError, "requires n <= z.size, but n is 9 and z.size is 8"),
     ],

@@ -18,7 +18,8 @@ def parameter(b: IRBuilder, name: str, role: Role | None, facts: ArrayFacts, fix
     """The view of an array argument. `fixed` holds the extents that its annotation fixes."""
     start_bytes, stride_bytes = facts.alignments
     buffer = Buffer(name, "global", facts.dtype, role, piece=facts.piece, alignment=start_bytes)
-    buffer.misalignment, index = facts.misalignment, b.size_type()
+    buffer.misalignment, buffer.fields = facts.misalignment, facts.fields
+    index = b.size_type()
     shape, strides = [], []
     for axis, unit in enumerate(facts.unit_strides):
         known = fixed is not None and fixed[axis] >= 0

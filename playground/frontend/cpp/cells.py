@@ -14,6 +14,7 @@ from playground.diagnostics.languages import CPP
 from playground.frontend.core.functions import Module
 from playground.frontend.core.text import hint_for_paste, require_short, split_lines, visible
 from playground.ir.cpp import Unit, blanked
+from playground.ir.targets import HOPPER
 from playground.ir.types import DeviceVariable, from_numpy
 
 from . import library, nodes, reading
@@ -57,10 +58,16 @@ def without_wrapping(text: str, magic_line: int) -> tuple[list[str], str]:
 
 class CppCell:
     def __init__(
-        self, name: str, text: str, magic_line: int, unsafe: bool, folder: Path | None = None
+        self,
+        name: str,
+        text: str,
+        magic_line: int,
+        unsafe: bool,
+        folder: Path | None = None,
+        capability: int = HOPPER.capability,
     ) -> None:
         require_short(name, text)
-        self._given = name, magic_line, unsafe
+        self._given, self.capability = (name, magic_line, unsafe), capability
         lines, self.code = without_wrapping(text, magic_line)
         self.source = Source(name, tuple(lines), language=CPP)
         # Local headers are looked for beside this file, which does not exist.
@@ -80,6 +87,7 @@ class CppCell:
         self.module = Module(self.source, "simt", {}, unsafe=self._opt_out(magic_line) if unsafe else None)
         self.variables: dict[str, DeviceVariable] = {}
         self._instances: dict[str, nodes.Unit] = {}
+        self.depends_on_chip = any("__CUDA_ARCH__" in text for text in self.tree.files.values())
 
     def _require_plain_files(self) -> None:
         """The child's limits would end this too, but could not name the line."""
@@ -94,7 +102,7 @@ class CppCell:
                 raise CompileError(f"{found[1]} is a device or a pipe, and not a header", span)
 
     def _parse(self, instance: str | None) -> nodes.Unit:
-        arguments = self.code, self.path, self._headers, instance
+        arguments = self.code, self.path, self._headers, instance, self.capability
         tree: nodes.Unit = in_child(f"{__package__}.parsing:parse", *arguments)
         return tree
 
@@ -247,13 +255,21 @@ class CppCell:
             before, after = found.string[found.start() : found.start("number")], found.end("number")
             return f"{before}{kind(value)}{found.string[after : found.end()]}"
 
+        return self._varied(_CONSTANT.sub(changed, "\n".join(self.source.lines)), self.capability)
+
+    def for_chip(self, capability: int) -> CppCell:
+        is_same = capability == self.capability or not self.depends_on_chip
+        return self if is_same else self._varied("\n".join(self.source.lines), capability)
+
+    def _varied(self, text: str, capability: int) -> CppCell:
+        """It shares the tensors of the variables that keep their type."""
         name, magic_line, unsafe = self._given
-        varied = CppCell(
-            name, _CONSTANT.sub(changed, "\n".join(self.source.lines)), magic_line, unsafe, self.folder
-        )
+        varied = CppCell(name, text, magic_line, unsafe, self.folder, capability)
         for declared in filter(is_bound, varied.tree.variables):
-            own, old = varied.variable(declared), self.variables.get(declared.name)
-            if old is not None and (old.dtype, old.shape) == (own.dtype, own.shape):
+            if (old := self.variables.get(declared.name)) is None:
+                continue
+            own = varied.variable(declared)
+            if (old.dtype, old.shape) == (own.dtype, own.shape):
                 varied.variables[declared.name] = old
         return varied
 

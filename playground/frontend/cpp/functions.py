@@ -264,12 +264,16 @@ class CppDefinition(AnyFunction):
         return self.cell.constants()
 
     def with_constants(self, values: Mapping[str, object]) -> CppDefinition:
-        if not values:
+        return self.within(self.cell.with_constants(values)) if values else self
+
+    def within(self, cell: CppCell) -> CppDefinition:
+        """The same function, in a variation of its cell. An #if may put it at another line there."""
+        if cell is self.cell:
             return self
-        cell = self.cell.with_constants(values)
-        same = (each for each in cell.tree.definitions if each.at[:2] == self.definition.at[:2])
-        if (definition := next(same, None)) is None:
-            raise CompileError(f"with these constants, the cell does not define {self.name}", self.span)
+        own = self.definition
+        named = [each for each in cell.tree.definitions if each.qualified_name == own.qualified_name]
+        if (definition := min(named, key=lambda each: abs(each.at.line - own.at.line), default=None)) is None:
+            raise CompileError(f"an #if hides {self.name} from this chip, or with these constants", self.span)
         varied = CppDefinition(cell, definition)
         varied.contract = self.contract
         return varied

@@ -39,11 +39,15 @@ _FUNCTIONS = (*libclang.FUNCTIONS, Kind.FUNCTION_TEMPLATE)
 
 
 def parse(
-    text: str, path: str = "cell.cu", headers: Mapping[str, str] | None = None, instantiate: str | None = None
+    text: str,
+    path: str = "cell.cu",
+    headers: Mapping[str, str] | None = None,
+    instantiate: str | None = None,
+    capability: int = 90,
 ) -> nodes.Unit:
     """`headers` stand in for files on the disk. `instantiate` is a spelling such as "k<16, float>"."""
     wanted = f"\n\n__attribute__((host, device)) inline void {_INSTANCE}() {{ auto it = &{instantiate}; }}\n"
-    appended, latest = wanted if instantiate else "", _Parse(text, path, headers or {})
+    appended, latest = wanted if instantiate else "", _Parse(text, path, headers or {}, capability)
     unit = latest.unit(appended)
     files, asked = dict(unit.files), dict[str, None]()
     for _ in range(_MOST_PARSES - 1):
@@ -57,7 +61,7 @@ def parse(
         ):
             break
         files, asked = files | texts, dict(latest.types.questions.asked)
-        latest = _Parse(files[path], path, files)
+        latest = _Parse(files[path], path, files, capability)
         latest.types.questions.asked |= asked
         again = latest.unit(appended, is_repeated=True)
         if len(again.errors) > len(unit.errors):
@@ -73,8 +77,8 @@ def _for_clang(text: str) -> str:
 
 
 class _Parse:
-    def __init__(self, text: str, path: str, headers: Mapping[str, str]) -> None:
-        self.text, self.path, self.headers = text, path, headers
+    def __init__(self, text: str, path: str, headers: Mapping[str, str], capability: int) -> None:
+        self.text, self.path, self.headers, self.capability = text, path, headers, capability
         self.declarations = Declarations()
         self.types, self.places = self.declarations.types, self.declarations.places
         self.errors: list[Diagnostic] = []
@@ -85,6 +89,7 @@ class _Parse:
         given = {**self.headers, self.path: self.text + appended}
         files = [(file, _for_clang(text)) for file, text in given.items()]
         flags = [*_FLAGS, "-idirafter", str(Path(self.path).parent)]
+        flags += ["-U__CUDA_ARCH__", f"-D__CUDA_ARCH__={10 * self.capability}"]
         return cindex.Index.create().parse(self.path, flags, files, _KEEP_GOING)
 
     def unit(self, appended: str, is_repeated: bool = False) -> nodes.Unit:
