@@ -63,7 +63,7 @@ class PlaygroundMagics(Magics):
         """
         self._run("cpp", line, cell)
 
-    def _run(self, magic: Track | Literal[cpp], line: str, body: str) -> None:
+    def _run(self, magic: Track | Literal["cpp"], line: str, body: str) -> None:
         cell = self.cells.current(magic, line, body)
         try:
             magic_line = read_magic_line(cell)

@@ -95,7 +95,7 @@ def _leaves(parameter: Parameter, type_: nodes.Type, thing: Any) -> Iterator[Any
         thing = (
             {name: thing[name] for name in thing.dtype.names}
             if set(thing.dtype.names) == set(names)
-            else tuple(thing)
+            else [thing[name] for name in thing.dtype.names]
         )
     if isinstance(thing, complex | np.complexfloating):
         thing = thing.real, thing.imag

@@ -20,7 +20,8 @@ from playground.frontend.core.builder import Builder
 from playground.frontend.core.functions import python_signature
 from playground.frontend.cpp import nodes
 from playground.frontend.cpp.errors import Unsupported
-from playground.frontend.cpp.functions import CppDefinition, UnreadError
+from playground.frontend.cpp.functions import CppDefinition
+from playground.frontend.cpp.mistakes import UnreadError, has_reached_a_limit
 from playground.ir.cpp import CPP_NAMES, Twin
 from playground.ir.program import Opaque, PackedStruct, Program
 from playground.ir.signature import ArrayFacts, ConstFacts, Header, Signature
@@ -99,14 +100,14 @@ class CppBuilds(Builds):
                 return super().program(signature, band)
             except Unsupported as error:
                 lack = error
-        program = self._without_ops(signature, lack and Label(lack.labels[0].span, lack.message))
+        program = self._without_ops(signature, Label(lack.labels[0].span, lack.message) if lack else None)
         if isinstance(lack, UnreadError) and not lack.is_known_gap and not self._nvrtc_accepts(program):
             raise lack.refusal
         self._programs[signature, band] = program
         return program
 
     def _nvrtc_accepts(self, program: Program) -> bool:
-        if self.function.cell.has_reached_a_limit:
+        if has_reached_a_limit(self.function.cell):
             return False
         try:
             return self.build(program, CompileOptions(), HOPPER, None).compile() is None

@@ -76,10 +76,10 @@ def define_cpp_cell(
     shows_code: bool = True,
 ) -> Definitions:
     # The C++ reader is imported only when a cell needs it.
-    from . import cpp
+    from . import cpp_cells
 
     try:
-        defined = cpp.define(name, text, magic_line, unsafe)
+        defined = cpp_cells.define(name, text, magic_line, unsafe)
         compiled = defined.compiled() if shows_code else ()
     except KernelError as error:
         disable_functions(text, namespace, error)

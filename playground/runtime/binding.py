@@ -13,7 +13,7 @@ import numpy as np
 from playground.diagnostics import Label, LaunchError, a_or_an
 from playground.frontend.core.functions import AnyFunction, BrokenFunction, HoldsFunction
 from playground.frontend.core.lookup import MISSING, host_constant, to_host
-from playground.ir.program import Program, Track
+from playground.ir.program import Track
 from playground.ir.promotion import literal_dtype
 from playground.ir.signature import (
     NO_DEFAULT,
@@ -29,7 +29,6 @@ from playground.ir.signature import (
 from playground.ir.types import (
     DTYPES,
     CompoundDType,
-    DeviceVariable,
     DType,
     Number,
     Shape,
@@ -42,8 +41,6 @@ from playground.ir.types import (
 
 from .arrays import ArrayArgument, dense_strides, describe, is_array, is_op, is_row_major
 from .partition import Partitioned, Schedule, require_same_rank
-from .storage import Recipe
-from .tensors.tensor import Tensor, new_tensor
 
 
 @dataclass
@@ -56,19 +53,6 @@ class Arguments:
     numbers: dict[str, Any] = field(default_factory=dict)
     # What is behind those of `arrays` that are no argument of the call: a device variable, a struct's field.
     others: dict[str, Any] = field(default_factory=dict)
-
-    def add_variables(self, program: Program) -> None:
-        for name, variable in program.device_variables.items():
-            self.others[name] = tensor = tensor_of(variable)
-            self.arrays[name] = replace(describe(name, None, tensor.reshape(-1)), given_shape=variable.shape)
-
-
-def tensor_of(variable: DeviceVariable) -> Tensor:
-    if variable.tensor is None:
-        assert variable.initial is not None
-        variable.tensor = new_tensor(variable.shape, variable.dtype, Recipe(variable.initial.flatten))
-    tensor: Tensor = variable.tensor
-    return tensor
 
 
 def by_name(header: Header, signature: inspect.Signature, args: Any, kwargs: Any) -> dict[str, Any]:
@@ -184,7 +168,7 @@ def _is_number(thing: object) -> bool:
 
 
 def mismatch(parameter: Parameter, found: str, hint: str = "") -> LaunchError:
-    annotation = parameter.spelling or getattr(parameter.annotation, "__name__", parameter.annotation)
+    annotation: object = parameter.spelling or getattr(parameter.annotation, "__name__", parameter.annotation)
     problem = f"is declared as {annotation}, but is given" if annotation else "cannot be given"
     return LaunchError(
         f"{parameter.name} {problem} {found}", Label(parameter.span, "declared here"), hint=hint

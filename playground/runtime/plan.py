@@ -25,6 +25,7 @@ from .arrays import ArrayArgument
 from .binding import Arguments
 from .builds import Build, Builds, CompileOptions
 from .scheduling import choose_schedule
+from .variables import add_variables
 
 # With fewer elements and threads than this, a launch is too short for its checks to matter.
 _WORTH_AN_EXACT_PROOF = 1 << 12
@@ -82,7 +83,7 @@ def without_speculation(
     while True:
         program = builds.program(signature)
         if arguments:
-            arguments.add_variables(program)
+            add_variables(arguments, program)
         scalars = _scalars(program, arguments) if arguments and program.speculations else {}
         if not (broken := speculation.refuted(program, grid or (1, 1, 1), block, scalars)):
             return signature

@@ -161,6 +161,11 @@ def test_the_cell_says_which_line_leaves_a_kernel_to_nvrtc(notebook, no_nvrtc):
     assert z.tolist() == [[0, 0], [1, 1]]
 
 
+def test_a_kernel_for_clusters_keeps_its_parameters(no_nvrtc):
+    kernel = pg.cpp(FILL.replace("void", "void __cluster_dims__(2, 1, 1)")).fill
+    assert "clusters" in kernel[2, 1].check(np.zeros(1, "f4")).opt_outs[0].reason
+
+
 @needs_nvrtc
 def test_a_name_that_only_nvrtc_knows_is_no_error():
     kernel = pg.cpp("__global__ void k(long long* z) { *z = __NVCC_DIAG_PRAGMA_SUPPORT__; }").k

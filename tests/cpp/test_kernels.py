@@ -302,5 +302,5 @@ def test_the_chip_decides_what_an_if_keeps(sim):
 def test_a_constant_is_varied_in_every_overload(sim):
     source = "#define V 1\n__global__ void k(float* z) { *z = V; }\n__global__ void k(int* z) { *z = V; }"
     z = np.zeros(1, "i4")
-    pg.autotune(pg.cpp(source).k[1, 1], z, V=[5], remember=False)(z)
-    assert z[0] == 5
+    with refusal(pg.MeasurementError, "this candidate gives 5 and the launch as given 1"):
+        pg.autotune(pg.cpp(source).k[1, 1], z, V=[5], remember=False)

@@ -21,7 +21,6 @@ from playground.ir.walk import operands, substitute, walk
 
 from . import tile_algebra
 from .builder import Builder
-from .builtins.table import is_number
 
 # The key of the mask of the elements that run the op at hand.
 _LIVE = "live"
@@ -35,7 +34,7 @@ def for_each_element(
     b: Builder, arguments: Sequence[Any], build: Callable[[list[Any]], Sequence[Value]]
 ) -> list[Value]:
     """`build` makes a thread's ops, for arguments in which each tile is one of its elements."""
-    tiles = [each for each in arguments if is_number(each) and getattr(each, "shape", ())]
+    tiles = [each for each in arguments if isinstance(each, Value) and each.shape]
     shape, spread = b.broadcast_together(tiles)
     elements = {tile: Value(Type(tile.dtype), tile.name) for tile in tiles}
     outer = b.stage, b.widen, b.record
@@ -60,6 +59,10 @@ def _refusal(span: Span) -> NotElementwiseError:
         span,
         hint="For each element of a tile, a function can compute, branch, loop and read its arguments.",
     )
+
+
+def _jump(op: ops.Break | ops.Continue) -> tuple[str, ops.JumpTarget]:
+    return type(op).__name__, op.target
 
 
 class _Predicator:
@@ -90,11 +93,11 @@ class _Predicator:
                 self.values[result] = state[variable]
             case ops.If():
                 self._branch(op)
-            case ops.Break(target) | ops.Continue(target):
-                self._leave((type(op), target), TRUE)
+            case ops.Break() | ops.Continue():
+                self._leave(_jump(op), TRUE)
             case ops.Block(target, body):
                 self.region(body)
-                self._join((ops.Break, target))
+                self._join(("Break", target))
             case ops.Loop() | ops.For():
                 self._loop(op)
             case ops.Load() if op.access.view.space in ("global", "constant") and not op.result.shape:
@@ -138,9 +141,9 @@ class _Predicator:
 
     def _loop(self, op: ops.Loop | ops.For) -> None:
         b, state, inside = self.b, self.state, list(walk(op.body))
-        done, again = (ops.Break, op.target), (ops.Continue, op.target)
+        done, again = ("Break", op.target), ("Continue", op.target)
         inner = {each.target for each in inside if isinstance(each, ops.Block | ops.Loop | ops.For)}
-        jumps = [(type(each), each.target) for each in inside if isinstance(each, ops.Break | ops.Continue)]
+        jumps = [_jump(each) for each in inside if isinstance(each, ops.Break | ops.Continue)]
         changing: list[Hashable] = [_LIVE, done, *(j for j in jumps if j[1] not in inner and j != again)]
         changing += [
             each.variable for each in inside if isinstance(each, ops.Assign) and each.variable in state

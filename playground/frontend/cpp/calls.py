@@ -22,7 +22,8 @@ from playground.ir.values import Value, View
 from . import nodes, reading
 from .cells import CppCell
 from .errors import Unsupported
-from .functions import CppDefinition, UnreadError, dtype_of, element_dtype
+from .functions import CppDefinition, dtype_of, element_dtype
+from .mistakes import UnreadError
 from .nodes import DeclaredParameter, Definition
 
 
@@ -158,7 +159,7 @@ class _Call:
                     for each in self._arguments()
                 ]
                 if b.stage == "tile":
-                    results = predication.for_each_element(b, given, self._for_one_thread)
+                    results: Sequence[Value] = predication.for_each_element(b, given, self._for_one_thread)
                 else:
                     results = self._for_one_thread(given)
         except CompileError:
@@ -198,8 +199,7 @@ class _Call:
                 self._require_plain_input(name, parameter, item)
             types.append(f"const {spelling}*" if isinstance(item, View) else spelling)
         shape, operands = b.broadcast_together([each for each in given if isinstance(each, Value)])
-        dtype = dtype_of(result)
-        value = Value(Type(dtype, shape)) if dtype else None
+        value = Value(Type(returned, shape)) if (returned := dtype_of(result)) else None
         b.emit(
             ops.CallCpp,
             value,

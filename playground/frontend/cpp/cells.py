@@ -1,50 +1,37 @@
-"""A cell of CUDA C++: its text, what clang made of it, and clang's errors as ours."""
+"""A cell of CUDA C++: its text, its headers, and what clang made of them."""
 
 from __future__ import annotations
 
 import re
 import stat
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from playground.diagnostics import CompileError, Label, Source, Span, count_of
+from playground.diagnostics import CompileError, Label, Source, Span
 from playground.diagnostics.languages import CPP
 from playground.frontend.core.functions import Module
-from playground.frontend.core.text import hint_for_paste, require_short, split_lines, visible
+from playground.frontend.core.text import require_short, split_lines, visible
 from playground.ir.cpp import Unit, blanked
 from playground.ir.targets import HOPPER
 from playground.ir.types import DeviceVariable, from_numpy
 
-from . import library, nodes, reading
+from . import nodes, reading
 from .child import in_child
-from .nodes import At, Definition, Diagnostic
+from .constants import with_constants
+from .nodes import At, Definition
 
-_MOST_SHOWN_ERRORS = 3
-_MOST_SHOWN_NOTES = 3
 _MOST_CONSTANT_BYTES = 1 << 16
 _MOST_DEVICE_BYTES = 1 << 32
 # What surrounds C++ in other people's notebooks and in Markdown. No line of C++ starts so.
 _WRAPPING = re.compile(r"\s*(```|~~~|%%\w|%load_ext\b|!\s*(nvcc|nvprof|nsys|ncu|\./))")
 _INCLUDED = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)')
-_QUOTED = re.compile(r"'([^']+)'")
 _MACRO = re.compile(r"(?m)^\s*#\s*define\s+(\w+)")
 # A launch makes the one instance that it needs. The others are for the host, or are no longer C++.
 _NOT_FOR_NVRTC = re.compile(
     r"(?m)^[ \t]*(template\s+__global__[^;{]*;|using\s+namespace\s+std::\w+;|register\b)"
 )
-_NUMBER = r"-?(?:0[xX][\da-fA-F]+|\d+\.?\d*(?:[eE][-+]?\d+)?)"
-_CONSTANT = re.compile(
-    rf"(?m)^(?:[ \t]*#[ \t]*define[ \t]+(?=\w+[ \t])|(?:static )?(?:constexpr|const) [\w ]+ (?=\w+ *=))"
-    rf"(?P<name>\w+)[ \t=(]+(?P<number>{_NUMBER})[uUlLfF]*\)?[ \t]*(?=;|//|/\*|$)"
-)
-_HINTS = {
-    "reference to __host__": "Mark the function __device__, or pass the value as an argument.",
-    "call to __host__ function": "A function that a kernel calls must be marked __device__.",
-    "use of undeclared identifier": "A cell is a file of its own, and sees no other cell's names.",
-    "recursive template instantiation": "End the recursion with `if constexpr`, or with a specialisation.",
-}
 
 
 def without_wrapping(text: str, magic_line: int) -> tuple[list[str], str]:
@@ -86,7 +73,7 @@ class CppCell:
         }
         self.module = Module(self.source, "simt", {}, unsafe=self._opt_out(magic_line) if unsafe else None)
         self.variables: dict[str, DeviceVariable] = {}
-        self._instances: dict[str, nodes.Unit] = {}
+        self.instances: dict[str, nodes.Unit] = {}
         self.depends_on_chip = any("__CUDA_ARCH__" in text for text in self.tree.files.values())
 
     def _require_plain_files(self) -> None:
@@ -125,18 +112,19 @@ class CppCell:
 
     def instance(self, template: Definition, arguments: Sequence[str], use: Span | None = None) -> Definition:
         spelling = f"{template.qualified_name}<{', '.join(arguments)}>"
-        if spelling not in self._instances:
-            self._instances[spelling] = self._parse(spelling)
-        tree = self._instances[spelling]
+        if spelling not in self.instances:
+            self.instances[spelling] = self._parse(spelling)
+        tree = self.instances[spelling]
         if tree.instance is None or tree.instance.function is None:
-            notes = [note for error in tree.errors if self._is_appended(error.at) for note, _ in error.notes]
+            notes = [note for error in tree.errors if not self.has(error.at) for note, _ in error.notes]
             raise CompileError(
                 f"clang cannot make {spelling}", use, Label(self.span(template.at), next(iter(notes), ""))
             )
         return tree.instance
 
-    def _is_appended(self, at: At) -> bool:
-        return at.file == self.path and at.line > len(self.source.lines)
+    def has(self, at: At) -> bool:
+        """Whether the user wrote this place. To make an instance, clang is given a line more."""
+        return at.file in self.sources and at.line <= len(self.sources[at.file].lines)
 
     def variable(self, declared: nodes.Variable) -> DeviceVariable:
         """One for each name, since every parse has nodes of its own."""
@@ -156,106 +144,10 @@ class CppCell:
             )
         return self.variables[declared.name]
 
-    # Errors
-
-    def stray_errors(self) -> list[list[Diagnostic]]:
-        """Those outside host code and the functions that clang has read, in groups of one cause."""
-        errors, parts = self.tree.errors, self.tree.parts
-        groups = [[e for e in errors if self._covers(part, e.at)] for part in parts if part.kind == "unread"]
-        host = [part for part in parts if part.kind.startswith("host")]
-        others = [error for error in errors if not any(self._covers(part, error.at) for part in host)]
-        # With no device code left, an error anywhere may have swallowed it.
-        return [*groups, *([error] for error in others if error.is_deliberate or not self.tree.definitions)]
-
-    def _covers(self, part: nodes.Part, at: At) -> bool:
-        text = self.tree.files[part.at.file]
-        first, last = (text.count("\n", 0, end) + 1 for end in (part.extent.start, part.extent.stop - 1))
-        return at.file == part.at.file and first <= at.line <= last
-
-    def lacked_by(self, errors: Iterable[Diagnostic]) -> Label | None:
-        """The first use of a part of CUDA that our headers do not declare."""
-        for error in errors:
-            if re.search(
-                r"(reference|call) to (__global__|global) function", error.message + str(error.notes)
-            ):
-                return Label(self.span(error.at), "the playground cannot read a launch from the device")
-            for name in (*_QUOTED.findall(error.message), self.span(error.at).text):
-                if what := library.lacked(name):
-                    return Label(
-                        self.span(self._in_users_code(error)[0]), f"the playground cannot read {what}"
-                    )
-        return None
-
-    @property
-    def has_reached_a_limit(self) -> bool:
-        """If so, NVRTC must not be asked: it runs in our own process, and may have no such limit."""
-        said = (
-            text
-            for tree in (self.tree, *self._instances.values())
-            for error in tree.errors
-            for text in (error.message, *(note for note, _ in error.notes))
-        )
-        return any(re.search("exceeded|maximum|too deeply|too large", text) for text in said)
-
-    def _in_users_code(self, error: Diagnostic) -> list[At]:
-        places = [at for at in (error.at, *(at for _, at in error.notes)) if at.file in self.sources]
-        return [at for at in places if not self._is_appended(at)] or places or [error.at]
-
-    def refusal(self, errors: Sequence[Diagnostic]) -> CompileError:
-        first, *others = errors
-        at = self.span(self._in_users_code(first)[0])
-        notes = [
-            Label(self.span(place), note)
-            for note, place in first.notes
-            if place.file in self.sources and not self._is_appended(place) and self.span(place) != at
-        ]
-        labels = [Label(at), *list(dict.fromkeys(notes))[:_MOST_SHOWN_NOTES]]
-        later = [error for error in others if error.at.line != first.at.line]
-        shown = later[: _MOST_SHOWN_ERRORS - 1]
-        labels += [Label(self.span(self._in_users_code(error)[0]), error.message) for error in shown]
-        said = " ".join([first.message, *(note for note, _ in first.notes)])
-        hints = [
-            hint_for_paste(at.source.line(at.line)),
-            *(h for words, h in _HINTS.items() if words in said),
-        ]
-        hints = [next(filter(None, hints), "")]
-        if missing := self._missing_headers():
-            hints.append(f"The folder {self.folder} has no {' and no '.join(missing)}.")
-        if more := len(later) - len(shown):
-            hints.append(f"Clang found {count_of(more, 'more error')}.")
-        return CompileError(first.message, *labels, hint=" ".join(filter(None, hints)))
-
-    def _missing_headers(self) -> list[str]:
-        """Of those in quotes, which are the user's own."""
-        found = (re.fullmatch(r"'(.+)' file not found.*", error.message) for error in self.tree.errors)
-        names = [each[1] for each in found if each]
-        return [name for name in names if any(f'"{name}"' in text for text in self.tree.files.values())]
-
     # Varying it
 
-    def constants(self) -> dict[str, object]:
-        """The macros, and the constants outside functions, that are defined once and as one number."""
-        found = [(each["name"], each["number"]) for each in _CONSTANT.finditer(self.code)]
-        names = [name for name, _ in found]
-        return {name: _number(text) for name, text in found if names.count(name) == 1}
-
     def with_constants(self, values: Mapping[str, object]) -> CppCell:
-        def changed(found: re.Match[str]) -> str:
-            if (name := found["name"]) not in values:
-                return found[0]
-            kind = type(_number(found["number"]))
-            if (
-                isinstance(value := values[name], str)
-                or not hasattr(value, "__float__")
-                or kind(value) != value
-            ):
-                raise CompileError(
-                    f"{name} is {'an integer' if kind is int else 'a number'}, and cannot be {value!r}"
-                )
-            before, after = found.string[found.start() : found.start("number")], found.end("number")
-            return f"{before}{kind(value)}{found.string[after : found.end()]}"
-
-        return self._varied(_CONSTANT.sub(changed, "\n".join(self.source.lines)), self.capability)
+        return self._varied(with_constants("\n".join(self.source.lines), values), self.capability)
 
     def for_chip(self, capability: int) -> CppCell:
         is_same = capability == self.capability or not self.depends_on_chip
@@ -304,9 +196,3 @@ class CppCell:
 def is_bound(variable: nodes.Variable) -> bool:
     """Whether a tensor holds it. A `const` one with an initialiser is a table in the code."""
     return variable.storage in ("constant", "device")
-
-
-def _number(text: str) -> int | float:
-    if re.fullmatch(r"-?0\d+", text):
-        return int(text, 8)
-    return int(text, 0) if re.fullmatch(r"-?(0[xX]\w+|\d+)", text) else float(text)

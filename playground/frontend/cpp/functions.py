@@ -27,7 +27,9 @@ from playground.ir.values import View
 
 from . import nodes, reading
 from .cells import CppCell, is_bound
+from .constants import constants_in
 from .errors import Unsupported
+from .mistakes import UnreadError
 from .nodes import DeclaredParameter, Definition, TemplateParameter
 from .reading.objects import kinds_in
 
@@ -225,7 +227,7 @@ class CppDefinition(AnyFunction):
     def require_readable(self) -> None:
         """Whether the errors are the user's, or only clang's, is for NVRTC to say."""
         if errors := self.definition.errors:
-            raise UnreadError(self.cell.refusal(errors), self.cell.lacked_by(errors))
+            raise UnreadError(self.cell, errors)
 
     def variables(self, b: Builder) -> dict[str, View]:
         """One that no tensor can hold is left out. The reader lacks it, and NVRTC keeps it in its module."""
@@ -261,7 +263,7 @@ class CppDefinition(AnyFunction):
     # What it takes from its cell
 
     def constants(self) -> dict[str, object]:
-        return self.cell.constants()
+        return constants_in(self.cell.code)
 
     def with_constants(self, values: Mapping[str, object]) -> CppDefinition:
         return self.within(self.cell.with_constants(values)) if values else self
@@ -286,8 +288,10 @@ class CppDefinition(AnyFunction):
         return " ".join(" ".join(self.span.source.lines[first - 1 : last]).split())
 
     def device_lines(self) -> list[int]:
-        own = [each for each in (self.definition, *self.definition.reached) if each.at.file == self.cell.path]
-        return sorted({line for each in own for line in range(each.lines[0], each.lines[1] + 1)})
+        extents = [each.lines for each in self.definition.reached if each.at.file == self.cell.path]
+        return sorted(
+            {line for first, last in (self.definition.lines, *extents) for line in range(first, last + 1)}
+        )
 
     def names_dynamic_shared_memory(self) -> bool:
         return any(variable.storage == "dynamic" for variable in self.definition.variables)
@@ -304,17 +308,6 @@ class CppDefinition(AnyFunction):
         }
         pairs = zip(self.parameters, self.function.parameters, strict=True)
         return {name for name, variable in pairs if variable not in used}
-
-
-class UnreadError(Unsupported):
-    """Clang has found errors. They may be about a part of CUDA that our headers do not declare."""
-
-    def __init__(self, refusal: CompileError, lacked: Label | None) -> None:
-        if lacked is None:
-            super().__init__(refusal.message, *refusal.labels, hint=refusal.hint)
-        else:
-            super().__init__(lacked.note, lacked.span)
-        self.refusal, self.is_known_gap = refusal, lacked is not None
 
 
 def _tidy(spelling: str) -> str:

@@ -5,6 +5,12 @@
 #pragma once
 
 #define __CUDACC__ 1
+// Code that chooses by the version takes its newer path.
+#define __NVCC__ 1
+#define __CUDACC_VER_MAJOR__ 13
+#define __CUDACC_VER_MINOR__ 0
+#define CUDART_VERSION 13000
+#define CUDA_VERSION 13000
 #define __global__ __attribute__((global))
 #define __device__ __attribute__((device))
 #define __host__ __attribute__((host))
@@ -15,6 +21,8 @@
 #define __forceinline__ inline
 #define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
 #define __maxnreg__(count)
+// The undeclared name leaves the kernel to NVRTC, and its parameters are still read.
+#define __cluster_dims__(...) __attribute__((annotate("", __cluster_dims__)))
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __builtin_align__(bytes) __align__(bytes)
 
