@@ -9,12 +9,13 @@ N = 1_000_003
 ROWS, COLUMNS = 1000, 1500
 GLOBAL = "blockIdx.x * blockDim.x + threadIdx.x"
 
-# The kernel's parameters after `float* y`, its body, its launch, its numbers, and a change that makes it race.
+# The parameters after `float* y`, the body, the launch, its numbers, and a change that makes it race.
 IDIOMS = {
     "size_t grid-stride": (
         "size_t n",
-        "for (size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x; i < n; i += (size_t)blockDim.x * gridDim.x)"
-        " y[i] += 1;",
+        """for (size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x; i < n;
+             i += (size_t)blockDim.x * gridDim.x)
+        y[i] += 1;""",
         (132, 256),
         [N],
         (" * gridDim.x", ""),
@@ -35,8 +36,8 @@ IDIOMS = {
     ),
     "a row that is walked to its end": (
         "int rows, int columns",
-        f"int row = {GLOBAL}; if (row >= rows) return; y += row * columns;"
-        " for (float* end = y + columns; y != end; ++y) *y += 1;",
+        f"""int row = {GLOBAL}; if (row >= rows) return; y += row * columns;
+        for (float* end = y + columns; y != end; ++y) *y += 1;""",
         (4, 256),
         [ROWS, COLUMNS],
         ("y + columns", "y + columns + 1"),
@@ -50,7 +51,8 @@ IDIOMS = {
     ),
     "a counter that is tested with !=": (
         "int rows, int columns",
-        f"int row = {GLOBAL}; if (row < rows) for (int i = 0; i != columns; i += 2) y[row * columns + i] += 1;",
+        f"""int row = {GLOBAL};
+        if (row < rows) for (int i = 0; i != columns; i += 2) y[row * columns + i] += 1;""",
         (4, 256),
         [ROWS, COLUMNS],
         ("i != columns", "i != columns + 2"),
@@ -64,25 +66,25 @@ IDIOMS = {
     ),
     "a pitch in bytes": (
         "size_t pitch, int rows, int columns",
-        f"int column = {GLOBAL}, row = blockIdx.y * blockDim.y + threadIdx.y;"
-        " if (row < rows && column < columns) ((float*)((char*)y + row * pitch))[column] += 1;",
+        f"""int column = {GLOBAL}, row = blockIdx.y * blockDim.y + threadIdx.y;
+        if (row < rows && column < columns) ((float*)((char*)y + row * pitch))[column] += 1;""",
         ((94, 63), (16, 16)),
         [6144, ROWS, COLUMNS],
         ("row * pitch", "row * (pitch / 2)"),
     ),
     "vectors and a tail": (
         "int n",
-        f"int t = {GLOBAL}; for (int i = t; i < n / 4; i += blockDim.x * gridDim.x)"
-        " { float4 v = ((float4*)y)[i]; v.x += 1; ((float4*)y)[i] = v; }"
-        " if (t < n % 4) y[n - 1 - t] += 1;",
+        f"""int t = {GLOBAL}; for (int i = t; i < n / 4; i += blockDim.x * gridDim.x)
+        {{ float4 v = ((float4*)y)[i]; v.x += 1; ((float4*)y)[i] = v; }}
+        if (t < n % 4) y[n - 1 - t] += 1;""",
         (132, 256),
         [N],
         ("t < n % 4", "t <= n % 4 + 1"),
     ),
     "structs": (
         "int n",
-        f"struct P {{ float3 at; int id; }}; int i = {GLOBAL}; P* p = (P*)y;"
-        " if (i < n) { p[i].at.x += p[(i + 1) % n].at.y; p[i].id++; }",
+        f"""struct P {{ float3 at; int id; }}; int i = {GLOBAL}; P* p = (P*)y;
+        if (i < n) {{ p[i].at.x += p[(i + 1) % n].at.y; p[i].id++; }}""",
         (977, 256),
         [N // 4],
         ("at.y", "at.x"),
@@ -96,8 +98,8 @@ IDIOMS = {
     ),
     "a bitonic step": (
         "int j, int k",
-        f"unsigned i = {GLOBAL}, other = i ^ j;"
-        " if (other > i && (y[i] > y[other]) == !(i & k)) { float t = y[i]; y[i] = y[other]; y[other] = t; }",
+        f"""unsigned i = {GLOBAL}, other = i ^ j;
+        if (other > i && (y[i] > y[other]) == !(i & k)) {{ float t = y[i]; y[i] = y[other]; y[other] = t; }}""",
         (4096, 256),
         [64, 1024],
         ("other > i && ", ""),
@@ -114,7 +116,10 @@ IDIOMS = {
         }
         for (int d = 1; d < n; d *= 2) {
             offset >>= 1; __syncthreads();
-            if (t < d) { float &a = at(offset * (2 * t + 1) - 1), &b = at(offset * (2 * t + 2) - 1), c = a; a = b; b += c; }
+            if (t < d) {
+                float &a = at(offset * (2 * t + 1) - 1), &b = at(offset * (2 * t + 2) - 1), c = a;
+                a = b; b += c;
+            }
         }
         __syncthreads(); y[t] = at(t); y[t + n / 2] = at(t + n / 2);""",
         (1000, 256, 0, 4096),
@@ -143,15 +148,16 @@ IDIOMS = {
         y += (blockIdx.y * 32 + row) * n + blockIdx.x * 32 + column;
         reinterpret_cast<float4&>(tile[row][column]) = *reinterpret_cast<float4*>(y);
         __syncthreads();
-        *(float4*)y = {tile[column][row], tile[column + 1][row], tile[column + 2][row], tile[column + 3][row]};""",
+        *(float4*)y = {tile[column][row], tile[column + 1][row],
+                       tile[column + 2][row], tile[column + 3][row]};""",
         ((64, 64), 256),
         [2048],
         ("__syncthreads();", ""),
     ),
     "a flat index that is taken apart": (
         "int rows, int columns",
-        f"for (long i = {GLOBAL}; i < (long)rows * columns; i += gridDim.x * blockDim.x)"
-        " y[i % columns * rows + i / columns] = 1;",
+        f"""for (long i = {GLOBAL}; i < (long)rows * columns; i += gridDim.x * blockDim.x)
+        y[i % columns * rows + i / columns] = 1;""",
         (132, 256),
         [ROWS, COLUMNS],
         ("* rows +", "* (rows - 1) +"),

@@ -273,3 +273,14 @@ def test_a_loop_that_waits_for_a_clock_ends(backend):
     k[1, 1](y := np.zeros(2, "i8"))
     assert y[0] >= 100000
     assert y[1] > 0
+
+
+def test_long_sums_and_deep_templates_are_read():
+    terms = " + ".join(f"y[{i % 4}]" for i in range(400))
+    k = kernel(f"""template <int N> __device__ float f(float x) {{
+        if constexpr (N) return f<N - 1>(x) + 1; else return x;
+    }}
+    __global__ void k(float* y) {{ y[0] = f<32>({terms}); }}""")
+    with pg.use("sim"):
+        k[1, 1](y := numbers(4))
+    assert y[0] == 632

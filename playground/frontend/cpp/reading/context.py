@@ -31,6 +31,7 @@ class Frame:
     caller: Span | None
     # What happens in our own headers is shown at the line of the user's call.
     is_library: bool = False
+    function: nodes.Function | None = None
     places: dict[nodes.Variable, Place] = field(default_factory=dict)
     this: Place | None = None
     # None in a kernel, where `return` ends the thread.

@@ -87,7 +87,18 @@ class Reader(Storage):
         if node.operator == ",":
             self.discard(node.left)
             return self.value(node.right)
-        left, right = self.value(node.left), partial(self.value, node.right)
+        # A sum of hundreds of terms nests too deeply for recursion.
+        chain = [node]
+        while isinstance(inner := chain[-1].left, nodes.Binary) and inner.operator != ",":
+            chain.append(inner)
+        left = self.value(inner)
+        for link in reversed(chain):
+            with self.b.at(self.span(link.at)):
+                left = self._with_right_side(left, link)
+        return left
+
+    def _with_right_side(self, left: Any, node: nodes.Binary) -> Any:
+        right = partial(self.value, node.right)
         if node.operator == "&&":
             return self.control.branch(left, right, lambda: FALSE)
         if node.operator == "||":
@@ -244,9 +255,9 @@ class Reader(Storage):
                 if isinstance(result, Value)
                 else result or ()
             )
-        if len(self.frames) > DEEPEST_CALL:
-            raise self.lacks(f"recursion, or calls that are nested more than {DEEPEST_CALL} deep")
-        frame = Frame(None if is_kernel else self.b.span, is_library)
+        if sum(frame.function is function for frame in self.frames) > DEEPEST_CALL:
+            raise self.lacks("recursion that does not end while compiling")
+        frame = Frame(None if is_kernel else self.b.span, is_library, function)
 
         def body(return_: Exit | None) -> Any:
             frame.return_ = return_
