@@ -129,7 +129,7 @@ class RecordedKernel:
         index = call.arguments.get("index", ())
         at = tuple(self.argument(call, each, self.b.index_dtype) for each in index)
         place = (window.view, window.origin, window.shape, window.on_grid, window.unsafe)
-        return IndexedWindow(*place, at, in_own_piece=call.name != "window")
+        return IndexedWindow(*place, at=at, in_own_piece=call.name != "window")
 
     def argument(self, call: CallRecord, given: Operand, dtype: DType) -> Value:
         """What a built-in was given. A number becomes a constant of `dtype`, written as the user wrote it."""
