@@ -85,7 +85,9 @@ def _require_device_code(cell: CppCell) -> None:
             first_line,
             hint="Start the cell with %%simt to say what one thread does, or with %%tile for one tile.",
         )
-    groups = [*stray_errors(cell), *(each.errors for each in tree.definitions)]
+    # A header may hold functions that nothing uses, and that need more of the host's library than we have.
+    own = [each for each in tree.definitions if each.is_kernel or each.at.file == cell.path]
+    groups = [*stray_errors(cell), *(each.errors for each in own or tree.definitions)]
     errors = list(dict.fromkeys(error for group in groups if not lacked_by(cell, group) for error in group))
     if errors and not _nvrtc_accepts(cell):
         raise refusal(cell, sorted(errors, key=tree.errors.index))

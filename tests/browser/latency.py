@@ -16,6 +16,15 @@ LAUNCHES = {
     "SIMT transpose": TRANSPOSE.given("z, x", kernel="transpose[(32, 32), (32, 8)]"),
     "tile matmul": MATMUL.given("pg.partition(z, (128, 128)), a, b"),
 }
+CPP = """%%simt transpose[(32, 32), (32, 8)](z, x, 1024)
+__global__ void transpose(float* out, const float* a, int n) {
+    __shared__ float tile[32][33];
+    int row = blockIdx.y * 32, col = blockIdx.x * 32, t = threadIdx.x;
+    for (int j = threadIdx.y; j < 32; j += 8) tile[j][t] = a[(row + j) * n + col + t];
+    __syncthreads();
+    for (int j = threadIdx.y; j < 32; j += 8) out[(col + j) * n + row + t] = tile[t][j];
+}"""
+CELLS = {name: example.cell("") for name, example in LAUNCHES.items()} | {"C++ transpose": CPP}
 _BYTES_SO_FAR = """() => {
     window.pgBytes ??= 0;
     if (!window.pgCounting) {
@@ -48,10 +57,8 @@ def shift_enter(notebook, index):
 
 def main():
     print(f"| Launch | First in its kernel | Median of {RUNS} more | Sent |\n|---|---|---|---|")
-    for name, example in LAUNCHES.items():
-        with opened_alone(
-            notebook_of([f"%load_ext playground\n{SETUP}{ARRAYS}", example.cell(""), ""])
-        ) as notebook:
+    for name, cell in CELLS.items():
+        with opened_alone(notebook_of([f"%load_ext playground\n{SETUP}{ARRAYS}", cell, ""])) as notebook:
             notebook.command("notebook:run-cell")
             (first, sent), *others = (shift_enter(notebook, 1) for _ in range(1 + RUNS))
             median = statistics.median(seconds for seconds, _ in others)

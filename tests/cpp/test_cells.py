@@ -21,6 +21,7 @@ PROGRAM = """#include <torch/extension.h>
 #include "timer.h"
 struct Clock { cudaEvent_t start; void tick() { cudaEventRecord(start); } };
 std::map<int, float> made(const std::deque<int>& sizes) { return {}; }
+float timed(std::function<void()> work) { work(); return 0; }
 namespace mine {
 boost::any run(boost::any a, std::deque<int> b) {
 #define TWO 2
@@ -57,7 +58,7 @@ def no_nvrtc(monkeypatch):
 @pytest.mark.parametrize("magic", ["simt", "cpp"])
 def test_a_whole_file_is_launched_and_drawn_with_no_nvrtc(notebook, magic, no_nvrtc):
     skipped, launch, trace, *_ = notebook.run(f"%%{magic} fill[1, 4](z)\n{PROGRAM}").shown
-    assert skipped.startswith("Skipped made at line 6, run at line 8, main at line 14")
+    assert skipped.startswith("Skipped made at line 6, timed at line 7, run at line 9, main at line 15")
     assert (launch[:11], trace[:10]) == ("Launch(fill", "Trace(fill")
     assert notebook.names["z"].tolist() == [[2, 2], [2, 2]]
 
@@ -73,6 +74,7 @@ def test_nvrtc_sees_none_of_the_host_code():
     [
         "```cuda\n{}\n```",
         "%%writefile fill.cu\n{}\n!nvcc fill.cu -o fill\n!./fill",
+        'extern "C"{}',
         "%%cuda --name fill.cu\n{}\n\x1a",
         "/*\ndef fill(z):\n*/\nstruct Unused {{ int a; }};\n{}",
     ],
@@ -90,7 +92,8 @@ def test_python_may_speak_of_cpp(notebook):
 def test_a_local_header_is_read_and_blamed(notebook, tmp_path):
     (tmp_path / "inc").mkdir()
     (tmp_path / "inc" / "two.h").write_text(
-        "#pragma once\n#include <stdio.h>\nvoid report() { puts(0); }\n#define TWO 2"
+        "#pragma once\n#include <stdio.h>\nvoid report() { puts(0); }\n"
+        "__device__ int unused() { return std::rand_r(); }\n#define TWO 2"
     )
     header = '\ufeff// Größe\r\n#include "two.h"\r\n__device__ void put(float* z, int i) {\r\n'
     header += "\u00a0 z[i] = TWO;\r\n}\r\n"
@@ -102,6 +105,8 @@ def test_a_local_header_is_read_and_blamed(notebook, tmp_path):
     assert (error.labels[0].span.place, error.labels[0].span.text) == ("put.cuh, line 4", "z[i]")
     assert "called from here" in str(error)
     if toolchain.has(toolchain.nvrtc):
+        (tmp_path / "inc" / "two.h").write_text("#pragma once\nvoid report() { puts(0); }\n#define TWO 2")
+        notebook.run(cell)
         assert notebook.names["k"].options(compiler="nvrtc").compile().cubin
     (tmp_path / "inc" / "put.cuh").write_bytes(header.replace("TWO", "THREE").encode())
     assert notebook.attempt(cell).error.labels[0].span.place == "put.cuh, line 4"

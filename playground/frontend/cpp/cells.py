@@ -40,7 +40,8 @@ def without_wrapping(text: str, magic_line: int) -> tuple[list[str], str]:
     kept = [
         "" if number <= magic_line or _WRAPPING.match(line) else line for number, line in enumerate(lines, 1)
     ]
-    return lines, "\n".join(kept)
+    # nvcc takes this with no space. The columns stay as they are.
+    return lines, "\n".join(kept).replace('extern "C"_', 'extern"C" _')
 
 
 class CppCell:

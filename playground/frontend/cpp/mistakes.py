@@ -50,7 +50,7 @@ def stray_errors(cell: CppCell) -> list[list[Diagnostic]]:
         first, last = (text.count("\n", 0, end) + 1 for end in (part.extent.start, part.extent.stop - 1))
         return [error for error in errors if error.at.file == file and first <= error.at.line <= last]
 
-    groups = [within(part) for part in tree.parts if part.kind == "unread"]
+    groups = [within(part) for part in tree.parts if part.kind == "unread" and part.at.file == cell.path]
     # With no device code left, an error anywhere may have swallowed it.
     if others := [error for error in errors if error.is_deliberate or not tree.definitions]:
         on_host = {error for part in tree.parts if part.kind.startswith("host") for error in within(part)}

@@ -40,7 +40,8 @@ class Parts:
         for position, (cursor, at, extent) in enumerate(placed):
             text, marks = self._files[at.file], libclang.attributes(cursor)
             is_misread = libclang.is_invalid(cursor) and kind(cursor) in (Kind.VARIABLE, Kind.UNEXPOSED_DECL)
-            if is_misread and not text[extent.stop :].lstrip().startswith((";", ",")):
+            follower = text[extent.stop : extent.stop + 200].lstrip()[:1]
+            if follower not in ";," and (is_misread or (kind(cursor) == Kind.VARIABLE and follower in "({")):
                 later = (
                     e.start for _, a, e in placed[position:] if a.file == at.file and e.start >= extent.stop
                 )
