@@ -57,7 +57,7 @@ def _cublas(kind, a, b, c):
     a, b, one = a.contiguous(), b.T.contiguous().T, torch.ones((), device="cuda")
     if kind == "i8":
         return partial(torch._int_mm, a, b, out=c)
-    return partial(torch._scaled_mm, a, b, one, one, out_dtype=c.dtype, use_fast_acc=False, out=c)
+    return partial(torch._scaled_mm, a, b, one, one, out_dtype=c.dtype, use_fast_accum=False, out=c)
 
 
 def _race(kind, shape, layout):
