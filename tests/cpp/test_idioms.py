@@ -99,7 +99,8 @@ IDIOMS = {
     "a bitonic step": (
         "int j, int k",
         f"""unsigned i = {GLOBAL}, other = i ^ j;
-        if (other > i && (y[i] > y[other]) == !(i & k)) {{ float t = y[i]; y[i] = y[other]; y[other] = t; }}""",
+        if (other > i && (y[i] > y[other]) == !(i & k))
+            {{ float t = y[i]; y[i] = y[other]; y[other] = t; }}""",
         (4096, 256),
         [64, 1024],
         ("other > i && ", ""),
