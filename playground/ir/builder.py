@@ -141,7 +141,7 @@ class IRBuilder:
     def cast(self, operand: Operand, dtype: DType) -> Value:
         if dtype is tf32:
             value = self.cast(operand, f32)
-            return self.call("tf32", {"x": value}, lambda _: self._round_to_tf32(value))
+            return self.call("tf32", {"x": value}, lambda _: self.round_to_tf32(value))
         if isinstance(dtype, CompoundDType):
             raise self.error(
                 f"this cannot have the dtype {dtype}", "Only a thread computes with complex numbers."
@@ -161,13 +161,16 @@ class IRBuilder:
         exact = f64 if isinstance(operand, float) else literal_dtype(operand)
         return self.cast(constant(operand, exact), dtype)
 
-    def _round_to_tf32(self, value: Value) -> Value:
-        """To nearest, ties away from zero, as the hardware's own conversion does."""
-        bits = self.apply("and", self.apply("add", self.bitcast(value, u32), 0x1000), 0xFFFFE000)
+    def round_to_tf32(self, value: Value, ties_away: bool = False) -> Value:
+        """To nearest. Ties go to even, as in TMA's copies, or else away from zero, as in cvt.rna."""
+        bits = self.bitcast(value, u32)
+        half = 0x1000 if ties_away else self.select(self.apply("and", bits, 0x2000), 0x1000, 0xFFF)
+        bits = self.apply("and", self.apply("add", bits, self.cast(half, u32)), 0xFFFFE000)
         # That can turn a NaN into a number. Adding so small a part of the value brings the NaN back, and
         # changes nothing else. It takes one instruction, where a test and a select take two.
         rounded = self.apply("fma", value, 2.0**-40, self.bitcast(bits, f32))
-        self.rounded_to_tf32[rounded] = value
+        if not ties_away:
+            self.rounded_to_tf32[rounded] = value
         return rounded
 
     def coerce(self, operand: Operand, dtype: DType) -> Value:

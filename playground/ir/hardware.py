@@ -118,6 +118,8 @@ class TensorMap:
     box: Shape
     # 16 for none.
     swizzle_bytes: int
+    # Each f32 is rounded on the way, to nearest with ties to even.
+    rounds_to_tf32: bool = False
 
     def __str__(self) -> str:
         return f"{self.view.name} in boxes of {self.box}"

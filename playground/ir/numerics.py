@@ -36,8 +36,9 @@ def convert(values: Array, dtype: DType) -> Array:
 
 
 def round_to_tf32(values: Array) -> Array:
-    """To nearest, ties away from zero."""
-    rounded = (unsigned(values) + np.uint32(0x1000) & np.uint32(0xFFFFE000)).view(np.float32)
+    """To nearest, ties to even."""
+    bits = unsigned(values)
+    rounded = (bits + np.uint32(0xFFF) + (bits >> 13 & 1) & np.uint32(0xFFFFE000)).view(np.float32)
     return np.where(np.isnan(values), values, rounded)
 
 

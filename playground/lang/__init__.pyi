@@ -203,7 +203,7 @@ class shared:
         """An uninitialised array. Shape 0 spans the launch's dynamic shared memory."""
 
 class tf32(_DType):
-    """An f32 rounded to ten bits of fraction, which lets mma use the tensor cores. No array holds it."""
+    """An f32 rounded to ten bits of fraction, ties to even, for mma's tensor cores. No array holds it."""
 
 class threadIdx:
     """The thread's place in its block, from 0: `.x`, `.y` and `.z`."""
@@ -395,7 +395,7 @@ def broadcast_to(x: Any, shape: Any) -> Any:
     """Repeats a tile along its axes of length one."""
 
 def cat(tiles: Any, axis: Any = 0) -> Any:
-    """Joins 2, 4, 8... tiles of one shape."""
+    """Joins tiles of one shape."""
 
 def cbrt(x: Any) -> Any:
     """The cube root."""

@@ -29,17 +29,18 @@ def encode(tensor: TensorMap, address: int, inputs: Mapping[Value, Number], spar
     if min(extents) <= 0:
         # Every load from an empty array is a fault, but TMA still needs something to read.
         address, extents = spare_address, (1,) * len(extents)
-    return _encoded(address, extents, strides, tensor.box, tensor.swizzle_bytes, view.dtype.itemsize)
+    kind = "TFLOAT32" if tensor.rounds_to_tf32 else f"UINT{8 * view.dtype.itemsize}"
+    return _encoded(address, extents, strides, tensor.box, tensor.swizzle_bytes, kind)
 
 
 @lru_cache(maxsize=256)
 def _encoded(
-    address: int, extents: Shape, strides: Shape, box: Shape, swizzle_bytes: int, itemsize: int
+    address: int, extents: Shape, strides: Shape, box: Shape, swizzle_bytes: int, kind: str
 ) -> Array:
     driver = importlib.import_module("cuda.bindings.driver")
     swizzle = f"{swizzle_bytes}B" if swizzle_bytes > 16 else "NONE"
     status, handle = driver.cuTensorMapEncodeTiled(
-        getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_UINT{8 * itemsize}"),
+        getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{kind}"),
         len(extents),
         address,
         [driver.cuuint64_t(extent) for extent in extents],

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from playground.ir import hardware, ops
+from playground.ir.numerics import round_to_tf32
 from playground.ir.types import WARP_SIZE, Array, ceil_div
 from playground.ir.values import TRUE, Access
 
@@ -232,6 +233,8 @@ def _tma_copy(m: Machine, op: hardware.TmaCopy) -> None:
         inside = inside & (index >= 0) & (index < m[view.shape[axis]])
         positions = positions + index * m[view.strides[axis]]
     values = np.where(inside, source.data.take(positions, mode="clip"), source.data.dtype.type(0))
+    if tensor.rounds_to_tf32:
+        values = round_to_tf32(values)
     if (recorder := m.simulation.recorder) is not None:
         recorder.observe_boxes(op, source, np.where(inside, positions, -1), m.chunk.ids[block, thread])
 

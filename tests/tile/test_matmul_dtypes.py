@@ -187,3 +187,16 @@ def test_a_transposed_left_operand_that_the_loop_never_changes(dtype, start, bac
     for launch in (run, run_lowered):
         launch(kernel, pg.partition(c := np.zeros((64, 64), "i4" if dtype == "i8" else "f4"), (64, 64)), a, b)
         np.testing.assert_array_equal(c, expected)
+
+
+@pytest.mark.parametrize("orders", ["CC", "CF"])
+def test_tma_rounds_to_tf32_as_the_threads_do(orders, backend):
+    edges = [0x3F801000, 0x3F803000, 0x1000, 0x3000, 0x7FF000, 0x7F7FEFFF, 0x7F7FF000, 0x7F800000]
+    bits = np.array([*edges, 0x7F800001, 0x7FC00000, 0x7FFFFFFF], "u4")
+    a, b = np.zeros((64, 32), "f4"), np.zeros((32, 64), "f4", orders[1])
+    a[:22, 0], b[0] = np.append(bits, bits | 2**31).view("f4"), np.where(np.arange(64) % 2, 1, 2.0**120)
+    by_tma, by_threads = np.zeros((2, 64, 64), "f4")
+    run_lowered(matmul("tf32").options(stages=1), pg.partition(by_threads, (64, 64)), a, b, 32)
+    matmul("tf32")(pg.partition(by_tma, (64, 64)), a, b, 32)
+    np.testing.assert_array_equal(by_tma, by_threads)
+    assert list(by_tma[:2, 1]) == [2, 2 + 2**-9]

@@ -155,7 +155,7 @@ def test_f32_is_exact_unless_tf32_is_asked_for(arch, backend):
     """)
     a = (1 + np.arange(1024, dtype="f4") / 2**13).reshape(32, 32)
     check(kernel, arch, a, lambda out: (pg.partition(out, (32, 32)), a, "f32"))
-    rounded = np.floor(a * 2**10 + 0.5) / 2**10
+    rounded = np.rint(a * 2**10) / 2**10
     compiled = check(kernel, arch, rounded, lambda out: (pg.partition(out, (32, 32)), a, "tf32"))
     assert ("m16n8k8_tf32" in compiled.cuda_kernel) == (arch != "sm_75")
 
@@ -167,7 +167,9 @@ def test_rounding_to_tf32_keeps_nans_infinities_and_the_sign_of_zero(backend):
     kernel = tile("def k(z: Partition, x):\n    z.store(load_tile_like(x, z).astype(tf32))")
     kernel(pg.partition(z := np.zeros(bits.size, "f4"), 256), bits.view("f4"))
     is_nan = np.isnan(bits.view("f4"))
-    np.testing.assert_array_equal(z.view("u4")[~is_nan], ((bits + 0x1000) & 0xFFFFE000)[~is_nan])
+    np.testing.assert_array_equal(
+        z.view("u4")[~is_nan], ((bits + 0xFFF + (bits >> 13 & 1)) & 0xFFFFE000)[~is_nan]
+    )
     # A tensor core reads only the high bits.
     assert np.isnan((z.view("u4") & 0xFFFFE000).view("f4")[is_nan]).all()
 

@@ -45,6 +45,8 @@ class TileCopy:
     code: ThreadCode
     window: ops.Window
     tile: SharedTile
+    # Only TMA can do this.
+    rounds_to_tf32: bool = False
 
     def by_tma(self, barrier: Access, blocks: int = 1, rank: Operand = 0) -> None:
         """For one thread. A box is the longest run of the tile that spans at most 256 along each axis.
@@ -70,7 +72,7 @@ class TileCopy:
         own = {last: b.times(rank, box[last])}
         origin = [b.plus(start, own.get(axis, 0)) for axis, start in enumerate(self.window.origin)]
         start = b.plus(tile.start, b.times(rank, math.prod(box.values())))
-        described = tile.axes, tuple(box.values()), tile.swizzle_bytes
+        described = tile.axes, tuple(box.values()), tile.swizzle_bytes, self.rounds_to_tf32
         key = *(value if value.constant is None else value.constant for value in operands(view)), described
         tensor = code.tensor_maps.setdefault(key, hardware.TensorMap(view, *described))
         boxes = 1 << len(bits) - inside
@@ -99,7 +101,7 @@ class TileCopy:
         window = replace(window, view=whole, origin=(*window.origin, start), shape=(*window.shape, 1))
         trimmed = self.tile.trimmed and (*self.tile.trimmed, 1)
         tile = replace(self.tile, shape=window.shape, axes=(*self.tile.axes, view.rank), trimmed=trimmed)
-        return TileCopy(self.code, window, tile)
+        return replace(self, window=window, tile=tile)
 
     def by_cp_async(self, wanted: Value = TRUE) -> None:
         """Where it is not `wanted`, the tile is filled with zeros. The caller commits the copies."""

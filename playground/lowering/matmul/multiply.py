@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from playground.ir import hardware, ops
 from playground.ir.layout import Layout
@@ -116,9 +117,10 @@ class Multiplier:
             staged = self.staged[load].viewed(tile.shape, axes)
             if matmul.path != "wgmma" or self.staging.suits_wgmma(op, left):
                 return staged
+            still_to_do = replace(op, tf32=False) if self.staging.arrives_rounded(load) else op
             if not left:
-                return self._to_shared(op, reloaded(registers, staged, 0), inner)
-            return PackedOperand(rounded_words(registers.b, op, self._left_fragments(op, staged)))
+                return self._to_shared(still_to_do, reloaded(registers, staged, 0), inner)
+            return PackedOperand(rounded_words(registers.b, still_to_do, self._left_fragments(op, staged)))
         if matmul.path == "mma.sync" or (left and matmul.left_in_registers):
             layout = operand_layout(op, matmul.accumulator, left)
             return RegisterOperand(rounded(registers.b, op, self._get(tile, layout)), layout)

@@ -73,6 +73,10 @@ class StagedLoad:
     def direct(self) -> bool:
         return not self.why_not_direct
 
+    @property
+    def is_for_tf32(self) -> bool:
+        return bool(self.users) and all(user.tf32 for user in self.users)
+
     def without_padding(self, matmuls: MatmulPlans) -> Shape | None:
         """The part of a padded tile that TMA must fill, if it is known that wgmma reads no more."""
         if not (isinstance(self.op, ops.LoadTile) and self.op.window.unpadded and self.users):
@@ -163,10 +167,16 @@ class Staging:
             staging.note(op, "this load is not pipelined: so many stages do not fit in shared memory")
         return staging
 
+    def arrives_rounded(self, load: StagedLoad) -> bool:
+        """TMA rounds to tf32 as it copies."""
+        by_tma = (pipeline for pipeline in self.pipelines.values() if pipeline.method == "tma")
+        return load.is_for_tf32 and any(load in pipeline.loads for pipeline in by_tma)
+
     def suits_wgmma(self, op: ops.Mma, left: bool) -> bool:
         """Whether wgmma can read a staged operand as it lies. If not, threads round it or transpose it."""
         load, axes = self.views[op.a if left else op.b]
-        return op.a.dtype.is_half or (not op.tf32 and axes[int(left)] == load.inner)
+        is_ready = not op.tf32 or self.arrives_rounded(load)
+        return op.a.dtype.is_half or (is_ready and axes[int(left)] == load.inner)
 
     def may_run_on(self, op: ops.Mma) -> bool:
         """Whether a wgmma can go on after its step: not if the threads then have work to do for it."""
@@ -174,7 +184,7 @@ class Staging:
             return True
         is_staged = op.a in self.views and op.b in self.views
         return (
-            is_staged and op.a.dtype.is_integer and self.suits_wgmma(op, True) and self.suits_wgmma(op, False)
+            is_staged and not op.a.dtype.is_fp8 and self.suits_wgmma(op, True) and self.suits_wgmma(op, False)
         )
 
     def note(self, op: ops.Op, text: str) -> None:

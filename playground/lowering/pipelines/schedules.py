@@ -139,7 +139,7 @@ def _by_tma(p: PipelinedLoop) -> None:
             full = barriers.acquire(position, stage_bytes)
             for load, window in p.windows_at(b.apply("add", first, n)):
                 sharing = (blocks, rank) if rank and load in p.loads_of_the_cluster else (1, 0)
-                TileCopy(registers, window, p.tile(load, position)).by_tma(full, *sharing)
+                TileCopy(registers, window, p.tile(load, position), load.is_for_tf32).by_tma(full, *sharing)
 
         def release(n: Value) -> None:
             paths = {p.multiplier.matmuls[user].path for load in p.memories for user in load.users}

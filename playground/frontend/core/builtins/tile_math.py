@@ -16,7 +16,7 @@ from .table import TABLE, Indices, builtin, define
 define(
     "tf32",
     tf32,
-    "An f32 rounded to ten bits of fraction, which lets mma use the tensor cores. No array holds it.",
+    "An f32 rounded to ten bits of fraction, ties to even, for mma's tensor cores. No array holds it.",
 )
 TABLE.update(tfloat32=tf32, ScalarInt64=i64)
 TABLE.update({f"RoundingMode.{mode}": mode for mode in ("RN", "FULL", "APPROX")})

@@ -7,7 +7,7 @@ import re
 from playground.frontend.core import builtins
 from playground.frontend.core.builder import Builder
 from playground.ir import elementwise, ops
-from playground.ir.types import DTYPES, DType, Type, i32, tf32, u64
+from playground.ir.types import DTYPES, DType, Type, i32, u64
 from playground.ir.values import Value
 
 from .. import nodes
@@ -100,5 +100,5 @@ def _computed(b: Builder, instruction: str, dtype: DType, operands: list[Value])
     if len(operands) != elementwise.TABLE[name].arity:
         return None
     if name == "cast":
-        return operands[0] if instruction == "mov" else b.cast(operands[0], tf32)
+        return operands[0] if instruction == "mov" else b.round_to_tf32(operands[0], ties_away=True)
     return b.compute(name, Type(dtype), operands)

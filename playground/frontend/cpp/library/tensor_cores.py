@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from playground.frontend.core import fragments
-from playground.ir.types import tf32
 from playground.ir.values import Value
 
 from .table import Call, intrinsic
@@ -25,4 +24,4 @@ def _mma(call: Call, *elements: Value) -> tuple[Value, ...]:
 
 @intrinsic("__pg_tf32")
 def _round_to_tf32(call: Call, x: Value) -> Value:
-    return call.b.cast(x, tf32)
+    return call.b.round_to_tf32(x, ties_away=True)
