@@ -102,6 +102,7 @@ class Addresses:
                 case _:
                     break
         vector = min(self.line_alignment(view, axis), window.shape[axis], self.progressions.divisor(aligned))
+        vector = math.gcd(vector, window.lengths[axis])
         return Shift(axis, start, distance % vector, vector) if distance % vector else None
 
     def line_alignment(self, view: View, axis: int, indices: Sequence[Value] = ()) -> int:

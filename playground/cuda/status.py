@@ -46,7 +46,8 @@ def read_fault(
     check = program.sites[int(head["fault_site"]) - 1]
     assert isinstance(check, ops.Check)
     lookup = received_values(program, check.message, head["fault_details"].tolist(), inputs)
-    geometry = replace(geometry, block=program.launched_block(geometry.block))
+    if program.warp_split:
+        geometry = replace(geometry, block=program.launched_block(geometry.block))
     who = geometry.name_thread(int(~head["inverted_lowest_thread"]), program.track)
     if check.message is SPLIT_WARP:
         return RaceError(

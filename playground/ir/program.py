@@ -99,7 +99,9 @@ class Program:
         return next((op for op in self.body if isinstance(op, WarpSpecialise)), None)
 
     def launched_block(self, block: Dim3) -> Dim3:
-        """The block with its producer warps."""
+        """The block with its producer warps, or with the threads of all its pieces."""
+        if self.scheduler and self.scheduler.pieces_in_a_block > 1:
+            return block[0], self.scheduler.pieces_in_a_block, 1
         split = self.warp_split
         return (split.consumer_threads + split.producer_threads, 1, 1) if split else block
 

@@ -14,13 +14,15 @@ class TileScheduler:
     # The numbers that each launch supplies, by name. "blocks" is the length of that grid.
     numbers: dict[str, Value]
     # How many blocks make a cluster, and which of them the running block is.
-    cluster: int
-    rank: Value | None
+    cluster: int = 1
+    rank: Value | None = None
     # For split-K: global memory for a count of arrivals for each piece, and for the parts' sums.
     # The counts are zero before and after a launch.
-    workspace: tuple[View, ...]
+    workspace: tuple[View, ...] = ()
     # How many blocks the registers must leave room for on a multiprocessor.
-    resident: int
+    resident: int = 1
+    # If several, threadIdx.y tells them apart. A thread has the same number in the launch as without this.
+    pieces_in_a_block: int = 1
 
     @property
     def inputs(self) -> tuple[Value, ...]:

@@ -17,17 +17,20 @@ from playground.diagnostics import CompileError, Source, Span
 from playground.frontend.core import overhang, specialise
 from playground.frontend.core.functions import AnyFunction, python_signature
 from playground.frontend.core.lookup import Dependencies
+from playground.ir import ops
 from playground.ir.guarantees import Guarantees
 from playground.ir.printer import print_program
 from playground.ir.program import Program
 from playground.ir.signature import Signature
 from playground.ir.targets import Target
-from playground.ir.types import Buffer, Dim3
-from playground.lowering import lower
+from playground.ir.types import WARP_SIZE, Buffer, Dim3
+from playground.lowering import lower, plain_addresses
 from playground.lowering.arithmetic.approximation import approximate
 from playground.lowering.arithmetic.sums import fuse_sums
 from playground.lowering.final import finalise
 from playground.lowering.mapping import map_pieces
+from playground.lowering.padding import has_padding
+from playground.lowering.scheduling.regrouping import Regrouping, flattened, packed
 from playground.lowering.scheduling.schedule import Variant
 from playground.lowering.scheduling.scheduler import schedule_blocks
 from playground.lowering.scheduling.survey import MainLoop, find_main_loop
@@ -83,6 +86,7 @@ class Build:
     unscheduled: Build | None = None
     scheduled_source: Program | None = None
     _schedules: dict[Variant, Build] = field(default_factory=dict)
+    _regroupings: dict[Regrouping, Build | None] = field(default_factory=dict)
 
     @property
     def traced(self) -> Program:
@@ -99,7 +103,10 @@ class Build:
 
     @cached_property
     def main_loop(self) -> MainLoop | None:
-        return find_main_loop(self.source) if self.options.compiler == "playground" else None
+        program = self.source
+        if self.options.compiler != "playground" or not program.has(ops.Mma):
+            return None
+        return find_main_loop(program if has_padding(program) else plain_addresses(program))
 
     def scheduled(self, variant: Variant) -> Build:
         if variant == Variant() or self.main_loop is None:
@@ -113,6 +120,19 @@ class Build:
             )
             build.unscheduled, build.scheduled_source = self, program
         return build
+
+    def regrouped(self, regrouping: Regrouping) -> Build | None:
+        """None if the kernel cannot run like that."""
+        if (key := replace(regrouping, count=0)) not in self._regroupings:
+            start, is_flat = time.perf_counter(), key.kind == "flat"
+            program = flattened(self.source, key.per_block) if is_flat else self.source
+            lowered = program and lower(program, self.target, key.warps, self.options.stages)
+            lowered = lowered if is_flat or lowered is None else packed(lowered, key.per_block)
+            seconds, block = self.seconds + time.perf_counter() - start, (key.warps * WARP_SIZE, 1, 1)
+            self._regroupings[key] = lowered and Build(
+                self.source, lowered, self.options, self.target, block, seconds, unscheduled=self
+            )
+        return self._regroupings[key]
 
     def for_arrays(self, arrays: Mapping[str, ArrayArgument]) -> Build:
         """The build for a tile kernel's launch on these arrays."""

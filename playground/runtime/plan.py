@@ -16,6 +16,7 @@ from playground.ir.signature import ArrayFacts, Header, Signature
 from playground.ir.targets import LARGEST_NARROW_INDEX, Target
 from playground.ir.types import Buffer, Dim3, Number, Shape
 from playground.ir.values import Value, View
+from playground.lowering.scheduling.regrouping import Regrouping
 from playground.lowering.scheduling.schedule import Schedule
 from playground.safety import contracts, ownership
 from playground.safety.proof.bounds import class_of_launch
@@ -24,6 +25,7 @@ from . import geometry as geometries
 from .arrays import ArrayArgument
 from .binding import Arguments
 from .builds import Build, Builds, CompileOptions
+from .regrouping import regroup
 from .scheduling import choose_schedule
 from .variables import add_variables
 
@@ -68,10 +70,12 @@ def choose_build(
 
 def with_schedule(
     build: Build, target: Target, arguments: Arguments, grid: Dim3 | None
-) -> tuple[Build, Schedule | None]:
+) -> tuple[Build, Schedule | Regrouping | None]:
     """The build that suits the launch's sizes. A partition that is mapped keeps its own schedule."""
-    if grid is None or arguments.schedule is not None or build.main_loop is None:
+    if grid is None or arguments.schedule is not None:
         return build, None
+    if build.main_loop is None:
+        return regroup(build, target, grid, arguments.arrays)
     schedule = choose_schedule(build, target, grid, _scalars(build.source, arguments))
     return build.scheduled(schedule.variant) if schedule else build, schedule
 
@@ -138,7 +142,7 @@ class Plan:
     geometry: Geometry
     arguments: Arguments
     stream: int | None
-    schedule: Schedule | None = None
+    schedule: Schedule | Regrouping | None = None
 
     @property
     def arrays(self) -> dict[Buffer, ArrayArgument]:

@@ -110,7 +110,7 @@ def _resident_blocks(plain: Build, main: MainLoop) -> int:
     return max(found.blocks, 1) if found else 1
 
 
-def unmet_options(build: Build, schedule: Schedule | None) -> tuple[str, ...]:
+def unmet_options(build: Build, schedule: object) -> tuple[str, ...]:
     """Notes on the `cluster` and `split` that were asked for, if the launch does not have them."""
     main, options, notes = (build.unscheduled or build).main_loop, build.options, []
     line = (main.loop.span if main else build.source.span).line
@@ -118,7 +118,7 @@ def unmet_options(build: Build, schedule: Schedule | None) -> tuple[str, ...]:
         "That needs a partition with no .map(), and a single loop of matmuls whose length follows from the "
         "arguments, outside any `if` and with no store before its end"
     )
-    if (options.split or 1) > 1 and not (schedule and schedule.variant.splits):
+    if (options.split or 1) > 1 and not (isinstance(schedule, Schedule) and schedule.variant.splits):
         notes.append(
             f"line {line}: the loop is not split. {needs}. It may only add products to its variables"
         )

@@ -17,6 +17,7 @@ from playground.ir.targets import Target
 from playground.ir.types import Array, Buffer, Number, Shape, ceil_div
 from playground.ir.values import Value
 from playground.ir.walk import reads, view_of, walk
+from playground.lowering.scheduling.regrouping import Regrouping
 from playground.lowering.scheduling.schedule import Schedule
 from playground.runtime.arrays import strided
 from playground.runtime.builds import Build, lower_for
@@ -79,7 +80,7 @@ class Recording:
         self.geometry = replace(geometry, block=build.traced.launched_block(geometry.block))
         # What a GPU runs, and the schedule that the compiler chose for it.
         self.launched: Build = build
-        self.schedule: Schedule | None = None
+        self.schedule: Schedule | Regrouping | None = None
         self._limits, self._budget = limits, budget
         self._journals: dict[tuple[int, Program], Journal] = {}
         self._builds = {build.target: build}

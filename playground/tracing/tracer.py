@@ -50,10 +50,13 @@ def _as_traced(plan: Plan) -> Plan:
     elements whichever of the GPU's blocks runs it. If the options ask for clusters or split-K, it has the
     GPU's blocks."""
     build = plan.build
-    if build.unscheduled is None or build.scheduled_source is None:
+    if build.unscheduled is None:
         return plan
-    if max(build.options.cluster or 1, build.options.split or 1) == 1:
-        return replace(plan, build=build.unscheduled)
+    if build.scheduled_source is None or max(build.options.cluster or 1, build.options.split or 1) == 1:
+        assert build.unscheduled.block is not None
+        return replace(
+            plan, build=build.unscheduled, geometry=replace(plan.geometry, block=build.unscheduled.block)
+        )
     geometry = replace(plan.geometry, grid=build.lowered.launched_grid(plan.geometry.grid, plan.scalars))
     return replace(plan, build=replace(build, source=build.scheduled_source), geometry=geometry)
 

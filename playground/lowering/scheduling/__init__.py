@@ -13,6 +13,7 @@ may change four things, and the kernel's `bid` and `num_blocks` keep their meani
     model         how long a launch takes under a schedule
     choice        the schedules that a launch could have, and the best of them
     scheduler     the pass that wraps the kernel's body in that choice
+    regrouping    other blocks for kernels with no matmul
     split_k       one thread's code for adding the parts up
 
 `runtime.scheduling` tells the choice what the sizes of a launch are.

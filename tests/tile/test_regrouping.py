@@ -1,0 +1,80 @@
+"""Kernels that run flat or packed give the same results and faults as on their own grids."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import playground as pg
+from playground.ir import ops
+from support import distinct, run, run_lowered, tile
+
+LIKE = "load_tile_like(x, y)"
+OWN_TILE = "load(x, (bid(0), bid(1)), y.shape)"
+
+
+def launched(body, x, piece, expected, **options):
+    """How a GPU runs it, once its results have been checked."""
+    kernel = tile(f"def k(y: Partition, x: Tensor, n):\n    {body}").options(**options)
+    for launch in (run, run_lowered):
+        launch(kernel, pg.partition(y := np.ones_like(expected), piece), x, 3)
+        assert_array_equal(y, expected)
+    plan = kernel._plan((pg.partition(y, piece), x, 3), {})[0]
+    return plan.schedule and plan.schedule.kind, plan.build.final
+
+
+@pytest.mark.parametrize("shape", [(7, 333), (300, 1), (1025, 1027)])
+@pytest.mark.parametrize("loaded", [LIKE, OWN_TILE])
+def test_elementwise_work_on_odd_rows_moves_vectors(shape, loaded, backend):
+    x = distinct(shape, "f2")
+    kind, final = launched(f"y.store(max({loaded}, n) + y.load())", x, (2, 256), np.maximum(x, 3) + 1)
+    assert kind == "flat"
+    assert min(op.access.vector for op in final.body if isinstance(op, ops.MemoryOp)) > 1
+
+
+X = distinct((9, 61), "i4")
+
+
+@pytest.mark.parametrize(
+    ("body", "x", "expected"),
+    [
+        (f"y.store({LIKE} + bid(0))", X, X + np.arange(9, dtype="i4")[:, None]),
+        (f"y.store({LIKE} + arange(64))", X, X + np.arange(61, dtype="i4")),
+        (f"y.store({LIKE} + num_blocks(0))", X, X + 9),
+        (f"y.store({LIKE} - {LIKE}.max())", X, X - X.max(1, keepdims=True)),
+        ("y.store(load(x, (0, bid(1)), y.shape))", X, X[[0] * 9]),
+        (f"y.store(1000 // ({LIKE} + 1))", X, 1000 // (X + 1)),
+        (f"y.store({LIKE})", np.pad(X, [(0, 0), (0, 1)]), X),
+        (f"y.store({LIKE})", np.asfortranarray(X), X),
+        (f"y.store({LIKE})", np.pad(X, [(0, 0), (0, 1)])[:, :61], X),
+    ],
+)
+def test_other_kernels_and_arrays_keep_their_pieces(body, x, expected, backend):
+    assert launched(body, x, (1, 64), expected)[0] is None
+
+
+def test_the_warps_option_keeps_the_pieces(backend):
+    assert launched(f"y.store({LIKE})", X, (1, 64), X, warps=2)[0] is None
+
+
+@pytest.mark.parametrize("length", [15, 300])
+def test_short_rows_share_a_block(length, backend):
+    x = distinct((1001, length), "i4")
+    expected = x - x.max(1, keepdims=True) + np.arange(1001, dtype="i4")[:, None] - 1001
+    body = f"y.store({LIKE} - {LIKE}.max() + bid(0) - num_blocks(0))"
+    assert launched(body, x, (1, 16 if length < 16 else 512), expected)[0] == "packed"
+
+
+def test_a_fault_in_a_packed_block_names_its_piece(backend):
+    kernel = tile(
+        "def k(y: Partition, x: Tensor, ids: Tensor):\n    y.store(load(x, (ids[bid(0)], 0), y.shape))"
+    )
+    ids = np.where(np.arange(1000) == 777, 5, 0)
+    with pytest.raises(pg.KernelFault, match=r"block \(?777"):
+        kernel(pg.partition(np.zeros((1000, 64), "f4"), (1, 64)), np.ones((2, 64), "f4"), ids)
+
+
+def test_a_trace_has_the_kernels_own_blocks():
+    kernel = tile(f"def k(y: Partition, x: Tensor):\n    y.store({LIKE})")
+    trace = kernel.trace(pg.partition(np.zeros_like(X), (1, 64)), X)
+    assert trace.grid == (9, 1, 1)
+    assert "taken as flat" in "".join(trace.notes)
