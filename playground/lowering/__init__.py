@@ -77,7 +77,7 @@ def lower(
     program, _ = pad_tiles(program)
     program = prepare_matmuls(simplify_tiles(plain_addresses(program)), target, warps)
     threads, matmuls, staging, layouts = arrange(program, target, warps)
-    program = start_loads_early(program, threads)
+    program = start_loads_early(program, layouts)
     fitting: list[Program] = []
     deepest = max((_DEEPEST[pipeline.method] for pipeline in staging.pipelines.values()), default=1)
     if has_room and deepest > 1:

@@ -8,7 +8,6 @@ The C++ compiler moves no load past a barrier, a shuffle or a store that may ali
 
 from __future__ import annotations
 
-import math
 from collections.abc import Hashable
 from dataclasses import replace
 
@@ -20,10 +19,11 @@ from playground.ir.program import Program
 from playground.ir.values import Value
 from playground.ir.walk import operands, place_of, walk
 
+from .layouts import Layouts
 from .pipelines.recipes import reads_an_input
 
 # For each thread: the elements of one tile that is moved, and of all of them.
-_MOST_ELEMENTS, _MOST_IN_ALL = 16, 32
+_MOST_ELEMENTS, _MOST_IN_ALL = 8, 32
 
 
 def _without_repeated_loads(program: Program) -> ops.Region:
@@ -62,16 +62,16 @@ def _has_control(op: ops.Op) -> bool:
     return any(isinstance(each, ops.For | ops.Loop | ops.Return) for each in walk([op]))
 
 
-def start_loads_early(program: Program, threads: int) -> Program:
+def start_loads_early(program: Program, layouts: Layouts) -> Program:
     if program.has(ops.Mma):
         # Its registers are scarce, and its tiles may go to shared memory.
         return program
-    body, room = _without_repeated_loads(program), _MOST_IN_ALL * threads
+    body, room = _without_repeated_loads(program), _MOST_IN_ALL
     dependence = Dependence(body)
     for load in list(body):
-        if not (isinstance(load, ops.LoadTile) and reads_an_input(load, program)):
+        if not (isinstance(load, ops.LoadTile) and load.result in layouts and reads_an_input(load, program)):
             continue
-        position, elements = body.index(load), math.prod(load.result.shape)
+        position, elements = body.index(load), layouts[load.result].register_count
         needed = data_slice(dependence, operands(load)).kept
         # Loads keep their order, and none passes a loop or a `return`.
         stops = (
@@ -84,7 +84,7 @@ def start_loads_early(program: Program, threads: int) -> Program:
         first = max(stops, default=0)
         passed = [op for op in body[first:position] if op not in needed]
         is_delayed = any(not (is_index_arithmetic(op) or isinstance(op, ops.Check)) for op in passed)
-        if is_delayed and elements <= min(room, _MOST_ELEMENTS * threads):
+        if is_delayed and elements <= min(room, _MOST_ELEMENTS):
             body[first : position + 1] = [*(op for op in body[first:position] if op in needed), load, *passed]
             room -= elements
     body = _with_checks_last(body)

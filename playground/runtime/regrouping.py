@@ -17,8 +17,9 @@ from .builds import Build
 
 # A smaller launch ends before the order of its blocks matters, and is quickest with little for each thread.
 _LARGE_ELEMENTS = 1 << 20
-# The length of a flat tile, and its warps.
-_FOR_A_LARGE_ARRAY, _FOR_A_SMALL_ARRAY = (2048, 8), (256, 4)
+_FLAT_WARPS = 8
+# What a thread takes of a large array: at least this many elements, and this many bytes of each array.
+_LEAST_ELEMENTS, _LEAST_BYTES = 4, 8
 # A shorter side is taken to be meant, as in a lesson on coalescing.
 _SHORTEST_SIDE_BYTES = 64
 _PACKED_PIECES = 4
@@ -55,8 +56,8 @@ def _flat(build: Build, arrays: Mapping[str, ArrayArgument]) -> Regrouping | Non
         side < shape[-1] and side * itemsize < _SHORTEST_SIDE_BYTES
     ):
         return None
-    length, warps = _FOR_A_LARGE_ARRAY if is_large else _FOR_A_SMALL_ARRAY
-    return Regrouping("flat", elements, length, warps)
+    each = max(_LEAST_ELEMENTS, _LEAST_BYTES // itemsize) if is_large else 1
+    return Regrouping("flat", elements, each * _FLAT_WARPS * WARP_SIZE, _FLAT_WARPS)
 
 
 def _packed(build: Build, target: Target, grid: Dim3) -> Regrouping | None:

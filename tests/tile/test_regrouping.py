@@ -24,11 +24,13 @@ def launched(body, x, piece, expected, **options):
 
 @pytest.mark.parametrize("shape", [(7, 333), (300, 1), (1025, 1027)])
 @pytest.mark.parametrize("loaded", [LIKE, OWN_TILE])
-def test_elementwise_work_on_odd_rows_moves_vectors(shape, loaded, backend):
+def test_elementwise_work_on_odd_rows_runs_flat(shape, loaded, backend):
     x = distinct(shape, "f2")
     kind, final = launched(f"y.store(max({loaded}, n) + y.load())", x, (2, 256), np.maximum(x, 3) + 1)
     assert kind == "flat"
-    assert min(op.access.vector for op in final.body if isinstance(op, ops.MemoryOp)) > 1
+    assert {op.access.vector for op in final.body if isinstance(op, ops.MemoryOp)} == {
+        4 if x.size > 10**6 else 1
+    }
 
 
 X = distinct((9, 61), "i4")
