@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from playground.ir import ops
@@ -30,7 +31,18 @@ def held_in_registers(program: Program) -> set[Value]:
 
 
 def register_pressure(program: Program) -> Pressure:
-    """An estimate. It leaves out addresses, and the tiles that go straight from a load to a matmul."""
+    """An estimate, which leaves out addresses and scalars."""
+    sizes = {op: registers_of(tiles) for op, tiles in live_tiles(program).items()}
+    peak = max(sizes, key=sizes.__getitem__, default=None)
+    return Pressure(sizes[peak] if peak else 0, peak)
+
+
+def registers_of(tiles: Iterable[Value]) -> int:
+    return sum(math.prod(tile.shape) * tile.dtype.itemsize for tile in tiles) // 4
+
+
+def live_tiles(program: Program) -> dict[ops.Op, frozenset[Value]]:
+    """Those in registers after each op on tiles, and so none that go straight from a load to a matmul."""
     held, users = held_in_registers(program), program.dependence.users
     # A reshaped or broadcast tile is in the registers of its source.
     homes: dict[Value, Value] = {}
@@ -43,23 +55,28 @@ def register_pressure(program: Program) -> Pressure:
         if any(not isinstance(user, (ops.Mma, *_MOVES)) for user in users[value])
     }
     held -= {op.result for op in program.all_ops if isinstance(op, ops.LoadTile)} - computed_with
-    peak = Pressure(0, None)
+    return live_after(program.body, lambda op: held.intersection(homes.get(v, v) for v in _mentioned(op)))
+
+
+def _mentioned(op: ops.Op) -> tuple[Value, ...]:
+    return (*operands(op), *defined(op))
+
+
+def live_after(
+    body: ops.Region, tracked_in: Callable[[ops.Op], set[Value]]
+) -> dict[ops.Op, frozenset[Value]]:
+    """For each op that mentions a tracked value or variable: those whose contents are needed after it."""
+    found: dict[ops.Op, frozenset[Value]] = {}
 
     def live_before(region: ops.Region, live: frozenset[Value]) -> frozenset[Value]:
-        nonlocal peak
         for op in reversed(region):
             if isinstance(op, ops.For | ops.Loop):
                 live |= live_before(op.body, live | live_before(op.body, live))
             elif inner := regions(op):
                 live = frozenset().union(*(live_before(each, live) for each in inner))
-            elif used := held.intersection(
-                homes.get(value, value) for value in (*operands(op), *defined(op))
-            ):
-                size = sum(math.prod(value.shape) * value.dtype.itemsize for value in live) // 4
-                if size > peak.registers:
-                    peak = Pressure(size, op)
-                live = (live | used).difference(defined(op))
+            elif used := tracked_in(op):
+                found[op], live = live, (live | used).difference(defined(op))
         return live
 
-    live_before(program.body, frozenset())
-    return peak
+    live_before(body, frozenset())
+    return found

@@ -57,8 +57,8 @@ def print_cuda(program: Program, block: Dim3 | None) -> CudaSource:
     entry = f"{identifier(program.name)}_kernel"
     # setmaxnreg needs a known number of registers at the start, which asking for one block per SM gives.
     alone = ", 1" if program.has(hardware.SetRegisters) else ""
-    if program.scheduler and program.scheduler.resident > 1 and not alone:
-        alone = f", {program.scheduler.resident}"
+    if program.resident > 1 and not alone:
+        alone = f", {program.resident}"
     bounds = f"__launch_bounds__({math.prod(block)}{alone}) " if block else ""
     if program.uses_its_cluster:
         bounds += f"__cluster_dims__({program.cluster}, 1, 1) "

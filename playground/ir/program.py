@@ -75,6 +75,8 @@ class Program:
     opt_outs: tuple[Span, ...] = ()
     # The block size that lowering chose for a tile kernel, without any producer warps.
     threads: int | None = None
+    # How many blocks lowering wants on a multiprocessor. Each thread's registers must leave room for them.
+    resident: int = 1
     # Why lowering took a slower path than it might have.
     notes: tuple[str, ...] = ()
     opaque: Opaque | None = None

@@ -19,8 +19,6 @@ class TileScheduler:
     # For split-K: global memory for a count of arrivals for each piece, and for the parts' sums.
     # The counts are zero before and after a launch.
     workspace: tuple[View, ...] = ()
-    # How many blocks the registers must leave room for on a multiprocessor.
-    resident: int = 1
     # If several, threadIdx.y tells them apart. A thread has the same number in the launch as without this.
     pieces_in_a_block: int = 1
 

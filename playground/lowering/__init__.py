@@ -22,9 +22,10 @@ A SIMT kernel's pipelines, barriers and fragments are lowered by `simt`, which u
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 from playground.analysis.slices import remove_dead_code
-from playground.ir import ops
+from playground.ir import hardware, ops
 from playground.ir.program import Program
 from playground.ir.targets import HOPPER, Target
 from playground.ir.verify import verify
@@ -42,6 +43,7 @@ from .origins import drop_stand_ins
 from .padding import pad_tiles
 from .pipelines.finding import find_staging, settle
 from .pipelines.loop_forms import normalise_loops
+from .pipelines.residency import several_blocks
 from .sizing import block_threads, largest_tile, too_large
 from .specialisation import specialise_warps
 from .windows import raise_windows
@@ -78,6 +80,9 @@ def lower(
     program = prepare_matmuls(simplify_tiles(plain_addresses(program)), target, warps)
     threads, matmuls, staging, layouts = arrange(program, target, warps)
     program = start_loads_early(program, layouts)
+    if residency := None if has_room else several_blocks(program, staging, threads, stages):
+        program = replace(program, resident=residency.blocks)
+        stages, staging = residency.stages, residency.staging
     fitting: list[Program] = []
     deepest = max((_DEEPEST[pipeline.method] for pipeline in staging.pipelines.values()), default=1)
     if has_room and deepest > 1:
@@ -93,9 +98,11 @@ def lower(
         remove_dead_code(lowered.body)
         lowered = allocate(lowered)
         insert_barriers(lowered.body, owners)
-        lowered = specialise_warps(lowered, owners, target)
+        lowered = specialise_warps(lowered, owners, target, has_planned_a_warp=residency is not None)
         # A second block on each multiprocessor hides more latency than a fourth stage does.
-        if lowered.scratch_bytes <= target.shared_bytes // 2 - 512 and (depth >= 3 or not fitting):
+        is_alone = lowered.has(hardware.SetRegisters)
+        room = target.shared_bytes if is_alone else target.shared_bytes // 2 - 512
+        if lowered.scratch_bytes <= room and (depth >= 3 or not fitting):
             return verify(simplify_registers(lowered, target))
         if lowered.scratch_bytes <= target.shared_bytes:
             fitting.append(lowered)

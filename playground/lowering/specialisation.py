@@ -19,15 +19,17 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from playground.analysis.pressure import live_after
 from playground.analysis.slices import Node, backward_slice
 from playground.ir import hardware, ops
 from playground.ir.builder import IRBuilder
+from playground.ir.control import when
 from playground.ir.hardware import WARPGROUP_THREADS
 from playground.ir.program import Program
 from playground.ir.rewriting import Rewriter, only
 from playground.ir.targets import Target
-from playground.ir.types import WARP_SIZE
-from playground.ir.values import FALSE, Value
+from playground.ir.types import WARP_SIZE, i32
+from playground.ir.values import FALSE, Value, Variable
 from playground.ir.walk import operands, result_of, substitute, walk
 
 from .registers import Owners
@@ -42,7 +44,7 @@ _ROOM_FOR_TWO_BLOCKS, _ROOM_FOR_PRODUCERS = 120, 72
 _PRODUCER_REGISTERS, _CONSUMER_REGISTERS = 40, 232
 
 
-def specialise_warps(program: Program, owners: Owners, target: Target) -> Program:
+def specialise_warps(program: Program, owners: Owners, target: Target, has_planned_a_warp: bool) -> Program:
     """Unchanged if a producer would not pay, or could not follow the control flow without the tiles."""
     fetching: ops.Region = [
         op
@@ -51,43 +53,88 @@ def specialise_warps(program: Program, owners: Owners, target: Target) -> Progra
         and (op, None) in owners
         and any(isinstance(inner, hardware.TmaCopy) for inner in walk([op]))
     ]
-    if not fetching or not (threads := _producer_threads(program, target)):
+    if not fetching or not (
+        threads := WARP_SIZE if has_planned_a_warp else _producer_threads(program, target)
+    ):
         return program
     fetches = set(walk(fetching))
     control = (op for op in program.all_ops if isinstance(op, _CONTROL))
     producing = backward_slice(program.dependence, [*fetches, *control], _needed_by_producer).kept
     if not all(_can_be_repeated(op, program) for op in producing - fetches):
         return program
-    effects = [op for op in program.all_ops if op not in fetches and not isinstance(op, _REPEATABLE)]
+    checks = _checks_for_producer(program, fetching[0])
+    # A fault names the piece that its thread entered last.
+    entries = [op for op in program.all_ops if checks and isinstance(op, ops.EnterPiece)]
+    producing |= backward_slice(program.dependence, [*checks, *entries]).kept
+    moved = fetches.union(checks)
+    effects = [op for op in program.all_ops if op not in moved and not isinstance(op, _REPEATABLE)]
     consuming = backward_slice(program.dependence, (op for op in effects if not isinstance(op, ops.If))).kept
 
     assert program.threads is not None
     producer = _Producer(program, program.threads).rewritten(only(program.body, producing))
     consumer = only(program.body, consuming)
     if threads == WARPGROUP_THREADS:
+        producer[:0] = _ending_spare_warps(program)
         producer.insert(0, hardware.SetRegisters(_PRODUCER_REGISTERS, False, span=program.span))
         consumer.insert(0, hardware.SetRegisters(_CONSUMER_REGISTERS, True, span=program.span))
     split = hardware.WarpSpecialise(threads, program.threads, producer, consumer, span=program.span)
     return replace(program, body=[split])
 
 
+def _ending_spare_warps(program: Program) -> ops.Region:
+    """A producer warpgroup's other three warps are there only to hand over their registers."""
+    assert program.threads is not None
+    b = IRBuilder(program.span, "thread", program.index_dtype)
+    with when(b, b.apply("ge", b.special("threadIdx.x", i32), program.threads + WARP_SIZE)):
+        b.emit(ops.Return)
+    return b.region
+
+
 def _producer_threads(program: Program, target: Target) -> int:
     """Zero where a second block, which hides the copies as well, would no longer fit."""
     if program.threads not in (WARPGROUP_THREADS, 2 * WARPGROUP_THREADS):
         return 0
-    # What is declared after the last matmul takes over the registers that the loop has freed.
-    last = max((at for at, op in enumerate(program.all_ops) if isinstance(op, hardware.Wgmma)), default=None)
-    shapes = [op.variable.shape for op in program.all_ops[:last] if isinstance(op, ops.Declare)]
-    held, is_one_group = sum(shape[0] for shape in shapes if shape), program.threads == WARPGROUP_THREADS
+    held, is_one_group = _held_during_matmuls(program), program.threads == WARPGROUP_THREADS
     if 2 * program.scratch_bytes < target.shared_bytes and (is_one_group or held <= _ROOM_FOR_TWO_BLOCKS):
         return WARP_SIZE if held <= _ROOM_FOR_PRODUCERS else 0
     # Only a whole warpgroup can hand its registers to the others.
     return WARP_SIZE if is_one_group else WARPGROUP_THREADS
 
 
+def _held_during_matmuls(program: Program) -> int:
+    """The registers in a thread's live variables. Other code takes over those that the loop has freed."""
+    homes = {op.result: op.variable for op in program.all_ops if isinstance(op, ops.Read)}
+
+    def variables_in(op: ops.Op) -> set[Value]:
+        mentioned = (homes.get(value, value) for value in operands(op))
+        return {value for value in mentioned if isinstance(value, Variable) and value.shape}
+
+    live = live_after(program.body, variables_in)
+    during = [variables for op, variables in live.items() if isinstance(op, hardware.Wgmma)] or live.values()
+    return max((sum(variable.shape[0] for variable in variables) for variables in during), default=0)
+
+
 def _needed_by_producer(node: Node) -> tuple[Value, ...]:
     """It learns the result of a vote, but casts none."""
     return () if isinstance(node, ops.BarrierVote) else operands(node)
+
+
+def _checks_for_producer(program: Program, first_fetch: ops.Op) -> list[ops.Op]:
+    """The checks on scalars after the first copy, which would hold the matmuls up.
+
+    A consumer's fault is reported rather than the producer's, so none moves if a consumer may fault after it.
+    """
+    moved: list[ops.Op] = []
+    for op in reversed(program.all_ops[program.all_ops.index(first_fetch) :]):
+        if isinstance(op, ops.Check):
+            needed = backward_slice(program.dependence, [op]).kept - {op}
+            is_scalar = not any(value.shape for each in (op, *needed) for value in operands(each))
+            if not (is_scalar and all(_can_be_repeated(each, program) for each in needed)):
+                break
+            moved.append(op)
+        elif isinstance(op, ops.CallCpp) or (isinstance(op, ops.MemoryOp) and op.access.checked):
+            break
+    return moved
 
 
 def _can_be_repeated(op: ops.Op, program: Program) -> bool:

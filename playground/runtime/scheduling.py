@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
+from playground.analysis.occupancy import occupancy
 from playground.ir import hardware, ops
 from playground.ir.targets import Target
 from playground.ir.types import Dim3, Number
@@ -19,7 +20,6 @@ from playground.lowering.scheduling.scheduler import accumulator_words
 from playground.lowering.scheduling.survey import MainLoop, multiply_adds
 
 from .builds import Build
-from .occupancy import occupancy
 
 # A launch that the model expects to take no longer than this need not be one that can be interrupted.
 _BRIEF_MICROSECONDS = 30_000
@@ -59,7 +59,15 @@ def chooser_for(plain: Build, main: MainLoop, target: Target, grid: Dim3, scalar
         and microseconds(work, Schedule(Variant(), grid, target.multiprocessors)) < _BRIEF_MICROSECONDS
     )
     may_share = is_brief and main.is_repeatable
-    usual = (2,) if main.accumulators else ()
+    # Attention is limited by the chip's power, which the model leaves out, and multicast saves some of that.
+    sharing = [grid[axis] for axis in range(3) if work.shared_bytes(axis) and grid[axis] > 1]
+    saves_power = (
+        not main.accumulators
+        and plain.lowered.has(hardware.SetRegisters)
+        and math.prod(grid) > target.multiprocessors
+        and all(count % 2 == 0 for count in sharing)
+    )
+    usual = (2,) if main.accumulators or saves_power else ()
     clusters = usual if options.cluster is None else tuple({options.cluster} - {1})
     return Chooser(
         work,
@@ -68,7 +76,7 @@ def chooser_for(plain: Build, main: MainLoop, target: Target, grid: Dim3, scalar
         is_brief,
         has_tma,
         clusters if may_share and has_tma else (),
-        must_cluster=options.cluster is not None,
+        must_cluster=options.cluster is not None or saves_power,
         parts=options.split if may_share and main.accumulators else 1,
     )
 
@@ -103,6 +111,8 @@ def _resident_blocks(plain: Build, main: MainLoop) -> int:
     lowered, threads = plain.lowered, plain.lowered.threads or 1
     if lowered.has(hardware.SetRegisters):
         return 1
+    if lowered.resident > 1:
+        return lowered.resident
     registers = sum(math.prod(op.result.shape) for op in main.matmuls) // threads + _OTHER_REGISTERS
     found = occupancy(
         plain.target, lowered.launched_block((threads, 1, 1))[0], registers, lowered.scratch_bytes

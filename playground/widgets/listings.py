@@ -12,9 +12,9 @@ from pygments import highlight
 from pygments.formatters.html import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
+from playground.analysis.occupancy import occupancy
 from playground.diagnostics import Source, count_of
 from playground.runtime.compiled import Compiled
-from playground.runtime.occupancy import occupancy
 from playground.widgets.markup import code, display_block, folded, machine_dependent, summary
 from playground.widgets.wording import byte_size
 

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import (
+    attentions,
     cpp_kernels,
     gemm_dtypes,
     gpu,
@@ -34,6 +35,8 @@ WIDE_SETS = {
     "cpp": cpp_kernels.SET,
     "dtypes": gemm_dtypes.SET,
     "shapes": random_shapes.SET,
+    "textbook": attentions.TEXTBOOK,
+    "tuned-attention": attentions.TUNED,
 }
 GROUPS = {
     "add": gpu.add,

@@ -6,8 +6,8 @@ from shells import fresh_notebook
 from widgets.examples import MATMUL, SETUP, TREE
 
 import playground as pg
+from playground.analysis.occupancy import occupancy
 from playground.runtime import on_gpu
-from playground.runtime.occupancy import occupancy
 from support import simt
 
 pytestmark = pytest.mark.gpu

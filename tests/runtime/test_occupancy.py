@@ -1,7 +1,7 @@
 import pytest
 
+from playground.analysis.occupancy import occupancy
 from playground.ir.targets import Target
-from playground.runtime.occupancy import occupancy
 
 
 @pytest.mark.parametrize(

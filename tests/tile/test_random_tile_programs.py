@@ -27,6 +27,7 @@ class Program:
         self.load()
         steps = [self.load, self.combine, self.combine, self.reshape, self.permute, self.reduce, self.scan]
         steps += [self.extract, self.cat, self.multiply, self.loop, self.branch]
+        steps += [self.divide, self.invariant]
         for _ in range(self.random.randint(3, 9)):
             self.random.choice(steps)(*self.pick())
 
@@ -127,6 +128,24 @@ class Program:
         new = self.define(name, value)
         total = f"sum({new}, {axis}, keepdims=True).astype({new}.dtype)"
         self.lines.append(f"for step in range(3): {new} = {new} * 3 + {total}")
+
+    def divide(self, name, value, axis):
+        """By a divisor that many elements share. A float quotient is exact too, so its bits are compared."""
+        other = self.load(shape=(*value.shape[1:-1], 1), dtype="i4")
+        odd = self.random.choice([1, 7, 7])
+        written, divisor = f"({other} * 2 + {odd})", self.tiles[other] * 2 + odd
+        symbol, function = self.random.choice([("//", np.floor_divide), ("%", np.mod), ("/", None)])
+        if function:
+            self.define(
+                f"({name}.astype(i32) * 99) {symbol} {written}", function(value.astype("i4") * 99, divisor)
+            )
+        else:
+            quotient = value.astype("i2").astype("f4") / divisor.astype("f4")
+            self.define(f"bitcast({name}.astype(i16).astype(f32) / {written}, i32)", quotient.view("i4"))
+
+    def invariant(self, name, value, axis):
+        new = self.define(name, value + 2 * (value ^ value.max(axis + 1, keepdims=True)))
+        self.lines.append(f"for step in range(2): {new} += {name} ^ max({name}, axis={axis}, keepdims=True)")
 
     def branch(self, name, value, axis):
         changed = value.copy()

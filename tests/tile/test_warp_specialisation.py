@@ -14,7 +14,7 @@ from playground.ir.types import Type, boolean, i32
 from playground.ir.values import FALSE, TRUE, Value, constant
 from playground.ir.verify import MalformedProgramError, verify
 from playground.ir.walk import walk
-from playground.lowering.pipelines import schedules
+from playground.lowering.pipelines import tma
 from playground.runtime import on_simulator
 from playground.simulator import Limits, simulate
 from playground.widgets.inspector.views import first_choice, frame_of
@@ -45,14 +45,14 @@ def planned(kernel, *args):
 )
 def test_deleting_any_wait_or_arrival_from_either_side_is_detected(launch, monkeypatch, sim):
     # The waits that open a run of the loop matter only from its second run, so the runs are made short.
-    monkeypatch.setattr(schedules, "_STEPS_BETWEEN_DRAINS", 6)
+    monkeypatch.setattr(tma, "_STEPS_BETWEEN_DRAINS", 6)
     kernel, *args = launch
     # A kernel of its own, since the original keeps its builds.
     kernel = type(kernel)(kernel._function)
     plans = [planned(kernel, *args)]
     if launch[0] is tile_kernels.attention:
-        # One wait is for a piece whose loop took no step.
-        plans.append(planned(kernel, *attention(keys=0)[1:]))
+        # Some waits are for a piece whose loop took no step, or one step for each stage.
+        plans += [planned(kernel, *attention(keys)[1:]) for keys in (0, 128)]
     lowered = plans[0].build.lowered
     assert all(plan.build.lowered is lowered and races(plan, lowered.body) == [] for plan in plans)
     for side in (lowered.warp_split.producer, lowered.warp_split.consumer):

@@ -5,9 +5,10 @@ These change values, so they run before the program is proved or simulated:
     sums            `acc + x @ y` becomes one matmul that starts from `acc`
     approximation   a quicker `exp` or division, where only rounded results can see the difference
 
-These are exact, and run on the tiles at the start of lowering:
+These are exact but for the order of a sum, and run on the tiles at the start of lowering:
 
     invariants      moves the tiles that a loop never changes out of it
+    weights         leaves the last steps of a softmax's running sum until after its loop
     masks           skips the masks of an iteration in which they hide nothing
     scales          moves a scale past `where` and `max`, to the exponent that it ends in
 
@@ -31,10 +32,11 @@ from .invariants import hoist_invariants
 from .masks import skip_masks
 from .scales import sink_scales
 from .steps import divide_steps
+from .weights import postpone_weights
 
 
 def simplify_tiles(program: Program) -> Program:
-    return sink_scales(skip_masks(hoist_invariants(program)))
+    return sink_scales(skip_masks(postpone_weights(hoist_invariants(program))))
 
 
 def simplify_registers(program: Program, target: Target) -> Program:

@@ -111,8 +111,7 @@ class _Approximation(ArithmeticPass):
                 return None
             (result,), error = defined(op), error + own_errors.get(op, 0)
             if _is_narrow(result.dtype):
-                # A quotient often lies just between two 8-bit floats, and must then round the same way.
-                if (result.dtype.bits < 16 and candidate.name == "div") or not self._ends_narrow(result):
+                if not self._ends_narrow(result, is_quotient=candidate.name == "div"):
                     return None
             elif error > errors.get(result, 0):
                 errors[result] = error
@@ -163,8 +162,15 @@ class _Approximation(ArithmeticPass):
                 starts += defined(op)
         return forward_slice(self.program.body, starts, signs_from)
 
-    def _ends_narrow(self, rounded: Value) -> bool:
-        """Whether all that a rounded value reaches are floats, which end in stores of 16 bits or fewer."""
+    def _ends_narrow(self, rounded: Value, is_quotient: bool) -> bool:
+        """Whether all that a rounded value reaches are floats, which end in stores of 16 bits or fewer.
+
+        A rare element is rounded the other way. A GPU's `exp` does that anyway, but its division is exact, so
+        after a quotient nothing may amplify that step.
+        """
+        # A quotient often lies just between two 8-bit floats, and the step is then large.
+        if is_quotient and rounded.dtype.bits < 16:
+            return False
         for value in forward_slice(self.program.body, [rounded], operands):
             for user in self.users[value]:
                 if isinstance(user, ops.Store | ops.StoreTile):
@@ -176,6 +182,11 @@ class _Approximation(ArithmeticPass):
                     not isinstance(user, ops.Pure | ops.Assign | ops.Declare)
                     or is_named(user, *_DISCONTINUOUS)
                     or not defined(user)[0].dtype.is_float
+                    or (
+                        is_quotient
+                        and not isinstance(user, ops.Declare)
+                        and self._passed_on(user, {value: 1}) is None
+                    )
                 ):
                     return False
         return True

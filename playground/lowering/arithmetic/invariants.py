@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from playground.analysis.pressure import held_in_registers
+from playground.analysis.pressure import held_in_registers, register_pressure
 from playground.analysis.slices import data_slice
 from playground.ir import ops
 from playground.ir.dependence import Dependence
@@ -23,6 +23,9 @@ from playground.ir.walk import defined, operands, walk
 
 from .passes import MOVES
 
+# Half of a multiprocessor's. Beyond that, it is better to load a tile again than to spill it.
+_MOST_REGISTERS = 1 << 15
+
 
 def hoist_invariants(program: Program) -> Program:
     if not program.has(ops.For, ops.Loop):
@@ -31,7 +34,10 @@ def hoist_invariants(program: Program) -> Program:
     moved: list[ops.Op] = []
 
     def hoisted(loop: ops.Op) -> ops.Region:
-        if not isinstance(loop, ops.For | ops.Loop):
+        # What leaves an outer loop would take up registers during the inner ones, which matter more.
+        if not isinstance(loop, ops.For | ops.Loop) or any(
+            isinstance(op, ops.For | ops.Loop) for op in walk(loop.body)
+        ):
             return [loop]
         worthwhile = [
             op
@@ -43,8 +49,11 @@ def hoist_invariants(program: Program) -> Program:
         rest = replace(loop, body=[op for op in loop.body if op not in kept])
         return [*(op for op in loop.body if op in kept), rest]
 
-    body = rewrite(program.body, hoisted)
-    return replace(program, body=body) if moved else program
+    changed = replace(program, body=rewrite(program.body, hoisted))
+    if not moved:
+        return program
+    allowed = max(_MOST_REGISTERS, register_pressure(program).registers)
+    return changed if register_pressure(changed).registers <= allowed else program
 
 
 def _invariant_ops(loop: ops.For | ops.Loop, program: Program) -> list[ops.Op]:

@@ -23,7 +23,7 @@ from playground.ir.program import Program
 from playground.ir.rewriting import rewrite
 from playground.ir.tile_bounds import CheckedBounds
 from playground.ir.types import Type, f32
-from playground.ir.values import TRUE, Value, Variable
+from playground.ir.values import TRUE, Value, Variable, constant
 from playground.ir.walk import operands, substitute, walk
 
 from .passes import MOVES, ArithmeticPass, is_named
@@ -133,7 +133,10 @@ class _MaskSkipping(ArithmeticPass):
         for op in body:
             if isinstance(op, ops.Elementwise) and op.name == "select" and op.operands[0] not in results:
                 truth = self.usually.get(op, _usual_truth(op))
-                if truth is not None and math.prod(op.result.shape) in sizes:
+                repeats = (each.result for each in dependence.users[op.result] if isinstance(each, MOVES))
+                if truth is not None and any(
+                    math.prod(tile.shape) in sizes for tile in (op.result, *repeats)
+                ):
                     with self.b.at(op.span):
                         test = bounds.is_always(op.operands[0], truth)
                     if test.constant is not False:
@@ -144,22 +147,21 @@ class _MaskSkipping(ArithmeticPass):
                 results.add(op.result)
                 continue
             if needs_a_result:
-                self._emit_branch(waiting, tests, dependence)
+                self._emit_branch(waiting, tests, dependence, sizes)
                 waiting, results = [], set()
             self.keep(op)
         return has_masks
 
     def _emit_branch(
-        self, waiting: list[ops.Pure], tests: dict[ops.Op, Value], dependence: Dependence
+        self, waiting: list[ops.Pure], tests: dict[ops.Op, Value], dependence: Dependence, sizes: set[int]
     ) -> None:
         b, users = self.b, dependence.users
         masks = [op for op in waiting if op in tests]
-        size = max(math.prod(op.result.shape) for op in masks)
         softmax = [
             op
             for op in waiting
             if isinstance(op, ops.Reduce)
-            or (is_named(op, "exp2_scaled", "exp2_ftz") and math.prod(op.result.shape) == size)
+            or (is_named(op, "exp2_scaled", "exp2_ftz") and math.prod(op.result.shape) in sizes)
         ]
         needed = data_slice(Dependence(list(waiting)), [*masks, *softmax]).kept
         inside = [op for op in waiting if op in needed]
@@ -212,6 +214,8 @@ class _MaskSkipping(ArithmeticPass):
             if op in skipped:
                 arm = self._usual_arm(op)
                 new[op.result] = self.b.broadcast(new.get(arm, arm), op.result.shape)
+            elif isinstance(op, MOVES) and (fill := new.get(op.source, op.source).constant) is not None:
+                new[op.result] = constant(fill, op.result.dtype, op.result.shape)
             else:
                 new[op.result] = Value(op.result.type, op.result.name)
                 self.keep(replace(_with_operands(op, new), result=new[op.result]))  # type: ignore[call-arg]
@@ -238,8 +242,9 @@ def _usual_truth(op: ops.Op) -> bool | None:
     condition, then, otherwise = op.operands
     if op.role or not (condition.shape and op.result.dtype.is_float):
         return None
-    if (then.constant is None) != (otherwise.constant is None):
-        return then.constant is None
+    holds_data = [bool(arm.shape) and arm.constant is None for arm in (then, otherwise)]
+    if holds_data[0] != holds_data[1]:
+        return holds_data[0]
     constants = (then.constant, otherwise.constant)
     neutral = 1 if constants in ((0, 1), (1, 0)) else 0
     return then.constant == neutral if neutral in constants else None

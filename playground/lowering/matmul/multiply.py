@@ -23,6 +23,7 @@ from .operands import (
     PackedOperand,
     RegisterOperand,
     SideWork,
+    packed,
     reloaded,
     rounded,
     rounded_words,
@@ -49,6 +50,9 @@ class Multiplier:
         self.meanwhile: dict[ops.Op, SideWork] = {}
         # The registers of an earlier matmul, which ends when this one is waited for.
         self.also_ends: dict[ops.Op, tuple[Value, ...]] = {}
+        # The matmuls that a pipeline has started in these registers, or whose left operand it has packed.
+        self.started: dict[ops.Op, Variable] = {}
+        self._packed_early: set[ops.Op] = set()
         self._left_words: dict[ops.Op, Variable] = {}
         self._in_shared: dict[tuple[Value, int | None], SharedTile] = {}
         self.mma_sync: dict[ops.Op, MmaSyncMatmul] = {
@@ -59,7 +63,7 @@ class Multiplier:
 
     def stage(self, load: StagedLoad) -> None:
         """Brings in a tile, unless a pipeline has fetched it ahead. The wait is put before its first use."""
-        if any(load in pipeline.loads for pipeline in self.staging.pipelines.values()):
+        if any(load in (*pipeline.loads, *pipeline.resident) for pipeline in self.staging.pipelines.values()):
             return
         registers = self.registers
         tile = self.staged[load] = load.tile_in(registers, load.make_room(registers, 1))
@@ -81,6 +85,8 @@ class Multiplier:
                 return
 
     def matmul(self, op: ops.Mma, start: Value) -> Value:
+        if op in self.started:
+            return self.registers.b.read(self.started[op])
         matmul, (left, right) = self.matmuls[op], self._operands(op)
         meanwhile = self.meanwhile.pop(op, [])
         if matmul.path == "wgmma":
@@ -95,13 +101,36 @@ class Multiplier:
         b = self.registers.b
         if op in self.mma_sync:
             b.emit(ops.Assign, variable, self.matmul(op, b.read(variable)))
-        else:
-            plan, (left, right) = self.matmuls[op], self._operands(op)
-            start_wgmma(self.registers, op, plan, left, right, variable, True, self._left_words.get(op))
+            return
+        if op not in self._packed_early:
+            self._pack(op)
+        self.start(op, variable, accumulate=True)
+
+    def pack_left_operand(self, op: ops.Op) -> None:
+        """Does this part of `add_to` now, which frees the registers of the unpacked operand."""
+        assert isinstance(op, ops.Mma)
+        self._packed_early.add(op)
+        self._pack(op)
+
+    def _pack(self, op: ops.Mma) -> None:
+        if words := self._left_words.get(op):
+            layout, left = (
+                operand_layout(op, self.matmuls[op].accumulator, left=True),
+                self._operand(op, op.a, True),
+            )
+            self.registers.b.emit(ops.Assign, words, packed(self.registers, left, layout))
+
+    def start(self, op: ops.Mma, variable: Variable, accumulate: bool) -> None:
+        """Starts a wgmma, with the left operand that `add_to` has kept, if there is one."""
+        left = (
+            PackedOperand(self._left_words[op]) if op in self._left_words else self._operand(op, op.a, True)
+        )
+        right = self._operand(op, op.b, left=False)
+        start_wgmma(self.registers, op, self.matmuls[op], left, right, variable, accumulate)
 
     def keep_left_operand(self, op: ops.Mma) -> tuple[Variable, ...]:
         """If wgmma reads the left operand from registers, declares some that outlive one step of the loop."""
-        if op.a in self.staging.views:
+        if op.a in self.staging.views or not self.matmuls[op].left_in_registers:
             return ()
         b, layout = self.registers.b, operand_layout(op, self.matmuls[op].accumulator, left=True)
         self._left_words[op] = b.zeroed("left_operand", u32, (layout.register_count // 2,))

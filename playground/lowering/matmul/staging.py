@@ -38,6 +38,11 @@ class StagedLoad:
         return self.op.window if isinstance(self.op, ops.LoadTile) else self.op.access
 
     @property
+    def window(self) -> ops.Window:
+        assert isinstance(self.op, ops.LoadTile)
+        return self.op.window
+
+    @property
     def vector(self) -> int:
         """How many elements one load can move."""
         return self.access.vector if self.access.axis == self.inner else 1
@@ -130,6 +135,10 @@ class LoopPipeline:
     in_flight: dict[ops.Op, Variable]
     # If there are none: a step's last matmul, which the next step waits for, and its result's assignment.
     held_over: tuple[ops.Mma, ops.Assign] | None = None
+    # The only other matmul, if it depends on nothing but loads, and so can start before the one held over.
+    started_early: ops.Mma | None = None
+    # The loads before the loop that only its matmuls read, if TMA fetches them too.
+    resident: list[StagedLoad] = field(default_factory=list)
 
     @property
     def feeds_registers(self) -> bool:
@@ -170,7 +179,7 @@ class Staging:
     def arrives_rounded(self, load: StagedLoad) -> bool:
         """TMA rounds to tf32 as it copies."""
         by_tma = (pipeline for pipeline in self.pipelines.values() if pipeline.method == "tma")
-        return load.is_for_tf32 and any(load in pipeline.loads for pipeline in by_tma)
+        return load.is_for_tf32 and any(load in (*each.loads, *each.resident) for each in by_tma)
 
     def suits_wgmma(self, op: ops.Mma, left: bool) -> bool:
         """Whether wgmma can read a staged operand as it lies. If not, threads round it or transpose it."""

@@ -110,16 +110,9 @@ def start_wgmma(
     right: Operand,
     accumulator: Variable,
     accumulate: bool,
-    left_words: Variable | None = None,
 ) -> tuple[Value, ...]:
-    """Starts and commits the matmul. Returns the registers that it may use until it is waited for.
-
-    A left operand in registers goes to `left_words` if the wait is in another step of the loop.
-    """
+    """Starts and commits the matmul. Returns the registers that it may use until it is waited for."""
     source = _left_source(registers, op, plan, left)
-    if left_words is not None:
-        registers.b.emit(ops.Assign, left_words, source)
-        source = left_words
     return _start(registers.b, _steps(registers, op, plan, source, right), accumulator, accumulate)
 
 

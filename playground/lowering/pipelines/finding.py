@@ -93,6 +93,9 @@ class _LoopSurvey:
             pipeline.in_flight = self._in_flight()
             if path == "wgmma" and not pipeline.in_flight:
                 pipeline.held_over = self._held_over()
+                pipeline.started_early = pipeline.held_over and self._started_early()
+        if method == "tma":
+            pipeline.resident = self._resident()
         return pipeline
 
     def _candidates(self) -> list[StagedLoad]:
@@ -226,6 +229,29 @@ class _LoopSurvey:
         in_shared = (op.b,) if in_registers else (op.a, op.b)
         return (op, assign) if is_only_read_before and self._outlast_the_step(*in_shared) else None
 
+    def _started_early(self) -> ops.Mma | None:
+        match [op for op in self.inside if isinstance(op, ops.Mma)]:
+            case [first, _] if first.accumulator.constant == 0 and first.a.dtype.is_half:
+                is_computed_before = (
+                    not self.dependence.sources[first.a] and first.a not in self.staging.views
+                )
+                in_shared = (first.b,) if is_computed_before else (first.a, first.b)
+                return first if self._outlast_the_step(*in_shared) else None
+        return None
+
+    def _resident(self) -> list[StagedLoad]:
+        staging, parents = self.staging, self.program.dependence.parents
+        return [
+            load
+            for load in dict.fromkeys(load for load, _ in staging.views.values())
+            if parents.get(load.op) is parents.get(self.loop)
+            and isinstance(load.op, ops.LoadTile)
+            and load.direct
+            and all(user in self.inside and self.matmuls[user].takes_tma for user in load.users)
+            and reads_an_input(load.op, self.program)
+            and not staging.addresses.why_no_tma(load.access.view)
+        ]
+
     def _outlast_the_step(self, *tiles: Value) -> bool:
         """Whether each tile is in a stage or was loaded before the loop, and at least one is in a stage."""
         loads = [self.staging.views[tile][0] if tile in self.staging.views else None for tile in tiles]
@@ -262,11 +288,18 @@ def settle(staging: Staging, layouts: dict[Value, Layout], matmuls: MatmulPlans,
     def settled(pipeline: LoopPipeline) -> LoopPipeline:
         if stages == 1:
             kept = pipeline.keeping(_can_wait_in_registers)
-            return replace(kept, method="registers", in_flight={}, held_over=None)
+            return replace(
+                kept, method="registers", in_flight={}, held_over=None, started_early=None, resident=[]
+            )
         # A wgmma that is still running holds its stage. With only two, none would be left to fetch into.
         runs_on = (stages > 2 or pipeline.method != "tma") and all(map(fits, pipeline.in_flight))
         held_over = pipeline.held_over if pipeline.held_over and fits(pipeline.held_over[0]) else None
-        return replace(pipeline, in_flight=pipeline.in_flight if runs_on else {}, held_over=held_over)
+        return replace(
+            pipeline,
+            in_flight=pipeline.in_flight if runs_on else {},
+            held_over=held_over,
+            started_early=held_over and pipeline.started_early,
+        )
 
     pipelines = {loop: settled(pipeline) for loop, pipeline in staging.pipelines.items()}
     return replace(staging, pipelines={loop: each for loop, each in pipelines.items() if each.loads})

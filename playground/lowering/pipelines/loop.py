@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import cached_property, partial, reduce
@@ -17,7 +17,7 @@ from playground.ir.layout import Layout
 from playground.ir.program import Program
 from playground.ir.types import Type, u32
 from playground.ir.values import Value, Variable
-from playground.ir.walk import operands, result_of, substitute, walk
+from playground.ir.walk import defined, operands, result_of, substitute, walk
 
 from ..copies.shared_tiles import SharedTile
 from ..matmul.multiply import Multiplier
@@ -51,9 +51,10 @@ class PipelinedLoop:
         self.registers, self.multiplier = host.registers, host.multiplier
         b = self.b = host.registers.b
         matmuls, is_by_tma = self.multiplier.matmuls, pipeline.method == "tma"
-        self.trimmed = {load: load.without_padding(matmuls) if is_by_tma else None for load in pipeline.loads}
+        depths = dict.fromkeys(pipeline.loads, stages) | dict.fromkeys(pipeline.resident, 1)
+        self.trimmed = {load: load.without_padding(matmuls) if is_by_tma else None for load in depths}
         self.memories = {
-            load: load.make_room(self.registers, stages, self.trimmed[load]) for load in pipeline.loads
+            load: load.make_room(self.registers, depths[load], self.trimmed[load]) for load in depths
         }
         self.steps = b.named("steps", trip_count(b, loop))
 
@@ -109,17 +110,24 @@ class PipelinedLoop:
         return [load for load in loads if rank not in backward_slice(program.dependence, [load.op]).needed]
 
     def tile(self, load: StagedLoad, position: Value) -> SharedTile:
-        stage = self.b.apply("floor_mod", position, self.stages)
+        stage = 0 if load in self.pipeline.resident else self.b.apply("floor_mod", position, self.stages)
         return load.tile_in(self.registers, self.memories[load], stage, self.trimmed[load])
 
     @contextmanager
-    def counting(self, name: str, stop: Value, step: int = 1, stoppable: bool = True) -> Iterator[Value]:
+    def counting(
+        self,
+        name: str,
+        stop: Value,
+        step: int = 1,
+        stoppable: bool = True,
+        target: ops.JumpTarget | None = None,
+    ) -> Iterator[Value]:
         b, index = self.b, Value(Type(u32), name)
         with self.host.scope() as body:
             yield index
         b.emit(
             ops.For,
-            ops.JumpTarget(),
+            target or ops.JumpTarget(),
             index,
             b.cast(0, u32),
             stop,
@@ -136,19 +144,28 @@ class PipelinedLoop:
             self.b.region[first:], [memory.buffers[0] for memory in self.memories.values()], self.loop
         )
 
+    def select_stage(self, position: Value) -> None:
+        """The matmuls that are built next read their tiles at this position in the ring of stages."""
+        self.multiplier.staged.update({load: self.tile(load, position) for load in self.pipeline.loads})
+
     def body(
-        self, step: Value, position: Value, before: Mapping[ops.Op | None, Callable[[], None]] = {}
+        self,
+        step: Value,
+        position: Value,
+        before: Sequence[tuple[ops.Op | None, Callable[[], object]]] = (),
+        left_out: Sequence[ops.Op] = (),
     ) -> None:
         """Lowers the user's body for one step, whose tiles are at this `position` in the ring of stages.
 
         The pipeline's own work goes `before` some of the body's ops, or with None, at its end.
         """
         self.b.emit(ops.Elementwise, self.loop.index, "cast", (self.index_at(step),))
-        self.multiplier.staged.update({load: self.tile(load, position) for load in self.pipeline.loads})
+        self.select_stage(position)
         for op in (*self.order, None):
-            if op in before:
-                before[op]()
-            if op is not None:
+            for place, work in before:
+                if place is op:
+                    work()
+            if op is not None and op not in left_out:
                 self.host.visit_all([op])
 
     @cached_property
@@ -157,13 +174,17 @@ class PipelinedLoop:
         order = sorted(self.loop.body, key=lambda op: isinstance(op, ops.Check) and op.kind == "tile")
         if self.pipeline.held_over:
             matmul = self.pipeline.held_over[0]
-            for read in filter(self._reads_held_over, self.loop.body):
-                order.remove(read)
-                needs = [
-                    op is matmul or any(result_of(read) in operands(use) for use in walk([op]))
-                    for op in order
-                ]
-                order.insert(needs.index(True), read)
+            # The read waits with the arithmetic on its result, until another kind of op needs that.
+            waiting: list[ops.Op] = []
+            results, given, order = set[Value | None](), order, []
+            for op in given:
+                needs = op is matmul or any(not results.isdisjoint(operands(use)) for use in walk([op]))
+                if self._reads_held_over(op) or (needs and isinstance(op, ops.Elementwise)):
+                    waiting.append(op)
+                    results.add(result_of(op))
+                else:
+                    order += [*waiting, op] if needs else [op]
+                    waiting = [] if needs else waiting
         return order
 
     def _reads_held_over(self, op: ops.Op) -> bool:
@@ -178,6 +199,34 @@ class PipelinedLoop:
         users = {user for load in self.pipeline.loads for user in load.users}
         last = max(at for at, op in enumerate(self.order) if not users.isdisjoint(walk([op])))
         return next(iter(self.order[last + 1 :]), None)
+
+    def first_use(self, loads: Sequence[StagedLoad]) -> ops.Op:
+        """The first op that reads any of these from its stage."""
+        readers = {reader for load in loads for reader in load.users or [load.op]}
+        return next(op for op in self.order if not readers.isdisjoint(walk([op])))
+
+    @property
+    def first_need_of_held_over(self) -> ops.Op:
+        assert self.pipeline.held_over is not None
+        matmul = self.pipeline.held_over[0]
+        return next(op for op in self.order if op is matmul or any(map(self._reads_held_over, walk([op]))))
+
+    @property
+    def rescaling_and_last_matmul(self) -> list[ops.Op]:
+        """The matmul that is held over, after the ops that only make its start from its last result."""
+        assert self.pipeline.held_over is not None
+        matmul, users = self.pipeline.held_over[0], self.host.program.dependence.users
+        found: list[ops.Op] = [matmul]
+        for op in reversed(
+            self.order[self.order.index(self.first_need_of_held_over) : self.order.index(matmul)]
+        ):
+            if not (isinstance(op, ops.Elementwise) or self._reads_held_over(op)):
+                break
+            (result,) = defined(op)
+            if not result.shape or result is matmul.a or any(user not in found for user in users[result]):
+                break
+            found.insert(0, op)
+        return found
 
     def end_of(self, held_over: ops.Mma) -> tuple[ops.Op, ops.Op | None]:
         """The first op that needs the last step's matmul to have ended, and any matmul that waits for it."""

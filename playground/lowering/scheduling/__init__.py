@@ -11,6 +11,7 @@ may change four things, and the kernel's `bid` and `num_blocks` keep their meani
     survey        what a kernel's main loop loads, what it depends on, and whether it can be cut
     schedule      one choice of those four, and the numbers that a launch passes for it
     model         how long a launch takes under a schedule
+    balance       persistent blocks for pieces of unequal length
     choice        the schedules that a launch could have, and the best of them
     scheduler     the pass that wraps the kernel's body in that choice
     regrouping    other blocks for kernels with no matmul

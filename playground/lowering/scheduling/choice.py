@@ -9,6 +9,7 @@ from functools import partial
 
 from playground.ir.types import Dim3, ceil_div
 
+from .balance import balanced
 from .model import Workload, microseconds
 from .schedule import MOST_PARTIAL_WORDS, MOST_PARTS, MOST_SPLIT_PIECES, Schedule, Variant
 
@@ -58,7 +59,10 @@ class Chooser:
         heads = max(1, _BAND_BYTES // max(1, self.work.step_bytes * max(first_steps, last_steps)))
         band = ceil_div(self.grid[rows], ceil_div(self.grid[rows], heads))
         variant = Variant((rows, axis, layers), is_reversed=last_steps > first_steps)
-        return Schedule(variant, self.grid, self.multiprocessors, band)
+        schedule = Schedule(variant, self.grid, self.multiprocessors, band)
+        if not (self.has_tma and self.work.resident == 1):
+            return schedule
+        return balanced(schedule, max(first_steps, last_steps), min(first_steps, last_steps))
 
     def _in_bands(self, rows: int, cluster: int) -> Schedule:
         """A wave of blocks covers a rectangle of pieces, and loads least if its two sides load as much.

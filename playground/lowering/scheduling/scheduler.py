@@ -75,10 +75,8 @@ class _Scheduler:
         remove_dead_code(b.region)
         used = {self.number("blocks"), *(value for op in walk(b.region) for value in operands(op))}
         numbers = {name: value for name, value in self.numbers.items() if value in used}
-        scheduler = TileScheduler(
-            numbers, self.variant.cluster, self.rank, self.workspace, self.variant.resident
-        )
-        return replace(self.program, body=b.region, scheduler=scheduler)
+        scheduler = TileScheduler(numbers, self.variant.cluster, self.rank, self.workspace)
+        return replace(self.program, body=b.region, scheduler=scheduler, resident=self.variant.resident)
 
     def number(self, name: str) -> Value:
         """One of `Schedule.numbers`."""
