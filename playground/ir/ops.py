@@ -610,6 +610,8 @@ class StorePart(TileOp):
 
     start: Access
     value: Value
+    # As for a window, once lowering has padded the tile. Its padding is not stored.
+    unpadded: Shape | None = field(default=None, kw_only=True)
 
 
 class CountPart(TileOp):
@@ -620,10 +622,20 @@ class CountPart(TileOp):
     parts: Value
 
 
-class SumParts(TileOp):
-    """The sum, in their order, of the stored parts. They lie `stride` words apart."""
+class FindOtherParts(TileOp):
+    """Whether all the other parts arrive within a few microseconds. If so, this one arrives as the last."""
 
     result: Value
+    count: Access
+    parts: Value
+
+
+class SumParts(TileOp):
+    """A tile plus some stored parts, added in their order. They lie `stride` words apart."""
+
+    result: Value
+    first_term: Value
     start: Access
     parts: Value
     stride: int
+    unpadded: Shape | None = field(default=None, kw_only=True)

@@ -16,8 +16,9 @@ from typing import Any, TypeVar
 
 from . import ops
 from .builder import IRBuilder
+from .hardware import TensorMap
 from .values import Value
-from .walk import region_fields, regions, result_of
+from .walk import region_fields, regions, result_of, substitute
 
 _Op = TypeVar("_Op", bound=ops.Op)
 
@@ -78,3 +79,26 @@ class Rewriter:
         if (result := result_of(op)) is not None:
             self.b.makers[result] = op
         return result
+
+
+class Copier(Rewriter):
+    """Copies ops, with values, variables and jump targets of their own. `values` maps each to its copy."""
+
+    def __init__(self, b: IRBuilder) -> None:
+        super().__init__(b)
+        self.values: dict[Value, Value] = {}
+        self._targets: dict[ops.JumpTarget, ops.JumpTarget] = {}
+
+    def visit(self, op: ops.Op) -> None:
+        changes: dict[str, Any] = {}
+        if (defined := op.variable if isinstance(op, ops.Declare) else result_of(op)) is not None:
+            self.values[defined] = type(defined)(defined.type, defined.name)
+        for name, field in vars(op).items():
+            if isinstance(field, ops.JumpTarget):
+                changes[name] = self._targets.setdefault(field, ops.JumpTarget())
+            elif isinstance(field, TensorMap):
+                # The host encodes each map at every launch, so there must be no second one.
+                changes[name] = field
+            elif defined is not None and field is defined:
+                changes[name] = self.values[defined]
+        super().visit(replace(substitute(op, lambda value: self.values.get(value, value)), **changes))

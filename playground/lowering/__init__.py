@@ -86,7 +86,7 @@ def lower(
     fitting: list[Program] = []
     deepest = max((_DEEPEST[pipeline.method] for pipeline in staging.pipelines.values()), default=1)
     if has_room and deepest > 1:
-        stage_bytes = sum(load.nbytes for pipeline in staging.pipelines.values() for load in pipeline.loads)
+        stage_bytes = sum(pipeline.stage_bytes for pipeline in staging.pipelines.values())
         deepest = max(deepest, min(target.shared_bytes // stage_bytes, _DEEPEST_WITH_ROOM))
     attempts = [(depth, staging) for depth in ([stages] if stages else range(deepest, 0, -1))]
     if stages and staging.register_loads:

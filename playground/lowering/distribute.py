@@ -149,7 +149,7 @@ class _Distributor(Rewriter):
                 self.multiplier.stage(self.staging.views[op.result][0])
         elif op in self.absorbed:
             pass
-        elif isinstance(op, ops.CountPart):
+        elif isinstance(op, ops.CountPart | ops.FindOtherParts):
             split_k.count_part(self.registers, op)
         elif isinstance(op, ops.Mma) and op in self.in_flight:
             total, layout = self.variable(self.in_flight[op]), self.matmuls[op].accumulator
@@ -234,8 +234,8 @@ class _Distributor(Rewriter):
             case ops.Repack(_, source):
                 own = self.layout_of(source)
                 return repack(registers, op, self.get(source, own), own, layout)
-            case ops.SumParts():
-                return split_k.sum_parts(registers, op, layout)
+            case ops.SumParts(_, first_term):
+                return split_k.sum_parts(registers, op, self.get(first_term, layout), layout)
             case ops.Scan(_, source):
                 return reductions.scan(registers, op, self.get(source, layout), layout)
             case ops.Mma(_, _, _, start):

@@ -28,7 +28,7 @@ class Emitter(IRBuilder):
     def zeroed(self, name: str, dtype: DType = u32, shape: Shape = ()) -> Variable:
         return self.variable(name, constant(0, dtype, shape))
 
-    def read(self, variable: Variable) -> Value:
+    def read(self, variable: Value) -> Value:
         return self.make(ops.Read, variable.type, variable)
 
     def packed(self, registers: Value) -> Value:

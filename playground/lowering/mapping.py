@@ -30,20 +30,22 @@ def mapped_body(b: IRBuilder, program: Program, of_one_piece: ops.Region, band: 
     number, target = Value(Type(b.index_dtype), tile_indices.PIECE_NUMBER), ops.JumpTarget()
     pieces = reduce(b.times, counts)
     with b.inside([]) as body:
-        as_one_piece(b, of_one_piece, tile_indices.piece_coordinates(b, number, counts, band), counts)
+        at, done = tile_indices.piece_coordinates(b, number, counts, band), ops.JumpTarget()
+        b.emit(ops.Block, done, as_one_piece(of_one_piece, at, counts, done))
     b.emit(ops.For, target, number, b.special("blockIdx.x"), pieces, b.special("gridDim.x"), body)
     return b.region
 
 
-def as_one_piece(b: IRBuilder, body: ops.Region, at: Sequence[Value], counts: Sequence[Value]) -> None:
-    """Emits a kernel's body as the block `at` of a grid of `counts` would run it."""
+def as_one_piece(
+    body: ops.Region, at: Sequence[Value], counts: Sequence[Value], next_piece: ops.JumpTarget
+) -> ops.Region:
+    """A kernel's body as the block `at` of a grid of `counts` would run it, op for op."""
     known = {f"blockIdx.{axis}": index for axis, index in zip("xyz", at, strict=True)}
     known |= {f"gridDim.{axis}": count for axis, count in zip("xyz", counts, strict=True)}
-    next_piece = ops.JumpTarget()
 
     def rule(op: ops.Op) -> ops.Region:
         if isinstance(op, ops.Special):
             return [ops.Elementwise(op.result, "cast", (known[op.name],), span=op.span)]
         return [ops.Break(next_piece, span=op.span) if isinstance(op, ops.Return) else op]
 
-    b.emit(ops.Block, next_piece, rewrite(body, rule))
+    return rewrite(body, rule)

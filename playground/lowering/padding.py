@@ -119,6 +119,8 @@ class _Padder(Rewriter):
                     for tile, back in ((left, 1), (right, 2))
                 )
                 new = replace(new, a=a, b=c, unpadded=(left.shape[-2], right.shape[-1], left.shape[-1]))
+            case (ops.StorePart(_, tile) | ops.SumParts(tile), ops.StorePart() | ops.SumParts()):
+                new = replace(new, unpadded=tile.shape)
             case ops.CallCpp(operands=given), ops.CallCpp():
                 new = replace(new, operands=tuple(self.filled(value, 0) for value in given))
             case ops.Element(_, source, position), ops.Element():

@@ -17,7 +17,6 @@ producer starts a copy as soon as its stage is empty, so it fetches the next pie
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 from playground.analysis.pressure import live_after
 from playground.analysis.slices import Node, backward_slice
@@ -26,11 +25,11 @@ from playground.ir.builder import IRBuilder
 from playground.ir.control import when
 from playground.ir.hardware import WARPGROUP_THREADS
 from playground.ir.program import Program
-from playground.ir.rewriting import Rewriter, only
+from playground.ir.rewriting import Copier, only
 from playground.ir.targets import Target
 from playground.ir.types import WARP_SIZE, i32
 from playground.ir.values import FALSE, Value, Variable
-from playground.ir.walk import operands, result_of, substitute, walk
+from playground.ir.walk import operands, walk
 
 from .registers import Owners
 
@@ -58,7 +57,10 @@ def specialise_warps(program: Program, owners: Owners, target: Target, has_plann
     ):
         return program
     fetches = set(walk(fetching))
-    control = (op for op in program.all_ops if isinstance(op, _CONTROL))
+    for_some_threads = set(
+        walk([op for op in program.all_ops if isinstance(op, ops.If) and (op, None) in owners])
+    )
+    control = (op for op in program.all_ops if isinstance(op, _CONTROL) and op not in for_some_threads)
     producing = backward_slice(program.dependence, [*fetches, *control], _needed_by_producer).kept
     if not all(_can_be_repeated(op, program) for op in producing - fetches):
         return program
@@ -144,32 +146,14 @@ def _can_be_repeated(op: ops.Op, program: Program) -> bool:
     return isinstance(op, (*_REPEATABLE, *_CONTROL, ops.If, ops.Block))
 
 
-class _Producer(Rewriter):
-    """Copies ops, with values, variables and jump targets of their own."""
-
+class _Producer(Copier):
     def __init__(self, program: Program, first_thread: int) -> None:
         super().__init__(IRBuilder(program.span, "thread", program.index_dtype))
         self.first_thread = first_thread
-        self.values: dict[Value, Value] = {}
-        self.targets: dict[ops.JumpTarget, ops.JumpTarget] = {}
 
     def visit(self, op: ops.Op) -> None:
-        super().visit(self._renamed(op))
+        super().visit(replace(op, predicate=FALSE) if isinstance(op, ops.BarrierVote) else op)
         if isinstance(op, ops.Special) and op.name == "threadIdx.x":
             # The producer's first warp takes over what the block's first warp did.
             own = self.values[op.result] = self.b.apply("sub", self.values[op.result], self.first_thread)
             own.name = "producer_thread"
-
-    def _renamed(self, op: ops.Op) -> ops.Op:
-        changes: dict[str, Any] = {"predicate": FALSE} if isinstance(op, ops.BarrierVote) else {}
-        if (defined := op.variable if isinstance(op, ops.Declare) else result_of(op)) is not None:
-            self.values[defined] = type(defined)(defined.type, defined.name)
-        for name, field in vars(op).items():
-            if isinstance(field, ops.JumpTarget):
-                changes[name] = self.targets.setdefault(field, ops.JumpTarget())
-            elif isinstance(field, hardware.TensorMap):
-                # The host encodes each map at every launch, so there must be no second one.
-                changes[name] = field
-            elif defined is not None and field is defined:
-                changes[name] = self.values[defined]
-        return replace(substitute(op, lambda value: self.values.get(value, value)), **changes)

@@ -113,7 +113,8 @@ class Build:
             return self
         if (build := self._schedules.get(variant)) is None:
             start, program = time.perf_counter(), schedule_blocks(self.main_loop, variant)
-            lowered, block = lower_for(program, self.options, self.target, None, variant.has_room)
+            options = replace(self.options, warps=(self.lowered.threads or 0) // WARP_SIZE)
+            lowered, block = lower_for(program, options, self.target, None, variant.has_room)
             seconds = self.seconds + time.perf_counter() - start
             build = self._schedules[variant] = Build(
                 self.source, lowered, self.options, self.target, block, seconds

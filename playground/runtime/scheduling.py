@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from playground.analysis.occupancy import occupancy
 from playground.ir import hardware, ops
 from playground.ir.targets import Target
-from playground.ir.types import Dim3, Number
+from playground.ir.types import Dim3, Number, is_power_of_two
 from playground.ir.values import Value, View
 from playground.lowering.scheduling.choice import Chooser
 from playground.lowering.scheduling.model import StepLoad, Workload, microseconds
@@ -28,6 +28,7 @@ _OTHER_REGISTERS = 32
 _SLOWDOWN_WITHOUT_TENSOR_CORES = 8
 _CACHE_LINE_BYTES = 128
 _LARGEST_GRID = 2**30
+_LARGEST_ACCUMULATOR_WORDS = 128 * 256
 
 Scalars = Mapping[Value, Number]
 
@@ -78,6 +79,23 @@ def chooser_for(plain: Build, main: MainLoop, target: Target, grid: Dim3, scalar
         clusters if may_share and has_tma else (),
         must_cluster=options.cluster is not None or saves_power,
         parts=options.split if may_share and main.accumulators else 1,
+        may_fuse=may_share and has_tma and _has_room_for_two_pieces(plain, main, work),
+        must_divide=main.reads_its_outputs,
+    )
+
+
+def _has_room_for_two_pieces(plain: Build, main: MainLoop, work: Workload) -> bool:
+    """As for tiles of (128, 128), which two warpgroups then multiply as fast as those of (128, 256)."""
+    fits = (
+        2 * work.accumulator_words == _LARGEST_ACCUMULATOR_WORDS
+        and 6 * work.step_bytes <= plain.target.shared_bytes
+    )
+    is_plain = all(op.a.dtype.is_half and is_power_of_two(op.lengths[0]) for op in main.matmuls)
+    return (
+        fits
+        and is_plain
+        and plain.lowered.threads == 2 * hardware.WARPGROUP_THREADS
+        and not plain.options.stages
     )
 
 
@@ -99,7 +117,7 @@ def _workload(plain: Build, main: MainLoop, steps: int, scalars: Scalars) -> Wor
         multiply_adds(main.matmuls) / speed,
         loads,
         plain.lowered.scratch_bytes // max(1, sum(load.nbytes for load in loads)),
-        sum(accumulator_words(main)),
+        accumulator_words(main),
         sum(math.prod(tile.shape) * tile.dtype.itemsize for tile in stores),
         _resident_blocks(plain, main),
         sum(math.prod(map(number, view.shape)) * view.dtype.itemsize for view in program.arrays.values()),

@@ -12,6 +12,7 @@ from playground.ir.program import Program
 from playground.ir.types import Array, Buffer, Number
 from playground.ir.values import Access, Value
 
+from .lanes import element_at
 from .machine import Machine, handles
 from .memory import GlobalArray
 
@@ -57,11 +58,20 @@ def _count_part(m: Machine, op: ops.CountPart) -> None:
     m[op.result] = is_last
 
 
+@handles(ops.FindOtherParts)
+def _find_other_parts(m: Machine, op: ops.FindOtherParts) -> None:
+    is_last = np.zeros(m.chunk.shape, bool)
+    for block, words in _words(m, op.count):
+        if words[0] == m[op.parts].item() - 1:
+            words[0], is_last[block] = 0, True
+    m[op.result] = is_last
+
+
 @handles(ops.SumParts)
 def _sum_parts(m: Machine, op: ops.SumParts) -> None:
     shape = op.result.shape
-    totals = np.zeros(m.chunk.shape + shape, op.result.dtype.numpy)
+    totals = np.broadcast_to(m[op.first_term], m.chunk.shape + shape).copy()
     for block, words in _words(m, op.start):
-        for part in range(m[op.parts].item()):
+        for part in range(element_at(m[op.parts], (block, 0))):
             totals[block] += words[part * op.stride :][: math.prod(shape)].view(totals.dtype).reshape(shape)
     m[op.result] = totals

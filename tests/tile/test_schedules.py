@@ -53,6 +53,9 @@ def schedule_for(m, n, k, shape, kernel=matmul):
         ((64, 64, 72), (64, 64), {"split": 5}),
         ((600, 256, 304), (128, 256), {"cluster": 2, "split": 2}),
         ((520, 400, 72), (128, 192), {}),
+        ((500, 600, 136), (128, 128), {"split": 1}),
+        ((250, 1200, 400), (128, 128), {"cluster": 2, "split": 2}),
+        ((96, 128, 520), (96, 128), {"split": 6}),
         ((48, 200, 520), (16, 64), {"split": 3}),
         ((100, 72, 600), (32, 32), {"split": 3, "arch": "sm_80"}),
         ((40, 72, 300), (32, 32), {"split": 2, "arch": "sm_75"}),
@@ -199,7 +202,7 @@ def test_a_trace_with_the_options_has_the_gpus_blocks(small_chip):
     assert (trace.writers("c").count == 1).all()
     # Each half of b's rows in a step is fetched once, for both blocks of a cluster.
     assert (trace.readers("b").count == 1).all()
-    assert trace.readers("b").block[::32, 0].tolist() == [0, 1, 0, 1, 2, 3, 2, 3]
+    assert trace.readers("b").block[::32, 0].tolist() == [2, 3, 2, 3, 2, 3, 2, 3]
     assert [frame.findings for frame in frames_of(trace).values() if frame.findings] == []
 
 

@@ -171,7 +171,7 @@ class PipelinedLoop:
     @cached_property
     def order(self) -> list[ops.Op]:
         """The body's ops. Bounds checks go last, and a running matmul's result is read as late as can be."""
-        order = sorted(self.loop.body, key=lambda op: isinstance(op, ops.Check) and op.kind == "tile")
+        order = sorted(self.loop.body, key=_is_for_a_bounds_check)
         if self.pipeline.held_over:
             matmul = self.pipeline.held_over[0]
             # The read waits with the arithmetic on its result, until another kind of op needs that.
@@ -253,3 +253,7 @@ class PipelinedLoop:
             return
         for build in side_work:
             build()
+
+
+def _is_for_a_bounds_check(op: ops.Op) -> bool:
+    return isinstance(op, ops.EnterPiece) or (isinstance(op, ops.Check) and op.kind == "tile")

@@ -6,11 +6,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import starmap
 
 from playground.ir.types import Dim3, ceil_div
 
 from .balance import balanced
-from .model import Workload, microseconds
+from .model import Workload, extra_steps, microseconds
 from .schedule import MOST_PARTIAL_WORDS, MOST_PARTS, MOST_SPLIT_PIECES, Schedule, Variant
 
 # A schedule with clusters or split-K must promise to save this share of the time.
@@ -34,6 +35,10 @@ class Chooser:
     must_cluster: bool = False
     # Into how many parts the loop is split, or None to leave that to the model.
     parts: int | None = 1
+    # Whether a block may take two pieces at once.
+    may_fuse: bool = False
+    # Whether the grid must be a whole number of units.
+    must_divide: bool = False
 
     def best(self) -> Schedule:
         cost = partial(microseconds, self.work)
@@ -46,9 +51,22 @@ class Chooser:
         shared = self.work.shared_bytes
         axes = sorted(range(3), key=lambda axis: -shared(axis) if self.grid[axis] > 1 else 0)
         sharing = [axis for axis in axes if shared(axis) and self.grid[axis] > 1]
-        clustered = [(axis, size) for axis in sharing for size in self.clusters]
-        for rows, cluster in clustered if clustered and self.must_cluster else [(axes[0], 1), *clustered]:
-            yield from map(self._finished, self._splits(self._in_bands(rows, cluster)))
+        units = [(axes[0], 1, 1), *((axis, size, 1) for axis in sharing for size in self.clusters)]
+        if self.may_fuse:
+            units += [(axis, size, 2) for axis in range(3) for size in (1, *self.clusters)]
+        wholes = list(filter(self._is_possible, starmap(self._in_bands, units)))
+        clustered = [whole for whole in wholes if whole.variant.cluster > 1]
+        for whole in clustered if clustered and self.must_cluster else wholes:
+            yield from map(self._finished, self._splits(whole))
+
+    def _is_possible(self, schedule: Schedule) -> bool:
+        """Whether a unit's pieces share a tile along each of its sides, and divide the grid if they must."""
+        variant = schedule.variant
+        for axis, count in zip(variant.order or (), (variant.cluster, variant.fused), strict=False):
+            shares = self.work.shared_bytes(axis) and self.grid[axis] > 1
+            if count > 1 and not (shares and (self.grid[axis] % count == 0 or not self.must_divide)):
+                return False
+        return True
 
     def longest_first(self, axis: int, first_steps: int, last_steps: int) -> Schedule:
         """For a loop such as causal attention's, whose length grows or shrinks along one axis of the grid.
@@ -64,7 +82,7 @@ class Chooser:
             return schedule
         return balanced(schedule, max(first_steps, last_steps), min(first_steps, last_steps))
 
-    def _in_bands(self, rows: int, cluster: int) -> Schedule:
+    def _in_bands(self, rows: int, cluster: int, fused: int) -> Schedule:
         """A wave of blocks covers a rectangle of pieces, and loads least if its two sides load as much.
 
         The columns are the axis along which the other loads are shared. That leaves a batch for the layers.
@@ -72,13 +90,15 @@ class Chooser:
         shared = self.work.shared_bytes
         others = (axis for axis in range(3) if axis != rows)
         columns, layers = sorted(others, key=lambda axis: -shared(axis, but_not=rows))
-        schedule = Schedule(
-            Variant((rows, columns, layers), cluster=cluster), self.grid, self.multiprocessors
+        variant = Variant((rows, columns, layers), cluster=cluster, fused=fused)
+        schedule, work = Schedule(variant, self.grid, self.multiprocessors), self.work.of_a_block(variant)
+        for_a_row, for_a_column = (
+            work.shared_bytes(columns, but_not=rows),
+            work.shared_bytes(rows, but_not=columns),
         )
-        for_a_row, for_a_column = shared(columns, but_not=rows), shared(rows, but_not=columns)
         height = count = schedule.counts[0]
         if for_a_row and for_a_column:
-            blocks = self.multiprocessors * self.work.resident
+            blocks = self.multiprocessors * work.resident
             height = max(1, round(math.sqrt(blocks * for_a_column / for_a_row) / cluster))
         return replace(schedule, band=ceil_div(count, max(1, round(count / height))))
 
@@ -86,7 +106,10 @@ class Chooser:
         """The units of the last wave are split, so that they keep more multiprocessors busy."""
         if self.parts in (None, 1):
             yield whole
-        last_wave, words = whole.units % whole.wave or whole.wave, self.work.accumulator_words
+        last_wave, words = (
+            whole.units % whole.wave or whole.wave,
+            self.work.of_a_block(whole.variant).accumulator_words,
+        )
         most = min(2 * whole.wave // last_wave, self.work.steps // _FEWEST_STEPS_IN_A_PART, MOST_PARTS)
         variant = replace(whole.variant, splits=True)
         for parts in range(2, most + 1) if self.parts is None else {self.parts} - {1}:
@@ -97,10 +120,11 @@ class Chooser:
 
     def _finished(self, schedule: Schedule) -> Schedule:
         """Settles the choices that follow from the number of blocks."""
-        variant, work, is_one_wave = schedule.variant, self.work, schedule.items <= schedule.wave
+        variant, is_one_wave = schedule.variant, schedule.items <= schedule.wave
+        work = self.work.of_a_block(variant)
         is_persistent = not is_one_wave and work.resident == 1 and self.has_tma and self.is_brief
         needs_order = schedule.items > schedule.wave * work.resident and any(map(work.shared_bytes, range(3)))
-        is_scheduled = needs_order or is_persistent or variant.splits or variant.cluster > 1
+        is_scheduled = needs_order or is_persistent or variant.splits or variant.cluster * variant.fused > 1
         has_room = is_one_wave and work.steps >= _STEPS_FOR_MORE_STAGES
         variant = replace(
             variant,
@@ -111,4 +135,5 @@ class Chooser:
             # Adding the parts up would otherwise take the registers that a second block needs.
             resident=min(work.resident, 2) if variant.splits and not is_one_wave else 1,
         )
-        return replace(schedule, variant=variant)
+        schedule = replace(schedule, variant=variant)
+        return replace(schedule, extra_steps=extra_steps(self.work, schedule)) if variant.splits else schedule

@@ -6,12 +6,12 @@ too. Times are in microseconds, and rates are per microsecond.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from playground.ir.types import ceil_div
 
-from .schedule import Schedule
+from .schedule import Schedule, Variant
 
 _LAUNCH = 2.0
 _CLUSTER_LAUNCH = 0.5
@@ -27,15 +27,20 @@ _DRAM_BYTES = 2.9e6
 _MISALIGNED = 1.3
 # A block spends this much on each step and on each piece, unless another block's work hides it.
 _STEP_LATENCY = 0.03
+_CLUSTER_STEP = 0.02
 _PIECE_LATENCY = 0.5
+# With n blocks on a multiprocessor, the end of a piece costs n to this power times less.
+_OVERLAP = 0.5
 # How long a tile takes to arrive. The stages that are in flight share this.
 _LOAD_LATENCY = 0.7
-# For split-K: counting an arrival, and what a block can store and read of the parts.
-_SPLIT_LATENCY = 1.8
+# For split-K: counting an arrival, seeing the count, and what a block can store and read of the parts.
+_ARRIVAL_LATENCY = 1.0
+_FINDING_LATENCY = 1.0
 _PART_BYTES = 50e3
 _SUMMED_BYTES = 110e3
 # Limits that are nearly reached together slow each other down. The higher this is, the less they do.
 _SHARPNESS = 6.0
+_STAGES_OF_FUSED_PIECES, _STAGES_WITH_ROOM = 4, 8
 
 
 class StepLoad(NamedTuple):
@@ -62,6 +67,24 @@ class Workload:
     # The bytes of all the launch's arrays.
     total_bytes: int
 
+    def of_a_block(self, variant: Variant) -> Workload:
+        """What one block does for the pieces that it takes at once."""
+        if (fused := variant.fused) == 1 or variant.order is None:
+            return self
+        across = variant.order[1]
+        return replace(
+            self,
+            multiply_adds=fused * self.multiply_adds,
+            loads=tuple(
+                load._replace(nbytes=fused * load.nbytes) if across in load.axes else load
+                for load in self.loads
+            ),
+            stages=_STAGES_OF_FUSED_PIECES,
+            accumulator_words=fused * self.accumulator_words,
+            stored_bytes=fused * self.stored_bytes,
+            resident=1,
+        )
+
     def shared_bytes(self, along: int, but_not: int | None = None) -> int:
         """The bytes of one step that are the same for all the blocks along an axis of the grid."""
         shared = (load for load in self.loads if along not in load.axes)
@@ -76,32 +99,52 @@ def _slowest(*times: float) -> float:
     return float(sum(time**_SHARPNESS for time in times) ** (1 / _SHARPNESS))
 
 
-def microseconds(work: Workload, schedule: Schedule) -> float:
-    cluster, wave, rows = schedule.variant.cluster, schedule.wave, (schedule.variant.order or (0,))[0]
+def _step(work: Workload, schedule: Schedule, items: int) -> float:
+    """How long a step takes of each block's time, while the chip works on this many items."""
+    cluster, rows = schedule.variant.cluster, (schedule.variant.order or (0,))[0]
     from_cache = sum(
         load.nbytes * (1 if load.is_aligned else _MISALIGNED) / (1 if rows in load.axes else cluster)
         for load in work.loads
     )
+    sharing = min(work.resident, ceil_div(schedule.items, schedule.wave))
+    stages = max(work.stages, _STAGES_WITH_ROOM) if schedule.variant.has_room else work.stages
+    busy_blocks = cluster * items / ceil_div(items, schedule.wave)
+    return _slowest(
+        work.multiply_adds / _MULTIPLY_ADDS,
+        work.step_bytes / _LOADED_BYTES + (_STEP_LATENCY + (_CLUSTER_STEP if cluster > 1 else 0)) / sharing,
+        from_cache * busy_blocks / _CACHE_BYTES,
+        _LOAD_LATENCY / (max(stages - 1, 1) * sharing) if work.steps > stages else 0,
+    )
+
+
+def _handing_over(work: Workload) -> float:
+    """How long after its last step a part has been stored and counted."""
+    return _ARRIVAL_LATENCY + 4 * work.accumulator_words / _PART_BYTES
+
+
+def extra_steps(work: Workload, schedule: Schedule) -> int:
+    """How many steps part 0 of a split can take while the others hand over theirs."""
+    work = work.of_a_block(schedule.variant)
+    step = _step(work, schedule, schedule.split_units * schedule.parts)
+    return (
+        min(round(_handing_over(work) / step), work.steps - schedule.parts)
+        if work.steps > schedule.parts
+        else 0
+    )
+
+
+def microseconds(work: Workload, schedule: Schedule) -> float:
+    work, parts, wave = work.of_a_block(schedule.variant), schedule.parts, schedule.wave
     sharing = min(work.resident, ceil_div(schedule.items, wave))
-    stages = max(work.stages, min(work.steps, 8)) if schedule.variant.has_room else work.stages
-
-    def waves(items: int, steps: int, storing: float) -> float:
-        if not items:
-            return 0
-        count = ceil_div(items, wave)
-        step = _slowest(
-            work.multiply_adds / _MULTIPLY_ADDS,
-            work.step_bytes / _LOADED_BYTES + _STEP_LATENCY / sharing,
-            from_cache * cluster * items / count / _CACHE_BYTES,
-            _LOAD_LATENCY / (max(stages - 1, 1) * sharing) if steps > stages else 0,
-        )
-        return count * (steps * step + (storing + _PIECE_LATENCY) / sharing**0.5)
-
-    store, part_bytes = work.stored_bytes / _STORED_BYTES, 4 * work.accumulator_words
-    total = waves(schedule.units - schedule.split_units, work.steps, store)
-    if schedule.split_units:
-        parts = schedule.parts
-        total += waves(schedule.split_units * parts, ceil_div(work.steps, parts), part_bytes / _PART_BYTES)
-        total += _SPLIT_LATENCY + parts * part_bytes / _SUMMED_BYTES + store
-    launch = _LAUNCH + (_CLUSTER_LAUNCH if cluster > 1 else 0) + _BLOCK_LAUNCH * schedule.blocks
+    ending = (work.stored_bytes / _STORED_BYTES + _PIECE_LATENCY) / sharing**_OVERLAP
+    total = 0.0
+    if whole := schedule.units - schedule.split_units:
+        total += ceil_div(whole, wave) * (work.steps * _step(work, schedule, whole) + ending)
+    if items := schedule.split_units * parts:
+        steps = max(work.steps - schedule.extra_steps, 0) / parts
+        total += ceil_div(items, wave) * (steps * _step(work, schedule, items) + _handing_over(work))
+        total += _FINDING_LATENCY + (parts - 1) * 4 * work.accumulator_words / _SUMMED_BYTES + ending
+    launch = (
+        _LAUNCH + (_CLUSTER_LAUNCH if schedule.variant.cluster > 1 else 0) + _BLOCK_LAUNCH * schedule.blocks
+    )
     return launch + _slowest(total, work.total_bytes / _DRAM_BYTES)

@@ -1,12 +1,12 @@
 """One way to give a grid's pieces to the blocks of a GPU.
 
-The blocks of a cluster take neighbouring pieces, which together make a *unit*. Units are numbered down a band
-of rows, then across it, then on to the next band and the next layer. An *item* of work is a whole unit, or
-one part of a unit whose loop is split. With 7 units, of which the last 2 are split in 2:
+The neighbouring pieces that the blocks of one cluster take together make a *unit*. Units are numbered down
+a band of rows, then across it, then on to the next band and the next layer. An *item* of work is a whole
+unit, or one part of a unit whose loop is split. With 7 units, of which the last 2 are split in 2:
 
     item    0 1 2 3 4 5 6 7 8
     unit    0 1 2 3 4 5 6 5 6
-    part    0 0 0 0 0 0 0 1 1
+    part    0 0 0 0 0 1 1 0 0
 """
 
 from __future__ import annotations
@@ -31,7 +31,9 @@ class Variant:
     # Whether the last column is taken first.
     is_reversed: bool = False
     is_persistent: bool = False
+    # How many neighbouring pieces of a column the blocks of a cluster take, and of a row each block takes.
     cluster: int = 1
+    fused: int = 1
     splits: bool = False
     # The launch is sure to end in a moment, so its loops need not look for an interrupt. Clusters and
     # split-K rely on this, since a block that stopped early would leave the others waiting.
@@ -54,12 +56,14 @@ class Schedule:
     parts: int = 1
     # The words of workspace that one part of one piece needs.
     part_words: int = 0
+    # How many more steps part 0 takes than the others.
+    extra_steps: int = 0
 
     @property
     def counts(self) -> Dim3:
         """The rows, columns and layers of units."""
         rows, columns, layers = (self.grid[axis] for axis in self.variant.order or range(3))
-        return ceil_div(rows, self.variant.cluster), columns, layers
+        return ceil_div(rows, self.variant.cluster), ceil_div(columns, self.variant.fused), layers
 
     @property
     def units(self) -> int:
@@ -92,10 +96,12 @@ class Schedule:
             direction = "backwards along" if variant.is_reversed else "along"
             height = min(self.band * variant.cluster, self.grid[rows])
             words += f", in bands of {height:,} values of bid({rows}) that move {direction} bid({columns})"
+        if variant.fused > 1:
+            words += f". Each takes {variant.fused} neighbours at once, and loads once what they share"
         if variant.cluster > 1:
             words += f". Clusters of {variant.cluster} blocks share tiles by multicast"
         if variant.splits:
-            split = min(self.split_units * variant.cluster, pieces)
+            split = min(self.split_units * variant.cluster * variant.fused, pieces)
             words += f". The loop of {count_of(split, 'piece')} is split among {self.parts} blocks each"
         return words
 
@@ -109,6 +115,7 @@ class Schedule:
             "whole_units": self.units - self.split_units,
             "full_bands": rows // band,
             "split_pieces": split_pieces,
+            "extra_steps": self.extra_steps,
             "partial_words": split_pieces * self.parts * self.part_words,
         }
         divisors = {

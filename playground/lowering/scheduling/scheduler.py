@@ -1,33 +1,40 @@
 """Wraps a tile kernel's body in a schedule. With all of its choices, the result is
 
-    for slot in range(blockIdx.x, slots, gridDim.x):
+    for slot in range(blockIdx.x, slots, blocks):
         item, rank = divmod(slot, cluster)
-        unit, part, parts = ...
-        bid = the coordinates of the unit's piece with this rank
-        the kernel, up to the end of its main loop, which runs only this part's steps
-        if parts > 1:
-            store the accumulators, and count this part's arrival
-            if it was the last to arrive: accumulators = the sum of all the parts, in their order
-        if it has the whole sum, and its piece exists:
-            the rest of the kernel
+        unit, part = ...
+        for each of this block's pieces of the unit: the kernel up to its main loop
+        this part's steps of the main loop, for all those pieces at once
+        if the unit is split:
+            if this is part 0, and the others have all arrived: add theirs to the accumulators
+            else:
+                store the accumulators, and count this part's arrival
+                if it was the last to arrive: accumulators = the sum of all the parts
+        for each piece that exists, if this block has the whole sum: the rest of the kernel
 
-No block waits for another part, so the blocks may run in any order, and the sum is the same in all of them.
+Part 0 has a few more steps than the others, so it usually finds that they have arrived. But no block depends
+on another to go on, so the blocks may run in any order. The parts are added in their own order either way.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
+from typing import NamedTuple
 
 from playground.analysis.addresses import VECTOR_BYTES
 from playground.analysis.slices import remove_dead_code
 from playground.ir import arrays, ops, tile_indices
+from playground.ir.builder import IRBuilder
 from playground.ir.control import counting, trip_count, when
+from playground.ir.layout import log2
+from playground.ir.padding import padded
 from playground.ir.program import Program
-from playground.ir.rewriting import rewrite
+from playground.ir.rewriting import Copier, rewrite, with_regions
 from playground.ir.scheduler import TileScheduler
-from playground.ir.types import Buffer, Type, boolean, i32, next_power_of_two, u32
+from playground.ir.types import Buffer, Type, boolean, i32, u32
 from playground.ir.values import TRUE, Access, Value, View, constant
 from playground.ir.verify import verify
 from playground.ir.walk import operands, walk
@@ -38,9 +45,13 @@ from .schedule import Variant
 from .survey import MainLoop
 
 
-def accumulator_words(main: MainLoop) -> list[int]:
-    """The room that each of a piece's accumulators takes in the workspace."""
-    return [math.prod(map(next_power_of_two, total.shape)) for total in main.accumulators]
+def accumulator_words(main: MainLoop) -> int:
+    """The room that a piece's accumulators take, in registers and in the workspace."""
+    return sum(map(_words_of, main.accumulators))
+
+
+def _words_of(total: Value) -> int:
+    return math.prod(padded(total.shape))
 
 
 def schedule_blocks(main: MainLoop, variant: Variant) -> Program:
@@ -53,6 +64,45 @@ def schedule_blocks(main: MainLoop, variant: Variant) -> Program:
         )
         program = replace(program, body=body)
     return verify(program)
+
+
+class _Piece(NamedTuple):
+    """The kernel's body, for one block of its own grid."""
+
+    number: Value
+    exists: Value
+    body: ops.Region
+    # What a `return` leaves.
+    end: ops.JumpTarget
+    accumulators: Sequence[Value]
+
+    def run(self, b: Emitter, last_ops: ops.Region) -> None:
+        b.emit(ops.EnterPiece, self.number)
+        b.emit(ops.Block, self.end, last_ops)
+
+
+class _SecondPiece(Copier):
+    """Its main loop uses the first piece's index, and those of its tiles that are the same along an axis."""
+
+    def __init__(self, main: MainLoop, axis: int) -> None:
+        super().__init__(IRBuilder(main.program.span, "tile", main.program.index_dtype))
+        self.loop = main.loop
+        self.shared = {load.op for load in main.loads if axis not in load.axes and load.op in main.loop.body}
+
+    def visit(self, op: ops.Op) -> None:
+        if op is self.loop:
+            self.keep(with_regions(op, self.rewritten))
+        elif op not in self.shared:
+            super().visit(op)
+
+
+def _fused_loop(pieces: list[_Piece], position: int) -> ops.For:
+    loops = [loop for piece in pieces if isinstance(loop := piece.body[position], ops.For)]
+    if len(loops) == 1:
+        return loops[0]
+    pairs = zip(pieces, loops, strict=True)
+    body = [op for piece, loop in pairs for op in (ops.EnterPiece(piece.number, span=loop.span), *loop.body)]
+    return replace(loops[0], body=body)
 
 
 class _Scheduler:
@@ -93,33 +143,34 @@ class _Scheduler:
         return quotient, b.apply("sub", dividend, b.apply("mul", quotient, self.number(name)))
 
     def run_item(self, slot: Value) -> None:
-        b, cluster, body = self.b, self.variant.cluster, self.program.body
-        unit = slot
-        if cluster > 1:
+        b, variant, unit = self.b, self.variant, slot
+        if variant.cluster > 1:
             # The grid is a multiple of the cluster, so all of a cluster's blocks take the same items.
-            unit = b.apply("shr", slot, cluster.bit_length() - 1)
-            self.rank = b.named("rank", b.apply("and", slot, cluster - 1))
-        if self.variant.splits:
+            unit = b.apply("shr", slot, log2(variant.cluster))
+            self.rank = b.named("rank", b.apply("and", slot, variant.cluster - 1))
+        if variant.splits:
             beyond = b.apply("sub", unit, self.number("whole_units"))
             is_split = b.named("is_split", b.apply("ge", beyond, 0))
-            part, split_unit = self.divide(b.apply("max", beyond, 0), "split_units")
+            later_parts, split_unit = self.divide(b.apply("max", beyond, 0), "split_units")
+            part = b.select(is_split, b.apply("sub", b.apply("sub", self.number("parts"), 1), later_parts), 0)
             unit = b.select(is_split, b.apply("add", self.number("whole_units"), split_unit), unit)
-        counts = [self.number(f"pieces_{letter}") for letter in "xyz"]
-        at, finishes = self.coordinates(unit, counts)
-        in_plane = b.apply("add", b.apply("mul", at[2], counts[1]), at[1])
-        b.emit(ops.EnterPiece, b.apply("add", b.apply("mul", in_plane, counts[0]), at[0]))
-        if self.variant.splits or cluster > 1:
-            position = body.index(self.main.loop)
-            with b.inside(body[:position]) as divided:
-                if self.variant.splits:
-                    has_sum = self.run_part(is_split, b.named("part", part), self.piece_of(split_unit))
-                    finishes = b.both(finishes, has_sum)
-                else:
-                    b.keep(self.main.loop)
-                with when(b, b.named("finishes_piece", finishes)):
-                    b.region += body[position + 1 :]
-            body = divided
-        as_one_piece(b, body, at, counts)
+        pieces = self.pieces(unit)
+        if not variant.splits and variant.cluster == variant.fused == 1:
+            pieces[0].run(b, pieces[0].body)
+            return
+        position = self.program.body.index(self.main.loop)
+        for piece in pieces:
+            b.emit(ops.EnterPiece, piece.number)
+            b.region += piece.body[:position]
+        loop, has_sum = _fused_loop(pieces, position), TRUE
+        if variant.splits:
+            totals = [total for piece in pieces for total in piece.accumulators]
+            has_sum = self.run_part(loop, totals, is_split, b.named("part", part), self.piece_of(split_unit))
+        else:
+            b.keep(loop)
+        for piece in pieces:
+            with when(b, b.named("finishes_piece", b.both(piece.exists, has_sum))):
+                piece.run(b, piece.body[position + 1 :])
 
     def piece_of(self, unit: Value) -> Value:
         """The number of this block's piece, if each unit before this one has one for each rank."""
@@ -130,71 +181,113 @@ class _Scheduler:
             else b.apply("add", b.apply("mul", unit, self.variant.cluster), self.rank)
         )
 
-    def coordinates(self, unit: Value, counts: list[Value]) -> tuple[list[Value], Value]:
-        """The piece's index along each axis of the kernel's grid, and whether there is such a piece.
-
-        A block for which there is none still loads its share of its cluster's tiles, as the last row does.
-        """
-        b, order = self.b, self.variant.order
+    def pieces(self, unit: Value) -> list[_Piece]:
+        """This block's pieces of a unit. One that lies outside the grid loads what its neighbour does."""
+        b, order, fused = self.b, self.variant.order, self.variant.fused
         assert order is not None
+        counts = [self.number(f"pieces_{letter}") for letter in "xyz"]
+        rows, columns, _ = (counts[axis] for axis in order)
         layer, in_layer = self.divide(unit, "layer_units")
         band, in_band = self.divide(in_layer, "band_units")
         is_full = b.apply("lt", band, self.number("full_bands"))
         either = zip(self.divide(in_band, "band_rows"), self.divide(in_band, "last_band_rows"), strict=True)
-        column, down = (b.select(is_full, *pair) for pair in either)
-        row = self.piece_of(b.apply("add", b.apply("mul", band, self.number("band_rows")), down))
-        exists = TRUE
-        if self.rank is not None:
-            exists = b.apply("lt", row, counts[order[0]])
-            row = b.apply("min", row, b.apply("sub", counts[order[0]], 1))
+        across, down = (b.select(is_full, *pair) for pair in either)
         if self.variant.is_reversed:
-            column = b.apply("sub", b.apply("sub", counts[order[1]], 1), column)
-        found = dict(zip(order, (row, column, layer), strict=True))
-        return [b.named(f"bid_{axis}", found[axis]) for axis in range(3)], exists
+            across = b.apply("sub", b.apply("sub", columns, 1), across)
 
-    def run_part(self, is_split: Value, part: Value, piece: Value) -> Value:
-        """Runs this block's steps of the main loop. Returns whether it then holds the piece's whole sum."""
-        b, loop, totals = self.b, self.main.loop, self.main.accumulators
+        def within(index: Value, count: Value, may_be_outside: bool) -> tuple[Value, Value]:
+            if not may_be_outside:
+                return index, TRUE
+            return b.apply("min", index, b.apply("sub", count, 1)), b.apply("lt", index, count)
+
+        row = self.piece_of(b.apply("add", b.apply("mul", band, self.number("band_rows")), down))
+        (row, has_row), found = within(row, rows, self.rank is not None), []
+        for place in range(fused):
+            column = b.apply("add", b.apply("mul", across, fused), place) if fused > 1 else across
+            column, has_column = within(column, columns, place > 0)
+            along = dict(zip(order, (row, column, layer), strict=True))
+            x, y, z = at = [b.named(f"bid_{axis}", along[axis]) for axis in range(3)]
+            number = b.apply(
+                "add", b.apply("mul", b.apply("add", b.apply("mul", z, counts[1]), y), counts[0]), x
+            )
+            body, totals = (
+                self.second_body(order[1]) if place else (self.program.body, self.main.accumulators)
+            )
+            done = ops.JumpTarget()
+            found.append(
+                _Piece(
+                    number, b.both(has_row, has_column), as_one_piece(body, at, counts, done), done, totals
+                )
+            )
+        return found
+
+    def second_body(self, axis: int) -> tuple[ops.Region, Sequence[Value]]:
+        """A copy of the kernel and of its accumulators, for the neighbouring piece along an axis."""
+        copier = _SecondPiece(self.main, axis)
+        body = copier.rewritten(self.program.body)
+        return body, [copier.values[total] for total in self.main.accumulators]
+
+    def run_part(
+        self, loop: ops.For, totals: list[Value], is_split: Value, part: Value, piece: Value
+    ) -> Value:
+        """Runs this block's steps of the main loop. Returns whether it then holds the whole sums."""
+        b, parts, words = self.b, self.number("parts"), [_words_of(total) for total in totals]
+        arrivals, sums = self.workspace = (
+            self.global_words("arrivals", "split_pieces"),
+            self.global_words("partial_sums", "partial_words"),
+        )
+        count = Access(arrivals, (piece,), checked=False)
+
+        def clear() -> None:
+            for total in totals:
+                b.emit(ops.Assign, total, constant(0, total.dtype, total.shape))
+
+        def stored(number: Value | int) -> Iterator[tuple[Value, Access]]:
+            first = b.times(b.plus(b.times(piece, parts), number), sum(words))
+            for total, offset in zip(totals, accumulate(words, initial=0), strict=False):
+                yield total, Access(sums, (b.plus(first, offset),), checked=False)
+
         with b.at(loop.span):
             with when(b, b.apply("gt", part, 0)):
-                for total in totals:
-                    b.emit(ops.Assign, total, constant(0, total.dtype, total.shape))
-            b.keep(self.part_of_loop(is_split, part))
-
-            parts, words = self.number("parts"), accumulator_words(self.main)
-            arrivals, sums = self.workspace = (
-                self.global_words("arrivals", "split_pieces"),
-                self.global_words("partial_sums", "partial_words"),
-            )
-            has_sum = b.variable("has_sum", TRUE)
+                clear()
+            b.keep(self.part_of_loop(loop, is_split, part))
+            has_sum = b.variable("has_sum", b.apply("not", is_split))
             with when(b, is_split):
-                first = b.times(b.times(piece, parts), sum(words))
-                starts = [b.plus(first, offset) for offset in accumulate(words[:-1], initial=0)]
-                for total, start in zip(totals, starts, strict=True):
-                    own = b.plus(start, b.times(part, sum(words)))
-                    b.emit(ops.StorePart, Access(sums, (own,), checked=False), b.read(total))
-                is_last = b.make(
-                    ops.CountPart, Type(boolean), Access(arrivals, (piece,), checked=False), parts
-                )
-                b.emit(ops.Assign, has_sum, is_last)
-                with when(b, is_last):
-                    for total, start in zip(totals, starts, strict=True):
-                        stored = Access(sums, (start,), checked=False)
-                        b.emit(ops.Assign, total, b.make(ops.SumParts, total.type, stored, parts, sum(words)))
+                with when(b, b.apply("eq", part, 0)):
+                    b.emit(ops.Assign, has_sum, b.make(ops.FindOtherParts, Type(boolean), count, parts))
+                holds_its_own = b.named("holds_its_own", b.read(has_sum))
+                with when(b, b.apply("not", holds_its_own)):
+                    for total, start in stored(part):
+                        b.emit(ops.StorePart, start, b.read(total))
+                    b.emit(ops.Assign, has_sum, b.make(ops.CountPart, Type(boolean), count, parts))
+                    clear()
+                with when(b, b.read(has_sum)):
+                    first = b.cast(holds_its_own, i32)
+                    for total, start in stored(first):
+                        left = b.apply("sub", parts, first)
+                        b.emit(
+                            ops.Assign,
+                            total,
+                            b.make(ops.SumParts, total.type, b.read(total), start, left, sum(words)),
+                        )
             return b.read(has_sum)
 
-    def part_of_loop(self, is_split: Value, part: Value) -> ops.For:
-        """The steps are shared out evenly, and the first parts take those that are left over."""
-        b, loop = self.b, self.main.loop
-        each, left_over = self.divide(b.cast(trip_count(b, loop), i32), "parts")
+    def part_of_loop(self, loop: ops.For, is_split: Value, part: Value) -> ops.For:
+        """Part 0 takes some extra steps. The rest are shared out, with any left over for the first parts."""
+        b = self.b
+        steps = b.cast(trip_count(b, loop), i32)
+        extra = b.apply("min", self.number("extra_steps"), steps)
+        each, left_over = self.divide(b.apply("sub", steps, extra), "parts")
 
         def start_of(number: Value) -> Value:
             skipped = b.apply("add", b.apply("mul", number, each), b.apply("min", number, left_over))
-            return b.apply("add", loop.start, b.apply("mul", b.cast(skipped, loop.index.dtype), loop.step))
+            skipped = b.cast(b.apply("add", skipped, extra), loop.index.dtype)
+            return b.apply("add", loop.start, b.apply("mul", skipped, loop.step))
 
         following = b.apply("add", part, 1)
         ends_early = b.both(is_split, b.apply("lt", following, self.number("parts")))
-        start, stop = start_of(part), b.select(ends_early, start_of(following), loop.stop)
+        start = b.select(b.apply("gt", part, 0), start_of(part), loop.start)
+        stop = b.select(ends_early, start_of(following), loop.stop)
         return replace(loop, start=b.named("first_step", start), stop=b.named("end_step", stop))
 
     def global_words(self, name: str, length: str) -> View:

@@ -18,6 +18,7 @@ from playground.ir.walk import operands, view_of, walk, writes
 
 @dataclass(frozen=True)
 class LoopLoad:
+    op: ops.Op
     view: View
     nbytes: int
     # Blocks that differ only along the other axes of the grid load the same tile.
@@ -37,6 +38,11 @@ class MainLoop:
     is_repeatable: bool
     # The variables that it only adds products to. Empty if it carries anything else between iterations.
     accumulators: tuple[Variable, ...]
+
+    @property
+    def reads_its_outputs(self) -> bool:
+        """Then no block may run it for a piece that another block will store meanwhile."""
+        return not self.program.read.isdisjoint(self.program.written)
 
     @property
     def is_the_only_loop(self) -> bool:
@@ -79,7 +85,7 @@ def find_main_loop(program: Program) -> MainLoop | None:
     if loop is None or not (matmuls := _matmuls_in(loop)):
         return None
     loads = [
-        LoopLoad(view, math.prod(op.result.shape) * view.dtype.itemsize, _axes_of_load(program, op))
+        LoopLoad(op, view, math.prod(op.result.shape) * view.dtype.itemsize, _axes_of_load(program, op))
         for op in walk(loop.body)
         if isinstance(op, ops.LoadTile | ops.Load) and (view := view_of(op))
     ]
@@ -126,16 +132,20 @@ def _accumulators(loop: ops.For) -> tuple[Variable, ...]:
     def users(value: Value) -> list[ops.Op]:
         return [op for op in inside for operand in operands(op) if operand is value]
 
-    def is_only_added_to(variable: Variable) -> bool:
-        """Whether each step reads it, passes it through matmuls as their accumulator, and assigns it."""
+    def matmuls_added_to(variable: Variable) -> int | None:
+        """None unless each step reads it, passes it through matmuls as their accumulator, and assigns it."""
         match users(variable):
-            case [ops.Read(total), ops.Assign() as assign] if assign in loop.body:
-                while len(found := users(total)) == 1 and isinstance(found[0], ops.Mma):
-                    if found[0].accumulator is not total:
-                        return False
-                    total = found[0].result
-                return found == [assign] and variable.dtype.bits == 32
-        return False
+            case [ops.Read(total), ops.Assign() as assign] if (
+                assign in loop.body and variable.dtype.bits == 32
+            ):
+                count = 0
+                while len(found := users(total)) == 1 and isinstance(op := found[0], ops.Mma):
+                    if op.accumulator is not total:
+                        return None
+                    total, count = op.result, count + 1
+                return count if found == [assign] else None
+        return None
 
+    counts = {variable: matmuls_added_to(variable) for variable in carried}
     counts_up = (loop.step.constant or 0) > 0 and loop.index.dtype.bits == 32 and not exits(loop.body)
-    return tuple(carried) if counts_up and all(map(is_only_added_to, carried)) else ()
+    return tuple(filter(counts.get, carried)) if counts_up and None not in counts.values() else ()
