@@ -57,7 +57,8 @@ def print_cuda(program: Program, block: Dim3 | None) -> CudaSource:
     entry = f"{identifier(program.name)}_kernel"
     # setmaxnreg needs a known number of registers at the start, which asking for one block per SM gives.
     alone = ", 1" if program.has(hardware.SetRegisters) else ""
-    if program.resident > 1 and not alone:
+    # Told nothing, ptxas saves registers by loading the parts of a split one at a time.
+    if (program.resident > 1 or (program.scheduler and program.scheduler.workspace)) and not alone:
         alone = f", {program.resident}"
     bounds = f"__launch_bounds__({math.prod(block)}{alone}) " if block else ""
     if program.uses_its_cluster:

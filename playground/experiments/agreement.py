@@ -78,6 +78,8 @@ def _difference(name: str, other: str, a: Array, b: Array, rtol: float, atol: fl
     count, first = 0, 0
     for start in range(0, a.size, _CHUNK):
         x, y = a[start : start + _CHUNK], b[start : start + _CHUNK]
+        if x.dtype == y.dtype and x.tobytes() == y.tobytes():
+            continue
         if (wrong := x != y).any() and not is_exact:
             wrong = ~np.isclose(y.astype(float), x.astype(float), rtol, atol, equal_nan=True)
         first = first if count else start + int(wrong.argmax())

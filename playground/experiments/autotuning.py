@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import itertools
 import numbers
+import os
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +17,7 @@ from playground.kernel import Kernel
 from playground.runtime import backend, geometry
 from playground.runtime.access import require_free
 from playground.runtime.arrays import describe, is_array, shape_of
+from playground.runtime.cache import cached_build
 from playground.runtime.partition import whole
 from playground.runtime.progress import progress_bar
 from playground.runtime.snapshots import host_copy
@@ -28,11 +32,13 @@ from .knobs import (
     launcher,
     named_arguments,
     own_knobs,
+    partitioned_arguments,
     require_effect,
     require_knob,
     with_settings,
 )
 from .settings import listed, plain_settings, spelled
+from .shortlist import matmul_shortlist
 from .trials import ContenderRun, require_result
 from .tuning import Candidate, Tuning
 
@@ -46,6 +52,7 @@ _USUAL_BLOCKS: dict[bool, list[Any]] = {
     True: [(16, 16), (32, 4), (32, 8), (32, 16), (32, 32), (64, 4)],
 }
 _MOST_CANDIDATES = 10_000
+_COMPILED_TOGETHER = 16
 
 Settings = dict[str, Any]
 
@@ -68,8 +75,9 @@ def autotune(
         tuned(c, a, b)
 
     A name is a kernel's parameter, constant or option, or tile, block or grid. `configs` lists settings that
-    belong together. With no values, the usual tile or block shapes are tried. Each result is checked against
-    `reference`, an array or a function as for `compare`, or else against the launch as it is given.
+    belong together. With no values, the usual tile or block shapes are tried, or for a matmul the tiles,
+    steps and schedules that a model ranks first. Each result is checked against `reference`, an array or a
+    function as for `compare`, or else against the launch as it is given.
     """
     if not isinstance(kernel, Kernel):
         raise LaunchError(
@@ -94,6 +102,8 @@ def autotune(
     with progress_bar(len(space), progress) as report:
         for done, settings in enumerate(space):
             report(done, spelled(plain_settings(settings)))
+            if done % _COMPILED_TOGETHER == 0:
+                compile_together(given, space[done : done + _COMPILED_TOGETHER])
             candidates.append(search.attempt(settings))
     if not any(each.timing for each in candidates):
         raise search.errors[0]
@@ -101,6 +111,18 @@ def autotune(
     if remember:
         tuning_cache.store(file, tuning)
     return tuning._attach(launcher(given, space[candidates.index(tuning.ranking[0])]), remembered=False)
+
+
+def compile_together(given: BoundCall, space: list[Settings]) -> None:
+    """Fills the cache of binaries on several cores. Any error is left for the candidate's own turn."""
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for settings in space:
+            with suppress(KernelError):
+                call = with_settings(given, settings)
+                plan, gpu = kernel_of(call)._plan((), call.kwargs)
+                if gpu is None or plan.build.options.compiler != "playground":
+                    return
+                pool.submit(cached_build, plan.build.cuda.text, plan.build.target.arch)
 
 
 def _is_argument(kernel: Kernel, name: str, thing: object) -> bool:
@@ -115,6 +137,8 @@ def _is_argument(kernel: Kernel, name: str, thing: object) -> bool:
 def _space(given: BoundCall, configs: Any, values: Mapping[str, Any]) -> list[Settings]:
     kernel = kernel_of(given)
     lists = {name: listed(name, each) for name, each in values.items()}
+    if configs is None and not lists and (shortlist := matmul_shortlist(given)):
+        return shortlist
     if configs is None:
         configs, lists = [{}], lists or _usual_values(given)
     configs = listed("configs", [configs] if isinstance(configs, Mapping) else configs)
@@ -127,7 +151,7 @@ def _space(given: BoundCall, configs: Any, values: Mapping[str, Any]) -> list[Se
             raise LaunchError(
                 f"{name} changes the job, so no value of it can win", hint="Tune each size, or use pg.sweep."
             )
-        if name in own or MEANINGS.get(name) != "tile" or not _pieces(given):
+        if name in own or MEANINGS.get(name) != "tile" or not partitioned_arguments(given):
             require_effect([given], {name: None})
     combinations = itertools.islice(itertools.product(configs, *lists.values()), _MOST_CANDIDATES + 1)
     space = [{**config, **dict(zip(lists, chosen, strict=True))} for config, *chosen in combinations]
@@ -136,17 +160,11 @@ def _space(given: BoundCall, configs: Any, values: Mapping[str, Any]) -> list[Se
     return space
 
 
-def _pieces(given: BoundCall) -> list[Any]:
-    """The arguments that are, or must be, partitioned."""
-    declared = kernel_of(given)._builds().header.names_with("Partition")
-    return [whole(each) for name, each in given.kwargs.items() if name in declared or each is not whole(each)]
-
-
 def _usual_values(given: BoundCall) -> dict[str, list[Any]]:
     kernel = kernel_of(given)
     if kernel._track == "simt":
         return {"block": _USUAL_BLOCKS[_has_rows_of_threads(given)]}
-    rank = next((len(shape_of(piece)) for piece in _pieces(given)), 0)
+    rank = next((len(shape_of(whole(piece))) for piece in partitioned_arguments(given)), 0)
     return {"tile": _USUAL_TILES[rank]} if rank in _USUAL_TILES else {"warps": [1, 2, 4, 8]}
 
 

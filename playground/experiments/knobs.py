@@ -54,6 +54,12 @@ def own_knobs(kernel: Kernel) -> list[str]:
     return [*(p.name for p in parameters_of(kernel) or ()), *kernel._launchable().constants()]
 
 
+def partitioned_arguments(call: BoundCall) -> list[Any]:
+    """The arguments that are, or must be, partitioned."""
+    declared = kernel_of(call)._builds().header.names_with("Partition")
+    return [each for name, each in call.kwargs.items() if name in declared or each is not whole(each)]
+
+
 def made_up_arguments(kernel: Kernel, knobs: Mapping[str, Any]) -> dict[str, Any]:
     """Random arrays of one size, for a kernel whose annotations say enough."""
     header, random = kernel._builds().header, np.random.default_rng(0)

@@ -28,7 +28,7 @@ _OTHER_REGISTERS = 32
 _SLOWDOWN_WITHOUT_TENSOR_CORES = 8
 _CACHE_LINE_BYTES = 128
 _LARGEST_GRID = 2**30
-_LARGEST_ACCUMULATOR_WORDS = 128 * 256
+LARGEST_ACCUMULATOR_WORDS = 128 * 256
 
 Scalars = Mapping[Value, Number]
 
@@ -87,7 +87,7 @@ def chooser_for(plain: Build, main: MainLoop, target: Target, grid: Dim3, scalar
 def _has_room_for_two_pieces(plain: Build, main: MainLoop, work: Workload) -> bool:
     """As for tiles of (128, 128), which two warpgroups then multiply as fast as those of (128, 256)."""
     fits = (
-        2 * work.accumulator_words == _LARGEST_ACCUMULATOR_WORDS
+        2 * work.accumulator_words == LARGEST_ACCUMULATOR_WORDS
         and 6 * work.step_bytes <= plain.target.shared_bytes
     )
     is_plain = all(op.a.dtype.is_half and is_power_of_two(op.lengths[0]) for op in main.matmuls)

@@ -54,9 +54,11 @@ def _sort(m: Machine, op: ops.Sort) -> None:
 
 @handles(ops.Repack)
 def _repack(m: Machine, op: ops.Repack) -> None:
-    real = whole(m, op.source)[(..., *map(slice, op.source_lengths))]
+    # The first two axes count the blocks and the threads.
+    real = whole(m, op.source)[tuple(map(slice, (None, None, *op.source_lengths)))]
     result = np.zeros(real.shape[:2] + op.result.shape, real.dtype)
-    result[(..., *map(slice, op.result_lengths))] = real.reshape(real.shape[:2] + op.result_lengths)
+    corner = tuple(map(slice, (None, None, *op.result_lengths)))
+    result[corner] = real.reshape(real.shape[:2] + op.result_lengths)
     m[op.result] = result
 
 

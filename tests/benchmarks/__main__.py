@@ -13,6 +13,7 @@ from benchmarks import (
     attentions,
     cpp_kernels,
     gemm_dtypes,
+    gemm_shapes,
     gpu,
     latency,
     llm,
@@ -35,8 +36,13 @@ WIDE_SETS = {
     "cpp": cpp_kernels.SET,
     "dtypes": gemm_dtypes.SET,
     "shapes": random_shapes.SET,
+<<<<<<< HEAD
     "textbook": attentions.TEXTBOOK,
     "tuned-attention": attentions.TUNED,
+=======
+    "gemm-tuned": gemm_shapes.AUTOTUNED,
+    "gemm-default": gemm_shapes.BY_DEFAULT,
+>>>>>>> b14bbfb (Autotune a matmul from a short list, with no values given)
 }
 GROUPS = {
     "add": gpu.add,

@@ -4,6 +4,9 @@ from lazy.model_gpu import model_gpu
 from refusals import refusal
 
 import playground as pg
+from benchmarks import tile_kernels
+from playground.experiments.calls import BoundCall
+from playground.experiments.shortlist import matmul_shortlist
 from playground.runtime import cache
 from support import distinct, simt, tile
 
@@ -95,6 +98,59 @@ def test_with_no_values_the_usual_shapes_are_checked_against_the_launch_as_given
     paired = pg.autotune(copied, z, x, configs=[{"tile": 128, "warps": 1}, {"tile": 512, "warps": 4}])
     assert paired.reference == "the first candidate that ran"
     assert [each.outcome for each in paired.candidates] == ["right", "right"]
+
+
+def test_with_no_values_a_matmul_is_first_run_with_its_own_step(backend, cab):
+    c, a, b = cab
+    tuned = pg.autotune(tile(MATMUL.format(step=16)), c, a, b)
+    assert tuned.candidates[0].settings == {"tile": (64, 128), "STEP": 16}
+    # This kernel drops what is left of k = 48 after its last whole step.
+    assert {each.outcome for each in tuned.candidates[1:]} == {"wrong"}
+    tuned(c, a, b)
+    np.testing.assert_array_equal(c, product(a, b))
+
+
+def shortlist(kernel, *shapes):
+    """For an H100. The arrays take no memory, since nothing touches them."""
+    arrays = dict(zip(("c", "a", "b"), (np.empty(shape, "f2") for shape in shapes), strict=True))
+    return matmul_shortlist(BoundCall(kernel, (), arrays))
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "k", "wanted"),
+    [
+        (4096, 4096, 4096, {"tile": (128, 256), "K": 64, "split": 1}),
+        (3072, 3072, 3072, {"tile": (128, 192), "split": 1}),
+        (16, 1024, 8192, {"tile": (16, 64)}),
+        (256, 512, 32768, {"tile": (64, 64), "split": 4}),
+        (4096, 1024, 16, {"K": 16, "stages": 1}),
+    ],
+)
+def test_the_short_list_follows_from_the_sizes(sim, m, n, k, wanted):
+    found = shortlist(tile_kernels.matmul_by_operator, (m, n), (m, k), (k, n))
+    assert len(found) <= 17
+    assert any(wanted.items() <= settings.items() for settings in found)
+
+
+def test_the_short_list_leaves_a_batch_alone_and_a_step_that_has_no_name(sim):
+    kernel = tile("""
+        def batched(c: Partition, a: Tensor, b: Tensor):
+            _, M, N = c.shape
+            total = zeros((M, N), f32)
+            for k in range(cdiv(a.shape[2], 32)):
+                right = load(b, (bid(0), k, bid(2)), (1, 32, N)).reshape(32, N)
+                total = mma(load(a, (bid(0), bid(1), k), (1, M, 32)).reshape(M, 32), right, total)
+            c.store(total.reshape(c.shape))
+    """)
+    found = shortlist(kernel, (48, 512, 1024), (48, 512, 512), (48, 512, 1024))
+    assert {name for settings in found for name in settings} <= {
+        "tile",
+        "cluster",
+        "split",
+        "stages",
+        "warps",
+    }
+    assert (1, 128, 256) in [settings["tile"] for settings in found]
 
 
 def test_blocks_are_tried_unless_a_contract_fixes_them(sim):

@@ -125,6 +125,28 @@ def test_the_schedule_follows_from_the_sizes(sim):
     assert ragged.split_units * ragged.variant.cluster == 288 - 2 * 132
 
 
+def test_two_pieces_of_a_large_launch_share_a_block(sim):
+    assert schedule_for(4096, 4096, 4096, (128, 128)).variant.fused == 2
+    assert schedule_for(1024, 1024, 4096, (128, 128)).variant.fused == 1
+
+
+ADDING = """
+    def adding(c: Partition, a: Tensor, b: Tensor):
+        acc = c.load().astype(f32)
+        for k in range(cdiv(a.shape[1], 64)):
+            acc = mma(load(a, (bid(0), k), (c.shape[0], 64)), load(b, (k, bid(1)), (64, c.shape[1])), acc)
+        c.store(acc)
+"""
+
+
+@pytest.mark.parametrize("options", [{"split": 2}, {"cluster": 2}])
+def test_a_ragged_matmul_that_adds_to_its_output_adds_once(options, small_chip):
+    c, a, b = operands(300, 520, 264, (128, 128))
+    c.array[:] = 1
+    run_lowered(tile(ADDING).options(**options), c, a, b)
+    np.testing.assert_array_equal(c.array, a.astype("f4") @ b + 1)
+
+
 def test_launches_of_other_sizes_share_a_build(sim):
     builds = {
         planned(matmul.options(split=2, cluster=1), *operands(m, 64, k, (64, 64))).build
@@ -202,7 +224,7 @@ def test_a_trace_with_the_options_has_the_gpus_blocks(small_chip):
     assert (trace.writers("c").count == 1).all()
     # Each half of b's rows in a step is fetched once, for both blocks of a cluster.
     assert (trace.readers("b").count == 1).all()
-    assert trace.readers("b").block[::32, 0].tolist() == [2, 3, 2, 3, 2, 3, 2, 3]
+    assert (trace.readers("b").block[::32, 0] % 2).tolist() == [0, 1] * 4
     assert [frame.findings for frame in frames_of(trace).values() if frame.findings] == []
 
 

@@ -36,7 +36,11 @@ _STEPS_BETWEEN_DRAINS = 4096
 
 
 def by_tma(p: PipelinedLoop) -> None:
-    b, schedule = p.b, _Schedule(p)
+    b, schedule, totals = p.b, _Schedule(p), p.pipeline.in_flight.values()
+    outside = (op for op in p.host.program.all_ops if isinstance(op, ops.Assign) and op not in p.loop.body)
+    if any(op.variable in totals and op.value.constant is None for op in outside):
+        # ptxas would move the loads of their first values among the wgmmas, and then run those in turn.
+        b.emit(hardware.WgmmaWait, 0, schedule.running)
     with p.ordering_its_own_buffers():
         if not p.loop.stoppable:
             with p.host.scope() as region:

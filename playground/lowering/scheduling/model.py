@@ -13,33 +13,35 @@ from playground.ir.types import ceil_div
 
 from .schedule import Schedule, Variant
 
-_LAUNCH = 2.0
-_CLUSTER_LAUNCH = 0.5
-_BLOCK_LAUNCH = 0.001
+_LAUNCH = 1.6
+_CLUSTER_LAUNCH = 0.45
+_BLOCK_LAUNCH = 0.0025
 # What one multiprocessor can do.
-_MULTIPLY_ADDS = 3.65e6
-_LOADED_BYTES = 130e3
-_STORED_BYTES = 30e3
+_MULTIPLY_ADDS = 3.9e6
+_LOADED_BYTES = 140e3
+_STORED_BYTES = 45e3
 # What the whole chip can do.
-_CACHE_BYTES = 10e6
+_CACHE_BYTES = 14e6
 _DRAM_BYTES = 2.9e6
 # A row that starts in the middle of a cache line is fetched from two.
-_MISALIGNED = 1.3
+_MISALIGNED = 1.6
 # A block spends this much on each step and on each piece, unless another block's work hides it.
-_STEP_LATENCY = 0.03
-_CLUSTER_STEP = 0.02
-_PIECE_LATENCY = 0.5
+_STEP_LATENCY = 0.008
+_CLUSTER_STEP = 0.035
+_PIECE_LATENCY = 0.25
 # With n blocks on a multiprocessor, the end of a piece costs n to this power times less.
-_OVERLAP = 0.5
+_OVERLAP = 0.15
 # How long a tile takes to arrive. The stages that are in flight share this.
-_LOAD_LATENCY = 0.7
-# For split-K: counting an arrival, seeing the count, and what a block can store and read of the parts.
-_ARRIVAL_LATENCY = 1.0
-_FINDING_LATENCY = 1.0
-_PART_BYTES = 50e3
-_SUMMED_BYTES = 110e3
+_LOAD_LATENCY = 0.3
+# For split-K: counting an arrival, reading each part, and what a block can store and read of the parts.
+_ARRIVAL_LATENCY = 2.0
+_PART_LATENCY = 0.12
+_PART_BYTES = 35e3
+_SUMMED_BYTES = 200e3
+# The share of another part's handing over that part 0 spends on steps of its own.
+_HEAD_START = 0.7
 # Limits that are nearly reached together slow each other down. The higher this is, the less they do.
-_SHARPNESS = 6.0
+_SHARPNESS = 3.0
 _STAGES_OF_FUSED_PIECES, _STAGES_WITH_ROOM = 4, 8
 
 
@@ -127,7 +129,7 @@ def extra_steps(work: Workload, schedule: Schedule) -> int:
     work = work.of_a_block(schedule.variant)
     step = _step(work, schedule, schedule.split_units * schedule.parts)
     return (
-        min(round(_handing_over(work) / step), work.steps - schedule.parts)
+        min(round(_HEAD_START * _handing_over(work) / step), work.steps - schedule.parts)
         if work.steps > schedule.parts
         else 0
     )
@@ -143,7 +145,7 @@ def microseconds(work: Workload, schedule: Schedule) -> float:
     if items := schedule.split_units * parts:
         steps = max(work.steps - schedule.extra_steps, 0) / parts
         total += ceil_div(items, wave) * (steps * _step(work, schedule, items) + _handing_over(work))
-        total += _FINDING_LATENCY + (parts - 1) * 4 * work.accumulator_words / _SUMMED_BYTES + ending
+        total += (parts - 1) * (_PART_LATENCY + 4 * work.accumulator_words / _SUMMED_BYTES) + ending
     launch = (
         _LAUNCH + (_CLUSTER_LAUNCH if schedule.variant.cluster > 1 else 0) + _BLOCK_LAUNCH * schedule.blocks
     )
