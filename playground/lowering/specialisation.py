@@ -67,7 +67,7 @@ def specialise_warps(program: Program, owners: Owners, target: Target, has_plann
     checks = _checks_for_producer(program, fetching[0])
     # A fault names the piece that its thread entered last.
     entries = [op for op in program.all_ops if checks and isinstance(op, ops.EnterPiece)]
-    producing |= backward_slice(program.dependence, [*checks, *entries]).kept
+    producing |= backward_slice(program.dependence, [*checks, *entries], _needed_by_producer).kept
     moved = fetches.union(checks)
     effects = [op for op in program.all_ops if op not in moved and not isinstance(op, _REPEATABLE)]
     consuming = backward_slice(program.dependence, (op for op in effects if not isinstance(op, ops.If))).kept
