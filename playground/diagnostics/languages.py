@@ -5,7 +5,7 @@ Advice takes its examples from the language of the line that it is about:
     hint = f"Call {span.language.block_barrier} between lines 3 and 4."
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -21,6 +21,7 @@ class Language:
     has_bare_declarations: bool = False
 
     # Spellings, for advice. One is empty where the language has no such thing.
+    block_word: str = "block"
     between_indices: str = ", "
     opt_out: str
     block_barrier: str
@@ -81,6 +82,24 @@ PYTHON = Language(
     owned_output="Disjoint",
     mutable_array="Mut",
     implied_geometry="a Disjoint output and @contract(block=256)",
+)
+
+# Its syntax is Python's, and so is its name.
+TRITON = replace(
+    PYTHON,
+    has_complex_numbers=False,
+    block_word="program",
+    opt_out="",
+    atomic_add="tl.atomic_add",
+    atomic_add_example="tl.atomic_add(pointers, values)",
+    atomic_store="tl.atomic_xchg",
+    device_scope='scope="gpu", which is the default',
+    product_in_64_bits="tl.program_id(0).to(tl.int64) * stride",
+    negative_index="A negative offset reaches before the start of the array.",
+    own_slice="",
+    owned_output="",
+    mutable_array="",
+    implied_geometry="",
 )
 
 RUST = Language(

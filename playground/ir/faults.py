@@ -39,6 +39,8 @@ class Geometry:
     grid: Dim3
     block: Dim3
     shared_bytes: int = 0
+    # What the kernel's language calls a block.
+    block_word: str = "block"
 
     @property
     def blocks(self) -> int:
@@ -49,7 +51,7 @@ class Geometry:
         return math.prod(self.block)
 
     def name_block(self, block: int) -> str:
-        return f"block {_spelled(block, self.grid)}"
+        return f"{self.block_word} {_spelled(block, self.grid)}"
 
     def name_thread(self, thread: int, track: Track = "simt") -> str:
         """Words for a thread's flat id in the whole launch. Tile kernels speak only of blocks."""

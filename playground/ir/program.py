@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from playground.diagnostics import Label, Span
-from playground.diagnostics.languages import CPP
+from playground.diagnostics.languages import CPP, TRITON
 
 from . import ops
 from .cpp import Twin
@@ -95,6 +95,11 @@ class Program:
     def is_cpp(self) -> bool:
         """Its arrays are then flat, and the kernel itself makes their indices from scalars, in C's types."""
         return self.span.language is CPP
+
+    @property
+    def is_triton(self) -> bool:
+        """Its arrays are then flat, and it reaches them through tiles of pointers."""
+        return self.span.language is TRITON
 
     @cached_property
     def warp_split(self) -> WarpSpecialise | None:

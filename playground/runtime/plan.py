@@ -203,7 +203,7 @@ def make_plan(
     assert build.block is not None
     if arguments.schedule is not None:
         grid = arguments.schedule.grid(grid)
-    geometry = Geometry(grid, build.block, request.shared_bytes)
+    geometry = Geometry(grid, build.block, request.shared_bytes, header.span.language.block_word)
     contracts.require_device_limits(build.lowered, geometry, target)
     contracts.require_unique_indices(build.source, geometry)
     return Plan(header, build, geometry, arguments, request.stream, schedule)
