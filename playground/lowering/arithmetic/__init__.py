@@ -28,7 +28,7 @@ from playground.ir.targets import Target
 from .divisions import share_divisors
 from .exponents import fuse_exponents
 from .halves import pair_halves
-from .invariants import hoist_invariants
+from .invariants import hoist_invariants, hoist_reciprocals
 from .masks import skip_masks
 from .scales import sink_scales
 from .steps import divide_steps
@@ -40,4 +40,4 @@ def simplify_tiles(program: Program) -> Program:
 
 
 def simplify_registers(program: Program, target: Target) -> Program:
-    return pair_halves(divide_steps(share_divisors(fuse_exponents(program))), target)
+    return pair_halves(divide_steps(hoist_reciprocals(share_divisors(fuse_exponents(program)))), target)

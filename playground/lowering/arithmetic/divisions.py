@@ -46,11 +46,13 @@ def share_divisors(program: Program) -> Program:
     return _DivisorSharing(program, set(divisions)).run() if divisions else program
 
 
+def is_usual_divisor(b: IRBuilder, divisor: Value) -> Value:
+    return b.both(b.apply("ge", divisor, 1), b.apply("le", divisor, _LARGEST_DIVISOR))
+
+
 def divided_scores(b: IRBuilder, scores: Value, divisor: Value) -> Value:
-    """The quotient, on its way to an exponent. With a usual constant there is no branch for operands under
-    2^-90, whose last bit may then be wrong."""
-    if not 1 <= (divisor.constant or 0) <= _LARGEST_DIVISOR:
-        return b.apply("div", scores, divisor)
+    """The quotient by a usual divisor, on its way to an exponent. There is no branch for operands under
+    2^-90, whose last bit may therefore be wrong."""
     reciprocal = b.apply("div", 1, divisor)
     if math.frexp(divisor.constant or 0)[0] == 0.5:
         return b.apply("mul_rn", scores, reciprocal)

@@ -16,7 +16,7 @@ from playground.ir.control import when
 from playground.ir.program import Program
 from playground.ir.values import Value
 
-from .divisions import divided_scores
+from .divisions import divided_scores, is_usual_divisor
 from .passes import ArithmeticPass, is_named
 
 # Of the shift, in powers of two. `approximation` bounds the error that this allows.
@@ -50,8 +50,9 @@ class _ExponentFusion(ArithmeticPass):
         def as_written() -> Value:
             if scale is None:
                 return b.apply("sub", source, shift)
-            scaled = b.apply("mul_rn", source, scale) if name == "mul" else divided_scores(b, source, scale)
-            return b.apply("sub", scaled, shift)
+            if name == "div" and is_usual_divisor(b, scale).constant:
+                return b.apply("sub", divided_scores(b, source, scale), shift)
+            return b.apply("sub", b.apply("mul_rn" if name == "mul" else name, source, scale), shift)
 
         if scores.shape[0] < _LEAST_SHARING * math.prod(shifts.shape):
             return b.apply("mul", as_written(), base)

@@ -11,6 +11,7 @@ is out of range is read from a harmless place.
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from playground.analysis.pressure import held_in_registers, register_pressure
@@ -21,10 +22,11 @@ from playground.ir.program import Program
 from playground.ir.rewriting import rewrite
 from playground.ir.walk import defined, operands, walk
 
-from .passes import MOVES
+from .passes import MOVES, is_named
 
 # Half of a multiprocessor's. Beyond that, it is better to load a tile again than to spill it.
 _MOST_REGISTERS = 1 << 15
+_MOST_RECIPROCALS = 4
 
 
 def hoist_invariants(program: Program) -> Program:
@@ -41,7 +43,7 @@ def hoist_invariants(program: Program) -> Program:
             return [loop]
         worthwhile = [
             op
-            for op in _invariant_ops(loop, program)
+            for op in _invariant_ops(loop, loop.body, program)
             if defined(op)[0] in held and not isinstance(op, (*MOVES, ops.Read)) and not _widens(op)
         ]
         kept = data_slice(Dependence(loop.body), worthwhile).kept if worthwhile else frozenset()
@@ -56,12 +58,34 @@ def hoist_invariants(program: Program) -> Program:
     return changed if register_pressure(changed).registers <= allowed else program
 
 
-def _invariant_ops(loop: ops.For | ops.Loop, program: Program) -> list[ops.Op]:
+def hoist_reciprocals(program: Program) -> Program:
+    """For one thread's code. The C++ compiler leaves a division in a loop if it is under a branch."""
+
+    def is_worthwhile(op: ops.Op) -> bool:
+        return is_named(op, "div") and math.prod(defined(op)[0].shape) <= _MOST_RECIPROCALS
+
+    def hoisted(loop: ops.Op) -> ops.Region:
+        if not (
+            isinstance(loop, ops.For | ops.Loop) and any(map(is_worthwhile, inside := list(walk(loop.body))))
+        ):
+            return [loop]
+        divisions = filter(is_worthwhile, _invariant_ops(loop, inside, program))
+        kept = data_slice(Dependence(loop.body), divisions).kept
+        rest = rewrite(loop.body, lambda op: [] if op in kept else [op])
+        return [*(op for op in inside if op in kept), replace(loop, body=rest)]
+
+    has_work = any(map(is_worthwhile, program.all_ops))
+    return replace(program, body=rewrite(program.body, hoisted)) if has_work else program
+
+
+def _invariant_ops(loop: ops.For | ops.Loop, among: ops.Region, program: Program) -> list[ops.Op]:
     changing = {value for op in walk([loop]) for value in defined(op)}
     found = []
-    for op in loop.body:
+    for op in among:
         is_input = isinstance(op, ops.LoadTile) and program.written.isdisjoint(op.window.view.buffers)
-        if (is_input or isinstance(op, ops.Pure)) and changing.isdisjoint(operands(op)):
+        # A running matmul writes its accumulator with no assignment.
+        is_pure = isinstance(op, ops.Pure) and not (isinstance(op, ops.Read) and program.stage == "thread")
+        if (is_input or is_pure) and changing.isdisjoint(operands(op)):
             changing.difference_update(defined(op))
             found.append(op)
     return found

@@ -23,12 +23,12 @@ from playground.ir.program import Program
 from playground.ir.types import f32
 from playground.ir.values import Value
 
-from .divisions import divided_scores
+from .divisions import divided_scores, is_usual_divisor
 from .passes import ArithmeticPass, is_named
 
 
 class _Scaled(NamedTuple):
-    """`source * factor` or `source / factor`, where the factor is a positive and finite scalar."""
+    """`source * factor` or `source / factor`, where the factor is a usual one."""
 
     name: str
     source: Value
@@ -101,8 +101,8 @@ class _ScaleSinking(ArithmeticPass):
             return None
         if op.name in ("mul", "div", "div_approx"):
             _, factor = _source_and_factor(op)
-            is_positive = factor.constant is None or 0 < factor.constant < math.inf
-            return op if is_positive and not factor.shape else None
+            is_unusual = factor.shape or (factor.constant is not None and not self._is_usual(op).constant)
+            return None if is_unusual else op
         if op.name == "add" and op.operands[1].constant == 0:
             return self._scaling_of(op.operands[0])
         if op.name != "select":
@@ -114,7 +114,7 @@ class _ScaleSinking(ArithmeticPass):
         if value not in self._unscaled:
             op = self.maker(value)
             assert isinstance(op, ops.Elementwise)
-            self._unscaled[value] = self._positive(op) if op in self.scalings else self._masked(op)
+            self._unscaled[value] = self._usual(op) if op in self.scalings else self._masked(op)
         return self._unscaled[value]
 
     def _masked(self, op: ops.Elementwise) -> _Scaled:
@@ -126,17 +126,23 @@ class _ScaleSinking(ArithmeticPass):
             masked = self.b.select(condition, *(parts[arm].source if arm in parts else arm for arm in arms))
         return next(iter(parts.values()))._replace(source=masked)
 
-    def _positive(self, op: ops.Elementwise) -> _Scaled:
-        """A factor that is not positive and finite at run time is applied at once, and 1 takes its place."""
+    def _is_usual(self, op: ops.Elementwise) -> Value:
+        """Whether its factor is positive and finite, and as a divisor is one that needs no branch."""
+        b, (_, factor) = self.b, _source_and_factor(op)
+        if op.name != "mul":
+            return is_usual_divisor(b, factor)
+        return b.both(b.apply("gt", factor, 0), b.apply("lt", factor, math.inf))
+
+    def _usual(self, op: ops.Elementwise) -> _Scaled:
+        """A factor that turns out to be unusual at run time is applied at once, and 1 takes its place."""
         b, name, (source, factor) = self.b, "mul" if op.name == "mul" else "div", _source_and_factor(op)
         if factor.constant is not None:
             return _Scaled(name, source, factor)
         with b.at(op.span):
-            is_positive = b.both(b.apply("gt", factor, 0), b.apply("lt", factor, math.inf))
-            scores = b.variable("unscaled", source)
-            with when(b, b.apply("not", is_positive)):
+            is_usual, scores = self._is_usual(op), b.variable("unscaled", source)
+            with when(b, b.apply("not", is_usual)):
                 b.emit(ops.Assign, scores, b.apply(name, source, factor))
-            return _Scaled(name, b.read(scores), b.select(is_positive, factor, 1))
+            return _Scaled(name, b.read(scores), b.select(is_usual, factor, 1))
 
 
 def _source_and_factor(op: ops.Elementwise) -> tuple[Value, Value]:
