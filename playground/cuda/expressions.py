@@ -126,6 +126,11 @@ class Expressions:
 
     def definition(self, op: ops.Op, register: str = "r") -> str:
         match op:
+            case ops.Elementwise(result, "bitcast", (bits,)) if result.dtype.is_half and (
+                word := self._cut_from(bits)
+            ):
+                # `pg::wrap` would hide from NVRTC that a word is taken apart, and perhaps put together again.
+                return f"pg::from_bits<{result.dtype}>({self.text(word, register)})"
             case ops.Elementwise(result, name, inputs):
                 texts, last = [self.text(value, register) for value in inputs], inputs[-1]
                 plain = _by_constant(name, texts[0], last.constant, last.dtype)
@@ -144,6 +149,13 @@ class Expressions:
             case ops.CrossesEdge(_, mask, vector):
                 return f"pg::crosses_edge<{vector}>({self.array(mask)})"
         raise AssertionError(f"{type(op).__name__} is not an expression")
+
+    def _cut_from(self, bits: Value) -> Value | None:
+        """The integer whose low bits these are, if that conversion is written out where it is used."""
+        match self.inlined.get(bits):
+            case ops.Elementwise(_, "cast", (word,)) if word.dtype.is_integer:
+                return word
+        return None
 
     def _choose_inlined(self, program: Program) -> None:
         order = {op: position for position, op in enumerate(program.all_ops)}

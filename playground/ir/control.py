@@ -23,7 +23,7 @@ def when(b: IRBuilder, condition: Value) -> Iterator[None]:
 
 @contextmanager
 def counting(
-    b: IRBuilder, name: str, stop: Value, stoppable: bool = True, rolled: bool = False
+    b: IRBuilder, name: str, stop: Value, stoppable: bool = True, unroll_count: int | None = None
 ) -> Iterator[Value]:
     index = Value(Type(stop.dtype), name)
     with b.inside([]) as body:
@@ -38,7 +38,7 @@ def counting(
         step,
         body,
         stoppable,
-        unroll_count=1 if rolled else None,
+        unroll_count=unroll_count,
     )
 
 

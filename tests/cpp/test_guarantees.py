@@ -1,5 +1,8 @@
 """The code for a GPU leaves out only what the launch's own numbers show that it does not need."""
 
+from contextlib import nullcontext
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -20,6 +23,18 @@ __global__ void scaled(int* out, const int* x, int factor) {
 __global__ void vectors(float4* out, const float* x, int i) { out[threadIdx.x] = *(const float4*)(x + i); }
 __global__ void strides(int* out, const int* x, int stop, int step) {
     for (int i = threadIdx.x; i < stop; i += step) out[threadIdx.x] += x[0];
+}
+__global__ void segment(int* out, const int* bounds, const int* x, const int* y) {
+    for (int i = bounds[0]; i < bounds[1]; i += 3) out[0] += x[i] * y[i];
+}
+__global__ void collatz(int* x) {
+    int steps = 0;
+    for (int n = x[threadIdx.x]; n != 1; ++steps) {
+        if (n > 5000) { n = n == 5001 ? 8 : n - 1; continue; }
+        if (n == 7) break;
+        n = n % 2 ? 3 * n + 1 : n / 2;
+    }
+    x[threadIdx.x] = steps;
 }
 __global__ void shrinking(int* left, int* out) { for (int i = 0; i < left[0]; ++i) left[0]--, out[0]++; }
 """
@@ -79,3 +94,31 @@ def test_a_bound_that_the_loop_writes_is_read_again(kernels):
     left, out = np.array([10], "i4"), np.zeros(1, "i4")
     run_lowered(kernels.shrinking[1, 1], left, out)
     assert (left[0], out[0]) == (5, 5)
+
+
+@pytest.mark.parametrize(
+    ("start", "stop", "fault"),
+    [
+        (1, 10, None),
+        (2, 11, None),
+        (50, 20, None),
+        (-5, -5, None),
+        (1, 11, "y.10."),
+        (0, 99, "x.12."),
+        (-1, 5, "x.-1."),
+    ],
+)
+def test_a_hoisted_check_finds_the_same_fault(backend, kernels, start, stop, fault):
+    for launch in (kernels.segment[1, 1], partial(run_lowered, kernels.segment[1, 1])):
+        out, x, y = np.zeros(1, "i4"), np.arange(12, dtype="i4"), np.ones(10, "i4")
+        with pytest.raises(pg.KernelFault, match=fault) if fault else nullcontext():
+            launch(out, np.array([start, stop], "i4"), x, y)
+        assert fault or out[0] == sum(range(start, stop, 3))
+
+
+def test_a_while_loop_that_is_cut_into_strips_keeps_its_jumps(kernels):
+    as_written, in_strips = np.array([[1, 6, 7, 9, 9200]] * 2, "i4")
+    kernels.collatz[1, 5](as_written)
+    run_lowered(kernels.collatz[1, 5], in_strips)
+    assert in_strips.tolist() == as_written.tolist()
+    assert in_strips[:4].tolist() == [0, 8, 0, 3]

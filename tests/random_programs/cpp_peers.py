@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import playground as pg
-from playground.cuda import toolchain
+from playground.cuda import nvrtc, toolchain
 from playground.runtime import cache
 from random_programs.cpp_programs import BLOCKS, PREAMBLE, THREADS, arguments, program
 
@@ -50,7 +50,7 @@ def on_host(seeds, folder):
 def through_nvrtc(seeds):
     """One compilation serves all the seeds."""
     cupy = toolchain.cupy()
-    binary = cache.cached_build(source_of(seeds), f"sm_{cupy.cuda.Device().compute_capability}")
+    binary = nvrtc.build(source_of(seeds), f"sm_{cupy.cuda.Device().compute_capability}", "-default-device")
     with cache.cubin_file(binary.cubin) as path:
         module = cupy.RawModule(path=path)
         kernels = {seed: module.get_function(f"kernel{seed}") for seed in seeds}

@@ -132,8 +132,10 @@ class Generator:
         if kind == 0:
             return f"({self.integer(depth).text} & {self.one(1, 2, 5)})"
         if kind < 4:
-            return f"({self.number(depth).text} {self.one('<', '<=', '>', '>=', '!=', '==')} {self.number(depth).text})"
-        return f"({self.one('', '!')}{self.condition(depth - 1)} {self.one('&&', '||')} {self.condition(depth - 1)})"
+            left, relation = self.number(depth).text, self.one("<", "<=", ">", ">=", "!=", "==")
+            return f"({left} {relation} {self.number(depth).text})"
+        left = self.one("", "!") + self.condition(depth - 1)
+        return f"({left} {self.one('&&', '||')} {self.condition(depth - 1)})"
 
     def leaf(self, types):
         known = [x for x in self.readable if x.type in types]
@@ -461,7 +463,8 @@ class Generator:
             found = f"{name}s[{self.index(THREADS // 8)}][{self.index(8)}]"
         elif kind == 3:
             self.lines.append(
-                f"__shared__ unsigned {name}s[{THREADS}]; {name}s[t] = {self.fit('unsigned')}; __syncthreads();"
+                f"__shared__ unsigned {name}s[{THREADS}]; "
+                f"{name}s[t] = {self.fit('unsigned')}; __syncthreads();"
             )
             with self.block("for (int s = blockDim.x / 2; s > 0; s >>= 1)"):
                 self.lines.append(
@@ -498,8 +501,8 @@ class Generator:
 
     def program(self):
         parameters = (
-            "unsigned long long* out, float* reals, int* totals, const int* ints, const float* __restrict__ floats, "
-            "const unsigned char* bytes, int n"
+            "unsigned long long* out, float* reals, int* totals, const int* ints, "
+            "const float* __restrict__ floats, const unsigned char* bytes, int n"
         )
         with self.block(f"namespace program{self.seed}"):
             for _ in range(self.random.randrange(3)):

@@ -70,7 +70,8 @@ template <class To, class From> PG_FUNCTION To wrap(From x) {
 
 // A float truncates and saturates on its way to an integer, and NaN gives 0.
 template <class To, class From> PG_FUNCTION To saturate(From x) {
-  if (x != x) return 0;
+  // Between types of 32 bits, the hardware does this by itself.
+  if ((sizeof(To) == 8 || sizeof(From) == 8) && x != x) return 0;
   if constexpr (sizeof(To) < 4) {
     constexpr i32 highest = (1 << (8 * sizeof(To) - is_signed<To>)) - 1;
     return To(::min(::max(saturate<i32>(x), is_signed<To> ? -highest - 1 : 0), highest));
@@ -214,6 +215,16 @@ template <class T> PG_FUNCTION T fma(T a, T b, T c) {
   f32 x = cast<f32>(a), y = cast<f32>(b), z = cast<f32>(c), down = __fmaf_rd(x, y, z);
   return cast<T>(bits(down) & 1 ? down : __fmaf_ru(x, y, z));
 }
+template <> PG_FUNCTION f16 fma(f16 a, f16 b, f16 c) {
+  asm("fma.rn.f16 %0, %1, %2, %0;" : "+h"(c.bits) : "h"(a.bits), "h"(b.bits));
+  return c;
+}
+#if __CUDA_ARCH__ >= 800
+template <> PG_FUNCTION bf16 fma(bf16 a, bf16 b, bf16 c) {
+  asm("fma.rn.bf16 %0, %1, %2, %0;" : "+h"(c.bits) : "h"(a.bits), "h"(b.bits));
+  return c;
+}
+#endif
 // CUDA's own gives 2.9999999999999996 for 8. A kernel may make a trip count of it, which the proof takes to be 3.
 PG_FUNCTION f64 log2(f64 x) { f64 near = ::log2(x); return bits(x) << 12 ? near : ::rint(near); }
 PG_FUNCTION f32 add_rn(f32 a, f32 b) { return __fadd_rn(a, b); }

@@ -48,14 +48,15 @@ template <class Detail, int Count> struct Watch {
     if (atomicMax(&status->inverted_lowest_thread, key) > key) return;
     call_host(status);
     while (fresh(status->inverted_lowest_thread) == key) {
-      if (atomicExch(&status->lock, 1ull)) continue;
-      __threadfence();
+      // With a fence anywhere in the kernel, ptxas would make each of its atomics wait for a result.
+      u64 was_held;
+      asm volatile("atom.acquire.gpu.exch.b64 %0, [%1], 1;" : "=l"(was_held) : "l"(&status->lock) : "memory");
+      if (was_held) continue;
       if (fresh(status->inverted_lowest_thread) == key) {
         fresh(status->fault_site) = site;
         PG_EACH(n, Count, 1) fresh(status->fault_details[n]) = details[n];
       }
-      __threadfence();
-      atomicExch(&status->lock, 0ull);
+      asm volatile("st.release.gpu.u64 [%0], 0;" :: "l"(&status->lock) : "memory");
       break;
     }
   }

@@ -5,6 +5,7 @@ add it, so that the C++ printer has nothing left to decide. They run in this ord
 
     divergence   keeps a branch a branch, and keeps divergent barriers from hanging the GPU
     unwritten    freezes the arrays whose unwritten elements could get past a bounds check
+    hoisting     takes the checks of a loop's counter out of the loop, in C++
     guards       a bounds check and a mask for each access, unless it is proved to be in range
     polling      strip-mines long loops, and polls for a stop between the strips
     arithmetic   marks the integer ops that are proved not to overflow
@@ -35,6 +36,7 @@ from playground.ir.verify import verify
 from .arithmetic import mark_arithmetic_in_range
 from .divergence import guard_divergence, keep_branches
 from .guards import guard_accesses
+from .hoisting import hoist_checks
 from .polling import poll_long_loops
 from .products import share_wide_products
 from .reports import number_reports
@@ -48,6 +50,8 @@ def finalise(
     proved = proved or Guarantees()
     program = keep_branches(program) if program.track == "tile" else guard_divergence(program)
     program = freeze_unwritten_arrays(program)
+    if checks and program.is_cpp:
+        program = hoist_checks(program, proved.needless)
     program = guard_accesses(program, block, checks, proved.needless)
     program = poll_long_loops(program, proved.iterations)
     program = mark_arithmetic_in_range(program, proved.in_range)

@@ -17,6 +17,7 @@ from playground.ir.faults import bounds_check
 from playground.ir.program import Program
 from playground.ir.types import Dim3, u32, u64
 from playground.ir.values import TRUE, Access, Value
+from playground.ir.walk import regions
 
 from ..emitter import Emitter
 from .expanding import expand
@@ -31,11 +32,7 @@ def guard_accesses(
     # Most tile kernels mask all their accesses, and need no range analysis.
     ranges = cache(lambda: Ranges(program, block))
 
-    # The conditions that are proved to hold, and where. A vector's mask is the test of its alignment.
-    parents = program.dependence.parents
-    holding = {
-        (op.condition, parents.get(op)) for op in needless if isinstance(op, ops.Check) and program.is_cpp
-    }
+    settled = _settled(program, needless) if program.is_cpp else set()
 
     def guard(b: Emitter, op: ops.MemoryOp | ops.Check | ops.CallCpp) -> None:
         if isinstance(op, ops.CallCpp):
@@ -45,11 +42,32 @@ def guard_accesses(
                 b.keep(op)
         else:
             is_checked = op.access.checked and checks and op not in needless
-            mask = TRUE if (op.access.mask, parents.get(op)) in holding else op.access.mask
+            mask = TRUE if op in settled else op.access.mask
             wanted = b.both(mask, op.access.view.valid) if checks else mask
             _guard_access(b, op, wanted, _in_bounds(b, ranges(), op.access) if is_checked else TRUE)
 
-    return expand(program, ops.MemoryOp | ops.Check | ops.CallCpp, guard)
+    def choose(b: Emitter, op: ops.Elementwise) -> None:
+        b.keep(replace(op, name="cast", operands=op.operands[1:2]) if op in settled else op)
+
+    guarded = expand(program, ops.MemoryOp | ops.Check | ops.CallCpp, guard)
+    return expand(guarded, ops.Elementwise, choose) if settled else guarded
+
+
+def _settled(program: Program, needless: frozenset[ops.Op]) -> set[ops.Op]:
+    """The accesses and selects whose condition is that of a needless check before them in their region.
+    The mask of a vector is one: it is the test of the vector's alignment."""
+    settled: set[ops.Op] = set()
+    for region in (program.body, *(inner for op in program.all_ops for inner in regions(op))):
+        holding: set[Value] = set()
+        for op in region:
+            match op:
+                case ops.Check(condition) if op in needless:
+                    holding.add(condition)
+                case ops.Elementwise(_, "select", (condition, _, _)) if condition in holding:
+                    settled.add(op)
+                case ops.Load(access=access) | ops.Store(access=access) if access.mask in holding:
+                    settled.add(op)
+    return settled
 
 
 def _guard_access(b: Emitter, op: ops.MemoryOp, wanted: Value, in_bounds: Value) -> None:

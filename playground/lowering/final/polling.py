@@ -9,7 +9,8 @@ strip-mined, and the poll stands between the strips:
                                                 if steps >= 4096: steps = 0; return if a stop is requested
                                                 for i in the next `length` indices: body
 
-A step is one iteration of an innermost loop. A `while` loop counts its steps at every iteration.
+A step is one iteration of an innermost loop. A `while` loop counts its steps at every iteration. In C++, one
+that is alone in its nest is cut into strips instead, so that it can be unrolled.
 
 A nest of loops that is proved to end soon is left as it is. If it is not short, the thread polls once, when
 it starts, so that a stopped launch skips the blocks that have not begun.
@@ -17,7 +18,7 @@ it starts, so that a stopped launch skips the blocks that have not begun.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 
 from playground.ir import ops, reports
@@ -35,6 +36,7 @@ _STEPS_BETWEEN_POLLS = 4096
 _STEPS_OF_AN_UNSTOPPABLE_LOOP = 256
 _LONGEST_STRIP = 1024
 _MOST_STEPS_IN_A_STRIP = 16384
+_MOST_OPS_TO_UNROLL, _UNROLLED_WHILE = 48, 4
 # A thread's work counts one for each op, and much more for one that waits for global memory. On a busy GPU,
 # the longest nest takes about a second.
 _WORK_OF_A_GLOBAL_ACCESS = 64
@@ -63,6 +65,8 @@ def poll_long_loops(program: Program, iterations: Mapping[ops.JumpTarget, int]) 
     # In a strip-mined loop, a Break leaves the new outer loop. A Continue leaves a Block around the body,
     # which takes over the loop's own target.
     outer = {op.target: ops.JumpTarget() for op in loops if isinstance(op, ops.For) and op.target in weights}
+    lone = _lone_while_loops(program, weights.keys()) if program.is_cpp else []
+    outer |= {loop.target: ops.JumpTarget() for loop in lone}
     continued = {op.target for op in program.all_ops if isinstance(op, ops.Continue)}
     start = Emitter(program.span, "thread")
     steps = start.zeroed("unpolled_steps")
@@ -96,11 +100,22 @@ def poll_long_loops(program: Program, iterations: Mapping[ops.JumpTarget, int]) 
             _run_strip(b, loop, first, length)
         b.emit(ops.Loop, outer[loop.target], strip)
 
+    def cut_into_strips(b: Emitter, loop: ops.Loop, weight: int) -> None:
+        is_short = sum(1 for _ in walk(loop.body)) <= _MOST_OPS_TO_UNROLL and weight == 1
+        with b.inside([]) as strip:
+            length = b.value(max(1, _STEPS_BETWEEN_POLLS // weight))
+            with counting(b, "iteration", length, unroll_count=_UNROLLED_WHILE if is_short else None):
+                b.emit(ops.Block, loop.target, loop.body)
+            stop_if_asked(b)
+        b.emit(ops.Loop, outer[loop.target], strip)
+
     def add_poll(b: Emitter, op: ops.For | ops.Loop | ops.Break | ops.Continue) -> None:
         if op.target in outer and isinstance(op, ops.Break | ops.Continue):
             b.emit(ops.Break, outer[op.target] if isinstance(op, ops.Break) else op.target)
         elif op.target in weights and isinstance(op, ops.For):
             strip_mine(b, op, weights[op.target])
+        elif op.target in outer and isinstance(op, ops.Loop):
+            cut_into_strips(b, op, weights[op.target])
         elif op.target in weights and isinstance(op, ops.Loop):
             with b.inside([]) as polling:
                 poll(b, constant(weights[op.target], u32))
@@ -122,6 +137,15 @@ def _stoppable_loops(region: ops.Region) -> list[ops.For | ops.Loop]:
     return [loop for loop in loops if isinstance(loop, ops.Loop) or loop.stoppable]
 
 
+def _lone_while_loops(program: Program, polled: Container[ops.JumpTarget]) -> list[ops.Loop]:
+    """The polled `while` loops with no other polled loop inside or around them."""
+    loops = [loop for loop in _stoppable_loops(program.body) if loop.target in polled]
+    nests = [[each for each in program.dependence.around(loop) if each in loops] for loop in loops]
+    around = {each for nest in nests for each in nest}
+    alone = (loop for loop, nest in zip(loops, nests, strict=True) if not nest and loop not in around)
+    return [loop for loop in alone if isinstance(loop, ops.Loop)]
+
+
 def _run_strip(b: Emitter, loop: ops.For, first: Variable, length: Value) -> None:
     """Moves `first` on to the next strip, and runs `length` iterations from where it stood.
 
@@ -133,12 +157,11 @@ def _run_strip(b: Emitter, loop: ops.For, first: Variable, length: Value) -> Non
     if loop.step.constant != 1:
         covered = b.apply("mul", covered, loop.step)
     b.emit(ops.Assign, first, b.apply("add", b.read(first), covered))
-    with counting(b, "iteration", length):
+    with counting(b, "iteration", length, unroll_count=loop.unroll_count):
         b.emit(ops.Read, loop.index, index)
         b.region += loop.body
         if not isinstance(b.region[-1], ops.JUMPS):
             b.emit(ops.Assign, index, b.apply("add", loop.index, loop.step))
-    b.region[-1] = replace(b.region[-1], unroll_count=loop.unroll_count)  # type: ignore[call-arg]
 
 
 def _trip_count(b: Emitter, loop: ops.For) -> Value:

@@ -124,7 +124,7 @@ def fma_matmul(
         each_k = [registers.pick(loaded, range(k, lines.register_count, run)) for k in range(run)]
         return [registers.pick(registers.convert(values, operand.line, layout), order) for values in each_k]
 
-    with counting(b, "step", b.index(depth // unrolled), stoppable=False, rolled=True) as step:
+    with counting(b, "step", b.index(depth // unrolled), stoppable=False, unroll_count=1) as step:
         so_far = registers.pick(b.read(total), order)
         for number in range(unrolled // run):
             loaded = [factors(operand, step, number) for operand in stored]

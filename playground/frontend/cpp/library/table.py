@@ -12,7 +12,7 @@ from playground.diagnostics import CompileError
 from playground.frontend.core import builtins
 from playground.frontend.core.builder import Builder
 from playground.ir.types import DTYPES, DType
-from playground.ir.values import Access, Value
+from playground.ir.values import Access, Value, View
 
 from .. import nodes
 
@@ -29,6 +29,7 @@ class Reader(Protocol):
     def value(self, node: nodes.Expression, /) -> Any: ...
     def assign(self, node: nodes.Expression, value: Any, /) -> object: ...
     def text(self, pointer: Any, /) -> str: ...
+    def view(self, pointer: Any, dtype: DType, /) -> tuple[View, Value]: ...
     def atomic(self, pointer: Any, dtype: DType, use: Callable[[Access], Value], /) -> Value: ...
 
 

@@ -11,7 +11,8 @@ from .questions import Questions
 _VOID, _NULLPTR, _POINTER, _RECORD, _ENUM, _ARRAY, _UNSIZED_ARRAY = 2, 24, 101, 105, 106, 112, 114
 _REFERENCES, _FUNCTIONS, _VARIABLE_ARRAY = (103, 104), (110, 111), 115
 _UNSIGNED, _SIGNED = range(4, 12), range(13, 20)
-_DTYPES = {3: "bool", 21: "f32", 22: "f64", 31: "f16", 32: "f16", 39: "bf16"}
+_BF16 = 39
+_DTYPES = {3: "bool", 21: "f32", 22: "f64", 31: "f16", 32: "f16", _BF16: "bf16"}
 _POINTER_BYTES = 8
 
 
@@ -42,7 +43,8 @@ class Types:
 
     def _convert(self, clang: ClangType) -> Type:
         # Clang crashes if it is asked for the size of a placeholder, such as the type of `__builtin_expect`.
-        number = clang._kind_id
+        # Clang 18 has no kind for `__bf16`.
+        number = _BF16 if clang.spelling.split()[-1:] == ["__bf16"] else clang._kind_id
         has_size = number in (*_DTYPES, *_UNSIGNED, *_SIGNED, _RECORD, _ARRAY)
         size = max(clang.get_size(), 0) if has_size else 0
         spelling = clang.spelling.removeprefix("const ").removeprefix("volatile ")

@@ -28,6 +28,7 @@ from .reader import Reader
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _HARMLESS = (ops.Pure, ops.Declare, ops.Assign, ops.If, ops.Block, ops.Break)
 _MOST_UNROLLED_ITERATIONS = 1024
+_MOST_FRAGMENTS = 8
 
 
 @dataclass
@@ -135,6 +136,9 @@ def _build(r: Reader, loop: nodes.Loop, count: _Count | None, assigned: list[str
         known = [int(bound.constant) for bound in bounds if bound.constant is not None]
         is_short = len(known) == 3 and not range(*known)[_MOST_UNROLLED_ITERATIONS:]
         is_unrolled = is_short and loop.unroll is not None and not 0 < loop.unroll < len(range(*known))
+        if is_short and loop.unroll is None and len(range(*known)) <= _MOST_FRAGMENTS:
+            # NVRTC would unroll a loop over fragments, but our ops for each element make it look too long.
+            is_unrolled = any(isinstance(op, ops.FragmentOp) for op in walk(region))
         return b.emit(
             ops.For, target, indices[-1], *bounds, region, unrolled=is_unrolled, unroll_count=loop.unroll
         )
