@@ -21,6 +21,8 @@ from .writer import Writer
 
 # These modules are imported for their handlers.
 _HANDLER_MODULES = (accesses, control, cooperation, instructions)
+# A block of this size can be launched however many registers each thread has.
+_THREADS_THAT_ALWAYS_FIT = 256
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,11 @@ def print_cuda(program: Program, block: Dim3 | None) -> CudaSource:
     if (program.resident > 1 or (program.scheduler and program.scheduler.workspace)) and not alone:
         alone = f", {program.resident}"
     bounds = f"__launch_bounds__({math.prod(block)}{alone}) " if block else ""
+    if program.is_cpp and program.launch_bounds:
+        bounds = f"__launch_bounds__({', '.join(map(str, program.launch_bounds))}) "
+    elif program.is_cpp and block and math.prod(block) <= _THREADS_THAT_ALWAYS_FIT:
+        # Bounds would change how ptxas spends registers, and so the speed that the kernel's author knows.
+        bounds = ""
     if program.uses_its_cluster:
         bounds += f"__cluster_dims__({program.cluster}, 1, 1) "
     head = [

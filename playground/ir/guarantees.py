@@ -17,3 +17,5 @@ class Guarantees:
     in_range: frozenset[Value] = frozenset()
     # The most iterations of some loops. Their counters cannot overflow.
     iterations: Mapping[ops.JumpTarget, int] = field(default_factory=dict)
+    # The most threads that a launch has. It is given with `iterations`.
+    threads: int = 0

@@ -85,6 +85,8 @@ class Program:
     # The results of what its dialect allows, but a trace points out.
     slips: dict[Value | None, Slip] = field(default_factory=dict)
     unrolled_loops: tuple[list[UnrolledIteration], ...] = ()
+    # The arguments of a `__launch_bounds__` that the user wrote.
+    launch_bounds: tuple[int, ...] = ()
     # Whether `lowering.final` has made its guards, polls and reports explicit, so that it can be printed.
     is_final: bool = False
     # The checks, the prints and the stops that a final program can report.

@@ -95,8 +95,18 @@ class Contract:
     # The constants that `requires` mentions.
     constants: dict[str, object] = field(default_factory=dict)
     most_threads: int | None = None
+    # How many blocks a multiprocessor should have room for, which limits a thread's registers.
+    resident_blocks: int | None = None
     # The least and the most dynamic shared memory, in bytes.
     shared_bytes: tuple[int, int] | None = None
+
+    @property
+    def launch_bounds(self) -> tuple[int, ...]:
+        return (
+            tuple(bound for bound in (self.most_threads, self.resident_blocks) if bound)
+            if self.most_threads
+            else ()
+        )
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,9 @@
 constexpr int THREADS = 256, WARP = 32, BINS = 256;
 constexpr int TRANSPOSE_TILE = 32, TRANSPOSE_ROWS = 8, MATMUL_TILE = 16;
 
+// The length of Python's range. NVRTC does not unroll a grid-stride loop unless it can count its iterations.
+__device__ int steps(int first, int stop, int stride) { return (stop - first + stride - 1) / stride; }
+
 extern "C" __global__ void add(float* __restrict__ z, const float* __restrict__ x,
                                const float* __restrict__ y, int size) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -27,7 +30,8 @@ extern "C" __global__ void shuffle_sums(float* __restrict__ sums, const float* _
     __shared__ float warp_sums[WARP];
     int thread = threadIdx.x;
     float total = 0;
-    for (int i = blockIdx.x * blockDim.x + thread; i < size; i += gridDim.x * blockDim.x) total += x[i];
+    int first = blockIdx.x * blockDim.x + thread, stride = gridDim.x * blockDim.x;
+    for (int n = 0; n < steps(first, size, stride); n++) total += x[first + n * stride];
     for (int step = 0; step < 5; step++) total += __shfl_down_sync(0xFFFFFFFF, total, 16 >> step);
     if (thread % WARP == 0) warp_sums[thread / WARP] = total;
     __syncthreads();
@@ -43,8 +47,9 @@ extern "C" __global__ void histogram(int* __restrict__ counts, const unsigned ch
     int thread = threadIdx.x;
     block_counts[thread] = 0;
     __syncthreads();
-    for (int i = blockIdx.x * blockDim.x + thread; i < size; i += gridDim.x * blockDim.x)
-        atomicAdd(&block_counts[x[i]], 1);
+    int first = blockIdx.x * blockDim.x + thread, stride = gridDim.x * blockDim.x;
+#pragma unroll 16
+    for (int n = 0; n < steps(first, size, stride); n++) atomicAdd(&block_counts[x[first + n * stride]], 1);
     __syncthreads();
     atomicAdd(&counts[thread], block_counts[thread]);
 }

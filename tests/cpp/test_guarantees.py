@@ -45,8 +45,8 @@ def kernels():
     return pg.cpp(KERNELS)
 
 
-def build_of(kernel, *arguments):
-    return kernel[1, N]._plan(arguments, {})[0].build
+def build_of(kernel, *arguments, blocks=1):
+    return kernel[blocks, N]._plan(arguments, {})[0].build
 
 
 def test_a_check_stays_if_one_index_is_out_of_range(kernels):
@@ -85,7 +85,7 @@ def test_a_misaligned_vector_is_still_a_fault(kernels):
 )
 def test_a_loop_is_polled_unless_it_ends_soon(kernels, stop, step, polls):
     out = np.zeros(N * N, "i4")
-    final = build_of(kernels.strides, out, out.copy(), stop, step).final
+    final = build_of(kernels.strides, out, out.copy(), stop, step, blocks=4096).final
     found = [op in final.body for op in final.all_ops if isinstance(op, reports.StopRequested)]
     assert found == {"never": [], "at the start": [True], "inside": [False]}[polls]
 
@@ -122,3 +122,12 @@ def test_a_while_loop_that_is_cut_into_strips_keeps_its_jumps(kernels):
     run_lowered(kernels.collatz[1, 5], in_strips)
     assert in_strips.tolist() == as_written.tolist()
     assert in_strips[:4].tolist() == [0, 8, 0, 3]
+
+
+@pytest.mark.parametrize(
+    ("written", "threads", "printed"),
+    [("", 256, "void k"), ("", 1024, "(1024) k"), ("__launch_bounds__(2 * 256, 1 + 2)", 128, "(512, 3) k")],
+)
+def test_launch_bounds_are_the_authors_unless_the_block_needs_them(written, threads, printed):
+    kernel = pg.cpp(f"__global__ void {written} k(int* x) {{ x[threadIdx.x] = 1; }}").k
+    assert printed in kernel[1, threads]._plan((np.zeros(threads, "i4"),), {})[0].build.cuda.kernel

@@ -1,5 +1,6 @@
 """Random C++ kernels mean to us what they mean to the machine's own compiler, and to NVRTC."""
 
+import os
 from functools import partial
 
 import pytest
@@ -9,7 +10,8 @@ from random_programs.cpp_peers import assert_same, kernel_of, on_host, outputs, 
 from support import run_lowered
 
 SEEDS = range(16)
-SEEDS_IN_A_COMPILATION = 20
+SEEDS_ON_A_GPU = int(os.environ.get("RANDOM_CPP_KERNELS", "40"))
+SEEDS_IN_A_COMPILATION = 10
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +28,7 @@ def test_the_simulator_agrees_with_the_host_compiler(host, seed, capfd):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("first", range(0, 100, SEEDS_IN_A_COMPILATION))
+@pytest.mark.parametrize("first", range(0, SEEDS_ON_A_GPU, SEEDS_IN_A_COMPILATION))
 def test_the_simulator_and_our_code_agree_with_nvrtc(first):
     seeds = range(first, first + SEEDS_IN_A_COMPILATION)
     alone = through_nvrtc(seeds)

@@ -145,6 +145,7 @@ def specialise(
             b.region,
             b.index_dtype,
             tuple(dict.fromkeys(b.opt_outs)),
+            launch_bounds=header.contract.launch_bounds if header.contract else (),
             slips=b.slips,
             unrolled_loops=tuple(b.unrolled_loops),
             speculations={

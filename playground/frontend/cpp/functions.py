@@ -221,7 +221,11 @@ class CppDefinition(AnyFunction):
         )
         contract = self.contract
         if self.definition.most_threads:
-            contract = replace(contract or Contract(self.span), most_threads=self.definition.most_threads)
+            contract = replace(
+                contract or Contract(self.span),
+                most_threads=self.definition.most_threads,
+                resident_blocks=self.definition.resident_blocks,
+            )
         return Header(self.name, self.span, parameters, contract)
 
     def require_readable(self) -> None:

@@ -212,8 +212,9 @@ class Definition(_Data):
     template_parameters: list[TemplateParameter]
     # None for a template.
     function: Function | None = None
-    # The first argument of `__launch_bounds__`.
+    # The first two arguments of `__launch_bounds__`.
     most_threads: int | None = None
+    resident_blocks: int | None = None
     # The functions and the variables outside functions that it uses, directly or not.
     reached: list[Function] = field(default_factory=list)
     variables: list[Variable] = field(default_factory=list)

@@ -53,7 +53,7 @@ def finalise(
     if checks and program.is_cpp:
         program = hoist_checks(program, proved.needless)
     program = guard_accesses(program, block, checks, proved.needless)
-    program = poll_long_loops(program, proved.iterations)
+    program = poll_long_loops(program, proved)
     program = mark_arithmetic_in_range(program, proved.in_range)
     program = split_ragged_vectors(program)
     program = share_wide_products(program)

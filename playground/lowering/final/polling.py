@@ -12,7 +12,7 @@ strip-mined, and the poll stands between the strips:
 A step is one iteration of an innermost loop. A `while` loop counts its steps at every iteration. In C++, one
 that is alone in its nest is cut into strips instead, so that it can be unrolled.
 
-A nest of loops that is proved to end soon is left as it is. If it is not short, the thread polls once, when
+A nest of loops that is proved to end soon is left as it is. In a long launch, the thread polls once, when
 it starts, so that a stopped launch skips the blocks that have not begun.
 """
 
@@ -23,6 +23,7 @@ from dataclasses import replace
 
 from playground.ir import ops, reports
 from playground.ir.control import counting, when
+from playground.ir.guarantees import Guarantees
 from playground.ir.program import Program
 from playground.ir.types import Type, boolean, i32, u32, u64
 from playground.ir.values import Value, Variable, constant
@@ -42,10 +43,11 @@ _MOST_OPS_TO_UNROLL, _UNROLLED_WHILE = 48, 4
 _WORK_OF_A_GLOBAL_ACCESS = 64
 _WORK_OF_A_SHORT_NEST = 1 << 18
 _WORK_OF_THE_LONGEST_NEST = 1 << 25
+_WORK_OF_A_SHORT_LAUNCH = 1 << 39
 
 
-def poll_long_loops(program: Program, iterations: Mapping[ops.JumpTarget, int]) -> Program:
-    """`iterations` has the most that some of the loops are proved to take."""
+def poll_long_loops(program: Program, proved: Guarantees) -> Program:
+    iterations = proved.iterations
     loops = _stoppable_loops(program.body)
     # The two sides of a specialised block poll at one barrier, so both count steps as the producer does.
     models = _stoppable_loops(program.warp_split.producer) * 2 if program.warp_split else loops
@@ -59,7 +61,8 @@ def poll_long_loops(program: Program, iterations: Mapping[ops.JumpTarget, int]) 
         for loop, model in pairs
         if _unpolled_steps(model, bounded) is None
     }
-    long_nests = [loop for loop in work if loop.target in bounded and work[loop] > _WORK_OF_A_SHORT_NEST]
+    short = max(_WORK_OF_A_SHORT_NEST, _WORK_OF_A_SHORT_LAUNCH // max(proved.threads, 1))
+    long_nests = [loop for loop in work if loop.target in bounded and work[loop] > short]
     if not weights and not bounded:
         return program
     # In a strip-mined loop, a Break leaves the new outer loop. A Continue leaves a Block around the body,

@@ -5,6 +5,7 @@ In C++ it also finds the arithmetic that cannot overflow, and how long the loops
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
@@ -63,7 +64,8 @@ def guarantees_of(program: Program, assumptions: Assumptions) -> Guarantees:
     with suppress(TooLargeError), limited_to(_WORK_IN_CPP if program.is_cpp else _WORK):
         summary = summarise(_checked_part(program)[0], assumptions, ordered=False)
         if program.is_cpp:
-            found = Guarantees(in_range=_always_in_range(summary), iterations=_most_iterations(summary))
+            threads = math.prod(assumptions.block) * math.prod(extent.high for extent in assumptions.grid)
+            found = Guarantees(frozenset(), _always_in_range(summary), _most_iterations(summary), threads)
         failures: dict[ops.Op, list[Term]] = defaultdict(list)
         for use in summary.uses:
             failures[use.op].append(all_of([use.wanted, negate(use.inside)]))

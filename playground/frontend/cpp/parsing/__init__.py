@@ -160,7 +160,8 @@ class _Parse:
             reached = self.declarations.reached(definition.function)
             definition.reached = [each for each in reached[1:] if isinstance(each, Function)]
             definition.variables = [each for each in reached if isinstance(each, Variable)]
-            definition.most_threads = self._most_threads(cursor) if definition.is_kernel else None
+            if definition.is_kernel:
+                definition.most_threads, definition.resident_blocks = self._launch_bounds(cursor)
             used = [self.declarations.cursors[each] for each in reached]
         definition.errors = self._errors_in(used) if self.errors else []
         return definition
@@ -199,13 +200,20 @@ class _Parse:
         enum = declared.spelling if type_ and kind(declared.get_declaration()) == Kind.ENUM else ""
         return nodes.TemplateParameter(cursor.spelling, self.places.name(cursor), type_, has_default, enum)
 
-    def _most_threads(self, kernel: Cursor) -> int | None:
+    def _launch_bounds(self, kernel: Cursor) -> tuple[int | None, int | None]:
+        if not (
+            match := re.search(
+                r"launch_bounds\((.*?)(?:, ([^(),]*))?(?:, [^(),]*)?\)\)\)", libclang.printed(kernel)
+            )
+        ):
+            return None, None
+        return self._integer(match[1]), self._integer(match[2]) if match[2] else None
+
+    def _integer(self, text: str) -> int | None:
         """Libclang hides an attribute's arguments, so one that is not a literal needs another parse."""
-        if not (match := re.search(r"launch_bounds\((.*?)(, [^()]*)?\)\)\)", libclang.printed(kernel))):
-            return None
-        if match[1].isdigit():
-            return int(match[1])
-        last = children(self._run_clang(f"\n\nconstexpr int {_INSTANCE} = {match[1]};").cursor)[-1]
+        if text.isdigit():
+            return int(text)
+        last = children(self._run_clang(f"\n\nconstexpr int {_INSTANCE} = {text};").cursor)[-1]
         value = libclang.evaluate(last)
         return None if value is None else int(value)
 
