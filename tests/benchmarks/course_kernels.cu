@@ -48,7 +48,6 @@ extern "C" __global__ void histogram(int* __restrict__ counts, const unsigned ch
     block_counts[thread] = 0;
     __syncthreads();
     int first = blockIdx.x * blockDim.x + thread, stride = gridDim.x * blockDim.x;
-#pragma unroll 16
     for (int n = 0; n < steps(first, size, stride); n++) atomicAdd(&block_counts[x[first + n * stride]], 1);
     __syncthreads();
     atomicAdd(&counts[thread], block_counts[thread]);
