@@ -138,7 +138,7 @@ class CheckedBounds(BoundsArithmetic):
                 last = tile.shape[axis] - 1
                 return _Run(b.cast(0, tile.dtype), b.cast(last, tile.dtype), last, TRUE)
             case ops.Broadcast(_, source) | ops.Reshape(_, source) | ops.Permute(_, source):
-                return (self._runs_of((source,)) or [None])[0]
+                return found[0] if (found := self._runs_of((source,))) else None
             case ops.Elementwise(_, name, given) if runs := self._runs_of(given):
                 return self._combined(name, tile, sorted(runs, key=_is_constant) if name == "mul" else runs)
         return None

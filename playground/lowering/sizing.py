@@ -90,12 +90,14 @@ def _for_memory(program: Program, elements: int) -> int:
 def spill_note(source: Program, threads: int, spill_bytes: int) -> str:
     """Names the line at which most tiles are live."""
     op = register_pressure(source).op if source.stage == "tile" else None
-    note = f"line {(op or source).span.line}: each thread spills {spill_bytes:,} bytes of registers to memory"
-    if source.stage != "tile":
+    note = f"line {(op or source).span.line}: the kernel spills {spill_bytes:,} bytes of registers to memory"
+    if op is None:
         return note
     # A block has 65,536 registers, which 256 threads can already use.
-    more_warps = f", or options(warps={2 * threads // WARP_SIZE})" if threads < _USUAL_MOST_THREADS else ""
-    return f"{note}. The live tiles are largest here: try smaller ones{more_warps}"
+    more_warps = (
+        f", or options(warps={2 * threads // WARP_SIZE})" if 0 < threads < _USUAL_MOST_THREADS else ""
+    )
+    return f"{note}. Its live tiles are largest here: try smaller ones{more_warps}"
 
 
 def too_large(op: ops.Op, shape: Shape, most_elements: int, resource: str) -> CompileError:

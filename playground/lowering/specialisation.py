@@ -39,8 +39,9 @@ _REPEATABLE = (ops.Pure, ops.Declare, ops.Assign, ops.Shuffle, hardware.Butterfl
 # Limits on the registers in a thread's variables. Under the first, two blocks of two warpgroups fit a
 # multiprocessor. Under the second, their producer warps fit too.
 _ROOM_FOR_TWO_BLOCKS, _ROOM_FOR_PRODUCERS = 120, 72
-# Three warpgroups start with 168 registers a thread, and then share them out like this.
-_PRODUCER_REGISTERS, _CONSUMER_REGISTERS = 40, 232
+# Three warpgroups start with 168 registers a thread, and then share them out like this between the producer
+# and each consumer. A producer that copies from three arrays keeps more, if the consumers can spare them.
+_SHARES, _BUSY_SHARES, _ROOM_FOR_A_BUSY_PRODUCER = (40, 232), (56, 224), 170
 
 
 def specialise_warps(program: Program, owners: Owners, target: Target, has_planned_a_warp: bool) -> Program:
@@ -77,8 +78,10 @@ def specialise_warps(program: Program, owners: Owners, target: Target, has_plann
     consumer = only(program.body, consuming)
     if threads == WARPGROUP_THREADS:
         producer[:0] = _ending_spare_warps(program)
-        producer.insert(0, hardware.SetRegisters(_PRODUCER_REGISTERS, False, span=program.span))
-        consumer.insert(0, hardware.SetRegisters(_CONSUMER_REGISTERS, True, span=program.span))
+        is_busy = len(program.tensor_maps) > 2 and _held_during_matmuls(program) <= _ROOM_FOR_A_BUSY_PRODUCER
+        kept, taken = _BUSY_SHARES if is_busy else _SHARES
+        producer.insert(0, hardware.SetRegisters(kept, False, span=program.span))
+        consumer.insert(0, hardware.SetRegisters(taken, True, span=program.span))
     split = hardware.WarpSpecialise(threads, program.threads, producer, consumer, span=program.span)
     return replace(program, body=[split])
 

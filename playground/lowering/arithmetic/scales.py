@@ -122,8 +122,9 @@ class _ScaleSinking(ArithmeticPass):
             return self._taken_apart(op.operands[0])
         condition, *arms = op.operands
         parts = {arm: self._taken_apart(arm) for arm in arms if not _is_unchanged_by_scales(arm)}
+        then, otherwise = (parts[arm].source if arm in parts else arm for arm in arms)
         with self.b.at(op.span):
-            masked = self.b.select(condition, *(parts[arm].source if arm in parts else arm for arm in arms))
+            masked = self.b.select(condition, then, otherwise)
         return next(iter(parts.values()))._replace(source=masked)
 
     def _is_usual(self, op: ops.Elementwise) -> Value:

@@ -118,6 +118,7 @@ class Multiplier:
                 operand_layout(op, self.matmuls[op].accumulator, left=True),
                 self._operand(op, op.a, True),
             )
+            assert not isinstance(left, SharedTile)
             self.registers.b.emit(ops.Assign, words, packed(self.registers, left, layout))
 
     def start(self, op: ops.Mma, variable: Variable, accumulate: bool) -> None:

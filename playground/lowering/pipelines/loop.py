@@ -201,8 +201,8 @@ class PipelinedLoop:
         return next(iter(self.order[last + 1 :]), None)
 
     def first_use(self, loads: Sequence[StagedLoad]) -> ops.Op:
-        """The first op that reads any of these from its stage."""
-        readers = {reader for load in loads for reader in load.users or [load.op]}
+        """The first op with a matmul that reads any of these."""
+        readers = {user for load in loads for user in load.users}
         return next(op for op in self.order if not readers.isdisjoint(walk([op])))
 
     @property

@@ -21,6 +21,7 @@ from ..matmul.staging import Staging
 _ENOUGH_WARPGROUPS, _MOST_WARPGROUPS = 3, 4
 # What a thread needs besides the registers of its large tiles, and the steps in which those are counted.
 _OTHER_REGISTERS, _REGISTER_STEP = 32, 16
+_MOST_OVERLAPPED = 160
 # For mbarriers and alignment.
 _OTHER_BYTES = 1024
 
@@ -32,11 +33,11 @@ class Residency(NamedTuple):
 
 
 def several_blocks(program: Program, staging: Staging, threads: int, stages: int | None) -> Residency | None:
-    """The blocks on each multiprocessor, each with a producer warp. None if overlapping matmuls is better."""
+    """The blocks on each multiprocessor, each with a producer warp. None if one block is better."""
     if len(staging.pipelines) != 1 or stages == 1:
         return None
     ((loop, pipeline),) = staging.pipelines.items()
-    if not pipeline.started_early:
+    if not (pipeline.started_early and pipeline.held_over):
         return None
     # The scores, and the tiles that are kept while they are computed.
     held = live_tiles(program)[pipeline.started_early]
@@ -53,7 +54,11 @@ def several_blocks(program: Program, staging: Staging, threads: int, stages: int
         return min(found.blocks, _MOST_WARPGROUPS // groups) if found else 0
 
     depth = stages or max((4, 3, 2), key=blocks_with)
-    if (blocks := blocks_with(depth)) < 2 or blocks * groups < _ENOUGH_WARPGROUPS:
+    if (blocks := blocks_with(depth)) < 2:
         return None
+    if blocks * groups < _ENOUGH_WARPGROUPS:
+        # Two blocks of one warpgroup have 200 registers a thread, and so may have room to overlap as well.
+        fits = tiles + registers_of([pipeline.held_over[0].a]) // threads <= _MOST_OVERLAPPED
+        return Residency(blocks, depth, staging) if fits else None
     plain = replace(pipeline, held_over=None, started_early=None)
     return Residency(blocks, depth, replace(staging, pipelines={loop: plain}))

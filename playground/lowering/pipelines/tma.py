@@ -24,7 +24,7 @@ from functools import partial
 from playground.ir import hardware, ops
 from playground.ir.control import when
 from playground.ir.types import WARP_SIZE, Type, u32, u64
-from playground.ir.values import Value, Variable
+from playground.ir.values import Operand, Value, Variable
 
 from ..copies.mbarriers import StageBarriers
 from ..copies.tile_copies import TileCopy
@@ -62,9 +62,8 @@ class _Ring:
         self.p, self.b, self.loads, self.done = p, p.b, loads, done
         scheduler = p.host.program.scheduler
         self.multicast = [load for load in loads if load in p.loads_of_the_cluster]
-        self.blocks, self.rank = (
-            (scheduler.cluster, scheduler.rank) if scheduler and self.multicast else (1, 0)
-        )
+        self.blocks = scheduler.cluster if scheduler and self.multicast else 1
+        self.rank: Operand = (scheduler and scheduler.rank) or 0
         memory = p.registers.scratch(u64, 2 * stages, "mbarriers")
         self.barriers = StageBarriers(p.registers, memory, stages, self.blocks)
         if self.multicast:
