@@ -62,10 +62,12 @@ def _for_matmuls(program: Program, target: Target, matmuls: list[ops.Mma], eleme
     threads = max(preferred_threads(program, matmul, target) for matmul in matmuls)
     threads = max(threads, elements // _MOST_ELEMENTS)
     registers = register_pressure(program).registers
+    # Warps that share a row must reduce it through shared memory, which is worth avoiding.
+    most = _COMFORTABLE_REGISTERS if program.has(ops.Reduce) else _FEW_REGISTERS
     # A block with a few rows, as in decoding, still has large operands to move or to convert. Their shared
     # memory leaves room for few blocks, so each block needs warps for all four schedulers.
     while threads < WARPGROUP_THREADS and (
-        elements > threads * _COMFORTABLE_ELEMENTS or registers > threads * _FEW_REGISTERS
+        elements > threads * _COMFORTABLE_ELEMENTS or registers > threads * most
     ):
         threads *= 2
     while threads < _USUAL_MOST_THREADS and registers > threads * _MOST_REGISTERS:
