@@ -164,6 +164,7 @@ def test_sums_of_8_bit_floats_move_to_f32_and_the_simulator_has_their_bits(forma
 
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_8_bit_weights_are_widened_in_whole_vectors(order, backend):
+    """Both operands are converted, so one of them must go back to shared memory."""
     kernel = matmul("e4m3", left="x.astype(bf16)", right="y.astype(bf16)")
     compiled = check("e4m3", "sm_90", (64, 64, 64), "C" + order, kernel=kernel)
     assert "st.shared.v4" in compiled.ptx
@@ -200,3 +201,14 @@ def test_tma_rounds_to_tf32_as_the_threads_do(orders, backend):
     matmul("tf32")(pg.partition(by_tma, (64, 64)), a, b, 32)
     np.testing.assert_array_equal(by_tma, by_threads)
     assert list(by_tma[:2, 1]) == [2, 2 + 2**-9]
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_weights_that_are_widened_stay_in_registers(order, backend):
+    numbers = np.random.default_rng(0).integers(-3, 4, (2, 208, 208))
+    a, b = numbers[0, :80].astype("f2"), numbers[1].astype(E4M3, order)
+    kernel = matmul("e4m3", right="y.astype(f16) * 2")
+    for launch in (run, run_lowered):
+        launch(kernel, pg.partition(c := np.zeros((80, 208), "f4"), (64, 128)), a, b, 64)
+        np.testing.assert_array_equal(c, 2 * numbers[0, :80] @ numbers[1] + 1)
+    assert "_from_registers" in kernel.compile(pg.partition(c, (64, 128)), a, b, 64).cuda_kernel

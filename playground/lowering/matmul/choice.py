@@ -153,21 +153,27 @@ def loaded_along(program: Program, addresses: Addresses, tile: Value) -> int | N
     return None
 
 
-def _source_axis(program: Program, addresses: Addresses, tile: Value) -> int:
-    """Like `loaded_along`, but follows the first tile of any arithmetic. Its guess is the last axis."""
+def origin_of(program: Program, tile: Value) -> tuple[Value, list[int]]:
+    """Goes back through transposes, and through the first tile of any arithmetic. Gives the tile where that
+    ends, and what each of its axes has become."""
     axes = list(range(len(tile.shape)))
-    while (axis := loaded_along(program, addresses, tile)) is None:
+    while True:
         match program.dependence.sources.get(tile):
             case [ops.Permute(_, tile, order)]:
                 axes = [axes[order.index(each)] for each in range(len(order))]
             case [ops.Elementwise(_, name, given)]:
                 data = given[1:] if name == "select" else given
                 if not (tiles := [each for each in data if each.shape and each.constant is None]):
-                    return axes[-1]
+                    return tile, axes
                 tile = tiles[0]
             case _:
-                return axes[-1]
-    return axes[axis]
+                return tile, axes
+
+
+def _source_axis(program: Program, addresses: Addresses, tile: Value) -> int:
+    origin, axes = origin_of(program, tile)
+    axis = loaded_along(program, addresses, origin)
+    return axes[-1 if axis is None else axis]
 
 
 def _changes_in_each_iteration(op: ops.Mma, program: Program) -> bool:

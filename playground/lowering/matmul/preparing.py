@@ -14,6 +14,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from playground.analysis.addresses import Addresses
+from playground.analysis.loops import innermost_loop
 from playground.analysis.slices import remove_dead_code
 from playground.ir import ops
 from playground.ir.builder import IRBuilder
@@ -24,7 +25,7 @@ from playground.ir.targets import Feature, Target
 from playground.ir.types import WARP_SIZE, f16
 from playground.ir.values import Value, Variable, constant
 
-from .choice import choose_instruction, loaded_along, works_along_rows
+from .choice import choose_instruction, loaded_along, origin_of, works_along_rows
 
 
 def prepare_matmuls(program: Program, target: Target, warps: int | None) -> Program:
@@ -94,7 +95,17 @@ class _Preparer(Rewriter):
             return along[0] == 1 and (along[1] != 0 or not self._takes_wgmma(op))
         pads_rows, pads_columns = map(int.__lt__, op.lengths, op.result.shape)
         is_better = not self._takes_wgmma(op) or (pads_rows and not pads_columns)
-        return is_better and None not in along and not works_along_rows(self.program)
+        if along[1] is None:
+            # Weights that are converted on the way then stay in registers, and need no barrier.
+            is_better = self._takes_wgmma(op) and not pads_columns and self._is_fetched_each_time(op)
+        return is_better and along[0] is not None and not works_along_rows(self.program)
+
+    def _is_fetched_each_time(self, op: ops.Mma) -> bool:
+        """Whether the right operand is computed from a tile that is loaded in the matmul's own loop."""
+        program, (origin, _) = self.program, origin_of(self.program, op.b)
+        if loaded_along(program, self.addresses, origin) is None:
+            return False
+        return innermost_loop(program, program.dependence.sources[origin][0]) is innermost_loop(program, op)
 
     def _transposed(self, tile: Value) -> Value:
         if tile.constant is not None:
