@@ -85,6 +85,7 @@ def test_an_approximation_is_hidden_by_the_rounding(expression, dtype, backend):
         ("sin(x / y)", "f2"),
         ("exp(x / y).astype(f32) - 1", "f2"),
         ("floor(x / y)", "f2"),
+        ("(x / y).astype(f16) - x.astype(f16)", "f2"),
         ("floor((x / y).astype(f16))", "f2"),
         ("where(exp(x) > y, x, y)", "f2"),
         ("where((x / y).astype(f16) == 1, x, y)", "f2"),

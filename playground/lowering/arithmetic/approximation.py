@@ -10,6 +10,7 @@ rounded to 16 bits or fewer. The errors of all the candidates that are chosen mu
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 
 from playground.analysis.slices import data_slice, forward_slice
@@ -80,7 +81,7 @@ class _Approximation(ArithmeticPass):
             # It is the same instruction either way, less the steps that make a subnormal result.
             if name == "exp2_scaled":
                 self.chosen[op] = "exp2_ftz"
-        elif (errors := self._errors_with(op, error)) is not None:
+        elif op.result not in self._seen_in_full and (errors := self._errors_with(op, error)) is not None:
             self.chosen[op], self.own_errors[op], self.errors = name, error, errors
 
     def visit(self, op: ops.Op) -> None:
@@ -111,7 +112,7 @@ class _Approximation(ArithmeticPass):
                 return None
             (result,), error = defined(op), error + own_errors.get(op, 0)
             if _is_narrow(result.dtype):
-                if not self._ends_narrow(result, is_quotient=candidate.name == "div"):
+                if not self._may_round_otherwise(result, is_quotient=candidate.name == "div"):
                     return None
             elif error > errors.get(result, 0):
                 errors[result] = error
@@ -162,34 +163,50 @@ class _Approximation(ArithmeticPass):
                 starts += defined(op)
         return forward_slice(self.program.body, starts, signs_from)
 
-    def _ends_narrow(self, rounded: Value, is_quotient: bool) -> bool:
-        """Whether all that a rounded value reaches are floats, which end in stores of 16 bits or fewer.
+    # What a value reaches in the end
 
-        A rare element is rounded the other way. A GPU's `exp` does that anyway, but its division is exact, so
-        after a quotient nothing may amplify that step.
+    def _reaching(self, is_unfit: Callable[[ops.Op], bool]) -> frozenset[Value]:
+        """The values that flow into an op of some kind."""
+        unfit = [value for op in filter(is_unfit, self.program.all_ops) for value in operands(op)]
+        return data_slice(self.program.dependence, unfit).needed
+
+    @cached_property
+    def _seen_in_full(self) -> frozenset[Value]:
+        """Those that reach any effect but a store of a narrow float that the kernel does not read back."""
+
+        def shows_it(op: ops.Op) -> bool:
+            if isinstance(op, ops.Store | ops.StoreTile) and (view := view_of(op)):
+                return not (_is_narrow(view.dtype) and self.program.read.isdisjoint(view.buffers))
+            return not isinstance(op, ops.Pure | ops.Assign | ops.Declare)
+
+        return self._reaching(shows_it)
+
+    @cached_property
+    def _deciding(self) -> frozenset[Value]:
+        """Those that reach an op whose result can jump."""
+        return self._reaching(
+            lambda op: (
+                is_named(op, *_DISCONTINUOUS) or (isinstance(op, ops.Pure) and not op.result.dtype.is_float)
+            )
+        )
+
+    @cached_property
+    def _amplified(self) -> frozenset[Value]:
+        return self._reaching(
+            lambda op: (
+                isinstance(op, ops.Pure) and self._passed_on(op, dict.fromkeys(operands(op), 1)) is None
+            )
+        )
+
+    def _may_round_otherwise(self, rounded: Value, is_quotient: bool) -> bool:
+        """Whether a rare element of this value may be rounded the other way.
+
+        A GPU's `exp` does that anyway. But its division is exact, so after a quotient nothing may amplify the
+        step, and the step must be small: a quotient often lies just between two 8-bit floats.
         """
-        # A quotient often lies just between two 8-bit floats, and the step is then large.
-        if is_quotient and rounded.dtype.bits < 16:
+        if is_quotient and (rounded.dtype.bits < 16 or rounded in self._amplified):
             return False
-        for value in forward_slice(self.program.body, [rounded], operands):
-            for user in self.users[value]:
-                if isinstance(user, ops.Store | ops.StoreTile):
-                    view = view_of(user)
-                    assert view is not None
-                    if not (_is_narrow(view.dtype) and self.program.read.isdisjoint(view.buffers)):
-                        return False
-                elif (
-                    not isinstance(user, ops.Pure | ops.Assign | ops.Declare)
-                    or is_named(user, *_DISCONTINUOUS)
-                    or not defined(user)[0].dtype.is_float
-                    or (
-                        is_quotient
-                        and not isinstance(user, ops.Declare)
-                        and self._passed_on(user, {value: 1}) is None
-                    )
-                ):
-                    return False
-        return True
+        return rounded not in self._deciding
 
     # Results under 2^-126
 
