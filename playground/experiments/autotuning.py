@@ -13,7 +13,7 @@ from typing import Any
 
 from playground.diagnostics import KernelError, KernelFault, LaunchError, MeasurementError, a_or_an
 from playground.ir.signature import ConstAnnotation
-from playground.kernel import Kernel
+from playground.kernel import Kernel, triton_tuning
 from playground.runtime import backend, geometry
 from playground.runtime.access import require_free
 from playground.runtime.arrays import describe, is_array, shape_of
@@ -261,3 +261,11 @@ def _for_reference(argument: Any, trial: ContenderRun) -> Any:
     """A tensor has no arithmetic, so an input is given as NumPy's."""
     is_input = isinstance(argument, Tensor) and argument._for_launch().placement not in trial.outputs
     return argument.to_host() if is_input else argument
+
+
+def _quickest(kernel: Kernel, configs: list[Settings]) -> int:
+    tuning = autotune(kernel, configs=configs, remember=False)
+    return tuning.candidates.index(tuning.ranking[0])
+
+
+triton_tuning.SEARCHES.append(_quickest)

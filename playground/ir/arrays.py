@@ -7,7 +7,7 @@ from functools import reduce
 
 from . import ops
 from .builder import IRBuilder
-from .types import Buffer, Shape, Type
+from .types import Buffer, DType, Shape, Type
 from .values import Access, Address, Operand, Value, View, constant
 
 _INTEGER_ONLY_ATOMICS = ("and", "or", "xor", "inc", "dec")
@@ -32,8 +32,8 @@ def access_shape(access: Access) -> Shape:
     return max((value.shape for value in (*access.indices, access.mask)), key=len)
 
 
-def _fitted(b: IRBuilder, access: Access, operand: Operand) -> Value:
-    value, shape = b.coerce(operand, access.view.dtype), access_shape(access)
+def _fitted(b: IRBuilder, access: Access, operand: Operand, dtype: DType | None = None) -> Value:
+    value, shape = b.coerce(operand, dtype or access.view.dtype), access_shape(access)
     if value.shape and not shape:
         raise b.error(
             f"one element of {access.view.name} cannot hold a tile of shape {value.shape}",
@@ -76,8 +76,10 @@ def atomic(
     operands: Sequence[Operand],
     scope: ops.Scope,
     order: ops.Order,
+    dtype: DType | None = None,
 ) -> Value:
-    view = access.view
+    """With a `dtype`, it works on the element's bits as that."""
+    view, dtype = access.view, dtype or access.view.dtype
     if view.buffers[0].ring is not None:
         raise b.error(f"{view.name} is a pipeline's tile, so it needs no atomics", "Read it directly.")
     if view.space == "local":
@@ -89,8 +91,8 @@ def atomic(
             f"the hardware has no atomic {operation} on {view.dtype}",
             f"Give {view.name} a dtype of 32 or 64 bits.",
         )
-    if view.dtype.is_float and operation in _INTEGER_ONLY_ATOMICS:
+    if dtype.is_float and operation in _INTEGER_ONLY_ATOMICS:
         raise b.error(f"atomic {operation} works on integers, but {view.name} holds {view.dtype}")
-    typed = tuple(_fitted(b, access, operand) for operand in operands)
-    result_type = Type(view.dtype, access_shape(access))
+    typed = tuple(_fitted(b, access, operand, dtype) for operand in operands)
+    result_type = Type(dtype, access_shape(access))
     return b.make(ops.Atomic, result_type, operation, access, typed, scope, order)

@@ -79,6 +79,10 @@ class Parameter:
     example: str = ""
     # How another language wrote its type.
     spelling: str = ""
+    # As in Triton: an array is given as a pointer, and a NumPy number counts as one of Python's.
+    takes_pointer: bool = False
+    # If not zero, an integer is specialised on its greatest common divisor with this, and on being 1.
+    largest_divisor: int = 0
 
     @property
     def role(self) -> Role | None:
@@ -127,6 +131,18 @@ class Header:
 
 
 @dataclass(frozen=True)
+class PointerFacts:
+    """How an array lies in the flat run of elements that a Triton kernel sees."""
+
+    # The number of periods in which only the first elements are its own, as in each row of a slice.
+    gaps: int = 0
+    # The most that any array of the launch has.
+    most_gaps: int = 0
+    # Its first element is not its lowest, because a stride is negative.
+    has_origin: bool = False
+
+
+@dataclass(frozen=True)
 class ArrayFacts:
     """All that generated code may assume about an array. Sizes are never among it."""
 
@@ -146,6 +162,8 @@ class ArrayFacts:
     fields: tuple[str, ...] = ()
     # If it is not aligned to 16 bytes: the bytes that its start, and its strides, are multiples of.
     partly_aligned: tuple[int, int] = (1, 1)
+    # If the kernel sees it through a pointer of Triton's. The other facts are then about its flat run.
+    pointer: PointerFacts | None = None
 
     @property
     def alignments(self) -> tuple[int, int]:
@@ -157,6 +175,10 @@ class ArrayFacts:
 class ScalarFacts:
     dtype: DType
     weak: bool = False
+    # A power of two that divides it. Over 1, it also says that the number is positive.
+    multiple_of: int = 1
+    # The kernel sees the constant 1.
+    is_one: bool = False
 
 
 @dataclass(frozen=True)

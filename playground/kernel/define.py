@@ -12,14 +12,16 @@ from typing import Any, overload
 from playground.diagnostics import CompileError, KernelError, a_or_an
 from playground.frontend import cells
 from playground.frontend.core import specialise
-from playground.frontend.core.functions import HoldsFunction
+from playground.frontend.core.functions import AnyFunction, HoldsFunction
 from playground.frontend.core.lookup import Dependencies
 from playground.frontend.core.text import is_cpp
 from playground.frontend.python import decorated
+from playground.frontend.python.triton import TritonFunction
 from playground.ir.program import Track
 from playground.runtime.compiled import Compiled
 
 from . import Kernel
+from .triton import TritonKernel
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,10 @@ class Definitions:
     checked: tuple[Kernel, ...]
     # Of the device functions and the variables of C++.
     other_names: tuple[str, ...] = ()
+
+
+def _kernel_of(function: AnyFunction) -> Kernel:
+    return TritonKernel(function) if isinstance(function, TritonFunction) else Kernel(function)
 
 
 def define_cell(
@@ -52,7 +58,7 @@ def define_cell(
                 "this is CUDA C++, which says what one thread does", hint="Start the cell with %%simt."
             )
         cell = cells.read_cell(name, text, magic_line, track, namespace, unsafe)
-        kernels = {function: Kernel(function) for function in cell.functions}
+        kernels = {function: _kernel_of(function) for function in cell.functions}
         compiled = []
         for function in cell.to_check:
             specialise.check(function, Dependencies())
@@ -121,7 +127,7 @@ def _decorate(track: Track, function: Callable[..., Any] | None, unsafe: bool) -
     enclosing = {} if caller.f_locals is caller.f_globals else dict(caller.f_locals)
 
     def decorate(python: Callable[..., Any]) -> Kernel:
-        return Kernel(decorated.read_function(python, track, unsafe, enclosing))
+        return _kernel_of(decorated.read_function(python, track, unsafe, enclosing))
 
     return decorate if function is None else decorate(function)
 

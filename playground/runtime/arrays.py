@@ -48,6 +48,8 @@ class ArrayArgument:
     torch_tensor: Any = None
     # The shape that the user's array has, if the kernel sees it through a pointer.
     given_shape: Shape | None = None
+    # The kernel sees the flat run of `span` elements, and steps through it by the array's own strides.
+    is_pointer: bool = False
 
     @property
     def shape(self) -> Shape:
@@ -64,7 +66,8 @@ class ArrayArgument:
             return False
         low, high = self.placement.footprint.bounds
         awkward = not (self.owner.dtype.isnative and self.owner.flags.aligned)
-        return bool(awkward or high - low > 4 * self.owner.nbytes + _MOST_WASTED_BYTES)
+        is_sparse = high - low > 4 * self.owner.nbytes + _MOST_WASTED_BYTES
+        return bool(awkward or (is_sparse and not self.is_pointer))
 
     @cached_property
     def strides(self) -> Shape:

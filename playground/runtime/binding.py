@@ -39,6 +39,7 @@ from playground.ir.types import (
     i32,
 )
 
+from . import pointers
 from .arrays import ArrayArgument, dense_strides, describe, is_array, is_op, is_row_major
 from .partition import Partitioned, Schedule, require_same_rank
 
@@ -90,6 +91,7 @@ def bind(header: Header, signature: inspect.Signature, track: Track, args: Any, 
             _bind_complex(bound, parameter, thing, track)
         else:
             bound.facts[name], bound.numbers[name] = bind_scalar(parameter, thing)
+    pointers.agree_on_gaps(bound.facts)
     return bound
 
 
@@ -191,6 +193,8 @@ def _bind_array(
 ) -> None:
     name, piece = parameter.name, None
     if isinstance(thing, Partitioned):
+        if parameter.takes_pointer:
+            raise mismatch(parameter, "a partition", "Pass the array itself. Triton's kernels take pointers.")
         if annotation.role not in (None, "Partition") or track != "tile":
             raise mismatch(
                 parameter,
@@ -236,6 +240,9 @@ def _bind_array(
         _require_threads(parameter, f"an array of {compound}", track)
         array = _in_parts(array, compound)
         bound.arrays[name], bound.facts[name] = array, replace(array.facts(piece), compound=compound)
+    elif parameter.takes_pointer:
+        bound.arrays[name], bound.facts[name], numbers = pointers.as_pointer(parameter, array)
+        bound.numbers |= numbers
     else:
         bound.arrays[name], bound.facts[name] = array, array.facts(piece, track)
 
@@ -312,6 +319,7 @@ def bind_scalar(parameter: Parameter, thing: Any) -> tuple[ScalarFacts, Number]:
         raise mismatch(parameter, kind_of(thing), hint)
     own = from_numpy(thing.dtype) if isinstance(thing, np.generic) else None
     number: Number = thing.item() if own else thing if isinstance(thing, int) else float(thing)
+    own = None if parameter.takes_pointer else own
     if isinstance(annotation, DType):
         facts = ScalarFacts(annotation)
     elif annotation is float or (own is None and isinstance(number, float)):
@@ -324,4 +332,10 @@ def bind_scalar(parameter: Parameter, thing: Any) -> tuple[ScalarFacts, Number]:
     if not facts.dtype.holds(number):
         kind, word = (parameter.spelling, "type") if parameter.spelling else (facts.dtype, "dtype")
         raise mismatch(parameter, f"{kind_of(number)}, which does not fit in {kind}", f"Use a wider {word}.")
+    if parameter.largest_divisor and type(number) is int and number > 0 and facts.dtype.is_integer:
+        divisor = math.gcd(number, parameter.largest_divisor)
+        # Each divisor is compiled for, and 2 gives too little to be worth that.
+        facts = replace(
+            facts, multiple_of=divisor if divisor > 2 else 1, is_one=number == 1 and not annotation
+        )
     return facts, facts.dtype.numpy.type(float(number) if facts.dtype.is_float else number).item()

@@ -22,6 +22,7 @@ from playground.safety import contracts, ownership
 from playground.safety.proof.bounds import class_of_launch
 
 from . import geometry as geometries
+from . import pointers
 from .arrays import ArrayArgument
 from .binding import Arguments
 from .builds import Build, Builds, CompileOptions
@@ -101,7 +102,8 @@ def _scalars(program: Program, arguments: Arguments) -> dict[Value, Number]:
     for name, given in program.parameters.items():
         if isinstance(given, View):
             array = arguments.arrays[name]
-            values.update(zip(given.shape + given.strides, array.shape + array.strides, strict=True))
+            sizes = (array.span, 1) if array.is_pointer else array.shape + array.strides
+            values.update(zip(given.shape + given.strides, sizes, strict=True))
         else:
             values[given] = arguments.numbers[name]
     return values
@@ -128,7 +130,8 @@ def _same_views(header: Header, program: Program, arguments: Arguments) -> dict[
     same: dict[str, str] = {}
     for first, second in combinations(free, 2):
         a, b = arguments.arrays[first], arguments.arrays[second]
-        if (a.placement, a.dtype, a.is_repacked) == (b.placement, b.dtype, b.is_repacked):
+        is_same = a.placement == b.placement or (a.is_pointer and pointers.have_one_run(a, b))
+        if is_same and (a.dtype, a.is_repacked) == (b.dtype, b.is_repacked):
             same.setdefault(second, first)
     outputs = ownership.outputs_of(program) if same else frozenset()
     written = {same.get(name, name) for name in outputs}

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from playground.frontend.core.functions import AnyFunction, HoldsFunction
 from playground.ir.types import DType, Number
 from playground.ir.values import Value
 from playground.safety.ownership import outputs_of
@@ -91,7 +92,8 @@ class _Readers(dict[type, Reader]):
     def __missing__(self, kind: type) -> Reader:
         torch = sys.modules.get("torch")
         reader: Reader = _other
-        if kind in (bool, int, float, str, type(None), type, DType) or issubclass(kind, np.number | np.bool_):
+        is_plain = kind in (bool, int, float, str, type(None), type, DType)
+        if is_plain or issubclass(kind, np.number | np.bool_ | AnyFunction | HoldsFunction):
             reader = _plain
         elif (kind.__module__, kind.__name__) == ("cupy", "ndarray"):
             reader = _cupy

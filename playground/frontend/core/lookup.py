@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import enum
 import types
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, cast
 
 import numpy as np
 
+from playground.ir.signature import ConstAnnotation
 from playground.ir.types import DTYPES, DType, complex64, complex128, from_numpy
 from playground.ir.values import Value, constant
 
 from . import builtins
 from .builtins.arithmetic import MOST_LITERAL_BITS
 from .builtins.table import as_dtype
+from .builtins.triton.dtypes import SHORT_NAMES as TRITON_NAMES
 from .compilation import NotebookReader
 from .compounds import Complex
 from .enums import EnumClass, Member
@@ -23,6 +25,8 @@ from .functions import AnyFunction, BrokenFunction, HoldsFunction, Module
 from .items import ConstantArray, Namespace, same_kind_of_tuple
 
 MISSING: Any = object()
+# Says what kernels see of one of real Triton's objects, or gives MISSING. The Python reader fills it in.
+PEER_READERS: list[Callable[[object], Any]] = []
 
 _LONGEST_TUPLE = 4096
 _PEER_DTYPE_CLASSES = (
@@ -38,7 +42,7 @@ _PEER_DTYPE_CLASSES = (
 
 
 def host_dtype(thing: object) -> DType | None:
-    """The dtype that a host object names: NumPy's, PyTorch's, Numba's, cuTile's or our own."""
+    """The dtype that a host object names: NumPy's, PyTorch's, Numba's, cuTile's, Triton's or our own."""
     if isinstance(thing, DType):
         return thing
     if isinstance(thing, np.dtype):
@@ -51,6 +55,8 @@ def host_dtype(thing: object) -> DType | None:
             return from_numpy(declared)
         return next((dtype for dtype in (*DTYPES, complex64, complex128) if dtype.numpy.type is thing), None)
     kind = type(thing)
+    if (kind.__module__, kind.__name__) == ("triton.language.core", "dtype"):
+        return next((dtype for dtype, name in TRITON_NAMES.items() if name == str(thing)), None)
     if kind.__module__.split(".")[0] in ("torch", "numba", "cuda") and kind.__name__ in _PEER_DTYPE_CLASSES:
         found = builtins.TABLE.get(str(thing).rsplit(".", 1)[-1])
         return found if isinstance(found, DType) else None
@@ -112,7 +118,8 @@ def _seen(thing: object) -> Any:
             return ConstantArray.of(thing)
     if isinstance(thing, ConstantArray):
         return thing
-    return host_constant(thing)
+    found = (read(thing) for read in PEER_READERS)
+    return next((item for item in found if item is not MISSING), host_constant(thing))
 
 
 def _fingerprint(item: Any) -> object:
@@ -120,7 +127,7 @@ def _fingerprint(item: Any) -> object:
         return item
     if isinstance(item, ConstantArray):
         return item.dtype, item.values.shape, item.values.tobytes()
-    return item if isinstance(item, EnumClass) else repr(to_host(item))
+    return item if isinstance(item, EnumClass | ConstAnnotation | None) else repr(to_host(item))
 
 
 class Dependencies:

@@ -35,10 +35,18 @@ class Semantics:
     folds_names_as_python: ClassVar[bool] = True
     # `and` and `or` give True or False. Otherwise they give one of their operands, as in Python.
     has_boolean_logic: ClassVar[bool] = False
+    # `and`, `or` and `not` work on each element of a tile, and only a constant cuts them short.
+    has_elementwise_logic: ClassVar[bool] = False
+    # A list comprehension is unrolled into a tuple, as a generator expression is.
+    has_list_comprehensions: ClassVar[bool] = False
+    # A function's loops run while it is compiled.
+    unrolls_loops: ClassVar[bool] = False
 
     def __init__(self) -> None:
         # The built-ins that mean something else here, by their names in the common table.
         self.names: dict[str, Any] = {}
+        # If the dialect has methods and attributes of its own: all of them, by the kind of their owner.
+        self.members: dict[type, dict[str, Any]] = {}
 
     def for_library(self, library: str) -> Semantics:
         """The rules inside a function of "math", "numpy" or "libdevice"."""
@@ -55,6 +63,10 @@ class Semantics:
     def argument_type(self, given: Type) -> Type:
         """The type of a kernel's scalar parameter. `given` is a weak i32 or f64 for Python's own numbers."""
         return Type(given.dtype)
+
+    def stored(self, b: Builder, item: Any) -> Any:
+        """What an item becomes when it is assigned to a name, or returned."""
+        return item
 
     def operate(self, b: Builder, name: str, operands: Sequence[Operand]) -> Value:
         """An op of the elementwise table, as the user wrote it."""

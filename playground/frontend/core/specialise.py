@@ -27,7 +27,7 @@ from playground.ir.values import Value, View
 from playground.ir.verify import verify
 from playground.ir.walk import result_of, walk
 
-from . import allocation
+from . import allocation, pointer_tiles
 from .builder import Builder
 from .compilation import Compilation
 from .compounds import Complex, split_last_axis
@@ -127,8 +127,11 @@ def specialise(
             )
             if isinstance(facts, ScalarFacts) and isinstance(item, Complex):
                 parameters |= {part.name: part for part in item.parts()}
-            elif not isinstance(facts, ConstFacts):
+            elif not isinstance(facts, ConstFacts) and isinstance(item, View | Value):
                 parameters[name] = item
+            if isinstance(facts, ArrayFacts) and facts.pointer:
+                names[name], inputs = pointer_tiles.parameter(b, name, item, facts.pointer)
+                parameters |= {each.name: each for each in inputs}
             if isinstance(facts, ArrayFacts) and facts.compound:
                 names[name] = split_last_axis(b, item, 2, facts.compound)
         _unfold_the_grid(b, parameters.values())
@@ -186,7 +189,8 @@ def bind_parameter(b: Builder, parameter: Parameter, facts: Facts, earlier: Name
         part = b.semantics.argument_type(Type(facts.dtype.part, weak=facts.weak))
         return Complex(Value(part, f"{parameter.name}.real"), Value(part, f"{parameter.name}.imag"))
     if isinstance(facts, ScalarFacts):
-        return Value(b.semantics.argument_type(Type(facts.dtype, weak=facts.weak)), parameter.name)
+        kind = b.semantics.argument_type(Type(facts.dtype, weak=facts.weak))
+        return 1 if facts.is_one else Value(kind, parameter.name, multiple_of=facts.multiple_of)
     if facts.same_as is not None:
         return earlier[facts.same_as]
     annotation = (

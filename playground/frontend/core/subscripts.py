@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from playground.diagnostics import CompileError, count_of
+from playground.diagnostics import CompileError, count_of, did_you_mean
 from playground.ir import arrays
 from playground.ir.control import counting
 from playground.ir.signature import ArrayAnnotation, ConstAnnotation
@@ -32,10 +32,12 @@ from .indexing import SliceKey
 from .items import Conflict, Namespace, Unknown, UnknownArray, absorb, describe
 from .lookup import MISSING, host_constant
 from .pipelines import Pipeline
+from .pointer_tiles import PointerTile
 
-_STATIC_ATTRIBUTES = ("ndim", "dtype", "itemsize")
+_STATIC_ATTRIBUTES = ("ndim", "dtype", "itemsize", "type", "numel", "block_shape")
 _INSTEAD_OF_INDEXING: dict[type, str] = {
     Pipeline: "A stage can be read only after its wait, which gives the tile: tile = pipe.wait().",
+    PointerTile: "Write tl.store(pointer + offsets, value).",
     NarrowedArray: "That would write part of an element. Make the view before the launch, and pass it.",
     Fragment: "Its elements are spread over the warp. Use where() with fragment.indices(), or store it.",
 }
@@ -57,6 +59,10 @@ def attribute(b: Builder, owner: Any, name: str) -> Any:
             hint = builtins.suggestion(name, owner.kind.__members__)
             raise b.error(f"{owner} has no member {name} whose value is a number", hint)
         return member
+    if (own := b.semantics.members.get(Value if is_number(owner) else type(owner))) is not None:
+        if name not in own:
+            raise b.error(f"{describe(owner)} has no attribute {name}", did_you_mean(name, own))
+        return own[name].bind(owner)
     if name == "value" and (
         isinstance(owner, Member) or (is_number(owner) and b.value(owner).dtype.is_integer)
     ):
@@ -152,6 +158,10 @@ def read(b: Builder, owner: Any, keys: list[Any]) -> Any:
         return read_compound(b, owner, keys, partial(read, b))
     if isinstance(owner, NarrowedArray):
         return read_narrowed(b, owner, _array_keys(b, owner.view, keys), partial(read, b))
+    if isinstance(owner, PointerTile):
+        if any(key not in (None, SliceKey()) for key in keys):
+            raise b.error(f"{owner} cannot be indexed", "Write tl.load(pointer + offsets).")
+        return owner.at(_part_of_tile(b, owner.offset, keys))
     if isinstance(owner, tuple) and len(keys) == 1:
         return _tuple_item(b, owner, keys[0])
     if isinstance(owner, ArrayAnnotation | ConstAnnotation):

@@ -5,31 +5,41 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
-from playground.diagnostics import KernelError, Source
+from playground.diagnostics import CompileError, KernelError, Source
+from playground.diagnostics.languages import TRITON
 from playground.frontend.core import builtins
 from playground.frontend.core.builtins.numba_dialect import SHORT_NAMES
+from playground.frontend.core.builtins.triton import TritonModule
 from playground.frontend.core.functions import BrokenFunction, Cell, Module
 from playground.frontend.core.items import Foreign, Namespace
 from playground.frontend.core.lookup import MISSING, to_host
 from playground.frontend.core.text import split_lines
 
+from . import host_code, triton
 from .constants import constants_in
 from .functions import PythonFunction
 from .marks import is_marker
-from .parsing import parse
+from .parsing import imported_names, parse
 
 
 def read_cell(name: str, text: str, magic_line: int, module_of: Callable[[Source], Module]) -> Cell:
     source, statements = parse(name, text, skipped_lines=magic_line)
-    module = module_of(source)
-    notes = []
+    triton_marks = triton.Marks(statements)
+    functions_of_triton = [each for each in statements if triton_marks.of(each)]
+    module = module_of(replace(source, language=TRITON) if functions_of_triton else source)
+    # What the decorators of Triton's kernels are computed from, such as a list of configurations.
+    for_decorators = host_code.statements_behind(triton_marks.decorators(functions_of_triton), statements)
+    host, notes = host_code.HostNames(module, statements), []
     host_names: set[str] = set()
     imported: set[str] = set()
     for statement in statements:
         match statement:
+            case ast.FunctionDef() if statement in functions_of_triton:
+                module.names[statement.name] = triton.read_function(statement, module, triton_marks, host)
             case ast.FunctionDef():
                 module.names[statement.name] = PythonFunction(statement, module)
             case ast.Import() | ast.ImportFrom():
@@ -41,8 +51,9 @@ def read_cell(name: str, text: str, magic_line: int, module_of: Callable[[Source
                 notes.append(f"Skipped the __main__ block at line {statement.lineno}: host code is not run.")
                 host_names.update(node.id for node in ast.walk(statement) if isinstance(node, ast.Name))
             case _:
-                module.names.update(constants_in(module, statement))
-                module.assignments.append(statement)
+                with suppress(CompileError) if statement in for_decorators else nullcontext():
+                    module.names.update(constants_in(module, statement))
+                    module.assignments.append(statement)
     match module.names.get("main"):
         case PythonFunction(node=main) if "main" in host_names and not main.decorator_list:
             notes.append(f"Skipped main at line {main.lineno}: host code is not run.")
@@ -51,19 +62,19 @@ def read_cell(name: str, text: str, magic_line: int, module_of: Callable[[Source
     marked = tuple(function for function in functions if any(map(is_marker, function.node.decorator_list)))
     own = {key: to_host(item) for key, item in module.names.items() if key not in imported}
     constants = {key: host for key, host in own.items() if host is not MISSING}
-    return Cell(functions, marked or functions, constants, tuple(notes))
+    modules = {
+        name: thing for name, thing in host_code.stand_ins(statements).items() if name not in module.outer
+    }
+    return Cell(functions, marked or functions, modules | constants, tuple(notes))
 
 
 def _imports(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, Any]]:
-    for alias in node.names:
-        if isinstance(node, ast.ImportFrom):
-            dotted, name = f"{node.module}.{alias.name}", alias.asname or alias.name
-        else:
-            dotted = alias.name if alias.asname else alias.name.split(".")[0]
-            name = alias.asname or dotted
+    for name, dotted in imported_names(node):
         found = builtins.imported(dotted)
         if dotted in ("numba.*", "numba.types.*"):
             yield from SHORT_NAMES.items()
+        if name == "*" and isinstance(whole := builtins.imported(dotted[:-2]), TritonModule):
+            yield from whole.members.items()
         if found is not None:
             yield name, replace(found, spelling=name) if isinstance(found, Namespace) else found
         elif name != "*":

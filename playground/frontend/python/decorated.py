@@ -7,15 +7,23 @@ import inspect
 import re
 import types
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from playground.diagnostics import CompileError
+from playground.diagnostics.languages import TRITON
+from playground.frontend.core import builtins
 from playground.frontend.core.functions import Module
+from playground.frontend.core.lookup import MISSING, PEER_READERS, host_constant
 from playground.ir.program import Track
 
+from . import triton_api
 from .functions import PythonFunction
 from .marks import is_marker
 from .parsing import parse, span_of
+from .triton import TritonFunction
+
+_HELPERS: dict[types.FunctionType, TritonFunction] = {}
 
 
 class _Surroundings(Mapping[str, object]):
@@ -63,8 +71,18 @@ def read_function(
     python: object, track: Track, unsafe: bool, enclosing: Mapping[str, object]
 ) -> PythonFunction:
     """Reads a decorated function. Annotations are in no closure, so they need the `enclosing` locals."""
+    if (layers := _triton_layers(python)) and track == "tile":
+        return _adopt_from_triton(layers, unsafe, enclosing)
+    if layers:
+        raise CompileError("a Triton kernel says what one tile does", hint="Adopt it with pg.tile.")
     is_adopted, signatures = hasattr(python, "py_func"), _fixed_signatures(python)
-    python = getattr(python, "py_func", python)
+    node, module = _parsed(getattr(python, "py_func", python), track, unsafe, enclosing)
+    return PythonFunction(node, module, is_adopted, signatures)
+
+
+def _parsed(
+    python: object, track: Track, unsafe: bool, enclosing: Mapping[str, object]
+) -> tuple[ast.FunctionDef, Module]:
     try:
         if not isinstance(python, types.FunctionType) or python.__name__ == "<lambda>":
             raise TypeError
@@ -81,4 +99,61 @@ def read_function(
     mentioned = {name.id for name in ast.walk(node) if isinstance(name, ast.Name)}
     outer = _Surroundings(python, {name: thing for name, thing in enclosing.items() if name in mentioned})
     opt_out = span_of(source, next(filter(is_marker, node.decorator_list), node)) if unsafe else None
-    return PythonFunction(node, Module(source, track, outer, unsafe=opt_out), is_adopted, signatures)
+    return node, Module(source, track, outer, unsafe=opt_out)
+
+
+# Real Triton's objects
+
+
+def _is_of_triton(thing: object, *class_names: str) -> bool:
+    kinds = type(thing).__mro__
+    return any(kind.__name__ in class_names and kind.__module__.startswith("triton.") for kind in kinds)
+
+
+def _triton_layers(thing: Any) -> list[Any]:
+    """Triton's wrappers round a function, outermost first. Each holds the next as `fn`."""
+    layers = []
+    while _is_of_triton(thing, "KernelInterface", "JITCallable", "InterpretedFunction"):
+        layers.append(thing)
+        thing = thing.fn
+    return layers
+
+
+def _adopt_from_triton(layers: list[Any], unsafe: bool, enclosing: Mapping[str, object]) -> TritonFunction:
+    *wrappers, marked = layers
+    node, module = _parsed(marked.fn, "tile", unsafe, enclosing)
+    module = replace(module, source=replace(module.source, language=TRITON))
+    if unsafe:
+        module = replace(module, unsafe=span_of(module.source, node))
+    # The interpreter keeps the arguments of `jit` as they were given.
+    options = getattr(marked, "kwargs", vars(marked))
+    return TritonFunction(
+        node,
+        module,
+        decorators=(*map(triton_api.from_triton, wrappers), triton_api.jit(**options)),
+        is_constexpr=_is_of_triton(marked, "ConstexprFunction"),
+    )
+
+
+def _helper_from_triton(marked: Any) -> TritonFunction:
+    """Each reading gives the same function, so that nothing is compiled again."""
+    if marked.fn not in _HELPERS:
+        _HELPERS[marked.fn] = _adopt_from_triton([marked], False, {})
+    return _HELPERS[marked.fn]
+
+
+def seen_of_triton(thing: Any) -> Any:
+    """What kernels see of a function, a constexpr or a module of Triton's, or else MISSING."""
+    if _is_of_triton(thing, "constexpr") or isinstance(thing, triton_api.constexpr):
+        value = thing.value
+        if (inner := seen_of_triton(value)) is not MISSING:
+            return inner
+        return value if isinstance(value, str | None) else host_constant(value)
+    layers = _triton_layers(thing)
+    function = layers[-1].fn if layers else thing
+    if isinstance(function, type | types.FunctionType) and function.__module__.split(".")[0] == "triton":
+        return builtins.imported(f"{function.__module__}.{function.__name__}") or MISSING
+    return _helper_from_triton(layers[-1]) if layers else MISSING
+
+
+PEER_READERS.append(seen_of_triton)

@@ -26,11 +26,13 @@ from playground.frontend.core.items import (
     Namespace,
     Text,
     Unknown,
+    absorb,
     describe,
 )
 from playground.frontend.core.joins import Names
 from playground.frontend.core.lookup import MISSING, explain_unseen, resolve
 from playground.ir.calls import Evaluated
+from playground.ir.signature import ConstAnnotation
 from playground.ir.types import CompoundDType, DType
 from playground.ir.values import Field, Operand, Value
 
@@ -141,6 +143,8 @@ class Evaluator:
                 return operators.as_written(self.b, node, op, self.evaluate(operand))
             case ast.UnaryOp(op=op, operand=operand):
                 return operators.unary(self.b, op, self.evaluate(operand))
+            case ast.BoolOp(op=op, values=values) if self.b.semantics.has_elementwise_logic:
+                return self._elementwise_logic(isinstance(op, ast.And), values)
             case ast.BoolOp(op=op, values=values):
                 return self._short_circuit(isinstance(op, ast.And), values)
             case ast.Compare(left=left, ops=tests, comparators=rights):
@@ -153,6 +157,8 @@ class Evaluator:
             case ast.JoinedStr(values=pieces):
                 return self._f_string(pieces)
             case ast.GeneratorExp(elt=element, generators=clauses):
+                return self._generated(element, clauses)
+            case ast.ListComp(elt=element, generators=clauses) if self.b.semantics.has_list_comprehensions:
                 return self._generated(element, clauses)
         raise self.unsupported(node)
 
@@ -173,7 +179,7 @@ class Evaluator:
                 f"Give {name} a value earlier, before any loop that changes it.",
             )
         item = resolve(self.module, name, self.compilation.dependencies, called)
-        if item is MISSING:
+        if item is MISSING and (item := self.b.semantics.names.get(name, MISSING)) is MISSING:
             nearby = [*self.names, *self.module.names]
             raise self.b.error(*(explain_unseen(self.module, name) or builtins.explain_missing(name, nearby)))
         if isinstance(item, Foreign):
@@ -283,6 +289,19 @@ class Evaluator:
         ]
         return self._choose(truth, *(arms if is_and else arms[::-1]))
 
+    def _elementwise_logic(self, is_and: bool, nodes: list[ast.expr]) -> Any:
+        result = None
+        for node in nodes:
+            item = self.evaluate(node)
+            if isinstance(item, Unknown):
+                return Unknown(maybe_constant=True)
+            if isinstance(item, Value):
+                mask = self.b.truth(item)
+                result = mask if result is None else self.b.apply("and" if is_and else "or", result, mask)
+            elif operators.truth(self.b, item) != is_and:
+                return item
+        return item if result is None else result
+
     def _chain(self, left: Any, tests: list[ast.cmpop], rights: list[ast.expr]) -> Any:
         right = self.evaluate(rights[0])
         result = operators.compare(self.b, tests[0], left, right)
@@ -305,7 +324,10 @@ class Evaluator:
             raise self.b.error("kernels do not have ** arguments", "Name each argument.")
         keywords = {str(keyword.arg): evaluate(keyword.value) for keyword in node.keywords}
         if isinstance(callee, Unknown):
-            return Unknown()
+            return absorb([callee, *arguments])
+        if isinstance(callee, ConstAnnotation) and len(arguments) == 1:
+            # As in tl.constexpr(4).
+            return arguments[0]
         if isinstance(callee, AnyFunction):
             return callee.call(self.compilation, arguments, keywords)
         if isinstance(callee, DType):

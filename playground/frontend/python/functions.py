@@ -17,7 +17,7 @@ from playground.frontend.core.items import Conflict, Unknown, UnknownArray, desc
 from playground.frontend.core.joins import Names
 from playground.frontend.core.semantics import Semantics
 from playground.frontend.core.specialise import annotated_facts, bind_parameter
-from playground.ir.signature import ArrayAnnotation, ConstAnnotation, Header
+from playground.ir.signature import Annotation, ArrayAnnotation, ConstAnnotation, Header
 from playground.ir.types import i64
 from playground.ir.values import Value, View
 
@@ -73,7 +73,7 @@ class PythonFunction(PythonDefinition):
         b = compilation.b
         with compilation.calling(self, self.name):
             outside = Evaluator(compilation, self.module, b.span)
-            header = read_header(outside, self)
+            header = self.header_as_helper(outside)
             try:
                 given = python_signature(header).bind(*arguments, **keywords)
             except TypeError as error:
@@ -81,6 +81,12 @@ class PythonFunction(PythonDefinition):
                 raise b.error(f"{self.name}(): {error}", f"The call is {self.name}({listed}).") from None
             given.apply_defaults()
             return b.call(self.name, given.arguments, partial(self._result, outside, header), self.span, self)
+
+    def header_as_helper(self, outside: Evaluator) -> Header:
+        return read_header(outside, self)
+
+    def result_annotation(self, outside: Evaluator) -> Annotation:
+        return read_annotation(outside, self.node.returns)
 
     def _result(self, outside: Evaluator, header: Header, given: dict[str, Any]) -> Any:
         b = outside.b
@@ -107,8 +113,9 @@ class PythonFunction(PythonDefinition):
                 f"{self.name} returns {result.first} on one path, and {result.second} on another",
                 "End every path with a return of the same kind.",
             )
-        returns = self.node.returns if is_number(result) else None
-        return body.converted(result, result_dtype or read_annotation(outside, returns))
+        return body.converted(
+            result, result_dtype or (self.result_annotation(outside) if is_number(result) else None)
+        )
 
 
 def _require_match(b: Builder, function: AnyFunction, name: str, annotation: object, item: Any) -> None:

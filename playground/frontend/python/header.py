@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from playground.diagnostics import CompileError, did_you_mean
@@ -39,11 +41,21 @@ _TYPE_HINTS = (
     "Tile",
     "Scalar",
     "TiledView",
+    "tensor",
+    "tensor_descriptor",
 )
 _TRACK_OF_ROLE = {"Partition": "tile", "Disjoint": "simt"}
 
 
 def read_header(evaluator: Evaluator, function: PythonDefinition) -> Header:
+    parameters = read_parameters(evaluator, function, partial(read_annotation, evaluator))
+    contract = _read_contract(evaluator, function, [parameter.name for parameter in parameters])
+    return Header(function.name, function.span, parameters, contract)
+
+
+def read_parameters(
+    evaluator: Evaluator, function: PythonDefinition, annotation_of: Callable[[ast.expr | None], Annotation]
+) -> tuple[Parameter, ...]:
     arguments = function.node.args
     if variadic := arguments.vararg or arguments.kwarg:
         raise CompileError(
@@ -59,13 +71,12 @@ def read_header(evaluator: Evaluator, function: PythonDefinition) -> Header:
             raise CompileError(f"two parameters are called {node.arg}", evaluator.span(node))
         parameters[node.arg] = Parameter(
             node.arg,
-            read_annotation(evaluator, node.annotation),
+            annotation_of(node.annotation),
             evaluator.span(node),
             NO_DEFAULT if default is None else evaluator.evaluate(default),
             keyword_only=node in arguments.kwonlyargs,
         )
-    contract = _read_contract(evaluator, function, list(parameters))
-    return Header(function.name, function.span, tuple(parameters.values()), contract)
+    return tuple(parameters.values())
 
 
 def read_annotation(evaluator: Evaluator, node: ast.expr | None) -> Annotation:

@@ -14,6 +14,7 @@ from playground.frontend.core.builtins.table import flatten, hint_for_number, is
 from playground.frontend.core.compounds import Complex
 from playground.frontend.core.enums import Member
 from playground.frontend.core.items import Counted, Unknown, absorb, describe
+from playground.frontend.core.pointer_tiles import PointerTile
 from playground.ir.types import i64
 from playground.ir.values import Fragment, Value, View
 
@@ -61,6 +62,12 @@ def apply(b: Builder, op: ast.AST, *operands: Any) -> Any:
     if any(isinstance(operand, Fragment) for operand in operands):
         return fragments.elementwise(b, operands, lambda items: apply(b, op, *items))
     match name, *operands:
+        case ["add", PointerTile() as pointer, count] | ["add", count, PointerTile() as pointer] if is_number(
+            count
+        ):
+            return pointer.plus(b, count)
+        case "sub", PointerTile() as pointer, count if is_number(count):
+            return pointer.plus(b, count, backward=True)
         case "add", tuple(left), tuple(right):
             _require_unrollable(b, len(left) + len(right))
             return left + right
@@ -101,6 +108,8 @@ def _equal(b: Builder, left: Any, right: Any) -> Any:
         return equal
     if isinstance(left, Member) and left.is_like(right):
         return operate(b, "eq", left.value, right.value)
+    if isinstance(left, PointerTile) and isinstance(right, PointerTile):
+        raise b.error("pointers cannot be compared", "Compare their offsets.")
     if isinstance(left, View) or isinstance(right, View):
         raise b.error("whole arrays cannot be compared", "Compare their elements.")
     return type(left) is type(right) and bool(left == right)
@@ -111,7 +120,8 @@ def unary(b: Builder, op: ast.unaryop, operand: Any) -> Any:
         is_unsigned = isinstance(operand, Value) and operand.dtype.kind == "unsigned"
         return apply(b, ast.Mult(), operand, b.cast(1, operand.dtype) if is_unsigned else 1)
     if isinstance(op, ast.Not):
-        holds = truth(b, operand)
+        is_elementwise = isinstance(operand, Value) and b.semantics.has_elementwise_logic
+        holds = b.truth(operand) if is_elementwise else truth(b, operand)
         return not holds if isinstance(holds, bool) else apply(b, ast.Invert(), holds)
     return apply(b, op, operand)
 
@@ -119,6 +129,10 @@ def unary(b: Builder, op: ast.unaryop, operand: Any) -> Any:
 def truth(b: Builder, item: Any) -> bool | Value | Unknown:
     if isinstance(item, Unknown):
         return absorb([item])
+    if isinstance(item, PointerTile):
+        return True
+    if isinstance(item, Value) and set(item.shape) == {1} and b.semantics.has_elementwise_logic:
+        item = b.reshape(item, ())
     if isinstance(item, Value) and item.shape:
         raise b.error(
             f"a condition must be one value, but this is {describe(item)}",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from playground.diagnostics import CompileError, Source, Span
 from playground.frontend.core.text import (
@@ -105,3 +105,22 @@ def unquoted(quoted: ast.expr, text: str) -> ast.expr:
     for part in ast.walk(expression):
         ast.copy_location(part, quoted)
     return expression
+
+
+def imports_in(statements: Sequence[ast.stmt]) -> dict[str, str]:
+    """Each name that these statements import, and its full dotted name."""
+    return {
+        name: dotted
+        for node in statements
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for name, dotted in imported_names(node)
+    }
+
+
+def imported_names(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str]]:
+    for alias in node.names:
+        if isinstance(node, ast.ImportFrom):
+            yield alias.asname or alias.name, f"{node.module}.{alias.name}"
+        else:
+            dotted = alias.name if alias.asname else alias.name.split(".")[0]
+            yield alias.asname or dotted, dotted

@@ -24,6 +24,7 @@ from playground.frontend.core.items import Counted, Unknown, UnsafeMark, absorb,
 from playground.frontend.core.lookup import kernel_behind_builtin
 from playground.frontend.core.pipelines import Pipeline
 from playground.ir import ops
+from playground.ir.signature import ConstAnnotation
 from playground.ir.types import CompoundDType, DType, Type, boolean
 from playground.ir.values import Fragment, Message, Operand, Value, View
 
@@ -43,6 +44,7 @@ class Body(Evaluator):
         self.return_exit: Exit | None = None
         # A `return` or a `break` depends on something unknown, so the result is unknown too.
         self.uncertain = False
+        self.control.state.is_folding = self.b.semantics.unrolls_loops
 
     def build(self) -> None:
         """Raises Diverged if control does not reach the end of the function."""
@@ -71,11 +73,14 @@ class Body(Evaluator):
                     text = self.b.span.text
                     raise self.b.error(f"{text} is named here, but never called", f"Write {text}().")
             case ast.Assign(targets=targets, value=value):
-                item = self.evaluate(value)
+                item = self.b.semantics.stored(self.b, self.evaluate(value))
                 for target in targets:
                     self.assign(target, item)
             case ast.AnnAssign(target=target, annotation=annotation, value=ast.expr() as value):
-                self.assign(target, self.converted(self.evaluate(value), read_annotation(self, annotation)))
+                item, kind = self.evaluate(value), read_annotation(self, annotation)
+                if not isinstance(kind, ConstAnnotation):
+                    item = self.b.semantics.stored(self.b, self.converted(item, kind))
+                self.assign(target, item)
             case ast.AugAssign():
                 self._update(node)
             case ast.Assert():
@@ -102,7 +107,7 @@ class Body(Evaluator):
                     raise self.b.error(f"`{self.b.span.text}` stands outside any loop")
                 self.control.leave(loops[-1].break_ if isinstance(node, ast.Break) else loops[-1].continue_)
             case ast.Return(value=value):
-                item = value and self.evaluate(value)
+                item = value and self.b.semantics.stored(self.b, self.evaluate(value))
                 if self.return_exit is None:
                     self.control.end_thread()
                 self.control.leave(self.return_exit, item)
@@ -220,10 +225,10 @@ class Body(Evaluator):
     def _update(self, node: ast.AugAssign) -> None:
         target = node.target
         if not isinstance(target, ast.Subscript):
-            self.assign(
-                target,
-                operators.as_written(self.b, node, node.op, self.evaluate(target), self.evaluate(node.value)),
+            new = operators.as_written(
+                self.b, node, node.op, self.evaluate(target), self.evaluate(node.value)
             )
+            self.assign(target, self.b.semantics.stored(self.b, new))
             return
         owner, keys = self.evaluate(target.value), self.keys(target.slice)
         with self.b.at(self.span(target)):

@@ -33,6 +33,7 @@ from . import (  # noqa: F401
     tile_math,
     tile_shapes,
     tiles,
+    triton,
     views,
     warps,
     xoroshiro,
@@ -83,7 +84,6 @@ _MISSING_FEATURES = {
     "advanced indexing": ("load_advanced_indexing store_advanced_indexing Slice", "Use gather and scatter."),
     "packing of tiles into bytes": ("pack_to_bytes unpack_from_bytes", "Use bitcast and shifts."),
     "dependent launches": ("grid_dependency_control_wait grid_dependency_control_launch_dependents", ""),
-    "Triton's language": ("tl triton", "A %%tile cell loads tiles by index, not by pointer."),
     "lists, sets or dictionaries": ("list set dict sorted", "Use a tuple or local.array."),
     "arrays made at run time": (
         "empty array zeros_like ones_like full_like empty_like",
@@ -114,6 +114,10 @@ def find(name: str, within: Namespace | None = None) -> Any:
     """The built-in that a name stands for, or None."""
     if isinstance(within, tiles.TiledView):
         return within.member(name)
+    if isinstance(within, triton.TritonModule):
+        return within.members.get(name)
+    if within is None and name in triton.ROOTS:
+        return triton.ROOTS[name]
     prefix = within.prefix if within else ""
     spelling = f"{within.spelling}.{name}" if within else name
     library = within.library if within else ""
@@ -134,7 +138,7 @@ def find(name: str, within: Namespace | None = None) -> Any:
 def imported(dotted: str) -> Any:
     """What an import of `dotted` stands for, or None. Nothing is imported."""
     first, *rest = dotted.split(".")
-    found = find(first) if first in _IMPORTABLE else None
+    found = find(first) if first in _IMPORTABLE or first == "triton" else None
     # A peer's private module, as in cuda.tile._numeric_semantics, holds what its package exports.
     for name in (name for name in rest if not name.startswith("_")):
         found = find(name, found) if isinstance(found, Namespace) else None
@@ -149,6 +153,8 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 def explain_missing(spelling: str, nearby: list[str], within: Namespace | None = None) -> tuple[str, str]:
     """The message and the hint for a name that stands for nothing."""
     parts = spelling.split(".")
+    if isinstance(module := within or imported(spelling.rpartition(".")[0]), triton.TritonModule):
+        return module.explain_missing(spelling)
     for feature, hint in filter(None, map(_MISSING_NAMES.get, parts)):
         return f"{spelling} cannot be used: kernels do not have {feature}", hint
     prefix = within.prefix if within else ""

@@ -79,7 +79,7 @@ def _frexp(b: Builder, x: Value) -> tuple[Value, Value]:
 
 
 @builtin("remainder", track="simt")
-def _remainder(b: Builder, x: Operand, y: Operand) -> Value:
+def remainder(b: Builder, x: Operand, y: Operand) -> Value:
     """As `math.remainder`: x - n * y, where n is x / y rounded to the nearest, ties to even."""
     dtype = b.type_of("copysign", x, y).dtype
     dividend, size = b.cast(x, f64), b.apply("abs", b.cast(y, f64))
@@ -108,7 +108,7 @@ def _rint(b: Builder, x: Value) -> Value:
 @builtin("remainderf", track="simt")
 def _remainder_of_singles(b: Builder, x: Operand, y: Operand) -> Value:
     with b.following(PLAIN):
-        return _remainder(b, b.cast(x, f32), b.cast(y, f32))
+        return remainder(b, b.cast(x, f32), b.cast(y, f32))
 
 
 for _name, _function in {"sincosf": _sincos, "frexpf": _frexp}.items():

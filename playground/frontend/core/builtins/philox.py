@@ -67,7 +67,7 @@ def _words(b: Builder, seed: Operand, offset: Operand, rounds: int) -> list[Valu
     return [b.broadcast(word, shape) for word in words]
 
 
-def _uniform(b: Builder, word: Value) -> Value:
+def uniform(b: Builder, word: Value) -> Value:
     """A word with its top bit set is inverted, which leaves 31 random bits."""
     signed = b.cast(word, i32)
     magnitude = b.apply("xor", signed, b.apply("shr", signed, 31))
@@ -75,18 +75,20 @@ def _uniform(b: Builder, word: Value) -> Value:
 
 
 def _uniforms(b: Builder, words: list[Value]) -> list[Value]:
-    return [_uniform(b, word) for word in words]
+    return [uniform(b, word) for word in words]
+
+
+def normal_pair(b: Builder, first: Value, second: Value) -> list[Value]:
+    """The Box-Muller transform, which makes two normal numbers of two uniform ones."""
+    logarithm = b.apply("log", b.apply("max", first, b.cast(_LEAST_UNIFORM, f32)))
+    radius = b.apply("sqrt", b.apply("mul", logarithm, b.cast(-2, f32)))
+    angle = b.apply("mul", second, b.cast(math.tau, f32))
+    return [b.apply("mul", radius, b.apply(name, angle)) for name in ("cos", "sin")]
 
 
 def _normals(b: Builder, words: list[Value]) -> list[Value]:
-    """The Box-Muller transform, which makes two normal numbers of two uniform ones."""
-    uniforms, normals = _uniforms(b, words), []
-    for first, second in zip(uniforms[::2], uniforms[1::2], strict=True):
-        logarithm = b.apply("log", b.apply("max", first, b.cast(_LEAST_UNIFORM, f32)))
-        radius = b.apply("sqrt", b.apply("mul", logarithm, b.cast(-2, f32)))
-        angle = b.apply("mul", second, b.cast(math.tau, f32))
-        normals += [b.apply("mul", radius, b.apply(name, angle)) for name in ("cos", "sin")]
-    return normals
+    uniforms = _uniforms(b, words)
+    return [*normal_pair(b, *uniforms[:2]), *normal_pair(b, *uniforms[2:])]
 
 
 def _register(name: str, what: str, shaped: Callable[[Builder, list[Value]], list[Value]]) -> None:

@@ -176,7 +176,7 @@ for _name, _function, _doc in (
     builtin(_name, f".{_name}", member_of=(Value,), track="tile", doc=_doc)(_function)
 
 
-def _combiner(b: Builder, func: Helper | Builtin) -> tile_algebra.Combiner:
+def combiner(b: Builder, func: Helper | Builtin) -> tile_algebra.Combiner:
     def combine(earlier: list[Value], later: list[Value]) -> list[Value]:
         given = earlier + later
         result = func.call(given) if isinstance(func, Helper) else func.call(b, given, {})
@@ -214,7 +214,7 @@ def _reduce(
 ) -> Value | tuple[Value, ...]:
     """cuTile asks for an identity. A tree over a power of two needs none."""
     parts = x if isinstance(x, tuple) else (x,)
-    return _one_or_several(x, tile_algebra.reduce_by(b, parts, _combiner(b, func), axis, keepdims))
+    return _one_or_several(x, tile_algebra.reduce_by(b, parts, combiner(b, func), axis, keepdims))
 
 
 @builtin(
@@ -234,4 +234,4 @@ def _scan_by(
     reverse: bool = False,
 ) -> Value | tuple[Value, ...]:
     parts = x if isinstance(x, tuple) else (x,)
-    return _one_or_several(x, tile_algebra.scan_by(b, parts, _combiner(b, func), axis, reverse))
+    return _one_or_several(x, tile_algebra.scan_by(b, parts, combiner(b, func), axis, reverse))

@@ -29,6 +29,7 @@ from playground.frontend.core.items import (
 )
 from playground.frontend.core.ownership import refuse_write_to_tensor
 from playground.frontend.core.pipelines import Pipeline
+from playground.frontend.core.pointer_tiles import BlockPointer, PointerTile
 from playground.frontend.core.semantics import Semantics
 from playground.ir.ops import SplitBarrier
 from playground.ir.program import Track
@@ -164,6 +165,8 @@ def _signature(function: Callable[..., Any]) -> inspect.Signature:
 
 def hint_for_number(b: Builder, item: object) -> str:
     """How to get a number from something that stands where one is needed."""
+    if isinstance(item, PointerTile):
+        return "Load what it points to, with tl.load."
     if isinstance(item, View) and b.stage == "tile":
         return f"Load a tile from it first, with load({item.name}, index, shape) or load_tile_like."
     if isinstance(item, View):
@@ -251,6 +254,8 @@ _EXPECTATIONS: dict[Any, str] = {
     View: "an array",
     Value | View | Indices: "a tile, an array or a tuple of numbers",
     Fragment: "a fragment",
+    PointerTile: "a pointer",
+    BlockPointer: "a block pointer or a tensor descriptor",
     Complex: "a complex number",
     View | CompoundArray: "an array",
     Helper: "a function of yours",
