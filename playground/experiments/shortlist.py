@@ -37,14 +37,16 @@ _SIDES = (16, 32, 48, 64, 80, 96, 112, 128, 160, 192, 224, 256)
 _STEP_BYTES, _LINE_BYTES = (32, 64, 128, 256, 512), 128
 _USUAL_STAGES, _MOST_STAGES = (4, 3), 8
 _REGISTERS_OF_A_BLOCK, _REGISTERS_OF_A_MULTIPROCESSOR = 8 << 10, 64 << 10
-_LENGTH = 12
+_LENGTH = 13
 # The list has nothing that the model expects to take this many times as long as the best.
 _SLOWEST = 1.4
 # The model errs alike for choices that are alike, so the list is spread out: a choice counts as this much
 # slower for each one on the list with its sides, its area, or its step and its kind of schedule.
 _SAME_SIDES, _SAME_AREA, _SAME_KIND = 0.02, 0.01, 0.01
-# The same for a side that is padded, and for a tall tile. Their epilogues are slower.
+# The same for a tall tile, and for columns that end in the middle of a cache line or of a half.
 _AWKWARD = 0.025
+# With padded rows the transposed product is computed, which goes through shared memory to be stored.
+_TRANSPOSED_STORE = 1.8
 _SMALL_TILES = ((64, 64), (64, 128))
 
 
@@ -80,7 +82,7 @@ class _Choice:
 
     def handicapped(self, chosen: list[_Choice]) -> float:
         rows, columns = self.sides
-        awkward = (rows > 128) + (not is_power_of_two(rows)) + (columns % 32 > 0 and columns > 16)
+        awkward = (rows > 128) + (columns > 32) * ((columns % 64 > 0) + 2 * (columns % 32 > 0))
         alike = sum(
             _SAME_SIDES * (other.sides == self.sides)
             + _SAME_AREA * (math.prod(other.sides) == rows * columns)
@@ -137,7 +139,7 @@ class _Probe:
         for choice in [each for each in chosen if self.depth <= each.step <= 128][:1]:
             for sides in (choice.sides, *_SMALL_TILES):
                 yield self.settings(replace(choice, sides=sides, stages=1)) | {"cluster": 1, "split": 1}
-        for choice in [each for each in chosen if 64 * 64 < math.prod(each.sides) <= 64 * 128][:1]:
+        for choice in [each for each in chosen if each.sides == (128, 64)][:1]:
             yield self.settings(choice) | {"warps": 8}
 
     def _sides(self) -> Iterator[Sides]:
@@ -174,11 +176,15 @@ class _Probe:
             multiply_adds=work.multiply_adds * area * longer,
             loads=tuple(loads),
             accumulator_words=self._words(sides),
-            stored_bytes=round(work.stored_bytes * area),
+            stored_bytes=round(
+                work.stored_bytes * area * (1 if is_power_of_two(sides[0]) else _TRANSPOSED_STORE)
+            ),
         )
         grid = pieces.get(0, x), pieces.get(1, y), pieces.get(2, z)
         chooser = replace(self.chooser, grid=grid, may_fuse=False)
-        fitting = (self.build.target.shared_bytes - 1024) // max(work.step_bytes, 1)
+        # A stage has room for a whole number of cache lines in each row.
+        padding = (sum(sides) + (-sides[1] % 64 if sides[1] > 64 else 0)) / sum(sides)
+        fitting = int((self.build.target.shared_bytes - 1024) / max(work.step_bytes * padding, 1))
         usual = next((stages for stages in _USUAL_STAGES if 2 * stages <= fitting), min(fitting, 4))
         if usual < min(_USUAL_STAGES):
             return

@@ -210,6 +210,8 @@ class IRBuilder:
         if not source.shape:
             return self.make(ops.Broadcast, Type(source.dtype, shape), source)
         source = self.reshape(source, (1,) * (len(shape) - len(source.shape)) + source.shape)
+        if source.shape == shape:
+            return source
         return self.make(ops.Broadcast, source.type.reshaped(shape), source)
 
     def reshape(self, source: Value, shape: Shape) -> Value:

@@ -220,7 +220,7 @@ def test_assert_on_a_tile_names_the_line_and_the_block(backend):
     ("expression", "message"),
     [
         ("sum(t, 2)", "there is no axis 2"),
-        ("cat((t, t, t), 0)", "joins 2, 4, 8"),
+        ("cat((t, t.T), 0)", "joins 2, 4, 8"),
         ("extract(t, (2, 0), (8, 8))", "holds 2 parts of 8"),
         ("t @ t", "cannot be multiplied"),
         ("mma(t, t.T, zeros((8, 8)))", r"Start it as zeros\(\(16, 16\), f32\)"),

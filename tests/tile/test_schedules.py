@@ -150,7 +150,7 @@ def test_a_ragged_matmul_that_adds_to_its_output_adds_once(options, small_chip):
 def test_launches_of_other_sizes_share_a_build(sim):
     builds = {
         planned(matmul.options(split=2, cluster=1), *operands(m, 64, k, (64, 64))).build
-        for m, k in ((64, 256), (200, 512))
+        for m, k in ((64, 512), (200, 1024))
     }
     assert len(builds) == 1
 

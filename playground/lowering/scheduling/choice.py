@@ -17,8 +17,8 @@ from .schedule import MOST_PARTIAL_WORDS, MOST_PARTS, MOST_SPLIT_PIECES, Schedul
 # A schedule with clusters or split-K must promise to save this share of the time.
 _LEAST_GAIN = 0.02
 _FEWEST_STEPS_IN_A_PART = 2
-# A shorter loop gains little from more stages, and so keeps the build that small launches have.
-_STEPS_FOR_MORE_STAGES = 16
+# A launch with fewer of both gains too little to be worth a second compilation.
+_MANY_STEPS, _MANY_PIECES = 16, 64
 # How much of the L2 cache a band's inputs may fill, where its blocks read them at different times.
 _BAND_BYTES = 16 << 20
 
@@ -53,7 +53,7 @@ class Chooser:
         sharing = [axis for axis in axes if shared(axis) and self.grid[axis] > 1]
         units = [(axes[0], 1, 1), *((axis, size, 1) for axis in sharing for size in self.clusters)]
         if self.may_fuse:
-            units += [(axis, size, 2) for axis in range(3) for size in (1, *self.clusters)]
+            units += [(axis, size, 2) for axis in filter(shared, axes) for size in (1, *self.clusters)]
         wholes = list(filter(self._is_possible, starmap(self._in_bands, units)))
         clustered = [whole for whole in wholes if whole.variant.cluster > 1]
         for whole in clustered if clustered and self.must_cluster else wholes:
@@ -125,13 +125,14 @@ class Chooser:
         is_persistent = not is_one_wave and work.resident == 1 and self.has_tma and self.is_brief
         needs_order = schedule.items > schedule.wave * work.resident and any(map(work.shared_bytes, range(3)))
         is_scheduled = needs_order or is_persistent or variant.splits or variant.cluster * variant.fused > 1
-        has_room = is_one_wave and work.steps >= _STEPS_FOR_MORE_STAGES
+        is_large = work.steps >= _MANY_STEPS or math.prod(self.grid) >= _MANY_PIECES
+        has_own_build = is_scheduled or is_large or self.must_cluster
         variant = replace(
             variant,
             order=variant.order if is_scheduled else None,
             is_persistent=is_persistent,
-            is_brief=self.is_brief and (is_scheduled or has_room),
-            has_room=has_room,
+            is_brief=self.is_brief and has_own_build,
+            has_room=has_own_build and is_one_wave and work.steps > work.stages,
             # Adding the parts up would otherwise take the registers that a second block needs.
             resident=min(work.resident, 2) if variant.splits and not is_one_wave else 1,
         )

@@ -13,33 +13,33 @@ from playground.ir.types import ceil_div
 
 from .schedule import Schedule, Variant
 
-_LAUNCH = 1.6
+_LAUNCH = 1.8
 _CLUSTER_LAUNCH = 0.45
-_BLOCK_LAUNCH = 0.0025
+_BLOCK_LAUNCH = 0.003
 # What one multiprocessor can do.
 _MULTIPLY_ADDS = 3.9e6
 _LOADED_BYTES = 140e3
 _STORED_BYTES = 45e3
 # What the whole chip can do.
-_CACHE_BYTES = 14e6
+_CACHE_BYTES = 16e6
 _DRAM_BYTES = 2.9e6
 # A row that starts in the middle of a cache line is fetched from two.
 _MISALIGNED = 1.6
 # A block spends this much on each step and on each piece, unless another block's work hides it.
-_STEP_LATENCY = 0.008
-_CLUSTER_STEP = 0.035
-_PIECE_LATENCY = 0.25
+_STEP_LATENCY = 0.004
+_CLUSTER_STEP = 0.04
+_PIECE_LATENCY = 0.15
 # With n blocks on a multiprocessor, the end of a piece costs n to this power times less.
-_OVERLAP = 0.15
+_OVERLAP = 0.4
 # How long a tile takes to arrive. The stages that are in flight share this.
-_LOAD_LATENCY = 0.3
+_LOAD_LATENCY = 0.45
 # For split-K: counting an arrival, reading each part, and what a block can store and read of the parts.
-_ARRIVAL_LATENCY = 2.0
-_PART_LATENCY = 0.12
+_ARRIVAL_LATENCY = 2.3
+_PART_LATENCY = 0.08
 _PART_BYTES = 35e3
-_SUMMED_BYTES = 200e3
+_SUMMED_BYTES = 130e3
 # The share of another part's handing over that part 0 spends on steps of its own.
-_HEAD_START = 0.7
+_HEAD_START = 0.6
 # Limits that are nearly reached together slow each other down. The higher this is, the less they do.
 _SHARPNESS = 3.0
 _STAGES_OF_FUSED_PIECES, _STAGES_WITH_ROOM = 4, 8
