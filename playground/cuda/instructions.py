@@ -100,6 +100,12 @@ def _unpack(w: Writer, op: hardware.Unpack) -> None:
     w.define(op.result, f"pg::from_bits<{dtype}>({word} >> r % {per_word} * {8 * dtype.itemsize})")
 
 
+@prints(hardware.Hide)
+def _hide(w: Writer, op: hardware.Hide) -> None:
+    w.define(op.result, w.text(op.source))
+    w.line(f'asm("" : "+r"({w.text(op.result)}));')
+
+
 @prints(hardware.PermuteBytes)
 def _permute_bytes(w: Writer, op: hardware.PermuteBytes) -> None:
     w.define(op.result, f"__byte_perm({w.text(op.low)}, {w.text(op.high)}, {w.text(op.selector)})")

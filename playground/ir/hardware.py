@@ -41,6 +41,13 @@ class Unpack(Pure):
     source: Value
 
 
+class Hide(Pure):
+    """The same 32-bit number, of whose bits the C++ compiler then knows nothing."""
+
+    stages = ("thread",)
+    source: Value
+
+
 class PermuteBytes(Pure):
     """prmt: each of the selector's four low hexadecimal digits picks one of the eight bytes of two words."""
 

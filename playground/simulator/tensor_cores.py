@@ -112,6 +112,11 @@ def _paired_halves(m: Machine, op: hardware.PairedHalves) -> None:
     m[op.result] = np.ascontiguousarray(meaning(op.name, op.dtype, op.dtype)(*halves)).view(np.uint32)
 
 
+@handles(hardware.Hide)
+def _hide(m: Machine, op: hardware.Hide) -> None:
+    m[op.result] = m[op.source]
+
+
 @handles(hardware.PermuteBytes)
 def _permute_bytes(m: Machine, op: hardware.PermuteBytes) -> None:
     both = m[op.low].astype(np.uint64) | m[op.high].astype(np.uint64) << 32

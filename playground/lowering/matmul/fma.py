@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from playground.analysis.addresses import VECTOR_BYTES
-from playground.ir import ops
+from playground.ir import hardware, ops
 from playground.ir.control import counting
 from playground.ir.layout import Bit, Layout, bits_of, coalesced, log2
-from playground.ir.types import Type, u32
+from playground.ir.types import Type, i32, u32
 from playground.ir.values import Value, View
 
 from ..copies.shared_tiles import SharedTile
@@ -79,7 +79,11 @@ class _Stored:
 def _stored(registers: TileRegisters, operand: Operand, layout: Layout, k_axis: int) -> _Stored:
     line = layout.without([bit for bit in layout.bits if bit.axis == k_axis])
     if isinstance(operand, SharedTile):
-        return _Stored(operand.memory, operand.start, operand.weights, k_axis, line)
+        b, start = registers.b, operand.start
+        if start.constant is None:
+            # NVRTC would turn the sums of offsets into ORs, whose constants do not fold into the loads.
+            start = b.make(hardware.Hide, Type(i32), b.cast(start, i32))
+        return _Stored(operand.memory, start, operand.weights, k_axis, line)
     assert isinstance(operand, RegisterOperand)
     shape = operand.layout.shape
     weights = {bit: 1 << position for position, bit in enumerate(bits_of(shape))}
