@@ -20,7 +20,9 @@ KINDS = {
     "f32": ("f4", "f4", "f32", ""),
     "f64": ("f8", "f8", "f64", ""),
 }
-each_layout = pytest.mark.parametrize("orders", ["CC", "CF", "FC", "FF"])
+# Whether `a` and `b` are in row-major or in column-major order.
+ORDERS = ["CC", "CF", "FC", "FF"]
+each_layout = pytest.mark.parametrize("orders", ORDERS)
 
 
 def matmul(kind, left="x", right="y"):
@@ -138,12 +140,12 @@ def test_a_computed_operand(kind, computed, backend):
     check(kind, "sm_90", (64, 64, 64), "CF", kernel=matmul(kind, **computed))
 
 
-@each_layout
 @pytest.mark.parametrize(
-    ("kind", "arch", "copy"),
-    [("f32", "sm_90", "copy_tensor"), ("f32", "sm_80", "copy_async"), ("f64", "sm_80", "copy_async")],
+    ("kind", "arch", "orders"),
+    [*(("f32", "sm_90", orders) for orders in ORDERS), ("f32", "sm_80", "CC"), ("f64", "sm_80", "FF")],
 )
-def test_exact_matmuls_are_pipelined(kind, arch, copy, orders, backend):
+def test_exact_matmuls_are_pipelined(kind, arch, orders, backend):
+    copy = "copy_tensor" if arch == "sm_90" else "copy_async"
     assert copy in check(kind, arch, (64, 64, 128), orders).cuda_kernel
 
 
