@@ -36,13 +36,10 @@ WIDE_SETS = {
     "cpp": cpp_kernels.SET,
     "dtypes": gemm_dtypes.SET,
     "shapes": random_shapes.SET,
-<<<<<<< HEAD
     "textbook": attentions.TEXTBOOK,
     "tuned-attention": attentions.TUNED,
-=======
     "gemm-tuned": gemm_shapes.AUTOTUNED,
     "gemm-default": gemm_shapes.BY_DEFAULT,
->>>>>>> b14bbfb (Autotune a matmul from a short list, with no values given)
 }
 GROUPS = {
     "add": gpu.add,
