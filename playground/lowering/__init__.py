@@ -53,9 +53,9 @@ _DEEPEST = {"tma": 4, "cp.async": 3, "registers": 1}
 _DEEPEST_WITH_ROOM = 8
 
 
-def plain_addresses(program: Program) -> Program:
+def plain_addresses(program: Program, is_brief: bool = False) -> Program:
     """The same tile-stage program, with its loads in the forms that pipelines and TMA are made for."""
-    return raise_windows(normalise_loops(drop_stand_ins(program)))
+    return raise_windows(normalise_loops(drop_stand_ins(program), is_brief))
 
 
 def arrange(program: Program, target: Target, warps: int | None) -> tuple[int, MatmulPlans, Staging, Layouts]:
@@ -85,6 +85,8 @@ def lower(
         stages, staging = residency.stages, residency.staging
     fitting: list[Program] = []
     deepest = max((_DEEPEST[pipeline.method] for pipeline in staging.pipelines.values()), default=1)
+    if any(matmuls[op].path == "wgmma" for each in staging.pipelines.values() for op in each.in_flight):
+        deepest = _DEEPEST["tma"]
     if has_room and deepest > 1:
         stage_bytes = sum(pipeline.stage_bytes for pipeline in staging.pipelines.values())
         deepest = max(deepest, min(target.shared_bytes // stage_bytes, _DEEPEST_WITH_ROOM))

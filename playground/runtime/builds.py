@@ -103,16 +103,21 @@ class Build:
 
     @cached_property
     def main_loop(self) -> MainLoop | None:
+        """It counts its steps in 32 bits, which is right if they turn out to be few."""
+        is_ours = self.options.compiler == "playground"
+        return self._main_loop(is_brief=True) if is_ours and self.source.has(ops.Mma) else None
+
+    def _main_loop(self, is_brief: bool) -> MainLoop | None:
         program = self.source
-        if self.options.compiler != "playground" or not program.has(ops.Mma):
-            return None
-        return find_main_loop(program if has_padding(program) else plain_addresses(program))
+        return find_main_loop(program if has_padding(program) else plain_addresses(program, is_brief))
 
     def scheduled(self, variant: Variant) -> Build:
         if variant == Variant() or self.main_loop is None:
             return self
         if (build := self._schedules.get(variant)) is None:
-            start, program = time.perf_counter(), schedule_blocks(self.main_loop, variant)
+            start, main = time.perf_counter(), self.main_loop if variant.is_brief else self._main_loop(False)
+            assert main is not None
+            program = schedule_blocks(main, variant)
             options = replace(self.options, warps=(self.lowered.threads or 0) // WARP_SIZE)
             lowered, block = lower_for(program, options, self.target, None, variant.has_room)
             seconds = self.seconds + time.perf_counter() - start

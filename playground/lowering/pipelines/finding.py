@@ -88,10 +88,10 @@ class _LoopSurvey:
             staging.on_demand.update(index_loads(load.op, self.program))
             if self.has_matmul:
                 staging.on_demand.add(load.op)
-        path = {"tma": "wgmma", "cp.async": "mma.sync"}.get(pipeline.method)
-        if all(self.matmuls[op].path == path for op in self.inside if op in self.matmuls):
+        paths = {self.matmuls[op].path for op in self.inside if op in self.matmuls}
+        if (paths == {"wgmma"} and method != "registers") or (paths == {"mma.sync"} and method == "cp.async"):
             pipeline.in_flight = self._in_flight()
-            if path == "wgmma" and not pipeline.in_flight:
+            if method == "tma" and not pipeline.in_flight:
                 pipeline.held_over = self._held_over()
                 pipeline.started_early = pipeline.held_over and self._started_early()
         if method == "tma":
@@ -292,7 +292,10 @@ def settle(staging: Staging, layouts: dict[Value, Layout], matmuls: MatmulPlans,
                 kept, method="registers", in_flight={}, held_over=None, started_early=None, resident=[]
             )
         # A wgmma that is still running holds its stage. With only two, none would be left to fetch into.
-        runs_on = (stages > 2 or pipeline.method != "tma") and all(map(fits, pipeline.in_flight))
+        # cp.async frees a stage one step later than TMA does.
+        has_wgmma = any(matmuls[op].path == "wgmma" for op in pipeline.in_flight)
+        has_stages = not has_wgmma or stages > (2 if pipeline.method == "tma" else 3)
+        runs_on = has_stages and all(map(fits, pipeline.in_flight))
         held_over = pipeline.held_over if pipeline.held_over and fits(pipeline.held_over[0]) else None
         return replace(
             pipeline,

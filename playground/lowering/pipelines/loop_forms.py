@@ -32,7 +32,7 @@ from playground.ir.control import counting, trip_count
 from playground.ir.dependence import Dependence
 from playground.ir.program import Program
 from playground.ir.rewriting import Rewriter, rewrite, with_regions
-from playground.ir.types import Type, i32, i64, u32, u64
+from playground.ir.types import DType, Type, i32, i64, u32, u64
 from playground.ir.values import Value, Variable
 from playground.ir.walk import operands, place_of, result_of, substitute, walk
 
@@ -41,16 +41,18 @@ from ..hoisting import hoisted
 from .recipes import reads_an_input
 
 _STEPS_IN_A_RUN = 1 << 30
-# No loop of this many steps ever ends, so one with more may be given this many.
-_ENDLESS = 1 << 62
 
 
-def normalise_loops(program: Program) -> Program:
+def normalise_loops(program: Program, is_brief: bool = False) -> Program:
+    """A count of steps stops at the largest i64, which no loop ever reaches.
+
+    If the launch `is_brief`, it stops at the largest i32. The caller must see that it stays below that.
+    """
     if not any(_tile_places(op.body) for op in program.all_ops if isinstance(op, ops.For)):
         return program
     body = program.body
     for kind in (_OffsetCloser, _Flattener, _Narrower):
-        body = kind(program).rewritten(body)
+        body = kind(program, is_brief).rewritten(body)
         remove_dead_code(body)
     return replace(program, body=body)
 
@@ -68,9 +70,9 @@ def _is_regular(loop: ops.For) -> bool:
 class _LoopRewriter(Rewriter, ABC):
     b: Emitter
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, is_brief: bool) -> None:
         super().__init__(Emitter(program.span, "tile", program.index_dtype))
-        self.program = program
+        self.program, self.is_brief = program, is_brief
 
     def visit(self, op: ops.Op) -> None:
         op = with_regions(op, self.rewritten)
@@ -85,6 +87,12 @@ class _LoopRewriter(Rewriter, ABC):
     def define(self, result: Value, value: Value) -> None:
         """Gives a value that other ops use already a new definition."""
         self.b.emit(ops.Elementwise, result, "cast", (value,))
+
+    def count_in(self, word: DType, loop: ops.For) -> Value:
+        count = trip_count(self.b, loop)
+        return self.b.cast(
+            self.b.apply("min", count, word.highest) if count.dtype.bits > word.bits else count, word
+        )
 
     def define_index(self, loop: ops.For, number: Value) -> None:
         b = self.b
@@ -149,8 +157,8 @@ class _OffsetCloser(_LoopRewriter):
 
 
 class _Flattener(_LoopRewriter):
-    def __init__(self, program: Program) -> None:
-        super().__init__(program)
+    def __init__(self, program: Program, is_brief: bool) -> None:
+        super().__init__(program, is_brief)
         # The most iterations of each loop that was made here, by its index.
         self.most_steps: dict[Value, int] = {}
 
@@ -175,16 +183,12 @@ class _Flattener(_LoopRewriter):
         if not all(self.can_repeat(op) for op in opening):
             return None
         most = self.most_iterations(outer) * self.most_iterations(inner)
-        dtype, word = (i32, u32) if most <= i32.highest else (i64, u64)
+        dtype, word = (i32, u32) if most <= i32.highest or self.is_brief else (i64, u64)
         first, end = (hoisted(b, bound, outer.body) for bound in (inner.start, inner.stop))
-        counts = [
-            b.cast(trip_count(b, loop), word) for loop in (outer, replace(inner, start=first, stop=end))
-        ]
+        counts = [self.count_in(word, loop) for loop in (outer, replace(inner, start=first, stop=end))]
         steps = b.apply("mul", *counts)
-        if most > _ENDLESS:
-            steps = b.select(
-                b.apply("eq", b.apply("mulhi", *counts), 0), b.apply("min", steps, _ENDLESS), _ENDLESS
-            )
+        if most > (limit := dtype.highest):
+            steps = b.select(b.apply("eq", b.apply("mulhi", *counts), 0), b.apply("min", steps, limit), limit)
         step = Value(Type(dtype), "step")
         self.most_steps[step] = most
         with b.inside([]) as flat:
@@ -216,6 +220,11 @@ class _Narrower(_LoopRewriter):
         b, loads = self.b, [op for op in loop.body if isinstance(op, ops.LoadTile | ops.Load)]
         if loop.index.dtype.bits < 64 or not any(op.result.shape for op in loads):
             self.keep(loop)
+            return
+        if self.is_brief:
+            with counting(b, "step", b.cast(self.count_in(i32, loop), i32), loop.stoppable) as step:
+                self.define_index(loop, step)
+                b.region += loop.body
             return
         steps, first = trip_count(b, loop), Value(Type(u64), "first_step")
         with b.inside([]) as run:

@@ -65,30 +65,45 @@ def _by_cp_async(p: PipelinedLoop) -> None:
 
         return [partial(fetch, *pair) for pair in p.places_at(step)]
 
+    totals = {op: p.host.variable(total) for op, total in p.pipeline.in_flight.items()}
     lagging = {
-        p.multiplier.mma_sync[op]: p.host.variable(total) for op, total in p.pipeline.in_flight.items()
+        p.multiplier.mma_sync[op]: total for op, total in totals.items() if op in p.multiplier.mma_sync
     }
     for matmul in lagging:
         matmul.hold_over()
-    first = 0
+    # A wgmma that a step leaves running holds its stage through the next one, so fewer are fetched ahead.
+    running = () if lagging else tuple(totals.values())
+    ahead, first = p.stages - 1 - bool(running), 0
+
+    def one_step(step: Value) -> None:
+        b.emit(hardware.WaitCopies, ahead - 1)
+        if any(p.multiplier.matmuls[user].path == "wgmma" for load in p.memories for user in load.users):
+            b.emit(hardware.ProxyFence)
+        b.emit(ops.Barrier)
+        later = fetches(b.apply("add", step, ahead))
+        if not running:
+            # ptxas moves no load from a stage past a copy, so it would hold all those tiles in registers.
+            p.during(None if p.pipeline.feeds_registers else next(iter(p.matmuls), None), later)
+        p.body(step, step)
+        if running:
+            p.during(None, later)
+            b.emit(hardware.WgmmaWait, len(running), ())
+
     with p.ordering_its_own_buffers():
         if any(isinstance(load.op, ops.Load) for load in p.memories):
             # The first fetch is outside any loop, so the indices that no step changes are loaded just once.
             p.during(None, fetches(b.cast(0, u32)))
             first = 1
-        with p.counting("ahead", b.cast(p.stages - 1 - first, u32), stoppable=False) as step:
+        with p.counting("ahead", b.cast(ahead - first, u32), stoppable=False) as step:
             p.during(None, fetches(b.apply("add", step, first) if first else step))
-        with p.counting("step", p.steps) as step:
-            b.emit(hardware.WaitCopies, p.stages - 2)
-            if any(p.multiplier.matmuls[user].path == "wgmma" for load in p.memories for user in load.users):
-                b.emit(hardware.ProxyFence)
-            b.emit(ops.Barrier)
-            # ptxas moves no load from a stage past a copy, so it would hold all those tiles in registers.
-            p.during(
-                None if p.pipeline.feeds_registers else next(iter(p.matmuls), None),
-                fetches(b.apply("add", step, p.stages - 1)),
-            )
-            p.body(step, step)
+        if running:
+            with _runs_of_steps(p) as (start, count):
+                with p.counting("step", count, stoppable=False) as step:
+                    one_step(b.apply("add", start, step))
+                b.emit(hardware.WgmmaWait, 0, running)
+        else:
+            with p.counting("step", p.steps) as step:
+                one_step(step)
         for matmul, total in lagging.items():
             b.emit(ops.Assign, total, matmul.finish(b.read(total)))
         b.emit(hardware.WaitCopies, 0)
