@@ -131,7 +131,7 @@ class Boxes:
                 box.conditions.append(mask)
             elif isinstance(op, ops.Elementwise) and op.name == "and":
                 pending += [(each, axes) for each in op.operands]
-            elif isinstance(op, ops.Broadcast | ops.Reshape | ops.Permute) and (moved := _moved_axes(op)):
+            elif isinstance(op, ops.Broadcast | ops.Reshape | ops.Permute) and (moved := moved_axes(op)):
                 pending.append(
                     (op.source, [axes[moved.get(axis, 0)] for axis in range(len(op.source.shape))])
                 )
@@ -182,7 +182,7 @@ class Boxes:
             return None
         match op:
             case ops.Broadcast() | ops.Reshape() | ops.Permute():
-                moved = _moved_axes(op)
+                moved = moved_axes(op)
                 if a.strides.keys() <= moved.keys():
                     return Affine(a.base, {moved[axis]: stride for axis, stride in a.strides.items()})
             case ops.Elementwise(name="cast"):
@@ -242,16 +242,16 @@ def is_index_arithmetic(op: ops.Op | None) -> bool:
     return isinstance(op, kinds)
 
 
-def _long_axes(shape: Shape) -> list[int]:
+def long_axes(shape: Shape) -> list[int]:
     return [axis for axis, length in enumerate(shape) if length > 1]
 
 
-def _moved_axes(op: ops.Broadcast | ops.Reshape | ops.Permute) -> dict[int, int]:
+def moved_axes(op: ops.Broadcast | ops.Reshape | ops.Permute) -> dict[int, int]:
     """The result's axis for each of the source's long axes. It is empty for a reshape that mixes them."""
     source, result = op.source.shape, op.result.shape
     if isinstance(op, ops.Broadcast):
-        return {axis: axis for axis in _long_axes(source)}
+        return {axis: axis for axis in long_axes(source)}
     if isinstance(op, ops.Permute):
-        return {axis: op.axes.index(axis) for axis in _long_axes(source)}
-    is_same = [source[axis] for axis in _long_axes(source)] == [result[axis] for axis in _long_axes(result)]
-    return dict(zip(_long_axes(source), _long_axes(result), strict=True)) if is_same else {}
+        return {axis: op.axes.index(axis) for axis in long_axes(source)}
+    is_same = [source[axis] for axis in long_axes(source)] == [result[axis] for axis in long_axes(result)]
+    return dict(zip(long_axes(source), long_axes(result), strict=True)) if is_same else {}

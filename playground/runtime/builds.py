@@ -30,7 +30,8 @@ from playground.lowering.arithmetic.sums import fuse_sums
 from playground.lowering.final import finalise
 from playground.lowering.mapping import map_pieces
 from playground.lowering.padding import has_padding
-from playground.lowering.scheduling.regrouping import Regrouping, flattened, packed
+from playground.lowering.scheduling.flat import ElementwiseKernel, find_elementwise, flattened
+from playground.lowering.scheduling.regrouping import Regrouping, packed
 from playground.lowering.scheduling.schedule import Variant
 from playground.lowering.scheduling.scheduler import schedule_blocks
 from playground.lowering.scheduling.survey import MainLoop, find_main_loop
@@ -127,11 +128,17 @@ class Build:
             build.unscheduled, build.scheduled_source = self, program
         return build
 
+    @cached_property
+    def elementwise(self) -> ElementwiseKernel | None:
+        return find_elementwise(self.source)
+
     def regrouped(self, regrouping: Regrouping) -> Build | None:
         """None if the kernel cannot run like that."""
-        if (key := replace(regrouping, count=0)) not in self._regroupings:
+        if (key := replace(regrouping, shape=())) not in self._regroupings:
             start, is_flat = time.perf_counter(), key.kind == "flat"
-            program = flattened(self.source, key.per_block) if is_flat else self.source
+            program = (
+                self.elementwise and flattened(self.elementwise, key.per_block) if is_flat else self.source
+            )
             lowered = program and lower(program, self.target, key.warps, self.options.stages)
             lowered = lowered if is_flat or lowered is None else packed(lowered, key.per_block)
             seconds, block = self.seconds + time.perf_counter() - start, (key.warps * WARP_SIZE, 1, 1)

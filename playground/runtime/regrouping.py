@@ -8,7 +8,9 @@ from collections.abc import Mapping
 from playground.analysis.addresses import VECTOR_BYTES
 from playground.ir import ops
 from playground.ir.targets import Target
-from playground.ir.types import WARP_SIZE, Dim3
+from playground.ir.types import WARP_SIZE, Dim3, Shape
+from playground.ir.values import View
+from playground.lowering.scheduling.flat import AxisSource
 from playground.lowering.scheduling.regrouping import Regrouping
 from playground.lowering.sizing import largest_tile
 
@@ -41,23 +43,35 @@ def regroup(
 
 
 def _flat(build: Build, arrays: Mapping[str, ArrayArgument]) -> Regrouping | None:
-    program = build.source
-    windows = [op.window for op in program.all_ops if isinstance(op, ops.LoadTile | ops.StoreTile)]
-    moved = {window.view.buffers[0] for window in windows}
-    given = [arrays[name] for name, view in program.arrays.items() if view.buffers[0] in moved]
-    if len({array.shape for array in given}) != 1 or any(buffer.alignment < VECTOR_BYTES for buffer in moved):
+    if (kernel := build.elementwise) is None or len(kernel.piece) < 2:
         return None
-    if len(shape := given[0].shape) < 2 or not all(is_row_major(shape, array.strides, 1) for array in given):
+    given = {view: arrays[name] for name, view in build.source.arrays.items()}
+    dense = [window.view for window in kernel.sources if kernel.is_like_the_output(window)]
+    shape, side = given[dense[0]].shape, kernel.piece[-1]
+    if not all(given[view].shape == shape and _is_dense(view, given[view]) for view in dense):
         return None
-    elements, side = math.prod(shape), windows[0].shape[-1]
-    itemsize = min(array.dtype.itemsize for array in given)
+    for window, sources in kernel.sources.items():
+        needed = [_least_extent(source, shape, kernel.piece) for source in sources]
+        if any(map(int.__lt__, given[window.view].shape, needed)):
+            return None
+    elements, itemsize = math.prod(shape), min(view.dtype.itemsize for view in dense)
     is_large, is_odd = elements >= _LARGE_ELEMENTS, shape[-1] * itemsize % VECTOR_BYTES != 0
-    if not (elements and (is_large or is_odd)) or (
-        side < shape[-1] and side * itemsize < _SHORTEST_SIDE_BYTES
-    ):
+    # Gathering a bias costs more than the order of memory gains, but less than single elements do.
+    pays = is_odd or (is_large and len(dense) == len(kernel.sources))
+    if not (elements and pays) or (side < shape[-1] and side * itemsize < _SHORTEST_SIDE_BYTES):
         return None
     each = max(_LEAST_ELEMENTS, _LEAST_BYTES // itemsize) if is_large else 1
-    return Regrouping("flat", elements, each * _FLAT_WARPS * WARP_SIZE, _FLAT_WARPS)
+    return Regrouping("flat", shape, each * _FLAT_WARPS * WARP_SIZE, _FLAT_WARPS)
+
+
+def _is_dense(view: View, array: ArrayArgument) -> bool:
+    return view.buffers[0].alignment == VECTOR_BYTES and is_row_major(array.shape, array.strides, 1)
+
+
+def _least_extent(source: AxisSource | None, shape: Shape, piece: Shape) -> int:
+    if source is None:
+        return 1
+    return min(shape[source.axis], piece[source.axis]) if source.is_within_the_piece else shape[source.axis]
 
 
 def _packed(build: Build, target: Target, grid: Dim3) -> Regrouping | None:
@@ -68,7 +82,7 @@ def _packed(build: Build, target: Target, grid: Dim3) -> Regrouping | None:
         program.has(ops.Reduce) and math.prod(largest_tile(program.all_ops)[1]) <= _MOST_REDUCED_ELEMENTS
     )
     return (
-        Regrouping("packed", pieces, _PACKED_PIECES, 1)
+        Regrouping("packed", (pieces,), _PACKED_PIECES, 1)
         if is_short_row or build.lowered.threads == WARP_SIZE
         else None
     )

@@ -43,7 +43,12 @@ X = distinct((9, 61), "i4")
         (f"y.store({LIKE} + arange(64))", X, X + np.arange(61, dtype="i4")),
         (f"y.store({LIKE} + num_blocks(0))", X, X + 9),
         (f"y.store({LIKE} - {LIKE}.max())", X, X - X.max(1, keepdims=True)),
-        ("y.store(load(x, (0, bid(1)), y.shape))", X, X[[0] * 9]),
+        ("y.store(load(x, (n, bid(1)), y.shape))", X, X[[3] * 9]),
+        (
+            "y.store(load(x, (0, 0), y.shape, padding_mode='zero'))",
+            X[:, :50],
+            X[[0] * 9] * (np.r_[:61] < 50).astype("i4"),
+        ),
         (f"y.store(1000 // ({LIKE} + 1))", X, 1000 // (X + 1)),
         (f"y.store({LIKE})", np.pad(X, [(0, 0), (0, 1)]), X),
         (f"y.store({LIKE})", np.asfortranarray(X), X),
@@ -52,6 +57,30 @@ X = distinct((9, 61), "i4")
 )
 def test_other_kernels_and_arrays_keep_their_pieces(body, x, expected, backend):
     assert launched(body, x, (1, 64), expected)[0] is None
+
+
+@pytest.mark.parametrize(
+    ("piece", "broadcast", "expected"),
+    [
+        ((1, 32), "load(b, bid(1), 32)", X[0]),
+        ((4, 32), "load(b, bid(1), 32)[None, :] * load(b, bid(0), 4)[:, None]", X[0] * X[0, :9, None]),
+        ((4, 64), "load(b, 0, 64) + load(b, 0, 1)", X[0] + X[0, 0]),
+        ((2, 16), "load(b, 0, 16)", np.resize(X[0, :16], 61)),
+        ((1, 64), "load(x, (0, bid(1)), y.shape) + load(x, (bid(0), 0), (1, 1))", X[0] + X[:, :1]),
+        ((16, 16), "load(x, (0, 0), (16, 16), padding_mode='zero').T", None),
+        ((16, 16), "load(b, bid(0), 16)", None),
+    ],
+)
+def test_an_input_that_is_broadcast_is_gathered(piece, broadcast, expected, backend):
+    kernel = tile(f"def k(y: Partition, x: Tensor, b: Tensor):\n    y.store({LIKE} + {broadcast})")
+    results = [np.zeros_like(X) for _ in range(3)]
+    for launch, y in zip(
+        (run, run_lowered, lambda k, *args: run(k.options(warps=1), *args)), results, strict=True
+    ):
+        launch(kernel, pg.partition(y, piece), X, X[0])
+        assert_array_equal(y, results[0] if expected is None else X + expected)
+    schedule = kernel._plan((pg.partition(y, piece), X, X[0]), {})[0].schedule
+    assert (schedule is not None) == (expected is not None)
 
 
 def test_the_warps_option_keeps_the_pieces(backend):

@@ -15,7 +15,8 @@ may change five things, and the kernel's `bid` and `num_blocks` keep their meani
     balance       persistent blocks for pieces of unequal length
     choice        the schedules that a launch could have, and the best of them
     scheduler     the pass that wraps the kernel's body in that choice
-    regrouping    other blocks for kernels with no matmul
+    numbers       what a launch passes, and divisions by that
+    regrouping    other blocks for kernels with no matmul, with `flat` for elementwise ones
     split_k       one thread's code for adding the parts up
 
 `runtime.scheduling` tells the choice what the sizes of a launch are.
