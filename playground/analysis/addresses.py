@@ -204,7 +204,7 @@ _UNALIGNED_START = f"the tile's offset in its row is not known to be a multiple 
 
 
 def _unaligned(view: View) -> str:
-    fact = f"its start or a stride is not known to be a multiple of {VECTOR_BYTES} bytes"
+    fact = f"its start and strides are not all known to be multiples of {VECTOR_BYTES} bytes"
     return f"{view.name} is unaligned ({fact})"
 
 

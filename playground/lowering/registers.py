@@ -117,9 +117,8 @@ class TileRegisters(ThreadCode):
                 b, self.window_access(replace(window, origin=tuple(origin)), layout), padding
             )
             halves.append(self.pick(loaded, [r - r % vector + (r + distance) % vector for r in registers]))
-        return b.select(
-            b.truth(self.table([int(r % vector + distance < vector) for r in registers])), *halves
-        )
+        is_in_the_first = b.truth(self.table([int(r % vector + distance < vector) for r in registers]))
+        return b.select(is_in_the_first, halves[0], halves[1])
 
     def scattered(
         self, access: Access, layout: Layout, get: TileSource, mask: Value = TRUE, widest: int = VECTOR_BYTES

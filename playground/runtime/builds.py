@@ -135,12 +135,11 @@ class Build:
     def regrouped(self, regrouping: Regrouping) -> Build | None:
         """None if the kernel cannot run like that."""
         if (key := replace(regrouping, shape=())) not in self._regroupings:
-            start, is_flat = time.perf_counter(), key.kind == "flat"
-            program = (
-                self.elementwise and flattened(self.elementwise, key.per_block) if is_flat else self.source
-            )
-            lowered = program and lower(program, self.target, key.warps, self.options.stages)
-            lowered = lowered if is_flat or lowered is None else packed(lowered, key.per_block)
+            start, lowered = time.perf_counter(), None
+            if key.kind == "packed":
+                lowered = packed(lower(self.source, self.target, key.warps), key.per_block)
+            elif self.elementwise and (program := flattened(self.elementwise, key.per_block)):
+                lowered = lower(program, self.target, key.warps)
             seconds, block = self.seconds + time.perf_counter() - start, (key.warps * WARP_SIZE, 1, 1)
             self._regroupings[key] = lowered and Build(
                 self.source, lowered, self.options, self.target, block, seconds, unscheduled=self
