@@ -85,10 +85,12 @@ def lower(
         stages, staging = residency.stages, residency.staging
     fitting: list[Program] = []
     deepest = max((_DEEPEST[pipeline.method] for pipeline in staging.pipelines.values()), default=1)
-    if any(matmuls[op].path == "wgmma" for each in staging.pipelines.values() for op in each.in_flight):
+    stage_bytes = sum(pipeline.stage_bytes for pipeline in staging.pipelines.values())
+    runs_on = any(matmuls[op].path == "wgmma" for each in staging.pipelines.values() for op in each.in_flight)
+    if runs_on and deepest * stage_bytes > target.shared_bytes // 2:
+        # No second block will hide the wait for each wgmma, so it needs the stage in which to run on.
         deepest = _DEEPEST["tma"]
     if has_room and deepest > 1:
-        stage_bytes = sum(pipeline.stage_bytes for pipeline in staging.pipelines.values())
         deepest = max(deepest, min(target.shared_bytes // stage_bytes, _DEEPEST_WITH_ROOM))
     attempts = [(depth, staging) for depth in ([stages] if stages else range(deepest, 0, -1))]
     if stages and staging.register_loads:

@@ -31,7 +31,7 @@ from playground.lowering.final import finalise
 from playground.lowering.mapping import map_pieces
 from playground.lowering.padding import has_padding
 from playground.lowering.scheduling.flat import ElementwiseKernel, find_elementwise, flattened
-from playground.lowering.scheduling.regrouping import Regrouping, packed
+from playground.lowering.scheduling.regrouping import Regrouping, ordered, packed
 from playground.lowering.scheduling.schedule import Variant
 from playground.lowering.scheduling.scheduler import schedule_blocks
 from playground.lowering.scheduling.survey import MainLoop, find_main_loop
@@ -134,11 +134,13 @@ class Build:
 
     def regrouped(self, regrouping: Regrouping) -> Build | None:
         """None if the kernel cannot run like that."""
-        if (key := replace(regrouping, shape=())) not in self._regroupings:
+        if (key := replace(regrouping, shape=(0,) * len(regrouping.shape))) not in self._regroupings:
             start, lowered = time.perf_counter(), None
             if key.kind == "packed":
                 lowered = packed(lower(self.source, self.target, key.warps), key.per_block)
-            elif self.elementwise and (program := flattened(self.elementwise, key.per_block)):
+            elif key.kind == "ordered":
+                lowered = ordered(self.lowered, len(key.shape))
+            elif self.elementwise and (program := flattened(self.elementwise, key.per_block, key.run)):
                 lowered = lower(program, self.target, key.warps)
             seconds, block = self.seconds + time.perf_counter() - start, (key.warps * WARP_SIZE, 1, 1)
             self._regroupings[key] = lowered and Build(

@@ -1,4 +1,4 @@
-"""Chooses, from a launch's sizes, whether a kernel with no matmul runs flat or packed."""
+"""Chooses, from a launch's sizes, whether a kernel with no matmul runs flat, packed or in another order."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 from playground.analysis.addresses import VECTOR_BYTES
 from playground.ir import ops
-from playground.ir.targets import Target
-from playground.ir.types import WARP_SIZE, Dim3, Shape
+from playground.ir.targets import LARGEST_NARROW_INDEX, Target
+from playground.ir.types import WARP_SIZE, Dim3, Shape, next_power_of_two
 from playground.ir.values import View
 from playground.lowering.scheduling.flat import AxisSource
 from playground.lowering.scheduling.regrouping import Regrouping
@@ -20,11 +20,13 @@ from .builds import Build
 # A smaller launch ends before the order of its blocks matters, and is quickest with little for each thread.
 _LARGE_ELEMENTS = 1 << 20
 _FLAT_WARPS = 8
-# What a thread takes of a large array: at least this many elements, and this many bytes of each array.
-_LEAST_ELEMENTS, _LEAST_BYTES = 4, 8
+# What a thread takes of a large array: at least this many elements, and this many bytes of its inputs.
+_LEAST_ELEMENTS, _LEAST_BYTES = 4, 16
 # A shorter side is taken to be meant, as in a lesson on coalescing.
 _SHORTEST_SIDE_BYTES = 64
 _PACKED_PIECES = 4
+# With fewer blocks than this for each multiprocessor, nearly all run at once.
+_BLOCKS_FOR_AN_ORDER = 32
 # One warp takes a piece of up to this size if it is reduced. Otherwise only one that it would have anyway.
 _MOST_REDUCED_ELEMENTS = 32 * WARP_SIZE
 
@@ -36,7 +38,7 @@ def regroup(
     program, options = build.source, build.options
     if program.stage != "tile" or options.warps or options.compiler != "playground" or program.has(ops.Mma):
         return build, None
-    for regrouping in (_flat(build, arrays), _packed(build, target, grid)):
+    for regrouping in (_flat(build, arrays), _packed(build, target, grid), _ordered(build, target, grid)):
         if regrouping and (regrouped := build.regrouped(regrouping)):
             return regrouped, regrouping
     return build, None
@@ -56,12 +58,13 @@ def _flat(build: Build, arrays: Mapping[str, ArrayArgument]) -> Regrouping | Non
             return None
     elements, itemsize = math.prod(shape), min(view.dtype.itemsize for view in dense)
     is_large, is_odd = elements >= _LARGE_ELEMENTS, shape[-1] * itemsize % VECTOR_BYTES != 0
-    # Gathering a bias costs more than the order of memory gains, but less than single elements do.
-    pays = is_odd or (is_large and len(dense) == len(kernel.sources))
-    if not (elements and pays) or (side < shape[-1] and side * itemsize < _SHORTEST_SIDE_BYTES):
+    if not (elements and (is_large or is_odd)) or (
+        side < shape[-1] and side * itemsize < _SHORTEST_SIDE_BYTES
+    ):
         return None
-    each = max(_LEAST_ELEMENTS, _LEAST_BYTES // itemsize) if is_large else 1
-    return Regrouping("flat", shape, each * _FLAT_WARPS * WARP_SIZE, _FLAT_WARPS)
+    loaded = sum(view.dtype.itemsize for view in dense if view.buffers[0] in build.source.read) or itemsize
+    each = max(_LEAST_ELEMENTS, next_power_of_two(_LEAST_BYTES // loaded)) if is_large else 1
+    return Regrouping("flat", shape, each * _FLAT_WARPS * WARP_SIZE, _FLAT_WARPS, math.gcd(each, shape[-1]))
 
 
 def _is_dense(view: View, array: ArrayArgument) -> bool:
@@ -86,3 +89,14 @@ def _packed(build: Build, target: Target, grid: Dim3) -> Regrouping | None:
         if is_short_row or build.lowered.threads == WARP_SIZE
         else None
     )
+
+
+def _ordered(build: Build, target: Target, grid: Dim3) -> Regrouping | None:
+    program, blocks = build.lowered, math.prod(grid)
+    outputs = [view for view in program.arrays.values() if view.buffers[0].piece]
+    if not outputs or any(view.rank > 3 or view.strides[-1].constant != 1 for view in outputs):
+        return None
+    if blocks in grid or not _BLOCKS_FOR_AN_ORDER * target.multiprocessors <= blocks <= LARGEST_NARROW_INDEX:
+        return None
+    warps = (program.threads or 0) // WARP_SIZE
+    return None if program.has(ops.Print) else Regrouping("ordered", grid[: outputs[0].rank], 1, warps)

@@ -144,7 +144,6 @@ def test_every_way_of_loading_an_operand_is_pipelined(name, backend):
     assert program.has(hardware.CopyAsync) == (method == "cp.async")
     assert not any("not pipelined" in note or "through registers" in note for note in program.notes)
     assert len(program.tensor_maps) == 2 * (method == "tma")
-    assert any(isinstance(op, hardware.WgmmaWait) and op.pending for op in program.all_ops)
 
 
 @pytest.mark.parametrize(

@@ -83,6 +83,17 @@ def test_an_input_that_is_broadcast_is_gathered(piece, broadcast, expected, back
     assert (schedule is not None) == (expected is not None)
 
 
+@pytest.mark.parametrize(("length", "vector"), [(1032, 8), (1026, 2), (1025, 1)])
+def test_a_bias_moves_in_the_vectors_that_the_rows_allow(length, vector, backend):
+    x = distinct((1024, length), "f2")
+    kernel = tile(f"def k(y: Partition, x: Tensor, b: Tensor):\n    y.store({LIKE} + load(b, bid(1), 256))")
+    for launch in (run, run_lowered):
+        launch(kernel, pg.partition(y := np.zeros_like(x), (4, 256)), x, x[0])
+        assert_array_equal(y, x + x[0])
+    final = kernel._plan((pg.partition(y, (4, 256)), x, x[0]), {})[0].build.final
+    assert [op.access.vector for op in final.body if isinstance(op, ops.Load)] == [8, vector]
+
+
 def test_the_warps_option_keeps_the_pieces(backend):
     assert launched(f"y.store({LIKE})", X, (1, 64), X, warps=2)[0] is None
 
@@ -93,6 +104,17 @@ def test_short_rows_share_a_block(length, backend):
     expected = x - x.max(1, keepdims=True) + np.arange(1001, dtype="i4")[:, None] - 1001
     body = f"y.store({LIKE} - {LIKE}.max() + bid(0) - num_blocks(0))"
     assert launched(body, x, (1, 16 if length < 16 else 512), expected)[0] == "packed"
+
+
+def test_a_large_grid_is_taken_along_its_rows(backend):
+    x = distinct((150, 1000), "i4")
+    expected = x + (np.arange(150)[:, None] * 32 + np.arange(1000) // 32).astype("i4")
+    assert (
+        launched(f"y.store({LIKE} + bid(0) * num_blocks(1) + bid(1))", x, (1, 32), expected)[0] == "ordered"
+    )
+    kernel = tile("def k(y: Partition):\n    assert bid(0) != 77 or bid(1) != 5\n    y.store(1)")
+    with pytest.raises(pg.KernelFault, match=r"block \(77, 5"):
+        kernel(pg.partition(expected, (1, 32)))
 
 
 def test_a_fault_in_a_packed_block_names_its_piece(backend):

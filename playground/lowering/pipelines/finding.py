@@ -89,7 +89,11 @@ class _LoopSurvey:
             if self.has_matmul:
                 staging.on_demand.add(load.op)
         paths = {self.matmuls[op].path for op in self.inside if op in self.matmuls}
-        if (paths == {"wgmma"} and method != "registers") or (paths == {"mma.sync"} and method == "cp.async"):
+        overlapping = [("tma", "wgmma"), ("cp.async", "mma.sync")]
+        if isinstance(loop, ops.For) and not loop.stoppable:
+            # An interrupt must not end the loop while a wgmma runs. Only TMA's schedule sees to that itself.
+            overlapping.append(("cp.async", "wgmma"))
+        if (method, *paths) in overlapping:
             pipeline.in_flight = self._in_flight()
             if method == "tma" and not pipeline.in_flight:
                 pipeline.held_over = self._held_over()
@@ -292,7 +296,7 @@ def settle(staging: Staging, layouts: dict[Value, Layout], matmuls: MatmulPlans,
                 kept, method="registers", in_flight={}, held_over=None, started_early=None, resident=[]
             )
         # A wgmma that is still running holds its stage. With only two, none would be left to fetch into.
-        # cp.async frees a stage one step later than TMA does.
+        # With cp.async, each step waits for the next step's tiles, which takes one stage more.
         has_wgmma = any(matmuls[op].path == "wgmma" for op in pipeline.in_flight)
         has_stages = not has_wgmma or stages > (2 if pipeline.method == "tma" else 3)
         runs_on = has_stages and all(map(fits, pipeline.in_flight))

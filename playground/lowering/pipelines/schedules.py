@@ -71,23 +71,13 @@ def _by_cp_async(p: PipelinedLoop) -> None:
     }
     for matmul in lagging:
         matmul.hold_over()
-    # A wgmma that a step leaves running holds its stage through the next one, so fewer are fetched ahead.
-    running = () if lagging else tuple(totals.values())
-    ahead, first = p.stages - 1 - bool(running), 0
+    running, ahead, first = () if lagging else tuple(totals.values()), p.stages - 1, 0
 
-    def one_step(step: Value) -> None:
-        b.emit(hardware.WaitCopies, ahead - 1)
+    def await_a_stage(pending: int) -> None:
+        b.emit(hardware.WaitCopies, pending)
         if any(p.multiplier.matmuls[user].path == "wgmma" for load in p.memories for user in load.users):
             b.emit(hardware.ProxyFence)
         b.emit(ops.Barrier)
-        later = fetches(b.apply("add", step, ahead))
-        if not running:
-            # ptxas moves no load from a stage past a copy, so it would hold all those tiles in registers.
-            p.during(None if p.pipeline.feeds_registers else next(iter(p.matmuls), None), later)
-        p.body(step, step)
-        if running:
-            p.during(None, later)
-            b.emit(hardware.WgmmaWait, len(running), ())
 
     with p.ordering_its_own_buffers():
         if any(isinstance(load.op, ops.Load) for load in p.memories):
@@ -97,13 +87,21 @@ def _by_cp_async(p: PipelinedLoop) -> None:
         with p.counting("ahead", b.cast(ahead - first, u32), stoppable=False) as step:
             p.during(None, fetches(b.apply("add", step, first) if first else step))
         if running:
-            with _runs_of_steps(p) as (start, count):
-                with p.counting("step", count, stoppable=False) as step:
-                    one_step(b.apply("add", start, step))
-                b.emit(hardware.WgmmaWait, 0, running)
+            # While a step's wgmma runs, its threads wait for the next step's tiles.
+            await_a_stage(ahead - 1)
+            with p.counting("step", p.steps) as step:
+                p.body(step, step)
+                b.emit(hardware.WgmmaWait, len(running), ())
+                await_a_stage(ahead - 2)
+                p.during(None, fetches(b.apply("add", step, ahead)))
+            b.emit(hardware.WgmmaWait, 0, running)
         else:
             with p.counting("step", p.steps) as step:
-                one_step(step)
+                await_a_stage(ahead - 1)
+                # ptxas moves no load from a stage past a copy, so it would hold all those tiles in registers.
+                during = None if p.pipeline.feeds_registers else next(iter(p.matmuls), None)
+                p.during(during, fetches(b.apply("add", step, ahead)))
+                p.body(step, step)
         for matmul, total in lagging.items():
             b.emit(ops.Assign, total, matmul.finish(b.read(total)))
         b.emit(hardware.WaitCopies, 0)

@@ -108,9 +108,12 @@ def _sources(
     return tuple(found)
 
 
-def flattened(kernel: ElementwiseKernel, length: int) -> Program | None:
-    """With tiles of this length. None if the kernel turns out to need its block's index, or to do more."""
-    flattener, program = _Flattener(kernel, length), kernel.program
+def flattened(kernel: ElementwiseKernel, length: int, run: int) -> Program | None:
+    """With tiles of this length, for rows that are a multiple of `run`, which is a power of two.
+
+    None if the kernel turns out to need its block's index, or to do more.
+    """
+    flattener, program = _Flattener(kernel, length, run), kernel.program
     body = rewrite(program.body, flattener.flat)
     remove_dead_code(body)
     if not all(op in flattener.accesses or _is_elementwise(op) for op in walk(body)):
@@ -129,17 +132,20 @@ def _is_elementwise(op: ops.Op) -> bool:
 
 
 class _Flattener:
-    def __init__(self, kernel: ElementwiseKernel, length: int) -> None:
+    def __init__(self, kernel: ElementwiseKernel, length: int, run: int) -> None:
         self.kernel, self.shape, self.numbers = kernel, (length,), LaunchNumbers()
         b = self.b = IRBuilder(kernel.program.span, "tile")
         self.tiles: dict[Value, Value] = {}
         self.accesses: set[ops.Op] = set()
         self.origin = b.times(b.special("blockIdx.x"), length)
-        # The output's index along each axis. The overhang of the last tile repeats the last element's.
+        self.numbers["count"].multiple_of = self.numbers[f"extent{len(kernel.piece) - 1}"].multiple_of = run
+        # The output's index along each axis, worked out once for each run. The overhang repeats the last run.
         position = b.apply("add", self.origin, iota(b, self.shape))
-        self.indices = [b.apply("min", position, b.plus(self.numbers["count"], -1))]
+        first = b.times(b.apply("floor_div", position, run), run)
+        self.indices = [b.apply("min", first, b.plus(self.numbers["count"], -run))]
         for axis in range(len(kernel.piece) - 1, 0, -1):
             self.indices[:1] = self.numbers.divide(b, self.indices[0], f"extent{axis}")
+        self.indices[-1] = b.plus(self.indices[-1], b.apply("floor_mod", position, run))
 
     def tile(self, value: Value) -> Value:
         if value.shape and value not in self.tiles:

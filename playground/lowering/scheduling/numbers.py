@@ -17,6 +17,9 @@ def with_reciprocal(name: str, divisor: int) -> dict[str, int]:
 class LaunchNumbers(dict[str, Value]):
     """The kernel's side. Each number becomes an input when it is first asked for."""
 
+    def __init__(self) -> None:
+        super().__init__(blocks=Value(Type(i32), "blocks"))
+
     def __missing__(self, name: str) -> Value:
         self[name] = Value(Type(u32 if name.endswith("multiplier") else i32), name)
         return self[name]

@@ -1,6 +1,7 @@
-"""Two ways to run a kernel that is bound by memory on other blocks than those of its own grid.
+"""Three ways to run a kernel that is bound by memory on other blocks than those of its own grid.
 
     flat      An elementwise kernel runs as if its arrays had one dimension. See `flat`.
+    ordered   A grid's first axis counts rows, so its blocks would go down the columns. These go along rows.
     packed    A GPU starts too few blocks each second to keep its memory busy with short rows. So one warp
               takes each piece, and a block has several warps.
 
@@ -19,19 +20,23 @@ from playground.ir.program import Program
 from playground.ir.rewriting import rewrite
 from playground.ir.scheduler import TileScheduler
 from playground.ir.types import WARP_SIZE, Shape, ceil_div, i32
+from playground.ir.values import Value
 from playground.ir.verify import verify
+from playground.ir.walk import place_of
 
 from .numbers import LaunchNumbers, with_reciprocal
 
 
 @dataclass(frozen=True)
 class Regrouping:
-    kind: Literal["flat", "packed"]
-    # The shape of the arrays, or the number of pieces; and how many elements or pieces each block takes.
+    kind: Literal["flat", "ordered", "packed"]
+    # The shape of the arrays, or of the grid; and how many elements or pieces each block takes.
     shape: Shape
     per_block: int
     # For each flat tile, or for each piece.
     warps: int
+    # A flat kernel's rows are a multiple of this.
+    run: int = 1
 
     def numbers(self) -> dict[str, int]:
         count = math.prod(self.shape)
@@ -45,6 +50,8 @@ class Regrouping:
             return (
                 f"the arrays are taken as flat, and each block computes {self.per_block:,} of their elements"
             )
+        if self.kind == "ordered":
+            return "the blocks take the pieces in the order of memory"
         return f"each block takes {self.per_block} pieces, one for each of its warps"
 
 
@@ -58,11 +65,35 @@ def packed(program: Program, pieces: int) -> Program | None:
     )
     b.emit(ops.If, b.apply("ge", piece, numbers["count"]), [ops.Return(span=program.span)], [])
     known = {"blockIdx.x": piece, "gridDim.x": numbers["count"]}
+    return _with_block_indices(program, b, known, TileScheduler(numbers, pieces_in_a_block=pieces))
+
+
+def ordered(program: Program, rank: int) -> Program:
+    """One thread's program, whose grid of this rank is taken with its last axis fastest."""
+    b, numbers = IRBuilder(program.span, "thread", program.index_dtype), LaunchNumbers()
+    at, counts = [b.special("blockIdx.x", i32)], [numbers[f"extent{axis}"] for axis in range(rank)]
+    for axis in range(rank - 1, 0, -1):
+        at[:1] = numbers.divide(b, at[0], f"extent{axis}")
+    if program.has(ops.Check, ops.For, ops.Loop) or any(
+        getattr(place_of(op), "checked", 0) for op in program.all_ops
+    ):
+        number = at[-1]
+        for index, count in zip(at[-2::-1], counts[-2::-1], strict=True):
+            number = b.apply("add", b.apply("mul", number, count), index)
+        b.emit(ops.EnterPiece, number)
+    known = {f"blockIdx.{axis}": index for axis, index in zip("xyz", at, strict=False)}
+    known |= {f"gridDim.{axis}": count for axis, count in zip("xyz", counts, strict=False)}
+    return _with_block_indices(program, b, known, TileScheduler(numbers))
+
+
+def _with_block_indices(
+    program: Program, b: IRBuilder, known: dict[str, Value], scheduler: TileScheduler
+) -> Program:
+    """`b` has built the values that stand for some special registers."""
 
     def rule(op: ops.Op) -> ops.Region:
         if isinstance(op, ops.Special) and op.name in known:
             return [ops.Elementwise(op.result, "cast", (known[op.name],), span=op.span)]
         return [op]
 
-    scheduler = TileScheduler({name: numbers[name] for name in ("blocks", "count")}, pieces_in_a_block=pieces)
     return verify(replace(program, body=b.region + rewrite(program.body, rule), scheduler=scheduler))

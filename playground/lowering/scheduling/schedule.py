@@ -17,6 +17,8 @@ from dataclasses import dataclass
 from playground.diagnostics import count_of
 from playground.ir.types import Dim3, ceil_div
 
+from .numbers import with_reciprocal
+
 # The limits of split-K, which set the size of its workspace.
 MOST_PARTS, MOST_SPLIT_PIECES, MOST_PARTIAL_WORDS = 64, 256, 9 << 20
 
@@ -128,8 +130,5 @@ class Schedule:
             "parts": self.parts,
         }
         for name, divisor in divisors.items():
-            # For n < 2 ** 31, n // divisor is the high word of 2 * n * multiplier, shifted right.
-            shift = max(divisor - 1, 0).bit_length()
-            multiplier = ceil_div(1 << 31 + shift, max(divisor, 1))
-            numbers |= {name: divisor, f"{name}_multiplier": multiplier, f"{name}_shift": shift}
+            numbers |= with_reciprocal(name, divisor)
         return numbers

@@ -41,6 +41,7 @@ from playground.ir.walk import operands, walk
 
 from ..emitter import Emitter
 from ..mapping import as_one_piece
+from .numbers import LaunchNumbers
 from .schedule import Variant
 from .survey import MainLoop
 
@@ -109,38 +110,26 @@ class _Scheduler:
     def __init__(self, main: MainLoop, variant: Variant) -> None:
         self.main, self.variant, self.program = main, variant, main.program
         self.b = Emitter(self.program.span, "tile", self.program.index_dtype)
-        self.numbers: dict[str, Value] = {}
+        self.numbers = LaunchNumbers()
         self.workspace: tuple[View, ...] = ()
         self.rank: Value | None = None
 
     def scheduled(self) -> Program:
         b = self.b
         if self.variant.is_persistent:
-            first, blocks = b.special("blockIdx.x", i32), self.number("blocks")
-            later, _ = self.divide(b.apply("sub", b.apply("sub", self.number("slots"), 1), first), "blocks")
+            first, blocks = b.special("blockIdx.x", i32), self.numbers["blocks"]
+            later, _ = self.numbers.divide(
+                self.b, b.apply("sub", b.apply("sub", self.numbers["slots"], 1), first), "blocks"
+            )
             with counting(b, tile_indices.PIECE_NUMBER, b.apply("add", later, 1)) as done:
                 self.run_item(b.named("slot", b.apply("add", first, b.apply("mul", done, blocks))))
         else:
             self.run_item(b.special("blockIdx.x", i32))
         remove_dead_code(b.region)
-        used = {self.number("blocks"), *(value for op in walk(b.region) for value in operands(op))}
+        used = {self.numbers["blocks"], *(value for op in walk(b.region) for value in operands(op))}
         numbers = {name: value for name, value in self.numbers.items() if value in used}
         scheduler = TileScheduler(numbers, self.variant.cluster, self.rank, self.workspace)
         return replace(self.program, body=b.region, scheduler=scheduler, resident=self.variant.resident)
-
-    def number(self, name: str) -> Value:
-        """One of `Schedule.numbers`."""
-        dtype = u32 if name.endswith("multiplier") else i32
-        return self.numbers.setdefault(name, Value(Type(dtype), name))
-
-    def divide(self, dividend: Value, name: str) -> tuple[Value, Value]:
-        """By a number for which the host gives a reciprocal, since a division takes ten times as long."""
-        b = self.b
-        high = b.apply("mulhi", b.apply("shl", b.cast(dividend, u32), 1), self.number(f"{name}_multiplier"))
-        quotient = b.cast(
-            b.apply("shr", high, b.apply("and", b.cast(self.number(f"{name}_shift"), u32), 31)), i32
-        )
-        return quotient, b.apply("sub", dividend, b.apply("mul", quotient, self.number(name)))
 
     def run_item(self, slot: Value) -> None:
         b, variant, unit = self.b, self.variant, slot
@@ -149,11 +138,13 @@ class _Scheduler:
             unit = b.apply("shr", slot, log2(variant.cluster))
             self.rank = b.named("rank", b.apply("and", slot, variant.cluster - 1))
         if variant.splits:
-            beyond = b.apply("sub", unit, self.number("whole_units"))
+            beyond = b.apply("sub", unit, self.numbers["whole_units"])
             is_split = b.named("is_split", b.apply("ge", beyond, 0))
-            later_parts, split_unit = self.divide(b.apply("max", beyond, 0), "split_units")
-            part = b.select(is_split, b.apply("sub", b.apply("sub", self.number("parts"), 1), later_parts), 0)
-            unit = b.select(is_split, b.apply("add", self.number("whole_units"), split_unit), unit)
+            later_parts, split_unit = self.numbers.divide(self.b, b.apply("max", beyond, 0), "split_units")
+            part = b.select(
+                is_split, b.apply("sub", b.apply("sub", self.numbers["parts"], 1), later_parts), 0
+            )
+            unit = b.select(is_split, b.apply("add", self.numbers["whole_units"], split_unit), unit)
         pieces = self.pieces(unit)
         if not variant.splits and variant.cluster == variant.fused == 1:
             pieces[0].run(b, pieces[0].body)
@@ -185,12 +176,16 @@ class _Scheduler:
         """This block's pieces of a unit. One that lies outside the grid loads what its neighbour does."""
         b, order, fused = self.b, self.variant.order, self.variant.fused
         assert order is not None
-        counts = [self.number(f"pieces_{letter}") for letter in "xyz"]
+        counts = [self.numbers[f"pieces_{letter}"] for letter in "xyz"]
         rows, columns, _ = (counts[axis] for axis in order)
-        layer, in_layer = self.divide(unit, "layer_units")
-        band, in_band = self.divide(in_layer, "band_units")
-        is_full = b.apply("lt", band, self.number("full_bands"))
-        either = zip(self.divide(in_band, "band_rows"), self.divide(in_band, "last_band_rows"), strict=True)
+        layer, in_layer = self.numbers.divide(self.b, unit, "layer_units")
+        band, in_band = self.numbers.divide(self.b, in_layer, "band_units")
+        is_full = b.apply("lt", band, self.numbers["full_bands"])
+        either = zip(
+            self.numbers.divide(self.b, in_band, "band_rows"),
+            self.numbers.divide(self.b, in_band, "last_band_rows"),
+            strict=True,
+        )
         across, down = (b.select(is_full, *pair) for pair in either)
         if self.variant.is_reversed:
             across = b.apply("sub", b.apply("sub", columns, 1), across)
@@ -200,7 +195,7 @@ class _Scheduler:
                 return index, TRUE
             return b.apply("min", index, b.apply("sub", count, 1)), b.apply("lt", index, count)
 
-        row = self.piece_of(b.apply("add", b.apply("mul", band, self.number("band_rows")), down))
+        row = self.piece_of(b.apply("add", b.apply("mul", band, self.numbers["band_rows"]), down))
         (row, has_row), found = within(row, rows, self.rank is not None), []
         for place in range(fused):
             column = b.apply("add", b.apply("mul", across, fused), place) if fused > 1 else across
@@ -231,7 +226,7 @@ class _Scheduler:
         self, loop: ops.For, totals: list[Value], is_split: Value, part: Value, piece: Value
     ) -> Value:
         """Runs this block's steps of the main loop. Returns whether it then holds the whole sums."""
-        b, parts, words = self.b, self.number("parts"), [_words_of(total) for total in totals]
+        b, parts, words = self.b, self.numbers["parts"], [_words_of(total) for total in totals]
         arrivals, sums = self.workspace = (
             self.global_words("arrivals", "split_pieces"),
             self.global_words("partial_sums", "partial_words"),
@@ -276,8 +271,8 @@ class _Scheduler:
         """Part 0 takes some extra steps. The rest are shared out, with any left over for the first parts."""
         b = self.b
         steps = b.cast(trip_count(b, loop), i32)
-        extra = b.apply("min", self.number("extra_steps"), steps)
-        each, left_over = self.divide(b.apply("sub", steps, extra), "parts")
+        extra = b.apply("min", self.numbers["extra_steps"], steps)
+        each, left_over = self.numbers.divide(self.b, b.apply("sub", steps, extra), "parts")
 
         def start_of(number: Value) -> Value:
             skipped = b.apply("add", b.apply("mul", number, each), b.apply("min", number, left_over))
@@ -285,7 +280,7 @@ class _Scheduler:
             return b.apply("add", loop.start, b.apply("mul", skipped, loop.step))
 
         following = b.apply("add", part, 1)
-        ends_early = b.both(is_split, b.apply("lt", following, self.number("parts")))
+        ends_early = b.both(is_split, b.apply("lt", following, self.numbers["parts"]))
         start = b.select(b.apply("gt", part, 0), start_of(part), loop.start)
         stop = b.select(ends_early, start_of(following), loop.stop)
         return replace(loop, start=b.named("first_step", start), stop=b.named("end_step", stop))
@@ -293,5 +288,5 @@ class _Scheduler:
     def global_words(self, name: str, length: str) -> View:
         buffer = Buffer(name, "global", u32, role="Mut", alignment=VECTOR_BYTES, is_workspace=True)
         return View(
-            name, arrays.address_of(buffer), self.b.index(0), (self.number(length),), (self.b.index(1),)
+            name, arrays.address_of(buffer), self.b.index(0), (self.numbers[length],), (self.b.index(1),)
         )
