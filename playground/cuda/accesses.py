@@ -55,6 +55,8 @@ def _load(w: Writer, op: ops.Load) -> None:
         guard, loaded = guard_of(w, op.access), element(w, access)
         if access.volatile:
             loaded = f"pg::load_volatile(&{loaded})"
+        elif access.cache:
+            loaded = f"pg::load_{access.cache}(&{loaded})"
         elif op.result.dtype is boolean:
             loaded = f"pg::load(&{loaded})"
         w.define(op.result, f"{wrapped(guard)} ? {loaded} : {padding}" if guard else loaded)
@@ -91,6 +93,11 @@ def _store(w: Writer, op: ops.Store) -> None:
     access, shape, length = op.access, access_shape(op.access), op.access.vector
     if access.volatile:
         w.line(when(guard_of(w, access), f"pg::store_volatile(&{element(w, access)}, {w.text(op.value)});"))
+        return
+    if access.cache and length == 1:
+        w.line(
+            when(guard_of(w, access), f"pg::store_{access.cache}(&{element(w, access)}, {w.text(op.value)});")
+        )
         return
     if length == 1 and shape and not access.mask.constant and access.view.space == "global":
         arguments = f"{guard_of(w, access)}, &{element(w, access)}, {w.text(op.value)}"

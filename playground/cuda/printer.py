@@ -89,6 +89,7 @@ def print_cuda(program: Program, block: Dim3 | None) -> CudaSource:
         "status": program.has(reports.FinalOp) or uses_hardware or uses_groups,
         "vectors": program.has(hardware.Pack)
         or any(isinstance(op, ops.MemoryOp) and op.access.vector > 1 for op in program.all_ops),
+        "hints": any(isinstance(op, ops.MemoryOp) and op.access.cache for op in program.all_ops),
         "atomics": program.has(ops.Atomic),
         "hardware": uses_hardware,
         "groups": uses_groups,

@@ -112,6 +112,8 @@ class Access:
     vector: int = 1
     # The compiler may not drop it, merge it with another, or keep its element in a register.
     volatile: bool = False
+    # A hint for the caches, such as "cs" for data that is used once. It changes no result.
+    cache: str = ""
 
 
 @dataclass(frozen=True, eq=False)

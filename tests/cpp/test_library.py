@@ -480,3 +480,15 @@ def test_what_the_headers_lack_is_named(header, statement, named):
         pg.cpp(f"#include <{header}>\n__global__ void k(int* x) {{ {statement}; }}").k[1, 1](
             np.zeros(1, "i4")
         )
+
+
+def test_a_cache_hint_reaches_only_its_own_access(backend):
+    kernel = pg.cpp("""
+        __global__ void k(float* out, const float* x, const short* y) {
+            __stcs(out + threadIdx.x, __ldcs(x + threadIdx.x) + __ldca(y) + x[0]);
+        }""").k[1, 4]
+    arrays = np.zeros(4, "f4"), np.arange(1, 5, dtype="f4"), np.array([-3], "i2")
+    run(kernel, *arrays)
+    assert arrays[0].tolist() == [-1, 0, 1, 2]
+    hints = re.findall(r"pg::((?:load|store)_\w\w)\(", kernel._plan(arrays, {})[0].build.cuda.kernel)
+    assert hints == ["load_cs", "load_ca", "store_cs"]

@@ -31,6 +31,8 @@ class Builder(IRBuilder):
         self.speculations: dict[Value, Speculation] = {}
         self.slips: dict[Value | None, Slip] = {}
         self.unrolled_loops: list[list[UnrolledIteration]] = []
+        # The hint for the caches that C++'s accesses are given, inside `__ldcs` and its kin.
+        self.cache = ""
         # Where the user has opted out of the proof.
         self.opt_outs: list[Span] = []
         self.device_variables: dict[DeviceVariable, View] = {}

@@ -109,3 +109,8 @@ def _update(
         return arrays.atomic(b, operation, access, operands, scope, order)
 
     return call.reader.atomic(pointer, dtype, update)
+
+
+@intrinsic("__pg_cache")
+def _set_cache_hint(call: Call, hint: object) -> None:
+    call.b.cache = call.reader.text(hint)

@@ -231,7 +231,11 @@ class _Elements:
         if write and view.space == "constant":
             raise b.error(f"{view.name} is a constant, so it cannot be written")
         access = indexing.element(b, view, indices, write)
-        return replace(access, mask=mask, vector=count, volatile=place.is_volatile and view.space != "local")
+        volatile, cache = (
+            place.is_volatile and view.space != "local",
+            b.cache if view.space == "global" else "",
+        )
+        return replace(access, mask=mask, vector=count, volatile=volatile, cache=cache)
 
     def _flat_index(self, element: int) -> Value:
         return in_units(self.b, self.place.pointer, self.size, element * self.size).offset

@@ -55,11 +55,16 @@ __PG_INTRINSIC int __dp4a(int, int, int);
 __PG_INLINE int __dp4a(char4 a, char4 b, int c) { return unsigned(a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w) + c; }
 __PG_INLINE unsigned __dp4a(uchar4 a, uchar4 b, unsigned c) { return a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w + c; }
 
-// A cache hint changes no result.
-#define __PG_HINTED_LOAD(name) template <class T> __PG_INLINE T name(const T* at) { return *at; }
-#define __PG_HINTED_STORE(name) template <class T> __PG_INLINE void name(T* at, std::remove_cv_t<T> value) { *at = value; }
-__PG_HINTED_LOAD(__ldg) __PG_HINTED_LOAD(__ldca) __PG_HINTED_LOAD(__ldcs) __PG_HINTED_LOAD(__ldlu)
-__PG_HINTED_STORE(__stwb) __PG_HINTED_STORE(__stcg) __PG_HINTED_STORE(__stcs) __PG_HINTED_STORE(__stwt)
+// A cache hint changes no result. It applies to the accesses between the two calls of __pg_cache.
+__PG_INTRINSIC void __pg_cache(const char* hint);
+#define __PG_HINTED_LOAD(hint) \
+  template <class T> __PG_INLINE T __ld##hint(const T* at) { __pg_cache(#hint); T value = *at; __pg_cache(""); return value; }
+#define __PG_HINTED_STORE(hint) \
+  template <class T> __PG_INLINE void __st##hint(T* at, std::remove_cv_t<T> value) { __pg_cache(#hint); *at = value; __pg_cache(""); }
+__PG_HINTED_LOAD(ca) __PG_HINTED_LOAD(cs) __PG_HINTED_LOAD(lu)
+__PG_HINTED_STORE(wb) __PG_HINTED_STORE(cg) __PG_HINTED_STORE(cs) __PG_HINTED_STORE(wt)
+// An array that a kernel only reads goes through the read-only cache in any case.
+template <class T> __PG_INLINE T __ldg(const T* at) { return *at; }
 // These two go past the first-level cache, which is how one block reads what another has just written.
 template <class T> __PG_INLINE T __ldcg(const T* at) {
   if constexpr (__is_arithmetic(T)) return *static_cast<const volatile T*>(at); else return *at;
