@@ -36,7 +36,7 @@ from playground.ir.verify import verify
 from .arithmetic import mark_arithmetic_in_range
 from .divergence import guard_divergence, keep_branches
 from .guards import guard_accesses
-from .hoisting import hoist_checks
+from .hoisting import hoist_checks, hoist_shared_sizes
 from .polling import poll_long_loops
 from .products import share_wide_products
 from .reports import number_reports
@@ -57,6 +57,6 @@ def finalise(
     program = mark_arithmetic_in_range(program, proved.in_range)
     program = split_ragged_vectors(program)
     program = share_wide_products(program)
-    program = number_reports(program)
+    program = number_reports(hoist_shared_sizes(program) if program.is_cpp else program)
     remove_dead_code(program.body)
     return verify(replace(program, is_final=True))

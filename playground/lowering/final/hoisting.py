@@ -21,6 +21,7 @@ from playground.ir.arrays import within
 from playground.ir.control import trip_count, when
 from playground.ir.faults import bounds_check
 from playground.ir.program import Program
+from playground.ir.rewriting import rewrite
 from playground.ir.types import i32
 from playground.ir.walk import walk
 
@@ -61,3 +62,14 @@ def hoist_checks(program: Program, needless: frozenset[ops.Op]) -> Program:
                     b.keep(bounds_check(replace(op, access=replace(op.access, indices=(following,))), inside))
 
     return expand(program, ops.For, hoist)
+
+
+def hoist_shared_sizes(program: Program) -> Program:
+    """Reads the size of dynamic shared memory at the start. That takes inline PTX, which in a loop keeps
+    NVRTC from moving loads out of the loop."""
+    reads = [
+        op for op in program.all_ops if isinstance(op, ops.Special) and op.name == "dynamic_shared_bytes"
+    ]
+    if not reads:
+        return program
+    return replace(program, body=[*reads, *rewrite(program.body, lambda op: [] if op in reads else [op])])
