@@ -1,5 +1,7 @@
 """Kernels that run flat or packed give the same results and faults as on their own grids."""
 
+import random
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -92,6 +94,41 @@ def test_a_bias_moves_in_the_vectors_that_the_rows_allow(length, vector, backend
         assert_array_equal(y, x + x[0])
     final = kernel._plan((pg.partition(y, (4, 256)), x, x[0]), {})[0].build.final
     assert [op.access.vector for op in final.body if isinstance(op, ops.Load)] == [8, vector]
+
+
+def random_elementwise_kernel(choose):
+    """The source, the piece, and the output with the inputs. Each input may be too short, or broadcast."""
+    piece = choose([(1, 32), (4, 16), (16, 16), (2, 1, 16), (1, 4, 32)])
+    shape = [choose([1, 3, 17, 37]) for _ in piece]
+    terms, inputs = [], []
+    for number in range(3):
+        axes = choose([range(len(piece))] * 2 + [[axis] for axis in range(len(piece))] + [[-1, -2], [-2, -1]])
+        axes = [axis % len(piece) for axis in axes]
+        index = "".join(f"{choose([f'bid({axis})'] * 6 + ['0', 'bid(0)'])}, " for axis in axes)
+        term = f"load(x{number}, ({index}), {tuple(piece[axis] for axis in axes)}, padding_mode='zero')"
+        term = term if axes == sorted(axes) else f"{term}.T"
+        terms.append(f"{term}.reshape({tuple(n if axis in axes else 1 for axis, n in enumerate(piece))})")
+        inputs.append(
+            distinct([max(1, shape[axis] + choose([0] * 8 + [-1, 5])) for axis in axes], "i4", number)
+        )
+    source = "def k(y: Partition, x0, x1, x2):\n    y.store(where({} > 500, {}, 2 * {}))".format(*terms)
+    return source, piece, np.zeros(shape, "i4"), inputs
+
+
+def test_random_elementwise_kernels_do_what_their_own_blocks_would(backend):
+    flat = 0
+    for seed in range(60):
+        source, piece, y, inputs = random_elementwise_kernel(random.Random(seed).choice)
+        kernel, outcomes = tile(source), []
+        for launch in (run_lowered, lambda k, *args: k(*args), lambda k, *args: k.options(warps=1)(*args)):
+            try:
+                launch(kernel, pg.partition(out := y.copy(), piece), *inputs)
+                outcomes.append(out.tolist())
+            except pg.KernelFault:
+                outcomes.append("a fault")
+        assert outcomes[0] == outcomes[1] == outcomes[2], source
+        flat += kernel._plan((pg.partition(y, piece), *inputs), {})[0].schedule is not None
+    assert flat > 10
 
 
 def test_the_warps_option_keeps_the_pieces(backend):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -67,7 +68,7 @@ class _LoopSurvey:
         """Notes why, wherever a load is not fetched ahead."""
         loop, staging = self.loop, self.staging
         for op in _conditional(loop.body):
-            if isinstance(op, TileLoad) and op.result in staging.views:
+            if isinstance(op, TileLoad) and (op.result in staging.views or _is_large(op)):
                 staging.note(op, "this load is not pipelined: it is inside an `if`")
         if not (loads := self._candidates()):
             return None
@@ -119,8 +120,11 @@ class _LoopSurvey:
         has_loads = bool(others)
         others = [load for load in others if load.direct and staging.target.has(Feature.CP_ASYNC)]
         if staged:
-            # A large tile that only a matmul's result needs, as a bias, would leave room for fewer stages.
-            return staged + [load for load in others if load.outer is None or load.op in self._operand_work]
+            left = [load for load in others if load.outer is not None and load.op not in self._operand_work]
+            for load in left:
+                reason = "it is needed only after a matmul, and its stages would take room from the operands'"
+                staging.note(load.op, f"this load is not pipelined: {reason}")
+            return staged + [load for load in others if load not in left]
         if self.has_matmul and has_loads and not others:
             staging.note(
                 self.loop, "the loop is not pipelined: none of its loads can go straight to shared memory"
@@ -262,6 +266,10 @@ class _LoopSurvey:
         return any(load in self.ahead for load in loads) and all(
             load is not None and (load in self.ahead or load.op not in self.inside) for load in loads
         )
+
+
+def _is_large(load: TileLoad) -> bool:
+    return math.prod(load.result.shape) * load.result.dtype.itemsize >= _FEWEST_STEP_BYTES
 
 
 def _varying(op: ops.Op) -> tuple[Value, ...]:
