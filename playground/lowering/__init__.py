@@ -25,7 +25,7 @@ import math
 from dataclasses import replace
 
 from playground.analysis.slices import remove_dead_code
-from playground.ir import hardware, ops
+from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.targets import HOPPER, Target
 from playground.ir.verify import verify
@@ -43,7 +43,7 @@ from .origins import drop_stand_ins
 from .padding import pad_tiles
 from .pipelines.finding import find_staging, settle
 from .pipelines.loop_forms import normalise_loops
-from .pipelines.residency import several_blocks
+from .pipelines.residency import choose_residency
 from .sizing import block_threads, largest_tile, too_large
 from .specialisation import specialise_warps
 from .windows import raise_windows
@@ -80,9 +80,8 @@ def lower(
     program = prepare_matmuls(simplify_tiles(plain_addresses(program)), target, warps)
     threads, matmuls, staging, layouts = arrange(program, target, warps)
     program = start_loads_early(program, layouts)
-    if residency := None if has_room else several_blocks(program, staging, threads, stages):
-        program = replace(program, resident=residency.blocks)
-        stages, staging = residency.stages, residency.staging
+    if residency := choose_residency(program, staging, threads, stages, has_room):
+        program, staging = replace(program, resident=residency.blocks), residency.staging
     fitting: list[Program] = []
     deepest = max((_DEEPEST[pipeline.method] for pipeline in staging.pipelines.values()), default=1)
     stage_bytes = sum(pipeline.stage_bytes for pipeline in staging.pipelines.values())
@@ -92,7 +91,8 @@ def lower(
         deepest = _DEEPEST["tma"]
     if has_room and deepest > 1:
         deepest = max(deepest, min(target.shared_bytes // stage_bytes, _DEEPEST_WITH_ROOM))
-    attempts = [(depth, staging) for depth in ([stages] if stages else range(deepest, 0, -1))]
+    depths = [stages] if stages else range(residency.stages if residency else deepest, 0, -1)
+    attempts = [(depth, staging) for depth in depths]
     if stages and staging.register_loads:
         attempts.append((stages, staging.without_register_stages()))
     for depth, staged in attempts:
@@ -102,15 +102,13 @@ def lower(
         remove_dead_code(lowered.body)
         lowered = allocate(lowered)
         insert_barriers(lowered.body, owners)
-        lowered = specialise_warps(lowered, owners, target, has_planned_a_warp=residency is not None)
+        lowered = specialise_warps(lowered, owners, target, residency and residency.producer_threads)
         # A second block on each multiprocessor hides more latency than a fourth stage does.
-        is_alone = lowered.has(hardware.SetRegisters)
-        room = target.shared_bytes if is_alone else target.shared_bytes // 2 - 512
-        if lowered.scratch_bytes <= room and (depth >= 3 or not fitting):
+        if lowered.scratch_bytes <= target.shared_bytes // 2 - 512 and (depth >= 3 or not fitting):
             return verify(simplify_registers(lowered, target))
         if lowered.scratch_bytes <= target.shared_bytes:
             fitting.append(lowered)
-        if fitting and (stages or has_room or depth <= 3):
+        if fitting and (stages or has_room or residency or depth <= 3):
             break
     if fitting:
         return verify(simplify_registers(fitting[0], target))

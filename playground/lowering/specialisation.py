@@ -44,8 +44,11 @@ _ROOM_FOR_TWO_BLOCKS, _ROOM_FOR_PRODUCERS = 120, 72
 _SHARES, _BUSY_SHARES, _ROOM_FOR_A_BUSY_PRODUCER = (40, 232), (56, 224), 170
 
 
-def specialise_warps(program: Program, owners: Owners, target: Target, has_planned_a_warp: bool) -> Program:
-    """Unchanged if a producer would not pay, or could not follow the control flow without the tiles."""
+def specialise_warps(program: Program, owners: Owners, target: Target, planned: int | None) -> Program:
+    """Unchanged if a producer would not pay, or could not follow the control flow without the tiles.
+
+    The producer has the `planned` number of threads, if that is given.
+    """
     fetching: ops.Region = [
         op
         for op in program.all_ops
@@ -53,9 +56,7 @@ def specialise_warps(program: Program, owners: Owners, target: Target, has_plann
         and (op, None) in owners
         and any(isinstance(inner, hardware.TmaCopy) for inner in walk([op]))
     ]
-    if not fetching or not (
-        threads := WARP_SIZE if has_planned_a_warp else _producer_threads(program, target)
-    ):
+    if not fetching or not (threads := planned or _producer_threads(program, target)):
         return program
     fetches = set(walk(fetching))
     for_some_threads = set(

@@ -86,3 +86,16 @@ def test_a_fault_that_the_producer_finds_is_reported_as_the_simulator_reports_it
             launch(kernel.options(arch="sm_90"), out, q, k, v[:, :128], causal, keys)
         messages.add(caught.value.message)
     assert len(messages) == 1
+
+
+def test_a_persistent_block_fetches_each_pieces_queries_once():
+    lowered = build_of(*attention(128, 128, 128, length=1024, heads=64)).lowered
+    assert [buffer.name for buffer in lowered.declared_buffers].count("q_tiles") == 1
+    assert not lowered.has(hardware.CopyAsync)
+
+
+@pytest.mark.parametrize(("heads", "length", "is_persistent"), [(512, 1024, True), (16, 8192, False)])
+def test_causal_attention_is_persistent_only_if_its_blocks_get_even_shares(heads, length, is_persistent):
+    kernel, *arguments = attention(128, 128, 128, length, heads, causal=True)
+    schedule = kernel.options(arch="sm_90")._plan(arguments, {})[0].schedule
+    assert schedule.variant.is_persistent == is_persistent

@@ -48,6 +48,10 @@ def find_staging(program: Program, matmuls: MatmulPlans, target: Target) -> Stag
             pipeline := _LoopSurvey(op, program, users, matmuls, staging).pipeline()
         ):
             staging.pipelines[op] = pipeline
+    # An outer loop does not fetch ahead what an inner loop's TMA fetches.
+    resident = {load for pipeline in staging.pipelines.values() for load in pipeline.resident}
+    left = {loop: each.keeping(lambda load: load not in resident) for loop, each in staging.pipelines.items()}
+    staging.pipelines = {loop: pipeline for loop, pipeline in left.items() if pipeline.loads}
     return staging
 
 

@@ -29,12 +29,15 @@ _OTHER_BYTES = 1024
 class Residency(NamedTuple):
     blocks: int
     stages: int
+    producer_threads: int
     staging: Staging
 
 
-def several_blocks(program: Program, staging: Staging, threads: int, stages: int | None) -> Residency | None:
-    """The blocks on each multiprocessor, each with a producer warp. None if one block is better."""
-    if len(staging.pipelines) != 1 or stages == 1:
+def choose_residency(
+    program: Program, staging: Staging, threads: int, stages: int | None, has_room: bool
+) -> Residency | None:
+    """None for other kinds of loop. With `has_room`, no block needs to share its multiprocessor."""
+    if len(staging.pipelines) != 1 or stages == 1 or threads > 2 * WARPGROUP_THREADS:
         return None
     ((loop, pipeline),) = staging.pipelines.items()
     if not (pipeline.started_early and pipeline.held_over):
@@ -54,11 +57,14 @@ def several_blocks(program: Program, staging: Staging, threads: int, stages: int
         return min(found.blocks, _MOST_WARPGROUPS // groups) if found else 0
 
     depth = stages or max((4, 3, 2), key=blocks_with)
-    if (blocks := blocks_with(depth)) < 2:
-        return None
-    if blocks * groups < _ENOUGH_WARPGROUPS:
-        # Two blocks of one warpgroup have 200 registers a thread, and so may have room to overlap as well.
-        fits = tiles + registers_of([pipeline.held_over[0].a]) // threads <= _MOST_OVERLAPPED
-        return Residency(blocks, depth, staging) if fits else None
-    plain = replace(pipeline, held_over=None, started_early=None)
-    return Residency(blocks, depth, replace(staging, pipelines={loop: plain}))
+    blocks = 1 if has_room else blocks_with(depth)
+    if blocks * groups >= _ENOUGH_WARPGROUPS:
+        plain = replace(pipeline, held_over=None, started_early=None)
+        return Residency(blocks, depth, WARP_SIZE, replace(staging, pipelines={loop: plain}))
+    # Two blocks of one warpgroup have 200 registers a thread, and so may have room to overlap as well.
+    if blocks == 2 and tiles + registers_of([pipeline.held_over[0].a]) // threads <= _MOST_OVERLAPPED:
+        return Residency(blocks, depth, WARP_SIZE, staging)
+    # Two stages, with the keys in a ring of their own, are quicker than three.
+    deepest = 4 if other_bytes + 4 * pipeline.stage_bytes <= staging.target.shared_bytes else 2
+    # Only a whole warpgroup can hand its registers to the others.
+    return Residency(1, deepest, WARP_SIZE if groups == 1 else WARPGROUP_THREADS, staging)

@@ -13,7 +13,7 @@ import numpy as np
 from .schedule import Schedule
 
 # What a piece costs besides its steps, in steps: in a persistent block, and in a block of its own.
-_BETWEEN_PIECES, _BETWEEN_BLOCKS = 0.7, 2.0
+_BETWEEN_PIECES, _BETWEEN_BLOCKS = 0.7, 1.7
 # More pieces than this take the host too long to add up.
 _MOST_PIECES = 1 << 16
 _MOST_HEIGHTS = 24
@@ -26,14 +26,17 @@ def balanced(schedule: Schedule, longest: int, shortest: int) -> Schedule:
         return schedule
     steps = np.linspace(longest, shortest, columns)
 
-    def busiest_block(band: int) -> float:
+    def lead(band: int) -> float:
+        """The most steps by which a block's work ever exceeds the average. At the end, the other blocks wait
+        for it. Before that, it works on another band than they do, and misses the cache."""
         full = np.tile(steps.repeat(band), rows // band)
         pieces = np.tile(np.concatenate([full, steps.repeat(rows % band)]), layers) + _BETWEEN_PIECES
-        return float(np.pad(pieces, (0, -len(pieces) % blocks)).reshape(-1, blocks).sum(axis=0).max())
+        done = np.pad(pieces, (0, -len(pieces) % blocks)).reshape(-1, blocks).cumsum(axis=0)
+        return float((done.max(axis=1) - done.mean(axis=1)).max())
 
     tallest = min(rows, schedule.band + schedule.band // 2)
-    band = min(range(tallest, max(tallest - _MOST_HEIGHTS, 0), -1), key=busiest_block)
+    band = min(range(tallest, max(tallest - _MOST_HEIGHTS, 0), -1), key=lead)
     # The GPU gives each block to the first multiprocessor that is free, and so shares them out evenly.
-    if busiest_block(band) > (steps.mean() + _BETWEEN_BLOCKS) * schedule.items / blocks:
+    if lead(band) > (_BETWEEN_BLOCKS - _BETWEEN_PIECES) * schedule.items / blocks:
         return schedule
     return replace(schedule, variant=replace(schedule.variant, is_persistent=True), band=band)

@@ -20,7 +20,7 @@ _FEWEST_STEPS_IN_A_PART = 2
 # A launch with fewer of both gains too little to be worth a second compilation.
 _MANY_STEPS, _MANY_PIECES = 16, 64
 # How much of the L2 cache a band's inputs may fill, where its blocks read them at different times.
-_BAND_BYTES = 16 << 20
+_BAND_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
