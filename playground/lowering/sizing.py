@@ -23,6 +23,8 @@ _USUAL_MOST_THREADS = 256
 _COMFORTABLE_ELEMENTS = 32
 _MOST_ELEMENTS = 256
 _LARGEST_TILE = 1 << 16
+# A spill this small is of a few scalars, and smaller tiles might not end it.
+_SCALAR_SPILL_BYTES = 64
 _STREAMED_ELEMENTS, _MOST_STREAMING_THREADS = 16, 512
 # Registers for tiles in each thread. With few, the multiprocessor can hold nearly all its warps, and with a
 # comfortable number a quarter of them. With more than the most, too few are left for addresses.
@@ -93,7 +95,7 @@ def spill_note(source: Program, threads: int, spill_bytes: int) -> str:
     """Names the line at which most tiles are live."""
     op = register_pressure(source).op if source.stage == "tile" else None
     note = f"line {(op or source).span.line}: the kernel spills {spill_bytes:,} bytes of registers to memory"
-    if op is None:
+    if op is None or spill_bytes <= _SCALAR_SPILL_BYTES:
         return note
     # A block has 65,536 registers, which 256 threads can already use.
     more_warps = (

@@ -123,6 +123,8 @@ def test_errors_may_not_pile_up_in_a_loop(step, is_approximate):
         ("sum(exp2(x - max(max(x, axis=1, keepdims=True), 0)), axis=1, keepdims=True)", False),
         ("sum(exp2(x - y), axis=1, keepdims=True)", False),
         ("exp2(x - max(x, axis=1, keepdims=True))", False),
+        ("sum(exp2(x - max(x, axis=0, keepdims=True))[None], axis=0)", False),
+        ("sum(exp2(x - max(x, axis=1, keepdims=True))[None], axis=2).T", True),
         ("1 + exp2(x)", True),
         ("exp2(x).astype(f16)", True),
         ("exp2(x).astype(bf16)", False),

@@ -218,7 +218,12 @@ class _Approximation(ArithmeticPass):
             if _is_narrow(value.dtype) and value.dtype is not bf16:
                 continue
             for user in self.users[value]:
-                if is_named(user, "select", "cast") or isinstance(user, ops.Read | ops.Assign):
+                keeps_rows = (
+                    isinstance(user, ops.Reshape)
+                    and softmax_axis in (None, -1)
+                    and user.result.shape[-1:] == value.shape[-1:]
+                )
+                if keeps_rows or is_named(user, "select", "cast") or isinstance(user, ops.Read | ops.Assign):
                     (result,) = defined(user)
                     if not result.dtype.is_float:
                         return False
@@ -235,13 +240,13 @@ class _Approximation(ArithmeticPass):
         return None
 
     def _softmax_axis(self, op: ops.Elementwise) -> int | None:
-        """The axis, if the exponent is `x - m`, and `m` is the maximum of `x` along it, or a running one."""
+        """The axis from the end, if the exponent is `x - m`, and `m` is a running maximum of `x` along it."""
         if (parts := self._shift_of(op)) is None:
             return None
         scores, maxima = self._origins(parts[0]), self._origins(parts[1], of_a_maximum=True)
         match [self.maker(value) for value in maxima if not _is_harmless_start(value)]:
             case [ops.Reduce(_, source, axis, "max")] if source.shape == op.result.shape:
-                return axis if self._origins(source) == scores else None
+                return axis - len(source.shape) if self._origins(source) == scores else None
         return None
 
     def _origins(self, value: Value, of_a_maximum: bool = False) -> set[Value]:
@@ -274,7 +279,7 @@ def _absorbs(user: ops.Op, value: Value, softmax_axis: int | None) -> bool:
         case ops.Elementwise(_, "add", given):
             return any(abs(each.constant or 0) >= _ABSORBS_SUBNORMALS for each in given)
         case ops.Reduce(_, _, axis, "add"):
-            return axis == softmax_axis
+            return axis - len(value.shape) == softmax_axis
         case ops.Mma(_, a, b, accumulator):
-            return value is a and value not in (b, accumulator) and softmax_axis == len(a.shape) - 1
+            return value is a and value not in (b, accumulator) and softmax_axis == -1
     return False
