@@ -34,6 +34,10 @@ PRINT_OFFSET = HEAD.itemsize + 8
 STATUS_BYTES = PRINT_OFFSET + 8 * PRINT_WORDS
 
 
+def faulting_thread(head: np.void) -> int:
+    return int(~head["inverted_lowest_thread"])
+
+
 def read_fault(
     program: Program,
     head: np.void,
@@ -48,7 +52,7 @@ def read_fault(
     lookup = received_values(program, check.message, head["fault_details"].tolist(), inputs)
     if program.warp_split:
         geometry = replace(geometry, block=program.launched_block(geometry.block))
-    who = geometry.name_thread(int(~head["inverted_lowest_thread"]), program.track)
+    who = geometry.name_thread(faulting_thread(head), program.track)
     if check.message is SPLIT_WARP:
         return RaceError(
             format_message(SPLIT_WARP, lookup),

@@ -78,6 +78,14 @@ class RaceWarning(UserWarning):
         self.error = error
 
 
+class MaskWarning(UserWarning):
+    """The simulator saw the `other` of a Triton kernel's masked load change a maximum, minimum or sum."""
+
+    def __init__(self, message: str, *labels: Label, hint: str) -> None:
+        super().__init__(render(message, labels, hint))
+        self.message, self.labels, self.hint = message, labels, hint
+
+
 def interruption(message: str, *labels: Label) -> KeyboardInterrupt:
     """A plain KeyboardInterrupt, as every tool expects, that a notebook shows like one of our errors."""
     hint = "Nothing is left running. The outputs are unspecified."

@@ -22,6 +22,8 @@ class Language:
 
     # Spellings, for advice. One is empty where the language has no such thing.
     block_word: str = "block"
+    workers: str = "threads"
+    guard: str = "Guard the access with an `if`"
     between_indices: str = ", "
     opt_out: str
     block_barrier: str
@@ -89,6 +91,8 @@ TRITON = replace(
     PYTHON,
     has_complex_numbers=False,
     block_word="program",
+    workers="programs",
+    guard="Mask the access, as in mask=offsets < n",
     opt_out="",
     atomic_add="tl.atomic_add",
     atomic_add_example="tl.atomic_add(pointers, values)",

@@ -23,7 +23,6 @@ Lookup = Callable[[Value], Number]
 # An index that is further than this below zero is more likely an overflow than a slip.
 _NEAR_ZERO = 1 << 20
 _HINTS: dict[ops.FaultKind, str] = {
-    "index": "Guard the access with an `if`, or launch fewer threads.",
     "tile": "Tile indices count tiles, not elements. Check the array's shape against the grid.",
     "slice": "",
     "division": "Test the divisor first, or divide floats.",
@@ -137,6 +136,7 @@ def format_message(message: Message, lookup: Lookup) -> str:
 
 
 def _index_hint(check: ops.Check, lookup: Lookup) -> str:
+    guard = check.span.language.guard
     for value in fields_of(check.message):
         number, dtype = lookup(value), value.dtype
         if dtype.kind == "unsigned" and number > dtype.highest - _NEAR_ZERO:
@@ -150,11 +150,8 @@ def _index_hint(check: ops.Check, lookup: Lookup) -> str:
                 f"operand first, as in {check.span.language.product_in_64_bits}."
             )
         if number < 0:
-            return (
-                f"{check.span.language.negative_index}\n"
-                "Guard the access with an `if`, or look for an overflow on the way to it."
-            )
-    return check.hint or _HINTS["index"]
+            return f"{check.span.language.negative_index}\n{guard}, or look for an overflow on the way to it."
+    return check.hint or f"{guard}, or launch fewer {check.span.language.workers}."
 
 
 def describe_fault(check: ops.Check, lookup: Lookup, who: str, shapes: Mapping[Buffer, Shape]) -> KernelFault:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import textwrap
 from collections.abc import Callable, MutableMapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any, overload
 
@@ -127,6 +127,9 @@ def _decorate(track: Track, function: Callable[..., Any] | None, unsafe: bool) -
     enclosing = {} if caller.f_locals is caller.f_globals else dict(caller.f_locals)
 
     def decorate(python: Callable[..., Any]) -> Kernel:
+        if isinstance(python, TritonKernel) and track == "tile":
+            own = python._function
+            return TritonKernel(replace(own, module=replace(own.module, unsafe=own.span)) if unsafe else own)
         return _kernel_of(decorated.read_function(python, track, unsafe, enclosing))
 
     return decorate if function is None else decorate(function)

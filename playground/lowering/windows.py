@@ -130,7 +130,10 @@ class _Raiser(Rewriter):
             return None
         masks = [each for each in boxes.conjuncts(op.access.mask) if not self.is_bound(each, op)]
         form, box = boxes.affine(op.access.indices[0], ignoring_wraps=True), boxes.box(masks)
-        if form is None or box is None or (check := self.check_of(op, masks)) is None:
+        # An access that is proved to stay inside has neither a check nor bounds in its mask.
+        is_proved = self.program.is_triton and masks == list(boxes.conjuncts(op.access.mask))
+        check = None if is_proved else self.check_of(op, masks)
+        if form is None or box is None or not (check or is_proved):
             return None
         axes = sorted(form.strides, key=lambda axis: form.strides[axis].constant == 1)
         if sorted(axes) != [axis for axis, length in enumerate(shape) if length > 1] or not axes:
@@ -156,10 +159,11 @@ class _Raiser(Rewriter):
             last = b.apply("add", last, b.apply("mul", b.apply("sub", count, 1), self.computed(stride)))
         starts_inside = b.apply("ge", first, 0)
         is_inside = b.both(starts_inside, b.apply("lt", last, array.shape[0]))
-        outlier = b.cast(b.select(starts_inside, last, first), op.access.indices[0].dtype)
-        check_of_box = replace(check, condition=b.either(b.apply("not", is_wanted), is_inside))
-        self.keep(substitute(check_of_box, lambda value: outlier if value.shape else value))
-        self.replaced_checks.add(check)
+        if check:
+            outlier = b.cast(b.select(starts_inside, last, first), op.access.indices[0].dtype)
+            check_of_box = replace(check, condition=b.either(b.apply("not", is_wanted), is_inside))
+            self.keep(substitute(check_of_box, lambda value: outlier if value.shape else value))
+            self.replaced_checks.add(check)
 
         def indices(polynomials: Sequence[Polynomial]) -> tuple[Value, ...]:
             return tuple(self.computed(each, i32) for each in polynomials)

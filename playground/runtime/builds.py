@@ -37,7 +37,7 @@ from playground.lowering.scheduling.scheduler import schedule_blocks
 from playground.lowering.scheduling.survey import MainLoop, find_main_loop
 from playground.lowering.simt import lower_threads, with_lowered_loads
 from playground.safety.proof.assumptions import Assumptions
-from playground.safety.proof.bounds import guarantees_of
+from playground.safety.proof.bounds import guarantees_of, without_checks
 from playground.safety.proof.tickets import with_negative_tickets_as_faults
 
 from .arrays import ArrayArgument
@@ -249,6 +249,7 @@ class Builds:
         self._programs: dict[Hashable, Program] = {}
         # For each program, the one that serves the launches in which no tile overhangs.
         self.without_masks: dict[Program, Program] = {}
+        self._proved: dict[Program, dict[Assumptions, Program]] = defaultdict(dict)
         self._builds: dict[Hashable, Build] = {}
         # The signature and the band that each program was specialised for.
         self.made_for: dict[Program, tuple[Signature, int | None]] = {}
@@ -272,6 +273,15 @@ class Builds:
                 self.made_for[each] = signature, band
                 self._seconds[each] = time.perf_counter() - start
         return program
+
+    def without_needless_checks(self, program: Program, launch: Assumptions) -> Program:
+        """Each launch's sizes cost a proof, so a kernel that meets many sizes keeps its checks."""
+        known = self._proved[program]
+        if launch not in known and len(known) < _MOST_EXACT_VARIANTS:
+            needless = guarantees_of(program, launch).needless
+            known[launch] = lean = without_checks(program, needless) if needless else program
+            self.made_for[lean], self._seconds[lean] = self.made_for[program], self._seconds[program]
+        return known.get(launch, program)
 
     def build(self, program: Program, options: CompileOptions, target: Target, block: Dim3 | None) -> Build:
         key = program, options, target, block

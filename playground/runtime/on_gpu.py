@@ -23,6 +23,7 @@ from playground.ir.values import Value
 from . import tensor_maps, watchdog
 from .binding import Arguments
 from .gpu import Gpu
+from .gpu_faults import outlines, with_its_cause
 from .plan import Plan, require_resident
 from .symbols import WithSymbols
 from .workspace import Workspace, shared_workspace
@@ -83,6 +84,7 @@ class Run:
         self.block = program.launched_block(plan.geometry.block)
         self.grid = program.launched_grid(plan.geometry.grid, plan.scalars)
         self.arrays, self.scalars, self.given_shapes = plan.arrays, plan.scalars, plan.given_shapes
+        self.outlines = outlines(plan) if plan.build.source.is_triton else None
         gpu.wait_for_streams([plan.stream, *(array.stream for array in self.arrays.values())])
         self.allocations: list[Any] = []
         # The address of each array's lowest element.
@@ -197,6 +199,10 @@ class Run:
         """A kernel that was told to stop, but ended before any loop saw that, has its whole result."""
         program = self.plan.build.final
         fault = status.read_fault(program, head, self.plan.geometry, self.scalars, self.given_shapes)
+        if fault and self.outlines is not None:
+            source, geometry = self.plan.build.source, self.plan.geometry
+            block = status.faulting_thread(head) // math.prod(program.launched_block(geometry.block))
+            return with_its_cause(fault, source, geometry, block, self.outlines, self.scalars)
         if fault or not head["stopped_in"]:
             return fault
         loop = program.sites[int(head["stopped_in"]) - 1]

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from playground.diagnostics import RaceError, RaceWarning, count_of
+from playground.diagnostics import RaceError, RaceWarning, Span, count_of
 from playground.ir import ops
 from playground.ir.program import Opaque, Program
 from playground.ir.targets import HOPPER_MULTIPROCESSORS
 from playground.ir.types import Array, Buffer
 from playground.simulator import GlobalArray, Limits, Outcome, simulate, twins
+from playground.simulator.memory import Dimensions
 
 from .arrays import ArrayArgument
 from .gpu import gpu_holding
@@ -32,13 +33,19 @@ def require_launchable(plan: Plan) -> None:
         require_resident(plan, HOPPER_MULTIPROCESSORS * resident)
 
 
+def simulated(array: ArrayArgument, flat: Array) -> GlobalArray:
+    """The argument for the simulator, with these contents."""
+    dimensions = Dimensions(array.shape, array.strides)
+    return GlobalArray(flat, array.origin, array.device_address, array.given_shape, dimensions)
+
+
 def stage(plan: Plan, copy_outputs: bool) -> dict[Buffer, GlobalArray]:
     staged = {}
     for buffer, array in plan.arrays.items():
         flat = flat_run(array)
         if copy_outputs and array.on_host and buffer in plan.build.source.written:
             flat = flat.copy()
-        staged[buffer] = GlobalArray(flat, array.origin, array.device_address, array.given_shape)
+        staged[buffer] = simulated(array, flat)
     return staged
 
 
@@ -102,6 +109,8 @@ def run(plan: Plan, lowered: bool = False) -> None:
         _warn(outcome.races)
     if outcome.fault is not None:
         raise outcome.fault
+    for warning in outcome.warnings:
+        _show(warning, warning.labels[0].span)
 
 
 def _warn(races: tuple[RaceError, ...]) -> None:
@@ -109,6 +118,9 @@ def _warn(races: tuple[RaceError, ...]) -> None:
     more = f" trace() lists {count_of(len(others), 'more race')}." if others else ""
     ending = f"The launch finished, but a GPU may give other results.{more}"
     warning = RaceWarning(RaceError(first.message, *first.labels, hint=f"{first.hint}\n{ending}"))
-    span = first.labels[0].span
+    _show(warning, first.labels[0].span)
+
+
+def _show(warning: Warning, span: Span) -> None:
     # With no registry, Python shows the warning at every launch and not only at the first.
-    warnings.warn_explicit(warning, RaceWarning, f"<{span.source.name}>", span.line, registry={})
+    warnings.warn_explicit(warning, type(warning), f"<{span.source.name}>", span.line, registry={})

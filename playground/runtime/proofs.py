@@ -19,9 +19,9 @@ from playground.safety.proof.opt_outs import with_fewest_opt_outs
 from playground.safety.proof.prover import Attempt, prover_of
 from playground.safety.proof.refusals import unproved
 from playground.safety.proof.replays import replayable_slice
-from playground.simulator import GlobalArray, Limits, Outcome, simulate
+from playground.simulator import Limits, Outcome, simulate
 
-from .on_simulator import stage
+from .on_simulator import simulated, stage
 from .plan import Plan
 from .results import OptOut, Ownership, Verdict
 
@@ -140,9 +140,7 @@ def _replay(plan: Plan, program: Program, blocks: list[range], limits: Limits) -
     else:
         # Zeros take no memory until they are touched.
         staged = {
-            buffer: GlobalArray(
-                np.zeros(array.span, array.dtype.numpy), array.origin, shape=array.given_shape
-            )
+            buffer: simulated(array, np.zeros(array.span, array.dtype.numpy))
             for buffer, array in plan.arrays.items()
         }
     return simulate(program, plan.geometry, staged, plan.scalars, limits=limits, blocks=blocks)

@@ -181,7 +181,9 @@ def _assumed(plan: Plan) -> list[Assumptions]:
 def _is_pinned(plan: Plan, name: str) -> bool:
     """Whether a new value of this scalar needs the full checks: the contract names it, or the order of a
     pipeline was checked by a concrete run, which does not say what it depended on, or the launch's
-    schedule was chosen for the length of a loop that it bounds."""
+    schedule was chosen for the length of a loop that it bounds, or checks were dropped for this value."""
+    if plan.build.source.parameters[name] in plan.build.source.pinned:
+        return True
     main = plan.build.unscheduled and plan.build.unscheduled.main_loop
     if main and plan.build.source.parameters[name] in main.bounds.needed:
         return True

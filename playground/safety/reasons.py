@@ -41,7 +41,7 @@ def reason_for(program: Program, buffer: Buffer) -> str:
     if atomics == accesses:
         return "every access is atomic, with a scope that covers all who use the element"
     lines = sorted({op.span.line for op in program.all_ops if clock_of(op)})
-    party = "block" if program.track == "tile" else "thread"
+    party = program.span.language.block_word if program.track == "tile" else "thread"
     proved = f"proved: no {party} uses an element that another writes"
     if lines:
         where = f"{'lines' if len(lines) > 1 else 'line'} {listing(lines)}"

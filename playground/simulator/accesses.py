@@ -12,6 +12,7 @@ from playground.diagnostics import KernelFault
 from playground.ir import ops
 from playground.ir.arrays import access_shape
 from playground.ir.faults import bounds_check
+from playground.ir.numerics import unsigned
 from playground.ir.types import Array, Shape
 from playground.ir.values import FALSE, TRUE, View
 from playground.ir.verify import MalformedProgramError
@@ -19,13 +20,17 @@ from playground.ir.walk import reads, writes
 
 from . import explain
 from .arithmetic import whole
-from .lanes import ALL, both, expand, simplified
+from .lanes import ALL, both, expand, plus, simplified
 from .machine import Machine, handles
 from .memory import Memory, Touch
+
+_FEW = 4096
 
 
 def _within(index: Array, extent: Array) -> Array:
     """Whether 0 <= index < extent, in one comparison: as an unsigned number, a negative index is huge."""
+    if index.size > _FEW and index.itemsize >= 4 and unsigned(index).max() < min(extent.min(), 1 << 31):
+        return ALL
     found: Array = index.astype(np.int64, copy=False).view(np.uint64) < extent.astype(np.uint64)
     return found
 
@@ -39,7 +44,7 @@ def _touches(
     if (ring := view.buffers[0].ring) is not None and view.ticket in m.values:
         offsets = offsets + expand(m[view.ticket], rank) % ring.stages * view.buffers[0].stage_elements
     for index, stride in zip(indices, view.strides, strict=True):
-        offsets = offsets + (index if stride.constant == 1 else index * expand(m[stride], rank))
+        offsets = plus(index if stride.constant == 1 else index * expand(m[stride], rank), offsets)
     if vector > 1 and m.simulation.program.is_final:
         starts = offsets - np.arange(shape[0]) % vector
         is_broken = (starts % vector != 0) | (starts != starts[..., ::vector].repeat(vector, axis=-1))
@@ -65,7 +70,7 @@ def _enabled(m: Machine, view: View) -> Array:
 def element_touches(m: Machine, op: ops.MemoryOp) -> Iterator[Touch]:
     """The accesses of an op that really happen, once those out of range have been reported."""
     access, shape = op.access, access_shape(op.access)
-    indices = [expand(m[index], len(shape)).astype(np.int64) for index in access.indices]
+    indices = [expand(m[index], len(shape)) for index in access.indices]
     mask = _enabled(m, access.view)
     is_final = m.simulation.program.is_final
     if access.mask is not TRUE:
@@ -80,6 +85,7 @@ def element_touches(m: Machine, op: ops.MemoryOp) -> Iterator[Touch]:
                 raise MalformedProgramError(f"an unguarded access at {op.span.place} leaves its array")
             m.fail(bounds_check(op, FALSE), outside)
         mask = both(mask, inside)
+    indices = [index.astype(np.int64, copy=False) for index in indices]
     return _touches(m, op, access.view, indices, shape, mask, access.vector)
 
 
@@ -144,6 +150,9 @@ def _store(m: Machine, touches: Iterator[Touch], values: Array) -> None:
 
 @handles(ops.Load)
 def _load_element(m: Machine, op: ops.Load) -> None:
+    recorder = m.simulation.recorder
+    if recorder is not None and (access := m.through_pointers(op)) and (overrun := access.overrun_of_a_row()):
+        recorder.overruns.setdefault(op.span, overrun)
     loaded = _load(m, element_touches(m, op), expand(m[op.padding], len(op.result.shape)))
     if op.packed:
         registers = np.broadcast_to(loaded, loaded.shape[:2] + access_shape(op.access))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,7 +16,9 @@ from playground.ir.types import WARP_SIZE, boolean
 from playground.ir.values import Value
 from playground.ir.walk import operands, place_of, reads, view_of, writes
 
+from . import program_races
 from .asynchrony import NOT_THE_USERS_FAULT
+from .pointer_mistakes import PointerAccess
 from .races import Race
 
 # A message and a hint.
@@ -42,11 +45,12 @@ class Cause:
     race: Race
     program: Program
     geometry: Geometry
+    through_pointers: Callable[[ops.Op], PointerAccess | None]
 
     @property
     def track(self) -> Track:
         # Inside a block of a tile kernel, only the compiler's own code can race.
-        return self.program.track if self._across_blocks else "simt"
+        return self.program.track if self._across_blocks or self.program.stage == "tile" else "simt"
 
     def words(self) -> Words:
         message, hint = self._diagnosis()
@@ -57,6 +61,8 @@ class Cause:
     def _diagnosis(self) -> Words:
         return (
             self._in_generated_code()
+            or self._in_triton()
+            or self._duplicate()
             or self._overlapping_views()
             or self._narrow_scope()
             or self._unfenced_flag()
@@ -72,6 +78,21 @@ class Cause:
         if self.race.touch.memory.buffer.scratch_offset is None:
             return None
         return f"two threads use {self._element} with no barrier between them", NOT_THE_USERS_FAULT
+
+    def _in_triton(self) -> Words | None:
+        if not self.program.is_triton:
+            return None
+        accesses = filter(None, map(self.through_pointers, self.race.accesses[::-1]))
+        mistake = next(filter(None, (access.mistake() for access in accesses)), None)
+        return program_races.describe(self.race, self.program, self.geometry, mistake)
+
+    def _duplicate(self) -> Words | None:
+        if self.program.stage != "tile" or self._across_blocks:
+            return None
+        return (
+            f"two elements of one tile are stored to {self._element}",
+            "Either value may stay. Make the indices distinct, mask all but one, or use atomic_add.",
+        )
 
     @property
     def _language(self) -> Language:

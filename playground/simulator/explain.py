@@ -23,6 +23,8 @@ def race(cause: Cause) -> RaceError:
         Label(op.span, f"{cause.geometry.name_thread(thread, cause.track)} {_verb(op)}")
         for op, thread in zip(cause.race.accesses, cause.race.threads, strict=True)
     ]
+    if labels[0] == labels[1]:
+        labels = [Label(labels[0].span, f"{labels[0].note} twice")]
     return RaceError(message, *labels, hint=hint)
 
 

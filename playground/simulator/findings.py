@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
-from playground.diagnostics import KernelError, KernelFault, RaceError, Span
+from playground.diagnostics import KernelError, KernelFault, MaskWarning, RaceError, Span
 from playground.ir.faults import MOST_PRINTED_LINES, printed_text
 from playground.ir.types import Array
 
@@ -18,6 +18,7 @@ class Findings:
         self.errors: dict[Hashable, KernelError] = {}
         self.races: list[RaceError] = []
         self.refusable_races: list[RaceError] = []
+        self.warnings: dict[Span, MaskWarning] = {}
         # The fault that a launch raises: the lowest thread's first, as on a GPU.
         self.fault: KernelFault | None = None
         self.faulting_threads = 0

@@ -28,6 +28,13 @@ _MOST_VISITS = 20_000
 _BOOKKEEPING = (ops.Declare, ops.Assign, ops.Read, LoopEntry, Fork, Goto, LoopBackEdge)
 
 
+class Pointers(NamedTuple):
+    """A tile of pointers, those that are masked off included. Both have the tile's shape."""
+
+    offsets: Array
+    mask: Array
+
+
 @dataclass(frozen=True)
 class AccessRecord:
     """One execution of an access."""
@@ -40,6 +47,8 @@ class AccessRecord:
     iterations: tuple[tuple[ops.Op, int], ...]
     # TMA moves a whole box, and no lane takes part.
     by_tma: bool = False
+    # For an access of a Triton kernel as written that skips some of its elements.
+    pointers: Pointers | None = None
 
 
 class Contents(NamedTuple):
@@ -121,9 +130,15 @@ class Journal(Recorder):
         positions = np.broadcast_to(np.where(mask, start + offsets, -1), (len(offsets), *touch.shape))
         site = Site(touch.op.span, buffer, kind_of(touch.op))
         self._shared_changed |= buffer.space == "shared" and site.kind != "load"
-        self._note_use(
-            AccessRecord(site, positions.reshape(len(offsets), -1), touch.vector, self._iterations(m))
-        )
+        pointers = None
+        if not mask.all() and (access := m.through_pointers(touch.op)) and self._ours(m, m.active).any():
+            wanted = self._ours(m, expand(access.lanes, rank))
+            pointers = Pointers(
+                *(np.broadcast_to(each[0], touch.shape) for each in (start + offsets, wanted))
+            )
+            self.nbytes += offsets.nbytes
+        positions = positions.reshape(len(offsets), -1)
+        self._note_use(AccessRecord(site, positions, touch.vector, self._iterations(m), pointers=pointers))
 
     def observe_boxes(self, op: ops.Op, memory: Memory, positions: Array, threads: Array) -> None:
         if (m := self._machine) is not None:

@@ -19,6 +19,11 @@ def expand(array: Array, rank: int) -> Array:
     return array.reshape(array.shape + (1,) * missing) if missing else array
 
 
+def plus(a: Array, b: Array) -> Array:
+    """a + b for two arrays of one rank and dtype. It makes no copy if `b` is a single zero."""
+    return a if b.size == 1 and not b.item() else a + b
+
+
 def simplified(mask: Array) -> Array:
     return ALL if mask.all() else mask
 

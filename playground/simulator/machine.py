@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from playground.analysis.masked_reductions import MaskedReduction
 from playground.diagnostics import KernelError, KernelFault
 from playground.ir import ops
-from playground.ir.faults import Geometry, Lookup, describe_fault
+from playground.ir.faults import Geometry, Lookup, describe_fault, fields_of
 from playground.ir.program import Program
 from playground.ir.protocol import Subject
 from playground.ir.types import Array, Buffer, Number
@@ -23,6 +24,7 @@ from .history import History
 from .lanes import ALL, Chunk, both, element_at, expand, first_true, simplified
 from .memory import Memory
 from .ordering import Ordering
+from .pointer_mistakes import PointerAccess
 from .races import RaceDetector
 from .recorder import Recorder
 
@@ -69,6 +71,7 @@ class Simulation:
     time: int = 0
     work: int = 0
     is_stop_requested: bool = False
+    masked_reductions: dict[ops.Op, MaskedReduction] = field(default_factory=dict)
 
 
 @dataclass
@@ -248,9 +251,27 @@ class Machine:
         """Notes that a check fails in the threads `where`, as it would on a GPU."""
         values_at = lookup or self.lookup
         shapes = {buffer: each.given_shape for buffer, each in self.memories.items() if each.given_shape}
-        self.fault(
-            check, where, lambda at: describe_fault(check, values_at(at), self.who(at), shapes), poisons=False
-        )
+
+        def describe(at: tuple[int, ...]) -> KernelFault:
+            fault = describe_fault(check, values_at(at), self.who(at), shapes)
+            accesses = (op for op in self.simulation.program.all_ops if isinstance(op, ops.MemoryOp))
+            offsets = tuple(fields_of(check.message)[:1])
+            op = next((op for op in accesses if op.span == check.span and op.access.indices == offsets), None)
+            access = op and self.through_pointers(op, where)
+            return access.explained(fault, int(values_at(at)(offsets[0]))) if access else fault
+
+        self.fault(check, where, describe, poisons=False)
+
+    def through_pointers(self, op: ops.Op, lanes: Array | None = None) -> PointerAccess | None:
+        """An access of a Triton kernel as written. By default, the lanes are those that its mask selects."""
+        program = self.simulation.program
+        if not program.is_triton or program.stage != "tile" or not isinstance(op, ops.MemoryOp):
+            return None
+        access, dimensions = op.access, self.memories[op.access.view.buffers[0]].dimensions
+        if dimensions is None or len(access.view.buffers) > 1 or access.indices[0] not in self.values:
+            return None
+        lanes = both(self.active, self.values.get(access.mask, ALL)) if lanes is None else lanes
+        return PointerAccess(program, op, self.values, lanes, *dimensions)
 
     def refuse(self, op: ops.Op, describe: Callable[[], KernelError]) -> None:
         """Something that would hang a GPU. It ends a launch, while a trace notes it and goes on."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +14,14 @@ from playground.ir.program import Program
 from playground.ir.types import Array, Buffer, Shape, Space
 from playground.ir.walk import view_of
 
-from .lanes import ALL, Chunk, expand
+from .lanes import ALL, Chunk, expand, plus
 
 _POISON = 0xFF
+
+
+class Dimensions(NamedTuple):
+    shape: Shape
+    strides: Shape
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,8 @@ class GlobalArray:
     address: int = 0
     # The shape that the user's array has, if the kernel sees it through a pointer.
     shape: Shape | None = None
+    # Its shape and strides, whatever their order.
+    dimensions: Dimensions | None = None
 
 
 @dataclass(eq=False)
@@ -53,6 +61,7 @@ class Memory:
     # Where element 0 lies in `data`, for each block or thread.
     base: Array
     given_shape: Shape | None = None
+    dimensions: Dimensions | None = None
 
     def mark_written(self, positions: Array) -> None:
         """For a write that no thread makes."""
@@ -67,7 +76,7 @@ def global_memory(buffer: Buffer, array: GlobalArray) -> Memory:
     # Masked lanes read position 0, so there must be one.
     data = array.flat if array.flat.size else np.zeros(1, buffer.dtype.numpy)
     storage = Storage("global", data.size, buffer.dtype.itemsize)
-    return Memory(buffer, storage, data, np.full((1, 1), array.origin), array.shape)
+    return Memory(buffer, storage, data, np.full((1, 1), array.origin), array.shape, array.dimensions)
 
 
 def dynamic_bytes(program: Program, requested: int) -> int:
@@ -116,8 +125,7 @@ class Touch:
 
     @cached_property
     def positions(self) -> Array:
-        found: Array = self.offsets + expand(self.memory.base, len(self.shape))
-        return found
+        return plus(self.offsets, expand(self.memory.base, len(self.shape)))
 
     @cached_property
     def _selected(self) -> Array | None:

@@ -144,18 +144,44 @@ class RaceDetector:
         if kind is Kind.READ and storage.space == "shared" and not at_once:
             shadow.deferred.append((touch, now))
             return
+        if kind is Kind.WRITE and touch.shape and self._record_if_distinct(shadow, touch, now):
+            return
         history = self._record(shadow, kind, touch, now, settled)
         if kind in _CONFLICTS[kind]:
             # The threads of this very op may collide with each other.
             self._check(history, touch, now - 1, kind is Kind.BLOCK_ATOMIC)
+        if isinstance(touch.op, ops.Store) and touch.shape and ordering.program.stage == "tile":
+            self._check_duplicates(touch, now)
 
-    def _record(self, shadow: _Shadow, kind: Kind, touch: Touch, when: int, settled: int) -> _ShadowSlots:
+    def _check_duplicates(self, touch: Touch, now: int) -> None:
+        """A tile's elements go to different threads, so two that are stored to one location race."""
+        keys = touch.units + touch.unit_threads * touch.memory.storage.units
+        ordered = np.sort(keys)
+        if (repeats := ordered[1:][ordered[1:] == ordered[:-1]]).size:
+            unit = int((keys == repeats[0]).argmax())
+            self._report(Race(self._ordering, now, int(touch.unit_threads[unit]), touch, unit))
+
+    def _record_if_distinct(self, shadow: _Shadow, touch: Touch, now: int) -> bool:
+        """The quick way for a store whose locations all differ, so that it cannot collide with itself."""
+        history, units = self._history(shadow, Kind.WRITE, touch), touch.units
+        (slot,) = history.slots
+        if not (units[1:] > units[:-1]).all():
+            slot[units] = numbers = np.arange(units.size)
+            if not np.array_equal(slot.take(units), numbers):
+                return False
+        slot[units], history.latest = touch.unit_threads + (now << _TIME_SHIFT), now
+        return True
+
+    def _history(self, shadow: _Shadow, kind: Kind, touch: Touch) -> _ShadowSlots:
         if kind not in shadow.histories:
             count = 1 if kind is Kind.WRITE else 4 if self._ordering.has_arrivals else 2
             shadow.histories[kind] = _ShadowSlots(
                 list(np.zeros((count, touch.memory.storage.units), np.int64))
             )
-        history = shadow.histories[kind]
+        return shadow.histories[kind]
+
+    def _record(self, shadow: _Shadow, kind: Kind, touch: Touch, when: int, settled: int) -> _ShadowSlots:
+        history = self._history(shadow, kind, touch)
         units, threads, block_threads = touch.units, touch.unit_threads, touch.chunk.block_threads
         entries = threads + (when << _TIME_SHIFT)
         for slot, older in zip(history.slots, history.slots[2:], strict=False):
@@ -182,7 +208,9 @@ class RaceDetector:
     def _check(self, history: _ShadowSlots, touch: Touch, settled: int, only_across_blocks: bool) -> None:
         threads, found = touch.unit_threads, []
         for slot in history.slots:
-            entries = slot[touch.units]
+            entries = slot.take(touch.units)
+            if entries.max(initial=0) >> _TIME_SHIFT <= settled:
+                continue
             suspects = np.flatnonzero(
                 (entries >> _TIME_SHIFT > settled) & (entries & _THREAD_MASK != threads)
             )

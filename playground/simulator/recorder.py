@@ -122,6 +122,8 @@ class Recorder:
         self.overflows: dict[Span, str] = {}
         # Likewise, where a computed index was negative and counted from the end.
         self.negative_indices: dict[Span, str] = {}
+        # Likewise, where a Triton kernel's load ran from one row into the next.
+        self.overruns: dict[Span, str] = {}
         # As in `Outcome`.
         self.work = self.overhead = 0
         # A loop often makes the same requests of shared memory in each iteration.
@@ -203,3 +205,10 @@ class Recorder:
         addresses = touch.byte_addresses(self.arrays.get(touch.memory.buffer))
         full = len(addresses), touch.chunk.block_threads, *touch.shape
         return np.broadcast_to(addresses, full).reshape(*full[:2], -1)
+
+
+class SlipRecorder(Recorder):
+    """Keeps only the notes on likely mistakes."""
+
+    def observe(self, touch: Touch) -> None:
+        pass

@@ -12,7 +12,8 @@ from functools import lru_cache
 import numpy as np
 
 from playground.analysis.loops import only_retries
-from playground.diagnostics import KernelError, KernelFault, RaceError, Span
+from playground.analysis.masked_reductions import masked_reductions
+from playground.diagnostics import KernelError, KernelFault, MaskWarning, RaceError, Span
 from playground.ir import hardware, ops
 from playground.ir.faults import Geometry, summarise
 from playground.ir.program import Program
@@ -31,6 +32,7 @@ from . import (  # noqa: F401  Most are imported for their handlers.
     pipelines,
     reports,
     split_k,
+    spoilt_reductions,
     tensor_cores,
     tile_math,
     twins,
@@ -92,6 +94,7 @@ class Outcome:
     overhead: int = 0
     # If the launch was cut short: the loop with the most iterations.
     stopped_in: Span | None = None
+    warnings: tuple[MaskWarning, ...] = ()
 
     @property
     def divergences(self) -> tuple[RaceError, ...]:
@@ -198,6 +201,8 @@ class _SimulatedLaunch:
             self.on_repeat,
             is_stop_requested=limits.is_stop_requested,
         )
+        if program.is_triton and program.stage == "tile":
+            self.simulation.masked_reductions = masked_reductions(program)
         self.limits = limits
         self.progress = progress
         self.last_progress = time.monotonic()
@@ -246,6 +251,7 @@ class _SimulatedLaunch:
             simulation.work,
             self.overhead,
             findings.stopped_in,
+            tuple(findings.warnings.values()),
         )
 
     def chunks(self, run: range) -> Iterator[Chunk]:
@@ -302,6 +308,8 @@ class _SimulatedLaunch:
                 m.asynchrony.before(step, m.active)
             if m.undefined:
                 undefined.follow(m, step)
+            if isinstance(step, ops.Pure) and (site := simulation.masked_reductions.get(step)):
+                spoilt_reductions.watch(m, site)
             if not HANDLERS[type(step)](m, step):
                 m.position += 1
                 if m.position in m.ready:
@@ -349,7 +357,8 @@ class _SimulatedLaunch:
 
     def report_race(self, race: Race) -> None:
         simulation = self.simulation
-        cause = Cause(race, simulation.program, simulation.geometry)
+        assert self.machine is not None
+        cause = Cause(race, simulation.program, simulation.geometry, self.machine.through_pointers)
         error = simulation.findings.add(
             frozenset(op.span for op in race.accesses), lambda: explain.race(cause)
         )

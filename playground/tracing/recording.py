@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from playground.runtime.builds import Build, lower_for
 from playground.runtime.progress import progress_line
 from playground.simulator import GlobalArray, Limits, Outcome, Recorder, simulate
 from playground.simulator.journal import Journal
+from playground.simulator.recorder import SlipRecorder
 from playground.simulator.run import Progress, chunk_blocks
 
 # In the units of `Limits.work`, which are the same on every machine, so that a trace is too.
@@ -112,6 +114,21 @@ class Recording:
     @property
     def is_complete(self) -> bool:
         return self.outcome.finished_blocks == self.geometry.blocks
+
+    @property
+    def findings(self) -> tuple[KernelError, ...]:
+        """Only the tiles of the kernel as written show why a Triton kernel's pointers went wrong."""
+        if self.outcome.findings and self.build.source.is_triton:
+            return self.as_written[0].findings or self.outcome.findings
+        return self.outcome.findings
+
+    @cached_property
+    def as_written(self) -> tuple[Outcome, SlipRecorder]:
+        """The same blocks of the kernel before it was lowered."""
+        recorder = SlipRecorder(self._fresh_arrays())
+        outcome = self._simulate(self.build.source, recorder, self._limits, self.runs)
+        recorder.arrays = {}
+        return outcome, recorder
 
     @property
     def nbytes(self) -> int:

@@ -16,7 +16,10 @@ _MOST_LISTED = 12
 def likely_slips(recording: Recording) -> Iterator[str]:
     recorder, program = recording.recorder, recording.build.source
     for span, case in list(recorder.overflows.items())[:1]:
-        yield f"An i32 overflows on line {span.line}: {case}. To keep the whole number, compute in i64."
+        fix = "convert an operand with .to(tl.int64)" if program.is_triton else "compute in i64"
+        yield f"An i32 overflows on line {span.line}: {case}. To keep the whole number, {fix}."
+    if program.is_triton:
+        yield from _slips_with_masks(recording)
     for span, case in list(recorder.negative_indices.items())[:_MOST_LISTED]:
         yield (
             f"On line {span.line}, {span.text} has the index {case}. As in Numba, that counts from the end. "
@@ -32,3 +35,15 @@ def likely_slips(recording: Recording) -> Iterator[str]:
             f"{listing([*places[:_MOST_LISTED], *more])}. That is up to 64 times as slow. "
             "Convert each literal, integer and Python float that meets an f32, as in np.float32(0.5)."
         )
+
+
+def _slips_with_masks(recording: Recording) -> Iterator[str]:
+    outcome, recorder = recording.as_written
+    for warning in outcome.warnings:
+        load, reduction = warning.labels
+        yield (
+            f"On line {load.span.line}, {warning.message} on line {reduction.span.line}: {reduction.note}. "
+            + warning.hint.replace("\n", " ")
+        )
+    for span, mistake in () if recording.findings else recorder.overruns.items():
+        yield f"On line {span.line}, " + mistake.replace("\n", " ")

@@ -13,10 +13,11 @@ from playground.ir.types import Buffer
 from playground.ir.values import Value
 from playground.ir.walk import view_of
 from playground.runtime.arrays import ArrayArgument, dense_strides
+from playground.runtime.on_simulator import simulated
 from playground.runtime.plan import Plan
 from playground.runtime.snapshots import flat_run
 from playground.runtime.wrong_proofs import blaming_the_proof, proved_race_free
-from playground.simulator import GlobalArray, Limits
+from playground.simulator import Limits
 from playground.simulator.recorder import lowest_users
 
 from .recording import Inputs, Placed, Recording
@@ -74,7 +75,7 @@ def _inputs(plan: Plan) -> Inputs:
             flat = array.host_span().copy()
         else:
             flat = flat_run(array)
-        contents[buffer] = GlobalArray(flat, array.origin, array.device_address, array.given_shape)
+        contents[buffer] = simulated(array, flat)
     arguments = plan.arguments.arrays
     placed = {name: _placed(view.buffers[0], arguments[name]) for name, view in source.arrays.items()}
     return Inputs(placed, contents, plan.scalars)
@@ -111,7 +112,7 @@ def summarise(recording: Recording) -> Trace:
         recording.build.block or geometry.block,
         _traced_arrays(recording),
         tuple(accesses),
-        list(recording.outcome.findings),
+        list(recording.findings),
         _notes(recording),
         tuple(recording.runs),
         _owners=owners,
@@ -129,7 +130,7 @@ def _notes(recording: Recording) -> tuple[str, ...]:
         runs = listing(f"{run[0]:,} to {run[-1]:,}" for run in recording.runs)
         notes.append(
             f"The launch is too large to trace whole, so {recording.traced_blocks:,} of its "
-            f"{recording.geometry.blocks:,} blocks were sampled: {runs}. "
+            f"{recording.geometry.blocks:,} {recording.geometry.block_word}s were sampled: {runs}. "
             "Counts and findings cover only those."
         )
     if finished < recording.traced_blocks:

@@ -18,9 +18,9 @@ def subscript(window: Sequence[range]) -> str:
     return f"[{', '.join(parts) or '()'}]"
 
 
-def geometry(grid: Sequence[int], block: Sequence[int]) -> str:
+def geometry(grid: Sequence[int], block: Sequence[int], block_word: str = "block") -> str:
     """For instance "4 blocks of 256 threads". Trailing extents of 1 are left out."""
-    return f"{_extent(grid, 'block')} of {_extent(block, 'thread')}"
+    return f"{_extent(grid, block_word)} of {_extent(block, 'thread')}"
 
 
 def _extent(xyz: Sequence[int], noun: str) -> str:

@@ -58,6 +58,26 @@ def stencil():
 
 
 def against_triton():
+    for name, kernel in [
+        ("simulated Triton add 2^20", "add"),
+        ("simulated Triton softmax 1823x781", "softmax"),
+        ("simulated Triton matmul f16 1024^3", "matmul"),
+        ("simulated Triton attention f16 4x1024x64", "attention"),
+    ]:
+        rows = Row(name, OURS), Row(name, "Triton", note="interpreter")
+        for row in rows:
+            with attempt(row):
+                row.seconds = _in_new_process(_measure_triton_kernel, kernel, row.contender)
+        yield compared(list(rows), {"Triton": 20})
+
+
+def _measure_triton_kernel(kernel, contender):
+    from benchmarks import triton_tutorials
+
+    return triton_tutorials.seconds(kernel, contender == OURS)
+
+
+def tiles_against_triton():
     for name, workload in [("simulated tile add 2^20", "add"), ("simulated softmax 1024x512", "softmax")]:
         rows = Row(name, OURS), Row(name, "Triton", note="interpreter")
         for row in rows:

@@ -178,7 +178,7 @@ def test_two_blocks_that_store_one_tile_race(backend):
 
 def test_a_tile_that_scatters_twice_to_one_place_is_refused(sim):
     source = "def k(out):\n «scatter(out, arange(8) // 2, arange(8))»"
-    with refusal(pg.UnprovedError, "two elements of this tile", "%%tile --unsafe", at=source):
+    with refusal(pg.RaceError, "two elements of one tile are stored to out[0]", "atomic_add", at=source):
         marked_kernel("tile", source)[1](np.zeros(8, "i4"))
 
 

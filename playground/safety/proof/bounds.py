@@ -12,10 +12,12 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
+from playground.analysis.slices import remove_dead_code
 from playground.ir import ops
 from playground.ir.faults import Geometry
 from playground.ir.guarantees import Guarantees
 from playground.ir.program import Program
+from playground.ir.rewriting import rewrite
 from playground.ir.types import Number
 from playground.ir.values import Value
 
@@ -76,6 +78,20 @@ def guarantees_of(program: Program, assumptions: Assumptions) -> Guarantees:
             if all(map(decider.rules_out, formulas)):
                 proved.append(op)
     return replace(found, needless=frozenset(proved))
+
+
+@lru_cache(maxsize=256)
+def without_checks(program: Program, needless: frozenset[ops.Op]) -> Program:
+    """A tile kernel loses its needless checks before it is lowered, since that replaces every op."""
+
+    def rule(op: ops.Op) -> ops.Region:
+        if op not in needless:
+            return [op]
+        return [replace(op, access=replace(op.access, checked=False))] if isinstance(op, ops.MemoryOp) else []
+
+    body = rewrite(program.body, rule)
+    remove_dead_code(body)
+    return replace(program, body=body, pinned=frozenset(_checked_part(program)[1]))
 
 
 def _always_in_range(summary: Summary) -> frozenset[Value]:

@@ -14,6 +14,7 @@ from .logic import FALSE, TRUE, all_of, between, conjuncts
 from .rewriting import Substitution
 from .smt import Script, is_beyond_z3
 from .terms import Term, constant, parts, subterms
+from .tiling import outline
 
 _STEPS_OF_A_QUERY = 1_000_000
 # Reading a formula takes z3 time, but no steps.
@@ -67,6 +68,13 @@ class Decider:
     def _work_out(self, formula: Term) -> Answer:
         if enumeration.rules_out(formula):
             return Answer.IMPOSSIBLE
+        if formula.has("position") and not formula.has("input"):
+            outlined = outline(formula)
+            formula, relaxed = simplified(outlined.exact), simplified(outlined.relaxed)
+            if formula is FALSE or enumeration.rules_out(formula):
+                return Answer.IMPOSSIBLE
+            if relaxed is not formula and self._ask(relaxed) is Answer.IMPOSSIBLE:
+                return Answer.IMPOSSIBLE
         answer = self._ask(formula)
         is_open = answer is Answer.UNDECIDED or (answer is Answer.POSSIBLE and is_beyond_z3(formula))
         if is_open and self.steps_left > 0 and not formula.has("input"):

@@ -12,6 +12,7 @@ from functools import lru_cache, reduce
 
 import numpy as np
 
+from playground.analysis.intervals import Interval
 from playground.ir.types import Array
 
 from . import bits, calls
@@ -23,6 +24,7 @@ _FEW_CASES, _MANY_CASES = 1 << 15, 1 << 21
 _FIRST_FEW = 4
 _PAIRS_FOR_A_CASE = 4
 _ROWS_AT_A_TIME = 1 << 15
+_CASES_OF_A_STEP = 256
 _LARGEST = (1 << 63) - 1
 
 
@@ -101,25 +103,50 @@ def _size(unknown: Term) -> int:
     return unknown.high - unknown.low + 1
 
 
-def _is_theirs(term: Term) -> bool:
+def is_theirs(term: Term) -> bool:
     return any(symbol.other for symbol in term.symbols)
 
 
 def _sides(equation: Term) -> tuple[Term, Term]:
     factors = parts(equation.args[0])[0]
-    theirs = from_parts(
-        {term: -factor for term, factor in factors.items() if _is_theirs(term)}, equation.data
-    )
-    return from_parts({term: factor for term, factor in factors.items() if not _is_theirs(term)}), theirs
+    theirs = from_parts({term: -factor for term, factor in factors.items() if is_theirs(term)}, equation.data)
+    return from_parts({term: factor for term, factor in factors.items() if not is_theirs(term)}), theirs
 
 
-def rules_out(formula: Term, thoroughly: bool = False) -> bool:
+def _computable(*roots: Term) -> set[Term]:
     computable: set[Term] = set()
-    for term in subterms(formula):
+    for term in (term for root in roots for term in subterms(root, computable)):
         spend(4)
         if computable.issuperset(term.args) and _fits(term):
             computable.add(term)
-    conditions = []
+    return computable
+
+
+def ranges_of(terms: Sequence[Term], guards: Sequence[Term]) -> dict[Term, Interval] | None:
+    """The values that terms take where the guards hold, for as many as can be tried. None if nowhere."""
+    computable, unknowns, chosen = _computable(*terms, *guards), dict[Term, None](), []
+    for term in terms:
+        with_its_own = unknowns | dict.fromkeys(each for each in subterms(term) if each.op == "unknown")
+        if term in computable and math.prod(map(_size, with_its_own)) <= _MANY_CASES:
+            unknowns = with_its_own
+            chosen.append(term)
+    if not chosen:
+        return {}
+    usable = [
+        guard
+        for guard in guards
+        if guard in computable and all(each in unknowns for each in subterms(guard) if each.op == "unknown")
+    ]
+    with np.errstate(all="ignore"):
+        cases = _Cases.every(list(unknowns), _MANY_CASES).where(usable)
+        spend(cases.length * len(chosen) // _CASES_OF_A_STEP)
+        if not cases.length:
+            return None
+        return {term: Interval(int((found := cases[term]).min()), int(found.max())) for term in chosen}
+
+
+def rules_out(formula: Term, thoroughly: bool = False) -> bool:
+    computable, conditions = _computable(formula), []
     for condition in conjuncts(formula):
         if condition in computable:
             conditions.append(condition)
@@ -135,7 +162,7 @@ def rules_out(formula: Term, thoroughly: bool = False) -> bool:
 def _have_no_solution(conditions: Sequence[Term], thoroughly: bool) -> bool:
     most_cases = _MANY_CASES if thoroughly else _FEW_CASES
     unknowns = {term.data[0]: term for c in conditions for term in subterms(c) if term.op == "unknown"}
-    equations = {c: _sides(c) for c in conditions if c.op == "eq" and _is_theirs(c)}
+    equations = {c: _sides(c) for c in conditions if c.op == "eq" and is_theirs(c)}
     equations = {c: sides for c, sides in equations.items() if _are_small([*parts(sides[1])[0].values()])}
     in_theirs = {symbol for _, theirs in equations.values() for symbol in theirs.symbols}
     in_equations = {

@@ -34,9 +34,12 @@ def unproved(program: Program, attempt: Attempt) -> UnprovedError:
 
 
 def _opt_out(program: Program, at: Span) -> str:
+    cell = f"start the cell with %%{program.track} --unsafe"
+    ways = f"put it inside {at.language.opt_out}, or {cell}"
+    if program.is_triton:
+        ways = f"{cell}, or launch pg.tile({program.name}, unsafe=True)"
     return (
-        f"If you are sure of it, put it inside {at.language.opt_out}, "
-        f"or start the cell with %%{program.track} --unsafe.\n"
+        f"If you are sure of it, {ways}.\n"
         "The simulator still checks it there, and so does trace(). Nothing was launched."
     )
 
@@ -47,7 +50,7 @@ class _RefusalMessage:
         self.candidate: CandidateRace = open_candidate.candidate
         self.is_undecided = open_candidate.answer is Answer.UNDECIDED
         self.span = self.candidate.ops[0].span
-        self.party = "block" if program.track == "tile" else "thread"
+        self.party = self.span.language.block_word if program.track == "tile" else "thread"
 
     def error(self) -> UnprovedError:
         is_access = self.candidate.kind in ("race", "duplicate")
@@ -147,6 +150,8 @@ class _RefusalMessage:
             return ""
         if self.candidate.kind == "race" and not any(a.has("thread", "block", "guess") for a in addresses):
             return f"Every {self.party} that gets here uses the same elements. Use {atomic}."
+        if self.program.is_triton:
+            return ""
         if self.party == "block":
             return f"{keeps}, declare it as Partition."
         is_guess = any(address.has("guess") for address in addresses) or self.candidate.formula.has("guess")

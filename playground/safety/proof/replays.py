@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from playground.diagnostics import Span
 from playground.ir import ops
 from playground.ir.program import Program
 from playground.ir.rewriting import only, rewrite
@@ -37,6 +38,12 @@ def replayable_slice(program: Program, candidate: CandidateRace) -> Program | No
         if (view := view_of(op)) and storage_of(candidate.buffer) in map(storage_of, view.buffers)
     ]
     return _as_program(program, neighbours, barriers) or _as_program(program, candidate.ops, barriers)
+
+
+def slice_of_line(program: Program, span: Span) -> Program | None:
+    """The accesses and checks that were written there. None if they depend on data."""
+    here = (op for op in program.all_ops if op.span == span)
+    return _as_program(program, [op for op in here if isinstance(op, ops.Check) or place_of(op)], ())
 
 
 def _needs_data(op: ops.Op, part: ProofSlice) -> bool:

@@ -136,3 +136,4 @@ class ViewFrame:
     views: Sequence[str] = ()
     grid: Sequence[int] = (1, 1, 1)
     block: Sequence[int] = (1, 1, 1)
+    block_word: str = "block"

@@ -13,7 +13,7 @@ from playground.widgets.palette import OWNER_COLOURS
 from playground.widgets.wording import dimensions, subscript
 
 from .drawing import CHOSEN, EMPTY, NEVER, ON_CELL, PLOT_WIDTH, ROW_TICK, Drawing, Pen, colour_of
-from .frame import Choice, Control, NumberControl, options, within
+from .frame import Choice, Control, NumberControl, Option, OptionGroup, within
 from .panels import BORDER, PADDING, REPEATED, Panel, Spelling
 from .sheet import NOBODY, Cells, Sheet, Window, around, lay_out, whole, zoom_sizes
 from .subject import Subject
@@ -41,7 +41,9 @@ def draw_scales(
     levels, element = zoom_sizes(outer), _focus(usage, choice)
     zoom = within(choice.zoom, len(levels), _first_zoom(subject, usage, levels))
     window = around(outer, element, levels[zoom])
-    painter = _ScalePainter(drawing, usage, block, fragment, element if choice.element == element else None)
+    painter = _ScalePainter(
+        drawing, usage, block, fragment, element if choice.element == element else None, subject.block_word
+    )
     if zoom:
         painter.locator(outer, window)
     height = _MAIN_HEIGHT - 70 if usage.verb == "held" or zoom > 0 else _MAIN_HEIGHT
@@ -52,7 +54,12 @@ def draw_scales(
     panel, names_threads = painter.main(sheet, owned, colouring)
     if not names_threads and usage.users.total:
         painter.close_up(panel, window, element, colouring)
-    controls: list[Control] = [options("Colour by", "colouring", colourings, colouring)]
+    controls: list[Control] = [
+        OptionGroup(
+            "Colour by",
+            [Option(painter.noun(each), {"colouring": each}, each == colouring) for each in colourings],
+        )
+    ]
     if len(levels) > 1:
         reading = f"{usage.name}{subscript(window)}" if zoom else "whole"
         controls.append(NumberControl("Zoom", "zoom", zoom, len(levels) - 1, reading=reading))
@@ -106,9 +113,13 @@ class _ScalePainter:
     block: int
     fragment: Shape | None
     pinned: Shape | None
+    block_word: str
     # Whether some cell drawn so far is used more than once.
     _is_shared: bool = False
     _is_dotted: bool = False
+
+    def noun(self, colouring: str) -> str:
+        return self.block_word if colouring == "block" else colouring
 
     def locator(self, outer: Window, window: Window) -> None:
         drawing, usage = self.drawing, self.usage
@@ -124,7 +135,9 @@ class _ScalePainter:
         panel.edge()
         panel.outline_window(window)
         usage.make_pointable(drawing, f"All of {usage.name}", sheet, owned, colouring, block=self.block)
-        shown = "Blue marks the blocks that were traced" if usage.is_partial else f"Coloured by {colouring}"
+        shown = f"Coloured by {self.noun(colouring)}"
+        if usage.is_partial:
+            shown = f"Blue marks the {self.block_word}s that were traced"
         drawing.paragraph(
             f"All of {usage.name}. {shown}. The dashed box is enlarged below; click to move it."
         )
@@ -143,10 +156,10 @@ class _ScalePainter:
         if names_threads:
             key.append(([], f"each number is {self._numbers()}"))
         if divided and colouring != "block":
-            key.append(([], "dark lines divide blocks"))
+            key.append(([], f"dark lines divide {self.block_word}s"))
         if self.fragment:
             key.append(([], f"dark lines divide fragments of {dimensions(self.fragment)}"))
-        drawing.key(_colour_key(ids, colouring, not names_owners) + key)
+        drawing.key(_colour_key(ids, self.noun(colouring), not names_owners) + key)
         if sheet.is_overview:
             every = ", ".join(f"::{step}" if step > 1 else ":" for step in sheet.steps)
             drawing.paragraph(f"The colours are those of the sample [{every}]; zoom in for the rest.")
@@ -160,7 +173,7 @@ class _ScalePainter:
         above.outline_window(window)
         colouring = "lane" if in_registers else colouring
         drawing.paragraph(
-            f"The dashed box, coloured by {colouring}. Each number is {self._numbers()}.", gap=4
+            f"The dashed box, coloured by {self.noun(colouring)}. Each number is {self._numbers()}.", gap=4
         )
         room = drawing.room(_MAIN_HEIGHT)
         sheet = lay_out(usage.shape, window, room, (PLOT_WIDTH / columns, 15 if rows > 4 else 19))
@@ -237,7 +250,7 @@ class _ScalePainter:
             # blocks modulo a prime tells neighbours apart and keeps the ids within 32 bits.
             ids = np.where(ids == NOBODY, ids, (owned.block % 65521) * np.int32(period) + ids)
         spellings: list[Spelling] = [
-            lambda owner: f"{noun} {owner % period}",
+            lambda owner: f"{self.noun(noun)} {owner % period}",
             lambda owner: str(owner % period),
         ]
         font = replace(ON_CELL, backed=bool(self.fragment) or self._is_dotted)

@@ -66,17 +66,21 @@ class Subject:
     def name_site(self, site: Site) -> str:
         return f"{self.name_line(site.span).capitalize()}, {site.kind} {site.buffer.name}"
 
+    @property
+    def block_word(self) -> str:
+        return self.recording.geometry.block_word
+
     def name_block(self, block: int) -> str:
         geometry = self.recording.geometry
-        flat = f"block {block}"
-        return flat if geometry.grid[0] == geometry.blocks else f"{flat} {geometry.name_block(block)[6:]}"
+        flat, coordinates = f"{self.block_word} {block}", geometry.name_block(block).partition(" ")[2]
+        return flat if geometry.grid[0] == geometry.blocks else f"{flat} {coordinates}"
 
     def block_of(self, choice: Choice, default: int = 0) -> int:
         return within(choice.block, self.recording.geometry.blocks, default)
 
     def block_control(self, block: int) -> list[Control]:
-        last = self.recording.geometry.blocks - 1
-        return [NumberControl("Block", "block", block, last, {"element": None} | RESTART)] if last > 0 else []
+        last, name = self.recording.geometry.blocks - 1, self.block_word.capitalize()
+        return [NumberControl(name, "block", block, last, {"element": None} | RESTART)] if last > 0 else []
 
     def chip_control_if_it_matters(self) -> list[Control]:
         return [self.chip_control()] if self.depends_on_chip else []
@@ -87,9 +91,9 @@ class Subject:
         return options("Chip", "arch", chips, arch or f"sm_{shown}", site=None, request=None)
 
     def replay_notes(self, journal: Journal) -> list[str]:
-        recording, notes = self.recording, []
+        recording, notes, block = self.recording, [], self.block_word
         if not journal.reached_end:
-            notes.append(f"The block is followed for its first {len(journal.visits):,} lines only.")
+            notes.append(f"The {block} is followed for its first {len(journal.visits):,} lines only.")
         if recording.blocks_communicate and not recording.replays_all_blocks:
-            notes.append("The block is replayed alone, so it sees nothing that other blocks write.")
+            notes.append(f"The {block} is replayed alone, so it sees nothing that other {block}s write.")
         return notes

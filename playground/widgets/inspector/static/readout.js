@@ -24,7 +24,7 @@ export function nameThread(frame, thread) {
 export function describeCell(frame, { name, verb, tile, copies, is_partial: isPartial }, facts, lines) {
   const { index, block, thread, count, register } = facts;
   const element = `${name}[${index.join(", ") || "()"}]`;
-  if (count < 0) return `${element} is outside the array: padding of ${spellTile(index, tile)}.`;
+  if (count < 0) return `${element} is outside the array${tile ? `: padding of ${spellTile(index, tile)}` : ""}.`;
   if (verb === "held") {
     const others =
       copies > 1 ? ` ${copies - 1} more ${copies > 2 ? "threads hold" : "thread holds"} a copy.` : "";
@@ -33,7 +33,7 @@ export function describeCell(frame, { name, verb, tile, copies, is_partial: isPa
   const subject = tile ? `${element}, in ${spellTile(index, tile)},` : element;
   if (count === 0) return `${subject} is ${isPartial ? `not ${verb} in what was traced` : `never ${verb}`}.`;
   const where = lines.length > 0 ? ` at ${[...new Set(lines)].join(" and ")}` : "";
-  const owner = `block ${spellId(block, frame.grid)}, ${nameThread(frame, thread)}`;
+  const owner = `${frame.block_word} ${spellId(block, frame.grid)}, ${nameThread(frame, thread)}`;
   if (count === 1) return `${subject} is ${verb}${where} by ${owner}.`;
   return `${subject} is ${verb} ${formatCount(count)} times${where}; the lowest is ${owner}.`;
 }

@@ -53,7 +53,8 @@ def frame_of(trace: Trace, choice: Choice) -> ViewFrame:
     return replace(
         frame,
         notes=[*frame.notes, *shown.notes],
-        title=f"{shown.kernel}: {geometry(shown.grid, shown.block)}",
+        title=f"{shown.kernel}: {geometry(shown.grid, shown.block, subject.block_word)}",
+        block_word=subject.block_word,
         view=view,
         views=trace.views,
         grid=shown.grid,

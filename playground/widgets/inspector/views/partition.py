@@ -14,6 +14,7 @@ from playground.ir.tile_indices import PIECE_NUMBER, axes_fastest_first
 from playground.ir.types import Array, Buffer, Shape, ceil_div
 from playground.simulator.journal import AccessRecord
 from playground.tracing.trace import TracedArray
+from playground.widgets.inspector import masked
 from playground.widgets.inspector import usage as usages
 from playground.widgets.inspector.arrangement import arrange
 from playground.widgets.inspector.drawing import (
@@ -41,6 +42,11 @@ from playground.widgets.wording import dimensions, subscript
 _MOST_ARRAYS = 9
 _PALE = 0.42
 _MARKS = ((NEVER, (0, 0), "never written"), (REPEATED, (2, math.inf), "written more than once"))
+_FADED = Pen("paper", opacity=0.75)
+_SKIPPED = (
+    (Pen("muted", opacity=0.45), "masked off: its pointers go there, but nothing is moved", False),
+    (Pen("error"), "outside the array, and not masked", True),
+)
 _ON_PAPER = replace(ON_CELL, tone="muted")
 
 
@@ -63,7 +69,8 @@ def partition_frame(subject: Subject, choice: Choice) -> ViewFrame:
     journal = subject.recording.journal(_chosen_block(subject, choice, arrays[0]), as_written=True)
     work = _work(subject, choice, journal.block, journal.uses)
     marks: dict[Pen, str] = {}
-    for array, (sheet, room) in zip(shown, arrange(shown), strict=True):
+    laid_out = [_with_room_for_masks(subject, array, work) for array in shown]
+    for array, (sheet, room) in zip(shown, arrange(laid_out), strict=True):
         marks |= _draw_array(drawing, subject, array, sheet, room, work)
     colour, block = colour_of(work.block), subject.name_block(work.block)
     key = [([Pen(colour)], f"read by {block} in this step" if work.steps else f"read by {block}")]
@@ -80,7 +87,18 @@ def partition_frame(subject: Subject, choice: Choice) -> ViewFrame:
     if shown != arrays:
         notes.append(f"{count_of(len(arrays) - len(shown), 'more array')} in the Ownership view.")
     hint = "Click a tile of the output to highlight the tiles that its block reads."
+    if subject.recording.build.source.is_triton:
+        hint = "Click an element to see all that its program loads and stores."
     return ViewFrame(_caption(subject, arrays[0]), drawing, controls, hint, notes=notes)
+
+
+def _with_room_for_masks(subject: Subject, array: TracedArray, work: _BlockAccesses) -> TracedArray:
+    """For laying out: the array as one tile that also covers the pointers beyond its edges."""
+    if not subject.recording.build.source.is_triton:
+        return array
+    placed = subject.recording.inputs.arrays[array.name]
+    beyond = [masked.skipped(work.ever, placed, is_fault) for is_fault in (False, True)]
+    return replace(array, tile=masked.extents_with(array.shape, np.concatenate(beyond, axis=1)))
 
 
 def _counts(array: TracedArray) -> Shape:
@@ -116,6 +134,9 @@ def _has_a_block_for_each_tile(subject: Subject, array: TracedArray) -> bool:
 
 def _caption(subject: Subject, array: TracedArray) -> str:
     name = str(usages.of_global(subject, array, array.written))
+    if subject.recording.build.source.is_triton:
+        verb = "stores to" if array.written else "loads"
+        return f"Each element of {name} has the colour of the program that {verb} it."
     if array.tile is None:
         return f"{name} is not cut into tiles: blocks use it element by element."
     counts = _counts(array)
@@ -137,6 +158,9 @@ def _chosen_block(subject: Subject, choice: Choice, output: TracedArray) -> int:
     if choice.element and clicked.name == choice.array and _has_a_block_for_each_tile(subject, clicked):
         tile = np.floor_divide(choice.element, clicked.tile or 1)
         return int(_block_of(list(tile), clicked))
+    if subject.recording.build.source.is_triton:
+        # The last program is the one that most needs its mask.
+        return subject.block_of(choice, subject.recording.geometry.blocks - 1)
     return subject.block_of(
         choice, max(grid[0] // 4, 1) + grid[0] * (grid[1] // 2 if grid[1] > 3 and grid[0] > 1 else 0)
     )
@@ -177,7 +201,7 @@ def _draw_array(
     panel, owned, buffer = Panel(drawing, sheet, array.tile), usage.on(sheet), usage.placed.buffer
     read, written = (_elements(usage, work.now, buffer, writes) for writes in (False, True))
     panel.blank()
-    marks = {}
+    marks, is_triton = {}, subject.recording.build.source.is_triton
     if array.written:
         blocks = _owners(subject, array, sheet, owned, panel.inside)
         panel.colour(blocks)
@@ -188,11 +212,23 @@ def _draw_array(
         coloured = blocks >= 0
     else:
         blocks, coloured = None, sheet.holding(read)
+        if is_triton and usage.counts.max() == 1:
+            panel.colour(owned.block)
+            panel.fill(_FADED, (owned.block >= 0) & (owned.block != work.block))
+            marks[Pen(colour_of(work.block + 1), opacity=1 - _FADED.opacity)] = "read by another program"
         if len(work.steps) > 1:
             ever = sheet.holding(_elements(usage, work.ever, buffer, False))
             panel.fill(Pen(colour_of(work.block), opacity=_PALE), ever, least=3)
         panel.fill(Pen(colour_of(work.block)), coloured, least=7)
+    for pen, meaning, is_fault in _SKIPPED if is_triton else ():
+        uses = work.ever if is_fault else work.now
+        if (marked := sheet.holding(masked.skipped(uses, usage.placed, is_fault))).any():
+            panel.fill(pen, marked, least=3)
+            marks[pen] = meaning
     panel.grid()
+    if is_triton and array.written and panel.divide(BORDER, owned.block):
+        highest = subject.recording.geometry.blocks - 1
+        panel.name_regions(owned.block, [lambda block: f"program {block}", str], longest=highest)
     if array.tile:
         panel.divide(BORDER if array.written else TILE_BORDER, sheet.tile_ids(array.tile))
         _name_tiles(panel, array, blocks, coloured)
@@ -209,9 +245,10 @@ def _draw_array(
         for verb, found in (("reads", read), ("writes", written))
         if found.size
     ]
-    action = (
-        f"block {work.block} {' and '.join(actions)}" if actions else f"not used by block {work.block} here"
-    )
+    block = f"{subject.block_word} {work.block}"
+    action = f"{block} {' and '.join(actions)}" if actions else f"not used by {block} here"
+    if is_triton and (count := masked.skipped(work.now, usage.placed).shape[1]):
+        action += f"; {count:,} masked"
     reuse = usage.users.total / math.prod(array.shape)
     if not array.written and not usage.is_partial and reuse >= 1.5:
         action += f"; reuse {round(reuse, 1):g}\N{MULTIPLICATION SIGN}"
@@ -229,7 +266,7 @@ def _draw_title(drawing: Drawing, usage: Usage, action: str, room: Box) -> None:
         drawing.label(HEADING, left, top - 26, title)
         width = min(right + 30, WIDTH) - left
         # If the text is too long, the block's name is dropped first, since the legend has it too.
-        action = action if text_width(action, QUIET) <= width else re.sub(r"^block \d+ ", "", action)
+        action = action if text_width(action, QUIET) <= width else re.sub(r"^\w+ \d+ ", "", action)
         drawing.label(QUIET, left, top - 10, shortened(action, QUIET, width))
     else:
         drawing.label(HEADING, left, top - 10, title)

@@ -166,7 +166,8 @@ def _draw_element(drawing: Drawing, region: FocusRegion, witness: Witness, heigh
         Spot(box, f"Both {first.name} and {second.name} use {witness.element}.", ["element"], ["element"])
     )
     same_block = first.block == second.block
-    why = "No barrier lies between the two red steps" if same_block else "No barrier orders two blocks"
+    blocks = f"{first.moments[0].span.language.block_word}s"
+    why = "No barrier lies between the two red steps" if same_block else f"No barrier orders two {blocks}"
     drawing.paragraph(
         f"Time runs down, but each side goes at its own pace. {why}, so either may come first.", TEXT
     )

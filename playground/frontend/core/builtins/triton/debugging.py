@@ -58,6 +58,12 @@ def _debug_barrier(b: Builder) -> None:
     """A program's accesses always happen in the order in which they are written."""
 
 
+@tl("gdc_wait", module="extra")
+@tl("gdc_launch_dependents", module="extra")
+def _dependent_launch(b: Builder) -> None:
+    """A launch starts only when the one before it has ended, so there is nothing to wait for."""
+
+
 @tl("is_cuda", module="target_info")
 def _is_cuda(b: Builder) -> bool:
     return True

@@ -40,7 +40,6 @@ _LEFT_OUT = {
     ),
     "this 8-bit float": ("float8e4b15 float8e4b8 float8e5b16", "Use tl.float8e4nv or tl.float8e5."),
     "Philox with a counter of your own": ("philox philox_impl", "Use tl.randint4x(seed, offsets)."),
-    "dependent launches": ("gdc_wait gdc_launch_dependents", "Leave it out."),
     "the clocks or the threads of a block": ("globaltimer smid num_threads num_warps", "Use a %%simt cell."),
     "Gluon": ("gluon experimental", ""),
 }
