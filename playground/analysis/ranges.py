@@ -46,8 +46,10 @@ class Ranges:
         block: Dim3 | None,
         inputs: Inputs | None = None,
         never_overflow: Container[Value] = (),
+        never_negative: Container[Value] = (),
     ) -> None:
         """`never_overflow` holds the results that the caller knows, or assumes, to fit in their dtypes."""
+        self._never_negative = never_negative
         self._program, self._block, self._never_overflow = program, block, never_overflow
         self._inputs = {key: Interval(*known) for key, known in (inputs or {}).items()}
         self._known: dict[Value, Interval] = {
@@ -173,6 +175,8 @@ class Ranges:
             case ops.Pure(result) | ops.Collective(result) | ops.BarrierVote(result) if _is_tracked(result):
                 limits = whole(result.dtype)
                 exact = self._exact(op) or limits
+                if result in self._never_negative:
+                    exact = exact.intersect(Interval(0, limits.high))
                 if limits.contains(exact) or result in self._never_overflow:
                     self._known[result] = limits.intersect(exact)
                 else:
@@ -341,7 +345,8 @@ def for_any_launch(program: Program) -> Ranges:
         if value.multiple_of > 1
     }
     exact = {value for value, each in program.speculations.items() if each.claim == "fits in 32 bits"}
-    return Ranges(program, None, sizes, exact)
+    natural = {value for value, each in program.speculations.items() if each.claim == "is not negative"}
+    return Ranges(program, None, sizes, exact, natural)
 
 
 def _widened(old: Interval | None, new: Interval, limits: Interval) -> Interval:

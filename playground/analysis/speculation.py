@@ -19,6 +19,7 @@ from playground.ir.walk import operands
 
 from .intervals import Interval, whole
 from .ranges import Ranges
+from .slices import data_slice
 
 
 def size_class(number: int) -> Interval:
@@ -32,8 +33,17 @@ def refuted(
 ) -> frozenset[Speculation]:
     if not program.speculations:
         return frozenset()
-    numbers = (scalars.get(value, 0) for value in _integer_inputs(program))
-    return _refuted(program, block, tuple(size_class(int(number)) for number in (*grid, *numbers)))
+    exact = exact_inputs(program)
+    numbers = [(blocks, program.is_triton) for blocks in grid]
+    numbers += [(int(scalars.get(value, 0)), value in exact) for value in _integer_inputs(program)]
+    return _refuted(program, block, tuple(Interval(n, n) if is_exact else size_class(n) for n, is_exact in numbers))
+
+
+@lru_cache(maxsize=256)
+def exact_inputs(program: Program) -> frozenset[Value]:
+    """The inputs that are analysed as the very numbers that they are. A Triton kernel works out its tile from
+    its sizes, and only those numbers show that `blocks - first_block`, say, is not negative."""
+    return data_slice(program.dependence, program.speculations).needed if program.is_triton else frozenset()
 
 
 def _integer_inputs(program: Program) -> list[Value]:

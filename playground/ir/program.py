@@ -84,8 +84,6 @@ class Program:
     speculations: dict[Value, Speculation] = field(default_factory=dict)
     # The results of what its dialect allows, but a trace points out.
     slips: dict[Value | None, Slip] = field(default_factory=dict)
-    # It has lost the checks that a launch cannot fail, so that launch may not be repeated with these changed.
-    pinned: frozenset[Value] = frozenset()
     unrolled_loops: tuple[list[UnrolledIteration], ...] = ()
     # The arguments of a `__launch_bounds__` that the user wrote.
     launch_bounds: tuple[int, ...] = ()

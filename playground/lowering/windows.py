@@ -32,7 +32,7 @@ from playground.ir.walk import operands, substitute
 
 
 def raise_windows(program: Program) -> Program:
-    if not (gathers := _gathered_operands(program)):
+    if not (gathers := gathered_operands(program)):
         return program
     program = replace(
         program, body=rewrite(program.body, lambda op: _split_check(op) if op in gathers else [op])
@@ -43,7 +43,7 @@ def raise_windows(program: Program) -> Program:
     return replace(program, body=body)
 
 
-def _gathered_operands(program: Program) -> set[ops.Op]:
+def gathered_operands(program: Program) -> set[ops.Op]:
     if not (gathers := {op for op in program.all_ops if isinstance(op, ops.Load) and op.result.shape}):
         return set()
     tiles = [tile for op in program.all_ops if isinstance(op, ops.Mma) for tile in (op.a, op.b)]
@@ -69,7 +69,7 @@ class _Raiser(Rewriter):
     def __init__(self, program: Program) -> None:
         super().__init__(IRBuilder(program.span, "tile", program.index_dtype))
         self.program, self.progressions = program, Progressions(program)
-        self.gathers = _gathered_operands(program)
+        self.gathers = gathered_operands(program)
         self.replaced_checks: set[ops.Op] = set()
 
     def visit(self, op: ops.Op) -> None:
@@ -130,9 +130,9 @@ class _Raiser(Rewriter):
             return None
         masks = [each for each in boxes.conjuncts(op.access.mask) if not self.is_bound(each, op)]
         form, box = boxes.affine(op.access.indices[0], ignoring_wraps=True), boxes.box(masks)
-        # An access that is proved to stay inside has neither a check nor bounds in its mask.
-        is_proved = self.program.is_triton and masks == list(boxes.conjuncts(op.access.mask))
-        check = None if is_proved else self.check_of(op, masks)
+        check = self.check_of(op, masks)
+        # With no check and no bounds in its mask, the launch has shown that the offsets are in the array.
+        is_proved = len(masks) == len(list(boxes.conjuncts(op.access.mask))) and self.program.is_triton
         if form is None or box is None or not (check or is_proved):
             return None
         axes = sorted(form.strides, key=lambda axis: form.strides[axis].constant == 1)
@@ -157,18 +157,20 @@ class _Raiser(Rewriter):
             count = b.apply("min", self.computed(extent - start), shape[axis])
             is_wanted = b.both(is_wanted, b.apply("gt", count, 0))
             last = b.apply("add", last, b.apply("mul", b.apply("sub", count, 1), self.computed(stride)))
-        starts_inside = b.apply("ge", first, 0)
-        is_inside = b.both(starts_inside, b.apply("lt", last, array.shape[0]))
+        valid = self.all_hold(box.conditions, array.valid)
         if check:
+            starts_inside = b.apply("ge", first, 0)
+            is_inside = b.both(starts_inside, b.apply("lt", last, array.shape[0]))
             outlier = b.cast(b.select(starts_inside, last, first), op.access.indices[0].dtype)
             check_of_box = replace(check, condition=b.either(b.apply("not", is_wanted), is_inside))
             self.keep(substitute(check_of_box, lambda value: outlier if value.shape else value))
             self.replaced_checks.add(check)
+            valid = b.both(is_wanted, is_inside)
 
         def indices(polynomials: Sequence[Polynomial]) -> tuple[Value, ...]:
             return tuple(self.computed(each, i32) for each in polynomials)
 
-        start, valid = b.plus(array.offset, self.computed(offset, i32)), b.both(is_wanted, is_inside)
+        start = b.plus(array.offset, self.computed(offset, i32))
         view = View(array.name, array.base, start, indices(extents), indices(strides), valid)
         return ops.Window(
             view, indices(origin), tuple(shape[axis] for axis in axes), True, op.access.unsafe

@@ -28,6 +28,7 @@ from playground.lowering import lower, plain_addresses
 from playground.lowering.arithmetic.approximation import approximate
 from playground.lowering.arithmetic.sums import fuse_sums
 from playground.lowering.final import finalise
+from playground.lowering.idle import idle_arithmetic, without_idle_ops
 from playground.lowering.mapping import map_pieces
 from playground.lowering.padding import has_padding
 from playground.lowering.scheduling.flat import ElementwiseKernel, find_elementwise, flattened
@@ -37,7 +38,7 @@ from playground.lowering.scheduling.scheduler import schedule_blocks
 from playground.lowering.scheduling.survey import MainLoop, find_main_loop
 from playground.lowering.simt import lower_threads, with_lowered_loads
 from playground.safety.proof.assumptions import Assumptions
-from playground.safety.proof.bounds import guarantees_of, without_checks
+from playground.safety.proof.bounds import guarantees_of
 from playground.safety.proof.tickets import with_negative_tickets_as_faults
 
 from .arrays import ArrayArgument
@@ -45,6 +46,7 @@ from .cache import cached_build
 from .progress import compiling
 
 _MOST_EXACT_VARIANTS = 32
+_MOST_EXACT_PROOFS = 256
 
 
 _LONGEST_LOG = 4000
@@ -88,6 +90,8 @@ class Build:
     scheduled_source: Program | None = None
     _schedules: dict[Variant, Build] = field(default_factory=dict)
     _regroupings: dict[Regrouping, Build | None] = field(default_factory=dict)
+    # What was lowered, if that is `source` without the checks and masks that the launch does not need.
+    trimmed: Program | None = None
 
     @property
     def traced(self) -> Program:
@@ -109,7 +113,7 @@ class Build:
         return self._main_loop(is_brief=True) if is_ours and self.source.has(ops.Mma) else None
 
     def _main_loop(self, is_brief: bool) -> MainLoop | None:
-        program = self.source
+        program = self.trimmed or self.source
         return find_main_loop(program if has_padding(program) else plain_addresses(program, is_brief))
 
     def scheduled(self, variant: Variant) -> Build:
@@ -137,7 +141,7 @@ class Build:
         if (key := replace(regrouping, shape=(0,) * len(regrouping.shape))) not in self._regroupings:
             start, lowered = time.perf_counter(), None
             if key.kind == "packed":
-                lowered = packed(lower(self.source, self.target, key.warps), key.per_block)
+                lowered = packed(lower(self.trimmed or self.source, self.target, key.warps), key.per_block)
             elif key.kind == "ordered":
                 lowered = ordered(self.lowered, len(key.shape))
             elif self.elementwise and (program := flattened(self.elementwise, key.per_block, key.run)):
@@ -249,10 +253,10 @@ class Builds:
         self._programs: dict[Hashable, Program] = {}
         # For each program, the one that serves the launches in which no tile overhangs.
         self.without_masks: dict[Program, Program] = {}
-        self._proved: dict[Program, dict[Assumptions, Program]] = defaultdict(dict)
         self._builds: dict[Hashable, Build] = {}
         # The signature and the band that each program was specialised for.
         self.made_for: dict[Program, tuple[Signature, int | None]] = {}
+        self._idle_ops: dict[Program, dict[Assumptions, frozenset[ops.Op]]] = defaultdict(dict)
         self._seconds: dict[Program, float] = defaultdict(float)
 
     @cached_property
@@ -274,23 +278,31 @@ class Builds:
                 self._seconds[each] = time.perf_counter() - start
         return program
 
-    def without_needless_checks(self, program: Program, launch: Assumptions) -> Program:
-        """Each launch's sizes cost a proof, so a kernel that meets many sizes keeps its checks."""
-        known = self._proved[program]
-        if launch not in known and len(known) < _MOST_EXACT_VARIANTS:
-            needless = guarantees_of(program, launch).needless
-            known[launch] = lean = without_checks(program, needless) if needless else program
-            self.made_for[lean], self._seconds[lean] = self.made_for[program], self._seconds[program]
-        return known.get(launch, program)
+    def idle_ops(self, program: Program, launch: Assumptions) -> frozenset[ops.Op]:
+        """Those that a launch of these very sizes does not need. Each size costs a proof, so few are tried."""
+        known = self._idle_ops[program]
+        if launch not in known and len(known) < _MOST_EXACT_PROOFS:
+            numbers = {quantity: launch.unknowns[at].low for quantity, _, at in launch.multiples}
+            known[launch] = guarantees_of(program, launch).needless | idle_arithmetic(program, numbers)
+        return known.get(launch, frozenset())
 
-    def build(self, program: Program, options: CompileOptions, target: Target, block: Dim3 | None) -> Build:
-        key = program, options, target, block
+    def build(
+        self,
+        program: Program,
+        options: CompileOptions,
+        target: Target,
+        block: Dim3 | None,
+        idle_ops: frozenset[ops.Op] = frozenset(),
+    ) -> Build:
+        key = program, options, target, block, idle_ops
         if key not in self._builds and (other := OTHER_COMPILERS.get(options.compiler)):
             self._builds[key] = other(self, program, options, target)
         if (build := self._builds.get(key)) is None:
             start = time.perf_counter()
             with compiling(program.name, "assigning the work to threads", self._seconds[program]):
-                lowered, block = lower_for(program, options, target, block)
+                trimmed = without_idle_ops(program, idle_ops) if idle_ops else None
+                lowered, block = lower_for(trimmed or program, options, target, block)
             seconds = self._seconds[program] + time.perf_counter() - start
             build = self._builds[key] = Build(program, lowered, options, target, block, seconds)
+            build.trimmed = trimmed
         return build

@@ -10,6 +10,7 @@ from typing import Any
 from playground.analysis import speculation
 from playground.diagnostics import LaunchError
 from playground.frontend.core.overhang.launches import can_overhang, require_long_enough
+from playground.ir import ops
 from playground.ir.faults import Geometry
 from playground.ir.program import Program
 from playground.ir.signature import ArrayFacts, Header, Signature
@@ -55,10 +56,11 @@ def choose_build(
         scalars = _scalars(program, arguments)
         require_long_enough(program, scalars)
         program = program if can_overhang(program, scalars) else builds.without_masks[program]
-        if program.is_triton and options.checks and grid and max(reaches, default=0) >= _WORTH_AN_EXACT_PROOF:
-            exact = class_of_launch(program, Geometry(grid, (1, 1, 1)), scalars, is_exact=True)
-            program = builds.without_needless_checks(program, exact)
-        return builds.build(program, options, target, block).for_arrays(arguments.arrays)
+        idle = frozenset[ops.Op]()
+        if program.is_triton and grid and all(grid) and max(reaches, default=0) >= _WORTH_AN_EXACT_PROOF:
+            launch = class_of_launch(program, Geometry(grid, (1, 1, 1)), scalars, is_exact=True)
+            idle = builds.idle_ops(program, launch)
+        return builds.build(program, options, target, block, idle).for_arrays(arguments.arrays)
     build = builds.build(program, options, target, block)
     if not (options.checks or program.is_cpp) or grid is None or block is None:
         return build

@@ -15,13 +15,14 @@ from typing import Any
 
 import numpy as np
 
-from playground.analysis.speculation import size_class
+from playground.analysis.speculation import exact_inputs, size_class
 from playground.ir.signature import Facts, Parameter
 from playground.ir.types import Buffer
 from playground.ir.values import Value
 from playground.safety.contracts import mentions
 from playground.safety.ownership import outputs_of
 from playground.safety.proof.assumptions import Assumptions
+from playground.safety.proof.bounds import deciding_inputs
 
 from . import proofs, tensor_maps
 from .arrays import ALIGNMENT
@@ -181,8 +182,9 @@ def _assumed(plan: Plan) -> list[Assumptions]:
 def _is_pinned(plan: Plan, name: str) -> bool:
     """Whether a new value of this scalar needs the full checks: the contract names it, or the order of a
     pipeline was checked by a concrete run, which does not say what it depended on, or the launch's
-    schedule was chosen for the length of a loop that it bounds, or checks were dropped for this value."""
-    if plan.build.source.parameters[name] in plan.build.source.pinned:
+    schedule was chosen for the length of a loop that it bounds, or it is part of a Triton kernel's addresses."""
+    source = plan.build.source
+    if source.is_triton and source.parameters[name] in (*deciding_inputs(source), *exact_inputs(source)):
         return True
     main = plan.build.unscheduled and plan.build.unscheduled.main_loop
     if main and plan.build.source.parameters[name] in main.bounds.needed:

@@ -90,10 +90,10 @@ def _access(b: Builder, pointer: PointerTile, offset: Value, mask: Value, write:
     access = indexing.element(b, array, [b.broadcast(offset, shape)], write)
     if (is_own := _is_own(b, pointer.gaps, access.indices[0])) is not TRUE:
         is_outside = b.apply("not", arrays.within(b, access.indices[0], array.shape[0]))
-        is_own = b.either(is_outside, is_own)
+        is_harmless = b.either(b.apply("not", mask), b.either(is_outside, is_own))
         b.emit(
             ops.Check,
-            b.either(b.apply("not", mask), is_own),
+            is_harmless,
             "index",
             (
                 f"{array.name} + ",
@@ -103,7 +103,7 @@ def _access(b: Builder, pointer: PointerTile, offset: Value, mask: Value, write:
             verb="writes it" if write else "reads it",
             hint="The array is not contiguous. Use its own strides, and mask each axis by its own length.",
         )
-        mask = b.both(mask, is_own) if write else mask
+        mask = b.both(mask, is_harmless) if write else mask
     return replace(access, mask=TRUE if mask.constant else mask)
 
 

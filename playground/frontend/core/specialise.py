@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from playground.analysis.slices import remove_dead_code
+from playground.analysis.slices import data_slice, remove_dead_code
 from playground.diagnostics import CompileError, Span
-from playground.ir import tile_indices
+from playground.ir import ops, tile_indices
 from playground.ir.calls import CallRecord
+from playground.ir.dependence import Dependence
 from playground.ir.program import Program
 from playground.ir.signature import (
     ArrayAnnotation,
@@ -21,11 +22,12 @@ from playground.ir.signature import (
     Parameter,
     ScalarFacts,
     Signature,
+    Speculation,
 )
 from playground.ir.types import CompoundDType, DType, Type, f64, i32, i64
 from playground.ir.values import Value, View
 from playground.ir.verify import verify
-from playground.ir.walk import result_of, walk
+from playground.ir.walk import operands, place_of, result_of, walk
 
 from . import allocation, pointer_tiles
 from .builder import Builder
@@ -36,6 +38,7 @@ from .joins import Names
 from .lookup import Dependencies
 from .overhang.divisors import excuse_padded_divisors
 from .semantics import PLAIN, Semantics
+from .triton import TRITON
 
 _NO_ARGUMENTS = Signature(())
 
@@ -151,13 +154,23 @@ def specialise(
             launch_bounds=header.contract.launch_bounds if header.contract else (),
             slips=b.slips,
             unrolled_loops=tuple(b.unrolled_loops),
-            speculations={
-                value: b.speculations[value]
-                for value in map(result_of, walk(b.region))
-                if value in b.speculations
-            },
+            speculations=_speculations(b),
         )
         return verify(program)
+
+
+def _speculations(b: Builder) -> dict[Value, Speculation]:
+    """Triton's integers wrap, so there a speculation matters only on the way to an address or a loop."""
+    values: Iterable[Value | None] = map(result_of, walk(b.region))
+    if b.semantics is TRITON:
+        roots = [
+            value
+            for op in walk(b.region)
+            if isinstance(op, ops.MemoryOp | ops.For | ops.Print)
+            for value in operands(place_of(op) or op)
+        ]
+        values = filter(data_slice(Dependence(b.region), roots).needed.__contains__, values)
+    return {value: b.speculations[value] for value in values if value in b.speculations}
 
 
 def _unfold_the_grid(b: Builder, parameters: Iterable[View | Value]) -> None:

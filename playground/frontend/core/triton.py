@@ -173,13 +173,19 @@ def _divided(b: Builder, name: str, x: Operand, y: Operand, dtype: DType) -> Val
         return b.compute(name, Type(f64 if dtype is f64 else f32), (dividend, divisor))
     if dtype is boolean:
         return b.cast(_divided(b, name, b.cast(dividend, u8), b.cast(divisor, u8), u8), boolean)
-    if dtype.kind == "signed" and dividend.constant is None and not b.is_refuted("is not negative"):
-        dividend = b.speculate(b.raw("cast", dividend.type, dividend), "is not negative")
     if not divisor.shape:
-        return b.compute(name, Type(dtype), (dividend, divisor))
+        result = b.compute(name, Type(dtype), (_not_negative(b, dividend), divisor))
+        return _not_negative(b, result) if name == "trunc_div" else result
     # A masked load fills a tile with zeros. Dividing by those is no fault, since the results are masked too.
     shape, typed = b.broadcast_together((dividend, divisor))
     return b.raw(name, Type(dtype, shape), *typed)
+
+
+def _not_negative(b: Builder, value: Value) -> Value:
+    """A copy that the analysis of addresses may take not to be negative, if the launch bears that out."""
+    if value.dtype.kind != "signed" or value.constant is not None or b.is_refuted("is not negative"):
+        return value
+    return b.speculate(b.raw("cast", value.type, value), "is not negative")
 
 
 class ConstexprFunction(Triton):

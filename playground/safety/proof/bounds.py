@@ -12,12 +12,10 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
-from playground.analysis.slices import remove_dead_code
 from playground.ir import ops
 from playground.ir.faults import Geometry
 from playground.ir.guarantees import Guarantees
 from playground.ir.program import Program
-from playground.ir.rewriting import rewrite
 from playground.ir.types import Number
 from playground.ir.values import Value
 
@@ -52,11 +50,16 @@ def _checked_part(program: Program) -> tuple[ProofSlice, tuple[Value, ...]]:
     return part, part.inputs
 
 
+def deciding_inputs(program: Program) -> tuple[Value, ...]:
+    """The sizes and the scalars on which it depends whether a check fails."""
+    return _checked_part(program)[1]
+
+
 def class_of_launch(
     program: Program, geometry: Geometry, scalars: Mapping[Value, Number], is_exact: bool = False
 ) -> Assumptions:
     """With `is_exact`, the class holds only the launches with these very sizes."""
-    return (exactly if is_exact else roughly)(program, _checked_part(program)[1], geometry, scalars)
+    return (exactly if is_exact else roughly)(program, deciding_inputs(program), geometry, scalars)
 
 
 @lru_cache(maxsize=256)
@@ -81,19 +84,6 @@ def guarantees_of(program: Program, assumptions: Assumptions) -> Guarantees:
 
 
 @lru_cache(maxsize=256)
-def without_checks(program: Program, needless: frozenset[ops.Op]) -> Program:
-    """A tile kernel loses its needless checks before it is lowered, since that replaces every op."""
-
-    def rule(op: ops.Op) -> ops.Region:
-        if op not in needless:
-            return [op]
-        return [replace(op, access=replace(op.access, checked=False))] if isinstance(op, ops.MemoryOp) else []
-
-    body = rewrite(program.body, rule)
-    remove_dead_code(body)
-    return replace(program, body=body, pinned=frozenset(_checked_part(program)[1]))
-
-
 def _always_in_range(summary: Summary) -> frozenset[Value]:
     doubtful = {result for result, fits in summary.arithmetic if not fits}
     return frozenset(result for result, _ in summary.arithmetic) - doubtful
