@@ -171,7 +171,12 @@ class Boxes:
         if isinstance(op, ops.Iota):
             return Affine(number(0), {op.axis: number(1)} if value.shape[op.axis] > 1 else {})
         speculation = self._program.speculations.get(value)
-        if speculation and speculation.claim == "is not negative" and not value.shape and self._program.is_triton:
+        if (
+            speculation
+            and speculation.claim == "is not negative"
+            and not value.shape
+            and self._program.is_triton
+        ):
             # What it is made of may have no such bound.
             return None
         is_linear = isinstance(op, ops.Elementwise) and op.name in ("add", "sub", "neg", "mul", "shl", "cast")

@@ -36,7 +36,9 @@ def refuted(
     exact = exact_inputs(program)
     numbers = [(blocks, program.is_triton) for blocks in grid]
     numbers += [(int(scalars.get(value, 0)), value in exact) for value in _integer_inputs(program)]
-    return _refuted(program, block, tuple(Interval(n, n) if is_exact else size_class(n) for n, is_exact in numbers))
+    return _refuted(
+        program, block, tuple(Interval(n, n) if is_exact else size_class(n) for n, is_exact in numbers)
+    )
 
 
 @lru_cache(maxsize=256)

@@ -23,6 +23,7 @@ from playground.frontend.cpp.errors import Unsupported
 from playground.frontend.cpp.functions import CppDefinition
 from playground.frontend.cpp.mistakes import UnreadError, has_reached_a_limit
 from playground.ir.cpp import CPP_NAMES, Twin
+from playground.ir.ops import Op
 from playground.ir.program import Opaque, PackedStruct, Program
 from playground.ir.signature import ArrayFacts, ConstFacts, Header, Signature
 from playground.ir.targets import HOPPER, Target
@@ -155,9 +156,16 @@ class CppBuilds(Builds):
         )
         return Program(kernel.name, kernel.span, "simt", "thread", given, (), [], i64, opaque=opaque)
 
-    def build(self, program: Program, options: CompileOptions, target: Target, block: Dim3 | None) -> Build:
+    def build(
+        self,
+        program: Program,
+        options: CompileOptions,
+        target: Target,
+        block: Dim3 | None,
+        idle_ops: frozenset[Op] = frozenset(),
+    ) -> Build:
         if program.opaque is None:
-            return super().build(program, options, target, block)
+            return super().build(program, options, target, block, idle_ops)
         key = program, options, target, block
         if key not in self._builds:
             build = NvrtcBuild(program, program, options, target, block, kernel=self.function)

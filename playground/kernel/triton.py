@@ -58,7 +58,7 @@ class _Trial:
 
 def _configured(config: Any, named: Named) -> Named:
     triton_tuning.require_no_conflict(config, named)
-    named = named | config.all_kwargs()
+    named = {**named, **config.all_kwargs()}
     if config.pre_hook:
         config.pre_hook(named)
     return named
@@ -218,11 +218,19 @@ class TritonKernel(Kernel):
         self, args: Any, kwargs: Named, may_search: bool = False, may_reset: bool = True
     ) -> tuple[Kernel, Any, Named]:
         """The ordinary launch that a call comes to."""
-        if self._decorators:
-            args, kwargs = (), self._decorated(self._named(args, kwargs), may_search, may_reset)
         request, forms = self._request, ()
-        if self._grid is not None:
-            request = _request_for(self._grid(self._defaults | self._named(args, kwargs)))
+        try:
+            if self._decorators:
+                args, kwargs = (), self._decorated(self._named(args, kwargs), may_search, may_reset)
+            if self._grid is not None:
+                request = _request_for(self._grid(self._defaults | self._named(args, kwargs)))
+        except KeyError as error:
+            if not (missing := [name for name in error.args if name in self._names]):
+                raise
+            raise LaunchError(
+                f"{self.__name__}(): the argument {missing[0]} is missing",
+                hint=f"Add {missing[0]}=... to the call.",
+            ) from error
         warps, stages = kwargs.get("num_warps"), kwargs.get("num_stages")
         if "num_warps" in self._names or "num_stages" in self._names:
             warps, stages = map(self._named(args, kwargs).get, ("num_warps", "num_stages"))

@@ -362,7 +362,7 @@ class _Distributor(Rewriter):
         inputs = [self.get(value, layout) for value in op.operands]
         if order in ops.RELEASING:
             b.emit(ops.Barrier)
-        found = arrays.atomic(b, op.operation, access, inputs, op.scope, order)
+        found = arrays.atomic(b, op.operation, access, inputs, op.scope, order, op.result.dtype)
         if op.result not in self.used and op.operation not in ("exch", "cas"):
             # Updates of one kind give the same result in any order.
             registers.own(b.region[-1:], access.view.buffers, op.operation)

@@ -147,8 +147,10 @@ class Build:
             elif self.elementwise and (program := flattened(self.elementwise, key.per_block, key.run)):
                 lowered = lower(program, self.target, key.warps)
             seconds, block = self.seconds + time.perf_counter() - start, (key.warps * WARP_SIZE, 1, 1)
-            self._regroupings[key] = lowered and Build(
-                self.source, lowered, self.options, self.target, block, seconds, unscheduled=self
+            self._regroupings[key] = (
+                None
+                if lowered is None
+                else Build(self.source, lowered, self.options, self.target, block, seconds, unscheduled=self)
             )
         return self._regroupings[key]
 
@@ -279,7 +281,7 @@ class Builds:
         return program
 
     def idle_ops(self, program: Program, launch: Assumptions) -> frozenset[ops.Op]:
-        """Those that a launch of these very sizes does not need. Each size costs a proof, so few are tried."""
+        """Those that a launch of just these sizes does not need. Each size costs a proof, so few get one."""
         known = self._idle_ops[program]
         if launch not in known and len(known) < _MOST_EXACT_PROOFS:
             numbers = {quantity: launch.unknowns[at].low for quantity, _, at in launch.multiples}

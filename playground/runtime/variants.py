@@ -182,7 +182,8 @@ def _assumed(plan: Plan) -> list[Assumptions]:
 def _is_pinned(plan: Plan, name: str) -> bool:
     """Whether a new value of this scalar needs the full checks: the contract names it, or the order of a
     pipeline was checked by a concrete run, which does not say what it depended on, or the launch's
-    schedule was chosen for the length of a loop that it bounds, or it is part of a Triton kernel's addresses."""
+    schedule was chosen for the length of a loop that it bounds, or it is part of a Triton kernel's
+    addresses."""
     source = plan.build.source
     if source.is_triton and source.parameters[name] in (*deciding_inputs(source), *exact_inputs(source)):
         return True

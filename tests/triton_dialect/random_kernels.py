@@ -24,7 +24,8 @@ def keep(out, slot, x):
     ints, floats, kinds = out
     place = slot * tl.num_programs(0) + tl.program_id(0)
     at = place * 256 + tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
-    tl.store(kinds + place, x.dtype.primitive_bitwidth * 4 + x.dtype.is_floating() * 2 + x.dtype.is_int_signed())
+    kind = x.dtype.is_floating() * 2 + x.dtype.is_int_signed()
+    tl.store(kinds + place, x.dtype.primitive_bitwidth * 4 + kind)
     if x.dtype.is_floating():
         tl.store(floats + at, x.to(tl.float64))
     else:
@@ -48,7 +49,8 @@ def lowest_and_total(low1, total1, low2, total2):
 
 HEAD = """
 @triton.jit
-def kernel({arrays}, ints, floats, kinds, m, n, stride, one{constant}, big, scale, SIDE: tl.constexpr, SHIFT: tl.constexpr):
+def kernel({arrays}, ints, floats, kinds, m, n, stride, one{constant}, big, scale,
+           SIDE: tl.constexpr, SHIFT: tl.constexpr):
     out = ints, floats, kinds
     scale = scale
     pid = tl.program_id(0)
@@ -86,7 +88,9 @@ class Case:
                 found.append(f"{line}: dtype {kinds[0]}, not {their_kinds[0]}")
             elif len(wrong := np.flatnonzero((ints != their_ints) | ~is_close)):
                 at = wrong[0]
-                found.append(f"{line}: {ints[at] or floats[at]}, not {their_ints[at] or their_floats[at]} at {at}")
+                found.append(
+                    f"{line}: {ints[at] or floats[at]}, not {their_ints[at] or their_floats[at]} at {at}"
+                )
         return found
 
 
@@ -148,15 +152,24 @@ class _Writer:
 
     def division(self):
         x, y = self.pick("int"), self.pick("int")
-        divisor = self.one_of(self.literal("int"), f"(({y} & 15) + 2).to({x}.dtype)", f"(-2 - ({y} & 7).to(tl.int32)).to({x}.dtype)")
+        divisor = self.one_of(
+            self.literal("int"),
+            f"(({y} & 15) + 2).to({x}.dtype)",
+            f"(-2 - ({y} & 7).to(tl.int32)).to({x}.dtype)",
+        )
         self.add("int", f"{x} {self.one_of('//', '%')} {divisor}")
 
     def shift(self):
         x = self.pick("int")
-        self.add("int", f"{x} {self.one_of('<<', '>>')} {self.one_of('3', 'SHIFT', f'(columns & 7).to({x}.dtype)')}")
+        self.add(
+            "int",
+            f"{x} {self.one_of('<<', '>>')} {self.one_of('3', 'SHIFT', f'(columns & 7).to({x}.dtype)')}",
+        )
 
     def floats(self):
-        other = self.one_of(self.pick("float"), self.pick("int", "bool"), self.literal("float"), self.literal("int"))
+        other = self.one_of(
+            self.pick("float"), self.pick("int", "bool"), self.literal("float"), self.literal("int")
+        )
         x, y = self.random.sample([self.pick("float"), other], 2)
         operator = self.one_of(*"++--*/")
         # A product may be fused with a later sum.
@@ -164,7 +177,9 @@ class _Writer:
 
     def named_literal(self):
         kind = self.one_of("int", "float")
-        self.add(kind, self.one_of("-7", "300", "3000000000", "1 << 40") if kind == "int" else self.literal(kind))
+        self.add(
+            kind, self.one_of("-7", "300", "3000000000", "1 << 40") if kind == "int" else self.literal(kind)
+        )
 
     def comparison(self):
         x, y = self.pick("int", "float"), self.one_of(self.pick("int", "float"), "0.1", "-1", "2")
@@ -195,11 +210,29 @@ class _Writer:
 
     def math(self):
         x = f"tl.clamp({self.pick('float')}.to(tl.{self.one_of('float32', 'float64')}), 0.125, 5.0)"
-        names = "exp exp2 log log2 sqrt rsqrt sin cos erf sigmoid floor ceil math.exp2".split()
+        names = [
+            "exp",
+            "exp2",
+            "log",
+            "log2",
+            "sqrt",
+            "rsqrt",
+            "sin",
+            "cos",
+            "erf",
+            "sigmoid",
+            "floor",
+            "ceil",
+            "math.exp2",
+        ]
         functions = [f"tl.{name}" for name in names]
         if not self.for_interpreter:
             functions += [f"libdevice.{name}" for name in ("tanh", "log1p", "expm1", "atan", "rint", "round")]
-        self.add("float", self.one_of(f"{self.random.choice(functions)}({x} + 0.5)", f"tl.fma({x}, scale, {x})"), False)
+        self.add(
+            "float",
+            self.one_of(f"{self.random.choice(functions)}({x} + 0.5)", f"tl.fma({x}, scale, {x})"),
+            False,
+        )
 
     def reduction(self):
         kind, axis = self.one_of("int", "float"), self.one_of(0, 1)
@@ -252,13 +285,19 @@ class _Writer:
         x, array = self.pick("int"), self.random.choice(INTEGERS)
         step = f"$ = ($ * 3 + {self.one_of('i', 'columns + i', self.pick('int'))}).to($.dtype)"
         # The interpreter counts with Python's integers.
-        ranges = ["tl.static_range(3)", *([] if self.for_interpreter else ["range(n % 5)", "range(7, pid, -2)"])]
+        ranges = [
+            "tl.static_range(3)",
+            *([] if self.for_interpreter else ["range(n % 5)", "range(7, pid, -2)"]),
+        ]
         walk = ["for i in range(2):", "    $ += tl.load(p, mask=rows + i < m).to($.dtype)", "    p += stride"]
         forms = [
             [f"for i in {self.one_of(*ranges)}:", f"    {step}"],
             ["j = pid", "while j < 4:", "    $ ^= (rows + j).to($.dtype)", "    j += 1 + pid"],
             [f"if pid {self.one_of('==', '<')} 1 and n > 2:", "    $ += 5", "else:", "    $ = ~$"],
-            [f"p{array} = {array} + at", *(line.replace("(p", f"(p{array}").replace(" p ", f" p{array} ") for line in walk)],
+            [
+                f"p{array} = {array} + at",
+                *(line.replace("(p", f"(p{array}").replace(" p ", f" p{array} ") for line in walk),
+            ],
         ]
         self.add("int", f"tl.broadcast({x}, whole)[0]", then=self.random.choice(forms))
 
@@ -269,12 +308,23 @@ class _Writer:
 
     def noise(self):
         kind, name = self.one_of(("int", "randint"), ("float", "rand"), ("float", "randn"))
-        self.add(kind, f"tl.{name}({self.one_of('123', 'big')}, {self.one_of('at', 'at.to(tl.int64) + big')})", kind == "int")
+        self.add(
+            kind,
+            f"tl.{name}({self.one_of('123', 'big')}, {self.one_of('at', 'at.to(tl.int64) + big')})",
+            kind == "int",
+        )
 
 
 _STEPS = {
-    **{_Writer.load: 3, _Writer.integers: 4, _Writer.floats: 4, _Writer.division: 2, _Writer.choice: 3},
-    **{_Writer.conversion: 3, _Writer.comparison: 2, _Writer.reduction: 2, _Writer.control: 1.5},
+    _Writer.load: 3,
+    _Writer.integers: 4,
+    _Writer.floats: 4,
+    _Writer.division: 2,
+    _Writer.choice: 3,
+    _Writer.conversion: 3,
+    _Writer.comparison: 2,
+    _Writer.reduction: 2,
+    _Writer.control: 1.5,
     **dict.fromkeys((_Writer.shift, _Writer.named_literal, _Writer.logic, _Writer.math, _Writer.helper), 1),
     **dict.fromkeys((_Writer.combined, _Writer.movement, _Writer.dot, _Writer.noise), 0.5),
 }
@@ -286,10 +336,16 @@ def case(seed, for_interpreter=False):
         step(writer)
     m, n, stride = writer.one_of((32, 16, 32), (27, 13, 17), (19, 16, 20))
     size = 34 * 34
-    arrays = [numbers.integers(-(2**40), 2**40, size).astype(name) >> writer.one_of(0, 3) for name in INTEGERS]
-    arrays += [(numbers.integers(-200, 200, size) / 7).astype(getattr(ml_dtypes, name, name)) for name in FLOATS]
+    arrays = [
+        numbers.integers(-(2**40), 2**40, size).astype(name) >> writer.one_of(0, 3) for name in INTEGERS
+    ]
+    arrays += [
+        (numbers.integers(-200, 200, size) / 7).astype(getattr(ml_dtypes, name, name)) for name in FLOATS
+    ]
     body = "".join(f"    {line}\n" for line in writer.lines)
     # The interpreter does not make a constant of an argument that is 1.
-    head = HEAD.format(arrays=", ".join(INTEGERS + FLOATS), constant=": tl.constexpr" if for_interpreter else "")
+    head = HEAD.format(
+        arrays=", ".join(INTEGERS + FLOATS), constant=": tl.constexpr" if for_interpreter else ""
+    )
     source = PRELUDE + head + body
     return Case(source, writer.slots, [*arrays, m, n, stride, 1, writer.one_of(-77, 2**33 + 5), 0.3, SIDE, 2])

@@ -5,10 +5,10 @@ import textwrap
 import ml_dtypes
 import numpy as np
 import pytest
+from triton_dialect.kernels import ADD, IMPORTS, MATMUL, SOFTMAX
 
 import playground as pg
 from support import distinct, run, run_lowered, tile
-from triton_dialect.kernels import ADD, IMPORTS, MATMUL, SOFTMAX
 
 
 def kernel(parameters, body, helpers="", unsafe=False):
@@ -43,7 +43,11 @@ def test_softmax(backend):
 @pytest.mark.parametrize(("m", "n", "k"), [(70, 40, 50), (128, 128, 96), (144, 80, 72)])
 @pytest.mark.parametrize("launch", [run, run_lowered])
 def test_matmul(backend, m, n, k, launch):
-    a, b, c = (distinct((m, k)) % 5).astype("f2"), (distinct((n, k)) % 3).astype("f2").T, np.zeros((m, n), "f2")
+    a, b, c = (
+        (distinct((m, k)) % 5).astype("f2"),
+        (distinct((n, k)) % 3).astype("f2").T,
+        np.zeros((m, n), "f2"),
+    )
     grid = (-(-m // 64) * -(-n // 64),)
     launch(tile(IMPORTS + MATMUL)[grid], a, b, c, m, n, k, k, 1, 1, k, n, 1, 64, 64, 32, 2, num_stages=3)
     np.testing.assert_array_equal(c, a.astype("f4") @ b)
@@ -53,7 +57,7 @@ def test_the_tutorials_matmul_is_fed_by_tma_with_no_check_of_an_element():
     a, b, c = (np.zeros((1024, 1024), "f2") for _ in range(3))
     sizes = 1024, 1024, 1024, 1024, 1, 1024, 1, 1024, 1
     built = tile(IMPORTS + MATMUL)[(64,)].compile(a, b, c, *sizes, 128, 128, 64, 8, arch="sm_90")
-    assert "tma_copy" in built.ir or "tma" in built.cuda
+    assert built._build.lowered.tensor_maps
     assert not built.notes
     assert not built._build.final.sites
 
@@ -183,7 +187,9 @@ def test_floats(backend, expression, expected):
 
 def test_a_large_histogram_and_gather(backend):
     x = distinct(512, "i4") % 512
-    np.testing.assert_array_equal(computed("tl.histogram(x, 512, at > 2)", x), np.bincount(x[3:], minlength=512))
+    np.testing.assert_array_equal(
+        computed("tl.histogram(x, 512, at > 2)", x), np.bincount(x[3:], minlength=512)
+    )
     np.testing.assert_array_equal(computed("tl.gather(x, x, 0)", x), x[x])
 
 
@@ -262,15 +268,21 @@ def test_block_pointers_advance(backend, launch):
         """
         top = tl.program_id(0) * 64
         left = tl.make_block_ptr(a, (M, K), (K, 1), (top, 0), (64, 32), order=(1, 0))
-        right = tl.make_block_ptr(base=b, shape=(K, N), strides=(N, 1), offsets=(0, 0), block_shape=(32, 64), order=(1, 0))
+        right = tl.make_block_ptr(base=b, shape=(K, N), strides=(N, 1), offsets=(0, 0),
+                                  block_shape=(32, 64), order=(1, 0))
         total = tl.zeros([64, 64], tl.float32)
         for _ in range(0, K, 32):
             total += tl.dot(tl.load(left, boundary_check=(0, 1)), tl.load(right, boundary_check=(0, 1)))
             left, right = tl.advance(left, (0, 32)), right.advance((32, 0))
-        tl.store(tl.make_block_ptr(c, (M, N), (N, 1), (top, 0), (64, 64), (1, 0)), total, boundary_check=(0, 1))
+        out = tl.make_block_ptr(c, (M, N), (N, 1), (top, 0), (64, 64), (1, 0))
+        tl.store(out, total, boundary_check=(0, 1))
         """,
     )
-    a, b, c = (distinct((100, 80)) % 7).astype("f2"), (distinct((80, 48)) % 5).astype("f2"), np.zeros((100, 48), "f4")
+    a, b, c = (
+        (distinct((100, 80)) % 7).astype("f2"),
+        (distinct((80, 48)) % 5).astype("f2"),
+        np.zeros((100, 48), "f4"),
+    )
     launch(k[(2,)], a, b, c, 100, 48, 80)
     np.testing.assert_array_equal(c, a.astype("f4") @ b)
 
@@ -310,7 +322,8 @@ def test_constexprs_of_every_kind(backend):
             return -x
 
         @triton.jit
-        def k(out, xs, bias, F: "tl.constexpr", KIND: tl.constexpr, DTYPE: tl.constexpr, SHAPE: tl.constexpr = (4,)):
+        def k(out, xs, bias, F: "tl.constexpr", KIND: tl.constexpr, DTYPE: tl.constexpr,
+              SHAPE: tl.constexpr = (4,)):
             at = tl.arange(0, SHAPE[0])
             total = tl.zeros(SHAPE, DTYPE)
             for n in tl.static_range(len(xs)):

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from triton_dialect import peer
+from triton_dialect.kernels import ADD, IMPORTS
 
 import playground as pg
 from support import distinct, run, tile
-from triton_dialect import peer
-from triton_dialect.kernels import ADD, IMPORTS
 
 COPY = """
 @triton.jit
@@ -110,7 +110,7 @@ def test_the_verbs(backend):
     given = {"BLOCK": 64, "num_warps": 2, "num_stages": 3}
     assert add.check(x, x, z, 100, **given).block == (64, 1, 1)
     assert "add" in add.compile(x, x, z, 100, **given).cuda
-    assert not add.trace(x, x, z, 100, **given).races
+    assert not add.trace(x, x, z, 100, **given).findings
     assert add.time(x, x, z, 100, **given).work.bytes_moved
     assert not z.to_host().any()
     first = add.lazy(x, x, z, 100, **given)
@@ -130,7 +130,11 @@ def test_experiments_vary_its_constexprs(sim):
 def test_grids(backend):
     add, x = tile(IMPORTS + ADD), np.zeros(0, "f4")
     assert add[(0,)](x, x, x.copy(), 0, 16).grid == (0, 1, 1)
-    for launch, words in ((add, "grid"), (add[lambda _: (1.5,)], "integer"), (add[lambda _: ()], "dimensions")):
+    for launch, words in (
+        (add, "grid"),
+        (add[lambda _: (1.5,)], "integer"),
+        (add[lambda _: ()], "dimensions"),
+    ):
         with pytest.raises(pg.LaunchError, match=words):
             launch(x, x, x.copy(), 0, 16)
     with pytest.raises(pg.LaunchError, match="BLOCK"):
@@ -155,7 +159,8 @@ LENGTHS = [n * 32 for n in (8, 1, 2)]
 def not_too_long(configs, named, **_):
     return [each for each in configs if each.kwargs["BLOCK"] <= named["n"]]
 
-@triton.autotune(sizes(), key=["n"], reset_to_zero=["total"], prune_configs_by={"early_config_prune": not_too_long})
+@triton.autotune(sizes(), key=["n"], reset_to_zero=["total"],
+                 prune_configs_by={"early_config_prune": not_too_long})
 @triton.heuristics({"EVEN": lambda named: named["n"] % named["BLOCK"] == 0})
 @triton.jit
 def add_up(total, x, n, BLOCK: tl.constexpr, EVEN: tl.constexpr):
@@ -218,12 +223,12 @@ def test_adopting_its_helpers_and_globals(sim, tmp_path, interpreted):
 
 def test_nothing_imports_triton_or_torch():
     script = f"""
-import sys; sys.modules.update(triton=None, torch=None)
 import numpy as np, support
 names = {{"calls": []}}
 kernel = support.tile({IMPORTS + TUNED!r}, names)
 kernel[lambda meta: (names["triton"].cdiv(64, meta["BLOCK"]),)](total := np.zeros(1), np.ones(64), 64)
 assert total[0] == 64
+assert not {{"triton", "torch"}} & sys.modules.keys()
 """
     tests = str(Path(__file__).parents[1])
     subprocess.run([sys.executable, "-c", f"import sys; sys.path[:0] = [{tests!r}]\n{script}"], check=True)

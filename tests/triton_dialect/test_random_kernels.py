@@ -4,11 +4,11 @@ import os
 from functools import partial
 
 import pytest
+from triton_dialect import peer
+from triton_dialect.random_kernels import PROGRAMS, case
 
 import playground as pg
 from support import run_lowered, tile
-from triton_dialect import peer
-from triton_dialect.random_kernels import PROGRAMS, case
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -14,7 +14,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Self
+from typing import ClassVar, Self
 
 from playground.ir import arrays
 from playground.ir.types import DType, Shape, i64, u64
@@ -29,7 +29,7 @@ _DYNAMIC_SHARED = "dynamic_shared"
 
 @dataclass(frozen=True)
 class Pointer(Composite):
-    varying = ("array", "offset")
+    varying: ClassVar[tuple[str, ...]] = ("array", "offset")
     # The whole allocation, with one dimension.
     array: View
     # It counts pointees, which may be larger or smaller than the array's elements.

@@ -61,13 +61,14 @@ def apply(b: Builder, op: ast.AST, *operands: Any) -> Any:
         return operate_on_complex(b, name, *operands)
     if any(isinstance(operand, Fragment) for operand in operands):
         return fragments.elementwise(b, operands, lambda items: apply(b, op, *items))
+    pointer, count = (
+        (operands[-1], operands[0])
+        if name == "add" and is_number(operands[0])
+        else (operands[0], operands[-1])
+    )
+    if name in ("add", "sub") and isinstance(pointer, PointerTile) and is_number(count):
+        return pointer.plus(b, count, backward=name == "sub")
     match name, *operands:
-        case ["add", PointerTile() as pointer, count] | ["add", count, PointerTile() as pointer] if is_number(
-            count
-        ):
-            return pointer.plus(b, count)
-        case "sub", PointerTile() as pointer, count if is_number(count):
-            return pointer.plus(b, count, backward=True)
         case "add", tuple(left), tuple(right):
             _require_unrollable(b, len(left) + len(right))
             return left + right
