@@ -61,7 +61,7 @@ def test_reading_a_gap_is_a_fault(backend, side):
     copy = tile(IMPORTS + COPY)[(side // 4,)]
     copy(out, x, side, 5, 5, 1, side, 1)
     np.testing.assert_array_equal(out, x + 1)
-    with pytest.raises(pg.KernelFault, match="gap"):
+    with pytest.raises(pg.KernelFault, match="not an element of x"):
         copy(out, x, side, 5, 5, 1, 5, 1)
 
 
