@@ -19,7 +19,7 @@ LAYOUTS = {
 # The dtypes of the operands and the result, the tolerance, and the tiles (m, n, k) to try.
 KINDS = {
     "tf32": ("float32", "float32", 5e-4, ((128, 256, 32), (256, 128, 32), (128, 128, 32))),
-    "i8": ("int8", "int32", 0, ((128, 256, 128), (256, 128, 128), (128, 128, 128))),
+    "int8": ("int8", "int32", 0, ((128, 256, 128), (256, 128, 128), (128, 128, 128))),
     "f8e4m3": ("float8_e4m3fn", "bfloat16", 2e-3, ((128, 256, 128), (256, 128, 128), (128, 128, 128))),
     "f32": ("float32", "float32", 3e-6, ((128, 128, 32), (128, 128, 64))),
 }
@@ -55,7 +55,7 @@ def _cublas(kind, a, b, c):
     if a.itemsize > 1:
         return in_floats
     a, b, one = a.contiguous(), b.T.contiguous().T, torch.ones((), device="cuda")
-    if kind == "i8":
+    if kind == "int8":
         return partial(torch._int_mm, a, b, out=c)
     return partial(torch._scaled_mm, a, b, one, one, out_dtype=c.dtype, use_fast_accum=False, out=c)
 
@@ -66,7 +66,7 @@ def _race(kind, shape, layout):
     (m, n, k), (operands, result, tolerance, tiles) = shape, KINDS[kind]
     a, b = _operand(m, k, operands, layout[0]), _operand(k, n, operands, layout[1])
     c = torch.empty(m, n, device="cuda", dtype=getattr(torch, result))
-    total = "i32" if kind == "i8" else "f32"
+    total = "i32" if kind == "int8" else "f32"
     variants = {
         f"tile {tile}": ours(matmul, pg.partition(c, tile[:2]), a, b, kind, total, tile[2]) for tile in tiles
     }
