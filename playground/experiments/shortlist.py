@@ -47,6 +47,8 @@ _SAME_SIDES, _SAME_AREA, _SAME_KIND = 0.02, 0.01, 0.01
 _AWKWARD = 0.025
 # With padded rows the transposed product is computed, which goes through shared memory to be stored.
 _TRANSPOSED_STORE = 1.8
+# Clusters of 4 are slow to start and leave some multiprocessors idle, so they suit one wave of long loops.
+_LONG_K = 1024
 _SMALL_TILES = ((64, 64), (64, 128))
 
 
@@ -182,6 +184,9 @@ class _Probe:
         )
         grid = pieces.get(0, x), pieces.get(1, y), pieces.get(2, z)
         chooser = replace(self.chooser, grid=grid, may_fuse=False)
+        is_one_wave = chooser.multiprocessors // 2 < math.prod(grid) <= chooser.multiprocessors
+        if chooser.clusters and not chooser.must_cluster and is_one_wave and self.depth >= _LONG_K:
+            chooser = replace(chooser, clusters=(2, 4))
         # A stage has room for a whole number of cache lines in each row.
         padding = (sum(sides) + (-sides[1] % 64 if sides[1] > 64 else 0)) / sum(sides)
         fitting = int((self.build.target.shared_bytes - 1024) / max(work.step_bytes * padding, 1))

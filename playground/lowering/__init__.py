@@ -40,7 +40,7 @@ from .matmul.choice import MatmulPlans, plan_matmuls
 from .matmul.preparing import prepare_matmuls
 from .matmul.staging import Staging
 from .origins import drop_stand_ins
-from .padding import pad_tiles
+from .padding import explaining_padding, has_padding, pad_tiles
 from .pipelines.finding import find_staging, settle
 from .pipelines.loop_forms import normalise_loops
 from .pipelines.residency import choose_residency
@@ -76,7 +76,10 @@ def lower(
     """With `has_room`, no second block needs to fit on a multiprocessor."""
     if program.stage == "thread":
         return program
-    program, _ = pad_tiles(program)
+    if has_padding(program):
+        program, true_shapes = pad_tiles(program)
+        with explaining_padding(true_shapes):
+            return lower(program, target, warps, stages, has_room)
     program = prepare_matmuls(simplify_tiles(plain_addresses(program)), target, warps)
     threads, matmuls, staging, layouts = arrange(program, target, warps)
     program = start_loads_early(program, layouts)

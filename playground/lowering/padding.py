@@ -11,11 +11,14 @@ multiplies the padding.
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 
+from playground.diagnostics import CompileError
 from playground.ir import arrays, ops, tile_indices
 from playground.ir.builder import IRBuilder
 from playground.ir.elementwise import identity
@@ -44,6 +47,19 @@ def pad_tiles(program: Program) -> tuple[Program, dict[Value, Shape]]:
     speculations = {padder.larger(value): each for value, each in program.speculations.items()}
     shapes = {larger: tile.shape for tile, larger in padder.padded_tiles.items()}
     return replace(program, body=body, speculations=speculations), shapes
+
+
+@contextmanager
+def explaining_padding(true_shapes: dict[Value, Shape]) -> Iterator[None]:
+    """An error that names a padded shape also names the shape that was written."""
+    try:
+        yield
+    except CompileError as error:
+        for tile, shape in true_shapes.items():
+            if f"shape {tile.shape}" in error.message:
+                error.hint += f"\nA tile of shape {shape} takes as much room as one of {tile.shape}."
+                break
+        raise
 
 
 class _Padder(Rewriter):

@@ -72,6 +72,18 @@ def test_a_scheduled_matmul_is_right_and_free_of_races(sizes, shape, options, sm
     np.testing.assert_array_equal(c.array, a.astype("f4") @ b)
 
 
+@pytest.mark.parametrize(("rows", "cluster"), [(80, 4), (24, 2)])
+def test_a_tile_whose_rows_cannot_be_shared_out_is_multicast_box_by_box(rows, cluster, backend):
+    c, a, b = operands(rows, 256, 600, (rows, 64))
+    kernel = matmul.options(cluster=cluster, split=1)
+    copies = [
+        op for op in planned(kernel, c, a, b, 256).build.lowered.all_ops if isinstance(op, hardware.TmaCopy)
+    ]
+    assert {copy.blocks for copy in copies} == {1, cluster}
+    run_lowered(kernel, c, a, b, 256) if backend == "sim" else kernel(c, a, b, 256)
+    np.testing.assert_array_equal(c.array, a.astype("f4") @ b)
+
+
 FUSED = """
     def fused(c: Partition, totals: Partition, a: Tensor, b: Tensor, d: Tensor):
         M, N = c.shape[1], c.shape[2]

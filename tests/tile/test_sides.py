@@ -162,3 +162,9 @@ def test_a_matmul_neither_loads_nor_multiplies_padding(shape, instruction, sim):
     }
     assert any(isinstance(op, hardware.WgmmaWait) and op.pending for op in lowered.all_ops)
     assert compiled.notes == ()
+
+
+def test_a_tile_that_is_too_large_once_padded_is_named_as_written(sim):
+    c, a, b = (np.zeros((192, 192), "f2") for _ in range(3))
+    with pytest.raises(pg.CompileError, match=r"\(192, 192\) takes as much room as one of \(256, 256\)"):
+        tile_kernels.matmul(pg.partition(c, (192, 192)), a, b)

@@ -52,7 +52,7 @@ class TileCopy:
         """For one thread. A box is the longest run of the tile that spans at most 256 along each axis.
 
         If a cluster of several `blocks` all load this tile, each multicasts the rows of each box that go with
-        its `rank`.
+        its `rank`, or else its share of the boxes.
         """
         if not starts_at_its_base(self.window.view):
             self._from_the_base().by_tma(barrier, blocks, rank)
@@ -66,7 +66,12 @@ class TileCopy:
         lengths = Counter(bit.axis for bit in bits[:inside])
         filled, last = tile.trimmed or tile.shape, bits[inside - 1].axis if inside else 0
         box = {axis: min(1 << lengths[axis], filled[axis]) for axis in tile.axes}
+        boxes, first_box, multicast = 1 << len(bits) - inside, None, blocks
         if last == tile.inner or math.prod(box.values()) * tile.itemsize % (blocks * SWIZZLE_ALIGNMENT):
+            if boxes >= blocks and all(filled[bit.axis] == tile.shape[bit.axis] for bit in bits[inside:]):
+                boxes, first_box = boxes // blocks, b.times(rank, boxes // blocks) if blocks > 1 else None
+            else:
+                multicast = 1
             blocks, rank = 1, 0
         box[last] //= blocks
         own = {last: b.times(rank, box[last])}
@@ -75,14 +80,14 @@ class TileCopy:
         described = tile.axes, tuple(box.values()), tile.swizzle_bytes, self.rounds_to_tf32
         key = *(value if value.constant is None else value.constant for value in operands(view)), described
         tensor = code.tensor_maps.setdefault(key, hardware.TensorMap(view, *described))
-        boxes = 1 << len(bits) - inside
-        for number in _numbers(code, "box_number", boxes, boxes <= code.most_unrolled_copies):
+        for counted in _numbers(code, "box_number", boxes, boxes <= code.most_unrolled_copies):
+            number = counted if first_box is None else b.plus(first_box, counted)
             offsets = {axis: code.xor_of_weights(number, _weights(bits[inside:], axis)) for axis in tile.axes}
             if any((offset.constant or 0) >= filled[axis] for axis, offset in offsets.items()):
                 continue
             corner = tuple(b.plus(origin[axis], offset) for axis, offset in offsets.items())
             target = code.at(tile.memory, b.plus(start, b.times(number, 1 << inside)))
-            b.emit(hardware.TmaCopy, tensor, corner, target, barrier, blocks)
+            b.emit(hardware.TmaCopy, tensor, corner, target, barrier, multicast)
 
     def _from_the_base(self) -> TileCopy:
         """The same copy from a view that the host can describe.
