@@ -217,9 +217,16 @@ class PointerAccess:
         if term.factor == 1 and is_dense and not rest.any():
             yield size, None
             return
+        factors = {each.factor for each in self._terms}
         for axis, (extent, stride) in enumerate(zip(self.shape, self.strides, strict=True)):
-            outer = min((each for each in self.strides if each > stride), default=None)
-            if stride == term.factor and ((rest % outer if outer else rest) < stride).all():
+            if stride != term.factor or extent == 1:
+                continue
+            # The kernel may see several axes as one, if it has no index for the outer ones.
+            outer = sorted((step, n) for step, n in zip(self.strides, self.shape, strict=True) if n > 1)
+            outer = [(step, n) for step, n in outer if step > stride]
+            while outer and outer[0][0] == stride * extent and outer[0][0] not in factors:
+                extent *= outer.pop(0)[1]
+            if ((rest % outer[0][0] if outer else rest) < stride).all():
                 yield extent, axis
 
     def _overrun(self) -> str | None:
@@ -237,6 +244,8 @@ class PointerAccess:
         reaches, array = f"{name} reaches {highest:,}", self._array
         if axis is None or len(self.shape) == 1:
             return f"{reaches}, but {array} has {count_of(extent, 'element')}."
+        if extent != self.shape[axis]:
+            return f"{reaches}, but the axes of {array} that it covers have {extent:,} entries together."
         if axis == len(self.shape) - 1:
             elements = count_of(extent, "element")
             return f"{reaches}, but a row of {array} has {elements}, so it runs into the next row."

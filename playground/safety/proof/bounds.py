@@ -72,6 +72,9 @@ def guarantees_of(program: Program, assumptions: Assumptions) -> Guarantees:
             threads = math.prod(assumptions.block) * math.prod(extent.high for extent in assumptions.grid)
             found = Guarantees(frozenset(), _always_in_range(summary), _most_iterations(summary), threads)
         failures: dict[ops.Op, list[Term]] = defaultdict(list)
+        if program.stage == "tile":
+            # An access that is never reached cannot fail either.
+            failures |= {op: [] for op in program.all_ops if _is_checked(op)}
         for use in summary.uses:
             failures[use.op].append(all_of([use.wanted, negate(use.inside)]))
         for op, failure in summary.checks:

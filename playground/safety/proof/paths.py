@@ -68,7 +68,10 @@ class PathCondition:
         if (term, depth) not in self._known:
             spend(3 + len(term.args) + len(self._limits) // 2)
             self._known[term, depth] = min(
-                term.high, self._by_summands(term, depth), *self._by_limits(term, depth)
+                term.high,
+                self._by_summands(term, depth),
+                *self._by_limits(term, depth),
+                *self._by_minimum(term, depth),
             )
         return self._known[term, depth]
 
@@ -83,6 +86,13 @@ class PathCondition:
                     bounds = interval(summand.op, summand.data, narrowed)
             most += factor * (bounds.high if factor > 0 else bounds.low)
         return most
+
+    def _by_minimum(self, term: Term, depth: int) -> list[int]:
+        """`min(start + 64, n) - start` is at most 64. A minimum is a negated maximum."""
+        for summand, factor in parts(term)[0].items():
+            if summand.op == "max" and factor < 0 and len(term.args) > 1:
+                return [self._most(term + (arm - summand) * factor, depth - 1) for arm in summand.args]
+        return []
 
     def _by_limits(self, term: Term, depth: int) -> list[int]:
         factors, found = parts(term)[0], list[int]()
