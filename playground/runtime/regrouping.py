@@ -56,6 +56,10 @@ def _flat(build: Build, arrays: Mapping[str, ArrayArgument]) -> Regrouping | Non
         needed = [_least_extent(source, shape, kernel.piece) for source in sources]
         if any(map(int.__lt__, given[window.view].shape, needed)):
             return None
+        # A transposed input is coalesced only when it is loaded in tiles.
+        strides = zip(sources, given[window.view].strides, strict=True)
+        if any(source and source.axis == len(shape) - 1 and stride != 1 for source, stride in strides):
+            return None
     elements, itemsize = math.prod(shape), min(view.dtype.itemsize for view in dense)
     is_large, is_odd = elements >= _LARGE_ELEMENTS, shape[-1] * itemsize % VECTOR_BYTES != 0
     if not (elements and (is_large or is_odd)) or (

@@ -61,6 +61,10 @@ def test_other_kernels_and_arrays_keep_their_pieces(body, x, expected, backend):
     assert launched(body, x, (1, 64), expected)[0] is None
 
 
+def test_a_transpose_keeps_its_pieces(backend):
+    assert launched("y.store(load(x, (bid(1), bid(0)), y.shape).T)", X, (16, 16), X.T.copy())[0] is None
+
+
 @pytest.mark.parametrize(
     ("piece", "broadcast", "expected"),
     [
