@@ -22,6 +22,14 @@ left = add.lazy(s.partition(128), x, y).first().unpartition()
 right = add.lazy(t.partition(128), y, y).first().unpartition()
 add.lazy(z.partition(128), left, right).first().to_host()"""
 
+TRITON = """%%tile softmax[(9,)].trace(*np.zeros((2, 9, 100), "f4"), 100, 100, 128)
+@triton.jit
+def softmax(y, x, stride, n, BLOCK: tl.constexpr):
+    row, cols = tl.program_id(0), tl.arange(0, BLOCK)
+    values = tl.load(x + row * stride + cols, mask=cols < n, other=-float("inf"))
+    powers = tl.exp(values - tl.max(values))
+    tl.store(y + row * stride + cols, powers / tl.sum(powers), mask=cols < n)"""
+
 
 def save(name, part, down_to=None):
     box = part.bounding_box()
@@ -35,12 +43,14 @@ def save(name, part, down_to=None):
 
 def main():
     cells = [f'%load_ext playground\n{SETUP}\nx, y, z = np.ones((3, 1000), "f4")', FIRST_LOOK.cell("")]
-    cells += [*(example.cell() for example in (MATMUL, STRIDED, TRANSPOSE, TREE)), RACY, EXERCISE, CHAIN, ""]
+    cells += [*(example.cell() for example in (MATMUL, STRIDED, TRANSPOSE, TREE)), RACY, EXERCISE, CHAIN]
+    cells += [TRITON, ""]
     page = {"viewport": {"width": 1050, "height": 8000}, "device_scale_factor": 1.5}
     with opened_alone(notebook_of(cells, may_fail=[RACY]), **page) as notebook:
         notebook.run_all()
         save("exercise", notebook.cell("def add_blocks").locator(".jp-OutputArea"))
         save("op", notebook.cell("left = add").locator(".pg-op"))
+        save("triton", Inspector(notebook.cell("%%tile softmax")).root)
         racy = notebook.cell("%%simt reverse")
         Inspector(racy)
         save("race", racy.locator(".jp-OutputArea"))
