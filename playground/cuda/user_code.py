@@ -126,8 +126,11 @@ def entry_in(ptx: str, name: str) -> str | None:
 
 
 def variable_in(ptx: str, name: str) -> str | None:
-    """None if NVRTC has left it out, because nothing uses it."""
-    return _mangled(re.findall(r"(?m)^(?:\.\w+ )*\.(?:const|global) (?:\.\S+ |\d+ )+([\w$]+)", ptx), name)
+    """None if NVRTC has left it out, because nothing uses it, or if several variables have this name."""
+    symbols = re.findall(r"(?m)^(?:\.\w+ )*\.(?:const|global) (?:\.\S+ |\d+ )+([\w$]+)", ptx)
+    found = _mangled(symbols, name)
+    others = [each for each in symbols if each != found]
+    return found if found == with_ascii_names(name) or _mangled(others, name) is None else None
 
 
 def _mangled(symbols: list[str], name: str) -> str | None:

@@ -195,7 +195,7 @@ def _simulate_on_copies(
     if with_traffic and is_finished:
         costs = tracer.trace(traceable(plan), budget=math.inf)._recording.recorder.costs
         for site, cost in costs.items():
-            kind = "sectors" if site.buffer.space == "global" else "passes"
+            kind = "sectors" if site.buffer.served_from == "global" else "passes"
             seen.costs[kind][_access(site.span)] += cost.transactions
     return plan, counter, outcome
 

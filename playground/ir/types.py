@@ -191,6 +191,11 @@ class Buffer:
         return self.name
 
     @property
+    def served_from(self) -> Space:
+        """A `__constant__` variable is passed as a global array, but a GPU reads it from constant memory."""
+        return "constant" if self.variable and self.variable.kind == "constant" else self.space
+
+    @property
     def nbytes(self) -> int:
         return math.prod(self.shape or (0,)) * self.dtype.itemsize
 

@@ -15,7 +15,7 @@ from playground.frontend.cpp.calls import DeviceFunction
 from playground.frontend.cpp.cells import CppCell, is_bound
 from playground.frontend.cpp.functions import CppDefinition, python_name
 from playground.frontend.cpp.mistakes import has_reached_a_limit, lacked_by, refusal, stray_errors
-from playground.frontend.cpp.nodes import Definition
+from playground.frontend.cpp.nodes import Definition, Variable
 from playground.ir.cpp import Twin
 from playground.ir.targets import HOPPER
 from playground.runtime import backend
@@ -70,10 +70,21 @@ def define(name: str, text: str, magic_line: int, unsafe: bool) -> CppDefinition
             defined.names[own] = OverloadedKernel(kernels, Twin(own))
             for overload in defined.names[own]._overloads:
                 _read(overload, defined)
-    for variable in filter(is_bound, cell.tree.variables):
-        with suppress(CompileError):
-            defined.names.setdefault(python_name(variable.name), tensor_of(cell.variable(variable)))
+    _bind_variables(cell, defined)
     return defined
+
+
+def _bind_variables(cell: CppCell, defined: CppDefinitions) -> None:
+    namesakes: dict[str, dict[str, Variable]] = defaultdict(dict)
+    for variable in filter(is_bound, cell.tree.variables):
+        namesakes[python_name(variable.name)][variable.key] = variable
+    for name, found in namesakes.items():
+        variable, *others = found.values()
+        if others:
+            defined.notes.append(f"{name} is not bound in the notebook, because several namespaces have one.")
+            continue
+        with suppress(CompileError):
+            defined.names.setdefault(name, tensor_of(cell.variable(variable)))
 
 
 def _require_device_code(cell: CppCell) -> None:

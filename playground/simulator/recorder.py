@@ -171,7 +171,7 @@ class Recorder:
             return self._remembered[key]
         grouped = by_request(addresses, touch.vector)
         made = grouped.max(axis=3) >= 0
-        counts, ideals = costs(grouped[made], buffer.dtype.itemsize, buffer.space, kind_of(touch.op))
+        counts, ideals = costs(grouped[made], buffer.dtype.itemsize, buffer.served_from, kind_of(touch.op))
         served = np.nonzero(made)[0], counts, ideals
         self._note_work(addresses)
         if key and has_room:

@@ -1,4 +1,5 @@
 """What warp-level requests cost: 32-byte sectors in global memory, passes over the banks in shared memory.
+Constant memory takes a pass for each different address.
 
 A request is a row of byte addresses, one for each element that it moves, with -1 for those it does not.
 Where a lane moves a vector, its elements are neighbours in the row. `kind` is "load", "store" or "atomic".
@@ -38,8 +39,9 @@ def serve(request: Array, itemsize: int, space: str, kind: str) -> Service:
     lanes, lane_bytes = _by_lane(request, itemsize)
     count, ideal = (int(each[0]) for each in costs(request, itemsize, space, kind))
     active = lanes[0] >= 0
-    if space == "global":
-        places = np.searchsorted(np.unique(lanes[0, active] // SECTOR_BYTES), lanes[0] // SECTOR_BYTES)
+    if space != "shared":
+        granules = lanes[0] // (SECTOR_BYTES if space == "global" else 1)
+        places = np.searchsorted(np.unique(granules[active]), granules)
         return Service(count, ideal, tuple(np.where(active, places, -1).tolist()))
     group_lanes, width = int(_group_lanes(lanes, lane_bytes, kind)[0]), max(lane_bytes, WORD_BYTES)
     served_in, first_pass = [-1] * WARP_SIZE, 0
@@ -59,6 +61,9 @@ def costs(requests: Array, itemsize: int, space: str, kind: str) -> tuple[Array,
     """For each request, its sectors or passes, and the fewest that could carry the same bytes."""
     if space == "shared":
         return _passes(requests, itemsize, kind)
+    if space == "constant":
+        _, first = _distinct(_by_lane(requests, itemsize)[0], 1)
+        return np.count_nonzero(first, axis=1), first.any(axis=1).astype(np.int64)
     addresses, first = _distinct(requests, 1)
     if kind == "atomic":
         lanes = np.count_nonzero(addresses >= 0, axis=1)

@@ -101,10 +101,9 @@ def summarise(recording: Recording) -> Trace:
 
     accesses = []
     for (span, buffer, kind), cost in recorder.costs.items():
-        sectors, passes = (cost.transactions, None) if buffer.space == "global" else (None, cost.transactions)
-        accesses.append(
-            AccessCount(span.line, buffer.name, kind, buffer.space, cost.requests, sectors, passes)
-        )
+        space = buffer.served_from
+        sectors, passes = (cost.transactions, None) if space == "global" else (None, cost.transactions)
+        accesses.append(AccessCount(span.line, buffer.name, kind, space, cost.requests, sectors, passes))
     return Trace(
         source.name,
         source.track,

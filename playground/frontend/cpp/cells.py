@@ -128,8 +128,8 @@ class CppCell:
         return at.file in self.sources and at.line <= len(self.sources[at.file].lines)
 
     def variable(self, declared: nodes.Variable) -> DeviceVariable:
-        """One for each name, since every parse has nodes of its own."""
-        if declared.name not in self.variables:
+        """One for each key, since every parse has nodes of its own."""
+        if declared.key not in self.variables:
             is_constant = declared.storage == "constant"
             if declared.type.size > (most := _MOST_CONSTANT_BYTES if is_constant else _MOST_DEVICE_BYTES):
                 raise CompileError(
@@ -140,10 +140,10 @@ class CppCell:
             values = reading.initial_value(declared, self.span(declared.at))
             dtype = from_numpy(values.dtype)
             assert dtype is not None
-            self.variables[declared.name] = DeviceVariable(
+            self.variables[declared.key] = DeviceVariable(
                 declared.name, "constant" if is_constant else "device", dtype, values.shape, initial=values
             )
-        return self.variables[declared.name]
+        return self.variables[declared.key]
 
     # Varying it
 
@@ -159,11 +159,11 @@ class CppCell:
         name, magic_line, unsafe = self._given
         varied = CppCell(name, text, magic_line, unsafe, self.folder, capability)
         for declared in filter(is_bound, varied.tree.variables):
-            if (old := self.variables.get(declared.name)) is None:
+            if (old := self.variables.get(declared.key)) is None:
                 continue
             own = varied.variable(declared)
             if (old.dtype, old.shape) == (own.dtype, own.shape):
-                varied.variables[declared.name] = old
+                varied.variables[declared.key] = old
         return varied
 
     # For NVRTC

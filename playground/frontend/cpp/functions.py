@@ -240,7 +240,7 @@ class CppDefinition(AnyFunction):
         used = self.cell.tree.variables if self.definition.errors else self.definition.variables
         for each in filter(is_bound, used):
             with suppress(Unsupported):
-                found[each.name] = allocation.variable(b, self.cell.variable(each))
+                found[each.key] = allocation.variable(b, self.cell.variable(each))
         return found
 
     def build(self, compilation: Compilation, arguments: dict[str, Any]) -> None:

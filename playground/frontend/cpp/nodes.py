@@ -155,6 +155,8 @@ class Variable(_Data):
     is_const: bool = False
     # Also a parameter's default.
     initialiser: Expression | None = None
+    # For one that outlasts a thread: what tells it from others of its name, and is the same in every parse.
+    key: str = ""
 
 
 class Function(_Data):

@@ -236,7 +236,7 @@ class _Counter:
         for window in _windows_of(op):
             self.count_window(m, op, window, weights[:, :1])
         for touch in element_touches(m, op) if isinstance(op, ops.MemoryOp) else ():
-            space = touch.memory.buffer.space
+            space = touch.memory.buffer.served_from
             if space == "global":
                 self.count_elements(touch, weights)
             # How a fragment crosses the banks is up to each chip's instructions.

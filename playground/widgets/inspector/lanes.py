@@ -49,7 +49,7 @@ class WarpRequest:
         return [lane for lane in range(WARP_SIZE) if self.addresses[lane].max() >= 0]
 
     def service(self) -> Service:
-        return serve(self.addresses.ravel(), self.itemsize, self.site.buffer.space, self.site.kind)
+        return serve(self.addresses.ravel(), self.itemsize, self.site.buffer.served_from, self.site.kind)
 
     def name_elements(self, lane: int) -> str:
         row = self.addresses[lane]
@@ -75,6 +75,8 @@ def draw_lanes(
             address = max(int(request.addresses[lane, 0]), 0)
             if request.site.buffer.space == "shared":
                 where = f"bank {address // WORD_BYTES % BANKS}, in pass {place + 1}"
+            elif request.site.buffer.served_from == "constant":
+                where = f"in pass {place + 1} of {service.count}"
             else:
                 where = f"byte {address - request.start:,}, in sector {place + 1} of {service.count}"
             text = f"Lane {lane} (thread {thread}) {verb} {request.name_elements(lane)}: {where}."
@@ -103,7 +105,7 @@ def draw_tally(drawing: Drawing, site: Site, service: Service) -> None:
         drawing.boxes(
             pen, [(LEFT + n * pitch, y - 5, LEFT + (n + 0.85) * pitch, y + 5) for n in range(count)]
         )
-        text = transactions(site.buffer.space, count)
+        text = transactions(site.buffer.served_from, count)
         drawing.label(Font(12, pen.fill, bold=True), LEFT + count * pitch + 6, y, text)
         drawing.bottom += 17
     drawing.bottom += 4

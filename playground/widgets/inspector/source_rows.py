@@ -29,6 +29,7 @@ _MOST_ROWS = 8
 _NUMBER_WIDTH = 30
 _BAR_LEFT, _BAR_WIDTH = 524, 48
 _MARKED = Pen("accent", opacity=0.2)
+_CAUSES_OF_WASTE = {"global": "not coalesced", "shared": "bank conflicts", "constant": "not a broadcast"}
 # A row that is not aligned to a sector takes one sector more, which is not worth a warning.
 _NOTABLE_WASTE = 1.5
 
@@ -77,7 +78,7 @@ def draw_accesses(drawing: Drawing, subject: Subject, chosen: int | None = None)
         if number == chosen:
             drawing.box(CHOSEN_ROW, box)
         _draw_access(drawing, site, cost, drawing.bottom + ROW_HEIGHT / 2)
-        total = transactions(site.buffer.space, cost.transactions)
+        total = transactions(site.buffer.served_from, cost.transactions)
         text = f"{subject.name_site(site)}: {total} for {count_of(cost.requests, 'request')} in all."
         key, line = f"site:{number}", subject.line_key(site.span)
         sets = {"view": "memory", "site": number, "line": line, "request": None}
@@ -92,7 +93,7 @@ def _draw_access(drawing: Drawing, site: Site, cost: Cost, y: float) -> None:
         drawing.label(QUIET, _BAR_LEFT, y, "never runs")
         return
     average, ideal = cost.transactions / cost.requests, cost.ideal / cost.requests
-    words = transactions(site.buffer.space, average)
+    words = transactions(site.buffer.served_from, average)
     if not ideal:
         drawing.label(Font(), _BAR_LEFT, y, f"{words}, by TMA")
         return
@@ -100,6 +101,6 @@ def _draw_access(drawing: Drawing, site: Site, cost: Cost, y: float) -> None:
         drawing.box(pen, (_BAR_LEFT, y - 4, _BAR_LEFT + _BAR_WIDTH * min(count / WARP_SIZE, 1), y + 4))
     words += ", the ideal" if average == ideal else f", ideal {round(ideal, 1):g}"
     if is_wasteful := waste_of(cost) > _NOTABLE_WASTE:
-        cause = "not coalesced" if site.buffer.space == "global" else "bank conflicts"
+        cause = _CAUSES_OF_WASTE[site.buffer.served_from]
         words += f": {'scattered or colliding' if site.kind == 'atomic' else cause}"
     drawing.label(Font(tone="warning" if is_wasteful else "ink"), _BAR_LEFT + _BAR_WIDTH + 8, y, words)

@@ -66,10 +66,10 @@ template <unsigned Size, class Parent = void> struct thread_block_tile {
   // A mask of lanes, as a mask of ranks.
   static __device__ unsigned ranks(unsigned mask) { return Size == 32 ? mask : (mask & lanes()) >> (__pg_lane() & -Size); }
   static __device__ void sync() { __syncwarp(lanes()); }
-  template <class T> static __device__ T shfl(T x, int rank) { return __shfl_sync(lanes(), x, rank, Size); }
-  template <class T> static __device__ T shfl_up(T x, unsigned delta) { return __shfl_up_sync(lanes(), x, delta, Size); }
-  template <class T> static __device__ T shfl_down(T x, unsigned delta) { return __shfl_down_sync(lanes(), x, delta, Size); }
-  template <class T> static __device__ T shfl_xor(T x, unsigned bits) { return __shfl_xor_sync(lanes(), x, bits, Size); }
+  template <class T> static __device__ T shfl(T x, int rank) { return __pg_shuffled(x, [&](auto word) { return __shfl_sync(lanes(), word, rank, Size); }); }
+  template <class T> static __device__ T shfl_up(T x, unsigned delta) { return __pg_shuffled(x, [&](auto word) { return __shfl_up_sync(lanes(), word, delta, Size); }); }
+  template <class T> static __device__ T shfl_down(T x, unsigned delta) { return __pg_shuffled(x, [&](auto word) { return __shfl_down_sync(lanes(), word, delta, Size); }); }
+  template <class T> static __device__ T shfl_xor(T x, unsigned bits) { return __pg_shuffled(x, [&](auto word) { return __shfl_xor_sync(lanes(), word, bits, Size); }); }
   static __device__ int any(int predicate) { return __any_sync(lanes(), predicate); }
   static __device__ int all(int predicate) { return __all_sync(lanes(), predicate); }
   static __device__ unsigned ballot(int predicate) { return ranks(__ballot_sync(lanes(), predicate)); }
@@ -98,7 +98,7 @@ struct coalesced_group {
     return packed;
   }
   __device__ void sync() const { __syncwarp(mask); }
-  template <class T> __device__ T shfl(T x, unsigned rank) const { return __shfl_sync(mask, x, lane_of(rank)); }
+  template <class T> __device__ T shfl(T x, unsigned rank) const { return __pg_shuffled(x, [&](auto word) { return __shfl_sync(mask, word, lane_of(rank)); }); }
   template <class T> __device__ T shfl_up(T x, unsigned delta) const { return shfl(x, thread_rank() - (delta <= thread_rank() ? delta : 0)); }
   template <class T> __device__ T shfl_down(T x, unsigned delta) const { return shfl(x, thread_rank() + (thread_rank() + delta < size() ? delta : 0)); }
   __device__ int any(int predicate) const { return __any_sync(mask, predicate); }

@@ -38,6 +38,7 @@ typedef __fp16 __half;
 typedef __bf16 __nv_bfloat16;
 
 #include "playground/c_library.h"
+#include "initializer_list"
 #include "playground/traits.h"
 #include "playground/vectors.h"
 #include "playground/math.h"

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
 
 from playground.frontend.core.builtins.printing import message_of
 from playground.ir import ops
@@ -19,6 +21,22 @@ _INTEGERS: dict[str, tuple[DType, DType]] = {"hh": (i8, u8), "h": (i16, u16), ""
 
 @intrinsic("printf")
 def _printf(call: Call, format: object, *arguments: object) -> Value:
+    items: list[Any] = [format, *arguments]
+    for at, item in enumerate(items):
+        if len(getattr(item, "targets", ())) > 1 and all(getattr(t, "text", None) for t in item.targets):
+            call.reader.for_each_text(item, partial(_print_with, call, items, at))
+            break
+    else:
+        _print(call, format, arguments)
+    # On a GPU, printf returns the number of its arguments.
+    return call.b.value(len(arguments))
+
+
+def _print_with(call: Call, items: list[Any], at: int, text: object) -> None:
+    _printf(call, *items[:at], text, *items[at + 1 :])
+
+
+def _print(call: Call, format: object, arguments: Sequence[object]) -> None:
     text, remaining = call.reader.text(format), iter(arguments)
     parts: list[Message] = []
     position = 0
@@ -28,17 +46,15 @@ def _printf(call: Call, format: object, *arguments: object) -> Value:
     rest = text[position:]
     message = (*(piece for part in parts for piece in part), rest.removesuffix("\n"))
     call.b.emit(ops.Print, message, end="\n" if rest.endswith("\n") else "")
-    # On a GPU, printf returns the number of its arguments.
-    return call.b.value(len(arguments))
 
 
 def _converted(call: Call, found: re.Match[str], remaining: Iterator[object]) -> Message:
     b, (flags, width, precision, length, letter) = call.b, found.groups()
     if letter == "%":
         return ("%",)
-    if letter in ("p", "a", "A"):
+    if letter in ("a", "A"):
         raise call.reader.lacks(f"%{letter} in printf")
-    if not letter or letter not in "diuoxXcsfFeEgG":
+    if not letter or letter not in "diuoxXcspfFeEgG":
         raise b.error(f"printf has no format {found[0]!r}", "To print a percent sign, write %%.")
 
     def take() -> object:
@@ -58,8 +74,12 @@ def _converted(call: Call, found: re.Match[str], remaining: Iterator[object]) ->
     argument = take()
     if letter == "s" and not isinstance(argument, Value):
         return message_of(b, call.reader.text(argument), spec)
+    if hasattr(argument, "targets"):
+        argument = call.reader.as_integer(argument)
     if not isinstance(argument, Value):
-        raise call.reader.lacks("printing a pointer or a struct")
+        raise call.reader.lacks("printing a struct")
+    if letter == "p":
+        return message_of(b, b.cast(argument, u64), f"%#{spec[1:-1]}x")
     dtype = argument.dtype
     if letter == "s" or dtype.is_half or dtype.is_float != (letter in "fFeEgG"):
         raise b.error(

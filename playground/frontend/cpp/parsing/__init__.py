@@ -15,6 +15,7 @@ from clang import cindex
 from .. import nodes
 from ..nodes import VOID, At, Definition, Diagnostic, Function, Variable
 from . import libclang, questions
+from .blame import Blame
 from .declarations import Declarations, qualified_name
 from .libclang import Cursor, Kind, children, kind
 from .parts import Parts
@@ -35,7 +36,6 @@ _KEEP_GOING = 0x200
 _MOST_PARSES = 6
 _INSTANCE = "__pg_instance"
 _TEMPLATE_PARAMETERS = (Kind.TYPE_PARAMETER, Kind.VALUE_PARAMETER, Kind.TEMPLATE_PARAMETER)
-_FUNCTIONS = (*libclang.FUNCTIONS, Kind.FUNCTION_TEMPLATE)
 
 
 def parse(
@@ -81,9 +81,6 @@ class _Parse:
         self.text, self.path, self.headers, self.capability = text, path, headers, capability
         self.declarations = Declarations()
         self.types, self.places = self.declarations.types, self.declarations.places
-        self.errors: list[Diagnostic] = []
-        # What the user's files declare outside classes and functions.
-        self.top_level: list[Cursor] = []
 
     def _run_clang(self, appended: str) -> Any:
         given = {**self.headers, self.path: self.text + appended}
@@ -98,22 +95,29 @@ class _Parse:
             (self.text + appended).count("\n") + 1,
         )
         errors = (self._diagnostic(d) for d in clang.diagnostics if d.severity >= cindex.Diagnostic.Error)
-        self.errors = [error for error in errors if error.at.file != self.path or error.at.line <= last_line]
-        self.top_level = list(self._declared_in(clang.cursor))
-        if self.top_level and self.top_level[-1].spelling == questions.NAME:
-            self.types.questions.listen(self.top_level.pop())
-        unit = nodes.Unit([], None, [], self.errors, {self.path: self.text})
-        for cursor in self.top_level:
-            marks = libclang.attributes(cursor) if kind(cursor) in (*_FUNCTIONS, Kind.VARIABLE) else set()
+        own = [error for error in errors if error.at.file != self.path or error.at.line <= last_line]
+        top_level = list(self._declared_in(clang.cursor))
+        if top_level and top_level[-1].spelling == questions.NAME:
+            self.types.questions.listen(top_level.pop())
+        blame = Blame(self.text, own, top_level, self.places)
+        unit = nodes.Unit([], None, [], own, {self.path: self.text})
+        for cursor in top_level:
+            marks = (
+                libclang.attributes(cursor)
+                if kind(cursor) in (*libclang.ANY_FUNCTION, Kind.VARIABLE)
+                else set()
+            )
             if cursor.spelling == _INSTANCE:
                 names = (c.referenced for c in libclang.descendants(cursor) if kind(c) == Kind.NAME)
                 found = next((c for c in names if c is not None and kind(c) == Kind.FUNCTION), None)
-                unit.instance = None if found is None else self._definition(found.get_definition() or found)
+                unit.instance = (
+                    None if found is None else self._definition(found.get_definition() or found, blame)
+                )
             elif kind(cursor) == Kind.VARIABLE and marks & {Kind.CONSTANT_ATTRIBUTE, Kind.DEVICE_ATTRIBUTE}:
                 unit.variables.append(variable := self.declarations.variable(cursor))
                 self.declarations.reached(variable)
             elif self._is_device_function(cursor, marks) and not appended:
-                unit.definitions.append(self._definition(cursor))
+                unit.definitions.append(self._definition(cursor, blame))
         for location, file in libclang.inclusions(clang):
             if file != self.path and not Path(file).is_relative_to(_INCLUDE):
                 unit.files[file] = self.headers.get(file) or Path(file).read_bytes().decode(errors="replace")
@@ -141,7 +145,7 @@ class _Parse:
         notes = [(note.spelling, place(note)) for note in clang.children]
         return Diagnostic(clang.spelling, place(clang), notes, is_deliberate)
 
-    def _definition(self, cursor: Cursor) -> Definition:
+    def _definition(self, cursor: Cursor, blame: Blame) -> Definition:
         parts = children(cursor)
         generics = [part for part in parts if kind(part) in _TEMPLATE_PARAMETERS]
         definition = Definition(
@@ -163,7 +167,7 @@ class _Parse:
             if definition.is_kernel:
                 definition.most_threads, definition.resident_blocks = self._launch_bounds(cursor)
             used = [self.declarations.cursors[each] for each in reached]
-        definition.errors = self._errors_in(used) if self.errors else []
+        definition.errors = blame.errors_in(used)
         return definition
 
     def _parameter(self, cursor: Cursor, generics: list[Cursor]) -> nodes.DeclaredParameter:
@@ -217,49 +221,8 @@ class _Parse:
         value = libclang.evaluate(last)
         return None if value is None else int(value)
 
-    def _errors_in(self, used: list[Cursor]) -> list[Diagnostic]:
-        """Those inside these declarations, and those in other declarations that they seem to mention.
-
-        Clang drops what uses a broken declaration, and says nothing more about it.
-        """
-        extents = [(self.places.name(cursor).file, *self.places.lines(cursor)) for cursor in used]
-
-        def is_used(at: At) -> bool:
-            return any(at.file == file and first <= at.line <= last for file, first, last in extents)
-
-        found = []
-        words: set[str] | None = None
-        for error in self.errors:
-            callers = (at for note, at in error.notes if note.endswith("requested here"))
-            if is_used(error.at) or any(map(is_used, callers)):
-                found.append(error)
-            elif (owner := self._declaration_around(error.at)) is not None:
-                words = words or self._words_in(used)
-                if owner.spelling in words:
-                    found.append(error)
-        return found
-
-    def _declaration_around(self, at: At) -> Cursor | None:
-        """None for host code, and for an error that is in no declaration."""
-        for cursor in self.top_level:
-            first, last = self.places.lines(cursor)
-            if first <= at.line <= last and self.places.name(cursor).file == at.file:
-                members = (c for c in children(cursor) if kind(c) in _FUNCTIONS)
-                around = (c for c in members if c.extent.start.line <= at.line <= c.extent.end.line)
-                owner = next(around, cursor)
-                is_on_host = kind(owner) in _FUNCTIONS and Kind.DEVICE_ATTRIBUTE not in libclang.attributes(
-                    owner
-                )
-                return None if is_on_host else owner
-        return None
-
-    def _words_in(self, used: list[Cursor]) -> set[str]:
-        """Those of every macro count too."""
-        macros = " ".join(re.findall(r"#\s*define(?:.*\\\n)*.*", self.text))
-        words = {token.spelling for cursor in used for token in libclang.tokens_of(cursor)}
-        return words | set(re.findall(r"\w+", macros))
-
     def _declared_in(self, scope: Cursor) -> Iterator[Cursor]:
+        """What the user's files declare outside classes and functions."""
         for cursor in children(scope):
             if self.places.of(cursor.location)[0].startswith(str(_INCLUDE)):
                 continue

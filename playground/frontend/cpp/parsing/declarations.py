@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -123,6 +124,8 @@ class Declarations:
                 cursor.type.spelling,
             )
             variable.is_const, self.cursors[variable] = is_const, cursor
+            if variable.storage != "local":
+                variable.key = _key_of(cursor)
             if (written := libclang.initialiser(cursor)) is not None:
                 with self.inside(self.class_of_this, None if variable.storage == "local" else variable):
                     variable.initialiser = self._initialiser(cursor, type_, written)
@@ -132,12 +135,18 @@ class Declarations:
 
     def _initialiser(self, variable: Cursor, type_: Type, written: Cursor) -> nodes.Expression | None:
         node = self.expressions.given_to(type_, written)
-        # `T t;` calls a constructor where the name is. Unlike `T()`, it does not zero the object first.
-        is_implicit = kind(written) == Kind.CALL and written.extent.start == variable.location
-        if is_implicit and isinstance(node, nodes.Aggregate):
+        # `T t;` calls a constructor where the name is. Unlike `T t{};`, it does not zero the object first.
+        is_at_name = kind(written) == Kind.CALL and written.extent.start == variable.location
+        if is_at_name and isinstance(node, nodes.Aggregate) and "{}" not in libclang.printed(variable):
             node.is_zeroed = False
             return node if node.parts else None
         return node
+
+
+def _key_of(variable: Cursor) -> str:
+    """Clang's name for a static variable has its offset in the file, which a written-out range-for moves."""
+    symbol = re.sub(r"@\d+(?=@)", "", variable.get_usr())
+    return f"{symbol} at line {variable.location.line}"
 
 
 def _storage(cursor: Cursor, is_const: bool) -> nodes.Storage:

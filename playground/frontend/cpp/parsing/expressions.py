@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from .. import nodes
 from ..nodes import VOID, ArrayType, At, Expression, PointerType, Record, Scalar, Type
-from . import initialisers, libclang
+from . import copies, initialisers, libclang
 from .libclang import Cursor, Kind, kind, operands
 from .types import offset_within
 
@@ -119,7 +119,7 @@ class Expressions:
         inner = operands(cursor)
         if len(inner) == 2 and isinstance(type_, ArrayType):
             # A copy of an array, as in `auto [a, b] = pair`.
-            return initialisers.copied(self, self.of(inner[0]), at)
+            return copies.copied(self, self.of(inner[0]), at)
         if len(inner) != 1:
             # Such as `int()`, `offsetof` and the traits of types.
             is_null = not inner and isinstance(type_, PointerType)
@@ -185,10 +185,17 @@ class Expressions:
                 return node
         return self.this(at, self.declarations.class_of_this or owner)
 
+    def _after_object(self, member: Cursor, static: Expression) -> Expression:
+        """A static member needs no object, but the `f()` of `f().size` is still called."""
+        for whole in map(self.of, operands(member)[:1]) if kind(member) == Kind.MEMBER else ():
+            if any(isinstance(each, nodes.Call | nodes.Assign) for each in nodes.walk(whole)):
+                return nodes.Binary(static.at, static.type, ",", whole, static, is_place=static.is_place)
+        return static
+
     def _member(self, cursor: Cursor, at: At, type_: Type) -> Expression:
         declaration = cursor.referenced
         if declaration is None or kind(declaration) != Kind.FIELD:
-            return self._name(cursor, at, type_)
+            return self._after_object(cursor, self._name(cursor, at, type_))
         if (found := self.types.field(declaration)) is None:
             owner = self.types.of(declaration.semantic_parent.type)
             return nodes.Lacking(at, type_, getattr(owner, "reason", "this member"), is_place=True)
@@ -256,14 +263,13 @@ class Expressions:
             if is_in_std and declaration.spelling in _CASTS_IN_STD and len(arguments) == 1:
                 return nodes.Dereference(at, type_, arguments[0], is_place=True)
             if all(map(_is_constant, arguments)) and (constant := _evaluated(cursor, at, type_)):
-                return constant
-            return self._direct_call(declaration, arguments, at)
+                return self._after_object(name, constant)
+            return self._after_object(name, self._direct_call(declaration, arguments, at))
         owner = self.types.of(declaration.semantic_parent.type)
         whole = self._object(name, at, owner) if kind(name) == Kind.MEMBER else self.of(given.pop(0))
         whole = part_of(whole, owner, offset_within(whole.type, owner) or 0, whole.at)
         if declaration.is_default_method() and declaration.spelling == "operator=":
-            copy = initialisers.copied(self, self.of(given[0]), at, assigns=True)
-            return nodes.Assign(at, type_, "", whole, copy, is_place=True)
+            return copies.assigned(self, whole, self.of(given[0]), at)
         if kind(declaration) == Kind.CONVERSION and owner.spelling.startswith("(lambda"):
             return nodes.Lacking(at, type_, "a lambda as a function pointer")
         return self._direct_call(declaration, [self.address(whole), *self.arguments(declaration, given)], at)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from .. import nodes
 from ..nodes import VOID, ArrayType, At, Expression, Field, PointerType, Record, Type
 from . import libclang
+from .copies import copied
 from .libclang import Cursor, Kind, children, kind, operands
 from .types import does_nothing, members_of, offset_within
 
@@ -40,7 +41,11 @@ def from_list(e: Expressions, type_: Type, cursor: Cursor) -> Expression:
     if len(items) == 1 and _is_whole(e, type_, items[0]):
         return _element(e, type_, items, at)
     if isinstance(type_, Record) and _constructors(e, type_):
-        return _constructed_in_list(e, type_, items, at)
+        return (
+            _constructed_in_list(e, type_, items, at)
+            if items
+            else _zeroed(type_, default_of(e, type_, at), at)
+        )
     found = _aggregate(e, type_, items, at, has_braces=True)
     return nodes.Lacking(at, type_, "this list of initialisers") if items else found
 
@@ -118,10 +123,21 @@ def _constructed_in_list(e: Expressions, record: Record, items: deque[Cursor], a
     if len(fitting) == 1 and all(kind(c) == Kind.CONSTRUCTOR and c.semantic_parent == own for c in written):
         function = e.declarations.function(fitting[0][0])
         wanted = [parameter.type for parameter in function.parameters[1:]]
-        if all(isinstance(type_, nodes.Scalar) for type_ in wanted):
-            given = deque(fitting[0][1])
-            return nodes.Construct(at, record, function, [_element(e, type_, given, at) for type_ in wanted])
+        arguments = [_argument(e, type_, item, at) for type_, item in zip(wanted, fitting[0][1], strict=True)]
+        return nodes.Construct(at, record, function, arguments)
     return nodes.Lacking(at, record, f"this {record} inside a list: write it as {record}(...)")
+
+
+def _argument(e: Expressions, parameter: Type, item: Cursor, at: At) -> Expression:
+    """Inside a list, libclang shows an argument without its conversions."""
+    is_reference = isinstance(parameter, PointerType) and parameter.is_reference
+    wanted = parameter.pointee if isinstance(parameter, PointerType) and is_reference else parameter
+    if is_reference and e.types.of(item.type) is wanted and kind(item) != Kind.LIST:
+        return e.given_to(parameter, item)
+    if isinstance(wanted, Record) and kind(item) != Kind.LIST and e.types.of(item.type) is not wanted:
+        return nodes.Lacking(at, parameter, "this conversion inside a list: write it as a cast")
+    value = _element(e, wanted, deque([item]), at)
+    return e.address(value) if is_reference else value
 
 
 def initializer_list(e: Expressions, type_: Type, array: Expression) -> Expression:
@@ -150,12 +166,16 @@ def constructed(e: Expressions, type_: Type, cursor: Cursor, given: list[Cursor]
     if given and (not is_known or constructor.is_default_method()):
         return copied(e, e.of(given[0]), at)
     if not is_known or constructor.is_default_method():
-        default = default_of(e, type_, at, is_implicit=True)
-        return nodes.Aggregate(at, type_, [(0, default)] if default else [], is_zeroed=True)
+        return _zeroed(type_, default_of(e, type_, at, is_implicit=True), at)
     if constructor.spelling.split("<")[0] != e.types.declarations[element].spelling:
         return nodes.Lacking(at, type_, "an inherited constructor")
     one = nodes.Construct(at, element, e.declarations.function(constructor), e.arguments(constructor, given))
     return _repeated(one, type_)
+
+
+def _zeroed(type_: Type, default: Expression | None, at: At) -> Expression:
+    """What `T{}` makes."""
+    return nodes.Aggregate(at, type_, [(0, default)] if default else [], is_zeroed=True)
 
 
 def _repeated(one: Expression, type_: Type) -> Expression:
@@ -163,32 +183,6 @@ def _repeated(one: Expression, type_: Type) -> Expression:
         return one
     offsets = range(0, type_.size, one.type.size)
     return nodes.Aggregate(one.at, type_, [(offset, one) for offset in offsets], is_zeroed=False)
-
-
-def copied(e: Expressions, source: Expression, at: At, assigns: bool = False) -> Expression:
-    """A copy of each member, which is what C++ does unless a member's class says how to copy it."""
-    pending = [source.type]
-    while pending:
-        part = pending.pop()
-        if isinstance(part, ArrayType):
-            pending.append(part.element)
-        elif isinstance(part, Record):
-            pending += [field.type for field in part.fields]
-            if any(_copies(member, assigns) for member in members_of(e.types.declarations[part])):
-                return nodes.Lacking(
-                    at, source.type, f"an implicit copy of {part.spelling}, which has its own"
-                )
-    return nodes.Convert(at, source.type, source)
-
-
-def _copies(member: Cursor, assigns: bool) -> bool:
-    if kind(member) not in libclang.FUNCTIONS or member.is_default_method() or member.is_deleted_method():
-        return False
-    if assigns:
-        return bool(
-            member.is_copy_assignment_operator_method() or member.is_move_assignment_operator_method()
-        )
-    return bool(member.is_copy_constructor() or member.is_move_constructor())
 
 
 def default_of(e: Expressions, type_: Type, at: At, is_implicit: bool = False) -> Expression | None:

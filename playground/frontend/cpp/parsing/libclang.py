@@ -106,6 +106,7 @@ class Kind(IntEnum):
 
 
 FUNCTIONS = (Kind.FUNCTION, Kind.METHOD, Kind.CONSTRUCTOR, Kind.DESTRUCTOR, Kind.CONVERSION)
+ANY_FUNCTION = (*FUNCTIONS, Kind.FUNCTION_TEMPLATE)
 
 # In the order of CXBinaryOperatorKind and CXUnaryOperatorKind.
 _BINARY = "? .* ->* * / % + - << >> <=> < > <= >= == != & ^ | && || = *= /= %= += -= <<= >>= &= ^= |= ,"

@@ -10,7 +10,6 @@ from ..nodes import At, Part
 from . import libclang
 from .libclang import Cursor, Kind, children, kind
 
-_FUNCTIONS = (*libclang.FUNCTIONS, Kind.FUNCTION_TEMPLATE)
 _COMMENT_OR_DIRECTIVE = re.compile(r"//.*|/\*(?s:.*?)\*/|(?m:^\s*#(?:.*\\\n)*.*)")
 _LOST_MARK = re.compile(r"\}\s*__(global|device)__\s*\Z")
 _MARKED_NAME = re.compile(
@@ -55,9 +54,9 @@ class Parts:
                 # It is `extern "C"` before one declaration.
                 for part in self.within(cursor, last):
                     yield replace(part, extent=range(extent.start, part.extent.stop))
-            elif kind(cursor) in _FUNCTIONS and Kind.GLOBAL_ATTRIBUTE in marks:
+            elif kind(cursor) in libclang.ANY_FUNCTION and Kind.GLOBAL_ATTRIBUTE in marks:
                 yield Part("kernel", cursor.spelling, at, extent)
-            elif kind(cursor) in _FUNCTIONS and Kind.DEVICE_ATTRIBUTE not in marks:
+            elif kind(cursor) in libclang.ANY_FUNCTION and Kind.DEVICE_ATTRIBUTE not in marks:
                 yield from _unmarked(cursor.spelling, at, extent, text, Kind.COMPOUND in marks)
             elif kind(cursor) in (Kind.TYPEDEF, Kind.TYPE_ALIAS):
                 yield Part("type", cursor.spelling, at, extent)

@@ -24,6 +24,7 @@ from . import memory, objects
 from .context import span_in
 from .objects import carrier
 from .reader import Reader
+from .retries import with_atomic_guesses
 from .statements import BodyReader
 
 __all__ = ["SEMANTICS", "build_kernel", "call_function", "carrier", "initial_value", "span_in"]
@@ -47,6 +48,7 @@ def build_kernel(
 ) -> None:
     with suppress(Diverged):
         call_function(compilation, function, sources, arguments, variables, is_kernel=True)
+    compilation.b.region[:] = with_atomic_guesses(compilation.b.region)
 
 
 def call_function(

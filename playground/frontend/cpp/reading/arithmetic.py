@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from operator import add, mul, neg, sub
 from typing import Any
 
 from playground.ir import ops
@@ -15,6 +17,8 @@ from .storage import Storage
 
 COMPARISONS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 _OPS = {"+": "add", "-": "sub", "*": "mul", "&": "and", "|": "or", "^": "xor", "<<": "shl", ">>": "shr"}
+# What C++ leaves undefined if a signed result does not fit.
+_EXACT: dict[str, Callable[..., int]] = {"add": add, "sub": sub, "mul": mul, "neg": neg}
 _DIVISIONS = {
     "/": {"float": "div", "signed": "trunc_div", "unsigned": "floor_div"},
     "%": {"signed": "trunc_mod", "unsigned": "floor_mod"},
@@ -22,14 +26,11 @@ _DIVISIONS = {
 
 
 def _compute(r: Storage, name: str, dtype: DType, *operands: Value) -> Value:
-    is_known = all(operand.constant is not None for operand in operands)
-    if (
-        name in ("add", "sub", "mul", "neg")
-        and dtype.kind == "signed"
-        and not (is_known or r.frame.is_library)
-    ):
+    if name in _EXACT and dtype.kind == "signed" and not (r.frame.is_library or r.control.state.is_folding):
         typed = tuple(r.b.coerce(operand, dtype) for operand in operands)
-        return r.b.make(ops.Elementwise, Type(dtype), name, typed, may_not_overflow=True)
+        known = [int(operand.constant) for operand in typed if operand.constant is not None]
+        if len(known) < len(typed) or not dtype.holds(_EXACT[name](*known)):
+            return r.b.make(ops.Elementwise, Type(dtype), name, typed, may_not_overflow=True)
     return r.b.compute(name, Type(dtype), operands)
 
 

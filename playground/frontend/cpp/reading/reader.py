@@ -298,6 +298,20 @@ class Reader(Storage):
     def view(self, pointer: Pointer, dtype: DType) -> tuple[View, Value]:
         return memory.flat_view(self, pointer, dtype)
 
+    def for_each_text(self, pointer: Pointer, use: Callable[[Pointer], Any]) -> None:
+        """Branches on which string literal it points to, as in `ok ? "yes" : "no"`."""
+
+        def among(first: Any, *others: Any) -> Any:
+            one = replace(self.pointer_to(first, nodes.BYTE), offset=start)
+            if not others:
+                use(one)
+                return NO_VALUE
+            is_first = self.b.apply("eq", pointer.which, one.which)
+            return self.control.branch(is_first, partial(among, first), partial(among, *others))
+
+        start = pointer.offset
+        among(*sorted(pointer.targets, key=self.numbers.__getitem__) or [None])
+
     def text(self, pointer: Pointer) -> str:
         """The string literal that it points to."""
         target, *others = pointer.targets or [None]

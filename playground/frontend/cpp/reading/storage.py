@@ -55,9 +55,8 @@ class Storage(Context, ABC):
         pieces: Mapping[object, DType],
     ) -> None:
         super().__init__(compilation, sources)
-        # The `__constant__` and `__device__` variables.
+        # The `__constant__` and `__device__` variables, by their keys.
         self._given = given
-        self._namesakes: dict[str, nodes.Variable] = {}
         # For some objects, the dtype to hold them in.
         self._pieces = pieces
         self.numbers: dict[Target, int] = {None: 0}
@@ -171,10 +170,8 @@ class Storage(Context, ABC):
         name, type_ = variable.name, variable.type
         if variable.storage == "shared":
             return self._declared(variable, variable, name, "shared", type_)
-        if variable.storage in ("constant", "device") and name in self._given:
-            if self._namesakes.setdefault(name, variable) is not variable:
-                raise self.lacks(f"two variables outside functions that are both called {name}")
-            return Place(self.argument(self._given[name], type_), type_)
+        if variable.storage in ("constant", "device") and variable.key in self._given:
+            return Place(self.argument(self._given[variable.key], type_), type_)
         if variable not in self._memories:
             if variable.storage == "dynamic":
                 self._memories[variable] = Memory(name, None)

@@ -112,7 +112,7 @@ def _worst(requests: list[WarpRequest]) -> int:
     for size in np.unique(sizes):
         rows = np.array([request.addresses.ravel() for request in requests if request.addresses.size == size])
         waste[sizes == size] = np.divide(
-            *costs(rows, first.itemsize, first.site.buffer.space, first.site.kind)
+            *costs(rows, first.itemsize, first.site.buffer.served_from, first.site.kind)
         )
     return int(waste.argmax())
 
@@ -138,13 +138,17 @@ def _draw_warp(
     request = requests[number]
     service, region = request.service(), frame.drawing.region("Lanes")
     draw_lanes(frame.drawing, region, request, service, choice.thread)
-    count = transactions(site.buffer.space, service.count)
+    count = transactions(site.buffer.served_from, service.count)
     verdict = "which is the ideal" if service.count <= service.ideal else f"where {service.ideal} would do"
     lanes = count_of(len(request.lanes), "lane")
     if site.buffer.space == "shared":
         draw_banks(frame.drawing, region, request, service)
         suggest_padding(frame.drawing, request, service)
         return f"warp {warp}: {count} over the banks for {lanes}, {verdict}."
+    if site.buffer.served_from == "constant":
+        return (
+            f"warp {warp}: {count} for {lanes}, {verdict}. Constant memory serves one address in each pass."
+        )
     draw_sectors(frame.drawing, region, request, service)
     if site.kind == "atomic":
         return f"warp {warp}: {count} for {lanes}, {verdict}. Atomics on the same element are serialised."

@@ -14,16 +14,9 @@ enum BlockScanAlgorithm { BLOCK_SCAN_RAKING, BLOCK_SCAN_RAKING_MEMOIZE, BLOCK_SC
 __device__ inline int __pg_rank() { return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x; }
 __device__ inline unsigned __pg_lanes(int first, int count) { return count >= 32 ? ~0u : ((1u << count) - 1) << first; }
 
-// The value that another lane holds. A struct moves word by word.
+// The value that another lane holds.
 template <class T> __device__ T __pg_from_lane(unsigned mask, T value, int lane) {
-  if constexpr (!__is_class(T)) {
-    return __shfl_sync(mask, value, lane);
-  } else {
-    static_assert(sizeof(T) % 4 == 0, "the playground's CUB takes only structs that are made of whole words");
-    #pragma unroll
-    for (int i = 0; i < sizeof(T) / 4; ++i) ((int*)&value)[i] = __shfl_sync(mask, ((int*)&value)[i], lane);
-    return value;
-  }
+  return __pg_shuffled(value, [&](auto word) { return __shfl_sync(mask, word, lane); });
 }
 
 // Of the `count` lanes from `first` on, the first gets the total of the first `valid` values.

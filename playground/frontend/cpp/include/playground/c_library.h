@@ -85,34 +85,39 @@ __PG_INTRINSIC void free(void* memory);
 __PG_INTRINSIC clock_t clock();
 __PG_INTRINSIC long long clock64();
 
-// These two work element by element, so they know their pointers' types.
+// memcpy and memset work in the widest words that their pointers' types are aligned to.
+template <class T> constexpr size_t __pg_alignment = alignof(T);
+template <> constexpr size_t __pg_alignment<void> = 1;
+template <size_t Bytes> struct __pg_word { typedef uint64_t type; };
+template <> struct __pg_word<4> { typedef uint32_t type; };
+template <> struct __pg_word<2> { typedef uint16_t type; };
+template <> struct __pg_word<1> { typedef uint8_t type; };
+
+// Whether a number is known while compiling.
+__PG_INTRINSIC bool __pg_is_known(size_t);
+template <class Word> __PG_INLINE bool __pg_is_whole(size_t bytes) {
+  if (__pg_is_known(bytes)) return bytes % sizeof(Word) == 0;
+  __pg_assert(bytes % sizeof(Word) == 0, "a length that varies must be a whole number of elements");
+  return true;
+}
+
+template <class Word> __PG_INLINE void __pg_copy(Word* to, const Word* from, size_t count) {
+  for (size_t i = 0; i < count; ++i) to[i] = from[i];
+}
+template <class Word> __PG_INLINE void __pg_fill(Word* to, int byte, size_t count) {
+  for (size_t i = 0; i < count; ++i) to[i] = Word((byte & 255) * 0x0101010101010101ul);
+}
+
 template <class To, class From> __PG_INLINE void* memcpy(To* to, const From* from, size_t bytes) {
-  if constexpr (__is_same(To, From) && !__is_void(To)) {
-    __pg_assert(bytes % sizeof(To) == 0, "memcpy copies whole elements");
-    for (size_t i = 0; i < bytes / sizeof(To); ++i) to[i] = from[i];
-  } else if constexpr (__is_void(To) || __is_void(From)) {
-    __pg_lacks("memcpy through a void pointer");
-  } else if constexpr (__is_arithmetic(To) && __is_arithmetic(From) && sizeof(To) == sizeof(From)) {
-    __pg_assert(bytes % sizeof(To) == 0, "memcpy copies whole elements");
-    for (size_t i = 0; i < bytes / sizeof(To); ++i) to[i] = __pg_bitcast<To>(from[i]);
-  } else {
-    __pg_lacks("memcpy between these two types");
-  }
+  typedef typename __pg_word<(__pg_alignment<To> < __pg_alignment<From> ? __pg_alignment<To> : __pg_alignment<From>)>::type Word;
+  if (__pg_is_whole<Word>(bytes)) __pg_copy((Word*)to, (const Word*)from, bytes / sizeof(Word));
+  else __pg_copy((uint8_t*)to, (const uint8_t*)from, bytes);
   return to;
 }
 
 template <class T> __PG_INLINE void* memset(T* to, int byte, size_t bytes) {
-  if constexpr (__is_arithmetic(T)) {
-    __pg_assert(bytes % sizeof(T) == 0, "memset fills whole elements");
-    unsigned long bits = (byte & 255) * 0x0101010101010101ul;
-    T value;
-    if constexpr (sizeof(T) == 8) value = __pg_bitcast<T>(bits);
-    else if constexpr (sizeof(T) == 4) value = __pg_bitcast<T>(uint32_t(bits));
-    else if constexpr (sizeof(T) == 2) value = __pg_bitcast<T>(uint16_t(bits));
-    else value = T(bits);
-    for (size_t i = 0; i < bytes / sizeof(T); ++i) to[i] = value;
-  } else {
-    __pg_lacks("memset of anything but numbers");
-  }
+  typedef typename __pg_word<__pg_alignment<T>>::type Word;
+  if (__pg_is_whole<Word>(bytes)) __pg_fill((Word*)to, byte, bytes / sizeof(Word));
+  else __pg_fill((uint8_t*)to, byte, bytes);
   return to;
 }

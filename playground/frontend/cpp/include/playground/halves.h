@@ -61,7 +61,11 @@
   }
 
 #define __PG_HALVES(T, T2, name) \
-  struct alignas(4) T2 { T x, y; }; \
+  struct alignas(4) T2 { \
+    T x, y; \
+    T2() = default; \
+    __PG_INLINE constexpr T2(T x, T y) : x(x), y(y) {} \
+  }; \
   __PG_HALF_CONVERSIONS(T, name, rn) __PG_HALF_CONVERSIONS(T, name, rz) \
   __PG_HALF_CONVERSIONS(T, name, ru) __PG_HALF_CONVERSIONS(T, name, rd) \
   __PG_INTRINSIC T __float2##name(float), __double2##name(double); \

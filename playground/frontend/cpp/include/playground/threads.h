@@ -24,6 +24,18 @@ __PG_INTRINSIC int __uni_sync(unsigned mask, int predicate);
 __PG_SHUFFLES(int) __PG_SHUFFLES(unsigned) __PG_SHUFFLES(long) __PG_SHUFFLES(unsigned long)
 __PG_SHUFFLES(long long) __PG_SHUFFLES(unsigned long long) __PG_SHUFFLES(float) __PG_SHUFFLES(double)
 
+// Applies a shuffle to a number, or to each word of a struct.
+template <class T, class Shuffle> __PG_INLINE T __pg_shuffled(T value, Shuffle shuffle) {
+  if constexpr (!__is_class(T)) {
+    return shuffle(value);
+  } else {
+    typedef typename __pg_word<(alignof(T) < 4 ? alignof(T) : 4)>::type Word;
+    #pragma unroll
+    for (int i = 0; i < sizeof(T) / sizeof(Word); ++i) ((Word*)&value)[i] = shuffle(((Word*)&value)[i]);
+    return value;
+  }
+}
+
 template <class T> __PG_INLINE unsigned __match_all_sync(unsigned mask, T value, int* same) {
   *same = __match_any_sync(mask, value) == __ballot_sync(mask, 1);
   return *same ? mask : 0;
