@@ -86,7 +86,7 @@ def print_cuda(program: Program, block: Dim3 | None) -> CudaSource:
             isinstance(op, ops.Elementwise) and (op.result.dtype.is_fp8 or op.operands[0].dtype.is_fp8)
             for op in program.all_ops
         ),
-        "status": program.has(reports.FinalOp) or uses_hardware or uses_groups,
+        "status": program.has(reports.FinalOp, ops.EnterPiece) or uses_hardware or uses_groups,
         "vectors": program.has(hardware.Pack)
         or any(isinstance(op, ops.MemoryOp) and op.access.vector > 1 for op in program.all_ops),
         "hints": any(isinstance(op, ops.MemoryOp) and op.access.cache for op in program.all_ops),

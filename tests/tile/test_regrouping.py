@@ -158,6 +158,13 @@ def test_a_large_grid_is_taken_along_its_rows(backend):
         kernel(pg.partition(expected, (1, 32)))
 
 
+def test_a_reordered_kernel_with_loops_and_no_checks_is_built(backend):
+    body = "for i in range(3):\n        y.store(y.load() + load_at(x, (bid(0) + i, bid(1) * 32), y.shape))"
+    x, y = distinct((152, 1024), "i4"), np.zeros((150, 1024), "i4")
+    run(tile(f"def k(y: Partition, x: Tensor):\n    {body}"), pg.partition(y, (1, 32)), x, targets=["sm_90"])
+    assert_array_equal(y, x[:-2] + x[1:-1] + x[2:])
+
+
 def test_a_fault_in_a_packed_block_names_its_piece(backend):
     kernel = tile(
         "def k(y: Partition, x: Tensor, ids: Tensor):\n    y.store(load(x, (ids[bid(0)], 0), y.shape))"
