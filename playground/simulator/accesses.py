@@ -23,6 +23,7 @@ from .arithmetic import whole
 from .lanes import ALL, both, expand, plus, simplified
 from .machine import Machine, handles
 from .memory import Memory, Touch
+from .recorder import SlipRecorder
 
 _FEW = 4096
 
@@ -85,6 +86,13 @@ def element_touches(m: Machine, op: ops.MemoryOp) -> Iterator[Touch]:
                 raise MalformedProgramError(f"an unguarded access at {op.span.place} leaves its array")
             m.fail(bounds_check(op, FALSE), outside)
         mask = both(mask, inside)
+    recorder = m.simulation.recorder
+    if (
+        isinstance(recorder, SlipRecorder)
+        and (pointers := m.through_pointers(op))
+        and (slip := pointers.slip())
+    ):
+        recorder.pointer_slips.setdefault(op.span, slip)
     indices = [index.astype(np.int64, copy=False) for index in indices]
     return _touches(m, op, access.view, indices, shape, mask, access.vector)
 
@@ -150,9 +158,6 @@ def _store(m: Machine, touches: Iterator[Touch], values: Array) -> None:
 
 @handles(ops.Load)
 def _load_element(m: Machine, op: ops.Load) -> None:
-    recorder = m.simulation.recorder
-    if recorder is not None and (access := m.through_pointers(op)) and (overrun := access.overrun_of_a_row()):
-        recorder.overruns.setdefault(op.span, overrun)
     loaded = _load(m, element_touches(m, op), expand(m[op.padding], len(op.result.shape)))
     if op.packed:
         registers = np.broadcast_to(loaded, loaded.shape[:2] + access_shape(op.access))

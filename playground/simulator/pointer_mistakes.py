@@ -43,21 +43,25 @@ class PointerAccess:
         """The cause and its repair, if one is recognised."""
         return self._overflow() or self._wrong_stride() or self._overrun() or self._wrong_step()
 
-    def overrun_of_a_row(self) -> str | None:
-        """For an access that stays inside its array. One that treats the array as flat may cross rows."""
+    def slip(self) -> str | None:
+        """The likely mistake of an access that stays inside its array.
+
+        A kernel may see an array as flat or in another shape, so this asks for a sign that it does not.
+        """
         if len(self.shape) < 2 or not self._offsets.offsets.shape:
             return None
-        is_flat = len(self._offsets.offsets.shape) == 1 and not any(term.strides for term in self._terms)
-        # A stride that is not the array's own means that the kernel sees it in another shape.
-        is_reshaped = any(
-            self._arguments.get(v) not in self.strides for term in self._terms for v in term.strides
-        )
-        return None if is_flat or is_reshaped else self._overrun()
+        strides = {self._arguments.get(stride, 0) for term in self._terms for stride in term.strides}
+        if len(self._offsets.offsets.shape) == 1 and not strides:
+            return None
+        if strides.issubset(self.strides):
+            return self._overrun()
+        has_its_rows = any(len(self.shape) - 1 in self._masked_axes(term) for term in self._terms)
+        skips_whole_rows = self._is_row_major and math.gcd(self.shape[-1], *strides) == self.shape[-1]
+        return self._wrong_stride() if has_its_rows and not skips_whole_rows else None
 
     def explained(self, fault: KernelFault, offset: int) -> KernelFault:
         message, array = fault.message, self._array
-        axes = enumerate(zip(self.shape, self.strides, strict=True))
-        if any(extent > 1 and step != math.prod(self.shape[axis + 1 :]) for axis, (extent, step) in axes):
+        if not self._is_row_major:
             message = (
                 f"{array} + {offset:,} is not an element of {array}, "
                 f"which has shape {self.shape} and strides {self.strides}"
@@ -71,13 +75,22 @@ class PointerAccess:
                 f"The offset depends on the contents of {loads[-1].access.view.name}. Check those, or mask "
                 "the offsets that are out of range."
             )
+        if not self._is_row_major and not any(term.strides for term in self._terms):
+            return (
+                f"{self._array} is not contiguous. Multiply each index by the array's stride along that "
+                "axis, or pass a contiguous copy."
+            )
         fix = "The mask lets this offset through." if self._has_mask else f"This {self._call} has no mask."
         if self._selected(self.values[self._offsets.offsets]).min() < 0:
             return f"{fix} A negative offset lies before the array, so mask it too, as in offsets >= 0."
+        if "mask" not in self.op.span.text and any(
+            "block_ptr(" in each for each in self.op.span.source.lines
+        ):
+            return "Give a block pointer's access boundary_check=(0, 1), and check its shape and strides."
         if any(isinstance(op, ops.Read | ops.For) for op in makers):
             return (
                 f"{fix} The pointers advance in a loop, and the mask must allow for that,\n"
-                "as in mask=offs_k < K - k * BLOCK_K."
+                "as in mask=offs_k < K - k * BLOCK_K. Also check how far they advance."
             )
         return f"{fix} Mask each axis by its length, as in mask=offsets < n, and check the strides."
 
@@ -88,6 +101,11 @@ class PointerAccess:
     @cached_property
     def _terms(self) -> list[OffsetTerm]:
         return self._offsets.terms()
+
+    @property
+    def _is_row_major(self) -> bool:
+        axes = enumerate(zip(self.shape, self.strides, strict=True))
+        return all(extent < 2 or step == math.prod(self.shape[axis + 1 :]) for axis, (extent, step) in axes)
 
     @property
     def _array(self) -> str:
@@ -264,6 +282,15 @@ class PointerAccess:
             name += f"[{', '.join(':' if length > 1 else 'None' for length in term.numbers.shape[2:])}]"
         if not self._has_mask:
             return f"This {self._call} has no mask. Add `mask={name} < {limit}`."
+        mask = self._offsets.maker(self.op.access.mask)
+        if isinstance(mask, ops.Elementwise) and mask.name == "or":
+            return "The mask is wrong: join its tests with &, and not with |."
+        given = [v for pair in self._comparisons if index in pair for v in pair if v in self._arguments]
+        if given and not equal and self._arguments[given[0]] > extent:
+            return (
+                f"The mask tests it against {given[0].name}, which is {self._arguments[given[0]]:,}. "
+                f"Pass {extent:,} for {given[0].name}, or a larger array."
+            )
         if index in compared:
             return f"The mask is wrong: its test of {self._name(term.index)} must be `{name} < {limit}`."
         return f"The mask does not test that. Join `({name} < {limit})` to it with &."
@@ -285,7 +312,23 @@ class PointerAccess:
                         f"Multiply {name} by the array's stride({len(self.shape) - 2})."
                     )
             elif len(self.shape) == len(tile) == 1 and term.factor != tile[0] and self._is_consecutive():
+                if term.strides and term.factor < tile[0]:
+                    return self._overrun_of_flat_rows(term)
                 return f"{apart}, but its tile has {tile[0]:,}.\nMultiply {name} by the block size."
+        return None
+
+    def _overrun_of_flat_rows(self, row: OffsetTerm) -> str | None:
+        """For a matrix that was passed with one axis, so that only the kernel's stride tells of its rows."""
+        stride = row.strides[0].name
+        for term in self._terms:
+            rest = self._selected(self.values[self._offsets.offsets] - term.numbers)
+            name, highest = self._name(term.index), int(self._selected(term.numbers).max(initial=0))
+            if name and term.index.shape and highest >= row.factor > 0 and not (rest % row.factor).any():
+                cause = f"{name} reaches {highest:,}, but {stride} is {row.factor:,}"
+                fix = self._limit(term, name, row.factor)
+                if self._has_mask:
+                    fix = f"Either the mask or {stride} is wrong. A row must be no longer than its stride."
+                return f"{cause}, so it runs into the next row.\n{fix}"
         return None
 
     def _is_consecutive(self) -> bool:

@@ -122,8 +122,6 @@ class Recorder:
         self.overflows: dict[Span, str] = {}
         # Likewise, where a computed index was negative and counted from the end.
         self.negative_indices: dict[Span, str] = {}
-        # Likewise, where a Triton kernel's load ran from one row into the next.
-        self.overruns: dict[Span, str] = {}
         # As in `Outcome`.
         self.work = self.overhead = 0
         # A loop often makes the same requests of shared memory in each iteration.
@@ -209,6 +207,11 @@ class Recorder:
 
 class SlipRecorder(Recorder):
     """Keeps only the notes on likely mistakes."""
+
+    def __init__(self, arrays: dict[Buffer, GlobalArray]) -> None:
+        super().__init__(arrays)
+        # For each access that stayed inside its array, though its mask or its stride looks wrong: why.
+        self.pointer_slips: dict[Span, str] = {}
 
     def observe(self, touch: Touch) -> None:
         pass

@@ -23,7 +23,8 @@ _NEGLIGIBLE = 1e-6
 
 
 def watch(m: Machine, site: MaskedReduction) -> None:
-    warnings, combine, axis = m.simulation.findings.warnings, site.reduce.combine, site.reduce.axis + 2
+    warnings, combine = m.simulation.findings.warnings, site.reduce.combine
+    axis = tuple(each + 2 for each in site.axes)
     has_data = reduce(np.logical_or, (whole(m, load.access.mask) for load in site.loads))
     if site.loads[0].span in warnings or has_data.all():
         return

@@ -45,5 +45,5 @@ def _slips_with_masks(recording: Recording) -> Iterator[str]:
             f"On line {load.span.line}, {warning.message} on line {reduction.span.line}: {reduction.note}. "
             + warning.hint.replace("\n", " ")
         )
-    for span, mistake in () if recording.findings else recorder.overruns.items():
-        yield f"On line {span.line}, " + mistake.replace("\n", " ")
+    for span, mistake in () if recording.findings else recorder.pointer_slips.items():
+        yield f"Line {span.line}: " + mistake.replace("\n", " ")

@@ -156,7 +156,29 @@ def test_a_load_that_runs_into_the_next_row_but_stays_inside_is_noted_by_a_trace
     wrong = TILES.replace("(rm[:, None] < M) & (rn[None, :] < N)", "rm[:, None] * x_m + rn[None, :] < M * N")
     launcher, arguments = tiles(wrong)
     (note,) = launcher.trace(*arguments).notes
-    assert f"On line {line_of(wrong, 'tl.load')}, rn reaches 95, but a row of x has 70 elements" in note
+    assert f"Line {line_of(wrong, 'tl.load')}: rn reaches 95, but a row of x has 70 elements" in note
+
+
+def test_a_wrong_stride_that_stays_inside_is_noted_by_a_trace():
+    launcher, (y, x, *rest) = tiles(TILES)
+    (note,) = launcher.trace(y, np.asfortranarray(x), *rest).notes
+    assert "x_m is 70, but x has shape (50, 70) and strides (1, 50)" in note
+    launcher, (y, x, y_stride, _, *rest) = rows(ROWS)
+    (note,) = launcher.trace(y, x, y_stride, 64, *rest).notes
+    assert "x_stride is 64" in note
+    assert launcher.trace(y, distinct((18, 100)), y_stride, 200, *rest).notes == ()
+
+
+def test_rows_of_a_matrix_that_is_passed_flat():
+    launcher, (y, x, *rest) = rows(ROWS.replace("values, mask=cols < n", "values"))
+    hint = refusal(pg.RaceError, (launcher, (y.ravel(), x.ravel(), *rest))).hint
+    assert "y_stride is 100, so it runs into the next row" in hint
+    assert "`mask=cols < n`" in hint
+
+
+def test_a_length_that_is_too_large(backend):
+    launcher, (y, x, *rest) = flat(FLAT)
+    assert "Pass 900 for n" in refusal(pg.KernelFault, (launcher, (y, x[:900], *rest))).hint
 
 
 def test_a_flat_kernel_may_cross_rows():
@@ -364,3 +386,16 @@ def top(y, x, n, BLOCK: tl.constexpr):
 """
     with pg.use("sim"), pytest.warns(pg.MaskWarning, match="tl.max"):
         kernel(source)[(1,)](np.zeros(1, "f4"), NEGATIVE[0], 100, 32)
+
+
+@pytest.mark.parametrize("top", ["tl.max(v)", "tl.max(tl.max(v + tl.load(y + c), 1))"])
+def test_other_spoils_the_maximum_of_a_matrix(top):
+    source = f"""
+@triton.jit
+def top(y, x, M, N, B: tl.constexpr):
+    r, c = tl.arange(0, B)[:, None], tl.arange(0, B)[None, :]
+    v = tl.load(x + r * N + c, mask=(r < M) & (c < N))
+    tl.store(y, {top})
+"""
+    with pg.use("sim"), pytest.warns(pg.MaskWarning, match="tl.max"):
+        kernel(source)[(1,)](np.zeros(32, "f4"), NEGATIVE.reshape(20, 20), 20, 20, 32)

@@ -135,3 +135,22 @@ def reverse(x, scratch, B: tl.constexpr):
         x = (before := distinct((8, 1024))).copy()
         launch(kernel[(8,)], x, np.zeros_like(x), 1024)
         np.testing.assert_array_equal(x, before[:, ::-1])
+
+
+def test_a_lock_is_unproved_and_works_under_the_opt_out(backend):
+    source = f"""{IMPORTS}
+@triton.jit
+def accumulate(total, lock, x, B: tl.constexpr):
+    at = tl.arange(0, B)
+    row = tl.load(x + tl.program_id(0) * B + at)
+    while tl.atomic_cas(lock, 0, 1) == 1:
+        pass
+    tl.store(total + at, tl.load(total + at) + row)
+    tl.debug_barrier()
+    tl.atomic_xchg(lock, 0)
+"""
+    total, lock, x = np.zeros(256, "i4"), np.zeros(1, "i4"), distinct((40, 256), "i4")
+    with pytest.raises(pg.UnprovedError, match="locks"):
+        tile(source)[(40,)](total, lock, x, 256)
+    run(tile(source, unsafe=True)[(40,)], total, lock, x, 256)
+    np.testing.assert_array_equal(total, x.sum(axis=0))
