@@ -12,13 +12,14 @@ from dataclasses import replace
 from typing import Any
 
 from playground.diagnostics import KernelError, KernelFault, LaunchError, MeasurementError, a_or_an
+from playground.ir import ops
 from playground.ir.signature import ConstAnnotation
 from playground.kernel import Kernel, triton_tuning
 from playground.runtime import backend, geometry
 from playground.runtime.access import require_free
 from playground.runtime.arrays import describe, is_array, shape_of
 from playground.runtime.cache import cached_build
-from playground.runtime.partition import whole
+from playground.runtime.partition import Partitioned, whole
 from playground.runtime.progress import progress_bar
 from playground.runtime.snapshots import host_copy
 from playground.runtime.tensors.tensor import Tensor
@@ -47,6 +48,11 @@ _USUAL_TILES: dict[int, list[Any]] = {
     2: list(itertools.product((32, 64, 128, 256), repeat=2)),
     3: [(1, *tile) for tile in itertools.product((32, 64, 128), repeat=2)],
 }
+# Of tiles that hold whole rows, without and with a matmul.
+_USUAL_HEIGHTS = {False: (1, 2, 4, 8, 16, 32), True: (16, 32, 64, 128, 256)}
+_USUAL_WARPS = [1, 2, 4, 8]
+# For a matmul whose tiles cannot be varied.
+_USUAL_SCHEDULES: dict[str, list[Any]] = {"stages": [3, 4], "cluster": [1, 2], "split": [1, 2, 4, 8]}
 _USUAL_BLOCKS: dict[bool, list[Any]] = {
     False: [64, 128, 256, 512, 1024],
     True: [(16, 16), (32, 4), (32, 8), (32, 16), (32, 32), (64, 4)],
@@ -134,11 +140,22 @@ def _is_argument(kernel: Kernel, name: str, thing: object) -> bool:
     return False
 
 
+def _is_one_constant(kernel: Kernel, name: str, thing: object) -> bool:
+    parameters = (each for each in kernel._builds().header.parameters if each.name == name)
+    return isinstance(thing, numbers.Real) and any(
+        isinstance(p.annotation, ConstAnnotation) for p in parameters
+    )
+
+
 def _space(given: BoundCall, configs: Any, values: Mapping[str, Any]) -> list[Settings]:
     kernel = kernel_of(given)
     lists = {name: listed(name, each) for name, each in values.items()}
-    if configs is None and not lists and (shortlist := matmul_shortlist(given)):
-        return shortlist
+    # One number for a `Const` parameter is how a launch is given it, too.
+    constants = {name: each for name, each in values.items() if _is_one_constant(kernel, name, each)}
+    if configs is None and constants.keys() == values.keys():
+        call = replace(given, kwargs={**given.kwargs, **constants})
+        if shortlist := matmul_shortlist(call):
+            return [constants | settings for settings in shortlist]
     if configs is None:
         configs, lists = [{}], lists or _usual_values(given)
     configs = listed("configs", [configs] if isinstance(configs, Mapping) else configs)
@@ -164,8 +181,23 @@ def _usual_values(given: BoundCall) -> dict[str, list[Any]]:
     kernel = kernel_of(given)
     if kernel._track == "simt":
         return {"block": _USUAL_BLOCKS[_has_rows_of_threads(given)]}
-    rank = next((len(shape_of(whole(piece))) for piece in partitioned_arguments(given)), 0)
-    return {"tile": _USUAL_TILES[rank]} if rank in _USUAL_TILES else {"warps": [1, 2, 4, 8]}
+    piece = next(iter(partitioned_arguments(given)), None)
+    shape = () if piece is None else shape_of(whole(piece))
+    tiles = _USUAL_TILES.get(len(shape))
+    try:
+        build = kernel._plan((), given.kwargs)[0].build
+    except KernelError:
+        return {"tile": tiles} if tiles else {"warps": _USUAL_WARPS}
+    if not (tiles and isinstance(piece, Partitioned)):
+        main = (build.unscheduled or build).main_loop
+        return _USUAL_SCHEDULES if main and main.accumulators else {"warps": _USUAL_WARPS}
+    *leading, side = own = piece.tile_shape
+    if leading and side >= shape[-1] and build.source.has(ops.Reduce, ops.Scan, ops.Sort):
+        # A kernel that works along whole rows is wrong with any shorter side.
+        heights = _USUAL_HEIGHTS[build.source.has(ops.Mma)]
+        tiles = [(*leading[:-1], height, side) for height in heights]
+    usual = [(tile,) if isinstance(tile, int) else tile for tile in tiles]
+    return {"tile": tiles if own in usual else [*tiles, own]}
 
 
 def _has_rows_of_threads(given: BoundCall) -> bool:

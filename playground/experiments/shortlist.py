@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from playground.diagnostics import KernelError
+from playground.ir import ops
 from playground.ir.signature import NO_DEFAULT, ConstAnnotation
 from playground.ir.targets import Feature
 from playground.ir.types import Shape, ceil_div, is_power_of_two, next_power_of_two
@@ -20,7 +21,7 @@ from playground.lowering.scheduling.choice import Chooser
 from playground.lowering.scheduling.model import microseconds
 from playground.lowering.scheduling.schedule import Schedule
 from playground.lowering.scheduling.survey import MainLoop
-from playground.runtime.arrays import shape_of
+from playground.runtime.arrays import is_array, shape_of
 from playground.runtime.builds import Build
 from playground.runtime.partition import Partitioned, whole
 from playground.runtime.scheduling import LARGEST_ACCUMULATOR_WORDS, chooser_for
@@ -50,10 +51,12 @@ _TRANSPOSED_STORE = 1.8
 # Clusters of 4 are slow to start and leave some multiprocessors idle, so they suit one wave of long loops.
 _LONG_K = 1024
 _SMALL_TILES = ((64, 64), (64, 128))
+# How many pairs of constants are tried as the tile's sides.
+_MOST_GUESSES = 42
 
 
 def matmul_shortlist(given: BoundCall) -> list[Settings] | None:
-    """None unless the kernel's main loop only adds products to a tile of its partition."""
+    """None unless the kernel's main loop only adds products to a tile of its output."""
     if (probe := _probe(given)) is None:
         return None
     ranked = sorted(probe.choices(), key=lambda choice: choice.microseconds)
@@ -63,8 +66,7 @@ def matmul_shortlist(given: BoundCall) -> list[Settings] | None:
         chosen.append(min(left, key=lambda choice: choice.handicapped(chosen)))
         left.remove(chosen[-1])
     # Results may be checked against the first, and a kernel may be right only with its own step.
-    piece = partitioned_arguments(given)[0]
-    as_given: Settings = {"tile": piece.tile_shape if isinstance(piece, Partitioned) else probe.tile}
+    as_given = probe.cutting.as_given(given)
     as_given |= {probe.step_name: probe.step} if probe.step_name else {}
     found = [as_given, *map(probe.settings, chosen), *probe.beyond_the_model(chosen)]
     return [each for at, each in enumerate(found) if each not in found[:at]]
@@ -95,14 +97,45 @@ class _Choice:
 
 
 @dataclass(frozen=True)
+class _Cutting:
+    """How a kernel's output is cut into tiles of other sides."""
+
+    # The output's shape, the probed tile, and the two axes of them that a matmul covers.
+    shape: Shape
+    tile: Shape
+    axes: tuple[int, int]
+    # If not, the output is written by `store`, from a grid with one block for each tile.
+    is_partition: bool
+    # The parameters or constants that must equal the two sides, as BM and BN often do.
+    side_names: tuple[str, ...] = ()
+
+    def with_sides(self, sides: Sides) -> Shape:
+        return tuple(itertools.starmap(dict(zip(self.axes, sides, strict=True)).get, enumerate(self.tile)))
+
+    def settings(self, sides: Sides) -> Settings:
+        tile = self.with_sides(sides)
+        found: Settings = (
+            {"tile": tile} if self.is_partition else {"grid": tuple(map(ceil_div, self.shape, tile))}
+        )
+        return found | dict(zip(self.side_names, sides, strict=False))
+
+    def as_given(self, given: BoundCall) -> Settings:
+        """With the probed sides where the call has none."""
+        sides, piece = _PROBED_SIDES, next(iter(partitioned_arguments(given)), None)
+        named = [_constants(given)[name] for name in self.side_names]
+        if named and NO_DEFAULT not in named:
+            sides = named[0], named[1]
+        elif isinstance(piece, Partitioned):
+            sides = piece.tile_shape[self.axes[0]], piece.tile_shape[self.axes[1]]
+        return self.settings(sides)
+
+
+@dataclass(frozen=True)
 class _Probe:
     build: Build
     main: MainLoop
     chooser: Chooser
-    # The partitioned array's shape, the probed tile, and the two axes of them that a matmul covers.
-    shape: Shape
-    tile: Shape
-    axes: tuple[int, int]
+    cutting: _Cutting
     # The length of k, rounded up to a step.
     depth: int
     # The parameter or constant that sets the step along k, if there is one.
@@ -113,8 +146,7 @@ class _Probe:
         return self.main.matmuls[0].a.shape[-1]
 
     def settings(self, choice: _Choice) -> Settings:
-        sides = dict(zip(self.axes, choice.sides, strict=True))
-        found: Settings = {"tile": tuple(itertools.starmap(sides.get, enumerate(self.tile)))}
+        found = self.cutting.settings(choice.sides)
         if self.step_name:
             found[self.step_name] = choice.step
         if choice.stages:
@@ -154,7 +186,9 @@ class _Probe:
             shortest = {(ceil_div(extent, side), side % 64 == 0): side for side in reversed(lengths)}
             return sorted(side for (_, is_whole), side in shortest.items() if is_whole or side < extent + 64)
 
-        for rows, columns in itertools.product(*(useful(self.shape[axis]) for axis in self.axes)):
+        for rows, columns in itertools.product(
+            *(useful(self.cutting.shape[axis]) for axis in self.cutting.axes)
+        ):
             is_whole = any(side >= 64 and is_power_of_two(side) for side in (rows, columns))
             if is_whole and self._words((rows, columns)) <= LARGEST_ACCUMULATOR_WORDS:
                 yield rows, columns
@@ -165,8 +199,13 @@ class _Probe:
     def _choosers(self, sides: Sides, step: int) -> Iterator[tuple[int | None, Chooser]]:
         """With the stages that the compiler would choose, and with so many that the blocks are persistent."""
         work, (x, y, z) = self.chooser.work, self.chooser.grid
-        growth = {axis: side / self.tile[axis] for axis, side in zip(self.axes, sides, strict=True)}
-        pieces = {axis: ceil_div(self.shape[axis], side) for axis, side in zip(self.axes, sides, strict=True)}
+        growth = {
+            axis: side / self.cutting.tile[axis] for axis, side in zip(self.cutting.axes, sides, strict=True)
+        }
+        pieces = {
+            axis: ceil_div(self.cutting.shape[axis], side)
+            for axis, side in zip(self.cutting.axes, sides, strict=True)
+        }
         area, longer = math.prod(growth.values()), step / self.step
         loads = (
             load._replace(nbytes=round(load.nbytes * longer * math.prod(growth.get(a, 1) for a in load.axes)))
@@ -201,18 +240,53 @@ class _Probe:
             yield deepest, replace(chooser, work=replace(work, stages=deepest, resident=1))
 
 
-def _probe(given: BoundCall) -> _Probe | None:
-    kernel, pieces = kernel_of(given), partitioned_arguments(given)
-    shape = shape_of(whole(pieces[0])) if pieces else ()
-    if kernel._track != "tile" or len(shape) not in (2, 3) or 0 in shape:
-        return None
-    tile = list(pieces[0].tile_shape if isinstance(pieces[0], Partitioned) else (1,) * len(shape))
-    first, second = sorted(sorted(range(len(shape)), key=lambda axis: (tile[axis] > 1, axis))[-2:])
-    tile[first], tile[second] = _PROBED_SIDES
+def _constants(given: BoundCall) -> Settings:
+    """The kernel's integer constants and `Const` parameters, with NO_DEFAULT for those that have no value."""
+    kernel = kernel_of(given)
+    values = dict(kernel._launchable().constants()) | {
+        parameter.name: given.kwargs.get(parameter.name, parameter.default)
+        for parameter in kernel._builds().header.parameters
+        if isinstance(parameter.annotation, ConstAnnotation)
+    }
+    return {name: value for name, value in values.items() if type(value) is int or value is NO_DEFAULT}
 
-    def planned(settings: Settings) -> _Probe | None:
+
+def _cuttings(given: BoundCall) -> Iterator[_Cutting]:
+    """The ways in which the kernel might be told its tile's sides. Planning it shows which is right."""
+    pieces, constants = partitioned_arguments(given), _constants(given)
+    arrays = pieces[:1] or [each for each in given.kwargs.values() if is_array(each)]
+    grid = kernel_of(given)._request.grid
+    for shape in dict.fromkeys(shape_of(whole(array)) for array in arrays):
+        if len(shape) not in (2, 3) or 0 in shape:
+            continue
+        own = pieces[0].tile_shape if pieces and isinstance(pieces[0], Partitioned) else None
+        tile = list(own or (1,) * len(shape))
+        first, second = sorted(sorted(range(len(shape)), key=lambda axis: (tile[axis] > 1, axis))[-2:])
+        tile[first], tile[second] = _PROBED_SIDES
+        cutting = _Cutting(shape, tuple(tile), (first, second), bool(pieces))
+        if pieces:
+            yield cutting
+        for names in itertools.islice(itertools.permutations(constants, 2), _MOST_GUESSES):
+            named, sides = replace(cutting, side_names=names), [constants[name] for name in names]
+            if NO_DEFAULT in sides:
+                is_possible = bool(pieces)
+            elif pieces:
+                is_possible = own is None or sides == [own[first], own[second]]
+            else:
+                is_possible = min(sides) > 0 and (*named.as_given(given)["grid"], 1)[:3] == grid
+            if is_possible:
+                yield named
+
+
+def _probe(given: BoundCall) -> _Probe | None:
+    cuttings = _cuttings(given) if kernel_of(given)._track == "tile" else ()
+    return next(filter(None, (_probe_with(given, cutting) for cutting in cuttings)), None)
+
+
+def _probe_with(given: BoundCall, cutting: _Cutting) -> _Probe | None:
+    def planned(settings: Settings, sides: Sides = _PROBED_SIDES) -> _Probe | None:
         try:
-            call = with_settings(given, {"tile": tuple(tile), **settings})
+            call = with_settings(given, cutting.settings(sides) | settings)
             plan, _ = kernel_of(call)._plan((), call.kwargs)
         except KernelError:
             return None
@@ -221,23 +295,27 @@ def _probe(given: BoundCall) -> _Probe | None:
             return None
         if any(sorted(total.shape) != sorted(_PROBED_SIDES) for total in main.accumulators):
             return None
+        if not (cutting.is_partition or _stores_tiles_of(build, cutting.with_sides(sides))):
+            return None
         chooser = chooser_for(build, main, build.target, plan.geometry.grid, plan.scalars)
-        depth = chooser.work.steps * main.matmuls[0].a.shape[-1]
-        return _Probe(build, main, chooser, shape, tuple(tile), (first, second), depth)
+        return _Probe(build, main, chooser, cutting, chooser.work.steps * main.matmuls[0].a.shape[-1])
 
-    values = dict(kernel._launchable().constants()) | {
-        parameter.name: given.kwargs.get(parameter.name, parameter.default)
-        for parameter in kernel._builds().header.parameters
-        if isinstance(parameter.annotation, ConstAnnotation)
-    }
+    values = {name: value for name, value in _constants(given).items() if name not in cutting.side_names}
     missing = {name: _PROBED_STEP for name, value in values.items() if value is NO_DEFAULT}
     if len(missing) > 1 or (probe := planned(missing)) is None:
+        return None
+    # A constant may equal one of the probed sides by chance.
+    if planned(missing, _PROBED_SIDES[::-1]) is None:
         return None
     for name, value in (values | missing).items():
         # The shortest step measures k most closely.
         step = _STEP_BYTES[0] // probe.main.matmuls[0].a.dtype.itemsize
         step *= 2 if step == probe.step else 1
-        other = planned(missing | {name: step}) if type(value) is int and value == probe.step else None
+        other = planned(missing | {name: step}) if value == probe.step else None
         if other and other.step == step:
             return replace(probe, depth=other.depth, step_name=name)
     return None if missing else probe
+
+
+def _stores_tiles_of(build: Build, tile: Shape) -> bool:
+    return any(isinstance(op, ops.StoreTile) and op.window.shape == tile for op in build.source.all_ops)

@@ -110,6 +110,42 @@ def test_with_no_values_a_matmul_is_first_run_with_its_own_step(backend, cab):
     np.testing.assert_array_equal(c, product(a, b))
 
 
+NAMED_SIDES = """
+{constants}
+def matmul(c{role}, a, b{parameters}):
+    total = zeros((BM, BN), f32)
+    for k in range(cdiv(a.shape[1], BK)):
+        total += load(a, (bid(0), k), (BM, BK)) @ load(b, (k, bid(1)), (BK, BN))
+    {store}
+"""
+
+
+@pytest.mark.parametrize("way", ["constants", "parameters", "grid"])
+def test_with_no_values_the_constants_that_name_a_tiles_sides_follow_it(sim, cab, way):
+    c, a, b = cab
+    source = NAMED_SIDES.format(
+        constants="BK, BM, BN = 64, 64, 128" if way == "constants" else "",
+        role="" if way == "grid" else ": Partition",
+        parameters="" if way == "constants" else ", BK: Const, BM: Const, BN: Const",
+        store="store(c, (bid(0), bid(1)), total)" if way == "grid" else "c.store(total)",
+    )
+    kernel, sizes = tile(source), {}
+    if way == "grid":
+        kernel, sizes = kernel[-(-len(c) // 32), -(-c.shape[1] // 16)], {"BK": 16, "BM": 32, "BN": 16}
+    tuned = pg.autotune(kernel, c, a, b, **sizes)
+    assert {each.outcome for each in tuned.candidates} == {"right"}
+    assert len({(each.settings["BM"], each.settings["BN"]) for each in tuned.candidates}) > 2
+    tuned(c, a, b)
+    np.testing.assert_array_equal(c, product(a, b))
+
+
+def test_with_no_values_a_tile_that_holds_whole_rows_keeps_them(sim):
+    kernel = tile("def k(y: Partition, x):\n    y.store(cumsum(load_tile_like(x, y), 1))")
+    x = distinct((9, 300))
+    tuned = pg.autotune(kernel, pg.partition(np.zeros_like(x), (1, 512)), x)
+    assert len(tuned.ranking) == len(tuned.candidates) > 3
+
+
 def shortlist(kernel, *shapes):
     """For an H100. The arrays take no memory, since nothing touches them."""
     arrays = dict(zip(("c", "a", "b"), (np.empty(shape, "f2") for shape in shapes), strict=True))

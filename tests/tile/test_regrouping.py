@@ -159,9 +159,15 @@ def test_a_large_grid_is_taken_along_its_rows(backend):
 
 
 def test_a_reordered_kernel_with_loops_and_no_checks_is_built(backend):
-    body = "for i in range(3):\n        y.store(y.load() + load_at(x, (bid(0) + i, bid(1) * 32), y.shape))"
-    x, y = distinct((152, 1024), "i4"), np.zeros((150, 1024), "i4")
-    run(tile(f"def k(y: Partition, x: Tensor):\n    {body}"), pg.partition(y, (1, 32)), x, targets=["sm_90"])
+    kernel = tile("""
+        def k(y: Partition, x: Tensor):
+            total = zeros(y.shape, i32)
+            for i in range(3):
+                total += load_at(x, (bid(0) + i, bid(1) * 128), y.shape)
+            y.store(total)
+    """)
+    x, y = distinct((152, 4096), "i4"), np.zeros((150, 4096), "i4")
+    run(kernel, pg.partition(y, (1, 128)), x, targets=["sm_90"])
     assert_array_equal(y, x[:-2] + x[1:-1] + x[2:])
 
 
