@@ -105,12 +105,25 @@ def bounds_check(op: ops.MemoryOp, in_bounds: Value) -> ops.Check:
 
 def name_in_shape(name: str, buffer: Buffer, index: int, shape: Shape) -> str:
     """A flat index as in "a[2, 5]" or "p[3].mass". The first index goes beyond its axis, if any must."""
+    indices = _unravelled(index, shape)
+    field = buffer.fields[indices.pop()] if buffer.fields and indices[1:] else ""
+    return f"{name}{indices}{field}"
+
+
+def name_as_declared(name: str, buffer: Buffer, indices: list[int]) -> str:
+    """An element of an array that C++ declares, as in "s[2][5].x". A pointer gives it one flat index."""
+    assert buffer.shape is not None
+    own = list(indices) if len(indices) == len(buffer.shape) else _unravelled(indices[0], buffer.shape)
+    field = buffer.fields[own.pop() % len(buffer.fields)] if buffer.fields else ""
+    return name + "".join(f"[{index}]" for index in own) + field
+
+
+def _unravelled(index: int, shape: Shape) -> list[int]:
     rest: list[int] = []
     for extent in shape[:0:-1]:
         index, own = divmod(index, extent)
         rest.insert(0, own)
-    field = buffer.fields[rest.pop()] if buffer.fields and rest else ""
-    return f"{name}{[index, *rest]}{field}"
+    return [index, *rest]
 
 
 def fields_of(message: Message) -> list[Value]:

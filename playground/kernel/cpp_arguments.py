@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 from playground.diagnostics import Label, LaunchError, listing
 from playground.frontend.cpp import nodes
 from playground.frontend.cpp.functions import CppDefinition, Slot, dtype_of, element_dtype, is_void
-from playground.frontend.cpp.reading.objects import kinds_in
+from playground.frontend.cpp.reading.objects import field_of_each_element, kinds_in
 from playground.ir.signature import ConstFacts, Header, Parameter
 from playground.ir.types import CompoundDType, DType, Shape, boolean, f32, i8, u8
 from playground.runtime.arrays import (
@@ -63,7 +62,10 @@ def bind(kernel: CppDefinition, header: Header, given: Mapping[str, Any]) -> Arg
             elif thing is None:
                 bound.facts[slot.name], bound.numbers[slot.name] = ConstFacts(None, "nullptr"), None
             else:
-                _bind_pointer(bound, parameter, slot.type.pointee, thing, given.get(slot.name))
+                passed_as = kernel.passed_as.get(slot.name)
+                _bind_pointer(bound, parameter, slot.type.pointee, thing, passed_as)
+                if thing is not given.get(slot.name):
+                    bound.others.setdefault(slot.name, thing)
     bound.numbers.update(kernel.template_values)
     return bound
 
@@ -130,7 +132,7 @@ def _is_structured(thing: Any) -> bool:
 
 
 def _bind_pointer(
-    bound: Arguments, parameter: Parameter, pointee: nodes.Type, thing: Any, in_call: Any
+    bound: Arguments, parameter: Parameter, pointee: nodes.Type, thing: Any, passed_as: DType | None
 ) -> None:
     name, dtype = parameter.name, element_dtype(pointee)
     assert dtype is not None
@@ -145,7 +147,7 @@ def _bind_pointer(
     if is_structured := _is_structured(thing):
         _require_layout(parameter, pointee, thing.dtype)
         _require_contiguous(parameter, thing.shape, thing.strides, thing.dtype.itemsize)
-        thing = thing[..., None].view(dtype.numpy)
+        thing = bound.others[name] = thing[..., None].view(dtype.numpy)
     array = describe(name, parameter.span, thing)
     footprint = array.placement.footprint
     _require_contiguous(parameter, array.shape, footprint.strides, footprint.itemsize)
@@ -158,6 +160,9 @@ def _bind_pointer(
         not is_structured and len(set(map(dtype_of, kinds_in(pointee)))) > 1 and isinstance(thing, np.ndarray)
     ):
         _refuse_dtype(parameter, pointee, f"an array of {array.dtype.numpy.name}")
+    if passed_as is not None:
+        count = dtype.itemsize // passed_as.itemsize
+        shape, dtype = (*shape[:-1], shape[-1] * count) if is_structured else (*shape, count), passed_as
     array = _flat(array, dtype, shape)
     alignment = min(pointee.alignment, ALIGNMENT)
     if not is_void(pointee) and (array.span_bytes % pointee.size or array.device_address % alignment):
@@ -168,21 +173,10 @@ def _bind_pointer(
             f"aligned to {alignment} bytes.",
         )
     bound.arrays[name] = array
-    fields = (
-        _field_of_each_element(pointee, dtype) if is_structured and isinstance(pointee, nodes.Record) else ()
-    )
+    fields = field_of_each_element(pointee, dtype) if is_structured else ()
     bound.facts[name] = replace(
         array.facts(None), misalignment=array.device_address % ALIGNMENT, fields=fields
     )
-    if thing is not in_call:
-        bound.others[name] = thing
-
-
-def _field_of_each_element(record: nodes.Record, dtype: DType) -> tuple[str, ...]:
-    """Padding counts as part of the field before it."""
-    leaves = record.leaves
-    starts = [leaf.offset for leaf in leaves]
-    return tuple(leaves[bisect_right(starts, at) - 1].path for at in range(0, record.size, dtype.itemsize))
 
 
 def _flat(array: ArrayArgument, dtype: DType, shape: Shape) -> ArrayArgument:

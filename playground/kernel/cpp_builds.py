@@ -22,6 +22,7 @@ from playground.frontend.cpp import nodes
 from playground.frontend.cpp.errors import Unsupported
 from playground.frontend.cpp.functions import CppDefinition
 from playground.frontend.cpp.mistakes import UnreadError, has_reached_a_limit
+from playground.frontend.cpp.narrowing import with_narrow_arrays
 from playground.ir.cpp import CPP_NAMES, Twin
 from playground.ir.ops import Op
 from playground.ir.program import Opaque, PackedStruct, Program
@@ -74,7 +75,7 @@ class CppBuilds(Builds):
     function: CppDefinition
 
     def __init__(self, function: CppDefinition, twin: Twin, skips_the_reader: bool) -> None:
-        super().__init__(function)
+        super().__init__(function if skips_the_reader else with_narrow_arrays(function))
         self.twin, self.skips_the_reader = twin, skips_the_reader
         self._instances: dict[str, CppBuilds] = {}
 

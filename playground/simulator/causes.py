@@ -131,6 +131,11 @@ class Cause:
         if view is None or buffer in view.buffers or buffer.scratch_offset is not None:
             return None
         other = view.buffers[0].name
+        if other == buffer.name:
+            return (
+                f"{self._element} is both {view.dtype} and {buffer.dtype}: two parts of {other} overlap",
+                "Start each part where the one before it ends, and count that one's length in its own type.",
+            )
         parts = self._language.shared_parts.format(first=other, second=buffer.name)
         return (
             f"{self._element} is also part of {other}: the two arrays overlap",

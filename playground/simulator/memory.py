@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from playground.diagnostics.languages import CPP
 from playground.ir import ops
-from playground.ir.faults import name_in_shape
+from playground.ir.faults import name_as_declared, name_in_shape
 from playground.ir.program import Program
 from playground.ir.types import Array, Buffer, Shape, Space
 from playground.ir.walk import view_of
@@ -185,5 +186,7 @@ class Touch:
         at = unit // self.units_per_element
         if shape := self.memory.given_shape:
             return name_in_shape(name, self.memory.buffer, int(self.flat(self.offsets)[at]), shape)
-        indices = (str(self.flat(index)[at]) for index in self.indices)
-        return f"{name}[{self.op.span.language.between_indices.join(indices) or '()'}]"
+        indices, language = [int(self.flat(index)[at]) for index in self.indices], self.op.span.language
+        if language is CPP and self.memory.buffer.shape:
+            return name_as_declared(name, self.memory.buffer, indices)
+        return f"{name}[{language.between_indices.join(map(str, indices)) or '()'}]"

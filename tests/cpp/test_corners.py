@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import playground as pg
+from playground.frontend.cpp import child
 
 
 def run(source, *arguments, threads=1):
@@ -154,3 +155,62 @@ def test_constant_memory_takes_a_pass_for_each_address():
     trace = pg.cpp(source).k[1, 32].trace(np.zeros(32, "f4"))
     loads = [(each.space, each.sectors, each.passes) for each in trace.accesses if each.array == "W"]
     assert loads == [("constant", None, 1), ("constant", None, 4)]
+
+
+@pytest.mark.parametrize("make", [np.zeros, pg.zeros])
+def test_a_store_may_be_narrower_than_an_arguments_elements(backend, make):
+    source = """template <class T> __global__ void k(T* words, int shift) {
+        ((unsigned char*)words)[threadIdx.x >> shift] = threadIdx.x + 1;
+        __syncthreads();
+        if (threadIdx.x == 0) words[2] = words[0] + 1;
+    }"""
+    kernel, words = pg.cpp(source).k[1, 6], make(3, "uint32")
+    kernel(words, 0)
+    assert (words if make is np.zeros else words.to_host()).tolist() == [0x04030201, 0x0605, 0x04030202]
+    with pytest.raises(pg.RaceError, match=r"words\[0, 0\]"):
+        kernel(words, 1)
+
+
+@pytest.mark.parametrize(
+    ("body", "element"),
+    [
+        ("__shared__ P s[8]; s[t] = {1, 2}; y[t] = s[t ^ 1].b;", r"s\[\d\]\.b"),
+        ("__shared__ P s; s.b = t;", r"s\.b"),
+        ("__shared__ int s[4][8]; int* p = &s[0][0]; p[17] = t;", r"s\[2\]\[1\]"),
+        ("extern __shared__ char s[]; ((double*)s)[t] = 1; ((int*)s)[15 + t] = 2;", "two parts of s overlap"),
+    ],
+)
+def test_a_race_names_a_shared_element_as_it_is_declared(body, element):
+    source = f"struct P {{ int a, b; }}; __global__ void k(int* y) {{ int t = threadIdx.x; {body} }}"
+    with pytest.raises(pg.RaceError, match=element):
+        pg.cpp(source).k[1, 8, 0, 256](np.zeros(8, "i4"))
+
+
+@pytest.mark.parametrize(
+    ("source", "line", "text"),
+    [
+        (
+            """#define A(x) x x x x x
+            #define B(x) A(A(A(x)))
+            __global__ void k(int* y) {
+                B(B(B(B(++*y;))))
+            }""",
+            4,
+            "B",
+        ),
+        (
+            """template <int N, class T> struct F {
+                static const int v = F<N - 1, F<N, T>*>::v + F<N - 1, F<N, T>&>::v;
+            };
+            template <class T> struct F<0, T> { static const int v = 1; };
+            __global__ void k(int* y) { *y = F<40, int>::v; }""",
+            2,
+            "F",
+        ),
+    ],
+)
+def test_a_huge_expansion_names_its_likely_cause(monkeypatch, source, line, text):
+    monkeypatch.setattr(child, "MOST_SECONDS", 0.5)
+    with pytest.raises(pg.CompileError, match="clang needs more") as caught:
+        pg.cpp(source)
+    assert (caught.value.labels[0].span.line, caught.value.labels[0].span.text) == (line, text)

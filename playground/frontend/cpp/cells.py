@@ -20,6 +20,7 @@ from playground.ir.types import DeviceVariable, from_numpy
 from . import nodes, reading
 from .child import in_child
 from .constants import with_constants
+from .excess import suspect_in
 from .nodes import At, Definition
 
 _MOST_CONSTANT_BYTES = 1 << 16
@@ -91,7 +92,12 @@ class CppCell:
 
     def _parse(self, instance: str | None) -> nodes.Unit:
         arguments = self.code, self.path, self._headers, instance, self.capability
-        tree: nodes.Unit = in_child(f"{__package__}.parsing:parse", *arguments)
+        try:
+            tree: nodes.Unit = in_child(f"{__package__}.parsing:parse", *arguments)
+        except CompileError as limit:
+            if (suspect := suspect_in(self.source, self.code)) is None:
+                raise
+            raise CompileError(limit.message, suspect, hint=limit.hint) from None
         return tree
 
     def _opt_out(self, magic_line: int) -> Span:

@@ -92,6 +92,8 @@ class CppDefinition(AnyFunction):
         self.template_values: dict[str, object] = {}
         self.twin_constants: dict[str, object] = {}
         self.contract: Contract | None = None
+        # The dtypes of the arrays that it stores into in parts of their own elements, by the slots' names.
+        self.passed_as: dict[str, DType] = {}
 
     @property
     def is_template(self) -> bool:
@@ -215,7 +217,7 @@ class CppDefinition(AnyFunction):
         if self.is_template:
             return self.call_header()
         parameters = tuple(
-            Parameter(slot.name, _annotation(slot.type), slot.span, spelling=slot.spelling)
+            Parameter(slot.name, self._annotation_of(slot), slot.span, spelling=slot.spelling)
             for name in self.parameters
             for slot in self.slots(name)
         )
@@ -227,6 +229,12 @@ class CppDefinition(AnyFunction):
                 resident_blocks=self.definition.resident_blocks,
             )
         return Header(self.name, self.span, parameters, contract)
+
+    def _annotation_of(self, slot: Slot) -> ArrayAnnotation | DType | None:
+        own = _annotation(slot.type)
+        if isinstance(own, ArrayAnnotation) and slot.name in self.passed_as:
+            return replace(own, dtype=self.passed_as[slot.name])
+        return own
 
     def require_readable(self) -> None:
         """Whether the errors are the user's, or only clang's, is for NVRTC to say."""

@@ -26,6 +26,7 @@ from playground.ir.types import UNSIGNED, DType, Type, i32, i64
 from playground.ir.values import FALSE, TRUE, Access, Field, Value, View, constant
 
 from .. import nodes
+from ..errors import NarrowStore
 from . import objects
 from .objects import Memory, Place, Pointer, Registers, Target, alignment_of, dtype_of, in_units, unit_of
 from .storage import Storage
@@ -301,10 +302,11 @@ class _Elements:
 
     def write(self, pieces: Pieces) -> None:
         if not self.are_whole:
-            if self.targets[0].origin is None:
-                what = f"a store of {self.place.type} into {self.view.name}, an array of {self.view.dtype}"
-                raise self.r.lacks(what)
-            raise Narrower(self.targets[0].origin, objects.carrier(self.place.type))
+            target, dtype = self.targets[0], objects.carrier(self.place.type)
+            if target.origin is not None:
+                raise Narrower(target.origin, dtype)
+            what = f"a store of {self.place.type} into {self.view.name}, an array of {self.view.dtype}"
+            raise NarrowStore(self.r.lacks(what).message, self.b.span, target.name, dtype)
         for first, count in self._runs():
             offsets = range(first * self.size, (first + count) * self.size, self.size)
             values = [assembled(self.b, pieces, offset, self.view.dtype) for offset in offsets]

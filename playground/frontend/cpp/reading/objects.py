@@ -8,6 +8,7 @@ So each access is to an array that the IR knows, and is checked and proved like 
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -105,6 +106,14 @@ def carrier(type_: nodes.Type) -> DType:
     if len(dtypes) == 1 and next(iter(dtypes)).itemsize <= type_.alignment:
         return dtypes.pop()
     return UNSIGNED[min(type_.alignment, *(dtype.itemsize for dtype in dtypes)) if dtypes else 1]
+
+
+def field_of_each_element(type_: nodes.Type, dtype: DType) -> tuple[str, ...]:
+    """For a struct that is held in several elements. Padding counts as part of the field before it."""
+    if not isinstance(type_, nodes.Record) or not (leaves := type_.leaves):
+        return ()
+    starts = [leaf.offset for leaf in leaves]
+    return tuple(leaves[bisect_right(starts, at) - 1].path for at in range(0, type_.size, dtype.itemsize))
 
 
 def unit_of(pointee: nodes.Type) -> int:

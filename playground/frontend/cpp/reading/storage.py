@@ -33,6 +33,8 @@ from .objects import (
     alignment_of,
     carrier,
     dtype_of,
+    element_of,
+    field_of_each_element,
     in_units,
     kinds_in,
     null,
@@ -162,6 +164,8 @@ class Storage(Context, ABC):
             dtype = self._pieces.get(origin) or carrier(type_)
             shape, rank = shape_of(type_, dtype)
             view = allocation.declare(self.b, name, space, dtype, shape)
+            if len(shape) > rank:
+                view.buffers[0].fields = field_of_each_element(element_of(type_), dtype)
             self._memories[key] = Memory(name, _flat(self.b, view), view, rank, origin)
         return self._whole(self._memories[key], type_)
 
