@@ -5,6 +5,7 @@ import pytest
 
 import playground as pg
 from playground.frontend.cpp import child
+from playground.lang import threadIdx
 
 
 def run(source, *arguments, threads=1):
@@ -214,3 +215,45 @@ def test_a_huge_expansion_names_its_likely_cause(monkeypatch, source, line, text
     with pytest.raises(pg.CompileError, match="clang needs more") as caught:
         pg.cpp(source)
     assert (caught.value.labels[0].span.line, caught.value.labels[0].span.text) == (line, text)
+
+
+def test_a_parameter_may_have_the_name_of_a_host_variable_that_clang_cannot_read():
+    source = """
+        #include <vector>
+        std::vector<int> data(4);
+        __global__ void k(int* data) { *data = 4; }"""
+    assert run(source, np.zeros(1, "i4")) == [4]
+
+
+def test_a_python_kernel_calls_a_compare_and_swap_loop():
+    multiply = pg.cpp("""__device__ void multiply(int* p, int by) {
+        int old = *p, assumed;
+        do { assumed = old; old = atomicCAS(p, assumed, assumed * by); } while (old != assumed);
+    }""").multiply
+
+    @pg.simt
+    def k(y):
+        multiply(y, threadIdx.x + 1)
+
+    k[1, 5](y := np.ones(1, "i4"))
+    assert y[0] == 120
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "meaning"),
+    [
+        ("__vadd4", "u1", np.add),
+        ("__vcmpne4", "u1", lambda x, y: -1 * (x != y)),
+        ("__vsubss4", "i1", lambda x, y: np.clip(x - y, -128, 127)),
+        ("__vaddus2", "u2", lambda x, y: np.minimum(x + y, 65535)),
+        ("__vabsdiffs2", "i2", lambda x, y: abs(x - y)),
+    ],
+)
+def test_simd_in_a_word(backend, name, dtype, meaning):
+    x, y, z = np.random.default_rng(0).integers(0, 2**32, (3, 32), "u4")
+    y[0] = x[0]
+    body = f"int i = threadIdx.x; z[i] = {name}(x[i], y[i]);"
+    run(f"__global__ void k(unsigned* z, unsigned* x, unsigned* y) {{ {body} }}", z, x, y, threads=32)
+    assert (
+        z.view(dtype) == meaning(x.view(dtype).astype(int), y.view(dtype).astype(int)).astype(dtype)
+    ).all()

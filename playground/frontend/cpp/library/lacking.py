@@ -25,7 +25,7 @@ _PARTS = {
         r"block_tile_memory|multi_grid_group|this_multi_grid|invoke_one_broadcast|\w+_(update|store)_async"
     ),
     "the raw forms of 16-bit floats": r"__(half|nv_bfloat16)2?_raw",
-    "SIMD intrinsics": r"__v[a-z]+[24]|__vi(add|b|m)\w+|__dp2a_(lo|hi)",
+    "this SIMD intrinsic": r"__v[a-z]+[24]|__vi(add|b|m)\w+|__dp2a_(lo|hi)",
     "this math function": (
         r"([jy][01n]|cyl_bessel_i[01]|erfcinv|erfcx|r?norm|remquo|scalbln)f?"
         r"|h2?tanh_approx|__hcmadd|__fmaf_ieee_r."

@@ -19,7 +19,7 @@ class Blame:
         self, text: str, errors: list[Diagnostic], top_level: list[Cursor], places: libclang.Places
     ) -> None:
         self._text, self._errors, self._top_level, self._places = text, errors, top_level, places
-        self._words: dict[int, set[str]] = {}
+        self._mentioned: dict[int, set[str]] = {}
 
     def errors_in(self, used: list[Cursor]) -> list[Diagnostic]:
         """Those inside these declarations, and those in other declarations that they seem to mention.
@@ -29,11 +29,11 @@ class Blame:
         if not self._errors:
             return []
         extents = list(map(self._lines, used))
-        words = set().union(*map(self._words_in, used)) if any(self._owners) else set()
+        mentioned = set().union(*map(self._broken_names_in, used)) if any(self._owners) else set()
         found = []
         for error, owner in zip(self._errors, self._owners, strict=True):
             places = [error.at, *(at for note, at in error.notes if note.endswith("requested here"))]
-            if owner in words or any(_is_within(at, lines) for at in places for lines in extents):
+            if owner in mentioned or any(_is_within(at, lines) for at in places for lines in extents):
                 found.append(error)
         return found
 
@@ -64,15 +64,18 @@ class Blame:
             found.setdefault(name, set()).update(re.findall(r"\w+", body))
         return found
 
-    def _words_in(self, cursor: Cursor) -> set[str]:
-        """Those of the macros that it uses count too."""
-        if (key := identity(cursor)) not in self._words:
-            words = self._words[key] = set()
-            added = {token.spelling for token in libclang.tokens_of(cursor)}
+    def _broken_names_in(self, cursor: Cursor) -> set[str]:
+        """Those in the macros that it uses count too, but not its own variables and parameters."""
+        if (key := identity(cursor)) not in self._mentioned:
+            words, added = set[str](), {token.spelling for token in libclang.tokens_of(cursor)}
             while added:
                 words |= added
                 added = {word for name in added for word in self._macros.get(name, ())} - words
-        return self._words[key]
+            if words := words.intersection(self._owners):
+                inner = (each for child in children(cursor) for each in (child, *libclang.descendants(child)))
+                words -= {each.spelling for each in inner if kind(each) in (Kind.VARIABLE, Kind.PARAMETER)}
+            self._mentioned[key] = words
+        return self._mentioned[key]
 
 
 def _is_within(at: At, lines: _Lines) -> bool:

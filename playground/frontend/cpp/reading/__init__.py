@@ -48,7 +48,6 @@ def build_kernel(
 ) -> None:
     with suppress(Diverged):
         call_function(compilation, function, sources, arguments, variables, is_kernel=True)
-    compilation.b.region[:] = with_atomic_guesses(compilation.b.region)
 
 
 def call_function(
@@ -73,6 +72,8 @@ def call_function(
                 raise r.lacks("a store into a part of a number") from None
             pieces[found.origin] = found.dtype
             del b.region[first_op:], b.declared[first_array:]
+        finally:
+            b.region[first_op:] = with_atomic_guesses(b.region[first_op:])
 
 
 def _bound(r: Reader, type_: nodes.Type, item: Any) -> Any:

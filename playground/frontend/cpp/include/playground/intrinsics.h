@@ -70,3 +70,25 @@ template <class T> __PG_INLINE T __ldcg(const T* at) {
   if constexpr (__is_arithmetic(T)) return *static_cast<const volatile T*>(at); else return *at;
 }
 template <class T> __PG_INLINE T __ldcv(const T* at) { return __ldcg(at); }
+
+// SIMD in a word: `result` is computed for each pair of bytes or of half words, x and y, that are read as type T.
+#define __PG_SIMD_OF(name, T, result) \
+  __PG_INLINE unsigned name(unsigned a, unsigned b) { \
+    constexpr int bits = 8 * sizeof(T), mask = (1 << bits) - 1, high = (T)-1 < 0 ? mask / 2 : mask, low = high - mask; \
+    unsigned word = 0; \
+    _Pragma("unroll") for (int at = 0; at < 32; at += bits) { \
+      int x = (T)(a >> at), y = (T)(b >> at); \
+      word |= unsigned((result) & mask) << at; \
+    } \
+    return word; \
+  }
+#define __PG_SIMD_WIDTHS(name, sign, result) __PG_SIMD_OF(name##4, sign char, result) __PG_SIMD_OF(name##2, sign short, result)
+#define __PG_SIMD(if_signed, if_unsigned, result) \
+  __PG_SIMD_WIDTHS(if_signed, signed, result) __PG_SIMD_WIDTHS(if_unsigned, unsigned, result)
+#define __PG_SATURATED(value) ((value) < low ? low : (value) > high ? high : (value))
+__PG_SIMD_WIDTHS(__vadd, unsigned, x + y) __PG_SIMD_WIDTHS(__vsub, unsigned, x - y)
+__PG_SIMD_WIDTHS(__vcmpeq, unsigned, -(x == y)) __PG_SIMD_WIDTHS(__vcmpne, unsigned, -(x != y))
+__PG_SIMD(__vaddss, __vaddus, __PG_SATURATED(x + y)) __PG_SIMD(__vsubss, __vsubus, __PG_SATURATED(x - y))
+__PG_SIMD(__vmaxs, __vmaxu, x > y ? x : y) __PG_SIMD(__vmins, __vminu, x < y ? x : y)
+__PG_SIMD(__vcmpgts, __vcmpgtu, -(x > y)) __PG_SIMD(__vcmplts, __vcmpltu, -(x < y))
+__PG_SIMD(__vabsdiffs, __vabsdiffu, x > y ? x - y : y - x)
