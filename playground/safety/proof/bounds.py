@@ -86,7 +86,6 @@ def guarantees_of(program: Program, assumptions: Assumptions) -> Guarantees:
     return replace(found, needless=frozenset(proved))
 
 
-@lru_cache(maxsize=256)
 def _always_in_range(summary: Summary) -> frozenset[Value]:
     doubtful = {result for result, fits in summary.arithmetic if not fits}
     return frozenset(result for result, _ in summary.arithmetic) - doubtful
