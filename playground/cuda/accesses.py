@@ -122,13 +122,22 @@ def _atomic(w: Writer, op: ops.Atomic) -> None:
     arguments = ", ".join([f"{cast}&{element(w, op.access)}", *map(w.text, op.operands)])
     call, guard = f"pg::atomic_{op.operation}<pg::{scope}>({arguments})", guard_of(w, op.access)
     if op.order in ops.RELEASING:
-        w.line(FENCES[op.scope])
+        _fence_for(w, op)
     if op.access.vector > 1:
         _add_vectors(w, op)
     else:
         w.define(op.result, f"{guard} ? {call} : {op.result.dtype}{{}}" if guard else call)
     if op.order in ops.ACQUIRING:
-        w.line(FENCES[op.scope])
+        _fence_for(w, op)
+
+
+def _fence_for(w: Writer, op: ops.Atomic) -> None:
+    """An atomic that is masked off orders nothing."""
+    fence = FENCES[op.scope] if op.order == "seq_cst" else f"pg::fence<pg::{op.scope}>();"
+    if op.result.shape in ((), (1,)):
+        w.each(op.result.shape, when(guard_of(w, op.access), fence))
+    else:
+        w.line(fence)
 
 
 def _add_vectors(w: Writer, op: ops.Atomic) -> None:

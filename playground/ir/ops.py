@@ -55,6 +55,8 @@ class Elementwise(Pure):
     role: Literal["extracts", "joins"] | None = field(default=None, kw_only=True)
     # Marks C++'s arithmetic on signed integers, where an overflow is the user's mistake. It still wraps.
     may_not_overflow: bool = field(default=False, kw_only=True)
+    # Marks Triton's `exp`, `exp2` and `/`, which a GPU may compute with its quick instructions.
+    may_approximate: bool = field(default=False, kw_only=True)
     # In a final program: it is proved not to overflow, and to have no divisor below 1.
     is_in_range: bool = field(default=False, kw_only=True)
 

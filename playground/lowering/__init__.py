@@ -5,6 +5,7 @@ The passes, in order:
     padding                    every side of a tile as a power of two
     origins                    addresses that need not wait for their checks
     pipelines.loop_forms       loops in which one index decides each address
+    unused_rows                masks in place of the `%` that wraps a matmul's rows
     windows                    gathers that are really windows
     arithmetic                 cheaper arithmetic on tiles; and last of all, on registers
     matmul.preparing           matmuls whose operands the tensor cores need swapped or widened
@@ -46,6 +47,7 @@ from .pipelines.loop_forms import normalise_loops
 from .pipelines.residency import choose_residency
 from .sizing import block_threads, largest_tile, too_large
 from .specialisation import specialise_warps
+from .unused_rows import mask_unused_rows
 from .windows import raise_windows
 
 # The stages that each way of copying is given, if they fit.
@@ -55,7 +57,7 @@ _DEEPEST_WITH_ROOM = 8
 
 def plain_addresses(program: Program, is_brief: bool = False) -> Program:
     """The same tile-stage program, with its loads in the forms that pipelines and TMA are made for."""
-    return raise_windows(normalise_loops(drop_stand_ins(program), is_brief))
+    return raise_windows(mask_unused_rows(normalise_loops(drop_stand_ins(program), is_brief)))
 
 
 def arrange(program: Program, target: Target, warps: int | None) -> tuple[int, MatmulPlans, Staging, Layouts]:

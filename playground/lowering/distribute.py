@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from playground.analysis.addresses import VECTOR_BYTES, Place, Shift
 from playground.analysis.loops import innermost_loop
+from playground.analysis.positions import Positions
 from playground.ir import arrays, hardware, ops
 from playground.ir.layout import Layout, bits_of, coalesced
 from playground.ir.program import Program
@@ -87,6 +88,7 @@ class _Distributor(Rewriter):
         # The order of atomics can be seen only through plain accesses to memory that blocks share.
         views = [view for op in program.all_ops if not isinstance(op, ops.Atomic) and (view := view_of(op))]
         self.orders_matter = any(program.role(buffer) == "Mut" for view in views for buffer in view.buffers)
+        self.positions, self.updated = Positions(program, staging.addresses.progressions), program.written
         # The ops that make the tiles without a layout.
         self.recipes: dict[Value, ops.Op] = {}
         # Each tile's registers in the layouts that it has been needed in, and its row-major copy, by region.
@@ -219,7 +221,9 @@ class _Distributor(Rewriter):
                 self.note_owner(window, used)
                 return registers.convert(loaded, used, layout)
             case ops.Load():
-                return registers.gather(op, layout, self.get)
+                gathered = registers.gather(op, layout, self.get)
+                self.note_positions(op.access, layout)
+                return gathered
             case ops.Atomic():
                 return self.atomic(op, layout)
             case ops.Reduce(_, source):
@@ -278,6 +282,7 @@ class _Distributor(Rewriter):
                 used = self.memory_layout(access, layout if held else None)
                 primary = registers.is_primary(used.replica_mask)
                 arrays.store(b, registers.scattered(access, used, self.get, primary), self.get(value, used))
+                self.note_positions(access, used)
             case ops.StorePart(_, value):
                 split_k.store_part(registers, op, self.get(value, layout), layout)
             case ops.Reshape(result, source):
@@ -351,6 +356,12 @@ class _Distributor(Rewriter):
     def note_owner(self, window: ops.Window, layout: Layout) -> None:
         if window.view.buffers[0].piece and window.on_grid and not layout.replica_mask:
             self.registers.own(self.b.region[-1:], window.view.buffers, (layout, window.lengths))
+
+    def note_positions(self, access: Access, layout: Layout) -> None:
+        """For the gather or the scatter that has just been emitted."""
+        buffers, last = access.view.buffers, self.b.region[-1]
+        if buffers[0] in self.updated and isinstance(last, ops.Load | ops.Store) and not layout.replica_mask:
+            self.registers.own([last], buffers, (key := self.positions.key(access)) and (layout, key))
 
     def atomic(self, op: ops.Atomic, layout: Layout) -> Value:
         """One of the threads that hold each element does it, and tells the others what it found."""

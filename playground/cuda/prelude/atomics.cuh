@@ -6,6 +6,13 @@ enum Scope { block, device, system };
 #define PG_SCOPED(call, ...) \
   (S == block ? call##_block(__VA_ARGS__) : S == device ? call(__VA_ARGS__) : call##_system(__VA_ARGS__))
 
+// Enough to acquire or release, and quicker than __threadfence(), which is sequentially consistent.
+template <Scope S> PG_FUNCTION void fence() {
+  if constexpr (S == block) asm volatile("fence.acq_rel.cta;" ::: "memory");
+  else if constexpr (S == device) asm volatile("fence.acq_rel.gpu;" ::: "memory");
+  else asm volatile("fence.acq_rel.sys;" ::: "memory");
+}
+
 template <class T> PG_FUNCTION Bits<T>* as_bits(T* at) { return reinterpret_cast<Bits<T>*>(at); }
 
 template <Scope S, class T> PG_FUNCTION T atomic_load(const T* at) {

@@ -13,9 +13,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
+from playground.ir import ops
 from playground.ir.elementwise import COMPARISONS, TABLE
 from playground.ir.promotion import promote_dtypes
 from playground.ir.types import (
@@ -61,6 +63,13 @@ def as_tensor(b: Builder, operand: Operand, dtype: DType | None = None) -> Value
     if isinstance(operand, Value):
         return b.coerce(operand, dtype or operand.dtype)
     return b.cast(operand or 0, dtype or dtype_of(operand))
+
+
+def approximately(b: Builder, result: Value) -> Value:
+    """Marks the op that has just been built, if it is one that Triton approximates on a GPU."""
+    if isinstance(op := b.makers.get(result), ops.Elementwise) and op.name in ("exp", "exp2", "div"):
+        b.region[-1] = b.makers[result] = replace(op, may_approximate=True)
+    return result
 
 
 def integer_dtype(bits: int, is_signed: bool) -> DType | None:
@@ -170,7 +179,7 @@ def _divided(b: Builder, name: str, x: Operand, y: Operand, dtype: DType) -> Val
         raise b.error(f"// divides integers, but this is {dtype}", "For floats, write tl.floor(x / y).")
     dividend, divisor = in_dtype(b, (x, y), f32 if dtype.is_narrow_float else dtype)
     if name == "div" or dtype.is_float:
-        return b.compute(name, Type(f64 if dtype is f64 else f32), (dividend, divisor))
+        return approximately(b, b.compute(name, Type(f64 if dtype is f64 else f32), (dividend, divisor)))
     if dtype is boolean:
         return b.cast(_divided(b, name, b.cast(dividend, u8), b.cast(divisor, u8), u8), boolean)
     if not divisor.shape:

@@ -5,6 +5,8 @@ These change values, so they run before the program is proved or simulated:
     sums            `acc + x @ y` becomes one matmul that starts from `acc`
     approximation   a quicker `exp` or division, where only rounded results can see the difference
 
+At the start of lowering, `triton` gives a Triton kernel the approximations that Triton makes.
+
 These are exact but for the order of a sum, and run on the tiles at the start of lowering:
 
     invariants      moves the tiles that a loop never changes out of it
@@ -32,11 +34,12 @@ from .invariants import hoist_invariants, hoist_reciprocals
 from .masks import skip_masks
 from .scales import sink_scales
 from .steps import divide_steps
+from .triton import approximate_as_triton
 from .weights import postpone_weights
 
 
 def simplify_tiles(program: Program) -> Program:
-    return sink_scales(skip_masks(postpone_weights(hoist_invariants(program))))
+    return sink_scales(skip_masks(postpone_weights(hoist_invariants(approximate_as_triton(program)))))
 
 
 def simplify_registers(program: Program, target: Target) -> Program:

@@ -15,7 +15,7 @@ from playground.frontend.core.builtins.table import TABLE, Builtin, builtin
 from playground.frontend.core.control import choose
 from playground.frontend.core.items import Conflict, Helper, describe
 from playground.frontend.core.pointer_tiles import PointerTile
-from playground.frontend.core.triton import TRITON, as_tensor, common_dtype, in_dtype, integer_dtype
+from playground.frontend.core.triton import TRITON, approximately, as_tensor, common_dtype, in_dtype, integer_dtype
 from playground.ir.types import UNSIGNED, DType, Type, bf16, f16, f32, f64, i32, next_power_of_two, tf32
 from playground.ir.values import Operand, Value
 
@@ -31,7 +31,7 @@ def widened_from_bf16(b: Builder, x: Operand) -> Value:
 
 def _math(name: str) -> Callable[..., Value]:
     def function(b: Builder, x: Operand) -> Value:
-        return b.apply(name, TRITON.to_float(b, x))
+        return approximately(b, b.apply(name, TRITON.to_float(b, x)))
 
     return function
 
@@ -64,7 +64,12 @@ for _name in ("add", "sub", "mul"):
     tl(_name)(_operator(_name))
 
 
-@tl("fdiv", "div_rn")
+@tl("div_rn")
+def _div_rn(b: Builder, x: Operand, y: Operand) -> Value:
+    return b.apply("div", TRITON.to_float(b, x), TRITON.to_float(b, y))
+
+
+@tl("fdiv")
 def _fdiv(b: Builder, x: Operand, y: Operand, ieee_rounding: int = False) -> Value:
     dividend, divisor = as_tensor(b, x), as_tensor(b, y)
     quotient = TRITON.operate(b, "div", (dividend, divisor))
@@ -163,7 +168,7 @@ for _name in ("and", "or"):
 @tl("sigmoid", method_of=(Value,))
 def _sigmoid(b: Builder, x: Operand) -> Value:
     # Negating is free, and the sign of a zero makes no difference here.
-    power = b.apply("exp", b.apply("neg", TRITON.to_float(b, x)))
+    power = approximately(b, b.apply("exp", b.apply("neg", TRITON.to_float(b, x))))
     return TRITON.operate(b, "div", (1, TRITON.operate(b, "add", (1, power))))
 
 

@@ -12,7 +12,7 @@ from playground.frontend.core.builtins.reductions import combiner
 from playground.frontend.core.builtins.table import Builtin
 from playground.frontend.core.control import Control, LoopExits, PathState
 from playground.frontend.core.items import Counted, Helper, describe
-from playground.frontend.core.triton import TRITON
+from playground.frontend.core.triton import TRITON, approximately
 from playground.ir import arrays, tile_indices
 from playground.ir.types import UNSIGNED, DType, Type, boolean, f32, i32, is_power_of_two, u32
 from playground.ir.values import Operand, Value
@@ -94,8 +94,8 @@ def _softmax(
 ) -> Value:
     """As in Triton, the maximum and the sum are broadcast along the first axis unless `keep_dims` is set."""
     largest = _extreme("max")(b, x, dim or 0, keep_dims=keep_dims)
-    powers = b.apply("exp", TRITON.operate(b, "sub", (x, largest)))
-    return b.apply("div", powers, _sum(b, powers, dim or 0, keep_dims))
+    powers = approximately(b, b.apply("exp", TRITON.operate(b, "sub", (x, largest))))
+    return TRITON.operate(b, "div", (powers, _sum(b, powers, dim or 0, keep_dims)))
 
 
 @tl("cumsum", method_of=(Value,))

@@ -1,0 +1,77 @@
+"""What makes a Triton kernel quick applies where it may, and nowhere else."""
+
+import numpy as np
+import pytest
+
+from playground.ir import ops
+from support import distinct, run, run_lowered, tile
+from triton_dialect.kernels import IMPORTS
+
+WRAPPED = """
+@triton.jit
+def matmul(a, b, c, M, N: tl.constexpr, K):
+    rows, columns, depth = tl.program_id(0) * 64 + tl.arange(0, 64), tl.arange(0, N), tl.arange(0, 32)
+    total = tl.zeros((64, N), tl.float32)
+    for k in range(0, K, 32):
+        x = tl.load(a + ({folded})[:, None] * K + k + depth)
+        total += tl.dot(x, tl.load(b + (k + depth)[:, None] * N + columns))
+    tl.store(c + rows[:, None] * N + columns, {stored}, rows[:, None] < {end})
+"""
+
+
+@pytest.mark.parametrize("launch", [run, run_lowered])
+@pytest.mark.parametrize(
+    ("folded", "stored", "end", "is_window"),
+    [
+        ("rows % M", "total", "M", True),
+        ("tl.where(rows < M, rows, 0)", "total * 2", "M", True),
+        ("rows % M", "total", "M + 8", False),
+        ("rows % M", "total + tl.max(total, 0)", "M", False),
+        ("rows % M", "tl.trans(total)", "M", False),
+    ],
+)
+def test_wrapped_rows_become_a_window_only_if_nothing_sees_them(backend, launch, folded, stored, end, is_window):
+    matmul = tile(IMPORTS + WRAPPED.format(folded=folded, stored=stored, end=end))[(2,)]
+    a, b = (distinct((72, 128)) % 7).astype("f2"), (distinct((128, 64)) % 5).astype("f2")
+    c, rows = np.zeros((128, 64), "f4"), np.arange(128)
+    launch(matmul, a, b, c, 72, 64, 128)
+    total = (a[rows % 72 if "%" in folded else np.where(rows < 72, rows, 0)].astype("f4") @ b).reshape(2, 64, 64)
+    expected = {
+        "total": total,
+        "total * 2": total * 2,
+        "total + tl.max(total, 0)": total + total.max(1, keepdims=True),
+        "tl.trans(total)": total.transpose(0, 2, 1),
+    }[stored].reshape(128, 64)
+    np.testing.assert_array_equal(c, expected * (rows < (72 if end == "M" else 80))[:, None])
+    maps = matmul.compile(a, b, c, 72, 64, 128, arch="sm_90")._build.lowered.tensor_maps
+    assert ("a" in {each.view.name for each in maps}) == is_window
+
+
+IN_PLACE = """
+@triton.jit
+def double(x, n, shift):
+    row = x + tl.program_id(0) * n
+    for start in range(0, n - 512, 512):
+        at = start + tl.arange(0, 512)
+        tl.store(row + ({target}), 2 * tl.load(row + at))
+"""
+
+
+@pytest.mark.parametrize(("target", "needs_barrier"), [("at", False), ("at + 512", False), ("at + shift", True), ("at + 4", True), ("at ^ 64", True)])
+def test_an_update_in_place_waits_only_for_other_threads(backend, target, needs_barrier):
+    double, x = tile(IMPORTS + IN_PLACE.format(target=target))[(2,)], distinct((2, 2048))
+    expected = x.copy()
+    for start in range(0, 1536, 512):
+        at = start + np.arange(512)
+        expected[:, eval(target, {"at": at, "shift": 16})] = 2 * expected[:, at]
+    for launch in (run, run_lowered):
+        launch(double, result := x.copy(), 2048, 16)
+        np.testing.assert_array_equal(result, expected)
+    assert double.compile(x, 2048, 16)._build.lowered.has(ops.Barrier) == needs_barrier
+
+
+@pytest.mark.parametrize(("expression", "is_quick"), [("tl.exp(x) / x", True), ("tl.div_rn(tl.math.exp10(x), x)", False)])
+def test_only_what_triton_approximates_is_approximate(expression, is_quick):
+    body = f"    x = tl.load(p + tl.arange(0, 64))\n    tl.store(p + tl.arange(0, 64), {expression})"
+    built = tile(f"{IMPORTS}@triton.jit\ndef k(p):\n{body}")[(1,)].compile(np.ones(64, "f4"))
+    assert ("approx" in built.ir) == is_quick
