@@ -45,5 +45,7 @@ class Positions:
         return 1 if factor.shape else self._progressions.divisor(factor)
 
     def _never_changes(self, value: Value) -> bool:
-        places = (each for op in self._dependence.sources[value] for each in (op, *self._dependence.around(op)))
+        places = (
+            each for op in self._dependence.sources[value] for each in (op, *self._dependence.around(op))
+        )
         return not any(isinstance(op, ops.For | ops.Loop) for op in places)

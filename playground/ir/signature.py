@@ -138,8 +138,8 @@ class PointerFacts:
     gaps: int = 0
     # The most that any array of the launch has.
     most_gaps: int = 0
-    # Its first element is not its lowest, because a stride is negative.
-    has_origin: bool = False
+    # Its run does not start where the pointer does: a stride is negative, or it is part of another argument.
+    is_shifted: bool = False
 
 
 @dataclass(frozen=True)

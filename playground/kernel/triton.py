@@ -38,6 +38,7 @@ _OPTIONS = (
     *("sanitize_overflow", "launch_cooperative_grid", "launch_pdl", "extern_libs", "ptx_options"),
 )
 _MOST_STAGES = 16
+_HINT_KINDS = (int, type(None))
 
 # The kinds of argument that are passed on as they are. Arrays add theirs.
 _plain_kinds: set[type] = {bool, int, float, str, type(None)}
@@ -240,6 +241,10 @@ class TritonKernel(Kernel):
             _plain_kinds.issuperset(map(type, args)) and _plain_kinds.issuperset(map(type, kwargs.values()))
         ):
             args, (kwargs, forms) = (), self._taken_apart(self._named(args, kwargs))
+        if not (type(warps) in _HINT_KINDS and type(stages) in _HINT_KINDS):
+            warps, stages = (
+                n and geometry.whole_number("num_warps or num_stages", n, 0) for n in (warps, stages)
+            )
         key = request.grid, warps, stages, forms
         if (kernel := self._kernels.get(key)) is None:
             keep(self._kernels, key, kernel := self._ordinary(request, warps, stages, forms))
@@ -306,7 +311,7 @@ class TritonKernel(Kernel):
             plain,
         )
         if stages is not None:
-            stages = min(max(geometry.whole_number("num_stages", stages, 0), 1), _MOST_STAGES)
+            stages = min(max(stages, 1), _MOST_STAGES)
         return plain.options(warps=self._options.warps or warps, stages=self._options.stages or stages)
 
 

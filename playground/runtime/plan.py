@@ -50,7 +50,11 @@ def choose_build(
     reaches += [blocks * threads for blocks, threads in zip(grid or (), block or (), strict=False)]
     wide = max(reaches, default=0) > LARGEST_NARROW_INDEX
     band = arguments.schedule.band if arguments.schedule and not builds.header.loops_over_pieces else None
-    signature = with_same_views(builds, Signature(tuple(arguments.facts.values()), wide), arguments, band)
+    signature = Signature(tuple(arguments.facts.values()), wide)
+    if (program := builds.program(signature, band)).is_triton:
+        pointers.nest(arguments.arrays, arguments.facts, arguments.numbers, ownership.outputs_of(program))
+        signature = replace(signature, arguments=tuple(arguments.facts.values()))
+    signature = with_same_views(builds, signature, arguments, band)
     program = builds.program(without_speculation(builds, signature, arguments, grid, block), band)
     if program.track == "tile":
         scalars = _scalars(program, arguments)

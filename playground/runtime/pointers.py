@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Container
 from dataclasses import replace
+from typing import Any
 
 from playground.diagnostics import Label, LaunchError
 from playground.ir.signature import ArrayFacts, Facts, Parameter, PointerFacts
@@ -46,7 +48,7 @@ def as_pointer(
             Label(parameter.span, "declared here"),
             hint=f"Pass np.ascontiguousarray({name}), with the strides of that copy.",
         )
-    numbers = {f"{name}.origin": array.origin} if array.origin else {}
+    numbers = _shift(name, array, -array.origin) if array.origin else {}
     for n, (period, used) in enumerate(gaps):
         numbers |= {f"{name}.period{n}": period, f"{name}.used{n}": used}
     start = 1 if array.origin else math.gcd(ALIGNMENT, array.device_address)
@@ -56,9 +58,53 @@ def as_pointer(
         aligned=start == ALIGNMENT,
         ends_aligned=start > itemsize and array.span > 0 and array.span_bytes % start == 0,
         partly_aligned=(1, 1) if start == ALIGNMENT else (start, ALIGNMENT),
-        pointer=PointerFacts(len(gaps), has_origin=array.origin > 0),
+        pointer=PointerFacts(len(gaps), is_shifted=array.origin > 0),
     )
     return array, facts, numbers
+
+
+def _shift(name: str, array: ArrayArgument, lowest: int) -> dict[str, int]:
+    return {f"{name}.lowest": lowest, f"{name}.span": array.span, f"{name}.origin": array.origin}
+
+
+def nest(
+    arrays: dict[str, ArrayArgument],
+    facts: dict[str, Facts],
+    numbers: dict[str, Any],
+    outputs: Container[str],
+) -> None:
+    """Where an output lies inside another argument, or the reverse, makes the inner array a part of the outer.
+    The proof then sees one array, and can tell whether the accesses through the two pointers collide."""
+    names = sorted((name for name in arrays if arrays[name].is_pointer), key=lambda name: -arrays[name].span)
+    for outer in names:
+        whole, known = arrays[outer], facts[outer]
+        inside = [name for name in names if _lies_inside(arrays[name], whole)]
+        for name in inside if any(name in outputs for name in inside) else ():
+            if not have_one_run(part := arrays[name], whole):
+                own = facts[name]
+                assert isinstance(known, ArrayFacts) and isinstance(own, ArrayFacts) and own.pointer
+                distance = part.placement.footprint.bounds[0] - whole.placement.footprint.address
+                numbers |= _shift(name, part, distance // part.dtype.itemsize)
+                arrays[name], facts[name] = (
+                    whole,
+                    replace(known, pointer=replace(own.pointer, is_shifted=True)),
+                )
+
+
+def _lies_inside(part: ArrayArgument, whole: ArrayArgument) -> bool:
+    (low, high), (start, end) = part.placement.footprint.bounds, whole.placement.footprint.bounds
+    return (
+        start <= low < high <= end
+        and (low - start) % part.dtype.itemsize == 0
+        and (part.dtype, part.placement.device) == (whole.dtype, whole.placement.device)
+        and not (
+            gaps_of(whole)
+            or whole.origin
+            or part.placement.read_only
+            or whole.is_repacked
+            or part.is_repacked
+        )
+    )
 
 
 def agree_on_gaps(facts: dict[str, Facts]) -> None:

@@ -58,6 +58,8 @@ def require_single_owners(header: Header, program: Program, arrays: Mapping[str,
             what = "another output" if other in outputs else "an input"
             relation = "the same array" if a.footprint == b.footprint else "arrays that share elements"
             in_place = f"{output}.load()" if program.track == "tile" else f"{output} itself"
+            if program.is_triton:
+                in_place = f"through {output}, or pass the array that holds both"
             raise OwnershipError(
                 f"{output} is both the output and {what}: {output} and {other} are given {relation}",
                 label(output, "owns the elements, and writes them"),

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from playground.diagnostics import CompileError, KernelError, LaunchError, RaceError, UnprovedError
+from playground.diagnostics.languages import TRITON
 from playground.frontend.core.functions import AnyFunction
 from playground.ir.signature import ArrayFacts, Facts, Signature
 from playground.kernel import Kernel
@@ -109,6 +110,8 @@ def _subject_of(kernel: Kernel, args: Any, kwargs: Any) -> tuple[Original, Argum
     builds = kernel._builds()
     if builds.function.language == "cpp":
         raise CompileError(f"{kernel.__name__} is C++, which is not translated", builds.function.span)
+    if builds.function.span.language is TRITON:
+        raise CompileError(f"{kernel.__name__} is Triton, which is not translated", builds.function.span)
     header, arguments, defaulted = builds.header, None, frozenset[str]()
     annotated = kernel._annotated_signature() if header.parameters and not (args or kwargs) else None
     if annotated is None:

@@ -90,6 +90,19 @@ def test_in_place_and_interleaved(backend):
         copy[(3,)](x, x, 10, 10, 10, 1, 1, 10)
 
 
+@pytest.mark.parametrize("size", [64, 8192])
+def test_one_argument_may_lie_inside_another(backend, size):
+    add, whole = tile(IMPORTS + ADD)[(size // 32,)], distinct(2 * size + 3)
+    expected = whole.copy()
+    expected[-size:] += expected[:size]
+    run(add, whole, whole[-size:], whole[-size:], size, BLOCK=32)
+    np.testing.assert_array_equal(whole, expected)
+    with pytest.raises(pg.KernelFault):
+        add(whole[: size - 1], whole[-size:], whole, size, BLOCK=32)
+    with pytest.raises(pg.RaceError):
+        add(whole, whole, whole[1:], size, BLOCK=32)
+
+
 def test_scalar_arguments_have_tritons_types(backend):
     source = """
         @triton.jit(do_not_specialize=["plain"])
@@ -125,6 +138,8 @@ def test_experiments_vary_its_constexprs(sim):
     tuned(x, x, z, 300)
     assert len(tuned.ranking) == 4
     np.testing.assert_array_equal(z, 2 * x)
+    with pytest.raises(pg.CompileError, match="not translated"):
+        pg.translate(add, x, x, z, 300, 64, to="rust")
 
 
 def test_grids(backend):
@@ -201,11 +216,14 @@ def test_adopting_its_helpers_and_globals(sim, tmp_path, interpreted):
     source = """
         from triton.language.extra.libdevice import tanh
         from triton.language import constexpr, sigmoid
+        import types
+        own = types.ModuleType("own")
+        own.TWO = tl.constexpr(2)
         MODE, HALF = tl.constexpr("on"), tl.float16
 
         @triton.jit
         def squashed(x, M: constexpr):
-            N: constexpr = 2
+            N: constexpr = own.TWO
             return N * tanh(x) + sigmoid(x) if M == MODE else x
 
         @triton.jit

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from triton_dialect.kernels import IMPORTS
 
 from playground.ir import ops
 from support import distinct, run, run_lowered, tile
-from triton_dialect.kernels import IMPORTS
 
 WRAPPED = """
 @triton.jit
@@ -30,12 +30,16 @@ def matmul(a, b, c, M, N: tl.constexpr, K):
         ("rows % M", "tl.trans(total)", "M", False),
     ],
 )
-def test_wrapped_rows_become_a_window_only_if_nothing_sees_them(backend, launch, folded, stored, end, is_window):
+def test_wrapped_rows_become_a_window_only_if_nothing_sees_them(
+    backend, launch, folded, stored, end, is_window
+):
     matmul = tile(IMPORTS + WRAPPED.format(folded=folded, stored=stored, end=end))[(2,)]
     a, b = (distinct((72, 128)) % 7).astype("f2"), (distinct((128, 64)) % 5).astype("f2")
     c, rows = np.zeros((128, 64), "f4"), np.arange(128)
     launch(matmul, a, b, c, 72, 64, 128)
-    total = (a[rows % 72 if "%" in folded else np.where(rows < 72, rows, 0)].astype("f4") @ b).reshape(2, 64, 64)
+    total = (a[rows % 72 if "%" in folded else np.where(rows < 72, rows, 0)].astype("f4") @ b).reshape(
+        2, 64, 64
+    )
     expected = {
         "total": total,
         "total * 2": total * 2,
@@ -57,7 +61,10 @@ def double(x, n, shift):
 """
 
 
-@pytest.mark.parametrize(("target", "needs_barrier"), [("at", False), ("at + 512", False), ("at + shift", True), ("at + 4", True), ("at ^ 64", True)])
+@pytest.mark.parametrize(
+    ("target", "needs_barrier"),
+    [("at", False), ("at + 512", False), ("at + shift", True), ("at + 4", True), ("at ^ 64", True)],
+)
 def test_an_update_in_place_waits_only_for_other_threads(backend, target, needs_barrier):
     double, x = tile(IMPORTS + IN_PLACE.format(target=target))[(2,)], distinct((2, 2048))
     expected = x.copy()
@@ -70,7 +77,9 @@ def test_an_update_in_place_waits_only_for_other_threads(backend, target, needs_
     assert double.compile(x, 2048, 16)._build.lowered.has(ops.Barrier) == needs_barrier
 
 
-@pytest.mark.parametrize(("expression", "is_quick"), [("tl.exp(x) / x", True), ("tl.div_rn(tl.math.exp10(x), x)", False)])
+@pytest.mark.parametrize(
+    ("expression", "is_quick"), [("tl.exp(x) / x", True), ("tl.div_rn(tl.math.exp10(x), x)", False)]
+)
 def test_only_what_triton_approximates_is_approximate(expression, is_quick):
     body = f"    x = tl.load(p + tl.arange(0, 64))\n    tl.store(p + tl.arange(0, 64), {expression})"
     built = tile(f"{IMPORTS}@triton.jit\ndef k(p):\n{body}")[(1,)].compile(np.ones(64, "f4"))

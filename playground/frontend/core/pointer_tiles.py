@@ -68,12 +68,9 @@ def parameter(b: Builder, name: str, array: View, facts: PointerFacts) -> tuple[
         inputs.append(Value(Type(b.index_dtype), f"{name}.{suffix}"))
         return inputs[-1]
 
-    if facts.has_origin:
-        origin = given("origin")
-        array, start = (
-            replace(array, offset=b.apply("neg", origin)),
-            b.converted(origin, Type(i64, weak=True)),
-        )
+    if facts.is_shifted:
+        array = replace(array, name=name, offset=given("lowest"), shape=(given("span"),))
+        start = b.converted(given("origin"), Type(b.index_dtype, weak=True))
     # A pointer may be chosen among the launch's arrays, so each has as many gaps as any other.
     unused = (b.index(b.index_dtype.highest),) * (facts.most_gaps - facts.gaps)
     used, periods = ([given(f"{what}{n}") for n in range(facts.gaps)] for what in ("used", "period"))

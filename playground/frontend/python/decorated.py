@@ -126,11 +126,11 @@ def _adopt_from_triton(layers: list[Any], unsafe: bool, enclosing: Mapping[str, 
     if unsafe:
         module = replace(module, unsafe=span_of(module.source, node))
     # The interpreter keeps the arguments of `jit` as they were given.
-    options = getattr(marked, "kwargs", vars(marked))
+    plain = getattr(marked, "kwargs", vars(marked)).get("do_not_specialize")
     return TritonFunction(
         node,
         module,
-        decorators=(*map(triton_api.from_triton, wrappers), triton_api.jit(**options)),
+        decorators=(*map(triton_api.from_triton, wrappers), triton_api.jit(do_not_specialize=plain)),
         is_constexpr=_is_of_triton(marked, "ConstexprFunction"),
     )
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 from playground.diagnostics import CompileError, Span
@@ -31,6 +32,7 @@ from playground.frontend.core.items import (
 )
 from playground.frontend.core.joins import Names
 from playground.frontend.core.lookup import MISSING, explain_unseen, resolve
+from playground.frontend.core.triton import Triton
 from playground.ir.calls import Evaluated
 from playground.ir.signature import ConstAnnotation
 from playground.ir.types import CompoundDType, DType
@@ -189,6 +191,10 @@ class Evaluator:
         return item
 
     def _attribute(self, owner_node: ast.expr, name: str) -> Any:
+        if isinstance(self.b.semantics, Triton) and (library := self._own_library(owner_node)):
+            item = self.compilation.dependencies.read(vars(library), name)
+            if item is not MISSING:
+                return item
         # `shared = 4` in the notebook must not hide `shared.array`, yet `HALF.astype(f16)` means HALF.
         group = builtins.find(owner_node.id) if isinstance(owner_node, ast.Name) else None
         in_group = isinstance(group, Namespace) and builtins.find(name, group) is not None
@@ -197,6 +203,15 @@ class Evaluator:
             # Bare, max(t, 1) is elementwise, as in Python. In cuTile the 1 is an axis.
             name = f"a{name}"
         return subscripts.attribute(self.b, owner, name)
+
+    def _own_library(self, node: ast.expr) -> ModuleType | None:
+        """The module that this names, if it is one of the user's own, which may hold helpers and constants."""
+        found: object = None
+        if isinstance(node, ast.Attribute):
+            found = getattr(self._own_library(node.value), node.attr, None)
+        elif isinstance(node, ast.Name) and node.id not in (*self.names, *self.module.names):
+            found = self.module.outer.get(node.id)
+        return found if isinstance(found, ModuleType) and builtins.imported(found.__name__) is None else None
 
     def _require_track(self, item: Builtin) -> None:
         track = self.compilation.track

@@ -18,6 +18,7 @@ from playground.diagnostics import CompileError
 from playground.frontend.core.functions import Module
 
 from . import triton_api
+from .definitions import PythonDefinition
 from .parsing import assigned_names, imports_in, span_of
 
 
@@ -54,6 +55,11 @@ class HostNames(dict[str, Any]):
         self._module, self._pending = module, list(statements)
 
     def __missing__(self, name: str) -> Any:
+        if (
+            isinstance(function := self._module.names.get(name), PythonDefinition)
+            and function.node.decorator_list
+        ):
+            return function
         needed = [each for each in self._pending if name in _defined_by(each)]
         self._pending = [each for each in self._pending if each not in needed]
         for statement in needed:

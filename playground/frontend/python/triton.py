@@ -100,7 +100,9 @@ class TritonFunction(PythonFunction):
             whole = replace(
                 each, takes_pointer=True, largest_divisor=0 if plain & {position, each.name} else divisor
             )
-            if bundle := self.bundles.get(each.name):
+            if isinstance(each.annotation, ConstAnnotation):
+                parameters.append(replace(each, spelling="tl.constexpr"))
+            elif bundle := self.bundles.get(each.name):
                 parameters += [
                     replace(whole, name=name, annotation=None) for name in bundle.part_names(each.name)
                 ]

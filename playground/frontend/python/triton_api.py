@@ -7,11 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
+from playground.diagnostics import CompileError
 from playground.frontend.core.builtins.triton.dtypes import LONG_NAMES
-from playground.ir.types import ceil_div, next_power_of_two
+from playground.ir.types import WARP_SIZE, ceil_div, next_power_of_two
 
 Hook = Callable[..., Any]
 
@@ -39,8 +40,12 @@ class Jit:
     do_not_specialize: Sequence[str | int] = ()
 
 
-def jit(do_not_specialize: Sequence[str | int] | None = None, **_: Any) -> Jit:
+def jit(fn: Any = None, *, do_not_specialize: Sequence[str | int] | None = None, **_: Any) -> Jit:
     """Its other options change no result."""
+    if fn is not None:
+        raise CompileError(
+            "without Triton itself, @triton.jit needs a %%tile cell", hint="Start the cell with %%tile."
+        )
     return Jit(tuple(do_not_specialize or ()))
 
 
@@ -128,12 +133,15 @@ def _module(name: str, **members: Any) -> ModuleType:
 
 
 _DESCRIPTORS = _module("triton.tools.tensor_descriptor", TensorDescriptor=TensorDescriptor)
+# Lists of configurations often ask which kind of GPU there is.
+_DRIVER = SimpleNamespace(get_current_target=lambda: SimpleNamespace(backend="cuda", warp_size=WARP_SIZE))
 TRITON = _module(
     "triton",
     language=_module(
         "triton.language", constexpr=constexpr, **{name: dtype for dtype, name in LONG_NAMES.items()}
     ),
     tools=_module("triton.tools", tensor_descriptor=_DESCRIPTORS),
+    runtime=_module("triton.runtime", driver=SimpleNamespace(active=_DRIVER)),
     Config=Config,
     jit=jit,
     autotune=Autotune,

@@ -15,7 +15,14 @@ from playground.frontend.core.builtins.table import TABLE, Builtin, builtin
 from playground.frontend.core.control import choose
 from playground.frontend.core.items import Conflict, Helper, describe
 from playground.frontend.core.pointer_tiles import PointerTile
-from playground.frontend.core.triton import TRITON, approximately, as_tensor, common_dtype, in_dtype, integer_dtype
+from playground.frontend.core.triton import (
+    TRITON,
+    approximately,
+    as_tensor,
+    common_dtype,
+    in_dtype,
+    integer_dtype,
+)
 from playground.ir.types import UNSIGNED, DType, Type, bf16, f16, f32, f64, i32, next_power_of_two, tf32
 from playground.ir.values import Operand, Value
 
