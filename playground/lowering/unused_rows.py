@@ -79,7 +79,7 @@ class _Search:
         return (rows, end) if rows.shape and not end.shape else None
 
     def loads_if_unused(self, fold: ops.Elementwise, rows: Value, end: Value) -> dict[ops.Op, int]:
-        """The loads that the fold addresses, each with its axis. Empty if a row past the end has an effect."""
+        """The loads that the fold addresses, each with its axis. Empty if a later row has any effect."""
         (axis,), first, last = long_axes(rows.shape), self.boxes.affine(rows), self.boxes.affine(end)
         if first is None or last is None or first.strides != {axis: number(1)}:
             return {}

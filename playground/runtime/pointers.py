@@ -73,7 +73,8 @@ def nest(
     numbers: dict[str, Any],
     outputs: Container[str],
 ) -> None:
-    """Where an output lies inside another argument, or the reverse, makes the inner array a part of the outer.
+    """Where an output lies inside another argument, or the reverse, makes the inner one part of the outer.
+
     The proof then sees one array, and can tell whether the accesses through the two pointers collide."""
     names = sorted((name for name in arrays if arrays[name].is_pointer), key=lambda name: -arrays[name].span)
     for outer in names:
@@ -82,7 +83,9 @@ def nest(
         for name in inside if any(name in outputs for name in inside) else ():
             if not have_one_run(part := arrays[name], whole):
                 own = facts[name]
-                assert isinstance(known, ArrayFacts) and isinstance(own, ArrayFacts) and own.pointer
+                assert isinstance(known, ArrayFacts)
+                assert isinstance(own, ArrayFacts)
+                assert own.pointer is not None
                 distance = part.placement.footprint.bounds[0] - whole.placement.footprint.address
                 numbers |= _shift(name, part, distance // part.dtype.itemsize)
                 arrays[name], facts[name] = (

@@ -205,7 +205,7 @@ class Evaluator:
         return subscripts.attribute(self.b, owner, name)
 
     def _own_library(self, node: ast.expr) -> ModuleType | None:
-        """The module that this names, if it is one of the user's own, which may hold helpers and constants."""
+        """The module that this names, if it is the user's own, which may hold helpers and constants."""
         found: object = None
         if isinstance(node, ast.Attribute):
             found = getattr(self._own_library(node.value), node.attr, None)
