@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from playground.analysis.loops import innermost_loop
 from playground.analysis.pressure import register_pressure
 from playground.diagnostics import CompileError
+from playground.diagnostics.languages import TRITON
 from playground.ir import ops
 from playground.ir.hardware import WARPGROUP_THREADS
 from playground.ir.program import Program
@@ -108,8 +109,13 @@ def too_large(op: ops.Op, shape: Shape, most_elements: int, resource: str) -> Co
     smaller = list(shape)
     while math.prod(smaller) > max(most_elements, 1):
         smaller[smaller.index(max(smaller))] //= 2
+    grid = (
+        "Loop over them, or launch more programs."
+        if op.span.language is TRITON
+        else "The grid grows to cover the array."
+    )
     return CompileError(
         f"a tile of shape {shape} is too large for {resource}",
         op.span,
-        hint=f"Try tiles of shape {tuple(smaller)} or smaller. The grid grows to cover the array.",
+        hint=f"Try tiles of shape {tuple(smaller)} or smaller. {grid}",
     )

@@ -84,3 +84,32 @@ def test_only_what_triton_approximates_is_approximate(expression, is_quick):
     body = f"    x = tl.load(p + tl.arange(0, 64))\n    tl.store(p + tl.arange(0, 64), {expression})"
     built = tile(f"{IMPORTS}@triton.jit\ndef k(p):\n{body}")[(1,)].compile(np.ones(64, "f4"))
     assert ("approx" in built.ir) == is_quick
+
+
+ADVANCING = """
+@triton.jit
+def scores(out, q, k, start, n):
+    rows, depth = tl.arange(0, 64), tl.arange(0, 64)
+    left = tl.load(q + rows[:, None] * 64 + depth)
+    block = tl.make_block_ptr(k, (n, 64), (64, 1), (start, 0), (64, 64), (1, 0))
+    keys, total = start + rows, tl.zeros((64, 64), tl.float32)
+    for _ in range(start, n, 64):
+        total += tl.dot(left, {loaded})
+        block, keys = tl.advance(block, (64, 0)), keys + 64
+    tl.store(out + rows[:, None] * 64 + depth, total)
+"""
+
+
+@pytest.mark.parametrize(
+    "loaded",
+    ["tl.load(block, boundary_check=(0,))", "tl.load(k + keys[:, None] * 64 + depth, keys[:, None] < n)"],
+)
+def test_offsets_that_advance_in_a_loop_reach_tma(backend, loaded):
+    scores = tile(IMPORTS + ADVANCING.format(loaded=loaded))[(1,)]
+    q, k = (distinct((64, 64)) % 3).astype("f2"), (distinct((300, 64)) % 5).astype("f2")
+    for launch in (run, run_lowered):
+        launch(scores, out := np.zeros((64, 64), "f4"), q, k, 16, 300)
+        padded = np.pad(k[16:], [(0, 36), (0, 0)]).astype("f4")
+        np.testing.assert_array_equal(out, q @ padded.reshape(5, 64, 64).sum(0))
+    maps = scores.compile(out, q, k, 16, 300, arch="sm_90")._build.lowered.tensor_maps
+    assert "k" in {each.view.name for each in maps}

@@ -24,7 +24,7 @@ from functools import cached_property
 
 from playground.analysis.boxes import is_index_arithmetic
 from playground.analysis.loops import exits
-from playground.analysis.ranges import Ranges
+from playground.analysis.ranges import Ranges, for_any_launch
 from playground.analysis.slices import data_slice, remove_dead_code
 from playground.ir import ops
 from playground.ir.arrays import access_shape
@@ -32,6 +32,7 @@ from playground.ir.control import counting, trip_count
 from playground.ir.dependence import Dependence
 from playground.ir.program import Program
 from playground.ir.rewriting import Rewriter, rewrite, with_regions
+from playground.ir.signature import Speculation
 from playground.ir.types import DType, Type, i32, i64, u32, u64
 from playground.ir.values import Value, Variable
 from playground.ir.walk import operands, place_of, result_of, substitute, walk
@@ -50,11 +51,11 @@ def normalise_loops(program: Program, is_brief: bool = False) -> Program:
     """
     if not any(_tile_places(op.body) for op in program.all_ops if isinstance(op, ops.For)):
         return program
-    body = program.body
-    for kind in (_OffsetCloser, _Flattener, _Narrower):
-        body = kind(program, is_brief).rewritten(body)
+    body, closer = program.body, _OffsetCloser(program, is_brief)
+    for rewriter in (closer, _Flattener(program, is_brief), _Narrower(program, is_brief)):
+        body = rewriter.rewritten(body)
         remove_dead_code(body)
-    return replace(program, body=body)
+    return replace(program, body=body, speculations=program.speculations | closer.implied)
 
 
 def _tile_places(region: ops.Region) -> list[object]:
@@ -102,11 +103,36 @@ class _LoopRewriter(Rewriter, ABC):
 
 
 class _OffsetCloser(_LoopRewriter):
+    def __init__(self, program: Program, is_brief: bool) -> None:
+        super().__init__(program, is_brief)
+        # What the program's speculations imply of the values that are made here.
+        self.implied: dict[Value, Speculation] = {}
+
+    @cached_property
+    def ranges(self) -> Ranges:
+        return for_any_launch(self.program)
+
     def visit_loop(self, loop: ops.For) -> None:
-        loop, final_values = self.without_advancing_offsets(loop)
+        loop, final_values = self.without_advancing_offsets(self.without_constant_reads(loop))
         self.keep(loop)
         for variable, value in final_values.items():
             self.b.emit(ops.Assign, variable, value)
+
+    def without_constant_reads(self, loop: ops.For) -> ops.For:
+        """A block pointer carries an offset for each axis, also for those along which it never advances."""
+        changed = {op.variable for op in walk(loop.body) if isinstance(op, ops.Declare | ops.Assign)}
+
+        def unread(op: ops.Op) -> ops.Op:
+            if (
+                isinstance(op, ops.Read)
+                and op.variable not in changed
+                and op.result.dtype.is_integer
+                and not op.variable.type.points_to
+            ):
+                return ops.Elementwise(op.result, "cast", (self.contents(op.variable),), span=op.span)
+            return op
+
+        return replace(loop, body=list(map(unread, loop.body)))
 
     def without_advancing_offsets(self, loop: ops.For) -> tuple[ops.For, dict[Variable, Value]]:
         """The loop, and what each variable that it no longer carries holds after it."""
@@ -116,6 +142,9 @@ class _OffsetCloser(_LoopRewriter):
         if not any(op.variable in addressing for op in candidates):
             return loop, {}
         loop = replace(loop, body=_with_forwarded_reads(loop.body))
+        with b.inside([]) as counting_steps:
+            steps = self.iterations_before(loop)
+            narrow_steps = b.cast(steps, i32)
         for assign in candidates:
             variable = assign.variable
             uses = [op for op in walk(loop.body) if variable in operands(op)]
@@ -129,13 +158,25 @@ class _OffsetCloser(_LoopRewriter):
                 term = hoisted(b, term, loop.body)
                 stride = term if name == "add" and stride.constant == 0 else b.apply(name, stride, term)
             with b.inside([]) as closed_form:
-                self.define(read.result, self.advanced(first, stride, self.iterations_before(loop)))
+                count = narrow_steps if variable.dtype is i32 else steps
+                self.define(read.result, self.advanced(first, stride, count))
+            if len(terms) == 1 and self.only_grows(assign.value, first, stride):
+                fits = self.program.speculations[assign.value]
+                self.implied |= dict.fromkeys(filter(None, map(result_of, closed_form)), fits)
+                if count is not loop.index:
+                    self.implied[count] = replace(fits, claim="is not negative")
             final_values[variable] = self.advanced(first, stride, trip_count(b, loop))
             body = [
                 new for op in loop.body if op is not assign for new in (closed_form if op is read else [op])
             ]
             loop = replace(loop, body=body)
-        return loop, final_values
+        return replace(loop, body=counting_steps + loop.body), final_values
+
+    def only_grows(self, new: Value, first: Value, stride: Value) -> bool:
+        """Whether an offset counts up from zero or more and never wraps. Then no part of its formula does."""
+        speculation = self.program.speculations.get(new)
+        fits = speculation is not None and speculation.claim == "fits in 32 bits"
+        return fits and (stride.constant or 0) > 0 and self.ranges.of(first).low >= 0
 
     def contents(self, variable: Variable) -> Value:
         """With no read where that is possible, so that a tile of offsets needs no registers of its own."""
