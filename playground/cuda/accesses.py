@@ -117,6 +117,9 @@ def _store(w: Writer, op: ops.Store) -> None:
 
 @prints(ops.Atomic)
 def _atomic(w: Writer, op: ops.Atomic) -> None:
+    if any(buffer.is_workspace for buffer in op.access.view.buffers):
+        _count_arrival(w, op)
+        return
     scope = "block" if op.access.view.space == "shared" else op.scope
     cast = "" if op.result.dtype is op.access.view.dtype else f"({op.result.dtype}*)"
     arguments = ", ".join([f"{cast}&{element(w, op.access)}", *map(w.text, op.operands)])
@@ -138,6 +141,21 @@ def _fence_for(w: Writer, op: ops.Atomic) -> None:
         w.each(op.result.shape, when(guard_of(w, op.access), fence))
     else:
         w.line(fence)
+
+
+def _count_arrival(w: Writer, op: ops.Atomic) -> None:
+    """For split-K. An atomic that carries its own order is quicker than one between fences."""
+    name, count = f"atomic_{op.operation}_{op.order}", len(op.operands)
+    kind = "cas.b32" if op.operation == "cas" else f"{op.operation}.u32"
+    parameters = ", ".join(f"u32 x{n}" for n in range(count))
+    registers = ", ".join(f"%{n + 2}" for n in range(count))
+    inputs = ", ".join(f'"r"(x{n})' for n in range(count))
+    w.functions[name] = (
+        f"PG_FUNCTION u32 {name}(u32* at, {parameters}) {{\n  u32 old;\n"
+        f'  asm volatile("atom.{op.order}.gpu.global.{kind} %0, [%1], {registers};"\n'
+        f'      : "=r"(old) : "l"(at), {inputs} : "memory");\n  return old;\n}}'
+    )
+    w.define(op.result, f"pg::{name}(&{element(w, op.access)}, {', '.join(map(w.text, op.operands))})")
 
 
 def _add_vectors(w: Writer, op: ops.Atomic) -> None:

@@ -112,6 +112,21 @@ def test_a_split_starts_from_the_accumulators_once_and_finishes_once(options, ba
     assert all((each == results[0]).all() for each in results)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("sizes", "shape"),
+    [((64, 64, 4096), (16, 64)), ((1160, 256, 2048), (128, 128)), ((1664, 2816, 1024), (128, 256))],
+)
+def test_a_split_never_adds_the_parts_of_an_earlier_launch(sizes, shape):
+    c, a, b = operands(*sizes, shape, "f4")
+    kernel, expected = matmul.options(split=4), a.astype("f4") @ b.astype("f4")
+    with pg.use("gpu"):
+        out, right, lefts = pg.to_device(c.array), pg.to_device(b), {1: pg.to_device(a), -1: pg.to_device(-a)}
+        for sign in (1, -1) * 20:
+            kernel(pg.partition(out, shape), lefts[sign], right)
+            assert (out.to_host() == sign * expected).all()
+
+
 def test_a_loop_that_does_more_than_add_products_is_not_split(sim):
     kernel = tile("""
         def decaying(c: Partition, a: Tensor, b: Tensor):

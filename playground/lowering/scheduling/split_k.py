@@ -61,9 +61,8 @@ def count_part(registers: TileRegisters, op: ops.CountPart | ops.FindOtherParts)
             b.emit(ops.Assign, is_last, b.apply("eq", before, others))
         else:
             with b.inside([]) as look:
-                before = arrays.atomic(b, "cas", op.count, [others, 0], "device", "relaxed")
+                before = arrays.atomic(b, "cas", op.count, [others, 0], "device", "acquire")
                 with when(b, b.apply("eq", before, others)):
-                    b.emit(ops.Fence, "device")
                     b.emit(ops.Assign, is_last, TRUE)
                     b.emit(ops.Break, done := ops.JumpTarget())
             b.emit(
