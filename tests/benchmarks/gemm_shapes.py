@@ -60,11 +60,16 @@ AUTOTUNED = WideSet(
     worst_goal=0.85,
 )
 # With sides of at least 2,048, either tile gives about a block for each multiprocessor of an H100, or more.
+# The last six have a long k, where the tensor cores are the limit and not the memory.
+_FILLING = [
+    *random_shapes(6, shortest=(2048, 2048, 16), seed=1),
+    *random_shapes(6, shortest=(2048, 2048, 1024), longest=(8192, 8192, 8192), seed=2),
+]
 BY_DEFAULT = WideSet(
     "bf16 matmul on random shapes that fill the chip, with default options",
     {
         f"{m}x{n}x{k} in 128x{columns}": partial(_by_default, m, n, k, (128, columns))
-        for m, n, k in random_shapes(10, shortest=(2048, 2048, 16), seed=1)
+        for m, n, k in _FILLING
         for columns in (128, 256)
     },
     mean_goal=0.9,
