@@ -9,7 +9,7 @@ from benchmarks.wide import Race, WideSet, library, ours, randn
 
 HEADS = 64
 # For each depth: how many queries a block has, and how many keys a step.
-TILES = {64: [(128, 128), (128, 64)], 128: [(128, 128)], 256: [(128, 64)]}
+TILES = {64: [(128, 128), (64, 128)], 128: [(128, 128)], 256: [(128, 64)]}
 
 
 def _race(kernel, depth, length, causal):

@@ -113,6 +113,19 @@ def test_huge_scores_and_special_values_give_what_the_source_says(name, backend)
         np.testing.assert_allclose(out.astype("f8"), exact, atol=2e-2)
 
 
+@pytest.mark.parametrize("causal", [False, True])
+def test_scores_that_are_rounded_to_f16_give_the_same_once_lowered(causal, backend):
+    """The scores are so large that their rounding changes the weights."""
+    q, k, v = np.random.default_rng(1).integers(0, 9, (3, 2, 200, 64)).astype("f2")
+    q *= 8
+    scores = (q.astype("f4") @ k.astype("f4").swapaxes(1, 2)).astype("f2").astype("f8") / 8
+    exact = softmax_times(np.where(np.tri(200, dtype=bool) | (not causal), scores, -np.inf), v)
+    for launch in (run, run_lowered):
+        out = np.zeros_like(q)
+        launch(textbook_attention.by_operator, pg.partition(out, (1, 64, 64)), q, k, v, causal, 64)
+        np.testing.assert_allclose(out, exact, atol=1e-2)
+
+
 @needs_nvrtc
 @pytest.mark.parametrize(("name", "length"), [("divided", 256), ("by_operator", 250), ("biased", 256)])
 def test_a_textbook_attention_has_a_usual_path_with_no_mask_and_no_division(name, length):
@@ -124,5 +137,5 @@ def test_a_textbook_attention_has_a_usual_path_with_no_mask_and_no_division(name
     branches = (op for op in compiled._build.lowered.all_ops if isinstance(op, ops.If))
     (usual,) = (op.then for op in branches if op.condition.name == "nothing_is_masked")
     on_scores = {op.name for op in usual if isinstance(op, ops.Elementwise) and op.result.shape == (64,)}
-    assert on_scores == {"fma", "exp2_ftz"}
+    assert on_scores - {"cast"} == {"fma", "exp2_ftz"}
     assert not any(isinstance(op, ops.Table) for op in walk(usual))

@@ -13,6 +13,7 @@ These are exact but for the order of a sum, and run on the tiles at the start of
     weights         leaves the last steps of a softmax's running sum until after its loop
     masks           skips the masks of an iteration in which they hide nothing
     scales          moves a scale past `where` and `max`, to the exponent that it ends in
+    maxima          takes a maximum before its operands are rounded
 
 These run on one thread's registers, where it is known which values many elements share:
 
@@ -32,6 +33,7 @@ from .exponents import fuse_exponents
 from .halves import pair_halves
 from .invariants import hoist_invariants, hoist_reciprocals
 from .masks import skip_masks
+from .maxima import hasten_maxima
 from .scales import sink_scales
 from .steps import divide_steps
 from .triton import approximate_as_triton
@@ -39,7 +41,8 @@ from .weights import postpone_weights
 
 
 def simplify_tiles(program: Program) -> Program:
-    return sink_scales(skip_masks(postpone_weights(hoist_invariants(approximate_as_triton(program)))))
+    program = postpone_weights(hoist_invariants(approximate_as_triton(program)))
+    return hasten_maxima(sink_scales(skip_masks(program)))
 
 
 def simplify_registers(program: Program, target: Target) -> Program:

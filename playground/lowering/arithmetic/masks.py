@@ -26,6 +26,7 @@ from playground.ir.types import Type, f32
 from playground.ir.values import TRUE, Value, Variable, constant
 from playground.ir.walk import operands, substitute, walk
 
+from .maxima import keeps_the_order
 from .passes import MOVES, ArithmeticPass, is_named
 
 _MOVABLE = (ops.Elementwise, ops.Reduce, *MOVES)
@@ -165,10 +166,15 @@ class _MaskSkipping(ArithmeticPass):
         ]
         needed = data_slice(Dependence(list(waiting)), [*masks, *softmax]).kept
         inside = [op for op in waiting if op in needed]
-        # The scale of the scores goes inside too, where the usual arm can leave it to the exponent.
+        # The scale and the rounding of the scores go inside too, where the usual arm can postpone them.
         for op in reversed(list(b.region)):
-            is_scaling = isinstance(op, ops.Elementwise) and op.name in ("mul", "div") and op.result.shape
-            if is_scaling and isinstance(op, ops.Pure) and needed.issuperset(users[op.result] or [op]):
+            is_scaling = is_named(op, "mul", "div") or keeps_the_order(op)
+            if (
+                is_scaling
+                and isinstance(op, ops.Pure)
+                and op.result.shape
+                and set(inside).issuperset(users[op.result] or [op])
+            ):
                 b.region.remove(op)
                 inside.insert(0, op)
         # A variable for a broadcast tile would take many registers, so that is made again after the branch.
