@@ -111,9 +111,10 @@ def multiply_high(a: Array, b: Array) -> Array:
 
 def permute_bytes(low: Array, high: Array, selector: Array) -> Array:
     """Each hexadecimal digit of the selector chooses one of the eight bytes."""
-    both = high.astype(np.uint64) << 32 | low
-    chosen = ((both >> (selector >> 4 * n & 7) * 8 & 255) << 8 * n for n in range(4))
-    return np.asarray(sum(chosen)).astype(np.uint32)
+    both = high.astype(np.uint64) << 32 | low.astype(np.uint32)
+    digits = selector.astype(np.uint32)
+    chosen = ((both >> (digits >> 4 * n & 7) * 8 & 255) << 8 * n for n in range(4))
+    return np.asarray(sum(chosen)).astype(low.dtype)
 
 
 def dot_of_bytes(a: Array, b: Array, total: Array) -> Array:
