@@ -103,7 +103,7 @@ def test_doctor_passes(command, python, tmp_path):
     options = {"cwd": tmp_path, "env": clean_environment()}
     imported = run(python, "-c", "import magics, playground; print(playground.__file__)", **options)
     assert Path(imported.strip()).is_relative_to(python.parents[1])
-    assert run(command, "doctor", **options).count("1,024 sums are right on the simulator") == 2
+    assert run(command, "doctor", **options).count("1,024 sums are right on the simulator") == 3
 
 
 def test_lab_serves_the_lessons_beside_the_users_files(command, tmp_path):

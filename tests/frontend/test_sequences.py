@@ -75,7 +75,7 @@ def test_a_row_of_another_length_is_a_fault(line, backend):
         ("simt", "out[i] = «x @ x»", "in a loop"),
         ("simt", "out[i] = sum«(v for v in x)»", "constant number of steps"),
         ("simt", "out[i] = «cuda.const.array_like(x)»[i]", "index it as it is"),
-        ("simt", "out[i] = «np.random».rand()", "xoroshiro128p_uniform_float32"),
+        ("simt", "out[i] = «np.random».rand()", "rand(seed, offset)"),
         ("simt", "«out[i]» = complex(1, 2)", "z.real"),
         ("tile", "out[0] = «load(x, 0, 8)[1:3]»", "a half, a quarter"),
         ("tile", "out[0] = «x[:, None]»", "Load one first"),

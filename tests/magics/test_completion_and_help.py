@@ -89,7 +89,7 @@ def test_tab_offers_nothing_that_cannot_be_used_there(editor, cell):
         (SIMT + "i = grid(|", "grid(ndim"),
         (SIMT + "i = threadIdx.x|", "The thread's place in its block"),
         (SIMT + "cuda.shared.array(|", "cuda.shared.array(shape, dtype"),
-        (TILE + "out.store(|", "Partition.store(tile, index=None)"),
+        (TILE + "out.store(|", "Partition.store(tile, index=None, *, mask=None)"),
         (TILE + "t = max(|", "Elementwise on two"),
         (TILE + "t = np.ex|p(x)", "e to the power x."),
         ("max(|", "biggest item"),

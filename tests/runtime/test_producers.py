@@ -50,7 +50,7 @@ class LikeJax:
         self.model.streams[stream or 1].wait_event(self.stream.record())
         if self.values.dtype != ml_dtypes.bfloat16:
             return self.values.__dlpack__()
-        dlpack.mark_bf16(capsule := self.values.view("u2").__dlpack__())
+        dlpack.relabel(capsule := self.values.view("u2").__dlpack__(), "bfloat16")
         return capsule
 
 
