@@ -22,10 +22,11 @@ from . import explain
 from .arithmetic import whole
 from .lanes import ALL, both, expand, plus, simplified
 from .machine import Machine, handles
-from .memory import Memory, Touch
+from .memory import Memory, Touch, rows_of
 from .recorder import SlipRecorder
 
 _FEW = 4096
+_SHORTEST_ROW = 16
 
 
 def _within(index: Array, extent: Array) -> Array:
@@ -156,8 +157,34 @@ def _store(m: Machine, touches: Iterator[Touch], values: Array) -> None:
         m.simulation.changes += touch.memory.buffer.space != "local"
 
 
+def _whole_rows(m: Machine, op: ops.Load | ops.Store) -> tuple[Memory, Array] | None:
+    """Where each row of a tile of flat offsets starts, if all are contiguous, unmasked and in range.
+
+    Copying whole rows is several times quicker than moving each element.
+    """
+    access, view, simulation = op.access, op.access.view, m.simulation
+    if simulation.program.stage != "tile" or simulation.recorder is not None or _enabled(m, view) is not ALL:
+        return None
+    is_flat = view.rank == 1 and view.strides[0].constant == 1 and view.offset.constant == 0
+    if not is_flat or len(view.buffers) > 1 or view.space != "global":
+        return None
+    offsets, memory, shape = m[access.indices[0]], m.memories[view.buffers[0]], access_shape(access)
+    if offsets.size < _FEW or offsets.itemsize < 4 or offsets.shape[2:] != shape or not shape:
+        return None
+    starts, length = offsets[..., :1], shape[-1]
+    end = min(int(m[view.shape[0]].min()), np.iinfo(offsets.dtype).max)
+    if length < _SHORTEST_ROW or starts.min() < 0 or int(starts.max()) + length > end:
+        return None
+    if not m[access.mask].all() or not (offsets == starts + np.arange(length, dtype=offsets.dtype)).all():
+        return None
+    return memory, starts[..., 0].astype(np.int64) + memory.base.item()
+
+
 @handles(ops.Load)
 def _load_element(m: Machine, op: ops.Load) -> None:
+    if op.access.view.buffers[0] not in m.simulation.watched and (rows := _whole_rows(m, op)):
+        m[op.result] = _as_read(rows_of(rows[0].data, op.result.shape[-1])[rows[1]])
+        return
     loaded = _load(m, element_touches(m, op), expand(m[op.padding], len(op.result.shape)))
     if op.packed:
         registers = np.broadcast_to(loaded, loaded.shape[:2] + access_shape(op.access))
@@ -167,6 +194,13 @@ def _load_element(m: Machine, op: ops.Load) -> None:
 
 @handles(ops.Store)
 def _store_element(m: Machine, op: ops.Store) -> None:
+    if (rows := _whole_rows(m, op)) is not None:
+        memory, shape = rows[0], access_shape(op.access)
+        starts = np.broadcast_to(rows[1], m.chunk.shape + shape[:-1])
+        if m.simulation.detector.observe_new_rows(op, memory.storage, starts, shape[-1], m.chunk):
+            rows_of(memory.data, shape[-1])[starts] = expand(m[op.value], len(shape))
+            m.simulation.changes += 1
+            return
     _store(m, element_touches(m, op), m[op.value])
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from playground.diagnostics.languages import CPP
 from playground.ir import ops
@@ -78,6 +79,12 @@ def global_memory(buffer: Buffer, array: GlobalArray) -> Memory:
     data = array.flat if array.flat.size else np.zeros(1, buffer.dtype.numpy)
     storage = Storage("global", data.size, buffer.dtype.itemsize)
     return Memory(buffer, storage, data, np.full((1, 1), array.origin), array.shape, array.dimensions)
+
+
+def rows_of(flat: Array, length: int) -> Array:
+    """A writable view whose row `i` is `flat[i : i + length]`."""
+    raw = flat.view(f"u{flat.itemsize}")
+    return sliding_window_view(raw, length, writeable=flat.flags.writeable).view(flat.dtype)
 
 
 def dynamic_bytes(program: Program, requested: int) -> int:

@@ -12,8 +12,8 @@ from playground.ir import ops
 from playground.ir.types import Array
 from playground.ir.walk import writes
 
-from .lanes import Chunk
-from .memory import Storage, Touch
+from .lanes import Chunk, expand
+from .memory import Storage, Touch, rows_of
 from .ordering import Ordering
 from .overlays import Overlay
 
@@ -103,6 +103,10 @@ class _Shadow:
     # Reads of shared memory are recorded only if a write follows before the next barrier.
     deferred: list[tuple[Touch, int]] = field(default_factory=list)
     overlay: Overlay | None = None
+    # While an array has had only stores of whole rows that do not meet: which locations those cover, and for
+    # each store its rows' starts, their length and their entries. They are recorded if anything else comes.
+    covered: Array | None = None
+    deferred_rows: list[tuple[Array, int, Array]] = field(default_factory=list)
 
 
 class RaceDetector:
@@ -119,11 +123,34 @@ class RaceDetector:
             storage: shadow for storage, shadow in self._shadows.items() if storage.space == "global"
         }
 
+    def observe_new_rows(
+        self, op: ops.Op, storage: Storage, starts: Array, length: int, chunk: Chunk
+    ) -> bool:
+        """Takes a store of whole rows of a global array, unless some of those may have been used before."""
+        shadow = self._shadows.setdefault(storage, _Shadow())
+        if shadow.histories or (np.diff(np.sort(starts, axis=None)) < length).any():
+            return False
+        if shadow.covered is None:
+            shadow.covered = np.zeros(storage.units, bool)
+        if (covered := rows_of(shadow.covered, length))[starts].any():
+            return False
+        covered[starts] = True
+        entries = expand(chunk.ids, starts.ndim - 1) + (self._ordering.tick(op) << _TIME_SHIFT)
+        shadow.deferred_rows.append((starts, length, entries))
+        return True
+
     def observe(self, touch: Touch) -> None:
         storage, ordering = touch.memory.storage, self._ordering
         shadow = self._shadows.get(storage) or self._shadows.setdefault(storage, _Shadow())
         kind, now = _kind(touch.op, storage), ordering.tick(touch.op)
         settled = ordering.settled if storage.space == "shared" else ordering.grid_barrier
+        while shadow.deferred_rows:
+            (starts, length, entries), history = (
+                shadow.deferred_rows.pop(),
+                self._history(shadow, Kind.WRITE, touch),
+            )
+            rows_of(history.slots[0], length)[starts] = entries
+            history.latest = max(history.latest, int(entries.max()) >> _TIME_SHIFT)
         if touch.memory.buffer in self._overlaid:
             shadow.overlay = shadow.overlay or Overlay(storage.units)
             if lost := shadow.overlay.observe(touch, now):

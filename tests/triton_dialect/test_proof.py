@@ -154,3 +154,19 @@ def accumulate(total, lock, x, B: tl.constexpr):
         tile(source)[(40,)](total, lock, x, 256)
     run(tile(source, unsafe=True)[(40,)], total, lock, x, 256)
     np.testing.assert_array_equal(total, x.sum(axis=0))
+
+
+@pytest.mark.parametrize("second", ["tl.store(x + 500 + at, 2)", "tl.store(y + at, tl.load(x + 500 + at))"])
+@pytest.mark.parametrize("programs", [8, 300])
+def test_the_simulator_sees_races_with_stores_of_whole_rows(sim, second, programs):
+    """Such stores take a quick path, which records them only when it has to."""
+    source = f"""{IMPORTS}
+@triton.jit
+def k(x, y, B: tl.constexpr):
+    at = tl.program_id(0) * B + tl.arange(0, B)
+    tl.store(x + at, 1)
+    {second}
+"""
+    x, y = np.zeros((2, (programs + 1) * 1024), "i4")
+    with pytest.warns(pg.RaceWarning, match=r"x\[1024\](.|\n)*program 1 writes(.|\n)*program 0"):
+        tile(source, unsafe=True)[(programs,)](x, y, 1024)
