@@ -127,6 +127,25 @@ def test_a_split_never_adds_the_parts_of_an_earlier_launch(sizes, shape):
             assert (out.to_host() == sign * expected).all()
 
 
+@pytest.mark.parametrize("steps", ["cdiv(a.shape[1], 64)", "cdiv(a.shape[1], 64) - 1, -1, -1"])
+def test_a_loop_is_split_although_it_counts_and_its_ragged_sum_is_reduced(steps, backend):
+    kernel = tile(f"""
+        def counted(c: Partition, a: Tensor, b: Tensor):
+            acc, count = zeros(c.shape, f32), 0
+            for k in range({steps}):
+                acc += load(a, (bid(0), k), (64, 64)) @ load(b, (k, 0), (64, 64))
+                count += k
+            c.store(acc - max(acc - 1000, axis=1, keepdims=True) + count)
+    """).options(split=3)
+    c, a, b = operands(100, 40, 456, (64, 64), "f4")
+    assert planned(kernel, c, a, b).schedule.parts == 3
+    product = a.astype("f4") @ b
+    for launch in (kernel, lambda *args: run_lowered(kernel, *args)):
+        c.array[:] = 0
+        launch(c, a, b)
+        np.testing.assert_array_equal(c.array, product - product.max(1, keepdims=True) + 1000 + 28)
+
+
 def test_a_loop_that_does_more_than_add_products_is_not_split(sim):
     kernel = tile("""
         def decaying(c: Partition, a: Tensor, b: Tensor):
@@ -155,6 +174,25 @@ def test_the_schedule_follows_from_the_sizes(sim):
 def test_two_pieces_of_a_large_launch_share_a_block(sim):
     assert schedule_for(4096, 4096, 4096, (128, 128)).variant.fused == 2
     assert schedule_for(1024, 1024, 4096, (128, 128)).variant.fused == 1
+
+
+def test_two_pieces_in_a_block_do_not_share_a_tile_that_a_branch_chooses(small_chip):
+    kernel = tile("""
+        def chosen(c: Partition, a: Tensor, b: Tensor):
+            acc, row, column = zeros(c.shape, f32), 0, 0
+            if bid(1) % 2 == 1:
+                row = 1
+            if bid(0) % 2 == 1:
+                column = 1
+            for k in range(cdiv(a.shape[1], 64)):
+                acc = mma(load(a, (row, k), (128, 64)), load(b, (k, column), (64, 128)), acc)
+            c.store(acc)
+    """)
+    c, a, b = operands(512, 512, 768, (128, 128))
+    assert planned(kernel, c, a, b).schedule.variant.fused == 2
+    run_lowered(kernel, c, a, b)
+    pieces = (a[:256].astype("f4") @ b[:, :256]).reshape(2, 128, 2, 128).transpose(2, 1, 0, 3)
+    np.testing.assert_array_equal(c.array, np.tile(pieces.reshape(256, 256), (2, 2)))
 
 
 ADDING = """

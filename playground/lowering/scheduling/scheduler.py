@@ -43,7 +43,7 @@ from ..emitter import Emitter
 from ..mapping import as_one_piece
 from .numbers import LaunchNumbers
 from .schedule import Variant
-from .survey import MainLoop
+from .survey import MainLoop, bookkeeping
 
 
 def accumulator_words(main: MainLoop) -> int:
@@ -245,7 +245,7 @@ class _Scheduler:
         with b.at(loop.span):
             with when(b, b.apply("gt", part, 0)):
                 clear()
-            b.keep(self.part_of_loop(loop, is_split, part))
+            b.keep(self.part_of_loop(self.without_bookkeeping(loop), is_split, part))
             has_sum = b.variable("has_sum", b.apply("not", is_split))
             with when(b, is_split):
                 with when(b, b.apply("eq", part, 0)):
@@ -266,6 +266,15 @@ class _Scheduler:
                             b.make(ops.SumParts, total.type, b.read(total), start, left, sum(words)),
                         )
             return b.read(has_sum)
+
+    def without_bookkeeping(self, loop: ops.For) -> ops.For:
+        """Any part may finish the piece, so each first works out those scalars for all the steps."""
+        if not (apart := bookkeeping(loop)):
+            return loop
+        self.b.region += Copier(self.b).rewritten([replace(loop, body=apart)])
+        return replace(
+            loop, body=[op for op in loop.body if not (op in apart and isinstance(op, ops.Assign))]
+        )
 
     def part_of_loop(self, loop: ops.For, is_split: Value, part: Value) -> ops.For:
         """Part 0 takes some extra steps. The rest are shared out, with any left over for the first parts."""

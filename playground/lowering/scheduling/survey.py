@@ -7,13 +7,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from playground.analysis.loops import exits
-from playground.analysis.slices import Node, ProgramSlice, backward_slice, data_slice
+from playground.analysis.slices import Node, ProgramSlice, backward_slice, data_slice, forward_slice
 from playground.ir import ops
 from playground.ir.builder import IRBuilder
+from playground.ir.dependence import Dependence
 from playground.ir.program import Program
 from playground.ir.types import Dim3, Number
 from playground.ir.values import Value, Variable, View, constant
-from playground.ir.walk import operands, view_of, walk, writes
+from playground.ir.walk import defined, operands, view_of, walk, writes
+
+_ON_SCALARS = (ops.Elementwise, ops.Special, ops.Read, ops.Assign)
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,8 @@ class MainLoop:
     # Whether the loop lies directly in the kernel's body, and nothing up to its end writes or leaves.
     # Several blocks may then run the kernel that far for one piece.
     is_repeatable: bool
-    # The variables that it only adds products to. Empty if it carries anything else between iterations.
+    # The variables that it only adds products to. Empty if it carries anything else between iterations,
+    # apart from its `bookkeeping`.
     accumulators: tuple[Variable, ...]
 
     @property
@@ -119,11 +123,29 @@ def _axes_of_load(program: Program, load: ops.Op) -> frozenset[int]:
             return node.start, node.step
         return operands(node) if isinstance(node, ops.Op) else ()
 
-    return _axes_in(backward_slice(program.dependence, [load], needs, lambda op: False))
+    def follows_control(op: ops.Op) -> bool:
+        """What a variable holds depends on the branches around its assignments too."""
+        return isinstance(op, (ops.Assign, ops.If, *ops.JUMPS))
+
+    return _axes_in(backward_slice(program.dependence, [load], needs, follows_control))
+
+
+def bookkeeping(loop: ops.For) -> ops.Region:
+    """The ops that update scalars which only the code after the loop needs, such as how many rows of an
+    accumulator hold data. They could run in a loop of their own."""
+    dependence = Dependence(loop.body)
+    assigns = [op for op in loop.body if isinstance(op, ops.Assign) and not op.variable.shape]
+    kept = data_slice(dependence, assigns).kept
+    carried = forward_slice(loop.body, [op.variable for op in assigns], operands)
+    is_apart = all(
+        op in loop.body and isinstance(op, _ON_SCALARS) and not defined(op)[0].shape for op in kept
+    ) and all(op in kept for value in carried for op in dependence.users[value])
+    return [op for op in loop.body if op in kept] if is_apart else []
 
 
 def _accumulators(loop: ops.For) -> tuple[Variable, ...]:
-    inside = list(walk(loop.body))
+    apart = bookkeeping(loop)
+    inside = [op for op in walk(loop.body) if op not in apart]
     own = {op.variable for op in inside if isinstance(op, ops.Declare)}
     carried = dict.fromkeys(
         op.variable for op in inside if isinstance(op, ops.Assign) and op.variable not in own
@@ -147,5 +169,5 @@ def _accumulators(loop: ops.For) -> tuple[Variable, ...]:
         return None
 
     counts = {variable: matmuls_added_to(variable) for variable in carried}
-    counts_up = (loop.step.constant or 0) > 0 and loop.index.dtype.bits == 32 and not exits(loop.body)
-    return tuple(filter(counts.get, carried)) if counts_up and None not in counts.values() else ()
+    is_counted = loop.step.constant and loop.index.dtype.bits == 32 and not exits(loop.body)
+    return tuple(filter(counts.get, carried)) if is_counted and None not in counts.values() else ()
