@@ -44,8 +44,8 @@ _SLOWEST = 1.4
 # The model errs alike for choices that are alike, so the list is spread out: a choice counts as this much
 # slower for each one on the list with its sides, its area, or its step and its kind of schedule.
 _SAME_SIDES, _SAME_AREA, _SAME_KIND = 0.02, 0.01, 0.01
-# The same for a tall tile, and for columns that end in the middle of a cache line or of a half.
-_AWKWARD = 0.025
+# The same for a tall tile, for columns that end inside a cache line, and for a stage of many elements.
+_AWKWARD, _LARGE_STAGE = 0.025, 64 * (128 + 256)
 # With padded rows the transposed product is computed, which goes through shared memory to be stored.
 _TRANSPOSED_STORE = 1.8
 # Clusters of 4 are slow to start and leave some multiprocessors idle, so they suit one wave of long loops.
@@ -87,6 +87,7 @@ class _Choice:
     def handicapped(self, chosen: list[_Choice]) -> float:
         rows, columns = self.sides
         awkward = (rows > 128) + (columns > 32) * ((columns % 64 > 0) + 2 * (columns % 32 > 0))
+        awkward += 2 * (self.step * (rows + columns) > _LARGE_STAGE)
         alike = sum(
             _SAME_SIDES * (other.sides == self.sides)
             + _SAME_AREA * (math.prod(other.sides) == rows * columns)

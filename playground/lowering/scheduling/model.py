@@ -15,34 +15,35 @@ from .schedule import Schedule, Variant
 
 _LAUNCH = 1.8
 _CLUSTER_LAUNCH = 0.45
-_BLOCK_LAUNCH = 0.003
+_BLOCK_LAUNCH = 0.0045
 # What one multiprocessor can do.
-_MULTIPLY_ADDS = 3.9e6
-_LOADED_BYTES = 140e3
-_STORED_BYTES = 45e3
+_MULTIPLY_ADDS = 3.95e6
+_LOADED_BYTES = 135e3
+_STORED_BYTES = 47e3
 # What the whole chip can do.
-_CACHE_BYTES = 16e6
+_CACHE_BYTES = 15e6
 _DRAM_BYTES = 2.9e6
 # A row that starts in the middle of a cache line is fetched from two.
-_MISALIGNED = 1.6
+_MISALIGNED = 1.55
 # A block spends this much on each step and on each piece, unless another block's work hides it.
 _STEP_LATENCY = 0.004
-_CLUSTER_STEP = 0.04
-_PIECE_LATENCY = 0.15
+_CLUSTER_STEP = 0.045
+_PIECE_LATENCY = 0.08
 # With n blocks on a multiprocessor, the end of a piece costs n to this power times less.
-_OVERLAP = 0.4
+_OVERLAP = 0.6
 # How long a tile takes to arrive. The stages that are in flight share this.
-_LOAD_LATENCY = 0.45
+_LOAD_LATENCY = 0.6
 # For split-K: counting an arrival, reading each part, and what a block can store and read of the parts.
-_ARRIVAL_LATENCY = 2.3
-_PART_LATENCY = 0.08
-_PART_BYTES = 35e3
+_ARRIVAL_LATENCY = 1.2
+_PART_LATENCY = 0.12
+_PART_BYTES = 27e3
 _SUMMED_BYTES = 130e3
 # The share of another part's handing over that part 0 spends on steps of its own.
-_HEAD_START = 0.6
+_HEAD_START = 0.65
 # Limits that are nearly reached together slow each other down. The higher this is, the less they do.
 _SHARPNESS = 3.0
 _STAGES_OF_FUSED_PIECES, _STAGES_WITH_ROOM = 4, 8
+_SHARED_BYTES = 220 << 10
 
 
 class StepLoad(NamedTuple):
@@ -109,7 +110,8 @@ def _step(work: Workload, schedule: Schedule, items: int) -> float:
         for load in work.loads
     )
     sharing = min(work.resident, ceil_div(schedule.items, schedule.wave))
-    stages = max(work.stages, _STAGES_WITH_ROOM) if schedule.variant.has_room else work.stages
+    with_room = min(_STAGES_WITH_ROOM, _SHARED_BYTES // max(work.step_bytes, 1))
+    stages = max(work.stages, with_room) if schedule.variant.has_room else work.stages
     busy_blocks = cluster * items / ceil_div(items, schedule.wave)
     return _slowest(
         work.multiply_adds / _MULTIPLY_ADDS,
