@@ -62,6 +62,8 @@ def hoist_reciprocals(program: Program) -> Program:
     """For one thread's code. The C++ compiler leaves a division in a loop if it is under a branch."""
 
     def is_worthwhile(op: ops.Op) -> bool:
+        if is_named(op, "trunc_div", "trunc_mod", "floor_div", "floor_mod"):
+            return not defined(op)[0].shape and operands(op)[1].constant is None
         return is_named(op, "div") and math.prod(defined(op)[0].shape) <= _MOST_RECIPROCALS
 
     def hoisted(loop: ops.Op) -> ops.Region:
