@@ -14,6 +14,9 @@ from .types import EXTENSION_DTYPES, UNSIGNED, Array, DType, bf16
 _EXTENSIONS = [dtype.numpy for dtype in EXTENSION_DTYPES]
 _FP8_NAN = np.uint8(0x7F)
 
+# The sign, the exponent and ten bits of fraction.
+TF32_BITS = 0xFFFFE000
+
 
 def convert(values: Array, dtype: DType) -> Array:
     """Integers wrap. A float truncates and saturates on its way to an integer, and NaN gives 0."""
@@ -35,10 +38,14 @@ def convert(values: Array, dtype: DType) -> Array:
     return np.where(too_high, dtype.numpy.type(dtype.highest), inside.astype(dtype.numpy))
 
 
+def truncate_to_tf32(values: Array) -> Array:
+    return (unsigned(values) & np.uint32(TF32_BITS)).view(np.float32)
+
+
 def round_to_tf32(values: Array) -> Array:
     """To nearest, ties to even."""
     bits = unsigned(values)
-    rounded = (bits + np.uint32(0xFFF) + (bits >> 13 & 1) & np.uint32(0xFFFFE000)).view(np.float32)
+    rounded = (bits + np.uint32(0xFFF) + (bits >> 13 & 1) & np.uint32(TF32_BITS)).view(np.float32)
     return np.where(np.isnan(values), values, rounded)
 
 

@@ -589,8 +589,14 @@ class Mma(PureTileOp):
     accumulator: Value
     # The operands are f32, and are rounded to tf32 before they are multiplied.
     tf32: bool = False
+    # With `tf32`: their low bits are dropped instead, as a tensor core does by itself, and so in Triton.
+    truncates: bool = field(default=False, kw_only=True)
     # Once lowering has padded the tiles to powers of two: what m, n and k were.
     unpadded: tuple[int, int, int] | None = field(default=None, kw_only=True)
+
+    @property
+    def rounds(self) -> bool:
+        return self.tf32 and not self.truncates
 
     @property
     def lengths(self) -> tuple[int, int, int]:

@@ -46,7 +46,6 @@ from .cache import cached_build
 from .progress import compiling
 
 _MOST_EXACT_VARIANTS = 32
-_MOST_EXACT_PROOFS = 256
 
 
 _LONGEST_LOG = 4000
@@ -280,10 +279,11 @@ class Builds:
                 self._seconds[each] = time.perf_counter() - start
         return program
 
-    def idle_ops(self, program: Program, launch: Assumptions) -> frozenset[ops.Op]:
-        """Those that a launch of just these sizes does not need. Each size costs a proof, so few get one."""
+    def idle_ops(self, program: Program, launch: Assumptions, is_large: bool) -> frozenset[ops.Op]:
+        """Those that a launch of just these sizes does not need. Each size costs a proof, so after
+        many sizes only a large launch gets one."""
         known = self._idle_ops[program]
-        if launch not in known and len(known) < _MOST_EXACT_PROOFS:
+        if launch not in known and (is_large or len(known) < _MOST_EXACT_VARIANTS):
             numbers = {quantity: launch.unknowns[at].low for quantity, _, at in launch.multiples}
             known[launch] = guarantees_of(program, launch).needless | idle_arithmetic(program, numbers)
         return known.get(launch, frozenset())

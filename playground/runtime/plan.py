@@ -33,6 +33,8 @@ from .variables import add_variables
 
 # With fewer elements and threads than this, a launch is too short for its checks to matter.
 _WORTH_AN_EXACT_PROOF = 1 << 12
+# With this many, it is worth one however many other sizes the kernel has met.
+_WORTH_ANY_PROOF = 1 << 22
 
 
 def choose_build(
@@ -63,7 +65,7 @@ def choose_build(
         idle = frozenset[ops.Op]()
         if program.is_triton and grid and all(grid) and max(reaches, default=0) >= _WORTH_AN_EXACT_PROOF:
             launch = class_of_launch(program, Geometry(grid, (1, 1, 1)), scalars, is_exact=True)
-            idle = builds.idle_ops(program, launch)
+            idle = builds.idle_ops(program, launch, is_large=max(reaches) >= _WORTH_ANY_PROOF)
         return builds.build(program, options, target, block, idle).for_arrays(arguments.arrays)
     build = builds.build(program, options, target, block)
     if not (options.checks or program.is_cpp) or grid is None or block is None:

@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 
 from playground.ir import hardware, ops
 from playground.ir.elementwise import meaning
+from playground.ir.numerics import TF32_BITS
 from playground.ir.types import WARP_SIZE, Array, bf16, f8e4m3, f8e5m2
 from playground.ir.values import Value
 
@@ -27,7 +28,6 @@ from .machine import Machine, handles
 
 _WARPGROUP_THREADS = 128
 _DEPTH_BYTES = 32
-_TF32_BITS = 0xFFFFE000
 _KINDS: dict[str, DTypeLike] = {
     "f16": np.float16,
     "bf16": bf16.numpy,
@@ -75,7 +75,7 @@ def _by_warp(m: Machine, value: Value) -> Array:
 
 def _as_read(bits: Array, kind: DTypeLike) -> Array:
     """The numbers that a tensor core finds in these bits. Of an f32 it ignores the low ones."""
-    return (bits.view(np.uint32) & _TF32_BITS if np.dtype(kind) == np.float32 else bits).view(kind)
+    return (bits.view(np.uint32) & TF32_BITS if np.dtype(kind) == np.float32 else bits).view(kind)
 
 
 def _assembled(fragments: Array, places: tuple[Array, Array], dtype: DTypeLike) -> Array:

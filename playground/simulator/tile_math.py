@@ -8,7 +8,7 @@ import numpy as np
 
 from playground.ir import ops
 from playground.ir.matrix_instructions import FP8_SUM_TERMS
-from playground.ir.numerics import convert, round_to_tf32
+from playground.ir.numerics import convert, round_to_tf32, truncate_to_tf32
 from playground.ir.types import Array, f32, next_power_of_two
 
 from .arithmetic import whole
@@ -98,7 +98,8 @@ def _mma(m: Machine, op: ops.Mma) -> None:
         return
     # Sums of 8-bit products are exact in f64, where NumPy is many times quicker than in integers.
     small = op.a.dtype.bits == 8 and dtype.is_integer
-    operands = [round_to_tf32(whole(m, tile)) if op.tf32 else whole(m, tile) for tile in (op.a, op.b)]
+    to_tf32 = truncate_to_tf32 if op.truncates else round_to_tf32
+    operands = [to_tf32(whole(m, tile)) if op.tf32 else whole(m, tile) for tile in (op.a, op.b)]
     a, b = (each.astype(np.float64) if small else convert(each, dtype) for each in operands)
     product = _in_bands(np.ascontiguousarray(a), np.ascontiguousarray(b))
     m[op.result] = m[op.accumulator] + (product.astype(np.int64).astype(dtype.numpy) if small else product)

@@ -33,6 +33,7 @@ from playground.cuda import toolchain
 WIDE_SETS = {
     "llm": llm.SET,
     "llm-edits": llm.EDITS,
+    "triton": llm.SAME_SOURCE,
     "cpp": cpp_kernels.SET,
     "dtypes": gemm_dtypes.SET,
     "shapes": random_shapes.SET,

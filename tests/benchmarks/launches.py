@@ -57,6 +57,28 @@ class Triton:
 
 
 @dataclass(frozen=True)
+class Adopted:
+    """The same launch of the same source, with our compiler."""
+
+    original: Triton
+
+    def with_arguments(self, verb):
+        """A store at offsets that were loaded is beyond the proof. Its bounds are still checked."""
+        launch = self.original
+        try:
+            return self._call(verb, _kernel_of(launch.kernel()))
+        except pg.UnprovedError:
+            return self._call(verb, _kernel_of(launch.kernel(), unsafe=True))
+
+    def _call(self, verb, kernel):
+        launch = self.original
+        return getattr(kernel[launch.grid], verb)(*launch.arguments, num_warps=launch.warps)
+
+    def __call__(self):
+        return self.with_arguments("_enqueuer")
+
+
+@dataclass(frozen=True)
 class Steps:
     """A variant of a race: launches, after a call that clears their output if they add to it."""
 

@@ -5,10 +5,11 @@ default device. Both sides try up to three tile sizes, and Triton is also told h
 """
 
 import math
+from dataclasses import replace
 from functools import partial
 
 from benchmarks import llm_tiles as ours
-from benchmarks.launches import Steps, Tiles, Triton, time_edits
+from benchmarks.launches import Adopted, Steps, Tiles, Triton, time_edits
 from benchmarks.report import OURS
 from benchmarks.wide import Race, WideSet, library
 from playground import partition
@@ -558,6 +559,21 @@ def _on_the_gpu(build, sizes):
         return build(*sizes)
 
 
+def with_tritons_source(race):
+    """The race in which we compile Triton's own kernels, in the same configurations."""
+    theirs = race.contenders["Triton"]
+    adopted = {
+        name: replace(steps, launches=list(map(Adopted, steps.launches))) for name, steps in theirs.items()
+    }
+    return replace(race, contenders={OURS: adopted, "Triton": theirs})
+
+
 _FULL_SIZE = {name: partial(_on_the_gpu, build, sizes) for name, (build, sizes, _) in RACES.items()}
 SET = WideSet("kernels of a language model", _FULL_SIZE, mean_goal=1, worst_goal=0.95)
 EDITS = WideSet("edits of those kernels", _FULL_SIZE, mean_goal=1, job=time_edits)
+SAME_SOURCE = WideSet(
+    "Triton's kernels, compiled by us",
+    {name: lambda build=build: with_tritons_source(build()) for name, build in _FULL_SIZE.items()},
+    mean_goal=1,
+    worst_goal=0.85,
+)

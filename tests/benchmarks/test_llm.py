@@ -7,15 +7,22 @@ from benchmarks import llm, wide
 from benchmarks.report import OURS
 
 
+@pytest.mark.parametrize("is_tritons", [False, True])
 @pytest.mark.parametrize("name", llm.RACES)
-def test_each_kernel_is_right(name, backend):
+def test_each_kernel_is_right(name, is_tritons, backend):
     build, _, sizes = llm.RACES[name]
     torch.manual_seed(0)
     race = build(*sizes)
+    if is_tritons:
+        pytest.importorskip("triton")
+        race = llm.with_tritons_source(race)
     expected, steps = race.expected(), next(iter(race.contenders[OURS].values()))
     wide.blank(race)
     if steps.clear:
         steps.clear()
     for launch in steps.launches:
-        launch.kernel()(*launch.arguments)
+        if is_tritons:
+            launch.with_arguments("__call__")
+        else:
+            launch.kernel()(*launch.arguments)
     wide.verify(race.outputs, expected, race.tolerance)

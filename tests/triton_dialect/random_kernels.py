@@ -279,7 +279,11 @@ class _Writer:
         dtype = self.one_of("float16", "float32", *self.float_types[:2])
         x, y = (f"(({self.tile('int')} & 15).to(tl.int32) - 7).to(tl.{dtype})" for _ in range(2))
         more = self.one_of("", ", tl.full((SIDE, SIDE), 0.5, tl.float32)", ", input_precision='ieee'")
-        self.add("float", f"tl.dot({x}, {y}{more})")
+        if dtype == "float32" and not self.for_interpreter:
+            # The interpreter has no tf32.
+            self.add("float", f"tl.dot({x} * 1.37, {y} * 0.77{more})", False)
+        else:
+            self.add("float", f"tl.dot({x}, {y}{more})")
 
     def control(self):
         x, array = self.pick("int"), self.random.choice(INTEGERS)

@@ -201,7 +201,7 @@ def test_dot_is_tf32_unless_it_is_told_otherwise(backend):
         tl.store(out + at, tl.dot(tl.load(p + at), (at % 17 == 0).to(tl.float32), input_precision=PRECISION))
         """,
     )
-    x, out = np.full(256, 1 + 2**-12, "f4"), np.zeros(256, "f4")
+    x, out = np.full(256, 1 + 2**-10 - 2**-20, "f4"), np.zeros(256, "f4")
     k[(1,)](out, x, None)
     assert (out == 1).all()
     k[(1,)](out, x, "ieee")

@@ -311,7 +311,8 @@ def _yielded(b: IRBuilder, tile: Value, other: Value) -> Value:
     return b.cast(tile, f32) if tile.type.weak and tile.dtype is f64 and other.dtype is f32 else tile
 
 
-def mma(b: IRBuilder, x: Value, y: Value, accumulator: Value) -> Value:
+def mma(b: IRBuilder, x: Value, y: Value, accumulator: Value, truncates: bool = False) -> Value:
+    """With `truncates`, operands of f32 are cut short to tf32."""
     x, y = _yielded(b, x, y), _yielded(b, y, x)
     shape = _matmul_shape(b, x, y)
     if accumulator.shape != shape:
@@ -340,7 +341,9 @@ def mma(b: IRBuilder, x: Value, y: Value, accumulator: Value) -> Value:
         return b.reshape(b.broadcast(tile, shape[:-2] + tile.shape[-2:]), (batches, *tile.shape[-2:]))
 
     start = batched(b.cast(accumulator, working))
-    result = b.make(ops.Mma, start.type, batched(x), batched(y), start, tf32)
+    result = b.make(
+        ops.Mma, start.type, batched(x), batched(y), start, tf32 or truncates, truncates=truncates
+    )
     return b.cast(b.reshape(result, shape), accumulator.dtype)
 
 

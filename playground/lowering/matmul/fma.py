@@ -14,6 +14,7 @@ from playground.analysis.addresses import VECTOR_BYTES
 from playground.ir import hardware, ops
 from playground.ir.control import counting
 from playground.ir.layout import Bit, Layout, bits_of, coalesced, log2
+from playground.ir.numerics import TF32_BITS
 from playground.ir.types import Type, i32, u32
 from playground.ir.values import Value, View
 
@@ -124,6 +125,8 @@ def fma_matmul(
         fixed = xor_of_constant(number, operand.k_weights(run, unrolled))
         moved = step, operand.k_weights(unrolled, depth)
         loaded = registers.load_shared(lines, operand.memory, operand.weights, operand.start, fixed, moved)
+        if op.truncates:
+            loaded = b.bitcast(b.apply("and", b.bitcast(loaded, u32), TF32_BITS), loaded.dtype)
         loaded = b.cast(rounded(b, op, loaded), start.dtype)
         each_k = [registers.pick(loaded, range(k, lines.register_count, run)) for k in range(run)]
         return [registers.pick(registers.convert(values, operand.line, layout), order) for values in each_k]

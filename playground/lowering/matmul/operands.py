@@ -40,11 +40,11 @@ SideWork = list[Callable[[], None]]
 
 def rounded(b: Emitter, op: ops.Mma, value: Value) -> Value:
     """Some of an operand's elements as they are multiplied. A tensor core would only cut f32 short."""
-    return b.cast(value, tf32) if op.tf32 else value
+    return b.cast(value, tf32) if op.rounds else value
 
 
 def rounded_words(b: Emitter, op: ops.Mma, words: Value) -> Value:
-    return b.bitcast(rounded(b, op, b.bitcast(words, f32)), u32) if op.tf32 else words
+    return b.bitcast(rounded(b, op, b.bitcast(words, f32)), u32) if op.rounds else words
 
 
 def to_shared(registers: TileRegisters, operand: RegisterOperand, inner: int | None = None) -> SharedTile:

@@ -80,7 +80,7 @@ class StagedLoad:
 
     @property
     def is_for_tf32(self) -> bool:
-        return bool(self.users) and all(user.tf32 for user in self.users)
+        return bool(self.users) and all(user.rounds for user in self.users)
 
     def without_padding(self, matmuls: MatmulPlans) -> Shape | None:
         """The part of a padded tile that TMA must fill, if it is known that wgmma reads no more."""
@@ -184,7 +184,7 @@ class Staging:
     def suits_wgmma(self, op: ops.Mma, left: bool) -> bool:
         """Whether wgmma can read a staged operand as it lies. If not, threads round it or transpose it."""
         load, axes = self.views[op.a if left else op.b]
-        is_ready = not op.tf32 or self.arrives_rounded(load)
+        is_ready = not op.rounds or self.arrives_rounded(load)
         return op.a.dtype.is_half or (is_ready and axes[int(left)] == load.inner)
 
     def may_run_on(self, op: ops.Mma) -> bool:

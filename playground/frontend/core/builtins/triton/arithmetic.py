@@ -23,7 +23,7 @@ from playground.frontend.core.triton import (
     in_dtype,
     integer_dtype,
 )
-from playground.ir.types import UNSIGNED, DType, Type, bf16, f16, f32, f64, i32, next_power_of_two, tf32
+from playground.ir.types import UNSIGNED, DType, Type, bf16, f16, f32, f64, i32, next_power_of_two
 from playground.ir.values import Operand, Value
 
 from .names import LANGUAGE, MODULES, member, tl
@@ -257,10 +257,8 @@ def _dot(
         dtype = out_dtype
     else:
         dtype = f64 if input.dtype is f64 else f32 if input.dtype.is_float else i32
-    if input.dtype is f32 and precision == "tf32":
-        input, other = b.cast(input, tf32), b.cast(other, tf32)
     start = tiles.full(b, (*input.shape[:-1], other.shape[-1]), 0, dtype) if acc is None else acc
-    return tile_algebra.mma(b, input, other, start)
+    return tile_algebra.mma(b, input, other, start, truncates=input.dtype is f32 and precision == "tf32")
 
 
 # Random numbers
