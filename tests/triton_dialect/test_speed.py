@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from triton_dialect.kernels import IMPORTS
 
+import playground as pg
 from playground.ir import ops
 from support import distinct, run, run_lowered, tile
 
@@ -113,3 +114,16 @@ def test_offsets_that_advance_in_a_loop_reach_tma(backend, loaded):
         np.testing.assert_array_equal(out, q @ padded.reshape(5, 64, 64).sum(0))
     maps = scores.compile(out, q, k, 16, 300, arch="sm_90")._build.lowered.tensor_maps
     assert "k" in {each.view.name for each in maps}
+
+
+@pytest.mark.parametrize("size", [512, 510])
+def test_a_row_at_a_loaded_index_is_checked_to_its_last_element(backend, size):
+    body = "    at = tl.arange(0, 256)\n    tl.store(out + at, tl.load(x + tl.load(row) * 8 + at))"
+    look_up = tile(f"{IMPORTS}@triton.jit\ndef look_up(out, x, row):\n{body}")[(1,)]
+    x, out = distinct(size), np.zeros(256, "f4")
+    for launch in (run, run_lowered):
+        launch(look_up, out, x, np.array([31]), num_warps=1)
+        np.testing.assert_array_equal(out, x[248:504])
+        for row in (-1, 33 if size == 512 else 32):
+            with pytest.raises(pg.KernelFault):
+                launch(look_up, out, x, np.array([row]), num_warps=1)

@@ -86,7 +86,19 @@ def _guard_access(b: Emitter, op: ops.MemoryOp, wanted: Value, in_bounds: Value)
 
 def _in_bounds(b: Emitter, ranges: Ranges, access: Access) -> Value:
     tests = [_in_range(b, ranges, *pair) for pair in zip(access.indices, access.view.shape, strict=True)]
-    return b.named("in_bounds", reduce(b.both, tests, TRUE))
+    inside, vector = reduce(b.both, tests, TRUE), access.vector
+    if inside.shape and inside.constant is None and _has_whole_vectors(access):
+        firsts = tuple(register - register % vector for register in range(inside.shape[0]))
+        inside = b.make(ops.Pick, inside.type, inside, firsts)
+    return b.named("in_bounds", inside)
+
+
+def _has_whole_vectors(access: Access) -> bool:
+    """Whether a flat array starts and ends between two vectors, so that one test serves each vector."""
+    view, vector = access.view, access.vector
+    is_flat = view.rank == 1 and view.offset.constant == 0 and view.strides[0].constant == 1
+    is_aligned = all(buffer.alignment >= vector * view.dtype.itemsize for buffer in view.buffers)
+    return vector > 1 and is_flat and is_aligned and view.shape[0].multiple_of >= vector
 
 
 def _in_range(b: Emitter, ranges: Ranges, index: Value, extent: Value) -> Value:
