@@ -25,6 +25,8 @@ from playground.runtime.arrays import (
 )
 from playground.runtime.binding import Arguments, bind_scalar, kind_of, mismatch
 from playground.runtime.partition import Partitioned
+from playground.runtime.storage import OwnStorage
+from playground.runtime.tensors.tensor import Tensor
 
 
 def template_arguments(template: CppDefinition, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -164,8 +166,8 @@ def _bind_pointer(
         count = dtype.itemsize // passed_as.itemsize
         shape, dtype = (*shape[:-1], shape[-1] * count) if is_structured else (*shape, count), passed_as
     array = _flat(array, dtype, shape)
-    alignment = min(pointee.alignment, ALIGNMENT)
-    if not is_void(pointee) and (array.span_bytes % pointee.size or array.device_address % alignment):
+    alignment, address = min(pointee.alignment, ALIGNMENT), _address_on_gpu(thing, array)
+    if not is_void(pointee) and (array.span_bytes % pointee.size or address % alignment):
         raise LaunchError(
             f"{name} is {parameter.spelling}, but its array is not made of whole {pointee.spelling}s",
             Label(parameter.span, "declared here"),
@@ -174,9 +176,14 @@ def _bind_pointer(
         )
     bound.arrays[name] = array
     fields = field_of_each_element(pointee, dtype) if is_structured else ()
-    bound.facts[name] = replace(
-        array.facts(None), misalignment=array.device_address % ALIGNMENT, fields=fields
-    )
+    bound.facts[name] = replace(array.facts(None), misalignment=address % ALIGNMENT, fields=fields)
+
+
+def _address_on_gpu(thing: Any, array: ArrayArgument) -> int:
+    """Only its low bits are right. A tensor's slice keeps its offset there, where a NumPy slice is copied."""
+    if isinstance(thing, Tensor) and isinstance(thing._storage, OwnStorage):
+        return thing._footprint.address - thing._storage.origin
+    return array.device_address
 
 
 def _flat(array: ArrayArgument, dtype: DType, shape: Shape) -> ArrayArgument:

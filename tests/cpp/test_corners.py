@@ -257,3 +257,11 @@ def test_simd_in_a_word(backend, name, dtype, meaning):
     assert (
         z.view(dtype) == meaning(x.view(dtype).astype(int), y.view(dtype).astype(int)).astype(dtype)
     ).all()
+
+
+def test_a_slice_of_a_tensor_may_misalign_a_vector(backend):
+    source = "__global__ void k(float* y, const float* x) { float4 v = *(const float4*)x; *y = v.x + v.w; }"
+    x = pg.ones(16, "float32")
+    assert run(source, np.zeros(1, "f4"), x[4:]) == [2]
+    with pytest.raises(pg.KernelFault, match="starts 4 bytes after a multiple of 16"):
+        run(source, np.zeros(1, "f4"), x[1:])

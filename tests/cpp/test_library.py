@@ -470,7 +470,7 @@ def test_assert_names_its_condition(backend):
     ("header", "statement", "named"),
     [
         ("cuda_runtime.h", "*x = tex1Dfetch<int>(*x, 0)", "textures"),
-        ("cuda_runtime.h", "*x = __vadd4(*x, 1)", "SIMD"),
+        ("cuda_runtime.h", "*x = __vavgu4(*x, 1)", "SIMD"),
         ("cuda_runtime.h", "*x = *(int*)malloc(4)", "malloc"),
         ("cuda_runtime.h", 'asm volatile("cp.async.wait_all;")', "cp.async.wait_all"),
     ],

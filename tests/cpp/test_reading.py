@@ -200,7 +200,7 @@ def test_a_mistake_is_a_fault(backend, body, words):
         ("", "again: if (++y[0] < 3) goto again;", "jumps backward"),
         ("", "switch (int(y[0])) { case 0: do { case 1: y[1]++; } while (y[1] < 3); }", "inside another"),
         ("", "y[0] = *new float(1);", "new"),
-        ("", "((char*)y)[1] = 0;", "a store of char"),
+        ("", "atomicAdd((double*)y, 1.0);", "an atomic on"),
         ("struct S { int a : 3; };", "S s = {}; y[0] = s.a;", "bit-fields"),
         ("struct S { __device__ virtual int f() { return 1; } };", "S s; y[0] = s.f();", "virtual"),
         ("struct S { float* p; __device__ ~S() { *p = 1; } };", "S s{y};", "destructor"),

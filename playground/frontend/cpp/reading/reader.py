@@ -285,12 +285,6 @@ class Reader(Storage):
     def assign(self, node: nodes.Expression, item: Any) -> None:
         memory.store(self, self.place(node), arithmetic.converted(self, item, node.type))
 
-    def load(self, pointer: Pointer, type_: nodes.Type) -> Any:
-        return memory.load(self, Place(objects.in_units(self.b, pointer, objects.unit_of(type_)), type_))
-
-    def store(self, pointer: Pointer, type_: nodes.Type, item: Any) -> None:
-        memory.store(self, Place(objects.in_units(self.b, pointer, objects.unit_of(type_)), type_), item)
-
     def atomic(self, pointer: Pointer, dtype: DType, use: Callable[[Access], Value]) -> Any:
         type_ = nodes.Scalar(dtype.name, dtype.itemsize, dtype.itemsize, dtype.name)
         return memory.atomic(self, Place(objects.in_units(self.b, pointer, dtype.itemsize), type_), use)
