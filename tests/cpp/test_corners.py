@@ -265,3 +265,11 @@ def test_a_slice_of_a_tensor_may_misalign_a_vector(backend):
     assert run(source, np.zeros(1, "f4"), x[4:]) == [2]
     with pytest.raises(pg.KernelFault, match="starts 4 bytes after a multiple of 16"):
         run(source, np.zeros(1, "f4"), x[1:])
+
+
+def test_a_packed_struct_is_no_fault():
+    source = """
+        struct __attribute__((packed)) P { char tag; int count; };
+        __global__ void k(int* y) { P p = {1, 2}; *y = p.count; }"""
+    with pg.use("sim"), pytest.raises(pg.LaunchError, match="packed struct P"):
+        run(source, np.zeros(1, "i4"))

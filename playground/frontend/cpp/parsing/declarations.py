@@ -146,7 +146,7 @@ class Declarations:
 def _key_of(variable: Cursor) -> str:
     """Clang's name for a static variable has its offset in the file, which a written-out range-for moves."""
     symbol = re.sub(r"@\d+(?=@)", "", variable.get_usr())
-    return f"{symbol} at line {variable.location.line}"
+    return f"{symbol} at {variable.location.line}:{variable.location.column}"
 
 
 def _storage(cursor: Cursor, is_const: bool) -> nodes.Storage:

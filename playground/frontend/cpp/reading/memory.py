@@ -52,7 +52,10 @@ def whole_of(type_: nodes.Type, parts: Sequence[Any]) -> Any:
 
 def member(r: Storage, place: Place, type_: nodes.Type, offset: int) -> Place:
     is_inside = 0 <= offset <= place.type.size - type_.size and not isinstance(place.type, nodes.ArrayType)
-    pointer = in_units(r.b, place.pointer, unit_of(type_), offset)
+    unit = unit_of(type_)
+    if is_inside and place.type.alignment < unit and (offset % unit or place.type.size % unit):
+        raise r.lacks(f"a member of the packed struct {place.type} that is not aligned")
+    pointer = in_units(r.b, place.pointer, unit, offset)
     return Place(pointer, type_, place.subscripts if is_inside else None, place.inner + offset)
 
 
