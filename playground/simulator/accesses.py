@@ -13,7 +13,7 @@ from playground.ir import ops
 from playground.ir.arrays import access_shape
 from playground.ir.faults import bounds_check
 from playground.ir.numerics import unsigned
-from playground.ir.types import Array, Shape
+from playground.ir.types import Array, Shape, f16, f32
 from playground.ir.values import FALSE, TRUE, View
 from playground.ir.verify import MalformedProgramError
 from playground.ir.walk import reads, writes
@@ -27,6 +27,7 @@ from .recorder import SlipRecorder
 
 _FEW = 4096
 _SHORTEST_ROW = 16
+_MOST_WIDENED = 1 << 24
 
 
 def _within(index: Array, extent: Array) -> Array:
@@ -180,10 +181,21 @@ def _whole_rows(m: Machine, op: ops.Load | ops.Store) -> tuple[Memory, Array] | 
     return memory, starts[..., 0].astype(np.int64) + memory.base.item()
 
 
+def _is_only_multiplied(m: Machine, op: ops.Load, memory: Memory) -> bool:
+    """A matmul converts its f16 operands to f32, which is quicker done once for the whole array."""
+    program = m.simulation.program
+    if op.result.dtype is not f16 or memory.buffer in program.written or memory.data.size > _MOST_WIDENED:
+        return False
+    users = program.dependence.users[op.result]
+    return all(isinstance(user, ops.Mma) and user.result.dtype is f32 for user in users)
+
+
 @handles(ops.Load)
 def _load_element(m: Machine, op: ops.Load) -> None:
     if op.access.view.buffers[0] not in m.simulation.watched and (rows := _whole_rows(m, op)):
-        m[op.result] = _as_read(rows_of(rows[0].data, op.result.shape[-1])[rows[1]])
+        memory, starts = rows
+        data = memory.widened if _is_only_multiplied(m, op, memory) else memory.data
+        m[op.result] = _as_read(rows_of(data, op.result.shape[-1])[starts])
         return
     loaded = _load(m, element_touches(m, op), expand(m[op.padding], len(op.result.shape)))
     if op.packed:

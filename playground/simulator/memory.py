@@ -65,6 +65,11 @@ class Memory:
     given_shape: Shape | None = None
     dimensions: Dimensions | None = None
 
+    @cached_property
+    def widened(self) -> Array:
+        """The contents as f32, for an array that nobody writes."""
+        return self.data.astype(np.float32)
+
     def mark_written(self, positions: Array) -> None:
         """For a write that no thread makes."""
         storage = self.storage
