@@ -15,6 +15,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
+import numpy as np
+
 from playground.diagnostics import CompileError, LaunchError
 from playground.frontend.core.functions import AnyFunction
 from playground.frontend.core.lookup import MISSING, host_dtype
@@ -333,11 +335,13 @@ def _request_for(grid: Any) -> geometry.LaunchRequest:
 
 
 def _plain(thing: Any) -> Any:
-    """A peer's dtype, constexpr or function as ours, and a list as a tuple."""
+    """A peer's dtype, constexpr or function as ours, a list as a tuple, and NumPy's number as Python's."""
     if type(thing) in _plain_kinds:
         return thing
     if isinstance(thing, tuple | list):
         return thing if hasattr(thing, "_fields") else tuple(map(_plain, thing))
+    if isinstance(thing, np.number | np.bool_):
+        return thing.item()
     if is_array(thing):
         _plain_kinds.add(type(thing))
         return thing

@@ -45,8 +45,8 @@ def mask_unused_rows(program: Program) -> Program:
                 limits[load].append((*found, axis))
 
     def rule(op: ops.Op) -> ops.Region:
-        if op in unfolded:
-            return [ops.Elementwise(*defined(op), "cast", (unfolded[op],), span=op.span)]
+        if isinstance(op, ops.Elementwise) and op in unfolded:
+            return [replace(op, name="cast", operands=(unfolded[op],))]
         if not (isinstance(op, ops.Load) and op in limits):
             return [op]
         b, mask, shape = IRBuilder(op.span, "tile"), op.access.mask, op.result.shape

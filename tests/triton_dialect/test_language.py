@@ -160,6 +160,8 @@ def test_the_spellings_of_libdevice(sim, imports):
         ("x.softmax()", lambda x: np.exp(x) / np.exp(x).sum()),
         ("x.cumprod(reverse=True)", lambda x: np.cumprod(x[::-1])[::-1]),
         ("tl.map_elementwise(halved, x)", lambda x: np.where(x > 0, x / 2, x)),
+        ("tl.associative_scan(x, 0, farthest, reverse=True)", lambda x: np.where(x < -1.9, -2, 2)),
+        ("tl.reduce(x[None, :] - 1, None, farthest)", lambda x: x * 0 - 3),
         ("x * levels(8) * SCALE", lambda x: x * 6),
     ],
 )
@@ -172,6 +174,12 @@ def test_floats(backend, expression, expected):
             if x > 0:
                 return x / 2
             return x
+
+        @triton.jit
+        def farthest(x, y):
+            if tl.abs(x) > tl.abs(y):
+                return x
+            return y
 
         @triton.constexpr_function
         def levels(n):

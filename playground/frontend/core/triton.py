@@ -132,6 +132,8 @@ class Triton(Semantics):
             return self.operate(b, "sub", [0 if dtype_of(operands[0]) is not boolean else False, *operands])
         if name == "pow":
             raise b.error("Triton has no ** for tensors", "Write x * x, or libdevice.pow(x, y).")
+        if name == "not":
+            return b.compute(name, Type(dtype_of(operands[0])), operands)
         if TABLE[name].arity != 2:
             return b.apply(name, *(as_tensor(b, each) for each in operands))
         x, y = (as_tensor(b, each) for each in operands) if name in COMPARISONS else operands

@@ -212,21 +212,33 @@ def _swizzle2d(
     )
 
 
+def on_each_element(b: Builder, function: Helper | Builtin) -> Helper:
+    """Triton calls such a function on single numbers, so it may branch on them. This one takes tiles."""
+
+    def call(arguments: list[Any]) -> Any:
+        returned = []
+
+        def build(elements: list[Any]) -> list[Value]:
+            result = (
+                function.call(elements) if isinstance(function, Helper) else function.call(b, elements, {})
+            )
+            returned.append(result)
+            items = result if isinstance(result, tuple) else (result,)
+            if not all(isinstance(item, Value) for item in items):
+                raise b.error(f"{function} must return numbers, but returns {describe(result)}")
+            return list(items)
+
+        results = predication.for_each_element(b, arguments, build)
+        return tuple(results) if isinstance(returned[0], tuple) else results[0]
+
+    return Helper(str(function), call)
+
+
 @tl("map_elementwise")
 def _map_elementwise(b: Builder, scalar_fn: Helper | Builtin, *args: Value, pack: int = 1) -> Any:
-    if pack != 1 or not isinstance(scalar_fn, Helper):
-        raise b.error("tl.map_elementwise takes a function of yours here, and only pack=1")
-    returned = []
-
-    def build(elements: list[Any]) -> list[Value]:
-        returned.append(result := scalar_fn.call(elements))
-        items = result if isinstance(result, tuple) else (result,)
-        if not all(isinstance(item, Value) for item in items):
-            raise b.error(f"{scalar_fn} must return numbers, but returns {describe(result)}")
-        return list(items)
-
-    results = predication.for_each_element(b, args, build)
-    return tuple(results) if isinstance(returned[0], tuple) else results[0]
+    if pack != 1:
+        raise b.error("tl.map_elementwise takes one element at a time here", "Leave out pack.")
+    return on_each_element(b, scalar_fn).call(list(args))
 
 
 @tl("dot")

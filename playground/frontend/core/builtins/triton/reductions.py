@@ -17,7 +17,7 @@ from playground.ir import arrays, tile_indices
 from playground.ir.types import UNSIGNED, DType, Type, boolean, f32, i32, is_power_of_two, u32
 from playground.ir.values import Operand, Value
 
-from .arithmetic import widened_from_bf16
+from .arithmetic import on_each_element, widened_from_bf16
 from .dtypes import converted
 from .names import tl
 
@@ -125,7 +125,9 @@ def _reduce(
     rank = len(parts[0].shape)
     if axis is None:
         parts = tuple(b.reshape(part, (math.prod(part.shape),)) for part in parts)
-    results = tile_algebra.reduce_by(b, parts, combiner(b, combine_fn), axis or 0, bool(keep_dims))
+    results = tile_algebra.reduce_by(
+        b, parts, combiner(b, on_each_element(b, combine_fn)), axis or 0, bool(keep_dims)
+    )
     if axis is None and keep_dims:
         results = [b.reshape(result, (1,) * rank) for result in results]
     return tuple(results) if isinstance(input, tuple) else results[0]
@@ -140,7 +142,7 @@ def _associative_scan(
     reverse: int = False,
 ) -> Any:
     parts = input if isinstance(input, tuple) else (input,)
-    results = tile_algebra.scan_by(b, parts, combiner(b, combine_fn), axis, bool(reverse))
+    results = tile_algebra.scan_by(b, parts, combiner(b, on_each_element(b, combine_fn)), axis, bool(reverse))
     return tuple(results) if isinstance(input, tuple) else results[0]
 
 
