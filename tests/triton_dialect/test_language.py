@@ -91,6 +91,7 @@ def test_a_check_is_kept_for_the_sizes_that_need_it(backend):
         ("tl.max(x, 0, return_indices=True)[1]", "", [3] * 4),
         ("parts[0] + parts[1]", "parts = [at * n for n in (1, 10)]", [0, 11, 22, 33]),
         ("isinstance(x, tl.tensor) + 2 * isinstance(3, tl.constexpr) + x.numel", "", [7] * 4),
+        ("hasattr(x, 'to') + hasattr(3, 'to') + getattr(x, 'numel') + getattr(x, 'no', 2)", "", [7] * 4),
         ("x.type.element_ty.primitive_bitwidth + p.type.element_ty.is_int32()", "", [33] * 4),
         ("tl.load(p.to(tl.pointer_type(tl.uint8)) + at)", "", [249, 255, 255, 255]),
         ("tl.load(p.to(tl.pointer_type(tl.int64)) + at % 1) >> 32", "", [7] * 4),

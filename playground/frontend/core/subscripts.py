@@ -17,7 +17,9 @@ from . import builtins, fragments, indexing, ownership, tile_algebra, tiles
 from .builder import Builder
 from .builtins.declarations import refine
 from .builtins.table import (
+    Builtin,
     as_unknown_array,
+    builtin,
     constant_integer,
     flatten,
     hint_for_number,
@@ -33,6 +35,7 @@ from .items import Conflict, Namespace, Unknown, UnknownArray, absorb, describe
 from .lookup import MISSING, host_constant
 from .pipelines import Pipeline
 from .pointer_tiles import PointerTile
+from .triton import TRITON
 
 _STATIC_ATTRIBUTES = ("ndim", "dtype", "itemsize", "type", "numel", "block_shape")
 _INSTEAD_OF_INDEXING: dict[type, str] = {
@@ -74,6 +77,24 @@ def attribute(b: Builder, owner: Any, name: str) -> Any:
     if name not in members:
         raise b.error(f"{describe(owner)} has no attribute {name}", builtins.suggestion(name, members))
     return members[name].bind(owner)
+
+
+@builtin("getattr", dialect=TRITON)
+def _getattr(b: Builder, owner: Any, name: str, default: Any = MISSING) -> Any:
+    if default is not MISSING and not _hasattr(b, owner, name):
+        return default
+    found = attribute(b, owner, name)
+    return found.call(b, [], {}) if isinstance(found, Builtin) and found.is_property else found
+
+
+@builtin("hasattr", dialect=TRITON)
+def _hasattr(b: Builder, owner: Any, name: str) -> bool:
+    try:
+        attribute(b, owner, name)
+    except CompileError:
+        return False
+    # In Triton a constant has none of a tensor's attributes.
+    return not isinstance(owner, int | float)
 
 
 def _unknown_attribute(b: Builder, owner: Unknown, name: str) -> Unknown:
