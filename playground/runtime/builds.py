@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, ClassVar
 
 from playground.analysis.shared_memory import block_bytes
@@ -43,6 +43,7 @@ from playground.safety.proof.tickets import with_negative_tickets_as_faults
 
 from .arrays import ArrayArgument
 from .cache import cached_build
+from .multiples import aligning_scalars
 from .progress import compiling
 
 _MOST_EXACT_VARIANTS = 32
@@ -259,6 +260,7 @@ class Builds:
         self.made_for: dict[Program, tuple[Signature, int | None]] = {}
         self._idle_ops: dict[Program, dict[Assumptions, frozenset[ops.Op]]] = defaultdict(dict)
         self._seconds: dict[Program, float] = defaultdict(float)
+        self.aligning_scalars = cache(aligning_scalars)
 
     @cached_property
     def call_signature(self) -> inspect.Signature:

@@ -27,6 +27,7 @@ from . import pointers
 from .arrays import ArrayArgument
 from .binding import Arguments
 from .builds import Build, Builds, CompileOptions
+from .multiples import note_multiples
 from .regrouping import regroup
 from .scheduling import choose_schedule
 from .variables import add_variables
@@ -55,7 +56,8 @@ def choose_build(
     signature = Signature(tuple(arguments.facts.values()), wide)
     if (program := builds.program(signature, band)).is_triton:
         pointers.nest(arguments.arrays, arguments.facts, arguments.numbers, ownership.outputs_of(program))
-        signature = replace(signature, arguments=tuple(arguments.facts.values()))
+    note_multiples(arguments.facts, arguments.numbers, builds.aligning_scalars(program))
+    signature = replace(signature, arguments=tuple(arguments.facts.values()))
     signature = with_same_views(builds, signature, arguments, band)
     program = builds.program(without_speculation(builds, signature, arguments, grid, block), band)
     if program.track == "tile":

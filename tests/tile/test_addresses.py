@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 import playground as pg
 from playground.ir import hardware, ops
-from support import run, run_lowered, tile
+from support import distinct, run, run_lowered, tile
 
 
 def numbers(*shape, dtype="f2", seed=0):
@@ -236,3 +236,20 @@ def test_a_loop_divides_by_multiplying(length, backend):
     x = np.array([0, 1, -1, 6, 7, -7, -8, 999_999, 2**31 - 1, -(2**31)], "i4")
     program = check(kernel[1], np.stack(divmod(x, length), 1), lambda y: (y, x, np.zeros(length)))
     assert any(getattr(op, "name", "") == "mulhi" for op in program.all_ops)
+
+
+def test_an_integer_argument_is_compiled_for_only_if_vectors_depend_on_it(backend):
+    kernel = tile("""
+        def rows(y: Partition, x: Tensor, n, added):
+            at = arange(64)
+            y.store(gather(x, bid(0) * n + at, mask=at < n)[None, :] + added)
+    """)
+    x, y = distinct(300), np.zeros((4, 64), "f4")
+    pieces, builds = pg.partition(y, (1, 64)), {}
+    for n, added in ((48, 1), (32, 16), (32, 3), (33, 1), (35, 8), (48, 2), (0, 4), (-16, 4)):
+        kernel(pieces, x, n, added)
+        at = np.arange(64)
+        assert (y == np.where(at < n, x[np.arange(4)[:, None] * n + at], 0) + added).all()
+        builds.setdefault(kernel._plan((pieces, x, n, added), {})[0].build, set()).add(n)
+    assert list(builds.values()) == [{48, 32}, {33, 35, 0, -16}]
+    assert [bool(build.lowered.notes) for build in builds] == [False, True]
