@@ -166,7 +166,7 @@ class CppBuilds(Builds):
         idle_ops: frozenset[Op] = frozenset(),
     ) -> Build:
         if program.opaque is None:
-            return super().build(program, options, target, block, idle_ops)
+            return super().build(program, options, target, block, idle_ops, aligned)
         key = program, options, target, block
         if key not in self._builds:
             build = NvrtcBuild(program, program, options, target, block, kernel=self.function)

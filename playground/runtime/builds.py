@@ -43,7 +43,7 @@ from playground.safety.proof.tickets import with_negative_tickets_as_faults
 
 from .arrays import ArrayArgument
 from .cache import cached_build
-from .multiples import aligning_scalars
+from .multiples import AlignedQuotients, aligning_numbers, with_aligned_quotients
 from .progress import compiling
 
 _MOST_EXACT_VARIANTS = 32
@@ -90,7 +90,7 @@ class Build:
     scheduled_source: Program | None = None
     _schedules: dict[Variant, Build] = field(default_factory=dict)
     _regroupings: dict[Regrouping, Build | None] = field(default_factory=dict)
-    # What was lowered, if that is `source` without the checks and masks that the launch does not need.
+    # What was lowered, if that is not `source`: without idle checks and masks, or with aligned quotients.
     trimmed: Program | None = None
 
     @property
@@ -260,7 +260,7 @@ class Builds:
         self.made_for: dict[Program, tuple[Signature, int | None]] = {}
         self._idle_ops: dict[Program, dict[Assumptions, frozenset[ops.Op]]] = defaultdict(dict)
         self._seconds: dict[Program, float] = defaultdict(float)
-        self.aligning_scalars = cache(aligning_scalars)
+        self.aligning_numbers = cache(aligning_numbers)
 
     @cached_property
     def call_signature(self) -> inspect.Signature:
@@ -297,14 +297,16 @@ class Builds:
         target: Target,
         block: Dim3 | None,
         idle_ops: frozenset[ops.Op] = frozenset(),
+        aligned: AlignedQuotients = frozenset(),
     ) -> Build:
-        key = program, options, target, block, idle_ops
+        key = program, options, target, block, idle_ops, aligned
         if key not in self._builds and (other := OTHER_COMPILERS.get(options.compiler)):
             self._builds[key] = other(self, program, options, target)
         if (build := self._builds.get(key)) is None:
             start = time.perf_counter()
             with compiling(program.name, "assigning the work to threads", self._seconds[program]):
                 trimmed = without_idle_ops(program, idle_ops) if idle_ops else None
+                trimmed = with_aligned_quotients(trimmed or program, aligned) if aligned else trimmed
                 lowered, block = lower_for(trimmed or program, options, target, block)
             seconds = self._seconds[program] + time.perf_counter() - start
             build = self._builds[key] = Build(program, lowered, options, target, block, seconds)

@@ -27,7 +27,6 @@ from . import pointers
 from .arrays import ArrayArgument
 from .binding import Arguments
 from .builds import Build, Builds, CompileOptions
-from .multiples import note_multiples
 from .regrouping import regroup
 from .scheduling import choose_schedule
 from .variables import add_variables
@@ -56,7 +55,7 @@ def choose_build(
     signature = Signature(tuple(arguments.facts.values()), wide)
     if (program := builds.program(signature, band)).is_triton:
         pointers.nest(arguments.arrays, arguments.facts, arguments.numbers, ownership.outputs_of(program))
-    note_multiples(arguments.facts, arguments.numbers, builds.aligning_scalars(program))
+    builds.aligning_numbers(program).add_facts(arguments.facts, arguments.numbers)
     signature = replace(signature, arguments=tuple(arguments.facts.values()))
     signature = with_same_views(builds, signature, arguments, band)
     program = builds.program(without_speculation(builds, signature, arguments, grid, block), band)
@@ -68,7 +67,8 @@ def choose_build(
         if program.is_triton and grid and all(grid) and max(reaches, default=0) >= _WORTH_AN_EXACT_PROOF:
             launch = class_of_launch(program, Geometry(grid, (1, 1, 1)), scalars, is_exact=True)
             idle = builds.idle_ops(program, launch, is_large=max(reaches) >= _WORTH_ANY_PROOF)
-        return builds.build(program, options, target, block, idle).for_arrays(arguments.arrays)
+        aligned = builds.aligning_numbers(program).aligned_quotients(scalars)
+        return builds.build(program, options, target, block, idle, aligned).for_arrays(arguments.arrays)
     build = builds.build(program, options, target, block)
     if not (options.checks or program.is_cpp) or grid is None or block is None:
         return build

@@ -253,3 +253,16 @@ def test_an_integer_argument_is_compiled_for_only_if_vectors_depend_on_it(backen
         builds.setdefault(kernel._plan((pieces, x, n, added), {})[0].build, set()).add(n)
     assert list(builds.values()) == [{48, 32}, {33, 35, 0, -16}]
     assert [bool(build.lowered.notes) for build in builds] == [False, True]
+
+
+@pytest.mark.parametrize(("third", "is_narrow"), [(40, False), (36, True), (33, True)])
+def test_a_part_of_a_row_is_aligned_if_the_launch_shows_it(third, is_narrow):
+    kernel = tile("""
+        def gated(y: Partition, x: Tensor):
+            n = x.shape[1] // 3
+            y.store(load(x[:, n : 2 * n], (0, 0), y.shape) - load_at(x, (0, 2 * n), y.shape))
+    """)
+    x, y = distinct((8, 128), "f2")[:, : 3 * third], np.zeros((8, 32), "f2")
+    run_lowered(kernel, pg.partition(y, (8, 32)), x)
+    assert_array_equal(y, x[:, third : third + 32] - x[:, 2 * third : 2 * third + 32])
+    assert bool(kernel._plan((pg.partition(y, (8, 32)), x), {})[0].build.lowered.notes) == is_narrow
