@@ -31,6 +31,7 @@ from playground.ir.targets import HOPPER, Target
 from playground.ir.types import Dim3, Type, i64, u64
 from playground.ir.values import Value, View, constant
 from playground.runtime.builds import Build, Builds, CompileOptions
+from playground.runtime.multiples import AlignedQuotients
 from playground.safety.proof.assumptions import Assumptions
 
 _FILE = "cpp"
@@ -164,6 +165,7 @@ class CppBuilds(Builds):
         target: Target,
         block: Dim3 | None,
         idle_ops: frozenset[Op] = frozenset(),
+        aligned: AlignedQuotients = frozenset(),
     ) -> Build:
         if program.opaque is None:
             return super().build(program, options, target, block, idle_ops, aligned)
