@@ -144,13 +144,7 @@ class RaceDetector:
         shadow = self._shadows.get(storage) or self._shadows.setdefault(storage, _Shadow())
         kind, now = _kind(touch.op, storage), ordering.tick(touch.op)
         settled = ordering.settled if storage.space == "shared" else ordering.grid_barrier
-        while shadow.deferred_rows:
-            (starts, length, entries), history = (
-                shadow.deferred_rows.pop(),
-                self._history(shadow, Kind.WRITE, touch),
-            )
-            rows_of(history.slots[0], length)[starts] = entries
-            history.latest = max(history.latest, int(entries.max()) >> _TIME_SHIFT)
+        self._record_deferred_rows(shadow, touch)
         if touch.memory.buffer in self._overlaid:
             shadow.overlay = shadow.overlay or Overlay(storage.units)
             if lost := shadow.overlay.observe(touch, now):
@@ -179,6 +173,13 @@ class RaceDetector:
             self._check(history, touch, now - 1, kind is Kind.BLOCK_ATOMIC)
         if isinstance(touch.op, ops.Store) and touch.shape and ordering.program.stage == "tile":
             self._check_duplicates(touch, now)
+
+    def _record_deferred_rows(self, shadow: _Shadow, touch: Touch) -> None:
+        while shadow.deferred_rows:
+            starts, length, entries = shadow.deferred_rows.pop()
+            history = self._history(shadow, Kind.WRITE, touch)
+            rows_of(history.slots[0], length)[starts] = entries
+            history.latest = max(history.latest, int(entries.max()) >> _TIME_SHIFT)
 
     def _check_duplicates(self, touch: Touch, now: int) -> None:
         """A tile's elements go to different threads, so two that are stored to one location race."""
