@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 from playground.analysis.occupancy import occupancy
 from playground.ir import hardware, ops
@@ -42,7 +43,13 @@ def choose_schedule(plain: Build, target: Target, grid: Dim3, scalars: Scalars) 
         places = (0, grid[axis] // 2, grid[axis] - 1)
         first, middle, last = (main.steps(scalars, grid, {axis: at}) or 0 for at in places)
         if first < middle <= last or first > middle >= last:
-            return chooser.longest_first(axis, first, last)
+            schedule = chooser.longest_first(axis, first, last)
+            if not (schedule.variant.is_persistent and main.is_the_only_loop):
+                return schedule
+            # A persistent block would look for an interrupt at a barrier between its pieces.
+            longest = replace(chooser.work, steps=main.most_steps(scalars, grid))
+            is_brief = microseconds(longest, schedule) < _BRIEF_MICROSECONDS
+            return replace(schedule, variant=replace(schedule.variant, is_brief=is_brief))
     return chooser.best()
 
 

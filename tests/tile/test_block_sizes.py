@@ -98,4 +98,4 @@ def test_a_persistent_block_fetches_each_pieces_queries_once():
 def test_causal_attention_is_persistent_only_if_its_blocks_get_even_shares(heads, length, is_persistent):
     kernel, *arguments = attention(128, 128, 128, length, heads, causal=True)
     schedule = kernel.options(arch="sm_90")._plan(arguments, {})[0].schedule
-    assert schedule.variant.is_persistent == is_persistent
+    assert schedule.variant.is_persistent == schedule.variant.is_brief == is_persistent

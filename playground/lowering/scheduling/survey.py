@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from playground.analysis.loops import exits
+from playground.analysis.ranges import Ranges
 from playground.analysis.slices import Node, ProgramSlice, backward_slice, data_slice, forward_slice
 from playground.ir import ops
 from playground.ir.builder import IRBuilder
@@ -76,6 +77,15 @@ class MainLoop:
         if start is None or stop is None or not step:
             return None
         return max(0, -((int(start) - int(stop)) // int(step)))
+
+    def most_steps(self, scalars: Mapping[Value, Number], grid: Dim3) -> int:
+        """A bound on the iterations of every block."""
+        inputs: dict[Value | str, tuple[int, int]] = {
+            value: (int(number), int(number)) for value, number in scalars.items() if value.dtype.is_integer
+        }
+        inputs |= {f"gridDim.{letter}": (1, count) for letter, count in zip("xyz", grid, strict=True)}
+        low, high = Ranges(self.program, None, inputs).of(self.loop.index)
+        return (high - low) // abs(int(self.loop.step.constant or 1)) + 1
 
 
 def find_main_loop(program: Program) -> MainLoop | None:
