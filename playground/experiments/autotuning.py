@@ -23,6 +23,8 @@ from playground.runtime.partition import Partitioned, whole
 from playground.runtime.progress import progress_bar
 from playground.runtime.snapshots import host_copy
 from playground.runtime.tensors.tensor import Tensor
+from playground.timing.launches import measure
+from playground.timing.timing import Timing
 
 from . import tuning_cache
 from .agreement import Result, Tolerance, require_agreement
@@ -59,6 +61,8 @@ _USUAL_BLOCKS: dict[bool, list[Any]] = {
 }
 _MOST_CANDIDATES = 10_000
 _COMPILED_TOGETHER = 16
+# Timed alone, a brief launch is mostly its start, which hides the differences between good candidates.
+_BRIEF_SECONDS, _IN_A_ROW = 50e-6, 10
 
 Settings = dict[str, Any]
 
@@ -96,8 +100,9 @@ def autotune(
         args += tuple(values.pop("args"))
     named = {name: values.pop(name) for name in list(values) if _is_argument(kernel, name, values[name])}
     given = BoundCall(kernel, (), named_arguments(BoundCall(kernel, unpacked(args), named)))
-    space = _space(given, configs, values)
-    search = _Search(given, reference, tolerance)
+    shortlist = _shortlist(given, values) if configs is None else []
+    space = shortlist or _space(given, configs, values)
+    search = _Search(given, reference, tolerance, has_close_rivals=bool(shortlist))
     file = tuning_cache.file_for(given, space, (search.reference_name, tolerance))
     if remember and (earlier := tuning_cache.recall(file, space)):
         winner = space[earlier.candidates.index(earlier.ranking[0])]
@@ -147,15 +152,17 @@ def _is_one_constant(kernel: Kernel, name: str, thing: object) -> bool:
     )
 
 
+def _shortlist(given: BoundCall, values: Mapping[str, Any]) -> list[Settings]:
+    # One number for a `Const` parameter is how a launch is given it, too.
+    if not all(_is_one_constant(kernel_of(given), name, each) for name, each in values.items()):
+        return []
+    found = matmul_shortlist(replace(given, kwargs={**given.kwargs, **values}))
+    return [{**values, **settings} for settings in found or ()]
+
+
 def _space(given: BoundCall, configs: Any, values: Mapping[str, Any]) -> list[Settings]:
     kernel = kernel_of(given)
     lists = {name: listed(name, each) for name, each in values.items()}
-    # One number for a `Const` parameter is how a launch is given it, too.
-    constants = {name: each for name, each in values.items() if _is_one_constant(kernel, name, each)}
-    if configs is None and constants.keys() == values.keys():
-        call = replace(given, kwargs={**given.kwargs, **constants})
-        if shortlist := matmul_shortlist(call):
-            return [constants | settings for settings in shortlist]
     if configs is None:
         configs, lists = [{}], lists or _usual_values(given)
     configs = listed("configs", [configs] if isinstance(configs, Mapping) else configs)
@@ -216,8 +223,11 @@ def _has_rows_of_threads(given: BoundCall) -> bool:
 
 
 class _Search:
-    def __init__(self, given: BoundCall, reference: Any, tolerance: Tolerance) -> None:
+    def __init__(
+        self, given: BoundCall, reference: Any, tolerance: Tolerance, has_close_rivals: bool
+    ) -> None:
         self._given, self._reference, self._tolerance = given, reference, tolerance
+        self._in_a_row = None if has_close_rivals else 1
         self._expected: Result | None = None
         self.errors: list[KernelError] = []
         if is_function(reference):
@@ -250,7 +260,16 @@ class _Search:
         except MeasurementError as error:
             error.hint = error.hint.replace(", or check=False", "")
             return self._failure(settings, error)
-        return Candidate(plain_settings(settings), "right", trial.launches[0])
+        return Candidate(plain_settings(settings), "right", self._timing(trial))
+
+    def _timing(self, trial: ContenderRun) -> Timing:
+        """The first candidate settles how many launches in a row are timed."""
+        alone = trial.launches[0]
+        if self._in_a_row is None:
+            self._in_a_row = _IN_A_ROW if not alone.modelled and alone.median < _BRIEF_SECONDS else 1
+        if self._in_a_row == 1:
+            return alone
+        return measure(*kernel_of(trial.call)._checked_plan((), trial.call.kwargs), in_a_row=self._in_a_row)
 
     def _failure(self, settings: Settings, error: KernelError) -> Candidate:
         self.errors.append(error.with_traceback(None))

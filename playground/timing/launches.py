@@ -20,19 +20,22 @@ from .timing import SIMULATOR, Timing
 from .work import count_work
 
 
-def measure(plan: Plan, gpu: Gpu | None, simulate: bool = True) -> Timing:
-    """With no GPU and `simulate=False`, nothing runs, and the result has only the counts of work."""
+def measure(plan: Plan, gpu: Gpu | None, simulate: bool = True, in_a_row: int = 1) -> Timing:
+    """With no GPU and `simulate=False`, nothing runs, and the result has only the counts of work.
+
+    On a GPU, each sample is the mean of `in_a_row` launches, of which only the first finds the cache empty.
+    """
     name, build = plan.header.name, plan.build
     if gpu is None:
         samples = _simulator_samples(plan) if simulate else []
         return Timing(name, "sim", SIMULATOR, tuple(samples), count_work(plan), None, build.seconds)
-    samples, copy_seconds = _gpu_samples(gpu, plan)
+    samples, copy_seconds = _gpu_samples(gpu, plan, in_a_row)
     work = count_work(plan)
     ceilings = measure_ceilings(gpu, work.operations)
     return Timing(name, "gpu", gpu.name, tuple(samples), work, ceilings, build.seconds, copy_seconds)
 
 
-def _gpu_samples(gpu: Gpu, plan: Plan) -> tuple[list[float], float]:
+def _gpu_samples(gpu: Gpu, plan: Plan, in_a_row: int) -> tuple[list[float], float]:
     """The seconds of each run, and those that a launch would spend copying host arrays in and out."""
     with gpu.in_use():
         launch, program = Run(gpu, plan, copy_outputs=True), plan.build.lowered
@@ -45,10 +48,14 @@ def _gpu_samples(gpu: Gpu, plan: Plan) -> tuple[list[float], float]:
             for buffer, original in originals.items():
                 gpu.copy(launch.addresses[buffer], original, outputs[buffer].span_bytes)
 
+        def enqueue() -> None:
+            for _ in range(in_a_row):
+                launch.enqueue()
+
         if launch.time_limit < math.inf:
             # The timed runs are enqueued many at a time, where the limit for one cannot be applied.
             launch.run_once(quiet=True)
-        seconds = between_events(gpu, launch.enqueue, reset, lambda: launch.watched(quiet=True))
+        seconds = between_events(gpu, enqueue, reset, lambda: launch.watched(quiet=True))
         for buffer, array in outputs.items():
             if array.on_host:
                 # Filled first, or the copy would also pay for the first touch of each page.
@@ -56,7 +63,7 @@ def _gpu_samples(gpu: Gpu, plan: Plan) -> tuple[list[float], float]:
                 start = time.perf_counter()
                 gpu.copy_out(landing, launch.addresses[buffer])
                 launch.copy_seconds += time.perf_counter() - start
-        return seconds, launch.copy_seconds
+        return [each / in_a_row for each in seconds], launch.copy_seconds
 
 
 def _simulator_samples(plan: Plan) -> list[float]:
