@@ -39,6 +39,8 @@ _REPEATABLE = (ops.Pure, ops.Declare, ops.Assign, ops.Shuffle, hardware.Butterfl
 # Limits on the registers in a thread's variables. Under the first, two blocks of two warpgroups fit a
 # multiprocessor. Under the second, their producer warps fit too.
 _ROOM_FOR_TWO_BLOCKS, _ROOM_FOR_PRODUCERS = 120, 72
+# Two blocks of one warpgroup and a producer may have 168 registers a thread. One matmul needs few others.
+_ROOM_IN_A_LONE_MATMUL = 128
 # Three warpgroups start with 168 registers a thread, and then share them out like this between the producer
 # and each consumer. A producer that copies from three arrays keeps more, if the consumers can spare them.
 _SHARES, _BUSY_SHARES, _ROOM_FOR_A_BUSY_PRODUCER = (40, 232), (56, 224), 170
@@ -102,7 +104,9 @@ def _producer_threads(program: Program, target: Target) -> int:
         return 0
     held, is_one_group = _held_during_matmuls(program), program.threads == WARPGROUP_THREADS
     if 2 * program.scratch_bytes < target.shared_bytes and (is_one_group or held <= _ROOM_FOR_TWO_BLOCKS):
-        return WARP_SIZE if held <= _ROOM_FOR_PRODUCERS else 0
+        is_one_matmul = len({op.span for op in program.all_ops if isinstance(op, hardware.Wgmma)}) == 1
+        room = _ROOM_IN_A_LONE_MATMUL if is_one_group and is_one_matmul else _ROOM_FOR_PRODUCERS
+        return WARP_SIZE if held <= room else 0
     # Only a whole warpgroup can hand its registers to the others.
     return WARP_SIZE if is_one_group else WARPGROUP_THREADS
 
