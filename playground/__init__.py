@@ -32,6 +32,7 @@ from .lazy.graph import Graph
 from .lazy.op import Op, zip
 from .runtime.backend import use
 from .runtime.compiled import Compiled
+from .runtime.in_flight import synchronize
 from .runtime.partition import Partitioned, partition
 from .runtime.results import Launch, Verdict
 from .runtime.tensors.creation import arange, full, ones, rand, randn, zeros
@@ -87,6 +88,7 @@ __all__ = [
     "roofline",
     "simt",
     "sweep",
+    "synchronize",
     "tile",
     "to_device",
     "translate",

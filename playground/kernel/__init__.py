@@ -11,20 +11,34 @@ from playground.frontend.core.functions import AnyFunction, BrokenFunction
 from playground.ir.targets import parse_target
 from playground.lazy import constants
 from playground.lazy.op import Op, record
-from playground.runtime import backend, geometry, loans, on_gpu, on_simulator, proofs, warm
-from playground.runtime.arrays import bump_versions
+from playground.runtime import (
+    backend,
+    capture,
+    geometry,
+    in_flight,
+    loans,
+    on_gpu,
+    on_simulator,
+    proofs,
+    warm,
+)
+from playground.runtime.arrays import bump_versions, is_tracing
 from playground.runtime.compiled import Compiled
+from playground.runtime.gpu import Gpu
 from playground.runtime.options import changed_options
-from playground.runtime.plan import choose_build, with_schedule, without_speculation
+from playground.runtime.plan import Plan, choose_build, with_schedule, without_speculation
 from playground.runtime.planner import Latest, Planner, sketched_call
 from playground.runtime.results import Launch, Verdict
 from playground.runtime.scheduling import unmet_options
+from playground.runtime.statuses import can_be_queued
 from playground.runtime.variants import WarmLaunches, keep
 from playground.runtime.watching import launch_watcher
 from playground.timing.launches import measure
 from playground.timing.timing import Timing
 from playground.tracing import tracer
 from playground.tracing.trace import Trace
+
+from .dynamo import register, traced
 
 
 class Kernel(Planner):
@@ -33,7 +47,7 @@ class Kernel(Planner):
 
     def __init__(self, function: AnyFunction | BrokenFunction) -> None:
         super().__init__(function)
-        self._warm = WarmLaunches()
+        self._warm, self._name_in_graphs = WarmLaunches(), register(self)
         # The kernels that k[...] has given, each with warm launches of its own.
         self._subscripted: dict[Hashable, Kernel] = {}
         if not isinstance(function, BrokenFunction):
@@ -43,6 +57,7 @@ class Kernel(Planner):
         """A copy is made to be configured differently, so it starts cold."""
         copied = object.__new__(type(self))
         vars(copied).update(vars(self), _warm=WarmLaunches(), _subscripted={})
+        copied._name_in_graphs = register(copied)
         return copied
 
     def __deepcopy__(self, _: object) -> Self:
@@ -62,6 +77,8 @@ class Kernel(Planner):
     def __getitem__(self, key: Any) -> Kernel:
         """`k[grid, block]` for threads, `k[grid]` for tiles; Numba's `k[grid, block, stream,
         shared_bytes]` too."""
+        if is_tracing():
+            return traced(self)[key]  # type: ignore[no-any-return]
         is_plain = geometry.is_plain_subscript(key)
         if is_plain and (known := self._subscripted.get(key)):
             return known
@@ -72,6 +89,8 @@ class Kernel(Planner):
 
     def forall(self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Kernel:
         """A 1-D geometry with at least `ntasks` threads, in blocks of `tpb`."""
+        if is_tracing():
+            return traced(self).forall(ntasks, tpb, stream, sharedmem)  # type: ignore[no-any-return]
         if self._track != "simt":
             raise LaunchError(
                 "forall counts threads, so it is for %%simt kernels", hint="Give a tile kernel k[grid]."
@@ -90,6 +109,8 @@ class Kernel(Planner):
         compiler: "tileir" builds a tile kernel with NVIDIA's Tile IR compiler, "nvrtc" a C++ kernel with
             NVRTC alone, and "playground" any kernel with ours.
         """
+        if is_tracing():
+            return traced(self).options(**options)  # type: ignore[no-any-return]
         configured = copy.copy(self)
         configured._options = changed_options(self._options, options, self._launchable())
         return configured
@@ -98,29 +119,15 @@ class Kernel(Planner):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Launch:
         """Checks the launch, runs it, and waits for it."""
-        watcher = launch_watcher.get()
-        if self._warm and watcher is None:
-            streams: list[int] = []
-            key = warm.key_of(args, kwargs, streams)
-            known = self._warm.get(key) or self._warm.variant(self._latest.builds, key, args, kwargs)
-            if known and known.builds is self._builds() and backend.choice() != "sim":
-                if loans.anything_to_ask():
-                    loans.require_free(known.uses(self._by_name(args, kwargs)), self.__name__)
-                if result := known.repeat(streams, args, kwargs):
-                    return result
-        if watcher is not None:
-            watcher(self, args, kwargs)
-        plan, gpu = self._checked_plan(args, kwargs)
-        grid, block = plan.geometry.grid, plan.geometry.block
-        bump_versions(plan.written_torch_tensors.values())
-        if gpu is None:
-            on_simulator.run(plan)
-            note = f"{plan.build.simulator_note} {backend.simulator_note()}".strip()
-            return Launch(self.__name__, "sim", grid, block, "simulator", note)
-        run = on_gpu.run(gpu, plan)
-        result = Launch(self.__name__, "gpu", grid, block, gpu.name, plan.build.gpu_note)
-        self._warm.remember(self._builds(), run, result, args, kwargs)
-        return result
+        if is_tracing():
+            return traced(self)(*args, **kwargs)  # type: ignore[no-any-return]
+        return self._launch(args, kwargs, True)
+
+    def launch(self, /, *args: Any, **kwargs: Any) -> Launch:
+        """Checks the launch and puts it on the current stream. `pg.synchronize()` waits for it."""
+        if is_tracing():
+            return traced(self).launch(*args, **kwargs)  # type: ignore[no-any-return]
+        return self._launch(args, kwargs, False)
 
     def check(self, /, *args: Any, **kwargs: Any) -> Verdict:
         """Checks the launch without running it, and raises what it would raise."""
@@ -160,6 +167,52 @@ class Kernel(Planner):
         return record(frozen, self._by_name(args, kwargs))
 
     # Internal
+
+    def _launch(self, args: Any, kwargs: Any, waits: bool) -> Launch:
+        watcher = launch_watcher.get()
+        if self._warm and watcher is None:
+            streams: list[int] = []
+            key = warm.key_of(args, kwargs, streams)
+            known = self._warm.get(key) or self._warm.variant(self._latest.builds, key, args, kwargs)
+            if known and known.builds is self._builds() and backend.choice() != "sim":
+                if loans.anything_to_ask():
+                    loans.require_free(known.uses(self._by_name(args, kwargs)), self.__name__)
+                if result := (known.repeat if waits else known.start)(streams, args, kwargs):
+                    return result
+        if watcher is not None:
+            watcher(self, args, kwargs)
+        if backend.choice() != "sim" and (stream := capture.captured_stream(self._request.stream)):
+            return self._captured(args, kwargs, stream)
+        plan, gpu = self._checked_plan(args, kwargs)
+        bump_versions(plan.written_torch_tensors.values())
+        if gpu is None:
+            on_simulator.run(plan)
+            note = f"{plan.build.simulator_note} {backend.simulator_note()}".strip()
+            return Launch(self.__name__, "sim", plan.geometry.grid, plan.geometry.block, "simulator", note)
+        if waits or not can_be_queued(plan) or on_gpu.is_guarded(gpu, plan):
+            in_flight.settle(gpu)
+            run = on_gpu.run(gpu, plan)
+        else:
+            run = in_flight.start(gpu, plan)
+        self._warm.remember(self._builds(), run, result := self._result_on(gpu, plan), args, kwargs)
+        run.forget_arrays()
+        return result
+
+    def _captured(self, args: Any, kwargs: Any, stream: int) -> Launch:
+        """Adds the launch to the graph into which `stream` is being captured."""
+        with capture.beside_the_capture():
+            plan, gpu = self._checked_plan(args, kwargs)
+            if gpu is None:
+                raise LaunchError(f"{self.__name__} cannot be captured. {backend.simulator_note()}")
+            run = in_flight.prepare_for_capture(gpu, plan, stream)
+        bump_versions(plan.written_torch_tensors.values())
+        with gpu.in_use():
+            run.enqueue(in_flight.OnStream(stream))
+        return self._result_on(gpu, plan)
+
+    def _result_on(self, gpu: Gpu, plan: Plan) -> Launch:
+        grid, block = plan.geometry.grid, plan.geometry.block
+        return Launch(self.__name__, "gpu", grid, block, gpu.name, plan.build.gpu_note)
 
     def _enqueuer(self, /, *args: Any, **kwargs: Any) -> Callable[[], None]:
         """For benchmarks: checks once, and returns a call that only enqueues the kernel."""

@@ -17,7 +17,7 @@ from playground.frontend.python.functions import PythonFunction
 from playground.ir.cpp import Twin
 from playground.ir.signature import Signature
 from playground.runtime import backend, geometry
-from playground.runtime.arrays import require_unambiguous_dtype
+from playground.runtime.arrays import is_tracing, require_unambiguous_dtype
 from playground.runtime.binding import Arguments, by_name
 from playground.runtime.compiled import Compiled
 from playground.runtime.planner import Latest, sketched_call
@@ -89,10 +89,10 @@ class CppKernel(_HasTwin, Kernel):
 
     def options(self, **options: Any) -> Kernel:
         configured = super().options(**options)
-        if (configured._options.compiler, configured._options.arch) != (
-            self._options.compiler,
-            self._options.arch,
-        ):
+        if is_tracing():
+            return configured
+        before, now = self._options, configured._options
+        if (now.compiler, now.arch) != (before.compiler, before.arch):
             configured._latest = Latest()
         return configured
 
@@ -182,8 +182,8 @@ class OverloadedKernel(CppKernel):
             self._configured[key] = key[0].options(**vars(self._options))._asking(self._request)
         return self._configured[key]
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._chosen(args, kwargs)(*args, **kwargs)
+    def _launch(self, args: Any, kwargs: Any, waits: bool) -> Any:
+        return self._chosen(args, kwargs)._launch(args, kwargs, waits)
 
     def compile(self, /, *args: Any, arch: str | None = None, **kwargs: Any) -> Any:
         return self._chosen(args, kwargs).compile(*args, arch=arch, **kwargs)

@@ -26,12 +26,13 @@ from playground.frontend.python.triton_api import Autotune, Heuristics, Jit
 from playground.ir.signature import NO_DEFAULT, ConstAnnotation
 from playground.lazy.op import Op
 from playground.runtime import geometry
-from playground.runtime.arrays import is_array
+from playground.runtime.arrays import is_array, is_tracing
 from playground.runtime.builds import Builds
 from playground.runtime.planner import Latest
 from playground.runtime.variants import keep
 
 from . import Kernel, triton_tuning
+from .dynamo import traced
 from .triton_tuning import Named
 
 # What a launch may give besides the kernel's arguments. All but the first two change nothing here.
@@ -140,8 +141,11 @@ class TritonKernel(Kernel):
 
     def __getitem__(self, grid: Any) -> Self:
         """It is called at every launch, so the copy shares all that this kernel has learnt."""
+        if is_tracing():
+            return traced(self)[grid]  # type: ignore[no-any-return]
         configured = object.__new__(type(self))
-        configured.__dict__.update(self.__dict__)
+        # A graph finds the copy by the name of its original, which must therefore stay alive.
+        configured.__dict__.update(self.__dict__, _original=self)
         if callable(grid):
             configured._grid = grid
         else:
@@ -156,8 +160,10 @@ class TritonKernel(Kernel):
     # The verbs
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        kernel, args, kwargs = self._resolved(args, kwargs, may_search=True)
-        return kernel(*args, **kwargs)
+        return self._traced()(*args, **kwargs) if is_tracing() else self._launch(args, kwargs, True)
+
+    def launch(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._traced().launch(*args, **kwargs) if is_tracing() else self._launch(args, kwargs, False)
 
     def check(self, /, *args: Any, **kwargs: Any) -> Any:
         kernel, args, kwargs = self._resolved(args, kwargs)
@@ -178,7 +184,7 @@ class TritonKernel(Kernel):
         kernel, _, named = self._resolved((), named)
         return kernel.lazy(**named | ops)
 
-    for verb in (__call__, check, compile, trace):
+    for verb in (__call__, launch, check, compile, trace):
         verb.__doc__ = getattr(Kernel, verb.__name__).__doc__
     del verb
 
@@ -196,6 +202,28 @@ class TritonKernel(Kernel):
         return kernel.time(*args, **kwargs)
 
     # Internal
+
+    def _launch(self, args: Any, kwargs: Any, waits: bool) -> Any:
+        kernel, args, kwargs = self._resolved(args, kwargs, may_search=True)
+        return kernel._launch(args, kwargs, waits)
+
+    def _traced(self) -> Any:
+        return traced(self)[self._grid or self._request.grid]
+
+    def _grids(self, grid: Callable[[Named], Any], args: Any, kwargs: Named) -> list[Any]:
+        """For `torch.compile`, which cannot keep the grid's function: each configuration with its grid."""
+        found: list[tuple[Named, Named]] = [({}, {**dict(zip(self._names, args, strict=False)), **kwargs})]
+        for decorator in self._decorators:
+            if isinstance(decorator, Heuristics):
+                for name, heuristic in decorator.values.items():
+                    found = [(values, {**named, name: heuristic(named)}) for values, named in found]
+            else:
+                found = [
+                    ({**values, **config.kwargs}, {**named, **config.kwargs})
+                    for values, named in found
+                    for config in decorator.configs
+                ]
+        return [(tuple(values.items()), grid({**self._defaults, **named})) for values, named in found]
 
     def _builds(self) -> Builds:
         builds = self._latest.builds

@@ -8,6 +8,7 @@ from typing import Any
 from playground.diagnostics import CompileError, LaunchError, listing
 from playground.frontend.python.triton_api import Autotune
 from playground.runtime import backend
+from playground.runtime.capture import captured_stream
 
 from . import Kernel
 
@@ -29,6 +30,11 @@ def configuration(
     if (known := tuner.cache.get(key)) is not None:
         return known
     configs = _pruned(tuner, named)
+    if captured_stream():
+        raise LaunchError(
+            "a kernel cannot be tuned while a stream is being captured",
+            hint="Launch it once with these sizes before the capture.",
+        )
     first, is_on_gpu = _first_that_compiles(configs, trial)
     if not may_search:
         return first

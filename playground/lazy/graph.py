@@ -15,6 +15,7 @@ from playground.runtime.arrays import bump_versions, describe, is_cupy
 from playground.runtime.display import Displayable
 from playground.runtime.gpu import STOPPING_SECONDS, Gpu, gpu_holding, stuck
 from playground.runtime.partition import use_of, whole
+from playground.runtime.statuses import Statuses, can_be_queued
 from playground.runtime.tensors.tensor import Tensor
 from playground.runtime.watching import launch_watcher
 from playground.safety.overlap import overlaps
@@ -32,7 +33,7 @@ class _CudaGraph:
         self._is_clean = True
         self._streams = [launch.plan.stream for launch in launches if launch.plan.stream is not None]
         with gpu.in_use():
-            self._statuses = streams.Statuses(gpu, len(launches))
+            self._statuses = Statuses(gpu, len(launches))
             self._nothing_to_report = bytes(self._statuses.attention.nbytes)
             self._launches = [
                 streams.MonitoredLaunch(gpu, each.plan, self._statuses, n) for n, each in enumerate(launches)
@@ -199,7 +200,7 @@ def _perform(action: Action, copies: dict[HostCopy, Any]) -> None:
 
 
 def _gpu_that_captures(action: Action) -> Gpu | None:
-    if not isinstance(action, PlannedLaunch) or action.gpu is None or not streams.can_be_queued(action.plan):
+    if not isinstance(action, PlannedLaunch) or action.gpu is None or not can_be_queued(action.plan):
         return None
     # Inside a CUDA graph, the host could not tell for how long one kernel has run.
     return None if on_gpu.is_guarded(action.gpu, action.plan) else action.gpu

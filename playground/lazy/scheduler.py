@@ -18,6 +18,7 @@ from typing import Any
 from playground.diagnostics import KernelError, Label, LaunchError, OwnershipError, interruption
 from playground.runtime import loans, sites
 from playground.runtime.gpu import STOPPING_SECONDS, Gpu, pause_after, stuck
+from playground.runtime.statuses import can_be_queued
 from playground.runtime.watching import launch_watcher
 
 from . import streams
@@ -149,7 +150,7 @@ def _prepare(launches: list[LaunchStep], drive: Drive) -> None:
     may_queue = drive.captured is None and launch_watcher.get() is None
     for launch in launches:
         planned, launch.queued = launch.prepare(), None
-        if planned.gpu and may_queue and streams.can_be_queued(planned.plan):
+        if planned.gpu and may_queue and can_be_queued(planned.plan):
             plans[launch] = planned.plan
             batches[planned.gpu].append(launch)
     if drive.stream is not None:

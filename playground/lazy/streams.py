@@ -10,45 +10,15 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import numpy as np
-
-from playground.cuda import status
 from playground.diagnostics import KernelError
-from playground.ir import ops
 from playground.runtime.gpu import Gpu
 from playground.runtime.on_gpu import Run
 from playground.runtime.plan import Plan
+from playground.runtime.statuses import Statuses
 
 _STREAMS = 4
-# A status without its buffer for printing.
-_STATUS = np.dtype([("head", status.HEAD), ("attention", "u8")])
 
 _serials = itertools.count()
-
-
-def can_be_queued(plan: Plan) -> bool:
-    """False if the host has work to do just before or after the kernel: printing, or copying arrays."""
-    return not plan.build.source.has(ops.Print) and not any(a.on_host for a in plan.arrays.values())
-
-
-class Statuses:
-    """A status for each of several launches, so that a fault names the right one."""
-
-    def __init__(self, gpu: Gpu, count: int) -> None:
-        self._gpu = gpu
-        self._memory = gpu.cuda.alloc(count * _STATUS.itemsize)
-        self._pinned = gpu.cuda.alloc_pinned_memory(8 * count)
-        self.attention = np.frombuffer(self._pinned, np.uint64, count)
-        self._blank = np.zeros(count, _STATUS)
-        self._blank["attention"] = self._pinned.ptr + 8 * np.arange(count, dtype=np.uint64)
-        self.clear()
-
-    def address(self, number: int) -> int:
-        return int(self._memory.ptr + number * _STATUS.itemsize)
-
-    def clear(self) -> None:
-        self.attention[:] = 0
-        self._gpu.copy(self._memory.ptr, self._blank.ctypes.data, self._blank.nbytes)
 
 
 @dataclass(eq=False)

@@ -198,6 +198,11 @@ def bump_versions(torch_tensors: Iterable[Any]) -> None:
         sys.modules["torch"].autograd.graph.increment_version(tensor)
 
 
+def is_tracing() -> bool:
+    """Whether `torch.compile` is reading this call, and not running it."""
+    return "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
+
+
 def require_unambiguous_dtype(given: object) -> None:
     if isinstance(given, str) and given in ("i8", "u8"):
         kind = "int" if given == "i8" else "uint"

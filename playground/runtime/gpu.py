@@ -22,6 +22,7 @@ from . import watchdog
 from .arrays import ArrayArgument
 from .builds import Build
 from .cache import cached_build, cubin_file
+from .capture import is_beside_a_capture
 from .stopping import interrupt_if_requested
 
 # A short kernel is waited for without sleeping, which would add to its latency.
@@ -78,6 +79,8 @@ class Gpu:
         self.is_stuck = False
         # An event after each launch of a lazy op that has not been seen to end.
         self.queued: set[Any] = set()
+        # The streams that have launches which nobody has waited for, each with what keeps it alive.
+        self.unsynchronised: dict[int, object] = {}
         # The modules of builds that no longer exist.
         self._unused_modules: list[Any] = []
         with self.in_use():
@@ -163,7 +166,7 @@ class Gpu:
 
     def _unload_unused_modules(self) -> None:
         """CuPy would keep a module for every edit of a cell. Unloading may block, so no finaliser does it."""
-        while self._unused_modules:
+        while self._unused_modules and not (is_beside_a_capture.get() or self.unsynchronised):
             module = self._unused_modules.pop()
             if handle := module.ptr:
                 module.ptr = 0
@@ -183,8 +186,11 @@ class Gpu:
         return cached_build(build.cuda.text, self.target.arch).cubin
 
     def wait_for_streams(self, handles: Iterable[int | None]) -> None:
+        """Makes the current stream wait for these, and for every launch that nobody has waited for."""
+        if is_beside_a_capture.get():
+            return
         stream = self.stream
-        for handle in set(handles) - {None, stream.ptr}:
+        for handle in {*handles, *self.unsynchronised} - {None, stream.ptr}:
             event = self.cuda.Event(disable_timing=True)
             self.runtime.eventRecord(event.ptr, handle)
             stream.wait_event(event)
@@ -203,13 +209,13 @@ class Gpu:
 
     def wait(self, most_seconds: float = math.inf) -> bool:
         """Waits for the current stream. False if time ran out."""
-        return self._poll(partial(self.runtime.streamQuery, self.stream.ptr), most_seconds)
+        return self.poll(partial(self.runtime.streamQuery, self.stream.ptr), most_seconds)
 
     def _wait_for_queued(self) -> None:
         for event in self.queued:
-            self._poll(partial(self.runtime.eventQuery, event.ptr))
+            self.poll(partial(self.runtime.eventQuery, event.ptr))
 
-    def _poll(self, query: Callable[[], int], most_seconds: float = math.inf) -> bool:
+    def poll(self, query: Callable[[], int], most_seconds: float = math.inf) -> bool:
         """Polls, because Python cannot be interrupted inside a call that blocks."""
         start = time.perf_counter()
         while not self.is_done(query()):

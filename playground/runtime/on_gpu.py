@@ -123,6 +123,11 @@ class Run:
         # Another compiler's kernel knows nothing of the status.
         reports_to = [] if program.opaque else [np.uint64(status_address or gpu.status.ptr)]
         self.parameters = (*parameters, *maps, *reports_to)
+        self.has_status, self.is_cooperative = bool(reports_to), program.cooperative
+        # Whether other launches use its workspace or its module's variables, so that they must take turns.
+        self.shares_memory = bool(plan.build.symbols or (program.scheduler and program.scheduler.workspace))
+        # Such arrays name no stream, since they follow CuPy's current one.
+        self.has_cupy_memory = any(array.stream is None for array in self.arrays.values())
         if plan.build.symbols:
             self.function = WithSymbols(gpu, self.function, plan, self.addresses)
 
@@ -165,8 +170,8 @@ class Run:
 
     def enqueue(self, stream: Any = None) -> None:
         if self.plan.geometry.blocks:
-            cooperative = self.plan.build.lowered.cooperative
-            self.function(self.grid, self.block, self.parameters, self.shared_bytes, stream, cooperative)
+            parameters, shared_bytes = self.parameters, self.shared_bytes
+            self.function(self.grid, self.block, parameters, shared_bytes, stream, self.is_cooperative)
 
     def run_once(self, quiet: bool) -> None:
         if self.time_limit < math.inf:

@@ -16,7 +16,7 @@ from playground.ir.tile_indices import MOST_PARTITION_AXES
 from playground.ir.types import Array, Dim3, Shape
 
 from . import access
-from .arrays import is_array, is_op, shape_of
+from .arrays import is_array, is_op, is_tracing, shape_of
 from .loans import ArrayUse
 
 _WHOLE_COLUMN = 2**31 - 1
@@ -110,6 +110,11 @@ def partition(array: Any, tile_shape: int | Sequence[int]) -> Partitioned:
     Piece (i, j, ...) belongs to the block with bid(0) = i, bid(1) = j, and so on. The last piece along
     an axis may overhang the array.
     """
+    if is_tracing():
+        # The launch checks it.
+        return Partitioned(
+            array, tuple(tile_shape) if isinstance(tile_shape, tuple | list) else (tile_shape,)
+        )
     if type(array) in _array_types:
         shape = (tile_shape,) if type(tile_shape) is int else tile_shape
         if type(shape) is tuple and 0 < len(shape) == array.ndim <= MOST_PARTITION_AXES:

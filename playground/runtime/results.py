@@ -12,7 +12,7 @@ from .display import Displayable
 
 @dataclass(frozen=True, repr=False)
 class Launch(Displayable):
-    """A launch that has finished."""
+    """A launch that has finished, or that `k.launch` has put on a stream."""
 
     kernel: str
     backend: Backend

@@ -23,10 +23,13 @@ from playground.safety.ownership import outputs_of
 
 from .arrays import bump_versions
 from .builds import Builds
+from .capture import captured_stream, torch_stream_getter
+from .in_flight import in_flight
 from .loans import ArrayUse
 from .on_gpu import Run
 from .partition import Partitioned, use_of, whole
 from .results import Launch
+from .statuses import can_be_queued
 from .tensors.tensor import Tensor
 
 # Polls of the stream before the slower wait takes over, which can sleep.
@@ -98,11 +101,7 @@ class _Readers(dict[type, Reader]):
         elif (kind.__module__, kind.__name__) == ("cupy", "ndarray"):
             reader = _cupy
         elif torch is not None and kind in (torch.Tensor, torch.nn.Parameter):
-            # PyTorch's public way to get its stream takes longer than the launch.
-            stream_of = getattr(torch._C, "_cuda_getCurrentRawStream", None)
-            reader = partial(
-                _torch, stream_of or (lambda device: torch.cuda.current_stream(device).cuda_stream)
-            )
+            reader = partial(_torch, torch_stream_getter())
         self[kind] = reader
         return reader
 
@@ -132,13 +131,13 @@ class WarmLaunch:
         self._writes = {name: name in outputs for name in run.plan.arguments.arrays}
         self._torch_outputs = [names.index(name) for name in run.plan.written_torch_tensors]
         self._variables = run.plan.arguments.others
+        self._can_be_queued = can_be_queued(run.plan) and run.time_limit == math.inf
         run.forget_arrays()
         gpu = run.gpu
         self._gpu, self._attention = gpu, gpu.attention.data
         self._streams = [] if run.plan.stream is None else [run.plan.stream]
         self._enqueue = partial(run.function, run.grid, run.block, run.parameters, run.shared_bytes)
         self._is_guarded = run.time_limit < math.inf
-        self._is_cooperative = run.plan.build.lowered.cooperative
 
     def uses(self, arguments: Mapping[str, Any]) -> list[ArrayUse]:
         """Who holds an array changes from call to call, so that is still asked while any op holds one."""
@@ -151,17 +150,18 @@ class WarmLaunch:
         with gpu.lock:
             if gpu.is_stuck or gpu.runtime.getDevice() != gpu.number:
                 return None
+            stream = gpu.cuda.get_current_stream(gpu.number)
+            if self._is_captured(stream, streams) or (gpu in in_flight and in_flight[gpu].is_unsettled):
+                return None
             try:
-                stream = gpu.cuda.get_current_stream(gpu.number)
                 if self._streams or (streams and streams.count(stream.ptr) != len(streams)):
                     gpu.wait_for_streams(streams + self._streams)
                 if self._is_guarded:
                     gpu.wait()
-                self._enqueue(stream, self._is_cooperative)
+                self._enqueue(stream, self._run.is_cooperative)
                 if self._torch_outputs:
                     # The host would otherwise only wait for the kernel now, so this costs no time.
-                    given = (*args, *kwargs.values())
-                    bump_versions([_torch_tensor_of(given[position]) for position in self._torch_outputs])
+                    self._bump_versions(args, kwargs)
                 for _ in _POLLS:
                     if stream.done:
                         if not self._attention[0]:
@@ -173,6 +173,34 @@ class WarmLaunch:
                     raise
             with gpu.in_use(), self._run.watched(quiet=False, time_limit=self._run.time_limit):
                 return self._result
+
+    def start(self, streams: list[int], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Launch | None:
+        """As `repeat`, but it waits only if the host has work to do when the kernel has ended."""
+        if not self._can_be_queued:
+            return self.repeat(streams, args, kwargs)
+        gpu = self._gpu
+        with gpu.lock:
+            if gpu.is_stuck or gpu not in in_flight or gpu.runtime.getDevice() != gpu.number:
+                return None
+            stream = gpu.cuda.get_current_stream(gpu.number)
+            if self._is_captured(stream, streams):
+                return None
+            try:
+                in_flight[gpu].start(self._run, stream, streams, (args, kwargs), False)
+            except gpu.errors as error:
+                raise gpu.explain(error) from None
+        if self._torch_outputs:
+            self._bump_versions(args, kwargs)
+        return self._result
+
+    def _is_captured(self, current: Any, streams: list[int]) -> bool:
+        """The default stream cannot be captured, and an argument that is PyTorch's has given its stream."""
+        is_usual = streams and not (current.ptr or self._streams or any(streams))
+        return not is_usual and captured_stream(self._run.plan.stream) is not None
+
+    def _bump_versions(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        given = (*args, *kwargs.values())
+        bump_versions([_torch_tensor_of(given[position]) for position in self._torch_outputs])
 
     def varied(self, parameters: tuple[Any, ...], scalars: dict[Value, Number]) -> WarmLaunch:
         """The same launch with other parameters, which the caller has checked."""

@@ -21,7 +21,7 @@ from playground.cuda import status, toolchain
 from playground.ir.faults import Geometry
 from playground.ir.reports import ReportStop
 from playground.lazy import streams
-from playground.runtime import backend, gpu
+from playground.runtime import backend, gpu, in_flight
 from playground.simulator import GlobalArray, simulate
 
 _GARBAGE = 0xAB
@@ -140,6 +140,7 @@ class ModelGpu:
             memsetAsync=lambda to, byte, n, on: self.streams[on].put(lambda: self.touch(to)[:n].fill(byte)),
             eventRecord=lambda event, on: self.streams[on].record(event),
             streamWaitEvent=lambda on, event: self.streams[on].wait_event(event),
+            streamIsCapturing=lambda on: self.streams[on].captured is not None,
             streamQuery=lambda on: 0 if self.streams[on].done else self.error or 600,
             eventQuery=lambda event: 0 if event.done else self.error or 600,
             memcpyDefault=None,
@@ -245,6 +246,8 @@ def model_gpu(seed=0, has_watchdog=False):
         mock.patch.object(gpu.Gpu, "_image", model.image_of),
         mock.patch.object(gpu.Gpu, "loss", None),
         mock.patch.dict(gpu._gpus, clear=True),
+        mock.patch.dict(in_flight.in_flight, clear=True),
+        mock.patch.object(in_flight, "MOST_IN_FLIGHT", 16),
         pg.use("gpu"),
     ):
         try:

@@ -1,0 +1,193 @@
+"""A launch inside `torch.compile`, as the custom operator `playground::launch`.
+
+    double(pg.partition(y, 128), x)
+
+becomes `launch(call, outputs=[y], inputs=[x], integers=[], floats=[])`. PyTorch then knows which tensors are
+written, and sizes can stay symbolic. `call` is the text of a tuple: the kernel's name, the verb, and the
+arguments, with a place in one of those lists for each tensor and number.
+
+Only `dynamo.traced` imports this module, so PyTorch has been imported by then.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from playground.frontend.core.functions import HoldsFunction
+from playground.frontend.core.lookup import host_dtype
+from playground.ir.types import DTYPES, DType
+from playground.runtime.partition import Partitioned, partition
+
+from .dynamo import kernels
+
+# An argument in terms that a graph can hold: a tuple that starts with its kind.
+Described = tuple[Any, ...]
+
+
+class TracedKernel:
+    """Stands for a kernel while PyTorch's tracer runs the methods of this class."""
+
+    def __init__(self, kernel: Any, steps: tuple[Any, ...] = ()) -> None:
+        # Each step configures the kernel, and is a method's name with its arguments.
+        self._kernel, self._steps = kernel, steps
+
+    def _then(self, method: str, /, *args: Any, **kwargs: Any) -> TracedKernel:
+        return TracedKernel(self._kernel, (*self._steps, (method, args, kwargs)))
+
+    def __getitem__(self, key: Any) -> TracedKernel:
+        return self._then("__getitem__", key)
+
+    def forall(self, *args: Any, **kwargs: Any) -> TracedKernel:
+        return self._then("forall", *args, **kwargs)
+
+    def options(self, **options: Any) -> TracedKernel:
+        return self._then("options", **options)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> None:
+        self._then("__call__", *args, **kwargs)._record()
+
+    def launch(self, /, *args: Any, **kwargs: Any) -> None:
+        self._then("launch", *args, **kwargs)._record()
+
+    def _record(self) -> None:
+        steps, (_, given, named) = [], self._steps[-1]
+        for method, args, kwargs in self._steps:
+            if method == "__getitem__" and callable(args[0]):
+                args = (_Grids(self._kernel._grids(args[0], given, named)),)
+            steps.append((method, args, tuple(kwargs.items())))
+        if (described := _describe(tuple(steps))) is None:
+            _outside_the_graph(self._kernel, self._steps)
+        else:
+            _in_the_graph(self._kernel._name_in_graphs, described)
+
+
+class _Grids:
+    """A Triton grid's function, as the grid that it gave for each configuration."""
+
+    def __init__(self, table: Any) -> None:
+        self.table = table
+
+    def __call__(self, named: dict[str, Any]) -> Any:
+        return next(grid for values, grid in self.table if all(named[name] == n for name, n in values))
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _dtype_name(thing: object) -> str:
+    return next((dtype.name for dtype in DTYPES if dtype is host_dtype(thing)), "")
+
+
+def _describe(thing: Any) -> Described | None:
+    """None if a graph cannot hold it, as with another library's array."""
+    if isinstance(thing, torch.Tensor):
+        return "tensor", thing
+    if thing is None or isinstance(thing, bool | str):
+        return "constant", thing
+    if isinstance(thing, int | float | torch.SymInt | torch.SymFloat):
+        return "number", thing
+    if isinstance(thing, torch.dtype | type | DType):
+        name = thing.name if isinstance(thing, DType) else _dtype_name(thing)
+        return ("dtype", name) if name else None
+    if isinstance(thing, HoldsFunction) and hasattr(thing, "_name_in_graphs"):
+        return "kernel", thing._name_in_graphs
+    if isinstance(thing, Partitioned):
+        order = thing._schedule
+        mapping = None if order is None else (order.shape or order.band, order.blocks)
+        kind, parts = "partition", [thing.array, thing.tile_shape, mapping]
+    elif isinstance(thing, _Grids):
+        kind, parts = "grids", [thing.table]
+    elif isinstance(thing, tuple | list):
+        kind, parts = "tuple", list(thing)
+    else:
+        return None
+    described = [_describe(part) for part in parts]
+    return None if any(each is None for each in described) else (kind, *described)
+
+
+def _configured(kernel: Any, steps: Sequence[Any]) -> Any:
+    for method, args, kwargs in steps:
+        kernel = getattr(kernel, method)(*args, **dict(kwargs))
+    return kernel
+
+
+_outside_the_graph = torch.compiler.disable(_configured)
+
+
+def _rebuilt(described: Described, look_up: Callable[[str, Any], Any]) -> Any:
+    kind, *parts = described
+    if kind == "constant":
+        return parts[0]
+    if kind == "kernel":
+        return kernels[parts[0]]
+    if kind == "dtype":
+        return next(dtype for dtype in DTYPES if dtype.name == parts[0])
+    if kind not in ("tuple", "grids", "partition"):
+        return look_up(kind, parts[0])
+    things = tuple(_rebuilt(part, look_up) for part in parts)
+    if kind != "partition":
+        return things if kind == "tuple" else _Grids(*things)
+    pieces = partition(*things[:2])
+    return pieces.map(*things[2]) if things[2] else pieces
+
+
+def _example(number: Any) -> Any:
+    """The value that a symbolic number had in the call that is traced. Reading it adds no guard."""
+    return number.node.hint if isinstance(number, torch.SymInt | torch.SymFloat) else number
+
+
+def _written(name: str, described: Described) -> set[int]:
+    """The ids of the tensors that the kernel writes. It is read for host arrays that are never touched."""
+    arrays: dict[int, np.ndarray[Any, Any]] = {}
+
+    def stand_in(kind: str, thing: Any) -> Any:
+        if kind == "number":
+            return _example(thing)
+        dtype = host_dtype(thing.dtype)
+        blank = np.empty(tuple(map(_example, thing.shape)), dtype.numpy if dtype else object)
+        return arrays.setdefault(id(thing), blank)
+
+    *steps, (_, args, kwargs) = _rebuilt(described, stand_in)
+    plan, _ = _configured(kernels[name], steps)._plan(args, dict(kwargs))
+    addresses = {array.placement.footprint.address for array in plan.outputs.values()}
+    return {number for number, array in arrays.items() if array.ctypes.data in addresses}
+
+
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def _in_the_graph(name: str, described: Described) -> None:
+    written = _written(name, described)
+    lists: dict[str, list[Any]] = {"outputs": [], "inputs": [], "integers": [], "floats": []}
+
+    def placed(described: Described) -> Described:
+        kind, *parts = described
+        if kind in ("tuple", "grids", "partition"):
+            return kind, *map(placed, parts)
+        if kind == "tensor":
+            kind = "outputs" if id(parts[0]) in written else "inputs"
+        elif kind == "number":
+            kind = "floats" if isinstance(parts[0], float | torch.SymFloat) else "integers"
+        else:
+            return described
+        if not any(each is parts[0] for each in lists[kind]):
+            lists[kind].append(parts[0])
+        return kind, next(at for at, each in enumerate(lists[kind]) if each is parts[0])
+
+    torch.ops.playground.launch(repr((name, placed(described))), *lists.values())
+
+
+_parsed = lru_cache(maxsize=1024)(ast.literal_eval)
+
+
+def _launch(call: str, outputs: Any, inputs: Any, integers: Any, floats: Any) -> None:
+    lists = {"outputs": outputs, "inputs": inputs, "integers": integers, "floats": floats}
+    name, described = _parsed(call)
+    _configured(kernels[name], _rebuilt(described, lambda kind, at: lists[kind][at]))
+
+
+_SCHEMA = "(str call, Tensor(a!)[] outputs, Tensor[] inputs, SymInt[] integers, float[] floats) -> ()"
+_define = partial(torch.library.custom_op, mutates_args=("outputs",), schema=_SCHEMA)
+_define("playground::launch", _launch).register_fake(lambda *_: None)
