@@ -38,7 +38,8 @@ from playground.timing.timing import Timing
 from playground.tracing import tracer
 from playground.tracing.trace import Trace
 
-from .dynamo import register, traced
+from .dynamo import traced
+from .registry import register
 
 
 class Kernel(Planner):

@@ -24,7 +24,7 @@ from playground.frontend.core.lookup import host_dtype
 from playground.ir.types import DTYPES, DType
 from playground.runtime.partition import Partitioned, partition
 
-from .dynamo import kernels
+from .registry import kernels
 
 # An argument in terms that a graph can hold: a tuple that starts with its kind.
 Described = tuple[Any, ...]
