@@ -50,7 +50,7 @@ def _answer(call: Any, *arguments: Any) -> list[Any]:
     code, *values = call(*arguments)
     if code:
         raise LaunchError(f"CUDA reported an error during a capture: {code.name}")
-    return values
+    return list(values)
 
 
 @contextmanager

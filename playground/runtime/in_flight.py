@@ -170,7 +170,7 @@ class InFlight:
 
     def _reports(self) -> list[tuple[Run, np.void]]:
         """Reads every status and clears it."""
-        reports = []
+        reports: list[tuple[Run, np.void]] = []
         for statuses, runs in self._all():
             reports += zip(runs, statuses.heads(), strict=False)
             statuses.clear()

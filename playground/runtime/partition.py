@@ -112,9 +112,8 @@ def partition(array: Any, tile_shape: int | Sequence[int]) -> Partitioned:
     """
     if is_tracing():
         # The launch checks it.
-        return Partitioned(
-            array, tuple(tile_shape) if isinstance(tile_shape, tuple | list) else (tile_shape,)
-        )
+        lengths: Any = tile_shape if isinstance(tile_shape, tuple | list) else [tile_shape]
+        return Partitioned(array, tuple(lengths))
     if type(array) in _array_types:
         shape = (tile_shape,) if type(tile_shape) is int else tile_shape
         if type(shape) is tuple and 0 < len(shape) == array.ndim <= MOST_PARTITION_AXES:
