@@ -127,3 +127,20 @@ def test_a_row_at_a_loaded_index_is_checked_to_its_last_element(backend, size):
         for row in (-1, 33 if size == 512 else 32):
             with pytest.raises(pg.KernelFault):
                 launch(look_up, out, x, np.array([row]), num_warps=1)
+
+
+def test_a_division_that_no_step_changes_leaves_the_loop(backend):
+    shifts = tile(f"""{IMPORTS}
+@triton.jit
+def shifts(out, x, side, steps):
+    at = tl.arange(0, 128)
+    total = tl.zeros((128,), tl.float32)
+    for step in range(steps):
+        total += tl.load(x + at // side % side + step)
+    tl.store(out + at, total)
+""")[(1,)]
+    x, out = distinct(16) % 7, np.zeros(128, "f4")
+    for launch in (run, run_lowered):
+        launch(shifts, out, x, 5, 3, num_warps=1)
+        np.testing.assert_array_equal(out, sum(x[np.arange(128) // 5 % 5 + step] for step in range(3)))
+    assert "trunc_div" not in shifts.compile(out, x, 5, 3, num_warps=1).cuda.rpartition("for (")[2]

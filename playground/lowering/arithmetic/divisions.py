@@ -24,7 +24,9 @@ from playground.ir.builder import IRBuilder
 from playground.ir.program import Program
 from playground.ir.types import f32, i32, u32, u64
 from playground.ir.values import Value, Variable, constant
+from playground.ir.walk import walk
 
+from .invariants import invariant_ops
 from .passes import ArithmeticPass
 
 _INTEGER_DIVISIONS = ("floor_div", "floor_mod", "trunc_div", "trunc_mod")
@@ -86,7 +88,8 @@ class _DivisorSharing(ArithmeticPass):
         sharing = dividend.shape[0] // math.prod(divisors.shape)
         if op.name in _INTEGER_DIVISIONS:
             # The C++ compiler moves the reciprocal out of a loop that does not change the divisor.
-            pays = sharing >= _LEAST_INTEGER_SHARING or self._is_invariant(divisors, op)
+            is_reused = self._is_invariant(divisors, op) and not self._leaves_its_loop(op)
+            pays = sharing >= _LEAST_INTEGER_SHARING or is_reused
             return self._of_integers(op, divisors, repeated) if dtype is i32 and pays else None
         if dtype.bits > 32 or sharing < _LEAST_SHARING:
             return None
@@ -98,6 +101,10 @@ class _DivisorSharing(ArithmeticPass):
         loop, dependence = innermost_loop(self.program, op), self.program.dependence
         makers = dependence.sources[value]
         return loop is not None and not any(loop in (each, *dependence.around(each)) for each in makers)
+
+    def _leaves_its_loop(self, op: ops.Op) -> bool:
+        loop = innermost_loop(self.program, op)
+        return loop is not None and op in invariant_ops(loop, list(walk(loop.body)), self.program)
 
     def _either_way(self, is_safe: Value, quick: Callable[[], Value], plain: Callable[[], Value]) -> Value:
         b = self.b

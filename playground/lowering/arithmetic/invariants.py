@@ -43,7 +43,7 @@ def hoist_invariants(program: Program) -> Program:
             return [loop]
         worthwhile = [
             op
-            for op in _invariant_ops(loop, loop.body, program)
+            for op in invariant_ops(loop, loop.body, program)
             if defined(op)[0] in held and not isinstance(op, (*MOVES, ops.Read)) and not _widens(op)
         ]
         kept = data_slice(Dependence(loop.body), worthwhile).kept if worthwhile else frozenset()
@@ -62,16 +62,16 @@ def hoist_reciprocals(program: Program) -> Program:
     """For one thread's code. The C++ compiler leaves a division in a loop if it is under a branch."""
 
     def is_worthwhile(op: ops.Op) -> bool:
-        if is_named(op, "trunc_div", "trunc_mod", "floor_div", "floor_mod"):
-            return not defined(op)[0].shape and operands(op)[1].constant is None
-        return is_named(op, "div") and math.prod(defined(op)[0].shape) <= _MOST_RECIPROCALS
+        of_integers = is_named(op, "trunc_div", "trunc_mod", "floor_div", "floor_mod")
+        is_slow = operands(op)[1].constant is None if of_integers else is_named(op, "div")
+        return is_slow and math.prod(defined(op)[0].shape) <= _MOST_RECIPROCALS
 
     def hoisted(loop: ops.Op) -> ops.Region:
         if not (
             isinstance(loop, ops.For | ops.Loop) and any(map(is_worthwhile, inside := list(walk(loop.body))))
         ):
             return [loop]
-        divisions = filter(is_worthwhile, _invariant_ops(loop, inside, program))
+        divisions = filter(is_worthwhile, invariant_ops(loop, inside, program))
         kept = data_slice(Dependence(loop.body), divisions).kept
         rest = rewrite(loop.body, lambda op: [] if op in kept else [op])
         return [*(op for op in inside if op in kept), replace(loop, body=rest)]
@@ -80,7 +80,7 @@ def hoist_reciprocals(program: Program) -> Program:
     return replace(program, body=rewrite(program.body, hoisted)) if has_work else program
 
 
-def _invariant_ops(loop: ops.For | ops.Loop, among: ops.Region, program: Program) -> list[ops.Op]:
+def invariant_ops(loop: ops.For | ops.Loop, among: ops.Region, program: Program) -> list[ops.Op]:
     changing = {value for op in walk([loop]) for value in defined(op)}
     found = []
     for op in among:
