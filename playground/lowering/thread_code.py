@@ -13,6 +13,8 @@ from playground.ir.values import Access, Operand, Value, View, constant
 
 from .emitter import Emitter
 
+_MANY_ELEMENTS = 16
+
 
 class ThreadCode:
     # The most copies that a thread starts in straight-line code. More than that are put in a loop.
@@ -34,7 +36,14 @@ class ThreadCode:
         b, inside = self.b, []
         for axis, (index, extent) in enumerate(zip(indices, window.view.shape, strict=True)):
             index.name = f"{window.view.buffers[0].name}_index{axis}"
-            inside.append(b.apply("lt", index, extent) if window.on_grid else arrays.within(b, index, extent))
+            if not window.on_grid:
+                inside.append(arrays.within(b, index, extent))
+            elif vector == 1 and math.prod(index.shape) >= _MANY_ELEMENTS:
+                # Counted from the thread's first, each index is a constant and needs no addition.
+                first = self.pick(index, [0] * index.shape[0])
+                inside.append(b.apply("lt", b.apply("sub", index, first), b.apply("sub", extent, first)))
+            else:
+                inside.append(b.apply("lt", index, extent))
             if window.lengths[axis] < window.shape[axis]:
                 inside.append(b.apply("lt", b.apply("sub", index, window.origin[axis]), window.lengths[axis]))
         mask = reduce(b.both, inside, b.both(wanted, window.view.valid))
