@@ -188,6 +188,12 @@ def _tma_copy(w: Writer, op: hardware.TmaCopy) -> None:
     w.line(f"{function}({places}, {', '.join(map(w.text, op.corner))});")
 
 
+@prints(hardware.Prefetch)
+def _prefetch(w: Writer, op: hardware.Prefetch) -> None:
+    statement = f'asm volatile("prefetch.global.L2 [%0];" :: "l"(&{element(w, op.source)}));'
+    w.line(when(guard_of(w, op.source), statement))
+
+
 @prints(hardware.PrefetchTensorMap)
 def _prefetch_tensor_map(w: Writer, op: hardware.PrefetchTensorMap) -> None:
     w.line(f'asm volatile("prefetch.tensormap [%0];" :: "l"(&{w.tensor_map(op.tensor)}) : "memory");')

@@ -144,6 +144,12 @@ class TmaCopy(ThreadOp):
     blocks: int = 1
 
 
+class Prefetch(ThreadOp):
+    """Starts to bring an element into the L2 cache. It reads nothing, and never faults."""
+
+    source: Access
+
+
 class PrefetchTensorMap(ThreadOp):
     """Starts to bring a tensor map into TMA's cache."""
 

@@ -32,6 +32,7 @@ from playground.lowering.idle import idle_arithmetic, without_idle_ops
 from playground.lowering.mapping import map_pieces
 from playground.lowering.padding import has_padding
 from playground.lowering.scheduling.flat import ElementwiseKernel, find_elementwise, flattened
+from playground.lowering.scheduling.prefetching import prefetching
 from playground.lowering.scheduling.regrouping import Regrouping, ordered, packed
 from playground.lowering.scheduling.schedule import Variant
 from playground.lowering.scheduling.scheduler import schedule_blocks
@@ -144,6 +145,8 @@ class Build:
                 lowered = packed(lower(self.trimmed or self.source, self.target, key.warps), key.per_block)
             elif key.kind == "ordered":
                 lowered = ordered(self.lowered, len(key.shape))
+            elif key.kind == "ahead":
+                lowered = prefetching(self.trimmed or self.source, self.lowered, self.target.multiprocessors)
             elif self.elementwise and (program := flattened(self.elementwise, key.per_block, key.run)):
                 lowered = lower(program, self.target, key.warps)
             seconds, block = self.seconds + time.perf_counter() - start, (key.warps * WARP_SIZE, 1, 1)

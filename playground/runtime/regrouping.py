@@ -29,6 +29,8 @@ _PACKED_PIECES = 4
 _BLOCKS_FOR_AN_ORDER = 32
 # One warp takes a piece of up to this size if it is reduced. Otherwise only one that it would have anyway.
 _MOST_REDUCED_ELEMENTS = 32 * WARP_SIZE
+# A block of this many threads with full tiles leaves registers for at most one more.
+_LARGE_BLOCK = 512
 
 
 def regroup(
@@ -38,7 +40,7 @@ def regroup(
     program, options = build.source, build.options
     if program.stage != "tile" or options.warps or options.compiler != "playground" or program.has(ops.Mma):
         return build, None
-    for regrouping in (_flat(build, arrays), _packed(build, target, grid), _ordered(build, target, grid)):
+    for regrouping in (_flat(build, arrays), *(way(build, target, grid) for way in (_packed, _ordered, _ahead))):
         if regrouping and (regrouped := build.regrouped(regrouping)):
             return regrouped, regrouping
     return build, None
@@ -104,3 +106,11 @@ def _ordered(build: Build, target: Target, grid: Dim3) -> Regrouping | None:
         return None
     warps = (program.threads or 0) // WARP_SIZE
     return None if program.has(ops.Print) else Regrouping("ordered", grid[: outputs[0].rank], 1, warps)
+
+
+def _ahead(build: Build, target: Target, grid: Dim3) -> Regrouping | None:
+    program, threads = build.source, build.lowered.threads or 0
+    if threads < _LARGE_BLOCK or not program.has(ops.Reduce) or program.has(ops.For, ops.Loop):
+        return None
+    has_waves = math.prod(grid) == grid[0] > 2 * target.multiprocessors
+    return Regrouping("ahead", grid[:1], 1, threads // WARP_SIZE) if has_waves else None

@@ -129,8 +129,8 @@ def _in_cluster(m: Machine, op: ops.Op, block: Array, thread: Array, slot: Array
     return other
 
 
-@handles(hardware.PrefetchTensorMap)
-def _prefetch_tensor_map(m: Machine, op: hardware.PrefetchTensorMap) -> None:
+@handles(hardware.Prefetch, hardware.PrefetchTensorMap)
+def _prefetch(m: Machine, op: hardware.Prefetch | hardware.PrefetchTensorMap) -> None:
     """The simulator has no caches."""
 
 

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import playground as pg
-from playground.ir import ops
+from playground.ir import hardware, ops
 from support import distinct, run, run_lowered, tile
 
 LIKE = "load_tile_like(x, y)"
@@ -185,3 +185,11 @@ def test_a_trace_has_the_kernels_own_blocks():
     trace = kernel.trace(pg.partition(np.zeros_like(X), (1, 64)), X)
     assert trace.grid == (9, 1, 1)
     assert "taken as flat" in "".join(trace.notes)
+
+
+@pytest.mark.parametrize("length", [8200, 9001])
+def test_blocks_with_very_long_rows_prefetch_for_later_ones(length, backend):
+    x = distinct((300, length), "i4")
+    kind, final = launched(f"y.store({LIKE} - {LIKE}.max())", x, (1, 16384), x - x.max(1, keepdims=True))
+    assert kind == "ahead"
+    assert final.has(hardware.Prefetch)

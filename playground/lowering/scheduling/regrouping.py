@@ -1,9 +1,10 @@
-"""Three ways to run a kernel that is bound by memory on other blocks than those of its own grid.
+"""Ways to run a kernel that is bound by memory that differ from how it is written.
 
     flat      An elementwise kernel runs as if its arrays had one dimension. See `flat`.
     ordered   A grid's first axis counts rows, so its blocks would go down the columns. These go along rows.
     packed    A GPU starts too few blocks each second to keep its memory busy with short rows. So one warp
               takes each piece, and a block has several warps.
+    ahead     Blocks that are too large to overlap fetch for those that follow them. See `prefetching`.
 
 A trace still has the kernel's own blocks. `runtime.regrouping` chooses, from the sizes of a launch.
 """
@@ -29,7 +30,7 @@ from .numbers import LaunchNumbers, with_reciprocal
 
 @dataclass(frozen=True)
 class Regrouping:
-    kind: Literal["flat", "ordered", "packed"]
+    kind: Literal["flat", "ordered", "packed", "ahead"]
     # The shape of the arrays, or of the grid; and how many elements or pieces each block takes.
     shape: Shape
     per_block: int
@@ -52,6 +53,8 @@ class Regrouping:
             )
         if self.kind == "ordered":
             return "the blocks take the pieces in the order of memory"
+        if self.kind == "ahead":
+            return "each block brings the tiles of a later block into the L2 cache"
         return f"each block takes {self.per_block} pieces, one for each of its warps"
 
 
