@@ -228,7 +228,8 @@ def test_attention(causal, arch, backend):
     expected = (weights / weights.sum(2, keepdims=True) @ v).astype("f2")
     arguments = lambda out: (pg.partition(out, (1, 128, 64)), q, k, v, causal, 64)  # noqa: E731
     compiled = check(tile_kernels.attention, arch, expected, arguments, tolerance=4e-3)
-    assert compiled.notes == ()
+    # For sm_80, ptxas may spill one word to stay within 128 registers, which lets a second block run.
+    assert all(arch == "sm_80" and "spills 4 bytes" in note for note in compiled.notes)
 
 
 @pytest.mark.parametrize(
