@@ -40,7 +40,10 @@ def regroup(
     program, options = build.source, build.options
     if program.stage != "tile" or options.warps or options.compiler != "playground" or program.has(ops.Mma):
         return build, None
-    for regrouping in (_flat(build, arrays), *(way(build, target, grid) for way in (_packed, _ordered, _ahead))):
+    for regrouping in (
+        _flat(build, arrays),
+        *(way(build, target, grid) for way in (_packed, _ordered, _ahead)),
+    ):
         if regrouping and (regrouped := build.regrouped(regrouping)):
             return regrouped, regrouping
     return build, None

@@ -53,9 +53,14 @@ def _window_of(b: IRBuilder, source: Program, window: ops.Window, block: Value) 
     """The window that another block has, if it is another and its rows are long and contiguous."""
     needed = data_slice(source.dependence, operands(window)).kept
     own = [op for op in needed if isinstance(op, ops.Special) and op.name == "blockIdx.x"]
-    if not own or not all(is_index_arithmetic(op) and not any(v.shape for v in operands(op)) for op in needed):
+    if not own or not all(
+        is_index_arithmetic(op) and not any(v.shape for v in operands(op)) for op in needed
+    ):
         return None
-    if window.view.strides[-1].constant != 1 or window.shape[-1] * window.view.dtype.itemsize < _FETCHED_BYTES:
+    if (
+        window.view.strides[-1].constant != 1
+        or window.shape[-1] * window.view.dtype.itemsize < _FETCHED_BYTES
+    ):
         return None
     copier = Copier(b)
     copier.values |= {op.result: b.cast(block, op.result.dtype) for op in own}
