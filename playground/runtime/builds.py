@@ -19,6 +19,7 @@ from playground.frontend.core.functions import AnyFunction, python_signature
 from playground.frontend.core.lookup import Dependencies
 from playground.ir import ops
 from playground.ir.guarantees import Guarantees
+from playground.ir.hardware import WARPGROUP_THREADS
 from playground.ir.printer import print_program
 from playground.ir.program import Program
 from playground.ir.signature import Signature
@@ -124,7 +125,9 @@ class Build:
             start, main = time.perf_counter(), self.main_loop if variant.is_brief else self._main_loop(False)
             assert main is not None
             program = schedule_blocks(main, variant)
-            options = replace(self.options, warps=(self.lowered.threads or 0) // WARP_SIZE)
+            # Two pieces at once have two warpgroups.
+            threads = max(self.lowered.threads or 0, 2 * WARPGROUP_THREADS if variant.fused > 1 else 0)
+            options = replace(self.options, warps=threads // WARP_SIZE)
             lowered, block = lower_for(program, options, self.target, None, variant.has_room)
             seconds = self.seconds + time.perf_counter() - start
             build = self._schedules[variant] = Build(
@@ -146,7 +149,7 @@ class Build:
             elif key.kind == "ordered":
                 lowered = ordered(self.lowered, len(key.shape))
             elif key.kind == "ahead":
-                lowered = prefetching(self.trimmed or self.source, self.lowered, self.target.multiprocessors)
+                lowered = prefetching(self.trimmed or self.source, self.lowered)
             elif self.elementwise and (program := flattened(self.elementwise, key.per_block, key.run)):
                 lowered = lower(program, self.target, key.warps)
             seconds, block = self.seconds + time.perf_counter() - start, (key.warps * WARP_SIZE, 1, 1)

@@ -15,7 +15,7 @@ from playground.ir.targets import Target
 from playground.ir.types import Dim3, Number, is_power_of_two
 from playground.ir.values import Value, View
 from playground.lowering.scheduling.choice import Chooser
-from playground.lowering.scheduling.model import StepLoad, Workload, microseconds
+from playground.lowering.scheduling.model import SMALL_ACCUMULATOR_WORDS, StepLoad, Workload, microseconds
 from playground.lowering.scheduling.schedule import Schedule, Variant
 from playground.lowering.scheduling.scheduler import accumulator_words
 from playground.lowering.scheduling.survey import MainLoop, multiply_adds
@@ -29,6 +29,7 @@ _OTHER_REGISTERS = 32
 _SLOWDOWN_WITHOUT_TENSOR_CORES = 8
 _CACHE_LINE_BYTES = 128
 _LARGEST_GRID = 2**30
+_MANY_WAVES = 8
 LARGEST_ACCUMULATOR_WORDS = 128 * 256
 
 Scalars = Mapping[Value, Number]
@@ -86,24 +87,24 @@ def chooser_for(plain: Build, main: MainLoop, target: Target, grid: Dim3, scalar
         clusters if may_share and has_tma else (),
         must_cluster=options.cluster is not None or saves_power,
         parts=options.split if may_share and main.accumulators else 1,
-        may_fuse=may_share and has_tma and _has_room_for_two_pieces(plain, main, work),
+        may_fuse=may_share and has_tma and _has_room_for_two_pieces(plain, main, work, math.prod(grid)),
         must_divide=main.reads_its_outputs,
     )
 
 
-def _has_room_for_two_pieces(plain: Build, main: MainLoop, work: Workload) -> bool:
-    """As for tiles of (128, 128), which two warpgroups then multiply as fast as those of (128, 256)."""
-    fits = (
-        2 * work.accumulator_words == LARGEST_ACCUMULATOR_WORDS
-        and 6 * work.step_bytes <= plain.target.shared_bytes
-    )
+def _has_room_for_two_pieces(plain: Build, main: MainLoop, work: Workload, pieces: int) -> bool:
+    """As for tiles of (128, 128), which two warpgroups then multiply as fast as those of (128, 256).
+
+    So too for a large grid of tiles of half that size, which are otherwise bound by shared memory.
+    """
+    if plain.lowered.threads == hardware.WARPGROUP_THREADS and len(main.matmuls) == 1:
+        is_large = pieces >= _MANY_WAVES * plain.target.multiprocessors and not plain.options.warps
+        fits = is_large and 2 * math.prod(main.matmuls[0].result.shape) == SMALL_ACCUMULATOR_WORDS
+    else:
+        has_two_groups = plain.lowered.threads == 2 * hardware.WARPGROUP_THREADS
+        fits = has_two_groups and 2 * work.accumulator_words == LARGEST_ACCUMULATOR_WORDS
     is_plain = all(op.a.dtype.is_half and is_power_of_two(op.lengths[0]) for op in main.matmuls)
-    return (
-        fits
-        and is_plain
-        and plain.lowered.threads == 2 * hardware.WARPGROUP_THREADS
-        and not plain.options.stages
-    )
+    return fits and is_plain and 6 * work.step_bytes <= plain.target.shared_bytes and not plain.options.stages
 
 
 def _workload(plain: Build, main: MainLoop, steps: int, scalars: Scalars) -> Workload:

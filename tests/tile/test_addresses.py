@@ -266,3 +266,20 @@ def test_a_part_of_a_row_is_aligned_if_the_launch_shows_it(third, is_narrow):
     run_lowered(kernel, pg.partition(y, (8, 32)), x)
     assert_array_equal(y, x[:, third : third + 32] - x[:, 2 * third : 2 * third + 32])
     assert bool(kernel._plan((pg.partition(y, (8, 32)), x), {})[0].build.lowered.notes) == is_narrow
+
+
+def test_a_large_grid_of_small_matmuls_is_taken_in_pairs(backend):
+    kernel = tile("""
+    def k(y: Partition, x: Tensor, w: Tensor):
+        acc = zeros(y.shape, f32)
+        for tap in range(w.shape[0] // 64):
+            rows = load_at(x, (bid(0) * 64 + tap - 1, 0), (64, 64))
+            acc = mma(rows, load(w, (tap, bid(1)), (64, 128)), acc)
+        y.store(acc)
+    """)
+    rows = 1057 * 64 - 5
+    x, w, y = numbers(rows, 64), numbers(8 * 64, 128), np.zeros((rows, 128), "f2")
+    assert kernel._plan((pg.partition(y, (64, 128)), x, w), {})[0].schedule.variant.fused == 2
+    run(kernel, pg.partition(y, (64, 128)), x, w)
+    padded, taps = np.pad(x, [(1, 7), (0, 0)]).astype("f4"), w.astype("f4").reshape(8, 64, 128)
+    assert_array_equal(y, sum(padded[tap : tap + rows] @ taps[tap] for tap in range(8)))

@@ -44,6 +44,7 @@ _HEAD_START = 0.65
 _SHARPNESS = 3.0
 _STAGES_OF_FUSED_PIECES, _STAGES_WITH_ROOM = 4, 8
 _SHARED_BYTES = 220 << 10
+SMALL_ACCUMULATOR_WORDS = 128 * 128
 
 
 class StepLoad(NamedTuple):
@@ -75,7 +76,7 @@ class Workload:
         if (fused := variant.fused) == 1 or variant.order is None:
             return self
         across = variant.order[1]
-        return replace(
+        whole = replace(
             self,
             multiply_adds=fused * self.multiply_adds,
             loads=tuple(
@@ -87,6 +88,10 @@ class Workload:
             stored_bytes=fused * self.stored_bytes,
             resident=1,
         )
+        # Small pieces leave room for a second block, if both can have three stages.
+        has_room = 2 * 3 * whole.step_bytes <= self.resident * self.stages * self.step_bytes
+        is_small = whole.accumulator_words <= SMALL_ACCUMULATOR_WORDS
+        return replace(whole, stages=3, resident=2) if is_small and has_room else whole
 
     def shared_bytes(self, along: int, but_not: int | None = None) -> int:
         """The bytes of one step that are the same for all the blocks along an axis of the grid."""

@@ -9,62 +9,65 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from playground.analysis.boxes import is_index_arithmetic
 from playground.analysis.slices import data_slice
 from playground.ir import arrays, hardware, ops
 from playground.ir.builder import IRBuilder
 from playground.ir.program import Program
 from playground.ir.rewriting import Copier
-from playground.ir.scheduler import TileScheduler
 from playground.ir.types import ceil_div, i32
 from playground.ir.values import Access, Value
 from playground.ir.verify import verify
 from playground.ir.walk import operands, substitute
 
 from ..pipelines.recipes import reads_an_input
-from .numbers import LaunchNumbers
 
 # What the cache fetches at once.
 _FETCHED_BYTES = 64
-# Of one block. More might leave the cache before it is used.
-_MOST_BYTES = 1 << 17
+# How far ahead of the running blocks. With twice as much, an H100 evicts some of it before it is used.
+_BYTES_AHEAD = 4 << 20
 
 
-def prefetching(source: Program, lowered: Program, distance: int) -> Program | None:
+def prefetching(source: Program, lowered: Program) -> Program | None:
     """For a grid with one axis. None if no tile's place follows from the block's index alone."""
-    b, numbers = IRBuilder(lowered.span, "thread", lowered.index_dtype), LaunchNumbers()
-    block, room = b.special("blockIdx.x", i32), _MOST_BYTES
-    has_successor = b.apply("lt", block, b.apply("sub", numbers["blocks"], distance))
+    windows = [op.window for op in source.body if isinstance(op, ops.LoadTile) and _streams(op, source)]
+    if not windows:
+        return None
+    nbytes = sum(math.prod(window.shape) * window.view.dtype.itemsize for window in windows)
+    b, distance = IRBuilder(lowered.span, "thread", lowered.index_dtype), ceil_div(_BYTES_AHEAD, nbytes)
+    block = b.special("blockIdx.x", i32)
+    has_successor = b.apply("lt", block, b.apply("sub", b.special("gridDim.x", i32), distance))
     with b.inside([]) as body:
         successor = b.apply("add", block, distance)
-        for load in source.body:
-            if isinstance(load, ops.LoadTile) and reads_an_input(load, source):
-                nbytes = math.prod(load.window.shape) * load.window.view.dtype.itemsize
-                if nbytes <= room and (window := _window_of(b, source, load.window, successor)):
-                    _prefetch(b, window, lowered.threads or 1)
-                    room -= nbytes
-    if room == _MOST_BYTES:
-        return None
+        for window in windows:
+            _prefetch(b, _window_of(b, source, window, successor), lowered.threads or 1)
     b.emit(ops.If, has_successor, body, [])
-    return verify(replace(lowered, body=b.region + lowered.body, scheduler=TileScheduler(numbers)))
+    return verify(replace(lowered, body=b.region + lowered.body))
 
 
-def _window_of(b: IRBuilder, source: Program, window: ops.Window, block: Value) -> ops.Window | None:
-    """The window that another block has, if it is another and its rows are long and contiguous."""
-    needed = data_slice(source.dependence, operands(window)).kept
-    own = [op for op in needed if isinstance(op, ops.Special) and op.name == "blockIdx.x"]
-    if not own or not all(
-        is_index_arithmetic(op) and not any(v.shape for v in operands(op)) for op in needed
-    ):
-        return None
-    if (
-        window.view.strides[-1].constant != 1
-        or window.shape[-1] * window.view.dtype.itemsize < _FETCHED_BYTES
-    ):
-        return None
-    copier = Copier(b)
-    copier.values |= {op.result: b.cast(block, op.result.dtype) for op in own}
-    copier.visit_all([op for op in source.body if op in needed and op not in own])
+def _is_the_block(op: ops.Op) -> bool:
+    return isinstance(op, ops.Special) and op.name == "blockIdx.x"
+
+
+def _streams(load: ops.LoadTile, source: Program) -> bool:
+    """Whether it has contiguous rows, at a place that is computed from the block's index."""
+    view, needed = load.window.view, data_slice(source.dependence, operands(load.window)).kept
+    return (
+        reads_an_input(load, source)
+        and any(map(_is_the_block, needed))
+        and all(isinstance(op, ops.Elementwise | ops.Special) and not op.result.shape for op in needed)
+        and view.rank > 0
+        and view.strides[-1].constant == 1
+        and load.window.shape[-1] * view.dtype.itemsize >= _FETCHED_BYTES
+    )
+
+
+def _window_of(b: IRBuilder, source: Program, window: ops.Window, block: Value) -> ops.Window:
+    needed, copier = data_slice(source.dependence, operands(window)).kept, Copier(b)
+    for op in (op for op in source.body if op in needed):
+        if isinstance(op, ops.Special) and _is_the_block(op):
+            copier.values[op.result] = b.cast(block, op.result.dtype)
+        else:
+            copier.visit(op)
     return substitute(window, lambda value: copier.values.get(value, value))
 
 
