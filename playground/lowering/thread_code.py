@@ -33,12 +33,12 @@ class ThreadCode:
 
     def masked(self, window: ops.Window, indices: Sequence[Value], wanted: Value, vector: int = 1) -> Access:
         """An access to the elements at these indices that are `wanted` and lie inside the array."""
-        b, inside = self.b, []
+        b, inside, is_one_line = self.b, [], math.prod(window.shape) in window.shape
         for axis, (index, extent) in enumerate(zip(indices, window.view.shape, strict=True)):
             index.name = f"{window.view.buffers[0].name}_index{axis}"
             if not window.on_grid:
                 inside.append(arrays.within(b, index, extent))
-            elif vector == 1 and math.prod(index.shape) >= _MANY_ELEMENTS:
+            elif vector == 1 and is_one_line and math.prod(index.shape) >= _MANY_ELEMENTS:
                 # Counted from the thread's first, each index is a constant and needs no addition.
                 first = self.pick(index, [0] * index.shape[0])
                 inside.append(b.apply("lt", b.apply("sub", index, first), b.apply("sub", extent, first)))

@@ -145,7 +145,8 @@ class Build:
         if (key := replace(regrouping, shape=(0,) * len(regrouping.shape))) not in self._regroupings:
             start, lowered = time.perf_counter(), None
             if key.kind == "packed":
-                lowered = packed(lower(self.trimmed or self.source, self.target, key.warps), key.per_block)
+                one = lower(self.trimmed or self.source, self.target, key.warps)
+                lowered = packed(prefetching(self.trimmed or self.source, one) or one, key.per_block)
             elif key.kind == "ordered":
                 lowered = ordered(self.lowered, len(key.shape))
             elif key.kind == "ahead":

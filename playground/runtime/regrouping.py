@@ -29,8 +29,8 @@ _PACKED_PIECES = 4
 _BLOCKS_FOR_AN_ORDER = 32
 # One warp takes a piece of up to this size if it is reduced. Otherwise only one that it would have anyway.
 _MOST_REDUCED_ELEMENTS = 32 * WARP_SIZE
-# A block of this many threads with full tiles leaves registers for at most one more.
-_LARGE_BLOCK = 512
+# A smaller launch fits in the L2 cache.
+_STREAMED_ELEMENTS = 1 << 24
 
 
 def regroup(
@@ -62,8 +62,8 @@ def _flat(build: Build, arrays: Mapping[str, ArrayArgument]) -> Regrouping | Non
         if any(map(int.__lt__, given[window.view].shape, needed)):
             return None
         # A transposed input is coalesced only when it is loaded in tiles.
-        strides = zip(sources, given[window.view].strides, strict=True)
-        if any(source and source.axis == len(shape) - 1 and stride != 1 for source, stride in strides):
+        axes = zip(sources, needed, given[window.view].strides, strict=True)
+        if any(each and each.axis == len(shape) - 1 and n > 1 and stride != 1 for each, n, stride in axes):
             return None
     elements, itemsize = math.prod(shape), min(view.dtype.itemsize for view in dense)
     is_large, is_odd = elements >= _LARGE_ELEMENTS, shape[-1] * itemsize % VECTOR_BYTES != 0
@@ -112,8 +112,8 @@ def _ordered(build: Build, target: Target, grid: Dim3) -> Regrouping | None:
 
 
 def _ahead(build: Build, target: Target, grid: Dim3) -> Regrouping | None:
-    program, threads = build.source, build.lowered.threads or 0
-    if threads < _LARGE_BLOCK or not program.has(ops.Reduce) or program.has(ops.For, ops.Loop):
+    program, pieces = build.source, grid[0]
+    if math.prod(grid) != pieces or not program.has(ops.Reduce):
         return None
-    has_waves = math.prod(grid) == grid[0] > 2 * target.multiprocessors
-    return Regrouping("ahead", grid[:1], 1, threads // WARP_SIZE) if has_waves else None
+    is_large = pieces * math.prod(largest_tile(program.all_ops)[1]) >= _STREAMED_ELEMENTS
+    return Regrouping("ahead", (pieces,), 1, (build.lowered.threads or 0) // WARP_SIZE) if is_large else None

@@ -188,8 +188,10 @@ def test_a_trace_has_the_kernels_own_blocks():
 
 
 @pytest.mark.parametrize("length", [8200, 9001])
-def test_blocks_with_very_long_rows_prefetch_for_later_ones(length, backend):
+def test_blocks_with_very_long_rows_prefetch_for_later_ones(length, backend, monkeypatch):
+    monkeypatch.setattr("playground.runtime.regrouping._STREAMED_ELEMENTS", 1 << 20)
     x = distinct((300, length), "i4")
-    kind, final = launched(f"y.store({LIKE} - {LIKE}.max())", x, (1, 16384), x - x.max(1, keepdims=True))
+    body = f"row = {LIKE}; y.store(row - row.max())"
+    kind, final = launched(body, x, (1, 16384), x - x.max(1, keepdims=True))
     assert kind == "ahead"
     assert final.has(hardware.Prefetch)

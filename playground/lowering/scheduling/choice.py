@@ -11,7 +11,7 @@ from itertools import starmap
 from playground.ir.types import Dim3, ceil_div
 
 from .balance import balanced
-from .model import Workload, extra_steps, microseconds
+from .model import SMALL_ACCUMULATOR_WORDS, Workload, extra_steps, microseconds
 from .schedule import MOST_PARTIAL_WORDS, MOST_PARTS, MOST_SPLIT_PIECES, Schedule, Variant
 
 # A schedule with clusters or split-K must promise to save this share of the time.
@@ -61,7 +61,10 @@ class Chooser:
 
     def _is_possible(self, schedule: Schedule) -> bool:
         """Whether a unit's pieces share a tile along each of its sides, and divide the grid if they must."""
-        variant = schedule.variant
+        variant, work = schedule.variant, self.work.of_a_block(schedule.variant)
+        if variant.fused > 1 and work.accumulator_words <= SMALL_ACCUMULATOR_WORDS and work.resident == 1:
+            # Two small pieces gain nothing if their block is then alone on its multiprocessor.
+            return False
         for axis, count in zip(variant.order or (), (variant.cluster, variant.fused), strict=False):
             shares = self.work.shared_bytes(axis) and self.grid[axis] > 1
             if count > 1 and not (shares and (self.grid[axis] % count == 0 or not self.must_divide)):

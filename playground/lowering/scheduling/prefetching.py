@@ -1,7 +1,7 @@
-"""Lets each block start to bring into the L2 cache the tiles of the block that will take its place.
+"""Lets each block start to bring into the L2 cache the tiles of a later block.
 
-A block that holds a very long row has a multiprocessor to itself. It loads, reduces and then stores, so the
-memory would be idle for much of its time.
+A block that holds a row in its registers loads, reduces and then stores. Too few such blocks fit on a
+multiprocessor to keep the memory busy all the time.
 """
 
 from __future__ import annotations
@@ -25,14 +25,16 @@ from ..pipelines.recipes import reads_an_input
 _FETCHED_BYTES = 64
 # How far ahead of the running blocks. With twice as much, an H100 evicts some of it before it is used.
 _BYTES_AHEAD = 4 << 20
+# A block with more was measured to be slower with prefetching.
+_MOST_BYTES = 1 << 16
 
 
 def prefetching(source: Program, lowered: Program) -> Program | None:
-    """For a grid with one axis. None if no tile's place follows from the block's index alone."""
+    """For a grid with one axis. None unless the kernel is such a reduction, of tiles that it can foresee."""
     windows = [op.window for op in source.body if isinstance(op, ops.LoadTile) and _streams(op, source)]
-    if not windows:
-        return None
     nbytes = sum(math.prod(window.shape) * window.view.dtype.itemsize for window in windows)
+    if not 0 < nbytes <= _MOST_BYTES or not source.has(ops.Reduce) or source.has(ops.For, ops.Loop):
+        return None
     b, distance = IRBuilder(lowered.span, "thread", lowered.index_dtype), ceil_div(_BYTES_AHEAD, nbytes)
     block = b.special("blockIdx.x", i32)
     has_successor = b.apply("lt", block, b.apply("sub", b.special("gridDim.x", i32), distance))

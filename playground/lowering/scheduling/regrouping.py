@@ -4,7 +4,7 @@
     ordered   A grid's first axis counts rows, so its blocks would go down the columns. These go along rows.
     packed    A GPU starts too few blocks each second to keep its memory busy with short rows. So one warp
               takes each piece, and a block has several warps.
-    ahead     Blocks that are too large to overlap fetch for those that follow them. See `prefetching`.
+    ahead     Blocks that reduce rows, packed or not, fetch for those that follow. See `prefetching`.
 
 A trace still has the kernel's own blocks. `runtime.regrouping` chooses, from the sizes of a launch.
 """
