@@ -43,8 +43,10 @@ def divergent_sync_points(program: Program) -> dict[ops.Op, bool]:
 
 
 def may_split_a_warp(program: Program) -> bool:
-    """Indices alone never split a warp in an accepted launch. Under `unsafe`, loaded values might."""
-    return any(by_data and opt_out_of(op) for op, by_data in divergent_sync_points(program).items())
+    """Indices alone never split a warp in an accepted launch. Loaded values might: under `unsafe`, or after
+    a race that a checked launch has yet to report."""
+    divergent = divergent_sync_points(program).items()
+    return any(by_data and (opt_out_of(op) or program.shadow) for op, by_data in divergent)
 
 
 def _depends_on_data(program: Program, sync_point: ops.Op) -> bool:

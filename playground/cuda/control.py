@@ -16,6 +16,11 @@ def _value(w: Writer, op: ops.Pure) -> None:
     w.define(op.result, w.expressions.definition(op))
 
 
+@prints(ops.SameArray)
+def _same_array(w: Writer, op: ops.SameArray) -> None:
+    w.define(op.result, f"{wrapped(w.text(op.base))} == {w.text(op.address)}")
+
+
 @prints(ops.CallCpp)
 def _call_cpp(w: Writer, op: ops.CallCpp) -> None:
     callee = op.callee

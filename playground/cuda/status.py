@@ -9,6 +9,7 @@ import numpy as np
 
 from playground.diagnostics import KernelError, Label, RaceError
 from playground.ir import ops
+from playground.ir.collisions import describe_collision
 from playground.ir.faults import (
     MOST_PRINTED_LINES,
     Geometry,
@@ -50,6 +51,8 @@ def read_fault(
     check = program.sites[int(head["fault_site"]) - 1]
     assert isinstance(check, ops.Check)
     lookup = received_values(program, check.message, head["fault_details"].tolist(), inputs)
+    if check.kind == "race":
+        return describe_collision(program, check, lookup, geometry, shapes)
     if program.warp_split:
         geometry = replace(geometry, block=program.launched_block(geometry.block))
     who = geometry.name_thread(faulting_thread(head), program.track)

@@ -36,7 +36,7 @@ class Exercise(ExerciseDefinition):
         With none of the three, the answer chooses.
     budget: from a size to a dict of the most "reads", "writes", "sectors", "passes" or "launches".
     tolerance: the error allowed, as a share of the largest expected value. By default only rounding is.
-    allow_unsafe: False fails an answer that opts out of the proof, even if it does not race.
+    allow_unsafe: False fails an answer that opts out of the proof or is only checked, even with no race.
     language: "python", "rust" or "cpp", if a kernel in another will not do.
     hints: from the gentlest on.
     starter: the cell that a learner starts from.

@@ -60,6 +60,7 @@ class Observed:
     hazard: KernelError | None = None
     failure: Exception | None = None
     opt_outs: list[Span] = field(default_factory=list)
+    checked_lines: list[int] = field(default_factory=list)
     printed: str = ""
     launches: int = 0
     # For "reads", "writes", "sectors" and "passes": how many each access in the source has taken.
@@ -189,7 +190,7 @@ def _simulate_on_copies(
         seen.hazard = _endless("is still running", outcome.stopped_in)
     if seen.hazard is None:
         try:
-            kernel._checked_plan(call.args, call.kwargs)
+            seen.checked_lines += kernel._checked_plan(call.args, call.kwargs)[0].checked_lines
         except (RaceError, UnprovedError) as refusal:
             seen.hazard = refusal
     if with_traffic and is_finished:

@@ -158,6 +158,15 @@ def _safety(results: list[_CaseResult], allow_unsafe: bool) -> Mark:
     if not any(result.seen.launches for result in results):
         return Mark(None, "No kernel was launched.")
     lines = sorted({span.line for result in results for span in result.seen.opt_outs})
+    if not lines and (checked := sorted({line for result in results for line in result.seen.checked_lines})):
+        where = f"{'lines' if len(checked) > 1 else 'line'} {listing(checked)}"
+        if allow_unsafe:
+            return Mark(
+                True, f"No race was seen, but other data might race at {where}, which is only checked."
+            )
+        return Mark(
+            False, f"This exercise asks for an answer that is proved, and {where} can only be checked."
+        )
     if not lines:
         return Mark(True, "Proved free of races, and no index was out of range.")
     where = f"unsafe at {'lines' if len(lines) > 1 else 'line'} {listing(lines)}"

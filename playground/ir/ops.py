@@ -15,7 +15,7 @@ from .values import Access, Message, Value, Variable, View
 Stage = Literal["tile", "thread"]
 Scope = Literal["block", "device", "system"]
 Order = Literal["relaxed", "acquire", "release", "acq_rel", "seq_cst"]
-FaultKind = Literal["index", "tile", "slice", "division", "step", "assert", "lane", "overhang"]
+FaultKind = Literal["index", "tile", "slice", "division", "step", "assert", "lane", "overhang", "race"]
 
 ACQUIRING = ("acquire", "acq_rel", "seq_cst")
 RELEASING = ("release", "acq_rel", "seq_cst")
@@ -65,6 +65,13 @@ class Special(Pure):
     """A fact about the running thread or the launch, such as `threadIdx.x`."""
 
     name: str
+
+
+class SameArray(Pure):
+    """Whether a view's base, which may be that of several arrays, is now this address."""
+
+    base: Value
+    address: Value
 
 
 class CallCpp(Op):

@@ -15,6 +15,7 @@ from .cpp import Twin
 from .dependence import Dependence
 from .hardware import TensorMap, TmaCopy, WarpSpecialise
 from .scheduler import TileScheduler
+from .shadow import Shadow
 from .signature import Speculation
 from .types import Buffer, DeviceVariable, Dim3, DType, Number, Role, ceil_div
 from .values import Value, View
@@ -92,6 +93,8 @@ class Program:
     # The checks, the prints and the stops that a final program can report.
     sites: tuple[ops.Op, ...] = ()
     scheduler: TileScheduler | None = None
+    # For a checked launch.
+    shadow: Shadow | None = None
 
     @property
     def is_cpp(self) -> bool:
@@ -157,6 +160,7 @@ class Program:
         if self.opaque:
             return self.opaque.inputs
         given = operands(tuple(self.parameters.values())) + (self.scheduler.inputs if self.scheduler else ())
+        given += self.shadow.inputs if self.shadow else ()
         return tuple(dict.fromkeys(value for value in given if value.constant is None))
 
     @cached_property

@@ -179,7 +179,16 @@ class _Distributor(Rewriter):
 
     def scalar(self, op: ops.Op) -> None:
         """Every thread computes each scalar, and the first alone acts on it."""
-        if isinstance(op, ops.Atomic):
+        if (
+            isinstance(op, ops.Atomic)
+            and self.program.shadow
+            and op.access.view.base is self.program.shadow.words.base
+        ):
+            # Only a check uses what a claim finds. The other threads get zero, which passes it.
+            mask = self.b.both(op.access.mask, self.registers.is_primary(self.threads - 1))
+            self.b.region.append(claim := replace(op, access=replace(op.access, mask=mask)))
+            self.registers.own([claim], op.access.view.buffers, "the first thread")
+        elif isinstance(op, ops.Atomic):
             everywhere = coalesced((1,), self.threads)
             self.b.emit(ops.Pick, op.result, self.atomic(op, everywhere), (0,))
         elif isinstance(op, ops.Store | ops.Print):
@@ -366,7 +375,7 @@ class _Distributor(Rewriter):
     def atomic(self, op: ops.Atomic, layout: Layout) -> Value:
         """One of the threads that hold each element does it, and tells the others what it found."""
         b, registers = self.b, self.registers
-        order = op.order if self.orders_matter else "relaxed"
+        order = op.order if self.orders_matter or self.program.shadow else "relaxed"
         access = registers.scattered(
             op.access, layout, self.get, registers.is_primary(layout.replica_mask), self.widest_atomic(op)
         )

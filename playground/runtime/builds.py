@@ -28,6 +28,7 @@ from playground.ir.types import WARP_SIZE, Buffer, Dim3
 from playground.lowering import lower, plain_addresses
 from playground.lowering.arithmetic.approximation import approximate
 from playground.lowering.arithmetic.sums import fuse_sums
+from playground.lowering.claims import needs_wide_keys, with_claims
 from playground.lowering.final import finalise
 from playground.lowering.idle import idle_arithmetic, without_idle_ops
 from playground.lowering.mapping import map_pieces
@@ -39,6 +40,7 @@ from playground.lowering.scheduling.schedule import Variant
 from playground.lowering.scheduling.scheduler import schedule_blocks
 from playground.lowering.scheduling.survey import MainLoop, find_main_loop
 from playground.lowering.simt import lower_threads, with_lowered_loads
+from playground.safety.missing_tiles import skipping_missing_tiles
 from playground.safety.proof.assumptions import Assumptions
 from playground.safety.proof.bounds import guarantees_of
 from playground.safety.proof.tickets import with_negative_tickets_as_faults
@@ -61,6 +63,7 @@ class CompileOptions:
     cluster: int | None = None
     split: int | None = None
     checks: bool = True
+    require_proof: bool = False
     # The chip whose code is run or traced, if it is not the one at hand.
     arch: str | None = None
     compiler: str = "playground"
@@ -92,8 +95,12 @@ class Build:
     scheduled_source: Program | None = None
     _schedules: dict[Variant, Build] = field(default_factory=dict)
     _regroupings: dict[Regrouping, Build | None] = field(default_factory=dict)
-    # What was lowered, if that is not `source`: without idle checks and masks, or with aligned quotients.
+    # What was lowered, if that is not `source`: without idle checks and masks, with aligned quotients, or
+    # with the claims of a checked launch.
     trimmed: Program | None = None
+    idle_ops: frozenset[ops.Op] = frozenset()
+    aligned: AlignedQuotients = frozenset()
+    _checked: dict[Hashable, Build] = field(default_factory=dict)
 
     @property
     def traced(self) -> Program:
@@ -103,6 +110,20 @@ class Build:
         if (variant := self._variants.get(assumptions)) is None:
             variant = self._variants[assumptions] = replace(self, loaded={}, assumptions=assumptions)
         return variant
+
+    def checking(self, doubted: frozenset[ops.Op], blocks: int) -> Build:
+        """The build in which those accesses watch each other."""
+        assert self.block is not None
+        wide_keys = needs_wide_keys(self.source, doubted, self.block, blocks)
+        if (build := self._checked.get((doubted, wide_keys))) is None:
+            start, program = time.perf_counter(), with_claims(self.source, doubted, self.block, wide_keys)
+            program = _trimmed(program, self.idle_ops, self.aligned) or program
+            lowered, block = lower_for(program, self.options, self.target, self.block)
+            seconds = self.seconds + time.perf_counter() - start
+            build = self._checked[doubted, wide_keys] = Build(
+                self.source, lowered, self.options, self.target, block, seconds, trimmed=program
+            )
+        return build.assuming(self.assumptions) if self.assumptions else build
 
     def has_room_for(self, assumptions: Assumptions) -> bool:
         """Whether to make a variant for a launch's exact sizes. Each costs a proof, so they are rationed."""
@@ -138,7 +159,7 @@ class Build:
 
     @cached_property
     def elementwise(self) -> ElementwiseKernel | None:
-        return find_elementwise(self.source)
+        return None if self.lowered.shadow else find_elementwise(self.source)
 
     def regrouped(self, regrouping: Regrouping) -> Build | None:
         """None if the kernel cannot run like that."""
@@ -239,6 +260,11 @@ def built(
         ) from None
 
 
+def _trimmed(program: Program, idle_ops: frozenset[ops.Op], aligned: AlignedQuotients) -> Program | None:
+    trimmed = without_idle_ops(program, idle_ops) if idle_ops else None
+    return with_aligned_quotients(trimmed or program, aligned) if aligned else trimmed
+
+
 def lower_for(
     program: Program, options: CompileOptions, target: Target, block: Dim3 | None, has_room: bool = False
 ) -> tuple[Program, Dim3 | None]:
@@ -279,7 +305,7 @@ class Builds:
             with compiling(self.function.name, "reading the kernel"):
                 written = specialise.specialise(self.function, self.header, signature, self.dependencies)
                 ragged, whole = overhang.resolve(fuse_sums(with_negative_tickets_as_faults(written)))
-                mapped = {each: approximate(each) for each in {ragged, whole}}
+                mapped = {each: skipping_missing_tiles(approximate(each)) for each in {ragged, whole}}
                 mapped = {each: map_pieces(quick, band) if band else quick for each, quick in mapped.items()}
             program = self._programs[signature, band] = mapped[ragged]
             self.without_masks[program] = mapped[whole]
@@ -312,10 +338,9 @@ class Builds:
         if (build := self._builds.get(key)) is None:
             start = time.perf_counter()
             with compiling(program.name, "assigning the work to threads", self._seconds[program]):
-                trimmed = without_idle_ops(program, idle_ops) if idle_ops else None
-                trimmed = with_aligned_quotients(trimmed or program, aligned) if aligned else trimmed
+                trimmed = _trimmed(program, idle_ops, aligned)
                 lowered, block = lower_for(trimmed or program, options, target, block)
             seconds = self._seconds[program] + time.perf_counter() - start
             build = self._builds[key] = Build(program, lowered, options, target, block, seconds)
-            build.trimmed = trimmed
+            build.trimmed, build.idle_ops, build.aligned = trimmed, idle_ops, aligned
         return build

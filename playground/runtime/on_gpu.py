@@ -25,6 +25,7 @@ from .binding import Arguments
 from .gpu import Gpu
 from .gpu_faults import outlines, with_its_cause
 from .plan import Plan, require_resident
+from .shadows import WithShadow
 from .symbols import WithSymbols
 from .workspace import Workspace, shared_workspace
 
@@ -101,6 +102,9 @@ class Run:
             elif copy_outputs and buffer in program.written:
                 self.addresses[buffer] = self.duplicate(buffer)
         parameters, workspace = [], self._workspace(is_own=bool(status_address))
+        if program.shadow:
+            # Each launch fills it in.
+            workspace[program.shadow.words.base] = 0
         for value in program.inputs:
             if value in workspace:
                 parameters.append(np.uint64(workspace[value]))
@@ -128,8 +132,11 @@ class Run:
         self.shares_memory = bool(plan.build.symbols or (program.scheduler and program.scheduler.workspace))
         # Such arrays name no stream, since they follow CuPy's current one.
         self.has_cupy_memory = any(array.stream is None for array in self.arrays.values())
+        self._symbols: WithSymbols | None = None
         if plan.build.symbols:
-            self.function = WithSymbols(gpu, self.function, plan, self.addresses)
+            self.function = self._symbols = WithSymbols(gpu, self.function, plan, self.addresses)
+        if program.shadow:
+            self.function = WithShadow(gpu, self.function, plan, program.shadow)
 
     def _workspace(self, is_own: bool) -> dict[Value, int]:
         """The addresses that split-K needs, if any."""
@@ -144,9 +151,8 @@ class Run:
 
     def settle_symbols(self) -> None:
         """For a timing: fills the module's variables now, and no longer at each launch, as CUDA would."""
-        if isinstance(self.function, WithSymbols):
-            self.function.fill(self.gpu.stream)
-            self.function = self.function.kernel
+        if self._symbols:
+            self._symbols.settle(self.gpu.stream)
 
     def forget_arrays(self) -> None:
         """It can still be enqueued and watched, but keeps none of the user's memory alive."""

@@ -49,8 +49,9 @@ def changed_options(
         raise CompileError(f"cluster must be 1, 2 or 4, but is {cluster}")
     if split and split > MOST_PARTS:
         raise CompileError(f"split can be at most {MOST_PARTS}, but is {split}")
-    if chosen.checks not in (True, False):
-        raise CompileError(f"checks must be True or False, but is {chosen.checks!r}")
+    for name in ("checks", "require_proof"):
+        if (given := getattr(chosen, name)) not in (True, False):
+            raise CompileError(f"{name} must be True or False, but is {given!r}")
     _require_compiler(chosen, function)
     arch = chosen.arch and parse_target(chosen.arch).arch
     return replace(
@@ -61,6 +62,7 @@ def changed_options(
         split=split,
         arch=arch,
         checks=bool(chosen.checks),
+        require_proof=bool(chosen.require_proof),
     )
 
 

@@ -29,6 +29,7 @@ from .binding import Arguments
 from .builds import Build, Builds, CompileOptions
 from .regrouping import regroup
 from .scheduling import choose_schedule
+from .shadow_layout import shadow_numbers
 from .variables import add_variables
 
 # With fewer elements and threads than this, a launch is too short for its checks to matter.
@@ -181,7 +182,26 @@ class Plan:
         if self.schedule and (scheduler := self.build.lowered.scheduler):
             numbers = self.schedule.numbers()
             scalars |= {value: numbers[name] for name, value in scheduler.numbers.items()}
+        if shadow := self.build.lowered.shadow:
+            scalars |= shadow_numbers(shadow, self.geometry, self.arrays)
         return scalars
+
+    @property
+    def checked_lines(self) -> tuple[int, ...]:
+        shadow = self.build.lowered.shadow
+        return tuple(sorted({op.span.line for op in shadow.accesses})) if shadow else ()
+
+    def checking(self, doubted: frozenset[ops.Op]) -> Plan:
+        """The same launch, with those accesses watched as it runs."""
+        build = (self.build.unscheduled or self.build).checking(doubted, self.geometry.blocks)
+        build, schedule = with_schedule(build, build.target, self.arguments, self.geometry.grid)
+        assert build.block is not None
+        plan = replace(
+            self, build=build, geometry=replace(self.geometry, block=build.block), schedule=schedule
+        )
+        contracts.require_device_limits(build.lowered, plan.geometry, build.target)
+        plan.scalars  # noqa: B018  Raises if the shadow memory is too large.
+        return plan
 
     @property
     def written_torch_tensors(self) -> dict[str, Any]:

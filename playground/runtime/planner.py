@@ -101,7 +101,7 @@ class Planner(HoldsFunction):
     def _checked_plan(self, args: Any, kwargs: Any) -> tuple[Plan, Gpu | None]:
         plan, gpu = self._plan(args, kwargs)
         self._require_free(plan, args, kwargs)
-        proofs.require_safe(plan)
+        plan = proofs.require_safe(plan, on_a_gpu=gpu is not None)
         proofs.require_order(plan)
         if gpu is None:
             on_simulator.require_launchable(plan)

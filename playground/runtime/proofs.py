@@ -1,4 +1,4 @@
-"""Accepts a launch that is proved, and refuses any other: with a race, if the simulator can show one."""
+"""Accepts a launch that is proved or can be checked, and refuses any other: with a race, if one shows."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from playground.ir.program import Program
 from playground.ir.walk import walk
 from playground.lowering.simt import LOWERED_AWAY
 from playground.safety import order, reasons
+from playground.safety.proof.doubts import mistaken_barrier, obstacle_to_checks
 from playground.safety.proof.opt_outs import with_fewest_opt_outs
 from playground.safety.proof.prover import Attempt, prover_of
 from playground.safety.proof.refusals import unproved
@@ -41,24 +42,65 @@ _MOST_ELEMENTS_FOR_ALL_BLOCKS = 1 << 22
 
 # Attempts whose candidate races needed no proof, and did not show when they were simulated.
 _cleared: WeakSet[Attempt] = WeakSet()
+# Programs that have been accepted for a checked launch.
+_checked: WeakSet[Program] = WeakSet()
 
 
-def require_safe(plan: Plan) -> Attempt | None:
-    """Raises unless every output has one owner and nothing can race. None if there was nothing to prove."""
-    plan.require_single_owners()
+def _may_check(plan: Plan) -> bool:
+    return not plan.build.options.require_proof and plan.build.options.compiler == "playground"
+
+
+def attempt_for(plan: Plan) -> Attempt | None:
+    """None if there is nothing to prove."""
     prover = prover_of(plan.build.source)
-    if not prover.has_work:
-        return None
-    attempt = prover.attempt(plan.geometry, plan.scalars)
-    if attempt.is_clear or attempt in _cleared:
-        return attempt
-    if (race := _witness(plan, attempt)) is not None:
+    return prover.attempt(plan.geometry, plan.scalars, _may_check(plan)) if prover.has_work else None
+
+
+def require_safe(plan: Plan, on_a_gpu: bool = False) -> Plan:
+    """The plan to run, which is checked if the proof left doubts. Raises unless every output has one owner
+    and no race can go unseen."""
+    plan.require_single_owners()
+    program, attempt = plan.build.source, attempt_for(plan)
+    if attempt is None or attempt.is_clear or attempt in _cleared:
+        return plan
+    # A checked launch finds a race by itself. On a GPU that is far quicker than a search at every launch.
+    if on_a_gpu and program in _checked and not attempt.is_proved and (checked := _checking(plan, attempt)):
+        return checked
+    _require_no_witness(plan, _likeliest_blocks(plan, attempt))
+    if attempt.is_proved:
+        _cleared.add(attempt)
+        return plan
+    if checked := _checking(plan, attempt):
+        _checked.add(program)
+        return checked
+    _require_no_witness(plan, _all_blocks(plan))
+    raise unproved(program, attempt, _why_unchecked(plan, attempt))
+
+
+def _doubted(program: Program, attempt: Attempt) -> frozenset[ops.Op] | None:
+    return None if mistaken_barrier(program, attempt) else prover_of(program).doubted(attempt)
+
+
+def _checking(plan: Plan, attempt: Attempt) -> Plan | None:
+    program = plan.build.source
+    doubted = _doubted(program, attempt) if _may_check(plan) else None
+    return plan.checking(doubted) if doubted and not obstacle_to_checks(program, doubted) else None
+
+
+def _why_unchecked(plan: Plan, attempt: Attempt) -> str:
+    program, options = plan.build.source, plan.build.options
+    if not (doubted := _doubted(program, attempt)):
+        return ""
+    if obstacle := obstacle_to_checks(program, doubted):
+        return f"It cannot be checked as it runs either, since the checks do not follow {obstacle}."
+    option = "require_proof=True" if options.require_proof else f'compiler="{options.compiler}"'
+    return f"Without {option}, it would be checked as it runs."
+
+
+def _require_no_witness(plan: Plan, replays: Iterator[tuple[Program, list[range]]]) -> None:
+    if (race := _witness(plan, replays)) is not None:
         race.hint += ("\n" if "\n" in race.hint else " ") + "Nothing was launched."
         raise race.with_traceback(None)
-    if not attempt.is_proved:
-        raise unproved(prover.program, attempt)
-    _cleared.add(attempt)
-    return attempt
 
 
 def has_order_to_check(plan: Plan) -> bool:
@@ -83,9 +125,9 @@ def traceable(plan: Plan) -> Plan:
     return plan
 
 
-def _witness(plan: Plan, attempt: Attempt) -> RaceError | None:
+def _witness(plan: Plan, replays: Iterator[tuple[Program, list[range]]]) -> RaceError | None:
     tried, spent = [], Counter[Program]()
-    for program, blocks in _replays(plan, attempt):
+    for program, blocks in replays:
         if (program, blocks) in tried:
             continue
         tried.append((program, blocks))
@@ -117,7 +159,7 @@ def _with_its_fault(race: RaceError, outcome: Outcome) -> RaceError:
     return race
 
 
-def _replays(plan: Plan, attempt: Attempt) -> Iterator[tuple[Program, list[range]]]:
+def _likeliest_blocks(plan: Plan, attempt: Attempt) -> Iterator[tuple[Program, list[range]]]:
     """What to simulate, and in which blocks. The lowest come first, so that they are the ones named."""
     source, blocks = plan.build.source, plan.geometry.blocks
     elements = sum(array.span for array in plan.arrays.values())
@@ -129,8 +171,12 @@ def _replays(plan: Plan, attempt: Attempt) -> Iterator[tuple[Program, list[range
         for program in [*whole_kernel, *filter(None, [part])] if blocks > 2 else ():
             if max(open_candidate.blocks, default=0) > 1:
                 yield program, [range(block, block + 1) for block in open_candidate.blocks]
-    if whole_kernel and elements <= _MOST_ELEMENTS_FOR_ALL_BLOCKS:
-        yield source, [range(blocks)]
+
+
+def _all_blocks(plan: Plan) -> Iterator[tuple[Program, list[range]]]:
+    elements = sum(array.span for array in plan.arrays.values())
+    if elements <= _MOST_ELEMENTS_FOR_ALL_BLOCKS:
+        yield plan.build.source, [range(plan.geometry.blocks)]
 
 
 def _replay(plan: Plan, program: Program, blocks: list[range], limits: Limits) -> Outcome:
@@ -147,15 +193,23 @@ def _replay(plan: Plan, program: Program, blocks: list[range], limits: Limits) -
 
 
 def verdict(plan: Plan) -> Verdict:
-    program, attempt = plan.build.source, require_safe(plan)
+    """For a plan that `require_safe` gave."""
+    program, attempt, shadow = plan.build.source, attempt_for(plan), plan.build.lowered.shadow
+    doubted = shadow.accesses if shadow else ()
+    if doubted:
+        _require_no_witness(plan, _all_blocks(plan))
     written = program.opt_outs
     program, attempt = with_fewest_opt_outs(program, plan.geometry, plan.scalars) or (program, attempt)
     rows = []
     for name, view in program.arrays.items():
         role = program.role(view.buffers[0])
-        rows.append(Ownership(name, role, _OWNERS[role], reasons.reason_for(program, view.buffers[0])))
+        rows.append(
+            Ownership(name, role, _OWNERS[role], reasons.reason_for(program, view.buffers[0], doubted))
+        )
     rows += [
-        Ownership(buffer.name, "shared", "each block has its own", reasons.reason_for(program, buffer))
+        Ownership(
+            buffer.name, "shared", "each block has its own", reasons.reason_for(program, buffer, doubted)
+        )
         for buffer in program.declared_buffers
         if buffer.space == "shared"
     ]
@@ -178,5 +232,12 @@ def verdict(plan: Plan) -> Verdict:
     assumed = () if attempt is None else tuple(attempt.assumptions.describe(program))
     grid, block = plan.geometry.grid, plan.geometry.block
     return Verdict(
-        program.name, grid, block, tuple(rows), tuple(opt_outs), reasons.convergence_of(program), assumed
+        program.name,
+        grid,
+        block,
+        tuple(rows),
+        tuple(opt_outs),
+        reasons.convergence_of(program),
+        assumed,
+        list(plan.checked_lines),
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from playground.ir.types import Dim3
 
@@ -56,6 +56,8 @@ class Verdict(Displayable):
     convergence: str = ""
     # The proof covers any launch with this block shape for which all of these hold.
     assumptions: tuple[str, ...] = ()
+    # The lines of the accesses that are not proved, and so are watched as the kernel runs.
+    checked_lines: list[int] = field(default_factory=list, hash=False)
 
     @property
     def unsafe_lines(self) -> list[int]:
@@ -69,6 +71,9 @@ class Verdict(Displayable):
             for which in (True, False)
         )
         outcome = f"opted out with {needed}" if needed else "safe"
+        if self.checked_lines:
+            checked = f"checked as it runs at line {', '.join(map(str, self.checked_lines))}"
+            outcome = f"{outcome}; {checked}" if needed else checked
         if needless:
             outcome += f"; not needed: {needless}"
         return f"Verdict({self.kernel}({roles}), {outcome})"

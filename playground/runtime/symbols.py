@@ -15,7 +15,7 @@ class WithSymbols:
     """Is called like a CuPy kernel. The copies go on the launch's own stream, so a graph holds them too."""
 
     def __init__(self, gpu: Gpu, kernel: Any, plan: Plan, addresses: Mapping[Buffer, int]) -> None:
-        self._gpu, self.kernel = gpu, kernel
+        self._gpu, self._kernel = gpu, kernel
         # The target, the source and the bytes of each copy.
         self._before: list[tuple[int, int, int]] = []
         self._after: list[tuple[int, int, int]] = []
@@ -28,12 +28,14 @@ class WithSymbols:
     def __call__(
         self, grid: Any, block: Any, parameters: Any, shared_bytes: int, stream: Any, cooperative: bool
     ) -> None:
-        self.fill(stream or self._gpu.stream)
-        self.kernel(grid, block, parameters, shared_bytes, stream, cooperative)
+        self._copy(self._before, stream or self._gpu.stream)
+        self._kernel(grid, block, parameters, shared_bytes, stream, cooperative)
         self._copy(self._after, stream or self._gpu.stream)
 
-    def fill(self, stream: Any) -> None:
+    def settle(self, stream: Any) -> None:
+        """Fills the variables now, and copies no more."""
         self._copy(self._before, stream)
+        self._before, self._after = [], []
 
     def _copy(self, copies: list[tuple[int, int, int]], stream: Any) -> None:
         runtime = self._gpu.runtime

@@ -175,7 +175,7 @@ class _CheckedLaunch:
 
 
 def _assumed(plan: Plan) -> list[Assumptions]:
-    attempt = proofs.require_safe(plan)
+    attempt = proofs.attempt_for(plan)
     return [each for each in (plan.build.assumptions, attempt and attempt.assumptions) if each]
 
 

@@ -10,6 +10,8 @@ from .plan import Plan
 
 def proved_race_free(plan: Plan) -> bool:
     """Whether the proof ruled out every divergence, and every race that has not opted out."""
+    if plan.checked_lines:
+        return False
     prover = prover_of(plan.build.source)
     return not prover.has_work or prover.attempt(plan.geometry, plan.scalars).is_clear
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
+from playground.analysis.barriers import clock_of
 from playground.analysis.divergence import group_of
 from playground.diagnostics import listing
 from playground.ir import ops
@@ -9,7 +12,7 @@ from playground.ir.program import Program
 from playground.ir.types import Buffer, storage_of
 from playground.ir.walk import opt_out_of, view_of, writes
 
-from .proof.summary import clock_of
+from .proof.conflicts import can_conflict
 
 _BY_ROLE = {
     "Tensor": "nobody writes it",
@@ -18,7 +21,7 @@ _BY_ROLE = {
 }
 
 
-def reason_for(program: Program, buffer: Buffer) -> str:
+def reason_for(program: Program, buffer: Buffer, doubted: Collection[ops.Op] = ()) -> str:
     if buffer.space == "global" and (role := program.role(buffer)) != "Mut":
         return _BY_ROLE[role]
     if program.opaque:
@@ -30,6 +33,10 @@ def reason_for(program: Program, buffer: Buffer) -> str:
         for op in program.all_ops
         if (view := view_of(op)) and storage_of(buffer) in map(storage_of, view.buffers)
     ]
+    if checked := sorted(
+        {op.span.line for op in doubted if (view := view_of(op)) and buffer in view.buffers}
+    ):
+        return f"checked: its accesses at {_lines(checked)} are watched as the kernel runs"
     covered = [op for op in accesses if not opt_out_of(op)]
     if not any(map(writes, accesses)):
         return _BY_ROLE["Tensor"]
@@ -40,13 +47,18 @@ def reason_for(program: Program, buffer: Buffer) -> str:
     atomics = [op for op in accesses if isinstance(op, ops.Atomic)]
     if atomics == accesses:
         return "every access is atomic, with a scope that covers all who use the element"
+    if not can_conflict(program, accesses, buffer):
+        return "every access stores the same constant, and nobody reads it"
     lines = sorted({op.span.line for op in program.all_ops if clock_of(op)})
     party = program.span.language.block_word if program.track == "tile" else "thread"
     proved = f"proved: no {party} uses an element that another writes"
     if lines:
-        where = f"{'lines' if len(lines) > 1 else 'line'} {listing(lines)}"
-        proved += f", unless a barrier ({where}) lies between"
+        proved += f", unless a barrier ({_lines(lines)}) lies between"
     return f"{proved}, or both use atomics" if atomics else proved
+
+
+def _lines(lines: list[int]) -> str:
+    return f"{'lines' if len(lines) > 1 else 'line'} {listing(lines)}"
 
 
 def convergence_of(program: Program) -> str:

@@ -190,6 +190,11 @@ def _is_only_multiplied(m: Machine, op: ops.Load, memory: Memory) -> bool:
     return all(isinstance(user, ops.Mma) and user.result.dtype is f32 for user in users)
 
 
+@handles(ops.SameArray)
+def _same_array(m: Machine, op: ops.SameArray) -> None:
+    m[op.result] = m[op.base] == m[op.address]
+
+
 @handles(ops.Load)
 def _load_element(m: Machine, op: ops.Load) -> None:
     if op.access.view.buffers[0] not in m.simulation.watched and (rows := _whole_rows(m, op)):

@@ -66,6 +66,7 @@ class Cause:
             or self._overlapping_views()
             or self._narrow_scope()
             or self._unfenced_flag()
+            or self._barrier_of_one_block()
             or self._atomic_and_plain()
             or self._warp_synchronous()
             or self._lost_update()
@@ -174,6 +175,13 @@ class Cause:
             + ";\nand ".join(_fence_fix(gap, self._language) for gap in gaps)
             + ".",
         )
+
+    def _barrier_of_one_block(self) -> Words | None:
+        """A block's barrier lies between the two accesses, and was probably meant to hold back all blocks."""
+        first, second = sorted(map(self._place, self.race.accesses))
+        between = self.program.all_ops[first:second]
+        is_mistaken = self.track == "simt" and any(isinstance(op, ops.Barrier) for op in between)
+        return self._unordered_blocks() if is_mistaken else None
 
     def _atomic_and_plain(self) -> Words | None:
         if not any(isinstance(op, ops.Atomic) for op in self.race.accesses):

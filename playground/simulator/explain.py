@@ -5,22 +5,16 @@ from __future__ import annotations
 from playground.analysis.divergence import group_of
 from playground.diagnostics import KernelFault, Label, LaunchError, RaceError, Span, count_of, interruption
 from playground.ir import ops
+from playground.ir.collisions import verb_of
 from playground.ir.program import Program
-from playground.ir.walk import writes
 
 from .causes import Cause
-
-
-def _verb(op: ops.Op) -> str:
-    if isinstance(op, ops.Atomic):
-        return f"{'updates' if writes(op) else 'reads'} it atomically"
-    return "writes it" if writes(op) else "reads it"
 
 
 def race(cause: Cause) -> RaceError:
     message, hint = cause.words()
     labels = [
-        Label(op.span, f"{cause.geometry.name_thread(thread, cause.track)} {_verb(op)}")
+        Label(op.span, f"{cause.geometry.name_thread(thread, cause.track)} {verb_of(op)}")
         for op, thread in zip(cause.race.accesses, cause.race.threads, strict=True)
     ]
     if labels[0] == labels[1]:

@@ -14,7 +14,7 @@ from playground.ir import ops
 from playground.ir.faults import Geometry, Lookup, describe_fault, fields_of
 from playground.ir.program import Program
 from playground.ir.protocol import Subject
-from playground.ir.types import Array, Buffer, Number
+from playground.ir.types import Array, Buffer, Number, Shape
 from playground.ir.values import Value
 
 from .asynchrony import Asynchrony
@@ -224,6 +224,10 @@ class Machine:
 
         return number
 
+    @property
+    def given_shapes(self) -> dict[Buffer, Shape]:
+        return {buffer: each.given_shape for buffer, each in self.memories.items() if each.given_shape}
+
     def who(self, position: tuple[int, ...]) -> str:
         simulation = self.simulation
         return simulation.geometry.name_thread(int(self.chunk.ids[position[:2]]), simulation.program.track)
@@ -250,10 +254,9 @@ class Machine:
     ) -> None:
         """Notes that a check fails in the threads `where`, as it would on a GPU."""
         values_at = lookup or self.lookup
-        shapes = {buffer: each.given_shape for buffer, each in self.memories.items() if each.given_shape}
 
         def describe(at: tuple[int, ...]) -> KernelFault:
-            fault = describe_fault(check, values_at(at), self.who(at), shapes)
+            fault = describe_fault(check, values_at(at), self.who(at), self.given_shapes)
             accesses = (op for op in self.simulation.program.all_ops if isinstance(op, ops.MemoryOp))
             offsets = tuple(fields_of(check.message)[:1])
             op = next((op for op in accesses if op.span == check.span and op.access.indices == offsets), None)

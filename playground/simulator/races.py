@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from enum import Enum, auto
 
 import numpy as np
 
 from playground.ir import ops
+from playground.ir.conflicts import READ, WRITE, AccessKind, conflict, kind_of
 from playground.ir.types import Array
 from playground.ir.walk import writes
 
@@ -21,35 +21,6 @@ from .overlays import Overlay
 _TIME_SHIFT = 32
 _THREAD_MASK = (1 << _TIME_SHIFT) - 1
 _MOST_DEFERRED = 128
-
-
-class Kind(Enum):
-    WRITE = auto()
-    READ = auto()
-    ATOMIC = auto()
-    ATOMIC_READ = auto()
-    BLOCK_ATOMIC = auto()
-    BLOCK_ATOMIC_READ = auto()
-
-
-_PLAIN = (Kind.WRITE, Kind.READ)
-_READS = (Kind.READ, Kind.ATOMIC_READ, Kind.BLOCK_ATOMIC_READ)
-_NARROW = (Kind.BLOCK_ATOMIC, Kind.BLOCK_ATOMIC_READ)
-# Two atomics conflict only across blocks, and then only if the scope of one is too narrow.
-_CONFLICTS = {
-    kind: tuple(
-        other for other in Kind if not {kind, other} <= set(_READS) and {kind, other} & {*_PLAIN, *_NARROW}
-    )
-    for kind in Kind
-}
-
-
-def _kind(op: ops.Op, storage: Storage) -> Kind:
-    if not isinstance(op, ops.Atomic):
-        return Kind.WRITE if writes(op) else Kind.READ
-    if op.scope == "block" and storage.space == "global":
-        return Kind.BLOCK_ATOMIC if writes(op) else Kind.BLOCK_ATOMIC_READ
-    return Kind.ATOMIC if writes(op) else Kind.ATOMIC_READ
 
 
 @dataclass(frozen=True)
@@ -89,7 +60,7 @@ class Race:
 class _ShadowSlots:
     """The earlier accesses of one kind to each location.
 
-    For writes, one slot keeps the last. For the other kinds, two slots keep the lowest and the highest
+    For plain writes, one slot keeps the last. For the other kinds, two slots keep the lowest and the highest
     thread: if any two users lie in different warps or blocks then so do these two, so a later writer
     conflicts with one. With arrive-and-wait barriers, two more keep those from before the last arrival."""
 
@@ -99,7 +70,7 @@ class _ShadowSlots:
 
 @dataclass
 class _Shadow:
-    histories: dict[Kind, _ShadowSlots] = field(default_factory=dict)
+    histories: dict[AccessKind, _ShadowSlots] = field(default_factory=dict)
     # Reads of shared memory are recorded only if a write follows before the next barrier.
     deferred: list[tuple[Touch, int]] = field(default_factory=list)
     overlay: Overlay | None = None
@@ -124,11 +95,13 @@ class RaceDetector:
         }
 
     def observe_new_rows(
-        self, op: ops.Op, storage: Storage, starts: Array, length: int, chunk: Chunk
+        self, op: ops.Store, storage: Storage, starts: Array, length: int, chunk: Chunk
     ) -> bool:
         """Takes a store of whole rows of a global array, unless some of those may have been used before."""
         shadow = self._shadows.setdefault(storage, _Shadow())
-        if shadow.histories or (np.diff(np.sort(starts, axis=None)) < length).any():
+        if shadow.histories or op.value.constant is not None:
+            return False
+        if (np.diff(np.sort(starts, axis=None)) < length).any():
             return False
         if shadow.covered is None:
             shadow.covered = np.zeros(storage.units, bool)
@@ -142,7 +115,7 @@ class RaceDetector:
     def observe(self, touch: Touch) -> None:
         storage, ordering = touch.memory.storage, self._ordering
         shadow = self._shadows.get(storage) or self._shadows.setdefault(storage, _Shadow())
-        kind, now = _kind(touch.op, storage), ordering.tick(touch.op)
+        kind, now = kind_of(ordering.program, touch.op, touch.memory.buffer), ordering.tick(touch.op)
         settled = ordering.settled if storage.space == "shared" else ordering.grid_barrier
         self._record_deferred_rows(shadow, touch)
         if touch.memory.buffer in self._overlaid:
@@ -152,32 +125,37 @@ class RaceDetector:
                 self._report(Race(ordering, when, thread, touch, unit))
         if shadow.deferred and shadow.deferred[-1][1] < settled:
             shadow.deferred.clear()
-        if kind is not Kind.READ or len(shadow.deferred) >= _MOST_DEFERRED:
+        if kind != READ or len(shadow.deferred) >= _MOST_DEFERRED:
             for read, when in shadow.deferred:
-                self._record(shadow, Kind.READ, read, when, settled)
+                self._record(shadow, READ, read, when, settled)
             shadow.deferred.clear()
-        for other in _CONFLICTS[kind]:
-            history = shadow.histories.get(other)
-            if history is not None and history.latest > settled:
-                self._check(history, touch, settled, kind not in _PLAIN and other not in _PLAIN)
+        # Writes come first, since they make the clearest witness.
+        for other, history in sorted(shadow.histories.items(), key=lambda item: item[0] != WRITE):
+            if history.latest > settled and conflict(kind, other):
+                self._check(history, touch, settled, not conflict(kind, other, same_block=True))
         # Recording a read takes the block's last arrival into account, so then it cannot be put off.
         at_once = ordering.has_arrivals and touch.memory.buffer in ordering.program.written
-        if kind is Kind.READ and storage.space == "shared" and not at_once:
+        if kind == READ and storage.space == "shared" and not at_once:
             shadow.deferred.append((touch, now))
             return
-        if kind is Kind.WRITE and touch.shape and self._record_if_distinct(shadow, touch, now):
+        if kind == WRITE and touch.shape and self._record_if_distinct(shadow, touch, now):
             return
         history = self._record(shadow, kind, touch, now, settled)
-        if kind in _CONFLICTS[kind]:
+        if conflict(kind, kind):
             # The threads of this very op may collide with each other.
-            self._check(history, touch, now - 1, kind is Kind.BLOCK_ATOMIC)
-        if isinstance(touch.op, ops.Store) and touch.shape and ordering.program.stage == "tile":
+            self._check(history, touch, now - 1, not conflict(kind, kind, same_block=True))
+        if (
+            kind == WRITE
+            and isinstance(touch.op, ops.Store)
+            and touch.shape
+            and ordering.program.stage == "tile"
+        ):
             self._check_duplicates(touch, now)
 
     def _record_deferred_rows(self, shadow: _Shadow, touch: Touch) -> None:
         while shadow.deferred_rows:
             starts, length, entries = shadow.deferred_rows.pop()
-            history = self._history(shadow, Kind.WRITE, touch)
+            history = self._history(shadow, WRITE, touch)
             rows_of(history.slots[0], length)[starts] = entries
             history.latest = max(history.latest, int(entries.max()) >> _TIME_SHIFT)
 
@@ -191,7 +169,7 @@ class RaceDetector:
 
     def _record_if_distinct(self, shadow: _Shadow, touch: Touch, now: int) -> bool:
         """The quick way for a store whose locations all differ, so that it cannot collide with itself."""
-        history, units = self._history(shadow, Kind.WRITE, touch), touch.units
+        history, units = self._history(shadow, WRITE, touch), touch.units
         (slot,) = history.slots
         if not (units[1:] > units[:-1]).all():
             slot[units] = numbers = np.arange(units.size)
@@ -200,15 +178,17 @@ class RaceDetector:
         slot[units], history.latest = touch.unit_threads + (now << _TIME_SHIFT), now
         return True
 
-    def _history(self, shadow: _Shadow, kind: Kind, touch: Touch) -> _ShadowSlots:
+    def _history(self, shadow: _Shadow, kind: AccessKind, touch: Touch) -> _ShadowSlots:
         if kind not in shadow.histories:
-            count = 1 if kind is Kind.WRITE else 4 if self._ordering.has_arrivals else 2
+            count = 1 if kind == WRITE else 4 if self._ordering.has_arrivals else 2
             shadow.histories[kind] = _ShadowSlots(
                 list(np.zeros((count, touch.memory.storage.units), np.int64))
             )
         return shadow.histories[kind]
 
-    def _record(self, shadow: _Shadow, kind: Kind, touch: Touch, when: int, settled: int) -> _ShadowSlots:
+    def _record(
+        self, shadow: _Shadow, kind: AccessKind, touch: Touch, when: int, settled: int
+    ) -> _ShadowSlots:
         history = self._history(shadow, kind, touch)
         units, threads, block_threads = touch.units, touch.unit_threads, touch.chunk.block_threads
         entries = threads + (when << _TIME_SHIFT)
@@ -220,7 +200,7 @@ class RaceDetector:
             older[units[aged]], slot[units[aged]] = old[aged], 0
         for slot, direction in zip(history.slots, (-1, 1), strict=False):
             chosen: Array | slice = slice(None)
-            if kind is not Kind.WRITE and history.latest > settled:
+            if kind != WRITE and history.latest > settled:
                 old = slot[units]
                 old_threads = old & _THREAD_MASK
                 chosen = (old >> _TIME_SHIFT <= settled) | ((threads - old_threads) * direction >= 0)

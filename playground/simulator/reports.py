@@ -11,12 +11,13 @@ from functools import partial
 import numpy as np
 
 from playground.ir import ops, reports
+from playground.ir.collisions import describe_collision
 from playground.ir.faults import MOST_PRINTED_LINES, Lookup, format_message
 from playground.ir.numerics import unsigned
 from playground.ir.types import Shape
 from playground.ir.values import Message, Value
 
-from .lanes import both, element_at
+from .lanes import both, element_at, first_true
 from .machine import Machine, handles
 
 
@@ -36,7 +37,14 @@ def _check(m: Machine, op: ops.Check) -> None:
 def _record_fault(m: Machine, op: reports.RecordFault) -> None:
     check = m.simulation.program.sites[op.site - 1]
     assert isinstance(check, ops.Check)
-    m.fail(check, both(m.active, ~m[op.condition]), partial(_received, m, check.message, op.details))
+    where, lookup = both(m.active, ~m[op.condition]), partial(_received, m, check.message, op.details)
+    if check.kind != "race":
+        m.fail(check, where, lookup)
+    elif where.any():
+        simulation = m.simulation
+        raise describe_collision(
+            simulation.program, check, lookup(first_true(where)), simulation.geometry, m.given_shapes
+        )
 
 
 def _print_lines(m: Machine, message: Message, lookup: Callable[[Shape], Lookup]) -> None:

@@ -125,6 +125,9 @@ def simulate(
     block = (1, 1, 1) if program.stage == "tile" else program.launched_block(geometry.block)
     geometry = replace(geometry, grid=program.launched_grid(geometry.grid, scalars), block=block)
     arrays = {**arrays, **split_k.workspace(program, scalars)}
+    if program.shadow:
+        words = program.shadow.words
+        arrays[words.buffers[0]] = GlobalArray(np.zeros(int(scalars[words.shape[0]]), words.dtype.numpy), 0)
     return _SimulatedLaunch(program, geometry, arrays, scalars, recorder, limits, progress).run(blocks)
 
 
@@ -142,6 +145,10 @@ def _watched(program: Program, thorough: bool) -> frozenset[Buffer]:
     """Owned outputs cannot race, but the compiler's own code for them is checked when it is run."""
     shared = {buffer for buffer in program.declared_buffers if buffer.space == "shared"}
     written = {buffer for buffer in program.written if buffer.space == "global"}
+    if program.shadow:
+        # Those are left to the program's own claims, as on a GPU.
+        claimed = {part.buffer for part in program.shadow.parts} | set(program.shadow.words.buffers)
+        shared, written = shared - claimed, written - claimed
     return frozenset(shared | {buffer for buffer in written if thorough or program.role(buffer) == "Mut"})
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from dataclasses import replace
 
 import numpy as np
 
@@ -28,11 +29,13 @@ def measure(plan: Plan, gpu: Gpu | None, simulate: bool = True, in_a_row: int = 
     name, build = plan.header.name, plan.build
     if gpu is None:
         samples = _simulator_samples(plan) if simulate else []
-        return Timing(name, "sim", SIMULATOR, tuple(samples), count_work(plan), None, build.seconds)
+        timing = Timing(name, "sim", SIMULATOR, tuple(samples), count_work(plan), None, build.seconds)
+        return replace(timing, checked_lines=plan.checked_lines)
     samples, copy_seconds = _gpu_samples(gpu, plan, in_a_row)
     work = count_work(plan)
     ceilings = measure_ceilings(gpu, work.operations)
-    return Timing(name, "gpu", gpu.name, tuple(samples), work, ceilings, build.seconds, copy_seconds)
+    timing = Timing(name, "gpu", gpu.name, tuple(samples), work, ceilings, build.seconds, copy_seconds)
+    return replace(timing, checked_lines=plan.checked_lines)
 
 
 def _gpu_samples(gpu: Gpu, plan: Plan, in_a_row: int) -> tuple[list[float], float]:

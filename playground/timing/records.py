@@ -90,7 +90,8 @@ def _decoded(item: Any, hint: Any, place: str) -> Any:
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
         require(isinstance(item, dict), "an object")
         hints, prefix = typing.get_type_hints(hint), f"{place}." if place else ""
-        names = [field.name for field in dataclasses.fields(hint)]
+        fields = dataclasses.fields(hint)
+        names = [field.name for field in fields if field.name in item or not field.metadata.get("optional")]
         for name in (name for name in names if name not in item):
             raise DamageError(f"{prefix}{name} is missing")
         return hint(**{name: _decoded(item[name], hints[name], prefix + name) for name in names})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import statistics
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from operator import add
 from typing import Any, Literal
@@ -37,6 +37,8 @@ class Timing(Measurement):
     copy_seconds: float = 0.0
     # 0 for another library's callable, which is credited with the work of the kernel beside it.
     launches: int = 1
+    # The lines whose accesses were checked for races as they ran. The samples include those checks.
+    checked_lines: tuple[int, ...] = field(default=(), metadata={"optional": True})
 
     def __post_init__(self) -> None:
         if self.backend != "sim" and not self.samples:
@@ -120,6 +122,8 @@ class Timing(Measurement):
 
     def __repr__(self) -> str:
         caveat = ", simulator time and not GPU time" if self.modelled else ""
+        if self.checked_lines:
+            caveat += ", including the checks for races"
         return f"Timing({self.kernel}, backend={self.backend!r}{caveat})"
 
 
@@ -187,6 +191,7 @@ def in_sequence(name: str, timings: Sequence[Timing]) -> Timing:
         sum({each.compile_seconds for each in timings}),
         sum(each.copy_seconds for each in timings),
         len(timings),
+        tuple(sorted({line for each in timings for line in each.checked_lines})),
     )
 
 

@@ -22,8 +22,9 @@ def launch_html(launch: Launch) -> str:
 
 
 def verdict_html(verdict: Verdict) -> str:
-    is_checked = not any(each.is_needed for each in verdict.opt_outs)
-    conclusion = "cannot race" if is_checked else "may be launched, but not all of it is checked"
+    conclusion = "is checked for races as it runs" if verdict.checked_lines else "cannot race"
+    if any(each.is_needed for each in verdict.opt_outs):
+        conclusion = "may be launched, but not all of it is checked"
     parts = [f"{code(verdict.kernel)}, as {geometry(verdict.grid, verdict.block)}, <b>{conclusion}</b>."]
     if verdict.arguments:
         owners = (

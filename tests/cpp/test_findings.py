@@ -164,10 +164,10 @@ BUGS = {
         anywhere=False,
     ),
     "beyond the proof": Bug(
-        "«z[(int)x[i]]» = 1;",
+        "if (x[i] >= 0) «__syncthreads()»;",
         pg.UnprovedError,
         ("the contents of x", "`#pragma unsafe`"),
-        ("z[(int)x[i]] = 1;", "#pragma unsafe\n{ z[(int)x[i]] = 1; }"),
+        ("if (x[i] >= 0) __syncthreads();", "#pragma unsafe\n{ if (x[i] >= 0) __syncthreads(); }"),
     ),
 }
 
@@ -221,9 +221,12 @@ def test_an_overflow_whose_result_is_not_used_is_no_fault(sim):
 @pytest.mark.parametrize(
     ("source", "line"),
     [
-        (source_of("#pragma unsafe\n#pragma unroll\nfor (int j = 0; j < 1; j++) z[(int)x[i + j]] = 1;"), 4),
-        ("#pragma unsafe  // x is a permutation\n" + source_of("z[(int)x[i]] = 1;"), 2),
-        ("#pragma unsafe\n__device__ void put(float* p) { *p = 1; }\n" + source_of("put(z + (int)x[i]);"), 2),
+        (source_of("#pragma unsafe\n#pragma unroll\nfor (int j = 0; j < 1; j++) z[(int)x[i + j]] = i;"), 4),
+        ("#pragma unsafe  // x is a permutation\n" + source_of("z[(int)x[i]] = i;"), 2),
+        (
+            "#pragma unsafe\n__device__ void put(float* p) { *p += 1; }\n" + source_of("put(z + (int)x[i]);"),
+            2,
+        ),
     ],
 )
 def test_the_pragma_covers_a_statement_or_a_function(source, line, sim):
@@ -240,7 +243,7 @@ def test_the_pragma_covers_nothing_more(sim):
 
 
 def test_a_whole_cell_or_string_can_opt_out(sim):
-    source = source_of("z[(int)x[i]] = 1;")
+    source = source_of("z[(int)x[i]] = i;")
     for kernel in (simt(source, unsafe=True), pg.cpp(source, unsafe=True).k):
         assert kernel[2, 64].check(*arguments()).unsafe_lines == [1]
 

@@ -158,7 +158,7 @@ IDIOMS = {
     "a flat index that is taken apart": (
         "int rows, int columns",
         f"""for (long i = {GLOBAL}; i < (long)rows * columns; i += gridDim.x * blockDim.x)
-        y[i % columns * rows + i / columns] = 1;""",
+        y[i % columns * rows + i / columns] = blockDim.z;""",
         (132, 256),
         [ROWS, COLUMNS],
         ("* rows +", "* (rows - 1) +"),
@@ -168,7 +168,7 @@ IDIOMS = {
 
 def check(parameters, body, launch, numbers):
     k = pg.cpp(f"__global__ void k(float* y, {parameters}) {{\n{body}\n}}").k
-    return k[launch].check(np.zeros(1 << 22, "f4"), *numbers)
+    return k.options(require_proof=True)[launch].check(np.zeros(1 << 22, "f4"), *numbers)
 
 
 @pytest.mark.parametrize("name", IDIOMS)

@@ -185,7 +185,11 @@ FAILURES = {
         ("        syncthreads()\n        earlier", "        earlier"),
         "safety: no barrier between them",
     ),
-    "unshuffle": ("safety: UnprovedError", ("x[inverse[i]]", "x[order[i]]"), "values: which belongs in out["),
+    "unshuffle": (
+        "safety: can only be checked",
+        ("x[inverse[i]]", "x[order[i]]"),
+        "values: which belongs in out[",
+    ),
     "matmul_half": (
         "values: makes it inf",
         ("mma(left, right, total)", "total + (left @ right).astype(f32)"),

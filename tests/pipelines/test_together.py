@@ -74,7 +74,7 @@ def test_threads_that_read_different_stages_get_different_values(sim):
         pipe.copy(0)
         pipe.copy(1)
         a, b = pipe.wait(), pipe.wait()
-        out[(a if threadIdx.x else b)[0] + threadIdx.x] = 1
+        out[(a if threadIdx.x else b)[0] + threadIdx.x] = threadIdx.x
     """
     with refusal(pg.RaceError, "two threads write out[4]"):
         simt(source)[1, 8](np.zeros(16), np.arange(8))

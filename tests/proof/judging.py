@@ -19,7 +19,7 @@ LIMITS = Limits(loop_iterations=2000, work=3e8)
 
 @dataclass(frozen=True)
 class Judgement:
-    # "proved", "witness" or "unproved".
+    # "proved", "witness", or "unproved" for a launch that is checked or refused.
     verdict: str
     # "racy", "safe", or "endless" if the simulator saw no race but did not finish.
     seen: str
@@ -35,8 +35,7 @@ def judge(kernel, args):
     """The simulator's results are left in `args`. Raises any other error that the launch has."""
     with pg.use("sim"):
         try:
-            kernel.check(*args)
-            verdict = "proved"
+            verdict = "unproved" if kernel.check(*args).checked_lines else "proved"
         except pg.RaceError:
             verdict = "witness"
         except pg.UnprovedError:

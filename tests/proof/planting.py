@@ -26,7 +26,7 @@ _HOLDS = {
 _STRAY = "if {one}: seen += x[i64(t) - 0x10000000000]\n"
 _BUGS = {
     "simt": [
-        *[_STRAY + "if {one} or {two}: planted[0] = 1"] * 4,
+        *[_STRAY + "if {one} or {two}: planted[0] = planted.size"] * 4,
         _STRAY + "if {one}: syncthreads()",
         _STRAY + "if not {one}: syncwarp()",
     ],

@@ -35,7 +35,7 @@ def carried(loop, update, ending):
 )
 def test_a_variable_that_a_loop_shuffles_is_another_lanes(loop, update, index, sim):
     with refusal(pg.RaceError, "two threads write"):
-        carried(loop, update, f"out[{index}] = 1").check(np.zeros(9000), 3)
+        carried(loop, update, f"out[{index}] = out.size").check(np.zeros(9000), 3)
 
 
 @pytest.mark.parametrize("loop", LOOPS)
@@ -47,7 +47,7 @@ def test_a_barrier_diverges_on_a_variable_that_a_loop_shuffles(loop, sim):
 
 @pytest.mark.parametrize("loop", LOOPS[:2])
 def test_a_short_loop_that_rotates_its_lanes_is_proved(loop, sim):
-    kernel = carried(loop, "v = shfl_sync(-1, v, t + 1)", "out[v] = 1")
+    kernel = carried(loop, "v = shfl_sync(-1, v, t + 1)", "out[v] = out.size")
     assert kernel.check(np.zeros(32), 3).unsafe_lines == []
 
 
@@ -72,7 +72,7 @@ def test_a_tile_that_a_loop_rearranges_has_other_elements(moved, sim):
             at = first = arange(16).reshape((4, 4))
             for j in range(n):
                 at = {moved}
-            scatter(out, at + 16 * bid(0) * (at == first), 1)
+            scatter(out, at + 16 * bid(0) * (at == first), n)
     """)[2]
     with refusal(pg.RaceError):
         kernel.check(np.zeros(32), 99)

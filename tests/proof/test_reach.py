@@ -18,7 +18,7 @@ PAIRS = {
         for j in range(4):
             at[j] = grid(1) + j * {}
         for j in range(4):
-            out[at[j]] = 1
+            out[at[j]] = out.size
         """,
         "gridsize(1)",
         "blockDim.x",
@@ -41,7 +41,7 @@ PAIRS = {
         for j in range(1, {}):
             if x[(first + j) % 1001] > x[(first + best) % 1001]:
                 best = j
-        out[first + best] = 1
+        out[first + best] = out.size
         """,
         "7",
         "12",
@@ -62,7 +62,7 @@ PAIRS = {
         """
         i = grid(1)
         for j in range(i + {}):
-            out[i * (i - 1) // 2 + j] = 1
+            out[i * (i - 1) // 2 + j] = out.size
         """,
         "0",
         "1",
@@ -71,14 +71,18 @@ PAIRS = {
         """
         i = grid(1)
         for j in range(i + {}, 96):
-            out[96 * i - i * (i + 1) // 2 + j - i] = 1
+            out[96 * i - i * (i + 1) // 2 + j - i] = out.size
         """,
         "1",
         "0",
     ),
-    "a row from a float division": ("\n        out[int(grid(1) / {}) * 8 + grid(1) % 8] = 1", "8", "9"),
-    "a constant table": ("\n        out[grid(1) // 4 * 4 + {}[grid(1) % 4]] = 1", "ORDER", "REPEATS"),
-    "reversed bits": ("\n        out[brev(u32(grid(1))) >> {}] = 1", "25", "26"),
+    "a row from a float division": (
+        "\n        out[int(grid(1) / {}) * 8 + grid(1) % 8] = out.size",
+        "8",
+        "9",
+    ),
+    "a constant table": ("\n        out[grid(1) // 4 * 4 + {}[grid(1) % 4]] = out.size", "ORDER", "REPEATS"),
+    "reversed bits": ("\n        out[brev(u32(grid(1))) >> {}] = out.size", "25", "26"),
 }
 
 
@@ -92,16 +96,16 @@ def test_a_kernel_is_proved_and_its_racy_twin_is_not(body, safe, racy, sim):
 
 
 ROLLED = {
-    "a run": ("out[i * {} + k] = 1", 40, 39),
-    "a run whose last is not evenly spaced": ("out[i * 41 + (k if k < 39 else {})] = 1", 40, 41),
+    "a run": ("out[i * {} + k] = out.size", 40, 39),
+    "a run whose last is not evenly spaced": ("out[i * 41 + (k if k < 39 else {})] = out.size", 40, 41),
     "a run whose guards keep the threads apart": (
-        "if i % 3 * 40 + k < {}: out[i // 3 * 90 + i % 3 * 40 + k] = 1",
+        "if i % 3 * 40 + k < {}: out[i // 3 * 90 + i % 3 * 40 + k] = out.size",
         90,
         91,
     ),
-    "a run of which one is guarded otherwise": ("if i == 0 or k == {}: out[k] = 1", 40, 17),
-    "rows and columns": ("out[(i // 8 * 5 + k // 8) * 64 + i % 8 * {} + k % 8] = 1", 8, 7),
-    "a step that is an argument": ("out[i + k * (gridsize(1) - {})] = 1", 0, 1),
+    "a run of which one is guarded otherwise": ("if i == 0 or k == {}: out[k] = out.size", 40, 17),
+    "rows and columns": ("out[(i // 8 * 5 + k // 8) * 64 + i % 8 * {} + k % 8] = out.size", 8, 7),
+    "a step that is an argument": ("out[i + k * (gridsize(1) - {})] = out.size", 0, 1),
     "a run that is read": ("out[i * 41 + k] = out[i * 41 + k + {}]", 1, 2),
 }
 
@@ -119,9 +123,9 @@ def test_one_view_given_many_times_hides_no_race_in_a_loop_that_swaps_arrays(sim
         def k(a, b, c, d, iterations):
             old, new = shared.array(1, f32), shared.array(1, f32)
             for iteration in range(iterations):
-                a[0] = 1
+                a[0] = iteration
                 old, new = new, old
-                old[0] = 1
+                old[0] = iteration
     """)
     with refusal(pg.RaceError):
         kernel[1, 2].check(*[np.zeros(1)] * 4, 5)
@@ -130,8 +134,8 @@ def test_one_view_given_many_times_hides_no_race_in_a_loop_that_swaps_arrays(sim
 @pytest.mark.parametrize(
     "source",
     [
-        "if t < 16: out[shfl_sync(0xFFFF, t, t + {})] = 1",
-        "if t >= 16: return\n out[shfl_sync(-1, t, t + {})] = 1",
+        "if t < 16: out[shfl_sync(0xFFFF, t, t + {})] = out.size",
+        "if t >= 16: return\n out[shfl_sync(-1, t, t + {})] = out.size",
     ],
 )
 def test_a_shuffle_from_a_lane_that_takes_no_part_could_be_anything(source, sim):
@@ -149,14 +153,14 @@ def test_a_lane_that_returned_in_an_earlier_iteration_takes_no_part(sim):
                 if iteration == 0 and t >= 16:
                     return
                 if iteration == 1:
-                    out[shfl_sync(-1, t, t + 16)] = 1
+                    out[shfl_sync(-1, t, t + 16)] = out.size
     """)
     with refusal(pg.UnprovedError, "a lane that might take no part"):
         kernel[1, 32].check(np.zeros(32))
 
 
 def test_a_race_that_a_stray_read_causes_names_that_read(sim):
-    kernel = simt("def k(out, order):\n at = order[grid(1)]\n out[at] = 1")
+    kernel = simt("def k(out, order):\n at = order[grid(1)]\n out[at] = out.size")
     with refusal(pg.RaceError, "two threads write out[0]", "First fix line 3", "order[100] is out of range"):
         kernel[1, 128].check(np.zeros(100), np.arange(100))
 
@@ -192,5 +196,5 @@ def test_an_index_that_cannot_be_followed_is_proved_within_the_slice_that_the_me
 def test_a_flag_that_any_thread_may_set_is_told_to_use_an_atomic(sim):
     source = "def k(found, x):\n if x[grid(1)] > 0:\n  {}"
     with refusal(pg.UnprovedError, "the contents of x", "the same elements", "atomic.store"):
-        simt(source.format("found[0] = 1"))[1, 8].check(np.zeros(1), np.zeros(8))
+        simt(source.format("found[0] = x.size"))[1, 8].check(np.zeros(1), np.zeros(8))
     simt(source.format("atomic.store(found, 0, 1)"))[1, 8].check(np.zeros(1), np.zeros(8))

@@ -10,7 +10,7 @@ from support import distinct, run, simt, tile
 
 RACY_BUGS = [bug for bug in BUGS if bug.error in (pg.RaceWarning, pg.RaceError)]
 LOCKED = """while atomic.cas(x, 0, 0, 1, order="acquire"): pass
-«out[0]» = 1
+«out[0]» = out.size
 atomic.store(x, 0, 0, order="release")"""
 REVERSE = """
     def reverse(out, x):
@@ -68,7 +68,7 @@ def test_a_second_barrier_is_needed_only_if_the_loop_runs_twice(sim):
 
 @pytest.mark.parametrize("size", [300_000, 100_000_000])
 def test_the_witness_is_the_lowest_pair_of_blocks_wherever_they_are(size, sim):
-    kernel = simt("def k(out, n):\n out[grid(1) % n] = 1")
+    kernel = simt("def k(out, n):\n out[grid(1) % n] = out.size")
     with refusal(pg.RaceError, "out[0]", "thread 0 of block 0", f"thread 0 of block {size // 250}"):
         kernel[size // 200, 250](np.empty(size, "i1"), size)
 
@@ -88,7 +88,7 @@ def test_a_race_after_a_long_computation_on_large_arrays_has_a_witness(sim):
 
 
 def test_a_race_by_overflow_alone_is_found(sim):
-    source = "def k(out, step):\n out[{}(grid(1)) * step // step] = 1"
+    source = "def k(out, step):\n out[{}(grid(1)) * step // step] = out.size"
     simt(source.format("i64"))[40, 128](np.zeros(5120), 1 << 20)
     with refusal(pg.RaceError, "out[0]", "thread 0 of block 0", "thread 0 of block 32", "overflow"):
         simt(source.format("i32"))[40, 128](np.zeros(5120), 1 << 20)
@@ -120,7 +120,7 @@ def test_the_same_view_twice_is_proved_as_one_array(backend):
 
 
 def test_a_scatter_races_if_these_indices_collide_and_is_unproved_if_not(backend):
-    source = "def k(out, order):\n i = grid(1)\n at = order[i]\n «out[at]» = 1"
+    source = "def k(out, order):\n i = grid(1)\n at = order[i]\n «out[at]» = out.size"
     kernel, out = marked_kernel("simt", source)[2, 4], np.zeros(8)
     with refusal(pg.RaceError, "out[2]", "thread 2 of block 0", "thread 3 of block 1"):
         kernel(out, np.array([0, 1, 2, 3, 4, 5, 6, 2]))
@@ -134,10 +134,10 @@ def test_a_scatter_races_if_these_indices_collide_and_is_unproved_if_not(backend
     ("body", "words"),
     [
         (
-            "at = grid(1)\nfor j in range(x.size * 9):\n at = (at * 5 + 1) % 64\n«out[at]» = 1",
+            "at = grid(1)\nfor j in range(x.size * 9):\n at = (at * 5 + 1) % 64\n«out[at]» = out.size",
             ["how the loop changes at"],
         ),
-        ("«out[int(exp(f32(grid(1)) * 0)) * grid(1)]» = 1", ["floating-point"]),
+        ("«out[int(exp(f32(grid(1)) * 0)) * grid(1)]» = out.size", ["floating-point"]),
         ("if x[grid(1)] >= 0:\n «syncthreads()»", ["this barrier", "the contents of x", "syncthreads_or"]),
         ("if x[grid(1)] >= 0:\n «shfl_sync(-1, 1, 0)»", ["this warp operation", "any_sync"]),
         (LOCKED, ["locks, flags or fences"]),
@@ -164,13 +164,13 @@ def test_an_unproved_launch_names_the_reason_and_runs_under_unsafe(body, words, 
 )
 def test_numbers_from_a_counter_are_distinct_only_if_it_always_goes_up(ticket, error, sim):
     arguments = np.zeros(64), np.zeros(2, "i4")
-    simt("def k(out, counts):\n out[atomic.add(counts, 0, 1)] = 1")[2, 32].check(*arguments)
+    simt("def k(out, counts):\n out[atomic.add(counts, 0, 1)] = out.size")[2, 32].check(*arguments)
     with refusal(error):
-        simt(f"def k(out, counts):\n out[{ticket}] = 1")[2, 32].check(*arguments)
+        simt(f"def k(out, counts):\n out[{ticket}] = out.size")[2, 32].check(*arguments)
 
 
 def test_two_blocks_that_store_one_tile_race(backend):
-    kernel = tile("def k(out):\n store(out, (bid(0) // 2,), ones((8,), f32))")
+    kernel = tile("def k(out):\n store(out, (bid(0) // 2,), full((8,), bid(0), f32))")
     kernel[1](np.zeros(32, "f4"))
     with refusal(pg.RaceError, "two blocks write out[0]", "block 0", "block 1"):
         kernel[4](np.zeros(32, "f4"))

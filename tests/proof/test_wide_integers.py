@@ -74,7 +74,7 @@ def test_a_loop_that_tests_after_its_step_may_still_wrap(dtype, step, sim):
             at = {dtype}(threadIdx.x)
             while True:
                 if at < 0:
-                    out[0] = 1
+                    out[0] = out.size
                     break
                 at += {step}
                 if at >= {step + 64}:

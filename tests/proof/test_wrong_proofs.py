@@ -9,12 +9,17 @@ from playground.safety.proof.prover import Prover
 from support import simt, tile
 
 RACY = {
-    "a race": (simt, "def k(out):\n out[threadIdx.x // 2] = 1", (1, 8), "two threads write out[0]"),
+    "a race": (simt, "def k(out):\n out[threadIdx.x // 2] = out.size", (1, 8), "two threads write out[0]"),
     "a divergent barrier": (simt, "def k(out):\n if threadIdx.x < 3: syncthreads()", (1, 8), "divergent"),
-    "a race between tiles": (tile, "def k(out):\n store(out, 0, ones(4))", 2, "two blocks write out[0]"),
+    "a race between tiles": (
+        tile,
+        "def k(out):\n store(out, 0, ones(4) * bid(0))",
+        2,
+        "two blocks write out[0]",
+    ),
     "a race beside an opt-out": (
         simt,
-        "def k(out):\n with unsafe():\n  out[7] = 1\n out[0] = 1",
+        "def k(out):\n with unsafe():\n  out[7] = 1\n out[0] = out.size",
         (1, 8),
         "two threads write out[0]",
     ),

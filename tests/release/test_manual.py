@@ -13,6 +13,10 @@ HEAD, *SECTIONS = re.split(
 RELEASED = dict(zip(SECTIONS[::2], SECTIONS[1::2], strict=True))
 # The upgrade steps. A tile of 48 was the example of one that is refused, and is now allowed.
 RELEASED["docs/tuning.md"] = RELEASED["docs/tuning.md"].replace("(64, 128), 48]", "(64, 128), 50]")
+# A scatter was the example of a launch that is refused as unproved, and is now checked.
+RELEASED["docs/safety.md"] = RELEASED["docs/safety.md"].replace(
+    "UnprovedError\nscatter[", "UnprovedError\nscatter.options(require_proof=True)["
+)
 
 
 @pytest.mark.parametrize("page", RELEASED)

@@ -174,9 +174,9 @@ def test_no_other_role_shares_its_array(parameters):
 
 
 @pytest.mark.parametrize("annotation", [": Mut", ""])
-def test_a_write_that_cannot_be_proved_is_refused(annotation):
-    source = f"def k(out{annotation}, order):\n i = grid(1)\n «out[order[i]]» = 1"
-    kernel, out = marked_kernel("simt", source)[1, 4], np.zeros(4)
+def test_a_write_that_cannot_be_proved_is_refused_if_a_proof_is_required(annotation):
+    source = f"def k(out{annotation}, order):\n i = grid(1)\n «out[order[i]]» = i + 1"
+    kernel, out = marked_kernel("simt", source).options(require_proof=True)[1, 4], np.zeros(4)
     for verb in (kernel, kernel.check, kernel.time):
         with refusal(
             pg.UnprovedError, "with unsafe():", "%%simt --unsafe", "Nothing was launched", at=source
@@ -191,11 +191,10 @@ def test_opting_out_covers_only_what_is_inside():
         def k(a, b, order):
             i = grid(1)
             with unsafe():
-                a[order[i]] = 1
-            «b[order[i]]» = 1
+                a[order[i]] = i
+            b[order[i]] = i
     """
-    with refusal(pg.UnprovedError, at=source):
-        marked_kernel("simt", source)[1, 4](np.zeros(4), np.zeros(4), np.arange(4))
+    assert simt(source)[1, 4].check(np.zeros(4), np.zeros(4), np.arange(4)).checked_lines == [6]
 
 
 def test_check_lists_each_opt_out_and_bounds_checks_stay(backend):
@@ -216,7 +215,7 @@ def test_check_lists_each_opt_out_and_bounds_checks_stay(backend):
 
 
 def test_the_simulator_warns_of_a_race_that_opted_out_and_finishes():
-    kernel = unsafe_simt("def k(a):\n a[0] = 1\n a[1 + grid(1)] = 2")[1, 2]
+    kernel = unsafe_simt("def k(a):\n a[0] = blockDim.y\n a[1 + grid(1)] = 2")[1, 2]
     a = np.zeros(3)
     assert kernel.check(a).unsafe_lines == [1]
     with pytest.warns(pg.RaceWarning, match=r"two threads write a\[0\]"):

@@ -105,7 +105,7 @@ def test_a_trace_lists_every_finding(sim):
 def test_a_race_between_distant_blocks_is_found(sim):
     kernel = unsafe_simt("""
         def k(out):
-            out[grid(1) % 199_999] = 1
+            out[grid(1) % 199_999] = threadIdx.x
     """)
     with pytest.warns(pg.RaceWarning, match=r"(?s)out\[0\].*thread 0 of block 0.*thread 199 of block 999"):
         kernel[1000, 200](np.zeros(200_000, "i1"))

@@ -51,7 +51,7 @@ class Oracle:
     def access(self, guard, kind, array, index):
         statement = {
             "read": f"seen += {array}[{index}]",
-            "write": f"{array}[{index}] = 1",
+            "write": f"{array}[{index}] = t",
             "device add": f"atomic.add({array}, {index}, 1)",
             "block add": f"atomic.add({array}, {index}, 1, scope='block')",
             "device read": f"atomic.load({array}, {index})",

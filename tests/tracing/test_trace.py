@@ -107,7 +107,7 @@ def test_requests_count_warps_that_have_an_active_thread():
 
 def test_races_and_faults_are_findings():
     a = np.zeros(4)
-    trace = unsafe_simt("def k(a):\n i = grid(1)\n a[i // 2] = 1\n v = 1 // (3 - i)\n a[3] = v")[1, 4].trace(
+    trace = unsafe_simt("def k(a):\n i = grid(1)\n a[i // 2] = i\n v = 1 // (3 - i)\n a[3] = v")[1, 4].trace(
         a
     )
     assert {(type(f), f.line) for f in trace.findings} >= {(pg.RaceError, 4), (pg.KernelFault, 5)}

@@ -292,7 +292,7 @@ def test_an_unproved_launch_is_told_tritons_opt_out():
         "n, B", "order, n, B"
     )
     arguments = np.zeros(1000, "f4"), distinct(1000), np.arange(1000, dtype="i4"), 1000, 128
-    hint = refusal(pg.UnprovedError, (kernel(source)[(8,)], arguments)).hint
+    hint = refusal(pg.UnprovedError, (kernel(source).options(require_proof=True)[(8,)], arguments)).hint
     assert "%%tile --unsafe" in hint
     assert_doubles((kernel(source, unsafe=True)[(8,)], arguments))
     assert_doubles(

@@ -29,11 +29,11 @@ STORES = {
     "masked": """
     rows, columns = i * B + tl.arange(0, B), j * B + tl.arange(0, B)
     inside = (rows[:, None] < M) & (columns[None, :] < N)
-    tl.store(c + rows[:, None] * c_m + columns[None, :] * c_n, 1, inside)
+    tl.store(c + rows[:, None] * c_m + columns[None, :] * c_n, M, inside)
 """,
     "block pointer": """
     block = tl.make_block_ptr(c, (M, N), (c_m, c_n), (i * B, j * B), (B, B), (1, 0))
-    tl.store(block, tl.full((B, B), 1, tl.int8), boundary_check=(0, 1))
+    tl.store(block, tl.full((B, B), M, tl.int8), boundary_check=(0, 1))
 """,
     "advancing, in place": """
     columns = j * B + tl.arange(0, B)

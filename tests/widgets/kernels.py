@@ -34,7 +34,7 @@ def copy_first(c: Disjoint[f32], a: Tensor[f32], count: i32):
 def scatter(out: Mut[f32], places: Tensor[i32]):
     i = index_1d()
     with unsafe():
-        out[places[i]] = 1.0
+        out[places[i]] = i + 1
 
 
 def add_trace(shape, tile):

@@ -14,7 +14,7 @@ from playground.ir.types import DType, boolean
 
 from ..floats import EXACT_ON_FLOATS
 from . import calls
-from .bits import bitwise
+from .bits import bitwise, reversed_bits
 from .logic import all_of, any_of, between, by_cases, choice, eq, le, lt, ne, negate, table, truth
 from .paths import PathCondition
 from .terms import ONE, ZERO, Term, constant, maximum, minimum
@@ -122,6 +122,8 @@ def _on_integers(name: str, operands: list[Term], source: DType, result: DType, 
             return path.wrapped(a // b + rounded_away, result)
         case "and" | "or" | "xor":
             return bitwise(name, a, b)
+        case "brev" if a.low >= 0:
+            return path.wrapped(reversed_bits(a, source.bits), result)
         case "not":
             return -a + int(result.lowest + result.highest)
         case "shl":

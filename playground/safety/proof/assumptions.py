@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -76,14 +76,22 @@ def _numbers(
 
 
 def exactly(
-    program: Program, inputs: Sequence[Value], geometry: Geometry, scalars: Mapping[Value, Number]
+    program: Program,
+    inputs: Sequence[Value],
+    geometry: Geometry,
+    scalars: Mapping[Value, Number],
+    but_for: Container[Quantity] = (),
 ) -> Assumptions:
+    """Of the integers in `but_for`, it assumes only the signs and magnitudes."""
     numbers = _numbers(inputs, geometry, scalars)
     return Assumptions(
         _block(program, geometry),
         geometry.shared_bytes,
         tuple((quantity, 1, position) for position, quantity in enumerate(numbers)),
-        tuple(Interval(number, number) for number in numbers.values()),
+        tuple(
+            _near(each, number) if each in but_for else Interval(number, number)
+            for each, number in numbers.items()
+        ),
     )
 
 
@@ -121,6 +129,12 @@ def _class_of(number: int) -> Interval:
         return Interval(number, number)
     cap = next(cap for cap in _CAPS if abs(number) <= cap)
     return Interval(2, cap) if number > 0 else Interval(-cap, -1)
+
+
+def _near(quantity: Quantity, number: int) -> Interval:
+    assert isinstance(quantity, Value)
+    (low, high), limits = _class_of(number), bounds_of(quantity.dtype)
+    return Interval(max(low, limits.low), min(high, limits.high))
 
 
 def _block(program: Program, geometry: Geometry) -> Dim3:

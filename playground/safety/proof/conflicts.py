@@ -10,7 +10,9 @@ from functools import cache
 from itertools import chain, combinations_with_replacement, product
 from typing import TypeVar
 
+from playground.analysis.barriers import Clock
 from playground.ir import ops
+from playground.ir.conflicts import conflict, kind_of
 from playground.ir.program import Program
 from playground.ir.types import Buffer, storage_of
 from playground.ir.walk import opt_out_of, view_of, writes
@@ -20,7 +22,7 @@ from .candidates import CandidateRace, Kind
 from .logic import FALSE, TRUE, all_equal, all_of, any_of, between, conjuncts, eq, implies, le, ne, negate
 from .rewriting import Substitution
 from .rolling import Bundle, rolled
-from .summary import PEER, Clock, Other, Summary, SymbolicAccess
+from .summary import PEER, Other, Summary, SymbolicAccess
 from .terms import ZERO, Term, parts, subterms
 from .tickets import distinct_tickets, is_ever_reset
 
@@ -34,11 +36,7 @@ def contested_accesses(program: Program) -> list[ops.Op]:
         for buffer in view.buffers if (view := view_of(op)) and not opt_out_of(op) else ():
             if _is_unowned(program, buffer):
                 by_storage[storage_of(buffer)].append(op)
-    contested = [
-        group
-        for storage, group in by_storage.items()
-        if any(map(writes, group)) and not all(_is_atomic_enough(op, storage) for op in group)
-    ]
+    contested = [group for storage, group in by_storage.items() if can_conflict(program, group, storage)]
     return list(dict.fromkeys(op for group in contested for op in group))
 
 
@@ -46,14 +44,13 @@ def _is_unowned(program: Program, buffer: Buffer) -> bool:
     return buffer.space == "shared" or (buffer.space == "global" and program.role(buffer) == "Mut")
 
 
-def _is_atomic_enough(op: ops.Op, storage: Buffer | None) -> bool:
-    is_global = storage is not None and storage.space == "global"
-    return isinstance(op, ops.Atomic) and not (is_global and op.scope == "block")
+def can_conflict(program: Program, accesses: list[ops.Op], storage: Buffer | None) -> bool:
+    kinds = {kind_of(program, op, storage or view.buffers[0]) for op in accesses if (view := view_of(op))}
+    return any(conflict(*pair) for pair in combinations_with_replacement(kinds, 2))
 
 
-def _conflict(a: SymbolicAccess, b: SymbolicAccess, same_block: bool) -> bool:
-    is_atomic = all(_is_atomic_enough(use.op, None if same_block else use.buffer) for use in (a, b))
-    return (writes(a.op) or writes(b.op)) and not is_atomic
+def _conflict(program: Program, a: SymbolicAccess, b: SymbolicAccess, same_block: bool) -> bool:
+    return conflict(kind_of(program, a.op, a.buffer), kind_of(program, b.op, b.buffer), same_block)
 
 
 def _clock_between(other: Other) -> Clock:
@@ -125,7 +122,7 @@ class Conflicts:
         if not any(writes(use.op) for use in chain(ours.uses, theirs.uses)):
             return
         pairs = _pairs(ours.uses, theirs.uses)
-        conflicting = (pair for pair in pairs if _conflict(*pair, other.same_block))
+        conflicting = (pair for pair in pairs if _conflict(self.program, *pair, other.same_block))
         if (pair := next(conflicting, None)) is None:
             return
         apart = all_of([self._unordered(a, b, other), other.is_distinct])
@@ -142,7 +139,7 @@ class Conflicts:
 
     def _duplicates(self, uses: list[SymbolicAccess]) -> Iterator[CandidateRace]:
         for use in uses:
-            if isinstance(use.op, ops.Store):
+            if isinstance(use.op, ops.Store) and _conflict(self.program, use, use, same_block=True):
                 same_iteration = all_equal(
                     use.iterations, [self.near(iteration) for iteration in use.iterations]
                 )

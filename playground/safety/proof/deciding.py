@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from . import enumeration
+from .bit_vectors import BitVectorScript, suits_bit_vectors
 from .logic import FALSE, TRUE, all_of, between, conjuncts
 from .rewriting import Substitution
 from .smt import Script, is_beyond_z3
@@ -67,6 +68,8 @@ class Decider:
 
     def _work_out(self, formula: Term) -> Answer:
         if enumeration.rules_out(formula):
+            return Answer.IMPOSSIBLE
+        if suits_bit_vectors(formula) and self._ask_in_bits(formula) is Answer.IMPOSSIBLE:
             return Answer.IMPOSSIBLE
         if formula.has("position") and not formula.has("input"):
             outlined = outline(formula)
@@ -129,6 +132,11 @@ class Decider:
     def _ask(self, formula: Term) -> Answer:
         self.steps_left -= _STEPS_OF_A_TERM * sum(1 for _ in subterms(formula))
         return self._check(self._solver(Script(formula))) if self.steps_left > 0 else Answer.UNDECIDED
+
+    def _ask_in_bits(self, formula: Term) -> Answer:
+        solver = self._z3.SolverFor("QF_BV", self._context)
+        solver.from_string(BitVectorScript(formula).text())
+        return self._check(solver)
 
     def _check(self, solver: Any) -> Answer:
         if self.steps_left <= 0:

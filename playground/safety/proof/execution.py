@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
+from playground.analysis.barriers import clock_of
 from playground.analysis.uniformity import Uniformity
 from playground.ir import ops
 from playground.ir.arrays import access_shape
@@ -20,7 +21,7 @@ from .loops import run_loop
 from .paths import PathCondition
 from .slicing import ProofSlice
 from .state import State, merge
-from .summary import PEER, Summary, SymbolicAccess, SyncPoint, clock_of
+from .summary import PEER, Summary, SymbolicAccess, SyncPoint
 from .terms import ONE, ZERO, Term, TermSymbol, combine, constant, unknown
 from .thread import SymbolicThread
 from .values import names_lane, positions

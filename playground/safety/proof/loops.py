@@ -68,6 +68,8 @@ class _SymbolicLoop:
             ):
                 self.last_iteration = iterations
                 return self._unrolled()
+            if isinstance(self.op, ops.Loop):
+                recurrences.limit_by_tests()
             forms, self.last_iteration = recurrences.forms, recurrences.last_iteration
         return self._rolled(forms)
 

@@ -10,7 +10,7 @@ from playground.analysis.intervals import Interval
 from playground.ir.types import DType
 from playground.ir.values import Value
 
-from .logic import FALSE, all_of, choice, le, lt, table
+from .logic import FALSE, all_of, choice, conjuncts, le, lt, table
 from .paths import PathCondition
 from .rewriting import Substitution, total
 from .state import Slot, State
@@ -25,6 +25,7 @@ Guess = Callable[[Slot, str, Interval | None], Form]
 _LONGEST_ORBIT = 72
 _LONGEST_SYMBOLIC_ORBIT = 4
 _MOST_REPLACEMENTS = 6
+_ITERATIONS_TO_TRY = tuple(1 << bits for bits in range(7, 35, 3))
 
 
 def _without_wrap(term: Term, modulus: int, depth: int = 8) -> Term:
@@ -71,6 +72,18 @@ class Recurrences:
                 self.forms[slot] = self._replacing(slot) or self._anything(slot)
                 if not self.repeat.held[slot].has("data", "guess"):
                     self.irregular.append(slot)
+
+    def limit_by_tests(self) -> None:
+        """A test such as `k * step < n` would hold again once the product wraps round. If it surely fails in
+        some iteration before that, no thread gets so far."""
+        tests = all_of(test for each in self._decisions for test in conjuncts(each) if not test.has("data"))
+        solved = Substitution({self.before[s]: self.forms[s](self.iteration) for s in self._needs(tests)})
+        goes_on = solved(tests)
+        for iteration in _ITERATIONS_TO_TRY if self._changes(goes_on) else ():
+            if iteration >= self.last_iteration:
+                return
+            if Substitution({self.iteration: constant(iteration)})(goes_on) is FALSE:
+                self.last_iteration = iteration
 
     def iterations_to_end(self, most: int) -> int | None:
         """The last iteration that any thread can start, if that is among the first `most`."""

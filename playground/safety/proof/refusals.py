@@ -12,6 +12,7 @@ from playground.ir.walk import place_of, view_of, writes
 
 from .candidates import CandidateRace
 from .deciding import Answer
+from .doubts import crosses_a_block_barrier, mistaken_barrier
 from .prover import Attempt, OpenCandidate
 from .terms import Kind, Term
 
@@ -20,15 +21,18 @@ _TOO_LARGE = (
 )
 
 
-def unproved(program: Program, attempt: Attempt) -> UnprovedError:
-    open_candidate = next((each for each in attempt.open_candidates if each.candidate.needs_proof), None)
+def unproved(program: Program, attempt: Attempt, why_unchecked: str) -> UnprovedError:
+    open_candidate = mistaken_barrier(program, attempt) or next(
+        (each for each in attempt.open_candidates if each.candidate.needs_proof), None
+    )
     if open_candidate is not None:
-        return _RefusalMessage(program, attempt, open_candidate).error()
+        return _RefusalMessage(program, attempt, open_candidate).error(why_unchecked)
     assert attempt.gave_up_at is not None
     return UnprovedError(
         f"{program.name} is not proved free of races",
         Label(attempt.gave_up_at.span, "the first thing that needs a proof"),
         hint=f"{_TOO_LARGE}\nUse loops in place of repeated lines, or split the kernel.\n"
+        + (f"{why_unchecked}\n" if why_unchecked else "")
         + _opt_out(program, attempt.gave_up_at.span),
     )
 
@@ -52,7 +56,7 @@ class _RefusalMessage:
         self.span = self.candidate.ops[0].span
         self.party = self.span.language.block_word if program.track == "tile" else "thread"
 
-    def error(self) -> UnprovedError:
+    def error(self, why_unchecked: str) -> UnprovedError:
         is_access = self.candidate.kind in ("race", "duplicate")
         message, labels = self._about_accesses() if is_access else self._about_sync_point()
         reason, cause = self._reason()
@@ -61,6 +65,7 @@ class _RefusalMessage:
         lines = [
             reason,
             advice,
+            "" if "locks" in reason else why_unchecked,
             _opt_out(self.program, self.span) if self._can_opt_out() else "Nothing was launched.",
         ]
         return UnprovedError(message, *labels, hint="\n".join(filter(None, lines)))
@@ -140,6 +145,13 @@ class _RefusalMessage:
         atomic = f"{language.atomic_add} or {language.atomic_store}"
         if self.party == "block":
             atomic = "atomic_add or atomic_xchg"
+        if crosses_a_block_barrier(self.program, self.candidate):
+            return (
+                f"{language.block_barrier} waits only for its own block. If all blocks must wait, "
+                f"call {language.grid_barrier}, or split the work into two launches."
+            )
+        if self.program.has(ops.Atomic):
+            return self._advice_beside_atomics()
         addresses, keeps = (
             self.candidate.addresses,
             f"If each {self.party} keeps to its own part of {buffer.name}",
@@ -159,6 +171,15 @@ class _RefusalMessage:
             example = language.own_slice.format(buffer.name)
             return f"{keeps}, take that part first, as in {example}, and index only that."
         return ""
+
+    def _advice_beside_atomics(self) -> str:
+        """Telling this kernel's author to use atomics would not help."""
+        if self._hands_over():
+            barrier = f", or call {self.span.language.grid_barrier}" if self.program.track == "simt" else ""
+            return f"To hand data from one block to another, split the work into two launches{barrier}."
+        if any(isinstance(op, ops.Atomic) for op in self.candidate.ops):
+            return "Make both accesses atomic, or put them in separate launches."
+        return f"Give each {self.party} elements that no other uses, whatever the arrays hold."
 
     def _advice_on_sync_point(self) -> str:
         if self.candidate.kind == "short warp":

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from playground.analysis.barriers import clock_of
 from playground.diagnostics import Span
 from playground.ir import ops
 from playground.ir.program import Program
@@ -16,7 +17,6 @@ from playground.ir.walk import place_of, result_of, substitute, view_of
 from .candidates import CandidateRace
 from .conflicts import contested_accesses
 from .slicing import ProofSlice, slice_for
-from .summary import clock_of
 
 
 def replayable_slice(program: Program, candidate: CandidateRace) -> Program | None:
@@ -63,7 +63,16 @@ def _as_program(program: Program, chosen: Sequence[ops.Op], barriers: Sequence[o
         is_there = value in part.needed or value.constant is not None or isinstance(value, Address)
         return value if is_there else constant(0, value.dtype, value.shape)
 
+    def without_data(op: ops.Op) -> ops.Region:
+        new = substitute(op, stand_in)
+        is_store = isinstance(op, ops.Store | ops.StoreTile) and op.value.constant is None
+        if not (is_store and isinstance(new, ops.Store | ops.StoreTile)):
+            return [new]
+        # Stores of one constant would not race.
+        copy = ops.Elementwise(Value(new.value.type), "cast", (new.value,), span=op.span)
+        return [copy, replace(new, value=copy.result)]
+
     # An error's hint lists the indices that the kernel never reads, so keep all those that it does read.
     ids = [replace(op, result=Value(op.result.type)) for op in program.all_ops if isinstance(op, ops.Special)]
-    body = rewrite(only(program.body, part.kept), lambda op: [substitute(op, stand_in)])
+    body = rewrite(only(program.body, part.kept), without_data)
     return replace(program, body=[*ids, *body])

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from playground.analysis.barriers import Clock
 from playground.ir import ops
 from playground.ir.values import Value
 
 from .logic import FALSE, all_of, any_of, choice, negate
 from .paths import PathCondition
-from .summary import Clock
 from .terms import Term
 
 Slot = Value | Clock

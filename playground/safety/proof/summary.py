@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
 
+from playground.analysis.barriers import Clock
 from playground.ir import ops
 from playground.ir.types import WARP_SIZE, Buffer
 from playground.ir.values import Value
@@ -15,25 +15,6 @@ from .assumptions import Assumptions
 from .logic import all_equal, all_of, lt, negate
 from .rewriting import Substitution, twin
 from .terms import Term, TermSymbol, combine, subterms, unknown
-
-# A clock counts the barriers of one kind that a thread has passed. If no barrier diverges, two accesses with
-# equal counts have no such barrier between them. "warp" counts only the barriers shared with `PEER`.
-Clock = Literal["grid", "block", "warp"] | tuple[type[ops.Op], ops.SplitBarrier]
-
-
-def clock_of(op: ops.Op) -> Clock | None:
-    """The count that an op advances, if it orders memory."""
-    match op:
-        case ops.Barrier() | ops.BarrierVote() | ops.Collective(group="block"):
-            return "block"
-        case ops.GridBarrier():
-            return "grid"
-        case ops.WarpBarrier():
-            return "warp"
-        case ops.BarrierArrive() | ops.BarrierWait():
-            return type(op), op.barrier
-    return None
-
 
 # The lane of the thread that this one is compared with.
 PEER = unknown(TermSymbol("thread", "peer"), (0, WARP_SIZE - 1))

@@ -5,13 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
+from playground.analysis.barriers import clock_of
 from playground.ir import ops
 
 from .assumptions import Assumptions
 from .budget import spend
 from .slicing import ProofSlice
 from .state import OpenJump, Slot, State
-from .summary import Bypass, Summary, ThreadPlace, clock_of
+from .summary import Bypass, Summary, ThreadPlace
 from .terms import Term
 from .values import Values
 

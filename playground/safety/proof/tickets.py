@@ -10,6 +10,7 @@ from dataclasses import replace
 from playground.analysis.slices import data_slice
 from playground.ir import ops
 from playground.ir.program import Program
+from playground.ir.rewriting import rewrite
 from playground.ir.types import Buffer
 from playground.ir.values import Value
 from playground.ir.walk import operands, opt_out_of, view_of
@@ -40,7 +41,7 @@ def with_negative_tickets_as_faults(program: Program) -> Program:
     The program stops asking whether such an index may be negative, and its bounds check refuses one that is.
     """
     tickets = {op.result for op in program.all_ops if isinstance(op, ops.Atomic) and _adds(op)}
-    if not (tickets and program.speculations):
+    if not (tickets and (program.speculations or program.slips)):
         return program
     accesses = (op.access for op in program.all_ops if isinstance(op, ops.Load | ops.Store))
     places = (at for at in accesses if not (at.unsafe or program.written.isdisjoint(at.view.buffers)))
@@ -54,7 +55,14 @@ def with_negative_tickets_as_faults(program: Program) -> Program:
         for value, speculation in program.speculations.items()
         if not (speculation.claim == "is not negative" and is_ticket(value))
     }
-    return replace(program, speculations=kept)
+
+    def as_written(op: ops.Op) -> ops.Region:
+        """A subscript counts all its indices from the end if one may be negative, as a bucket's may."""
+        if isinstance(op, ops.Elementwise) and program.slips.get(op.result) == "negative index":
+            return [replace(op, name="cast", operands=op.operands[2:]) if is_ticket(op.operands[2]) else op]
+        return [op]
+
+    return replace(program, speculations=kept, body=rewrite(program.body, as_written))
 
 
 def ticket_takers(part: ProofSlice) -> list[ops.Atomic]:

@@ -143,6 +143,8 @@ def caveats(timings: Sequence[Timing]) -> list[str]:
     note = f"{', '.join(uncounted)} could not be counted, so its bytes are the sizes of its arrays."
     is_sampled = any(t.modelled and t.work and t.work.basis == "sampled" for t in timings)
     notes = [note] if uncounted else []
+    if checked := dict.fromkeys(t.kernel for t in timings if t.checked_lines):
+        notes.append(f"The time of {', '.join(checked)} includes the checks for races.")
     return [*notes, "Counted from a sample of blocks and loop iterations."] if is_sampled else notes
 
 

@@ -94,7 +94,7 @@ BUGS = [
     Bug(
         14,
         "wrap_to_one_element",
-        "out[(i32(threadIdx.x) << 27) >> 27 & 63] = 1",
+        "out[(i32(threadIdx.x) << 27) >> 27 & 63] = blockDim.y",
         [("i32(", "i64(")],
         np.ones_like,
         [3, 3],

@@ -252,7 +252,7 @@ BUGS = [
     Bug(
         7,
         "local_index",
-        "out[threadIdx.x] = 1",
+        "out[threadIdx.x] = blockDim.y",
         [("threadIdx.x", "grid(1)")],
         np.ones_like,
         [3, 3],
