@@ -38,6 +38,9 @@ class Language:
     # The subject and the verb of "... across blocks".
     global_index: str = "grid(1) and grid(2) count"
     warp_index: str = "warpid"
+    # What comes before the name of a tile function, such as `where`.
+    tile_prefix: str = ""
+    make_constant: str = "Use a literal, a constant of the cell or the notebook, or a Const[int] parameter."
     atomic_add: str
     atomic_add_example: str
     atomic_load: str
@@ -94,6 +97,11 @@ TRITON = replace(
     workers="programs",
     guard="Mask the access, as in mask=offsets < n",
     opt_out="",
+    tile_prefix="tl.",
+    make_constant=(
+        "Declare the parameter or the variable as a constant, as in BLOCK: tl.constexpr.\n"
+        "For a length that varies, pass BLOCK=triton.next_power_of_2(n), and mask with offsets < n."
+    ),
     atomic_add="tl.atomic_add",
     atomic_add_example="tl.atomic_add(pointers, values)",
     atomic_store="tl.atomic_xchg",

@@ -155,7 +155,20 @@ class TritonKernel(Kernel):
     @property
     def best_config(self) -> Any:
         """The configuration that `@triton.autotune` gave the latest launch."""
-        return next((each.best_config for each in self._decorators if isinstance(each, Autotune)), None)
+        return self._of_autotune("best_config")
+
+    @property
+    def configs(self) -> Any:
+        """Those that `@triton.autotune` chooses among."""
+        return self._of_autotune("configs")
+
+    @property
+    def cache(self) -> Any:
+        """The configuration that `@triton.autotune` chose for each key. Clear it to search again."""
+        return self._of_autotune("cache")
+
+    def _of_autotune(self, name: str) -> Any:
+        return next((getattr(each, name) for each in self._decorators if isinstance(each, Autotune)), None)
 
     # The verbs
 
@@ -257,7 +270,10 @@ class TritonKernel(Kernel):
                 request = _request_for(self._grid(self._defaults | self._named(args, kwargs)))
         except KeyError as error:
             if not (missing := [name for name in error.args if name in self._names]):
-                raise
+                raise LaunchError(
+                    f"the grid's function or a decorator of {self.__name__} raised KeyError: {error}",
+                    hint=f"It is given the kernel's arguments by name: {', '.join(self._names)}.",
+                ) from error
             raise LaunchError(
                 f"{self.__name__}(): the argument {missing[0]} is missing",
                 hint=f"Add {missing[0]}=... to the call.",

@@ -55,7 +55,9 @@ def block_threads(program: Program, target: Target, warps: int | None) -> int:
         threads = _for_matmuls(program, target, matmuls, elements)
     else:
         threads = _for_memory(program, elements)
-    limit = min(threads * _MOST_ELEMENTS, _LARGEST_TILE)
+    limit = threads * _MOST_ELEMENTS
+    # Triton spills such a tile too, and its kernels often give a whole long row to one program.
+    limit = limit if program.is_triton else min(limit, _LARGEST_TILE)
     if elements > limit:
         raise too_large(op, largest, limit, f"the registers of {threads} threads")
     return threads

@@ -200,7 +200,7 @@ def bump_versions(torch_tensors: Iterable[Any]) -> None:
 
 def is_tracing() -> bool:
     """Whether `torch.compile` is reading this call, and not running it."""
-    return "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
+    return sys.modules.get("torch") is not None and sys.modules["torch"].compiler.is_dynamo_compiling()
 
 
 def require_unambiguous_dtype(given: object) -> None:
@@ -336,7 +336,7 @@ def _from_numpy(array: Array) -> ArrayArgument:
 
 
 def _is_torch(thing: object) -> bool:
-    return "torch" in sys.modules and isinstance(thing, sys.modules["torch"].Tensor)
+    return sys.modules.get("torch") is not None and isinstance(thing, sys.modules["torch"].Tensor)
 
 
 def _torch_tensor_behind(array: Array) -> Any:

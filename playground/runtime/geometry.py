@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from playground.diagnostics import Label, LaunchError
+from playground.diagnostics.languages import TRITON
 from playground.ir.program import Track
 from playground.ir.signature import Contract, Header
 from playground.ir.tile_indices import folded
@@ -187,6 +188,11 @@ def _grid_of_partitions(header: Header, request: LaunchRequest, arguments: Argum
 
 
 def missing(header: Header, track: Track) -> LaunchError:
+    if header.span.language is TRITON:
+        return LaunchError(
+            f"nothing says how many programs {header.name} needs",
+            hint=f"Launch it as {header.name}[grid](...), with a grid such as (triton.cdiv(n, BLOCK),).",
+        )
     if track == "tile":
         hint = f"Launch it as {header.name}[grid](...), or pass an output as pg.partition(array, tile_shape)."
     else:

@@ -26,6 +26,7 @@ from .lanes import expand, first_true
 from .offsets import Offsets, OffsetTerm
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*"}
+_FOLDS = ("trunc_mod", "and", "shr")
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,10 @@ class PointerAccess:
 
         A kernel may see an array as flat or in another shape, so this asks for a sign that it does not.
         """
+        # A hash overflows on purpose, and is then brought back into range.
+        is_hash = any(isinstance(op, ops.Elementwise) and op.name in _FOLDS for op in self._offsets.makers)
+        if not is_hash and (overflow := self._overflow()):
+            return overflow
         if len(self.shape) < 2 or not self._offsets.offsets.shape:
             return None
         strides = {self._arguments.get(stride, 0) for term in self._terms for stride in term.strides}
@@ -83,10 +88,16 @@ class PointerAccess:
         fix = "The mask lets this offset through." if self._has_mask else f"This {self._call} has no mask."
         if self._selected(self.values[self._offsets.offsets]).min() < 0:
             return f"{fix} A negative offset lies before the array, so mask it too, as in offsets >= 0."
+        if "boundary_check" in self.op.span.text:
+            return (
+                "boundary_check tests only the axes that it names, against the block pointer's own shape.\n"
+                f"Check that its base, shape and strides describe a part of {self._array}."
+            )
         if "mask" not in self.op.span.text and any(
             "block_ptr(" in each for each in self.op.span.source.lines
         ):
-            return "Give a block pointer's access boundary_check=(0, 1), and check its shape and strides."
+            axes = tuple(range(len(self._offsets.offsets.shape)))
+            return f"Give a block pointer's access boundary_check={axes}, and check its shape and strides."
         if any(isinstance(op, ops.Read | ops.For) for op in makers):
             return (
                 f"{fix} The pointers advance in a loop, and the mask must allow for that,\n"
@@ -190,6 +201,8 @@ class PointerAccess:
                 continue
             if term.factor not in (*self.strides, 0) and self._selected(term.numbers).any():
                 name, axis = term.strides[0].name, self._axis_meant(term)
+                if term.factor == self.strides[axis] * self.op.access.view.dtype.itemsize:
+                    described += ".\nNumPy and CuPy count strides in bytes, but a pointer moves by elements"
                 return (
                     f"The stride is wrong: {name} is {term.factor:,}, but {described}.\n"
                     f"Multiply by the array's stride({axis}), which is {self.strides[axis]:,}."

@@ -38,6 +38,11 @@ from .pointer_tiles import PointerTile
 from .triton import TRITON
 
 _STATIC_ATTRIBUTES = ("ndim", "dtype", "itemsize", "type", "numel", "block_shape")
+_INSTEAD_IN_TRITON = {
+    **dict.fromkeys(("astype", "float", "half", "long"), "Convert with .to(), as in x.to(tl.float32)."),
+    **dict.fromkeys(("stride", "strides", "size"), "Pass the array's sizes and strides as arguments."),
+    "mean": "Divide tl.sum(x) by the number of elements.",
+}
 _INSTEAD_OF_INDEXING: dict[type, str] = {
     Pipeline: "A stage can be read only after its wait, which gives the tile: tile = pipe.wait().",
     PointerTile: "Write tl.store(pointer + offsets, value).",
@@ -64,7 +69,8 @@ def attribute(b: Builder, owner: Any, name: str) -> Any:
         return member
     if (own := b.semantics.members.get(Value if is_number(owner) else type(owner))) is not None:
         if name not in own:
-            raise b.error(f"{describe(owner)} has no attribute {name}", did_you_mean(name, own))
+            hint = _INSTEAD_IN_TRITON.get(name) or did_you_mean(name, own)
+            raise b.error(f"{describe(owner)} has no attribute {name}", hint)
         return own[name].bind(owner)
     if name == "value" and (
         isinstance(owner, Member) or (is_number(owner) and b.value(owner).dtype.is_integer)

@@ -28,8 +28,10 @@ from .parsing import imported_names, parse
 
 def read_cell(name: str, text: str, magic_line: int, module_of: Callable[[Source], Module]) -> Cell:
     source, statements = parse(name, text, skipped_lines=magic_line)
-    triton_marks = triton.Marks(statements)
+    unguarded = [plain for each in statements for plain in _unguarded_imports(each) or [each]]
+    triton_marks = triton.Marks(unguarded)
     functions_of_triton = [each for each in statements if triton_marks.of(each)]
+    statements = unguarded if functions_of_triton else statements
     module = module_of(replace(source, language=TRITON) if functions_of_triton else source)
     # What the decorators of Triton's kernels are computed from, such as a list of configurations.
     for_decorators = host_code.statements_behind(triton_marks.decorators(functions_of_triton), statements)
@@ -66,6 +68,22 @@ def read_cell(name: str, text: str, magic_line: int, module_of: Callable[[Source
         name: thing for name, thing in host_code.stand_ins(statements).items() if name not in module.outer
     }
     return Cell(functions, marked or functions, modules | constants, tuple(notes))
+
+
+def _unguarded_imports(statement: ast.stmt) -> list[ast.stmt]:
+    """The imports of a `try` or an `if` that only finds the same names in any version of Triton."""
+    if not isinstance(statement, ast.Try | ast.If):
+        return []
+    inner = [each for each in ast.walk(statement) if isinstance(each, ast.stmt)]
+    imports = [each for each in inner if isinstance(each, ast.Import | ast.ImportFrom)]
+    if not all(each in imports or isinstance(each, ast.Try | ast.If | ast.Pass) for each in inner):
+        return []
+    meanings = [(name, dotted.split(".")[-1]) for each in imports for name, dotted in imported_names(each)]
+    if len(set(meanings)) > len(dict(meanings)):
+        return []
+    # A later import hides an earlier one, so the first of those that kernels know comes last.
+    imports.sort(key=lambda each: (Foreign not in map(type, dict(_imports(each)).values()), -each.lineno))
+    return [*imports]
 
 
 def _imports(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, Any]]:

@@ -14,6 +14,7 @@ from playground.diagnostics import CompileError
 from playground.diagnostics.languages import TRITON
 from playground.frontend.core import builtins
 from playground.frontend.core.functions import Module
+from playground.frontend.core.items import Namespace
 from playground.frontend.core.lookup import MISSING, PEER_READERS, host_constant
 from playground.ir.program import Track
 
@@ -152,7 +153,10 @@ def seen_of_triton(thing: Any) -> Any:
     layers = _triton_layers(thing)
     function = layers[-1].fn if layers else thing
     if isinstance(function, type | types.FunctionType) and function.__module__.split(".")[0] == "triton":
-        return builtins.imported(f"{function.__module__}.{function.__name__}") or MISSING
+        found = builtins.imported(f"{function.__module__}.{function.__name__}")
+        # A private function that is written in Triton is read like any helper.
+        if not (layers and isinstance(found, Namespace)):
+            return found or MISSING
     return _helper_from_triton(layers[-1]) if layers else MISSING
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import pkgutil
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -172,7 +173,7 @@ class Evaluator:
             if isinstance(item, Conflict):
                 raise self.b.error(
                     f"{name} is {item.first} on one path to here, and {item.second} on another",
-                    _advice_on(item),
+                    _advice_on(item, self.b.span.language.tile_prefix),
                 )
             return item
         if name in self.local_names and not (called and builtins.find(name)):
@@ -184,6 +185,8 @@ class Evaluator:
         if item is MISSING and (item := self.b.semantics.names.get(name, MISSING)) is MISSING:
             nearby = [*self.names, *self.module.names]
             raise self.b.error(*(explain_unseen(self.module, name) or builtins.explain_missing(name, nearby)))
+        if isinstance(item, Foreign) and isinstance(self.b.semantics, Triton):
+            item = self._from_own_library(item)
         if isinstance(item, Foreign):
             raise self.b.error(*builtins.explain_missing(item.spelling, []))
         if isinstance(item, BrokenFunction):
@@ -211,7 +214,29 @@ class Evaluator:
             found = getattr(self._own_library(node.value), node.attr, None)
         elif isinstance(node, ast.Name) and node.id not in (*self.names, *self.module.names):
             found = self.module.outer.get(node.id)
+        elif isinstance(node, ast.Name) and node.id not in self.names:
+            item = self.module.names[node.id]
+            if isinstance(item, Foreign) and item.spelling.split(".")[0] != "triton":
+                found = self._imported(item.spelling)
         return found if isinstance(found, ModuleType) and builtins.imported(found.__name__) is None else None
+
+    def _from_own_library(self, name: Foreign) -> Any:
+        """What `from library import helper` in the cell stands for, if it is something that kernels see."""
+        library, _, last = name.spelling.rpartition(".")
+        if not library or library.split(".")[0] == "triton":
+            return name
+        item = self.compilation.dependencies.read(vars(self._imported(library)), last)
+        return name if item is MISSING else item
+
+    def _imported(self, dotted: str) -> Any:
+        """A cell's import of the user's own module happens when a Triton kernel first uses it."""
+        try:
+            return pkgutil.resolve_name(dotted)
+        except Exception as error:
+            raise self.b.error(
+                f"importing {dotted} raised {type(error).__name__}: {error}",
+                "Install it, or paste the helpers that the kernel calls into this cell.",
+            ) from error
 
     def _require_track(self, item: Builtin) -> None:
         track = self.compilation.track
@@ -305,14 +330,13 @@ class Evaluator:
         return self._choose(truth, *(arms if is_and else arms[::-1]))
 
     def _elementwise_logic(self, is_and: bool, nodes: list[ast.expr]) -> Any:
-        result = None
+        result, name = None, "and" if is_and else "or"
         for node in nodes:
             item = self.evaluate(node)
             if isinstance(item, Unknown):
                 return Unknown(maybe_constant=True)
             if isinstance(item, Value):
-                mask = self.b.truth(item)
-                result = mask if result is None else self.b.apply("and" if is_and else "or", result, mask)
+                result = item if result is None else self.b.apply(name, *map(self.b.truth, (result, item)))
             elif operators.truth(self.b, item) != is_and:
                 return item
         return item if result is None else result
@@ -323,6 +347,11 @@ class Evaluator:
         if len(tests) == 1:
             return result
         if isinstance(result, Value) and result.shape:
+            if isinstance(self.b.semantics, Triton):
+                raise self.b.error(
+                    "Triton does not chain comparisons, and Python reads a < b & c < d as a < (b & c) < d",
+                    "Put each comparison in parentheses, and join them with &: (a < b) & (c < d).",
+                )
             return operators.apply(self.b, ast.BitAnd(), result, self._chain(right, tests[1:], rights[1:]))
         return self._choose(
             operators.truth(self.b, result), lambda: self._chain(right, tests[1:], rights[1:]), lambda: False
@@ -404,10 +433,10 @@ class Evaluator:
         return Text(tuple(parts))
 
 
-def _advice_on(conflict: Conflict) -> str:
+def _advice_on(conflict: Conflict, tile_prefix: str) -> str:
     if conflict.second == "nothing":
         return "Make it after the paths join, or use it before they do."
     advice = "Where paths join, only scalars may differ in type. Give it one type on all of them."
     if conflict.second.startswith("a tile") and not conflict.first.startswith("a tile"):
-        advice += "\nStart a sum of tiles from zeros(shape, dtype), and not from 0."
+        advice += f"\nStart a sum of tiles from {tile_prefix}zeros(shape, dtype), and not from 0."
     return advice

@@ -137,7 +137,8 @@ def truth(b: Builder, item: Any) -> bool | Value | Unknown:
     if isinstance(item, Value) and item.shape:
         raise b.error(
             f"a condition must be one value, but this is {describe(item)}",
-            "Choose for each element with where(condition, x, y), and combine masks with &, | and ~.",
+            f"Choose for each element with {b.span.language.tile_prefix}where(condition, x, y), "
+            "and combine masks with &, | and ~.",
         )
     if isinstance(item, Value):
         return b.truth(item) if item.constant is None else bool(item.constant)

@@ -137,11 +137,12 @@ def find(name: str, within: Namespace | None = None) -> Any:
 
 def imported(dotted: str) -> Any:
     """What an import of `dotted` stands for, or None. Nothing is imported."""
-    first, *rest = dotted.split(".")
+    first, *rest = triton.REEXPORTED.get(dotted, dotted).split(".")
     found = find(first) if first in _IMPORTABLE or first == "triton" else None
     # A peer's private module, as in cuda.tile._numeric_semantics, holds what its package exports.
-    for name in (name for name in rest if not name.startswith("_")):
-        found = find(name, found) if isinstance(found, Namespace) else None
+    for name in rest:
+        member = find(name, found) if isinstance(found, Namespace) else None
+        found = found if member is None and name.startswith("_") else member
     return found
 
 

@@ -64,7 +64,7 @@ def _sincos(b: Builder, x: Value) -> tuple[Operand, Operand]:
 
 
 @builtin("frexp", track="simt")
-def _frexp(b: Builder, x: Value) -> tuple[Value, Value]:
+def frexp(b: Builder, x: Value) -> tuple[Value, Value]:
     wide = b.cast(x, f64)
     # Scaling a subnormal up gives it an exponent field.
     tiny = b.apply("lt", b.apply("abs", wide), b.cast(2.0**-1022, f64))
@@ -111,7 +111,7 @@ def _remainder_of_singles(b: Builder, x: Operand, y: Operand) -> Value:
         return remainder(b, b.cast(x, f32), b.cast(y, f32))
 
 
-for _name, _function in {"sincosf": _sincos, "frexpf": _frexp}.items():
+for _name, _function in {"sincosf": _sincos, "frexpf": frexp}.items():
     builtin(_name, track="simt")(_typed(_function, f32))
 for _suffix, _dtype in (("", f64), ("f", f32)):
     builtin(f"libdevice.round{_suffix}")(_typed(round_half_away, _dtype))

@@ -152,7 +152,7 @@ class Builtin:
             hint = hint_for_number(b, item) if needed.startswith("a number") else ""
             if run_time:
                 found = "known only at run time"
-                hint = "Use a literal, a constant of the cell or the notebook, or a Const[int] parameter."
+                hint = b.span.language.make_constant
             raise b.error(f"{self.name}() needs {needed} for `{parameter.name}`, but this is {found}", hint)
         return converted
 

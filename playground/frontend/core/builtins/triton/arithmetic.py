@@ -192,6 +192,12 @@ def _next_power_of_2(b: Builder, n: int) -> int:
     return next_power_of_two(n) if n > 0 else 0
 
 
+@tl("_log2")
+def _log2_of_constant(b: Builder, i: int) -> int:
+    """It is private, but libraries that sort import it."""
+    return max(i, 1).bit_length() - 1
+
+
 MODULES["triton"].update(
     cdiv=Builtin("triton.cdiv", _cdiv_of_constants),
     next_power_of_2=Builtin("triton.next_power_of_2", _next_power_of_2),

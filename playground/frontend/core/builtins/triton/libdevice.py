@@ -56,6 +56,12 @@ def _sign_bit(b: Builder, x: Value) -> Value:
     return b.cast(b.apply("shr", b.bitcast(x, UNSIGNED[x.dtype.itemsize]), x.dtype.bits - 1), i32)
 
 
+def _exponent(b: Builder, x: Value) -> Value:
+    exponent = b.apply("sub", b.cast(libdevice.frexp(b, x)[1], i32), 1)
+    has_none = b.either(b.apply("eq", x, 0), b.apply("isnan", x))
+    return b.select(b.apply("isinf", x), i32.highest, b.select(has_none, i32.lowest, exponent))
+
+
 def _to_integer(rounding: Formula, dtype: DType) -> Formula:
     return lambda b, x: b.cast(rounding(b, x), dtype)
 
@@ -103,6 +109,7 @@ _define(
 )
 _define("fdim", 2, lambda b, x, y: b.select(b.apply("le", x, y), 0.0, b.apply("sub", x, y)))
 _define("remainder", 2, libdevice.remainder)
+_define("ilogb", 1, _exponent)
 _define("signbit", 1, _sign_bit)
 _define("round", 1, round_half_away)
 _define("llround", 1, _to_integer(round_half_away, i64))

@@ -75,6 +75,11 @@ _TL, _LIBDEVICE, _EXTRA = (
 )
 # What a cell may name with no import.
 ROOTS = {"triton": _module("triton", "triton"), "tl": _TL}
+# The kernels that torch.compile writes import Triton's modules by these names.
+REEXPORTED = {
+    f"torch._inductor.runtime.triton_helpers.{name}": f"triton.language.{name}"
+    for name in ("libdevice", "math")
+}
 MODULES["triton"].update(language=_TL)
 MODULES["extra"].update(libdevice=_LIBDEVICE, cuda=_EXTRA)
 LANGUAGE.update(dict.fromkeys(("core", "standard", "random"), _TL), libdevice=_LIBDEVICE, extra=_EXTRA)
