@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import copy
 import inspect
+import sys
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -389,9 +390,19 @@ def _plain(thing: Any) -> Any:
     if is_array(thing):
         _plain_kinds.add(type(thing))
         return thing
+    if type(thing).__name__ == "TensorWrapper":
+        return _reinterpreted(thing.base, thing.dtype)
     if (seen := seen_of_triton(thing)) is not MISSING:
         return seen
     return host_dtype(thing) or thing
+
+
+def _reinterpreted(array: Any, given: Any) -> Any:
+    """What `triton.reinterpret(array, dtype)` stands for."""
+    if (dtype := host_dtype(given)) is None:
+        raise LaunchError(f"kernels do not have the dtype {given}, which triton.reinterpret was given")
+    is_torch = hasattr(array, "detach")
+    return array.view(getattr(sys.modules["torch"], dtype.numpy.name) if is_torch else dtype.numpy)
 
 
 def _take_apart(thing: Any, parts: list[Any]) -> Bundle | None:

@@ -26,7 +26,6 @@ from .lanes import expand, first_true
 from .offsets import Offsets, OffsetTerm
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*"}
-_FOLDS = ("trunc_mod", "and", "shr")
 
 
 @dataclass(frozen=True)
@@ -49,10 +48,6 @@ class PointerAccess:
 
         A kernel may see an array as flat or in another shape, so this asks for a sign that it does not.
         """
-        # A hash overflows on purpose, and is then brought back into range.
-        is_hash = any(isinstance(op, ops.Elementwise) and op.name in _FOLDS for op in self._offsets.makers)
-        if not is_hash and (overflow := self._overflow()):
-            return overflow
         if len(self.shape) < 2 or not self._offsets.offsets.shape:
             return None
         strides = {self._arguments.get(stride, 0) for term in self._terms for stride in term.strides}
@@ -195,6 +190,11 @@ class PointerAccess:
         if len(self.shape) < 2 and self.strides in ((), (1,)):
             return None
         described = f"{self._array} has shape {self.shape} and strides {self.strides}"
+        if not any(self.strides):
+            return (
+                f"{self._array} is one element that is repeated, as the gradient of a sum is: its strides "
+                f"are {self.strides}.\nPass a contiguous copy, such as {self._array}.contiguous()."
+            )
         indices = [term for term in self._terms if self._name(term.index) or not term.index.shape]
         for term in indices:
             if len(term.strides) != 1 or term.factor != self._arguments.get(term.strides[0]):

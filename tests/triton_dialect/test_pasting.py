@@ -9,6 +9,7 @@ from triton_dialect.kernels import ADD, IMPORTS, SOFTMAX
 from triton_dialect.test_language import computed, kernel
 
 import playground as pg
+from playground.frontend.python import triton_api
 from support import distinct, tile
 
 X = np.array([0.25, 1, 4, 9], "f4")
@@ -119,11 +120,10 @@ def test_strides_in_bytes_are_pointed_out():
         rows[(4,)](X.copy(), x, x.strides[0])
 
 
-@pytest.mark.parametrize(("offset", "is_noted"), [("at * n * n", True), ("(at * n * n) & 3", False)])
-def test_an_offset_that_overflows_back_into_its_array(offset, is_noted):
-    k = kernel("y, x, n", f"at = tl.arange(0, 4)\ntl.store(y + at, tl.load(x + ({offset})))")
-    notes = k[(1,)].trace(X.copy(), X, 1 << 16).notes
-    assert any("overflows 32 bits" in note for note in notes) == is_noted
+def test_an_offset_that_overflows_back_into_its_array():
+    k = kernel("y, x, n", "at = tl.arange(0, 4)\ntl.store(y + at, tl.load(x + at * n * n))")
+    (note,) = k[(1,)].trace(X.copy(), X, 1 << 16).notes
+    assert "overflows" in note
 
 
 def test_autotune_shows_its_configurations_and_choices():
@@ -145,3 +145,18 @@ def test_a_block_pointer_that_leaves_its_array(option, advice):
     )
     with pytest.raises(pg.KernelFault, match=advice):
         k[(1,)](X.copy(), 2)
+
+
+def test_a_scalar_takes_new_axes():
+    np.testing.assert_array_equal(computed("x + tl.sum(x)[:, None] + tl.max(x)[None, :]", X), X + X.sum() + 9)
+
+
+def test_reinterpret():
+    out = np.zeros(4, "f4")
+    tile(IMPORTS + ADD)[(1,)](triton_api.TRITON.reinterpret(X.view("i4"), np.float32), X, out, 4, 4)
+    np.testing.assert_array_equal(out, 2 * X)
+
+
+def test_an_expanded_gradient_is_pointed_out():
+    with pytest.raises(pg.KernelFault, match=r"one element that is repeated"):
+        tile(IMPORTS + ADD)[(1,)](np.broadcast_to(X[0], (2, 2)), X, X.copy(), 4, 4)

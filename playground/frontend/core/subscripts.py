@@ -321,6 +321,9 @@ def _tuple_item(b: Builder, items: tuple[Any, ...], key: Any) -> Any:
 
 def _part_of_tile(b: Builder, tile: Value, keys: list[Any]) -> Value:
     keys = _fill_ellipsis(_spread(keys), len(tile.shape))
+    if b.semantics is TRITON and not tile.shape:
+        # Triton passes over each `:`, so a scalar takes [:, None] too.
+        keys = [key for key in keys if key != SliceKey()]
     _require_indices(b, cutting := [key for key in keys if key is not None])
     if len(cutting) > len(tile.shape):
         raise b.error(f"{describe(tile)} cannot take {count_of(len(cutting), 'index', 'indices')}")

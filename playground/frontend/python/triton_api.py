@@ -116,6 +116,12 @@ class TensorDescriptor:
         return TensorDescriptor(tensor, tensor.shape, strides, block_shape, padding)
 
 
+@dataclass(frozen=True)
+class TensorWrapper:
+    base: Any
+    dtype: Any
+
+
 def _next_power_of_2(n: int) -> int:
     return next_power_of_two(int(n)) if n > 0 else 0
 
@@ -146,6 +152,7 @@ TRITON = _module(
     jit=jit,
     autotune=Autotune,
     heuristics=Heuristics,
+    reinterpret=TensorWrapper,
     cdiv=ceil_div,
     next_power_of_2=_next_power_of_2,
 )
