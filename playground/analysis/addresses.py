@@ -22,6 +22,7 @@ from typing import NamedTuple
 
 from playground.ir import ops
 from playground.ir.arrays import access_shape
+from playground.ir.formulas import Formula
 from playground.ir.layout import bits_of
 from playground.ir.program import Program
 from playground.ir.tile_indices import unclamped
@@ -32,6 +33,7 @@ from .progressions import Progressions, Steps
 
 VECTOR_BYTES = 16
 _MOST_TENSOR_MAP_RANK = 5
+_DEEPEST_FORMULA = 12
 
 Place = ops.Window | Access
 
@@ -75,6 +77,7 @@ class Addresses:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._accesses: dict[Place, TileAccess] = {}
+        self._formulas: dict[Value, Formula | None] = {}
 
     @cached_property
     def progressions(self) -> Progressions:
@@ -124,13 +127,27 @@ class Addresses:
         ]
         return max(1, min(*starts, divisor(view.offset), *moves))
 
+    def formula(self, scalar: Value, depth: int = 0) -> Formula | Value | None:
+        """How the host can compute it. None if it cannot."""
+        if scalar.constant is not None or scalar in self._program.inputs:
+            return scalar
+        if scalar not in self._formulas:
+            self._formulas[scalar] = None
+            match self._program.dependence.sources[scalar]:
+                case [ops.Elementwise(_, name, given)] if (
+                    depth < _DEEPEST_FORMULA and self._program.stage == "tile"
+                ):
+                    parts = tuple(filter(None, (self.formula(each, depth + 1) for each in given)))
+                    if len(parts) == len(given) and not any(each.dtype.is_float for each in given):
+                        self._formulas[scalar] = Formula(name, scalar.dtype, parts)
+        return self._formulas[scalar]
+
     def why_no_tma(self, view: View) -> str:
         """For an array that cp.async could copy. The host describes it to TMA, so the host must know it."""
-        if any(
-            value.constant is None and value not in self._program.inputs
-            for value in (*view.shape, *view.strides)
-        ):
-            return "its shape or its strides are computed in the kernel, as a slice's are"
+        if not all(self.formula(stride) is stride for stride in view.strides):
+            return "its strides are computed in the kernel, as for a slice with a step"
+        if not all(map(self.formula, view.shape)):
+            return "its shape or its mask depends on more than the kernel's arguments"
         if any((stride.constant or 0) < 0 for stride in view.strides):
             return "one of its strides is negative"
         if self._program.index_dtype is not i32:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from .formulas import Formula
 from .matrix_instructions import MatrixInstruction
 from .ops import Pure, Region, ThreadOp
 from .types import DType, Shape
@@ -127,6 +128,12 @@ class TensorMap:
     swizzle_bytes: int
     # Each f32 is rounded on the way, to nearest with ties to even.
     rounds_to_tf32: bool = False
+    # If the kernel computes some of the view's extents, as for a slice: all of them, in place of its shape.
+    formulas: tuple[Formula | Value, ...] = ()
+
+    @property
+    def extents(self) -> tuple[Formula | Value, ...]:
+        return self.formulas or self.view.shape
 
     def __str__(self) -> str:
         return f"{self.view.name} in boxes of {self.box}"

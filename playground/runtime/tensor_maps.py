@@ -10,6 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from playground.diagnostics import LaunchError
+from playground.ir.formulas import Formula, evaluate
 from playground.ir.hardware import TensorMap
 from playground.ir.types import Array, Number, Shape
 from playground.ir.values import Value
@@ -21,13 +22,15 @@ def encode(tensor: TensorMap, address: int, inputs: Mapping[Value, Number], spar
     """The map as a one-element array, which CuPy passes by value."""
     view = tensor.view
 
-    def number(value: Value) -> int:
+    def number(value: Formula | Value) -> int:
+        if isinstance(value, Formula):
+            return int(evaluate(value, inputs.__getitem__).item())
         return int(inputs[value] if value.constant is None else value.constant)
 
-    extents = tuple(number(view.shape[axis]) for axis in tensor.axes)
+    extents = tuple(number(tensor.extents[axis]) for axis in tensor.axes)
     strides = tuple(number(view.strides[axis]) * view.dtype.itemsize for axis in tensor.axes[1:])
     if min(extents) <= 0:
-        # Every load from an empty array is a fault, but TMA still needs something to read.
+        # TMA needs something to read. The status starts with a zero, unless there is a fault.
         address, extents = spare_address, (1,) * len(extents)
     kind = "TFLOAT32" if tensor.rounds_to_tf32 else f"UINT{8 * view.dtype.itemsize}"
     return _encoded(address, extents, strides, tensor.box, tensor.swizzle_bytes, kind)

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from playground.ir import hardware, ops
+from playground.ir.formulas import evaluate
 from playground.ir.numerics import round_to_tf32
 from playground.ir.types import WARP_SIZE, Array, ceil_div
 from playground.ir.values import TRUE, Access
@@ -230,7 +231,7 @@ def _tma_copy(m: Machine, op: hardware.TmaCopy) -> None:
     positions, inside = source.base + m[view.offset], np.ones((1, 1), bool)
     for axis, corner, step in zip(tensor.axes, op.corner, within_box, strict=True):
         index = np.broadcast_to(m[corner], m.chunk.shape)[block, thread][:, None] + step
-        inside = inside & (index >= 0) & (index < m[view.shape[axis]])
+        inside = inside & (index >= 0) & (index < evaluate(tensor.extents[axis], m.__getitem__))
         positions = positions + index * m[view.strides[axis]]
     values = np.where(inside, source.data.take(positions, mode="clip"), source.data.dtype.type(0))
     if tensor.rounds_to_tf32:

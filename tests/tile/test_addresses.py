@@ -1,5 +1,7 @@
 """Each way of writing an access gets the instructions that its addresses allow, and the right answer."""
 
+from functools import partial
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -283,3 +285,34 @@ def test_a_large_grid_of_small_matmuls_is_taken_in_pairs(backend):
     run(kernel, pg.partition(y, (64, 128)), x, w)
     padded, taps = np.pad(x, [(1, 7), (0, 0)]).astype("f4"), w.astype("f4").reshape(8, 64, 128)
     assert_array_equal(y, sum(padded[tap : tap + rows] @ taps[tap] for tap in range(8)))
+
+
+@pytest.mark.parametrize(
+    "right",
+    [
+        "load(b[:, n:], (k, 0), (64, 64), padding_mode='zero')",
+        "load_at(b[: a.shape[1], n : n + 48], (k * 64, 0), (64, 64))",
+        "load(b[:, n:], (k, 0), (64, 64), mask=(k * 64 + arange(64))[:, None] < a.shape[1], padding_value=0)",
+    ],
+)
+def test_tma_copies_from_a_slice_and_under_a_mask(right, backend):
+    kernel = tile(f"""
+        def sliced(c: Partition, a: Tensor, b: Tensor, n, depth):
+            acc = zeros((64, 64), f32)
+            for k in range(cdiv(a.shape[1], 64)):
+                is_wanted = k * 64 + arange(64) < depth
+                acc += load(a, (0, k), (64, 64), mask=is_wanted, padding_value=0) @ {right}
+            c.store(acc)
+    """)
+    a, b, c = distinct((64, 200), "f2") % 5, distinct((208, 80), "f2") % 3, np.zeros((64, 64), "f4")
+    for n, depth in ((32, 160), (48, 144), (32, 512)):
+        expected = np.zeros_like(c)
+        expected[:, : 80 - n] = a[:, :depth].astype("f4") @ b[: min(depth, 200), n:]
+        for launch in (kernel, partial(run_lowered, kernel)):
+            c[:] = -1
+            launch(pg.partition(c, (64, 64)), a, b, n, depth)
+            assert_array_equal(c, expected)
+    with pg.use("sim"):
+        assert kernel._plan((pg.partition(c, (64, 64)), a, b, 32, 160), {})[0].build.lowered.has(
+            hardware.TmaCopy
+        )

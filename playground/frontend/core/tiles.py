@@ -135,7 +135,7 @@ def window(
     One wholly outside is a fault, unless the mask is false for all its elements.
     """
     ownership.require_whole_array(b, view, write)
-    origin = _checked_origin(b, view, index, shape, steps or shape, mask)
+    origin = _checked_origin(b, view, index, shape, steps or shape, mask, write)
     return ops.Window(view, origin, shape, on_grid=steps in (None, shape), unsafe=b.unsafe)
 
 
@@ -164,7 +164,13 @@ def _scalar_indices(b: IRBuilder, view: View, index: Sequence[Operand], shape: S
 
 
 def _checked_origin(
-    b: IRBuilder, view: View, index: Sequence[Operand], shape: Shape, steps: Shape, mask: Value = TRUE
+    b: IRBuilder,
+    view: View,
+    index: Sequence[Operand],
+    shape: Shape,
+    steps: Shape,
+    mask: Value = TRUE,
+    write: bool = True,
 ) -> tuple[Value, ...]:
     typed = _scalar_indices(b, view, index, shape)
     exists = reduce(b.both, map(partial(_is_a_tile, b), typed, view.shape, steps), TRUE)
@@ -184,6 +190,9 @@ def _checked_origin(
             "tile",
             message,
         )
+    if mask is not TRUE and not write:
+        # A masked load tests each element's place. Its indices are then the same as those in its mask.
+        return tuple(map(b.times, typed, steps))
     # After a fault the first tile stands in, so that the origin never wraps round.
     safe = [item if item.constant == 0 else b.guarded(exists, item, 0) for item in typed]
     return tuple(map(b.times, safe, steps))

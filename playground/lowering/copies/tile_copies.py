@@ -79,7 +79,13 @@ class TileCopy:
         start = b.plus(tile.start, b.times(rank, math.prod(box.values())))
         described = tile.axes, tuple(box.values()), tile.swizzle_bytes, self.rounds_to_tf32
         key = *(value if value.constant is None else value.constant for value in operands(view)), described
-        tensor = code.tensor_maps.setdefault(key, hardware.TensorMap(view, *described))
+        formulas = tuple(filter(None, map(code.addresses.formula, view.shape)))
+        if formulas == view.shape:
+            tensor = hardware.TensorMap(view, *described)
+        else:
+            # Only the host computes them, so no op may need the kernel's own values.
+            tensor = hardware.TensorMap(replace(view, shape=(b.index(0),) * view.rank), *described, formulas)
+        tensor = code.tensor_maps.setdefault(key, tensor)
         for counted in _numbers(code, "box_number", boxes, boxes <= code.most_unrolled_copies):
             number = counted if first_box is None else b.plus(first_box, counted)
             offsets = {axis: code.xor_of_weights(number, _weights(bits[inside:], axis)) for axis in tile.axes}

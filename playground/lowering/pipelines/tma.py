@@ -19,6 +19,7 @@ also rotated, so that the arithmetic of a step runs beside the last matmul of th
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from playground.ir import hardware, ops
@@ -87,7 +88,11 @@ class _Ring:
         for load, tile in tiles.items():
             with self.b.at(load.op.span):
                 sharing = (self.blocks, self.rank) if load in self.multicast else (1, 0)
-                TileCopy(p.registers, windows[load], tile, load.is_for_tf32).by_tma(full, *sharing)
+                # Its shape is the same in every step, and the host has a formula for the original.
+                window = replace(
+                    windows[load], view=replace(windows[load].view, shape=load.window.view.shape)
+                )
+                TileCopy(p.registers, window, tile, load.is_for_tf32).by_tma(full, *sharing)
 
     def wait(self, n: Value) -> None:
         self.barriers.wait_until_full(self.position(n))
