@@ -13,7 +13,7 @@ import numpy as np
 from .schedule import Schedule
 
 # What a piece costs besides its steps, in steps: in a persistent block, and in a block of its own.
-_BETWEEN_PIECES, _BETWEEN_BLOCKS = 0.7, 1.7
+_BETWEEN_PIECES, _BETWEEN_BLOCKS = 0.7, 2.5
 # More pieces than this take the host too long to add up.
 _MOST_PIECES = 1 << 16
 _MOST_HEIGHTS = 24
