@@ -101,6 +101,28 @@ def test_rows_are_claimed_in_runs(spelling, claiming):
     assert plan.scalars[plan.build.lowered.shadow.words.shape[0]] <= out.size // 4
 
 
+@pytest.mark.parametrize(
+    ("columns", "is_by_warps", "collides"),
+    [
+        ("for j in range(threadIdx.x, x.shape[1], blockDim.x):", True, True),
+        ("j = threadIdx.x\n if j < x.shape[1]:", True, True),
+        ("j = threadIdx.x\n if 7 < j < x.shape[1]:", False, True),
+        ("j = threadIdx.x\n if j < x.shape[1] and j % 2 == blockIdx.x % 2:", False, False),
+        ("j = threadIdx.x + 1\n if j < x.shape[1]:", False, True),
+        ("j = threadIdx.x\n if j == 0 or j >= x.shape[1]:\n  return\n if j < x.shape[1]:", False, True),
+    ],
+)
+def test_a_warp_claims_a_row_at_once_only_if_its_first_lane_takes_part(
+    columns, is_by_warps, collides, claiming
+):
+    source = f"def k(out, x, order):\n {columns}\n  out[order[blockIdx.x], j] = x[blockIdx.x, j]"
+    kernel, out, x = simt(source)[256, 64], zeros((256, 48)), zeros((256, 48))
+    assert not races(claiming, kernel, out, x, permutation())
+    assert races(claiming, kernel, out, x, repeating(9, 200)) == collides
+    plan, _ = kernel._checked_plan((out, x, permutation()), {})
+    assert (plan.build.lowered.shadow.parts[0].tile == (1, 32)) == is_by_warps
+
+
 def test_rows_that_overlap_by_one_element_collide(claiming):
     kernel = tile(f"{TRITON}j = tl.arange(0, 8)\n tl.store(out + tl.load(order + tl.program_id(0)) + j, j)")
     assert not races(claiming, kernel[(2,)], zeros(), zeros(), np.array([3, 11], "i4"))

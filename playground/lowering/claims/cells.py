@@ -13,12 +13,13 @@ from playground.ir.arrays import access_shape, within
 from playground.ir.layout import log2
 from playground.ir.program import Program
 from playground.ir.shadow import ShadowPart
-from playground.ir.types import Buffer, Shape, Type, boolean, i32, storage_of
+from playground.ir.types import WARP_SIZE, Buffer, Dim3, Shape, Type, boolean, i32, storage_of
 from playground.ir.values import FALSE, Access, Value, View
-from playground.ir.walk import place_of
+from playground.ir.walk import place_of, view_of
 
 from ..emitter import Emitter
 from ..padding import has_padding
+from .warp_rows import WarpRows
 
 
 class Cells(NamedTuple):
@@ -30,17 +31,14 @@ class Cells(NamedTuple):
 
 
 def part_for(
-    program: Program, buffers: Sequence[Buffer], accesses: Sequence[ops.Op], words: int
+    program: Program, block: Dim3, buffers: Sequence[Buffer], accesses: Sequence[ops.Op], words: int
 ) -> ShadowPart:
     """For the accesses to buffers that lie in the same bytes."""
     name, index = buffers[0].name, Type(program.index_dtype)
     start, block_words = Value(index, f"{name}_shadow"), Value(index, f"{name}_block_words")
     cell_bytes = min(buffer.dtype.itemsize for buffer in buffers)
-    if (
-        (tile := _common_tile(program, accesses)) is None
-        and program.stage == "tile"
-        and not has_padding(program)
-    ):
+    tile = _common_tile(program, accesses) or _warps_run(program, block, accesses)
+    if tile is None and program.stage == "tile" and not has_padding(program):
         progressions = Progressions(program)
         cell_bytes *= min(_run_length(progressions, place) for place in map(place_of, accesses) if place)
     return ShadowPart(buffers[0], tile, cell_bytes, words, start, block_words)
@@ -53,6 +51,15 @@ def _common_tile(program: Program, accesses: Sequence[ops.Op]) -> Shape | None:
         is_on_grid = isinstance(place, ops.Window) and place.on_grid and _is_an_argument(program, place.view)
         shapes.add(place.shape if isinstance(place, ops.Window) and is_on_grid else None)
     return shapes.pop() if len(shapes) == 1 else None
+
+
+def _warps_run(program: Program, block: Dim3, accesses: Sequence[ops.Op]) -> Shape | None:
+    views = [view for view in map(view_of, accesses) if view]
+    if all(_is_an_argument(program, view) for view in views) and all(
+        map(WarpRows(program, block).covers, accesses)
+    ):
+        return (*[1] * (views[0].rank - 1), WARP_SIZE)
+    return None
 
 
 def _run_length(progressions: Progressions, place: Access | ops.Window) -> int:
@@ -97,6 +104,8 @@ def cells_of(b: Emitter, program: Program, part: ShadowPart, place: Access | ops
         indices = tuple(map(b.plus, place.origin, steps))
     if isinstance(place, ops.Window) or place.checked:
         mask = reduce(b.both, (within(b, *pair) for pair in zip(indices, view.shape, strict=True)), mask)
+    if part.tile and isinstance(place, Access):
+        mask = b.both(mask, b.apply("eq", b.apply("and", indices[-1], part.tile[-1] - 1), 0))
     if part.tile:
         number = b.index(0)
         for start, extent, length in zip(indices, view.shape, part.tile, strict=True):

@@ -33,7 +33,7 @@ def with_claims(program: Program, doubted: Collection[ops.Op], block: Dim3, wide
     return verify(_Claimer(program, doubted, block, wide_keys).claimed())
 
 
-def _watched(program: Program, accesses: list[ops.Op]) -> Iterator[_Watched]:
+def _watched(program: Program, block: Dim3, accesses: list[ops.Op]) -> Iterator[_Watched]:
     by_storage: dict[Buffer | None, list[tuple[Buffer, ops.Op]]] = defaultdict(list)
     for op in accesses:
         for buffer in view.buffers if (view := view_of(op)) else ():
@@ -46,7 +46,7 @@ def _watched(program: Program, accesses: list[ops.Op]) -> Iterator[_Watched]:
                 words[kind] = range(count, count := count + (1 if kind == WRITE else 2))
         if words:
             yield _Watched(
-                part_for(program, [use[0] for use in uses], [use[1] for use in uses], count), words
+                part_for(program, block, [use[0] for use in uses], [use[1] for use in uses], count), words
             )
 
 
@@ -55,7 +55,7 @@ class _Claimer:
         self._program = program
         b = self._b = Emitter(program.span, program.stage, program.index_dtype)
         self._sites = {op: site for site, op in enumerate(op for op in program.all_ops if op in doubted)}
-        self._watched = list(_watched(program, list(self._sites)))
+        self._watched = list(_watched(program, block, list(self._sites)))
         word = u64 if wide_keys else u32
         self._keys = Keys(b, program, self._sites, block, word)
         address = arrays.address_of(Buffer("shadow", "global", word, "Mut"))
