@@ -103,9 +103,9 @@ class RandomKernel:
                 yield Use(step, (row, column), *divmod(column, self.threads), tuple(passed))
 
     def _race(self, a, b):
+        is_read = self.is_shared and not {"read", "add"}.isdisjoint(self.steps)
         if a is b or (
-            a.kind == b.kind
-            and a.kind in (("read", "add") if self.is_shared else self.accesses.keys() - {"write"})
+            a.kind == b.kind and a.kind not in (("write", "one", "two") if is_read else ("write",))
         ):
             return False
         if self.style == "swapped" and len({use.place[0] // len(self.steps) for use in (a, b)}) == 2:

@@ -273,3 +273,26 @@ def test_repeated_launches_graphs_and_streams_find_just_their_own_races():
     graph.replay()
     kernel(out, x, order)
     assert (out[order] == x).all()
+
+
+@pytest.mark.gpu
+def test_a_captured_launch_is_checked_at_every_replay():
+    import cupy as cp
+
+    kernel, x, order = simt(SCATTER)[4, 64], cp.arange(256, dtype="i4"), cp.asarray(permutation())
+    kernel(out := cp.zeros_like(x), x, order)
+    with cp.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        kernel(out, x, order)
+        graph = stream.end_capture()
+        for _ in range(3):
+            order[...] = cp.roll(order, 1)
+            graph.launch()
+            stream.synchronize()
+            pg.synchronize()
+        assert (out[order] == x).all()
+        order[200] = order[3]
+        graph.launch()
+        stream.synchronize()
+        with refusal(pg.RaceError, "thread 3 of block 0", "thread 8 of block 3"):
+            pg.synchronize()
