@@ -6,63 +6,15 @@ import json
 import os
 import sys
 import time
-from functools import partial
 from pathlib import Path
 
 from benchmarks import (
-    attentions,
-    cpp_kernels,
-    gemm_dtypes,
-    gemm_shapes,
-    gpu,
-    latency,
-    llm,
-    pipelines,
     plot,
-    proofs,
-    random_shapes,
     report,
-    scaling,
-    simulator,
-    tiles,
-    wide,
     workers,
 )
+from benchmarks.groups import ALL_GROUPS, GPU_GROUPS, GROUPS, IN_WORKERS, PLOTTED, WIDE_SETS, jobs_of
 from playground.cuda import toolchain
-
-WIDE_SETS = {
-    "llm": llm.SET,
-    "llm-edits": llm.EDITS,
-    "triton": llm.SAME_SOURCE,
-    "cpp": cpp_kernels.SET,
-    "dtypes": gemm_dtypes.SET,
-    "shapes": random_shapes.SET,
-    "textbook": attentions.TEXTBOOK,
-    "tuned-attention": attentions.TUNED,
-    "gemm-tuned": gemm_shapes.AUTOTUNED,
-    "gemm-default": gemm_shapes.BY_DEFAULT,
-}
-GROUPS = {
-    "add": gpu.add,
-    "simt": gpu.simt,
-    "memory": tiles.memory_bound,
-    "gemm": tiles.gemm,
-    "variations": tiles.variations,
-    "attention": tiles.attention,
-    "pipelines": pipelines.pipelined,
-    "latency": latency.latency,
-    "growth": latency.growth,
-    "tile-simulator": simulator.tiles_against_triton,
-    "triton-simulator": simulator.against_triton,
-    "simulator": simulator.against_numba,
-    "stencil": simulator.stencil,
-    "proof": proofs.corpus,
-    "scaling": scaling.tenfold,
-}
-ALL_GROUPS = (*WIDE_SETS, *GROUPS)
-PLOTTED = (*WIDE_SETS, "add", "memory", "gemm", "attention", "simt", "pipelines")
-IN_WORKERS = (*PLOTTED, "variations")
-GPU_GROUPS = (*IN_WORKERS, "latency")
 
 
 def _arguments():
@@ -99,16 +51,9 @@ def _arguments():
     return arguments
 
 
-def _jobs(group, only):
-    if group not in WIDE_SETS:
-        return {group: GROUPS[group]}
-    races, job = WIDE_SETS[group].races, WIDE_SETS[group].job or wide.run
-    return {f"{group}: {name}": partial(job, name, races[name]) for name in races if only in name}
-
-
 def _measured(arguments):
     """Each workload's group and rows."""
-    jobs = {group: _jobs(group, arguments.only) for group in arguments.groups if group in IN_WORKERS}
+    jobs = {group: jobs_of(group, arguments.only) for group in arguments.groups if group in IN_WORKERS}
     # Whole groups are the longest jobs, so they start first.
     longest_first = sorted(jobs, key=lambda group: group in WIDE_SETS)
     every_job = {name: job for group in longest_first for name, job in jobs[group].items()}

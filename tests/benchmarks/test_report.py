@@ -1,6 +1,8 @@
+import pickle
+
 import pytest
 
-from benchmarks import plot, workers, workloads
+from benchmarks import groups, plot, workers, workloads
 from benchmarks.report import OURS, Row, attempt, compared, summary, table
 
 
@@ -72,3 +74,8 @@ def test_a_job_is_warmed_and_then_timed_in_one_process():
         ((broken,),) = run("broken")
     assert broken.failed
     assert _passes == []
+
+
+def test_every_job_can_be_sent_to_a_worker():
+    jobs = [job for group in groups.IN_WORKERS for job in groups.jobs_of(group, "").values()]
+    assert len(pickle.loads(pickle.dumps(jobs))) == len(jobs) > 200
