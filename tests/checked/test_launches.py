@@ -184,6 +184,21 @@ def test_marking_with_a_constant_is_proved(make, claiming):
     assert out.tolist() == [1] * 4 + [0] * 4
 
 
+def test_ordered_atomics_are_a_lock_only_if_they_can_hand_something_over(sim):
+    search = f"""{TRITON}for edge in range(4):
+  node = tl.load(order + 4 * tl.program_id(0) + edge) % 100
+  if tl.atomic_cas(x + node, 0, 1) == 0:
+   tl.store(out + tl.load(order + tl.atomic_add(count, 1)), node)"""
+    out = zeros(300)
+    tile(search.replace("order):", "order, count):"))[(64,)](out, zeros(), permutation(), zeros(1))
+    assert out.sum() == sum(range(100))
+    lock = (
+        "while tl.atomic_cas(x, 0, 1) == 1:\n  pass\n tl.store(out, tl.program_id(0))\n tl.atomic_xchg(x, 0)"
+    )
+    with refusal(pg.UnprovedError, "locks", "two launches"):
+        tile(TRITON + lock)[(4,)](out, zeros(), zeros())
+
+
 def test_a_barrier_of_part_of_a_warp_cannot_be_checked(sim):
     source = "def k(out, x, order):\n i = grid(1)\n out[order[i]] = i\n if i < 16:\n  syncwarp(0xFFFF)\n"
     with refusal(pg.UnprovedError, "part of a warp at line 6"):

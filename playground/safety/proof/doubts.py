@@ -29,7 +29,8 @@ def obstacle_to_checks(program: Program, doubted: Collection[ops.Op]) -> str | N
             return f"the arrive-and-wait barrier at line {op.span.line}"
     releases = any(_orders(op, ops.RELEASING) for op in program.all_ops[stretch.start + 1 :])
     acquires = any(_orders(op, ops.ACQUIRING) for op in program.all_ops[: stretch.stop - 1])
-    return "locks, flags or fences" if releases and acquires and _signals(program) else None
+    may_hand_over = releases and acquires and _signals(program) and not _only_claims_places(program, doubted)
+    return "locks, flags or fences" if may_hand_over else None
 
 
 def crosses_a_block_barrier(program: Program, candidate: CandidateRace) -> bool:
@@ -59,6 +60,15 @@ def mistaken_barrier(program: Program, attempt: Attempt) -> OpenCandidate | None
 
 def _orders(op: ops.Op, orders: tuple[str, ...]) -> bool:
     return isinstance(op, ops.Fence) or (isinstance(op, ops.Atomic) and op.order in orders)
+
+
+def _only_claims_places(program: Program, doubted: Collection[ops.Op]) -> bool:
+    """As a search does that marks a node and queues it. A lock would need a second atomic on its array, to
+    release it, and a flag a second access in doubt, to take what was handed over."""
+    arrays = [
+        buffer for op in program.all_ops if isinstance(op, ops.Atomic) for buffer in op.access.view.buffers
+    ]
+    return len(doubted) == 1 and len(set(arrays)) == len(arrays) and not program.has(ops.Fence)
 
 
 def _signals(program: Program) -> bool:
