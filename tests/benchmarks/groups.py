@@ -5,6 +5,7 @@ from functools import partial
 from benchmarks import (
     attentions,
     cpp_kernels,
+    decode,
     gemm_dtypes,
     gemm_shapes,
     gpu,
@@ -39,6 +40,7 @@ GROUPS = {
     "variations": tiles.variations,
     "attention": tiles.attention,
     "pipelines": pipelines.pipelined,
+    "decode": decode.decode,
     "latency": latency.latency,
     "growth": latency.growth,
     "tile-simulator": simulator.tiles_against_triton,
@@ -50,7 +52,7 @@ GROUPS = {
 }
 ALL_GROUPS = (*WIDE_SETS, *GROUPS)
 PLOTTED = (*WIDE_SETS, "add", "memory", "gemm", "attention", "simt", "pipelines")
-IN_WORKERS = (*PLOTTED, "variations")
+IN_WORKERS = (*PLOTTED, "variations", "decode")
 GPU_GROUPS = (*IN_WORKERS, "latency")
 
 
