@@ -43,7 +43,7 @@ def _autotuned(m, n, k):
         if (m, n, k) not in _winners:
             _winners[m, n, k] = pg.autotune(matmul, c, a, b, remember=False, progress=False)
         kernel, arguments = _winners[m, n, k]._winner((c, a, b), {})
-        return kernel._enqueuer(**arguments)
+        return partial(kernel.launch, **arguments)
 
     return _race(c, a, b, {"autotuned": prepare}, compile_candidates)
 

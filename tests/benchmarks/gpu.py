@@ -45,15 +45,15 @@ def simt():
 
 def _our_tile_add(workload, arrays):
     z, x, y = arrays
-    return kernels.tile_add._enqueuer(pg.partition(z, kernels.ADD_TILE), x, y)
+    return partial(kernels.tile_add.launch, pg.partition(z, kernels.ADD_TILE), x, y)
 
 
 def _our_simt_add(workload, arrays):
-    return kernels.simt_add._enqueuer(*arrays)
+    return partial(kernels.simt_add.launch, *arrays)
 
 
 def _our_course_kernel(workload, arrays):
-    return kernels.course_kernel(workload)._enqueuer(*arrays)
+    return partial(kernels.course_kernel(workload).launch, *arrays)
 
 
 def _triton(workload, arrays, tile):
@@ -132,6 +132,8 @@ def warm_up(contenders):
             with contextlib.suppress(Exception), pg.use("gpu"):
                 prepare()()
     toolchain.cupy().cuda.Device().synchronize()
+    with contextlib.suppress(pg.KernelError):
+        pg.synchronize()
     return []
 
 
@@ -143,6 +145,7 @@ def take_turns(name, timers, goals, rounds):
             rows.append(row := Row(name, contender, note=variant))
             with attempt(row), pg.use("gpu"):
                 entrants.append((row, timer(), []))
+                pg.synchronize()
 
     order = random.Random(0)
     for _ in range(rounds):

@@ -113,13 +113,14 @@ def _bare_graph():
     """The same kernels, so that the difference is what a replay adds."""
     a, b, step = pg.zeros(SIZE), pg.zeros(SIZE), pg.ones(SIZE)
     pair = [
-        kernels.tile_add._enqueuer(into.partition(TILE), source, step) for into, source in ((b, a), (a, b))
+        partial(kernels.tile_add.launch, into.partition(TILE), source, step)
+        for into, source in ((b, a), (a, b))
     ]
-    stream = toolchain.cupy().cuda.Stream(non_blocking=True)
-    stream.begin_capture()
-    for enqueue in pair * (CHAIN // 2):
-        enqueue(stream)
-    graph = stream.end_capture()
+    with toolchain.cupy().cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        for enqueue in pair * (CHAIN // 2):
+            enqueue()
+        graph = stream.end_capture()
 
     def replay(_kept_alive=pair):
         graph.launch(stream)

@@ -24,7 +24,7 @@ class Tiles:
         return define(self.function)[self.grid] if self.grid else define(self.function)
 
     def __call__(self):
-        return self.kernel()._enqueuer(*self.arguments)
+        return partial(self.kernel().launch, *self.arguments)
 
     def after_an_edit(self):
         with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, PLAYGROUND_CACHE_DIR=empty):
@@ -62,20 +62,18 @@ class Adopted:
 
     original: Triton
 
-    def with_arguments(self, verb):
+    def __call__(self):
         """A store at offsets that were loaded is beyond the proof. Its bounds are still checked."""
         launch = self.original
         try:
-            return self._call(verb, _kernel_of(launch.kernel()))
+            return self._checked(_kernel_of(launch.kernel()))
         except pg.UnprovedError:
-            return self._call(verb, _kernel_of(launch.kernel(), unsafe=True))
+            return self._checked(_kernel_of(launch.kernel(), unsafe=True))
 
-    def _call(self, verb, kernel):
+    def _checked(self, kernel):
         launch = self.original
-        return getattr(kernel[launch.grid], verb)(*launch.arguments, num_warps=launch.warps)
-
-    def __call__(self):
-        return self.with_arguments("_enqueuer")
+        kernel[launch.grid].check(*launch.arguments, num_warps=launch.warps)
+        return partial(kernel[launch.grid].launch, *launch.arguments, num_warps=launch.warps)
 
 
 @dataclass(frozen=True)

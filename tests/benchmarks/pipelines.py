@@ -77,7 +77,8 @@ def pipelined():
     out = torch.empty_like(x)
 
     def prepare_copy(arch, length, stages, tiles):
-        return copy_launch(2**27, length, tiles).options(arch=arch)._enqueuer(out, x, length, stages, tiles)
+        kernel = copy_launch(2**27, length, tiles).options(arch=arch)
+        return partial(kernel.launch, out, x, length, stages, tiles)
 
     for path, arch in _paths().items():
         ours = {
@@ -90,7 +91,7 @@ def pipelined():
     expected = a.float() @ b.float()
 
     def prepare_gemm(arch, depth, stages):
-        return gemm_launch(4096, 4096).options(arch=arch)._enqueuer(c, a, b, depth, stages)
+        return partial(gemm_launch(4096, 4096).options(arch=arch).launch, c, a, b, depth, stages)
 
     for path, arch in _paths().items():
         shapes = GEMM_SHAPES[:1] if path == "loads" else GEMM_SHAPES

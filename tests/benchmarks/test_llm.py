@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+import playground as pg
 from benchmarks import llm, wide
 from benchmarks.report import OURS
 
@@ -21,8 +22,6 @@ def test_each_kernel_is_right(name, is_tritons, backend):
     if steps.clear:
         steps.clear()
     for launch in steps.launches:
-        if is_tritons:
-            launch.with_arguments("__call__")
-        else:
-            launch.kernel()(*launch.arguments)
+        launch()()
+    pg.synchronize()
     wide.verify(race.outputs, expected, race.tolerance)

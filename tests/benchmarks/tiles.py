@@ -3,7 +3,7 @@
 from functools import partial
 
 import playground as pg
-from benchmarks import tile_kernels
+from benchmarks import tile_kernels, wide
 from benchmarks.gpu import timed_rows
 from benchmarks.report import OURS
 
@@ -35,7 +35,7 @@ def _verifier(output, expected, tolerance):
 def _ours(kernel, output, inputs, tiles, note="", **schedule):
     def prepare(tile):
         pieces = pg.partition(output, tile)
-        return kernel._enqueuer(pieces.map(**schedule) if schedule else pieces, *inputs)
+        return partial(kernel.launch, pieces.map(**schedule) if schedule else pieces, *inputs)
 
     words = "".join(f", {name} {count}" for name, count in schedule.items())
     return {f"tile {tile}{words}{note}": partial(prepare, tile) for tile in tiles}
@@ -77,8 +77,7 @@ def memory_bound():
 
     x, y = _randn(2**27).abs(), _randn(1)
     ours = {
-        f"tile {tile}": partial(tile_kernels.total[len(x) // tile]._enqueuer, y, x, tile)
-        for tile in (8192, 16384)
+        f"tile {tile}": wide.ours(tile_kernels.total[len(x) // tile], y, x, tile) for tile in (8192, 16384)
     }
     contenders = {OURS: ours, "CuPy": _library(cupy.from_dlpack(x).sum), "PyTorch": _library(x.sum)}
     yield _against_all("sum f32 2^27", contenders, _verifier(y, x.double().sum().view(1), 1e-4))

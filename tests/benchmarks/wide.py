@@ -64,7 +64,7 @@ def randn(*shape, dtype="bfloat16"):
 
 
 def ours(kernel, *arguments):
-    return partial(kernel._enqueuer, *arguments)
+    return library(partial(kernel.launch, *arguments))
 
 
 def library(call):
