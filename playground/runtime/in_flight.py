@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from playground.ir import ops
 
 from . import capture
 from .gpu import STOPPING_SECONDS, Gpu, stuck
+from .keeping import to_hold
 from .on_gpu import Run
 from .plan import Plan
 from .statuses import Statuses
@@ -61,7 +62,9 @@ class InFlight:
         self._graphs: dict[int, _Captured] = {}
         gpu.wait()
 
-    def start(self, run: Run, current: Any, streams: Sequence[int], arguments: object, is_new: bool) -> None:
+    def start(
+        self, run: Run, current: Any, streams: Sequence[int], arguments: Iterable[Any], is_new: bool
+    ) -> None:
         """Enqueues a run. `current` is CuPy's current stream, and `streams` are those of the arrays.
 
         A new run was prepared on `current`, and may have arrays of any library.
@@ -83,7 +86,7 @@ class InFlight:
         # A stream is destroyed with its last reference.
         pending[chosen] = pending.get(chosen) or (current, chosen, streams)
         self._enqueue(run, OnStream(chosen))
-        self._held.append((end := self._event_on(chosen), arguments))
+        self._held.append((end := self._event_on(chosen), to_hold(arguments, chosen)))
         for other in others:
             self._gpu.runtime.streamWaitEvent(other, end.ptr)
 
@@ -219,7 +222,8 @@ def start(gpu: Gpu, plan: Plan) -> Run:
         flight, run = _in_flight_on(gpu), Run(gpu, plan)
         if plan.geometry.blocks:
             streams = [array.stream for array in plan.arrays.values() if array.stream is not None]
-            flight.start(run, gpu.stream, streams, plan.arguments, is_new=True)
+            arrays = [a if a.torch_tensor is None else a.torch_tensor for a in plan.arrays.values()]
+            flight.start(run, gpu.stream, streams, arrays, is_new=True)
     return run
 
 

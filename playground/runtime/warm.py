@@ -186,7 +186,7 @@ class WarmLaunch:
             if self._is_captured(stream, streams):
                 return None
             try:
-                in_flight[gpu].start(self._run, stream, streams, (args, kwargs), False)
+                in_flight[gpu].start(self._run, stream, streams, (*args, *kwargs.values()), False)
             except gpu.errors as error:
                 raise gpu.explain(error) from None
         if self._torch_outputs:

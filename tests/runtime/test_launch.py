@@ -155,6 +155,18 @@ def test_it_follows_pytorchs_stream_and_keeps_its_arguments():
 
 
 @pytest.mark.gpu
+def test_the_temporaries_of_a_loop_on_a_side_stream_do_not_pile_up():
+    import torch
+
+    slow, z, before = simt(SLOW)[1, 32], torch.zeros(32, device="cuda"), torch.cuda.memory_allocated()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(20):
+            slow.launch(z, torch.ones(2**20, device="cuda"), 200_000)
+        assert torch.cuda.memory_allocated() <= before
+    pg.synchronize()
+
+
+@pytest.mark.gpu
 def test_more_launches_than_there_are_statuses():
     z, x = on_device(0, 1)
     count = simt("def count(z: Mut[f32], x):\n    z[threadIdx.x] += x[threadIdx.x]")[1, 32]
