@@ -9,9 +9,12 @@ from typing import Any, Literal
 
 from playground.diagnostics import LaunchError, count_of
 from playground.kernel import Kernel
+from playground.kernel.dynamo import traced
+from playground.kernel.registry import register
 from playground.lazy.op import Op
 from playground.lazy.op import zip as zip_ops
 from playground.lazy.steps import UNKNOWN
+from playground.runtime.arrays import is_tracing
 from playground.runtime.compiled import Compiled
 from playground.runtime.results import Launch, Verdict
 from playground.timing.records import DamageError
@@ -44,7 +47,7 @@ class Candidate:
 
 @dataclass(frozen=True, repr=False)
 class Tuning(TimingGroup):
-    """It has the kernel's six verbs, and applies the winner's settings."""
+    """It has the kernel's verbs, and applies the winner's settings."""
 
     kernel: str
     candidates: tuple[Candidate, ...]
@@ -86,8 +89,16 @@ class Tuning(TimingGroup):
         )
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Launch:
+        if is_tracing():
+            return traced(self)(*args, **kwargs)  # type: ignore[no-any-return]
         kernel, arguments = self._winner(args, kwargs)
         return kernel(**arguments)
+
+    def launch(self, /, *args: Any, **kwargs: Any) -> Launch:
+        if is_tracing():
+            return traced(self).launch(*args, **kwargs)  # type: ignore[no-any-return]
+        kernel, arguments = self._winner(args, kwargs)
+        return kernel.launch(**arguments)
 
     def check(self, /, *args: Any, **kwargs: Any) -> Verdict:
         kernel, arguments = self._winner(args, kwargs)
@@ -132,9 +143,19 @@ class Tuning(TimingGroup):
         return [each.timing for each in self.candidates if each.timing]
 
     def _attach(self, launcher: TunedCall, remembered: bool) -> Tuning:
-        """Neither is a field, since neither is saved."""
-        vars(self).update(_launcher=launcher, _remembered=remembered)
+        """These are not fields, since they are not saved."""
+        vars(self).update(
+            _launcher=launcher, _remembered=remembered, _name_in_graphs=register(self, self.kernel)
+        )
         return self
+
+    def __deepcopy__(self, _: object) -> Tuning:
+        """As for a kernel. The copy of a model that holds it has the same one."""
+        return self
+
+    def _plan(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        kernel, arguments = self._winner(args, kwargs)
+        return kernel._plan((), arguments)
 
     def _winner(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Kernel, dict[str, Any]]:
         launcher: TunedCall | None = vars(self).get("_launcher")

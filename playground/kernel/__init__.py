@@ -48,7 +48,7 @@ class Kernel(Planner):
 
     def __init__(self, function: AnyFunction | BrokenFunction) -> None:
         super().__init__(function)
-        self._warm, self._name_in_graphs = WarmLaunches(), register(self)
+        self._warm, self._name_in_graphs = WarmLaunches(), register(self, self.__name__)
         # The kernels that k[...] has given, each with warm launches of its own.
         self._subscripted: dict[Hashable, Kernel] = {}
         if not isinstance(function, BrokenFunction):
@@ -58,7 +58,7 @@ class Kernel(Planner):
         """A copy is made to be configured differently, so it starts cold."""
         copied = object.__new__(type(self))
         vars(copied).update(vars(self), _warm=WarmLaunches(), _subscripted={})
-        copied._name_in_graphs = register(copied)
+        copied._name_in_graphs = register(copied, self.__name__)
         return copied
 
     def __deepcopy__(self, _: object) -> Self:

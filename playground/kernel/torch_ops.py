@@ -2,9 +2,10 @@
 
     double(pg.partition(y, 128), x)
 
-becomes `launch(call, outputs=[y], inputs=[x], integers=[], floats=[])`. PyTorch then knows which tensors are
-written, and sizes can stay symbolic. `call` is the text of a tuple: the kernel's name, the verb, and the
-arguments, with a place in one of those lists for each tensor and number.
+becomes `launch(call, outputs=[y], inputs=[x], integers=[], floats=[], boxed=[])`. PyTorch then knows which
+tensors are written, and sizes can stay symbolic. `call` is the text of a tuple: the kernel's name, the verb,
+and the arguments, with a place in one of those lists for each tensor and number. A float that changes from
+call to call is boxed: it is passed as a tensor on the host.
 
 Only `dynamo.traced` imports this module, so PyTorch has been imported by then.
 """
@@ -22,12 +23,15 @@ import torch
 from playground.frontend.core.functions import HoldsFunction
 from playground.frontend.core.lookup import host_dtype
 from playground.ir.types import DTYPES, DType
+from playground.runtime.arrays import is_in_the_operator
 from playground.runtime.partition import Partitioned, partition
 
-from .registry import kernels
+from .registry import kept_for_a_graph, kernel_named
 
 # An argument in terms that a graph can hold: a tuple that starts with its kind.
 Described = tuple[Any, ...]
+# Stands for a size that depends on data, as that of `x[x > 0]` does.
+_ANY_SIZE = 128
 
 
 class TracedKernel:
@@ -123,7 +127,7 @@ def _rebuilt(described: Described, look_up: Callable[[str, Any], Any]) -> Any:
     if kind == "constant":
         return parts[0]
     if kind == "kernel":
-        return kernels[parts[0]]
+        return kernel_named(parts[0])
     if kind == "dtype":
         return next(dtype for dtype in DTYPES if dtype.name == parts[0])
     if kind not in ("tuple", "grids", "partition"):
@@ -137,7 +141,14 @@ def _rebuilt(described: Described, look_up: Callable[[str, Any], Any]) -> Any:
 
 def _example(number: Any) -> Any:
     """The value that a symbolic number had in the call that is traced. Reading it adds no guard."""
-    return number.node.hint if isinstance(number, torch.SymInt | torch.SymFloat) else number
+    if not isinstance(number, torch.SymInt | torch.SymFloat):
+        return number
+    return number.node.pytype(_ANY_SIZE) if number.node.hint is None else number.node.hint
+
+
+def _is_a_changing_float(number: Any) -> bool:
+    """Whether it follows from a float that the compiled function is given, and not from sizes alone."""
+    return isinstance(number, torch.SymFloat) and not all(s.is_integer for s in number.node.expr.free_symbols)
 
 
 def _written(name: str, described: Described) -> set[int]:
@@ -151,8 +162,12 @@ def _written(name: str, described: Described) -> set[int]:
         blank = np.empty(tuple(map(_example, thing.shape)), dtype.numpy if dtype else object)
         return arrays.setdefault(id(thing), blank)
 
-    *steps, (_, args, kwargs) = _rebuilt(described, stand_in)
-    plan, _ = _configured(kernels[name], steps)._plan(args, dict(kwargs))
+    token = is_in_the_operator.set(True)
+    try:
+        *steps, (_, args, kwargs) = _rebuilt(described, stand_in)
+        plan, _ = _configured(kernel_named(name), steps)._plan(args, dict(kwargs))
+    finally:
+        is_in_the_operator.reset(token)
     addresses = {array.placement.footprint.address for array in plan.outputs.values()}
     return {number for number, array in arrays.items() if array.ctypes.data in addresses}
 
@@ -160,14 +175,20 @@ def _written(name: str, described: Described) -> set[int]:
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _in_the_graph(name: str, described: Described) -> None:
     written = _written(name, described)
-    lists: dict[str, list[Any]] = {"outputs": [], "inputs": [], "integers": [], "floats": []}
+    lists: dict[str, list[Any]] = {"outputs": [], "inputs": [], "integers": [], "floats": [], "boxed": []}
+    kept = partial(kept_for_a_graph, may_be_saved=torch.compiler.is_exporting())
 
     def placed(described: Described) -> Described:
         kind, *parts = described
         if kind in ("tuple", "grids", "partition"):
             return kind, *map(placed, parts)
+        if kind == "kernel":
+            return kind, kept(parts[0])
         if kind == "tensor":
             kind = "outputs" if id(parts[0]) in written else "inputs"
+        elif kind == "number" and _is_a_changing_float(parts[0]):
+            # PyTorch compiles again for each value of a float, unless it is only used with tensors.
+            kind, parts = "boxed", [torch.ones((), dtype=torch.float64, device="cpu") * parts[0]]
         elif kind == "number":
             kind = "floats" if isinstance(parts[0], float | torch.SymFloat) else "integers"
         else:
@@ -176,18 +197,28 @@ def _in_the_graph(name: str, described: Described) -> None:
             lists[kind].append(parts[0])
         return kind, next(at for at, each in enumerate(lists[kind]) if each is parts[0])
 
-    torch.ops.playground.launch(repr((name, placed(described))), *lists.values())
+    call = repr((kept(name), placed(described)))
+    (_LAUNCH_WITH_BOXED if lists["boxed"] else _LAUNCH)(call, *lists.values())
 
 
 _parsed = lru_cache(maxsize=1024)(ast.literal_eval)
 
 
-def _launch(call: str, outputs: Any, inputs: Any, integers: Any, floats: Any) -> None:
+def _launch(call: str, outputs: Any, inputs: Any, integers: Any, floats: Any, boxed: Any) -> None:
     lists = {"outputs": outputs, "inputs": inputs, "integers": integers, "floats": floats}
+    lists["boxed"] = [tensor.item() for tensor in boxed]
     name, described = _parsed(call)
-    _configured(kernels[name], _rebuilt(described, lambda kind, at: lists[kind][at]))
+    _configured(kernel_named(name), _rebuilt(described, lambda kind, at: lists[kind][at]))
 
 
-_SCHEMA = "(str call, Tensor(a!)[] outputs, Tensor[] inputs, SymInt[] integers, float[] floats) -> ()"
-_define = partial(torch.library.custom_op, mutates_args=("outputs",), schema=_SCHEMA)
-_define("playground::launch", _launch).register_fake(lambda *_: None)
+def _operator(name: str, *tags: torch.Tag) -> Any:
+    lists = "Tensor(a!)[] outputs, Tensor[] inputs, SymInt[] integers, Scalar[] floats, Tensor[] boxed"
+    schema = f"(str call, {lists}) -> ()"
+    operator = torch.library.custom_op(name, _launch, mutates_args=("outputs",), schema=schema, tags=tags)
+    operator.register_fake(lambda *_: None)
+    return operator
+
+
+_LAUNCH = _operator("playground::launch")
+# A CUDA graph would repeat the floats of its capture.
+_LAUNCH_WITH_BOXED = _operator("playground::launch_with_boxed", torch.Tag.cudagraph_unsafe)

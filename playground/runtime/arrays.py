@@ -6,6 +6,7 @@ import math
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import SimpleNamespace
@@ -198,9 +199,29 @@ def bump_versions(torch_tensors: Iterable[Any]) -> None:
         sys.modules["torch"].autograd.graph.increment_version(tensor)
 
 
+# True while our custom operator looks at a kernel, for which it needs the real one.
+is_in_the_operator = ContextVar("is_in_the_operator", default=False)
+
+
+def _has_torch() -> bool:
+    return sys.modules.get("torch") is not None
+
+
+# The mark of `torch.compiler.assume_constant_result`. PyTorch's tracer would otherwise go through all of
+# `sys.modules`, and fail if that imports something.
+vars(_has_torch)["_dynamo_marked_constant"] = True
+
+
 def is_tracing() -> bool:
-    """Whether `torch.compile` is reading this call, and not running it."""
-    return sys.modules.get("torch") is not None and sys.modules["torch"].compiler.is_dynamo_compiling()
+    """Whether `torch.compile` or `torch.export` is reading this call, and not running it."""
+    if not _has_torch():
+        return False
+    import torch
+
+    if torch.compiler.is_dynamo_compiling():
+        return True
+    # Launches also work with a PyTorch that is too old to have this function.
+    return getattr(torch.compiler, "is_exporting", bool)() and not is_in_the_operator.get()
 
 
 def require_unambiguous_dtype(given: object) -> None:

@@ -19,6 +19,7 @@ from playground.diagnostics import KernelError, Label, LaunchError, interruption
 from playground.ir import ops
 
 from . import capture
+from .arrays import is_tracing
 from .gpu import STOPPING_SECONDS, Gpu, stuck
 from .keeping import to_hold
 from .on_gpu import Run
@@ -253,6 +254,15 @@ def settle(gpu: Gpu) -> None:
 
 def synchronize() -> None:
     """Waits for every `k.launch`, and for graphs that hold our kernels. Raises the first of their faults."""
+    if is_tracing():
+        import torch
+
+        torch.compiler.disable(_synchronize)()
+    else:
+        _synchronize()
+
+
+def _synchronize() -> None:
     if capture.captured_stream():
         raise LaunchError(
             "pg.synchronize() cannot wait while a stream is being captured", hint="Call it after the replay."

@@ -42,8 +42,7 @@ def _autotuned(m, n, k):
     def prepare():
         if (m, n, k) not in _winners:
             _winners[m, n, k] = pg.autotune(matmul, c, a, b, remember=False, progress=False)
-        kernel, arguments = _winners[m, n, k]._winner((c, a, b), {})
-        return partial(kernel.launch, **arguments)
+        return partial(_winners[m, n, k].launch, c, a, b)
 
     return _race(c, a, b, {"autotuned": prepare}, compile_candidates)
 

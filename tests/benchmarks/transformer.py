@@ -32,7 +32,7 @@ def count_up(out: Partition):
 @dataclass(frozen=True)
 class Sizes:
     sequences: int = 8
-    layers: int = 4
+    layers: int = 2
     key_heads: int = 4
     group: int = 4
     """How many heads of queries share a head of keys."""

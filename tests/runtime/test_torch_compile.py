@@ -1,11 +1,15 @@
 """Kernels inside `torch.compile`, with no graph break."""
 
+import gc
+from unittest import mock
+
 import numpy as np
 import pytest
 from lazy.kernels import add, blend, shift
 from refusals import refusal
 
 import playground as pg
+from playground.kernel import registry
 from playground.lang import f16
 from support import simt, tile
 
@@ -112,7 +116,8 @@ def test_another_librarys_array_breaks_the_graph_and_a_fault_is_raised(device):
     def model(x, by):
         y = x + 1
         blend(y, pg_ones)
-        shift(x, y, by)
+        shift.launch(x, y, by)
+        pg.synchronize()
         return x * 2
 
     pg_ones = pg.to_device(ones)
@@ -122,10 +127,55 @@ def test_another_librarys_array_breaks_the_graph_and_a_fault_is_raised(device):
         quick(torch.zeros(32, device=device), 1)
 
 
-@pytest.mark.gpu
-def test_with_pytorchs_own_cuda_graphs():
+def test_a_float_may_change_at_every_call(device):
+    def model(x, rate):
+        blend.launch(y := x + 1, x, rate)
+        blend.launch(y, x, 1 / len(x))
+        return y
+
+    quick = compiled(model, device, **({"mode": "reduce-overhead"} if device == "cuda" else {}))
+    for step in range(5):
+        with torch.compiler.set_stance("default" if step < 2 else "fail_on_recompile"):
+            x = torch.rand(40 + step, device=device)
+            assert torch.allclose(quick(x, 0.1 + step), model(x, 0.1 + step))
+
+
+def test_a_tuned_kernel_on_a_size_that_depends_on_data(device):
+    x = torch.rand(256, device=device)
+    tuned = pg.autotune(add, pg.partition(x + 1, 128), x, x, tile=[32, 64], remember=False, progress=False)
+
     def model(x):
-        add(pg.partition(y := torch.empty_like(x), 128), x.sin(), x)
+        tuned.launch(y := torch.empty_like(large := x[x > 0.5]), large, large)
+        return y
+
+    for each in (model, compiled(model, device)):
+        assert torch.equal(each(x), 2 * x[x > 0.5])
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_an_exported_model_keeps_its_kernels(device, strict):
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.add = add.options(warps=2)
+
+        def forward(self, x):
+            self.add.options(checks=False).launch(pg.partition(y := torch.empty_like(x), 128), x.sin(), x)
+            return y
+
+    x = torch.rand(200, device=device)
+    exported = torch.export.export(Model(), (x,), strict=strict)
+    gc.collect()
+    assert torch.allclose(exported.module()(x), x.sin() + x)
+    with mock.patch.dict(registry._in_graphs, clear=True), refusal(pg.LaunchError, "Export the model again"):
+        exported.module()(x)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("verb", ["__call__", "launch"])
+def test_with_pytorchs_own_cuda_graphs(verb):
+    def model(x):
+        getattr(add, verb)(pg.partition(y := torch.empty_like(x), 128), x.sin(), x)
         return y + 1
 
     quick = torch.compile(model, mode="reduce-overhead", fullgraph=True)
