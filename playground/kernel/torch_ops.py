@@ -4,8 +4,8 @@
 
 becomes `launch(call, outputs=[y], inputs=[x], integers=[], floats=[], boxed=[])`. PyTorch then knows which
 tensors are written, and sizes can stay symbolic. `call` is the text of a tuple: the kernel's name, the verb,
-and the arguments, with a place in one of those lists for each tensor and number. A float that changes from
-call to call is boxed: it is passed as a tensor on the host.
+and the arguments, with a place in one of those lists for each tensor and number. It also says which inputs
+share no memory with an output. A float that changes from call to call is boxed, as a tensor on the host.
 
 Only `dynamo.traced` imports this module, so PyTorch has been imported by then.
 """
@@ -172,6 +172,19 @@ def _written(name: str, described: Described) -> set[int]:
     return {number for number, array in arrays.items() if array.ctypes.data in addresses}
 
 
+def _apart(inputs: Sequence[Any], outputs: Sequence[Any]) -> list[int]:
+    """The positions of the inputs that share no storage with an output."""
+    is_alias = torch._C._is_alias_of
+    return [at for at, each in enumerate(inputs) if not any(is_alias(each, output) for output in outputs)]
+
+
+def _copied(tensor: Any) -> Any:
+    """The copy has the same strides, which a kernel of pointers may have been given as numbers."""
+    shape, strides = tensor.shape, tensor.stride()
+    last = sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
+    return tensor.as_strided([last + 1], [1]).clone().as_strided(shape, strides) if tensor.numel() else tensor
+
+
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _in_the_graph(name: str, described: Described) -> None:
     written = _written(name, described)
@@ -197,7 +210,8 @@ def _in_the_graph(name: str, described: Described) -> None:
             lists[kind].append(parts[0])
         return kind, next(at for at, each in enumerate(lists[kind]) if each is parts[0])
 
-    call = repr((kept(name), placed(described)))
+    described = placed(described)
+    call = repr((kept(name), described, _apart(lists["inputs"], lists["outputs"])))
     (_LAUNCH_WITH_BOXED if lists["boxed"] else _LAUNCH)(call, *lists.values())
 
 
@@ -207,7 +221,10 @@ _parsed = lru_cache(maxsize=1024)(ast.literal_eval)
 def _launch(call: str, outputs: Any, inputs: Any, integers: Any, floats: Any, boxed: Any) -> None:
     lists = {"outputs": outputs, "inputs": inputs, "integers": integers, "floats": floats}
     lists["boxed"] = [tensor.item() for tensor in boxed]
-    name, described = _parsed(call)
+    name, described, apart = _parsed(call)
+    # Given `y = x.clone()`, Inductor may let the kernel write y in the memory of x, though it also reads x.
+    if merged := set(apart).difference(_apart(inputs, outputs)):
+        lists["inputs"] = [_copied(each) if at in merged else each for at, each in enumerate(inputs)]
     _configured(kernel_named(name), _rebuilt(described, lambda kind, at: lists[kind][at]))
 
 

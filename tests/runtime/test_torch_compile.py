@@ -127,6 +127,17 @@ def test_another_librarys_array_breaks_the_graph_and_a_fault_is_raised(device):
         quick(torch.zeros(32, device=device), 1)
 
 
+def test_inductor_does_not_merge_an_output_with_the_input_that_it_was_cloned_from(device):
+    def model(x):
+        # Inductor makes no code of its own for these operations, so it needs no C++ compiler.
+        product = (x @ x).view(-1)
+        shift(y := product.clone(), product, 0)
+        return y
+
+    x = torch.rand(8, 8, device=device)
+    assert torch.equal(compiled(model, device, backend="inductor")(x), model(x))
+
+
 def test_a_float_may_change_at_every_call(device):
     def model(x, rate):
         blend.launch(y := x + 1, x, rate)
