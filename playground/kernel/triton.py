@@ -168,6 +168,15 @@ class TritonKernel(Kernel):
         """The configuration that `@triton.autotune` chose for each key. Clear it to search again."""
         return self._of_autotune("cache")
 
+    @property
+    def fn(self) -> Self:
+        """The kernel without its outermost `@triton.autotune` or `@triton.heuristics`."""
+        if not self._decorators:
+            raise AttributeError(f"{self.__name__} has no autotune or heuristics, so it has no fn")
+        inner = copy.copy(self)
+        inner._decorators, inner._kernels = self._decorators[1:], self._kernels
+        return inner
+
     def _of_autotune(self, name: str) -> Any:
         return next((getattr(each, name) for each in self._decorators if isinstance(each, Autotune)), None)
 

@@ -302,11 +302,10 @@ def _constant_facts(parameter: Parameter, thing: Any) -> ConstFacts:
         return ConstFacts(function, f"function {id(function)}")
     item = thing if thing is None or isinstance(thing, str) else host_constant(thing)
     if item is MISSING:
-        raise mismatch(
-            parameter,
-            kind_of(thing),
-            "Pass an array (np.asarray makes one), a number, a tuple of numbers or a dtype.",
-        )
+        others = "a number, a tuple of numbers or a dtype"
+        if isinstance(parameter.annotation, ConstAnnotation):
+            raise mismatch(parameter, kind_of(thing), f"Pass {others}.")
+        raise mismatch(parameter, kind_of(thing), f"Pass an array (np.asarray makes one), {others}.")
     return ConstFacts(item, repr(item if item is thing else to_host(item)))
 
 

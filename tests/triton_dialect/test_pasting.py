@@ -9,6 +9,7 @@ from triton_dialect.kernels import ADD, IMPORTS, SOFTMAX
 from triton_dialect.test_language import computed, kernel
 
 import playground as pg
+from playground.frontend.cells import read_cell
 from playground.frontend.python import triton_api
 from support import distinct, tile
 
@@ -160,3 +161,33 @@ def test_reinterpret():
 def test_an_expanded_gradient_is_pointed_out():
     with pytest.raises(pg.KernelFault, match=r"one element that is repeated"):
         tile(IMPORTS + ADD)[(1,)](np.broadcast_to(X[0], (2, 2)), X, X.copy(), 4, 4)
+
+
+TUNED_IN_A_LOOP = """
+configs = []
+for length in (2, 4):
+    configs.append(triton.Config({"BLOCK": length}))
+configs += [triton.Config({"BLOCK": 8})]
+
+@triton.autotune(configs, key=[])
+@triton.jit
+def k(p, BLOCK: tl.constexpr):
+    tl.store(p, BLOCK)
+"""
+
+
+def test_configurations_that_a_loop_collects():
+    assert [config.kwargs["BLOCK"] for config in tile(IMPORTS + TUNED_IN_A_LOOP).configs] == [2, 4, 8]
+
+
+def test_fn_leaves_autotune_out():
+    out = np.zeros(1, "f4")
+    tile(IMPORTS + TUNED_IN_A_LOOP).fn[(1,)](out, BLOCK=5)
+    assert out[0] == 5
+
+
+def test_a_function_that_launches_a_kernel_is_not_taken_for_one():
+    text = f"%%tile\n{IMPORTS}{ADD}\ndef solve(x):\n    add[(1,)](x, x, x, 4, 4)"
+    cell = read_cell("In[1]", text, 1, "tile", {}, False)
+    assert [function.name for function in cell.functions] == ["add"]
+    assert "Skipped solve" in cell.notes[0]

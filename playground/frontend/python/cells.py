@@ -36,12 +36,18 @@ def read_cell(name: str, text: str, magic_line: int, module_of: Callable[[Source
     # What the decorators of Triton's kernels are computed from, such as a list of configurations.
     for_decorators = host_code.statements_behind(triton_marks.decorators(functions_of_triton), statements)
     host, notes = host_code.HostNames(module, statements), []
+    names_of_triton = {each.name for each in functions_of_triton if isinstance(each, ast.FunctionDef)}
     host_names: set[str] = set()
     imported: set[str] = set()
     for statement in statements:
         match statement:
             case ast.FunctionDef() if statement in functions_of_triton:
                 module.names[statement.name] = triton.read_function(statement, module, triton_marks, host)
+            case ast.FunctionDef(name=wrapper) if host_code.launches(statement, names_of_triton):
+                notes.append(
+                    f"Skipped {wrapper} at line {statement.lineno}: it launches a kernel, so it is host "
+                    "code. Move it to the next cell."
+                )
             case ast.FunctionDef():
                 module.names[statement.name] = PythonFunction(statement, module)
             case ast.Import() | ast.ImportFrom():
@@ -52,6 +58,10 @@ def read_cell(name: str, text: str, magic_line: int, module_of: Callable[[Source
             case ast.If(test=test) if {"__name__", "'__main__'"} == set(ast.unparse(test).split(" == ")):
                 notes.append(f"Skipped the __main__ block at line {statement.lineno}: host code is not run.")
                 host_names.update(node.id for node in ast.walk(statement) if isinstance(node, ast.Name))
+            case _ if statement in for_decorators and (grown := host_code.lists_grown_by(statement)):
+                # Such a list may have started as [], which was taken for a constant.
+                for each in grown:
+                    module.names.pop(each, None)
             case _:
                 with suppress(CompileError) if statement in for_decorators else nullcontext():
                     module.names.update(constants_in(module, statement))

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import ast
 import builtins
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from playground.diagnostics import CompileError
@@ -27,7 +27,30 @@ def _defined_by(statement: ast.stmt) -> list[str]:
         return [statement.name]
     if isinstance(statement, ast.Import | ast.ImportFrom):
         return list(imports_in([statement]))
-    return assigned_names([statement]) if isinstance(statement, ast.Assign | ast.AnnAssign) else []
+    if isinstance(statement, ast.Assign | ast.AnnAssign):
+        return assigned_names([statement])
+    return lists_grown_by(statement)
+
+
+def lists_grown_by(statement: ast.stmt) -> list[str]:
+    """The lists that it adds a `triton.Config` to."""
+    return list(filter(None, map(_list_given_a_config, ast.walk(statement))))
+
+
+def _list_given_a_config(node: ast.AST) -> str | None:
+    match node:
+        case (
+            ast.AugAssign(target=ast.Name(id=name))
+            | ast.Call(func=ast.Attribute(value=ast.Name(id=name), attr="append" | "extend"))
+        ) if "Config(" in ast.unparse(node):
+            return name
+    return None
+
+
+def launches(function: ast.FunctionDef, kernels: Container[str]) -> bool:
+    """Whether it calls one of these kernels as `kernel[grid](...)`."""
+    called = (node.func for node in ast.walk(function) if isinstance(node, ast.Call))
+    return any(isinstance(each, ast.Subscript) and ast.unparse(each.value) in kernels for each in called)
 
 
 def statements_behind(nodes: Iterable[ast.AST], statements: Sequence[ast.stmt]) -> list[ast.AST]:

@@ -140,7 +140,10 @@ def _module(name: str, **members: Any) -> ModuleType:
 
 _DESCRIPTORS = _module("triton.tools.tensor_descriptor", TensorDescriptor=TensorDescriptor)
 # Lists of configurations often ask which kind of GPU there is.
-_DRIVER = SimpleNamespace(get_current_target=lambda: SimpleNamespace(backend="cuda", warp_size=WARP_SIZE))
+_DRIVER = _module(
+    "triton.runtime.driver.active",
+    get_current_target=lambda: SimpleNamespace(backend="cuda", warp_size=WARP_SIZE),
+)
 TRITON = _module(
     "triton",
     language=_module(
@@ -153,6 +156,8 @@ TRITON = _module(
     autotune=Autotune,
     heuristics=Heuristics,
     reinterpret=TensorWrapper,
+    # Triton needs memory for the descriptors that a kernel makes, and we do not.
+    set_allocator=lambda allocator: None,
     cdiv=ceil_div,
     next_power_of_2=_next_power_of_2,
 )
