@@ -112,7 +112,7 @@ def _launch_line(translation: Translation) -> str:
             "extent": f"{name}={origin}.shape[{passed.axis}]",
             "piece": f"{name}={origin}.tile_shape[{passed.axis}]",
             "flat": f"{origin}.reshape(-1)",
-            "whole": f"{origin}.array",
+            "whole": f"{origin}.array" if getattr(facts[origin], "piece", None) else origin,
         }
         return spelled.get(
             passed.form, f"{name}={origin}" if isinstance(facts[origin], ConstFacts) else origin
