@@ -30,7 +30,7 @@ _BUGS = {
         _STRAY + "if {one}: syncthreads()",
         _STRAY + "if not {one}: syncwarp()",
     ],
-    "tile": ["scatter(planted, at * 0, 1, mask={one} | {two})"],
+    "tile": ["scatter(planted, at * 0, at, mask={one} | {two})"],
 }
 
 
