@@ -191,3 +191,15 @@ def test_a_function_that_launches_a_kernel_is_not_taken_for_one():
     cell = read_cell("In[1]", text, 1, "tile", {}, False)
     assert [function.name for function in cell.functions] == ["add"]
     assert "Skipped solve" in cell.notes[0]
+
+
+def test_annotations_and_loop_hints_that_triton_ignores():
+    before = "kind: tl.dtype = x.dtype\nfor _ in range(2, flatten=True):\n    x += tl.core.CONSTEXPR_0 + 1"
+    np.testing.assert_array_equal(computed("x.to(kind)", X, before=before), X + 2)
+
+
+def test_philox_gives_the_published_answer(backend):
+    before = "a, b, c, d = tl.philox(0xFFFFFFFFFFFFFFFF, x, -1, -1, -1)"
+    words = "tl.where(at == 0, a, tl.where(at == 1, b, tl.where(at == 2, c, d)))"
+    found = computed(words, np.full(4, -1, "i4"), "u4", before)
+    assert found.tolist() == [0x408F276D, 0x41C83B0E, 0xA20BC7C6, 0x6D5451FD]

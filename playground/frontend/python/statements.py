@@ -23,6 +23,7 @@ from playground.frontend.core.functions import AnyFunction
 from playground.frontend.core.items import Counted, Unknown, UnsafeMark, absorb, describe
 from playground.frontend.core.lookup import kernel_behind_builtin
 from playground.frontend.core.pipelines import Pipeline
+from playground.frontend.core.triton import Triton
 from playground.ir import ops
 from playground.ir.signature import ConstAnnotation
 from playground.ir.types import CompoundDType, DType, Type, boolean
@@ -77,7 +78,9 @@ class Body(Evaluator):
                 for target in targets:
                     self.assign(target, item)
             case ast.AnnAssign(target=target, annotation=annotation, value=ast.expr() as value):
-                item, kind = self.evaluate(value), read_annotation(self, annotation)
+                # Triton heeds no annotation of a variable but tl.constexpr.
+                is_read = not isinstance(self.b.semantics, Triton) or "constexpr" in ast.unparse(annotation)
+                item, kind = self.evaluate(value), read_annotation(self, annotation) if is_read else None
                 if not isinstance(kind, ConstAnnotation):
                     item = self.b.semantics.stored(self.b, self.converted(item, kind))
                 self.assign(target, item)

@@ -43,16 +43,23 @@ def _xor(b: Builder, x: Value, y: Value) -> Value:
 
 
 def _words(b: Builder, seed: Operand, offset: Operand, rounds: int) -> list[Value]:
-    if not 1 <= rounds <= _MOST_ROUNDS:
-        raise b.error(
-            f"n_rounds must be from 1 to {_MOST_ROUNDS}, but is {rounds}", "The usual number is 10."
-        )
-    key, counter = b.cast(_integer(b, "seed", seed), u64), _integer(b, "offset", offset)
+    counter = _integer(b, "offset", offset)
     upper, zero = _high_word(b, counter), b.cast(0, u32)
     if counter.type.weak and upper.constant is None:
         # A small negative index must draw the same number, whichever width the launch has given it.
         upper = b.select(b.apply("eq", counter, b.cast(counter, i32)), zero, upper)
-    words, keys = [b.cast(counter, u32), upper, zero, zero], [b.cast(key, u32), _high_word(b, key)]
+    return scrambled(b, seed, [b.cast(counter, u32), upper, zero, zero], rounds)
+
+
+def scrambled(b: Builder, seed: Operand, words: list[Value], rounds: int) -> list[Value]:
+    """The four random words for a counter of four words."""
+    if not 1 <= rounds <= _MOST_ROUNDS:
+        raise b.error(
+            f"n_rounds must be from 1 to {_MOST_ROUNDS}, but is {rounds}", "The usual number is 10."
+        )
+    key = b.cast(_integer(b, "seed", seed), u64)
+    keys = [b.cast(key, u32), _high_word(b, key)]
+    shape = b.common_shape([each.shape for each in (key, *words)])
     factors = [b.cast(each, u32) for each in _MULTIPLIERS]
     for _ in range(rounds):
         first, second = zip(words[::2], factors, strict=True)
@@ -63,7 +70,6 @@ def _words(b: Builder, seed: Operand, offset: Operand, rounds: int) -> list[Valu
             b.apply("mul", *first),
         ]
         keys = [b.apply("add", word, b.cast(step, u32)) for word, step in zip(keys, _KEY_STEPS, strict=True)]
-    shape = b.common_shape([key.shape, counter.shape])
     return [b.broadcast(word, shape) for word in words]
 
 

@@ -23,7 +23,7 @@ from playground.frontend.core.triton import (
     in_dtype,
     integer_dtype,
 )
-from playground.ir.types import UNSIGNED, DType, Type, bf16, f16, f32, f64, i32, next_power_of_two
+from playground.ir.types import UNSIGNED, DType, Type, bf16, f16, f32, f64, i32, next_power_of_two, u32
 from playground.ir.values import Operand, Value
 
 from .names import LANGUAGE, MODULES, member, tl
@@ -291,6 +291,16 @@ def _random(name: str) -> Callable[..., Any]:
 
 for _name in ("randint", "rand", "randn", "randint4x", "rand4x", "randn4x"):
     tl(_name)(_random(_name))
+
+
+@tl("philox")
+def _philox(
+    b: Builder, seed: Operand, c0: Operand, c1: Operand, c2: Operand, c3: Operand, n_rounds: int = 10
+) -> tuple[Value, ...]:
+    counter = [as_tensor(b, each) for each in (c0, c1, c2, c3)]
+    if wrong := [each.dtype for each in counter if each.dtype.bits != 32]:
+        raise b.error(f"tl.philox takes a counter of 32-bit words here, but is given {wrong[0]}")
+    return tuple(philox.scrambled(b, seed, [b.bitcast(each, u32) for each in counter], n_rounds))
 
 
 @tl("uint_to_uniform_float")

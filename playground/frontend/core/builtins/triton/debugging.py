@@ -20,6 +20,7 @@ from playground.ir.values import Field, Message, Operand, Value
 from .names import tl
 
 
+@builtin("range", dialect=TRITON)
 @tl("range")
 def _range(
     b: Builder,

@@ -39,7 +39,7 @@ _LEFT_OUT = {
         "Use tl.math or libdevice, or call a device function of a %%cpp cell.",
     ),
     "this 8-bit float": ("float8e4b15 float8e4b8 float8e5b16", "Use tl.float8e4nv or tl.float8e5."),
-    "Philox with a counter of your own": ("philox philox_impl", "Use tl.randint4x(seed, offsets)."),
+    "Philox with a key in two parts": ("philox_impl", "Use tl.philox(seed, c0, c1, c2, c3)."),
     "the clocks or the threads of a block": ("globaltimer smid num_threads num_warps", "Use a %%simt cell."),
     "Gluon": ("gluon experimental", ""),
 }
@@ -83,6 +83,7 @@ REEXPORTED = {
 MODULES["triton"].update(language=_TL)
 MODULES["extra"].update(libdevice=_LIBDEVICE, cuda=_EXTRA)
 LANGUAGE.update(dict.fromkeys(("core", "standard", "random"), _TL), libdevice=_LIBDEVICE, extra=_EXTRA)
+LANGUAGE.update(CONSTEXPR_0=0)
 LANGUAGE.update({key: _module(key, f"tl.{key}") for key in ("math", "target_info", "PropagateNan")})
 
 
