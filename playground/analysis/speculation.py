@@ -13,7 +13,7 @@ from functools import lru_cache
 from playground.ir.program import Program
 from playground.ir.signature import Speculation
 from playground.ir.targets import LARGEST_NARROW_INDEX
-from playground.ir.types import Dim3, Number, i32, next_power_of_two
+from playground.ir.types import Dim3, Number, as_int, i32, next_power_of_two
 from playground.ir.values import Value
 from playground.ir.walk import operands
 
@@ -35,7 +35,13 @@ def refuted(
         return frozenset()
     exact = exact_inputs(program)
     numbers = [(blocks, program.is_triton) for blocks in grid]
-    numbers += [(int(scalars.get(value, 0)), value in exact) for value in _integer_inputs(program)]
+    numbers += [(as_int(scalars.get(value, 0)), value in exact) for value in _integer_inputs(program)]
+    # What holds for the whole class holds for the numbers themselves, and serves other launches too.
+    if (
+        not (broken := _refuted(program, block, tuple(size_class(n) for n, _ in numbers)))
+        or not program.is_triton
+    ):
+        return broken
     return _refuted(
         program, block, tuple(Interval(n, n) if is_exact else size_class(n) for n, is_exact in numbers)
     )

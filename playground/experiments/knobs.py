@@ -145,7 +145,7 @@ def launcher(given: BoundCall, settings: Mapping[str, Any]) -> TunedCall:
 
 
 def _asking(kernel: Kernel, **changes: Any) -> Kernel:
-    return kernel._asking(replace(kernel._request, **changes))
+    return kernel._asking(kernel._request._replace(**changes))
 
 
 def _tiled(kernel: Kernel, arguments: Mapping[str, Any], tile: Any) -> dict[str, Any]:

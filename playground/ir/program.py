@@ -17,7 +17,7 @@ from .hardware import TensorMap, TmaCopy, WarpSpecialise
 from .scheduler import TileScheduler
 from .shadow import Shadow
 from .signature import Speculation
-from .types import Buffer, DeviceVariable, Dim3, DType, Number, Role, ceil_div
+from .types import Buffer, DeviceVariable, Dim3, DType, Number, Role, as_int, ceil_div
 from .values import Value, View
 from .walk import operands, reads, view_of, walk, writes
 
@@ -119,7 +119,7 @@ class Program:
 
     def launched_grid(self, grid: Dim3, scalars: Mapping[Value, Number]) -> Dim3:
         """The grid that a GPU is given for the kernel's own."""
-        return (int(scalars[self.scheduler.numbers["blocks"]]), 1, 1) if self.scheduler else grid
+        return (as_int(scalars[self.scheduler.numbers["blocks"]]), 1, 1) if self.scheduler else grid
 
     @property
     def cluster(self) -> int:

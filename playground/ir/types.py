@@ -242,5 +242,18 @@ def next_power_of_two(number: int) -> int:
     return 1 << max(0, number - 1).bit_length()
 
 
+def as_int(number: Number) -> int:
+    """`int(number)`, but it does not pin a number that is being recorded."""
+    return number + 0 if isinstance(number, int) else int(number)
+
+
+def common_divisor(power_of_two: int, *numbers: int) -> int:
+    """As `math.gcd`, but it asks of the numbers only what divides them."""
+    divisor = 1
+    while divisor < power_of_two and not any(number % (2 * divisor) for number in numbers):
+        divisor *= 2
+    return divisor
+
+
 def ceil_div(dividend: int, divisor: int) -> int:
     return -(-dividend // divisor)

@@ -16,22 +16,20 @@ from playground.runtime import (
     capture,
     geometry,
     in_flight,
-    loans,
     on_gpu,
     on_simulator,
     proofs,
-    warm,
 )
 from playground.runtime.arrays import bump_versions, is_tracing
 from playground.runtime.compiled import Compiled
-from playground.runtime.gpu import Gpu
+from playground.runtime.gpu import Gpu, OnStream
 from playground.runtime.options import changed_options
 from playground.runtime.plan import Plan, choose_build, with_schedule, without_speculation
 from playground.runtime.planner import Latest, Planner, sketched_call
 from playground.runtime.results import Launch, Verdict
 from playground.runtime.scheduling import unmet_options
 from playground.runtime.statuses import can_be_queued
-from playground.runtime.variants import WarmLaunches, keep
+from playground.runtime.warm import WarmLaunches, keep
 from playground.runtime.watching import launch_watcher
 from playground.timing.launches import measure
 from playground.timing.timing import Timing
@@ -49,7 +47,7 @@ class Kernel(Planner):
     def __init__(self, function: AnyFunction | BrokenFunction) -> None:
         super().__init__(function)
         self._warm, self._name_in_graphs = WarmLaunches(), register(self, self.__name__)
-        # The kernels that k[...] has given, each with warm launches of its own.
+        # The kernels that k[...] has given.
         self._subscripted: dict[Hashable, Kernel] = {}
         if not isinstance(function, BrokenFunction):
             self.__doc__ = function.doc or Kernel.__doc__
@@ -170,17 +168,9 @@ class Kernel(Planner):
     # Internal
 
     def _launch(self, args: Any, kwargs: Any, waits: bool) -> Launch:
-        watcher = launch_watcher.get()
-        if self._warm and watcher is None:
-            streams: list[int] = []
-            key = warm.key_of(args, kwargs, streams)
-            known = self._warm.get(key) or self._warm.variant(self._latest.builds, key, args, kwargs)
-            if known and known.builds is self._builds() and backend.choice() != "sim":
-                if loans.anything_to_ask():
-                    loans.require_free(known.uses(self._by_name(args, kwargs)), self.__name__)
-                if result := (known.repeat if waits else known.start)(streams, args, kwargs):
-                    return result
-        if watcher is not None:
+        if result := self._warm.launch(self, self._request, args, kwargs, waits):
+            return result
+        if (watcher := launch_watcher.get()) is not None:
             watcher(self, args, kwargs)
         if backend.choice() != "sim" and (stream := capture.captured_stream(self._request.stream)):
             return self._captured(args, kwargs, stream)
@@ -195,7 +185,12 @@ class Kernel(Planner):
             run = on_gpu.run(gpu, plan)
         else:
             run = in_flight.start(gpu, plan)
-        self._warm.remember(self._builds(), run, result := self._result_on(gpu, plan), args, kwargs)
+
+        def checks(request: geometry.LaunchRequest, things: list[Any]) -> Plan:
+            named = dict(zip(kwargs, things[len(args) :], strict=True))
+            return self._asking(request)._checked_plan(things[: len(args)], named)[0]
+
+        self._warm.remember(self, run, result := self._result_on(gpu, plan), args, kwargs, checks)
         run.forget_arrays()
         return result
 
@@ -208,7 +203,7 @@ class Kernel(Planner):
             run = in_flight.prepare_for_capture(gpu, plan, stream)
         bump_versions(plan.written_torch_tensors.values())
         with gpu.in_use():
-            run.enqueue(in_flight.OnStream(stream))
+            run.enqueue(OnStream(stream))
         return self._result_on(gpu, plan)
 
     def _result_on(self, gpu: Gpu, plan: Plan) -> Launch:
@@ -228,6 +223,8 @@ class Kernel(Planner):
         return configured
 
     def _asking(self, request: geometry.LaunchRequest) -> Self:
-        configured = copy.copy(self)
-        configured._request = request
+        """It shares this kernel's warm launches, which know their geometry."""
+        configured = object.__new__(type(self))
+        configured.__dict__ = {**self.__dict__, "_request": request, "_subscripted": {}}
+        configured._name_in_graphs = register(configured, self.__name__)
         return configured

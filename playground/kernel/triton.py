@@ -30,7 +30,7 @@ from playground.runtime import geometry
 from playground.runtime.arrays import is_array, is_tracing
 from playground.runtime.builds import Builds
 from playground.runtime.planner import Latest
-from playground.runtime.variants import keep
+from playground.runtime.warm import keep
 
 from . import Kernel, triton_tuning
 from .dynamo import traced
@@ -43,6 +43,7 @@ _OPTIONS = (
 )
 _MOST_STAGES = 16
 _HINT_KINDS = (int, type(None))
+_NO_HINTS = (None, None, ())
 
 # The kinds of argument that are passed on as they are. Arrays add theirs.
 _plain_kinds: set[type] = {bool, int, float, str, type(None)}
@@ -128,7 +129,8 @@ class TritonKernel(Kernel):
         arguments = function.node.args
         self._names = [each.arg for each in (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs)]
         self._not_parameters = frozenset(_OPTIONS).difference(self._names)
-        # The ordinary kernel for each grid, hints and form of arguments, and for each form alone.
+        self._takes_calls_as_given = not self._decorators and len(self._not_parameters) == len(_OPTIONS)
+        # The ordinary kernel for each pair of hints and form of arguments, with each grid and with none.
         self._kernels: dict[Hashable, Kernel] = {}
         self._unbundled: dict[Hashable, tuple[TritonFunction, Latest]] = {}
 
@@ -144,13 +146,17 @@ class TritonKernel(Kernel):
         """It is called at every launch, so the copy shares all that this kernel has learnt."""
         if is_tracing():
             return traced(self)[grid]  # type: ignore[no-any-return]
+        if (is_plain := geometry.is_plain_subscript(grid)) and (known := self._subscripted.get(grid)):
+            return known  # type: ignore[return-value]
         configured = object.__new__(type(self))
         # A graph finds the copy by the name of its original, which must therefore stay alive.
-        configured.__dict__.update(self.__dict__, _original=self)
+        configured.__dict__ = {**self.__dict__, "_original": self}
         if callable(grid):
             configured._grid = grid
         else:
             configured._grid, configured._request = None, _request_for(grid)
+        if is_plain:
+            keep(self._subscripted, grid, configured)
         return configured
 
     @property
@@ -227,8 +233,17 @@ class TritonKernel(Kernel):
     # Internal
 
     def _launch(self, args: Any, kwargs: Any, waits: bool) -> Any:
-        kernel, args, kwargs = self._resolved(args, kwargs, may_search=True)
-        return kernel._launch(args, kwargs, waits)
+        # A call that matches a warm launch of this one has no hints, and nothing to take apart.
+        kernel = self._kernels.get(_NO_HINTS) if self._takes_calls_as_given and self._grid is None else None
+        if (
+            kernel
+            and "num_warps" not in kwargs
+            and (result := kernel._warm.launch(kernel, self._request, args, kwargs, waits))
+        ):
+            return result
+        kernel, request, args, kwargs = self._ordinary_call(args, kwargs, True, True)
+        result = kernel._warm.launch(kernel, request, args, kwargs, waits)
+        return result or self._with_grid(kernel, request)._launch(args, kwargs, waits)
 
     def _traced(self) -> Any:
         return traced(self)[self._grid or self._request.grid]
@@ -272,6 +287,17 @@ class TritonKernel(Kernel):
         self, args: Any, kwargs: Named, may_search: bool = False, may_reset: bool = True
     ) -> tuple[Kernel, Any, Named]:
         """The ordinary launch that a call comes to."""
+        kernel, request, args, kwargs = self._ordinary_call(args, kwargs, may_search, may_reset)
+        return self._with_grid(kernel, request), args, kwargs
+
+    def _with_grid(self, kernel: Kernel, request: geometry.LaunchRequest) -> Kernel:
+        if (configured := self._kernels.get((kernel, request))) is None:
+            keep(self._kernels, (kernel, request), configured := kernel._asking(request))
+        return configured
+
+    def _ordinary_call(
+        self, args: Any, kwargs: Named, may_search: bool, may_reset: bool
+    ) -> tuple[Kernel, geometry.LaunchRequest, Any, Named]:
         request, forms = self._request, ()
         try:
             if self._decorators:
@@ -301,10 +327,10 @@ class TritonKernel(Kernel):
             warps, stages = (
                 n and geometry.whole_number("num_warps or num_stages", n, 0) for n in (warps, stages)
             )
-        key = request.grid, warps, stages, forms
+        key = warps, stages, forms
         if (kernel := self._kernels.get(key)) is None:
-            keep(self._kernels, key, kernel := self._ordinary(request, warps, stages, forms))
-        return kernel, args, kwargs
+            keep(self._kernels, key, kernel := self._ordinary(warps, stages, forms))
+        return kernel, request, args, kwargs
 
     @property
     def _defaults(self) -> Named:
@@ -354,18 +380,13 @@ class TritonKernel(Kernel):
                 arguments[name] = parts[0]
         return arguments, tuple(forms)
 
-    def _ordinary(self, request: geometry.LaunchRequest, warps: Any, stages: Any, forms: Any) -> Kernel:
+    def _ordinary(self, warps: Any, stages: Any, forms: Any) -> Kernel:
         if forms not in self._unbundled:
             function = replace(self._function, bundles=dict(forms)) if forms else self._function
             self._unbundled[forms] = function, Latest()
         function, latest = self._unbundled[forms]
         plain = _HintedKernel(function)
-        plain._latest, plain._options, plain._request, plain._without_hints = (
-            latest,
-            self._options,
-            request,
-            plain,
-        )
+        plain._latest, plain._options, plain._without_hints = latest, self._options, plain
         if stages is not None:
             stages = min(max(stages, 1), _MOST_STAGES)
         return plain.options(warps=self._options.warps or warps, stages=self._options.stages or stages)
@@ -376,6 +397,8 @@ _requests: dict[Hashable, geometry.LaunchRequest] = {}
 
 def _request_for(grid: Any) -> geometry.LaunchRequest:
     """As in Triton, a grid of no programs launches nothing."""
+    if type(grid) is tuple and len(grid) == 1 and type(grid[0]) is int and grid[0] >= 0:
+        return geometry.LaunchRequest((grid[0], 1, 1))
     is_plain = geometry.is_plain_subscript(grid)
     if is_plain and (known := _requests.get(grid)):
         return known

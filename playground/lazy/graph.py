@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from playground.diagnostics import Label, LaunchError, OwnershipError, count_of, interruption
-from playground.runtime import loans, on_gpu, sites, warm
+from playground.runtime import loans, on_gpu, sites
 from playground.runtime.arrays import bump_versions, describe, is_cupy
+from playground.runtime.call_forms import form_of
 from playground.runtime.display import Displayable
 from playground.runtime.gpu import STOPPING_SECONDS, Gpu, gpu_holding, stuck
 from playground.runtime.partition import use_of, whole
@@ -110,14 +111,16 @@ class _SharedArray:
         described = describe("", None, array)
         self._array, self._placement = array, described.placement
         self._gpu = None if described.on_host else gpu_holding(described)
-        self._key = warm.key_of((array,), {}, [])
+        self._read = form_of((array,), {}).read
+        self._reading = self._read(None, (array,), {})
 
     def follow(self) -> None:
         array, gpu = self._array, self._gpu
         if type(array) is Tensor and not array._storage.is_shared:
             return
-        handles: list[Any] = []
-        if self._key is None or warm.key_of((array,), {}, handles) != self._key:
+        reading = self._read(None, (array,), {})
+        handles: list[Any] = reading[2] if reading else []
+        if not (reading and self._reading and reading[:2] == self._reading[:2]):
             if (now := describe("an array of the graph", None, array)).placement != self._placement:
                 raise LaunchError(
                     "an array of this graph has been resized or moved since it was captured",

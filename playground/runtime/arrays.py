@@ -20,7 +20,7 @@ from playground.diagnostics import LaunchError, Span, listing
 from playground.frontend.core.lookup import host_dtype
 from playground.ir.program import Track
 from playground.ir.signature import ArrayFacts
-from playground.ir.types import DTYPES, EXTENSION_DTYPES, Array, DType, Shape, from_numpy
+from playground.ir.types import DTYPES, EXTENSION_DTYPES, Array, DType, Shape, common_divisor, from_numpy
 from playground.safety.overlap import Footprint
 from playground.safety.ownership import Placement
 
@@ -51,6 +51,8 @@ class ArrayArgument:
     given_shape: Shape | None = None
     # The kernel sees the flat run of `span` elements, and steps through it by the array's own strides.
     is_pointer: bool = False
+    # It only stands for arrays of some shape, and nothing lies at its address.
+    is_stand_in: bool = False
 
     @property
     def shape(self) -> Shape:
@@ -111,8 +113,8 @@ class ArrayArgument:
     def facts(self, piece: Shape | None, track: Track = "simt") -> ArrayFacts:
         """Only tile kernels choose among vector widths, so the others are not compiled again for each."""
         itemsize, units = self.dtype.itemsize, tuple(stride == 1 for stride in self.strides)
-        start = math.gcd(ALIGNMENT, self.device_address + self.origin * itemsize)
-        strides = math.gcd(ALIGNMENT, *(stride * itemsize for stride in self.strides if stride != 1))
+        start = common_divisor(ALIGNMENT, self.device_address + self.origin * itemsize)
+        strides = common_divisor(ALIGNMENT, *(stride * itemsize for stride in self.strides if stride != 1))
         if min(self.strides, default=0) < 0:
             start = strides = 1
         aligned = start == strides == ALIGNMENT and sum(units) <= 1

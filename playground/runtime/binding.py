@@ -6,10 +6,12 @@ import inspect
 import math
 import numbers
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from playground.analysis.recording import applied
 from playground.diagnostics import Label, LaunchError, a_or_an
 from playground.frontend.core.functions import AnyFunction, BrokenFunction, HoldsFunction
 from playground.frontend.core.lookup import MISSING, host_constant, to_host
@@ -32,6 +34,8 @@ from playground.ir.types import (
     DType,
     Number,
     Shape,
+    as_int,
+    common_divisor,
     complex64,
     complex128,
     f64,
@@ -309,6 +313,14 @@ def _constant_facts(parameter: Parameter, thing: Any) -> ConstFacts:
     return ConstFacts(item, repr(item if item is thing else to_host(item)))
 
 
+def _is_pythons(number: object) -> bool:
+    return isinstance(number, int) or number.__class__ is float
+
+
+def _rounded(dtype: DType, number: Number) -> Number:
+    return dtype.numpy.type(float(number) if dtype.is_float else number).item()  # type: ignore[no-any-return]
+
+
 def bind_scalar(parameter: Parameter, thing: Any) -> tuple[ScalarFacts, Number]:
     annotation = parameter.annotation
     if isinstance(thing, np.ndarray) and thing.ndim == 0:
@@ -317,7 +329,7 @@ def bind_scalar(parameter: Parameter, thing: Any) -> tuple[ScalarFacts, Number]:
         hint = "Pass a number. item() gives one." if is_array(thing) else "Pass a number."
         raise mismatch(parameter, kind_of(thing), hint)
     own = from_numpy(thing.dtype) if isinstance(thing, np.generic) else None
-    number: Number = thing.item() if own else thing if isinstance(thing, int) else float(thing)
+    number: Number = thing.item() if own else thing if _is_pythons(thing) else float(thing)
     own = None if parameter.takes_pointer else own
     if isinstance(annotation, DType):
         facts = ScalarFacts(annotation)
@@ -328,13 +340,15 @@ def bind_scalar(parameter: Parameter, thing: Any) -> tuple[ScalarFacts, Number]:
         facts = ScalarFacts(dtype, weak=own is None and dtype is i32)
     if isinstance(number, float) and (annotation is int or not facts.dtype.is_float):
         raise mismatch(parameter, f"the float {number}", "Convert it with int().")
-    if not facts.dtype.holds(number):
+    if not (applied(facts.dtype.holds, number) if facts.dtype.is_float else facts.dtype.holds(number)):
         kind, word = (parameter.spelling, "type") if parameter.spelling else (facts.dtype, "dtype")
         raise mismatch(parameter, f"{kind_of(number)}, which does not fit in {kind}", f"Use a wider {word}.")
-    if parameter.largest_divisor and type(number) is int and number > 0 and facts.dtype.is_integer:
-        divisor = math.gcd(number, parameter.largest_divisor)
+    if parameter.largest_divisor and number.__class__ is int and number > 0 and facts.dtype.is_integer:
+        divisor = common_divisor(parameter.largest_divisor, as_int(number))
         # Each divisor is compiled for, and 2 gives too little to be worth that.
         facts = replace(
             facts, multiple_of=divisor if divisor > 2 else 1, is_one=number == 1 and not annotation
         )
-    return facts, facts.dtype.numpy.type(float(number) if facts.dtype.is_float else number).item()
+    return facts, as_int(number) if facts.dtype.is_integer else applied(
+        partial(_rounded, facts.dtype), number
+    )

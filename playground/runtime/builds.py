@@ -51,6 +51,14 @@ from .multiples import AlignedQuotients, aligning_numbers, with_aligned_quotient
 from .progress import compiling
 
 _MOST_EXACT_VARIANTS = 32
+# A small launch with no loop is over too soon to gain much from one.
+_MOST_FOR_A_BRIEF_KERNEL = 4
+
+
+def _are_sizes_changing(program: Program, sizes_met: int) -> bool:
+    """Whether small launches should settle for the class of their sizes, whose checks a launch can skip."""
+    has_loops = program.has(ops.For, ops.Loop)
+    return sizes_met >= (_MOST_EXACT_VARIANTS if has_loops else _MOST_FOR_A_BRIEF_KERNEL)
 
 
 _LONGEST_LOG = 4000
@@ -124,6 +132,10 @@ class Build:
                 self.source, lowered, self.options, self.target, block, seconds, trimmed=program
             )
         return build.assuming(self.assumptions) if self.assumptions else build
+
+    @property
+    def has_met_many_sizes(self) -> bool:
+        return _are_sizes_changing(self.source, len(self._variants))
 
     def has_room_for(self, assumptions: Assumptions) -> bool:
         """Whether to make a variant for a launch's exact sizes. Each costs a proof, so they are rationed."""
@@ -313,6 +325,9 @@ class Builds:
                 self.made_for[each] = signature, band
                 self._seconds[each] = time.perf_counter() - start
         return program
+
+    def has_met_many_sizes(self, program: Program) -> bool:
+        return _are_sizes_changing(program, len(self._idle_ops[program]))
 
     def idle_ops(self, program: Program, launch: Assumptions, is_large: bool) -> frozenset[ops.Op]:
         """Those that a launch of just these sizes does not need. Each size costs a proof, so after

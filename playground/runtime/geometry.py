@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,8 +22,7 @@ _USUAL_BLOCK = (256, 1, 1)
 _USUAL_2D_BLOCK = (32, 8, 1)
 
 
-@dataclass(frozen=True)
-class LaunchRequest:
+class LaunchRequest(NamedTuple):
     """What `k[...]` or `k.forall(...)` asked for."""
 
     grid: Dim3 | None = None
@@ -59,6 +57,8 @@ def as_tuple(given: Any) -> tuple[Any, ...]:
 
 
 def _dimensions(what: str, given: Any) -> Dim3:
+    if type(given) is int and given > 0:
+        return given, 1, 1
     if not 1 <= len(extents := as_tuple(given)) <= 3:
         raise LaunchError(f"a {what} has one to three dimensions, but this is {given!r}")
     return _padded(tuple(whole_number(f"each dimension of the {what}", extent, 1) for extent in extents))
@@ -93,6 +93,8 @@ def is_plain_subscript(key: Any) -> bool:
 
 def from_subscript(key: Any, track: Track) -> LaunchRequest:
     items = key if isinstance(key, tuple) else (key,)
+    if track == "simt" and len(items) == 2 and items[1] is not None:
+        return LaunchRequest(_dimensions("grid", items[0]), _dimensions("block", items[1]))
     if track == "tile":
         if len(items) > 1 and any(isinstance(item, tuple | list) for item in items):
             raise LaunchError(
@@ -140,7 +142,7 @@ def _within_bounds(block: Dim3, contract: Contract | None) -> Dim3:
 def with_contract(header: Header, request: LaunchRequest) -> LaunchRequest:
     """The request, with the dynamic shared memory that the contract asks for if it names none."""
     limits = header.contract.shared_bytes if header.contract else None
-    return replace(request, shared_bytes=limits[0]) if limits and not request.shared_bytes else request
+    return request._replace(shared_bytes=limits[0]) if limits and not request.shared_bytes else request
 
 
 def grid_for(header: Header, request: LaunchRequest, arguments: Arguments) -> Dim3 | None:
@@ -165,7 +167,8 @@ def _grid_of_partitions(header: Header, request: LaunchRequest, arguments: Argum
         name: (*map(ceil_div, arguments.arrays[name].shape, piece), *[1] * (rank - len(piece)))
         for name, piece in arguments.pieces.items()
     }
-    agree, grid = len(set(grids.values())) == 1, folded(next(iter(grids.values())))
+    first = next(iter(grids.values()))
+    agree, grid = all(each == first for each in grids.values()), folded(first)
     if not agree or request.grid not in (None, grid):
         labels = [
             Label(p.span, f"is cut into a grid of {grids[p.name]}")

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -53,6 +53,12 @@ def _status(error: Exception) -> int | None:
     return getattr(error, "status", None)
 
 
+class OnStream(NamedTuple):
+    """CuPy's launch takes any object that has a `ptr`."""
+
+    ptr: int
+
+
 class Gpu:
     # Why no GPU can be used any more, once the context is lost.
     loss: ClassVar[toolchain.Unavailable | None] = None
@@ -90,6 +96,8 @@ class Gpu:
             self._pinned = self.cuda.alloc_pinned_memory(16)
             self.attention = np.frombuffer(self._pinned, np.uint64, 2)
             self.attention[:] = 0, 1
+            # The same words, which are quicker to read like this.
+            self.attention_flag = self.attention.data
             self._control = self.cuda.Stream(non_blocking=True)
             self.clear_status()
             self.copy_in(self.status.ptr + status.HEAD.itemsize, np.array([self._pinned.ptr], np.uint64))
@@ -281,6 +289,8 @@ class Gpu:
 
     def download(self, array: ArrayArgument) -> Array:
         """A device array's flat run of elements."""
+        if array.is_stand_in:
+            raise ValueError("a stand-in for an array has no values")
         with self.in_use():
             self.wait_for_streams([array.stream])
             return self.copy_out(np.empty(array.span, array.dtype.numpy), array.device_address)

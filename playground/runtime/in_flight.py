@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from playground.ir import ops
 
 from . import capture
 from .arrays import is_tracing
-from .gpu import STOPPING_SECONDS, Gpu, stuck
+from .gpu import STOPPING_SECONDS, Gpu, OnStream, stuck
 from .keeping import to_hold
 from .on_gpu import Run
 from .plan import Plan
@@ -31,10 +31,13 @@ MOST_IN_FLIGHT = 4096
 _STATUSES_AT_A_TIME = 64
 
 
-class OnStream(NamedTuple):
-    """CuPy's launch takes any object that has a `ptr`."""
+class Started(Protocol):
+    """A launch that is in flight."""
 
-    ptr: int
+    @property
+    def plan(self) -> Plan: ...
+
+    def failure(self, head: np.void) -> KernelError | None: ...
 
 
 @dataclass
@@ -55,30 +58,42 @@ class InFlight:
         self._flag = np.frombuffer(self._pinned, np.uint64, 1).data
         self._flag[0] = 0
         self._statuses = Statuses(gpu, MOST_IN_FLIGHT, self._pinned.ptr)
-        self._last_parameters = [(np.uint64(self._statuses.address(n)),) for n in range(MOST_IN_FLIGHT)]
+        self._addresses = [self._statuses.address(n) for n in range(MOST_IN_FLIGHT)]
         # The one at position n reports to status n.
-        self._runs: list[Run] = []
+        self._runs: list[Started] = []
         # An event after a launch, with the arguments that must stay alive until then.
         self._held: deque[tuple[Any, object]] = deque()
         self._graphs: dict[int, _Captured] = {}
         gpu.wait()
 
-    def start(
-        self, run: Run, current: Any, streams: Sequence[int], arguments: Iterable[Any], is_new: bool
-    ) -> None:
-        """Enqueues a run. `current` is CuPy's current stream, and `streams` are those of the arrays.
-
-        A new run was prepared on `current`, and may have arrays of any library.
-        """
-        if self._flag[0] or len(self._runs) == MOST_IN_FLIGHT:
+    def status_for(self, launch: Started) -> int:
+        """Counts the launch as in flight, and gives the address that it must report to."""
+        runs = self._runs
+        if self._flag[0] or len(runs) == MOST_IN_FLIGHT:
             self.settle()
         if self._held:
             self._release()
+        runs.append(launch)
+        return self._addresses[len(runs) - 1]
+
+    def start(
+        self,
+        run: Run,
+        enqueue: Callable[[int], None],
+        current: Any,
+        streams: Sequence[int],
+        arguments: Iterable[Any],
+        is_new: bool,
+    ) -> None:
+        """Chooses the stream for `enqueue`. `current` is CuPy's current one, and `streams` are the arrays'.
+
+        A new run was prepared on `current`, and may have arrays of any library.
+        """
         asked, pending = run.plan.stream, self._gpu.unsynchronised
         if not (current.ptr or asked or is_new or any(streams) or run.shares_memory):
             # PyTorch and CuPy give out freed memory again only to later work of the same stream.
             pending[0] = None
-            self._enqueue(run, current)
+            enqueue(0)
             return
         chosen = asked or current.ptr or next(filter(None, streams), 0)
         others = {*streams, *([current.ptr] if is_new or run.has_cupy_memory else ())} - {chosen}
@@ -86,17 +101,10 @@ class InFlight:
             self._order(other, chosen)
         # A stream is destroyed with its last reference.
         pending[chosen] = pending.get(chosen) or (current, chosen, streams)
-        self._enqueue(run, OnStream(chosen))
+        enqueue(chosen)
         self._held.append((end := self._event_on(chosen), to_hold(arguments, chosen)))
         for other in others:
             self._gpu.runtime.streamWaitEvent(other, end.ptr)
-
-    def _enqueue(self, run: Run, stream: Any) -> None:
-        parameters = run.parameters
-        if run.has_status:
-            parameters = parameters[:-1] + self._last_parameters[len(self._runs)]
-        self._runs.append(run)
-        run.function(run.grid, run.block, parameters, run.shared_bytes, stream, run.is_cooperative)
 
     def _event_on(self, stream: int) -> Any:
         event = self._gpu.cuda.Event(disable_timing=True)
@@ -166,15 +174,15 @@ class InFlight:
             gpu.runtime.deviceSynchronize()
         return True
 
-    def _all(self) -> Iterator[tuple[Statuses, list[Run]]]:
+    def _all(self) -> Iterator[tuple[Statuses, Sequence[Started]]]:
         yield self._statuses, self._runs
         for graph in self._graphs.values():
             for number, statuses in enumerate(graph.statuses):
                 yield statuses, graph.runs[number * _STATUSES_AT_A_TIME :][:_STATUSES_AT_A_TIME]
 
-    def _reports(self) -> list[tuple[Run, np.void]]:
+    def _reports(self) -> list[tuple[Started, np.void]]:
         """Reads every status and clears it."""
-        reports: list[tuple[Run, np.void]] = []
+        reports: list[tuple[Started, np.void]] = []
         for statuses, runs in self._all():
             reports += zip(runs, statuses.heads(), strict=False)
             statuses.clear()
@@ -184,7 +192,7 @@ class InFlight:
 
     def _first_fault(self) -> KernelError | None:
         for run, head in self._reports():
-            if fault := run.failure(head):
+            if any(head.tobytes()) and (fault := run.failure(head)):
                 late = f"Nobody waited for {run.plan.header.name}, so the work after it may be wrong too."
                 fault.hint = f"{fault.hint}\n{late}".strip()
                 return fault
@@ -224,7 +232,8 @@ def start(gpu: Gpu, plan: Plan) -> Run:
         if plan.geometry.blocks:
             streams = [array.stream for array in plan.arrays.values() if array.stream is not None]
             arrays = [a if a.torch_tensor is None else a.torch_tensor for a in plan.arrays.values()]
-            flight.start(run, gpu.stream, streams, arrays, is_new=True)
+            run.status_address = flight.status_for(run)
+            flight.start(run, lambda on: run.enqueue(OnStream(on)), gpu.stream, streams, arrays, True)
     return run
 
 

@@ -8,7 +8,6 @@ Other numbers cause no second compilation.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,7 +19,7 @@ from playground.ir.arrays import access_shape
 from playground.ir.program import Program
 from playground.ir.rewriting import rewrite
 from playground.ir.signature import Facts, ScalarFacts
-from playground.ir.types import Number
+from playground.ir.types import Number, as_int, common_divisor
 from playground.ir.values import Value, constant
 from playground.ir.walk import place_of
 from playground.lowering.padding import pad_tiles
@@ -43,17 +42,17 @@ class AligningNumbers:
     def add_facts(self, facts: dict[str, Facts], numbers: Mapping[str, Any]) -> None:
         for name in self.parameters:
             if isinstance(known := facts.get(name), ScalarFacts):
-                facts[name] = replace(known, multiple_of=_divisor(int(numbers[name])))
+                facts[name] = replace(known, multiple_of=_divisor(as_int(numbers[name])))
 
     def aligned_quotients(self, scalars: Mapping[Value, Number]) -> AlignedQuotients:
         quotients = {op: scalars[op.operands[0]] // (op.operands[1].constant or 1) for op in self.divisions}
-        divisors = {op: _divisor(int(quotient)) for op, quotient in quotients.items()}
+        divisors = {op: _divisor(as_int(quotient)) for op, quotient in quotients.items()}
         return frozenset((op, divisor) for op, divisor in divisors.items() if divisor > 1)
 
 
 def _divisor(number: int) -> int:
     """A multiple of 2 gains too little to be worth compiling for."""
-    divisor = math.gcd(number, VECTOR_BYTES)
+    divisor = common_divisor(VECTOR_BYTES, number)
     return divisor if number > 0 and divisor > 2 else 1
 
 

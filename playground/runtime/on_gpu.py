@@ -8,13 +8,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from playground.cuda import status
 from playground.diagnostics import KernelError, Label, interruption
-from playground.ir.program import PackedStruct
+from playground.ir.program import PackedStruct, Program
 from playground.ir.reports import ReportStop
 from playground.ir.targets import STATIC_SHARED_BYTES
 from playground.ir.types import UNSIGNED, Buffer, Number
@@ -74,6 +75,14 @@ def _packed(struct: PackedStruct, fields: list[Any]) -> Any:
     return np.array([tuple(fields)], np.dtype(layout))  # type: ignore[call-overload]
 
 
+def with_structs(program: Program, inputs: list[Any]) -> list[Any]:
+    """Joins the fields of each struct that another compiler's kernel takes by value."""
+    for struct in program.opaque.structs[::-1] if program.opaque else ():
+        fields = slice(struct.first_input, struct.first_input + len(struct.offsets))
+        inputs[fields] = [_packed(struct, inputs[fields])]
+    return inputs
+
+
 class Run:
     """A plan's arrays on the GPU, and the call that starts its kernel on them."""
 
@@ -85,7 +94,7 @@ class Run:
         self.block = program.launched_block(plan.geometry.block)
         self.grid = program.launched_grid(plan.geometry.grid, plan.scalars)
         self.arrays, self.scalars, self.given_shapes = plan.arrays, plan.scalars, plan.given_shapes
-        self.outlines = outlines(plan) if plan.build.source.is_triton else None
+        self._outlines: dict[Buffer, Any] | None = None
         gpu.wait_for_streams([plan.stream, *(array.stream for array in self.arrays.values())])
         self.allocations: list[Any] = []
         # The address of each array's lowest element.
@@ -101,33 +110,25 @@ class Run:
                 self.copy_seconds += time.perf_counter() - start
             elif copy_outputs and buffer in program.written:
                 self.addresses[buffer] = self.duplicate(buffer)
-        parameters, workspace = [], self._workspace(is_own=bool(status_address))
+        workspace = self._workspace(is_own=bool(status_address))
         if program.shadow:
             # Each launch fills it in.
             workspace[program.shadow.words.base] = 0
+        # A number for each of the program's inputs.
+        self.inputs: list[Number] = []
         for value in program.inputs:
             if value in workspace:
-                parameters.append(np.uint64(workspace[value]))
+                self.inputs.append(workspace[value])
             elif value.type.points_to:
                 (buffer,) = value.type.points_to
-                parameters.append(
-                    np.uint64(self.addresses[buffer] + self.arrays[buffer].origin * buffer.dtype.itemsize)
+                self.inputs.append(
+                    self.addresses[buffer] + self.arrays[buffer].origin * buffer.dtype.itemsize
                 )
             else:
-                parameters.append(
-                    as_parameter(value, self.scalars[value] if value.constant is None else value.constant)
-                )
-        for struct in program.opaque.structs[::-1] if program.opaque else ():
-            fields = slice(struct.first_input, struct.first_input + len(struct.offsets))
-            parameters[fields] = [_packed(struct, parameters[fields])]
-        maps = [
-            tensor_maps.encode(tensor, self.addresses[tensor.view.buffers[0]], self.scalars, gpu.status.ptr)
-            for tensor in program.tensor_maps
-        ]
+                self.inputs.append(self.scalars[value] if value.constant is None else value.constant)
+        self.status_address = status_address or gpu.status.ptr
         # Another compiler's kernel knows nothing of the status.
-        reports_to = [] if program.opaque else [np.uint64(status_address or gpu.status.ptr)]
-        self.parameters = (*parameters, *maps, *reports_to)
-        self.has_status, self.is_cooperative = bool(reports_to), program.cooperative
+        self.has_status, self.is_cooperative = not program.opaque, program.cooperative
         # Whether other launches use its workspace or its module's variables, so that they must take turns.
         self.shares_memory = bool(plan.build.symbols or (program.scheduler and program.scheduler.workspace))
         # Such arrays name no stream, since they follow CuPy's current one.
@@ -137,6 +138,20 @@ class Run:
             self.function = self._symbols = WithSymbols(gpu, self.function, plan, self.addresses)
         if program.shadow:
             self.function = WithShadow(gpu, self.function, plan, program.shadow)
+
+    @cached_property
+    def parameters(self) -> tuple[Any, ...]:
+        program, spare = self.plan.build.lowered, self.gpu.status.ptr
+        inputs = [
+            np.uint64(number) if value.type.points_to else as_parameter(value, number)
+            for value, number in zip(program.inputs, self.inputs, strict=True)
+        ]
+        maps = [
+            tensor_maps.encode(tensor, self.addresses[tensor.view.buffers[0]], self.scalars, spare)
+            for tensor in program.tensor_maps
+        ]
+        reports_to = [np.uint64(self.status_address)] if self.has_status else []
+        return *with_structs(program, inputs), *maps, *reports_to
 
     def _workspace(self, is_own: bool) -> dict[Value, int]:
         """The addresses that split-K needs, if any."""
@@ -156,6 +171,8 @@ class Run:
 
     def forget_arrays(self) -> None:
         """It can still be enqueued and watched, but keeps none of the user's memory alive."""
+        if self.arrays and self.plan.build.source.is_triton:
+            self._outlines = outlines(self.plan)
         self.plan, self.arrays = replace(self.plan, arguments=Arguments()), {}
 
     def allocate(self, nbytes: int) -> int:
@@ -187,8 +204,12 @@ class Run:
             self.enqueue()
 
     @contextmanager
-    def watched(self, quiet: bool, time_limit: float = math.inf) -> Iterator[None]:
-        """Waits for what is enqueued inside, and passes on what it printed and any fault."""
+    def watched(
+        self, quiet: bool, time_limit: float = math.inf, exact: Callable[[], Run] | None = None
+    ) -> Iterator[None]:
+        """Waits for what is enqueued inside, and passes on what it printed and any fault.
+
+        If that has other sizes or scalars than this run, `exact` gives a run that has its own."""
         gpu, sites = self.gpu, self.plan.build.final.sites
         try:
             yield
@@ -197,23 +218,27 @@ class Run:
                 gpu.wait()
         except KeyboardInterrupt:
             gpu.stop_kernels()
-            stopped_in = int(self.read_status(quiet)["stopped_in"])
+            stopped_in = int((exact() if exact else self).read_status(quiet)["stopped_in"])
             loops = [Label(sites[stopped_in - 1].span, "still running")] if stopped_in else []
             where = f" in the loop at line {loops[0].span.line}" if loops else ""
             raise interruption(f"{self.plan.header.name} was interrupted{where}", *loops) from None
         except gpu.errors as error:
             raise gpu.explain(error, self.plan.header.name) from None
-        if (gpu.attention[0] or is_overdue) and (failure := self.failure(self.read_status(quiet))):
-            raise failure
+        if gpu.attention[0] or is_overdue:
+            run = exact() if exact else self
+            if failure := run.failure(run.read_status(quiet)):
+                raise failure
 
     def failure(self, head: np.void) -> KernelError | None:
         """A kernel that was told to stop, but ended before any loop saw that, has its whole result."""
         program = self.plan.build.final
         fault = status.read_fault(program, head, self.plan.geometry, self.scalars, self.given_shapes)
-        if fault and self.outlines is not None:
+        if fault and self.plan.build.source.is_triton:
             source, geometry = self.plan.build.source, self.plan.geometry
             block = status.faulting_thread(head) // math.prod(program.launched_block(geometry.block))
-            return with_its_cause(fault, source, geometry, block, self.outlines, self.scalars)
+            return with_its_cause(
+                fault, source, geometry, block, self._outlines or outlines(self.plan), self.scalars
+            )
         if fault or not head["stopped_in"]:
             return fault
         loop = program.sites[int(head["stopped_in"]) - 1]

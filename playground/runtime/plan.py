@@ -34,6 +34,8 @@ from .variables import add_variables
 
 # With fewer elements and threads than this, a launch is too short for its checks to matter.
 _WORTH_AN_EXACT_PROOF = 1 << 12
+# With fewer than this, it does without one once the kernel has met many sizes.
+_WORTH_MANY_PROOFS = 1 << 20
 # With this many, it is worth one however many other sizes the kernel has met.
 _WORTH_ANY_PROOF = 1 << 22
 
@@ -48,10 +50,12 @@ def choose_build(
     shared_bytes: int,
 ) -> Build:
     reaches = [
-        max(array.span, *array.shape, array.placement.footprint.size) for array in arguments.arrays.values()
+        reach
+        for array in arguments.arrays.values()
+        for reach in (array.span, *array.shape, array.placement.footprint.size)
     ]
     reaches += [blocks * threads for blocks, threads in zip(grid or (), block or (), strict=False)]
-    wide = max(reaches, default=0) > LARGEST_NARROW_INDEX
+    wide = any(reach > LARGEST_NARROW_INDEX for reach in reaches)
     band = arguments.schedule.band if arguments.schedule and not builds.header.loops_over_pieces else None
     signature = Signature(tuple(arguments.facts.values()), wide)
     if (program := builds.program(signature, band)).is_triton:
@@ -65,7 +69,12 @@ def choose_build(
         require_long_enough(program, scalars)
         program = program if can_overhang(program, scalars) else builds.without_masks[program]
         idle = frozenset[ops.Op]()
-        if program.is_triton and grid and all(grid) and max(reaches, default=0) >= _WORTH_AN_EXACT_PROOF:
+        if (
+            program.is_triton
+            and grid
+            and all(grid)
+            and _is_worth_a_proof(reaches, builds.has_met_many_sizes(program))
+        ):
             launch = class_of_launch(program, Geometry(grid, (1, 1, 1)), scalars, is_exact=True)
             idle = builds.idle_ops(program, launch, is_large=max(reaches) >= _WORTH_ANY_PROOF)
         aligned = builds.aligning_numbers(program).aligned_quotients(scalars)
@@ -74,13 +83,18 @@ def choose_build(
     if not (options.checks or program.is_cpp) or grid is None or block is None:
         return build
     geometry, scalars = Geometry(grid, block, shared_bytes), _scalars(program, arguments)
-    if program.is_cpp and max(reaches) >= _WORTH_AN_EXACT_PROOF:
+    if program.is_cpp and _is_worth_a_proof(reaches, build.has_met_many_sizes):
         # Only the numbers themselves show that `row * n + col` is within a flat array. Other sizes for which
         # the same is proved give the same code, which is not compiled again.
         exact = class_of_launch(program, geometry, scalars, is_exact=True)
         if build.has_room_for(exact):
             return build.assuming(exact)
     return build.assuming(class_of_launch(program, geometry, scalars))
+
+
+def _is_worth_a_proof(reaches: list[int], has_met_many_sizes: bool) -> bool:
+    least = _WORTH_MANY_PROOFS if has_met_many_sizes else _WORTH_AN_EXACT_PROOF
+    return any(reach >= least for reach in reaches)
 
 
 def with_schedule(

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Container
 from dataclasses import replace
 from typing import Any
 
 from playground.diagnostics import Label, LaunchError
 from playground.ir.signature import ArrayFacts, Facts, Parameter, PointerFacts
+from playground.ir.types import common_divisor
 
 from .arrays import ALIGNMENT, ArrayArgument, is_row_major
 
@@ -51,7 +51,7 @@ def as_pointer(
     numbers = _shift(name, array, -array.origin) if array.origin else {}
     for n, (period, used) in enumerate(gaps):
         numbers |= {f"{name}.period{n}": period, f"{name}.used{n}": used}
-    start = 1 if array.origin else math.gcd(ALIGNMENT, array.device_address)
+    start = 1 if array.origin else common_divisor(ALIGNMENT, array.device_address)
     facts = ArrayFacts(
         array.dtype,
         (True,),

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Mapping
 
 from playground.analysis.addresses import VECTOR_BYTES
 from playground.ir import ops
 from playground.ir.targets import LARGEST_NARROW_INDEX, Target
-from playground.ir.types import WARP_SIZE, Dim3, Shape, next_power_of_two
+from playground.ir.types import WARP_SIZE, Dim3, Shape, common_divisor, next_power_of_two
 from playground.ir.values import View
 from playground.lowering.scheduling.flat import AxisSource
 from playground.lowering.scheduling.regrouping import Regrouping
@@ -59,7 +60,7 @@ def _flat(build: Build, arrays: Mapping[str, ArrayArgument]) -> Regrouping | Non
         return None
     for window, sources in kernel.sources.items():
         needed = [_least_extent(source, shape, kernel.piece) for source in sources]
-        if any(map(int.__lt__, given[window.view].shape, needed)):
+        if any(map(operator.lt, given[window.view].shape, needed)):
             return None
         # A transposed input is coalesced only when it is loaded in tiles.
         axes = zip(sources, needed, given[window.view].strides, strict=True)
@@ -73,7 +74,9 @@ def _flat(build: Build, arrays: Mapping[str, ArrayArgument]) -> Regrouping | Non
         return None
     loaded = sum(view.dtype.itemsize for view in dense if view.buffers[0] in build.source.read) or itemsize
     each = max(_LEAST_ELEMENTS, next_power_of_two(_LEAST_BYTES // loaded)) if is_large else 1
-    return Regrouping("flat", shape, each * _FLAT_WARPS * WARP_SIZE, _FLAT_WARPS, math.gcd(each, shape[-1]))
+    return Regrouping(
+        "flat", shape, each * _FLAT_WARPS * WARP_SIZE, _FLAT_WARPS, common_divisor(each, shape[-1])
+    )
 
 
 def _is_dense(view: View, array: ArrayArgument) -> bool:

@@ -15,7 +15,7 @@ from playground.ir.hardware import TensorMap
 from playground.ir.types import Array, Number, Shape
 from playground.ir.values import Value
 
-_MAP_BYTES = 128
+MAP_BYTES = 128
 
 
 def encode(tensor: TensorMap, address: int, inputs: Mapping[Value, Number], spare_address: int) -> Array:
@@ -61,4 +61,4 @@ def _encoded(
             f"TMA refuses an array with extents {extents} and byte strides {strides}: {status.name}",
             hint="Pass a contiguous copy.",
         )
-    return np.frombuffer(ctypes.string_at(handle.getPtr(), _MAP_BYTES), [("words", "u8", _MAP_BYTES // 8)])
+    return np.frombuffer(ctypes.string_at(handle.getPtr(), MAP_BYTES), [("words", "u8", MAP_BYTES // 8)])

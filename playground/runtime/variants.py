@@ -1,210 +1,137 @@
-"""Keeps a kernel's warm launches, and makes variants of them for other addresses or scalars.
+"""Finds for which other sizes and scalars a launch's checks would all come out the same.
 
-For an address, the checks ask only how it is aligned and what it overlaps. For a scalar, they ask whether the
-contract holds, and whether it is within what the proof, the dropped bounds checks and the 32-bit
-arithmetic assumed. Only those questions are asked again. Unless every answer is clearly yes, there is no
-variant, and the full checks decide.
+The full checks are run once more, on numbers that record what is asked of them. Nothing about the checks is
+restated here. The arrays are put far from each other for this, since `repeats` answers for the addresses.
 """
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
-from itertools import combinations
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
+from playground.analysis.recording import Recording, unrecorded
+from playground.ir.signature import ScalarFacts
+from playground.safety.overlap import Footprint
 
-from playground.analysis.speculation import exact_inputs, size_class
-from playground.ir.signature import Facts, Parameter
-from playground.ir.types import Buffer
-from playground.ir.values import Value
-from playground.safety.contracts import mentions
-from playground.safety.ownership import outputs_of
-from playground.safety.proof.assumptions import Assumptions
-from playground.safety.proof.bounds import deciding_inputs
-
-from . import proofs, tensor_maps
-from .arrays import ALIGNMENT
-from .binding import bind_scalar
-from .builds import Builds
-from .on_gpu import Run, as_parameter
-from .partition import Partitioned
+from .arrays import ALIGNMENT, ArrayArgument, OurArray, describe
+from .binding import Arguments
+from .call_forms import CallForm
+from .geometry import LaunchRequest
+from .on_gpu import Run
+from .partition import Partitioned, whole
 from .plan import Plan
-from .results import Launch
-from .warm import WarmLaunch, key_of
+from .repeats import Layout, Repeater, numbers_of
 
-_MOST_KEPT = 512
+# Above every real address, and far more apart than any array is long.
+_FIRST_ADDRESS, _DISTANCE = 1 << 58, 1 << 50
 
-
-def keep(known: dict[Hashable, Any], key: Hashable, thing: object) -> None:
-    if len(known) >= _MOST_KEPT:
-        known.clear()
-    known[key] = thing
+# The full checks, for a request and the arguments in the order of the call.
+Checks = Callable[[LaunchRequest, list[Any]], Plan]
 
 
-class WarmLaunches(dict[Hashable, WarmLaunch]):
-    """One kernel's warm launches. The key is what `warm.key_of` makes of the arguments."""
+class _StandIn(OurArray):
+    def __init__(self, array: ArrayArgument) -> None:
+        self._array = array
 
-    def __init__(self) -> None:
-        self._originals: dict[Hashable, _CheckedLaunch] = {}
-
-    def remember(self, builds: Builds, run: Run, result: Launch, args: Any, kwargs: Any) -> None:
-        """Keeps a fully checked launch, unless it has no array to say which GPU a repeat must run on."""
-        is_in_a_struct = run.plan.arguments.others.keys() - run.plan.build.source.device_variables
-        if is_in_a_struct or any(array.on_host for array in run.arrays.values()):
-            return
-        if run.arrays and run.plan.geometry.blocks and (key := key_of(args, kwargs, [])) is not None:
-            shared, own = _split_key(args, kwargs, key)
-            names = [*list(builds.call_signature.parameters)[: len(args)], *kwargs]
-            keep(self._originals, shared, original := _CheckedLaunch(builds, run, result, names, own))
-            keep(self, key, original.warm)
-
-    def variant(self, builds: Builds | None, key: Hashable, args: Any, kwargs: Any) -> WarmLaunch | None:
-        if key is None:
-            return None
-        shared, own = _split_key(args, kwargs, key)
-        if (original := self._originals.get(shared)) is None or original.warm.builds is not builds:
-            return None
-        if variant := original.variant((*args, *kwargs.values()), own):
-            keep(self, key, variant)
-        return variant
+    def _for_launch(self) -> ArrayArgument:
+        return self._array
 
 
-def _split_key(args: Sequence[Any], kwargs: dict[str, Any], key: Any) -> tuple[Hashable, list[Any]]:
-    """Splits a key into what all its variants share, and each argument's address or value."""
-    shared: list[Hashable] = [*kwargs]
-    own = []
-    for thing, part in zip((*args, *kwargs.values()), key[0] + key[2] if kwargs else key, strict=True):
-        if type(thing) is Partitioned:
-            shared.append(part[1:])
-            part = part[0]
-        if type(thing) is not tuple and isinstance(part[0], int):
-            shared.append((part[0] % ALIGNMENT, part[1:]))
-            own.append(part[0])
+class Variants:
+    """The launches that differ from a checked one only in ways that change no decision."""
+
+    def __init__(self, repeater: Repeater, recording: Recording, run: Run, numbers: Sequence[Any]) -> None:
+        self.repeater, self._recording, self._recorded = repeater, recording, run
+        # Gives `numbers_of` the launch with that key, or None if it is not one of these.
+        self.numbers_for = recording.function(numbers)
+
+    def run_for(self, key: Any) -> Run:
+        """A run that can explain the launch's faults."""
+        number, plan = self._recording.evaluator(key), self._recorded.plan
+
+        def each(numbers: Any) -> Any:
+            return numbers and tuple(map(number, numbers))
+
+        arrays = {}
+        for name, array in plan.arguments.arrays.items():
+            old = array.placement.footprint
+            footprint = replace(old, shape=each(old.shape), strides=each(old.strides))
+            arrays[name] = array.viewed(footprint, given_shape=each(array.given_shape))
+        run, geometry = copy.copy(self._recorded), replace(plan.geometry, grid=each(plan.geometry.grid))
+        run.plan = replace(plan, geometry=geometry, arguments=Arguments(arrays=arrays))
+        run.arrays, run.given_shapes = run.plan.arrays, run.plan.given_shapes
+        run.scalars = {value: number(scalar) for value, scalar in run.scalars.items()}
+        return run
+
+
+def record(
+    repeater: Repeater, layout: Layout, form: CallForm, key: Any, given: dict[str, Any], checks: Checks
+) -> Variants | None:
+    """None if the checks cannot be recorded, or if they do not come to the same launch again."""
+    recording, real = Recording(), repeater.run
+    try:
+        request = _request(recording, key[0])
+        things, footprints = _arguments(recording, real.plan, layout, form, key, given)
+        with real.gpu.in_use():
+            run = Run(real.gpu, checks(request, things))
+        numbers = numbers_of(run, layout, footprints)
+    except Exception:
+        # Some check has no use for a number that is not an int. That only leaves the launch to be checked.
+        return None
+    finally:
+        recording.is_open = False
+    is_the_same = (run.plan.build, run.block, run.shared_bytes) == (
+        real.plan.build,
+        real.block,
+        real.shared_bytes,
+    )
+    expected = numbers_of(real, layout, layout.footprints[: layout.given])
+    if not is_the_same or tuple(map(unrecorded, numbers)) != expected:
+        return None
+    return Variants(repeater, recording, run, numbers)
+
+
+def _request(recording: Recording, request: LaunchRequest) -> LaunchRequest:
+    varied: dict[str, Any] = {}
+    if request.grid:
+        varied["grid"] = recording.integers("key[0].grid", request.grid)
+    if request.tasks is not None:
+        (varied["tasks"],) = recording.integers("key[0].tasks,", (request.tasks,))
+    for name in request._fields:
+        if name not in varied:
+            recording.require(f"key[0].{name} == {recording.name_for(getattr(request, name))}")
+    return request._replace(**varied)
+
+
+def _arguments(
+    recording: Recording, plan: Plan, layout: Layout, form: CallForm, key: Any, given: dict[str, Any]
+) -> tuple[list[Any], list[Footprint]]:
+    things, footprints = [], list[Footprint]()
+    for part, (name, thing) in zip(form.parts, given.items(), strict=True):
+        at, fixed, stand_in = part.items[0], part.items[1:], thing
+        is_scalar = isinstance(plan.arguments.facts.get(name), ScalarFacts)
+        if part.is_array:
+            array, fixed = describe(name, None, whole(thing)), part.items[2:]
+            itemsize, first = array.dtype.itemsize, layout.groups[len(footprints)]
+            start = layout.footprints[first].address // ALIGNMENT * ALIGNMENT
+            address = array.placement.footprint.address - start + _FIRST_ADDRESS + first * _DISTANCE
+            unit = 1 if part.kind.endswith("torch") else itemsize
+            shape = recording.integers(f"key[{at}]", key[at])
+            steps = recording.integers(f"key[{at + 1}]", key[at + 1], unit)
+            strides = tuple(step * (itemsize // unit) for step in steps)
+            footprints.append(Footprint(address, shape, strides, itemsize))
+            placement = replace(array.placement, footprint=footprints[-1])
+            stand_in = _StandIn(ArrayArgument(array.dtype, placement, None, is_stand_in=True))
+            stand_in = replace(thing, array=stand_in) if type(thing) is Partitioned else stand_in
+        elif is_scalar and part.kind == "int":
+            (stand_in,) = recording.integers(f"key[{at}],", (thing,))
+        elif is_scalar and part.kind == "float" and thing:
+            stand_in = recording.real(f"key[{at}]", thing)
         else:
-            shared.append(thing.__class__)
-            own.append(part)
-    return tuple(shared), own
-
-
-@dataclass(frozen=True)
-class _ArraySlot:
-    buffer: Buffer
-    # Its position among the parameters of the compiled kernel.
-    slot: int
-    # Its bytes lie in [address + low, address + high).
-    low: int
-    high: int
-
-
-@dataclass(frozen=True)
-class _ScalarSlot:
-    value: Value
-    slot: int
-    parameter: Parameter
-    facts: Facts
-    # A new value must be in each of these ranges.
-    allowed: list[range]
-
-
-class _CheckedLaunch:
-    """A launch that has had the full checks. It keeps none of its arrays alive."""
-
-    def __init__(self, builds: Builds, run: Run, result: Launch, names: list[str], own: list[Any]) -> None:
-        """`names` and `own` are those of the arguments that were given, in the order of the call."""
-        plan, self._run, self._own = run.plan, run, own
-        source, lowered = plan.build.source, plan.build.lowered
-        self._arrays: dict[int, _ArraySlot] = {}
-        self._scalars: dict[int, _ScalarSlot] = {}
-        slots = {next(iter(value.type.points_to), value): slot for slot, value in enumerate(lowered.inputs)}
-        assumed, outputs = _assumed(plan), outputs_of(source)
-        buffers = {name: view.buffers[0] for name, view in source.arrays.items()}
-        # Another compiler's code may assume more, and one array under two names cannot move apart.
-        can_vary = not lowered.opaque and len(set(buffers.values())) == len(buffers)
-        # A new address might be that of a variable which the kernel writes.
-        can_vary &= outputs.isdisjoint(source.device_variables)
-        for position, name in enumerate(names if can_vary else ()):
-            if name in buffers:
-                footprint = plan.arguments.arrays[name].placement.footprint
-                low, high = (end - footprint.address for end in footprint.bounds)
-                self._arrays[position] = _ArraySlot(buffers[name], slots[buffers[name]], low, high)
-            elif isinstance(value := source.parameters.get(name), Value) and not _is_pinned(plan, name):
-                parameter = next(each for each in plan.header.parameters if each.name == name)
-                if (allowed := _allowed(value, assumed)) is not None:
-                    if source.speculations and value.dtype.is_integer:
-                        low, high = size_class(int(plan.scalars[value]))
-                        allowed.append(range(low, high + 1))
-                    facts = plan.arguments.facts[name]
-                    self._scalars[position] = _ScalarSlot(value, slots[value], parameter, facts, allowed)
-        self._apart = [
-            pair for pair in combinations(self._arrays, 2) if any(names[each] in outputs for each in pair)
-        ]
-        self.warm = WarmLaunch(builds, run, result, names)
-
-    def variant(self, things: Sequence[Any], own: list[Any]) -> WarmLaunch | None:
-        run = self._run
-        parameters, scalars, has_moved = list(run.parameters), dict(run.scalars), False
-        for position, (now, before) in enumerate(zip(own, self._own, strict=True)):
-            if now == before:
-                continue
-            if array := self._arrays.get(position):
-                parameters[array.slot], has_moved = np.uint64(now), True
-            elif scalar := self._scalars.get(position):
-                facts, number = bind_scalar(scalar.parameter, things[position])
-                if facts != scalar.facts or not all(number in each for each in scalar.allowed):
-                    return None
-                scalars[scalar.value], parameters[scalar.slot] = number, as_parameter(scalar.value, number)
-            else:
-                return None
-        if has_moved and not self._lie_apart(own):
-            return None
-        program = run.plan.build.lowered
-        for slot, tensor in enumerate(program.tensor_maps, len(program.inputs)):
-            buffer = tensor.view.buffers[0]
-            lowest = (own[n] + array.low for n, array in self._arrays.items() if array.buffer is buffer)
-            parameters[slot] = tensor_maps.encode(tensor, next(lowest), scalars, run.gpu.status.ptr)
-        return self.warm.varied(tuple(parameters), scalars)
-
-    def _lie_apart(self, addresses: list[int]) -> bool:
-        for first, second in self._apart:
-            a, b, gap = self._arrays[first], self._arrays[second], addresses[second] - addresses[first]
-            if a.low < gap + b.high and gap + b.low < a.high:
-                return False
-        return True
-
-
-def _assumed(plan: Plan) -> list[Assumptions]:
-    attempt = proofs.attempt_for(plan)
-    return [each for each in (plan.build.assumptions, attempt and attempt.assumptions) if each]
-
-
-def _is_pinned(plan: Plan, name: str) -> bool:
-    """Whether a new value of this scalar needs the full checks: the contract names it, or the order of a
-    pipeline was checked by a concrete run, which does not say what it depended on, or the launch's
-    schedule was chosen for the length of a loop that it bounds, or it is part of a Triton kernel's
-    addresses."""
-    source = plan.build.source
-    if source.is_triton and source.parameters[name] in (*deciding_inputs(source), *exact_inputs(source)):
-        return True
-    main = plan.build.unscheduled and plan.build.unscheduled.main_loop
-    if main and plan.build.source.parameters[name] in main.bounds.needed:
-        return True
-    contract = plan.header.contract
-    return proofs.has_order_to_check(plan) or (contract is not None and mentions(contract, name))
-
-
-def _allowed(value: Value, assumed: Iterable[Assumptions]) -> list[range] | None:
-    """The ranges that a scalar must stay in, or None if it cannot change while the other arguments do not."""
-    ranges = []
-    for assumptions in assumed:
-        for quantity, factor, unknown in assumptions.multiples:
-            if quantity is not value:
-                continue
-            low, high = assumptions.unknowns[unknown]
-            if low == high or sum(other == unknown for _, _, other in assumptions.multiples) > 1:
-                return None
-            # A float is either pinned, or not known at all.
-            if not value.dtype.is_float:
-                ranges.append(range(low * factor, high * factor + 1, factor))
-    return ranges
+            fixed = part.items
+        for each in fixed:
+            recording.require(f"key[{each}] == {recording.name_for(key[each])}")
+        things.append(stand_in)
+    return things, footprints

@@ -28,6 +28,20 @@ OUR_CELL = """%%tile
 def add(z: Partition[f32], x: Tensor[f32], y: Tensor[f32]):
     z.store(load_tile_like(x, z) + load_tile_like(y, z) + {edit})
 """
+ADDS_OF_THREADS = [
+    """%%simt
+def add(z, x, y):
+    i = grid(1)
+    if i < z.size:
+        z[i] = x[i] + y[i]
+""",
+    """%%simt
+__global__ void add(float* z, const float* x, const float* y, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) z[i] = x[i] + y[i];
+}
+""",
+]
 TRITON_CELL = """
 import triton
 import triton.language as tl
@@ -77,6 +91,7 @@ def latency():
     with tempfile.TemporaryDirectory() as folder:
         warm = {name: lambda define=define: checked(define, 0) for name, define in both.items()}
         yield _race("warm call that waits", warm, {"Triton": 1}, calls=500)
+        yield from _launches(_triton_kernel(0, Path(folder)))
         cold = {name: lambda define=define: after_an_edit(define) for name, define in both.items()}
         yield _race("edit to result", cold, {"Triton": 0.7}, calls=1)
         cached = {name: lambda define=define: after_an_edit(define, 1) for name, define in both.items()}
@@ -84,6 +99,39 @@ def latency():
     yield _race(
         f"graph of {CHAIN} launches", {OURS: _our_graph, "CuPy graph": _bare_graph}, {"CuPy graph": 0.9}, 20
     )
+
+
+def _launches(peer):
+    """The host's share of a launch that nobody waits for. Each call has other tensors than the last."""
+    import torch
+
+    tiles, triton = _our_kernel(0), pg.tile(peer)
+    threads, cpp = (define_cell(cell, "simt", {}, "In[1]").kernels[0] for cell in ADDS_OF_THREADS)
+    launches = {
+        "tile": lambda z, x, y, n: tiles.launch(pg.partition(z, TILE), x, y),
+        "SIMT": lambda z, x, y, n: threads[(n + 255) // 256, 256].launch(z, x, y),
+        "C++": lambda z, x, y, n: cpp[(n + 255) // 256, 256].launch(z, x, y, n),
+        "Triton": lambda z, x, y, n: triton[((n + TILE - 1) // TILE,)].launch(z, x, y, n, TILE=TILE),
+    }
+
+    def in_triton(z, x, y, n):
+        peer[((n + TILE - 1) // TILE,)](z, x, y, n, TILE=TILE)
+
+    def cycling(launch, calls):
+        for z, x, y, n in calls:
+            launch(z.zero_(), x, y, n)
+        pg.synchronize()
+        assert all(z.eq(2).all() for z, *_ in calls[::100])
+        following = itertools.cycle(calls).__next__
+        return lambda: launch(*following())
+
+    # There are more sizes than a kernel remembers.
+    changing = random.Random(0).sample(range(SIZE, 4 * SIZE), 3000)
+    for words, sizes, goal in (("", [SIZE] * 3000, 1 / 0.7), (", a new size each time", changing, 1 / 1.5)):
+        calls = [(*(torch.ones(n, device="cuda") for _ in range(3)), n) for n in sizes]
+        for name, launch in launches.items():
+            both = {OURS: partial(cycling, launch, calls), "Triton": partial(cycling, in_triton, calls)}
+            yield _race(f"k.launch of a {name} kernel{words}", both, {"Triton": goal}, calls=200)
 
 
 def _our_kernel(edit):

@@ -127,7 +127,7 @@ class ModelGpu:
         self.graph_launches = 0
         # The code that every query gives once a kernel has crashed.
         self.error = 0
-        self.modules, self.loading = set(), None
+        self.modules, self.loading, self.functions = set(), None, {}
         # Is called each time that the host looks at the GPU.
         self.on_tick = lambda: None
         properties = {"name": b"model", "major": 7, "minor": 5, "multiProcessorCount": 4, "l2CacheSize": 64}
@@ -149,7 +149,9 @@ class ModelGpu:
         )
         self.cuda = SimpleNamespace(
             runtime=runtime,
-            driver=SimpleNamespace(CUDADriverError=CudaError, moduleUnload=self.modules.remove),
+            driver=SimpleNamespace(
+                CUDADriverError=CudaError, moduleUnload=self.modules.remove, launchKernel=self.launch_packed
+            ),
             memory=SimpleNamespace(OutOfMemoryError=MemoryError),
             Device=lambda _: nullcontext(),
             Memory=lambda nbytes: Memory(self, nbytes),
@@ -206,7 +208,19 @@ class ModelGpu:
             self.launches.append((build().source.name, stream))
             stream.put(lambda: self.run(build(), Geometry(grid, block, shared_bytes), parameters))
 
+        launch.ptr, self.functions[handle] = handle, (launch, build)
         return SimpleNamespace(module=module, get_function=lambda _: SimpleNamespace(kernel=launch))
+
+    def launch_packed(self, handle, *numbers):
+        """The driver's own launch, which is given a table with the address of each parameter."""
+        (launch, build), (*_, shared_bytes, stream, table, _) = self.functions[handle], numbers
+        kinds = ["u8" if value.type.points_to else value.dtype.numpy for value in build().lowered.inputs]
+        kinds = [*map(np.dtype, kinds), np.dtype("u8")]
+        addresses = _bytes_at(table, 8 * len(kinds)).view("u8").tolist()
+        parameters = [
+            _bytes_at(at, kind.itemsize).view(kind)[0] for at, kind in zip(addresses, kinds, strict=True)
+        ]
+        launch(numbers[:3], numbers[3:6], parameters, shared_bytes, SimpleNamespace(ptr=stream), False)
 
     def image_of(self, build):
         self.loading = weakref.ref(build)

@@ -117,7 +117,9 @@ def test_new_addresses_and_harmless_scalars_are_not_checked_again(on_gpu):
     z, x = on_gpu(np.zeros(256, "f4")), on_gpu(np.arange(256, dtype="f4"))
     scale = simt(SCALE, {"K": 2})[1, 8]
     scale(z[:8], x[:8], by=0.5)
+    scale(z[:8], x[:8], by=0.75)
     shift(z[:8], x[:64], 3)
+    shift(z[:8], x[:64], 4)
     add(pg.partition(z[:8], 8), x[:8], x[:8])
     with mock.patch.object(pg.Kernel, "_checked_plan", side_effect=AssertionError):
         scale(z[8:16], x[4:12], by=0.25)
@@ -125,8 +127,8 @@ def test_new_addresses_and_harmless_scalars_are_not_checked_again(on_gpu):
         shift(z[24:32], x[:64], 5)
         with refusal(pg.KernelFault, "out of range"):
             shift(z[32:40], x[:64], 63)
-        with refusal(pg.LaunchError, "does not fit in i32"):
-            shift(z[32:40], x[:64], 2**31)
+    with refusal(pg.LaunchError, "does not fit in i32"):
+        shift(z[32:40], x[:64], 2**31)
     scaled = np.arange(4, 12) / 2
     assert values(z[8:32]) == [*scaled, *(scaled + np.arange(8, 16)), *range(5, 13)]
 

@@ -11,7 +11,7 @@ from playground.analysis.intervals import Interval
 from playground.ir.faults import Geometry
 from playground.ir.program import Program
 from playground.ir.targets import GRID_EXTENTS, LARGEST_NARROW_INDEX
-from playground.ir.types import Dim3, Number, i32
+from playground.ir.types import Dim3, Number, as_int, i32
 from playground.ir.values import Value
 
 from .calls import bounds_of, from_number
@@ -71,7 +71,7 @@ def _numbers(
     numbers: dict[Quantity, int] = dict(zip(_GRID, geometry.grid, strict=True))
     for value in inputs:
         number = scalars[value]
-        numbers[value] = from_number(number, value.dtype).low if value.dtype.is_float else int(number)
+        numbers[value] = from_number(number, value.dtype).low if value.dtype.is_float else as_int(number)
     return numbers
 
 
@@ -101,7 +101,9 @@ def roughly(
     """Assumes only the numbers' signs and magnitudes, which are equal, and which the block's sides divide."""
     block = _block(program, geometry)
     divisors = sorted({*block, 1}, reverse=True)
-    found: dict[object, tuple[int, Interval]] = {}
+    # Lists, since hashing a number that is being recorded would pin it.
+    keys: list[object] = []
+    unknowns: list[Interval] = []
     multiples = []
     for quantity, number in _numbers(inputs, geometry, scalars).items():
         key: object
@@ -116,12 +118,12 @@ def roughly(
             key, factor, (low, high) = quantity, 1, limits
         else:
             key = number = number // factor
-            low, high = found[key][1] if key in found else _class_of(number)
+            low, high = unknowns[keys.index(key)] if key in keys else _class_of(number)
             low, high = max(low, -(-limits[0] // factor)), max(number, min(high, limits[1] // factor))
-        position = found[key][0] if key in found else len(found)
-        found[key] = position, Interval(low, high)
+        position = keys.index(key) if key in keys else len(keys)
+        keys[position : position + 1], unknowns[position : position + 1] = [key], [Interval(low, high)]
         multiples.append((quantity, factor, position))
-    return Assumptions(block, geometry.shared_bytes, tuple(multiples), tuple(b for _, b in found.values()))
+    return Assumptions(block, geometry.shared_bytes, tuple(multiples), tuple(unknowns))
 
 
 def _class_of(number: int) -> Interval:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from playground.analysis.barriers import clock_of
+from playground.analysis.recording import unrecorded
 from playground.ir import ops
 from playground.ir.faults import Geometry
 from playground.ir.program import Program
@@ -125,7 +126,8 @@ class Prover:
         """The integer arguments that have changed since the last launch, if nothing else has. A position in
         a sequence is one, and may not matter to a proof that needs the exact sizes."""
         last_geometry, last, varying = self._last_launch
-        now = {value: scalars[value] for value in self._inputs}
+        now = {value: unrecorded(scalars[value]) for value in self._inputs}
+        geometry = replace(geometry, grid=tuple(map(unrecorded, geometry.grid)))
         if geometry != last_geometry:
             varying = frozenset()
         elif changed := frozenset(value for value in now if now[value] != last[value]):
