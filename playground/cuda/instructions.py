@@ -8,7 +8,7 @@ import numpy as np
 
 from playground.ir import hardware, ops
 from playground.ir.types import f32, f64, i32, u32
-from playground.ir.values import Value
+from playground.ir.values import Value, Variable
 
 from .accesses import element, guard_of, when
 from .writer import Writer, prints
@@ -252,6 +252,9 @@ def _wgmma_fence(w: Writer, op: hardware.WgmmaFence) -> None:
 def _wgmma_wait(w: Writer, op: hardware.WgmmaWait) -> None:
     _plain(w, f"wgmma.wait_group.sync.aligned {op.pending}")
     _pin(w, op.registers)
+    for value in op.registers:
+        if isinstance(value, Variable) and value.dtype is u32:
+            w.each(value.shape, f"pg::keep_until_here(&{w.text(value)});", 4)
 
 
 def _descriptor(w: Writer, matrix: hardware.SharedMatrix) -> str:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from wgmma_hazards import overwritten_operands
 
 import playground as pg
 from needs import needs_nvrtc
@@ -63,6 +64,14 @@ def test_a_matmul_may_end_in_the_next_step(name, stages, warps, backend):
         for x, y in zip(np.hsplit(rows, 5), np.split(b, 5), strict=True):
             acc, seen = in_numpy(x, y, acc, seen)
         np.testing.assert_array_equal(piece, acc + seen)
+
+
+@needs_nvrtc
+@pytest.mark.parametrize("name", ["read first", "old value read last", "one matmul"])
+def test_ptxas_leaves_the_left_operand_of_a_running_matmul_alone(name, sim):
+    *_, compiled = launched(128, step=STEPS[name][0], stages=2, warps=4)
+    assert overwritten_operands(compiled.sass) == []
+    assert overwritten_operands(compiled.sass.replace("WARPGROUP.DEPBAR", "NOP"))
 
 
 @pytest.mark.parametrize(

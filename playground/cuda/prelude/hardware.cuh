@@ -78,4 +78,11 @@ PG_FUNCTION void pin(f32& x) { asm volatile("" : "+f"(x) :: "memory"); }
 PG_FUNCTION void pin(i32& x) { asm volatile("" : "+r"(x) :: "memory"); }
 PG_FUNCTION void pin(u32& x) { asm volatile("" : "+r"(x) :: "memory"); }
 
+// ptxas cannot see `pin`, and would overwrite a left operand that a wgmma of the last iteration still reads.
+// A store keeps those registers in use until the wait. It never runs, since a grid is never empty.
+PG_FUNCTION void keep_until_here(const u32* words) {
+  asm volatile("{ .reg .pred never; setp.eq.u32 never, %4, 0; @never st.volatile.shared.v4.u32 [%4], {%0, %1, %2, %3}; }"
+      :: "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]), "r"(gridDim.z) : "memory");
+}
+
 }  // namespace pg
