@@ -73,4 +73,4 @@ def test_both_tracks_pass_on_the_gpu(doctor):
     status, report = doctor()
     assert status == 0
     assert f"ok GPU {toolchain.driver().devices[0].name}" in report
-    assert report.count("1,024 sums are right on the GPU") == 2
+    assert report.count("1,024 sums are right on the GPU") == 3

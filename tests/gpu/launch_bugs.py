@@ -12,7 +12,7 @@ if __name__ == "__main__":
     tool, *names = sys.argv[1:]
     pg.use("gpu")
     # A divergent barrier would be refused before the sanitizer saw it. None of these can hang.
-    mock.patch("playground.runtime.proofs.require_safe").start()
+    mock.patch("playground.runtime.proofs.require_safe", lambda plan, *_, **__: plan).start()
     for bug in (bug for bug in BUGS if bug.name in names):
         for repaired in (True, False):
             # Our own bounds checks would leave memcheck nothing to see.
