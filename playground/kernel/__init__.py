@@ -210,13 +210,6 @@ class Kernel(Planner):
         grid, block = plan.geometry.grid, plan.geometry.block
         return Launch(self.__name__, "gpu", grid, block, gpu.name, plan.build.gpu_note)
 
-    def _enqueuer(self, /, *args: Any, **kwargs: Any) -> Callable[[], None]:
-        """For benchmarks: checks once, and returns a call that only enqueues the kernel."""
-        with backend.use("gpu"):
-            plan, gpu = self._checked_plan(args, kwargs)
-        assert gpu is not None
-        return on_gpu.enqueuer(gpu, plan)
-
     def _with_function(self, function: AnyFunction) -> Self:
         configured = copy.copy(self)
         configured._function, configured._latest = function, Latest()

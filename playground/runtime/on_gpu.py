@@ -272,11 +272,3 @@ def run(gpu: Gpu, plan: Plan) -> Run:
         launch.run_once(quiet=False)
         launch.copy_back()
     return launch
-
-
-def enqueuer(gpu: Gpu, plan: Plan) -> Callable[[], None]:
-    with gpu.in_use():
-        launch = Run(gpu, plan)
-        launch.settle_symbols()
-        gpu.wait()
-        return launch.enqueue
