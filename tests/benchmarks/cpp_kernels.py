@@ -198,7 +198,7 @@ def _race(name):
         return [output]
 
     contenders = {OURS: {"": ours(kernel_for(name, case), *case.arguments)}, "NVRTC alone": {"": alone}}
-    return Race([output], expected, 1e-3, contenders, reset=output.zero_)
+    return Race([output], expected, 1e-3, contenders, reset=output.zero_, accumulates=name == "histogram")
 
 
 SET = WideSet("CUDA C++", {name: partial(_race, name) for name in CASES}, mean_goal=0.97, worst_goal=0.85)

@@ -49,6 +49,8 @@ class Race:
     contenders: dict[str, dict[str, Callable]]
     reset: Callable | None = None
     """Prepares the outputs for a launch that does not write all of them."""
+    accumulates: bool = False
+    """Whether a launch adds to its outputs, so that a graph may hold only one launch for each copy."""
     warm_ours: Callable | None = None
     """Compiles our variants, if preparing them would time something, as autotuning does."""
     bytes_used: int | None = None
@@ -123,7 +125,7 @@ def run(name, build):
         for call in calls:
             call()
         seconds = gpu.seconds_per_launch(calls[0], launches=1)
-        turns = max(1, round(SAMPLE_SECONDS / (max(seconds, 2e-5) * len(calls))))
+        turns = 1 if race.accumulates else max(1, round(SAMPLE_SECONDS / (max(seconds, 2e-5) * len(calls))))
         replay, returned = gpu.as_graph(calls * turns)
         blank(race)
         replay()
