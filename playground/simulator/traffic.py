@@ -63,7 +63,7 @@ def costs(requests: Array, itemsize: int, space: str, kind: str) -> tuple[Array,
         return _passes(requests, itemsize, kind)
     if space == "constant":
         _, first = _distinct(_by_lane(requests, itemsize)[0], 1)
-        return first.sum(axis=1), first.any(axis=1).astype(np.int64)
+        return first.sum(axis=1), np.asarray(first.any(axis=1), np.int64)
     addresses, first = _distinct(requests, 1)
     if kind == "atomic":
         lanes = np.count_nonzero(addresses >= 0, axis=1)
