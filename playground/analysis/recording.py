@@ -112,8 +112,11 @@ class Recording:
     def _text_of(self, number: Any) -> str:
         if type(number) is int:
             return str(number)
-        is_ours = isinstance(number, _Recorded) and number.recording is self
-        return str(number.text) if is_ours else self.name_for(unrecorded(number))
+        return str(number.text) if self._is_ours(number) else self.name_for(unrecorded(number))
+
+    def _is_ours(self, number: Any) -> bool:
+        """A cache may give back a number of an earlier recording."""
+        return isinstance(number, _Recorded) and number.recording is self
 
     def function(self, results: Sequence[Any]) -> Callable[[Any], tuple[Any, ...] | None]:
         """It gives the results for another key, or None unless every answer would have been the same."""
@@ -133,7 +136,7 @@ class Recording:
     def evaluator(self, key: Any) -> Callable[[Any], Any]:
         """Gives what a recorded number is for a key that `function` has accepted."""
         exec("\n".join(self._readings), names := {**self._names, "key": key})
-        return lambda number: eval(number.text, names) if isinstance(number, _Recorded) else number
+        return lambda number: eval(number.text, names) if self._is_ours(number) else unrecorded(number)
 
 
 class _Recorded:

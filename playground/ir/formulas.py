@@ -22,6 +22,14 @@ class Formula:
     operands: tuple[Formula | Value, ...]
 
 
+def inputs_of(*formulas: Formula | Value) -> list[Value]:
+    """The values that `evaluate` asks for."""
+    found: list[Value] = []
+    for each in formulas:
+        found += inputs_of(*each.operands) if isinstance(each, Formula) else [each]
+    return [value for value in dict.fromkeys(found) if value.constant is None]
+
+
 def evaluate(formula: Formula | Value, inputs: Callable[[Value], Any]) -> Array:
     if isinstance(formula, Value):
         number = inputs(formula) if formula.constant is None else formula.constant

@@ -53,7 +53,9 @@ def _constant(thing: Any) -> Any:
     if type(thing) is tuple:
         return tuple(map(_constant, thing))
     if type(thing) in _PLAIN or isinstance(thing, np.number | np.bool_ | AnyFunction | HoldsFunction):
-        return type(thing), thing or repr(thing)
+        return type(thing), repr(complex(thing)) if isinstance(thing, np.complexfloating) else thing or repr(
+            thing
+        )
     raise RuntimeError("only the full checks can read it")
 
 
@@ -88,10 +90,12 @@ def _reading_of(kind: str, a: str) -> tuple[list[str], list[str], str]:
         lines = [
             f"{a}s, {a}f = {a}._storage, {a}._footprint",
             f"if {a}s.device is None: return None",
-            f"if {a}s.is_shared and (on := {a}._for_launch().stream) is not None: streams.append(on)",
+            f"{a}on = {a}._for_launch().stream if {a}s.is_shared else None",
+            f"if {a}on is not None: streams.append({a}on)",
         ]
         items = [f"{a}f.shape", f"{a}f.strides", f"{a}s.dtype.name", f"{a}s.device", f"{a}s.read_only"]
-        return lines, [*items, f"{a}s.torch_tensor is None"], f"{a}s.address_of({a}f)"
+        # One that names no stream follows CuPy's current one, which the launch must then be ordered with.
+        return lines, [*items, f"{a}s.torch_tensor is None", f"{a}on is None"], f"{a}s.address_of({a}f)"
     return [], [{"int": a, "float": f"{a} or repr({a})"}.get(kind, f"constant({a})")], ""
 
 

@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from playground.ir.formulas import inputs_of
 from playground.ir.hardware import TensorMap
 from playground.ir.types import Array
 from playground.ir.values import Value
@@ -179,7 +180,7 @@ class Repeater:
         texts, lines = self._inputs(layout), []
         inputs = dict(zip(program.inputs, texts, strict=True))
         for at, tensor in enumerate(program.tensor_maps):
-            sizes = [value for value in (*tensor.view.shape, *tensor.view.strides) if value in inputs]
+            sizes = [value for value in inputs_of(*tensor.extents, *tensor.view.strides) if value in inputs]
             base = next(value for value in inputs if tensor.view.buffers[0] in value.type.points_to)
             names[f"encode{at}"] = _map_encoder(tensor, sizes, gpu.status.ptr)
             lines.append(f"map{at} = encode{at}({', '.join(inputs[value] for value in (base, *sizes))})")

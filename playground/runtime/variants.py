@@ -76,6 +76,9 @@ def record(
         things, footprints = _arguments(recording, real.plan, layout, form, key, given)
         with real.gpu.in_use():
             run = Run(real.gpu, checks(request, things))
+        # The driver refuses a grid of no blocks, so such a launch must not pass the guards.
+        if not run.plan.geometry.blocks:
+            return None
         numbers = numbers_of(run, layout, footprints)
     except Exception:
         # Some check has no use for a number that is not an int. That only leaves the launch to be checked.

@@ -114,7 +114,11 @@ class WarmLaunches:
         names = [*list(builds.call_signature.parameters)[: len(args)], *kwargs]
         given = dict(zip(names, (*args, *kwargs.values()), strict=True))
         parts = {name: part for name, part in zip(names, form.parts, strict=True) if part.is_array}
-        footprints = {name: describe(name, None, whole(given[name])).placement.footprint for name in parts}
+        arrays = {name: describe(name, None, whole(given[name])) for name in parts}
+        # Another library's array may be written as part of a PyTorch tensor, which a repeat would not find.
+        if any(arrays[name].torch_tensor is None for name in plan.written_torch_tensors):
+            return
+        footprints = {name: array.placement.footprint for name, array in arrays.items()}
         if (layout := Layout.of(run, footprints)) is None:
             return
         if builds is not self._builds:

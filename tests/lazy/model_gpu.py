@@ -209,7 +209,8 @@ class ModelGpu:
             stream.put(lambda: self.run(build(), Geometry(grid, block, shared_bytes), parameters))
 
         launch.ptr, self.functions[handle] = handle, (launch, build)
-        return SimpleNamespace(module=module, get_function=lambda _: SimpleNamespace(kernel=launch))
+        function = SimpleNamespace(kernel=launch, max_dynamic_shared_size_bytes=0)
+        return SimpleNamespace(module=module, get_function=lambda _: function)
 
     def launch_packed(self, handle, *numbers):
         """The driver's own launch, which is given a table with the address of each parameter."""

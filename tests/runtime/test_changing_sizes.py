@@ -14,7 +14,8 @@ from refusals import refusal
 
 import playground as pg
 from playground.analysis.recording import Recording
-from playground.runtime import builds
+from playground.runtime import builds, tensor_maps
+from playground.runtime.call_forms import form_of
 from playground.runtime.warm import WarmLaunches
 from support import simt, tile
 
@@ -116,6 +117,52 @@ def test_a_warm_launch_is_the_one_that_the_full_checks_make(monkeypatch, make, r
             with mock.patch.multiple(WarmLaunches, launch=mock.Mock(return_value=None), remember=mock.Mock()):
                 assert warm == outcome(call), call
     assert len(skips) > 10
+
+
+def test_a_grid_of_no_blocks_is_not_given_to_the_driver():
+    kernel = simt("def k(z: Disjoint):\n z[index_1d()] = 1").options(checks=False)
+    with model_gpu() as model:
+        z = pg.to_device(np.zeros(512, "f4"))
+        for tasks in (100, 200, 300, 400, 0):
+            kernel.forall(tasks, 32)(z)
+        assert len(model.launches) == 4
+
+
+def test_a_repeat_computes_the_tensor_map_of_a_slice():
+    kernel = tile("""
+        def k(c: Partition, a, b, n):
+            part, total = a[:, :n], zeros((64, 64), f32)
+            for step in range(cdiv(n, 64)):
+                left = load(part, (bid(0), step), (64, 64), padding_mode="zero")
+                total = mma(left, load(b, (step, bid(1)), (64, 64), padding_mode="zero"), total)
+            c.store(total)
+    """).options(arch="sm_90")
+    blank = np.zeros(1, f"V{tensor_maps.MAP_BYTES}")
+    with model_gpu() as model, mock.patch.object(tensor_maps, "_encoded", return_value=blank) as encoded:
+        model.run = mock.Mock()
+        c, a, b = (pg.to_device(np.zeros((256, 256), dtype)) for dtype in ("f4", "f2", "f2"))
+        for n in (200, 200, 208, 216, 208):
+            encoded.reset_mock()
+            kernel(pg.partition(c, (64, 64)), a, b, n)
+        assert (208, 256) in [call.args[1][:2] for call in encoded.call_args_list]
+
+
+def test_calls_that_launch_differently_have_different_keys():
+    def key(*args):
+        return form_of(args, {}).read(None, args, {})[0]
+
+    assert key(np.complex64(complex(-1, 0.0))) != key(np.complex64(complex(-1, -0.0)))
+    with model_gpu():
+        z = pg.to_device(np.zeros(8, "f4"))
+        before = key(z)
+        z._storage.share()
+        assert key(z) != before
+
+
+def test_a_number_of_an_earlier_recording_keeps_its_value():
+    (earlier,), recording = Recording().integers("key", (7,)), Recording()
+    (own,) = recording.integers("key", (5,))
+    assert list(map(recording.evaluator((9,)), (earlier, own))) == [7, 9]
 
 
 def test_a_recorded_function_agrees_with_the_code_or_declines():
