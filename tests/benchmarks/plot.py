@@ -1,5 +1,7 @@
 """Each set of workloads as a line of dots: one for each workload's ratio to its fastest peer."""
 
+from textwrap import fill
+
 from matplotlib.figure import Figure
 
 from benchmarks.report import OURS, against_fastest, geometric_mean
@@ -18,9 +20,11 @@ def ratios(sets, gpu):
         axes.scatter([row.ratio for row in rows], heights, s=16, color="#4477aa", alpha=0.8)
         mean, worst = geometric_mean(rows), rows[0]
         axes.scatter([mean], [line], s=500, marker="|", color="#cc3311")
-        words = f"mean {mean:.2f}\nworst {worst.ratio:.2f}, {worst.workload}"
+        words = f"mean {mean:.2f}, worst {worst.ratio:.2f}:\n{fill(worst.workload, 30)}"
         axes.text(1.01, line, words, transform=axes.get_yaxis_transform(), va="center", fontsize=9)
-    axes.set_yticks(range(len(fastest)), [f"{title} ({len(rows)})" for title, rows in fastest.items()])
+    axes.set_yticks(
+        range(len(fastest)), [fill(f"{title} ({len(rows)})", 32) for title, rows in fastest.items()]
+    )
     axes.set_ylim(len(fastest) - 0.5, -0.5)
     axes.set_xscale("log")
     axes.axvline(1, color="black", linewidth=1, zorder=0)
