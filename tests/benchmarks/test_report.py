@@ -57,7 +57,7 @@ def test_the_plot_has_a_dot_for_each_fastest_peer():
     dots, mean = axes.collections
     assert dots.get_offsets()[:, 0].tolist() == [0.5, 8]
     assert mean.get_offsets()[:, 0].tolist() == pytest.approx([2])
-    assert [text.get_text() for text in axes.texts] == ["mean 2.00\nworst 0.50, add"]
+    assert [text.get_text() for text in axes.texts] == ["mean 2.00, worst 0.50:\nadd"]
 
 
 def _job():
