@@ -90,11 +90,6 @@ class InFlight:
         A new run was prepared on `current`, and may have arrays of any library.
         """
         asked, pending = run.plan.stream, self._gpu.unsynchronised
-        if not (current.ptr or asked or is_new or any(streams) or run.shares_memory):
-            # PyTorch and CuPy give out freed memory again only to later work of the same stream.
-            pending[0] = None
-            enqueue(0)
-            return
         chosen = asked or current.ptr or next(filter(None, streams), 0)
         others = {*streams, *([current.ptr] if is_new or run.has_cupy_memory else ())} - {chosen}
         for other in others | (pending.keys() - {chosen}) if run.shares_memory else others:

@@ -139,7 +139,6 @@ class Repeater:
         self._writes = {name: name in outputs for name in plan.arguments.arrays}
         self._variables = plan.arguments.others
         self.can_be_queued = can_be_queued(plan) and run.time_limit == math.inf
-        self.needs_no_ordering = self.can_be_queued and not (plan.stream or run.shares_memory)
         self._names: dict[str, Any] = {"OnStream": OnStream, "np": np}
         scalars = [f"s{at}" for at, value in enumerate(plan.build.lowered.inputs) if not value.type.points_to]
         numbers = ["_", "_", "_", "x", "y", "z", *scalars, *layout.limits(layout.footprints[: layout.given])]

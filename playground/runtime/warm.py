@@ -176,13 +176,9 @@ class WarmLaunches:
                 return None
             try:
                 status = flight.status_for(known)
-                if is_usual and repeater.needs_no_ordering:
-                    gpu.unsynchronised[0] = None
-                    repeater.enqueue(known.numbers, addresses, 0, status, args, kwargs)
-                else:
-                    enqueue = partial(repeater.enqueue, known.numbers, addresses)
-                    start = partial(enqueue, status=status, args=args, kwargs=kwargs)
-                    flight.start(repeater.run, start, current, streams, (*args, *kwargs.values()), False)
+                enqueue = partial(repeater.enqueue, known.numbers, addresses)
+                start = partial(enqueue, status=status, args=args, kwargs=kwargs)
+                flight.start(repeater.run, start, current, streams, (*args, *kwargs.values()), False)
             except gpu.errors as error:
                 raise gpu.explain(error) from None
         return known.result

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from lazy.kernels import add, blend, forever, shift
 from lazy.model_gpu import model_gpu
-from lazy.test_streams import interrupt_at
+from lazy.test_streams import hold_up, interrupt_at
 from refusals import refusal
 
 import playground as pg
@@ -64,14 +64,14 @@ def test_a_kernel_that_prints_is_waited_for(backend, capsys):
     assert capsys.readouterr().out.split() == ["3.0", "3.0"]
 
 
-def test_a_warm_launch_does_not_look_at_the_gpu(model):
+def test_a_warm_launch_does_not_wait_for_the_gpu(model):
     z, x = on_device(0, 1)
     blend.launch(z, x)
     pg.synchronize()
-    model.on_tick = lambda: pytest.fail("it looked")
+    hold_up(model.current)
     for _ in range(4):
         blend.launch(z, x)
-    model.on_tick = lambda: None
+    assert len(model.current.queue) > 4
     pg.synchronize()
     assert model.is_idle
     assert set(z.to_host()) == {62}
@@ -109,6 +109,19 @@ def test_launches_on_several_streams_share_no_status_and_no_freed_memory(model, 
             expected[n] = (2 * expected[n] + 2) % 1021
     pg.synchronize()
     assert [set(total.to_host()) for total in totals] == [{n} for n in expected]
+
+
+def test_a_warm_launch_on_the_default_stream_keeps_an_argument_of_another_stream(model):
+    (z,) = on_device(0)
+    for _ in range(3):
+        with model.cuda.Stream():
+            (x,) = on_device(1)
+        hold_up(model.current)
+        blend.launch(z, x)
+        del x
+        gc.collect()
+        pg.synchronize()
+    assert set(z.to_host()) == {14}
 
 
 def test_arguments_are_let_go_once_the_gpu_is_done(model):
